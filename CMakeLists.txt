@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.22)
+project(kvmprof VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "A perf-compatible profiler for KVM hosts and their guests")
+
+option(KVMPROF_WERROR "Treat compiler warnings as errors" OFF)
+option(BUILD_TESTING "Build the tests" ON)
+set(KVMPROF_SANITIZERS "" CACHE STRING "A list for -fsanitize, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  # Relative paths let every checkout share one cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+endif()
+
+# Designated initialisers leave fields out on purpose.
+add_compile_options(-Wall -Wextra -Wconversion -Wno-missing-field-initializers)
+add_link_options(LINKER:--as-needed)
+if(KVMPROF_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(KVMPROF_SANITIZERS)
+  add_compile_options(-fsanitize=${KVMPROF_SANITIZERS} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${KVMPROF_SANITIZERS})
+endif()
+
+add_subdirectory(src)
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

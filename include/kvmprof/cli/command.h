@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/base/text_buffer.h"
+#include "kvmprof/cli/options.h"
+
+namespace kvmprof {
+
+// What `kvmprof kvm ...` changes about the command that follows it.
+struct KvmSpelling {
+  bool host = false;
+  bool guest = true;
+};
+
+// What the words before a command decide, and where it prints.
+struct Context {
+  Output& out;
+  Notes& notes;
+  Arguments command_line;
+  std::string buildid_dir;
+  std::string default_file = "perf.data";
+  std::optional<KvmSpelling> kvm;
+};
+
+// One run of one command: the object holds what its options say.
+class Command {
+ public:
+  virtual ~Command() = default;
+  virtual void declare(Options& options) = 0;
+  // Returns the exit status.
+  virtual int run(const Arguments& operands, Context& context) = 0;
+};
+
+struct CommandInfo {
+  std::string_view name;  // "report", or two words such as "guest list"
+  std::string_view operands;  // for the usage line; a command without any is never given any
+  std::string_view summary;
+  std::string_view examples;  // one a line
+  std::unique_ptr<Command> (*make)();
+};
+
+template <typename T>
+std::unique_ptr<Command> make_command() {
+  return std::make_unique<T>();
+}
+
+std::span<const CommandInfo> all_commands();
+
+// Finds the command that `words` begin with, and runs it with the rest.
+int dispatch(const Arguments& words, Context& context);
+
+// The whole program. Returns the exit status.
+int run_program(const Arguments& command_line);
+
+}  // namespace kvmprof

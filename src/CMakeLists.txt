@@ -1,0 +1,53 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(absl REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
+pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(libtraceevent REQUIRED IMPORTED_TARGET libtraceevent)
+find_library(LIBIBERTY iberty REQUIRED)
+find_library(LIBPFM pfm REQUIRED)
+
+# A module sees its own headers and those of the modules that it uses, and no others: each gets an
+# include folder with one link in it. So a wrong dependency does not compile.
+function(kvmprof_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "" "USES;LIBRARIES")
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  if(NOT sources)
+    file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+    set(sources ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+  endif()
+  add_library(kvmprof_${name} STATIC ${sources})
+
+  set(headers ${PROJECT_BINARY_DIR}/include/${name})
+  file(MAKE_DIRECTORY ${headers}/kvmprof)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include/kvmprof/${name} ${headers}/kvmprof/${name} SYMBOLIC)
+  target_include_directories(kvmprof_${name} PUBLIC ${headers})
+
+  list(TRANSFORM module_USES PREPEND kvmprof_)
+  target_link_libraries(kvmprof_${name} PUBLIC ${module_USES} ${module_LIBRARIES})
+endfunction()
+
+kvmprof_module(base LIBRARIES fmt::fmt absl::flat_hash_map absl::flat_hash_set Threads::Threads)
+
+kvmprof_module(perfdata USES base LIBRARIES PkgConfig::libzstd PkgConfig::libtraceevent)
+
+kvmprof_module(symbols USES base LIBRARIES PkgConfig::libelf ${LIBIBERTY})
+
+kvmprof_module(kvm USES base)
+
+kvmprof_module(record USES perfdata symbols kvm LIBRARIES ${LIBPFM})
+
+kvmprof_module(resolve USES perfdata symbols)
+
+kvmprof_module(analysis USES resolve)
+
+kvmprof_module(output USES analysis)
+
+kvmprof_module(cli USES record output)
+target_compile_definitions(kvmprof_cli PRIVATE KVMPROF_VERSION="${PROJECT_VERSION}")
+
+add_executable(kvmprof cli/main.cpp)
+target_link_libraries(kvmprof PRIVATE kvmprof_cli)
+set_target_properties(kvmprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,9 @@
+#include "kvmprof/base/error.h"
+
+#include <system_error>
+
+namespace kvmprof {
+
+std::string errno_text(int code) { return std::generic_category().message(code); }
+
+}  // namespace kvmprof
