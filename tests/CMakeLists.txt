@@ -17,3 +17,23 @@ foreach(module ${folders})
   add_test(NAME unit.${module} COMMAND ${module}_test)
   set_tests_properties(unit.${module} PROPERTIES LABELS unit)
 endforeach()
+
+# The distribution's pytest belongs to the distribution's Python, which PATH may hide.
+find_program(PYTHON python3 HINTS /usr/bin REQUIRED)
+
+function(kvmprof_pytest name label path)
+  add_test(NAME ${name} COMMAND ${PYTHON} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/${path})
+  # pytest's status is 0 when it skipped everything, so ctest learns that from the last line.
+  set_tests_properties(${name} PROPERTIES
+    LABELS ${label} TIMEOUT 2400 ENVIRONMENT KVMPROF=$<TARGET_FILE:kvmprof>
+    SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+endfunction()
+
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} e2e/test_*.py)
+foreach(file ${files})
+  string(REGEX REPLACE "e2e/test_(.*)\\.py" "e2e.\\1" name ${file})
+  kvmprof_pytest(${name} e2e ${file})
+endforeach()
+
+# One run for all lab tests, since they share one boot.
+kvmprof_pytest(lab lab lab)

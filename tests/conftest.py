@@ -1,0 +1,112 @@
+"""Fixtures for the tests that run the real binary: $KVMPROF, by default build/kvmprof."""
+
+import ctypes
+import functools
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support.tool import Tool
+
+TESTS = Path(__file__).resolve().parent
+TRACEFS = Path("/sys/kernel/tracing")
+CLONE_NEWNS = 0x20000
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    # pytest's own folder is closed to other users, as whom some tests run.
+    if not config.option.basetemp:
+        config.option.basetemp = tempfile.mkdtemp(prefix="kvmprof-test-")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_folder(request, tmp_path_factory):
+    """Holds every test's tmp_path. It is kept when a test failed."""
+    folder = tmp_path_factory.getbasetemp()
+    folder.chmod(0o755)
+    yield folder
+    if not request.session.testsfailed:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def require():
+    """require(condition, why) skips the test unless the condition holds.
+
+    CI must not pass by skipping, so there it fails. What a CI machine may well lack, such as
+    hardware counters, is marked with optional=True.
+    """
+    def check(condition, why, optional=False):
+        if condition:
+            return
+        if os.environ.get("CI") == "true" and not optional:
+            pytest.fail(why)
+        pytest.skip(why)
+    return check
+
+
+@pytest.fixture(scope="session")
+def kvmprof_path():
+    path = Path(os.environ.get("KVMPROF", TESTS.parent / "build/kvmprof")).resolve()
+    assert path.exists(), f"{path} is not built"
+    return path
+
+
+@pytest.fixture
+def kvmprof(kvmprof_path, tmp_path):
+    tool = Tool(kvmprof_path, tmp_path)
+    yield tool
+    tool.close()
+
+
+@pytest.fixture
+def perf(require, tmp_path):
+    path = shutil.which("perf")
+    require(path, "perf is not installed; run tools/setup")
+    tool = Tool(Path(path), tmp_path)
+    yield tool
+    tool.close()
+
+
+@pytest.fixture(scope="session")
+def data():
+    return TESTS / "data"
+
+
+@pytest.fixture(scope="session")
+def compile_program(tmp_path_factory):
+    """compile_program(name, *flags) builds programs/NAME.c or .cpp, once, and returns its path.
+
+    The flags come after "-O1 -g -fno-omit-frame-pointer", so they can override those.
+    """
+    @functools.cache
+    def build(name, *flags):
+        source = TESTS / "programs" / name
+        if not source.suffix:
+            source, = (p for p in map(source.with_suffix, (".c", ".cpp")) if p.exists())
+        folder = tmp_path_factory.mktemp("program")
+        folder.chmod(0o755)
+        program = folder / source.stem
+        compiler = "c++" if source.suffix == ".cpp" else "cc"
+        subprocess.run([compiler, "-O1", "-g", "-fno-omit-frame-pointer", "-o", program, source,
+                        *flags], check=True)
+        return program
+    return build
+
+
+@pytest.fixture
+def tracefs(require):
+    """Makes tracepoints available. A mount that this needs is private to the test run."""
+    if os.access(TRACEFS / "events", os.R_OK):
+        yield TRACEFS
+        return
+    require(ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0, "tracepoints need root")
+    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+    subprocess.run(["mount", "-t", "tracefs", "tracefs", TRACEFS], check=True)
+    yield TRACEFS
+    subprocess.run(["umount", "--lazy", TRACEFS], check=True)

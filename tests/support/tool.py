@@ -1,0 +1,78 @@
+"""Runs kvmprof or perf as a user would, cut off from that user's settings and caches."""
+
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+from typing import NamedTuple
+
+TIMEOUT_SECONDS = 120
+
+
+class Output(NamedTuple):
+    stdout: str
+    stderr: str
+    returncode: int
+
+
+class Tool:
+    """A program that runs in `folder`, which is also its HOME."""
+
+    def __init__(self, path, folder):
+        self.path = path
+        self.folder = folder
+        self._background = []
+
+    def __call__(self, *args, status=0, input=None, timeout=TIMEOUT_SECONDS, text=True, **options):
+        """Runs to the end and checks the exit status, unless `status` is None.
+
+        `input` is text or bytes. With text=False stdout stays bytes; stderr is always text.
+        """
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
+        process = self.popen(*args, text=False, **options)
+        out, err = process.communicate(input.encode() if isinstance(input, str) else input, timeout)
+        output = Output(_decode(out) if text else out, _decode(err), process.returncode)
+        assert status in (None, output.returncode), (
+            f"{' '.join(process.args)} exited with {output.returncode}, not {status}:\n"
+            f"{output.stderr}")
+        return output
+
+    def popen(self, *args, env=None, user=None, **options):
+        """Starts the program in a process group of its own, which ends with the test.
+
+        With `user` it runs without privileges: as that user when the tests run as root, else as
+        whoever runs them. Other options go to subprocess.Popen.
+        """
+        defaults = dict(
+            cwd=self.folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE, text=True, start_new_session=True,
+            env={"PATH": os.environ["PATH"], "HOME": str(self.folder), "LC_ALL": "C",
+                 "DEBUGINFOD_URLS": "", **(env or {})})
+        path = self.path
+        if user and os.geteuid() == 0:
+            account = pwd.getpwnam(user)
+            defaults.update(user=account.pw_uid, group=account.pw_gid, extra_groups=[])
+            self.folder.chmod(0o777)
+            path = self._copy_within_reach()
+        process = subprocess.Popen([str(word) for word in (path, *args)], **defaults | options)
+        self._background.append(process)
+        return process
+
+    def close(self):
+        for process in self._background:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+
+    def _copy_within_reach(self):
+        """The checkout may lie in a home folder that other users cannot enter."""
+        copy = self.folder.parent / self.path.name
+        if not copy.exists():
+            shutil.copy(self.path, copy)
+        return copy
+
+
+def _decode(data):
+    return (data or b"").decode(errors="surrogateescape")
