@@ -1,0 +1,55 @@
+// What kvmprof adds to the data stream. docs/file-format.md is the specification.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "kvmprof/base/build_id.h"
+#include "kvmprof/perfdata/sideband.h"
+
+namespace kvmprof {
+
+// A later one for the same pid replaces an earlier one.
+struct VmDescription {
+  struct Vcpu {
+    int32_t index = 0;
+    int32_t tid = 0;
+  };
+
+  int32_t pid = 0;
+  std::string name;
+  std::string uuid;
+  std::vector<Vcpu> vcpus;
+};
+
+// The build id of what later maps of this path and inode hold. Unlike the header's table, it tells
+// a program from its replacement, and it is there in a recording that was piped or killed.
+struct FileIdentity {
+  int32_t machine = kHostMachine;
+  std::string path;  // as in the header's table: "[kernel.kallsyms]", "[vdso]", a module, a file
+  Inode inode;       // zeros for what is no file
+  BuildId build_id;
+};
+
+// A guest kernel's symbols that the user gave to `record`. The reader judges whom they fit.
+struct GuestSymbolFiles {
+  int32_t machine = kDefaultGuest;
+  std::string origin;  // for messages
+  BuildId build_id;
+  std::string kallsyms;  // in the format of /proc/kallsyms
+  std::string modules;   // in the format of /proc/modules
+};
+
+using Extension = std::variant<VmDescription, FileIdentity, GuestSymbolFiles>;
+
+// Appends as many records as it takes. With a time it takes effect then, in order with the
+// kernel's records; with none, ahead of all that follows it in the file.
+void encode_extension(const Extension& extension, uint64_t time, ByteBuffer& out);
+
+// For a record as Reader delivers it, with its parts joined. Gives nothing for a damaged one.
+std::optional<Extension> decode_extension(const Record& record, std::endian order);
+
+}  // namespace kvmprof

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/perfdata/metadata.h"
+#include "kvmprof/perfdata/record.h"
+
+namespace kvmprof {
+
+struct RecordBatch {
+  std::vector<Record> records;
+  // Keeps the records' bytes alive. A chunk is reused once no batch holds it.
+  std::vector<std::shared_ptr<const void>> chunks;
+};
+
+struct ReadStatistics {
+  std::map<RecordType, uint64_t> records;  // all that were met, delivered or not
+  uint64_t bytes_read = 0;
+  uint64_t bytes_total = 0;  // zero for a pipe
+};
+
+// Reads a recording in file, pipe or directory form, and delivers its records in time order.
+// Memory follows the size of a round, not of the file.
+class Reader {
+ public:
+  // "-" is standard input. Fails, saying what it seems to be, for anything that is no recording.
+  Reader(const std::string& path, Notes& notes);
+  ~Reader();
+
+  // There is at least one event, and the events stay as they are once the constructor returns.
+  const Metadata& metadata() const;
+  std::optional<size_t> event_with_id(uint64_t id) const;
+
+  // Replaces the batch with the next samples, side-band records and extensions: at most a few
+  // thousand, or a megabyte or two. On a pipe it does not wait for more once it has some.
+  // At the end it returns false and notes what was skipped, cut or damaged.
+  bool read(RecordBatch& batch);
+
+  // Shows `visit` the records that read() will deliver next, until it returns false or a bounded
+  // amount of the input is held in memory.
+  void look_ahead(const std::function<bool(const Record&)>& visit);
+
+  const ReadStatistics& statistics() const;
+
+ private:
+  class Implementation;
+  std::unique_ptr<Implementation> implementation_;
+};
+
+}  // namespace kvmprof

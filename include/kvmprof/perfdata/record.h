@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "kvmprof/base/bytes.h"
+
+namespace kvmprof {
+
+enum class RecordType : uint32_t {
+  Mmap = 1,
+  Lost = 2,
+  Comm = 3,
+  Exit = 4,
+  Throttle = 5,
+  Unthrottle = 6,
+  Fork = 7,
+  Read = 8,
+  Sample = 9,
+  Mmap2 = 10,
+  Aux = 11,
+  ItraceStart = 12,
+  LostSamples = 13,
+  Switch = 14,
+  SwitchCpuWide = 15,
+  Namespaces = 16,
+  Ksymbol = 17,
+  BpfEvent = 18,
+  Cgroup = 19,
+  TextPoke = 20,
+  AuxOutputHwId = 21,
+  CallchainDeferred = 22,
+  // From here on they are made by tools, and have no sample id at their end.
+  HeaderAttr = 64,
+  Extension = 65,  // retired by perf, which skips it: see extension.h
+  HeaderTracingData = 66,
+  HeaderBuildId = 67,
+  FinishedRound = 68,
+  IdIndex = 69,
+  AuxtraceInfo = 70,
+  Auxtrace = 71,
+  AuxtraceError = 72,
+  ThreadMap = 73,
+  CpuMap = 74,
+  StatConfig = 75,
+  Stat = 76,
+  StatRound = 77,
+  EventUpdate = 78,
+  TimeConv = 79,
+  HeaderFeature = 80,
+  Compressed = 81,
+  FinishedInit = 82,
+  Compressed2 = 83,
+  BpfMetadata = 84,
+};
+
+// perf's name, such as "MMAP2"; empty for a type that we do not know.
+std::string_view record_type_name(RecordType type);
+
+enum class CpuMode : uint8_t {
+  Unknown = 0,
+  Kernel = 1,
+  User = 2,
+  Hypervisor = 3,
+  GuestKernel = 4,
+  GuestUser = 5,
+};
+
+constexpr bool is_guest(CpuMode mode) {
+  return mode == CpuMode::GuestKernel || mode == CpuMode::GuestUser;
+}
+constexpr bool is_kernel(CpuMode mode) {
+  return mode == CpuMode::Kernel || mode == CpuMode::GuestKernel;
+}
+
+// Stand for a machine where a VMM's pid would.
+constexpr int32_t kHostMachine = -1;
+constexpr int32_t kDefaultGuest = 0;
+
+// A view of bytes that somebody else keeps alive.
+struct Record {
+  RecordType type{};
+  uint16_t misc = 0;
+  uint16_t event = 0;  // the index of the event whose attr lays it out
+  uint64_t time = 0;   // zero when it has none
+  Bytes body;          // what follows the 8-byte header
+
+  CpuMode mode() const { return (misc & 7) <= 5 ? CpuMode(misc & 7) : CpuMode::Unknown; }
+};
+static_assert(sizeof(Record) == 32, "records are sorted by value");
+
+}  // namespace kvmprof

@@ -1,0 +1,96 @@
+// Decides which symbols belong to a kernel that ran, host or guest: the right ones, or none.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kvmprof/base/address.h"
+#include "kvmprof/base/build_id.h"
+#include "kvmprof/base/notes.h"
+#include "kvmprof/symbols/search_paths.h"
+#include "kvmprof/symbols/symbol_table.h"
+
+namespace kvmprof {
+
+struct KernelModule {
+  std::string name;  // as in /proc/modules
+  AddressRange range;
+  BuildId build_id;
+  PlacedSymbols symbols;
+};
+
+// What a recording offers about one kernel. Any of it may be missing.
+struct KernelFacts {
+  std::string release;
+  BuildId build_id;
+  AddressRange text;
+  std::string reference_symbol;  // such as "_text"
+  uint64_t reference_address = 0;
+  std::vector<KernelModule> modules;  // without symbols
+};
+
+struct GuestFacts {
+  int32_t pid = 0;
+  std::string name;
+  std::string uuid;
+  KernelFacts own;
+  // perf describes one "default guest" and lets it stand for all. It holds for those that it fits.
+  KernelFacts default_guest;
+  // Sampled addresses, whatever their mode flag says. User addresses may be among them.
+  std::vector<uint64_t> sampled;
+};
+
+// Where a kernel's parts lay when it ran, and their names as far as they are known.
+struct PlacedKernel {
+  AddressRange text;     // empty when unknown
+  AddressRange extent;   // all that `symbols` can name, init text too
+  PlacedSymbols symbols;
+  std::vector<KernelModule> modules;
+  bool bound_to_vm = false;  // known for this very VM, rather than offered to all
+};
+
+// The options' values as the user gave them: "FILE" or "VM=FILE" for the guests.
+struct KernelFiles {
+  std::string kallsyms;
+  std::string vmlinux;
+  std::vector<std::string> guest_kallsyms;
+  std::vector<std::string> guest_modules;
+  std::vector<std::string> guest_vmlinux;
+  std::string guest_mount;
+};
+
+// One guest kernel's symbols as text, which is how a recording carries them.
+struct GuestSymbolText {
+  std::string vm;  // empty when offered to all
+  std::string origin;
+  BuildId build_id;
+  std::string kallsyms;
+  std::string modules;
+};
+
+class KernelFinder {
+ public:
+  // Reads the files that the user named, and fails for one that cannot serve.
+  KernelFinder(const KernelFiles& files, SearchPaths paths, Notes& notes);
+  ~KernelFinder();
+
+  // Adds symbols that came with the recording. The user's files go first.
+  void offer(GuestSymbolText symbols);
+
+  // These note each file that they refuse, with the reason, and each match without a build id.
+  PlacedKernel find_host(const KernelFacts& facts);
+  PlacedKernel find_guest(const GuestFacts& facts);
+
+  // Whether `address` lies in the text of any guest kernel on offer.
+  bool in_offered_text(uint64_t address) const;
+  // Notes each "VM=FILE" whose VM find_guest() never met.
+  void note_unused_files();
+
+ private:
+  class Implementation;
+  std::unique_ptr<Implementation> implementation_;
+};
+
+}  // namespace kvmprof
