@@ -9,27 +9,11 @@
 #include "kvmprof/base/address.h"
 #include "kvmprof/base/build_id.h"
 #include "kvmprof/base/notes.h"
+#include "kvmprof/symbols/kernel_facts.h"
 #include "kvmprof/symbols/search_paths.h"
 #include "kvmprof/symbols/symbol_table.h"
 
 namespace kvmprof {
-
-struct KernelModule {
-  std::string name;  // as in /proc/modules
-  AddressRange range;
-  BuildId build_id;
-  PlacedSymbols symbols;
-};
-
-// What a recording offers about one kernel. Any of it may be missing.
-struct KernelFacts {
-  std::string release;
-  BuildId build_id;
-  AddressRange text;
-  std::string reference_symbol;  // such as "_text"
-  uint64_t reference_address = 0;
-  std::vector<KernelModule> modules;  // without symbols
-};
 
 struct GuestFacts {
   int32_t pid = 0;
@@ -69,6 +53,15 @@ struct GuestSymbolText {
   std::string kallsyms;
   std::string modules;
 };
+
+// A guest kernel that the user's options describe, ready to go into a recording.
+struct GuestKernel {
+  GuestSymbolText symbols;  // functions and section bounds only
+  KernelFacts facts;
+};
+
+// Fails for a file that cannot serve. For DIR/PID of `guest_mount`, the VM is PID.
+std::vector<GuestKernel> read_guest_kernels(const KernelFiles& files, Notes& notes);
 
 class KernelFinder {
  public:
