@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "kvmprof/base/bytes.h"
@@ -54,6 +55,8 @@ enum class RecordType : uint32_t {
   BpfMetadata = 84,
 };
 
+constexpr bool is_from_kernel(RecordType type) { return type < RecordType::HeaderAttr; }
+
 // perf's name, such as "MMAP2"; empty for a type that we do not know.
 std::string_view record_type_name(RecordType type);
 
@@ -88,5 +91,21 @@ struct Record {
   CpuMode mode() const { return (misc & 7) <= 5 ? CpuMode(misc & 7) : CpuMode::Unknown; }
 };
 static_assert(sizeof(Record) == 32, "records are sorted by value");
+
+constexpr size_t kRecordHeaderSize = 8;
+
+// Takes the next record, without its event and time: see EventIndex. Unless a whole one follows,
+// it gives nothing and leaves the reader where it was.
+inline std::optional<Record> take_record(ByteReader& reader) {
+  ByteReader ahead = reader;
+  Record record;
+  record.type = static_cast<RecordType>(ahead.u32());
+  record.misc = ahead.u16();
+  // A size below the header's wraps around, and so does not fit.
+  record.body = ahead.bytes(uint64_t{ahead.u16()} - kRecordHeaderSize);
+  if (!ahead.ok()) return std::nullopt;
+  reader = ahead;
+  return record;
+}
 
 }  // namespace kvmprof

@@ -2,12 +2,29 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "kvmprof/base/text_buffer.h"
 #include "kvmprof/perfdata/metadata.h"
 #include "kvmprof/perfdata/sample.h"
 
 namespace kvmprof {
+
+// Texts from tracefs.
+struct TracingTexts {
+  struct Format {
+    std::string system;  // "sched"
+    std::string text;    // events/SYSTEM/NAME/format
+  };
+
+  std::string header_page;     // events/header_page
+  std::string header_event;    // events/header_event
+  std::string printk_formats;  // may be empty
+  std::vector<Format> formats;
+};
+
+// The blob for Metadata::tracing_data.
+ByteBuffer make_tracing_data(const TracingTexts& texts);
 
 // The formats of a recording's tracepoints, through libtraceevent. For one thread.
 class TracepointFormats {
