@@ -1,0 +1,55 @@
+// Finds running VMs. It only reads what the kernel says of them, and never touches a VMM.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace kvmprof {
+
+// How a vCPU's thread was told from the VMM's other threads, from weakest to strongest.
+enum class ThreadEvidence : uint8_t {
+  None,
+  ThreadName,  // a convention that the VMM need not keep
+  Debugfs,     // KVM says that it was the last to run this vCPU
+  KvmRun,      // it was seen in the ioctl
+};
+
+struct Vcpu {
+  int index = 0;
+  int fd = -1;  // in the VMM
+  int tid = 0;  // zero when unknown
+  ThreadEvidence evidence = ThreadEvidence::None;
+};
+
+// Its strings are the VMM's own choice, so they need printable().
+struct Vm {
+  int pid = 0;
+  std::string name;  // empty when it has none
+  std::string uuid;
+  std::string program;      // such as "qemu-system-x86_64"
+  std::vector<Vcpu> vcpus;  // by rising index; empty while the VMM is starting
+};
+
+struct RunningVms {
+  std::vector<Vm> vms;     // by rising pid
+  size_t uninspected = 0;  // processes whose descriptors this user may not see
+};
+
+struct VmFolders {
+  std::string proc = "/proc";
+  std::string kvm_debugfs = "/sys/kernel/debug/kvm";
+};
+
+// Nothing when the process is gone, is no VMM, or may not be inspected.
+std::optional<Vm> describe_vm(int pid, const VmFolders& folders = {});
+
+RunningVms find_running_vms(const VmFolders& folders = {});
+
+// The VMs that `names` stand for, each once: a name, a uuid, a pid or "all". Fails, listing the
+// running VMs, when one of them means none or several.
+std::vector<Vm> select_vms(const std::vector<std::string>& names, const VmFolders& folders = {});
+
+}  // namespace kvmprof
