@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -17,11 +18,60 @@ struct Symbol {
 // Sorted once and never changed, so any thread may look things up.
 class SymbolTable {
  public:
+  // The innermost symbol around `address`, or null. It is an element of symbols().
   const Symbol* find(uint64_t address) const;
+  // By rising start. One may lie inside another.
   std::span<const Symbol> symbols() const { return symbols_; }
 
  private:
+  friend class SymbolTableBuilder;
+
+  // Where a symbol goes on after the end of one that lies inside it.
+  struct Resumption {
+    uint64_t address;
+    size_t symbol;
+  };
+
+  void find_resumptions();
+
   std::vector<Symbol> symbols_;
+  std::vector<Resumption> resumptions_;
+  std::vector<std::shared_ptr<const void>> name_storage_;
+};
+
+// From the least to the most preferred, among names for one address.
+enum class Binding : uint8_t { kWeak, kLocal, kGlobal };
+
+// Takes symbols in any order, and is fastest when they come sorted. Names are not copied.
+// Of several names for one address it keeps the one that perf shows. That depends on the order in
+// which they were added, so add them in the order of their file.
+class SymbolTableBuilder {
+ public:
+  void reserve(size_t count);
+
+  // The table keeps `storage` alive, so names may point into it.
+  void keep_alive(std::shared_ptr<const void> storage);
+  // The same for a text, such as that of a whole file. Returns where it now lies.
+  std::string_view keep(std::string text);
+
+  void add(uint64_t start, uint64_t size, std::string_view name, Binding binding);
+  // The symbol reaches to the next one, but not beyond `limit`: the end of its section.
+  void add_unsized(uint64_t start, uint64_t limit, std::string_view name, Binding binding);
+
+  SymbolTable build() &&;
+
+ private:
+  struct Traits {
+    Binding binding;
+    bool sized;
+  };
+
+  size_t choose_alias(std::span<const uint32_t> aliases) const;
+
+  // Side by side; the end of an unsized symbol is its limit.
+  std::vector<Symbol> symbols_;
+  std::vector<Traits> traits_;
+  std::vector<std::shared_ptr<const void>> name_storage_;
 };
 
 // A table, and where it lies: an address there is `shift` more than the table says, modulo 2^64.

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "kvmprof/base/build_id.h"
+#include "kvmprof/base/bytes.h"
+#include "kvmprof/base/file.h"
+
+namespace kvmprof {
+
+enum class CachedFile : uint8_t { kElf, kDebug, kKallsyms, kVdso };
+
+// Copies of profiled files, in the layout that perf uses for ~/.debug:
+//
+//   usr/bin/ls/ID/{elf,debug}    [kernel.kallsyms]/ID/kallsyms    [vdso]/ID/vdso
+//   .build-id/ab/cdef...         a link to the folder ID; in old caches ID is the file itself
+class BuildIdCache {
+ public:
+  // With an empty `directory` nothing is found and nothing is stored.
+  explicit BuildIdCache(std::string directory) : directory_(std::move(directory)) {}
+
+  // No descriptor when there is no such entry. Check the build id of an ELF file all the same:
+  // perf stores hard links, which change along with the original.
+  UniqueFd open(const BuildId& id, CachedFile kind) const;
+
+  // `name` is what the recording calls the file: a path, "[kernel.kallsyms]" or "[vdso]".
+  // An entry appears whole or not at all. A sound ELF entry is left as it is; a kallsyms is
+  // replaced, since its addresses change with each boot, and only its owner may read it.
+  // Both return false, with errno set, on failure.
+  bool store(const BuildId& id, CachedFile kind, std::string_view name, int fd) const;
+  bool store(const BuildId& id, CachedFile kind, std::string_view name, Bytes contents) const;
+
+ private:
+  std::string directory_;
+};
+
+}  // namespace kvmprof
