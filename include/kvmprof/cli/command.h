@@ -2,9 +2,9 @@
 
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "kvmprof/base/notes.h"
 #include "kvmprof/base/text_buffer.h"
@@ -24,6 +24,7 @@ struct Context {
   Notes& notes;
   Arguments command_line;
   std::string buildid_dir;
+  bool no_pager = false;
   std::string default_file = "perf.data";
   std::optional<KvmSpelling> kvm;
 };
@@ -38,7 +39,7 @@ class Command {
 };
 
 struct CommandInfo {
-  std::string_view name;  // "report", or two words such as "guest list"
+  std::string_view name;      // "report", or two words such as "guest list"
   std::string_view operands;  // for the usage line; a command without any is never given any
   std::string_view summary;
   std::string_view examples;  // one a line
@@ -50,7 +51,7 @@ std::unique_ptr<Command> make_command() {
   return std::make_unique<T>();
 }
 
-std::span<const CommandInfo> all_commands();
+std::vector<CommandInfo> all_commands();
 
 // Finds the command that `words` begin with, and runs it with the rest.
 int dispatch(const Arguments& words, Context& context);

@@ -1,0 +1,12 @@
+#include "commands.h"
+
+namespace kvmprof {
+
+std::vector<CommandInfo> all_commands() {
+  return {
+      // One a line, in the order of the help text.
+      kKvmCommand,
+  };
+}
+
+}  // namespace kvmprof

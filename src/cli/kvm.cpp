@@ -1,0 +1,89 @@
+// `perf kvm`'s spelling of the other commands.
+#include <algorithm>
+#include <array>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+
+#include "commands.h"
+#include "symbol_options.h"
+
+namespace kvmprof {
+namespace {
+
+struct Subcommand {
+  std::string_view name;
+  bool takes_guest_options;
+};
+
+constexpr auto kSubcommands = std::to_array<Subcommand>({
+    {"record", true},
+    {"report", true},
+    {"buildid-list", false},
+});
+
+const Subcommand& find_subcommand(const Arguments& operands) {
+  std::vector<std::string_view> names;
+  for (const Subcommand& subcommand : kSubcommands) {
+    // As in perf, three letters are enough.
+    if (!operands.empty() && operands[0].size() >= 3 && subcommand.name.starts_with(operands[0])) {
+      return subcommand;
+    }
+    names.push_back(subcommand.name);
+  }
+  fail_usage("'kvm' takes one of: {}", join(names, ", "));
+}
+
+class KvmCommand : public Command {
+ public:
+  void declare(Options& options) override {
+    options.stop_at_first_operand();
+    options.flag("--host", "take the host's samples too", spelling_.host);
+    options.flag("--guest", "take the guests' samples (the default)", spelling_.guest);
+    options.value("-i,--input", "FILE", "the recording to read", file_);
+    options.value("-o,--output", "FILE", "the recording to write", file_);
+    declare_guest_options(options, files_, guest_code_);
+  }
+
+  int run(const Arguments& operands, Context& context) override {
+    const Subcommand& subcommand = find_subcommand(operands);
+    if (!spelling_.host && !spelling_.guest) fail_usage("--no-guest needs --host");
+    context.kvm = spelling_;
+    context.default_file = !file_.empty()     ? file_
+                           : !spelling_.host  ? "perf.data.guest"
+                           : !spelling_.guest ? "perf.data.host"
+                                              : "perf.data.kvm";
+    Arguments words = {std::string(subcommand.name)};
+    if (subcommand.takes_guest_options) pass_guest_options(words);
+    words.insert(words.end(), operands.begin() + 1, operands.end());
+    return dispatch(words, context);
+  }
+
+ private:
+  void pass_guest_options(Arguments& words) const {
+    for (const auto& file : files_.guest_kallsyms) words.push_back("--guestkallsyms=" + file);
+    for (const auto& file : files_.guest_modules) words.push_back("--guestmodules=" + file);
+    for (const auto& file : files_.guest_vmlinux) words.push_back("--guestvmlinux=" + file);
+    if (!files_.guest_mount.empty()) words.push_back("--guestmount=" + files_.guest_mount);
+    if (guest_code_) words.emplace_back("--guest-code");
+  }
+
+  KvmSpelling spelling_;
+  std::string file_;
+  KernelFiles files_;
+  bool guest_code_ = false;
+};
+
+}  // namespace
+
+const CommandInfo kKvmCommand = {
+    .name = "kvm",
+    .operands = "COMMAND [ARGUMENTS]",
+    .summary = "Run a command in the spelling of 'perf kvm', with its file names and columns",
+    .examples =
+        "kvmprof kvm --guestkallsyms kallsyms record -a -- sleep 1\n"
+        "kvmprof kvm report",
+    .make = make_command<KvmCommand>,
+};
+
+}  // namespace kvmprof

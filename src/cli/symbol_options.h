@@ -1,0 +1,11 @@
+// The options that say where symbols are, shared by every command that has them.
+#pragma once
+
+#include "kvmprof/cli/options.h"
+#include "kvmprof/symbols/kernel_finder.h"
+
+namespace kvmprof {
+
+void declare_guest_options(Options& options, KernelFiles& files, bool& guest_code);
+
+}  // namespace kvmprof
