@@ -23,7 +23,7 @@ constexpr size_t kMaxWholeFile = size_t{512} << 20;
 
 // An O_PATH descriptor pins the inode without opening it, so the check cannot be raced.
 UniqueFd reopen_if_regular(const UniqueFd& pinned) {
-  struct stat status {};
+  struct stat status{};
   if (!pinned || fstat(pinned.get(), &status) != 0) return {};
   if (!S_ISREG(status.st_mode)) {
     errno = S_ISDIR(status.st_mode) ? EISDIR : ENODEV;
@@ -84,17 +84,17 @@ UniqueFd open_regular_file_in(const std::string& root, const std::string& path) 
 std::string path_of_fd(int fd) { return fmt::format("/proc/self/fd/{}", fd); }
 
 uint64_t file_size(int fd) {
-  struct stat status {};
+  struct stat status{};
   return fstat(fd, &status) == 0 ? static_cast<uint64_t>(status.st_size) : 0;
 }
 
 bool is_directory(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 bool path_exists(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   return stat(path.c_str(), &status) == 0;
 }
 
