@@ -1,0 +1,30 @@
+#!/busybox sh
+# shellcheck shell=dash
+# Process 1 of the emulated host and of each guest. It loads the modules, runs /setup and then
+# serves commands on the first virtio serial port; channel.py is the other end.
+export HOME=/root PATH=/usr/sbin:/usr/bin:/sbin:/bin
+/busybox mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+for module in /modules/*.ko; do
+  insmod "$module"
+done
+# shellcheck source=/dev/null
+. /setup
+
+until set -- /dev/vport*p1 && [ -c "$1" ]; do
+  sleep 0.05
+done
+exec 3<> "$1"
+
+# A request is a line: a token and a quoted command. The answer is the command's stdout and stderr,
+# with the token before, between and after them, and then a line with its status.
+while read -r token command <&3; do
+  (eval "eval $command") < /dev/null > /run/out 2> /run/err 3>&-
+  status=$?
+  printf %s "$token" > /run/token
+  cat /run/token /run/out /run/token /run/err /run/token >&3
+  # What the command left running must not write into the next answer.
+  rm /run/out /run/err
+  echo "$status" >&3
+done
