@@ -82,6 +82,14 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return parts;
 }
 
+std::string_view field_of(std::string_view lines, std::string_view key) {
+  while (!lines.empty()) {
+    std::string_view line = take_until(lines, '\n');
+    if (trim(take_until(line, ':')) == key) return trim(line);
+  }
+  return {};
+}
+
 std::optional<uint64_t> parse_hex(std::string_view text) {
   if (!consume_prefix(text, "0x")) consume_prefix(text, "0X");
   return parse_integer(text, 16);

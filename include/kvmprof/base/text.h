@@ -21,6 +21,9 @@ bool consume_suffix(std::string_view& text, std::string_view suffix);
 // The trimmed, non-empty parts.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
+// The trimmed value of the line "KEY: VALUE", as in /proc/PID/status. Empty when there is none.
+std::string_view field_of(std::string_view lines, std::string_view key);
+
 template <typename Strings>
 std::string join(const Strings& parts, std::string_view separator) {
   std::string text;
