@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "kvmprof/record/kernel_folders.h"
+
+namespace kvmprof {
+
+struct Tracepoint {
+  std::string system;
+  std::string name;
+  uint64_t id = 0;
+
+  std::string full_name() const { return system + ":" + name; }
+};
+
+// A tracefs that this user can read.
+class TracepointFolder {
+ public:
+  // Throws Error, with the remedy, when there is none.
+  explicit TracepointFolder(const KernelFolders& folders);
+
+  const std::string& path() const { return path_; }
+
+  // Both parts may have wildcards. Sorted by system, then by name.
+  std::vector<Tracepoint> find(const std::string& system, const std::string& name) const;
+
+ private:
+  [[noreturn]] void fail_for_rights() const;
+
+  std::string path_;
+};
+
+}  // namespace kvmprof
