@@ -13,14 +13,15 @@ namespace kvmprof {
 enum class ThreadEvidence : uint8_t {
   None,
   ThreadName,  // a convention that the VMM need not keep
+  GuestTime,   // of the threads that ran a guest, it was the only one left for the only vCPU left
   Debugfs,     // KVM says that it was the last to run this vCPU
   KvmRun,      // it was seen in the ioctl
 };
 
 struct Vcpu {
-  int index = 0;
-  int fd = -1;  // in the VMM
-  int tid = 0;  // zero when unknown
+  int index = 0;  // KVM's id for it, as in its tracepoints
+  int fd = -1;    // in the VMM
+  int tid = 0;    // zero when unknown
   ThreadEvidence evidence = ThreadEvidence::None;
 };
 
@@ -30,12 +31,15 @@ struct Vm {
   std::string name;  // empty when it has none
   std::string uuid;
   std::string program;      // such as "qemu-system-x86_64"
-  std::vector<Vcpu> vcpus;  // by rising index; empty while the VMM is starting
+  std::vector<Vcpu> vcpus;  // by rising index; a VMM that has none yet is no VM
 };
 
 struct RunningVms {
   std::vector<Vm> vms;     // by rising pid
   size_t uninspected = 0;  // processes whose descriptors this user may not see
+
+  // A sentence on those processes, or an empty one.
+  std::string blind_spot() const;
 };
 
 struct VmFolders {

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "kvmprof/kvm/vm.h"
+
+namespace kvmprof {
+
+// The vCPU's index for each descriptor. A VMM may hold several for one vCPU.
+using VcpuDescriptors = std::map<int, int>;
+
+// The vCPUs behind the descriptors, each with the thread that runs it where that can be told.
+std::vector<Vcpu> find_vcpu_threads(int pid, const VcpuDescriptors& descriptors,
+                                    const VmFolders& folders);
+
+}  // namespace kvmprof
