@@ -5,6 +5,8 @@
 
 namespace kvmprof {
 
+extern const CommandInfo kGuestListCommand;
 extern const CommandInfo kKvmCommand;
+extern const CommandInfo kListCommand;
 
 }  // namespace kvmprof
