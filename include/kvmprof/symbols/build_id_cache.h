@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12,6 +13,9 @@
 namespace kvmprof {
 
 enum class CachedFile : uint8_t { kElf, kDebug, kKallsyms, kVdso };
+
+// ".build-id/ab/cdef...", as in the cache and under /usr/lib/debug. `id` must not be empty.
+std::string build_id_path(const BuildId& id);
 
 // Copies of profiled files, in the layout that perf uses for ~/.debug:
 //
@@ -34,6 +38,9 @@ class BuildIdCache {
   bool store(const BuildId& id, CachedFile kind, std::string_view name, Bytes contents) const;
 
  private:
+  bool store(const BuildId& id, CachedFile kind, std::string_view name, mode_t mode,
+             const std::function<bool(int)>& fill) const;
+
   std::string directory_;
 };
 

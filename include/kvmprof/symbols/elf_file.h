@@ -49,6 +49,8 @@ class ElfFile {
   uint16_t machine() const { return machine_; }  // EM_*
   uint16_t type() const { return type_; }        // ET_*
   size_t word_size() const { return word_size_; }
+  // False for a file of debug information alone. Its offsets are then those of the program.
+  bool has_code() const;
 
   // The loadable ones.
   std::span<const ElfSegment> segments() const { return segments_; }

@@ -66,8 +66,6 @@ class SymbolTableBuilder {
     bool sized;
   };
 
-  size_t choose_alias(std::span<const uint32_t> aliases) const;
-
   // Side by side; the end of an unsized symbol is its limit.
   std::vector<Symbol> symbols_;
   std::vector<Traits> traits_;

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <elf.h>
+
+#include <cstdint>
+
+#include "kvmprof/base/bytes.h"
+#include "kvmprof/symbols/elf_file.h"
+
+#include "string_table.h"
+
+namespace kvmprof {
+
+struct ElfSymbol {
+  uint32_t name_offset = 0;
+  uint8_t info = 0;
+  uint8_t other = 0;
+  uint16_t section = 0;
+  uint64_t value = 0;
+  uint64_t size = 0;
+
+  unsigned type() const { return ELF64_ST_TYPE(info); }
+  unsigned binding() const { return ELF64_ST_BIND(info); }
+  unsigned visibility() const { return ELF64_ST_VISIBILITY(other); }
+};
+
+// A view of .symtab or .dynsym, which is empty when the file has none.
+class SymbolSection {
+ public:
+  SymbolSection(const ElfFile& file, uint32_t section_type) : wide_(file.word_size() == 8) {
+    const ElfSection* const symbols = file.section_of_type(section_type);
+    const ElfSection* const names = symbols != nullptr ? file.section_at(symbols->link) : nullptr;
+    if (names == nullptr || names->type != SHT_STRTAB) return;
+    entries_ = file.contents(*symbols);
+    names_ = StringTable(file.contents(*names));
+  }
+
+  size_t size() const { return entries_.remaining() / entry_size(); }
+
+  // All zeros, which is the undefined symbol, for an index past the end.
+  ElfSymbol operator[](size_t index) const {
+    ByteReader entry = entries_.at(index * entry_size());
+    ElfSymbol symbol{.name_offset = entry.u32()};
+    if (!wide_) read_extent(entry, symbol, 4);
+    symbol.info = entry.u8();
+    symbol.other = entry.u8();
+    symbol.section = entry.u16();
+    if (wide_) read_extent(entry, symbol, 8);
+    return symbol;
+  }
+
+  std::string_view name_of(const ElfSymbol& symbol) const { return names_.at(symbol.name_offset); }
+
+ private:
+  static void read_extent(ByteReader& entry, ElfSymbol& symbol, size_t word_size) {
+    symbol.value = entry.word(word_size);
+    symbol.size = entry.word(word_size);
+  }
+
+  size_t entry_size() const { return wide_ ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym); }
+
+  bool wide_;
+  ByteReader entries_;
+  StringTable names_;
+};
+
+}  // namespace kvmprof
