@@ -3,7 +3,8 @@
 import json
 import shutil
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -47,8 +48,8 @@ class Guest:
         linux = fetch_kernel(kernel)
         shutil.copy(linux.image, folder / "vmlinuz")
         bus, driver = ("device", "mmio") if machine.startswith("microvm") else ("pci", "pci")
-        write_initramfs(folder / "initramfs", linux, [f"virtio_{driver}", *modules], "",
-                        {"guest_workload": build_program("guest_workload", folder), **(files or {})})
+        files = {"guest_workload": build_program("guest_workload", folder), **(files or {})}
+        write_initramfs(folder / "initramfs", linux, [f"virtio_{driver}", *modules], "", files)
 
         agent, monitor = host.claim_port(), host.claim_port()
         command = f"""{EMULATOR} -accel kvm -cpu host -nodefaults -display none
@@ -81,7 +82,8 @@ class Guest:
     def save_truth(self) -> None:
         """Copies the guest's kallsyms, modules and notes out. Call it again after an insmod."""
         for name, path in TRUTH.items():
-            (self.folder / name).write_bytes(self.run(f"dd bs=256k < {path}", timeout=180).raw_stdout)
+            result = self.run(f"dd bs=256k < {path}", timeout=BOOT_SECONDS)
+            (self.folder / name).write_bytes(result.raw_stdout)
 
     def run(self, command: Command, status: int | None = 0,
             timeout: float = ANSWER_SECONDS) -> Result:
@@ -98,12 +100,18 @@ class Guest:
         self.qmp("query-status")
         self.wait_until_ready()
 
-    def start_workload(self) -> None:
-        """Runs tests/programs/guest_workload.c until stop_workload()."""
-        self.run("/guest_workload /run/rounds & until [ -s /run/rounds ]; do sleep 0.01; done")
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Runs the workload meanwhile. The host has one CPU, so guests are idle otherwise."""
+        self.start_workload()
+        try:
+            yield
+        finally:
+            self.run("killall guest_workload; rm /run/rounds")
 
-    def stop_workload(self) -> None:
-        self.run("killall guest_workload; rm /run/rounds")
+    def start_workload(self) -> None:
+        """Starts tests/programs/guest_workload.c."""
+        self.run("/guest_workload /run/rounds & until [ -s /run/rounds ]; do sleep 0.01; done")
 
     def rounds(self) -> int:
         """How much the workload has done so far."""

@@ -19,8 +19,8 @@ Command = str | Sequence[object]
 
 PORTS = 30
 EMULATOR = "qemu-system-x86_64"
-# None of these does anything for the lab, and under emulation they are much of a boot.
-FAST_BOOT = ("cryptomgr.notests no_timer_check tsc=reliable pci=lastbus=0 "
+# Leaves out self-tests and probes for absent hardware, which under emulation are half of a boot.
+FAST_BOOT = ("cryptomgr.notests no_timer_check tsc=reliable pci=noearly,lastbus=0 "
              "initcall_blacklist=i8042_init,slab_sysfs_init,crypto_kdf108_init,blake2s_mod_init")
 KERNEL_ARGUMENTS = f"console=ttyS0 quiet oops=panic {FAST_BOOT}"
 

@@ -12,10 +12,10 @@ done
 # shellcheck source=/dev/null
 . /setup
 
-until set -- /dev/vport*p1 && [ -c "$1" ]; do
+# The port appears some time after its driver, and a moment before it can be opened.
+until set -- /dev/vport*p1 && [ -c "$1" ] && command exec 3<> "$1"; do
   sleep 0.05
 done
-exec 3<> "$1"
 
 # A request is a line: a token and a quoted command. The answer is the command's stdout and stderr,
 # with the token before, between and after them, and then a line with its status.
