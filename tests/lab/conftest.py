@@ -1,0 +1,57 @@
+"""One lab for all tests in this folder, and the rule for when to start over."""
+
+import os
+import sys
+
+import pytest
+
+from kvmlab import Guest, Host, LabFault
+from support.truth import Symbols
+
+MAX_RERUNS = 2
+RERUNS_VARIABLE = "KVMPROF_LAB_RERUNS"
+RERUN = pytest.StashKey[bool]()
+
+
+@pytest.fixture(scope="session")
+def host(require, kvmprof_path, tmp_path_factory):
+    missing = Host.missing_tools()
+    require(not missing, f"the lab needs {', '.join(missing)}; run tools/setup")
+    host = Host.start(tmp_path_factory.mktemp("lab"), kvmprof_path)
+    yield host
+    host.stop()
+
+
+@pytest.fixture(scope="session")
+def guests(host):
+    """Two idle guests with different kernels: on Debian 12, Linux 6.1 and 6.12."""
+    stock = Guest.start(host, "stock")
+    newer = Guest.start(host, "newer", kernel="newer", vcpus=2, machine="q35", memory="3G",
+                        append="pti=on")
+    stock.wait_until_ready()
+    newer.wait_until_ready()
+    # Addresses cannot tell two kernels apart when KASLR happens to put them in one place.
+    while kernel_texts_overlap(stock, newer):
+        newer.reboot()
+    return stock, newer
+
+
+def kernel_texts_overlap(*guests):
+    addresses = [Symbols(guest.kallsyms.read_text()).addresses for guest in guests]
+    return max(a["_stext"] for a in addresses) < min(a["_etext"] for a in addresses)
+
+
+def pytest_runtest_makereport(item, call):
+    """A fault of the emulator ends the run. It is repeated only if nothing failed before it."""
+    if call.excinfo and call.excinfo.errisinstance(LabFault):
+        failed = item.session.testsfailed or call.excinfo.value.__context__
+        item.config.stash.setdefault(RERUN, not failed)
+        item.session.shouldfail = "the lab broke down"
+
+
+def pytest_unconfigure(config):
+    reruns = int(os.environ.get(RERUNS_VARIABLE, 0))
+    if config.stash.get(RERUN, False) and reruns < MAX_RERUNS:
+        print(f"lab: a kernel crashed or nothing answered; rerun {reruns + 1} of {MAX_RERUNS}",
+              flush=True)
+        os.execve(sys.executable, sys.orig_argv, {**os.environ, RERUNS_VARIABLE: str(reruns + 1)})
