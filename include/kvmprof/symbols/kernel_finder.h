@@ -28,8 +28,8 @@ struct GuestFacts {
 
 // Where a kernel's parts lay when it ran, and their names as far as they are known.
 struct PlacedKernel {
-  AddressRange text;     // empty when unknown
-  AddressRange extent;   // all that `symbols` can name, init text too
+  AddressRange text;    // empty when unknown
+  AddressRange extent;  // all that `symbols` can name, init text too
   PlacedSymbols symbols;
   std::vector<KernelModule> modules;
   bool bound_to_vm = false;  // known for this very VM, rather than offered to all
@@ -66,7 +66,7 @@ std::vector<GuestKernel> read_guest_kernels(const KernelFiles& files, Notes& not
 class KernelFinder {
  public:
   // Reads the files that the user named, and fails for one that cannot serve.
-  KernelFinder(const KernelFiles& files, SearchPaths paths, Notes& notes);
+  KernelFinder(const KernelFiles& files, const SearchPaths& paths, Notes& notes);
   ~KernelFinder();
 
   // Adds symbols that came with the recording. The user's files go first.
@@ -82,7 +82,7 @@ class KernelFinder {
   void note_unused_files();
 
  private:
-  class Implementation;
+  struct Implementation;
   std::unique_ptr<Implementation> implementation_;
 };
 

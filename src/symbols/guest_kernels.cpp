@@ -1,0 +1,217 @@
+#include "guest_kernels.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/base/vm_name.h"
+
+#include "kernel_placement.h"
+#include "kernel_store.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr size_t kMaxRefusalsPerVm = 3;
+
+bool applies_to(const std::string& selector, const GuestFacts& guest) {
+  return selector.empty() || names_vm(selector, guest.pid, guest.name, guest.uuid);
+}
+
+std::string label_of(const GuestFacts& guest) {
+  if (guest.name.empty()) return fmt::format("guest {}", guest.pid);
+  return fmt::format("guest {} (pid {})", printable(guest.name), guest.pid);
+}
+
+struct TrustedFacts {
+  KernelFacts kernel;
+  bool own = false;
+};
+
+// A recorder copies its facts from whatever file it was given, so they too must suit the samples.
+TrustedFacts trusted_facts(const GuestFacts& guest) {
+  const KernelFacts& own = guest.own;
+  if (!own.text.empty()) {
+    if (weigh_samples(guest.sampled, own.text).contradicts) return {};
+    return {own, true};
+  }
+  const KernelFacts& shared = guest.default_guest;
+  const bool other_build =
+      !own.build_id.empty() && !shared.build_id.empty() && own.build_id != shared.build_id;
+  if (other_build || !weigh_samples(guest.sampled, shared.text).confirms()) {
+    return {own, !own.modules.empty()};
+  }
+  TrustedFacts facts{shared, false};
+  if (!own.build_id.empty()) facts.kernel.build_id = own.build_id;
+  return facts;
+}
+
+// Lower is better. What the user bound to this VM goes first, then what has the best evidence.
+auto rank_of(const GuestCandidate& candidate, const KernelMatch& match) {
+  return std::tuple(candidate.source != GuestSource::kBoundFile, !match.confirmed, match.shift != 0,
+                    candidate.vm.empty(), candidate.source);
+}
+
+void note_unconfirmed(const KernelSymbols& symbols, const KernelMatch& match, const std::string& vm,
+                      Notes& notes) {
+  if (match.shift == 0) {
+    notes.add("{} takes its symbols from {}; the addresses fit, but no build id confirms it", vm,
+              symbols.origin);
+  } else {
+    notes.add(
+        "{} takes its symbols from {}, shifted as from another boot; the size of the text "
+        "fits, but no build id confirms it",
+        vm, symbols.origin);
+  }
+}
+
+}  // namespace
+
+GuestKernelFinder::GuestKernelFinder(const KernelFiles& files, SearchPaths paths, Notes& notes)
+    : paths_(std::move(paths)), notes_(notes) {
+  GuestFiles given = read_guest_files(files, notes);
+  for (GuestCandidate& candidate : given.candidates) offers_.push_back({std::move(candidate)});
+  silenced_ = std::move(given.silenced);
+}
+
+void GuestKernelFinder::offer(GuestSymbolText text) {
+  try {
+    KernelSymbols symbols = parse_kallsyms(
+        std::move(text.kallsyms), fmt::format("the recorded copy of {}", printable(text.origin)));
+    symbols.build_id = text.build_id;
+    symbols.add_module_list(parse_modules(text.modules));
+    offers_.push_back({{GuestSource::kRecording, std::move(text.vm), std::move(symbols)}});
+  } catch (const Error& error) {
+    notes_.add("{}", error.what());
+  }
+}
+
+PlacedKernel GuestKernelFinder::find(const GuestFacts& guest) {
+  const TrustedFacts trusted = trusted_facts(guest);
+  const KernelFacts& facts = trusted.kernel;
+  const std::string vm = label_of(guest);
+  const bool silenced = std::ranges::any_of(
+      silenced_, [&](const std::string& selector) { return applies_to(selector, guest); });
+
+  std::vector<Trial> trials = try_offers(guest, facts, silenced);
+  if (!silenced) try_build_id(guest, facts, trials);
+  const Trial* const chosen = choose(trials, vm);
+  note_refusals(trials, chosen, vm);
+
+  PlacedKernel kernel = chosen != nullptr
+                            ? place_kernel(chosen->offer->symbols, chosen->match.shift, facts)
+                            : place_without_symbols(facts);
+  if (!silenced) add_module_objects(kernel, paths_);
+  kernel.bound_to_vm = trusted.own || (chosen != nullptr && !chosen->offer->vm.empty());
+  if (chosen != nullptr && !chosen->match.confirmed) {
+    note_unconfirmed(chosen->offer->symbols, chosen->match, vm, notes_);
+  }
+  return kernel;
+}
+
+std::vector<GuestKernelFinder::Trial> GuestKernelFinder::try_offers(const GuestFacts& guest,
+                                                                    const KernelFacts& facts,
+                                                                    bool silenced) {
+  std::vector<Trial> trials;
+  for (Offer& offer : offers_) {
+    if (offer.source == GuestSource::kBuildId || !applies_to(offer.vm, guest)) continue;
+    offer.met_its_vm = true;
+    if (silenced && offer.source != GuestSource::kBoundFile) continue;
+    KernelMatch match = match_kernel(offer.symbols, facts, guest.sampled);
+    if (match.fits() && !match.supported && offer.vm.empty()) {
+      // Nothing speaks against it, but nothing says that it is this VM's either.
+      if (offer.first_refusal.empty()) {
+        offer.first_refusal = fmt::format("{} has no sample in its text", label_of(guest));
+      }
+      continue;
+    }
+    trials.push_back({&offer, std::move(match)});
+  }
+  return trials;
+}
+
+void GuestKernelFinder::try_build_id(const GuestFacts& guest, const KernelFacts& facts,
+                                     std::vector<Trial>& trials) {
+  const auto is_settled = [&] {
+    return std::ranges::any_of(trials, [](const Trial& trial) {
+      return trial.match.fits() && (trial.match.confirmed || trial.match.shift == 0);
+    });
+  };
+  for (const auto find_by_id : {find_cached_kallsyms, find_vmlinux}) {
+    if (facts.build_id.empty() || is_settled()) return;
+    std::optional<KernelSymbols> symbols = find_by_id(facts.build_id, paths_);
+    if (!symbols) continue;
+    KernelMatch match = match_kernel(*symbols, facts, guest.sampled);
+    if (match.fits() && !match.supported) continue;
+    offers_.push_back({{GuestSource::kBuildId, {}, std::move(*symbols)}});
+    trials.push_back({&offers_.back(), std::move(match)});
+  }
+}
+
+const GuestKernelFinder::Trial* GuestKernelFinder::choose(const std::vector<Trial>& trials,
+                                                          const std::string& vm) const {
+  const auto rank = [](const Trial& trial) { return rank_of(*trial.offer, trial.match); };
+  const Trial* best = nullptr;
+  for (const Trial& trial : trials) {
+    if (trial.match.fits() && (best == nullptr || rank(trial) < rank(*best))) best = &trial;
+  }
+  if (best == nullptr) return nullptr;
+  for (const Trial& rival : trials) {
+    if (&rival == best || !rival.match.fits() || rank(rival) != rank(*best) ||
+        rival.offer->symbols.is_same_kernel(best->offer->symbols)) {
+      continue;
+    }
+    notes_.add(
+        "{} and {} differ but fit {} equally, so neither is used; bind the right one alone, "
+        "as VM=FILE",
+        best->offer->symbols.origin, rival.offer->symbols.origin, vm);
+    best->offer->accounted_for = rival.offer->accounted_for = true;
+    return nullptr;
+  }
+  return best;
+}
+
+// Once a VM has its symbols, it is no news that the files of other VMs do not fit it.
+void GuestKernelFinder::note_refusals(const std::vector<Trial>& trials, const Trial* chosen,
+                                      const std::string& vm) {
+  size_t told = 0;
+  for (const Trial& trial : trials) {
+    Offer& offer = *trial.offer;
+    if (chosen != nullptr &&
+        (&trial == chosen || offer.symbols.is_same_kernel(chosen->offer->symbols))) {
+      offer.accounted_for = true;
+      continue;
+    }
+    const bool is_news = chosen == nullptr || offer.source < GuestSource::kUnboundFile;
+    if (!trial.match.fits() && is_news && told++ < kMaxRefusalsPerVm) {
+      notes_.add("{} is not used for {}: {}", offer.symbols.origin, vm, trial.match.refusal);
+      offer.accounted_for = true;
+    } else if (offer.first_refusal.empty()) {
+      offer.first_refusal = trial.match.fits() ? fmt::format("other symbols fit {} better", vm)
+                                               : fmt::format("for {}, {}", vm, trial.match.refusal);
+    }
+  }
+}
+
+bool GuestKernelFinder::in_offered_text(uint64_t address) const {
+  return std::ranges::any_of(offers_, [&](const Offer& offer) {
+    return offer.source != GuestSource::kBuildId && offer.symbols.text.contains(address);
+  });
+}
+
+void GuestKernelFinder::note_unused_files() const {
+  for (const Offer& offer : offers_) {
+    if (offer.source == GuestSource::kBoundFile && !offer.met_its_vm) {
+      notes_.add(
+          "{} is not used: no VM called {} has samples; name one by its name, its uuid or "
+          "the pid of its VMM",
+          offer.symbols.origin, printable(offer.vm));
+    } else if (offer.source <= GuestSource::kUnboundFile && !offer.accounted_for &&
+               !offer.first_refusal.empty()) {
+      notes_.add("{} is not used: {}", offer.symbols.origin, offer.first_refusal);
+    }
+  }
+}
+
+}  // namespace kvmprof

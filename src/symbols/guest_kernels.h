@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/symbols/kernel_finder.h"
+
+#include "kernel_files.h"
+#include "kernel_match.h"
+
+namespace kvmprof {
+
+// Chooses for each VM among the kernels on offer. See docs/guest-symbols.md.
+class GuestKernelFinder {
+ public:
+  GuestKernelFinder(const KernelFiles& files, SearchPaths paths, Notes& notes);
+
+  void offer(GuestSymbolText text);
+  PlacedKernel find(const GuestFacts& guest);
+  bool in_offered_text(uint64_t address) const;
+  void note_unused_files() const;
+
+ private:
+  struct Offer : GuestCandidate {
+    bool met_its_vm = false;
+    bool accounted_for = false;   // it served a VM, or a note says why it did not
+    std::string first_refusal{};  // NOLINT(*-redundant-member-init): may be left out
+  };
+
+  struct Trial {
+    Offer* offer;
+    KernelMatch match;
+  };
+
+  std::vector<Trial> try_offers(const GuestFacts& guest, const KernelFacts& facts, bool silenced);
+  void try_build_id(const GuestFacts& guest, const KernelFacts& facts, std::vector<Trial>& trials);
+  const Trial* choose(const std::vector<Trial>& trials, const std::string& vm) const;
+  void note_refusals(const std::vector<Trial>& trials, const Trial* chosen, const std::string& vm);
+
+  SearchPaths paths_;
+  Notes& notes_;
+  std::deque<Offer> offers_;
+  std::vector<std::string> silenced_;
+};
+
+}  // namespace kvmprof

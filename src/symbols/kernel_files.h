@@ -1,0 +1,34 @@
+// Reads the files that the user named.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/symbols/kernel_finder.h"
+
+#include "kernel_symbols.h"
+
+namespace kvmprof {
+
+// Takes a kallsyms, a System.map or a vmlinux, whichever it is. Gives nothing for /dev/null.
+std::optional<KernelSymbols> read_kernel_file(const std::string& path);
+
+// From the most to the least trusted.
+enum class GuestSource : uint8_t { kBoundFile, kMount, kUnboundFile, kRecording, kBuildId };
+
+struct GuestCandidate {
+  GuestSource source = GuestSource::kUnboundFile;
+  std::string vm;  // empty when offered to all
+  KernelSymbols symbols;
+};
+
+struct GuestFiles {
+  std::vector<GuestCandidate> candidates;
+  std::vector<std::string> silenced;  // the VMs that were given /dev/null; "" stands for all
+};
+
+GuestFiles read_guest_files(const KernelFiles& files, Notes& notes);
+
+}  // namespace kvmprof

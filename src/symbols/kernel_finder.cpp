@@ -1,0 +1,36 @@
+#include "kvmprof/symbols/kernel_finder.h"
+
+#include "guest_kernels.h"
+#include "host_kernel.h"
+
+namespace kvmprof {
+
+struct KernelFinder::Implementation {
+  HostKernelFinder host;
+  GuestKernelFinder guests;
+};
+
+KernelFinder::KernelFinder(const KernelFiles& files, const SearchPaths& paths, Notes& notes)
+    : implementation_(new Implementation{{files, paths, notes}, {files, paths, notes}}) {}
+
+KernelFinder::~KernelFinder() = default;
+
+void KernelFinder::offer(GuestSymbolText symbols) {
+  implementation_->guests.offer(std::move(symbols));
+}
+
+PlacedKernel KernelFinder::find_host(const KernelFacts& facts) {
+  return implementation_->host.find(facts);
+}
+
+PlacedKernel KernelFinder::find_guest(const GuestFacts& facts) {
+  return implementation_->guests.find(facts);
+}
+
+bool KernelFinder::in_offered_text(uint64_t address) const {
+  return implementation_->guests.in_offered_text(address);
+}
+
+void KernelFinder::note_unused_files() { implementation_->guests.note_unused_files(); }
+
+}  // namespace kvmprof

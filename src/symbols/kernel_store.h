@@ -1,0 +1,19 @@
+// Finds kernels and modules on this machine by their build id.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "kvmprof/symbols/kernel_facts.h"
+#include "kvmprof/symbols/search_paths.h"
+
+#include "kernel_symbols.h"
+
+namespace kvmprof {
+
+// Each gives nothing for a file that is missing or unusable.
+std::optional<KernelSymbols> find_cached_kallsyms(const BuildId& id, const SearchPaths& paths);
+std::optional<KernelSymbols> find_vmlinux(const BuildId& id, const SearchPaths& paths);
+PlacedSymbols find_module_object(const KernelModule& module, const SearchPaths& paths);
+
+}  // namespace kvmprof

@@ -1,0 +1,61 @@
+// The symbols of one kernel and its modules, at the addresses that their file gives.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kvmprof/base/address.h"
+#include "kvmprof/base/build_id.h"
+#include "kvmprof/symbols/kernel_facts.h"
+#include "kvmprof/symbols/symbol_table.h"
+
+namespace kvmprof {
+
+constexpr uint64_t kKernelPageSize = 4096;
+
+// Symbols of the linker script. Each is zero when the file lacks it.
+struct SectionBounds {
+  uint64_t text = 0;
+  uint64_t stext = 0;
+  uint64_t etext = 0;
+  uint64_t edata = 0;
+  uint64_t sinittext = 0;
+  uint64_t einittext = 0;
+
+  // Null for any other name.
+  uint64_t* named(std::string_view name);
+  uint64_t address_of(std::string_view name) const;
+};
+
+struct ModuleSymbols {
+  std::string name;
+  AddressRange code;   // from its first function to the end of its last
+  AddressRange range;  // as in /proc/modules; empty when unknown
+  BuildId build_id;
+  std::shared_ptr<const SymbolTable> table;  // none when only /proc/modules lists it
+};
+
+struct KernelSymbols {
+  std::string origin;  // what notes call it
+  BuildId build_id;
+  bool is_vmlinux = false;
+  SectionBounds bounds;
+  AddressRange text;
+  AddressRange extent;  // with the init text
+  std::shared_ptr<const SymbolTable> table;
+  std::vector<ModuleSymbols> modules;
+  std::string_view source;  // in the form of kallsyms; `table` keeps it alive
+
+  // Takes the ranges and build ids from a /proc/modules, unless it is of another boot.
+  bool add_module_list(const std::vector<KernelModule>& listed);
+  // Whether the functions lie alike in both, wherever each kernel was loaded.
+  bool is_same_kernel(const KernelSymbols& other) const;
+};
+
+// Reads kallsyms or System.map. Fails, naming `origin` and the cause, when it has no usable symbol.
+KernelSymbols parse_kallsyms(std::string text, std::string origin);
+
+}  // namespace kvmprof
