@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include <absl/container/flat_hash_set.h>
+
 #include "plt.h"
 #include "symbol_section.h"
 
@@ -45,6 +47,18 @@ struct Tables {
   // A PLT entry may know its target only by the address of one of these.
   SymbolTableBuilder indirect_functions;
 };
+
+// Linkers repeat all of .dynsym in .symtab, but strip can leave a .symtab with only some of it.
+bool adds_anything(const SymbolSection& dynsym, const SymbolSection& symtab) {
+  if (dynsym.size() == 0) return false;
+  absl::flat_hash_set<uint64_t> known(symtab.size());
+  for (size_t index = 0; index < symtab.size(); ++index) known.insert(symtab[index].value);
+  for (size_t index = 0; index < dynsym.size(); ++index) {
+    const ElfSymbol symbol = dynsym[index];
+    if (symbol.section != SHN_UNDEF && !known.contains(symbol.value)) return true;
+  }
+  return false;
+}
 
 void add_symbols(const ElfFile& file, const SymbolSection& symbols, Tables& tables) {
   const bool relocatable = file.type() == ET_REL;
@@ -88,7 +102,7 @@ SymbolTable read_elf_symbols(const std::shared_ptr<const ElfFile>& file,
   tables.all.keep_alive(debug_serves ? debug : file);
   tables.all.reserve(symtab.size() + dynsym.size() + plt.size());
   add_symbols(source, symtab, tables);
-  add_symbols(source, dynsym, tables);
+  if (adds_anything(dynsym, symtab)) add_symbols(source, dynsym, tables);
   add_plt_symbols(plt, std::move(tables.indirect_functions).build(), tables.all);
   return std::move(tables.all).build();
 }

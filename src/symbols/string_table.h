@@ -11,7 +11,6 @@ namespace kvmprof {
 // An ELF section of strings, such as .strtab.
 class StringTable {
  public:
-  StringTable() = default;
   explicit StringTable(ByteReader bytes) : bytes_(bytes) {}
 
   // Empty for an offset outside the table.

@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include <cstdint>
+#include <optional>
 
 #include "kvmprof/base/bytes.h"
 #include "kvmprof/symbols/elf_file.h"
@@ -24,15 +25,17 @@ struct ElfSymbol {
   unsigned visibility() const { return ELF64_ST_VISIBILITY(other); }
 };
 
-// A view of .symtab or .dynsym, which is empty when the file has none.
+// A view of .symtab or .dynsym, which is empty when the file has none. Its names, which
+// may be megabytes, are read when the first is asked for.
 class SymbolSection {
  public:
-  SymbolSection(const ElfFile& file, uint32_t section_type) : wide_(file.word_size() == 8) {
+  SymbolSection(const ElfFile& file, uint32_t section_type)
+      : file_(file), wide_(file.word_size() == 8) {
     const ElfSection* const symbols = file.section_of_type(section_type);
     const ElfSection* const names = symbols != nullptr ? file.section_at(symbols->link) : nullptr;
     if (names == nullptr || names->type != SHT_STRTAB) return;
     entries_ = file.contents(*symbols);
-    names_ = StringTable(file.contents(*names));
+    names_section_ = names;
   }
 
   size_t size() const { return entries_.remaining() / entry_size(); }
@@ -49,7 +52,11 @@ class SymbolSection {
     return symbol;
   }
 
-  std::string_view name_of(const ElfSymbol& symbol) const { return names_.at(symbol.name_offset); }
+  std::string_view name_of(const ElfSymbol& symbol) const {
+    if (names_section_ == nullptr) return {};
+    if (!names_) names_.emplace(file_.contents(*names_section_));
+    return names_->at(symbol.name_offset);
+  }
 
  private:
   static void read_extent(ByteReader& entry, ElfSymbol& symbol, size_t word_size) {
@@ -59,9 +66,11 @@ class SymbolSection {
 
   size_t entry_size() const { return wide_ ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym); }
 
+  const ElfFile& file_;
   bool wide_;
   ByteReader entries_;
-  StringTable names_;
+  const ElfSection* names_section_ = nullptr;
+  mutable std::optional<StringTable> names_;
 };
 
 }  // namespace kvmprof

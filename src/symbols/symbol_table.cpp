@@ -17,8 +17,6 @@ namespace {
 std::vector<uint32_t> order_by_start(std::span<const Symbol> symbols) {
   std::vector<uint32_t> order(symbols.size());
   std::iota(order.begin(), order.end(), 0);
-  if (std::ranges::is_sorted(symbols, {}, &Symbol::start)) return order;
-
   std::vector<uint64_t> starts(symbols.size());
   std::ranges::transform(symbols, starts.begin(), &Symbol::start);
   uint64_t varying_bits = 0;
@@ -39,6 +37,14 @@ std::vector<uint32_t> order_by_start(std::span<const Symbol> symbols) {
   return order;
 }
 
+template <typename T>
+std::vector<T> rearranged(const std::vector<T>& items, std::span<const uint32_t> order) {
+  std::vector<T> result;
+  result.reserve(order.size());
+  for (const uint32_t index : order) result.push_back(items[index]);
+  return result;
+}
+
 // Most aliases in C++ are a constructor's or destructor's variants, such as C1 and C2, which
 // demangle alike.
 bool are_shown_alike(std::string_view first, std::string_view second) {
@@ -50,9 +56,11 @@ bool are_shown_alike(std::string_view first, std::string_view second) {
          first.substr(at + 1) == second.substr(at + 1);
 }
 
+}  // namespace
+
 // Ranks the names of one address as they are shown: fewer leading underscores, then longer, then
 // not the SyS alias of a system call.
-class NameJudge {
+class SymbolTableBuilder::NameJudge {
  public:
   bool prefers(std::string_view challenger, std::string_view holder) {
     if (are_shown_alike(challenger, holder)) return false;
@@ -87,8 +95,6 @@ class NameJudge {
   std::string_view ranked_;
   Rank holder_rank_;
 };
-
-}  // namespace
 
 const Symbol* SymbolTable::find(uint64_t address) const {
   const auto after = std::ranges::upper_bound(symbols_, address, {}, &Symbol::start);
@@ -145,45 +151,53 @@ void SymbolTableBuilder::add_unsized(uint64_t start, uint64_t limit, std::string
   traits_.push_back({.binding = binding, .sized = false});
 }
 
-SymbolTable SymbolTableBuilder::build() && {
+void SymbolTableBuilder::sort() {
+  if (std::ranges::is_sorted(symbols_, {}, &Symbol::start)) return;
   const std::vector<uint32_t> order = order_by_start(symbols_);
-  SymbolTable table;
-  table.symbols_.reserve(order.size());
-  NameJudge judge;
-  // Of the last symbol with a size: a label inside a function must not reach beyond it.
-  uint64_t sized_end = 0;
+  symbols_ = rearranged(symbols_, order);
+  traits_ = rearranged(traits_, order);
+}
 
-  for (size_t first = 0, next = 0; first < order.size(); first = next) {
-    const uint64_t start = symbols_[order[first]].start;
-    while (next < order.size() && symbols_[order[next]].start == start) ++next;
-
-    // perf stretches unsized symbols before it chooses, which gives the last alias a size.
-    const auto standing = [&](size_t place) {
-      const Traits traits = traits_[order[place]];
-      const bool stretches = place + 1 == next && symbols_[order[place]].end > start;
-      return std::pair(traits.sized || stretches, traits.binding);
-    };
-    size_t best = first;
-    for (size_t place = first + 1; place < next; ++place) {
-      const auto verdict = standing(place) <=> standing(best);
-      if (std::is_gt(verdict) ||
-          (std::is_eq(verdict) &&
-           judge.prefers(symbols_[order[place]].name, symbols_[order[best]].name))) {
-        best = place;
-      }
-    }
-
-    Symbol symbol = symbols_[order[best]];
-    if (traits_[order[best]].sized) {
-      sized_end = symbol.end;
-    } else {
-      if (next < order.size()) symbol.end = std::min(symbol.end, symbols_[order[next]].start);
-      if (start < sized_end) symbol.end = std::min(symbol.end, sized_end);
-    }
-    if (symbol.end > start) table.symbols_.push_back(symbol);
+size_t SymbolTableBuilder::choose_alias(size_t first, size_t end, NameJudge& judge) const {
+  // perf stretches unsized symbols before it chooses, which gives the last alias a size.
+  const auto standing = [&](size_t index) {
+    const bool stretches = index + 1 == end && symbols_[index].end > symbols_[index].start;
+    return std::pair(traits_[index].sized || stretches, traits_[index].binding);
+  };
+  size_t best = first;
+  for (size_t index = first + 1; index < end; ++index) {
+    const bool wins = standing(index) == standing(best)
+                          ? judge.prefers(symbols_[index].name, symbols_[best].name)
+                          : standing(index) > standing(best);
+    if (wins) best = index;
   }
-  table.find_resumptions();
+  return best;
+}
+
+SymbolTable SymbolTableBuilder::build() && {
+  sort();
+  NameJudge judge;
+  size_t kept = 0;
+  uint64_t sized_end = 0;
+  for (size_t first = 0, next = 0; first < symbols_.size(); first = next) {
+    while (next < symbols_.size() && symbols_[next].start == symbols_[first].start) ++next;
+    const size_t best = choose_alias(first, next, judge);
+    Symbol symbol = symbols_[best];
+    if (traits_[best].sized) {
+      sized_end = std::max(sized_end, symbol.end);
+    } else {
+      // A label inside a function is not what that code is called.
+      if (symbol.start < sized_end) continue;
+      if (next < symbols_.size()) symbol.end = std::min(symbol.end, symbols_[next].start);
+    }
+    if (symbol.end > symbol.start) symbols_[kept++] = symbol;
+  }
+  symbols_.resize(kept);
+
+  SymbolTable table;
+  table.symbols_ = std::move(symbols_);
   table.name_storage_ = std::move(name_storage_);
+  table.find_resumptions();
   return table;
 }
 

@@ -56,6 +56,7 @@ class SymbolTableBuilder {
 
   void add(uint64_t start, uint64_t size, std::string_view name, Binding binding);
   // The symbol reaches to the next one, but not beyond `limit`: the end of its section.
+  // One that lies inside a sized symbol is dropped.
   void add_unsized(uint64_t start, uint64_t limit, std::string_view name, Binding binding);
 
   SymbolTable build() &&;
@@ -65,6 +66,12 @@ class SymbolTableBuilder {
     Binding binding;
     bool sized;
   };
+
+  class NameJudge;
+
+  void sort();
+  // Of the sorted symbols from `first` to before `end`, which share their start.
+  size_t choose_alias(size_t first, size_t end, NameJudge& judge) const;
 
   // Side by side; the end of an unsized symbol is its limit.
   std::vector<Symbol> symbols_;

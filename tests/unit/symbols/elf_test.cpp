@@ -67,6 +67,15 @@ TEST(SymbolTable, UnsizedSymbolsEndAtTheNextOneOrTheirLimit) {
   EXPECT_EQ(name_at(table, 40), "");
 }
 
+TEST(SymbolTable, ALabelDoesNotRenameTheFunctionAroundIt) {
+  SymbolTableBuilder builder;
+  builder.add(10, 20, "function", Binding::kLocal);
+  builder.add_unsized(15, 99, "retry", Binding::kGlobal);
+  const SymbolTable table = std::move(builder).build();
+  EXPECT_EQ(name_at(table, 29), "function");
+  EXPECT_EQ(name_at(table, 30), "");
+}
+
 TEST(SymbolTable, FindsTheInnermostOfOverlappingSymbols) {
   std::mt19937_64 random(1);  // NOLINT(cert-*, *-random-generator-seed): to be repeatable
   constexpr uint64_t kBase = 0xffffffff80ffff00;
