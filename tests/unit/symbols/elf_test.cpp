@@ -103,7 +103,7 @@ TEST(Demangle, DropsParametersAndHashes) {
   EXPECT_EQ(demangle("_ZN3foo3barEi.cold"), "foo::bar");
   EXPECT_EQ(demangle("_Znwm@plt"), "operator new@plt");
   EXPECT_EQ(demangle("_ZN4core3fmt5write17h0123456789abcdefE"), "core::fmt::write");
-  EXPECT_EQ(demangle("_RNvCs1234_7mycrate3foo"), "mycrate::foo");
+  EXPECT_EQ(demangle("_RNvCs1DG234_7mycrate3foo"), "mycrate::foo");
   for (const char* name : {"", "main", "i", "_Z", "_Zx", "_R", "memcpy@@GLIBC_2.14"}) {
     EXPECT_EQ(demangle(name), name);
   }
@@ -111,13 +111,13 @@ TEST(Demangle, DropsParametersAndHashes) {
 
 TEST(Demangle, LeavesNamesThatWouldNeverEnd) {
   // Each template argument holds the one before it twice.
-  std::string doubling = "_Z1fI1AIiiE";
-  for (const char previous : "123456789ABCDEFGHIJKLMNOPQRSTUVWXY"s) {
-    doubling += "S0_IS"s + previous + "_S" + previous + "_E";
+  std::string doubling = "1BI1AIiiE";
+  for (const char previous : "23456789ABCDEFGHIJKLMNOPQRSTUVWXY"s) {
+    doubling += "S1_IS"s + previous + "_S" + previous + "_E";
   }
-  doubling += "Evv";
   for (const std::string& name :
-       {doubling, "_RNvC1a1fINvC1a1gFGzzzzzzzzzz_EuE"s, "_Z1fI" + std::string(50000, 'P') + "iE"}) {
+       {"_Z1fI" + doubling + "EEvv", "_Z1fIDp" + doubling + "EEvv",
+        "_RNvC1a1fINvC1a1gFGzzzzzzzzzz_EuE"s, "_Z1fIDp" + std::string(50000, 'P') + "iE"}) {
     EXPECT_EQ(demangle(name), name);
   }
 }
