@@ -57,7 +57,7 @@ class Search {
   const std::string& complaint() const { return complaint_; }
 
  private:
-  ElfPointer accept(ElfPointer file) const {
+  ElfPointer accept(const ElfPointer& file) const {
     return file && !build_id_.empty() && file->build_id() == build_id_ ? file : nullptr;
   }
   ElfPointer accept(UniqueFd fd) const { return accept(ElfFile::open(std::move(fd))); }

@@ -3,7 +3,7 @@
 #include <elf.h>
 
 #include <cstdint>
-#include <optional>
+#include <utility>
 
 #include "kvmprof/base/bytes.h"
 #include "kvmprof/symbols/elf_file.h"
@@ -35,7 +35,7 @@ class SymbolSection {
     const ElfSection* const names = symbols != nullptr ? file.section_at(symbols->link) : nullptr;
     if (names == nullptr || names->type != SHT_STRTAB) return;
     entries_ = file.contents(*symbols);
-    names_section_ = names;
+    unread_names_ = names;
   }
 
   size_t size() const { return entries_.remaining() / entry_size(); }
@@ -53,9 +53,10 @@ class SymbolSection {
   }
 
   std::string_view name_of(const ElfSymbol& symbol) const {
-    if (names_section_ == nullptr) return {};
-    if (!names_) names_.emplace(file_.contents(*names_section_));
-    return names_->at(symbol.name_offset);
+    if (unread_names_ != nullptr) {
+      names_ = StringTable(file_.contents(*std::exchange(unread_names_, nullptr)));
+    }
+    return names_.at(symbol.name_offset);
   }
 
  private:
@@ -69,8 +70,8 @@ class SymbolSection {
   const ElfFile& file_;
   bool wide_;
   ByteReader entries_;
-  const ElfSection* names_section_ = nullptr;
-  mutable std::optional<StringTable> names_;
+  mutable const ElfSection* unread_names_ = nullptr;
+  mutable StringTable names_{ByteReader()};
 };
 
 }  // namespace kvmprof
