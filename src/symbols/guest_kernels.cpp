@@ -204,7 +204,7 @@ void GuestKernelFinder::note_unused_files() const {
   for (const Offer& offer : offers_) {
     if (offer.source == GuestSource::kBoundFile && !offer.met_its_vm) {
       notes_.add(
-          "{} is not used: no VM called {} has samples; name one by its name, its uuid or "
+          "{} is not used: no VM called {} has kernel samples; name one by its name, its uuid or "
           "the pid of its VMM",
           offer.symbols.origin, printable(offer.vm));
     } else if (offer.source <= GuestSource::kUnboundFile && !offer.accounted_for &&

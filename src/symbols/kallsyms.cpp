@@ -124,9 +124,8 @@ class KallsymsParser {
   // Only what lies in one of `sections` gets a name.
   std::shared_ptr<const SymbolTable> build_table(const Entries& entries,
                                                  std::span<const AddressRange> sections) const {
-    SymbolTableBuilder builder;
-    builder.keep_alive(text_);
-    builder.reserve(entries.size());
+    std::vector<Symbol> symbols;
+    symbols.reserve(entries.size());
     for (const AddressRange section : sections) {
       auto next = std::ranges::lower_bound(entries, section.start, {}, &Entry::address);
       while (next != entries.end() && next->address < section.end) {
@@ -136,10 +135,10 @@ class KallsymsParser {
         }
         const uint64_t end =
             std::min(section.end, next == entries.end() ? UINT64_MAX : next->address);
-        builder.add(best->address, end - best->address, name_of(*best), Binding::kGlobal);
+        symbols.push_back({.start = best->address, .end = end, .name = name_of(*best)});
       }
     }
-    return std::make_shared<const SymbolTable>(std::move(builder).build());
+    return std::make_shared<const SymbolTable>(std::move(symbols), text_);
   }
 
   void build_kernel() {

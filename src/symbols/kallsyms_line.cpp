@@ -18,7 +18,7 @@ constexpr uint64_t bytes_between(uint64_t word, uint8_t low, uint8_t high) {
 }
 
 // Eight hex digits at once, the first of them in the top byte.
-std::optional<uint64_t> decode_hex_digits(uint64_t word) {
+constexpr std::optional<uint64_t> decode_hex_digits(uint64_t word) {
   const uint64_t letters = bytes_between(word, 'a', 'f');
   if ((word & kHighBits) != 0 || (letters | bytes_between(word, '0', '9')) != kHighBits) {
     return std::nullopt;

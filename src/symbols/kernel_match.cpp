@@ -1,6 +1,7 @@
 #include "kernel_match.h"
 
 #include <algorithm>
+#include <vector>
 
 #include <fmt/core.h>
 
@@ -46,9 +47,14 @@ std::string refuse_by_size(const KernelSymbols& symbols, const KernelFacts& fact
 // padding between functions, and by the symbols of another kernel some would.
 std::string refuse_by_padding(const SymbolTable& table, uint64_t shift,
                               std::span<const uint64_t> sampled) {
+  // One hot loop must not outvote all other code.
+  std::vector<uint64_t> distinct(sampled.begin(), sampled.end());
+  std::ranges::sort(distinct);
+  distinct.erase(std::ranges::unique(distinct).begin(), distinct.end());
+
   uint64_t named = 0;
   uint64_t in_padding = 0;
-  for (const uint64_t address : sampled) {
+  for (const uint64_t address : distinct) {
     const Symbol* const symbol = table.find(address - shift);
     if (symbol == nullptr) continue;
     ++named;
@@ -132,9 +138,9 @@ KernelMatch match_kernel(const KernelSymbols& symbols, const KernelFacts& facts,
   // The extent also holds the data between the text and the init text.
   if (evidence.contradicts ||
       percent(unnamed, evidence.inside + evidence.outside) > kMaxPercentOutside) {
-    return refuse(fmt::format(
-        "it is of another kernel or boot: {} of {} sampled kernel addresses lie outside its text",
-        evidence.outside + unnamed, evidence.inside + evidence.outside));
+    return refuse(
+        fmt::format("it is of another kernel or boot: {} of {} kernel samples lie outside its text",
+                    evidence.outside + unnamed, evidence.inside + evidence.outside));
   }
   match.supported = match.supported || evidence.confirms();
   return refuse(refuse_by_padding(*symbols.table, match.shift, sampled));

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace kvmprof {
@@ -18,6 +19,11 @@ struct Symbol {
 // Sorted once and never changed, so any thread may look things up.
 class SymbolTable {
  public:
+  SymbolTable() = default;
+  // For symbols that are sorted and lie apart already. `storage` holds their names.
+  SymbolTable(std::vector<Symbol> symbols, std::shared_ptr<const void> storage)
+      : symbols_(std::move(symbols)), name_storage_{std::move(storage)} {}
+
   // The innermost symbol around `address`, or null. It is an element of symbols().
   const Symbol* find(uint64_t address) const;
   // By rising start. One may lie inside another.
