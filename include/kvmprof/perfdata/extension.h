@@ -43,6 +43,8 @@ struct GuestSymbolFiles {
   std::string modules;   // in the format of /proc/modules
 };
 
+// The order numbers the kinds in the file, so a new one goes at the end. Its fields are listed in
+// extension.cpp.
 using Extension = std::variant<VmDescription, FileIdentity, GuestSymbolFiles>;
 
 // Appends as many records as it takes. With a time it takes effect then, in order with the

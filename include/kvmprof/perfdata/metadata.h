@@ -129,6 +129,8 @@ struct Compression {
   uint32_t level = 0;
   uint32_t ratio = 0;
   uint32_t buffer_size = 0;  // no record expands to more than this
+  uint32_t version = 0;
+  uint32_t algorithm = 1;  // zstd
 };
 
 // One moment on both the wall clock and the clock of the samples.
@@ -136,6 +138,7 @@ struct ClockData {
   uint32_t clock_id = 0;
   uint64_t wall_ns = 0;
   uint64_t clock_ns = 0;
+  uint32_t version = 1;
 };
 
 struct HybridPmu {
@@ -156,6 +159,7 @@ struct PmuCapabilities {
 // What Reader learns about the file itself. Writer ignores it.
 struct FileFacts {
   bool pipe_format = false;
+  bool unfinished = false;
   int64_t modified = 0;  // seconds since the epoch
   uint64_t data_offset = 0;
   uint64_t data_size = 0;
@@ -188,6 +192,7 @@ struct Metadata {
   std::optional<MemoryTopology> memory_topology;
   std::optional<uint64_t> clock_resolution_ns;  // this and clock_data go with `record -k`
   std::optional<ClockData> clock_data;
+  std::optional<uint64_t> directory_version;
   std::optional<Compression> compression;           // Writer fills it in itself
   std::vector<PmuCapability> cpu_pmu_capabilities;  // of the PMU called "cpu"
   std::vector<HybridPmu> hybrid_pmus;

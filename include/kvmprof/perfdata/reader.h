@@ -18,10 +18,12 @@ struct RecordBatch {
   std::vector<Record> records;
   // Keeps the records' bytes alive. A chunk is reused once no batch holds it.
   std::vector<std::shared_ptr<const void>> chunks;
+  size_t bytes = 0;  // of the records' bodies
 };
 
 struct ReadStatistics {
-  std::map<RecordType, uint64_t> records;  // all that were met, delivered or not
+  // All that were met, delivered or not. Those of types that we do not know count as type 0.
+  std::map<RecordType, uint64_t> records;
   uint64_t bytes_read = 0;
   uint64_t bytes_total = 0;  // zero for a pipe
 };
@@ -35,6 +37,7 @@ class Reader {
   ~Reader();
 
   // There is at least one event, and the events stay as they are once the constructor returns.
+  // Only the build ids can grow after that, in a pipe from `perf inject -b`.
   const Metadata& metadata() const;
   std::optional<size_t> event_with_id(uint64_t id) const;
 

@@ -1,0 +1,71 @@
+#include "kvmprof/perfdata/event_index.h"
+
+#include "sample_layout.h"
+
+namespace kvmprof {
+namespace {
+
+std::optional<size_t> offset_in(std::span<const uint64_t> layout, const Attr& attr,
+                                uint64_t field) {
+  size_t offset = 0;
+  for (const uint64_t candidate : layout) {
+    if (!attr.samples(candidate)) continue;
+    if (candidate == field) return offset;
+    offset += 8;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+EventIndex::EventIndex(std::span<const Event> events, std::endian order) : order_(order) {
+  for (const Event& event : events) {
+    for (const uint64_t id : event.ids) events_.emplace(id, static_cast<uint16_t>(times_.size()));
+    times_.push_back(place_of(event.attr, PERF_SAMPLE_TIME));
+  }
+  // All events of a recording keep their id in the same place, or none could be found.
+  const Attr& first = events.front().attr;
+  if (events.size() > 1) {
+    id_ = place_of(first,
+                   first.samples(PERF_SAMPLE_IDENTIFIER) ? PERF_SAMPLE_IDENTIFIER : PERF_SAMPLE_ID);
+  }
+}
+
+EventIndex::Place EventIndex::place_of(const Attr& attr, uint64_t field) {
+  Place place{.in_sample = offset_in(kSampleStart, attr, field)};
+  const std::optional<size_t> offset = offset_in(kTrailer, attr, field);
+  if (offset && attr.has(AttrFlag::SampleIdAll)) place.in_trailer = trailer_size(attr) - *offset;
+  return place;
+}
+
+std::optional<size_t> EventIndex::event_with_id(uint64_t id) const {
+  const auto found = events_.find(id);
+  if (found != events_.end()) return found->second;
+  // Old recordings of one event list no ids.
+  return times_.size() == 1 ? std::optional<size_t>(0) : std::nullopt;
+}
+
+std::optional<uint64_t> EventIndex::field_at(const Place& place, const Record& record) const {
+  const bool sample = record.type == RecordType::Sample;
+  const std::optional<size_t>& offset = sample ? place.in_sample : place.in_trailer;
+  if (!offset) return 0;
+  ByteReader reader(record.body, order_);
+  reader.skip(sample ? *offset : record.body.size() - *offset);
+  const uint64_t value = reader.u64();
+  return reader.ok() ? std::optional(value) : std::nullopt;
+}
+
+[[gnu::flatten]] bool EventIndex::locate(Record& record) const {
+  const std::optional<uint64_t> id = field_at(id_, record);
+  if (!id) return false;
+  // Records that a tool made up have an id of zero.
+  const std::optional<size_t> event = *id == 0 ? 0 : event_with_id(*id);
+  if (!event && record.type == RecordType::Sample) return false;
+  record.event = static_cast<uint16_t>(event.value_or(0));
+
+  const std::optional<uint64_t> time = field_at(times_[record.event], record);
+  record.time = time == UINT64_MAX ? 0 : time.value_or(0);
+  return time.has_value();
+}
+
+}  // namespace kvmprof

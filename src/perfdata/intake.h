@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "kvmprof/perfdata/event_index.h"
+#include "kvmprof/perfdata/reader.h"
+
+#include "envelope.h"
+#include "metadata_builder.h"
+#include "time_queue.h"
+
+namespace kvmprof {
+
+// Sends each record of the input where it belongs: to the queue, into the metadata, or nowhere.
+// It counts them all.
+class Intake {
+ public:
+  Intake(MetadataBuilder& builder, ChunkPool& pool, TimeQueue& queue)
+      : builder_(builder), pool_(pool), queue_(queue) {}
+
+  void accept(Record record, const ChunkRef& chunk);
+
+  // The first call closes the list of events. Nothing if that is empty.
+  const EventIndex* index();
+
+  void copy_counts(ReadStatistics& statistics) const;
+  void note_skipped(const std::string& name, Notes& notes) const;
+
+ private:
+  void accept_extension(Record record, const ChunkRef& chunk);
+  void accept_whole_extension(Record record, const Envelope& envelope, const ChunkRef& chunk);
+
+  MetadataBuilder& builder_;
+  ChunkPool& pool_;
+  TimeQueue& queue_;
+  std::optional<EventIndex> index_;
+  EnvelopeJoiner joiner_;
+
+  std::array<uint64_t, 128> counts_{};  // by type; all that we do not know count as type 0
+  uint64_t unknown_extensions_ = 0;
+  uint64_t damaged_ = 0;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,253 @@
+#include "kvmprof/perfdata/reader.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+
+#include "directory.h"
+#include "file_header.h"
+#include "intake.h"
+
+namespace kvmprof {
+namespace {
+
+// How much is read between looks at the queue and at the memory in use.
+constexpr size_t kStepRecords = 1024;
+constexpr size_t kStepBytes = size_t{1} << 20;
+
+constexpr uint64_t kMaxLookAhead = uint64_t{64} << 20;
+// Records wait for their turn in this much memory, and some more for each byte of input.
+constexpr uint64_t kMaxWaiting = uint64_t{384} << 20;
+constexpr uint64_t kMaxWaitingPerByte = 8;
+
+Input open_input(const std::string& path) {
+  if (path == "-") {
+    if (isatty(STDIN_FILENO) != 0) fail("standard input is a terminal: pipe a recording into it");
+    return {UniqueFd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)), "standard input"};
+  }
+  if (!is_directory(path)) return {open_for_reading(path), printable(path)};
+  if (!path_exists(path + "/data")) {
+    fail("{} is a folder, but no recording: it has no file called data", printable(path));
+  }
+  return open_directory_member(path + "/data");
+}
+
+// Tools say what the events are called before any of these.
+bool ends_preamble(RecordType type) {
+  return type == RecordType::Sample || type == RecordType::FinishedInit ||
+         type == RecordType::FinishedRound;
+}
+
+void clear(RecordBatch& batch) {
+  batch.records.clear();
+  batch.chunks.clear();
+  batch.bytes = 0;
+}
+
+}  // namespace
+
+class Reader::Implementation {
+ public:
+  Implementation(const std::string& path, Notes& notes) : notes_(notes), input_(open_input(path)) {
+    read_file_header(input_, builder_);
+    stream_.emplace(input_, metadata().order, pool_);
+    if (is_directory(path)) stream_paths_ = list_directory_streams(path);
+    read_preamble();
+    for (const std::string& stream : stream_paths_) {
+      members_.emplace_back(stream, *index_, metadata().order, pool_);
+    }
+    if (metadata().directory_version && !is_directory(path)) {
+      notes_.add("{} is only the header of a recording: name its folder instead", input_.name());
+    }
+  }
+
+  const Metadata& metadata() const { return builder_.metadata(); }
+  const EventIndex& index() const { return *index_; }
+
+  bool read(RecordBatch& batch) {
+    if (ahead_.empty()) {
+      fill(batch);
+    } else {
+      batch = std::move(ahead_.front());
+      ahead_.pop_front();
+    }
+    if (batch.records.empty()) note_faults();
+    return !batch.records.empty();
+  }
+
+  void look_ahead(const std::function<bool(const Record&)>& visit) {
+    uint64_t held = 0;
+    for (size_t next = 0; held < kMaxLookAhead; ++next) {
+      if (next == ahead_.size()) {
+        RecordBatch batch;
+        fill(batch);
+        if (batch.records.empty()) return;
+        ahead_.push_back(std::move(batch));
+      }
+      const RecordBatch& batch = ahead_[next];
+      if (!std::ranges::all_of(batch.records, std::cref(visit))) return;
+      held += batch.bytes + (batch.records.size() * sizeof(Record));
+      if (memory_in_use() > kMaxWaiting) return;
+    }
+  }
+
+  const ReadStatistics& statistics() {
+    intake_.copy_counts(statistics_);
+    statistics_.bytes_read = bytes_read();
+    statistics_.bytes_total = input_.size();
+    for (const DirectoryStream& member : members_) statistics_.bytes_total += member.input().size();
+    return statistics_;
+  }
+
+ private:
+  void read_preamble() {
+    while (memory_in_use() < kMaxWaiting) {
+      const std::optional<Record> record = stream_->next();
+      if (!record) break;
+      intake_.accept(*record, stream_->chunk());
+      if (record->type == RecordType::FinishedRound) end_round();
+      if (ends_preamble(record->type)) break;
+    }
+    index_ = intake_.index();
+    if (index_ == nullptr) fail("{} is damaged or cut short: it lists no events", input_.name());
+    builder_.finish();
+  }
+
+  void fill(RecordBatch& batch) {
+    clear(batch);
+    while (!queue_.pop(release_up_to_, batch)) {
+      // Records without a time need not wait for anything.
+      release_up_to_ = 0;
+      if (!advance(batch.records.empty())) return;
+    }
+  }
+
+  // Reads on, which may let more records go. False at the end, and instead of waiting.
+  bool advance(bool may_wait) {
+    if (drained_) return false;
+    if (memory_in_use() > kMaxWaiting + (kMaxWaitingPerByte * bytes_read()) && !queue_.empty()) {
+      release_up_to_ = UINT64_MAX;
+      return true;
+    }
+    if (!stream_->ended()) return advance_stream(may_wait);
+    if (!advance_directory()) {
+      release_up_to_ = UINT64_MAX;
+      drained_ = true;
+    }
+    return true;
+  }
+
+  bool advance_stream(bool may_wait) {
+    for (size_t records = 0, bytes = 0; records < kStepRecords && bytes < kStepBytes; ++records) {
+      const std::optional<Record> record = stream_->next(may_wait && records == 0);
+      if (!record) return records > 0 || stream_->ended();
+      intake_.accept(*record, stream_->chunk());
+      bytes += record->body.size();
+      if (record->type == RecordType::FinishedRound) {
+        end_round();
+        break;
+      }
+    }
+    return true;
+  }
+
+  // The writer has now been to every ring since the round before, so nothing older than the
+  // newest record of that round is still to come. That says nothing of a directory's other streams.
+  void end_round() {
+    if (stream_paths_.empty()) release_up_to_ = std::exchange(newest_of_round_, queue_.newest());
+  }
+
+  bool advance_directory() {
+    const auto by_time = [](const DirectoryStream& member) {
+      return std::pair(member.earliest(), !member.has_steps());
+    };
+    const auto member = std::ranges::min_element(members_, {}, by_time);
+    if (member == members_.end() || !member->has_steps()) return false;
+    RecordStream& stream = member->records();
+    for (size_t left = member->take_step(); left > 0; --left) {
+      if (const auto record = stream.next()) intake_.accept(*record, stream.chunk());
+    }
+    release_up_to_ = std::ranges::min_element(members_, {}, by_time)->earliest() - 1;
+    return true;
+  }
+
+  uint64_t memory_in_use() const { return pool_.bytes_in_use() + queue_.overhead(); }
+
+  uint64_t bytes_read() const {
+    uint64_t bytes = input_.position();
+    for (const DirectoryStream& member : members_) bytes += member.input().position();
+    return bytes;
+  }
+
+  void note_faults() {
+    const FileFacts& file = metadata().file;
+    uint64_t aux_bytes = stream_->aux_bytes();
+    if (file.unfinished) note_early_end(input_, "was never finished");
+    if (input_.ended_early()) {
+      note_early_end(input_, "is cut short");
+    } else if (!file.unfinished || stream_->fault() != RecordStream::kCutShort) {
+      note_early_end(input_, stream_->fault());
+    }
+    for (DirectoryStream& member : members_) {
+      note_early_end(member.input(), member.records().fault());
+      aux_bytes += member.records().aux_bytes();
+    }
+    intake_.note_skipped(input_.name(), notes_);
+    if (aux_bytes > 0) {
+      notes_.add("{}: skipped {} of AUX trace data, which only perf decodes", input_.name(),
+                 human_size(aux_bytes));
+    }
+    if (queue_.late_records() > 0) {
+      notes_.add("{}: {} came too late to be put in time order", input_.name(),
+                 count_of(queue_.late_records(), "record"));
+    }
+  }
+
+  void note_early_end(const Input& input, std::string_view fault) {
+    if (fault.empty()) return;
+    notes_.add("{} {}: it was read up to its last whole record", input.name(), fault);
+  }
+
+  Notes& notes_;
+  Input input_;
+  MetadataBuilder builder_;
+  ChunkPool pool_;
+  TimeQueue queue_;
+  Intake intake_{builder_, pool_, queue_};
+  const EventIndex* index_ = nullptr;
+  std::optional<RecordStream> stream_;
+  std::vector<std::string> stream_paths_;
+  std::deque<DirectoryStream> members_;
+
+  uint64_t newest_of_round_ = 0;
+  uint64_t release_up_to_ = 0;
+  bool drained_ = false;
+  std::deque<RecordBatch> ahead_;
+  ReadStatistics statistics_;
+};
+
+Reader::Reader(const std::string& path, Notes& notes)
+    : implementation_(std::make_unique<Implementation>(path, notes)) {}
+
+Reader::~Reader() = default;
+
+const Metadata& Reader::metadata() const { return implementation_->metadata(); }
+
+std::optional<size_t> Reader::event_with_id(uint64_t id) const {
+  return implementation_->index().event_with_id(id);
+}
+
+bool Reader::read(RecordBatch& batch) { return implementation_->read(batch); }
+
+void Reader::look_ahead(const std::function<bool(const Record&)>& visit) {
+  implementation_->look_ahead(visit);
+}
+
+const ReadStatistics& Reader::statistics() const { return implementation_->statistics(); }
+
+}  // namespace kvmprof
