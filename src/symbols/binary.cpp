@@ -34,14 +34,14 @@ class Search {
   ElfPointer find_program() {
     if (path_.starts_with("[vdso")) return find_vdso();
     if (ElfPointer file = open_recorded_path()) return file;
-    return accept(cache_.open(build_id_, CachedFile::kElf));
+    return accept(cache_.open(build_id_, CachedFile::Elf));
   }
 
   // A file of the same build that has a symbol table.
   ElfPointer find_debug_file(const ElfPointer& program) {
     if (program) build_id_ = program->build_id();
     if (build_id_.empty()) return nullptr;
-    for (const CachedFile kind : {CachedFile::kDebug, CachedFile::kElf}) {
+    for (const CachedFile kind : {CachedFile::Debug, CachedFile::Elf}) {
       if (ElfPointer file = accept(cache_.open(build_id_, kind)); has_symtab(file)) return file;
     }
     for (const std::string& path :
@@ -63,7 +63,7 @@ class Search {
   ElfPointer accept(UniqueFd fd) const { return accept(ElfFile::open(std::move(fd))); }
 
   ElfPointer find_vdso() const {
-    if (ElfPointer file = accept(cache_.open(build_id_, CachedFile::kVdso))) return file;
+    if (ElfPointer file = accept(cache_.open(build_id_, CachedFile::Vdso))) return file;
     const Bytes image = own_vdso();
     return accept(ElfFile::from_bytes(ByteBuffer(image.begin(), image.end())));
   }

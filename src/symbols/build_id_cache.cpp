@@ -33,7 +33,7 @@ std::string_view file_name(CachedFile kind) {
 
 // A relative path that stays inside the cache and out of its links, whatever `name` is.
 std::string entry_folder(const BuildId& id, CachedFile kind, std::string_view name) {
-  if (kind == CachedFile::kKallsyms) name = kKallsymsFolder;
+  if (kind == CachedFile::Kallsyms) name = kKallsymsFolder;
   name = name.substr(0, name.find('\0'));
   std::string folder;
   while (!name.empty()) {
@@ -117,9 +117,9 @@ UniqueFd BuildIdCache::open(const BuildId& id, CachedFile kind) const {
   if (directory_.empty() || id.empty()) return {};
   const std::string link = directory_ + "/" + build_id_path(id);
   const std::string entry =
-      kind == CachedFile::kKallsyms ? directory_ + "/" + entry_folder(id, kind, {}) : link;
+      kind == CachedFile::Kallsyms ? directory_ + "/" + entry_folder(id, kind, {}) : link;
   if (UniqueFd fd = open_regular_file(fmt::format("{}/{}", entry, file_name(kind)))) return fd;
-  return kind == CachedFile::kDebug ? UniqueFd() : open_regular_file(entry);
+  return kind == CachedFile::Debug ? UniqueFd() : open_regular_file(entry);
 }
 
 bool BuildIdCache::store(const BuildId& id, CachedFile kind, std::string_view name, int fd) const {
@@ -138,7 +138,7 @@ bool BuildIdCache::store(const BuildId& id, CachedFile kind, std::string_view na
     return false;
   }
   const std::string link = directory_ + "/" + build_id_path(id);
-  const bool is_kallsyms = kind == CachedFile::kKallsyms;
+  const bool is_kallsyms = kind == CachedFile::Kallsyms;
   if (!is_kallsyms) {
     const std::shared_ptr<const ElfFile> present = ElfFile::open(open(id, kind));
     if (present && present->build_id() == id) return true;

@@ -13,8 +13,8 @@ namespace kvmprof {
 namespace {
 
 Binding binding_of(const ElfSymbol& symbol) {
-  if (symbol.binding() == STB_WEAK) return Binding::kWeak;
-  return symbol.binding() == STB_GLOBAL ? Binding::kGlobal : Binding::kLocal;
+  if (symbol.binding() == STB_WEAK) return Binding::Weak;
+  return symbol.binding() == STB_GLOBAL ? Binding::Global : Binding::Local;
 }
 
 // Assembly code often names its functions with plain labels.

@@ -31,7 +31,7 @@ void add_surviving_parts(std::span<const Symbol> entries, SymbolTableBuilder& bu
     AddressRange merged{entry.start, entry.end};
     uint64_t free_from = entry.start;
     const auto claim_up_to = [&](uint64_t end) {
-      if (free_from < end) builder.add(free_from, end - free_from, entry.name, Binding::kGlobal);
+      if (free_from < end) builder.add(free_from, end - free_from, entry.name, Binding::Global);
     };
     auto taken = start_by_end.lower_bound(entry.start);
     while (taken != start_by_end.end() && taken->second <= entry.end) {

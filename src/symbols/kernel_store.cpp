@@ -28,8 +28,8 @@ std::vector<FoundElf> find_elf_files(const BuildId& id, const SearchPaths& paths
     if (file && file->build_id() == id) found.push_back({std::string(origin), std::move(file)});
   };
   const BuildIdCache cache(paths.buildid_dir);
-  consider(kCacheOrigin, cache.open(id, CachedFile::kDebug));
-  consider(kCacheOrigin, cache.open(id, CachedFile::kElf));
+  consider(kCacheOrigin, cache.open(id, CachedFile::Debug));
+  consider(kCacheOrigin, cache.open(id, CachedFile::Elf));
   const std::string hex = id.hex();
   other_paths.push_back(
       fmt::format("{}/.build-id/{}/{}.debug", paths.debug_dir, hex.substr(0, 2), hex.substr(2)));
@@ -61,7 +61,7 @@ std::vector<std::string> vmlinux_paths(const SearchPaths& paths) {
 
 std::optional<KernelSymbols> find_cached_kallsyms(const BuildId& id, const SearchPaths& paths) {
   if (id.empty()) return std::nullopt;
-  const UniqueFd fd = BuildIdCache(paths.buildid_dir).open(id, CachedFile::kKallsyms);
+  const UniqueFd fd = BuildIdCache(paths.buildid_dir).open(id, CachedFile::Kallsyms);
   if (!fd) return std::nullopt;
   try {
     KernelSymbols symbols =

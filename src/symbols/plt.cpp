@@ -131,7 +131,7 @@ void add_plt_symbols(std::span<const PltEntry> entries, const SymbolTable& indir
   }
   std::string_view names = builder.keep(std::move(text));
   for (const auto& [code, size] : name_sizes) {
-    builder.add(code.start, code.size(), names.substr(0, size), Binding::kGlobal);
+    builder.add(code.start, code.size(), names.substr(0, size), Binding::Global);
     names.remove_prefix(size);
   }
 }

@@ -12,7 +12,7 @@
 
 namespace kvmprof {
 
-enum class CachedFile : uint8_t { kElf, kDebug, kKallsyms, kVdso };
+enum class CachedFile : uint8_t { Elf, Debug, Kallsyms, Vdso };
 
 // ".build-id/ab/cdef...", as in the cache and under /usr/lib/debug. `id` must not be empty.
 std::string build_id_path(const BuildId& id);

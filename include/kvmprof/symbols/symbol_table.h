@@ -46,7 +46,7 @@ class SymbolTable {
 };
 
 // From the least to the most preferred, among names for one address.
-enum class Binding : uint8_t { kWeak, kLocal, kGlobal };
+enum class Binding : uint8_t { Weak, Local, Global };
 
 // Takes symbols in any order, and is fastest when they come sorted. Names are not copied.
 // Of several names for one address it keeps the one that perf shows. That depends on the order in

@@ -46,20 +46,20 @@ std::string alias_kept(const std::vector<std::tuple<std::string, uint64_t, Bindi
 
 TEST(SymbolTable, KeepsTheAliasThatPerfShows) {
   using enum Binding;
-  EXPECT_EQ(alias_kept({{"label", 0, kGlobal}, {"f", 4, kWeak}}), "f");
-  EXPECT_EQ(alias_kept({{"weak", 4, kWeak}, {"_l", 4, kLocal}}), "_l");
-  EXPECT_EQ(alias_kept({{"local", 4, kLocal}, {"_g", 4, kGlobal}}), "_g");
-  EXPECT_EQ(alias_kept({{"__longer", 4, kGlobal}, {"_f", 4, kGlobal}}), "_f");
-  EXPECT_EQ(alias_kept({{"f", 4, kGlobal}, {"longer", 4, kGlobal}, {"ff", 4, kGlobal}}), "longer");
-  EXPECT_EQ(alias_kept({{"SyS_read", 4, kGlobal}, {"sys_read", 4, kGlobal}}), "sys_read");
-  EXPECT_EQ(alias_kept({{"_Z1fiiiiiiii", 4, kGlobal}, {"_Z4longv", 4, kGlobal}}), "_Z4longv");
-  EXPECT_EQ(alias_kept({{"first", 0, kGlobal}, {"__last", 0, kLocal}}), "__last");
+  EXPECT_EQ(alias_kept({{"label", 0, Global}, {"f", 4, Weak}}), "f");
+  EXPECT_EQ(alias_kept({{"weak", 4, Weak}, {"_l", 4, Local}}), "_l");
+  EXPECT_EQ(alias_kept({{"local", 4, Local}, {"_g", 4, Global}}), "_g");
+  EXPECT_EQ(alias_kept({{"__longer", 4, Global}, {"_f", 4, Global}}), "_f");
+  EXPECT_EQ(alias_kept({{"f", 4, Global}, {"longer", 4, Global}, {"ff", 4, Global}}), "longer");
+  EXPECT_EQ(alias_kept({{"SyS_read", 4, Global}, {"sys_read", 4, Global}}), "sys_read");
+  EXPECT_EQ(alias_kept({{"_Z1fiiiiiiii", 4, Global}, {"_Z4longv", 4, Global}}), "_Z4longv");
+  EXPECT_EQ(alias_kept({{"first", 0, Global}, {"__last", 0, Local}}), "__last");
 }
 
 TEST(SymbolTable, UnsizedSymbolsEndAtTheNextOneOrTheirLimit) {
   SymbolTableBuilder builder;
-  builder.add_unsized(30, 40, "last", Binding::kGlobal);
-  builder.add_unsized(10, 40, "first", Binding::kGlobal);
+  builder.add_unsized(30, 40, "last", Binding::Global);
+  builder.add_unsized(10, 40, "first", Binding::Global);
   const SymbolTable table = std::move(builder).build();
   EXPECT_EQ(name_at(table, 9), "");
   EXPECT_EQ(name_at(table, 29), "first");
@@ -69,8 +69,8 @@ TEST(SymbolTable, UnsizedSymbolsEndAtTheNextOneOrTheirLimit) {
 
 TEST(SymbolTable, ALabelDoesNotRenameTheFunctionAroundIt) {
   SymbolTableBuilder builder;
-  builder.add(10, 20, "function", Binding::kLocal);
-  builder.add_unsized(15, 99, "retry", Binding::kGlobal);
+  builder.add(10, 20, "function", Binding::Local);
+  builder.add_unsized(15, 99, "retry", Binding::Global);
   const SymbolTable table = std::move(builder).build();
   EXPECT_EQ(name_at(table, 29), "function");
   EXPECT_EQ(name_at(table, 30), "");
@@ -84,7 +84,7 @@ TEST(SymbolTable, FindsTheInnermostOfOverlappingSymbols) {
     SymbolTableBuilder builder;
     for (int i = 0; i < 30; ++i) {
       const auto [entry, added] = sizes.emplace(kBase + (random() % 500), 1 + (random() % 80));
-      if (added) builder.add(entry->first, entry->second, "f", Binding::kGlobal);
+      if (added) builder.add(entry->first, entry->second, "f", Binding::Global);
     }
     const SymbolTable table = std::move(builder).build();
     for (uint64_t address = kBase; address < kBase + 600; ++address) {
@@ -283,7 +283,7 @@ TEST_F(Files, NeverUsesAnotherBuild) {
   EXPECT_EQ(first_function(path, id_of('a')), "no file");
   EXPECT_NE(noted_.find(id_of('a').hex()), std::string::npos);
 
-  ASSERT_TRUE(cache().store(id_of('a'), CachedFile::kElf, path, as_bytes(program('a', "first"))));
+  ASSERT_TRUE(cache().store(id_of('a'), CachedFile::Elf, path, as_bytes(program('a', "first"))));
   EXPECT_EQ(first_function(path, id_of('a')), "first");
 }
 
@@ -300,7 +300,7 @@ TEST_F(Files, FindsDebugFiles) {
 
 TEST_F(Files, StaysInsideSymfs) {
   const std::string outside = write("/app", program('a', "outside"));
-  ASSERT_TRUE(cache().store(id_of('a'), CachedFile::kElf, outside, as_bytes(read_file(outside))));
+  ASSERT_TRUE(cache().store(id_of('a'), CachedFile::Elf, outside, as_bytes(read_file(outside))));
   write("/image/bin/app", program('a', "inside"));
   paths_.symfs = root_ + "/image";
   EXPECT_EQ(first_function("/bin/app", id_of('a')), "inside");
@@ -323,11 +323,11 @@ TEST_F(Files, UsesItsOwnVdsoOnlyForItsBuildId) {
 TEST_F(Files, CacheCopiesOnceAndStaysInside) {
   const std::string contents = program('a', "f");
   const UniqueFd original = open_regular_file(write("/app", contents));
-  ASSERT_TRUE(cache().store(id_of('a'), CachedFile::kElf, "/../../bin/app", original.get()));
+  ASSERT_TRUE(cache().store(id_of('a'), CachedFile::Elf, "/../../bin/app", original.get()));
   write("/app", "overwritten in place");
-  ASSERT_TRUE(cache().store(id_of('a'), CachedFile::kElf, "/bin/app", original.get()));
-  EXPECT_EQ(cached('a', CachedFile::kElf), contents);
-  EXPECT_EQ(cached('a', CachedFile::kDebug), "no entry");
+  ASSERT_TRUE(cache().store(id_of('a'), CachedFile::Elf, "/bin/app", original.get()));
+  EXPECT_EQ(cached('a', CachedFile::Elf), contents);
+  EXPECT_EQ(cached('a', CachedFile::Debug), "no entry");
   EXPECT_EQ(read_link(root_ + "/cache/" + build_id_path(id_of('a'))),
             "../../bin/app/" + id_of('a').hex());
 }
@@ -335,10 +335,10 @@ TEST_F(Files, CacheCopiesOnceAndStaysInside) {
 TEST_F(Files, CacheReadsOldEntriesAndKeepsKallsymsPrivate) {
   const std::string entry = "/cache/[kernel.kallsyms]/" + id_of('k').hex();
   write(entry, "old boot");
-  EXPECT_EQ(cached('k', CachedFile::kKallsyms), "old boot");
+  EXPECT_EQ(cached('k', CachedFile::Kallsyms), "old boot");
   ASSERT_TRUE(
-      cache().store(id_of('k'), CachedFile::kKallsyms, "[kernel.kallsyms]", as_bytes("new boot")));
-  EXPECT_EQ(cached('k', CachedFile::kKallsyms), "new boot");
+      cache().store(id_of('k'), CachedFile::Kallsyms, "[kernel.kallsyms]", as_bytes("new boot")));
+  EXPECT_EQ(cached('k', CachedFile::Kallsyms), "new boot");
   EXPECT_EQ(fs::status(root_ + entry + "/kallsyms").permissions(), fs::perms{0600});
 
   write("/cache/" + build_id_path(id_of('a')), program('a', "old"));

@@ -320,8 +320,8 @@ TEST_F(Finder, FindsTheHostInTheCacheOrSaysWhyNot) {
   EXPECT_EQ(finder().find_host(facts).symbols.table, nullptr);
   EXPECT_TRUE(told("--kallsyms")) << told_;
 
-  ASSERT_TRUE(BuildIdCache(folder_).store(facts.build_id, CachedFile::kKallsyms,
-                                          "[kernel.kallsyms]", as_bytes(kallsyms())));
+  ASSERT_TRUE(BuildIdCache(folder_).store(facts.build_id, CachedFile::Kallsyms, "[kernel.kallsyms]",
+                                          as_bytes(kallsyms())));
   EXPECT_EQ(name_at(finder().find_host(facts).symbols, kOtherBoot + 0x120), "work");
   files_.kallsyms = "/dev/null";
   EXPECT_EQ(finder().find_host(facts).symbols.table, nullptr);
