@@ -14,6 +14,9 @@ namespace kvmprof {
 namespace {
 
 constexpr size_t kMaxRefusalsPerVm = 3;
+// Each is tried for every VM that it may serve.
+constexpr size_t kMaxOffers = 4096;
+constexpr ptrdiff_t kMaxOffersPerSelector = 64;
 
 bool applies_to(const std::string& selector, const GuestFacts& guest) {
   return selector.empty() || names_vm(selector, guest.pid, guest.name, guest.uuid);
@@ -76,6 +79,11 @@ GuestKernelFinder::GuestKernelFinder(const KernelFiles& files, SearchPaths paths
 }
 
 void GuestKernelFinder::offer(GuestSymbolText text) {
+  if (offers_.size() >= kMaxOffers ||
+      std::ranges::count(offers_, text.vm, &Offer::vm) >= kMaxOffersPerSelector) {
+    notes_.add("the recording carries too many guest kernels; the later ones are not used");
+    return;
+  }
   try {
     KernelSymbols symbols = parse_kallsyms(
         std::move(text.kallsyms), fmt::format("the recorded copy of {}", printable(text.origin)));
@@ -115,7 +123,7 @@ std::vector<GuestKernelFinder::Trial> GuestKernelFinder::try_offers(const GuestF
                                                                     bool silenced) {
   std::vector<Trial> trials;
   for (Offer& offer : offers_) {
-    if (offer.source == GuestSource::kBuildId || !applies_to(offer.vm, guest)) continue;
+    if (!applies_to(offer.vm, guest)) continue;
     offer.met_its_vm = true;
     if (silenced && offer.source != GuestSource::kBoundFile) continue;
     KernelMatch match = match_kernel(offer.symbols, facts, guest.sampled);
@@ -138,14 +146,18 @@ void GuestKernelFinder::try_build_id(const GuestFacts& guest, const KernelFacts&
       return trial.match.fits() && (trial.match.confirmed || trial.match.shift == 0);
     });
   };
-  for (const auto find_by_id : {find_cached_kallsyms, find_vmlinux}) {
+  for (const bool vmlinux : {false, true}) {
     if (facts.build_id.empty() || is_settled()) return;
-    std::optional<KernelSymbols> symbols = find_by_id(facts.build_id, paths_);
-    if (!symbols) continue;
-    KernelMatch match = match_kernel(*symbols, facts, guest.sampled);
-    if (match.fits() && !match.supported) continue;
-    offers_.push_back({{GuestSource::kBuildId, {}, std::move(*symbols)}});
-    trials.push_back({&offers_.back(), std::move(match)});
+    // Many VMs run one kernel, and share its table.
+    const auto [stored, added] = stored_.try_emplace({facts.build_id, vmlinux});
+    if (added) {
+      auto symbols = (vmlinux ? find_vmlinux : find_cached_kallsyms)(facts.build_id, paths_);
+      if (symbols) stored->second = Offer{{GuestSource::kBuildId, {}, std::move(*symbols)}};
+    }
+    std::optional<Offer>& offer = stored->second;
+    if (!offer) continue;
+    KernelMatch match = match_kernel(offer->symbols, facts, guest.sampled);
+    if (!match.fits() || match.supported) trials.push_back({&*offer, std::move(match)});
   }
 }
 
@@ -185,7 +197,8 @@ void GuestKernelFinder::note_refusals(const std::vector<Trial>& trials, const Tr
     }
     const bool is_news = chosen == nullptr || offer.source < GuestSource::kUnboundFile;
     if (!trial.match.fits() && is_news && told++ < kMaxRefusalsPerVm) {
-      notes_.add("{} is not used for {}: {}", offer.symbols.origin, vm, trial.match.refusal);
+      notes_.add("{} is not used for {}: {}{}", offer.symbols.origin, vm, trial.match.refusal,
+                 chosen == nullptr ? "; give that guest's own, as --guestkallsyms VM=FILE" : "");
       offer.accounted_for = true;
     } else if (offer.first_refusal.empty()) {
       offer.first_refusal = trial.match.fits() ? fmt::format("other symbols fit {} better", vm)
@@ -195,9 +208,8 @@ void GuestKernelFinder::note_refusals(const std::vector<Trial>& trials, const Tr
 }
 
 bool GuestKernelFinder::in_offered_text(uint64_t address) const {
-  return std::ranges::any_of(offers_, [&](const Offer& offer) {
-    return offer.source != GuestSource::kBuildId && offer.symbols.text.contains(address);
-  });
+  return std::ranges::any_of(
+      offers_, [&](const Offer& offer) { return offer.symbols.text.contains(address); });
 }
 
 void GuestKernelFinder::note_unused_files() const {

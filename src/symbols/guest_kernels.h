@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
+#include <map>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "kvmprof/base/notes.h"
@@ -42,7 +44,9 @@ class GuestKernelFinder {
 
   SearchPaths paths_;
   Notes& notes_;
-  std::deque<Offer> offers_;
+  std::vector<Offer> offers_;
+  // What was found for a build id: its cached kallsyms, or with `true` its vmlinux.
+  std::map<std::pair<BuildId, bool>, std::optional<Offer>> stored_;
   std::vector<std::string> silenced_;
 };
 

@@ -1,5 +1,9 @@
 // Turns the text of kallsyms into tables, with the names and ends that perf gives its symbols.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <memory>
 #include <span>
 #include <tuple>
 
@@ -17,7 +21,6 @@ namespace kvmprof {
 namespace {
 
 constexpr size_t kTypicalLineSize = 40;
-constexpr size_t kMaxModules = 4096;
 
 // Small, because touching fresh memory is much of the time that parsing takes.
 struct Entry {
@@ -29,6 +32,19 @@ struct Entry {
 };
 
 using Entries = std::vector<Entry>;
+
+// One call for all pages costs far less than a fault for each. Kernels before 5.14 refuse it.
+template <typename T>
+void reserve_resident(std::vector<T>& items, size_t count) {
+  constexpr size_t kWorthACall = size_t{1} << 20;
+  items.reserve(count);
+  void* start = items.data();
+  size_t size = count * sizeof(T);
+  const auto page = static_cast<size_t>(getpagesize());
+  if (size >= kWorthACall && std::align(page, 1, start, size) != nullptr) {
+    madvise(start, align_down(size, page), MADV_POPULATE_WRITE);
+  }
+}
 
 bool is_linker_label(std::string_view name) {
   if (name.size() < 8 || !consume_prefix(name, "__")) return false;
@@ -76,7 +92,7 @@ class KallsymsParser {
 
   KernelSymbols parse() && {
     if (text_->size() > UINT32_MAX) fail("{} is too large for a kallsyms", result_.origin);
-    kernel_.reserve(text_->size() / kTypicalLineSize);
+    reserve_resident(kernel_, text_->size() / kTypicalLineSize);
     std::string_view rest = *text_;
     while (const auto line = take_kallsyms_line(rest)) add(*line);
     build_kernel();
@@ -97,18 +113,21 @@ class KallsymsParser {
     // Data ends the function ahead of it. Names such as "$x" are ARM's marks between code and data.
     const bool data = line.type == 'd' || line.type == 'D' || line.type == 'b' || line.type == 'B';
     if ((!line.is_code() && !data) || line.name[0] == '$') return;
-    const Entry entry{
-        .address = line.address,
-        .name_offset = static_cast<uint32_t>(line.name.data() - text_->data()),
-        .name_size = static_cast<uint16_t>(std::min<size_t>(line.name.size(), UINT16_MAX)),
-        .code = line.is_code(),
-        .weak = line.is_weak()};
-    if (line.module.empty()) {
-      kernel_.push_back(entry);
-    } else if (is_real_module(line.module) &&
-               (modules_.size() < kMaxModules || modules_.contains(line.module))) {
-      modules_[line.module].push_back(entry);
-    }
+    Entries* const entries = entries_of(line.module);
+    if (entries == nullptr) return;
+    Entry& entry = entries->emplace_back();
+    entry.address = line.address;
+    entry.name_offset = static_cast<uint32_t>(line.name.data() - text_->data());
+    entry.name_size = static_cast<uint16_t>(std::min<size_t>(line.name.size(), UINT16_MAX));
+    entry.code = line.is_code();
+    entry.weak = line.is_weak();
+  }
+
+  // Null for a module that gets no names.
+  Entries* entries_of(std::string_view module) {
+    if (module.empty()) return &kernel_;
+    const bool has_room = modules_.size() < kMaxModules || modules_.contains(module);
+    return has_room && is_real_module(module) ? &modules_[module] : nullptr;
   }
 
   std::string_view name_of(const Entry& entry) const {
@@ -125,7 +144,7 @@ class KallsymsParser {
   std::shared_ptr<const SymbolTable> build_table(const Entries& entries,
                                                  std::span<const AddressRange> sections) const {
     std::vector<Symbol> symbols;
-    symbols.reserve(entries.size());
+    reserve_resident(symbols, static_cast<size_t>(std::ranges::count_if(entries, &Entry::code)));
     for (const AddressRange section : sections) {
       auto next = std::ranges::lower_bound(entries, section.start, {}, &Entry::address);
       while (next != entries.end() && next->address < section.end) {

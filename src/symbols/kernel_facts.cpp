@@ -7,6 +7,7 @@
 #include "kvmprof/base/text.h"
 
 #include "kallsyms_line.h"
+#include "kernel_symbols.h"
 
 namespace kvmprof {
 namespace {
@@ -42,7 +43,7 @@ BuildId build_id_in_notes(const std::string& root, const std::string& path) {
 
 std::vector<KernelModule> parse_modules(std::string_view text) {
   std::vector<KernelModule> modules;
-  while (!text.empty()) {
+  while (!text.empty() && modules.size() < kMaxModules) {
     if (auto module = parse_module_line(take_until(text, '\n'))) {
       modules.push_back(std::move(*module));
     }

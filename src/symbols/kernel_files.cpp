@@ -177,7 +177,9 @@ GuestKernel describe(const GuestCandidate& candidate) {
   GuestKernel kernel;
   kernel.symbols.vm = candidate.vm;
   kernel.symbols.origin = symbols.origin;
-  kernel.symbols.build_id = kernel.facts.build_id = symbols.build_id;
+  kernel.facts.build_id = symbols.build_id;
+  // Only an id that the guest itself gave can confirm the symbols later; a vmlinux's is a claim.
+  if (candidate.source == GuestSource::kMount) kernel.symbols.build_id = symbols.build_id;
   kernel.symbols.kallsyms = functions_of(symbols);
   kernel.facts.text = symbols.text;
   kernel.facts.reference_symbol = symbols.bounds.text != 0 ? "_text" : "_stext";

@@ -1,9 +1,11 @@
 #include "kernel_placement.h"
 
 #include <algorithm>
+#include <iterator>
 #include <optional>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include "kernel_match.h"
 #include "kernel_store.h"
@@ -31,24 +33,31 @@ std::optional<uint64_t> module_shift(const ModuleSymbols& known, const KernelMod
   return std::nullopt;
 }
 
-void add_unrecorded_modules(const KernelSymbols& symbols, std::vector<KernelModule>& modules) {
-  const std::vector<KernelModule> recorded = modules;
-  for (const ModuleSymbols& known : symbols.modules) {
-    const AddressRange range = known.range.empty() ? known.code : known.range;
-    const bool taken = std::ranges::any_of(recorded, [&](const KernelModule& module) {
-      return module.name == known.name || module.range.contains(range.start);
-    });
-    if (!taken) modules.push_back({known.name, range, known.build_id, {known.table}});
-  }
-}
+uint64_t start_of(const KernelModule& module) { return module.range.start; }
 
 // From 6.4 a module's data lies apart from its code, yet its size still counts both.
 void separate(std::vector<KernelModule>& modules) {
-  std::ranges::sort(modules, {}, [](const KernelModule& module) { return module.range.start; });
+  std::ranges::sort(modules, {}, start_of);
   for (size_t next = 1; next < modules.size(); ++next) {
     AddressRange& range = modules[next - 1].range;
     range.end = std::min(range.end, modules[next].range.start);
   }
+}
+
+// `recorded` is sorted.
+std::vector<KernelModule> unrecorded_modules(const KernelSymbols& symbols,
+                                             const std::vector<KernelModule>& recorded) {
+  absl::flat_hash_set<std::string> names;
+  for (const KernelModule& module : recorded) names.insert(module.name);
+  std::vector<KernelModule> modules;
+  for (const ModuleSymbols& known : symbols.modules) {
+    const AddressRange range = known.range.empty() ? known.code : known.range;
+    const auto after = std::ranges::upper_bound(recorded, range.start, {}, start_of);
+    const bool replaced = after != recorded.begin() && (after - 1)->range.contains(range.start);
+    if (replaced || names.contains(known.name)) continue;
+    modules.push_back({known.name, range, known.build_id, {known.table}});
+  }
+  return modules;
 }
 
 }  // namespace
@@ -70,7 +79,11 @@ PlacedKernel place_kernel(const KernelSymbols& symbols, uint64_t shift, const Ke
     // Without KASLR only the modules tell one boot from another.
     same_boot = same_boot && distance == 0;
   }
-  if (same_boot) add_unrecorded_modules(symbols, kernel.modules);
+  if (same_boot) {
+    std::ranges::sort(kernel.modules, {}, start_of);
+    std::ranges::move(unrecorded_modules(symbols, kernel.modules),
+                      std::back_inserter(kernel.modules));
+  }
   separate(kernel.modules);
   return kernel;
 }

@@ -15,6 +15,7 @@
 namespace kvmprof {
 
 constexpr uint64_t kKernelPageSize = 4096;
+constexpr size_t kMaxModules = 4096;
 
 // Symbols of the linker script. Each is zero when the file lacks it.
 struct SectionBounds {
