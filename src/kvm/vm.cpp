@@ -1,5 +1,7 @@
 #include "kvmprof/kvm/vm.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 
@@ -114,8 +116,9 @@ RunningVms find_running_vms(const VmFolders& folders) {
 
 std::string RunningVms::blind_spot() const {
   if (uninspected == 0) return "";
-  return fmt::format("{} of other users could not be inspected; run as root to see their VMs",
-                     uninspected == 1 ? "1 process" : fmt::format("{} processes", uninspected));
+  return fmt::format("{} process{} of other users could not be inspected; {} to see their VMs",
+                     uninspected, uninspected == 1 ? "" : "es",
+                     geteuid() == 0 ? "even root needs CAP_SYS_PTRACE" : "run as root");
 }
 
 }  // namespace kvmprof
