@@ -6,6 +6,7 @@ std::vector<CommandInfo> all_commands() {
   return {
       // One a line, in the order of the help text.
       kListCommand,
+      kEvlistCommand,
       kGuestListCommand,
       kKvmCommand,
   };

@@ -104,11 +104,13 @@ void read_features(const Input& input, const std::bitset<256>& bits, uint64_t of
   const ByteBuffer table = input.read_at(offset, bits.count() * kSectionSize);
   ByteReader entries(table, order);
   SectionReader sections(input);
+  // After a section that makes no sense the rest are in doubt too, and perf gives up on them.
+  bool trusted = true;
   for (size_t bit = 0; bit < bits.size(); ++bit) {
     if (!bits[bit]) continue;
     const std::optional<ByteBuffer> bytes = sections.read(take_section(entries));
-    if (bytes && entries.ok()) {
-      builder.add_feature(bit, ByteReader(*bytes, order));
+    if (trusted && bytes && entries.ok()) {
+      trusted = builder.add_feature(bit, ByteReader(*bytes, order));
     } else {
       builder.count_lost_feature();
     }

@@ -16,6 +16,9 @@ void Intake::accept(Record record, const ChunkRef& chunk) {
   if (sample || is_sideband(record.type)) {
     if (index() != nullptr && index_->locate(record)) {
       queue_.push(record, chunk);
+      if (record.type == RecordType::LostSamples) {
+        lost_samples_[record.event] += ByteReader(record.body, builder_.metadata().order).u64();
+      }
     } else {
       ++damaged_;
     }
@@ -72,6 +75,7 @@ void Intake::accept_whole_extension(Record record, const Envelope& envelope,
 }
 
 void Intake::copy_counts(ReadStatistics& statistics) const {
+  statistics.lost_samples = lost_samples_;
   for (size_t type = 0; type < counts_.size(); ++type) {
     if (counts_[type] > 0) statistics.records[static_cast<RecordType>(type)] = counts_[type];
   }

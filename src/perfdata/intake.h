@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -40,6 +41,7 @@ class Intake {
   EnvelopeJoiner joiner_;
 
   std::array<uint64_t, 128> counts_{};  // by type; all that we do not know count as type 0
+  std::map<size_t, uint64_t> lost_samples_;
   uint64_t unknown_extensions_ = 0;
   uint64_t damaged_ = 0;
 };

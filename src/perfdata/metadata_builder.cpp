@@ -22,14 +22,16 @@ bool MetadataBuilder::add_event(const Attr& attr, ByteReader ids) {
   return true;
 }
 
-void MetadataBuilder::add_feature(uint64_t bit, ByteReader section) {
+bool MetadataBuilder::add_feature(uint64_t bit, ByteReader section) {
   if (bit >= kFeatureCount) {
     ++unknown_features_;
   } else if (!finished_ && !metadata_.file.features[bit]) {
     const bool decoded = decode_feature(static_cast<Feature>(bit), section, metadata_);
     metadata_.file.features[bit] = decoded;
-    if (!decoded) ++lost_features_;
+    if (!decoded) count_lost_feature();
+    return decoded;
   }
+  return true;
 }
 
 bool MetadataBuilder::add_record(const Record& record) {

@@ -16,8 +16,8 @@ class MetadataBuilder {
 
   // False when there are too many.
   bool add_event(const Attr& attr, ByteReader ids);
-  // Of a feature that comes twice, the first counts.
-  void add_feature(uint64_t bit, ByteReader section);
+  // Of a feature that comes twice, the first counts. False for a damaged one.
+  bool add_feature(uint64_t bit, ByteReader section);
   void count_lost_feature() { ++lost_features_; }
   // Takes what it needs from any record that a tool made. False for a damaged one.
   bool add_record(const Record& record);

@@ -177,6 +177,17 @@ std::string TracepointFormats::name(const Attr& attr) const {
   return event == nullptr ? "" : fmt::format("{}:{}", event->system, event->name);
 }
 
+std::vector<std::string> TracepointFormats::field_names(const Attr& attr) const {
+  std::vector<std::string> names;
+  const tep_event* event = implementation_->find(attr);
+  if (event == nullptr) return names;
+  for (const tep_format_field* field = event->format.fields; field != nullptr;
+       field = field->next) {
+    names.emplace_back(field->name);
+  }
+  return names;
+}
+
 void TracepointFormats::print(const Attr& attr, const Sample& sample, TextBuffer& out) const {
   if (tep_event* event = implementation_->find(attr)) implementation_->print(*event, sample, out);
 }

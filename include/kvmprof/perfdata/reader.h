@@ -24,6 +24,7 @@ struct RecordBatch {
 struct ReadStatistics {
   // All that were met, delivered or not. Those of types that we do not know count as type 0.
   std::map<RecordType, uint64_t> records;
+  std::map<size_t, uint64_t> lost_samples;  // by event, as LOST_SAMPLES records tell
   uint64_t bytes_read = 0;
   uint64_t bytes_total = 0;  // zero for a pipe
 };

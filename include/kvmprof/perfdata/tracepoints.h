@@ -34,6 +34,7 @@ class TracepointFormats {
 
   // "sched:sched_switch", or nothing when the recording has no format for it.
   std::string name(const Attr& attr) const;
+  std::vector<std::string> field_names(const Attr& attr) const;
   // The sample's fields as the tracepoint's own format prints them, with names made printable.
   void print(const Attr& attr, const Sample& sample, TextBuffer& out) const;
 
