@@ -2,6 +2,7 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(absl REQUIRED)
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf)
 pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
 pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(libtraceevent REQUIRED IMPORTED_TARGET libtraceevent)
@@ -37,7 +38,7 @@ kvmprof_module(symbols USES base LIBRARIES PkgConfig::libelf ${LIBIBERTY})
 
 kvmprof_module(kvm USES base)
 
-kvmprof_module(record USES perfdata symbols kvm LIBRARIES ${LIBPFM})
+kvmprof_module(record USES perfdata symbols kvm LIBRARIES ${LIBPFM} PkgConfig::libbpf)
 
 kvmprof_module(resolve USES perfdata symbols)
 

@@ -5,6 +5,7 @@ namespace kvmprof {
 std::vector<CommandInfo> all_commands() {
   return {
       // One a line, in the order of the help text.
+      kRecordCommand,
       kListCommand,
       kEvlistCommand,
       kGuestListCommand,

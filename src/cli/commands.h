@@ -9,5 +9,6 @@ extern const CommandInfo kEvlistCommand;
 extern const CommandInfo kGuestListCommand;
 extern const CommandInfo kKvmCommand;
 extern const CommandInfo kListCommand;
+extern const CommandInfo kRecordCommand;
 
 }  // namespace kvmprof

@@ -1,0 +1,70 @@
+// What to record, as docs/record.md describes it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kvmprof/symbols/kernel_finder.h"
+
+namespace kvmprof {
+
+// With none of these set, the command is recorded; with no command either, the whole machine.
+struct TargetSettings {
+  bool all_cpus = false;
+  std::vector<int> cpus;
+  std::vector<int> pids;
+  std::vector<int> tids;
+  std::optional<uid_t> user;
+  std::vector<std::string> cgroups;  // one for all events, or one for each; an empty name is none
+  std::optional<bool> follow_children;
+};
+
+enum class CallGraphMode : uint8_t { None, FramePointers };
+
+struct CallGraph {
+  CallGraphMode mode = CallGraphMode::None;
+  uint16_t max_stack = 0;  // zero leaves it to the kernel
+};
+
+// The value of --call-graph. Throws UsageError.
+CallGraph parse_call_graph(std::string_view text);
+
+struct SamplingSettings {
+  static constexpr uint64_t kHighestFrequency = UINT64_MAX;
+
+  std::vector<std::string> events;  // one text for each -e
+  std::optional<uint64_t> frequency;
+  std::optional<uint64_t> period;
+  CallGraph call_graph;
+  std::chrono::milliseconds delay{0};
+  std::optional<clockid_t> clock;
+  std::optional<size_t> ring_size;  // bytes for each CPU: a power of two, and at least a page
+  std::optional<bool> with_period;
+  bool with_address = false;
+  bool with_raw_data = false;
+  bool with_cpu = false;
+  bool switch_events = false;
+  bool build_ids_in_maps = false;
+  bool host = true;
+  bool guests = true;
+};
+
+struct RecordSettings {
+  std::vector<std::string> command;
+  TargetSettings targets;
+  SamplingSettings sampling;
+  KernelFiles guest_files;
+  std::string output;  // "-" is standard output
+  int compression_level = 0;
+  std::string buildid_dir;
+  bool fill_cache = true;
+  std::string tool_version;
+  std::vector<std::string> command_line;
+};
+
+}  // namespace kvmprof

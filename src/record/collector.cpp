@@ -1,0 +1,129 @@
+#include "collector.h"
+
+#include <linux/perf_event.h>
+
+#include <algorithm>
+
+namespace kvmprof {
+namespace {
+
+// Only hardware counters heed exclude_host and exclude_guest. For the clocks, we do.
+bool is_excluded(const Attr& attr, CpuMode mode) {
+  return is_clock_event(attr) && !attr.samples(PERF_SAMPLE_READ) &&
+         attr.has(is_guest(mode) ? AttrFlag::ExcludeGuest : AttrFlag::ExcludeHost);
+}
+
+}  // namespace
+
+Collector::Collector(EventSet& events, RecordSink& sink, HostDescriber& host,
+                     GuestDescriber& guests)
+    : events_(events),
+      sink_(sink),
+      host_(host),
+      guests_(guests),
+      file_events_(events.file_events()),
+      index_(file_events_) {}
+
+bool Collector::collect() {
+  // Code is mapped before it runs. So with the samples marked first, all of their maps are in.
+  RingsByCpu& rings = events_.rings().samples;
+  for (auto& [cpu, ring] : rings) ring.mark();
+  bool any = collect_sideband();
+  for (auto& [cpu, ring] : rings) any |= collect_samples(ring);
+  return any;
+}
+
+bool Collector::collect_sideband() {
+  buffer_.clear();
+  for (auto& [cpu, ring] : events_.rings().sideband) {
+    ring.mark();
+    ring.take_marked(buffer_);
+  }
+  in_time_order_.clear();
+  ByteReader reader(buffer_);
+  while (std::optional<Taken> taken = take(reader)) {
+    index_.locate(taken->record);
+    in_time_order_.push_back(*taken);
+  }
+  std::ranges::stable_sort(in_time_order_, {}, [](const Taken& next) { return next.record.time; });
+  for (const Taken& taken : in_time_order_) pass_on(taken, tally_.lost.sideband);
+  return !buffer_.empty();
+}
+
+bool Collector::collect_samples(Ring& ring) {
+  buffer_.clear();
+  ring.take_marked(buffer_);
+  ByteReader reader(buffer_);
+  while (const std::optional<Taken> taken = take(reader)) {
+    if (taken->record.type == RecordType::Sample) {
+      pass_on_sample(*taken);
+    } else {
+      pass_on(*taken, tally_.lost.samples);
+    }
+  }
+  return !buffer_.empty();
+}
+
+std::optional<Collector::Taken> Collector::take(ByteReader& reader) {
+  const size_t start = reader.position();
+  std::optional<Record> record = take_record(reader);
+  if (!record) return std::nullopt;
+  const size_t body = start + kRecordHeaderSize;
+  const size_t end = reader.position();
+  if (file_events_.front().attr.samples(PERF_SAMPLE_IDENTIFIER)) {
+    record->event =
+        translate_id(record->type == RecordType::Sample ? body : end - sizeof(uint64_t));
+  }
+  if (record->type == RecordType::Lost) translate_id(body);
+  return Taken{.record = *record, .whole = Bytes(buffer_).subspan(start, end - start)};
+}
+
+// Returns the event that the id belongs to.
+uint16_t Collector::translate_id(size_t position) {
+  const EventSet::Owner* const owner = events_.owner_of(ByteReader(buffer_).at(position).u64());
+  if (!owner) return 0;
+  ByteWriter(buffer_).patch(position, owner->file_id);
+  return owner->event;
+}
+
+void Collector::pass_on(const Taken& taken, uint64_t& lost) {
+  const Record& record = taken.record;
+  if (record.type == RecordType::Throttle) ++tally_.throttles;
+  if (is_sideband(record.type)) {
+    const Attr& attr = file_events_[record.event].attr;
+    if (const auto sideband = decode_sideband(record, attr, std::endian::native)) {
+      if (const auto* loss = std::get_if<LostRecord>(&sideband->what)) lost += loss->count;
+      host_.observe(*sideband);
+      guests_.observe(*sideband);
+    }
+  }
+  sink_.write(taken.whole);
+}
+
+void Collector::pass_on_sample(const Taken& taken) {
+  const Attr& attr = file_events_[taken.record.event].attr;
+  Sample sample;
+  decode_sample(taken.record, attr, std::endian::native, sample);
+  if (is_excluded(attr, sample.mode)) return;
+
+  host_.observe(sample);
+  if (is_guest(sample.mode)) guests_.observe_guest_sample(sample);
+  ++(is_guest(sample.mode) ? tally_.guest_samples : tally_.host_samples);
+  const TimeSpan span = tally_.sample_times.value_or(TimeSpan{sample.time, sample.time});
+  tally_.sample_times = {std::min(span.first, sample.time), std::max(span.last, sample.time)};
+  sink_.write(taken.whole);
+}
+
+void Collector::add_untold_losses() {
+  const LostCounts counted = events_.read_lost_counts();
+  const LostCounts told = tally_.lost;
+  tally_.lost = {.samples = std::max(counted.samples, told.samples),
+                 .sideband = std::max(counted.sideband, told.sideband)};
+  if (tally_.lost.total() == told.total()) return;
+  const uint64_t time = tally_.sample_times ? tally_.sample_times->last : 0;
+  sink_.write(LostRecord{.id = file_events_.front().ids.front(),
+                         .count = tally_.lost.total() - told.total()},
+              {.pid = 0, .tid = 0, .time = time, .cpu = 0});
+}
+
+}  // namespace kvmprof

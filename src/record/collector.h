@@ -1,0 +1,59 @@
+#pragma once
+
+#include <vector>
+
+#include "kvmprof/perfdata/event_index.h"
+
+#include "event_set.h"
+#include "guest_describer.h"
+#include "host_describer.h"
+#include "record_sink.h"
+
+namespace kvmprof {
+
+struct Tally {
+  uint64_t host_samples = 0;
+  uint64_t guest_samples = 0;
+  uint64_t throttles = 0;
+  LostCounts lost;
+  std::optional<TimeSpan> sample_times;
+};
+
+// Moves records from the rings to the sink, showing each to the describers on its way.
+class Collector {
+ public:
+  Collector(EventSet& events, RecordSink& sink, HostDescriber& host, GuestDescriber& guests);
+
+  // One pass over all rings. False when they were empty.
+  bool collect();
+  // The kernel tells of a loss with the next record that fits, and after the last there is none.
+  void add_untold_losses();
+
+  const Tally& tally() const { return tally_; }
+
+ private:
+  // A record in `buffer_`, with the ids that the file uses.
+  struct Taken {
+    Record record;
+    Bytes whole;
+  };
+
+  bool collect_sideband();
+  bool collect_samples(Ring& ring);
+  std::optional<Taken> take(ByteReader& reader);
+  uint16_t translate_id(size_t position);
+  void pass_on(const Taken& taken, uint64_t& lost);
+  void pass_on_sample(const Taken& taken);
+
+  EventSet& events_;
+  RecordSink& sink_;
+  HostDescriber& host_;
+  GuestDescriber& guests_;
+  std::vector<Event> file_events_;
+  EventIndex index_;
+  ByteBuffer buffer_;
+  std::vector<Taken> in_time_order_;
+  Tally tally_;
+};
+
+}  // namespace kvmprof

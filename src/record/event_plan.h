@@ -1,0 +1,34 @@
+// From the options to the attrs that the kernel is asked for.
+#pragma once
+
+#include <vector>
+
+#include "kvmprof/record/event_syntax.h"
+#include "kvmprof/record/settings.h"
+
+#include "targets.h"
+
+namespace kvmprof {
+
+struct PlannedEvent : ChosenEvent {
+  UniqueFd cgroup;
+
+  bool opens_on(int cpu) const;
+};
+
+struct EventPlan {
+  std::vector<PlannedEvent> events;
+  // The flags that ask for the records which describe processes and the kernel's code.
+  uint64_t tracking_flags = 0;
+  bool delayed = false;  // whether sampling starts later than tracking
+};
+
+EventPlan plan_events(const RecordSettings& settings, const Targets& targets, Notes& notes);
+
+// A disabled event that counts nothing and needs no privilege. Its records end like those of
+// `other`, and are on the same clock.
+Attr idle_event_like(const Attr& other);
+
+bool is_clock_event(const Attr& attr);
+
+}  // namespace kvmprof

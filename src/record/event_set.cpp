@@ -1,0 +1,176 @@
+#include "event_set.h"
+
+#include <linux/perf_event.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/record/perf_event_open.h"
+
+#include "event_probe.h"
+#include "kernel_limits.h"
+
+namespace kvmprof {
+namespace {
+
+// Gives no descriptor, with errno set, when the thread is gone or is not ours to watch.
+UniqueFd open_on_target(std::string_view name, const Attr& attr, EventTarget target, int leader) {
+  UniqueFd fd = open_perf_event(attr, target, leader);
+  const bool whole_cpu = target.tid == TargetThread::kEveryThread;
+  if (fd || (!whole_cpu && (errno == ESRCH || errno == EACCES || errno == EPERM))) return fd;
+  fail("cannot record {} on CPU {}: {}", name, target.cpu, explain_refusal(errno, attr, whole_cpu));
+}
+
+uint64_t read_lost_count(int fd, const Attr& attr, size_t place_in_group, size_t group_size) {
+  if ((attr.read_format & PERF_FORMAT_LOST) == 0) return 0;
+  // Each event gives its value, its id and its losses. A group puts its size in front.
+  constexpr size_t kWords = 3;
+  const bool grouped = (attr.read_format & PERF_FORMAT_GROUP) != 0;
+  std::vector<uint64_t> words(grouped ? 1 + kWords * group_size : kWords);
+  if (read(fd, words.data(), words.size() * sizeof(uint64_t)) <= 0) return 0;
+  return grouped ? words[kWords * (place_in_group + 1)] : words.back();
+}
+
+}  // namespace
+
+EventSet::EventSet(EventPlan plan, const Targets& targets, std::optional<size_t> ring_size,
+                   Notes& notes)
+    : plan_(std::move(plan)) {
+  const std::vector<UniqueFd> trials = fit_plan_to_machine(plan_, targets, notes);
+  rings_ =
+      create_rings(targets.cpus, targets.online_cpus, ring_size, plan_.events.front().attr, notes);
+  plan_tracker(targets, notes);
+  attach_all(targets, notes);
+}
+
+void EventSet::plan_tracker(const Targets& targets, Notes& notes) {
+  Attr& first = plan_.events.front().attr;
+  const size_t per_thread = targets.online_cpus.size() + targets.cpus.size() * plan_.events.size();
+  const bool first_can_track = targets.kind == Targets::Kind::RunningThreads &&
+                               targets.cpus == targets.online_cpus && !plan_.delayed;
+  if (first_can_track && targets.threads.size() * per_thread > spare_descriptors()) {
+    notes.add("process records share the samples' buffers, and may be lost with them: {}",
+              explain_descriptor_limit());
+    first.flags |= plan_.tracking_flags;
+    return;
+  }
+  tracker_attr_ = idle_event_like(first);
+  tracker_attr_->flags |= plan_.tracking_flags;
+  tracker_attr_->set(AttrFlag::Inherit);
+  tracker_attr_->set(AttrFlag::EnableOnExec, targets.kind == Targets::Kind::Command);
+}
+
+void EventSet::attach_all(const Targets& targets, Notes& notes) {
+  size_t refused = 0;
+  for (const TargetThread& thread : targets.threads) {
+    if (attach(thread) || errno == ESRCH) continue;
+    if (!thread.may_be_refused) {
+      fail("may not record thread {}: it is another user's or not dumpable; run as root",
+           thread.tid);
+    }
+    ++refused;
+  }
+  if (thread_fds_.empty()) {
+    if (refused > 0) fail("may not record any of that user's threads; run as root");
+    fail("the threads to record have already ended");
+  }
+  if (refused > 0) notes.add("left out {} that only root may record", count_of(refused, "thread"));
+  if (targets.kind != Targets::Kind::RunningThreads) thread_fds_.clear();
+}
+
+// False, with errno set, when the thread is gone or refused.
+bool EventSet::attach(const TargetThread& thread) {
+  if (thread.sampled) {
+    for (const auto& [cpu, ring] : rings_.samples) {
+      if (!open_events(thread.tid, cpu, ring)) return false;
+    }
+    thread_fds_.push_back(events_.back().fd.get());
+  }
+  if (!tracker_attr_) return true;
+  for (const auto& [cpu, ring] : rings_.sideband) {
+    UniqueFd fd = open_on_target("processes", *tracker_attr_, {.tid = thread.tid, .cpu = cpu}, -1);
+    if (!fd) return false;
+    connect(trackers_.emplace_back(OpenEvent{std::move(fd), 0}), ring, false);
+  }
+  return true;
+}
+
+bool EventSet::open_events(int tid, int cpu, const Ring& ring) {
+  int leader_fd = -1;
+  for (size_t index = 0; index < plan_.events.size(); ++index) {
+    const PlannedEvent& event = plan_.events[index];
+    const PlannedEvent& leader = plan_.events[event.leader];
+    if (!leader.opens_on(cpu) || !event.opens_on(cpu)) continue;
+    const bool leads = event.leader == index;
+    const EventTarget target{.tid = tid, .cpu = cpu, .cgroup_fd = leader.cgroup.get()};
+    UniqueFd fd = open_on_target(event.name, event.attr, target, leads ? -1 : leader_fd);
+    if (!fd) return false;
+    if (leads) leader_fd = fd.get();
+    // A reader takes differences of counts by id, so each counter that is read keeps its own.
+    connect(events_.emplace_back(OpenEvent{std::move(fd), static_cast<uint16_t>(index)}), ring,
+            event.attr.samples(PERF_SAMPLE_READ));
+  }
+  return true;
+}
+
+void EventSet::connect(const OpenEvent& opened, const Ring& ring, bool own_id) {
+  ring.connect(opened.fd.get());
+  uint64_t id = 0;
+  if (ioctl(opened.fd.get(), PERF_EVENT_IOC_ID, &id) != 0) fail_errno("cannot read an event's id");
+  std::vector<uint64_t>& file_ids = plan_.events[opened.event].ids;
+  if (own_id || file_ids.empty()) file_ids.push_back(id);
+  owners_[id] = {.event = opened.event, .file_id = own_id ? id : file_ids.front()};
+}
+
+std::vector<Event> EventSet::file_events() const {
+  std::vector<Event> events(plan_.events.begin(), plan_.events.end());
+  events.front().attr.flags |= plan_.tracking_flags;
+  return events;
+}
+
+const EventSet::Owner* EventSet::owner_of(uint64_t kernel_id) const {
+  const auto found = owners_.find(kernel_id);
+  return found == owners_.end() ? nullptr : &found->second;
+}
+
+void EventSet::start_tracking() const {
+  for (const OpenEvent& tracker : trackers_) ioctl(tracker.fd.get(), PERF_EVENT_IOC_ENABLE, 0);
+  if (!tracker_attr_) start_sampling();
+}
+
+void EventSet::start_sampling() const {
+  for (const OpenEvent& opened : events_) ioctl(opened.fd.get(), PERF_EVENT_IOC_ENABLE, 0);
+}
+
+void EventSet::stop() const {
+  for (const OpenEvent& opened : events_) ioctl(opened.fd.get(), PERF_EVENT_IOC_DISABLE, 0);
+  for (const OpenEvent& tracker : trackers_) ioctl(tracker.fd.get(), PERF_EVENT_IOC_DISABLE, 0);
+}
+
+bool EventSet::threads_have_ended() {
+  for (; !thread_fds_.empty(); thread_fds_.pop_back()) {
+    pollfd state{.fd = next_to_end(), .events = 0, .revents = 0};
+    if (poll(&state, 1, 0) <= 0) return false;
+    if (thread_fds_.size() == 1) return true;
+  }
+  return false;
+}
+
+LostCounts EventSet::read_lost_counts() const {
+  LostCounts lost;
+  for (const OpenEvent& opened : events_) {
+    const PlannedEvent& event = plan_.events[opened.event];
+    lost.samples += read_lost_count(opened.fd.get(), event.attr, opened.event - event.leader,
+                                    plan_.events[event.leader].group_size);
+  }
+  for (const OpenEvent& tracker : trackers_) {
+    lost.sideband += read_lost_count(tracker.fd.get(), *tracker_attr_, 0, 1);
+  }
+  return lost;
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "event_plan.h"
+#include "ring_set.h"
+
+namespace kvmprof {
+
+struct LostCounts {
+  uint64_t samples = 0;
+  uint64_t sideband = 0;
+
+  uint64_t total() const { return samples + sideband; }
+};
+
+// The open events: one for each planned event, thread and CPU, and a tracker beside them that
+// reports what the threads map and start. In the file, the tracker passes for the first event.
+class EventSet {
+ public:
+  // Whose records bear one of the kernel's ids, and the id that they get in the file.
+  struct Owner {
+    uint16_t event = 0;
+    uint64_t file_id = 0;
+  };
+
+  // Opens everything disabled. Fails when none of the targets is left.
+  EventSet(EventPlan plan, const Targets& targets, std::optional<size_t> ring_size, Notes& notes);
+
+  // The events as the file describes them.
+  std::vector<Event> file_events() const;
+  const Owner* owner_of(uint64_t kernel_id) const;
+  RingSet& rings() { return rings_; }
+
+  void start_tracking() const;
+  void start_sampling() const;
+  void stop() const;
+
+  // Whether the targets were running threads, and all have ended along with their children.
+  bool threads_have_ended();
+  // A descriptor that hangs up when it is worth asking that again, or -1.
+  int next_to_end() const { return thread_fds_.empty() ? -1 : thread_fds_.back(); }
+  // All that the kernel dropped, even where no later record told of it. Zero before Linux 6.0.
+  LostCounts read_lost_counts() const;
+
+ private:
+  struct OpenEvent {
+    UniqueFd fd;
+    uint16_t event = 0;
+  };
+
+  void plan_tracker(const Targets& targets, Notes& notes);
+  void attach_all(const Targets& targets, Notes& notes);
+  bool attach(const TargetThread& thread);
+  bool open_events(int tid, int cpu, const Ring& ring);
+  void connect(const OpenEvent& opened, const Ring& ring, bool own_id);
+
+  EventPlan plan_;
+  std::optional<Attr> tracker_attr_;  // none when the first event has to do the tracking itself
+  RingSet rings_;
+  std::vector<OpenEvent> events_;
+  std::vector<OpenEvent> trackers_;
+  std::vector<int> thread_fds_;
+  absl::flat_hash_map<uint64_t, Owner> owners_;
+};
+
+}  // namespace kvmprof

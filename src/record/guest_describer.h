@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/kvm/vm.h"
+#include "kvmprof/symbols/build_id_cache.h"
+#include "kvmprof/symbols/kernel_finder.h"
+
+#include "record_sink.h"
+
+namespace kvmprof {
+
+// Writes which VMs are being recorded, and the symbols that the user gave for their kernels.
+// It learns of VMs from /proc alone.
+class GuestDescriber {
+ public:
+  GuestDescriber(RecordSink& sink, std::vector<GuestKernel> kernels, bool build_ids_in_maps);
+
+  // Writes the kernels that need no running VM: those for all guests, and those for a pid.
+  void describe_kernels();
+  void describe(const Vm& vm);
+
+  // Each comes before the record is written.
+  void observe(const Sideband& sideband);
+  void observe_guest_sample(const Sample& sample);
+
+  const std::vector<BuildIdEntry>& build_ids() const { return build_ids_; }
+  void save_files(const BuildIdCache& cache, Notes& notes) const;
+  void note_unused_kernels(Notes& notes) const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct KnownVm {
+    VmDescription written;
+    Clock::time_point next_look;
+    Clock::duration pause = std::chrono::milliseconds(100);
+  };
+  struct GivenKernel : GuestKernel {
+    std::vector<int32_t> machines;  // for which it was written
+  };
+
+  void write_kernel(GivenKernel& kernel, int32_t machine);
+
+  RecordSink& sink_;
+  bool build_ids_in_maps_;
+  std::vector<GivenKernel> kernels_;
+  absl::flat_hash_map<int32_t, KnownVm> vms_;
+  std::vector<BuildIdEntry> build_ids_;
+};
+
+}  // namespace kvmprof

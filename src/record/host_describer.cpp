@@ -1,0 +1,121 @@
+#include "host_describer.h"
+
+#include <set>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/symbols/vdso.h"
+
+#include "bpf_programs.h"
+#include "kernel_maps.h"
+#include "running_processes.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr const char* kVdso = "[vdso]";
+
+BuildId vdso_build_id() {
+  const Bytes image = own_vdso();
+  const auto elf = ElfFile::from_bytes({image.begin(), image.end()});
+  return elf ? elf->build_id() : BuildId();
+}
+
+// Read anew, since even a file that we hold can have been overwritten in place.
+std::shared_ptr<const ElfFile> open_if_unchanged(const MappedFile& file) {
+  auto elf = ElfFile::open(open_regular_file(file.held ? path_of_fd(file.held->fd()) : file.path));
+  return elf && elf->build_id() == file.build_id ? elf : nullptr;
+}
+
+}  // namespace
+
+HostDescriber::HostDescriber(RecordSink& sink, const Attr& attr, HostKernel kernel,
+                             size_t spare_descriptors)
+    : sink_(sink), attr_(attr), kernel_(std::move(kernel)), files_(sink, spare_descriptors) {}
+
+void HostDescriber::describe_kernel() {
+  const KernelMaps maps(sink_, kHostMachine, attr_.has(AttrFlag::BuildId));
+  always_listed_.push_back(maps.write_kernel(kernel_.facts));
+  for (const KernelModule& module : kernel_.facts.modules) {
+    const BuildIdEntry entry = maps.write_module(module, kernel_.module_paths[module.name]);
+    MappedFile& file = files_.add(
+        {.path = entry.path, .build_id = entry.build_id, .mode = entry.mode, .held = nullptr});
+    hits_.add_mapping(kHostMachine, module.range, file, 0);
+  }
+  describe_bpf_programs(sink_);
+
+  const BuildId vdso = vdso_build_id();
+  if (vdso.empty()) return;
+  sink_.write_extension(FileIdentity{.path = kVdso, .inode = {}, .build_id = vdso});
+  always_listed_.push_back({.build_id = vdso, .path = kVdso});
+}
+
+bool HostDescriber::describe_running_process(int pid) {
+  const auto write = [this](const auto& record) { sink_.write(record); };
+  const auto write_map = [this](MmapRecord map) {
+    if (!map.executable && !attr_.has(AttrFlag::MmapData)) return;
+    const MappedFile* const file = add_mapping(map, 0);
+    if (file && attr_.has(AttrFlag::BuildId)) map.build_id = file->build_id;
+    sink_.write(map);
+  };
+  return describe_process(pid, {.on_thread = write, .on_name = write, .on_map = write_map});
+}
+
+const MappedFile* HostDescriber::add_mapping(const MmapRecord& map, uint64_t time) {
+  MappedFile* const file = files_.identify(map, time);
+  if (file) hits_.add_mapping(map.pid, range_of(map.start, map.size), *file, time);
+  return file;
+}
+
+void HostDescriber::observe(const Sideband& sideband) {
+  if (const auto* map = std::get_if<MmapRecord>(&sideband.what)) {
+    add_mapping(*map, sideband.id.time);
+  } else if (const auto* comm = std::get_if<CommRecord>(&sideband.what)) {
+    if (comm->exec) hits_.add_exec(comm->pid, sideband.id.time);
+  } else if (const auto* task = std::get_if<TaskRecord>(&sideband.what)) {
+    if (task->pid != task->tid) return;
+    if (task->exit) {
+      hits_.add_exit(task->pid);
+    } else {
+      hits_.add_fork(task->parent_pid, task->pid);
+    }
+  }
+}
+
+std::vector<BuildIdEntry> HostDescriber::build_ids() const {
+  std::vector<BuildIdEntry> entries = always_listed_;
+  std::set<std::pair<std::string_view, BuildId>> listed;
+  for (const MappedFile& file : files_.all()) {
+    if (!file.hit || !listed.emplace(file.path, file.build_id).second) continue;
+    entries.push_back({.mode = file.mode, .build_id = file.build_id, .path = file.path});
+  }
+  std::erase_if(entries, [](const BuildIdEntry& entry) { return entry.build_id.empty(); });
+  return entries;
+}
+
+void HostDescriber::save_files(const BuildIdCache& cache, Notes& notes) const {
+  const auto store = [&](const BuildId& id, CachedFile kind, std::string_view name, auto source) {
+    if (!id.empty() && !cache.store(id, kind, name, source)) note_cache_failure(notes);
+  };
+  if (!kernel_.uncached_kallsyms.empty()) {
+    store(kernel_.facts.build_id, CachedFile::Kallsyms, always_listed_.front().path,
+          as_bytes(kernel_.uncached_kallsyms));
+  }
+  if (const BuildId vdso = vdso_build_id(); !cache.open(vdso, CachedFile::Vdso)) {
+    store(vdso, CachedFile::Vdso, kVdso, own_vdso());
+  }
+  for (const MappedFile& file : files_.all()) {
+    if (!file.hit) continue;
+    if (const auto elf = open_if_unchanged(file)) {
+      store(file.build_id, CachedFile::Elf, file.path, elf->fd());
+    } else if (file.mode == CpuMode::User && !cache.open(file.build_id, CachedFile::Elf)) {
+      notes.add("{} changed before it could be saved, so its samples may lack names", file.path);
+    }
+  }
+}
+
+void note_cache_failure(Notes& notes) {
+  notes.add("cannot fill the build-id cache: {}; choose another with --buildid-dir, or use -N",
+            errno_text(errno));
+}
+
+}  // namespace kvmprof

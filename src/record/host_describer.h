@@ -1,0 +1,47 @@
+#pragma once
+
+#include <vector>
+
+#include "kvmprof/base/notes.h"
+
+#include "hit_tracker.h"
+#include "host_kernel.h"
+#include "mapped_files.h"
+
+namespace kvmprof {
+
+// Sees to it that the host's addresses can be named later: writes what ran before we began, follows
+// what is mapped afterwards, and saves the files that were hit.
+class HostDescriber {
+ public:
+  // `attr` says which maps are wanted, and in which form.
+  HostDescriber(RecordSink& sink, const Attr& attr, HostKernel kernel, size_t spare_descriptors);
+
+  void describe_kernel();
+  // False when we may not see its maps.
+  bool describe_running_process(int pid);
+
+  // Each comes before the record is written.
+  void observe(const Sideband& sideband);
+  void observe(const Sample& sample) { hits_.add_sample(sample); }
+  // To be called a few times a second.
+  void tidy() { hits_.sweep(); }
+
+  std::vector<BuildIdEntry> build_ids() const;
+  void save_files(const BuildIdCache& cache, Notes& notes) const;
+
+ private:
+  const MappedFile* add_mapping(const MmapRecord& map, uint64_t time);
+
+  RecordSink& sink_;
+  Attr attr_;
+  HostKernel kernel_;
+  std::vector<BuildIdEntry> always_listed_;
+  MappedFiles files_;
+  HitTracker hits_;
+};
+
+// Tells of errno after BuildIdCache::store() has failed.
+void note_cache_failure(Notes& notes);
+
+}  // namespace kvmprof

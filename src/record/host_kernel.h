@@ -1,0 +1,19 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "kvmprof/symbols/build_id_cache.h"
+#include "kvmprof/symbols/kernel_facts.h"
+
+namespace kvmprof {
+
+struct HostKernel {
+  KernelFacts facts;  // its text is empty when the kernel hides its addresses from this user
+  std::map<std::string, std::string> module_paths;  // by name
+  std::string uncached_kallsyms;                    // empty when the cache has this boot's
+};
+
+HostKernel read_host_kernel(const BuildIdCache& cache, const std::string& release);
+
+}  // namespace kvmprof

@@ -1,0 +1,98 @@
+#include "mapped_files.h"
+
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+
+#include <fmt/core.h>
+
+namespace kvmprof {
+namespace {
+
+uint64_t modification_time(int fd) {
+  struct stat status{};
+  fstat(fd, &status);
+  return static_cast<uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 +
+         static_cast<uint64_t>(status.st_mtim.tv_nsec);
+}
+
+// A file system gives a deleted file's number to the next new file, with another generation.
+bool has_generation(int fd, uint64_t generation) {
+  long found = 0;
+  return generation == 0 || ioctl(fd, FS_IOC_GETVERSION, &found) != 0 ||
+         static_cast<uint32_t>(found) == generation;
+}
+
+bool has_inode(int fd, const Inode& inode) {
+  struct stat status{};
+  struct statfs file_system{};
+  if (fstat(fd, &status) != 0 || fstatfs(fd, &file_system) != 0) return false;
+  // A map names the file in overlayfs's lower layer; stat() may put the layer in the top bits.
+  if (file_system.f_type == OVERLAYFS_SUPER_MAGIC) {
+    return static_cast<uint32_t>(status.st_ino) == static_cast<uint32_t>(inode.number);
+  }
+  // On btrfs, stat() gives each subvolume a device of its own, which maps do not.
+  const bool same_device =
+      status.st_dev == makedev(inode.major, inode.minor) || file_system.f_type == BTRFS_SUPER_MAGIC;
+  return same_device && status.st_ino == inode.number && has_generation(fd, inode.generation);
+}
+
+struct Opened {
+  std::shared_ptr<const ElfFile> elf;  // null for any other kind of file
+  uint64_t modified = 0;
+};
+
+// Each way there may lead to another file by now, so the record has to confirm it.
+std::optional<Opened> open_mapped_file(const MmapRecord& map) {
+  const std::string path(map.path);
+  // Unlike the process's folder, a thread's still works when the main thread has ended.
+  const std::string proc = fmt::format("/proc/{}", map.tid);
+  for (const std::string& way :
+       {fmt::format("{}/map_files/{:x}-{:x}", proc, map.start, map.start + map.size),
+        fmt::format("{}/root{}", proc, path), proc + "/exe", path}) {
+    UniqueFd fd = open_regular_file(way);
+    if (!fd || (map.build_id.empty() && !has_inode(fd.get(), map.inode))) continue;
+    Opened opened;
+    opened.modified = modification_time(fd.get());
+    opened.elf = ElfFile::open(std::move(fd));
+    if (map.build_id.empty() || (opened.elf && opened.elf->build_id() == map.build_id)) {
+      return opened;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+MappedFile* MappedFiles::identify(const MmapRecord& map, uint64_t time) {
+  // "//anon" and its like are the kernel's names for what is no file.
+  if (!map.executable || !map.path.starts_with('/') || map.path.starts_with("//")) return nullptr;
+  Binding& binding = bindings_[{std::string(map.path), map.inode, map.build_id}];
+  const MappedFile* const known = binding.file;
+  if (known && known->held && modification_time(known->held->fd()) == binding.modified) {
+    return binding.file;
+  }
+
+  const std::optional<Opened> opened = open_mapped_file(map);
+  if (!opened) return binding.file;
+  binding.modified = opened->modified;
+  const BuildId build_id = opened->elf ? opened->elf->build_id() : BuildId();
+  if (build_id == (known ? known->build_id : BuildId())) return binding.file;
+
+  const std::string path(map.path);
+  if (map.build_id.empty()) {
+    sink_.write_extension(FileIdentity{.path = path, .inode = map.inode, .build_id = build_id},
+                          known ? time : 0);
+  }
+  binding.file = &add({.path = path, .build_id = build_id, .held = nullptr});
+  if (spare_descriptors_ > 0) {
+    --spare_descriptors_;
+    binding.file->held = opened->elf;
+  }
+  return binding.file;
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,127 @@
+#include "kvmprof/record/recorder.h"
+
+#include <poll.h>
+
+#include <algorithm>
+
+#include "kernel_limits.h"
+#include "recording.h"
+#include "workload.h"
+
+namespace kvmprof {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::chrono::milliseconds;
+
+constexpr milliseconds kFlushInterval{200};
+// After a process record has woken us, the next ones gather for this long.
+constexpr milliseconds kSidebandPause{2};
+
+enum class Ending : uint8_t { Command, Targets, Signal };
+
+// Sleeps until there is something to do, and does it.
+class RecordLoop {
+ public:
+  RecordLoop(EventSet& events, Recording& recording, const Signals& signals, Workload* workload)
+      : events_(events), recording_(recording), signals_(signals), workload_(workload) {}
+
+  Ending run(milliseconds delay) {
+    if (delay.count() > 0) sampling_start_ = Clock::now() + delay;
+    while (true) {
+      if (signals_.take_stop_request()) return Ending::Signal;
+      if (workload_ && workload_->has_ended()) return Ending::Command;
+      if (events_.threads_have_ended()) return Ending::Targets;
+      wait();
+      recording_.collect();
+      do_what_is_due();
+    }
+  }
+
+ private:
+  void wait() {
+    const Clock::time_point now = Clock::now();
+    Clock::time_point deadline = std::min(next_flush_, sampling_start_);
+    watched_.clear();
+    if (now < sideband_resumes_) {
+      deadline = std::min(deadline, sideband_resumes_);
+    } else {
+      for (const auto& [cpu, ring] : events_.rings().sideband) watch(ring.fd(), POLLIN);
+    }
+    const size_t sideband_count = watched_.size();
+    for (const auto& [cpu, ring] : events_.rings().samples) watch(ring.fd(), POLLIN);
+    watch(signals_.fd(), POLLIN);
+    watch(events_.next_to_end(), 0);
+
+    const milliseconds timeout = std::chrono::ceil<milliseconds>(std::max(deadline, now) - now);
+    poll(watched_.data(), watched_.size(), static_cast<int>(timeout.count()));
+    if (std::ranges::any_of(std::span(watched_).first(sideband_count), &pollfd::revents)) {
+      sideband_resumes_ = Clock::now() + kSidebandPause;
+    }
+  }
+
+  void watch(int fd, short events) {
+    watched_.push_back({.fd = fd, .events = events, .revents = 0});
+  }
+
+  void do_what_is_due() {
+    const Clock::time_point now = Clock::now();
+    if (now >= sampling_start_) {
+      events_.start_sampling();
+      sampling_start_ = Clock::time_point::max();
+    }
+    if (now >= next_flush_) {
+      recording_.flush();
+      next_flush_ = now + kFlushInterval;
+    }
+  }
+
+  EventSet& events_;
+  Recording& recording_;
+  const Signals& signals_;
+  Workload* workload_;
+  std::vector<pollfd> watched_;
+  Clock::time_point next_flush_ = Clock::now() + kFlushInterval;
+  Clock::time_point sampling_start_ = Clock::time_point::max();
+  Clock::time_point sideband_resumes_;
+};
+
+}  // namespace
+
+RecordSummary record(const RecordSettings& settings, Notes& notes) {
+  std::vector<GuestKernel> guest_kernels = read_guest_kernels(settings.guest_files, notes);
+  std::optional<Workload> workload;
+  if (!settings.command.empty()) {
+    workload.emplace(settings.command, settings.output == OutputFile::kStandardOutput);
+  }
+  raise_descriptor_limit();
+  const Signals signals;
+
+  const Targets targets = find_targets(
+      settings.targets, workload ? std::optional(workload->pid()) : std::nullopt, notes);
+  EventSet events(plan_events(settings, targets, notes), targets, settings.sampling.ring_size,
+                  notes);
+  OutputFile output(settings.output);
+  Recording recording(settings, std::move(guest_kernels), events, output, notes);
+
+  // The events of a command switch themselves on when it is loaded.
+  const bool is_command = targets.kind == Targets::Kind::Command;
+  if (!is_command) events.start_tracking();
+  recording.describe_what_runs(targets);
+  if (!is_command && settings.sampling.delay.count() == 0) events.start_sampling();
+  if (workload) workload->start();
+  output.commit();
+
+  const Ending ending = RecordLoop(events, recording, signals, workload ? &*workload : nullptr)
+                            .run(settings.sampling.delay);
+  events.stop();
+  RecordSummary summary = recording.finish();
+  if (workload) {
+    // A command that outlasts the targets only set a limit, and it is we who end it.
+    const int status = workload->end(signals);
+    summary.exit_status = ending == Ending::Targets ? 0 : status;
+  }
+  return summary;
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,156 @@
+#include "recording.h"
+
+#include <algorithm>
+#include <ctime>
+
+#include "kvmprof/base/text.h"
+#include "kvmprof/record/this_machine.h"
+#include "kvmprof/record/tracefs.h"
+
+#include "kernel_limits.h"
+
+namespace kvmprof {
+namespace {
+
+uint64_t nanoseconds(int (*ask)(clockid_t, timespec*), clockid_t clock) {
+  timespec time{};
+  ask(clock, &time);
+  return static_cast<uint64_t>(time.tv_sec * 1'000'000'000 + time.tv_nsec);
+}
+
+Metadata describe_run(const RecordSettings& settings, const EventSet& events) {
+  Metadata metadata;
+  describe_this_machine(metadata);
+  metadata.events = events.file_events();
+  metadata.tracing_data = read_tracing_data(metadata.events);
+  metadata.version = settings.tool_version;
+  metadata.command_line = settings.command_line;
+  if (const std::optional<clockid_t> clock = settings.sampling.clock) {
+    metadata.clock_resolution_ns = nanoseconds(clock_getres, *clock);
+    metadata.clock_data = {.clock_id = static_cast<uint32_t>(*clock),
+                           .wall_ns = nanoseconds(clock_gettime, CLOCK_REALTIME),
+                           .clock_ns = nanoseconds(clock_gettime, *clock)};
+  }
+  return metadata;
+}
+
+HostKernel find_host_kernel(const Metadata& metadata, const BuildIdCache& cache, Notes& notes) {
+  HostKernel kernel = read_host_kernel(cache, metadata.os_release);
+  const bool sampled = std::ranges::any_of(
+      metadata.events, [](const Event& event) { return !event.attr.has(AttrFlag::ExcludeKernel); });
+  if (sampled && kernel.facts.text.empty()) {
+    notes.add(
+        "kernel samples will lack names: /proc/kallsyms shows no addresses, and "
+        "kernel.kptr_restrict is {}; run as root with it at 0 or 1",
+        read_line("/proc/sys/kernel/kptr_restrict"));
+  }
+  return kernel;
+}
+
+}  // namespace
+
+Recording::Recording(const RecordSettings& settings, std::vector<GuestKernel> guest_kernels,
+                     EventSet& events, OutputFile& output, Notes& notes)
+    : settings_(settings),
+      notes_(notes),
+      cache_(settings.buildid_dir),
+      metadata_(describe_run(settings, events)),
+      writer_(output.take_fd(),
+              {.name = output.name(),
+               .pipe_format = output.is_stream(),
+               .compression_level = settings.compression_level},
+              metadata_),
+      sink_(writer_, metadata_.events.front()),
+      host_(sink_, metadata_.events.front().attr, find_host_kernel(metadata_, cache_, notes),
+            spare_descriptors()),
+      guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
+      collector_(events, sink_, host_, guests_) {}
+
+void Recording::describe_what_runs(const Targets& targets) {
+  host_.describe_kernel();
+  guests_.describe_kernels();
+  if (targets.kind == Targets::Kind::Command) {
+    const int pid = targets.threads.front().tid;
+    sink_.write(CommRecord{.pid = pid, .tid = pid, .name = "kvmprof-exec"});
+  } else {
+    describe_vms(targets);
+    describe_processes(targets.kind == Targets::Kind::Cpus ? list_numbered_entries("/proc")
+                                                           : targets.pids);
+  }
+  writer_.finish_init();
+  writer_.flush();
+}
+
+void Recording::describe_processes(const std::vector<int>& pids) {
+  size_t hidden = 0;
+  for (const int pid : pids) {
+    if (!host_.describe_running_process(pid)) ++hidden;
+    // The rings must not overflow meanwhile. No round ends, so a reader holds their records back.
+    collector_.collect();
+  }
+  if (hidden > 0) {
+    notes_.add(
+        "may not read the maps of {} of {} processes, whose samples will lack names; run as root",
+        hidden, pids.size());
+  }
+}
+
+void Recording::describe_vms(const Targets& targets) {
+  if (targets.kind == Targets::Kind::Cpus) {
+    for (const Vm& vm : find_running_vms().vms) guests_.describe(vm);
+  }
+  for (const int pid : targets.pids) {
+    if (const std::optional<Vm> vm = describe_vm(pid)) guests_.describe(*vm);
+  }
+}
+
+void Recording::collect() {
+  if (collector_.collect()) writer_.finish_round();
+}
+
+void Recording::flush() {
+  writer_.flush();
+  host_.tidy();
+}
+
+RecordSummary Recording::finish() {
+  collect();
+  collector_.add_untold_losses();
+  const Tally& tally = collector_.tally();
+  metadata_.sample_times = tally.sample_times;
+  metadata_.build_ids = host_.build_ids();
+  std::ranges::copy(guests_.build_ids(), std::back_inserter(metadata_.build_ids));
+  writer_.finish(metadata_);
+
+  if (settings_.fill_cache && !settings_.buildid_dir.empty()) {
+    host_.save_files(cache_, notes_);
+    guests_.save_files(cache_, notes_);
+  }
+  guests_.note_unused_kernels(notes_);
+  note_losses();
+  return {.host_samples = tally.host_samples,
+          .guest_samples = tally.guest_samples,
+          .lost = tally.lost.total(),
+          .size = writer_.size()};
+}
+
+void Recording::note_losses() const {
+  const Tally& tally = collector_.tally();
+  if (const uint64_t lost = tally.lost.samples; lost > 0) {
+    notes_.add("lost {} ({:.1f}%) to full buffers; raise -m, or sample less often with -F or -c",
+               count_of(lost, "sample"),
+               percent(lost, lost + tally.host_samples + tally.guest_samples));
+  }
+  if (tally.lost.sideband > 0) {
+    notes_.add("lost {} of processes and their maps, so some samples may lack names",
+               count_of(tally.lost.sideband, "record"));
+  }
+  if (tally.throttles > 0) {
+    notes_.add(
+        "the kernel paused sampling {} to keep to kernel.perf_event_max_sample_rate ({}); sample "
+        "less often with -F or -c",
+        count_of(tally.throttles, "time"), perf_sysctl("max_sample_rate").value_or(0));
+  }
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "kvmprof/record/recorder.h"
+
+#include "collector.h"
+#include "output_file.h"
+
+namespace kvmprof {
+
+// One recording in the making, from its header to its last feature. The caller decides when.
+class Recording {
+ public:
+  Recording(const RecordSettings& settings, std::vector<GuestKernel> guest_kernels,
+            EventSet& events, OutputFile& output, Notes& notes);
+
+  // Start tracking first, so that nothing falls between /proc and the kernel's records.
+  void describe_what_runs(const Targets& targets);
+  // Takes what the rings hold, as one round.
+  void collect();
+  // Makes all that was collected readable.
+  void flush();
+  // Stop the events first.
+  RecordSummary finish();
+
+ private:
+  void describe_processes(const std::vector<int>& pids);
+  void describe_vms(const Targets& targets);
+  void note_losses() const;
+
+  const RecordSettings& settings_;
+  Notes& notes_;
+  BuildIdCache cache_;
+  Metadata metadata_;
+  Writer writer_;
+  RecordSink sink_;
+  HostDescriber host_;
+  GuestDescriber guests_;
+  Collector collector_;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,60 @@
+#include "ring.h"
+
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/record/perf_event_open.h"
+
+#include "event_plan.h"
+#include "kernel_limits.h"
+
+namespace kvmprof {
+
+size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
+
+std::optional<Ring> Ring::create(int cpu, size_t size, size_t wakeup_bytes, const Attr& like) {
+  Attr attr = idle_event_like(like);
+  attr.set(AttrFlag::Watermark);
+  attr.wakeup = static_cast<uint32_t>(wakeup_bytes);
+  UniqueFd fd = open_perf_event(attr, {.cpu = cpu});
+  if (!fd && errno == EMFILE) fail("cannot create the buffers: {}", explain_descriptor_limit());
+  if (!fd) fail_errno("cannot create the buffer of CPU {}", cpu);
+
+  // Mapping it writable tells the kernel not to overwrite what we have not taken.
+  MemoryMap map(fd.get(), page_size() + size, PROT_READ | PROT_WRITE, MAP_SHARED);
+  if (map) return Ring(std::move(fd), std::move(map));
+  if (errno == EPERM) return std::nullopt;
+  fail("cannot map the buffer of CPU {}: {}; try a smaller -m", cpu, errno_text(errno));
+}
+
+void Ring::connect(int event_fd) const {
+  if (ioctl(event_fd, PERF_EVENT_IOC_SET_OUTPUT, fd_.get()) != 0) {
+    fail_errno("cannot connect an event to its buffer");
+  }
+}
+
+perf_event_mmap_page& Ring::control() const {
+  return *reinterpret_cast<perf_event_mmap_page*>(map_.bytes().data());
+}
+
+void Ring::mark() { mark_ = std::atomic_ref(control().data_head).load(std::memory_order_acquire); }
+
+void Ring::take_marked(ByteBuffer& out) {
+  if (taken_ == mark_) return;
+  const Bytes data = map_.bytes().subspan(page_size());
+  while (taken_ != mark_) {
+    const Bytes to_the_end = data.subspan(taken_ % data.size());
+    const Bytes piece = to_the_end.first(std::min(to_the_end.size(), mark_ - taken_));
+    ByteWriter(out).bytes(piece);
+    taken_ += piece.size();
+  }
+  std::atomic_ref(control().data_tail).store(taken_, std::memory_order_release);
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "kvmprof/base/file.h"
+#include "kvmprof/perfdata/attr.h"
+
+struct perf_event_mmap_page;
+
+namespace kvmprof {
+
+// A buffer that the kernel fills with the records of one CPU. It belongs to an idle event on our
+// own process, so that it outlives the threads whose events write to it.
+class Ring {
+ public:
+  // `size` is a power of two. fd() becomes readable after each `wakeup_bytes`. Only events on the
+  // clock of `like` can write to it. Gives nothing when the user may not lock so much memory.
+  static std::optional<Ring> create(int cpu, size_t size, size_t wakeup_bytes, const Attr& like);
+
+  int fd() const { return fd_.get(); }
+  // Makes an event of the same CPU write here.
+  void connect(int event_fd) const;
+
+  // Notes how far the kernel has written.
+  void mark();
+  // Appends the whole records up to the mark, and gives their room back to the kernel.
+  void take_marked(ByteBuffer& out);
+
+ private:
+  Ring(UniqueFd fd, MemoryMap map) : fd_(std::move(fd)), map_(std::move(map)) {}
+  perf_event_mmap_page& control() const;
+
+  UniqueFd fd_;
+  MemoryMap map_;
+  uint64_t taken_ = 0;
+  uint64_t mark_ = 0;
+};
+
+size_t page_size();
+
+}  // namespace kvmprof

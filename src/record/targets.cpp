@@ -1,0 +1,115 @@
+#include "targets.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+
+namespace kvmprof {
+namespace {
+
+std::vector<int> online_cpus() {
+  const std::string path = "/sys/devices/system/cpu/online";
+  const auto cpus = parse_cpu_list(read_line(path));
+  if (!cpus || cpus->empty()) fail("cannot read {}; is /sys mounted?", path);
+  return *cpus;
+}
+
+int process_of(int tid, std::string_view noun) {
+  const auto pid = status_number(tid, "Tgid");
+  if (!pid) fail("there is no {} {}", noun, tid);
+  return static_cast<int>(*pid);
+}
+
+std::vector<int> processes_of_user(uid_t user) {
+  std::vector<int> pids = list_numbered_entries("/proc");
+  std::erase_if(pids,
+                [&](int pid) { return pid == getpid() || status_number(pid, "Uid") != user; });
+  if (pids.empty()) fail("user {} has no processes", user);
+  return pids;
+}
+
+void add_running_threads(const TargetSettings& settings, Targets& targets) {
+  std::map<int, TargetThread> processes;  // each with the pattern for its threads
+  if (settings.user) {
+    for (const int pid : processes_of_user(*settings.user)) processes[pid].may_be_refused = true;
+  }
+  for (const int pid : settings.pids) processes[process_of(pid, "process")] = {};
+  for (const int tid : settings.tids) {
+    processes.try_emplace(process_of(tid, "thread"), TargetThread{.sampled = false});
+  }
+  for (auto& [pid, pattern] : processes) {
+    targets.pids.push_back(pid);
+    for (const int tid : threads_of(pid)) {
+      TargetThread& thread = targets.threads.emplace_back(pattern);
+      thread.tid = tid;
+      thread.sampled |= std::ranges::count(settings.tids, tid) > 0;
+    }
+  }
+}
+
+// A version 1 hierarchy with the controller takes it away from the unified one.
+std::string cgroup_root() {
+  std::string unified;
+  const std::string mounts = read_file("/proc/self/mounts");
+  for (std::string_view line : split(mounts, '\n')) {
+    take_word(line);
+    const std::string_view folder = take_word(line);
+    const std::string_view type = take_word(line);
+    if (type == "cgroup" && std::ranges::count(split(take_word(line), ','), "perf_event") > 0) {
+      return std::string(folder);
+    }
+    if (type == "cgroup2" && unified.empty()) unified = folder;
+  }
+  if (unified.empty()) fail("no cgroup file system is mounted, which -G needs");
+  return unified;
+}
+
+}  // namespace
+
+Targets find_targets(const TargetSettings& settings, std::optional<int> command_pid, Notes& notes) {
+  Targets targets;
+  targets.online_cpus = online_cpus();
+  targets.cpus = settings.cpus.empty() ? targets.online_cpus : settings.cpus;
+  for (const int cpu : targets.cpus) {
+    if (!std::ranges::binary_search(targets.online_cpus, cpu)) fail("CPU {} is not online", cpu);
+  }
+  targets.follow_children = settings.follow_children.value_or(settings.tids.empty());
+
+  if (!settings.pids.empty() || !settings.tids.empty() || settings.user) {
+    if (!settings.cgroups.empty()) fail_usage("-G records whole CPUs, so not with -p, -t or -u");
+    if (settings.all_cpus) notes.add("-a has no effect together with -p, -t or -u");
+    targets.kind = Targets::Kind::RunningThreads;
+    add_running_threads(settings, targets);
+  } else if (settings.all_cpus || !settings.cpus.empty() || !settings.cgroups.empty() ||
+             !command_pid) {
+    targets.kind = Targets::Kind::Cpus;
+    targets.threads.emplace_back();
+  } else {
+    targets.threads.push_back({.tid = *command_pid});
+  }
+  return targets;
+}
+
+std::vector<int> threads_of(int pid) {
+  return list_numbered_entries(fmt::format("/proc/{}/task", pid));
+}
+
+std::optional<uint32_t> status_number(int tid, std::string_view key) {
+  const std::string status = try_read_file(fmt::format("/proc/{}/status", tid)).value_or("");
+  std::string_view numbers = field_of(status, key);
+  return parse_integer<uint32_t>(take_word(numbers));
+}
+
+UniqueFd open_cgroup(const std::string& name) {
+  const std::string path = cgroup_root() + "/" + name;
+  UniqueFd fd(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!fd) fail_errno("cannot open the cgroup {} at {}", name, path);
+  return fd;
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,43 @@
+// From the options' pids, users and CPUs to the threads that events are opened on.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kvmprof/base/file.h"
+#include "kvmprof/base/notes.h"
+#include "kvmprof/record/settings.h"
+
+namespace kvmprof {
+
+struct TargetThread {
+  static constexpr int kEveryThread = -1;
+
+  int tid = kEveryThread;
+  bool sampled = true;  // otherwise only watched for what it maps into a sampled thread's process
+  bool may_be_refused = false;
+};
+
+struct Targets {
+  enum class Kind : uint8_t { Command, RunningThreads, Cpus };
+
+  Kind kind = Kind::Command;
+  std::vector<TargetThread> threads;
+  std::vector<int> pids;  // of running threads
+  std::vector<int> cpus;  // to sample
+  std::vector<int> online_cpus;
+  bool follow_children = true;
+};
+
+// Fails for a process, thread or CPU that does not exist.
+Targets find_targets(const TargetSettings& settings, std::optional<int> command_pid, Notes& notes);
+
+std::vector<int> threads_of(int pid);
+// The first number after `key`, such as "Tgid", in /proc/TID/status.
+std::optional<uint32_t> status_number(int tid, std::string_view key);
+
+// `name` counts from the root of the hierarchy that has the perf_event controller.
+UniqueFd open_cgroup(const std::string& name);
+
+}  // namespace kvmprof
