@@ -110,3 +110,14 @@ def tracefs(require):
     subprocess.run(["mount", "-t", "tracefs", "tracefs", TRACEFS], check=True)
     yield TRACEFS
     subprocess.run(["umount", "--lazy", TRACEFS], check=True)
+
+
+@pytest.fixture(scope="session")
+def spinner(compile_program):
+    return compile_program("spinner", "-pthread")
+
+
+@pytest.fixture
+def may_sample_kernel(require):
+    paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+    require(os.geteuid() == 0 or paranoid <= 1, "sampling the kernel needs root")

@@ -1,0 +1,172 @@
+"""`record` when things go wrong: signals, limits, missing rights and files that change."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.parse import report_counts
+from support.recording import (
+    CLOCK, build_id, finish, in_function, samples, start_recording, summary, wait_until)
+
+
+def limit(which, soft, hard=None):
+    return lambda: resource.setrlimit(which, (soft, soft if hard is None else hard))
+
+
+def cached(folder, identity, name="elf"):
+    return folder / ".debug/.build-id" / identity[:2] / identity[2:] / name
+
+
+@pytest.fixture
+def paranoid(require):
+    level = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+    require(level == 2, "kernel.perf_event_paranoid is not 2", optional=True)
+
+
+@pytest.mark.parametrize("script, status", [("exit 7", 7), ("kill -USR1 $$", 128 + signal.SIGUSR1)])
+def test_exit_status_is_the_commands(kvmprof, script, status):
+    kvmprof("record", "sh", "-c", script, status=status)
+
+
+def test_command_gets_our_signals_limits_and_descriptors(kvmprof):
+    script = ["sh", "-c", "grep -E 'Sig(Blk|Ign)' /proc/self/status; ulimit -n; ls /proc/self/fd"]
+    lower = limit(resource.RLIMIT_NOFILE, 100, 1000)
+    alone = subprocess.run(script, capture_output=True, text=True, preexec_fn=lower)
+    assert kvmprof("record", *script, preexec_fn=lower).stdout == alone.stdout
+
+
+def test_previous_file_moves_only_for_a_run_that_starts(kvmprof, tmp_path):
+    (tmp_path / "perf.data").write_text("previous")
+    assert "cannot run missing: " in kvmprof("record", "missing", status=1).stderr
+    assert [path.read_text() for path in tmp_path.glob("perf*")] == ["previous"]
+    kvmprof("record", "true")
+    assert (tmp_path / "perf.data.old").read_text() == "previous"
+
+
+def test_fifo_is_written_in_place(kvmprof, perf, spinner, tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    recorder = kvmprof.popen("record", *CLOCK, "-o", "fifo", spinner, 50)
+    stream = (tmp_path / "fifo").read_bytes()
+    finish(recorder)
+    assert (tmp_path / "fifo").is_fifo()
+    assert in_function("leaf", samples(perf, "-i", "-", input=stream))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_signal_finishes_the_file(kvmprof, perf, spinner, number):
+    recorder = start_recording(kvmprof, *CLOCK, "sh", "-c", f"{spinner} 50; echo; exec sleep 1000")
+    assert [recorder.stdout.readline() for _ in range(2)] == ["ready\n", "\n"]
+    recorder.send_signal(number)
+    stderr = finish(recorder, status=128 + signal.SIGTERM)
+    assert len(samples(perf)) == summary(stderr).host > 10
+
+
+@pytest.mark.parametrize("options", [[], ["-z"]])
+def test_samples_are_readable_after_sigkill(kvmprof, spinner, options):
+    def named_samples():
+        report = kvmprof("report", "--stdio", "-n", "--sort", "symbol", status=None)
+        return report_counts(report.stdout).get("leaf", 0)
+
+    recorder = start_recording(kvmprof, *CLOCK, *options, "sh", "-c", f"{spinner} 100; sleep 1000")
+    wait_until(lambda: named_samples() > 50)
+    os.killpg(recorder.pid, signal.SIGKILL)
+    finish(recorder, status=-signal.SIGKILL)
+    assert named_samples() > 50
+
+
+def test_write_error_stops_the_recording(kvmprof, spinner, tmp_path):
+    result = kvmprof("record", "-g", spinner, 100000, status=1,
+                     preexec_fn=limit(resource.RLIMIT_FSIZE, 200_000))
+    assert "perf.data" in result.stderr and "too large" in result.stderr
+    assert report_counts(kvmprof("report", "--stdio", "-n", "--sort", "symbol").stdout)["leaf"] > 100
+
+
+def test_closed_pipe_stops_the_recording(kvmprof, spinner):
+    recorder = kvmprof.popen("record", "-o", "-", spinner, 100000)
+    assert recorder.stderr.readline()
+    recorder.stdout.close()
+    assert recorder.wait(60) == 1
+    assert "standard output" in recorder.stderr.read()
+
+
+def test_overload_drops_samples_but_no_process(kvmprof, perf, spinner):
+    script = f"kill -STOP $PPID; {spinner} 300; /bin/true; kill -CONT $PPID"
+    stderr = kvmprof("record", *CLOCK, "-m", 1, "sh", "-c", script).stderr
+    assert summary(stderr).lost > 50 and "raise -m" in stderr
+    text = perf("script", "--show-task-events", "--show-lost-events").stdout
+    assert "PERF_RECORD_COMM exec: true:" in text
+    told = [int(line.split()[-1]) for line in text.splitlines() if "PERF_RECORD_LOST" in line]
+    assert sum(told) == summary(stderr).lost
+
+
+def test_ordinary_user_gets_stacks(kvmprof, perf, spinner, paranoid):
+    stderr = kvmprof("record", "-g", spinner, 100, user="nobody").stderr
+    assert "user space only: kernel.perf_event_paranoid is 2" in stderr
+    read = samples(perf)
+    assert read[0].event.endswith(":u")
+    assert ["leaf", "outer", "work", "main"] in [sample.stack[:4] for sample in read]
+
+
+@pytest.mark.parametrize("options, remedy", [(["-a"], "paranoid=0"),
+                                             (["-e", "cpu-clock:k"], "paranoid=1")])
+def test_ordinary_user_is_told_the_limit(kvmprof, paranoid, options, remedy):
+    stderr = kvmprof("record", *options, "true", user="nobody", status=1).stderr
+    assert "kernel.perf_event_paranoid is 2" in stderr and remedy in stderr
+
+
+def test_buffers_shrink_to_the_lock_limit(kvmprof, spinner, paranoid):
+    stderr = kvmprof("record", spinner, 50, user="nobody",
+                     preexec_fn=limit(resource.RLIMIT_MEMLOCK, 0)).stderr
+    assert "kernel.perf_event_mlock_kb is" in stderr and summary(stderr).host > 0
+
+
+def test_soft_descriptor_limit_is_raised_and_hard_one_named(kvmprof):
+    events = ["-e", ",".join(["cpu-clock"] * 20), "true"]
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    kvmprof("record", *events, preexec_fn=limit(resource.RLIMIT_NOFILE, 16, hard))
+    result = kvmprof("record", *events, status=1, preexec_fn=limit(resource.RLIMIT_NOFILE, 16))
+    assert "open files is 16" in result.stderr and "ulimit -n" in result.stderr
+
+
+def test_only_what_was_hit_is_listed_and_cached(kvmprof, perf, compile_program, tmp_path,
+                                                may_sample_kernel):
+    unused = compile_program("spinner", "-shared", "-fPIC", "-nostartfiles")
+    program = compile_program("spinner", "-pthread", "-Wl,--no-as-needed", unused)
+    kvmprof("record", *CLOCK, program, 50)
+    listed = dict(line.split()[::-1] for line in perf("buildid-list").stdout.splitlines())
+    assert listed[str(program)] == build_id(program)
+    assert str(unused) in perf("script", "--show-mmap-events").stdout
+    assert str(unused) not in listed and not cached(tmp_path, build_id(unused)).exists()
+    assert cached(tmp_path, build_id(program)).read_bytes() == program.read_bytes()
+    assert build_id(cached(tmp_path, listed["[vdso]"], "vdso")) == listed["[vdso]"]
+    assert " T _etext\n" in cached(tmp_path, listed["[kernel.kallsyms]"], "kallsyms").read_text()
+
+
+def test_no_cache(kvmprof, perf, spinner, tmp_path):
+    kvmprof("record", *CLOCK, "-N", spinner, 50)
+    assert not (tmp_path / ".debug").exists()
+    assert build_id(spinner) in perf("buildid-list").stdout
+
+
+def test_deleted_program_keeps_its_names(kvmprof, perf, spinner, tmp_path):
+    shutil.copy(spinner, tmp_path / "program")
+    kvmprof("record", *CLOCK, "sh", "-c", "./program 200; rm program")
+    assert len(in_function("leaf", samples(perf))) > 100
+
+
+@pytest.mark.parametrize("replace", ["mv", "cp"])
+def test_replacement_is_told_from_the_original(kvmprof, compile_program, spinner, tmp_path, replace):
+    shutil.copy(spinner, tmp_path / "program")
+    shutil.copy(compile_program("spinner", "-pthread", "-DLEAF=newer"), tmp_path / "update")
+    kvmprof("record", *CLOCK, "sh", "-c", f"./program 400; {replace} update program; ./program 200")
+    script = kvmprof("script", "-F", "pid,ip,sym").stdout
+    names = {}
+    for pid, _, name in (line.split()[:3] for line in script.splitlines()):
+        if name in ("leaf", "newer"):
+            names.setdefault(name, set()).add(pid)
+    assert len(names["newer"]) == 1 and len(names["leaf"]) == 1 and names["leaf"] != names["newer"]

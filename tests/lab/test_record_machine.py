@@ -1,0 +1,71 @@
+"""Recordings of a whole machine, made on the lab's host so that nothing else is in them."""
+
+import re
+import shutil
+
+import pytest
+
+from support.recording import in_function, samples
+
+RECORD = "kvmprof record -e cpu-clock -F 500"
+
+
+@pytest.fixture(scope="module")
+def programs(host, spinner, compile_program):
+    for name in ("first", "second"):
+        shutil.copy(spinner, host.shared / name)
+    shutil.copy(compile_program("bpf_loader", "-lbpf"), host.shared)
+
+
+@pytest.fixture
+def spinning(host, programs, perf):
+    """Records while `first` runs as root, and `second` as nobody in a cgroup. Returns which of them
+    perf then finds at work."""
+    def record(options):
+        host.run(f"""
+            mkdir -p /sys/fs/cgroup/second
+            ./first 100000 & first=$!
+            setpriv --reuid nobody ./second 100000 & second=$!
+            echo $second > /sys/fs/cgroup/second/cgroup.procs
+            until grep -q second /proc/$second/comm; do sleep 0.1; done
+            {RECORD} {options} -o spinning.data -- sleep 0.5; status=$?
+            kill $first $second; exit $status""")
+        read = samples(perf, "-i", host.shared / "spinning.data")
+        return {sample.comm for sample in in_function("leaf", read)}
+    return record
+
+
+@pytest.mark.parametrize("options, expected", [
+    ("-a", {"first", "second"}),
+    ("-C 0", {"first", "second"}),
+    ("-u nobody", {"second"}),
+    ("-a -G second", {"second"}),
+])
+def test_targets(spinning, options, expected):
+    assert spinning(options) == expected
+
+
+def test_modules_and_bpf_programs_lie_where_the_kernel_says(host, programs, perf):
+    host.run(["./bpf_loader", f"{RECORD} -a -o kernel.data true && cp /proc/modules modules && "
+                              "grep -F '[bpf]' /proc/kallsyms > bpf"])
+    dump = perf("script", "-f", "-D", "-i", host.shared / "kernel.data").stdout
+
+    expected = {(line.split()[0], line.split()[2])
+                for line in (host.shared / "bpf").read_text().splitlines()}
+    assert len(expected) == 2
+    assert set(re.findall(r"KSYMBOL addr (\w+) .* name (\w+)", dump)) == expected
+
+    modules = [line.split() for line in (host.shared / "modules").read_text().splitlines()]
+    assert modules
+    for name, size, _, _, _, address, *_ in modules:
+        assert f"MMAP -1/0: [{address}({int(size):#x}) @ 0]: x [{name}]" in dump
+
+
+def test_program_of_a_container_that_has_ended(host, programs, perf):
+    """The program is on a file system that only its own mount namespace has."""
+    host.run(f"""{RECORD.replace("record", "--buildid-dir cache record")} -o container.data \\
+        unshare --mount sh -c 'mkdir -p private && mount -t tmpfs tmpfs private &&
+                               cp first private/hidden && private/hidden 500'""")
+    script = perf("--buildid-dir", host.shared / "cache", "script", "-f",
+                  "-i", host.shared / "container.data").stdout
+    assert script.count(" leaf+") > 50
