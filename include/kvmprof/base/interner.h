@@ -29,6 +29,7 @@ class Interner {
   // The reference lasts until the next value is added.
   const Value& operator[](Id id) const { return values_[index_of(id)]; }
   size_t size() const { return values_.size(); }
+  const std::vector<Value>& values() const { return values_; }
 
  private:
   absl::flat_hash_map<Value, Id> ids_;

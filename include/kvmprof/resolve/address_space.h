@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "kvmprof/base/address.h"
+
+namespace kvmprof {
+
+class Dso;
+
+struct Mapping {
+  AddressRange range;
+  uint64_t first_place = 0;  // where in the Dso the range starts
+  const Dso* dso = nullptr;
+
+  uint64_t place_of(uint64_t address) const { return address - range.start + first_place; }
+};
+
+// What is mapped where. A copy costs nothing and never changes with the original, so a fork or a
+// sample that waits for another thread simply keeps one. Changes take logarithmic time.
+class AddressSpace {
+ public:
+  const Mapping* find(uint64_t address) const;
+
+  // Covers whatever lay in its range.
+  void map(const Mapping& mapping);
+  void unmap(AddressRange range);
+
+  // True for a copy, as long as neither has changed.
+  bool is_copy_of(const AddressSpace& other) const { return root_ == other.root_; }
+
+  struct Node;
+
+ private:
+  std::shared_ptr<const Node> root_;
+};
+
+// All that a thread could see at one moment.
+struct AddressSpaces {
+  AddressSpace kernel;
+  AddressSpace user;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "kvmprof/base/interner.h"
+#include "kvmprof/base/lazy.h"
+#include "kvmprof/symbols/binary.h"
+#include "kvmprof/symbols/symbol_table.h"
+
+namespace kvmprof {
+
+// Something that code was mapped from. Its symbols are read when they are first needed.
+class Dso {
+ public:
+  enum class Kind : uint8_t {
+    File,  // a program or library: a place in it is a file offset
+    Jit,   // a place in this and in the rest is the address at run time
+    Kernel,
+    Module,
+    Memory,  // nothing that could have names
+  };
+
+  struct Description {
+    Kind kind = Kind::Memory;
+    Name path = nullptr;        // as `script` shows it
+    Name short_name = nullptr;  // as `report` shows it
+    BuildId build_id;
+    uint64_t load_address = 0;  // of a module
+  };
+
+  struct Contents {
+    std::unique_ptr<Binary> binary;  // for a file
+    PlacedSymbols symbols;           // for the rest
+  };
+
+  struct Hit {
+    const Symbol* symbol;
+    uint64_t offset;
+  };
+
+  Dso(const Description& description, std::function<Contents()> load)
+      : description_(description), contents_(std::move(load)) {}
+
+  const Description& description() const { return description_; }
+  Kind kind() const { return description_.kind; }
+  const Binary* binary() const { return contents_.get().binary.get(); }
+
+  // Reads them, so that several threads can share out the work ahead of the look-ups.
+  const SymbolTable* symbols() const;
+  std::optional<Hit> symbol_at(uint64_t place) const;
+
+ private:
+  Description description_;
+  Lazy<Contents> contents_;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/perfdata/reader.h"
+#include "kvmprof/perfdata/sideband.h"
+#include "kvmprof/resolve/stacks.h"
+#include "kvmprof/resolve/symbolizer.h"
+#include "kvmprof/symbols/kernel_finder.h"
+
+namespace kvmprof {
+
+struct Vm {
+  int32_t pid = 0;  // of its VMM
+  std::string name;
+  std::string uuid;
+  std::string label;  // printable: the name, or else the pid
+};
+
+// "[host]" for no VM.
+std::string_view machine_label(const Vm* vm);
+
+// Who ran when a sample was taken. Names and VMs last as long as the session.
+struct Task {
+  Name comm = nullptr;     // printable
+  const Vm* vm = nullptr;  // none for a sample of the host, even if a VMM ran
+  int32_t vcpu = -1;
+};
+
+struct ResolvedSample {
+  const Sample& fields;
+  size_t event;
+  uint64_t period;
+  Task task;
+  FrameId frame;
+  StackId stack;
+};
+
+class SampleSink {
+ public:
+  virtual ~SampleSink() = default;
+  virtual void on_sample(const ResolvedSample& sample) = 0;
+  // Comes after the record has taken effect.
+  virtual void on_sideband(const Sideband& /*record*/, size_t /*event*/, Name /*comm*/) {}
+};
+
+struct SessionSettings {
+  SearchPaths paths;
+  KernelFiles kernel_files;
+  bool guest_code = false;
+  bool stacks = true;
+  size_t max_stack = 127;
+  size_t jobs = 1;
+};
+
+// Turns one recording into samples with names.
+class Session {
+ public:
+  Session(const std::string& path, const SessionSettings& settings, Notes& notes);
+  ~Session();
+
+  const Reader& reader() const;
+  const Metadata& metadata() const { return reader().metadata(); }
+  const Stacks& stacks() const;
+  Symbolizer& symbolizer();
+
+  // Hands `sink` everything in time order, on this thread.
+  void run(SampleSink& sink);
+
+  // These hold once the session has run.
+  uint64_t lost_samples() const;
+  std::vector<const Vm*> vms() const;
+  // For commands that show names: says which share has none, where, and what would help.
+  void note_unnamed_samples();
+
+ private:
+  class Implementation;
+  std::unique_ptr<Implementation> implementation_;
+};
+
+}  // namespace kvmprof

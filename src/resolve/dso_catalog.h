@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+#include <string_view>
+#include <tuple>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/perfdata/extension.h"
+#include "kvmprof/perfdata/metadata.h"
+#include "kvmprof/resolve/address_space.h"
+#include "kvmprof/resolve/dso.h"
+#include "kvmprof/symbols/search_paths.h"
+
+namespace kvmprof {
+
+// Owns every Dso of a recording, and knows which build id goes with which file.
+class DsoCatalog {
+ public:
+  DsoCatalog(const Metadata& metadata, const SearchPaths& paths, NamePool& names, Notes& notes);
+
+  void learn(const FileIdentity& identity);
+  BuildId build_id_of(int32_t machine, std::string_view path, const Inode& inode = {}) const;
+  BuildId kernel_build_id(int32_t machine) const;
+  BuildId module_build_id(int32_t machine, std::string_view module) const;
+
+  // All processes that map the same file share its Dso.
+  Mapping user_mapping(const MmapRecord& map);
+
+  struct KernelPart {
+    Dso::Kind kind;
+    AddressRange range;
+    std::string_view path;
+    std::string_view short_name;
+    BuildId build_id;
+  };
+  Mapping kernel_mapping(const KernelPart& part, std::function<PlacedSymbols()> load);
+
+ private:
+  Name shown(std::string_view name);
+  const Dso* user_dso(Dso::Kind kind, const std::string& path, std::string_view short_name,
+                      const BuildId& build_id, std::function<Dso::Contents()> load);
+
+  const SearchPaths& paths_;
+  NamePool& names_;
+  Notes& notes_;
+  std::map<std::tuple<int32_t, std::string, Inode>, BuildId> build_ids_;
+  // By module name; the kernel itself has none.
+  std::map<std::pair<int32_t, std::string>, BuildId> kernel_build_ids_;
+  std::map<std::pair<std::string, BuildId>, const Dso*> user_dsos_;
+  std::deque<Dso> dsos_;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,149 @@
+#include "guests.h"
+
+#include "kvmprof/base/text.h"
+
+#include "kernel_maps.h"
+
+namespace kvmprof {
+namespace {
+
+// Enough to judge whether symbols fit a kernel.
+constexpr size_t kAddressesWanted = 2000;
+// Judging reads ahead, so a damaged file must not get to ask for it without end.
+constexpr size_t kMaxGuestsJudged = 4096;
+
+bool in_upper_half(uint64_t address) { return address >> 63 != 0; }
+
+// KVM takes the privilege level from a cache that is often stale, so the address knows better.
+CpuMode mode_by_address(uint64_t address, AddressRange text) {
+  constexpr uint64_t kGigabyte = uint64_t{1} << 30;
+  const bool kernel = in_upper_half(text.start) ? in_upper_half(address)
+                                                : address >= align_down(text.start, kGigabyte);
+  return kernel ? CpuMode::GuestKernel : CpuMode::GuestUser;
+}
+
+}  // namespace
+
+std::string_view machine_label(const Vm* vm) { return vm ? std::string_view(vm->label) : "[host]"; }
+
+Guests::Guests(Reader& reader, DsoCatalog& catalog, KernelFinder& finder, Threads& host_threads,
+               bool guest_code)
+    : reader_(reader),
+      catalog_(catalog),
+      finder_(finder),
+      host_threads_(host_threads),
+      guest_code_(guest_code) {}
+
+void Guests::apply(const MmapRecord& map) {
+  if (map.mode != CpuMode::GuestKernel) return;
+  learn_from_map(map, map.pid == kDefaultGuest ? default_guest_ : guest(map.pid).facts);
+}
+
+void Guests::apply(const VmDescription& description) {
+  Guest& described = guest(description.pid);
+  described.vm.name = description.name;
+  described.vm.uuid = description.uuid;
+  if (!description.name.empty()) described.vm.label = printable(description.name);
+  for (const auto& [index, tid] : description.vcpus) described.vcpus[tid].index = index;
+}
+
+void Guests::apply(const GuestSymbolFiles& files) {
+  finder_.offer({.vm = files.machine == kDefaultGuest ? "" : std::to_string(files.machine),
+                 .origin = files.origin,
+                 .build_id = files.build_id,
+                 .kallsyms = files.kallsyms,
+                 .modules = files.modules});
+}
+
+Task Guests::identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces) {
+  Guest& sampled = guest(sample.pid);
+  sampled.sampled = true;
+  if (!sampled.kernel_sought && could_be_kernel(sampled, sample.ip)) {
+    find_kernel(sampled, sample.ip, upcoming);
+  }
+  if (!sampled.text.empty()) sample.mode = mode_by_address(sample.ip, sampled.text);
+
+  spaces = {.kernel = sampled.kernel};
+  if (guest_code_ && sampled.text.empty()) {
+    spaces.kernel = spaces.user = *host_threads_.get(sample.pid, sample.tid).space;
+  }
+  const Vcpu& running = vcpu(sampled, sample.tid);
+  return {.comm = running.comm, .vm = &sampled.vm, .vcpu = running.index};
+}
+
+std::vector<const Vm*> Guests::sampled_vms() const {
+  std::vector<const Vm*> vms;
+  for (const auto& [pid, guest] : guests_) {
+    if (guest.sampled) vms.push_back(&guest.vm);
+  }
+  return vms;
+}
+
+Guests::Guest& Guests::guest(int32_t pid) {
+  const auto [found, added] = guests_.try_emplace(pid);
+  if (added) {
+    found->second.vm = {.pid = pid, .label = std::to_string(pid)};
+    found->second.kernel_sought = guests_.size() > kMaxGuestsJudged;
+  }
+  return found->second;
+}
+
+const Guests::Vcpu& Guests::vcpu(Guest& guest, int32_t tid) {
+  Vcpu& vcpu = guest.vcpus[tid];
+  if (!vcpu.comm) vcpu.comm = host_threads_.nameless(tid);
+  if (vcpu.index < 0) {
+    vcpu.index = vcpu_index_in_name(*host_threads_.get(guest.vm.pid, tid).comm).value_or(-1);
+  }
+  return vcpu;
+}
+
+bool Guests::could_be_kernel(const Guest& guest, uint64_t address) const {
+  return in_upper_half(address) || guest.facts.text.contains(address) ||
+         default_guest_.text.contains(address) || finder_.in_offered_text(address);
+}
+
+void Guests::find_kernel(Guest& guest, uint64_t address, std::span<const Record> upcoming) {
+  guest.kernel_sought = true;
+  GuestFacts facts{.pid = guest.vm.pid,
+                   .name = guest.vm.name,
+                   .uuid = guest.vm.uuid,
+                   .own = with_build_ids(guest.facts, guest.vm.pid, catalog_),
+                   .default_guest = with_build_ids(default_guest_, kDefaultGuest, catalog_),
+                   .sampled = upcoming_addresses(guest.vm.pid, upcoming)};
+  facts.sampled.push_back(address);
+  map_kernel(guest, finder_.find_guest(facts));
+}
+
+std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid, std::span<const Record> upcoming) {
+  const Metadata& metadata = reader_.metadata();
+  std::vector<uint64_t> addresses;
+  const auto gather = [&](const Record& record) {
+    Sample sample;
+    if (record.type == RecordType::Sample && is_guest(record.mode()) &&
+        decode_sample(record, metadata.events[record.event].attr, metadata.order, sample) &&
+        sample.pid == pid) {
+      addresses.push_back(sample.ip);
+    }
+    return addresses.size() < kAddressesWanted;
+  };
+  if (std::ranges::all_of(upcoming, gather)) reader_.look_ahead(gather);
+  return addresses;
+}
+
+void Guests::map_kernel(Guest& guest, const PlacedKernel& kernel) {
+  guest.text = kernel.text;
+  const std::string name = kernel.bound_to_vm
+                               ? fmt::format("[guest.kernel.kallsyms.{}]", guest.vm.pid)
+                               : "[guest.kernel.kallsyms]";
+  const AddressRange image = kernel.extent.empty() ? kernel.text : kernel.extent;
+  guest.kernel.map(catalog_.kernel_mapping({Dso::Kind::Kernel, image, name, name},
+                                           [symbols = kernel.symbols] { return symbols; }));
+  for (const KernelModule& module : kernel.modules) {
+    const std::string shown = "[" + module.name + "]";
+    guest.kernel.map(
+        catalog_.kernel_mapping({Dso::Kind::Module, module.range, shown, shown, module.build_id},
+                                [symbols = module.symbols] { return symbols; }));
+  }
+}
+
+}  // namespace kvmprof

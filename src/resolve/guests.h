@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "kvmprof/perfdata/extension.h"
+#include "kvmprof/perfdata/reader.h"
+#include "kvmprof/resolve/address_space.h"
+#include "kvmprof/resolve/session.h"
+
+#include "dso_catalog.h"
+#include "threads.h"
+
+namespace kvmprof {
+
+// The guests of a recording: each is a machine of its own, known by the pid of its VMM.
+class Guests {
+ public:
+  Guests(Reader& reader, DsoCatalog& catalog, KernelFinder& finder, Threads& host_threads,
+         bool guest_code);
+
+  void apply(const MmapRecord& map);
+  void apply(const VmDescription& description);
+  void apply(const GuestSymbolFiles& files);
+
+  // Says who ran and what it could see, and corrects the sample's mode. `upcoming` is the rest of
+  // the sample's batch.
+  Task identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces);
+
+  std::vector<const Vm*> sampled_vms() const;
+
+ private:
+  struct Vcpu {
+    int32_t index = -1;
+    Name comm = nullptr;
+  };
+
+  struct Guest {
+    Vm vm;
+    KernelFacts facts;
+    std::map<int32_t, Vcpu> vcpus;  // by tid
+    bool sampled = false;
+    bool kernel_sought = false;
+    AddressRange text;
+    AddressSpace kernel;
+  };
+
+  Guest& guest(int32_t pid);
+  const Vcpu& vcpu(Guest& guest, int32_t tid);
+  bool could_be_kernel(const Guest& guest, uint64_t address) const;
+  void find_kernel(Guest& guest, uint64_t address, std::span<const Record> upcoming);
+  std::vector<uint64_t> upcoming_addresses(int32_t pid, std::span<const Record> upcoming);
+  void map_kernel(Guest& guest, const PlacedKernel& kernel);
+
+  Reader& reader_;
+  DsoCatalog& catalog_;
+  KernelFinder& finder_;
+  Threads& host_threads_;
+  bool guest_code_;
+  KernelFacts default_guest_;
+  std::map<int32_t, Guest> guests_;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,71 @@
+#include "host_kernel.h"
+
+#include <algorithm>
+
+#include "kernel_maps.h"
+
+namespace kvmprof {
+
+HostKernel::HostKernel(const Metadata& metadata, DsoCatalog& catalog, KernelFinder& finder)
+    : catalog_(catalog), facts_{.release = metadata.os_release}, placed_([this, &finder] {
+        return finder.find_host(with_build_ids(facts_, kHostMachine, catalog_));
+      }) {}
+
+void HostKernel::apply(const MmapRecord& map) {
+  if (is_kernel_image(map.path)) {
+    map_image(map);
+  } else if (map.path.starts_with('/') || map.path.starts_with('[')) {
+    map_module(map);
+  }
+}
+
+void HostKernel::map_image(const MmapRecord& map) {
+  if (std::exchange(has_image_, true)) return;
+  learn_from_map(map, facts_);
+  // Recorded without the right to see kernel addresses, the map is all zeros.
+  const AddressRange range =
+      map.start == 0 && map.size == 0 ? AddressRange{0, UINT64_MAX} : facts_.text;
+  const BuildId build_id =
+      map.build_id.empty() ? catalog_.kernel_build_id(kHostMachine) : map.build_id;
+  space_.map(
+      catalog_.kernel_mapping({Dso::Kind::Kernel, range, kHostKernelName, kHostKernelName, build_id},
+                              [this] { return placed_.get().symbols; }));
+  // Old versions of perf let the kernel reach to the end of memory.
+  for (const Mapping& module : modules_) space_.map(module);
+}
+
+void HostKernel::map_module(const MmapRecord& map) {
+  learn_from_map(map, facts_);
+  const std::string name = module_name(map.path);
+  const auto load = [this, name, start = map.start] {
+    const std::vector<KernelModule>& modules = placed_.get().modules;
+    const auto found = std::ranges::find_if(modules, [&](const KernelModule& module) {
+      return module.range.start == start && module.name == name;
+    });
+    return found == modules.end() ? PlacedSymbols() : found->symbols;
+  };
+  const std::string short_name = name.empty() ? std::string(map.path) : "[" + name + "]";
+  const BuildId build_id =
+      map.build_id.empty() ? catalog_.module_build_id(kHostMachine, name) : map.build_id;
+  modules_.push_back(catalog_.kernel_mapping(
+      {Dso::Kind::Module, range_of(map.start, map.size), map.path, short_name, build_id}, load));
+  space_.map(modules_.back());
+}
+
+void HostKernel::apply(const KsymbolRecord& symbol) {
+  const AddressRange range = range_of(symbol.start, symbol.size);
+  const Mapping* const present = space_.find(symbol.start);
+  if (present && present->dso->kind() != Dso::Kind::Jit) return;
+  if (symbol.removed) {
+    space_.unmap(range);
+    return;
+  }
+  const auto load = [range, name = std::string(symbol.name)] {
+    SymbolTableBuilder builder;
+    builder.add(range.start, range.size(), builder.keep(name), Binding::Global);
+    return PlacedSymbols{std::make_shared<const SymbolTable>(std::move(builder).build())};
+  };
+  space_.map(catalog_.kernel_mapping({Dso::Kind::Jit, range, symbol.name, symbol.name}, load));
+}
+
+}  // namespace kvmprof

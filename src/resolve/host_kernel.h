@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "kvmprof/base/lazy.h"
+#include "kvmprof/perfdata/sideband.h"
+#include "kvmprof/resolve/address_space.h"
+#include "kvmprof/symbols/kernel_finder.h"
+
+#include "dso_catalog.h"
+
+namespace kvmprof {
+
+// The host's kernel, its modules and its BPF programs.
+class HostKernel {
+ public:
+  HostKernel(const Metadata& metadata, DsoCatalog& catalog, KernelFinder& finder);
+
+  void apply(const MmapRecord& map);
+  void apply(const KsymbolRecord& symbol);
+
+  const AddressSpace& space() const { return space_; }
+
+ private:
+  void map_image(const MmapRecord& map);
+  void map_module(const MmapRecord& map);
+
+  DsoCatalog& catalog_;
+  KernelFacts facts_;
+  Lazy<PlacedKernel> placed_;
+  bool has_image_ = false;
+  std::vector<Mapping> modules_;
+  AddressSpace space_;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,47 @@
+#include "machines.h"
+
+#include "kvmprof/base/overloaded.h"
+
+namespace kvmprof {
+
+Machines::Machines(Reader& reader, const SessionSettings& settings, Notes& notes)
+    : finder_(settings.kernel_files, settings.paths, notes),
+      catalog_(reader.metadata(), settings.paths, names_, notes),
+      kernel_(reader.metadata(), catalog_, finder_),
+      threads_(names_),
+      guests_(reader, catalog_, finder_, threads_, settings.guest_code) {}
+
+void Machines::apply(const Sideband& record) {
+  std::visit(Overloaded{[&](const MmapRecord& map) { apply(map); },
+                        [&](const CommRecord& comm) { threads_.apply(comm); },
+                        [&](const TaskRecord& task) { threads_.apply(task); },
+                        [&](const KsymbolRecord& symbol) { kernel_.apply(symbol); },
+                        [](const LostRecord&) {}, [](const SwitchRecord&) {}},
+             record.what);
+}
+
+void Machines::apply(const Extension& extension) {
+  std::visit(Overloaded{[&](const FileIdentity& identity) { catalog_.learn(identity); },
+                        [&](const auto& about_guest) { guests_.apply(about_guest); }},
+             extension);
+}
+
+void Machines::apply(const MmapRecord& map) {
+  if (is_guest(map.mode)) {
+    guests_.apply(map);
+  } else if (map.mode == CpuMode::Kernel) {
+    kernel_.apply(map);
+  } else {
+    threads_.get(map.pid, map.tid).space->map(catalog_.user_mapping(map));
+  }
+}
+
+Task Machines::identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces) {
+  if (is_guest(sample.mode)) return guests_.identify(sample, upcoming, spaces);
+  const Thread& thread = threads_.get(sample.pid, sample.tid);
+  spaces.kernel = kernel_.space();
+  spaces.user = *thread.space;
+  return {.comm = thread.comm};
+}
+
+}  // namespace kvmprof

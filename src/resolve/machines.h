@@ -1,0 +1,40 @@
+#pragma once
+
+#include "kvmprof/perfdata/extension.h"
+#include "kvmprof/perfdata/reader.h"
+#include "kvmprof/resolve/session.h"
+
+#include "dso_catalog.h"
+#include "guests.h"
+#include "host_kernel.h"
+#include "threads.h"
+
+namespace kvmprof {
+
+// The host and its guests as they are at the present record.
+class Machines {
+ public:
+  Machines(Reader& reader, const SessionSettings& settings, Notes& notes);
+
+  void apply(const Sideband& record);
+  void apply(const Extension& extension);
+
+  // See Guests::identify.
+  Task identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces);
+  Name comm_of(const SampleId& id) { return threads_.get(id.pid, id.tid).comm; }
+
+  const Guests& guests() const { return guests_; }
+  void note_unused_files() { finder_.note_unused_files(); }
+
+ private:
+  void apply(const MmapRecord& map);
+
+  NamePool names_;
+  KernelFinder finder_;
+  DsoCatalog catalog_;
+  HostKernel kernel_;
+  Threads threads_;
+  Guests guests_;
+};
+
+}  // namespace kvmprof

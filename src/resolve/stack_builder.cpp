@@ -1,0 +1,89 @@
+#include "stack_builder.h"
+
+#include <linux/perf_event.h>
+
+#include <ranges>
+
+namespace kvmprof {
+namespace {
+
+// perf drops chains with guest markers, so a guest's chain carries the host's.
+std::optional<CpuMode> mode_after(uint64_t marker, bool in_guest) {
+  switch (marker) {
+    case PERF_CONTEXT_HV:
+      return CpuMode::Hypervisor;
+    case PERF_CONTEXT_KERNEL:
+      return in_guest ? CpuMode::GuestKernel : CpuMode::Kernel;
+    case PERF_CONTEXT_USER:
+      return in_guest ? CpuMode::GuestUser : CpuMode::User;
+    case PERF_CONTEXT_GUEST:
+    case PERF_CONTEXT_GUEST_KERNEL:
+      return CpuMode::GuestKernel;
+    case PERF_CONTEXT_GUEST_USER:
+      return CpuMode::GuestUser;
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+FrameId StackBuilder::own_frame(const Sample& sample, const AddressSpaces& spaces) {
+  return frame({sample.ip, sample.mode, FrameRole::Executing}, spaces);
+}
+
+StackId StackBuilder::stack(const Sample& sample, const AddressSpaces& spaces) {
+  read_callchain(sample);
+  if (entries_.empty() && is_guest(sample.mode)) {
+    entries_.push_back({sample.ip, sample.mode, FrameRole::Executing});
+  }
+
+  LastStack& last = last_stacks_[static_cast<uint32_t>(sample.tid) % last_stacks_.size()];
+  if (!last.spaces.user.is_copy_of(spaces.user) || !last.spaces.kernel.is_copy_of(spaces.kernel)) {
+    last.spaces = spaces;
+    last.levels.clear();
+  }
+  StackId stack = StackId::Empty;
+  for (size_t depth = 0; const Entry& entry : entries_ | std::views::reverse) {
+    if (depth == last.levels.size() || last.levels[depth].first != entry) {
+      last.levels.resize(depth);
+      last.levels.emplace_back(entry, stacks_.tops.intern({stack, frame(entry, spaces)}));
+    }
+    stack = last.levels[depth++].second;
+  }
+  return stack;
+}
+
+void StackBuilder::read_callchain(const Sample& sample) {
+  entries_.clear();
+  const bool in_guest = is_guest(sample.mode);
+  CpuMode mode = in_guest ? CpuMode::GuestUser : CpuMode::User;
+  FrameRole role = FrameRole::Executing;
+  for (ByteReader chain = sample.callchain; !chain.at_end() && entries_.size() < max_depth_;) {
+    const uint64_t address = chain.u64();
+    if (address < PERF_CONTEXT_MAX) {
+      entries_.push_back({address, mode, role});
+      // The kernel's chains also hold interrupted addresses, with nothing to tell them apart.
+      if (!is_kernel(mode)) role = FrameRole::Returning;
+    } else if (const auto next = mode_after(address, in_guest)) {
+      mode = *next;
+      role = FrameRole::Executing;
+    } else {
+      return;
+    }
+  }
+}
+
+FrameId StackBuilder::frame(const Entry& entry, const AddressSpaces& spaces) {
+  const Mapping* mapping = nullptr;
+  if (is_kernel(entry.mode)) {
+    mapping = spaces.kernel.find(entry.address);
+  } else if (entry.mode == CpuMode::User || entry.mode == CpuMode::GuestUser) {
+    mapping = spaces.user.find(entry.address);
+  }
+  if (!mapping) return stacks_.frames.intern({nullptr, entry.address, entry.mode});
+  return stacks_.frames.intern(
+      {mapping->dso, mapping->place_of(entry.address), entry.mode, entry.role});
+}
+
+}  // namespace kvmprof

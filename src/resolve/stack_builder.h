@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "kvmprof/perfdata/sample.h"
+#include "kvmprof/resolve/address_space.h"
+#include "kvmprof/resolve/stacks.h"
+
+namespace kvmprof {
+
+// Turns a sample's addresses into interned frames and stacks.
+class StackBuilder {
+ public:
+  StackBuilder(Stacks& stacks, size_t max_depth) : stacks_(stacks), max_depth_(max_depth) {}
+
+  FrameId own_frame(const Sample& sample, const AddressSpaces& spaces);
+  StackId stack(const Sample& sample, const AddressSpaces& spaces);
+
+ private:
+  struct Entry {
+    uint64_t address;
+    CpuMode mode;
+    FrameRole role;
+
+    bool operator==(const Entry&) const = default;
+  };
+
+  // A thread's next stack mostly starts as its last one did, and that part needs no look-ups.
+  struct LastStack {
+    AddressSpaces spaces;
+    std::vector<std::pair<Entry, StackId>> levels;  // outermost first
+  };
+
+  void read_callchain(const Sample& sample);
+  FrameId frame(const Entry& entry, const AddressSpaces& spaces);
+
+  Stacks& stacks_;
+  size_t max_depth_;
+  std::vector<Entry> entries_;  // innermost first
+  std::array<LastStack, 256> last_stacks_;
+};
+
+}  // namespace kvmprof
