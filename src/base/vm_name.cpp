@@ -1,6 +1,7 @@
 #include "kvmprof/base/vm_name.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 
 #include "kvmprof/base/text.h"
@@ -18,6 +19,18 @@ bool names_vm(std::string_view selector, int32_t pid, std::string_view name,
   consume_prefix(selector, "guest=");
   consume_prefix(name, "guest=");
   return !name.empty() && selector == name;
+}
+
+std::optional<uint16_t> vcpu_index_in_name(std::string_view name) {
+  // QEMU, Firecracker, Cloud Hypervisor, crosvm and kvmtool.
+  constexpr auto kPrefixes =
+      std::to_array<std::string_view>({"CPU ", "fc_vcpu ", "vcpu", "crosvm_vcpu", "kvm-vcpu-"});
+  for (const std::string_view prefix : kPrefixes) {
+    if (!consume_prefix(name, prefix)) continue;
+    consume_suffix(name, "/KVM");
+    return parse_integer<uint16_t>(name);
+  }
+  return std::nullopt;
 }
 
 }  // namespace kvmprof

@@ -10,6 +10,7 @@ std::vector<CommandInfo> all_commands() {
       kEvlistCommand,
       kGuestListCommand,
       kKvmCommand,
+      kReportCommand, kScriptCommand, kListCommand, kGuestListCommand, kKvmCommand,
   };
 }
 

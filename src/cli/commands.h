@@ -10,5 +10,7 @@ extern const CommandInfo kGuestListCommand;
 extern const CommandInfo kKvmCommand;
 extern const CommandInfo kListCommand;
 extern const CommandInfo kRecordCommand;
+extern const CommandInfo kReportCommand;
+extern const CommandInfo kScriptCommand;
 
 }  // namespace kvmprof

@@ -4,13 +4,13 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include <fmt/core.h>
 
 #include "kvmprof/base/file.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/base/vm_name.h"
 
 #include "process_stat.h"
 
@@ -26,18 +26,6 @@ std::optional<int> descriptor_in_kvm_run(std::string_view syscall) {
     return std::nullopt;
   }
   return static_cast<int>(*fd);
-}
-
-std::optional<size_t> number_in_thread_name(std::string_view name) {
-  // QEMU, Firecracker, Cloud Hypervisor, crosvm and kvmtool.
-  constexpr auto kPrefixes =
-      std::to_array<std::string_view>({"CPU ", "fc_vcpu ", "vcpu", "crosvm_vcpu", "kvm-vcpu-"});
-  for (const std::string_view prefix : kPrefixes) {
-    if (!consume_prefix(name, prefix)) continue;
-    consume_suffix(name, "/KVM");
-    return parse_integer<size_t>(name);
-  }
-  return std::nullopt;
 }
 
 // Each step looks only at the vCPUs and threads that stronger evidence left over.
@@ -87,7 +75,7 @@ class ThreadSearch {
   // Names count 0, 1, 2, while KVM's numbers are APIC ids, which may have gaps.
   void by_thread_name() {
     for (const int tid : candidates()) {
-      const auto position = number_in_thread_name(trim(read_thread_file(tid, "comm")));
+      const auto position = vcpu_index_in_name(trim(read_thread_file(tid, "comm")));
       if (!position || *position >= vcpus_.size()) continue;
       Vcpu& vcpu = std::next(vcpus_.begin(), static_cast<ptrdiff_t>(*position))->second;
       assign(vcpu, tid, ThreadEvidence::ThreadName);

@@ -1,6 +1,7 @@
 #include "guests.h"
 
 #include "kvmprof/base/text.h"
+#include "kvmprof/base/vm_name.h"
 
 #include "kernel_maps.h"
 
@@ -92,7 +93,8 @@ const Guests::Vcpu& Guests::vcpu(Guest& guest, int32_t tid) {
   Vcpu& vcpu = guest.vcpus[tid];
   if (!vcpu.comm) vcpu.comm = host_threads_.nameless(tid);
   if (vcpu.index < 0) {
-    vcpu.index = vcpu_index_in_name(*host_threads_.get(guest.vm.pid, tid).comm).value_or(-1);
+    if (const auto index = vcpu_index_in_name(*host_threads_.get(guest.vm.pid, tid).comm))
+      vcpu.index = *index;
   }
   return vcpu;
 }

@@ -27,9 +27,9 @@ void HostKernel::map_image(const MmapRecord& map) {
       map.start == 0 && map.size == 0 ? AddressRange{0, UINT64_MAX} : facts_.text;
   const BuildId build_id =
       map.build_id.empty() ? catalog_.kernel_build_id(kHostMachine) : map.build_id;
-  space_.map(
-      catalog_.kernel_mapping({Dso::Kind::Kernel, range, kHostKernelName, kHostKernelName, build_id},
-                              [this] { return placed_.get().symbols; }));
+  space_.map(catalog_.kernel_mapping(
+      {Dso::Kind::Kernel, range, kHostKernelName, kHostKernelName, build_id},
+      [this] { return placed_.get().symbols; }));
   // Old versions of perf let the kernel reach to the end of memory.
   for (const Mapping& module : modules_) space_.map(module);
 }

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kvmprof/resolve/session.h"
+
+namespace kvmprof {
+
+// An empty list lets everything through.
+struct FilterSettings {
+  std::vector<int> cpus;
+  std::vector<TimeSpan> times;
+  bool host = true;
+  bool guests = true;
+  std::vector<std::string> vms;
+  std::vector<std::string> comms;
+  std::vector<int> pids;
+  std::vector<int> tids;
+  std::vector<std::string> dsos;
+  std::vector<std::string> symbols;  // names and hexadecimal addresses; "add" is both
+  uint64_t address_range = 0;        // when set, each address stands for this many bytes
+};
+
+class Filter {
+ public:
+  Filter(FilterSettings settings, Session& session);
+
+  // What is out of scope does not count at all. What is only not selected still counts in totals.
+  bool in_scope(const SampleId& id) const;
+  bool selects_task(const SampleId& id, const Task& task) const;
+  bool selects_code(const ResolvedSample& sample);
+  // The same for a caller, which has no address of its own to match.
+  bool selects_caller(FrameId frame);
+
+  bool selects(const ResolvedSample& sample) {
+    return in_scope(sample.fields) && selects_task(sample.fields, sample.task) &&
+           selects_code(sample);
+  }
+
+  // Notes each --vm that no guest sample belongs to.
+  void note_unknown_vms(Notes& notes) const;
+
+ private:
+  struct Verdict {
+    bool dso = true;
+    bool name = true;
+  };
+
+  Verdict verdict(FrameId frame);
+  bool selects_address(const ResolvedSample& sample);
+
+  FilterSettings settings_;
+  Session& session_;
+  std::vector<uint64_t> addresses_;
+  std::vector<std::optional<Verdict>> verdicts_;  // by frame
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "kvmprof/analysis/filter.h"
+#include "kvmprof/analysis/sort_keys.h"
+#include "kvmprof/resolve/session.h"
+
+namespace kvmprof {
+
+struct Tally {
+  uint64_t period = 0;
+  uint64_t samples = 0;
+
+  Tally& operator+=(const Tally& other) {
+    period += other.period;
+    samples += other.samples;
+    return *this;
+  }
+};
+
+// All about a sample but its code. What no sort key asks for is left at its default.
+struct Origin {
+  Name comm = nullptr;
+  const Vm* vm = nullptr;
+  int32_t vcpu = -1;
+  int32_t pid = -1;
+  int32_t tid = -1;
+  int32_t cpu = -1;
+
+  bool operator==(const Origin&) const = default;
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const Origin& origin) {
+    return Hash::combine(std::move(hash), origin.comm, origin.vm, origin.pid, origin.tid,
+                         origin.cpu);
+  }
+};
+
+enum class OriginId : uint32_t {};
+
+// Clears what a set of sort keys does not tell apart.
+class OriginMask {
+ public:
+  explicit OriginMask(const SortKeys& keys);
+  Origin apply(const Origin& origin) const;
+
+ private:
+  bool comm_, vm_, vcpu_, pid_, tid_, cpu_;
+};
+
+// Counts equal samples together. Its size follows the distinct stacks, not the recording.
+class Profile : public SampleSink {
+ public:
+  struct Entry {
+    OriginId origin;
+    FrameId frame;
+    StackId stack;
+    uint16_t event;
+    bool selected;  // otherwise only its callers may be
+
+    bool operator==(const Entry&) const = default;
+    template <typename Hash>
+    friend Hash AbslHashValue(Hash hash, const Entry& entry) {
+      return Hash::combine(std::move(hash), index_of(entry.frame) << 32 | index_of(entry.stack),
+                           index_of(entry.origin) << 16 | entry.event);
+    }
+  };
+
+  // Keeps what `keys` tell apart, and always the VM.
+  Profile(SortKeys keys, Filter& filter, size_t event_count);
+
+  void on_sample(const ResolvedSample& sample) override;
+
+  // In order of first appearance.
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    for (size_t index = 0; index < tallies_.size(); ++index)
+      visit(entries_[index], tallies_[index]);
+  }
+  const Origin& origin(OriginId id) const { return origins_[id]; }
+  // Of all samples in scope, selected or not.
+  const Tally& total(size_t event) const { return totals_[event]; }
+  bool has_guest_samples() const { return has_guest_samples_; }
+
+ private:
+  OriginMask mask_;
+  Filter& filter_;
+  Interner<Origin, OriginId> origins_;
+  OriginId last_origin_;
+  Interner<Entry, size_t> entries_;
+  std::vector<Tally> tallies_;
+  std::vector<Tally> totals_;
+  bool has_guest_samples_ = false;
+};
+
+}  // namespace kvmprof

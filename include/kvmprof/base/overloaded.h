@@ -1,0 +1,13 @@
+#pragma once
+
+namespace kvmprof {
+
+// One visitor for std::visit out of several lambdas.
+template <typename... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <typename... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace kvmprof

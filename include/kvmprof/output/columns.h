@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "kvmprof/analysis/histogram.h"
+#include "kvmprof/base/text_buffer.h"
+
+namespace kvmprof {
+
+struct Column {
+  enum class Alignment : uint8_t { Left, Right };
+
+  std::string heading;
+  size_t width = 0;
+  Alignment alignment = Alignment::Left;
+  bool ragged = false;  // as the last column, it is not padded
+  std::function<void(const Row&, TextBuffer&)> print;
+};
+
+struct ColumnSettings {
+  SortKeys keys;
+  bool children = false;
+  bool sample_counts = false;
+};
+
+// perf's columns for a table, each as wide as its widest cell.
+std::vector<Column> make_columns(const Table& table, const ColumnSettings& settings,
+                                 Symbolizer& symbolizer);
+
+void print_cells(const Row& row, const std::vector<Column>& columns, TextBuffer& out);
+
+// Its name, or else its address.
+void print_function(FunctionId function, Symbolizer& symbolizer, TextBuffer& out);
+
+}  // namespace kvmprof

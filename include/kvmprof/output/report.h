@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "kvmprof/analysis/histogram.h"
+#include "kvmprof/output/columns.h"
+
+namespace kvmprof {
+
+struct ReportSettings {
+  ColumnSettings columns;
+  CallGraphSettings call_graph;
+  bool quiet = false;
+  bool after_header = false;
+};
+
+// `perf report --stdio`. A key that the filter holds to one value heads the report instead of
+// taking a column.
+void print_report(const std::vector<Table>& tables, ReportSettings settings,
+                  const FilterSettings& filter, Session& session, Output& out);
+
+}  // namespace kvmprof

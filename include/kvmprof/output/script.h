@@ -1,0 +1,22 @@
+#pragma once
+
+#include "kvmprof/analysis/filter.h"
+#include "kvmprof/base/text_buffer.h"
+#include "kvmprof/output/script_fields.h"
+
+namespace kvmprof {
+
+struct ScriptSettings {
+  FieldChoice fields;
+  bool stacks = true;
+  bool nanoseconds = false;
+  bool task_events = false;
+  bool mmap_events = false;
+  bool switch_events = false;
+  bool lost_events = false;
+};
+
+// Runs the session and prints what `perf script` would. Returns whether it showed symbols.
+bool print_script(Session& session, Filter& filter, const ScriptSettings& settings, Output& out);
+
+}  // namespace kvmprof

@@ -1,0 +1,105 @@
+#include "kvmprof/analysis/filter.h"
+
+#include <algorithm>
+
+#include "kvmprof/base/text.h"
+#include "kvmprof/base/vm_name.h"
+#include "kvmprof/resolve/dso.h"
+
+namespace kvmprof {
+namespace {
+
+template <typename List, typename Value>
+bool lists(const List& list, const Value& value) {
+  return std::find(list.begin(), list.end(), value) != list.end();
+}
+
+template <typename List, typename Value>
+bool admits(const List& list, const Value& value) {
+  return list.empty() || lists(list, value);
+}
+
+bool is_meant(const std::string& selector, const Vm* vm) {
+  return vm && (selector == "all" || names_vm(selector, vm->pid, vm->name, vm->uuid));
+}
+
+}  // namespace
+
+Filter::Filter(FilterSettings settings, Session& session)
+    : settings_(std::move(settings)), session_(session) {
+  for (const std::string& symbol : settings_.symbols) {
+    if (const auto address = parse_hex(symbol)) addresses_.push_back(*address);
+  }
+}
+
+bool Filter::in_scope(const SampleId& id) const {
+  const auto holds_sample = [&](TimeSpan span) {
+    return span.first <= id.time && id.time <= span.last;
+  };
+  return admits(settings_.cpus, id.cpu) && (settings_.times.empty() || id.time == 0 ||
+                                            std::ranges::any_of(settings_.times, holds_sample));
+}
+
+bool Filter::selects_task(const SampleId& id, const Task& task) const {
+  const auto names_its_vm = [&](const std::string& selector) {
+    return is_meant(selector, task.vm);
+  };
+  return (task.vm ? settings_.guests : settings_.host) && admits(settings_.comms, *task.comm) &&
+         admits(settings_.pids, id.pid) && admits(settings_.tids, id.tid) &&
+         (settings_.vms.empty() || std::ranges::any_of(settings_.vms, names_its_vm));
+}
+
+bool Filter::selects_code(const ResolvedSample& sample) {
+  const auto [dso, name] = verdict(sample.frame);
+  return dso && (name || selects_address(sample));
+}
+
+bool Filter::selects_caller(FrameId frame) {
+  const auto [dso, name] = verdict(frame);
+  return dso && name;
+}
+
+Filter::Verdict Filter::verdict(FrameId frame) {
+  if (settings_.dsos.empty() && settings_.symbols.empty()) return {};
+  if (index_of(frame) >= verdicts_.size()) verdicts_.resize(session_.stacks().frames.size());
+  std::optional<Verdict>& known = verdicts_[index_of(frame)];
+  if (known) return *known;
+
+  Verdict verdict;
+  if (!settings_.dsos.empty()) {
+    const Dso* const dso = session_.stacks().frames[frame].dso;
+    verdict.dso = dso ? lists(settings_.dsos, *dso->description().short_name) ||
+                            lists(settings_.dsos, *dso->description().path)
+                      : lists(settings_.dsos, "[unknown]");
+  }
+  if (verdict.dso && !settings_.symbols.empty()) {
+    Symbolizer& symbolizer = session_.symbolizer();
+    verdict.name = lists(settings_.symbols, symbolizer.name(symbolizer.site(frame).function));
+  }
+  return known.emplace(verdict);
+}
+
+bool Filter::selects_address(const ResolvedSample& sample) {
+  const uint64_t ip = sample.fields.ip;
+  if (settings_.address_range > 0) {
+    return std::ranges::any_of(addresses_, [&](uint64_t start) {
+      return ip >= start && ip - start < settings_.address_range;
+    });
+  }
+  return lists(addresses_, ip) ||
+         lists(addresses_, ip - session_.symbolizer().site(sample.frame).offset);
+}
+
+void Filter::note_unknown_vms(Notes& notes) const {
+  const std::vector<const Vm*> vms = session_.vms();
+  std::vector<std::string_view> labels;
+  labels.reserve(vms.size());
+  for (const Vm* vm : vms) labels.push_back(vm->label);
+  for (const std::string& selector : settings_.vms) {
+    if (std::ranges::any_of(vms, [&](const Vm* vm) { return is_meant(selector, vm); })) continue;
+    notes.add("--vm {} matches no sample; the recording has {}", selector,
+              vms.empty() ? "no guest samples" : "these guests: " + join(labels, ", "));
+  }
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,59 @@
+#include "kvmprof/analysis/profile.h"
+
+namespace kvmprof {
+namespace {
+
+// A thread's row shows its comm, and whether there is a VM column is known only at the end.
+SortKeys with_implied_keys(SortKeys keys) {
+  if (has(keys, SortKey::Pid) || has(keys, SortKey::Tid) || has(keys, SortKey::Tgid)) {
+    keys.push_back(SortKey::Comm);
+  }
+  keys.push_back(SortKey::Vm);
+  return keys;
+}
+
+}  // namespace
+
+// perf's "pid" is the thread.
+OriginMask::OriginMask(const SortKeys& keys)
+    : comm_(has(keys, SortKey::Comm)),
+      vm_(has(keys, SortKey::Vm)),
+      vcpu_(has(keys, SortKey::Vcpu)),
+      pid_(has(keys, SortKey::Tgid)),
+      tid_(has(keys, SortKey::Tid) || has(keys, SortKey::Pid)),
+      cpu_(has(keys, SortKey::Cpu)) {}
+
+Origin OriginMask::apply(const Origin& origin) const {
+  return {.comm = comm_ ? origin.comm : nullptr,
+          .vm = vm_ ? origin.vm : nullptr,
+          .vcpu = vcpu_ ? origin.vcpu : -1,
+          .pid = pid_ ? origin.pid : -1,
+          .tid = tid_ ? origin.tid : -1,
+          .cpu = cpu_ ? origin.cpu : -1};
+}
+
+Profile::Profile(SortKeys keys, Filter& filter, size_t event_count)
+    : mask_(with_implied_keys(std::move(keys))),
+      filter_(filter),
+      last_origin_(origins_.intern({})),
+      totals_(event_count) {}
+
+void Profile::on_sample(const ResolvedSample& sample) {
+  const Sample& fields = sample.fields;
+  if (!filter_.in_scope(fields)) return;
+  const Tally one{sample.period, 1};
+  totals_[sample.event] += one;
+  has_guest_samples_ |= sample.task.vm != nullptr;
+  if (!filter_.selects_task(fields, sample.task)) return;
+
+  const Origin origin = mask_.apply(
+      {sample.task.comm, sample.task.vm, sample.task.vcpu, fields.pid, fields.tid, fields.cpu});
+  if (origin != origins_[last_origin_]) last_origin_ = origins_.intern(origin);
+  const size_t index =
+      entries_.intern({last_origin_, sample.frame, sample.stack,
+                       static_cast<uint16_t>(sample.event), filter_.selects_code(sample)});
+  if (index == tallies_.size()) tallies_.emplace_back();
+  tallies_[index] += one;
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,77 @@
+#include "reading_options.h"
+
+#include "kvmprof/analysis/time_ranges.h"
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/file.h"
+#include "kvmprof/base/text.h"
+
+#include "symbol_options.h"
+
+namespace kvmprof {
+namespace {
+
+// As in perf, "file://PATH" stands for the lines of that file.
+Options::Handler names_into(std::vector<std::string>& names) {
+  return [&names](std::string_view list) {
+    for (std::string_view item : split(list, ',')) {
+      if (!consume_prefix(item, "file://")) {
+        names.emplace_back(item);
+        continue;
+      }
+      const std::string lines = read_file(std::string(item));
+      for (const std::string_view line : split(lines, '\n')) names.emplace_back(line);
+    }
+  };
+}
+
+void declare_filters(Options& options, FilterSettings& filter) {
+  options.value("-c,--comms", "LIST", "only these commands", names_into(filter.comms));
+  options.value("-d,--dsos", "LIST", "only these programs, libraries and modules",
+                names_into(filter.dsos));
+  options.value("-S,--symbols", "LIST", "only these symbols or hexadecimal addresses",
+                names_into(filter.symbols));
+  options.value("--addr-range", "N", "each address of -S stands for the N bytes from it on",
+                [&](auto text) { filter.address_range = integer_value(text, 1, UINT64_MAX); });
+  options.value("--pid", "LIST", "only these processes",
+                [&](auto text) { filter.pids = id_list_value(text); });
+  options.value("--tid", "LIST", "only these threads",
+                [&](auto text) { filter.tids = id_list_value(text); });
+  options.value("-C,--cpu", "LIST", "only these CPUs, such as 0,2-3",
+                [&](auto text) { filter.cpus = cpu_list_value(text); });
+  options.list("--vm", "VM", "only these guests, by name, uuid or pid, or 'all'", filter.vms);
+  options.value("--time", "START,STOP", "only this span, in seconds",
+                [&](auto text) { filter.times = parse_time_ranges(text); });
+}
+
+}  // namespace
+
+ReadingOptions::ReadingOptions() { session.jobs = available_cpus(); }
+
+void ReadingOptions::declare(Options& options) {
+  options.value("-i,--input", "FILE", "the recording; - is standard input (default: perf.data)",
+                input);
+  options.flag("-f,--force", "accepted for perf's sake: any readable file is read", [](bool) {});
+  options.flag("--no-itrace", "skip hardware trace data, as kvmprof always does", [](bool skip) {
+    if (!skip) fail_usage("kvmprof does not decode hardware traces");
+  });
+  declare_filters(options, filter);
+  options.value("--kallsyms", "FILE", "a copy of the host's /proc/kallsyms",
+                session.kernel_files.kallsyms);
+  options.value("-k,--vmlinux", "FILE", "the host kernel's ELF file", session.kernel_files.vmlinux);
+  options.value("--symfs", "DIR", "look for the host's files under DIR", session.paths.symfs);
+  declare_guest_options(options, session.kernel_files, session.guest_code);
+}
+
+void ReadingOptions::complete(const Context& context) {
+  if (input.empty()) input = context.default_file;
+  session.paths.buildid_dir = context.buildid_dir;
+  if (!session.paths.symfs.empty() && !is_directory(session.paths.symfs)) {
+    fail("--symfs {} is not a folder", session.paths.symfs);
+  }
+  if (context.kvm) {
+    filter.host = context.kvm->host;
+    filter.guests = context.kvm->guest;
+  }
+}
+
+}  // namespace kvmprof

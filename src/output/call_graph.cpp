@@ -1,0 +1,139 @@
+#include "call_graph.h"
+
+#include <algorithm>
+
+#include "kvmprof/base/text.h"
+#include "kvmprof/output/columns.h"
+
+namespace kvmprof {
+namespace {
+
+using Layout = CallGraphSettings::Layout;
+
+constexpr std::string_view kMargin = "            ";
+constexpr std::string_view kOpenLevel = "|          ";
+constexpr std::string_view kClosedLevel = "           ";
+
+// A whole stack, for the layouts that list them.
+struct Chain {
+  std::vector<FunctionId> calls;
+  Tally tally;
+};
+
+void gather_chains(const CallTree& tree, std::vector<FunctionId>& calls,
+                   std::vector<Chain>& chains) {
+  calls.insert(calls.end(), tree.calls.begin(), tree.calls.end());
+  for (const CallTree& branch : tree.branches) gather_chains(branch, calls, chains);
+  if (!calls.empty() && tree.ending_here.period > 0) chains.push_back({calls, tree.ending_here});
+  calls.resize(calls.size() - tree.calls.size());
+}
+
+}  // namespace
+
+CallGraphPrinter::CallGraphPrinter(const CallGraphSettings& settings, uint64_t total_period,
+                                   bool row_names_root, Symbolizer& symbolizer, Output& out)
+    : settings_(settings),
+      total_period_(total_period),
+      row_names_root_(row_names_root),
+      symbolizer_(symbolizer),
+      out_(out) {}
+
+void CallGraphPrinter::print(const CallTree& tree, uint64_t row_period) {
+  if (settings_.layout == Layout::Flat || settings_.layout == Layout::Folded) {
+    print_chains(tree);
+  } else {
+    print_graph(tree, row_period);
+  }
+}
+
+void CallGraphPrinter::print_graph(const CallTree& tree, uint64_t row_period) {
+  const size_t start = out_.size();
+  std::string margin(kMargin);
+  const CallTree* fork = &tree;
+  // A trunk that carries the whole row needs no figure.
+  if (tree.branches.size() == 1 && tree.branches.front().total.period == row_period) {
+    fork = &tree.branches.front();
+    for (const FunctionId call : fork->calls.subspan(row_names_root_ ? 1 : 0)) {
+      if (margin == kMargin) {
+        out_.print("{0}|\n{0}---", margin);
+        print_call("", call);
+        margin += "   ";
+      } else {
+        print_call(margin, call);
+      }
+    }
+  }
+  print_fork(*fork, settings_.layout == Layout::Fractal ? row_period : total_period_, margin);
+  if (out_.size() != start) out_.put('\n');
+}
+
+void CallGraphPrinter::print_fork(const CallTree& fork, uint64_t whole, std::string& margin) {
+  const bool fractal = settings_.layout == Layout::Fractal;
+  Tally rest{whole, fork.total.samples - fork.ending_here.samples};
+  for (size_t printed = 0; const CallTree& branch : fork.branches) {
+    rest.period -= branch.total.period;
+    rest.samples -= branch.total.samples;
+    const bool closes = &branch == &fork.branches.back() && !(fractal && rest.period > 0);
+    out_.print("{0}{1}\n{0}{2}--", margin, kOpenLevel, closes ? ' ' : '|');
+    print_value(branch.total, whole);
+    out_.put("--");
+    print_call("", branch.calls.front());
+
+    margin += closes ? kClosedLevel : kOpenLevel;
+    for (const FunctionId call : branch.calls.subspan(1)) print_call(margin, call);
+    print_fork(branch, fractal ? branch.total.period - branch.ending_here.period : whole, margin);
+    margin.resize(margin.size() - kOpenLevel.size());
+    if (++printed == settings_.print_limit) break;
+  }
+  if (fractal && rest.period > 0 && rest.period != whole) {
+    out_.print("{} --", margin);
+    print_value(rest, whole);
+    out_.put("--[...]\n");
+  }
+}
+
+void CallGraphPrinter::print_chains(const CallTree& tree) {
+  std::vector<FunctionId> calls;
+  std::vector<Chain> chains;
+  gather_chains(tree, calls, chains);
+  std::erase_if(chains, [&](const Chain& chain) {
+    return percent(chain.tally.period, total_period_) < settings_.threshold;
+  });
+  std::ranges::stable_sort(chains, std::greater(), [](auto& chain) { return chain.tally.period; });
+  if (settings_.print_limit > 0) chains.resize(std::min(chains.size(), settings_.print_limit));
+
+  for (const Chain& chain : chains) {
+    if (settings_.layout == Layout::Flat) {
+      out_.put(kClosedLevel);
+      print_value(chain.tally, total_period_);
+      out_.put('\n');
+      for (const FunctionId call : chain.calls) print_call("                ", call);
+    } else {
+      print_value(chain.tally, total_period_);
+      for (char separator = ' '; const FunctionId call : chain.calls) {
+        out_.put(std::exchange(separator, ';'));
+        print_function(call, symbolizer_, out_);
+      }
+    }
+    out_.put('\n');
+  }
+}
+
+void CallGraphPrinter::print_value(const Tally& tally, uint64_t whole) {
+  switch (settings_.value) {
+    case CallGraphSettings::Value::Percent:
+      return out_.print("{:.2f}%", percent(tally.period, whole));
+    case CallGraphSettings::Value::Period:
+      return out_.decimal(tally.period);
+    case CallGraphSettings::Value::Count:
+      return out_.decimal(tally.samples);
+  }
+}
+
+void CallGraphPrinter::print_call(std::string_view margin, FunctionId call) {
+  out_.put(margin);
+  print_function(call, symbolizer_, out_);
+  out_.put('\n');
+}
+
+}  // namespace kvmprof

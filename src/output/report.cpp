@@ -1,0 +1,114 @@
+#include "kvmprof/output/report.h"
+
+#include "kvmprof/base/text.h"
+
+#include "call_graph.h"
+
+namespace kvmprof {
+namespace {
+
+struct FixedKey {
+  SortKey key;
+  std::string_view name;
+  std::string_view value;
+};
+
+std::vector<FixedKey> take_fixed_keys(SortKeys& keys, const FilterSettings& filter) {
+  std::vector<FixedKey> fixed;
+  for (const SortKey key : keys) {
+    if (key == SortKey::Comm && filter.comms.size() == 1) {
+      fixed.push_back({key, "comm", filter.comms.front()});
+    } else if (key == SortKey::Dso && filter.dsos.size() == 1) {
+      fixed.push_back({key, "dso", filter.dsos.front()});
+    } else if (key == SortKey::Symbol && filter.symbols.size() == 1 &&
+               !parse_hex(filter.symbols.front())) {
+      fixed.push_back({key, "symbol", filter.symbols.front()});
+    }
+  }
+  if (fixed.size() == keys.size()) return {};
+  for (const FixedKey& one : fixed) std::erase(keys, one.key);
+  return fixed;
+}
+
+// "917 ", "4K": cut, not rounded.
+std::string abbreviated(uint64_t count) {
+  std::string_view units = " KMG";
+  for (; count > 1000 && units.size() > 1; count /= 1000) units.remove_prefix(1);
+  return fmt::format("{}{}", count, units.front());
+}
+
+void print_title(const Table& table, const Metadata& metadata, Output& out) {
+  Tally total;
+  std::vector<std::string> names;
+  for (size_t member = 0; member < table.events.size(); ++member) {
+    total += table.totals[member];
+    names.push_back(printable(metadata.events[table.events[member]].name));
+  }
+  const Event& leader = metadata.events[table.events.front()];
+  std::string title = join(names, ", ");
+  if (names.size() > 1 && leader.group_size == names.size()) {
+    title =
+        fmt::format("{} {{ {} }}",
+                    leader.group_name.empty() ? "anon group" : printable(leader.group_name), title);
+  }
+  out.print("# Samples: {} of event{} '{}'\n# Event count (approx.): {}\n#\n",
+            abbreviated(total.samples), names.size() > 1 || leader.group_size > 1 ? "s" : "", title,
+            total.period);
+}
+
+void print_headings(const std::vector<Column>& columns, Output& out) {
+  for (const Column& column : columns) {
+    out.put(&column == &columns.front() ? "# " : "  ");
+    column.alignment == Column::Alignment::Left ? out.left(column.heading, column.width)
+                                                : out.right(column.heading, column.width);
+  }
+  for (const Column& column : columns) {
+    out.put(&column == &columns.front() ? "\n# " : "  ");
+    out.repeat('.', column.width);
+  }
+  out.put("\n#\n");
+}
+
+void print_rows(const Table& table, const std::vector<Column>& columns,
+                const ReportSettings& settings, bool row_names_root, Symbolizer& symbolizer,
+                Output& out) {
+  CallGraphPrinter graphs(settings.call_graph, table.totals.front().period, row_names_root,
+                          symbolizer, out);
+  for (const Row& row : table.rows) {
+    print_cells(row, columns, out);
+    out.put('\n');
+    if (!row.stacks.empty()) {
+      graphs.print(table.call_tree(row, settings.call_graph), row.shares.front().with_children);
+    }
+    out.flush_if_full();
+  }
+  out.put("\n\n");
+}
+
+}  // namespace
+
+void print_report(const std::vector<Table>& tables, ReportSettings settings,
+                  const FilterSettings& filter, Session& session, Output& out) {
+  const bool row_names_root = settings.columns.keys.front() == SortKey::Symbol &&
+                              settings.call_graph.order == CallGraphSettings::Order::Callee;
+  const std::vector<FixedKey> fixed = take_fixed_keys(settings.columns.keys, filter);
+  if (!settings.quiet) {
+    if (!settings.after_header) {
+      out.put(
+          "# To display the perf.data header info, please use --header/--header-only "
+          "options.\n#\n");
+    }
+    for (const FixedKey& one : fixed) out.print("# {}: {}\n", one.name, printable(one.value));
+    out.print("#\n# Total Lost Samples: {}\n#\n", session.lost_samples());
+  }
+  for (const Table& table : tables) {
+    const std::vector<Column> columns = make_columns(table, settings.columns, session.symbolizer());
+    if (!settings.quiet) {
+      print_title(table, session.metadata(), out);
+      print_headings(columns, out);
+    }
+    print_rows(table, columns, settings, row_names_root, session.symbolizer(), out);
+  }
+}
+
+}  // namespace kvmprof

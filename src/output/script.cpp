@@ -1,0 +1,165 @@
+#include "kvmprof/output/script.h"
+
+#include <linux/perf_event.h>
+
+#include <algorithm>
+#include <map>
+
+#include "kvmprof/base/overloaded.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/tracepoints.h"
+
+#include "frame_text.h"
+#include "sideband_text.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr uint64_t kSecond = 1'000'000'000;
+
+// How the lines of one event look.
+struct EventFormat {
+  Fields fields;
+  std::string label;  // with its padding and colon
+  bool stacks = false;
+  FrameText* frames = nullptr;
+};
+
+class ScriptPrinter : public SampleSink {
+ public:
+  ScriptPrinter(Session& session, Filter& filter, const ScriptSettings& settings, Output& out)
+      : session_(session),
+        filter_(filter),
+        settings_(settings),
+        tracepoints_(session.metadata().tracing_data),
+        out_(out) {
+    const std::vector<Event>& events = session.metadata().events;
+    size_t label_width = 0;
+    for (const Event& event : events) label_width = std::max(label_width, event.name.size());
+    for (const Fields fields : settings.fields.fields_for(session.metadata())) {
+      const Event& event = events[formats_.size()];
+      formats_.push_back(
+          {.fields = fields,
+           .label = fmt::format("{:>{}}: ", printable(event.name), label_width),
+           .stacks = settings.stacks && fields.has(Field::Ip) &&
+                     event.attr.samples(PERF_SAMPLE_CALLCHAIN),
+           .frames = &frame_texts_.try_emplace(fields, fields, session).first->second});
+    }
+  }
+
+  bool shows_symbols() const {
+    return std::ranges::any_of(formats_, [](const EventFormat& format) {
+      return format.fields.has(Field::Ip) && format.fields.has(Field::Sym);
+    });
+  }
+
+  void on_sample(const ResolvedSample& sample) override {
+    const EventFormat& format = formats_[sample.event];
+    const Fields fields = format.fields;
+    if (fields.empty() || !filter_.selects(sample)) return;
+    print_start(format, sample.fields, sample.task, sample.fields.mode);
+    if (fields.has(Field::Period)) {
+      out_.decimal(sample.period, 10);
+      out_.put(' ');
+    }
+    if (fields.has(Field::Event)) out_.put(format.label);
+    if (fields.has(Field::Trace) && !sample.fields.raw.empty()) {
+      tracepoints_.print(session_.metadata().events[sample.event].attr, sample.fields, out_);
+    }
+    if (fields.has(Field::Addr)) out_.hex(sample.fields.address, 16);
+    if (fields.has(Field::Weight)) out_.decimal(sample.fields.weight, 16);
+    if (fields.has(Field::Ip)) print_code(format, sample);
+    out_.put('\n');
+    out_.flush_if_full();
+  }
+
+  void on_sideband(const Sideband& record, size_t event, Name comm) override {
+    const bool wanted = std::visit(
+        Overloaded{
+            [&](const MmapRecord&) { return settings_.mmap_events; },
+            [&](const CommRecord&) { return settings_.task_events; },
+            [&](const TaskRecord&) { return settings_.task_events; },
+            [&](const SwitchRecord&) { return settings_.switch_events; },
+            [&](const LostRecord& lost) { return settings_.lost_events && !lost.only_samples; },
+            [](const KsymbolRecord&) { return false; }},
+        record.what);
+    if (!wanted || !filter_.in_scope(record.id)) return;
+    print_start(formats_[event], record.id, {.comm = comm}, CpuMode::Unknown);
+    print_sideband(record, out_);
+    out_.flush_if_full();
+  }
+
+ private:
+  void print_start(const EventFormat& format, const SampleId& id, const Task& task, CpuMode mode) {
+    const Fields fields = format.fields;
+    if (fields.has(Field::Vm)) {
+      out_.right(machine_label(task.vm), 12);
+      out_.put(' ');
+    }
+    if (fields.has(Field::Vcpu)) {
+      task.vcpu < 0 ? out_.right("-", 3) : out_.signed_decimal(task.vcpu, 3);
+      out_.put(' ');
+    }
+    if (fields.has(Field::Comm)) {
+      out_.right(*task.comm, format.stacks ? 0 : 16);
+      out_.put(' ');
+    }
+    print_thread(fields, id);
+    if (fields.has(Field::Cpu)) {
+      out_.put('[');
+      id.cpu < 0 ? out_.print("{:03}", id.cpu)
+                 : out_.decimal(static_cast<uint64_t>(id.cpu), 3, '0');
+      out_.put("] ");
+    }
+    if (fields.has(Field::Misc))
+      out_.left(std::string_view(" KUHGg").substr(static_cast<size_t>(mode), 1), 6);
+    if (fields.has(Field::Time)) print_time(id.time);
+  }
+
+  void print_thread(Fields fields, const SampleId& id) {
+    if (fields.has(Field::Pid) && fields.has(Field::Tid)) {
+      out_.print("{:5}/{:<5} ", id.pid, id.tid);
+    } else if (fields.has(Field::Pid) || fields.has(Field::Tid)) {
+      out_.signed_decimal(fields.has(Field::Pid) ? id.pid : id.tid, 5);
+      out_.put(' ');
+    }
+  }
+
+  void print_time(uint64_t time) {
+    out_.decimal(time / kSecond, 5);
+    out_.put('.');
+    settings_.nanoseconds ? out_.decimal(time % kSecond, 9, '0')
+                          : out_.decimal(time % kSecond / 1000, 6, '0');
+    out_.put(": ");
+  }
+
+  void print_code(const EventFormat& format, const ResolvedSample& sample) {
+    if (format.stacks) {
+      out_.put('\n');
+      session_.stacks().for_each_frame(
+          sample.stack, [&](FrameId frame) { out_.put(format.frames->stack_line(frame)); });
+    } else {
+      out_.put(' ');
+      out_.hex(sample.fields.ip, 16);
+      out_.put(format.frames->description(sample.frame));
+    }
+  }
+
+  Session& session_;
+  Filter& filter_;
+  const ScriptSettings& settings_;
+  TracepointFormats tracepoints_;
+  Output& out_;
+  std::map<Fields, FrameText> frame_texts_;
+  std::vector<EventFormat> formats_;
+};
+
+}  // namespace
+
+bool print_script(Session& session, Filter& filter, const ScriptSettings& settings, Output& out) {
+  ScriptPrinter printer(session, filter, settings, out);
+  session.run(printer);
+  return printer.shows_symbols();
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "kvmprof/base/text_buffer.h"
+#include "kvmprof/perfdata/sideband.h"
+
+namespace kvmprof {
+
+// The line of `perf script --show-...-events`, from "PERF_RECORD_" on.
+void print_sideband(const Sideband& record, TextBuffer& out);
+
+}  // namespace kvmprof
