@@ -3,15 +3,18 @@
 namespace kvmprof {
 
 std::vector<CommandInfo> all_commands() {
+  // clang-format off
   return {
       // One a line, in the order of the help text.
       kRecordCommand,
+      kReportCommand,
+      kScriptCommand,
       kListCommand,
       kEvlistCommand,
       kGuestListCommand,
       kKvmCommand,
-      kReportCommand, kScriptCommand, kListCommand, kGuestListCommand, kKvmCommand,
   };
+  // clang-format on
 }
 
 }  // namespace kvmprof
