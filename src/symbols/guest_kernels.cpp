@@ -33,7 +33,7 @@ struct TrustedFacts {
 };
 
 // A recorder copies its facts from whatever file it was given, so they too must suit the samples.
-TrustedFacts trusted_facts(const GuestFacts& guest) {
+TrustedFacts trusted_facts(const GuestFacts& guest, bool heed_default_guest) {
   const KernelFacts& own = guest.own;
   if (!own.text.empty()) {
     if (weigh_samples(guest.sampled, own.text).contradicts) return {};
@@ -42,7 +42,7 @@ TrustedFacts trusted_facts(const GuestFacts& guest) {
   const KernelFacts& shared = guest.default_guest;
   const bool other_build =
       !own.build_id.empty() && !shared.build_id.empty() && own.build_id != shared.build_id;
-  if (other_build || !weigh_samples(guest.sampled, shared.text).confirms()) {
+  if (!heed_default_guest || other_build || !weigh_samples(guest.sampled, shared.text).confirms()) {
     return {own, !own.modules.empty()};
   }
   TrustedFacts facts{shared, false};
@@ -52,7 +52,7 @@ TrustedFacts trusted_facts(const GuestFacts& guest) {
 
 // Lower is better. What the user bound to this VM goes first, then what has the best evidence.
 auto rank_of(const GuestCandidate& candidate, const KernelMatch& match) {
-  return std::tuple(candidate.source != GuestSource::kBoundFile, !match.confirmed, match.shift != 0,
+  return std::tuple(candidate.source != GuestSource::BoundFile, !match.confirmed, match.shift != 0,
                     candidate.vm.empty(), candidate.source);
 }
 
@@ -89,14 +89,18 @@ void GuestKernelFinder::offer(GuestSymbolText text) {
         std::move(text.kallsyms), fmt::format("the recorded copy of {}", printable(text.origin)));
     symbols.build_id = text.build_id;
     symbols.add_module_list(parse_modules(text.modules));
-    offers_.push_back({{GuestSource::kRecording, std::move(text.vm), std::move(symbols)}});
+    offers_.push_back({{GuestSource::Recording, std::move(text.vm), std::move(symbols)}});
   } catch (const Error& error) {
     notes_.add("{}", error.what());
   }
 }
 
 PlacedKernel GuestKernelFinder::find(const GuestFacts& guest) {
-  const TrustedFacts trusted = trusted_facts(guest);
+  // Of several unbound files the recorder describes the first, which says nothing against the rest.
+  const auto recorded_for_all = std::ranges::count_if(offers_, [](const Offer& offer) {
+    return offer.source == GuestSource::Recording && offer.vm.empty();
+  });
+  const TrustedFacts trusted = trusted_facts(guest, recorded_for_all < 2);
   const KernelFacts& facts = trusted.kernel;
   const std::string vm = label_of(guest);
   const bool silenced = std::ranges::any_of(
@@ -125,7 +129,7 @@ std::vector<GuestKernelFinder::Trial> GuestKernelFinder::try_offers(const GuestF
   for (Offer& offer : offers_) {
     if (!applies_to(offer.vm, guest)) continue;
     offer.met_its_vm = true;
-    if (silenced && offer.source != GuestSource::kBoundFile) continue;
+    if (silenced && offer.source != GuestSource::BoundFile) continue;
     KernelMatch match = match_kernel(offer.symbols, facts, guest.sampled);
     if (match.fits() && !match.supported && offer.vm.empty()) {
       // Nothing speaks against it, but nothing says that it is this VM's either.
@@ -152,7 +156,7 @@ void GuestKernelFinder::try_build_id(const GuestFacts& guest, const KernelFacts&
     const auto [stored, added] = stored_.try_emplace({facts.build_id, vmlinux});
     if (added) {
       auto symbols = (vmlinux ? find_vmlinux : find_cached_kallsyms)(facts.build_id, paths_);
-      if (symbols) stored->second = Offer{{GuestSource::kBuildId, {}, std::move(*symbols)}};
+      if (symbols) stored->second = Offer{{GuestSource::Installed, {}, std::move(*symbols)}};
     }
     std::optional<Offer>& offer = stored->second;
     if (!offer) continue;
@@ -195,7 +199,7 @@ void GuestKernelFinder::note_refusals(const std::vector<Trial>& trials, const Tr
       offer.accounted_for = true;
       continue;
     }
-    const bool is_news = chosen == nullptr || offer.source < GuestSource::kUnboundFile;
+    const bool is_news = chosen == nullptr || offer.source < GuestSource::UnboundFile;
     if (!trial.match.fits() && is_news && told++ < kMaxRefusalsPerVm) {
       notes_.add("{} is not used for {}: {}{}", offer.symbols.origin, vm, trial.match.refusal,
                  chosen == nullptr ? "; give that guest's own, as --guestkallsyms VM=FILE" : "");
@@ -214,12 +218,12 @@ bool GuestKernelFinder::in_offered_text(uint64_t address) const {
 
 void GuestKernelFinder::note_unused_files() const {
   for (const Offer& offer : offers_) {
-    if (offer.source == GuestSource::kBoundFile && !offer.met_its_vm) {
+    if (offer.source == GuestSource::BoundFile && !offer.met_its_vm) {
       notes_.add(
           "{} is not used: no VM called {} has kernel samples; name one by its name, its uuid or "
           "the pid of its VMM",
           offer.symbols.origin, printable(offer.vm));
-    } else if (offer.source <= GuestSource::kUnboundFile && !offer.accounted_for &&
+    } else if (offer.source <= GuestSource::UnboundFile && !offer.accounted_for &&
                !offer.first_refusal.empty()) {
       notes_.add("{} is not used: {}", offer.symbols.origin, offer.first_refusal);
     }

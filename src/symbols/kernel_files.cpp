@@ -79,7 +79,7 @@ void add_symbol_file(const std::string& argument, GuestFiles& files) {
     files.silenced.push_back(std::move(named.vm));
     return;
   }
-  const GuestSource source = named.vm.empty() ? GuestSource::kUnboundFile : GuestSource::kBoundFile;
+  const GuestSource source = named.vm.empty() ? GuestSource::UnboundFile : GuestSource::BoundFile;
   files.candidates.push_back({source, std::move(named.vm), std::move(*symbols)});
 }
 
@@ -139,7 +139,7 @@ void add_mounted_guests(const std::string& directory, GuestFiles& files, Notes& 
   std::vector<std::string> failures;
   for (const int pid : pids) {
     try {
-      files.candidates.push_back({GuestSource::kMount, std::to_string(pid),
+      files.candidates.push_back({GuestSource::Mount, std::to_string(pid),
                                   read_mounted_guest(fmt::format("{}/{}", directory, pid), notes)});
     } catch (const Error& error) {
       failures.emplace_back(error.what());
@@ -179,7 +179,7 @@ GuestKernel describe(const GuestCandidate& candidate) {
   kernel.symbols.origin = symbols.origin;
   kernel.facts.build_id = symbols.build_id;
   // Only an id that the guest itself gave can confirm the symbols later; a vmlinux's is a claim.
-  if (candidate.source == GuestSource::kMount) kernel.symbols.build_id = symbols.build_id;
+  if (candidate.source == GuestSource::Mount) kernel.symbols.build_id = symbols.build_id;
   kernel.symbols.kallsyms = functions_of(symbols);
   kernel.facts.text = symbols.text;
   kernel.facts.reference_symbol = symbols.bounds.text != 0 ? "_text" : "_stext";

@@ -16,10 +16,10 @@ namespace kvmprof {
 std::optional<KernelSymbols> read_kernel_file(const std::string& path);
 
 // From the most to the least trusted.
-enum class GuestSource : uint8_t { kBoundFile, kMount, kUnboundFile, kRecording, kBuildId };
+enum class GuestSource : uint8_t { BoundFile, Mount, UnboundFile, Recording, Installed };
 
 struct GuestCandidate {
-  GuestSource source = GuestSource::kUnboundFile;
+  GuestSource source = GuestSource::UnboundFile;
   std::string vm;  // empty when offered to all
   KernelSymbols symbols;
 };

@@ -292,6 +292,16 @@ TEST_F(Finder, HoldsTheDefaultGuestToTheSamples) {
   EXPECT_TRUE(told("outside its text")) << told_;
 }
 
+TEST_F(Finder, DoesNotFavourTheFileThatTheRecorderDescribed) {
+  KernelFinder reader = finder();
+  reader.offer({"", "a", {}, kallsyms(), ""});
+  reader.offer({"", "b", {}, "ffffffff91000000 T _text\nffffffff91400000 T _etext\n", ""});
+  GuestFacts guest = guest_at(kBoot, false);
+  guest.default_guest = facts_at(kBoot);
+  EXPECT_EQ(reader.find_guest(guest).symbols.table, nullptr);
+  EXPECT_TRUE(told("equally")) << told_;
+}
+
 TEST_F(Finder, ReadsBackWhatTheRecorderCarries) {
   files_.guest_kallsyms = {"web1=" + file("kallsyms", kallsyms())};
   files_.guest_modules = {"42=" + file("modules", module_list(kModule))};
