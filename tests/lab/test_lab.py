@@ -10,8 +10,8 @@ def test_commands_keep_their_words_streams_and_status(host, guests):
     words = "it's \\n $HOME\n\"quoted\""
     for machine in host, guests[0]:
         assert machine.run(["printf", "%s", words]).stdout == words
-        result = machine.run("echo out; echo err >&2; exit 3", status=3)
-        assert (result.stdout, result.stderr) == ("out\n", "err\n")
+        result = machine.run("echo 1; echo 2 >&2; exit 3", status=3)
+        assert (result.stdout, result.stderr) == ("1\n", "2\n")
 
 
 def test_background_job_can_be_interrupted(host):

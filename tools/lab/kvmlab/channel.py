@@ -57,8 +57,8 @@ class Channel:
     def shell(self, command: str, timeout: float = ANSWER_SECONDS) -> Result:
         token = secrets.token_hex(8)
         escaped = command.replace("\\", r"\\").replace("'", r"\'").replace("\n", r"\n")
-        answer = self._exchange(f"{token} $'{escaped}'\n", rf"{token}\d+\n\Z", timeout)
-        _, out, err, status = answer.split(token.encode())
+        answer = self._exchange(f"{token} $'{escaped}'\n", rf"{token}=\d+\n", timeout)
+        _, out, err, status = re.split(f"{token}[:=]".encode(), answer)
         return Result(command, int(status), out, err.decode(errors="replace"))
 
     def qmp(self, command: str, arguments: dict[str, Any]) -> Any:

@@ -17,14 +17,14 @@ until set -- /dev/vport*p1 && [ -c "$1" ] && command exec 3<> "$1"; do
   sleep 0.05
 done
 
-# A request is a line: a token and a quoted command. The answer is the command's stdout and stderr,
-# with the token before, between and after them, and then a line with its status.
+# A request is a line: a token and a quoted command. The answer is TOKEN:out TOKEN:err TOKEN=status,
+# without the spaces.
 while read -r token command <&3; do
   (eval "eval $command") < /dev/null > /run/out 2> /run/err 3>&-
   status=$?
-  printf %s "$token" > /run/token
-  cat /run/token /run/out /run/token /run/err /run/token >&3
+  printf %s: "$token" > /run/token
+  cat /run/token /run/out /run/token /run/err >&3
   # What the command left running must not write into the next answer.
   rm /run/out /run/err
-  echo "$status" >&3
+  echo "$token=$status" >&3
 done
