@@ -148,7 +148,9 @@ std::vector<Table> build_tables(const Profile& profile, const HistogramSettings&
     for (const size_t event : table.events) {
       table.totals.push_back(profile.total(event));
       for (const size_t index : bundles_by_event[event]) {
-        builder.add(bundles[index], profile.origin(bundles[index].origin), tallies[index]);
+        Origin origin = profile.origin(bundles[index].origin);
+        if (!origin.vm) origin.comm = session.comm_history().in_hindsight(origin.comm);
+        builder.add(bundles[index], origin, tallies[index]);
       }
     }
     if (std::ranges::none_of(table.totals, &Tally::samples)) continue;

@@ -65,6 +65,20 @@ void print_key(SortKey key, const Row& row, Symbolizer& symbolizer, TextBuffer& 
   }
 }
 
+// perf makes room only for the names that threads end with, and cuts passing ones to fit.
+Column comm_column(const Table& table, const CommHistory& history) {
+  Column column{.heading = std::string(heading_of(SortKey::Comm))};
+  column.width = column.heading.size();
+  for (const Row& row : table.rows) {
+    if (!row.origin.vm && history.was_passing(row.origin.comm)) continue;
+    column.width = std::max(column.width, row.origin.comm->size());
+  }
+  column.print = [width = column.width](const Row& row, TextBuffer& out) {
+    out.put(printable(std::string_view(*row.origin.comm).substr(0, width)));
+  };
+  return column;
+}
+
 Column key_column(SortKey key, const Table& table, Symbolizer& symbolizer) {
   Column column{.heading = std::string(heading_of(key)),
                 .width = heading_of(key).size(),
@@ -85,7 +99,7 @@ Column key_column(SortKey key, const Table& table, Symbolizer& symbolizer) {
 }  // namespace
 
 std::vector<Column> make_columns(const Table& table, const ColumnSettings& settings,
-                                 Symbolizer& symbolizer) {
+                                 Session& session) {
   using Share = Row::Share;
   std::vector<Column> columns;
   if (settings.children) {
@@ -104,7 +118,10 @@ std::vector<Column> make_columns(const Table& table, const ColumnSettings& setti
                                       out.decimal(share.self.samples, kCountWidth);
                                     }));
   }
-  for (const SortKey key : settings.keys) columns.push_back(key_column(key, table, symbolizer));
+  for (const SortKey key : settings.keys) {
+    columns.push_back(key == SortKey::Comm ? comm_column(table, session.comm_history())
+                                           : key_column(key, table, session.symbolizer()));
+  }
   return columns;
 }
 

@@ -102,7 +102,7 @@ void print_report(const std::vector<Table>& tables, ReportSettings settings,
     out.print("#\n# Total Lost Samples: {}\n#\n", session.lost_samples());
   }
   for (const Table& table : tables) {
-    const std::vector<Column> columns = make_columns(table, settings.columns, session.symbolizer());
+    const std::vector<Column> columns = make_columns(table, settings.columns, session);
     if (!settings.quiet) {
       print_title(table, session.metadata(), out);
       print_headings(columns, out);

@@ -19,9 +19,9 @@ bool is_anonymous(std::string_view path) {
 }
 
 template <typename Map>
-BuildId find_or_none(const Map& build_ids, const typename Map::key_type& key) {
-  const auto found = build_ids.find(key);
-  return found == build_ids.end() ? BuildId() : found->second;
+Map::mapped_type find_or_none(const Map& map, const typename Map::key_type& key) {
+  const auto found = map.find(key);
+  return found == map.end() ? typename Map::mapped_type() : found->second;
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ void DsoCatalog::learn(const FileIdentity& identity) {
   build_ids_[{identity.machine, identity.path, identity.inode}] = identity.build_id;
   const std::string module = module_name(identity.path);
   if (!module.empty() || is_kernel_image(identity.path)) {
-    kernel_build_ids_[{identity.machine, module}] = identity.build_id;
+    kernel_parts_[{identity.machine, module}] = identity;
   }
 }
 
@@ -49,10 +49,12 @@ BuildId DsoCatalog::build_id_of(int32_t machine, std::string_view path, const In
   return exact.empty() ? find_or_none(build_ids_, {machine, std::string(path), {}}) : exact;
 }
 
-BuildId DsoCatalog::kernel_build_id(int32_t machine) const { return module_build_id(machine, ""); }
+BuildId DsoCatalog::kernel_build_id(int32_t machine) const {
+  return module_identity(machine, "").build_id;
+}
 
-BuildId DsoCatalog::module_build_id(int32_t machine, std::string_view module) const {
-  return find_or_none(kernel_build_ids_, {machine, std::string(module)});
+FileIdentity DsoCatalog::module_identity(int32_t machine, std::string_view module) const {
+  return find_or_none(kernel_parts_, {machine, std::string(module)});
 }
 
 Mapping DsoCatalog::user_mapping(const MmapRecord& map) {

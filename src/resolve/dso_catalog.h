@@ -23,7 +23,8 @@ class DsoCatalog {
   void learn(const FileIdentity& identity);
   BuildId build_id_of(int32_t machine, std::string_view path, const Inode& inode = {}) const;
   BuildId kernel_build_id(int32_t machine) const;
-  BuildId module_build_id(int32_t machine, std::string_view module) const;
+  // Empty for a module that has no build id on record.
+  FileIdentity module_identity(int32_t machine, std::string_view module) const;
 
   // All processes that map the same file share its Dso.
   Mapping user_mapping(const MmapRecord& map);
@@ -47,7 +48,7 @@ class DsoCatalog {
   Notes& notes_;
   std::map<std::tuple<int32_t, std::string, Inode>, BuildId> build_ids_;
   // By module name; the kernel itself has none.
-  std::map<std::pair<int32_t, std::string>, BuildId> kernel_build_ids_;
+  std::map<std::pair<int32_t, std::string>, FileIdentity> kernel_parts_;
   std::map<std::pair<std::string, BuildId>, const Dso*> user_dsos_;
   std::deque<Dso> dsos_;
 };

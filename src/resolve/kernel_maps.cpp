@@ -41,7 +41,8 @@ void learn_from_map(const MmapRecord& map, KernelFacts& facts) {
 KernelFacts with_build_ids(KernelFacts facts, int32_t machine, const DsoCatalog& catalog) {
   if (facts.build_id.empty()) facts.build_id = catalog.kernel_build_id(machine);
   for (KernelModule& module : facts.modules) {
-    if (module.build_id.empty()) module.build_id = catalog.module_build_id(machine, module.name);
+    if (module.build_id.empty())
+      module.build_id = catalog.module_identity(machine, module.name).build_id;
   }
   return facts;
 }

@@ -23,6 +23,7 @@ class Machines {
   Task identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces);
   Name comm_of(const SampleId& id) { return threads_.get(id.pid, id.tid).comm; }
 
+  const Threads& threads() const { return threads_; }
   const Guests& guests() const { return guests_; }
   void note_unused_files() { finder_.note_unused_files(); }
 

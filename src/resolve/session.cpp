@@ -131,6 +131,10 @@ std::vector<const Vm*> Session::vms() const {
   return implementation_->machines_.guests().sampled_vms();
 }
 
+const CommHistory& Session::comm_history() const {
+  return implementation_->machines_.threads().history();
+}
+
 void Session::note_unnamed_samples() {
   note_unnamed(implementation_->samples_by_frame_, stacks(), symbolizer(), implementation_->notes_);
 }

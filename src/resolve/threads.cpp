@@ -22,13 +22,21 @@ Thread& Threads::get(int32_t pid, int32_t tid) {
 
 Name Threads::nameless(int32_t tid) { return names_.intern(fmt::format(":{}", tid)); }
 
-Thread& Threads::add(int32_t pid, int32_t tid, std::shared_ptr<AddressSpace> space) {
-  return threads_[tid] = {.pid = pid, .comm = nameless(tid), .space = std::move(space)};
+Thread& Threads::add(int32_t pid, int32_t tid, std::shared_ptr<AddressSpace> space, Name comm) {
+  Thread& thread = threads_[tid];
+  thread = {.pid = pid,
+            .comm = comm ? comm : nameless(tid),
+            .named = comm != nullptr,
+            .space = std::move(space)};
+  history_.on_new_thread(thread.comm);
+  return thread;
 }
 
 void Threads::apply(const CommRecord& comm) {
   Thread& thread = get(comm.pid, comm.tid);
-  thread.comm = names_.intern(printable(comm.name));
+  const Name name = names_.intern(printable(comm.name));
+  history_.on_rename(thread.comm, name, !thread.named);
+  thread.comm = name;
   thread.named = true;
   // An exec by another thread gives that thread the tid of the leader, which has just exited.
   thread.exited = false;
@@ -49,11 +57,7 @@ void Threads::fork(const TaskRecord& task) {
   } else {
     space = std::make_shared<AddressSpace>(task.already_running ? AddressSpace() : *parent.space);
   }
-  Thread& child = add(task.pid, task.tid, std::move(space));
-  if (parent.named) {
-    child.comm = parent.comm;
-    child.named = true;
-  }
+  add(task.pid, task.tid, std::move(space), parent.named ? parent.comm : nullptr);
 }
 
 void Threads::exit(int32_t tid) {

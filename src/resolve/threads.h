@@ -8,6 +8,7 @@
 #include "kvmprof/base/interner.h"
 #include "kvmprof/perfdata/sideband.h"
 #include "kvmprof/resolve/address_space.h"
+#include "kvmprof/resolve/comm_history.h"
 
 namespace kvmprof {
 
@@ -32,15 +33,17 @@ class Threads {
 
   // perf's name for a thread that has none.
   Name nameless(int32_t tid);
+  const CommHistory& history() const { return history_; }
 
  private:
-  Thread& add(int32_t pid, int32_t tid, std::shared_ptr<AddressSpace> space);
+  Thread& add(int32_t pid, int32_t tid, std::shared_ptr<AddressSpace> space, Name comm = nullptr);
   void fork(const TaskRecord& task);
   void exit(int32_t tid);
 
   NamePool& names_;
   absl::flat_hash_map<int32_t, Thread> threads_;
   std::deque<int32_t> exited_;
+  CommHistory history_;
 };
 
 }  // namespace kvmprof

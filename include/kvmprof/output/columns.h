@@ -27,7 +27,7 @@ struct ColumnSettings {
 
 // perf's columns for a table, each as wide as its widest cell.
 std::vector<Column> make_columns(const Table& table, const ColumnSettings& settings,
-                                 Symbolizer& symbolizer);
+                                 Session& session);
 
 void print_cells(const Row& row, const std::vector<Column>& columns, TextBuffer& out);
 

@@ -7,6 +7,7 @@
 #include "kvmprof/base/notes.h"
 #include "kvmprof/perfdata/reader.h"
 #include "kvmprof/perfdata/sideband.h"
+#include "kvmprof/resolve/comm_history.h"
 #include "kvmprof/resolve/stacks.h"
 #include "kvmprof/resolve/symbolizer.h"
 #include "kvmprof/symbols/kernel_finder.h"
@@ -73,6 +74,7 @@ class Session {
   // These hold once the session has run.
   uint64_t lost_samples() const;
   std::vector<const Vm*> vms() const;
+  const CommHistory& comm_history() const;
   // For commands that show names: says which share has none, where, and what would help.
   void note_unnamed_samples();
 
