@@ -15,6 +15,8 @@ namespace {
 
 // No kernel's image is larger.
 constexpr uint64_t kMaxImageSize = uint64_t{128} << 20;
+constexpr uint64_t kMaxFunctionSize = uint64_t{128} << 10;
+constexpr size_t kMinWholeKernelSymbols = 10'000;
 constexpr AddressRange kUpperHalf{uint64_t{1} << 63, UINT64_MAX};
 
 // A few samples may come from a boot loader, or from the kernel before a reboot.
@@ -43,6 +45,15 @@ std::string refuse_by_size(const KernelSymbols& symbols, const KernelFacts& fact
                      symbols.bounds.etext - (text.start - shift), text.size());
 }
 
+bool is_padding(const SymbolTable& table, const Symbol& symbol, uint64_t address) {
+  if (symbol.name.starts_with("__pfx_")) {
+    return !x86::may_be_sampled_in_padding(symbol.end - address);
+  }
+  // Some sections are aligned to megabytes. In a trimmed list such a gap may hold functions.
+  return table.symbols().size() >= kMinWholeKernelSymbols &&
+         address - symbol.start >= kMaxFunctionSize;
+}
+
 // New kernels round their text up to 2 MB, so many have the same size. But no code runs in the
 // padding between functions, and by the symbols of another kernel some would.
 std::string refuse_by_padding(const SymbolTable& table, uint64_t shift,
@@ -58,10 +69,7 @@ std::string refuse_by_padding(const SymbolTable& table, uint64_t shift,
     const Symbol* const symbol = table.find(address - shift);
     if (symbol == nullptr) continue;
     ++named;
-    if (symbol->name.starts_with("__pfx_") &&
-        !x86::may_be_sampled_in_padding(symbol->end - (address - shift))) {
-      ++in_padding;
-    }
+    if (is_padding(table, *symbol, address - shift)) ++in_padding;
   }
   if (percent(in_padding, named) <= kMaxPercentInPadding) return {};
   return fmt::format(

@@ -176,6 +176,15 @@ TEST(KernelMatch, GoesByBuildIdSizeAndSamples) {
   EXPECT_FALSE(fits(facts));
 }
 
+TEST(KernelMatch, RefusesSamplesInTheGapBetweenSections) {
+  std::string whole = kallsyms();
+  for (uint64_t i = 0; i < 20'000; ++i)
+    whole += fmt::format("{:x} t f\n", kBoot + 0x1000 + (i * 16));
+  const std::vector<uint64_t> sampled{kBoot + 0x120, kBoot + kTextSize - 8};
+  EXPECT_FALSE(match_kernel(parse_kallsyms(whole, "whole"), {}, sampled).fits());
+  EXPECT_TRUE(match_kernel(parse_kallsyms(kallsyms(), "trimmed"), {}, sampled).fits());
+}
+
 TEST(KernelMatch, AllowsForModulesWithoutKaslr) {
   const AddressRange text = range_of(0xffffffff81000000, kTextSize);
   EXPECT_TRUE(weigh_samples(std::vector{text.start, 0xffffffffa0001000}, text).confirms());
