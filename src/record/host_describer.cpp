@@ -92,25 +92,31 @@ std::vector<BuildIdEntry> HostDescriber::build_ids() const {
   return entries;
 }
 
-void HostDescriber::save_files(const BuildIdCache& cache, Notes& notes) const {
-  const auto store = [&](const BuildId& id, CachedFile kind, std::string_view name, auto source) {
-    if (!id.empty() && !cache.store(id, kind, name, source)) note_cache_failure(notes);
-  };
-  if (!kernel_.uncached_kallsyms.empty()) {
-    store(kernel_.facts.build_id, CachedFile::Kallsyms, always_listed_.front().path,
-          as_bytes(kernel_.uncached_kallsyms));
-  }
-  if (const BuildId vdso = vdso_build_id(); !cache.open(vdso, CachedFile::Vdso)) {
-    store(vdso, CachedFile::Vdso, kVdso, own_vdso());
-  }
-  for (const MappedFile& file : files_.all()) {
-    if (!file.hit) continue;
+void HostDescriber::save_hit_files(const BuildIdCache& cache, uint64_t byte_budget, Notes& notes) {
+  for (MappedFile& file : files_.all()) {
+    if (!file.hit || file.saved || file.build_id.empty()) continue;
     if (const auto elf = open_if_unchanged(file)) {
-      store(file.build_id, CachedFile::Elf, file.path, elf->fd());
+      const uint64_t size = file_size(elf->fd());
+      if (size > byte_budget) continue;
+      byte_budget -= size;
+      if (!cache.store(file.build_id, CachedFile::Elf, file.path, elf->fd())) {
+        note_cache_failure(notes);
+      }
     } else if (file.mode == CpuMode::User && !cache.open(file.build_id, CachedFile::Elf)) {
       notes.add("{} changed before it could be saved, so its samples may lack names", file.path);
     }
+    file.saved = true;
   }
+}
+
+void HostDescriber::save_kernel(const BuildIdCache& cache, Notes& notes) const {
+  const auto store = [&](const BuildId& id, CachedFile kind, std::string_view name, Bytes content) {
+    if (id.empty() || content.empty()) return;
+    if (!cache.store(id, kind, name, content)) note_cache_failure(notes);
+  };
+  store(kernel_.facts.build_id, CachedFile::Kallsyms, always_listed_.front().path,
+        as_bytes(kernel_.uncached_kallsyms));
+  store(vdso_build_id(), CachedFile::Vdso, kVdso, own_vdso());
 }
 
 void note_cache_failure(Notes& notes) {

@@ -28,7 +28,9 @@ class HostDescriber {
   void tidy() { hits_.sweep(); }
 
   std::vector<BuildIdEntry> build_ids() const;
-  void save_files(const BuildIdCache& cache, Notes& notes) const;
+  // Copies hit files that are not yet saved, as far as they fit into `byte_budget`.
+  void save_hit_files(const BuildIdCache& cache, uint64_t byte_budget, Notes& notes);
+  void save_kernel(const BuildIdCache& cache, Notes& notes) const;
 
  private:
   const MappedFile* add_mapping(const MmapRecord& map, uint64_t time);

@@ -19,6 +19,7 @@ struct MappedFile {
   CpuMode mode = CpuMode::User;
   std::shared_ptr<const ElfFile> held;  // null when there was no descriptor to spare
   bool hit = false;
+  bool saved = false;
 };
 
 // The programs and libraries that processes map. Each is opened while its process lives and is
@@ -34,6 +35,7 @@ class MappedFiles {
   // For a file that no process maps. The reference lasts as long as this object.
   MappedFile& add(MappedFile file) { return files_.emplace_back(std::move(file)); }
 
+  std::deque<MappedFile>& all() { return files_; }
   const std::deque<MappedFile>& all() const { return files_; }
 
  private:

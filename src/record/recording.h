@@ -26,6 +26,7 @@ class Recording {
   void describe_processes(const std::vector<int>& pids);
   void describe_vms(const Targets& targets);
   void note_losses() const;
+  bool fills_cache() const { return settings_.fill_cache && !settings_.buildid_dir.empty(); }
 
   const RecordSettings& settings_;
   Notes& notes_;

@@ -224,7 +224,7 @@ def test_kvm_spelling(kvmprof, perf, spinner, options, file, excluded):
     (["--call-graph", "dwarf"], 2, "dwarf"),
     (["--call-graph", "fp,defer"], 2, "fp,defer"),
     (["--call-graph", "fp,65535"], 1, "kernel.perf_event_max_stack"),
-    (["-F", 0], 2, "--freq"),
+    (["-F", 0], 2, "-F"),
     (["-F", 99, "-c", 1000], 2, "-F and -c"),
     (["-m", "lots"], 2, "lots"),
     (["-z23"], 2, "22"),
