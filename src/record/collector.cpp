@@ -117,8 +117,11 @@ void Collector::pass_on_sample(const Taken& taken) {
 void Collector::add_untold_losses() {
   const LostCounts counted = events_.read_lost_counts();
   const LostCounts told = tally_.lost;
-  tally_.lost = {.samples = std::max(counted.samples, told.samples),
-                 .sideband = std::max(counted.sideband, told.sideband)};
+  const bool overflowed = std::ranges::any_of(
+      events_.rings().samples, [](const auto& entry) { return entry.second.has_been_full(); });
+  const uint64_t untold = counted.samples - std::min(counted.samples, told.samples);
+  (overflowed ? tally_.lost.samples : tally_.missed) += untold;
+  tally_.lost.sideband = std::max(counted.sideband, told.sideband);
   if (tally_.lost.total() == told.total()) return;
   const uint64_t time = tally_.sample_times ? tally_.sample_times->last : 0;
   sink_.write(LostRecord{.id = file_events_.front().ids.front(),

@@ -15,6 +15,7 @@ struct Tally {
   uint64_t host_samples = 0;
   uint64_t guest_samples = 0;
   uint64_t throttles = 0;
+  uint64_t missed = 0;  // samples that the kernel counts as lost although there was room for them
   LostCounts lost;
   std::optional<TimeSpan> sample_times;
 };

@@ -142,10 +142,17 @@ RecordSummary Recording::finish() {
 
 void Recording::note_losses() const {
   const Tally& tally = collector_.tally();
+  const uint64_t taken = tally.host_samples + tally.guest_samples;
   if (const uint64_t lost = tally.lost.samples; lost > 0) {
     notes_.add("lost {} ({:.1f}%) to full buffers; raise -m, or sample less often with -F or -c",
-               count_of(lost, "sample"),
-               percent(lost, lost + tally.host_samples + tally.guest_samples));
+               count_of(lost, "sample"), percent(lost, lost + taken));
+  }
+  // A busy machine always misses a few.
+  if (const double share = percent(tally.missed, tally.missed + taken); share >= 1) {
+    notes_.add(
+        "the kernel missed {} ({:.1f}%) although the buffers had room; sample less often with -F "
+        "or -c",
+        count_of(tally.missed, "sample"), share);
   }
   if (tally.lost.sideband > 0) {
     notes_.add("lost {} of processes and their maps, so some samples may lack names",

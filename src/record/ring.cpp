@@ -43,17 +43,23 @@ perf_event_mmap_page& Ring::control() const {
   return *reinterpret_cast<perf_event_mmap_page*>(map_.bytes().data());
 }
 
-void Ring::mark() { mark_ = std::atomic_ref(control().data_head).load(std::memory_order_acquire); }
+uint64_t Ring::head() const {
+  return std::atomic_ref(control().data_head).load(std::memory_order_acquire);
+}
+
+void Ring::mark() { mark_ = head(); }
 
 void Ring::take_marked(ByteBuffer& out) {
   if (taken_ == mark_) return;
   const Bytes data = map_.bytes().subspan(page_size());
+  const uint64_t tail = taken_;
   while (taken_ != mark_) {
     const Bytes to_the_end = data.subspan(taken_ % data.size());
     const Bytes piece = to_the_end.first(std::min(to_the_end.size(), mark_ - taken_));
     ByteWriter(out).bytes(piece);
     taken_ += piece.size();
   }
+  has_been_full_ |= data.size() - (head() - tail) < std::min<size_t>(UINT16_MAX, data.size() / 2);
   std::atomic_ref(control().data_tail).store(taken_, std::memory_order_release);
 }
 

@@ -26,15 +26,19 @@ class Ring {
   void mark();
   // Appends the whole records up to the mark, and gives their room back to the kernel.
   void take_marked(ByteBuffer& out);
+  // Whether there ever was too little room left for a large record.
+  bool has_been_full() const { return has_been_full_; }
 
  private:
   Ring(UniqueFd fd, MemoryMap map) : fd_(std::move(fd)), map_(std::move(map)) {}
   perf_event_mmap_page& control() const;
+  uint64_t head() const;
 
   UniqueFd fd_;
   MemoryMap map_;
   uint64_t taken_ = 0;
   uint64_t mark_ = 0;
+  bool has_been_full_ = false;
 };
 
 size_t page_size();

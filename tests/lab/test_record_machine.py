@@ -23,6 +23,7 @@ def spinning(host, programs, perf):
     perf then finds at work."""
     def record(options):
         host.run(f"""
+            echo +pids > /sys/fs/cgroup/cgroup.subtree_control
             mkdir -p /sys/fs/cgroup/second
             ./first 100000 & first=$!
             setpriv --reuid nobody ./second 100000 & second=$!
