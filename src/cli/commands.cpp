@@ -11,6 +11,7 @@ std::vector<CommandInfo> all_commands() {
       kScriptCommand,
       kListCommand,
       kEvlistCommand,
+      kBuildIdListCommand,
       kGuestListCommand,
       kKvmCommand,
   };

@@ -4,6 +4,7 @@ namespace kvmprof {
 namespace {
 
 constexpr size_t kMaxSpareChunks = 64;
+constexpr size_t kSmallSample = 32;
 
 }  // namespace
 
@@ -19,6 +20,8 @@ ChunkRef ChunkPool::take(size_t size) {
   }
   if (!chunk) chunk = std::make_unique<Chunk>(size);
   chunk->records.clear();
+  // Room that stays unused is never touched, and so costs nothing.
+  chunk->records.reserve(size == Chunk::kSize ? size / kSmallSample : 1);
 
   return {chunk.release(), [shelf = shelf_](Chunk* released) {
             std::unique_ptr<Chunk> owned(released);
@@ -28,11 +31,6 @@ ChunkRef ChunkPool::take(size_t size) {
               shelf->spare.push_back(std::move(owned));
             }
           }};
-}
-
-uint64_t ChunkPool::bytes_in_use() const {
-  const std::scoped_lock lock(shelf_->mutex);
-  return shelf_->bytes_in_use;
 }
 
 }  // namespace kvmprof

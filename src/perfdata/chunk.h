@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -30,13 +31,13 @@ using ChunkRef = std::shared_ptr<Chunk>;
 class ChunkPool {
  public:
   ChunkRef take(size_t size = Chunk::kSize);
-  uint64_t bytes_in_use() const;
+  uint64_t bytes_in_use() const { return shelf_->bytes_in_use; }
 
  private:
   struct Shelf {
     std::mutex mutex;
     std::vector<std::unique_ptr<Chunk>> spare;
-    uint64_t bytes_in_use = 0;
+    std::atomic<uint64_t> bytes_in_use = 0;
   };
 
   std::shared_ptr<Shelf> shelf_ = std::make_shared<Shelf>();

@@ -45,27 +45,4 @@ std::optional<size_t> EventIndex::event_with_id(uint64_t id) const {
   return times_.size() == 1 ? std::optional<size_t>(0) : std::nullopt;
 }
 
-std::optional<uint64_t> EventIndex::field_at(const Place& place, const Record& record) const {
-  const bool sample = record.type == RecordType::Sample;
-  const std::optional<size_t>& offset = sample ? place.in_sample : place.in_trailer;
-  if (!offset) return 0;
-  ByteReader reader(record.body, order_);
-  reader.skip(sample ? *offset : record.body.size() - *offset);
-  const uint64_t value = reader.u64();
-  return reader.ok() ? std::optional(value) : std::nullopt;
-}
-
-[[gnu::flatten]] bool EventIndex::locate(Record& record) const {
-  const std::optional<uint64_t> id = field_at(id_, record);
-  if (!id) return false;
-  // Records that a tool made up have an id of zero.
-  const std::optional<size_t> event = *id == 0 ? 0 : event_with_id(*id);
-  if (!event && record.type == RecordType::Sample) return false;
-  record.event = static_cast<uint16_t>(event.value_or(0));
-
-  const std::optional<uint64_t> time = field_at(times_[record.event], record);
-  record.time = time == UINT64_MAX ? 0 : time.value_or(0);
-  return time.has_value();
-}
-
 }  // namespace kvmprof

@@ -29,6 +29,19 @@ void Intake::accept(Record record, const ChunkRef& chunk) {
   }
 }
 
+// Flattened, a record stays in registers from its bytes to the queue.
+[[gnu::flatten]] void Intake::accept_samples(RecordStream& stream) {
+  if (!index_) return;
+  stream.for_each_sample([&, &index = *index_, &chunk = stream.chunk()](Record record) {
+    ++counts_[static_cast<size_t>(RecordType::Sample)];
+    if (index.locate(record)) {
+      queue_.push(record, chunk);
+    } else {
+      ++damaged_;
+    }
+  });
+}
+
 const EventIndex* Intake::index() {
   if (index_) [[likely]] {
     return &*index_;

@@ -11,6 +11,7 @@
 
 #include "envelope.h"
 #include "metadata_builder.h"
+#include "record_stream.h"
 #include "time_queue.h"
 
 namespace kvmprof {
@@ -23,6 +24,8 @@ class Intake {
       : builder_(builder), pool_(pool), queue_(queue) {}
 
   void accept(Record record, const ChunkRef& chunk);
+  // Does the same for the samples that the stream has at hand, several times faster.
+  void accept_samples(RecordStream& stream);
 
   // The first call closes the list of events. Nothing if that is empty.
   const EventIndex* index();

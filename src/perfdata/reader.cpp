@@ -16,10 +16,6 @@
 namespace kvmprof {
 namespace {
 
-// How much is read between looks at the queue and at the memory in use.
-constexpr size_t kStepRecords = 1024;
-constexpr size_t kStepBytes = size_t{1} << 20;
-
 constexpr uint64_t kMaxLookAhead = uint64_t{64} << 20;
 // Records wait for their turn in this much memory, and some more for each byte of input.
 constexpr uint64_t kMaxWaiting = uint64_t{384} << 20;
@@ -109,8 +105,7 @@ class Reader::Implementation {
     while (memory_in_use() < kMaxWaiting) {
       const std::optional<Record> record = stream_->next();
       if (!record) break;
-      intake_.accept(*record, stream_->chunk());
-      if (record->type == RecordType::FinishedRound) end_round();
+      accept(*record);
       if (ends_preamble(record->type)) break;
     }
     index_ = intake_.index();
@@ -130,7 +125,7 @@ class Reader::Implementation {
   // Reads on, which may let more records go. False at the end, and instead of waiting.
   bool advance(bool may_wait) {
     if (drained_) return false;
-    if (memory_in_use() > kMaxWaiting + (kMaxWaitingPerByte * bytes_read()) && !queue_.empty()) {
+    if (memory_in_use() > kMaxWaiting && memory_in_use() > waiting_limit() && !queue_.empty()) {
       release_up_to_ = UINT64_MAX;
       return true;
     }
@@ -143,17 +138,17 @@ class Reader::Implementation {
   }
 
   bool advance_stream(bool may_wait) {
-    for (size_t records = 0, bytes = 0; records < kStepRecords && bytes < kStepBytes; ++records) {
-      const std::optional<Record> record = stream_->next(may_wait && records == 0);
-      if (!record) return records > 0 || stream_->ended();
-      intake_.accept(*record, stream_->chunk());
-      bytes += record->body.size();
-      if (record->type == RecordType::FinishedRound) {
-        end_round();
-        break;
-      }
-    }
+    const std::optional<Record> record = stream_->next(may_wait);
+    if (!record) return stream_->ended();
+    accept(*record);
+    // What follows the end of a round must not join the records that it lets go.
+    if (record->type != RecordType::FinishedRound) intake_.accept_samples(*stream_);
     return true;
+  }
+
+  void accept(const Record& record) {
+    intake_.accept(record, stream_->chunk());
+    if (record.type == RecordType::FinishedRound) end_round();
   }
 
   // The writer has now been to every ring since the round before, so nothing older than the
@@ -177,6 +172,11 @@ class Reader::Implementation {
   }
 
   uint64_t memory_in_use() const { return pool_.bytes_in_use() + queue_.overhead(); }
+
+  // Each stream of a directory also has a chunk to read into and one to expand into.
+  uint64_t waiting_limit() const {
+    return kMaxWaiting + (kMaxWaitingPerByte * bytes_read()) + (2 * Chunk::kSize * members_.size());
+  }
 
   uint64_t bytes_read() const {
     uint64_t bytes = input_.position();

@@ -42,6 +42,20 @@ class RecordStream {
   // Gives nothing at the end, and if it would have to wait but may not.
   // The body of HeaderTracingData is the blob that follows it; that of Auxtrace is empty.
   std::optional<Record> next(bool may_wait = true);
+  // The short cut past next(): shows `visit` the samples that come next and are already in memory.
+  void for_each_sample(const auto& visit) {
+    size_t count = 0;
+    for (ByteReader in = source_->unread(); !ended_; ++count) {
+      const size_t start = in.position();
+      const std::optional<Record> record = take_record(in);
+      if (!record || record->type != RecordType::Sample) {
+        source_->unread() = in.at(start);
+        break;
+      }
+      visit(*record);
+    }
+    if (source_ == &expanded_) expanded_records_ += count;
+  }
   // Holds the last record, if that was the kernel's or an extension.
   const ChunkRef& chunk() const { return source_->chunk(); }
 

@@ -20,7 +20,9 @@ class TimeQueue {
   void push(const Record& record, const ChunkRef& chunk) {
     const uint64_t time = key_of(record);
     if (chunk != growing_.chunk || time < growing_last_) start_run(chunk, time);
-    chunk->records.push_back(record);
+    // Field by field, since loading a whole record that was just stored in parts stalls the CPU.
+    chunk->records.emplace_back() = {record.type, record.misc, record.event, record.time,
+                                     record.body};
     ++growing_.end;
     growing_last_ = time;
     newest_ = std::max(newest_, time);

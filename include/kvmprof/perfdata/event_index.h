@@ -24,7 +24,20 @@ class EventIndex {
 
   // Sets `event` and `time`. False for a record that is too short, and for a sample whose id is no
   // event's. Any other record without a known id goes to the first event.
-  bool locate(Record& record) const;
+  bool locate(Record& record) const {
+    record.event = 0;
+    ByteReader id_field = field_at(id_, record);
+    // Records that a tool made up have an id of zero.
+    if (const uint64_t id = id_field.u64(); id != 0) {
+      const auto found = events_.find(id);
+      if (found == events_.end() && record.type == RecordType::Sample) return false;
+      if (found != events_.end()) record.event = found->second;
+    }
+    ByteReader time_field = field_at(times_[record.event], record);
+    const uint64_t time = time_field.u64();
+    record.time = time == UINT64_MAX ? 0 : time;
+    return id_field.ok() && time_field.ok();
+  }
 
  private:
   // Where a field lies: in bytes from the start of a sample, and from the end of other records.
@@ -34,8 +47,15 @@ class EventIndex {
   };
 
   static Place place_of(const Attr& attr, uint64_t field);
-  // Zero when such records do not have the field; nothing when this one is too short for it.
-  std::optional<uint64_t> field_at(const Place& place, const Record& record) const;
+
+  // A field that such records do not have reads as zero.
+  ByteReader field_at(const Place& place, const Record& record) const {
+    static constexpr uint64_t kAbsent = 0;
+    const bool sample = record.type == RecordType::Sample;
+    const std::optional<size_t>& offset = sample ? place.in_sample : place.in_trailer;
+    if (!offset) return ByteReader(bytes_of(kAbsent));
+    return ByteReader(record.body, order_).at(sample ? *offset : record.body.size() - *offset);
+  }
 
   std::endian order_;
   Place id_;

@@ -1,0 +1,99 @@
+"""Each form of recording, written by either tool and read by both."""
+
+import gzip
+import os
+import signal
+import time
+
+import pytest
+
+BUSY = ["sh", "-c", "i=0; while [ $i -lt 60000 ]; do i=$((i+1)); done"]
+SAMPLES = ["script", "-F", "tid,time,event,period,ip", "--ns"]
+
+
+def record(tool, *options):
+    """Records BUSY into perf.data; after "-o -" that holds the pipe's bytes."""
+    quick = ["--no-bpf-event"] if tool.path.name == "perf" else []
+    output = tool("record", "-N", *quick, *options, "--", *BUSY, text=False).stdout
+    if "-" in options:
+        (tool.folder / "perf.data").write_bytes(output)
+
+
+@pytest.mark.parametrize("form", [[], ["-z"], ["-o", "-"], ["-z", "-o", "-"]], ids=" ".join)
+@pytest.mark.parametrize("writer", ["perf", "kvmprof"])
+def test_both_tools_see_the_same_samples(request, perf, kvmprof, writer, form):
+    record(request.getfixturevalue(writer), "-e", "cpu-clock:u,page-faults:u", *form)
+    expected = perf(*SAMPLES).stdout
+    assert "cpu-clock:u" in expected and "page-faults:u" in expected
+    assert kvmprof(*SAMPLES).stdout == expected
+    if "-" in form:
+        piped = (kvmprof.folder / "perf.data").read_bytes()
+        assert kvmprof(*SAMPLES, "-i", "-", input=piped).stdout == expected
+
+
+@pytest.mark.parametrize("options", [[], ["-z"]], ids=" ".join)
+def test_directory(perf, kvmprof, options):
+    record(perf, "-e", "cpu-clock:u", "--threads", *options)
+    assert (perf.folder / "perf.data/data.0").exists()
+    expected = perf(*SAMPLES).stdout
+    assert expected and kvmprof(*SAMPLES).stdout == expected
+
+
+def test_both_tools_read_a_killed_recording(perf, kvmprof):
+    recorder = kvmprof.popen("record", "-e", "cpu-clock:u", "--", "sh", "-c", "while :; do :; done")
+    deadline = time.monotonic() + 60
+    while not kvmprof(*SAMPLES, status=None).stdout and time.monotonic() < deadline:
+        time.sleep(0.1)
+    os.killpg(recorder.pid, signal.SIGKILL)
+    recorder.wait()
+    ours = kvmprof(*SAMPLES)
+    assert "cpu-clock:u" in ours.stdout and "never finished" in ours.stderr
+    # The event's name is in an extension, so perf makes one up.
+    times = ["script", "-F", "time", "--ns"]
+    theirs = perf(*times).stdout
+    assert theirs and kvmprof(*times).stdout.startswith(theirs)
+
+
+@pytest.mark.parametrize("writer", ["perf", "kvmprof"])
+def test_descriptions_are_those_of_perf(request, perf, kvmprof, writer):
+    record(request.getfixturevalue(writer), "-e", "{cpu-clock,page-faults}:u", "-e", "task-clock:u",
+           "-k", "monotonic", "-z", "-g", *(["--user-callchains"] if writer == "perf" else []))
+    for command in ("evlist", "evlist -v", "evlist -F", "evlist -g", "report --header-only",
+                    "report --header-only -I", "report --stats"):
+        expected = perf(*command.split()).stdout
+        assert "cpu-clock" in expected
+        assert kvmprof(*command.split()).stdout == expected, command
+
+
+def test_tracepoint_fields(perf, kvmprof, tracefs):
+    for writer in (perf, kvmprof):
+        writer("record", "-N", "-e", "sched:sched_switch,sched:sched_process_exec,kmem:kmalloc",
+               "--", "sleep", "0.01")
+        expected = perf("script", "-F", "event,trace").stdout
+        assert "sleep" in expected
+        assert kvmprof("script", "-F", "event,trace").stdout == expected
+        fields = ["evlist", "--trace-fields"]
+        assert kvmprof(*fields).stdout == perf(*fields).stdout
+
+
+def test_build_ids(perf, kvmprof):
+    record(perf, "-e", "cpu-clock:u")
+    table = perf("buildid-list").stdout
+    assert "libc.so" in table
+    assert kvmprof("buildid-list").stdout == table
+    libc, = (line for line in table.splitlines() if "libc.so" in line)
+    assert libc in kvmprof("buildid-list", "-H").stdout.splitlines()
+
+    build_id, path = libc.split()
+    assert kvmprof("buildid-list", "-i", path).stdout == build_id + "\n"
+    assert kvmprof("buildid-list", "-k").stdout == perf("buildid-list", "-k").stdout
+
+    record(kvmprof, "-e", "cpu-clock:u", "-o", "-")
+    assert libc in kvmprof("buildid-list").stdout.splitlines()
+
+
+def test_what_is_no_recording_is_named(kvmprof):
+    (kvmprof.folder / "perf.data").write_bytes(gzip.compress(b"PERFILE2"))
+    assert "gzip" in kvmprof("evlist", status=1).stderr
+    assert "no file called data" in kvmprof("evlist", "-i", ".", status=1).stderr
+    assert "is empty" in kvmprof("evlist", "-i", "-", input="", status=1).stderr
