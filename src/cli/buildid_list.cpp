@@ -17,22 +17,29 @@ class IgnoreSamples : public SampleSink {
   void on_sample(const ResolvedSample& /*sample*/) override {}
 };
 
-void print_entry(const BuildId& id, std::string_view path, Output& out) {
-  out.print("{:<40} {}\n", id.hex(), printable(path));
-}
+// Prints each file once.
+class Listing {
+ public:
+  explicit Listing(Output& out) : out_(out) {}
+
+  void add(const BuildId& id, std::string_view path) {
+    if (printed_.emplace(path, id).second) out_.print("{:<40} {}\n", id.hex(), printable(path));
+  }
+
+ private:
+  Output& out_;
+  std::set<std::pair<std::string_view, BuildId>> printed_;
+};
 
 // The session has taken their ids from wherever the recording has them: table, maps or extensions.
-void print_files_with_hits(Session& session, Output& out) {
+void list_files_with_hits(Session& session, Listing& listing) {
   IgnoreSamples sink;
   session.run(sink);
-  std::set<std::pair<std::string_view, BuildId>> printed;
   const auto& frames = session.stacks().frames;
   for (size_t index = 0; index < frames.size(); ++index) {
-    const Dso* dso = frames[static_cast<FrameId>(index)].dso;
-    if (dso == nullptr) continue;
-    const Dso::Description& file = dso->description();
-    if (printed.emplace(*file.path, file.build_id).second)
-      print_entry(file.build_id, *file.path, out);
+    if (const Dso* dso = frames[static_cast<FrameId>(index)].dso) {
+      listing.add(dso->description().build_id, *dso->description().path);
+    }
   }
 }
 
@@ -66,11 +73,11 @@ class BuildIdListCommand : public Command {
   void print_recording(const std::string& path, Context& context) const {
     Session session(path, {.stacks = false}, context.notes);
     const Metadata& metadata = session.metadata();
+    Listing listing(context.out);
     if (with_hits_ || metadata.file.unfinished || !metadata.file.has(Feature::BuildIds)) {
-      return print_files_with_hits(session, context.out);
-    }
-    for (const BuildIdEntry& entry : metadata.build_ids) {
-      print_entry(entry.build_id, entry.path, context.out);
+      list_files_with_hits(session, listing);
+    } else {
+      for (const BuildIdEntry& entry : metadata.build_ids) listing.add(entry.build_id, entry.path);
     }
   }
 

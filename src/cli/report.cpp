@@ -50,6 +50,7 @@ class ReportCommand : public Command {
                  });
     options.flag("--header", "print the recording's header first", header_);
     options.flag("--header-only", "print nothing but the header", header_only_);
+    options.flag("-I,--show-info", "add the topologies to the header", full_header_);
     options.flag("--stats", "count the records by type", statistics_);
   }
 
@@ -58,7 +59,7 @@ class ReportCommand : public Command {
     const bool has_graphs = call_graph_.settings.layout != Layout::None;
     reading_.session.stacks = has_graphs || children_.value_or(true);
     Session session(reading_.input, reading_.session, context.notes);
-    if (header_ || header_only_) print_header(session.metadata(), context.out);
+    if (header_ || header_only_) print_header(session.metadata(), context.out, full_header_);
     if (header_only_) return 0;
     statistics_ ? print_statistics(session, context) : print_tables(session, context);
     return 0;
@@ -120,6 +121,7 @@ class ReportCommand : public Command {
   std::optional<bool> group_;
   bool header_ = false;
   bool header_only_ = false;
+  bool full_header_ = false;
   bool statistics_ = false;
 };
 

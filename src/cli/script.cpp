@@ -26,13 +26,14 @@ class ScriptCommand : public Command {
     options.flag("--show-lost-events", "also print where records were lost", settings_.lost_events);
     options.flag("--header", "print the recording's header first", header_);
     options.flag("--header-only", "print nothing but the header", header_only_);
+    options.flag("-I,--show-info", "add the topologies to the header", full_header_);
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
     reading_.complete(context);
     reading_.session.stacks = settings_.stacks;
     Session session(reading_.input, reading_.session, context.notes);
-    if (header_ || header_only_) print_header(session.metadata(), context.out);
+    if (header_ || header_only_) print_header(session.metadata(), context.out, full_header_);
     if (header_only_) return 0;
 
     Filter filter(reading_.filter, session);
@@ -48,6 +49,7 @@ class ScriptCommand : public Command {
   ScriptSettings settings_;
   bool header_ = false;
   bool header_only_ = false;
+  bool full_header_ = false;
 };
 
 }  // namespace

@@ -31,7 +31,8 @@ class ScriptPrinter : public SampleSink {
       : session_(session),
         filter_(filter),
         settings_(settings),
-        tracepoints_(session.metadata().tracing_data),
+        tracepoints_(session.metadata().tracing_data,
+                     [&session](uint64_t address) { return session.kernel_function_at(address); }),
         out_(out) {
     const std::vector<Event>& events = session.metadata().events;
     size_t label_width = 0;

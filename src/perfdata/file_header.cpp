@@ -27,7 +27,7 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"\x04\x22\x4d\x18", "is compressed with lz4: unpack it first, with unlz4"},
     {"PK\3\4", "is a zip archive: unpack it first, with unzip"},
     {"\177ELF", "is an ELF file, not a recording: give the file that `record` wrote"},
-    {"PERFFILE", "is in the format of perf before Linux 3.4, which is not supported"},
+    {"PERFFILE", "is in perf's oldest format, which kvmprof does not read: use perf itself"},
 });
 
 struct Section {

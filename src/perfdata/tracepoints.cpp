@@ -61,10 +61,12 @@ ByteBuffer make_tracing_data(const TracingTexts& texts) {
 
 class TracepointFormats::Implementation {
  public:
-  explicit Implementation(Bytes tracing_data) : tep_(tep_alloc()) {
+  Implementation(Bytes tracing_data, KernelFunctionFinder find_function)
+      : tep_(tep_alloc()), find_function_(std::move(find_function)) {
     if (!tep_) throw std::bad_alloc();
     tep_set_loglevel(TEP_LOG_NONE);
     tep_set_flag(tep_.get(), TEP_NSEC_OUTPUT);
+    if (find_function_) tep_set_function_resolver(tep_.get(), resolve_function, this);
     trace_seq_init(&text_);
     // Plugins claim their events by name, so they come first.
     if (!tracing_data.empty()) plugins_ = tep_load_plugins(tep_.get());
@@ -104,6 +106,16 @@ class TracepointFormats::Implementation {
   }
 
  private:
+  static char* resolve_function(void* context, unsigned long long* address, char** module) {
+    auto& self = *static_cast<Implementation*>(context);
+    const std::optional<KernelFunction> function = self.find_function_(*address);
+    if (!function) return nullptr;
+    *address = function->start;
+    *module = nullptr;
+    self.function_name_ = function->name;
+    return self.function_name_.data();
+  }
+
   void parse(ByteReader in) {
     if (as_text(in.bytes(kMagic.size())) != kMagic) return;
     in.c_string();
@@ -161,14 +173,16 @@ class TracepointFormats::Implementation {
   }
 
   CHandle<tep_handle, tep_free> tep_;
+  KernelFunctionFinder find_function_;
+  std::string function_name_;
   tep_plugin_list* plugins_ = nullptr;
   std::endian order_ = std::endian::native;
   trace_seq text_{};
   ByteBuffer raw_;
 };
 
-TracepointFormats::TracepointFormats(Bytes tracing_data)
-    : implementation_(std::make_unique<Implementation>(tracing_data)) {}
+TracepointFormats::TracepointFormats(Bytes tracing_data, KernelFunctionFinder find_function)
+    : implementation_(std::make_unique<Implementation>(tracing_data, std::move(find_function))) {}
 
 TracepointFormats::~TracepointFormats() = default;
 

@@ -24,6 +24,7 @@ class Machines {
   Name comm_of(const SampleId& id) { return threads_.get(id.pid, id.tid).comm; }
 
   const Threads& threads() const { return threads_; }
+  const AddressSpace& host_kernel() const { return kernel_.space(); }
   const Guests& guests() const { return guests_; }
   void note_unused_files() { finder_.note_unused_files(); }
 

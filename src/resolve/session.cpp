@@ -123,6 +123,14 @@ const Stacks& Session::stacks() const { return implementation_->stacks_; }
 
 Symbolizer& Session::symbolizer() { return implementation_->symbolizer_; }
 
+std::optional<KernelFunction> Session::kernel_function_at(uint64_t address) const {
+  const Mapping* mapping = implementation_->machines_.host_kernel().find(address);
+  if (mapping == nullptr) return std::nullopt;
+  const std::optional<Dso::Hit> hit = mapping->dso->symbol_at(mapping->place_of(address));
+  if (!hit) return std::nullopt;
+  return KernelFunction{hit->symbol->name, address - hit->offset};
+}
+
 void Session::run(SampleSink& sink) { implementation_->run(sink); }
 
 uint64_t Session::lost_samples() const { return implementation_->lost_samples_; }

@@ -12,7 +12,7 @@
 namespace kvmprof {
 
 // `report --header-only`; with `full`, the topologies that -I adds.
-void print_header(const Metadata& metadata, Output& out, bool full = false);
+void print_header(const Metadata& metadata, Output& out, bool full);
 
 // `report --stats`.
 void print_record_counts(const ReadStatistics& statistics, const Metadata& metadata,

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kvmprof/base/text_buffer.h"
@@ -26,10 +29,17 @@ struct TracingTexts {
 // The blob for Metadata::tracing_data.
 ByteBuffer make_tracing_data(const TracingTexts& texts);
 
+struct KernelFunction {
+  std::string_view name;
+  uint64_t start = 0;
+};
+using KernelFunctionFinder = std::function<std::optional<KernelFunction>(uint64_t address)>;
+
 // The formats of a recording's tracepoints, through libtraceevent. For one thread.
 class TracepointFormats {
  public:
-  explicit TracepointFormats(Bytes tracing_data);
+  // `find_function` names the addresses that a format prints with %ps or %pS.
+  explicit TracepointFormats(Bytes tracing_data, KernelFunctionFinder find_function = {});
   ~TracepointFormats();
 
   // "sched:sched_switch", or nothing when the recording has no format for it.

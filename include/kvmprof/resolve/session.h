@@ -7,6 +7,7 @@
 #include "kvmprof/base/notes.h"
 #include "kvmprof/perfdata/reader.h"
 #include "kvmprof/perfdata/sideband.h"
+#include "kvmprof/perfdata/tracepoints.h"
 #include "kvmprof/resolve/comm_history.h"
 #include "kvmprof/resolve/stacks.h"
 #include "kvmprof/resolve/symbolizer.h"
@@ -67,6 +68,8 @@ class Session {
   const Metadata& metadata() const { return reader().metadata(); }
   const Stacks& stacks() const;
   Symbolizer& symbolizer();
+  // In the host's kernel as it is at the present record.
+  std::optional<KernelFunction> kernel_function_at(uint64_t address) const;
 
   // Hands `sink` everything in time order, on this thread.
   void run(SampleSink& sink);
