@@ -58,8 +58,9 @@ void print_key(SortKey key, const Row& row, Symbolizer& symbolizer, TextBuffer& 
       out.put(level_of(symbolizer.function(row.location.function).mode));
       out.put("] ");
       if (symbolizer.name(row.location.function).empty()) {
-        out.put("0x");
-        return out.hex(symbolizer.function(row.location.function).start, kAddressDigits, '0');
+        const uint64_t address = symbolizer.function(row.location.function).start;
+        if (address != 0) out.put("0x");
+        return out.hex(address, kAddressDigits, '0');
       }
       return print_function(row.location.function, symbolizer, out);
   }

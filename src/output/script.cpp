@@ -48,11 +48,7 @@ class ScriptPrinter : public SampleSink {
     }
   }
 
-  bool shows_symbols() const {
-    return std::ranges::any_of(formats_, [](const EventFormat& format) {
-      return format.fields.has(Field::Ip) && format.fields.has(Field::Sym);
-    });
-  }
+  bool showed_symbols() const { return showed_symbols_; }
 
   void on_sample(const ResolvedSample& sample) override {
     const EventFormat& format = formats_[sample.event];
@@ -74,7 +70,7 @@ class ScriptPrinter : public SampleSink {
     out_.flush_if_full();
   }
 
-  void on_sideband(const Sideband& record, size_t event, Name comm) override {
+  void on_sideband(const Record& record, const Sideband& decoded, Name comm) override {
     const bool wanted = std::visit(
         Overloaded{
             [&](const MmapRecord&) { return settings_.mmap_events; },
@@ -83,15 +79,17 @@ class ScriptPrinter : public SampleSink {
             [&](const SwitchRecord&) { return settings_.switch_events; },
             [&](const LostRecord& lost) { return settings_.lost_events && !lost.only_samples; },
             [](const KsymbolRecord&) { return false; }},
-        record.what);
-    if (!wanted || !filter_.in_scope(record.id)) return;
-    print_start(formats_[event], record.id, {.comm = comm}, CpuMode::Unknown);
-    print_sideband(record, out_);
+        decoded.what);
+    if (!wanted || !filter_.in_scope(decoded.id)) return;
+    print_start(formats_[record.event], decoded.id, {.comm = comm}, record.mode(),
+                misc_letters(decoded));
+    print_sideband(decoded, out_);
     out_.flush_if_full();
   }
 
  private:
-  void print_start(const EventFormat& format, const SampleId& id, const Task& task, CpuMode mode) {
+  void print_start(const EventFormat& format, const SampleId& id, const Task& task, CpuMode mode,
+                   std::string_view more_misc = {}) {
     const Fields fields = format.fields;
     if (fields.has(Field::Vm)) {
       out_.right(machine_label(task.vm), 12);
@@ -112,8 +110,12 @@ class ScriptPrinter : public SampleSink {
                  : out_.decimal(static_cast<uint64_t>(id.cpu), 3, '0');
       out_.put("] ");
     }
-    if (fields.has(Field::Misc))
-      out_.left(std::string_view(" KUHGg").substr(static_cast<size_t>(mode), 1), 6);
+    if (fields.has(Field::Misc)) {
+      const std::string_view letter =
+          trim(std::string_view(" KUHGg").substr(static_cast<size_t>(mode), 1));
+      out_.put(letter);
+      out_.left(more_misc, 6 - letter.size());
+    }
     if (fields.has(Field::Time)) print_time(id.time);
   }
 
@@ -135,6 +137,7 @@ class ScriptPrinter : public SampleSink {
   }
 
   void print_code(const EventFormat& format, const ResolvedSample& sample) {
+    showed_symbols_ |= format.fields.has(Field::Sym);
     if (format.stacks) {
       out_.put('\n');
       session_.stacks().for_each_frame(
@@ -153,6 +156,7 @@ class ScriptPrinter : public SampleSink {
   Output& out_;
   std::map<Fields, FrameText> frame_texts_;
   std::vector<EventFormat> formats_;
+  bool showed_symbols_ = false;
 };
 
 }  // namespace
@@ -160,7 +164,7 @@ class ScriptPrinter : public SampleSink {
 bool print_script(Session& session, Filter& filter, const ScriptSettings& settings, Output& out) {
   ScriptPrinter printer(session, filter, settings, out);
   session.run(printer);
-  return printer.shows_symbols();
+  return printer.showed_symbols();
 }
 
 }  // namespace kvmprof

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "kvmprof/base/overloaded.h"
 #include "kvmprof/base/text.h"
 
 namespace kvmprof {
@@ -57,6 +58,16 @@ void print_sideband(const Sideband& record, TextBuffer& out) {
   out.put("PERF_RECORD_");
   std::visit([&](const auto& what) { print(what, out); }, record.what);
   out.put('\n');
+}
+
+std::string_view misc_letters(const Sideband& record) {
+  return std::visit(Overloaded{[](const MmapRecord& map) { return map.executable ? "" : "M"; },
+                               [](const CommRecord& comm) { return comm.exec ? "E" : ""; },
+                               [](const SwitchRecord& change) {
+                                 return !change.out ? "" : change.preempted ? "Sp" : "S";
+                               },
+                               [](const auto&) { return ""; }},
+                    record.what);
 }
 
 }  // namespace kvmprof

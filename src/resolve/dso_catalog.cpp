@@ -32,7 +32,13 @@ DsoCatalog::DsoCatalog(const Metadata& metadata, const SearchPaths& paths, NameP
   for (const BuildIdEntry& entry : metadata.build_ids) {
     // With a vmlinux at hand, perf lists the kernel under that file's path.
     const bool is_image = is_kernel(entry.mode) && module_name(entry.path).empty();
-    learn({entry.machine, is_image ? kHostKernelName : entry.path, {}, entry.build_id});
+    const FileIdentity identity{
+        entry.machine, is_image ? kHostKernelName : entry.path, {}, entry.build_id};
+    if (is_kernel(entry.mode)) {
+      learn(identity);
+    } else {
+      build_ids_[{identity.machine, identity.path, {}}] = identity.build_id;
+    }
   }
 }
 

@@ -45,9 +45,10 @@ void HostKernel::map_module(const MmapRecord& map) {
     return found == modules.end() ? PlacedSymbols() : found->symbols;
   };
   const std::string short_name = name.empty() ? std::string(map.path) : "[" + name + "]";
+  // perf shows a module's path only when the build-id table has it.
   const FileIdentity listed =
       name.empty() ? FileIdentity() : catalog_.module_identity(kHostMachine, name);
-  const std::string_view path = listed.path.empty() ? map.path : listed.path;
+  const std::string_view path = listed.path.empty() ? short_name : listed.path;
   const BuildId build_id = map.build_id.empty() ? listed.build_id : map.build_id;
   modules_.push_back(catalog_.kernel_mapping(
       {Dso::Kind::Module, range_of(map.start, map.size), path, short_name, build_id}, load));

@@ -36,6 +36,18 @@ void Machines::apply(const MmapRecord& map) {
   }
 }
 
+Name Machines::comm_of(const Sideband& record) {
+  return std::visit(
+      [&](const auto& what) {
+        if constexpr (requires { what.tid; }) {
+          return threads_.get(what.pid, what.tid).comm;
+        } else {
+          return threads_.get(record.id.pid, record.id.tid).comm;
+        }
+      },
+      record.what);
+}
+
 Task Machines::identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces) {
   if (is_guest(sample.mode)) return guests_.identify(sample, upcoming, spaces);
   const Thread& thread = threads_.get(sample.pid, sample.tid);

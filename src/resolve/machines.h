@@ -21,7 +21,8 @@ class Machines {
 
   // See Guests::identify.
   Task identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces);
-  Name comm_of(const SampleId& id) { return threads_.get(id.pid, id.tid).comm; }
+  // Of the thread that the record is about, or else of the one that ran.
+  Name comm_of(const Sideband& record);
 
   const Threads& threads() const { return threads_; }
   const AddressSpace& host_kernel() const { return kernel_.space(); }

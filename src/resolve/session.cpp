@@ -50,7 +50,7 @@ class Session::Implementation {
     if (const auto* lost = std::get_if<LostRecord>(&sideband->what)) {
       (lost->only_samples ? lost_samples_ : lost_records_) += lost->count;
     }
-    sink.on_sideband(*sideband, record.event, machines_.comm_of(sideband->id));
+    sink.on_sideband(record, *sideband, machines_.comm_of(*sideband));
     return true;
   }
 

@@ -12,7 +12,7 @@ namespace {
 std::optional<Dso::Hit> find_symbol(const Frame& frame) {
   if (frame.role == FrameRole::Returning) {
     // After a call that never returns, the next address belongs to another function or to none.
-    if (const auto call = frame.dso->symbol_at(frame.place - 1)) {
+    if (const auto call = frame.dso->symbol_at(frame.place - 1); call && call->symbol->sized) {
       return Dso::Hit{call->symbol, call->offset + 1};
     }
   }

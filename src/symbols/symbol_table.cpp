@@ -183,7 +183,8 @@ SymbolTable SymbolTableBuilder::build() && {
     while (next < symbols_.size() && symbols_[next].start == symbols_[first].start) ++next;
     const size_t best = choose_alias(first, next, judge);
     Symbol symbol = symbols_[best];
-    if (traits_[best].sized) {
+    symbol.sized = traits_[best].sized;
+    if (symbol.sized) {
       sized_end = std::max(sized_end, symbol.end);
     } else {
       // A label inside a function is not what that code is called.

@@ -46,7 +46,7 @@ class SampleSink {
   virtual ~SampleSink() = default;
   virtual void on_sample(const ResolvedSample& sample) = 0;
   // Comes after the record has taken effect.
-  virtual void on_sideband(const Sideband& /*record*/, size_t /*event*/, Name /*comm*/) {}
+  virtual void on_sideband(const Record& /*record*/, const Sideband& /*decoded*/, Name /*comm*/) {}
 };
 
 struct SessionSettings {

@@ -14,6 +14,7 @@ struct Symbol {
   uint64_t start = 0;
   uint64_t end = 0;
   std::string_view name;  // as the file has it: mangled, and not yet printable
+  bool sized = false;     // otherwise it is a label, and simply reaches to the next
 };
 
 // Sorted once and never changed, so any thread may look things up.
