@@ -1,6 +1,5 @@
 #include "ring.h"
 
-#include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>

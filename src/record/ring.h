@@ -1,12 +1,12 @@
 #pragma once
 
+#include <linux/perf_event.h>
+
 #include <cstdint>
 #include <optional>
 
 #include "kvmprof/base/file.h"
 #include "kvmprof/perfdata/attr.h"
-
-struct perf_event_mmap_page;
 
 namespace kvmprof {
 

@@ -157,7 +157,8 @@ def test_leader_reads_its_group(kvmprof, perf, spinner):
 
 @pytest.mark.parametrize("output", ["perf.data", "-"])
 def test_tracepoints(kvmprof, perf, tracefs, output):
-    result = kvmprof("record", "-e", "sched:sched_process_e*", "-o", output, "/bin/true", text=False)
+    result = kvmprof("record", "-e", "sched:sched_process_e*", "-o", output, "/bin/true",
+                     text=False)
     text = perf("script", "-i", output, input=result.stdout).stdout
     assert "sched:sched_process_exec: filename=/bin/true" in text
     assert "sched:sched_process_exit: comm=true" in text
@@ -216,7 +217,8 @@ def test_quiet(kvmprof):
 ])
 def test_kvm_spelling(kvmprof, perf, spinner, options, file, excluded):
     result = kvmprof("kvm", *options, "record", *CLOCK, spinner, 50)
-    assert re.findall(r"exclude_(?:host|guest)", perf("evlist", "-v", "-i", file).stdout) == excluded
+    attr = perf("evlist", "-v", "-i", file).stdout
+    assert re.findall(r"exclude_(?:host|guest)", attr) == excluded
     assert (summary(result.stderr).host == 0) == (excluded == ["exclude_host"])
 
 

@@ -83,7 +83,8 @@ def test_write_error_stops_the_recording(kvmprof, spinner, tmp_path):
     result = kvmprof("record", "-g", spinner, 100000, status=1,
                      preexec_fn=limit(resource.RLIMIT_FSIZE, 200_000))
     assert "perf.data" in result.stderr and "too large" in result.stderr
-    assert report_counts(kvmprof("report", "--stdio", "-n", "--sort", "symbol").stdout)["leaf"] > 100
+    report = kvmprof("report", "--stdio", "-n", "--sort", "symbol").stdout
+    assert report_counts(report)["leaf"] > 100
 
 
 def test_closed_pipe_stops_the_recording(kvmprof, spinner):
@@ -160,7 +161,7 @@ def test_deleted_program_keeps_its_names(kvmprof, perf, spinner, tmp_path):
 
 
 @pytest.mark.parametrize("replace", ["mv", "cp"])
-def test_replacement_is_told_from_the_original(kvmprof, compile_program, spinner, tmp_path, replace):
+def test_replacement_has_its_own_names(kvmprof, compile_program, spinner, tmp_path, replace):
     shutil.copy(spinner, tmp_path / "program")
     shutil.copy(compile_program("spinner", "-pthread", "-DLEAF=newer"), tmp_path / "update")
     kvmprof("record", *CLOCK, "sh", "-c", f"./program 400; {replace} update program; ./program 200")

@@ -1,4 +1,4 @@
-// Spends a known amount of CPU time in main > work > outer > LEAF, and the same in each busy thread.
+// Spends a known CPU time in main > work > outer > LEAF, and the same in each busy thread.
 // It prints "ready" once its threads exist, and starts when its standard input ends.
 //
 //   spinner MILLISECONDS [BUSY_THREADS [IDLE_THREADS]]
