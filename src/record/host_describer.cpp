@@ -1,5 +1,6 @@
 #include "host_describer.h"
 
+#include <algorithm>
 #include <set>
 
 #include "kvmprof/base/error.h"
@@ -20,10 +21,21 @@ BuildId vdso_build_id() {
   return elf ? elf->build_id() : BuildId();
 }
 
-// Read anew, since even a file that we hold can have been overwritten in place.
-std::shared_ptr<const ElfFile> open_if_unchanged(const MappedFile& file) {
-  auto elf = ElfFile::open(open_regular_file(file.held ? path_of_fd(file.held->fd()) : file.path));
-  return elf && elf->build_id() == file.build_id ? elf : nullptr;
+bool needs_saving(const MappedFile& file) {
+  return file.hit && !file.saved && !file.build_id.empty();
+}
+
+void save(MappedFile& file, const BuildIdCache& cache, Notes& notes) {
+  file.saved = true;
+  // Read anew, since even a file that we hold can have been overwritten in place.
+  const auto elf =
+      ElfFile::open(open_regular_file(file.held ? path_of_fd(file.held->fd()) : file.path));
+  if (elf && elf->build_id() == file.build_id) {
+    if (!cache.store(file.build_id, CachedFile::Elf, file.path, elf->fd()))
+      note_cache_failure(notes);
+  } else if (file.mode == CpuMode::User && !cache.open(file.build_id, CachedFile::Elf)) {
+    notes.add("{} changed before it could be saved, so its samples may lack names", file.path);
+  }
 }
 
 }  // namespace
@@ -92,20 +104,15 @@ std::vector<BuildIdEntry> HostDescriber::build_ids() const {
   return entries;
 }
 
-void HostDescriber::save_hit_files(const BuildIdCache& cache, uint64_t byte_budget, Notes& notes) {
+void HostDescriber::save_a_fragile_file(const BuildIdCache& cache, Notes& notes) {
+  const auto next = std::ranges::find_if(
+      files_.all(), [](const MappedFile& file) { return file.fragile && needs_saving(file); });
+  if (next != files_.all().end()) save(*next, cache, notes);
+}
+
+void HostDescriber::save_hit_files(const BuildIdCache& cache, Notes& notes) {
   for (MappedFile& file : files_.all()) {
-    if (!file.hit || file.saved || file.build_id.empty()) continue;
-    if (const auto elf = open_if_unchanged(file)) {
-      const uint64_t size = file_size(elf->fd());
-      if (size > byte_budget) continue;
-      byte_budget -= size;
-      if (!cache.store(file.build_id, CachedFile::Elf, file.path, elf->fd())) {
-        note_cache_failure(notes);
-      }
-    } else if (file.mode == CpuMode::User && !cache.open(file.build_id, CachedFile::Elf)) {
-      notes.add("{} changed before it could be saved, so its samples may lack names", file.path);
-    }
-    file.saved = true;
+    if (needs_saving(file)) save(file, cache, notes);
   }
 }
 

@@ -28,8 +28,9 @@ class HostDescriber {
   void tidy() { hits_.sweep(); }
 
   std::vector<BuildIdEntry> build_ids() const;
-  // Copies hit files that are not yet saved, as far as they fit into `byte_budget`.
-  void save_hit_files(const BuildIdCache& cache, uint64_t byte_budget, Notes& notes);
+  // Only one, since the rings wait meanwhile.
+  void save_a_fragile_file(const BuildIdCache& cache, Notes& notes);
+  void save_hit_files(const BuildIdCache& cache, Notes& notes);
   void save_kernel(const BuildIdCache& cache, Notes& notes) const;
 
  private:

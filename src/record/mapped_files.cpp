@@ -7,6 +7,8 @@
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 
+#include <chrono>
+
 #include <fmt/core.h>
 
 namespace kvmprof {
@@ -38,6 +40,15 @@ bool has_inode(int fd, const Inode& inode) {
   const bool same_device =
       status.st_dev == makedev(inode.major, inode.minor) || file_system.f_type == BTRFS_SUPER_MAGIC;
   return same_device && status.st_ino == inode.number && has_generation(fd, inode.generation);
+}
+
+// Holding a file does not keep it from being overwritten in place. Package managers never do that,
+// but it happens to programs that somebody is working on. Copying a large one would stall us.
+bool is_fragile(int fd) {
+  constexpr uint64_t kLargest = uint64_t{16} << 20;
+  const auto age = std::chrono::system_clock::now().time_since_epoch() -
+                   std::chrono::nanoseconds(modification_time(fd));
+  return age < std::chrono::days(1) && file_size(fd) <= kLargest;
 }
 
 struct Opened {
@@ -88,6 +99,7 @@ MappedFile* MappedFiles::identify(const MmapRecord& map, uint64_t time) {
                           known ? time : 0);
   }
   binding.file = &add({.path = path, .build_id = build_id, .held = nullptr});
+  binding.file->fragile = opened->elf && is_fragile(opened->elf->fd());
   if (spare_descriptors_ > 0) {
     --spare_descriptors_;
     binding.file->held = opened->elf;

@@ -18,6 +18,7 @@ struct MappedFile {
   BuildId build_id;
   CpuMode mode = CpuMode::User;
   std::shared_ptr<const ElfFile> held;  // null when there was no descriptor to spare
+  bool fragile = false;                 // worth copying early
   bool hit = false;
   bool saved = false;
 };

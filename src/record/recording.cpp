@@ -12,10 +12,6 @@
 namespace kvmprof {
 namespace {
 
-// Holding a file does not keep it from being overwritten in place, so hit files are copied early:
-// at each flush, as many bytes as take a small part of the time that the rings can bridge.
-constexpr uint64_t kCopyBudget = uint64_t{16} << 20;
-
 uint64_t nanoseconds(int (*ask)(clockid_t, timespec*), clockid_t clock) {
   timespec time{};
   ask(clock, &time);
@@ -115,7 +111,7 @@ void Recording::collect() {
 void Recording::flush() {
   writer_.flush();
   host_.tidy();
-  if (fills_cache()) host_.save_hit_files(cache_, kCopyBudget, notes_);
+  if (fills_cache()) host_.save_a_fragile_file(cache_, notes_);
 }
 
 RecordSummary Recording::finish() {
@@ -129,7 +125,7 @@ RecordSummary Recording::finish() {
 
   if (fills_cache()) {
     host_.save_kernel(cache_, notes_);
-    host_.save_hit_files(cache_, UINT64_MAX, notes_);
+    host_.save_hit_files(cache_, notes_);
     guests_.save_files(cache_, notes_);
   }
   guests_.note_unused_kernels(notes_);

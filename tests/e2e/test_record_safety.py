@@ -164,7 +164,7 @@ def test_deleted_program_keeps_its_names(kvmprof, perf, spinner, tmp_path):
 def test_replacement_has_its_own_names(kvmprof, compile_program, spinner, tmp_path, replace):
     shutil.copy(spinner, tmp_path / "program")
     shutil.copy(compile_program("spinner", "-pthread", "-DLEAF=newer"), tmp_path / "update")
-    kvmprof("record", *CLOCK, "sh", "-c", f"./program 400; {replace} update program; ./program 200")
+    kvmprof("record", *CLOCK, "sh", "-c", f"./program 900; {replace} update program; ./program 200")
     script = kvmprof("script", "-F", "pid,ip,sym").stdout
     names = {}
     for pid, _, name in (line.split()[:3] for line in script.splitlines()):
