@@ -131,69 +131,98 @@ class HeaderPrinter {
   void print_feature(Feature feature) {
     switch (feature) {
       case Feature::Hostname:
-        return line("hostname : {}", metadata_.hostname);
+        line("hostname : {}", metadata_.hostname);
+        break;
       case Feature::OsRelease:
-        return line("os release : {}", metadata_.os_release);
+        line("os release : {}", metadata_.os_release);
+        break;
       case Feature::Version:
-        return line("perf version : {}", metadata_.version);
+        line("perf version : {}", metadata_.version);
+        break;
       case Feature::Arch:
-        return line("arch : {}", metadata_.arch);
+        line("arch : {}", metadata_.arch);
+        break;
       case Feature::CpuCounts:
         line("nrcpus online : {}", metadata_.cpu_counts.value_or(CpuCounts{}).online);
-        return line("nrcpus avail : {}", metadata_.cpu_counts.value_or(CpuCounts{}).available);
+        line("nrcpus avail : {}", metadata_.cpu_counts.value_or(CpuCounts{}).available);
+        break;
       case Feature::CpuDescription:
-        return line("cpudesc : {}", metadata_.cpu_description);
+        line("cpudesc : {}", metadata_.cpu_description);
+        break;
       case Feature::CpuId:
-        return line("cpuid : {}", metadata_.cpu_id);
+        line("cpuid : {}", metadata_.cpu_id);
+        break;
       case Feature::TotalMemory:
-        return line("total memory : {} kB", metadata_.total_memory_kb.value_or(0));
+        line("total memory : {} kB", metadata_.total_memory_kb.value_or(0));
+        break;
       case Feature::CommandLine:
-        return print_command_line();
+        print_command_line();
+        break;
       case Feature::EventDescriptions:
-        return print_events();
+        print_events();
+        break;
       case Feature::BranchStack:
-        return line("contains samples with branch stack");
+        line("contains samples with branch stack");
+        break;
       case Feature::PmuMappings:
-        return print_pmu_mappings();
+        print_pmu_mappings();
+        break;
       case Feature::Groups:
-        return print_groups();
+        print_groups();
+        break;
       case Feature::Auxtrace:
-        return line("contains AUX area data (e.g. instruction trace)");
+        line("contains AUX area data (e.g. instruction trace)");
+        break;
       case Feature::Stat:
-        return line("contains stat data");
+        line("contains stat data");
+        break;
       case Feature::SampleTimes:
-        return print_sample_times(metadata_.sample_times.value_or(TimeSpan{}));
+        print_sample_times(metadata_.sample_times.value_or(TimeSpan{}));
+        break;
       case Feature::ClockResolution:
-        return line("clockid frequency: {} MHz", metadata_.clock_resolution_ns.value_or(0) * 1000);
+        line("clockid frequency: {} MHz", metadata_.clock_resolution_ns.value_or(0) * 1000);
+        break;
       case Feature::DirectoryFormat:
-        return line("directory data version : {}", metadata_.directory_version.value_or(0));
+        line("directory data version : {}", metadata_.directory_version.value_or(0));
+        break;
       case Feature::Compression:
-        return print_compression(metadata_.compression.value_or(Compression{}));
+        print_compression(metadata_.compression.value_or(Compression{}));
+        break;
       case Feature::CpuPmuCapabilities:
-        return print_capabilities("cpu", metadata_.cpu_pmu_capabilities);
+        print_capabilities("cpu", metadata_.cpu_pmu_capabilities);
+        break;
       case Feature::ClockData:
-        return print_clock(metadata_.clock_data.value_or(ClockData{}));
+        print_clock(metadata_.clock_data.value_or(ClockData{}));
+        break;
       case Feature::PmuCapabilities:
         for (const auto& pmu : metadata_.pmu_capabilities)
           print_capabilities(pmu.pmu, pmu.capabilities);
-        return;
+        break;
       case Feature::CpuTopology:
-        return print_long(feature, &HeaderPrinter::print_cpu_topology);
+        print_long(feature, &HeaderPrinter::print_cpu_topology);
+        break;
       case Feature::NumaTopology:
-        return print_long(feature, &HeaderPrinter::print_numa_nodes);
+        print_long(feature, &HeaderPrinter::print_numa_nodes);
+        break;
       case Feature::Caches:
-        return print_long(feature, &HeaderPrinter::print_caches);
+        print_long(feature, &HeaderPrinter::print_caches);
+        break;
       case Feature::MemoryTopology:
-        return print_long(feature, &HeaderPrinter::print_memory_topology);
+        print_long(feature, &HeaderPrinter::print_memory_topology);
+        break;
       case Feature::HybridTopology:
-        return print_long(feature, &HeaderPrinter::print_hybrid_pmus);
+        print_long(feature, &HeaderPrinter::print_hybrid_pmus);
+        break;
       default:
-        return;
+        break;
     }
   }
 
   void print_long(Feature feature, void (HeaderPrinter::*print_all)()) {
-    if (full_) return (this->*print_all)();
+    if (full_) {
+      (this->*print_all)();
+      return;
+    }
     line("{} info available, use -I to display", kFeatureNames[static_cast<size_t>(feature)]);
   }
 
@@ -209,6 +238,7 @@ class HeaderPrinter {
   void print_events() {
     for (const Event& event : metadata_.events) {
       std::vector<std::string> ids;
+      ids.reserve(event.ids.size());
       for (const uint64_t id : event.ids) ids.push_back(std::to_string(id));
       line("event : name = {}, {}, {}", event.name,
            ids.empty() ? "" : fmt::format(", id = {{ {} }}", join(ids, ", ")),
@@ -225,6 +255,7 @@ class HeaderPrinter {
 
   void print_pmu_mappings() {
     std::vector<std::string> items;
+    items.reserve(metadata_.pmu_mappings.size());
     for (const PmuMapping& pmu : metadata_.pmu_mappings) {
       items.push_back(fmt::format("{} = {}", pmu.name, pmu.type));
     }
@@ -233,6 +264,7 @@ class HeaderPrinter {
 
   void print_capabilities(std::string_view pmu, const std::vector<PmuCapability>& capabilities) {
     std::vector<std::string> items;
+    items.reserve(capabilities.size());
     for (const auto& [name, value] : capabilities)
       items.push_back(fmt::format("{}={}", name, value));
     line("{} pmu capabilities: {}", pmu, items.empty() ? "not available" : join(items, ", "));

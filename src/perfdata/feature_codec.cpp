@@ -150,7 +150,10 @@ void decode_groups(ByteReader& in, std::vector<Event>& events) {
   size_t first_free = 0;
   for (GroupDescription& group : groups) {
     const size_t end = size_t{group.leader} + group.size;
-    if (group.leader < first_free || group.size == 0 || end > events.size()) return in.fail();
+    if (group.leader < first_free || group.size == 0 || end > events.size()) {
+      in.fail();
+      return;
+    }
     for (size_t member = group.leader; member < end; ++member) events[member].leader = group.leader;
     events[group.leader].group_size = group.size;
     if (group.name != kAnonymousGroup) events[group.leader].group_name = std::move(group.name);

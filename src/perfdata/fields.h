@@ -49,7 +49,10 @@ class FieldWriter {
 
   template <typename T>
   void put(const T& structure) {
-    if (dialect_ == Dialect::PerfHeader) return kFields<T>(*this, structure);
+    if (dialect_ == Dialect::PerfHeader) {
+      kFields<T>(*this, structure);
+      return;
+    }
     out_.u32(0);
     const size_t start = out_.size();
     kFields<T>(*this, structure);
@@ -87,7 +90,10 @@ class FieldReader {
 
   template <typename T>
   void get(T& structure) {
-    if (dialect_ == Dialect::PerfHeader) return kFields<T>(*this, structure);
+    if (dialect_ == Dialect::PerfHeader) {
+      kFields<T>(*this, structure);
+      return;
+    }
     ByteReader inside = in_.take(in_.u32());
     FieldReader fields(inside, dialect_);
     kFields<T>(fields, structure);

@@ -116,7 +116,8 @@ void RecordStream::expand_more() {
   const MutableBytes room = expanded_.room();
   ZSTD_outBuffer out{room.data(), room.size(), 0};
   if (ZSTD_isError(ZSTD_decompressStream(decompressor_.get(), &out, &compressed_)) != 0) {
-    return end("has damaged compressed data");
+    end("has damaged compressed data");
+    return;
   }
   expanded_.filled(out.pos);
   expanded_bytes_ += out.pos;

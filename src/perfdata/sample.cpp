@@ -125,7 +125,7 @@ void encode_sample(const Sample& sample, const Attr& attr, ByteBuffer& out) {
 }
 
 CounterCursor::CounterCursor(const Sample& sample, const Attr& attr)
-    : reader_(sample.counters), read_format_(attr.read_format), left_(1) {
+    : reader_(sample.counters), read_format_(attr.read_format) {
   if ((read_format_ & PERF_FORMAT_GROUP) == 0) return;
   left_ = reader_.u64();
   reader_.skip(size_of_fields(read_format_ & kFormatTimes));

@@ -85,7 +85,10 @@ class TracepointFormats::Implementation {
   }
 
   void print(tep_event& event, const Sample& sample, TextBuffer& out) {
-    if (!fields_fit(event, sample.raw)) return out.put("[damaged fields]");
+    if (!fields_fit(event, sample.raw)) {
+      out.put("[damaged fields]");
+      return;
+    }
     // The library wants to be able to write, and expects strings to end.
     raw_.assign(sample.raw.begin(), sample.raw.end());
     raw_.resize(raw_.size() + sizeof(uint64_t));

@@ -180,7 +180,10 @@ class Writer::Implementation {
 
   void write(Bytes records) {
     if (buffer_.size() + records.size() > kBufferSize) flush();
-    if (records.size() < kBufferSize) return ByteWriter(buffer_).bytes(records);
+    if (records.size() < kBufferSize) {
+      ByteWriter(buffer_).bytes(records);
+      return;
+    }
     emit(records);
   }
 
@@ -221,7 +224,10 @@ class Writer::Implementation {
   }
 
   void emit(Bytes records) {
-    if (!compressor_) return send(records);
+    if (!compressor_) {
+      send(records);
+      return;
+    }
     for (ByteReader rest(records); !rest.at_end();) {
       send(compressor_->compress(rest.bytes(std::min(rest.remaining(), kBufferSize))));
     }

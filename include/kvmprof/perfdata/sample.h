@@ -55,7 +55,7 @@ class CounterCursor {
  private:
   ByteReader reader_;
   uint64_t read_format_;
-  uint64_t left_;
+  uint64_t left_ = 1;
 };
 
 }  // namespace kvmprof

@@ -173,7 +173,11 @@ class NaiveOrder {
  public:
   void add(uint64_t time, uint64_t ip) {
     newest_ = std::max(newest_, time);
-    time == 0 ? order_.push_back(ip) : waiting_.push_back({time, ip});
+    if (time == 0) {
+      order_.push_back(ip);
+    } else {
+      waiting_.emplace_back(time, ip);
+    }
   }
   void round() { release(std::exchange(limit_, newest_)); }
   const Ips& finish() {
@@ -247,7 +251,10 @@ TEST(Reader, LookingAheadTakesNothingAway) {
   Notes notes([](std::string_view) {});
   Reader reader(file.path(), notes);
   uint64_t seen = 0;
-  reader.look_ahead([&](const Record& record) { return record.time == ++seen && seen < 5000; });
+  reader.look_ahead([&](const Record& record) {
+    EXPECT_EQ(record.time, ++seen);
+    return seen < 5000;
+  });
   EXPECT_EQ(seen, 5000U);
   uint64_t delivered = 0;
   for (RecordBatch batch; reader.read(batch);) {
