@@ -14,7 +14,8 @@ SAMPLES = ["script", "-F", "tid,time,event,period,ip", "--ns"]
 def record(tool, *options):
     """Records BUSY into perf.data; after "-o -" that holds the pipe's bytes."""
     quick = ["--no-bpf-event"] if tool.path.name == "perf" else []
-    output = tool("record", "-N", "-o", "perf.data", *quick, *options, "--", *BUSY, text=False).stdout
+    output = tool("record", "-N", "-o", "perf.data", *quick, *options, "--", *BUSY,
+                  text=False).stdout
     if "-" in options:
         (tool.folder / "perf.data").write_bytes(output)
 
@@ -67,8 +68,8 @@ def test_descriptions_are_those_of_perf(request, perf, kvmprof, writer):
 
 def test_tracepoint_fields(perf, kvmprof, tracefs):
     for writer in (perf, kvmprof):
-        writer("record", "-N", "-o", "perf.data", "-e", "sched:sched_switch,sched:*exec,kmem:kmalloc",
-               "--", "sleep", "0.01")
+        writer("record", "-N", "-o", "perf.data", "-e", "sched:sched_switch,sched:*exec",
+               "-e", "kmem:kmalloc", "--", "sleep", "0.01")
         expected = perf("script", "-F", "event,trace").stdout
         assert "sleep" in expected
         assert kvmprof("script", "-F", "event,trace").stdout == expected
