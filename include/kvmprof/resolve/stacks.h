@@ -16,6 +16,7 @@ enum class StackId : uint32_t { Empty = 0 };
 enum class FrameRole : uint8_t {
   Executing,
   Returning,  // just past a call, and so perhaps just past the end of the calling function
+  Unwound,    // by DWARF, which has moved a return address back into its call
 };
 
 struct Frame {

@@ -1,0 +1,70 @@
+#include "kvmprof/cli/options.h"
+
+#include <gtest/gtest.h>
+
+#include "kvmprof/base/error.h"
+
+namespace kvmprof {
+namespace {
+
+class OptionsTest : public testing::Test {
+ protected:
+  OptionsTest() {
+    const auto into = [](std::string& target) {
+      return [&target](std::string_view text) { target = "<" + std::string(text) + ">"; };
+    };
+    options.flag("-a,--all-cpus", "", all);
+    options.flag("--children", "", children);
+    options.flag("--no-pager", "", no_pager);
+    options.value("-F,--freq", "N", "", frequency);
+    options.value("-z,--compression-level", "N", "", into(level), Options::Value::Attached);
+    options.value("-g,--call-graph", "STYLE", "", into(graph), Options::Value::Optional);
+  }
+
+  std::string refusal(const Arguments& arguments) {
+    try {
+      options.parse(arguments);
+    } catch (const UsageError& error) {
+      return error.what();
+    }
+    return "accepted";
+  }
+
+  Options options;
+  bool all = false;
+  bool no_pager = true;
+  std::optional<bool> children;
+  std::string frequency, level, graph;
+};
+
+TEST_F(OptionsTest, TakesPerfsSpellings) {
+  EXPECT_EQ(options.parse({"-aF99", "word", "--no-child", "--pager", "--", "-a"}),
+            (Arguments{"word", "-a"}));
+  EXPECT_TRUE(all);
+  EXPECT_EQ(frequency, "99");
+  EXPECT_EQ(children, false);
+  EXPECT_FALSE(no_pager);
+}
+
+TEST_F(OptionsTest, TellsTheTwoKindsOfOptionalValueApart) {
+  EXPECT_EQ(options.parse({"-g", "none", "-z", "sleep"}), Arguments{"sleep"});
+  EXPECT_EQ(graph + level, "<none><>");
+  options.parse({"-g", "-z3"});
+  EXPECT_EQ(graph + level, "<><3>");
+}
+
+TEST_F(OptionsTest, LeavesACommandsOwnOptionsAlone) {
+  options.stop_at_first_operand();
+  EXPECT_EQ(options.parse({"-a", "ls", "-F"}), (Arguments{"ls", "-F"}));
+}
+
+TEST_F(OptionsTest, RefusesByName) {
+  EXPECT_EQ(refusal({"--branch-any"}), "there is no option --branch-any");
+  EXPECT_EQ(refusal({"-ab"}), "there is no option -b");
+  EXPECT_EQ(refusal({"-F"}), "-F needs a value");
+  EXPECT_EQ(refusal({"--children=3"}), "--children takes no value");
+  EXPECT_EQ(refusal({"--c"}), "--c could mean --children or --compression-level or --call-graph");
+}
+
+}  // namespace
+}  // namespace kvmprof
