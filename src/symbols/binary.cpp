@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/lazy.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/symbols/build_id_cache.h"
 #include "kvmprof/symbols/elf_file.h"
@@ -91,31 +92,46 @@ class Search {
 
 }  // namespace
 
+struct Binary::Parts {
+  ElfPointer file;
+  ElfPointer debug;
+  Lazy<SymbolTable> symbols{[this] { return read_elf_symbols(file, debug); }};
+};
+
 std::unique_ptr<Binary> Binary::find(const std::string& path, const BuildId& build_id,
                                      const SearchPaths& paths, Notes& notes) {
   Search search(path, build_id, paths);
   ElfPointer file = search.find_program();
   ElfPointer debug = has_symtab(file) ? nullptr : search.find_debug_file(file);
   if (!file) file.swap(debug);
-  if (file) return std::unique_ptr<Binary>(new Binary(std::move(file), std::move(debug)));
+  if (file)
+    return std::unique_ptr<Binary>(
+        new Binary(std::make_unique<Parts>(std::move(file), std::move(debug))));
   if (!search.complaint().empty()) {
     notes.add("no symbols from {}: {}", printable(paths.symfs + path), search.complaint());
   }
   return nullptr;
 }
 
-Binary::Binary(std::shared_ptr<const ElfFile> file, std::shared_ptr<const ElfFile> debug)
-    : file_(std::move(file)), debug_(std::move(debug)) {}
+Binary::Binary(std::shared_ptr<const ElfFile> file)
+    : Binary(std::make_unique<Parts>(std::move(file))) {}
+
+Binary::Binary(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
 Binary::~Binary() = default;
 
-std::optional<ElfAddress> Binary::address_of(FileOffset offset) const {
-  return file_->address_of(offset);
+const ElfFile* Binary::program() const {
+  return parts_->file->has_code() ? parts_->file.get() : nullptr;
 }
 
-const SymbolTable& Binary::symbols() const {
-  std::call_once(symbols_read_, [this] { symbols_ = read_elf_symbols(file_, debug_); });
-  return symbols_;
+const ElfFile* Binary::debug_file() const {
+  return program() != nullptr ? parts_->debug.get() : parts_->file.get();
 }
+
+std::optional<ElfAddress> Binary::address_of(FileOffset offset) const {
+  return parts_->file->address_of(offset);
+}
+
+const SymbolTable& Binary::symbols() const { return parts_->symbols.get(); }
 
 }  // namespace kvmprof

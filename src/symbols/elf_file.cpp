@@ -1,5 +1,6 @@
 #include "kvmprof/symbols/elf_file.h"
 
+#include <fcntl.h>
 #include <gelf.h>
 
 #include <algorithm>
@@ -65,6 +66,11 @@ std::shared_ptr<const ElfFile> ElfFile::open(UniqueFd fd) {
 std::shared_ptr<const ElfFile> ElfFile::from_bytes(ByteBuffer image) {
   const std::shared_ptr<ElfFile> file(new ElfFile({}, std::move(image)));
   return file->read_headers() ? file : nullptr;
+}
+
+std::shared_ptr<const ElfFile> ElfFile::reopen() const {
+  // libelf reads with pread(), so the two may share a file position.
+  return fd_ ? open(UniqueFd(fcntl(fd_.get(), F_DUPFD_CLOEXEC, 0))) : from_bytes(image_);
 }
 
 ElfFile::ElfFile(UniqueFd fd, ByteBuffer image) : fd_(std::move(fd)), image_(std::move(image)) {

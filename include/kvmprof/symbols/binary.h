@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "kvmprof/base/address.h"
 #include "kvmprof/base/build_id.h"
@@ -15,31 +17,57 @@ namespace kvmprof {
 
 class ElfFile;
 
+struct SourceLine {
+  std::string_view file;  // as DWARF names it; empty when unknown
+  uint32_t line = 0;
+};
+
+struct InlinedCall {
+  std::string_view name;  // the linkage name where there is one, so still mangled
+  SourceLine call_site;   // in the function that this one was inlined into
+};
+
+// The file of a call site is named by the unit's line table, which is slow to read and large.
+enum class CallSites : uint8_t { Skip, Read };
+
 // A program or library, together with the files that hold its debug information.
-// Any thread may use it; each part is read when it is first asked for.
+// Any thread may use it; each part is read when it is first asked for. Views last as long as it.
 class Binary {
  public:
   // Finds what a recording mapped from `path`, which may be "[vdso]". A file with another build id
   // is never used, and gets a note unless the right one turns up. Gives nothing when none does.
+  // `notes` must outlast the result.
   static std::unique_ptr<Binary> find(const std::string& path, const BuildId& build_id,
                                       const SearchPaths& paths, Notes& notes);
+  // A file that stands alone, such as a vmlinux. The addresses of a relocatable one, such as a
+  // kernel module, count from the start of its .text.
+  explicit Binary(std::shared_ptr<const ElfFile> file);
   Binary(const Binary&) = delete;
   Binary& operator=(const Binary&) = delete;
   ~Binary();
+
+  // The file with the code, or null when only its debug file was found.
+  const ElfFile* program() const;
+  // The file with what was stripped from the program, or null. Asking may start a search for it.
+  const ElfFile* debug_file() const;
 
   std::optional<ElfAddress> address_of(FileOffset offset) const;
   // In ELF addresses.
   const SymbolTable& symbols() const;
 
- private:
-  Binary(std::shared_ptr<const ElfFile> file, std::shared_ptr<const ElfFile> debug);
+  // Innermost first; empty when `address` is in no inlined code. The function that they were all
+  // inlined into is not among them.
+  std::vector<InlinedCall> inlined_calls(ElfAddress address,
+                                         CallSites call_sites = CallSites::Read) const;
+  // The line of the innermost function at `address`.
+  SourceLine source_line(ElfAddress address) const;
 
-  // The program itself, or its debug file when nothing else was found.
-  std::shared_ptr<const ElfFile> file_;
-  // Null unless the symbol table was stripped from `file_` and is in here.
-  std::shared_ptr<const ElfFile> debug_;
-  mutable std::once_flag symbols_read_;
-  mutable SymbolTable symbols_;
+ private:
+  struct Parts;
+
+  explicit Binary(std::unique_ptr<Parts> parts);
+
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace kvmprof

@@ -45,6 +45,10 @@ class ElfFile {
   static std::shared_ptr<const ElfFile> open(UniqueFd fd);
   static std::shared_ptr<const ElfFile> from_bytes(ByteBuffer image);
 
+  // The same file with a libelf handle of its own, or null. libdw changes the sections that it
+  // reads and has no locks, so each user of libdw takes one.
+  std::shared_ptr<const ElfFile> reopen() const;
+
   const BuildId& build_id() const { return build_id_; }
   uint16_t machine() const { return machine_; }  // EM_*
   uint16_t type() const { return type_; }        // ET_*

@@ -86,10 +86,14 @@ class SymbolTableBuilder {
   std::vector<std::shared_ptr<const void>> name_storage_;
 };
 
+class Binary;
+
 // A table, and where it lies: an address there is `shift` more than the table says, modulo 2^64.
 struct PlacedSymbols {
   std::shared_ptr<const SymbolTable> table;  // none when there are no names
   uint64_t shift = 0;
+  // The vmlinux or module that the table was read from, if any. It has the table's addresses.
+  std::shared_ptr<const Binary> binary;
 };
 
 }  // namespace kvmprof
