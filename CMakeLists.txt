@@ -24,7 +24,8 @@ endif()
 # Designated initialisers leave fields out on purpose.
 add_compile_options(-Wall -Wextra -Wconversion -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  add_compile_options(-Wno-restrict)  # GCC bug 105329: false alarms in std::string
+  # False alarms inside std::string; see GCC bug 105329.
+  add_compile_options(-Wno-restrict -Wno-stringop-overflow -Wno-stringop-overread)
 endif()
 add_link_options(LINKER:--as-needed)
 if(KVMPROF_WERROR)

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "paths.h"
 #include "row_order.h"
 
@@ -31,10 +33,8 @@ struct Bundle {
   bool selected;
 
   bool operator==(const Bundle&) const = default;
-  template <typename Hash>
-  friend Hash AbslHashValue(Hash hash, const Bundle& bundle) {
-    return Hash::combine(std::move(hash), index_of(bundle.location) << 32 | index_of(bundle.path),
-                         index_of(bundle.origin) << 16 | bundle.event);
+  uint64_t hash() const {
+    return hash_of(index_of(location) << 32 | index_of(path), index_of(origin) << 16 | event);
   }
 };
 

@@ -38,10 +38,8 @@ class Paths {
     Step step;
 
     bool operator==(const Top&) const = default;
-    template <typename Hash>
-    friend Hash AbslHashValue(Hash hash, const Top& top) {
-      return Hash::combine(std::move(hash), index_of(top.callers) << 32 | index_of(top.step.call),
-                           top.step.location);
+    uint64_t hash() const {
+      return hash_of(index_of(callers) << 32 | index_of(step.call), step.location);
     }
   };
 

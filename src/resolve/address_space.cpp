@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include <absl/hash/hash.h>
+#include "kvmprof/base/interner.h"
 
 namespace kvmprof {
 
@@ -19,7 +19,7 @@ using Node = AddressSpace::Node;
 using Tree = std::shared_ptr<const Node>;
 
 // The hash is seeded per process, so no recording can be made to unbalance the tree.
-size_t priority(const Node& node) { return absl::Hash<uint64_t>()(node.mapping.range.start); }
+uint64_t priority(const Node& node) { return hash_of(node.mapping.range.start, 0); }
 
 Tree make_tree(const Mapping& mapping, Tree lower = {}, Tree higher = {}) {
   return std::make_shared<const Node>(Node{mapping, std::move(lower), std::move(higher)});

@@ -2,6 +2,8 @@
 
 #include <linux/perf_event.h>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "kvmprof/base/text.h"
 
 #include "machines.h"

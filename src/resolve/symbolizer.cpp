@@ -49,6 +49,7 @@ Site Symbolizer::resolve(const Frame& frame) {
 }
 
 std::string_view Symbolizer::name(FunctionId id) {
+  if (functions_[id].symbol.empty()) return {};
   if (index_of(id) >= names_.size()) names_.resize(functions_.size());
   std::string& name = names_[index_of(id)];
   if (name.empty()) name = printable(demangle(functions_[id].symbol));

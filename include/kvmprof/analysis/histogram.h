@@ -15,10 +15,7 @@ struct Location {
   FunctionId function{};
 
   bool operator==(const Location&) const = default;
-  template <typename Hash>
-  friend Hash AbslHashValue(Hash hash, const Location& location) {
-    return Hash::combine(std::move(hash), location.dso, location.function);
-  }
+  uint64_t hash() const { return hash_of(dso, function); }
 };
 
 struct Row {

@@ -30,11 +30,7 @@ struct Origin {
   int32_t cpu = -1;
 
   bool operator==(const Origin&) const = default;
-  template <typename Hash>
-  friend Hash AbslHashValue(Hash hash, const Origin& origin) {
-    return Hash::combine(std::move(hash), origin.comm, origin.vm, origin.pid, origin.tid,
-                         origin.cpu);
-  }
+  uint64_t hash() const { return hash_of(comm, vm, pid, tid, cpu); }
 };
 
 enum class OriginId : uint32_t {};
@@ -60,10 +56,8 @@ class Profile : public SampleSink {
     bool selected;  // otherwise only its callers may be
 
     bool operator==(const Entry&) const = default;
-    template <typename Hash>
-    friend Hash AbslHashValue(Hash hash, const Entry& entry) {
-      return Hash::combine(std::move(hash), index_of(entry.frame) << 32 | index_of(entry.stack),
-                           index_of(entry.origin) << 16 | entry.event);
+    uint64_t hash() const {
+      return hash_of(index_of(frame) << 32 | index_of(stack), index_of(origin) << 16 | event);
     }
   };
 

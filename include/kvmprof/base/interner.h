@@ -3,11 +3,11 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
-
-#include <absl/container/flat_hash_map.h>
 
 namespace kvmprof {
 
@@ -16,14 +16,42 @@ constexpr size_t index_of(Id id) {
   return static_cast<size_t>(id);
 }
 
-// Ids count up from zero in order of first appearance.
+// Mixes integers, enums and pointers. The address of a constant differs from run to run, which
+// keeps a recording from choosing values that collide.
+template <typename... Parts>
+uint64_t hash_of(Parts... parts) {
+  static constexpr uint64_t kMultiplier = 0x9e3779b97f4a7c15;
+  auto hash = static_cast<uint64_t>(reinterpret_cast<uintptr_t>(&kMultiplier));
+  const auto mix = [&hash]<typename Part>(Part part) {
+    __uint128_t product = kMultiplier;
+    if constexpr (std::is_pointer_v<Part>) {
+      product *= hash ^ reinterpret_cast<uintptr_t>(part);
+    } else {
+      product *= hash ^ static_cast<uint64_t>(part);
+    }
+    hash = static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+  };
+  (mix(parts), ...);
+  return hash;
+}
+
+// Ids count up from zero in order of first appearance. A value needs == and hash().
+// A hash map beside the vector would hold each value twice, and these tables are most of our
+// memory.
 template <typename Value, typename Id>
 class Interner {
  public:
   Id intern(const Value& value) {
-    const auto [entry, added] = ids_.try_emplace(value, static_cast<Id>(values_.size()));
-    if (added) values_.push_back(value);
-    return entry->second;
+    const auto hash = static_cast<uint32_t>(value.hash()) | 1U << 31;
+    size_t place = hash & (slots_.size() - 1);
+    for (; slots_[place].hash != 0; place = (place + 1) & (slots_.size() - 1)) {
+      const Slot slot = slots_[place];
+      if (slot.hash == hash && values_[slot.index] == value) return static_cast<Id>(slot.index);
+    }
+    slots_[place] = {hash, static_cast<uint32_t>(values_.size())};
+    values_.push_back(value);
+    if (3 * values_.size() > 2 * slots_.size()) grow();
+    return static_cast<Id>(values_.size() - 1);
   }
 
   // The reference lasts until the next value is added.
@@ -32,7 +60,23 @@ class Interner {
   const std::vector<Value>& values() const { return values_; }
 
  private:
-  absl::flat_hash_map<Value, Id> ids_;
+  struct Slot {
+    uint32_t hash = 0;  // zero in a free slot
+    uint32_t index = 0;
+  };
+
+  void grow() {
+    std::vector<Slot> larger(2 * slots_.size());
+    for (const Slot slot : slots_) {
+      if (slot.hash == 0) continue;
+      size_t place = slot.hash & (larger.size() - 1);
+      while (larger[place].hash != 0) place = (place + 1) & (larger.size() - 1);
+      larger[place] = slot;
+    }
+    slots_.swap(larger);
+  }
+
+  std::vector<Slot> slots_ = std::vector<Slot>(16);
   std::vector<Value> values_;
 };
 
@@ -42,16 +86,18 @@ using Name = const std::string*;
 class NamePool {
  public:
   // The name lasts as long as the pool.
-  Name intern(std::string_view text) {
-    if (const auto found = names_.find(text); found != names_.end()) return found->second;
-    const Name name = &storage_.emplace_back(text);
-    names_.emplace(*name, name);
-    return name;
-  }
+  Name intern(std::string_view text);
 
  private:
+  struct Text {
+    std::string_view view;
+
+    bool operator==(const Text&) const = default;
+    uint64_t hash() const { return hash_of(std::hash<std::string_view>()(view)); }
+  };
+
   std::deque<std::string> storage_;
-  absl::flat_hash_map<std::string_view, Name, std::hash<std::string_view>> names_;
+  Interner<Text, size_t> texts_;
 };
 
 }  // namespace kvmprof

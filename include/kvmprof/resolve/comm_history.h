@@ -1,8 +1,7 @@
 #pragma once
 
 #include <cstdint>
-
-#include <absl/container/flat_hash_map.h>
+#include <unordered_map>
 
 #include "kvmprof/base/interner.h"
 
@@ -31,8 +30,8 @@ class CommHistory {
   }
 
  private:
-  absl::flat_hash_map<Name, int64_t> holders_;
-  absl::flat_hash_map<Name, Name> first_names_;
+  std::unordered_map<Name, int64_t> holders_;
+  std::unordered_map<Name, Name> first_names_;
 };
 
 }  // namespace kvmprof

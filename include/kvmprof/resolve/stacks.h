@@ -26,10 +26,7 @@ struct Frame {
   FrameRole role = FrameRole::Executing;
 
   bool operator==(const Frame&) const = default;
-  template <typename Hash>
-  friend Hash AbslHashValue(Hash hash, const Frame& frame) {
-    return Hash::combine(std::move(hash), frame.dso, frame.place);
-  }
+  uint64_t hash() const { return hash_of(dso, place); }
 };
 
 // A stack is its innermost frame and the stack of its caller, which always has a lower id.
@@ -38,10 +35,7 @@ struct StackTop {
   FrameId frame{};
 
   bool operator==(const StackTop&) const = default;
-  template <typename Hash>
-  friend Hash AbslHashValue(Hash hash, StackTop top) {
-    return Hash::combine(std::move(hash), index_of(top.callers) << 32 | index_of(top.frame));
-  }
+  uint64_t hash() const { return hash_of(index_of(callers) << 32 | index_of(frame)); }
 };
 
 struct Stacks {

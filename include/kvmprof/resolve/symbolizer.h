@@ -23,10 +23,7 @@ struct Function {
   CpuMode mode = CpuMode::Unknown;
 
   bool operator==(const Function&) const = default;
-  template <typename Hash>
-  friend Hash AbslHashValue(Hash hash, const Function& function) {
-    return Hash::combine(std::move(hash), function.dso, function.start);
-  }
+  uint64_t hash() const { return hash_of(dso, start); }
 };
 
 // Where in a function a frame is.
