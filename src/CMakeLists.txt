@@ -3,6 +3,7 @@ find_package(fmt REQUIRED)
 find_package(absl REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf)
+pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
 pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
 pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(libtraceevent REQUIRED IMPORTED_TARGET libtraceevent)
@@ -36,11 +37,13 @@ kvmprof_module(perfdata USES base LIBRARIES PkgConfig::libzstd PkgConfig::libtra
 
 kvmprof_module(symbols USES base LIBRARIES PkgConfig::libelf ${LIBIBERTY})
 
+kvmprof_module(unwind USES symbols LIBRARIES PkgConfig::libdw)
+
 kvmprof_module(kvm USES base)
 
 kvmprof_module(record USES perfdata symbols kvm LIBRARIES ${LIBPFM} PkgConfig::libbpf)
 
-kvmprof_module(resolve USES perfdata symbols)
+kvmprof_module(resolve USES perfdata unwind)
 
 kvmprof_module(analysis USES resolve)
 
