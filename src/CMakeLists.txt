@@ -5,6 +5,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
 pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
+pkg_check_modules(liblzma REQUIRED IMPORTED_TARGET liblzma)
 pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(libtraceevent REQUIRED IMPORTED_TARGET libtraceevent)
 find_library(LIBIBERTY iberty REQUIRED)
@@ -35,7 +36,8 @@ kvmprof_module(base LIBRARIES fmt::fmt absl::flat_hash_map absl::flat_hash_set T
 
 kvmprof_module(perfdata USES base LIBRARIES PkgConfig::libzstd PkgConfig::libtraceevent)
 
-kvmprof_module(symbols USES base LIBRARIES PkgConfig::libelf ${LIBIBERTY})
+kvmprof_module(symbols USES base LIBRARIES PkgConfig::libdw PkgConfig::libelf PkgConfig::liblzma
+               ${LIBIBERTY} ${CMAKE_DL_LIBS})
 
 kvmprof_module(unwind USES symbols LIBRARIES PkgConfig::libdw)
 

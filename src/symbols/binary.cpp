@@ -2,119 +2,56 @@
 
 #include <elf.h>
 
-#include <cerrno>
 #include <utility>
 
-#include "kvmprof/base/error.h"
 #include "kvmprof/base/lazy.h"
-#include "kvmprof/base/text.h"
-#include "kvmprof/symbols/build_id_cache.h"
 #include "kvmprof/symbols/elf_file.h"
 #include "kvmprof/symbols/elf_symbols.h"
-#include "kvmprof/symbols/vdso.h"
+
+#include "debug_info.h"
+#include "file_search.h"
 
 namespace kvmprof {
-namespace {
-
-using ElfPointer = std::shared_ptr<const ElfFile>;
-
-bool has_symtab(const ElfPointer& file) {
-  return file && file->section_of_type(SHT_SYMTAB) != nullptr;
-}
-
-// Looks for the files of one build. Every file passes accept(), wherever it comes from.
-class Search {
- public:
-  Search(std::string_view recorded_path, const BuildId& build_id, const SearchPaths& paths)
-      : was_deleted_(consume_suffix(recorded_path, " (deleted)")),
-        path_(recorded_path),
-        build_id_(build_id),
-        paths_(paths),
-        cache_(paths.cache_directory()) {}
-
-  ElfPointer find_program() {
-    if (path_.starts_with("[vdso")) return find_vdso();
-    if (ElfPointer file = open_recorded_path()) return file;
-    return accept(cache_.open(build_id_, CachedFile::Elf));
-  }
-
-  // A file of the same build that has a symbol table.
-  ElfPointer find_debug_file(const ElfPointer& program) {
-    if (program) build_id_ = program->build_id();
-    if (build_id_.empty()) return nullptr;
-    for (const CachedFile kind : {CachedFile::Debug, CachedFile::Elf}) {
-      if (ElfPointer file = accept(cache_.open(build_id_, kind)); has_symtab(file)) return file;
-    }
-    for (const std::string& path :
-         {"/" + build_id_path(build_id_) + ".debug", path_ + ".debug", path_}) {
-      if (ElfPointer file = accept(paths_.open(paths_.debug_dir + path)); has_symtab(file)) {
-        return file;
-      }
-    }
-    return nullptr;
-  }
-
-  // Why the file at the recorded path was of no use. Empty when there was none.
-  const std::string& complaint() const { return complaint_; }
-
- private:
-  ElfPointer accept(const ElfPointer& file) const {
-    return file && !build_id_.empty() && file->build_id() == build_id_ ? file : nullptr;
-  }
-  ElfPointer accept(UniqueFd fd) const { return accept(ElfFile::open(std::move(fd))); }
-
-  ElfPointer find_vdso() const {
-    if (ElfPointer file = accept(cache_.open(build_id_, CachedFile::Vdso))) return file;
-    const Bytes image = own_vdso();
-    return accept(ElfFile::from_bytes(ByteBuffer(image.begin(), image.end())));
-  }
-
-  ElfPointer open_recorded_path() {
-    // What is there now in place of a deleted file is another file, unless a build id says not.
-    if (!path_.starts_with('/') || (was_deleted_ && build_id_.empty())) return nullptr;
-    UniqueFd fd = paths_.open(path_);
-    if (!fd && (errno == EACCES || errno == EMFILE)) complaint_ = errno_text(errno);
-    ElfPointer file = ElfFile::open(std::move(fd));
-    if (!file || build_id_.empty() || accept(file)) return file;
-    complaint_ =
-        fmt::format("its build id is {}, but {} was recorded; give the recorded file with --symfs",
-                    file->build_id().empty() ? "missing" : file->build_id().hex(), build_id_.hex());
-    return nullptr;
-  }
-
-  bool was_deleted_;
-  std::string path_;
-  BuildId build_id_;
-  const SearchPaths& paths_;
-  BuildIdCache cache_;
-  std::string complaint_;
-};
-
-}  // namespace
 
 struct Binary::Parts {
+  Parts(ElfPointer main_file, std::optional<FileSearch> file_search)
+      : file(std::move(main_file)), search(std::move(file_search)) {}
+
+  ElfPointer find_debug_file() const {
+    return search && file->has_code() ? search->find_debug_file(*file) : nullptr;
+  }
+
+  SymbolTable read_symbols() const {
+    const bool stripped = file->section_of_type(SHT_SYMTAB) == nullptr;
+    return read_elf_symbols(file, stripped ? debug.get() : nullptr);
+  }
+
+  std::unique_ptr<DebugInfo> read_dwarf() const {
+    const ElfPointer& source = has_dwarf(*file) ? file : debug.get();
+    if (!source || !has_dwarf(*source)) return nullptr;
+    const ElfPointer shared = search ? search->find_shared_dwarf(*source) : nullptr;
+    return std::make_unique<DebugInfo>(*source, shared.get());
+  }
+
+  // The program itself, or its debug file when nothing else was found.
   ElfPointer file;
-  ElfPointer debug;
-  Lazy<SymbolTable> symbols{[this] { return read_elf_symbols(file, debug); }};
+  std::optional<FileSearch> search;
+  Lazy<ElfPointer> debug{[this] { return find_debug_file(); }};
+  Lazy<SymbolTable> symbols{[this] { return read_symbols(); }};
+  Lazy<std::unique_ptr<DebugInfo>> dwarf{[this] { return read_dwarf(); }};
 };
 
 std::unique_ptr<Binary> Binary::find(const std::string& path, const BuildId& build_id,
                                      const SearchPaths& paths, Notes& notes) {
-  Search search(path, build_id, paths);
-  ElfPointer file = search.find_program();
-  ElfPointer debug = has_symtab(file) ? nullptr : search.find_debug_file(file);
-  if (!file) file.swap(debug);
-  if (file)
-    return std::unique_ptr<Binary>(
-        new Binary(std::make_unique<Parts>(std::move(file), std::move(debug))));
-  if (!search.complaint().empty()) {
-    notes.add("no symbols from {}: {}", printable(paths.symfs + path), search.complaint());
-  }
-  return nullptr;
+  FileSearch search(path, build_id, paths, notes);
+  ElfPointer file = search.find_main_file();
+  if (!file) return nullptr;
+  return std::unique_ptr<Binary>(
+      new Binary(std::make_unique<Parts>(std::move(file), std::move(search))));
 }
 
 Binary::Binary(std::shared_ptr<const ElfFile> file)
-    : Binary(std::make_unique<Parts>(std::move(file))) {}
+    : Binary(std::make_unique<Parts>(std::move(file), std::nullopt)) {}
 
 Binary::Binary(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
@@ -125,7 +62,7 @@ const ElfFile* Binary::program() const {
 }
 
 const ElfFile* Binary::debug_file() const {
-  return program() != nullptr ? parts_->debug.get() : parts_->file.get();
+  return program() != nullptr ? parts_->debug.get().get() : parts_->file.get();
 }
 
 std::optional<ElfAddress> Binary::address_of(FileOffset offset) const {
@@ -133,5 +70,15 @@ std::optional<ElfAddress> Binary::address_of(FileOffset offset) const {
 }
 
 const SymbolTable& Binary::symbols() const { return parts_->symbols.get(); }
+
+std::vector<InlinedCall> Binary::inlined_calls(ElfAddress address, CallSites call_sites) const {
+  const auto& dwarf = parts_->dwarf.get();
+  return dwarf ? dwarf->inlined_calls(address, call_sites) : std::vector<InlinedCall>();
+}
+
+SourceLine Binary::source_line(ElfAddress address) const {
+  const auto& dwarf = parts_->dwarf.get();
+  return dwarf ? dwarf->source_line(address) : SourceLine();
+}
 
 }  // namespace kvmprof

@@ -6,6 +6,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "mini_debug.h"
 #include "plt.h"
 #include "symbol_section.h"
 
@@ -102,6 +103,10 @@ SymbolTable read_elf_symbols(const std::shared_ptr<const ElfFile>& file,
   tables.all.keep_alive(debug_serves ? debug : file);
   tables.all.reserve(symtab.size() + dynsym.size() + plt.size());
   add_symbols(source, symtab, tables);
+  if (const auto mini = symtab.size() == 0 ? unpack_mini_debug(*file) : nullptr) {
+    tables.all.keep_alive(mini);
+    add_symbols(*mini, SymbolSection(*mini, SHT_SYMTAB), tables);
+  }
   if (adds_anything(dynsym, symtab)) add_symbols(source, dynsym, tables);
   add_plt_symbols(plt, std::move(tables.indirect_functions).build(), tables.all);
   return std::move(tables.all).build();

@@ -6,6 +6,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text_buffer.h"
+#include "kvmprof/symbols/binary.h"
 #include "kvmprof/symbols/elf_symbols.h"
 
 #include "kallsyms_line.h"
@@ -42,17 +43,18 @@ std::string as_kallsyms(const ElfFile& elf, const SymbolSection& symbols) {
 
 }  // namespace
 
-KernelSymbols read_vmlinux(const ElfFile& elf, std::string origin) {
-  if (elf.type() == ET_REL) fail("{} is a module or an object file, not a vmlinux", origin);
-  const SymbolSection symbols(elf, SHT_SYMTAB);
+KernelSymbols read_vmlinux(const std::shared_ptr<const ElfFile>& elf, std::string origin) {
+  if (elf->type() == ET_REL) fail("{} is a module or an object file, not a vmlinux", origin);
+  const SymbolSection symbols(*elf, SHT_SYMTAB);
   if (symbols.size() == 0) {
     fail(
         "{} has no symbol table; give the kernel's /proc/kallsyms, its System.map, or the vmlinux "
         "of its debug package",
         origin);
   }
-  KernelSymbols kernel = parse_kallsyms(as_kallsyms(elf, symbols), std::move(origin));
-  kernel.build_id = elf.build_id();
+  KernelSymbols kernel = parse_kallsyms(as_kallsyms(*elf, symbols), std::move(origin));
+  kernel.build_id = elf->build_id();
+  kernel.binary = std::make_shared<const Binary>(elf);
   kernel.is_vmlinux = true;
   return kernel;
 }
@@ -66,7 +68,7 @@ PlacedSymbols read_module_object(const std::shared_ptr<const ElfFile>& elf, uint
   if (elf->type() != ET_REL || first == elf->sections().end() || first->name != ".text") return {};
   auto table = std::make_shared<const SymbolTable>(read_elf_symbols(elf, nullptr));
   if (table->symbols().empty()) return {};
-  return {.table = std::move(table), .shift = base};
+  return {.table = std::move(table), .shift = base, .binary = std::make_shared<const Binary>(elf)};
 }
 
 }  // namespace kvmprof

@@ -198,14 +198,14 @@ GuestKernel describe(const GuestCandidate& candidate) {
 std::optional<KernelSymbols> read_kernel_file(const std::string& path) {
   if (path == kNoSymbols) return std::nullopt;
   if (is_directory(path)) fail("{} is a folder, not a kallsyms, a System.map or a vmlinux", path);
-  if (const auto elf = ElfFile::open(open_regular_file(path))) return read_vmlinux(*elf, path);
+  if (const auto elf = ElfFile::open(open_regular_file(path))) return read_vmlinux(elf, path);
 
   std::string contents = read_file(path);
   if (contents.starts_with("\177ELF")) {
     const Bytes bytes = as_bytes(contents);
     const auto elf = ElfFile::from_bytes({bytes.begin(), bytes.end()});
     if (!elf) fail("{} is a damaged ELF file", path);
-    return read_vmlinux(*elf, path);
+    return read_vmlinux(elf, path);
   }
   refuse_if_packed(contents, path);
   return parse_kallsyms(std::move(contents), path);

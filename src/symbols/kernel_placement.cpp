@@ -65,7 +65,7 @@ std::vector<KernelModule> unrecorded_modules(const KernelSymbols& symbols,
 PlacedKernel place_kernel(const KernelSymbols& symbols, uint64_t shift, const KernelFacts& facts) {
   PlacedKernel kernel{.text = shifted(symbols.text, shift),
                       .extent = shifted(symbols.extent, shift),
-                      .symbols = {symbols.table, shift},
+                      .symbols = {symbols.table, shift, symbols.binary},
                       .modules = facts.modules};
 
   absl::flat_hash_map<std::string, const ModuleSymbols*> by_name;

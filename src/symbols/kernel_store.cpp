@@ -1,42 +1,41 @@
 #include "kernel_store.h"
 
+#include <functional>
 #include <vector>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/file.h"
 #include "kvmprof/symbols/build_id_cache.h"
 
+#include "debuginfod.h"
 #include "kernel_elf.h"
 
 namespace kvmprof {
 namespace {
 
-struct FoundElf {
-  std::string origin;
-  std::shared_ptr<const ElfFile> file;
-};
-
 constexpr std::string_view kCacheOrigin = "the build-id cache";
 
-// The files with this build id: in the cache, under the debug folder, and at `other_paths`.
-std::vector<FoundElf> find_elf_files(const BuildId& id, const SearchPaths& paths,
-                                     std::vector<std::string> other_paths) {
-  std::vector<FoundElf> found;
-  if (id.empty()) return found;
-  const auto consider = [&](std::string_view origin, UniqueFd fd) {
-    auto file = ElfFile::open(std::move(fd));
-    if (file && file->build_id() == id) found.push_back({std::string(origin), std::move(file)});
+// Takes a file and what notes call it, and tells whether the file served.
+using UseFile = std::function<bool(const std::shared_ptr<const ElfFile>&, std::string)>;
+
+// Offers the files with this build id until one serves: from the cache, from `other_paths`, from
+// under the debug folder, and from debuginfod.
+void offer_elf_files(const BuildId& id, const SearchPaths& paths,
+                     std::vector<std::string> other_paths, const UseFile& use) {
+  if (id.empty()) return;
+  const auto offer = [&](std::string_view origin, UniqueFd fd) {
+    const auto file = ElfFile::open(std::move(fd));
+    return file && file->build_id() == id && use(file, std::string(origin));
   };
-  const BuildIdCache cache(paths.buildid_dir);
-  consider(kCacheOrigin, cache.open(id, CachedFile::Debug));
-  consider(kCacheOrigin, cache.open(id, CachedFile::Elf));
-  const std::string hex = id.hex();
-  other_paths.push_back(
-      fmt::format("{}/.build-id/{}/{}.debug", paths.debug_dir, hex.substr(0, 2), hex.substr(2)));
-  for (const std::string& path : other_paths) {
-    consider(paths.symfs + path, open_regular_file(paths.symfs + path));
+  const BuildIdCache cache(paths.cache_directory());
+  for (const CachedFile kind : {CachedFile::Debug, CachedFile::Elf}) {
+    if (offer(kCacheOrigin, cache.open(id, kind))) return;
   }
-  return found;
+  other_paths.push_back(fmt::format("{}/{}.debug", paths.debug_dir, build_id_path(id)));
+  for (const std::string& path : other_paths) {
+    if (offer(paths.symfs + path, paths.open(path))) return;
+  }
+  offer("debuginfod", fetch_from_debuginfod(id, ServedFile::Debug));
 }
 
 // A guest's release is seldom known, so every installed kernel is a candidate.
@@ -61,7 +60,7 @@ std::vector<std::string> vmlinux_paths(const SearchPaths& paths) {
 
 std::optional<KernelSymbols> find_cached_kallsyms(const BuildId& id, const SearchPaths& paths) {
   if (id.empty()) return std::nullopt;
-  const UniqueFd fd = BuildIdCache(paths.buildid_dir).open(id, CachedFile::Kallsyms);
+  const UniqueFd fd = BuildIdCache(paths.cache_directory()).open(id, CachedFile::Kallsyms);
   if (!fd) return std::nullopt;
   try {
     KernelSymbols symbols =
@@ -74,22 +73,25 @@ std::optional<KernelSymbols> find_cached_kallsyms(const BuildId& id, const Searc
 }
 
 std::optional<KernelSymbols> find_vmlinux(const BuildId& id, const SearchPaths& paths) {
-  for (const FoundElf& elf : find_elf_files(id, paths, vmlinux_paths(paths))) {
+  std::optional<KernelSymbols> kernel;
+  offer_elf_files(id, paths, vmlinux_paths(paths), [&](const auto& file, std::string origin) {
     try {
-      return read_vmlinux(*elf.file, elf.origin);
+      kernel = read_vmlinux(file, std::move(origin));
+      return true;
     } catch (const Error&) {
-      continue;  // stripped; its debug file may follow
+      return false;  // stripped; its debug file may follow
     }
-  }
-  return std::nullopt;
+  });
+  return kernel;
 }
 
 PlacedSymbols find_module_object(const KernelModule& module, const SearchPaths& paths) {
-  for (const FoundElf& elf : find_elf_files(module.build_id, paths, {})) {
-    PlacedSymbols symbols = read_module_object(elf.file, module.range.start);
-    if (symbols.table) return symbols;
-  }
-  return {};
+  PlacedSymbols symbols;
+  offer_elf_files(module.build_id, paths, {}, [&](const auto& file, const std::string& /*origin*/) {
+    symbols = read_module_object(file, module.range.start);
+    return symbols.table != nullptr;
+  });
+  return symbols;
 }
 
 }  // namespace kvmprof

@@ -47,6 +47,7 @@ struct KernelSymbols {
   AddressRange text;
   AddressRange extent;  // with the init text
   std::shared_ptr<const SymbolTable> table;
+  std::shared_ptr<const Binary> binary;  // of a vmlinux
   std::vector<ModuleSymbols> modules;
   std::string_view source;  // in the form of kallsyms; `table` keeps it alive
 

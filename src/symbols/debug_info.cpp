@@ -1,0 +1,75 @@
+#include "debug_info.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace kvmprof {
+
+DebugInfo::DebugInfo(const ElfFile& file, const ElfFile* shared) : file_(file, shared) {
+  index_listed_units();
+}
+
+void DebugInfo::index_listed_units() {
+  Dwarf_Aranges* list = nullptr;
+  size_t count = 0;
+  if (dwarf_getaranges(file_.handle(), &list, &count) != 0) return;
+  std::vector<RangeIndex::Entry> entries;
+  for (size_t index = 0; index < count; ++index) {
+    Dwarf_Addr start = 0;
+    Dwarf_Word size = 0;
+    Dwarf_Off unit = 0;
+    if (dwarf_getarangeinfo(dwarf_onearange(list, index), &start, &size, &unit) != 0) break;
+    if (file_.is_code(start)) entries.push_back({range_of(start, size), unit});
+    listed_offsets_.push_back(unit);
+  }
+  std::ranges::sort(listed_offsets_);
+  listed_units_ = RangeIndex(std::move(entries));
+}
+
+RangeIndex DebugInfo::index_unlisted_units() {
+  std::vector<RangeIndex::Entry> entries;
+  Dwarf_CU* unit = nullptr;
+  Dwarf_Die die;
+  while (dwarf_get_units(file_.handle(), unit, &unit, nullptr, nullptr, &die, nullptr) == 0) {
+    if (die.cu == nullptr) continue;  // of a version that libdw does not know
+    const Dwarf_Off offset = dwarf_dieoffset(&die);
+    if (!std::ranges::binary_search(listed_offsets_, offset))
+      file_.read_ranges(die, offset, entries);
+  }
+  return RangeIndex(std::move(entries));
+}
+
+std::optional<DebugInfo::Place> DebugInfo::locate(ElfAddress address) {
+  const std::optional<uint64_t> placed = file_.address_of(address);
+  if (!placed) return std::nullopt;
+  std::optional<Dwarf_Off> offset = listed_units_.find(*placed);
+  if (!offset) {
+    if (!unlisted_units_) unlisted_units_ = index_unlisted_units();
+    offset = unlisted_units_->find(*placed);
+  }
+  Dwarf_Die unit;
+  if (!offset || dwarf_offdie(file_.handle(), *offset, &unit) == nullptr) return std::nullopt;
+  return Place{unit, *placed};
+}
+
+std::vector<InlinedCall> DebugInfo::inlined_calls(ElfAddress address, CallSites call_sites) {
+  const std::scoped_lock held(mutex_);
+  std::optional<Place> place = locate(address);
+  if (!place) return {};
+  const auto index =
+      inline_indexes_.try_emplace(dwarf_dieoffset(&place->unit), file_, place->unit).first;
+  return index->second.calls_at(place->address, call_sites);
+}
+
+SourceLine DebugInfo::source_line(ElfAddress address) {
+  const std::scoped_lock held(mutex_);
+  std::optional<Place> place = locate(address);
+  if (!place) return {};
+  Dwarf_Line* const row = dwarf_getsrc_die(&place->unit, place->address);
+  const char* const file = dwarf_linesrc(row, nullptr, nullptr);
+  int line = 0;
+  if (file == nullptr || dwarf_lineno(row, &line) != 0) return {};
+  return {.file = file, .line = static_cast<uint32_t>(line)};
+}
+
+}  // namespace kvmprof
