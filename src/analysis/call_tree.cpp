@@ -12,8 +12,8 @@ Tally sum(std::span<const CallPath> paths) {
 }
 
 // Takes the calls that all paths start with off them.
-std::span<const FunctionId> take_common_start(std::span<CallPath> paths) {
-  std::span<const FunctionId> common = paths.front().calls;
+std::span<const CallId> take_common_start(std::span<CallPath> paths) {
+  std::span<const CallId> common = paths.front().calls;
   for (const CallPath& path : paths) {
     common = {common.begin(), std::ranges::mismatch(common, path.calls).in1};
   }

@@ -54,9 +54,9 @@ bool Filter::selects_code(const ResolvedSample& sample) {
   return dso && (name || selects_address(sample));
 }
 
-bool Filter::selects_caller(FrameId frame) {
-  const auto [dso, name] = verdict(frame);
-  return dso && name;
+bool Filter::selects_caller(FrameId frame, FunctionId function) {
+  return verdict(frame).dso && (settings_.symbols.empty() ||
+                                lists(settings_.symbols, session_.symbolizer().name(function)));
 }
 
 Filter::Verdict Filter::verdict(FrameId frame) {

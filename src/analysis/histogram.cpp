@@ -154,6 +154,7 @@ std::vector<Table> build_tables(const Profile& profile, const HistogramSettings&
       }
     }
     if (std::ranges::none_of(table.totals, &Tally::samples)) continue;
+    table.distinct_calls = paths.calls();
     sort_rows(table.rows, settings, session.symbolizer());
     tables.push_back(std::move(table));
   }

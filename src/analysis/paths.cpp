@@ -5,19 +5,41 @@
 #include "kvmprof/resolve/dso.h"
 
 namespace kvmprof {
+namespace {
+
+bool needs_lines(const HistogramSettings& settings) {
+  return has(settings.keys, SortKey::Srcline) || has(settings.keys, SortKey::Srcfile) ||
+         settings.call_graph.key != CallGraphSettings::Key::Function;
+}
+
+}  // namespace
 
 Paths::Paths(const HistogramSettings& settings, Filter& filter, Session& session)
-    : by_dso_(has(settings.keys, SortKey::Dso)),
-      by_symbol_(has(settings.keys, SortKey::Symbol)),
+    : settings_(settings),
       has_graph_(settings.call_graph.layout != CallGraphSettings::Layout::None),
+      needs_names_(has_graph_ || has(settings.keys, SortKey::Symbol) || needs_lines(settings) ||
+                   filter.needs_names()),
+      lines_(needs_lines(settings) ? Lines::Read : Lines::Skip),
       filter_(filter),
       session_(session),
-      steps_(session.stacks().frames.size()) {
-  if (by_symbol_ || has_graph_) session.symbolizer().load_symbols();
+      own_locations_(session.stacks().frames.size()),
+      step_ranges_(session.stacks().frames.size()) {
+  if (needs_names_) session.symbolizer().load_symbols();
   paths_.push_back(tops_.intern({PathId{UINT32_MAX}, {}}));
   for (const StackTop& top : session.stacks().tops.values() | std::views::drop(1)) {
-    paths_.push_back(tops_.intern({path_of(top.callers), step_of(top.frame)}));
+    PathId path = path_of(top.callers);
+    for (const Step& step : steps_of(top.frame)) path = tops_.intern({path, step});
+    paths_.push_back(path);
   }
+}
+
+LocationId Paths::location_of(FrameId frame) {
+  std::optional<LocationId>& location = own_locations_[index_of(frame)];
+  if (!location) {
+    location =
+        location_of(frame, needs_names_ ? session_.symbolizer().own_level(frame, lines_) : Level());
+  }
+  return *location;
 }
 
 void Paths::list_steps(PathId path, std::vector<Step>& steps) const {
@@ -25,16 +47,45 @@ void Paths::list_steps(PathId path, std::vector<Step>& steps) const {
   for (; path != PathId::Empty; path = tops_[path].callers) steps.push_back(tops_[path].step);
 }
 
-Step Paths::step_of(FrameId frame) {
-  std::optional<Step>& step = steps_[index_of(frame)];
-  if (step) return *step;
+std::span<const Step> Paths::steps_of(FrameId frame) {
+  Range<uint32_t>& range = step_ranges_[index_of(frame)];
+  if (range.empty()) {
+    range.start = static_cast<uint32_t>(steps_.size());
+    const std::vector<Level> levels =
+        needs_names_ ? session_.symbolizer().levels(frame, lines_) : std::vector<Level>(1);
+    for (const Level& level : levels | std::views::reverse) {
+      steps_.push_back({location_of(frame, level), call_of(frame, level),
+                        filter_.selects_caller(frame, level.function)});
+    }
+    range.end = static_cast<uint32_t>(steps_.size());
+  }
+  return std::span(steps_).subspan(range.start, range.size());
+}
+
+LocationId Paths::location_of(FrameId frame, const Level& level) {
+  const SortKeys& keys = settings_.keys;
   const Dso* const dso = session_.stacks().frames[frame].dso;
-  const FunctionId function =
-      by_symbol_ || has_graph_ ? session_.symbolizer().site(frame).function : FunctionId{};
-  const Location location{.dso = by_dso_ && dso ? dso->description().short_name : nullptr,
-                          .function = by_symbol_ ? function : FunctionId{}};
-  return step.emplace(Step{locations_.intern(location), has_graph_ ? function : FunctionId{},
-                           filter_.selects_caller(frame)});
+  Location location;
+  if (has(keys, SortKey::Dso) && dso) location.dso = dso->description().short_name;
+  if (has(keys, SortKey::Srcfile)) location.file = level.file;
+  if (has(keys, SortKey::Srcline)) location.position = position_of(frame, level);
+  if (has(keys, SortKey::Symbol) || (has(keys, SortKey::Srcline) && !level.file)) {
+    location.function = level.function;
+  }
+  return locations_.intern(location);
+}
+
+CallId Paths::call_of(FrameId frame, const Level& level) {
+  using Key = CallGraphSettings::Key;
+  if (!has_graph_) return {};
+  Call call{.function = level.function};
+  if (settings_.call_graph.key != Key::Function) call.position = position_of(frame, level);
+  if (settings_.call_graph.key == Key::Address) call.place = session_.stacks().frames[frame].place;
+  return calls_.intern(call);
+}
+
+Position Paths::position_of(FrameId frame, const Level& level) {
+  return {level.file, level.file ? level.line : session_.symbolizer().site(frame).offset};
 }
 
 }  // namespace kvmprof

@@ -13,7 +13,7 @@ enum class PathId : uint32_t { Empty = 0 };
 // What a frame comes down to in one report.
 struct Step {
   LocationId location{};
-  FunctionId call{};  // in the call graph
+  CallId call{};
   bool selected = false;
 
   bool operator==(const Step&) const = default;
@@ -25,9 +25,12 @@ class Paths {
  public:
   Paths(const HistogramSettings& settings, Filter& filter, Session& session);
 
-  LocationId location_of(FrameId frame) { return step_of(frame).location; }
+  // Of a sample's own frame.
+  LocationId location_of(FrameId frame);
   PathId path_of(StackId stack) const { return paths_[index_of(stack)]; }
   const Location& location(LocationId id) const { return locations_[id]; }
+
+  const std::vector<Call>& calls() const { return calls_.values(); }
 
   // Replaces `steps`, innermost first.
   void list_steps(PathId path, std::vector<Step>& steps) const;
@@ -43,17 +46,25 @@ class Paths {
     }
   };
 
-  Step step_of(FrameId frame);
+  // Outermost first.
+  std::span<const Step> steps_of(FrameId frame);
+  LocationId location_of(FrameId frame, const Level& level);
+  CallId call_of(FrameId frame, const Level& level);
+  Position position_of(FrameId frame, const Level& level);
 
-  bool by_dso_;
-  bool by_symbol_;
+  const HistogramSettings& settings_;
   bool has_graph_;
+  bool needs_names_;
+  Lines lines_;
   Filter& filter_;
   Session& session_;
   Interner<Location, LocationId> locations_;
   Interner<Top, PathId> tops_;
-  std::vector<std::optional<Step>> steps_;  // by frame
-  std::vector<PathId> paths_;               // by stack
+  Interner<Call, CallId> calls_;
+  std::vector<std::optional<LocationId>> own_locations_;  // by frame
+  std::vector<Range<uint32_t>> step_ranges_;              // by frame; empty until needed
+  std::vector<Step> steps_;
+  std::vector<PathId> paths_;  // by stack
 };
 
 }  // namespace kvmprof

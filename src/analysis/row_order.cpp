@@ -36,6 +36,14 @@ std::strong_ordering compare_by(SortKey key, const Row& a, const Row& b, Symboli
       return compare_names(a.location.dso, b.location.dso);
     case SortKey::Symbol:
       return compare_functions(a.location.function, b.location.function, symbolizer);
+    case SortKey::Srcline: {
+      const auto order = compare_names(a.location.position.file, b.location.position.file);
+      return std::is_neq(order)
+                 ? order
+                 : a.location.position.line_or_offset <=> b.location.position.line_or_offset;
+    }
+    case SortKey::Srcfile:
+      return compare_names(a.location.file, b.location.file);
   }
   return std::strong_ordering::equal;
 }

@@ -21,6 +21,8 @@ constexpr auto kKeys = std::to_array<KeyInfo>({
     {SortKey::Dso, "dso", "Shared Object"},
     {SortKey::Symbol, "symbol", "Symbol"},
     {SortKey::Cpu, "cpu", "CPU"},
+    {SortKey::Srcline, "srcline", "Source:Line"},
+    {SortKey::Srcfile, "srcfile", "Source File"},
     {SortKey::Tid, "tid", "    Tid:Command"},
     {SortKey::Tgid, "tgid", "   Tgid:Command"},
     {SortKey::Vm, "vm", "VM"},

@@ -1,7 +1,5 @@
 #include "call_graph_syntax.h"
 
-#include <array>
-
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/cli/options.h"
@@ -11,12 +9,15 @@ namespace {
 
 using Layout = CallGraphSettings::Layout;
 using Order = CallGraphSettings::Order;
+using Key = CallGraphSettings::Key;
 using Value = CallGraphSettings::Value;
 
+template <typename T>
+using Choices = std::initializer_list<std::pair<std::string_view, T>>;
+
 // Any start of a word will do.
-template <typename Target, typename T>
-bool choose(std::string_view word, std::initializer_list<std::pair<std::string_view, T>> choices,
-            Target& target) {
+template <typename T, typename Target>
+bool choose(std::string_view word, Choices<T> choices, Target& target) {
   for (const auto& [name, value] : choices) {
     if (!name.starts_with(word)) continue;
     target = value;
@@ -25,30 +26,32 @@ bool choose(std::string_view word, std::initializer_list<std::pair<std::string_v
   return false;
 }
 
+bool apply_word(std::string_view word, CallGraphChoice& choice) {
+  const Choices<Layout> layouts = {{"none", Layout::None},
+                                   {"graph", Layout::Graph},
+                                   {"flat", Layout::Flat},
+                                   {"fractal", Layout::Fractal},
+                                   {"folded", Layout::Folded}};
+  const Choices<Order> orders = {{"caller", Order::Caller}, {"callee", Order::Callee}};
+  const Choices<Key> keys = {
+      {"function", Key::Function}, {"address", Key::Address}, {"srcline", Key::Srcline}};
+  const Choices<Value> values = {
+      {"percent", Value::Percent}, {"period", Value::Period}, {"count", Value::Count}};
+  return choose(word, layouts, choice.settings.layout) || choose(word, orders, choice.order) ||
+         choose(word, keys, choice.settings.key) || choose(word, values, choice.settings.value);
+}
+
 }  // namespace
 
 void CallGraphChoice::parse(std::string_view text) {
   bool has_threshold = false;
   for (const std::string_view word : split(text, ',')) {
-    if (choose<Layout, Layout>(word,
-                               {{"none", Layout::None},
-                                {"graph", Layout::Graph},
-                                {"flat", Layout::Flat},
-                                {"fractal", Layout::Fractal},
-                                {"folded", Layout::Folded}},
-                               settings.layout) ||
-        choose<std::optional<Order>, Order>(
-            word, {{"caller", Order::Caller}, {"callee", Order::Callee}}, order) ||
-        choose<Value, Value>(
-            word, {{"percent", Value::Percent}, {"period", Value::Period}, {"count", Value::Count}},
-            settings.value)) {
-      continue;
-    }
+    if (apply_word(word, *this)) continue;
     const auto number = parse_decimal(word);
     if (!number || *number < 0) {
       fail_usage(
           "'{}' is none of graph, fractal, flat, folded, none; a threshold and a print limit; "
-          "caller, callee; percent, period, count",
+          "caller, callee; function, address, srcline; percent, period, count",
           word);
     }
     if (std::exchange(has_threshold, true)) {

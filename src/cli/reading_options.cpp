@@ -10,6 +10,9 @@
 namespace kvmprof {
 namespace {
 
+// What fits into one record.
+constexpr uint64_t kDeepestStack = 8192;
+
 // As in perf, "file://PATH" stands for the lines of that file.
 Options::Handler names_into(std::vector<std::string>& names) {
   return [&names](std::string_view list) {
@@ -43,6 +46,15 @@ void declare_filters(Options& options, FilterSettings& filter) {
                 [&](auto text) { filter.times = parse_time_ranges(text); });
 }
 
+void declare_naming(Options& options, NamingSettings& naming) {
+  using Inlining = NamingSettings::Inlining;
+  options.flag("--inline", "show inlined functions in all stacks (default: in DWARF stacks)",
+               [&](bool on) { naming.inlining = on ? Inlining::InAllFrames : Inlining::None; });
+  options.flag("--demangle", "demangle C++ and Rust names (the default)", naming.demangle);
+  options.flag("--full-source-path", "show source files with their folders",
+               naming.full_source_paths);
+}
+
 }  // namespace
 
 ReadingOptions::ReadingOptions() { session.jobs = available_cpus(); }
@@ -55,6 +67,9 @@ void ReadingOptions::declare(Options& options) {
     if (!skip) fail_usage("kvmprof does not decode hardware traces");
   });
   declare_filters(options, filter);
+  declare_naming(options, session.naming);
+  options.value("--max-stack", "N", "read only the innermost N frames of a stack (default: 127)",
+                [this](auto text) { session.max_stack = integer_value(text, 0, kDeepestStack); });
   options.value("--kallsyms", "FILE", "a copy of the host's /proc/kallsyms",
                 session.kernel_files.kallsyms);
   options.value("-k,--vmlinux", "FILE", "the host kernel's ELF file", session.kernel_files.vmlinux);

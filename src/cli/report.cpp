@@ -3,6 +3,7 @@
 #include <linux/perf_event.h>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
 #include "kvmprof/output/header.h"
 
 #include "call_graph_syntax.h"
@@ -29,7 +30,7 @@ class ReportCommand : public Command {
     reading_.declare(options);
     options.flag("--stdio", "print text", [](bool) {});
     options.value("-s,--sort", "KEYS",
-                  "the columns: comm, pid, tid, tgid, dso, symbol, cpu, vm, vcpu "
+                  "the columns: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, cpu, vm, vcpu "
                   "(default: comm,dso,symbol)",
                   [this](std::string_view text) {
                     keys_ = parse_sort_keys(text, keys_);
@@ -42,6 +43,16 @@ class ReportCommand : public Command {
     options.value(
         "-g,--call-graph", "STYLE", "how to draw call graphs (default: graph,0.5,caller)",
         [this](std::string_view text) { call_graph_.parse(text); }, Options::Value::Optional);
+    options.flag("-G,--inverted", "draw call graphs from the callers down", [this](bool on) {
+      call_graph_.order = on ? CallGraphSettings::Order::Caller : CallGraphSettings::Order::Callee;
+    });
+    options.value("--percent-limit", "PERCENT", "leave out rows and branches below this share",
+                  [this](std::string_view text) {
+                    const auto limit = parse_decimal(text);
+                    if (!limit || *limit < 0 || *limit > 100)
+                      fail_usage("'{}' is not a number from 0 to 100", text);
+                    percent_limit_ = call_graph_.settings.threshold = *limit;
+                  });
     options.flag("--group", "show the events of a group side by side, or all if there is none",
                  group_);
     options.flag("--no-branch-stack", "report samples rather than branches, as kvmprof always does",
@@ -89,6 +100,7 @@ class ReportCommand : public Command {
     print_report(tables,
                  {.columns = {settings.keys, settings.children, sample_counts_},
                   .call_graph = settings.call_graph,
+                  .percent_limit = percent_limit_,
                   .quiet = quiet_,
                   .after_header = header_},
                  reading_.filter, session, context.out);
@@ -115,6 +127,7 @@ class ReportCommand : public Command {
   SortKeys keys_ = {SortKey::Comm, SortKey::Dso, SortKey::Symbol};
   bool keys_chosen_ = false;
   bool sample_counts_ = false;
+  double percent_limit_ = 0;
   bool quiet_ = false;
   std::optional<bool> children_;
   CallGraphChoice call_graph_;

@@ -16,24 +16,26 @@ constexpr std::string_view kClosedLevel = "           ";
 
 // A whole stack, for the layouts that list them.
 struct Chain {
-  std::vector<FunctionId> calls;
+  std::vector<CallId> calls;
   Tally tally;
+  Tally with_longer;  // which is the figure that perf shows in the flat layout
 };
 
-void gather_chains(const CallTree& tree, std::vector<FunctionId>& calls,
-                   std::vector<Chain>& chains) {
+void gather_chains(const CallTree& tree, std::vector<CallId>& calls, std::vector<Chain>& chains) {
   calls.insert(calls.end(), tree.calls.begin(), tree.calls.end());
   for (const CallTree& branch : tree.branches) gather_chains(branch, calls, chains);
-  if (!calls.empty() && tree.ending_here.period > 0) chains.push_back({calls, tree.ending_here});
+  if (!calls.empty() && tree.ending_here.period > 0)
+    chains.push_back({calls, tree.ending_here, tree.total});
   calls.resize(calls.size() - tree.calls.size());
 }
 
 }  // namespace
 
-CallGraphPrinter::CallGraphPrinter(const CallGraphSettings& settings, uint64_t total_period,
+CallGraphPrinter::CallGraphPrinter(const CallGraphSettings& settings, const Table& table,
                                    bool row_names_root, Symbolizer& symbolizer, Output& out)
     : settings_(settings),
-      total_period_(total_period),
+      table_(table),
+      total_period_(table.totals.front().period),
       row_names_root_(row_names_root),
       symbolizer_(symbolizer),
       out_(out) {}
@@ -53,13 +55,16 @@ void CallGraphPrinter::print_graph(const CallTree& tree, uint64_t row_period) {
   // A trunk that carries the whole row needs no figure.
   if (tree.branches.size() == 1 && tree.branches.front().total.period == row_period) {
     fork = &tree.branches.front();
-    for (const FunctionId call : fork->calls.subspan(row_names_root_ ? 1 : 0)) {
+    std::span<const CallId> trunk = fork->calls.subspan(row_names_root_ ? 1 : 0);
+    if (settings_.print_limit > 0)
+      trunk = trunk.first(std::min(trunk.size(), settings_.print_limit));
+    for (const CallId call : trunk) {
       if (margin == kMargin) {
         out_.print("{0}|\n{0}---", margin);
-        print_call("", call);
+        print_line("", call);
         margin += "   ";
       } else {
-        print_call(margin, call);
+        print_line(margin, call);
       }
     }
   }
@@ -77,10 +82,10 @@ void CallGraphPrinter::print_fork(const CallTree& fork, uint64_t whole, std::str
     out_.print("{0}{1}\n{0}{2}--", margin, kOpenLevel, closes ? ' ' : '|');
     print_value(branch.total, whole);
     out_.put("--");
-    print_call("", branch.calls.front());
+    print_line("", branch.calls.front());
 
     margin += closes ? kClosedLevel : kOpenLevel;
-    for (const FunctionId call : branch.calls.subspan(1)) print_call(margin, call);
+    for (const CallId call : branch.calls.subspan(1)) print_line(margin, call);
     print_fork(branch, fractal ? branch.total.period - branch.ending_here.period : whole, margin);
     margin.resize(margin.size() - kOpenLevel.size());
     if (++printed == settings_.print_limit) break;
@@ -93,7 +98,7 @@ void CallGraphPrinter::print_fork(const CallTree& fork, uint64_t whole, std::str
 }
 
 void CallGraphPrinter::print_chains(const CallTree& tree) {
-  std::vector<FunctionId> calls;
+  std::vector<CallId> calls;
   std::vector<Chain> chains;
   gather_chains(tree, calls, chains);
   std::erase_if(chains, [&](const Chain& chain) {
@@ -105,14 +110,14 @@ void CallGraphPrinter::print_chains(const CallTree& tree) {
   for (const Chain& chain : chains) {
     if (settings_.layout == Layout::Flat) {
       out_.put(kClosedLevel);
-      print_value(chain.tally, total_period_);
+      print_value(chain.with_longer, total_period_);
       out_.put('\n');
-      for (const FunctionId call : chain.calls) print_call("                ", call);
+      for (const CallId call : chain.calls) print_line("                ", call);
     } else {
       print_value(chain.tally, total_period_);
-      for (char separator = ' '; const FunctionId call : chain.calls) {
+      for (char separator = ' '; const CallId call : chain.calls) {
         out_.put(std::exchange(separator, ';'));
-        print_function(call, symbolizer_, out_);
+        print_label(call);
       }
     }
     out_.put('\n');
@@ -130,10 +135,14 @@ void CallGraphPrinter::print_value(const Tally& tally, uint64_t whole) {
   }
 }
 
-void CallGraphPrinter::print_call(std::string_view margin, FunctionId call) {
+void CallGraphPrinter::print_line(std::string_view margin, CallId call) {
   out_.put(margin);
-  print_function(call, symbolizer_, out_);
+  print_label(call);
   out_.put('\n');
+}
+
+void CallGraphPrinter::print_label(CallId call) {
+  print_call(table_.distinct_calls[index_of(call)], settings_.key, symbolizer_, out_);
 }
 
 }  // namespace kvmprof

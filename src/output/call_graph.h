@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kvmprof/analysis/call_tree.h"
+#include "kvmprof/analysis/histogram.h"
 #include "kvmprof/base/text_buffer.h"
 
 namespace kvmprof {
@@ -10,7 +10,7 @@ class CallGraphPrinter {
  public:
   // `row_names_root` says that a tree's first call is the row's own function, and need not be
   // shown.
-  CallGraphPrinter(const CallGraphSettings& settings, uint64_t total_period, bool row_names_root,
+  CallGraphPrinter(const CallGraphSettings& settings, const Table& table, bool row_names_root,
                    Symbolizer& symbolizer, Output& out);
 
   void print(const CallTree& tree, uint64_t row_period);
@@ -20,9 +20,11 @@ class CallGraphPrinter {
   void print_fork(const CallTree& fork, uint64_t whole, std::string& margin);
   void print_chains(const CallTree& tree);
   void print_value(const Tally& tally, uint64_t whole);
-  void print_call(std::string_view margin, FunctionId call);
+  void print_line(std::string_view margin, CallId call);
+  void print_label(CallId call);
 
   const CallGraphSettings& settings_;
+  const Table& table_;
   uint64_t total_period_;
   bool row_names_root_;
   Symbolizer& symbolizer_;

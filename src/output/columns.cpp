@@ -11,6 +11,8 @@ constexpr size_t kAddressDigits = 16;
 
 char level_of(CpuMode mode) { return std::string_view("Hk.Hgu")[static_cast<size_t>(mode)]; }
 
+std::string_view dso_text(Name dso) { return dso ? std::string_view(*dso) : "[unknown]"; }
+
 void print_percent(uint64_t part, uint64_t whole, TextBuffer& out) {
   out.print("{:7.2f}%", percent(part, whole));
 }
@@ -35,6 +37,26 @@ void print_thread(int32_t id, Name comm, TextBuffer& out) {
   out.put(*comm);
 }
 
+void print_symbol(FunctionId id, Symbolizer& symbolizer, TextBuffer& out) {
+  const Function& function = symbolizer.function(id);
+  out.put('[');
+  out.put(level_of(function.mode));
+  out.put("] ");
+  if (function.symbol.empty()) {
+    if (function.start != 0) out.put("0x");
+    return out.hex(function.start, kAddressDigits, '0');
+  }
+  print_call({id}, CallGraphSettings::Key::Function, symbolizer, out);
+}
+
+void print_source_line(const Location& location, Symbolizer& symbolizer, TextBuffer& out) {
+  const auto [file, line_or_offset] = location.position;
+  if (file) return out.print("{}:{}", *file, line_or_offset);
+  const Function& function = symbolizer.function(location.function);
+  if (function.symbol.empty()) return out.print("{}[{:x}]", dso_text(function.dso), function.start);
+  out.print("{}+{}", symbolizer.name(location.function), line_or_offset);
+}
+
 void print_key(SortKey key, const Row& row, Symbolizer& symbolizer, TextBuffer& out) {
   const Origin& origin = row.origin;
   switch (key) {
@@ -52,17 +74,13 @@ void print_key(SortKey key, const Row& row, Symbolizer& symbolizer, TextBuffer& 
     case SortKey::Cpu:
       return out.print("{}{:03}", origin.cpu < 0 ? "-" : "", std::abs(int64_t{origin.cpu}));
     case SortKey::Dso:
-      return out.put(row.location.dso ? std::string_view(*row.location.dso) : "[unknown]");
+      return out.put(dso_text(row.location.dso));
     case SortKey::Symbol:
-      out.put('[');
-      out.put(level_of(symbolizer.function(row.location.function).mode));
-      out.put("] ");
-      if (symbolizer.name(row.location.function).empty()) {
-        const uint64_t address = symbolizer.function(row.location.function).start;
-        if (address != 0) out.put("0x");
-        return out.hex(address, kAddressDigits, '0');
-      }
-      return print_function(row.location.function, symbolizer, out);
+      return print_symbol(row.location.function, symbolizer, out);
+    case SortKey::Srcline:
+      return print_source_line(row.location, symbolizer, out);
+    case SortKey::Srcfile:
+      return out.put(row.location.file ? std::string_view(*row.location.file) : "");
   }
 }
 
@@ -136,11 +154,19 @@ void print_cells(const Row& row, const std::vector<Column>& columns, TextBuffer&
   }
 }
 
-void print_function(FunctionId function, Symbolizer& symbolizer, TextBuffer& out) {
-  if (const std::string_view name = symbolizer.name(function); !name.empty()) return out.put(name);
-  const uint64_t address = symbolizer.function(function).start;
-  if (address != 0) out.put("0x");
-  out.hex(address);
+void print_call(const Call& call, CallGraphSettings::Key key, Symbolizer& symbolizer,
+                TextBuffer& out) {
+  const Function& function = symbolizer.function(call.function);
+  if (function.symbol.empty()) {
+    if (function.start != 0) out.put("0x");
+    return out.hex(function.start);
+  }
+  out.put(symbolizer.name(call.function));
+  if (key != CallGraphSettings::Key::Function) {
+    const auto [file, line_or_offset] = call.position;
+    file ? out.print(" {}:{}", *file, line_or_offset) : out.print(" +{}", line_or_offset);
+  }
+  if (function.inlined) out.put(" (inlined)");
 }
 
 }  // namespace kvmprof

@@ -16,7 +16,7 @@ class FrameText {
 
   // " symbol+0x1f (dso)", to follow an address.
   std::string_view description(FrameId frame) { return cached(frame, descriptions_, false); }
-  // A whole line of a stack.
+  // Its whole lines in a stack: one more for each inlined function.
   std::string_view stack_line(FrameId frame) { return cached(frame, stack_lines_, true); }
 
  private:
@@ -34,7 +34,8 @@ class FrameText {
     return {text_.text().data() + slice.start, slice.size};
   }
   void add(FrameId frame, std::vector<Slice>& slices, bool in_stack);
-  void describe(FrameId frame);
+  std::vector<Level> levels(FrameId frame, bool in_stack);
+  void describe(FrameId frame, const Level& level);
 
   Fields fields_;
   Session& session_;

@@ -72,9 +72,11 @@ void print_headings(const std::vector<Column>& columns, Output& out) {
 void print_rows(const Table& table, const std::vector<Column>& columns,
                 const ReportSettings& settings, bool row_names_root, Symbolizer& symbolizer,
                 Output& out) {
-  CallGraphPrinter graphs(settings.call_graph, table.totals.front().period, row_names_root,
-                          symbolizer, out);
+  CallGraphPrinter graphs(settings.call_graph, table, row_names_root, symbolizer, out);
   for (const Row& row : table.rows) {
+    if (percent(row.shares.front().with_children, table.totals.front().period) <
+        settings.percent_limit)
+      break;
     print_cells(row, columns, out);
     out.put('\n');
     if (!row.stacks.empty()) {
@@ -90,6 +92,7 @@ void print_rows(const Table& table, const std::vector<Column>& columns,
 void print_report(const std::vector<Table>& tables, ReportSettings settings,
                   const FilterSettings& filter, Session& session, Output& out) {
   const bool row_names_root = settings.columns.keys.front() == SortKey::Symbol &&
+                              settings.call_graph.key == CallGraphSettings::Key::Function &&
                               settings.call_graph.order == CallGraphSettings::Order::Callee;
   const std::vector<FixedKey> fixed = take_fixed_keys(settings.columns.keys, filter);
   if (!settings.quiet) {

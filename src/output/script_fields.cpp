@@ -34,6 +34,7 @@ constexpr auto kFields = std::to_array<FieldInfo>({
     {Field::Sym, "sym"},
     {Field::Symoff, "symoff"},
     {Field::Dso, "dso"},
+    {Field::Srcline, "srcline"},
 });
 
 Field find_field(std::string_view name) {

@@ -10,15 +10,20 @@ const SymbolTable* Dso::symbols() const {
 std::optional<Dso::Hit> Dso::symbol_at(uint64_t place) const {
   const SymbolTable* const table = symbols();
   if (!table) return std::nullopt;
-  uint64_t address = place - contents_.get().symbols.shift;
-  if (const Binary* const file = binary()) {
-    const auto linked = file->address_of(FileOffset(place));
-    if (!linked) return std::nullopt;
-    address = linked->value;
-  }
+  const auto code = code_at(place);
+  if (!code && binary()) return std::nullopt;
+  const uint64_t address = code ? code->address.value : place - contents_.get().symbols.shift;
   const Symbol* const symbol = table->find(address);
   if (!symbol) return std::nullopt;
   return Hit{symbol, address - symbol->start};
+}
+
+std::optional<Dso::Code> Dso::code_at(uint64_t place) const {
+  const auto& [file, symbols] = contents_.get();
+  if (symbols.binary) return Code{symbols.binary.get(), ElfAddress(place - symbols.shift)};
+  const auto address = file ? file->address_of(FileOffset(place)) : std::nullopt;
+  if (!address) return std::nullopt;
+  return Code{file.get(), *address};
 }
 
 }  // namespace kvmprof

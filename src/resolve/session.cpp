@@ -22,7 +22,7 @@ class Session::Implementation {
         machines_(reader_, settings_, notes),
         workers_(settings_.jobs),
         builder_(stacks_, settings_.max_stack),
-        symbolizer_(stacks_, workers_) {}
+        symbolizer_(stacks_, settings_.naming, workers_) {}
 
   void run(SampleSink& sink) {
     for (RecordBatch batch; reader_.read(batch);) {

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "kvmprof/base/file.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/resolve/dso.h"
 #include "kvmprof/symbols/demangle.h"
@@ -17,6 +18,11 @@ std::optional<Dso::Hit> find_symbol(const Frame& frame) {
     }
   }
   return frame.dso->symbol_at(frame.place);
+}
+
+std::optional<Dso::Code> find_code(const Frame& frame) {
+  if (!frame.dso) return std::nullopt;
+  return frame.dso->code_at(frame.place - (frame.role == FrameRole::Returning ? 1 : 0));
 }
 
 }  // namespace
@@ -48,11 +54,48 @@ Site Symbolizer::resolve(const Frame& frame) {
           hit->offset};
 }
 
+std::vector<Level> Symbolizer::levels(FrameId frame, Lines lines) {
+  using Inlining = NamingSettings::Inlining;
+  const Frame& place = stacks_.frames[frame];
+  const bool expands =
+      settings_.inlining == Inlining::InAllFrames ||
+      (settings_.inlining == Inlining::InUnwoundFrames && place.role == FrameRole::Unwound);
+  const auto code = expands ? find_code(place) : std::nullopt;
+  if (!code) return {own_level(frame, lines)};
+
+  const bool reads_lines = lines == Lines::Read;
+  const FunctionId outermost = site(frame).function;
+  std::vector<Level> levels;
+  SourceLine source = reads_lines ? code->binary->source_line(code->address) : SourceLine();
+  for (const InlinedCall& call : code->binary->inlined_calls(
+           code->address, reads_lines ? CallSites::Read : CallSites::Skip)) {
+    Function inlined = functions_[outermost];
+    inlined.symbol = call.name;
+    inlined.inlined = true;
+    levels.push_back(level(functions_.intern(inlined), std::exchange(source, call.call_site)));
+  }
+  levels.push_back(level(outermost, source));
+  return levels;
+}
+
+Level Symbolizer::own_level(FrameId frame, Lines lines) {
+  const auto code = lines == Lines::Read ? find_code(stacks_.frames[frame]) : std::nullopt;
+  return level(site(frame).function,
+               code ? code->binary->source_line(code->address) : SourceLine());
+}
+
+Level Symbolizer::level(FunctionId function, SourceLine source) {
+  if (source.file.empty()) return {function};
+  const std::string_view file = settings_.full_source_paths ? source.file : base_name(source.file);
+  return {function, files_.intern(printable(file)), source.line};
+}
+
 std::string_view Symbolizer::name(FunctionId id) {
   if (functions_[id].symbol.empty()) return {};
   if (index_of(id) >= names_.size()) names_.resize(functions_.size());
   std::string& name = names_[index_of(id)];
-  if (name.empty()) name = printable(demangle(functions_[id].symbol));
+  const std::string_view symbol = functions_[id].symbol;
+  if (name.empty()) name = printable(settings_.demangle ? demangle(symbol) : symbol);
   return name;
 }
 

@@ -42,10 +42,21 @@ def test_call_graphs_are_drawn_as_perf_draws_them(kvmprof, perf, record):
         text = tool("report", "--stdio", "-q", *options).stdout
         return next(block for block in text.split("\n\n") if "[.] spin" in block)
 
-    for options in ([], ["--no-children"], ["--no-children", "-s", "sym"], ["-g", "fractal"]):
+    for options in ([], ["--no-children"], ["--no-children", "-s", "sym"], ["-g", "fractal"],
+                    ["-g", "flat"], ["-g", "graph,5,2,callee,count"], ["-g", "fractal,10,period"],
+                    ["--no-children", "-G"], ["--max-stack", "2"], ["--percent-limit", "15"]):
         # perf takes the function after a call that never returns for the caller.
         expected = graph(perf, *options).replace("never_called", "never_returns")
         assert graph(kvmprof, *options) == expected, options
+
+
+def test_folded_stacks_and_the_percent_limit(kvmprof, perf, record):
+    record("-g", "--user-callchains")
+    options = ("report", "--stdio", "-q", "--no-children", "-g", "folded,0,count", "-S", "add")
+    assert kvmprof(*options).stdout == perf(*options).stdout
+    limited = rows(kvmprof, "--percent-limit", "30")
+    assert limited == rows(perf, "--percent-limit", "30")
+    assert 0 < len(limited) < len(rows(kvmprof))
 
 
 def test_children_count_each_sample_once(kvmprof, record):

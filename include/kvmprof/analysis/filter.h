@@ -33,7 +33,9 @@ class Filter {
   bool selects_task(const SampleId& id, const Task& task) const;
   bool selects_code(const ResolvedSample& sample);
   // The same for a caller, which has no address of its own to match.
-  bool selects_caller(FrameId frame);
+  bool selects_caller(FrameId frame, FunctionId function);
+
+  bool needs_names() const { return !settings_.symbols.empty(); }
 
   bool selects(const ResolvedSample& sample) {
     return in_scope(sample.fields) && selects_task(sample.fields, sample.task) &&

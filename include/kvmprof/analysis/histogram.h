@@ -13,9 +13,11 @@ namespace kvmprof {
 struct Location {
   Name dso = nullptr;
   FunctionId function{};
+  Name file = nullptr;
+  Position position;
 
   bool operator==(const Location&) const = default;
-  uint64_t hash() const { return hash_of(dso, function); }
+  uint64_t hash() const { return hash_of(dso, function, file, position.line_or_offset); }
 };
 
 struct Row {
@@ -42,7 +44,8 @@ struct Table {
   std::vector<Tally> totals;
   std::vector<Row> rows;  // the heaviest first
 
-  std::vector<FunctionId> calls;  // of all distinct stacks, back to back
+  std::vector<Call> distinct_calls;  // by id
+  std::vector<CallId> calls;         // of all distinct stacks, back to back
   struct Stack {
     size_t start;
     size_t size;

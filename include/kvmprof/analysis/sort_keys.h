@@ -7,7 +7,7 @@
 
 namespace kvmprof {
 
-enum class SortKey : uint8_t { Vm, Vcpu, Comm, Pid, Tid, Tgid, Cpu, Dso, Symbol };
+enum class SortKey : uint8_t { Vm, Vcpu, Comm, Pid, Tid, Tgid, Cpu, Dso, Symbol, Srcline, Srcfile };
 
 using SortKeys = std::vector<SortKey>;
 

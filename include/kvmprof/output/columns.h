@@ -31,7 +31,8 @@ std::vector<Column> make_columns(const Table& table, const ColumnSettings& setti
 
 void print_cells(const Row& row, const std::vector<Column>& columns, TextBuffer& out);
 
-// Its name, or else its address.
-void print_function(FunctionId function, Symbolizer& symbolizer, TextBuffer& out);
+// A node of a call graph: its name, or else its address.
+void print_call(const Call& call, CallGraphSettings::Key key, Symbolizer& symbolizer,
+                TextBuffer& out);
 
 }  // namespace kvmprof

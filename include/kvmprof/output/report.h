@@ -10,6 +10,7 @@ namespace kvmprof {
 struct ReportSettings {
   ColumnSettings columns;
   CallGraphSettings call_graph;
+  double percent_limit = 0;
   bool quiet = false;
   bool after_header = false;
 };

@@ -27,6 +27,7 @@ enum class Field : uint8_t {
   Sym,
   Symoff,
   Dso,
+  Srcline,
 };
 
 class Fields {

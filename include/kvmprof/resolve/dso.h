@@ -40,6 +40,11 @@ class Dso {
     uint64_t offset;
   };
 
+  struct Code {
+    const Binary* binary;
+    ElfAddress address;
+  };
+
   Dso(const Description& description, std::function<Contents()> load)
       : description_(description), contents_(std::move(load)) {}
 
@@ -50,6 +55,8 @@ class Dso {
   // Reads them, so that several threads can share out the work ahead of the look-ups.
   const SymbolTable* symbols() const;
   std::optional<Hit> symbol_at(uint64_t place) const;
+  // The ELF file behind a place, which a kernel has only when its vmlinux was found.
+  std::optional<Code> code_at(uint64_t place) const;
 
  private:
   Description description_;

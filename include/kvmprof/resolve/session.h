@@ -52,6 +52,7 @@ class SampleSink {
 struct SessionSettings {
   SearchPaths paths;
   KernelFiles kernel_files;
+  NamingSettings naming;
   bool guest_code = false;
   bool stacks = true;
   size_t max_stack = 127;

@@ -10,6 +10,7 @@
 
 #include "kvmprof/base/workers.h"
 #include "kvmprof/resolve/stacks.h"
+#include "kvmprof/symbols/binary.h"
 
 namespace kvmprof {
 
@@ -21,9 +22,10 @@ struct Function {
   std::string_view symbol;  // mangled; empty when unknown
   uint64_t start = 0;       // when unknown, the address that `report` shows for it
   CpuMode mode = CpuMode::Unknown;
+  bool inlined = false;  // then `start` is that of the function which it became part of
 
   bool operator==(const Function&) const = default;
-  uint64_t hash() const { return hash_of(dso, start); }
+  uint64_t hash() const { return hash_of(dso, start, symbol.size()); }
 };
 
 // Where in a function a frame is.
@@ -32,24 +34,50 @@ struct Site {
   uint64_t offset = 0;
 };
 
+struct NamingSettings {
+  enum class Inlining : uint8_t { None, InUnwoundFrames, InAllFrames };
+
+  Inlining inlining = Inlining::InUnwoundFrames;
+  bool demangle = true;
+  bool full_source_paths = false;
+};
+
+// One of the functions that a frame is in, and the line there.
+struct Level {
+  FunctionId function{};
+  Name file = nullptr;  // printable; none when unknown or not asked for
+  uint32_t line = 0;
+};
+
+enum class Lines : uint8_t { Skip, Read };
+
 // Names frames, each once. For one thread.
 class Symbolizer {
  public:
-  Symbolizer(const Stacks& stacks, Workers& workers) : stacks_(stacks), workers_(workers) {}
+  Symbolizer(const Stacks& stacks, const NamingSettings& settings, Workers& workers)
+      : stacks_(stacks), settings_(settings), workers_(workers) {}
 
   // Reads the symbols that all frames so far will need, on all cores.
   void load_symbols();
 
   Site site(FrameId frame);
+  // The inlined functions, innermost first, and then that of the site. Callers keep the result.
+  std::vector<Level> levels(FrameId frame, Lines lines);
+  // The site's function, with the line of the innermost code.
+  Level own_level(FrameId frame, Lines lines);
+
   const Function& function(FunctionId id) const { return functions_[id]; }
   // Demangled and printable; empty when unknown. Lasts as long as the symbolizer.
   std::string_view name(FunctionId id);
 
  private:
   Site resolve(const Frame& frame);
+  Level level(FunctionId function, SourceLine source);
 
   const Stacks& stacks_;
+  NamingSettings settings_;
   Workers& workers_;
+  NamePool files_;
   Interner<Function, FunctionId> functions_;
   std::vector<std::optional<Site>> sites_;  // by frame
   std::deque<std::string> names_;           // by function; empty until asked for
