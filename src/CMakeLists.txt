@@ -10,6 +10,8 @@ pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(libtraceevent REQUIRED IMPORTED_TARGET libtraceevent)
 find_library(LIBIBERTY iberty REQUIRED)
 find_library(LIBPFM pfm REQUIRED)
+# Only the header: the library is loaded when it is asked for. LLVM's libunwind does not have it.
+find_path(LIBUNWIND_HEADERS libunwind-x86_64.h REQUIRED)
 
 # A module sees its own headers and those of the modules that it uses, and no others: each gets an
 # include folder with one link in it. So a wrong dependency does not compile.
@@ -39,7 +41,8 @@ kvmprof_module(perfdata USES base LIBRARIES PkgConfig::libzstd PkgConfig::libtra
 kvmprof_module(symbols USES base LIBRARIES PkgConfig::libdw PkgConfig::libelf PkgConfig::liblzma
                ${LIBIBERTY} ${CMAKE_DL_LIBS})
 
-kvmprof_module(unwind USES symbols LIBRARIES PkgConfig::libdw)
+kvmprof_module(unwind USES symbols LIBRARIES PkgConfig::libdw ${CMAKE_DL_LIBS})
+target_include_directories(kvmprof_unwind SYSTEM PRIVATE ${LIBUNWIND_HEADERS})
 
 kvmprof_module(kvm USES base)
 
