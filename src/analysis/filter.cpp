@@ -19,7 +19,7 @@ bool admits(const List& list, const Value& value) {
   return list.empty() || lists(list, value);
 }
 
-bool is_meant(const std::string& selector, const Vm* vm) {
+bool is_meant(const std::string& selector, const RecordedVm* vm) {
   return vm && (selector == "all" || names_vm(selector, vm->pid, vm->name, vm->uuid));
 }
 
@@ -91,12 +91,13 @@ bool Filter::selects_address(const ResolvedSample& sample) {
 }
 
 void Filter::note_unknown_vms(Notes& notes) const {
-  const std::vector<const Vm*> vms = session_.vms();
+  const std::vector<const RecordedVm*> vms = session_.vms();
   std::vector<std::string_view> labels;
   labels.reserve(vms.size());
-  for (const Vm* vm : vms) labels.push_back(vm->label);
+  for (const RecordedVm* vm : vms) labels.push_back(vm->label);
   for (const std::string& selector : settings_.vms) {
-    if (std::ranges::any_of(vms, [&](const Vm* vm) { return is_meant(selector, vm); })) continue;
+    if (std::ranges::any_of(vms, [&](const RecordedVm* vm) { return is_meant(selector, vm); }))
+      continue;
     notes.add("--vm {} matches no sample; the recording has {}", selector,
               vms.empty() ? "no guest samples" : "these guests: " + join(labels, ", "));
   }

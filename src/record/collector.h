@@ -11,7 +11,7 @@
 
 namespace kvmprof {
 
-struct Tally {
+struct CollectedCounts {
   uint64_t host_samples = 0;
   uint64_t guest_samples = 0;
   uint64_t throttles = 0;
@@ -30,7 +30,7 @@ class Collector {
   // The kernel tells of a loss with the next record that fits, and after the last there is none.
   void add_untold_losses();
 
-  const Tally& tally() const { return tally_; }
+  const CollectedCounts& tally() const { return tally_; }
 
  private:
   // A record in `buffer_`, with the ids that the file uses.
@@ -54,7 +54,7 @@ class Collector {
   EventIndex index_;
   ByteBuffer buffer_;
   std::vector<Taken> in_time_order_;
-  Tally tally_;
+  CollectedCounts tally_;
 };
 
 }  // namespace kvmprof

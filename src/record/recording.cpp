@@ -117,7 +117,7 @@ void Recording::flush() {
 RecordSummary Recording::finish() {
   collect();
   collector_.add_untold_losses();
-  const Tally& tally = collector_.tally();
+  const CollectedCounts& tally = collector_.tally();
   metadata_.sample_times = tally.sample_times;
   metadata_.build_ids = host_.build_ids();
   std::ranges::copy(guests_.build_ids(), std::back_inserter(metadata_.build_ids));
@@ -137,7 +137,7 @@ RecordSummary Recording::finish() {
 }
 
 void Recording::note_losses() const {
-  const Tally& tally = collector_.tally();
+  const CollectedCounts& tally = collector_.tally();
   const uint64_t taken = tally.host_samples + tally.guest_samples;
   if (const uint64_t lost = tally.lost.samples; lost > 0) {
     notes_.add("lost {} ({:.1f}%) to full buffers; raise -m, or sample less often with -F or -c",

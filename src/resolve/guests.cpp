@@ -25,7 +25,9 @@ CpuMode mode_by_address(uint64_t address, AddressRange text) {
 
 }  // namespace
 
-std::string_view machine_label(const Vm* vm) { return vm ? std::string_view(vm->label) : "[host]"; }
+std::string_view machine_label(const RecordedVm* vm) {
+  return vm ? std::string_view(vm->label) : "[host]";
+}
 
 Guests::Guests(Reader& reader, DsoCatalog& catalog, KernelFinder& finder, Threads& host_threads,
                bool guest_code)
@@ -72,8 +74,8 @@ Task Guests::identify(Sample& sample, std::span<const Record> upcoming, AddressS
   return {.comm = running.comm, .vm = &sampled.vm, .vcpu = running.index};
 }
 
-std::vector<const Vm*> Guests::sampled_vms() const {
-  std::vector<const Vm*> vms;
+std::vector<const RecordedVm*> Guests::sampled_vms() const {
+  std::vector<const RecordedVm*> vms;
   for (const auto& [pid, guest] : guests_) {
     if (guest.sampled) vms.push_back(&guest.vm);
   }

@@ -27,7 +27,7 @@ class Guests {
   // the sample's batch.
   Task identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces);
 
-  std::vector<const Vm*> sampled_vms() const;
+  std::vector<const RecordedVm*> sampled_vms() const;
 
  private:
   struct Vcpu {
@@ -36,7 +36,7 @@ class Guests {
   };
 
   struct Guest {
-    Vm vm;
+    RecordedVm vm;
     KernelFacts facts;
     std::map<int32_t, Vcpu> vcpus;  // by tid
     bool sampled = false;

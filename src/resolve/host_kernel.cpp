@@ -6,12 +6,13 @@
 
 namespace kvmprof {
 
-HostKernel::HostKernel(const Metadata& metadata, DsoCatalog& catalog, KernelFinder& finder)
+HostKernelSpace::HostKernelSpace(const Metadata& metadata, DsoCatalog& catalog,
+                                 KernelFinder& finder)
     : catalog_(catalog), facts_{.release = metadata.os_release}, placed_([this, &finder] {
         return finder.find_host(with_build_ids(facts_, kHostMachine, catalog_));
       }) {}
 
-void HostKernel::apply(const MmapRecord& map) {
+void HostKernelSpace::apply(const MmapRecord& map) {
   if (is_kernel_image(map.path)) {
     map_image(map);
   } else if (map.path.starts_with('/') || map.path.starts_with('[')) {
@@ -19,7 +20,7 @@ void HostKernel::apply(const MmapRecord& map) {
   }
 }
 
-void HostKernel::map_image(const MmapRecord& map) {
+void HostKernelSpace::map_image(const MmapRecord& map) {
   if (std::exchange(has_image_, true)) return;
   learn_from_map(map, facts_);
   // Recorded without the right to see kernel addresses, the map is all zeros.
@@ -34,7 +35,7 @@ void HostKernel::map_image(const MmapRecord& map) {
   for (const Mapping& module : modules_) space_.map(module);
 }
 
-void HostKernel::map_module(const MmapRecord& map) {
+void HostKernelSpace::map_module(const MmapRecord& map) {
   learn_from_map(map, facts_);
   const std::string name = module_name(map.path);
   const auto load = [this, name, start = map.start] {
@@ -55,7 +56,7 @@ void HostKernel::map_module(const MmapRecord& map) {
   space_.map(modules_.back());
 }
 
-void HostKernel::apply(const KsymbolRecord& symbol) {
+void HostKernelSpace::apply(const KsymbolRecord& symbol) {
   const AddressRange range = range_of(symbol.start, symbol.size);
   const Mapping* const present = space_.find(symbol.start);
   if (present && present->dso->kind() != Dso::Kind::Jit) return;

@@ -12,9 +12,9 @@
 namespace kvmprof {
 
 // The host's kernel, its modules and its BPF programs.
-class HostKernel {
+class HostKernelSpace {
  public:
-  HostKernel(const Metadata& metadata, DsoCatalog& catalog, KernelFinder& finder);
+  HostKernelSpace(const Metadata& metadata, DsoCatalog& catalog, KernelFinder& finder);
 
   void apply(const MmapRecord& map);
   void apply(const KsymbolRecord& symbol);

@@ -35,7 +35,7 @@ class Machines {
   NamePool names_;
   KernelFinder finder_;
   DsoCatalog catalog_;
-  HostKernel kernel_;
+  HostKernelSpace kernel_;
   Threads threads_;
   Guests guests_;
 };

@@ -137,7 +137,7 @@ void Session::run(SampleSink& sink) { implementation_->run(sink); }
 
 uint64_t Session::lost_samples() const { return implementation_->lost_samples_; }
 
-std::vector<const Vm*> Session::vms() const {
+std::vector<const RecordedVm*> Session::vms() const {
   return implementation_->machines_.guests().sampled_vms();
 }
 

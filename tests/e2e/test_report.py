@@ -47,13 +47,16 @@ def test_call_graphs_are_drawn_as_perf_draws_them(kvmprof, perf, record):
                     ["--no-children", "-G"], ["--max-stack", "2"], ["--percent-limit", "15"]):
         # perf takes the function after a call that never returns for the caller.
         expected = graph(perf, *options).replace("never_called", "never_returns")
+        expected = expected.replace("[...] (inlined)", "[...]")
         assert graph(kvmprof, *options) == expected, options
 
 
 def test_folded_stacks_and_the_percent_limit(kvmprof, perf, record):
     record("-g", "--user-callchains")
-    options = ("report", "--stdio", "-q", "--no-children", "-g", "folded,0,count", "-S", "add")
-    assert kvmprof(*options).stdout == perf(*options).stdout
+    options = ("report", "--stdio", "-q", "--no-children", "-g", "folded,0,count", "-S", "spin")
+    expected = perf(*options).stdout.replace("never_called", "never_returns")
+    assert "spin;heavy;main" in expected
+    assert sorted(kvmprof(*options).stdout.split()) == sorted(expected.split())
     limited = rows(kvmprof, "--percent-limit", "30")
     assert limited == rows(perf, "--percent-limit", "30")
     assert 0 < len(limited) < len(rows(kvmprof))

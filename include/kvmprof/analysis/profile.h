@@ -23,7 +23,7 @@ struct Tally {
 // All about a sample but its code. What no sort key asks for is left at its default.
 struct Origin {
   Name comm = nullptr;
-  const Vm* vm = nullptr;
+  const RecordedVm* vm = nullptr;
   int32_t vcpu = -1;
   int32_t pid = -1;
   int32_t tid = -1;

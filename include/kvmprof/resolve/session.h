@@ -15,7 +15,7 @@
 
 namespace kvmprof {
 
-struct Vm {
+struct RecordedVm {
   int32_t pid = 0;  // of its VMM
   std::string name;
   std::string uuid;
@@ -23,12 +23,12 @@ struct Vm {
 };
 
 // "[host]" for no VM.
-std::string_view machine_label(const Vm* vm);
+std::string_view machine_label(const RecordedVm* vm);
 
 // Who ran when a sample was taken. Names and VMs last as long as the session.
 struct Task {
-  Name comm = nullptr;     // printable
-  const Vm* vm = nullptr;  // none for a sample of the host, even if a VMM ran
+  Name comm = nullptr;             // printable
+  const RecordedVm* vm = nullptr;  // none for a sample of the host, even if a VMM ran
   int32_t vcpu = -1;
 };
 
@@ -77,7 +77,7 @@ class Session {
 
   // These hold once the session has run.
   uint64_t lost_samples() const;
-  std::vector<const Vm*> vms() const;
+  std::vector<const RecordedVm*> vms() const;
   const CommHistory& comm_history() const;
   // For commands that show names: says which share has none, where, and what would help.
   void note_unnamed_samples();
