@@ -33,8 +33,10 @@ RangeIndex DebugInfo::index_unlisted_units() {
   while (dwarf_get_units(file_.handle(), unit, &unit, nullptr, nullptr, &die, nullptr) == 0) {
     if (die.cu == nullptr) continue;  // of a version that libdw does not know
     const Dwarf_Off offset = dwarf_dieoffset(&die);
-    if (!std::ranges::binary_search(listed_offsets_, offset))
-      file_.read_ranges(die, offset, entries);
+    if (std::ranges::binary_search(listed_offsets_, offset)) continue;
+    for (const AddressRange range : file_.ranges_of(die)) {
+      if (file_.is_code(range.start)) entries.push_back({range, offset});
+    }
   }
   return RangeIndex(std::move(entries));
 }
@@ -52,19 +54,22 @@ std::optional<DebugInfo::Place> DebugInfo::locate(ElfAddress address) {
   return Place{unit, *placed};
 }
 
+const InlineIndex& DebugInfo::index_of(Dwarf_Die& unit) {
+  return inline_indexes_.try_emplace(dwarf_dieoffset(&unit), file_, unit).first->second;
+}
+
 std::vector<InlinedCall> DebugInfo::inlined_calls(ElfAddress address, CallSites call_sites) {
   const std::scoped_lock held(mutex_);
   std::optional<Place> place = locate(address);
   if (!place) return {};
-  const auto index =
-      inline_indexes_.try_emplace(dwarf_dieoffset(&place->unit), file_, place->unit).first;
-  return index->second.calls_at(place->address, call_sites);
+  return index_of(place->unit).calls_at(place->address, call_sites);
 }
 
 SourceLine DebugInfo::source_line(ElfAddress address) {
   const std::scoped_lock held(mutex_);
   std::optional<Place> place = locate(address);
-  if (!place) return {};
+  // libdw sorts a unit's rows by address, which mixes those of dropped code with the true ones.
+  if (!place || index_of(place->unit).under_dropped_code(place->address)) return {};
   Dwarf_Line* const row = dwarf_getsrc_die(&place->unit, place->address);
   const char* const file = dwarf_linesrc(row, nullptr, nullptr);
   int line = 0;

@@ -32,6 +32,7 @@ class DebugInfo {
   };
 
   std::optional<Place> locate(ElfAddress address);
+  const InlineIndex& index_of(Dwarf_Die& unit);
   void index_listed_units();
   RangeIndex index_unlisted_units();
 

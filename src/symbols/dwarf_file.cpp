@@ -114,17 +114,16 @@ std::optional<uint64_t> DwarfFile::address_of(ElfAddress address) const {
   return placed;
 }
 
-bool DwarfFile::read_ranges(Dwarf_Die& die, uint64_t value,
-                            std::vector<RangeIndex::Entry>& entries) {
-  const size_t count = entries.size();
+std::vector<AddressRange> DwarfFile::ranges_of(Dwarf_Die& die) {
+  std::vector<AddressRange> ranges;
   Dwarf_Addr base = 0;
   AddressRange range;
   for (ptrdiff_t next = 0; ranges_left_ > 0; --ranges_left_) {
     next = dwarf_ranges(&die, next, &base, &range.start, &range.end);
     if (next <= 0) break;
-    if (!range.empty() && is_code(range.start)) entries.push_back({range, value});
+    if (!range.empty()) ranges.push_back(range);
   }
-  return entries.size() > count;
+  return ranges;
 }
 
 Dwarf_Die DwarfFile::contents_of(Dwarf_Die unit) const {

@@ -27,8 +27,8 @@ class DwarfFile {
   // False for code that the linker dropped, whose DWARF stays behind with an address such as zero.
   bool is_code(uint64_t address) const { return code_.find(address).has_value(); }
 
-  // Adds the code that `die` covers to `entries`, and tells whether there is any.
-  bool read_ranges(Dwarf_Die& die, uint64_t value, std::vector<RangeIndex::Entry>& entries);
+  // What `die` covers, in dropped code too.
+  std::vector<AddressRange> ranges_of(Dwarf_Die& die);
 
   // The entry that has the functions of `unit` as its children: with split DWARF, in a .dwo file.
   Dwarf_Die contents_of(Dwarf_Die unit) const;

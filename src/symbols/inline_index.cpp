@@ -45,11 +45,12 @@ SourceLine call_site_of(Dwarf_Die& die) {
 
 class InlineIndex::Walk {
  public:
-  Walk(DwarfFile& file, std::vector<Scope>& scopes) : file_(file), scopes_(scopes) {}
+  Walk(DwarfFile& file, InlineIndex& index) : file_(file), index_(index) {}
 
-  RangeIndex run(Dwarf_Die& unit) && {
+  void run(Dwarf_Die& unit) && {
     visit_children(unit, kNoCaller, 0);
-    return RangeIndex(std::move(ranges_));
+    index_.innermost_ = RangeIndex(std::move(kept_));
+    index_.dropped_ = RangeIndex(std::move(dropped_));
   }
 
  private:
@@ -70,12 +71,12 @@ class InlineIndex::Walk {
     switch (dwarf_tag(&die)) {
       case DW_TAG_subprogram:
         // Even a function without code may hold a lambda's class, and that a function with code.
-        return add_scope(die, kNoCaller) ? scopes_.size() - 1 : kNoCaller;
+        return add_ranges(die) ? add_scope(die, kNoCaller) : kNoCaller;
       case DW_TAG_inlined_subroutine:
         if (caller == kNoCaller) return std::nullopt;
         // One whose own ranges are empty still is the caller of its children.
-        if (!add_scope(die, caller)) scopes_.push_back({dwarf_dieoffset(&die), caller});
-        return scopes_.size() - 1;
+        add_ranges(die);
+        return add_scope(die, caller);
       case DW_TAG_lexical_block:
       case DW_TAG_try_block:
       case DW_TAG_catch_block:
@@ -92,22 +93,31 @@ class InlineIndex::Walk {
     }
   }
 
-  bool add_scope(Dwarf_Die& die, size_t caller) {
-    if (!file_.read_ranges(die, scopes_.size(), ranges_)) return false;
-    scopes_.push_back({dwarf_dieoffset(&die), caller});
-    return true;
+  // They go to the scope that is added next. False when there is no code in them.
+  bool add_ranges(Dwarf_Die& die) {
+    const size_t count = kept_.size();
+    for (const AddressRange range : file_.ranges_of(die)) {
+      (file_.is_code(range.start) ? kept_ : dropped_).push_back({range, index_.scopes_.size()});
+    }
+    return kept_.size() > count;
+  }
+
+  size_t add_scope(Dwarf_Die& die, size_t caller) {
+    index_.scopes_.push_back({dwarf_dieoffset(&die), caller});
+    return index_.scopes_.size() - 1;
   }
 
   DwarfFile& file_;
-  std::vector<Scope>& scopes_;
-  std::vector<RangeIndex::Entry> ranges_;
+  InlineIndex& index_;
+  std::vector<RangeIndex::Entry> kept_;
+  std::vector<RangeIndex::Entry> dropped_;
   Dwarf_Off reached_ = 0;
 };
 
 InlineIndex::InlineIndex(DwarfFile& file, Dwarf_Die unit) {
   Dwarf_Die contents = file.contents_of(unit);
   dwarf_ = dwarf_cu_getdwarf(contents.cu);
-  innermost_ = Walk(file, scopes_).run(contents);
+  Walk(file, *this).run(contents);
 }
 
 std::vector<InlinedCall> InlineIndex::calls_at(uint64_t address, CallSites call_sites) const {

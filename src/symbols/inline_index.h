@@ -19,6 +19,10 @@ class InlineIndex {
   // Empty unless every one of them has a name.
   std::vector<InlinedCall> calls_at(uint64_t address, CallSites call_sites) const;
 
+  // The linker moves a function that it drops to address zero, from where a long one reaches over
+  // the first code of the file.
+  bool under_dropped_code(uint64_t address) const { return dropped_.find(address).has_value(); }
+
  private:
   static constexpr size_t kNoCaller = SIZE_MAX;
 
@@ -33,6 +37,7 @@ class InlineIndex {
   Dwarf* dwarf_;
   std::vector<Scope> scopes_;
   RangeIndex innermost_;
+  RangeIndex dropped_;
 };
 
 }  // namespace kvmprof

@@ -16,6 +16,7 @@
 #include "kvmprof/symbols/vdso.h"
 
 #include "elf_image.h"
+#include "range_index.h"
 
 namespace kvmprof {
 namespace {
@@ -109,6 +110,14 @@ TEST(Demangle, DropsParametersAndHashes) {
   }
 }
 
+TEST(Demangle, ReadsRustsImplementationsAndClosures) {
+  EXPECT_EQ(demangle("_ZN3std2rt10lang_start28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE"),
+            "std::rt::lang_start::{{closure}}");
+  EXPECT_EQ(demangle("_RNvXNtNtNtCsgEmfK2I1SDS_4core3fmt3num3imphNtB6_7Display3fmt"),
+            "<u8 as core::fmt::Display>::fmt");
+  EXPECT_EQ(demangle("_RNvCs1DG234_7mycrate3foo.llvm.1234"), "mycrate::foo");
+}
+
 TEST(Demangle, LeavesNamesThatWouldNeverEnd) {
   // Each template argument holds the one before it twice.
   std::string doubling = "1BI1AIiiE";
@@ -120,6 +129,16 @@ TEST(Demangle, LeavesNamesThatWouldNeverEnd) {
         "_RNvC1a1fINvC1a1gFGzzzzzzzzzz_EuE"s, "_Z1fIDp" + std::string(50000, 'P') + "iE"}) {
     EXPECT_EQ(demangle(name), name);
   }
+}
+
+TEST(RangeIndex, TakesTheHighestValueWhereRangesOverlap) {
+  const RangeIndex index(
+      {{{30, 50}, 2}, {{10, 40}, 0}, {{20, 25}, 3}, {{32, 35}, 1}, {{60, 60}, 4}});
+  for (const auto& [address, value] :
+       {std::pair(10U, 0U), {20, 3}, {24, 3}, {25, 0}, {30, 2}, {33, 2}, {49, 2}}) {
+    EXPECT_EQ(index.find(address), value) << address;
+  }
+  for (const uint64_t address : {9U, 50U, 60U}) EXPECT_EQ(index.find(address), std::nullopt);
 }
 
 TEST(ElfFile, ReadsEitherClassAndByteOrder) {
