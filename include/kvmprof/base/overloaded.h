@@ -4,7 +4,7 @@ namespace kvmprof {
 
 // One visitor for std::visit out of several lambdas.
 template <typename... Cases>
-struct Overloaded : Cases... {
+struct Overloaded : Cases... {  // NOLINT(misc-multiple-inheritance)
   using Cases::operator()...;
 };
 template <typename... Cases>
