@@ -79,6 +79,9 @@ class RecordCommand : public Command {
   int run(const Arguments& operands, Context& context) override {
     SamplingSettings& sampling = settings_.sampling;
     if (sampling.frequency && sampling.period) fail_usage("-F and -c both set the rate; give one");
+    if (sampling.only_user_stacks && sampling.only_kernel_stacks) {
+      fail_usage("--user-callchains and --kernel-callchains leave no stack together; give one");
+    }
     if (context.kvm) {
       sampling.host = context.kvm->host;
       sampling.guests = context.kvm->guest;
@@ -136,8 +139,14 @@ class RecordCommand : public Command {
         sampling.call_graph.mode = CallGraphMode::FramePointers;
       }
     });
-    options.value("--call-graph", "fp[,DEPTH]", "record call stacks by frame pointers",
-                  [&](std::string_view text) { sampling.call_graph = parse_call_graph(text); });
+    options.value(
+        "--call-graph", "fp[,DEPTH]|dwarf[,SIZE]",
+        "record call stacks by frame pointers, or copy SIZE bytes of stack (default: 8192)",
+        [&](std::string_view text) { sampling.call_graph = parse_call_graph(text); });
+    options.flag("--user-callchains", "record only the user's half of each stack",
+                 sampling.only_user_stacks);
+    options.flag("--kernel-callchains", "record only the kernel's half of each stack",
+                 sampling.only_kernel_stacks);
     options.value("-m,--mmap-pages", "SIZE", "each CPU's buffer, in pages or with B, K, M or G",
                   [&](std::string_view text) { sampling.ring_size = ring_size_value(text); });
     options.value("-D,--delay", "MS", "start sampling after this many milliseconds",

@@ -111,7 +111,12 @@ void Collector::pass_on_sample(const Taken& taken) {
   ++(is_guest(sample.mode) ? tally_.guest_samples : tally_.host_samples);
   const TimeSpan span = tally_.sample_times.value_or(TimeSpan{sample.time, sample.time});
   tally_.sample_times = {std::min(span.first, sample.time), std::max(span.last, sample.time)};
-  sink_.write(taken.whole);
+  if (attr.samples(PERF_SAMPLE_STACK_USER)) {
+    // Written anew, a sample loses the part of its stack copy that the kernel did not fill.
+    sink_.write(sample, attr);
+  } else {
+    sink_.write(taken.whole);
+  }
 }
 
 void Collector::add_untold_losses() {

@@ -7,6 +7,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
+#include "call_graph.h"
 #include "kernel_limits.h"
 
 namespace kvmprof {
@@ -39,16 +40,6 @@ void set_rate(ChosenEvent& event, const SamplingSettings& settings, Notes& notes
   if (settings.with_period.value_or(!period || (is_tracepoint && period == 1))) {
     event.attr.sample_type |= PERF_SAMPLE_PERIOD;
   }
-}
-
-void set_call_graph(ChosenEvent& event, CallGraph call_graph) {
-  if (event.terms.call_graph) call_graph = parse_call_graph(*event.terms.call_graph);
-  if (event.terms.max_stack && !event.terms.call_graph) {
-    call_graph.mode = CallGraphMode::FramePointers;
-  }
-  if (call_graph.mode == CallGraphMode::None) return;
-  event.attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
-  event.attr.sample_max_stack = event.terms.max_stack.value_or(call_graph.max_stack);
 }
 
 void set_fields(ChosenEvent& event, const SamplingSettings& settings, const Targets& targets) {
@@ -97,6 +88,8 @@ void join_group(std::span<PlannedEvent> group, bool delayed, const Targets& targ
     member.attr.set(AttrFlag::Frequency, false);
     member.attr.period_or_frequency = 0;
     member.attr.sample_type = leader.sample_type;
+    member.attr.sample_regs_user = leader.sample_regs_user;
+    member.attr.sample_stack_user = leader.sample_stack_user;
   }
 }
 
@@ -111,13 +104,14 @@ void assign_cgroups(std::vector<PlannedEvent>& events, const std::vector<std::st
   }
 }
 
-uint64_t tracking_flags(const SamplingSettings& settings) {
+uint64_t tracking_flags(const SamplingSettings& settings, const EventPlan& plan) {
   Attr attr;
   for (const AttrFlag flag : {AttrFlag::Mmap, AttrFlag::Mmap2, AttrFlag::Comm, AttrFlag::CommExec,
                               AttrFlag::Task, AttrFlag::Ksymbol}) {
     attr.set(flag);
   }
-  attr.set(AttrFlag::MmapData, settings.with_address);
+  // perf reads a program's unwind tables through its data maps.
+  attr.set(AttrFlag::MmapData, settings.with_address || plan.largest_stack_copy() > 0);
   attr.set(AttrFlag::BuildId, settings.build_ids_in_maps);
   return attr.flags;
 }
@@ -132,31 +126,25 @@ std::vector<ChosenEvent> choose_events(const std::vector<std::string>& texts) {
 
 }  // namespace
 
-CallGraph parse_call_graph(std::string_view text) {
-  const std::string_view mode = take_until(text, ',');
-  if ((mode == "none" || mode == "no") && text.empty()) return {};
-  if (mode == "dwarf" || mode == "lbr") fail_usage("{} stacks are not supported; use fp", mode);
-  if (mode != "fp") fail_usage("unknown kind of stack '{}'; use fp", printable(mode));
-  if (text == "defer") fail_usage("fp,defer is not supported; use fp");
-  const auto depth = text.empty() ? uint16_t{0} : parse_integer<uint16_t>(text);
-  if (!depth) fail_usage("expected a number of frames after 'fp,', not '{}'", printable(text));
-  return {.mode = CallGraphMode::FramePointers, .max_stack = *depth};
-}
-
 bool PlannedEvent::opens_on(int cpu) const {
   return cpus.empty() || std::ranges::count(cpus, cpu) > 0;
+}
+
+size_t EventPlan::largest_stack_copy() const {
+  uint32_t size = 0;
+  for (const PlannedEvent& event : events) size = std::max(size, event.attr.sample_stack_user);
+  return size;
 }
 
 EventPlan plan_events(const RecordSettings& settings, const Targets& targets, Notes& notes) {
   const SamplingSettings& sampling = settings.sampling;
   EventPlan plan;
-  plan.tracking_flags = tracking_flags(sampling);
   plan.delayed = sampling.delay.count() > 0;
   std::vector<ChosenEvent> chosen = choose_events(sampling.events);
   for (ChosenEvent& event : chosen) {
     set_fields(event, sampling, targets);
     set_rate(event, sampling, notes);
-    set_call_graph(event, sampling.call_graph);
+    set_call_graph(event, sampling);
     set_scope(event, sampling, targets);
     if (chosen.size() > 1) event.attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
     plan.events.push_back({std::move(event), {}});
@@ -165,6 +153,7 @@ EventPlan plan_events(const RecordSettings& settings, const Targets& targets, No
     join_group(std::span(plan.events).subspan(i, plan.events[i].group_size), plan.delayed, targets,
                notes);
   }
+  plan.tracking_flags = tracking_flags(sampling, plan);
   // Switches are as many as samples, so they travel with those.
   plan.events.front().attr.set(AttrFlag::ContextSwitch, sampling.switch_events);
   assign_cgroups(plan.events, settings.targets.cgroups);

@@ -21,6 +21,8 @@ struct EventPlan {
   // The flags that ask for the records which describe processes and the kernel's code.
   uint64_t tracking_flags = 0;
   bool delayed = false;  // whether sampling starts later than tracking
+
+  size_t largest_stack_copy() const;
 };
 
 EventPlan plan_events(const RecordSettings& settings, const Targets& targets, Notes& notes);

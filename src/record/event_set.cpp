@@ -46,8 +46,7 @@ EventSet::EventSet(EventPlan plan, const Targets& targets, std::optional<size_t>
                    Notes& notes)
     : plan_(std::move(plan)) {
   const std::vector<UniqueFd> trials = fit_plan_to_machine(plan_, targets, notes);
-  rings_ =
-      create_rings(targets.cpus, targets.online_cpus, ring_size, plan_.events.front().attr, notes);
+  rings_ = create_rings(targets, plan_, ring_size, notes);
   plan_tracker(targets, notes);
   attach_all(targets, notes);
 }

@@ -6,6 +6,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/record/settings.h"
 
 #include "generic_events.h"
 
@@ -13,8 +14,8 @@ namespace kvmprof {
 namespace {
 
 constexpr std::string_view kCommonTerms =
-    "period, freq, name, call-graph, max-stack, time, inherit, no-inherit, config, config1, "
-    "config2";
+    "period, freq, name, call-graph, max-stack, stack-size, time, inherit, no-inherit, config, "
+    "config1, config2";
 
 // A term without a value stands for 1.
 uint64_t number_of(const TermText& term, uint64_t lowest = 0, uint64_t highest = UINT64_MAX) {
@@ -46,6 +47,8 @@ bool apply_common_term(const TermText& term, ChosenEvent& event) {
     sampling.call_graph = text_of(term);
   } else if (term.name == "max-stack") {
     sampling.max_stack = static_cast<uint16_t>(number_of(term, 1, UINT16_MAX));
+  } else if (term.name == "stack-size") {
+    sampling.stack_size = static_cast<uint32_t>(number_of(term, 1, CallGraph::kLargestStackCopy));
   } else if (term.name == "time") {
     sampling.time = number_of(term, 0, 1) == 1;
   } else if (term.name == "inherit" || term.name == "no-inherit") {

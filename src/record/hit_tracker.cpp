@@ -51,6 +51,8 @@ void HitTracker::add_exit(int32_t pid) {
 }
 
 void HitTracker::add_sample(const Sample& sample) {
+  // Nobody knows yet which files the callers in a stack copy are in.
+  if (!sample.user_stack.empty()) add_whole_process(sample.pid);
   // A guest's address counts as the VMM's, which it is for --guest-code.
   add_address(sample.mode == CpuMode::Kernel ? kHostMachine : sample.pid, sample.ip);
   int32_t owner = sample.pid;
@@ -62,6 +64,13 @@ void HitTracker::add_sample(const Sample& sample) {
       owner = entry == PERF_CONTEXT_KERNEL ? kHostMachine : sample.pid;
     }
   }
+}
+
+void HitTracker::add_whole_process(int32_t pid) {
+  const auto found = not_yet_hit_.find(pid);
+  if (found == not_yet_hit_.end()) return;
+  for (const Mapping& mapping : found->second) mapping.file->hit = true;
+  not_yet_hit_.erase(found);
 }
 
 void HitTracker::add_address(int32_t pid, uint64_t address) {

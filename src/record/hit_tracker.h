@@ -42,6 +42,7 @@ class HitTracker {
     bool operator==(const Page&) const = default;
   };
 
+  void add_whole_process(int32_t pid);
   void add_address(int32_t pid, uint64_t address);
 
   absl::flat_hash_map<int32_t, std::vector<Mapping>> not_yet_hit_;

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/symbols/vdso.h"
 
 #include "bpf_programs.h"
 #include "kernel_maps.h"
@@ -12,14 +11,6 @@
 
 namespace kvmprof {
 namespace {
-
-constexpr const char* kVdso = "[vdso]";
-
-BuildId vdso_build_id() {
-  const Bytes image = own_vdso();
-  const auto elf = ElfFile::from_bytes({image.begin(), image.end()});
-  return elf ? elf->build_id() : BuildId();
-}
 
 bool needs_saving(const MappedFile& file) {
   return file.hit && !file.saved && !file.build_id.empty();
@@ -42,11 +33,15 @@ void save(MappedFile& file, const BuildIdCache& cache, Notes& notes) {
 
 HostDescriber::HostDescriber(RecordSink& sink, const Attr& attr, HostKernel kernel,
                              size_t spare_descriptors)
-    : sink_(sink), attr_(attr), kernel_(std::move(kernel)), files_(sink, spare_descriptors) {}
+    : sink_(sink),
+      attr_(attr),
+      kernel_(std::move(kernel)),
+      files_(sink, spare_descriptors),
+      vdsos_(sink) {}
 
 void HostDescriber::describe_kernel() {
   const KernelMaps maps(sink_, kHostMachine, attr_.has(AttrFlag::BuildId));
-  always_listed_.push_back(maps.write_kernel(kernel_.facts));
+  kernel_entry_ = maps.write_kernel(kernel_.facts);
   for (const KernelModule& module : kernel_.facts.modules) {
     const BuildIdEntry entry = maps.write_module(module, kernel_.module_paths[module.name]);
     MappedFile& file = files_.add(
@@ -54,11 +49,7 @@ void HostDescriber::describe_kernel() {
     hits_.add_mapping(kHostMachine, module.range, file, 0);
   }
   describe_bpf_programs(sink_);
-
-  const BuildId vdso = vdso_build_id();
-  if (vdso.empty()) return;
-  sink_.write_extension(FileIdentity{.path = kVdso, .inode = {}, .build_id = vdso});
-  always_listed_.push_back({.build_id = vdso, .path = kVdso});
+  vdsos_.describe_own();
 }
 
 bool HostDescriber::describe_running_process(int pid) {
@@ -73,6 +64,7 @@ bool HostDescriber::describe_running_process(int pid) {
 }
 
 const MappedFile* HostDescriber::add_mapping(const MmapRecord& map, uint64_t time) {
+  vdsos_.observe(map);
   MappedFile* const file = files_.identify(map, time);
   if (file) hits_.add_mapping(map.pid, range_of(map.start, map.size), *file, time);
   return file;
@@ -94,7 +86,8 @@ void HostDescriber::observe(const Sideband& sideband) {
 }
 
 std::vector<BuildIdEntry> HostDescriber::build_ids() const {
-  std::vector<BuildIdEntry> entries = always_listed_;
+  std::vector<BuildIdEntry> entries = vdsos_.build_ids();
+  entries.insert(entries.begin(), kernel_entry_);
   std::set<std::pair<std::string_view, BuildId>> listed;
   for (const MappedFile& file : files_.all()) {
     if (!file.hit || !listed.emplace(file.path, file.build_id).second) continue;
@@ -117,13 +110,13 @@ void HostDescriber::save_hit_files(const BuildIdCache& cache, Notes& notes) {
 }
 
 void HostDescriber::save_kernel(const BuildIdCache& cache, Notes& notes) const {
-  const auto store = [&](const BuildId& id, CachedFile kind, std::string_view name, Bytes content) {
-    if (id.empty() || content.empty()) return;
-    if (!cache.store(id, kind, name, content)) note_cache_failure(notes);
-  };
-  store(kernel_.facts.build_id, CachedFile::Kallsyms, always_listed_.front().path,
-        as_bytes(kernel_.uncached_kallsyms));
-  store(vdso_build_id(), CachedFile::Vdso, kVdso, own_vdso());
+  const BuildId& id = kernel_entry_.build_id;
+  const Bytes kallsyms = as_bytes(kernel_.uncached_kallsyms);
+  if (!id.empty() && !kallsyms.empty() &&
+      !cache.store(id, CachedFile::Kallsyms, kernel_entry_.path, kallsyms)) {
+    note_cache_failure(notes);
+  }
+  if (!vdsos_.save(cache)) note_cache_failure(notes);
 }
 
 void note_cache_failure(Notes& notes) {

@@ -7,6 +7,7 @@
 #include "hit_tracker.h"
 #include "host_kernel.h"
 #include "mapped_files.h"
+#include "vdso_images.h"
 
 namespace kvmprof {
 
@@ -39,8 +40,9 @@ class HostDescriber {
   RecordSink& sink_;
   Attr attr_;
   HostKernel kernel_;
-  std::vector<BuildIdEntry> always_listed_;
+  BuildIdEntry kernel_entry_;
   MappedFiles files_;
+  VdsoImages vdsos_;
   HitTracker hits_;
 };
 

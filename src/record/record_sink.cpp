@@ -2,6 +2,12 @@
 
 namespace kvmprof {
 
+void RecordSink::write(const Sample& sample, const Attr& attr) {
+  scratch_.clear();
+  encode_sample(sample, attr, scratch_);
+  writer_.write(scratch_);
+}
+
 void RecordSink::write(const decltype(Sideband::what)& what, SampleId origin) {
   origin.id = id_;
   scratch_.clear();

@@ -12,6 +12,7 @@ class RecordSink {
       : writer_(writer), attr_(first_event.attr), id_(first_event.ids.front()) {}
 
   void write(Bytes records) { writer_.write(records); }
+  void write(const Sample& sample, const Attr& attr);
   // Without a time, either takes effect ahead of all that follows it in the file.
   void write(const decltype(Sideband::what)& what,
              SampleId origin = {.pid = 0, .tid = 0, .cpu = 0});

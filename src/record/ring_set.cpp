@@ -12,11 +12,15 @@ namespace kvmprof {
 namespace {
 
 constexpr size_t kSidebandSize = size_t{512} << 10;
+constexpr size_t kLargestWakeup = size_t{512} << 10;
 
-// 2 MiB hold half a second of deep stacks at 20,000 Hz. Very large machines get less for each CPU.
-size_t default_sample_size(size_t cpus) {
-  constexpr size_t kBudget = size_t{256} << 20;
-  return std::clamp(std::bit_floor(kBudget / cpus), size_t{512} << 10, size_t{2} << 20);
+// 2 MiB hold half a second of deep stacks at 20,000 Hz, and a thousand stack copies last a quarter
+// of a second at 4000 Hz. Very large machines get less for each CPU.
+size_t default_sample_size(size_t cpus, size_t stack_copy) {
+  constexpr size_t kCopies = 1000;
+  const size_t budget = size_t{stack_copy > 0 ? 512U : 256U} << 20;
+  const size_t ample = std::max(size_t{2} << 20, std::bit_ceil(kCopies * stack_copy));
+  return std::clamp(std::bit_floor(budget / cpus), size_t{512} << 10, ample);
 }
 
 bool add_rings(RingsByCpu& rings, const std::vector<int>& cpus, size_t size, size_t wakeup_bytes,
@@ -31,16 +35,20 @@ bool add_rings(RingsByCpu& rings, const std::vector<int>& cpus, size_t size, siz
 
 }  // namespace
 
-RingSet create_rings(const std::vector<int>& sampled_cpus, const std::vector<int>& all_cpus,
-                     std::optional<size_t> sample_ring_size, const Attr& like, Notes& notes) {
-  const size_t wanted = sample_ring_size.value_or(default_sample_size(sampled_cpus.size()));
+RingSet create_rings(const Targets& targets, const EventPlan& plan,
+                     std::optional<size_t> sample_ring_size, Notes& notes) {
+  const Attr& like = plan.events.front().attr;
+  const size_t cpus = targets.cpus.size();
+  const size_t wanted =
+      sample_ring_size.value_or(default_sample_size(cpus, plan.largest_stack_copy()));
+  const size_t worth_a_note = sample_ring_size.value_or(default_sample_size(cpus, 0));
   size_t size = wanted;
   size_t sideband_size = kSidebandSize;
   while (true) {
     RingSet rings;
-    if (add_rings(rings.samples, sampled_cpus, size, size / 4, like) &&
-        add_rings(rings.sideband, all_cpus, sideband_size, 1, like)) {
-      if (size < wanted) {
+    if (add_rings(rings.samples, targets.cpus, size, std::min(size / 4, kLargestWakeup), like) &&
+        add_rings(rings.sideband, targets.online_cpus, sideband_size, 1, like)) {
+      if (size < worth_a_note) {
         notes.add("using buffers of {} instead of {}: {}", human_size(size), human_size(wanted),
                   explain_locked_memory_limit());
       }

@@ -2,10 +2,10 @@
 
 #include <map>
 #include <optional>
-#include <vector>
 
 #include "kvmprof/base/notes.h"
 
+#include "event_plan.h"
 #include "ring.h"
 
 namespace kvmprof {
@@ -20,7 +20,7 @@ struct RingSet {
 };
 
 // Makes the rings smaller, with a note, until they fit the limit on locked memory.
-RingSet create_rings(const std::vector<int>& sampled_cpus, const std::vector<int>& all_cpus,
-                     std::optional<size_t> sample_ring_size, const Attr& like, Notes& notes);
+RingSet create_rings(const Targets& targets, const EventPlan& plan,
+                     std::optional<size_t> sample_ring_size, Notes& notes);
 
 }  // namespace kvmprof

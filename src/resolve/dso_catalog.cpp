@@ -6,6 +6,7 @@
 #include "kvmprof/base/file.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/symbols/jit_map.h"
+#include "kvmprof/symbols/vdso.h"
 
 #include "kernel_maps.h"
 
@@ -28,7 +29,10 @@ Map::mapped_type find_or_none(const Map& map, const typename Map::key_type& key)
 
 DsoCatalog::DsoCatalog(const Metadata& metadata, const SearchPaths& paths, NamePool& names,
                        Notes& notes)
-    : paths_(paths), names_(names), notes_(notes) {
+    : paths_(paths),
+      names_(names),
+      notes_(notes),
+      has_32_bit_vdso_(metadata.arch == "x86_64" || metadata.arch == "aarch64") {
   for (const BuildIdEntry& entry : metadata.build_ids) {
     // With a vmlinux at hand, perf lists the kernel under that file's path.
     const bool is_image = is_kernel(entry.mode) && module_name(entry.path).empty();
@@ -65,7 +69,8 @@ FileIdentity DsoCatalog::module_identity(int32_t machine, std::string_view modul
 
 Mapping DsoCatalog::user_mapping(const MmapRecord& map) {
   const AddressRange range = range_of(map.start, map.size);
-  const std::string path(map.path);
+  const std::string path(has_32_bit_vdso_ && is_32_bit_vdso(map.path, map.start) ? kVdso32Name
+                                                                                 : map.path);
   if (is_anonymous(path) && map.executable) {
     const auto load = [this, pid = map.pid] {
       return Dso::Contents{.symbols = {read_jit_map(pid, paths_, notes_)}};
@@ -84,7 +89,7 @@ Mapping DsoCatalog::user_mapping(const MmapRecord& map) {
     return Dso::Contents{.binary = Binary::find(path, build_id, paths_, notes_)};
   };
   // Old kernels report the vdso's address as its offset.
-  return {range, path == "[vdso]" ? 0 : map.file_offset,
+  return {range, map.path == kVdsoName ? 0 : map.file_offset,
           user_dso(Dso::Kind::File, path, base_name(path), build_id, load)};
 }
 

@@ -46,6 +46,7 @@ class DsoCatalog {
   const SearchPaths& paths_;
   NamePool& names_;
   Notes& notes_;
+  bool has_32_bit_vdso_;  // beside the 64-bit one
   std::map<std::tuple<int32_t, std::string, Inode>, BuildId> build_ids_;
   // By module name; the kernel itself has none.
   std::map<std::pair<int32_t, std::string>, FileIdentity> kernel_parts_;

@@ -223,8 +223,10 @@ def test_kvm_spelling(kvmprof, perf, spinner, options, file, excluded):
 
 
 @pytest.mark.parametrize("options, status, message", [
-    (["--call-graph", "dwarf"], 2, "dwarf"),
-    (["--call-graph", "fp,defer"], 2, "fp,defer"),
+    (["--call-graph", "lbr"], 2, "lbr"),
+    (["--call-graph", "dwarf,65536"], 2, "65528"),
+    (["-g", "--user-callchains", "--kernel-callchains"], 2, "give one"),
+    (["--call-graph", "fp,later"], 2, "later"),
     (["--call-graph", "fp,65535"], 1, "kernel.perf_event_max_stack"),
     (["-F", 0], 2, "-F"),
     (["-F", 99, "-c", 1000], 2, "-F and -c"),

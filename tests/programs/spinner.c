@@ -11,6 +11,9 @@
 #ifndef LEAF
 #define LEAF leaf
 #endif
+#ifndef LOOPS
+#define LOOPS 1000000
+#endif
 
 enum { kMaxBusyThreads = 16, kStackSize = 1 << 16 };
 
@@ -20,7 +23,7 @@ static long milliseconds;
 __attribute__((noipa)) void LEAF(void) {
   // A local in memory makes even this leaf set up a frame, so that its caller is not hidden.
   volatile int step = 1;
-  for (int i = 0; i < 1000000; i++) sink += step;
+  for (int i = 0; i < LOOPS; i++) sink += step;
 }
 
 __attribute__((noipa)) void outer(void) {

@@ -17,6 +17,7 @@ struct SamplingTerms {
   std::optional<uint64_t> frequency;
   std::optional<std::string> call_graph;  // the mode, not yet checked; "no" turns stacks off
   std::optional<uint16_t> max_stack;
+  std::optional<uint32_t> stack_size;
   std::optional<bool> time;
   std::optional<bool> inherit;
 };

@@ -24,11 +24,14 @@ struct TargetSettings {
   std::optional<bool> follow_children;
 };
 
-enum class CallGraphMode : uint8_t { None, FramePointers };
+enum class CallGraphMode : uint8_t { None, FramePointers, Dwarf };
 
 struct CallGraph {
+  static constexpr uint32_t kLargestStackCopy = 65528;  // a record's size has 16 bits
+
   CallGraphMode mode = CallGraphMode::None;
-  uint16_t max_stack = 0;  // zero leaves it to the kernel
+  uint16_t max_stack = 0;      // zero leaves it to the kernel
+  uint32_t stack_size = 8192;  // for Dwarf: the bytes of user stack to copy
 };
 
 // The value of --call-graph. Throws UsageError.
@@ -45,6 +48,8 @@ struct SamplingSettings {
   std::optional<clockid_t> clock;
   std::optional<size_t> ring_size;  // bytes for each CPU: a power of two, and at least a page
   std::optional<bool> with_period;
+  bool only_user_stacks = false;
+  bool only_kernel_stacks = false;
   bool with_address = false;
   bool with_raw_data = false;
   bool with_cpu = false;
