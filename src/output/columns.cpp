@@ -19,9 +19,9 @@ void print_percent(uint64_t part, uint64_t whole, TextBuffer& out) {
 
 // A group has a figure for each of its events under one heading.
 template <typename PrintShare>
-Column figure_column(std::string heading, size_t width, const Table& table,
+Column figure_column(std::string_view heading, size_t width, const Table& table,
                      PrintShare print_share) {
-  return {.heading = std::move(heading),
+  return {.heading = std::string(heading),
           .width = width * table.events.size(),
           .alignment = Column::Alignment::Right,
           .print = [&table, print_share](const Row& row, TextBuffer& out) {
