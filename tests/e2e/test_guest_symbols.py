@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from support.debuginfod import Debuginfod
 from support.parse import report_counts, report_rows
 
 TRUE_COUNTS = {"chacha_permute": 489, "copy_user_enhanced_fast_string": 437,
@@ -201,6 +202,14 @@ def test_a_debug_package_serves_by_build_id(kvmprof, here):
     assert guest_names(report(kvmprof, "two.data", "--symfs", "root")) == truth(here, 114)
 
 
+def test_debuginfod_serves_a_kernel(kvmprof, here):
+    link_vmlinux(here, 114, here / "vmlinux")
+    with Debuginfod() as server:
+        server.take(BUILD_IDS[114], "debuginfo", here / "vmlinux")
+        output = report(kvmprof, "two.data", env={"DEBUGINFOD_URLS": server.url})
+    assert guest_names(output) == truth(here, 114)
+
+
 def test_a_module_is_found_by_its_build_id(kvmprof, here):
     """Moves one sample into 9p, whose .ko then is the only source of its name."""
     base, build_id = 0xffffffffc0315000, bytes(range(1, 21))
@@ -218,10 +227,13 @@ def test_a_module_is_found_by_its_build_id(kvmprof, here):
 
     module = here / f"root/usr/lib/debug/.build-id/01/{build_id.hex()[2:]}.debug"
     module.parent.mkdir(parents=True)
-    (here / "9p.s").write_text(".text\nfirst: .skip 0x40\nsecond: .skip 0x40\n")
-    subprocess.run(["cc", "-nostdlib", "-r", "-o", module, here / "9p.s",
+    (here / "9p.s").write_text(".text\nfirst: .skip 0x40\nsecond: .skip 8\nnop\nnop\n")
+    subprocess.run(["cc", "-g", "-nostdlib", "-r", "-o", module, here / "9p.s",
                     f"-Wl,--build-id=0x{build_id.hex()}"], check=True)
     assert guest_names(report(kvmprof, "two.data", "--symfs", "root")) == {"second": 1}
+    lines = kvmprof("script", "-i", "two.data", "--symfs", "root", *NO_HOST, "-S", "second",
+                    "-F", "ip,sym,srcline")
+    assert "9p.s:4" in lines.stdout
 
 
 def test_kallsyms_from_a_pipe_as_windows_saves_it(kvmprof, here):

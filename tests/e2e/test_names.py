@@ -1,17 +1,17 @@
 """Each source of names for host programs, with a program that has no other."""
 
 import collections
-import http.server
 import random
 import re
 import shutil
 import subprocess
-import threading
 from pathlib import Path
 
 import pytest
 
+from support.debuginfod import Debuginfod
 from support.parse import report_counts
+from support.recording import build_id
 
 SOURCE = Path(__file__).resolve().parent.parent / "programs/named.c"
 BOTH = {"local_work", "exported_work"}
@@ -21,10 +21,6 @@ OTHER_BUILD = "-Wl,--build-id=0x0123456789abcdef"
 
 def run(*command, **options):
     return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, **options).stdout
-
-
-def build_id(path):
-    return re.search(r"Build ID: (\w+)", run("readelf", "-n", path))[1]
 
 
 def build_id_path(root, path):
@@ -115,9 +111,9 @@ def test_dynsym_lends_no_name_to_a_neighbour(build, record, work, kvmprof):
 
 
 @pytest.mark.parametrize("flags", [(), ("-fcf-protection", "-Wl,-z,ibtplt")])
-def test_plt(build, record, report, flags):
-    record(build("-s", *flags), "text")
-    assert "strlen@plt" in report()[0]
+def test_plt(compile_program, record, report, flags):
+    record(compile_program("plt_spinner", "-fno-pie", "-no-pie", "-Wl,-z,lazy", *flags))
+    assert "getppid@plt" in report()[0]
 
 
 def add_mini_debug(program, damage=lambda packed: packed):
@@ -269,7 +265,7 @@ def test_dwz_file_beside_the_target_of_a_link(build, record, stacks, share_dwarf
     assert INLINED in stacks("--symfs", root)
 
 
-def test_dwz_file_of_another_build_is_refused(build, record, stacks, share_dwarf, kvmprof, tmp_path):
+def test_another_dwz_file_is_refused(build, record, stacks, share_dwarf, kvmprof, tmp_path):
     program = build()
     shared = share_dwarf(program, tmp_path / "shared")
     record(program)
@@ -281,37 +277,10 @@ def test_dwz_file_of_another_build_is_refused(build, record, stacks, share_dwarf
     assert f"their names are in {shared}" in output.stderr
 
 
-class Debuginfod(http.server.HTTPServer):
-    """Serves `files`, by the path of the request."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.server.requests.append(self.path)
-            body = self.server.files.get(self.path, b"")
-            self.send_response(200 if body else 404)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), self.Handler)
-        self.files = {}
-        self.requests = []
-        self.url = f"http://127.0.0.1:{self.server_port}"
-
-    def take(self, digits, kind, file):
-        self.files[f"/buildid/{digits}/{kind}"] = file.read_bytes()
-        file.unlink()
-
-
 @pytest.fixture
 def debuginfod():
     with Debuginfod() as server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.02,))
-        thread.start()
         yield server
-        server.shutdown()
-        thread.join()
 
 
 def test_debuginfod_gives_a_debug_file(build, record, work, debuginfod):
@@ -323,7 +292,7 @@ def test_debuginfod_gives_a_debug_file(build, record, work, debuginfod):
     assert work(DEBUGINFOD_URLS=debuginfod.url) == BOTH
 
 
-def test_debuginfod_gives_a_program_and_its_dwz_file(build, record, stacks, share_dwarf, debuginfod):
+def test_debuginfod_gives_program_and_dwz_file(build, record, stacks, share_dwarf, debuginfod):
     program = build()
     shared = share_dwarf(program, "/nowhere")
     record(program)

@@ -1,6 +1,4 @@
 // Spends its time in a function of each kind that has its own source of names.
-#include <string.h>
-
 #define ROUNDS 20000000
 
 static volatile unsigned long sink;
@@ -22,24 +20,14 @@ __attribute__((noinline)) void exported_work(void) {
   for (int i = 0; i < ROUNDS; i++) sink--;
 }
 
-__attribute__((noinline)) static void call_through_plt(const char* text) {
-  for (int i = 0; i < ROUNDS; i++) sink = strlen(text + (sink & 1));
-}
-
 #ifdef WITH_DROPPED_CODE
 #define TIMES_8(code) code code code code code code code code
 
 // With --gc-sections its lines stay behind, at the addresses of the other functions.
-void dropped(void) {
-  TIMES_8(TIMES_8(TIMES_8(TIMES_8(sink++;))))
-}
+void dropped(void) { TIMES_8(TIMES_8(TIMES_8(TIMES_8(sink++;)))) }
 #endif
 
-int main(int argc, char** argv) {
-  if (argc > 1) {
-    call_through_plt(argv[1]);
-    return 0;
-  }
+int main(void) {
   local_work();
   exported_work();
 }

@@ -201,7 +201,7 @@ class Finder : public testing::Test {
     return folder_ + "/" + name;
   }
 
-  KernelFinder finder() { return {files_, {.buildid_dir = folder_, .symfs = folder_}, notes_}; }
+  KernelFinder finder() { return {files_, {.symfs = folder_}, notes_}; }
 
   static GuestFacts guest_at(uint64_t text, bool recorded) {
     GuestFacts guest;
@@ -339,8 +339,9 @@ TEST_F(Finder, FindsTheHostInTheCacheOrSaysWhyNot) {
   EXPECT_EQ(finder().find_host(facts).symbols.table, nullptr);
   EXPECT_TRUE(told("--kallsyms")) << told_;
 
-  ASSERT_TRUE(BuildIdCache(folder_).store(facts.build_id, CachedFile::Kallsyms, "[kernel.kallsyms]",
-                                          as_bytes(kallsyms())));
+  ASSERT_TRUE(
+      BuildIdCache(folder_ + "/.debug")
+          .store(facts.build_id, CachedFile::Kallsyms, "[kernel.kallsyms]", as_bytes(kallsyms())));
   EXPECT_EQ(name_at(finder().find_host(facts).symbols, kOtherBoot + 0x120), "work");
   files_.kallsyms = "/dev/null";
   EXPECT_EQ(finder().find_host(facts).symbols.table, nullptr);
