@@ -55,6 +55,12 @@ void declare_naming(Options& options, NamingSettings& naming) {
                naming.full_source_paths);
 }
 
+UnwinderKind unwinder_value(std::string_view name) {
+  if (name == "builtin") return UnwinderKind::Builtin;
+  if (name == "libunwind") return UnwinderKind::Libunwind;
+  fail_usage("'{}' is neither builtin nor libunwind", printable(name));
+}
+
 }  // namespace
 
 ReadingOptions::ReadingOptions() { session.jobs = available_cpus(); }
@@ -74,6 +80,8 @@ void ReadingOptions::declare(Options& options) {
                 session.kernel_files.kallsyms);
   options.value("-k,--vmlinux", "FILE", "the host kernel's ELF file", session.kernel_files.vmlinux);
   options.value("--symfs", "DIR", "look for the host's files under DIR", session.paths.symfs);
+  options.value("--unwinder", "NAME", "for DWARF stacks: builtin (default) or libunwind",
+                [this](auto name) { session.unwinder = unwinder_value(name); });
   declare_guest_options(options, session.kernel_files, session.guest_code);
 }
 

@@ -62,7 +62,7 @@ class ReportCommand : public Command {
     options.flag("--header", "print the recording's header first", header_);
     options.flag("--header-only", "print nothing but the header", header_only_);
     options.flag("-I,--show-info", "add the topologies to the header", full_header_);
-    options.flag("--stats", "count the records by type", statistics_);
+    options.flag("--stats", "count the records by type, and why unwinding stopped", statistics_);
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
@@ -82,6 +82,7 @@ class ReportCommand : public Command {
     session.run(counter);
     print_record_counts(session.reader().statistics(), session.metadata(), counter.counts,
                         context.out);
+    print_stop_counts(session.unwind_stops(), context.out);
   }
 
   void print_tables(Session& session, Context& context) const {

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/header.h"
 
@@ -40,6 +42,18 @@ void print_record_counts(const ReadStatistics& statistics, const Metadata& metad
     out.print("{} stats:\n", printable(metadata.events[event].name));
     print_event_count(RecordType::Sample, samples_per_event[event], out);
     print_event_count(RecordType::LostSamples, lost, out);
+  }
+}
+
+void print_stop_counts(const StopCounts& stops, Output& out) {
+  const uint64_t total = std::accumulate(stops.begin(), stops.end(), uint64_t{0});
+  if (total == 0) return;
+  out.put("Unwinding stats:\n");
+  for (size_t reason = 0; reason < stops.size(); ++reason) {
+    if (stops[reason] == 0) continue;
+    out.print("{:>16} stacks: {:10}  ({:4.1f}%)\n",
+              stop_reason_name(static_cast<StopReason>(reason)), stops[reason],
+              percent(stops[reason], total));
   }
 }
 

@@ -2,6 +2,12 @@
 
 namespace kvmprof {
 
+Dso::Dso(const Description& description, std::function<Contents()> load)
+    : description_(description), contents_(std::move(load)), call_frame_info_([this] {
+        const Binary* const file = kind() == Kind::File ? binary() : nullptr;
+        return file != nullptr ? std::make_unique<CallFrameInfo>(*file) : nullptr;
+      }) {}
+
 const SymbolTable* Dso::symbols() const {
   const Contents& contents = contents_.get();
   return contents.binary ? &contents.binary->symbols() : contents.symbols.table.get();

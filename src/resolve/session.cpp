@@ -1,14 +1,15 @@
 #include "kvmprof/resolve/session.h"
 
-#include <linux/perf_event.h>
-
-#include <absl/container/flat_hash_map.h>
+#include <algorithm>
+#include <utility>
 
 #include "kvmprof/base/text.h"
 
+#include "backlog.h"
+#include "delivery.h"
 #include "machines.h"
-#include "stack_builder.h"
 #include "unnamed_samples.h"
+#include "user_stacks.h"
 
 namespace kvmprof {
 
@@ -21,23 +22,54 @@ class Session::Implementation {
         metadata_(reader_.metadata()),
         machines_(reader_, settings_, notes),
         workers_(settings_.jobs),
-        builder_(stacks_, settings_.max_stack),
+        user_stacks_(metadata_, settings_, workers_.count(), notes),
+        delivery_(reader_, settings_, stacks_),
         symbolizer_(stacks_, settings_.naming, workers_) {}
 
+  // While the workers unwind one batch, this thread delivers the one before and reads the next.
   void run(SampleSink& sink) {
-    for (RecordBatch batch; reader_.read(batch);) {
-      for (std::span<const Record> rest = batch.records; !rest.empty();) {
-        const Record& record = rest.front();
-        rest = rest.subspan(1);
-        if (!handle(record, rest, sink)) ++damaged_records_;
-      }
+    for (bool more = true; more || !unwinding_.waiting.empty();) {
+      const auto meanwhile = [&] {
+        delivery_.deliver(filling_, sink);
+        more = more && reader_.read(filling_.batch);
+        if (more) take_in(filling_.batch.records, sink);
+      };
+      unwind(unwinding_, meanwhile);
+      std::swap(filling_, unwinding_);
     }
+    delivery_.deliver(filling_, sink);
     machines_.note_unused_files();
+    user_stacks_.note_unfinished(notes_);
     note_losses();
   }
 
  private:
   friend Session;
+
+  void unwind(Backlog& backlog, const std::function<void()>& meanwhile) {
+    constexpr size_t kRecordsPerItem = 16;
+    const size_t count = backlog.waiting.size();
+    if (backlog.unwound.size() < count) backlog.unwound.resize(count);
+    const auto unwind_item = [&](size_t item, size_t worker) {
+      const size_t first = item * kRecordsPerItem;
+      for (size_t index = first; index < std::min(first + kRecordsPerItem, count); ++index) {
+        backlog.unwound[index].clear();
+        const auto* const sample = std::get_if<FrozenSample>(&backlog.waiting[index]);
+        if (sample == nullptr || !needs_unwinding(*sample)) continue;
+        user_stacks_.unwind(sample->fields, attr_of(*sample->record), sample->spaces.user, worker,
+                            backlog.unwound[index]);
+      }
+    };
+    workers_.for_each((count + kRecordsPerItem - 1) / kRecordsPerItem, unwind_item, meanwhile);
+  }
+
+  void take_in(std::span<const Record> records, SampleSink& sink) {
+    while (!records.empty()) {
+      const Record& record = records.front();
+      records = records.subspan(1);
+      if (!handle(record, records, sink)) ++damaged_records_;
+    }
+  }
 
   bool handle(const Record& record, std::span<const Record> upcoming, SampleSink& sink) {
     if (record.type == RecordType::Sample) return handle_sample(record, upcoming, sink);
@@ -52,36 +84,32 @@ class Session::Implementation {
     if (const auto* lost = std::get_if<LostRecord>(&sideband->what)) {
       (lost->only_samples ? lost_samples_ : lost_records_) += lost->count;
     }
-    sink.on_sideband(record, *sideband, machines_.comm_of(*sideband));
+    const Name comm = machines_.comm_of(*sideband);
+    if (anything_waits()) {
+      filling_.waiting.emplace_back(FrozenSideband{&record, *sideband, comm});
+    } else {
+      sink.on_sideband(record, *sideband, comm);
+    }
     return true;
   }
 
   bool handle_sample(const Record& record, std::span<const Record> upcoming, SampleSink& sink) {
-    const Attr& attr = attr_of(record);
-    Sample sample;
-    if (!decode_sample(record, attr, metadata_.order, sample)) return false;
-    const Task task = machines_.identify(sample, upcoming, spaces_);
-    const FrameId frame = builder_.own_frame(sample, spaces_);
-    const bool has_stack = settings_.stacks && attr.samples(PERF_SAMPLE_CALLCHAIN);
-    const StackId stack = has_stack ? builder_.stack(sample, spaces_) : StackId::Empty;
-
-    if (index_of(frame) >= samples_by_frame_.size()) samples_by_frame_.resize(index_of(frame) + 1);
-    ++samples_by_frame_[index_of(frame)];
-    ++samples_;
-    if (!attr.samples(PERF_SAMPLE_READ)) {
-      sink.on_sample({sample, record.event, sample.period, task, frame, stack});
-      return true;
-    }
-    // The sample speaks for each event whose counter it read, with what that gained as its period.
-    CounterCursor counters(sample, attr);
-    while (const auto counter = counters.next()) {
-      const auto event = reader_.event_with_id(counter->id);
-      if (!event) continue;
-      const uint64_t gain = counter->value - std::exchange(counters_[counter->id], counter->value);
-      if (gain != 0) sink.on_sample({sample, *event, gain, task, frame, stack});
+    if (!decode_sample(record, attr_of(record), metadata_.order, sample_.fields)) return false;
+    sample_.record = &record;
+    sample_.task = machines_.identify(sample_.fields, upcoming, sample_.spaces);
+    if (needs_unwinding(sample_) || anything_waits()) {
+      filling_.waiting.emplace_back(sample_);
+    } else {
+      delivery_.deliver(sample_, {}, sink);
     }
     return true;
   }
+
+  bool needs_unwinding(const FrozenSample& sample) const {
+    return user_stacks_.can_unwind(sample.fields, attr_of(*sample.record));
+  }
+
+  bool anything_waits() const { return !filling_.waiting.empty() || !unwinding_.waiting.empty(); }
 
   const Attr& attr_of(const Record& record) const { return metadata_.events[record.event].attr; }
 
@@ -89,7 +117,7 @@ class Session::Implementation {
     // perf reports an overflow twice: as it happens, and again as a total at the end.
     if (const uint64_t lost = std::max(lost_samples_, lost_records_); lost > 0) {
       notes_.add("{} ({:.1f}%) were lost while recording; a larger -m or a lower -F would help",
-                 count_of(lost, "record"), percent(lost, lost + samples_));
+                 count_of(lost, "record"), percent(lost, lost + delivery_.samples()));
     }
     if (damaged_records_ > 0) {
       notes_.add("skipped {}", count_of(damaged_records_, "damaged record"));
@@ -103,12 +131,12 @@ class Session::Implementation {
   Machines machines_;
   Workers workers_;
   Stacks stacks_;
-  StackBuilder builder_;
+  UserStacks user_stacks_;
+  Delivery delivery_;
   Symbolizer symbolizer_;
-  AddressSpaces spaces_;
-  absl::flat_hash_map<uint64_t, uint64_t> counters_;  // by id
-  std::vector<uint64_t> samples_by_frame_;
-  uint64_t samples_ = 0;
+  FrozenSample sample_;  // kept, since assigning an unchanged address space costs nothing
+  Backlog filling_;
+  Backlog unwinding_;
   uint64_t lost_samples_ = 0;
   uint64_t lost_records_ = 0;
   uint64_t damaged_records_ = 0;
@@ -126,7 +154,9 @@ const Stacks& Session::stacks() const { return implementation_->stacks_; }
 Symbolizer& Session::symbolizer() { return implementation_->symbolizer_; }
 
 std::optional<KernelFunction> Session::kernel_function_at(uint64_t address) const {
-  const Mapping* mapping = implementation_->machines_.host_kernel().find(address);
+  const AddressSpace* const earlier = implementation_->delivery_.earlier_host_kernel();
+  const Mapping* mapping =
+      (earlier ? *earlier : implementation_->machines_.host_kernel()).find(address);
   if (mapping == nullptr) return std::nullopt;
   const std::optional<Dso::Hit> hit = mapping->dso->symbol_at(mapping->place_of(address));
   if (!hit) return std::nullopt;
@@ -137,6 +167,8 @@ void Session::run(SampleSink& sink) { implementation_->run(sink); }
 
 uint64_t Session::lost_samples() const { return implementation_->lost_samples_; }
 
+StopCounts Session::unwind_stops() const { return implementation_->user_stacks_.stops(); }
+
 std::vector<const RecordedVm*> Session::vms() const {
   return implementation_->machines_.guests().sampled_vms();
 }
@@ -146,7 +178,8 @@ const CommHistory& Session::comm_history() const {
 }
 
 void Session::note_unnamed_samples() {
-  note_unnamed(implementation_->samples_by_frame_, stacks(), symbolizer(), implementation_->notes_);
+  note_unnamed(implementation_->delivery_.samples_by_frame(), stacks(), symbolizer(),
+               implementation_->notes_);
 }
 
 }  // namespace kvmprof

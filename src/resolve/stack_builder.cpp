@@ -32,8 +32,14 @@ FrameId StackBuilder::own_frame(const Sample& sample, const AddressSpaces& space
   return frame({sample.ip, sample.mode, FrameRole::Executing}, spaces);
 }
 
-StackId StackBuilder::stack(const Sample& sample, const AddressSpaces& spaces) {
+StackId StackBuilder::stack(const Sample& sample, std::span<const uint64_t> unwound,
+                            const AddressSpaces& spaces) {
   read_callchain(sample);
+  if (!unwound.empty()) {
+    std::erase_if(entries_, [](const Entry& entry) { return entry.mode == CpuMode::User; });
+    for (const uint64_t address : unwound)
+      entries_.push_back({address, CpuMode::User, FrameRole::Unwound});
+  }
   if (entries_.empty() && is_guest(sample.mode)) {
     entries_.push_back({sample.ip, sample.mode, FrameRole::Executing});
   }

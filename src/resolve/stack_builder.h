@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <vector>
 
 #include "kvmprof/perfdata/sample.h"
@@ -15,7 +16,9 @@ class StackBuilder {
   StackBuilder(Stacks& stacks, size_t max_depth) : stacks_(stacks), max_depth_(max_depth) {}
 
   FrameId own_frame(const Sample& sample, const AddressSpaces& spaces);
-  StackId stack(const Sample& sample, const AddressSpaces& spaces);
+  // `unwound`, unless it is empty, takes the place of the user part of the sample's chain.
+  StackId stack(const Sample& sample, std::span<const uint64_t> unwound,
+                const AddressSpaces& spaces);
 
  private:
   struct Entry {

@@ -8,6 +8,7 @@
 
 #include "kvmprof/base/text_buffer.h"
 #include "kvmprof/perfdata/reader.h"
+#include "kvmprof/unwind/stop_reason.h"
 
 namespace kvmprof {
 
@@ -23,5 +24,8 @@ std::string describe_attr(const Attr& attr, std::string_view equals);
 
 // A leader and its members, as "name{cycles,instructions}".
 std::string describe_group(const Metadata& metadata, size_t leader);
+
+// Prints nothing when no stack was unwound.
+void print_stop_counts(const StopCounts& stops, Output& out);
 
 }  // namespace kvmprof

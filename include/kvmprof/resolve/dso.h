@@ -8,6 +8,7 @@
 #include "kvmprof/base/lazy.h"
 #include "kvmprof/symbols/binary.h"
 #include "kvmprof/symbols/symbol_table.h"
+#include "kvmprof/unwind/call_frame_info.h"
 
 namespace kvmprof {
 
@@ -45,8 +46,7 @@ class Dso {
     ElfAddress address;
   };
 
-  Dso(const Description& description, std::function<Contents()> load)
-      : description_(description), contents_(std::move(load)) {}
+  Dso(const Description& description, std::function<Contents()> load);
 
   const Description& description() const { return description_; }
   Kind kind() const { return description_.kind; }
@@ -57,10 +57,13 @@ class Dso {
   std::optional<Hit> symbol_at(uint64_t place) const;
   // The ELF file behind a place, which a kernel has only when its vmlinux was found.
   std::optional<Code> code_at(uint64_t place) const;
+  // Null for all but a file that was found.
+  const CallFrameInfo* call_frame_info() const { return call_frame_info_.get().get(); }
 
  private:
   Description description_;
   Lazy<Contents> contents_;
+  Lazy<std::unique_ptr<CallFrameInfo>> call_frame_info_;
 };
 
 }  // namespace kvmprof

@@ -12,6 +12,7 @@
 #include "kvmprof/resolve/stacks.h"
 #include "kvmprof/resolve/symbolizer.h"
 #include "kvmprof/symbols/kernel_finder.h"
+#include "kvmprof/unwind/unwinder.h"
 
 namespace kvmprof {
 
@@ -56,6 +57,7 @@ struct SessionSettings {
   bool guest_code = false;
   bool stacks = true;
   size_t max_stack = 127;
+  UnwinderKind unwinder = UnwinderKind::Builtin;
   size_t jobs = 1;
 };
 
@@ -77,6 +79,7 @@ class Session {
 
   // These hold once the session has run.
   uint64_t lost_samples() const;
+  StopCounts unwind_stops() const;
   std::vector<const RecordedVm*> vms() const;
   const CommHistory& comm_history() const;
   // For commands that show names: says which share has none, where, and what would help.

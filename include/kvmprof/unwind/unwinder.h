@@ -35,7 +35,8 @@ class Unwinder {
   virtual ~Unwinder() = default;
 
   // Appends at most `max_frames` addresses, innermost first. That of a caller is its return address
-  // minus one, which lies in the call; the first, and one that a signal interrupted, are exact.
+  // minus one, which lies in the call; the first, a signal's trampoline and what the signal
+  // interrupted are exact.
   virtual StopReason unwind(const X86Registers& registers, Memory& memory, const CodeMap& code,
                             size_t max_frames, std::vector<uint64_t>& addresses) = 0;
 };

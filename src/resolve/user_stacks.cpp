@@ -1,0 +1,111 @@
+#include "user_stacks.h"
+
+#include <linux/perf_event.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "kvmprof/base/text.h"
+#include "kvmprof/resolve/dso.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr uint32_t kLargestCopy = 65528;
+// A record ends at 64 KiB, so the kernel shortens the largest copies by what else the sample holds.
+constexpr uint32_t kSurelyGranted = 60 << 10;
+// Of all stacks. A few always end early, such as those taken during an exec.
+constexpr double kPercentWorthANote = 5;
+
+class MappedCode final : public CodeMap {
+ public:
+  explicit MappedCode(const AddressSpace& space) : space_(space) {}
+
+  std::optional<CodeRegion> find(uint64_t address) const override {
+    const Mapping* const mapping = space_.find(address);
+    if (mapping == nullptr || mapping->dso->kind() == Dso::Kind::Memory) return std::nullopt;
+    return CodeRegion{mapping->range, FileOffset(mapping->first_place),
+                      mapping->dso->call_frame_info()};
+  }
+
+ private:
+  const AddressSpace& space_;
+};
+
+// A recording that does not say is taken to be from a machine like this one.
+bool is_x86(std::string_view arch) {
+  return arch.empty() || arch == "amd64" || arch.starts_with("x86") ||
+         (arch.starts_with('i') && arch.ends_with("86"));
+}
+
+}  // namespace
+
+UserStacks::UserStacks(const Metadata& metadata, const SessionSettings& settings, size_t workers,
+                       Notes& notes)
+    : kind_(settings.unwinder),
+      max_frames_(settings.max_stack),
+      enabled_(settings.stacks),
+      workers_(workers) {
+  for (const Event& event : metadata.events) {
+    if (has_stack_copies(event.attr))
+      copy_size_ = std::max(copy_size_, event.attr.sample_stack_user);
+  }
+  if (is_x86(metadata.arch)) return;
+  enabled_ = false;
+  if (copy_size_ > 0) {
+    notes.add("stacks have only their kernel part: kvmprof unwinds x86 programs, and these are {}",
+              printable(metadata.arch));
+  }
+}
+
+bool UserStacks::has_stack_copies(const Attr& attr) const {
+  constexpr uint64_t kNeeded =
+      PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+  return enabled_ && (attr.sample_type & kNeeded) == kNeeded;
+}
+
+void UserStacks::unwind(const Sample& sample, const Attr& attr, const AddressSpace& space,
+                        size_t worker, std::vector<uint64_t>& addresses) {
+  auto& [unwinder, stops] = workers_[worker];
+  if (!unwinder) unwinder = make_unwinder(kind_);
+  StopReason reason = StopReason::Unreadable;
+  if (const auto registers = X86Registers::from_sample(sample.user_abi, attr.sample_regs_user,
+                                                       sample.user_registers)) {
+    // The kernel fills less than was asked for when it meets the end of the stack.
+    const bool is_full =
+        sample.user_stack.size() >= std::min(attr.sample_stack_user, kSurelyGranted);
+    StackCopy memory(registers->sp(), sample.user_stack, is_full);
+    reason = unwinder->unwind(*registers, memory, MappedCode(space), max_frames_, addresses);
+  }
+  ++stops[static_cast<size_t>(reason)];
+}
+
+StopCounts UserStacks::stops() const {
+  StopCounts sum{};
+  for (const Worker& worker : workers_) {
+    std::ranges::transform(sum, worker.stops, sum.begin(), std::plus());
+  }
+  return sum;
+}
+
+void UserStacks::note_unfinished(Notes& notes) const {
+  const StopCounts counts = stops();
+  const auto count = [&](StopReason reason) { return counts[static_cast<size_t>(reason)]; };
+  const uint64_t total = std::accumulate(counts.begin(), counts.end(), uint64_t{0});
+  const uint64_t cut = count(StopReason::StackCut);
+  const uint64_t failed = total - cut - count(StopReason::Complete) - count(StopReason::DepthLimit);
+  if (percent(cut, total) >= kPercentWorthANote) {
+    const std::string remedy = copy_size_ < kSurelyGranted
+                                   ? fmt::format("record with --call-graph dwarf,{}",
+                                                 std::min(4 * copy_size_, kLargestCopy))
+                                   : "no copy can be larger, but --call-graph fp needs none";
+    notes.add("{:.1f}% of the stacks were cut at the {} bytes that were copied; {}",
+              percent(cut, total), copy_size_, remedy);
+  }
+  if (percent(failed, total) >= kPercentWorthANote) {
+    notes.add("{:.1f}% of the stacks could not be unwound to their end; report --stats says why",
+              percent(failed, total));
+  }
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/perfdata/metadata.h"
+#include "kvmprof/perfdata/sample.h"
+#include "kvmprof/resolve/address_space.h"
+#include "kvmprof/resolve/session.h"
+#include "kvmprof/unwind/unwinder.h"
+
+namespace kvmprof {
+
+// Unwinds the copies of user stacks that `--call-graph dwarf` puts into samples.
+class UserStacks {
+ public:
+  UserStacks(const Metadata& metadata, const SessionSettings& settings, size_t workers,
+             Notes& notes);
+
+  bool can_unwind(const Sample& sample, const Attr& attr) const {
+    return sample.user_abi != 0 && !is_guest(sample.mode) && has_stack_copies(attr);
+  }
+
+  // Workers may call this at the same time, each with its own number.
+  void unwind(const Sample& sample, const Attr& attr, const AddressSpace& space, size_t worker,
+              std::vector<uint64_t>& addresses);
+
+  StopCounts stops() const;
+  void note_unfinished(Notes& notes) const;
+
+ private:
+  // On a cache line of its own.
+  struct alignas(64) Worker {
+    std::unique_ptr<Unwinder> unwinder;
+    StopCounts stops{};
+  };
+
+  bool has_stack_copies(const Attr& attr) const;
+
+  UnwinderKind kind_;
+  size_t max_frames_;
+  bool enabled_;
+  uint32_t copy_size_ = 0;  // the largest that any event asks for
+  std::vector<Worker> workers_;
+};
+
+}  // namespace kvmprof

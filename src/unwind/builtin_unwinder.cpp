@@ -1,0 +1,49 @@
+#include "builtin_unwinder.h"
+
+#include <algorithm>
+
+#include "cursor_x86.h"
+
+namespace kvmprof {
+namespace {
+
+// As many as the largest stack copy can hold. Rules that read no memory could make any number.
+constexpr size_t kMaxFrames = 16384;
+
+}  // namespace
+
+StopReason BuiltinUnwinder::unwind(const X86Registers& registers, Memory& memory,
+                                   const CodeMap& code, size_t max_frames,
+                                   std::vector<uint64_t>& addresses) {
+  X86Cursor cursor(registers, memory);
+  std::optional<CodeRegion> region;
+  for (size_t left = std::min(max_frames, kMaxFrames); left > 0; --left) {
+    const uint64_t address = cursor.address();
+    addresses.push_back(address);
+    if (!region || !region->range.contains(address)) region = code.find(address);
+    if (!region) return StopReason::UnmappedCode;
+
+    const FrameRule* rule = rule_at(*region, address);
+    if (rule != nullptr && rule->word_size != registers.abi().word_size) rule = nullptr;
+    // A handler returns to the start of the trampoline, which never made a call.
+    if (rule != nullptr && rule->kind == FrameRule::Kind::Signal) addresses.back() = cursor.ip();
+    const auto stop =
+        rule != nullptr ? cursor.step_by_rule(*rule) : cursor.step_by_frame_pointer(code);
+    if (stop) return *stop;
+  }
+  return StopReason::DepthLimit;
+}
+
+const FrameRule* BuiltinUnwinder::rule_at(const CodeRegion& region, uint64_t address) {
+  if (region.cfi == nullptr) return nullptr;
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  const FileOffset offset = region.offset_of(address);
+  const uint64_t key = offset.value ^ reinterpret_cast<uintptr_t>(region.cfi);
+  CachedRule& slot = cache_[key * kGoldenRatio >> (64 - kCacheBits)];
+  if (slot.cfi != region.cfi || slot.offset != offset) {
+    slot = {region.cfi, offset, region.cfi->rule_at(offset)};
+  }
+  return slot.rule;
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include <memory>
+#include <optional>
+
+#include "kvmprof/base/file.h"
+#include "kvmprof/symbols/elf_file.h"
+#include "kvmprof/unwind/registers_x86.h"
+
+#include "frame_rule.h"
+
+namespace kvmprof {
+
+// One section of call frame information, as libdw reads it. For one thread at a time.
+class CfiTable {
+ public:
+  // A table is empty when the file is null or lacks the section.
+  static CfiTable eh_frame(const ElfFile* file);
+  static CfiTable debug_frame(const ElfFile* file);
+
+  std::optional<FrameRule> rule_at(ElfAddress address, const X86Registers::Abi& abi) const;
+
+ private:
+  std::shared_ptr<const ElfFile> own_file_;
+  CHandle<Dwarf, dwarf_end> dwarf_;  // owns the table of .debug_frame
+  CHandle<Dwarf_CFI, dwarf_cfi_end> eh_frame_;
+  Dwarf_CFI* table_ = nullptr;
+};
+
+}  // namespace kvmprof
