@@ -18,9 +18,8 @@ namespace {
 
 constexpr uint8_t kValueFormatMask = 0x0f;
 
-// Decompresses in place, as libdw does.
+// Decompresses in place, so nobody else may be using `file`.
 Bytes plain_contents(const ElfFile& file, const ElfSection& section) {
-  const auto lock = file.lock();
   Elf_Scn* handle = elf_getscn(file.handle(), section.index);
   if (section.name.starts_with(".z")) elf_compress_gnu(handle, 0, 0);
   if ((section.flags & SHF_COMPRESSED) != 0) elf_compress(handle, 0, 0);
@@ -162,9 +161,12 @@ ElfAddress start_of(const FunctionEntry& function) { return function.code.start;
 EntryIndex::EntryIndex(const ElfFile* file, CfiFormat format) {
   const ElfSection* section = section_for(file, format);
   if (!section) return;
+  if (format == CfiFormat::DebugFrame) own_file_ = file->reopen();
+  ByteReader reader =
+      own_file_ ? ByteReader(plain_contents(*own_file_, *section)) : file->contents(*section);
   absl::flat_hash_map<uint64_t, CommonEntry> commons;
   std::vector<Entry> functions;
-  for (ByteReader reader(plain_contents(*file, *section)); !reader.at_end();) {
+  while (!reader.at_end()) {
     const Entry entry = read_entry(reader, format);
     if (!entry.body.ok()) continue;
     if (entry.common_position) {

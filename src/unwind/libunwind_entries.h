@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -41,6 +42,7 @@ class EntryIndex {
   const FunctionEntry* find(ElfAddress address) const;
 
  private:
+  std::shared_ptr<const ElfFile> own_file_;
   std::vector<FunctionEntry> functions_;  // by start
 };
 

@@ -13,12 +13,16 @@ namespace {
 // Where libunwind sees the entries of the function in hand. No x86 address is of this form.
 constexpr uint64_t kImageAddress = uint64_t{1} << 62;
 
-// A step reads some headers and registers, and each byte of CFI, with what an expression makes of
-// it.
-constexpr uint64_t kFixedReadsPerStep = 256;
-constexpr uint64_t kReadsPerCfiByte = 4;
-// A few milliseconds. Most functions cost less than a hundred.
-constexpr uint64_t kCfiCostPerSample = uint64_t{1} << 20;
+// Costs are in bytes of CFI; most functions have fewer than a hundred. A sample gets milliseconds.
+constexpr uint64_t kFixedCostPerStep = 64;
+constexpr uint64_t kCostPerSample = uint64_t{1} << 20;
+// Should libunwind stray from what was vetted, it runs out of reads.
+constexpr uint64_t kReadsPerCost = 4;
+
+struct Function {
+  const FunctionEntry& entry;
+  uint64_t start;  // where it ran
+};
 
 // What libunwind may know of the thread, through its accessors.
 struct Target {
@@ -106,7 +110,8 @@ class LibunwindUnwinder final : public Unwinder {
     uint64_t cost = 0;
   };
 
-  std::optional<StopReason> step(Walk& walk, const CodeRegion& region);
+  std::optional<StopReason> step(Walk& walk, const Function& function);
+  std::optional<Function> function_at(uint64_t address, const CodeRegion& region);
   uint64_t value_of(unw_regnum_t number, Walk& walk) const;
 
   Libunwind library_;
@@ -118,40 +123,45 @@ class LibunwindUnwinder final : public Unwinder {
 StopReason LibunwindUnwinder::unwind(const X86Registers& registers, Memory& memory,
                                      const CodeMap& code, size_t max_frames,
                                      std::vector<uint64_t>& addresses) {
-  if (max_frames == 0) return StopReason::DepthLimit;
   Walk walk{.target = {library_, registers, memory, image_}, .address = registers.ip()};
-  addresses.push_back(walk.address);
-  if (registers.abi().word_size != sizeof(unw_word_t)) return StopReason::NoUnwindInfo;
   if (library_.init_remote(&walk.cursor, space_.get(), &walk.target) < 0) {
-    return StopReason::Unreadable;
+    // The registers of a 32-bit program.
+    if (max_frames > 0) addresses.push_back(walk.address);
+    return StopReason::NoUnwindInfo;
   }
-  std::optional<CodeRegion> region = code.find(walk.address);
-  for (size_t frames = 1; region; ++frames) {
-    if (const auto reason = step(walk, *region)) return *reason;
-    if (frames == max_frames) return StopReason::DepthLimit;
-    region = code.find(walk.address);
-    if (region) addresses.push_back(walk.address);
+  for (size_t frames = 0; frames < max_frames; ++frames) {
+    addresses.push_back(walk.address);
+    const std::optional<CodeRegion> region = code.find(walk.address);
+    if (!region) return StopReason::UnmappedCode;
+    const std::optional<Function> function = function_at(walk.address, *region);
+    if (!function) return StopReason::NoUnwindInfo;
+    // A handler returns to the start of the trampoline, which never made a call.
+    if (function->entry.common.is_signal_frame) addresses.back() = value_of(UNW_REG_IP, walk);
+    if (const auto reason = step(walk, *function)) return *reason;
   }
-  return StopReason::UnmappedCode;
+  return StopReason::DepthLimit;
+}
+
+std::optional<Function> LibunwindUnwinder::function_at(uint64_t address, const CodeRegion& region) {
+  if (!region.cfi) return std::nullopt;
+  const Binary& binary = region.cfi->binary();
+  const std::optional<ElfAddress> linked = binary.address_of(region.offset_of(address));
+  if (!linked) return std::nullopt;
+  const FunctionEntry* entry = entries_.try_emplace(&binary, binary).first->second.find(*linked);
+  if (!entry) return std::nullopt;
+  return Function{*entry, address - (*linked - entry->code.start)};
 }
 
 // Moves to the caller, or says why not.
-std::optional<StopReason> LibunwindUnwinder::step(Walk& walk, const CodeRegion& region) {
-  if (!region.cfi) return StopReason::NoUnwindInfo;
-  const Binary& binary = region.cfi->binary();
-  const std::optional<ElfAddress> address = binary.address_of(region.offset_of(walk.address));
-  if (!address) return StopReason::NoUnwindInfo;
-  const FunctionEntry* function =
-      entries_.try_emplace(&binary, binary).first->second.find(*address);
-  if (!function) return StopReason::NoUnwindInfo;
-  if (!function->cost) return StopReason::BadRule;
-  walk.cost += *function->cost;
-  if (walk.cost > kCfiCostPerSample) return StopReason::BadRule;
+std::optional<StopReason> LibunwindUnwinder::step(Walk& walk, const Function& function) {
+  const FunctionEntry& entry = function.entry;
+  if (!entry.cost) return StopReason::BadRule;
+  walk.cost += kFixedCostPerStep + *entry.cost;
+  if (walk.cost > kCostPerSample) return StopReason::BadRule;
 
-  const uint64_t start = walk.address - (*address - function->code.start);
-  write_for_libunwind(*function, start, image_);
-  walk.target.function = range_of(start, function->code.size());
-  walk.target.reads_left = kFixedReadsPerStep + (kReadsPerCfiByte * *function->cost);
+  write_for_libunwind(entry, function.start, image_);
+  walk.target.function = range_of(function.start, entry.code.size());
+  walk.target.reads_left = kReadsPerCost * (kFixedCostPerStep + *entry.cost);
 
   const uint64_t sp = value_of(UNW_REG_SP, walk);
   const int status = library_.step(&walk.cursor);
@@ -162,7 +172,7 @@ std::optional<StopReason> LibunwindUnwinder::step(Walk& walk, const CodeRegion& 
   // Code that was interrupted may hold its return address in a register, as vfork does.
   const uint64_t new_sp = value_of(UNW_REG_SP, walk);
   if (new_sp < sp || (new_sp == sp && !walk.address_is_exact)) return StopReason::NoProgress;
-  walk.address_is_exact = function->common.is_signal_frame;
+  walk.address_is_exact = entry.common.is_signal_frame;
   walk.address = value_of(UNW_REG_IP, walk) - (walk.address_is_exact ? 0 : 1);
   return std::nullopt;
 }

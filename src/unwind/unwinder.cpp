@@ -1,13 +1,12 @@
 #include "kvmprof/unwind/unwinder.h"
 
-#include "kvmprof/base/error.h"
-
 #include "builtin_unwinder.h"
+#include "libunwind_x86.h"
 
 namespace kvmprof {
 
 std::unique_ptr<Unwinder> make_unwinder(UnwinderKind kind) {
-  if (kind == UnwinderKind::Libunwind) fail("this kvmprof was built without libunwind");
+  if (kind == UnwinderKind::Libunwind) return make_libunwind_unwinder();
   return std::make_unique<BuiltinUnwinder>();
 }
 

@@ -70,3 +70,8 @@ def script_samples(text):
         if frame := _FRAME.fullmatch(line):
             samples[-1].frames.append(Frame(int(frame[1], 16), frame[2], frame[3]))
     return samples
+
+
+def stop_reasons(text):
+    """Stacks by the reason for which their unwind ended, from `report --stats`."""
+    return {reason: int(count) for reason, count in re.findall(r"(\w[\w ]*) stacks: +(\d+)", text)}
