@@ -8,7 +8,7 @@ namespace kvmprof {
 namespace {
 
 class OptionsTest : public testing::Test {
- protected:
+ public:
   OptionsTest() {
     const auto into = [](std::string& target) {
       return [&target](std::string_view text) { target = "<" + std::string(text) + ">"; };

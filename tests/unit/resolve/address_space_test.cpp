@@ -23,7 +23,7 @@ Model flatten(const AddressSpace& space) {
 }
 
 TEST(AddressSpace, FollowsANaiveModelWhileItsCopiesStayAsTheyWere) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   AddressSpace space;
   Model model;
   for (uint64_t change = 1; change <= 2000; ++change) {

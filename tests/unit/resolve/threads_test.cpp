@@ -6,7 +6,7 @@ namespace kvmprof {
 namespace {
 
 class ThreadsTest : public testing::Test {
- protected:
+ public:
   ThreadsTest() {
     threads.apply(CommRecord{.pid = 10, .tid = 10, .name = "parent"});
     map(10, 10, 0x1000);
