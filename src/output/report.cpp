@@ -95,15 +95,12 @@ void print_report(const std::vector<Table>& tables, ReportSettings settings,
                               settings.call_graph.key == CallGraphSettings::Key::Function &&
                               settings.call_graph.order == CallGraphSettings::Order::Callee;
   const std::vector<FixedKey> fixed = take_fixed_keys(settings.columns.keys, filter);
-  if (!settings.quiet) {
-    if (!settings.after_header) {
-      out.put(
-          "# To display the perf.data header info, please use --header/--header-only "
-          "options.\n#\n");
-    }
-    for (const FixedKey& one : fixed) out.print("# {}: {}\n", one.name, printable(one.value));
-    out.print("#\n# Total Lost Samples: {}\n#\n", session.lost_samples());
+  if (!settings.quiet && !settings.after_header) {
+    out.put(
+        "# To display the perf.data header info, please use --header/--header-only options.\n#\n");
   }
+  for (const FixedKey& one : fixed) out.print("# {}: {}\n", one.name, printable(one.value));
+  if (!settings.quiet) out.print("#\n# Total Lost Samples: {}\n#\n", session.lost_samples());
   for (const Table& table : tables) {
     const std::vector<Column> columns = make_columns(table, settings.columns, session);
     if (!settings.quiet) {

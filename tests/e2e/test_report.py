@@ -44,7 +44,8 @@ def test_call_graphs_are_drawn_as_perf_draws_them(kvmprof, perf, record):
 
     for options in ([], ["--no-children"], ["--no-children", "-s", "sym"], ["-g", "fractal"],
                     ["-g", "flat"], ["-g", "graph,5,2,callee,count"], ["-g", "fractal,10,period"],
-                    ["--no-children", "-G"], ["--max-stack", "2"], ["--percent-limit", "15"]):
+                    ["--no-children", "-G"], ["--no-children", "--max-stack", "2"],
+                    ["--percent-limit", "15"]):
         # perf takes the function after a call that never returns for the caller.
         expected = graph(perf, *options).replace("never_called", "never_returns")
         expected = expected.replace("[...] (inlined)", "[...]")
