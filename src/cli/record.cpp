@@ -140,7 +140,7 @@ class RecordCommand : public Command {
       }
     });
     options.value(
-        "--call-graph", "fp[,DEPTH]|dwarf[,SIZE]",
+        "--call-graph", "fp[,DEPTH][,defer]|dwarf[,SIZE]",
         "record call stacks by frame pointers, or copy SIZE bytes of stack (default: 8192)",
         [&](std::string_view text) { sampling.call_graph = parse_call_graph(text); });
     options.flag("--user-callchains", "record only the user's half of each stack",

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/deferred_stacks.h"
 #include "kvmprof/perfdata/sideband.h"
 
 #include "feature_codec.h"
@@ -13,8 +14,9 @@ void Intake::accept(Record record, const ChunkRef& chunk) {
   const bool sample = record.type == RecordType::Sample;
   ++counts_[sample || !record_type_name(record.type).empty() ? static_cast<size_t>(record.type)
                                                              : 0];
-  if (sample || is_sideband(record.type)) {
-    if (index() != nullptr && index_->locate(record)) {
+  const bool user_half = record.type == RecordType::CallchainDeferred;
+  if (sample || is_sideband(record.type) || user_half) {
+    if (index() != nullptr && index_->locate(record) && (!user_half || defers_stacks_)) {
       queue_.push(record, chunk);
       if (record.type == RecordType::LostSamples) {
         lost_samples_[record.event] += ByteReader(record.body, builder_.metadata().order).u64();
@@ -51,6 +53,7 @@ const EventIndex* Intake::index() {
   builder_.close_event_list();
   // Without sample_id_all only samples have a time, so sorting would tear them from their maps.
   if (!metadata.events.front().attr.has(AttrFlag::SampleIdAll)) queue_.keep_file_order();
+  defers_stacks_ = defers_stacks(metadata.events);
   return &index_.emplace(metadata.events, metadata.order);
 }
 
@@ -103,8 +106,6 @@ void Intake::note_skipped(const std::string& name, Notes& notes) const {
   note(builder_.unknown_features(), "header feature", kUnknown);
   note(damaged_ + joiner_.dropped_parts(), "record", "with damage, or of no known event");
   note(builder_.lost_features(), "header feature", "with damage, or cut short");
-  note(counts_[static_cast<size_t>(RecordType::CallchainDeferred)], "deferred user stack",
-       "(record without `--call-graph fp,defer` to see them)");
 }
 
 }  // namespace kvmprof

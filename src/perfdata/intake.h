@@ -41,6 +41,7 @@ class Intake {
   ChunkPool& pool_;
   TimeQueue& queue_;
   std::optional<EventIndex> index_;
+  bool defers_stacks_ = false;
   EnvelopeJoiner joiner_;
 
   std::array<uint64_t, 128> counts_{};  // by type; all that we do not know count as type 0

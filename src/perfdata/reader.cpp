@@ -8,6 +8,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/deferred_stacks.h"
 
 #include "directory.h"
 #include "file_header.h"
@@ -111,9 +112,27 @@ class Reader::Implementation {
     index_ = intake_.index();
     if (index_ == nullptr) fail("{} is damaged or cut short: it lists no events", input_.name());
     builder_.finish();
+    if (defers_stacks(metadata().events)) {
+      deferred_.emplace(metadata().events, metadata().order, DeferredStacks::Overflow::Overtake);
+    }
   }
 
   void fill(RecordBatch& batch) {
+    if (!deferred_) {
+      fill_from_queue(batch);
+      return;
+    }
+    while (!deferred_->pop(batch)) {
+      fill_from_queue(batch);
+      if (batch.records.empty()) {
+        deferred_->pop(batch, DeferredStacks::kTheEnd);
+        return;
+      }
+      for (const Record& record : batch.records) deferred_->push(record);
+    }
+  }
+
+  void fill_from_queue(RecordBatch& batch) {
     clear(batch);
     while (!queue_.pop(release_up_to_, batch)) {
       // Records without a time need not wait for anything.
@@ -202,9 +221,14 @@ class Reader::Implementation {
       notes_.add("{}: skipped {} of AUX trace data, which only perf decodes", input_.name(),
                  human_size(aux_bytes));
     }
-    if (queue_.late_records() > 0) {
+    if (deferred_ && deferred_->incomplete() > 0) {
+      notes_.add("{}: the deferred user stack of {} never came", input_.name(),
+                 count_of(deferred_->incomplete(), "sample"));
+    }
+    if (const uint64_t late = queue_.late_records() + (deferred_ ? deferred_->overtaken() : 0);
+        late > 0) {
       notes_.add("{}: {} came too late to be put in time order", input_.name(),
-                 count_of(queue_.late_records(), "record"));
+                 count_of(late, "record"));
     }
   }
 
@@ -221,6 +245,7 @@ class Reader::Implementation {
   Intake intake_{builder_, pool_, queue_};
   const EventIndex* index_ = nullptr;
   std::optional<RecordStream> stream_;
+  std::optional<DeferredStacks> deferred_;
   std::vector<std::string> stream_paths_;
   std::deque<DirectoryStream> members_;
 

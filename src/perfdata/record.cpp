@@ -68,4 +68,10 @@ void RecordBuilder::finish_unaligned() {
   patch(start_ + kRecordHeaderSize - sizeof(uint16_t), static_cast<uint16_t>(length()));
 }
 
+void encode_record(const Record& record, ByteBuffer& out) {
+  RecordBuilder builder(out, record.type, record.misc);
+  builder.bytes(record.body);
+  builder.finish();
+}
+
 }  // namespace kvmprof

@@ -15,8 +15,10 @@ CallGraph parse_frame_pointer_options(std::string_view text) {
   for (const std::string_view option : split(text, ',')) {
     if (const auto depth = parse_integer<uint16_t>(option)) {
       graph.max_stack = *depth;
+    } else if (option == "defer") {
+      graph.defer = true;
     } else {
-      fail_usage("expected a number of frames after 'fp,', not '{}'", printable(option));
+      fail_usage("expected a number of frames or 'defer' after 'fp,', not '{}'", printable(option));
     }
   }
   return graph;
@@ -70,6 +72,8 @@ void set_call_graph(ChosenEvent& event, const SamplingSettings& settings) {
     attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
     attr.sample_regs_user = kUnwindRegisters;
     attr.sample_stack_user = static_cast<uint32_t>(align_up(graph.stack_size, 8));
+  } else {
+    attr.set(AttrFlag::DeferCallchain, graph.defer);
   }
 }
 

@@ -30,6 +30,9 @@ bool Collector::collect() {
   for (auto& [cpu, ring] : rings) ring.mark();
   bool any = collect_sideband();
   for (auto& [cpu, ring] : rings) any |= collect_samples(ring);
+  // A thread may have moved, so that its samples are in a later ring than their user half.
+  sink_.write(user_halves_);
+  user_halves_.clear();
   return any;
 }
 
@@ -57,6 +60,8 @@ bool Collector::collect_samples(Ring& ring) {
   while (const std::optional<Taken> taken = take(reader)) {
     if (taken->record.type == RecordType::Sample) {
       pass_on_sample(*taken);
+    } else if (taken->record.type == RecordType::CallchainDeferred) {
+      ByteWriter(user_halves_).bytes(taken->whole);
     } else {
       pass_on(*taken, tally_.lost.samples);
     }

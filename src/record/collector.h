@@ -53,6 +53,7 @@ class Collector {
   std::vector<Event> file_events_;
   EventIndex index_;
   ByteBuffer buffer_;
+  ByteBuffer user_halves_;  // of deferred stacks
   std::vector<Taken> in_time_order_;
   CollectedCounts tally_;
 };

@@ -136,6 +136,11 @@ size_t EventPlan::largest_stack_copy() const {
   return size;
 }
 
+bool EventPlan::defers_stacks() const {
+  return std::ranges::any_of(
+      events, [](const Event& event) { return event.attr.has(AttrFlag::DeferCallchain); });
+}
+
 EventPlan plan_events(const RecordSettings& settings, const Targets& targets, Notes& notes) {
   const SamplingSettings& sampling = settings.sampling;
   EventPlan plan;

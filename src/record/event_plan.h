@@ -23,6 +23,7 @@ struct EventPlan {
   bool delayed = false;  // whether sampling starts later than tracking
 
   size_t largest_stack_copy() const;
+  bool defers_stacks() const;
 };
 
 EventPlan plan_events(const RecordSettings& settings, const Targets& targets, Notes& notes);

@@ -39,6 +39,25 @@ void drop_what_the_kernel_lacks(EventPlan& plan) {
   }
 }
 
+// User halves go to the events that ask for them, and one that opens everywhere is enough.
+void arrange_deferred_stacks(EventPlan& plan, Notes& notes) {
+  if (!plan.defers_stacks()) return;
+  Attr trial = idle_event_like({});
+  trial.set(AttrFlag::DeferCallchain);  // Linux 6.19
+  if (is_too_new(trial)) {
+    notes.add("this kernel cannot defer stacks; using --call-graph fp instead");
+    for (PlannedEvent& event : plan.events) event.attr.set(AttrFlag::DeferCallchain, false);
+  }
+  for (PlannedEvent& event : plan.events) {
+    if (!event.attr.has(AttrFlag::DeferCallchain)) continue;
+    event.attr.set(AttrFlag::DeferOutput);
+    // An event of a whole CPU gets nothing without some other side-band flag. This one adds
+    // nothing.
+    event.attr.set(AttrFlag::CommExec);
+    if (event.cpus.empty() && !event.cgroup && event.terms.inherit != false) return;
+  }
+}
+
 void fall_back_to_clock(ChosenEvent& event) {
   event.attr.type = PERF_TYPE_SOFTWARE;
   event.attr.config = PERF_COUNT_SW_CPU_CLOCK;
@@ -87,6 +106,7 @@ EventTarget trial_target(const PlannedEvent& leader, const Targets& targets) {
 
 std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& targets, Notes& notes) {
   drop_what_the_kernel_lacks(plan);
+  arrange_deferred_stacks(plan, notes);
   std::vector<UniqueFd> trials;
   std::vector<std::string> remarks;
   for (PlannedEvent& event : plan.events) {

@@ -42,13 +42,12 @@ uint64_t read_lost_count(int fd, const Attr& attr, size_t place_in_group, size_t
 
 }  // namespace
 
-EventSet::EventSet(EventPlan plan, const Targets& targets, std::optional<size_t> ring_size,
-                   Notes& notes)
+EventSet::EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_size, Notes& notes)
     : plan_(std::move(plan)) {
   const std::vector<UniqueFd> trials = fit_plan_to_machine(plan_, targets, notes);
   rings_ = create_rings(targets, plan_, ring_size, notes);
   plan_tracker(targets, notes);
-  attach_all(targets, notes);
+  attach_until_stable(targets, notes);
 }
 
 void EventSet::plan_tracker(const Targets& targets, Notes& notes) {
@@ -68,7 +67,35 @@ void EventSet::plan_tracker(const Targets& targets, Notes& notes) {
   tracker_attr_->set(AttrFlag::EnableOnExec, targets.kind == Targets::Kind::Command);
 }
 
-void EventSet::attach_all(const Targets& targets, Notes& notes) {
+// A thread that starts meanwhile inherits all, some or none of the events, depending on how far we
+// were with its parent. Attaching to it as well could sample it twice, so we start over.
+void EventSet::attach_until_stable(Targets& targets, Notes& notes) {
+  constexpr int kAttempts = 8;
+  size_t refused = attach_all(targets);
+  for (int attempt = 1; targets.follow_children; ++attempt) {
+    const size_t started = add_new_threads(targets);
+    if (started == 0) break;
+    if (attempt == kAttempts) {
+      notes.add("may miss {} that started while attaching; -a misses none",
+                count_of(started, "thread"));
+      break;
+    }
+    detach_all();
+    refused = attach_all(targets);
+  }
+  if (refused > 0) notes.add("left out {} that only root may record", count_of(refused, "thread"));
+}
+
+void EventSet::detach_all() {
+  events_.clear();
+  trackers_.clear();
+  thread_fds_.clear();
+  owners_.clear();
+  for (PlannedEvent& event : plan_.events) event.ids.clear();
+}
+
+// Returns how many threads were refused.
+size_t EventSet::attach_all(const Targets& targets) {
   size_t refused = 0;
   for (const TargetThread& thread : targets.threads) {
     if (attach(thread) || errno == ESRCH) continue;
@@ -82,8 +109,8 @@ void EventSet::attach_all(const Targets& targets, Notes& notes) {
     if (refused > 0) fail("may not record any of that user's threads; run as root");
     fail("the threads to record have already ended");
   }
-  if (refused > 0) notes.add("left out {} that only root may record", count_of(refused, "thread"));
   if (targets.kind != Targets::Kind::RunningThreads) thread_fds_.clear();
+  return refused;
 }
 
 // False, with errno set, when the thread is gone or refused.
@@ -133,6 +160,10 @@ void EventSet::connect(const OpenEvent& opened, const Ring& ring, bool own_id) {
 std::vector<Event> EventSet::file_events() const {
   std::vector<Event> events(plan_.events.begin(), plan_.events.end());
   events.front().attr.flags |= plan_.tracking_flags;
+  for (Event& event : events) {
+    event.attr.set(AttrFlag::DeferCallchain, false);
+    event.attr.set(AttrFlag::DeferOutput, false);
+  }
   return events;
 }
 

@@ -26,12 +26,14 @@ class EventSet {
     uint64_t file_id = 0;
   };
 
-  // Opens everything disabled. Fails when none of the targets is left.
-  EventSet(EventPlan plan, const Targets& targets, std::optional<size_t> ring_size, Notes& notes);
+  // Opens everything disabled, and adds the threads that start meanwhile to the targets.
+  // Fails when none of the targets is left.
+  EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_size, Notes& notes);
 
   // The events as the file describes them.
   std::vector<Event> file_events() const;
   const Owner* owner_of(uint64_t kernel_id) const;
+  bool defers_stacks() const { return plan_.defers_stacks(); }
   RingSet& rings() { return rings_; }
 
   void start_tracking() const;
@@ -52,7 +54,9 @@ class EventSet {
   };
 
   void plan_tracker(const Targets& targets, Notes& notes);
-  void attach_all(const Targets& targets, Notes& notes);
+  void attach_until_stable(Targets& targets, Notes& notes);
+  size_t attach_all(const Targets& targets);
+  void detach_all();
   bool attach(const TargetThread& thread);
   bool open_events(int tid, int cpu, const Ring& ring);
   void connect(const OpenEvent& opened, const Ring& ring, bool own_id);

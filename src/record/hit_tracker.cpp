@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <csignal>
 
+#include "kvmprof/perfdata/deferred_stacks.h"
+
 namespace kvmprof {
 namespace {
 
@@ -60,6 +62,9 @@ void HitTracker::add_sample(const Sample& sample) {
     const uint64_t entry = chain.u64();
     if (entry < PERF_CONTEXT_MAX) {
       add_address(owner, entry);
+    } else if (entry == kDeferredContext) {
+      add_whole_process(sample.pid);
+      break;
     } else {
       owner = entry == PERF_CONTEXT_KERNEL ? kHostMachine : sample.pid;
     }

@@ -1,5 +1,7 @@
 #include "host_describer.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <set>
 
@@ -14,6 +16,13 @@ namespace {
 
 bool needs_saving(const MappedFile& file) {
   return file.hit && !file.saved && !file.build_id.empty();
+}
+
+bool leads_to(const std::string& path, int fd) {
+  struct stat named{};
+  struct stat held{};
+  return stat(path.c_str(), &named) == 0 && fstat(fd, &held) == 0 && named.st_dev == held.st_dev &&
+         named.st_ino == held.st_ino;
 }
 
 void save(MappedFile& file, const BuildIdCache& cache, Notes& notes) {
@@ -101,6 +110,13 @@ void HostDescriber::save_a_fragile_file(const BuildIdCache& cache, Notes& notes)
   const auto next = std::ranges::find_if(
       files_.all(), [](const MappedFile& file) { return file.fragile && needs_saving(file); });
   if (next != files_.all().end()) save(*next, cache, notes);
+}
+
+void HostDescriber::save_unreachable_files(const BuildIdCache& cache, Notes& notes) {
+  for (MappedFile& file : files_.all()) {
+    if (needs_saving(file) && file.held && !leads_to(file.path, file.held->fd()))
+      save(file, cache, notes);
+  }
 }
 
 void HostDescriber::save_hit_files(const BuildIdCache& cache, Notes& notes) {

@@ -31,6 +31,8 @@ class HostDescriber {
   std::vector<BuildIdEntry> build_ids() const;
   // Only one, since the rings wait meanwhile.
   void save_a_fragile_file(const BuildIdCache& cache, Notes& notes);
+  // Those that were hit and that their path does not lead to, or no longer.
+  void save_unreachable_files(const BuildIdCache& cache, Notes& notes);
   void save_hit_files(const BuildIdCache& cache, Notes& notes);
   void save_kernel(const BuildIdCache& cache, Notes& notes) const;
 

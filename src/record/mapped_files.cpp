@@ -1,15 +1,12 @@
 #include "mapped_files.h"
 
-#include <linux/fs.h>
-#include <linux/magic.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
-#include <sys/sysmacros.h>
 
 #include <chrono>
 
 #include <fmt/core.h>
+
+#include "kvmprof/perfdata/inode.h"
 
 namespace kvmprof {
 namespace {
@@ -19,27 +16,6 @@ uint64_t modification_time(int fd) {
   fstat(fd, &status);
   return static_cast<uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 +
          static_cast<uint64_t>(status.st_mtim.tv_nsec);
-}
-
-// A file system gives a deleted file's number to the next new file, with another generation.
-bool has_generation(int fd, uint64_t generation) {
-  long found = 0;
-  return generation == 0 || ioctl(fd, FS_IOC_GETVERSION, &found) != 0 ||
-         static_cast<uint32_t>(found) == generation;
-}
-
-bool has_inode(int fd, const Inode& inode) {
-  struct stat status{};
-  struct statfs file_system{};
-  if (fstat(fd, &status) != 0 || fstatfs(fd, &file_system) != 0) return false;
-  // A map names the file in overlayfs's lower layer; stat() may put the layer in the top bits.
-  if (file_system.f_type == OVERLAYFS_SUPER_MAGIC) {
-    return static_cast<uint32_t>(status.st_ino) == static_cast<uint32_t>(inode.number);
-  }
-  // On btrfs, stat() gives each subvolume a device of its own, which maps do not.
-  const bool same_device =
-      status.st_dev == makedev(inode.major, inode.minor) || file_system.f_type == BTRFS_SUPER_MAGIC;
-  return same_device && status.st_ino == inode.number && has_generation(fd, inode.generation);
 }
 
 // Holding a file does not keep it from being overwritten in place. Package managers never do that,

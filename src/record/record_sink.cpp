@@ -1,24 +1,85 @@
 #include "record_sink.h"
 
+#include <algorithm>
+#include <chrono>
+
 namespace kvmprof {
+namespace {
+
+// A thread that sleeps in the kernel gives its user half only when it wakes up.
+constexpr uint64_t kPatienceMs = 3000;
+
+uint64_t now_ms() {
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
+  return static_cast<uint64_t>(now / std::chrono::milliseconds(1));
+}
+
+}  // namespace
+
+RecordSink::RecordSink(Writer& writer, std::span<const Event> events, bool defers_stacks)
+    : writer_(writer),
+      attr_(events.front().attr),
+      id_(events.front().ids.front()),
+      index_(events),
+      now_(now_ms()) {
+  if (defers_stacks)
+    deferred_.emplace(events, std::endian::native, DeferredStacks::Overflow::GiveUp);
+}
+
+void RecordSink::write(Bytes records) {
+  if (!deferred_) {
+    writer_.write(records);
+    return;
+  }
+  ByteReader reader(records);
+  while (std::optional<Record> record = take_record(reader)) {
+    if (is_from_kernel(record->type)) index_.locate(*record);
+    deferred_->push(*record, now_);
+  }
+}
 
 void RecordSink::write(const Sample& sample, const Attr& attr) {
   scratch_.clear();
   encode_sample(sample, attr, scratch_);
-  writer_.write(scratch_);
+  write(scratch_);
 }
 
 void RecordSink::write(const decltype(Sideband::what)& what, SampleId origin) {
   origin.id = id_;
   scratch_.clear();
   encode_sideband({.id = origin, .what = what}, attr_, scratch_);
-  writer_.write(scratch_);
+  write(scratch_);
 }
 
 void RecordSink::write_extension(const Extension& extension, uint64_t time) {
   scratch_.clear();
   encode_extension(extension, time, scratch_);
-  writer_.write(scratch_);
+  write(scratch_);
+}
+
+void RecordSink::finish_round() {
+  if (!deferred_) {
+    writer_.finish_round();
+    return;
+  }
+  // It keeps its place among the records, and so its promise.
+  deferred_->push({.type = RecordType::FinishedRound}, now_);
+  release_ready();
+}
+
+void RecordSink::release_ready() {
+  now_ = now_ms();
+  release(now_ - std::min(now_, kPatienceMs));
+}
+
+void RecordSink::release_all() { release(DeferredStacks::kTheEnd); }
+
+void RecordSink::release(uint64_t overdue) {
+  while (deferred_ && deferred_->pop(released_, overdue)) {
+    scratch_.clear();
+    for (const Record& record : released_.records) encode_record(record, scratch_);
+    writer_.write(scratch_);
+  }
 }
 
 }  // namespace kvmprof

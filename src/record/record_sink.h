@@ -1,28 +1,44 @@
 #pragma once
 
+#include <optional>
+
+#include "kvmprof/perfdata/deferred_stacks.h"
+#include "kvmprof/perfdata/event_index.h"
 #include "kvmprof/perfdata/extension.h"
 #include "kvmprof/perfdata/writer.h"
 
 namespace kvmprof {
 
 // Where all records go: the kernel's, and those that we make up in the first event's layout.
+// Deferred stacks, which perf 6.1 cannot read, are joined on the way.
 class RecordSink {
  public:
-  RecordSink(Writer& writer, const Event& first_event)
-      : writer_(writer), attr_(first_event.attr), id_(first_event.ids.front()) {}
+  RecordSink(Writer& writer, std::span<const Event> events, bool defers_stacks);
 
-  void write(Bytes records) { writer_.write(records); }
+  void write(Bytes records);
   void write(const Sample& sample, const Attr& attr);
   // Without a time, either takes effect ahead of all that follows it in the file.
   void write(const decltype(Sideband::what)& what,
              SampleId origin = {.pid = 0, .tid = 0, .cpu = 0});
   void write_extension(const Extension& extension, uint64_t time = 0);
 
+  void finish_round();
+  // Each hands the writer what waited for user halves: what need wait no longer, or all of it.
+  void release_ready();
+  void release_all();
+  uint64_t incomplete_stacks() const { return deferred_ ? deferred_->incomplete() : 0; }
+
  private:
+  void release(uint64_t overdue);
+
   Writer& writer_;
   Attr attr_;
   uint64_t id_;
   ByteBuffer scratch_;
+  EventIndex index_;
+  std::optional<DeferredStacks> deferred_;
+  RecordBatch released_;
+  uint64_t now_ = 0;  // as of the last release
 };
 
 }  // namespace kvmprof

@@ -97,8 +97,8 @@ RecordSummary record(const RecordSettings& settings, Notes& notes) {
   raise_descriptor_limit();
   const Signals signals;
 
-  const Targets targets = find_targets(
-      settings.targets, workload ? std::optional(workload->pid()) : std::nullopt, notes);
+  Targets targets = find_targets(settings.targets,
+                                 workload ? std::optional(workload->pid()) : std::nullopt, notes);
   EventSet events(plan_events(settings, targets, notes), targets, settings.sampling.ring_size,
                   notes);
   OutputFile output(settings.output);

@@ -53,6 +53,7 @@ Recording::Recording(const RecordSettings& settings, std::vector<GuestKernel> gu
                      EventSet& events, OutputFile& output, Notes& notes)
     : settings_(settings),
       notes_(notes),
+      is_stream_(output.is_stream()),
       cache_(settings.buildid_dir),
       metadata_(describe_run(settings, events)),
       writer_(output.take_fd(),
@@ -60,7 +61,7 @@ Recording::Recording(const RecordSettings& settings, std::vector<GuestKernel> gu
                .pipe_format = output.is_stream(),
                .compression_level = settings.compression_level},
               metadata_),
-      sink_(writer_, metadata_.events.front()),
+      sink_(writer_, metadata_.events, events.defers_stacks()),
       host_(sink_, metadata_.events.front().attr, find_host_kernel(metadata_, cache_, notes),
             spare_descriptors()),
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
@@ -75,8 +76,9 @@ void Recording::describe_what_runs(const Targets& targets) {
   } else {
     describe_vms(targets);
     describe_processes(targets.kind == Targets::Kind::Cpus ? list_numbered_entries("/proc")
-                                                           : targets.pids);
+                                                           : targets.pids());
   }
+  sink_.release_all();
   writer_.finish_init();
   writer_.flush();
 }
@@ -99,24 +101,33 @@ void Recording::describe_vms(const Targets& targets) {
   if (targets.kind == Targets::Kind::Cpus) {
     for (const Vm& vm : find_running_vms().vms) guests_.describe(vm);
   }
-  for (const int pid : targets.pids) {
+  for (const int pid : targets.pids()) {
     if (const std::optional<Vm> vm = describe_vm(pid)) guests_.describe(*vm);
   }
 }
 
 void Recording::collect() {
-  if (collector_.collect()) writer_.finish_round();
+  if (collector_.collect()) sink_.finish_round();
 }
 
 void Recording::flush() {
+  sink_.release_ready();
+  save_for_a_live_reader();
   writer_.flush();
   host_.tidy();
   if (fills_cache()) host_.save_a_fragile_file(cache_, notes_);
 }
 
+// The reader of a pipe looks for a file at its first sample, and cannot wait for our end.
+void Recording::save_for_a_live_reader() {
+  if (is_stream_ && fills_cache()) host_.save_unreachable_files(cache_, notes_);
+}
+
 RecordSummary Recording::finish() {
   collect();
   collector_.add_untold_losses();
+  sink_.release_all();
+  save_for_a_live_reader();
   const CollectedCounts& tally = collector_.tally();
   metadata_.sample_times = tally.sample_times;
   metadata_.build_ids = host_.build_ids();
@@ -149,6 +160,13 @@ void Recording::note_losses() const {
         "the kernel missed {} ({:.1f}%) although the buffers had room; sample less often with -F "
         "or -c",
         count_of(tally.missed, "sample"), share);
+  }
+  // Those of threads that are ending, or are in the kernel when we stop, never come.
+  if (const double share = percent(sink_.incomplete_stacks(), taken); share >= 1) {
+    notes_.add(
+        "the deferred user stack of {} ({:.1f}%) did not come in time; --call-graph fp has no such "
+        "gaps",
+        count_of(sink_.incomplete_stacks(), "sample"), share);
   }
   if (tally.lost.sideband > 0) {
     notes_.add("lost {} of processes and their maps, so some samples may lack names",

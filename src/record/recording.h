@@ -25,11 +25,13 @@ class Recording {
  private:
   void describe_processes(const std::vector<int>& pids);
   void describe_vms(const Targets& targets);
+  void save_for_a_live_reader();
   void note_losses() const;
   bool fills_cache() const { return settings_.fill_cache && !settings_.buildid_dir.empty(); }
 
   const RecordSettings& settings_;
   Notes& notes_;
+  bool is_stream_;
   BuildIdCache cache_;
   Metadata metadata_;
   Writer writer_;

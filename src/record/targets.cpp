@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <map>
+#include <set>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
@@ -29,26 +29,23 @@ std::vector<int> processes_of_user(uid_t user) {
   std::vector<int> pids = list_numbered_entries("/proc");
   std::erase_if(pids,
                 [&](int pid) { return pid == getpid() || status_number(pid, "Uid") != user; });
-  if (pids.empty()) fail("user {} has no processes", user);
   return pids;
 }
 
 void add_running_threads(const TargetSettings& settings, Targets& targets) {
-  std::map<int, TargetThread> processes;  // each with the pattern for its threads
+  targets.user = settings.user;
   if (settings.user) {
-    for (const int pid : processes_of_user(*settings.user)) processes[pid].may_be_refused = true;
+    const std::vector<int> pids = processes_of_user(*settings.user);
+    if (pids.empty()) fail("user {} has no processes", *settings.user);
+    for (const int pid : pids) targets.processes[pid].may_be_refused = true;
   }
-  for (const int pid : settings.pids) processes[process_of(pid, "process")] = {};
+  for (const int pid : settings.pids) targets.processes[process_of(pid, "process")] = {};
   for (const int tid : settings.tids) {
-    processes.try_emplace(process_of(tid, "thread"), TargetThread{.sampled = false});
+    targets.processes.try_emplace(process_of(tid, "thread"), TargetThread{.sampled = false});
   }
-  for (auto& [pid, pattern] : processes) {
-    targets.pids.push_back(pid);
-    for (const int tid : threads_of(pid)) {
-      TargetThread& thread = targets.threads.emplace_back(pattern);
-      thread.tid = tid;
-      thread.sampled |= std::ranges::count(settings.tids, tid) > 0;
-    }
+  add_new_threads(targets);
+  for (TargetThread& thread : targets.threads) {
+    thread.sampled |= std::ranges::count(settings.tids, thread.tid) > 0;
   }
 }
 
@@ -93,6 +90,30 @@ Targets find_targets(const TargetSettings& settings, std::optional<int> command_
     targets.threads.push_back({.tid = *command_pid});
   }
   return targets;
+}
+
+std::vector<int> Targets::pids() const {
+  std::vector<int> pids;
+  pids.reserve(processes.size());
+  for (const auto& [pid, pattern] : processes) pids.push_back(pid);
+  return pids;
+}
+
+size_t add_new_threads(Targets& targets) {
+  if (targets.user) {
+    for (const int pid : processes_of_user(*targets.user)) {
+      targets.processes.try_emplace(pid, TargetThread{.may_be_refused = true});
+    }
+  }
+  std::set<int> known;
+  for (const TargetThread& thread : targets.threads) known.insert(thread.tid);
+  const size_t before = targets.threads.size();
+  for (const auto& [pid, pattern] : targets.processes) {
+    for (const int tid : threads_of(pid)) {
+      if (!known.contains(tid)) targets.threads.emplace_back(pattern).tid = tid;
+    }
+  }
+  return targets.threads.size() - before;
 }
 
 std::vector<int> threads_of(int pid) {

@@ -1,6 +1,7 @@
 // From the options' pids, users and CPUs to the threads that events are opened on.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,14 +25,21 @@ struct Targets {
 
   Kind kind = Kind::Command;
   std::vector<TargetThread> threads;
-  std::vector<int> pids;  // of running threads
   std::vector<int> cpus;  // to sample
   std::vector<int> online_cpus;
   bool follow_children = true;
+  // Where to look for more running threads: each process has the pattern for its own.
+  std::map<int, TargetThread> processes;
+  std::optional<uid_t> user;
+
+  std::vector<int> pids() const;
 };
 
 // Fails for a process, thread or CPU that does not exist.
 Targets find_targets(const TargetSettings& settings, std::optional<int> command_pid, Notes& notes);
+
+// Adds the running threads that are not among the targets yet, and returns their number.
+size_t add_new_threads(Targets& targets);
 
 std::vector<int> threads_of(int pid);
 // The first number after `key`, such as "Tgid", in /proc/TID/status.

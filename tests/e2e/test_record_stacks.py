@@ -69,3 +69,31 @@ def test_one_half_of_each_stack(kvmprof, perf, may_sample_kernel, mode, half):
             "dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=2000")
     frames = [frame for sample in samples(perf, "--no-inline") for frame in sample.frames]
     assert {frame.dso == "[kernel.kallsyms]" for frame in frames} == {half == "kernel"}
+
+
+@pytest.mark.parametrize("options, user", [
+    (CLOCK, None), (CLOCK, "nobody"), ((*CLOCK, "-z", "-e", "page-faults"), None)])
+def test_deferred_stacks_are_whole_in_the_file(kvmprof, perf, spinner, require, options, user):
+    result = kvmprof("record", *options, "--call-graph", "fp,defer", "sh", "-c",
+                     f"{spinner} 300 2; sleep 0.3; {spinner} 50", user=user)
+    require("cannot defer" not in result.stderr, "the kernel cannot defer stacks", optional=True)
+    assert "out of order" not in perf("script", "-f").stderr
+    assert "too late" not in kvmprof("script").stderr
+    read = samples(perf)
+    assert len(read) == summary(result.stderr).host
+    assert sum(stack[:3] == WHOLE[:3] for stack in leaf_stacks(read)) > 800
+    assert [sample.time for sample in read] == sorted((sample.time for sample in read), key=float)
+
+
+def test_deferred_stack_follows_the_kernels(kvmprof, perf, may_sample_kernel):
+    kvmprof("record", *CLOCK, "--call-graph", "fp,defer",
+            "dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=4000")
+    reads = [sample for sample in samples(perf) if "vfs_read" in sample.stack]
+    whole = [sample for sample in reads if any("libc" in frame.dso for frame in sample.frames)]
+    assert len(whole) > 0.9 * len(reads) > 0
+
+
+@pytest.mark.parametrize("mode", ["fp,2", "fp,2,defer"])
+def test_depth(kvmprof, perf, spinner, mode):
+    kvmprof("record", *CLOCK, "--call-graph", mode, spinner, 50)
+    assert all(stack == WHOLE[:2] for stack in leaf_stacks(samples(perf)))

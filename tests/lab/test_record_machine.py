@@ -70,3 +70,10 @@ def test_program_of_a_container_that_has_ended(host, programs, perf):
     script = perf("--buildid-dir", host.shared / "cache", "script", "-f",
                   "-i", host.shared / "container.data").stdout
     assert script.count(" leaf+") > 50
+
+
+def test_old_kernel_falls_back_from_deferred_stacks(host, programs, perf):
+    host.run(f"{RECORD} --call-graph fp,defer -o defer.data ./first 300 </dev/null 2>defer.notes")
+    assert "cannot defer stacks" in (host.shared / "defer.notes").read_text()
+    read = samples(perf, "-i", host.shared / "defer.data")
+    assert ["leaf", "outer", "work", "main"] in [sample.stack[:4] for sample in read]

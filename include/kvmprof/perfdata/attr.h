@@ -32,6 +32,8 @@ enum class AttrFlag : uint8_t {
   ContextSwitch = 26,
   Ksymbol = 29,
   BuildId = 34,
+  DeferCallchain = 38,
+  DeferOutput = 39,
 };
 
 // The kernel's perf_event_attr as far as perf 6.1 knows it, which is all that we write or need.

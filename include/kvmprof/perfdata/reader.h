@@ -30,7 +30,7 @@ struct ReadStatistics {
 };
 
 // Reads a recording in file, pipe or directory form, and delivers its records in time order.
-// Memory follows the size of a round, not of the file.
+// Deferred stacks are joined to their samples. Memory follows the size of a round, not of the file.
 class Reader {
  public:
   // "-" is standard input. Fails, saying what it seems to be, for anything that is no recording.

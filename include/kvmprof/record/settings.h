@@ -32,6 +32,7 @@ struct CallGraph {
   CallGraphMode mode = CallGraphMode::None;
   uint16_t max_stack = 0;      // zero leaves it to the kernel
   uint32_t stack_size = 8192;  // for Dwarf: the bytes of user stack to copy
+  bool defer = false;  // for FramePointers: walk the user half when the thread leaves the kernel
 };
 
 // The value of --call-graph. Throws UsageError.
