@@ -27,36 +27,26 @@ Map::mapped_type find_or_none(const Map& map, const typename Map::key_type& key)
 
 }  // namespace
 
-DsoCatalog::DsoCatalog(const Metadata& metadata, const SearchPaths& paths, NamePool& names,
-                       Notes& notes)
+DsoCatalog::DsoCatalog(Reader& reader, const SearchPaths& paths, NamePool& names, Notes& notes)
     : paths_(paths),
       names_(names),
       notes_(notes),
-      has_32_bit_vdso_(metadata.arch == "x86_64" || metadata.arch == "aarch64") {
-  for (const BuildIdEntry& entry : metadata.build_ids) {
+      has_32_bit_vdso_(reader.metadata().arch == "x86_64" || reader.metadata().arch == "aarch64"),
+      files_(reader, paths) {
+  for (const BuildIdEntry& entry : reader.metadata().build_ids) {
+    if (!is_kernel(entry.mode)) continue;
     // With a vmlinux at hand, perf lists the kernel under that file's path.
-    const bool is_image = is_kernel(entry.mode) && module_name(entry.path).empty();
-    const FileIdentity identity{
-        entry.machine, is_image ? kHostKernelName : entry.path, {}, entry.build_id};
-    if (is_kernel(entry.mode)) {
-      learn(identity);
-    } else {
-      build_ids_[{identity.machine, identity.path, {}}] = identity.build_id;
-    }
+    const bool is_image = module_name(entry.path).empty();
+    learn({entry.machine, is_image ? kHostKernelName : entry.path, {}, entry.build_id});
   }
 }
 
 void DsoCatalog::learn(const FileIdentity& identity) {
-  build_ids_[{identity.machine, identity.path, identity.inode}] = identity.build_id;
+  if (identity.machine == kHostMachine) files_.learn(identity);
   const std::string module = module_name(identity.path);
   if (!module.empty() || is_kernel_image(identity.path)) {
     kernel_parts_[{identity.machine, module}] = identity;
   }
-}
-
-BuildId DsoCatalog::build_id_of(int32_t machine, std::string_view path, const Inode& inode) const {
-  const BuildId exact = find_or_none(build_ids_, {machine, std::string(path), inode});
-  return exact.empty() ? find_or_none(build_ids_, {machine, std::string(path), {}}) : exact;
 }
 
 BuildId DsoCatalog::kernel_build_id(int32_t machine) const {
@@ -83,14 +73,26 @@ Mapping DsoCatalog::user_mapping(const MmapRecord& map) {
     const auto load = [] { return Dso::Contents(); };
     return {range, map.start, user_dso(Dso::Kind::Memory, path, base_name(path), {}, load)};
   }
-  const BuildId build_id =
-      map.build_id.empty() ? build_id_of(kHostMachine, path, map.inode) : map.build_id;
-  const auto load = [this, path, build_id] {
-    return Dso::Contents{.binary = Binary::find(path, build_id, paths_, notes_)};
-  };
   // Old kernels report the vdso's address as its offset.
-  return {range, map.path == kVdsoName ? 0 : map.file_offset,
-          user_dso(Dso::Kind::File, path, base_name(path), build_id, load)};
+  return {range, map.path == kVdsoName ? 0 : map.file_offset, file_dso(path, map)};
+}
+
+const Dso* DsoCatalog::file_dso(const std::string& path, const MmapRecord& map) {
+  FileIdentities::Verdict verdict{.build_id = map.build_id};
+  if (map.build_id.empty()) verdict = files_.identify(path, map.inode, map.executable);
+  const auto load = [this, path, verdict] {
+    if (verdict.doubt == FileIdentities::Doubt::None) {
+      return Dso::Contents{.binary = Binary::find(path, verdict.build_id, paths_, notes_)};
+    }
+    notes_.add(
+        "no symbols for some samples in {}: {}; `kvmprof record` keeps such files by build id",
+        printable(path),
+        verdict.doubt == FileIdentities::Doubt::Replaced
+            ? "the file that was mapped has been replaced"
+            : "several files had that path");
+    return Dso::Contents();
+  };
+  return user_dso(Dso::Kind::File, path, base_name(path), verdict, load);
 }
 
 Mapping DsoCatalog::kernel_mapping(const KernelPart& part, std::function<PlacedSymbols()> load) {
@@ -108,12 +110,12 @@ Mapping DsoCatalog::kernel_mapping(const KernelPart& part, std::function<PlacedS
 Name DsoCatalog::shown(std::string_view name) { return names_.intern(printable(name)); }
 
 const Dso* DsoCatalog::user_dso(Dso::Kind kind, const std::string& path,
-                                std::string_view short_name, const BuildId& build_id,
+                                std::string_view short_name, const FileIdentities::Verdict& verdict,
                                 std::function<Dso::Contents()> load) {
-  const Dso*& dso = user_dsos_[{path, build_id}];
+  const Dso*& dso = user_dsos_[{path, verdict.build_id, verdict.doubt}];
   if (!dso) {
-    dso = &dsos_.emplace_back(Dso::Description{kind, shown(path), shown(short_name), build_id},
-                              std::move(load));
+    dso = &dsos_.emplace_back(
+        Dso::Description{kind, shown(path), shown(short_name), verdict.build_id}, std::move(load));
   }
   return dso;
 }

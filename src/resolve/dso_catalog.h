@@ -8,20 +8,20 @@
 
 #include "kvmprof/base/notes.h"
 #include "kvmprof/perfdata/extension.h"
-#include "kvmprof/perfdata/metadata.h"
 #include "kvmprof/resolve/address_space.h"
 #include "kvmprof/resolve/dso.h"
 #include "kvmprof/symbols/search_paths.h"
+
+#include "file_identities.h"
 
 namespace kvmprof {
 
 // Owns every Dso of a recording, and knows which build id goes with which file.
 class DsoCatalog {
  public:
-  DsoCatalog(const Metadata& metadata, const SearchPaths& paths, NamePool& names, Notes& notes);
+  DsoCatalog(Reader& reader, const SearchPaths& paths, NamePool& names, Notes& notes);
 
   void learn(const FileIdentity& identity);
-  BuildId build_id_of(int32_t machine, std::string_view path, const Inode& inode = {}) const;
   BuildId kernel_build_id(int32_t machine) const;
   // Empty for a module that has no build id on record.
   FileIdentity module_identity(int32_t machine, std::string_view module) const;
@@ -40,17 +40,18 @@ class DsoCatalog {
 
  private:
   Name shown(std::string_view name);
+  const Dso* file_dso(const std::string& path, const MmapRecord& map);
   const Dso* user_dso(Dso::Kind kind, const std::string& path, std::string_view short_name,
-                      const BuildId& build_id, std::function<Dso::Contents()> load);
+                      const FileIdentities::Verdict& verdict, std::function<Dso::Contents()> load);
 
   const SearchPaths& paths_;
   NamePool& names_;
   Notes& notes_;
   bool has_32_bit_vdso_;  // beside the 64-bit one
-  std::map<std::tuple<int32_t, std::string, Inode>, BuildId> build_ids_;
+  FileIdentities files_;
   // By module name; the kernel itself has none.
   std::map<std::pair<int32_t, std::string>, FileIdentity> kernel_parts_;
-  std::map<std::pair<std::string, BuildId>, const Dso*> user_dsos_;
+  std::map<std::tuple<std::string, BuildId, FileIdentities::Doubt>, const Dso*> user_dsos_;
   std::deque<Dso> dsos_;
 };
 

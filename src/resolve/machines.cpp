@@ -6,7 +6,7 @@ namespace kvmprof {
 
 Machines::Machines(Reader& reader, const SessionSettings& settings, Notes& notes)
     : finder_(settings.kernel_files, settings.paths, notes),
-      catalog_(reader.metadata(), settings.paths, names_, notes),
+      catalog_(reader, settings.paths, names_, notes),
       kernel_(reader.metadata(), catalog_, finder_),
       threads_(names_),
       guests_(reader, catalog_, finder_, threads_, settings.guest_code) {}
