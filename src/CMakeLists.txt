@@ -1,5 +1,6 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+find_package(BZip2 REQUIRED)
 find_package(absl REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf)
@@ -52,7 +53,7 @@ kvmprof_module(resolve USES perfdata unwind)
 
 kvmprof_module(analysis USES resolve)
 
-kvmprof_module(output USES analysis)
+kvmprof_module(output USES analysis LIBRARIES BZip2::BZip2)
 
 kvmprof_module(cli USES record output)
 target_compile_definitions(kvmprof_cli PRIVATE KVMPROF_VERSION="${PROJECT_VERSION}")

@@ -8,14 +8,10 @@
 #include "kvmprof/symbols/kernel_facts.h"
 
 #include "commands.h"
+#include "hit_files.h"
 
 namespace kvmprof {
 namespace {
-
-class IgnoreSamples : public SampleSink {
- public:
-  void on_sample(const ResolvedSample& /*sample*/) override {}
-};
 
 // Prints each file once.
 class Listing {
@@ -30,18 +26,6 @@ class Listing {
   Output& out_;
   std::set<std::pair<std::string_view, BuildId>> printed_;
 };
-
-// The session has taken their ids from wherever the recording has them: table, maps or extensions.
-void list_files_with_hits(Session& session, Listing& listing) {
-  IgnoreSamples sink;
-  session.run(sink);
-  const auto& frames = session.stacks().frames;
-  for (size_t index = 0; index < frames.size(); ++index) {
-    if (const Dso* dso = frames[static_cast<FrameId>(index)].dso) {
-      listing.add(dso->description().build_id, *dso->description().path);
-    }
-  }
-}
 
 class BuildIdListCommand : public Command {
  public:
@@ -75,7 +59,9 @@ class BuildIdListCommand : public Command {
     const Metadata& metadata = session.metadata();
     Listing listing(context.out);
     if (with_hits_ || metadata.file.unfinished || !metadata.file.has(Feature::BuildIds)) {
-      list_files_with_hits(session, listing);
+      for (const Dso* const dso : find_hit_files(session)) {
+        listing.add(dso->description().build_id, *dso->description().path);
+      }
     } else {
       for (const BuildIdEntry& entry : metadata.build_ids) listing.add(entry.build_id, entry.path);
     }

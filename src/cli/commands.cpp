@@ -12,6 +12,7 @@ std::vector<CommandInfo> all_commands() {
       kListCommand,
       kEvlistCommand,
       kBuildIdListCommand,
+      kArchiveCommand,
       kGuestListCommand,
       kKvmCommand,
   };

@@ -5,6 +5,7 @@
 
 namespace kvmprof {
 
+extern const CommandInfo kArchiveCommand;
 extern const CommandInfo kBuildIdListCommand;
 extern const CommandInfo kEvlistCommand;
 extern const CommandInfo kGuestListCommand;

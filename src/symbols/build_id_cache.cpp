@@ -26,24 +26,6 @@ constexpr mode_t kFolderMode = 0755;
 constexpr mode_t kPrivateMode = 0600;
 constexpr mode_t kPublicMode = 0644;
 
-std::string_view file_name(CachedFile kind) {
-  constexpr std::array<std::string_view, 4> kNames{"elf", "debug", "kallsyms", "vdso"};
-  return kNames.at(static_cast<size_t>(kind));
-}
-
-// A relative path that stays inside the cache and out of its links, whatever `name` is.
-std::string entry_folder(const BuildId& id, CachedFile kind, std::string_view name) {
-  if (kind == CachedFile::Kallsyms) name = kKallsymsFolder;
-  name = name.substr(0, name.find('\0'));
-  std::string folder;
-  while (!name.empty()) {
-    const std::string_view part = take_until(name, '/');
-    if (part.empty() || part == "." || part == ".." || part == kLinksFolder) continue;
-    folder.append(part).append("/");
-  }
-  return folder + id.hex();
-}
-
 void remove_keeping_errno(const std::string& path) {
   const int pending = errno;
   unlink(path.c_str());
@@ -112,13 +94,31 @@ std::string build_id_path(const BuildId& id) {
   return fmt::format("{}/{}/{}", kLinksFolder, hex.substr(0, 2), hex.substr(2));
 }
 
+std::string_view cached_file_name(CachedFile kind) {
+  constexpr std::array<std::string_view, 4> kNames{"elf", "debug", "kallsyms", "vdso"};
+  return kNames.at(static_cast<size_t>(kind));
+}
+
+std::string cache_entry_folder(const BuildId& id, CachedFile kind, std::string_view name) {
+  if (kind == CachedFile::Kallsyms) name = kKallsymsFolder;
+  name = name.substr(0, name.find('\0'));
+  std::string folder;
+  while (!name.empty()) {
+    const std::string_view part = take_until(name, '/');
+    if (part.empty() || part == "." || part == ".." || part == kLinksFolder) continue;
+    folder.append(part).append("/");
+  }
+  return folder + id.hex();
+}
+
 UniqueFd BuildIdCache::open(const BuildId& id, CachedFile kind) const {
   errno = ENOENT;
   if (directory_.empty() || id.empty()) return {};
   const std::string link = directory_ + "/" + build_id_path(id);
   const std::string entry =
-      kind == CachedFile::Kallsyms ? directory_ + "/" + entry_folder(id, kind, {}) : link;
-  if (UniqueFd fd = open_regular_file(fmt::format("{}/{}", entry, file_name(kind)))) return fd;
+      kind == CachedFile::Kallsyms ? directory_ + "/" + cache_entry_folder(id, kind, {}) : link;
+  if (UniqueFd fd = open_regular_file(fmt::format("{}/{}", entry, cached_file_name(kind))))
+    return fd;
   return kind == CachedFile::Debug ? UniqueFd() : open_regular_file(entry);
 }
 
@@ -143,10 +143,10 @@ bool BuildIdCache::store(const BuildId& id, CachedFile kind, std::string_view na
     const std::shared_ptr<const ElfFile> present = ElfFile::open(open(id, kind));
     if (present && present->build_id() == id) return true;
   }
-  const std::string folder = entry_folder(id, kind, name);
+  const std::string folder = cache_entry_folder(id, kind, name);
   const std::string entry = !is_kallsyms && is_directory(link) ? link : directory_ + "/" + folder;
   return make_entry_folder(entry) &&
-         write_atomically(fmt::format("{}/{}", entry, file_name(kind)),
+         write_atomically(fmt::format("{}/{}", entry, cached_file_name(kind)),
                           is_kallsyms ? kPrivateMode : mode, fill) &&
          make_link(link, folder);
 }

@@ -17,6 +17,10 @@ enum class CachedFile : uint8_t { Elf, Debug, Kallsyms, Vdso };
 // ".build-id/ab/cdef...", as in the cache and under /usr/lib/debug. `id` must not be empty.
 std::string build_id_path(const BuildId& id);
 
+// A relative path that stays inside the cache and out of its links, whatever `name` is.
+std::string cache_entry_folder(const BuildId& id, CachedFile kind, std::string_view name);
+std::string_view cached_file_name(CachedFile kind);
+
 // Copies of profiled files, in the layout that perf uses for ~/.debug:
 //
 //   usr/bin/ls/ID/{elf,debug}    [kernel.kallsyms]/ID/kallsyms    [vdso]/ID/vdso

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "kvmprof/resolve/dso.h"
+#include "kvmprof/resolve/session.h"
+
+namespace kvmprof {
+
+// Runs the session, and gives each file that a frame fell in. Their build ids come from wherever
+// the recording has them: table, maps or extensions.
+std::vector<const Dso*> find_hit_files(Session& session);
+
+}  // namespace kvmprof

@@ -1,0 +1,66 @@
+"""`archive`, judged by tar and by reading the recording with nothing but what it packed."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from support.recording import CLOCK, build_id, in_function, samples
+
+
+def unpack(folder):
+    """Returns the environment of a user who has only the archive."""
+    cache = folder / "elsewhere/.debug"
+    cache.mkdir(parents=True)
+    subprocess.run(["tar", "xf", folder / "perf.data.tar.bz2", "-C", cache], check=True)
+    return {"HOME": str(cache.parent)}
+
+
+@pytest.mark.parametrize("options", [[], ["-N"], ["-o", "-"]])
+def test_both_tools_read_with_the_archive(kvmprof, perf, spinner, tmp_path, options):
+    program = tmp_path / ("long" * 30) / "program"
+    program.parent.mkdir()
+    shutil.copy(spinner, program)
+    stream = kvmprof("record", *CLOCK, *options, program, 100, text=False).stdout
+    if "-o" in options:
+        (tmp_path / "perf.data").write_bytes(stream)
+    assert "perf.data.tar.bz2" in kvmprof("archive").stderr
+    assert (tmp_path / "perf.data.tar.bz2").stat().st_mode & 0o777 == 0o600
+    program.unlink()
+
+    assert not in_function("leaf", samples(kvmprof, env={"HOME": "/nonexistent"}))
+    home = unpack(tmp_path)
+    # perf knows build ids only from the header, which a stream does not have.
+    for reader in [kvmprof] if "-o" in options else [kvmprof, perf]:
+        assert len(in_function("leaf", samples(reader, env=home))) > 50
+
+
+def test_debug_file_and_kernel_symbols_come_along(kvmprof, perf, spinner, tmp_path,
+                                                  may_sample_kernel):
+    for step in (["--only-keep-debug", spinner, "program.debug"],
+                 ["--strip-all", "--add-gnu-debuglink=program.debug", spinner, "program"]):
+        subprocess.run(["objcopy", *step], cwd=tmp_path, check=True)
+    kvmprof("record", *CLOCK, "./program", 100)
+    kvmprof("archive", "perf.data")
+    for name in ("program", "program.debug"):
+        (tmp_path / name).unlink()
+
+    home = unpack(tmp_path)
+    for reader in (kvmprof, perf):
+        assert len(in_function("leaf", samples(reader, env=home))) > 50
+    cache = tmp_path / "elsewhere/.debug"
+    entry = cache / str(tmp_path / "program").lstrip("/") / build_id(spinner)
+    assert sorted(path.name for path in entry.iterdir()) == ["debug", "elf"]
+    kallsyms, = cache.glob(".build-id/*/*/kallsyms")
+    assert " T _etext\n" in kallsyms.read_text() and list(cache.glob(".build-id/*/*/vdso"))
+
+
+def test_what_is_missing_is_named(kvmprof, spinner, tmp_path):
+    shutil.copy(spinner, tmp_path / "program")
+    kvmprof("record", *CLOCK, "-N", "sh", "-c", "./program 200; rm program")
+    assert f"left out {tmp_path}/program" in kvmprof("archive").stderr
+
+
+def test_failure_leaves_no_file(kvmprof, tmp_path):
+    assert "missing" in kvmprof("archive", "missing", status=1).stderr
+    assert list(tmp_path.iterdir()) == []
