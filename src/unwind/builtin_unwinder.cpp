@@ -10,6 +10,8 @@ namespace {
 // As many as the largest stack copy can hold. Rules that read no memory could make any number.
 constexpr size_t kMaxFrames = 16384;
 
+bool is_signal(const FrameRule* rule) { return rule != nullptr && rule->kind == FrameRule::Kind::Signal; }
+
 }  // namespace
 
 StopReason BuiltinUnwinder::unwind(const X86Registers& registers, Memory& memory,
@@ -24,9 +26,11 @@ StopReason BuiltinUnwinder::unwind(const X86Registers& registers, Memory& memory
     if (!region) return StopReason::UnmappedCode;
 
     const FrameRule* rule = rule_at(*region, address);
+    // A handler returns to the start of a trampoline that made no call. Most descriptions allow
+    // for that by starting a byte early, but not that of the 32-bit vdso.
+    if (rule == nullptr && is_signal(rule_at(*region, cursor.ip()))) rule = rule_at(*region, cursor.ip());
     if (rule != nullptr && rule->word_size != registers.abi().word_size) rule = nullptr;
-    // A handler returns to the start of the trampoline, which never made a call.
-    if (rule != nullptr && rule->kind == FrameRule::Kind::Signal) addresses.back() = cursor.ip();
+    if (is_signal(rule)) addresses.back() = cursor.ip();
     const auto stop =
         rule != nullptr ? cursor.step_by_rule(*rule) : cursor.step_by_frame_pointer(code);
     if (stop) return *stop;

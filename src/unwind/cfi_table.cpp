@@ -8,6 +8,8 @@
 #include <span>
 #include <utility>
 
+#include "cfi_limits.h"
+
 namespace kvmprof {
 namespace {
 
@@ -113,13 +115,41 @@ FrameRule::Kind read_row(Dwarf_Frame* row, const X86Registers::Abi& abi, FrameRu
   return is_signal ? Signal : Call;
 }
 
+// With two sections of a name, libdw might read the one that was not looked over.
+const ElfSection* only_section(const ElfFile& file, std::string_view part) {
+  const auto fits = [&](const ElfSection& section) {
+    return section.name.find(part) != std::string_view::npos;
+  };
+  if (std::ranges::count_if(file.sections(), fits) != 1) return nullptr;
+  return &*std::ranges::find_if(file.sections(), fits);
+}
+
+// `read` has to be the call that libdw uses for that section, since each has a buffer of its own.
+Elf_Data* data_of(const ElfFile& file, const ElfSection& section, decltype(elf_rawdata) read) {
+  Elf_Data* const data = read(elf_getscn(file.handle(), section.index), nullptr);
+  return data != nullptr && data->d_buf != nullptr ? data : nullptr;
+}
+
 }  // namespace
 
 CfiTable CfiTable::eh_frame(const ElfFile* file) {
   CfiTable table;
-  if (file == nullptr) return table;
-  const auto lock = file->lock();
-  table.eh_frame_.reset(dwarf_getcfi_elf(file->handle()));
+  const ElfSection* const frames = file != nullptr ? file->section(".eh_frame") : nullptr;
+  if (frames == nullptr) return table;
+  table.own_file_ = file->reopen();
+  if (!table.own_file_) return table;
+  const ElfFile& own = *table.own_file_;
+  Elf_Data* const entries = data_of(own, *frames, elf_rawdata);
+  if (entries == nullptr) return table;
+
+  const std::vector<bool> starts = limit_entries(own.handle(), *entries, true);
+  for (const ElfSection& section : own.sections()) {
+    if (section.name != ".eh_frame_hdr") continue;
+    if (Elf_Data* const header = data_of(own, section, elf_rawdata)) {
+      limit_search_table(*header, section.address - frames->address, starts);
+    }
+  }
+  table.eh_frame_.reset(dwarf_getcfi_elf(own.handle()));
   table.table_ = table.eh_frame_.get();
   return table;
 }
@@ -127,12 +157,15 @@ CfiTable CfiTable::eh_frame(const ElfFile* file) {
 CfiTable CfiTable::debug_frame(const ElfFile* file) {
   CfiTable table;
   // libdw reads and expands all debug sections at once, so it is asked only if this one is there.
-  if (file == nullptr || !(file->section(".debug_frame") || file->section(".zdebug_frame"))) {
-    return table;
-  }
+  const ElfSection* const frames = file != nullptr ? only_section(*file, "debug_frame") : nullptr;
+  if (frames == nullptr) return table;
   table.own_file_ = file->reopen();
   if (!table.own_file_) return table;
-  table.dwarf_.reset(dwarf_begin_elf(table.own_file_->handle(), DWARF_C_READ, nullptr));
+  const ElfFile& own = *table.own_file_;
+  table.dwarf_.reset(dwarf_begin_elf(own.handle(), DWARF_C_READ, nullptr));
+  Elf_Data* const entries = data_of(own, *frames, elf_getdata);
+  if (entries == nullptr) return table;
+  limit_entries(own.handle(), *entries, false);
   table.table_ = dwarf_getcfi(table.dwarf_.get());
   return table;
 }

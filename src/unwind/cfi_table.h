@@ -23,8 +23,8 @@ class CfiTable {
   std::optional<FrameRule> rule_at(ElfAddress address, const X86Registers::Abi& abi) const;
 
  private:
-  std::shared_ptr<const ElfFile> own_file_;
-  CHandle<Dwarf, dwarf_end> dwarf_;  // owns the table of .debug_frame
+  std::shared_ptr<const ElfFile> own_file_;  // libdw and limit_entries() change what they read
+  CHandle<Dwarf, dwarf_end> dwarf_;          // owns the table of .debug_frame
   CHandle<Dwarf_CFI, dwarf_cfi_end> eh_frame_;
   Dwarf_CFI* table_ = nullptr;
 };

@@ -85,7 +85,7 @@ X86Cursor::Stop X86Cursor::restore_saved(uint8_t number, uint64_t address, uint6
   if (number == abi.ip || number == abi.sp) return evaluator_.failure();
   // Compilers go on naming the slot of a register that an epilogue has popped. A sample has nothing
   // from below sp, but then the register already holds the caller's value.
-  if (address >= callee_sp) registers_.keep_only(~(1U << number));
+  if (address >= callee_sp) registers_.forget(number);
   return std::nullopt;
 }
 

@@ -11,6 +11,7 @@
 
 #include "kvmprof/symbols/elf_file.h"
 
+#include "leb128.h"
 #include "libunwind_vetting.h"
 
 namespace kvmprof {

@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "leb128.h"
+
 namespace kvmprof {
 namespace {
 
@@ -127,25 +129,6 @@ void skip_operands(uint8_t opcode, ByteReader& reader) {
 }
 
 }  // namespace
-
-uint64_t read_uleb128(ByteReader& reader) {
-  uint64_t value = 0;
-  for (unsigned shift = 0; shift < 64; shift += 7) {
-    const uint64_t byte = reader.u8();
-    value |= (byte & 0x7f) << shift;
-    if (byte < 0x80) return value;
-  }
-  reader.fail();
-  return 0;
-}
-
-int64_t read_sleb128(ByteReader& reader) {
-  const size_t start = reader.position();
-  const uint64_t value = read_uleb128(reader);
-  const size_t bits = 7 * (reader.position() - start);
-  if (bits == 0 || bits >= 64) return static_cast<int64_t>(value);
-  return static_cast<int64_t>(value << (64 - bits)) >> (64 - bits);
-}
 
 std::optional<uint64_t> vetted_cost(Bytes instructions) {
   uint64_t cost = instructions.size();

@@ -12,9 +12,6 @@ namespace kvmprof {
 // The last register of x86-64 that libunwind has room for. It does not check every number.
 constexpr uint64_t kReturnColumn = 16;
 
-uint64_t read_uleb128(ByteReader& reader);
-int64_t read_sleb128(ByteReader& reader);
-
 // A bound on the work of running these call frame instructions, in bytes read. Gives nothing
 // unless they are whole, known, and free of branches and divisions, which compilers do not emit.
 std::optional<uint64_t> vetted_cost(Bytes instructions);

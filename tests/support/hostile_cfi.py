@@ -69,6 +69,7 @@ BROKEN = {
     "has_a_huge_frame": cfa(RSP, 2**62),
     "uses_a_huge_register": cfa(2**31, 8),
     "copies_a_huge_register": b"\x09" + uleb(RIP) + uleb(2**40),
+    "saves_a_register_that_takes_160_mb": b"\x05" + uleb(10**7) + uleb(1),
     "restores_too_often": RESTORE_STATE * 100,
     "never_advances": cfa(RSP, 0) + RETURNS_TO_ITSELF,
     "moves_down": cfa(RSP, 2**64 - 16) + RETURNS_TO_ITSELF,

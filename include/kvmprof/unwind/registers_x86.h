@@ -20,10 +20,9 @@ class X86Registers {
     uint8_t bp;
     uint8_t sp;
     uint8_t ip;
-    uint32_t callee_saved;  // a bit for each
   };
-  static constexpr Abi kAbi64{.word_size = 8, .bp = 6, .sp = 7, .ip = 16, .callee_saved = 0xf048};
-  static constexpr Abi kAbi32{.word_size = 4, .bp = 5, .sp = 4, .ip = 8, .callee_saved = 0xe8};
+  static constexpr Abi kAbi64{.word_size = 8, .bp = 6, .sp = 7, .ip = 16};
+  static constexpr Abi kAbi32{.word_size = 4, .bp = 5, .sp = 4, .ip = 8};
 
   explicit X86Registers(const Abi& abi) : abi_(abi) {}
 
@@ -46,8 +45,7 @@ class X86Registers {
     values_[number] = wrap(value);
     known_ |= 1U << number;
   }
-  // Forgets all whose bit is not set.
-  void keep_only(uint32_t mask) { known_ &= mask; }
+  void forget(size_t number) { known_ &= ~(1U << number); }
 
  private:
   Abi abi_;
