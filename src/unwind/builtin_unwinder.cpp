@@ -10,7 +10,9 @@ namespace {
 // As many as the largest stack copy can hold. Rules that read no memory could make any number.
 constexpr size_t kMaxFrames = 16384;
 
-bool is_signal(const FrameRule* rule) { return rule != nullptr && rule->kind == FrameRule::Kind::Signal; }
+bool is_signal(const FrameRule* rule) {
+  return rule != nullptr && rule->kind == FrameRule::Kind::Signal;
+}
 
 }  // namespace
 
@@ -28,7 +30,8 @@ StopReason BuiltinUnwinder::unwind(const X86Registers& registers, Memory& memory
     const FrameRule* rule = rule_at(*region, address);
     // A handler returns to the start of a trampoline that made no call. Most descriptions allow
     // for that by starting a byte early, but not that of the 32-bit vdso.
-    if (rule == nullptr && is_signal(rule_at(*region, cursor.ip()))) rule = rule_at(*region, cursor.ip());
+    if (rule == nullptr && is_signal(rule_at(*region, cursor.ip())))
+      rule = rule_at(*region, cursor.ip());
     if (rule != nullptr && rule->word_size != registers.abi().word_size) rule = nullptr;
     if (is_signal(rule)) addresses.back() = cursor.ip();
     const auto stop =

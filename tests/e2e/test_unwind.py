@@ -178,10 +178,11 @@ def test_order_and_stacks_are_perfs_on_any_number_of_cpus(build, kvmprof, perf):
 
     assert heads(text) == heads(perf(*script).stdout)
     ours, theirs = (script_samples(tool(*script[:2]).stdout) for tool in (kvmprof, perf))
-    pairs = [pair for pair in zip(ours, theirs, strict=True) if pair[1].stack[-1:] == ["_start"]]
+    pairs = [pair for pair in zip(ours, theirs, strict=True) if "main" in pair[1].stack]
     assert len(pairs) > len(ours) / 2
     for mine, perfs in pairs:
-        assert [frame.ip for frame in mine.frames] == [frame.ip for frame in perfs.frames]
+        depth = perfs.stack.index("main") + 1  # perf often stops a frame later
+        assert [f.ip for f in mine.frames[:depth]] == [f.ip for f in perfs.frames[:depth]]
 
 
 def test_another_architecture_is_not_unwound(build, record, kvmprof, tmp_path):

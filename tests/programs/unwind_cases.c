@@ -1,8 +1,8 @@
 // main > outer > middle > the case that argv[1] names, which runs for about 60 ms.
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
@@ -78,7 +78,8 @@ FUNCTION realigned(void) {
 FUNCTION jit(void) {
   // push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret
   static const unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
-  void* page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* page =
+      mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   ((void (*)(void (*)(void)))memcpy(page, code, sizeof code))(spin);
 }
 

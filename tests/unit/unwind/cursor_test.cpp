@@ -65,7 +65,15 @@ TEST(Cursor, KeepsARegisterThatAnEpilogueHasPopped) {
 
 TEST(Cursor, RunsTheExpressionOfAPlt) {
   // sp + 8, and 8 more from the eleventh byte of an entry on.
-  const FrameRule rule = call({{DW_OP_bregx, kAbi.sp, 8}, {DW_OP_bregx, kAbi.ip, 0}, constant(15), {DW_OP_and}, constant(11), {DW_OP_ge}, constant(3), {DW_OP_shl}, {DW_OP_plus}});
+  const FrameRule rule = call({{DW_OP_bregx, kAbi.sp, 8},
+                               {DW_OP_bregx, kAbi.ip, 0},
+                               constant(15),
+                               {DW_OP_and},
+                               constant(11),
+                               {DW_OP_ge},
+                               constant(3),
+                               {DW_OP_shl},
+                               {DW_OP_plus}});
   for (const auto& [ip, caller] : {std::pair(0x1006U, 0x2001U), std::pair(0x100bU, 0x3001U)}) {
     Stack stack({0x2001, 0x3001});
     stack.registers.set(kAbi.ip, ip);
