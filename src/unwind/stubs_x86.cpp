@@ -29,6 +29,13 @@ int32_t words_pushed(ByteReader plt, uint64_t position) {
   constexpr uint64_t kPushIndexSize = 5;
   const uint64_t prefix = has(0, "\xf2") ? 1 : 0;  // bnd
   const uint8_t opcode = plt.at(position + prefix).u8();
+  // mold's header for i386 pushes the index itself, and reaches the GOT through ecx.
+  constexpr std::string_view kEndbrAndPushEcx = "\xf3\x0f\x1e\xfb\x51";
+  constexpr uint64_t kHeaderSize = 16;
+  if (position >= kEndbrAndPushEcx.size() && position < kHeaderSize &&
+      has(position, kEndbrAndPushEcx)) {
+    return has(0, "\xff\x61") ? 2 : 1;
+  }
   if (pushes_got(0)) return 1;
   if (opcode == 0xff && pushes_got(kPushGotSize)) return 2;
   return opcode == 0xe9 && plt.at(position - kPushIndexSize).u8() == 0x68 ? 1 : 0;
