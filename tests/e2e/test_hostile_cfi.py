@@ -1,9 +1,10 @@
 """No CFI may crash or stall either unwinder. One recording is read with many versions of a file."""
 
+import os
 import random
 import struct
-from typing import NamedTuple
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -12,6 +13,9 @@ from support.parse import script_samples, stop_reasons
 from support.tool import Tool
 
 pytestmark = pytest.mark.parametrize("unwinder", ["builtin", "libunwind"])
+
+# Clears e_shoff, e_shnum and e_shstrndx.
+NO_SECTIONS = [(0x28, bytes(8)), (0x3c, bytes(4))]
 
 
 class Recording(NamedTuple):
@@ -50,6 +54,7 @@ def reasons(kvmprof, recording, unwinder, patches=()):
 
 
 def test_generated_instructions(kvmprof, generated, unwinder):
+    counts = reasons(kvmprof, generated, unwinder)
     output = kvmprof("script", "-i", generated.data, "--unwinder", unwinder)
     stacks = [sample.stack for sample in script_samples(output.stdout)]
     for name in hostile_cfi.FUNCTIONS:
@@ -62,10 +67,18 @@ def test_generated_instructions(kvmprof, generated, unwinder):
             elif not (name in hostile_cfi.ODD and is_whole):
                 assert set(stack) == {name}
 
-    counts = reasons(kvmprof, generated, unwinder)
     assert sum(counts.values()) == len(stacks)
     assert counts["complete"] <= sum(stack[0] not in hostile_cfi.BROKEN for stack in stacks)
     assert all(counts[reason] for reason in ("bad rule", "no progress", "depth limit"))
+
+
+@pytest.mark.parametrize("patches", [[], NO_SECTIONS], ids=["with sections", "without"])
+def test_memory_stays_small(kvmprof, generated, patches, unwinder):
+    """Left to itself, libdw takes gigabytes for remembers_many_registers."""
+    assert reasons(kvmprof, generated, unwinder, patches)
+    process = kvmprof.popen("report", "--stats", "-i", generated.data, "--unwinder", unwinder)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0 and usage.ru_maxrss < 1024 * 1024  # KiB
 
 
 def test_extreme_lengths_counts_and_pointers(kvmprof, ordinary, unwinder):

@@ -6,7 +6,7 @@ import pytest
 
 from support.parse import script_samples
 
-RECORD = ("record", "-e", "cpu-clock:u", "-F", "2000", "--call-graph", "dwarf,65528", "-m", "32M")
+RECORD = ("record", "-e", "cpu-clock:u", "-F", "4000", "--call-graph", "dwarf,32768", "-m", "32M")
 SOURCE = "#include <map>\n#include <string>\nint f(std::map<std::string, int>& m) { return m[{}]; }"
 SCRIPT = """
 import json, re, zlib

@@ -82,6 +82,7 @@ BROKEN = {
 # These leave the true caller within reach, so an unwinder may find it or give up.
 ODD = {
     "remembers_too_often": REMEMBER_STATE * 20000,
+    "remembers_many_registers": b"\x07" + uleb(2**20) + REMEMBER_STATE * 200,
     "loops_for_another_register": value_is(RBX, skip(-3)),
     "saves_a_huge_register": b"\x05" + uleb(2**31) + uleb(1),
     "has_an_unknown_instruction": b"\x3f",
