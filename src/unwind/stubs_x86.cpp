@@ -5,8 +5,6 @@
 #include <array>
 #include <string_view>
 
-#include "kvmprof/base/text.h"
-
 namespace kvmprof {
 namespace {
 
@@ -52,7 +50,8 @@ bool is_entry_code(const ElfFile& program, ElfAddress address) {
   const ElfSection* const text = program.section(".text");
   if (text == nullptr || address - entry >= kEntryCodeSize) return false;
   std::string_view code = as_text(program.contents(*text).at(entry - text->address).rest());
-  consume_prefix(code, "\x48");  // REX.W
+  constexpr char kRexW = 0x48;
+  if (code.starts_with(kRexW)) code.remove_prefix(1);
   return code.starts_with("\x31\xed") || code.starts_with("\x89\xe7") ||
          code.starts_with("\x89\xe0");
 }

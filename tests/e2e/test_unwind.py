@@ -116,7 +116,8 @@ def test_signal_frames(build, record, flags):
     assert_whole(samples, ["faults", "signal_frame"])
     for sample in samples:
         assert sample.stack[:2] == ["spin", "handler"] and sample.stack[3] == "faults"
-        assert sample.stack[2].partition("@")[0] in ("__restore_rt", "__kernel_sigreturn", "[unknown]")
+        trampoline = sample.stack[2].partition("@")[0]
+        assert trampoline in ("__restore_rt", "__kernel_sigreturn", "[unknown]")
 
 
 def test_alternate_signal_stack(build, record):
@@ -140,7 +141,8 @@ def test_frame_pointers_lead_through_code_without_cfi(build, record):
 
 def test_a_thread_ends_where_it_started(build, record, kvmprof):
     samples = within(record(build("-static"), "thread"), "spin")
-    assert {tuple(sample.stack[:3]) for sample in samples} == {("spin", "in_thread", "start_thread")}
+    assert {tuple(sample.stack[:3]) for sample in samples} == {
+        ("spin", "in_thread", "start_thread")}
     assert stop_reasons(kvmprof("report", "--stats").stdout)["complete"] >= len(samples)
 
 
