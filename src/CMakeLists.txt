@@ -45,7 +45,9 @@ kvmprof_module(symbols USES base LIBRARIES PkgConfig::libdw PkgConfig::libelf Pk
 kvmprof_module(unwind USES symbols LIBRARIES PkgConfig::libdw ${CMAKE_DL_LIBS})
 target_include_directories(kvmprof_unwind SYSTEM PRIVATE ${LIBUNWIND_HEADERS})
 
-kvmprof_module(kvm USES base)
+kvmprof_module(guest USES unwind)
+
+kvmprof_module(kvm USES guest)
 
 kvmprof_module(record USES perfdata symbols kvm LIBRARIES ${LIBPFM} PkgConfig::libbpf)
 

@@ -101,6 +101,10 @@ void print_report(const std::vector<Table>& tables, ReportSettings settings,
   }
   for (const FixedKey& one : fixed) out.print("# {}: {}\n", one.name, printable(one.value));
   if (!settings.quiet) out.print("#\n# Total Lost Samples: {}\n#\n", session.lost_samples());
+  for (const RecordedVm* vm : session.vms()) {
+    if (!vm->guessed_stacks || settings.quiet) continue;
+    out.print("# The stacks of {} were found by scanning: they are guesses.\n#\n", vm->label);
+  }
   for (const Table& table : tables) {
     const std::vector<Column> columns = make_columns(table, settings.columns, session);
     if (!settings.quiet) {

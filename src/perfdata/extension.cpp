@@ -20,6 +20,14 @@ constexpr auto kFields<FileIdentity> =
 template <>
 constexpr auto kFields<GuestSymbolFiles> =
     [](auto& io, auto& it) { io(it.machine, it.origin, it.build_id, it.kallsyms, it.modules); };
+template <>
+constexpr auto kFields<GuestCode> = [](auto& io, auto& it) {
+  io(it.machine, it.module, it.start, it.end, it.build_id, it.kallsyms);
+};
+template <>
+constexpr auto kFields<GuestCodeEnd> = [](auto& io, auto& it) { io(it.machine, it.start, it.end); };
+template <>
+constexpr auto kFields<GuestStackMethod> = [](auto& io, auto& it) { io(it.machine, it.method); };
 
 namespace {
 

@@ -2,6 +2,7 @@
 
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
+#include "kvmprof/symbols/kallsyms.h"
 
 #include "kernel_maps.h"
 
@@ -12,6 +13,10 @@ namespace {
 constexpr size_t kAddressesWanted = 2000;
 // Judging reads ahead, so a damaged file must not get to ask for it without end.
 constexpr size_t kMaxGuestsJudged = 4096;
+
+std::string bound_kernel_name(int32_t pid) {
+  return fmt::format("[guest.kernel.kallsyms.{}]", pid);
+}
 
 bool in_upper_half(uint64_t address) { return address >> 63 != 0; }
 
@@ -56,6 +61,31 @@ void Guests::apply(const GuestSymbolFiles& files) {
                  .build_id = files.build_id,
                  .kallsyms = files.kallsyms,
                  .modules = files.modules});
+}
+
+void Guests::apply(const GuestCode& code) {
+  Guest& owner = guest(code.machine);
+  const AddressRange range{code.start, code.end};
+  const bool is_module = !code.module.empty();
+  if (!is_module) {
+    // What the guest itself holds goes before any file.
+    owner.kernel_sought = true;
+    owner.text = range;
+    owner.kernel = {};
+  }
+  const std::string name = is_module ? "[" + code.module + "]" : bound_kernel_name(code.machine);
+  const auto kind = is_module ? Dso::Kind::Module : Dso::Kind::Kernel;
+  owner.kernel.map(
+      catalog_.kernel_mapping({kind, range, name, name, code.build_id},
+                              [text = code.kallsyms] { return read_kallsyms_symbols(text); }));
+}
+
+void Guests::apply(const GuestCodeEnd& end) {
+  guest(end.machine).kernel.unmap({end.start, end.end});
+}
+
+void Guests::apply(const GuestStackMethod& stacks) {
+  guest(stacks.machine).vm.guessed_stacks |= stacks.method == "scan";
 }
 
 Task Guests::identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces) {
@@ -136,9 +166,8 @@ std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid, std::span<const Re
 
 void Guests::map_kernel(Guest& guest, const PlacedKernel& kernel) {
   guest.text = kernel.text;
-  const std::string name = kernel.bound_to_vm
-                               ? fmt::format("[guest.kernel.kallsyms.{}]", guest.vm.pid)
-                               : "[guest.kernel.kallsyms]";
+  const std::string name =
+      kernel.bound_to_vm ? bound_kernel_name(guest.vm.pid) : "[guest.kernel.kallsyms]";
   const AddressRange image = kernel.extent.empty() ? kernel.text : kernel.extent;
   guest.kernel.map(catalog_.kernel_mapping({Dso::Kind::Kernel, image, name, name},
                                            [symbols = kernel.symbols] { return symbols; }));

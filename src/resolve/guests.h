@@ -22,6 +22,9 @@ class Guests {
   void apply(const MmapRecord& map);
   void apply(const VmDescription& description);
   void apply(const GuestSymbolFiles& files);
+  void apply(const GuestCode& code);
+  void apply(const GuestCodeEnd& end);
+  void apply(const GuestStackMethod& stacks);
 
   // Says who ran and what it could see, and corrects the sample's mode. `upcoming` is the rest of
   // the sample's batch.

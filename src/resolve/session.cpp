@@ -40,6 +40,7 @@ class Session::Implementation {
     delivery_.deliver(filling_, sink);
     machines_.note_unused_files();
     user_stacks_.note_unfinished(notes_);
+    note_guessed_stacks();
     note_losses();
   }
 
@@ -112,6 +113,15 @@ class Session::Implementation {
   bool anything_waits() const { return !filling_.waiting.empty() || !unwinding_.waiting.empty(); }
 
   const Attr& attr_of(const Record& record) const { return metadata_.events[record.event].attr; }
+
+  void note_guessed_stacks() {
+    for (const RecordedVm* vm : machines_.guests().sampled_vms()) {
+      if (!settings_.stacks || !vm->guessed_stacks) continue;
+      notes_.add(
+          "the stacks of {} are guesses: they were found by scanning, and may hold stale callers",
+          vm->label);
+    }
+  }
 
   void note_losses() {
     // perf reports an overflow twice: as it happens, and again as a total at the end.

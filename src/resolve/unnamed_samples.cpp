@@ -22,7 +22,8 @@ struct Cause {
 Cause cause_of(const Frame& frame) {
   if (is_guest(frame.mode) && !(frame.dso && frame.dso->kind() == Dso::Kind::File)) {
     if (frame.mode == CpuMode::GuestUser) return {"guest programs", "their maps are not recorded"};
-    return {"guest kernels", "pass --guestkallsyms, or --guest-code for a guest with no OS"};
+    return {"guest kernels",
+            "record with --vm, or pass --guestkallsyms, or --guest-code for a guest with no OS"};
   }
   if (!frame.dso) return {"no recorded map", "its record may have been lost"};
   switch (frame.dso->kind()) {

@@ -1,4 +1,6 @@
 // Turns the text of kallsyms into tables, with the names and ends that perf gives its symbols.
+#include "kvmprof/symbols/kallsyms.h"
+
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -217,6 +219,14 @@ class KallsymsParser {
 
 KernelSymbols parse_kallsyms(std::string text, std::string origin) {
   return KallsymsParser(std::move(text), std::move(origin)).parse();
+}
+
+PlacedSymbols read_kallsyms_symbols(std::string text) {
+  try {
+    return {.table = parse_kallsyms(std::move(text), {}).table};
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 }  // namespace kvmprof

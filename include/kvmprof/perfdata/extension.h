@@ -43,9 +43,34 @@ struct GuestSymbolFiles {
   std::string modules;   // in the format of /proc/modules
 };
 
+// A guest's kernel or one of its modules, as read from its memory. It holds from its time on, and a
+// kernel replaces all that the guest had.
+struct GuestCode {
+  int32_t machine = 0;
+  std::string module;  // empty for the kernel
+  uint64_t start = 0;
+  uint64_t end = 0;
+  BuildId build_id;
+  std::string kallsyms;  // in the format of /proc/kallsyms, with no module column
+};
+
+// From its time on, these addresses of a guest may hold other code.
+struct GuestCodeEnd {
+  int32_t machine = 0;
+  uint64_t start = 0;
+  uint64_t end = UINT64_MAX;
+};
+
+// How a guest's kernel stacks are taken from its time on.
+struct GuestStackMethod {
+  int32_t machine = 0;
+  std::string method;  // "orc", "fp" or "scan"
+};
+
 // The order numbers the kinds in the file, so a new one goes at the end. Its fields are listed in
 // extension.cpp.
-using Extension = std::variant<VmDescription, FileIdentity, GuestSymbolFiles>;
+using Extension = std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode,
+                               GuestCodeEnd, GuestStackMethod>;
 
 // Appends as many records as it takes. With a time it takes effect then, in order with the
 // kernel's records; with none, ahead of all that follows it in the file.

@@ -21,6 +21,7 @@ struct RecordedVm {
   std::string name;
   std::string uuid;
   std::string label;  // printable: the name, or else the pid
+  bool guessed_stacks = false;
 };
 
 // "[host]" for no VM.

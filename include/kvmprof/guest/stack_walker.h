@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "kvmprof/guest/modules.h"
+#include "kvmprof/unwind/stop_reason.h"
+
+namespace kvmprof {
+
+enum class GuestUnwind : uint8_t { Auto, Orc, FramePointers, Scan };
+
+// What walking one guest's stacks takes, read ahead so that no vCPU waits for it. Never changes.
+class GuestUnwindPlan {
+ public:
+  // `kernel` is null for any other OS, or none, and then `choice` must be fp or scan. What has not
+  // changed since `earlier` is not read again. Throws Error when `choice` cannot be met.
+  GuestUnwindPlan(std::shared_ptr<const PhysicalMemory> memory,
+                  std::shared_ptr<const LinuxKernel> kernel, const GuestModules& modules,
+                  GuestUnwind choice, const GuestUnwindPlan* earlier = nullptr);
+  ~GuestUnwindPlan();
+
+  // Of kernel stacks. Never Auto.
+  GuestUnwind method() const;
+};
+
+// Return addresses, after the address at which each part was interrupted.
+struct GuestStack {
+  std::vector<uint64_t> kernel;
+  std::vector<uint64_t> user;
+  StopReason stop = StopReason::Complete;
+};
+
+// Walks the stacks of one vCPU, in few reads: it remembers where the last ones lay.
+class GuestStackWalker {
+ public:
+  GuestStackWalker();
+  ~GuestStackWalker();
+
+  // Replaces `stack`. Gives no frames for registers that are not this guest's, as a nested one's.
+  void walk(const GuestUnwindPlan& plan, const VcpuState& vcpu, size_t max_frames,
+            GuestStack& stack);
+};
+
+}  // namespace kvmprof

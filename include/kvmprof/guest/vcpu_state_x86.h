@@ -1,0 +1,25 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace kvmprof {
+
+// The registers of a stopped vCPU, from KVM or from a memory dump.
+struct VcpuState {
+  enum Register : uint8_t { Ax, Bx, Cx, Dx, Si, Di, Sp, Bp, R8, R9, R10, R11, R12, R13, R14, R15 };
+
+  std::array<uint64_t, 16> registers{};
+  uint64_t ip = 0;
+  uint64_t cr0 = 0;
+  uint64_t cr3 = 0;
+  uint64_t cr4 = 0;
+  uint64_t fs_base = 0;
+  uint64_t gs_base = 0;
+  uint64_t idt_base = 0;
+  bool long_mode = false;       // EFER.LMA
+  bool code_is_64_bit = false;  // CS.L
+  uint8_t privilege = 0;        // 0 to 3
+};
+
+}  // namespace kvmprof
