@@ -24,10 +24,13 @@ def host(require, kvmprof_path, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def guests(host):
-    """Two idle guests with different kernels: on Debian 12, Linux 6.1 and 6.12."""
+    """Two idle guests with different kernels: on Debian 12, Linux 6.1 and 6.12.
+
+    The second has a third of its RAM above 4 GiB, and its user page tables lack the kernel.
+    """
     stock = Guest.start(host, "stock")
     newer = Guest.start(host, "newer", kernel="newer", vcpus=2, machine="q35", memory="3G",
-                        append="pti=on")
+                        append="pti=on", modules=["dummy", "loop", "nls_utf8"])
     stock.wait_until_ready()
     newer.wait_until_ready()
     # Addresses cannot tell two kernels apart when KASLR happens to put them in one place.
