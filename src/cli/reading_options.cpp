@@ -1,6 +1,7 @@
 #include "reading_options.h"
 
 #include "kvmprof/analysis/time_ranges.h"
+#include "kvmprof/base/descriptor_limit.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/file.h"
 #include "kvmprof/base/text.h"
@@ -86,6 +87,7 @@ void ReadingOptions::declare(Options& options) {
 }
 
 void ReadingOptions::complete(const Context& context) {
+  raise_descriptor_limit();  // each program that was hit stays open
   if (input.empty()) input = context.default_file;
   session.paths.buildid_dir = context.buildid_dir;
   if (!session.paths.symfs.empty() && !is_directory(session.paths.symfs)) {

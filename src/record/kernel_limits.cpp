@@ -26,12 +26,6 @@ std::optional<int64_t> perf_sysctl(std::string_view name) {
   return parse_integer<int64_t>(read_line(fmt::format("/proc/sys/kernel/perf_event_{}", name)));
 }
 
-void raise_descriptor_limit() {
-  rlimit limit = limit_of(RLIMIT_NOFILE);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 size_t spare_descriptors() {
   const size_t limit = limit_of(RLIMIT_NOFILE).rlim_cur;
   const size_t in_use = list_numbered_entries("/proc/self/fd").size();

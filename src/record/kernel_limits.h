@@ -12,7 +12,6 @@ namespace kvmprof {
 std::optional<int64_t> perf_sysctl(std::string_view name);
 
 // Lifts the soft limit on open files to the hard one.
-void raise_descriptor_limit();
 // How many more descriptors a recording may keep, leaving some for brief use.
 size_t spare_descriptors();
 

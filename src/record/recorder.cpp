@@ -4,7 +4,8 @@
 
 #include <algorithm>
 
-#include "kernel_limits.h"
+#include "kvmprof/base/descriptor_limit.h"
+
 #include "recording.h"
 #include "workload.h"
 
