@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "kvmprof/base/notes.h"
 #include "kvmprof/guest/linux_kernel.h"
 
 namespace kvmprof {
@@ -20,11 +21,17 @@ struct OrcLocation {
 struct GuestModule {
   std::string name;
   Range<GuestVirtual> text;
+  Range<GuestVirtual> init_text;  // empty once the module is live, since it is then freed
   BuildId build_id;
   OrcLocation orc;
-  std::vector<GuestSymbol> symbols;
+  std::vector<GuestSymbol> symbols;  // in the order of /proc/kallsyms
 };
 
 using GuestModules = std::vector<std::shared_ptr<const GuestModule>>;
+
+// Both go by the order of /proc/modules, and tell `notes` of whatever they cannot read.
+GuestModules read_guest_modules(const LinuxKernel& kernel, Notes& notes);
+// What /proc/modules shows to root.
+std::string guest_proc_modules(const LinuxKernel& kernel, Notes& notes);
 
 }  // namespace kvmprof
