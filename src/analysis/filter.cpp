@@ -1,10 +1,15 @@
 #include "kvmprof/analysis/filter.h"
 
+#include <linux/perf_event.h>
+
 #include <algorithm>
 
+#include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
 #include "kvmprof/resolve/dso.h"
+
+#include "unnamed_samples.h"
 
 namespace kvmprof {
 namespace {
@@ -27,6 +32,10 @@ bool is_meant(const std::string& selector, const RecordedVm* vm) {
 
 Filter::Filter(FilterSettings settings, Session& session)
     : settings_(std::move(settings)), session_(session) {
+  const auto has_cpu = [](const Event& event) { return event.attr.samples(PERF_SAMPLE_CPU); };
+  if (!settings_.cpus.empty() && std::ranges::none_of(session.metadata().events, has_cpu)) {
+    fail("-C needs each sample's CPU, which this recording lacks; record with -a or --sample-cpu");
+  }
   for (const std::string& symbol : settings_.symbols) {
     if (const auto address = parse_hex(symbol)) addresses_.push_back(*address);
   }
@@ -51,7 +60,11 @@ bool Filter::selects_task(const SampleId& id, const Task& task) const {
 
 bool Filter::selects_code(const ResolvedSample& sample) {
   const auto [dso, name] = verdict(sample.frame);
-  return dso && (name || selects_address(sample));
+  if (!dso || !(name || selects_address(sample))) return false;
+  if (index_of(sample.frame) >= selected_by_frame_.size())
+    selected_by_frame_.resize(index_of(sample.frame) + 1);
+  ++selected_by_frame_[index_of(sample.frame)];
+  return true;
 }
 
 bool Filter::selects_caller(FrameId frame, FunctionId function) {
@@ -101,6 +114,10 @@ void Filter::note_unknown_vms(Notes& notes) const {
     notes.add("--vm {} matches no sample; the recording has {}", selector,
               vms.empty() ? "no guest samples" : "these guests: " + join(labels, ", "));
   }
+}
+
+void Filter::note_unnamed_samples(Notes& notes) const {
+  note_unnamed(selected_by_frame_, session_.stacks(), session_.symbolizer(), notes);
 }
 
 }  // namespace kvmprof

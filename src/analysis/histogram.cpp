@@ -127,7 +127,7 @@ CallTree Table::call_tree(const Row& row, const CallGraphSettings& settings) con
 
 std::vector<Table> build_tables(const Profile& profile, const HistogramSettings& settings,
                                 Filter& filter, Session& session) {
-  Paths paths(settings, filter, session);
+  Paths paths(profile, settings, filter, session);
   Interner<Bundle, size_t> bundles;
   std::vector<Tally> tallies;
   std::vector<std::vector<size_t>> bundles_by_event(session.metadata().events.size());

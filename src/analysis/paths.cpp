@@ -12,9 +12,34 @@ bool needs_lines(const HistogramSettings& settings) {
          settings.call_graph.key != CallGraphSettings::Key::Function;
 }
 
+struct Usage {
+  std::vector<bool> stacks;
+  std::vector<FrameId> frames;
+};
+
+Usage find_usage(const Profile& profile, const Stacks& stacks) {
+  Usage used{.stacks = std::vector<bool>(stacks.tops.size())};
+  std::vector<bool> listed(stacks.frames.size());
+  const auto list = [&](FrameId frame) {
+    if (!listed[index_of(frame)]) used.frames.push_back(frame);
+    listed[index_of(frame)] = true;
+  };
+  used.stacks[index_of(StackId::Empty)] = true;
+  profile.for_each([&](const Profile::Entry& entry, const Tally&) {
+    list(entry.frame);
+    for (StackId stack = entry.stack; !used.stacks[index_of(stack)];
+         stack = stacks.tops[stack].callers) {
+      used.stacks[index_of(stack)] = true;
+      list(stacks.tops[stack].frame);
+    }
+  });
+  return used;
+}
+
 }  // namespace
 
-Paths::Paths(const HistogramSettings& settings, Filter& filter, Session& session)
+Paths::Paths(const Profile& profile, const HistogramSettings& settings, Filter& filter,
+             Session& session)
     : settings_(settings),
       has_graph_(settings.call_graph.layout != CallGraphSettings::Layout::None),
       needs_names_(has_graph_ || has(settings.keys, SortKey::Symbol) || needs_lines(settings) ||
@@ -24,12 +49,16 @@ Paths::Paths(const HistogramSettings& settings, Filter& filter, Session& session
       session_(session),
       own_locations_(session.stacks().frames.size()),
       step_ranges_(session.stacks().frames.size()) {
-  if (needs_names_) session.symbolizer().load_symbols();
-  paths_.push_back(tops_.intern({PathId{UINT32_MAX}, {}}));
-  for (const StackTop& top : session.stacks().tops.values() | std::views::drop(1)) {
+  const Stacks& stacks = session.stacks();
+  const Usage used = find_usage(profile, stacks);
+  if (needs_names_) session.symbolizer().load_symbols(used.frames);
+  paths_.resize(stacks.tops.size(), tops_.intern({PathId{UINT32_MAX}, {}}));
+  for (size_t stack = 1; stack < paths_.size(); ++stack) {
+    if (!used.stacks[stack]) continue;
+    const StackTop& top = stacks.tops[static_cast<StackId>(stack)];
     PathId path = path_of(top.callers);
     for (const Step& step : steps_of(top.frame)) path = tops_.intern({path, step});
-    paths_.push_back(path);
+    paths_[stack] = path;
   }
 }
 

@@ -23,7 +23,9 @@ struct Step {
 // A path is what is left of a stack then.
 class Paths {
  public:
-  Paths(const HistogramSettings& settings, Filter& filter, Session& session);
+  // Only the profile's stacks get a path, so that no symbols are read for what was filtered out.
+  Paths(const Profile& profile, const HistogramSettings& settings, Filter& filter,
+        Session& session);
 
   // Of a sample's own frame.
   LocationId location_of(FrameId frame);

@@ -12,6 +12,23 @@ size_t available_cpus() {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
+namespace {
+
+// A failure cancels the items that have not begun.
+void run_unlocked(auto& loop, const auto& work, std::unique_lock<std::mutex>& lock) {
+  lock.unlock();
+  try {
+    work();
+    lock.lock();
+  } catch (...) {
+    lock.lock();
+    loop.failure = std::current_exception();
+    loop.next = loop.items;
+  }
+}
+
+}  // namespace
+
 Workers::Workers(size_t count) : count_(std::max<size_t>(count, 1)) {}
 
 Workers::~Workers() {
@@ -31,20 +48,7 @@ void Workers::for_each(size_t items, const Task& task, const std::function<void(
   std::unique_lock lock(mutex_);
   loops_.push_back(&loop);
   if (helpers_wanted > 0) work_added_.notify_all();
-  if (meanwhile) {
-    lock.unlock();
-    std::exception_ptr failure;
-    try {
-      meanwhile();
-    } catch (...) {
-      failure = std::current_exception();
-    }
-    lock.lock();
-    if (failure) {
-      loop.failure = failure;
-      loop.next = loop.items;
-    }
-  }
+  if (meanwhile) run_unlocked(loop, meanwhile, lock);
   while (loop.next < loop.items) run_next_item(loop, 0, lock);
   item_done_.wait(lock, [&] { return loop.running == 0; });
   loops_.pop_back();
@@ -68,18 +72,7 @@ void Workers::serve(size_t worker) {
 void Workers::run_next_item(Loop& loop, size_t worker, std::unique_lock<std::mutex>& lock) {
   const size_t item = loop.next++;
   ++loop.running;
-  lock.unlock();
-  std::exception_ptr failure;
-  try {
-    loop.task(item, worker);
-  } catch (...) {
-    failure = std::current_exception();
-  }
-  lock.lock();
-  if (failure) {
-    loop.failure = failure;
-    loop.next = loop.items;
-  }
+  run_unlocked(loop, [&] { loop.task(item, worker); }, lock);
   if (--loop.running == 0) item_done_.notify_all();
 }
 

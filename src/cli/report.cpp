@@ -97,7 +97,7 @@ class ReportCommand : public Command {
     const std::vector<Table> tables = build_tables(profile, settings, filter, session);
     if (tables.empty()) context.notes.add("{} has no samples to show", reading_.input);
     filter.note_unknown_vms(context.notes);
-    if (has(keys_, SortKey::Symbol)) session.note_unnamed_samples();
+    if (has(keys_, SortKey::Symbol)) filter.note_unnamed_samples(context.notes);
     print_report(tables,
                  {.columns = {settings.keys, settings.children, sample_counts_},
                   .call_graph = settings.call_graph,

@@ -41,7 +41,7 @@ class ScriptCommand : public Command {
     const bool showed_symbols = print_script(session, filter, settings_, context.out);
     context.out.flush();
     filter.note_unknown_vms(context.notes);
-    if (showed_symbols) session.note_unnamed_samples();
+    if (showed_symbols) filter.note_unnamed_samples(context.notes);
     return 0;
   }
 

@@ -11,7 +11,6 @@ namespace kvmprof {
 // The sysctl kernel.perf_event_NAME.
 std::optional<int64_t> perf_sysctl(std::string_view name);
 
-// Lifts the soft limit on open files to the hard one.
 // How many more descriptors a recording may keep, leaving some for brief use.
 size_t spare_descriptors();
 

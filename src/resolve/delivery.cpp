@@ -14,8 +14,6 @@ void Delivery::deliver(const FrozenSample& sample, std::span<const uint64_t> unw
   const bool has_stack = wants_stacks_ && attr.samples(PERF_SAMPLE_CALLCHAIN);
   const StackId stack = has_stack ? builder_.stack(fields, unwound, spaces) : StackId::Empty;
 
-  if (index_of(frame) >= samples_by_frame_.size()) samples_by_frame_.resize(index_of(frame) + 1);
-  ++samples_by_frame_[index_of(frame)];
   ++samples_;
   if (!attr.samples(PERF_SAMPLE_READ)) {
     sink.on_sample({fields, record->event, fields.period, task, frame, stack});

@@ -28,7 +28,6 @@ class Delivery {
   // The host's kernel as a waiting sample saw it, while that one is with the sink. Otherwise null.
   const AddressSpace* earlier_host_kernel() const { return earlier_host_kernel_; }
   uint64_t samples() const { return samples_; }
-  const std::vector<uint64_t>& samples_by_frame() const { return samples_by_frame_; }
 
  private:
   const Reader& reader_;
@@ -37,7 +36,6 @@ class Delivery {
   StackBuilder builder_;
   const AddressSpace* earlier_host_kernel_ = nullptr;
   absl::flat_hash_map<uint64_t, uint64_t> counters_;  // by id
-  std::vector<uint64_t> samples_by_frame_;
   uint64_t samples_ = 0;
 };
 

@@ -8,7 +8,6 @@
 #include "backlog.h"
 #include "delivery.h"
 #include "machines.h"
-#include "unnamed_samples.h"
 #include "user_stacks.h"
 
 namespace kvmprof {
@@ -185,11 +184,6 @@ std::vector<const RecordedVm*> Session::vms() const {
 
 const CommHistory& Session::comm_history() const {
   return implementation_->machines_.threads().history();
-}
-
-void Session::note_unnamed_samples() {
-  note_unnamed(implementation_->delivery_.samples_by_frame(), stacks(), symbolizer(),
-               implementation_->notes_);
 }
 
 }  // namespace kvmprof

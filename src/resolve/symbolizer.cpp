@@ -27,11 +27,12 @@ std::optional<Dso::Code> find_code(const Frame& frame) {
 
 }  // namespace
 
-void Symbolizer::load_symbols() {
+void Symbolizer::load_symbols(std::span<const FrameId> frames) {
   absl::flat_hash_set<const Dso*> seen = {nullptr};
   std::vector<const Dso*> dsos;
-  for (const Frame& frame : stacks_.frames.values()) {
-    if (seen.insert(frame.dso).second) dsos.push_back(frame.dso);
+  for (const FrameId frame : frames) {
+    const Dso* const dso = stacks_.frames[frame].dso;
+    if (seen.insert(dso).second) dsos.push_back(dso);
   }
   workers_.for_each(dsos.size(), [&](size_t item, size_t) { dsos[item]->symbols(); });
 }

@@ -75,3 +75,4 @@ def test_symbols_are_chosen_by_name_start_or_own_address(kvmprof, perf, known_ca
 
 def test_a_field_that_was_not_recorded_is_an_error(kvmprof, known_calls):
     assert "'cpu'" in kvmprof("script", "-F", "cpu", status=1).stderr
+    assert "--sample-cpu" in kvmprof("script", "-C", "0", status=1).stderr

@@ -26,6 +26,7 @@ struct FilterSettings {
 
 class Filter {
  public:
+  // Fails when the recording lacks what a filter goes by.
   Filter(FilterSettings settings, Session& session);
 
   // What is out of scope does not count at all. What is only not selected still counts in totals.
@@ -44,6 +45,8 @@ class Filter {
 
   // Notes each --vm that no guest sample belongs to.
   void note_unknown_vms(Notes& notes) const;
+  // For commands that show names: which share of the selected samples has none, where, and why.
+  void note_unnamed_samples(Notes& notes) const;
 
  private:
   struct Verdict {
@@ -58,6 +61,7 @@ class Filter {
   Session& session_;
   std::vector<uint64_t> addresses_;
   std::vector<std::optional<Verdict>> verdicts_;  // by frame
+  std::vector<uint64_t> selected_by_frame_;
 };
 
 }  // namespace kvmprof

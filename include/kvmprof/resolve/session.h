@@ -83,8 +83,6 @@ class Session {
   StopCounts unwind_stops() const;
   std::vector<const RecordedVm*> vms() const;
   const CommHistory& comm_history() const;
-  // For commands that show names: says which share has none, where, and what would help.
-  void note_unnamed_samples();
 
  private:
   class Implementation;

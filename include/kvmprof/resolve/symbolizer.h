@@ -57,8 +57,8 @@ class Symbolizer {
   Symbolizer(const Stacks& stacks, const NamingSettings& settings, Workers& workers)
       : stacks_(stacks), settings_(settings), workers_(workers) {}
 
-  // Reads the symbols that all frames so far will need, on all cores.
-  void load_symbols();
+  // Reads the symbols that these frames will need, on all cores.
+  void load_symbols(std::span<const FrameId> frames);
 
   Site site(FrameId frame);
   // The inlined functions, innermost first, and then that of the site. Callers keep the result.
