@@ -28,9 +28,13 @@ void HostKernelSpace::map_image(const MmapRecord& map) {
       map.start == 0 && map.size == 0 ? AddressRange{0, UINT64_MAX} : facts_.text;
   const BuildId build_id =
       map.build_id.empty() ? catalog_.kernel_build_id(kHostMachine) : map.build_id;
-  space_.map(catalog_.kernel_mapping(
+  const Mapping text = catalog_.kernel_mapping(
       {Dso::Kind::Kernel, range, kHostKernelName, kHostKernelName, build_id},
-      [this] { return placed_.get().symbols; }));
+      [this] { return placed_.get().symbols; });
+  space_.map(text);
+  // The init text lies further on, and the stack of the first idle task begins there.
+  constexpr uint64_t kLargestImage = uint64_t{128} << 20;
+  space_.map({range_of(range.end, kLargestImage), range.end, text.dso, true});
   // Old versions of perf let the kernel reach to the end of memory.
   for (const Mapping& module : modules_) space_.map(module);
 }
@@ -59,7 +63,7 @@ void HostKernelSpace::map_module(const MmapRecord& map) {
 void HostKernelSpace::apply(const KsymbolRecord& symbol) {
   const AddressRange range = range_of(symbol.start, symbol.size);
   const Mapping* const present = space_.find(symbol.start);
-  if (present && present->dso->kind() != Dso::Kind::Jit) return;
+  if (present && !present->tentative && present->dso->kind() != Dso::Kind::Jit) return;
   if (symbol.removed) {
     space_.unmap(range);
     return;

@@ -4,6 +4,8 @@
 
 #include <ranges>
 
+#include "kvmprof/resolve/dso.h"
+
 namespace kvmprof {
 namespace {
 
@@ -75,6 +77,7 @@ void StackBuilder::read_callchain(const Sample& sample) {
       mode = *next;
       role = FrameRole::Executing;
     } else {
+      entries_.clear();  // as perf does: a frame pointer has led into garbage
       return;
     }
   }
@@ -87,6 +90,7 @@ FrameId StackBuilder::frame(const Entry& entry, const AddressSpaces& spaces) {
   } else if (entry.mode == CpuMode::User || entry.mode == CpuMode::GuestUser) {
     mapping = spaces.user.find(entry.address);
   }
+  if (mapping && mapping->tentative && !mapping->dso->symbol_at(entry.address)) mapping = nullptr;
   if (!mapping) return stacks_.frames.intern({nullptr, entry.address, entry.mode});
   return stacks_.frames.intern(
       {mapping->dso, mapping->place_of(entry.address), entry.mode, entry.role});

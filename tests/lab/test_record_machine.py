@@ -77,3 +77,9 @@ def test_old_kernel_falls_back_from_deferred_stacks(host, programs, perf):
     assert "cannot defer stacks" in (host.shared / "defer.notes").read_text()
     read = samples(perf, "-i", host.shared / "defer.data")
     assert ["leaf", "outer", "work", "main"] in [sample.stack[:4] for sample in read]
+
+
+def test_the_idle_stack_is_named_back_into_the_init_text(host):
+    listing = host.run(f"{RECORD} -a -g -o idle.data sleep 0.5 && "
+                       "kvmprof script -i idle.data --comms swapper -F ip,sym").stdout
+    assert " start_kernel\n" in listing

@@ -13,6 +13,7 @@ struct Mapping {
   AddressRange range;
   uint64_t first_place = 0;  // where in the Dso the range starts
   const Dso* dso = nullptr;
+  bool tentative = false;  // holds only for addresses at which the Dso has a symbol
 
   uint64_t place_of(uint64_t address) const { return address - range.start + first_place; }
 };
