@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "kvmprof/guest/linux_kernel.h"
+#include "kvmprof/guest/kernel_watch.h"
 #include "kvmprof/kvm/guest_ram.h"
 
 namespace kvmprof {
@@ -14,9 +14,10 @@ class LiveGuest {
   explicit LiveGuest(int pid);
   ~LiveGuest();
 
-  // Never null. Throws VmmUnreadable, or Error when no kernel runs there now, as one may later.
+  // The kernel that `watch` accepts, or without one, that passes kernel_runs(). Never null.
+  // Throws VmmUnreadable, or Error when no kernel runs there now, as one may later.
   // The messages leave it to the caller to say which VM they are about.
-  std::shared_ptr<const LinuxKernel> find_kernel();
+  std::shared_ptr<const LinuxKernel> find_kernel(const KernelWatch* watch = nullptr);
 
  private:
   class Search;
