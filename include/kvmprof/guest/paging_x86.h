@@ -20,6 +20,7 @@ struct PageTables {
 
   Format format = Format::Off;
   GuestPhysical root;
+  bool large_pages = true;  // only two-level paging can do without, by CR4.PSE
 
   bool operator==(const PageTables&) const = default;
 };
