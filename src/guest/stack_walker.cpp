@@ -1,0 +1,122 @@
+#include "kvmprof/guest/stack_walker.h"
+
+#include <array>
+#include <bit>
+#include <utility>
+
+#include "kvmprof/base/error.h"
+
+#include "held_space_x86.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr uint8_t kUserRing = 3;
+
+X86Registers registers_of(const VcpuState& vcpu) {
+  using enum VcpuState::Register;
+  // In the order of their DWARF numbers.
+  static constexpr std::array kOrder64 = {Ax, Dx, Cx,  Bx,  Si,  Di,  Bp,  Sp,
+                                          R8, R9, R10, R11, R12, R13, R14, R15};
+  static constexpr std::array kOrder32 = {Ax, Cx, Dx, Bx, Sp, Bp, Si, Di};
+  const bool is_wide = vcpu.long_mode && vcpu.code_is_64_bit;
+  X86Registers registers(is_wide ? X86Registers::kAbi64 : X86Registers::kAbi32);
+  for (size_t number = 0; number < registers.abi().ip; ++number) {
+    registers.set(number, vcpu.registers[is_wide ? kOrder64[number] : kOrder32[number]]);
+  }
+  registers.set(registers.abi().ip, vcpu.ip);
+  return registers;
+}
+
+// Every address space of a kernel maps its IDT, even the user's half of an isolated pair. Those of
+// a nested guest, a boot loader or firmware do not lead to that page.
+bool runs_this_kernel(const HeldMemory& memory, const LinuxKernel& kernel, const VcpuState& vcpu) {
+  const PageTables current = PageTables::of(vcpu);
+  if (current.format != kernel.tables.format) return false;
+  const GuestVirtual idt(vcpu.idt_base);
+  const std::optional<Translation> own = translate(memory, kernel.tables, idt);
+  const std::optional<Translation> seen = own ? translate(memory, current, idt) : std::nullopt;
+  return seen && seen->address == own->address;
+}
+
+LinuxUnwind linux_unwind(GuestUnwind method) {
+  if (method == GuestUnwind::Orc) return LinuxUnwind::Orc;
+  return method == GuestUnwind::Scan ? LinuxUnwind::Scan : LinuxUnwind::FramePointers;
+}
+
+void walk_linux(HeldMemory& memory, const LinuxCode& code, const VcpuState& vcpu, size_t max_frames,
+                GuestStack& stack) {
+  const X86Registers registers = registers_of(vcpu);
+  const bool in_user_mode = vcpu.privilege == kUserRing;
+  if (!runs_this_kernel(memory, code.kernel(), vcpu) ||
+      (!in_user_mode && registers.abi().word_size != code.kernel().word_size)) {
+    stack.stop = StopReason::UnmappedCode;
+    return;
+  }
+  HeldSpace user(memory, PageTables::of(vcpu), HeldSpace::Pages::LinuxUser);
+  if (in_user_mode) {
+    stack.user_registers = registers;
+  } else {
+    HeldKernelSpace kernel(memory, code);
+    const LinuxStackEnd end = walk_linux_stack(linux_unwind(code.method()), registers, kernel,
+                                               code.entry_code(), max_frames, stack.kernel);
+    stack.stop = end.stop;
+    if (!end.user || !user.is_code(end.user->ip())) return;
+    stack.user_registers = end.user;
+  }
+  stack.stop = walk_frame_pointers(*stack.user_registers, user, max_frames - stack.kernel.size(),
+                                   stack.user);
+}
+
+void walk_unknown_os(HeldMemory& memory, GuestUnwind method, const VcpuState& vcpu,
+                     size_t max_frames, GuestStack& stack) {
+  const X86Registers registers = registers_of(vcpu);
+  const bool in_user_mode = vcpu.privilege == kUserRing;
+  if (in_user_mode) stack.user_registers = registers;
+  std::vector<uint64_t>& addresses = in_user_mode ? stack.user : stack.kernel;
+  HeldSpace space(memory, PageTables::of(vcpu),
+                  in_user_mode ? HeldSpace::Pages::User : HeldSpace::Pages::All);
+  const uint64_t page_end = align_up(registers.sp() + 1, kGuestPageSize);
+  stack.stop = method == GuestUnwind::Scan
+                   ? scan_stack(registers, page_end, space, max_frames, addresses)
+                   : walk_frame_pointers(registers, space, max_frames, addresses);
+}
+
+}  // namespace
+
+GuestUnwindPlan::GuestUnwindPlan(std::shared_ptr<const PhysicalMemory> memory,
+                                 std::shared_ptr<const LinuxKernel> kernel,
+                                 const GuestModules& modules, GuestUnwind choice,
+                                 const GuestUnwindPlan* earlier)
+    : memory_(std::move(memory)), method_(choice) {
+  if (kernel != nullptr) {
+    linux_ = std::make_unique<const LinuxCode>(
+        std::move(kernel), modules, choice, earlier != nullptr ? earlier->linux_.get() : nullptr);
+    method_ = linux_->method();
+  } else if (choice != GuestUnwind::FramePointers && choice != GuestUnwind::Scan) {
+    fail("no Linux kernel was found in the guest; for another OS use --guest-unwind fp or scan");
+  }
+}
+
+GuestUnwindPlan::~GuestUnwindPlan() = default;
+
+GuestStackWalker::GuestStackWalker() : memory_(std::make_unique<HeldMemory>()) {}
+
+GuestStackWalker::~GuestStackWalker() = default;
+
+void GuestStackWalker::walk(const GuestUnwindPlan& plan, const VcpuState& vcpu, size_t max_frames,
+                            GuestStack& stack) {
+  stack.kernel.clear();
+  stack.user.clear();
+  stack.user_registers.reset();
+  const uint64_t stack_page = vcpu.registers[VcpuState::Sp] / kGuestPageSize;
+  memory_->begin(*plan.memory_, stack_page ^ std::rotl(PageTables::of(vcpu).root.value, 20));
+  if (plan.linux_ != nullptr) {
+    walk_linux(*memory_, *plan.linux_, vcpu, max_frames, stack);
+  } else {
+    walk_unknown_os(*memory_, plan.method_, vcpu, max_frames, stack);
+  }
+  memory_->end();
+}
+
+}  // namespace kvmprof
