@@ -1,0 +1,128 @@
+// Looks through RAM for what may be a kernel.
+#include <algorithm>
+#include <functional>
+#include <set>
+#include <vector>
+
+#include "kvmprof/guest/linux_kernel.h"
+
+#include "kallsyms_tables.h"
+#include "touched_memory.h"
+#include "vmcoreinfo.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr size_t kMaxVmcoreinfos = 16;
+constexpr size_t kMaxTokenTables = 16;
+constexpr size_t kMaxNeighbourhoods = 64;
+constexpr size_t kSampleSize = 32;
+constexpr uint64_t kChunkSize = 1 << 20;
+// The offsets of the smallest kernel fill more pages than this.
+constexpr size_t kMinPagesOfOffsets = 8;
+
+// The offsets in kallsyms rise or fall in steps the size of a function. They can also rise by the
+// size of their own slot less.
+bool looks_like_offsets(ByteReader sample) {
+  constexpr int32_t kMaxStep = 1 << 20;
+  bool rises = true;
+  bool falls = true;
+  bool uneven = false;
+  int32_t last_step = 0;
+  for (uint32_t last = sample.u32(); !sample.at_end();) {
+    const uint32_t offset = sample.u32();
+    const auto step = static_cast<int32_t>(offset - last);
+    rises &= step >= -4 && step < kMaxStep;
+    falls &= step <= 0 && step > -kMaxStep;
+    uneven |= last_step != 0 && step != last_step;
+    last = offset;
+    last_step = step;
+  }
+  return (rises || falls) && uneven;
+}
+
+class KernelSearch {
+ public:
+  KernelSearch(const PhysicalMemory& memory, const std::function<bool(const KernelClue&)>& visit)
+      : memory_(memory), visit_(visit) {}
+
+  // Reading all of RAM takes seconds, so a glance at each page tells where to look first.
+  void run() {
+    const std::vector<Range<GuestPhysical>> touched = memory_.touched();
+    for (const Range<GuestPhysical>& range : touched) glance_at_pages(range);
+    std::ranges::stable_sort(runs_, std::greater(), &Range<GuestPhysical>::size);
+    runs_.resize(std::min(runs_.size(), kMaxNeighbourhoods));
+    for (const Range<GuestPhysical>& run : runs_) {
+      // The token table lies just ahead of the offsets, or follows them and the names.
+      scan({run.start - std::min(run.start.value, kChunkSize), run.end + kKallsymsBeforeTokens});
+    }
+    for (const Range<GuestPhysical>& range : touched) scan(range);
+  }
+
+ private:
+  void glance_at_pages(Range<GuestPhysical> range) {
+    constexpr uint64_t kBatch = 1024;
+    GuestPhysical page(align_up(range.start.value, kGuestPageSize));
+    while (!done_ && page < range.end) {
+      const uint64_t count = std::min(kBatch, ((range.end - page - 1) / kGuestPageSize) + 1);
+      const ByteBuffer samples = memory_.sample_pages(page, count, kSampleSize);
+      for (ByteReader reader(samples); !reader.at_end(); page = page + kGuestPageSize) {
+        glance_at(page, reader.bytes(kSampleSize));
+      }
+    }
+  }
+
+  void glance_at(GuestPhysical page, Bytes sample) {
+    if (as_text(sample).starts_with(Vmcoreinfo::kStart)) {
+      if (vmcoreinfos_ < kMaxVmcoreinfos && Vmcoreinfo(memory_, page).locates_kallsyms()) {
+        ++vmcoreinfos_;
+        offer({KernelClue::Kind::Vmcoreinfo, page});
+      }
+    } else if (looks_like_offsets(ByteReader(sample))) {
+      // A page or two may start among symbols of equal size.
+      if (page - run_.end > 2 * kGuestPageSize) run_.start = page;
+      run_.end = page + kGuestPageSize;
+      if (run_.size() < kMinPagesOfOffsets * kGuestPageSize) return;
+      if (runs_.empty() || runs_.back().start != run_.start) runs_.emplace_back();
+      runs_.back() = run_;
+    }
+  }
+
+  void scan(Range<GuestPhysical> range) {
+    constexpr uint64_t kMargin = align_up(kMaxTokenTableSize + kTokenIndexSize + 8, kGuestPageSize);
+    for (GuestPhysical chunk(align_down(range.start.value, kChunkSize));
+         chunk < range.end && wants_token_tables(); chunk = chunk + kChunkSize) {
+      if (!scanned_.insert(chunk).second) continue;
+      buffer_.resize(kChunkSize + kMargin);
+      if (!memory_.read(chunk, buffer_)) continue;
+      for (size_t from = 0; wants_token_tables();) {
+        const std::optional<size_t> table = KallsymsTokens::find(buffer_, from);
+        if (!table || *table >= kChunkSize) break;
+        ++token_tables_;
+        offer({KernelClue::Kind::TokenTable, chunk + *table});
+      }
+    }
+  }
+
+  bool wants_token_tables() const { return !done_ && token_tables_ < kMaxTokenTables; }
+  void offer(const KernelClue& clue) { done_ = done_ || !visit_(clue); }
+
+  TouchedMemory memory_;
+  const std::function<bool(const KernelClue&)>& visit_;
+  bool done_ = false;
+  size_t vmcoreinfos_ = 0;
+  size_t token_tables_ = 0;
+  Range<GuestPhysical> run_;  // of pages that look like offsets
+  std::vector<Range<GuestPhysical>> runs_;
+  std::set<GuestPhysical> scanned_;
+  ByteBuffer buffer_;
+};
+
+}  // namespace
+
+void search_for_kernels(const PhysicalMemory& memory,
+                        const std::function<bool(const KernelClue&)>& visit) {
+  KernelSearch(memory, visit).run();
+}
+
+}  // namespace kvmprof
