@@ -45,7 +45,7 @@ kvmprof_module(symbols USES base LIBRARIES PkgConfig::libdw PkgConfig::libelf Pk
 kvmprof_module(unwind USES symbols LIBRARIES PkgConfig::libdw ${CMAKE_DL_LIBS})
 target_include_directories(kvmprof_unwind SYSTEM PRIVATE ${LIBUNWIND_HEADERS})
 
-kvmprof_module(guest USES unwind)
+kvmprof_module(guest USES unwind LIBRARIES PkgConfig::libbpf)
 
 kvmprof_module(kvm USES guest)
 
