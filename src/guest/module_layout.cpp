@@ -45,10 +45,17 @@ ModuleLayout::ModuleLayout(const KernelTypes& types)
     fail("its kernel's BTF gives an impossible struct module");
   }
   // The sysfs node is new with each load, which tells two builds apart that have no build id.
-  identity = {name,           text.base,     text.end,
-              init_text.base, init_text.end, symbol_table,
-              orc_count,      orc_rows,      optional_field(types, "module", "core_kallsyms"),
-              build_id,       optional_field(types, "module", "mkobj.kobj.sd")};
+  identity = {name,
+              text.base,
+              text.end,
+              init_text.base,
+              init_text.end,
+              symbol_table,
+              orc_count,
+              orc_rows,
+              optional_field(types, "module", "core_kallsyms"),
+              build_id,
+              optional_field(types, "module", "mkobj.kobj.sd")};
   std::erase_if(identity, [](KernelField field) { return field.size == 0; });
 }
 

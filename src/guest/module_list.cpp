@@ -35,9 +35,11 @@ GuestModule describe(const LinuxKernel& kernel, const ModuleLayout& layout, Byte
 
 }  // namespace
 
-std::optional<ModuleList> ModuleList::open(const LinuxKernel& kernel, Notes& notes) {
+std::unique_ptr<ModuleList> ModuleList::open(const LinuxKernel& kernel, Notes& notes) {
   try {
-    if (const auto head = kernel.address_of("modules")) return ModuleList(kernel, *head, notes);
+    if (const auto head = kernel.address_of("modules")) {
+      return std::make_unique<ModuleList>(kernel, *head, notes);
+    }
     // A kernel without this function cannot load modules.
     if (kernel.address_of("__module_address")) {
       fail("its kallsyms lacks the symbol 'modules' (CONFIG_KALLSYMS_ALL)");
@@ -45,7 +47,7 @@ std::optional<ModuleList> ModuleList::open(const LinuxKernel& kernel, Notes& not
   } catch (const Error& error) {
     notes.add("the guest's modules are left out: {}", error.what());
   }
-  return std::nullopt;
+  return nullptr;
 }
 
 ModuleList::ModuleList(const LinuxKernel& kernel, GuestVirtual head, Notes& notes)

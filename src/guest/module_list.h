@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kvmprof/guest/modules.h"
+
 #include "memory_witness.h"
 #include "module_layout.h"
 #include "module_reader.h"
@@ -24,7 +25,8 @@ struct ListedModule {
 class ModuleList {
  public:
   // Gives nothing, and says why, when the list cannot be found.
-  static std::optional<ModuleList> open(const LinuxKernel& kernel, Notes& notes);
+  static std::unique_ptr<ModuleList> open(const LinuxKernel& kernel, Notes& notes);
+  ModuleList(const LinuxKernel& kernel, GuestVirtual head, Notes& notes);
 
   const ModuleLayout& layout() const { return layout_; }
 
@@ -41,8 +43,6 @@ class ModuleList {
     uint64_t cost = 0;
     std::shared_ptr<const GuestModule> module;
   };
-
-  ModuleList(const LinuxKernel& kernel, GuestVirtual head, Notes& notes);
 
   bool walk_once(std::vector<ListedModule>& listed);
   void reload();

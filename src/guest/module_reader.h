@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kvmprof/guest/modules.h"
+
 #include "module_layout.h"
 
 namespace kvmprof {

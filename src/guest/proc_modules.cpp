@@ -5,6 +5,7 @@
 
 #include "kvmprof/base/text.h"
 #include "kvmprof/guest/modules.h"
+
 #include "module_list.h"
 
 namespace kvmprof {

@@ -1,0 +1,23 @@
+// What a PC's memory says of which kernel started last.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "kvmprof/guest/linux_kernel.h"
+
+#include "memory_witness.h"
+
+namespace kvmprof {
+
+// Gives nothing when another kernel has started since this one. Otherwise the witness holds until
+// firmware runs or another kernel starts.
+std::optional<MemoryWitness> witness_of_boot(const LinuxKernel& kernel);
+
+// Whether this vCPU's page faults go to this kernel.
+bool vcpu_runs_kernel(const VcpuState& vcpu, const LinuxKernel& kernel);
+
+// Also where kallsyms names no data.
+std::optional<GuestVirtual> find_jiffies(const LinuxKernel& kernel);
+
+}  // namespace kvmprof
