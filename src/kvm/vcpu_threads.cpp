@@ -11,6 +11,7 @@
 #include "kvmprof/base/file.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
+#include "kvmprof/kvm/vcpu_tracer.h"
 
 #include "process_stat.h"
 
@@ -129,6 +130,13 @@ std::vector<Vcpu> find_vcpu_threads(int pid, const VcpuDescriptors& descriptors,
   search.by_guest_time();
   search.by_thread_name();
   return search.result();
+}
+
+bool is_running_a_vcpu(int pid, int tid) {
+  const std::string thread = fmt::format("/proc/{}/task/{}/", pid, tid);
+  const std::string call = read_line(thread + "syscall");
+  if (call != "running") return descriptor_in_kvm_run(call).has_value();
+  return parse_process_stat(read_line(thread + "stat")).guest_ticks > 0;
 }
 
 }  // namespace kvmprof

@@ -1,11 +1,15 @@
 #pragma once
 
 #include <map>
+#include <string_view>
 #include <vector>
 
 #include "kvmprof/kvm/vm.h"
 
 namespace kvmprof {
+
+// How a vCPU's descriptors and mappings are named, up to its index.
+constexpr std::string_view kVcpuInode = "anon_inode:kvm-vcpu:";
 
 // The vCPU's index for each descriptor. A VMM may hold several for one vCPU.
 using VcpuDescriptors = std::map<int, int>;

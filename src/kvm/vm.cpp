@@ -18,7 +18,6 @@
 namespace kvmprof {
 namespace {
 
-constexpr std::string_view kVcpuInode = "anon_inode:kvm-vcpu:";
 // A server may hold a million sockets. Beyond this many, its mappings are the quicker to search.
 constexpr uint64_t kManyDescriptors = 256;
 

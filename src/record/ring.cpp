@@ -25,11 +25,16 @@ std::optional<Ring> Ring::create(int cpu, size_t size, size_t wakeup_bytes, cons
   if (!fd && errno == EMFILE) fail("cannot create the buffers: {}", explain_descriptor_limit());
   if (!fd) fail_errno("cannot create the buffer of CPU {}", cpu);
 
-  // Mapping it writable tells the kernel not to overwrite what we have not taken.
-  MemoryMap map(fd.get(), page_size() + size, PROT_READ | PROT_WRITE, MAP_SHARED);
-  if (map) return Ring(std::move(fd), std::move(map));
+  if (std::optional<Ring> ring = of_event(std::move(fd), size)) return ring;
   if (errno == EPERM) return std::nullopt;
   fail("cannot map the buffer of CPU {}: {}; try a smaller -m", cpu, errno_text(errno));
+}
+
+std::optional<Ring> Ring::of_event(UniqueFd event, size_t size) {
+  // Mapping it writable tells the kernel not to overwrite what we have not taken.
+  MemoryMap map(event.get(), page_size() + size, PROT_READ | PROT_WRITE, MAP_SHARED);
+  if (!map) return std::nullopt;
+  return Ring(std::move(event), std::move(map));
 }
 
 void Ring::connect(int event_fd) const {

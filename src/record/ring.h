@@ -17,6 +17,8 @@ class Ring {
   // `size` is a power of two. fd() becomes readable after each `wakeup_bytes`. Only events on the
   // clock of `like` can write to it. Gives nothing when the user may not lock so much memory.
   static std::optional<Ring> create(int cpu, size_t size, size_t wakeup_bytes, const Attr& like);
+  // The buffer of one event on one thread. Gives nothing, with errno set, when the kernel refuses.
+  static std::optional<Ring> of_event(UniqueFd event, size_t size);
 
   int fd() const { return fd_.get(); }
   // Makes an event of the same CPU write here.

@@ -1,0 +1,248 @@
+#include "kvmprof/kvm/vcpu_tracer.h"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/file.h"
+#include "kvmprof/base/process_maps.h"
+#include "kvmprof/base/text.h"
+
+#include "register_capture.h"
+#include "traced_thread.h"
+#include "vcpu_threads.h"
+
+namespace kvmprof {
+namespace {
+
+using Stop = TracedThread::Stop;
+
+// How often, and how far apart, to look for a good moment to put things back.
+constexpr int kSettlingTries = 50;
+constexpr std::chrono::milliseconds kSettlingPause{1};
+
+class ThreadStatus {
+ public:
+  ThreadStatus(int pid, int tid)
+      : text_(try_read_file(fmt::format("/proc/{}/task/{}/status", pid, tid)).value_or("")) {}
+
+  bool is_alive() const { return !field_of(text_, "VmSize").empty(); }
+  int number(std::string_view key) const {
+    return parse_integer<int>(field_of(text_, key)).value_or(0);
+  }
+  bool lists(std::string_view key, int signal) const {
+    return (parse_hex(field_of(text_, key)).value_or(0) & signal_bit(signal)) != 0;
+  }
+
+ private:
+  std::string text_;
+};
+
+// Both are ignored by default. Two of a kind that are pending merge, so one that the VMM has no
+// use for is best, and one that waits for the VMM to unblock it is of no use to us.
+int choose_signal(const ThreadStatus& status) {
+  int chosen = 0;
+  for (const int signal : {SIGURG, SIGWINCH}) {
+    if (status.lists("SigPnd", signal) || status.lists("ShdPnd", signal)) continue;
+    if (!status.lists("SigCgt", signal)) return signal;
+    if (chosen == 0) chosen = signal;
+  }
+  return chosen;
+}
+
+// A dirty ring is mapped under the same name, at a later offset.
+std::vector<ProcessMapping> find_run_pages(int pid) {
+  std::vector<ProcessMapping> pages =
+      parse_process_maps(try_read_file(fmt::format("/proc/{}/maps", pid)).value_or(""));
+  std::erase_if(pages, [](const ProcessMapping& page) {
+    return !page.path.starts_with(kVcpuInode) || page.offset != 0 || !page.shared;
+  });
+  return pages;
+}
+
+// Nothing for a thread that has ended.
+std::optional<TracedThread> seize(int pid, int tid) {
+  if (!ThreadStatus(pid, tid).is_alive()) return std::nullopt;
+  if (std::optional<TracedThread> thread = TracedThread::seize(tid)) return thread;
+  const int code = errno;
+  const ThreadStatus status(pid, tid);
+  if (!status.is_alive()) return std::nullopt;
+  if (const int tracer = status.number("TracerPid"); tracer != 0) {
+    fail("another tracer, {} ({}), is attached to a vCPU; detach it",
+         printable(read_line(fmt::format("/proc/{}/comm", tracer))), tracer);
+  }
+  fail(
+      "cannot trace its vCPUs: {}; that takes CAP_SYS_PTRACE, and kernel.yama.ptrace_scope below 3",
+      errno_text(code));
+}
+
+}  // namespace
+
+class VcpuTracer::Attachment {
+ public:
+  Attachment(int pid, VcpuChanges& changes) : pid_(pid), changes_(changes) {
+    const ThreadStatus status(pid, changes.tid);
+    signal_ = choose_signal(status);
+    has_seccomp_filter_ = status.number("Seccomp") != 0;
+    run_pages_ = find_run_pages(pid);
+    thread_ = seize(pid, changes.tid);
+  }
+
+  int signal() const { return signal_; }
+
+  bool prepare(int fd) {
+    if (signal_ == 0) fail("the VMM keeps both SIGURG and SIGWINCH pending");
+    fd_ = fd;
+    if (!hold() || held_->kind != Stop::Kind::Trap) return false;
+    const std::optional<int> vcpu_fd = stopped_call(thread_->tid()).vcpu_fd;
+    if (!vcpu_fd) return false;
+    request_registers(run_page_of(*vcpu_fd));
+    if (const uint64_t mask = thread_->signal_mask(); (mask & signal_bit(signal_)) != 0) {
+      changes_.unblocked_signal = signal_;
+      thread_->set_signal_mask(mask & ~signal_bit(signal_));
+    }
+    return true;
+  }
+
+  Wakeup wait() {
+    if (!take_stop()) return Wakeup::Nothing;
+    if (signalled_) return Wakeup::Held;
+    if (must_leave()) return Wakeup::Over;
+    pass();
+    return Wakeup::Nothing;
+  }
+
+  bool signal_is_on_its_way() const {
+    const ThreadStatus status(pid_, changes_.tid);
+    return status.lists("SigPnd", signal_) && !status.lists("SigBlk", signal_);
+  }
+
+  RunPage run_page() const { return {pid_, VmmAddress(changes_.run_page)}; }
+
+  void resume(bool in_guest) {
+    if (!in_guest) guard_timed_wait();
+    thread_->resume();
+    held_.reset();
+  }
+
+  void release() {
+    // The VMM may have unmapped the page. Asking takes too long to do with the thread held.
+    if (!held_ && changes_.added_requests != 0) run_pages_ = find_run_pages(pid_);
+    for (int tries = 0; hold() && !must_leave() && !is_settled() && tries < kSettlingTries;
+         ++tries) {
+      resume(false);
+      std::this_thread::sleep_for(kSettlingPause);
+    }
+    if (thread_) put_back_and_detach();
+    changes_.added_requests = 0;
+    changes_.unblocked_signal = 0;
+  }
+
+ private:
+  // False when the caller got a signal first. Our own signal is as good as a trap.
+  bool take_stop() {
+    held_ = thread_->wait();
+    if (!held_) return false;
+    signalled_ = held_->signal == signal_ && signal_ != 0 && is_ours(thread_->signal_info());
+    if (signalled_) held_ = Stop{.kind = Stop::Kind::Trap};
+    if (held_->kind == Stop::Kind::Gone) thread_.reset();
+    return true;
+  }
+
+  bool is_ours(const siginfo_t& info) const {
+    return info.si_signo == signal_ && info.si_code == POLL_IN && info.si_fd == fd_;
+  }
+
+  // A signal that the thread had blocked got through, and must go back to waiting.
+  bool must_leave() const {
+    return held_->kind == Stop::Kind::Gone || held_->kind == Stop::Kind::Exec ||
+           (held_->kind == Stop::Kind::Signal && held_->signal == changes_.unblocked_signal);
+  }
+
+  void pass() {
+    thread_->pass(*held_);
+    held_.reset();
+  }
+
+  // Stops the thread, letting the VMM's signals through meanwhile. False when it is gone.
+  bool hold() {
+    while (thread_ && !held_) {
+      thread_->interrupt();
+      while (!take_stop()) continue;
+      if (held_->kind == Stop::Kind::Signal && !must_leave()) pass();
+    }
+    return thread_.has_value();
+  }
+
+  // In a signal handler the mask would not last, and our last signal must not stay pending.
+  bool is_settled() const {
+    if (held_->kind == Stop::Kind::GroupStop || !changes_.any()) return true;
+    const StoppedCall call = stopped_call(thread_->tid());
+    return (call.vcpu_fd || call.was_waiting) &&
+           std::ranges::none_of(thread_->pending_signals(),
+                                [this](const siginfo_t& info) { return is_ours(info); });
+  }
+
+  void put_back_and_detach() {
+    const bool is_mapped = std::ranges::any_of(run_pages_, [this](const ProcessMapping& page) {
+      return page.range.start == changes_.run_page;
+    });
+    if (changes_.added_requests != 0 && is_mapped && held_->kind != Stop::Kind::Exec) {
+      run_page().withdraw_requests(changes_.added_requests);
+    }
+    if (const int signal = changes_.unblocked_signal; signal != 0) {
+      thread_->set_signal_mask(thread_->signal_mask() | signal_bit(signal));
+    }
+    guard_timed_wait();
+    // The kernel queues a signal anew if it is blocked by now.
+    thread_->detach(held_->signal);
+  }
+
+  void guard_timed_wait() const {
+    if (has_seccomp_filter_) avoid_restart_syscall(thread_->tid());
+  }
+
+  VmmAddress run_page_of(int vcpu_fd) const {
+    const std::string name = read_link(fmt::format("/proc/{}/fd/{}", pid_, vcpu_fd));
+    if (std::ranges::count(run_pages_, name, &ProcessMapping::path) != 1) {
+      fail("cannot tell which of the VMM's mappings is the kvm_run page of a vCPU");
+    }
+    return VmmAddress(std::ranges::find(run_pages_, name, &ProcessMapping::path)->range.start);
+  }
+
+  void request_registers(VmmAddress page) {
+    changes_.run_page = page.value;
+    const std::optional<uint64_t> missing = run_page().missing_requests();
+    changes_.added_requests = missing.value_or(0);
+    if (!missing || !run_page().add_requests(*missing)) {
+      fail_errno("cannot ask KVM for the registers of a vCPU");
+    }
+  }
+
+  int pid_;
+  VcpuChanges& changes_;
+  int signal_ = 0;
+  int fd_ = -1;
+  bool has_seccomp_filter_ = false;
+  std::vector<ProcessMapping> run_pages_;
+  std::optional<TracedThread> thread_;  // none once it is gone
+  std::optional<Stop> held_;
+  bool signalled_ = false;  // whether the last stop was for our signal
+};
+
+VcpuTracer::VcpuTracer(int pid, VcpuChanges& changes)
+    : attachment_(std::make_unique<Attachment>(pid, changes)) {}
+
+VcpuTracer::~VcpuTracer() { attachment_->release(); }
+
+int VcpuTracer::signal() const { return attachment_->signal(); }
+bool VcpuTracer::prepare(int fd) { return attachment_->prepare(fd); }
+VcpuTracer::Wakeup VcpuTracer::wait() { return attachment_->wait(); }
+bool VcpuTracer::signal_is_on_its_way() const { return attachment_->signal_is_on_its_way(); }
+std::optional<VcpuState> VcpuTracer::registers() const {
+  return attachment_->run_page().registers();
+}
+void VcpuTracer::resume(bool in_guest) { attachment_->resume(in_guest); }
+
+}  // namespace kvmprof

@@ -1,0 +1,239 @@
+#include "probe_sampler.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <ranges>
+
+#include "kvmprof/base/error.h"
+
+#include "hold_budget.h"
+#include "probe_event.h"
+
+namespace kvmprof {
+namespace {
+
+using Clock = VcpuSampler::Clock;
+
+// A record has room for 64 KiB.
+constexpr size_t kMostFrames = 8000;
+// One look can fall between a signal and its stop.
+constexpr int kMostSilentLooks = 3;
+
+// They only cut a wait short. The first is for nudges; an event may send either.
+void accept_wakeups() {
+  struct sigaction action{};
+  action.sa_handler = [](int) {};
+  sigset_t wakeups;
+  sigemptyset(&wakeups);
+  for (const int signal : {SIGURG, SIGWINCH}) {
+    sigaction(signal, &action, nullptr);
+    sigaddset(&wakeups, signal);
+  }
+  pthread_sigmask(SIG_UNBLOCK, &wakeups, nullptr);
+}
+
+// perf drops a chain with the markers for guests, and a guest must not forge one.
+void append_frames(uint64_t marker, std::span<const uint64_t> frames,
+                   std::vector<uint64_t>& chain) {
+  if (frames.empty()) return;
+  chain.push_back(marker);
+  const auto forged =
+      std::ranges::find_if(frames, [](uint64_t frame) { return frame >= PERF_CONTEXT_MAX; });
+  chain.insert(chain.end(), frames.begin(), forged);
+}
+
+}  // namespace
+
+class VcpuSampler::Session {
+ public:
+  Session(VcpuSampler& sampler, ProbeState& probe, TracedSpell& spell)
+      : sampler_(sampler),
+        probe_(probe),
+        sampling_(*probe.settings().stacks),
+        counts_(probe.ledger().counts),
+        spell_(spell),
+        event_(sampling_.attr, spell.changes.tid),
+        tracer_(probe.settings().vmm, spell.changes) {}
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+
+  // The event falls silent before the tracer leaves.
+  ~Session() {
+    event_.disable();
+    spell_.end = event_.now();
+    forward(event_.collect());
+  }
+
+  void run() {
+    set_busy(Clock::now());
+    if (!tracer_.prepare(event_.fd())) return;
+    choose_whom_to_signal();
+    // The thread is held, so the recorder has no sample of it from after this time yet.
+    spell_.start = event_.now();
+    event_.enable();
+    tracer_.resume(true);
+    while (!probe_.is_stopping() && serve_wakeup()) choose_whom_to_signal();
+    set_busy(Clock::time_point::max());
+  }
+
+ private:
+  void set_busy(Clock::time_point since) { sampler_.busy_since_ = since; }
+
+  bool serve_wakeup() {
+    set_busy(Clock::time_point::max());
+    const VcpuTracer::Wakeup wakeup = tracer_.wait();
+    woken_ = Clock::now();
+    set_busy(woken_);
+    if (wakeup == VcpuTracer::Wakeup::Over) return false;
+    if (wakeup == VcpuTracer::Wakeup::Held) {
+      serve_hold();
+    } else if (signals_vcpu_ == true) {
+      check_that_signals_arrive();
+    } else {
+      forward(event_.collect());
+    }
+    return true;
+  }
+
+  void serve_hold() {
+    const std::span<Sample> samples = event_.collect();
+    // The guest has not run since its last sample, and only that one can fit its registers.
+    const auto latest_first = std::views::reverse(samples);
+    const auto in_guest =
+        std::ranges::find_if(latest_first, [](const Sample& one) { return is_guest(one.mode); });
+    Sample* const sample = in_guest == latest_first.end() ? nullptr : &*in_guest;
+    const ProbeState::Orders orders = sample ? probe_.orders() : ProbeState::Orders{};
+    std::optional<VcpuState> registers = orders.needs_holds() ? tracer_.registers() : std::nullopt;
+    if (registers && registers->ip != sample->ip) registers.reset();
+    if (registers && orders.plan) {
+      walker_.walk(*orders.plan, *registers, std::min(sampling_.max_frames, kMostFrames), stack_);
+    }
+    tracer_.resume(sample != nullptr);
+
+    const Clock::duration hold = Clock::now() - woken_;
+    counts_.holds.add(hold);
+    budget_.spend(hold);
+    sampler_.was_signalled_ = true;
+    silent_looks_ = 0;
+    if (registers) use_registers(*sample, *registers, orders);
+    forward(samples, registers ? sample : nullptr);
+  }
+
+  void use_registers(Sample& sample, const VcpuState& registers, const ProbeState::Orders& orders) {
+    // The kernel's own word on the mode is often wrong.
+    sample.mode = registers.privilege == 0 ? CpuMode::GuestKernel : CpuMode::GuestUser;
+    if (orders.wants_registers) probe_.offer_registers(registers);
+    if (!orders.plan) {
+      ++counts_.unplanned;
+    } else if (stack_.kernel.empty() && stack_.user.empty()) {
+      ++counts_.foreign;
+    } else {
+      ++counts_.stops[static_cast<size_t>(stack_.stop)];
+      give_stack(sample);
+    }
+  }
+
+  void give_stack(Sample& sample) {
+    chain_.clear();
+    if (!sampling_.attr.has(AttrFlag::ExcludeCallchainKernel)) {
+      append_frames(PERF_CONTEXT_KERNEL, stack_.kernel, chain_);
+    }
+    // With copies of the host's user stacks the flag is set for another reason.
+    if (!sampling_.attr.has(AttrFlag::ExcludeCallchainUser) ||
+        sampling_.attr.sample_stack_user > 0) {
+      append_frames(PERF_CONTEXT_USER, stack_.user, chain_);
+    }
+    sample.callchain = ByteReader(std::as_bytes(std::span(chain_)));
+    sample.user_abi = 0;
+    sample.user_stack = {};
+  }
+
+  void forward(std::span<Sample> samples, const Sample* counted = nullptr) {
+    for (Sample& sample : samples) {
+      if (is_guest(sample.mode) && &sample != counted) ++(counts_.*why_no_stack_);
+      sample.id = sample.stream_id = sampling_.id;
+      record_.clear();
+      encode_sample(sample, sampling_.attr, record_);
+      spell_.last_sample = sample.time;
+      if (!probe_.outbox().offer_sample(record_)) ++counts_.lost;
+    }
+    counts_.lost += event_.clear();
+  }
+
+  // When a hold would be of no use or cost too much, samples wake us instead of stopping the vCPU.
+  void choose_whom_to_signal() {
+    const bool is_wanted = probe_.orders().needs_holds();
+    const bool holds =
+        budget_.allows_holds(woken_) && is_wanted && probe_.outbox().has_room_for_samples();
+    why_no_stack_ = holds       ? &ProbeCounts::moved_on
+                    : is_wanted ? &ProbeCounts::spared
+                                : &ProbeCounts::unplanned;
+    if (signals_vcpu_ == holds) return;
+    signals_vcpu_ = holds;
+    event_.send_signal(tracer_.signal(), holds ? spell_.changes.tid.load() : gettid());
+  }
+
+  // The kernel drops the signal without a word when user ids or a security module forbid it.
+  void check_that_signals_arrive() {
+    if (event_.collect().empty() || tracer_.signal_is_on_its_way()) return;
+    if (woken_ - last_silent_look_ < kSilentLookInterval) return;
+    last_silent_look_ = woken_;
+    if (++silent_looks_ < kMostSilentLooks) return;
+    fail(
+        "the signal that stops a vCPU does not arrive; the VMM must not block it, and kvmprof must "
+        "run as root or as the VMM's user");
+  }
+
+  static constexpr std::chrono::milliseconds kSilentLookInterval{50};
+
+  VcpuSampler& sampler_;
+  ProbeState& probe_;
+  const ProbeSampling& sampling_;
+  ProbeCounts& counts_;
+  TracedSpell& spell_;
+  SignallingEvent event_;
+  GuestStackWalker walker_;
+  VcpuTracer tracer_;
+
+  Clock::time_point woken_ = Clock::now();
+  HoldBudget budget_{woken_};
+  std::optional<bool> signals_vcpu_;
+  std::atomic<uint64_t> ProbeCounts::* why_no_stack_ = &ProbeCounts::unplanned;
+  int silent_looks_ = 0;
+  Clock::time_point last_silent_look_;
+
+  GuestStack stack_;
+  std::vector<uint64_t> chain_;
+  ByteBuffer record_;
+};
+
+VcpuSampler::VcpuSampler(ProbeState& probe, TracedSpell& spell)
+    : thread_([this, &probe, &spell] { run(probe, spell); }) {}
+
+void VcpuSampler::run(ProbeState& probe, TracedSpell& spell) {
+  accept_wakeups();
+  try {
+    Session(*this, probe, spell).run();
+    outcome_ = Outcome::Left;
+  } catch (const Error& error) {
+    busy_since_ = Clock::time_point::max();
+    // All fails for a thread that has just ended, and that needs no word.
+    if (path_exists(fmt::format("/proc/{}", spell.changes.tid.load()))) {
+      probe.note_no_stacks(error.what());
+    }
+    outcome_ = Outcome::Refused;
+  }
+}
+
+Clock::duration VcpuSampler::busy_for(Clock::time_point now) const {
+  return now - std::min(now, busy_since_.load());
+}
+
+void VcpuSampler::nudge() {
+  if (!was_signalled_.exchange(false)) pthread_kill(thread_.native_handle(), SIGURG);
+}
+
+}  // namespace kvmprof

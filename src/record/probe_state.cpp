@@ -1,0 +1,49 @@
+#include "probe_state.h"
+
+namespace kvmprof {
+
+ProbeState::ProbeState(const ProbeSettings& settings, ProbeLedger& ledger, int socket)
+    : settings_(settings),
+      ledger_(ledger),
+      outbox_(socket),
+      notes_([this](std::string_view text) { outbox_.send(ProbeMessage::Note, as_bytes(text)); }) {}
+
+bool ProbeState::sleep(std::chrono::milliseconds time) {
+  std::unique_lock lock(mutex_);
+  return !stopped_.wait_for(lock, time, [this] { return is_stopping(); });
+}
+
+void ProbeState::publish(std::shared_ptr<const GuestUnwindPlan> plan) {
+  // Swapped, so that the old plan is freed after the lock is.
+  const std::scoped_lock lock(mutex_);
+  orders_.plan.swap(plan);
+  orders_.wants_registers = false;
+}
+
+std::optional<VcpuState> ProbeState::ask_for_registers() {
+  const std::scoped_lock lock(mutex_);
+  orders_.wants_registers = true;
+  return std::exchange(registers_, std::nullopt);
+}
+
+ProbeState::Orders ProbeState::orders() {
+  const std::scoped_lock lock(mutex_);
+  return orders_;
+}
+
+void ProbeState::offer_registers(const VcpuState& registers) {
+  const std::scoped_lock lock(mutex_);
+  registers_ = registers;
+}
+
+void ProbeState::note_no_stacks(std::string_view cause) {
+  notes_.add("samples of VM {} will lack guest stacks: {}", settings_.vmm, cause);
+}
+
+void ProbeState::stop() {
+  const std::scoped_lock lock(mutex_);
+  stopping_ = true;
+  stopped_.notify_all();
+}
+
+}  // namespace kvmprof
