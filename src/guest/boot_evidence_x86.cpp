@@ -78,6 +78,14 @@ std::optional<MemoryWitness> witness_of_boot(const LinuxKernel& kernel) {
   return witness;
 }
 
+bool firmware_leaves_trace(const PhysicalMemory& memory) {
+  constexpr GuestPhysical kBiosTicks(0x46c);
+  const auto touched = memory.touched();
+  uint32_t ticks = 0;
+  return !touched.empty() && touched.front().contains(kBiosTicks) &&
+         memory.read(kBiosTicks, mutable_bytes_of(ticks)) && ticks != 0;
+}
+
 // The gates and the entry code are mapped even in the user's half of isolated page tables.
 bool vcpu_runs_kernel(const VcpuState& vcpu, const LinuxKernel& kernel) {
   const auto handler = page_fault_handler(*kernel.memory, vcpu);

@@ -14,6 +14,10 @@ namespace kvmprof {
 // firmware runs or another kernel starts.
 std::optional<MemoryWitness> witness_of_boot(const LinuxKernel& kernel);
 
+// Whether each start of the firmware is sure to break that witness. SeaBIOS leaves the time of day
+// behind, while qboot writes the same bytes each time.
+bool firmware_leaves_trace(const PhysicalMemory& memory);
+
 // Whether this vCPU's page faults go to this kernel.
 bool vcpu_runs_kernel(const VcpuState& vcpu, const LinuxKernel& kernel);
 

@@ -11,11 +11,14 @@
 namespace kvmprof {
 namespace {
 
+using std::chrono::milliseconds;
+
 // SYSTEM_POWER_OFF before Linux 5.16 and SYSTEM_HALT since. Restart and suspend come after it.
 constexpr uint32_t kFirstStateOfLeaving = 4;
 constexpr uint32_t kNoCpu = UINT32_MAX;
 // More than a quarter of an hour's. What overwrites a dead kernel's jiffies is seldom that near.
 constexpr uint32_t kMaxTicksBetweenLooks = 1 << 20;
+constexpr milliseconds kMaxRunWithoutTick{50};  // five ticks of the slowest kernel
 constexpr uint64_t kClueSize = 256;
 
 // The variables in which a kernel shows that it lives, or that it is handing the machine over.
@@ -50,10 +53,13 @@ class VitalSigns {
       }
     };
     add(find_jiffies(kernel), &Reading::jiffies);
+    has_jiffies_ = !variables_.empty();
     add(kernel.address_of("system_state"), &Reading::system_state);
     add(kernel.address_of("panic_cpu"), &Reading::panic_cpu);
     add(kernel.address_of("kexec_crash_image"), &Reading::crash_image);
   }
+
+  bool has_jiffies() const { return has_jiffies_; }
 
   Reading read() const {
     Reading reading;
@@ -70,6 +76,7 @@ class VitalSigns {
  private:
   std::shared_ptr<const PhysicalMemory> memory_;
   std::vector<std::pair<GuestPhysical, uint32_t Reading::*>> variables_;
+  bool has_jiffies_ = false;
 };
 
 // One run of one kernel.
@@ -77,7 +84,9 @@ class Boot {
  public:
   Boot(std::shared_ptr<const LinuxKernel> kernel, Notes& notes)
       : kernel_(std::move(kernel)),
+        notes_(notes),
         witness_(witness_of_boot(*kernel_)),
+        resets_show_(firmware_leaves_trace(*kernel_->memory)),
         signs_(*kernel_),
         last_(signs_.read()),
         list_(ModuleList::open(*kernel_, notes)) {
@@ -87,11 +96,12 @@ class Boot {
 
   const std::shared_ptr<const LinuxKernel>& kernel() const { return kernel_; }
 
-  bool goes_on() {
+  bool goes_on(milliseconds guest_time) {
     // In this order, the last reading of a kernel that has ended is one from after its end.
     const bool undisturbed = witness_ && witness_->holds(*kernel_->memory);
     const auto earlier = std::exchange(last_, signs_.read());
-    return undisturbed && last_.follows(earlier) && !last_.leaving();
+    if (!undisturbed || !last_.follows(earlier) || last_.leaving()) return false;
+    return !runs_without_ticks(last_.ticked_since(earlier), guest_time);
   }
 
   bool ticked() {
@@ -102,10 +112,27 @@ class Boot {
   GuestModules modules() { return list_ ? list_->modules() : GuestModules{}; }
 
  private:
+  // So does a kernel that spins with interrupts off. It keeps its names if it was seen alive and a
+  // reset since then would have shown.
+  bool runs_without_ticks(bool ticked, milliseconds guest_time) {
+    seen_alive_ |= ticked;
+    if (ticked || !guest_time_at_tick_) guest_time_at_tick_ = guest_time;
+    if (!signs_.has_jiffies() || (seen_alive_ && resets_show_)) return false;
+    if (guest_time - *guest_time_at_tick_ < kMaxRunWithoutTick) return false;
+    notes_.add(
+        "the guest ran while its kernel's clock stood still, so it rebooted or hung with "
+        "interrupts off; its samples have no names until a kernel's clock ticks");
+    return true;
+  }
+
   std::shared_ptr<const LinuxKernel> kernel_;
+  Notes& notes_;
   std::optional<MemoryWitness> witness_;
+  bool resets_show_;
   VitalSigns signs_;
   VitalSigns::Reading last_;
+  bool seen_alive_ = false;
+  std::optional<milliseconds> guest_time_at_tick_;
   std::unique_ptr<ModuleList> list_;
 };
 
@@ -153,10 +180,10 @@ void KernelWatch::follow(std::shared_ptr<const LinuxKernel> kernel) {
   state_->ended = nullptr;
 }
 
-KernelChanges KernelWatch::poll() {
+KernelChanges KernelWatch::poll(milliseconds guest_time) {
   State& state = *state_;
   if (!state.running) return {};
-  if (!state.running->goes_on()) {
+  if (!state.running->goes_on(guest_time)) {
     state.ended = std::move(state.running);
     return {.kernel_ended = true, .gone = std::exchange(state.modules, {}), .came = {}};
   }

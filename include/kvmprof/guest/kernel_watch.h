@@ -2,6 +2,7 @@
 // one that stopped long ago.
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <span>
 
@@ -33,8 +34,9 @@ class KernelWatch {
   // Starts on a kernel that was accepted. The next poll brings its modules.
   void follow(std::shared_ptr<const LinuxKernel> kernel);
 
-  // Costs a few batched reads when nothing has changed.
-  KernelChanges poll();
+  // Costs a few batched reads when nothing has changed. `guest_time` is how long all vCPUs have
+  // run so far: a reset that leaves no trace in RAM shows only as time in which no kernel ticks.
+  KernelChanges poll(std::chrono::milliseconds guest_time = {});
 
   // Null before follow() and after the kernel ended.
   std::shared_ptr<const LinuxKernel> kernel() const;
