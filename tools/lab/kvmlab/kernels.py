@@ -7,10 +7,12 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kvmprof/kernels"
+APT_GET = ["apt-get", "-qq", "-oAPT::Sandbox::User=root"]
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,32 @@ class Kernel:
 
 def fetch_kernel(name: str) -> Kernel:
     """`name` is "stock", "newer" or the name of a kernel package."""
+    return _cached(name, lambda root: _unpack(_find_packages(name), root))
+
+
+def fetch_i386_kernel(package: str) -> Kernel:
+    """With a static busybox in its tree. The system's own apt learns nothing of i386."""
+    def download(root: Path) -> None:
+        with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+            Path(folder, "partial").mkdir()
+            options = ["-oAPT::Architecture=i386", "-oAPT::Architectures=i386",
+                       f"-oDir::State::Lists={folder}", f"-oDir::Cache={folder}",
+                       f"-oDir::State::status={os.devnull}"]
+            _output(*APT_GET, *options, "update")
+            if not (packages := _kernel_parts(package, options)):
+                raise FileNotFoundError(f"apt offers no {package} for i386")
+            _unpack([*packages, "busybox-static"], root, options)
+
+    return _cached(package, download)
+
+
+def _cached(name: str, download: Callable[[Path], None]) -> Kernel:
     CACHE.mkdir(parents=True, exist_ok=True)
     root = CACHE / name
     with open(CACHE / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not root.exists():
-            _unpack(_find_packages(name), root)
+            download(root)
     return _kernel_in(root)
 
 
@@ -52,12 +74,12 @@ def _find_packages(name: str) -> list[str]:
     raise FileNotFoundError(f"apt offers no {' or '.join(candidates)}; try apt-get update")
 
 
-def _kernel_parts(package: str) -> list[str]:
+def _kernel_parts(package: str, apt_options: Sequence[str] = ()) -> list[str]:
     """The package and the image and module packages that it needs; nothing if apt lacks it."""
     parts = [package]
     for part in parts:
-        listing = subprocess.run(["apt-cache", "depends", part], capture_output=True, text=True,
-                                 env={**os.environ, "LC_ALL": "C"}).stdout
+        listing = subprocess.run(["apt-cache", *apt_options, "depends", part], capture_output=True,
+                                 text=True, env={**os.environ, "LC_ALL": "C"}).stdout
         if not listing.startswith(part + "\n"):
             return []
         needed = re.findall(r"Depends: (linux-(?:image|binary|modules)-\S+)", listing)
@@ -65,11 +87,10 @@ def _kernel_parts(package: str) -> list[str]:
     return parts
 
 
-def _unpack(packages: list[str], root: Path) -> None:
+def _unpack(packages: list[str], root: Path, apt_options: Sequence[str] = ()) -> None:
     print(f"lab: downloading {' '.join(packages)} to {root}", file=sys.stderr)
     with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-        subprocess.run(["apt-get", "-qq", "-o", "APT::Sandbox::User=root", "download", *packages],
-                       cwd=folder, check=True)
+        subprocess.run([*APT_GET, *apt_options, "download", *packages], cwd=folder, check=True)
         tree = Path(folder, "tree")
         for archive in Path(folder).glob("*.deb"):
             _output("dpkg-deb", "--extract", archive, tree)

@@ -6,8 +6,8 @@ from pathlib import Path
 PROJECT = Path(__file__).resolve().parents[3]
 
 
-def build_program(name: str, folder: Path) -> Path:
+def build_program(name: str, folder: Path, *flags: str) -> Path:
     program = folder / name
-    subprocess.run(["cc", "-O1", "-g", "-static", "-fno-omit-frame-pointer", "-o", program,
-                    PROJECT / f"tests/programs/{name}.c"], check=True)
+    subprocess.run(["cc", "-O1", "-g", "-static", "-fno-omit-frame-pointer", *flags,
+                    "-o", program, PROJECT / f"tests/programs/{name}.c"], check=True)
     return program
