@@ -14,6 +14,8 @@ std::vector<CommandInfo> all_commands() {
       kBuildIdListCommand,
       kArchiveCommand,
       kGuestListCommand,
+      kGuestKallsymsCommand,
+      kGuestModulesCommand,
       kKvmCommand,
   };
   // clang-format on

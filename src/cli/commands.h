@@ -8,7 +8,9 @@ namespace kvmprof {
 extern const CommandInfo kArchiveCommand;
 extern const CommandInfo kBuildIdListCommand;
 extern const CommandInfo kEvlistCommand;
+extern const CommandInfo kGuestKallsymsCommand;
 extern const CommandInfo kGuestListCommand;
+extern const CommandInfo kGuestModulesCommand;
 extern const CommandInfo kKvmCommand;
 extern const CommandInfo kListCommand;
 extern const CommandInfo kRecordCommand;
