@@ -103,6 +103,12 @@ std::optional<Vm> describe_vm(int pid, const VmFolders& folders) {
   return Process(pid, folders).as_vm();
 }
 
+std::chrono::milliseconds guest_time_of(int pid, const VmFolders& folders) {
+  const auto stat = try_read_file(fmt::format("{}/{}/stat", folders.proc, pid));
+  const auto ticks = static_cast<int64_t>(parse_process_stat(stat.value_or("")).guest_ticks);
+  return std::chrono::milliseconds(ticks * 1000 / sysconf(_SC_CLK_TCK));
+}
+
 RunningVms find_running_vms(const VmFolders& folders) {
   RunningVms running;
   for (const int pid : list_numbered_entries(folders.proc)) {

@@ -1,6 +1,7 @@
 // Finds running VMs. It only reads what the kernel says of them, and never touches a VMM.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -49,6 +50,9 @@ struct VmFolders {
 
 // Nothing when the process is gone, is no VMM, or may not be inspected.
 std::optional<Vm> describe_vm(int pid, const VmFolders& folders = {});
+
+// How long all its vCPUs have run guest code. Zero when the process is gone.
+std::chrono::milliseconds guest_time_of(int pid, const VmFolders& folders = {});
 
 RunningVms find_running_vms(const VmFolders& folders = {});
 
