@@ -1,7 +1,6 @@
 #include "kallsyms_tables.h"
 
 #include <algorithm>
-#include <cstring>
 #include <string>
 #include <utility>
 
@@ -11,8 +10,8 @@ namespace kvmprof {
 namespace {
 
 // A character that occurs in any name is the token of its own number.
-constexpr char kDigitTokens[] = {'0', 0, '1', 0, '2', 0, '3', 0, '4', 0,
-                                 '5', 0, '6', 0, '7', 0, '8', 0, '9', 0};
+constexpr std::string_view kDigitTokens("0\0001\0002\0003\0004\0005\0006\0007\0008\0009\0", 20);
+constexpr size_t kMaxDigitRunsTried = 256;
 constexpr uint32_t kMinSymbols = 512;
 constexpr size_t kMaxNameSize = 512;  // KSYM_NAME_LEN
 constexpr size_t kMaxTotalNameSize = 64 << 20;
@@ -84,12 +83,12 @@ std::vector<KallsymsAddresses> places_of_addresses(const KallsymsTables& tables,
   // Since Linux 6.4 they follow the index.
   const size_t after = tables.tokens.index + kTokenIndexSize;
   std::vector<KallsymsAddresses> places{{after, align_up(after + (4 * count), word_size)}};
-  // Until then they came first: offsets and their base, or whole addresses.
-  if (const size_t size = align_up(4 * count, word_size) + word_size; size <= tables.count) {
-    places.push_back({tables.count - size, tables.count - word_size});
-  }
+  // Until then they came first: whole addresses, or offsets and their base.
   if (const size_t size = count * word_size; size <= tables.count) {
     places.push_back({tables.count - size, std::nullopt});
+  }
+  if (const size_t size = align_up(4 * count, word_size) + word_size; size <= tables.count) {
+    places.push_back({tables.count - size, tables.count - word_size});
   }
   return places;
 }
@@ -120,11 +119,14 @@ std::vector<GuestSymbol> decode_names(Bytes image, const KallsymsTables& tables)
 }
 
 enum class Encoding : uint8_t {
+  Whole,
+  FromItself,      // since Linux 7.0
   AbsolutePerCpu,  // x86-64 with SMP, until Linux 6.14
   FromBase,
-  FromItself,  // since Linux 7.0
-  Whole,
 };
+// Those with a base come last: what is there instead of one could make any offsets look right.
+constexpr std::array kEncodings{Encoding::Whole, Encoding::FromItself, Encoding::AbsolutePerCpu,
+                                Encoding::FromBase};
 
 bool decode_addresses(Bytes image, GuestVirtual image_address, size_t word_size,
                       const KallsymsAddresses& place, Encoding encoding,
@@ -167,20 +169,15 @@ std::optional<KallsymsTokens> KallsymsTokens::read(Bytes image, size_t table) {
   return with_index_after(image, table, 0);
 }
 
-std::optional<size_t> KallsymsTokens::find(Bytes image, size_t& from) {
-  while (from < image.size()) {
-    const void* found =
-        memmem(image.data() + from, image.size() - from, kDigitTokens, sizeof kDigitTokens);
-    if (found == nullptr) break;
-    const auto digits = static_cast<size_t>(static_cast<const std::byte*>(found) - image.data());
-    from = digits + sizeof kDigitTokens;
-    if (const auto tokens = with_index_after(image, digits, '0')) return tokens->table;
-    // No table has its digits twice, so a page full of them costs no more than a few.
-    while (as_text(image.subspan(from)).starts_with({kDigitTokens, sizeof kDigitTokens})) {
-      from += sizeof kDigitTokens;
-    }
+std::vector<size_t> KallsymsTokens::find(Bytes image) {
+  const std::string_view text = as_text(image);
+  std::vector<size_t> tables;
+  size_t digits = text.find(kDigitTokens);
+  for (size_t tried = 0; digits != std::string_view::npos && tried < kMaxDigitRunsTried; ++tried) {
+    if (const auto tokens = with_index_after(image, digits, '0')) tables.push_back(tokens->table);
+    digits = text.find(kDigitTokens, digits + 1);
   }
-  return std::nullopt;
+  return tables;
 }
 
 KallsymsTables KallsymsTables::around(Bytes image, const KallsymsTokens& tokens, size_t word_size) {
@@ -212,8 +209,7 @@ std::vector<GuestSymbol> decode_kallsyms(Bytes image, GuestVirtual image_address
 
   for (const KallsymsAddresses& place : tables.addresses) {
     const GuestVirtual first_table = image_address + std::min(place.array, tables.count);
-    for (const Encoding encoding :
-         {Encoding::AbsolutePerCpu, Encoding::FromBase, Encoding::FromItself, Encoding::Whole}) {
+    for (const Encoding encoding : kEncodings) {
       if (decode_addresses(image, image_address, word_size, place, encoding, symbols) &&
           start->address < end->address && end->address <= first_table &&
           first_table - start->address < kMaxImageSize) {

@@ -26,8 +26,8 @@ struct KallsymsTokens {
   static std::optional<KallsymsTokens> read(Bytes image, size_t table, size_t index);
   // For a table whose index is not known: that follows its last token.
   static std::optional<KallsymsTokens> read(Bytes image, size_t table);
-  // Where the first table starts whose digits lie at or after `from`, which it moves past them.
-  static std::optional<size_t> find(Bytes image, size_t& from);
+  // Where tables start, by the run of digits that each has.
+  static std::vector<size_t> find(Bytes image);
 
   size_t table = 0;
   size_t index = 0;

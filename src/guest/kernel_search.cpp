@@ -21,8 +21,8 @@ constexpr uint64_t kChunkSize = 1 << 20;
 // The offsets of the smallest kernel fill more pages than this.
 constexpr size_t kMinPagesOfOffsets = 8;
 
-// The offsets in kallsyms rise or fall in steps the size of a function. They can also rise by the
-// size of their own slot less.
+// The offsets in kallsyms rise or fall in steps the size of a function. Those that count from their
+// own slot step back by its size between two names for one address.
 bool looks_like_offsets(ByteReader sample) {
   constexpr int32_t kMaxStep = 1 << 20;
   bool rises = true;
@@ -95,11 +95,10 @@ class KernelSearch {
       if (!scanned_.insert(chunk).second) continue;
       buffer_.resize(kChunkSize + kMargin);
       if (!memory_.read(chunk, buffer_)) continue;
-      for (size_t from = 0; wants_token_tables();) {
-        const std::optional<size_t> table = KallsymsTokens::find(buffer_, from);
-        if (!table || *table >= kChunkSize) break;
+      for (const size_t table : KallsymsTokens::find(buffer_)) {
+        if (table >= kChunkSize || !wants_token_tables()) break;
         ++token_tables_;
-        offer({KernelClue::Kind::TokenTable, chunk + *table});
+        offer({KernelClue::Kind::TokenTable, chunk + table});
       }
     }
   }

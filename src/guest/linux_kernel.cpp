@@ -127,7 +127,8 @@ std::shared_ptr<const LinuxKernel> LinuxKernel::open(std::shared_ptr<const Physi
   // The image knows better than a page that an earlier kernel in the same place may have left.
   KernelIdentity identity = KernelIdentity::of(*kernel, touched);
   kernel->release = std::move(identity.release);
-  kernel->build_id = identity.build_id;
+  if (info && kernel->release.empty()) kernel->release = printable(info->text("OSRELEASE"));
+  kernel->build_id = info && identity.build_id.empty() ? info->build_id() : identity.build_id;
   return kernel;
 }
 

@@ -31,4 +31,15 @@ std::optional<int64_t> Vmcoreinfo::number(std::string_view name) const {
   return parse_integer<int64_t>(text(fmt::format("NUMBER({})", name)));
 }
 
+BuildId Vmcoreinfo::build_id() const {
+  const std::string_view digits = text("BUILD-ID");
+  ByteBuffer bytes;
+  for (size_t at = 0; at + 2 <= digits.size(); at += 2) {
+    const std::optional<uint8_t> byte = parse_integer<uint8_t>(digits.substr(at, 2), 16);
+    if (!byte) return {};
+    bytes.push_back(std::byte{*byte});
+  }
+  return BuildId(bytes);
+}
+
 }  // namespace kvmprof

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "kvmprof/base/build_id.h"
 #include "kvmprof/guest/physical_memory.h"
 
 namespace kvmprof {
@@ -21,6 +22,7 @@ class Vmcoreinfo {
   std::string_view text(std::string_view key) const;
   std::optional<GuestVirtual> symbol(std::string_view name) const;
   std::optional<int64_t> number(std::string_view name) const;
+  BuildId build_id() const;
 
   // Since Linux 6.0.
   bool locates_kallsyms() const { return symbol("kallsyms_names").has_value(); }
