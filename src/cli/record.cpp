@@ -60,6 +60,14 @@ size_t ring_size_value(std::string_view text) {
   return std::bit_ceil(std::max(size, page));
 }
 
+GuestUnwind guest_unwind_value(std::string_view text) {
+  using enum GuestUnwind;
+  for (const GuestUnwind method : {Auto, Orc, FramePointers, Scan}) {
+    if (text == guest_unwind_name(method)) return method;
+  }
+  fail_usage("expected auto, orc, fp or scan, not '{}'", printable(text));
+}
+
 template <typename T>
 void append(std::vector<T>& items, const std::vector<T>& more) {
   items.insert(items.end(), more.begin(), more.end());
@@ -81,6 +89,10 @@ class RecordCommand : public Command {
     if (sampling.frequency && sampling.period) fail_usage("-F and -c both set the rate; give one");
     if (sampling.only_user_stacks && sampling.only_kernel_stacks) {
       fail_usage("--user-callchains and --kernel-callchains leave no stack together; give one");
+    }
+    if (sampling.guest_unwind != GuestUnwind::Auto &&
+        (settings_.targets.vms.empty() || sampling.call_graph.mode == CallGraphMode::None)) {
+      fail_usage("--guest-unwind needs --vm and -g");
     }
     if (context.kvm) {
       sampling.host = context.kvm->host;
@@ -112,6 +124,8 @@ class RecordCommand : public Command {
                   [&](std::string_view text) { append(targets.tids, id_list_value(text)); });
     options.value("-u,--uid", "USER", "record this user's processes",
                   [&](std::string_view text) { targets.user = user_value(text); });
+    options.value("--vm", "VM", "record this VM, or 'all', with names from the guest's memory",
+                  [&](std::string_view text) { targets.vms.emplace_back(text); });
     options.value("-G,--cgroup", "LIST", "record in one cgroup, or in one for each event",
                   [&](std::string_view text) {
                     const auto count = std::ranges::count(text, ',') + 1;
@@ -126,7 +140,8 @@ class RecordCommand : public Command {
   static void declare_sampling(Options& options, SamplingSettings& sampling) {
     options.value("-e,--event", "EVENTS", "what to sample; see 'kvmprof list' (default: cycles)",
                   [&](std::string_view text) { sampling.events.emplace_back(text); });
-    options.value("-F,--freq", "HZ", "samples a second, or 'max' (default: 4000)",
+    options.value("-F,--freq", "HZ",
+                  "samples a second, or 'max' (default: 4000; 99 for guest stacks)",
                   [&](std::string_view text) {
                     sampling.frequency = text == "max" ? SamplingSettings::kHighestFrequency
                                                        : integer_value(text, 1, UINT32_MAX);
@@ -143,6 +158,8 @@ class RecordCommand : public Command {
         "--call-graph", "fp[,DEPTH][,defer]|dwarf[,SIZE]",
         "record call stacks by frame pointers, or copy SIZE bytes of stack (default: 8192)",
         [&](std::string_view text) { sampling.call_graph = parse_call_graph(text); });
+    options.value("--guest-unwind", "auto|orc|fp|scan", "how to walk a guest's kernel stacks",
+                  [&](std::string_view text) { sampling.guest_unwind = guest_unwind_value(text); });
     options.flag("--user-callchains", "record only the user's half of each stack",
                  sampling.only_user_stacks);
     options.flag("--kernel-callchains", "record only the kernel's half of each stack",
@@ -197,6 +214,7 @@ const CommandInfo kRecordCommand = {
     .summary = "Sample a command, running processes or the whole machine, guests included",
     .examples =
         "kvmprof record -g -- make\n"
+        "kvmprof record --vm web1 -g -- sleep 10\n"
         "kvmprof record -a --guestkallsyms web1=kallsyms -- sleep 10\n"
         "kvmprof record -e sched:sched_switch -p 1234",
     .make = make_command<RecordCommand>,

@@ -16,11 +16,12 @@ bool is_excluded(const Attr& attr, CpuMode mode) {
 }  // namespace
 
 Collector::Collector(EventSet& events, RecordSink& sink, HostDescriber& host,
-                     GuestDescriber& guests)
+                     GuestDescriber& guests, WatchedVms& vms)
     : events_(events),
       sink_(sink),
       host_(host),
       guests_(guests),
+      vms_(vms),
       file_events_(events.file_events()),
       index_(file_events_) {}
 
@@ -28,7 +29,9 @@ bool Collector::collect() {
   // Code is mapped before it runs. So with the samples marked first, all of their maps are in.
   RingsByCpu& rings = events_.rings().samples;
   for (auto& [cpu, ring] : rings) ring.mark();
-  bool any = collect_sideband();
+  vms_.receive(traced_samples_);
+  bool any = collect_sideband() || !traced_samples_.empty();
+  pass_on_traced_samples();
   for (auto& [cpu, ring] : rings) any |= collect_samples(ring);
   // A thread may have moved, so that its samples are in a later ring than their user half.
   sink_.write(user_halves_);
@@ -59,7 +62,8 @@ bool Collector::collect_samples(Ring& ring) {
   ByteReader reader(buffer_);
   while (const std::optional<Taken> taken = take(reader)) {
     if (taken->record.type == RecordType::Sample) {
-      pass_on_sample(*taken);
+      const Sample sample = decode(taken->record);
+      if (taken->record.event != 0 || vms_.admit_untraced(sample)) pass_on_sample(*taken, sample);
     } else if (taken->record.type == RecordType::CallchainDeferred) {
       ByteWriter(user_halves_).bytes(taken->whole);
     } else {
@@ -98,6 +102,7 @@ void Collector::pass_on(const Taken& taken, uint64_t& lost) {
     const Attr& attr = file_events_[record.event].attr;
     if (const auto sideband = decode_sideband(record, attr, std::endian::native)) {
       if (const auto* loss = std::get_if<LostRecord>(&sideband->what)) lost += loss->count;
+      if (const auto* task = std::get_if<TaskRecord>(&sideband->what)) observe(*task);
       host_.observe(*sideband);
       guests_.observe(*sideband);
     }
@@ -105,10 +110,34 @@ void Collector::pass_on(const Taken& taken, uint64_t& lost) {
   sink_.write(taken.whole);
 }
 
-void Collector::pass_on_sample(const Taken& taken) {
-  const Attr& attr = file_events_[taken.record.event].attr;
+void Collector::observe(const TaskRecord& task) {
+  if (task.pid != task.tid) return;
+  if (task.exit) {
+    children_.erase(task.pid);
+  } else {
+    children_.insert(task.pid);
+  }
+}
+
+// They bear the first event's id already.
+void Collector::pass_on_traced_samples() {
+  ByteReader reader(traced_samples_);
+  for (size_t start = 0; const std::optional<Record> record = take_record(reader);
+       start = reader.position()) {
+    const Sample sample = decode(*record);
+    const Bytes whole = Bytes(traced_samples_).subspan(start, reader.position() - start);
+    if (vms_.admit_traced(sample)) pass_on_sample({.record = *record, .whole = whole}, sample);
+  }
+}
+
+Sample Collector::decode(const Record& record) const {
   Sample sample;
-  decode_sample(taken.record, attr, std::endian::native, sample);
+  decode_sample(record, file_events_[record.event].attr, std::endian::native, sample);
+  return sample;
+}
+
+void Collector::pass_on_sample(const Taken& taken, const Sample& sample) {
+  const Attr& attr = file_events_[taken.record.event].attr;
   if (is_excluded(attr, sample.mode)) return;
 
   host_.observe(sample);
@@ -131,6 +160,7 @@ void Collector::add_untold_losses() {
       events_.rings().samples, [](const auto& entry) { return entry.second.has_been_full(); });
   const uint64_t untold = counted.samples - std::min(counted.samples, told.samples);
   (overflowed ? tally_.lost.samples : tally_.missed) += untold;
+  tally_.lost.samples += vms_.lost_samples();
   tally_.lost.sideband = std::max(counted.sideband, told.sideband);
   if (tally_.lost.total() == told.total()) return;
   const uint64_t time = tally_.sample_times ? tally_.sample_times->last : 0;

@@ -2,12 +2,15 @@
 
 #include <vector>
 
+#include <absl/container/flat_hash_set.h>
+
 #include "kvmprof/perfdata/event_index.h"
 
 #include "event_set.h"
 #include "guest_describer.h"
 #include "host_describer.h"
 #include "record_sink.h"
+#include "watched_vms.h"
 
 namespace kvmprof {
 
@@ -20,16 +23,20 @@ struct CollectedCounts {
   std::optional<TimeSpan> sample_times;
 };
 
-// Moves records from the rings to the sink, showing each to the describers on its way.
+// Moves records from the rings and the probes to the sink, showing each to the describers on its
+// way.
 class Collector {
  public:
-  Collector(EventSet& events, RecordSink& sink, HostDescriber& host, GuestDescriber& guests);
+  Collector(EventSet& events, RecordSink& sink, HostDescriber& host, GuestDescriber& guests,
+            WatchedVms& vms);
 
   // One pass over all rings. False when they were empty.
   bool collect();
   // The kernel tells of a loss with the next record that fits, and after the last there is none.
   void add_untold_losses();
 
+  // Whether a recorded thread started this process, which then has its parent's events.
+  bool saw_start_of(int pid) const { return children_.contains(pid); }
   const CollectedCounts& tally() const { return tally_; }
 
  private:
@@ -44,17 +51,23 @@ class Collector {
   std::optional<Taken> take(ByteReader& reader);
   uint16_t translate_id(size_t position);
   void pass_on(const Taken& taken, uint64_t& lost);
-  void pass_on_sample(const Taken& taken);
+  void observe(const TaskRecord& task);
+  void pass_on_traced_samples();
+  Sample decode(const Record& record) const;
+  void pass_on_sample(const Taken& taken, const Sample& sample);
 
   EventSet& events_;
   RecordSink& sink_;
   HostDescriber& host_;
   GuestDescriber& guests_;
+  WatchedVms& vms_;
   std::vector<Event> file_events_;
   EventIndex index_;
   ByteBuffer buffer_;
+  ByteBuffer traced_samples_;
   ByteBuffer user_halves_;  // of deferred stacks
   std::vector<Taken> in_time_order_;
+  absl::flat_hash_set<int> children_;
   CollectedCounts tally_;
 };
 

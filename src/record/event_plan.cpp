@@ -14,6 +14,8 @@ namespace kvmprof {
 namespace {
 
 constexpr uint64_t kDefaultFrequency = 4000;
+// Each of these samples holds a vCPU.
+constexpr uint64_t kGuestStackFrequency = 99;
 
 uint64_t allowed_frequency(uint64_t wanted, Notes& notes) {
   const auto limit = static_cast<uint64_t>(perf_sysctl("max_sample_rate").value_or(INT32_MAX));
@@ -26,7 +28,8 @@ uint64_t allowed_frequency(uint64_t wanted, Notes& notes) {
   return std::min(wanted, limit);
 }
 
-void set_rate(ChosenEvent& event, const SamplingSettings& settings, Notes& notes) {
+void set_rate(ChosenEvent& event, const SamplingSettings& settings, uint64_t default_frequency,
+              Notes& notes) {
   const bool has_own_rate = event.terms.period || event.terms.frequency;
   std::optional<uint64_t> period = has_own_rate ? event.terms.period : settings.period;
   const auto frequency = has_own_rate ? event.terms.frequency : settings.frequency;
@@ -35,7 +38,7 @@ void set_rate(ChosenEvent& event, const SamplingSettings& settings, Notes& notes
 
   event.attr.set(AttrFlag::Frequency, !period);
   event.attr.period_or_frequency =
-      period ? *period : allowed_frequency(frequency.value_or(kDefaultFrequency), notes);
+      period ? *period : allowed_frequency(frequency.value_or(default_frequency), notes);
   // With the period in each sample, the kernel samples every occurrence of a software event.
   if (settings.with_period.value_or(!period || (is_tracepoint && period == 1))) {
     event.attr.sample_type |= PERF_SAMPLE_PERIOD;
@@ -143,13 +146,15 @@ bool EventPlan::defers_stacks() const {
 
 EventPlan plan_events(const RecordSettings& settings, const Targets& targets, Notes& notes) {
   const SamplingSettings& sampling = settings.sampling;
+  const bool looks_into_vms = !settings.targets.vms.empty();
   EventPlan plan;
   plan.delayed = sampling.delay.count() > 0;
   std::vector<ChosenEvent> chosen = choose_events(sampling.events);
   for (ChosenEvent& event : chosen) {
     set_fields(event, sampling, targets);
-    set_rate(event, sampling, notes);
     set_call_graph(event, sampling);
+    const bool guest_stacks = looks_into_vms && event.attr.samples(PERF_SAMPLE_CALLCHAIN);
+    set_rate(event, sampling, guest_stacks ? kGuestStackFrequency : kDefaultFrequency, notes);
     set_scope(event, sampling, targets);
     if (chosen.size() > 1) event.attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
     plan.events.push_back({std::move(event), {}});

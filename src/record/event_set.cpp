@@ -17,6 +17,13 @@
 namespace kvmprof {
 namespace {
 
+constexpr int kAttempts = 8;
+
+bool has_hung_up(int fd) {
+  pollfd state{.fd = fd, .events = 0, .revents = 0};
+  return poll(&state, 1, 0) > 0;
+}
+
 // Gives no descriptor, with errno set, when the thread is gone or is not ours to watch.
 UniqueFd open_on_target(std::string_view name, const Attr& attr, EventTarget target, int leader) {
   UniqueFd fd = open_perf_event(attr, target, leader);
@@ -43,11 +50,18 @@ uint64_t read_lost_count(int fd, const Attr& attr, size_t place_in_group, size_t
 }  // namespace
 
 EventSet::EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_size, Notes& notes)
-    : plan_(std::move(plan)) {
+    : plan_(std::move(plan)),
+      follows_threads_(targets.kind == Targets::Kind::RunningThreads),
+      follows_children_(targets.follow_children) {
   const std::vector<UniqueFd> trials = fit_plan_to_machine(plan_, targets, notes);
   rings_ = create_rings(targets, plan_, ring_size, notes);
   plan_tracker(targets, notes);
   attach_until_stable(targets, notes);
+  // The file needs ids even while there is nothing to record. The kernel's count up from one.
+  uint64_t unused_id = INT64_MAX;
+  for (PlannedEvent& event : plan_.events) {
+    if (events_.empty()) event.ids.push_back(unused_id--);
+  }
 }
 
 void EventSet::plan_tracker(const Targets& targets, Notes& notes) {
@@ -70,7 +84,6 @@ void EventSet::plan_tracker(const Targets& targets, Notes& notes) {
 // A thread that starts meanwhile inherits all, some or none of the events, depending on how far we
 // were with its parent. Attaching to it as well could sample it twice, so we start over.
 void EventSet::attach_until_stable(Targets& targets, Notes& notes) {
-  constexpr int kAttempts = 8;
   size_t refused = attach_all(targets);
   for (int attempt = 1; targets.follow_children; ++attempt) {
     const size_t started = add_new_threads(targets);
@@ -105,12 +118,63 @@ size_t EventSet::attach_all(const Targets& targets) {
     }
     ++refused;
   }
-  if (thread_fds_.empty()) {
+  if (thread_fds_.empty() && !targets.may_be_empty) {
     if (refused > 0) fail("may not record any of that user's threads; run as root");
     fail("the threads to record have already ended");
   }
-  if (targets.kind != Targets::Kind::RunningThreads) thread_fds_.clear();
+  if (!follows_threads_) thread_fds_.clear();
   return refused;
+}
+
+void EventSet::attach_late(int pid, Notes& notes) {
+  if (std::ranges::any_of(
+          plan_.events, [](const Event& event) { return event.attr.samples(PERF_SAMPLE_READ); })) {
+    fail("the modifier S takes no threads after the start");
+  }
+  close_ended();
+  const size_t old_events = events_.size();
+  const size_t old_trackers = trackers_.size();
+  const size_t old_threads = thread_fds_.size();
+  const auto undo = [&] {
+    events_.resize(old_events);
+    trackers_.resize(old_trackers);
+    thread_fds_.resize(old_threads);
+  };
+  try {
+    // It starts over for the same reason as attach_until_stable().
+    for (int attempt = 1;; ++attempt) {
+      const std::vector<int> threads = threads_of(pid);
+      for (const int tid : threads) {
+        if (!attach({.tid = tid}) && errno != ESRCH) fail("only root may record it");
+      }
+      if (!follows_children_ || std::ranges::includes(threads, threads_of(pid))) break;
+      if (attempt == kAttempts) {
+        notes.add("may miss threads of process {} that started while attaching", pid);
+        break;
+      }
+      undo();
+    }
+  } catch (const Error&) {
+    undo();
+    throw;
+  }
+  start_tracking();
+  if (sampling_) start_sampling();
+}
+
+// VMs may come and go for days, and the descriptors must last.
+void EventSet::close_ended() {
+  std::erase_if(events_, [this](const OpenEvent& opened) {
+    if (!has_hung_up(opened.fd.get())) return false;
+    lost_by_closed_.samples += lost_samples(opened);
+    std::erase(thread_fds_, opened.fd.get());
+    return true;
+  });
+  std::erase_if(trackers_, [this](const OpenEvent& tracker) {
+    if (!has_hung_up(tracker.fd.get())) return false;
+    lost_by_closed_.sideband += read_lost_count(tracker.fd.get(), *tracker_attr_, 0, 1);
+    return true;
+  });
 }
 
 // False, with errno set, when the thread is gone or refused.
@@ -172,12 +236,13 @@ const EventSet::Owner* EventSet::owner_of(uint64_t kernel_id) const {
   return found == owners_.end() ? nullptr : &found->second;
 }
 
-void EventSet::start_tracking() const {
+void EventSet::start_tracking() {
   for (const OpenEvent& tracker : trackers_) ioctl(tracker.fd.get(), PERF_EVENT_IOC_ENABLE, 0);
   if (!tracker_attr_) start_sampling();
 }
 
-void EventSet::start_sampling() const {
+void EventSet::start_sampling() {
+  sampling_ = true;
   for (const OpenEvent& opened : events_) ioctl(opened.fd.get(), PERF_EVENT_IOC_ENABLE, 0);
 }
 
@@ -187,21 +252,19 @@ void EventSet::stop() const {
 }
 
 bool EventSet::threads_have_ended() {
-  for (; !thread_fds_.empty(); thread_fds_.pop_back()) {
-    pollfd state{.fd = next_to_end(), .events = 0, .revents = 0};
-    if (poll(&state, 1, 0) <= 0) return false;
-    if (thread_fds_.size() == 1) return true;
-  }
-  return false;
+  while (!thread_fds_.empty() && has_hung_up(next_to_end())) thread_fds_.pop_back();
+  return follows_threads_ && thread_fds_.empty();
+}
+
+uint64_t EventSet::lost_samples(const OpenEvent& opened) const {
+  const PlannedEvent& event = plan_.events[opened.event];
+  return read_lost_count(opened.fd.get(), event.attr, opened.event - event.leader,
+                         plan_.events[event.leader].group_size);
 }
 
 LostCounts EventSet::read_lost_counts() const {
-  LostCounts lost;
-  for (const OpenEvent& opened : events_) {
-    const PlannedEvent& event = plan_.events[opened.event];
-    lost.samples += read_lost_count(opened.fd.get(), event.attr, opened.event - event.leader,
-                                    plan_.events[event.leader].group_size);
-  }
+  LostCounts lost = lost_by_closed_;
+  for (const OpenEvent& opened : events_) lost.samples += lost_samples(opened);
   for (const OpenEvent& tracker : trackers_) {
     lost.sideband += read_lost_count(tracker.fd.get(), *tracker_attr_, 0, 1);
   }

@@ -36,8 +36,11 @@ class EventSet {
   bool defers_stacks() const { return plan_.defers_stacks(); }
   RingSet& rings() { return rings_; }
 
-  void start_tracking() const;
-  void start_sampling() const;
+  // Adds a process that no target has started, and so has no events yet. Throws Error.
+  void attach_late(int pid, Notes& notes);
+
+  void start_tracking();
+  void start_sampling();
   void stop() const;
 
   // Whether the targets were running threads, and all have ended along with their children.
@@ -53,6 +56,8 @@ class EventSet {
     uint16_t event = 0;
   };
 
+  void close_ended();
+  uint64_t lost_samples(const OpenEvent& opened) const;
   void plan_tracker(const Targets& targets, Notes& notes);
   void attach_until_stable(Targets& targets, Notes& notes);
   size_t attach_all(const Targets& targets);
@@ -67,6 +72,10 @@ class EventSet {
   std::vector<OpenEvent> events_;
   std::vector<OpenEvent> trackers_;
   std::vector<int> thread_fds_;
+  bool follows_threads_;
+  bool follows_children_;
+  bool sampling_ = false;
+  LostCounts lost_by_closed_;
   absl::flat_hash_map<uint64_t, Owner> owners_;
 };
 

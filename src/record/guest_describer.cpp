@@ -24,6 +24,16 @@ void merge_vcpus(std::vector<VmDescription::Vcpu>& known, const std::vector<Vcpu
   }
 }
 
+void save_kallsyms(const GuestSymbolText& symbols, const BuildIdCache& cache, Notes& notes) {
+  if (symbols.build_id.empty() || symbols.kallsyms.empty()) return;
+  // A guest may run the host's own build, whose copy must stay.
+  if (cache.open(symbols.build_id, CachedFile::Kallsyms)) return;
+  if (!cache.store(symbols.build_id, CachedFile::Kallsyms, "[guest.kernel.kallsyms]",
+                   as_bytes(symbols.kallsyms))) {
+    note_cache_failure(notes);
+  }
+}
+
 }  // namespace
 
 GuestDescriber::GuestDescriber(RecordSink& sink, std::vector<GuestKernel> kernels,
@@ -78,6 +88,36 @@ void GuestDescriber::write_kernel(GivenKernel& kernel, int32_t machine) {
   build_ids_.push_back(maps.write_kernel(kernel.facts));
 }
 
+void GuestDescriber::describe_code(const GuestCode& code, uint64_t time) {
+  sink_.write_extension(code, time);
+  write_for_perf(code, time);
+}
+
+// perf's records have room for one kernel a machine, and for one place a module.
+void GuestDescriber::write_for_perf(const GuestCode& code, uint64_t time) {
+  const KernelMaps maps(sink_, code.machine, build_ids_in_maps_, time);
+  const AddressRange range{code.start, code.end};
+  const auto found = found_kernels_.find(code.machine);
+  if (code.module.empty()) {
+    if (found != found_kernels_.end()) found->second.runs = false;
+    if (std::ranges::count(build_ids_, code.machine, &BuildIdEntry::machine) > 0) return;
+    found_kernels_[code.machine].symbols = {.build_id = code.build_id, .kallsyms = code.kallsyms};
+    const bool has_text = find_kallsyms_address(code.kallsyms, "_text") == code.start;
+    build_ids_.push_back(maps.write_kernel({.build_id = code.build_id,
+                                            .text = range,
+                                            .reference_symbol = has_text ? "_text" : "_stext",
+                                            .reference_address = code.start}));
+  } else if (found != found_kernels_.end() && found->second.runs &&
+             found->second.modules.insert(code.module).second) {
+    for (const std::string_view line : split(code.kallsyms, '\n')) {
+      found->second.symbols.kallsyms += fmt::format("{}\t[{}]\n", line, code.module);
+    }
+    BuildIdEntry entry =
+        maps.write_module({.name = code.module, .range = range, .build_id = code.build_id});
+    if (!entry.build_id.empty()) build_ids_.push_back(std::move(entry));
+  }
+}
+
 void GuestDescriber::observe(const Sideband& sideband) {
   // A pid that is used again may be another VM.
   const auto* task = std::get_if<TaskRecord>(&sideband.what);
@@ -100,16 +140,8 @@ void GuestDescriber::observe_guest_sample(const Sample& sample) {
 }
 
 void GuestDescriber::save_files(const BuildIdCache& cache, Notes& notes) const {
-  for (const GivenKernel& kernel : kernels_) {
-    const GuestSymbolText& symbols = kernel.symbols;
-    if (symbols.build_id.empty() || symbols.kallsyms.empty()) continue;
-    // A guest may run the host's own build, whose copy must stay.
-    if (cache.open(symbols.build_id, CachedFile::Kallsyms)) continue;
-    if (!cache.store(symbols.build_id, CachedFile::Kallsyms, "[guest.kernel.kallsyms]",
-                     as_bytes(symbols.kallsyms))) {
-      note_cache_failure(notes);
-    }
-  }
+  for (const GivenKernel& kernel : kernels_) save_kallsyms(kernel.symbols, cache, notes);
+  for (const auto& [machine, kernel] : found_kernels_) save_kallsyms(kernel.symbols, cache, notes);
 }
 
 void GuestDescriber::note_unused_kernels(Notes& notes) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <set>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
@@ -14,8 +15,8 @@
 
 namespace kvmprof {
 
-// Writes which VMs are being recorded, and the symbols that the user gave for their kernels.
-// It learns of VMs from /proc alone.
+// Writes which VMs are being recorded, and the symbols of their kernels: those that the user gave,
+// and those that a probe found. It learns of VMs from /proc alone.
 class GuestDescriber {
  public:
   GuestDescriber(RecordSink& sink, std::vector<GuestKernel> kernels, bool build_ids_in_maps);
@@ -23,6 +24,7 @@ class GuestDescriber {
   // Writes the kernels that need no running VM: those for all guests, and those for a pid.
   void describe_kernels();
   void describe(const Vm& vm);
+  void describe_code(const GuestCode& code, uint64_t time);
 
   // Each comes before the record is written.
   void observe(const Sideband& sideband);
@@ -40,17 +42,25 @@ class GuestDescriber {
     Clock::time_point next_look;
     Clock::duration pause = std::chrono::milliseconds(100);
   };
+  struct FoundKernel {
+    GuestSymbolText symbols;
+    std::set<std::string> modules;
+    bool runs = true;
+  };
   struct GivenKernel : GuestKernel {
     std::vector<int32_t> machines;  // for which it was written
   };
 
   void write_kernel(GivenKernel& kernel, int32_t machine);
+  void write_for_perf(const GuestCode& code, uint64_t time);
 
   RecordSink& sink_;
   bool build_ids_in_maps_;
   std::vector<GivenKernel> kernels_;
   absl::flat_hash_map<int32_t, KnownVm> vms_;
   std::vector<BuildIdEntry> build_ids_;
+  // Of each machine, the one kernel from its memory that perf is told of.
+  absl::flat_hash_map<int32_t, FoundKernel> found_kernels_;
 };
 
 }  // namespace kvmprof

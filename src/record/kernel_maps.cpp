@@ -49,7 +49,7 @@ void KernelMaps::write_map(std::string_view name, AddressRange range, uint64_t o
   map.is_mmap2 = build_ids_in_maps_;
   if (build_ids_in_maps_) map.build_id = build_id;
   map.path = name;
-  sink_.write(map);
+  sink_.write(map, {.pid = 0, .tid = 0, .time = time_, .cpu = 0});
 }
 
 }  // namespace kvmprof

@@ -12,8 +12,8 @@ namespace kvmprof {
 class KernelMaps {
  public:
   // `machine` is kHostMachine, kDefaultGuest or a VMM's pid.
-  KernelMaps(RecordSink& sink, int32_t machine, bool build_ids_in_maps)
-      : sink_(sink), machine_(machine), build_ids_in_maps_(build_ids_in_maps) {}
+  KernelMaps(RecordSink& sink, int32_t machine, bool build_ids_in_maps, uint64_t time = 0)
+      : sink_(sink), machine_(machine), build_ids_in_maps_(build_ids_in_maps), time_(time) {}
 
   // Returns the kernel's entry for the build-id table.
   BuildIdEntry write_kernel(const KernelFacts& kernel) const;
@@ -29,6 +29,7 @@ class KernelMaps {
   RecordSink& sink_;
   int32_t machine_;
   bool build_ids_in_maps_;
+  uint64_t time_;
 };
 
 }  // namespace kvmprof

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "kvmprof/base/descriptor_limit.h"
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
 
 #include "recording.h"
 #include "workload.h"
@@ -18,6 +20,7 @@ using std::chrono::milliseconds;
 constexpr milliseconds kFlushInterval{200};
 // After a process record has woken us, the next ones gather for this long.
 constexpr milliseconds kSidebandPause{2};
+constexpr std::chrono::seconds kLongestWaitForGuests{15};
 
 enum class Ending : uint8_t { Command, Targets, Signal };
 
@@ -27,12 +30,33 @@ class RecordLoop {
   RecordLoop(EventSet& events, Recording& recording, const Signals& signals, Workload* workload)
       : events_(events), recording_(recording), signals_(signals), workload_(workload) {}
 
-  Ending run(milliseconds delay) {
+  // Samples that come before a guest's kernel is known have no names and no stacks.
+  void wait_for_guests(Notes& notes) {
+    const Clock::time_point limit = Clock::now() + kLongestWaitForGuests;
+    while (!recording_.vms().unanswered().empty() && !events_.threads_have_ended()) {
+      if (signals_.take_stop_request()) fail("interrupted while searching the guests' memory");
+      if (Clock::now() >= limit) {
+        notes.add("starting while the memory of {} is still being searched",
+                  join(recording_.vms().unanswered(), ", "));
+        return;
+      }
+      wait();
+      recording_.collect();
+      flush_if_due();
+    }
+  }
+
+  void start_sampling() {
+    events_.start_sampling();
+    recording_.vms().start_sampling();
+  }
+
+  Ending run(milliseconds delay, bool ends_with_targets) {
     if (delay.count() > 0) sampling_start_ = Clock::now() + delay;
     while (true) {
       if (signals_.take_stop_request()) return Ending::Signal;
       if (workload_ && workload_->has_ended()) return Ending::Command;
-      if (events_.threads_have_ended()) return Ending::Targets;
+      if (events_.threads_have_ended() && ends_with_targets) return Ending::Targets;
       wait();
       recording_.collect();
       do_what_is_due();
@@ -53,6 +77,7 @@ class RecordLoop {
     for (const auto& [cpu, ring] : events_.rings().samples) watch(ring.fd(), POLLIN);
     watch(signals_.fd(), POLLIN);
     watch(events_.next_to_end(), 0);
+    recording_.vms().list_descriptors([this](int fd) { watch(fd, POLLIN); });
 
     const milliseconds timeout = std::chrono::ceil<milliseconds>(std::max(deadline, now) - now);
     poll(watched_.data(), watched_.size(), static_cast<int>(timeout.count()));
@@ -66,15 +91,19 @@ class RecordLoop {
   }
 
   void do_what_is_due() {
-    const Clock::time_point now = Clock::now();
-    if (now >= sampling_start_) {
-      events_.start_sampling();
+    if (Clock::now() >= sampling_start_) {
+      start_sampling();
       sampling_start_ = Clock::time_point::max();
     }
-    if (now >= next_flush_) {
-      recording_.flush();
-      next_flush_ = now + kFlushInterval;
-    }
+    recording_.follow_vms();
+    flush_if_due();
+  }
+
+  void flush_if_due() {
+    const Clock::time_point now = Clock::now();
+    if (now < next_flush_) return;
+    recording_.flush();
+    next_flush_ = now + kFlushInterval;
   }
 
   EventSet& events_;
@@ -87,9 +116,18 @@ class RecordLoop {
   Clock::time_point sideband_resumes_;
 };
 
+// A probe dates what it sees, and no process can read perf's own clock. Its tracers follow a thread
+// to every CPU, so their samples must say which one it was.
+void prepare_for_probes(RecordSettings& settings) {
+  settings.sampling.clock = settings.sampling.clock.value_or(CLOCK_MONOTONIC);
+  settings.sampling.with_cpu |= !settings.targets.cpus.empty();
+}
+
 }  // namespace
 
-RecordSummary record(const RecordSettings& settings, Notes& notes) {
+RecordSummary record(RecordSettings settings, Notes& notes) {
+  const bool has_vms = !settings.targets.vms.empty();
+  if (has_vms) prepare_for_probes(settings);
   std::vector<GuestKernel> guest_kernels = read_guest_kernels(settings.guest_files, notes);
   std::optional<Workload> workload;
   if (!settings.command.empty()) {
@@ -103,18 +141,20 @@ RecordSummary record(const RecordSettings& settings, Notes& notes) {
   EventSet events(plan_events(settings, targets, notes), targets, settings.sampling.ring_size,
                   notes);
   OutputFile output(settings.output);
-  Recording recording(settings, std::move(guest_kernels), events, output, notes);
+  Recording recording(settings, std::move(guest_kernels), targets, events, output, notes);
+  RecordLoop loop(events, recording, signals, workload ? &*workload : nullptr);
 
   // The events of a command switch themselves on when it is loaded.
   const bool is_command = targets.kind == Targets::Kind::Command;
   if (!is_command) events.start_tracking();
-  recording.describe_what_runs(targets);
-  if (!is_command && settings.sampling.delay.count() == 0) events.start_sampling();
+  recording.describe_what_runs();
+  loop.wait_for_guests(notes);
+  if (!is_command && settings.sampling.delay.count() == 0) loop.start_sampling();
   if (workload) workload->start();
   output.commit();
 
-  const Ending ending = RecordLoop(events, recording, signals, workload ? &*workload : nullptr)
-                            .run(settings.sampling.delay);
+  // A VM that has stopped may come back while the command runs.
+  const Ending ending = loop.run(settings.sampling.delay, !has_vms || !workload);
   events.stop();
   RecordSummary summary = recording.finish();
   if (workload) {

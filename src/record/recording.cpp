@@ -1,22 +1,17 @@
 #include "recording.h"
 
 #include <algorithm>
-#include <ctime>
 
+#include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/record/this_machine.h"
 #include "kvmprof/record/tracefs.h"
 
+#include "clock_time.h"
 #include "kernel_limits.h"
 
 namespace kvmprof {
 namespace {
-
-uint64_t nanoseconds(int (*ask)(clockid_t, timespec*), clockid_t clock) {
-  timespec time{};
-  ask(clock, &time);
-  return static_cast<uint64_t>(time.tv_sec * 1'000'000'000 + time.tv_nsec);
-}
 
 Metadata describe_run(const RecordSettings& settings, const EventSet& events) {
   Metadata metadata;
@@ -26,10 +21,10 @@ Metadata describe_run(const RecordSettings& settings, const EventSet& events) {
   metadata.version = settings.tool_version;
   metadata.command_line = settings.command_line;
   if (const std::optional<clockid_t> clock = settings.sampling.clock) {
-    metadata.clock_resolution_ns = nanoseconds(clock_getres, *clock);
+    metadata.clock_resolution_ns = clock_resolution(*clock);
     metadata.clock_data = {.clock_id = static_cast<uint32_t>(*clock),
-                           .wall_ns = nanoseconds(clock_gettime, CLOCK_REALTIME),
-                           .clock_ns = nanoseconds(clock_gettime, *clock)};
+                           .wall_ns = clock_time(CLOCK_REALTIME),
+                           .clock_ns = clock_time(*clock)};
   }
   return metadata;
 }
@@ -50,8 +45,10 @@ HostKernel find_host_kernel(const Metadata& metadata, const BuildIdCache& cache,
 }  // namespace
 
 Recording::Recording(const RecordSettings& settings, std::vector<GuestKernel> guest_kernels,
-                     EventSet& events, OutputFile& output, Notes& notes)
+                     const Targets& targets, EventSet& events, OutputFile& output, Notes& notes)
     : settings_(settings),
+      targets_(targets),
+      events_(events),
       notes_(notes),
       is_stream_(output.is_stream()),
       cache_(settings.buildid_dir),
@@ -65,18 +62,21 @@ Recording::Recording(const RecordSettings& settings, std::vector<GuestKernel> gu
       host_(sink_, metadata_.events.front().attr, find_host_kernel(metadata_, cache_, notes),
             spare_descriptors()),
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
-      collector_(events, sink_, host_, guests_) {}
+      vms_(settings, metadata_.events.front(), sink_, guests_, notes),
+      scout_(settings.targets.vms, targets.vms),
+      collector_(events, sink_, host_, guests_, vms_) {}
 
-void Recording::describe_what_runs(const Targets& targets) {
+void Recording::describe_what_runs() {
+  for (const Vm& vm : targets_.vms) vms_.add(vm, false);
   host_.describe_kernel();
   guests_.describe_kernels();
-  if (targets.kind == Targets::Kind::Command) {
-    const int pid = targets.threads.front().tid;
+  if (targets_.kind == Targets::Kind::Command) {
+    const int pid = targets_.threads.front().tid;
     sink_.write(CommRecord{.pid = pid, .tid = pid, .name = "kvmprof-exec"});
   } else {
-    describe_vms(targets);
-    describe_processes(targets.kind == Targets::Kind::Cpus ? list_numbered_entries("/proc")
-                                                           : targets.pids());
+    describe_vms();
+    describe_processes(targets_.kind == Targets::Kind::Cpus ? list_numbered_entries("/proc")
+                                                            : targets_.pids());
   }
   sink_.release_all();
   writer_.finish_init();
@@ -97,17 +97,47 @@ void Recording::describe_processes(const std::vector<int>& pids) {
   }
 }
 
-void Recording::describe_vms(const Targets& targets) {
-  if (targets.kind == Targets::Kind::Cpus) {
+void Recording::describe_vms() {
+  if (targets_.kind == Targets::Kind::Cpus) {
     for (const Vm& vm : find_running_vms().vms) guests_.describe(vm);
   }
-  for (const int pid : targets.pids()) {
+  for (const int pid : targets_.pids()) {
     if (const std::optional<Vm> vm = describe_vm(pid)) guests_.describe(*vm);
   }
 }
 
 void Recording::collect() {
-  if (collector_.collect()) sink_.finish_round();
+  round_has_records_ |= collector_.collect();
+  if (!round_has_records_ || !vms_.try_end_round()) return;
+  sink_.finish_round();
+  round_has_records_ = false;
+}
+
+void Recording::follow_vms() {
+  const VmScout::News news = scout_.look();
+  if (news.ended.empty() && news.started.empty() && news.vhost_workers.empty()) return;
+  // The last samples of those that ended, and the forks of those that started, are in the rings.
+  collect();
+  for (const int pid : news.ended) vms_.remove(pid);
+  for (const Vm& vm : news.started) {
+    guests_.describe(vm);
+    attach_late(vm.pid);
+    vms_.add(vm, true);
+  }
+  for (const int pid : news.vhost_workers) attach_late(pid);
+}
+
+void Recording::attach_late(int pid) {
+  const bool has_events = targets_.kind == Targets::Kind::Cpus ||
+                          targets_.processes.contains(pid) ||
+                          (targets_.follow_children && collector_.saw_start_of(pid));
+  if (has_events) return;
+  try {
+    events_.attach_late(pid, notes_);
+    host_.describe_running_process(pid);
+  } catch (const Error& error) {
+    notes_.add("left out process {}, which started meanwhile: {}", pid, error.what());
+  }
 }
 
 void Recording::flush() {
@@ -124,6 +154,7 @@ void Recording::save_for_a_live_reader() {
 }
 
 RecordSummary Recording::finish() {
+  vms_.stop();
   collect();
   collector_.add_untold_losses();
   sink_.release_all();
@@ -140,6 +171,7 @@ RecordSummary Recording::finish() {
     guests_.save_files(cache_, notes_);
   }
   guests_.note_unused_kernels(notes_);
+  vms_.note_stacks();
   note_losses();
   return {.host_samples = tally.host_samples,
           .guest_samples = tally.guest_samples,

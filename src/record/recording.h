@@ -4,6 +4,7 @@
 
 #include "collector.h"
 #include "output_file.h"
+#include "vm_scout.h"
 
 namespace kvmprof {
 
@@ -11,12 +12,15 @@ namespace kvmprof {
 class Recording {
  public:
   Recording(const RecordSettings& settings, std::vector<GuestKernel> guest_kernels,
-            EventSet& events, OutputFile& output, Notes& notes);
+            const Targets& targets, EventSet& events, OutputFile& output, Notes& notes);
 
   // Start tracking first, so that nothing falls between /proc and the kernel's records.
-  void describe_what_runs(const Targets& targets);
-  // Takes what the rings hold, as one round.
+  void describe_what_runs();
+  // Takes what the rings and probes hold, and ends a round if the probes allow it.
   void collect();
+  // Takes on the VMs that have started, and lets go of those that have ended.
+  void follow_vms();
+  WatchedVms& vms() { return vms_; }
   // Makes all that was collected readable.
   void flush();
   // Stop the events first.
@@ -24,12 +28,15 @@ class Recording {
 
  private:
   void describe_processes(const std::vector<int>& pids);
-  void describe_vms(const Targets& targets);
+  void describe_vms();
+  void attach_late(int pid);
   void save_for_a_live_reader();
   void note_losses() const;
   bool fills_cache() const { return settings_.fill_cache && !settings_.buildid_dir.empty(); }
 
   const RecordSettings& settings_;
+  const Targets& targets_;
+  EventSet& events_;
   Notes& notes_;
   bool is_stream_;
   BuildIdCache cache_;
@@ -38,7 +45,10 @@ class Recording {
   RecordSink sink_;
   HostDescriber host_;
   GuestDescriber guests_;
+  WatchedVms vms_;
+  VmScout scout_;
   Collector collector_;
+  bool round_has_records_ = false;
 };
 
 }  // namespace kvmprof

@@ -9,6 +9,8 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
+#include "vm_scout.h"
+
 namespace kvmprof {
 namespace {
 
@@ -40,6 +42,12 @@ void add_running_threads(const TargetSettings& settings, Targets& targets) {
     for (const int pid : pids) targets.processes[pid].may_be_refused = true;
   }
   for (const int pid : settings.pids) targets.processes[process_of(pid, "process")] = {};
+  for (const Vm& vm : targets.vms) targets.processes[vm.pid] = {};
+  if (!targets.vms.empty()) {
+    for (const int pid : find_vhost_workers(targets.vms)) {
+      targets.processes[pid].may_be_refused = true;
+    }
+  }
   for (const int tid : settings.tids) {
     targets.processes.try_emplace(process_of(tid, "thread"), TargetThread{.sampled = false});
   }
@@ -77,7 +85,14 @@ Targets find_targets(const TargetSettings& settings, std::optional<int> command_
   }
   targets.follow_children = settings.follow_children.value_or(settings.tids.empty());
 
-  if (!settings.pids.empty() || !settings.tids.empty() || settings.user) {
+  if (!settings.vms.empty()) {
+    if (!settings.cgroups.empty()) fail_usage("-G and --vm both choose what to record; give one");
+    targets.may_be_empty = command_pid.has_value();
+    targets.vms = find_target_vms(settings.vms, command_pid || settings.all_cpus, notes);
+  }
+
+  if (!settings.pids.empty() || !settings.tids.empty() || settings.user ||
+      (!settings.vms.empty() && !settings.all_cpus)) {
     if (!settings.cgroups.empty()) fail_usage("-G records whole CPUs, so not with -p, -t or -u");
     if (settings.all_cpus) notes.add("-a has no effect together with -p, -t or -u");
     targets.kind = Targets::Kind::RunningThreads;

@@ -8,6 +8,7 @@
 
 #include "kvmprof/base/file.h"
 #include "kvmprof/base/notes.h"
+#include "kvmprof/kvm/vm.h"
 #include "kvmprof/record/settings.h"
 
 namespace kvmprof {
@@ -31,6 +32,8 @@ struct Targets {
   // Where to look for more running threads: each process has the pattern for its own.
   std::map<int, TargetThread> processes;
   std::optional<uid_t> user;
+  std::vector<Vm> vms;        // those of --vm that run at the start
+  bool may_be_empty = false;  // whether VMs may yet come, and something else sets the duration
 
   std::vector<int> pids() const;
 };

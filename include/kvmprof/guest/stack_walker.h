@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "kvmprof/guest/guest_unwind.h"
 #include "kvmprof/guest/modules.h"
 #include "kvmprof/unwind/registers_x86.h"
 #include "kvmprof/unwind/stop_reason.h"
@@ -13,8 +14,6 @@ namespace kvmprof {
 
 class HeldMemory;
 class LinuxCode;
-
-enum class GuestUnwind : uint8_t { Auto, Orc, FramePointers, Scan };
 
 // What walking one guest's stacks takes, read ahead so that no vCPU waits for it. Never changes.
 class GuestUnwindPlan {

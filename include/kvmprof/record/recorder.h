@@ -17,6 +17,6 @@ struct RecordSummary {
 
 // Records until the command or the targets end, or until SIGINT, SIGTERM or SIGHUP arrives.
 // It forks, so call it before starting any thread. Those signals stay blocked afterwards.
-RecordSummary record(const RecordSettings& settings, Notes& notes);
+RecordSummary record(RecordSettings settings, Notes& notes);
 
 }  // namespace kvmprof

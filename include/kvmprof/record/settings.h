@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "kvmprof/guest/guest_unwind.h"
 #include "kvmprof/symbols/kernel_finder.h"
 
 namespace kvmprof {
@@ -20,6 +21,7 @@ struct TargetSettings {
   std::vector<int> pids;
   std::vector<int> tids;
   std::optional<uid_t> user;
+  std::vector<std::string> vms;      // to look into; unless all CPUs are recorded, also to record
   std::vector<std::string> cgroups;  // one for all events, or one for each; an empty name is none
   std::optional<bool> follow_children;
 };
@@ -45,6 +47,7 @@ struct SamplingSettings {
   std::optional<uint64_t> frequency;
   std::optional<uint64_t> period;
   CallGraph call_graph;
+  GuestUnwind guest_unwind = GuestUnwind::Auto;
   std::chrono::milliseconds delay{0};
   std::optional<clockid_t> clock;
   std::optional<size_t> ring_size;  // bytes for each CPU: a power of two, and at least a page

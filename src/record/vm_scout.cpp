@@ -1,0 +1,121 @@
+#include "vm_scout.h"
+
+#include <algorithm>
+
+#include "kvmprof/base/file.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/base/vm_name.h"
+
+#include "targets.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr std::string_view kAll = "all";
+constexpr std::chrono::milliseconds kLookInterval{400};
+constexpr std::chrono::seconds kLongestPause{8};
+
+// Kernel threads have none, and neither has a process that has exited.
+bool has_memory(int pid) { return status_number(pid, "VmSize").has_value(); }
+
+// A worker is named for the thread that set up its device.
+std::optional<int> vhost_owner(int pid) {
+  const std::string comm = read_line(fmt::format("/proc/{}/comm", pid));
+  std::string_view name = comm;
+  if (!consume_prefix(name, "vhost-") || has_memory(pid)) return std::nullopt;
+  return parse_integer<int>(name);
+}
+
+bool is_thread_of_any(int tid, const std::vector<Vm>& vms) {
+  const auto pid = static_cast<int>(status_number(tid, "Tgid").value_or(0));
+  return std::ranges::count(vms, pid, &Vm::pid) > 0;
+}
+
+}  // namespace
+
+std::vector<Vm> find_target_vms(const std::vector<std::string>& names, bool may_wait,
+                                Notes& notes) {
+  const auto all = static_cast<size_t>(std::ranges::count(names, kAll));
+  if (all < names.size() || !may_wait) return select_vms(names);
+  RunningVms running = find_running_vms();
+  if (running.vms.empty()) {
+    notes.add("no VM was found running; any that starts will be recorded");
+    if (running.uninspected > 0) notes.add("{}", running.blind_spot());
+  }
+  return std::move(running.vms);
+}
+
+std::vector<int> find_vhost_workers(const std::vector<Vm>& vms) {
+  std::vector<int> pids = list_numbered_entries("/proc");
+  std::erase_if(pids, [&](int pid) {
+    const std::optional<int> owner = vhost_owner(pid);
+    return !owner || !is_thread_of_any(*owner, vms);
+  });
+  return pids;
+}
+
+VmScout::VmScout(std::vector<std::string> names, const std::vector<Vm>& running)
+    : names_(std::move(names)), running_(running) {
+  if (names_.empty()) return;
+  // These have just been looked at, so they pass for old. Their next looks are spread out.
+  const Clock::time_point now = Clock::now();
+  for (const int pid : list_numbered_entries("/proc")) {
+    processes_[pid] = {
+        .first_seen = now - kLongestPause,
+        .next_look = now + kLookInterval * (1 + pid % (kLongestPause / kLookInterval))};
+  }
+}
+
+VmScout::News VmScout::look() {
+  News news;
+  const Clock::time_point now = Clock::now();
+  if (names_.empty() || now < next_look_) return news;
+  next_look_ = now + kLookInterval;
+
+  std::erase_if(running_, [&](const Vm& vm) {
+    if (has_memory(vm.pid)) return false;
+    news.ended.push_back(vm.pid);
+    return true;
+  });
+  const std::vector<int> pids = list_numbered_entries("/proc");
+  std::erase_if(processes_,
+                [&](const auto& entry) { return !std::ranges::binary_search(pids, entry.first); });
+  for (const int pid : pids) {
+    Candidate& candidate = processes_.try_emplace(pid, Candidate{now, now}).first->second;
+    if (now >= candidate.next_look) examine(pid, candidate, news);
+  }
+  std::erase_if(unclaimed_workers_, [&](const auto& entry) {
+    const auto& [worker, owner] = entry;
+    if (!processes_.contains(worker)) return true;
+    if (!is_thread_of_any(owner, running_)) return false;
+    news.vhost_workers.push_back(worker);
+    return true;
+  });
+  return news;
+}
+
+bool VmScout::is_wanted(const Vm& vm) const {
+  return std::ranges::any_of(names_, [&](const std::string& name) {
+    return name == kAll || names_vm(name, vm.pid, vm.name, vm.uuid);
+  });
+}
+
+void VmScout::examine(int pid, Candidate& candidate, News& news) {
+  candidate.next_look = Clock::time_point::max();
+  if (std::ranges::count(running_, pid, &Vm::pid) > 0) return;
+  if (!has_memory(pid)) {
+    if (const auto owner = vhost_owner(pid)) unclaimed_workers_[pid] = *owner;
+    return;
+  }
+  std::optional<Vm> vm = describe_vm(pid);
+  if (!vm) {
+    const Clock::time_point now = Clock::now();
+    candidate.next_look =
+        now + std::min<Clock::duration>((now - candidate.first_seen) / 2, kLongestPause);
+  } else if (is_wanted(*vm)) {
+    running_.push_back(*vm);
+    news.started.push_back(std::move(*vm));
+  }
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,258 @@
+"""`record --vm`. Recording is done on the lab's host, and reading outside it with an empty cache."""
+
+import math
+import re
+import signal
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from kvmlab import Guest
+from kvmlab.initramfs import decompress_module
+from support.parse import script_samples
+from support.recording import wait_until
+from support.truth import KERNEL_HALF, Symbols, raw_samples
+
+RECORD = ["kvmprof", "record", "-N"]
+# Runs as the recorded command: shows who traces the VMMs' threads, and what CPU time those use.
+OBSERVER = """
+used() { for pid; do echo "used $pid $(cut -d' ' -f1 /proc/$pid/task/*/schedstat | xargs)"; done; }
+used "$@"; sleep 2.5
+for pid; do grep -h TracerPid /proc/$pid/task/*/status; done; used "$@"
+"""
+WAYS = {"names": ["-F", "300"], "stacks": ["-g"], "machine": ["-g", "-a", "-z"]}
+MODULE_WORK = {
+    "brd": "timeout 1 sh -c 'while dd if=/dev/ram0 of=/dev/null bs=1M iflag=direct; do :; done'"
+           "; while killall dd; do sleep 0.1; done",
+    "loop": "losetup /dev/loop0 /busybox && timeout 1 sh -c 'while dd if=/dev/loop0 of=/dev/null "
+            "bs=4k iflag=direct; do :; done'; while killall dd; do sleep 0.1; done"
+            "; losetup -d /dev/loop0; sleep 0.1",
+}
+
+
+@pytest.fixture(scope="module")
+def record(host, guests):
+    """Both guests at work, recorded once in each way: the file, and what the command printed."""
+    results = {}
+
+    def run(way):
+        path = host.shared / f"vm_{way}.data"
+        if way not in results:
+            vms = ["--vm=all"] if way == "machine" else [f"--vm={guest.name}" for guest in guests]
+            with guests[0].working(), guests[1].working():
+                results[way] = host.run([*RECORD, *vms, *WAYS[way], "-o", path, "--", "sh", "-c",
+                                         OBSERVER, "sh", *(guest.pid for guest in guests)])
+        return path, results[way]
+    return run
+
+
+def samples_of(kvmprof, path, pid):
+    script = kvmprof("script", "-i", path, "-F", "+pid", "--no-inline").stdout
+    return [sample for sample in script_samples(script) if sample.pid == pid]
+
+
+def in_guest_kernel(sample):
+    return sample.comm.startswith(":") and sample.frames and sample.frames[0].ip >= KERNEL_HALF
+
+
+def is_named(frame):
+    return frame.symbol != "[unknown]"
+
+
+def wrong_names(samples, truth):
+    """A caller's address is the one after its call, which may be a function's last instruction."""
+    return [frame for sample in samples for depth, frame in enumerate(sample.frames)
+            if frame.ip >= KERNEL_HALF and is_named(frame) and frame.symbol not in
+            truth.names_at(frame.ip) + (truth.names_at(frame.ip - 1) if depth else [])]
+
+
+def assert_named(samples, kallsyms, at_least):
+    samples = list(filter(in_guest_kernel, samples))
+    assert len(samples) >= at_least
+    assert wrong_names(samples, Symbols(kallsyms)) == []
+    assert sum(is_named(sample.frames[0]) for sample in samples) >= 0.95 * len(samples)
+
+
+def uptime(host):
+    """The host never sleeps, so this is CLOCK_MONOTONIC."""
+    return float(host.run("cat /proc/uptime").stdout.split()[0])
+
+
+def start_recording(host, path, *options):
+    """Returns once sampling has begun."""
+    begun = path.with_suffix(".begun")
+    job = host.spawn([*RECORD, *options, "-o", path, "--", "sh", "-c",
+                      f"touch {begun}; exec sleep 600"])
+    wait_until(lambda: begun.exists() or job.poll())
+    return job
+
+
+def finish(job):
+    job.send_signal(signal.SIGINT)
+    return job.wait(status=128 + signal.SIGTERM)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_names_are_the_guests_own(way, record, guests, kvmprof):
+    path, _ = record(way)
+    for guest in guests:
+        assert_named(samples_of(kvmprof, path, guest.pid), guest.kallsyms.read_text(), at_least=15)
+
+
+@pytest.mark.parametrize("way", ["stacks", "machine"])
+def test_stacks_lead_to_the_system_call(way, record, guests, kvmprof):
+    path, result = record(way)
+    assert "holds its vCPU briefly" in result.stderr
+    for guest in guests:
+        assert re.search(rf"VM {guest.name}: .* median [\d.]+ ms, longest", result.stderr)
+        samples = list(filter(in_guest_kernel, samples_of(kvmprof, path, guest.pid)))
+        assert sum("do_syscall_64" in sample.stack for sample in samples) > len(samples) / 2
+
+
+def test_only_the_chosen_vms_are_recorded(record, guests, perf):
+    assert {s.pid for s in raw_samples(perf, record("stacks")[0])} == {g.pid for g in guests}
+
+
+def test_default_rate_and_clock(record, perf):
+    attr = perf("evlist", "-v", "-i", record("stacks")[0]).stdout
+    assert "sample_freq }: 99," in attr and "clockid: 1" in attr
+
+
+@pytest.mark.parametrize("way, traced", [("names", 0), ("stacks", 3)])
+def test_only_stacks_trace_and_only_vcpus(way, traced, record):
+    tracers = re.findall(r"TracerPid:\s+(\d+)", record(way)[1].stdout)
+    assert len(tracers) > 3
+    assert sum(tracer != "0" for tracer in tracers) == traced
+
+
+@pytest.mark.parametrize("way", ["stacks", "machine"])
+def test_no_time_is_counted_twice(way, record, guests, kvmprof):
+    path, result = record(way)
+    for guest in guests:
+        before, after = (sum(map(int, times.split()))
+                         for times in re.findall(rf"used {guest.pid} (.*)", result.stdout))
+        counted = sum(sample.period for sample in samples_of(kvmprof, path, guest.pid))
+        assert 0.7 < counted / (after - before) < 1.4
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_perf_shows_the_same_samples(way, record, kvmprof, perf):
+    path, _ = record(way)
+    script = ["script", "-i", path, "-F", "pid,tid,time,period,ip", "-G", "--ns"]
+    # perf hides guest samples unless it has some guest option.
+    expected = perf(*script, "--guestkallsyms", "/dev/null")
+    assert len(expected.stdout.splitlines()) == len(raw_samples(perf, path))
+    assert "out of order" not in expected.stderr
+    assert kvmprof(*script).stdout.splitlines() == expected.stdout.splitlines()
+
+
+def test_perf_names_guest_stacks_from_the_cache(host, guests, kvmprof, perf):
+    guest = guests[1]
+    path, cache = host.shared / "vm_pipe.data", host.shared / "vm_cache"
+    with guest.working():
+        host.run(f"kvmprof --buildid-dir {cache} record --vm {guest.pid} -g -o - sleep 1 > {path}"
+                 f"; kvmprof --buildid-dir {cache} record --vm {guest.pid} -g -o {path}2 sleep 1")
+    assert_named(samples_of(kvmprof, path, guest.pid), guest.kallsyms.read_text(), at_least=10)
+    assert len(raw_samples(perf, path)) == len(samples_of(kvmprof, path, guest.pid))
+
+    def kernel_stacks(samples):
+        return Counter(tuple(frame.ip for frame in sample.frames if frame.ip >= KERNEL_HALF)
+                       for sample in samples if len(sample.frames) > 1 and in_guest_kernel(sample))
+
+    shown = script_samples(perf("--buildid-dir", cache, "script", "-i", f"{path}2", "-F", "+pid",
+                                "--guestkallsyms", "/dev/null", "--no-inline").stdout)
+    assert kernel_stacks(shown) == kernel_stacks(samples_of(kvmprof, f"{path}2", guest.pid))
+    assert any("do_syscall_64" in sample.stack for sample in shown if in_guest_kernel(sample))
+
+
+def test_a_killed_recording_has_its_names(host, guests, kvmprof):
+    guest, path = guests[0], host.shared / "vm_killed.data"
+    with guest.working():
+        host.run([*RECORD, "--vm", guest.name, "-g", "-o", path, "--",
+                  "sh", "-c", "sleep 1.5; kill -KILL $PPID"], status=128 + signal.SIGKILL)
+    assert_named(samples_of(kvmprof, path, guest.pid), guest.kallsyms.read_text(), at_least=10)
+
+
+class Epoch(NamedTuple):
+    """A time, taken generously, in which the guest's kallsyms was this."""
+    start: float
+    end: float
+    kallsyms: str
+
+
+class Life(NamedTuple):
+    path: Path
+    pid: int
+    epochs: dict
+
+
+@pytest.fixture(scope="module")
+def life(host, guests, tmp_path_factory):
+    """A guest starts, loads and unloads two modules, reboots and stops, all in one recording."""
+    folder, path = tmp_path_factory.mktemp("modules"), host.shared / "vm_life.data"
+    for name in MODULE_WORK:
+        decompress_module(guests[0].kernel.module_files([name])[-1], folder / f"{name}.ko")
+    recorder = start_recording(host, path, "--vm=all", "-g")
+    guest = Guest.start(host, "brief", files={file.name: file for file in folder.iterdir()})
+    pid, epochs = guest.pid, {}
+    try:
+        guest.wait_until_ready()
+        kallsyms = guest.kallsyms.read_text()
+        for name, work in MODULE_WORK.items():
+            start = uptime(host)
+            own = guest.run(f"insmod /{name}.ko && grep -F '[{name}]' /proc/kallsyms").stdout
+            guest.run(f"{work} && rmmod {name}")
+            epochs[name] = Epoch(start, uptime(host), kallsyms + own)
+
+        before_reset = uptime(host)
+        guest.qmp("system_reset")
+        guest.qmp("query-status")
+        epochs["first boot"] = Epoch(0, uptime(host), kallsyms)
+        guest.wait_until_ready()
+        epochs["second boot"] = Epoch(before_reset, math.inf, guest.kallsyms.read_text())
+
+        open_ended = host.spawn([*RECORD, "--vm=brief", "-o", host.shared / "vm_brief.data"])
+        start = uptime(host)
+        with guest.working():
+            host.run("sleep 2")
+        epochs["at work"] = Epoch(start, uptime(host), guest.kallsyms.read_text())
+    finally:
+        guest.stop()
+    open_ended.wait()
+    assert recorder.poll() is None
+    finish(recorder)
+    return Life(path, pid, epochs)
+
+
+def during(epoch, samples):
+    tick = 0.01  # of /proc/uptime
+    return [s for s in samples if epoch.start <= float(s.time) <= epoch.end + tick]
+
+
+def test_no_name_is_stale(life, kvmprof):
+    samples = list(filter(in_guest_kernel, samples_of(kvmprof, life.path, life.pid)))
+    unproven = {(sample.time, frame) for sample in samples for frame in sample.frames
+                if frame.ip >= KERNEL_HALF and is_named(frame)}
+    assert len(unproven) > 500
+    for epoch in life.epochs.values():
+        truth, present = Symbols(epoch.kallsyms), during(epoch, samples)
+        modules = set(re.findall(r"\[\w+\]", epoch.kallsyms))
+        # kallsyms no longer lists a module's init code by the time that it can be read.
+        wrong = {frame for frame in wrong_names(present, truth)
+                 if frame.dso not in modules or frame.symbol in truth.addresses}
+        unproven -= {(s.time, frame) for s in present for frame in s.frames if frame not in wrong}
+    assert sorted(unproven) == []
+
+
+@pytest.mark.parametrize("module", MODULE_WORK)
+def test_a_module_that_is_loaded_meanwhile_has_names(module, life, kvmprof):
+    samples = during(life.epochs[module], samples_of(kvmprof, life.path, life.pid))
+    frames = [frame for sample in samples for frame in sample.frames if frame.dso == f"[{module}]"]
+    assert sum(map(is_named, frames)) >= 3
+
+
+def test_the_kernel_after_a_reboot_has_names(life, kvmprof):
+    epoch = life.epochs["at work"]
+    assert_named(during(epoch, samples_of(kvmprof, life.path, life.pid)), epoch.kallsyms, 10)
