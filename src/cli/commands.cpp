@@ -16,6 +16,7 @@ std::vector<CommandInfo> all_commands() {
       kGuestListCommand,
       kGuestKallsymsCommand,
       kGuestModulesCommand,
+      kGuestStacksCommand,
       kKvmCommand,
   };
   // clang-format on

@@ -11,6 +11,7 @@ extern const CommandInfo kEvlistCommand;
 extern const CommandInfo kGuestKallsymsCommand;
 extern const CommandInfo kGuestListCommand;
 extern const CommandInfo kGuestModulesCommand;
+extern const CommandInfo kGuestStacksCommand;
 extern const CommandInfo kKvmCommand;
 extern const CommandInfo kListCommand;
 extern const CommandInfo kRecordCommand;

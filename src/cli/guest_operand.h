@@ -19,6 +19,7 @@ struct OpenedGuest {
 class GuestOperand {
  public:
   void declare(Options& options);
+  bool is_dump() const { return !dump_.empty(); }
 
   // `operands` name the VM, unless there is a dump. Fails when no Linux kernel runs there.
   OpenedGuest open(const Arguments& operands) const;

@@ -13,6 +13,7 @@
 #include "kvmprof/record/recorder.h"
 
 #include "commands.h"
+#include "guest_unwind_option.h"
 #include "symbol_options.h"
 
 namespace kvmprof {
@@ -58,14 +59,6 @@ size_t ring_size_value(std::string_view text) {
     fail_usage("expected a number of pages or a size such as 4M, up to 1G, not '{}'", text);
   }
   return std::bit_ceil(std::max(size, page));
-}
-
-GuestUnwind guest_unwind_value(std::string_view text) {
-  using enum GuestUnwind;
-  for (const GuestUnwind method : {Auto, Orc, FramePointers, Scan}) {
-    if (text == guest_unwind_name(method)) return method;
-  }
-  fail_usage("expected auto, orc, fp or scan, not '{}'", printable(text));
 }
 
 template <typename T>
@@ -158,8 +151,7 @@ class RecordCommand : public Command {
         "--call-graph", "fp[,DEPTH][,defer]|dwarf[,SIZE]",
         "record call stacks by frame pointers, or copy SIZE bytes of stack (default: 8192)",
         [&](std::string_view text) { sampling.call_graph = parse_call_graph(text); });
-    options.value("--guest-unwind", "auto|orc|fp|scan", "how to walk a guest's kernel stacks",
-                  [&](std::string_view text) { sampling.guest_unwind = guest_unwind_value(text); });
+    declare_guest_unwind(options, sampling.guest_unwind);
     options.flag("--user-callchains", "record only the user's half of each stack",
                  sampling.only_user_stacks);
     options.flag("--kernel-callchains", "record only the kernel's half of each stack",
