@@ -1,7 +1,10 @@
 // Looks through RAM for what may be a kernel.
 #include <algorithm>
 #include <functional>
+#include <ranges>
 #include <set>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "kvmprof/guest/linux_kernel.h"
@@ -18,6 +21,7 @@ constexpr size_t kMaxTokenTables = 16;
 constexpr size_t kMaxNeighbourhoods = 64;
 constexpr size_t kSampleSize = 32;
 constexpr uint64_t kChunkSize = 1 << 20;
+constexpr uint64_t kBlockSize = 4 << 20;
 // The offsets of the smallest kernel fill more pages than this.
 constexpr size_t kMinPagesOfOffsets = 8;
 
@@ -41,6 +45,27 @@ bool looks_like_offsets(ByteReader sample) {
   return (rises || falls) && uneven;
 }
 
+// VMCOREINFO is among the first pages that a kernel allocates, so it lies near one end of a stretch
+// of used RAM.
+std::vector<GuestPhysical> blocks_from_the_edges(std::span<const Range<GuestPhysical>> touched) {
+  std::vector<Range<GuestPhysical>> stretches;
+  for (const Range<GuestPhysical>& range : touched) {
+    const GuestPhysical start(align_down(range.start.value, kBlockSize));
+    if (stretches.empty() || stretches.back().end < start) stretches.push_back({start, start});
+    stretches.back().end = GuestPhysical(align_up(range.end.value, kBlockSize));
+  }
+  std::vector<std::pair<uint64_t, GuestPhysical>> by_depth;
+  for (const auto& [start, end] : stretches) {
+    for (GuestPhysical block = start; block < end; block = block + kBlockSize) {
+      by_depth.emplace_back(std::min(block - start, end - block - kBlockSize), block);
+    }
+  }
+  std::ranges::sort(by_depth);
+  std::vector<GuestPhysical> blocks(by_depth.size());
+  std::ranges::copy(std::views::values(by_depth), blocks.begin());
+  return blocks;
+}
+
 class KernelSearch {
  public:
   KernelSearch(const PhysicalMemory& memory, const std::function<bool(const KernelClue&)>& visit)
@@ -49,7 +74,9 @@ class KernelSearch {
   // Reading all of RAM takes seconds, so a glance at each page tells where to look first.
   void run() {
     const std::vector<Range<GuestPhysical>> touched = memory_.touched();
-    for (const Range<GuestPhysical>& range : touched) glance_at_pages(range);
+    for (const GuestPhysical block : blocks_from_the_edges(touched)) {
+      if (!done_) glance_at_pages(block);
+    }
     std::ranges::stable_sort(runs_, std::greater(), &Range<GuestPhysical>::size);
     runs_.resize(std::min(runs_.size(), kMaxNeighbourhoods));
     for (const Range<GuestPhysical>& run : runs_) {
@@ -60,15 +87,10 @@ class KernelSearch {
   }
 
  private:
-  void glance_at_pages(Range<GuestPhysical> range) {
-    constexpr uint64_t kBatch = 1024;
-    GuestPhysical page(align_up(range.start.value, kGuestPageSize));
-    while (!done_ && page < range.end) {
-      const uint64_t count = std::min(kBatch, ((range.end - page - 1) / kGuestPageSize) + 1);
-      const ByteBuffer samples = memory_.sample_pages(page, count, kSampleSize);
-      for (ByteReader reader(samples); !reader.at_end(); page = page + kGuestPageSize) {
-        glance_at(page, reader.bytes(kSampleSize));
-      }
+  void glance_at_pages(GuestPhysical page) {
+    const ByteBuffer samples = memory_.sample_pages(page, kBlockSize / kGuestPageSize, kSampleSize);
+    for (ByteReader reader(samples); !reader.at_end(); page = page + kGuestPageSize) {
+      glance_at(page, reader.bytes(kSampleSize));
     }
   }
 
