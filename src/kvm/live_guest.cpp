@@ -75,13 +75,9 @@ class LayoutSearch {
 
  private:
   Kernel follow_clue(KernelClue::Kind kind, VmmAddress place, std::chrono::nanoseconds deadline) {
-    std::vector<GuestPhysical> tried;
     for (const RamLayout& layout : layouts_) {
       const std::optional<GuestPhysical> address = layout.to_guest(place);
       if (!address || thread_cpu_time() > deadline) continue;
-      // A token table lies in the image, so the rest of the layout has no bearing on it.
-      if (kind == KernelClue::Kind::TokenTable && std::ranges::count(tried, *address) > 0) continue;
-      tried.push_back(*address);
       if (const Kernel kernel = open(layout, {kind, *address})) {
         return if_running(in_best_layout(*kernel, layout));
       }
@@ -98,8 +94,8 @@ class LayoutSearch {
     }
   }
 
-  // Every layout that has the image in the right place opens it. The true one shows the most of
-  // the RAM that the kernel uses.
+  // Each layout that has the image and its page tables in the right place opens it. The true one
+  // shows the most of the RAM that the kernel uses.
   Kernel in_best_layout(LinuxKernel kernel, const RamLayout& opened) {
     const std::optional<VmmAddress> root = opened.to_vmm(kernel.tables.root);
     const std::optional<VmmAddress> clue = opened.to_vmm(kernel.clue.address);
