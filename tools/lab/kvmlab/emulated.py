@@ -1,12 +1,12 @@
 """A guest in plain QEMU, to take memory dumps of. i386 Linux does not boot under the lab's KVM."""
 
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from .channel import Channel, LabFault, check_console
-from .guest import BOOT_SECONDS, TRUTH
+from .guest import BOOT_SECONDS, START_WORKLOAD, TRUTH
 from .host import EMULATOR, KERNEL_ARGUMENTS
 from .initramfs import write_initramfs
 from .kernels import Kernel
@@ -19,7 +19,11 @@ class EmulatedGuest:
         self.agent = Channel(folder / "agent", "the emulated guest", self._check)
         self.monitor = Channel(folder / "monitor", "the emulator", self._check)
 
+    def start_workload(self) -> None:
+        self.agent.shell(START_WORKLOAD).expect(0)
+
     def dump(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
         self.monitor.qmp("dump-guest-memory", {"paging": False, "protocol": f"file:{path}"})
 
     def _check(self) -> None:
@@ -29,13 +33,12 @@ class EmulatedGuest:
 
 
 @contextmanager
-def emulate(folder: Path, kernel: Kernel, files: Mapping[str, Path], memory: str = "128M",
-            modules: Sequence[str] = ()) -> Iterator[EmulatedGuest]:
+def emulate(folder: Path, kernel: Kernel, files: Mapping[str, Path]) -> Iterator[EmulatedGuest]:
     """Boots the guest, and saves its own kallsyms, modules and notes in `folder`."""
-    write_initramfs(folder / "initramfs", kernel, ["virtio_pci", *modules], "", files)
+    write_initramfs(folder / "initramfs", kernel, ["virtio_pci"], "", files)
     for port in ("agent", "monitor"):
         Channel.create(folder / port)
-    command = f"""{EMULATOR} -accel tcg -cpu max -m {memory} -nodefaults -display none -no-reboot
+    command = f"""{EMULATOR} -accel tcg -cpu max -m 128M -nodefaults -display none -no-reboot
         -chardev pipe,id=agent,path=agent -chardev pipe,id=monitor,path=monitor
         -device virtio-serial-pci,max_ports=2 -device virtserialport,chardev=agent,nr=1
         -mon monitor,mode=control -serial file:console.log -initrd initramfs""".split()

@@ -16,6 +16,7 @@ from .programs import build_program
 
 BOOT_SECONDS = 300
 TRUTH = {"kallsyms": "/proc/kallsyms", "modules": "/proc/modules", "notes": "/sys/kernel/notes"}
+START_WORKLOAD = "/guest_workload /run/rounds & until [ -s /run/rounds ]; do sleep 0.01; done"
 
 
 class Guest:
@@ -111,7 +112,7 @@ class Guest:
 
     def start_workload(self) -> None:
         """Starts tests/programs/guest_workload.c."""
-        self.run("/guest_workload /run/rounds & until [ -s /run/rounds ]; do sleep 0.01; done")
+        self.run(START_WORKLOAD)
 
     def rounds(self) -> int:
         """How much the workload has done so far."""
