@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "kvmprof/base/bytes.h"
 #include "kvmprof/base/text.h"
 
 namespace kvmprof {
@@ -64,15 +65,16 @@ std::string object_items(std::string_view text) {
   return items;
 }
 
-// "512", "262144k" or "1.5G". Zero for anything else.
+// "512", "262144k" or "1.5G", in whole pages. Zero for anything else.
 uint64_t size_from(std::string_view text, uint64_t unit) {
+  constexpr uint64_t kPageSize = 4096;
   if (text.empty()) return 0;
   const size_t power = std::string_view("BKMGT").find(static_cast<char>(text.back() & ~' '));
   if (power != std::string_view::npos) {
     unit = uint64_t{1} << (10 * power);
     text.remove_suffix(1);
   }
-  return parse_scaled(text, unit).value_or(0);
+  return align_up(parse_scaled(text, unit).value_or(0), kPageSize);
 }
 
 uint64_t size_item(std::string_view items, std::string_view key, uint64_t unit = 1) {

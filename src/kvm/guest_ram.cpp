@@ -38,19 +38,6 @@ std::optional<RamLayout> confirmed_by(const VcpuState& vcpu, const VmmProcess& v
   return doubt_is_settled ? without_doubts(layout) : layout;
 }
 
-std::vector<RamLayout> candidates(const VmmProcess& vmm, const PageTables& tables) {
-  std::vector<RamLayout> layouts = candidate_layouts(vmm.maps(), vmm.stated_ram(), kGuestPageSize);
-  std::ranges::stable_sort(layouts, std::greater(), &RamLayout::size);
-  if (tables.format == PageTables::Format::Off) {
-    // There is next to nothing to confirm, so the guest must not get a choice.
-    layouts.resize(std::min<size_t>(layouts.size(), 1));
-  } else {
-    layouts.push_back(
-        RamLayout::identity({image_around(vmm.maps(), VmmAddress(tables.root.value))}));
-  }
-  return layouts;
-}
-
 // The part of `a` that lies at the same place in `b`.
 RamLayout common_part(const RamLayout& a, const RamLayout& b) {
   std::vector<Range<GuestPhysical>> same;
@@ -64,19 +51,34 @@ RamLayout common_part(const RamLayout& a, const RamLayout& b) {
   return a.within(same);
 }
 
-}  // namespace
-
-std::shared_ptr<const PhysicalMemory> find_guest_ram(int pid, const VcpuState& vcpu) {
-  const VmmProcess vmm(pid);
+std::optional<RamLayout> ram_from_zero(const VcpuState& vcpu, const VmmProcess& vmm, bool paged) {
+  std::vector<RamLayout> candidates =
+      candidate_layouts(vmm.maps(), vmm.stated_ram(), kGuestPageSize);
+  std::ranges::stable_sort(candidates, std::greater(), &RamLayout::size);
   std::optional<RamLayout> found;
-  uint64_t largest = 0;
-  for (const RamLayout& candidate : candidates(vmm, PageTables::of(vcpu))) {
-    if (candidate.size() < largest) continue;
+  // Without paging there is next to nothing to confirm, so the guest gets no choice of block.
+  uint64_t smallest = paged || candidates.empty() ? 0 : candidates.front().size();
+  for (const RamLayout& candidate : candidates) {
+    if (candidate.size() < smallest) break;
     const auto layout = confirmed_by(vcpu, vmm, candidate);
     if (!layout) continue;
     // One address seldom tells where the hole starts. What is in dispute is left out.
     found = found ? common_part(*found, *layout) : *layout;
-    largest = candidate.size();
+    smallest = candidate.size();
+  }
+  return found;
+}
+
+}  // namespace
+
+std::shared_ptr<const PhysicalMemory> find_guest_ram(int pid, const VcpuState& vcpu) {
+  const VmmProcess vmm(pid);
+  const PageTables tables = PageTables::of(vcpu);
+  const bool paged = tables.format != PageTables::Format::Off;
+  std::optional<RamLayout> found = ram_from_zero(vcpu, vmm, paged);
+  if (!found) {
+    const VmmAddress inside(paged ? tables.root.value : vcpu.ip);
+    found = confirmed_by(vcpu, vmm, RamLayout::identity({image_around(vmm.maps(), inside)}));
   }
   if (!found) {
     fail(

@@ -49,12 +49,12 @@ void add_merged(Range<VmmAddress> mapping, uint64_t size, bool guarded,
   const bool first_is_aligned = first.start.value % kHugePage == 0;
   const bool last_is_aligned = last.start.value % kHugePage == 0;
   if (last_is_aligned && (guarded || !first_is_aligned)) {
-    blocks.push_back({last, {}});
+    blocks.push_back({last, {}, true});
   } else if (first_is_aligned && !last_is_aligned) {
-    blocks.push_back({first, {}});
+    blocks.push_back({first, {}, true});
   } else {
-    blocks.push_back({last, {first.end, mapping.end}});
-    blocks.push_back({first, {mapping.start, last.start}});
+    blocks.push_back({last, {first.end, mapping.end}, true});
+    blocks.push_back({first, {mapping.start, last.start}, true});
   }
 }
 
@@ -136,7 +136,7 @@ std::vector<RamBlock> RamBlockFinder::of_any_size() const {
 
 Range<VmmAddress> image_around(std::span<const ProcessMapping> maps, VmmAddress address) {
   auto first = std::ranges::find_if(maps, [&](auto& m) { return m.range.contains(address.value); });
-  if (first == maps.end() || !may_be_ram(*first)) return {};
+  if (first == maps.end() || (first->inode == 0 && !is_anonymous(*first))) return {};
   const auto is_bss = [&](auto mapping) {
     return mapping != maps.begin() && mapping != maps.end() && is_anonymous(*mapping) &&
            mapping[-1].inode != 0 && mapping[-1].range.end == mapping->range.start;

@@ -19,6 +19,7 @@ struct RamBlock {
   // When the block shares its mapping and could as well lie at the other end of it: the part that
   // would then be its neighbour's.
   Range<VmmAddress> doubtful;
+  bool shares_mapping = false;
 };
 
 // Gives blocks by falling address, which is the order in which mmap hands them out.

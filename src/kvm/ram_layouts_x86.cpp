@@ -29,7 +29,9 @@ using Chain = std::vector<RamBlock>;
 RamLayout lay_out(const Chain& chain, uint64_t split) {
   RamLayout layout;
   uint64_t placed = 0;
-  for (const auto& [range, doubtful] : chain) {
+  for (const RamBlock& block : chain) {
+    const Range range = block.range;
+    const Range doubtful = block.doubtful;
     for (VmmAddress at = range.start; at < range.end;) {
       VmmAddress end = range.end;
       if (placed < split) end = std::min(end, at + (split - placed));
@@ -99,7 +101,8 @@ class Candidates {
       add_each_split({block});
       if (std::ranges::count(kLowBlockSizes, block.range.size()) == 0) continue;
       for (const RamBlock& high : blocks) {
-        if (high.range.size() >= kSmallestHighBlock && are_neighbours(block.range, high.range)) {
+        if (!high.shares_mapping && high.range.size() >= kSmallestHighBlock &&
+            are_neighbours(block.range, high.range)) {
           add({block, high}, block.range.size());
         }
       }
