@@ -1,7 +1,6 @@
 #include "boot_evidence_x86.h"
 
 #include <algorithm>
-#include <array>
 #include <vector>
 
 namespace kvmprof {
@@ -93,24 +92,6 @@ bool vcpu_runs_kernel(const VcpuState& vcpu, const LinuxKernel& kernel) {
   const auto by_vcpu = translate(*kernel.memory, PageTables::of(vcpu), *handler);
   const auto by_kernel = translate(*kernel.memory, kernel.tables, *handler);
   return by_vcpu && by_kernel && by_vcpu->address == by_kernel->address;
-}
-
-std::optional<GuestVirtual> find_jiffies(const LinuxKernel& kernel) {
-  if (const auto address = kernel.address_of("jiffies")) return address;
-
-  // This clock source does nothing but load them, after the prologue.
-  const auto function = kernel.address_of("jiffies_read");
-  std::array<std::byte, 32> code{};
-  if (!function || !kernel.read(*function, code)) return std::nullopt;
-  const bool relative = kernel.word_size == 8;
-  const std::string_view load = relative ? "\x48\x8b\x05" : "\xa1";
-  const size_t at = as_text(code).find(load);
-  if (at == std::string_view::npos) return std::nullopt;
-  ByteReader operand = ByteReader(code).at(at + load.size());
-  const int32_t value = operand.i32();
-  if (!operand.ok()) return std::nullopt;
-  return relative ? *function + operand.position() + static_cast<uint64_t>(value)
-                  : GuestVirtual(static_cast<uint32_t>(value));
 }
 
 }  // namespace kvmprof

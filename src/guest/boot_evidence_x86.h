@@ -21,7 +21,4 @@ bool firmware_leaves_trace(const PhysicalMemory& memory);
 // Whether this vCPU's page faults go to this kernel.
 bool vcpu_runs_kernel(const VcpuState& vcpu, const LinuxKernel& kernel);
 
-// Also where kallsyms names no data.
-std::optional<GuestVirtual> find_jiffies(const LinuxKernel& kernel);
-
 }  // namespace kvmprof

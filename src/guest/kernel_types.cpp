@@ -3,6 +3,7 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 
+#include <algorithm>
 #include <span>
 
 #include <absl/container/flat_hash_map.h>
@@ -42,25 +43,29 @@ uint64_t btf_size_at(const LinuxKernel& kernel, GuestVirtual address) {
   return btf_size(ByteReader(bytes_of(header)));
 }
 
-// Read-only data follows the text. BPF programs that are built into the kernel have small BTF of
-// their own there, so the largest is the kernel's.
+// Read-only data lies between the text and the init text. BPF programs that are built into the
+// kernel have small BTF of their own there, so the largest is the kernel's.
 std::optional<GuestVirtual> scan_for_btf(const LinuxKernel& kernel) {
   constexpr std::string_view kMagic = "\x9f\xeb";
   constexpr int kMaxCandidates = 4096;
+  const Range<GuestVirtual> data{kernel.text.end,
+                                 std::min(kernel.address_of("_sinittext").value_or(GuestVirtual()),
+                                          kernel.text.end + kMaxReadOnlyData)};
   std::optional<GuestVirtual> best;
   uint64_t best_size = 0;
   int candidates = 0;
-  ByteBuffer page(kGuestPageSize);
-  const GuestVirtual start(align_down(kernel.text.end.value, kGuestPageSize));
-  for (uint64_t offset = 0; offset < kMaxReadOnlyData; offset += page.size()) {
-    if (!kernel.read(start + offset, page)) continue;
+  ByteBuffer page;
+  for (GuestVirtual next = data.start; data.contains(next); next = next + page.size()) {
+    const auto place = translate(*kernel.memory, kernel.tables, next);
+    page.resize(std::min(place ? place->contiguous : kGuestPageSize - (next.value % kGuestPageSize),
+                         data.end - next));
+    if (!place || !kernel.memory->read(place->address, page)) continue;
     const std::string_view text = as_text(page);
     for (size_t at = text.find(kMagic); at != std::string_view::npos;
          at = text.find(kMagic, at + 1)) {
       if (++candidates > kMaxCandidates) return best;
-      const GuestVirtual address = start + offset + at;
-      if (const uint64_t size = btf_size_at(kernel, address); size > best_size) {
-        best = address;
+      if (const uint64_t size = btf_size_at(kernel, next + at); size > best_size) {
+        best = next + at;
         best_size = size;
       }
     }

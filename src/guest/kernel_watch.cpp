@@ -7,6 +7,7 @@
 
 #include "boot_evidence_x86.h"
 #include "module_list.h"
+#include "variables_x86.h"
 
 namespace kvmprof {
 namespace {

@@ -9,6 +9,8 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
+#include "variables_x86.h"
+
 namespace kvmprof {
 namespace {
 
@@ -36,22 +38,22 @@ GuestModule describe(const LinuxKernel& kernel, const ModuleLayout& layout, Byte
 }  // namespace
 
 std::unique_ptr<ModuleList> ModuleList::open(const LinuxKernel& kernel, Notes& notes) {
+  // A kernel without this function cannot load modules.
+  if (!kernel.address_of("module_get_kallsym")) return nullptr;
   try {
-    if (const auto head = kernel.address_of("modules")) {
-      return std::make_unique<ModuleList>(kernel, *head, notes);
-    }
-    // A kernel without this function cannot load modules.
-    if (kernel.address_of("__module_address")) {
-      fail("its kallsyms lacks the symbol 'modules' (CONFIG_KALLSYMS_ALL)");
-    }
+    const KernelTypes types(kernel);
+    const auto head = find_module_list(kernel);
+    if (!head) fail("its kallsyms lacks the symbol 'modules' (CONFIG_KALLSYMS_ALL)");
+    return std::make_unique<ModuleList>(kernel, *head, types, notes);
   } catch (const Error& error) {
     notes.add("the guest's modules are left out: {}", error.what());
   }
   return nullptr;
 }
 
-ModuleList::ModuleList(const LinuxKernel& kernel, GuestVirtual head, Notes& notes)
-    : kernel_(kernel), notes_(notes), head_(head), layout_(KernelTypes(kernel)) {}
+ModuleList::ModuleList(const LinuxKernel& kernel, GuestVirtual head, const KernelTypes& types,
+                       Notes& notes)
+    : kernel_(kernel), notes_(notes), head_(head), layout_(types) {}
 
 std::vector<ListedModule> ModuleList::walk() {
   std::vector<ListedModule> listed;

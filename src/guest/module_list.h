@@ -26,7 +26,7 @@ class ModuleList {
  public:
   // Gives nothing, and says why, when the list cannot be found.
   static std::unique_ptr<ModuleList> open(const LinuxKernel& kernel, Notes& notes);
-  ModuleList(const LinuxKernel& kernel, GuestVirtual head, Notes& notes);
+  ModuleList(const LinuxKernel& kernel, GuestVirtual head, const KernelTypes& types, Notes& notes);
 
   const ModuleLayout& layout() const { return layout_; }
 

@@ -87,16 +87,16 @@ class ProcModules {
     return users;
   }
 
-  // Distributions add letters of their own, so they come from the guest.
+  // Distributions add letters of their own, so the guest's table comes first.
   std::string taint_letters(uint64_t taints) const {
+    constexpr std::string_view kMainline = "PFSRMBUDAWCIOELKXTNJ";
     std::string letters;
     for (uint64_t bit = 0; bit < 64; ++bit) {
       if ((taints >> bit & 1) == 0) continue;
+      char letter = bit < kMainline.size() ? kMainline[bit] : '?';
       const uint64_t offset = (bit * layout_.taint.size) + layout_.taint.letter.offset;
-      char letter = 0;
-      const bool known =
-          taint_table_ && kernel_.read(*taint_table_ + offset, mutable_bytes_of(letter));
-      letters += known ? letter : '?';
+      if (taint_table_) kernel_.read(*taint_table_ + offset, mutable_bytes_of(letter));
+      letters += letter;
     }
     return printable(letters);
   }

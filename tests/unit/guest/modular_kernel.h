@@ -102,7 +102,8 @@ class ModularKernel {
     write(base, ByteBuffer(0x3000));
     kernel->symbols = {{base + 0x70, 'T', wide() ? "secondary_startup_64" : "startup_32_smp"},
                        {base + 0x100, 't', "jiffies_read"},
-                       {base + 0x200, 'T', "__module_address"},
+                       {base + 0x200, 'T', "module_get_kallsym"},
+                       {base + 0x10000, 'T', "_sinittext"},
                        {base + 0x4ff8, 'R', "__start_BTF"}};
     for (GuestVirtual next = base + 0x2000;
          const char* name : {"modules", "jiffies", "system_state", "panic_cpu", "kexec_crash_image",
@@ -134,6 +135,14 @@ class ModularKernel {
   }
   void forget(std::string_view symbol) const {
     std::erase_if(kernel->symbols, [&](const auto& known) { return known.name == symbol; });
+  }
+
+  // As in a kernel without CONFIG_KALLSYMS_ALL, where only code knows a variable's address.
+  void hide_in_code(std::string_view variable, std::string_view function) {
+    const GuestVirtual load = at(function) + 9;
+    write(load, as_bytes(wide() ? "\x48\x8b\x05" : "\xa1"));
+    write_word(load + (wide() ? 3 : 1), wide() ? at(variable) - (load + 7) : at(variable).value);
+    forget(variable);
   }
 
   void set_up_trampoline() const {

@@ -82,11 +82,14 @@ TEST_P(GuestWithModules, TypesThatContainThemselvesEndTheSearch) {
   EXPECT_FALSE(KernelTypes(*guest.kernel).find_field("self", "loop.absent"));
 }
 
-TEST_P(GuestWithModules, TypesAreFoundWithoutDataSymbols) {
+TEST_P(GuestWithModules, ModulesAreFoundWithoutDataSymbols) {
+  const GuestVirtual link = guest.member(guest.load("fat", 0), "module.list");
+  guest.set(link, "list_head.prev", guest.at("modules").value);
+  guest.hide_in_code("modules", "module_get_kallsym");
   guest.write(guest.kernel->text.end, BtfBuilder(8).bytes());
   guest.forget("__start_BTF");
   guest.forget("init_task");
-  EXPECT_EQ(KernelTypes(*guest.kernel).size("module"), guest.types.places.at("module").size);
+  EXPECT_EQ(modules().at(0)->name, "fat");
 }
 
 TEST_P(GuestWithModules, ModuleHasTextSymbolsBuildIdAndOrc) {
@@ -140,12 +143,12 @@ TEST_P(GuestWithModules, LinesAreThoseOfProcModules) {
 
 TEST_P(GuestWithModules, WhatIsMissingIsNamed) {
   guest.load("fat", 0);
+  guest.forget("modules");
+  EXPECT_TRUE(modules().empty() && noted("CONFIG_KALLSYMS_ALL"));
   guest.write_word(guest.at("__start_BTF") + 12, UINT32_MAX);
   EXPECT_TRUE(modules().empty() && noted("BTF is damaged"));
   guest.forget("__start_BTF");
   EXPECT_TRUE(modules().empty() && noted("CONFIG_DEBUG_INFO_BTF"));
-  guest.forget("modules");
-  EXPECT_TRUE(modules().empty() && noted("CONFIG_KALLSYMS_ALL"));
 }
 
 TEST_P(GuestWithModules, ListThatLoopsEndsWithANote) {
@@ -302,11 +305,7 @@ TEST_P(GuestWithModules, KernelThatHandsOverWithoutFirmwareEnds) {
 
 TEST_P(GuestWithModules, ResetThatLeavesNoTraceShowsAsTimeWithoutTicks) {
   const GuestVirtual jiffies = guest.at("jiffies");
-  const GuestVirtual load = guest.at("jiffies_read") + 9;
-  guest.write(load, as_bytes(guest.wide() ? "\x48\x8b\x05" : "\xa1"));
-  guest.write_word(load + (guest.wide() ? 3 : 1),
-                   guest.wide() ? jiffies - (load + 7) : jiffies.value);
-  guest.forget("jiffies");
+  guest.hide_in_code("jiffies", "jiffies_read");
 
   watch.follow(guest.kernel);
   EXPECT_EQ(poll(5000), "");
