@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include <fmt/core.h>
+
 #include "kvmprof/base/file.h"
 #include "kvmprof/guest/linux_kernel.h"
 
@@ -37,13 +39,14 @@ class BtfBuilder {
   int add_struct(const std::string& name, const std::vector<std::pair<std::string, int>>& members) {
     uint32_t size = 0;
     for (const auto& [member, type] : members) {
-      places[name + "." + member] = {size, size_of(type)};
+      places[fmt::format("{}.{}", name, member)] = {size, size_of(type)};
       size += size_of(type);
     }
     places[name] = {0, size};
     const int id = btf__add_struct(get(), name.c_str(), size);
     for (const auto& [member, type] : members) {
-      const auto bits = static_cast<uint32_t>(8 * places.at(name + "." + member).offset);
+      const auto bits =
+          static_cast<uint32_t>(8 * places.at(fmt::format("{}.{}", name, member)).offset);
       btf__add_field(get(), member.c_str(), type, bits, 0);
     }
     return id;

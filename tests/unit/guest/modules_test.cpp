@@ -13,8 +13,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-class GuestWithModules : public testing::TestWithParam<KernelFlavour> {
- protected:
+struct GuestWithModules : testing::TestWithParam<KernelFlavour> {
   GuestWithModules() { guest.set_up_trampoline(); }
 
   GuestModules modules() { return read_guest_modules(*guest.kernel, notes); }
