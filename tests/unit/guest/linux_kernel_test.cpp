@@ -56,7 +56,7 @@ std::string listing(const std::vector<GuestSymbol>& symbols) {
 }
 
 class KernelInRam : public testing::Test {
- protected:
+ public:
   std::shared_ptr<const LinuxKernel> find() {
     std::shared_ptr<const LinuxKernel> kernel;
     search_for_kernels(*ram, [&](const KernelClue& clue) {

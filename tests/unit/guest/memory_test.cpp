@@ -27,7 +27,7 @@ struct Shape {
 };
 
 class Paging : public testing::TestWithParam<Shape> {
- protected:
+ public:
   std::optional<Translation> at(uint64_t offset) const {
     return translate(ram, space.tables(), base + offset);
   }
@@ -123,7 +123,7 @@ TEST(PageTablesOfVcpu, FollowTheControlRegisters) {
 }
 
 class Dump : public testing::Test {
- protected:
+ public:
   struct Part {
     uint32_t address;
     uint32_t offset;
