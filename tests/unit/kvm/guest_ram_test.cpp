@@ -294,6 +294,7 @@ TEST(VmmMemory, ReadsNothingButItsLayout) {
   // More pieces than one system call takes.
   std::vector<uint64_t> words(3000);
   std::vector<PhysicalMemory::Piece> pieces;
+  pieces.reserve(words.size());
   for (size_t i = 0; i < words.size(); ++i) {
     pieces.push_back({GuestPhysical(i * kPage % kMiB), mutable_bytes_of(words[i])});
   }
