@@ -1,0 +1,315 @@
+"""Whatever happens to `record --vm -g`, the guest runs on and its VMM ends up as it was."""
+
+import re
+import signal
+import statistics
+import time
+from collections import Counter
+from contextlib import contextmanager
+
+import pytest
+
+from kvmlab import Guest, build_program
+from support.parse import script_samples
+from support.vmms import SmallVmm, Vmm, threads_of, wait_until
+
+SIGURG_BIT = 1 << signal.SIGURG - 1
+SMALL_STACK = ["guest_leaf", "guest_round", "guest_main"]
+SYS_WAITID = "247"
+
+
+class Recorder:
+    """`record --vm -g` in the background, until it is told to stop."""
+
+    def __init__(self, vmm, *options, output=None, wrapper=()):
+        self.vmm = vmm
+        self.path = output or vmm.host.shared / f"safety-{time.monotonic_ns()}.data"
+        if isinstance(vmm, SmallVmm):
+            options += ("--guest-unwind", "fp", "--guest-code")
+        self.job = vmm.host.spawn([*wrapper, "kvmprof", "record", "-N", "--vm", vmm.pid, "-g",
+                                   "-e", "cpu-clock", "-o", self.path, *options])
+
+    def attached(self):
+        def has_attached():
+            assert not (result := self.job.poll()), result.stderr
+            return self.vmm.is_traced()
+        wait_until(has_attached)
+        return self
+
+    def wait_for_note(self, text):
+        wait_until(lambda: text in (self.job.folder / "err").read_text())
+
+    def stop(self):
+        self.job.send_signal(signal.SIGINT)
+        return self.job.wait().stderr
+
+    def samples(self, kvmprof):
+        return script_samples(kvmprof("script", "-i", self.path, "--guest-code").stdout)
+
+    def stacks_by_thread(self, kvmprof):
+        return Counter(s.tid for s in self.samples(kvmprof) if s.stack[:3] == SMALL_STACK)
+
+
+def assert_works(guest, rounds=20):
+    """Every vCPU of a small VMM, or a Linux guest's workload, gets that much further."""
+    def progress():
+        return counts if isinstance(counts := guest.rounds(), list) else [counts]
+    before = progress()
+    wait_until(lambda: all(now >= then + rounds for now, then in zip(progress(), before)))
+
+
+def let_sample(guest):
+    time.sleep(0.7)
+    assert_works(guest)
+
+
+@contextmanager
+def unharmed(vmm, guest=None):
+    before = vmm.state()
+    yield
+    assert_works(guest or vmm)
+    wait_until(lambda: not any(thread.tracer for thread in vmm.vcpu_threads().values()))
+    assert vmm.state() == before
+
+
+@pytest.fixture(scope="module")
+def program(host):
+    return build_program("threaded_vmm", host.shared)
+
+
+@pytest.fixture
+def small(request, host, program):
+    vmm = SmallVmm(host, program, getattr(request, "param", 2))
+    yield vmm
+    vmm.stop()
+
+
+@pytest.fixture
+def qemu(host, guests):
+    with guests[0].working():
+        yield Vmm(host, guests[0].pid)
+
+
+def test_killing_the_recorder_at_any_moment(small):
+    # From before the probe exists, through the attach, to steady sampling.
+    for pause in (0.1, 0.3, "attach", "steady"):
+        with unharmed(small):
+            recorder = Recorder(small, "-F", "999")
+            if pause == "attach":
+                small.host.control(f"""until grep -q 'TracerPid:.[1-9]' /proc/{small.pid}/task/*/status
+                    do :; done; kill -9 {recorder.job.pid}""")
+            else:
+                let_sample(recorder.attached().vmm) if pause == "steady" else time.sleep(pause)
+                recorder.job.send_signal(signal.SIGKILL, group=True)
+            recorder.job.wait(status=128 + signal.SIGKILL)
+
+
+def test_killing_the_recorder_of_qemu(qemu, guests):
+    with unharmed(qemu, guests[0]):
+        recorder = Recorder(qemu).attached()
+        assert "kvmprof" not in threads_of(qemu.host, qemu.probe())[qemu.probe()].name
+        recorder.job.send_signal(signal.SIGKILL, group=True)
+
+
+@pytest.mark.parametrize("fate", ["KILL", "STOP"])
+def test_recorder_puts_back_what_the_probe_left(small, kvmprof, fate):
+    before = small.state()
+    recorder = Recorder(small, "-F", "499").attached()
+    let_sample(small)
+    small.host.control(f"kill -{fate} {small.probe()}")
+    recorder.wait_for_note("was killed or got stuck")
+    assert small.state() == before
+    let_sample(small)
+    recorder.stop()
+    depths = [len(s.frames) for s in recorder.samples(kvmprof) if s.stack[:1] == SMALL_STACK[:1]]
+    assert max(depths) >= 3 and depths[-10:] == [1] * 10
+
+
+@pytest.mark.parametrize("suspension", [signal.SIGTSTP, signal.SIGSTOP], ids=["ctrl-z", "sigstop"])
+def test_suspending_the_recorders_group(small, kvmprof, suspension):
+    # The kernel ignores Ctrl-Z in a group that no shell looks after.
+    shell = ["bash", "-c", 'set -m; "$@" & echo $!; set +m; wait -f $!', "-"]
+    with unharmed(small):
+        recorder = Recorder(small, wrapper=shell).attached()
+        pid = int((recorder.job.folder / "out").read_text())
+        small.host.control(f"kill -{suspension.value} -{pid}")
+        wait_until(lambda: threads_of(small.host, pid)[pid].stopped)
+        let_sample(small)
+        let_sample(small)
+        assert small.is_traced()
+        small.host.control(f"kill -CONT -{pid}; kill -INT {pid}")
+        recorder.job.wait()
+    assert len(recorder.stacks_by_thread(kvmprof)) == 2
+
+
+def test_full_disk(small):
+    disk = small.host.shared / "tiny"
+    disk.mkdir()
+    small.host.control(f"mount -t tmpfs -o size=1m tiny {disk}").expect(0)
+    with unharmed(small):
+        recorder = Recorder(small, "-F", "999", output=disk / "perf.data").attached()
+        small.host.control(f"cat /dev/zero > {disk}/filler")
+        assert "No space left" in recorder.job.wait(status=1).stderr
+    small.host.control(f"umount {disk}")
+
+
+def test_blocked_pipe(small):
+    host = small.host
+    host.control("mkfifo /dev/shm/pipe").expect(0)
+    reader = host.spawn("exec cat /dev/shm/pipe > /dev/null")
+    with unharmed(small):
+        recorder = Recorder(small, "-F", "999", "--call-graph", "dwarf", output="-",
+                            wrapper=["sh", "-c", 'exec "$@" > /dev/shm/pipe', "-"]).attached()
+        reader.send_signal(signal.SIGSTOP)
+        wait_until(lambda: "pipe_write" in host.control(f"cat /proc/{recorder.job.pid}/wchan").stdout)
+        for _ in range(3):
+            let_sample(small)
+        reader.send_signal(signal.SIGCONT)
+        assert re.search(r"lost \d+ samples", recorder.stop())
+
+
+def test_pausing_migrating_resetting_and_shutting_down(host):
+    guest = Guest.start(host, "managed")
+    guest.wait_until_ready()
+    guest.start_workload()
+    vmm = Vmm(host, guest.pid)
+    with unharmed(vmm, guest):
+        recorder = Recorder(vmm).attached()
+        guest.qmp("stop")
+        recorder.stop()
+        guest.qmp("cont")
+
+    recorder = Recorder(vmm).attached()
+    guest.qmp("stop")
+    assert guest.qmp("query-status")["status"] == "paused"
+    guest.qmp("cont")
+    assert_works(guest)
+
+    guest.qmp("migrate-set-parameters", **{"max-bandwidth": 1 << 40, "downtime-limit": 10000})
+    guest.qmp("migrate", uri="exec:cat > /dev/shm/migrated")
+    wait_until(lambda: guest.qmp("query-migrate")["status"] == "completed")
+    host.control("rm /dev/shm/migrated").expect(0)
+    guest.qmp("cont")
+    assert_works(guest)
+
+    guest.qmp("system_reset")
+    guest.qmp("query-status")
+    guest.run("true", timeout=300)
+    assert vmm.is_traced()
+    guest.run("(sleep 0.2; poweroff -f) > /dev/null 2>&1 &")
+    guest.vmm.wait()
+    assert "got stuck" not in recorder.job.wait().stderr
+
+
+def test_stopping_and_continuing_the_vmm(small, kvmprof):
+    def is_stopped():
+        return all(thread.stopped for thread in threads_of(small.host, small.pid).values())
+
+    with unharmed(small):
+        recorder = Recorder(small).attached()
+        small.job.send_signal(signal.SIGSTOP)
+        wait_until(is_stopped)
+        small.job.send_signal(signal.SIGCONT)
+        let_sample(small)
+        small.job.send_signal(signal.SIGSTOP)
+        wait_until(is_stopped)
+        recorder.stop()
+        wait_until(is_stopped)
+        small.job.send_signal(signal.SIGCONT)
+    assert len(recorder.stacks_by_thread(kvmprof)) == 2
+
+
+def test_another_tracer(small, kvmprof):
+    first = Recorder(small).attached()
+    second = Recorder(small)
+    second.wait_for_note("another tracer")
+    let_sample(small)
+    second.stop()
+    assert small.is_traced()
+    first.stop()
+    assert first.stacks_by_thread(kvmprof)
+    assert {len(s.frames) for s in second.samples(kvmprof) if s.stack[:1] == SMALL_STACK[:1]} == {1}
+
+
+def test_vmm_gets_its_own_signals_and_none_of_ours(small, kvmprof):
+    small.tell("accept-sigurg")
+    with unharmed(small):
+        recorder = Recorder(small, "-F", "499").attached()
+        let_sample(small)
+        assert small.tell("kick") == "0 strange"
+        recorder.stop()
+    assert len(recorder.stacks_by_thread(kvmprof)) == 2
+
+
+def test_blocked_sigurg_stays_pending(small):
+    valid_regs, before = small.state()
+    recorder = Recorder(small).attached()
+    small.tell("send-sigurg")
+    small.job.send_signal(signal.SIGURG)
+    let_sample(small)
+    recorder.attached().stop()
+    after = {tid: thread._replace(shared_pending=SIGURG_BIT) for tid, thread in before.items()}
+    after[min(after)] = after[min(after)]._replace(pending=SIGURG_BIT)
+    assert small.state() == (valid_regs, after)
+
+
+def test_signal_that_the_kernel_drops(small, kvmprof):
+    # Capabilities allow all but the signal, which goes by user ids.
+    rights = "+sys_ptrace,+perfmon,+dac_override,+ipc_lock,+syslog"
+    user = ["setpriv", "--reuid=1000", f"--inh-caps={rights}", f"--ambient-caps={rights}"]
+    with unharmed(small):
+        recorder = Recorder(small, output="/dev/shm/user.data", wrapper=user)
+        recorder.wait_for_note("does not arrive")
+        let_sample(small)
+        recorder.stop()
+    recorder.path = small.host.shared / "user.data"
+    small.host.control(f"cat /dev/shm/user.data > {recorder.path}")
+    assert sum(s.stack == SMALL_STACK[:1] for s in recorder.samples(kvmprof)) > 20
+
+
+@pytest.mark.parametrize("small", [1], indirect=True)
+def test_seccomp_filter_without_restart_syscall(small):
+    small.tell("nap-under-seccomp")
+    with unharmed(small):
+        recorder = Recorder(small, "-F", "499").attached()
+        time.sleep(1.5)
+        recorder.stop()
+        assert not small.job.poll()
+
+
+def test_threads_that_start_end_and_exec(small, kvmprof):
+    blocked, = {thread.blocked for thread in small.vcpu_threads().values()}
+    recorder = Recorder(small).attached()
+    small.tell("add-vcpu")
+    let_sample(recorder.attached().vmm)
+    small.tell("exec")
+    wait_until(lambda: [(t.name, t.tracer) for t in threads_of(small.host, small.pid).values()]
+               == [("sleep", 0)])
+    assert threads_of(small.host, small.pid)[small.pid].blocked == blocked
+    assert "got stuck" not in recorder.stop()
+    assert len(recorder.stacks_by_thread(kvmprof)) == 3
+
+
+@pytest.mark.parametrize("small", [32], indirect=True)
+def test_32_vcpus(small, kvmprof):
+    with unharmed(small):
+        recorder = Recorder(small).attached()
+        assert len({thread.tracer for thread in small.vcpu_threads().values()}) == 32
+        assert_works(small, rounds=500)
+        assert "got stuck" not in recorder.stop()
+    assert recorder.stacks_by_thread(kvmprof).keys() == small.vcpu_threads().keys()
+
+
+def test_usual_sample_takes_about_a_dozen_system_calls(qemu, guests):
+    recorder = Recorder(qemu).attached()
+    let_sample(guests[0])
+    thread, = qemu.vcpu_threads().values()
+    trace = qemu.host.control(f"""mkdir /sys/kernel/tracing/instances/calls
+        cd /sys/kernel/tracing/instances/calls; echo {thread.tracer} > set_event_pid
+        echo 1 > events/raw_syscalls/sys_enter/enable; sleep 2
+        echo 0 > tracing_on; cat trace; cd ..; rmdir calls""").stdout
+    assert re.search(r"median .* longest", recorder.stop())
+    calls = " ".join(re.findall(r"sys_enter: NR (\d+)", trace))
+    counts = [1 + len(between.split()) for between in calls.split(SYS_WAITID)[1:-1]]
+    print("system calls per sample:", sorted(Counter(counts).items()))
+    assert len(counts) > 20 and statistics.median(counts) <= 12
