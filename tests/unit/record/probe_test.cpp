@@ -23,8 +23,8 @@ struct Told {
   explicit Told(const std::function<void(ProbeLink&)>& watcher) {
     Notes sink([this](std::string_view text) { notes.emplace_back(text); });
     Probe probe({.vmm = getpid(), .stacks = {}, .watcher = watcher}, sink);
-    probe.stop({.message = [this](Bytes bytes) { messages.emplace_back(as_text(bytes)); },
-                .sample = {}});
+    probe.stop(
+        {.message = [this](Bytes bytes) { messages.emplace_back(as_text(bytes)); }, .sample = {}});
   }
 
   std::vector<std::string> messages;
