@@ -4,12 +4,12 @@
 #include <sys/ioctl.h>
 
 #include <algorithm>
-#include <ctime>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/record/perf_event_open.h"
 
+#include "clock_time.h"
 #include "event_plan.h"
 #include "probe.h"
 
@@ -89,12 +89,7 @@ void SignallingEvent::send_signal(int signal, int tid) const {
 void SignallingEvent::enable() const { ioctl(fd(), PERF_EVENT_IOC_ENABLE, 0); }
 void SignallingEvent::disable() const { ioctl(fd(), PERF_EVENT_IOC_DISABLE, 0); }
 
-uint64_t SignallingEvent::now() const {
-  timespec time{};
-  clock_gettime(attr_.clock_id, &time);
-  return (static_cast<uint64_t>(time.tv_sec) * kNanosecondsPerSecond) +
-         static_cast<uint64_t>(time.tv_nsec);
-}
+uint64_t SignallingEvent::now() const { return clock_time(attr_.clock_id); }
 
 std::span<Sample> SignallingEvent::collect() {
   ring_.mark();

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <ranges>
 
 #include "kvmprof/base/error.h"
 
@@ -64,7 +63,7 @@ class VcpuSampler::Session {
   ~Session() {
     event_.disable();
     spell_.end = event_.now();
-    forward(event_.collect());
+    forward_all();
   }
 
   void run() {
@@ -93,40 +92,53 @@ class VcpuSampler::Session {
     } else if (signals_vcpu_ == true) {
       check_that_signals_arrive();
     } else {
-      forward(event_.collect());
+      forward_all();
     }
     return true;
   }
 
   void serve_hold() {
     const std::span<Sample> samples = event_.collect();
-    // The guest has not run since its last sample, and only that one can fit its registers.
-    const auto latest_first = std::views::reverse(samples);
-    const auto in_guest =
-        std::ranges::find_if(latest_first, [](const Sample& one) { return is_guest(one.mode); });
-    Sample* const sample = in_guest == latest_first.end() ? nullptr : &*in_guest;
-    const ProbeState::Orders orders = sample ? probe_.orders() : ProbeState::Orders{};
-    std::optional<VcpuState> registers = orders.needs_holds() ? tracer_.registers() : std::nullopt;
-    if (registers && registers->ip != sample->ip) registers.reset();
-    if (registers && orders.plan) {
+    const bool in_guest =
+        std::ranges::any_of(samples, [](const Sample& sample) { return is_guest(sample.mode); });
+    const ProbeState::Orders orders = probe_.orders();
+    const std::optional<VcpuState> registers = in_guest ? tracer_.registers() : std::nullopt;
+    const auto fits = [&](const Sample& sample) {
+      return registers && is_guest(sample.mode) && sample.ip == registers->ip &&
+             sample.time >= signalling_since_;
+    };
+    const bool any_fits = std::ranges::any_of(samples, fits);
+    if (any_fits && orders.plan) {
       walker_.walk(*orders.plan, *registers, std::min(sampling_.max_frames, kMostFrames), stack_);
     }
-    tracer_.resume(sample != nullptr);
+    tracer_.resume(in_guest);
 
+    account_for_hold();
+    if (any_fits && orders.wants_registers) probe_.offer_registers(*registers);
+    // At a high rate a second sample can come before the thread has left the kernel.
+    for (Sample& sample : samples) {
+      if (fits(sample)) {
+        complete(sample, *registers, orders.plan != nullptr);
+        forward(sample);
+      } else {
+        forward_without_stack(sample);
+      }
+    }
+    counts_.lost += event_.clear();
+  }
+
+  void account_for_hold() {
     const Clock::duration hold = Clock::now() - woken_;
     counts_.holds.add(hold);
     budget_.spend(hold);
     sampler_.was_signalled_ = true;
     silent_looks_ = 0;
-    if (registers) use_registers(*sample, *registers, orders);
-    forward(samples, registers ? sample : nullptr);
   }
 
-  void use_registers(Sample& sample, const VcpuState& registers, const ProbeState::Orders& orders) {
+  void complete(Sample& sample, const VcpuState& registers, bool was_walked) {
     // The kernel's own word on the mode is often wrong.
     sample.mode = registers.privilege == 0 ? CpuMode::GuestKernel : CpuMode::GuestUser;
-    if (orders.wants_registers) probe_.offer_registers(registers);
-    if (!orders.plan) {
+    if (!was_walked) {
       ++counts_.unplanned;
     } else if (stack_.kernel.empty() && stack_.user.empty()) {
       ++counts_.foreign;
@@ -151,15 +163,21 @@ class VcpuSampler::Session {
     sample.user_stack = {};
   }
 
-  void forward(std::span<Sample> samples, const Sample* counted = nullptr) {
-    for (Sample& sample : samples) {
-      if (is_guest(sample.mode) && &sample != counted) ++(counts_.*why_no_stack_);
-      sample.id = sample.stream_id = sampling_.id;
-      record_.clear();
-      encode_sample(sample, sampling_.attr, record_);
-      spell_.last_sample = sample.time;
-      if (!probe_.outbox().offer_sample(record_)) ++counts_.lost;
-    }
+  void forward(Sample sample) {
+    sample.id = sample.stream_id = sampling_.id;
+    record_.clear();
+    encode_sample(sample, sampling_.attr, record_);
+    spell_.last_sample = sample.time;
+    if (!probe_.outbox().offer_sample(record_)) ++counts_.lost;
+  }
+
+  void forward_without_stack(const Sample& sample) {
+    if (is_guest(sample.mode)) ++(counts_.*why_no_stack_);
+    forward(sample);
+  }
+
+  void forward_all() {
+    for (const Sample& sample : event_.collect()) forward_without_stack(sample);
     counts_.lost += event_.clear();
   }
 
@@ -174,6 +192,7 @@ class VcpuSampler::Session {
     if (signals_vcpu_ == holds) return;
     signals_vcpu_ = holds;
     event_.send_signal(tracer_.signal(), holds ? spell_.changes.tid.load() : gettid());
+    signalling_since_ = event_.now();
   }
 
   // The kernel drops the signal without a word when user ids or a security module forbid it.
@@ -201,6 +220,7 @@ class VcpuSampler::Session {
   Clock::time_point woken_ = Clock::now();
   HoldBudget budget_{woken_};
   std::optional<bool> signals_vcpu_;
+  uint64_t signalling_since_ = 0;  // the guest ran on after earlier samples
   std::atomic<uint64_t> ProbeCounts::* why_no_stack_ = &ProbeCounts::unplanned;
   int silent_looks_ = 0;
   Clock::time_point last_silent_look_;

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 # Of kvm_valid_regs in struct kvm_run.
 VALID_REGS_OFFSET = 288
-PATIENCE_SECONDS = 90
+PATIENCE_SECONDS = 60
 
 
 def wait_until(condition):
@@ -80,7 +80,9 @@ class SmallVmm(Vmm):
     def __init__(self, host, program, vcpus):
         self._pipes = host.control(
             "cd $(mktemp -d /dev/shm/XXXXXX) && mkfifo in out && pwd").stdout.strip()
-        self.job = host.spawn(f"exec {program} {vcpus} 0<> {self._pipes}/in 1<> {self._pipes}/out")
+        # Its vCPUs never rest, and the host has one CPU.
+        self.job = host.spawn(f"""echo 10 > /proc/self/autogroup
+            exec nice {program} {vcpus} 0<> {self._pipes}/in 1<> {self._pipes}/out""")
         super().__init__(host, self.job.pid)
         wait_until(lambda: all(self.rounds()))
 
