@@ -68,7 +68,8 @@ std::optional<TracedThread> seize(int pid, int tid) {
   const int code = errno;
   const ThreadStatus status(pid, tid);
   if (!status.is_alive()) return std::nullopt;
-  if (const int tracer = status.number("TracerPid"); tracer != 0) {
+  if (const int tracing_thread = status.number("TracerPid"); tracing_thread != 0) {
+    const int tracer = ThreadStatus(tracing_thread, tracing_thread).number("Tgid");
     fail("another tracer, {} ({}), is attached to a vCPU; detach it",
          printable(read_line(fmt::format("/proc/{}/comm", tracer))), tracer);
   }

@@ -154,6 +154,7 @@ int main(int argc, char** argv) {
   setlinebuf(stdout);
   sigset_t all;
   sigfillset(&all);
+  sigdelset(&all, SIGCONT);
   sigprocmask(SIG_SETMASK, &all, NULL);
   sem_init(&handled, 0, 0);
   handle(SIGUSR1);
