@@ -20,7 +20,7 @@ using std::chrono::milliseconds;
 constexpr milliseconds kFlushInterval{200};
 // After a process record has woken us, the next ones gather for this long.
 constexpr milliseconds kSidebandPause{2};
-constexpr std::chrono::seconds kLongestWaitForGuests{15};
+constexpr std::chrono::seconds kLongestWaitForGuests{30};
 
 enum class Ending : uint8_t { Command, Targets, Signal };
 
