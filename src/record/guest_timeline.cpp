@@ -25,7 +25,6 @@ void GuestTimeline::apply(WatchReport report) {
     residents_.push_back({.code = std::move(code), .since = since});
   }
   for (Resident& resident : std::span(residents_).subspan(already_told)) {
-    // Nobody waited for this report, so the time before it may have been given away.
     if (lapsed_) resident.since = report.finished;
     listener_.on_code(resident.code, resident.since);
   }

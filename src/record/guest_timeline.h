@@ -22,6 +22,8 @@ class GuestTimeline {
   void apply(WatchReport report);
   // Ends all code where the last report saw it. A later report brings back what is still there.
   void lapse();
+  // It starts out so.
+  bool has_lapsed() const { return lapsed_; }
 
   // Nothing will be told of an earlier time. While it has lapsed, that holds for any time.
   uint64_t settled_until() const { return lapsed_ ? WatchReport::kForever : last_seen_; }

@@ -4,6 +4,8 @@
 
 #include "kvmprof/base/text.h"
 
+#include "clock_time.h"
+
 namespace kvmprof {
 namespace {
 
@@ -41,6 +43,7 @@ WatchedVm::WatchedVm(const WatcherSettings& watcher, const std::optional<ProbeSa
                      RecordSink& sink, GuestDescriber& describer, Notes& notes)
     : pid_(watcher.vmm),
       label_(watcher.label),
+      clock_(watcher.clock),
       sink_(sink),
       notes_(notes),
       timeline_({.on_code = std::bind_front(&GuestDescriber::describe_code, &describer),
@@ -71,6 +74,10 @@ void WatchedVm::take_report(Bytes message) {
   if (!report) return;
   answered_ = true;
   last_heard_ = Clock::now();
+  // Rounds have not waited for this report, so the time until now is given away.
+  if (timeline_.has_lapsed()) resumed_ = clock_time(clock_);
+  report->started = std::max(report->started, resumed_);
+  report->finished = std::max(report->finished, resumed_);
   if (!report->stack_method.empty()) {
     sink_.write_extension(GuestStackMethod{.machine = pid_, .method = report->stack_method},
                           report->started);

@@ -39,11 +39,13 @@ class WatchedVm {
 
   int pid_;
   std::string label_;
+  clockid_t clock_;
   RecordSink& sink_;
   Notes& notes_;
   GuestTimeline timeline_;
   Probe probe_;
   Clock::time_point last_heard_;
+  uint64_t resumed_ = 0;
   bool answered_ = false;
   uint64_t untraced_ = 0;
 };

@@ -1,5 +1,6 @@
-"""`record --vm`. Recording is done on the lab's host, and reading outside it with an empty cache."""
+"""`record --vm` on the lab's host. Its files are read outside the lab, with an empty cache."""
 
+import functools
 import math
 import re
 import signal
@@ -15,14 +16,22 @@ from support.parse import script_samples
 from support.recording import wait_until
 from support.truth import KERNEL_HALF, Symbols, raw_samples
 
-RECORD = ["kvmprof", "record", "-N"]
-# Runs as the recorded command: shows who traces the VMMs' threads, and what CPU time those use.
+# Shows who traces the VMMs' threads, and what CPU time those use between two times.
 OBSERVER = """
-used() { for pid; do echo "used $pid $(cut -d' ' -f1 /proc/$pid/task/*/schedstat | xargs)"; done; }
-used "$@"; sleep 2.5
-for pid; do grep -h TracerPid /proc/$pid/task/*/status; done; used "$@"
+used() {
+  for pid; do
+    read now _ < /proc/uptime
+    total=0
+    for file in /proc/$pid/task/*/schedstat; do read ran _ < $file; ((total += ran)); done
+    echo used $pid $now $total
+  done
+}
+used $pids; sleep 3; used $pids
+for pid in $pids; do grep -h TracerPid /proc/$pid/task/*/status; done
 """
-WAYS = {"names": ["-F", "300"], "stacks": ["-g"], "machine": ["-g", "-a", "-z"]}
+WAYS = {"names": "-N -F 300 --vm stock --vm newer -o - > {path}",
+        "stacks": "-g --vm stock --vm newer -o {path}",
+        "machine": "-N -g -a -z --vm all -o {path}"}
 MODULE_WORK = {
     "brd": "timeout 1 sh -c 'while dd if=/dev/ram0 of=/dev/null bs=1M iflag=direct; do :; done'"
            "; while killall dd; do sleep 0.1; done",
@@ -32,19 +41,25 @@ MODULE_WORK = {
 }
 
 
+class Recorded(NamedTuple):
+    path: Path
+    notes: str
+    observed: str
+
+
 @pytest.fixture(scope="module")
 def record(host, guests):
-    """Both guests at work, recorded once in each way: the file, and what the command printed."""
-    results = {}
-
+    """Both guests at work, recorded once in each way. They idle while their kernels are sought."""
+    @functools.cache
     def run(way):
         path = host.shared / f"vm_{way}.data"
-        if way not in results:
-            vms = ["--vm=all"] if way == "machine" else [f"--vm={guest.name}" for guest in guests]
+        recorder = start_recording(host, path, WAYS[way])
+        try:
             with guests[0].working(), guests[1].working():
-                results[way] = host.run([*RECORD, *vms, *WAYS[way], "-o", path, "--", "sh", "-c",
-                                         OBSERVER, "sh", *(guest.pid for guest in guests)])
-        return path, results[way]
+                observed = host.run(f"pids='{guests[0].pid} {guests[1].pid}'{OBSERVER}").stdout
+        finally:
+            notes = finish(recorder).stderr
+        return Recorded(path, notes, observed)
     return run
 
 
@@ -80,12 +95,17 @@ def uptime(host):
     return float(host.run("cat /proc/uptime").stdout.split()[0])
 
 
-def start_recording(host, path, *options):
+def during(start, end, samples):
+    tick = 0.01  # of /proc/uptime
+    return [sample for sample in samples if start <= float(sample.time) <= end + tick]
+
+
+def start_recording(host, path, options):
     """Returns once sampling has begun."""
     begun = path.with_suffix(".begun")
-    job = host.spawn([*RECORD, *options, "-o", path, "--", "sh", "-c",
-                      f"touch {begun}; exec sleep 600"])
-    wait_until(lambda: begun.exists() or job.poll())
+    job = host.spawn(f"exec kvmprof --buildid-dir vm_cache record {options.format(path=path)} "
+                     f"-- sh -c ': > {begun}; exec sleep 900'")
+    wait_until(lambda: begun.exists() or job.poll(), seconds=180)
     return job
 
 
@@ -96,82 +116,81 @@ def finish(job):
 
 @pytest.mark.parametrize("way", WAYS)
 def test_names_are_the_guests_own(way, record, guests, kvmprof):
-    path, _ = record(way)
+    path = record(way).path
     for guest in guests:
         assert_named(samples_of(kvmprof, path, guest.pid), guest.kallsyms.read_text(), at_least=15)
 
 
 @pytest.mark.parametrize("way", ["stacks", "machine"])
 def test_stacks_lead_to_the_system_call(way, record, guests, kvmprof):
-    path, result = record(way)
-    assert "holds its vCPU briefly" in result.stderr
+    path, notes, _ = record(way)
+    assert "holds its vCPU briefly" in notes
     for guest in guests:
-        assert re.search(rf"VM {guest.name}: .* median [\d.]+ ms, longest", result.stderr)
+        assert re.search(rf"VM {guest.name}: .* median [\d.]+ ms, longest", notes)
         samples = list(filter(in_guest_kernel, samples_of(kvmprof, path, guest.pid)))
         assert sum("do_syscall_64" in sample.stack for sample in samples) > len(samples) / 2
 
 
 def test_only_the_chosen_vms_are_recorded(record, guests, perf):
-    assert {s.pid for s in raw_samples(perf, record("stacks")[0])} == {g.pid for g in guests}
+    assert {s.pid for s in raw_samples(perf, record("stacks").path)} == {g.pid for g in guests}
 
 
 def test_default_rate_and_clock(record, perf):
-    attr = perf("evlist", "-v", "-i", record("stacks")[0]).stdout
+    attr = perf("evlist", "-v", "-i", record("stacks").path).stdout
     assert "sample_freq }: 99," in attr and "clockid: 1" in attr
 
 
 @pytest.mark.parametrize("way, traced", [("names", 0), ("stacks", 3)])
 def test_only_stacks_trace_and_only_vcpus(way, traced, record):
-    tracers = re.findall(r"TracerPid:\s+(\d+)", record(way)[1].stdout)
+    tracers = re.findall(r"TracerPid:\s+(\d+)", record(way).observed)
     assert len(tracers) > 3
     assert sum(tracer != "0" for tracer in tracers) == traced
 
 
 @pytest.mark.parametrize("way", ["stacks", "machine"])
 def test_no_time_is_counted_twice(way, record, guests, kvmprof):
-    path, result = record(way)
+    path, _, observed = record(way)
     for guest in guests:
-        before, after = (sum(map(int, times.split()))
-                         for times in re.findall(rf"used {guest.pid} (.*)", result.stdout))
-        counted = sum(sample.period for sample in samples_of(kvmprof, path, guest.pid))
-        assert 0.7 < counted / (after - before) < 1.4
+        (start, before), (end, after) = (
+            map(float, use) for use in re.findall(rf"used {guest.pid} (\S+) (\d+)", observed))
+        counted = sum(s.period for s in during(start, end, samples_of(kvmprof, path, guest.pid)))
+        # A starved emulator misses timer interrupts, so too little proves less than too much.
+        assert 0.4 < counted / (after - before) < 1.15
 
 
 @pytest.mark.parametrize("way", WAYS)
 def test_perf_shows_the_same_samples(way, record, kvmprof, perf):
-    path, _ = record(way)
+    path = record(way).path
     script = ["script", "-i", path, "-F", "pid,tid,time,period,ip", "-G", "--ns"]
     # perf hides guest samples unless it has some guest option.
     expected = perf(*script, "--guestkallsyms", "/dev/null")
     assert len(expected.stdout.splitlines()) == len(raw_samples(perf, path))
     assert "out of order" not in expected.stderr
-    assert kvmprof(*script).stdout.splitlines() == expected.stdout.splitlines()
+    ours = kvmprof(*script)
+    assert "too late" not in ours.stderr
+    assert ours.stdout.splitlines() == expected.stdout.splitlines()
 
 
-def test_perf_names_guest_stacks_from_the_cache(host, guests, kvmprof, perf):
-    guest = guests[1]
-    path, cache = host.shared / "vm_pipe.data", host.shared / "vm_cache"
-    with guest.working():
-        host.run(f"kvmprof --buildid-dir {cache} record --vm {guest.pid} -g -o - sleep 1 > {path}"
-                 f"; kvmprof --buildid-dir {cache} record --vm {guest.pid} -g -o {path}2 sleep 1")
-    assert_named(samples_of(kvmprof, path, guest.pid), guest.kallsyms.read_text(), at_least=10)
-    assert len(raw_samples(perf, path)) == len(samples_of(kvmprof, path, guest.pid))
-
+def test_perf_names_guest_stacks_from_the_cache(record, host, guests, kvmprof, perf):
     def kernel_stacks(samples):
         return Counter(tuple(frame.ip for frame in sample.frames if frame.ip >= KERNEL_HALF)
                        for sample in samples if len(sample.frames) > 1 and in_guest_kernel(sample))
 
-    shown = script_samples(perf("--buildid-dir", cache, "script", "-i", f"{path}2", "-F", "+pid",
-                                "--guestkallsyms", "/dev/null", "--no-inline").stdout)
-    assert kernel_stacks(shown) == kernel_stacks(samples_of(kvmprof, f"{path}2", guest.pid))
+    path, guest = record("stacks").path, guests[1]
+    script = perf("--buildid-dir", host.shared / "vm_cache", "script", "-i", path, "-F", "+pid",
+                  "--guestkallsyms", "/dev/null", "--no-inline").stdout
+    shown = [sample for sample in script_samples(script) if sample.pid == guest.pid]
+    assert kernel_stacks(shown) == kernel_stacks(samples_of(kvmprof, path, guest.pid))
     assert any("do_syscall_64" in sample.stack for sample in shown if in_guest_kernel(sample))
 
 
 def test_a_killed_recording_has_its_names(host, guests, kvmprof):
     guest, path = guests[0], host.shared / "vm_killed.data"
+    recorder = start_recording(host, path, "-N -g --vm stock -o {path}")
     with guest.working():
-        host.run([*RECORD, "--vm", guest.name, "-g", "-o", path, "--",
-                  "sh", "-c", "sleep 1.5; kill -KILL $PPID"], status=128 + signal.SIGKILL)
+        host.run("sleep 2")
+        recorder.send_signal(signal.SIGKILL, group=True)
+    recorder.wait(status=128 + signal.SIGKILL)
     assert_named(samples_of(kvmprof, path, guest.pid), guest.kallsyms.read_text(), at_least=10)
 
 
@@ -194,7 +213,7 @@ def life(host, guests, tmp_path_factory):
     folder, path = tmp_path_factory.mktemp("modules"), host.shared / "vm_life.data"
     for name in MODULE_WORK:
         decompress_module(guests[0].kernel.module_files([name])[-1], folder / f"{name}.ko")
-    recorder = start_recording(host, path, "--vm=all", "-g")
+    recorder = start_recording(host, path, "-N -g --vm all -o {path}")
     guest = Guest.start(host, "brief", files={file.name: file for file in folder.iterdir()})
     pid, epochs = guest.pid, {}
     try:
@@ -213,7 +232,7 @@ def life(host, guests, tmp_path_factory):
         guest.wait_until_ready()
         epochs["second boot"] = Epoch(before_reset, math.inf, guest.kallsyms.read_text())
 
-        open_ended = host.spawn([*RECORD, "--vm=brief", "-o", host.shared / "vm_brief.data"])
+        open_ended = host.spawn("exec kvmprof record -N --vm brief -o vm_brief.data")
         start = uptime(host)
         with guest.working():
             host.run("sleep 2")
@@ -226,18 +245,13 @@ def life(host, guests, tmp_path_factory):
     return Life(path, pid, epochs)
 
 
-def during(epoch, samples):
-    tick = 0.01  # of /proc/uptime
-    return [s for s in samples if epoch.start <= float(s.time) <= epoch.end + tick]
-
-
 def test_no_name_is_stale(life, kvmprof):
     samples = list(filter(in_guest_kernel, samples_of(kvmprof, life.path, life.pid)))
     unproven = {(sample.time, frame) for sample in samples for frame in sample.frames
                 if frame.ip >= KERNEL_HALF and is_named(frame)}
     assert len(unproven) > 500
     for epoch in life.epochs.values():
-        truth, present = Symbols(epoch.kallsyms), during(epoch, samples)
+        truth, present = Symbols(epoch.kallsyms), during(epoch.start, epoch.end, samples)
         modules = set(re.findall(r"\[\w+\]", epoch.kallsyms))
         # kallsyms no longer lists a module's init code by the time that it can be read.
         wrong = {frame for frame in wrong_names(present, truth)
@@ -248,11 +262,12 @@ def test_no_name_is_stale(life, kvmprof):
 
 @pytest.mark.parametrize("module", MODULE_WORK)
 def test_a_module_that_is_loaded_meanwhile_has_names(module, life, kvmprof):
-    samples = during(life.epochs[module], samples_of(kvmprof, life.path, life.pid))
+    start, end, _ = life.epochs[module]
+    samples = during(start, end, samples_of(kvmprof, life.path, life.pid))
     frames = [frame for sample in samples for frame in sample.frames if frame.dso == f"[{module}]"]
     assert sum(map(is_named, frames)) >= 3
 
 
 def test_the_kernel_after_a_reboot_has_names(life, kvmprof):
-    epoch = life.epochs["at work"]
-    assert_named(during(epoch, samples_of(kvmprof, life.path, life.pid)), epoch.kallsyms, 10)
+    start, end, kallsyms = life.epochs["at work"]
+    assert_named(during(start, end, samples_of(kvmprof, life.path, life.pid)), kallsyms, 10)
