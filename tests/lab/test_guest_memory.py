@@ -20,8 +20,8 @@ def odd_guests(host):
         -object memory-backend-file,id=b,size=192M,mem-path=/dev/shm/numa,share=on
         -object memory-backend-memfd,id=a,size=192M,hugetlb=on
         -numa node,nodeid=0,memdev=a -numa node,nodeid=1,memdev=b,cpus=0""".split())
-    micro = Guest.start(host, "micro", machine="microvm,memory-backend=ram", memory="3328M",
-                        qemu=["-object", "memory-backend-memfd,id=ram,size=3328M"])
+    micro = Guest.start(host, "big-micro", kernel="newer", machine="microvm", memory="3200M",
+                        modules=["dummy"])
     try:
         numa.wait_until_ready()
         micro.wait_until_ready()
