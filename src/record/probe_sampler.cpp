@@ -18,6 +18,9 @@ using Clock = VcpuSampler::Clock;
 
 // A record has room for 64 KiB.
 constexpr size_t kMostFrames = 8000;
+// The instruction for which the guest left, such as a wrmsr, may be sampled and then emulated
+// before the thread stops. Its stack stays as it was.
+constexpr uint64_t kLongestInstruction = 15;
 // One look can fall between a signal and its stop.
 constexpr int kMostSilentLooks = 3;
 
@@ -104,8 +107,8 @@ class VcpuSampler::Session {
     const ProbeState::Orders orders = probe_.orders();
     const std::optional<VcpuState> registers = in_guest ? tracer_.registers() : std::nullopt;
     const auto fits = [&](const Sample& sample) {
-      return registers && is_guest(sample.mode) && sample.ip == registers->ip &&
-             sample.time >= signalling_since_;
+      return registers && is_guest(sample.mode) &&
+             registers->ip - sample.ip <= kLongestInstruction && sample.time >= signalling_since_;
     };
     const bool any_fits = std::ranges::any_of(samples, fits);
     if (any_fits && orders.plan) {
@@ -149,6 +152,7 @@ class VcpuSampler::Session {
   }
 
   void give_stack(Sample& sample) {
+    (stack_.kernel.empty() ? stack_.user : stack_.kernel).front() = sample.ip;
     chain_.clear();
     if (!sampling_.attr.has(AttrFlag::ExcludeCallchainKernel)) {
       append_frames(PERF_CONTEXT_KERNEL, stack_.kernel, chain_);
