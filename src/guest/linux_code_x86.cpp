@@ -50,14 +50,19 @@ AddressRange extent_of(const LinuxKernel& kernel, std::span<const std::string_vi
   return {start->value, end.value};
 }
 
+AddressRange between(const LinuxKernel& kernel, std::string_view first, std::string_view second) {
+  const std::optional<GuestVirtual> start = kernel.address_of(first);
+  const std::optional<GuestVirtual> end = kernel.address_of(second);
+  return start && end ? AddressRange{start->value, end->value} : AddressRange{};
+}
+
 LinuxEntryCode find_entry_code(const LinuxKernel& kernel) {
   constexpr auto kSyscallLabels =
       std::to_array<std::string_view>({"entry_SYSCALL_64", "entry_SYSCALL_64_after_hwframe",
                                        "syscall_return_via_sysret", "entry_SYSRETQ_unsafe_stack"});
-  const std::optional<GuestVirtual> start = kernel.address_of("__entry_text_start");
-  const std::optional<GuestVirtual> end = kernel.address_of("__entry_text_end");
-  return {.all = start && end ? AddressRange{start->value, end->value} : AddressRange{},
-          .syscall = extent_of(kernel, kSyscallLabels)};
+  return {.all = between(kernel, "__entry_text_start", "__entry_text_end"),
+          .syscall = extent_of(kernel, kSyscallLabels),
+          .boot = between(kernel, "_sinittext", "_einittext")};
 }
 
 ByteBuffer copy_text(const LinuxKernel& kernel, Range<GuestVirtual> text) {

@@ -64,8 +64,9 @@ void walk_linux(HeldMemory& memory, const LinuxCode& code, const VcpuState& vcpu
     if (!end.user || !user.is_code(end.user->ip())) return;
     stack.user_registers = end.user;
   }
-  stack.stop = walk_frame_pointers(*stack.user_registers, user, max_frames - stack.kernel.size(),
-                                   stack.user);
+  const StopReason stop = walk_frame_pointers(*stack.user_registers, user,
+                                              max_frames - stack.kernel.size(), stack.user);
+  if (stack.stop == StopReason::Complete) stack.stop = stop;
 }
 
 void walk_unknown_os(HeldMemory& memory, GuestUnwind method, const VcpuState& vcpu,
@@ -108,6 +109,7 @@ void GuestStackWalker::walk(const GuestUnwindPlan& plan, const VcpuState& vcpu, 
                             GuestStack& stack) {
   stack.kernel.clear();
   stack.user.clear();
+  stack.stop = StopReason::Complete;
   stack.user_registers.reset();
   const uint64_t stack_page = vcpu.registers[VcpuState::Sp] / kGuestPageSize;
   memory_->begin(*plan.memory_, stack_page ^ std::rotl(PageTables::of(vcpu).root.value, 20));

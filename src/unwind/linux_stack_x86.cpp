@@ -11,15 +11,15 @@ class LinuxCursor {
  public:
   using Stop = std::optional<StopReason>;
 
-  LinuxCursor(const X86Registers& registers, LinuxMemory& memory)
-      : registers_(registers), abi_(registers.abi()), memory_(memory) {}
+  LinuxCursor(const X86Registers& registers, LinuxMemory& memory, const LinuxEntryCode& entry_code)
+      : registers_(registers), abi_(registers.abi()), memory_(memory), entry_code_(entry_code) {}
 
   uint64_t ip() const { return registers_.ip(); }
 
   Stop step_by_orc();
   Stop step_by_frame_pointer();
   // Once the steps have stopped, for whatever reason.
-  std::optional<X86Registers> user_registers(const LinuxEntryCode& entry_code);
+  std::optional<X86Registers> user_registers();
 
  private:
   Stop step_by_row(const OrcRow& row);
@@ -31,7 +31,7 @@ class LinuxCursor {
   std::optional<uint64_t> value_of(OrcRow::Base base) const;
   std::optional<uint64_t> frame_by(const OrcRow& row);
   std::optional<uint64_t> encoded_pt_regs(uint64_t bp) const;
-  std::optional<X86Registers> user_registers_in_entry_code(const LinuxEntryCode& entry_code);
+  std::optional<X86Registers> user_registers_in_entry_code();
   std::optional<uint64_t> word_at(uint64_t address) {
     return memory_.read(address, abi_.word_size);
   }
@@ -39,6 +39,7 @@ class LinuxCursor {
   X86Registers registers_;
   X86Registers::Abi abi_;
   LinuxMemory& memory_;
+  const LinuxEntryCode& entry_code_;
   std::optional<X86Registers> user_;
   bool interrupted_ = true;  // and so not at a call
   // Task, softirq, interrupt, and the stacks of the exceptions that can come on top of each other.
@@ -140,7 +141,9 @@ LinuxCursor::Stop LinuxCursor::move_to_saved(const std::optional<SavedRegisters>
 }
 
 LinuxCursor::Stop LinuxCursor::move_to(const X86Registers& next, bool interrupted) {
-  if (!memory_.is_code(interrupted ? next.ip() : next.ip() - 1)) return StopReason::UnmappedCode;
+  if (!memory_.is_code(interrupted ? next.ip() : next.ip() - 1)) {
+    return entry_code_.boot.contains(next.ip()) ? StopReason::Complete : StopReason::UnmappedCode;
+  }
   if (next.sp() <= registers_.sp()) {
     const bool is_same_stack = registers_.sp() - next.sp() < kernel_stack_size(abi_.word_size) / 4;
     if (is_same_stack || --stack_changes_left_ < 0) return StopReason::NoProgress;
@@ -171,19 +174,18 @@ std::optional<X86Registers> user_registers_at(Memory& memory, std::optional<uint
   return saved ? std::optional(saved->registers) : std::nullopt;
 }
 
-std::optional<X86Registers> LinuxCursor::user_registers(const LinuxEntryCode& entry_code) {
+std::optional<X86Registers> LinuxCursor::user_registers() {
   if (user_) return user_;
   if (const auto address = find_user_pt_regs(memory_, registers_.sp(), abi_.word_size)) {
     return user_registers_at(memory_, address, abi_.word_size);
   }
-  return interrupted_ ? user_registers_in_entry_code(entry_code) : std::nullopt;
+  return interrupted_ ? user_registers_in_entry_code() : std::nullopt;
 }
 
 // Before they are pushed and after they are popped, the registers of user space are still or again
 // in the processor. With page-table isolation these are slow instructions, and often sampled.
-std::optional<X86Registers> LinuxCursor::user_registers_in_entry_code(
-    const LinuxEntryCode& entry_code) {
-  if (entry_code.syscall.contains(ip())) {
+std::optional<X86Registers> LinuxCursor::user_registers_in_entry_code() {
+  if (entry_code_.syscall.contains(ip())) {
     constexpr size_t kCx = 2;  // where the instruction leaves the address to return to
     X86Registers user = registers_;
     user.set(abi_.ip, registers_.get(kCx).value_or(0));
@@ -194,7 +196,7 @@ std::optional<X86Registers> LinuxCursor::user_registers_in_entry_code(
     }
     return user;
   }
-  if (!entry_code.all.contains(ip())) return std::nullopt;
+  if (!entry_code_.all.contains(ip())) return std::nullopt;
   // Above the processor's frame there may be an error code and a scratch register.
   for (uint64_t words = 0; words <= 2; ++words) {
     const uint64_t address = registers_.sp() + (words * abi_.word_size);
@@ -228,18 +230,20 @@ LinuxStackEnd scan_linux_stacks(uint64_t sp, size_t word_size, LinuxMemory& memo
 LinuxStackEnd walk_linux_stack(LinuxUnwind method, const X86Registers& registers,
                                LinuxMemory& memory, const LinuxEntryCode& entry_code,
                                size_t max_frames, std::vector<uint64_t>& addresses) {
-  LinuxCursor cursor(registers, memory);
+  LinuxCursor cursor(registers, memory, entry_code);
   while (addresses.size() < max_frames) {
     addresses.push_back(cursor.ip());
     if (method == LinuxUnwind::Scan) {
       LinuxStackEnd end = scan_linux_stacks(registers.sp(), registers.abi().word_size, memory,
                                             max_frames, addresses);
-      if (!end.user) end.user = cursor.user_registers(entry_code);
+      if (!end.user) end.user = cursor.user_registers();
       return end;
     }
     const LinuxCursor::Stop stop =
         method == LinuxUnwind::Orc ? cursor.step_by_orc() : cursor.step_by_frame_pointer();
-    if (stop) return {*stop, cursor.user_registers(entry_code)};
+    if (!stop) continue;
+    const std::optional<X86Registers> user = cursor.user_registers();
+    return {user && entry_code.all.contains(cursor.ip()) ? StopReason::Complete : *stop, user};
   }
   return {StopReason::DepthLimit, std::nullopt};
 }

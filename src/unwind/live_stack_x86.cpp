@@ -30,7 +30,9 @@ StopReason walk_frame_pointers(X86Registers registers, LiveMemory& memory, size_
   const LiveCodeMap code(memory);
   for (X86Cursor cursor(registers, memory); addresses.size() < max_frames;) {
     addresses.push_back(cursor.ip());
-    if (const X86Cursor::Stop stop = cursor.step_by_frame_pointer(code)) return *stop;
+    const X86Cursor::Stop stop = cursor.step_by_frame_pointer(code);
+    // Most chains end in start-up code that has no frame pointer, and not in a zero.
+    if (stop) return stop == StopReason::NoUnwindInfo ? StopReason::Complete : *stop;
   }
   return StopReason::DepthLimit;
 }

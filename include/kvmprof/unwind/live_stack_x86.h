@@ -35,10 +35,11 @@ class LinuxMemory : public LiveMemory {
   virtual const OrcTable* orc_table_at(uint64_t address) const = 0;
 };
 
-// The kernel's code that runs between user space and a complete pt_regs.
+// The code in which a kernel's stacks begin.
 struct LinuxEntryCode {
-  AddressRange all;
+  AddressRange all;      // that runs between user space and a complete pt_regs
   AddressRange syscall;  // from the target of that instruction to its sysret
+  AddressRange boot;     // freed long ago, though the first idle task would return to it
 };
 
 enum class LinuxUnwind : uint8_t { Orc, FramePointers, Scan };
