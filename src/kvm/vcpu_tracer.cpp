@@ -1,5 +1,7 @@
 #include "kvmprof/kvm/vcpu_tracer.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <thread>
@@ -39,11 +41,12 @@ class ThreadStatus {
   std::string text_;
 };
 
-// Both are ignored by default. Two of a kind that are pending merge, so one that the VMM has no
-// use for is best, and one that waits for the VMM to unblock it is of no use to us.
+// Both are ignored by default. Two of a kind that wait for one thread merge, so one that the VMM
+// has no use for is best: SIGWINCH goes to processes, while some runtimes send SIGURG to threads.
+// One that waits for the VMM to unblock it is of no use to us.
 int choose_signal(const ThreadStatus& status) {
   int chosen = 0;
-  for (const int signal : {SIGURG, SIGWINCH}) {
+  for (const int signal : {SIGWINCH, SIGURG}) {
     if (status.lists("SigPnd", signal) || status.lists("ShdPnd", signal)) continue;
     if (!status.lists("SigCgt", signal)) return signal;
     if (chosen == 0) chosen = signal;
@@ -61,7 +64,7 @@ std::vector<ProcessMapping> find_run_pages(int pid) {
   return pages;
 }
 
-// Nothing for a thread that has ended.
+// Nothing for a thread that has ended, or that we know under the id it had before an exec.
 std::optional<TracedThread> seize(int pid, int tid) {
   if (!ThreadStatus(pid, tid).is_alive()) return std::nullopt;
   if (std::optional<TracedThread> thread = TracedThread::seize(tid)) return thread;
@@ -70,6 +73,7 @@ std::optional<TracedThread> seize(int pid, int tid) {
   if (!status.is_alive()) return std::nullopt;
   if (const int tracing_thread = status.number("TracerPid"); tracing_thread != 0) {
     const int tracer = ThreadStatus(tracing_thread, tracing_thread).number("Tgid");
+    if (tracer == getpid()) return std::nullopt;
     fail("another tracer, {} ({}), is attached to a vCPU; detach it",
          printable(read_line(fmt::format("/proc/{}/comm", tracer))), tracer);
   }
@@ -92,16 +96,25 @@ class VcpuTracer::Attachment {
 
   int signal() const { return signal_; }
 
+  bool hold() {
+    while (thread_ && !held_) {
+      thread_->interrupt();
+      while (!take_stop()) continue;
+      if (held_->kind == Stop::Kind::Signal && !must_leave()) pass();
+    }
+    return thread_.has_value();
+  }
+
   bool prepare(int fd) {
     if (signal_ == 0) fail("the VMM keeps both SIGURG and SIGWINCH pending");
     fd_ = fd;
-    if (!hold() || held_->kind != Stop::Kind::Trap) return false;
+    if (held_->kind != Stop::Kind::Trap) return false;
     const std::optional<int> vcpu_fd = stopped_call(thread_->tid()).vcpu_fd;
     if (!vcpu_fd) return false;
     request_registers(run_page_of(*vcpu_fd));
-    if (const uint64_t mask = thread_->signal_mask(); (mask & signal_bit(signal_)) != 0) {
+    if ((thread_->signal_mask() & signal_bit(signal_)) != 0) {
       changes_.unblocked_signal = signal_;
-      thread_->set_signal_mask(mask & ~signal_bit(signal_));
+      set_blocked(signal_, false);
     }
     return true;
   }
@@ -135,6 +148,7 @@ class VcpuTracer::Attachment {
       resume(false);
       std::this_thread::sleep_for(kSettlingPause);
     }
+    if (thread_) discard_our_last_signal();
     if (thread_) put_back_and_detach();
     changes_.added_requests = 0;
     changes_.unblocked_signal = 0;
@@ -166,23 +180,43 @@ class VcpuTracer::Attachment {
     held_.reset();
   }
 
-  // Stops the thread, letting the VMM's signals through meanwhile. False when it is gone.
-  bool hold() {
-    while (thread_ && !held_) {
-      thread_->interrupt();
-      while (!take_stop()) continue;
-      if (held_->kind == Stop::Kind::Signal && !must_leave()) pass();
-    }
-    return thread_.has_value();
-  }
-
-  // In a signal handler the mask would not last, and our last signal must not stay pending.
+  // In a signal handler the mask would not last.
   bool is_settled() const {
     if (held_->kind == Stop::Kind::GroupStop || !changes_.any()) return true;
     const StoppedCall call = stopped_call(thread_->tid());
-    return (call.vcpu_fd || call.was_waiting) &&
-           std::ranges::none_of(thread_->pending_signals(),
-                                [this](const siginfo_t& info) { return is_ours(info); });
+    return call.vcpu_fd || call.was_waiting;
+  }
+
+  void set_blocked(int signal, bool blocked) const {
+    const uint64_t others = thread_->signal_mask() & ~signal_bit(signal);
+    thread_->set_signal_mask(blocked ? others | signal_bit(signal) : others);
+  }
+
+  bool has_signal_of_ours_to_take() const {
+    return thread_ && signal_ != 0 && (thread_->signal_mask() & signal_bit(signal_)) == 0 &&
+           std::ranges::any_of(thread_->pending_signals(),
+                               [this](const siginfo_t& info) { return is_ours(info); });
+  }
+
+  void run_to_next_stop() {
+    thread_->resume(held_->signal);
+    while (!take_stop()) continue;
+  }
+
+  // Or it would stay pending for good. The thread takes it before it runs any code, and takes its
+  // own signals before those of its process. Detaching renews a group stop.
+  void discard_our_last_signal() {
+    if (must_leave() && held_->kind == Stop::Kind::Signal && has_signal_of_ours_to_take()) {
+      set_blocked(signal_, true);
+      thread_->interrupt();
+      run_to_next_stop();
+      if (!thread_ || !ThreadStatus(pid_, thread_->tid()).lists("ShdPnd", signal_)) return;
+      set_blocked(signal_, false);
+    }
+    for (int tries = 0; tries < kSettlingTries; ++tries) {
+      if (held_->kind == Stop::Kind::Signal || !has_signal_of_ours_to_take()) return;
+      run_to_next_stop();
+    }
   }
 
   void put_back_and_detach() {
@@ -192,9 +226,7 @@ class VcpuTracer::Attachment {
     if (changes_.added_requests != 0 && is_mapped && held_->kind != Stop::Kind::Exec) {
       run_page().withdraw_requests(changes_.added_requests);
     }
-    if (const int signal = changes_.unblocked_signal; signal != 0) {
-      thread_->set_signal_mask(thread_->signal_mask() | signal_bit(signal));
-    }
+    if (changes_.unblocked_signal != 0) set_blocked(changes_.unblocked_signal, true);
     guard_timed_wait();
     // The kernel queues a signal anew if it is blocked by now.
     thread_->detach(held_->signal);
@@ -238,6 +270,7 @@ VcpuTracer::VcpuTracer(int pid, VcpuChanges& changes)
 VcpuTracer::~VcpuTracer() { attachment_->release(); }
 
 int VcpuTracer::signal() const { return attachment_->signal(); }
+bool VcpuTracer::hold() { return attachment_->hold(); }
 bool VcpuTracer::prepare(int fd) { return attachment_->prepare(fd); }
 VcpuTracer::Wakeup VcpuTracer::wait() { return attachment_->wait(); }
 bool VcpuTracer::signal_is_on_its_way() const { return attachment_->signal_is_on_its_way(); }

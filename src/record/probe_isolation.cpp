@@ -64,9 +64,9 @@ bool reap_isolated(int pid, milliseconds patience) {
   return false;
 }
 
-void raise_thread_priority() {
-  const sched_param lowest_real_time{.sched_priority = 1};
-  if (sched_setscheduler(0, SCHED_FIFO, &lowest_real_time) != 0) {
+void raise_thread_priority(Urgency urgency) {
+  const sched_param real_time{.sched_priority = static_cast<int>(urgency)};
+  if (sched_setscheduler(0, SCHED_FIFO, &real_time) != 0) {
     setpriority(PRIO_PROCESS, 0, PRIO_MIN);
   }
 }

@@ -98,7 +98,7 @@ class ProbeProcess {
   // Nothing is joined or freed, since the watcher may be stuck.
   [[noreturn]] void run() {
     std::thread([this] { watch(); }).detach();
-    if (probe_.settings().stacks) raise_thread_priority();
+    if (probe_.settings().stacks) raise_thread_priority(Urgency::Supervisor);
     while (!tick(kTick)) continue;
 
     probe_.stop();
@@ -159,7 +159,7 @@ void run_probe(const ProbeSettings& settings, ProbeLedger& ledger, int socket) {
 void put_vmm_back(int vmm, ProbeLedger& ledger) {
   DeadMansSwitch dead_mans_switch;
   dead_mans_switch.grant(kTimeToPutBack);
-  raise_thread_priority();
+  raise_thread_priority(Urgency::Tracer);
   std::vector<std::jthread> threads;
   for (TracedSpell& spell : ledger.spells()) {
     if (!spell.changes.any()) continue;

@@ -10,6 +10,7 @@
 
 #include "hold_budget.h"
 #include "probe_event.h"
+#include "probe_isolation.h"
 
 namespace kvmprof {
 namespace {
@@ -70,6 +71,7 @@ class VcpuSampler::Session {
   }
 
   void run() {
+    if (!tracer_.hold()) return;
     set_busy(Clock::now());
     if (!tracer_.prepare(event_.fd())) return;
     choose_whom_to_signal();
@@ -238,6 +240,7 @@ VcpuSampler::VcpuSampler(ProbeState& probe, TracedSpell& spell)
     : thread_([this, &probe, &spell] { run(probe, spell); }) {}
 
 void VcpuSampler::run(ProbeState& probe, TracedSpell& spell) {
+  raise_thread_priority(Urgency::Tracer);
   accept_wakeups();
   try {
     Session(*this, probe, spell).run();

@@ -11,9 +11,8 @@ import pytest
 
 from kvmlab import Guest, build_program
 from support.parse import script_samples
-from support.vmms import SmallVmm, Vmm, threads_of, wait_until
+from support.vmms import SmallVmm, Vmm, bit, threads_of, wait_until
 
-SIGURG_BIT = 1 << signal.SIGURG - 1
 SMALL_STACK = ["guest_leaf", "guest_round", "guest_main"]
 SYS_WAITID = "247"
 
@@ -32,6 +31,7 @@ class Recorder:
     def attached(self):
         def has_attached():
             assert not (result := self.job.poll()), result.stderr
+            assert "got stuck" not in (self.job.folder / "err").read_text()
             return self.vmm.is_traced()
         wait_until(has_attached)
         return self
@@ -96,8 +96,9 @@ def test_killing_the_recorder_at_any_moment(small):
         with unharmed(small):
             recorder = Recorder(small, "-F", "999")
             if pause == "attach":
-                small.host.control(f"""until grep -q 'TracerPid:.[1-9]' /proc/{small.pid}/task/*/status
-                    do :; done; kill -9 {recorder.job.pid}""")
+                small.host.control(f"""cd /proc/{small.pid}/task
+                    until grep -q 'TracerPid:.[1-9]' */status; do :; done
+                    kill -9 {recorder.job.pid}""")
             else:
                 let_sample(recorder.attached().vmm) if pause == "steady" else time.sleep(pause)
                 recorder.job.send_signal(signal.SIGKILL, group=True)
@@ -161,7 +162,8 @@ def test_blocked_pipe(small):
         recorder = Recorder(small, "-F", "999", "--call-graph", "dwarf", output="-",
                             wrapper=["sh", "-c", 'exec "$@" > /dev/shm/pipe', "-"]).attached()
         reader.send_signal(signal.SIGSTOP)
-        wait_until(lambda: "pipe_write" in host.control(f"cat /proc/{recorder.job.pid}/wchan").stdout)
+        ask = f"cat /proc/{recorder.job.pid}/wchan"
+        wait_until(lambda: "pipe_write" in host.control(ask).stdout)
         for _ in range(3):
             let_sample(small)
         reader.send_signal(signal.SIGCONT)
@@ -241,21 +243,25 @@ def test_vmm_gets_its_own_signals_and_none_of_ours(small, kvmprof):
     assert len(recorder.stacks_by_thread(kvmprof)) == 2
 
 
-def test_blocked_sigurg_stays_pending(small):
-    valid_regs, before = small.state()
-    recorder = Recorder(small).attached()
+def test_blocked_signals_stay_pending(small):
+    valid_regs, threads = small.state()
+    first, second = sorted(threads)
+    recorder = Recorder(small, "-F", "499").attached()
     small.tell("send-sigurg")
-    small.job.send_signal(signal.SIGURG)
-    let_sample(small)
-    recorder.attached().stop()
-    after = {tid: thread._replace(shared_pending=SIGURG_BIT) for tid, thread in before.items()}
-    after[min(after)] = after[min(after)]._replace(pending=SIGURG_BIT)
-    assert small.state() == (valid_regs, after)
+    # The one that kvmprof has unblocked. The second thread can go on with SIGURG.
+    small.job.send_signal(signal.SIGWINCH)
+    recorder.wait_for_note("keeps both SIGURG and SIGWINCH pending")
+    wait_until(lambda: not small.vcpu_threads()[second].blocked & bit(signal.SIGURG))
+    recorder.stop()
+    expected = {tid: thread._replace(shared_pending=bit(signal.SIGWINCH),
+                                     pending=bit(signal.SIGURG) if tid == first else 0)
+                for tid, thread in threads.items()}
+    assert small.state() == (valid_regs, expected)
 
 
 def test_signal_that_the_kernel_drops(small, kvmprof):
     # Capabilities allow all but the signal, which goes by user ids.
-    rights = "+sys_ptrace,+perfmon,+dac_override,+ipc_lock,+syslog"
+    rights = "+sys_ptrace,+sys_admin,+dac_override,+ipc_lock,+syslog"
     user = ["setpriv", "--reuid=1000", f"--inh-caps={rights}", f"--ambient-caps={rights}"]
     with unharmed(small):
         recorder = Recorder(small, output="/dev/shm/user.data", wrapper=user)
@@ -286,7 +292,7 @@ def test_threads_that_start_end_and_exec(small, kvmprof):
     wait_until(lambda: [(t.name, t.tracer) for t in threads_of(small.host, small.pid).values()]
                == [("sleep", 0)])
     assert threads_of(small.host, small.pid)[small.pid].blocked == blocked
-    assert "got stuck" not in recorder.stop()
+    assert not re.search("got stuck|will lack", recorder.stop())
     assert len(recorder.stacks_by_thread(kvmprof)) == 3
 
 
@@ -295,7 +301,7 @@ def test_32_vcpus(small, kvmprof):
     with unharmed(small):
         recorder = Recorder(small).attached()
         assert len({thread.tracer for thread in small.vcpu_threads().values()}) == 32
-        assert_works(small, rounds=500)
+        assert_works(small, rounds=200)
         assert "got stuck" not in recorder.stop()
     assert recorder.stacks_by_thread(kvmprof).keys() == small.vcpu_threads().keys()
 

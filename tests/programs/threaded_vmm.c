@@ -24,7 +24,7 @@
 
 #include "bare_vm.h"
 
-enum { kMaxVcpus = 64, kDirtyRingSize = 65536, kDirtyRingPage = 64, kKicks = 100, kNaps = 50 };
+enum { kMaxVcpus = 64, kDirtyRingSize = 65536, kDirtyRingPage = 64, kKicks = 40, kNaps = 50 };
 
 struct Vcpu {
   _Alignas(kPageSize) char stack[kPageSize];

@@ -10,6 +10,11 @@ VALID_REGS_OFFSET = 288
 PATIENCE_SECONDS = 60
 
 
+def bit(number):
+    """Of a signal in a mask."""
+    return 1 << number - 1
+
+
 def wait_until(condition):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (value := condition()):
@@ -59,7 +64,7 @@ class Vmm:
 
     def state(self):
         """All that tracing could leave changed. QEMU's kicks come and go."""
-        lasting = ~(1 << signal.SIGUSR1 - 1)
+        lasting = ~bit(signal.SIGUSR1)
         return self.valid_regs(), {
             tid: thread._replace(pending=thread.pending & lasting, blocked=thread.blocked & lasting)
             for tid, thread in self.vcpu_threads().items()}

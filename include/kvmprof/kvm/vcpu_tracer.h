@@ -42,7 +42,9 @@ class VcpuTracer {
 
   // The signal that `fd` must send. The VMM ignores it, if one should outlive us.
   int signal() const;
-  // Holds the thread and prepares it for signals from `fd`. False when it was not in KVM_RUN.
+  // Stops the thread, letting the VMM's signals through meanwhile. False when it is gone.
+  bool hold();
+  // Prepares the held thread for signals from `fd`. False when it was not in KVM_RUN.
   // Never for an encrypted guest: its KVM_RUN would fail from then on. Throws Error.
   bool prepare(int fd);
 
