@@ -270,8 +270,9 @@ def test_no_name_is_stale(life, kvmprof):
         truth, present = Symbols(epoch.kallsyms), during(epoch.start, epoch.end, samples)
         modules = set(re.findall(r"\[\w+\]", epoch.kallsyms))
         # kallsyms no longer lists a module's init code by the time that it can be read.
+        lasting = truth.addresses.keys() - {"init_module"}
         wrong = {frame for frame in wrong_names(present, truth)
-                 if frame.dso not in modules or frame.symbol in truth.addresses}
+                 if frame.dso not in modules or frame.symbol in lasting}
         unproven -= {(s.time, frame) for s in present for frame in s.frames if frame not in wrong}
     assert sorted(unproven) == []
 
