@@ -10,6 +10,7 @@ namespace {
 
 constexpr size_t kMostWaitingBytes = size_t{256} << 20;
 constexpr size_t kMostWaitingSampleBytes = size_t{256} << 10;
+constexpr size_t kSampleBatchBytes = size_t{64} << 10;
 constexpr int kMostChunksAtOnce = 64;
 
 }  // namespace
@@ -22,6 +23,7 @@ void ProbeOutbox::send(ProbeMessage kind, Bytes payload) {
   std::unique_lock lock(mutex_);
   drained_.wait(lock, [this] { return waiting() < kMostWaitingBytes; });
   append(kind, payload);
+  push();
 }
 
 bool ProbeOutbox::offer_sample(Bytes record) {
@@ -29,6 +31,7 @@ bool ProbeOutbox::offer_sample(Bytes record) {
   if (sample_bytes_ >= kMostWaitingSampleBytes) return false;
   sample_bytes_ += record.size();
   append(ProbeMessage::Sample, record);
+  if (waiting() >= kSampleBatchBytes) push();
   return true;
 }
 
@@ -41,7 +44,7 @@ bool ProbeOutbox::flush() {
   const std::scoped_lock lock(mutex_);
   if (waiting() == 0) return true;
   eventfd_t ignored = 0;
-  eventfd_read(backlog_.get(), &ignored);
+  if (has_backlog_) eventfd_read(backlog_.get(), &ignored);
   write_some();
   drained_.notify_all();
   return waiting() == 0;
@@ -54,14 +57,16 @@ void ProbeOutbox::close() {
 
 void ProbeOutbox::append(ProbeMessage kind, Bytes payload) {
   if (closed_) return;
-  const bool is_first = waiting() == 0;
   ByteWriter writer(queue_);
   writer.u8(static_cast<uint8_t>(kind));
   writer.u64(payload.size());
   writer.bytes(payload);
-  if (!is_first) return;
+}
+
+void ProbeOutbox::push() {
+  if (has_backlog_ || waiting() == 0) return;
   write_some();
-  if (waiting() > 0) eventfd_write(backlog_.get(), 1);
+  if (has_backlog_) eventfd_write(backlog_.get(), 1);
 }
 
 void ProbeOutbox::write_some() {
@@ -69,6 +74,7 @@ void ProbeOutbox::write_some() {
   if (taken > 0) sent_ += static_cast<size_t>(taken);
   // With the recorder gone, nothing is worth keeping.
   if (taken < 0 && errno == EPIPE) sent_ = queue_.size();
+  has_backlog_ = waiting() > 0;
   if (sent_ < waiting()) return;
   queue_.erase(queue_.begin(), queue_.begin() + static_cast<ptrdiff_t>(sent_));
   sent_ = 0;

@@ -18,7 +18,8 @@ class ProbeOutbox {
 
   // Waits only when the recorder is hundreds of megabytes behind.
   void send(ProbeMessage kind, Bytes payload);
-  // Never waits. False when there is no room for it.
+  // Never waits. False when there is no room for it. Samples gather until the next message or
+  // flush(), since waking the recorder for each would cost as much as taking it.
   bool offer_sample(Bytes record);
   bool has_room_for_samples();
 
@@ -31,6 +32,7 @@ class ProbeOutbox {
 
  private:
   void append(ProbeMessage kind, Bytes payload);
+  void push();
   void write_some();
   size_t waiting() const { return queue_.size() - sent_; }
 
@@ -40,7 +42,8 @@ class ProbeOutbox {
   std::condition_variable drained_;
   ByteBuffer queue_;
   size_t sent_ = 0;
-  size_t sample_bytes_ = 0;  // queued since the queue was last empty
+  size_t sample_bytes_ = 0;   // queued since the queue was last empty
+  bool has_backlog_ = false;  // the socket is full, and it is for flush() to go on
   bool closed_ = false;
 };
 

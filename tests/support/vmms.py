@@ -50,8 +50,15 @@ class Vmm:
         self.pid = pid
 
     def vcpu_threads(self):
-        return {tid: thread for tid, thread in threads_of(self.host, self.pid).items()
-                if thread.name.endswith("/KVM")}
+        threads = threads_of(self.host, self.pid)
+        return {tid: threads[tid] for tid in self.vcpu_tids(threads)}
+
+    def vcpu_tids(self, threads):
+        """Those that have guest time."""
+        stats = self.host.control(f"cat /proc/{self.pid}/task/*/stat").stdout.splitlines()
+        tids = [int(stat.split()[0]) for stat in stats if int(stat.rpartition(")")[2].split()[40])]
+        assert tids
+        return tids
 
     def valid_regs(self):
         maps = self.host.control(f"grep kvm-vcpu /proc/{self.pid}/maps").stdout
@@ -90,6 +97,9 @@ class SmallVmm(Vmm):
             exec nice {program} {vcpus} 0<> {self._pipes}/in 1<> {self._pipes}/out""")
         super().__init__(host, self.job.pid)
         wait_until(lambda: all(self.rounds()))
+
+    def vcpu_tids(self, threads):
+        return threads.keys() - {self.pid}
 
     def tell(self, command):
         return self.host.control(f"""exec 3<> {self._pipes}/out; echo {command} > {self._pipes}/in
