@@ -79,7 +79,9 @@ class ArchiveCommand : public Command {
     const std::string input = operands.empty() ? context.default_file : operands.front();
     if (input == "-") fail_usage("the archive is named after the recording; save that to a file");
     paths_.buildid_dir = context.buildid_dir;
-    Session session(input, {.paths = paths_, .jobs = available_cpus()}, context.notes);
+    Session session(
+        input, {.paths = paths_, .jobs = available_cpus(), .on_progress = context.show_progress},
+        context.notes);
 
     const std::string output = input.substr(0, input.find_last_not_of('/') + 1) + ".tar.bz2";
     TarFile tar(output);

@@ -55,7 +55,7 @@ class BuildIdListCommand : public Command {
   }
 
   void print_recording(const std::string& path, Context& context) const {
-    Session session(path, {.stacks = false}, context.notes);
+    Session session(path, {.stacks = false, .on_progress = context.show_progress}, context.notes);
     const Metadata& metadata = session.metadata();
     Listing listing(context.out);
     if (with_hits_ || metadata.file.unfinished || !metadata.file.has(Feature::BuildIds)) {

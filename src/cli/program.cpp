@@ -10,23 +10,13 @@
 #include "kvmprof/cli/command.h"
 
 #include "help.h"
+#include "messages.h"
 
 namespace kvmprof {
 namespace {
 
 constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
-
-void print_message(std::string_view message) {
-  write_fully(STDERR_FILENO, as_bytes(fmt::format("kvmprof: {}\n", message)));
-}
-
-// An error may take a second line for its remedy.
-void print_error(std::string_view message) {
-  std::vector<std::string> lines;
-  while (!message.empty()) lines.push_back(printable(take_until(message, '\n')));
-  print_message(join(lines, "\n  "));
-}
 
 std::string default_buildid_dir() {
   if (const char* const folder = std::getenv("PERF_BUILDID_DIR")) return folder;
@@ -108,23 +98,27 @@ int dispatch(const Arguments& words, Context& context) {
 
 int run_program(const Arguments& command_line) {
   Output out(STDOUT_FILENO);
-  Notes notes(print_message);
+  Messages messages;
+  Notes notes([&](std::string_view note) { messages.print(note); });
   Context context{.out = out,
                   .notes = notes,
                   .command_line = command_line,
                   .buildid_dir = default_buildid_dir()};
+  if (isatty(STDERR_FILENO)) {
+    context.show_progress = [&](unsigned percent) { messages.show_progress(percent); };
+  }
   try {
     const int status = run_words(context);
     out.flush();
     return status;
   } catch (const UsageError& error) {
-    print_error(error.what());
+    messages.print_error(error.what());
     return kWrongUsage;
   } catch (const std::bad_alloc&) {
-    print_error("out of memory");
+    messages.print_error("out of memory");
   } catch (const Error& error) {
     write_fully(out.fd(), as_bytes(out.text()));
-    print_error(error.what());
+    messages.print_error(error.what());
   }
   return kFailure;
 }

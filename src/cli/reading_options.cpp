@@ -89,6 +89,7 @@ void ReadingOptions::declare(Options& options) {
 void ReadingOptions::complete(const Context& context) {
   raise_descriptor_limit();  // each program that was hit stays open
   if (input.empty()) input = context.default_file;
+  session.on_progress = context.show_progress;
   session.paths.buildid_dir = context.buildid_dir;
   if (!session.paths.symfs.empty() && !is_directory(session.paths.symfs)) {
     fail("--symfs {} is not a folder", session.paths.symfs);

@@ -1,5 +1,7 @@
 #include "kvmprof/output/script.h"
 
+#include <unistd.h>
+
 #include "kvmprof/output/header.h"
 
 #include "commands.h"
@@ -33,6 +35,7 @@ class ScriptCommand : public Command {
   int run(const Arguments& /*operands*/, Context& context) override {
     reading_.complete(context);
     reading_.session.stacks = settings_.stacks;
+    if (isatty(context.out.fd())) reading_.session.on_progress = nullptr;  // the samples show it
     Session session(reading_.input, reading_.session, context.notes);
     if (header_ || header_only_) print_header(session.metadata(), context.out, full_header_);
     if (header_only_) return 0;

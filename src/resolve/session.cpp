@@ -30,13 +30,15 @@ class Session::Implementation {
     for (bool more = true; more || !unwinding_.waiting.empty();) {
       const auto meanwhile = [&] {
         delivery_.deliver(filling_, sink);
-        more = more && reader_.read(filling_.batch);
+        more = more && !sink.has_enough() && reader_.read(filling_.batch);
         if (more) take_in(filling_.batch.records, sink);
       };
       unwind(unwinding_, meanwhile);
       std::swap(filling_, unwinding_);
+      tell_progress(false);
     }
     delivery_.deliver(filling_, sink);
+    tell_progress(true);
     machines_.note_unused_files();
     user_stacks_.note_unfinished(notes_);
     note_guessed_stacks();
@@ -45,6 +47,16 @@ class Session::Implementation {
 
  private:
   friend Session;
+
+  void tell_progress(bool finished) {
+    constexpr uint64_t kLargeFile = uint64_t{8} << 20;
+    if (!settings_.on_progress) return;
+    const ReadStatistics& read = reader_.statistics();
+    if (read.bytes_total < kLargeFile) return;
+    const auto share = static_cast<unsigned>(
+        finished ? 100 : std::min(percent(read.bytes_read, read.bytes_total), 99.0));
+    if (std::exchange(percent_told_, share) != share) settings_.on_progress(share);
+  }
 
   void unwind(Backlog& backlog, const std::function<void()>& meanwhile) {
     constexpr size_t kRecordsPerItem = 16;
@@ -146,6 +158,7 @@ class Session::Implementation {
   FrozenSample sample_;  // kept, since assigning an unchanged address space costs nothing
   Backlog filling_;
   Backlog unwinding_;
+  std::optional<unsigned> percent_told_;
   uint64_t lost_samples_ = 0;
   uint64_t lost_records_ = 0;
   uint64_t damaged_records_ = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -22,6 +23,7 @@ struct KvmSpelling {
 struct Context {
   Output& out;
   Notes& notes;
+  std::function<void(unsigned percent)> show_progress;  // empty unless stderr is a terminal
   Arguments command_line;
   std::string buildid_dir;
   bool no_pager = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -49,6 +50,8 @@ class SampleSink {
   virtual void on_sample(const ResolvedSample& sample) = 0;
   // Comes after the record has taken effect.
   virtual void on_sideband(const Record& /*record*/, const Sideband& /*decoded*/, Name /*comm*/) {}
+  // Ends the reading early. What has been read by then still arrives.
+  virtual bool has_enough() const { return false; }
 };
 
 struct SessionSettings {
@@ -60,6 +63,8 @@ struct SessionSettings {
   size_t max_stack = 127;
   UnwinderKind unwinder = UnwinderKind::Builtin;
   size_t jobs = 1;
+  // Only for a large file: hears of each new percentage read, and of 100 when the run is over.
+  std::function<void(unsigned percent)> on_progress;
 };
 
 // Turns one recording into samples with names.

@@ -1,0 +1,43 @@
+#include "messages.h"
+
+#include <unistd.h>
+
+#include <utility>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "kvmprof/base/file.h"
+#include "kvmprof/base/text.h"
+
+namespace kvmprof {
+
+void Messages::print(std::string_view message) {
+  const std::scoped_lock lock(mutex_);
+  replace_progress(fmt::format("kvmprof: {}\n", message));
+}
+
+void Messages::print_error(std::string_view message) {
+  std::vector<std::string> lines;
+  while (!message.empty()) lines.push_back(printable(take_until(message, '\n')));
+  print(join(lines, "\n  "));
+}
+
+void Messages::show_progress(unsigned percent) {
+  // A job in the background would write over the shell's prompt.
+  const pid_t foreground = tcgetpgrp(STDERR_FILENO);
+  const bool hidden = percent == 100 || (foreground > 0 && foreground != getpgrp());
+  const std::string line = hidden ? "" : fmt::format("kvmprof: reading {:2}%", percent);
+  const std::scoped_lock lock(mutex_);
+  replace_progress(line);
+  progress_width_ = line.size();
+}
+
+// Erases with spaces, which every terminal knows.
+void Messages::replace_progress(std::string_view text) {
+  const size_t width = std::exchange(progress_width_, 0);
+  const std::string erasure = width == 0 ? "" : fmt::format("\r{:{}}\r", "", width);
+  write_fully(STDERR_FILENO, as_bytes(erasure + std::string(text)));
+}
+
+}  // namespace kvmprof
