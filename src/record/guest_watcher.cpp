@@ -51,7 +51,7 @@ class GuestWatcher {
       search_for_kernel();
       if (!settings_.just_started) note_missing_kernel();
       look();
-      while (link_.sleep(kLookInterval)) {
+      while (link_.sleep(look_interval())) {
         if (!watch_.kernel() && kernel_search_.is_due()) search_for_kernel();
         look();
       }
@@ -64,6 +64,12 @@ class GuestWatcher {
   }
 
  private:
+  // Another OS has no stacks until a first sample's registers have led to its RAM.
+  milliseconds look_interval() const {
+    const bool awaits_registers = unwinds_any_os() && !plan_ && !kernel_;
+    return awaits_registers && Clock::now() < eager_until_ ? milliseconds(5) : kLookInterval;
+  }
+
   void search_for_kernel() {
     try {
       watch_.follow(guest_.find_kernel(&watch_));
@@ -182,6 +188,7 @@ class GuestWatcher {
   KernelWatch watch_;
   std::shared_ptr<const LinuxKernel> kernel_;  // the one that the recorder was told of
   std::shared_ptr<const GuestUnwindPlan> plan_;
+  Clock::time_point eager_until_ = Clock::now() + std::chrono::seconds(2);
   BackOff kernel_search_;
   BackOff ram_search_;
   std::string failure_;
