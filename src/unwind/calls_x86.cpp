@@ -81,6 +81,25 @@ bool step_out_of_frameless(X86Registers& registers, LiveMemory& memory) {
   return true;
 }
 
+bool step_out_of_thunk(X86Registers& registers, LiveMemory& memory) {
+  constexpr uint64_t kThunkSize = 32;
+  const X86Registers::Abi& abi = registers.abi();
+  // Its first instruction is a call of its own, which pushes a word.
+  for (uint64_t pushed = 0; pushed <= 1; ++pushed) {
+    const uint64_t slot = registers.sp() + (pushed * abi.word_size);
+    const uint64_t caller = memory.read(slot, abi.word_size).value_or(0);
+    if (!memory.is_code(caller - 1) || memory.read(caller - 5, 1) != 0xe8) continue;
+    const int64_t distance = static_cast<int32_t>(memory.read(caller - 4, 4).value_or(0));
+    const uint64_t progress = registers.ip() - (caller + static_cast<uint64_t>(distance));
+    const bool is_own_call = registers.ip() - caller < kThunkSize;
+    if (is_own_call || progress >= kThunkSize || (progress == 0) != (pushed == 0)) continue;
+    registers.set(abi.ip, caller);
+    registers.set(abi.sp, slot + abi.word_size);
+    return true;
+  }
+  return false;
+}
+
 bool scan_words(AddressRange& stack, size_t word_size, LiveMemory& memory, size_t max_frames,
                 std::vector<uint64_t>& addresses) {
   for (; stack.size() >= word_size; stack.start += word_size) {

@@ -57,7 +57,11 @@ LinuxCursor::Stop LinuxCursor::step_by_orc() {
 
 LinuxCursor::Stop LinuxCursor::step_by_row(const OrcRow& row) {
   if (row.kind == OrcRow::Kind::Outermost) return StopReason::Complete;
-  if (row.kind == OrcRow::Kind::Undefined) return StopReason::NoUnwindInfo;
+  if (row.kind == OrcRow::Kind::Undefined) {
+    if (!interrupted_ || !step_out_of_thunk(registers_, memory_)) return StopReason::NoUnwindInfo;
+    interrupted_ = false;
+    return std::nullopt;
+  }
   if (!value_of(row.frame_base)) return StopReason::BadRule;
   const std::optional<uint64_t> frame = frame_by(row);
   if (!frame) return StopReason::Unreadable;

@@ -197,6 +197,16 @@ TEST_P(Orc, UsesFramePointersOnlyInCodeWithoutRows) {
   EXPECT_EQ(walk(at(kGenerated, bp - 32, bp)), Addresses{kGenerated});
 }
 
+TEST_P(Orc, LeavesARetpolineByTheCallThatLedThere) {
+  describe({{"undefined"}, {"end"}, {"end"}});
+  const uint64_t sp = kTaskTop - 512;
+  kernel.put(after_call(1) - 4, {body(0) - after_call(1)});
+  kernel.put(sp - 8, {start(2), after_call(1)});
+  EXPECT_EQ(walk(at(body(0), sp, 0)), (Addresses{body(0), after_call(1)}));
+  EXPECT_EQ(walk(at(body(0) + 10, sp - 8, 0)), (Addresses{body(0) + 10, after_call(1)}));
+  EXPECT_EQ(walk(at(body(0), sp - 8, 0)), Addresses{body(0)});
+}
+
 TEST_P(Orc, EndsALoopOfPtRegs) {
   describe({{"regs", "sp", 0}});
   kernel.put_pt_regs(kIrqTop - 512, body(0), 0x10, kTaskTop - 512, 0);
