@@ -32,10 +32,10 @@ class Symbols:
         for address, name in re.findall(r"(?m)^([0-9a-f]+) [tTwW] (\S+)", listing):
             self._names[int(address, 16)].append(name)
             self.addresses[name] = int(address, 16)
-        self._starts = sorted(self._names)
+        self.starts = sorted(self._names)
 
     def names_at(self, ip):
-        return self._names[self._starts[bisect.bisect_right(self._starts, ip) - 1]]
+        return self._names[self.starts[bisect.bisect_right(self.starts, ip) - 1]]
 
     def counts(self, ips, preferred=()):
         """Samples by function. Of several names for one address, any is right: see `preferred`."""

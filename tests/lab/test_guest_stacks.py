@@ -1,0 +1,230 @@
+"""Guest stacks against the workload's source, the guest's own unwinder and its machine code."""
+
+import re
+import signal
+import subprocess
+from contextlib import ExitStack
+from itertools import dropwhile, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from kvmlab import build_program
+from support.machine_code import MachineCode
+from support.parse import script_samples
+from support.truth import KERNEL_HALF, Symbols
+
+OUTER = ["run_round", "main", "__libc_start_call_main"]
+# libc's wrappers have no frame, so they hide their callers, read_random and stat_files.
+SYSTEM_CALLS = {"read": "ksys_read", "fstatat64": "vfs_fstatat"}
+PROBED = "get_random_bytes_user"
+
+
+class Truth:
+    """What one guest says of itself."""
+
+    def __init__(self, guest):
+        self.guest = guest
+        self.kernel = Symbols(guest.kallsyms.read_text())
+        self.program = Symbols(
+            subprocess.check_output(["nm", guest.folder / "guest_workload"], text=True))
+        start = int(guest.run("grep 'Kernel code' /proc/iomem").stdout.split("-")[0], 16)
+        size = self.kernel.addresses["_etext"] - self.kernel.addresses["_text"]
+        guest.qmp("pmemsave", val=start, size=size, filename=str(guest.folder / "text"))
+        self.code = MachineCode(self.kernel, (guest.folder / "text").read_bytes())
+
+    def callers_of_probed(self):
+        """By the guest's own unwinder."""
+        trace = self.guest.run(f"""
+            cd /sys/kernel/tracing; [ -e trace ] || mount -t tracefs none $PWD; cd $PWD
+            echo 'p:probed {PROBED}' > kprobe_events; echo 1 > options/stacktrace
+            echo 1 > events/kprobes/enable; head -c 1 /dev/urandom > /dev/null
+            echo 0 > events/kprobes/enable; echo 0 > options/stacktrace; cat trace
+            echo > kprobe_events""").stdout
+        names = re.findall(r"=> (\S+)", trace.split("<stack trace>")[-1])
+        return names[names.index(PROBED) + 1:]
+
+    def names(self, ip):
+        return (self.kernel if ip >= KERNEL_HALF else self.program).names_at(ip)
+
+    def matches(self, ips, names):
+        return len(ips) == len(names) and all(map(self.is_in, ips, names))
+
+    def is_in(self, ip, name):
+        return name in self.names(ip)
+
+    def has(self, ips, pattern):
+        return any(re.match(pattern, name) for ip in ips for name in self.names(ip))
+
+    def is_unbroken(self, kernel):
+        """Each frame is the caller of the one before, or what an interrupt came upon."""
+        return all(
+            self.has([inner], "asm_") and not self.has([outer], "asm_")
+            or not (self.code.contains(inner) and self.code.contains(outer))
+            or self.code.could_return_to(inner, outer) for inner, outer in pairwise(kernel))
+
+    def is_exact(self, ips):
+        kernel, user = split(ips)
+        if not self.is_unbroken(kernel) or not self.matches(user[-3:], OUTER):
+            return False
+        if kernel and not self.has(kernel[-1:], "asm_|entry_SYS|syscall_return_via|.*_return_to_u|"
+                                                "native_irq_return"):
+            return False
+        inner = user[:-3]
+        for wrapper, handler in SYSTEM_CALLS.items():
+            if self.has(kernel, handler):
+                return self.matches(inner, [wrapper])
+        return any(self.matches(inner, path) for path in (
+            ["spin_leaf", "compute"], ["compute"], ["read"], ["read_random"], ["fstatat64"],
+            ["stat"], ["stat_files"], []))
+
+    def show(self, stacks):
+        return "\n".join(" < ".join(self.names(ip)[0] for ip in ips) for ips in stacks[:20])
+
+
+def split(ips):
+    return [ip for ip in ips if ip >= KERNEL_HALF], [ip for ip in ips if ip < KERNEL_HALF]
+
+
+def guest_samples(kvmprof, path, *options):
+    """Samples of the guest's code, not of the host's on its behalf."""
+    script = kvmprof("script", "-i", path, *options).stdout
+    return [sample for sample in script_samples(script) if sample.comm.startswith(":")]
+
+
+class Recording(NamedTuple):
+    path: Path
+    # Between these times the guests ran the workload, and no shell.
+    start: float
+    end: float
+
+
+def stacks_of(kvmprof, recording, truth):
+    return [[frame.ip for frame in sample.frames]
+            for sample in guest_samples(kvmprof, recording.path, "--vm", truth.guest.name)
+            if recording.start < float(sample.time) < recording.end]
+
+
+@pytest.fixture(scope="module")
+def truths(guests):
+    return {guest.name: Truth(guest) for guest in guests}
+
+
+@pytest.fixture(scope="module", params=["stock", "newer"])
+def truth(request, truths):
+    return truths[request.param]
+
+
+def record_workloads(host, guests, seconds, path, *options):
+    """The guests stay idle until kvmprof has found them, since all share the host's one CPU."""
+    vms = [f"--vm={guest.name}" for guest in guests]
+    job = host.spawn(["kvmprof", "record", *vms, "-g", *options, "-o", path, "--", "sh", "-c",
+                      f"touch {path}.started; exec sleep 600"])
+    try:
+        host.run(f"until [ -e {path}.started ]; do sleep 0.2; done; rm {path}.started")
+        with ExitStack() as working:
+            for guest in guests:
+                working.enter_context(guest.working())
+            times = host.run(f"sleep 0.5; cat /proc/uptime; sleep {seconds}; cat /proc/uptime")
+    finally:
+        job.send_signal(signal.SIGINT)
+        print(job.wait(status=None).stderr)
+    return Recording(path, *map(float, times.stdout.split()[::2]))
+
+
+@pytest.fixture(scope="module")
+def recording(host, guests):
+    return record_workloads(host, guests, 10, host.shared / "stacks.data")
+
+
+def test_workload_has_exactly_its_true_stacks(recording, truth, kvmprof):
+    """Every sample counts against it, unless its stack proves that it is another task's."""
+    stacks = [ips for ips in stacks_of(kvmprof, recording, truth)
+              if not truth.has(ips, "do_idle$|kthread$")]
+    wrong = [ips for ips in stacks if not truth.is_exact(ips)]
+    print(f"{truth.guest.name}: {len(stacks) - len(wrong)} of {len(stacks)} exact")
+    print(truth.show(wrong))
+    assert len(stacks) >= 100
+    assert len(wrong) <= 0.05 * len(stacks)
+    for function in ("spin_leaf", *SYSTEM_CALLS.values()):
+        assert any(truth.has(ips, function) for ips in stacks)
+
+
+def test_callers_are_those_of_the_guests_own_unwinder(recording, truth, kvmprof):
+    callers = truth.callers_of_probed()
+    kernels = [split(ips)[0] for ips in stacks_of(kvmprof, recording, truth)]
+    found = [ips[depth + 1:] for ips in kernels for depth, ip in enumerate(ips)
+             if truth.is_in(ip, PROBED)]
+    assert len(found) >= 10 and len(callers) >= 4
+    assert all(truth.matches(ips, callers) for ips in found), (callers, truth.show(found))
+
+
+def test_interrupts_lead_back_to_the_interrupted_task(recording, truths, kvmprof):
+    """The timer's handler runs on the interrupt stack, unless it interrupts user space."""
+    verdicts = [truth.is_exact(ips) or truth.has(ips, "do_idle$|kthread$")
+                for truth in truths.values() for ips in stacks_of(kvmprof, recording, truth)
+                if truth.has(ips, "hrtimer_interrupt$|__do_softirq$|handle_softirqs$")]
+    print(f"{sum(verdicts)} of {len(verdicts)} in interrupts")
+    assert len(verdicts) >= 5 and sum(verdicts) >= 0.9 * len(verdicts)
+
+
+def test_stacks_go_through_a_module(host, truths, kvmprof):
+    truth = truths["newer"]
+    path = host.shared / "module.data"
+    truth.guest.run("truncate -s 256M /run/disk; losetup /dev/loop0 /run/disk; "
+                    "while dd if=/dev/loop0 of=/dev/null iflag=direct bs=1M; do :; done 2>&- & "
+                    "echo $! > /run/reader")
+    try:
+        host.run(["kvmprof", "record", "--vm", "newer", "-g", "-o", path, "--", "sleep", "3"])
+    finally:
+        truth.guest.run("kill $(cat /run/reader); killall dd; losetup -d /dev/loop0; rm /run/disk")
+    stacks = [sample.frames for sample in guest_samples(kvmprof, path)
+              if ("loop_process_work", "[loop]") in [frame[1:] for frame in sample.frames]]
+    assert len(stacks) >= 10
+    for frames in stacks:
+        outer = [frame.symbol for frame in frames if not frame.symbol.startswith("ret_from_fork")]
+        assert outer[-4:] == ["loop_process_work", "process_one_work", "worker_thread", "kthread"]
+
+
+def test_scanning_finds_the_true_callers_and_is_called_a_guess(host, truths, kvmprof):
+    truth = truths["stock"]
+    scanned = record_workloads(host, [truth.guest], 3, host.shared / "scan.data",
+                               "--guest-unwind=scan")
+    callers = truth.callers_of_probed()
+    stacks = [ips for ips in stacks_of(kvmprof, scanned, truth)
+              if truth.has(ips[:1], f"{PROBED}|chacha_")]
+    assert len(stacks) >= 10
+    for ips in stacks:
+        rest = iter(ips)
+        assert all(any(truth.is_in(ip, name) for ip in rest) for name in callers + OUTER), (
+            truth.show([ips]))
+    assert "they are guesses" in kvmprof("report", "-i", scanned.path, "--stdio").stdout
+
+
+@pytest.fixture(scope="module")
+def small_vmm(host):
+    return build_program("guest_code_vmm", host.shared)
+
+
+@pytest.mark.parametrize("ring, mode, method, names", [
+    ("0", None, "fp", "--guestvmlinux"), ("3", None, "scan", "--guest-code"),
+    ("0", "flat", "scan", "--guestvmlinux"), ("3", "paged", "fp", "--guest-code"),
+    ("0", "pae", "fp", "--guest-code")])
+def test_guest_without_an_os(host, small_vmm, kvmprof, ring, mode, method, names):
+    path = host.shared / "small.data"
+    vmm = host.spawn([small_vmm, ring, "60", *filter(None, [mode])])
+    try:
+        host.run(f"until ls -l /proc/{vmm.pid}/fd | grep -q kvm-vcpu; do sleep 0.1; done; "
+                 f"kvmprof record --vm {vmm.pid} -g --guest-unwind {method} -o {path} -- sleep 1")
+    finally:
+        vmm.send_signal(signal.SIGALRM)
+        vmm.wait()
+    option = f"{names}={small_vmm}" if names == "--guestvmlinux" else names
+    stacks = [sample.stack for sample in guest_samples(kvmprof, path, option)]
+    true = ([[leaf, "guest_round", "guest_main"] for leaf in ("guest_hot", "guest_warm")]
+            if mode is None else [["guest_hot32", "guest_round32", "guest_main32"]])
+    # The first samples show where the RAM is.
+    stacks = list(dropwhile(lambda stack: len(stack) == 1, stacks))
+    assert len(stacks) >= 30
+    assert sum(stack in true for stack in stacks) >= 0.95 * len(stacks), stacks[:10]
