@@ -29,22 +29,22 @@ struct StoredBase {
 StoredBase base_numbered(OrcFormat format, unsigned number) {
   using enum Base;
   using Numbering = std::array<StoredBase, 16>;
-  static constexpr Numbering kUntil7_0 = {
+  static constexpr Numbering kOldNumbering = {
       {{None}, {Frame}, {Dx}, {Di}, {Bp}, {Sp}, {R10}, {R13}, {Bp, true}, {Sp, true}, {Ax}}};
-  static constexpr Numbering kSince7_1 = {
+  static constexpr Numbering kNewNumbering = {
       {{None}, {Ax}, {Dx}, {Sp}, {Bp}, {Di}, {R10}, {R13}, {Frame}, {Sp, true}, {Bp, true}}};
-  return (format == OrcFormat::Linux7_1 ? kSince7_1 : kUntil7_0)[number % 16];
+  return (format == OrcFormat::Linux7Dot1 ? kNewNumbering : kOldNumbering)[number % 16];
 }
 
 void decode_kind(OrcFormat format, const StoredRow& stored, OrcRow& row) {
   using enum Kind;
-  if (format >= OrcFormat::Linux6_4) {
+  if (format >= OrcFormat::Linux6Dot4) {
     constexpr std::array<Kind, 8> kKinds = {Undefined, Outermost, Call, Registers, InterruptFrame};
     row.kind = kKinds[stored.flags >> 8 & 7];
     row.interrupted = stored.flag(11);
     return;
   }
-  const bool is_first_format = format == OrcFormat::Linux4_14;
+  const bool is_first_format = format == OrcFormat::Linux4Dot14;
   if (row.frame_base == Base::None) {
     row.kind = stored.flag(is_first_format ? 10 : 11) ? Outermost : Undefined;
     return;
@@ -64,7 +64,7 @@ OrcRow decode_row(OrcFormat format, const StoredRow& stored) {
   if (!indirect) return row;
   // Linux 5.12 changed the meaning of an indirect sp and kept the format. The row tells which it
   // has: until then only entry code had such rows, for its pt_regs, and since then only calls do.
-  const bool adds_first = format == OrcFormat::Linux4_14 && row.kind != Kind::Call;
+  const bool adds_first = format == OrcFormat::Linux4Dot14 && row.kind != Kind::Call;
   row.load = frame_base == Base::Bp || adds_first ? Load::AfterAdding : Load::BeforeAdding;
   return row;
 }
@@ -79,9 +79,9 @@ std::optional<OrcFormat> probe_orc_format(Bytes rows) {
     uint16_t flags;
     size_t count = 0;
   };
-  std::array<Vote, 3> votes = {{{OrcFormat::Linux4_14, 0x0005},
-                                {OrcFormat::Linux6_4, 0x0205},
-                                {OrcFormat::Linux7_1, 0x0203}}};
+  std::array<Vote, 3> votes = {{{OrcFormat::Linux4Dot14, 0x0005},
+                                {OrcFormat::Linux6Dot4, 0x0205},
+                                {OrcFormat::Linux7Dot1, 0x0203}}};
   bool uses_bit_11 = false;
   for (ByteReader reader(rows, std::endian::little); reader.remaining() >= OrcTable::kRowSize;) {
     const StoredRow row = read_row(reader);
@@ -91,7 +91,7 @@ std::optional<OrcFormat> probe_orc_format(Bytes rows) {
   }
   const Vote& winner = *std::ranges::max_element(votes, {}, &Vote::count);
   if (winner.count * kLeastShare <= rows.size() / OrcTable::kRowSize) return std::nullopt;
-  if (winner.format == OrcFormat::Linux4_14 && uses_bit_11) return OrcFormat::Linux6_3;
+  if (winner.format == OrcFormat::Linux4Dot14 && uses_bit_11) return OrcFormat::Linux6Dot3;
   return winner.format;
 }
 

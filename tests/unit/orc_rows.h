@@ -40,7 +40,7 @@ struct TestOrcTable {
     return std::ranges::find(names, name) - names.begin();
   }
   long number(std::string_view base) const {
-    if (format == OrcFormat::Linux7_1) {
+    if (format == OrcFormat::Linux7Dot1) {
       return index({"none", "ax", "dx", "sp", "bp", "di", "r10", "r13", "previous sp",
                     "sp indirect", "bp indirect"},
                    base);
@@ -51,10 +51,10 @@ struct TestOrcTable {
   }
   long upper_bits(std::string_view type) const {
     const bool is_signal = type == "regs" || type == "iret";
-    if (format >= OrcFormat::Linux6_4) {
+    if (format >= OrcFormat::Linux6Dot4) {
       return index({"undefined", "end", "call", "regs", "iret"}, type) | (is_signal ? 8 : 0);
     }
-    const bool has_signal_bit = format == OrcFormat::Linux6_3;
+    const bool has_signal_bit = format == OrcFormat::Linux6Dot3;
     if (type == "end") return has_signal_bit ? 8 : 4;
     if (type == "undefined") return 0;
     return index({"call", "regs", "iret"}, type) | (is_signal && has_signal_bit ? 4 : 0);

@@ -10,7 +10,7 @@
 namespace kvmprof {
 
 // Named for the release that brought each, though vendors move them into older ones.
-enum class OrcFormat : uint8_t { Linux4_14, Linux6_3, Linux6_4, Linux7_1 };
+enum class OrcFormat : uint8_t { Linux4Dot14, Linux6Dot3, Linux6Dot4, Linux7Dot1 };
 
 // How to find the frame above, whatever format said it.
 struct OrcRow {

@@ -29,7 +29,7 @@ constexpr uint64_t after_call(uint64_t number) { return function(number) + 16; }
 // Function 1 runs for function 2, for the system call entry 3. Function 9 ran there earlier.
 // Page tables are isolated: those of the process lack the kernel.
 class GuestWalk : public testing::Test {
- protected:
+ public:
   GuestWalk() {
     kernel->memory = ram;
     kernel->tables = kernel_space.tables();
@@ -109,13 +109,15 @@ class GuestWalk : public testing::Test {
   GuestStack stack;
 };
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): GoogleTest has no other way
 class GuestWalkByOrc : public GuestWalk,
                        public testing::WithParamInterface<std::tuple<OrcFormat, bool>> {};
 
-INSTANTIATE_TEST_SUITE_P(Formats, GuestWalkByOrc,
-                         testing::Combine(testing::Values(OrcFormat::Linux4_14, OrcFormat::Linux6_3,
-                                                          OrcFormat::Linux6_4, OrcFormat::Linux7_1),
-                                          testing::Bool()));
+INSTANTIATE_TEST_SUITE_P(
+    Formats, GuestWalkByOrc,
+    testing::Combine(testing::Values(OrcFormat::Linux4Dot14, OrcFormat::Linux6Dot3,
+                                     OrcFormat::Linux6Dot4, OrcFormat::Linux7Dot1),
+                     testing::Bool()));
 
 TEST_P(GuestWalkByOrc, FindsTheTablesWithOrWithoutSymbols) {
   build_with_orc(std::get<0>(GetParam()), std::get<1>(GetParam()));
@@ -129,7 +131,7 @@ TEST_P(GuestWalkByOrc, FindsTheTablesWithOrWithoutSymbols) {
 }
 
 TEST_F(GuestWalk, ASecondWalkTakesOneReadAndSeesAPageThatMoved) {
-  build_with_orc(OrcFormat::Linux6_4, true);
+  build_with_orc(OrcFormat::Linux6Dot4, true);
   const GuestUnwindPlan orc = plan();
   walk(orc);
   EXPECT_EQ(walk(orc), 1);
@@ -141,8 +143,8 @@ TEST_F(GuestWalk, ASecondWalkTakesOneReadAndSeesAPageThatMoved) {
 
 TEST_F(GuestWalk, UsesAModulesRowsAndReadsThemOnce) {
   constexpr uint64_t kModule = 0xffffffffc0001000;
-  build_with_orc(OrcFormat::Linux7_1, true);
-  TestOrcTable table(OrcFormat::Linux7_1, kModule + 0x1000);
+  build_with_orc(OrcFormat::Linux7Dot1, true);
+  TestOrcTable table(OrcFormat::Linux7Dot1, kModule + 0x1000);
   table.add(kModule, {"call", "sp", 16});
   const GuestModules modules = {std::make_shared<GuestModule>(GuestModule{
       .text = {GuestVirtual(kModule), GuestVirtual(kModule + 0x1000)}, .orc = put_orc(table)})};

@@ -79,7 +79,7 @@ X86Registers at(uint64_t ip, uint64_t sp, uint64_t bp,
 }
 
 class LinuxStack : public testing::Test {
- protected:
+ public:
   LinuxStack() {
     kernel.map_stack(kTaskTop, 16384);
     kernel.map_stack(kIrqTop, 16384);
@@ -101,8 +101,9 @@ class LinuxStack : public testing::Test {
   LinuxStackEnd end;
 };
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): GoogleTest has no other way
 class Orc : public LinuxStack, public testing::WithParamInterface<OrcFormat> {
- protected:
+ public:
   // Function n has `rows[n]` for its body, and the usual row for its first bytes.
   void describe(const std::vector<TestRow>& rows) {
     TestOrcTable table(GetParam(), kText + 0x100000);
@@ -120,8 +121,8 @@ class Orc : public LinuxStack, public testing::WithParamInterface<OrcFormat> {
 };
 
 INSTANTIATE_TEST_SUITE_P(Formats, Orc,
-                         testing::Values(OrcFormat::Linux4_14, OrcFormat::Linux6_3,
-                                         OrcFormat::Linux6_4, OrcFormat::Linux7_1));
+                         testing::Values(OrcFormat::Linux4Dot14, OrcFormat::Linux6Dot3,
+                                         OrcFormat::Linux6Dot4, OrcFormat::Linux7Dot1));
 
 TEST_P(Orc, PassesOverStaleAddressesIntoUserSpace) {
   describe({{"call", "sp", 32, "previous sp", -16}, {"call", "bp", 16}, {"regs", "sp", 0}});
@@ -237,9 +238,9 @@ TEST_P(Orc, GivesA32BitProgramItsOwnRegisters) {
 }
 
 TEST_F(LinuxStack, OldEntryCodeAddsToSpBeforeItLoads) {
-  TestOrcTable table(OrcFormat::Linux4_14, kText + 0x100000);
+  TestOrcTable table(OrcFormat::Linux4Dot14, kText + 0x100000);
   table.add(start(0), {"regs", "sp indirect", 8});
-  kernel.orc.emplace(OrcFormat::Linux4_14, table.start, table.addresses, table.rows);
+  kernel.orc.emplace(OrcFormat::Linux4Dot14, table.start, table.addresses, table.rows);
   const uint64_t regs = kTaskTop - 1024;
   kernel.put(kIrqTop - 16, {after_call(7), regs});
   kernel.put_pt_regs(regs, kUserIp, 0x33, kUserBp - 8, kUserBp);
@@ -248,10 +249,10 @@ TEST_F(LinuxStack, OldEntryCodeAddsToSpBeforeItLoads) {
 }
 
 TEST(OrcTable, PrefersARealRowToATerminatorAndRefusesOtherData) {
-  TestOrcTable table(OrcFormat::Linux6_4, kText + 0x100000);
+  TestOrcTable table(OrcFormat::Linux6Dot4, kText + 0x100000);
   table.add(start(1), {"call", "sp", 8});
   table.add(start(1), {"undefined"});
-  const OrcTable orc(OrcFormat::Linux6_4, table.start, table.addresses, table.rows);
+  const OrcTable orc(OrcFormat::Linux6Dot4, table.start, table.addresses, table.rows);
   EXPECT_EQ(orc.row_at(start(1)).kind, OrcRow::Kind::Call);
   EXPECT_EQ(orc.row_at(start(1) - 1).kind, OrcRow::Kind::Undefined);
   EXPECT_FALSE(probe_orc_format(ByteBuffer(600)));
@@ -260,7 +261,7 @@ TEST(OrcTable, PrefersARealRowToATerminatorAndRefusesOtherData) {
 
 // Function 0 runs on the interrupt stack, for entry code 1. It interrupted 2 in system call 3.
 class InterruptedSyscall : public LinuxStack {
- protected:
+ public:
   InterruptedSyscall() {
     const uint64_t regs = kTaskTop - 1024;
     kernel.put(kIrqTop - 64, {after_call(9), start(8), regs - 16, after_call(5)});
