@@ -86,7 +86,8 @@ class GuestWalk : public testing::Test {
     name(location.rows.value, "__stop_orc_unwind_ip");
     name(location.rows.value, "__start_orc_unwind");
   }
-  GuestUnwindPlan plan(GuestUnwind choice = GuestUnwind::Auto, const GuestModules& modules = {}) {
+  GuestUnwindPlan plan(GuestUnwind choice = GuestUnwind::Auto,
+                       const GuestModules& modules = {}) const {
     return {ram, kernel, modules, choice};
   }
   // Returns the number of reads.
