@@ -27,13 +27,15 @@ struct EventFormat {
 
 class ScriptPrinter : public SampleSink {
  public:
-  ScriptPrinter(Session& session, Filter& filter, const ScriptSettings& settings, Output& out)
+  ScriptPrinter(Session& session, Filter& filter, const ScriptSettings& settings, TextBuffer& out,
+                std::function<void()> after_item)
       : session_(session),
         filter_(filter),
         settings_(settings),
         tracepoints_(session.metadata().tracing_data,
                      [&session](uint64_t address) { return session.kernel_function_at(address); }),
-        out_(out) {
+        out_(out),
+        after_item_(std::move(after_item)) {
     const std::vector<Event>& events = session.metadata().events;
     size_t label_width = 0;
     for (const Event& event : events) label_width = std::max(label_width, event.name.size());
@@ -67,7 +69,7 @@ class ScriptPrinter : public SampleSink {
     if (fields.has(Field::Weight)) out_.decimal(sample.fields.weight, 16);
     if (fields.has(Field::Ip)) print_code(format, sample);
     out_.put('\n');
-    out_.flush_if_full();
+    after_item_();
   }
 
   void on_sideband(const Record& record, const Sideband& decoded, Name comm) override {
@@ -84,7 +86,7 @@ class ScriptPrinter : public SampleSink {
     print_start(formats_[record.event], decoded.id, {.comm = comm}, record.mode(),
                 misc_letters(decoded));
     print_sideband(decoded, out_);
-    out_.flush_if_full();
+    after_item_();
   }
 
  private:
@@ -153,7 +155,8 @@ class ScriptPrinter : public SampleSink {
   Filter& filter_;
   const ScriptSettings& settings_;
   TracepointFormats tracepoints_;
-  Output& out_;
+  TextBuffer& out_;
+  std::function<void()> after_item_;
   std::map<Fields, FrameText> frame_texts_;
   std::vector<EventFormat> formats_;
   bool showed_symbols_ = false;
@@ -162,9 +165,14 @@ class ScriptPrinter : public SampleSink {
 }  // namespace
 
 bool print_script(Session& session, Filter& filter, const ScriptSettings& settings, Output& out) {
-  ScriptPrinter printer(session, filter, settings, out);
+  ScriptPrinter printer(session, filter, settings, out, [&] { out.flush_if_full(); });
   session.run(printer);
   return printer.showed_symbols();
+}
+
+std::unique_ptr<SampleSink> make_script_printer(Session& session, Filter& filter,
+                                                const ScriptSettings& settings, TextBuffer& out) {
+  return std::make_unique<ScriptPrinter>(session, filter, settings, out, [] {});
 }
 
 }  // namespace kvmprof

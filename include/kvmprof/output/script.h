@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "kvmprof/analysis/filter.h"
 #include "kvmprof/base/text_buffer.h"
 #include "kvmprof/output/script_fields.h"
@@ -18,5 +20,9 @@ struct ScriptSettings {
 
 // Runs the session and prints what `perf script` would. Returns whether it showed symbols.
 bool print_script(Session& session, Filter& filter, const ScriptSettings& settings, Output& out);
+
+// Adds the same text to `out`, for a caller that runs the session itself.
+std::unique_ptr<SampleSink> make_script_printer(Session& session, Filter& filter,
+                                                const ScriptSettings& settings, TextBuffer& out);
 
 }  // namespace kvmprof
