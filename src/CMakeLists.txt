@@ -9,6 +9,7 @@ pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
 pkg_check_modules(liblzma REQUIRED IMPORTED_TARGET liblzma)
 pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(libtraceevent REQUIRED IMPORTED_TARGET libtraceevent)
+pkg_check_modules(ncursesw REQUIRED ncursesw)
 find_library(LIBIBERTY iberty REQUIRED)
 find_library(LIBPFM pfm REQUIRED)
 # Only the header: the library is loaded when it is asked for. LLVM's libunwind does not have it.
@@ -57,7 +58,9 @@ kvmprof_module(analysis USES resolve)
 
 kvmprof_module(output USES analysis LIBRARIES BZip2::BZip2)
 
-kvmprof_module(cli USES record output)
+kvmprof_module(tui USES output LIBRARIES ${ncursesw_LINK_LIBRARIES})
+
+kvmprof_module(cli USES record tui)
 target_compile_definitions(kvmprof_cli PRIVATE KVMPROF_VERSION="${PROJECT_VERSION}")
 
 add_executable(kvmprof cli/main.cpp)
