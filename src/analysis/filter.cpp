@@ -31,7 +31,9 @@ bool is_meant(const std::string& selector, const RecordedVm* vm) {
 }  // namespace
 
 Filter::Filter(FilterSettings settings, Session& session)
-    : settings_(std::move(settings)), session_(session) {
+    : settings_(std::move(settings)),
+      session_(session),
+      times_(settings_.times.spans_in(session.metadata())) {
   const auto has_cpu = [](const Event& event) { return event.attr.samples(PERF_SAMPLE_CPU); };
   if (!settings_.cpus.empty() && std::ranges::none_of(session.metadata().events, has_cpu)) {
     fail("-C needs each sample's CPU, which this recording lacks; record with -a or --sample-cpu");
@@ -45,8 +47,14 @@ bool Filter::in_scope(const SampleId& id) const {
   const auto holds_sample = [&](TimeSpan span) {
     return span.first <= id.time && id.time <= span.last;
   };
-  return admits(settings_.cpus, id.cpu) && (settings_.times.empty() || id.time == 0 ||
-                                            std::ranges::any_of(settings_.times, holds_sample));
+  return admits(settings_.cpus, id.cpu) &&
+         (times_.empty() || id.time == 0 || std::ranges::any_of(times_, holds_sample));
+}
+
+bool Filter::hides(FrameId frame) const {
+  Symbolizer& symbolizer = session_.symbolizer();
+  return settings_.hide_unnamed &&
+         symbolizer.function(symbolizer.site(frame).function).symbol.empty();
 }
 
 bool Filter::selects_task(const SampleId& id, const Task& task) const {

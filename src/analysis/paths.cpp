@@ -41,14 +41,16 @@ Usage find_usage(const Profile& profile, const Stacks& stacks) {
 Paths::Paths(const Profile& profile, const HistogramSettings& settings, Filter& filter,
              Session& session)
     : settings_(settings),
-      has_graph_(settings.call_graph.layout != CallGraphSettings::Layout::None),
-      needs_names_(has_graph_ || has(settings.keys, SortKey::Symbol) || needs_lines(settings) ||
+      needs_calls_(settings.call_graph.layout != CallGraphSettings::Layout::None ||
+                   has(settings.keys, SortKey::Parent)),
+      needs_names_(needs_calls_ || has(settings.keys, SortKey::Symbol) || needs_lines(settings) ||
                    filter.needs_names()),
       lines_(needs_lines(settings) ? Lines::Read : Lines::Skip),
       filter_(filter),
       session_(session),
       own_locations_(session.stacks().frames.size()),
       step_ranges_(session.stacks().frames.size()) {
+  if (has(settings.keys, SortKey::Parent)) parent_pattern_.emplace(settings.parent_pattern);
   const Stacks& stacks = session.stacks();
   const Usage used = find_usage(profile, stacks);
   if (needs_names_) session.symbolizer().load_symbols(used.frames);
@@ -78,13 +80,15 @@ void Paths::list_steps(PathId path, std::vector<Step>& steps) const {
 
 std::span<const Step> Paths::steps_of(FrameId frame) {
   Range<uint32_t>& range = step_ranges_[index_of(frame)];
-  if (range.empty()) {
+  if (range.empty() && !filter_.hides(frame)) {
     range.start = static_cast<uint32_t>(steps_.size());
     const std::vector<Level> levels =
         needs_names_ ? session_.symbolizer().levels(frame, lines_) : std::vector<Level>(1);
     for (const Level& level : levels | std::views::reverse) {
-      steps_.push_back({location_of(frame, level), call_of(frame, level),
-                        filter_.selects_caller(frame, level.function)});
+      steps_.push_back({location_of(frame, level), call_of(frame, level), frame,
+                        is_in_zoom(frame) && filter_.selects_caller(frame, level.function),
+                        parent_pattern_ &&
+                            parent_pattern_->matches(session_.symbolizer().name(level.function))});
     }
     range.end = static_cast<uint32_t>(steps_.size());
   }
@@ -93,9 +97,8 @@ std::span<const Step> Paths::steps_of(FrameId frame) {
 
 LocationId Paths::location_of(FrameId frame, const Level& level) {
   const SortKeys& keys = settings_.keys;
-  const Dso* const dso = session_.stacks().frames[frame].dso;
   Location location;
-  if (has(keys, SortKey::Dso) && dso) location.dso = dso->description().short_name;
+  if (has(keys, SortKey::Dso)) location.dso = dso_of(frame);
   if (has(keys, SortKey::Srcfile)) location.file = level.file;
   if (has(keys, SortKey::Srcline)) location.position = position_of(frame, level);
   if (has(keys, SortKey::Symbol) || (has(keys, SortKey::Srcline) && !level.file)) {
@@ -104,9 +107,23 @@ LocationId Paths::location_of(FrameId frame, const Level& level) {
   return locations_.intern(location);
 }
 
+Name Paths::dso_of(FrameId frame) const {
+  const Dso* const dso = session_.stacks().frames[frame].dso;
+  if (!dso) return nullptr;
+  return settings_.verbose ? dso->description().path : dso->description().short_name;
+}
+
+bool Paths::is_in_zoom(FrameId frame) const {
+  return !settings_.zoom.dso || *settings_.zoom.dso == dso_of(frame);
+}
+
+std::string_view Paths::name_of(CallId call) const {
+  return session_.symbolizer().name(calls_[call].function);
+}
+
 CallId Paths::call_of(FrameId frame, const Level& level) {
   using Key = CallGraphSettings::Key;
-  if (!has_graph_) return {};
+  if (!needs_calls_) return {};
   Call call{.function = level.function};
   if (settings_.call_graph.key != Key::Function) call.position = position_of(frame, level);
   if (settings_.call_graph.key == Key::Address) call.place = session_.stacks().frames[frame].place;

@@ -5,6 +5,8 @@
 
 #include "kvmprof/analysis/histogram.h"
 
+#include "parent_pattern.h"
+
 namespace kvmprof {
 
 enum class LocationId : uint32_t {};
@@ -14,9 +16,13 @@ enum class PathId : uint32_t { Empty = 0 };
 struct Step {
   LocationId location{};
   CallId call{};
+  FrameId frame{};  // one of those that it stands for
   bool selected = false;
+  bool is_parent = false;
 
-  bool operator==(const Step&) const = default;
+  bool operator==(const Step& other) const {
+    return location == other.location && call == other.call && selected == other.selected;
+  }
 };
 
 // Stacks differ by address, but a report sees only functions, so most of them turn out the same.
@@ -29,6 +35,8 @@ class Paths {
 
   // Of a sample's own frame.
   LocationId location_of(FrameId frame);
+  bool is_in_zoom(FrameId frame) const;
+  std::string_view name_of(CallId call) const;
   PathId path_of(StackId stack) const { return paths_[index_of(stack)]; }
   const Location& location(LocationId id) const { return locations_[id]; }
 
@@ -51,11 +59,13 @@ class Paths {
   // Outermost first.
   std::span<const Step> steps_of(FrameId frame);
   LocationId location_of(FrameId frame, const Level& level);
+  Name dso_of(FrameId frame) const;
   CallId call_of(FrameId frame, const Level& level);
   Position position_of(FrameId frame, const Level& level);
 
   const HistogramSettings& settings_;
-  bool has_graph_;
+  std::optional<ParentPattern> parent_pattern_;
+  bool needs_calls_;
   bool needs_names_;
   Lines lines_;
   Filter& filter_;

@@ -1,5 +1,7 @@
 #include "kvmprof/analysis/profile.h"
 
+#include <chrono>
+
 namespace kvmprof {
 namespace {
 
@@ -21,7 +23,9 @@ OriginMask::OriginMask(const SortKeys& keys)
       vcpu_(has(keys, SortKey::Vcpu)),
       pid_(has(keys, SortKey::Tgid)),
       tid_(has(keys, SortKey::Tid) || has(keys, SortKey::Pid)),
-      cpu_(has(keys, SortKey::Cpu)) {}
+      cpu_(has(keys, SortKey::Cpu)),
+      time_(has(keys, SortKey::Time)),
+      parent_(has(keys, SortKey::Parent)) {}
 
 Origin OriginMask::apply(const Origin& origin) const {
   return {.comm = comm_ ? origin.comm : nullptr,
@@ -29,31 +33,41 @@ Origin OriginMask::apply(const Origin& origin) const {
           .vcpu = vcpu_ ? origin.vcpu : -1,
           .pid = pid_ ? origin.pid : -1,
           .tid = tid_ ? origin.tid : -1,
-          .cpu = cpu_ ? origin.cpu : -1};
+          .cpu = cpu_ ? origin.cpu : -1,
+          .time = time_ ? origin.time : 0,
+          .parent = parent_ ? origin.parent : ""};
 }
 
-Profile::Profile(SortKeys keys, Filter& filter, size_t event_count)
-    : mask_(with_implied_keys(std::move(keys))),
+Profile::Profile(ProfileSettings settings, Filter& filter, size_t event_count)
+    : settings_(std::move(settings)),
+      mask_(with_implied_keys(settings_.keys)),
       filter_(filter),
       last_origin_(origins_.intern({})),
+      draws_(static_cast<uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count())),
       totals_(event_count) {}
 
 void Profile::on_sample(const ResolvedSample& sample) {
   const Sample& fields = sample.fields;
-  if (!filter_.in_scope(fields)) return;
+  if (!filter_.in_scope(fields) || filter_.hides(sample.frame)) return;
   const Tally one{sample.period, 1};
   totals_[sample.event] += one;
   has_guest_samples_ |= sample.task.vm != nullptr;
   if (!filter_.selects_task(fields, sample.task)) return;
 
-  const Origin origin = mask_.apply(
-      {sample.task.comm, sample.task.vm, sample.task.vcpu, fields.pid, fields.tid, fields.cpu});
+  Origin origin = mask_.apply({sample.task.comm, sample.task.vm, sample.task.vcpu, fields.pid,
+                               fields.tid, fields.cpu, fields.time});
+  if (origin.time != 0) origin.time = align_down(origin.time, settings_.time_quantum);
   if (origin != origins_[last_origin_]) last_origin_ = origins_.intern(origin);
   const size_t index =
       entries_.intern({last_origin_, sample.frame, sample.stack,
                        static_cast<uint16_t>(sample.event), filter_.selects_code(sample)});
   if (index == tallies_.size()) tallies_.emplace_back();
   tallies_[index] += one;
+  if (settings_.samples_per_row == 0) return;
+  reservoirs_.resize(tallies_.size());
+  reservoirs_[index].offer(hash_of(hash_of(++draws_), 0),
+                           {fields.time, fields.pid, fields.tid, fields.cpu},
+                           settings_.samples_per_row);
 }
 
 }  // namespace kvmprof

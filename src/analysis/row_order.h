@@ -4,7 +4,8 @@
 
 namespace kvmprof {
 
-// The heaviest first, and equal ones by their keys.
-void sort_rows(std::vector<Row>& rows, const HistogramSettings& settings, Symbolizer& symbolizer);
+// Sorts the rows, and with a hierarchy nests them first.
+void arrange_rows(std::vector<Row>& rows, const HistogramSettings& settings,
+                  Symbolizer& symbolizer);
 
 }  // namespace kvmprof

@@ -43,8 +43,9 @@ void declare_filters(Options& options, FilterSettings& filter) {
   options.value("-C,--cpu", "LIST", "only these CPUs, such as 0,2-3",
                 [&](auto text) { filter.cpus = cpu_list_value(text); });
   options.list("--vm", "VM", "only these guests, by name, uuid or pid, or 'all'", filter.vms);
-  options.value("--time", "START,STOP", "only this span, in seconds",
-                [&](auto text) { filter.times = parse_time_ranges(text); });
+  options.value("--time", "SPANS",
+                "only these times: START,STOP in seconds, or shares such as 10%/2 and 0%-25%",
+                [&](auto text) { filter.times = TimeRanges(text); });
 }
 
 void declare_naming(Options& options, NamingSettings& naming) {

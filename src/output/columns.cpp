@@ -1,6 +1,7 @@
 #include "kvmprof/output/columns.h"
 
 #include "kvmprof/base/text.h"
+#include "kvmprof/resolve/dso.h"
 
 namespace kvmprof {
 namespace {
@@ -13,22 +14,26 @@ char level_of(CpuMode mode) { return std::string_view("Hk.Hgu")[static_cast<size
 
 std::string_view dso_text(Name dso) { return dso ? std::string_view(*dso) : "[unknown]"; }
 
-void print_percent(uint64_t part, uint64_t whole, TextBuffer& out) {
-  out.print("{:7.2f}%", percent(part, whole));
-}
-
 // A group has a figure for each of its events under one heading.
-template <typename PrintShare>
-Column figure_column(std::string_view heading, size_t width, const Table& table,
-                     PrintShare print_share) {
-  return {.heading = std::string(heading),
-          .width = width * table.events.size(),
-          .alignment = Column::Alignment::Right,
-          .print = [&table, print_share](const Row& row, TextBuffer& out) {
-            for (size_t member = 0; member < row.shares.size(); ++member) {
-              print_share(row.shares[member], table.totals[member], out);
-            }
-          }};
+Column figure_column(SortKey key, size_t width, const Table& table,
+                     const ColumnSettings& settings) {
+  const bool is_count = key == SortKey::Samples || key == SortKey::Period;
+  const bool is_self = key == SortKey::Overhead && has(settings.columns, SortKey::OverheadChildren);
+  const std::string_view heading = is_self ? "Self" : heading_of(key);
+  if (width == 0) width = is_count ? kCountWidth : std::max(kPercentWidth, heading.size());
+  const size_t digits =
+      settings.separator.empty() ? width - std::min<size_t>(width, is_count ? 1 : 2) : 0;
+  const auto print = [&table, key, is_count, digits](const Row& row, TextBuffer& out) {
+    for (size_t member = 0; member < row.shares.size(); ++member) {
+      const uint64_t figure = row.shares[member].figure(key);
+      out.put(' ');
+      is_count ? out.decimal(figure, digits)
+               : out.print("{:{}.2f}%", percent(figure, table.totals[member].period),
+                           std::max<size_t>(digits, 1));
+    }
+  };
+  return {key,  std::string(heading), width * table.events.size(), Column::Alignment::Right, false,
+          print};
 }
 
 void print_thread(int32_t id, Name comm, TextBuffer& out) {
@@ -49,6 +54,15 @@ void print_symbol(FunctionId id, Symbolizer& symbolizer, TextBuffer& out) {
   print_call({id}, CallGraphSettings::Key::Function, symbolizer, out);
 }
 
+// An address in the symbol, and perf's letter for where the name came from.
+void print_provenance(const Frame& frame, bool named, TextBuffer& out) {
+  char source = '!';
+  if (named)
+    source =
+        std::string_view(is_guest(frame.mode) ? "djgG!" : "djkK!")[index_of(frame.dso->kind())];
+  out.print("{:<#18x} {} ", frame.place, source);
+}
+
 void print_source_line(const Location& location, Symbolizer& symbolizer, TextBuffer& out) {
   const auto [file, line_or_offset] = location.position;
   if (file) return out.print("{}:{}", *file, line_or_offset);
@@ -57,7 +71,9 @@ void print_source_line(const Location& location, Symbolizer& symbolizer, TextBuf
   out.print("{}+{}", symbolizer.name(location.function), line_or_offset);
 }
 
-void print_key(SortKey key, const Row& row, Symbolizer& symbolizer, TextBuffer& out) {
+void print_key(SortKey key, const Row& row, const ColumnSettings& settings, Session& session,
+               TextBuffer& out) {
+  Symbolizer& symbolizer = session.symbolizer();
   const Origin& origin = row.origin;
   switch (key) {
     case SortKey::Vm:
@@ -75,83 +91,110 @@ void print_key(SortKey key, const Row& row, Symbolizer& symbolizer, TextBuffer& 
       return out.print("{}{:03}", origin.cpu < 0 ? "-" : "", std::abs(int64_t{origin.cpu}));
     case SortKey::Dso:
       return out.put(dso_text(row.location.dso));
+    case SortKey::Time:
+      return print_time(origin.time, settings.nanoseconds, out);
+    case SortKey::Parent:
+      return out.put(origin.parent.empty() ? "[other]" : origin.parent);
     case SortKey::Symbol:
+      if (settings.verbose) {
+        const Frame& frame = session.stacks().frames[row.frame];
+        print_provenance(frame, frame.dso && !symbolizer.name(row.location.function).empty(), out);
+      }
       return print_symbol(row.location.function, symbolizer, out);
     case SortKey::Srcline:
       return print_source_line(row.location, symbolizer, out);
     case SortKey::Srcfile:
       return out.put(row.location.file ? std::string_view(*row.location.file) : "");
+    default:
+      return;
   }
 }
 
 // perf makes room only for the names that threads end with, and cuts passing ones to fit.
-Column comm_column(const Table& table, const CommHistory& history) {
-  Column column{.heading = std::string(heading_of(SortKey::Comm))};
-  column.width = column.heading.size();
-  for (const Row& row : table.rows) {
-    if (!row.origin.vm && history.was_passing(row.origin.comm)) continue;
-    column.width = std::max(column.width, row.origin.comm->size());
-  }
-  column.print = [width = column.width](const Row& row, TextBuffer& out) {
-    out.put(printable(std::string_view(*row.origin.comm).substr(0, width)));
-  };
-  return column;
+size_t room_for(SortKey key, const Row& row, size_t text_size, const CommHistory& history) {
+  if (key == SortKey::Comm && !row.origin.vm && history.was_passing(row.origin.comm)) return 0;
+  return key == SortKey::Dso && !row.location.dso ? kAddressDigits : text_size;
 }
 
-Column key_column(SortKey key, const Table& table, Symbolizer& symbolizer) {
-  Column column{.heading = std::string(heading_of(key)),
-                .width = heading_of(key).size(),
-                .ragged = key == SortKey::Symbol,
-                .print = [key, &symbolizer](const Row& row, TextBuffer& out) {
-                  print_key(key, row, symbolizer, out);
-                }};
+size_t widest_cell(SortKey key, std::span<const Row> rows, const ColumnSettings& settings,
+                   Session& session) {
   TextBuffer cell;
-  for (const Row& row : table.rows) {
+  size_t width = 0;
+  for (const Row& row : rows) {
     cell.clear();
-    column.print(row, cell);
-    const bool unknown_dso = key == SortKey::Dso && !row.location.dso;
-    column.width = std::max(column.width, unknown_dso ? kAddressDigits : cell.size());
+    print_key(key, row, settings, session, cell);
+    width = std::max({width, room_for(key, row, cell.size(), session.comm_history()),
+                      widest_cell(key, row.below, settings, session)});
   }
-  return column;
+  return width;
+}
+
+Column key_column(SortKey key, size_t width, const Table& table, const ColumnSettings& settings,
+                  Session& session) {
+  const std::string_view heading = heading_of(key);
+  if (width == 0) width = std::max(heading.size(), widest_cell(key, table.rows, settings, session));
+  const auto cell = std::make_shared<TextBuffer>();
+  const auto print = [key, width, settings, &session, cell](const Row& row, TextBuffer& out) {
+    cell->clear();
+    print_key(key, row, settings, session, *cell);
+    // Cutting may split a character.
+    cell->size() > width ? out.put(printable(cell->text().substr(0, width)))
+                         : out.put(cell->text());
+  };
+  return {key,
+          std::string(heading.substr(0, width)),
+          width,
+          Column::Alignment::Left,
+          key == SortKey::Symbol,
+          print};
+}
+
+// A separator must not turn up inside a cell.
+void print_separated_cell(const Row& row, const Column& column, std::string_view separator,
+                          TextBuffer& out) {
+  TextBuffer cell;
+  column.print(row, cell);
+  for (std::string_view rest = cell.text(); !rest.empty();) {
+    const bool is_separator = !is_figure(column.key) && consume_prefix(rest, separator);
+    out.put(is_separator ? '.' : rest.front());
+    if (!is_separator) rest.remove_prefix(1);
+  }
 }
 
 }  // namespace
 
 std::vector<Column> make_columns(const Table& table, const ColumnSettings& settings,
                                  Session& session) {
-  using Share = Row::Share;
   std::vector<Column> columns;
-  if (settings.children) {
-    columns.push_back(figure_column("Children", kPercentWidth, table,
-                                    [](const Share& share, const Tally& total, TextBuffer& out) {
-                                      print_percent(share.with_children, total.period, out);
-                                    }));
-  }
-  columns.push_back(figure_column(settings.children ? "Self" : "Overhead", kPercentWidth, table,
-                                  [](const Share& share, const Tally& total, TextBuffer& out) {
-                                    print_percent(share.self.period, total.period, out);
-                                  }));
-  if (settings.sample_counts) {
-    columns.push_back(figure_column("Samples", kCountWidth, table,
-                                    [](const Share& share, const Tally&, TextBuffer& out) {
-                                      out.decimal(share.self.samples, kCountWidth);
-                                    }));
-  }
-  for (const SortKey key : settings.keys) {
-    columns.push_back(key == SortKey::Comm ? comm_column(table, session.comm_history())
-                                           : key_column(key, table, session.symbolizer()));
+  for (const SortKey key : settings.columns) {
+    const size_t width =
+        columns.size() < settings.widths.size() ? settings.widths[columns.size()] : 0;
+    columns.push_back(is_figure(key) ? figure_column(key, width, table, settings)
+                                     : key_column(key, width, table, settings, session));
   }
   return columns;
 }
 
-void print_cells(const Row& row, const std::vector<Column>& columns, TextBuffer& out) {
+void print_cells(const Row& row, std::span<const Column> columns, TextBuffer& out,
+                 std::string_view separator) {
   for (const Column& column : columns) {
-    out.put("  ");
+    if (separator.empty()) {
+      out.put("  ");
+    } else if (&column != &columns.front()) {
+      out.put(separator);
+    }
     const size_t start = out.size();
-    column.print(row, out);
+    separator.empty() ? column.print(row, out) : print_separated_cell(row, column, separator, out);
     if (column.ragged && &column == &columns.back()) break;
     out.repeat(' ', column.width - std::min(column.width, out.size() - start));
   }
+}
+
+void print_time(uint64_t time, bool nanoseconds, TextBuffer& out, size_t seconds_width) {
+  constexpr uint64_t kSecond = 1'000'000'000;
+  out.decimal(time / kSecond, seconds_width);
+  out.put('.');
+  nanoseconds ? out.decimal(time % kSecond, 9, '0') : out.decimal(time % kSecond / 1000, 6, '0');
 }
 
 void print_call(const Call& call, CallGraphSettings::Key key, Symbolizer& symbolizer,

@@ -2,7 +2,7 @@
 
 #include "kvmprof/base/text.h"
 
-#include "call_graph.h"
+#include "table_printer.h"
 
 namespace kvmprof {
 namespace {
@@ -25,7 +25,7 @@ std::vector<FixedKey> take_fixed_keys(SortKeys& keys, const FilterSettings& filt
       fixed.push_back({key, "symbol", filter.symbols.front()});
     }
   }
-  if (fixed.size() == keys.size()) return {};
+  if (std::ssize(fixed) == std::ssize(keys) - std::ranges::count_if(keys, is_figure)) return {};
   for (const FixedKey& one : fixed) std::erase(keys, one.key);
   return fixed;
 }
@@ -56,45 +56,18 @@ void print_title(const Table& table, const Metadata& metadata, Output& out) {
             total.period);
 }
 
-void print_headings(const std::vector<Column>& columns, Output& out) {
-  for (const Column& column : columns) {
-    out.put(&column == &columns.front() ? "# " : "  ");
-    column.alignment == Column::Alignment::Left ? out.left(column.heading, column.width)
-                                                : out.right(column.heading, column.width);
-  }
-  for (const Column& column : columns) {
-    out.put(&column == &columns.front() ? "\n# " : "  ");
-    out.repeat('.', column.width);
-  }
-  out.put("\n#\n");
-}
-
-void print_rows(const Table& table, const std::vector<Column>& columns,
-                const ReportSettings& settings, bool row_names_root, Symbolizer& symbolizer,
-                Output& out) {
-  CallGraphPrinter graphs(settings.call_graph, table, row_names_root, symbolizer, out);
-  for (const Row& row : table.rows) {
-    if (percent(row.shares.front().with_children, table.totals.front().period) <
-        settings.percent_limit)
-      break;
-    print_cells(row, columns, out);
-    out.put('\n');
-    if (!row.stacks.empty()) {
-      graphs.print(table.call_tree(row, settings.call_graph), row.shares.front().with_children);
-    }
-    out.flush_if_full();
-  }
-  out.put("\n\n");
-}
-
 }  // namespace
 
 void print_report(const std::vector<Table>& tables, ReportSettings settings,
                   const FilterSettings& filter, Session& session, Output& out) {
-  const bool row_names_root = settings.columns.keys.front() == SortKey::Symbol &&
+  const SortKeys& keys = settings.columns.columns;
+  const auto first_key = std::ranges::find_if_not(keys, is_figure);
+  const bool row_names_root = first_key != keys.end() && *first_key == SortKey::Symbol &&
                               settings.call_graph.key == CallGraphSettings::Key::Function &&
                               settings.call_graph.order == CallGraphSettings::Order::Callee;
-  const std::vector<FixedKey> fixed = take_fixed_keys(settings.columns.keys, filter);
+  const std::vector<FixedKey> fixed = settings.hierarchy
+                                          ? std::vector<FixedKey>()
+                                          : take_fixed_keys(settings.columns.columns, filter);
   if (!settings.quiet && !settings.after_header) {
     out.put(
         "# To display the perf.data header info, please use --header/--header-only options.\n#\n");
@@ -106,12 +79,8 @@ void print_report(const std::vector<Table>& tables, ReportSettings settings,
     out.print("# The stacks of {} were found by scanning: they are guesses.\n#\n", vm->label);
   }
   for (const Table& table : tables) {
-    const std::vector<Column> columns = make_columns(table, settings.columns, session);
-    if (!settings.quiet) {
-      print_title(table, session.metadata(), out);
-      print_headings(columns, out);
-    }
-    print_rows(table, columns, settings, row_names_root, session.symbolizer(), out);
+    if (!settings.quiet) print_title(table, session.metadata(), out);
+    TablePrinter(table, settings, row_names_root, session, out).print();
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "kvmprof/base/overloaded.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/output/columns.h"
 #include "kvmprof/perfdata/tracepoints.h"
 
 #include "frame_text.h"
@@ -14,8 +15,6 @@
 
 namespace kvmprof {
 namespace {
-
-constexpr uint64_t kSecond = 1'000'000'000;
 
 // How the lines of one event look.
 struct EventFormat {
@@ -118,7 +117,10 @@ class ScriptPrinter : public SampleSink {
       out_.put(letter);
       out_.left(more_misc, 6 - letter.size());
     }
-    if (fields.has(Field::Time)) print_time(id.time);
+    if (fields.has(Field::Time)) {
+      print_time(id.time, settings_.nanoseconds, out_, 5);
+      out_.put(": ");
+    }
   }
 
   void print_thread(Fields fields, const SampleId& id) {
@@ -128,14 +130,6 @@ class ScriptPrinter : public SampleSink {
       out_.signed_decimal(fields.has(Field::Pid) ? id.pid : id.tid, 5);
       out_.put(' ');
     }
-  }
-
-  void print_time(uint64_t time) {
-    out_.decimal(time / kSecond, 5);
-    out_.put('.');
-    settings_.nanoseconds ? out_.decimal(time % kSecond, 9, '0')
-                          : out_.decimal(time % kSecond / 1000, 6, '0');
-    out_.put(": ");
   }
 
   void print_code(const EventFormat& format, const ResolvedSample& sample) {

@@ -27,7 +27,7 @@ class ExcerptReader : public SampleSink {
       : filter_(filter, session),
         printer_(make_script_printer(session, filter_, settings, text_)),
         focus_time_(focus_time),
-        last_time_(last_time_of(filter.times)),
+        last_time_(last_time_of(filter.times.spans_in(session.metadata()))),
         reach_(reach) {}
 
   void on_sample(const ResolvedSample& sample) override {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "kvmprof/analysis/time_ranges.h"
 #include "kvmprof/resolve/session.h"
 
 namespace kvmprof {
@@ -12,7 +13,7 @@ namespace kvmprof {
 // An empty list lets everything through.
 struct FilterSettings {
   std::vector<int> cpus;
-  std::vector<TimeSpan> times;
+  TimeRanges times;
   bool host = true;
   bool guests = true;
   std::vector<std::string> vms;
@@ -22,6 +23,7 @@ struct FilterSettings {
   std::vector<std::string> dsos;
   std::vector<std::string> symbols;  // names and hexadecimal addresses; "add" is both
   uint64_t address_range = 0;        // when set, each address stands for this many bytes
+  bool hide_unnamed = false;
 };
 
 class Filter {
@@ -31,6 +33,8 @@ class Filter {
 
   // What is out of scope does not count at all. What is only not selected still counts in totals.
   bool in_scope(const SampleId& id) const;
+  // Code that is hidden does not count either, and is left out of stacks.
+  bool hides(FrameId frame) const;
   bool selects_task(const SampleId& id, const Task& task) const;
   bool selects_code(const ResolvedSample& sample);
   // The same for a caller, which has no address of its own to match.
@@ -59,6 +63,7 @@ class Filter {
 
   FilterSettings settings_;
   Session& session_;
+  std::vector<TimeSpan> times_;
   std::vector<uint64_t> addresses_;
   std::vector<std::optional<Verdict>> verdicts_;  // by frame
   std::vector<uint64_t> selected_by_frame_;

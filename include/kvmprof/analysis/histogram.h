@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "kvmprof/analysis/call_tree.h"
@@ -23,7 +26,12 @@ struct Location {
 struct Row {
   struct Share {
     Tally self;
-    uint64_t with_children = 0;  // a period
+    uint64_t with_children = 0;         // a period
+    std::array<uint64_t, 4> by_mode{};  // self's period: kernel and user, of the host and of guests
+
+    // A period, or for SortKey::Samples a count.
+    uint64_t figure(SortKey key) const;
+    Share& operator+=(const Share& other);
   };
   // The leader's stacks that count for this row, each from the row's own frame on.
   struct Stack {
@@ -33,9 +41,12 @@ struct Row {
 
   Origin origin;
   Location location;
+  FrameId frame{};            // the first that counted for it
   std::vector<Share> shares;  // one for each event of the table
   std::vector<Stack> stacks;
-  size_t depth = 0;  // of the longest of them
+  size_t depth = 0;                 // of the longest of them
+  std::vector<SampleMark> samples;  // in time order
+  std::vector<Row> below;           // in a hierarchy, the rows of the next key
 };
 
 // The rows of one event, or of a group of them side by side.
@@ -59,10 +70,25 @@ struct Table {
 struct HistogramSettings {
   enum class Grouping : uint8_t { None, AsRecorded, All };
 
-  SortKeys keys;
+  // Narrows a profile that is already made. It must have kept the tid to be narrowed by it.
+  struct Zoom {
+    std::optional<Name> dso;  // as a row has it
+    std::optional<int32_t> tid;
+    std::optional<const RecordedVm*> vm;
+  };
+
+  SortKeys keys;   // no figures
+  SortKeys order;  // then the overhead and the keys
   bool children = false;
+  bool hierarchy = false;
+  bool relative = false;  // totals count only the selected samples
+  bool verbose = false;   // a DSO goes by its path
   Grouping grouping = Grouping::AsRecorded;
+  size_t group_sort_index = 0;
+  std::string parent_pattern = "^sys_|^do_page_fault";
+  bool needs_parent = false;
   CallGraphSettings call_graph;
+  Zoom zoom;
 };
 
 // Events without samples get no table.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kvmprof/analysis/filter.h"
+#include "kvmprof/analysis/reservoir.h"
 #include "kvmprof/analysis/sort_keys.h"
 #include "kvmprof/resolve/session.h"
 
@@ -28,9 +29,11 @@ struct Origin {
   int32_t pid = -1;
   int32_t tid = -1;
   int32_t cpu = -1;
+  uint64_t time = 0;        // the start of its slice
+  std::string_view parent;  // comes from the stack, so only a row has it
 
   bool operator==(const Origin&) const = default;
-  uint64_t hash() const { return hash_of(comm, vm, pid, tid, cpu); }
+  uint64_t hash() const { return hash_of(comm, vm, pid, tid, cpu, time, parent.size()); }
 };
 
 enum class OriginId : uint32_t {};
@@ -42,7 +45,13 @@ class OriginMask {
   Origin apply(const Origin& origin) const;
 
  private:
-  bool comm_, vm_, vcpu_, pid_, tid_, cpu_;
+  bool comm_, vm_, vcpu_, pid_, tid_, cpu_, time_, parent_;
+};
+
+struct ProfileSettings {
+  SortKeys keys;  // what they tell apart is kept, and always the VM
+  uint64_t time_quantum = 100'000'000;
+  size_t samples_per_row = 0;
 };
 
 // Counts equal samples together. Its size follows the distinct stacks, not the recording.
@@ -61,8 +70,7 @@ class Profile : public SampleSink {
     }
   };
 
-  // Keeps what `keys` tell apart, and always the VM.
-  Profile(SortKeys keys, Filter& filter, size_t event_count);
+  Profile(ProfileSettings settings, Filter& filter, size_t event_count);
 
   void on_sample(const ResolvedSample& sample) override;
 
@@ -72,18 +80,24 @@ class Profile : public SampleSink {
     for (size_t index = 0; index < tallies_.size(); ++index)
       visit(entries_[index], tallies_[index]);
   }
+  // For the entry that for_each visits after `index` others. Only with samples_per_row.
+  const Reservoir& samples_of(size_t index) const { return reservoirs_[index]; }
+  const ProfileSettings& settings() const { return settings_; }
   const Origin& origin(OriginId id) const { return origins_[id]; }
   // Of all samples in scope, selected or not.
   const Tally& total(size_t event) const { return totals_[event]; }
   bool has_guest_samples() const { return has_guest_samples_; }
 
  private:
+  ProfileSettings settings_;
   OriginMask mask_;
   Filter& filter_;
   Interner<Origin, OriginId> origins_;
   OriginId last_origin_;
   Interner<Entry, size_t> entries_;
   std::vector<Tally> tallies_;
+  std::vector<Reservoir> reservoirs_;
+  uint64_t draws_;
   std::vector<Tally> totals_;
   bool has_guest_samples_ = false;
 };

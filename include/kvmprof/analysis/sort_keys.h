@@ -7,13 +7,41 @@
 
 namespace kvmprof {
 
-enum class SortKey : uint8_t { Vm, Vcpu, Comm, Pid, Tid, Tgid, Cpu, Dso, Symbol, Srcline, Srcfile };
+// A column. The figures come first; the others tell rows apart.
+enum class SortKey : uint8_t {
+  Overhead,
+  OverheadChildren,
+  OverheadKernel,
+  OverheadUser,
+  OverheadGuestKernel,
+  OverheadGuestUser,
+  Samples,
+  Period,
+  Vm,
+  Vcpu,
+  Comm,
+  Pid,
+  Tid,
+  Tgid,
+  Cpu,
+  Time,
+  Dso,
+  Symbol,
+  Srcline,
+  Srcfile,
+  Parent,
+};
 
 using SortKeys = std::vector<SortKey>;
+
+constexpr bool is_figure(SortKey key) { return key <= SortKey::Period; }
 
 inline bool has(const SortKeys& keys, SortKey key) {
   return std::ranges::find(keys, key) != keys.end();
 }
+
+// Appends those that are not there yet.
+void add_keys(SortKeys& keys, const SortKeys& more);
 
 // A comma-separated list of names, or of their starts. After a '+' it adds to `defaults`.
 // Throws UsageError with the valid choices.

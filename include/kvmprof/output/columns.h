@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,7 @@ namespace kvmprof {
 struct Column {
   enum class Alignment : uint8_t { Left, Right };
 
+  SortKey key{};
   std::string heading;
   size_t width = 0;
   Alignment alignment = Alignment::Left;
@@ -20,16 +22,23 @@ struct Column {
 };
 
 struct ColumnSettings {
-  SortKeys keys;
-  bool children = false;
-  bool sample_counts = false;
+  SortKeys columns;
+  std::vector<size_t> widths;  // by column; one that is missing or zero fits its cells
+  std::string separator;       // if any, figures are not aligned
+  bool nanoseconds = false;
+  bool verbose = false;
 };
 
 // perf's columns for a table, each as wide as its widest cell.
 std::vector<Column> make_columns(const Table& table, const ColumnSettings& settings,
                                  Session& session);
 
-void print_cells(const Row& row, const std::vector<Column>& columns, TextBuffer& out);
+// Without a separator, two spaces go before each.
+void print_cells(const Row& row, std::span<const Column> columns, TextBuffer& out,
+                 std::string_view separator = {});
+
+// Seconds, to the microsecond or the nanosecond.
+void print_time(uint64_t time, bool nanoseconds, TextBuffer& out, size_t seconds_width = 0);
 
 // A node of a call graph: its name, or else its address.
 void print_call(const Call& call, CallGraphSettings::Key key, Symbolizer& symbolizer,

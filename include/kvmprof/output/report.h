@@ -11,6 +11,7 @@ struct ReportSettings {
   ColumnSettings columns;
   CallGraphSettings call_graph;
   double percent_limit = 0;
+  bool hierarchy = false;
   bool quiet = false;
   bool after_header = false;
 };

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace kvmprof {
+
+// Enough to find a sample again.
+struct SampleMark {
+  uint64_t time = 0;
+  int32_t pid = -1;
+  int32_t tid = -1;
+  int32_t cpu = -1;
+};
+
+// A uniform random choice among the samples that were offered. Each comes with a random ticket and
+// the lowest tickets stay, so reservoirs can be merged and the choice is still uniform.
+class Reservoir {
+ public:
+  void offer(uint64_t ticket, const SampleMark& mark, size_t capacity);
+  void merge(const Reservoir& other, size_t capacity);
+
+  std::vector<SampleMark> in_time_order() const;
+
+ private:
+  struct Kept {
+    uint64_t ticket;
+    SampleMark mark;
+  };
+
+  std::vector<Kept> heap_;  // the highest ticket first
+};
+
+}  // namespace kvmprof
