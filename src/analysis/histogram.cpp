@@ -54,9 +54,7 @@ std::vector<Bundles> bundle_samples(const Profile& profile, const HistogramSetti
   size_t entries = 0;
   profile.for_each([&](const Profile::Entry& entry, const Tally& tally) {
     const size_t entry_index = entries++;
-    const Origin& origin = profile.origin(entry.origin);
-    if (zoom.tid.value_or(origin.tid) != origin.tid || zoom.vm.value_or(origin.vm) != origin.vm)
-      return;
+    if (!is_in_zoom(profile.origin(entry.origin), zoom)) return;
     auto& [keys, contents] = by_event[entry.event];
     const size_t index =
         keys.intern({entry.origin, paths.location_of(entry.frame), paths.path_of(entry.stack),

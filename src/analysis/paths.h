@@ -25,6 +25,10 @@ struct Step {
   }
 };
 
+inline bool is_in_zoom(const Origin& origin, const HistogramSettings::Zoom& zoom) {
+  return zoom.tid.value_or(origin.tid) == origin.tid && zoom.vm.value_or(origin.vm) == origin.vm;
+}
+
 // Stacks differ by address, but a report sees only functions, so most of them turn out the same.
 // A path is what is left of a stack then.
 class Paths {
