@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/output/columns.h"
 #include "kvmprof/output/script_excerpt.h"
 #include "kvmprof/tui/progress_view.h"
 
@@ -14,11 +15,12 @@
 namespace kvmprof {
 namespace {
 
-constexpr uint64_t kSecond = 1'000'000'000;
 constexpr uint64_t kContext = 10'000'000;
 
 std::string seconds(uint64_t time) {
-  return fmt::format("{}.{:09}", time / kSecond, time % kSecond);
+  TextBuffer text;
+  print_time(time, /*nanoseconds=*/true, text);
+  return std::string(text.text());
 }
 
 std::string title_of(const ScriptRequest& request) {
@@ -34,10 +36,10 @@ std::string title_of(const ScriptRequest& request) {
 FilterSettings filter_for(const ScriptRequest& request) {
   FilterSettings filter;
   if (const std::optional<uint64_t> time = request.moment) {
-    filter.times = {
-        {*time - std::min(*time, kContext), *time + std::min(UINT64_MAX - *time, kContext)}};
+    filter.times = TimeRanges(TimeSpan{*time - std::min(*time, kContext),
+                                       *time + std::min(UINT64_MAX - *time, kContext)});
   } else if (request.slice) {
-    filter.times = {*request.slice};
+    filter.times = TimeRanges(*request.slice);
   }
   if (request.tid) filter.tids = {*request.tid};
   if (request.cpu) filter.cpus = {*request.cpu};
