@@ -1,11 +1,13 @@
 // The histogram browser: the rows of a report, to be opened, zoomed into and filtered.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include "kvmprof/analysis/annotation.h"
 #include "kvmprof/output/report.h"
+#include "kvmprof/tui/script_view.h"
 #include "kvmprof/tui/terminal.h"
 
 namespace kvmprof {
@@ -17,13 +19,16 @@ class TableSource {
 
   virtual ~TableSource() = default;
 
-  // The same one throughout, since the zoom and the cursor go by its names.
   virtual Session& session() = 0;
-  // Called again after each zoom, and when there is news.
-  virtual std::vector<Table> tables(const HistogramSettings& settings) = 0;
+  virtual Filter& filter() = 0;
+  // It must have kept the comm and the tid, and may change only in refresh().
+  virtual const Profile& profile() = 0;
 
-  // Called ten times a second. The browser fetches new tables once no other view covers it.
+  // Called ten times a second. News is taken in once no other view covers the browser.
   virtual News poll() { return News::None; }
+  // Takes the news in. The browser holds nothing of the session meanwhile but what is in `zoom`,
+  // so the session may be renewed if that is carried over.
+  virtual void refresh(HistogramSettings::Zoom& /*zoom*/) {}
   // For the last line of the screen.
   virtual std::string status() const { return {}; }
   // Gets the keys that the browser has no use for, and lists them as lines of its help.
@@ -34,6 +39,8 @@ class TableSource {
 struct BrowserSettings {
   HistogramSettings histogram;
   ReportSettings report;
+  AnnotationSettings annotation;
+  std::optional<ScriptSource> recording;  // none for a live profile
 };
 
 // Returns when the user quits, or the source ends.
