@@ -132,7 +132,8 @@ size_t widest_cell(SortKey key, std::span<const Row> rows, const ColumnSettings&
 Column key_column(SortKey key, size_t width, const Table& table, const ColumnSettings& settings,
                   Session& session) {
   const std::string_view heading = heading_of(key);
-  if (width == 0) width = std::max(heading.size(), widest_cell(key, table.rows, settings, session));
+  const size_t least = key != SortKey::Time ? heading.size() : settings.nanoseconds ? 16 : 12;
+  if (width == 0) width = std::max(least, widest_cell(key, table.rows, settings, session));
   const auto cell = std::make_shared<TextBuffer>();
   const auto print = [key, width, settings, &session, cell](const Row& row, TextBuffer& out) {
     cell->clear();

@@ -283,3 +283,11 @@ def test_perfs_spelling_and_default_file(kvmprof, here):
     assert guest_names(output) == truth(here, 113)
     assert {row.keys[1] for row in report_rows(output.stdout)
             if row.keys[-1] == "[g] chacha_permute"} == {"[guest.kernel.kallsyms]"}
+
+
+def test_cpu_utilization_has_columns_for_guests(kvmprof, here):
+    text = kvmprof("report", "-i", "one.data", *NO_HOST, "--guestkallsyms", "one/kallsyms", "-q",
+                   "--vm", "113", "--percentage", "relative", "--show-cpu-utilization",
+                   "--no-children", "-g", "none", "-s", "vm").stdout
+    assert text.split() == ["100.00%", "0.00%", "0.00%", f"{1681 / 2021:.2%}", f"{340 / 2021:.2%}",
+                            "113"]

@@ -21,7 +21,7 @@ class OptionsTest : public testing::Test {
     options.value("-g,--call-graph", "STYLE", "", into(graph), Options::Value::Optional);
   }
 
-  std::string refusal(const Arguments& arguments) {
+  std::string refusal(const Arguments& arguments) const {
     try {
       options.parse(arguments);
     } catch (const UsageError& error) {
