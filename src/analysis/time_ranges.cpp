@@ -24,7 +24,7 @@ TimeSpan parse_range(std::string_view text) {
 
 }  // namespace
 
-TimeRanges::TimeRanges(std::string_view text) {
+TimeRanges::TimeRanges(std::string_view text) : text_(text) {
   if (text.find('%') == std::string_view::npos) {
     for (const std::string_view range : split(text, ' ')) spans_.push_back(parse_range(range));
   } else {
@@ -40,7 +40,8 @@ TimeRanges::Share TimeRanges::parse_share(std::string_view text) {
     const auto second = consume_suffix(rest, "%") ? parse_decimal(rest) : std::nullopt;
     if (second) share = {*first, *second};
   } else if (first && (rest.empty() ? text.ends_with('%') : consume_prefix(rest, "/"))) {
-    const auto slice = text.ends_with('%') ? 1U : parse_integer<uint32_t>(rest).value_or(0);
+    const auto slice =
+        text.find('/') == std::string_view::npos ? 1U : parse_integer<uint32_t>(rest).value_or(0);
     if (slice > 0) share = {*first * (slice - 1), *first * slice};
   }
   if (!share || share->from < 0 || share->from >= share->to || share->to > 100 + 1e-9) {

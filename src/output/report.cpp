@@ -37,7 +37,8 @@ std::string abbreviated(uint64_t count) {
   return fmt::format("{}{}", count, units.front());
 }
 
-void print_title(const Table& table, const Metadata& metadata, Output& out) {
+void print_title(const Table& table, const Metadata& metadata, const TimeRanges& times,
+                 Output& out) {
   Tally total;
   std::vector<std::string> names;
   for (size_t member = 0; member < table.events.size(); ++member) {
@@ -51,8 +52,9 @@ void print_title(const Table& table, const Metadata& metadata, Output& out) {
         fmt::format("{} {{ {} }}",
                     leader.group_name.empty() ? "anon group" : printable(leader.group_name), title);
   }
-  out.print("# Samples: {} of event{} '{}'\n# Event count (approx.): {}\n#\n",
+  out.print("# Samples: {} of event{} '{}'{}\n# Event count (approx.): {}\n#\n",
             abbreviated(total.samples), names.size() > 1 || leader.group_size > 1 ? "s" : "", title,
+            times.text().empty() ? "" : fmt::format(" (time slices: {})", times.text()),
             total.period);
 }
 
@@ -79,7 +81,7 @@ void print_report(const std::vector<Table>& tables, ReportSettings settings,
     out.print("# The stacks of {} were found by scanning: they are guesses.\n#\n", vm->label);
   }
   for (const Table& table : tables) {
-    if (!settings.quiet) print_title(table, session.metadata(), out);
+    if (!settings.quiet) print_title(table, session.metadata(), filter.times, out);
     TablePrinter(table, settings, row_names_root, session, out).print();
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,6 +19,7 @@ class TimeRanges {
   // Throws UsageError.
   explicit TimeRanges(std::string_view text);
 
+  const std::string& text() const { return text_; }
   // Both ends count. Fails for shares of a recording that does not say when it began and ended.
   std::vector<TimeSpan> spans_in(const Metadata& metadata) const;
 
@@ -29,6 +31,7 @@ class TimeRanges {
 
   static Share parse_share(std::string_view text);
 
+  std::string text_;
   std::vector<TimeSpan> spans_;
   std::vector<Share> shares_;
 };
