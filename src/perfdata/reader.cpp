@@ -73,9 +73,11 @@ class Reader::Implementation {
       batch = std::move(ahead_.front());
       ahead_.pop_front();
     }
-    if (batch.records.empty()) note_faults();
+    if (batch.records.empty() && drained_) note_faults();
     return !batch.records.empty();
   }
+
+  void stop_waiting() { waits_ = false; }
 
   void look_ahead(const std::function<bool(const Record&)>& visit) {
     uint64_t held = 0;
@@ -125,7 +127,7 @@ class Reader::Implementation {
     while (!deferred_->pop(batch)) {
       fill_from_queue(batch);
       if (batch.records.empty()) {
-        deferred_->pop(batch, DeferredStacks::kTheEnd);
+        if (drained_) deferred_->pop(batch, DeferredStacks::kTheEnd);
         return;
       }
       for (const Record& record : batch.records) deferred_->push(record);
@@ -137,7 +139,7 @@ class Reader::Implementation {
     while (!queue_.pop(release_up_to_, batch)) {
       // Records without a time need not wait for anything.
       release_up_to_ = 0;
-      if (!advance(batch.records.empty())) return;
+      if (!advance(waits_ && batch.records.empty())) return;
     }
   }
 
@@ -252,6 +254,7 @@ class Reader::Implementation {
   uint64_t newest_of_round_ = 0;
   uint64_t release_up_to_ = 0;
   bool drained_ = false;
+  bool waits_ = true;
   std::deque<RecordBatch> ahead_;
   ReadStatistics statistics_;
 };
@@ -268,6 +271,8 @@ std::optional<size_t> Reader::event_with_id(uint64_t id) const {
 }
 
 bool Reader::read(RecordBatch& batch) { return implementation_->read(batch); }
+
+void Reader::stop_waiting() { implementation_->stop_waiting(); }
 
 void Reader::look_ahead(const std::function<bool(const Record&)>& visit) {
   implementation_->look_ahead(visit);

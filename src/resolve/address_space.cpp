@@ -60,6 +60,13 @@ Tree replace(const AddressSpace& space, const Tree& tree, AddressRange range, co
   return join(join(below, middle), above);
 }
 
+void visit_all(const Tree& tree, const std::function<void(const Mapping&)>& visit) {
+  if (!tree) return;
+  visit_all(tree->lower, visit);
+  visit(tree->mapping);
+  visit_all(tree->higher, visit);
+}
+
 }  // namespace
 
 const Mapping* AddressSpace::find(uint64_t address) const {
@@ -68,6 +75,10 @@ const Mapping* AddressSpace::find(uint64_t address) const {
     node = (address < node->mapping.range.start ? node->lower : node->higher).get();
   }
   return node ? &node->mapping : nullptr;
+}
+
+void AddressSpace::for_each(const std::function<void(const Mapping&)>& visit) const {
+  visit_all(root_, visit);
 }
 
 void AddressSpace::map(const Mapping& mapping) {

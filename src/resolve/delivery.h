@@ -24,6 +24,7 @@ class Delivery {
   void deliver(const FrozenSample& sample, std::span<const uint64_t> unwound, SampleSink& sink);
   // Empties `backlog.waiting`.
   void deliver(Backlog& backlog, SampleSink& sink);
+  void forget_last_stacks() { builder_.forget_last_stacks(); }
 
   // The host's kernel as a waiting sample saw it, while that one is with the sink. Otherwise null.
   const AddressSpace* earlier_host_kernel() const { return earlier_host_kernel_; }

@@ -8,6 +8,11 @@ Dso::Dso(const Description& description, std::function<Contents()> load)
         return file != nullptr ? std::make_unique<CallFrameInfo>(*file) : nullptr;
       }) {}
 
+void Dso::move_names_to(NamePool& names) {
+  description_.path = names.intern(*description_.path);
+  description_.short_name = names.intern(*description_.short_name);
+}
+
 const SymbolTable* Dso::symbols() const {
   const Contents& contents = contents_.get();
   return contents.binary ? &contents.binary->symbols() : contents.symbols.table.get();

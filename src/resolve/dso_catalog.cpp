@@ -107,6 +107,12 @@ Mapping DsoCatalog::kernel_mapping(const KernelPart& part, std::function<PlacedS
   return {part.range, part.range.start, &dso};
 }
 
+void DsoCatalog::renew(const Carrier& carrier) {
+  std::erase_if(user_dsos_, [&](const auto& entry) { return !carrier.keeps(entry.second); });
+  dsos_.remove_if([&](const Dso& dso) { return !carrier.keeps(&dso); });
+  for (Dso& dso : dsos_) dso.move_names_to(names_);
+}
+
 Name DsoCatalog::shown(std::string_view name) { return names_.intern(printable(name)); }
 
 const Dso* DsoCatalog::user_dso(Dso::Kind kind, const std::string& path,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <list>
 #include <map>
 #include <string>
 #include <string_view>
@@ -9,6 +9,7 @@
 #include "kvmprof/base/notes.h"
 #include "kvmprof/perfdata/extension.h"
 #include "kvmprof/resolve/address_space.h"
+#include "kvmprof/resolve/carrier.h"
 #include "kvmprof/resolve/dso.h"
 #include "kvmprof/symbols/search_paths.h"
 
@@ -38,6 +39,9 @@ class DsoCatalog {
   };
   Mapping kernel_mapping(const KernelPart& part, std::function<PlacedSymbols()> load);
 
+  // Destroys the Dsos that `carrier` does not keep.
+  void renew(const Carrier& carrier);
+
  private:
   Name shown(std::string_view name);
   const Dso* file_dso(const std::string& path, const MmapRecord& map);
@@ -52,7 +56,7 @@ class DsoCatalog {
   // By module name; the kernel itself has none.
   std::map<std::pair<int32_t, std::string>, FileIdentity> kernel_parts_;
   std::map<std::tuple<std::string, BuildId, FileIdentities::Doubt>, const Dso*> user_dsos_;
-  std::deque<Dso> dsos_;
+  std::list<Dso> dsos_;
 };
 
 }  // namespace kvmprof

@@ -47,6 +47,12 @@ void Guests::apply(const MmapRecord& map) {
   learn_from_map(map, map.pid == kDefaultGuest ? default_guest_ : guest(map.pid).facts);
 }
 
+void Guests::apply(const TaskRecord& task) {
+  if (const auto found = guests_.find(task.tid); found != guests_.end()) {
+    found->second.ended = task.exit;
+  }
+}
+
 void Guests::apply(const VmDescription& description) {
   Guest& described = guest(description.pid);
   described.vm.name = description.name;
@@ -110,6 +116,16 @@ std::vector<const RecordedVm*> Guests::sampled_vms() const {
     if (guest.sampled) vms.push_back(&guest.vm);
   }
   return vms;
+}
+
+void Guests::renew(Carrier& carrier) {
+  std::erase_if(guests_, [&](const auto& entry) {
+    return entry.second.ended && !carrier.keeps(&entry.second.vm);
+  });
+  for (auto& [pid, guest] : guests_) {
+    carrier.keep(guest.kernel);
+    for (auto& [tid, vcpu] : guest.vcpus) vcpu.comm = carrier.carry(vcpu.comm);
+  }
 }
 
 Guests::Guest& Guests::guest(int32_t pid) {

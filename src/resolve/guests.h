@@ -20,6 +20,7 @@ class Guests {
          bool guest_code);
 
   void apply(const MmapRecord& map);
+  void apply(const TaskRecord& task);
   void apply(const VmDescription& description);
   void apply(const GuestSymbolFiles& files);
   void apply(const GuestCode& code);
@@ -32,6 +33,9 @@ class Guests {
 
   std::vector<const RecordedVm*> sampled_vms() const;
 
+  // Forgets the guests that have ended, unless `carrier` keeps them.
+  void renew(Carrier& carrier);
+
  private:
   struct Vcpu {
     int32_t index = -1;
@@ -43,6 +47,7 @@ class Guests {
     KernelFacts facts;
     std::map<int32_t, Vcpu> vcpus;  // by tid
     bool sampled = false;
+    bool ended = false;
     bool kernel_sought = false;
     AddressRange text;
     AddressSpace kernel;

@@ -20,6 +20,7 @@ class HostKernelSpace {
   void apply(const KsymbolRecord& symbol);
 
   const AddressSpace& space() const { return space_; }
+  void keep_dsos(Carrier& carrier) const;
 
  private:
   void map_image(const MmapRecord& map);

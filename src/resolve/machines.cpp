@@ -1,5 +1,7 @@
 #include "machines.h"
 
+#include <utility>
+
 #include "kvmprof/base/overloaded.h"
 
 namespace kvmprof {
@@ -14,7 +16,7 @@ Machines::Machines(Reader& reader, const SessionSettings& settings, Notes& notes
 void Machines::apply(const Sideband& record) {
   std::visit(Overloaded{[&](const MmapRecord& map) { apply(map); },
                         [&](const CommRecord& comm) { threads_.apply(comm); },
-                        [&](const TaskRecord& task) { threads_.apply(task); },
+                        [&](const TaskRecord& task) { threads_.apply(task); guests_.apply(task); },
                         [&](const KsymbolRecord& symbol) { kernel_.apply(symbol); },
                         [](const LostRecord&) {}, [](const SwitchRecord&) {}},
              record.what);
@@ -54,6 +56,17 @@ Task Machines::identify(Sample& sample, std::span<const Record> upcoming, Addres
   spaces.kernel = kernel_.space();
   spaces.user = *thread.space;
   return {.comm = thread.comm};
+}
+
+void Machines::renew(Stacks& stacks, const std::function<void(Carrier&)>& carry_over) {
+  const NamePool old_names = std::exchange(names_, {});
+  const Stacks old_stacks = std::exchange(stacks, {});
+  Carrier carrier(old_stacks, stacks, names_);
+  carry_over(carrier);
+  threads_.renew(carrier);
+  guests_.renew(carrier);
+  kernel_.keep_dsos(carrier);
+  catalog_.renew(carrier);
 }
 
 }  // namespace kvmprof

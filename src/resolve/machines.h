@@ -29,6 +29,9 @@ class Machines {
   const Guests& guests() const { return guests_; }
   void note_unused_files() { finder_.note_unused_files(); }
 
+  // See Session::renew.
+  void renew(Stacks& stacks, const std::function<void(Carrier&)>& carry_over);
+
  private:
   void apply(const MmapRecord& map);
 

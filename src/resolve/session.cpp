@@ -23,21 +23,10 @@ class Session::Implementation {
         workers_(settings_.jobs),
         user_stacks_(metadata_, settings_, workers_.count(), notes),
         delivery_(reader_, settings_, stacks_),
-        symbolizer_(stacks_, settings_.naming, workers_) {}
+        symbolizer_(std::in_place, stacks_, settings_.naming, workers_) {}
 
-  // While the workers unwind one batch, this thread delivers the one before and reads the next.
   void run(SampleSink& sink) {
-    for (bool more = true; more || !unwinding_.waiting.empty();) {
-      const auto meanwhile = [&] {
-        delivery_.deliver(filling_, sink);
-        more = more && !sink.has_enough() && reader_.read(filling_.batch);
-        if (more) take_in(filling_.batch.records, sink);
-      };
-      unwind(unwinding_, meanwhile);
-      std::swap(filling_, unwinding_);
-      tell_progress(false);
-    }
-    delivery_.deliver(filling_, sink);
+    deliver_batches(SIZE_MAX, sink);
     tell_progress(true);
     machines_.note_unused_files();
     user_stacks_.note_unfinished(notes_);
@@ -45,8 +34,40 @@ class Session::Implementation {
     note_losses();
   }
 
+  bool catch_up(SampleSink& sink) {
+    constexpr size_t kBatchesAtOnce = 4;
+    reader_.stop_waiting();
+    return deliver_batches(kBatchesAtOnce, sink) == kBatchesAtOnce;
+  }
+
+  void renew(const std::function<void(Carrier&)>& carry_over) {
+    machines_.renew(stacks_, carry_over);
+    delivery_.forget_last_stacks();
+    user_stacks_.forget_rules();
+    symbolizer_.emplace(stacks_, settings_.naming, workers_);
+  }
+
  private:
   friend Session;
+
+  // While the workers unwind one batch, this thread delivers the one before and reads the next.
+  size_t deliver_batches(size_t limit, SampleSink& sink) {
+    size_t count = 0;
+    for (bool more = true; more || !unwinding_.waiting.empty();) {
+      const auto meanwhile = [&] {
+        delivery_.deliver(filling_, sink);
+        more = more && count < limit && !sink.has_enough() && reader_.read(filling_.batch);
+        if (!more) return;
+        ++count;
+        take_in(filling_.batch.records, sink);
+      };
+      unwind(unwinding_, meanwhile);
+      std::swap(filling_, unwinding_);
+      tell_progress(false);
+    }
+    delivery_.deliver(filling_, sink);
+    return count;
+  }
 
   void tell_progress(bool finished) {
     constexpr uint64_t kLargeFile = uint64_t{8} << 20;
@@ -154,7 +175,7 @@ class Session::Implementation {
   Stacks stacks_;
   UserStacks user_stacks_;
   Delivery delivery_;
-  Symbolizer symbolizer_;
+  std::optional<Symbolizer> symbolizer_;
   FrozenSample sample_;  // kept, since assigning an unchanged address space costs nothing
   Backlog filling_;
   Backlog unwinding_;
@@ -173,7 +194,7 @@ const Reader& Session::reader() const { return implementation_->reader_; }
 
 const Stacks& Session::stacks() const { return implementation_->stacks_; }
 
-Symbolizer& Session::symbolizer() { return implementation_->symbolizer_; }
+Symbolizer& Session::symbolizer() { return *implementation_->symbolizer_; }
 
 std::optional<KernelFunction> Session::kernel_function_at(uint64_t address) const {
   const AddressSpace* const earlier = implementation_->delivery_.earlier_host_kernel();
@@ -186,6 +207,12 @@ std::optional<KernelFunction> Session::kernel_function_at(uint64_t address) cons
 }
 
 void Session::run(SampleSink& sink) { implementation_->run(sink); }
+
+bool Session::catch_up(SampleSink& sink) { return implementation_->catch_up(sink); }
+
+void Session::renew(const std::function<void(Carrier&)>& carry_over) {
+  implementation_->renew(carry_over);
+}
 
 uint64_t Session::lost_samples() const { return implementation_->lost_samples_; }
 

@@ -1,5 +1,6 @@
 #include "threads.h"
 
+#include <absl/container/flat_hash_set.h>
 #include <fmt/core.h>
 
 #include "kvmprof/base/text.h"
@@ -69,6 +70,16 @@ void Threads::exit(int32_t tid) {
   const auto oldest = threads_.find(exited_.front());
   if (oldest != threads_.end() && oldest->second.exited) threads_.erase(oldest);
   exited_.pop_front();
+}
+
+void Threads::renew(Carrier& carrier) {
+  history_ = {};
+  absl::flat_hash_set<const AddressSpace*> spaces;
+  for (auto& [tid, thread] : threads_) {
+    thread.comm = carrier.carry(thread.comm);
+    history_.on_new_thread(thread.comm);
+    if (spaces.insert(thread.space.get()).second) carrier.keep(*thread.space);
+  }
 }
 
 }  // namespace kvmprof

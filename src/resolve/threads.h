@@ -8,6 +8,7 @@
 #include "kvmprof/base/interner.h"
 #include "kvmprof/perfdata/sideband.h"
 #include "kvmprof/resolve/address_space.h"
+#include "kvmprof/resolve/carrier.h"
 #include "kvmprof/resolve/comm_history.h"
 
 namespace kvmprof {
@@ -34,6 +35,9 @@ class Threads {
   // perf's name for a thread that has none.
   Name nameless(int32_t tid);
   const CommHistory& history() const { return history_; }
+
+  // Starts the history anew.
+  void renew(Carrier& carrier);
 
  private:
   Thread& add(int32_t pid, int32_t tid, std::shared_ptr<AddressSpace> space, Name comm = nullptr);

@@ -80,6 +80,10 @@ void UserStacks::unwind(const Sample& sample, const Attr& attr, const AddressSpa
   ++stops[static_cast<size_t>(reason)];
 }
 
+void UserStacks::forget_rules() {
+  for (Worker& worker : workers_) worker.unwinder.reset();
+}
+
 StopCounts UserStacks::stops() const {
   StopCounts sum{};
   for (const Worker& worker : workers_) {

@@ -26,6 +26,9 @@ class UserStacks {
   void unwind(const Sample& sample, const Attr& attr, const AddressSpace& space, size_t worker,
               std::vector<uint64_t>& addresses);
 
+  // An unwinder remembers rules by the address of their Dso, which another may get.
+  void forget_rules();
+
   StopCounts stops() const;
   void note_unfinished(Notes& notes) const;
 

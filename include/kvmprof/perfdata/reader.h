@@ -47,6 +47,9 @@ class Reader {
   // At the end it returns false and notes what was skipped, cut or damaged.
   bool read(RecordBatch& batch);
 
+  // From now on read() and look_ahead() make do with what a pipe holds already.
+  void stop_waiting();
+
   // Shows `visit` the records that read() will deliver next, until it returns false or a bounded
   // amount of the input is held in memory.
   void look_ahead(const std::function<bool(const Record&)>& visit);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "kvmprof/base/address.h"
@@ -23,6 +24,7 @@ struct Mapping {
 class AddressSpace {
  public:
   const Mapping* find(uint64_t address) const;
+  void for_each(const std::function<void(const Mapping&)>& visit) const;
 
   // Covers whatever lay in its range.
   void map(const Mapping& mapping);

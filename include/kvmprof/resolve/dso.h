@@ -49,6 +49,7 @@ class Dso {
   Dso(const Description& description, std::function<Contents()> load);
 
   const Description& description() const { return description_; }
+  void move_names_to(NamePool& names);
   Kind kind() const { return description_.kind; }
   const Binary* binary() const { return contents_.get().binary.get(); }
 

@@ -17,6 +17,8 @@
 
 namespace kvmprof {
 
+class Carrier;
+
 struct RecordedVm {
   int32_t pid = 0;  // of its VMM
   std::string name;
@@ -82,6 +84,13 @@ class Session {
 
   // Hands `sink` everything in time order, on this thread.
   void run(SampleSink& sink);
+
+  // For a pipe that is still being written: hands `sink` what has come, or a few megabytes of it,
+  // and never waits. Returns whether more may be there already.
+  bool catch_up(SampleSink& sink);
+  // Keeps such a session from growing. Every name, frame, stack, function, Dso and ended VM that
+  // was handed out becomes invalid, unless `carry_over` gives it to the carrier.
+  void renew(const std::function<void(Carrier&)>& carry_over);
 
   // These hold once the session has run.
   uint64_t lost_samples() const;
