@@ -58,16 +58,29 @@ void Profile::on_sample(const ResolvedSample& sample) {
                                fields.tid, fields.cpu, fields.time});
   if (origin.time != 0) origin.time = align_down(origin.time, settings_.time_quantum);
   if (origin != origins_[last_origin_]) last_origin_ = origins_.intern(origin);
-  const size_t index =
-      entries_.intern({last_origin_, sample.frame, sample.stack,
-                       static_cast<uint16_t>(sample.event), filter_.selects_code(sample)});
-  if (index == tallies_.size()) tallies_.emplace_back();
-  tallies_[index] += one;
+  const size_t index = count({last_origin_, sample.frame, sample.stack,
+                              static_cast<uint16_t>(sample.event), filter_.selects_code(sample)},
+                             one);
   if (settings_.samples_per_row == 0) return;
   reservoirs_.resize(tallies_.size());
   reservoirs_[index].offer(hash_of(hash_of(++draws_), 0),
                            {fields.time, fields.pid, fields.tid, fields.cpu},
                            settings_.samples_per_row);
+}
+
+void Profile::add(const Origin& origin, Entry entry, const Tally& tally) {
+  totals_[entry.event] += tally;
+  has_guest_samples_ |= origin.vm != nullptr;
+  entry.origin = origins_.intern(origin);
+  count(entry, tally);
+}
+
+// Returns the entry's index.
+size_t Profile::count(const Entry& entry, const Tally& tally) {
+  const size_t index = entries_.intern(entry);
+  if (index == tallies_.size()) tallies_.emplace_back();
+  tallies_[index] += tally;
+  return index;
 }
 
 }  // namespace kvmprof

@@ -9,6 +9,7 @@ std::vector<CommandInfo> all_commands() {
       kRecordCommand,
       kReportCommand,
       kScriptCommand,
+      kTopCommand,
       kListCommand,
       kEvlistCommand,
       kBuildIdListCommand,

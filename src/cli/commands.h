@@ -13,6 +13,7 @@ extern const CommandInfo kGuestListCommand;
 extern const CommandInfo kGuestModulesCommand;
 extern const CommandInfo kGuestStacksCommand;
 extern const CommandInfo kKvmCommand;
+extern const CommandInfo kTopCommand;
 extern const CommandInfo kListCommand;
 extern const CommandInfo kRecordCommand;
 extern const CommandInfo kReportCommand;

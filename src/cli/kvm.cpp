@@ -19,6 +19,7 @@ struct Subcommand {
 constexpr auto kSubcommands = std::to_array<Subcommand>({
     {"record", true},
     {"report", true},
+    {"top", true},
     {"buildid-list", false},
 });
 

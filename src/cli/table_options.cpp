@@ -13,8 +13,6 @@ using Layout = CallGraphSettings::Layout;
 
 constexpr uint64_t kWidestColumn = 4096;
 
-SortKeys default_keys() { return {SortKey::Comm, SortKey::Dso, SortKey::Symbol}; }
-
 double percent_value(std::string_view text) {
   const auto share = parse_decimal(text);
   if (!share || *share < 0 || *share > 100) fail_usage("'{}' is not a number from 0 to 100", text);
@@ -36,8 +34,10 @@ bool any_event_samples(const Metadata& metadata, uint64_t bits) {
 void TableOptions::declare_columns(Options& options, std::string_view fields_option) {
   options.value(
       "-s,--sort", "KEYS",
-      "what makes a row: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, parent, cpu, "
-      "time, vm, vcpu (default: comm,dso,symbol)",
+      fmt::format(
+          "what makes a row: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, parent, cpu, "
+          "time, vm, vcpu (default: {})",
+          default_keys_),
       [this](std::string_view text) {
         sort_ = parse_sort_keys(text, default_keys());
         sort_adds_ = text.starts_with('+');

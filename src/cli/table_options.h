@@ -17,6 +17,9 @@ class TableOptions {
     ReportSettings report;
   };
 
+  TableOptions() = default;
+  explicit TableOptions(std::string_view default_keys) : default_keys_(default_keys) {}
+
   // Keys, columns and their look. A command that records has another use for -F.
   void declare_columns(Options& options, std::string_view fields_option = "-F,--fields");
   // -g as `report` means it.
@@ -32,10 +35,12 @@ class TableOptions {
   Plan plan(const Metadata& metadata, bool has_guest_samples, const Context& context) const;
 
  private:
+  SortKeys default_keys() const { return parse_sort_keys(default_keys_, {}); }
   SortKeys sort_keys(bool with_vm) const;
   SortKeys figures(bool children, bool has_guest_samples) const;
   HistogramSettings::Grouping grouping(const Metadata& metadata) const;
 
+  std::string_view default_keys_ = "comm,dso,symbol";
   std::optional<SortKeys> sort_;
   bool sort_adds_ = false;
   SortKeys fields_;

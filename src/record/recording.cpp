@@ -108,7 +108,8 @@ void Recording::describe_vms() {
 
 void Recording::collect() {
   round_has_records_ |= collector_.collect();
-  if (!round_has_records_ || !vms_.try_end_round()) return;
+  // A reader holds back the last round's records, which empty rounds set free.
+  if (!(round_has_records_ || settings_.live) || !vms_.try_end_round()) return;
   sink_.finish_round();
   round_has_records_ = false;
 }
@@ -145,7 +146,7 @@ void Recording::flush() {
   save_for_a_live_reader();
   writer_.flush();
   host_.tidy();
-  if (fills_cache()) host_.save_a_fragile_file(cache_, notes_);
+  if (fills_cache() && !settings_.live) host_.save_a_fragile_file(cache_, notes_);
 }
 
 // The reader of a pipe looks for a file at its first sample, and cannot wait for our end.
@@ -165,7 +166,7 @@ RecordSummary Recording::finish() {
   std::ranges::copy(guests_.build_ids(), std::back_inserter(metadata_.build_ids));
   writer_.finish(metadata_);
 
-  if (fills_cache()) {
+  if (fills_cache() && !settings_.live) {
     host_.save_kernel(cache_, notes_);
     host_.save_hit_files(cache_, notes_);
     guests_.save_files(cache_, notes_);

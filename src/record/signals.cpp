@@ -1,4 +1,4 @@
-#include "signals.h"
+#include "kvmprof/record/signals.h"
 
 #include <sys/signalfd.h>
 #include <unistd.h>

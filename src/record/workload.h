@@ -5,8 +5,7 @@
 #include <vector>
 
 #include "kvmprof/base/file.h"
-
-#include "signals.h"
+#include "kvmprof/record/signals.h"
 
 namespace kvmprof {
 

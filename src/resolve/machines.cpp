@@ -16,7 +16,10 @@ Machines::Machines(Reader& reader, const SessionSettings& settings, Notes& notes
 void Machines::apply(const Sideband& record) {
   std::visit(Overloaded{[&](const MmapRecord& map) { apply(map); },
                         [&](const CommRecord& comm) { threads_.apply(comm); },
-                        [&](const TaskRecord& task) { threads_.apply(task); guests_.apply(task); },
+                        [&](const TaskRecord& task) {
+                          threads_.apply(task);
+                          guests_.apply(task);
+                        },
                         [&](const KsymbolRecord& symbol) { kernel_.apply(symbol); },
                         [](const LostRecord&) {}, [](const SwitchRecord&) {}},
              record.what);

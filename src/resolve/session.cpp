@@ -37,7 +37,11 @@ class Session::Implementation {
   bool catch_up(SampleSink& sink) {
     constexpr size_t kBatchesAtOnce = 4;
     reader_.stop_waiting();
-    return deliver_batches(kBatchesAtOnce, sink) == kBatchesAtOnce;
+    const size_t batches = deliver_batches(kBatchesAtOnce, sink);
+    note_guessed_stacks();
+    if (lost_records_ > 0)
+      notes_.add("records are being lost; a larger -m or a lower -F would help");
+    return batches == kBatchesAtOnce;
   }
 
   void renew(const std::function<void(Carrier&)>& carry_over) {
@@ -127,6 +131,7 @@ class Session::Implementation {
   }
 
   bool handle_sample(const Record& record, std::span<const Record> upcoming, SampleSink& sink) {
+    if (skips_samples_) return true;
     if (!decode_sample(record, attr_of(record), metadata_.order, sample_.fields)) return false;
     sample_.record = &record;
     sample_.task = machines_.identify(sample_.fields, upcoming, sample_.spaces);
@@ -180,6 +185,7 @@ class Session::Implementation {
   Backlog filling_;
   Backlog unwinding_;
   std::optional<unsigned> percent_told_;
+  bool skips_samples_ = false;
   uint64_t lost_samples_ = 0;
   uint64_t lost_records_ = 0;
   uint64_t damaged_records_ = 0;
@@ -209,6 +215,8 @@ std::optional<KernelFunction> Session::kernel_function_at(uint64_t address) cons
 void Session::run(SampleSink& sink) { implementation_->run(sink); }
 
 bool Session::catch_up(SampleSink& sink) { return implementation_->catch_up(sink); }
+
+void Session::skip_samples(bool skip) { implementation_->skips_samples_ = skip; }
 
 void Session::renew(const std::function<void(Carrier&)>& carry_over) {
   implementation_->renew(carry_over);

@@ -73,6 +73,8 @@ class Profile : public SampleSink {
   Profile(ProfileSettings settings, Filter& filter, size_t event_count);
 
   void on_sample(const ResolvedSample& sample) override;
+  // Takes over an entry of another profile that has the same keys, but not its listed samples.
+  void add(const Origin& origin, Entry entry, const Tally& tally);
 
   // In order of first appearance.
   template <typename Visit>
@@ -89,6 +91,8 @@ class Profile : public SampleSink {
   bool has_guest_samples() const { return has_guest_samples_; }
 
  private:
+  size_t count(const Entry& entry, const Tally& tally);
+
   ProfileSettings settings_;
   OriginMask mask_;
   Filter& filter_;

@@ -72,6 +72,7 @@ struct RecordSettings {
   int compression_level = 0;
   std::string buildid_dir;
   bool fill_cache = true;
+  bool live = false;  // the recording is read as it is made, and never again
   std::string tool_version;
   std::vector<std::string> command_line;
 };

@@ -88,6 +88,8 @@ class Session {
   // For a pipe that is still being written: hands `sink` what has come, or a few megabytes of it,
   // and never waits. Returns whether more may be there already.
   bool catch_up(SampleSink& sink);
+  // While set, only processes and their maps are followed.
+  void skip_samples(bool skip);
   // Keeps such a session from growing. Every name, frame, stack, function, Dso and ended VM that
   // was handed out becomes invalid, unless `carry_over` gives it to the carrier.
   void renew(const std::function<void(Carrier&)>& carry_over);
