@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kvmprof/base/text.h"
+
 namespace kvmprof {
 namespace {
 
@@ -61,6 +63,15 @@ class TreeBuilder {
   uint64_t total_period_;
 };
 
+void gather_chains(const CallTree& tree, std::vector<CallId>& calls,
+                   std::vector<CallChain>& chains) {
+  calls.insert(calls.end(), tree.calls.begin(), tree.calls.end());
+  for (const CallTree& branch : tree.branches) gather_chains(branch, calls, chains);
+  if (!calls.empty() && tree.ending_here.period > 0)
+    chains.push_back({calls, tree.ending_here, tree.total});
+  calls.resize(calls.size() - tree.calls.size());
+}
+
 }  // namespace
 
 CallTree build_call_tree(std::vector<CallPath> paths, const CallGraphSettings& settings,
@@ -69,6 +80,19 @@ CallTree build_call_tree(std::vector<CallPath> paths, const CallGraphSettings& s
   CallTree root{.total = sum(paths)};
   if (root.total.period >= builder.least_period(root)) builder.add_branches(root, paths);
   return root;
+}
+
+std::vector<CallChain> list_call_chains(const CallTree& tree, const CallGraphSettings& settings,
+                                        uint64_t total_period) {
+  std::vector<CallId> calls;
+  std::vector<CallChain> chains;
+  gather_chains(tree, calls, chains);
+  std::erase_if(chains, [&](const CallChain& chain) {
+    return percent(chain.tally.period, total_period) < settings.threshold;
+  });
+  std::ranges::stable_sort(chains, std::greater(), [](auto& chain) { return chain.tally.period; });
+  if (settings.print_limit > 0) chains.resize(std::min(chains.size(), settings.print_limit));
+  return chains;
 }
 
 }  // namespace kvmprof

@@ -202,6 +202,12 @@ Row::Share& Row::Share::operator+=(const Share& other) {
   return *this;
 }
 
+Tally Table::total() const {
+  Tally sum;
+  for (const Tally& member : totals) sum += member;
+  return sum;
+}
+
 CallTree Table::call_tree(const Row& row, const CallGraphSettings& settings) const {
   std::vector<CallPath> paths;
   paths.reserve(row.stacks.size());

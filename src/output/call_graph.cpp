@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "kvmprof/base/text.h"
 #include "kvmprof/output/columns.h"
 
 namespace kvmprof {
@@ -13,21 +12,6 @@ using Layout = CallGraphSettings::Layout;
 constexpr std::string_view kMargin = "            ";
 constexpr std::string_view kOpenLevel = "|          ";
 constexpr std::string_view kClosedLevel = "           ";
-
-// A whole stack, for the layouts that list them.
-struct Chain {
-  std::vector<CallId> calls;
-  Tally tally;
-  Tally with_longer;  // which is the figure that perf shows in the flat layout
-};
-
-void gather_chains(const CallTree& tree, std::vector<CallId>& calls, std::vector<Chain>& chains) {
-  calls.insert(calls.end(), tree.calls.begin(), tree.calls.end());
-  for (const CallTree& branch : tree.branches) gather_chains(branch, calls, chains);
-  if (!calls.empty() && tree.ending_here.period > 0)
-    chains.push_back({calls, tree.ending_here, tree.total});
-  calls.resize(calls.size() - tree.calls.size());
-}
 
 }  // namespace
 
@@ -98,16 +82,7 @@ void CallGraphPrinter::print_fork(const CallTree& fork, uint64_t whole, std::str
 }
 
 void CallGraphPrinter::print_chains(const CallTree& tree) {
-  std::vector<CallId> calls;
-  std::vector<Chain> chains;
-  gather_chains(tree, calls, chains);
-  std::erase_if(chains, [&](const Chain& chain) {
-    return percent(chain.tally.period, total_period_) < settings_.threshold;
-  });
-  std::ranges::stable_sort(chains, std::greater(), [](auto& chain) { return chain.tally.period; });
-  if (settings_.print_limit > 0) chains.resize(std::min(chains.size(), settings_.print_limit));
-
-  for (const Chain& chain : chains) {
+  for (const CallChain& chain : list_call_chains(tree, settings_, total_period_)) {
     if (settings_.layout == Layout::Flat) {
       out_.put(kClosedLevel);
       print_value(chain.with_longer, total_period_);
@@ -125,14 +100,7 @@ void CallGraphPrinter::print_chains(const CallTree& tree) {
 }
 
 void CallGraphPrinter::print_value(const Tally& tally, uint64_t whole) {
-  switch (settings_.value) {
-    case CallGraphSettings::Value::Percent:
-      return out_.print("{:.2f}%", percent(tally.period, whole));
-    case CallGraphSettings::Value::Period:
-      return out_.decimal(tally.period);
-    case CallGraphSettings::Value::Count:
-      return out_.decimal(tally.samples);
-  }
+  print_call_value(tally, whole, settings_.value, out_);
 }
 
 void CallGraphPrinter::print_line(std::string_view margin, CallId call) {

@@ -213,4 +213,16 @@ void print_call(const Call& call, CallGraphSettings::Key key, Symbolizer& symbol
   if (function.inlined) out.put(" (inlined)");
 }
 
+void print_call_value(const Tally& tally, uint64_t whole, CallGraphSettings::Value value,
+                      TextBuffer& out) {
+  switch (value) {
+    case CallGraphSettings::Value::Percent:
+      return out.print("{:.2f}%", percent(tally.period, whole));
+    case CallGraphSettings::Value::Period:
+      return out.decimal(tally.period);
+    case CallGraphSettings::Value::Count:
+      return out.decimal(tally.samples);
+  }
+}
+
 }  // namespace kvmprof

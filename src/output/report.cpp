@@ -37,14 +37,12 @@ std::string abbreviated(uint64_t count) {
   return fmt::format("{}{}", count, units.front());
 }
 
-void print_title(const Table& table, const Metadata& metadata, const TimeRanges& times,
-                 Output& out) {
-  Tally total;
+}  // namespace
+
+std::string describe_samples(const Table& table, const Metadata& metadata) {
   std::vector<std::string> names;
-  for (size_t member = 0; member < table.events.size(); ++member) {
-    total += table.totals[member];
-    names.push_back(printable(metadata.events[table.events[member]].name));
-  }
+  names.reserve(table.events.size());
+  for (const size_t event : table.events) names.push_back(printable(metadata.events[event].name));
   const Event& leader = metadata.events[table.events.front()];
   std::string title = join(names, ", ");
   if (names.size() > 1 && leader.group_size == names.size()) {
@@ -52,13 +50,9 @@ void print_title(const Table& table, const Metadata& metadata, const TimeRanges&
         fmt::format("{} {{ {} }}",
                     leader.group_name.empty() ? "anon group" : printable(leader.group_name), title);
   }
-  out.print("# Samples: {} of event{} '{}'{}\n# Event count (approx.): {}\n#\n",
-            abbreviated(total.samples), names.size() > 1 || leader.group_size > 1 ? "s" : "", title,
-            times.text().empty() ? "" : fmt::format(" (time slices: {})", times.text()),
-            total.period);
+  return fmt::format("Samples: {} of event{} '{}'", abbreviated(table.total().samples),
+                     names.size() > 1 || leader.group_size > 1 ? "s" : "", title);
 }
-
-}  // namespace
 
 void print_report(const std::vector<Table>& tables, ReportSettings settings,
                   const FilterSettings& filter, Session& session, Output& out) {
@@ -80,8 +74,13 @@ void print_report(const std::vector<Table>& tables, ReportSettings settings,
     if (!vm->guessed_stacks || settings.quiet) continue;
     out.print("# The stacks of {} were found by scanning: they are guesses.\n#\n", vm->label);
   }
+  const std::string slices =
+      filter.times.text().empty() ? "" : fmt::format(" (time slices: {})", filter.times.text());
   for (const Table& table : tables) {
-    if (!settings.quiet) print_title(table, session.metadata(), filter.times, out);
+    if (!settings.quiet) {
+      out.print("# {}{}\n# Event count (approx.): {}\n#\n",
+                describe_samples(table, session.metadata()), slices, table.total().period);
+    }
     TablePrinter(table, settings, row_names_root, session, out).print();
   }
 }

@@ -62,4 +62,15 @@ struct CallTree {
 CallTree build_call_tree(std::vector<CallPath> paths, const CallGraphSettings& settings,
                          uint64_t total_period);
 
+// A whole stack, for the layouts that list them.
+struct CallChain {
+  std::vector<CallId> calls;
+  Tally tally;
+  Tally with_longer;  // which is the figure that perf prints in the flat layout
+};
+
+// Those that reach the threshold, the heaviest first.
+std::vector<CallChain> list_call_chains(const CallTree& tree, const CallGraphSettings& settings,
+                                        uint64_t total_period);
+
 }  // namespace kvmprof

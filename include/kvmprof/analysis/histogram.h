@@ -64,6 +64,7 @@ struct Table {
   };
   std::vector<Stack> stacks;
 
+  Tally total() const;  // of all its events
   CallTree call_tree(const Row& row, const CallGraphSettings& settings) const;
 };
 

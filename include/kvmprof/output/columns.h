@@ -44,4 +44,8 @@ void print_time(uint64_t time, bool nanoseconds, TextBuffer& out, size_t seconds
 void print_call(const Call& call, CallGraphSettings::Key key, Symbolizer& symbolizer,
                 TextBuffer& out);
 
+// The figure at a branch of a call graph.
+void print_call_value(const Tally& tally, uint64_t whole, CallGraphSettings::Value value,
+                      TextBuffer& out);
+
 }  // namespace kvmprof

@@ -16,6 +16,9 @@ struct ReportSettings {
   bool after_header = false;
 };
 
+// "Samples: 4K of event 'cycles'".
+std::string describe_samples(const Table& table, const Metadata& metadata);
+
 // `perf report --stdio`. A key that the filter holds to one value heads the report instead of
 // taking a column.
 void print_report(const std::vector<Table>& tables, ReportSettings settings,
