@@ -118,7 +118,7 @@ class VcpuSampler::Session {
     }
     tracer_.resume(in_guest);
 
-    account_for_hold();
+    account_for_hold(samples);
     if (any_fits && orders.wants_registers) probe_.offer_registers(*registers);
     // At a high rate a second sample can come before the thread has left the kernel.
     for (Sample& sample : samples) {
@@ -132,10 +132,11 @@ class VcpuSampler::Session {
     counts_.lost += event_.clear();
   }
 
-  void account_for_hold() {
+  void account_for_hold(std::span<const Sample> samples) {
     const Clock::duration hold = Clock::now() - woken_;
     counts_.holds.add(hold);
-    budget_.spend(hold);
+    const uint64_t since_sample = samples.empty() ? 0 : event_.now() - samples.back().time;
+    budget_.spend(hold, std::chrono::nanoseconds(since_sample) - hold);
     sampler_.was_signalled_ = true;
     silent_looks_ = 0;
   }
