@@ -6,6 +6,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
 
+#include "clock_time.h"
 #include "targets.h"
 
 namespace kvmprof {
@@ -13,6 +14,9 @@ namespace {
 
 constexpr std::string_view kAll = "all";
 constexpr std::chrono::milliseconds kLookInterval{400};
+// Where /proc is large or slow, looks are further apart, so that they take this part of a CPU.
+constexpr int kTimePerLookingTime = 200;
+constexpr std::chrono::seconds kLongestLookInterval{2};
 constexpr std::chrono::seconds kLongestPause{8};
 
 // Kernel threads have none, and neither has a process that has exited.
@@ -60,9 +64,11 @@ VmScout::VmScout(std::vector<std::string> names, const std::vector<Vm>& running)
   // These have just been looked at, so they pass for old. Their next looks are spread out.
   const Clock::time_point now = Clock::now();
   for (const int pid : list_numbered_entries("/proc")) {
-    processes_[pid] = {
+    Candidate& candidate = processes_[pid] = {
         .first_seen = now - kLongestPause,
         .next_look = now + kLookInterval * (1 + pid % (kLongestPause / kLookInterval))};
+    // Most are kernel threads. Better now than while the guests are measured.
+    if (settle_kernel_thread(pid)) candidate.next_look = Clock::time_point::max();
   }
 }
 
@@ -70,7 +76,7 @@ VmScout::News VmScout::look() {
   News news;
   const Clock::time_point now = Clock::now();
   if (names_.empty() || now < next_look_) return news;
-  next_look_ = now + kLookInterval;
+  const uint64_t cpu_time_before = clock_time(CLOCK_THREAD_CPUTIME_ID);
 
   std::erase_if(running_, [&](const Vm& vm) {
     if (has_memory(vm.pid)) return false;
@@ -91,7 +97,17 @@ VmScout::News VmScout::look() {
     news.vhost_workers.push_back(worker);
     return true;
   });
+  const std::chrono::nanoseconds cost(clock_time(CLOCK_THREAD_CPUTIME_ID) - cpu_time_before);
+  next_look_ = now + std::clamp<Clock::duration>(cost * kTimePerLookingTime, kLookInterval,
+                                                 kLongestLookInterval);
   return news;
+}
+
+// False for a process with memory, which may yet become a VM.
+bool VmScout::settle_kernel_thread(int pid) {
+  if (has_memory(pid)) return false;
+  if (const auto owner = vhost_owner(pid)) unclaimed_workers_[pid] = *owner;
+  return true;
 }
 
 bool VmScout::is_wanted(const Vm& vm) const {
@@ -102,11 +118,7 @@ bool VmScout::is_wanted(const Vm& vm) const {
 
 void VmScout::examine(int pid, Candidate& candidate, News& news) {
   candidate.next_look = Clock::time_point::max();
-  if (std::ranges::count(running_, pid, &Vm::pid) > 0) return;
-  if (!has_memory(pid)) {
-    if (const auto owner = vhost_owner(pid)) unclaimed_workers_[pid] = *owner;
-    return;
-  }
+  if (std::ranges::count(running_, pid, &Vm::pid) > 0 || settle_kernel_thread(pid)) return;
   std::optional<Vm> vm = describe_vm(pid);
   if (!vm) {
     const Clock::time_point now = Clock::now();

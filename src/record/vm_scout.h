@@ -40,6 +40,7 @@ class VmScout {
   };
 
   bool is_wanted(const Vm& vm) const;
+  bool settle_kernel_thread(int pid);
   void examine(int pid, Candidate& candidate, News& news);
 
   std::vector<std::string> names_;
