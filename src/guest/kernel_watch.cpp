@@ -97,7 +97,7 @@ class Boot {
 
   const std::shared_ptr<const LinuxKernel>& kernel() const { return kernel_; }
 
-  bool goes_on(milliseconds guest_time) {
+  bool goes_on(const GuestClock& guest_time) {
     // In this order, the last reading of a kernel that has ended is one from after its end.
     const bool undisturbed = witness_ && witness_->holds(*kernel_->memory);
     const auto earlier = std::exchange(last_, signs_.read());
@@ -115,10 +115,11 @@ class Boot {
  private:
   // So does a kernel that spins with interrupts off. It keeps its names if it was seen alive and a
   // reset since then would have shown.
-  bool runs_without_ticks(bool ticked, milliseconds guest_time) {
+  bool runs_without_ticks(bool ticked, const GuestClock& clock) {
     seen_alive_ |= ticked;
-    if (ticked || !guest_time_at_tick_) guest_time_at_tick_ = guest_time;
     if (!signs_.has_jiffies() || (seen_alive_ && resets_show_)) return false;
+    const milliseconds guest_time = clock();
+    if (ticked || !guest_time_at_tick_) guest_time_at_tick_ = guest_time;
     if (guest_time - *guest_time_at_tick_ < kMaxRunWithoutTick) return false;
     notes_.add(
         "the guest ran while its kernel's clock stood still, so it rebooted or hung with "
@@ -181,7 +182,7 @@ void KernelWatch::follow(std::shared_ptr<const LinuxKernel> kernel) {
   state_->ended = nullptr;
 }
 
-KernelChanges KernelWatch::poll(milliseconds guest_time) {
+KernelChanges KernelWatch::poll(const GuestClock& guest_time) {
   State& state = *state_;
   if (!state.running) return {};
   if (!state.running->goes_on(guest_time)) {

@@ -14,7 +14,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
-constexpr milliseconds kLookInterval{100};
+constexpr milliseconds kLookInterval{250};
 
 // Paces a search that keeps failing: often while a guest may be booting, and ever less so after.
 class BackOff {
@@ -106,7 +106,7 @@ class GuestWatcher {
   }
 
   void poll(WatchReport& report) {
-    const KernelChanges changes = watch_.poll(guest_time_of(settings_.vmm));
+    const KernelChanges changes = watch_.poll([this] { return guest_time_of(settings_.vmm); });
     if (changes.kernel_ended) {
       report.gone.push_back(kEverything);
       kernel_ = nullptr;

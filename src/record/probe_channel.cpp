@@ -3,6 +3,8 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include <utility>
+
 #include "kvmprof/base/error.h"
 
 namespace kvmprof {
@@ -23,6 +25,7 @@ void ProbeOutbox::send(ProbeMessage kind, Bytes payload) {
   std::unique_lock lock(mutex_);
   drained_.wait(lock, [this] { return waiting() < kMostWaitingBytes; });
   append(kind, payload);
+  had_message_ = true;
   push();
 }
 
@@ -48,6 +51,13 @@ bool ProbeOutbox::flush() {
   write_some();
   drained_.notify_all();
   return waiting() == 0;
+}
+
+bool ProbeOutbox::flush_if_overdue() {
+  if (const std::scoped_lock lock(mutex_); std::exchange(had_message_, false) && !has_backlog_) {
+    return true;
+  }
+  return flush();
 }
 
 void ProbeOutbox::close() {

@@ -25,6 +25,8 @@ class ProbeOutbox {
 
   // Sends what the socket takes. True when nothing is left.
   bool flush();
+  // The same, but leaves samples for the next message as long as one came since the last call.
+  bool flush_if_overdue();
   // Readable when something began to wait since the last flush().
   int backlog_fd() const { return backlog_.get(); }
   // What is sent from now on is dropped.
@@ -44,6 +46,7 @@ class ProbeOutbox {
   size_t sent_ = 0;
   size_t sample_bytes_ = 0;   // queued since the queue was last empty
   bool has_backlog_ = false;  // the socket is full, and it is for flush() to go on
+  bool had_message_ = false;
   bool closed_ = false;
 };
 

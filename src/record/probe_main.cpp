@@ -19,9 +19,10 @@ using Clock = VcpuSampler::Clock;
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
-constexpr milliseconds kTick{100};
+constexpr milliseconds kTick{250};
 constexpr milliseconds kHurriedTick{5};  // while it ends
 constexpr milliseconds kSearchInterval{500};
+constexpr seconds kIdleSearchInterval{2};  // once all vCPUs seem to be traced
 constexpr milliseconds kLongestHold{500};
 constexpr seconds kLifePerTick{1};
 constexpr seconds kWatchersGrace{1};
@@ -58,6 +59,7 @@ class Samplers {
   }
 
   void search(Clock::time_point now) {
+    const size_t known = running_.size();
     next_search_ = now + kSearchInterval;
     const int vmm = probe_.settings().vmm;
     for (const int tid : list_numbered_entries(fmt::format("/proc/{}/task", vmm))) {
@@ -68,6 +70,7 @@ class Samplers {
       switch_.grant(kLifePerTick);
       running_.try_emplace(tid, probe_, *spell);
     }
+    if (known > 0 && running_.size() == known) next_search_ = now + kIdleSearchInterval;
   }
 
   TracedSpell* fresh_spell(int tid) {
@@ -130,7 +133,7 @@ class ProbeProcess {
       samplers_.tend(now);
       next_tick_ = now + interval;
     }
-    const bool is_flushed = probe_.outbox().flush();
+    const bool is_flushed = probe_.outbox().flush_if_overdue();
     const auto events =
         static_cast<short>((is_flushed ? 0 : POLLOUT) | (probe_.is_stopping() ? 0 : POLLRDHUP));
     std::array<pollfd, 2> watched = {{

@@ -66,7 +66,9 @@ class RecordLoop {
  private:
   void wait() {
     const Clock::time_point now = Clock::now();
-    Clock::time_point deadline = std::min(next_flush_, sampling_start_);
+    // A watcher's report will wake us soon enough, and each wake-up may take a vCPU's place.
+    const milliseconds slack = recording_.vms().empty() ? milliseconds(0) : kFlushInterval;
+    Clock::time_point deadline = std::min(next_flush_ + slack, sampling_start_);
     watched_.clear();
     if (now < sideband_resumes_) {
       deadline = std::min(deadline, sideband_resumes_);

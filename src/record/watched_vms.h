@@ -19,6 +19,7 @@ class WatchedVms {
   // For a VMM that has exited. Collect the rings first.
   void remove(int pid);
 
+  bool empty() const { return vms_.empty(); }
   // The labels of those whose first search for a kernel is not over.
   std::vector<std::string> unanswered() const;
   void start_sampling();

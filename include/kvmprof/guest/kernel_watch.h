@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -22,6 +23,9 @@ struct KernelChanges {
   GuestModules came;
 };
 
+// Tells how long all vCPUs have run so far.
+using GuestClock = std::function<std::chrono::milliseconds()>;
+
 // Follows the kernels of one VM, one after the other. Keep it across reboots: it remembers the
 // kernel that ended, whose remains may still pass kernel_runs().
 class KernelWatch {
@@ -34,9 +38,9 @@ class KernelWatch {
   // Starts on a kernel that was accepted. The next poll brings its modules.
   void follow(std::shared_ptr<const LinuxKernel> kernel);
 
-  // Costs a few batched reads when nothing has changed. `guest_time` is how long all vCPUs have
-  // run so far: a reset that leaves no trace in RAM shows only as time in which no kernel ticks.
-  KernelChanges poll(std::chrono::milliseconds guest_time = {});
+  // Costs a few batched reads when nothing has changed. `guest_time` is asked only where a reset
+  // could leave no trace in RAM, and so would show only as time in which no kernel ticks.
+  KernelChanges poll(const GuestClock& guest_time);
 
   // Null before follow() and after the kernel ended.
   std::shared_ptr<const LinuxKernel> kernel() const;

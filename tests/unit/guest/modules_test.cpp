@@ -27,7 +27,7 @@ struct GuestWithModules : testing::TestWithParam<KernelFlavour> {
 
   // "-gone +came", or "ended".
   std::string poll(int guest_time = 0) {
-    const KernelChanges changes = watch.poll(milliseconds(guest_time));
+    const KernelChanges changes = watch.poll([&] { return milliseconds(guest_time); });
     std::string text = changes.kernel_ended ? "ended" : "";
     for (const auto& module : changes.gone) text += "-" + module->name;
     for (const auto& module : changes.came) text += "+" + module->name;
@@ -254,7 +254,7 @@ TEST_P(GuestWithModules, QuietPollTakesThreeReadsAndTouchesNoNewPage) {
   for (uint64_t i = 0; i < 150; ++i) guest.load(fmt::format("m{}", i), i);
   ram->untouched_pages_read = 0;
   watch.follow(guest.kernel);
-  EXPECT_EQ(watch.poll().came.size(), 150U);
+  EXPECT_EQ(watch.poll([] { return milliseconds(0); }).came.size(), 150U);
   ram->reads = 0;
   EXPECT_EQ(poll(), "");
   EXPECT_EQ(ram->reads, 3U);
