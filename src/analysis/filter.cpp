@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kvmprof/analysis/lasting_names.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
@@ -36,7 +37,9 @@ Filter::Filter(FilterSettings settings, Session& session)
       times_(settings_.times.spans_in(session.metadata())) {
   const auto has_cpu = [](const Event& event) { return event.attr.samples(PERF_SAMPLE_CPU); };
   if (!settings_.cpus.empty() && std::ranges::none_of(session.metadata().events, has_cpu)) {
-    fail("-C needs each sample's CPU, which this recording lacks; record with -a or --sample-cpu");
+    fail(
+        "--cpu needs each sample's CPU, which this recording lacks; record with -a or "
+        "--sample-cpu");
   }
   for (const std::string& symbol : settings_.symbols) {
     if (const auto address = parse_hex(symbol)) addresses_.push_back(*address);
@@ -89,9 +92,11 @@ Filter::Verdict Filter::verdict(FrameId frame) {
   Verdict verdict;
   if (!settings_.dsos.empty()) {
     const Dso* const dso = session_.stacks().frames[frame].dso;
-    verdict.dso = dso ? lists(settings_.dsos, *dso->description().short_name) ||
-                            lists(settings_.dsos, *dso->description().path)
-                      : lists(settings_.dsos, "[unknown]");
+    verdict.dso =
+        dso ? lists(settings_.dsos, *dso->description().short_name) ||
+                  lists(settings_.dsos, lasting_dso_name(*dso->description().short_name)) ||
+                  lists(settings_.dsos, *dso->description().path)
+            : lists(settings_.dsos, "[unknown]");
   }
   if (verdict.dso && !settings_.symbols.empty()) {
     Symbolizer& symbolizer = session_.symbolizer();

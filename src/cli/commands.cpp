@@ -10,6 +10,7 @@ std::vector<CommandInfo> all_commands() {
       kReportCommand,
       kScriptCommand,
       kTopCommand,
+      kDiffCommand,
       kListCommand,
       kEvlistCommand,
       kBuildIdListCommand,

@@ -20,6 +20,7 @@ constexpr auto kSubcommands = std::to_array<Subcommand>({
     {"record", true},
     {"report", true},
     {"top", true},
+    {"diff", true},
     {"buildid-list", false},
 });
 

@@ -28,8 +28,9 @@ Options::Handler names_into(std::vector<std::string>& names) {
   };
 }
 
-void declare_filters(Options& options, FilterSettings& filter) {
-  options.value("-c,--comms", "LIST", "only these commands", names_into(filter.comms));
+void declare_filters(Options& options, FilterSettings& filter, std::string_view comms_option,
+                     std::string_view cpu_option) {
+  options.value(comms_option, "LIST", "only these commands", names_into(filter.comms));
   options.value("-d,--dsos", "LIST", "only these programs, libraries and modules",
                 names_into(filter.dsos));
   options.value("-S,--symbols", "LIST", "only these symbols or hexadecimal addresses",
@@ -40,12 +41,8 @@ void declare_filters(Options& options, FilterSettings& filter) {
                 [&](auto text) { filter.pids = id_list_value(text); });
   options.value("--tid", "LIST", "only these threads",
                 [&](auto text) { filter.tids = id_list_value(text); });
-  options.value("-C,--cpu", "LIST", "only these CPUs, such as 0,2-3",
+  options.value(cpu_option, "LIST", "only these CPUs, such as 0,2-3",
                 [&](auto text) { filter.cpus = cpu_list_value(text); });
-  options.list("--vm", "VM", "only these guests, by name, uuid or pid, or 'all'", filter.vms);
-  options.value("--time", "SPANS",
-                "only these times: START,STOP in seconds, or shares such as 10%/2 and 0%-25%",
-                [&](auto text) { filter.times = TimeRanges(text); });
 }
 
 void declare_naming(Options& options, NamingSettings& naming) {
@@ -70,11 +67,20 @@ ReadingOptions::ReadingOptions() { session.jobs = available_cpus(); }
 void ReadingOptions::declare(Options& options) {
   options.value("-i,--input", "FILE", "the recording; - is standard input (default: perf.data)",
                 input);
+  options.list("--vm", "VM", "only these guests, by name, uuid or pid, or 'all'", filter.vms);
+  options.value("--time", "SPANS",
+                "only these times: START,STOP in seconds, or shares such as 10%/2 and 0%-25%",
+                [this](auto text) { filter.times = TimeRanges(text); });
+  declare_for_any_file(options, "-c,--comms", "-C,--cpu");
+}
+
+void ReadingOptions::declare_for_any_file(Options& options, std::string_view comms_option,
+                                          std::string_view cpu_option) {
   options.flag("-f,--force", "accepted for perf's sake: any readable file is read", [](bool) {});
   options.flag("--no-itrace", "skip hardware trace data, as kvmprof always does", [](bool skip) {
     if (!skip) fail_usage("kvmprof does not decode hardware traces");
   });
-  declare_filters(options, filter);
+  declare_filters(options, filter, comms_option, cpu_option);
   declare_naming(options, session.naming);
   options.value("--max-stack", "N", "read only the innermost N frames of a stack (default: 127)",
                 [this](auto text) { session.max_stack = integer_value(text, 0, kDeepestStack); });

@@ -13,6 +13,10 @@ struct ReadingOptions {
   ReadingOptions();
 
   void declare(Options& options);
+  // All but -i, --vm and --time, for a command that reads several files. `perf diff` has its own
+  // letters for two filters.
+  void declare_for_any_file(Options& options, std::string_view comms_option,
+                            std::string_view cpu_option);
   // Adds what the words before the command say.
   void complete(const Context& context);
 

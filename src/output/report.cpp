@@ -54,6 +54,11 @@ std::string describe_samples(const Table& table, const Metadata& metadata) {
                      names.size() > 1 || leader.group_size > 1 ? "s" : "", title);
 }
 
+SortKeys varying_keys(SortKeys keys, const FilterSettings& filter) {
+  take_fixed_keys(keys, filter);
+  return keys;
+}
+
 void print_report(const std::vector<Table>& tables, ReportSettings settings,
                   const FilterSettings& filter, Session& session, Output& out) {
   const SortKeys& keys = settings.columns.columns;

@@ -72,7 +72,10 @@ void note_unconfirmed(const KernelSymbols& symbols, const KernelMatch& match, co
 }  // namespace
 
 GuestKernelFinder::GuestKernelFinder(const KernelFiles& files, SearchPaths paths, Notes& notes)
-    : paths_(std::move(paths)), notes_(notes) {
+    : paths_(std::move(paths)),
+      notes_(notes),
+      on_unused_(files.on_unused),
+      vms_of_interest_(files.vms_of_interest) {
   GuestFiles given = read_guest_files(files, notes);
   for (GuestCandidate& candidate : given.candidates) offers_.push_back({std::move(candidate)});
   silenced_ = std::move(given.silenced);
@@ -102,22 +105,21 @@ PlacedKernel GuestKernelFinder::find(const GuestFacts& guest) {
   });
   const TrustedFacts trusted = trusted_facts(guest, recorded_for_all < 2);
   const KernelFacts& facts = trusted.kernel;
-  const std::string vm = label_of(guest);
   const bool silenced = std::ranges::any_of(
       silenced_, [&](const std::string& selector) { return applies_to(selector, guest); });
 
   std::vector<Trial> trials = try_offers(guest, facts, silenced);
   if (!silenced) try_build_id(guest, facts, trials);
-  const Trial* const chosen = choose(trials, vm);
-  note_refusals(trials, chosen, vm);
+  const Trial* const chosen = choose(trials, guest);
+  note_refusals(trials, chosen, guest);
 
   PlacedKernel kernel = chosen != nullptr
                             ? place_kernel(chosen->offer->symbols, chosen->match.shift, facts)
                             : place_without_symbols(facts);
   if (!silenced) add_module_objects(kernel, paths_);
   kernel.bound_to_vm = trusted.own || (chosen != nullptr && !chosen->offer->vm.empty());
-  if (chosen != nullptr && !chosen->match.confirmed) {
-    note_unconfirmed(chosen->offer->symbols, chosen->match, vm, notes_);
+  if (chosen != nullptr && !chosen->match.confirmed && is_of_interest(guest)) {
+    note_unconfirmed(chosen->offer->symbols, chosen->match, label_of(guest), notes_);
   }
   return kernel;
 }
@@ -166,7 +168,7 @@ void GuestKernelFinder::try_build_id(const GuestFacts& guest, const KernelFacts&
 }
 
 const GuestKernelFinder::Trial* GuestKernelFinder::choose(const std::vector<Trial>& trials,
-                                                          const std::string& vm) const {
+                                                          const GuestFacts& guest) const {
   const auto rank = [](const Trial& trial) { return rank_of(*trial.offer, trial.match); };
   const Trial* best = nullptr;
   for (const Trial& trial : trials) {
@@ -178,10 +180,11 @@ const GuestKernelFinder::Trial* GuestKernelFinder::choose(const std::vector<Tria
         rival.offer->symbols.is_same_kernel(best->offer->symbols)) {
       continue;
     }
+    if (!is_of_interest(guest)) return nullptr;
     notes_.add(
         "{} and {} differ but fit {} equally, so neither is used; bind the right one alone, "
         "as VM=FILE",
-        best->offer->symbols.origin, rival.offer->symbols.origin, vm);
+        best->offer->symbols.origin, rival.offer->symbols.origin, label_of(guest));
     best->offer->accounted_for = rival.offer->accounted_for = true;
     return nullptr;
   }
@@ -190,7 +193,8 @@ const GuestKernelFinder::Trial* GuestKernelFinder::choose(const std::vector<Tria
 
 // Once a VM has its symbols, it is no news that the files of other VMs do not fit it.
 void GuestKernelFinder::note_refusals(const std::vector<Trial>& trials, const Trial* chosen,
-                                      const std::string& vm) {
+                                      const GuestFacts& guest) {
+  const std::string vm = label_of(guest);
   size_t told = 0;
   for (const Trial& trial : trials) {
     Offer& offer = *trial.offer;
@@ -199,7 +203,9 @@ void GuestKernelFinder::note_refusals(const std::vector<Trial>& trials, const Tr
       offer.accounted_for = true;
       continue;
     }
-    const bool is_news = chosen == nullptr || offer.source < GuestSource::UnboundFile;
+    const bool is_news =
+        is_of_interest(guest) &&
+        (chosen == nullptr || (offer.source < GuestSource::UnboundFile && !on_unused_));
     if (!trial.match.fits() && is_news && told++ < kMaxRefusalsPerVm) {
       notes_.add("{} is not used for {}: {}{}", offer.symbols.origin, vm, trial.match.refusal,
                  chosen == nullptr ? "; give that guest's own, as --guestkallsyms VM=FILE" : "");
@@ -219,15 +225,27 @@ bool GuestKernelFinder::in_offered_text(uint64_t address) const {
 void GuestKernelFinder::note_unused_files() const {
   for (const Offer& offer : offers_) {
     if (offer.source == GuestSource::BoundFile && !offer.met_its_vm) {
-      notes_.add(
-          "{} is not used: no VM called {} has kernel samples; name one by its name, its uuid or "
-          "the pid of its VMM",
-          offer.symbols.origin, printable(offer.vm));
+      note_unused(offer,
+                  fmt::format("no VM called {} has kernel samples; name one by its name, its "
+                              "uuid or the pid of its VMM",
+                              printable(offer.vm)));
     } else if (offer.source <= GuestSource::UnboundFile && !offer.accounted_for &&
                !offer.first_refusal.empty()) {
-      notes_.add("{} is not used: {}", offer.symbols.origin, offer.first_refusal);
+      note_unused(offer, offer.first_refusal);
     }
   }
+}
+
+void GuestKernelFinder::note_unused(const Offer& offer, const std::string& why) const {
+  if (on_unused_) return on_unused_(offer.vm, offer.symbols.origin, why);
+  notes_.add("{} is not used: {}", offer.symbols.origin, why);
+}
+
+bool GuestKernelFinder::is_of_interest(const GuestFacts& guest) const {
+  return vms_of_interest_.empty() ||
+         std::ranges::any_of(vms_of_interest_, [&](const std::string& selector) {
+           return selector == "all" || applies_to(selector, guest);
+         });
 }
 
 }  // namespace kvmprof

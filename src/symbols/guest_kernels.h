@@ -39,11 +39,16 @@ class GuestKernelFinder {
 
   std::vector<Trial> try_offers(const GuestFacts& guest, const KernelFacts& facts, bool silenced);
   void try_build_id(const GuestFacts& guest, const KernelFacts& facts, std::vector<Trial>& trials);
-  const Trial* choose(const std::vector<Trial>& trials, const std::string& vm) const;
-  void note_refusals(const std::vector<Trial>& trials, const Trial* chosen, const std::string& vm);
+  const Trial* choose(const std::vector<Trial>& trials, const GuestFacts& guest) const;
+  void note_refusals(const std::vector<Trial>& trials, const Trial* chosen,
+                     const GuestFacts& guest);
+  void note_unused(const Offer& offer, const std::string& why) const;
+  bool is_of_interest(const GuestFacts& guest) const;
 
   SearchPaths paths_;
   Notes& notes_;
+  decltype(KernelFiles::on_unused) on_unused_;
+  std::vector<std::string> vms_of_interest_;
   std::vector<Offer> offers_;
   // What was found for a build id: its cached kallsyms, or with `true` its vmlinux.
   std::map<std::pair<BuildId, bool>, std::optional<Offer>> stored_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -43,6 +44,12 @@ struct KernelFiles {
   std::vector<std::string> guest_modules;
   std::vector<std::string> guest_vmlinux;
   std::string guest_mount;
+
+  // For a command that offers these files to several recordings. With `on_unused`, a file that
+  // served no guest goes there instead of into a note, since it may serve another recording.
+  std::function<void(const std::string& vm, const std::string& origin, const std::string& why)>
+      on_unused;
+  std::vector<std::string> vms_of_interest;  // if any, no note speaks of the other guests
 };
 
 // One guest kernel's symbols as text, which is how a recording carries them.

@@ -1,0 +1,67 @@
+// Profiles side by side. Each has ids of its own, so they have nothing in common but names.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kvmprof/base/notes.h"
+
+namespace kvmprof {
+
+// One for each sort key.
+using RowNames = std::vector<std::string>;
+
+struct NamedTable {
+  std::string event;
+  uint64_t total = 0;  // the period that counts as 100%
+  std::map<RowNames, uint64_t> periods;
+};
+
+struct ComparedProfile {
+  std::string label;
+  std::vector<NamedTable> tables;  // one for each event, with samples or not
+};
+
+// perf's `diff -c`.
+struct Computation {
+  enum class Kind : uint8_t { Delta, DeltaAbs, Ratio, WeightedDiff };
+
+  Kind kind = Kind::DeltaAbs;
+  int64_t baseline_weight = 1;
+  int64_t weight = 1;
+
+  // A share can be compared with none, but a period cannot.
+  bool needs_baseline() const { return kind == Kind::Ratio || kind == Kind::WeightedDiff; }
+};
+
+struct DifferenceSettings {
+  Computation computation;
+  bool baseline_only = false;
+  size_t leading_side = 1;  // whose column orders the rows
+};
+
+// One event of all profiles. Side 0 is the baseline.
+struct Difference {
+  struct Line {
+    RowNames names;
+    std::vector<std::optional<uint64_t>> periods;  // by side
+  };
+
+  // Of a side that has the line. Its mantissa holds every 64-bit weighted difference.
+  long double compute(const Computation& computation, const Line& line, size_t side) const;
+
+  std::string event;
+  std::vector<uint64_t> totals;  // by side
+  uint64_t baseline_total = 0;   // for the baseline's own column: less what `baseline_only` drops
+  std::vector<Line> lines;       // in the order of display
+};
+
+// One for each event of the first profile that has samples anywhere. Notes the events that have no
+// partner, or one of another name.
+std::vector<Difference> compare_profiles(const std::vector<ComparedProfile>& profiles,
+                                         const DifferenceSettings& settings, Notes& notes);
+
+}  // namespace kvmprof

@@ -1,0 +1,17 @@
+// Names without the pids and tids that perf puts into them, which hold for one run only.
+#pragma once
+
+#include <string_view>
+
+#include "kvmprof/resolve/session.h"
+
+namespace kvmprof {
+
+// "[guest.kernel.kallsyms]" for "[guest.kernel.kallsyms.PID]", and "[JIT]" for "[JIT] tid PID".
+std::string_view lasting_dso_name(std::string_view dso);
+// "[unknown]" for ":TID".
+std::string_view lasting_comm(std::string_view comm);
+// "[guest]" for a VM that is known only by its pid.
+std::string_view lasting_machine_label(const RecordedVm* vm);
+
+}  // namespace kvmprof
