@@ -6,9 +6,9 @@
 
 static volatile unsigned long sink;
 
-#define WORKER(name)                              \
-  __attribute__((noipa)) void name(void) {        \
-    for (int i = 0; i < 200000; i++) sink += i;   \
+#define WORKER(name)                            \
+  __attribute__((noipa)) void name(void) {      \
+    for (int i = 0; i < 200000; i++) sink += i; \
   }
 
 WORKER(parse)
