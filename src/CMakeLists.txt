@@ -12,6 +12,7 @@ pkg_check_modules(libtraceevent REQUIRED IMPORTED_TARGET libtraceevent)
 pkg_check_modules(ncursesw REQUIRED ncursesw)
 find_library(LIBIBERTY iberty REQUIRED)
 find_library(LIBPFM pfm REQUIRED)
+find_library(LIBZYDIS Zydis REQUIRED)
 # Only the header: the library is loaded when it is asked for. LLVM's libunwind does not have it.
 find_path(LIBUNWIND_HEADERS libunwind-x86_64.h REQUIRED)
 
@@ -41,7 +42,7 @@ kvmprof_module(base LIBRARIES fmt::fmt absl::flat_hash_map absl::flat_hash_set T
 kvmprof_module(perfdata USES base LIBRARIES PkgConfig::libzstd PkgConfig::libtraceevent)
 
 kvmprof_module(symbols USES base LIBRARIES PkgConfig::libdw PkgConfig::libelf PkgConfig::liblzma
-               ${LIBIBERTY} ${CMAKE_DL_LIBS})
+               ${LIBIBERTY} ${LIBZYDIS} ${CMAKE_DL_LIBS})
 
 kvmprof_module(unwind USES symbols LIBRARIES PkgConfig::libdw ${CMAKE_DL_LIBS})
 target_include_directories(kvmprof_unwind SYSTEM PRIVATE ${LIBUNWIND_HEADERS})

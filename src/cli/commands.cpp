@@ -11,6 +11,7 @@ std::vector<CommandInfo> all_commands() {
       kScriptCommand,
       kTopCommand,
       kDiffCommand,
+      kAnnotateCommand,
       kListCommand,
       kEvlistCommand,
       kBuildIdListCommand,

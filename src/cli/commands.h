@@ -19,5 +19,6 @@ extern const CommandInfo kListCommand;
 extern const CommandInfo kRecordCommand;
 extern const CommandInfo kReportCommand;
 extern const CommandInfo kScriptCommand;
+extern const CommandInfo kAnnotateCommand;
 
 }  // namespace kvmprof

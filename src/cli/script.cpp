@@ -14,11 +14,11 @@ class ScriptCommand : public Command {
  public:
   void declare(Options& options) override {
     reading_.declare(options);
-    options.value(
-        "-F,--fields", "LIST",
-        "what to print, or with + and - what to add and drop: comm, pid, tid, cpu, time, "
-        "period, event, trace, ip, sym, symoff, dso, srcline, addr, weight, misc, vm, vcpu",
-        [this](std::string_view text) { settings_.fields.parse(text); });
+    options.value("-F,--fields", "LIST",
+                  "what to print, or with + and - what to add and drop: comm, pid, tid, cpu, time, "
+                  "period, event, trace, ip, sym, symoff, dso, srcline, insn, insnlen, disasm, "
+                  "addr, weight, misc, vm, vcpu",
+                  [this](std::string_view text) { settings_.fields.parse(text); });
     options.flag("-G,--hide-call-graph", "print one line for each sample",
                  [this](bool hide) { settings_.stacks = !hide; });
     options.flag("--ns", "print times to the nanosecond", settings_.nanoseconds);

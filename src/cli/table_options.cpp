@@ -13,12 +13,6 @@ using Layout = CallGraphSettings::Layout;
 
 constexpr uint64_t kWidestColumn = 4096;
 
-double percent_value(std::string_view text) {
-  const auto share = parse_decimal(text);
-  if (!share || *share < 0 || *share > 100) fail_usage("'{}' is not a number from 0 to 100", text);
-  return *share;
-}
-
 bool has_groups(const Metadata& metadata) {
   return std::ranges::any_of(metadata.events,
                              [](const Event& event) { return event.group_size > 1; });
@@ -30,6 +24,12 @@ bool any_event_samples(const Metadata& metadata, uint64_t bits) {
 }
 
 }  // namespace
+
+double percent_value(std::string_view text) {
+  const auto share = parse_decimal(text);
+  if (!share || *share < 0 || *share > 100) fail_usage("'{}' is not a number from 0 to 100", text);
+  return *share;
+}
 
 void TableOptions::declare_columns(Options& options, std::string_view fields_option) {
   options.value(

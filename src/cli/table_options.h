@@ -9,6 +9,9 @@
 
 namespace kvmprof {
 
+// For --percent-limit. Throws UsageError.
+double percent_value(std::string_view text);
+
 // The options that shape a table of samples, and what follows from them for each stage.
 class TableOptions {
  public:

@@ -1,11 +1,38 @@
 #include "frame_text.h"
 
+#include "kvmprof/analysis/listing.h"
 #include "kvmprof/resolve/dso.h"
 
 namespace kvmprof {
 
-void FrameText::add(FrameId frame, std::vector<Slice>& slices, bool in_stack) {
+void FrameText::add(FrameId frame, Part part) {
   const size_t start = text_.size();
+  part == Part::Instruction ? put_instruction(frame) : put_levels(frame, part == Part::StackLine);
+  std::vector<Slice>& slices = slices_[static_cast<size_t>(part)];
+  if (index_of(frame) >= slices.size()) slices.resize(session_.stacks().frames.size());
+  slices[index_of(frame)] = {start, static_cast<uint32_t>(text_.size() - start), true};
+}
+
+void FrameText::put_instruction(FrameId frame) {
+  const Frame& place = session_.stacks().frames[frame];
+  const Listing listing = list_instruction(place, session_.symbolizer());
+  if (!listing.why_none.empty()) {
+    session_.notes().add("no instructions for samples in {}: {}", *place.dso->description().path,
+                         listing.why_none);
+  }
+  const Instruction found =
+      listing.instructions.empty() ? Instruction() : listing.instructions.front();
+  if (fields_.has(Field::Insnlen)) text_.print(" ilen: {}", found.bytes.size());
+  if (found.bytes.empty()) return;
+  if (fields_.has(Field::Insn)) {
+    text_.put(" insn:");
+    for (const std::byte byte : found.bytes)
+      text_.print(" {:02x}", std::to_integer<unsigned>(byte));
+  }
+  if (fields_.has(Field::Disasm)) text_.print("\t\t{}", found.text);
+}
+
+void FrameText::put_levels(FrameId frame, bool in_stack) {
   for (const Level& level : levels(frame, in_stack)) {
     if (in_stack) {
       text_.put('\t');
@@ -14,8 +41,6 @@ void FrameText::add(FrameId frame, std::vector<Slice>& slices, bool in_stack) {
     describe(frame, level);
     if (in_stack) text_.put('\n');
   }
-  if (index_of(frame) >= slices.size()) slices.resize(session_.stacks().frames.size());
-  slices[index_of(frame)] = {start, static_cast<uint32_t>(text_.size() - start), true};
 }
 
 std::vector<Level> FrameText::levels(FrameId frame, bool in_stack) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -15,33 +16,39 @@ class FrameText {
   FrameText(Fields fields, Session& session) : fields_(fields), session_(session) {}
 
   // " symbol+0x1f (dso)", to follow an address.
-  std::string_view description(FrameId frame) { return cached(frame, descriptions_, false); }
+  std::string_view description(FrameId frame) { return cached(frame, Part::Description); }
   // Its whole lines in a stack: one more for each inlined function.
-  std::string_view stack_line(FrameId frame) { return cached(frame, stack_lines_, true); }
+  std::string_view stack_line(FrameId frame) { return cached(frame, Part::StackLine); }
+  // " ilen: 2 insn: 89 07", to end a sample.
+  std::string_view instruction(FrameId frame) { return cached(frame, Part::Instruction); }
 
  private:
+  enum class Part : uint8_t { Description, StackLine, Instruction };
+
   struct Slice {
     size_t start = 0;
     uint32_t size = 0;
     bool ready = false;
   };
 
-  std::string_view cached(FrameId frame, std::vector<Slice>& slices, bool in_stack) {
+  std::string_view cached(FrameId frame, Part part) {
+    const std::vector<Slice>& slices = slices_[static_cast<size_t>(part)];
     if (index_of(frame) >= slices.size() || !slices[index_of(frame)].ready) [[unlikely]] {
-      add(frame, slices, in_stack);
+      add(frame, part);
     }
     const Slice& slice = slices[index_of(frame)];
     return {text_.text().data() + slice.start, slice.size};
   }
-  void add(FrameId frame, std::vector<Slice>& slices, bool in_stack);
+  void add(FrameId frame, Part part);
+  void put_levels(FrameId frame, bool in_stack);
+  void put_instruction(FrameId frame);
   std::vector<Level> levels(FrameId frame, bool in_stack);
   void describe(FrameId frame, const Level& level);
 
   Fields fields_;
   Session& session_;
   TextBuffer text_;
-  std::vector<Slice> descriptions_;  // by frame
-  std::vector<Slice> stack_lines_;
+  std::array<std::vector<Slice>, 3> slices_;  // by part and frame
 };
 
 }  // namespace kvmprof

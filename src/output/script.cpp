@@ -67,6 +67,9 @@ class ScriptPrinter : public SampleSink {
     if (fields.has(Field::Addr)) out_.hex(sample.fields.address, 16);
     if (fields.has(Field::Weight)) out_.decimal(sample.fields.weight, 16);
     if (fields.has(Field::Ip)) print_code(format, sample);
+    if (fields.has(Field::Insnlen) || fields.has(Field::Insn) || fields.has(Field::Disasm)) {
+      out_.put(format.frames->instruction(sample.frame));
+    }
     out_.put('\n');
     after_item_();
   }

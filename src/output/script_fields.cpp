@@ -35,6 +35,9 @@ constexpr auto kFields = std::to_array<FieldInfo>({
     {Field::Symoff, "symoff"},
     {Field::Dso, "dso"},
     {Field::Srcline, "srcline"},
+    {Field::Insnlen, "insnlen", PERF_SAMPLE_IP},
+    {Field::Insn, "insn", PERF_SAMPLE_IP},
+    {Field::Disasm, "disasm", PERF_SAMPLE_IP},
 });
 
 Field find_field(std::string_view name) {

@@ -2,8 +2,14 @@
 
 namespace kvmprof {
 
-Dso::Dso(const Description& description, std::function<Contents()> load)
-    : description_(description), contents_(std::move(load)), call_frame_info_([this] {
+Dso::Dso(const Description& description, std::function<Contents()> load, CodeSearch search)
+    : description_(description),
+      contents_(std::move(load)),
+      kernel_code_([this, search = std::move(search)] {
+        if (!search) return KernelCode{.why_none = "it was made at run time, and no file holds it"};
+        return search(contents_.get().symbols);
+      }),
+      call_frame_info_([this] {
         const Binary* const file = kind() == Kind::File ? binary() : nullptr;
         return file != nullptr ? std::make_unique<CallFrameInfo>(*file) : nullptr;
       }) {}
@@ -35,6 +41,22 @@ std::optional<Dso::Code> Dso::code_at(uint64_t place) const {
   const auto address = file ? file->address_of(FileOffset(place)) : std::nullopt;
   if (!address) return std::nullopt;
   return Code{file.get(), *address};
+}
+
+std::optional<Dso::Code> Dso::instructions_at(uint64_t place) const {
+  if (kind() == Kind::File) {
+    return binary() && binary()->program() ? code_at(place) : std::nullopt;
+  }
+  const KernelCode& code = kernel_code_.get();
+  if (!code.binary) return std::nullopt;
+  return Code{code.binary.get(), ElfAddress(place - code.shift)};
+}
+
+std::string Dso::why_no_instructions() const {
+  if (kind() != Kind::File) return kernel_code_.get().why_none;
+  if (binary() && binary()->program()) return "that part of the file is not loaded as code";
+  return std::string(binary() ? "only its debug file was" : "the file was not") +
+         " found; give the recorded one with --symfs";
 }
 
 }  // namespace kvmprof

@@ -95,7 +95,8 @@ const Dso* DsoCatalog::file_dso(const std::string& path, const MmapRecord& map) 
   return user_dso(Dso::Kind::File, path, base_name(path), verdict, load);
 }
 
-Mapping DsoCatalog::kernel_mapping(const KernelPart& part, std::function<PlacedSymbols()> load) {
+Mapping DsoCatalog::kernel_mapping(const KernelPart& part, std::function<PlacedSymbols()> load,
+                                   Dso::CodeSearch search) {
   const Dso::Description description{
       .kind = part.kind,
       .path = shown(part.path),
@@ -103,7 +104,8 @@ Mapping DsoCatalog::kernel_mapping(const KernelPart& part, std::function<PlacedS
       .build_id = part.build_id,
       .load_address = part.kind == Dso::Kind::Module ? part.range.start : 0};
   const Dso& dso = dsos_.emplace_back(
-      description, [load = std::move(load)] { return Dso::Contents{.symbols = load()}; });
+      description, [load = std::move(load)] { return Dso::Contents{.symbols = load()}; },
+      std::move(search));
   return {part.range, part.range.start, &dso};
 }
 

@@ -37,7 +37,8 @@ class DsoCatalog {
     std::string_view short_name;
     BuildId build_id;
   };
-  Mapping kernel_mapping(const KernelPart& part, std::function<PlacedSymbols()> load);
+  Mapping kernel_mapping(const KernelPart& part, std::function<PlacedSymbols()> load,
+                         Dso::CodeSearch search = {});
 
   // Destroys the Dsos that `carrier` does not keep.
   void renew(const Carrier& carrier);

@@ -81,9 +81,10 @@ void Guests::apply(const GuestCode& code) {
   }
   const std::string name = is_module ? "[" + code.module + "]" : bound_kernel_name(code.machine);
   const auto kind = is_module ? Dso::Kind::Module : Dso::Kind::Kernel;
-  owner.kernel.map(
-      catalog_.kernel_mapping({kind, range, name, name, code.build_id},
-                              [text = code.kallsyms] { return read_kallsyms_symbols(text); }));
+  owner.kernel.map(catalog_.kernel_mapping(
+      {kind, range, name, name, code.build_id},
+      [text = code.kallsyms] { return read_kallsyms_symbols(text); },
+      code_search(owner, {.module = code.module, .build_id = code.build_id, .start = code.start})));
 }
 
 void Guests::apply(const GuestCodeEnd& end) {
@@ -180,18 +181,30 @@ std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid, std::span<const Re
   return addresses;
 }
 
+Dso::CodeSearch Guests::code_search(const Guest& guest, KernelCodeQuery query) {
+  query.guest = GuestFacts{.pid = guest.vm.pid, .name = guest.vm.name, .uuid = guest.vm.uuid};
+  return [this, query = std::move(query)](const PlacedSymbols& names) mutable {
+    query.names = names;
+    return finder_.find_code(query);
+  };
+}
+
 void Guests::map_kernel(Guest& guest, const PlacedKernel& kernel) {
   guest.text = kernel.text;
   const std::string name =
       kernel.bound_to_vm ? bound_kernel_name(guest.vm.pid) : "[guest.kernel.kallsyms]";
   const AddressRange image = kernel.extent.empty() ? kernel.text : kernel.extent;
-  guest.kernel.map(catalog_.kernel_mapping({Dso::Kind::Kernel, image, name, name},
-                                           [symbols = kernel.symbols] { return symbols; }));
+  guest.kernel.map(catalog_.kernel_mapping(
+      {Dso::Kind::Kernel, image, name, name}, [symbols = kernel.symbols] { return symbols; },
+      code_search(guest, {.build_id = kernel.build_id, .start = kernel.text.start})));
   for (const KernelModule& module : kernel.modules) {
     const std::string shown = "[" + module.name + "]";
-    guest.kernel.map(
-        catalog_.kernel_mapping({Dso::Kind::Module, module.range, shown, shown, module.build_id},
-                                [symbols = module.symbols] { return symbols; }));
+    guest.kernel.map(catalog_.kernel_mapping(
+        {Dso::Kind::Module, module.range, shown, shown, module.build_id},
+        [symbols = module.symbols] { return symbols; },
+        code_search(
+            guest,
+            {.module = module.name, .build_id = module.build_id, .start = module.range.start})));
   }
 }
 

@@ -58,6 +58,7 @@ class Guests {
   bool could_be_kernel(const Guest& guest, uint64_t address) const;
   void find_kernel(Guest& guest, uint64_t address, std::span<const Record> upcoming);
   std::vector<uint64_t> upcoming_addresses(int32_t pid, std::span<const Record> upcoming);
+  Dso::CodeSearch code_search(const Guest& guest, KernelCodeQuery query);
   void map_kernel(Guest& guest, const PlacedKernel& kernel);
 
   Reader& reader_;

@@ -8,8 +8,8 @@ namespace kvmprof {
 
 HostKernelSpace::HostKernelSpace(const Metadata& metadata, DsoCatalog& catalog,
                                  KernelFinder& finder)
-    : catalog_(catalog), facts_{.release = metadata.os_release}, placed_([this, &finder] {
-        return finder.find_host(with_build_ids(facts_, kHostMachine, catalog_));
+    : catalog_(catalog), finder_(finder), facts_{.release = metadata.os_release}, placed_([this] {
+        return finder_.find_host(with_build_ids(facts_, kHostMachine, catalog_));
       }) {}
 
 void HostKernelSpace::apply(const MmapRecord& map) {
@@ -30,7 +30,12 @@ void HostKernelSpace::map_image(const MmapRecord& map) {
       map.build_id.empty() ? catalog_.kernel_build_id(kHostMachine) : map.build_id;
   const Mapping text = catalog_.kernel_mapping(
       {Dso::Kind::Kernel, range, kHostKernelName, kHostKernelName, build_id},
-      [this] { return placed_.get().symbols; });
+      [this] { return placed_.get().symbols; },
+      [this](const PlacedSymbols& names) {
+        const PlacedKernel& kernel = placed_.get();
+        return finder_.find_code(
+            {.build_id = kernel.build_id, .start = kernel.text.start, .names = names});
+      });
   space_.map(text);
   // The init text lies further on, and the stack of the first idle task begins there.
   constexpr uint64_t kLargestImage = uint64_t{128} << 20;
@@ -55,8 +60,14 @@ void HostKernelSpace::map_module(const MmapRecord& map) {
       name.empty() ? FileIdentity() : catalog_.module_identity(kHostMachine, name);
   const std::string_view path = listed.path.empty() ? short_name : listed.path;
   const BuildId build_id = map.build_id.empty() ? listed.build_id : map.build_id;
+  const auto search = [this, file = std::string(map.path), build_id,
+                       start = map.start](const PlacedSymbols& names) {
+    return finder_.find_code(
+        {.module = file, .build_id = build_id, .start = start, .names = names});
+  };
   modules_.push_back(catalog_.kernel_mapping(
-      {Dso::Kind::Module, range_of(map.start, map.size), path, short_name, build_id}, load));
+      {Dso::Kind::Module, range_of(map.start, map.size), path, short_name, build_id}, load,
+      search));
   space_.map(modules_.back());
 }
 

@@ -27,6 +27,7 @@ class HostKernelSpace {
   void map_module(const MmapRecord& map);
 
   DsoCatalog& catalog_;
+  KernelFinder& finder_;
   KernelFacts facts_;
   Lazy<PlacedKernel> placed_;
   bool has_image_ = false;

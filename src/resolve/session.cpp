@@ -202,6 +202,8 @@ const Stacks& Session::stacks() const { return implementation_->stacks_; }
 
 Symbolizer& Session::symbolizer() { return *implementation_->symbolizer_; }
 
+Notes& Session::notes() { return implementation_->notes_; }
+
 std::optional<KernelFunction> Session::kernel_function_at(uint64_t address) const {
   const AddressSpace* const earlier = implementation_->delivery_.earlier_host_kernel();
   const Mapping* mapping =

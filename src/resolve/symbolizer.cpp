@@ -95,9 +95,12 @@ std::string_view Symbolizer::name(FunctionId id) {
   if (functions_[id].symbol.empty()) return {};
   if (index_of(id) >= names_.size()) names_.resize(functions_.size());
   std::string& name = names_[index_of(id)];
-  const std::string_view symbol = functions_[id].symbol;
-  if (name.empty()) name = printable(settings_.demangle ? demangle(symbol) : symbol);
+  if (name.empty()) name = shown_name(functions_[id].symbol);
   return name;
+}
+
+std::string Symbolizer::shown_name(std::string_view symbol) const {
+  return printable(settings_.demangle ? demangle(symbol) : symbol);
 }
 
 }  // namespace kvmprof

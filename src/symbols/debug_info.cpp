@@ -1,5 +1,7 @@
 #include "debug_info.h"
 
+#include <dwarf.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -74,7 +76,10 @@ SourceLine DebugInfo::source_line(ElfAddress address) {
   const char* const file = dwarf_linesrc(row, nullptr, nullptr);
   int line = 0;
   if (file == nullptr || dwarf_lineno(row, &line) != 0) return {};
-  return {.file = file, .line = static_cast<uint32_t>(line)};
+  Dwarf_Attribute attribute;
+  const char* const folder =
+      dwarf_formstring(dwarf_attr_integrate(&place->unit, DW_AT_comp_dir, &attribute));
+  return {file, static_cast<uint32_t>(line), folder != nullptr ? folder : ""};
 }
 
 }  // namespace kvmprof

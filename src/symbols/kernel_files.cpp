@@ -1,5 +1,7 @@
 #include "kernel_files.h"
 
+#include <elf.h>
+
 #include <algorithm>
 #include <array>
 
@@ -54,26 +56,8 @@ std::vector<KernelModule> checked_modules(std::string contents, const std::strin
   return modules;
 }
 
-struct Argument {
-  std::string vm;
-  std::string path;
-};
-
-// Both a file's name and "guest=NAME" may hold a '=', so what exists decides.
-Argument split_argument(const std::string& argument) {
-  const size_t first = argument.find('=', argument.starts_with("guest=") ? 6 : 1);
-  const size_t fallback = first == std::string::npos ? argument.find('=', 1) : first;
-  if (fallback == std::string::npos || path_exists(argument)) return {.vm = {}, .path = argument};
-  size_t split = argument.find('=', 1);
-  while (split != std::string::npos && !path_exists(argument.substr(split + 1))) {
-    split = argument.find('=', split + 1);
-  }
-  if (split == std::string::npos) split = fallback;
-  return {.vm = argument.substr(0, split), .path = argument.substr(split + 1)};
-}
-
 void add_symbol_file(const std::string& argument, GuestFiles& files) {
-  Argument named = split_argument(argument);
+  KernelArgument named = split_kernel_argument(argument);
   std::optional<KernelSymbols> symbols = read_kernel_file(named.path);
   if (!symbols) {
     files.silenced.push_back(std::move(named.vm));
@@ -86,7 +70,7 @@ void add_symbol_file(const std::string& argument, GuestFiles& files) {
 // A list goes with the symbols of its own VM. Failing that, it goes with any kallsyms that has its
 // modules at the same addresses, since one VM has several names.
 void add_module_file(const std::string& argument, GuestFiles& files, Notes& notes) {
-  const Argument named = split_argument(argument);
+  const KernelArgument named = split_kernel_argument(argument);
   if (named.path == kNoSymbols) return;
   const std::vector<KernelModule> listed = checked_modules(read_file(named.path), named.path);
   bool used = false;
@@ -194,6 +178,34 @@ GuestKernel describe(const GuestCandidate& candidate) {
 }
 
 }  // namespace
+
+// Both a file's name and "guest=NAME" may hold a '=', so what exists decides.
+KernelArgument split_kernel_argument(const std::string& argument) {
+  const size_t first = argument.find('=', argument.starts_with("guest=") ? 6 : 1);
+  const size_t fallback = first == std::string::npos ? argument.find('=', 1) : first;
+  if (fallback == std::string::npos || path_exists(argument)) return {.vm = {}, .path = argument};
+  size_t split = argument.find('=', 1);
+  while (split != std::string::npos && !path_exists(argument.substr(split + 1))) {
+    split = argument.find('=', split + 1);
+  }
+  if (split == std::string::npos) split = fallback;
+  return {.vm = argument.substr(0, split), .path = argument.substr(split + 1)};
+}
+
+KernelFiles without_stripped_vmlinuxes(KernelFiles files, Notes& notes) {
+  const auto is_stripped = [&](const std::string& path) {
+    const auto elf = ElfFile::open(open_regular_file(path));
+    if (!elf || elf->build_id().empty() || elf->section_of_type(SHT_SYMTAB) != nullptr)
+      return false;
+    notes.add("{} has no symbol table, so it gives code but no names", path);
+    return true;
+  };
+  if (is_stripped(files.vmlinux)) files.vmlinux.clear();
+  std::erase_if(files.guest_vmlinux, [&](const std::string& argument) {
+    return is_stripped(split_kernel_argument(argument).path);
+  });
+  return files;
+}
 
 std::optional<KernelSymbols> read_kernel_file(const std::string& path) {
   if (path == kNoSymbols) return std::nullopt;

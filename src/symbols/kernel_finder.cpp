@@ -2,16 +2,21 @@
 
 #include "guest_kernels.h"
 #include "host_kernel.h"
+#include "kernel_code.h"
 
 namespace kvmprof {
 
 struct KernelFinder::Implementation {
   HostKernelFinder host;
   GuestKernelFinder guests;
+  KernelCodeFinder code;
 };
 
-KernelFinder::KernelFinder(const KernelFiles& files, const SearchPaths& paths, Notes& notes)
-    : implementation_(new Implementation{{files, paths, notes}, {files, paths, notes}}) {}
+KernelFinder::KernelFinder(const KernelFiles& files, const SearchPaths& paths, Notes& notes) {
+  const KernelFiles naming = without_stripped_vmlinuxes(files, notes);
+  implementation_ = std::make_unique<Implementation>(
+      Implementation{{naming, paths, notes}, {naming, paths, notes}, {files, paths}});
+}
 
 KernelFinder::~KernelFinder() = default;
 
@@ -25,6 +30,10 @@ PlacedKernel KernelFinder::find_host(const KernelFacts& facts) {
 
 PlacedKernel KernelFinder::find_guest(const GuestFacts& facts) {
   return implementation_->guests.find(facts);
+}
+
+KernelCode KernelFinder::find_code(const KernelCodeQuery& query) {
+  return implementation_->code.find(query);
 }
 
 bool KernelFinder::in_offered_text(uint64_t address) const {

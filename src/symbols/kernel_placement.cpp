@@ -66,7 +66,8 @@ PlacedKernel place_kernel(const KernelSymbols& symbols, uint64_t shift, const Ke
   PlacedKernel kernel{.text = shifted(symbols.text, shift),
                       .extent = shifted(symbols.extent, shift),
                       .symbols = {symbols.table, shift, symbols.binary},
-                      .modules = facts.modules};
+                      .modules = facts.modules,
+                      .build_id = facts.build_id.empty() ? symbols.build_id : facts.build_id};
 
   absl::flat_hash_map<std::string, const ModuleSymbols*> by_name;
   for (const ModuleSymbols& known : symbols.modules) by_name[known.name] = &known;
@@ -89,8 +90,11 @@ PlacedKernel place_kernel(const KernelSymbols& symbols, uint64_t shift, const Ke
 }
 
 PlacedKernel place_without_symbols(const KernelFacts& facts) {
-  PlacedKernel kernel{
-      .text = facts.text, .extent = facts.text, .symbols = {}, .modules = facts.modules};
+  PlacedKernel kernel{.text = facts.text,
+                      .extent = facts.text,
+                      .symbols = {},
+                      .modules = facts.modules,
+                      .build_id = facts.build_id};
   separate(kernel.modules);
   return kernel;
 }

@@ -8,6 +8,7 @@
 #include "kvmprof/symbols/build_id_cache.h"
 
 #include "debuginfod.h"
+#include "file_search.h"
 #include "kernel_elf.h"
 
 namespace kvmprof {
@@ -56,6 +57,19 @@ std::vector<std::string> vmlinux_paths(const SearchPaths& paths) {
   return found;
 }
 
+// Takes the first file with code, unless a later one has DWARF too.
+ElfPointer find_code(const BuildId& id, const SearchPaths& paths,
+                     std::vector<std::string> other_paths) {
+  ElfPointer best;
+  offer_elf_files(id, paths, std::move(other_paths), [&](const auto& file, const std::string&) {
+    if (file->has_code() && (!best || has_dwarf(*file))) best = file;
+    return best && has_dwarf(*best);
+  });
+  if (best || id.empty()) return best;
+  best = ElfFile::open(fetch_from_debuginfod(id, ServedFile::Program));
+  return best && best->build_id() == id && best->has_code() ? best : nullptr;
+}
+
 }  // namespace
 
 std::optional<KernelSymbols> find_cached_kallsyms(const BuildId& id, const SearchPaths& paths) {
@@ -92,6 +106,15 @@ PlacedSymbols find_module_object(const KernelModule& module, const SearchPaths& 
     return symbols.table != nullptr;
   });
   return symbols;
+}
+
+ElfPointer find_vmlinux_code(const BuildId& id, const SearchPaths& paths) {
+  return find_code(id, paths, vmlinux_paths(paths));
+}
+
+ElfPointer find_module_code(const BuildId& id, const std::string& path, const SearchPaths& paths) {
+  if (!path.starts_with('/')) return find_code(id, paths, {});
+  return find_code(id, paths, {paths.debug_dir + path, path});
 }
 
 }  // namespace kvmprof

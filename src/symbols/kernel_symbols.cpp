@@ -60,14 +60,17 @@ bool KernelSymbols::add_module_list(const std::vector<KernelModule>& listed) {
 
 bool KernelSymbols::is_same_kernel(const KernelSymbols& other) const {
   if (!build_id.empty() && !other.build_id.empty()) return build_id == other.build_id;
-  if (text.size() != other.text.size()) return false;
+  return text.size() == other.text.size() &&
+         lie_alike({table, other.text.start - text.start}, {other.table});
+}
 
+bool lie_alike(const PlacedSymbols& one, const PlacedSymbols& other) {
   // Files differ in the labels that they list, so look for those of the shorter in the longer.
-  const bool shorter = table->symbols().size() <= other.table->symbols().size();
-  const KernelSymbols& few = shorter ? *this : other;
-  const KernelSymbols& many = shorter ? other : *this;
+  const bool shorter = one.table->symbols().size() <= other.table->symbols().size();
+  const PlacedSymbols& few = shorter ? one : other;
+  const PlacedSymbols& many = shorter ? other : one;
   const auto is_missing = [&](const Symbol& symbol) {
-    const uint64_t address = symbol.start - few.text.start + many.text.start;
+    const uint64_t address = symbol.start + few.shift - many.shift;
     const Symbol* const found = many.table->find(address);
     return found == nullptr || found->start != address;
   };

@@ -57,6 +57,9 @@ struct KernelSymbols {
   bool is_same_kernel(const KernelSymbols& other) const;
 };
 
+// Whether the functions of two kernels begin at the same addresses, once both are shifted.
+bool lie_alike(const PlacedSymbols& one, const PlacedSymbols& other);
+
 // Reads kallsyms or System.map. Fails, naming `origin` and the cause, when it has no usable symbol.
 KernelSymbols parse_kallsyms(std::string text, std::string origin);
 

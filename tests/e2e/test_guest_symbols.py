@@ -2,7 +2,6 @@
 
 import bisect
 import collections
-import lzma
 import shutil
 import struct
 import subprocess
@@ -10,37 +9,19 @@ import subprocess
 import pytest
 
 from support.debuginfod import Debuginfod
+from support.guests import (BUILD_IDS, FINISHED_ROUND, GUEST_KERNEL, KALLSYMS, MMAP, NO_HOST,
+                            kernel_addresses, link_vmlinux, move_sample_into_module, records,
+                            symbols_of, unpack_guests)
 from support.parse import report_counts, report_rows
 
 TRUE_COUNTS = {"chacha_permute": 489, "copy_user_enhanced_fast_string": 437,
                "chacha_block_generic": 161, "memset_erms": 118}
 KERNEL_SAMPLES = {113: 1681, 112: 1351, 114: 1472}
-KALLSYMS = {113: "one/kallsyms", 112: "two/guestmount/112/proc/kallsyms",
-            114: "two/guestmount/114/proc/kallsyms"}
-BUILD_IDS = {112: "36764b3b6f1b082a3775a0c430636731ce857dbf",
-             114: "35d36a7bea0d1ea4fa856c440e93c3c7c965432f"}
-MMAP, SAMPLE, FINISHED_ROUND = 1, 9, 68
-GUEST_KERNEL, GUEST_USER = 4, 5
-NO_HOST = ("--kallsyms", "/dev/null")
 
 
 @pytest.fixture(autouse=True)
 def here(data, tmp_path):
-    shutil.copytree(data / "guests", tmp_path, dirs_exist_ok=True)
-    for name in ("one", "two"):
-        packed = (tmp_path / name / "perf.data.xz").read_bytes()
-        (tmp_path / f"{name}.data").write_bytes(lzma.decompress(packed))
-    return tmp_path
-
-
-def records(contents):
-    """(type, mode, bytes) for each record of a perf.data."""
-    position, size = struct.unpack_from("<QQ", contents, 40)
-    end = position + size
-    while position < end:
-        kind, misc, length = struct.unpack_from("<IHH", contents, position)
-        yield kind, misc & 7, contents[position:position + length]
-        position += length
+    return unpack_guests(data, tmp_path)
 
 
 def remove_guest_maps(path):
@@ -50,19 +31,6 @@ def remove_guest_maps(path):
                     if (kind, mode) != (MMAP, GUEST_KERNEL))
     filler = struct.pack("<IHH", FINISHED_ROUND, 0, 8) * ((size - len(kept)) // 8)
     path.write_bytes(contents[:start] + kept + filler + contents[start + size:])
-
-
-def kernel_addresses(here, pid):
-    contents = (here / ("one.data" if pid == 113 else "two.data")).read_bytes()
-    samples = (struct.unpack_from("<QI", record, 8) for kind, mode, record in records(contents)
-               if kind == SAMPLE and mode in (GUEST_KERNEL, GUEST_USER))
-    return [ip for ip, vmm in samples if vmm == pid and ip >> 63]
-
-
-def symbols_of(path):
-    """Of several names for one address perf shows the last."""
-    lines = map(str.split, path.read_text().splitlines())
-    return {int(words[0], 16): words[2] for words in lines}
 
 
 def truth(here, pid):
@@ -174,21 +142,6 @@ def test_the_cache_serves_by_build_id(kvmprof, here):
     check_both_guests(kvmprof, here)
 
 
-def link_vmlinux(here, pid, path):
-    """An ELF file with the guest's functions and build id, at the link address of a kernel."""
-    lines = [line.split() for line in (here / KALLSYMS[pid]).read_text().splitlines()]
-    address = {words[2]: int(words[0], 16) for words in lines}
-    source = "".join(
-        f'.org {start - address["_text"]}\n.globl "{name}"\n"{name}":\n'
-        for name, start in sorted(address.items(), key=lambda symbol: symbol[1])
-        if address["_text"] <= start <= address["_etext"])
-    (here / "vmlinux.s").write_text(f'.section .code,"ax",@nobits\n{source}')
-    path.parent.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["cc", "-nostdlib", "-static", "-o", path, here / "vmlinux.s",
-                    "-Wl,-e,0,--section-start=.code=0xffffffff81000000",
-                    f"-Wl,--build-id=0x{BUILD_IDS[pid]}"], check=True)
-
-
 @pytest.mark.parametrize("option", ["--guestvmlinux", "--guestkallsyms"])
 def test_a_vmlinux_is_shifted_to_the_recorded_address(kvmprof, here, option):
     link_vmlinux(here, 114, here / "vmlinux")
@@ -211,25 +164,10 @@ def test_debuginfod_serves_a_kernel(kvmprof, here):
 
 
 def test_a_module_is_found_by_its_build_id(kvmprof, here):
-    """Moves one sample into 9p, whose .ko then is the only source of its name."""
-    base, build_id = 0xffffffffc0315000, bytes(range(1, 21))
-    contents = bytearray((here / "two.data").read_bytes())
-    sample = next(record for kind, mode, record in records(bytes(contents))
-                  if (kind, mode) == (SAMPLE, GUEST_KERNEL)
-                  and struct.unpack_from("<I", record, 16) == (114,))
-    struct.pack_into("<Q", contents, contents.index(sample) + 8, base + 0x48)
-    # The entry of a program that the host ran becomes that of the guest's module.
-    name = contents.rindex(b"/usr/bin/sleep\0", 0, contents.rindex(b"[guest.kernel.kallsyms.112]"))
-    struct.pack_into("<H", contents, name - 32, GUEST_KERNEL | 1 << 15)
-    struct.pack_into("<i20s", contents, name - 28, 114, build_id)
-    struct.pack_into("16s", contents, name, b"[9p]")
-    (here / "two.data").write_bytes(contents)
-
-    module = here / f"root/usr/lib/debug/.build-id/01/{build_id.hex()[2:]}.debug"
-    module.parent.mkdir(parents=True)
+    module = move_sample_into_module(here)
     (here / "9p.s").write_text(".text\nfirst: .skip 0x40\nsecond: .skip 8\nnop\nnop\n")
-    subprocess.run(["cc", "-g", "-nostdlib", "-r", "-o", module, here / "9p.s",
-                    f"-Wl,--build-id=0x{build_id.hex()}"], check=True)
+    subprocess.run(["cc", "-g", "-nostdlib", "-r", "-o", module.path, here / "9p.s",
+                    f"-Wl,--build-id=0x{module.build_id}"], check=True)
     assert guest_names(report(kvmprof, "two.data", "--symfs", "root")) == {"second": 1}
     lines = kvmprof("script", "-i", "two.data", "--symfs", "root", *NO_HOST, "-S", "second",
                     "-F", "ip,sym,srcline")

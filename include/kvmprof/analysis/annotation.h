@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -37,14 +38,29 @@ struct Annotation {
   std::string why_no_code;  // when there are no lines: the cause and the remedy
 };
 
+// The samples of one function in one build of its file.
+struct SampledFunction {
+  FunctionId function{};
+  const Dso* dso = nullptr;
+  uint64_t first_place = 0;
+  Tally total;
+  std::map<uint64_t, Tally> by_offset;
+};
+
+// The heaviest first.
+std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t event,
+                                               Session& session);
+
 // Holds the source files that it has read. For one thread, once the session has run.
 class Annotator {
  public:
   Annotator(Session& session, AnnotationSettings settings);
   ~Annotator();
 
+  Annotation annotate(const SampledFunction& sampled);
   // Takes the function of any row: one that has samples only in its callees shows its code with no
-  // samples, and an inlined one shows the function that it became part of.
+  // samples, and an inlined one shows the function that it became part of. Of several builds
+  // that share the row, it shows the heaviest.
   Annotation annotate(const Profile& profile, size_t event, FunctionId function);
 
  private:

@@ -28,6 +28,9 @@ enum class Field : uint8_t {
   Symoff,
   Dso,
   Srcline,
+  Insnlen,
+  Insn,
+  Disasm,
 };
 
 class Fields {

@@ -3,10 +3,12 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "kvmprof/base/interner.h"
 #include "kvmprof/base/lazy.h"
 #include "kvmprof/symbols/binary.h"
+#include "kvmprof/symbols/kernel_finder.h"
 #include "kvmprof/symbols/symbol_table.h"
 #include "kvmprof/unwind/call_frame_info.h"
 
@@ -46,7 +48,10 @@ class Dso {
     ElfAddress address;
   };
 
-  Dso(const Description& description, std::function<Contents()> load);
+  // Takes the names of a kernel or module, and finds the file with its instructions.
+  using CodeSearch = std::function<KernelCode(const PlacedSymbols&)>;
+
+  Dso(const Description& description, std::function<Contents()> load, CodeSearch search = {});
 
   const Description& description() const { return description_; }
   void move_names_to(NamePool& names);
@@ -58,12 +63,17 @@ class Dso {
   std::optional<Hit> symbol_at(uint64_t place) const;
   // The ELF file behind a place, which a kernel has only when its vmlinux was found.
   std::optional<Code> code_at(uint64_t place) const;
+  // The same for a binary that has a program(). For a kernel, asking may start a search for it.
+  std::optional<Code> instructions_at(uint64_t place) const;
+  // The cause and the remedy.
+  std::string why_no_instructions() const;
   // Null for all but a file that was found.
   const CallFrameInfo* call_frame_info() const { return call_frame_info_.get().get(); }
 
  private:
   Description description_;
   Lazy<Contents> contents_;
+  Lazy<KernelCode> kernel_code_;
   Lazy<std::unique_ptr<CallFrameInfo>> call_frame_info_;
 };
 

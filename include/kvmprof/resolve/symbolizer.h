@@ -69,10 +69,12 @@ class Symbolizer {
   const Function& function(FunctionId id) const { return functions_[id]; }
   // Demangled and printable; empty when unknown. Lasts as long as the symbolizer.
   std::string_view name(FunctionId id);
+  // These show any symbol and any line in the same way.
+  std::string shown_name(std::string_view symbol) const;
+  Level level(FunctionId function, SourceLine source);
 
  private:
   Site resolve(const Frame& frame);
-  Level level(FunctionId function, SourceLine source);
 
   const Stacks& stacks_;
   NamingSettings settings_;

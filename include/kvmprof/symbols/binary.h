@@ -20,6 +20,7 @@ class ElfFile;
 struct SourceLine {
   std::string_view file;  // as DWARF names it; empty when unknown
   uint32_t line = 0;
+  std::string_view build_folder;  // where a relative name starts; only source_line() tells it
 };
 
 struct InlinedCall {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,22 @@ struct PlacedKernel {
   PlacedSymbols symbols;
   std::vector<KernelModule> modules;
   bool bound_to_vm = false;  // known for this very VM, rather than offered to all
+  BuildId build_id;
+};
+
+// A kernel or module whose instructions are wanted.
+struct KernelCodeQuery {
+  std::optional<GuestFacts> guest;  // none for the host; only what names the VM matters
+  std::string module;               // its path or name; empty for the kernel
+  BuildId build_id;
+  uint64_t start = 0;  // of its text when it ran
+  PlacedSymbols names;
+};
+
+struct KernelCode {
+  std::shared_ptr<const Binary> binary;  // it has a program()
+  uint64_t shift = 0;                    // from the file's addresses to those of the recording
+  std::string why_none;                  // the cause and the remedy
 };
 
 // The options' values as the user gave them: "FILE" or "VM=FILE" for the guests.
@@ -82,6 +99,8 @@ class KernelFinder {
   // These note each file that they refuse, with the reason, and each match without a build id.
   PlacedKernel find_host(const KernelFacts& facts);
   PlacedKernel find_guest(const GuestFacts& facts);
+  // Finds the file of the very same build, wherever the names came from.
+  KernelCode find_code(const KernelCodeQuery& query);
 
   // Whether `address` lies in the text of any guest kernel on offer.
   bool in_offered_text(uint64_t address) const;
