@@ -33,6 +33,7 @@ def test_guests_run_their_own_kernels_under_kvm(guests):
 
 def test_saved_kallsyms_is_whole(guests):
     guest = guests[0]
+    guest.save_truth()
     last = guest.run("dd bs=256k < /proc/kallsyms | tail -n 1").stdout
     assert guest.kallsyms.read_text().endswith(last)
     assert Symbols(guest.kallsyms.read_text()).addresses["_stext"] != 0

@@ -223,6 +223,17 @@ class Life(NamedTuple):
     epochs: dict
 
 
+def wait_for_names(host, guest, path):
+    """While a guest boots its kernel is sought only now and then, so it is found a little late."""
+    script = f"kvmprof script -i {path} --pid {guest.pid} --time {uptime(host)}, -G -F ip,dso"
+
+    def has_names():
+        with guest.working():
+            host.run("sleep 1")
+        return "guest.kernel" in host.run(script).stdout
+    wait_until(has_names, seconds=180)
+
+
 @pytest.fixture(scope="module")
 def life(host, guests, tmp_path_factory):
     """A guest starts, loads and unloads two modules, reboots and stops, all in one recording."""
@@ -234,6 +245,7 @@ def life(host, guests, tmp_path_factory):
     pid, epochs = guest.pid, {}
     try:
         guest.wait_until_ready()
+        wait_for_names(host, guest, path)
         kallsyms = guest.kallsyms.read_text()
         for name, work in MODULE_WORK.items():
             start = uptime(host)
@@ -248,6 +260,7 @@ def life(host, guests, tmp_path_factory):
         guest.wait_until_ready()
         epochs["second boot"] = Epoch(before_reset, math.inf, guest.kallsyms.read_text())
 
+        wait_for_names(host, guest, path)
         open_ended = host.spawn("exec kvmprof record -N --vm brief -o vm_brief.data")
         start = uptime(host)
         with guest.working():
