@@ -2,6 +2,8 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/output/header.h"
+#include "kvmprof/tui/browser.h"
+#include "kvmprof/tui/progress_view.h"
 
 #include "commands.h"
 #include "reading_options.h"
@@ -18,11 +20,38 @@ class SampleCounter : public SampleSink {
   std::vector<uint64_t> counts;
 };
 
+class RecordedTables : public TableSource {
+ public:
+  RecordedTables(Session& session, const FilterSettings& filter, const ProfileSettings& settings)
+      : session_(session),
+        filter_(filter, session),
+        profile_(settings, filter_, session.metadata().events.size()) {
+    session.run(profile_);
+  }
+
+  Session& session() override { return session_; }
+  Filter& filter() override { return filter_; }
+  const Profile& profile() override { return profile_; }
+
+  bool has_samples() const {
+    for (size_t event = 0; event < session_.metadata().events.size(); ++event) {
+      if (profile_.total(event).samples > 0) return true;
+    }
+    return false;
+  }
+
+ private:
+  Session& session_;
+  Filter filter_;
+  Profile profile_;
+};
+
 class ReportCommand : public Command {
  public:
   void declare(Options& options) override {
     reading_.declare(options);
-    options.flag("--stdio", "print text", [](bool) {});
+    options.flag("--stdio", "print text, even on a terminal", [this](bool on) { browses_ = !on; });
+    options.flag("--tui", "open the terminal interface (default on a terminal)", browses_);
     table_.declare_columns(options);
     table_.declare_call_graphs(options);
     table_.declare_details(options);
@@ -41,6 +70,7 @@ class ReportCommand : public Command {
   int run(const Arguments& /*operands*/, Context& context) override {
     reading_.complete(context);
     reading_.session.stacks = table_.needs_stacks();
+    if (wants_browser()) return browse(context);
     Session session(reading_.input, reading_.session, context.notes);
     if (header_ || header_only_) print_header(session.metadata(), context.out, full_header_);
     if (header_only_) return 0;
@@ -57,23 +87,59 @@ class ReportCommand : public Command {
     print_stop_counts(session.unwind_stops(), context.out);
   }
 
+  bool wants_browser() const {
+    if (header_ || header_only_ || statistics_ || browses_ == false) return false;
+    const bool available = Terminal::is_available();
+    if (browses_ && !available)
+      fail("--tui needs stdout to be a terminal with a known TERM; use --stdio for text");
+    return available;
+  }
+
+  TableOptions::Plan plan_and_note(RecordedTables& recorded, Context& context) const {
+    TableOptions::Plan plan =
+        table_.plan(recorded.session().metadata(), recorded.profile().has_guest_samples(), context);
+    if (!recorded.has_samples()) context.notes.add("{} has no samples to show", reading_.input);
+    recorded.filter().note_unknown_vms(context.notes);
+    if (has(plan.histogram.keys, SortKey::Symbol))
+      recorded.filter().note_unnamed_samples(context.notes);
+    return plan;
+  }
+
   void print_tables(Session& session, Context& context) const {
     table_.check(session.metadata());
-    Filter filter(reading_.filter, session);
-    Profile profile(table_.profile_settings(), filter, session.metadata().events.size());
-    session.run(profile);
-
-    TableOptions::Plan plan = table_.plan(session.metadata(), profile.has_guest_samples(), context);
+    RecordedTables recorded(session, reading_.filter, table_.profile_settings());
+    TableOptions::Plan plan = plan_and_note(recorded, context);
     plan.report.after_header = header_;
-    const std::vector<Table> tables = build_tables(profile, plan.histogram, filter, session);
-    if (tables.empty()) context.notes.add("{} has no samples to show", reading_.input);
-    filter.note_unknown_vms(context.notes);
-    if (has(plan.histogram.keys, SortKey::Symbol)) filter.note_unnamed_samples(context.notes);
-    print_report(tables, plan.report, reading_.filter, session, context.out);
+    print_report(build_tables(recorded.profile(), plan.histogram, recorded.filter(), session),
+                 plan.report, reading_.filter, session, context.out);
+  }
+
+  int browse(Context& context) const {
+    // Opened late, so that a file which is refused at once does not make the screen flash.
+    std::optional<Terminal> terminal;
+    const auto open = [&]() -> Terminal& { return terminal ? *terminal : terminal.emplace(); };
+    SessionSettings settings = reading_.session;
+    settings.on_progress = [&](unsigned percent) {
+      show_progress(open(), reading_.input, percent);
+    };
+    Session session(reading_.input, settings, context.notes);
+    table_.check(session.metadata());
+    ProfileSettings kept = table_.profile_settings();
+    add_keys(kept.keys, {SortKey::Comm, SortKey::Tid});
+    RecordedTables recorded(session, reading_.filter, kept);
+    const TableOptions::Plan plan = plan_and_note(recorded, context);
+    if (!recorded.has_samples()) return 0;
+    browse_tables(open(), recorded,
+                  {.histogram = plan.histogram,
+                   .report = plan.report,
+                   .annotation = {.symfs = settings.paths.symfs},
+                   .recording = ScriptSource{reading_.input, reading_.session}});
+    return 0;
   }
 
   ReadingOptions reading_;
   TableOptions table_;
+  std::optional<bool> browses_;
   bool header_ = false;
   bool header_only_ = false;
   bool full_header_ = false;
