@@ -157,6 +157,32 @@ def test_a_guest_kernel_takes_its_code_from_the_same_build(kvmprof, here):
     check_guest(annotate_guest(kvmprof, 114, *names, "--symfs", "root"), here, 114)
 
 
+def add_names_from_memory(here, pid):
+    """Puts in front of two.data what `record --vm` would have read from the guest."""
+    kallsyms = "".join(line for line in (here / KALLSYMS[pid]).read_text().splitlines(keepends=True)
+                       if "[" not in line)
+    bounds = {name: int(address, 16) for address, _, name in map(str.split, kallsyms.splitlines())}
+    fields = struct.pack("<iIIQQB20sII", pid, 0, 0, bounds["_text"], bounds["_etext"], 20,
+                         bytes.fromhex(BUILD_IDS[pid]), 0, len(kallsyms)) + kallsyms.encode()
+    body = b"KVMPROF!" + struct.pack("<HH4xQI", 1, 4, 0, len(fields)) + fields
+    body += bytes(-len(body) % 8)
+    extension = struct.pack("<IHH", 65, 0, 8 + len(body)) + body
+
+    # The table of features follows the data, and points back into the old copy.
+    contents = bytearray((here / "two.data").read_bytes())
+    contents += bytes(-len(contents) % 8)
+    start, size = struct.unpack_from("<QQ", contents, 40)
+    struct.pack_into("<QQ", contents, 40, len(contents), len(extension) + size)
+    (here / "two.data").write_bytes(contents + extension + contents[start:])
+
+
+def test_names_from_the_guests_memory_go_with_an_installed_vmlinux(kvmprof, here):
+    add_names_from_memory(here, 114)
+    assert "no vmlinux was found" in annotate_guest(kvmprof, 114, status=1).stderr
+    link_vmlinux(here, 114, here / "root/usr/lib/debug/boot/vmlinux-6.12", code=OWN_CODE)
+    check_guest(annotate_guest(kvmprof, 114, "--symfs", "root"), here, 114)
+
+
 def test_without_a_build_id_the_symbols_must_agree(kvmprof, here):
     link_vmlinux(here, 114, here / "other", code=OTHER_CODE)
     names = ("--guestkallsyms", "113=one/kallsyms")
