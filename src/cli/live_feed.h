@@ -44,6 +44,8 @@ class LiveFeed {
 
   Session& session() { return *session_; }
   LiveProfile& profile() { return profile_; }
+  LiveProfile::Past past() const { return past_; }
+  void set_past(LiveProfile::Past past) { past_ = past; }
 
  private:
   LiveRecorder& recorder_;

@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <cmath>
 
 #include "kvmprof/base/descriptor_limit.h"
@@ -9,6 +7,7 @@
 
 #include "commands.h"
 #include "live_feed.h"
+#include "live_tables.h"
 #include "recording_options.h"
 #include "symbol_options.h"
 #include "table_options.h"
@@ -44,10 +43,12 @@ class TopCommand : public Command {
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
+    const bool browses = !as_text_ && Terminal::is_available();
     complete(context);
+    if (browses) add_keys(feed_.profile.keys, {SortKey::Comm, SortKey::Tid});
     LiveRecorder recorder(recording_, context.notes);
     raise_descriptor_limit();  // each program that was hit stays open
-    print_tables(recorder, context);
+    browses ? browse(recorder, context) : print_tables(recorder, context);
     recorder.stop();
     return 0;
   }
@@ -60,6 +61,17 @@ class TopCommand : public Command {
     feed_.session.paths.buildid_dir = context.buildid_dir;
     feed_.session.jobs = available_cpus();
     recording_.sampling.with_cpu = has(feed_.profile.keys, SortKey::Cpu);
+  }
+
+  void browse(LiveRecorder& recorder, Context& context) const {
+    LiveFeed feed(recorder, feed_, context.notes);
+    table_.check(feed.session().metadata());
+    LiveTables tables(feed, [&] { return plan_for(feed, context); }, context.notes);
+    const TableOptions::Plan plan = plan_for(feed, context);
+    Terminal terminal;
+    browse_tables(
+        terminal, tables,
+        {.histogram = plan.histogram, .report = plan.report, .max_rows = rows_.value_or(SIZE_MAX)});
   }
 
   void print_tables(LiveRecorder& recorder, Context& context) const {

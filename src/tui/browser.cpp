@@ -68,7 +68,7 @@ class Browser : public View {
     has_news_ |= news == TableSource::News::Tables;
     if (!in_front || !std::exchange(has_news_, false)) return false;
     drop_tables();
-    source_.refresh(settings_.histogram.zoom);
+    source_.refresh(settings_);
     rebuild();
     return true;
   }
@@ -88,6 +88,7 @@ class Browser : public View {
     drop_tables();
     tables_ =
         build_tables(source_.profile(), settings_.histogram, source_.filter(), source_.session());
+    for (Table& table : tables_) table.rows.resize(std::min(table.rows.size(), settings_.max_rows));
     events_.resize(tables_.size());
     for (size_t index = 0; index < tables_.size(); ++index) {
       if (tables_[index].events.front() == shown_event_) events_.move_to(index);

@@ -184,10 +184,56 @@ def test_memory_stays_level_in_a_storm_of_processes(kvmprof, compile_program, st
                         churn.pid, stdout=subprocess.DEVNULL)
     churn.stdin.close()
 
-    def size_after(hundreds):
-        assert len(list(islice(churn.stdout, hundreds))) == hundreds
+    def size_after(tens):
+        assert len(list(islice(churn.stdout, tens))) == tens
         return resident_kib(top.pid) + resident_kib(recorder_of(top))
 
     settled = size_after(4)
     # The names alone, were they kept, would take over 100 bytes each, or 30 MB.
     assert size_after(10) < settled + 16_000
+
+
+@pytest.fixture
+def tmux(tmp_path):
+    with Tmux(tmp_path) as terminal:
+        yield terminal
+
+
+def test_the_browser_keeps_its_place_over_refreshes(tmux, kvmprof_path, spinner, start):
+    tmux.start(kvmprof_path, "top", *QUICKLY, "-g", "-p", start(spinner, FOR_EVER).pid)
+    tmux.wait_for("[.] leaf", "libc.so", "samples/s")
+    tmux.press("/")
+    tmux.type("leaf\r")
+    tmux.wait_for("filter: leaf", without="[.] outer")
+    tmux.press("d", "e")
+    title = tmux.wait_for("DSO: spinner", "outer").splitlines()[0]
+    for _ in range(3):
+        screen = tmux.wait_until(lambda screen: title not in screen)
+        title = screen.splitlines()[0]
+        assert "[.] leaf" in screen and "outer" in screen
+    tmux.press("q")
+    assert tmux.wait_for_exit() == 0
+
+
+def test_the_browser_lives_without_samples(tmux, kvmprof_path, spinner, start):
+    target = start(spinner, FOR_EVER, busy=False)
+    tmux.start(kvmprof_path, "top", *QUICKLY, "-F", 2**31, "-p", target.pid)
+    tmux.wait_for("No samples yet", "0 samples/s", "1 note")
+    tmux.press("n")
+    tmux.wait_for("max_sample_rate")
+    tmux.press("q", "z")
+    tmux.wait_for("last interval only")
+    target.stdin.close()
+    tmux.wait_for("[.] leaf")
+    target.send_signal(signal.SIGSTOP)
+    tmux.wait_for("No samples yet")
+    tmux.press("p")
+    tmux.wait_for("paused")
+    target.kill()
+    assert tmux.wait_for_exit() == 0
+
+
+def test_a_failure_to_start_stays_on_the_terminal(tmux, kvmprof_path):
+    tmux.start(kvmprof_path, "top", "-p", 2**31 - 1)
+    assert tmux.wait_for_exit() == 1
+    assert str(2**31 - 1) in tmux.screen()

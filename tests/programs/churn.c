@@ -1,6 +1,6 @@
 // Starts one short-lived process after another. Each goes through names that no other has, and runs
 // in anonymous memory, at an address of its own and with garbage return addresses on its stack.
-// It prints "ready", starts when its standard input ends, and prints a line for each hundred.
+// It prints "ready", starts when its standard input ends, and prints a line for every tenth.
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -8,7 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { kNamesEach = 300 };
+#ifndef NAMES
+#define NAMES 3000
+#endif
 
 extern const char __start_template[], __stop_template[];
 
@@ -21,7 +23,7 @@ __attribute__((section("template"), used)) static void count_down(volatile long 
 }
 
 static void live_briefly(unsigned long number) {
-  for (int i = 0; i < kNamesEach; i++) {
+  for (int i = 0; i < NAMES; i++) {
     char name[16];
     snprintf(name, sizeof name, "%lu.%d", number, i);
     prctl(PR_SET_NAME, name);
@@ -41,6 +43,6 @@ int main(void) {
   for (unsigned long number = 1;; number++) {
     if (fork() == 0) live_briefly(number);
     wait(NULL);
-    if (number % 100 == 0) printf("%lu\n", number);
+    if (number % 10 == 0) printf("%lu\n", number);
   }
 }

@@ -1,6 +1,7 @@
 // The histogram browser: the rows of a report, to be opened, zoomed into and filtered.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,14 @@
 #include "kvmprof/tui/terminal.h"
 
 namespace kvmprof {
+
+struct BrowserSettings {
+  HistogramSettings histogram;
+  ReportSettings report;
+  AnnotationSettings annotation;
+  std::optional<ScriptSource> recording;  // none for a live profile
+  size_t max_rows = SIZE_MAX;
+};
 
 // Where the browser gets its rows: a recording, or a profile that is still growing.
 class TableSource {
@@ -26,21 +35,14 @@ class TableSource {
 
   // Called ten times a second. News is taken in once no other view covers the browser.
   virtual News poll() { return News::None; }
-  // Takes the news in. The browser holds nothing of the session meanwhile but what is in `zoom`,
+  // Takes the news in. The browser holds nothing of the session meanwhile but the zoom,
   // so the session may be renewed if that is carried over.
-  virtual void refresh(HistogramSettings::Zoom& /*zoom*/) {}
+  virtual void refresh(BrowserSettings& /*settings*/) {}
   // For the last line of the screen.
   virtual std::string status() const { return {}; }
   // Gets the keys that the browser has no use for, and lists them as lines of its help.
   virtual void on_key(KeyCode /*key*/, Terminal& /*terminal*/) {}
   virtual std::string_view help() const { return {}; }
-};
-
-struct BrowserSettings {
-  HistogramSettings histogram;
-  ReportSettings report;
-  AnnotationSettings annotation;
-  std::optional<ScriptSource> recording;  // none for a live profile
 };
 
 // Returns when the user quits, or the source ends.

@@ -1,0 +1,58 @@
+#include "live_tables.h"
+
+#include <utility>
+
+#include "kvmprof/base/text.h"
+#include "kvmprof/resolve/carrier.h"
+#include "kvmprof/tui/dialogs.h"
+
+namespace kvmprof {
+
+LiveTables::LiveTables(LiveFeed& feed, std::function<TableOptions::Plan()> plan, Notes& notes)
+    : feed_(feed), plan_(std::move(plan)), notes_(notes) {
+  earlier_sink_ = notes.redirect([this](std::string_view note) {
+    told_.emplace_back(note);
+    earlier_sink_(note);
+  });
+}
+
+LiveTables::~LiveTables() { notes_.redirect(std::move(earlier_sink_)); }
+
+TableSource::News LiveTables::poll() {
+  feed_.read();
+  if (feed_.has_ended()) return News::End;
+  return feed_.is_due() && !paused_ ? News::Tables : News::None;
+}
+
+void LiveTables::refresh(BrowserSettings& settings) {
+  TableOptions::Plan plan = plan_();
+  settings.histogram.keys = std::move(plan.histogram.keys);
+  settings.histogram.order = std::move(plan.histogram.order);
+  settings.report.columns = std::move(plan.report.columns);
+  feed_.refresh([&zoom = settings.histogram.zoom](Carrier& carrier) {
+    if (zoom.dso) zoom.dso = carrier.carry(*zoom.dso);
+    if (zoom.vm) carrier.keep(*zoom.vm);
+  });
+}
+
+std::string LiveTables::status() const {
+  std::vector<std::string> parts = {paused_ ? "paused" : feed_.rate()};
+  if (feed_.past() == LiveProfile::Past::Vanishes) parts.emplace_back("last interval only");
+  if (!told_.empty()) parts.push_back(count_of(told_.size(), "note") + ": press 'n'");
+  return join(parts, " | ");
+}
+
+void LiveTables::on_key(KeyCode key, Terminal& terminal) {
+  using Past = LiveProfile::Past;
+  if (key == 'p') paused_ = !paused_;
+  if (key == 'z') feed_.set_past(feed_.past() == Past::Fades ? Past::Vanishes : Past::Fades);
+  if (key == 'n') page_text(terminal, "Notes", join(told_, "\n"));
+}
+
+std::string_view LiveTables::help() const {
+  return "p             pause, or go on\n"
+         "z             show each interval alone, or let older ones fade\n"
+         "n             notes on what was lost, skipped or assumed\n";
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "kvmprof/tui/browser.h"
+
+#include "live_feed.h"
+#include "table_options.h"
+
+namespace kvmprof {
+
+// A live feed as the browser sees it.
+class LiveTables : public TableSource {
+ public:
+  // `plan` is asked at each refresh, since the first guest sample brings a column with it.
+  LiveTables(LiveFeed& feed, std::function<TableOptions::Plan()> plan, Notes& notes);
+  LiveTables(const LiveTables&) = delete;
+  LiveTables& operator=(const LiveTables&) = delete;
+  ~LiveTables() override;
+
+  Session& session() override { return feed_.session(); }
+  Filter& filter() override { return feed_.profile().filter(); }
+  const Profile& profile() override { return feed_.profile().shown(); }
+
+  News poll() override;
+  void refresh(BrowserSettings& settings) override;
+  std::string status() const override;
+  void on_key(KeyCode key, Terminal& terminal) override;
+  std::string_view help() const override;
+
+ private:
+  LiveFeed& feed_;
+  std::function<TableOptions::Plan()> plan_;
+  Notes& notes_;
+  Notes::Sink earlier_sink_;
+  std::vector<std::string> told_;  // since stderr is out of sight
+  bool paused_ = false;
+};
+
+}  // namespace kvmprof
