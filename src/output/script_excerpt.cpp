@@ -12,7 +12,7 @@ uint64_t last_time_of(const std::vector<TimeSpan>& times) {
   return times.empty() ? UINT64_MAX : std::ranges::max(times, {}, &TimeSpan::last).last;
 }
 
-size_t footprint(const std::string& line) { return sizeof line + line.size(); }
+size_t footprint(const std::string& line) { return sizeof(std::string) + line.size(); }
 
 std::string without_tabs(std::string_view line) {
   std::string text(line);

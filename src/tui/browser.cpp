@@ -330,13 +330,15 @@ class Browser : public View {
                     source_.session().symbolizer());
   }
 
-  void open_flame_graph() {
+  void open_flame_graph() { open_flame_graph(layout_->selected_rows(), narrowing()); }
+
+  void open_flame_graph(std::span<const Row* const> rows, const std::string& narrowed) {
     Session& session = source_.session();
     const size_t event = table().events.front();
     show_flame_graph(terminal_,
-                     build_flame_graph(source_.profile(), settings_.histogram, event,
-                                       layout_->selected_rows(), source_.filter(), session),
-                     session.metadata().events[event].name + narrowing());
+                     build_flame_graph(source_.profile(), settings_.histogram, event, rows,
+                                       source_.filter(), session),
+                     session.metadata().events[event].name + narrowed);
   }
 
   void open_menu() {
@@ -357,6 +359,8 @@ class Browser : public View {
                         std::back_inserter(entries));
     }
     entries.push_back({"Flame graph", [this] { open_flame_graph(); }});
+    entries.push_back({"Flame graph of this row",
+                       [&] { open_flame_graph({&chosen.row, 1}, narrowing() + ", one row"); }});
     entries.push_back({"Exit", [this] { close(); }});
     run_menu(terminal_, "", entries);
   }

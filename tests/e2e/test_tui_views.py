@@ -168,8 +168,8 @@ def test_script_view_shows_perfs_lines_around_the_sample(tmux, report, perf, sco
     title, *lines, _ = tmux.wait_for("Line ").splitlines()
     moment = int(title.split()[-1].replace(".", ""))
     only = ["-C", title.split()[3]] if scope == "CPU" else []
-    expected = [line for line in perf("script", "--ns", "-i", "flat.data", *only).stdout.splitlines()
-                if abs(times_in(line)[0] - moment) <= 10_000_000]
+    everything = perf("script", "--ns", "-i", "flat.data", *only).stdout.splitlines()
+    expected = [line for line in everything if abs(times_in(line)[0] - moment) <= 10_000_000]
     assert [line[1:].split() for line in lines if line] == [line.split() for line in expected]
     assert [times_in(line) for line in lines if line.startswith(">")] == [[moment]]
     wait_for_cursor_on(tmux, title.split()[-1])
