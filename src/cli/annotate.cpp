@@ -3,6 +3,8 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/annotation.h"
+#include "kvmprof/tui/annotation_view.h"
+#include "kvmprof/tui/dialogs.h"
 
 #include "commands.h"
 #include "reading_options.h"
@@ -25,7 +27,7 @@ class AnnotateCommand : public Command {
     reading_.declare(options);
     options.value("-s,--symbol", "SYMBOL", "the function to show (default: all that have samples)",
                   symbol_);
-    options.flag("--stdio", "print text, as this command always does", [](bool) {});
+    options.flag("--stdio", "print text, even on a terminal", stdio_);
     options.flag("-n,--show-nr-samples", "show sample counts instead of percentages",
                  [this](bool on) { layout_.figure = on ? Figure::Samples : Figure::Percent; });
     options.flag("--show-total-period", "show periods instead of percentages",
@@ -52,8 +54,12 @@ class AnnotateCommand : public Command {
     Annotator annotator(session, {.syntax = syntax_,
                                   .source = layout_.source || layout_.line_summary,
                                   .symfs = reading_.session.paths.symfs});
-    for (size_t event = 0; event < session.metadata().events.size(); ++event) {
-      print_event(event, profile, annotator, session, context.out);
+    if (wants_view()) {
+      browse(profile, annotator, session);
+    } else {
+      for (size_t event = 0; event < session.metadata().events.size(); ++event) {
+        print_event(event, profile, annotator, session, context.out);
+      }
     }
     context.out.flush();
     filter.note_unknown_vms(context.notes);
@@ -73,6 +79,37 @@ class AnnotateCommand : public Command {
     const std::string_view mangled = symbolizer.function(function).symbol;
     return !mangled.empty() &&
            (symbol_.empty() || symbol_ == mangled || symbol_ == symbolizer.name(function));
+  }
+
+  // Options that shape the text ask for text.
+  bool wants_view() const {
+    return !stdio_ && layout_.figure == Figure::Percent && !layout_.line_summary &&
+           Terminal::is_available();
+  }
+
+  void browse(const Profile& profile, Annotator& annotator, Session& session) {
+    Symbolizer& symbolizer = session.symbolizer();
+    std::vector<SampledFunction> functions;
+    std::vector<std::string> labels;
+    for (size_t event = 0; event < session.metadata().events.size(); ++event) {
+      for (const SampledFunction& sampled : sampled_functions(profile, event, session)) {
+        const double share = percent(sampled.total.period, profile.total(event).period);
+        if (share < percent_limit_ || !is_wanted(sampled.function, symbolizer)) continue;
+        functions.push_back(sampled);
+        labels.push_back(fmt::format("{:6.2f}%  {}  {}", share,
+                                     session.metadata().events[event].name,
+                                     symbolizer.name(sampled.function)));
+      }
+    }
+    if (functions.empty()) return;
+    printed_ = true;
+    Terminal terminal;
+    const auto show = [&](size_t index) {
+      show_annotation(terminal, annotator.annotate(functions[index]), symbolizer);
+    };
+    if (functions.size() == 1) return show(0);
+    std::optional<size_t> choice = 0;
+    while ((choice = choose_from_menu(terminal, "Annotate", labels, *choice))) show(*choice);
   }
 
   void print_event(size_t event, const Profile& profile, Annotator& annotator, Session& session,
@@ -119,6 +156,7 @@ class AnnotateCommand : public Command {
   AnnotationLayout layout_;
   AssemblySyntax syntax_ = AssemblySyntax::Att;
   double percent_limit_ = 0;
+  bool stdio_ = false;
   bool printed_ = false;
   std::map<std::string, Unshown> unshown_;  // by file and reason
 };

@@ -20,7 +20,7 @@ def recordings(kvmprof_path, compile_program, tmp_path_factory):
     folder = tmp_path_factory.mktemp("views")
     for name, *options in (("stacks.data", "-g"), ("flat.data", "--sample-cpu")):
         Tool(kvmprof_path, folder)("record", "-e", "cpu-clock:u", "-c", "500000", *options,
-                                   "-o", name, compile_program("known_calls"))
+                                   "-o", name, compile_program("known_calls", "-O0"))
     return folder
 
 
@@ -134,6 +134,7 @@ def test_flame_graph_counts_samples_without_stacks(tmux, report, perf):
 
 @pytest.mark.parametrize("env", [{}, {"NO_COLOR": "1"}])
 def test_flame_graph_of_a_guest_at_any_size(tmux, report, guests, env):
+    tmux.resize(200, 40)
     report(*guests, env=env)
     tmux.press("f")
     tmux.wait_for("|VM 113", "|[g] chacha_permute")
@@ -236,3 +237,11 @@ def test_annotation_says_why_there_is_no_code(tmux, report, guests):
     report(*guests, "-S", "chacha_permute")
     tmux.press("a")
     tmux.wait_for("489 samples in chacha_permute", "vmlinux")
+
+
+def test_annotate_opens_the_view_on_a_terminal(tmux, kvmprof_path):
+    tmux.start(kvmprof_path, "annotate", "-i", "flat.data")
+    choose(tmux, " add")
+    tmux.wait_for("samples in add", "sink++")
+    tmux.press("q", "q")
+    assert tmux.wait_for_exit() == 0
