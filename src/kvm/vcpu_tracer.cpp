@@ -88,7 +88,7 @@ class VcpuTracer::Attachment {
  public:
   Attachment(int pid, VcpuChanges& changes) : pid_(pid), changes_(changes) {
     const ThreadStatus status(pid, changes.tid);
-    signal_ = choose_signal(status);
+    signal_ = changes.signal != 0 ? changes.signal.load() : choose_signal(status);
     has_seccomp_filter_ = status.number("Seccomp") != 0;
     run_pages_ = find_run_pages(pid);
     thread_ = seize(pid, changes.tid);
@@ -107,7 +107,8 @@ class VcpuTracer::Attachment {
 
   bool prepare(int fd) {
     if (signal_ == 0) fail("the VMM keeps both SIGURG and SIGWINCH pending");
-    fd_ = fd;
+    changes_.signalling_fd = fd;
+    changes_.signal = signal_;
     if (held_->kind != Stop::Kind::Trap) return false;
     const std::optional<int> vcpu_fd = stopped_call(thread_->tid()).vcpu_fd;
     if (!vcpu_fd) return false;
@@ -152,6 +153,7 @@ class VcpuTracer::Attachment {
     if (thread_) put_back_and_detach();
     changes_.added_requests = 0;
     changes_.unblocked_signal = 0;
+    changes_.signal = 0;
   }
 
  private:
@@ -166,7 +168,8 @@ class VcpuTracer::Attachment {
   }
 
   bool is_ours(const siginfo_t& info) const {
-    return info.si_signo == signal_ && info.si_code == POLL_IN && info.si_fd == fd_;
+    return info.si_signo == signal_ && info.si_code == POLL_IN &&
+           info.si_fd == changes_.signalling_fd;
   }
 
   // A signal that the thread had blocked got through, and must go back to waiting.
@@ -256,7 +259,6 @@ class VcpuTracer::Attachment {
   int pid_;
   VcpuChanges& changes_;
   int signal_ = 0;
-  int fd_ = -1;
   bool has_seccomp_filter_ = false;
   std::vector<ProcessMapping> run_pages_;
   std::optional<TracedThread> thread_;  // none once it is gone

@@ -17,6 +17,9 @@ bool is_running_a_vcpu(int pid, int tid);
 // that shares this memory can undo it, whenever the tracer dies.
 struct VcpuChanges {
   std::atomic<int> tid = 0;
+  // By these two a successor knows a signal of ours that is still pending.
+  std::atomic<int> signal = 0;
+  std::atomic<int> signalling_fd = -1;
   std::atomic<int> unblocked_signal = 0;
   std::atomic<uint64_t> run_page = 0;
   std::atomic<uint64_t> added_requests = 0;  // bits of kvm_valid_regs
