@@ -65,6 +65,7 @@ std::vector<TimeSpan> TimeRanges::spans_in(const Metadata& metadata) const {
     return whole.first + static_cast<uint64_t>(std::round(length * std::min(share, 100.0) / 100));
   };
   std::vector<TimeSpan> spans;
+  spans.reserve(shares_.size());
   for (const auto& [from, to] : shares_) {
     // Neighbours must not share a sample.
     spans.push_back({time_at(from), time_at(to) == whole.last ? whole.last : time_at(to) - 1});
