@@ -18,7 +18,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 find_program(CCACHE ccache)
 if(CCACHE)
   # Relative paths let every checkout share one cache.
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    add_compile_options(-fpch-preprocess)
+  endif()
 endif()
 
 # Designated initialisers leave fields out on purpose.
@@ -36,6 +40,13 @@ if(KVMPROF_SANITIZERS)
                       -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${KVMPROF_SANITIZERS})
 endif()
+
+# The libraries' headers that most sources include are parsed once; each source still includes what
+# it uses. A file of ours here would put the checkout's path into every key of ccache.
+set(PRECOMPILED_HEADERS
+    <algorithm> <array> <atomic> <charconv> <chrono> <deque> <functional> <map> <memory> <mutex>
+    <optional> <ranges> <set> <span> <string> <thread> <variant> <vector>
+    <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h> <fmt/core.h>)
 
 add_subdirectory(src)
 if(BUILD_TESTING)

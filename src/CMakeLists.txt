@@ -29,6 +29,12 @@ function(kvmprof_module name)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include/kvmprof/${name} ${headers}/kvmprof/${name} SYMBOLIC)
   target_include_directories(kvmprof_${name} PUBLIC ${headers})
 
+  if(name STREQUAL base)
+    target_precompile_headers(kvmprof_base PRIVATE ${PRECOMPILED_HEADERS})
+  else()
+    target_precompile_headers(kvmprof_${name} REUSE_FROM kvmprof_base)
+  endif()
+
   list(TRANSFORM module_USES PREPEND kvmprof_)
   target_link_libraries(kvmprof_${name} PUBLIC ${module_USES} ${module_LIBRARIES})
 endfunction()
