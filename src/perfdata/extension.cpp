@@ -28,6 +28,15 @@ template <>
 constexpr auto kFields<GuestCodeEnd> = [](auto& io, auto& it) { io(it.machine, it.start, it.end); };
 template <>
 constexpr auto kFields<GuestStackMethod> = [](auto& io, auto& it) { io(it.machine, it.method); };
+template <>
+constexpr auto kFields<GuestTask> =
+    [](auto& io, auto& it) { io(it.machine, it.vcpu_tid, it.pid, it.tid, it.comm, it.space); };
+template <>
+constexpr auto kFields<GuestMap> = [](auto& io, auto& it) {
+  io(it.machine, it.space, it.start, it.end, it.file_offset, it.path, it.file_size, it.build_id);
+};
+template <>
+constexpr auto kFields<GuestSpaceEnd> = [](auto& io, auto& it) { io(it.machine, it.space); };
 
 namespace {
 

@@ -26,6 +26,9 @@ class Guests {
   void apply(const GuestCode& code);
   void apply(const GuestCodeEnd& end);
   void apply(const GuestStackMethod& stacks);
+  void apply(const GuestTask& /*task*/) {}
+  void apply(const GuestMap& /*map*/) {}
+  void apply(const GuestSpaceEnd& /*end*/) {}
 
   // Says who ran and what it could see, and corrects the sample's mode. `upcoming` is the rest of
   // the sample's batch.

@@ -67,10 +67,38 @@ struct GuestStackMethod {
   std::string method;  // "orc", "fp" or "scan"
 };
 
+// What ran in the guest at one sample: the next one of this vCPU's thread, if it has the same time.
+struct GuestTask {
+  int32_t machine = 0;
+  int32_t vcpu_tid = 0;  // on the host
+  int32_t pid = 0;
+  int32_t tid = 0;
+  std::string comm;
+  uint64_t space = 0;  // as in GuestMap; zero for a kernel thread, or when its maps are unknown
+};
+
+// Code in a guest's user space. It replaces what the space had at these addresses.
+struct GuestMap {
+  int32_t machine = 0;
+  uint64_t space = 0;  // the recorder's number for one run of one program, never used again
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t file_offset = 0;
+  std::string path;        // in the guest, or "[vdso]" or "//anon"; empty when nothing is known
+  uint64_t file_size = 0;  // zero when unknown
+  BuildId build_id;
+};
+
+// No later sample is of this space.
+struct GuestSpaceEnd {
+  int32_t machine = 0;
+  uint64_t space = 0;
+};
+
 // The order numbers the kinds in the file, so a new one goes at the end. Its fields are listed in
 // extension.cpp.
 using Extension = std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode,
-                               GuestCodeEnd, GuestStackMethod>;
+                               GuestCodeEnd, GuestStackMethod, GuestTask, GuestMap, GuestSpaceEnd>;
 
 // Appends as many records as it takes. With a time it takes effect then, in order with the
 // kernel's records; with none, ahead of all that follows it in the file.

@@ -35,6 +35,8 @@ struct Task {
   Name comm = nullptr;             // printable
   const RecordedVm* vm = nullptr;  // none for a sample of the host, even if a VMM ran
   int32_t vcpu = -1;
+  int32_t guest_pid = -1;  // as the guest's kernel counts them, when the recording tells
+  int32_t guest_tid = -1;
 };
 
 struct ResolvedSample {
