@@ -89,8 +89,8 @@ void Annotator::Parts::add_lines(const Listing& listing, const SampledFunction& 
     if (level.line != 0 && (level.file != previous.file || level.line != previous.line)) {
       AnnotatedLine& heading = annotation.lines.emplace_back(line);
       heading.kind = AnnotatedLine::Kind::Source;
-      heading.text =
-          sources.text_of(source).value_or(fmt::format("{}:{}", *level.file, level.line));
+      heading.text = sources.text_of(source, listing.binary->guest_roots())
+                         .value_or(fmt::format("{}:{}", *level.file, level.line));
     }
     previous = level;
     line.text = instruction.text;

@@ -26,7 +26,10 @@ struct Step {
 };
 
 inline bool is_in_zoom(const Origin& origin, const HistogramSettings::Zoom& zoom) {
-  return zoom.tid.value_or(origin.tid) == origin.tid && zoom.vm.value_or(origin.vm) == origin.vm;
+  const HistogramSettings::Zoom::GuestThread guest_thread{origin.vm, origin.guest_tid};
+  return zoom.tid.value_or(origin.tid) == origin.tid &&
+         zoom.guest_thread.value_or(guest_thread) == guest_thread &&
+         zoom.vm.value_or(origin.vm) == origin.vm;
 }
 
 // Stacks differ by address, but a report sees only functions, so most of them turn out the same.

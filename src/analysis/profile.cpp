@@ -23,16 +23,23 @@ OriginMask::OriginMask(const SortKeys& keys)
       vcpu_(has(keys, SortKey::Vcpu)),
       pid_(has(keys, SortKey::Tgid)),
       tid_(has(keys, SortKey::Tid) || has(keys, SortKey::Pid)),
+      guest_pid_(has(keys, SortKey::GuestPid)),
+      guest_tid_(has(keys, SortKey::GuestTid)),
       cpu_(has(keys, SortKey::Cpu)),
       time_(has(keys, SortKey::Time)),
       parent_(has(keys, SortKey::Parent)) {}
 
 Origin OriginMask::apply(const Origin& origin) const {
+  // Each guest counts its tasks by itself.
+  const bool has_guest_id =
+      (guest_pid_ && origin.guest_pid >= 0) || (guest_tid_ && origin.guest_tid >= 0);
   return {.comm = comm_ ? origin.comm : nullptr,
-          .vm = vm_ ? origin.vm : nullptr,
+          .vm = vm_ || has_guest_id ? origin.vm : nullptr,
           .vcpu = vcpu_ ? origin.vcpu : -1,
           .pid = pid_ ? origin.pid : -1,
           .tid = tid_ ? origin.tid : -1,
+          .guest_pid = guest_pid_ ? origin.guest_pid : -1,
+          .guest_tid = guest_tid_ ? origin.guest_tid : -1,
           .cpu = cpu_ ? origin.cpu : -1,
           .time = time_ ? origin.time : 0,
           .parent = parent_ ? origin.parent : ""};
@@ -54,8 +61,9 @@ void Profile::on_sample(const ResolvedSample& sample) {
   has_guest_samples_ |= sample.task.vm != nullptr;
   if (!filter_.selects_task(fields, sample.task)) return;
 
-  Origin origin = mask_.apply({sample.task.comm, sample.task.vm, sample.task.vcpu, fields.pid,
-                               fields.tid, fields.cpu, fields.time});
+  const Task& task = sample.task;
+  Origin origin = mask_.apply({task.comm, task.vm, task.vcpu, fields.pid, fields.tid,
+                               task.guest_pid, task.guest_tid, fields.cpu, fields.time});
   if (origin.time != 0) origin.time = align_down(origin.time, settings_.time_quantum);
   if (origin != origins_[last_origin_]) last_origin_ = origins_.intern(origin);
   const size_t index = count({last_origin_, sample.frame, sample.stack,

@@ -12,6 +12,11 @@ Order compare_names(Name a, Name b) {
   return a && b ? *a <=> *b : (a == nullptr) <=> (b == nullptr);
 }
 
+Order compare_guest_ids(const Origin& a, const Origin& b, int32_t Origin::* id) {
+  const Order by_number = a.*id <=> b.*id;
+  return std::is_neq(by_number) || a.*id < 0 ? by_number : a.vm->pid <=> b.vm->pid;
+}
+
 class RowOrder {
  public:
   RowOrder(const HistogramSettings& settings, Symbolizer& symbolizer)
@@ -76,6 +81,10 @@ class RowOrder {
         return a.origin.tid <=> b.origin.tid;
       case SortKey::Tgid:
         return a.origin.pid <=> b.origin.pid;
+      case SortKey::GuestPid:
+        return compare_guest_ids(a.origin, b.origin, &Origin::guest_pid);
+      case SortKey::GuestTid:
+        return compare_guest_ids(a.origin, b.origin, &Origin::guest_tid);
       case SortKey::Cpu:
         return a.origin.cpu <=> b.origin.cpu;
       case SortKey::Time:

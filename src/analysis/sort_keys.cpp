@@ -37,6 +37,8 @@ constexpr auto kKeys = std::to_array<KeyInfo>({
     {SortKey::Tgid, "tgid", "   Tgid:Command"},
     {SortKey::Vm, "vm", "VM"},
     {SortKey::Vcpu, "vcpu", "vCPU"},
+    {SortKey::GuestPid, "guest_pid", "Guest PID"},
+    {SortKey::GuestTid, "guest_tid", "Guest TID"},
 });
 
 SortKey find_key(std::string_view name) {

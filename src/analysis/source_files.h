@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -16,10 +17,12 @@ namespace kvmprof {
 // Reads the files that DWARF names, each once.
 class SourceFiles {
  public:
-  explicit SourceFiles(std::string symfs) : paths_{.symfs = std::move(symfs)} {}
+  explicit SourceFiles(std::string symfs) : symfs_(std::move(symfs)) {}
 
   // Printable, and without its indentation. Nothing when the file or the line is missing.
-  std::optional<std::string> text_of(const SourceLine& source);
+  // With `guest_roots`, it looks nowhere else.
+  std::optional<std::string> text_of(const SourceLine& source,
+                                     std::span<const std::string> guest_roots);
 
  private:
   struct File {
@@ -27,10 +30,11 @@ class SourceFiles {
     std::vector<uint32_t> line_starts;
   };
 
-  File read(const std::string& path) const;
+  const File& file_at(const std::string& root, const std::string& path);
+  static File read(const UniqueFd& fd);
 
-  SearchPaths paths_;
-  std::unordered_map<std::string, File> files_;
+  std::string symfs_;
+  std::map<std::pair<std::string, std::string>, File> files_;  // by root and path
   size_t bytes_held_ = 0;
 };
 

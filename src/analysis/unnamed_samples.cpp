@@ -19,9 +19,29 @@ struct Cause {
   auto operator<=>(const Cause&) const = default;
 };
 
+Cause cause_in_guest_program(const Dso& dso) {
+  if (dso.kind() == Dso::Kind::Jit) return {"code that guests generated", "no file has its names"};
+  if (dso.binary()) {
+    return {"guest programs without symbols",
+            "put their debug files under --guestroot, or on this host"};
+  }
+  if (!dso.description().path->starts_with('/')) {
+    return {"code that guest kernels map into programs",
+            "install the debug package of that kernel on this host"};
+  }
+  return {"guest programs whose files were not found",
+          "pass a copy or mount of the guest's file system as --guestroot VM=DIR"};
+}
+
 Cause cause_of(const Frame& frame) {
+  if (frame.dso && frame.dso->description().in_guest_program) {
+    return cause_in_guest_program(*frame.dso);
+  }
   if (is_guest(frame.mode) && !(frame.dso && frame.dso->kind() == Dso::Kind::File)) {
-    if (frame.mode == CpuMode::GuestUser) return {"guest programs", "their maps are not recorded"};
+    if (frame.mode == CpuMode::GuestUser) {
+      return {"guest programs",
+              "their maps are not recorded; that takes --vm with -g or --guest-tasks"};
+    }
     return {"guest kernels",
             "record with --vm, or pass --guestkallsyms, or --guest-code for a guest with no OS"};
   }

@@ -9,6 +9,7 @@
 
 #include "commands.h"
 #include "hit_files.h"
+#include "symbol_options.h"
 
 namespace kvmprof {
 namespace {
@@ -20,24 +21,33 @@ class Packer {
       : tar_(tar), paths_(paths), cache_(paths.cache_directory()), notes_(notes) {}
 
   void add(const std::string& path, const BuildId& id) {
-    if (id.empty()) {
-      notes_.add("left out {}: the recording has no build id for it", printable(path));
-    } else if (!packed_.contains(id) && !pack(path, id)) {
-      notes_.add("left out {}: found no file with build id {}", printable(path), id.hex());
-    }
+    if (!wants(path, id)) return;
+    // In an old cache the entry is the file itself, whatever its kind.
+    const UniqueFd kallsyms =
+        path.starts_with("[kernel") ? cache_.open(id, CachedFile::Kallsyms) : UniqueFd();
+    pack(path, id, Binary::find(path, id, paths_, notes_).get(), kallsyms);
+  }
+
+  void add_guest_file(const Dso& dso) {
+    const Dso::Description& file = dso.description();
+    if (wants(*file.path, file.build_id)) pack(*file.path, file.build_id, dso.binary(), {});
   }
 
   size_t count() const { return packed_.size(); }
 
  private:
-  bool pack(const std::string& path, const BuildId& id) {
-    const bool is_vdso = path == kVdsoName || path == kVdso32Name;
-    // In an old cache the entry is the file itself, whatever its kind.
-    const UniqueFd kallsyms =
-        path.starts_with("[kernel") ? cache_.open(id, CachedFile::Kallsyms) : UniqueFd();
-    const std::unique_ptr<Binary> binary = Binary::find(path, id, paths_, notes_);
-    if (!kallsyms && !binary) return false;
+  bool wants(const std::string& path, const BuildId& id) {
+    if (id.empty())
+      notes_.add("left out {}: the recording has no build id for it", printable(path));
+    return !id.empty() && !packed_.contains(id);
+  }
 
+  void pack(const std::string& path, const BuildId& id, const Binary* binary,
+            const UniqueFd& kallsyms) {
+    if (!kallsyms && !binary) {
+      return notes_.add("left out {}: found no file with build id {}", printable(path), id.hex());
+    }
+    const bool is_vdso = path == kVdsoName || path == kVdso32Name;
     const CachedFile code = is_vdso ? CachedFile::Vdso : CachedFile::Elf;
     const std::string folder =
         cache_entry_folder(id, kallsyms ? CachedFile::Kallsyms : code, is_vdso ? kVdsoName : path);
@@ -58,7 +68,6 @@ class Packer {
     }
     tar_.add_link(build_id_path(id), "../../" + folder);
     packed_.insert(id);
-    return true;
   }
 
   TarFile& tar_;
@@ -72,6 +81,8 @@ class ArchiveCommand : public Command {
  public:
   void declare(Options& options) override {
     options.value("--symfs", "DIR", "look for the host's files under DIR", paths_.symfs);
+    declare_guest_roots(options, guest_files_);
+    declare_guest_mount(options, guest_files_);
   }
 
   int run(const Arguments& operands, Context& context) override {
@@ -79,16 +90,22 @@ class ArchiveCommand : public Command {
     const std::string input = operands.empty() ? context.default_file : operands.front();
     if (input == "-") fail_usage("the archive is named after the recording; save that to a file");
     paths_.buildid_dir = context.buildid_dir;
-    Session session(
-        input, {.paths = paths_, .jobs = available_cpus(), .on_progress = context.show_progress},
-        context.notes);
+    Session session(input,
+                    {.paths = paths_,
+                     .kernel_files = guest_files_,
+                     .jobs = available_cpus(),
+                     .on_progress = context.show_progress},
+                    context.notes);
 
     const std::string output = input.substr(0, input.find_last_not_of('/') + 1) + ".tar.bz2";
     TarFile tar(output);
     Packer packer(tar, paths_, context.notes);
     for (const Dso* const dso : find_hit_files(session)) {
       const Dso::Description& file = dso->description();
-      if (file.kind == Dso::Kind::File || file.kind == Dso::Kind::Jit || !file.build_id.empty()) {
+      if (file.in_guest_program) {
+        packer.add_guest_file(*dso);
+      } else if (file.kind == Dso::Kind::File || file.kind == Dso::Kind::Jit ||
+                 !file.build_id.empty()) {
         packer.add(*file.path, file.build_id);
       }
     }
@@ -105,6 +122,7 @@ class ArchiveCommand : public Command {
 
  private:
   SearchPaths paths_;
+  KernelFiles guest_files_;
 };
 
 }  // namespace
@@ -113,7 +131,7 @@ const CommandInfo kArchiveCommand = {
     .name = "archive",
     .operands = "[FILE]",
     .summary = "Pack the programs and symbols that a recording needs on another machine",
-    .examples = "kvmprof archive\nkvmprof archive web1.data",
+    .examples = "kvmprof archive\nkvmprof archive --guestroot web1=/mnt/web1 web1.data",
     .make = make_command<ArchiveCommand>,
 };
 

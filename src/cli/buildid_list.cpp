@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <set>
 
 #include "kvmprof/base/error.h"
@@ -26,6 +27,12 @@ class Listing {
   Output& out_;
   std::set<std::pair<std::string_view, BuildId>> printed_;
 };
+
+// The header's table lacks them, and only such a recording is worth reading through for them.
+bool may_have_guest_programs(const Metadata& metadata) {
+  return std::ranges::any_of(metadata.command_line,
+                             [](const std::string& word) { return word.starts_with("--vm"); });
+}
 
 class BuildIdListCommand : public Command {
  public:
@@ -58,13 +65,18 @@ class BuildIdListCommand : public Command {
     Session session(path, {.stacks = false, .on_progress = context.show_progress}, context.notes);
     const Metadata& metadata = session.metadata();
     Listing listing(context.out);
-    if (with_hits_ || metadata.file.unfinished || !metadata.file.has(Feature::BuildIds)) {
-      for (const Dso* const dso : find_hit_files(session)) {
+    const auto list = [&](const std::vector<const Dso*>& files) {
+      for (const Dso* const dso : files) {
         listing.add(dso->description().build_id, *dso->description().path);
       }
+    };
+    if (with_hits_ || metadata.file.unfinished || !metadata.file.has(Feature::BuildIds)) {
+      list(find_hit_files(session));
     } else {
       for (const BuildIdEntry& entry : metadata.build_ids) listing.add(entry.build_id, entry.path);
+      if (may_have_guest_programs(metadata)) read_through(session);
     }
+    if (!with_hits_) list(session.guest_files());
   }
 
   std::string input_;

@@ -41,9 +41,10 @@ SortKeys keys_value(std::string_view text, const SortKeys& defaults) {
   } catch (const UsageError&) {
     refuse();
   }
+  const SortKeys ids = parse_sort_keys("pid,tid,tgid,guest_pid,guest_tid", {});
   SortKeys keys;
   for (SortKey key : parsed) {
-    if (key == SortKey::Pid || key == SortKey::Tid || key == SortKey::Tgid) key = SortKey::Comm;
+    if (has(ids, key)) key = SortKey::Comm;
     if (!has(valid, key)) refuse();
     add_keys(keys, {key});
   }
@@ -130,10 +131,7 @@ class DiffCommand : public Command {
       profiles.push_back(read_side(reading, label_of(side, paths[side]), context.notes));
       if (paths.size() > 2 || vms_.size() > 1) layout_.legend.push_back(profiles.back().label);
     }
-    for (const auto& [file, reasons] : unused_files_) {
-      if (reasons.size() < paths.size()) continue;
-      context.notes.add("{} is not used: {}", file.second, reasons.begin()->second);
-    }
+    tell_of_unused_files(paths.size(), context.notes);
 
     layout_.computation = settings_.computation;
     layout_.shown_keys = varying_keys(layout_.keys, reading_.filter);
@@ -192,6 +190,18 @@ class DiffCommand : public Command {
       unused_files_[{vm, origin}].emplace(side, why);
     };
     return reading;
+  }
+
+  void tell_of_unused_files(size_t sides, Notes& notes) const {
+    const std::vector<std::string>& roots = reading_.session.kernel_files.guest_roots;
+    for (const auto& [file, reasons] : unused_files_) {
+      if (reasons.size() < sides) continue;
+      const auto& [vm, path] = file;
+      const std::string& why = reasons.begin()->second;
+      if (std::ranges::count(roots, fmt::format("{}={}", vm, path)) > 0)
+        fail("--guestroot: {}", why);
+      notes.add("{} is not used: {}", path, why);
+    }
   }
 
   ComparedProfile read_side(const ReadingOptions& reading, const std::string& label,

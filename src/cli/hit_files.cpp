@@ -12,9 +12,13 @@ class IgnoreSamples : public SampleSink {
 
 }  // namespace
 
-std::vector<const Dso*> find_hit_files(Session& session) {
+void read_through(Session& session) {
   IgnoreSamples sink;
   session.run(sink);
+}
+
+std::vector<const Dso*> find_hit_files(Session& session) {
+  read_through(session);
   std::vector<const Dso*> files;
   std::set<const Dso*> seen;
   const auto& frames = session.stacks().frames;

@@ -7,6 +7,9 @@
 
 namespace kvmprof {
 
+// Runs the session for what it learns.
+void read_through(Session& session);
+
 // Runs the session, and gives each file that a frame fell in. Their build ids come from wherever
 // the recording has them: table, maps or extensions.
 std::vector<const Dso*> find_hit_files(Session& session);

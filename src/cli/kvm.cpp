@@ -45,6 +45,7 @@ class KvmCommand : public Command {
     options.value("-i,--input", "FILE", "the recording to read", file_);
     options.value("-o,--output", "FILE", "the recording to write", file_);
     declare_guest_options(options, files_, guest_code_);
+    declare_guest_roots(options, files_);
   }
 
   int run(const Arguments& operands, Context& context) override {
@@ -67,6 +68,7 @@ class KvmCommand : public Command {
     for (const auto& file : files_.guest_modules) words.push_back("--guestmodules=" + file);
     for (const auto& file : files_.guest_vmlinux) words.push_back("--guestvmlinux=" + file);
     if (!files_.guest_mount.empty()) words.push_back("--guestmount=" + files_.guest_mount);
+    for (const auto& root : files_.guest_roots) words.push_back("--guestroot=" + root);
     if (guest_code_) words.emplace_back("--guest-code");
   }
 

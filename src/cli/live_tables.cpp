@@ -32,6 +32,7 @@ void LiveTables::refresh(BrowserSettings& settings) {
   feed_.refresh([&zoom = settings.histogram.zoom](Carrier& carrier) {
     if (zoom.dso) zoom.dso = carrier.carry(*zoom.dso);
     if (zoom.vm) carrier.keep(*zoom.vm);
+    if (zoom.guest_thread) carrier.keep(zoom.guest_thread->vm);
   });
 }
 

@@ -91,6 +91,7 @@ void ReadingOptions::declare_for_any_file(Options& options, std::string_view com
   options.value("--unwinder", "NAME", "for DWARF stacks: builtin (default) or libunwind",
                 [this](auto name) { session.unwinder = unwinder_value(name); });
   declare_guest_options(options, session.kernel_files, session.guest_code);
+  declare_guest_roots(options, session.kernel_files);
 }
 
 void ReadingOptions::complete(const Context& context) {

@@ -125,7 +125,7 @@ class ReportCommand : public Command {
     Session session(reading_.input, settings, context.notes);
     table_.check(session.metadata());
     ProfileSettings kept = table_.profile_settings();
-    add_keys(kept.keys, {SortKey::Comm, SortKey::Tid});
+    add_keys(kept.keys, {SortKey::Comm, SortKey::Tid, SortKey::GuestTid});
     RecordedTables recorded(session, reading_.filter, kept);
     const TableOptions::Plan plan = plan_and_note(recorded, context);
     if (!recorded.has_samples()) return 0;
@@ -154,6 +154,7 @@ const CommandInfo kReportCommand = {
     .examples =
         "kvmprof report\n"
         "kvmprof report --guestkallsyms web1=kallsyms --vm web1 --sort vcpu,symbol\n"
+        "kvmprof report --guestroot web1=/mnt/web1 --sort comm,guest_pid,symbol\n"
         "kvmprof report --no-children -g none -n",
     .make = make_command<ReportCommand>,
 };

@@ -17,7 +17,7 @@ class ScriptCommand : public Command {
     options.value("-F,--fields", "LIST",
                   "what to print, or with + and - what to add and drop: comm, pid, tid, cpu, time, "
                   "period, event, trace, ip, sym, symoff, dso, srcline, insn, insnlen, disasm, "
-                  "addr, weight, misc, vm, vcpu",
+                  "addr, weight, misc, vm, vcpu, guest_pid, guest_tid",
                   [this](std::string_view text) { settings_.fields.parse(text); });
     options.flag("-G,--hide-call-graph", "print one line for each sample",
                  [this](bool hide) { settings_.stacks = !hide; });

@@ -7,5 +7,9 @@
 namespace kvmprof {
 
 void declare_guest_options(Options& options, KernelFiles& files, bool& guest_code);
+// One of those.
+void declare_guest_mount(Options& options, KernelFiles& files);
+// For the commands that read a guest's programs, which `record` does not.
+void declare_guest_roots(Options& options, KernelFiles& files);
 
 }  // namespace kvmprof

@@ -36,7 +36,7 @@ void TableOptions::declare_columns(Options& options, std::string_view fields_opt
       "-s,--sort", "KEYS",
       fmt::format(
           "what makes a row: comm, pid, tid, tgid, dso, symbol, srcline, srcfile, parent, cpu, "
-          "time, vm, vcpu (default: {})",
+          "time, vm, vcpu, guest_pid, guest_tid (default: {})",
           default_keys_),
       [this](std::string_view text) {
         sort_ = parse_sort_keys(text, default_keys());

@@ -3,7 +3,9 @@
 #include "kvmprof/base/descriptor_limit.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/kvm/vm.h"
 #include "kvmprof/record/signals.h"
+#include "kvmprof/symbols/guest_roots.h"
 
 #include "commands.h"
 #include "live_feed.h"
@@ -30,6 +32,7 @@ class TopCommand : public Command {
   void declare(Options& options) override {
     declare_recording(options, recording_);
     declare_guest_options(options, recording_.guest_files, feed_.session.guest_code);
+    declare_guest_roots(options, recording_.guest_files);
     options.value("-d,--delay", "SECONDS", "the time between refreshes (default: 2)",
                   [this](std::string_view text) { feed_.interval = interval_value(text); });
     options.value("-E,--entries", "ROWS", "show only so many rows (default as text: 20)",
@@ -45,7 +48,7 @@ class TopCommand : public Command {
   int run(const Arguments& /*operands*/, Context& context) override {
     const bool browses = !as_text_ && Terminal::is_available();
     complete(context);
-    if (browses) add_keys(feed_.profile.keys, {SortKey::Comm, SortKey::Tid});
+    if (browses) add_keys(feed_.profile.keys, {SortKey::Comm, SortKey::Tid, SortKey::GuestTid});
     LiveRecorder recorder(recording_, context.notes);
     raise_descriptor_limit();  // each program that was hit stays open
     browses ? browse(recorder, context) : print_tables(recorder, context);
@@ -56,6 +59,8 @@ class TopCommand : public Command {
  private:
   void complete(const Context& context) {
     complete_recording(recording_, context);
+    // The recording has no end at which an unknown VM could be refused.
+    for (const auto& root : GuestRoots(recording_.guest_files).bound()) select_vms({root.vm});
     feed_.profile = table_.profile_settings();
     feed_.session.kernel_files = recording_.guest_files;
     feed_.session.paths.buildid_dir = context.buildid_dir;

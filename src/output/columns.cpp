@@ -36,10 +36,15 @@ Column figure_column(SortKey key, size_t width, const Table& table,
           print};
 }
 
-void print_thread(int32_t id, Name comm, TextBuffer& out) {
+// A vCPU's thread runs all the tasks of its guest in turn, so it goes by the name of none.
+void print_thread(int32_t id, const Origin& origin, TextBuffer& out) {
   out.signed_decimal(id, 7);
   out.put(':');
-  out.put(*comm);
+  origin.vm ? out.print(":{}", id) : out.put(*origin.comm);
+}
+
+void print_if_known(int32_t number, TextBuffer& out) {
+  number < 0 ? out.put('-') : out.signed_decimal(number);
 }
 
 void print_symbol(FunctionId id, Symbolizer& symbolizer, TextBuffer& out) {
@@ -79,14 +84,18 @@ void print_key(SortKey key, const Row& row, const ColumnSettings& settings, Sess
     case SortKey::Vm:
       return out.put(machine_label(origin.vm));
     case SortKey::Vcpu:
-      return origin.vcpu < 0 ? out.put('-') : out.signed_decimal(origin.vcpu);
+      return print_if_known(origin.vcpu, out);
+    case SortKey::GuestPid:
+      return print_if_known(origin.guest_pid, out);
+    case SortKey::GuestTid:
+      return print_if_known(origin.guest_tid, out);
     case SortKey::Comm:
       return out.put(*origin.comm);
     case SortKey::Pid:
     case SortKey::Tid:
-      return print_thread(origin.tid, origin.comm, out);
+      return print_thread(origin.tid, origin, out);
     case SortKey::Tgid:
-      return print_thread(origin.pid, origin.comm, out);
+      return print_thread(origin.pid, origin, out);
     case SortKey::Cpu:
       return out.print("{}{:03}", origin.cpu < 0 ? "-" : "", std::abs(int64_t{origin.cpu}));
     case SortKey::Dso:

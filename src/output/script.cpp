@@ -99,15 +99,14 @@ class ScriptPrinter : public SampleSink {
       out_.right(machine_label(task.vm), 12);
       out_.put(' ');
     }
-    if (fields.has(Field::Vcpu)) {
-      task.vcpu < 0 ? out_.right("-", 3) : out_.signed_decimal(task.vcpu, 3);
-      out_.put(' ');
-    }
+    if (fields.has(Field::Vcpu)) print_if_known(task.vcpu, 3);
     if (fields.has(Field::Comm)) {
       out_.right(*task.comm, format.stacks ? 0 : 16);
       out_.put(' ');
     }
     print_thread(fields, id);
+    if (fields.has(Field::GuestPid)) print_if_known(task.guest_pid, 5);
+    if (fields.has(Field::GuestTid)) print_if_known(task.guest_tid, 5);
     if (fields.has(Field::Cpu)) {
       out_.put('[');
       id.cpu < 0 ? out_.print("{:03}", id.cpu)
@@ -124,6 +123,11 @@ class ScriptPrinter : public SampleSink {
       print_time(id.time, settings_.nanoseconds, out_, 5);
       out_.put(": ");
     }
+  }
+
+  void print_if_known(int32_t number, size_t width) {
+    number < 0 ? out_.right("-", width) : out_.signed_decimal(number, width);
+    out_.put(' ');
   }
 
   void print_thread(Fields fields, const SampleId& id) {

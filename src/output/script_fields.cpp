@@ -22,6 +22,8 @@ constexpr auto kFields = std::to_array<FieldInfo>({
     {Field::Comm, "comm"},
     {Field::Pid, "pid", PERF_SAMPLE_TID},
     {Field::Tid, "tid", PERF_SAMPLE_TID},
+    {Field::GuestPid, "guest_pid"},
+    {Field::GuestTid, "guest_tid"},
     {Field::Cpu, "cpu", PERF_SAMPLE_CPU},
     {Field::Misc, "misc"},
     {Field::Time, "time", PERF_SAMPLE_TIME},

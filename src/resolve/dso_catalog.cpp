@@ -95,6 +95,39 @@ const Dso* DsoCatalog::file_dso(const std::string& path, const MmapRecord& map) 
   return user_dso(Dso::Kind::File, path, base_name(path), verdict, load);
 }
 
+Mapping DsoCatalog::guest_mapping(const GuestMap& map, std::vector<std::string> roots) {
+  const AddressRange range{map.start, map.end};
+  if (map.path.empty()) return {range};
+  if (is_anonymous(map.path)) {
+    return {range, map.start, guest_dso(Dso::Kind::Jit, {.path = map.path})};
+  }
+  return {range, map.file_offset,
+          guest_dso(Dso::Kind::File, {map.path, map.build_id, map.file_size, std::move(roots)})};
+}
+
+const Dso* DsoCatalog::guest_dso(Dso::Kind kind, const GuestFile& file) {
+  const Dso*& dso = guest_dsos_[file];
+  if (dso) return dso;
+  const bool is_file = kind == Dso::Kind::File;
+  const Dso::Description description{.kind = kind,
+                                     .path = shown(file.path),
+                                     .short_name = shown(is_file ? base_name(file.path) : "[JIT]"),
+                                     .build_id = file.build_id,
+                                     .in_guest_program = true};
+  dso = &dsos_.emplace_back(description, [this, file, is_file] {
+    return Dso::Contents{.binary = is_file ? Binary::find(file, paths_, notes_) : nullptr};
+  });
+  return dso;
+}
+
+std::vector<const Dso*> DsoCatalog::guest_files() const {
+  std::vector<const Dso*> files;
+  for (const auto& [file, dso] : guest_dsos_) {
+    if (dso->kind() == Dso::Kind::File) files.push_back(dso);
+  }
+  return files;
+}
+
 Mapping DsoCatalog::kernel_mapping(const KernelPart& part, std::function<PlacedSymbols()> load,
                                    Dso::CodeSearch search) {
   const Dso::Description description{
@@ -110,7 +143,9 @@ Mapping DsoCatalog::kernel_mapping(const KernelPart& part, std::function<PlacedS
 }
 
 void DsoCatalog::renew(const Carrier& carrier) {
-  std::erase_if(user_dsos_, [&](const auto& entry) { return !carrier.keeps(entry.second); });
+  const auto is_unused = [&](const auto& entry) { return !carrier.keeps(entry.second); };
+  std::erase_if(user_dsos_, is_unused);
+  std::erase_if(guest_dsos_, is_unused);
   dsos_.remove_if([&](const Dso& dso) { return !carrier.keeps(&dso); });
   for (Dso& dso : dsos_) dso.move_names_to(names_);
 }

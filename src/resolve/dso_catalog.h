@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
 #include "kvmprof/base/notes.h"
 #include "kvmprof/perfdata/extension.h"
@@ -29,6 +30,9 @@ class DsoCatalog {
 
   // All processes that map the same file share its Dso.
   Mapping user_mapping(const MmapRecord& map);
+  // So do guests that have the same `roots`. There is no Dso for code that nothing is known of.
+  Mapping guest_mapping(const GuestMap& map, std::vector<std::string> roots);
+  std::vector<const Dso*> guest_files() const;
 
   struct KernelPart {
     Dso::Kind kind;
@@ -48,6 +52,7 @@ class DsoCatalog {
   const Dso* file_dso(const std::string& path, const MmapRecord& map);
   const Dso* user_dso(Dso::Kind kind, const std::string& path, std::string_view short_name,
                       const FileIdentities::Verdict& verdict, std::function<Dso::Contents()> load);
+  const Dso* guest_dso(Dso::Kind kind, const GuestFile& file);
 
   const SearchPaths& paths_;
   NamePool& names_;
@@ -57,6 +62,7 @@ class DsoCatalog {
   // By module name; the kernel itself has none.
   std::map<std::pair<int32_t, std::string>, FileIdentity> kernel_parts_;
   std::map<std::tuple<std::string, BuildId, FileIdentities::Doubt>, const Dso*> user_dsos_;
+  std::map<GuestFile, const Dso*> guest_dsos_;
   std::list<Dso> dsos_;
 };
 

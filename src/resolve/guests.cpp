@@ -1,5 +1,6 @@
 #include "guests.h"
 
+#include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
 #include "kvmprof/symbols/kallsyms.h"
@@ -35,12 +36,14 @@ std::string_view machine_label(const RecordedVm* vm) {
 }
 
 Guests::Guests(Reader& reader, DsoCatalog& catalog, KernelFinder& finder, Threads& host_threads,
-               bool guest_code)
+               NamePool& names, const SessionSettings& settings)
     : reader_(reader),
       catalog_(catalog),
       finder_(finder),
       host_threads_(host_threads),
-      guest_code_(guest_code) {}
+      names_(names),
+      roots_(settings.kernel_files),
+      guest_code_(settings.guest_code) {}
 
 void Guests::apply(const MmapRecord& map) {
   if (map.mode != CpuMode::GuestKernel) return;
@@ -95,6 +98,20 @@ void Guests::apply(const GuestStackMethod& stacks) {
   guest(stacks.machine).vm.guessed_stacks |= stacks.method == "scan";
 }
 
+void Guests::apply(const GuestTask& task, uint64_t time) {
+  const Name comm = task.comm.empty() ? nullptr : names_.intern(printable(task.comm));
+  guest(task.machine).processes.announce(task, comm, time);
+}
+
+void Guests::apply(const GuestMap& map) {
+  Guest& owner = guest(map.machine);
+  const RecordedVm& vm = owner.vm;
+  owner.processes.map(map.space,
+                      catalog_.guest_mapping(map, roots_.folders_of(vm.pid, vm.name, vm.uuid)));
+}
+
+void Guests::apply(const GuestSpaceEnd& end) { guest(end.machine).processes.end(end.space); }
+
 Task Guests::identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces) {
   Guest& sampled = guest(sample.pid);
   sampled.sampled = true;
@@ -107,8 +124,14 @@ Task Guests::identify(Sample& sample, std::span<const Record> upcoming, AddressS
   if (guest_code_ && sampled.text.empty()) {
     spaces.kernel = spaces.user = *host_threads_.get(sample.pid, sample.tid).space;
   }
-  const Vcpu& running = vcpu(sampled, sample.tid);
-  return {.comm = running.comm, .vm = &sampled.vm, .vcpu = running.index};
+  const Vcpu& thread = vcpu(sampled, sample.tid);
+  const auto task = sampled.processes.take_task(sample).value_or(GuestProcesses::Running());
+  if (task.space) {
+    spaces.user = *task.space;
+  } else {
+    sample.user_abi = 0;  // the kernel puts the VMM's registers into a guest's sample
+  }
+  return {task.comm ? task.comm : thread.comm, &sampled.vm, thread.index, task.pid, task.tid};
 }
 
 std::vector<const RecordedVm*> Guests::sampled_vms() const {
@@ -119,12 +142,28 @@ std::vector<const RecordedVm*> Guests::sampled_vms() const {
   return vms;
 }
 
+void Guests::check_roots(const KernelFiles& files) const {
+  for (const GuestRoots::Root& root : roots_.bound()) {
+    std::vector<std::string_view> others;
+    for (const auto& [pid, guest] : guests_) {
+      if (!names_vm(root.vm, pid, guest.vm.name, guest.vm.uuid)) others.push_back(guest.vm.label);
+    }
+    if (others.size() < guests_.size()) continue;
+    const std::string why =
+        fmt::format("no VM matches '{}'; the recording has {}", printable(root.vm),
+                    others.empty() ? "no guests" : "these guests: " + join(others, ", "));
+    if (!files.on_unused) fail("--guestroot: {}", why);
+    files.on_unused(root.vm, root.folder, why);
+  }
+}
+
 void Guests::renew(Carrier& carrier) {
   std::erase_if(guests_, [&](const auto& entry) {
     return entry.second.ended && !carrier.keeps(&entry.second.vm);
   });
   for (auto& [pid, guest] : guests_) {
     carrier.keep(guest.kernel);
+    guest.processes.renew(carrier);
     for (auto& [tid, vcpu] : guest.vcpus) vcpu.comm = carrier.carry(vcpu.comm);
   }
 }

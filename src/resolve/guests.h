@@ -7,8 +7,10 @@
 #include "kvmprof/perfdata/reader.h"
 #include "kvmprof/resolve/address_space.h"
 #include "kvmprof/resolve/session.h"
+#include "kvmprof/symbols/guest_roots.h"
 
 #include "dso_catalog.h"
+#include "guest_processes.h"
 #include "threads.h"
 
 namespace kvmprof {
@@ -17,7 +19,7 @@ namespace kvmprof {
 class Guests {
  public:
   Guests(Reader& reader, DsoCatalog& catalog, KernelFinder& finder, Threads& host_threads,
-         bool guest_code);
+         NamePool& names, const SessionSettings& settings);
 
   void apply(const MmapRecord& map);
   void apply(const TaskRecord& task);
@@ -26,15 +28,18 @@ class Guests {
   void apply(const GuestCode& code);
   void apply(const GuestCodeEnd& end);
   void apply(const GuestStackMethod& stacks);
-  void apply(const GuestTask& /*task*/) {}
-  void apply(const GuestMap& /*map*/) {}
-  void apply(const GuestSpaceEnd& /*end*/) {}
+  void apply(const GuestTask& task, uint64_t time);
+  void apply(const GuestMap& map);
+  void apply(const GuestSpaceEnd& end);
 
-  // Says who ran and what it could see, and corrects the sample's mode. `upcoming` is the rest of
-  // the sample's batch.
+  // Says who ran and what it could see. It corrects the sample's mode, and takes away user
+  // registers that are not those of a guest's program. `upcoming` is the rest of the sample's
+  // batch.
   Task identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces);
 
   std::vector<const RecordedVm*> sampled_vms() const;
+  // Fails, or tells `files.on_unused`, when a root was given for a VM that has not turned up.
+  void check_roots(const KernelFiles& files) const;
 
   // Forgets the guests that have ended, unless `carrier` keeps them.
   void renew(Carrier& carrier);
@@ -54,6 +59,7 @@ class Guests {
     bool kernel_sought = false;
     AddressRange text;
     AddressSpace kernel;
+    GuestProcesses processes;
   };
 
   Guest& guest(int32_t pid);
@@ -68,6 +74,8 @@ class Guests {
   DsoCatalog& catalog_;
   KernelFinder& finder_;
   Threads& host_threads_;
+  NamePool& names_;
+  GuestRoots roots_;
   bool guest_code_;
   KernelFacts default_guest_;
   std::map<int32_t, Guest> guests_;

@@ -11,7 +11,7 @@ Machines::Machines(Reader& reader, const SessionSettings& settings, Notes& notes
       catalog_(reader, settings.paths, names_, notes),
       kernel_(reader.metadata(), catalog_, finder_),
       threads_(names_),
-      guests_(reader, catalog_, finder_, threads_, settings.guest_code) {}
+      guests_(reader, catalog_, finder_, threads_, names_, settings) {}
 
 void Machines::apply(const Sideband& record) {
   std::visit(Overloaded{[&](const MmapRecord& map) { apply(map); },
@@ -25,8 +25,9 @@ void Machines::apply(const Sideband& record) {
              record.what);
 }
 
-void Machines::apply(const Extension& extension) {
+void Machines::apply(const Extension& extension, uint64_t time) {
   std::visit(Overloaded{[&](const FileIdentity& identity) { catalog_.learn(identity); },
+                        [&](const GuestTask& task) { guests_.apply(task, time); },
                         [&](const auto& about_guest) { guests_.apply(about_guest); }},
              extension);
 }

@@ -17,7 +17,7 @@ class Machines {
   Machines(Reader& reader, const SessionSettings& settings, Notes& notes);
 
   void apply(const Sideband& record);
-  void apply(const Extension& extension);
+  void apply(const Extension& extension, uint64_t time);
 
   // See Guests::identify.
   Task identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces);
@@ -27,6 +27,7 @@ class Machines {
   const Threads& threads() const { return threads_; }
   const AddressSpace& host_kernel() const { return kernel_.space(); }
   const Guests& guests() const { return guests_; }
+  const DsoCatalog& catalog() const { return catalog_; }
   void note_unused_files() { finder_.note_unused_files(); }
 
   // See Session::renew.

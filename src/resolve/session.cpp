@@ -28,6 +28,7 @@ class Session::Implementation {
   void run(SampleSink& sink) {
     deliver_batches(SIZE_MAX, sink);
     tell_progress(true);
+    if (!sink.has_enough()) machines_.guests().check_roots(settings_.kernel_files);
     machines_.note_unused_files();
     user_stacks_.note_unfinished(notes_);
     note_guessed_stacks();
@@ -112,7 +113,7 @@ class Session::Implementation {
     if (record.type == RecordType::Sample) return handle_sample(record, upcoming, sink);
     if (record.type == RecordType::Extension) {
       const auto extension = decode_extension(record, metadata_.order);
-      if (extension) machines_.apply(*extension);
+      if (extension) machines_.apply(*extension, record.time);
       return extension.has_value();
     }
     const auto sideband = decode_sideband(record, attr_of(record), metadata_.order);
@@ -230,6 +231,10 @@ StopCounts Session::unwind_stops() const { return implementation_->user_stacks_.
 
 std::vector<const RecordedVm*> Session::vms() const {
   return implementation_->machines_.guests().sampled_vms();
+}
+
+std::vector<const Dso*> Session::guest_files() const {
+  return implementation_->machines_.catalog().guest_files();
 }
 
 const CommHistory& Session::comm_history() const {

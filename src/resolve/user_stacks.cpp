@@ -32,6 +32,18 @@ class MappedCode final : public CodeMap {
   const AddressSpace& space_;
 };
 
+bool has_failed(StopReason reason) {
+  return reason != StopReason::Complete && reason != StopReason::StackCut &&
+         reason != StopReason::DepthLimit;
+}
+
+bool lacks_guest_file(const AddressSpace& space, uint64_t address) {
+  const Mapping* const mapping = space.find(address);
+  return mapping != nullptr && mapping->dso->description().in_guest_program &&
+         mapping->dso->description().path->starts_with('/') &&
+         mapping->dso->kind() == Dso::Kind::File && mapping->dso->binary() == nullptr;
+}
+
 // A recording that does not say is taken to be from a machine like this one.
 bool is_x86(std::string_view arch) {
   return arch.empty() || arch == "amd64" || arch.starts_with("x86") ||
@@ -66,7 +78,7 @@ bool UserStacks::has_stack_copies(const Attr& attr) const {
 
 void UserStacks::unwind(const Sample& sample, const Attr& attr, const AddressSpace& space,
                         size_t worker, std::vector<uint64_t>& addresses) {
-  auto& [unwinder, stops] = workers_[worker];
+  auto& [unwinder, stops, lacking_guest_file] = workers_[worker];
   if (!unwinder) unwinder = make_unwinder(kind_);
   StopReason reason = StopReason::Unreadable;
   if (const auto registers = X86Registers::from_sample(sample.user_abi, attr.sample_regs_user,
@@ -78,6 +90,9 @@ void UserStacks::unwind(const Sample& sample, const Attr& attr, const AddressSpa
     reason = unwinder->unwind(*registers, memory, MappedCode(space), max_frames_, addresses);
   }
   ++stops[static_cast<size_t>(reason)];
+  if (has_failed(reason) && !addresses.empty() && lacks_guest_file(space, addresses.back())) {
+    ++lacking_guest_file;
+  }
 }
 
 void UserStacks::forget_rules() {
@@ -97,7 +112,10 @@ void UserStacks::note_unfinished(Notes& notes) const {
   const auto count = [&](StopReason reason) { return counts[static_cast<size_t>(reason)]; };
   const uint64_t total = std::accumulate(counts.begin(), counts.end(), uint64_t{0});
   const uint64_t cut = count(StopReason::StackCut);
-  const uint64_t failed = total - cut - count(StopReason::Complete) - count(StopReason::DepthLimit);
+  uint64_t lacking = 0;
+  for (const Worker& worker : workers_) lacking += worker.lacking_guest_file;
+  const uint64_t failed =
+      total - cut - lacking - count(StopReason::Complete) - count(StopReason::DepthLimit);
   if (percent(cut, total) >= kPercentWorthANote) {
     const std::string remedy = copy_size_ < kSurelyGranted
                                    ? fmt::format("record with --call-graph dwarf,{}",
@@ -105,6 +123,11 @@ void UserStacks::note_unfinished(Notes& notes) const {
                                    : "no copy can be larger, but --call-graph fp needs none";
     notes.add("{:.1f}% of the stacks were cut at the {} bytes that were copied; {}",
               percent(cut, total), copy_size_, remedy);
+  }
+  if (percent(lacking, total) >= kPercentWorthANote) {
+    notes.add(
+        "{:.1f}% of the stacks end in a guest's file that was not found; pass --guestroot VM=DIR",
+        percent(lacking, total));
   }
   if (percent(failed, total) >= kPercentWorthANote) {
     notes.add("{:.1f}% of the stacks could not be unwound to their end; report --stats says why",

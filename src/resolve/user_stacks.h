@@ -19,7 +19,7 @@ class UserStacks {
              Notes& notes);
 
   bool can_unwind(const Sample& sample, const Attr& attr) const {
-    return sample.user_abi != 0 && !is_guest(sample.mode) && has_stack_copies(attr);
+    return sample.user_abi != 0 && has_stack_copies(attr);
   }
 
   // Workers may call this at the same time, each with its own number.
@@ -37,6 +37,7 @@ class UserStacks {
   struct alignas(64) Worker {
     std::unique_ptr<Unwinder> unwinder;
     StopCounts stops{};
+    uint64_t lacking_guest_file = 0;  // among the stacks that failed
   };
 
   bool has_stack_copies(const Attr& attr) const;

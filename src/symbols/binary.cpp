@@ -30,7 +30,13 @@ struct Binary::Parts {
     const ElfPointer& source = has_dwarf(*file) ? file : debug.get();
     if (!source || !has_dwarf(*source)) return nullptr;
     const ElfPointer shared = search ? search->find_shared_dwarf(*source) : nullptr;
-    return std::make_unique<DebugInfo>(*source, shared.get());
+    // libdw opens a .dwo by itself, wherever the DWARF says.
+    return std::make_unique<DebugInfo>(*source, shared.get(),
+                                       guest_roots().empty() ? SplitDwarf::Open : SplitDwarf::Skip);
+  }
+
+  std::span<const std::string> guest_roots() const {
+    return search ? search->guest_roots() : std::span<const std::string>();
   }
 
   // The program itself, or its debug file when nothing else was found.
@@ -43,7 +49,15 @@ struct Binary::Parts {
 
 std::unique_ptr<Binary> Binary::find(const std::string& path, const BuildId& build_id,
                                      const SearchPaths& paths, Notes& notes) {
-  FileSearch search(path, build_id, paths, notes);
+  return find(FileSearch(path, build_id, paths, notes));
+}
+
+std::unique_ptr<Binary> Binary::find(const GuestFile& mapped, const SearchPaths& paths,
+                                     Notes& notes) {
+  return find(FileSearch(mapped, paths, notes));
+}
+
+std::unique_ptr<Binary> Binary::find(FileSearch search) {
   ElfPointer file = search.find_main_file();
   if (!file) return nullptr;
   return std::unique_ptr<Binary>(
@@ -64,6 +78,8 @@ const ElfFile* Binary::program() const {
 const ElfFile* Binary::debug_file() const {
   return program() != nullptr ? parts_->debug.get().get() : parts_->file.get();
 }
+
+std::span<const std::string> Binary::guest_roots() const { return parts_->guest_roots(); }
 
 std::optional<ElfAddress> Binary::address_of(FileOffset offset) const {
   return parts_->file->address_of(offset);

@@ -7,7 +7,8 @@
 
 namespace kvmprof {
 
-DebugInfo::DebugInfo(const ElfFile& file, const ElfFile* shared) : file_(file, shared) {
+DebugInfo::DebugInfo(const ElfFile& file, const ElfFile* shared, SplitDwarf split)
+    : file_(file, shared, split) {
   index_listed_units();
 }
 

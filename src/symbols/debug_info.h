@@ -20,7 +20,7 @@ namespace kvmprof {
 class DebugInfo {
  public:
   // `shared` is the file that dwz made, already checked, or null.
-  DebugInfo(const ElfFile& file, const ElfFile* shared);
+  DebugInfo(const ElfFile& file, const ElfFile* shared, SplitDwarf split);
 
   std::vector<InlinedCall> inlined_calls(ElfAddress address, CallSites call_sites);
   SourceLine source_line(ElfAddress address);

@@ -65,8 +65,8 @@ DwarfFile::Session::Session(const ElfFile& original) : file(original.reopen()) {
   dwarf.reset(dwarf_begin_elf(file->handle(), DWARF_C_READ, nullptr));
 }
 
-DwarfFile::DwarfFile(const ElfFile& file, const ElfFile* shared)
-    : ranges_left_(kRangesOfAnyFile + (file.fd() >= 0 ? file_size(file.fd()) : 0)) {
+DwarfFile::DwarfFile(const ElfFile& file, const ElfFile* shared, SplitDwarf split)
+    : split_(split), ranges_left_(kRangesOfAnyFile + (file.fd() >= 0 ? file_size(file.fd()) : 0)) {
   if (file.type() == ET_REL) {
     open_relocatable(file);
   } else {
@@ -137,7 +137,7 @@ Dwarf_Die DwarfFile::contents_of(Dwarf_Die unit) const {
 
 // libdw tries these two paths and checks the unit's id, but it would open a FIFO or a device too.
 bool DwarfFile::may_open_dwo(Dwarf_Die& skeleton) const {
-  if (!linked_.file) return false;
+  if (!linked_.file || split_ == SplitDwarf::Skip) return false;
   std::string name = string_attribute(skeleton, DW_AT_dwo_name);
   if (name.empty()) name = string_attribute(skeleton, DW_AT_GNU_dwo_name);
   const std::string own_path = read_link(path_of_fd(linked_.file->fd()));

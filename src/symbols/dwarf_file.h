@@ -13,11 +13,13 @@
 
 namespace kvmprof {
 
+enum class SplitDwarf : uint8_t { Skip, Open };
+
 // libdw, opened on one file for its units and lines. For one thread at a time.
 class DwarfFile {
  public:
   // `shared` is the file that dwz made, already checked, or null.
-  DwarfFile(const ElfFile& file, const ElfFile* shared);
+  DwarfFile(const ElfFile& file, const ElfFile* shared, SplitDwarf split);
 
   // Null when the DWARF is missing or damaged.
   Dwarf* handle() const { return dwarf_; }
@@ -46,6 +48,7 @@ class DwarfFile {
   void open_relocatable(const ElfFile& file);
   bool may_open_dwo(Dwarf_Die& skeleton) const;
 
+  SplitDwarf split_;
   Session shared_;
   Session linked_;
   CHandle<Dwfl, dwfl_end> relocated_;

@@ -1,9 +1,9 @@
 #include "file_search.h"
 
 #include <elf.h>
-#include <fcntl.h>
 #include <lzma.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <optional>
 #include <utility>
@@ -87,27 +87,39 @@ class FileSearch::BestDebugFile {
   ElfPointer file_;
 };
 
-FileSearch::FileSearch(std::string_view recorded_path, const BuildId& build_id, SearchPaths paths,
-                       Notes& notes)
+FileSearch::FileSearch(std::string_view recorded_path, const BuildId& build_id,
+                       const SearchPaths& paths, Notes& notes)
     : was_deleted_(consume_suffix(recorded_path, " (deleted)")),
       path_(recorded_path),
       build_id_(build_id),
-      paths_(std::move(paths)),
-      cache_(paths_.cache_directory()),
+      trees_{FileTree(FileTree::Role::Host, paths)},
+      cache_(paths.cache_directory()),
       notes_(notes) {}
+
+FileSearch::FileSearch(const GuestFile& mapped, const SearchPaths& paths, Notes& notes)
+    : FileSearch(mapped.path, mapped.build_id, paths, notes) {
+  size_ = mapped.size;
+  guest_roots_ = mapped.roots;
+  trees_.clear();
+  for (const std::string& root : guest_roots_) {
+    trees_.emplace_back(FileTree::Role::Guest, SearchPaths{.symfs = root});
+  }
+  trees_.emplace_back(FileTree::Role::HostForGuest, paths);
+}
 
 ElfPointer FileSearch::find_main_file() const {
   std::string complaint;
-  ElfPointer file = path_.starts_with("[vdso") ? find_vdso() : open_recorded_path(complaint);
+  ElfPointer file = path_.starts_with("[vdso") ? find_vdso() : nullptr;
+  for (const FileTree& tree : trees_) {
+    if (!file) file = open_recorded_path(tree, complaint);
+  }
   if (!file) file = accept(cache_.open(build_id_, CachedFile::Elf), build_id_);
   if (!file) file = fetch(build_id_, ServedFile::Program);
   if (file) return file;
 
   BestDebugFile best(nullptr);
   if (!search_by_build_id(build_id_, best)) best.offer(fetch(build_id_, ServedFile::Debug));
-  if (!best.file() && !complaint.empty()) {
-    notes_.add("no symbols from {}: {}", printable(paths_.symfs + path_), complaint);
-  }
+  if (!best.file() && !complaint.empty()) notes_.add("no symbols from {}", complaint);
   return best.file();
 }
 
@@ -117,29 +129,61 @@ ElfPointer FileSearch::find_vdso() const {
   return accept(ElfFile::from_bytes(ByteBuffer(image.begin(), image.end())), build_id_);
 }
 
-ElfPointer FileSearch::open_recorded_path(std::string& complaint) const {
+ElfPointer FileSearch::open_recorded_path(const FileTree& tree, std::string& complaint) const {
+  if (!path_.starts_with('/')) return nullptr;
+  // For a guest, the host's file is a long shot: only a build id makes it right, and a miss is no
+  // news.
+  if (tree.role() == FileTree::Role::HostForGuest) {
+    return build_id_.empty() ? nullptr : accept(tree.open(path_), build_id_);
+  }
   // What is there now in place of a deleted file is another file, unless a build id says not.
-  if (!path_.starts_with('/') || (was_deleted_ && build_id_.empty())) return nullptr;
-  UniqueFd fd = paths_.open(path_);
-  if (!fd && (errno == EACCES || errno == EMFILE)) complaint = errno_text(errno);
+  if (was_deleted_ && build_id_.empty()) return nullptr;
+
+  UniqueFd fd = tree.open(path_);
+  const bool was_denied = !fd && (errno == EACCES || errno == EMFILE || errno == ENOSYS);
+  std::string objection = was_denied ? errno_text(errno) : "";
   ElfPointer file = ElfFile::open(std::move(fd));
-  if (!file || build_id_.empty() || accept(file, build_id_)) return file;
-  complaint =
-      fmt::format("its build id is {}, but {} was recorded; give the recorded file with --symfs",
-                  file->build_id().empty() ? "missing" : file->build_id().hex(), build_id_.hex());
-  return nullptr;
+  if (file) objection = objection_to(*file, tree);
+  if (!objection.empty()) {
+    if (complaint.empty()) complaint = fmt::format("{}: {}", tree.shown(path_), objection);
+    return nullptr;
+  }
+  if (file && build_id_.empty() && tree.role() == FileTree::Role::Guest) {
+    notes_.add("symbols come from {}; its size fits, but no build id confirms it",
+               tree.shown(path_));
+  }
+  return file;
+}
+
+// Empty for the file that was mapped.
+std::string FileSearch::objection_to(const ElfFile& file, const FileTree& tree) const {
+  const bool is_guests = tree.role() == FileTree::Role::Guest;
+  const std::string_view option = is_guests ? "--guestroot" : "--symfs";
+  if (!build_id_.empty()) {
+    if (file.build_id() == build_id_) return {};
+    return fmt::format("its build id is {}, but {} was recorded; give the recorded file with {}",
+                       file.build_id().empty() ? "missing" : file.build_id().hex(), build_id_.hex(),
+                       option);
+  }
+  if (!is_guests || file_size(file.fd()) == size_) return {};
+  if (size_ == 0) return "the recording has neither a build id nor a size to check it by";
+  return fmt::format("it has {} bytes, but the guest's had {}; give the recorded file with {}",
+                     file_size(file.fd()), size_, option);
 }
 
 ElfPointer FileSearch::find_debug_file(const ElfFile& program) const {
   BestDebugFile best(&program);
   std::string refused;
+  const auto has_linked_file = [&](const FileTree& tree) {
+    return follow_debug_link(program, tree, best, refused);
+  };
   if (!best.is_complete() && !search_by_build_id(program.build_id(), best) &&
-      !follow_debug_link(program, best, refused)) {
+      std::ranges::none_of(trees_, has_linked_file)) {
     best.offer(fetch(program.build_id(), ServedFile::Debug));
   }
   if (!best.file() && !refused.empty()) {
     notes_.add("{} is not used: it is of another build than {}; install the matching debug file",
-               printable(paths_.symfs + refused), printable(path_));
+               refused, printable(path_));
   }
   return best.file();
 }
@@ -147,27 +191,31 @@ ElfPointer FileSearch::find_debug_file(const ElfFile& program) const {
 bool FileSearch::search_by_build_id(const BuildId& id, BestDebugFile& best) const {
   if (id.empty()) return false;
   const auto offer = [&](UniqueFd fd) { return best.offer(accept(std::move(fd), id)); };
+  const auto offer_from = [&](const FileTree& tree) {
+    return offer(tree.open_debug_file(id)) ||
+           offer(tree.open(tree.debug_dir() + path_ + ".debug")) ||
+           offer(tree.open(tree.debug_dir() + path_));
+  };
   return offer(cache_.open(id, CachedFile::Debug)) || offer(cache_.open(id, CachedFile::Elf)) ||
-         offer(open_in_build_id_folder(id)) ||
-         offer(paths_.open(paths_.debug_dir + path_ + ".debug")) ||
-         offer(paths_.open(paths_.debug_dir + path_));
+         std::ranges::any_of(trees_, offer_from);
 }
 
-bool FileSearch::follow_debug_link(const ElfFile& program, BestDebugFile& best,
-                                   std::string& refused) const {
+bool FileSearch::follow_debug_link(const ElfFile& program, const FileTree& tree,
+                                   BestDebugFile& best, std::string& refused) const {
   ByteReader link = contents_of(program, ".gnu_debuglink");
   const std::string_view name = link.c_string();
   link.skip(align_up(link.position(), 4) - link.position());
   const uint32_t crc = link.u32();
-  if (!link.ok() || !path_.starts_with('/')) return false;
+  const bool is_long_shot = tree.role() == FileTree::Role::HostForGuest;
+  if (!link.ok() || !path_.starts_with('/') || (is_long_shot && build_id_.empty())) return false;
 
   const std::string beside(directory_name(path_));
-  for (const std::string& folder : {beside, beside + "/.debug", paths_.debug_dir + beside}) {
+  for (const std::string& folder : {beside, beside + "/.debug", tree.debug_dir() + beside}) {
     const std::string path = fmt::format("{}/{}", folder, base_name(name));
     if (path == path_) continue;
-    ElfPointer file = ElfFile::open(paths_.open(path));
+    ElfPointer file = ElfFile::open(tree.open(path));
     if (file && !is_linked_file(*file, program, crc)) {
-      refused = path;
+      if (!is_long_shot) refused = tree.shown(path);
     } else if (best.offer(std::move(file))) {
       return true;
     }
@@ -181,14 +229,16 @@ ElfPointer FileSearch::find_shared_dwarf(const ElfFile& debug) const {
   const BuildId id(link.rest());
   if (id.empty()) return nullptr;
 
-  const auto open_from = [&](std::string_view folder) {
-    return accept(paths_.open(name.starts_with('/') ? name : fmt::format("{}/{}", folder, name)),
-                  id);
-  };
   ElfPointer file = accept(cache_.open(id, CachedFile::Debug), id);
-  if (!file) file = accept(open_in_build_id_folder(id), id);
-  if (!file) file = open_from(folder_of(debug));
-  if (!file) file = open_from(directory_name(path_));  // `debug` may be a copy in the cache
+  for (const FileTree& tree : trees_) {
+    const auto open_from = [&](std::string_view folder) {
+      return accept(tree.open(name.starts_with('/') ? name : fmt::format("{}/{}", folder, name)),
+                    id);
+    };
+    if (!file) file = accept(tree.open_debug_file(id), id);
+    if (!file) file = open_from(tree.folder_of(debug.fd()));
+    if (!file) file = open_from(directory_name(path_));  // `debug` may be a copy in the cache
+  }
   if (!file) file = fetch(id, ServedFile::Debug);
   if (!file) {
     notes_.add(
@@ -197,20 +247,6 @@ ElfPointer FileSearch::find_shared_dwarf(const ElfFile& debug) const {
         printable(path_), printable(name), id.hex());
   }
   return file;
-}
-
-UniqueFd FileSearch::open_in_build_id_folder(const BuildId& id) const {
-  return paths_.open(fmt::format("{}/{}.debug", paths_.debug_dir, build_id_path(id)));
-}
-
-// Where the file lies once links are followed, as a path of the profiled machine.
-std::string FileSearch::folder_of(const ElfFile& file) const {
-  const std::string real = read_link(path_of_fd(file.fd()));
-  std::string_view folder = directory_name(real);
-  if (const UniqueFd root(::open(paths_.symfs.c_str(), O_PATH | O_CLOEXEC)); root) {
-    consume_prefix(folder, read_link(path_of_fd(root.get())));
-  }
-  return std::string(folder);
 }
 
 ElfPointer FileSearch::fetch(const BuildId& id, ServedFile kind) const {

@@ -112,6 +112,13 @@ KernelSymbols read_mounted_guest(const std::string& root, Notes& notes) {
   return symbols;
 }
 
+// A mounted disk or a copy has the guest's programs, but nothing in /proc.
+bool has_only_programs(const std::string& root) {
+  const auto is_on_disk = [](const std::string& name) { return name != "proc" && name != "sys"; };
+  return list_directory(root + "/proc").empty() &&
+         std::ranges::any_of(list_directory(root), is_on_disk);
+}
+
 // A folder outlives its VM, so one that cannot be read fails the command only if all do.
 void add_mounted_guests(const std::string& directory, GuestFiles& files, Notes& notes) {
   if (!is_directory(directory)) fail("--guestmount: {} is not a folder", directory);
@@ -122,9 +129,11 @@ void add_mounted_guests(const std::string& directory, GuestFiles& files, Notes& 
   }
   std::vector<std::string> failures;
   for (const int pid : pids) {
+    const std::string root = fmt::format("{}/{}", directory, pid);
+    if (has_only_programs(root)) continue;
     try {
-      files.candidates.push_back({GuestSource::Mount, std::to_string(pid),
-                                  read_mounted_guest(fmt::format("{}/{}", directory, pid), notes)});
+      files.candidates.push_back(
+          {GuestSource::Mount, std::to_string(pid), read_mounted_guest(root, notes)});
     } catch (const Error& error) {
       failures.emplace_back(error.what());
     }

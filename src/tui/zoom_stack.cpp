@@ -13,14 +13,24 @@ std::string_view noun_of(Kind kind) {
 
 std::string dso_name(Name dso) { return dso ? *dso : "[unknown]"; }
 
+// Otherwise the thread of a guest's row is that of its vCPU.
+bool tells_guest_thread(const Subject& subject) {
+  return subject.row->origin.guest_tid >= 0 &&
+         (has(subject.keys, SortKey::Comm) || has(subject.keys, SortKey::GuestTid));
+}
+
 std::optional<std::string> name_in(const Subject& subject, Kind kind) {
   if (!subject.row) return std::nullopt;
   const Origin& origin = subject.row->origin;
   const auto tells = [&](auto... keys) { return (has(subject.keys, keys) || ...); };
   if (kind == Kind::Vm && (tells(SortKey::Vm) || origin.vm))
     return std::string(machine_label(origin.vm));
-  if (kind == Kind::Thread && tells(SortKey::Comm, SortKey::Pid, SortKey::Tid, SortKey::Vcpu))
+  if (kind == Kind::Thread && tells_guest_thread(subject))
+    return fmt::format("{}({} in {})", *origin.comm, origin.guest_tid, origin.vm->label);
+  if (kind == Kind::Thread && tells(SortKey::Comm, SortKey::Pid, SortKey::Tid, SortKey::Vcpu)) {
+    if (origin.vm) return fmt::format(":{0}({0})", origin.tid);
     return fmt::format("{}({})", origin.comm ? *origin.comm : "", origin.tid);
+  }
   if (kind == Kind::Dso && tells(SortKey::Dso)) return dso_name(subject.row->location.dso);
   return std::nullopt;
 }
@@ -42,8 +52,13 @@ bool ZoomStack::toggle(Kind kind, const Subject& subject) {
   const std::optional<std::string> name = name_in(subject, kind);
   if (!name) return false;
   steps_.push_back({kind, *name});
-  if (kind == Kind::Vm) zoom_.vm = subject.row->origin.vm;
-  if (kind == Kind::Thread) zoom_.tid = subject.row->origin.tid;
+  const Origin& origin = subject.row->origin;
+  if (kind == Kind::Vm) zoom_.vm = origin.vm;
+  if (kind == Kind::Thread && tells_guest_thread(subject)) {
+    zoom_.guest_thread = {origin.vm, origin.guest_tid};
+  } else if (kind == Kind::Thread) {
+    zoom_.tid = origin.tid;
+  }
   if (kind == Kind::Dso) zoom_.dso = subject.row->location.dso;
   return true;
 }
@@ -74,7 +89,10 @@ const ZoomStack::Step* ZoomStack::find(Kind kind) const {
 void ZoomStack::remove(Kind kind) {
   std::erase_if(steps_, [kind](const Step& step) { return step.kind == kind; });
   if (kind == Kind::Vm) zoom_.vm.reset();
-  if (kind == Kind::Thread) zoom_.tid.reset();
+  if (kind == Kind::Thread) {
+    zoom_.tid.reset();
+    zoom_.guest_thread.reset();
+  }
   if (kind == Kind::Dso) zoom_.dso.reset();
 }
 

@@ -18,6 +18,7 @@ from support.truth import KERNEL_HALF, Symbols
 OUTER = ["run_round", "main", "__libc_start_call_main"]
 # libc's wrappers have no frame, so they hide their callers, read_random and stat_files.
 SYSTEM_CALLS = {"read": "ksys_read", "fstatat64": "vfs_fstatat"}
+WORKLOAD_ADDRESS = 0x400000
 PROBED = "get_random_bytes_user"
 
 
@@ -87,10 +88,9 @@ def split(ips):
     return [ip for ip in ips if ip >= KERNEL_HALF], [ip for ip in ips if ip < KERNEL_HALF]
 
 
-def guest_samples(kvmprof, path, *options):
+def guest_samples(kvmprof, path, *options, vm="all"):
     """Samples of the guest's code, not of the host's on its behalf."""
-    script = kvmprof("script", "-i", path, *options).stdout
-    return [sample for sample in script_samples(script) if sample.comm.startswith(":")]
+    return script_samples(kvmprof("script", "-i", path, "--vm", vm, *options).stdout)
 
 
 class Recording(NamedTuple):
@@ -101,8 +101,10 @@ class Recording(NamedTuple):
 
 
 def stacks_of(kvmprof, recording, truth):
-    return [[frame.ip for frame in sample.frames]
-            for sample in guest_samples(kvmprof, recording.path, "--vm", truth.guest.name)
+    """A frame in a known file has its offset there, and this turns it back into an address."""
+    return [[frame.ip + (WORKLOAD_ADDRESS if frame.dso == "/guest_workload" else 0)
+             for frame in sample.frames]
+            for sample in guest_samples(kvmprof, recording.path, vm=truth.guest.name)
             if recording.start < float(sample.time) < recording.end]
 
 

@@ -70,7 +70,8 @@ def samples_of(kvmprof, path, pid):
 
 
 def in_guest_kernel(sample):
-    return sample.comm.startswith(":") and sample.frames and sample.frames[0].ip >= KERNEL_HALF
+    in_vmm = sample.comm.startswith(("qemu", "CPU "))
+    return not in_vmm and sample.frames and sample.frames[0].ip >= KERNEL_HALF
 
 
 def is_named(frame):

@@ -71,10 +71,18 @@ struct Table {
 struct HistogramSettings {
   enum class Grouping : uint8_t { None, AsRecorded, All };
 
-  // Narrows a profile that is already made. It must have kept the tid to be narrowed by it.
+  // Narrows a profile that is already made. It must have kept the tids to be narrowed by them.
   struct Zoom {
+    struct GuestThread {
+      const RecordedVm* vm;
+      int32_t tid;
+
+      bool operator==(const GuestThread&) const = default;
+    };
+
     std::optional<Name> dso;  // as a row has it
     std::optional<int32_t> tid;
+    std::optional<GuestThread> guest_thread;
     std::optional<const RecordedVm*> vm;
   };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -28,12 +29,16 @@ struct Origin {
   int32_t vcpu = -1;
   int32_t pid = -1;
   int32_t tid = -1;
+  int32_t guest_pid = -1;
+  int32_t guest_tid = -1;
   int32_t cpu = -1;
   uint64_t time = 0;        // the start of its slice
   std::string_view parent;  // comes from the stack, so only a row has it
 
   bool operator==(const Origin&) const = default;
-  uint64_t hash() const { return hash_of(comm, vm, pid, tid, cpu, time, parent.size()); }
+  uint64_t hash() const {
+    return hash_of(comm, vm, pid, tid, std::max(guest_pid, guest_tid), cpu, time, parent.size());
+  }
 };
 
 enum class OriginId : uint32_t {};
@@ -45,7 +50,7 @@ class OriginMask {
   Origin apply(const Origin& origin) const;
 
  private:
-  bool comm_, vm_, vcpu_, pid_, tid_, cpu_, time_, parent_;
+  bool comm_, vm_, vcpu_, pid_, tid_, guest_pid_, guest_tid_, cpu_, time_, parent_;
 };
 
 struct ProfileSettings {

@@ -23,6 +23,8 @@ enum class SortKey : uint8_t {
   Pid,
   Tid,
   Tgid,
+  GuestPid,
+  GuestTid,
   Cpu,
   Time,
   Dso,

@@ -15,6 +15,8 @@ enum class Field : uint8_t {
   Comm,
   Pid,
   Tid,
+  GuestPid,
+  GuestTid,
   Cpu,
   Misc,
   Time,

@@ -30,7 +30,8 @@ class Dso {
     Name path = nullptr;        // as `script` shows it
     Name short_name = nullptr;  // as `report` shows it
     BuildId build_id;
-    uint64_t load_address = 0;  // of a module
+    uint64_t load_address = 0;      // of a module
+    bool in_guest_program = false;  // then the path means nothing on the host
   };
 
   struct Contents {

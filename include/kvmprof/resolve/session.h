@@ -85,7 +85,8 @@ class Session {
   // In the host's kernel as it is at the present record.
   std::optional<KernelFunction> kernel_function_at(uint64_t address) const;
 
-  // Hands `sink` everything in time order, on this thread.
+  // Hands `sink` everything in time order, on this thread. In the end it fails if a guest's root
+  // was given for a VM that the recording lacks.
   void run(SampleSink& sink);
 
   // For a pipe that is still being written: hands `sink` what has come, or a few megabytes of it,
@@ -101,6 +102,8 @@ class Session {
   uint64_t lost_samples() const;
   StopCounts unwind_stops() const;
   std::vector<const RecordedVm*> vms() const;
+  // Each file that a guest's programs had mapped.
+  std::vector<const Dso*> guest_files() const;
   const CommHistory& comm_history() const;
 
  private:

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,7 @@
 namespace kvmprof {
 
 class ElfFile;
+class FileSearch;
 
 struct SourceLine {
   std::string_view file;  // as DWARF names it; empty when unknown
@@ -31,6 +33,16 @@ struct InlinedCall {
 // The file of a call site is named by the unit's line table, which is slow to read and large.
 enum class CallSites : uint8_t { Skip, Read };
 
+// What a guest mapped. The guest chose every byte of the path.
+struct GuestFile {
+  std::string path;
+  BuildId build_id;
+  uint64_t size = 0;               // zero when unknown
+  std::vector<std::string> roots;  // folders that stand for the guest's "/"
+
+  auto operator<=>(const GuestFile&) const = default;
+};
+
 // A program or library, together with the files that hold its debug information.
 // Any thread may use it; each part is read when it is first asked for. Views last as long as it.
 class Binary {
@@ -40,6 +52,10 @@ class Binary {
   // `notes` must outlast the result.
   static std::unique_ptr<Binary> find(const std::string& path, const BuildId& build_id,
                                       const SearchPaths& paths, Notes& notes);
+  // The same, looking in the guest's roots first. Without a build id, only a file there will do,
+  // and only one of the right size.
+  static std::unique_ptr<Binary> find(const GuestFile& mapped, const SearchPaths& paths,
+                                      Notes& notes);
   // A file that stands alone, such as a vmlinux. The addresses of a relocatable one, such as a
   // kernel module, count from the start of its .text.
   explicit Binary(std::shared_ptr<const ElfFile> file);
@@ -51,6 +67,9 @@ class Binary {
   const ElfFile* program() const;
   // The file with what was stripped from the program, or null. Asking may start a search for it.
   const ElfFile* debug_file() const;
+
+  // When there are any, its DWARF may be a guest's, whose paths must not lead out of them.
+  std::span<const std::string> guest_roots() const;
 
   std::optional<ElfAddress> address_of(FileOffset offset) const;
   // In ELF addresses.
@@ -67,6 +86,7 @@ class Binary {
   struct Parts;
 
   explicit Binary(std::unique_ptr<Parts> parts);
+  static std::unique_ptr<Binary> find(FileSearch search);
 
   std::unique_ptr<Parts> parts_;
 };

@@ -61,6 +61,7 @@ struct KernelFiles {
   std::vector<std::string> guest_modules;
   std::vector<std::string> guest_vmlinux;
   std::string guest_mount;
+  std::vector<std::string> guest_roots;  // "DIR" or "VM=DIR"; see GuestRoots
 
   // For a command that offers these files to several recordings. With `on_unused`, a file that
   // served no guest goes there instead of into a note, since it may serve another recording.
