@@ -61,7 +61,8 @@ class GuestRecording:
         self._time = 10**9
         for name, pid in vms.items():
             vcpus = struct.pack("<I", 1) + _structure(struct.pack("<ii", 0, pid + 1))
-            self._extend(VM, struct.pack("<i", pid) + _string(name) + _string(f"uuid-{pid}") + vcpus)
+            names = _string(name) + _string(f"uuid-{pid}")
+            self._extend(VM, struct.pack("<i", pid) + names + vcpus)
 
     def map(self, vm, space, maps):
         for each in maps:
