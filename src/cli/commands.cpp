@@ -19,6 +19,7 @@ std::vector<CommandInfo> all_commands() {
       kGuestListCommand,
       kGuestKallsymsCommand,
       kGuestModulesCommand,
+      kGuestPsCommand,
       kGuestStacksCommand,
       kKvmCommand,
   };

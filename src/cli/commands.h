@@ -12,6 +12,7 @@ extern const CommandInfo kEvlistCommand;
 extern const CommandInfo kGuestKallsymsCommand;
 extern const CommandInfo kGuestListCommand;
 extern const CommandInfo kGuestModulesCommand;
+extern const CommandInfo kGuestPsCommand;
 extern const CommandInfo kGuestStacksCommand;
 extern const CommandInfo kKvmCommand;
 extern const CommandInfo kTopCommand;

@@ -74,8 +74,8 @@ class GuestStacksCommand : public Command {
     const auto [kernel, vcpus] = guest_.open(operands);
     if (vcpus.empty()) fail("the dump has no registers; write it with QEMU's dump-guest-memory");
     const GuestModules modules = read_guest_modules(*kernel, context.notes);
-    const GuestUnwindPlan plan(kernel->memory, kernel, modules, choice_);
-    if (plan.method() == GuestUnwind::Scan) {
+    const auto plan = std::make_shared<GuestUnwindPlan>(kernel->memory, kernel, modules, choice_);
+    if (plan->method() == GuestUnwind::Scan) {
       context.notes.add(
           "these stacks are guesses: they were found by scanning, and may hold stale callers");
     }
@@ -84,7 +84,7 @@ class GuestStacksCommand : public Command {
     GuestStackWalker walker;
     GuestStack stack;
     for (size_t index = 0; index < vcpus.size(); ++index) {
-      walker.walk(plan, vcpus[index], kMaxFrames, stack);
+      walker.walk({.stacks = plan}, vcpus[index], kMaxFrames, stack);
       if (stack.kernel.empty() && stack.user.empty()) {
         context.notes.add("vCPU {} has no stack: it was offline or ran a nested guest", index);
       }

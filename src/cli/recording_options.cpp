@@ -64,7 +64,7 @@ void declare_sampling(Options& options, SamplingSettings& sampling) {
   options.value("-e,--event", "EVENTS", "what to sample; see 'kvmprof list' (default: cycles)",
                 [&](std::string_view text) { sampling.events.emplace_back(text); });
   options.value("-F,--freq", "HZ",
-                "samples a second, or 'max' (default: 4000; 99 for guest stacks)",
+                "samples a second, or 'max' (default: 4000; 99 for guest stacks or tasks)",
                 [&](std::string_view text) {
                   sampling.frequency = text == "max" ? SamplingSettings::kHighestFrequency
                                                      : integer_value(text, 1, UINT32_MAX);
@@ -81,6 +81,8 @@ void declare_sampling(Options& options, SamplingSettings& sampling) {
                 "record call stacks by frame pointers, or copy SIZE bytes of stack (default: 8192)",
                 [&](std::string_view text) { sampling.call_graph = parse_call_graph(text); });
   declare_guest_unwind(options, sampling.guest_unwind);
+  options.flag("--guest-tasks", "learn guests' processes and programs without -g; holds vCPUs too",
+               sampling.guest_tasks);
   options.flag("--user-callchains", "record only the user's half of each stack",
                sampling.only_user_stacks);
   options.flag("--kernel-callchains", "record only the kernel's half of each stack",
@@ -106,6 +108,7 @@ void complete_recording(RecordSettings& settings, const Context& context) {
       (settings.targets.vms.empty() || sampling.call_graph.mode == CallGraphMode::None)) {
     fail_usage("--guest-unwind needs --vm and -g");
   }
+  if (sampling.guest_tasks && settings.targets.vms.empty()) fail_usage("--guest-tasks needs --vm");
   if (context.kvm) {
     sampling.host = context.kvm->host;
     sampling.guests = context.kvm->guest;

@@ -4,6 +4,8 @@
 
 #include "kvmprof/guest/paging_x86.h"
 
+#include "read_by_blocks.h"
+
 namespace kvmprof {
 namespace {
 
@@ -15,9 +17,9 @@ constexpr uint8_t kMaxIdleWalks = 6;
 HeldMemory::HeldMemory()
     : forecasts_(size_t{1} << kForecastBits),
       forecast_(forecasts_.data()),
-      storage_((kMaxForecast + kMaxReads) * kGuestPageSize) {
-  blocks_.reserve(kMaxForecast + kMaxReads);
-  pieces_.reserve(kMaxForecast + kMaxReads);
+      storage_((kMaxForecast + kMaxReadsInAll) * kGuestPageSize) {
+  blocks_.reserve(kMaxForecast + kMaxReadsInAll);
+  pieces_.reserve(kMaxForecast + kMaxReadsInAll);
 }
 
 void HeldMemory::begin(const PhysicalMemory& memory, uint64_t situation) {
@@ -28,6 +30,7 @@ void HeldMemory::begin(const PhysicalMemory& memory, uint64_t situation) {
   forecast_->situation = situation;
   memory_ = &memory;
   reads_ = 0;
+  read_limit_ = kMaxReads;
   blocks_.clear();
   pieces_.clear();
 
@@ -53,12 +56,8 @@ void HeldMemory::end() {
 Bytes HeldMemory::page(GuestPhysical address) { return block(address, kGuestPageSize); }
 
 bool HeldMemory::read_all(std::span<const Piece> pieces) const {
-  return std::ranges::all_of(pieces, [this](const Piece& piece) {
-    const GuestPhysical start(align_down(piece.address.value, kLineSize));
-    ByteReader line = ByteReader(block(start, kLineSize)).at(piece.address - start);
-    std::ranges::copy(line.bytes(piece.into.size()), piece.into.begin());
-    return line.ok();
-  });
+  return read_by_blocks(pieces, kLineSize,
+                        [this](GuestPhysical line) { return block(line, kLineSize); });
 }
 
 Bytes HeldMemory::block(GuestPhysical address, size_t size) const {

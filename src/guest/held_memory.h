@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -26,15 +27,18 @@ class HeldMemory final : public PhysicalMemory {
 
   // The page that starts at `address`, until the next begin(). Empty when it cannot be read.
   Bytes page(GuestPhysical address);
-  bool is_exhausted() const { return reads_ == kMaxReads; }
+  bool is_exhausted() const { return reads_ == read_limit_; }
+  // Allows as many reads again as a walk begins with, up to twice that in all.
+  void allow_more_reads() { read_limit_ = std::min(reads_ + kMaxReads, kMaxReadsInAll); }
 
-  // For page-table entries: no piece may cross a line.
+  // For page-table entries and members of structs: it reads only the lines that they are in.
   bool read_all(std::span<const Piece> pieces) const override;
   std::vector<Range<GuestPhysical>> touched() const override { return memory_->touched(); }
 
  private:
   static constexpr size_t kLineSize = 512;
-  static constexpr size_t kMaxForecast = 40;
+  static constexpr size_t kMaxReadsInAll = 2 * kMaxReads;
+  static constexpr size_t kMaxForecast = 96;
   static constexpr unsigned kForecastBits = 8;
 
   struct Block {
@@ -59,6 +63,7 @@ class HeldMemory final : public PhysicalMemory {
   mutable std::vector<Piece> pieces_;
   mutable ByteBuffer storage_;
   mutable size_t reads_ = 0;
+  size_t read_limit_ = kMaxReads;
 };
 
 }  // namespace kvmprof

@@ -30,9 +30,23 @@ std::optional<uint64_t> HeldSpace::read(uint64_t address, size_t size) {
     const std::optional<uint64_t> high = read(address + half, half);
     return low && high ? std::optional(*low | (*high << (8 * half))) : std::nullopt;
   }
+  return word_in(bytes_of_page(address), offset, size);
+}
+
+void HeldSpace::copy(uint64_t address, size_t size, ByteBuffer& out) {
+  for (AddressRange rest = range_of(address, size); !rest.empty();) {
+    ByteReader page = ByteReader(bytes_of_page(rest.start)).at(rest.start % kGuestPageSize);
+    if (page.at_end()) return;
+    const Bytes part = page.bytes(std::min(page.remaining(), rest.size()));
+    ByteWriter(out).bytes(part);
+    rest.start += part.size();
+  }
+}
+
+Bytes HeldSpace::bytes_of_page(uint64_t address) {
   Page& page = page_at(address);
   if (page.start && page.bytes.empty()) page.bytes = memory_.page(*page.start);
-  return word_in(page.bytes, offset, size);
+  return page.bytes;
 }
 
 HeldSpace::Page& HeldSpace::page_at(uint64_t address) {

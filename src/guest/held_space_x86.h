@@ -23,6 +23,8 @@ class HeldSpace final : public LiveMemory {
   std::optional<uint64_t> read(uint64_t address, size_t size) override;
   bool is_cut_off(uint64_t /*address*/) const override { return memory_.is_exhausted(); }
   bool is_code(uint64_t address) override { return page_at(address).executable; }
+  // Appends up to `size` bytes, as far as their pages are in RAM.
+  void copy(uint64_t address, size_t size, ByteBuffer& out);
 
  private:
   struct Page {
@@ -33,6 +35,7 @@ class HeldSpace final : public LiveMemory {
   };
 
   Page& page_at(uint64_t address);
+  Bytes bytes_of_page(uint64_t address);
 
   HeldMemory& memory_;
   PageTables tables_;

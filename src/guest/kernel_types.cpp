@@ -12,13 +12,14 @@
 #include "kvmprof/base/file.h"
 #include "kvmprof/base/text.h"
 
+#include "variables_x86.h"
+
 namespace kvmprof {
 namespace {
 
 using BtfHandle = CHandle<btf, btf__free>;
 
 constexpr uint64_t kMaxBtfSize = 32 << 20;  // a distribution's has 4 to 7 MiB
-constexpr uint64_t kMaxReadOnlyData = 64 << 20;
 constexpr size_t kMaxNameSize = 128;
 constexpr int kMaxNesting = 16;
 constexpr int kMaxMembersSearched = 1 << 16;
@@ -43,31 +44,15 @@ uint64_t btf_size_at(const LinuxKernel& kernel, GuestVirtual address) {
   return btf_size(ByteReader(bytes_of(header)));
 }
 
-// Read-only data lies between the text and the init text. BPF programs that are built into the
-// kernel have small BTF of their own there, so the largest is the kernel's.
+// BPF programs that are built into the kernel have small BTF of their own, so the largest is the
+// kernel's.
 std::optional<GuestVirtual> scan_for_btf(const LinuxKernel& kernel) {
-  constexpr std::string_view kMagic = "\x9f\xeb";
-  constexpr int kMaxCandidates = 4096;
-  const Range<GuestVirtual> data{kernel.text.end,
-                                 std::min(kernel.address_of("_sinittext").value_or(GuestVirtual()),
-                                          kernel.text.end + kMaxReadOnlyData)};
   std::optional<GuestVirtual> best;
   uint64_t best_size = 0;
-  int candidates = 0;
-  ByteBuffer page;
-  for (GuestVirtual next = data.start; data.contains(next); next = next + page.size()) {
-    const auto place = translate(*kernel.memory, kernel.tables, next);
-    page.resize(std::min(place ? place->contiguous : kGuestPageSize - (next.value % kGuestPageSize),
-                         data.end - next));
-    if (!place || !kernel.memory->read(place->address, page)) continue;
-    const std::string_view text = as_text(page);
-    for (size_t at = text.find(kMagic); at != std::string_view::npos;
-         at = text.find(kMagic, at + 1)) {
-      if (++candidates > kMaxCandidates) return best;
-      if (const uint64_t size = btf_size_at(kernel, next + at); size > best_size) {
-        best = next + at;
-        best_size = size;
-      }
+  for (const GuestVirtual candidate : search_kernel_data(kernel, "\x9f\xeb")) {
+    if (const uint64_t size = btf_size_at(kernel, candidate); size > best_size) {
+      best = candidate;
+      best_size = size;
     }
   }
   return best;
@@ -147,6 +132,8 @@ struct KernelTypes::Index {
     const auto name = [&](const auto& named) { return name_at(types.get(), named.name_off); };
     if (btf_is_composite(type) && type->size <= kMaxStructSize) {
       structs.emplace(name(*type), type);
+    } else if (btf_is_datasec(type) && name(*type) == ".data..percpu") {
+      per_cpu_section = type;
     } else if (btf_is_enum(type)) {
       for (const auto& item : std::span(btf_enum(type), btf_vlen(type))) {
         enumerators.emplace(name(item), item.val);
@@ -164,6 +151,7 @@ struct KernelTypes::Index {
   }
 
   BtfHandle types;
+  const btf_type* per_cpu_section = nullptr;
   absl::flat_hash_map<std::string_view, const btf_type*> structs;
   absl::flat_hash_map<std::string_view, int64_t> enumerators;
 };
@@ -196,6 +184,27 @@ std::optional<uint32_t> KernelTypes::find_size(std::string_view structure) const
 std::optional<int64_t> KernelTypes::find_enumerator(std::string_view name) const {
   const auto found = index_->enumerators.find(name);
   return found != index_->enumerators.end() ? std::optional(found->second) : std::nullopt;
+}
+
+std::optional<GuestVirtual> KernelTypes::find_per_cpu_variable(std::string_view name) const {
+  const btf* const types = index_->types.get();
+  const btf_type* const section = index_->per_cpu_section;
+  if (section == nullptr) return std::nullopt;
+  for (const btf_var_secinfo& place : std::span(btf_var_secinfos(section), btf_vlen(section))) {
+    const btf_type* const variable = btf__type_by_id(types, place.type);
+    if (variable != nullptr && name_at(types, variable->name_off) == name) {
+      return GuestVirtual(place.offset);
+    }
+  }
+  return std::nullopt;
+}
+
+KernelField KernelTypes::any_field(std::string_view structure,
+                                   std::initializer_list<std::string_view> paths) const {
+  for (const std::string_view path : paths) {
+    if (const auto found = find_field(structure, path)) return *found;
+  }
+  return {};
 }
 
 KernelField KernelTypes::field(std::string_view structure, std::string_view path) const {

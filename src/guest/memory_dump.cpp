@@ -45,6 +45,7 @@ VcpuState read_vcpu_x86(ByteReader& note, bool is_x86_64) {
 
   vcpu.fs_base = segments[Fs].base;
   vcpu.gs_base = segments[Gs].base;
+  vcpu.gdt_base = segments[Gdt].base;
   vcpu.idt_base = segments[Idt].base;
   vcpu.long_mode = is_x86_64 && PageTables::of(vcpu).format == PageTables::Format::Pae;
   vcpu.code_is_64_bit = vcpu.long_mode && ((segments[Cs].flags >> 21) & 1) != 0;

@@ -11,11 +11,6 @@ constexpr uint32_t kMaxModuleStruct = 8192;  // about 1 KiB without lock debuggi
 constexpr uint32_t kMaxParts = 32;
 constexpr uint32_t kMaxNameSize = 256;
 
-KernelField optional_field(const KernelTypes& types, std::string_view structure,
-                           std::string_view path) {
-  return types.find_field(structure, path).value_or(KernelField{});
-}
-
 }  // namespace
 
 ModuleLayout::ModuleLayout(const KernelTypes& types)
@@ -27,18 +22,17 @@ ModuleLayout::ModuleLayout(const KernelTypes& types)
       coming(static_cast<uint64_t>(types.enumerator("MODULE_STATE_COMING"))),
       going(static_cast<uint64_t>(types.enumerator("MODULE_STATE_GOING"))),
       unformed(static_cast<uint64_t>(types.enumerator("MODULE_STATE_UNFORMED"))),
-      build_id(optional_field(types, "module", "build_id")),
-      orc_count(optional_field(types, "module", "arch.num_orcs")),
-      orc_addresses(optional_field(types, "module", "arch.orc_unwind_ip")),
-      orc_rows(optional_field(types, "module", "arch.orc_unwind")),
-      references(optional_field(types, "module", "refcnt")),
-      users(optional_field(types, "module", "source_list.next")),
-      init(optional_field(types, "module", "init")),
-      exit(optional_field(types, "module", "exit")),
-      use{optional_field(types, "module_use", "source_list.next"),
-          optional_field(types, "module_use", "source")},
-      taint{types.find_size("taint_flag").value_or(0),
-            optional_field(types, "taint_flag", "c_true")} {
+      build_id(types.any_field("module", {"build_id"})),
+      orc_count(types.any_field("module", {"arch.num_orcs"})),
+      orc_addresses(types.any_field("module", {"arch.orc_unwind_ip"})),
+      orc_rows(types.any_field("module", {"arch.orc_unwind"})),
+      references(types.any_field("module", {"refcnt"})),
+      users(types.any_field("module", {"source_list.next"})),
+      init(types.any_field("module", {"init"})),
+      exit(types.any_field("module", {"exit"})),
+      use{types.any_field("module_use", {"source_list.next"}),
+          types.any_field("module_use", {"source"})},
+      taint{types.find_size("taint_flag").value_or(0), types.any_field("taint_flag", {"c_true"})} {
   find_regions(types);
   find_symbols(types);
   if (size > kMaxModuleStruct || name.size > kMaxNameSize || exported.size == 0) {
@@ -53,9 +47,9 @@ ModuleLayout::ModuleLayout(const KernelTypes& types)
               symbol_table,
               orc_count,
               orc_rows,
-              optional_field(types, "module", "core_kallsyms"),
+              types.any_field("module", {"core_kallsyms"}),
               build_id,
-              optional_field(types, "module", "mkobj.kobj.sd")};
+              types.any_field("module", {"mkobj.kobj.sd"})};
   std::erase_if(identity, [](KernelField field) { return field.size == 0; });
 }
 

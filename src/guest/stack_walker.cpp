@@ -7,6 +7,7 @@
 #include "kvmprof/base/error.h"
 
 #include "held_space_x86.h"
+#include "task_tracker_x86.h"
 
 namespace kvmprof {
 namespace {
@@ -44,28 +45,24 @@ LinuxUnwind linux_unwind(GuestUnwind method) {
   return method == GuestUnwind::Scan ? LinuxUnwind::Scan : LinuxUnwind::FramePointers;
 }
 
-void walk_linux(HeldMemory& memory, const LinuxCode& code, const VcpuState& vcpu, size_t max_frames,
-                GuestStack& stack) {
-  const X86Registers registers = registers_of(vcpu);
-  const bool in_user_mode = vcpu.privilege == kUserRing;
-  if (!runs_this_kernel(memory, code.kernel(), vcpu) ||
-      (!in_user_mode && registers.abi().word_size != code.kernel().word_size)) {
-    stack.stop = StopReason::UnmappedCode;
-    return;
-  }
+// Gives the registers with which the task entered the kernel.
+std::optional<X86Registers> walk_kernel(HeldMemory& memory, const LinuxCode& code,
+                                        const X86Registers& registers, size_t max_frames,
+                                        GuestStack& stack) {
+  HeldKernelSpace kernel(memory, code);
+  const LinuxStackEnd end = walk_linux_stack(linux_unwind(code.method()), registers, kernel,
+                                             code.entry_code(), max_frames, stack.kernel);
+  stack.stop = end.stop;
+  return end.user;
+}
+
+void walk_user(HeldMemory& memory, const VcpuState& vcpu, const X86Registers& registers,
+               size_t max_frames, GuestStack& stack) {
   HeldSpace user(memory, PageTables::of(vcpu), HeldSpace::Pages::LinuxUser);
-  if (in_user_mode) {
-    stack.user_registers = registers;
-  } else {
-    HeldKernelSpace kernel(memory, code);
-    const LinuxStackEnd end = walk_linux_stack(linux_unwind(code.method()), registers, kernel,
-                                               code.entry_code(), max_frames, stack.kernel);
-    stack.stop = end.stop;
-    if (!end.user || !user.is_code(end.user->ip())) return;
-    stack.user_registers = end.user;
-  }
-  const StopReason stop = walk_frame_pointers(*stack.user_registers, user,
-                                              max_frames - stack.kernel.size(), stack.user);
+  if (vcpu.privilege != kUserRing && !user.is_code(registers.ip())) return;
+  stack.user_registers = registers;
+  const StopReason stop =
+      walk_frame_pointers(registers, user, max_frames - stack.kernel.size(), stack.user);
   if (stack.stop == StopReason::Complete) stack.stop = stop;
 }
 
@@ -101,24 +98,79 @@ GuestUnwindPlan::GuestUnwindPlan(std::shared_ptr<const PhysicalMemory> memory,
 
 GuestUnwindPlan::~GuestUnwindPlan() = default;
 
-GuestStackWalker::GuestStackWalker() : memory_(std::make_unique<HeldMemory>()) {}
+GuestStackWalker::GuestStackWalker(size_t copy_size)
+    : copy_size_(copy_size),
+      memory_(std::make_unique<HeldMemory>()),
+      tasks_(std::make_unique<TaskTracker>()) {}
 
 GuestStackWalker::~GuestStackWalker() = default;
 
-void GuestStackWalker::walk(const GuestUnwindPlan& plan, const VcpuState& vcpu, size_t max_frames,
+void GuestStackWalker::walk(const GuestPlans& plans, const VcpuState& vcpu, size_t max_frames,
                             GuestStack& stack) {
   stack.kernel.clear();
   stack.user.clear();
-  stack.stop = StopReason::Complete;
-  stack.user_registers.reset();
+  stack = {.kernel = std::move(stack.kernel), .user = std::move(stack.user)};
+  tasks_->forget_task();
+  const LinuxKernel* kernel = plans.tasks ? plans.tasks->kernel.get() : nullptr;
+  if (plans.stacks && plans.stacks->linux_) kernel = &plans.stacks->linux_->kernel();
+
   const uint64_t stack_page = vcpu.registers[VcpuState::Sp] / kGuestPageSize;
-  memory_->begin(*plan.memory_, stack_page ^ std::rotl(PageTables::of(vcpu).root.value, 20));
-  if (plan.linux_ != nullptr) {
-    walk_linux(*memory_, *plan.linux_, vcpu, max_frames, stack);
+  memory_->begin(kernel != nullptr ? *kernel->memory : *plans.stacks->memory_,
+                 stack_page ^ std::rotl(PageTables::of(vcpu).root.value, 20));
+  if (kernel != nullptr) {
+    walk_linux(plans, *kernel, vcpu, max_frames, stack);
   } else {
-    walk_unknown_os(*memory_, plan.method_, vcpu, max_frames, stack);
+    walk_unknown_os(*memory_, plans.stacks->method_, vcpu, max_frames, stack);
   }
   memory_->end();
+}
+
+void GuestStackWalker::walk_linux(const GuestPlans& plans, const LinuxKernel& kernel,
+                                  const VcpuState& vcpu, size_t max_frames, GuestStack& stack) {
+  const X86Registers registers = registers_of(vcpu);
+  const bool in_user_mode = vcpu.privilege == kUserRing;
+  if (!runs_this_kernel(*memory_, kernel, vcpu) ||
+      (!in_user_mode && registers.abi().word_size != kernel.word_size)) {
+    stack.stop = StopReason::UnmappedCode;
+    return;
+  }
+  if (plans.tasks) stack.task = tasks_->find_task(*memory_, vcpu, plans.tasks);
+
+  std::optional<X86Registers> user;
+  if (!plans.stacks) {
+    (in_user_mode ? stack.user : stack.kernel).push_back(vcpu.ip);
+  } else if (in_user_mode) {
+    user = registers;
+  } else {
+    user = walk_kernel(*memory_, *plans.stacks->linux_, registers, max_frames, stack);
+  }
+  if (user && copy_size_ > 0 && tasks_->has_space()) {
+    copy_user_stack(vcpu, *user, stack);
+    return;
+  }
+  if (user) walk_user(*memory_, vcpu, *user, max_frames, stack);
+  memory_->allow_more_reads();
+  for (const uint64_t address : stack.user) tasks_->look_up(address);
+}
+
+void GuestStackWalker::copy_user_stack(const VcpuState& vcpu, const X86Registers& user,
+                                       GuestStack& stack) {
+  // A worker of io_uring has a user space, and zeros for registers.
+  if (user.ip() == 0 && user.sp() == 0) return;
+  copy_.clear();
+  HeldSpace(*memory_, PageTables::of(vcpu), HeldSpace::Pages::LinuxUser)
+      .copy(user.sp(), copy_size_, copy_);
+  stack.user_registers = user;
+  stack.user_copy = copy_;
+  memory_->allow_more_reads();
+  tasks_->look_up(user.ip());
+  tasks_->look_up_words(copy_, user.abi().word_size);
+  stack.copy_lacks_page =
+      copy_.size() < copy_size_ && tasks_->is_one_area({user.sp(), user.sp() + copy_.size() + 1});
+}
+
+SampledSpace GuestStackWalker::account_for_code(uint64_t time) {
+  return tasks_->account_for_code(copy_size_ > 0, time);
 }
 
 }  // namespace kvmprof

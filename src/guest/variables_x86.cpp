@@ -1,7 +1,6 @@
 #include "variables_x86.h"
 
-#include <string_view>
-#include <vector>
+#include <algorithm>
 
 namespace kvmprof {
 namespace {
@@ -51,6 +50,30 @@ std::optional<GuestVirtual> find_module_list(const LinuxKernel& kernel) {
     if (is_list_head(kernel, address)) return address;
   }
   return std::nullopt;
+}
+
+// Data lies between the text and the init text.
+std::vector<GuestVirtual> search_kernel_data(const LinuxKernel& kernel, std::string_view bytes) {
+  constexpr uint64_t kMaxData = 64 << 20;
+  constexpr size_t kMaxPlaces = 4096;
+  const Range<GuestVirtual> data{kernel.text.end,
+                                 std::min(kernel.address_of("_sinittext").value_or(GuestVirtual()),
+                                          kernel.text.end + kMaxData)};
+  std::vector<GuestVirtual> places;
+  ByteBuffer page;
+  for (GuestVirtual next = data.start; data.contains(next); next = next + page.size()) {
+    const auto place = translate(*kernel.memory, kernel.tables, next);
+    page.resize(std::min(place ? place->contiguous : kGuestPageSize - (next.value % kGuestPageSize),
+                         data.end - next));
+    if (!place || !kernel.memory->read(place->address, page)) continue;
+    const std::string_view text = as_text(page);
+    for (size_t at = text.find(bytes); at != std::string_view::npos;
+         at = text.find(bytes, at + 1)) {
+      if (places.size() == kMaxPlaces) return places;
+      places.push_back(next + at);
+    }
+  }
+  return places;
 }
 
 }  // namespace kvmprof

@@ -43,6 +43,7 @@ VcpuState state_of(const kvm_regs& general, const kvm_sregs& special) {
   state.cr4 = special.cr4;
   state.fs_base = special.fs.base;
   state.gs_base = special.gs.base;
+  state.gdt_base = special.gdt.base;
   state.idt_base = special.idt.base;
   state.long_mode = (special.efer & kLongModeActive) != 0;
   state.code_is_64_bit = special.cs.l != 0;

@@ -119,14 +119,17 @@ void Collector::observe(const TaskRecord& task) {
   }
 }
 
-// They bear the first event's id already.
+// They bear the first event's id already. Among them are the guests' tasks and maps.
 void Collector::pass_on_traced_samples() {
   ByteReader reader(traced_samples_);
   for (size_t start = 0; const std::optional<Record> record = take_record(reader);
        start = reader.position()) {
-    const Sample sample = decode(*record);
     const Bytes whole = Bytes(traced_samples_).subspan(start, reader.position() - start);
-    if (vms_.admit_traced(sample)) pass_on_sample({.record = *record, .whole = whole}, sample);
+    if (record->type != RecordType::Sample) {
+      sink_.write(whole);
+    } else if (const Sample sample = decode(*record); vms_.admit_traced(sample)) {
+      pass_on_sample({.record = *record, .whole = whole}, sample);
+    }
   }
 }
 

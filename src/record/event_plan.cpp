@@ -153,8 +153,9 @@ EventPlan plan_events(const RecordSettings& settings, const Targets& targets, No
   for (ChosenEvent& event : chosen) {
     set_fields(event, sampling, targets);
     set_call_graph(event, sampling);
-    const bool guest_stacks = looks_into_vms && event.attr.samples(PERF_SAMPLE_CALLCHAIN);
-    set_rate(event, sampling, guest_stacks ? kGuestStackFrequency : kDefaultFrequency, notes);
+    const bool holds_vcpus =
+        looks_into_vms && (sampling.guest_tasks || event.attr.samples(PERF_SAMPLE_CALLCHAIN));
+    set_rate(event, sampling, holds_vcpus ? kGuestStackFrequency : kDefaultFrequency, notes);
     set_scope(event, sampling, targets);
     if (chosen.size() > 1) event.attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
     plan.events.push_back({std::move(event), {}});

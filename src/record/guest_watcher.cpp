@@ -93,7 +93,7 @@ class GuestWatcher {
 
   void give_up(const VmmUnreadable& error) {
     if (describe_vm(settings_.vmm)) notes_.add("{}; recording plain samples", error.what());
-    if (plan_) link_.publish(nullptr);
+    if (published_.any()) link_.publish({});
     link_.send(encode_watch_report({.started = WatchReport::kForever, .gone = {kEverything}}));
   }
 
@@ -101,6 +101,10 @@ class GuestWatcher {
     WatchReport report{.started = clock_time(settings_.clock)};
     if (watch_.kernel()) poll(report);
     if (settings_.unwind) update_plan(report);
+    if (const GuestPlans plans{plan_, tasks_}; plans != published_) {
+      published_ = plans;
+      link_.publish(plans);
+    }
     report.finished = clock_time(settings_.clock);
     link_.send(encode_watch_report(report));
   }
@@ -110,12 +114,14 @@ class GuestWatcher {
     if (changes.kernel_ended) {
       report.gone.push_back(kEverything);
       kernel_ = nullptr;
+      tasks_ = nullptr;
       kernel_search_ = {};
       return;
     }
     if (!kernel_) {
       kernel_ = watch_.kernel();
       add_code("", kernel_->text, kernel_->build_id, kernel_->symbols, report);
+      if (settings_.reads_tasks) tasks_ = open_task_atlas(kernel_, link_.spaces(), notes_);
     }
     for (const auto& module : changes.gone) {
       for (const auto text : {module->text, module->init_text}) {
@@ -149,8 +155,6 @@ class GuestWatcher {
       plan_ = kernel_ ? make_plan(kernel_->memory) : nullptr;
     }
     if (!plan_ && !kernel_ && unwinds_any_os()) plan_ = plan_from_registers();
-    if (plan_ == earlier) return;
-    link_.publish(plan_);
     if (plan_ && (!earlier || earlier->method() != plan_->method())) {
       report.stack_method = guest_unwind_name(plan_->method());
     }
@@ -188,6 +192,8 @@ class GuestWatcher {
   KernelWatch watch_;
   std::shared_ptr<const LinuxKernel> kernel_;  // the one that the recorder was told of
   std::shared_ptr<const GuestUnwindPlan> plan_;
+  std::shared_ptr<TaskAtlas> tasks_;
+  GuestPlans published_;
   Clock::time_point eager_until_ = Clock::now() + std::chrono::seconds(2);
   BackOff kernel_search_;
   BackOff ram_search_;

@@ -13,7 +13,8 @@ struct WatcherSettings {
   std::string label;  // what notes call the VM
   clockid_t clock = CLOCK_MONOTONIC;
   std::optional<GuestUnwind> unwind;  // nothing when no stacks are taken
-  bool just_started = false;          // so that it is no news when no kernel runs yet
+  bool reads_tasks = false;
+  bool just_started = false;  // so that it is no news when no kernel runs yet
 };
 
 // The probe's watcher. Until the recording ends it follows the guest's kernel and modules, sends a

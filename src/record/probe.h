@@ -2,6 +2,8 @@
 // nor a blocked read harms the recording, and nothing that befalls the recorder harms the VM.
 #pragma once
 
+#include <linux/perf_event.h>
+
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -29,17 +31,23 @@ class ProbeLink {
   virtual bool sleep(std::chrono::milliseconds time) = 0;
 
   // No vCPU is touched before the first plan or ask_for_registers(), either of which vouches that
-  // the guest is not encrypted. While the plan is null, samples have no stacks.
-  virtual void publish(std::shared_ptr<const GuestUnwindPlan> plan) = 0;
+  // the guest is not encrypted. While there is none, samples have no stacks and no tasks.
+  virtual void publish(GuestPlans plans) = 0;
+  // What it hears goes into the recording.
+  virtual SpaceListener& spaces() = 0;
   // For a plan that takes registers to make. Gives those of a recent sample; nothing at first.
   virtual std::optional<VcpuState> ask_for_registers() = 0;
 };
 
 // The event that takes the place of the recorder's first one on each vCPU's thread.
 struct ProbeSampling {
-  Attr attr;        // as in the file: a clock or cycles, with callchains and with a clock id
+  Attr attr;        // as in the file: a clock or cycles, with a clock id
   uint64_t id = 0;  // for its samples to bear
   size_t max_frames = 127;
+
+  // Or else only tasks.
+  bool takes_stacks() const { return attr.samples(PERF_SAMPLE_CALLCHAIN); }
+  std::string_view purpose() const { return takes_stacks() ? "guest stacks" : "guest tasks"; }
 };
 
 struct ProbeSettings {
@@ -57,7 +65,8 @@ class Probe {
   // The bytes last until it returns.
   struct Receiver {
     std::function<void(Bytes)> message;  // the watcher's
-    std::function<void(Bytes)> sample;   // a whole record, laid out by ProbeSampling::attr
+    std::function<void(Bytes)>
+        sample;  // whole records: extensions, and samples as in ProbeSampling
   };
 
   Probe(const ProbeSettings& settings, Notes& notes);

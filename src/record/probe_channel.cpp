@@ -32,10 +32,13 @@ void ProbeOutbox::send(ProbeMessage kind, Bytes payload) {
 bool ProbeOutbox::offer_sample(Bytes record) {
   const std::scoped_lock lock(mutex_);
   if (sample_bytes_ >= kMostWaitingSampleBytes) return false;
-  sample_bytes_ += record.size();
-  append(ProbeMessage::Sample, record);
-  if (waiting() >= kSampleBatchBytes) push();
+  append_sample(record);
   return true;
+}
+
+void ProbeOutbox::add_among_samples(Bytes records) {
+  const std::scoped_lock lock(mutex_);
+  append_sample(records);
 }
 
 bool ProbeOutbox::has_room_for_samples() {
@@ -71,6 +74,12 @@ void ProbeOutbox::append(ProbeMessage kind, Bytes payload) {
   writer.u8(static_cast<uint8_t>(kind));
   writer.u64(payload.size());
   writer.bytes(payload);
+}
+
+void ProbeOutbox::append_sample(Bytes records) {
+  sample_bytes_ += records.size();
+  append(ProbeMessage::Sample, records);
+  if (waiting() >= kSampleBatchBytes) push();
 }
 
 void ProbeOutbox::push() {

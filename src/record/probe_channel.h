@@ -21,6 +21,8 @@ class ProbeOutbox {
   // Never waits. False when there is no room for it. Samples gather until the next message or
   // flush(), since waking the recorder for each would cost as much as taking it.
   bool offer_sample(Bytes record);
+  // For what later samples count on. Never waits, and takes their room if there is no other.
+  void add_among_samples(Bytes records);
   bool has_room_for_samples();
 
   // Sends what the socket takes. True when nothing is left.
@@ -34,6 +36,7 @@ class ProbeOutbox {
 
  private:
   void append(ProbeMessage kind, Bytes payload);
+  void append_sample(Bytes records);
   void push();
   void write_some();
   size_t waiting() const { return queue_.size() - sent_; }

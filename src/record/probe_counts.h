@@ -36,6 +36,11 @@ struct ProbeCounts {
   std::atomic<uint64_t> unplanned = 0;  // there was no plan
   std::atomic<uint64_t> spared = 0;     // the vCPU was not held: holds took too much of its time
 
+  // Of the others.
+  std::atomic<uint64_t> taskless = 0;          // the task did not own the vCPU's page tables
+  std::atomic<uint64_t> lacks_first_page = 0;  // of a file, which so has no build id
+  std::atomic<uint64_t> lacks_stack_page = 0;  // so that the copy ends early
+
   std::atomic<uint64_t> lost = 0;  // samples that the recorder did not take in time
 };
 

@@ -69,7 +69,6 @@ std::string_view unfit_for_guest_stacks(const Attr& attr) {
   }
   if (attr.has(AttrFlag::ExcludeGuest)) return "the first event leaves guests out";
   if (attr.samples(PERF_SAMPLE_READ)) return "the first event has the modifier S";
-  if (!attr.samples(PERF_SAMPLE_CALLCHAIN)) return "the first event has no call graph";
   if (attr.period_or_frequency == 0) return "the first event takes no samples";
   return {};
 }

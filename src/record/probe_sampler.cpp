@@ -7,18 +7,18 @@
 #include <csignal>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/perfdata/extension.h"
 
 #include "hold_budget.h"
 #include "probe_event.h"
 #include "probe_isolation.h"
+#include "stack_fields.h"
 
 namespace kvmprof {
 namespace {
 
 using Clock = VcpuSampler::Clock;
 
-// A record has room for 64 KiB.
-constexpr size_t kMostFrames = 8000;
 // The instruction for which the guest left, such as a wrmsr, may be sampled and then emulated
 // before the thread stops. Its stack stays as it was.
 constexpr uint64_t kLongestInstruction = 15;
@@ -38,16 +38,6 @@ void accept_wakeups() {
   pthread_sigmask(SIG_UNBLOCK, &wakeups, nullptr);
 }
 
-// perf drops a chain with the markers for guests, and a guest must not forge one.
-void append_frames(uint64_t marker, std::span<const uint64_t> frames,
-                   std::vector<uint64_t>& chain) {
-  if (frames.empty()) return;
-  chain.push_back(marker);
-  const auto forged =
-      std::ranges::find_if(frames, [](uint64_t frame) { return frame >= PERF_CONTEXT_MAX; });
-  chain.insert(chain.end(), frames.begin(), forged);
-}
-
 }  // namespace
 
 class VcpuSampler::Session {
@@ -59,6 +49,7 @@ class VcpuSampler::Session {
         counts_(probe.ledger().counts),
         spell_(spell),
         event_(sampling_.attr, spell.changes.tid),
+        walker_(sampling_.attr.sample_stack_user),
         tracer_(probe.settings().vmm, spell.changes) {}
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
@@ -113,8 +104,9 @@ class VcpuSampler::Session {
              registers->ip - sample.ip <= kLongestInstruction && sample.time >= signalling_since_;
     };
     const bool any_fits = std::ranges::any_of(samples, fits);
-    if (any_fits && orders.plan) {
-      walker_.walk(*orders.plan, *registers, std::min(sampling_.max_frames, kMostFrames), stack_);
+    if (any_fits && orders.plans.any()) {
+      walker_.walk(orders.plans, *registers,
+                   std::min(sampling_.max_frames, StackFields::kMostFrames), stack_);
     }
     tracer_.resume(in_guest);
 
@@ -123,8 +115,7 @@ class VcpuSampler::Session {
     // At a high rate a second sample can come before the thread has left the kernel.
     for (Sample& sample : samples) {
       if (fits(sample)) {
-        complete(sample, *registers, orders.plan != nullptr);
-        forward(sample);
+        complete_and_forward(sample, *registers, orders.plans);
       } else {
         forward_without_stack(sample);
       }
@@ -141,41 +132,42 @@ class VcpuSampler::Session {
     silent_looks_ = 0;
   }
 
-  void complete(Sample& sample, const VcpuState& registers, bool was_walked) {
+  void complete_and_forward(Sample& sample, const VcpuState& registers, const GuestPlans& plans) {
     // The kernel's own word on the mode is often wrong.
     sample.mode = registers.privilege == 0 ? CpuMode::GuestKernel : CpuMode::GuestUser;
-    if (!was_walked) {
+    if (!plans.any()) {
       ++counts_.unplanned;
-    } else if (stack_.kernel.empty() && stack_.user.empty()) {
+    } else if (stack_.kernel.empty() && stack_.user.empty() && !stack_.user_copy) {
       ++counts_.foreign;
     } else {
       ++counts_.stops[static_cast<size_t>(stack_.stop)];
-      give_stack(sample);
+      counts_.lacks_stack_page += stack_.copy_lacks_page ? 1 : 0;
+      counts_.taskless += plans.tasks && !stack_.task ? 1 : 0;
+      if (stack_.task) encode_task(*stack_.task, sample.time);
+      if (sampling_.takes_stacks()) fields_.fill(stack_, sample);
     }
+    forward(sample);
   }
 
-  void give_stack(Sample& sample) {
-    (stack_.kernel.empty() ? stack_.user : stack_.kernel).front() = sample.ip;
-    chain_.clear();
-    if (!sampling_.attr.has(AttrFlag::ExcludeCallchainKernel)) {
-      append_frames(PERF_CONTEXT_KERNEL, stack_.kernel, chain_);
-    }
-    // With copies of the host's user stacks the flag is set for another reason.
-    if (!sampling_.attr.has(AttrFlag::ExcludeCallchainUser) ||
-        sampling_.attr.sample_stack_user > 0) {
-      append_frames(PERF_CONTEXT_USER, stack_.user, chain_);
-    }
-    sample.callchain = ByteReader(std::as_bytes(std::span(chain_)));
-    sample.user_abi = 0;
-    sample.user_stack = {};
+  void encode_task(const CurrentTask& task, uint64_t time) {
+    const SampledSpace space = walker_.account_for_code(time);
+    counts_.lacks_first_page += space.lacks_first_page ? 1 : 0;
+    encode_extension(GuestTask{.machine = probe_.settings().vmm,
+                               .vcpu_tid = spell_.changes.tid,
+                               .pid = task.pid,
+                               .tid = task.tid,
+                               .comm = task.comm,
+                               .space = space.number},
+                     time, records_);
   }
 
+  // Its task, if one was encoded, shares its fate.
   void forward(Sample sample) {
     sample.id = sample.stream_id = sampling_.id;
-    record_.clear();
-    encode_sample(sample, sampling_.attr, record_);
+    encode_sample(sample, sampling_.attr, records_);
     spell_.last_sample = sample.time;
-    if (!probe_.outbox().offer_sample(record_)) ++counts_.lost;
+    if (!probe_.outbox().offer_sample(records_)) ++counts_.lost;
+    records_.clear();
   }
 
   void forward_without_stack(const Sample& sample) {
@@ -233,8 +225,8 @@ class VcpuSampler::Session {
   Clock::time_point last_silent_look_;
 
   GuestStack stack_;
-  std::vector<uint64_t> chain_;
-  ByteBuffer record_;
+  StackFields fields_{sampling_.attr};
+  ByteBuffer records_;
 };
 
 VcpuSampler::VcpuSampler(ProbeState& probe, TracedSpell& spell)

@@ -6,6 +6,7 @@ ProbeState::ProbeState(const ProbeSettings& settings, ProbeLedger& ledger, int s
     : settings_(settings),
       ledger_(ledger),
       outbox_(socket),
+      spaces_(settings.vmm, settings.stacks ? settings.stacks->attr.clock_id : 0, outbox_),
       notes_([this](std::string_view text) { outbox_.send(ProbeMessage::Note, as_bytes(text)); }) {}
 
 bool ProbeState::sleep(std::chrono::milliseconds time) {
@@ -13,10 +14,10 @@ bool ProbeState::sleep(std::chrono::milliseconds time) {
   return !stopped_.wait_for(lock, time, [this] { return is_stopping(); });
 }
 
-void ProbeState::publish(std::shared_ptr<const GuestUnwindPlan> plan) {
-  // Swapped, so that the old plan is freed after the lock is.
+void ProbeState::publish(GuestPlans plans) {
+  // Swapped, so that the old ones are freed after the lock is.
   const std::scoped_lock lock(mutex_);
-  orders_.plan.swap(plan);
+  std::swap(orders_.plans, plans);
   orders_.wants_registers = false;
 }
 
@@ -37,7 +38,8 @@ void ProbeState::offer_registers(const VcpuState& registers) {
 }
 
 void ProbeState::note_no_stacks(std::string_view cause) {
-  notes_.add("samples of VM {} will lack guest stacks: {}", settings_.vmm, cause);
+  notes_.add("samples of VM {} will lack {}: {}", settings_.vmm, settings_.stacks->purpose(),
+             cause);
 }
 
 void ProbeState::stop() {

@@ -6,6 +6,7 @@
 #include "probe.h"
 #include "probe_channel.h"
 #include "probe_ledger.h"
+#include "space_records.h"
 
 namespace kvmprof {
 
@@ -14,10 +15,10 @@ class ProbeState final : public ProbeLink {
  public:
   // What the watcher wants of the tracers.
   struct Orders {
-    std::shared_ptr<const GuestUnwindPlan> plan;
+    GuestPlans plans;
     bool wants_registers = false;
 
-    bool needs_holds() const { return plan || wants_registers; }
+    bool needs_holds() const { return plans.any() || wants_registers; }
   };
 
   ProbeState(const ProbeSettings& settings, ProbeLedger& ledger, int socket);
@@ -25,7 +26,8 @@ class ProbeState final : public ProbeLink {
   void send(Bytes message) override { outbox_.send(ProbeMessage::Watcher, message); }
   Notes& notes() override { return notes_; }
   bool sleep(std::chrono::milliseconds time) override;
-  void publish(std::shared_ptr<const GuestUnwindPlan> plan) override;
+  void publish(GuestPlans plans) override;
+  SpaceListener& spaces() override { return spaces_; }
   std::optional<VcpuState> ask_for_registers() override;
 
   const ProbeSettings& settings() const { return settings_; }
@@ -43,6 +45,7 @@ class ProbeState final : public ProbeLink {
   const ProbeSettings& settings_;
   ProbeLedger& ledger_;
   ProbeOutbox outbox_;
+  SpaceRecords spaces_;
   Notes notes_;
   std::mutex mutex_;
   std::condition_variable stopped_;

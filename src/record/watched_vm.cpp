@@ -44,6 +44,7 @@ WatchedVm::WatchedVm(const WatcherSettings& watcher, const std::optional<ProbeSa
     : pid_(watcher.vmm),
       label_(watcher.label),
       clock_(watcher.clock),
+      takes_stacks_(watcher.unwind.has_value()),
       sink_(sink),
       notes_(notes),
       timeline_({.on_code = std::bind_front(&GuestDescriber::describe_code, &describer),
@@ -95,7 +96,9 @@ void WatchedVm::note_stacks() const {
 
   Shortfall missing;
   missing.add("while the vCPU was not traced", untraced_);
-  missing.add("while no kernel or RAM was known", counts.unplanned);
+  missing.add(
+      takes_stacks_ ? "while no kernel or RAM was known" : "while no kernel with tasks was known",
+      counts.unplanned);
   missing.add("as the vCPU had moved on", counts.moved_on);
   missing.add("in a nested guest or unknown address space", counts.foreign);
   missing.add("to keep holds rare (lower -F)", counts.spared);
@@ -110,8 +113,19 @@ void WatchedVm::note_stacks() const {
     }
   }
   const uint64_t samples = complete + unfinished.total() + missing.total();
-  missing.note(label_, "no stack", samples, notes_);
+  missing.note(label_, takes_stacks_ ? "no stack" : "no process", samples, notes_);
   unfinished.note(label_, "an unfinished stack", samples, notes_);
+
+  const auto note = [&](std::string_view what, std::string_view reason, uint64_t count) {
+    Shortfall shortfall;
+    shortfall.add(reason, count);
+    shortfall.note(label_, what, samples, notes_);
+  };
+  note("an unknown process", "while the guest switched address spaces", counts.taskless);
+  note("a file without its build id", "as its first page was swapped out or never read",
+       counts.lacks_first_page);
+  note("a short copy of the user stack", "as a page was swapped out or never touched",
+       counts.lacks_stack_page);
 }
 
 }  // namespace kvmprof

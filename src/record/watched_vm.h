@@ -40,6 +40,7 @@ class WatchedVm {
   int pid_;
   std::string label_;
   clockid_t clock_;
+  bool takes_stacks_;
   RecordSink& sink_;
   Notes& notes_;
   GuestTimeline timeline_;

@@ -1,7 +1,5 @@
 #include "watched_vms.h"
 
-#include <linux/perf_event.h>
-
 #include <algorithm>
 
 #include "kvmprof/base/error.h"
@@ -16,15 +14,17 @@ namespace {
 // What a tracer's sample may take to get from its ring to the recorder.
 constexpr uint64_t kTransitNs = 50'000'000;
 
-std::optional<ProbeSampling> plan_guest_stacks(const Event& event, Notes& notes) {
+std::optional<ProbeSampling> plan_holds(const Event& event, bool wants_tasks, Notes& notes) {
   const Attr& attr = event.attr;
-  if (!attr.samples(PERF_SAMPLE_CALLCHAIN) || attr.has(AttrFlag::ExcludeGuest)) return std::nullopt;
-  if (const std::string_view reason = unfit_for_guest_stacks(attr); !reason.empty()) {
-    notes.add("recording {} without guest stacks: {}", event.name, reason);
+  ProbeSampling stacks{.attr = attr, .id = event.ids.front()};
+  if (!wants_tasks && (!stacks.takes_stacks() || attr.has(AttrFlag::ExcludeGuest))) {
     return std::nullopt;
   }
-  notes.add("taking guest stacks, for which each sample holds its vCPU briefly");
-  ProbeSampling stacks{.attr = attr, .id = event.ids.front()};
+  if (const std::string_view reason = unfit_for_guest_stacks(attr); !reason.empty()) {
+    notes.add("recording {} without {}: {}", event.name, stacks.purpose(), reason);
+    return std::nullopt;
+  }
+  notes.add("taking {}, for which each sample holds its vCPU briefly", stacks.purpose());
   if (attr.sample_max_stack > 0) {
     stacks.max_frames = attr.sample_max_stack;
   } else if (const auto limit = perf_sysctl("max_stack"); limit > 0) {
@@ -42,15 +42,18 @@ WatchedVms::WatchedVms(const RecordSettings& settings, const Event& first_event,
       sink_(sink),
       describer_(describer),
       notes_(notes) {
-  if (!settings.targets.vms.empty()) stacks_ = plan_guest_stacks(first_event, notes);
+  if (settings.targets.vms.empty()) return;
+  stacks_ = plan_holds(first_event, settings.sampling.guest_tasks, notes);
 }
 
 void WatchedVms::add(const Vm& vm, bool just_started) {
+  const bool takes_stacks = stacks_ && stacks_->takes_stacks();
   const WatcherSettings watcher{
       .vmm = vm.pid,
       .label = vm.name.empty() ? std::to_string(vm.pid) : printable(vm.name),
       .clock = clock_,
-      .unwind = stacks_ ? std::optional(settings_.sampling.guest_unwind) : std::nullopt,
+      .unwind = takes_stacks ? std::optional(settings_.sampling.guest_unwind) : std::nullopt,
+      .reads_tasks = stacks_.has_value(),
       .just_started = just_started};
   try {
     WatchedVm& added =

@@ -31,4 +31,14 @@ std::optional<X86Registers> X86Registers::from_sample(uint64_t perf_abi, uint64_
   return registers;
 }
 
+uint64_t X86Registers::to_sample(uint64_t perf_mask, ByteBuffer& values) const {
+  const bool narrow = abi_.word_size == 4;
+  const auto numbers = narrow ? std::span<const uint8_t>(kNumbers32) : kNumbers64;
+  for (size_t bit = 0; perf_mask != 0; ++bit, perf_mask >>= 1) {
+    if ((perf_mask & 1) == 0) continue;
+    ByteWriter(values).u64(get(bit < numbers.size() ? numbers[bit] : kNone).value_or(0));
+  }
+  return narrow ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64;
+}
+
 }  // namespace kvmprof

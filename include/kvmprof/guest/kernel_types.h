@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -32,8 +33,13 @@ class KernelTypes {
   std::optional<KernelField> find_field(std::string_view structure, std::string_view path) const;
   std::optional<uint32_t> find_size(std::string_view structure) const;
   std::optional<int64_t> find_enumerator(std::string_view name) const;
+  // Its distance from the first of them.
+  std::optional<GuestVirtual> find_per_cpu_variable(std::string_view name) const;
+  // The first of these that the kernel has. With none it has no size, and reads as zero.
+  KernelField any_field(std::string_view structure,
+                        std::initializer_list<std::string_view> paths) const;
 
-  // The same for what every kernel has. They throw Error, naming what is missing.
+  // For what every kernel has. They throw Error, naming what is missing.
   KernelField field(std::string_view structure, std::string_view path) const;
   uint32_t size(std::string_view structure) const;
   int64_t enumerator(std::string_view name) const;

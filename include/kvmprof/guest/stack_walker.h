@@ -7,6 +7,7 @@
 
 #include "kvmprof/guest/guest_unwind.h"
 #include "kvmprof/guest/modules.h"
+#include "kvmprof/guest/tasks.h"
 #include "kvmprof/unwind/registers_x86.h"
 #include "kvmprof/unwind/stop_reason.h"
 
@@ -14,6 +15,7 @@ namespace kvmprof {
 
 class HeldMemory;
 class LinuxCode;
+class TaskTracker;
 
 // What walking one guest's stacks takes, read ahead so that no vCPU waits for it. Never changes.
 class GuestUnwindPlan {
@@ -36,6 +38,15 @@ class GuestUnwindPlan {
   GuestUnwind method_;
 };
 
+// What to learn of a held vCPU. Either may be null.
+struct GuestPlans {
+  std::shared_ptr<const GuestUnwindPlan> stacks;
+  std::shared_ptr<TaskAtlas> tasks;
+
+  bool any() const { return stacks || tasks; }
+  bool operator==(const GuestPlans&) const = default;
+};
+
 // Return addresses, after the address at which each part was interrupted.
 struct GuestStack {
   std::vector<uint64_t> kernel;
@@ -43,20 +54,36 @@ struct GuestStack {
   StopReason stop = StopReason::Complete;
   // Where `user` starts. They are the guest's data, and only a part is known in some entry code.
   std::optional<X86Registers> user_registers;
+  // In place of `user`: the stack from their sp on.
+  std::optional<Bytes> user_copy;
+  bool copy_lacks_page = false;  // it ends at one that the process has, but not in RAM
+  std::optional<CurrentTask> task;
 };
 
 // Walks the stacks of one vCPU, in few reads: it remembers where the last ones lay.
 class GuestStackWalker {
  public:
-  GuestStackWalker();
+  // With a `copy_size`, user stacks whose code can be named are copied instead of walked.
+  explicit GuestStackWalker(size_t copy_size = 0);
   ~GuestStackWalker();
 
-  // Replaces `stack`. Gives no frames for registers that are not this guest's, as a nested one's.
-  void walk(const GuestUnwindPlan& plan, const VcpuState& vcpu, size_t max_frames,
-            GuestStack& stack);
+  // Replaces `stack`, whose copy lasts until the next call. Without a plan for stacks its only
+  // frame is the vCPU's address. It has none for registers that are not this guest's, as a nested
+  // one's.
+  void walk(const GuestPlans& plans, const VcpuState& vcpu, size_t max_frames, GuestStack& stack);
+  // For after the vCPU was let go. Tells the atlas's listener what it lacks of the last walk's
+  // code.
+  SampledSpace account_for_code(uint64_t time);
 
  private:
+  void walk_linux(const GuestPlans& plans, const LinuxKernel& kernel, const VcpuState& vcpu,
+                  size_t max_frames, GuestStack& stack);
+  void copy_user_stack(const VcpuState& vcpu, const X86Registers& user, GuestStack& stack);
+
+  size_t copy_size_;
   std::unique_ptr<HeldMemory> memory_;
+  std::unique_ptr<TaskTracker> tasks_;
+  ByteBuffer copy_;
 };
 
 }  // namespace kvmprof

@@ -16,6 +16,7 @@ struct VcpuState {
   uint64_t cr4 = 0;
   uint64_t fs_base = 0;
   uint64_t gs_base = 0;
+  uint64_t gdt_base = 0;
   uint64_t idt_base = 0;
   bool long_mode = false;       // EFER.LMA
   bool code_is_64_bit = false;  // CS.L

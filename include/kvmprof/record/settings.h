@@ -52,6 +52,7 @@ struct SamplingSettings {
   std::optional<clockid_t> clock;
   std::optional<size_t> ring_size;  // bytes for each CPU: a power of two, and at least a page
   std::optional<bool> with_period;
+  bool guest_tasks = false;  // also without stacks
   bool only_user_stacks = false;
   bool only_kernel_stacks = false;
   bool with_address = false;

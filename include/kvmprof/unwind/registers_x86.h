@@ -29,6 +29,8 @@ class X86Registers {
   // From a sample's PERF_SAMPLE_REGS_USER. Gives nothing without ip and sp.
   static std::optional<X86Registers> from_sample(uint64_t perf_abi, uint64_t perf_mask,
                                                  ByteReader values);
+  // The other way round. What is not known is written as zero. Returns the ABI.
+  uint64_t to_sample(uint64_t perf_mask, ByteBuffer& values) const;
 
   const Abi& abi() const { return abi_; }
   // Drops the bits that a word does not have.

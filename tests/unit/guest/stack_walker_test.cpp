@@ -93,7 +93,7 @@ class GuestWalk : public testing::Test {
   // Returns the number of reads.
   size_t walk(const GuestUnwindPlan& by, size_t max_frames = 127) {
     ram->reads = 0;
-    walker.walk(by, vcpu, max_frames, stack);
+    walker.walk({.stacks = {ram, &by}}, vcpu, max_frames, stack);
     return ram->reads;
   }
 
