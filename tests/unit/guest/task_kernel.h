@@ -1,0 +1,314 @@
+// A 64-bit kernel with tasks, address spaces and files, laid out as Linux lays them out.
+#pragma once
+
+#include <elf.h>
+
+#include "kvmprof/base/text.h"
+#include "kvmprof/guest/vcpu_state_x86.h"
+
+#include "modular_kernel.h"
+
+namespace kvmprof {
+
+class TaskKernel {
+ public:
+  static constexpr uint64_t kText = 0xffff'ffff'8100'0000;
+  static constexpr uint64_t kPerCpu = 0xffff'8880'0100'0000;
+  static constexpr uint64_t kVmemmap = 0xffff'ea00'0000'0000;
+  static constexpr uint64_t kGdt = 0xffff'fe00'0000'1000;
+  static constexpr uint64_t kIdt = 0xffff'fe00'0000'0000;
+
+  struct Area {
+    AddressRange range;
+    GuestVirtual file;
+    uint64_t first_page = 0;
+    bool is_code = true;
+  };
+
+  // With a maple tree it also has pcpu_hot, as Linux 6.12 does.
+  explicit TaskKernel(bool has_maple_tree) : has_maple_tree_(has_maple_tree) {
+    kernel->memory = ram;
+    kernel->tables = space_.tables();
+    kernel->text = {GuestVirtual(kText), GuestVirtual(kText + kGuestPageSize)};
+    describe_types();
+    write(GuestVirtual(kText), ByteBuffer(0x4000));
+    write(GuestVirtual(kText + 0x4000), types.bytes());
+    write(GuestVirtual(kText + 0x1000), bytes_of(kVmemmap));
+    kernel->symbols = {{GuestVirtual(kText + 0x10000), 'T', "_sinittext"},
+                       {GuestVirtual(kText + 0x1000), 'D', "vmemmap_base"},
+                       {GuestVirtual(kText + 0x4000), 'R', "__start_BTF"},
+                       {idle, 'D', "init_task"},
+                       {GuestVirtual(0x1000), 'A', "gdt_page"},
+                       {GuestVirtual(0x2040), 'A', current_name()}};
+    for (uint64_t offset = 0; offset < 0x3000; offset += kGuestPageSize) {
+      space_.map(GuestVirtual(kPerCpu + offset), GuestPhysical(0x80000 + offset));
+    }
+    space_.map(GuestVirtual(kGdt), GuestPhysical(0x81000));
+    space_.map(GuestVirtual(kIdt), GuestPhysical(0x70000));
+    set(idle, "task_struct.group_leader", idle.value);
+    set(idle, "task_struct.tasks", member(idle, "task_struct.tasks").value);
+    write(member(idle, "task_struct.comm"), as_bytes("swapper/0"));
+    root = add_mount({}, {});
+  }
+
+  void write(GuestVirtual address, Bytes bytes) { space_.write(address, bytes); }
+  GuestVirtual member(GuestVirtual object, const std::string& name) const {
+    return object + types.places.at(name).offset;
+  }
+  void set(GuestVirtual object, const std::string& name, uint64_t value) {
+    write(member(object, name), bytes_of(value).first(std::min(types.places.at(name).size, 8UL)));
+  }
+  GuestVirtual get(GuestVirtual object, const std::string& name) const {
+    return GuestVirtual(kernel->read_word(member(object, name)).value());
+  }
+  GuestVirtual allocate() {
+    write(heap_, ByteBuffer(256));
+    return std::exchange(heap_, heap_ + 256);
+  }
+
+  // A mount on the folder `place` of `parent`, or the root of all.
+  GuestVirtual add_mount(GuestVirtual parent, GuestVirtual place, uint64_t magic = 0xef53) {
+    const GuestVirtual mount = allocate();
+    const GuestVirtual system = allocate();
+    const GuestVirtual top = add_dentry({}, "/");
+    set(system, "super_block.s_magic", magic);
+    set(top, "dentry.d_sb", system.value);
+    set(member(mount, "mount.mnt"), "vfsmount.mnt_root", top.value);
+    set(member(mount, "mount.mnt"), "vfsmount.mnt_sb", system.value);
+    set(mount, "mount.mnt_parent", parent == GuestVirtual() ? mount.value : parent.value);
+    set(mount, "mount.mnt_mountpoint", place.value);
+    return mount;
+  }
+  GuestVirtual top_of(GuestVirtual mount) const {
+    return get(member(mount, "mount.mnt"), "vfsmount.mnt_root");
+  }
+
+  GuestVirtual add_dentry(GuestVirtual parent, std::string_view name) {
+    const GuestVirtual dentry = allocate();
+    write(dentry + 128, as_bytes(name));
+    set(member(dentry, "dentry.d_name"), "qstr.name", dentry.value + 128);
+    set(member(dentry, "dentry.d_name"), "qstr.len", name.size());
+    set(dentry, "dentry.d_parent", parent == GuestVirtual() ? dentry.value : parent.value);
+    if (parent == GuestVirtual()) return dentry;
+    set(dentry, "dentry.d_hash", 1);
+    set(dentry, "dentry.d_sb", get(parent, "dentry.d_sb").value);
+    return dentry;
+  }
+
+  void set_path(GuestVirtual path, GuestVirtual mount, GuestVirtual dentry) {
+    set(path, "path.mnt", member(mount, "mount.mnt").value);
+    set(path, "path.dentry", dentry.value);
+  }
+
+  GuestVirtual open(GuestVirtual mount, GuestVirtual dentry) {
+    const GuestVirtual file = allocate();
+    const GuestVirtual inode = allocate();
+    set(inode, "inode.i_size", 12345);
+    set(dentry, "dentry.d_inode", inode.value);
+    set(file, "file.f_inode", inode.value);
+    set(file, "file.f_mapping", allocate().value);
+    set_path(member(file, "file.f_path"), mount, dentry);
+    return file;
+  }
+  GuestVirtual open(std::string_view name) { return open(root, add_dentry(top_of(root), name)); }
+
+  // The start of an ELF file whose build id is twenty times `build`.
+  static ByteBuffer first_page(uint8_t build) {
+    ByteBuffer page;
+    ByteWriter out(page);
+    out.bytes(bytes_of(
+        Elf64_Ehdr{.e_ident = {0x7f, 'E', 'L', 'F', ELFCLASS64}, .e_phoff = 64, .e_phnum = 1}));
+    out.bytes(bytes_of(Elf64_Phdr{.p_type = PT_NOTE, .p_offset = 120, .p_filesz = 36}));
+    out.bytes(bytes_of(std::array<uint32_t, 4>{4, 20, NT_GNU_BUILD_ID, 0x554e47}));
+    out.bytes(ByteBuffer(20, std::byte{build}));
+    return page;
+  }
+
+  // Returns the struct page.
+  GuestVirtual cache_first_page(GuestVirtual file, uint8_t build) {
+    const GuestPhysical frame = space_.allocate();
+    ram->write(frame, first_page(build));
+    const GuestVirtual page(kVmemmap + (frame.value / kGuestPageSize * 16));
+    const GuestVirtual owner = get(file, "file.f_mapping");
+    const GuestVirtual node = allocate();
+    set(page, "page.flags", 4);
+    set(page, "page.mapping", owner.value);
+    set(node, "xa_node.slots", page.value);
+    set(owner, "address_space.i_pages", node.value + 2);
+    return page;
+  }
+
+  // It has the next pid, and an address space without areas.
+  GuestVirtual add_process(std::string_view name) {
+    const GuestVirtual task = allocate();
+    const GuestVirtual mm = allocate();
+    const GuestVirtual signals = allocate();
+    write(member(task, "task_struct.comm"), as_bytes(name));
+    set(task, "task_struct.pid", ++last_pid_);
+    set(task, "task_struct.tgid", last_pid_);
+    set(task, "task_struct.group_leader", task.value);
+    set(task, "task_struct.real_parent", idle.value);
+    set(task, "task_struct.real_cred", allocate().value);
+    set(task, "task_struct.signal", signals.value);
+    set(task, "task_struct.tasks", get(idle, "task_struct.tasks").value);
+    set(idle, "task_struct.tasks", member(task, "task_struct.tasks").value);
+    set(signals, "signal_struct.nr_threads", 1);
+    set(signals, "signal_struct.thread_head", member(task, "task_struct.thread_node").value);
+    set(task, "task_struct.thread_node", member(signals, "signal_struct.thread_head").value);
+    set(task, "task_struct.mm", mm.value);
+    set(member(mm, "mm_struct.context"), "context.ctx_id", last_pid_);
+
+    const GuestPhysical tables(uint64_t{last_pid_ + 1} << 24);
+    const GuestVirtual top(0xffff'8890'0000'0000 + tables.value);
+    space_.map(top, tables);
+    set(mm, "mm_struct.pgd", top.value);
+    user_spaces
+        .try_emplace(task, *ram, PageTables{PageTables::Format::FourLevel, tables}, tables + 0x2000)
+        .first->second.map(GuestVirtual(kIdt), GuestPhysical(0x70000));
+    return task;
+  }
+
+  // `areas` rise. The old tree and its VMAs stay in memory, as freed ones do.
+  void set_areas(GuestVirtual task, const std::vector<Area>& areas) {
+    const GuestVirtual mm = get(task, "task_struct.mm");
+    std::vector<Slot> slots;
+    for (const Area& area : areas) {
+      const GuestVirtual vma = allocate();
+      set(vma, "vm_area_struct.vm_start", area.range.start);
+      set(vma, "vm_area_struct.vm_end", area.range.end);
+      set(vma, "vm_area_struct.vm_mm", mm.value);
+      set(vma, "vm_area_struct.vm_flags", area.is_code ? 5 : 3);
+      set(vma, "vm_area_struct.vm_pgoff", area.first_page);
+      set(vma, "vm_area_struct.vm_file", area.file.value);
+      if (has_maple_tree_ && (slots.empty() || slots.back().last + 1 < area.range.start)) {
+        slots.push_back({0, area.range.start - 1});
+      }
+      slots.push_back({vma.value, area.range.end - 1});
+    }
+    set(mm, tree_name(), has_maple_tree_ ? build_maple_tree(slots) : build_binary_tree(slots));
+  }
+  std::string tree_name() const { return has_maple_tree_ ? "mm_struct.mm_mt" : "mm_struct.mm_rb"; }
+
+  // The vCPU of the task, in user mode.
+  VcpuState run(GuestVirtual task, uint64_t ip) {
+    write(GuestVirtual(kPerCpu + 0x2040), bytes_of(task.value));
+    return {.ip = ip,
+            .cr0 = 0x80000001,
+            .cr3 = user_spaces.at(task).tables().root.value,
+            .cr4 = 0x20,
+            .gdt_base = kGdt,
+            .idt_base = kIdt,
+            .long_mode = true,
+            .code_is_64_bit = true,
+            .privilege = 3};
+  }
+
+  // Moves the per-CPU page with the current task away from its neighbours.
+  void scatter_per_cpu_pages() { space_.map(GuestVirtual(kPerCpu + 0x2000), space_.allocate()); }
+
+  std::shared_ptr<SparseRam> ram = std::make_shared<SparseRam>();
+  std::shared_ptr<LinuxKernel> kernel = std::make_shared<LinuxKernel>();
+  BtfBuilder types{8};
+  const GuestVirtual idle{kText + 0x2000};
+  GuestVirtual root;
+  std::map<GuestVirtual, PageTableBuilder> user_spaces;
+
+ private:
+  struct Slot {
+    uint64_t entry = 0;
+    uint64_t last = 0;
+  };
+
+  const char* current_name() const { return has_maple_tree_ ? "pcpu_hot" : "current_task"; }
+
+  uint64_t build_binary_tree(std::span<const Slot> slots) {
+    if (slots.empty()) return 0;
+    const size_t middle = slots.size() / 2;
+    const GuestVirtual node = member(GuestVirtual(slots[middle].entry), "vm_area_struct.vm_rb");
+    set(node, "rb_node.rb_left", build_binary_tree(slots.first(middle)));
+    set(node, "rb_node.rb_right", build_binary_tree(slots.subspan(middle + 1)));
+    return node.value;
+  }
+
+  uint64_t build_maple_tree(std::vector<Slot> level) {
+    level.push_back({0, UINT64_MAX});
+    for (bool is_leaf = true; is_leaf || level.size() > 1; is_leaf = false) {
+      const size_t width = is_leaf ? 16 : 10;
+      std::vector<Slot> above;
+      for (size_t i = 0; i < level.size(); ++i) {
+        if (i % width == 0) above.push_back({allocate().value | (is_leaf ? 1 : 3) << 3 | 4});
+        const GuestVirtual pivot(align_down(above.back().entry, 256) + 8 + (i % width * 8));
+        if (i % width < width - 1) write(pivot, bytes_of(level[i].last));
+        write(pivot + ((width - 1) * 8), bytes_of(level[i].entry));
+        above.back().last = level[i].last;
+      }
+      level = std::move(above);
+    }
+    return level.front().entry | 2;
+  }
+
+  using Members = std::vector<std::pair<std::string, int>>;
+
+  // `words` are members of eight bytes, after the others.
+  int add(const std::string& name, std::string_view words, Members members = {}) {
+    for (const std::string_view word : split(words, ' ')) members.emplace_back(word, types.pointer);
+    return types.add_struct(name, members);
+  }
+
+  void describe_types() {
+    const int integer = types.integer;
+    const auto words = [&](uint32_t count) { return types.array(types.pointer, count); };
+    const int list = add("list_head", "next prev");
+    add("task_struct", "mm group_leader real_parent real_cred signal",
+        {{"__state", integer},
+         {"exit_state", integer},
+         {"flags", integer},
+         {"pid", integer},
+         {"tgid", integer},
+         {"comm", types.array(types.character, 16)},
+         {"tasks", list},
+         {"thread_node", list}});
+    add("signal_struct", "", {{"nr_threads", integer}, {"thread_head", list}});
+    add("cred", "", {{"euid", integer}});
+    add("pcpu_hot", "current_task");
+    add("mm_struct", "pgd exec_vm arg_start arg_end",
+        {{"context", add("context", "ctx_id vdso")},
+         has_maple_tree_ ? Members::value_type("mm_mt", add("maple_tree", "ma_root"))
+                         : Members::value_type("mm_rb", add("rb_root", "rb_node"))});
+    add("vm_area_struct", "vm_start vm_end vm_mm vm_flags vm_pgoff vm_file",
+        {{"anon", integer}, {"vm_rb", add("rb_node", "parent rb_right rb_left")}});
+    for (const auto& [name, width] : {std::pair{"maple_range_64", 16U}, {"maple_arange_64", 10U}}) {
+      add(name, "",
+          {{"parent", types.pointer}, {"pivot", words(width - 1)}, {"slot", words(width)}});
+    }
+
+    const int path = add("path", "mnt dentry");
+    const int file = add("file", "f_inode f_mapping", {{"f_path", path}});
+    add("backing_file", "", {{"file", file}, {"user_path", path}});
+    add("inode", "i_size i_ino i_generation i_mtime_sec i_mtime_nsec");
+    add("dentry", "d_parent d_inode d_sb",
+        {{"d_hash", add("node", "pprev")}, {"d_name", add("qstr", "name", {{"len", integer}})}});
+    add("mount", "mnt_parent mnt_mountpoint",
+        {{"hash", list}, {"mnt", add("vfsmount", "mnt_root mnt_sb")}});
+    add("super_block", "s_magic");
+    add("address_space", "", {{"i_pages", add("xarray", "xa_head")}});
+    add("xa_node", "", {{"parent", types.pointer}, {"slots", words(16)}});
+    add("page", "flags mapping");
+    types.add_enum({"PG_locked", "PG_referenced", "PG_uptodate"});
+
+    const int gdt = btf__add_var(types.get(), "gdt_page", BTF_VAR_GLOBAL_ALLOCATED, integer);
+    const int current =
+        btf__add_var(types.get(), current_name(), BTF_VAR_GLOBAL_ALLOCATED, integer);
+    btf__add_datasec(types.get(), ".data..percpu", 0x3000);
+    btf__add_datasec_var_info(types.get(), gdt, 0x1000, 4);
+    btf__add_datasec_var_info(types.get(), current, 0x2040, 4);
+  }
+
+  bool has_maple_tree_;
+  PageTableBuilder space_{
+      *ram, {PageTables::Format::FourLevel, GuestPhysical(0x1000)}, GuestPhysical(0x100000)};
+  GuestVirtual heap_{0xffff'8880'1000'0000};
+  uint32_t last_pid_ = 0;
+};
+
+}  // namespace kvmprof
