@@ -37,6 +37,13 @@ constexpr auto kFields<GuestMap> = [](auto& io, auto& it) {
 };
 template <>
 constexpr auto kFields<GuestSpaceEnd> = [](auto& io, auto& it) { io(it.machine, it.space); };
+template <>
+constexpr auto kFields<Heartbeat::Vcpu> =
+    [](auto& io, auto& it) { io(it.machine, it.index, it.tid); };
+template <>
+constexpr auto kFields<Heartbeat> = [](auto& io, auto& it) { io(it.halted); };
+template <>
+constexpr auto kFields<FullRing> = [](auto& io, auto& it) { io(it.cpu, it.until); };
 
 namespace {
 

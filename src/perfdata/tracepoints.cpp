@@ -1,11 +1,13 @@
 #include "kvmprof/perfdata/tracepoints.h"
 
 #include <event-parse.h>
+#include <linux/perf_event.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <climits>
 #include <map>
+#include <utility>
 
 #include "kvmprof/base/file.h"
 #include "kvmprof/base/text.h"
@@ -80,9 +82,11 @@ class TracepointFormats::Implementation {
   }
 
   tep_event* find(const Attr& attr) const {
-    return attr.config > INT_MAX ? nullptr
-                                 : tep_find_event(tep_.get(), static_cast<int>(attr.config));
+    if (attr.type != PERF_TYPE_TRACEPOINT || attr.config > INT_MAX) return nullptr;
+    return tep_find_event(tep_.get(), static_cast<int>(attr.config));
   }
+
+  std::endian order() const { return order_; }
 
   void print(tep_event& event, const Sample& sample, TextBuffer& out) {
     if (!fields_fit(event, sample.raw)) {
@@ -203,6 +207,36 @@ std::vector<std::string> TracepointFormats::field_names(const Attr& attr) const 
     names.emplace_back(field->name);
   }
   return names;
+}
+
+std::optional<TracepointField> TracepointFormats::field(const Attr& attr,
+                                                        const std::string& name) const {
+  tep_event* const event = implementation_->find(attr);
+  const tep_format_field* const field = event ? tep_find_field(event, name.c_str()) : nullptr;
+  if (!field || field->size > 8 || !std::has_single_bit(static_cast<uint32_t>(field->size))) {
+    return std::nullopt;
+  }
+  return TracepointField{static_cast<uint32_t>(field->offset), static_cast<uint8_t>(field->size),
+                         implementation_->order()};
+}
+
+std::string TracepointFormats::symbolic_name(const Attr& attr, const Sample& sample,
+                                             std::string_view before,
+                                             std::string_view after) const {
+  tep_event* const event = implementation_->find(attr);
+  if (event == nullptr) return "";
+  // A plugin would answer from tables of its own.
+  const tep_event_handler_func plugin = std::exchange(event->handler, nullptr);
+  TextBuffer printed;
+  implementation_->print(*event, sample, printed);
+  event->handler = plugin;
+
+  std::string_view text = printed.text();
+  const size_t start = text.find(before);
+  if (start == std::string_view::npos) return "";
+  text.remove_prefix(start + before.size());
+  const size_t end = text.find(after);
+  return end == std::string_view::npos ? "" : std::string(trim(text.substr(0, end)));
 }
 
 void TracepointFormats::print(const Attr& attr, const Sample& sample, TextBuffer& out) const {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "clock_time.h"
+
 namespace kvmprof {
 namespace {
 
@@ -16,12 +18,13 @@ bool is_excluded(const Attr& attr, CpuMode mode) {
 }  // namespace
 
 Collector::Collector(EventSet& events, RecordSink& sink, HostDescriber& host,
-                     GuestDescriber& guests, WatchedVms& vms)
+                     GuestDescriber& guests, WatchedVms& vms, bool follows_vcpus)
     : events_(events),
       sink_(sink),
       host_(host),
       guests_(guests),
       vms_(vms),
+      follows_vcpus_(follows_vcpus),
       file_events_(events.file_events()),
       index_(file_events_) {}
 
@@ -32,7 +35,7 @@ bool Collector::collect() {
   vms_.receive(traced_samples_);
   bool any = collect_sideband() || !traced_samples_.empty();
   pass_on_traced_samples();
-  for (auto& [cpu, ring] : rings) any |= collect_samples(ring);
+  for (auto& [cpu, ring] : rings) any |= collect_samples(cpu, ring);
   // A thread may have moved, so that its samples are in a later ring than their user half.
   sink_.write(user_halves_);
   user_halves_.clear();
@@ -56,11 +59,13 @@ bool Collector::collect_sideband() {
   return !buffer_.empty();
 }
 
-bool Collector::collect_samples(Ring& ring) {
+bool Collector::collect_samples(int cpu, Ring& ring) {
   buffer_.clear();
   ring.take_marked(buffer_);
   ByteReader reader(buffer_);
+  Record last;
   while (const std::optional<Taken> taken = take(reader)) {
+    last = taken->record;
     if (taken->record.type == RecordType::Sample) {
       const Sample sample = decode(taken->record);
       if (taken->record.event != 0 || vms_.admit_untraced(sample)) pass_on_sample(*taken, sample);
@@ -70,7 +75,14 @@ bool Collector::collect_samples(Ring& ring) {
       pass_on(*taken, tally_.lost.samples);
     }
   }
+  if (follows_vcpus_ && ring.was_full()) tell_of_full_ring(cpu, last);
   return !buffer_.empty();
+}
+
+void Collector::tell_of_full_ring(int cpu, Record last) {
+  index_.locate(last);
+  const uint64_t now = clock_time(file_events_.front().attr.clock_id);
+  sink_.write_extension(FullRing{.cpu = cpu, .until = now}, last.time);
 }
 
 std::optional<Collector::Taken> Collector::take(ByteReader& reader) {
@@ -144,7 +156,8 @@ void Collector::pass_on_sample(const Taken& taken, const Sample& sample) {
   if (is_excluded(attr, sample.mode)) return;
 
   host_.observe(sample);
-  if (is_guest(sample.mode)) guests_.observe_guest_sample(sample);
+  const bool enters_guest = follows_vcpus_ && taken.record.event == 0;
+  if (is_guest(sample.mode) || enters_guest) guests_.observe_guest_sample(sample);
   ++(is_guest(sample.mode) ? tally_.guest_samples : tally_.host_samples);
   const TimeSpan span = tally_.sample_times.value_or(TimeSpan{sample.time, sample.time});
   tally_.sample_times = {std::min(span.first, sample.time), std::max(span.last, sample.time)};

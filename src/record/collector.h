@@ -28,7 +28,7 @@ struct CollectedCounts {
 class Collector {
  public:
   Collector(EventSet& events, RecordSink& sink, HostDescriber& host, GuestDescriber& guests,
-            WatchedVms& vms);
+            WatchedVms& vms, bool follows_vcpus);
 
   // One pass over all rings. False when they were empty.
   bool collect();
@@ -47,7 +47,8 @@ class Collector {
   };
 
   bool collect_sideband();
-  bool collect_samples(Ring& ring);
+  bool collect_samples(int cpu, Ring& ring);
+  void tell_of_full_ring(int cpu, Record last);
   std::optional<Taken> take(ByteReader& reader);
   uint16_t translate_id(size_t position);
   void pass_on(const Taken& taken, uint64_t& lost);
@@ -61,6 +62,7 @@ class Collector {
   HostDescriber& host_;
   GuestDescriber& guests_;
   WatchedVms& vms_;
+  bool follows_vcpus_;
   std::vector<Event> file_events_;
   EventIndex index_;
   ByteBuffer buffer_;

@@ -139,6 +139,17 @@ void GuestDescriber::observe_guest_sample(const Sample& sample) {
   describe(*vm);
 }
 
+std::vector<Heartbeat::Vcpu> GuestDescriber::halted_vcpus() const {
+  std::vector<Heartbeat::Vcpu> halted;
+  for (const auto& [pid, known] : vms_) {
+    for (const Vcpu& vcpu : describe_vm(pid).value_or(Vm()).vcpus) {
+      // Only a thread that sleeps shows its system call.
+      if (vcpu.evidence == ThreadEvidence::KvmRun) halted.push_back({pid, vcpu.index, vcpu.tid});
+    }
+  }
+  return halted;
+}
+
 void GuestDescriber::save_files(const BuildIdCache& cache, Notes& notes) const {
   for (const GivenKernel& kernel : kernels_) save_kallsyms(kernel.symbols, cache, notes);
   for (const auto& [machine, kernel] : found_kernels_) save_kallsyms(kernel.symbols, cache, notes);

@@ -30,6 +30,9 @@ class GuestDescriber {
   void observe(const Sideband& sideband);
   void observe_guest_sample(const Sample& sample);
 
+  // Those of the described VMs that sleep in KVM right now.
+  std::vector<Heartbeat::Vcpu> halted_vcpus() const;
+
   const std::vector<BuildIdEntry>& build_ids() const { return build_ids_; }
   void save_files(const BuildIdCache& cache, Notes& notes) const;
   void note_unused_kernels(Notes& notes) const;

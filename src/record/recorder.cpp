@@ -49,6 +49,7 @@ class RecordLoop {
   void start_sampling() {
     events_.start_sampling();
     recording_.vms().start_sampling();
+    recording_.write_heartbeat();
   }
 
   Ending run(milliseconds delay, bool ends_with_targets) {
@@ -118,9 +119,9 @@ class RecordLoop {
   Clock::time_point sideband_resumes_;
 };
 
-// A probe dates what it sees, and no process can read perf's own clock. Its tracers follow a thread
-// to every CPU, so their samples must say which one it was.
-void prepare_for_probes(RecordSettings& settings) {
+// Probes and heartbeats need the time, and no process can read perf's own clock. A tracer follows a
+// thread to every CPU, so its samples must say which one it was.
+void prepare_for_dating(RecordSettings& settings) {
   settings.sampling.clock = settings.sampling.clock.value_or(CLOCK_MONOTONIC);
   settings.sampling.with_cpu |= !settings.targets.cpus.empty();
 }
@@ -129,7 +130,7 @@ void prepare_for_probes(RecordSettings& settings) {
 
 RecordSummary record(RecordSettings settings, Notes& notes) {
   const bool has_vms = !settings.targets.vms.empty();
-  if (has_vms) prepare_for_probes(settings);
+  if (has_vms || settings.follows_vcpus) prepare_for_dating(settings);
   std::vector<GuestKernel> guest_kernels = read_guest_kernels(settings.guest_files, notes);
   std::optional<Workload> workload;
   if (!settings.command.empty()) {
@@ -157,6 +158,7 @@ RecordSummary record(RecordSettings settings, Notes& notes) {
 
   // A VM that has stopped may come back while the command runs.
   const Ending ending = loop.run(settings.sampling.delay, !has_vms || !workload);
+  recording.write_heartbeat();
   events.stop();
   RecordSummary summary = recording.finish();
   if (workload) {

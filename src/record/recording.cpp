@@ -64,7 +64,7 @@ Recording::Recording(const RecordSettings& settings, std::vector<GuestKernel> gu
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
       vms_(settings, metadata_.events.front(), sink_, guests_, notes),
       scout_(settings.targets.vms, targets.vms),
-      collector_(events, sink_, host_, guests_, vms_) {}
+      collector_(events, sink_, host_, guests_, vms_, settings.follows_vcpus) {}
 
 void Recording::describe_what_runs() {
   for (const Vm& vm : targets_.vms) vms_.add(vm, false);
@@ -106,6 +106,19 @@ void Recording::describe_vms() {
   }
 }
 
+void Recording::write_heartbeat() {
+  if (!settings_.follows_vcpus) return;
+  const uint64_t now = clock_time(metadata_.events.front().attr.clock_id);
+  const TargetSettings& chosen = settings_.targets;
+  Heartbeat beat;
+  // Unless all that a vCPU does is recorded, its silence says nothing.
+  if (!has_heartbeat_ && chosen.tids.empty() && chosen.cpus.empty() && chosen.cgroups.empty()) {
+    beat.halted = guests_.halted_vcpus();
+  }
+  has_heartbeat_ = true;
+  sink_.write_extension(beat, now);
+}
+
 void Recording::collect() {
   round_has_records_ |= collector_.collect();
   // A reader holds back the last round's records, which empty rounds set free.
@@ -142,6 +155,7 @@ void Recording::attach_late(int pid) {
 }
 
 void Recording::flush() {
+  if (has_heartbeat_) write_heartbeat();
   sink_.release_ready();
   save_for_a_live_reader();
   writer_.flush();

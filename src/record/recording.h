@@ -16,6 +16,8 @@ class Recording {
 
   // Start tracking first, so that nothing falls between /proc and the kernel's records.
   void describe_what_runs();
+  // Says that every event is on. Call it once they are, and last before they go off.
+  void write_heartbeat();
   // Takes what the rings and probes hold, and ends a round if the probes allow it.
   void collect();
   // Takes on the VMs that have started, and lets go of those that have ended.
@@ -49,6 +51,7 @@ class Recording {
   VmScout scout_;
   Collector collector_;
   bool round_has_records_ = false;
+  bool has_heartbeat_ = false;
 };
 
 }  // namespace kvmprof

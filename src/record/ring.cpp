@@ -54,6 +54,7 @@ uint64_t Ring::head() const {
 void Ring::mark() { mark_ = head(); }
 
 void Ring::take_marked(ByteBuffer& out) {
+  was_full_ = false;
   if (taken_ == mark_) return;
   const Bytes data = map_.bytes().subspan(page_size());
   const uint64_t tail = taken_;
@@ -63,8 +64,9 @@ void Ring::take_marked(ByteBuffer& out) {
     ByteWriter(out).bytes(piece);
     taken_ += piece.size();
   }
-  has_been_full_ |= data.size() - (head() - tail) < std::min<size_t>(UINT16_MAX, data.size() / 2);
-  std::atomic_ref(control().data_tail).store(taken_, std::memory_order_release);
+  std::atomic_ref(control().data_tail).store(taken_);
+  was_full_ = head() - tail + std::min<size_t>(UINT16_MAX, data.size() / 2) > data.size();
+  has_been_full_ |= was_full_;
 }
 
 }  // namespace kvmprof

@@ -28,7 +28,8 @@ class Ring {
   void mark();
   // Appends the whole records up to the mark, and gives their room back to the kernel.
   void take_marked(ByteBuffer& out);
-  // Whether there ever was too little room left for a large record.
+  // Whether there was too little room left for a large record: before the last take, and ever.
+  bool was_full() const { return was_full_; }
   bool has_been_full() const { return has_been_full_; }
 
  private:
@@ -40,6 +41,7 @@ class Ring {
   MemoryMap map_;
   uint64_t taken_ = 0;
   uint64_t mark_ = 0;
+  bool was_full_ = false;
   bool has_been_full_ = false;
 };
 

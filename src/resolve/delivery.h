@@ -22,6 +22,10 @@ class Delivery {
         builder_(stacks, settings.max_stack) {}
 
   void deliver(const FrozenSample& sample, std::span<const uint64_t> unwound, SampleSink& sink);
+  void deliver_fields(const Sample& fields, size_t event, SampleSink& sink) {
+    ++samples_;
+    sink.on_sample({fields, event, fields.period, {}, {}, StackId::Empty});
+  }
   // Empties `backlog.waiting`.
   void deliver(Backlog& backlog, SampleSink& sink);
   void forget_last_stacks() { builder_.forget_last_stacks(); }

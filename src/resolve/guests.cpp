@@ -36,13 +36,14 @@ std::string_view machine_label(const RecordedVm* vm) {
 }
 
 Guests::Guests(Reader& reader, DsoCatalog& catalog, KernelFinder& finder, Threads& host_threads,
-               NamePool& names, const SessionSettings& settings)
+               NamePool& names, const ExitSites& exit_sites, const SessionSettings& settings)
     : reader_(reader),
       catalog_(catalog),
       finder_(finder),
       host_threads_(host_threads),
       names_(names),
       roots_(settings.kernel_files),
+      exit_sites_(exit_sites),
       guest_code_(settings.guest_code) {}
 
 void Guests::apply(const MmapRecord& map) {
@@ -134,6 +135,12 @@ Task Guests::identify(Sample& sample, std::span<const Record> upcoming, AddressS
   return {task.comm ? task.comm : thread.comm, &sampled.vm, thread.index, task.pid, task.tid};
 }
 
+const RecordedVm& Guests::vm_of(int32_t pid) {
+  Guest& sampled = guest(pid);
+  sampled.sampled = true;
+  return sampled.vm;
+}
+
 std::vector<const RecordedVm*> Guests::sampled_vms() const {
   std::vector<const RecordedVm*> vms;
   for (const auto& [pid, guest] : guests_) {
@@ -209,9 +216,10 @@ std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid, std::span<const Re
   std::vector<uint64_t> addresses;
   const auto gather = [&](const Record& record) {
     Sample sample;
-    if (record.type == RecordType::Sample && is_guest(record.mode()) &&
+    if (record.type == RecordType::Sample &&
         decode_sample(record, metadata.events[record.event].attr, metadata.order, sample) &&
-        sample.pid == pid) {
+        sample.pid == pid &&
+        (is_guest(sample.mode) || exit_sites_.move_into_guest(record.event, sample))) {
       addresses.push_back(sample.ip);
     }
     return addresses.size() < kAddressesWanted;

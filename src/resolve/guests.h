@@ -10,6 +10,7 @@
 #include "kvmprof/symbols/guest_roots.h"
 
 #include "dso_catalog.h"
+#include "exit_sites.h"
 #include "guest_processes.h"
 #include "threads.h"
 
@@ -19,7 +20,7 @@ namespace kvmprof {
 class Guests {
  public:
   Guests(Reader& reader, DsoCatalog& catalog, KernelFinder& finder, Threads& host_threads,
-         NamePool& names, const SessionSettings& settings);
+         NamePool& names, const ExitSites& exit_sites, const SessionSettings& settings);
 
   void apply(const MmapRecord& map);
   void apply(const TaskRecord& task);
@@ -37,6 +38,8 @@ class Guests {
   // batch.
   Task identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces);
 
+  // It counts as sampled from now on.
+  const RecordedVm& vm_of(int32_t pid);
   std::vector<const RecordedVm*> sampled_vms() const;
   // Fails, or tells `files.on_unused`, when a root was given for a VM that has not turned up.
   void check_roots(const KernelFiles& files) const;
@@ -76,6 +79,7 @@ class Guests {
   Threads& host_threads_;
   NamePool& names_;
   GuestRoots roots_;
+  const ExitSites& exit_sites_;
   bool guest_code_;
   KernelFacts default_guest_;
   std::map<int32_t, Guest> guests_;

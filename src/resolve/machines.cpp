@@ -11,7 +11,9 @@ Machines::Machines(Reader& reader, const SessionSettings& settings, Notes& notes
       catalog_(reader, settings.paths, names_, notes),
       kernel_(reader.metadata(), catalog_, finder_),
       threads_(names_),
-      guests_(reader, catalog_, finder_, threads_, names_, settings) {}
+      exit_sites_(settings.resolved == Resolved::Exits ? ExitSites(reader.metadata())
+                                                       : ExitSites()),
+      guests_(reader, catalog_, finder_, threads_, names_, exit_sites_, settings) {}
 
 void Machines::apply(const Sideband& record) {
   std::visit(Overloaded{[&](const MmapRecord& map) { apply(map); },
@@ -28,6 +30,7 @@ void Machines::apply(const Sideband& record) {
 void Machines::apply(const Extension& extension, uint64_t time) {
   std::visit(Overloaded{[&](const FileIdentity& identity) { catalog_.learn(identity); },
                         [&](const GuestTask& task) { guests_.apply(task, time); },
+                        [](const Heartbeat&) {}, [](const FullRing&) {},
                         [&](const auto& about_guest) { guests_.apply(about_guest); }},
              extension);
 }

@@ -28,6 +28,8 @@ class Machines {
   const AddressSpace& host_kernel() const { return kernel_.space(); }
   const Guests& guests() const { return guests_; }
   const DsoCatalog& catalog() const { return catalog_; }
+  const RecordedVm& vm_of(int32_t pid) { return guests_.vm_of(pid); }
+  const ExitSites& exit_sites() const { return exit_sites_; }
   void note_unused_files() { finder_.note_unused_files(); }
 
   // See Session::renew.
@@ -41,6 +43,7 @@ class Machines {
   DsoCatalog catalog_;
   HostKernelSpace kernel_;
   Threads threads_;
+  ExitSites exit_sites_;
   Guests guests_;
 };
 

@@ -113,8 +113,10 @@ class Session::Implementation {
     if (record.type == RecordType::Sample) return handle_sample(record, upcoming, sink);
     if (record.type == RecordType::Extension) {
       const auto extension = decode_extension(record, metadata_.order);
-      if (extension) machines_.apply(*extension, record.time);
-      return extension.has_value();
+      if (!extension) return false;
+      machines_.apply(*extension, record.time);
+      sink.on_extension(*extension, record.time);
+      return true;
     }
     const auto sideband = decode_sideband(record, attr_of(record), metadata_.order);
     if (!sideband) return false;
@@ -134,6 +136,11 @@ class Session::Implementation {
   bool handle_sample(const Record& record, std::span<const Record> upcoming, SampleSink& sink) {
     if (skips_samples_) return true;
     if (!decode_sample(record, attr_of(record), metadata_.order, sample_.fields)) return false;
+    if (settings_.resolved != Resolved::All &&
+        !machines_.exit_sites().move_into_guest(record.event, sample_.fields)) {
+      delivery_.deliver_fields(sample_.fields, record.event, sink);
+      return true;
+    }
     sample_.record = &record;
     sample_.task = machines_.identify(sample_.fields, upcoming, sample_.spaces);
     if (needs_unwinding(sample_) || anything_waits()) {
@@ -214,6 +221,8 @@ std::optional<KernelFunction> Session::kernel_function_at(uint64_t address) cons
   if (!hit) return std::nullopt;
   return KernelFunction{hit->symbol->name, address - hit->offset};
 }
+
+const RecordedVm& Session::vm_of(int32_t pid) { return implementation_->machines_.vm_of(pid); }
 
 void Session::run(SampleSink& sink) { implementation_->run(sink); }
 

@@ -95,10 +95,29 @@ struct GuestSpaceEnd {
   uint64_t space = 0;
 };
 
+// Every event was being recorded at this time. So a silent vCPU has not changed its state.
+struct Heartbeat {
+  struct Vcpu {
+    int32_t machine = 0;
+    int32_t index = 0;
+    int32_t tid = 0;
+  };
+
+  std::vector<Vcpu> halted;  // only in the first
+};
+
+// From its time on, records of this CPU may be missing. The kernel says so only with that CPU's
+// next record, which may be long in coming.
+struct FullRing {
+  int32_t cpu = 0;
+  uint64_t until = 0;
+};
+
 // The order numbers the kinds in the file, so a new one goes at the end. Its fields are listed in
 // extension.cpp.
-using Extension = std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode,
-                               GuestCodeEnd, GuestStackMethod, GuestTask, GuestMap, GuestSpaceEnd>;
+using Extension =
+    std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode, GuestCodeEnd,
+                 GuestStackMethod, GuestTask, GuestMap, GuestSpaceEnd, Heartbeat, FullRing>;
 
 // Appends as many records as it takes. With a time it takes effect then, in order with the
 // kernel's records; with none, ahead of all that follows it in the file.

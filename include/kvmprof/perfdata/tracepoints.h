@@ -35,6 +35,20 @@ struct KernelFunction {
 };
 using KernelFunctionFinder = std::function<std::optional<KernelFunction>(uint64_t address)>;
 
+// Where a tracepoint's samples have one of their integers.
+struct TracepointField {
+  uint32_t offset = 0;
+  uint8_t size = 0;
+  std::endian order = std::endian::native;
+
+  // Nothing when the sample is too short.
+  std::optional<uint64_t> read(Bytes raw) const {
+    ByteReader reader = ByteReader(raw, order).at(offset);
+    const uint64_t value = reader.word(size);
+    return reader.ok() ? std::optional(value) : std::nullopt;
+  }
+};
+
 // The formats of a recording's tracepoints, through libtraceevent. For one thread.
 class TracepointFormats {
  public:
@@ -45,6 +59,11 @@ class TracepointFormats {
   // "sched:sched_switch", or nothing when the recording has no format for it.
   std::string name(const Attr& attr) const;
   std::vector<std::string> field_names(const Attr& attr) const;
+  std::optional<TracepointField> field(const Attr& attr, const std::string& name) const;
+  // What the format's tables call a value: the text that it prints between `before` and `after`.
+  // Empty when it prints no such text. This is slow, so callers keep the result.
+  std::string symbolic_name(const Attr& attr, const Sample& sample, std::string_view before,
+                            std::string_view after) const;
   // The sample's fields as the tracepoint's own format prints them, with names made printable.
   void print(const Attr& attr, const Sample& sample, TextBuffer& out) const;
 

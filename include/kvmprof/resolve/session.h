@@ -6,6 +6,7 @@
 #include <string>
 
 #include "kvmprof/base/notes.h"
+#include "kvmprof/perfdata/extension.h"
 #include "kvmprof/perfdata/reader.h"
 #include "kvmprof/perfdata/sideband.h"
 #include "kvmprof/perfdata/tracepoints.h"
@@ -54,11 +55,21 @@ class SampleSink {
   virtual void on_sample(const ResolvedSample& sample) = 0;
   // Comes after the record has taken effect.
   virtual void on_sideband(const Record& /*record*/, const Sideband& /*decoded*/, Name /*comm*/) {}
+  // May come ahead of samples that wait to be unwound.
+  virtual void on_extension(const Extension& /*extension*/, uint64_t /*time*/) {}
   // Ends the reading early. What has been read by then still arrives.
   virtual bool has_enough() const { return false; }
 };
 
+// Which samples get a task, a frame and a stack. The others have only their fields.
+enum class Resolved : uint8_t {
+  All,
+  Exits,  // each kvm_exit, as a sample of the guest at the instruction where it left
+  None,
+};
+
 struct SessionSettings {
+  Resolved resolved = Resolved::All;
   SearchPaths paths;
   KernelFiles kernel_files;
   NamingSettings naming;
@@ -84,6 +95,9 @@ class Session {
   Notes& notes();
   // In the host's kernel as it is at the present record.
   std::optional<KernelFunction> kernel_function_at(uint64_t address) const;
+
+  // The VM of a VMM that is known to run one. From now on it is among vms().
+  const RecordedVm& vm_of(int32_t pid);
 
   // Hands `sink` everything in time order, on this thread. In the end it fails if a guest's root
   // was given for a VM that the recording lacks.
