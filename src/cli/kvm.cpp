@@ -1,6 +1,7 @@
 // `perf kvm`'s spelling of the other commands.
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
@@ -22,18 +23,25 @@ constexpr auto kSubcommands = std::to_array<Subcommand>({
     {"top", true},
     {"diff", true},
     {"buildid-list", false},
+    {"stat", true},
 });
 
-const Subcommand& find_subcommand(const Arguments& operands) {
+constexpr auto kStatSubcommands =
+    std::to_array<Subcommand>({{"record", true}, {"report", true}, {"live", true}});
+
+// Takes its name off the operands.
+const Subcommand& take_subcommand(std::string_view command, std::span<const Subcommand> choices,
+                                  std::span<const std::string>& operands) {
   std::vector<std::string_view> names;
-  for (const Subcommand& subcommand : kSubcommands) {
+  for (const Subcommand& subcommand : choices) {
     // As in perf, three letters are enough.
     if (!operands.empty() && operands[0].size() >= 3 && subcommand.name.starts_with(operands[0])) {
+      operands = operands.subspan(1);
       return subcommand;
     }
     names.push_back(subcommand.name);
   }
-  fail_usage("'kvm' takes one of: {}", join(names, ", "));
+  fail_usage("'{}' takes one of: {}", command, join(names, ", "));
 }
 
 class KvmCommand : public Command {
@@ -49,7 +57,8 @@ class KvmCommand : public Command {
   }
 
   int run(const Arguments& operands, Context& context) override {
-    const Subcommand& subcommand = find_subcommand(operands);
+    std::span<const std::string> rest = operands;
+    const Subcommand& subcommand = take_subcommand("kvm", kSubcommands, rest);
     if (!spelling_.host && !spelling_.guest) fail_usage("--no-guest needs --host");
     context.kvm = spelling_;
     context.default_file = !file_.empty()     ? file_
@@ -57,8 +66,11 @@ class KvmCommand : public Command {
                            : !spelling_.guest ? "perf.data.host"
                                               : "perf.data.kvm";
     Arguments words = {std::string(subcommand.name)};
+    if (subcommand.name == "stat") {
+      words = {"exits", std::string(take_subcommand("kvm stat", kStatSubcommands, rest).name)};
+    }
     if (subcommand.takes_guest_options) pass_guest_options(words);
-    words.insert(words.end(), operands.begin() + 1, operands.end());
+    words.insert(words.end(), rest.begin(), rest.end());
     return dispatch(words, context);
   }
 
@@ -86,7 +98,8 @@ const CommandInfo kKvmCommand = {
     .summary = "Run a command in the spelling of 'perf kvm', with its file names and columns",
     .examples =
         "kvmprof kvm --guestkallsyms kallsyms record -a -- sleep 1\n"
-        "kvmprof kvm report",
+        "kvmprof kvm report\n"
+        "kvmprof kvm stat report --event ioport",
     .make = make_command<KvmCommand>,
 };
 

@@ -64,19 +64,27 @@ UnwinderKind unwinder_value(std::string_view name) {
 
 ReadingOptions::ReadingOptions() { session.jobs = available_cpus(); }
 
+void declare_force(Options& options) {
+  options.flag("-f,--force", "accepted for perf's sake: any readable file is read", [](bool) {});
+}
+
 void ReadingOptions::declare(Options& options) {
+  declare_input(options);
+  declare_for_any_file(options, "-c,--comms", "-C,--cpu");
+}
+
+void ReadingOptions::declare_input(Options& options) {
   options.value("-i,--input", "FILE", "the recording; - is standard input (default: perf.data)",
                 input);
   options.list("--vm", "VM", "only these guests, by name, uuid or pid, or 'all'", filter.vms);
   options.value("--time", "SPANS",
                 "only these times: START,STOP in seconds, or shares such as 10%/2 and 0%-25%",
                 [this](auto text) { filter.times = TimeRanges(text); });
-  declare_for_any_file(options, "-c,--comms", "-C,--cpu");
 }
 
 void ReadingOptions::declare_for_any_file(Options& options, std::string_view comms_option,
                                           std::string_view cpu_option) {
-  options.flag("-f,--force", "accepted for perf's sake: any readable file is read", [](bool) {});
+  declare_force(options);
   options.flag("--no-itrace", "skip hardware trace data, as kvmprof always does", [](bool skip) {
     if (!skip) fail_usage("kvmprof does not decode hardware traces");
   });

@@ -13,7 +13,9 @@ struct ReadingOptions {
   ReadingOptions();
 
   void declare(Options& options);
-  // All but -i, --vm and --time, for a command that reads several files. `perf diff` has its own
+  // Only -i, --vm and --time.
+  void declare_input(Options& options);
+  // All but those, for a command that reads several files. `perf diff` has its own
   // letters for two filters.
   void declare_for_any_file(Options& options, std::string_view comms_option,
                             std::string_view cpu_option);
@@ -24,5 +26,7 @@ struct ReadingOptions {
   SessionSettings session;
   FilterSettings filter;
 };
+
+void declare_force(Options& options);
 
 }  // namespace kvmprof

@@ -14,8 +14,6 @@
 namespace kvmprof {
 namespace {
 
-constexpr uint64_t kHighestCompression = 22;
-
 clockid_t clock_value(std::string_view text) {
   constexpr std::array<std::pair<std::string_view, clockid_t>, 9> kClocks{{
       {"monotonic", CLOCK_MONOTONIC},
@@ -45,7 +43,7 @@ class RecordCommand : public Command {
     declare_recording(options, settings_);
     declare_timing(options, settings_.sampling);
     declare_fields(options, settings_.sampling);
-    declare_output(options);
+    declare_output(options, settings_, quiet_);
     declare_guest_options(options, settings_.guest_files, guest_code_);
   }
 
@@ -83,21 +81,6 @@ class RecordCommand : public Command {
     options.flag("--sample-cpu", "record each sample's CPU", sampling.with_cpu);
     options.flag("--switch-events", "record context switches", sampling.switch_events);
     options.flag("--buildid-mmap", "put build ids in the map records", sampling.build_ids_in_maps);
-  }
-
-  void declare_output(Options& options) {
-    options.value("-o,--output", "FILE", "where to write; '-' is standard output",
-                  settings_.output);
-    options.value(
-        "-z,--compression-level", "LEVEL", "compress with zstd (default level: 1)",
-        [this](std::string_view text) {
-          settings_.compression_level =
-              text.empty() ? 1 : static_cast<int>(integer_value(text, 0, kHighestCompression));
-        },
-        Options::Value::Attached);
-    options.flag("-N,--no-buildid-cache", "copy nothing to the build-id cache",
-                 [this](bool on) { settings_.fill_cache = !on; });
-    options.flag("-q,--quiet", "print nothing but errors", quiet_);
   }
 
   RecordSettings settings_;

@@ -14,6 +14,8 @@
 namespace kvmprof {
 namespace {
 
+constexpr uint64_t kHighestCompression = 22;
+
 uid_t user_value(std::string_view text) {
   if (const passwd* const account = getpwnam(std::string(text).c_str())) return account->pw_uid;
   const auto number = parse_integer<uid_t>(text);
@@ -35,29 +37,6 @@ size_t ring_size_value(std::string_view text) {
 template <typename T>
 void append(std::vector<T>& items, const std::vector<T>& more) {
   items.insert(items.end(), more.begin(), more.end());
-}
-
-void declare_targets(Options& options, TargetSettings& targets) {
-  options.flag("-a,--all-cpus", "record everything, on all CPUs", targets.all_cpus);
-  options.value("-C,--cpu", "LIST", "record on these CPUs, such as 0,2-3",
-                [&](std::string_view text) { targets.cpus = cpu_list_value(text); });
-  options.value("-p,--pid", "LIST", "record these processes",
-                [&](std::string_view text) { append(targets.pids, id_list_value(text)); });
-  options.value("-t,--tid", "LIST", "record these threads",
-                [&](std::string_view text) { append(targets.tids, id_list_value(text)); });
-  options.value("-u,--uid", "USER", "record this user's processes",
-                [&](std::string_view text) { targets.user = user_value(text); });
-  options.value("--vm", "VM", "record this VM, or 'all', with names from the guest's memory",
-                [&](std::string_view text) { targets.vms.emplace_back(text); });
-  options.value("-G,--cgroup", "LIST", "record in one cgroup, or in one for each event",
-                [&](std::string_view text) {
-                  const auto count = std::ranges::count(text, ',') + 1;
-                  for (int i = 0; i < count; ++i) {
-                    targets.cgroups.emplace_back(take_until(text, ','));
-                  }
-                });
-  options.flag("-i,--no-inherit", "do not follow new threads and children",
-               [&](bool on) { targets.follow_children = !on; });
 }
 
 void declare_sampling(Options& options, SamplingSettings& sampling) {
@@ -87,11 +66,52 @@ void declare_sampling(Options& options, SamplingSettings& sampling) {
                sampling.only_user_stacks);
   options.flag("--kernel-callchains", "record only the kernel's half of each stack",
                sampling.only_kernel_stacks);
+  declare_ring_size(options, sampling);
+}
+
+}  // namespace
+
+void declare_targets(Options& options, TargetSettings& targets) {
+  options.flag("-a,--all-cpus", "record everything, on all CPUs", targets.all_cpus);
+  options.value("-C,--cpu", "LIST", "record on these CPUs, such as 0,2-3",
+                [&](std::string_view text) { targets.cpus = cpu_list_value(text); });
+  options.value("-p,--pid", "LIST", "record these processes",
+                [&](std::string_view text) { append(targets.pids, id_list_value(text)); });
+  options.value("-t,--tid", "LIST", "record these threads",
+                [&](std::string_view text) { append(targets.tids, id_list_value(text)); });
+  options.value("-u,--uid", "USER", "record this user's processes",
+                [&](std::string_view text) { targets.user = user_value(text); });
+  options.value("--vm", "VM", "record this VM, or 'all', with names from the guest's memory",
+                [&](std::string_view text) { targets.vms.emplace_back(text); });
+  options.value("-G,--cgroup", "LIST", "record in one cgroup, or in one for each event",
+                [&](std::string_view text) {
+                  const auto count = std::ranges::count(text, ',') + 1;
+                  for (int i = 0; i < count; ++i) {
+                    targets.cgroups.emplace_back(take_until(text, ','));
+                  }
+                });
+  options.flag("-i,--no-inherit", "do not follow new threads and children",
+               [&](bool on) { targets.follow_children = !on; });
+}
+
+void declare_ring_size(Options& options, SamplingSettings& sampling) {
   options.value("-m,--mmap-pages", "SIZE", "each CPU's buffer, in pages or with B, K, M or G",
                 [&](std::string_view text) { sampling.ring_size = ring_size_value(text); });
 }
 
-}  // namespace
+void declare_output(Options& options, RecordSettings& settings, bool& quiet) {
+  options.value("-o,--output", "FILE", "where to write; '-' is standard output", settings.output);
+  options.value(
+      "-z,--compression-level", "LEVEL", "compress with zstd (default level: 1)",
+      [&](std::string_view text) {
+        settings.compression_level =
+            text.empty() ? 1 : static_cast<int>(integer_value(text, 0, kHighestCompression));
+      },
+      Options::Value::Attached);
+  options.flag("-N,--no-buildid-cache", "copy nothing to the build-id cache",
+               [&](bool on) { settings.fill_cache = !on; });
+  options.flag("-q,--quiet", "print nothing but errors", quiet);
+}
 
 void declare_recording(Options& options, RecordSettings& settings) {
   declare_targets(options, settings.targets);

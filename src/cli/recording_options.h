@@ -7,6 +7,11 @@
 namespace kvmprof {
 
 void declare_recording(Options& options, RecordSettings& settings);
+// Two of its parts.
+void declare_targets(Options& options, TargetSettings& targets);
+void declare_ring_size(Options& options, SamplingSettings& sampling);
+// For the commands that write a file.
+void declare_output(Options& options, RecordSettings& settings, bool& quiet);
 // Refuses options that contradict each other, and adds what the words before the command say.
 void complete_recording(RecordSettings& settings, const Context& context);
 

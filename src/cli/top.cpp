@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "kvmprof/base/descriptor_limit.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
@@ -18,14 +16,6 @@ namespace kvmprof {
 namespace {
 
 constexpr size_t kRowsAsText = 20;
-
-std::chrono::milliseconds interval_value(std::string_view text) {
-  const std::optional<double> seconds = parse_decimal(text);
-  if (!seconds || *seconds < 0.1 || *seconds > 3600) {
-    fail_usage("expected a number of seconds from 0.1 to 3600, not '{}'", text);
-  }
-  return std::chrono::milliseconds(std::lround(*seconds * 1000));
-}
 
 class TopCommand : public Command {
  public:

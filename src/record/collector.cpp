@@ -28,6 +28,10 @@ Collector::Collector(EventSet& events, RecordSink& sink, HostDescriber& host,
       file_events_(events.file_events()),
       index_(file_events_) {}
 
+void Collector::leave_out_other_wakeups(const Metadata& metadata) {
+  woken_ = TracepointFormats(metadata.tracing_data).field(file_events_.back().attr, "pid");
+}
+
 bool Collector::collect() {
   // Code is mapped before it runs. So with the samples marked first, all of their maps are in.
   RingsByCpu& rings = events_.rings().samples;
@@ -151,9 +155,14 @@ Sample Collector::decode(const Record& record) const {
   return sample;
 }
 
+bool Collector::wakes_another(size_t event, const Sample& sample) const {
+  return woken_ && event + 1 == file_events_.size() &&
+         !guests_.has_run_a_vcpu(static_cast<int32_t>(woken_->read(sample.raw).value_or(0)));
+}
+
 void Collector::pass_on_sample(const Taken& taken, const Sample& sample) {
   const Attr& attr = file_events_[taken.record.event].attr;
-  if (is_excluded(attr, sample.mode)) return;
+  if (is_excluded(attr, sample.mode) || wakes_another(taken.record.event, sample)) return;
 
   host_.observe(sample);
   const bool enters_guest = follows_vcpus_ && taken.record.event == 0;

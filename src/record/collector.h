@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "kvmprof/perfdata/event_index.h"
+#include "kvmprof/perfdata/tracepoints.h"
 
 #include "event_set.h"
 #include "guest_describer.h"
@@ -29,6 +30,9 @@ class Collector {
  public:
   Collector(EventSet& events, RecordSink& sink, HostDescriber& host, GuestDescriber& guests,
             WatchedVms& vms, bool follows_vcpus);
+
+  // Of the last event's wakeups, keeps only those of vCPUs.
+  void leave_out_other_wakeups(const Metadata& metadata);
 
   // One pass over all rings. False when they were empty.
   bool collect();
@@ -55,6 +59,7 @@ class Collector {
   void observe(const TaskRecord& task);
   void pass_on_traced_samples();
   Sample decode(const Record& record) const;
+  bool wakes_another(size_t event, const Sample& sample) const;
   void pass_on_sample(const Taken& taken, const Sample& sample);
 
   EventSet& events_;
@@ -65,6 +70,7 @@ class Collector {
   bool follows_vcpus_;
   std::vector<Event> file_events_;
   EventIndex index_;
+  std::optional<TracepointField> woken_;
   ByteBuffer buffer_;
   ByteBuffer traced_samples_;
   ByteBuffer user_halves_;  // of deferred stacks

@@ -107,6 +107,14 @@ void assign_cgroups(std::vector<PlannedEvent>& events, const std::vector<std::st
   }
 }
 
+// A wakeup happens in whoever causes it, and not every kernel also shows it to the woken thread.
+void watch_all_wakeups(PlannedEvent& wakeups, const Targets& targets) {
+  wakeups.cgroup = {};
+  wakeups.whole_cpus = targets.kind != Targets::Kind::Cpus;
+  // No exec would switch it on.
+  if (targets.kind == Targets::Kind::Command) wakeups.attr.set(AttrFlag::Disabled, false);
+}
+
 uint64_t tracking_flags(const SamplingSettings& settings, const EventPlan& plan) {
   Attr attr;
   for (const AttrFlag flag : {AttrFlag::Mmap, AttrFlag::Mmap2, AttrFlag::Comm, AttrFlag::CommExec,
@@ -168,6 +176,7 @@ EventPlan plan_events(const RecordSettings& settings, const Targets& targets, No
   // Switches are as many as samples, so they travel with those.
   plan.events.front().attr.set(AttrFlag::ContextSwitch, sampling.switch_events);
   assign_cgroups(plan.events, settings.targets.cgroups);
+  if (settings.follows_vcpus) watch_all_wakeups(plan.events.back(), targets);
   return plan;
 }
 

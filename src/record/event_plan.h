@@ -12,6 +12,7 @@ namespace kvmprof {
 
 struct PlannedEvent : ChosenEvent {
   UniqueFd cgroup;
+  bool whole_cpus = false;  // whichever threads the others follow
 
   bool opens_on(int cpu) const;
 };

@@ -57,10 +57,11 @@ EventSet::EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_
   rings_ = create_rings(targets, plan_, ring_size, notes);
   plan_tracker(targets, notes);
   attach_until_stable(targets, notes);
+  attach_to_whole_cpus();
   // The file needs ids even while there is nothing to record. The kernel's count up from one.
   uint64_t unused_id = INT64_MAX;
   for (PlannedEvent& event : plan_.events) {
-    if (events_.empty()) event.ids.push_back(unused_id--);
+    if (event.ids.empty()) event.ids.push_back(unused_id--);
   }
 }
 
@@ -97,6 +98,19 @@ void EventSet::attach_until_stable(Targets& targets, Notes& notes) {
     refused = attach_all(targets);
   }
   if (refused > 0) notes.add("left out {} that only root may record", count_of(refused, "thread"));
+}
+
+void EventSet::attach_to_whole_cpus() {
+  for (size_t index = 0; index < plan_.events.size(); ++index) {
+    const PlannedEvent& event = plan_.events[index];
+    if (!event.whole_cpus) continue;
+    for (const auto& [cpu, ring] : rings_.samples) {
+      UniqueFd fd = open_on_target(event.name, event.attr,
+                                   {.tid = TargetThread::kEveryThread, .cpu = cpu}, -1);
+      connect(events_.emplace_back(OpenEvent{std::move(fd), static_cast<uint16_t>(index)}), ring,
+              false);
+    }
+  }
 }
 
 void EventSet::detach_all() {
@@ -199,7 +213,7 @@ bool EventSet::open_events(int tid, int cpu, const Ring& ring) {
   for (size_t index = 0; index < plan_.events.size(); ++index) {
     const PlannedEvent& event = plan_.events[index];
     const PlannedEvent& leader = plan_.events[event.leader];
-    if (!leader.opens_on(cpu) || !event.opens_on(cpu)) continue;
+    if (event.whole_cpus || !leader.opens_on(cpu) || !event.opens_on(cpu)) continue;
     const bool leads = event.leader == index;
     const EventTarget target{.tid = tid, .cpu = cpu, .cgroup_fd = leader.cgroup.get()};
     UniqueFd fd = open_on_target(event.name, event.attr, target, leads ? -1 : leader_fd);

@@ -61,6 +61,7 @@ class EventSet {
   void plan_tracker(const Targets& targets, Notes& notes);
   void attach_until_stable(Targets& targets, Notes& notes);
   size_t attach_all(const Targets& targets);
+  void attach_to_whole_cpus();
   void detach_all();
   bool attach(const TargetThread& thread);
   bool open_events(int tid, int cpu, const Ring& ring);

@@ -58,6 +58,7 @@ void GuestDescriber::describe(const Vm& vm) {
   description.name = vm.name;
   description.uuid = vm.uuid;
   merge_vcpus(description.vcpus, vm.vcpus);
+  for (const VmDescription::Vcpu& vcpu : description.vcpus) vcpu_threads_.insert(vcpu.tid);
   sink_.write_extension(description);
   for (GivenKernel& kernel : kernels_) {
     const std::string& selector = kernel.symbols.vm;
@@ -127,6 +128,7 @@ void GuestDescriber::observe(const Sideband& sideband) {
 void GuestDescriber::observe_guest_sample(const Sample& sample) {
   KnownVm& known = vms_[sample.pid];
   if (std::ranges::count(known.written.vcpus, sample.tid, &VmDescription::Vcpu::tid) > 0) return;
+  vcpu_threads_.insert(sample.tid);
   const Clock::time_point now = Clock::now();
   if (now < known.next_look) return;
   known.next_look = now + known.pause;

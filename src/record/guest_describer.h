@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include "kvmprof/base/notes.h"
 #include "kvmprof/kvm/vm.h"
@@ -30,6 +31,7 @@ class GuestDescriber {
   void observe(const Sideband& sideband);
   void observe_guest_sample(const Sample& sample);
 
+  bool has_run_a_vcpu(int32_t tid) const { return vcpu_threads_.contains(tid); }
   // Those of the described VMs that sleep in KVM right now.
   std::vector<Heartbeat::Vcpu> halted_vcpus() const;
 
@@ -61,6 +63,7 @@ class GuestDescriber {
   bool build_ids_in_maps_;
   std::vector<GivenKernel> kernels_;
   absl::flat_hash_map<int32_t, KnownVm> vms_;
+  absl::flat_hash_set<int32_t> vcpu_threads_;
   std::vector<BuildIdEntry> build_ids_;
   // Of each machine, the one kernel from its memory that perf is told of.
   absl::flat_hash_map<int32_t, FoundKernel> found_kernels_;

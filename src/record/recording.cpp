@@ -64,7 +64,11 @@ Recording::Recording(const RecordSettings& settings, std::vector<GuestKernel> gu
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
       vms_(settings, metadata_.events.front(), sink_, guests_, notes),
       scout_(settings.targets.vms, targets.vms),
-      collector_(events, sink_, host_, guests_, vms_, settings.follows_vcpus) {}
+      collector_(events, sink_, host_, guests_, vms_, settings.follows_vcpus) {
+  if (settings.follows_vcpus && targets.kind != Targets::Kind::Cpus) {
+    collector_.leave_out_other_wakeups(metadata_);
+  }
+}
 
 void Recording::describe_what_runs() {
   for (const Vm& vm : targets_.vms) vms_.add(vm, false);

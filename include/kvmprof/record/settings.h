@@ -74,7 +74,8 @@ struct RecordSettings {
   std::string buildid_dir;
   bool fill_cache = true;
   bool live = false;  // the recording is read as it is made, and never again
-  // The first event is kvm_entry, and the recording tells what the vCPUs did between their events.
+  // The first event is kvm_entry and the last sched_wakeup, and the recording tells what the vCPUs
+  // did between their events.
   bool follows_vcpus = false;
   std::string tool_version;
   std::vector<std::string> command_line;

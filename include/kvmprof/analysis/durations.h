@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+#include <absl/container/flat_hash_map.h>
+
+namespace kvmprof {
+
+// Statistics of any number of nanosecond times, in bounded memory.
+class Durations {
+ public:
+  void add(uint64_t time);
+
+  uint64_t count() const { return count_; }
+  uint64_t total() const { return total_; }
+  uint64_t shortest() const { return shortest_; }
+  uint64_t longest() const { return longest_; }
+  double mean() const { return static_cast<double>(total_) / static_cast<double>(count_); }
+  // The standard error of the mean, as a percentage of the mean.
+  double relative_error() const;
+  // The shortest time that so many percent do not exceed, to within 1 part in 128.
+  uint64_t percentile(unsigned percent) const;
+
+ private:
+  uint64_t count_ = 0;
+  uint64_t total_ = 0;
+  uint64_t shortest_ = UINT64_MAX;
+  uint64_t longest_ = 0;
+  double running_mean_ = 0;
+  double squared_deviations_ = 0;
+  // Sparse, since a table may have a row for each of many addresses.
+  absl::flat_hash_map<uint32_t, uint64_t> buckets_;
+};
+
+}  // namespace kvmprof
