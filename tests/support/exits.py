@@ -1,0 +1,175 @@
+"""Makes up recordings of exits, and reads the tables of `exits report`."""
+
+import re
+import struct
+
+INTEL, AMD = 1, 2
+IO, HLT, CPUID = 30, 12, 10  # Intel's reasons
+VMM = 100
+KERNEL = 0xffffffff81000000
+
+_REASON = (
+    '"vcpu %u reason %s%s%s rip 0x%lx", REC->vcpu_id, (REC->isa == 1) ? '
+    '__print_symbolic(REC->exit_reason & 0xffff, { 10, "CPUID" }, { 12, "HLT" }, '
+    '{ 30, "IO_INSTRUCTION" }, { 33, "INVALID_STATE" }, { 39, "MONITOR_INSTRUCTION" }, '
+    '{ 43, "TPR_BELOW_THRESHOLD" }, { 200, "NOT_YET_INVENTED" }) : '
+    '__print_symbolic(REC->exit_reason, { 0x040 + 14, "PF excp" }, { 0x078, "hlt" }), '
+    '(REC->isa == 1 && REC->exit_reason & ~0xffff) ? " " : "", (REC->isa == 1) ? '
+    '__print_flags(REC->exit_reason & ~0xffff, " ", { 0x80000000, "FAILED_VMENTRY" }) : "", '
+    'REC->guest_rip')
+# Each field has 8 bytes here, so that a reader who assumes a kernel's offsets fails.
+_TRACEPOINTS = [
+    ("kvm", "kvm_entry", ["vcpu_id"], '""'),
+    ("kvm", "kvm_exit", ["exit_reason", "guest_rip", "isa", "vcpu_id", "info1", "info2"], _REASON),
+    ("kvm", "kvm_pio", ["rw", "port"], '""'),
+    ("sched", "sched_wakeup", ["pid"], '""')]
+_ENTRY, _EXIT, _PIO, _WAKEUP = range(1, 5)
+_SAMPLE_TYPE = 0x10587  # IDENTIFIER, IP, TID, TIME, CPU, PERIOD, RAW
+_SAMPLE_ID_ALL, _CONTEXT_SWITCH = 1 << 18, 1 << 26
+
+
+def _sized(text):
+    return struct.pack("<Q", len(text)) + text.encode()
+
+
+def _field(declaration, offset, size):
+    return f"\tfield:{declaration};\toffset:{offset};\tsize:{size};\tsigned:0;\n"
+
+
+def _format(number, name, fields, printing):
+    own = "".join(_field(f"u64 {name}", 8 + 8 * i, 8) for i, name in enumerate(fields))
+    return _sized(f"name: {name}\nID: {number}\nformat:\n{_field('u16 common_type', 0, 2)}\n"
+                  f"{own}\nprint fmt: {printing}\n")
+
+
+def _tracing_data():
+    blob = b"\x17\x08\x44tracing0.6\0\0\x08" + struct.pack("<I", 4096)
+    page = (_field("u64 timestamp", 0, 8) + _field("local_t commit", 8, 8)
+            + _field("int overwrite", 8, 1) + _field("char data", 16, 4080))
+    blob += b"header_page\0" + _sized(page) + b"header_event\0" + _sized("\n")
+    blob += struct.pack("<II", 0, len(_TRACEPOINTS))
+    for number, (system, *rest) in enumerate(_TRACEPOINTS, 1):
+        blob += system.encode() + b"\0" + struct.pack("<I", 1) + _format(number, *rest)
+    return blob + bytes(16)
+
+
+def _record(kind, misc, body):
+    return struct.pack("<IHH", kind, misc, 8 + len(body)) + body
+
+
+class ExitRecording:
+    """Records go into the file in the order of the calls. Times are microseconds from second 1."""
+
+    def __init__(self, scheduling=False):
+        self.scheduling = scheduling
+        self.records = []
+
+    def entry(self, time, cpu=0, vcpu=0):
+        self._sample(_ENTRY, time, cpu, vcpu, vcpu)
+
+    def exit(self, time, reason, cpu=0, vcpu=0, rip=KERNEL, isa=INTEL):
+        self._sample(_EXIT, time, cpu, vcpu, reason, rip, isa, vcpu, 0, 0)
+
+    def port_write(self, time, port, cpu=0, vcpu=0):
+        self._sample(_PIO, time, cpu, vcpu, 1, port)
+
+    def wakeup(self, time, cpu=0, vcpu=0):
+        """The VMM's main thread wakes the vCPU's."""
+        self._sample(_WAKEUP, time, cpu, -1, VMM + 1 + vcpu)
+
+    def switch_in(self, time, cpu=0, vcpu=0):
+        self._sideband(14, 0, b"", time, cpu, vcpu)
+
+    def switch_out(self, time, cpu=0, vcpu=0, preempted=False):
+        self._sideband(14, 1 << 13 | preempted << 14, b"", time, cpu, vcpu)
+
+    def lost(self, time, cpu=0, vcpu=0):
+        self._sideband(2, 0, struct.pack("<QQ", _ENTRY, 2), time, cpu, vcpu)
+
+    def lost_in_all(self, count):
+        """The total that perf ends with."""
+        self.records.append(_record(13, 0, struct.pack("<Q24xQ", count, _ENTRY)))
+
+    def full_ring(self, time, until, cpu):
+        payload = struct.pack("<IiQ", 12, cpu, self._ns(until))
+        envelope = struct.pack("<8sHH4xQ", b"KVMPROF!", 1, 11, self._ns(time))
+        self.records.append(_record(65, 0, envelope + payload))
+
+    def end_round(self):
+        self.records.append(_record(68, 0, b""))
+
+    def write(self, path, more=()):
+        """`more` yields further records, so that they need not all be in memory."""
+        count = len(_TRACEPOINTS)
+        attrs_at = 104 + 8 * count
+        data_at = attrs_at + 144 * count
+        flags = _SAMPLE_ID_ALL | _CONTEXT_SWITCH * self.scheduling
+        with open(path, "wb") as file:
+            file.seek(104)
+            file.write(struct.pack(f"<{count}Q", *range(1, count + 1)))
+            for i in range(count):
+                file.write(struct.pack("<IIQQQQQ80xQQ", 2, 128, i + 1, 1, _SAMPLE_TYPE, 0, flags,
+                                       104 + 8 * i, 8))
+            file.writelines(self.records)
+            file.writelines(more)
+            end = file.tell()
+            tracing, cpu_id = _tracing_data(), struct.pack("<I64s", 64, b"GenuineIntel,6,85,4")
+            file.write(struct.pack("<4Q", end + 32, len(tracing), end + 32 + len(tracing),
+                                   len(cpu_id)) + tracing + cpu_id)
+            file.seek(0)
+            file.write(struct.pack("<8s6Q16xQ24x", b"PERFILE2", 104, 144, attrs_at, 144 * count,
+                                   data_at, end - data_at, 1 << 1 | 1 << 9))
+        return path
+
+    @staticmethod
+    def _ns(time):
+        return 10**9 + round(time * 1000)
+
+    def _sample(self, event, time, cpu, vcpu, *fields):
+        self.records.append(_record(9, 1, struct.pack(
+            f"<QQiiQQQIQ{len(fields)}Q4x", event, KERNEL, VMM, VMM + 1 + vcpu, self._ns(time), cpu,
+            1, 12 + 8 * len(fields), event, *fields)))
+
+    def _sideband(self, kind, misc, body, time, cpu, vcpu):
+        trailer = struct.pack("<iiQQQ", VMM, VMM + 1 + vcpu, self._ns(time), cpu, _ENTRY)
+        self.records.append(_record(kind, misc, body + trailer))
+
+
+def _table(text, first_heading):
+    found = re.search(rf"(?m)^# +({first_heading} .*)\n((?:  .*\n)*)", text)
+    headings = found[1].split()
+    return [dict(zip(headings, map(_value, re.split(r"  +", line.strip())), strict=True))
+            for line in found[2].splitlines()]
+
+
+def _value(cell):
+    number = re.fullmatch(r"([\d.]+)(us|s|%)", cell)
+    return float(number[1]) if number else cell
+
+
+def vcpu_rows(text):
+    """The cells by heading. Times and shares are numbers."""
+    return {(row["VM"], int(row["vCPU"])): row for row in _table(text, "VM")}
+
+
+def exit_rows(text):
+    return _table(text, "Count")
+
+
+def exit_counts(text, *headings):
+    return {tuple(row[key] for key in headings): int(row["Count"]) for row in exit_rows(text)}
+
+
+def assert_same_as_perf(kvmprof, perf, path, *options):
+    """Both spellings. Returns perf's table."""
+    expected = perf("kvm", "-i", path, "stat", "report", "-f", *options).stderr
+    table = kvmprof("kvm", "-i", path, "stat", "report", *options).stdout
+    # With --vcpu, perf 6.1 gives every minimum as zero.
+    blurred = r"(?<=%) +[\d.]+us" if "--vcpu" in options else "^$"
+    assert re.sub(blurred, "", table) == re.sub(blurred, "", expected)
+    rows = exit_rows(kvmprof("exits", "report", "-i", path, *options).stdout)
+    assert [([*row.values()][-1], row["Count"], row["Min"], row["Max"], row["Mean"])
+            for row in rows] == [
+        (name, count, *map(float, times)) for name, count, *times in re.findall(
+            r"(?m)^ *(\S.*?) +(\d+) +\S+% +\S+% +(\S+)us +(\S+)us +(\S+)us", table)]
+    return expected
