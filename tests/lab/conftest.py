@@ -1,7 +1,11 @@
 """One lab for all tests in this folder, and the rule for when to start over."""
 
 import os
+import re
+import shutil
+import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -23,14 +27,30 @@ def host(require, kvmprof_path, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def guests(host):
+def guest_root(compile_program, tmp_path_factory):
+    """Files of both guests: the workload without frame pointers, static and with its libraries."""
+    root = tmp_path_factory.mktemp("root")
+    build = partial(compile_program, "guest_workload", "-fomit-frame-pointer")
+    files = {"/opt/static": build("-static"), "/opt/dynamic": build()}
+    libraries = subprocess.check_output(["ldd", build()], text=True)
+    files.update((path, path) for path in re.findall(r"\s(/\S+)", libraries))
+    for path, source in files.items():
+        (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, root / path[1:])
+    return root
+
+
+@pytest.fixture(scope="session")
+def guests(host, guest_root):
     """Two idle guests with different kernels: on Debian 12, Linux 6.1 and 6.12.
 
     The second has a third of its RAM above 4 GiB, and its user page tables lack the kernel.
     """
-    stock = Guest.start(host, "stock")
+    files = {str(path.relative_to(guest_root)): path
+             for path in guest_root.rglob("*") if path.is_file()}
+    stock = Guest.start(host, "stock", files=files)
     newer = Guest.start(host, "newer", kernel="newer", vcpus=2, machine="q35", memory="3G",
-                        append="pti=on", modules=["dummy", "loop", "nls_utf8"])
+                        append="pti=on", modules=["dummy", "loop", "nls_utf8"], files=files)
     stock.wait_until_ready()
     newer.wait_until_ready()
     # Addresses cannot tell two kernels apart when KASLR happens to put them in one place.
