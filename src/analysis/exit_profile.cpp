@@ -180,7 +180,7 @@ void ExitProfile::heed_gaps(Runner& runner, uint64_t now) {
   runner.activity = {};
 }
 
-void ExitProfile::spend(Runner& runner, VcpuState state, uint64_t now) const {
+void ExitProfile::spend(Runner& runner, VcpuPhase state, uint64_t now) const {
   for (const TimeSpan span : spans_) {
     const uint64_t first = std::max(runner.since, span.first);
     const uint64_t last = std::min(now, span.last);

@@ -104,8 +104,8 @@ void print_vcpus(const ExitProfile& profile, TextBuffer& out) {
     const uint64_t whole = std::reduce(by_state.begin(), by_state.end());
     Cells cells = {vm->label, std::to_string(vcpu),
                    fmt::format("{:.3f}s", static_cast<double>(whole) / 1e9)};
-    for (size_t state = 0; state < kVcpuStates; ++state) {
-      const bool is_known = profile.knows_waiting() || state != index_of(VcpuState::Waiting);
+    for (size_t state = 0; state < kVcpuPhases; ++state) {
+      const bool is_known = profile.knows_waiting() || state != index_of(VcpuPhase::Waiting);
       cells.push_back(is_known ? share(by_state[state], whole) : "n/a");
     }
     any_unknown |= cells.back() != share(0, whole);

@@ -33,7 +33,8 @@ def test_known_exits_stand_under_their_functions(host, vmm, kvmprof, perf):
     host.run(["kvmprof", "kvm", "-o", path, "stat", "record", vmm, "1234"])
     for event in ("vmexit", "ioport", "mmio", "msr"):
         assert_same_as_perf(kvmprof, perf, path, "--event", event)
-    text = kvmprof("exits", "report", "-i", path, "--guest-code", "-s", "port,address,msr,sym").stdout
+    keys = "port,address,msr,sym"
+    text = kvmprof("exits", "report", "-i", path, "--guest-code", "-s", keys).stdout
     assert exit_counts(text, "Port", "Address", "MSR", "Symbol") == {
         ("0x510:POUT", "-", "-", "guest_write_port"): 1234,
         ("0x511:PIN", "-", "-", "guest_read_port"): 7,
@@ -76,7 +77,7 @@ def test_steal_is_what_the_scheduler_counts(host, vmm, kvmprof):
 
 def test_exits_of_linux_guests(host, guests, kvmprof, perf):
     path = host.shared / "vm-exits.data"
-    told = host.run(["kvmprof", "exits", "record", "--vm", "newer", "-o", path, "sleep", "3"]).stderr
+    told = host.run(["kvmprof", "exits", "record", "--vm=newer", "-o", path, "sleep", "3"]).stderr
     assert "held" not in told
     assert_same_as_perf(kvmprof, perf, path)
     text = kvmprof("exits", "report", "-i", path, "--sort", "reason,sym").stdout
@@ -96,7 +97,8 @@ def test_live(host, guests):
     finally:
         job.send_signal(signal.SIGINT)
         text = job.wait().stdout
-    assert set(vcpu_rows(text.split(LIVE_HEADING)[-1])) >= {("stock", 0), ("newer", 0), ("newer", 1)}
+    last_table = text.split(LIVE_HEADING)[-1]
+    assert set(vcpu_rows(last_table)) >= {("stock", 0), ("newer", 0), ("newer", 1)}
     assert " event took " in text and "hlt event took" not in text
 
 

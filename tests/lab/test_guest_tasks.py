@@ -115,7 +115,8 @@ def samples(request, recording, kvmprof):
     script = kvmprof("script", "-i", recording[0], "--vm", request.param,
                      "-F", "comm,guest_pid,guest_tid,ip,dso").stdout
     rows = re.findall(r"(?m)^ *(.*?) +(\d+) +(\d+) +(\w+) \((.*)\)$", script)
-    return [Sample(comm, int(pid), int(tid), int(ip, 16), file) for comm, pid, tid, ip, file in rows]
+    return [Sample(comm, int(pid), int(tid), int(ip, 16), file)
+            for comm, pid, tid, ip, file in rows]
 
 
 def test_guest_tasks_holds_vcpus_at_99_hz_and_takes_no_stacks(recording, perf):

@@ -31,7 +31,7 @@ struct ExitSettings {
 struct VcpuTimes {
   const RecordedVm* vm = nullptr;
   int32_t vcpu = 0;
-  std::array<uint64_t, kVcpuStates> by_state{};
+  std::array<uint64_t, kVcpuPhases> by_state{};
 };
 
 // Pairs each exit with its entry as perf does, but never across lost records, and divides up the
@@ -84,7 +84,7 @@ class ExitProfile : public SampleSink {
   void on_access(Runner& runner, const GuestAccess& access, uint64_t time);
   void on_switch(const SwitchRecord& change, const SampleId& id);
   void heed_gaps(Runner& runner, uint64_t now);
-  void spend(Runner& runner, VcpuState state, uint64_t now) const;
+  void spend(Runner& runner, VcpuPhase state, uint64_t now) const;
   bool counts(const Runner& runner) const;
   void complete(Runner& runner, uint64_t end);
 

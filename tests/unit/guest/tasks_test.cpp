@@ -111,9 +111,10 @@ TEST_P(GuestTasks, NamesTheTaskAndItsFileOnceAndThenReadsOnce) {
 }
 
 TEST_P(GuestTasks, FindsEachOfManyAreasAndNothingBetween) {
-  std::vector<TaskKernel::Area> areas;
-  for (uint64_t i = 0; i < 500; ++i)
-    areas.push_back({page_at(kCode + (i * 3 / 2 * 4096)), program, i});
+  std::vector<TaskKernel::Area> areas(500);
+  for (uint64_t i = 0; i < areas.size(); ++i) {
+    areas[i] = {page_at(kCode + (i * 3 / 2 * 4096)), program, i};
+  }
   guest.set_areas(task, areas);
   for (const auto& area : areas) {
     EXPECT_EQ(sample(area.range.start).file_offset, area.first_page * 4096);
@@ -255,8 +256,8 @@ TEST_P(GuestTasks, CopiedStackHasAllCodeAndItsCallersAreCheckedAgain) {
 
 TEST_P(GuestTasks, HugeSpaceIsDescribedOverSeveralSamples) {
   copy_stacks();
-  std::vector<TaskKernel::Area> areas;
-  for (uint64_t i = 0; i < 3000; ++i) areas.push_back({page_at(kCode + (i * 8192))});
+  std::vector<TaskKernel::Area> areas(3000);
+  for (uint64_t i = 0; i < areas.size(); ++i) areas[i] = {page_at(kCode + (i * 8192))};
   guest.set_areas(task, areas);
   sample(kCode);
   EXPECT_LT(heard.maps.size(), areas.size());

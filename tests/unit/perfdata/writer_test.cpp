@@ -11,6 +11,8 @@
 namespace kvmprof {
 namespace {
 
+Attr tick_attr() { return {.type = PERF_TYPE_TRACEPOINT, .config = 9}; }
+
 constexpr auto kNative = std::endian::native;
 
 constexpr std::string_view kFormat =
@@ -82,7 +84,7 @@ TEST(Writer, EachFormIsReadBackWhetherFinishedOrNot) {
     EXPECT_EQ(reading.metadata.events.at(0).group_name, "g");
     EXPECT_EQ(reading.metadata.events.at(1).name, "two");
     EXPECT_EQ(reading.metadata.events.at(1).leader, 0U);
-    EXPECT_EQ(TracepointFormats(reading.metadata.tracing_data).name({.config = 9}), "clock:tick");
+    EXPECT_EQ(TracepointFormats(reading.metadata.tracing_data).name(tick_attr()), "clock:tick");
   }
 }
 
@@ -236,7 +238,7 @@ TEST(Tracepoints, PrintsFieldsThatLieInsideTheSample) {
     Sample sample;
     sample.raw = as_bytes(raw.bytes);
     TextBuffer out;
-    formats.print({.config = 9}, sample, out);
+    formats.print(tick_attr(), sample, out);
     return std::string(out.text());
   };
   EXPECT_EQ(print(4 << 16 | 12), "count=-3 who=a\\x0ab");
