@@ -41,13 +41,19 @@ def guest_root(compile_program, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def guests(host, guest_root):
+def changing_code(compile_program):
+    return compile_program("changing_code", "-static", "-pthread")
+
+
+@pytest.fixture(scope="session")
+def guests(host, guest_root, changing_code):
     """Two idle guests with different kernels: on Debian 12, Linux 6.1 and 6.12.
 
     The second has a third of its RAM above 4 GiB, and its user page tables lack the kernel.
     """
     files = {str(path.relative_to(guest_root)): path
              for path in guest_root.rglob("*") if path.is_file()}
+    files["changing_code"] = changing_code
     stock = Guest.start(host, "stock", files=files)
     newer = Guest.start(host, "newer", kernel="newer", vcpus=2, machine="q35", memory="3G",
                         append="pti=on", modules=["dummy", "loop", "nls_utf8"], files=files)

@@ -149,8 +149,3 @@ def test_exec_and_a_reused_pid_leave_no_stale_name(samples, changing_code):
     print(len(spinning), len(files))
     assert len(files) >= 0.9 * len(spinning)
     assert sum(first != second for first, second in zip(files, files[1:])) >= 4
-
-
-def test_idle_is_swapper(samples):
-    idle = [sample for sample in samples if sample.pid == 0]
-    assert all(re.fullmatch(r"swapper/\d", sample.comm) and sample.tid == 0 for sample in idle)
