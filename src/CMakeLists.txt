@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(BZip2 REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(absl REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf)
@@ -59,7 +60,7 @@ kvmprof_module(resolve USES perfdata unwind)
 
 kvmprof_module(analysis USES resolve)
 
-kvmprof_module(output USES analysis LIBRARIES BZip2::BZip2)
+kvmprof_module(output USES analysis LIBRARIES BZip2::BZip2 ZLIB::ZLIB)
 
 kvmprof_module(tui USES output LIBRARIES ${ncursesw_LINK_LIBRARIES})
 

@@ -17,8 +17,9 @@ constexpr uint32_t kNoNode = UINT32_MAX;
 
 class FlameBuilder {
  public:
-  explicit FlameBuilder(Session& session)
-      : session_(session),
+  FlameBuilder(const Filter& filter, Session& session)
+      : filter_(filter),
+        session_(session),
         stacks_(session.stacks()),
         label_ranges_(stacks_.frames.size()),
         placements_(stacks_.tops.size()) {
@@ -115,6 +116,7 @@ class FlameBuilder {
   }
 
   uint32_t descend(uint32_t node, FrameId frame) {
+    if (filter_.hides(frame)) return node;
     Range<uint32_t>& range = label_ranges_[index_of(frame)];
     if (range.empty()) {
       range.start = static_cast<uint32_t>(frame_labels_.size());
@@ -159,6 +161,7 @@ class FlameBuilder {
     return families;
   }
 
+  const Filter& filter_;
   Session& session_;
   const Stacks& stacks_;
   Interner<FlameLabel, uint32_t> labels_;
@@ -188,11 +191,21 @@ FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& se
                              size_t event, std::span<const Row* const> rows, Filter& filter,
                              Session& session) {
   RowSelection selection(profile, settings, rows, filter, session);
-  FlameBuilder builder(session);
+  FlameBuilder builder(filter, session);
   profile.for_each([&](const Profile::Entry& entry, const Tally& tally) {
     if (entry.event == event && selection.holds(entry)) {
       builder.add(profile.origin(entry.origin), entry, tally);
     }
+  });
+  return builder.finish();
+}
+
+FlameGraph build_flame_graph(const Profile& profile, size_t event, const Filter& filter,
+                             Session& session) {
+  FlameBuilder builder(filter, session);
+  profile.for_each([&](const Profile::Entry& entry, const Tally& tally) {
+    if (entry.event == event && entry.selected)
+      builder.add(profile.origin(entry.origin), entry, tally);
   });
   return builder.finish();
 }

@@ -12,6 +12,7 @@ std::vector<CommandInfo> all_commands() {
       kTopCommand,
       kDiffCommand,
       kAnnotateCommand,
+      kExportCommand,
       kExitsRecordCommand,
       kExitsReportCommand,
       kExitsLiveCommand,

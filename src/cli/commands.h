@@ -12,6 +12,7 @@ extern const CommandInfo kEvlistCommand;
 extern const CommandInfo kExitsLiveCommand;
 extern const CommandInfo kExitsRecordCommand;
 extern const CommandInfo kExitsReportCommand;
+extern const CommandInfo kExportCommand;
 extern const CommandInfo kGuestKallsymsCommand;
 extern const CommandInfo kGuestListCommand;
 extern const CommandInfo kGuestModulesCommand;

@@ -50,5 +50,8 @@ struct FlameGraph {
 FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& settings,
                              size_t event, std::span<const Row* const> rows, Filter& filter,
                              Session& session);
+// Of all selected samples of `event`.
+FlameGraph build_flame_graph(const Profile& profile, size_t event, const Filter& filter,
+                             Session& session);
 
 }  // namespace kvmprof

@@ -1,0 +1,11 @@
+// The formats of `export`. Each runs the selection and writes all of its samples.
+#pragma once
+
+#include "kvmprof/analysis/sample_selection.h"
+#include "kvmprof/output/export_file.h"
+
+namespace kvmprof {
+
+void write_folded(SampleSelection& samples, ExportFile& out);
+
+}  // namespace kvmprof

@@ -1,0 +1,102 @@
+#include "kvmprof/output/export.h"
+
+#include <algorithm>
+#include <array>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+
+#include "commands.h"
+#include "reading_options.h"
+
+namespace kvmprof {
+namespace {
+
+struct ExportFormat {
+  std::string_view name;
+  std::string_view ending;
+  void (*write)(SampleSelection& samples, ExportFile& out);
+};
+
+// Of rows with the same name, the first serves a file with any other ending.
+constexpr std::array kFormats = {
+    ExportFormat{"folded", ".folded", write_folded},
+};
+
+std::string list_formats(std::string_view ExportFormat::* field) {
+  std::vector<std::string_view> words;
+  for (const ExportFormat& format : kFormats) {
+    if (words.empty() || words.back() != format.*field) words.push_back(format.*field);
+  }
+  return join(words, ", ");
+}
+
+const ExportFormat& choose_format(std::string_view name, std::string_view path) {
+  if (name.empty() && path == DraftFile::kStandardOutput) name = "folded";
+  for (const ExportFormat& format : kFormats) {
+    if (path.ends_with(format.ending) && (name.empty() || name == format.name)) return format;
+  }
+  if (name.empty()) {
+    fail_usage("cannot tell the format of {}: end its name with one of {}, or give --format",
+               printable(path), list_formats(&ExportFormat::ending));
+  }
+  const auto* const named = std::ranges::find(kFormats, name, &ExportFormat::name);
+  if (named == kFormats.end()) {
+    fail_usage("there is no format '{}'; there are: {}", printable(name),
+               list_formats(&ExportFormat::name));
+  }
+  return *named;
+}
+
+class ExportCommand : public Command {
+ public:
+  void declare(Options& options) override {
+    options.value("-o,--output", "FILE",
+                  "where to write (default: standard output); its ending gives the format",
+                  output_);
+    options.value("--format", "NAME", "one of " + list_formats(&ExportFormat::name), format_);
+    options.value("-e,--event", "NAME", "only this event; may be repeated (default: all)",
+                  [this](auto name) { events_.emplace_back(name); });
+    reading_.declare(options);
+    options.flag("-U,--hide-unresolved", "leave out code that has no name",
+                 reading_.filter.hide_unnamed);
+  }
+
+  int run(const Arguments& /*operands*/, Context& context) override {
+    reading_.complete(context);
+    const ExportFormat& format = choose_format(format_, output_);
+    const bool is_packed = format.ending.ends_with(".gz") || output_.ends_with(".gz");
+    ExportFile out(output_, is_packed ? ExportFile::Packing::Gzip : ExportFile::Packing::Plain);
+
+    Session session(reading_.input, reading_.session, context.notes);
+    SampleSelection samples(session, reading_.filter, events_);
+    format.write(samples, out);
+    const uint64_t size = out.finish();
+
+    samples.filter().note_unknown_vms(context.notes);
+    samples.filter().note_unnamed_samples(context.notes);
+    if (samples.size() == 0) context.notes.add("{} has no samples to show", reading_.input);
+    if (output_ != DraftFile::kStandardOutput) {
+      context.notes.add("{}, {} written to {}", count_of(samples.size(), "sample"),
+                        human_size(size), output_);
+    }
+    return 0;
+  }
+
+ private:
+  ReadingOptions reading_;
+  std::string output_{DraftFile::kStandardOutput};
+  std::string format_;
+  std::vector<std::string> events_;
+};
+
+}  // namespace
+
+const CommandInfo kExportCommand = {
+    .name = "export",
+    .summary = "Write a recording as a flame graph, or for other viewers",
+    .examples = "kvmprof export --vm web1 > web1.folded",
+    .make = make_command<ExportCommand>,
+};
+
+}  // namespace kvmprof
