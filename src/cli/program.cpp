@@ -6,6 +6,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/file.h"
+#include "kvmprof/base/sudo.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/cli/command.h"
 
@@ -20,6 +21,9 @@ constexpr int kWrongUsage = 2;
 
 std::string default_buildid_dir() {
   if (const char* const folder = std::getenv("PERF_BUILDID_DIR")) return folder;
+  if (const auto& caller = sudo_caller(); caller && !caller->home.empty()) {
+    return caller->home + "/.debug";
+  }
   const char* const home = std::getenv("HOME");
   return home ? std::string(home) + "/.debug" : ".debug";
 }

@@ -1,18 +1,15 @@
 #include "kvmprof/output/tar_file.h"
 
 #include <bzlib.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <tar.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
-#include <cstdlib>
 #include <ctime>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/output_file.h"
 
 namespace kvmprof {
 namespace {
@@ -63,19 +60,14 @@ std::string extended_field(std::string_view key, std::string_view value) {
 
 class TarFile::Stream {
  public:
-  explicit Stream(std::string path)
-      : path_(std::move(path)), draft_(path_ + ".XXXXXX"), fd_(mkostemp(draft_.data(), O_CLOEXEC)) {
+  explicit Stream(std::string path) : file_(std::move(path)) {
     constexpr int kLargestBlocks = 9;
-    if (!fd_) fail_errno("cannot create {}", path_);
     if (BZ2_bzCompressInit(&state_, kLargestBlocks, 0, 0) != BZ_OK) throw std::bad_alloc();
   }
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
 
-  ~Stream() {
-    BZ2_bzCompressEnd(&state_);
-    if (!draft_.empty()) unlink(draft_.c_str());
-  }
+  ~Stream() { BZ2_bzCompressEnd(&state_); }
 
   void write(Bytes bytes) {
     // NOLINTNEXTLINE(*-const-cast): libbz2 only reads it
@@ -86,9 +78,8 @@ class TarFile::Stream {
 
   uint64_t finish() {
     while (compress(BZ_FINISH) != BZ_STREAM_END) continue;
-    if (rename(draft_.c_str(), path_.c_str()) != 0) fail_errno("cannot create {}", path_);
-    draft_.clear();
-    return file_size(fd_.get());
+    file_.commit();
+    return file_size(file_.fd());
   }
 
  private:
@@ -96,16 +87,14 @@ class TarFile::Stream {
     state_.next_out = out_.data();
     state_.avail_out = static_cast<unsigned>(out_.size());
     const int result = BZ2_bzCompress(&state_, action);
-    if (result < 0) fail("cannot compress {}: bzip2 error {}", path_, result);
-    if (!write_fully(fd_.get(), as_bytes(out_).first(out_.size() - state_.avail_out))) {
-      fail_errno("cannot write {}", path_);
+    if (result < 0) fail("cannot compress {}: bzip2 error {}", file_.name(), result);
+    if (!write_fully(file_.fd(), as_bytes(out_).first(out_.size() - state_.avail_out))) {
+      fail_errno("cannot write {}", file_.name());
     }
     return result;
   }
 
-  std::string path_;
-  std::string draft_;
-  UniqueFd fd_;
+  OutputFile file_;
   bz_stream state_{};
   std::string out_ = std::string(kPieceSize, '\0');
 };

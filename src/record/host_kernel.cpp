@@ -19,13 +19,21 @@ uint64_t read_text_start() {
   return find_kallsyms_address(top, kTextStart).value_or(0);
 }
 
-void find_text(HostKernel& kernel, const BuildIdCache& cache) {
-  const uint64_t start = read_text_start();
-  if (start == 0) return;
+// A reader without root's rights has nothing but the copy.
+bool has_all_modules(std::string_view kallsyms, const KernelFacts& kernel) {
+  kallsyms.remove_prefix(std::min(kallsyms.find('\t'), kallsyms.size()));
+  return std::ranges::all_of(kernel.modules, [&](const KernelModule& module) {
+    return kallsyms.find("\t[" + module.name + "]") != std::string_view::npos;
+  });
+}
+
+void find_text(HostKernel& kernel, uint64_t start, const BuildIdCache& cache) {
   const UniqueFd cached = cache.open(kernel.facts.build_id, CachedFile::Kallsyms);
   const std::string copy = cached ? try_read_file(path_of_fd(cached.get())).value_or("") : "";
   std::optional<uint64_t> end;
-  if (find_kallsyms_address(copy, kTextStart) == start) end = find_kallsyms_address(copy, "_etext");
+  if (find_kallsyms_address(copy, kTextStart) == start && has_all_modules(copy, kernel.facts)) {
+    end = find_kallsyms_address(copy, "_etext");
+  }
   if (!end) {
     kernel.uncached_kallsyms = try_read_file(kKallsyms).value_or("");
     end = find_kallsyms_address(kernel.uncached_kallsyms, "_etext");
@@ -60,11 +68,12 @@ HostKernel read_host_kernel(const BuildIdCache& cache, const std::string& releas
   HostKernel kernel;
   kernel.facts.release = release;
   kernel.facts.build_id = kernel_build_id();
-  find_text(kernel, cache);
-  if (kernel.facts.text.empty()) return kernel;
+  const uint64_t start = read_text_start();
+  if (start == 0) return kernel;
 
   kernel.facts.modules = parse_modules(try_read_file("/proc/modules").value_or(""));
   for (KernelModule& module : kernel.facts.modules) module.build_id = module_build_id(module.name);
+  find_text(kernel, start, cache);
   kernel.module_paths = find_module_paths(kernel.facts);
   return kernel;
 }

@@ -1,6 +1,7 @@
 #include "kvmprof/record/recorder.h"
 
 #include <poll.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -144,6 +145,9 @@ RecordSummary record(RecordSettings settings, Notes& notes) {
   EventSet events(plan_events(settings, targets, notes), targets, settings.sampling.ring_size,
                   notes);
   OutputFile output(settings.output);
+  if (isatty(output.fd()) != 0) {
+    fail("{} is a terminal; redirect it, or name a file with -o", output.name());
+  }
   Recording recording(settings, std::move(guest_kernels), targets, events, output, notes);
   RecordLoop loop(events, recording, signals, workload ? &*workload : nullptr);
 
@@ -154,6 +158,7 @@ RecordSummary record(RecordSettings settings, Notes& notes) {
   loop.wait_for_guests(notes);
   if (!is_command && settings.sampling.delay.count() == 0) loop.start_sampling();
   if (workload) workload->start();
+  output.keep_previous();
   output.commit();
 
   // A VM that has stopped may come back while the command runs.

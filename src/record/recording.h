@@ -1,9 +1,9 @@
 #pragma once
 
+#include "kvmprof/base/output_file.h"
 #include "kvmprof/record/recorder.h"
 
 #include "collector.h"
-#include "output_file.h"
 #include "vm_scout.h"
 
 namespace kvmprof {

@@ -13,6 +13,7 @@
 
 #include <fmt/core.h>
 
+#include "kvmprof/base/sudo.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/symbols/elf_file.h"
 
@@ -137,6 +138,7 @@ bool BuildIdCache::store(const BuildId& id, CachedFile kind, std::string_view na
     errno = EINVAL;
     return false;
   }
+  const CallersRights rights;
   const std::string link = directory_ + "/" + build_id_path(id);
   const bool is_kallsyms = kind == CachedFile::Kallsyms;
   if (!is_kallsyms) {

@@ -4,6 +4,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/file.h"
+#include "kvmprof/base/sudo.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/text_buffer.h"
 
@@ -11,6 +12,11 @@ namespace kvmprof {
 namespace {
 
 constexpr int kMostFiles = 8192;
+
+UniqueFd create_if_new(const std::string& name) {
+  const CallersRights rights;
+  return UniqueFd(open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+}
 
 void write_lines(Outline& outline, int fd) {
   Output out(fd);
@@ -27,7 +33,7 @@ void write_lines(Outline& outline, int fd) {
 std::string save_outline(Outline& outline) {
   for (int number = 0;; ++number) {
     std::string name = fmt::format("perf.hist.{}", number);
-    const UniqueFd file(open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    const UniqueFd file = create_if_new(name);
     if (file) {
       write_lines(outline, file.get());
       return name;

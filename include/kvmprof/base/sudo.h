@@ -1,0 +1,44 @@
+// Under sudo, root's rights serve to look. What kvmprof writes, it writes as the calling user.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace kvmprof {
+
+struct SudoCaller {
+  uid_t uid = 0;
+  gid_t gid = 0;
+  std::vector<gid_t> groups;
+  std::string name;  // the number, for a user without an account
+  std::string home;  // empty for such a user
+};
+
+// Nothing unless we are root, and sudo says that another user made us so.
+const std::optional<SudoCaller>& sudo_caller();
+
+// While it lives, this thread has that user's rights and no others. Without sudo, or within
+// another of its kind, it does nothing. Its end leaves errno alone.
+class CallersRights {
+ public:
+  CallersRights();
+  CallersRights(const CallersRights&) = delete;
+  CallersRights& operator=(const CallersRights&) = delete;
+  ~CallersRights() { restore(); }
+
+ private:
+  struct Former {
+    gid_t gid = 0;
+    std::vector<gid_t> groups;
+    int death_signal = 0;
+  };
+
+  void restore() const;
+
+  std::optional<Former> former_;
+};
+
+}  // namespace kvmprof
