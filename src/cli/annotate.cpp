@@ -35,10 +35,16 @@ class AnnotateCommand : public Command {
     options.flag("--source", "show source lines among the instructions (the default)",
                  layout_.source);
     options.flag("-l,--print-line", "add up the samples of each source line", layout_.line_summary);
-    options.value("-M,--disassembler-style", "STYLE", "att (default) or intel",
+    options.value("-M,--disassembler-style", "STYLE", "the syntax: att (default) or intel",
                   [this](std::string_view name) { syntax_ = syntax_value(name); });
     options.value("--percent-limit", "PERCENT", "leave out functions below this share",
                   [this](std::string_view text) { percent_limit_ = percent_value(text); });
+  }
+
+  // Options that shape the text ask for text.
+  bool takes_screen() const override {
+    return !stdio_ && layout_.figure == Figure::Percent && !layout_.line_summary &&
+           Terminal::is_available();
   }
 
   int run(const Arguments& operands, Context& context) override {
@@ -46,6 +52,7 @@ class AnnotateCommand : public Command {
     if (!operands.empty()) symbol_ = operands.front();
     reading_.complete(context);
     reading_.session.stacks = false;
+    layout_.colored = context.colored;
     Session session(reading_.input, reading_.session, context.notes);
     Filter filter(reading_.filter, session);
     Profile profile({}, filter, session.metadata().events.size());
@@ -54,7 +61,7 @@ class AnnotateCommand : public Command {
     Annotator annotator(session, {.syntax = syntax_,
                                   .source = layout_.source || layout_.line_summary,
                                   .symfs = reading_.session.paths.symfs});
-    if (wants_view()) {
+    if (takes_screen()) {
       browse(profile, annotator, session);
     } else {
       for (size_t event = 0; event < session.metadata().events.size(); ++event) {
@@ -79,12 +86,6 @@ class AnnotateCommand : public Command {
     const std::string_view mangled = symbolizer.function(function).symbol;
     return !mangled.empty() &&
            (symbol_.empty() || symbol_ == mangled || symbol_ == symbolizer.name(function));
-  }
-
-  // Options that shape the text ask for text.
-  bool wants_view() const {
-    return !stdio_ && layout_.figure == Figure::Percent && !layout_.line_summary &&
-           Terminal::is_available();
   }
 
   void browse(const Profile& profile, Annotator& annotator, Session& session) {
@@ -171,6 +172,8 @@ const CommandInfo kAnnotateCommand = {
         "kvmprof annotate --percent-limit 5\n"
         "kvmprof annotate -l -M intel main\n"
         "kvmprof annotate --vm web1 --guestvmlinux vmlinux memset_erms",
+    .paged = true,
+    .colored = true,
     .make = make_command<AnnotateCommand>,
 };
 

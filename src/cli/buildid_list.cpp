@@ -90,6 +90,7 @@ const CommandInfo kBuildIdListCommand = {
     .name = "buildid-list",
     .summary = "Show the build ids of the files in a recording",
     .examples = "kvmprof buildid-list\nkvmprof buildid-list -i /usr/bin/qemu-system-x86_64",
+    .paged = true,
     .make = make_command<BuildIdListCommand>,
 };
 

@@ -90,13 +90,15 @@ class VmSamples : public SampleSink {
 class DiffCommand : public Command {
  public:
   void declare(Options& options) override {
-    options.value("-c,--compute", "HOW", "delta, delta-abs (default), ratio or wdiff:W1,W2",
+    options.value("-c,--compute", "HOW",
+                  "what to show: delta, delta-abs (default), ratio or wdiff:W1,W2",
                   [this](auto text) { settings_.computation = computation_value(text); });
     options.flag("-b,--baseline-only", "only rows that the baseline and another file have",
                  settings_.baseline_only);
     options.value("-o,--order", "N", "sort by the column of file N; 0 is the baseline (default: 1)",
                   [this](auto text) { settings_.leading_side = integer_value(text, 0, INT_MAX); });
-    options.value("--percentage", "HOW", "absolute (default), or relative to what filters leave",
+    options.value("--percentage", "absolute|relative",
+                  "shares of all samples (default), or of the selected",
                   [this](std::string_view text) {
                     relative_ = text == "relative";
                     if (!relative_ && text != "absolute")
@@ -133,6 +135,7 @@ class DiffCommand : public Command {
     }
     tell_of_unused_files(paths.size(), context.notes);
 
+    layout_.colored = context.colored;
     layout_.computation = settings_.computation;
     layout_.shown_keys = varying_keys(layout_.keys, reading_.filter);
     print_differences(compare_profiles(profiles, settings_, context.notes), layout_, context.out);
@@ -256,6 +259,8 @@ const CommandInfo kDiffCommand = {
         "kvmprof diff\n"
         "kvmprof diff -c ratio before.data after.data\n"
         "kvmprof diff --vm web1 --vm web2 perf.data",
+    .paged = true,
+    .colored = true,
     .make = make_command<DiffCommand>,
 };
 

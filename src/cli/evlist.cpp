@@ -72,6 +72,7 @@ const CommandInfo kEvlistCommand = {
     .name = "evlist",
     .summary = "Show the events of a recording",
     .examples = "kvmprof evlist\nkvmprof evlist -v -i perf.data.kvm",
+    .paged = true,
     .make = make_command<EvlistCommand>,
 };
 

@@ -52,14 +52,15 @@ void ExitTableOptions::declare(Options& options) {
   options.value("--event", "KIND", "what to time: vmexit (default), mmio, ioport or msr",
                 [this](std::string_view text) { exits.timed = choose(kEvents, text); });
   options.value("-s,--sort", "KEYS",
-                "a row for each reason (default), vm, vcpu, port, address, msr or sym",
+                "what makes a row: reason (default), vm, vcpu, port, address, msr or sym",
                 [this](std::string_view text) {
                   exits.keys.clear();
                   for (const auto key : split(text, ',')) exits.keys.push_back(choose(kKeys, key));
                 });
-  options.value("-k,--key", "FIGURE",
-                "order by sample (the count; default), time (the mean), total, min_t or max_t",
-                [this](std::string_view text) { report.order = choose(kOrders, text); });
+  options.value(
+      "-k,--key", "FIGURE",
+      "what to order by: sample (the count; default), time (the mean), total, min_t or max_t",
+      [this](std::string_view text) { report.order = choose(kOrders, text); });
   options.value("--vcpu", "N", "only the vCPUs with this number", [this](std::string_view text) {
     exits.vcpu =
         text == "-1" ? std::nullopt : std::optional<int32_t>(integer_value(text, 0, INT32_MAX));

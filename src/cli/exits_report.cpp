@@ -70,6 +70,7 @@ const CommandInfo kExitsReportCommand = {
         "kvmprof exits report\n"
         "kvmprof exits report --vm web1 --sort reason,sym\n"
         "kvmprof kvm stat report --event ioport -k time",
+    .paged = true,
     .make = make_command<ExitsReportCommand>,
 };
 

@@ -34,6 +34,7 @@ const CommandInfo kGuestKallsymsCommand = {
     .operands = "VM",
     .summary = "Print a guest's /proc/kallsyms, read from its memory",
     .examples = "sudo kvmprof guest kallsyms web1\nkvmprof guest kallsyms --dump web1.core",
+    .paged = true,
     .make = make_command<GuestKallsymsCommand>,
 };
 

@@ -26,6 +26,7 @@ const CommandInfo kGuestModulesCommand = {
     .operands = "VM",
     .summary = "Print a guest's /proc/modules, read from its memory",
     .examples = "sudo kvmprof guest modules web1\nkvmprof guest modules --dump web1.core",
+    .paged = true,
     .make = make_command<GuestModulesCommand>,
 };
 

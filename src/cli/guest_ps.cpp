@@ -58,6 +58,7 @@ const CommandInfo kGuestPsCommand = {
     .operands = "VM",
     .summary = "List a guest's processes, read from its memory",
     .examples = "sudo kvmprof guest ps web1\nkvmprof guest ps --threads --dump web1.core",
+    .paged = true,
     .make = make_command<GuestPsCommand>,
 };
 

@@ -108,6 +108,7 @@ const CommandInfo kGuestStacksCommand = {
     .operands = "--dump FILE",
     .summary = "Print the call stack of each vCPU in a guest's memory dump",
     .examples = "kvmprof guest stacks --dump web1.core",
+    .paged = true,
     .make = make_command<GuestStacksCommand>,
 };
 

@@ -26,47 +26,41 @@ void print_entry(std::string_view term, std::string_view help, TextBuffer& out) 
   out.put('\n');
 }
 
-void print_options(const Options& options, TextBuffer& out) {
+void print_commands(std::span<const CommandInfo> commands, TextBuffer& out) {
+  out.put("\nCommands:\n");
+  for (const CommandInfo& command : commands) print_entry(command.name, command.summary, out);
+}
+
+void print_options_and_examples(const Usage& usage, TextBuffer& out) {
   out.put("\nOptions:\n");
-  for (const Options::Option& option : options.table()) {
+  for (const Options::Option& option : usage.options) {
     print_entry((option.letter == 0 ? "    " : "") + option_synopsis(option), option.help, out);
   }
+  out.put("\nExamples:\n");
+  for (const auto example : split(usage.command.examples, '\n')) out.print("  {}\n", example);
 }
 
 }  // namespace
 
-std::string option_synopsis(const Options::Option& option) {
-  std::vector<std::string> names;
-  if (option.letter != 0) names.push_back({'-', option.letter});
-  for (const std::string& name : option.long_names) names.push_back("--" + name);
-  std::string synopsis = join(names, ", ");
-  switch (option.value) {
-    case Options::Value::None:
-      return synopsis;
-    case Options::Value::Required:
-      return fmt::format("{} {}", synopsis, option.value_name);
-    case Options::Value::Attached:
-      return fmt::format("{}[={}]", synopsis, option.value_name);
-    case Options::Value::Optional:
-      return fmt::format("{} [{}]", synopsis, option.value_name);
-  }
-  return synopsis;
-}
-
-void print_overview(const Options& global_options, TextBuffer& out) {
-  out.put("Usage: kvmprof [OPTIONS] COMMAND [ARGUMENTS]\n\n");
-  out.put("A perf-compatible profiler for KVM hosts and their guests.\n\nCommands:\n");
-  for (const CommandInfo& command : all_commands()) print_entry(command.name, command.summary, out);
-  print_options(global_options, out);
+void print_overview(TextBuffer& out) {
+  const Usage usage = program_usage();
+  out.print("Usage: kvmprof [OPTIONS] {}\n\n{}.\n", usage.command.operands, usage.command.summary);
+  print_commands(all_commands(), out);
+  print_options_and_examples(usage, out);
   out.put("\n'kvmprof COMMAND --help' describes a command.\n");
 }
 
-void print_command_help(const CommandInfo& command, const Options& options, TextBuffer& out) {
+void print_group_help(std::string_view word, std::span<const CommandInfo> commands,
+                      TextBuffer& out) {
+  out.print("Usage: kvmprof {} COMMAND [ARGUMENTS]\n", word);
+  print_commands(commands, out);
+  out.print("\n'kvmprof {} COMMAND --help' describes a command.\n", word);
+}
+
+void print_command_help(const CommandInfo& command, TextBuffer& out) {
   out.print("Usage: kvmprof {} [OPTIONS]{}{}\n\n{}\n", command.name,
             command.operands.empty() ? "" : " ", command.operands, command.summary);
-  print_options(options, out);
-  out.put("\nExamples:\n");
-  for (const std::string_view example : split(command.examples, '\n')) out.print("  {}\n", example);
+  print_options_and_examples(usage_of(command), out);
 }
 
 }  // namespace kvmprof

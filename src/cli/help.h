@@ -1,15 +1,15 @@
 #pragma once
 
-#include <string>
+#include <span>
 
-#include "kvmprof/cli/command.h"
+#include "kvmprof/cli/usage.h"
 
 namespace kvmprof {
 
-// As in "-F, --freq N".
-std::string option_synopsis(const Options::Option& option);
-
-void print_overview(const Options& global_options, TextBuffer& out);
-void print_command_help(const CommandInfo& command, const Options& options, TextBuffer& out);
+void print_overview(TextBuffer& out);
+// For a word such as "guest", which only begins the names of `commands`.
+void print_group_help(std::string_view word, std::span<const CommandInfo> commands,
+                      TextBuffer& out);
+void print_command_help(const CommandInfo& command, TextBuffer& out);
 
 }  // namespace kvmprof

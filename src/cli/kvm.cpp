@@ -7,6 +7,7 @@
 #include "kvmprof/base/text.h"
 
 #include "commands.h"
+#include "suggestion.h"
 #include "symbol_options.h"
 
 namespace kvmprof {
@@ -32,16 +33,17 @@ constexpr auto kStatSubcommands =
 // Takes its name off the operands.
 const Subcommand& take_subcommand(std::string_view command, std::span<const Subcommand> choices,
                                   std::span<const std::string>& operands) {
-  std::vector<std::string_view> names;
+  std::vector<std::string> names;
   for (const Subcommand& subcommand : choices) {
     // As in perf, three letters are enough.
     if (!operands.empty() && operands[0].size() >= 3 && subcommand.name.starts_with(operands[0])) {
       operands = operands.subspan(1);
       return subcommand;
     }
-    names.push_back(subcommand.name);
+    names.emplace_back(subcommand.name);
   }
-  fail_usage("'{}' takes one of: {}", command, join(names, ", "));
+  fail_usage("'{}' takes one of: {}{}", command, join(names, ", "),
+             operands.empty() ? "" : suggestion_for(operands[0], names));
 }
 
 class KvmCommand : public Command {
@@ -94,7 +96,7 @@ class KvmCommand : public Command {
 
 const CommandInfo kKvmCommand = {
     .name = "kvm",
-    .operands = "COMMAND [ARGUMENTS]",
+    .operands = "record|report|top|diff|buildid-list|stat [ARGUMENTS]",
     .summary = "Run a command in the spelling of 'perf kvm', with its file names and columns",
     .examples =
         "kvmprof kvm --guestkallsyms kallsyms record -a -- sleep 1\n"

@@ -112,6 +112,7 @@ const CommandInfo kListCommand = {
     .examples =
         "kvmprof list hw sw\n"
         "kvmprof list 'kvm:*'",
+    .paged = true,
     .make = make_command<ListCommand>,
 };
 

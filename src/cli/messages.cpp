@@ -14,7 +14,12 @@ namespace kvmprof {
 
 void Messages::print(std::string_view message) {
   const std::scoped_lock lock(mutex_);
-  replace_progress(fmt::format("kvmprof: {}\n", message));
+  const std::string line = fmt::format("kvmprof: {}\n", message);
+  if (held_) {
+    *held_ += line;
+  } else {
+    replace_progress(line);
+  }
 }
 
 void Messages::print_error(std::string_view message) {
@@ -29,8 +34,25 @@ void Messages::show_progress(unsigned percent) {
   const bool hidden = percent == 100 || (foreground > 0 && foreground != getpgrp());
   const std::string line = hidden ? "" : fmt::format("kvmprof: reading {:2}%", percent);
   const std::scoped_lock lock(mutex_);
+  if (progress_ended_) return;
   replace_progress(line);
   progress_width_ = line.size();
+}
+
+void Messages::end_progress() {
+  const std::scoped_lock lock(mutex_);
+  progress_ended_ = true;
+  replace_progress("");
+}
+
+void Messages::hold() {
+  const std::scoped_lock lock(mutex_);
+  held_.emplace();
+}
+
+void Messages::release() {
+  const std::scoped_lock lock(mutex_);
+  replace_progress(std::exchange(held_, std::nullopt).value_or(""));
 }
 
 // Erases with spaces, which every terminal knows.

@@ -8,6 +8,8 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
+#include "suggestion.h"
+
 namespace kvmprof {
 namespace {
 
@@ -64,10 +66,12 @@ class GetoptTable {
     if (code != 0) fail_usage("there is no option {}", spelling(code).name);
     const std::string_view name = take_until(word, '=');
     std::vector<std::string> meant;
+    std::vector<std::string> all;
     for (const Spelling& known : spellings_) {
-      if (known.name.starts_with(name.substr(2))) meant.push_back("--" + known.name);
+      all.push_back("--" + known.name);
+      if (all.back().starts_with(name)) meant.push_back(all.back());
     }
-    if (meant.empty()) fail_usage("there is no option {}", name);
+    if (meant.empty()) fail_usage("there is no option {}{}", name, suggestion_for(name, all));
     fail_usage("{} could mean {}", name, join(meant, " or "));
   }
 

@@ -1,7 +1,9 @@
 // From the command line to a command, and from its failure to an exit status.
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 
 #include "kvmprof/base/error.h"
@@ -10,14 +12,19 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/cli/command.h"
 
+#include "color_option.h"
+#include "common_options.h"
 #include "help.h"
 #include "messages.h"
+#include "pager.h"
+#include "suggestion.h"
 
 namespace kvmprof {
 namespace {
 
 constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
+constexpr int kOutputClosed = 128 + SIGPIPE;  // what a shell says of a death by that signal
 
 std::string default_buildid_dir() {
   if (const char* const folder = std::getenv("PERF_BUILDID_DIR")) return folder;
@@ -28,22 +35,52 @@ std::string default_buildid_dir() {
   return home ? std::string(home) + "/.debug" : ".debug";
 }
 
-[[noreturn]] void refuse_command(const std::string& word) {
-  std::vector<std::string_view> second_words;
-  for (const CommandInfo& command : all_commands()) {
-    std::string_view name = command.name;
-    if (take_until(name, ' ') == word) second_words.push_back(name);
+void page(Context& context) {
+  if (!context.presentation.no_pager) context.open_pager();
+}
+
+void prepare_output(const CommandInfo& info, const Command& command, Context& context) {
+  if (command.takes_screen()) {
+    if (context.presentation.color == false) setenv("NO_COLOR", "1", 1);
+    return;
   }
-  if (!second_words.empty()) fail_usage("'{}' takes one of: {}", word, join(second_words, ", "));
-  fail_usage("there is no command '{}'; 'kvmprof --help' lists them", word);
+  context.colored = wants_color(context.presentation.color);
+  if (info.paged) page(context);
+}
+
+// For words that name no command. They may still ask for help with a group, such as "guest".
+int run_group(const Arguments& words, Context& context) {
+  std::vector<std::string> names = {"help", "version"};
+  std::vector<CommandInfo> group;
+  std::vector<std::string> second_words;
+  for (const CommandInfo& command : all_commands()) {
+    std::string_view rest = command.name;
+    const std::string_view first_word = take_until(rest, ' ');
+    names.emplace_back(first_word);
+    if (!rest.empty() && rest == words.front()) names.emplace_back(command.name);
+    if (first_word != words.front()) continue;
+    group.push_back(command);
+    second_words.emplace_back(rest);
+  }
+  if (group.empty()) {
+    fail_usage("there is no command '{}'{}\n'kvmprof --help' lists the commands", words.front(),
+               suggestion_for(words.front(), names));
+  }
+  const std::string second_word = words.size() > 1 ? words[1] : "";
+  if (second_word != "--help" && second_word != "-h") {
+    fail_usage("'{}' takes one of: {}{}", words.front(), join(second_words, ", "),
+               suggestion_for(second_word, second_words));
+  }
+  print_group_help(words.front(), group, context.out);
+  return 0;
 }
 
 int run_command(const CommandInfo& info, const Arguments& arguments, Context& context) {
   const std::unique_ptr<Command> command = info.make();
   Options options;
   command->declare(options);
-  bool wants_help = false;
-  options.flag("-h,--help", "show this help", wants_help);
+  CommonOptions common{.presentation = context.presentation};
+  common.declare_for(info, options);
 
   Arguments operands;
   try {
@@ -51,42 +88,49 @@ int run_command(const CommandInfo& info, const Arguments& arguments, Context& co
   } catch (const UsageError& error) {
     fail_usage("{}\n'kvmprof {} --help' lists the options", error.what(), info.name);
   }
-  if (wants_help) {
-    print_command_help(info, options, context.out);
+  context.presentation = common.presentation;
+  if (common.wants_help) {
+    page(context);
+    print_command_help(info, context.out);
     return 0;
   }
   if (info.operands.empty() && !operands.empty()) {
     fail_usage("'{}' takes only options, not '{}'", info.name, operands.front());
   }
+  prepare_output(info, *command, context);
   return command->run(operands, context);
 }
 
 int run_words(Context& context) {
-  bool wants_help = false;
-  bool wants_version = false;
   Options options;
-  options.stop_at_first_operand();
-  options.value("--buildid-dir", "DIR", "the build-id cache (default: ~/.debug, as for perf)",
-                context.buildid_dir);
-  options.flag("--no-pager", "print straight to the terminal", context.no_pager);
-  options.flag("-v,--version", "show the version", wants_version);
-  options.flag("-h,--help", "show this help", wants_help);
-
+  CommonOptions common{.buildid_dir = context.buildid_dir};
+  common.declare_global(options);
   Arguments words = options.parse({context.command_line.begin() + 1, context.command_line.end()});
+  context.presentation = common.presentation;
+  context.buildid_dir = common.buildid_dir;
+
   if (!words.empty() && words.front() == "help") {
     words.erase(words.begin());
-    wants_help = true;
+    common.wants_help = true;
   }
-  if (wants_version || words == Arguments{"version"}) {
+  if (common.wants_version || words == Arguments{"version"}) {
     context.out.put("kvmprof " KVMPROF_VERSION "\n");
     return 0;
   }
   if (words.empty()) {
-    print_overview(options, context.out);
-    return wants_help ? 0 : kWrongUsage;
+    if (common.wants_help) page(context);
+    print_overview(context.out);
+    return common.wants_help ? 0 : kWrongUsage;
   }
-  if (wants_help) words.emplace_back("--help");
+  if (common.wants_help) words.emplace_back("--help");
   return dispatch(words, context);
+}
+
+// Commands that have something to undo ignore SIGPIPE, and so learn of it from a failed write.
+bool is_about_closed_output(const Error& error) {
+  pollfd output{.fd = STDOUT_FILENO, .events = 0, .revents = 0};
+  return std::string_view(error.what()).find(errno_text(EPIPE)) != std::string_view::npos &&
+         poll(&output, 1, 0) == 1;
 }
 
 }  // namespace
@@ -97,7 +141,7 @@ int dispatch(const Arguments& words, Context& context) {
     const auto [unmatched, arguments] = std::ranges::mismatch(name, words);
     if (unmatched == name.end()) return run_command(command, {arguments, words.end()}, context);
   }
-  refuse_command(words.front());
+  return run_group(words, context);
 }
 
 int run_program(const Arguments& command_line) {
@@ -108,6 +152,8 @@ int run_program(const Arguments& command_line) {
                   .notes = notes,
                   .command_line = command_line,
                   .buildid_dir = default_buildid_dir()};
+  std::unique_ptr<Pager> pager;
+  context.open_pager = [&] { pager = Pager::open(messages); };
   if (isatty(STDERR_FILENO)) {
     context.show_progress = [&](unsigned percent) { messages.show_progress(percent); };
   }
@@ -121,6 +167,7 @@ int run_program(const Arguments& command_line) {
   } catch (const std::bad_alloc&) {
     messages.print_error("out of memory");
   } catch (const Error& error) {
+    if (is_about_closed_output(error)) return kOutputClosed;
     write_fully(out.fd(), as_bytes(out.text()));
     messages.print_error(error.what());
   }

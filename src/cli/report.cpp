@@ -67,6 +67,8 @@ class ReportCommand : public Command {
     options.flag("--stats", "count the records by type, and why unwinding stopped", statistics_);
   }
 
+  bool takes_screen() const override { return wants_browser(); }
+
   int run(const Arguments& /*operands*/, Context& context) override {
     reading_.complete(context);
     reading_.session.stacks = table_.needs_stacks();
@@ -156,6 +158,8 @@ const CommandInfo kReportCommand = {
         "kvmprof report --guestkallsyms web1=kallsyms --vm web1 --sort vcpu,symbol\n"
         "kvmprof report --guestroot web1=/mnt/web1 --sort comm,guest_pid,symbol\n"
         "kvmprof report --no-children -g none -n",
+    .paged = true,
+    .colored = true,
     .make = make_command<ReportCommand>,
 };
 

@@ -65,6 +65,7 @@ const CommandInfo kScriptCommand = {
         "kvmprof script\n"
         "kvmprof script -F +vm,+vcpu --guestkallsyms kallsyms\n"
         "kvmprof script -S ffffffff81a2c040 --addr-range 16",
+    .paged = true,
     .make = make_command<ScriptCommand>,
 };
 

@@ -177,6 +177,7 @@ TableOptions::Plan TableOptions::plan(const Metadata& metadata, bool has_guest_s
   }
   if (columns.empty()) columns = {SortKey::Overhead};
   plan.report.columns.verbose = histogram.verbose;
+  plan.report.columns.colored = context.colored;
   plan.report.hierarchy = histogram.hierarchy;
   plan.report.call_graph = histogram.call_graph;
   return plan;

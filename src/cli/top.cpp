@@ -35,8 +35,10 @@ class TopCommand : public Command {
     table_.declare_columns(options, "--fields");
   }
 
+  bool takes_screen() const override { return !as_text_ && Terminal::is_available(); }
+
   int run(const Arguments& /*operands*/, Context& context) override {
-    const bool browses = !as_text_ && Terminal::is_available();
+    const bool browses = takes_screen();
     complete(context);
     if (browses) add_keys(feed_.profile.keys, {SortKey::Comm, SortKey::Tid, SortKey::GuestTid});
     LiveRecorder recorder(recording_, context.notes);
@@ -114,6 +116,7 @@ const CommandInfo kTopCommand = {
         "kvmprof top\n"
         "kvmprof top --vm all -g\n"
         "kvmprof top -p 1234 --stdio -z -d 5 -E 10",
+    .colored = true,
     .make = make_command<TopCommand>,
 };
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kvmprof/base/text.h"
+#include "kvmprof/output/share_color.h"
 
 namespace kvmprof {
 namespace {
@@ -51,9 +52,13 @@ void print_heading(const Annotation& annotation, std::string_view dso, std::stri
   out.put('\n');
 }
 
-void print_figure(const Tally& tally, const Tally& total, Figure figure, Output& out) {
+void print_figure(const Tally& tally, const Tally& total, const AnnotationLayout& layout,
+                  Output& out) {
+  const Figure figure = layout.figure;
+  const double share = percent(tally.period, total.period);
+  const ShareColor color(share, layout.colored, out);
   if (figure == Figure::Percent) {
-    out.print("{:8.2f}", percent(tally.period, total.period));
+    out.print("{:8.2f}", share);
   } else {
     out.decimal(figure == Figure::Samples ? tally.samples : tally.period, width_of(figure));
   }
@@ -77,7 +82,7 @@ void print_annotation(const Annotation& annotation, size_t event, const Annotati
       if (layout.source) out.print("{} {:<4} {}\n", margin, line.line, line.text);
       continue;
     }
-    print_figure(line.tally, annotation.total, layout.figure, out);
+    print_figure(line.tally, annotation.total, layout, out);
     out.print(" :   {:x}:   {}", line.address, line.text);
     const bool repeats = marked && marked->file == line.file && marked->line == line.line;
     if (layout.line_summary && line.file && !repeats && is_hot(line.tally.period, annotation)) {

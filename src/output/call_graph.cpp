@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "kvmprof/base/text.h"
 #include "kvmprof/output/columns.h"
+#include "kvmprof/output/share_color.h"
 
 namespace kvmprof {
 namespace {
@@ -16,11 +18,13 @@ constexpr std::string_view kClosedLevel = "           ";
 }  // namespace
 
 CallGraphPrinter::CallGraphPrinter(const CallGraphSettings& settings, const Table& table,
-                                   bool row_names_root, Symbolizer& symbolizer, Output& out)
+                                   bool row_names_root, bool colored, Symbolizer& symbolizer,
+                                   Output& out)
     : settings_(settings),
       table_(table),
       total_period_(table.totals.front().period),
       row_names_root_(row_names_root),
+      colored_(colored && settings.value == CallGraphSettings::Value::Percent),
       symbolizer_(symbolizer),
       out_(out) {}
 
@@ -100,6 +104,7 @@ void CallGraphPrinter::print_chains(const CallTree& tree) {
 }
 
 void CallGraphPrinter::print_value(const Tally& tally, uint64_t whole) {
+  const ShareColor color(percent(tally.period, whole), colored_, out_);
   print_call_value(tally, whole, settings_.value, out_);
 }
 

@@ -11,7 +11,7 @@ class CallGraphPrinter {
   // `row_names_root` says that a tree's first call is the row's own function, and need not be
   // shown.
   CallGraphPrinter(const CallGraphSettings& settings, const Table& table, bool row_names_root,
-                   Symbolizer& symbolizer, Output& out);
+                   bool colored, Symbolizer& symbolizer, Output& out);
 
   void print(const CallTree& tree, uint64_t row_period);
 
@@ -27,6 +27,7 @@ class CallGraphPrinter {
   const Table& table_;
   uint64_t total_period_;
   bool row_names_root_;
+  bool colored_;
   Symbolizer& symbolizer_;
   Output& out_;
 };

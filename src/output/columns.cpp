@@ -1,6 +1,7 @@
 #include "kvmprof/output/columns.h"
 
 #include "kvmprof/base/text.h"
+#include "kvmprof/output/share_color.h"
 #include "kvmprof/resolve/dso.h"
 
 namespace kvmprof {
@@ -23,13 +24,16 @@ Column figure_column(SortKey key, size_t width, const Table& table,
   if (width == 0) width = is_count ? kCountWidth : std::max(kPercentWidth, heading.size());
   const size_t digits =
       settings.separator.empty() ? width - std::min<size_t>(width, is_count ? 1 : 2) : 0;
-  const auto print = [&table, key, is_count, digits](const Row& row, TextBuffer& out) {
+  // Only a cell that fills its column may have colour, since padding counts bytes.
+  const bool colored = settings.colored && !is_count && settings.separator.empty();
+  const auto print = [&table, key, is_count, digits, colored](const Row& row, TextBuffer& out) {
     for (size_t member = 0; member < row.shares.size(); ++member) {
       const uint64_t figure = row.shares[member].figure(key);
+      const double share = percent(figure, table.totals[member].period);
+      const ShareColor color(share, colored, out);
       out.put(' ');
       is_count ? out.decimal(figure, digits)
-               : out.print("{:{}.2f}%", percent(figure, table.totals[member].period),
-                           std::max<size_t>(digits, 1));
+               : out.print("{:{}.2f}%", share, std::max<size_t>(digits, 1));
     }
   };
   return {key,  std::string(heading), width * table.events.size(), Column::Alignment::Right, false,

@@ -1,9 +1,11 @@
 #include "kvmprof/output/difference.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <functional>
 
 #include "kvmprof/base/text.h"
+#include "kvmprof/output/share_color.h"
 
 namespace kvmprof {
 namespace {
@@ -171,8 +173,12 @@ class DifferencePrinter {
     for (const LineColumn& column : columns_) {
       if (!separated_ || &column != &columns_.front()) out_.put(gap());
       const size_t width = column.ragged && &column == &columns_.back() ? 0 : column.width;
-      column.is_figure && !separated_ ? out_.right(column.text(line), width)
-                                      : out_.left(column.text(line), width);
+      const std::string text = column.text(line);
+      const bool is_aligned_figure = column.is_figure && !separated_;
+      const bool is_share = is_aligned_figure && text.ends_with('%');
+      const ShareColor color(is_share ? std::strtod(text.c_str(), nullptr) : 0, layout_.colored,
+                             out_);
+      is_aligned_figure ? out_.right(text, width) : out_.left(text, width);
     }
     out_.put('\n');
     out_.flush_if_full();

@@ -13,7 +13,8 @@ TablePrinter::TablePrinter(const Table& table, const ReportSettings& settings, b
                            Session& session, Output& out)
     : table_(table),
       settings_(settings),
-      graphs_(settings.call_graph, table, row_names_root, session.symbolizer(), out),
+      graphs_(settings.call_graph, table, row_names_root, settings.columns.colored,
+              session.symbolizer(), out),
       out_(out) {
   for (Column& column : make_columns(table, settings.columns, session)) {
     (settings.hierarchy && !is_figure(column.key) ? levels_ : columns_)

@@ -15,6 +15,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/output/share_color.h"
 
 #include "terminal_guard.h"
 
@@ -157,7 +158,8 @@ class Terminal::Curses {
 };
 
 TextStyle style_of_share(double percent) {
-  return {.color = percent >= 5 ? Color::Red : percent >= 0.5 ? Color::Green : Color::Default};
+  constexpr std::array kByHeat = {Color::Default, Color::Green, Color::Red};
+  return {.color = kByHeat[static_cast<size_t>(heat_of(percent))]};
 }
 
 int cells_of(std::string_view text) {

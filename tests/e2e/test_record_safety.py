@@ -91,8 +91,8 @@ def test_closed_pipe_stops_the_recording(kvmprof, spinner):
     recorder = kvmprof.popen("record", "-o", "-", spinner, 100000)
     assert recorder.stderr.readline()
     recorder.stdout.close()
-    assert recorder.wait(60) == 1
-    assert "standard output" in recorder.stderr.read()
+    assert recorder.wait(60) == 128 + signal.SIGPIPE
+    assert "pipe" not in recorder.stderr.read()
 
 
 def test_overload_drops_samples_but_no_process(kvmprof, perf, spinner):

@@ -275,7 +275,7 @@ def test_the_recording_may_come_on_stdin(tmux, kvmprof_path, perf, compile_progr
 
 
 def test_text_where_there_can_be_no_browser(tmux, kvmprof, kvmprof_path, guests):
-    report = f"{shlex.quote(str(kvmprof_path))} report -s vm -g none"
+    report = f"{shlex.quote(str(kvmprof_path))} --no-pager report -s vm -g none"
     for number, (line, text) in enumerate([
             (f"{report} --stdio", "# Samples"), (f"{report} | cat", "# Samples"),
             (f"TERM=dumb {report}", "# Samples"), (f"TERM=no-such {report}", "# Samples"),

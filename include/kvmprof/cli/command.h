@@ -19,6 +19,12 @@ struct KvmSpelling {
   bool guest = true;
 };
 
+// What --color and --no-pager say.
+struct Presentation {
+  std::optional<bool> color;
+  bool no_pager = false;
+};
+
 // What the words before a command decide, and where it prints.
 struct Context {
   Output& out;
@@ -26,7 +32,9 @@ struct Context {
   std::function<void(unsigned percent)> show_progress;  // empty unless stderr is a terminal
   Arguments command_line;
   std::string buildid_dir;
-  bool no_pager = false;
+  Presentation presentation;
+  bool colored = false;  // whether text is to have colours
+  std::function<void()> open_pager;
   std::string default_file = "perf.data";
   std::optional<KvmSpelling> kvm;
 };
@@ -36,6 +44,8 @@ class Command {
  public:
   virtual ~Command() = default;
   virtual void declare(Options& options) = 0;
+  // Whether, with these options, it draws on the whole terminal instead of printing text.
+  virtual bool takes_screen() const { return false; }
   // Returns the exit status.
   virtual int run(const Arguments& operands, Context& context) = 0;
 };
@@ -45,6 +55,8 @@ struct CommandInfo {
   std::string_view operands;  // for the usage line; a command without any is never given any
   std::string_view summary;
   std::string_view examples;  // one a line
+  bool paged = false;         // its text goes to a pager, and so it must end by itself
+  bool colored = false;       // it heeds Context::colored
   std::unique_ptr<Command> (*make)();
 };
 

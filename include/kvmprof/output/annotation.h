@@ -11,6 +11,7 @@ struct AnnotationLayout {
   enum class Figure : uint8_t { Percent, Samples, Period };
 
   Figure figure = Figure::Percent;
+  bool colored = false;
   bool source = true;
   bool line_summary = false;  // also marks each hot instruction with its line
 };

@@ -27,6 +27,7 @@ struct ColumnSettings {
   std::string separator;       // if any, figures are not aligned
   bool nanoseconds = false;
   bool verbose = false;
+  bool colored = false;
 };
 
 // perf's columns for a table, each as wide as its widest cell.

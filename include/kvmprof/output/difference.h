@@ -22,6 +22,7 @@ struct DifferenceLayout {
   bool periods = false;
   bool formulas = false;
   bool quiet = false;
+  bool colored = false;
 };
 
 // `perf diff`.

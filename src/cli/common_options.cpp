@@ -1,0 +1,33 @@
+#include "common_options.h"
+
+#include "color_option.h"
+
+namespace kvmprof {
+namespace {
+
+void declare_no_pager(Options& options, Presentation& presentation) {
+  options.flag("--no-pager", "print straight to the terminal", presentation.no_pager);
+}
+
+}  // namespace
+
+void CommonOptions::declare_global(Options& options) {
+  options.stop_at_first_operand();
+  options.value("--buildid-dir", "DIR", "the build-id cache (default: ~/.debug, as for perf)",
+                buildid_dir);
+  declare_color(options, presentation.color);
+  declare_no_pager(options, presentation);
+  options.flag("-v,--version", "show the version", wants_version);
+  options.flag("-h,--help", "show this help", wants_help);
+}
+
+void CommonOptions::declare_for(const CommandInfo& command, Options& options) {
+  if (command.colored) {
+    declare_color(options, presentation.color);
+    declare_stdio_color(options, presentation.color);
+  }
+  if (command.paged) declare_no_pager(options, presentation);
+  options.flag("-h,--help", "show this help", wants_help);
+}
+
+}  // namespace kvmprof

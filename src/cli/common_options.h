@@ -1,0 +1,23 @@
+// The options that are the program's rather than a command's own.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "kvmprof/cli/command.h"
+
+namespace kvmprof {
+
+struct CommonOptions {
+  // Those that stand before the command's name.
+  void declare_global(Options& options);
+  // Those that follow a command's own.
+  void declare_for(const CommandInfo& command, Options& options);
+
+  Presentation presentation;
+  std::string buildid_dir;
+  bool wants_help = false;
+  bool wants_version = false;
+};
+
+}  // namespace kvmprof
