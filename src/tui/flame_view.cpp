@@ -51,16 +51,6 @@ Realm realm_of(const FlameLabel& label) {
   return found == kRealms.end() ? Realm{CpuMode::Unknown, "", "", Color::Default} : *found;
 }
 
-std::string name_of(const FlameLabel& label) {
-  using Kind = FlameLabel::Kind;
-  if (label.kind == Kind::Vm) return fmt::format("VM {}", label.name);
-  if (label.kind == Kind::Inlined) return fmt::format("{} (inlined)", label.name);
-  if (label.kind == Kind::Unnamed && !label.name.starts_with('[')) {
-    return fmt::format("[{}]", label.name);
-  }
-  return std::string(label.name);
-}
-
 class FlameView : public View {
  public:
   FlameView(Terminal& terminal, const FlameGraph& graph, std::string_view subject)
@@ -132,7 +122,7 @@ class FlameView : public View {
     const FlameLabel& label = graph_.labels[node.label];
     return fmt::format("{:.2f}% (self {:.2f}%) {}  {}{}  {}", share_of(node.total.period),
                        share_of(node.own_period), count_of(node.total.samples, "sample"),
-                       realm_of(label).tag, name_of(label),
+                       realm_of(label).tag, label.caption(),
                        label.dso ? std::string_view(*label.dso) : "");
   }
 
@@ -189,7 +179,7 @@ class FlameView : public View {
     const int end = std::max(end_column(node), left + 1);
     const Realm realm = realm_of(label);
     TextStyle style = realm.style();
-    std::string text = name_of(label);
+    std::string text = label.caption();
     if (cells_of(realm.tag) + cells_of(text) < end - left) text.insert(0, realm.tag);
     char edge = '|';
     if (marked_[node.label]) {

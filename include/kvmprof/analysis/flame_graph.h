@@ -3,28 +3,16 @@
 
 #include <cstdint>
 #include <span>
-#include <string_view>
 #include <vector>
 
+#include "kvmprof/analysis/flame_tree.h"
 #include "kvmprof/analysis/histogram.h"
 #include "kvmprof/base/address.h"
 
 namespace kvmprof {
 
-// Its texts are printable and last as long as the session.
-struct FlameLabel {
-  enum class Kind : uint8_t { Root, Vm, Command, Function, Inlined, Unnamed };
-
-  Kind kind = Kind::Root;
-  std::string_view name;  // all unnamed code of a DSO goes by the DSO's name
-  Name dso = nullptr;
-  CpuMode mode = CpuMode::Unknown;
-
-  bool operator==(const FlameLabel&) const = default;
-  uint64_t hash() const { return hash_of(std::hash<std::string_view>()(name), dso); }
-};
-
 struct FlameNode {
+  uint32_t source = 0;  // in the FlameTree
   uint32_t label = 0;
   uint32_t parent = 0;
   uint32_t depth = 0;
@@ -35,7 +23,7 @@ struct FlameNode {
 };
 
 // Under the root come the VM of a guest's sample, the command if the profile has kept it, and the
-// stack. A sample without a stack has its own function there.
+// stack. The texts last as long as the session.
 struct FlameGraph {
   std::vector<FlameLabel> labels;
   // The root, and then level by level from left to right. Of siblings the heaviest is first.
@@ -44,6 +32,10 @@ struct FlameGraph {
   // Of the samples that pass through any node whose label is marked, each counted once.
   uint64_t period_through(const std::vector<bool>& marked_labels) const;
 };
+
+// Both take a tally for each node of the tree: that of the samples whose stack ends there.
+std::vector<Tally> add_up_subtrees(const FlameTree& tree, std::vector<Tally> own);
+FlameGraph lay_out_flame_graph(const FlameTree& tree, const std::vector<Tally>& own);
 
 // Of the samples of `event` that count for any of `rows`, which build_tables() has made from the
 // same profile and settings.
