@@ -38,9 +38,9 @@ StackId StackBuilder::stack(const Sample& sample, std::span<const uint64_t> unwo
                             const AddressSpaces& spaces) {
   read_callchain(sample);
   if (!unwound.empty()) {
-    std::erase_if(entries_, [](const Entry& entry) { return entry.mode == CpuMode::User; });
-    for (const uint64_t address : unwound)
-      entries_.push_back({address, CpuMode::User, FrameRole::Unwound});
+    const CpuMode user = is_guest(sample.mode) ? CpuMode::GuestUser : CpuMode::User;
+    std::erase_if(entries_, [&](const Entry& entry) { return entry.mode == user; });
+    for (const uint64_t address : unwound) entries_.push_back({address, user, FrameRole::Unwound});
   }
   if (entries_.empty() && is_guest(sample.mode)) {
     entries_.push_back({sample.ip, sample.mode, FrameRole::Executing});

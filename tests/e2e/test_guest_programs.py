@@ -98,6 +98,14 @@ def processes(run, program, tmp_path):
     recording.save(tmp_path / "perf.data")
 
 
+def test_unwound_frames_are_the_guests(kvmprof, record, install, program):
+    install(program)
+    record()
+    rows = report_rows(kvmprof("report", "-n", "-g", "none", "-s", "symbol", "-S", "spin,main",
+                               "--guestroot", "root").stdout)
+    assert sorted(row.keys[-1] for row in rows) == ["[u] main", "[u] spin"]
+
+
 def test_keys_and_filters(kvmprof, processes):
     def table(keys, *options):
         report = kvmprof("report", "-n", "--no-children", "-g", "none", "-s", keys, *options)
