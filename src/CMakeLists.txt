@@ -14,6 +14,7 @@ pkg_check_modules(ncursesw REQUIRED ncursesw)
 find_library(LIBIBERTY iberty REQUIRED)
 find_library(LIBPFM pfm REQUIRED)
 find_library(LIBZYDIS Zydis REQUIRED)
+find_path(PROTOZERO_HEADERS protozero/pbf_builder.hpp REQUIRED)
 # Only the header: the library is loaded when it is asked for. LLVM's libunwind does not have it.
 find_path(LIBUNWIND_HEADERS libunwind-x86_64.h REQUIRED)
 
@@ -61,6 +62,7 @@ kvmprof_module(resolve USES perfdata unwind)
 kvmprof_module(analysis USES resolve)
 
 kvmprof_module(output USES analysis LIBRARIES BZip2::BZip2 ZLIB::ZLIB)
+target_include_directories(kvmprof_output SYSTEM PRIVATE ${PROTOZERO_HEADERS})
 
 kvmprof_module(tui USES output LIBRARIES ${ncursesw_LINK_LIBRARIES})
 

@@ -77,6 +77,17 @@ std::vector<size_t> SampleSelection::events() const {
 
 uint64_t SampleSelection::size() const { return std::reduce(counts_.begin(), counts_.end()); }
 
+// Without a reference on both clocks, the file was last written at about the last sample.
+uint64_t SampleSelection::wall_clock_start() const {
+  constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
+  const Metadata& metadata = session_.metadata();
+  if (times_.first != 0 && metadata.clock_data)
+    return metadata.clock_data->wall_ns + times_.first - metadata.clock_data->clock_ns;
+  const uint64_t end = static_cast<uint64_t>(metadata.file.modified) * kNanosecondsPerSecond;
+  if (times_.first == 0) return end;
+  return end - std::min(end, metadata.sample_times.value_or(times_).last - times_.first);
+}
+
 void SampleSelection::run(const Visitor& visit) {
   VisitingSink sink([&](const ResolvedSample& sample) {
     if (!chosen_[sample.event] || !filter_.in_scope(sample.fields)) return;

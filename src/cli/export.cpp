@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
@@ -21,6 +22,9 @@ struct ExportFormat {
 // Of rows with the same name, the first serves a file with any other ending.
 constexpr std::array kFormats = {
     ExportFormat{"folded", ".folded", write_folded},
+    ExportFormat{"pprof", ".pb.gz", write_pprof},
+    ExportFormat{"firefox", ".json", write_firefox},
+    ExportFormat{"firefox", ".json.gz", write_firefox},
 };
 
 std::string list_formats(std::string_view ExportFormat::* field) {
@@ -32,7 +36,7 @@ std::string list_formats(std::string_view ExportFormat::* field) {
 }
 
 const ExportFormat& choose_format(std::string_view name, std::string_view path) {
-  if (name.empty() && path == DraftFile::kStandardOutput) name = "folded";
+  if (name.empty() && path == OutputFile::kStandardOutput) name = "folded";
   for (const ExportFormat& format : kFormats) {
     if (path.ends_with(format.ending) && (name.empty() || name == format.name)) return format;
   }
@@ -50,6 +54,9 @@ const ExportFormat& choose_format(std::string_view name, std::string_view path) 
 
 class ExportCommand : public Command {
  public:
+  // Viewers open a source file by its path.
+  ExportCommand() { reading_.session.naming.full_source_paths = true; }
+
   void declare(Options& options) override {
     options.value("-o,--output", "FILE",
                   "where to write (default: standard output); its ending gives the format",
@@ -66,6 +73,7 @@ class ExportCommand : public Command {
     reading_.complete(context);
     const ExportFormat& format = choose_format(format_, output_);
     const bool is_packed = format.ending.ends_with(".gz") || output_.ends_with(".gz");
+    prepare_output(is_packed, context);
     ExportFile out(output_, is_packed ? ExportFile::Packing::Gzip : ExportFile::Packing::Plain);
 
     Session session(reading_.input, reading_.session, context.notes);
@@ -76,7 +84,7 @@ class ExportCommand : public Command {
     samples.filter().note_unknown_vms(context.notes);
     samples.filter().note_unnamed_samples(context.notes);
     if (samples.size() == 0) context.notes.add("{} has no samples to show", reading_.input);
-    if (output_ != DraftFile::kStandardOutput) {
+    if (output_ != OutputFile::kStandardOutput) {
       context.notes.add("{}, {} written to {}", count_of(samples.size(), "sample"),
                         human_size(size), output_);
     }
@@ -84,8 +92,16 @@ class ExportCommand : public Command {
   }
 
  private:
+  void prepare_output(bool is_packed, Context& context) const {
+    if (output_ == OutputFile::kStandardOutput) {
+      if (!is_packed && !context.presentation.no_pager) context.open_pager();
+    } else if (std::error_code none; std::filesystem::equivalent(output_, reading_.input, none)) {
+      fail_usage("{} is the recording; choose another file with -o", output_);
+    }
+  }
+
   ReadingOptions reading_;
-  std::string output_{DraftFile::kStandardOutput};
+  std::string output_{OutputFile::kStandardOutput};
   std::string format_;
   std::vector<std::string> events_;
 };
@@ -95,7 +111,10 @@ class ExportCommand : public Command {
 const CommandInfo kExportCommand = {
     .name = "export",
     .summary = "Write a recording as a flame graph, or for other viewers",
-    .examples = "kvmprof export --vm web1 > web1.folded",
+    .examples =
+        "kvmprof export --vm web1 > web1.folded\n"
+        "kvmprof export --event cycles -o cycles.pb.gz\n"
+        "kvmprof export --guestroot web1=/mnt/web1 -o profile.json.gz",
     .make = make_command<ExportCommand>,
 };
 

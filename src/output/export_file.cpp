@@ -1,6 +1,5 @@
 #include "kvmprof/output/export_file.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define ZLIB_CONST
@@ -29,9 +28,7 @@ class ExportFile::Gzip {
   Gzip& operator=(const Gzip&) = delete;
   ~Gzip() { deflateEnd(&state_); }
 
-  // Returns how much has reached the file.
-  uint64_t write(std::string_view text, bool is_last, const DraftFile& file) {
-    const uint64_t before = state_.total_out;
+  void pack(std::string_view text, bool is_last, ExportFile& file) {
     state_.next_in = reinterpret_cast<const Bytef*>(text.data());
     state_.avail_in = static_cast<uInt>(text.size());
     for (bool has_more = true; has_more; has_more = state_.avail_out == 0) {
@@ -40,7 +37,6 @@ class ExportFile::Gzip {
       deflate(&state_, is_last ? Z_FINISH : Z_NO_FLUSH);
       file.write(Bytes(packed_).first(kPieceSize - state_.avail_out));
     }
-    return state_.total_out - before;
   }
 
  private:
@@ -48,7 +44,8 @@ class ExportFile::Gzip {
   ByteBuffer packed_ = ByteBuffer(kPieceSize);
 };
 
-ExportFile::ExportFile(std::string path, Packing packing) : file_(std::move(path), DEFFILEMODE) {
+ExportFile::ExportFile(std::string path, Packing packing)
+    : file_(std::move(path), OutputFile::kAsUmaskAllows) {
   if (packing == Packing::Plain) return;
   if (isatty(file_.fd()) != 0)
     fail("{} is a terminal; redirect it, or name a file with -o", file_.name());
@@ -68,13 +65,13 @@ uint64_t ExportFile::finish() {
 }
 
 void ExportFile::flush(bool is_last) {
-  if (gzip_) {
-    written_ += gzip_->write(text(), is_last, file_);
-  } else {
-    file_.write(as_bytes(text()));
-    written_ += size();
-  }
+  gzip_ ? gzip_->pack(text(), is_last, *this) : write(as_bytes(text()));
   clear();
+}
+
+void ExportFile::write(Bytes bytes) {
+  if (!write_fully(file_.fd(), bytes)) fail_errno("cannot write {}", file_.name());
+  written_ += bytes.size();
 }
 
 }  // namespace kvmprof

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "kvmprof/perfdata/clock_event.h"
+
 #include "clock_time.h"
 
 namespace kvmprof {

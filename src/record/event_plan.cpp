@@ -198,9 +198,4 @@ Attr idle_event_like(const Attr& other) {
   return attr;
 }
 
-bool is_clock_event(const Attr& attr) {
-  return attr.type == PERF_TYPE_SOFTWARE &&
-         (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK);
-}
-
 }  // namespace kvmprof

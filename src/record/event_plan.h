@@ -33,6 +33,4 @@ EventPlan plan_events(const RecordSettings& settings, const Targets& targets, No
 // `other`, and are on the same clock.
 Attr idle_event_like(const Attr& other);
 
-bool is_clock_event(const Attr& attr);
-
 }  // namespace kvmprof

@@ -7,6 +7,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/clock_event.h"
 #include "kvmprof/record/perf_event_open.h"
 
 #include "clock_time.h"

@@ -242,7 +242,8 @@ void Guests::map_kernel(Guest& guest, const PlacedKernel& kernel) {
       kernel.bound_to_vm ? bound_kernel_name(guest.vm.pid) : "[guest.kernel.kallsyms]";
   const AddressRange image = kernel.extent.empty() ? kernel.text : kernel.extent;
   guest.kernel.map(catalog_.kernel_mapping(
-      {Dso::Kind::Kernel, image, name, name}, [symbols = kernel.symbols] { return symbols; },
+      {Dso::Kind::Kernel, image, name, name, kernel.build_id},
+      [symbols = kernel.symbols] { return symbols; },
       code_search(guest, {.build_id = kernel.build_id, .start = kernel.text.start})));
   for (const KernelModule& module : kernel.modules) {
     const std::string shown = "[" + module.name + "]";

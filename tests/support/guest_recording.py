@@ -9,7 +9,7 @@ from .guests import GUEST_USER, SAMPLE, records
 from .recording import build_id
 
 MMAP2, EXTENSION = 10, 65
-VM, TASK, MAP, SPACE_END = 1, 7, 8, 9
+VM, CODE, TASK, MAP, SPACE_END = 1, 4, 7, 8, 9
 HEADER_SIZE, DATA_SECTION, PROTECTION = 104, 40, 64
 
 
@@ -45,7 +45,8 @@ def _map(record):
 
 
 def _string(text):
-    return struct.pack("<II", 0, len(text.encode())) + text.encode()
+    stored = text.encode(errors="surrogateescape")
+    return struct.pack("<II", 0, len(stored)) + stored
 
 
 def _structure(fields):
@@ -69,6 +70,11 @@ class GuestRecording:
             digits = bytes.fromhex(each.build_id)
             self._extend(MAP, struct.pack("<iQQQQ", vm, space, *each[:3]) + _string(each.path)
                          + struct.pack("<QB", each.size, len(digits)) + digits)
+
+    def kernel(self, vm, start, end, kallsyms, build_id):
+        digits = bytes.fromhex(build_id)
+        self._extend(CODE, struct.pack("<i", vm) + _string("")
+                     + struct.pack("<QQB", start, end, len(digits)) + digits + _string(kallsyms))
 
     def end(self, vm, space):
         self._extend(SPACE_END, struct.pack("<iQ", vm, space))

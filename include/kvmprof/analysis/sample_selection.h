@@ -29,6 +29,8 @@ class SampleSelection {
   uint64_t size() const;
   // Of the samples in the filter's scope; zeros when they have no times.
   TimeSpan times() const { return times_; }
+  // When those begin, in nanoseconds since 1970; zero when unknown.
+  uint64_t wall_clock_start() const;
 
  private:
   void run(const std::function<void(const ResolvedSample&)>& visit);

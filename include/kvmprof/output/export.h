@@ -7,5 +7,7 @@
 namespace kvmprof {
 
 void write_folded(SampleSelection& samples, ExportFile& out);
+void write_pprof(SampleSelection& samples, ExportFile& out);
+void write_firefox(SampleSelection& samples, ExportFile& out);
 
 }  // namespace kvmprof

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "kvmprof/base/draft_file.h"
+#include "kvmprof/base/output_file.h"
 #include "kvmprof/base/text_buffer.h"
 
 namespace kvmprof {
@@ -26,8 +26,9 @@ class ExportFile : public TextBuffer {
   class Gzip;
 
   void flush(bool is_last);
+  void write(Bytes bytes);
 
-  DraftFile file_;
+  OutputFile file_;
   std::unique_ptr<Gzip> gzip_;
   uint64_t written_ = 0;
 };

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace kvmprof {
+
+// With its quotes. It holds what printable() makes of `text`, and cannot end a script element.
+std::string json_string(std::string_view text);
+
+}  // namespace kvmprof
