@@ -72,3 +72,5 @@ target_compile_definitions(kvmprof_cli PRIVATE KVMPROF_VERSION="${PROJECT_VERSIO
 add_executable(kvmprof cli/main.cpp)
 target_link_libraries(kvmprof PRIVATE kvmprof_cli)
 set_target_properties(kvmprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_subdirectory(manual)

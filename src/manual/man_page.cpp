@@ -1,0 +1,88 @@
+#include "man_page.h"
+
+#include "kvmprof/base/text.h"
+#include "kvmprof/cli/usage.h"
+
+namespace kvmprof {
+namespace {
+
+// roff would turn these into typographic characters, which no shell takes when they are pasted.
+std::string escaped(std::string_view text) {
+  std::string roff = text.starts_with('.') ? "\\&" : "";
+  for (const char c : text) {
+    switch (c) {
+      case '\\':
+        roff += "\\e";
+        break;
+      case '-':
+        roff += "\\-";
+        break;
+      case '\'':
+        roff += "\\(aq";
+        break;
+      case '`':
+        roff += "\\(ga";
+        break;
+      case '~':
+        roff += "\\(ti";
+        break;
+      case '^':
+        roff += "\\(ha";
+        break;
+      default:
+        roff += c;
+    }
+  }
+  return roff;
+}
+
+void print_head(const CommandInfo& command, std::string_view version, TextBuffer& out) {
+  const std::string name = escaped(page_name(command));
+  out.print(".TH {} 1 \"\" \"kvmprof {}\" \"kvmprof manual\"\n.nh\n.ad l\n", name, version);
+  out.print(".SH NAME\n{} \\- {}\n", name, escaped(command.summary));
+  out.print(".SH SYNOPSIS\n.B {}\n[OPTIONS] {}\n",
+            escaped(trim(fmt::format("kvmprof {}", command.name))), escaped(command.operands));
+}
+
+void print_options_and_examples(const Usage& usage, TextBuffer& out) {
+  out.put(".SH OPTIONS\n");
+  for (const Options::Option& option : usage.options) {
+    out.print(".TP\n\\fB{}\\fR\n{}\n", escaped(option_synopsis(option)), escaped(option.help));
+  }
+  out.put(".SH EXAMPLES\n");
+  for (const std::string_view example : split(usage.command.examples, '\n')) {
+    out.print(".HP\n{}\n", escaped(example));
+  }
+}
+
+}  // namespace
+
+std::string page_name(const CommandInfo& command) {
+  std::vector<std::string_view> words = split(command.name, ' ');
+  words.insert(words.begin(), "kvmprof");
+  return join(words, "-");
+}
+
+std::string program_page(std::string_view further_sections, std::string_view version) {
+  const Usage usage = program_usage();
+  TextBuffer out;
+  print_head(usage.command, version, out);
+  out.put(".SH COMMANDS\n");
+  for (const CommandInfo& command : all_commands()) {
+    out.print(".TP\n.B {}\n{}; see\n.BR {} (1).\n", escaped(command.name), escaped(command.summary),
+              escaped(page_name(command)));
+  }
+  print_options_and_examples(usage, out);
+  out.put(further_sections);
+  return std::string(out.text());
+}
+
+std::string command_page(const CommandInfo& command, std::string_view version) {
+  TextBuffer out;
+  print_head(command, version, out);
+  print_options_and_examples(usage_of(command), out);
+  out.put(".SH SEE ALSO\n.BR kvmprof (1)\n");
+  return std::string(out.text());
+}
+
+}  // namespace kvmprof
