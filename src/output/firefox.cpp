@@ -250,8 +250,8 @@ class FirefoxWriter {
     out_.put(R"(},"stringTable":)");
     write_list(frames_.items(), [&](uint32_t index) {
       const FlameLabel& label = tree_.labels[index];
-      out_.put(json_string(label.dso ? fmt::format("{} (in {})", label.name, *label.dso)
-                                     : std::string(label.name)));
+      out_.put(json_string(label.dso ? fmt::format("{} (in {})", label.frame_name(), *label.dso)
+                                     : label.frame_name()));
     });
   }
 

@@ -8,10 +8,17 @@
 namespace kvmprof {
 namespace {
 
-// The format has no quoting, so the separator is spelled as printable() spells a newline.
+// The format has no quoting, so what readers would take for syntax is spelled as printable() spells
+// a newline: the separator, the start of a comment, and the space before a number that would pass
+// for the first of two counts.
 std::string folded_name(std::string_view name) {
+  const size_t before_number = name.find_last_not_of("0123456789.");
   std::string text;
-  for (const char c : name) c == ';' ? text += "\\x3b" : text += c;
+  for (size_t at = 0; at < name.size(); ++at) {
+    const char c = name[at];
+    const bool is_syntax = c == ';' || (c == '#' && at == 0) || (c == ' ' && at == before_number);
+    is_syntax ? text += fmt::format("\\x{:02x}", static_cast<unsigned char>(c)) : text += c;
+  }
   return text.empty() ? "[unknown]" : text;
 }
 
@@ -20,7 +27,7 @@ std::string folded_name(std::string_view name) {
 class FoldedPrinter {
  public:
   FoldedPrinter(const FlameGraph& graph, ExportFile& out) : graph_(graph), out_(out) {
-    for (const FlameLabel& label : graph.labels) names_.push_back(folded_name(label.name));
+    for (const FlameLabel& label : graph.labels) names_.push_back(folded_name(label.frame_name()));
   }
 
   void print(std::string line) {

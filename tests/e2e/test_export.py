@@ -86,7 +86,15 @@ def test_folded_names_split_neither_a_line_nor_a_frame(kvmprof, guests):
     name = NASTY_SHOWN.replace(";", "\\x3b")
     start = name + "\\x0avm", name + "\\x0a"
     assert folded_counts(kvmprof("export", "--pid", 200, text=False).stdout.decode()) == {
-        (*start, "entry", name): 2, (*start, "a\\x3b\\x0a\\xff"): 1}
+        (*start, "entry", name): 2, (*start, "[a\\x3b\\x0a\\xff]"): 1}
+
+
+def test_a_folded_name_is_neither_a_comment_nor_a_count(kvmprof, tmp_path):
+    recording = GuestRecording(clock_header(), **{"# a b": 100})
+    recording.map(100, 1, [Map(PROGRAM, PROGRAM + 0x1000, 0, "/[JIT] tid 12", 1, "")])
+    recording.run(100, 1, [sample_at(PROGRAM)], comm="app")
+    recording.save(tmp_path / "perf.data")
+    assert kvmprof("export").stdout == "\\x23 a b;app;[JIT] tid\\x2012 1\n"
 
 
 def test_pprof_has_labels_build_ids_and_names_as_text(export, pprof, guests):
@@ -113,7 +121,7 @@ def test_firefox_has_a_track_for_each_vcpu(export, guests, ending):
     assert Counter((each.track, each.stack, each.category) for each in found) == {
         **{("web1 vCPU 0", ("nginx", *stack), "Guest kernel"): n for stack, n in WEB1.items()},
         (other, (comm, "entry", NASTY_SHOWN), "Guest kernel"): 2,
-        (other, (comm, "a;\\x0a\\xff"), "Guest user"): 1}
+        (other, (comm, "[a;\\x0a\\xff]"), "Guest user"): 1}
     assert [each.milliseconds for each in found] == pytest.approx(
         [1000 + i / 1000 for i in range(10)], abs=1e-7)
 
@@ -210,7 +218,8 @@ def test_the_format_follows_the_option_or_the_ending(kvmprof, export, guests, tm
     folded = kvmprof("export").stdout
     assert export(".txt", "--format", "folded").read_text() == folded
     assert gzip.decompress(export(".gz", "--format", "folded").read_bytes()).decode() == folded
-    assert kvmprof("export", "--format", "pprof", text=False).stdout == export(".pb.gz").read_bytes()
+    packed = export(".pb.gz").read_bytes()
+    assert kvmprof("export", "--format", "pprof", text=False).stdout == packed
     assert kvmprof("export", "--format", "firefox").stdout == export(".json").read_text()
     assert ".pb.gz" in kvmprof("export", "-o", "out.png", status=2).stderr
     assert "pprof" in kvmprof("export", "--format", "png", status=2).stderr
@@ -220,7 +229,8 @@ def test_the_format_follows_the_option_or_the_ending(kvmprof, export, guests, tm
 def test_a_terminal_gets_no_binary_data(kvmprof, guests):
     controller, terminal = pty.openpty()
     with open(controller), open(terminal):
-        assert "terminal" in kvmprof("export", "--format", "pprof", stdout=terminal, status=1).stderr
+        refusal = kvmprof("export", "--format", "pprof", stdout=terminal, status=1)
+    assert "terminal" in refusal.stderr
 
 
 @pytest.mark.parametrize("ending", ENDINGS)

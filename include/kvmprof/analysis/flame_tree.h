@@ -24,6 +24,8 @@ struct FlameLabel {
 
   // The name, with what tells its kind: "VM web1", "[libc.so.6]".
   std::string caption() const;
+  // For other viewers, which merge by name: only unnamed code is marked.
+  std::string frame_name() const { return kind == Kind::Unnamed ? caption() : std::string(name); }
 
   bool operator==(const FlameLabel&) const = default;
   uint64_t hash() const { return hash_of(std::hash<std::string_view>()(name), dso); }
