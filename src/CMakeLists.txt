@@ -61,8 +61,9 @@ kvmprof_module(resolve USES perfdata unwind)
 
 kvmprof_module(analysis USES resolve)
 
-kvmprof_module(output USES analysis LIBRARIES BZip2::BZip2 ZLIB::ZLIB)
+kvmprof_module(output USES analysis LIBRARIES BZip2::BZip2 ZLIB::ZLIB absl::strings)
 target_include_directories(kvmprof_output SYSTEM PRIVATE ${PROTOZERO_HEADERS})
+include(output/flame_page/embed.cmake)
 
 kvmprof_module(tui USES output LIBRARIES ${ncursesw_LINK_LIBRARIES})
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <compare>
 
+#include "kvmprof/analysis/event_pairs.h"
 #include "kvmprof/base/text.h"
 
 namespace kvmprof {
@@ -12,32 +13,18 @@ namespace {
 using Line = Difference::Line;
 using Partners = std::vector<const NamedTable*>;
 
-std::string_view whole_name(std::string_view event) { return event; }
-
-// "cycles:H" and "cycles:G" are what `kvm diff` is there to compare.
-std::string_view without_modifiers(std::string_view event) {
-  const size_t last_other = event.find_last_not_of("ukhIGHpPSDWeb");
-  return last_other != std::string_view::npos && event[last_other] == ':'
-             ? event.substr(0, last_other)
-             : event;
+std::vector<std::string_view> event_names(const ComparedProfile& profile) {
+  std::vector<std::string_view> names;
+  names.reserve(profile.tables.size());
+  for (const NamedTable& table : profile.tables) names.push_back(table.event);
+  return names;
 }
 
 // By the baseline's event; null where `other` has none.
 Partners pair_events(const ComparedProfile& baseline, const ComparedProfile& other) {
-  Partners partners(baseline.tables.size());
-  for (const auto name_of : {whole_name, without_modifiers}) {
-    std::multimap<std::string_view, const NamedTable*> unpaired;
-    for (const NamedTable& table : other.tables) {
-      if (std::ranges::find(partners, &table) == partners.end()) {
-        unpaired.emplace(name_of(table.event), &table);
-      }
-    }
-    for (size_t event = 0; event < partners.size(); ++event) {
-      const auto [first, end] = unpaired.equal_range(name_of(baseline.tables[event].event));
-      if (partners[event] || first == end) continue;
-      partners[event] = first->second;
-      unpaired.erase(first);
-    }
+  Partners partners;
+  for (const auto index : pair_event_names(event_names(baseline), event_names(other))) {
+    partners.push_back(index ? &other.tables[*index] : nullptr);
   }
   return partners;
 }

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <climits>
-#include <map>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
@@ -9,6 +8,7 @@
 
 #include "commands.h"
 #include "reading_options.h"
+#include "unused_guest_files.h"
 
 namespace kvmprof {
 namespace {
@@ -133,7 +133,7 @@ class DiffCommand : public Command {
       profiles.push_back(read_side(reading, label_of(side, paths[side]), context.notes));
       if (paths.size() > 2 || vms_.size() > 1) layout_.legend.push_back(profiles.back().label);
     }
-    tell_of_unused_files(paths.size(), context.notes);
+    unused_files_.tell(reading_.session.kernel_files, context.notes);
 
     layout_.colored = context.colored;
     layout_.computation = settings_.computation;
@@ -189,22 +189,8 @@ class DiffCommand : public Command {
     reading.filter.times = value_for(side, times_);
     KernelFiles& files = reading.session.kernel_files;
     files.vms_of_interest = reading.filter.vms;
-    files.on_unused = [this, side](const auto& vm, const auto& origin, const auto& why) {
-      unused_files_[{vm, origin}].emplace(side, why);
-    };
+    unused_files_.watch(files);
     return reading;
-  }
-
-  void tell_of_unused_files(size_t sides, Notes& notes) const {
-    const std::vector<std::string>& roots = reading_.session.kernel_files.guest_roots;
-    for (const auto& [file, reasons] : unused_files_) {
-      if (reasons.size() < sides) continue;
-      const auto& [vm, path] = file;
-      const std::string& why = reasons.begin()->second;
-      if (std::ranges::count(roots, fmt::format("{}={}", vm, path)) > 0)
-        fail("--guestroot: {}", why);
-      notes.add("{} is not used: {}", path, why);
-    }
   }
 
   ComparedProfile read_side(const ReadingOptions& reading, const std::string& label,
@@ -245,8 +231,7 @@ class DiffCommand : public Command {
   bool relative_ = false;
   std::vector<std::vector<std::string>> vms_;
   std::vector<TimeRanges> times_;
-  // For each VM=FILE of the guest options, the sides that had no use for it, and why.
-  std::map<std::pair<std::string, std::string>, std::map<size_t, std::string>> unused_files_;
+  UnusedGuestFiles unused_files_;
 };
 
 }  // namespace

@@ -6,9 +6,11 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/output/flame_files.h"
 
 #include "commands.h"
 #include "reading_options.h"
+#include "unused_guest_files.h"
 
 namespace kvmprof {
 namespace {
@@ -16,11 +18,15 @@ namespace {
 struct ExportFormat {
   std::string_view name;
   std::string_view ending;
+  // It has one of these.
   void (*write)(SampleSelection& samples, ExportFile& out);
+  void (*draw)(const FlameTimeline& timeline, std::string_view title, ExportFile& out);
 };
 
 // Of rows with the same name, the first serves a file with any other ending.
 constexpr std::array kFormats = {
+    ExportFormat{"flamegraph", ".html", nullptr, write_flame_html},
+    ExportFormat{"flamegraph", ".svg", nullptr, write_flame_svg},
     ExportFormat{"folded", ".folded", write_folded},
     ExportFormat{"pprof", ".pb.gz", write_pprof},
     ExportFormat{"firefox", ".json", write_firefox},
@@ -52,6 +58,18 @@ const ExportFormat& choose_format(std::string_view name, std::string_view path) 
   return *named;
 }
 
+// Without folders, as pictures get passed around.
+std::string title_of(const std::string& path) {
+  return path == "-" ? "standard input"
+                     : printable(std::filesystem::path(path).filename().string());
+}
+
+void note_gaps(const SampleSelection& samples, std::string_view path, Notes& notes) {
+  samples.filter().note_unknown_vms(notes);
+  samples.filter().note_unnamed_samples(notes);
+  if (samples.size() == 0) notes.add("{} has no samples to show", path);
+}
+
 class ExportCommand : public Command {
  public:
   // Viewers open a source file by its path.
@@ -64,6 +82,8 @@ class ExportCommand : public Command {
     options.value("--format", "NAME", "one of " + list_formats(&ExportFormat::name), format_);
     options.value("-e,--event", "NAME", "only this event; may be repeated (default: all)",
                   [this](auto name) { events_.emplace_back(name); });
+    options.value("--base", "FILE", "colour a flame graph by its difference from this recording",
+                  base_);
     reading_.declare(options);
     options.flag("-U,--hide-unresolved", "leave out code that has no name",
                  reading_.filter.hide_unnamed);
@@ -72,18 +92,25 @@ class ExportCommand : public Command {
   int run(const Arguments& /*operands*/, Context& context) override {
     reading_.complete(context);
     const ExportFormat& format = choose_format(format_, output_);
+    if (!base_.empty()) check_base(format);
     const bool is_packed = format.ending.ends_with(".gz") || output_.ends_with(".gz");
     prepare_output(is_packed, context);
     ExportFile out(output_, is_packed ? ExportFile::Packing::Gzip : ExportFile::Packing::Plain);
 
-    Session session(reading_.input, reading_.session, context.notes);
+    Session session(reading_.input, settings_of_side(), context.notes);
     SampleSelection samples(session, reading_.filter, events_);
-    format.write(samples, out);
+    if (!format.draw) {
+      format.write(samples, out);
+    } else if (base_.empty()) {
+      format.draw(FlameTimeline(samples, nullptr), title_of(reading_.input), out);
+    } else {
+      format.draw(compare_with_base(samples, context.notes),
+                  fmt::format("{} compared with {}", title_of(reading_.input), title_of(base_)),
+                  out);
+    }
     const uint64_t size = out.finish();
 
-    samples.filter().note_unknown_vms(context.notes);
-    samples.filter().note_unnamed_samples(context.notes);
-    if (samples.size() == 0) context.notes.add("{} has no samples to show", reading_.input);
+    note_gaps(samples, reading_.input, context.notes);
     if (output_ != OutputFile::kStandardOutput) {
       context.notes.add("{}, {} written to {}", count_of(samples.size(), "sample"),
                         human_size(size), output_);
@@ -95,12 +122,39 @@ class ExportCommand : public Command {
   void prepare_output(bool is_packed, Context& context) const {
     if (output_ == OutputFile::kStandardOutput) {
       if (!is_packed && !context.presentation.no_pager) context.open_pager();
-    } else if (std::error_code none; std::filesystem::equivalent(output_, reading_.input, none)) {
-      fail_usage("{} is the recording; choose another file with -o", output_);
+      return;
+    }
+    for (const std::string& recording : {reading_.input, base_}) {
+      if (std::error_code none; std::filesystem::equivalent(output_, recording, none))
+        fail_usage("{} is the recording; choose another file with -o", output_);
     }
   }
 
+  void check_base(const ExportFormat& format) const {
+    if (!format.draw) fail_usage("--base is for flame graphs; give -o FILE.html or -o FILE.svg");
+    if (base_ == "-" && reading_.input == "-") fail_usage("standard input can be read only once");
+  }
+
+  SessionSettings settings_of_side() {
+    SessionSettings settings = reading_.session;
+    if (!base_.empty()) unused_files_.watch(settings.kernel_files);
+    return settings;
+  }
+
+  FlameTimeline compare_with_base(SampleSelection& samples, Notes& all_notes) {
+    Notes notes([&](std::string_view text) { all_notes.add("{}: {}", base_, text); });
+    Session session(base_, settings_of_side(), notes);
+    // Its events may have other names, and are chosen by pairing.
+    SampleSelection base(session, reading_.filter, {});
+    FlameTimeline timeline(samples, &base);
+    note_gaps(base, "it", notes);
+    unused_files_.tell(reading_.session.kernel_files, all_notes);
+    return timeline;
+  }
+
   ReadingOptions reading_;
+  std::string base_;
+  UnusedGuestFiles unused_files_;
   std::string output_{OutputFile::kStandardOutput};
   std::string format_;
   std::vector<std::string> events_;
@@ -112,6 +166,8 @@ const CommandInfo kExportCommand = {
     .name = "export",
     .summary = "Write a recording as a flame graph, or for other viewers",
     .examples =
+        "kvmprof export -o flame.html\n"
+        "kvmprof export --base perf.data.old -o change.svg\n"
         "kvmprof export --vm web1 > web1.folded\n"
         "kvmprof export --event cycles -o cycles.pb.gz\n"
         "kvmprof export --guestroot web1=/mnt/web1 -o profile.json.gz",

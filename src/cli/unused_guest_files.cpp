@@ -1,0 +1,26 @@
+#include "unused_guest_files.h"
+
+#include <algorithm>
+
+#include "kvmprof/base/error.h"
+
+namespace kvmprof {
+
+void UnusedGuestFiles::watch(KernelFiles& files) {
+  files.on_unused = [this, side = sides_++](const auto& vm, const auto& origin, const auto& why) {
+    reasons_[{vm, origin}].emplace(side, why);
+  };
+}
+
+void UnusedGuestFiles::tell(const KernelFiles& files, Notes& notes) const {
+  for (const auto& [file, reasons] : reasons_) {
+    if (reasons.size() < sides_) continue;
+    const auto& [vm, path] = file;
+    const std::string& why = reasons.begin()->second;
+    if (std::ranges::count(files.guest_roots, fmt::format("{}={}", vm, path)) > 0)
+      fail("--guestroot: {}", why);
+    notes.add("{} is not used: {}", path, why);
+  }
+}
+
+}  // namespace kvmprof

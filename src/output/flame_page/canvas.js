@@ -1,0 +1,14 @@
+/* exported clearCanvas, MATCH_COLOR */
+
+const MATCH_COLOR = "#e08af0";
+
+// Gives the canvas a pixel for each of the screen's. The context that is returned counts in CSS's.
+function clearCanvas(canvas) {
+  const ratio = window.devicePixelRatio;
+  canvas.width = Math.round(canvas.clientWidth * ratio);
+  canvas.height = Math.round(canvas.clientHeight * ratio);
+  const context = canvas.getContext("2d");
+  context.scale(ratio, ratio);
+  context.textBaseline = "middle";
+  return context;
+}

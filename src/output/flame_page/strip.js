@@ -1,0 +1,91 @@
+// The samples over time, on which a range of slices is selected.
+/* exported TimeStrip */
+/* global clearCanvas */
+
+const AXIS_HEIGHT = 16;
+const HEADROOM = 4;
+const TICK_DISTANCE = 90;
+const SHORTEST_DRAG = 3;
+
+// The least of 1, 2, 5, 10, 20 and so on that reaches `least`.
+function roundStep(least) {
+  const power = 10 ** Math.floor(Math.log10(least));
+  return [1, 2, 5, 10].map(factor => factor * power).find(step => step >= least);
+}
+
+class TimeStrip {
+  // `onSelect` gets the first and the last slice, or null for all.
+  constructor(canvas, profile, onSelect) {
+    this.canvas = canvas;
+    this.profile = profile;
+    let start = null;
+    canvas.addEventListener("pointerdown", event => {
+      if (event.button !== 0) return;
+      start = event.offsetX;
+      canvas.setPointerCapture(event.pointerId);
+    });
+    canvas.addEventListener("pointermove", event => {
+      if (start !== null) this.show(this.rangeBetween(start, event.offsetX));
+    });
+    canvas.addEventListener("pointerup", event => {
+      if (start !== null) onSelect(this.rangeBetween(start, event.offsetX));
+      start = null;
+    });
+  }
+
+  rangeBetween(x1, x2) {
+    if (Math.abs(x1 - x2) < SHORTEST_DRAG) return null;
+    const count = this.profile.sliceCount;
+    const sliceAt = x => Math.max(0, Math.min(count - 1,
+      Math.floor(x / this.canvas.clientWidth * count)));
+    return { first: sliceAt(Math.min(x1, x2)), last: sliceAt(Math.max(x1, x2)) };
+  }
+
+  // Stacks up each slice's weight by where its samples were taken.
+  count(event, top) {
+    const { cells, cellCount, nodes, labels, realms, sliceCount, baseSlice } = this.profile;
+    this.bars = Array.from({ length: sliceCount }, () => new Float64Array(realms.length));
+    for (let cell = 0; cell < cellCount; cell++) {
+      const node = cells.node[cell];
+      if (cells.event[cell] !== event || cells.slice[cell] === baseSlice) continue;
+      if (node < top || node >= nodes.end[top]) continue;
+      this.bars[cells.slice[cell]][labels[nodes.label[node]].realm] += cells.weight[cell];
+    }
+  }
+
+  show(range) {
+    const context = clearCanvas(this.canvas);
+    const { clientWidth, clientHeight } = this.canvas;
+    const floor = clientHeight - AXIS_HEIGHT;
+    const highest = Math.max(1, ...this.bars.map(bar => bar.reduce((sum, part) => sum + part)));
+    const edge = slice => Math.round(slice * clientWidth / this.bars.length);
+    this.bars.forEach((bar, slice) => {
+      context.globalAlpha = !range || (slice >= range.first && slice <= range.last) ? 1 : 0.25;
+      let top = floor;
+      bar.forEach((weight, realm) => {
+        const height = weight / highest * (floor - HEADROOM);
+        top -= height;
+        context.fillStyle = this.profile.realms[realm].color;
+        context.fillRect(edge(slice), top, edge(slice + 1) - edge(slice), height);
+      });
+    });
+    context.globalAlpha = 1;
+    context.fillStyle = "#52606d";
+    if (range) {
+      context.fillRect(edge(range.first), 0, 1, floor);
+      context.fillRect(edge(range.last + 1) - 1, 0, 1, floor);
+    }
+    this.paintAxis(context, clientWidth, floor);
+  }
+
+  paintAxis(context, width, top) {
+    const seconds = this.profile.sliceCount * this.profile.sliceSeconds;
+    const step = roundStep(seconds * TICK_DISTANCE / width);
+    context.font = "10px system-ui, sans-serif";
+    for (let time = 0; time < seconds; time += step) {
+      const x = Math.round(time / seconds * width);
+      context.fillRect(x, top, 1, 4);
+      context.fillText(`${Number(time.toPrecision(6))} s`, x + 4, top + AXIS_HEIGHT / 2 + 1);
+    }
+  }
+}
