@@ -8,6 +8,8 @@
 
 namespace kvmprof {
 
+void declare_no_pager(Options& options, bool& no_pager);
+
 struct CommonOptions {
   // Those that stand before the command's name.
   void declare_global(Options& options);

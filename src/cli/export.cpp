@@ -9,6 +9,7 @@
 #include "kvmprof/output/flame_files.h"
 
 #include "commands.h"
+#include "common_options.h"
 #include "reading_options.h"
 #include "unused_guest_files.h"
 
@@ -79,7 +80,7 @@ class ExportCommand : public Command {
     options.value("-o,--output", "FILE",
                   "where to write (default: standard output); its ending gives the format",
                   output_);
-    options.value("--format", "NAME", "one of " + list_formats(&ExportFormat::name), format_);
+    options.value("--format", "NAME", "the format: " + list_formats(&ExportFormat::name), format_);
     options.value("-e,--event", "NAME", "only this event; may be repeated (default: all)",
                   [this](auto name) { events_.emplace_back(name); });
     options.value("--base", "FILE", "colour a flame graph by its difference from this recording",
@@ -87,6 +88,7 @@ class ExportCommand : public Command {
     reading_.declare(options);
     options.flag("-U,--hide-unresolved", "leave out code that has no name",
                  reading_.filter.hide_unnamed);
+    declare_no_pager(options, no_pager_);
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
@@ -121,7 +123,7 @@ class ExportCommand : public Command {
  private:
   void prepare_output(bool is_packed, Context& context) const {
     if (output_ == OutputFile::kStandardOutput) {
-      if (!is_packed && !context.presentation.no_pager) context.open_pager();
+      if (!is_packed && !no_pager_) context.open_pager();
       return;
     }
     for (const std::string& recording : {reading_.input, base_}) {
@@ -157,6 +159,7 @@ class ExportCommand : public Command {
   UnusedGuestFiles unused_files_;
   std::string output_{OutputFile::kStandardOutput};
   std::string format_;
+  bool no_pager_ = false;
   std::vector<std::string> events_;
 };
 

@@ -35,17 +35,13 @@ std::string default_buildid_dir() {
   return home ? std::string(home) + "/.debug" : ".debug";
 }
 
-void page(Context& context) {
-  if (!context.presentation.no_pager) context.open_pager();
-}
-
 void prepare_output(const CommandInfo& info, const Command& command, Context& context) {
   if (command.takes_screen()) {
     if (context.presentation.color == false) setenv("NO_COLOR", "1", 1);
     return;
   }
   context.colored = wants_color(context.presentation.color);
-  if (info.paged) page(context);
+  if (info.paged) context.open_pager();
 }
 
 // For words that name no command. They may still ask for help with a group, such as "guest".
@@ -90,7 +86,7 @@ int run_command(const CommandInfo& info, const Arguments& arguments, Context& co
   }
   context.presentation = common.presentation;
   if (common.wants_help) {
-    page(context);
+    context.open_pager();
     print_command_help(info, context.out);
     return 0;
   }
@@ -118,7 +114,7 @@ int run_words(Context& context) {
     return 0;
   }
   if (words.empty()) {
-    if (common.wants_help) page(context);
+    if (common.wants_help) context.open_pager();
     print_overview(context.out);
     return common.wants_help ? 0 : kWrongUsage;
   }
@@ -153,7 +149,9 @@ int run_program(const Arguments& command_line) {
                   .command_line = command_line,
                   .buildid_dir = default_buildid_dir()};
   std::unique_ptr<Pager> pager;
-  context.open_pager = [&] { pager = Pager::open(messages); };
+  context.open_pager = [&] {
+    if (!context.presentation.no_pager) pager = Pager::open(messages);
+  };
   if (isatty(STDERR_FILENO)) {
     context.show_progress = [&](unsigned percent) { messages.show_progress(percent); };
   }

@@ -146,6 +146,9 @@ def test_notes_follow_the_pager(kvmprof, kvmprof_path, recording, tmux):
     ("PAGER=false PERF_PAGER= {} evlist", "cpu-clock"),
     ("PAGER=false {} --no-pager evlist", "cpu-clock"),
     ("PAGER=false {} evlist --no-pager", "cpu-clock"),
+    ("PAGER='sed s/^/C:/' {} export", "C:"),
+    ("PAGER=false {} --no-pager export", "known_calls;"),
+    ("PAGER=false {} export --no-pager", "known_calls;"),
     ("PAGER=false {} record -q -e cpu-clock:u echo printed", "printed"),
 ])
 def test_choice_of_pager(kvmprof_path, recording, tmux, line, shown):
@@ -163,7 +166,7 @@ def test_failure_starts_no_pager(kvmprof_path, tmux, tmp_path):
 @pytest.mark.parametrize("disposition", [signal.SIG_DFL, signal.SIG_IGN], ids=["dies", "ignored"])
 @pytest.mark.parametrize("command", [
     "--help", "report", "script", "annotate", "diff perf.data perf.data", "list sw", "evlist",
-    "buildid-list", "guest list", "record -e cpu-clock:u -o - sleep 60",
+    "buildid-list", "guest list", "export", "record -e cpu-clock:u -o - sleep 60",
     "top -e cpu-clock:u -d 0.1 -p {pid}"])
 def test_closed_pipe_is_silent(kvmprof, recording, command, disposition):
     reading_end, writing_end = os.pipe()

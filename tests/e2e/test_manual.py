@@ -80,6 +80,7 @@ def screen_after(shell, keys):
     ("kvm report --hier", "kvm report --hierarchy"),
     ("diff --baseline-o", "diff --baseline-only"),
     ("record --no-inh", "record --no-inherit"),
+    ("export --format pp", "export --format pprof"),
     ("list --raw", "list --raw-dump"),
     ("report --color=n", "report --color=never"),
     ("report --percentage r", "report --percentage relative"),

@@ -136,7 +136,8 @@ def test_it_ends_with_its_target(kvmprof, spinner, start):
 
 
 @pytest.mark.parametrize("ending, status", [
-    (signal.SIGINT, 0), (signal.SIGTERM, 0), (signal.SIGKILL, -signal.SIGKILL), ("close", 1)])
+    (signal.SIGINT, 0), (signal.SIGTERM, 0), (signal.SIGKILL, -signal.SIGKILL),
+    ("close", 128 + signal.SIGPIPE)])
 def test_the_recorder_ends_with_top(kvmprof, spinner, start, ending, status):
     top = kvmprof.popen("top", *QUICKLY, "-p", start(spinner, FOR_EVER, busy=False).pid)
     next(each_table(top))
