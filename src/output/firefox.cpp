@@ -170,9 +170,8 @@ class FirefoxWriter {
     out_.put('}');
   }
 
-  std::string track_name(const TrackId& id) const {
+  std::string track_name(const TrackId& id, const Task& owner) const {
     Session& session = samples_.session();
-    const Task& owner = timelines_.owners.at({id.pid, id.tid});
     std::string name = !owner.vm         ? *session.comm_history().in_hindsight(owner.comm)
                        : owner.vcpu >= 0 ? fmt::format("{} vCPU {}", owner.vm->label, owner.vcpu)
                                          : fmt::format("{} thread {}", owner.vm->label, id.tid);
@@ -182,13 +181,12 @@ class FirefoxWriter {
 
   void write_track(const TrackId& id, std::deque<Moment>& moments) {
     // The viewer knows a process's main thread by this name, and shows processName for it.
-    const std::string name = json_string(track_name(id));
-    if (id.pid == id.tid && std::exchange(last_led_pid_, id.pid) != id.pid) {
-      out_.print(R"({{"name":"GeckoMain","processName":{})", name);
-    } else {
-      out_.print(R"({{"name":{})", name);
-    }
-    out_.print(R"(,"pid":{},"tid":{})", id.pid, id.tid);
+    const bool is_main = id.pid == id.tid && std::exchange(last_led_pid_, id.pid) != id.pid;
+    const Task& owner = timelines_.owners.at({id.pid, id.tid});
+    const std::string name = track_name(id, owner);
+    out_.print(R"({{"name":{},"processName":{},"pid":{},"tid":{})",
+               json_string(is_main ? "GeckoMain" : name),
+               json_string(owner.vm && !is_main ? owner.vm->label : name), id.pid, id.tid);
     out_.put(
         R"(,"processType":"default","registerTime":0,"unregisterTime":null,"markers":{"data")"
         R"(:[],"schema":{"name":0,"startTime":1,"endTime":2,"phase":3,"category":4,"data":5}})");
