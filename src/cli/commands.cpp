@@ -16,6 +16,7 @@ std::vector<CommandInfo> all_commands() {
       kExitsRecordCommand,
       kExitsReportCommand,
       kExitsLiveCommand,
+      kCheckCommand,
       kListCommand,
       kEvlistCommand,
       kBuildIdListCommand,

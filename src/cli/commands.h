@@ -7,6 +7,7 @@ namespace kvmprof {
 
 extern const CommandInfo kArchiveCommand;
 extern const CommandInfo kBuildIdListCommand;
+extern const CommandInfo kCheckCommand;
 extern const CommandInfo kDiffCommand;
 extern const CommandInfo kEvlistCommand;
 extern const CommandInfo kExitsLiveCommand;

@@ -122,18 +122,18 @@ std::string ways_to_get_access() {
       ways_to_get_access());
 }
 
+}  // namespace
+
 // The kernel checks the right to read before it finds that there is nothing at this address.
-void check_access(int pid) {
+void check_vmm_access(int pid) {
   std::byte byte{};
   RemoteReads reads(pid);
   reads.add(VmmAddress(0), mutable_bytes_of(byte));
   if (!reads.flush() && errno != EFAULT) fail_unreadable(errno);
 }
 
-}  // namespace
-
 VmmProcess::VmmProcess(int pid) : pid_(pid) {
-  check_access(pid);
+  check_vmm_access(pid);
   const std::string folder = fmt::format("/proc/{}/", pid);
   UniqueFd pagemap = open_regular_file(folder + "pagemap");
   if (!pagemap) fail_unreadable(errno);

@@ -10,15 +10,6 @@ namespace {
 constexpr const char* kKallsyms = "/proc/kallsyms";
 constexpr std::string_view kTextStart = "_text";
 
-// The kernel takes a tenth of a second to print all of its symbols. Only those of per-CPU variables
-// come ahead of its text.
-uint64_t read_text_start() {
-  const UniqueFd fd = open_regular_file(kKallsyms);
-  std::string top(size_t{128} << 10, '\0');
-  top.resize(read_fully(fd.get(), std::as_writable_bytes(std::span(top))).value_or(0));
-  return find_kallsyms_address(top, kTextStart).value_or(0);
-}
-
 // A reader without root's rights has nothing but the copy.
 bool has_all_modules(std::string_view kallsyms, const KernelFacts& kernel) {
   kallsyms.remove_prefix(std::min(kallsyms.find('\t'), kallsyms.size()));
@@ -64,11 +55,20 @@ std::map<std::string, std::string> find_module_paths(const KernelFacts& kernel) 
 
 }  // namespace
 
+// The kernel takes a tenth of a second to print all of its symbols. Only those of per-CPU variables
+// come ahead of its text.
+uint64_t read_kernel_text_start() {
+  const UniqueFd fd = open_regular_file(kKallsyms);
+  std::string top(size_t{128} << 10, '\0');
+  top.resize(read_fully(fd.get(), std::as_writable_bytes(std::span(top))).value_or(0));
+  return find_kallsyms_address(top, kTextStart).value_or(0);
+}
+
 HostKernel read_host_kernel(const BuildIdCache& cache, const std::string& release) {
   HostKernel kernel;
   kernel.facts.release = release;
   kernel.facts.build_id = kernel_build_id();
-  const uint64_t start = read_text_start();
+  const uint64_t start = read_kernel_text_start();
   if (start == 0) return kernel;
 
   kernel.facts.modules = parse_modules(try_read_file("/proc/modules").value_or(""));

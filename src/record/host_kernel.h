@@ -14,6 +14,9 @@ struct HostKernel {
   std::string uncached_kallsyms;                    // empty when the cache has this boot's
 };
 
+// Zero when the kernel hides its addresses from this user.
+uint64_t read_kernel_text_start();
+
 HostKernel read_host_kernel(const BuildIdCache& cache, const std::string& release);
 
 }  // namespace kvmprof

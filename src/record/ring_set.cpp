@@ -35,6 +35,10 @@ bool add_rings(RingsByCpu& rings, const std::vector<int>& cpus, size_t size, siz
 
 }  // namespace
 
+size_t default_locked_bytes_per_cpu(size_t cpus) {
+  return default_sample_size(cpus, 0) + kSidebandSize + (2 * page_size());
+}
+
 RingSet create_rings(const Targets& targets, const EventPlan& plan,
                      std::optional<size_t> sample_ring_size, Notes& notes) {
   const Attr& like = plan.events.front().attr;

@@ -19,6 +19,9 @@ struct RingSet {
   RingsByCpu sideband;
 };
 
+// What the rings of a recording without stack copies count against the limit on locked memory.
+size_t default_locked_bytes_per_cpu(size_t cpus);
+
 // Makes the rings smaller, with a note, until they fit the limit on locked memory.
 RingSet create_rings(const Targets& targets, const EventPlan& plan,
                      std::optional<size_t> sample_ring_size, Notes& notes);

@@ -11,23 +11,14 @@ namespace kvmprof {
 namespace {
 
 std::string find_or_mount_tracefs(const std::string& sysfs) {
-  std::string usual = sysfs + "/kernel/tracing";
-  if (access((usual + "/events").c_str(), F_OK) == 0 || errno == EACCES) return usual;
-
-  const std::string mounts = try_read_file("/proc/self/mounts").value_or("");
-  for (const std::string_view line : split(mounts, '\n')) {
-    const std::vector<std::string_view> fields = split(line, ' ');
-    if (fields.size() > 2 && fields[2] == "tracefs") return std::string(fields[1]);
-  }
-
+  if (std::optional<std::string> found = find_tracefs(sysfs)) return *found;
+  std::string usual = usual_tracefs(sysfs);
   if (mount("tracefs", usual.c_str(), "tracefs", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0) {
     if (errno == ENODEV || errno == ENOENT) {
       fail("tracepoints need tracefs, which this kernel lacks; use one built with CONFIG_FTRACE");
     }
-    fail(
-        "tracepoints need tracefs, which cannot be mounted: {}; run as root, or run 'sudo mount "
-        "-t tracefs -o mode=755 tracefs {}'",
-        errno_text(errno), usual);
+    fail("tracepoints need tracefs, which cannot be mounted: {}; run as root, or run '{}'",
+         errno_text(errno), command_to_mount_tracefs(usual));
   }
   return usual;
 }
@@ -41,6 +32,28 @@ std::vector<std::string> matching_entries(const std::string& folder, const std::
 }
 
 }  // namespace
+
+std::string usual_tracefs(const std::string& sysfs) { return sysfs + "/kernel/tracing"; }
+
+std::optional<std::string> find_tracefs(const std::string& sysfs) {
+  std::string usual = usual_tracefs(sysfs);
+  if (access((usual + "/events").c_str(), F_OK) == 0 || errno == EACCES) return usual;
+
+  const std::string mounts = try_read_file("/proc/self/mounts").value_or("");
+  for (const std::string_view line : split(mounts, '\n')) {
+    const std::vector<std::string_view> fields = split(line, ' ');
+    if (fields.size() > 2 && fields[2] == "tracefs") return std::string(fields[1]);
+  }
+  return std::nullopt;
+}
+
+std::string command_to_mount_tracefs(const std::string& folder) {
+  return "sudo mount -t tracefs tracefs " + folder;
+}
+
+std::string command_to_open_tracefs(const std::string& folder) {
+  return fmt::format("sudo mount -o remount,mode=750,gid={} {}", getgid(), folder);
+}
 
 TracepointFolder::TracepointFolder(const KernelFolders& folders)
     : path_(folders.tracefs.empty() ? find_or_mount_tracefs(folders.sysfs) : folders.tracefs) {
@@ -66,10 +79,8 @@ std::vector<Tracepoint> TracepointFolder::find(const std::string& system,
 }
 
 void TracepointFolder::fail_for_rights() const {
-  fail(
-      "no permission to read the tracepoints in {0}; run as root, or run 'sudo mount -o "
-      "remount,mode=750,gid={1} {0}'",
-      path_, getgid());
+  fail("no permission to read the tracepoints in {}; run as root, or run '{}'", path_,
+       command_to_open_tracefs(path_));
 }
 
 }  // namespace kvmprof

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,14 @@ struct Tracepoint {
 
   std::string full_name() const { return system + ":" + name; }
 };
+
+std::string usual_tracefs(const std::string& sysfs);
+// Where it is mounted, whether or not this user may read it.
+std::optional<std::string> find_tracefs(const std::string& sysfs);
+
+// For root to run. The second lets this user's group read it.
+std::string command_to_mount_tracefs(const std::string& folder);
+std::string command_to_open_tracefs(const std::string& folder);
 
 // A tracefs that this user can read.
 class TracepointFolder {

@@ -15,6 +15,9 @@ class VmmUnreadable : public Error {
   using Error::Error;
 };
 
+// Throws VmmUnreadable unless we have ptrace rights over the process. It reads nothing.
+void check_vmm_access(int pid);
+
 // The RAM of a guest of any OS, or none: that in which the vCPU's page tables lead to its ip.
 // Throws VmmUnreadable, or Error when these registers confirm none, as later ones may.
 std::shared_ptr<const PhysicalMemory> find_guest_ram(int pid, const VcpuState& vcpu);

@@ -1,0 +1,27 @@
+// What this machine and user can record, found by trying. It leaves everything as it was, reads no
+// guest memory and stops no vCPU.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace kvmprof {
+
+struct Ability {
+  enum class Answer : uint8_t {
+    Yes,
+    No,
+    Unavailable,  // to any user of this machine
+  };
+
+  std::string name;
+  Answer answer = Answer::Yes;
+  std::string detail;
+  std::vector<std::string> commands;  // that grant it
+};
+
+// In such an order that no command undoes an earlier one. It forks, so start no thread before.
+std::vector<Ability> check_abilities();
+
+}  // namespace kvmprof
