@@ -33,8 +33,7 @@ class ExitsRecordCommand : public Command {
     const RecordSummary summary = record(settings_, context.notes);
     context.notes.add("{}, {} lost, {} written to {}",
                       count_of(summary.host_samples + summary.guest_samples, "event"), summary.lost,
-                      human_size(summary.size),
-                      settings_.output == "-" ? "standard output" : settings_.output);
+                      human_size(summary.size), summary.destination);
     return summary.exit_status;
   }
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <ctime>
@@ -36,6 +37,29 @@ clockid_t clock_value(std::string_view text) {
   fail_usage("expected monotonic, monotonic_raw, realtime, boottime or tai, not '{}'", text);
 }
 
+// A time ends in a small letter, and a size in a capital one.
+void add_switch_condition(std::string_view text, SwitchSettings& switching) {
+  using std::chrono::seconds;
+  constexpr std::array<std::pair<char, seconds>, 4> kUnits{{{'s', seconds(1)},
+                                                            {'m', std::chrono::minutes(1)},
+                                                            {'h', std::chrono::hours(1)},
+                                                            {'d', std::chrono::days(1)}}};
+  constexpr std::chrono::years kLongest{100};
+  if (text == "signal") return;
+  const auto count = parse_integer<uint32_t>(text.substr(0, text.size() - 1)).value_or(0);
+  const auto* const unit = std::ranges::find(kUnits, text.back(), &std::pair<char, seconds>::first);
+  if (unit != kUnits.end() && count > 0 && count * unit->second <= kLongest) {
+    switching.interval = count * unit->second;
+  } else if (std::isupper(static_cast<unsigned char>(text.back())) != 0 && parse_size(text) > 0U) {
+    switching.size = parse_size(text);
+  } else {
+    fail_usage(
+        "expected a time such as 10s, 5m, 1h or 1d, a size such as 100M or 1G, or 'signal', "
+        "not '{}'",
+        text);
+  }
+}
+
 class RecordCommand : public Command {
  public:
   void declare(Options& options) override {
@@ -44,24 +68,42 @@ class RecordCommand : public Command {
     declare_timing(options, settings_.sampling);
     declare_fields(options, settings_.sampling);
     declare_output(options, settings_, quiet_);
+    declare_switching(options);
     declare_guest_options(options, settings_.guest_files, guest_code_);
   }
 
   int run(const Arguments& operands, Context& context) override {
     complete_recording(settings_, context);
+    if (max_files_ && !settings_.switching) fail_usage("--switch-max-files needs --switch-output");
+    if (settings_.switching) settings_.switching->max_files = max_files_;
     if (settings_.output.empty()) settings_.output = context.default_file;
     settings_.command = operands;
     if (quiet_) context.notes.redirect([](std::string_view) {});
 
     const RecordSummary summary = record(settings_, context.notes);
-    context.notes.add(
-        "{}, {}, {} lost, {} written to {}", count_of(summary.host_samples, "host sample"),
-        count_of(summary.guest_samples, "guest sample"), summary.lost, human_size(summary.size),
-        settings_.output == "-" ? "standard output" : settings_.output);
+    context.notes.add("{}, {}, {} lost, {} written to {}",
+                      count_of(summary.host_samples, "host sample"),
+                      count_of(summary.guest_samples, "guest sample"), summary.lost,
+                      human_size(summary.size), summary.destination);
     return summary.exit_status;
   }
 
  private:
+  void declare_switching(Options& options) {
+    options.value(
+        "--switch-output", "TIME|SIZE",
+        "begin a new file after a time (10s, 5m, 1h, 1d) or size (100M, 1G), and on SIGUSR2",
+        [this](std::string_view text) {
+          SwitchSettings& switching = settings_.switching.emplace();
+          for (const std::string_view part : split(text, ','))
+            add_switch_condition(part, switching);
+        },
+        Options::Value::Optional);
+    options.value(
+        "--switch-max-files", "N", "keep only the last N finished files",
+        [this](std::string_view text) { max_files_ = integer_value(text, 1, INT32_MAX); });
+  }
+
   static void declare_timing(Options& options, SamplingSettings& sampling) {
     options.value("-D,--delay", "MS", "start sampling after this many milliseconds",
                   [&](std::string_view text) {
@@ -84,6 +126,7 @@ class RecordCommand : public Command {
   }
 
   RecordSettings settings_;
+  std::optional<uint64_t> max_files_;
   bool quiet_ = false;
   bool guest_code_ = false;  // asks for nothing here: a VMM's maps are always recorded
 };
@@ -98,6 +141,7 @@ const CommandInfo kRecordCommand = {
         "kvmprof record -g -- make\n"
         "kvmprof record --vm web1 -g -- sleep 10\n"
         "kvmprof record -a --guestkallsyms web1=kallsyms -- sleep 10\n"
+        "kvmprof record --vm all -g --switch-output 10m --switch-max-files 6\n"
         "kvmprof record -e sched:sched_switch -p 1234",
     .make = make_command<RecordCommand>,
 };

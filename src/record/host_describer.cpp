@@ -119,17 +119,18 @@ void HostDescriber::save_unreachable_files(const BuildIdCache& cache, Notes& not
   }
 }
 
-void HostDescriber::save_hit_files(const BuildIdCache& cache, Notes& notes) {
-  for (MappedFile& file : files_.all()) {
-    if (needs_saving(file)) save(file, cache, notes);
-  }
+bool HostDescriber::save_a_hit_file(const BuildIdCache& cache, Notes& notes) {
+  const auto next = std::ranges::find_if(files_.all(), needs_saving);
+  if (next == files_.all().end()) return false;
+  save(*next, cache, notes);
+  return true;
 }
 
-void HostDescriber::save_kernel(const BuildIdCache& cache, Notes& notes) const {
+void HostDescriber::save_kernel(const BuildIdCache& cache, Notes& notes) {
   const BuildId& id = kernel_entry_.build_id;
-  const Bytes kallsyms = as_bytes(kernel_.uncached_kallsyms);
+  const std::string kallsyms = std::exchange(kernel_.uncached_kallsyms, {});
   if (!id.empty() && !kallsyms.empty() &&
-      !cache.store(id, CachedFile::Kallsyms, kernel_entry_.path, kallsyms)) {
+      !cache.store(id, CachedFile::Kallsyms, kernel_entry_.path, as_bytes(kallsyms))) {
     note_cache_failure(notes);
   }
   if (!vdsos_.save(cache)) note_cache_failure(notes);

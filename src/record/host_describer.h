@@ -33,8 +33,9 @@ class HostDescriber {
   void save_a_fragile_file(const BuildIdCache& cache, Notes& notes);
   // Those that were hit and that their path does not lead to, or no longer.
   void save_unreachable_files(const BuildIdCache& cache, Notes& notes);
-  void save_hit_files(const BuildIdCache& cache, Notes& notes);
-  void save_kernel(const BuildIdCache& cache, Notes& notes) const;
+  // False when none is left.
+  bool save_a_hit_file(const BuildIdCache& cache, Notes& notes);
+  void save_kernel(const BuildIdCache& cache, Notes& notes);
 
  private:
   const MappedFile* add_mapping(const MmapRecord& map, uint64_t time);

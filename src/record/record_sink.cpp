@@ -16,8 +16,8 @@ uint64_t now_ms() {
 
 }  // namespace
 
-RecordSink::RecordSink(Writer& writer, std::span<const Event> events, bool defers_stacks)
-    : writer_(writer),
+RecordSink::RecordSink(FileSeries& files, std::span<const Event> events, bool defers_stacks)
+    : files_(files),
       attr_(events.front().attr),
       id_(events.front().ids.front()),
       index_(events),
@@ -28,7 +28,7 @@ RecordSink::RecordSink(Writer& writer, std::span<const Event> events, bool defer
 
 void RecordSink::write(Bytes records) {
   if (!deferred_) {
-    writer_.write(records);
+    files_.write(records);
     return;
   }
   ByteReader reader(records);
@@ -59,7 +59,7 @@ void RecordSink::write_extension(const Extension& extension, uint64_t time) {
 
 void RecordSink::finish_round() {
   if (!deferred_) {
-    writer_.finish_round();
+    files_.finish_round();
     return;
   }
   // It keeps its place among the records, and so its promise.
@@ -78,7 +78,7 @@ void RecordSink::release(uint64_t overdue) {
   while (deferred_ && deferred_->pop(released_, overdue)) {
     scratch_.clear();
     for (const Record& record : released_.records) encode_record(record, scratch_);
-    writer_.write(scratch_);
+    files_.write(scratch_);
   }
 }
 

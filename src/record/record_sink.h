@@ -5,7 +5,8 @@
 #include "kvmprof/perfdata/deferred_stacks.h"
 #include "kvmprof/perfdata/event_index.h"
 #include "kvmprof/perfdata/extension.h"
-#include "kvmprof/perfdata/writer.h"
+
+#include "file_series.h"
 
 namespace kvmprof {
 
@@ -13,7 +14,7 @@ namespace kvmprof {
 // Deferred stacks, which perf 6.1 cannot read, are joined on the way.
 class RecordSink {
  public:
-  RecordSink(Writer& writer, std::span<const Event> events, bool defers_stacks);
+  RecordSink(FileSeries& files, std::span<const Event> events, bool defers_stacks);
 
   void write(Bytes records);
   void write(const Sample& sample, const Attr& attr);
@@ -23,7 +24,7 @@ class RecordSink {
   void write_extension(const Extension& extension, uint64_t time = 0);
 
   void finish_round();
-  // Each hands the writer what waited for user halves: what need wait no longer, or all of it.
+  // Each hands on what waited for user halves: what need wait no longer, or all of it.
   void release_ready();
   void release_all();
   uint64_t incomplete_stacks() const { return deferred_ ? deferred_->incomplete() : 0; }
@@ -31,7 +32,7 @@ class RecordSink {
  private:
   void release(uint64_t overdue);
 
-  Writer& writer_;
+  FileSeries& files_;
   Attr attr_;
   uint64_t id_;
   ByteBuffer scratch_;

@@ -10,6 +10,7 @@
 #include "kvmprof/base/text.h"
 
 #include "recording.h"
+#include "switch_trigger.h"
 #include "workload.h"
 
 namespace kvmprof {
@@ -28,8 +29,13 @@ enum class Ending : uint8_t { Command, Targets, Signal };
 // Sleeps until there is something to do, and does it.
 class RecordLoop {
  public:
-  RecordLoop(EventSet& events, Recording& recording, const Signals& signals, Workload* workload)
-      : events_(events), recording_(recording), signals_(signals), workload_(workload) {}
+  RecordLoop(EventSet& events, Recording& recording, const Signals& signals, SwitchTrigger& trigger,
+             Workload* workload)
+      : events_(events),
+        recording_(recording),
+        signals_(signals),
+        trigger_(trigger),
+        workload_(workload) {}
 
   // Samples that come before a guest's kernel is known have no names and no stacks.
   void wait_for_guests(Notes& notes) {
@@ -42,6 +48,7 @@ class RecordLoop {
         return;
       }
       wait();
+      trigger_.take_request();  // there is nothing to cut off yet
       recording_.collect();
       flush_if_due();
     }
@@ -55,6 +62,7 @@ class RecordLoop {
 
   Ending run(milliseconds delay, bool ends_with_targets) {
     if (delay.count() > 0) sampling_start_ = Clock::now() + delay;
+    trigger_.start_clock();
     while (true) {
       if (signals_.take_stop_request()) return Ending::Signal;
       if (workload_ && workload_->has_ended()) return Ending::Command;
@@ -70,7 +78,8 @@ class RecordLoop {
     const Clock::time_point now = Clock::now();
     // A watcher's report will wake us soon enough, and each wake-up may take a vCPU's place.
     const milliseconds slack = recording_.vms().empty() ? milliseconds(0) : kFlushInterval;
-    Clock::time_point deadline = std::min(next_flush_ + slack, sampling_start_);
+    Clock::time_point deadline =
+        std::min({next_flush_ + slack, sampling_start_, trigger_.deadline()});
     watched_.clear();
     if (now < sideband_resumes_) {
       deadline = std::min(deadline, sideband_resumes_);
@@ -80,6 +89,7 @@ class RecordLoop {
     const size_t sideband_count = watched_.size();
     for (const auto& [cpu, ring] : events_.rings().samples) watch(ring.fd(), POLLIN);
     watch(signals_.fd(), POLLIN);
+    watch(trigger_.fd(), POLLIN);
     watch(events_.next_to_end(), 0);
     recording_.vms().list_descriptors([this](int fd) { watch(fd, POLLIN); });
 
@@ -100,6 +110,8 @@ class RecordLoop {
       sampling_start_ = Clock::time_point::max();
     }
     recording_.follow_vms();
+    recording_.switch_if_due();
+    if (trigger_.take_request()) recording_.ask_for_switch();
     flush_if_due();
   }
 
@@ -113,6 +125,7 @@ class RecordLoop {
   EventSet& events_;
   Recording& recording_;
   const Signals& signals_;
+  SwitchTrigger& trigger_;
   Workload* workload_;
   std::vector<pollfd> watched_;
   Clock::time_point next_flush_ = Clock::now() + kFlushInterval;
@@ -139,6 +152,7 @@ RecordSummary record(RecordSettings settings, Notes& notes) {
   }
   raise_descriptor_limit();
   const Signals signals;
+  SwitchTrigger trigger(settings.switching);
 
   Targets targets = find_targets(settings.targets,
                                  workload ? std::optional(workload->pid()) : std::nullopt, notes);
@@ -149,7 +163,7 @@ RecordSummary record(RecordSettings settings, Notes& notes) {
     fail("{} is a terminal; redirect it, or name a file with -o", output.name());
   }
   Recording recording(settings, std::move(guest_kernels), targets, events, output, notes);
-  RecordLoop loop(events, recording, signals, workload ? &*workload : nullptr);
+  RecordLoop loop(events, recording, signals, trigger, workload ? &*workload : nullptr);
 
   // The events of a command switch themselves on when it is loaded.
   const bool is_command = targets.kind == Targets::Kind::Command;

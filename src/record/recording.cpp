@@ -53,12 +53,8 @@ Recording::Recording(const RecordSettings& settings, std::vector<GuestKernel> gu
       is_stream_(output.is_stream()),
       cache_(settings.buildid_dir),
       metadata_(describe_run(settings, events)),
-      writer_(output.take_fd(),
-              {.name = output.name(),
-               .pipe_format = output.is_stream(),
-               .compression_level = settings.compression_level},
-              metadata_),
-      sink_(writer_, metadata_.events, events.defers_stacks()),
+      files_(settings, output, metadata_, notes),
+      sink_(files_, metadata_.events, events.defers_stacks()),
       host_(sink_, metadata_.events.front().attr, find_host_kernel(metadata_, cache_, notes),
             spare_descriptors()),
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
@@ -83,8 +79,8 @@ void Recording::describe_what_runs() {
                                                             : targets_.pids());
   }
   sink_.release_all();
-  writer_.finish_init();
-  writer_.flush();
+  files_.finish_init();
+  files_.flush();
 }
 
 void Recording::describe_processes(const std::vector<int>& pids) {
@@ -126,7 +122,8 @@ void Recording::write_heartbeat() {
 void Recording::collect() {
   round_has_records_ |= collector_.collect();
   // A reader holds back the last round's records, which empty rounds set free.
-  if (!(round_has_records_ || settings_.live) || !vms_.try_end_round()) return;
+  const bool is_awaited = settings_.live || settings_.switching;
+  if (!(round_has_records_ || is_awaited) || !vms_.try_end_round()) return;
   sink_.finish_round();
   round_has_records_ = false;
 }
@@ -162,7 +159,7 @@ void Recording::flush() {
   if (has_heartbeat_) write_heartbeat();
   sink_.release_ready();
   save_for_a_live_reader();
-  writer_.flush();
+  files_.flush();
   host_.tidy();
   if (fills_cache() && !settings_.live) host_.save_a_fragile_file(cache_, notes_);
 }
@@ -172,6 +169,35 @@ void Recording::save_for_a_live_reader() {
   if (is_stream_ && fills_cache()) host_.save_unreachable_files(cache_, notes_);
 }
 
+void Recording::ask_for_switch() {
+  files_.ask_for_switch();
+  collect();
+}
+
+void Recording::switch_if_due() {
+  if (!files_.switch_is_due()) return;
+  // A file may be read as soon as it has its name. No round ends meanwhile, so it gets no samples.
+  fill_cache([this] { collector_.collect(); });
+  files_.switch_file(completed_metadata());
+}
+
+void Recording::fill_cache(const std::function<void()>& between_files) {
+  if (!fills_cache() || settings_.live) return;
+  host_.save_kernel(cache_, notes_);
+  do between_files();
+  while (host_.save_a_hit_file(cache_, notes_));
+  guests_.save_files(cache_, notes_);
+  between_files();
+}
+
+Metadata Recording::completed_metadata() const {
+  Metadata metadata = metadata_;
+  metadata.sample_times = collector_.tally().sample_times;
+  metadata.build_ids = host_.build_ids();
+  std::ranges::copy(guests_.build_ids(), std::back_inserter(metadata.build_ids));
+  return metadata;
+}
+
 RecordSummary Recording::finish() {
   vms_.stop();
   collect();
@@ -179,23 +205,19 @@ RecordSummary Recording::finish() {
   sink_.release_all();
   save_for_a_live_reader();
   const CollectedCounts& tally = collector_.tally();
-  metadata_.sample_times = tally.sample_times;
-  metadata_.build_ids = host_.build_ids();
-  std::ranges::copy(guests_.build_ids(), std::back_inserter(metadata_.build_ids));
-  writer_.finish(metadata_);
+  // As at a switch, a file of a series gets its name last. Any other is best finished first.
+  if (settings_.switching) fill_cache([] {});
+  files_.finish(completed_metadata());
+  if (!settings_.switching) fill_cache([] {});
 
-  if (fills_cache() && !settings_.live) {
-    host_.save_kernel(cache_, notes_);
-    host_.save_hit_files(cache_, notes_);
-    guests_.save_files(cache_, notes_);
-  }
   guests_.note_unused_kernels(notes_);
   vms_.note_stacks();
   note_losses();
   return {.host_samples = tally.host_samples,
           .guest_samples = tally.guest_samples,
           .lost = tally.lost.total(),
-          .size = writer_.size()};
+          .size = files_.size(),
+          .destination = files_.destination()};
 }
 
 void Recording::note_losses() const {

@@ -25,6 +25,9 @@ class Recording {
   WatchedVms& vms() { return vms_; }
   // Makes all that was collected readable.
   void flush();
+  // Ends the file after what has been sampled by now, once that is in.
+  void ask_for_switch();
+  void switch_if_due();
   // Stop the events first.
   RecordSummary finish();
 
@@ -33,6 +36,8 @@ class Recording {
   void describe_vms();
   void attach_late(int pid);
   void save_for_a_live_reader();
+  void fill_cache(const std::function<void()>& between_files);
+  Metadata completed_metadata() const;
   void note_losses() const;
   bool fills_cache() const { return settings_.fill_cache && !settings_.buildid_dir.empty(); }
 
@@ -43,7 +48,7 @@ class Recording {
   bool is_stream_;
   BuildIdCache cache_;
   Metadata metadata_;
-  Writer writer_;
+  FileSeries files_;
   RecordSink sink_;
   HostDescriber host_;
   GuestDescriber guests_;

@@ -81,6 +81,12 @@ def test_a_program_that_only_root_may_read_is_cached(sudo, as_ada, compile_progr
     assert " 0x" not in as_ada("report", "--stdio", "--sort=sym", "--dsos=split_work").stdout
 
 
+def test_switched_files_are_the_users(sudo, home):
+    sudo("record", "--switch-output=1s", "--switch-max-files=1", "sleep", "1.8")
+    assert len(list(home.glob("perf.data*"))) == 1
+    assert owners(home) == {(UID, GID)}
+
+
 def test_the_command_stays_root(sudo):
     assert sudo("record", "id", "-u").stdout == "0\n"
 

@@ -12,7 +12,8 @@ struct RecordSummary {
   uint64_t guest_samples = 0;
   uint64_t lost = 0;
   uint64_t size = 0;
-  int exit_status = 0;  // the command's
+  std::string destination;  // for messages
+  int exit_status = 0;      // the command's
 };
 
 // Records until the command or the targets end, or until SIGINT, SIGTERM or SIGHUP arrives.

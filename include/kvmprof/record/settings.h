@@ -64,12 +64,20 @@ struct SamplingSettings {
   bool guests = true;
 };
 
+// When to begin a new file, besides on SIGUSR2.
+struct SwitchSettings {
+  std::optional<std::chrono::seconds> interval;
+  std::optional<uint64_t> size;
+  std::optional<uint64_t> max_files;  // to keep, of the finished ones
+};
+
 struct RecordSettings {
   std::vector<std::string> command;
   TargetSettings targets;
   SamplingSettings sampling;
   KernelFiles guest_files;
   std::string output;  // "-" is standard output
+  std::optional<SwitchSettings> switching;
   int compression_level = 0;
   std::string buildid_dir;
   bool fill_cache = true;

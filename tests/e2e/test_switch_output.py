@@ -1,0 +1,100 @@
+"""`record --switch-output`: each file stands alone, and together they hold each sample once."""
+
+import re
+import shutil
+import signal
+from datetime import datetime, timedelta
+
+import pytest
+
+from support.parse import script_samples
+from support.recording import CLOCK, finish, in_function, start_recording, summary, wait_until
+
+FAULTS = ("-e", "page-faults:u", "-c", "1", "-d")
+
+
+def finished(folder):
+    return sorted(folder.glob("perf.data.2*"))
+
+
+@pytest.fixture
+def relay(compile_program, tmp_path):
+    return shutil.copy(compile_program("page_relay"), tmp_path)
+
+
+@pytest.mark.parametrize("options", [
+    ["--switch-output=1s"], ["--switch-output", "1K", "-z", "--buildid-mmap"],
+    ["--switch-output=16K", "--call-graph=fp,defer"]], ids=["time", "compressed", "deferred"])
+def test_each_sample_is_in_one_file_with_its_names(kvmprof, perf, relay, tmp_path, options):
+    """The processes of later files got their maps from ancestors that have long ended."""
+    recorded = kvmprof("record", *FAULTS, *options, relay, 45)
+    (tmp_path / "page_relay").unlink()
+    files = finished(tmp_path)
+    assert len(files) >= 3 and not (tmp_path / "perf.data").exists()
+
+    first = int(recorded.stdout, 16)
+    for reader in (kvmprof, perf):
+        lines = [line.split() for file in files for line in
+                 reader("script", "-i", file, "-G", "-F", "comm,addr,ip,sym").stdout.splitlines()]
+        assert len(lines) == summary(recorded.stderr).host
+        touched = [(words[0], int(words[1], 16)) for words in lines if words[-1] == "touch"]
+        assert [touch for touch in touched if 0 <= touch[1] - first < 4500 * 4096] == [
+            ("page_relay", first + page * 4096) for page in range(4500)]
+
+
+def test_a_signal_finishes_a_file_that_can_be_read_at_once(kvmprof, perf, spinner, tmp_path):
+    program = shutil.copy(spinner, tmp_path)
+    recorder = start_recording(kvmprof, *CLOCK, "--call-graph=dwarf", "--switch-output", "--",
+                               program, 100000)
+    assert recorder.stdout.readline() == "ready\n"
+    (tmp_path / "spinner").unlink()
+    for count in (1, 2):
+        start = (tmp_path / "perf.data").stat().st_size
+        wait_until(lambda: (tmp_path / "perf.data").stat().st_size > start + 200_000)
+        recorder.send_signal(signal.SIGUSR2)
+        wait_until(lambda: len(finished(tmp_path)) == count and (tmp_path / "perf.data").exists())
+        for reader in (kvmprof, perf):
+            read = script_samples(
+                reader("script", "-i", finished(tmp_path)[-1], "--no-inline").stdout)
+            assert in_function("leaf", read)[0].stack[:4] == ["leaf", "outer", "work", "main"]
+    recorder.terminate()
+    finish(recorder, 128 + signal.SIGTERM)
+    assert len(finished(tmp_path)) == 3
+
+
+def test_each_file_names_the_kernel_and_dates_its_own_samples(
+        kvmprof, perf, tmp_path, may_sample_kernel):
+    kvmprof("record", *CLOCK, "--switch-output=1s", "timeout", "1.7", "dd", "if=/dev/zero",
+            "of=/dev/null", "bs=1M", status=124)
+    last = finished(tmp_path)[1]
+    for reader in (kvmprof, perf):
+        read = script_samples(reader("script", "-i", last).stdout)
+        in_kernel = [sample.frames[0] for sample in read if sample.frames[0].ip >> 63]
+        assert in_kernel and "[unknown]" not in {frame.symbol for frame in in_kernel}
+    assert f"first sample : {read[0].time}" in perf("report", "--header-only", "-i", last).stdout
+
+
+def test_only_the_last_files_are_kept(kvmprof, relay, tmp_path):
+    for name in ("perf.data", "perf.data.1999123123595999"):
+        (tmp_path / name).write_text("earlier")
+    notes = kvmprof("record", *FAULTS, "--switch-output=1B", "--switch-max-files=2", relay, 25,
+                    env={"TZ": "UTC"}).stderr
+    written = re.findall(r"finished (perf\.data\.\d{16})\n", notes)
+    assert len(written) > 2
+    assert [path.name for path in finished(tmp_path)] == written[-2:]
+    age = datetime.utcnow() - datetime.strptime(written[-1], "perf.data.%Y%m%d%H%M%S%f")
+    assert abs(age) < timedelta(minutes=5)
+    for name in ("perf.data.old", "perf.data.1999123123595999"):
+        assert (tmp_path / name).read_text() == "earlier"
+
+
+@pytest.mark.parametrize("options, status, message", [
+    *(([f"--switch-output={text}"], 2, "expected a time") for text in
+      ("10", "0s", "0M", "s", "1g", "-1s", "1.5h", "4000000000d")),
+    (["--switch-max-files=2"], 2, "needs --switch-output"),
+    (["--switch-output=1s", "--switch-max-files=0"], 2, "--switch-max-files"),
+    (["--switch-output=1s", "-o", "-"], 1, "needs a regular file"),
+    (["--switch-output=1s", "-o", "/dev/null"], 1, "needs a regular file"),
+])
+def test_refusals(kvmprof, options, status, message):
+    assert message in kvmprof("record", *options, "--", "true", status=status).stderr
