@@ -58,8 +58,10 @@ def test_the_user_reads_what_root_recorded(sudo, as_ada, home, tmp_path):
     sudo("record", "true")
     sudo("record", *CLOCK, *BUSY_KERNEL)
     sudo("archive")
+    sudo("export", "-o", "perf.folded")
 
-    assert {"perf.data", "perf.data.old", "perf.data.tar.bz2", ".debug"} == set(os.listdir(home))
+    assert set(os.listdir(home)) == {
+        "perf.data", "perf.data.old", "perf.data.tar.bz2", "perf.folded", ".debug"}
     assert owners(home) == {(UID, GID)}
     assert not (tmp_path / ".debug").exists()
     kallsyms, = (home / ".debug/[kernel.kallsyms]").glob("*/kallsyms")

@@ -62,6 +62,20 @@ def test_a_signal_finishes_a_file_that_can_be_read_at_once(kvmprof, perf, spinne
     assert len(finished(tmp_path)) == 3
 
 
+def test_a_program_that_was_overwritten_keeps_its_names(kvmprof, compile_program, tmp_path):
+    """Both builds have one path and one inode, and the second is mapped again in a later file."""
+    old, new = (compile_program("spinner", "-pthread", f"-DLEAF={name}") for name in ("old", "new"))
+    kvmprof("record", *CLOCK, "--switch-output=1B", "sh", "-c",
+            f"cp {old} p; ./p 500; cp {new} p; ./p 500; sleep 0.5; ./p 500; rm p")
+    leaves = {}
+    for file in finished(tmp_path):
+        for sample in script_samples(kvmprof("script", "-i", file).stdout):
+            if sample.frames[0].dso == str(tmp_path / "p"):
+                leaves.setdefault(sample.tid, set()).add(sample.stack[0])
+    assert [names & {"old", "new", "[unknown]"} for names in leaves.values()] == [
+        {"old"}, {"new"}, {"new"}]
+
+
 def test_each_file_names_the_kernel_and_dates_its_own_samples(
         kvmprof, perf, tmp_path, may_sample_kernel):
     kvmprof("record", *CLOCK, "--switch-output=1s", "timeout", "1.7", "dd", "if=/dev/zero",

@@ -46,10 +46,13 @@ def test_targets(spinning, options, expected):
     assert spinning(options) == expected
 
 
-def test_modules_and_bpf_programs_lie_where_the_kernel_says(host, programs, perf):
-    host.run(["./bpf_loader", f"{RECORD} -a -o kernel.data true && cp /proc/modules modules && "
+@pytest.mark.parametrize("options, files", [
+    ("-o kernel.data true", "kernel.data"),
+    ("-o later.data --switch-output=1s sleep 3", "later.data.*")], ids=["first", "later"])
+def test_modules_and_bpf_programs_lie_where_the_kernel_says(host, programs, perf, options, files):
+    host.run(["./bpf_loader", f"{RECORD} -a {options} && cp /proc/modules modules && "
                               "grep -F '[bpf]' /proc/kallsyms > bpf"])
-    dump = perf("script", "-f", "-D", "-i", host.shared / "kernel.data").stdout
+    dump = perf("script", "-f", "-D", "-i", max(host.shared.glob(files))).stdout
 
     expected = {(line.split()[0], line.split()[2])
                 for line in (host.shared / "bpf").read_text().splitlines()}
