@@ -35,7 +35,7 @@ def sudo(kvmprof, home, tmp_path):
     """Runs kvmprof as sudo would for Ada, whose account exists in a mount namespace only."""
     (tmp_path / "passwd").write_text(f"ada:x:{UID}:{GID}::{home}:/bin/sh\n")
     (tmp_path / "group").write_text(f"team:x:{TEAM}:ada\n")
-    script = "; ".join(f"mount --bind {tmp_path}/{name} /etc/{name}" for name in ("passwd", "group"))
+    script = f"for name in passwd group; do mount --bind {tmp_path}/$name /etc/$name; done"
     shell = type(kvmprof)("unshare", tmp_path)
     yield lambda *words, **options: shell(
         "-m", "sh", "-ec", script + '; exec "$@"', "sh", kvmprof.path, *words, env=SUDO, cwd=home,
@@ -100,8 +100,8 @@ def test_what_the_user_may_not_write_is_refused(sudo, home, tmp_path, output):
     closed.chmod(0o775)  # root's group must not count
     (closed / "file").write_text("precious")
     os.mkfifo(closed / "fifo", 0o600)
-    for name, target in {"folder": closed, "file": closed / "file", "fifo": closed / "fifo"}.items():
-        (home / f"to_{name}").symlink_to(target)
+    for link, target in {"to_folder": ".", "to_file": "file", "to_fifo": "fifo"}.items():
+        (home / link).symlink_to(closed / target)
     refusal = sudo("record", "-o", output, "true", status=1, extra_groups=[0], timeout=20)
     assert "as ada, who called sudo: Permission denied" in refusal.stderr
     assert sorted(os.listdir(closed)) == ["fifo", "file"]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from kvmlab import Guest
+from support.check import abilities
 
 AS_NOBODY = "setpriv --reuid=nobody --regid=nogroup --clear-groups"
 GROWTH_ALLOWED_KIB = 256
@@ -122,3 +123,16 @@ def test_an_unprivileged_user_is_told_what_is_missing(host, guests, unbooted):
     result = host.run(f"""was=$(< {scope}); trap 'echo $was > {scope}' EXIT; echo 1 > {scope}
         {AS_NOBODY} kvmprof guest kallsyms unbooted""", status=1)
     assert "ptrace_scope is 1" in result.stderr and "CAP_SYS_PTRACE" in result.stderr
+
+
+def test_check_tells_a_user_what_their_own_vm_lacks(host, unbooted):
+    def check(paranoid, scope):
+        return abilities(host.run(f"""cd /proc/sys/kernel
+            before=($(cat perf_event_paranoid yama/ptrace_scope))
+            set_both() {{ echo $1 > perf_event_paranoid; echo $2 > yama/ptrace_scope; }}
+            set_both {paranoid} {scope}; {AS_NOBODY} kvmprof check; set_both ${{before[@]}}
+            """).stdout)[f"vm:{unbooted}"]
+
+    assert "may not be traced" in check(1, 1).detail
+    assert "may not be sampled" in check(2, 0).detail
+    assert check(1, 0).answer == "yes"
