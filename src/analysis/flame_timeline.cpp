@@ -117,6 +117,8 @@ void FlameTimeline::add_base(SampleSelection& base) {
   const std::vector<size_t> sampled = base.events();
   std::vector<std::string_view> ours;
   std::vector<std::string_view> theirs;
+  ours.reserve(events_.size());
+  theirs.reserve(sampled.size());
   for (const SampledEvent& event : events_) ours.push_back(event.name);
   for (const size_t event : sampled)
     theirs.push_back(*names_.intern(printable(recorded[event].name)));

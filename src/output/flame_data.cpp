@@ -81,7 +81,7 @@ class FlamePacker {
       : timeline_(timeline), tree_(timeline.tree()), callees_(tree_.labels.size()) {
     for (const auto& event : timeline.events()) {
       const uint64_t weight = Scale::weight_of_sample(event.total);
-      scales_.push_back({Scale(event.total, weight), Scale(event.base_total, weight)});
+      scales_.emplace_back(Scale(event.total, weight), Scale(event.base_total, weight));
     }
     rank_callees();
     find_cells();

@@ -24,7 +24,8 @@ class Page:
         area = self.browser.rectangle("#graph")
         hangs = self.browser.evaluate("return document.getElementById('inverted').checked")
         y = (row + 0.5) * ROW
-        return area["x"] + fraction * area["width"], area["y"] + (y if hangs else area["height"] - y)
+        return (area["x"] + fraction * area["width"],
+                area["y"] + (y if hangs else area["height"] - y))
 
     def tooltip(self, row, fraction):
         self.browser.point(*self.spot(row, fraction))

@@ -3,6 +3,12 @@
 
 const ROOT = 0;
 
+function addTo(sum, { samples, weight }) {
+  sum.samples += samples;
+  sum.weight += weight;
+  return sum;
+}
+
 function childrenOf(nodes, node) {
   const children = [];
   for (let child = node + 1; child < nodes.end[node]; child = nodes.end[child]) {
@@ -11,51 +17,51 @@ function childrenOf(nodes, node) {
   return children;
 }
 
-// By node, of the cells of one event in the slices from `first` to `last`, and at or above `top`.
+// Of the cells of one event in the slices from `first` to `last`, and at or above the node `top`.
+// A subtree's cells lie side by side, so running sums give its tally in one subtraction.
 class Totals {
-  constructor({ nodes, cells, nodeCount, cellCount }, { event, top, first, last }) {
+  constructor({ nodes, cells }, { event, top, first, last }) {
     this.nodes = nodes;
-    this.samples = new Float64Array(nodeCount);
-    this.weight = new Float64Array(nodeCount);
-    for (let cell = 0; cell < cellCount; cell++) {
-      const node = cells.node[cell];
+    const samples = this.samplesBefore = new Float64Array(cells.size + 1);
+    const weight = this.weightBefore = new Float64Array(cells.size + 1);
+    const start = nodes.firstCell[top];
+    const end = nodes.firstCell[nodes.end[top]];
+    for (let cell = start; cell < end; cell++) {
       const slice = cells.slice[cell];
-      if (cells.event[cell] !== event || slice < first || slice > last) continue;
-      if (node < top || node >= nodes.end[top]) continue;
-      this.samples[node] += cells.samples[cell];
-      this.weight[node] += cells.weight[cell];
+      const counts = cells.event[cell] === event && slice >= first && slice <= last;
+      samples[cell + 1] = samples[cell] + (counts ? cells.samples[cell] : 0);
+      weight[cell + 1] = weight[cell] + (counts ? cells.weight[cell] : 0);
     }
-    for (let node = nodeCount - 1; node > ROOT; node--) {
-      this.samples[nodes.parent[node]] += this.samples[node];
-      this.weight[nodes.parent[node]] += this.weight[node];
-    }
+    samples.fill(samples[end], end);
+    weight.fill(weight[end], end);
+    this.all = this.of(ROOT);
   }
 
   of(node) {
-    return { samples: this.samples[node], weight: this.weight[node] };
+    return this.ofNodes(node, this.nodes.end[node]);
   }
 
   // Of the samples whose stack ends at the node.
-  own(node, field) {
-    const totals = this[field];
-    let own = totals[node];
-    for (let child = node + 1; child < this.nodes.end[node]; child = this.nodes.end[child]) {
-      own -= totals[child];
-    }
-    return own;
+  own(node) {
+    return this.ofNodes(node, node + 1);
+  }
+
+  ofNodes(first, end) {
+    const from = this.nodes.firstCell[first];
+    const to = this.nodes.firstCell[end];
+    return {
+      samples: this.samplesBefore[to] - this.samplesBefore[from],
+      weight: this.weightBefore[to] - this.weightBefore[from],
+    };
   }
 
   // Of the samples that pass through any node that `isMarked`, each counted once.
   through(isMarked) {
     const sum = { samples: 0, weight: 0 };
-    for (let node = ROOT; node < this.samples.length;) {
-      if (this.samples[node] > 0 && !isMarked(node)) {
-        node++;
-        continue;
-      }
-      sum.samples += this.samples[node];
-      sum.weight += this.weight[node];
-      node = this.nodes.end[node];
+    for (let node = ROOT; node < this.nodes.end[ROOT]; node++) {
+      if (!isMarked(node)) continue;
+      addTo(sum, this.of(node));
+      node = this.nodes.end[node] - 1;
     }
     return sum;
   }
@@ -94,23 +100,16 @@ function uprightBox(nodes, sides, node) {
 // One machine's stacks, each read from its innermost frame to its command.
 class InvertedStacks {
   constructor(nodes, sides, machine) {
-    this.nodes = nodes;
-    this.machine = machine;
-    this.cursors = []; // by stack: the node that is read next
-    this.sides = sides.map(() => ({ samples: [], weight: [] }));
-    const isSampled = node => sides.some(side => side.own(node, "samples") > 0);
+    Object.assign(this, { nodes, sides, machine });
+    this.ends = []; // by stack
     for (let node = machine + 1; node < nodes.end[machine]; node++) {
-      if (!isSampled(node)) continue;
-      this.cursors.push(node);
-      sides.forEach((side, index) => {
-        this.sides[index].samples.push(side.own(node, "samples"));
-        this.sides[index].weight.push(side.own(node, "weight"));
-      });
+      if (nodes.firstCell[node] !== nodes.firstCell[node + 1]) this.ends.push(node);
     }
+    this.cursors = Int32Array.from(this.ends); // by stack: the node that is read next
   }
 
   innermostBoxes() {
-    return this.split(this.cursors.map((_, stack) => stack));
+    return this.split(this.cursors.keys());
   }
 
   // Moves each of `stacks` on by one frame, and makes a box of those that had the same there.
@@ -126,9 +125,8 @@ class InvertedStacks {
       else groups.set(label, [stack]);
     }
     return Array.from(groups, ([label, group]) => {
-      const sum = values => group.reduce((total, stack) => total + values[stack], 0);
-      const tallies = this.sides.map(
-        side => ({ samples: sum(side.samples), weight: sum(side.weight) }));
+      const tallies = this.sides.map(side => group.reduce(
+        (sum, stack) => addTo(sum, side.own(this.ends[stack])), { samples: 0, weight: 0 }));
       return new Box(label, tallies, () => this.split(group));
     });
   }

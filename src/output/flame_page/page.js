@@ -148,7 +148,7 @@ class Page {
   // Of tallies by side, that of `side` with its share.
   pick(tallies, side) {
     const { samples, weight } = tallies[this.sides.indexOf(side)];
-    return { samples, share: weight / (side.weight[ROOT] || 1) };
+    return { samples, share: weight / (side.all.weight || 1) };
   }
 
   changeOf(tallies) {
@@ -175,13 +175,13 @@ class Page {
 
   summary() {
     const { now, base, range } = this;
-    let text = `${countOfSamples(now.samples[ROOT])} of ${this.event.name}`;
+    let text = `${countOfSamples(now.all.samples)} of ${this.event.name}`;
     if (range) {
       const time = slice => (slice * this.profile.sliceSeconds).toFixed(3);
       text += ` from ${time(range.first)} s to ${time(range.last + 1)} s`;
     }
     if (!this.event.isCompared) return text;
-    const gone = base.through(node => now.samples[node] === 0).weight / (base.weight[ROOT] || 1);
+    const gone = base.through(node => now.of(node).samples === 0).weight / (base.all.weight || 1);
     return `${text}; ${percent(gone)} of the base is in stacks that are gone`;
   }
 

@@ -5,6 +5,7 @@ const HAS_CHILDREN = 1;
 const HAS_NEXT_SIBLING = 2;
 const HAS_CELLS = 4;
 const FLAG_BITS = 3;
+const NO_RANK = -1;
 
 class Column {
   constructor(bytes) {
@@ -14,17 +15,13 @@ class Column {
 
   // Shifts would cut a number to 32 bits.
   number() {
-    let value = 0;
-    for (let scale = 1; ; scale *= 128) {
-      const byte = this.bytes[this.position++];
-      value += (byte & 127) * scale;
-      if (!(byte & 128)) return value;
-    }
+    const byte = this.bytes[this.position++];
+    return byte & 128 ? (byte & 127) + 128 * this.number() : byte;
   }
 
   signedNumber() {
     const folded = this.number();
-    return folded % 2 ? -(folded + 1) / 2 : folded / 2;
+    return folded & 1 ? -(folded + 1) / 2 : folded / 2;
   }
 
   list(readItem) {
@@ -40,10 +37,14 @@ class Column {
   }
 }
 
-async function unpack(base64) {
+function fromBase64(base64) {
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(base64);
   const text = atob(base64);
-  const packed = new Uint8Array(text.length);
-  for (let index = 0; index < text.length; index++) packed[index] = text.charCodeAt(index);
+  return new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
+}
+
+async function unpack(base64) {
+  const packed = fromBase64(base64);
   const stream = new Response(packed).body.pipeThrough(new DecompressionStream("deflate"));
   return new Column(new Uint8Array(await new Response(stream).arrayBuffer()));
 }
@@ -72,67 +73,79 @@ function readHead(head, texts) {
   };
 }
 
-// Nodes are in preorder: a node's subtree is the nodes from itself up to its `end`.
-function readNodes(profile, column) {
-  const count = profile.nodeCount;
-  const label = new Int32Array(count);
-  const parent = new Int32Array(count);
-  const end = new Int32Array(count);
-  const rank = new Int32Array(count);
-  const flags = new Uint8Array(count);
-  end[0] = count;
-  let caller = 0;
-  let firstRank = 0;
-  for (let node = 1; node < count; node++) {
-    const code = column.number();
-    flags[node] = code & ((1 << FLAG_BITS) - 1);
-    rank[node] = firstRank + (code >>> FLAG_BITS);
-    label[node] = profile.labels[label[caller]].callees[rank[node]];
-    parent[node] = caller;
-    if (code & HAS_CHILDREN) {
-      caller = node;
-      firstRank = 0;
-      continue;
-    }
-    let finished = node;
-    while (finished !== 0 && !(flags[finished] & HAS_NEXT_SIBLING)) {
-      end[finished] = node + 1;
-      finished = parent[finished];
-    }
-    end[finished] = node + 1;
-    caller = parent[finished];
-    firstRank = rank[finished] + 1;
+// A cell has the samples of one stack, in one event and one slice of time. They come in the order
+// of their nodes.
+class Cells {
+  constructor(profile, places, counts, weights) {
+    Object.assign(this, { places, counts, weights });
+    this.events = profile.events;
+    this.slicesWithBase = profile.sliceCount + 1;
+    this.size = 0;
+    this.event = new Uint16Array(profile.cellCount);
+    this.slice = new Uint16Array(profile.cellCount);
+    this.realm = new Uint8Array(profile.cellCount);
+    this.samples = new Float64Array(profile.cellCount);
+    this.weight = new Float64Array(profile.cellCount);
   }
-  return { label, parent, end, flags };
+
+  readThoseOfNode(realm) {
+    for (let place = -1, hasMore = true; hasMore; this.size++) {
+      place += 1 + this.places.number();
+      const count = this.counts.number();
+      const event = Math.floor(place / this.slicesWithBase);
+      const samples = 1 + Math.floor(count / 2);
+      hasMore = (count & 1) === 1;
+      this.event[this.size] = event;
+      this.slice[this.size] = place - event * this.slicesWithBase;
+      this.realm[this.size] = realm;
+      this.samples[this.size] = samples;
+      this.weight[this.size] =
+        samples * this.events[event].weightOfSample + this.weights.signedNumber();
+    }
+  }
 }
 
-// A cell has the samples of one stack, in one event and one slice of time.
-function readCells(profile, places, counts, weights) {
-  const cells = {
-    node: new Int32Array(profile.cellCount),
-    event: new Uint16Array(profile.cellCount),
-    slice: new Uint16Array(profile.cellCount),
-    samples: new Float64Array(profile.cellCount),
-    weight: new Float64Array(profile.cellCount),
+// With millions of nodes, look-ups in objects would take most of the page's time to open.
+function flatTablesOf(labels) {
+  let count = 0;
+  return {
+    realms: Uint8Array.from(labels, label => label.realm),
+    callees: Int32Array.from(labels.flatMap(label => label.callees)),
+    firstCallee: Int32Array.from(labels, label => {
+      count += label.callees.length;
+      return count - label.callees.length;
+    }),
   };
-  const slicesWithBase = profile.sliceCount + 1;
-  let cell = 0;
-  for (let node = 0; node < profile.nodeCount; node++) {
-    let more = profile.nodes.flags[node] & HAS_CELLS;
-    for (let place = -1; more; cell++) {
-      place += 1 + places.number();
-      const count = counts.number();
-      const event = Math.floor(place / slicesWithBase);
-      const samples = 1 + Math.floor(count / 2);
-      more = count % 2;
-      cells.node[cell] = node;
-      cells.event[cell] = event;
-      cells.slice[cell] = place % slicesWithBase;
-      cells.samples[cell] = samples;
-      cells.weight[cell] = samples * profile.events[event].weightOfSample + weights.signedNumber();
+}
+
+// Nodes are in preorder: a node's subtree is the nodes from itself up to its `end`.
+function readNodes({ nodeCount, labels, cells }, column) {
+  const { realms, callees, firstCallee } = flatTablesOf(labels);
+  const label = new Int32Array(nodeCount);
+  const parent = new Int32Array(nodeCount);
+  const end = new Int32Array(nodeCount);
+  const firstCell = new Int32Array(nodeCount + 1);
+  const nextRanks = []; // of each open node: the least that its next sibling can have, or none
+  let caller = 0;
+  let leastRank = 0;
+  for (let node = 1; node < nodeCount; node++) {
+    const code = column.number();
+    const rank = leastRank + (code >>> FLAG_BITS);
+    label[node] = callees[firstCallee[label[caller]] + rank];
+    parent[node] = caller;
+    if (code & HAS_CELLS) cells.readThoseOfNode(realms[label[node]]);
+    firstCell[node + 1] = cells.size;
+
+    nextRanks.push(code & HAS_NEXT_SIBLING ? rank + 1 : NO_RANK);
+    caller = node;
+    leastRank = code & HAS_CHILDREN ? 0 : NO_RANK;
+    for (; leastRank === NO_RANK && caller !== 0; caller = parent[caller]) {
+      end[caller] = node + 1;
+      leastRank = nextRanks.pop();
     }
   }
-  return cells;
+  end[0] = nodeCount;
+  return { label, parent, end, firstCell };
 }
 
 async function loadProfile(base64) {
@@ -140,7 +153,8 @@ async function loadProfile(base64) {
   const texts = new TextDecoder("utf-8", { ignoreBOM: true }).decode(file.column().bytes);
   const profile = readHead(file.column(), texts.split("\n"));
   profile.baseSlice = profile.sliceCount;
-  profile.nodes = readNodes(profile, file.column());
-  profile.cells = readCells(profile, file.column(), file.column(), file.column());
+  const nodes = file.column();
+  profile.cells = new Cells(profile, file.column(), file.column(), file.column());
+  profile.nodes = readNodes(profile, nodes);
   return profile;
 }

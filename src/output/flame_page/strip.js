@@ -43,13 +43,12 @@ class TimeStrip {
 
   // Stacks up each slice's weight by where its samples were taken.
   count(event, top) {
-    const { cells, cellCount, nodes, labels, realms, sliceCount, baseSlice } = this.profile;
+    const { cells, nodes, realms, sliceCount, baseSlice } = this.profile;
     this.bars = Array.from({ length: sliceCount }, () => new Float64Array(realms.length));
-    for (let cell = 0; cell < cellCount; cell++) {
-      const node = cells.node[cell];
+    const end = nodes.firstCell[nodes.end[top]];
+    for (let cell = nodes.firstCell[top]; cell < end; cell++) {
       if (cells.event[cell] !== event || cells.slice[cell] === baseSlice) continue;
-      if (node < top || node >= nodes.end[top]) continue;
-      this.bars[cells.slice[cell]][labels[nodes.label[node]].realm] += cells.weight[cell];
+      this.bars[cells.slice[cell]][cells.realm[cell]] += cells.weight[cell];
     }
   }
 
