@@ -55,7 +55,7 @@ def test_ps_shows_what_proc_shows(host, guests, index):
         lines = host.run(["kvmprof", "guest", "ps", "-T", guest.name]).stdout.splitlines()
         after = threads_in_proc(guest)
     finally:
-        guest.run("killall -9 changing_code")
+        guest.run("killall -9 changing_code", status=None)  # the zombie may go with its parent
     assert lines[0].split() == "PID TID PPID UID THREADS STATE NAME COMMAND".split()
     shown, commands = {}, {}
     for line in lines[1:]:
