@@ -29,7 +29,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+    readme, *pages = PAGES
+    assert [page.name for page in pages if f"docs/{page.name}" not in readme.read_text()] == []
 
 
 @pytest.mark.parametrize("command", PERF_COMMANDS)

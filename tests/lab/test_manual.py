@@ -1,13 +1,13 @@
 """Runs the examples of the README and the guide, while the guest `stock` stands in for web1.
 
-What needs sudo runs on the lab's host. The rest reads the same folder from outside, which is faster.
+What needs sudo runs on the lab's host. The rest reads the same folder from outside, to save time.
 """
 
-import os
 import re
 import shlex
 import shutil
 import signal
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -19,7 +19,7 @@ UNTIL_QUIT = ("top", "exits live")
 def examples_of(page):
     blocks = re.findall(r"(?ms)^```sh\n(.*?)^```", (PROJECT / page).read_text())
     lines = (shlex.split(line, comments=True) for line in "".join(blocks).splitlines())
-    return [words for words in lines if words[:1] == ["kvmprof"] or words[:2] == ["sudo", "kvmprof"]]
+    return [words for words in lines if "kvmprof" in words[:2]]
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def run_examples(host, guests, guest_root, kvmprof, tmp_path):
         text = shlex.join(words).replace("/mnt/web1", "root").replace("sleep 10", "sleep 3")
         words = shlex.split(re.sub(r"web1(?!\.)", guest.name, text))
         result = on_host(words[1:]) if words[0] == "sudo" else kvmprof(*words[1:], cwd=folder)
-        print("$", text, os.linesep + result.stderr + result.stdout[:1500])
+        print(f"$ {text}\n{result.stderr}{result.stdout[:1500]}")
         return result.stdout
 
     guest.run("/opt/dynamic /run/dynamic &")
@@ -73,4 +73,5 @@ def test_guide(run_examples, guests):
     assert re.search(r"(?s) do_syscall_64\+.* main\+", output_of(outputs, "script"))
     assert "spin_leaf" in output_of(outputs, "diff")
     assert (folder / "web1.html").read_text().startswith("<!")
-    assert (folder / "perf.data.tar.bz2").stat().st_size > (folder / "root/opt/dynamic").stat().st_size
+    with tarfile.open(folder / "perf.data.tar.bz2") as archive:
+        assert any("opt/dynamic" in name for name in archive.getnames())
