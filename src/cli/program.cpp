@@ -1,4 +1,5 @@
 // From the command line to a command, and from its failure to an exit status.
+#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -129,6 +130,14 @@ bool is_about_closed_output(const Error& error) {
          poll(&output, 1, 0) == 1;
 }
 
+// Otherwise a file of ours would get the number of a closed stderr, and the notes with it. The
+// stand-ins can be neither read nor written.
+void occupy_closed_standard_descriptors() {
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_PATH | O_CLOEXEC);
+  }
+}
+
 }  // namespace
 
 int dispatch(const Arguments& words, Context& context) {
@@ -141,6 +150,7 @@ int dispatch(const Arguments& words, Context& context) {
 }
 
 int run_program(const Arguments& command_line) {
+  occupy_closed_standard_descriptors();
   Output out(STDOUT_FILENO);
   Messages messages;
   Notes notes([&](std::string_view note) { messages.print(note); });

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "kvmprof/base/error.h"
 
@@ -205,7 +206,13 @@ class Writer::Implementation {
   void finish(const Metadata& metadata) {
     flush();
     if (settings_.pipe_format) return;
-    send(encode_file_end(with_compression(metadata), header_));
+    try {
+      send(encode_file_end(with_compression(metadata), header_));
+    } catch (const Error&) {
+      // A reader of the unfinished file would take a part of the features for records.
+      std::ignore = ftruncate(fd_.get(), static_cast<off_t>(written_));
+      throw;
+    }
     rewrite_header();
   }
 

@@ -5,7 +5,6 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
 
-#include "host_describer.h"
 #include "kernel_maps.h"
 
 namespace kvmprof {
@@ -24,14 +23,12 @@ void merge_vcpus(std::vector<VmDescription::Vcpu>& known, const std::vector<Vcpu
   }
 }
 
-void save_kallsyms(const GuestSymbolText& symbols, const BuildIdCache& cache, Notes& notes) {
+void save_kallsyms(const GuestSymbolText& symbols, CacheFiller& cache) {
   if (symbols.build_id.empty() || symbols.kallsyms.empty()) return;
   // A guest may run the host's own build, whose copy must stay.
-  if (cache.open(symbols.build_id, CachedFile::Kallsyms)) return;
-  if (!cache.store(symbols.build_id, CachedFile::Kallsyms, "[guest.kernel.kallsyms]",
-                   as_bytes(symbols.kallsyms))) {
-    note_cache_failure(notes);
-  }
+  if (cache.has(symbols.build_id, CachedFile::Kallsyms)) return;
+  cache.store(symbols.build_id, CachedFile::Kallsyms, "[guest.kernel.kallsyms]",
+              as_bytes(symbols.kallsyms));
 }
 
 }  // namespace
@@ -152,9 +149,9 @@ std::vector<Heartbeat::Vcpu> GuestDescriber::halted_vcpus() const {
   return halted;
 }
 
-void GuestDescriber::save_files(const BuildIdCache& cache, Notes& notes) const {
-  for (const GivenKernel& kernel : kernels_) save_kallsyms(kernel.symbols, cache, notes);
-  for (const auto& [machine, kernel] : found_kernels_) save_kallsyms(kernel.symbols, cache, notes);
+void GuestDescriber::save_files(CacheFiller& cache) const {
+  for (const GivenKernel& kernel : kernels_) save_kallsyms(kernel.symbols, cache);
+  for (const auto& [machine, kernel] : found_kernels_) save_kallsyms(kernel.symbols, cache);
 }
 
 void GuestDescriber::note_unused_kernels(Notes& notes) const {

@@ -9,9 +9,9 @@
 
 #include "kvmprof/base/notes.h"
 #include "kvmprof/kvm/vm.h"
-#include "kvmprof/symbols/build_id_cache.h"
 #include "kvmprof/symbols/kernel_finder.h"
 
+#include "cache_filler.h"
 #include "record_sink.h"
 
 namespace kvmprof {
@@ -36,7 +36,7 @@ class GuestDescriber {
   std::vector<Heartbeat::Vcpu> halted_vcpus() const;
 
   const std::vector<BuildIdEntry>& build_ids() const { return build_ids_; }
-  void save_files(const BuildIdCache& cache, Notes& notes) const;
+  void save_files(CacheFiller& cache) const;
   void note_unused_kernels(Notes& notes) const;
 
  private:

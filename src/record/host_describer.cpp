@@ -3,9 +3,8 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
-
-#include "kvmprof/base/error.h"
 
 #include "bpf_programs.h"
 #include "kernel_maps.h"
@@ -18,22 +17,24 @@ bool needs_saving(const MappedFile& file) {
   return file.hit && !file.saved && !file.build_id.empty();
 }
 
-bool leads_to(const std::string& path, int fd) {
+bool is_unreachable(const MappedFile& file) {
+  if (!file.held) return false;
   struct stat named{};
   struct stat held{};
-  return stat(path.c_str(), &named) == 0 && fstat(fd, &held) == 0 && named.st_dev == held.st_dev &&
-         named.st_ino == held.st_ino;
+  return stat(file.path.c_str(), &named) != 0 || fstat(file.held->fd(), &held) != 0 ||
+         named.st_dev != held.st_dev || named.st_ino != held.st_ino;
 }
 
-void save(MappedFile& file, const BuildIdCache& cache, Notes& notes) {
+bool is_at_risk(const MappedFile& file) { return file.fragile || is_unreachable(file); }
+
+void save(MappedFile& file, CacheFiller& cache, Notes& notes) {
   file.saved = true;
   // Read anew, since even a file that we hold can have been overwritten in place.
   const auto elf =
       ElfFile::open(open_regular_file(file.held ? path_of_fd(file.held->fd()) : file.path));
   if (elf && elf->build_id() == file.build_id) {
-    if (!cache.store(file.build_id, CachedFile::Elf, file.path, elf->fd()))
-      note_cache_failure(notes);
-  } else if (file.mode == CpuMode::User && !cache.open(file.build_id, CachedFile::Elf)) {
+    cache.store(file.build_id, CachedFile::Elf, file.path, elf->fd());
+  } else if (file.mode == CpuMode::User && !cache.has(file.build_id, CachedFile::Elf)) {
     notes.add("{} changed before it could be saved, so its samples may lack names", file.path);
   }
 }
@@ -106,39 +107,35 @@ std::vector<BuildIdEntry> HostDescriber::build_ids() const {
   return entries;
 }
 
-void HostDescriber::save_a_fragile_file(const BuildIdCache& cache, Notes& notes) {
-  const auto next = std::ranges::find_if(
-      files_.all(), [](const MappedFile& file) { return file.fragile && needs_saving(file); });
-  if (next != files_.all().end()) save(*next, cache, notes);
+bool HostDescriber::save_a_file_early(CacheFiller& cache, Notes& notes) {
+  auto unsaved = files_.all() | std::views::filter(needs_saving);
+  auto next = std::ranges::find_if(unsaved, is_at_risk);
+  if (next == unsaved.end()) next = std::ranges::find_if(unsaved, &MappedFile::small);
+  if (next == unsaved.end()) return false;
+  save(*next, cache, notes);
+  return true;
 }
 
-void HostDescriber::save_unreachable_files(const BuildIdCache& cache, Notes& notes) {
+void HostDescriber::save_unreachable_files(CacheFiller& cache, Notes& notes) {
   for (MappedFile& file : files_.all()) {
-    if (needs_saving(file) && file.held && !leads_to(file.path, file.held->fd()))
-      save(file, cache, notes);
+    if (needs_saving(file) && is_unreachable(file)) save(file, cache, notes);
   }
 }
 
-bool HostDescriber::save_a_hit_file(const BuildIdCache& cache, Notes& notes) {
+bool HostDescriber::save_a_hit_file(CacheFiller& cache, Notes& notes) {
   const auto next = std::ranges::find_if(files_.all(), needs_saving);
   if (next == files_.all().end()) return false;
   save(*next, cache, notes);
   return true;
 }
 
-void HostDescriber::save_kernel(const BuildIdCache& cache, Notes& notes) {
+void HostDescriber::save_kernel(CacheFiller& cache) {
   const BuildId& id = kernel_entry_.build_id;
   const std::string kallsyms = std::exchange(kernel_.uncached_kallsyms, {});
-  if (!id.empty() && !kallsyms.empty() &&
-      !cache.store(id, CachedFile::Kallsyms, kernel_entry_.path, as_bytes(kallsyms))) {
-    note_cache_failure(notes);
+  if (!id.empty() && !kallsyms.empty()) {
+    cache.store(id, CachedFile::Kallsyms, kernel_entry_.path, as_bytes(kallsyms));
   }
-  if (!vdsos_.save(cache)) note_cache_failure(notes);
-}
-
-void note_cache_failure(Notes& notes) {
-  notes.add("cannot fill the build-id cache: {}; choose another with --buildid-dir, or use -N",
-            errno_text(errno));
+  vdsos_.save_new(cache);
 }
 
 }  // namespace kvmprof

@@ -29,13 +29,14 @@ class HostDescriber {
   void tidy() { hits_.sweep(); }
 
   std::vector<BuildIdEntry> build_ids() const;
-  // Only one, since the rings wait meanwhile.
-  void save_a_fragile_file(const BuildIdCache& cache, Notes& notes);
+  // One that is at risk of losing its names, or else a small one. False when there is none.
+  bool save_a_file_early(CacheFiller& cache, Notes& notes);
   // Those that were hit and that their path does not lead to, or no longer.
-  void save_unreachable_files(const BuildIdCache& cache, Notes& notes);
+  void save_unreachable_files(CacheFiller& cache, Notes& notes);
   // False when none is left.
-  bool save_a_hit_file(const BuildIdCache& cache, Notes& notes);
-  void save_kernel(const BuildIdCache& cache, Notes& notes);
+  bool save_a_hit_file(CacheFiller& cache, Notes& notes);
+  // Its symbols and vdsos, each only once.
+  void save_kernel(CacheFiller& cache);
 
  private:
   const MappedFile* add_mapping(const MmapRecord& map, uint64_t time);
@@ -48,8 +49,5 @@ class HostDescriber {
   VdsoImages vdsos_;
   HitTracker hits_;
 };
-
-// Tells of errno after BuildIdCache::store() has failed.
-void note_cache_failure(Notes& notes);
 
 }  // namespace kvmprof

@@ -11,6 +11,8 @@
 namespace kvmprof {
 namespace {
 
+constexpr uint64_t kLargestSmallFile = uint64_t{16} << 20;
+
 uint64_t modification_time(int fd) {
   struct stat status{};
   fstat(fd, &status);
@@ -19,12 +21,11 @@ uint64_t modification_time(int fd) {
 }
 
 // Holding a file does not keep it from being overwritten in place. Package managers never do that,
-// but it happens to programs that somebody is working on. Copying a large one would stall us.
-bool is_fragile(int fd) {
-  constexpr uint64_t kLargest = uint64_t{16} << 20;
+// but it happens to programs that somebody is working on.
+bool is_being_worked_on(int fd) {
   const auto age = std::chrono::system_clock::now().time_since_epoch() -
                    std::chrono::nanoseconds(modification_time(fd));
-  return age < std::chrono::days(1) && file_size(fd) <= kLargest;
+  return age < std::chrono::days(1);
 }
 
 struct Opened {
@@ -75,7 +76,8 @@ MappedFile* MappedFiles::identify(const MmapRecord& map, uint64_t time) {
                           known ? time : 0);
   }
   binding.file = &add({.path = path, .build_id = build_id, .held = nullptr});
-  binding.file->fragile = opened->elf && is_fragile(opened->elf->fd());
+  binding.file->small = opened->elf && file_size(opened->elf->fd()) <= kLargestSmallFile;
+  binding.file->fragile = binding.file->small && is_being_worked_on(opened->elf->fd());
   if (spare_descriptors_ > 0) {
     --spare_descriptors_;
     binding.file->held = opened->elf;

@@ -18,7 +18,8 @@ struct MappedFile {
   BuildId build_id;
   CpuMode mode = CpuMode::User;
   std::shared_ptr<const ElfFile> held;  // null when there was no descriptor to spare
-  bool fragile = false;                 // worth copying early
+  bool small = false;                   // enough to be copied while the rings wait
+  bool fragile = false;                 // small, and may well be overwritten in place
   bool hit = false;
   bool saved = false;
 };

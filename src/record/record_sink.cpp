@@ -6,8 +6,9 @@
 namespace kvmprof {
 namespace {
 
-// A thread that sleeps in the kernel gives its user half only when it wakes up.
-constexpr uint64_t kPatienceMs = 3000;
+// A thread that sleeps in the kernel gives its user half only when it wakes up. With a flush
+// on either side, this wait keeps what SIGKILL loses below a second.
+constexpr uint64_t kPatienceMs = 500;
 
 uint64_t now_ms() {
   const auto now = std::chrono::steady_clock::now().time_since_epoch();

@@ -151,6 +151,11 @@ RecordSummary record(RecordSettings settings, Notes& notes) {
     workload.emplace(settings.command, settings.output == OutputFile::kStandardOutput);
   }
   raise_descriptor_limit();
+  // Opening a FIFO waits for its reader, and Ctrl-C must still work then.
+  OutputFile output(settings.output);
+  if (isatty(output.fd()) != 0) {
+    fail("{} is a terminal; redirect it, or name a file with -o", output.name());
+  }
   const Signals signals;
   SwitchTrigger trigger(settings.switching);
 
@@ -158,10 +163,6 @@ RecordSummary record(RecordSettings settings, Notes& notes) {
                                  workload ? std::optional(workload->pid()) : std::nullopt, notes);
   EventSet events(plan_events(settings, targets, notes), targets, settings.sampling.ring_size,
                   notes);
-  OutputFile output(settings.output);
-  if (isatty(output.fd()) != 0) {
-    fail("{} is a terminal; redirect it, or name a file with -o", output.name());
-  }
   Recording recording(settings, std::move(guest_kernels), targets, events, output, notes);
   RecordLoop loop(events, recording, signals, trigger, workload ? &*workload : nullptr);
 
@@ -170,21 +171,31 @@ RecordSummary record(RecordSettings settings, Notes& notes) {
   if (!is_command) events.start_tracking();
   recording.describe_what_runs();
   loop.wait_for_guests(notes);
+  if (signals.take_stop_request()) fail("interrupted before the recording began");
   if (!is_command && settings.sampling.delay.count() == 0) loop.start_sampling();
   if (workload) workload->start();
   output.keep_previous();
   output.commit();
 
-  // A VM that has stopped may come back while the command runs.
-  const Ending ending = loop.run(settings.sampling.delay, !has_vms || !workload);
-  recording.write_heartbeat();
-  events.stop();
-  RecordSummary summary = recording.finish();
+  Ending ending{};
+  RecordSummary summary;
+  try {
+    // A VM that has stopped may come back while the command runs.
+    ending = loop.run(settings.sampling.delay, !has_vms || !workload);
+    recording.write_heartbeat();
+    events.stop();
+    summary = recording.finish();
+  } catch (const Error&) {
+    events.stop();
+    recording.abandon();
+    throw;
+  }
   if (workload) {
     // A command that outlasts the targets only set a limit, and it is we who end it.
     const int status = workload->end(signals);
     summary.exit_status = ending == Ending::Targets ? 0 : status;
   }
+  recording.fail_if_cache_was_full();
   return summary;
 }
 

@@ -1,6 +1,7 @@
 #include "recording.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
@@ -51,12 +52,12 @@ Recording::Recording(const RecordSettings& settings, std::vector<GuestKernel> gu
       events_(events),
       notes_(notes),
       is_stream_(output.is_stream()),
-      cache_(settings.buildid_dir),
+      cache_(settings.buildid_dir, notes),
       metadata_(describe_run(settings, events)),
       files_(settings, output, metadata_, notes),
       sink_(files_, metadata_.events, events.defers_stacks()),
-      host_(sink_, metadata_.events.front().attr, find_host_kernel(metadata_, cache_, notes),
-            spare_descriptors()),
+      host_(sink_, metadata_.events.front().attr,
+            find_host_kernel(metadata_, cache_.cache(), notes), spare_descriptors()),
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
       vms_(settings, metadata_.events.front(), sink_, guests_, notes),
       scout_(settings.targets.vms, targets.vms),
@@ -161,7 +162,16 @@ void Recording::flush() {
   save_for_a_live_reader();
   files_.flush();
   host_.tidy();
-  if (fills_cache() && !settings_.live) host_.save_a_fragile_file(cache_, notes_);
+  save_in_case_of_a_kill();
+}
+
+// The rings wait meanwhile, so each call begins copies only for a moment.
+void Recording::save_in_case_of_a_kill() {
+  using Clock = std::chrono::steady_clock;
+  if (!fills_cache() || settings_.live) return;
+  const Clock::time_point limit = Clock::now() + std::chrono::milliseconds(20);
+  host_.save_kernel(cache_);
+  while (Clock::now() < limit && host_.save_a_file_early(cache_, notes_)) continue;
 }
 
 // The reader of a pipe looks for a file at its first sample, and cannot wait for our end.
@@ -183,10 +193,10 @@ void Recording::switch_if_due() {
 
 void Recording::fill_cache(const std::function<void()>& between_files) {
   if (!fills_cache() || settings_.live) return;
-  host_.save_kernel(cache_, notes_);
+  host_.save_kernel(cache_);
   do between_files();
   while (host_.save_a_hit_file(cache_, notes_));
-  guests_.save_files(cache_, notes_);
+  guests_.save_files(cache_);
   between_files();
 }
 

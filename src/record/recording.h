@@ -30,12 +30,18 @@ class Recording {
   void switch_if_due();
   // Stop the events first.
   RecordSummary finish();
+  // In place of finish() after a failure, so that what was written keeps its names.
+  void abandon() {
+    fill_cache([] {});
+  }
+  void fail_if_cache_was_full() const { cache_.fail_if_full(); }
 
  private:
   void describe_processes(const std::vector<int>& pids);
   void describe_vms();
   void attach_late(int pid);
   void save_for_a_live_reader();
+  void save_in_case_of_a_kill();
   void fill_cache(const std::function<void()>& between_files);
   Metadata completed_metadata() const;
   void note_losses() const;
@@ -46,7 +52,7 @@ class Recording {
   EventSet& events_;
   Notes& notes_;
   bool is_stream_;
-  BuildIdCache cache_;
+  CacheFiller cache_;
   Metadata metadata_;
   FileSeries files_;
   RecordSink sink_;

@@ -42,10 +42,11 @@ std::vector<BuildIdEntry> VdsoImages::build_ids() const {
   return entries;
 }
 
-bool VdsoImages::save(const BuildIdCache& cache) const {
-  return std::ranges::all_of(images_, [&](const Image& image) {
-    return cache.store(image.build_id, CachedFile::Vdso, kVdsoName, image.bytes);
-  });
+void VdsoImages::save_new(CacheFiller& cache) {
+  for (; saved_ < images_.size(); ++saved_) {
+    const Image& image = images_[saved_];
+    cache.store(image.build_id, CachedFile::Vdso, kVdsoName, Bytes(image.bytes));
+  }
 }
 
 }  // namespace kvmprof

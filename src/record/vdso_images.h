@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "kvmprof/perfdata/metadata.h"
-#include "kvmprof/symbols/build_id_cache.h"
 
+#include "cache_filler.h"
 #include "record_sink.h"
 
 namespace kvmprof {
@@ -20,8 +20,7 @@ class VdsoImages {
   void observe(const MmapRecord& map);
 
   std::vector<BuildIdEntry> build_ids() const;
-  // False, with errno set, on failure.
-  bool save(const BuildIdCache& cache) const;
+  void save_new(CacheFiller& cache);
 
  private:
   struct Image {
@@ -34,6 +33,7 @@ class VdsoImages {
 
   RecordSink& sink_;
   std::vector<Image> images_;
+  size_t saved_ = 0;
 };
 
 }  // namespace kvmprof

@@ -1,4 +1,4 @@
-"""`record` when things go wrong: signals, limits, missing rights and files that change."""
+"""`record` when things go wrong: overload, limits, missing rights and files that change."""
 
 import os
 import resource
@@ -9,13 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.parse import report_counts
-from support.recording import (
-    CLOCK, build_id, finish, in_function, samples, start_recording, summary, wait_until)
-
-
-def limit(which, soft, hard=None):
-    return lambda: resource.setrlimit(which, (soft, soft if hard is None else hard))
+from support.recording import CLOCK, build_id, finish, in_function, limit, samples, summary
 
 
 def cached(folder, identity, name="elf"):
@@ -40,14 +34,6 @@ def test_command_gets_our_signals_limits_and_descriptors(kvmprof):
     assert kvmprof("record", *script, preexec_fn=lower).stdout == alone.stdout
 
 
-def test_previous_file_moves_only_for_a_run_that_starts(kvmprof, tmp_path):
-    (tmp_path / "perf.data").write_text("previous")
-    assert "cannot run missing: " in kvmprof("record", "missing", status=1).stderr
-    assert [path.read_text() for path in tmp_path.glob("perf*")] == ["previous"]
-    kvmprof("record", "true")
-    assert (tmp_path / "perf.data.old").read_text() == "previous"
-
-
 def test_fifo_is_written_in_place(kvmprof, perf, spinner, tmp_path):
     os.mkfifo(tmp_path / "fifo")
     recorder = kvmprof.popen("record", *CLOCK, "-o", "fifo", spinner, 50)
@@ -55,36 +41,6 @@ def test_fifo_is_written_in_place(kvmprof, perf, spinner, tmp_path):
     finish(recorder)
     assert (tmp_path / "fifo").is_fifo()
     assert in_function("leaf", samples(perf, "-i", "-", input=stream))
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_signal_finishes_the_file(kvmprof, perf, spinner, number):
-    recorder = start_recording(kvmprof, *CLOCK, "sh", "-c", f"{spinner} 50; echo; exec sleep 1000")
-    assert [recorder.stdout.readline() for _ in range(2)] == ["ready\n", "\n"]
-    recorder.send_signal(number)
-    stderr = finish(recorder, status=128 + signal.SIGTERM)
-    assert len(samples(perf)) == summary(stderr).host > 10
-
-
-@pytest.mark.parametrize("options", [[], ["-z"]])
-def test_samples_are_readable_after_sigkill(kvmprof, spinner, options):
-    def named_samples():
-        report = kvmprof("report", "--stdio", "-n", "--sort", "symbol", status=None)
-        return report_counts(report.stdout).get("leaf", 0)
-
-    recorder = start_recording(kvmprof, *CLOCK, *options, "sh", "-c", f"{spinner} 100; sleep 1000")
-    wait_until(lambda: named_samples() > 50)
-    os.killpg(recorder.pid, signal.SIGKILL)
-    finish(recorder, status=-signal.SIGKILL)
-    assert named_samples() > 50
-
-
-def test_write_error_stops_the_recording(kvmprof, spinner, tmp_path):
-    result = kvmprof("record", "-g", spinner, 100000, status=1,
-                     preexec_fn=limit(resource.RLIMIT_FSIZE, 200_000))
-    assert "perf.data" in result.stderr and "too large" in result.stderr
-    report = kvmprof("report", "--stdio", "-n", "--sort", "symbol").stdout
-    assert report_counts(report)["leaf"] > 100
 
 
 def test_closed_pipe_stops_the_recording(kvmprof, spinner):

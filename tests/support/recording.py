@@ -1,6 +1,7 @@
 """What the tests of `record` share. perf is the reader that judges each recording."""
 
 import re
+import resource
 import subprocess
 import time
 from typing import NamedTuple
@@ -33,6 +34,11 @@ def in_function(name, among):
 def build_id(path):
     notes = subprocess.run(["readelf", "-n", path], capture_output=True, text=True, check=True)
     return re.search(r"Build ID: (\w+)", notes.stdout)[1]
+
+
+def limit(which, soft, hard=None):
+    """A preexec_fn."""
+    return lambda: resource.setrlimit(which, (soft, soft if hard is None else hard))
 
 
 def wait_until(condition, seconds=60):

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cerrno>
+#include <string>
+#include <string_view>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/symbols/build_id_cache.h"
+
+namespace kvmprof {
+
+// A recording's use of the build-id cache. What cannot be stored gets a note and stops nothing.
+class CacheFiller {
+ public:
+  CacheFiller(const std::string& directory, Notes& notes)
+      : directory_(directory), cache_(directory), notes_(notes) {}
+
+  const BuildIdCache& cache() const { return cache_; }
+  bool has(const BuildId& id, CachedFile kind) const { return !!cache_.open(id, kind); }
+
+  // `source` is a descriptor or bytes.
+  void store(const BuildId& id, CachedFile kind, std::string_view name, auto source) {
+    if (!cache_.store(id, kind, name, source)) note_failure(errno);
+  }
+
+  // For the very end. A cache that may not be written is somebody's choice; a full one is a fault.
+  void fail_if_full() const;
+
+ private:
+  void note_failure(int code);
+
+  std::string directory_;
+  BuildIdCache cache_;
+  Notes& notes_;
+  int lack_of_room_ = 0;  // an errno
+};
+
+}  // namespace kvmprof
