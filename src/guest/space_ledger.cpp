@@ -83,7 +83,8 @@ SampledSpace SpaceLedger::enter(const CodeSighting& sighting, const Findings& fi
   for (const CodeArea& area : sighting.areas) {
     const Entry* const entry = space.find(area);
     if (entry == nullptr) return {};
-    sampled.lacks_first_page |= !entry->is_complete && !entry->named.path.empty();
+    // Many programs never touch their vdso, which is no file.
+    sampled.lacks_first_page |= !entry->is_complete && entry->named.path.starts_with('/');
   }
   return sampled;
 }

@@ -196,7 +196,10 @@ TEST_P(GuestTasks, PathsAreThoseOfProcMaps) {
   EXPECT_EQ(path_of(guest.open(mount, guest.add_dentry({}, "memfd:x"))), "/memfd:x (deleted)");
 
   guest.set(guest.member(mm, "mm_struct.context"), "context.vdso", kCode);
+  EXPECT_EQ(path_of({}), "[vdso]");
+  EXPECT_FALSE(space.lacks_first_page);
   write_user(kCode, TaskKernel::first_page(3));
+  now += 2 * kSecond;
   EXPECT_EQ(path_of({}), "[vdso]");
   EXPECT_EQ(told(kCode).build_id, build(3));
 }
