@@ -1,8 +1,31 @@
 #include "cache_filler.h"
 
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <tuple>
+#include <utility>
+
 #include "kvmprof/base/error.h"
 
+#include "probe_isolation.h"
+
 namespace kvmprof {
+
+// A thread would not do, since the recorder forks its probes.
+bool CacheFiller::store_in_background(const BuildId& id, std::string_view name, int fd) {
+  if (copier_ > 0 && waitpid(copier_, nullptr, WNOHANG) == 0) return false;
+  being_copied_ = id;
+  copier_ = fork_isolated(fd, [&] {
+    prctl(PR_SET_NAME, "kvmprof-cache");
+    std::ignore = cache_.store(id, CachedFile::Elf, name, fd);
+  });
+  return true;
+}
+
+void CacheFiller::wait_for_copier() {
+  if (copier_ > 0) waitpid(std::exchange(copier_, -1), nullptr, 0);
+}
 
 void CacheFiller::note_failure(int code) {
   if (code == ENOSPC || code == EDQUOT || code == EFBIG) lack_of_room_ = code;

@@ -107,13 +107,21 @@ std::vector<BuildIdEntry> HostDescriber::build_ids() const {
   return entries;
 }
 
-bool HostDescriber::save_a_file_early(CacheFiller& cache, Notes& notes) {
-  auto unsaved = files_.all() | std::views::filter(needs_saving);
-  auto next = std::ranges::find_if(unsaved, is_at_risk);
-  if (next == unsaved.end()) next = std::ranges::find_if(unsaved, &MappedFile::small);
-  if (next == unsaved.end()) return false;
-  save(*next, cache, notes);
+bool HostDescriber::save_a_small_file(CacheFiller& cache, Notes& notes) {
+  auto unsaved =
+      files_.all() | std::views::filter(needs_saving) | std::views::filter(&MappedFile::small);
+  if (unsaved.empty()) return false;
+  const auto urgent = std::ranges::find_if(unsaved, is_at_risk);
+  save(urgent != unsaved.end() ? *urgent : unsaved.front(), cache, notes);
   return true;
+}
+
+void HostDescriber::start_saving_a_large_file(CacheFiller& cache) {
+  const auto next = std::ranges::find_if(files_.all(), [](const MappedFile& file) {
+    return needs_saving(file) && !file.small && !file.begun && is_unreachable(file);
+  });
+  if (next == files_.all().end()) return;
+  next->begun = cache.store_in_background(next->build_id, next->path, next->held->fd());
 }
 
 void HostDescriber::save_unreachable_files(CacheFiller& cache, Notes& notes) {

@@ -29,8 +29,10 @@ class HostDescriber {
   void tidy() { hits_.sweep(); }
 
   std::vector<BuildIdEntry> build_ids() const;
-  // One that is at risk of losing its names, or else a small one. False when there is none.
-  bool save_a_file_early(CacheFiller& cache, Notes& notes);
+  // Those at risk of losing their names come first. False when none is left.
+  bool save_a_small_file(CacheFiller& cache, Notes& notes);
+  // In the background, and only one that its path does not lead to.
+  void start_saving_a_large_file(CacheFiller& cache);
   // Those that were hit and that their path does not lead to, or no longer.
   void save_unreachable_files(CacheFiller& cache, Notes& notes);
   // False when none is left.

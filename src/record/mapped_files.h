@@ -21,6 +21,7 @@ struct MappedFile {
   bool small = false;                   // enough to be copied while the rings wait
   bool fragile = false;                 // small, and may well be overwritten in place
   bool hit = false;
+  bool begun = false;  // to be saved in the background
   bool saved = false;
 };
 

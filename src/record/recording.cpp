@@ -171,7 +171,8 @@ void Recording::save_in_case_of_a_kill() {
   if (!fills_cache() || settings_.live) return;
   const Clock::time_point limit = Clock::now() + std::chrono::milliseconds(20);
   host_.save_kernel(cache_);
-  while (Clock::now() < limit && host_.save_a_file_early(cache_, notes_)) continue;
+  host_.start_saving_a_large_file(cache_);
+  while (Clock::now() < limit && host_.save_a_small_file(cache_, notes_)) continue;
 }
 
 // The reader of a pipe looks for a file at its first sample, and cannot wait for our end.

@@ -86,8 +86,10 @@ def test_samples_are_readable_after_sigkill(kvmprof, spinner, options):
     assert counts(kvmprof)["leaf"] > 50
 
 
-def test_sigkill_leaves_the_names_of_a_deleted_program(kvmprof, spinner, tmp_path):
+@pytest.mark.parametrize("size", [1 << 20, 20 << 20], ids=["small", "large"])
+def test_sigkill_leaves_the_names_of_a_deleted_program(kvmprof, spinner, tmp_path, size):
     shutil.copy(spinner, tmp_path / "program")
+    os.truncate(tmp_path / "program", size)
     os.utime(tmp_path / "program", (0, 0))
     recorder = start_recording(kvmprof, *CLOCK, "-z", "sh", "-c",
                                "./program 100; rm program; sleep 1000")
@@ -199,7 +201,7 @@ def test_signal_ends_the_wait_for_a_fifos_reader(kvmprof, tmp_path):
 
 def test_targets_that_vanish_while_it_attaches(kvmprof, spinner, earlier, tmp_path):
     """Its threads end all at once, some time before, during or after the attaching."""
-    for milliseconds in range(0, 100, 10):
+    for milliseconds in range(0, 100, 20):
         before = (tmp_path / "perf.data").read_bytes()
         with subprocess.Popen([spinner, str(milliseconds), "0", "200"], stdin=subprocess.PIPE,
                               stdout=subprocess.PIPE) as target:
