@@ -30,8 +30,9 @@ size_t printable_length(std::string_view text) {
   // Below these lie overlong encodings and, for two bytes, the C1 controls.
   constexpr std::array<uint32_t, 3> kLowest = {0xa0, 0x800, 0x10000};
   const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  const bool breaks_or_reorders_line =
-      (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  const bool breaks_or_reorders_line = code == 0x61c || code == 0x200e || code == 0x200f ||
+                                       (code >= 0x2028 && code <= 0x202e) ||
+                                       (code >= 0x2066 && code <= 0x2069);
   const bool valid = code >= kLowest[length - 2] && code <= 0x10ffff && !surrogate &&
                      code != 0xfffe && code != 0xffff;
   return valid && !breaks_or_reorders_line ? length : 0;

@@ -22,7 +22,7 @@ void Messages::print(std::string_view message) {
   }
 }
 
-void Messages::print_error(std::string_view message) {
+void Messages::print_usage_error(std::string_view message) {
   std::vector<std::string> lines;
   while (!message.empty()) lines.push_back(printable(take_until(message, '\n')));
   print(join(lines, "\n  "));

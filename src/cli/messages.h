@@ -12,8 +12,8 @@ namespace kvmprof {
 class Messages {
  public:
   void print(std::string_view message);
-  // An error may take a second line for its remedy.
-  void print_error(std::string_view message);
+  // It may take a second line for its remedy.
+  void print_usage_error(std::string_view message);
   // For a terminal. 100 erases the line.
   void show_progress(unsigned percent);
   // Erases the line for good.

@@ -170,14 +170,14 @@ int run_program(const Arguments& command_line) {
     out.flush();
     return status;
   } catch (const UsageError& error) {
-    messages.print_error(error.what());
+    messages.print_usage_error(error.what());
     return kWrongUsage;
   } catch (const std::bad_alloc&) {
-    messages.print_error("out of memory");
+    messages.print("out of memory");
   } catch (const Error& error) {
     if (is_about_closed_output(error)) return kOutputClosed;
     write_fully(out.fd(), as_bytes(out.text()));
-    messages.print_error(error.what());
+    messages.print(printable(error.what()));
   }
   return kFailure;
 }

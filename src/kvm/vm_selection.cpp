@@ -20,7 +20,7 @@ std::string list_vms(const std::vector<Vm>& vms) {
 }
 
 [[noreturn]] void fail_unknown(const std::string& name, const RunningVms& running) {
-  const std::string blind_spot = running.uninspected > 0 ? "\n" + running.blind_spot() : "";
+  const std::string blind_spot = running.uninspected > 0 ? "; " + running.blind_spot() : "";
   if (running.vms.empty()) {
     fail("no VM matches '{}': none was found running{}", printable(name), blind_spot);
   }

@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <protozero/pbf_builder.hpp>
 
+#include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/export.h"
 #include "kvmprof/perfdata/clock_event.h"
@@ -90,6 +91,12 @@ class PprofWriter {
         out_(out),
         events_(samples.events()),
         located_(session_.stacks().frames.size()) {
+    // The format gives each sample a value for every event.
+    constexpr size_t kMaxEvents = 4096;
+    if (events_.size() > kMaxEvents) {
+      fail("pprof takes at most {} events, not {}; choose some with -e", kMaxEvents,
+           events_.size());
+    }
     string("");
   }
 

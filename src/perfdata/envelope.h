@@ -40,4 +40,7 @@ class EnvelopeJoiner {
   uint64_t dropped_parts_ = 0;
 };
 
+// What the compressed strings of a whole extension take once they are expanded.
+uint64_t expanded_text_size(const Envelope& envelope, std::endian order);
+
 }  // namespace kvmprof

@@ -63,6 +63,20 @@ std::optional<Extension> empty_extension(uint16_t kind) {
 
 bool is_known_kind(uint16_t kind) { return kind < kFirstKind + std::variant_size_v<Extension>; }
 
+uint64_t expanded_text_size(const Envelope& envelope, std::endian order) {
+  uint64_t size = 0;
+  ByteReader payload(envelope.payload, order);
+  FieldReader fields(payload, Dialect::Extension, &size);
+  if (std::optional<Extension> extension = empty_extension(envelope.kind)) {
+    std::visit(fields, *extension);
+  } else {
+    uint8_t feature = 0;
+    std::string section;
+    fields(feature, section);
+  }
+  return size;
+}
+
 void encode_extension(const Extension& extension, uint64_t time, ByteBuffer& out) {
   ByteBuffer payload;
   std::visit(FieldWriter(payload, Dialect::Extension), extension);

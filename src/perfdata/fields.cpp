@@ -55,6 +55,10 @@ void FieldReader::get(std::string& text) {
   }
   const uint32_t expanded_size = in_.u32();
   const Bytes stored = in_.bytes(in_.u32());
+  if (text_size_ != nullptr) {
+    *text_size_ += may_expand(stored.size(), expanded_size) ? expanded_size : 0;
+    return;
+  }
   if (expanded_size == 0) {
     text = as_text(stored);
     return;

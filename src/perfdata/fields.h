@@ -66,7 +66,9 @@ class FieldWriter {
 // Damage fails the ByteReader.
 class FieldReader {
  public:
-  FieldReader(ByteReader& in, Dialect dialect) : in_(in), dialect_(dialect) {}
+  // With `text_size`, strings are not expanded: it grows by what the compressed ones would take.
+  FieldReader(ByteReader& in, Dialect dialect, uint64_t* text_size = nullptr)
+      : in_(in), dialect_(dialect), text_size_(text_size) {}
 
   // Fields that an older writer of extensions did not have keep their values.
   void operator()(auto&... fields) {
@@ -95,13 +97,14 @@ class FieldReader {
       return;
     }
     ByteReader inside = in_.take(in_.u32());
-    FieldReader fields(inside, dialect_);
+    FieldReader fields(inside, dialect_, text_size_);
     kFields<T>(fields, structure);
     if (!inside.ok()) in_.fail();
   }
 
   ByteReader& in_;
   Dialect dialect_;
+  uint64_t* text_size_;
 };
 
 }  // namespace kvmprof

@@ -9,11 +9,20 @@
 #include "feature_codec.h"
 
 namespace kvmprof {
+namespace {
+
+bool may_be_kept(RecordType type) {
+  return type != RecordType::Sample && type != RecordType::CallchainDeferred &&
+         type != RecordType::Switch && type != RecordType::SwitchCpuWide;
+}
+
+}  // namespace
 
 void Intake::accept(Record record, const ChunkRef& chunk) {
   const bool sample = record.type == RecordType::Sample;
   ++counts_[sample || !record_type_name(record.type).empty() ? static_cast<size_t>(record.type)
                                                              : 0];
+  if (may_be_kept(record.type)) described_bytes_ += record.body.size();
   const bool user_half = record.type == RecordType::CallchainDeferred;
   if (sample || is_sideband(record.type) || user_half) {
     if (index() != nullptr && index_->locate(record) && (!user_half || defers_stacks_)) {
@@ -76,12 +85,14 @@ void Intake::accept_extension(Record record, const ChunkRef& chunk) {
 
 void Intake::accept_whole_extension(Record record, const Envelope& envelope,
                                     const ChunkRef& chunk) {
+  const std::endian order = builder_.metadata().order;
+  described_bytes_ += expanded_text_size(envelope, order);
+  if (described_too_much()) return;
   if (envelope.kind != kFeatureKind) {
     record.time = envelope.time;
     queue_.push(record, chunk);
     return;
   }
-  const std::endian order = builder_.metadata().order;
   if (const auto section = decode_inline_feature(ByteReader(envelope.payload, order))) {
     builder_.add_feature(static_cast<uint64_t>(section->feature),
                          ByteReader(section->bytes, order));

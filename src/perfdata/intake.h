@@ -30,6 +30,11 @@ class Intake {
   // The first call closes the list of events. Nothing if that is empty.
   const EventIndex* index();
 
+  // Records that describe processes, files and guests are kept by those who read them. Stream and
+  // strings are both compressed, so only a limit on the outcome bounds that memory.
+  void allow_descriptions(uint64_t bytes) { allowed_bytes_ = bytes; }
+  bool described_too_much() const { return described_bytes_ > allowed_bytes_; }
+
   void copy_counts(ReadStatistics& statistics) const;
   void note_skipped(const std::string& name, Notes& notes) const;
 
@@ -48,6 +53,8 @@ class Intake {
   std::map<size_t, uint64_t> lost_samples_;
   uint64_t unknown_extensions_ = 0;
   uint64_t damaged_ = 0;
+  uint64_t described_bytes_ = 0;
+  uint64_t allowed_bytes_ = 0;
 };
 
 }  // namespace kvmprof

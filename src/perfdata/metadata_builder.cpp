@@ -9,6 +9,7 @@
 
 #include "attr_codec.h"
 #include "feature_codec.h"
+#include "trial.h"
 
 namespace kvmprof {
 
@@ -75,6 +76,12 @@ void MetadataBuilder::update_event(ByteReader body) {
 void MetadataBuilder::finish() {
   close_event_list();
   finished_ = true;
+  // libtraceevent's parser recurses without a bound, and some of its error paths crash.
+  const auto parse_formats = [&] { const TracepointFormats parsed(metadata_.tracing_data); };
+  if (!metadata_.tracing_data.empty() && !survives_trial(parse_formats)) {
+    metadata_.tracing_data.clear();
+    count_lost_feature();
+  }
   std::optional<TracepointFormats> formats;
   for (Event& event : metadata_.events) {
     for (const uint64_t id : event.ids) {

@@ -21,6 +21,10 @@ constexpr uint64_t kMaxLookAhead = uint64_t{64} << 20;
 // Records wait for their turn in this much memory, and some more for each byte of input.
 constexpr uint64_t kMaxWaiting = uint64_t{384} << 20;
 constexpr uint64_t kMaxWaitingPerByte = 8;
+// Records other than samples shrink about tenfold. A small file must make do with the first figure.
+constexpr uint64_t kMaxDescribed = uint64_t{128} << 20;
+constexpr uint64_t kMaxDescribedPerByte = 64;
+constexpr uint64_t kSmallFile = uint64_t{5} << 20;
 
 Input open_input(const std::string& path) {
   if (path == "-") {
@@ -105,7 +109,7 @@ class Reader::Implementation {
 
  private:
   void read_preamble() {
-    while (memory_in_use() < kMaxWaiting) {
+    while (memory_in_use() < kMaxWaiting && !intake_.described_too_much()) {
       const std::optional<Record> record = stream_->next();
       if (!record) break;
       accept(*record);
@@ -150,8 +154,9 @@ class Reader::Implementation {
       release_up_to_ = UINT64_MAX;
       return true;
     }
-    if (!stream_->ended()) return advance_stream(may_wait);
-    if (!advance_directory()) {
+    const bool may_go_on = !intake_.described_too_much();
+    if (may_go_on && !stream_->ended()) return advance_stream(may_wait);
+    if (!may_go_on || !advance_directory()) {
       release_up_to_ = UINT64_MAX;
       drained_ = true;
     }
@@ -167,7 +172,13 @@ class Reader::Implementation {
     return true;
   }
 
+  void renew_allowance() {
+    const uint64_t beyond = std::max(bytes_read(), kSmallFile) - kSmallFile;
+    intake_.allow_descriptions(kMaxDescribed + (kMaxDescribedPerByte * beyond));
+  }
+
   void accept(const Record& record) {
+    renew_allowance();
     intake_.accept(record, stream_->chunk());
     if (record.type == RecordType::FinishedRound) end_round();
   }
@@ -185,6 +196,7 @@ class Reader::Implementation {
     const auto member = std::ranges::min_element(members_, {}, by_time);
     if (member == members_.end() || !member->has_steps()) return false;
     RecordStream& stream = member->records();
+    renew_allowance();
     for (size_t left = member->take_step(); left > 0; --left) {
       if (const auto record = stream.next()) intake_.accept(*record, stream.chunk());
     }
@@ -208,6 +220,7 @@ class Reader::Implementation {
   void note_faults() {
     const FileFacts& file = metadata().file;
     uint64_t aux_bytes = stream_->aux_bytes();
+    if (intake_.described_too_much()) note_early_end(input_, RecordStream::kExpandsTooMuch);
     if (file.unfinished) note_early_end(input_, "was never finished");
     if (input_.ended_early()) {
       note_early_end(input_, "is cut short");

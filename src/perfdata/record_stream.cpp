@@ -126,7 +126,7 @@ void RecordStream::expand_more() {
   const uint64_t budget = compressed_bytes_ + kGrantedBytes;
   if (expanded_bytes_ > budget * kMaxBytesPerByte ||
       expanded_records_ > budget * kMaxRecordsPerByte) {
-    end("has compressed data that expands more than any real recording");
+    end(kExpandsTooMuch);
   }
 }
 

@@ -36,6 +36,8 @@ class RecordBuffer {
 class RecordStream {
  public:
   static constexpr std::string_view kCutShort = "is cut short";
+  static constexpr std::string_view kExpandsTooMuch =
+      "has compressed data that expands more than any real recording";
 
   RecordStream(Input& input, std::endian order, ChunkPool& pool);
 

@@ -12,6 +12,8 @@
 #include "kvmprof/base/file.h"
 #include "kvmprof/base/text.h"
 
+#include "print_guard.h"
+
 namespace kvmprof {
 namespace {
 
@@ -89,13 +91,18 @@ class TracepointFormats::Implementation {
   std::endian order() const { return order_; }
 
   void print(tep_event& event, const Sample& sample, TextBuffer& out) {
-    if (!fields_fit(event, sample.raw)) {
+    const PrintGuard& guard = guards_.try_emplace(event.id, event, order_).first->second;
+    if (!guard.fields_fit(sample.raw)) {
       out.put("[damaged fields]");
       return;
     }
+    if (!guard.can_evaluate(sample.raw)) {
+      print_bare_fields(event, sample.raw, out);
+      return;
+    }
     // The library wants to be able to write, and expects strings to end.
-    raw_.assign(sample.raw.begin(), sample.raw.end());
-    raw_.resize(raw_.size() + sizeof(uint64_t));
+    raw_.resize(std::max(raw_.size(), sample.raw.size() + PrintGuard::kReach));
+    std::ranges::copy(sample.raw, raw_.begin());
     tep_record record{};
     record.cpu = sample.cpu;
     record.size = static_cast<int>(sample.raw.size());
@@ -103,6 +110,7 @@ class TracepointFormats::Implementation {
     trace_seq_reset(&text_);
     tep_print_event(tep_.get(), &text_, &record, "%s", TEP_PRINT_INFO);
     trace_seq_terminate(&text_);
+    std::fill_n(raw_.begin(), sample.raw.size(), std::byte{0});
 
     const std::string_view text = text_.buffer;
     if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; })) {
@@ -161,22 +169,14 @@ class TracepointFormats::Implementation {
     }
   }
 
-  // The library trusts the offsets in a format and in a sample.
-  bool fields_fit(const tep_event& event, Bytes raw) const {
-    const ByteReader sample(raw, order_);
-    for (const tep_format_field* list : {event.format.common_fields, event.format.fields}) {
-      for (const tep_format_field* field = list; field != nullptr; field = field->next) {
-        ByteReader rest = sample.at(static_cast<unsigned>(field->offset));
-        ByteReader value = rest.take(static_cast<unsigned>(field->size));
-        if ((field->flags & TEP_FIELD_IS_DYNAMIC) != 0) {
-          const uint32_t place = value.u32();
-          if ((field->flags & TEP_FIELD_IS_RELATIVE) == 0 && rest.ok()) rest = sample;
-          rest.skip((place & 0xffff) + (place >> 16));
-        }
-        if (!rest.ok()) return false;
+  void print_bare_fields(const tep_event& event, Bytes raw, TextBuffer& out) const {
+    out.put("[format not evaluated]");
+    for (const tep_format_field* field = event.format.fields; field != nullptr;
+         field = field->next) {
+      if (const auto integer = integer_field(field, order_)) {
+        out.print(" {}={}", printable(field->name), integer->read(raw).value_or(0));
       }
     }
-    return ByteReader(sample).u16() == event.id;
   }
 
   CHandle<tep_handle, tep_free> tep_;
@@ -185,7 +185,8 @@ class TracepointFormats::Implementation {
   tep_plugin_list* plugins_ = nullptr;
   std::endian order_ = std::endian::native;
   trace_seq text_{};
-  ByteBuffer raw_;
+  std::map<int, PrintGuard> guards_;
+  ByteBuffer raw_;  // all zeros between samples
 };
 
 TracepointFormats::TracepointFormats(Bytes tracing_data, KernelFunctionFinder find_function)
@@ -212,12 +213,8 @@ std::vector<std::string> TracepointFormats::field_names(const Attr& attr) const 
 std::optional<TracepointField> TracepointFormats::field(const Attr& attr,
                                                         const std::string& name) const {
   tep_event* const event = implementation_->find(attr);
-  const tep_format_field* const field = event ? tep_find_field(event, name.c_str()) : nullptr;
-  if (!field || field->size > 8 || !std::has_single_bit(static_cast<uint32_t>(field->size))) {
-    return std::nullopt;
-  }
-  return TracepointField{static_cast<uint32_t>(field->offset), static_cast<uint8_t>(field->size),
-                         implementation_->order()};
+  return integer_field(event ? tep_find_field(event, name.c_str()) : nullptr,
+                       implementation_->order());
 }
 
 std::string TracepointFormats::symbolic_name(const Attr& attr, const Sample& sample,

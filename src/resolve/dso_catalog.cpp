@@ -25,6 +25,15 @@ Map::mapped_type find_or_none(const Map& map, const typename Map::key_type& key)
   return found == map.end() ? typename Map::mapped_type() : found->second;
 }
 
+// One file has endless roundabout paths, which the kernel never writes. They must not each load it.
+std::string usual_spelling(const std::string& path, const SearchPaths& paths) {
+  constexpr std::array kDetours = {"//", "/./", "/../", "/proc/", "/dev/fd/", "/sys/"};
+  const auto is_taken = [&](const char* detour) { return path.find(detour) != std::string::npos; };
+  if (std::ranges::none_of(kDetours, is_taken)) return path;
+  const UniqueFd file = paths.open(path);
+  return file ? read_link(path_of_fd(file.get())) : path;
+}
+
 }  // namespace
 
 DsoCatalog::DsoCatalog(Reader& reader, const SearchPaths& paths, NamePool& names, Notes& notes)
@@ -155,7 +164,8 @@ Name DsoCatalog::shown(std::string_view name) { return names_.intern(printable(n
 const Dso* DsoCatalog::user_dso(Dso::Kind kind, const std::string& path,
                                 std::string_view short_name, const FileIdentities::Verdict& verdict,
                                 std::function<Dso::Contents()> load) {
-  const Dso*& dso = user_dsos_[{path, verdict.build_id, verdict.doubt}];
+  const Dso*& dso = user_dsos_[{kind == Dso::Kind::File ? usual_spelling(path, paths_) : path,
+                                verdict.build_id, verdict.doubt}];
   if (!dso) {
     dso = &dsos_.emplace_back(
         Dso::Description{kind, shown(path), shown(short_name), verdict.build_id}, std::move(load));

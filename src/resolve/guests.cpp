@@ -165,6 +165,7 @@ void Guests::check_roots(const KernelFiles& files) const {
 }
 
 void Guests::renew(Carrier& carrier) {
+  foreseen_.clear();
   std::erase_if(guests_, [&](const auto& entry) {
     return entry.second.ended && !carrier.keeps(&entry.second.vm);
   });
@@ -212,20 +213,37 @@ void Guests::find_kernel(Guest& guest, uint64_t address, std::span<const Record>
 }
 
 std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid, std::span<const Record> upcoming) {
+  if (auto foreseen = foreseen_.extract(pid)) return std::move(foreseen.mapped());
+  struct Sighting {
+    size_t first_in_kernel = SIZE_MAX;
+    std::vector<uint64_t> addresses;
+  };
+  std::map<int32_t, Sighting> sightings;
+  std::vector<uint64_t>& own = sightings[pid].addresses;
+  size_t position = 0;
   const Metadata& metadata = reader_.metadata();
-  std::vector<uint64_t> addresses;
   const auto gather = [&](const Record& record) {
     Sample sample;
+    ++position;
     if (record.type == RecordType::Sample &&
         decode_sample(record, metadata.events[record.event].attr, metadata.order, sample) &&
-        sample.pid == pid &&
         (is_guest(sample.mode) || exit_sites_.move_into_guest(record.event, sample))) {
-      addresses.push_back(sample.ip);
+      Sighting& seen = sightings[sample.pid];
+      if (seen.addresses.size() < kAddressesWanted) seen.addresses.push_back(sample.ip);
+      if (in_upper_half(sample.ip)) seen.first_in_kernel = std::min(seen.first_in_kernel, position);
     }
-    return addresses.size() < kAddressesWanted;
+    return own.size() < kAddressesWanted;
   };
   if (std::ranges::all_of(upcoming, gather)) reader_.look_ahead(gather);
-  return addresses;
+
+  // A guest that turns up late, or in a look that ended early, would see more in a look of its own.
+  foreseen_.clear();
+  if (own.size() == kAddressesWanted) return std::move(own);
+  for (auto& [other, seen] : sightings) {
+    if (other != pid && seen.first_in_kernel <= position / 2)
+      foreseen_[other] = std::move(seen.addresses);
+  }
+  return std::move(own);
 }
 
 Dso::CodeSearch Guests::code_search(const Guest& guest, KernelCodeQuery query) {

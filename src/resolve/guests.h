@@ -83,6 +83,8 @@ class Guests {
   bool guest_code_;
   KernelFacts default_guest_;
   std::map<int32_t, Guest> guests_;
+  // What the last look ahead saw of other guests, by pid, so that each need not look again.
+  std::map<int32_t, std::vector<uint64_t>> foreseen_;
 };
 
 }  // namespace kvmprof

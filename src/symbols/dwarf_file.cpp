@@ -94,9 +94,13 @@ void DwarfFile::open_relocatable(const ElfFile& file) {
                                              .section_address = dwfl_offline_section_address};
   const ElfSection* const text = file.section(".text");
   if (text == nullptr || file.fd() < 0 || file.section(".gnu_debugaltlink") != nullptr) return;
+  // Given a path, libdwfl would map the file, and one that shrinks would raise SIGBUS.
+  std::optional<std::string> image = try_read_file(path_of_fd(file.fd()));
+  if (!image) return;
+  relocated_image_ = std::move(*image);
   relocated_.reset(dwfl_begin(&kCallbacks));
-  Dwfl_Module* const module =
-      dwfl_report_offline(relocated_.get(), "", path_of_fd(file.fd()).c_str(), -1);
+  Dwfl_Module* const module = dwfl_report_offline_memory(
+      relocated_.get(), "", "", relocated_image_.data(), relocated_image_.size());
   if (module == nullptr || dwfl_report_end(relocated_.get(), nullptr, nullptr) != 0) return;
 
   Dwarf_Addr bias = 0;

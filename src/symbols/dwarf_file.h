@@ -51,6 +51,7 @@ class DwarfFile {
   SplitDwarf split_;
   Session shared_;
   Session linked_;
+  std::string relocated_image_;
   CHandle<Dwfl, dwfl_end> relocated_;
   Dwarf* dwarf_ = nullptr;
   uint64_t origin_ = 0;

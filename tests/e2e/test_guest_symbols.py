@@ -192,6 +192,23 @@ def test_a_file_that_cannot_serve_is_an_error(kvmprof, options, cause):
     assert cause in report(kvmprof, "one.data", *options, status=1).stderr
 
 
+@pytest.mark.parametrize("option", ["--kallsyms", "--vmlinux", "--guestkallsyms", "--guestvmlinux"])
+@pytest.mark.parametrize("contents, cause", [
+    (b"", "is empty"), (b"0000000000000000 T _text\n", "are zero"), (b"MZ" + bytes(999), "vmlinuz"),
+    (b"disk 16384 0 - Live 0xffffffffc0000000\n", "modules")])
+def test_each_option_names_the_fault_of_a_pipe(kvmprof, option, contents, cause):
+    refused = kvmprof("report", "-i", "one.data", option, "/dev/stdin", input=contents, status=1)
+    assert cause in refused.stderr
+
+
+def test_record_carries_a_kallsyms_from_a_pipe(kvmprof, here):
+    saved = (here / "one/kallsyms").read_text().replace("\n", "\r\n").encode("utf-16")
+    command = ["record", "-e", "cpu-clock:u", "--guestkallsyms", "/dev/stdin", "true"]
+    assert "is empty" in kvmprof(*command, input=b"", status=1).stderr
+    kvmprof(*command, input=saved)
+    assert b"[guest.kernel.kallsyms]" in (here / "perf.data").read_bytes()
+
+
 def test_guest_addresses_select_samples(kvmprof, here):
     symbols = symbols_of(here / "one/kallsyms")
     start, = (address for address, name in symbols.items() if name == "chacha_permute")

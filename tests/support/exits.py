@@ -29,7 +29,7 @@ _SAMPLE_ID_ALL, _CONTEXT_SWITCH = 1 << 18, 1 << 26
 
 
 def _sized(text):
-    return struct.pack("<Q", len(text)) + text.encode()
+    return struct.pack("<Q", len(text.encode())) + text.encode()
 
 
 def _field(declaration, offset, size):
@@ -42,13 +42,13 @@ def _format(number, name, fields, printing):
                   f"{own}\nprint fmt: {printing}\n")
 
 
-def _tracing_data():
+def tracing_data(tracepoints=_TRACEPOINTS):
     blob = b"\x17\x08\x44tracing0.6\0\0\x08" + struct.pack("<I", 4096)
     page = (_field("u64 timestamp", 0, 8) + _field("local_t commit", 8, 8)
             + _field("int overwrite", 8, 1) + _field("char data", 16, 4080))
     blob += b"header_page\0" + _sized(page) + b"header_event\0" + _sized("\n")
-    blob += struct.pack("<II", 0, len(_TRACEPOINTS))
-    for number, (system, *rest) in enumerate(_TRACEPOINTS, 1):
+    blob += struct.pack("<II", 0, len(tracepoints))
+    for number, (system, *rest) in enumerate(tracepoints, 1):
         blob += system.encode() + b"\0" + struct.pack("<I", 1) + _format(number, *rest)
     return blob + bytes(16)
 
@@ -113,7 +113,7 @@ class ExitRecording:
             file.writelines(self.records)
             file.writelines(more)
             end = file.tell()
-            tracing, cpu_id = _tracing_data(), struct.pack("<I64s", 64, b"GenuineIntel,6,85,4")
+            tracing, cpu_id = tracing_data(), struct.pack("<I64s", 64, b"GenuineIntel,6,85,4")
             file.write(struct.pack("<4Q", end + 32, len(tracing), end + 32 + len(tracing),
                                    len(cpu_id)) + tracing + cpu_id)
             file.seek(0)
