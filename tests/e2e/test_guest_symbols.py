@@ -246,3 +246,12 @@ def test_cpu_utilization_has_columns_for_guests(kvmprof, here):
                    "--no-children", "-g", "none", "-s", "vm").stdout
     assert text.split() == ["100.00%", "0.00%", "0.00%", f"{1681 / 2021:.2%}", f"{340 / 2021:.2%}",
                             "113"]
+
+
+def test_a_module_has_source_lines(kvmprof, here):
+    module = move_sample_into_module(here)
+    (here / "9p.s").write_text(".text\nfirst: .skip 0x48\nsecond: nop\n")
+    subprocess.run(["cc", "-g", "-nostdlib", "-r", "-o", module.path, here / "9p.s",
+                    f"-Wl,--build-id=0x{module.build_id}"], check=True)
+    output = kvmprof("annotate", "-i", "two.data", "--symfs", "root", *NO_HOST, "-l", "second")
+    assert "9p.s:3" in output.stdout
