@@ -162,7 +162,9 @@ std::string printable(std::string_view text) {
   while (!text.empty()) {
     const size_t length = printable_length(text);
     if (length == 0) {
-      shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+      constexpr std::string_view kDigits = "0123456789abcdef";
+      const auto byte = static_cast<unsigned char>(text[0]);
+      for (const char c : {'\\', 'x', kDigits[byte >> 4U], kDigits[byte & 0xfU]}) shown += c;
     } else {
       shown += text.substr(0, length);
     }

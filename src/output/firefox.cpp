@@ -35,9 +35,7 @@ struct Activity {
   StackId stack;
 
   bool operator==(const Activity&) const = default;
-  uint64_t hash() const {
-    return hash_of(guest_comm, hash_of(vm, index_of(frame) << 32 | index_of(stack)));
-  }
+  uint64_t hash() const { return hash_of(guest_comm, vm, index_of(frame) << 32 | index_of(stack)); }
 };
 
 struct [[gnu::packed]] Moment {
