@@ -174,3 +174,9 @@ def test_a_program_that_shrinks_while_it_is_read(kvmprof, save, compile_program,
     assert "main" in reader.stdout.read(200)  # the rest of its output waits for the pipe
     os.truncate(program, 0)
     finish(reader)
+
+
+def test_more_events_than_pprof_can_take(kvmprof, save):
+    ids = range(1, 4098)
+    save(c.start(*(c.event([id]) for id in ids)), *(c.sample(event=id) for id in ids))
+    assert "at most 4096 events" in kvmprof("export", "--format", "pprof", status=1).stderr
