@@ -13,18 +13,22 @@
 namespace kvmprof {
 
 // A thread would not do, since the recorder forks its probes.
-bool CacheFiller::store_in_background(const BuildId& id, std::string_view name, int fd) {
-  if (copier_ > 0 && waitpid(copier_, nullptr, WNOHANG) == 0) return false;
+void CacheFiller::store_in_background(const BuildId& id, std::string_view name, int fd) {
   being_copied_ = id;
   copier_ = fork_isolated(fd, [&] {
     prctl(PR_SET_NAME, "kvmprof-cache");
     std::ignore = cache_.store(id, CachedFile::Elf, name, fd);
   });
+}
+
+bool CacheFiller::reap_copier() {
+  if (!is_busy() || waitpid(copier_, nullptr, WNOHANG) == 0) return false;
+  copier_ = -1;
   return true;
 }
 
 void CacheFiller::wait_for_copier() {
-  if (copier_ > 0) waitpid(std::exchange(copier_, -1), nullptr, 0);
+  if (is_busy()) waitpid(std::exchange(copier_, -1), nullptr, 0);
 }
 
 void CacheFiller::note_failure(int code) {

@@ -27,9 +27,12 @@ class CacheFiller {
     if (!cache_.store(id, kind, name, source)) note_failure(errno);
   }
 
-  // Has a child process store a program, unless one is still at work: then it returns false.
-  // A failure shows only in a later store(), which otherwise finds nothing left to do.
-  bool store_in_background(const BuildId& id, std::string_view name, int fd);
+  // Has a child process store a program; one at a time. A failure shows only in a later store(),
+  // which otherwise finds nothing left to do.
+  void store_in_background(const BuildId& id, std::string_view name, int fd);
+  bool is_busy() const { return copier_ > 0; }
+  // True once for each child, when it has ended.
+  bool reap_copier();
 
   // For the very end. A cache that may not be written is somebody's choice; a full one is a fault.
   void fail_if_full() const;

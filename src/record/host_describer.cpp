@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <ranges>
 #include <set>
 
 #include "bpf_programs.h"
@@ -25,14 +24,23 @@ bool is_unreachable(const MappedFile& file) {
          named.st_dev != held.st_dev || named.st_ino != held.st_ino;
 }
 
-bool is_at_risk(const MappedFile& file) { return file.fragile || is_unreachable(file); }
+// Read anew, since even a file that we hold can have been overwritten in place.
+std::shared_ptr<const ElfFile> open_if_unchanged(const MappedFile& file) {
+  auto elf = ElfFile::open(open_regular_file(file.held ? path_of_fd(file.held->fd()) : file.path));
+  return elf && elf->build_id() == file.build_id ? elf : nullptr;
+}
+
+bool start_saving(MappedFile& file, CacheFiller& cache) {
+  file.begun = true;
+  if (cache.has(file.build_id, CachedFile::Elf)) return false;
+  const auto elf = open_if_unchanged(file);
+  if (elf) cache.store_in_background(file.build_id, file.path, elf->fd());
+  return cache.is_busy();
+}
 
 void save(MappedFile& file, CacheFiller& cache, Notes& notes) {
   file.saved = true;
-  // Read anew, since even a file that we hold can have been overwritten in place.
-  const auto elf =
-      ElfFile::open(open_regular_file(file.held ? path_of_fd(file.held->fd()) : file.path));
-  if (elf && elf->build_id() == file.build_id) {
+  if (const auto elf = open_if_unchanged(file)) {
     cache.store(file.build_id, CachedFile::Elf, file.path, elf->fd());
   } else if (file.mode == CpuMode::User && !cache.has(file.build_id, CachedFile::Elf)) {
     notes.add("{} changed before it could be saved, so its samples may lack names", file.path);
@@ -107,21 +115,15 @@ std::vector<BuildIdEntry> HostDescriber::build_ids() const {
   return entries;
 }
 
-bool HostDescriber::save_a_small_file(CacheFiller& cache, Notes& notes) {
-  auto unsaved =
-      files_.all() | std::views::filter(needs_saving) | std::views::filter(&MappedFile::small);
-  if (unsaved.empty()) return false;
-  const auto urgent = std::ranges::find_if(unsaved, is_at_risk);
-  save(urgent != unsaved.end() ? *urgent : unsaved.front(), cache, notes);
-  return true;
-}
-
-void HostDescriber::start_saving_a_large_file(CacheFiller& cache) {
-  const auto next = std::ranges::find_if(files_.all(), [](const MappedFile& file) {
-    return needs_saving(file) && !file.small && !file.begun && is_unreachable(file);
-  });
-  if (next == files_.all().end()) return;
-  next->begun = cache.store_in_background(next->build_id, next->path, next->held->fd());
+void HostDescriber::start_saving_a_file(CacheFiller& cache) {
+  if (cache.is_busy()) return;
+  const auto waits = [](const MappedFile& file) { return needs_saving(file) && !file.begun; };
+  for (MappedFile& file : files_.all()) {
+    if (waits(file) && (file.fragile || is_unreachable(file)) && start_saving(file, cache)) return;
+  }
+  for (MappedFile& file : files_.all()) {
+    if (waits(file) && file.small && start_saving(file, cache)) return;
+  }
 }
 
 void HostDescriber::save_unreachable_files(CacheFiller& cache, Notes& notes) {

@@ -29,10 +29,8 @@ class HostDescriber {
   void tidy() { hits_.sweep(); }
 
   std::vector<BuildIdEntry> build_ids() const;
-  // Those at risk of losing their names come first. False when none is left.
-  bool save_a_small_file(CacheFiller& cache, Notes& notes);
-  // In the background, and only one that its path does not lead to.
-  void start_saving_a_large_file(CacheFiller& cache);
+  // In the background: one that is at risk of losing its names, or else a small one.
+  void start_saving_a_file(CacheFiller& cache);
   // Those that were hit and that their path does not lead to, or no longer.
   void save_unreachable_files(CacheFiller& cache, Notes& notes);
   // False when none is left.

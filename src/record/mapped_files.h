@@ -18,7 +18,7 @@ struct MappedFile {
   BuildId build_id;
   CpuMode mode = CpuMode::User;
   std::shared_ptr<const ElfFile> held;  // null when there was no descriptor to spare
-  bool small = false;                   // enough to be copied while the rings wait
+  bool small = false;                   // enough to be copied without need, while recording
   bool fragile = false;                 // small, and may well be overwritten in place
   bool hit = false;
   bool begun = false;  // to be saved in the background

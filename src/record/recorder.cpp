@@ -110,6 +110,7 @@ class RecordLoop {
       sampling_start_ = Clock::time_point::max();
     }
     recording_.follow_vms();
+    recording_.go_on_saving();
     recording_.switch_if_due();
     if (trigger_.take_request()) recording_.ask_for_switch();
     flush_if_due();

@@ -1,7 +1,6 @@
 #include "recording.h"
 
 #include <algorithm>
-#include <chrono>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
@@ -165,14 +164,14 @@ void Recording::flush() {
   save_in_case_of_a_kill();
 }
 
-// The rings wait meanwhile, so each call begins copies only for a moment.
 void Recording::save_in_case_of_a_kill() {
-  using Clock = std::chrono::steady_clock;
   if (!fills_cache() || settings_.live) return;
-  const Clock::time_point limit = Clock::now() + std::chrono::milliseconds(20);
   host_.save_kernel(cache_);
-  host_.start_saving_a_large_file(cache_);
-  while (Clock::now() < limit && host_.save_a_small_file(cache_, notes_)) continue;
+  host_.start_saving_a_file(cache_);
+}
+
+void Recording::go_on_saving() {
+  if (cache_.reap_copier()) host_.start_saving_a_file(cache_);
 }
 
 // The reader of a pipe looks for a file at its first sample, and cannot wait for our end.

@@ -25,6 +25,8 @@ class Recording {
   WatchedVms& vms() { return vms_; }
   // Makes all that was collected readable.
   void flush();
+  // Begins the next copy to the cache if one has ended, which SIGCHLD announces.
+  void go_on_saving();
   // Ends the file after what has been sampled by now, once that is in.
   void ask_for_switch();
   void switch_if_due();
