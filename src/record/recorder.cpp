@@ -1,6 +1,8 @@
 #include "kvmprof/record/recorder.h"
 
 #include <poll.h>
+#include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -141,6 +143,17 @@ void prepare_for_dating(RecordSettings& settings) {
   settings.sampling.with_cpu |= !settings.targets.cpus.empty();
 }
 
+// A fair share of an overloaded machine is too little to keep up with the rings. A priority that
+// the user chose stands, and no child inherits ours.
+void get_ahead_of_the_load() {
+  constexpr int kNiceness = -10;
+  if (sched_getscheduler(0) != SCHED_OTHER || getpriority(PRIO_PROCESS, 0) != 0) return;
+  const sched_param none{};
+  if (setpriority(PRIO_PROCESS, 0, kNiceness) == 0) {
+    sched_setscheduler(0, SCHED_OTHER | SCHED_RESET_ON_FORK, &none);
+  }
+}
+
 }  // namespace
 
 RecordSummary record(RecordSettings settings, Notes& notes) {
@@ -167,6 +180,7 @@ RecordSummary record(RecordSettings settings, Notes& notes) {
   Recording recording(settings, std::move(guest_kernels), targets, events, output, notes);
   RecordLoop loop(events, recording, signals, trigger, workload ? &*workload : nullptr);
 
+  if (targets.kind == Targets::Kind::Cpus) get_ahead_of_the_load();
   // The events of a command switch themselves on when it is loaded.
   const bool is_command = targets.kind == Targets::Kind::Command;
   if (!is_command) events.start_tracking();

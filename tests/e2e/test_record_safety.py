@@ -61,6 +61,18 @@ def test_overload_drops_samples_but_no_process(kvmprof, perf, spinner):
     assert sum(told) == summary(stderr).lost
 
 
+@pytest.mark.parametrize("given, taken", [(0, -10), (5, 5)])
+def test_whole_cpus_are_recorded_ahead_of_the_load(kvmprof, require, given, taken):
+    def be_nice():
+        os.setpriority(os.PRIO_PROCESS, 0, given)
+
+    may = subprocess.run(["nice", "-n", "-39", "nice"], capture_output=True).stdout == b"-20\n"
+    require(may, "priorities may not be raised", optional=True)
+    result = kvmprof("record", "-a", "-N", "-o", "/dev/null", "sh", "-c",
+                     "nice; cut -d' ' -f19 /proc/$PPID/stat", preexec_fn=be_nice)
+    assert result.stdout.split() == [str(given), str(taken)]
+
+
 def test_ordinary_user_gets_stacks(kvmprof, perf, spinner, paranoid):
     stderr = kvmprof("record", "-g", spinner, 100, user="nobody").stderr
     assert "user space only: kernel.perf_event_paranoid is 2" in stderr
