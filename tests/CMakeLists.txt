@@ -1,8 +1,23 @@
 find_package(GTest REQUIRED)
 
+# Optimising test code costs more time than it saves, so it has precompiled headers of its own.
+function(kvmprof_test_code target)
+  target_compile_options(${target} PRIVATE -O0)
+  target_link_libraries(${target} PRIVATE GTest::gtest)
+  if(first_test)
+    target_precompile_headers(${target} REUSE_FROM ${first_test})
+  else()
+    set(first_test ${target} PARENT_SCOPE)
+    target_precompile_headers(${target} PRIVATE ${PRECOMPILED_HEADERS} <gtest/gtest.h>)
+  endif()
+endfunction()
+
 # One program for each folder of unit/, linked to the module of that name.
 add_custom_target(unit_tests)
 file(GLOB folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
+# The others wait for the first, whose headers they use.
+list(PREPEND folders base)
+list(REMOVE_DUPLICATES folders)
 foreach(module ${folders})
   if(NOT TARGET kvmprof_${module})
     continue()
@@ -11,18 +26,13 @@ foreach(module ${folders})
   add_executable(${module}_test ${sources})
   target_link_libraries(${module}_test PRIVATE kvmprof_${module} GTest::gtest_main)
   target_include_directories(${module}_test PRIVATE unit ${PROJECT_SOURCE_DIR}/src/${module})
-  # Optimising test code costs more time than it saves.
-  target_compile_options(${module}_test PRIVATE -O0)
-  if(first_test)
-    target_precompile_headers(${module}_test REUSE_FROM ${first_test})
-  else()
-    set(first_test ${module}_test)
-    target_precompile_headers(${first_test} PRIVATE ${PRECOMPILED_HEADERS} <gtest/gtest.h>)
-  endif()
+  kvmprof_test_code(${module}_test)
   add_dependencies(unit_tests ${module}_test)
   add_test(NAME unit.${module} COMMAND ${module}_test)
   set_tests_properties(unit.${module} PROPERTIES LABELS unit)
 endforeach()
+
+add_subdirectory(fuzz)
 
 # The distribution's pytest belongs to the distribution's Python, which PATH may hide.
 find_program(PYTHON python3 HINTS /usr/bin REQUIRED)

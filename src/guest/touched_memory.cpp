@@ -11,7 +11,7 @@ bool TouchedMemory::read_all(std::span<const Piece> pieces) const {
   parts.reserve(pieces.size());
   for (const Piece& piece : pieces) {
     const GuestPhysical end = piece.address + piece.into.size();
-    std::ranges::fill(piece.into, std::byte{0});
+    std::fill_n(piece.into.data(), piece.into.size(), std::byte{0});  // memset, even under ASan
     auto range = std::ranges::upper_bound(touched_, piece.address, {}, &Range<GuestPhysical>::end);
     for (; range != touched_.end() && range->start < end; ++range) {
       const Range<GuestPhysical> part{std::max(range->start, piece.address),

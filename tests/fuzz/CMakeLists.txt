@@ -1,0 +1,36 @@
+# A target is a fuzzer where there is libFuzzer. In any other build it is a unit test, which replays
+# its inputs in tests/data/fuzz.
+add_library(fuzz_replay OBJECT replay.cpp)
+target_link_libraries(fuzz_replay PUBLIC kvmprof_base)
+kvmprof_test_code(fuzz_replay)
+add_custom_target(fuzzers)
+
+function(kvmprof_fuzz_target name module)
+  set(inputs ${PROJECT_SOURCE_DIR}/tests/data/fuzz/${name})
+  set(corpus ${CMAKE_CURRENT_BINARY_DIR}/corpus)
+  file(ARCHIVE_EXTRACT INPUT ${inputs}.tar.xz DESTINATION ${corpus})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${inputs}.tar.xz)
+
+  set(program fuzz_${name})
+  add_executable(${program} ${name}.cpp)
+  target_link_libraries(${program} PRIVATE kvmprof_${module})
+  target_include_directories(${program} PRIVATE ../unit ${PROJECT_SOURCE_DIR}/src/${module})
+  if(KVMPROF_SANITIZERS MATCHES fuzzer)
+    target_precompile_headers(${program} REUSE_FROM kvmprof_base)
+    target_link_options(${program} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers ${program})
+  else()
+    target_link_libraries(${program} PRIVATE fuzz_replay)
+    kvmprof_test_code(${program})
+    add_dependencies(unit_tests ${program})
+    add_test(NAME fuzz.${name} COMMAND ${program} ${inputs} ${corpus}/${name}
+             WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(fuzz.${name} PROPERTIES LABELS unit)
+  endif()
+endfunction()
+
+kvmprof_fuzz_target(cfi unwind)
+kvmprof_fuzz_target(guest_memory guest)
+kvmprof_fuzz_target(kallsyms symbols)
+kvmprof_fuzz_target(perf_data analysis)
+kvmprof_fuzz_target(syntax cli)

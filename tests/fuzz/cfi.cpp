@@ -1,0 +1,79 @@
+// The input is a byte that chooses the machine, the section and the unwinder; the size of an
+// .eh_frame_hdr, and that; and then call frame information. Stacks are unwound by it.
+#include "kvmprof/unwind/unwinder.h"
+
+#include "symbols/elf_image.h"
+#include "target.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr uint64_t kText = ElfImage::kTextAddress;
+constexpr uint64_t kStack = 0x7000;
+constexpr size_t kMaxFrames = 8;
+
+enum Choice : uint8_t { I386 = 1, DebugFrame = 2, Libunwind = 4 };
+
+class OneFile final : public CodeMap {
+ public:
+  explicit OneFile(const ElfImage& image) : binary_(ElfImage::load(image.bytes())) {}
+
+  std::optional<CodeRegion> find(uint64_t address) const override {
+    const AddressRange text = range_of(kText, ElfImage::kTextSize);
+    if (!text.contains(address)) return std::nullopt;
+    return CodeRegion{text, FileOffset(ElfImage::kTextOffset), &cfi_};
+  }
+
+ private:
+  Binary binary_;
+  CallFrameInfo cfi_{binary_};
+};
+
+ElfImage image_of(uint8_t choice, ByteReader input) {
+  ElfImage image;
+  if ((choice & I386) != 0) {
+    image.word = 4;
+    image.machine = EM_386;
+  }
+  const std::string header(as_text(input.bytes(input.u8())));
+  if (!header.empty()) image.sections.push_back({".eh_frame_hdr", SHT_PROGBITS, 0x402000, header});
+  image.sections.push_back({(choice & DebugFrame) != 0 ? ".debug_frame" : ".eh_frame", SHT_PROGBITS,
+                            0x402100, std::string(as_text(input.rest()))});
+  return image;
+}
+
+// Saved frame pointers and return addresses in turn.
+ByteBuffer make_stack(size_t word_size) {
+  ByteBuffer bytes;
+  ByteWriter out(bytes);
+  for (uint64_t frame = 1; frame <= 32; ++frame) {
+    for (const uint64_t word : {kStack + (frame * 2 * word_size), kText + (frame * 7)}) {
+      out.bytes(bytes_of(word).first(word_size));
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+void try_input(Bytes input) {
+  ByteReader reader(input);
+  const uint8_t choice = reader.u8();
+  const OneFile code(image_of(choice, reader));
+  const auto& abi = (choice & I386) != 0 ? X86Registers::kAbi32 : X86Registers::kAbi64;
+  const ByteBuffer stack = make_stack(abi.word_size);
+  StackCopy memory(kStack, stack, true);
+  const std::unique_ptr<Unwinder> unwinder =
+      make_unwinder((choice & Libunwind) != 0 ? UnwinderKind::Libunwind : UnwinderKind::Builtin);
+
+  X86Registers registers(abi);
+  for (size_t number = 0; number < abi.ip; ++number) registers.set(number, kStack);
+  for (const uint64_t offset : {0U, 1U, 4U, 0x20U, 0x40U, 0x80U, 0xffU}) {
+    registers.set(abi.ip, kText + offset);
+    std::vector<uint64_t> addresses;
+    unwinder->unwind(registers, memory, code, kMaxFrames, addresses);
+    insist(addresses.size() <= kMaxFrames, "a walk keeps to its limit");
+  }
+}
+
+}  // namespace kvmprof

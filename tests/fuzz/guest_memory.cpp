@@ -1,0 +1,204 @@
+// The input is a byte that chooses a guest, and then edits to its RAM, symbols and registers.
+// Random RAM would not get past the first page table.
+#include <array>
+
+#include "kvmprof/guest/kernel_ram_x86.h"
+#include "kvmprof/guest/kernel_watch.h"
+#include "kvmprof/guest/processes.h"
+#include "kvmprof/guest/stack_walker.h"
+
+#include "guest_scenes.h"
+#include "target.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr size_t kMaxFrames = 32;
+
+// Most of a page is zeros that nobody reads, so edits land near what is not.
+class Places {
+ public:
+  explicit Places(const SparseRam& ram) {
+    for (const auto& [start, end] : ram.touched()) {
+      for (GuestPhysical page = start; page < end; page = page + kGuestPageSize) add(ram, page);
+    }
+  }
+
+  GuestPhysical take(ByteReader& input) const {
+    const std::vector<GuestPhysical>& words = by_page_[input.u8() % by_page_.size()];
+    const GuestPhysical word = words[input.u16() % words.size()];
+    return word + static_cast<uint64_t>(static_cast<int8_t>(input.u8()));
+  }
+
+ private:
+  void add(const SparseRam& ram, GuestPhysical page) {
+    std::array<uint32_t, kGuestPageSize / 4> contents{};
+    ram.read(page, mutable_bytes_of(contents));
+    std::vector<GuestPhysical> words;
+    for (size_t index = 0; index < contents.size(); ++index) {
+      if (contents[index] != 0) words.push_back(page + (4 * index));
+    }
+    if (!words.empty()) by_page_.push_back(std::move(words));
+  }
+
+  std::vector<std::vector<GuestPhysical>> by_page_;
+};
+
+class Guest final : public SpaceListener {
+ public:
+  Guest(const GuestScene& scene, const Places& places)
+      : places_(places),
+        ram_(std::make_shared<SparseRam>(scene.ram)),
+        kernel_(std::make_shared<LinuxKernel>(scene.kernel)),
+        vcpu_(scene.vcpu) {
+    kernel_->memory = ram_;
+  }
+
+  // Applies edits up to a pause, after which the guest is read and then changes further.
+  void edit(ByteReader& input) {
+    enum Kind : uint8_t { Set, Add, Copy, Symbol, Register, Pause, Kinds };
+    while (!input.at_end()) {
+      const uint8_t code = input.u8();
+      const size_t size = size_t{8} >> (code / Kinds % 4);
+      switch (code % Kinds) {
+        case Set:
+        case Add: {
+          const GuestPhysical place = places_.take(input);
+          const bool adds = code % Kinds == Add;
+          ram_->write_word(place, adds ? word_at(place) + small(input) : input.word(size), size);
+          break;
+        }
+        case Copy: {
+          const GuestPhysical place = places_.take(input);
+          ram_->write_word(place, word_at(places_.take(input)), size);
+          break;
+        }
+        case Symbol:
+          if (!plans_.stacks && !kernel_->symbols.empty()) move_symbol(input, size);
+          break;
+        case Register: {
+          uint64_t& value = take_register(input);
+          value ^= input.word(size);
+          break;
+        }
+        default:
+          return;
+      }
+    }
+  }
+
+  void read() {
+    if (kernel_->symbols.empty()) return search();
+    for (const auto& module : read_guest_modules(*kernel_, notes_)) {
+      append_kallsyms(module->symbols, kernel_->word_size, module->name, false, found);
+    }
+    found += guest_proc_modules(*kernel_, notes_);
+    attempt([&] { read_guest_processes(*kernel_, notes_); });
+    if (!watch_.kernel() && watch_.accepts(*kernel_)) watch_.follow(kernel_);
+    if (watch_.kernel()) watch_.poll([this] { return std::chrono::seconds(++now_); });
+    attempt([&] { walk(); });
+  }
+
+  std::string found;
+
+ private:
+  uint64_t begin_space() override { return ++spaces_; }
+  void add_code(uint64_t /*space*/, const NamedCode& code, uint64_t /*time*/) override {
+    found += code.path;
+  }
+  void end_space(uint64_t /*space*/) override {}
+
+  static uint64_t small(ByteReader& input) { return static_cast<uint64_t>(input.i16()); }
+
+  uint64_t word_at(GuestPhysical place) const {
+    uint64_t word = 0;
+    ram_->read(place, mutable_bytes_of(word));
+    return word;
+  }
+
+  void move_symbol(ByteReader& input, size_t size) {
+    GuestSymbol& symbol = kernel_->symbols[input.u8() % kernel_->symbols.size()];
+    symbol.address.value ^= input.word(size);
+    if (size == 1) symbol.name = "unknown";
+  }
+
+  uint64_t& take_register(ByteReader& input) {
+    const std::array all = {&vcpu_.ip,
+                            &vcpu_.cr0,
+                            &vcpu_.cr3,
+                            &vcpu_.cr4,
+                            &vcpu_.gs_base,
+                            &vcpu_.gdt_base,
+                            &vcpu_.idt_base,
+                            &vcpu_.registers[VcpuState::Sp],
+                            &vcpu_.registers[VcpuState::Bp]};
+    const uint8_t choice = input.u8();
+    vcpu_.privilege = (choice & 0x80) != 0 ? 3 : 0;
+    vcpu_.code_is_64_bit = (choice & 0x40) == 0;
+    vcpu_.long_mode = (choice & 0x60) != 0x60;
+    return *all[choice % 32 % all.size()];
+  }
+
+  void search() {
+    search_for_kernels(*ram_, [&](const KernelClue& clue) {
+      std::shared_ptr<const LinuxKernel> kernel;
+      attempt([&] { kernel = LinuxKernel::open(ram_, clue); });
+      if (!kernel) return true;
+      append_kallsyms(kernel->symbols, kernel->word_size, {}, true, found);
+      kernel_runs(*kernel);
+      ram_seen_by(*kernel, GuestPhysical(uint64_t{1} << 32));
+      count_nodes_in_place(*kernel);
+      return false;
+    });
+  }
+
+  void walk() {
+    if (!plans_.tasks) plans_.tasks = open_task_atlas(kernel_, *this, notes_);
+    for (const GuestUnwind method : {GuestUnwind::Auto, GuestUnwind::Scan}) {
+      plans_.stacks = std::make_shared<GuestUnwindPlan>(ram_, kernel_, watch_.modules(), method,
+                                                        plans_.stacks.get());
+      for (GuestStackWalker& walker : walkers_) {
+        GuestStack stack;
+        walker.walk(plans_, vcpu_, kMaxFrames, stack);
+        insist(stack.kernel.size() + stack.user.size() <= kMaxFrames, "a walk keeps to its limit");
+        walker.account_for_code(++now_ * 1'000'000'000);
+      }
+    }
+  }
+
+  const Places& places_;
+  std::shared_ptr<SparseRam> ram_;
+  std::shared_ptr<LinuxKernel> kernel_;
+  VcpuState vcpu_;
+  uint64_t now_ = 0;
+  uint64_t spaces_ = 0;
+  Notes notes_ = unheard_notes();
+  KernelWatch watch_{notes_};
+  GuestPlans plans_;
+  std::array<GuestStackWalker, 2> walkers_{GuestStackWalker(), GuestStackWalker(512)};
+};
+
+}  // namespace
+
+void try_input(Bytes input) {
+  static const std::vector<GuestScene> kScenes = guest_scenes();
+  static const std::vector<Places> kPlaces = [] {
+    std::vector<Places> places;
+    places.reserve(kScenes.size());
+    for (const GuestScene& scene : kScenes) places.emplace_back(scene.ram);
+    return places;
+  }();
+
+  ByteReader reader(input);
+  const size_t number = reader.u8() % kScenes.size();
+  const bool is_whole = reader.at_end();
+  Guest guest(kScenes[number], kPlaces[number]);
+  for (int round = 0; round == 0 || (round < 3 && !reader.at_end()); ++round) {
+    guest.edit(reader);
+    guest.read();
+  }
+  insist(!is_whole || guest.found.find(kScenes[number].landmark) != std::string::npos,
+         "a guest without edits is understood");
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,46 @@
+// The input is a recording, which is read as `report` reads it.
+#include <sys/mman.h>
+
+#include "kvmprof/analysis/profile.h"
+#include "kvmprof/base/file.h"
+#include "kvmprof/base/text.h"
+
+#include "target.h"
+
+namespace kvmprof {
+namespace {
+
+void name_frame(Symbolizer& symbolizer, FrameId frame) {
+  for (const Level& level : symbolizer.levels(frame, Lines::Read)) {
+    const std::string_view name = symbolizer.name(level.function);
+    insist(printable(name) == name, "a function's name is printable");
+  }
+}
+
+}  // namespace
+
+void try_input(Bytes input) {
+  unsetenv("DEBUGINFOD_URLS");
+  const UniqueFd file(memfd_create("recording", MFD_CLOEXEC));
+  insist(write_fully(file.get(), input), "the input can be stored");
+
+  Notes notes = unheard_notes();
+  Session session(path_of_fd(file.get()),
+                  {.paths = {.symfs = fake_root()},
+                   .kernel_files = {.kallsyms = "/dev/null"},
+                   .guest_code = input.size() % 2 != 0},
+                  notes);
+  Filter filter({}, session);
+  using enum SortKey;
+  Profile profile({.keys = {Vm, Vcpu, Comm, Tid, GuestTid, Cpu, Time, Symbol}}, filter,
+                  session.metadata().events.size());
+  session.run(profile);
+  profile.for_each([&](const Profile::Entry& entry, const Tally&) {
+    name_frame(session.symbolizer(), entry.frame);
+    const Name comm = profile.origin(entry.origin).comm;
+    insist(printable(*comm) == *comm, "a command's name is printable");
+  });
+  filter.note_unnamed_samples(notes);
+}
+
+}  // namespace kvmprof
