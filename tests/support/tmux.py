@@ -23,7 +23,7 @@ class Tmux:
         # Not in `folder`: the path of a socket must be short.
         self._sockets = tempfile.TemporaryDirectory()
         self._env = {"PATH": os.environ["PATH"], "HOME": str(folder), "LC_ALL": "C.UTF-8",
-                     "DEBUGINFOD_URLS": ""}
+                     "DEBUGINFOD_URLS": "", "TSAN_OPTIONS": os.environ.get("TSAN_OPTIONS", "")}
         self._tmux("new-session", "-d", "-x", width, "-y", height, "-c", folder,
                    "env", f"PS1={PROMPT} ", "bash", "--norc", "--noprofile", "+o", "history")
         self.wait_for(PROMPT)

@@ -49,7 +49,8 @@ class Tool:
             cwd=self.folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
             stderr=subprocess.PIPE, text=True, start_new_session=True,
             env={"PATH": os.environ["PATH"], "HOME": str(self.folder), "LC_ALL": "C",
-                 "DEBUGINFOD_URLS": "", **(env or {})})
+                 "DEBUGINFOD_URLS": "", "TSAN_OPTIONS": os.environ.get("TSAN_OPTIONS", ""),
+                 **(env or {})})
         path = self.path
         if user and os.geteuid() == 0:
             account = pwd.getpwnam(user)
