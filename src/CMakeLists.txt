@@ -12,11 +12,11 @@ pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(libtraceevent REQUIRED IMPORTED_TARGET libtraceevent)
 pkg_check_modules(ncursesw REQUIRED ncursesw)
 find_library(LIBIBERTY iberty REQUIRED)
-find_library(LIBPFM pfm REQUIRED)
 find_library(LIBZYDIS Zydis REQUIRED)
 find_path(PROTOZERO_HEADERS protozero/pbf_builder.hpp REQUIRED)
-# Only the header: the library is loaded when it is asked for. LLVM's libunwind does not have it.
+# Only the headers: these libraries are loaded when they are needed. LLVM's libunwind lacks this one.
 find_path(LIBUNWIND_HEADERS libunwind-x86_64.h REQUIRED)
+find_path(LIBPFM_HEADERS perfmon/pfmlib_perf_event.h REQUIRED)
 
 # A module sees its own headers and those of the modules that it uses, and no others: each gets an
 # include folder with one link in it. So a wrong dependency does not compile.
@@ -41,21 +41,23 @@ function(kvmprof_module name)
   target_link_libraries(kvmprof_${name} PUBLIC ${module_USES} ${module_LIBRARIES})
 endfunction()
 
-kvmprof_module(base LIBRARIES fmt::fmt absl::flat_hash_map absl::flat_hash_set Threads::Threads)
+kvmprof_module(base LIBRARIES fmt::fmt absl::flat_hash_map absl::flat_hash_set Threads::Threads
+               ${CMAKE_DL_LIBS})
 
 kvmprof_module(perfdata USES base LIBRARIES PkgConfig::libzstd PkgConfig::libtraceevent)
 
 kvmprof_module(symbols USES base LIBRARIES PkgConfig::libdw PkgConfig::libelf PkgConfig::liblzma
-               ${LIBIBERTY} ${LIBZYDIS} ${CMAKE_DL_LIBS})
+               ${LIBIBERTY} ${LIBZYDIS})
 
-kvmprof_module(unwind USES symbols LIBRARIES PkgConfig::libdw ${CMAKE_DL_LIBS})
+kvmprof_module(unwind USES symbols LIBRARIES PkgConfig::libdw)
 target_include_directories(kvmprof_unwind SYSTEM PRIVATE ${LIBUNWIND_HEADERS})
 
 kvmprof_module(guest USES unwind LIBRARIES PkgConfig::libbpf)
 
 kvmprof_module(kvm USES guest)
 
-kvmprof_module(record USES perfdata symbols kvm LIBRARIES ${LIBPFM} PkgConfig::libbpf)
+kvmprof_module(record USES perfdata symbols kvm LIBRARIES PkgConfig::libbpf)
+target_include_directories(kvmprof_record SYSTEM PRIVATE ${LIBPFM_HEADERS})
 
 kvmprof_module(resolve USES perfdata unwind)
 

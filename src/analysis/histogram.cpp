@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <absl/container/flat_hash_map.h>
-
 #include "paths.h"
 #include "row_order.h"
 
@@ -38,13 +36,13 @@ struct Bundle {
 
   FrameId frame;
   Tally tally;
-  Reservoir samples;
 };
 
 // Those of one event.
 struct Bundles {
   Interner<Bundle::Key, size_t> keys;
   std::vector<Bundle> contents;
+  std::vector<Reservoir> samples;  // only if rows list them
 };
 
 std::vector<Bundles> bundle_samples(const Profile& profile, const HistogramSettings::Zoom& zoom,
@@ -55,14 +53,16 @@ std::vector<Bundles> bundle_samples(const Profile& profile, const HistogramSetti
   profile.for_each([&](const Profile::Entry& entry, const Tally& tally) {
     const size_t entry_index = entries++;
     if (!is_in_zoom(profile.origin(entry.origin), zoom)) return;
-    auto& [keys, contents] = by_event[entry.event];
+    auto& [keys, contents, samples] = by_event[entry.event];
     const size_t index =
         keys.intern({entry.origin, paths.location_of(entry.frame), paths.path_of(entry.stack),
                      session.stacks().frames[entry.frame].mode,
                      entry.selected && paths.is_in_zoom(entry.frame)});
     if (index == contents.size()) contents.push_back({.frame = entry.frame});
     contents[index].tally += tally;
-    if (kept > 0) contents[index].samples.merge(profile.samples_of(entry_index), kept);
+    if (kept == 0) return;
+    samples.resize(contents.size());
+    samples[index].merge(profile.samples_of(entry_index), kept);
   });
   return by_event;
 }
@@ -82,7 +82,9 @@ class TableBuilder {
         mask_(settings.keys),
         samples_per_row_(samples_per_row) {}
 
-  void add(size_t member, const Bundle::Key& key, const Bundle& bundle, Origin origin) {
+  void add(size_t member, const Bundles& bundles, size_t bundle_index, Origin origin) {
+    const Bundle::Key& key = bundles.keys[bundle_index];
+    const Bundle& bundle = bundles.contents[bundle_index];
     list_steps(key.path);
     const auto parent = std::ranges::find_if(steps_, &Step::is_parent);
     if (parent != steps_.end()) {
@@ -90,8 +92,12 @@ class TableBuilder {
     } else if (settings_.needs_parent && has(settings_.keys, SortKey::Parent)) {
       return;
     }
-    present_ = {&bundle, member, origin, origins_.intern(mask_.apply(origin)),
-                member == 0 && settings_.call_graph.layout != CallGraphSettings::Layout::None};
+    present_ = {
+        .bundle = &bundle,
+        .samples = samples_per_row_ > 0 ? &bundles.samples[bundle_index] : nullptr,
+        .member = member,
+        .origin = keep(origin),
+        .has_graph = member == 0 && settings_.call_graph.layout != CallGraphSettings::Layout::None};
     if (present_.has_graph) store_stack(bundle.tally);
 
     if (key.selected) {
@@ -107,23 +113,35 @@ class TableBuilder {
 
   void finish() {
     for (size_t index = 0; index < samples_.size(); ++index) {
-      table_.rows[index].samples = samples_[index].in_time_order();
+      table_.rows[index].add_details().samples = samples_[index].in_time_order();
     }
   }
 
  private:
   struct PresentBundle {
     const Bundle* bundle = nullptr;
+    const Reservoir* samples = nullptr;
     size_t member = 0;
-    Origin origin;
-    OriginId row_origin{};
+    OriginId origin{};
     bool has_graph = false;
   };
 
-  struct RowState {
-    size_t index;
-    const Bundle* last_bundle;
+  struct RowKey {
+    OriginId origin;
+    LocationId location;
+
+    bool operator==(const RowKey&) const = default;
+    uint64_t hash() const { return hash_of(index_of(origin) << 32 | index_of(location)); }
   };
+
+  OriginId keep(const Origin& origin) {
+    const OriginId id = origins_.intern(origin);
+    if (index_of(id) == table_.origins.size()) {
+      table_.origins.push_back(std::make_unique<const Origin>(origin));
+      row_origins_.push_back(masked_origins_.intern(mask_.apply(origin)));
+    }
+    return id;
+  }
 
   void list_steps(PathId path) {
     paths_.list_steps(path, steps_);
@@ -139,28 +157,27 @@ class TableBuilder {
 
   // A recursive function counts once, where it first appears.
   Row* count_for(LocationId location, FrameId frame, size_t first_call) {
-    const auto [found, added] =
-        rows_.try_emplace(index_of(present_.row_origin) << 32 | index_of(location),
-                          RowState{table_.rows.size(), nullptr});
-    if (added) {
-      table_.rows.push_back({.location = paths_.location(location),
-                             .frame = frame,
-                             .shares = std::vector<Row::Share>(table_.events.size())});
+    const size_t index = row_keys_.intern({row_origins_[index_of(present_.origin)], location});
+    if (index == table_.rows.size()) {
+      Row& added = table_.rows.emplace_back();
+      added.location = &paths_.location(location);
+      added.frame = frame;
+      added.shares.resize(table_.events.size());
+      last_bundles_.push_back(nullptr);
     }
-    auto& [index, last_bundle] = found->second;
     Row& row = table_.rows[index];
-    if (std::exchange(last_bundle, present_.bundle) == present_.bundle) return &row;
+    if (std::exchange(last_bundles_[index], present_.bundle) == present_.bundle) return &row;
 
-    row.origin = present_.origin;
+    row.origin = table_.origins[index_of(present_.origin)].get();
     row.shares[present_.member].with_children += present_.bundle->tally.period;
-    row.depth = std::max(row.depth, steps_.size() - first_call);
+    row.depth = std::max(row.depth, static_cast<uint32_t>(steps_.size() - first_call));
     if (present_.has_graph) {
-      row.stacks.push_back(
+      row.add_details().stacks.push_back(
           {static_cast<uint32_t>(table_.stacks.size() - 1), static_cast<uint32_t>(first_call)});
     }
-    if (samples_per_row_ > 0) {
+    if (present_.samples) {
       samples_.resize(table_.rows.size());
-      samples_[index].merge(present_.bundle->samples, samples_per_row_);
+      samples_[index].merge(*present_.samples, samples_per_row_);
     }
     return &row;
   }
@@ -171,13 +188,50 @@ class TableBuilder {
   OriginMask mask_;
   size_t samples_per_row_;
   Interner<Origin, OriginId> origins_;
-  absl::flat_hash_map<uint64_t, RowState> rows_;
-  std::vector<Reservoir> samples_;  // by row
+  Interner<Origin, OriginId> masked_origins_;
+  std::vector<OriginId> row_origins_;  // the masked one for each of `origins_`
+  Interner<RowKey, size_t> row_keys_;
+  std::vector<const Bundle*> last_bundles_;  // by row
+  std::vector<Reservoir> samples_;           // by row
   PresentBundle present_;
   std::vector<Step> steps_;
 };
 
+std::vector<Table> fill_tables(const Profile& profile, const HistogramSettings& settings,
+                               Filter& filter, Session& session) {
+  Paths paths(profile, settings, filter, session);
+  const std::vector<Bundles> by_event = bundle_samples(profile, settings.zoom, paths, session);
+  std::vector<Table> tables;
+  for (const std::vector<size_t>& events : event_groups(session.metadata(), settings.grouping)) {
+    if (std::ranges::none_of(events,
+                             [&](size_t event) { return profile.total(event).samples > 0; }))
+      continue;
+    Table& table = tables.emplace_back(Table{.events = events, .distinct_calls = paths.calls()});
+    // Nearly always enough, and room that stays unused is never touched.
+    table.rows.reserve(by_event[events.front()].contents.size());
+    TableBuilder builder(table, settings, paths, profile.settings().samples_per_row);
+    for (size_t member = 0; member < events.size(); ++member) {
+      table.totals.push_back(settings.relative ? Tally() : profile.total(events[member]));
+      const Bundles& bundles = by_event[events[member]];
+      for (size_t index = 0; index < bundles.contents.size(); ++index) {
+        Origin origin = profile.origin(bundles.keys[index].origin);
+        if (!origin.vm) origin.comm = session.comm_history().in_hindsight(origin.comm);
+        builder.add(member, bundles, index, origin);
+      }
+    }
+    builder.finish();
+  }
+  const auto locations = std::make_shared<std::vector<Location>>(std::move(paths).take_locations());
+  for (Table& table : tables) table.locations = locations;
+  return tables;
+}
+
 }  // namespace
+
+Row::Details& Row::add_details() {
+  if (!details) details = std::make_unique<Details>();
+  return *details;
+}
 
 uint64_t Row::Share::figure(SortKey key) const {
   switch (key) {
@@ -210,8 +264,8 @@ Tally Table::total() const {
 
 CallTree Table::call_tree(const Row& row, const CallGraphSettings& settings) const {
   std::vector<CallPath> paths;
-  paths.reserve(row.stacks.size());
-  for (const auto& [index, first_call] : row.stacks) {
+  paths.reserve(row.stacks().size());
+  for (const auto& [index, first_call] : row.stacks()) {
     const Stack& stack = stacks[index];
     paths.push_back(
         {std::span(calls).subspan(stack.start + first_call, stack.size - first_call), stack.tally});
@@ -221,27 +275,8 @@ CallTree Table::call_tree(const Row& row, const CallGraphSettings& settings) con
 
 std::vector<Table> build_tables(const Profile& profile, const HistogramSettings& settings,
                                 Filter& filter, Session& session) {
-  Paths paths(profile, settings, filter, session);
-  const std::vector<Bundles> bundles = bundle_samples(profile, settings.zoom, paths, session);
-  std::vector<Table> tables;
-  for (const std::vector<size_t>& events : event_groups(session.metadata(), settings.grouping)) {
-    if (std::ranges::none_of(events,
-                             [&](size_t event) { return profile.total(event).samples > 0; }))
-      continue;
-    Table& table = tables.emplace_back(Table{.events = events, .distinct_calls = paths.calls()});
-    TableBuilder builder(table, settings, paths, profile.settings().samples_per_row);
-    for (size_t member = 0; member < events.size(); ++member) {
-      table.totals.push_back(settings.relative ? Tally() : profile.total(events[member]));
-      const auto& [keys, contents] = bundles[events[member]];
-      for (size_t index = 0; index < contents.size(); ++index) {
-        Origin origin = profile.origin(keys[index].origin);
-        if (!origin.vm) origin.comm = session.comm_history().in_hindsight(origin.comm);
-        builder.add(member, keys[index], contents[index], origin);
-      }
-    }
-    builder.finish();
-    arrange_rows(table.rows, settings, session.symbolizer());
-  }
+  std::vector<Table> tables = fill_tables(profile, settings, filter, session);
+  for (Table& table : tables) arrange_rows(table.rows, settings, session.symbolizer());
   return tables;
 }
 

@@ -28,12 +28,12 @@ Listing list_code(const Dso& dso, AddressRange places, AssemblySyntax syntax,
       return dso.symbol_at(places.start + (target - code->address));
     const Symbol* const symbol = dso.symbols()->find(target.value);
     if (!symbol) return std::nullopt;
-    return Dso::Hit{symbol, target.value - symbol->start};
+    return Dso::Hit{symbol, target.value - symbol->start()};
   };
   const auto name_target = [&](ElfAddress target) -> std::string {
     const auto hit = symbol_at(target);
     if (!hit) return {};
-    const std::string name = symbolizer.shown_name(hit->symbol->name);
+    const std::string name = symbolizer.shown_name(hit->symbol->name());
     return hit->offset == 0 ? name : fmt::format("{}+{:#x}", name, hit->offset);
   };
 

@@ -62,6 +62,7 @@ Paths::Paths(const Profile& profile, const HistogramSettings& settings, Filter& 
     for (const Step& step : steps_of(top.frame)) path = tops_.intern({path, step});
     paths_[stack] = path;
   }
+  step_ranges_ = std::vector<Range<uint32_t>>();
 }
 
 LocationId Paths::location_of(FrameId frame) {

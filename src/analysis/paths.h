@@ -46,6 +46,8 @@ class Paths {
   std::string_view name_of(CallId call) const;
   PathId path_of(StackId stack) const { return paths_[index_of(stack)]; }
   const Location& location(LocationId id) const { return locations_[id]; }
+  // They stay where location() gave them.
+  std::vector<Location> take_locations() && { return std::move(locations_).values(); }
 
   const std::vector<Call>& calls() const { return calls_.values(); }
 
@@ -81,7 +83,7 @@ class Paths {
   Interner<Top, PathId> tops_;
   Interner<Call, CallId> calls_;
   std::vector<std::optional<LocationId>> own_locations_;  // by frame
-  std::vector<Range<uint32_t>> step_ranges_;              // by frame; empty until needed
+  std::vector<Range<uint32_t>> step_ranges_;              // by frame, while paths are made
   std::vector<Step> steps_;
   std::vector<PathId> paths_;  // by stack
 };

@@ -1,147 +1,198 @@
 #include "row_order.h"
 
-#include <compare>
+#include <algorithm>
+#include <functional>
+#include <tuple>
 
 namespace kvmprof {
 namespace {
 
-using Order = std::strong_ordering;
+// Where a row stands by one criterion; the lower comes first.
+using Rank = std::pair<uint64_t, std::string_view>;
+using Criterion = std::function<Rank(const Row&)>;
+using Criteria = std::vector<Criterion>;
 
-Order compare_names(Name a, Name b) {
-  if (a == b) return Order::equal;
-  return a && b ? *a <=> *b : (a == nullptr) <=> (b == nullptr);
+Rank rising(uint64_t number) { return {number, {}}; }
+Rank falling(uint64_t number) { return {~number, {}}; }
+Rank by_id(int32_t id) { return rising(static_cast<uint64_t>(int64_t{id} - INT32_MIN)); }
+Rank by_name(Name name) { return name ? Rank(0, *name) : rising(1); }
+
+struct RankedRow {
+  Rank rank;
+  size_t index;
+
+  bool operator<(const RankedRow& other) const {
+    return std::tie(rank, index) < std::tie(other.rank, other.index);
+  }
+};
+
+// Goes by one criterion after the other, and only among the rows that are still tied. So a row is
+// looked at once for each, and a name is demangled only if it decides something.
+void sort_ties(std::span<RankedRow> tied, std::span<const Row> rows,
+               std::span<const Criterion> criteria) {
+  for (; tied.size() > 1 && !criteria.empty(); criteria = criteria.subspan(1)) {
+    for (RankedRow& row : tied) row.rank = criteria.front()(rows[row.index]);
+    if (!std::is_sorted(tied.begin(), tied.end())) std::sort(tied.begin(), tied.end());
+    while (tied.front().rank != tied.back().rank) {
+      const auto differs = [&](const RankedRow& row) { return row.rank != tied.front().rank; };
+      const auto count = static_cast<size_t>(std::ranges::find_if(tied, differs) - tied.begin());
+      sort_ties(tied.first(count), rows, criteria.subspan(1));
+      tied = tied.subspan(count);
+    }
+  }
 }
 
-Order compare_guest_ids(const Origin& a, const Origin& b, int32_t Origin::* id) {
-  const Order by_number = a.*id <=> b.*id;
-  return std::is_neq(by_number) || a.*id < 0 ? by_number : a.vm->pid <=> b.vm->pid;
+// Stable, and in place.
+void sort_rows(std::span<Row> rows, const Criteria& criteria) {
+  std::vector<RankedRow> order(rows.size());
+  for (size_t index = 0; index < rows.size(); ++index) order[index].index = index;
+  sort_ties(order, rows, criteria);
+  for (size_t start = 0; start < rows.size(); ++start) {
+    size_t place = start;
+    for (; order[place].index != start; place = std::exchange(order[place].index, place)) {
+      std::swap(rows[place], rows[order[place].index]);
+    }
+    order[place].index = place;
+  }
 }
 
 class RowOrder {
  public:
-  RowOrder(const HistogramSettings& settings, Symbolizer& symbolizer)
-      : settings_(settings), symbolizer_(symbolizer), keys_(settings.order) {
-    if (keys_.empty() && settings.children) keys_.push_back(SortKey::OverheadChildren);
-    add_keys(keys_, {SortKey::Overhead});
-    add_keys(keys_, settings.keys);
-  }
-
-  // Rows are large, so it is their addresses that are sorted.
-  void sort(std::vector<Row>& rows, const SortKeys& keys) const {
-    std::vector<Row*> order;
-    order.reserve(rows.size());
-    for (Row& row : rows) order.push_back(&row);
-    std::ranges::stable_sort(order, [&](const Row* a, const Row* b) {
-      for (const SortKey key : keys) {
-        if (const Order by_key = compare(key, *a, *b); std::is_neq(by_key))
-          return std::is_lt(by_key);
-      }
-      return false;
-    });
-    std::vector<Row> sorted;
-    sorted.reserve(rows.size());
-    for (Row* row : order) sorted.push_back(std::move(*row));
-    rows = std::move(sorted);
+  RowOrder(const HistogramSettings& settings, size_t members, Symbolizer& symbolizer)
+      : settings_(settings), members_(members), symbolizer_(symbolizer) {
+    SortKeys keys = settings.order;
+    if (keys.empty() && settings.children) keys.push_back(SortKey::OverheadChildren);
+    add_keys(keys, {SortKey::Overhead});
+    add_keys(keys, settings.keys);
+    for (const SortKey key : keys) std::ranges::move(criteria_of(key), back_inserter(criteria_));
   }
 
   // Makes a row for each value of the first key, with the rows of the further keys below it.
   void nest_and_sort(std::vector<Row>& rows, std::span<const SortKey> levels) const {
     if (levels.size() > 1) {
-      sort(rows, {levels.front()});
-      std::vector<Row> heads;
-      for (Row& row : rows) {
-        if (heads.empty() || std::is_neq(compare(levels.front(), heads.back(), row))) {
-          heads.push_back({.origin = row.origin,
-                           .location = row.location,
-                           .frame = row.frame,
-                           .shares = std::vector<Row::Share>(row.shares.size())});
-        }
-        for (size_t member = 0; member < row.shares.size(); ++member) {
-          heads.back().shares[member] += row.shares[member];
-        }
-        heads.back().below.push_back(std::move(row));
-      }
-      for (Row& head : heads) nest_and_sort(head.below, levels.subspan(1));
-      rows = std::move(heads);
+      rows = nest(std::move(rows), criteria_of(levels.front()));
+      for (Row& head : rows) nest_and_sort(head.add_details().below, levels.subspan(1));
     }
-    sort(rows, keys_);
+    sort_rows(rows, criteria_);
   }
 
  private:
-  Order compare(SortKey key, const Row& a, const Row& b) const {
+  std::vector<Row> nest(std::vector<Row> rows, const Criteria& criteria) const {
+    sort_rows(rows, criteria);
+    std::vector<Row> heads;
+    for (Row& row : rows) {
+      const auto differs = [&](const Criterion& rank) { return rank(heads.back()) != rank(row); };
+      if (heads.empty() || std::ranges::any_of(criteria, differs)) {
+        heads.push_back({.origin = row.origin, .location = row.location, .frame = row.frame});
+        heads.back().shares.resize(members_);
+      }
+      for (size_t member = 0; member < members_; ++member) {
+        heads.back().shares[member] += row.shares[member];
+      }
+      heads.back().add_details().below.push_back(std::move(row));
+    }
+    return heads;
+  }
+
+  Criteria criteria_of(SortKey key) const {
     switch (key) {
       case SortKey::Vm:
-        return machine_label(a.origin.vm) <=> machine_label(b.origin.vm);
+        return {[](const Row& row) { return Rank(0, machine_label(row.origin->vm)); }};
       case SortKey::Vcpu:
-        return a.origin.vcpu <=> b.origin.vcpu;
+        return {by_origin(&Origin::vcpu)};
       case SortKey::Comm:
-        return compare_names(a.origin.comm, b.origin.comm);
+        return {[](const Row& row) { return by_name(row.origin->comm); }};
       case SortKey::Pid:
       case SortKey::Tid:
-        return a.origin.tid <=> b.origin.tid;
+        return {by_origin(&Origin::tid)};
       case SortKey::Tgid:
-        return a.origin.pid <=> b.origin.pid;
+        return {by_origin(&Origin::pid)};
       case SortKey::GuestPid:
-        return compare_guest_ids(a.origin, b.origin, &Origin::guest_pid);
+        return by_guest_id(&Origin::guest_pid);
       case SortKey::GuestTid:
-        return compare_guest_ids(a.origin, b.origin, &Origin::guest_tid);
+        return by_guest_id(&Origin::guest_tid);
       case SortKey::Cpu:
-        return a.origin.cpu <=> b.origin.cpu;
+        return {by_origin(&Origin::cpu)};
       case SortKey::Time:
-        return a.origin.time <=> b.origin.time;
+        return {[](const Row& row) { return rising(row.origin->time); }};
       case SortKey::Parent:
-        return a.origin.parent <=> b.origin.parent;
+        return {[](const Row& row) { return Rank(0, row.origin->parent); }};
       case SortKey::Dso:
-        return compare_names(a.location.dso, b.location.dso);
+        return {[](const Row& row) { return by_name(row.location->dso); }};
       case SortKey::Symbol:
-        return compare_functions(a.location.function, b.location.function);
+        return by_function();
       case SortKey::Srcline:
-        return compare_lines(a.location, b.location);
+        return by_line();
       case SortKey::Srcfile:
-        return compare_names(a.location.file, b.location.file);
+        return {[](const Row& row) { return by_name(row.location->file); }};
       default:
-        return compare_figures(key, a, b);
+        return by_figure(key);
     }
   }
 
-  Order compare_functions(FunctionId a, FunctionId b) const {
-    const std::string_view name_a = symbolizer_.name(a);
-    const std::string_view name_b = symbolizer_.name(b);
-    return std::tuple(name_a.empty(), name_a, symbolizer_.function(a).start) <=>
-           std::tuple(name_b.empty(), name_b, symbolizer_.function(b).start);
+  static Criterion by_origin(int32_t Origin::* id) {
+    return [id](const Row& row) { return by_id(row.origin->*id); };
   }
 
-  Order compare_lines(const Location& a, const Location& b) const {
-    Order order = compare_names(a.position.file, b.position.file);
-    if (std::is_eq(order) && !a.position.file) order = compare_functions(a.function, b.function);
-    return std::is_neq(order) ? order : a.position.line_or_offset <=> b.position.line_or_offset;
+  static Criteria by_guest_id(int32_t Origin::* id) {
+    return {by_origin(id),
+            [id](const Row& row) { return by_id(row.origin->*id < 0 ? 0 : row.origin->vm->pid); }};
+  }
+
+  Criteria by_function() const {
+    const auto name = [this](const Row& row) {
+      const std::string_view text = symbolizer_.name(row.location->function);
+      return Rank(text.empty() ? 1 : 0, text);
+    };
+    return {name, [this](const Row& row) {
+              return rising(symbolizer_.function(row.location->function).start);
+            }};
+  }
+
+  // Code without a line goes by its function.
+  Criteria by_line() const {
+    Criteria criteria = {[](const Row& row) { return by_name(row.location->position.file); }};
+    for (const Criterion& rank : by_function()) {
+      criteria.emplace_back(
+          [rank](const Row& row) { return row.location->position.file ? Rank() : rank(row); });
+    }
+    criteria.emplace_back(
+        [](const Row& row) { return rising(row.location->position.line_or_offset); });
+    return criteria;
   }
 
   // The heavier first: by the chosen member of a group, then by the others, the leader last.
-  Order compare_figures(SortKey key, const Row& a, const Row& b) const {
-    const size_t members = a.shares.size();
-    const auto by_member = [&](size_t member) {
-      return b.shares[member].figure(key) <=> a.shares[member].figure(key);
+  Criteria by_figure(SortKey key) const {
+    const auto by_member = [key](size_t member) {
+      return [key, member](const Row& row) { return falling(row.shares[member].figure(key)); };
     };
-    Order order = by_member(settings_.group_sort_index < members ? settings_.group_sort_index : 0);
-    for (size_t step = 1; std::is_eq(order) && step <= members; ++step)
-      order = by_member(step % members);
-    if (std::is_neq(order) || key != SortKey::OverheadChildren) return order;
-    // A function stands above those that it calls.
-    const bool callers_first = settings_.call_graph.order == CallGraphSettings::Order::Caller;
-    return callers_first ? b.depth <=> a.depth : a.depth <=> b.depth;
+    const size_t chosen = settings_.group_sort_index < members_ ? settings_.group_sort_index : 0;
+    Criteria criteria = {by_member(chosen)};
+    for (size_t step = 1; step <= members_; ++step) {
+      if (step % members_ != chosen) criteria.emplace_back(by_member(step % members_));
+    }
+    if (key == SortKey::OverheadChildren) {
+      // A function stands above those that it calls.
+      const bool callers_first = settings_.call_graph.order == CallGraphSettings::Order::Caller;
+      criteria.emplace_back([callers_first](const Row& row) {
+        return callers_first ? falling(row.depth) : rising(row.depth);
+      });
+    }
+    return criteria;
   }
 
   const HistogramSettings& settings_;
+  size_t members_;
   Symbolizer& symbolizer_;
-  SortKeys keys_;
+  Criteria criteria_;
 };
 
 }  // namespace
 
 void arrange_rows(std::vector<Row>& rows, const HistogramSettings& settings,
                   Symbolizer& symbolizer) {
-  RowOrder(settings, symbolizer)
+  if (rows.empty()) return;
+  RowOrder(settings, rows.front().shares.size(), symbolizer)
       .nest_and_sort(rows, settings.hierarchy ? settings.keys : SortKeys());
 }
 

@@ -15,8 +15,8 @@ RowSelection::RowSelection(const Profile& profile, const HistogramSettings& sett
 }
 
 void RowSelection::add(const Row& row) {
-  if (row.below.empty()) keys_.insert({mask_.apply(row.origin), row.location});
-  for (const Row& lower : row.below) add(lower);
+  if (row.below().empty()) keys_.insert({mask_.apply(*row.origin), *row.location});
+  for (const Row& lower : row.below()) add(lower);
 }
 
 bool RowSelection::holds(const Profile::Entry& entry) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include <fmt/format.h>
 
@@ -10,16 +9,6 @@
 #include "kvmprof/base/file.h"
 
 namespace kvmprof {
-namespace {
-
-template <typename T>
-void put_integer(TextBuffer& out, T value, int base, size_t width, char fill) {
-  std::array<char, 24> digits{};
-  char* const end = std::to_chars(digits.begin(), digits.end(), value, base).ptr;
-  out.right({digits.begin(), end}, width, fill);
-}
-
-}  // namespace
 
 void TextBuffer::left(std::string_view text, size_t width) {
   put(text);
@@ -31,16 +20,34 @@ void TextBuffer::right(std::string_view text, size_t width, char fill) {
   put(text);
 }
 
+// Writes from the back of a field that is all fill. That takes copies of a fixed size only, which
+// need no call.
+template <unsigned kBase>
+void TextBuffer::put_digits(uint64_t value, size_t width, char fill) {
+  constexpr size_t kField = 32;
+  if (width > kField) repeat(fill, width - kField);
+  std::array<char, 2 * kField> field{};
+  std::memset(field.data(), fill, kField);
+  size_t start = kField;
+  do {
+    field[--start] = "0123456789abcdef"[value % kBase];
+    value /= kBase;
+  } while (value != 0);
+  const size_t unused = std::min(start, kField - std::min(width, kField));
+  std::memcpy(extend(kField), &field[unused], kField);
+  size_ -= unused;
+}
+
 void TextBuffer::decimal(uint64_t value, size_t width, char fill) {
-  put_integer(*this, value, 10, width, fill);
+  put_digits<10>(value, width, fill);
 }
 
 void TextBuffer::signed_decimal(int64_t value, size_t width) {
-  put_integer(*this, value, 10, width, ' ');
+  value < 0 ? print("{:{}}", value, width) : decimal(static_cast<uint64_t>(value), width);
 }
 
 void TextBuffer::hex(uint64_t value, size_t width, char fill) {
-  put_integer(*this, value, 16, width, fill);
+  put_digits<16>(value, width, fill);
 }
 
 void TextBuffer::grow(size_t count) {

@@ -47,7 +47,7 @@ class FramePrinter {
     const uint64_t place = address - names.shift;
     out_.print("\t{:16x} ", address);
     if (const Symbol* const symbol = names.table ? names.table->find(place) : nullptr) {
-      out_.print("{}+{:#x}", printable(symbol->name), place - symbol->start);
+      out_.print("{}+{:#x}", printable(symbol->name()), place - symbol->start());
     } else {
       out_.put("[unknown]");
     }

@@ -1,6 +1,7 @@
 // From the command line to a command, and from its failure to an exit status.
 #include <fcntl.h>
 #include <poll.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -138,6 +139,14 @@ void occupy_closed_standard_descriptors() {
   }
 }
 
+// Left to itself, glibc keeps ever larger blocks on its heap, where a table that has grown leaves
+// its earlier selves resident.
+void give_back_large_blocks() {
+#ifdef M_MMAP_THRESHOLD
+  mallopt(M_MMAP_THRESHOLD, 256 << 10);
+#endif
+}
+
 }  // namespace
 
 int dispatch(const Arguments& words, Context& context) {
@@ -151,6 +160,7 @@ int dispatch(const Arguments& words, Context& context) {
 
 int run_program(const Arguments& command_line) {
   occupy_closed_standard_descriptors();
+  give_back_large_blocks();
   Output out(STDOUT_FILENO);
   Messages messages;
   Notes notes([&](std::string_view note) { messages.print(note); });

@@ -62,7 +62,12 @@ UnwinderKind unwinder_value(std::string_view name) {
 
 }  // namespace
 
-ReadingOptions::ReadingOptions() { session.jobs = available_cpus(); }
+void declare_jobs(Options& options, size_t& jobs) {
+  constexpr uint64_t kMostJobs = 1024;
+  jobs = available_cpus();
+  options.value("--jobs", "N", "read with at most N threads (default: one for each CPU)",
+                [&](auto text) { jobs = integer_value(text, 1, kMostJobs); });
+}
 
 void declare_force(Options& options) {
   options.flag("-f,--force", "accepted for perf's sake: any readable file is read", [](bool) {});
@@ -80,6 +85,7 @@ void ReadingOptions::declare_input(Options& options) {
   options.value("--time", "SPANS",
                 "only these times: START,STOP in seconds, or shares such as 10%/2 and 0%-25%",
                 [this](auto text) { filter.times = TimeRanges(text); });
+  declare_jobs(options, session.jobs);
 }
 
 void ReadingOptions::declare_for_any_file(Options& options, std::string_view comms_option,

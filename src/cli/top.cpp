@@ -33,6 +33,7 @@ class TopCommand : public Command {
                  });
     options.flag("--stdio", "print a table for each interval", as_text_);
     table_.declare_columns(options, "--fields");
+    declare_jobs(options, feed_.session.jobs);
   }
 
   bool takes_screen() const override { return !as_text_ && Terminal::is_available(); }
@@ -56,7 +57,6 @@ class TopCommand : public Command {
     feed_.profile = table_.profile_settings();
     feed_.session.kernel_files = recording_.guest_files;
     feed_.session.paths.buildid_dir = context.buildid_dir;
-    feed_.session.jobs = available_cpus();
     recording_.sampling.with_cpu = has(feed_.profile.keys, SortKey::Cpu);
   }
 

@@ -83,7 +83,7 @@ void print_source_line(const Location& location, Symbolizer& symbolizer, TextBuf
 void print_key(SortKey key, const Row& row, const ColumnSettings& settings, Session& session,
                TextBuffer& out) {
   Symbolizer& symbolizer = session.symbolizer();
-  const Origin& origin = row.origin;
+  const Origin& origin = *row.origin;
   switch (key) {
     case SortKey::Vm:
       return out.put(machine_label(origin.vm));
@@ -103,7 +103,7 @@ void print_key(SortKey key, const Row& row, const ColumnSettings& settings, Sess
     case SortKey::Cpu:
       return out.print("{}{:03}", origin.cpu < 0 ? "-" : "", std::abs(int64_t{origin.cpu}));
     case SortKey::Dso:
-      return out.put(dso_text(row.location.dso));
+      return out.put(dso_text(row.location->dso));
     case SortKey::Time:
       return print_time(origin.time, settings.nanoseconds, out);
     case SortKey::Parent:
@@ -111,13 +111,13 @@ void print_key(SortKey key, const Row& row, const ColumnSettings& settings, Sess
     case SortKey::Symbol:
       if (settings.verbose) {
         const Frame& frame = session.stacks().frames[row.frame];
-        print_provenance(frame, frame.dso && !symbolizer.name(row.location.function).empty(), out);
+        print_provenance(frame, frame.dso && !symbolizer.name(row.location->function).empty(), out);
       }
-      return print_symbol(row.location.function, symbolizer, out);
+      return print_symbol(row.location->function, symbolizer, out);
     case SortKey::Srcline:
-      return print_source_line(row.location, symbolizer, out);
+      return print_source_line(*row.location, symbolizer, out);
     case SortKey::Srcfile:
-      return out.put(row.location.file ? std::string_view(*row.location.file) : "");
+      return out.put(row.location->file ? std::string_view(*row.location->file) : "");
     default:
       return;
   }
@@ -125,8 +125,8 @@ void print_key(SortKey key, const Row& row, const ColumnSettings& settings, Sess
 
 // perf makes room only for the names that threads end with, and cuts passing ones to fit.
 size_t room_for(SortKey key, const Row& row, size_t text_size, const CommHistory& history) {
-  if (key == SortKey::Comm && !row.origin.vm && history.was_passing(row.origin.comm)) return 0;
-  return key == SortKey::Dso && !row.location.dso ? kAddressDigits : text_size;
+  if (key == SortKey::Comm && !row.origin->vm && history.was_passing(row.origin->comm)) return 0;
+  return key == SortKey::Dso && !row.location->dso ? kAddressDigits : text_size;
 }
 
 size_t widest_cell(SortKey key, std::span<const Row> rows, const ColumnSettings& settings,
@@ -137,7 +137,7 @@ size_t widest_cell(SortKey key, std::span<const Row> rows, const ColumnSettings&
     cell.clear();
     print_key(key, row, settings, session, cell);
     width = std::max({width, room_for(key, row, cell.size(), session.comm_history()),
-                      widest_cell(key, row.below, settings, session)});
+                      widest_cell(key, row.below(), settings, session)});
   }
   return width;
 }

@@ -5,9 +5,17 @@
 
 namespace kvmprof {
 
+// Most sampled addresses are rare, so that keeping a mere name's text would cost more than it saves.
+void FrameText::put_description(FrameId frame, TextBuffer& out) {
+  lines() == Lines::Read ? out.put(cached(frame, Part::Description))
+                         : describe(frame, own_level(frame), out);
+}
+
 void FrameText::add(FrameId frame, Part part) {
   const size_t start = text_.size();
-  part == Part::Instruction ? put_instruction(frame) : put_levels(frame, part == Part::StackLine);
+  if (part == Part::Description) describe(frame, own_level(frame), text_);
+  if (part == Part::StackLine) put_stack_lines(frame);
+  if (part == Part::Instruction) put_instruction(frame);
   std::vector<Slice>& slices = slices_[static_cast<size_t>(part)];
   if (index_of(frame) >= slices.size()) slices.resize(session_.stacks().frames.size());
   slices[index_of(frame)] = {start, static_cast<uint32_t>(text_.size() - start), true};
@@ -32,49 +40,44 @@ void FrameText::put_instruction(FrameId frame) {
   if (fields_.has(Field::Disasm)) text_.print("\t\t{}", found.text);
 }
 
-void FrameText::put_levels(FrameId frame, bool in_stack) {
-  for (const Level& level : levels(frame, in_stack)) {
-    if (in_stack) {
-      text_.put('\t');
-      text_.hex(session_.stacks().frames[frame].place, 16);
-    }
-    describe(frame, level);
-    if (in_stack) text_.put('\n');
+void FrameText::put_stack_lines(FrameId frame) {
+  for (const Level& level :
+       needs_names() ? session_.symbolizer().levels(frame, lines()) : std::vector<Level>(1)) {
+    text_.put('\t');
+    text_.hex(session_.stacks().frames[frame].place, 16);
+    describe(frame, level, text_);
+    text_.put('\n');
   }
 }
 
-std::vector<Level> FrameText::levels(FrameId frame, bool in_stack) {
-  const Lines lines = fields_.has(Field::Srcline) ? Lines::Read : Lines::Skip;
-  if (!fields_.has(Field::Sym) && lines == Lines::Skip) return {Level()};
-  if (!in_stack) return {session_.symbolizer().own_level(frame, lines)};
-  return session_.symbolizer().levels(frame, lines);
+Level FrameText::own_level(FrameId frame) {
+  return needs_names() ? session_.symbolizer().own_level(frame, lines()) : Level();
 }
 
-void FrameText::describe(FrameId frame, const Level& level) {
+void FrameText::describe(FrameId frame, const Level& level, TextBuffer& out) {
   Symbolizer& symbolizer = session_.symbolizer();
   const Frame& place = session_.stacks().frames[frame];
-  const bool named = fields_.has(Field::Sym) || fields_.has(Field::Srcline);
-  const bool inlined = named && symbolizer.function(level.function).inlined;
+  const bool inlined = needs_names() && symbolizer.function(level.function).inlined;
   if (fields_.has(Field::Sym)) {
     const std::string_view name = symbolizer.name(level.function);
-    text_.put(' ');
-    text_.put(name.empty() ? "[unknown]" : name);
+    out.put(' ');
+    out.put(name.empty() ? "[unknown]" : name);
     if (!name.empty() && fields_.has(Field::Symoff)) {
-      text_.put("+0x");
-      text_.hex(symbolizer.site(frame).offset);
+      out.put("+0x");
+      out.hex(symbolizer.site(frame).offset);
     }
   }
   if (fields_.has(Field::Dso) && !inlined) {
-    text_.put(" (");
-    text_.put(place.dso ? std::string_view(*place.dso->description().path) : "[unknown]");
-    text_.put(')');
+    out.put(" (");
+    out.put(place.dso ? std::string_view(*place.dso->description().path) : "[unknown]");
+    out.put(')');
   }
   if (fields_.has(Field::Srcline) && level.file) {
-    text_.print("\n  {}:{}", *level.file, level.line);
+    out.print("\n  {}:{}", *level.file, level.line);
   } else if (fields_.has(Field::Srcline) && place.dso) {
-    text_.print("\n  {}[{:x}]", *place.dso->description().short_name, place.place);
+    out.print("\n  {}[{:x}]", *place.dso->description().short_name, place.place);
   }
-  if (inlined) text_.put(" (inlined)");
+  if (inlined) out.put(" (inlined)");
 }
 
 }  // namespace kvmprof

@@ -10,13 +10,13 @@
 
 namespace kvmprof {
 
-// What `script` prints for a frame under one choice of fields. Each is formatted once.
+// What `script` prints for a frame under one choice of fields. What is costly is formatted once.
 class FrameText {
  public:
   FrameText(Fields fields, Session& session) : fields_(fields), session_(session) {}
 
   // " symbol+0x1f (dso)", to follow an address.
-  std::string_view description(FrameId frame) { return cached(frame, Part::Description); }
+  void put_description(FrameId frame, TextBuffer& out);
   // Its whole lines in a stack: one more for each inlined function.
   std::string_view stack_line(FrameId frame) { return cached(frame, Part::StackLine); }
   // " ilen: 2 insn: 89 07", to end a sample.
@@ -40,10 +40,12 @@ class FrameText {
     return {text_.text().data() + slice.start, slice.size};
   }
   void add(FrameId frame, Part part);
-  void put_levels(FrameId frame, bool in_stack);
+  void put_stack_lines(FrameId frame);
   void put_instruction(FrameId frame);
-  std::vector<Level> levels(FrameId frame, bool in_stack);
-  void describe(FrameId frame, const Level& level);
+  bool needs_names() const { return fields_.has(Field::Sym) || fields_.has(Field::Srcline); }
+  Lines lines() const { return fields_.has(Field::Srcline) ? Lines::Read : Lines::Skip; }
+  Level own_level(FrameId frame);
+  void describe(FrameId frame, const Level& level, TextBuffer& out);
 
   Fields fields_;
   Session& session_;

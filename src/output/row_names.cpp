@@ -9,18 +9,18 @@ std::string lasting_name(SortKey key, const Row& row, std::string_view shown,
                          const Symbolizer& symbolizer) {
   switch (key) {
     case SortKey::Vm:
-      return std::string(lasting_machine_label(row.origin.vm));
+      return std::string(lasting_machine_label(row.origin->vm));
     case SortKey::Comm:  // `shown` may be cut
-      return std::string(lasting_comm(*row.origin.comm));
+      return std::string(lasting_comm(*row.origin->comm));
     case SortKey::Dso:
       return std::string(lasting_dso_name(shown));
     case SortKey::Symbol: {
-      if (!symbolizer.function(row.location.function).symbol.empty()) return std::string(shown);
+      if (!symbolizer.function(row.location->function).symbol.empty()) return std::string(shown);
       const std::string_view level = shown.substr(0, shown.find(' '));
       return fmt::format("{} [unknown]", level);
     }
     case SortKey::Srcline:
-      return std::string(row.location.position.file ? shown : "??:0");
+      return std::string(row.location->position.file ? shown : "??:0");
     default:
       return std::string(shown);
   }

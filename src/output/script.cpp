@@ -148,7 +148,7 @@ class ScriptPrinter : public SampleSink {
     } else {
       out_.put(' ');
       out_.hex(sample.fields.ip, 16);
-      out_.put(format.frames->description(sample.frame));
+      format.frames->put_description(sample.frame, out_);
     }
   }
 

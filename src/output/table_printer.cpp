@@ -72,14 +72,14 @@ void TablePrinter::print_rows(std::span<const Row> rows, size_t level) {
     }
     out_.put('\n');
     print_samples(row);
-    if (!row.stacks.empty()) graphs_.print(table_.call_tree(row, settings_.call_graph), period);
+    if (!row.stacks().empty()) graphs_.print(table_.call_tree(row, settings_.call_graph), period);
     out_.flush_if_full();
-    print_rows(row.below, level + 1);
+    print_rows(row.below(), level + 1);
   }
 }
 
 void TablePrinter::print_samples(const Row& row) {
-  for (const SampleMark& sample : row.samples) {
+  for (const SampleMark& sample : row.samples()) {
     out_.put("            sample at ");
     print_time(sample.time, settings_.columns.nanoseconds, out_);
     out_.print("  tid {}", sample.tid);

@@ -32,7 +32,7 @@ std::optional<Dso::Hit> Dso::symbol_at(uint64_t place) const {
   const uint64_t address = code ? code->address.value : place - contents_.get().symbols.shift;
   const Symbol* const symbol = table->find(address);
   if (!symbol) return std::nullopt;
-  return Hit{symbol, address - symbol->start};
+  return Hit{symbol, address - symbol->start()};
 }
 
 std::optional<Dso::Code> Dso::code_at(uint64_t place) const {

@@ -219,7 +219,7 @@ std::optional<KernelFunction> Session::kernel_function_at(uint64_t address) cons
   if (mapping == nullptr) return std::nullopt;
   const std::optional<Dso::Hit> hit = mapping->dso->symbol_at(mapping->place_of(address));
   if (!hit) return std::nullopt;
-  return KernelFunction{hit->symbol->name, address - hit->offset};
+  return KernelFunction{hit->symbol->name(), address - hit->offset};
 }
 
 const RecordedVm& Session::vm_of(int32_t pid) { return implementation_->machines_.vm_of(pid); }

@@ -1,5 +1,8 @@
 #include "kvmprof/resolve/symbolizer.h"
 
+#include <algorithm>
+#include <optional>
+
 #include <absl/container/flat_hash_set.h>
 
 #include "kvmprof/base/file.h"
@@ -13,7 +16,7 @@ namespace {
 std::optional<Dso::Hit> find_symbol(const Frame& frame) {
   if (frame.role == FrameRole::Returning) {
     // After a call that never returns, the next address belongs to another function or to none.
-    if (const auto call = frame.dso->symbol_at(frame.place - 1); call && call->symbol->sized) {
+    if (const auto call = frame.dso->symbol_at(frame.place - 1); call && call->symbol->is_sized()) {
       return Dso::Hit{call->symbol, call->offset + 1};
     }
   }
@@ -39,9 +42,11 @@ void Symbolizer::load_symbols(std::span<const FrameId> frames) {
 
 Site Symbolizer::site(FrameId frame) {
   if (index_of(frame) >= sites_.size()) sites_.resize(stacks_.frames.size());
-  std::optional<Site>& site = sites_[index_of(frame)];
-  if (!site) site = resolve(stacks_.frames[frame]);
-  return *site;
+  KnownSite& known = sites_[index_of(frame)];
+  if (known.offset != KnownSite::kUnknown) return {known.function, known.offset};
+  const Site site = resolve(stacks_.frames[frame]);
+  known = {site.function, static_cast<uint32_t>(std::min<uint64_t>(site.offset, known.offset))};
+  return site;
 }
 
 Site Symbolizer::resolve(const Frame& frame) {
@@ -51,7 +56,7 @@ Site Symbolizer::resolve(const Frame& frame) {
   if (!hit) {
     return {functions_.intern({dso.short_name, {}, frame.place - dso.load_address, frame.mode})};
   }
-  return {functions_.intern({dso.short_name, hit->symbol->name, hit->symbol->start, frame.mode}),
+  return {functions_.intern({dso.short_name, hit->symbol->name(), hit->symbol->start(), frame.mode}),
           hit->offset};
 }
 
@@ -92,11 +97,13 @@ Level Symbolizer::level(FunctionId function, SourceLine source) {
 }
 
 std::string_view Symbolizer::name(FunctionId id) {
-  if (functions_[id].symbol.empty()) return {};
   if (index_of(id) >= names_.size()) names_.resize(functions_.size());
-  std::string& name = names_[index_of(id)];
-  if (name.empty()) name = shown_name(functions_[id].symbol);
-  return name;
+  Name& name = names_[index_of(id)];
+  if (!name) {
+    if (functions_[id].symbol.empty()) return {};
+    name = &name_storage_.emplace_back(shown_name(functions_[id].symbol));
+  }
+  return *name;
 }
 
 std::string Symbolizer::shown_name(std::string_view symbol) const {

@@ -1,9 +1,10 @@
 #include "debuginfod.h"
 
-#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 
 #include <cstdlib>
+
+#include "kvmprof/base/shared_library.h"
 
 namespace kvmprof {
 namespace {
@@ -14,19 +15,15 @@ bool has_servers() {
 }
 
 // Linking to the library would load curl and its thirty libraries at every start.
-template <typename Function>
-Function* library_function(const char* name) {
-  static void* const kLibrary = dlopen("libdebuginfod.so.1", RTLD_LAZY);
-  return kLibrary != nullptr ? reinterpret_cast<Function*>(dlsym(kLibrary, name)) : nullptr;
-}
+SharedLibrary library() { return SharedLibrary("libdebuginfod.so.1"); }
 
 debuginfod_client* begin_client() {
-  auto* const begin = library_function<decltype(debuginfod_begin)>("debuginfod_begin");
-  return begin != nullptr ? begin() : nullptr;
+  if (!library().is_loaded()) return nullptr;
+  return library().function<decltype(debuginfod_begin)>("debuginfod_begin")();
 }
 
 void end_client(debuginfod_client* client) {
-  library_function<decltype(debuginfod_end)>("debuginfod_end")(client);
+  library().function<decltype(debuginfod_end)>("debuginfod_end")(client);
 }
 
 using Client = CHandle<debuginfod_client, end_client>;
@@ -37,7 +34,7 @@ UniqueFd fetch_from_debuginfod(const BuildId& id, ServedFile kind) {
   if (id.empty() || !has_servers()) return {};
   const Client client(begin_client());
   if (!client) return {};
-  auto* const find = library_function<decltype(debuginfod_find_debuginfo)>(
+  auto* const find = library().function<decltype(debuginfod_find_debuginfo)>(
       kind == ServedFile::Debug ? "debuginfod_find_debuginfo" : "debuginfod_find_executable");
   const int fd = find(client.get(), reinterpret_cast<const unsigned char*>(id.bytes().data()),
                       static_cast<int>(id.bytes().size()), nullptr);

@@ -20,28 +20,27 @@ std::optional<Symbol> parse_entry(std::string_view line) {
   const std::optional<uint64_t> size = parse_hex(take_word(line));
   const std::string_view name = trim(line);
   if (!start || !size || name.empty()) return std::nullopt;
-  const AddressRange code = range_of(*start, std::max<uint64_t>(*size, 1));
-  return Symbol{.start = code.start, .end = code.end, .name = name};
+  return Symbol(range_of(*start, std::max<uint64_t>(*size, 1)), name);
 }
 
 // Goes from the newest entry to the oldest, and gives each the addresses that are still free.
 void add_surviving_parts(std::span<const Symbol> entries, SymbolTableBuilder& builder) {
   absl::btree_map<uint64_t, uint64_t> start_by_end;  // the taken ranges, which never touch
   for (const Symbol& entry : std::views::reverse(entries)) {
-    AddressRange merged{entry.start, entry.end};
-    uint64_t free_from = entry.start;
+    AddressRange merged{entry.start(), entry.end()};
+    uint64_t free_from = entry.start();
     const auto claim_up_to = [&](uint64_t end) {
-      if (free_from < end) builder.add(free_from, end - free_from, entry.name, Binding::Global);
+      if (free_from < end) builder.add(free_from, end - free_from, entry.name(), Binding::Global);
     };
-    auto taken = start_by_end.lower_bound(entry.start);
-    while (taken != start_by_end.end() && taken->second <= entry.end) {
+    auto taken = start_by_end.lower_bound(entry.start());
+    while (taken != start_by_end.end() && taken->second <= entry.end()) {
       const auto [end, start] = *taken;
       claim_up_to(start);
       free_from = end;
       merged = {std::min(merged.start, start), std::max(merged.end, end)};
       taken = start_by_end.erase(taken);
     }
-    claim_up_to(entry.end);
+    claim_up_to(entry.end());
     start_by_end.emplace_hint(taken, merged.end, merged.start);
   }
 }

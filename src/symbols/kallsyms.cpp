@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <functional>
 #include <memory>
+#include <numeric>
 #include <span>
 #include <tuple>
 
@@ -89,7 +91,7 @@ class KallsymsParser {
   KallsymsParser(std::string text, std::string origin)
       : text_(std::make_shared<const std::string>(plain_text(std::move(text)))) {
     result_.origin = std::move(origin);
-    result_.source = *text_;
+    result_.source = text_;
   }
 
   KernelSymbols parse() && {
@@ -145,6 +147,10 @@ class KallsymsParser {
   // Only what lies in one of `sections` gets a name.
   std::shared_ptr<const SymbolTable> build_table(const Entries& entries,
                                                  std::span<const AddressRange> sections) const {
+    // Half of the text, which need not stay.
+    const auto names = std::make_shared<std::string>();
+    names->reserve(std::transform_reduce(entries.begin(), entries.end(), size_t{0}, std::plus(),
+                                         std::mem_fn(&Entry::name_size)));
     std::vector<Symbol> symbols;
     reserve_resident(symbols, static_cast<size_t>(std::ranges::count_if(entries, &Entry::code)));
     for (const AddressRange section : sections) {
@@ -156,10 +162,12 @@ class KallsymsParser {
         }
         const uint64_t end =
             std::min(section.end, next == entries.end() ? UINT64_MAX : next->address);
-        symbols.push_back({.start = best->address, .end = end, .name = name_of(*best)});
+        const std::string_view all = names->append(name_of(*best));
+        symbols.emplace_back(AddressRange{best->address, end},
+                             all.substr(all.size() - best->name_size));
       }
     }
-    return std::make_shared<const SymbolTable>(std::move(symbols), text_);
+    return std::make_shared<const SymbolTable>(std::move(symbols), names);
   }
 
   void build_kernel() {

@@ -156,7 +156,7 @@ void share_build_ids(std::vector<GuestCandidate>& candidates) {
 
 // About half of a kallsyms is data, which no sample needs.
 std::string functions_of(const KernelSymbols& symbols) {
-  std::string_view rest = symbols.source;
+  std::string_view rest = *symbols.source;
   TextBuffer text;
   while (const auto line = take_kallsyms_line(rest)) {
     if (!line->is_code() && symbols.bounds.address_of(line->name) == 0) continue;

@@ -46,12 +46,12 @@ std::string refuse_by_size(const KernelSymbols& symbols, const KernelFacts& fact
 }
 
 bool is_padding(const SymbolTable& table, const Symbol& symbol, uint64_t address) {
-  if (symbol.name.starts_with("__pfx_")) {
-    return !x86::may_be_sampled_in_padding(symbol.end - address);
+  if (symbol.name().starts_with("__pfx_")) {
+    return !x86::may_be_sampled_in_padding(symbol.end() - address);
   }
   // Some sections are aligned to megabytes. In a trimmed list such a gap may hold functions.
   return table.symbols().size() >= kMinWholeKernelSymbols &&
-         address - symbol.start >= kMaxFunctionSize;
+         address - symbol.start() >= kMaxFunctionSize;
 }
 
 // New kernels round their text up to 2 MB, so many have the same size. But no code runs in the

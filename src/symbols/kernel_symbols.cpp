@@ -70,9 +70,9 @@ bool lie_alike(const PlacedSymbols& one, const PlacedSymbols& other) {
   const PlacedSymbols& few = shorter ? one : other;
   const PlacedSymbols& many = shorter ? other : one;
   const auto is_missing = [&](const Symbol& symbol) {
-    const uint64_t address = symbol.start + few.shift - many.shift;
+    const uint64_t address = symbol.start() + few.shift - many.shift;
     const Symbol* const found = many.table->find(address);
-    return found == nullptr || found->start != address;
+    return found == nullptr || found->start() != address;
   };
   const auto missing = static_cast<size_t>(std::ranges::count_if(few.table->symbols(), is_missing));
   return missing <= few.table->symbols().size() / 1000;

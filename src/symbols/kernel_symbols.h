@@ -49,7 +49,7 @@ struct KernelSymbols {
   std::shared_ptr<const SymbolTable> table;
   std::shared_ptr<const Binary> binary;  // of a vmlinux
   std::vector<ModuleSymbols> modules;
-  std::string_view source;  // in the form of kallsyms; `table` keeps it alive
+  std::shared_ptr<const std::string> source;  // in the form of kallsyms
 
   // Takes the ranges and build ids from a /proc/modules, unless it is of another boot.
   bool add_module_list(const std::vector<KernelModule>& listed);

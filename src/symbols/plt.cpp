@@ -122,7 +122,7 @@ void add_plt_symbols(std::span<const PltEntry> entries, const SymbolTable& indir
   std::vector<std::pair<AddressRange, size_t>> name_sizes;
   for (const PltEntry& entry : entries) {
     const Symbol* const indirect = indirect_functions.find(entry.indirect_function);
-    std::string_view versioned = indirect != nullptr ? indirect->name : entry.target;
+    std::string_view versioned = indirect != nullptr ? indirect->name() : entry.target;
     const std::string_view target = take_until(versioned, '@');
     if (target.empty() || text.size() > kMaxNamesSize) continue;
     const size_t before = text.size();

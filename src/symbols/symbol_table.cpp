@@ -6,7 +6,6 @@
 #include <tuple>
 #include <utility>
 
-#include "kvmprof/base/address.h"
 #include "kvmprof/symbols/demangle.h"
 
 namespace kvmprof {
@@ -99,26 +98,26 @@ class SymbolTableBuilder::NameJudge {
 const Symbol* SymbolTable::find(uint64_t address) const {
   const auto after = std::ranges::upper_bound(symbols_, address, {}, &Symbol::start);
   if (after == symbols_.begin()) return nullptr;
-  if (const Symbol& nearest = *(after - 1); address < nearest.end) return &nearest;
+  if (const Symbol& nearest = *(after - 1); address < nearest.end()) return &nearest;
 
   const auto resumed = std::ranges::upper_bound(resumptions_, address, {}, &Resumption::address);
   if (resumed == resumptions_.begin()) return nullptr;
   const Symbol& outer = symbols_[(resumed - 1)->symbol];
-  return address < outer.end ? &outer : nullptr;
+  return address < outer.end() ? &outer : nullptr;
 }
 
 void SymbolTable::find_resumptions() {
   // The symbols that have begun and may not have ended yet, innermost last.
   std::vector<size_t> open;
   const auto close_up_to = [&](uint64_t address) {
-    while (!open.empty() && symbols_[open.back()].end <= address) {
-      const uint64_t end = symbols_[open.back()].end;
-      while (!open.empty() && symbols_[open.back()].end <= end) open.pop_back();
+    while (!open.empty() && symbols_[open.back()].end() <= address) {
+      const uint64_t end = symbols_[open.back()].end();
+      while (!open.empty() && symbols_[open.back()].end() <= end) open.pop_back();
       if (!open.empty()) resumptions_.push_back({.address = end, .symbol = open.back()});
     }
   };
   for (size_t index = 0; index < symbols_.size(); ++index) {
-    close_up_to(symbols_[index].start);
+    close_up_to(symbols_[index].start());
     open.push_back(index);
   }
   close_up_to(UINT64_MAX);
@@ -126,7 +125,7 @@ void SymbolTable::find_resumptions() {
 
 void SymbolTableBuilder::reserve(size_t count) {
   symbols_.reserve(count);
-  traits_.reserve(count);
+  bindings_.reserve(count);
 }
 
 void SymbolTableBuilder::keep_alive(std::shared_ptr<const void> storage) {
@@ -141,33 +140,33 @@ std::string_view SymbolTableBuilder::keep(std::string text) {
 
 void SymbolTableBuilder::add(uint64_t start, uint64_t size, std::string_view name,
                              Binding binding) {
-  symbols_.push_back({.start = start, .end = range_of(start, size).end, .name = name});
-  traits_.push_back({.binding = binding, .sized = size > 0});
+  symbols_.emplace_back(range_of(start, size), name, size > 0);
+  bindings_.push_back(binding);
 }
 
 void SymbolTableBuilder::add_unsized(uint64_t start, uint64_t limit, std::string_view name,
                                      Binding binding) {
-  symbols_.push_back({.start = start, .end = limit, .name = name});
-  traits_.push_back({.binding = binding, .sized = false});
+  symbols_.emplace_back(AddressRange{start, std::max(start, limit)}, name);
+  bindings_.push_back(binding);
 }
 
 void SymbolTableBuilder::sort() {
   if (std::ranges::is_sorted(symbols_, {}, &Symbol::start)) return;
   const std::vector<uint32_t> order = order_by_start(symbols_);
   symbols_ = rearranged(symbols_, order);
-  traits_ = rearranged(traits_, order);
+  bindings_ = rearranged(bindings_, order);
 }
 
 size_t SymbolTableBuilder::choose_alias(size_t first, size_t end, NameJudge& judge) const {
   // perf stretches unsized symbols before it chooses, which gives the last alias a size.
   const auto standing = [&](size_t index) {
-    const bool stretches = index + 1 == end && symbols_[index].end > symbols_[index].start;
-    return std::pair(traits_[index].sized || stretches, traits_[index].binding);
+    const bool stretches = index + 1 == end && symbols_[index].end() > symbols_[index].start();
+    return std::pair(symbols_[index].is_sized() || stretches, bindings_[index]);
   };
   size_t best = first;
   for (size_t index = first + 1; index < end; ++index) {
     const bool wins = standing(index) == standing(best)
-                          ? judge.prefers(symbols_[index].name, symbols_[best].name)
+                          ? judge.prefers(symbols_[index].name(), symbols_[best].name())
                           : standing(index) > standing(best);
     if (wins) best = index;
   }
@@ -180,20 +179,19 @@ SymbolTable SymbolTableBuilder::build() && {
   size_t kept = 0;
   uint64_t sized_end = 0;
   for (size_t first = 0, next = 0; first < symbols_.size(); first = next) {
-    while (next < symbols_.size() && symbols_[next].start == symbols_[first].start) ++next;
-    const size_t best = choose_alias(first, next, judge);
-    Symbol symbol = symbols_[best];
-    symbol.sized = traits_[best].sized;
-    if (symbol.sized) {
-      sized_end = std::max(sized_end, symbol.end);
+    while (next < symbols_.size() && symbols_[next].start() == symbols_[first].start()) ++next;
+    const Symbol& best = symbols_[choose_alias(first, next, judge)];
+    AddressRange range{best.start(), best.end()};
+    if (best.is_sized()) {
+      sized_end = std::max(sized_end, range.end);
     } else {
       // A label inside a function is not what that code is called.
-      if (symbol.start < sized_end) continue;
-      if (next < symbols_.size()) symbol.end = std::min(symbol.end, symbols_[next].start);
+      if (range.start < sized_end) continue;
+      if (next < symbols_.size()) range.end = std::min(range.end, symbols_[next].start());
     }
-    if (symbol.end > symbol.start) symbols_[kept++] = symbol;
+    if (!range.empty()) symbols_[kept++] = Symbol(range, best.name(), best.is_sized());
   }
-  symbols_.resize(kept);
+  symbols_.erase(symbols_.begin() + static_cast<ptrdiff_t>(kept), symbols_.end());
 
   SymbolTable table;
   table.symbols_ = std::move(symbols_);

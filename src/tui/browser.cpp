@@ -27,11 +27,11 @@ constexpr int kSidewaysStep = 16;
 // The heaviest row's kernel, so that in a guest it is the guest's.
 Name find_kernel(std::span<const Row> rows) {
   for (const Row& row : rows) {
-    const Name dso = row.location.dso;
+    const Name dso = row.location->dso;
     if (dso && (dso->starts_with("[kernel.") || dso->starts_with("[guest.kernel.") ||
                 base_name(*dso).starts_with("vmlinux")))
       return dso;
-    if (const Name lower = find_kernel(row.below)) return lower;
+    if (const Name lower = find_kernel(row.below())) return lower;
   }
   return nullptr;
 }

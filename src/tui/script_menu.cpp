@@ -47,14 +47,14 @@ void open_sample(Terminal& terminal, const ScriptSource& recording, const Sample
 // Comes back to the list after each, since one sample seldom answers the question.
 void list_samples(Terminal& terminal, const ScriptSource& recording, const Row& row) {
   std::vector<std::string> labels;
-  labels.reserve(row.samples.size());
-  for (const SampleMark& sample : row.samples) {
+  labels.reserve(row.samples().size());
+  for (const SampleMark& sample : row.samples()) {
     labels.push_back(fmt::format("{}  tid {}", time_text(sample.time), sample.tid));
     if (sample.cpu >= 0) labels.back() += fmt::format("  cpu {}", sample.cpu);
   }
   std::optional<size_t> choice = 0;
   while ((choice = choose_from_menu(terminal, "Samples", labels, *choice)))
-    open_sample(terminal, recording, row.samples[*choice]);
+    open_sample(terminal, recording, row.samples()[*choice]);
 }
 
 }  // namespace
@@ -63,12 +63,12 @@ std::vector<MenuEntry> script_entries(Terminal& terminal, const ScriptSource& re
                                       const Subject& subject, uint64_t time_quantum) {
   const Row& row = *subject.row;
   std::vector<MenuEntry> entries;
-  if (!row.samples.empty()) {
-    entries.push_back({"List " + count_of(row.samples.size(), "sample"),
+  if (!row.samples().empty()) {
+    entries.push_back({"List " + count_of(row.samples().size(), "sample"),
                        [&] { list_samples(terminal, recording, row); }});
   }
   if (has(subject.keys, SortKey::Time)) {
-    const uint64_t start = row.origin.time;
+    const uint64_t start = row.origin->time;
     const TimeSpan slice{start, start + std::min(time_quantum - 1, UINT64_MAX - start)};
     add_each_detail(entries, "Show the time slice at " + time_text(start), terminal, recording,
                     {.slice = slice});

@@ -129,7 +129,7 @@ class TableOutline::RowNode : public OutlineNode {
     Subject subject{.row = &row_};
     for (const Column& column : outline_.others_) subject.keys.push_back(column.key);
     if (outline_.settings_.hierarchy) subject.keys.resize(level_ + 1);
-    if (has(subject.keys, SortKey::Symbol)) subject.function = row_.location.function;
+    if (has(subject.keys, SortKey::Symbol)) subject.function = row_.location->function;
     return subject;
   }
 
@@ -145,13 +145,13 @@ class TableOutline::RowNode : public OutlineNode {
 
   bool may_have_below() const override {
     const CallGraphSettings& settings = outline_.settings_.call_graph;
-    return !row_.below.empty() ||
-           (!row_.stacks.empty() && row_.depth > 0 &&
+    return !row_.below().empty() ||
+           (!row_.stacks().empty() && row_.depth > 0 &&
             (settings.layout == Layout::Fractal || outline_.share_of(row_) >= settings.threshold));
   }
 
   Nodes make_below() override {
-    if (!row_.below.empty()) return outline_.make_row_nodes(row_.below, level_ + 1);
+    if (!row_.below().empty()) return outline_.make_row_nodes(row_.below(), level_ + 1);
     const CallGraphSettings& settings = outline_.settings_.call_graph;
     graph_ = std::make_unique<Graph>(outline_.table_.call_tree(row_, settings));
     if (settings.layout == Layout::Flat || settings.layout == Layout::Folded) return make_chains();
@@ -224,8 +224,8 @@ std::vector<const Row*> TableOutline::selected_rows() const {
 void TableOutline::gather_selected(std::span<const Row> rows,
                                    std::vector<const Row*>& selected) const {
   for (const Row& row : rows) {
-    if (row.below.empty() && passes_filter(row)) selected.push_back(&row);
-    gather_selected(row.below, selected);
+    if (row.below().empty() && passes_filter(row)) selected.push_back(&row);
+    gather_selected(row.below(), selected);
   }
 }
 
@@ -236,11 +236,11 @@ std::span<const Column> TableOutline::columns_after_figures(size_t level) const 
 
 bool TableOutline::passes_filter(const Row& row) const {
   if (filter_.empty()) return true;
-  if (!row.below.empty()) {
-    return std::ranges::any_of(row.below, [&](const Row& lower) { return passes_filter(lower); });
+  if (!row.below().empty()) {
+    return std::ranges::any_of(row.below(), [&](const Row& lower) { return passes_filter(lower); });
   }
   if (has_symbols_)
-    return symbolizer_.name(row.location.function).find(filter_) != std::string::npos;
+    return symbolizer_.name(row.location->function).find(filter_) != std::string::npos;
   return cells_text(row, others_).find(filter_) != std::string::npos;
 }
 

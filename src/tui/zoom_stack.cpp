@@ -15,13 +15,13 @@ std::string dso_name(Name dso) { return dso ? *dso : "[unknown]"; }
 
 // Otherwise the thread of a guest's row is that of its vCPU.
 bool tells_guest_thread(const Subject& subject) {
-  return subject.row->origin.guest_tid >= 0 &&
+  return subject.row->origin->guest_tid >= 0 &&
          (has(subject.keys, SortKey::Comm) || has(subject.keys, SortKey::GuestTid));
 }
 
 std::optional<std::string> name_in(const Subject& subject, Kind kind) {
   if (!subject.row) return std::nullopt;
-  const Origin& origin = subject.row->origin;
+  const Origin& origin = *subject.row->origin;
   const auto tells = [&](auto... keys) { return (has(subject.keys, keys) || ...); };
   if (kind == Kind::Vm && (tells(SortKey::Vm) || origin.vm))
     return std::string(machine_label(origin.vm));
@@ -31,7 +31,7 @@ std::optional<std::string> name_in(const Subject& subject, Kind kind) {
     if (origin.vm) return fmt::format(":{0}({0})", origin.tid);
     return fmt::format("{}({})", origin.comm ? *origin.comm : "", origin.tid);
   }
-  if (kind == Kind::Dso && tells(SortKey::Dso)) return dso_name(subject.row->location.dso);
+  if (kind == Kind::Dso && tells(SortKey::Dso)) return dso_name(subject.row->location->dso);
   return std::nullopt;
 }
 
@@ -52,14 +52,14 @@ bool ZoomStack::toggle(Kind kind, const Subject& subject) {
   const std::optional<std::string> name = name_in(subject, kind);
   if (!name) return false;
   steps_.push_back({kind, *name});
-  const Origin& origin = subject.row->origin;
+  const Origin& origin = *subject.row->origin;
   if (kind == Kind::Vm) zoom_.vm = origin.vm;
   if (kind == Kind::Thread && tells_guest_thread(subject)) {
     zoom_.guest_thread = {origin.vm, origin.guest_tid};
   } else if (kind == Kind::Thread) {
     zoom_.tid = origin.tid;
   }
-  if (kind == Kind::Dso) zoom_.dso = subject.row->location.dso;
+  if (kind == Kind::Dso) zoom_.dso = subject.row->location->dso;
   return true;
 }
 

@@ -1,6 +1,7 @@
 #include "libunwind_library.h"
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/shared_library.h"
 
 namespace kvmprof {
 namespace {
@@ -8,17 +9,15 @@ namespace {
 constexpr const char* kLibraryName = "libunwind-x86_64.so.8";
 
 template <typename Function>
-void look_up(void* library, const char* name, Function*& function) {
-  function = reinterpret_cast<Function*>(dlsym(library, name));
-  if (!function) fail("{} has no {}; leave out --unwinder libunwind", kLibraryName, name);
+void look_up(const SharedLibrary& library, const char* name, Function*& function) {
+  function = library.function<Function>(name);
 }
 
 }  // namespace
 
-// It never gives its memory pools back, so it stays loaded.
-Libunwind::Libunwind() : handle_(dlopen(kLibraryName, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)) {
-  void* library = handle_.get();
-  if (!library) {
+Libunwind::Libunwind() {
+  const SharedLibrary library(kLibraryName);
+  if (!library.is_loaded()) {
     fail("cannot load {}; install libunwind8, or leave out --unwinder libunwind", kLibraryName);
   }
   look_up(library, "_Ux86_64_create_addr_space", create_addr_space);

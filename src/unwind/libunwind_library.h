@@ -1,18 +1,12 @@
 #pragma once
 
-#include <dlfcn.h>
 #include <libunwind-x86_64.h>
-
-#include "kvmprof/base/file.h"
 
 namespace kvmprof {
 
 // libunwind defines _Unwind_RaiseException and its kin, so linking to it could put it in charge of
 // our own exceptions. It is loaded in private instead, and only for those who ask for it.
-class Libunwind {
-  CHandle<void, dlclose> handle_;
-
- public:
+struct Libunwind {
   Libunwind();
 
   // Exported for the library's own ptrace and core file support, but in no header.

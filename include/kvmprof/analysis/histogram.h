@@ -2,10 +2,13 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
+
+#include <absl/container/inlined_vector.h>
 
 #include "kvmprof/analysis/call_tree.h"
 #include "kvmprof/analysis/profile.h"
@@ -39,14 +42,32 @@ struct Row {
     uint32_t first_call;
   };
 
-  Origin origin;
-  Location location;
-  FrameId frame{};            // the first that counted for it
-  std::vector<Share> shares;  // one for each event of the table
-  std::vector<Stack> stacks;
-  size_t depth = 0;                 // of the longest of them
-  std::vector<SampleMark> samples;  // in time order
-  std::vector<Row> below;           // in a hierarchy, the rows of the next key
+  // What most rows of a large table lack.
+  struct Details {
+    std::vector<Stack> stacks;
+    std::vector<SampleMark> samples;
+    std::vector<Row> below;
+  };
+
+  std::span<const Stack> stacks() const { return part(&Details::stacks); }
+  // In time order.
+  std::span<const SampleMark> samples() const { return part(&Details::samples); }
+  // In a hierarchy, the rows of the next key.
+  std::span<const Row> below() const { return part(&Details::below); }
+  Details& add_details();
+
+  const Origin* origin = nullptr;  // the table holds both
+  const Location* location = nullptr;
+  FrameId frame{};                       // the first that counted for it
+  uint32_t depth = 0;                    // of the longest of its stacks
+  absl::InlinedVector<Share, 1> shares;  // one for each event of the table
+  std::unique_ptr<Details> details;
+
+ private:
+  template <typename Item>
+  std::span<const Item> part(std::vector<Item> Details::* items) const {
+    return details ? std::span<const Item>((*details).*items) : std::span<const Item>();
+  }
 };
 
 // The rows of one event, or of a group of them side by side.
@@ -54,6 +75,8 @@ struct Table {
   std::vector<size_t> events;
   std::vector<Tally> totals;
   std::vector<Row> rows;  // the heaviest first
+  std::vector<std::unique_ptr<const Origin>> origins;
+  std::shared_ptr<const std::vector<Location>> locations;  // of all tables
 
   std::vector<Call> distinct_calls;  // by id
   std::vector<CallId> calls;         // of all distinct stacks, back to back

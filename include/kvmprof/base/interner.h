@@ -42,14 +42,16 @@ template <typename Value, typename Id>
 class Interner {
  public:
   Id intern(const Value& value) {
-    const auto hash = static_cast<uint32_t>(value.hash()) | 1U << 31;
-    size_t place = hash & (slots_.size() - 1);
-    for (; slots_[place].hash != 0; place = (place + 1) & (slots_.size() - 1)) {
-      const Slot slot = slots_[place];
-      if (slot.hash == hash && values_[slot.index] == value) return static_cast<Id>(slot.index);
+    const uint64_t hash = value.hash();
+    const auto mask = static_cast<uint32_t>(slots_.size() - 1);
+    const uint32_t tag = tag_of(hash);
+    size_t place = hash & mask;
+    for (; slots_[place] != 0; place = (place + 1) & mask) {
+      const uint32_t index = (slots_[place] ^ tag) - 1;
+      if (index < mask && values_[index] == value) return static_cast<Id>(index);
     }
-    slots_[place] = {hash, static_cast<uint32_t>(values_.size())};
     values_.push_back(value);
+    slots_[place] = tag | static_cast<uint32_t>(values_.size());
     if (3 * values_.size() > 2 * slots_.size()) grow();
     return static_cast<Id>(values_.size() - 1);
   }
@@ -57,26 +59,28 @@ class Interner {
   // The reference lasts until the next value is added.
   const Value& operator[](Id id) const { return values_[index_of(id)]; }
   size_t size() const { return values_.size(); }
-  const std::vector<Value>& values() const { return values_; }
+  const std::vector<Value>& values() const& { return values_; }
+  std::vector<Value> values() && { return std::move(values_); }
 
  private:
-  struct Slot {
-    uint32_t hash = 0;  // zero in a free slot
-    uint32_t index = 0;
-  };
-
-  void grow() {
-    std::vector<Slot> larger(2 * slots_.size());
-    for (const Slot slot : slots_) {
-      if (slot.hash == 0) continue;
-      size_t place = slot.hash & (larger.size() - 1);
-      while (larger[place].hash != 0) place = (place + 1) & (larger.size() - 1);
-      larger[place] = slot;
-    }
-    slots_.swap(larger);
+  uint32_t tag_of(uint64_t hash) const {
+    return static_cast<uint32_t>((hash >> 32) & ~(slots_.size() - 1));
   }
 
-  std::vector<Slot> slots_ = std::vector<Slot>(16);
+  void grow() {
+    const size_t mask = (2 * slots_.size()) - 1;
+    slots_ = std::vector<uint32_t>();
+    slots_.resize(mask + 1);
+    for (uint32_t count = 0; const Value& value : values_) {
+      const uint64_t hash = value.hash();
+      size_t place = hash & mask;
+      while (slots_[place] != 0) place = (place + 1) & mask;
+      slots_[place] = tag_of(hash) | ++count;
+    }
+  }
+
+  // Zero when free. Otherwise a value's index plus one, below as much of its hash as has room.
+  std::vector<uint32_t> slots_ = std::vector<uint32_t>(16);
   std::vector<Value> values_;
 };
 

@@ -45,6 +45,8 @@ class TextBuffer {
     return data_.get() + size_ - count;
   }
   void grow(size_t count);
+  template <unsigned kBase>
+  void put_digits(uint64_t value, size_t width, char fill);
   void print_arguments(fmt::string_view format, fmt::format_args arguments);
 
   std::unique_ptr<char[]> data_;  // NOLINT(*-c-arrays): a vector would zero what it adds

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <deque>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -74,6 +73,14 @@ class Symbolizer {
   Level level(FunctionId function, SourceLine source);
 
  private:
+  // An offset that does not fit is not remembered.
+  struct KnownSite {
+    static constexpr uint32_t kUnknown = UINT32_MAX;
+
+    FunctionId function{};
+    uint32_t offset = kUnknown;
+  };
+
   Site resolve(const Frame& frame);
 
   const Stacks& stacks_;
@@ -81,8 +88,9 @@ class Symbolizer {
   Workers& workers_;
   NamePool files_;
   Interner<Function, FunctionId> functions_;
-  std::vector<std::optional<Site>> sites_;  // by frame
-  std::deque<std::string> names_;           // by function; empty until asked for
+  std::vector<KnownSite> sites_;  // by frame
+  std::vector<Name> names_;       // by function; none until asked for
+  std::deque<std::string> name_storage_;
 };
 
 }  // namespace kvmprof

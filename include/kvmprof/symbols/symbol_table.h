@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -8,13 +9,33 @@
 #include <utility>
 #include <vector>
 
+#include "kvmprof/base/address.h"
+
 namespace kvmprof {
 
-struct Symbol {
-  uint64_t start = 0;
-  uint64_t end = 0;
-  std::string_view name;  // as the file has it: mangled, and not yet printable
-  bool sized = false;     // otherwise it is a label, and simply reaches to the next
+// Packed, since a kernel alone has over a hundred thousand. None is longer than 4 GiB.
+class Symbol {
+ public:
+  Symbol(AddressRange range, std::string_view name, bool sized = false)
+      : start_(range.start),
+        name_(name.data()),
+        size_(static_cast<uint32_t>(std::min<uint64_t>(range.size(), UINT32_MAX))),
+        name_size_(name.size() & INT32_MAX),
+        sized_(sized) {}
+
+  uint64_t start() const { return start_; }
+  uint64_t end() const { return start_ + size_; }
+  // As the file has it: mangled, and not yet printable.
+  std::string_view name() const { return {name_, name_size_}; }
+  // Otherwise it is a label, and simply reaches to the next.
+  bool is_sized() const { return sized_; }
+
+ private:
+  uint64_t start_;
+  const char* name_;
+  uint32_t size_;
+  uint32_t name_size_ : 31;
+  bool sized_ : 1;
 };
 
 // Sorted once and never changed, so any thread may look things up.
@@ -69,11 +90,6 @@ class SymbolTableBuilder {
   SymbolTable build() &&;
 
  private:
-  struct Traits {
-    Binding binding;
-    bool sized;
-  };
-
   class NameJudge;
 
   void sort();
@@ -82,7 +98,7 @@ class SymbolTableBuilder {
 
   // Side by side; the end of an unsized symbol is its limit.
   std::vector<Symbol> symbols_;
-  std::vector<Traits> traits_;
+  std::vector<Binding> bindings_;
   std::vector<std::shared_ptr<const void>> name_storage_;
 };
 

@@ -28,7 +28,7 @@ constexpr uint64_t kText = ElfImage::kTextAddress;
 
 std::string name_at(const SymbolTable& table, uint64_t address) {
   const Symbol* const symbol = table.find(address);
-  return symbol != nullptr ? std::string(symbol->name) : "";
+  return symbol != nullptr ? std::string(symbol->name()) : "";
 }
 
 BuildId id_of(char fill) { return BuildId(as_bytes(std::string(BuildId::kMaxSize, fill))); }
@@ -94,7 +94,7 @@ TEST(SymbolTable, FindsTheInnermostOfOverlappingSymbols) {
         if (range_of(start, size).contains(address)) expected = start;
       }
       const Symbol* const found = table.find(address);
-      ASSERT_EQ(found != nullptr ? found->start : 0, expected);
+      ASSERT_EQ(found != nullptr ? found->start() : 0, expected);
     }
   }
 }
@@ -225,7 +225,7 @@ TEST(ElfFile, SurvivesDamageToAnyByte) {
     for (const std::string& bytes : {damaged, sound.substr(0, position)}) {
       const auto file = ElfImage::load(bytes);
       const SymbolTable table = file ? read_elf_symbols(file) : SymbolTable();
-      for (const Symbol& symbol : table.symbols()) ASSERT_EQ(table.find(symbol.start), &symbol);
+      for (const Symbol& symbol : table.symbols()) ASSERT_EQ(table.find(symbol.start()), &symbol);
     }
   }
 }
@@ -333,7 +333,7 @@ TEST_F(Files, UsesItsOwnVdsoOnlyForItsBuildId) {
   const auto binary = Binary::find("[vdso]", id, paths_, notes_);
   ASSERT_TRUE(binary);
   EXPECT_TRUE(std::ranges::any_of(binary->symbols().symbols(), [](const Symbol& symbol) {
-    return symbol.name.ends_with("clock_gettime");
+    return symbol.name().ends_with("clock_gettime");
   }));
   EXPECT_FALSE(Binary::find("[vdso]", id_of('a'), paths_, notes_));
   EXPECT_FALSE(Binary::find("[vdso]", {}, paths_, notes_));

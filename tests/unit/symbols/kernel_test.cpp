@@ -58,7 +58,7 @@ std::string module_list(uint64_t module) {
 std::string name_at(const PlacedSymbols& symbols, uint64_t address) {
   const Symbol* const symbol =
       symbols.table ? symbols.table->find(address - symbols.shift) : nullptr;
-  return symbol != nullptr ? std::string(symbol->name) : "";
+  return symbol != nullptr ? std::string(symbol->name()) : "";
 }
 
 std::string listing(const std::string& text) {
@@ -66,7 +66,7 @@ std::string listing(const std::string& text) {
   std::string all;
   for (const auto& table : {kernel.table, kernel.modules.at(0).table}) {
     for (const Symbol& symbol : table->symbols()) {
-      all += fmt::format("{:x}-{:x} {}\n", symbol.start, symbol.end, symbol.name);
+      all += fmt::format("{:x}-{:x} {}\n", symbol.start(), symbol.end(), symbol.name());
     }
   }
   return all;
