@@ -116,7 +116,8 @@ Annotation Annotator::annotate(const SampledFunction& sampled) {
     annotation.why_no_code = "no symbol tells where the function begins";
     return annotation;
   }
-  const AddressRange places = range_of(sampled.first_place, hit->symbol->end() - hit->symbol->start());
+  const AddressRange places =
+      range_of(sampled.first_place, hit->symbol->end() - hit->symbol->start());
   const Listing listing = list_code(*sampled.dso, places, parts_->settings.syntax, symbolizer);
   annotation.why_no_code = listing.why_none;
   if (!listing.instructions.empty()) parts_->add_lines(listing, sampled, annotation);

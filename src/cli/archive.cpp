@@ -9,6 +9,7 @@
 
 #include "commands.h"
 #include "hit_files.h"
+#include "reading_options.h"
 #include "symbol_options.h"
 
 namespace kvmprof {
@@ -83,6 +84,7 @@ class ArchiveCommand : public Command {
     options.value("--symfs", "DIR", "look for the host's files under DIR", paths_.symfs);
     declare_guest_roots(options, guest_files_);
     declare_guest_mount(options, guest_files_);
+    declare_jobs(options, jobs_);
   }
 
   int run(const Arguments& operands, Context& context) override {
@@ -93,7 +95,7 @@ class ArchiveCommand : public Command {
     Session session(input,
                     {.paths = paths_,
                      .kernel_files = guest_files_,
-                     .jobs = available_cpus(),
+                     .jobs = jobs_,
                      .on_progress = context.show_progress},
                     context.notes);
 
@@ -123,6 +125,7 @@ class ArchiveCommand : public Command {
  private:
   SearchPaths paths_;
   KernelFiles guest_files_;
+  size_t jobs_ = 1;
 };
 
 }  // namespace

@@ -10,6 +10,7 @@ class ExitsReportCommand : public Command {
  public:
   void declare(Options& options) override {
     reading_.declare_input(options);
+    declare_jobs(options, reading_.session.jobs);
     options.value("-p,--pid", "LIST", "only the VMs of these processes",
                   [this](std::string_view text) { reading_.filter.pids = id_list_value(text); });
     table_.declare(options);

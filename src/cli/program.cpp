@@ -1,7 +1,7 @@
 // From the command line to a command, and from its failure to an exit status.
 #include <fcntl.h>
-#include <poll.h>
 #include <malloc.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>

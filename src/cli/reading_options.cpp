@@ -85,12 +85,12 @@ void ReadingOptions::declare_input(Options& options) {
   options.value("--time", "SPANS",
                 "only these times: START,STOP in seconds, or shares such as 10%/2 and 0%-25%",
                 [this](auto text) { filter.times = TimeRanges(text); });
-  declare_jobs(options, session.jobs);
 }
 
 void ReadingOptions::declare_for_any_file(Options& options, std::string_view comms_option,
                                           std::string_view cpu_option) {
   declare_force(options);
+  declare_jobs(options, session.jobs);
   options.flag("--no-itrace", "skip hardware trace data, as kvmprof always does", [](bool skip) {
     if (!skip) fail_usage("kvmprof does not decode hardware traces");
   });

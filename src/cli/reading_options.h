@@ -10,8 +10,6 @@ namespace kvmprof {
 
 // What the commands that read samples have in common: the file, its symbols, and filters.
 struct ReadingOptions {
-  ReadingOptions();
-
   void declare(Options& options);
   // Only -i, --vm and --time.
   void declare_input(Options& options);
@@ -28,5 +26,6 @@ struct ReadingOptions {
 };
 
 void declare_force(Options& options);
+void declare_jobs(Options& options, size_t& jobs);
 
 }  // namespace kvmprof

@@ -8,6 +8,7 @@
 #include "commands.h"
 #include "live_feed.h"
 #include "live_tables.h"
+#include "reading_options.h"
 #include "recording_options.h"
 #include "symbol_options.h"
 #include "table_options.h"

@@ -5,7 +5,8 @@
 
 namespace kvmprof {
 
-// Most sampled addresses are rare, so that keeping a mere name's text would cost more than it saves.
+// Most sampled addresses are rare, so that keeping a mere name's text would cost more than it
+// saves.
 void FrameText::put_description(FrameId frame, TextBuffer& out) {
   lines() == Lines::Read ? out.put(cached(frame, Part::Description))
                          : describe(frame, own_level(frame), out);

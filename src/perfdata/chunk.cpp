@@ -1,36 +1,59 @@
 #include "chunk.h"
 
+#include <utility>
+
 namespace kvmprof {
 namespace {
 
-constexpr size_t kMaxSpareChunks = 64;
-constexpr size_t kSmallSample = 32;
+// So much stays in the CPU's cache, and is not worth reading twice.
+constexpr uint64_t kBytesKept = uint64_t{1} << 20;
 
 }  // namespace
 
-ChunkRef ChunkPool::take(size_t size) {
-  std::unique_ptr<Chunk> chunk;
-  {
-    const std::scoped_lock lock(shelf_->mutex);
-    shelf_->bytes_in_use += size;
-    if (size == Chunk::kSize && !shelf_->spare.empty()) {
-      chunk = std::move(shelf_->spare.back());
-      shelf_->spare.pop_back();
-    }
-  }
-  if (!chunk) chunk = std::make_unique<Chunk>(size);
-  chunk->records.clear();
-  // Room that stays unused is never touched, and so costs nothing.
-  chunk->records.reserve(size == Chunk::kSize ? size / kSmallSample : 1);
+ChunkRef ChunkPool::take(size_t size) { return std::make_shared<Chunk>(shelf_, size); }
 
-  return {chunk.release(), [shelf = shelf_](Chunk* released) {
-            std::unique_ptr<Chunk> owned(released);
-            const std::scoped_lock lock(shelf->mutex);
-            shelf->bytes_in_use -= owned->bytes.size();
-            if (owned->bytes.size() == Chunk::kSize && shelf->spare.size() < kMaxSpareChunks) {
-              shelf->spare.push_back(std::move(owned));
-            }
-          }};
+void ChunkPool::stop_reusing() {
+  const std::scoped_lock lock(shelf_->mutex);
+  shelf_->most_spare = 0;
+  shelf_->spare.clear();
+}
+
+ChunkPool::Storage ChunkPool::Shelf::take(size_t size) {
+  const std::scoped_lock lock(mutex);
+  bytes_in_use += size;
+  if (size != kChunkSize || spare.empty()) {
+    return std::make_unique_for_overwrite<std::byte[]>(size);  // NOLINT(*-c-arrays)
+  }
+  Storage storage = std::move(spare.back());
+  spare.pop_back();
+  return storage;
+}
+
+void ChunkPool::Shelf::put_back(Storage storage, size_t size) {
+  const std::scoped_lock lock(mutex);
+  bytes_in_use -= size;
+  if (size == kChunkSize && spare.size() < most_spare) spare.push_back(std::move(storage));
+}
+
+Chunk::Chunk(std::shared_ptr<ChunkPool::Shelf> shelf, size_t size)
+    : shelf_(std::move(shelf)), size_(size), storage_(shelf_->take(size)) {}
+
+Chunk::~Chunk() {
+  if (storage_) shelf_->put_back(std::move(storage_), size_);
+}
+
+void Chunk::put_aside(const Input& file, uint64_t offset) {
+  if (pinned_ || shelf_->bytes_in_use <= kBytesKept) return;
+  file_ = &file;
+  offset_ = offset;
+  shelf_->put_back(std::move(storage_), size_);
+}
+
+void Chunk::bring_back() {
+  storage_ = shelf_->take(size_);
+  if (std::exchange(file_, nullptr)->read_at(offset_, bytes()) < size_) {
+    shelf_->put_back(std::move(storage_), size_);
+  }
 }
 
 }  // namespace kvmprof

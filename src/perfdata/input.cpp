@@ -65,10 +65,14 @@ ByteBuffer Input::read(size_t size) {
 ByteBuffer Input::read_at(uint64_t offset, uint64_t size) const {
   if (offset >= size_) return {};
   ByteBuffer bytes(std::min(size, size_ - offset));
-  const std::optional<size_t> count = read_fully_at(fd_.get(), bytes, offset);
-  if (!count) fail_errno("cannot read {}", name_);
-  bytes.resize(*count);
+  bytes.resize(read_at(offset, bytes));
   return bytes;
+}
+
+size_t Input::read_at(uint64_t offset, MutableBytes buffer) const {
+  const std::optional<size_t> count = read_fully_at(fd_.get(), buffer, offset);
+  if (!count) fail_errno("cannot read {}", name_);
+  return *count;
 }
 
 }  // namespace kvmprof

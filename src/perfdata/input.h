@@ -32,6 +32,7 @@ class Input {
   ByteBuffer read(size_t size);
   // For a file. Returns less if the file ends first.
   ByteBuffer read_at(uint64_t offset, uint64_t size) const;
+  size_t read_at(uint64_t offset, MutableBytes buffer) const;
 
  private:
   UniqueFd fd_;

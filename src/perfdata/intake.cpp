@@ -75,8 +75,8 @@ void Intake::accept_extension(Record record, const ChunkRef& chunk) {
     accept_whole_extension(record, *part, chunk);
   } else if (const std::optional<ByteBuffer> joined = joiner_.add(*part, record.body)) {
     const ChunkRef own = pool_.take(joined->size());
-    std::ranges::copy(*joined, own->bytes.begin());
-    record.body = own->bytes;
+    std::ranges::copy(*joined, own->bytes().begin());
+    record.body = own->bytes();
     if (const auto whole = open_envelope(record.body, order)) {
       accept_whole_extension(record, *whole, own);
     }

@@ -41,7 +41,8 @@ bool MetadataBuilder::add_record(const Record& record) {
     case RecordType::HeaderAttr:
       return add_attr_record(body);
     case RecordType::HeaderBuildId:
-      return decode_build_id(record, metadata_);
+      // Other threads rely on a file's metadata while it is read.
+      return (!finished_ || metadata_.file.pipe_format) && decode_build_id(record, metadata_);
     case RecordType::HeaderTracingData:
       add_feature(static_cast<uint64_t>(Feature::TracingData), body);
       break;

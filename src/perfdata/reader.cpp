@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <mutex>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
@@ -71,27 +72,30 @@ class Reader::Implementation {
   const EventIndex& index() const { return *index_; }
 
   bool read(RecordBatch& batch) {
-    if (ahead_.empty()) {
-      fill(batch);
-    } else {
-      batch = std::move(ahead_.front());
-      ahead_.pop_front();
+    if (take_from_ahead(batch)) return true;
+    const std::scoped_lock lock(source_mutex_);
+    if (take_from_ahead(batch)) return true;
+    fill(batch);
+    if (batch.records.empty() && drained_) {
+      pool_.stop_reusing();
+      note_faults();
     }
-    if (batch.records.empty() && drained_) note_faults();
     return !batch.records.empty();
+  }
+
+  void read_ahead() {
+    constexpr size_t kBatchesAhead = 2;
+    const std::scoped_lock lock(source_mutex_);
+    if (count_ahead() < kBatchesAhead) add_ahead();
   }
 
   void stop_waiting() { waits_ = false; }
 
   void look_ahead(const std::function<bool(const Record&)>& visit) {
+    const std::scoped_lock lock(source_mutex_);
     uint64_t held = 0;
     for (size_t next = 0; held < kMaxLookAhead; ++next) {
-      if (next == ahead_.size()) {
-        RecordBatch batch;
-        fill(batch);
-        if (batch.records.empty()) return;
-        ahead_.push_back(std::move(batch));
-      }
+      if (next == ahead_.size() && !add_ahead()) return;
       const RecordBatch& batch = ahead_[next];
       if (!std::ranges::all_of(batch.records, std::cref(visit))) return;
       held += batch.bytes + (batch.records.size() * sizeof(Record));
@@ -108,6 +112,28 @@ class Reader::Implementation {
   }
 
  private:
+  size_t count_ahead() {
+    const std::scoped_lock lock(ahead_mutex_);
+    return ahead_.size();
+  }
+
+  bool add_ahead() {
+    RecordBatch batch;
+    fill(batch);
+    if (batch.records.empty()) return false;
+    const std::scoped_lock lock(ahead_mutex_);
+    ahead_.push_back(std::move(batch));
+    return true;
+  }
+
+  bool take_from_ahead(RecordBatch& batch) {
+    const std::scoped_lock lock(ahead_mutex_);
+    if (ahead_.empty()) return false;
+    batch = std::move(ahead_.front());
+    ahead_.pop_front();
+    return true;
+  }
+
   void read_preamble() {
     while (memory_in_use() < kMaxWaiting && !intake_.described_too_much()) {
       const std::optional<Record> record = stream_->next();
@@ -140,7 +166,7 @@ class Reader::Implementation {
 
   void fill_from_queue(RecordBatch& batch) {
     clear(batch);
-    while (!queue_.pop(release_up_to_, batch)) {
+    while (!queue_.pop(release_up_to_, *index_, batch)) {
       // Records without a time need not wait for anything.
       release_up_to_ = 0;
       if (!advance(waits_ && batch.records.empty())) return;
@@ -208,7 +234,8 @@ class Reader::Implementation {
 
   // Each stream of a directory also has a chunk to read into and one to expand into.
   uint64_t waiting_limit() const {
-    return kMaxWaiting + (kMaxWaitingPerByte * bytes_read()) + (2 * Chunk::kSize * members_.size());
+    return kMaxWaiting + (kMaxWaitingPerByte * bytes_read()) +
+           (2 * ChunkPool::kChunkSize * members_.size());
   }
 
   uint64_t bytes_read() const {
@@ -222,6 +249,9 @@ class Reader::Implementation {
     uint64_t aux_bytes = stream_->aux_bytes();
     if (intake_.described_too_much()) note_early_end(input_, RecordStream::kExpandsTooMuch);
     if (file.unfinished) note_early_end(input_, "was never finished");
+    if (queue_.has_missed()) {
+      notes_.add("{} changed while it was read: records are missing", input_.name());
+    }
     if (input_.ended_early()) {
       note_early_end(input_, "is cut short");
     } else if (!file.unfinished || stream_->fault() != RecordStream::kCutShort) {
@@ -268,8 +298,11 @@ class Reader::Implementation {
   uint64_t release_up_to_ = 0;
   bool drained_ = false;
   bool waits_ = true;
-  std::deque<RecordBatch> ahead_;
   ReadStatistics statistics_;
+
+  std::mutex source_mutex_;  // for all of the above
+  std::mutex ahead_mutex_;   // so that taking a batch need not wait for the next
+  std::deque<RecordBatch> ahead_;
 };
 
 Reader::Reader(const std::string& path, Notes& notes)
@@ -284,6 +317,8 @@ std::optional<size_t> Reader::event_with_id(uint64_t id) const {
 }
 
 bool Reader::read(RecordBatch& batch) { return implementation_->read(batch); }
+
+void Reader::read_ahead() { implementation_->read_ahead(); }
 
 void Reader::stop_waiting() { implementation_->stop_waiting(); }
 

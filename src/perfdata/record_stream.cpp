@@ -6,9 +6,6 @@
 namespace kvmprof {
 namespace {
 
-// Small enough that the bytes are still in the CPU's cache when they are cut into records.
-constexpr size_t kReadSize = size_t{256} << 10;
-
 // Copies of the stack of a program that spins shrink a few hundredfold, and a record with a time
 // never takes less than a byte. The first megabyte is granted whatever it expands to.
 constexpr uint64_t kMaxBytesPerByte = 1024;
@@ -24,24 +21,27 @@ bool RecordBuffer::stuck() const {
 }
 
 MutableBytes RecordBuffer::room() {
-  if (!chunk_ || filled_ == chunk_->bytes.size()) {
+  if (!chunk_ || filled_ == chunk_->bytes().size()) {
     ChunkRef fresh = pool_.take();
     const Bytes partial = unread_.rest();
-    std::ranges::copy(partial, fresh->bytes.begin());
+    std::ranges::copy(partial, fresh->bytes().begin());
+    if (chunk_ && file_ != nullptr) chunk_->put_aside(*file_, file_->position() - filled_);
     chunk_ = std::move(fresh);
     filled_ = partial.size();
-    unread_ = ByteReader(chunk_->bytes.first(filled_), unread_.order());
+    unread_ = ByteReader(chunk_->bytes().first(filled_), unread_.order());
   }
-  return chunk_->bytes.subspan(filled_, std::min(kReadSize, chunk_->bytes.size() - filled_));
+  return chunk_->bytes().subspan(filled_);
 }
 
 void RecordBuffer::filled(size_t size) {
   filled_ += size;
-  unread_ = ByteReader(chunk_->bytes.first(filled_), unread_.order()).at(unread_.position());
+  unread_ = ByteReader(chunk_->bytes().first(filled_), unread_.order()).at(unread_.position());
 }
 
 RecordStream::RecordStream(Input& input, std::endian order, ChunkPool& pool)
-    : input_(input), plain_(pool, order), expanded_(pool, order) {}
+    : input_(input),
+      plain_(pool, order, input.is_file() ? &input : nullptr),
+      expanded_(pool, order, nullptr) {}
 
 std::optional<Record> RecordStream::next(bool may_wait) {
   while (!ended_) {

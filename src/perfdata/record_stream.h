@@ -6,6 +6,8 @@
 #include <optional>
 #include <string_view>
 
+#include "kvmprof/perfdata/record.h"
+
 #include "chunk.h"
 #include "input.h"
 
@@ -14,7 +16,9 @@ namespace kvmprof {
 // Cuts bytes into records. None spans two chunks: the start of one is moved to the next chunk.
 class RecordBuffer {
  public:
-  explicit RecordBuffer(ChunkPool& pool, std::endian order) : pool_(pool), unread_({}, order) {}
+  // `file` is where the bytes come from, if they can be read there again.
+  RecordBuffer(ChunkPool& pool, std::endian order, const Input* file)
+      : pool_(pool), file_(file), unread_({}, order) {}
 
   ByteReader& unread() { return unread_; }
   const ChunkRef& chunk() const { return chunk_; }
@@ -27,6 +31,7 @@ class RecordBuffer {
 
  private:
   ChunkPool& pool_;
+  const Input* file_;
   ChunkRef chunk_;
   size_t filled_ = 0;
   ByteReader unread_;

@@ -18,10 +18,25 @@ void hold(RecordBatch& batch, const ChunkRef& chunk) {
 
 }  // namespace
 
-void TimeQueue::start_run(const ChunkRef& chunk, uint64_t time) {
+void TimeQueue::start_run(const Record& first, const ChunkRef& chunk, uint32_t start) {
   close_run();
-  const auto position = static_cast<uint32_t>(chunk->records.size());
-  growing_ = {.time = time, .serial = serial_++, .chunk = chunk, .next = position, .end = position};
+  growing_ = {key_of(first), serial_++, chunk, first, start};
+}
+
+// False at the end of the run.
+bool TimeQueue::advance(Run& run, const EventIndex& index) {
+  const size_t next = run.start + run.first.body.size();
+  if (next == run.end) return false;
+  ByteReader rest(run.chunk->bytes().subspan(next, run.end - next), index.order());
+  std::optional<Record> record = take_record(rest);
+  if (!record || !index.locate(*record)) {
+    has_missed_ = true;
+    return false;
+  }
+  run.first = {record->type, record->misc, record->event, record->time, record->body};
+  run.time = key_of(*record);
+  run.start = static_cast<uint32_t>(next + kRecordHeaderSize);
+  return true;
 }
 
 void TimeQueue::close_run() {
@@ -40,24 +55,17 @@ void TimeQueue::sink_first_run() {
   }
 }
 
-bool TimeQueue::pop(uint64_t limit, RecordBatch& batch) {
+// Flattened, a record stays in registers from its bytes to its run.
+[[gnu::flatten]] bool TimeQueue::pop(uint64_t limit, const EventIndex& index, RecordBatch& batch) {
   close_run();
+  batch.records.reserve(kBatchRecords);
   while (!runs_.empty() && runs_.front().time <= limit) {
     if (batch.records.size() >= kBatchRecords || batch.bytes >= kBatchBytes) return true;
     Run& run = runs_.front();
-    const std::vector<Record>& records = run.chunk->records;
-    hold(batch, run.chunk);
-    batch.records.push_back(records[run.next]);
-    batch.bytes += records[run.next].body.size();
-    --size_;
-    if (run.time >= last_popped_) {
-      last_popped_ = run.time;
-    } else if (run.time != 0) {
-      ++late_records_;
-    }
-
-    if (++run.next < run.end) {
-      run.time = key_of(records[run.next]);
+    const bool is_there = run.chunk->pin();
+    has_missed_ |= !is_there;
+    if (is_there) hand_over(run, batch);
+    if (is_there && advance(run, index)) {
       sink_first_run();
     } else {
       std::pop_heap(runs_.begin(), runs_.end(), std::greater{});
@@ -65,6 +73,19 @@ bool TimeQueue::pop(uint64_t limit, RecordBatch& batch) {
     }
   }
   return false;
+}
+
+void TimeQueue::hand_over(const Run& run, RecordBatch& batch) {
+  hold(batch, run.chunk);
+  const Record& first = run.first;
+  batch.records.emplace_back() = {first.type, first.misc, first.event, first.time,
+                                  run.chunk->bytes().subspan(run.start, first.body.size())};
+  batch.bytes += first.body.size();
+  if (run.time >= last_popped_) {
+    last_popped_ = run.time;
+  } else if (run.time != 0) {
+    ++late_records_;
+  }
 }
 
 }  // namespace kvmprof

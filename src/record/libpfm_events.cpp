@@ -53,10 +53,11 @@ std::optional<Attr> find_libpfm_event(const std::string& name) {
   perf_event_attr encoded{};
   pfm_perf_encode_arg_t request{.attr = &encoded, .size = sizeof request};
   const int status = LIBPFM(pfm_get_os_event_encoding)(name.c_str(), PFM_PLM0 | PFM_PLM3 | PFM_PLMH,
-                                               PFM_OS_PERF_EVENT, &request);
+                                                       PFM_OS_PERF_EVENT, &request);
   if (status == PFM_ERR_NOTFOUND) return std::nullopt;
   if (status != PFM_SUCCESS) {
-    fail_usage("libpfm4 says: {}; 'kvmprof list pfm' shows its events", LIBPFM(pfm_strerror)(status));
+    fail_usage("libpfm4 says: {}; 'kvmprof list pfm' shows its events",
+               LIBPFM(pfm_strerror)(status));
   }
   Attr attr{.type = encoded.type,
             .config = encoded.config,

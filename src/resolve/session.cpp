@@ -55,7 +55,8 @@ class Session::Implementation {
  private:
   friend Session;
 
-  // While the workers unwind one batch, this thread delivers the one before and reads the next.
+  // While the workers read ahead and unwind one batch, this thread delivers the one before and
+  // takes in the next.
   size_t deliver_batches(size_t limit, SampleSink& sink) {
     size_t count = 0;
     for (bool more = true; more || !unwinding_.waiting.empty();) {
@@ -66,7 +67,7 @@ class Session::Implementation {
         ++count;
         take_in(filling_.batch.records, sink);
       };
-      unwind(unwinding_, meanwhile);
+      share_out(unwinding_, meanwhile);
       std::swap(filling_, unwinding_);
       tell_progress(false);
     }
@@ -84,7 +85,7 @@ class Session::Implementation {
     if (std::exchange(percent_told_, share) != share) settings_.on_progress(share);
   }
 
-  void unwind(Backlog& backlog, const std::function<void()>& meanwhile) {
+  void share_out(Backlog& backlog, const std::function<void()>& meanwhile) {
     constexpr size_t kRecordsPerItem = 16;
     const size_t count = backlog.waiting.size();
     if (backlog.unwound.size() < count) backlog.unwound.resize(count);
@@ -98,7 +99,12 @@ class Session::Implementation {
                             backlog.unwound[index]);
       }
     };
-    workers_.for_each((count + kRecordsPerItem - 1) / kRecordsPerItem, unwind_item, meanwhile);
+    const size_t reads = metadata_.file.pipe_format || workers_.count() == 1 ? 0 : 1;
+    const auto do_item = [&](size_t item, size_t worker) {
+      item < reads ? reader_.read_ahead() : unwind_item(item - reads, worker);
+    };
+    workers_.for_each(reads + ((count + kRecordsPerItem - 1) / kRecordsPerItem), do_item,
+                      meanwhile);
   }
 
   void take_in(std::span<const Record> records, SampleSink& sink) {

@@ -56,8 +56,9 @@ Site Symbolizer::resolve(const Frame& frame) {
   if (!hit) {
     return {functions_.intern({dso.short_name, {}, frame.place - dso.load_address, frame.mode})};
   }
-  return {functions_.intern({dso.short_name, hit->symbol->name(), hit->symbol->start(), frame.mode}),
-          hit->offset};
+  return {
+      functions_.intern({dso.short_name, hit->symbol->name(), hit->symbol->start(), frame.mode}),
+      hit->offset};
 }
 
 std::vector<Level> Symbolizer::levels(FrameId frame, Lines lines) {

@@ -21,6 +21,7 @@ class EventIndex {
   explicit EventIndex(std::span<const Event> events, std::endian order = std::endian::native);
 
   std::optional<size_t> event_with_id(uint64_t id) const;
+  std::endian order() const { return order_; }
 
   // Sets `event` and `time`. False for a record that is too short, and for a sample whose id is no
   // event's. Any other record without a known id goes to the first event.

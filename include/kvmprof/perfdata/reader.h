@@ -30,7 +30,8 @@ struct ReadStatistics {
 };
 
 // Reads a recording in file, pipe or directory form, and delivers its records in time order.
-// Deferred stacks are joined to their samples. Memory follows the size of a round, not of the file.
+// Deferred stacks are joined to their samples. Memory follows the number of CPUs; in a pipe or a
+// compressed file, the size of a round.
 class Reader {
  public:
   // "-" is standard input. Fails, saying what it seems to be, for anything that is no recording.
@@ -46,6 +47,10 @@ class Reader {
   // thousand, or a megabyte or two. On a pipe it does not wait for more once it has some.
   // At the end it returns false and notes what was skipped, cut or damaged.
   bool read(RecordBatch& batch);
+
+  // Gets a later read() its batch. Another thread may call it while the owner is in any of these
+  // functions but stop_waiting() and statistics(). Not for the pipe format, whose metadata grows.
+  void read_ahead();
 
   // From now on read() and look_ahead() make do with what a pipe holds already.
   void stop_waiting();
