@@ -1,6 +1,9 @@
 #include "kvmprof/analysis/call_tree.h"
 
 #include <algorithm>
+#include <utility>
+
+#include <absl/container/flat_hash_map.h>
 
 #include "kvmprof/base/text.h"
 
@@ -28,24 +31,24 @@ class TreeBuilder {
   TreeBuilder(const CallGraphSettings& settings, uint64_t total_period)
       : settings_(settings), total_period_(total_period) {}
 
-  void add_branches(CallTree& tree, std::span<CallPath> paths) const {
-    const auto ended =
-        std::ranges::partition(paths, [](auto& path) { return !path.calls.empty(); });
-    tree.ending_here = sum(ended);
-    paths = paths.first(paths.size() - ended.size());
-
-    const auto next_call = [](const CallPath& path) { return path.calls.front(); };
-    std::ranges::sort(paths, {}, next_call);
+  void add_branches(CallTree& tree, std::span<CallPath> paths) {
+    const size_t first_fork = forks_.size();
+    tree.ending_here = add_forks(paths);
     const uint64_t least = least_period(tree);
-    while (!paths.empty()) {
-      const std::span<CallPath> same = {
-          paths.begin(), std::ranges::upper_bound(paths, next_call(paths.front()), {}, next_call)};
+    const auto first = forks_.begin() + static_cast<ptrdiff_t>(first_fork);
+    forks_.erase(std::remove_if(first, forks_.end(),
+                                [&](const Fork& fork) { return fork.total.period < least; }),
+                 forks_.end());
+    std::ranges::sort(std::span(forks_).subspan(first_fork), {}, &Fork::call);
+
+    gather_by_fork(paths, first_fork);
+    for (size_t index = first_fork; index < forks_.size(); ++index) {
+      const std::span<CallPath> same = paths.first(forks_[index].paths);
       paths = paths.subspan(same.size());
-      const Tally total = sum(same);
-      if (total.period < least) continue;
-      tree.branches.push_back({.calls = take_common_start(same), .total = total});
+      tree.branches.push_back({.calls = take_common_start(same), .total = forks_[index].total});
       add_branches(tree.branches.back(), same);
     }
+    forks_.resize(first_fork);
     std::ranges::stable_sort(tree.branches, std::greater(),
                              [](const CallTree& branch) { return branch.total.period; });
   }
@@ -59,8 +62,51 @@ class TreeBuilder {
   }
 
  private:
+  // The paths that go on with one call.
+  struct Fork {
+    CallId call{};
+    size_t paths = 0;
+    Tally total;
+  };
+
+  // Returns the tally of the paths that have ended.
+  Tally add_forks(std::span<const CallPath> paths) {
+    Tally ended;
+    places_.clear();
+    for (const CallPath& path : paths) {
+      if (path.calls.empty()) {
+        ended += path.tally;
+        continue;
+      }
+      const auto [place, is_new] = places_.try_emplace(path.calls.front(), forks_.size());
+      Fork& fork = is_new ? forks_.emplace_back(path.calls.front()) : forks_[place->second];
+      ++fork.paths;
+      fork.total += path.tally;
+    }
+    return ended;
+  }
+
+  // Moves the paths of these forks to the front, in their order. Counting beats sorting here.
+  void gather_by_fork(std::span<CallPath> paths, size_t first_fork) {
+    places_.clear();
+    size_t count = 0;
+    for (const Fork& fork : std::span(forks_).subspan(first_fork)) {
+      places_[fork.call] = std::exchange(count, count + fork.paths);
+    }
+    if (count == 0) return;
+    if (gathered_.size() < count) gathered_.resize(count);
+    for (const CallPath& path : paths) {
+      const auto place = path.calls.empty() ? places_.end() : places_.find(path.calls.front());
+      if (place != places_.end()) gathered_[place->second++] = path;
+    }
+    std::copy_n(gathered_.begin(), count, paths.begin());
+  }
+
   const CallGraphSettings& settings_;
   uint64_t total_period_;
+  std::vector<Fork> forks_;  // of each level that is being built
+  absl::flat_hash_map<CallId, size_t> places_;
+  std::vector<CallPath> gathered_;
 };
 
 void gather_chains(const CallTree& tree, std::vector<CallId>& calls,
@@ -76,7 +122,7 @@ void gather_chains(const CallTree& tree, std::vector<CallId>& calls,
 
 CallTree build_call_tree(std::vector<CallPath> paths, const CallGraphSettings& settings,
                          uint64_t total_period) {
-  const TreeBuilder builder(settings, total_period);
+  TreeBuilder builder(settings, total_period);
   CallTree root{.total = sum(paths)};
   if (root.total.period >= builder.least_period(root)) builder.add_branches(root, paths);
   return root;

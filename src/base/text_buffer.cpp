@@ -1,7 +1,8 @@
 #include "kvmprof/base/text_buffer.h"
 
 #include <algorithm>
-#include <array>
+#include <bit>
+#include <charconv>
 
 #include <fmt/format.h>
 
@@ -9,6 +10,19 @@
 #include "kvmprof/base/file.h"
 
 namespace kvmprof {
+namespace {
+
+size_t hex_digits(uint64_t value) {
+  return (static_cast<size_t>(std::bit_width(value | 1)) + 3) / 4;
+}
+
+size_t decimal_digits(uint64_t value) {
+  size_t digits = 1;
+  for (; value >= 10'000; value /= 10'000) digits += 4;
+  return digits + (value >= 10 ? 1 : 0) + (value >= 100 ? 1 : 0) + (value >= 1000 ? 1 : 0);
+}
+
+}  // namespace
 
 void TextBuffer::left(std::string_view text, size_t width) {
   put(text);
@@ -20,22 +34,17 @@ void TextBuffer::right(std::string_view text, size_t width, char fill) {
   put(text);
 }
 
-// Writes from the back of a field that is all fill. That takes copies of a fixed size only, which
-// need no call.
+// The fill has a fixed size, so that it takes no call.
 template <unsigned kBase>
 void TextBuffer::put_digits(uint64_t value, size_t width, char fill) {
-  constexpr size_t kField = 32;
-  if (width > kField) repeat(fill, width - kField);
-  std::array<char, 2 * kField> field{};
-  std::memset(field.data(), fill, kField);
-  size_t start = kField;
-  do {
-    field[--start] = "0123456789abcdef"[value % kBase];
-    value /= kBase;
-  } while (value != 0);
-  const size_t unused = std::min(start, kField - std::min(width, kField));
-  std::memcpy(extend(kField), &field[unused], kField);
-  size_ -= unused;
+  constexpr size_t kRoom = 32;
+  if (width > kRoom) repeat(fill, width - kRoom);
+  const size_t digits = kBase == 16 ? hex_digits(value) : decimal_digits(value);
+  const size_t size = std::clamp(width, digits, kRoom);
+  char* const field = extend(kRoom);
+  size_ -= kRoom - size;
+  std::memset(field, fill, kRoom);
+  std::to_chars(field + size - digits, field + size, value, kBase);
 }
 
 void TextBuffer::decimal(uint64_t value, size_t width, char fill) {

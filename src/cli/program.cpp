@@ -143,7 +143,7 @@ void occupy_closed_standard_descriptors() {
 // its earlier selves resident.
 void give_back_large_blocks() {
 #ifdef M_MMAP_THRESHOLD
-  mallopt(M_MMAP_THRESHOLD, 256 << 10);
+  mallopt(M_MMAP_THRESHOLD, 128 << 10);
 #endif
 }
 

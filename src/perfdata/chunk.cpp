@@ -6,7 +6,7 @@ namespace kvmprof {
 namespace {
 
 // So much stays in the CPU's cache, and is not worth reading twice.
-constexpr uint64_t kBytesKept = uint64_t{1} << 20;
+constexpr uint64_t kBytesKept = uint64_t{512} << 10;
 
 }  // namespace
 

@@ -19,7 +19,7 @@ using ChunkRef = std::shared_ptr<Chunk>;
 // does. Any thread may drop the last reference to a chunk, even after the pool is gone.
 class ChunkPool {
  public:
-  static constexpr size_t kChunkSize = size_t{256} << 10;
+  static constexpr size_t kChunkSize = size_t{128} << 10;
 
   ChunkRef take(size_t size = kChunkSize);
   uint64_t bytes_in_use() const { return shelf_->bytes_in_use; }
@@ -36,7 +36,7 @@ class ChunkPool {
 
     std::mutex mutex;
     std::vector<Storage> spare;
-    size_t most_spare = 256;
+    size_t most_spare = 512;
     std::atomic<uint64_t> bytes_in_use = 0;
   };
 

@@ -6,7 +6,7 @@
 namespace kvmprof {
 namespace {
 
-constexpr size_t kBatchRecords = 4096;
+constexpr size_t kBatchRecords = 2048;
 constexpr size_t kBatchBytes = size_t{1} << 20;
 
 void hold(RecordBatch& batch, const ChunkRef& chunk) {

@@ -111,6 +111,7 @@ void ElfFile::read_sections() {
                          .type = header.sh_type,
                          .flags = header.sh_flags,
                          .address = ElfAddress(header.sh_addr),
+                         .offset = header.sh_offset,
                          .size = header.sh_size,
                          .link = header.sh_link,
                          .entry_size = header.sh_entsize});
@@ -185,6 +186,19 @@ const ElfSection* ElfFile::section_at(uint32_t index) const {
 ByteReader ElfFile::contents(const ElfSection& section) const {
   const auto held = lock();
   return reader_of(elf_rawdata(elf_getscn(handle(), section.index), nullptr), order_);
+}
+
+ByteBuffer ElfFile::copy_of(const ElfSection& section) const {
+  if (!fd_) {
+    const Bytes bytes = contents(section).rest();
+    return {bytes.begin(), bytes.end()};
+  }
+  if (section.type == SHT_NOBITS || range_of(section.offset, section.size).end > file_size(fd())) {
+    return {};
+  }
+  ByteBuffer bytes(section.size);
+  return read_fully_at(fd(), bytes, section.offset) == bytes.size() ? std::move(bytes)
+                                                                    : ByteBuffer();
 }
 
 }  // namespace kvmprof

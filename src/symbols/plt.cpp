@@ -23,20 +23,21 @@ struct Relocation {
   uint64_t addend = 0;
 };
 
-// A view of .rela.NAME or .rel.NAME, which is empty when the file has neither.
+// The entries of .rela.NAME or .rel.NAME; none when the file has neither.
 class Relocations {
  public:
-  Relocations(const ElfFile& file, const std::string& name) : word_size_(file.word_size()) {
+  Relocations(const ElfFile& file, const std::string& name)
+      : word_size_(file.word_size()), order_(file.order()) {
     const ElfSection* section = file.section(".rela." + name);
     has_addends_ = section != nullptr;
     if (!has_addends_) section = file.section(".rel." + name);
-    if (section != nullptr) entries_ = file.contents(*section);
+    if (section != nullptr) entries_ = file.copy_of(*section);
   }
 
-  size_t size() const { return entries_.remaining() / entry_size(); }
+  size_t size() const { return entries_.size() / entry_size(); }
 
   Relocation operator[](size_t index) const {
-    ByteReader entry = entries_.at(index * entry_size());
+    ByteReader entry = ByteReader(entries_, order_).at(index * entry_size());
     return {.slot = entry.word(word_size_),
             .symbol = entry.word(word_size_) >> (word_size_ == 8 ? 32 : 8),
             .addend = has_addends_ ? entry.word(word_size_) : 0};
@@ -46,8 +47,9 @@ class Relocations {
   size_t entry_size() const { return word_size_ * (has_addends_ ? 3 : 2); }
 
   size_t word_size_;
+  std::endian order_;
   bool has_addends_;
-  ByteReader entries_;
+  ByteBuffer entries_;
 };
 
 struct PltLayout {

@@ -25,8 +25,8 @@ struct ElfSymbol {
   unsigned visibility() const { return ELF64_ST_VISIBILITY(other); }
 };
 
-// A view of .symtab or .dynsym, which is empty when the file has none. Its names, which
-// may be megabytes, are read when the first is asked for.
+// The entries of .symtab or .dynsym, or none when the file lacks it. The names, which may be
+// megabytes, are read when the first is asked for, and last as long as the file.
 class SymbolSection {
  public:
   SymbolSection(const ElfFile& file, uint32_t section_type)
@@ -34,15 +34,15 @@ class SymbolSection {
     const ElfSection* const symbols = file.section_of_type(section_type);
     const ElfSection* const names = symbols != nullptr ? file.section_at(symbols->link) : nullptr;
     if (names == nullptr || names->type != SHT_STRTAB) return;
-    entries_ = file.contents(*symbols);
+    entries_ = file.copy_of(*symbols);
     unread_names_ = names;
   }
 
-  size_t size() const { return entries_.remaining() / entry_size(); }
+  size_t size() const { return entries_.size() / entry_size(); }
 
   // All zeros, which is the undefined symbol, for an index past the end.
   ElfSymbol operator[](size_t index) const {
-    ByteReader entry = entries_.at(index * entry_size());
+    ByteReader entry = ByteReader(entries_, file_.order()).at(index * entry_size());
     ElfSymbol symbol{.name_offset = entry.u32()};
     if (!wide_) read_extent(entry, symbol, 4);
     symbol.info = entry.u8();
@@ -69,7 +69,7 @@ class SymbolSection {
 
   const ElfFile& file_;
   bool wide_;
-  ByteReader entries_;
+  ByteBuffer entries_;
   mutable const ElfSection* unread_names_ = nullptr;
   mutable StringTable names_{ByteReader()};
 };

@@ -11,13 +11,16 @@
 namespace kvmprof {
 namespace {
 
+// Unlike a pointer to the member, it is inlined.
+constexpr auto kStartOf = [](const Symbol& symbol) { return symbol.start(); };
+
 // The indexes of `symbols` by rising start, equal ones in their given order. A radix sort, because
 // comparison sorts take several times as long over the symbols of a large program.
 std::vector<uint32_t> order_by_start(std::span<const Symbol> symbols) {
   std::vector<uint32_t> order(symbols.size());
   std::iota(order.begin(), order.end(), 0);
   std::vector<uint64_t> starts(symbols.size());
-  std::ranges::transform(symbols, starts.begin(), &Symbol::start);
+  std::ranges::transform(symbols, starts.begin(), kStartOf);
   uint64_t varying_bits = 0;
   for (const uint64_t start : starts) varying_bits |= start ^ starts.front();
 
@@ -96,7 +99,7 @@ class SymbolTableBuilder::NameJudge {
 };
 
 const Symbol* SymbolTable::find(uint64_t address) const {
-  const auto after = std::ranges::upper_bound(symbols_, address, {}, &Symbol::start);
+  const auto after = std::ranges::upper_bound(symbols_, address, {}, kStartOf);
   if (after == symbols_.begin()) return nullptr;
   if (const Symbol& nearest = *(after - 1); address < nearest.end()) return &nearest;
 
@@ -151,7 +154,7 @@ void SymbolTableBuilder::add_unsized(uint64_t start, uint64_t limit, std::string
 }
 
 void SymbolTableBuilder::sort() {
-  if (std::ranges::is_sorted(symbols_, {}, &Symbol::start)) return;
+  if (std::ranges::is_sorted(symbols_, {}, kStartOf)) return;
   const std::vector<uint32_t> order = order_by_start(symbols_);
   symbols_ = rearranged(symbols_, order);
   bindings_ = rearranged(bindings_, order);

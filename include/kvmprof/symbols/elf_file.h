@@ -32,6 +32,7 @@ struct ElfSection {
   uint32_t type = 0;   // SHT_*
   uint64_t flags = 0;  // SHF_*
   ElfAddress address;
+  uint64_t offset = 0;
   uint64_t size = 0;
   uint32_t link = 0;
   uint64_t entry_size = 0;
@@ -53,6 +54,7 @@ class ElfFile {
   uint16_t machine() const { return machine_; }  // EM_*
   uint16_t type() const { return type_; }        // ET_*
   size_t word_size() const { return word_size_; }
+  std::endian order() const { return order_; }
   // False for a file of debug information alone. Its offsets are then those of the program.
   bool has_code() const;
 
@@ -68,6 +70,8 @@ class ElfFile {
   const ElfSection* section_at(uint32_t index) const;
   // The bytes as they are in the file. They last as long as this object.
   ByteReader contents(const ElfSection& section) const;
+  // The same, for a large table that is needed only for a while.
+  ByteBuffer copy_of(const ElfSection& section) const;
 
   // -1 for an image in memory.
   int fd() const { return fd_.get(); }
