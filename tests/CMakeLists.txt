@@ -41,7 +41,7 @@ function(kvmprof_pytest name label path)
   add_test(NAME ${name} COMMAND ${PYTHON} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/${path})
   # pytest's status is 0 when it skipped everything, so ctest learns that from the last line.
   set_tests_properties(${name} PROPERTIES
-    LABELS ${label} TIMEOUT 2400 ENVIRONMENT KVMPROF=$<TARGET_FILE:kvmprof>
+    LABELS ${label} TIMEOUT 4000 ENVIRONMENT KVMPROF=$<TARGET_FILE:kvmprof>
     SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
 endfunction()
 

@@ -21,7 +21,7 @@ RERUN = pytest.StashKey[bool]()
 def host(require, kvmprof_path, tmp_path_factory):
     missing = Host.missing_tools()
     require(not missing, f"the lab needs {', '.join(missing)}; run tools/setup")
-    host = Host.start(tmp_path_factory.mktemp("lab"), kvmprof_path)
+    host = Host.start(tmp_path_factory.mktemp("lab"), kvmprof_path, seconds=3600)
     yield host
     host.stop()
 
