@@ -55,10 +55,8 @@ bool Collector::collect_sideband() {
     ring.take_marked(buffer_);
   }
   in_time_order_.clear();
-  ByteReader reader(buffer_);
-  while (std::optional<Taken> taken = take(reader)) {
-    index_.locate(taken->record);
-    in_time_order_.push_back(*taken);
+  for (size_t start = 0; start < buffer_.size(); start += in_time_order_.back().whole.size()) {
+    index_.locate(in_time_order_.emplace_back(take_from_buffer(start)).record);
   }
   std::ranges::stable_sort(in_time_order_, {}, [](const Taken& next) { return next.record.time; });
   for (const Taken& taken : in_time_order_) pass_on(taken, tally_.lost.sideband);
@@ -66,43 +64,58 @@ bool Collector::collect_sideband() {
 }
 
 bool Collector::collect_samples(int cpu, Ring& ring) {
-  buffer_.clear();
-  ring.take_marked(buffer_);
-  ByteReader reader(buffer_);
-  Record last;
-  while (const std::optional<Taken> taken = take(reader)) {
-    last = taken->record;
-    if (taken->record.type == RecordType::Sample) {
-      const Sample sample = decode(taken->record);
-      if (taken->record.event != 0 || vms_.admit_untraced(sample)) pass_on_sample(*taken, sample);
-    } else if (taken->record.type == RecordType::CallchainDeferred) {
-      ByteWriter(user_halves_).bytes(taken->whole);
+  bool any = false;
+  uint64_t last_time = 0;
+  for (Bytes whole; !(whole = ring.next_marked()).empty(); any = true) {
+    Taken taken = take_from_ring(whole);
+    if (taken.record.type == RecordType::Sample) {
+      const Sample sample = decode(taken.record);
+      last_time = sample.time;
+      if (taken.record.event != 0 || vms_.admit_untraced(sample)) pass_on_sample(taken, sample);
+      continue;
+    }
+    index_.locate(taken.record);
+    last_time = taken.record.time;
+    if (taken.record.type == RecordType::CallchainDeferred) {
+      ByteWriter(user_halves_).bytes(taken.whole);
     } else {
-      pass_on(*taken, tally_.lost.samples);
+      pass_on(taken, tally_.lost.samples);
     }
   }
-  if (follows_vcpus_ && ring.was_full()) tell_of_full_ring(cpu, last);
-  return !buffer_.empty();
+  if (follows_vcpus_ && ring.was_full()) tell_of_full_ring(cpu, last_time);
+  return any;
 }
 
-void Collector::tell_of_full_ring(int cpu, Record last) {
-  index_.locate(last);
+void Collector::tell_of_full_ring(int cpu, uint64_t since) {
   const uint64_t now = clock_time(file_events_.front().attr.clock_id);
-  sink_.write_extension(FullRing{.cpu = cpu, .until = now}, last.time);
+  sink_.write_extension(FullRing{.cpu = cpu, .until = now}, since);
 }
 
-std::optional<Collector::Taken> Collector::take(ByteReader& reader) {
-  const size_t start = reader.position();
-  std::optional<Record> record = take_record(reader);
-  if (!record) return std::nullopt;
-  const size_t body = start + kRecordHeaderSize;
-  const size_t end = reader.position();
-  if (file_events_.front().attr.samples(PERF_SAMPLE_IDENTIFIER)) {
-    record->event =
-        translate_id(record->type == RecordType::Sample ? body : end - sizeof(uint64_t));
+bool Collector::records_have_ids() const {
+  return file_events_.front().attr.samples(PERF_SAMPLE_IDENTIFIER);
+}
+
+// The ring may not be written to, so a record with an id is copied.
+Collector::Taken Collector::take_from_ring(Bytes whole) {
+  ByteReader reader(whole);
+  const Record record = take_record(reader).value();
+  if (!records_have_ids() && record.type != RecordType::Lost) {
+    return {.record = record, .whole = whole};
   }
-  if (record->type == RecordType::Lost) translate_id(body);
-  return Taken{.record = *record, .whole = Bytes(buffer_).subspan(start, end - start)};
+  buffer_.assign(whole.begin(), whole.end());
+  return take_from_buffer(0);
+}
+
+Collector::Taken Collector::take_from_buffer(size_t start) {
+  ByteReader reader(Bytes(buffer_).subspan(start));
+  Record record = take_record(reader).value();
+  const size_t body = start + kRecordHeaderSize;
+  const size_t end = body + record.body.size();
+  if (records_have_ids()) {
+    record.event = translate_id(record.type == RecordType::Sample ? body : end - sizeof(uint64_t));
+  }
+  if (record.type == RecordType::Lost) translate_id(body);
+  return {.record = record, .whole = Bytes(buffer_).subspan(start, end - start)};
 }
 
 // Returns the event that the id belongs to.

@@ -44,7 +44,7 @@ class Collector {
   const CollectedCounts& tally() const { return tally_; }
 
  private:
-  // A record in `buffer_`, with the ids that the file uses.
+  // A record in a ring or in `buffer_`, with the ids that the file uses.
   struct Taken {
     Record record;
     Bytes whole;
@@ -52,8 +52,10 @@ class Collector {
 
   bool collect_sideband();
   bool collect_samples(int cpu, Ring& ring);
-  void tell_of_full_ring(int cpu, Record last);
-  std::optional<Taken> take(ByteReader& reader);
+  void tell_of_full_ring(int cpu, uint64_t since);
+  bool records_have_ids() const;
+  Taken take_from_ring(Bytes whole);
+  Taken take_from_buffer(size_t start);
   uint16_t translate_id(size_t position);
   void pass_on(const Taken& taken, uint64_t& lost);
   void observe(const TaskRecord& task);

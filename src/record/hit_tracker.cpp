@@ -78,13 +78,17 @@ void HitTracker::add_whole_process(int32_t pid) {
   not_yet_hit_.erase(found);
 }
 
-void HitTracker::add_address(int32_t pid, uint64_t address) {
+// Runs for every frame of every sample, and nearly always ends at the comparison.
+inline void HitTracker::add_address(int32_t pid, uint64_t address) {
   const Page page{.number = address >> kPageShift, .pid = pid, .epoch = epoch_};
   Page& slot = seen_[(page.number ^ static_cast<uint32_t>(pid)) % seen_.size()];
   if (slot == page) return;
   slot = page;
+  add_page(page);
+}
 
-  const auto found = not_yet_hit_.find(pid);
+void HitTracker::add_page(const Page& page) {
+  const auto found = not_yet_hit_.find(page.pid);
   if (found == not_yet_hit_.end()) return;
   const AddressRange whole_page = range_of(page.number << kPageShift, uint64_t{1} << kPageShift);
   for (const Mapping& mapping : found->second) {

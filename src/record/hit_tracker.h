@@ -44,6 +44,7 @@ class HitTracker {
 
   void add_whole_process(int32_t pid);
   void add_address(int32_t pid, uint64_t address);
+  void add_page(const Page& page);
 
   absl::flat_hash_map<int32_t, std::vector<Mapping>> not_yet_hit_;
   std::vector<Departure> recent_departures_;

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstddef>
+#include <utility>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/record/perf_event_open.h"
@@ -51,21 +53,33 @@ uint64_t Ring::head() const {
   return std::atomic_ref(control().data_head).load(std::memory_order_acquire);
 }
 
-void Ring::mark() { mark_ = head(); }
+void Ring::mark() {
+  mark_ = head();
+  was_full_ = false;
+}
+
+Bytes Ring::next_marked() {
+  give_room_back();
+  if (taken_ == mark_) return {};
+  // Records are aligned to their header, so that never wraps.
+  const Bytes to_the_end = data_.subspan(taken_ & (data_.size() - 1));
+  const size_t size = ByteReader(to_the_end).at(offsetof(perf_event_header, size)).u16();
+  taken_ += size;
+  if (size <= to_the_end.size()) return to_the_end.first(size);
+  wrapped_.assign(to_the_end.begin(), to_the_end.end());
+  ByteWriter(wrapped_).bytes(data_.first(size - to_the_end.size()));
+  return wrapped_;
+}
 
 void Ring::take_marked(ByteBuffer& out) {
-  was_full_ = false;
-  if (taken_ == mark_) return;
-  const Bytes data = map_.bytes().subspan(page_size());
-  const uint64_t tail = taken_;
-  while (taken_ != mark_) {
-    const Bytes to_the_end = data.subspan(taken_ % data.size());
-    const Bytes piece = to_the_end.first(std::min(to_the_end.size(), mark_ - taken_));
-    ByteWriter(out).bytes(piece);
-    taken_ += piece.size();
-  }
+  for (Bytes record; !(record = next_marked()).empty();) ByteWriter(out).bytes(record);
+}
+
+void Ring::give_room_back() {
+  if (given_back_ == taken_) return;
   std::atomic_ref(control().data_tail).store(taken_);
-  was_full_ = head() - tail + std::min<size_t>(UINT16_MAX, data.size() / 2) > data.size();
+  const uint64_t most_used = head() - std::exchange(given_back_, taken_);
+  was_full_ |= most_used + std::min<size_t>(UINT16_MAX, data_.size() / 2) > data_.size();
   has_been_full_ |= was_full_;
 }
 

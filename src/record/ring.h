@@ -10,6 +10,8 @@
 
 namespace kvmprof {
 
+size_t page_size();
+
 // A buffer that the kernel fills with the records of one CPU. It belongs to an idle event on our
 // own process, so that it outlives the threads whose events write to it.
 class Ring {
@@ -26,25 +28,31 @@ class Ring {
 
   // Notes how far the kernel has written.
   void mark();
-  // Appends the whole records up to the mark, and gives their room back to the kernel.
+  // The next record before the mark, or nothing. It lasts until the next call, which gives its room
+  // back to the kernel. Nothing is copied unless it wraps around the end.
+  Bytes next_marked();
+  // Appends all records up to the mark.
   void take_marked(ByteBuffer& out);
-  // Whether there was too little room left for a large record: before the last take, and ever.
+  // Whether there was too little room left for a large record: since the last mark, and ever.
   bool was_full() const { return was_full_; }
   bool has_been_full() const { return has_been_full_; }
 
  private:
-  Ring(UniqueFd fd, MemoryMap map) : fd_(std::move(fd)), map_(std::move(map)) {}
+  Ring(UniqueFd fd, MemoryMap map)
+      : fd_(std::move(fd)), map_(std::move(map)), data_(map_.bytes().subspan(page_size())) {}
   perf_event_mmap_page& control() const;
   uint64_t head() const;
+  void give_room_back();
 
   UniqueFd fd_;
   MemoryMap map_;
+  Bytes data_;
+  ByteBuffer wrapped_;
+  uint64_t given_back_ = 0;
   uint64_t taken_ = 0;
   uint64_t mark_ = 0;
   bool was_full_ = false;
   bool has_been_full_ = false;
 };
-
-size_t page_size();
 
 }  // namespace kvmprof

@@ -28,6 +28,7 @@ def listed(perf):
 @pytest.mark.parametrize("options, user", [
     ((*CLOCK, *DWARF), None),
     ((*CLOCK, *DWARF), "nobody"),
+    ((*CLOCK, *DWARF, "-m", 32), None),  # copies wrap around the end of the buffer
     ((*CLOCK, "-z", "--call-graph", "dwarf,65528"), None),
     (("-e", "cpu-clock/freq=1000,call-graph=dwarf,stack-size=1001/"), None),
 ])
