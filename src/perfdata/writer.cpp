@@ -134,6 +134,11 @@ class Compressor {
   explicit Compressor(int level) : context_(ZSTD_createCCtx()) {
     if (!context_) throw std::bad_alloc();
     ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_compressionLevel, level);
+    // The fastest levels would look back over only a few dozen stack copies, so they get 2 MiB.
+    if (level < 3) {
+      ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_windowLog, 21);
+      ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_hashLog, 16);
+    }
   }
 
   // What it returns can be expanded without anything that comes later.
