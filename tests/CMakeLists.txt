@@ -33,6 +33,7 @@ foreach(module ${folders})
 endforeach()
 
 add_subdirectory(fuzz)
+add_subdirectory(bench)
 
 # The distribution's pytest belongs to the distribution's Python, which PATH may hide.
 find_program(PYTHON python3 HINTS /usr/bin REQUIRED)

@@ -1,0 +1,8 @@
+# Always configured where the library is, so that lint has the flags, but built only when asked for.
+find_package(benchmark QUIET)
+if(benchmark_FOUND)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(microbench EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(microbench PRIVATE kvmprof_perfdata kvmprof_unwind benchmark::benchmark_main)
+  set_target_properties(microbench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()

@@ -1,0 +1,54 @@
+#include <linux/perf_event.h>
+
+#include <optional>
+
+#include "kvmprof/perfdata/sample.h"
+
+#include "time_each.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr size_t kSamples = 1000;
+constexpr size_t kFrames = 32;
+constexpr size_t kRegisters = 20;
+constexpr size_t kStackBytes = 8192;
+
+ByteBuffer encode_samples(const Attr& attr) {
+  const ByteBuffer zeros(kStackBytes);
+  Sample sample;
+  sample.callchain = ByteReader(Bytes(zeros).first(kFrames * sizeof(uint64_t)));
+  sample.user_abi = PERF_SAMPLE_REGS_ABI_64;
+  sample.user_registers = ByteReader(Bytes(zeros).first(kRegisters * sizeof(uint64_t)));
+  sample.user_stack = zeros;
+  ByteBuffer records;
+  for (; sample.time < kSamples; ++sample.time) encode_sample(sample, attr, records);
+  return records;
+}
+
+void decode_records(benchmark::State& state, uint64_t stack_fields) {
+  const Attr attr{.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+                                 PERF_SAMPLE_PERIOD | stack_fields,
+                  .sample_regs_user = (1U << kRegisters) - 1,
+                  .sample_stack_user = kStackBytes};
+  const ByteBuffer records = encode_samples(attr);
+  Sample sample;
+  size_t decoded = 0;
+  while (state.KeepRunning()) {
+    decoded = 0;
+    for (ByteReader reader(records); const std::optional<Record> record = take_record(reader);) {
+      decoded += decode_sample(*record, attr, std::endian::native, sample) ? 1 : 0;
+      benchmark::DoNotOptimize(sample);
+    }
+  }
+  if (decoded != kSamples) state.SkipWithError("some samples were not decoded");
+  show_time_of_each(state, kSamples);
+}
+
+BENCHMARK_CAPTURE(decode_records, flat, 0);
+BENCHMARK_CAPTURE(decode_records, fp, PERF_SAMPLE_CALLCHAIN);
+BENCHMARK_CAPTURE(decode_records, dwarf,
+                  PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
+
+}  // namespace
+}  // namespace kvmprof
