@@ -35,16 +35,16 @@ void TextBuffer::right(std::string_view text, size_t width, char fill) {
 }
 
 // The fill has a fixed size, so that it takes no call.
-template <unsigned kBase>
+template <unsigned Base>
 void TextBuffer::put_digits(uint64_t value, size_t width, char fill) {
   constexpr size_t kRoom = 32;
   if (width > kRoom) repeat(fill, width - kRoom);
-  const size_t digits = kBase == 16 ? hex_digits(value) : decimal_digits(value);
+  const size_t digits = Base == 16 ? hex_digits(value) : decimal_digits(value);
   const size_t size = std::clamp(width, digits, kRoom);
   char* const field = extend(kRoom);
   size_ -= kRoom - size;
   std::memset(field, fill, kRoom);
-  std::to_chars(field + size - digits, field + size, value, kBase);
+  std::to_chars(field + size - digits, field + size, value, Base);
 }
 
 void TextBuffer::decimal(uint64_t value, size_t width, char fill) {

@@ -1,5 +1,7 @@
 #include "table_printer.h"
 
+#include <algorithm>
+
 #include "kvmprof/base/text.h"
 
 namespace kvmprof {
@@ -15,6 +17,7 @@ TablePrinter::TablePrinter(const Table& table, const ReportSettings& settings, b
       settings_(settings),
       graphs_(settings.call_graph, table, row_names_root, settings.columns.colored,
               session.symbolizer(), out),
+      workers_(session.workers()),
       out_(out) {
   for (Column& column : make_columns(table, settings.columns, session)) {
     (settings.hierarchy && !is_figure(column.key) ? levels_ : columns_)
@@ -60,22 +63,37 @@ void TablePrinter::print_hierarchy_headings() {
 }
 
 void TablePrinter::print_rows(std::span<const Row> rows, size_t level) {
-  const size_t leader = 0;
-  for (const Row& row : rows) {
-    const uint64_t period = row.shares[leader].with_children;
-    if (percent(period, table_.totals[leader].period) < settings_.percent_limit) continue;
-    out_.repeat(' ', level * kLevelIndent);
-    print_cells(row, columns_, out_, settings_.columns.separator);
-    if (!levels_.empty()) {
-      out_.repeat(' ', hierarchy_indent());
-      print_cells(row, std::span(levels_).subspan(level, 1), out_);
+  constexpr size_t kRowsAtOnce = 256;
+  while (!rows.empty()) {
+    const std::span<const Row> some = rows.first(std::min(rows.size(), kRowsAtOnce));
+    rows = rows.subspan(some.size());
+    std::vector<CallTree> trees(some.size());
+    workers_.for_each(table_.stacks.empty() ? 0 : some.size(), [&](size_t index, size_t) {
+      if (is_shown(some[index])) trees[index] = table_.call_tree(some[index], settings_.call_graph);
+    });
+    for (size_t index = 0; index < some.size(); ++index) {
+      if (is_shown(some[index])) print_row(some[index], trees[index], level);
     }
-    out_.put('\n');
-    print_samples(row);
-    if (!row.stacks().empty()) graphs_.print(table_.call_tree(row, settings_.call_graph), period);
-    out_.flush_if_full();
-    print_rows(row.below(), level + 1);
   }
+}
+
+void TablePrinter::print_row(const Row& row, const CallTree& tree, size_t level) {
+  out_.repeat(' ', level * kLevelIndent);
+  print_cells(row, columns_, out_, settings_.columns.separator);
+  if (!levels_.empty()) {
+    out_.repeat(' ', hierarchy_indent());
+    print_cells(row, std::span(levels_).subspan(level, 1), out_);
+  }
+  out_.put('\n');
+  print_samples(row);
+  if (!row.stacks().empty()) graphs_.print(tree, row.shares.front().with_children);
+  out_.flush_if_full();
+  print_rows(row.below(), level + 1);
+}
+
+bool TablePrinter::is_shown(const Row& row) const {
+  return percent(row.shares.front().with_children, table_.totals.front().period) >=
+         settings_.percent_limit;
 }
 
 void TablePrinter::print_samples(const Row& row) {

@@ -18,6 +18,8 @@ class TablePrinter {
   void print_headings();
   void print_hierarchy_headings();
   void print_rows(std::span<const Row> rows, size_t level);
+  void print_row(const Row& row, const CallTree& tree, size_t level);
+  bool is_shown(const Row& row) const;
   void print_samples(const Row& row);
   size_t hierarchy_indent() const;
 
@@ -26,6 +28,7 @@ class TablePrinter {
   std::vector<Column> columns_;
   std::vector<Column> levels_;  // in a hierarchy the keys, and then `columns_` has only figures
   CallGraphPrinter graphs_;
+  Workers& workers_;
   Output& out_;
 };
 

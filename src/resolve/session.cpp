@@ -108,7 +108,9 @@ class Session::Implementation {
   }
 
   void take_in(std::span<const Record> records, SampleSink& sink) {
+    constexpr size_t kFetchedAhead = 8;  // the bytes are in the cache of the CPU that read them
     while (!records.empty()) {
+      if (records.size() > kFetchedAhead) __builtin_prefetch(records[kFetchedAhead].body.data());
       const Record& record = records.front();
       records = records.subspan(1);
       if (!handle(record, records, sink)) ++damaged_records_;
@@ -215,6 +217,8 @@ const Reader& Session::reader() const { return implementation_->reader_; }
 const Stacks& Session::stacks() const { return implementation_->stacks_; }
 
 Symbolizer& Session::symbolizer() { return *implementation_->symbolizer_; }
+
+Workers& Session::workers() { return implementation_->workers_; }
 
 Notes& Session::notes() { return implementation_->notes_; }
 

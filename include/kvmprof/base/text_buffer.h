@@ -45,7 +45,7 @@ class TextBuffer {
     return data_.get() + size_ - count;
   }
   void grow(size_t count);
-  template <unsigned kBase>
+  template <unsigned Base>
   void put_digits(uint64_t value, size_t width, char fill);
   void print_arguments(fmt::string_view format, fmt::format_args arguments);
 

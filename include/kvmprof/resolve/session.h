@@ -92,6 +92,7 @@ class Session {
   const Metadata& metadata() const { return reader().metadata(); }
   const Stacks& stacks() const;
   Symbolizer& symbolizer();
+  Workers& workers();
   Notes& notes();
   // In the host's kernel as it is at the present record.
   std::optional<KernelFunction> kernel_function_at(uint64_t address) const;
