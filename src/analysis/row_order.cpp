@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <functional>
-#include <tuple>
+#include <utility>
 
 namespace kvmprof {
 namespace {
@@ -22,7 +22,12 @@ struct RankedRow {
   size_t index;
 
   bool operator<(const RankedRow& other) const {
-    return std::tie(rank, index) < std::tie(other.rank, other.index);
+    if (rank.first != other.rank.first) return rank.first < other.rank.first;
+    // Equal names are mostly one object.
+    const std::string_view text = rank.second;
+    const std::string_view other_text = other.rank.second;
+    const bool is_same = text.data() == other_text.data() && text.size() == other_text.size();
+    return !is_same && text < other_text;
   }
 };
 
@@ -32,7 +37,7 @@ void sort_ties(std::span<RankedRow> tied, std::span<const Row> rows,
                std::span<const Criterion> criteria) {
   for (; tied.size() > 1 && !criteria.empty(); criteria = criteria.subspan(1)) {
     for (RankedRow& row : tied) row.rank = criteria.front()(rows[row.index]);
-    if (!std::is_sorted(tied.begin(), tied.end())) std::sort(tied.begin(), tied.end());
+    if (!std::is_sorted(tied.begin(), tied.end())) std::stable_sort(tied.begin(), tied.end());
     while (tied.front().rank != tied.back().rank) {
       const auto differs = [&](const RankedRow& row) { return row.rank != tied.front().rank; };
       const auto count = static_cast<size_t>(std::ranges::find_if(tied, differs) - tied.begin());

@@ -4,6 +4,7 @@
 
 #include <mutex>
 #include <set>
+#include <thread>
 
 #include <absl/container/flat_hash_map.h>
 
@@ -13,6 +14,19 @@
 #include "stubs_x86.h"
 
 namespace kvmprof {
+namespace {
+
+// Decoding a rule takes less time than going to sleep and waking up.
+std::unique_lock<std::mutex> lock_eagerly(std::mutex& mutex) {
+  constexpr int kTries = 64;
+  for (int tries = 0; tries < kTries; ++tries) {
+    if (std::unique_lock lock(mutex, std::try_to_lock); lock) return lock;
+    std::this_thread::yield();
+  }
+  return std::unique_lock(mutex);
+}
+
+}  // namespace
 
 class CallFrameInfo::Implementation {
  public:
@@ -25,7 +39,7 @@ class CallFrameInfo::Implementation {
   const Binary& binary() const { return binary_; }
 
   const FrameRule* rule_at(FileOffset offset) {
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock = lock_eagerly(mutex_);
     const auto [found, added] = by_offset_.try_emplace(offset.value);
     if (added) {
       if (auto rule = decode(offset)) found->second = &*rules_.insert(*std::move(rule)).first;
