@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "kvmprof/base/text.h"
 
 namespace kvmprof {
@@ -63,62 +65,47 @@ class TreeBuilder {
   // The paths that go on with one call.
   struct Fork {
     CallId call{};
-    uint32_t paths = 0;
+    size_t paths = 0;
     Tally total;
   };
 
   // Returns the tally of the paths that have ended.
   Tally add_forks(std::span<const CallPath> paths) {
     Tally ended;
-    const size_t first_fork = forks_.size();
+    places_.clear();
     for (const CallPath& path : paths) {
       if (path.calls.empty()) {
         ended += path.tally;
         continue;
       }
-      const size_t call = index_of(path.calls.front());
-      if (call >= places_.size()) places_.resize(call + 1, kNowhere);
-      if (places_[call] == kNowhere) {
-        places_[call] = static_cast<uint32_t>(forks_.size());
-        forks_.push_back({.call = path.calls.front()});
-      }
-      Fork& fork = forks_[places_[call]];
+      const auto [place, is_new] = places_.try_emplace(path.calls.front(), forks_.size());
+      Fork& fork = is_new ? forks_.emplace_back(path.calls.front()) : forks_[place->second];
       ++fork.paths;
       fork.total += path.tally;
     }
-    clear_places(first_fork);
     return ended;
   }
 
   // Moves the paths of these forks to the front, in their order. Counting beats sorting here.
   void gather_by_fork(std::span<CallPath> paths, size_t first_fork) {
-    uint32_t count = 0;
+    places_.clear();
+    size_t count = 0;
     for (const Fork& fork : std::span(forks_).subspan(first_fork)) {
-      places_[index_of(fork.call)] = std::exchange(count, count + fork.paths);
+      places_[fork.call] = std::exchange(count, count + fork.paths);
     }
     if (count == 0) return;
     if (gathered_.size() < count) gathered_.resize(count);
     for (const CallPath& path : paths) {
-      if (path.calls.empty()) continue;
-      uint32_t& place = places_[index_of(path.calls.front())];
-      if (place != kNowhere) gathered_[place++] = path;
+      const auto place = path.calls.empty() ? places_.end() : places_.find(path.calls.front());
+      if (place != places_.end()) gathered_[place->second++] = path;
     }
     std::copy_n(gathered_.begin(), count, paths.begin());
-    clear_places(first_fork);
   }
-
-  void clear_places(size_t first_fork) {
-    for (const Fork& fork : std::span(forks_).subspan(first_fork)) {
-      places_[index_of(fork.call)] = kNowhere;
-    }
-  }
-
-  static constexpr uint32_t kNowhere = UINT32_MAX;
 
   const CallGraphSettings& settings_;
   uint64_t total_period_;
-  std::vector<Fork> forks_;       // of each level that is being built
-  std::vector<uint32_t> places_;  // by call
+  std::vector<Fork> forks_;                     // of each level that is being built
+  absl::flat_hash_map<CallId, size_t> places_;  // sparse, since each row has a builder
   std::vector<CallPath> gathered_;
 };
 

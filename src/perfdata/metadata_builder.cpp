@@ -41,8 +41,8 @@ bool MetadataBuilder::add_record(const Record& record) {
     case RecordType::HeaderAttr:
       return add_attr_record(body);
     case RecordType::HeaderBuildId:
-      // Other threads rely on a file's metadata while it is read.
-      return (!finished_ || metadata_.file.pipe_format) && decode_build_id(record, metadata_);
+      // Those in a file repeat its header, and other threads rely on its metadata by now.
+      return (finished_ && !metadata_.file.pipe_format) || decode_build_id(record, metadata_);
     case RecordType::HeaderTracingData:
       add_feature(static_cast<uint64_t>(Feature::TracingData), body);
       break;

@@ -93,6 +93,15 @@ def test_build_ids(perf, kvmprof):
     assert libc in kvmprof("buildid-list").stdout.splitlines()
 
 
+def test_injected_build_ids(perf, kvmprof):
+    record(perf, "-e", "cpu-clock:u", "-B")
+    perf("inject", "-b", "-i", "perf.data", "-o", "injected")
+    assert "BUILD_ID" in perf("report", "--stats", "-i", "injected").stdout
+    table = kvmprof("buildid-list", "-i", "injected").stdout
+    assert "libc.so" in table and table == perf("buildid-list", "-i", "injected").stdout
+    assert "skipped" not in kvmprof("report", "-i", "injected").stderr
+
+
 def test_what_is_no_recording_is_named(kvmprof):
     (kvmprof.folder / "perf.data").write_bytes(gzip.compress(b"PERFILE2"))
     assert "gzip" in kvmprof("evlist", status=1).stderr

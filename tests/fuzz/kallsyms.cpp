@@ -15,11 +15,12 @@ namespace {
 void check_table(const SymbolTable& table) {
   uint64_t last_end = 0;
   for (const Symbol& symbol : table.symbols()) {
-    insist(last_end <= symbol.start && symbol.start < symbol.end, "symbols rise and lie apart");
-    insist(table.find(symbol.start) == &symbol && table.find(symbol.end - 1) == &symbol,
+    insist(last_end <= symbol.start() && symbol.start() < symbol.end(),
+           "symbols rise and lie apart");
+    insist(table.find(symbol.start()) == &symbol && table.find(symbol.end() - 1) == &symbol,
            "a symbol is found from its first byte to its last");
-    insist(!printable(symbol.name).empty(), "a symbol has a name");
-    last_end = symbol.end;
+    insist(!printable(symbol.name()).empty(), "a symbol has a name");
+    last_end = symbol.end();
   }
 }
 
