@@ -7,6 +7,7 @@
 #include "kvmprof/base/error.h"
 
 #include "held_space_x86.h"
+#include "syscall_stack_x86.h"
 #include "task_tracker_x86.h"
 
 namespace kvmprof {
@@ -47,12 +48,15 @@ LinuxUnwind linux_unwind(GuestUnwind method) {
 
 // Gives the registers with which the task entered the kernel.
 std::optional<X86Registers> walk_kernel(HeldMemory& memory, const LinuxCode& code,
-                                        const X86Registers& registers, size_t max_frames,
+                                        const VcpuState& vcpu, size_t max_frames,
                                         GuestStack& stack) {
   HeldKernelSpace kernel(memory, code);
-  const LinuxStackEnd end = walk_linux_stack(linux_unwind(code.method()), registers, kernel,
-                                             code.entry_code(), max_frames, stack.kernel);
+  LinuxStackEnd end = walk_linux_stack(linux_unwind(code.method()), registers_of(vcpu), kernel,
+                                       code.entry_code(), max_frames, stack.kernel);
   stack.stop = end.stop;
+  if (end.user && end.user->sp() == 0 && code.entry_code().syscall.contains(vcpu.ip)) {
+    if (const auto sp = find_parked_user_sp(kernel, vcpu)) end.user->set(end.user->abi().sp, *sp);
+  }
   return end.user;
 }
 
@@ -142,7 +146,7 @@ void GuestStackWalker::walk_linux(const GuestPlans& plans, const LinuxKernel& ke
   } else if (in_user_mode) {
     user = registers;
   } else {
-    user = walk_kernel(*memory_, *plans.stacks->linux_, registers, max_frames, stack);
+    user = walk_kernel(*memory_, *plans.stacks->linux_, vcpu, max_frames, stack);
   }
   if (user && copy_size_ > 0 && tasks_->has_space()) {
     copy_user_stack(vcpu, *user, stack);

@@ -65,7 +65,10 @@ static void relay(void) {
     const int last_pid = create("/proc/sys/kernel/ns_last_pid");
     check(write(last_pid, "4999", 4) == 4, "ns_last_pid");
     close(last_pid);
-    if (fork() == 0) check(execl("/run/one", "one", "one", NULL) == 0, "/run/one");
+    if (fork() == 0) {
+      if (getpid() != 5000) _exit(0);  // another process was quicker
+      check(execl("/run/one", "one", "one", NULL) == 0, "/run/one");
+    }
     wait(NULL);
   }
 }
