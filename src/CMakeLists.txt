@@ -22,14 +22,14 @@ find_path(LIBPFM_HEADERS perfmon/pfmlib_perf_event.h REQUIRED)
 # include folder with one link in it. So a wrong dependency does not compile.
 function(kvmprof_module name)
   cmake_parse_arguments(PARSE_ARGV 1 module "" "" "USES;LIBRARIES")
-  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(kvmprof_${name} STATIC ${sources})
 
   set(headers ${PROJECT_BINARY_DIR}/include/${name})
   file(MAKE_DIRECTORY ${headers}/kvmprof)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include/kvmprof/${name} ${headers}/kvmprof/${name} SYMBOLIC)
-  target_include_directories(kvmprof_${name} PUBLIC ${headers})
+  target_include_directories(kvmprof_${name} PUBLIC ${headers} PRIVATE ${name})
 
   if(name STREQUAL base)
     target_precompile_headers(kvmprof_base PRIVATE ${PRECOMPILED_HEADERS})
@@ -49,6 +49,8 @@ kvmprof_module(perfdata USES base LIBRARIES PkgConfig::libzstd PkgConfig::libtra
 kvmprof_module(symbols USES base LIBRARIES PkgConfig::libdw PkgConfig::libelf PkgConfig::liblzma
                ${LIBIBERTY} ${LIBZYDIS})
 
+kvmprof_module(ksyms USES symbols)
+
 kvmprof_module(unwind USES symbols LIBRARIES PkgConfig::libdw)
 target_include_directories(kvmprof_unwind SYSTEM PRIVATE ${LIBUNWIND_HEADERS})
 
@@ -56,20 +58,26 @@ kvmprof_module(guest USES unwind LIBRARIES PkgConfig::libbpf)
 
 kvmprof_module(kvm USES guest)
 
-kvmprof_module(record USES perfdata symbols kvm LIBRARIES PkgConfig::libbpf)
-target_include_directories(kvmprof_record SYSTEM PRIVATE ${LIBPFM_HEADERS})
+kvmprof_module(events USES perfdata ksyms kvm)
+target_include_directories(kvmprof_events SYSTEM PRIVATE ${LIBPFM_HEADERS})
 
-kvmprof_module(resolve USES perfdata unwind)
+kvmprof_module(probe USES events)
+
+kvmprof_module(record USES probe LIBRARIES PkgConfig::libbpf)
+
+kvmprof_module(resolve USES perfdata ksyms unwind)
 
 kvmprof_module(analysis USES resolve)
 
 kvmprof_module(output USES analysis LIBRARIES BZip2::BZip2 ZLIB::ZLIB absl::strings)
 target_include_directories(kvmprof_output SYSTEM PRIVATE ${PROTOZERO_HEADERS})
-include(output/flame_page/embed.cmake)
+include(output/flame/page/embed.cmake)
+
+kvmprof_module(live USES record analysis)
 
 kvmprof_module(tui USES output LIBRARIES ${ncursesw_LINK_LIBRARIES})
 
-kvmprof_module(cli USES record tui)
+kvmprof_module(cli USES live tui)
 target_compile_definitions(kvmprof_cli PRIVATE KVMPROF_VERSION="${PROJECT_VERSION}")
 
 add_executable(kvmprof cli/main.cpp)

@@ -7,7 +7,7 @@
 #include <fmt/format.h>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/base/file.h"
+#include "kvmprof/base/os/file.h"
 
 namespace kvmprof {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "kvmprof/resolve/dso.h"
 #include "kvmprof/resolve/session.h"
+#include "kvmprof/resolve/store/dso.h"
 
 namespace kvmprof {
 

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "kvmprof/base/text.h"
-#include "kvmprof/resolve/carrier.h"
-#include "kvmprof/tui/dialogs.h"
+#include "kvmprof/resolve/store/table_compactor.h"
+#include "kvmprof/tui/terminal/dialogs.h"
 
 namespace kvmprof {
 

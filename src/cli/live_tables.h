@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "kvmprof/tui/browser.h"
+#include "kvmprof/live/live_feed.h"
+#include "kvmprof/tui/browser/browser.h"
 
-#include "live_feed.h"
-#include "table_options.h"
+#include "options/reading/table_options.h"
 
 namespace kvmprof {
 

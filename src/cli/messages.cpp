@@ -7,7 +7,7 @@
 
 #include <fmt/core.h>
 
-#include "kvmprof/base/file.h"
+#include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 
 namespace kvmprof {

@@ -11,7 +11,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
-#include "kvmprof/tui/terminal.h"
+#include "kvmprof/tui/terminal/terminal.h"
 
 namespace kvmprof {
 namespace {

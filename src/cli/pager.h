@@ -5,7 +5,7 @@
 #include <string>
 #include <thread>
 
-#include "kvmprof/base/file.h"
+#include "kvmprof/base/os/file.h"
 
 #include "messages.h"
 

@@ -9,17 +9,17 @@
 #include <cstdlib>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/base/file.h"
-#include "kvmprof/base/sudo.h"
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/base/os/sudo.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/cli/command.h"
 
-#include "color_option.h"
-#include "common_options.h"
-#include "help.h"
 #include "messages.h"
+#include "options/color_option.h"
+#include "options/common_options.h"
 #include "pager.h"
-#include "suggestion.h"
+#include "parse/help.h"
+#include "parse/suggestion.h"
 
 namespace kvmprof {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "kvmprof/base/notes.h"
-#include "kvmprof/symbols/kernel_finder.h"
+#include "kvmprof/ksyms/find/kernel_finder.h"
 
 namespace kvmprof {
 

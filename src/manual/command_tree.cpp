@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "kvmprof/base/text.h"
-#include "kvmprof/cli/usage.h"
+#include "kvmprof/cli/parse/usage.h"
 
 namespace kvmprof {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "kvmprof/cli/options.h"
+#include "kvmprof/cli/parse/options.h"
 
 namespace kvmprof {
 

@@ -1,7 +1,7 @@
 #include "man_page.h"
 
 #include "kvmprof/base/text.h"
-#include "kvmprof/cli/usage.h"
+#include "kvmprof/cli/parse/usage.h"
 
 namespace kvmprof {
 namespace {

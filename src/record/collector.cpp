@@ -4,9 +4,8 @@
 
 #include <algorithm>
 
-#include "kvmprof/perfdata/clock_event.h"
-
-#include "clock_time.h"
+#include "kvmprof/base/os/clock_time.h"
+#include "kvmprof/perfdata/format/clock_event.h"
 
 namespace kvmprof {
 namespace {

@@ -4,14 +4,14 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include "kvmprof/perfdata/event_index.h"
-#include "kvmprof/perfdata/tracepoints.h"
+#include "kvmprof/events/open/event_set.h"
+#include "kvmprof/perfdata/format/event_index.h"
+#include "kvmprof/perfdata/tracepoints/tracepoints.h"
 
-#include "event_set.h"
-#include "guest_describer.h"
-#include "host_describer.h"
+#include "guests/guest_synthesizer.h"
+#include "guests/watched_vms.h"
+#include "host/host_synthesizer.h"
 #include "record_sink.h"
-#include "watched_vms.h"
 
 namespace kvmprof {
 

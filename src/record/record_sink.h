@@ -2,11 +2,11 @@
 
 #include <optional>
 
-#include "kvmprof/perfdata/deferred_stacks.h"
-#include "kvmprof/perfdata/event_index.h"
-#include "kvmprof/perfdata/extension.h"
+#include "kvmprof/perfdata/extensions/extension.h"
+#include "kvmprof/perfdata/format/event_index.h"
+#include "kvmprof/perfdata/read/deferred_stacks.h"
 
-#include "file_series.h"
+#include "rotate/rotating_writer.h"
 
 namespace kvmprof {
 

@@ -7,13 +7,13 @@
 
 #include <algorithm>
 
-#include "kvmprof/base/descriptor_limit.h"
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/os/descriptor_limit.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/events/open/workload.h"
 
-#include "recording.h"
-#include "switch_trigger.h"
-#include "workload.h"
+#include "record_pipeline.h"
+#include "rotate/switch_trigger.h"
 
 namespace kvmprof {
 namespace {

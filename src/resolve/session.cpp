@@ -5,9 +5,9 @@
 
 #include "kvmprof/base/text.h"
 
-#include "backlog.h"
-#include "delivery.h"
-#include "machines.h"
+#include "machines/machines.h"
+#include "sample_emitter.h"
+#include "unwind_batch.h"
 #include "user_stacks.h"
 
 namespace kvmprof {

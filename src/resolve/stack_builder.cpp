@@ -4,7 +4,7 @@
 
 #include <ranges>
 
-#include "kvmprof/resolve/dso.h"
+#include "kvmprof/resolve/store/dso.h"
 
 namespace kvmprof {
 namespace {

@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "kvmprof/perfdata/sample.h"
-#include "kvmprof/resolve/address_space.h"
-#include "kvmprof/resolve/stacks.h"
+#include "kvmprof/perfdata/format/sample.h"
+#include "kvmprof/resolve/machines/address_space.h"
+#include "kvmprof/resolve/store/stacks.h"
 
 namespace kvmprof {
 

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "kvmprof/base/text.h"
-#include "kvmprof/resolve/dso.h"
+#include "kvmprof/resolve/store/dso.h"
 
 namespace kvmprof {
 namespace {

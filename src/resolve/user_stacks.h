@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "kvmprof/base/notes.h"
-#include "kvmprof/perfdata/metadata.h"
-#include "kvmprof/perfdata/sample.h"
-#include "kvmprof/resolve/address_space.h"
+#include "kvmprof/perfdata/format/sample.h"
+#include "kvmprof/perfdata/header/metadata.h"
+#include "kvmprof/resolve/machines/address_space.h"
 #include "kvmprof/resolve/session.h"
 #include "kvmprof/unwind/unwinder.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cursor_x86.h"
+#include "x86/cursor.h"
 
 namespace kvmprof {
 namespace {

@@ -1,7 +1,7 @@
 #include "kvmprof/unwind/unwinder.h"
 
 #include "builtin_unwinder.h"
-#include "libunwind_x86.h"
+#include "x86/libunwind_unwinder.h"
 
 namespace kvmprof {
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "kvmprof/perfdata/sample.h"
+#include "kvmprof/perfdata/format/sample.h"
 
 #include "time_each.h"
 

@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "kvmprof/symbols/symbol_table.h"
+#include "kvmprof/symbols/elf/symbol_table.h"
 
 #include "time_each.h"
 

@@ -4,9 +4,9 @@
 #include <bit>
 #include <vector>
 
-#include "kvmprof/base/file.h"
-#include "kvmprof/base/process_maps.h"
-#include "kvmprof/symbols/elf_file.h"
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/base/os/process_maps.h"
+#include "kvmprof/symbols/elf/elf_file.h"
 #include "kvmprof/unwind/unwinder.h"
 
 #include "time_each.h"

@@ -31,6 +31,6 @@ endfunction()
 
 kvmprof_fuzz_target(cfi unwind)
 kvmprof_fuzz_target(guest_memory guest)
-kvmprof_fuzz_target(kallsyms symbols)
+kvmprof_fuzz_target(kallsyms ksyms)
 kvmprof_fuzz_target(perf_data analysis)
 kvmprof_fuzz_target(syntax cli)

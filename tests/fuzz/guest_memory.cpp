@@ -2,10 +2,10 @@
 // Random RAM would not get past the first page table.
 #include <array>
 
-#include "kvmprof/guest/kernel_ram_x86.h"
-#include "kvmprof/guest/kernel_watch.h"
-#include "kvmprof/guest/processes.h"
-#include "kvmprof/guest/stack_walker.h"
+#include "kvmprof/guest/kernel/kernel_watch.h"
+#include "kvmprof/guest/tasks/processes.h"
+#include "kvmprof/guest/x86/linux/stack_walker.h"
+#include "kvmprof/guest/x86/mmu/kernel_ram.h"
 
 #include "guest_scenes.h"
 #include "target.h"

@@ -3,10 +3,10 @@
 
 #include "kvmprof/base/text.h"
 
-#include "kernel_match.h"
-#include "kernel_placement.h"
-#include "kernel_symbols.h"
-#include "pasted_text.h"
+#include "match/kernel_match.h"
+#include "match/kernel_placement.h"
+#include "parse/kernel_symbols.h"
+#include "parse/pasted_text.h"
 #include "target.h"
 
 namespace kvmprof {

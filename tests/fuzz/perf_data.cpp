@@ -1,8 +1,8 @@
 // The input is a recording, which is read as `report` reads it.
 #include <sys/mman.h>
 
-#include "kvmprof/analysis/profile.h"
-#include "kvmprof/base/file.h"
+#include "kvmprof/analysis/samples/profile.h"
+#include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 
 #include "target.h"

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "kvmprof/base/file.h"
+#include "kvmprof/base/os/file.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);

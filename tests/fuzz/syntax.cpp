@@ -2,9 +2,9 @@
 // run. After any other first line come texts for -e.
 #include "kvmprof/base/text.h"
 #include "kvmprof/cli/command.h"
-#include "kvmprof/record/event_syntax.h"
+#include "kvmprof/events/syntax/event_syntax.h"
 
-#include "common_options.h"
+#include "options/common_options.h"
 #include "target.h"
 
 namespace kvmprof {

@@ -12,7 +12,7 @@
 #include <gtest/gtest.h>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/base/file.h"
+#include "kvmprof/base/os/file.h"
 
 namespace kvmprof {
 

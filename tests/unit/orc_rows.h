@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "kvmprof/unwind/orc_table.h"
+#include "kvmprof/unwind/x86/orc_table.h"
 
 namespace kvmprof {
 

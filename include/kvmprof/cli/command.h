@@ -9,7 +9,7 @@
 
 #include "kvmprof/base/notes.h"
 #include "kvmprof/base/text_buffer.h"
-#include "kvmprof/cli/options.h"
+#include "kvmprof/cli/parse/options.h"
 
 namespace kvmprof {
 

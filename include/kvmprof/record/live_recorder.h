@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "kvmprof/base/file.h"
 #include "kvmprof/base/notes.h"
-#include "kvmprof/record/settings.h"
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/events/settings.h"
 
 namespace kvmprof {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "kvmprof/base/notes.h"
-#include "kvmprof/record/settings.h"
+#include "kvmprof/events/settings.h"
 
 namespace kvmprof {
 

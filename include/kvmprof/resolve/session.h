@@ -6,14 +6,14 @@
 #include <string>
 
 #include "kvmprof/base/notes.h"
-#include "kvmprof/perfdata/extension.h"
-#include "kvmprof/perfdata/reader.h"
-#include "kvmprof/perfdata/sideband.h"
-#include "kvmprof/perfdata/tracepoints.h"
-#include "kvmprof/resolve/comm_history.h"
-#include "kvmprof/resolve/stacks.h"
-#include "kvmprof/resolve/symbolizer.h"
-#include "kvmprof/symbols/kernel_finder.h"
+#include "kvmprof/ksyms/find/kernel_finder.h"
+#include "kvmprof/perfdata/extensions/extension.h"
+#include "kvmprof/perfdata/format/sideband.h"
+#include "kvmprof/perfdata/read/reader.h"
+#include "kvmprof/perfdata/tracepoints/tracepoints.h"
+#include "kvmprof/resolve/machines/comm_history.h"
+#include "kvmprof/resolve/store/stacks.h"
+#include "kvmprof/resolve/store/symbolizer.h"
 #include "kvmprof/unwind/unwinder.h"
 
 namespace kvmprof {

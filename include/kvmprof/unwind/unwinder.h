@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "kvmprof/base/address.h"
-#include "kvmprof/unwind/call_frame_info.h"
-#include "kvmprof/unwind/memory.h"
-#include "kvmprof/unwind/registers_x86.h"
+#include "kvmprof/unwind/cfi/call_frame_info.h"
+#include "kvmprof/unwind/stack_memory.h"
 #include "kvmprof/unwind/stop_reason.h"
+#include "kvmprof/unwind/x86/registers.h"
 
 namespace kvmprof {
 

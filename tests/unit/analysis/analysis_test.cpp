@@ -3,8 +3,8 @@
 
 #include <gtest/gtest.h>
 
-#include "kvmprof/analysis/reservoir.h"
-#include "kvmprof/analysis/time_ranges.h"
+#include "kvmprof/analysis/samples/reservoir.h"
+#include "kvmprof/analysis/samples/time_ranges.h"
 #include "kvmprof/base/error.h"
 
 namespace kvmprof {

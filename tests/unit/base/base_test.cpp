@@ -7,10 +7,10 @@
 
 #include "kvmprof/base/bytes.h"
 #include "kvmprof/base/error.h"
-#include "kvmprof/base/file.h"
 #include "kvmprof/base/interner.h"
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/base/os/workers.h"
 #include "kvmprof/base/text.h"
-#include "kvmprof/base/workers.h"
 
 #include "fake_tree.h"
 

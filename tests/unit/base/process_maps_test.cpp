@@ -1,4 +1,4 @@
-#include "kvmprof/base/process_maps.h"
+#include "kvmprof/base/os/process_maps.h"
 
 #include <gtest/gtest.h>
 

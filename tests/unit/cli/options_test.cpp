@@ -1,4 +1,4 @@
-#include "kvmprof/cli/options.h"
+#include "kvmprof/cli/parse/options.h"
 
 #include <gtest/gtest.h>
 

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "kvmprof/guest/paging_x86.h"
+#include "kvmprof/guest/x86/mmu/paging.h"
 
 namespace kvmprof {
 

@@ -11,7 +11,7 @@
 
 #include <fmt/core.h>
 
-#include "kvmprof/guest/linux_kernel.h"
+#include "kvmprof/guest/kernel/linux_kernel.h"
 
 #include "guest_image.h"
 

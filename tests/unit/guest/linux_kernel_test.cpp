@@ -1,4 +1,4 @@
-#include "kvmprof/guest/linux_kernel.h"
+#include "kvmprof/guest/kernel/linux_kernel.h"
 
 #include <array>
 #include <memory>

@@ -10,8 +10,8 @@
 
 #include <fmt/core.h>
 
-#include "kvmprof/base/file.h"
-#include "kvmprof/guest/linux_kernel.h"
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/guest/kernel/linux_kernel.h"
 
 #include "guest_image.h"
 

@@ -1,10 +1,10 @@
-#include "kvmprof/guest/modules.h"
+#include "kvmprof/guest/modules/modules.h"
 
 #include <gtest/gtest.h>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/guest/kernel_types.h"
-#include "kvmprof/guest/kernel_watch.h"
+#include "kvmprof/guest/kernel/kernel_types.h"
+#include "kvmprof/guest/kernel/kernel_watch.h"
 
 #include "modular_kernel.h"
 

@@ -1,4 +1,4 @@
-#include "kvmprof/guest/stack_walker.h"
+#include "kvmprof/guest/x86/linux/stack_walker.h"
 
 #include <gtest/gtest.h>
 

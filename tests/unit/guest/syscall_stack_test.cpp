@@ -1,8 +1,8 @@
+#include "x86/linux/syscall_stack.h"
+
 #include <map>
 
 #include <gtest/gtest.h>
-
-#include "syscall_stack_x86.h"
 
 namespace kvmprof {
 namespace {

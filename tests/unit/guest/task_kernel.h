@@ -4,7 +4,7 @@
 #include <elf.h>
 
 #include "kvmprof/base/text.h"
-#include "kvmprof/guest/vcpu_state_x86.h"
+#include "kvmprof/guest/x86/mmu/vcpu_state.h"
 
 #include "modular_kernel.h"
 

@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/guest/processes.h"
-#include "kvmprof/guest/stack_walker.h"
+#include "kvmprof/guest/tasks/processes.h"
+#include "kvmprof/guest/x86/linux/stack_walker.h"
 
 #include "task_kernel.h"
 

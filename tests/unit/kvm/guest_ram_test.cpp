@@ -1,4 +1,4 @@
-#include "kvmprof/kvm/guest_ram.h"
+#include "kvmprof/kvm/ram/guest_ram.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -10,11 +10,11 @@
 #include <gtest/gtest.h>
 
 #include "kvmprof/base/text.h"
-#include "kvmprof/guest/kernel_ram_x86.h"
+#include "kvmprof/guest/x86/mmu/kernel_ram.h"
 
-#include "ram_blocks.h"
-#include "ram_layouts_x86.h"
-#include "vmm_memory.h"
+#include "ram/ram_blocks.h"
+#include "ram/vmm_memory.h"
+#include "x86/vmm_ram_layouts.h"
 
 namespace kvmprof {
 namespace {

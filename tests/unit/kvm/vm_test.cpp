@@ -1,4 +1,4 @@
-#include "kvmprof/kvm/vm.h"
+#include "kvmprof/kvm/discover/vm.h"
 
 #include <sys/syscall.h>
 
@@ -6,7 +6,7 @@
 
 #include "kvmprof/base/text.h"
 
-#include "command_line.h"
+#include "discover/vmm_command_line.h"
 #include "fake_tree.h"
 
 namespace kvmprof {

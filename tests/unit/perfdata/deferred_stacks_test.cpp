@@ -1,4 +1,4 @@
-#include "kvmprof/perfdata/deferred_stacks.h"
+#include "kvmprof/perfdata/read/deferred_stacks.h"
 
 #include "recordings.h"
 

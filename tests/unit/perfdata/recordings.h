@@ -11,9 +11,9 @@
 #include <gtest/gtest.h>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/base/file.h"
-#include "kvmprof/perfdata/reader.h"
-#include "kvmprof/perfdata/sample.h"
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/perfdata/format/sample.h"
+#include "kvmprof/perfdata/read/reader.h"
 
 namespace kvmprof {
 

@@ -1,8 +1,8 @@
 // What Writer wrote is what Reader reads, for any layout of samples in any form of file.
 #include <random>
 
-#include "kvmprof/perfdata/sideband.h"
-#include "kvmprof/perfdata/writer.h"
+#include "kvmprof/perfdata/format/sideband.h"
+#include "kvmprof/perfdata/write/writer.h"
 
 #include "recordings.h"
 

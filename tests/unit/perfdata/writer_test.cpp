@@ -1,10 +1,10 @@
-#include "kvmprof/perfdata/writer.h"
+#include "kvmprof/perfdata/write/writer.h"
 
 #include <random>
 
-#include "kvmprof/perfdata/extension.h"
-#include "kvmprof/perfdata/sideband.h"
-#include "kvmprof/perfdata/tracepoints.h"
+#include "kvmprof/perfdata/extensions/extension.h"
+#include "kvmprof/perfdata/format/sideband.h"
+#include "kvmprof/perfdata/tracepoints/tracepoints.h"
 
 #include "recordings.h"
 

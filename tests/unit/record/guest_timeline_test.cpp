@@ -1,4 +1,4 @@
-#include "guest_timeline.h"
+#include "guests/guest_timeline.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>

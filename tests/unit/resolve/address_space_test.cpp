@@ -1,4 +1,4 @@
-#include "kvmprof/resolve/address_space.h"
+#include "kvmprof/resolve/machines/address_space.h"
 
 #include <array>
 #include <optional>

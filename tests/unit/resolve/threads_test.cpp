@@ -1,4 +1,4 @@
-#include "threads.h"
+#include "machines/threads.h"
 
 #include <gtest/gtest.h>
 

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "kvmprof/symbols/elf_file.h"
+#include "kvmprof/symbols/elf/elf_file.h"
 
 namespace kvmprof {
 

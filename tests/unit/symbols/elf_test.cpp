@@ -8,15 +8,15 @@
 
 #include <gtest/gtest.h>
 
-#include "kvmprof/symbols/binary.h"
-#include "kvmprof/symbols/build_id_cache.h"
-#include "kvmprof/symbols/demangle.h"
-#include "kvmprof/symbols/elf_symbols.h"
-#include "kvmprof/symbols/jit_map.h"
-#include "kvmprof/symbols/vdso.h"
+#include "kvmprof/symbols/elf/demangle.h"
+#include "kvmprof/symbols/elf/elf_symbols.h"
+#include "kvmprof/symbols/elf/jit_map.h"
+#include "kvmprof/symbols/elf/vdso.h"
+#include "kvmprof/symbols/find/binary.h"
+#include "kvmprof/symbols/find/build_id_cache.h"
 
+#include "dwarf/range_index.h"
 #include "elf_image.h"
-#include "range_index.h"
 
 namespace kvmprof {
 namespace {

@@ -1,10 +1,10 @@
+#include "x86/cursor.h"
+
 #include <dwarf.h>
 
 #include <vector>
 
 #include <gtest/gtest.h>
-
-#include "cursor_x86.h"
 
 namespace kvmprof {
 namespace {

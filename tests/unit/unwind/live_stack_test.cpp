@@ -1,9 +1,9 @@
+#include "kvmprof/unwind/x86/live_stack.h"
+
 #include <map>
 #include <string_view>
 
 #include <gtest/gtest.h>
-
-#include "kvmprof/unwind/live_stack_x86.h"
 
 #include "orc_rows.h"
 

@@ -1,0 +1,71 @@
+// The instructions of a function, each with the samples that fell on it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kvmprof/analysis/samples/profile.h"
+#include "kvmprof/resolve/session.h"
+#include "kvmprof/symbols/disasm/assembly_syntax.h"
+
+namespace kvmprof {
+
+struct AnnotationSettings {
+  AssemblySyntax syntax = AssemblySyntax::Att;
+  bool source = true;
+  std::string symfs;  // the root under which source files are opened
+};
+
+struct AnnotatedLine {
+  // A line of source stands above the instructions that came from it, and has no samples.
+  enum class Kind : uint8_t { Instruction, Source };
+
+  Kind kind = Kind::Instruction;
+  uint64_t address = 0;  // as the ELF file has it
+  std::string text;      // printable and without tabs; "FILE:LINE" when the source is not at hand
+  Name file = nullptr;   // none without debug information
+  uint32_t line = 0;
+  Tally tally;
+};
+
+struct Annotation {
+  FunctionId function{};  // the one whose code this is, so never an inlined one
+  Tally total;
+  std::vector<AnnotatedLine> lines;
+  std::string why_no_code;  // when there are no lines: the cause and the remedy
+};
+
+// The samples of one function in one build of its file.
+struct SampledFunction {
+  FunctionId function{};
+  const Dso* dso = nullptr;
+  uint64_t first_place = 0;
+  Tally total;
+  std::map<uint64_t, Tally> by_offset;
+};
+
+// The heaviest first.
+std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t event,
+                                               Session& session);
+
+// Holds the source files that it has read. For one thread, once the session has run.
+class Annotator {
+ public:
+  Annotator(Session& session, AnnotationSettings settings);
+  ~Annotator();
+
+  Annotation annotate(const SampledFunction& sampled);
+  // Takes the function of any row: one that has samples only in its callees shows its code with no
+  // samples, and an inlined one shows the function that it became part of. Of several builds
+  // that share the row, it shows the heaviest.
+  Annotation annotate(const Profile& profile, size_t event, FunctionId function);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,26 @@
+// Instructions for the places of a recording, with their targets named as its functions are.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kvmprof/resolve/store/symbolizer.h"
+#include "kvmprof/symbols/disasm/disassembly.h"
+
+namespace kvmprof {
+
+struct Listing {
+  const Binary* binary = nullptr;
+  std::vector<Instruction> instructions;
+  std::string why_none;  // the cause and the remedy; empty when there are instructions
+};
+
+// The instructions that begin in `places`.
+Listing list_code(const Dso& dso, AddressRange places, AssemblySyntax syntax,
+                  const Symbolizer& symbolizer);
+
+// The one instruction of a frame. There is none, and no reason, where a kernel has patched itself
+// so that the frame lies inside an instruction of its file.
+Listing list_instruction(const Frame& frame, const Symbolizer& symbolizer);
+
+}  // namespace kvmprof

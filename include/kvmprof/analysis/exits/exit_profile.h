@@ -1,0 +1,106 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "kvmprof/analysis/exits/exit_table.h"
+#include "kvmprof/analysis/exits/loss_gaps.h"
+#include "kvmprof/analysis/exits/vcpu_activity.h"
+#include "kvmprof/analysis/samples/filter.h"
+
+namespace kvmprof {
+
+struct ExitSettings {
+  KvmEventKind timed = KvmEventKind::Exit;  // whole exits, or one kind of access
+  std::vector<ExitKey> keys;
+  FilterSettings filter;  // VMs, pids and times
+  std::optional<int32_t> vcpu;
+  // Hears of each one that the table takes: when it ended, and how long it took.
+  std::function<void(const GuestExit&, uint64_t end, uint64_t time)> on_exit;
+
+  // What the session must do for these keys.
+  Resolved resolved() const;
+};
+
+struct VcpuTimes {
+  const RecordedVm* vm = nullptr;
+  int32_t vcpu = 0;
+  std::array<uint64_t, kVcpuPhases> by_state{};
+};
+
+// Pairs each exit with its entry as perf does, but never across lost records, and divides up the
+// time of each vCPU.
+class ExitProfile : public SampleSink {
+ public:
+  // Fails when the recording lacks the events that the settings need.
+  ExitProfile(ExitSettings settings, Session& session, std::vector<LossGap> foreknown = {});
+
+  void on_sample(const ResolvedSample& sample) override;
+  void on_sideband(const Record& record, const Sideband& decoded, Name comm) override;
+  void on_extension(const Extension& extension, uint64_t time) override;
+
+  // Brings the times of silent vCPUs up to the newest record. Call it before reading the results.
+  void settle();
+  // For a live session, which it renews: forgets the results, but not the exits under way.
+  void start_over();
+
+  const ExitSettings& settings() const { return settings_; }
+  const ExitTable& table() const { return *table_; }
+  // By VM and vCPU.
+  std::vector<VcpuTimes> vcpus() const;
+  // Otherwise the time spent waiting is part of that spent halted or handling exits.
+  bool knows_waiting() const { return knows_waiting_; }
+  uint64_t dropped_exits() const { return dropped_; }
+  // The results are right only if the profile was told of these beforehand.
+  const std::vector<LossGap>& late_gaps() const { return gaps_.late(); }
+  void note_shortcomings(Notes& notes) const;
+
+ private:
+  // A thread that runs a vCPU.
+  struct Runner {
+    GuestExit exit;                 // the one under way
+    std::optional<uint64_t> start;  // of what is being timed
+    VcpuActivity activity;
+    VcpuTimes* times = nullptr;  // none when it is filtered out
+    uint64_t since = 0;
+    int32_t cpu = -1;
+    uint32_t unanswered = 0;  // exits since the last entry that another exit has followed
+    bool has_entered = false;
+  };
+
+  void require(KvmEventKind kind) const;
+  Runner* find_runner(int32_t tid);
+  void add_runner(const SampleId& id, int32_t vcpu, VcpuActivity activity);
+  VcpuTimes& times_of(const GuestExit& exit);
+
+  void on_entry(Runner& runner, uint64_t time);
+  void on_exit(Runner& runner, const ExitReason& reason, const ResolvedSample& sample);
+  void on_access(Runner& runner, const GuestAccess& access, uint64_t time);
+  void on_switch(const SwitchRecord& change, const SampleId& id);
+  void heed_gaps(Runner& runner, uint64_t now);
+  void spend(Runner& runner, VcpuPhase state, uint64_t now) const;
+  bool counts(const Runner& runner) const;
+  void complete(Runner& runner, uint64_t end);
+
+  ExitSettings settings_;
+  Session& session_;
+  KvmEventDecoder decoder_;
+  Filter filter_;
+  std::vector<TimeSpan> spans_;
+  LossGaps gaps_;
+  std::optional<ExitTable> table_;
+  absl::flat_hash_map<int32_t, Runner> runners_;            // by tid
+  std::map<std::pair<int32_t, int32_t>, VcpuTimes> times_;  // by pid and vCPU
+  uint64_t now_ = 0;
+  uint64_t dropped_ = 0;
+  bool knows_waiting_ = false;
+  bool needs_access_ = false;
+};
+
+}  // namespace kvmprof

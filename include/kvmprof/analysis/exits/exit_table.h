@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "kvmprof/analysis/exits/durations.h"
+#include "kvmprof/analysis/x86/kvm_events.h"
+#include "kvmprof/resolve/session.h"
+
+namespace kvmprof {
+
+enum class ExitKey : uint8_t { Reason, Vm, Vcpu, Port, Address, Msr, Symbol };
+enum class ExitOrder : uint8_t { Count, Total, Shortest, Mean, Longest };
+
+// The key that shows the events of a kind: an exit's reason, or the place of an access.
+ExitKey key_for(KvmEventKind kind);
+
+// One exit, or one access during an exit.
+struct GuestExit {
+  const RecordedVm* vm = nullptr;
+  int32_t vcpu = -1;
+  const ExitReason* reason = nullptr;  // none when only the access was recorded
+  FrameId frame{};                     // these two go with the reason
+  uint64_t address = 0;
+  std::optional<GuestAccess> access;
+};
+
+// What the keys leave out has its default.
+struct ExitGroup {
+  const RecordedVm* vm = nullptr;
+  const ExitReason* reason = nullptr;
+  Name function = nullptr;  // or else the address
+  std::optional<GuestAccess> access;
+  int32_t vcpu = -1;
+
+  bool operator==(const ExitGroup&) const = default;
+  uint64_t hash() const { return hash_of(vm, reason, function, access ? access->place : 0, vcpu); }
+};
+
+struct ExitRow {
+  ExitGroup group;
+  Durations times;
+};
+
+// Groups exits by their keys.
+class ExitTable {
+ public:
+  ExitTable(const std::vector<ExitKey>& keys, Session& session);
+
+  bool has(ExitKey key) const { return (keys_ >> index_of(key) & 1) != 0; }
+  void add(const GuestExit& exit, uint64_t time);
+
+  // The largest first, and equal ones as perf has them. They last until the next add().
+  std::vector<const ExitRow*> rows(ExitOrder order) const;
+  uint64_t count() const { return count_; }
+  uint64_t total() const { return total_; }
+  void note_unnamed_exits(Notes& notes) const;
+
+ private:
+  struct Place {
+    Name function = nullptr;
+    bool is_named = false;
+    bool in_kernel = false;
+  };
+
+  Name function_of(const GuestExit& exit);
+
+  Session& session_;
+  uint32_t keys_ = 0;
+  Interner<ExitGroup, size_t> groups_;
+  std::vector<ExitRow> rows_;  // by group
+  NamePool names_;
+  std::vector<Place> places_;  // by frame
+  uint64_t unnamed_in_kernels_ = 0;
+  uint64_t unnamed_elsewhere_ = 0;
+  uint64_t count_ = 0;
+  uint64_t total_ = 0;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,49 @@
+// All stacks of a selection as one tree, from the callers down.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "kvmprof/analysis/flame/flame_tree.h"
+#include "kvmprof/analysis/table/histogram.h"
+#include "kvmprof/base/address.h"
+
+namespace kvmprof {
+
+struct FlameNode {
+  uint32_t source = 0;  // in the FlameTree
+  uint32_t label = 0;
+  uint32_t parent = 0;
+  uint32_t depth = 0;
+  Range<uint32_t> children;
+  uint64_t start = 0;  // the period that lies to its left
+  Tally total;
+  uint64_t own_period = 0;
+};
+
+// Under the root come the VM of a guest's sample, the command if the profile has kept it, and the
+// stack. The texts last as long as the session.
+struct FlameGraph {
+  std::vector<FlameLabel> labels;
+  // The root, and then level by level from left to right. Of siblings the heaviest is first.
+  std::vector<FlameNode> nodes;
+
+  // Of the samples that pass through any node whose label is marked, each counted once.
+  uint64_t period_through(const std::vector<bool>& marked_labels) const;
+};
+
+// Both take a tally for each node of the tree: that of the samples whose stack ends there.
+std::vector<Tally> add_up_subtrees(const FlameTree& tree, std::vector<Tally> own);
+FlameGraph lay_out_flame_graph(const FlameTree& tree, const std::vector<Tally>& own);
+
+// Of the samples of `event` that count for any of `rows`, which build_tables() has made from the
+// same profile and settings.
+FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& settings,
+                             size_t event, std::span<const Row* const> rows, Filter& filter,
+                             Session& session);
+// Of all selected samples of `event`.
+FlameGraph build_flame_graph(const Profile& profile, size_t event, const Filter& filter,
+                             Session& session);
+
+}  // namespace kvmprof

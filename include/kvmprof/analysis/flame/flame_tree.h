@@ -1,0 +1,98 @@
+// Stacks merged by their names, from the callers down.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kvmprof/analysis/samples/filter.h"
+#include "kvmprof/base/address.h"
+#include "kvmprof/resolve/session.h"
+
+namespace kvmprof {
+
+// Its texts are printable.
+struct FlameLabel {
+  enum class Kind : uint8_t { Root, Vm, Host, Command, Function, Inlined, Unnamed };
+
+  Kind kind = Kind::Root;
+  std::string_view name;  // all unnamed code of a DSO goes by the DSO's name
+  Name dso = nullptr;
+  CpuMode mode = CpuMode::Unknown;
+
+  // The name, with what tells its kind: "VM web1", "[libc.so.6]".
+  std::string caption() const;
+  // For other viewers, which merge by name: only unnamed code is marked.
+  std::string frame_name() const { return kind == Kind::Unnamed ? caption() : std::string(name); }
+
+  bool operator==(const FlameLabel&) const = default;
+  uint64_t hash() const { return hash_of(std::hash<std::string_view>()(name), dso); }
+};
+
+struct FlameTree {
+  static constexpr uint32_t kRoot = 0;
+
+  // A node. Its parent always has a lower id.
+  struct Edge {
+    uint32_t parent;
+    uint32_t label;
+
+    bool operator==(const Edge&) const = default;
+    uint64_t hash() const { return hash_of(uint64_t{parent} << 32 | label); }
+  };
+
+  struct Families {
+    std::vector<uint32_t> starts;
+    std::vector<uint32_t> children;
+
+    std::span<uint32_t> children_of(uint32_t node) {
+      return std::span(children).subspan(starts[node], starts[node + 1] - starts[node]);
+    }
+  };
+
+  FlameTree() { edges.intern({UINT32_MAX, labels.intern({.name = "all"})}); }
+
+  Families families() const;
+
+  Interner<FlameLabel, uint32_t> labels;
+  Interner<Edge, uint32_t> edges;
+};
+
+// Grows a tree from the stacks of a session that has run. Each method returns the node reached.
+class StackPlacer {
+ public:
+  // Gets each label before the tree does. Without one, labels last as long as the session.
+  using Rename = std::function<FlameLabel(FlameLabel)>;
+
+  StackPlacer(FlameTree& tree, const Filter& filter, Session& session, Rename rename = {});
+
+  uint32_t place_label(uint32_t base, const FlameLabel& label);
+  uint32_t place_command(uint32_t base, Name comm, const RecordedVm* vm);
+  // A sample without a stack has its own function there.
+  uint32_t place_code(uint32_t base, FrameId frame, StackId stack);
+
+ private:
+  // Where a stack ended when it last stood on `base`. Few stacks are seen on more than one.
+  struct Placement {
+    uint32_t base = UINT32_MAX;
+    uint32_t node = UINT32_MAX;
+  };
+
+  uint32_t descend(uint32_t node, FrameId frame);
+  uint32_t intern(const FlameLabel& label);
+  FlameLabel label_of(FunctionId id);
+
+  FlameTree& tree_;
+  const Filter& filter_;
+  Session& session_;
+  const Stacks& stacks_;
+  Rename rename_;
+  std::vector<Range<uint32_t>> label_ranges_;  // by frame; empty until needed
+  std::vector<uint32_t> frame_labels_;         // outermost first
+  std::vector<Placement> placements_;          // by stack
+  std::vector<StackId> unplaced_;
+};
+
+}  // namespace kvmprof

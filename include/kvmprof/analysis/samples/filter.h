@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kvmprof/analysis/samples/time_ranges.h"
+#include "kvmprof/resolve/session.h"
+
+namespace kvmprof {
+
+// An empty list lets everything through.
+struct FilterSettings {
+  std::vector<int> cpus;
+  TimeRanges times;
+  bool host = true;
+  bool guests = true;
+  std::vector<std::string> vms;
+  std::vector<std::string> comms;
+  std::vector<int> pids;
+  std::vector<int> tids;
+  std::vector<std::string> dsos;
+  std::vector<std::string> symbols;  // names and hexadecimal addresses; "add" is both
+  uint64_t address_range = 0;        // when set, each address stands for this many bytes
+  bool hide_unnamed = false;
+};
+
+class Filter {
+ public:
+  // Fails when the recording lacks what a filter goes by.
+  Filter(FilterSettings settings, Session& session);
+
+  // What is out of scope does not count at all. What is only not selected still counts in totals.
+  bool in_scope(const SampleId& id) const;
+  // Code that is hidden does not count either, and is left out of stacks.
+  bool hides(FrameId frame) const;
+  bool selects_task(const SampleId& id, const Task& task) const;
+  bool selects_code(const ResolvedSample& sample);
+  // The same for a caller, which has no address of its own to match.
+  bool selects_caller(FrameId frame, FunctionId function);
+
+  bool needs_names() const { return !settings_.symbols.empty(); }
+
+  bool selects(const ResolvedSample& sample) {
+    return in_scope(sample.fields) && selects_task(sample.fields, sample.task) &&
+           selects_code(sample);
+  }
+
+  // Notes each --vm that no guest sample belongs to.
+  void note_unknown_vms(Notes& notes) const;
+  // For commands that show names: which share of the selected samples has none, where, and why.
+  void note_unnamed_samples(Notes& notes) const;
+
+ private:
+  struct Verdict {
+    bool dso = true;
+    bool name = true;
+  };
+
+  Verdict verdict(FrameId frame);
+  bool selects_address(const ResolvedSample& sample);
+
+  FilterSettings settings_;
+  Session& session_;
+  std::vector<TimeSpan> times_;
+  std::vector<uint64_t> addresses_;
+  std::vector<std::optional<Verdict>> verdicts_;  // by frame
+  std::vector<uint64_t> selected_by_frame_;
+};
+
+}  // namespace kvmprof

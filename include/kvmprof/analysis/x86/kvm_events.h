@@ -1,0 +1,71 @@
+// The tracepoints that tell what a vCPU of an x86 host does.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kvmprof/perfdata/tracepoints/tracepoints.h"
+
+namespace kvmprof {
+
+enum class KvmEventKind : uint8_t { Entry, Exit, Mmio, Port, Msr, Wakeup };
+
+// By kind.
+constexpr auto kKvmTracepoints =
+    std::to_array<std::string_view>({"kvm:kvm_entry", "kvm:kvm_exit", "kvm:kvm_mmio", "kvm:kvm_pio",
+                                     "kvm:kvm_msr", "sched:sched_wakeup"});
+
+struct ExitReason {
+  std::string name;  // printable; the number when the format has no name for it
+  uint64_t code = 0;
+  bool halts = false;
+};
+
+// What a guest read or wrote.
+struct GuestAccess {
+  KvmEventKind kind = KvmEventKind::Mmio;
+  bool writes = false;
+  uint64_t place = 0;
+
+  auto operator<=>(const GuestAccess&) const = default;
+};
+
+struct KvmEvent {
+  KvmEventKind kind = KvmEventKind::Entry;
+  int32_t id = 0;                      // an entry's vCPU, or the thread that is woken
+  const ExitReason* reason = nullptr;  // lasts as long as the decoder
+  GuestAccess access;
+};
+
+class KvmEventDecoder {
+ public:
+  explicit KvmEventDecoder(const Metadata& metadata);
+
+  bool has(KvmEventKind kind) const;
+  // Nothing for a sample of another event, and for a damaged one.
+  std::optional<KvmEvent> decode(size_t event, const Sample& sample);
+  uint64_t damaged_samples() const { return damaged_; }
+
+ private:
+  struct Layout {
+    KvmEventKind kind;
+    TracepointField subject;
+    TracepointField detail;
+  };
+
+  std::optional<Layout> layout_of(const Attr& attr) const;
+  const ExitReason& reason(uint64_t code, uint64_t isa, size_t event, const Sample& sample);
+
+  const Metadata& metadata_;
+  TracepointFormats formats_;
+  std::vector<std::optional<Layout>> layouts_;                   // by event
+  std::map<std::pair<uint64_t, uint64_t>, ExitReason> reasons_;  // by code and instruction set
+  uint64_t damaged_ = 0;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,26 @@
+// The events that this machine has.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "kvmprof/events/catalog/kernel_folders.h"
+
+namespace kvmprof {
+
+enum class EventKind : uint8_t { Hardware, Software, Cache, Pmu, Tracepoint, Libpfm };
+
+struct ListedEvent {
+  std::string name;
+  std::string alias;  // may be empty
+};
+
+// Sorted by name. Generic events are listed only if they open.
+// Throws Error when this user may not find out.
+std::vector<ListedEvent> list_events(EventKind kind, const KernelFolders& folders = {});
+
+// Whether there are hardware counters, which raw events program.
+bool has_core_pmu(const KernelFolders& folders = {});
+
+}  // namespace kvmprof

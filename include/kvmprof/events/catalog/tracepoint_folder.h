@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kvmprof/events/catalog/kernel_folders.h"
+
+namespace kvmprof {
+
+struct Tracepoint {
+  std::string system;
+  std::string name;
+  uint64_t id = 0;
+
+  std::string full_name() const { return system + ":" + name; }
+};
+
+std::string usual_tracefs(const std::string& sysfs);
+// Where it is mounted, whether or not this user may read it.
+std::optional<std::string> find_tracefs(const std::string& sysfs);
+
+// For root to run. The second lets this user's group read it.
+std::string command_to_mount_tracefs(const std::string& folder);
+std::string command_to_open_tracefs(const std::string& folder);
+
+// A tracefs that this user can read.
+class TracepointFolder {
+ public:
+  // Throws Error, with the remedy, when there is none.
+  explicit TracepointFolder(const KernelFolders& folders);
+
+  const std::string& path() const { return path_; }
+
+  // Both parts may have wildcards. Sorted by system, then by name.
+  std::vector<Tracepoint> find(const std::string& system, const std::string& name) const;
+
+ private:
+  [[noreturn]] void fail_for_rights() const;
+
+  std::string path_;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,20 @@
+// Finds out by trying what this kernel, this CPU and this user can do.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kvmprof/events/open/event_plan.h"
+
+namespace kvmprof {
+
+// Changes the plan, with a note where it matters, until each event opens; or fails and says why.
+// Keep the returned events until the real ones are open: closing the last user of a tracepoint
+// waits for an RCU grace period.
+[[nodiscard]] std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& targets,
+                                                        Notes& notes);
+
+// The cause and the remedy for an errno of perf_event_open.
+std::string explain_refusal(int code, const Attr& attr, bool whole_cpu);
+
+}  // namespace kvmprof

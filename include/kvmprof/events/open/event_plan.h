@@ -1,0 +1,35 @@
+// From the options to the attrs that the kernel is asked for.
+#pragma once
+
+#include <vector>
+
+#include "kvmprof/events/open/targets.h"
+#include "kvmprof/events/settings.h"
+#include "kvmprof/events/syntax/event_syntax.h"
+
+namespace kvmprof {
+
+struct PlannedEvent : ChosenEvent {
+  UniqueFd cgroup;
+  bool whole_cpus = false;  // whichever threads the others follow
+
+  bool opens_on(int cpu) const;
+};
+
+struct EventPlan {
+  std::vector<PlannedEvent> events;
+  // The flags that ask for the records which describe processes and the kernel's code.
+  uint64_t tracking_flags = 0;
+  bool delayed = false;  // whether sampling starts later than tracking
+
+  size_t largest_stack_copy() const;
+  bool defers_stacks() const;
+};
+
+EventPlan plan_events(const RecordSettings& settings, const Targets& targets, Notes& notes);
+
+// A disabled event that counts nothing and needs no privilege. Its records end like those of
+// `other`, and are on the same clock.
+Attr idle_event_like(const Attr& other);
+
+}  // namespace kvmprof

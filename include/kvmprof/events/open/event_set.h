@@ -1,0 +1,83 @@
+#pragma once
+
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "kvmprof/events/open/event_plan.h"
+#include "kvmprof/events/rings/ring_set.h"
+
+namespace kvmprof {
+
+struct LostCounts {
+  uint64_t samples = 0;
+  uint64_t sideband = 0;
+
+  uint64_t total() const { return samples + sideband; }
+};
+
+// The open events: one for each planned event, thread and CPU, and a tracker beside them that
+// reports what the threads map and start. In the file, the tracker passes for the first event.
+class EventSet {
+ public:
+  // Whose records bear one of the kernel's ids, and the id that they get in the file.
+  struct Owner {
+    uint16_t event = 0;
+    uint64_t file_id = 0;
+  };
+
+  // Opens everything disabled, and adds the threads that start meanwhile to the targets.
+  // Fails when none of the targets is left.
+  EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_size, Notes& notes);
+
+  // The events as the file describes them.
+  std::vector<Event> file_events() const;
+  const Owner* owner_of(uint64_t kernel_id) const;
+  bool defers_stacks() const { return plan_.defers_stacks(); }
+  RingSet& rings() { return rings_; }
+
+  // Adds a process that no target has started, and so has no events yet. Throws Error.
+  void attach_late(int pid, Notes& notes);
+
+  void start_tracking();
+  void start_sampling();
+  void stop() const;
+
+  // Whether the targets were running threads, and all have ended along with their children.
+  bool threads_have_ended();
+  // A descriptor that hangs up when it is worth asking that again, or -1.
+  int next_to_end() const { return thread_fds_.empty() ? -1 : thread_fds_.back(); }
+  // All that the kernel dropped, even where no later record told of it. Zero before Linux 6.0.
+  LostCounts read_lost_counts() const;
+
+ private:
+  struct OpenEvent {
+    UniqueFd fd;
+    uint16_t event = 0;
+  };
+
+  void close_ended();
+  uint64_t lost_samples(const OpenEvent& opened) const;
+  void plan_tracker(const Targets& targets, Notes& notes);
+  void attach_until_stable(Targets& targets, Notes& notes);
+  size_t attach_all(const Targets& targets);
+  void attach_to_whole_cpus();
+  void detach_all();
+  bool attach(const TargetThread& thread);
+  bool open_events(int tid, int cpu, const Ring& ring);
+  void connect(const OpenEvent& opened, const Ring& ring, bool own_id);
+
+  EventPlan plan_;
+  std::optional<Attr> tracker_attr_;  // none when the first event has to do the tracking itself
+  RingSet rings_;
+  std::vector<OpenEvent> events_;
+  std::vector<OpenEvent> trackers_;
+  std::vector<int> thread_fds_;
+  bool follows_threads_;
+  bool follows_children_;
+  bool sampling_ = false;
+  LostCounts lost_by_closed_;
+  absl::flat_hash_map<uint64_t, Owner> owners_;
+};
+
+}  // namespace kvmprof

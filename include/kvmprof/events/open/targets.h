@@ -1,0 +1,50 @@
+// From the options' pids, users and CPUs to the threads that events are opened on.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/events/settings.h"
+#include "kvmprof/kvm/discover/vm.h"
+
+namespace kvmprof {
+
+struct TargetThread {
+  static constexpr int kEveryThread = -1;
+
+  int tid = kEveryThread;
+  bool sampled = true;  // otherwise only watched for what it maps into a sampled thread's process
+  bool may_be_refused = false;
+};
+
+struct Targets {
+  enum class Kind : uint8_t { Command, RunningThreads, Cpus };
+
+  Kind kind = Kind::Command;
+  std::vector<TargetThread> threads;
+  std::vector<int> cpus;  // to sample
+  std::vector<int> online_cpus;
+  bool follow_children = true;
+  // Where to look for more running threads: each process has the pattern for its own.
+  std::map<int, TargetThread> processes;
+  std::optional<uid_t> user;
+  std::vector<Vm> vms;        // those of --vm that run at the start
+  bool may_be_empty = false;  // whether VMs may yet come, and something else sets the duration
+
+  std::vector<int> pids() const;
+};
+
+// Fails for a process, thread or CPU that does not exist.
+Targets find_targets(const TargetSettings& settings, std::optional<int> command_pid, Notes& notes);
+
+// Adds the running threads that are not among the targets yet, and returns their number.
+size_t add_new_threads(Targets& targets);
+
+// `name` counts from the root of the hierarchy that has the perf_event controller.
+UniqueFd open_cgroup(const std::string& name);
+
+}  // namespace kvmprof

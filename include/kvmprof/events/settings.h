@@ -1,0 +1,92 @@
+// What to record, as docs/record.md describes it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kvmprof/guest/stacks/guest_unwind.h"
+#include "kvmprof/ksyms/find/kernel_finder.h"
+
+namespace kvmprof {
+
+// With none of these set, the command is recorded; with no command either, the whole machine.
+struct TargetSettings {
+  bool all_cpus = false;
+  std::vector<int> cpus;
+  std::vector<int> pids;
+  std::vector<int> tids;
+  std::optional<uid_t> user;
+  std::vector<std::string> vms;      // to look into; unless all CPUs are recorded, also to record
+  std::vector<std::string> cgroups;  // one for all events, or one for each; an empty name is none
+  std::optional<bool> follow_children;
+};
+
+enum class CallGraphMode : uint8_t { None, FramePointers, Dwarf };
+
+struct CallGraph {
+  static constexpr uint32_t kLargestStackCopy = 65528;  // a record's size has 16 bits
+
+  CallGraphMode mode = CallGraphMode::None;
+  uint16_t max_stack = 0;      // zero leaves it to the kernel
+  uint32_t stack_size = 8192;  // for Dwarf: the bytes of user stack to copy
+  bool defer = false;  // for FramePointers: walk the user half when the thread leaves the kernel
+};
+
+// The value of --call-graph. Throws UsageError.
+CallGraph parse_call_graph(std::string_view text);
+
+struct SamplingSettings {
+  static constexpr uint64_t kHighestFrequency = UINT64_MAX;
+
+  std::vector<std::string> events;  // one text for each -e
+  std::optional<uint64_t> frequency;
+  std::optional<uint64_t> period;
+  CallGraph call_graph;
+  GuestUnwind guest_unwind = GuestUnwind::Auto;
+  std::chrono::milliseconds delay{0};
+  std::optional<clockid_t> clock;
+  std::optional<size_t> ring_size;  // bytes for each CPU: a power of two, and at least a page
+  std::optional<bool> with_period;
+  bool guest_tasks = false;  // also without stacks
+  bool only_user_stacks = false;
+  bool only_kernel_stacks = false;
+  bool with_address = false;
+  bool with_raw_data = false;
+  bool with_cpu = false;
+  bool switch_events = false;
+  bool build_ids_in_maps = false;
+  bool host = true;
+  bool guests = true;
+};
+
+// When to begin a new file, besides on SIGUSR2.
+struct SwitchSettings {
+  std::optional<std::chrono::seconds> interval;
+  std::optional<uint64_t> size;
+  std::optional<uint64_t> max_files;  // to keep, of the finished ones
+};
+
+struct RecordSettings {
+  std::vector<std::string> command;
+  TargetSettings targets;
+  SamplingSettings sampling;
+  KernelFiles guest_files;
+  std::string output;  // "-" is standard output
+  std::optional<SwitchSettings> switching;
+  int compression_level = 0;
+  std::string buildid_dir;
+  bool fill_cache = true;
+  bool live = false;  // the recording is read as it is made, and never again
+  // The first event is kvm_entry and the last sched_wakeup, and the recording tells what the vCPUs
+  // did between their events.
+  bool follows_vcpus = false;
+  std::string tool_version;
+  std::vector<std::string> command_line;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,54 @@
+// Keeps a guest's names from going stale. A reset does not clear RAM, so a kernel that opens may be
+// one that stopped long ago.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/guest/modules/modules.h"
+
+namespace kvmprof {
+
+// Whether this is the kernel that the guest runs now, also if the guest is idle, paused or a dump.
+// Pass the registers where they are known.
+bool kernel_runs(const LinuxKernel& kernel, std::span<const VcpuState> vcpus = {});
+
+// Each happened at some time since the poll before.
+struct KernelChanges {
+  bool kernel_ended = false;  // or it may have; all its modules are then in `gone`
+  GuestModules gone;          // to be applied first: one that came may have the same address
+  GuestModules came;
+};
+
+// Tells how long all vCPUs have run so far.
+using GuestClock = std::function<std::chrono::milliseconds()>;
+
+// Follows the kernels of one VM, one after the other. Keep it across reboots: it remembers the
+// kernel that ended, whose remains may still pass kernel_runs().
+class KernelWatch {
+ public:
+  explicit KernelWatch(Notes& notes);
+  ~KernelWatch();
+
+  // The test for a search: kernel_runs(), and not the remains of a kernel that ended.
+  bool accepts(const LinuxKernel& kernel) const;
+  // Starts on a kernel that was accepted. The next poll brings its modules.
+  void follow(std::shared_ptr<const LinuxKernel> kernel);
+
+  // Costs a few batched reads when nothing has changed. `guest_time` is asked only where a reset
+  // could leave no trace in RAM, and so would show only as time in which no kernel ticks.
+  KernelChanges poll(const GuestClock& guest_time);
+
+  // Null before follow() and after the kernel ended.
+  std::shared_ptr<const LinuxKernel> kernel() const;
+  const GuestModules& modules() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace kvmprof

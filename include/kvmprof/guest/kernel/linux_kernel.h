@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kvmprof/base/build_id.h"
+#include "kvmprof/guest/x86/mmu/paging.h"
+
+namespace kvmprof {
+
+struct GuestSymbol {
+  GuestVirtual address;
+  char type = 0;  // the letter of nm
+  std::string name;
+};
+
+// Appends lines as /proc/kallsyms has them. A name that could break a line is escaped.
+void append_kallsyms(std::span<const GuestSymbol> symbols, size_t word_size,
+                     std::string_view module, bool only_text, std::string& out);
+
+// Something in RAM that may belong to a Linux kernel: of this boot, of an earlier one, of a nested
+// guest, or a forgery.
+struct KernelClue {
+  enum class Kind : uint8_t { Vmcoreinfo, TokenTable };
+
+  Kind kind = Kind::Vmcoreinfo;
+  GuestPhysical address;
+};
+
+// Shows `visit` a bounded number of clues, the cheapest to find first, until it returns false.
+// Finding them does not depend on where the parts of the RAM lie.
+void search_for_kernels(const PhysicalMemory& memory,
+                        const std::function<bool(const KernelClue&)>& visit);
+
+// A kernel as it was when it was found, confirmed by its own page tables. It never changes.
+struct LinuxKernel {
+  // Throws Error, saying what did not hold.
+  static std::shared_ptr<const LinuxKernel> open(std::shared_ptr<const PhysicalMemory> memory,
+                                                 const KernelClue& clue);
+
+  std::optional<GuestVirtual> address_of(std::string_view symbol) const;
+  bool read(GuestVirtual address, MutableBytes into) const {
+    return read_virtual(*memory, tables, address, into);
+  }
+  // A pointer or a long.
+  std::optional<uint64_t> read_word(GuestVirtual address) const;
+
+  std::shared_ptr<const PhysicalMemory> memory;
+  KernelClue clue;
+  PageTables tables;  // the kernel's own, which map it whatever process runs
+  size_t word_size = 8;
+  std::string release;
+  BuildId build_id;
+  Range<GuestVirtual> text;          // _text to _etext
+  std::vector<GuestSymbol> symbols;  // in the order of /proc/kallsyms
+};
+
+}  // namespace kvmprof

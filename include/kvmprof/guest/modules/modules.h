@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/guest/kernel/linux_kernel.h"
+
+namespace kvmprof {
+
+// Where a table of ORC rows lies. Empty for code that has none.
+struct OrcLocation {
+  GuestVirtual addresses;
+  GuestVirtual rows;
+  uint64_t count = 0;
+};
+
+// One load of a module. It never changes: a module that does is another one.
+struct GuestModule {
+  std::string name;
+  Range<GuestVirtual> text;
+  Range<GuestVirtual> init_text;  // empty once the module is live, since it is then freed
+  BuildId build_id;
+  OrcLocation orc;
+  std::vector<GuestSymbol> symbols;  // in the order of /proc/kallsyms
+};
+
+using GuestModules = std::vector<std::shared_ptr<const GuestModule>>;
+
+// Both go by the order of /proc/modules, and tell `notes` of whatever they cannot read.
+GuestModules read_guest_modules(const LinuxKernel& kernel, Notes& notes);
+// What /proc/modules shows to root.
+std::string guest_proc_modules(const LinuxKernel& kernel, Notes& notes);
+
+}  // namespace kvmprof

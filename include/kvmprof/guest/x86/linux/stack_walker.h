@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "kvmprof/guest/modules/modules.h"
+#include "kvmprof/guest/stacks/guest_unwind.h"
+#include "kvmprof/guest/tasks/tasks.h"
+#include "kvmprof/unwind/stop_reason.h"
+#include "kvmprof/unwind/x86/registers.h"
+
+namespace kvmprof {
+
+class HeldMemory;
+class LinuxCode;
+class TaskTracker;
+
+// What walking one guest's stacks takes, read ahead so that no vCPU waits for it. Never changes.
+class GuestUnwindPlan {
+ public:
+  // `kernel` is null for any other OS, or none, and then `choice` must be fp or scan. What has not
+  // changed since `earlier` is not read again. Throws Error when `choice` cannot be met.
+  GuestUnwindPlan(std::shared_ptr<const PhysicalMemory> memory,
+                  std::shared_ptr<const LinuxKernel> kernel, const GuestModules& modules,
+                  GuestUnwind choice, const GuestUnwindPlan* earlier = nullptr);
+  ~GuestUnwindPlan();
+
+  // Of kernel stacks. Never Auto.
+  GuestUnwind method() const { return method_; }
+
+ private:
+  friend class GuestStackWalker;
+
+  std::shared_ptr<const PhysicalMemory> memory_;
+  std::unique_ptr<const LinuxCode> linux_;  // null for any other OS
+  GuestUnwind method_;
+};
+
+// What to learn of a held vCPU. Either may be null.
+struct GuestPlans {
+  std::shared_ptr<const GuestUnwindPlan> stacks;
+  std::shared_ptr<TaskAtlas> tasks;
+
+  bool any() const { return stacks || tasks; }
+  bool operator==(const GuestPlans&) const = default;
+};
+
+// Return addresses, after the address at which each part was interrupted.
+struct GuestStack {
+  std::vector<uint64_t> kernel;
+  std::vector<uint64_t> user;
+  StopReason stop = StopReason::Complete;
+  // Where `user` starts. They are the guest's data, and only a part is known in some entry code.
+  std::optional<X86Registers> user_registers;
+  // In place of `user`: the stack from their sp on.
+  std::optional<Bytes> user_copy;
+  bool copy_lacks_page = false;  // it ends at one that the process has, but not in RAM
+  std::optional<CurrentTask> task;
+};
+
+// Walks the stacks of one vCPU, in few reads: it remembers where the last ones lay.
+class GuestStackWalker {
+ public:
+  // With a `copy_size`, user stacks whose code can be named are copied instead of walked.
+  explicit GuestStackWalker(size_t copy_size = 0);
+  ~GuestStackWalker();
+
+  // Replaces `stack`, whose copy lasts until the next call. Without a plan for stacks its only
+  // frame is the vCPU's address. It has none for registers that are not this guest's, as a nested
+  // one's.
+  void walk(const GuestPlans& plans, const VcpuState& vcpu, size_t max_frames, GuestStack& stack);
+  // For after the vCPU was let go. Tells the atlas's listener what it lacks of the last walk's
+  // code.
+  SampledSpace account_for_code(uint64_t time);
+
+ private:
+  void walk_linux(const GuestPlans& plans, const LinuxKernel& kernel, const VcpuState& vcpu,
+                  size_t max_frames, GuestStack& stack);
+  void copy_user_stack(const VcpuState& vcpu, const X86Registers& user, GuestStack& stack);
+
+  size_t copy_size_;
+  std::unique_ptr<HeldMemory> memory_;
+  std::unique_ptr<TaskTracker> tasks_;
+  ByteBuffer copy_;
+};
+
+}  // namespace kvmprof

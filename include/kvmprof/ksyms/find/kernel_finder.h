@@ -1,0 +1,116 @@
+// Decides which symbols belong to a kernel that ran, host or guest: the right ones, or none.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kvmprof/base/address.h"
+#include "kvmprof/base/build_id.h"
+#include "kvmprof/base/notes.h"
+#include "kvmprof/ksyms/parse/kernel_facts.h"
+#include "kvmprof/symbols/elf/symbol_table.h"
+#include "kvmprof/symbols/find/search_paths.h"
+
+namespace kvmprof {
+
+struct GuestFacts {
+  int32_t pid = 0;
+  std::string name;
+  std::string uuid;
+  KernelFacts own;
+  // perf describes one "default guest" and lets it stand for all. It holds for those that it fits.
+  KernelFacts default_guest;
+  // Sampled addresses, whatever their mode flag says. User addresses may be among them.
+  std::vector<uint64_t> sampled;
+};
+
+// Where a kernel's parts lay when it ran, and their names as far as they are known.
+struct PlacedKernel {
+  AddressRange text;    // empty when unknown
+  AddressRange extent;  // all that `symbols` can name, init text too
+  PlacedSymbols symbols;
+  std::vector<KernelModule> modules;
+  bool bound_to_vm = false;  // known for this very VM, rather than offered to all
+  BuildId build_id;
+};
+
+// A kernel or module whose instructions are wanted.
+struct KernelCodeQuery {
+  std::optional<GuestFacts> guest;  // none for the host; only what names the VM matters
+  std::string module;               // its path or name; empty for the kernel
+  BuildId build_id;
+  uint64_t start = 0;  // of its text when it ran
+  PlacedSymbols names;
+};
+
+struct KernelCode {
+  std::shared_ptr<const Binary> binary;  // it has a program()
+  uint64_t shift = 0;                    // from the file's addresses to those of the recording
+  std::string why_none;                  // the cause and the remedy
+};
+
+// The options' values as the user gave them: "FILE" or "VM=FILE" for the guests.
+struct KernelFiles {
+  std::string kallsyms;
+  std::string vmlinux;
+  std::vector<std::string> guest_kallsyms;
+  std::vector<std::string> guest_modules;
+  std::vector<std::string> guest_vmlinux;
+  std::string guest_mount;
+  std::vector<std::string> guest_roots;  // "DIR" or "VM=DIR"; see GuestRoots
+
+  // For a command that offers these files to several recordings. With `on_unused`, a file that
+  // served no guest goes there instead of into a note, since it may serve another recording.
+  std::function<void(const std::string& vm, const std::string& origin, const std::string& why)>
+      on_unused;
+  std::vector<std::string> vms_of_interest;  // if any, no note speaks of the other guests
+};
+
+// One guest kernel's symbols as text, which is how a recording carries them.
+struct GuestSymbolText {
+  std::string vm;  // empty when offered to all
+  std::string origin;
+  BuildId build_id;
+  std::string kallsyms;
+  std::string modules;
+};
+
+// A guest kernel that the user's options describe, ready to go into a recording.
+struct GuestKernel {
+  GuestSymbolText symbols;  // functions and section bounds only
+  KernelFacts facts;
+};
+
+// Fails for a file that cannot serve. For DIR/PID of `guest_mount`, the VM is PID.
+std::vector<GuestKernel> read_guest_kernels(const KernelFiles& files, Notes& notes);
+
+class KernelFinder {
+ public:
+  // Reads the files that the user named, and fails for one that cannot serve.
+  KernelFinder(const KernelFiles& files, const SearchPaths& paths, Notes& notes);
+  ~KernelFinder();
+
+  // Adds symbols that came with the recording. The user's files go first.
+  void offer(GuestSymbolText symbols);
+
+  // These note each file that they refuse, with the reason, and each match without a build id.
+  PlacedKernel find_host(const KernelFacts& facts);
+  PlacedKernel find_guest(const GuestFacts& facts);
+  // Finds the file of the very same build, wherever the names came from.
+  KernelCode find_code(const KernelCodeQuery& query);
+
+  // Whether `address` lies in the text of any guest kernel on offer.
+  bool in_offered_text(uint64_t address) const;
+  // Notes each "VM=FILE" whose VM find_guest() never met.
+  void note_unused_files();
+
+ private:
+  struct Implementation;
+  std::unique_ptr<Implementation> implementation_;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "kvmprof/symbols/elf/symbol_table.h"
+
+namespace kvmprof {
+
+// The functions in a text of /proc/kallsyms, without those of modules. None when it has none.
+PlacedSymbols read_kallsyms_symbols(std::string text);
+
+}  // namespace kvmprof

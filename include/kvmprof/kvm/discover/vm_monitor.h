@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/kvm/discover/vm.h"
+
+namespace kvmprof {
+
+// The VMs that the values of --vm stand for now. With `may_wait`, "all" may be none yet.
+std::vector<Vm> find_target_vms(const std::vector<std::string>& names, bool may_wait, Notes& notes);
+
+// Before Linux 6.4 these are kernel threads of their own; since then they are the VMM's threads.
+std::vector<int> find_vhost_workers(const std::vector<Vm>& vms);
+
+// Notices which of the wanted VMs come and go while recording. It learns of them from /proc alone.
+class VmScout {
+ public:
+  struct News {
+    std::vector<int> ended;
+    std::vector<Vm> started;
+    std::vector<int> vhost_workers;  // may repeat one that was there from the start
+  };
+
+  VmScout(std::vector<std::string> names, const std::vector<Vm>& running);
+
+  // Call it as often as you like: most calls do nothing.
+  News look();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  // A process may become a VM at any age, but the young are the likeliest to.
+  struct Candidate {
+    Clock::time_point first_seen;
+    Clock::time_point next_look;
+  };
+
+  bool is_wanted(const Vm& vm) const;
+  bool settle_kernel_thread(int pid);
+  void examine(int pid, Candidate& candidate, News& news);
+
+  std::vector<std::string> names_;
+  std::vector<Vm> running_;
+  std::map<int, Candidate> processes_;
+  std::map<int, int> unclaimed_workers_;  // with the thread that each one serves
+  Clock::time_point next_look_;
+};
+
+}  // namespace kvmprof

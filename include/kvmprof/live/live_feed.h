@@ -1,0 +1,48 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "kvmprof/analysis/table/histogram.h"
+#include "kvmprof/live/live_profile.h"
+#include "kvmprof/live/live_session.h"
+
+namespace kvmprof {
+
+// The chain from a running recorder to a profile.
+class LiveFeed : public LiveSession {
+ public:
+  struct Settings {
+    SessionSettings session;
+    ProfileSettings profile;
+    std::chrono::milliseconds interval{2000};
+    LiveProfile::Past past = LiveProfile::Past::Fades;
+  };
+
+  // Throws what kept the recorder from starting.
+  LiveFeed(LiveRecorder& recorder, const Settings& settings, Notes& notes);
+
+  void read();
+  // See LiveProfile::refresh.
+  void refresh(const std::function<void(Carrier&)>& carry_also = {});
+  // As of the last refresh.
+  std::vector<Table> tables(const HistogramSettings& settings, size_t max_rows);
+  // "3998 samples/s", in the last interval.
+  std::string rate() const;
+
+  LiveProfile& profile() { return profile_; }
+  LiveProfile::Past past() const { return past_; }
+  void set_past(LiveProfile::Past past) { past_ = past; }
+
+ private:
+  Notes& notes_;
+  LiveProfile::Past past_;
+  LiveProfile profile_;
+  Clock::time_point last_taken_ = interval_start();
+  double samples_per_second_ = 0;
+  bool judges_names_;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kvmprof/analysis/table/histogram.h"
+#include "kvmprof/base/text_buffer.h"
+
+namespace kvmprof {
+
+struct Column {
+  enum class Alignment : uint8_t { Left, Right };
+
+  SortKey key{};
+  std::string heading;
+  size_t width = 0;
+  Alignment alignment = Alignment::Left;
+  bool ragged = false;  // as the last column, it is not padded
+  std::function<void(const Row&, TextBuffer&)> print;
+};
+
+struct ColumnSettings {
+  SortKeys columns;
+  std::vector<size_t> widths;  // by column; one that is missing or zero fits its cells
+  std::string separator;       // if any, figures are not aligned
+  bool nanoseconds = false;
+  bool verbose = false;
+  bool colored = false;
+};
+
+// perf's columns for a table, each as wide as its widest cell.
+std::vector<Column> make_columns(const Table& table, const ColumnSettings& settings,
+                                 Session& session);
+
+// Without a separator, two spaces go before each.
+void print_cells(const Row& row, std::span<const Column> columns, TextBuffer& out,
+                 std::string_view separator = {});
+
+// Seconds, to the microsecond or the nanosecond.
+void print_time(uint64_t time, bool nanoseconds, TextBuffer& out, size_t seconds_width = 0);
+
+// A node of a call graph: its name, or else its address.
+void print_call(const Call& call, CallGraphSettings::Key key, Symbolizer& symbolizer,
+                TextBuffer& out);
+
+// The figure at a branch of a call graph.
+void print_call_value(const Tally& tally, uint64_t whole, CallGraphSettings::Value value,
+                      TextBuffer& out);
+
+}  // namespace kvmprof

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "kvmprof/perfdata/header/metadata.h"
+
+namespace kvmprof {
+
+enum class Field : uint8_t {
+  Vm,
+  Vcpu,
+  Comm,
+  Pid,
+  Tid,
+  GuestPid,
+  GuestTid,
+  Cpu,
+  Misc,
+  Time,
+  Period,
+  Event,
+  Trace,
+  Addr,
+  Weight,
+  Ip,
+  Sym,
+  Symoff,
+  Dso,
+  Srcline,
+  Insnlen,
+  Insn,
+  Disasm,
+};
+
+class Fields {
+ public:
+  constexpr Fields() = default;
+  constexpr Fields(std::initializer_list<Field> fields) {
+    for (const Field field : fields) set(field, true);
+  }
+
+  constexpr bool has(Field field) const { return (bits_ & bit(field)) != 0; }
+  constexpr bool empty() const { return bits_ == 0; }
+  constexpr auto operator<=>(const Fields&) const = default;
+  constexpr void set(Field field, bool on) {
+    bits_ = on ? bits_ | bit(field) : bits_ & ~bit(field);
+  }
+
+ private:
+  static constexpr uint32_t bit(Field field) { return 1U << static_cast<int>(field); }
+  uint32_t bits_ = 0;
+};
+
+// What `script -F` has said so far.
+class FieldChoice {
+ public:
+  // "comm,tid", "+pid,-period", or either after "hw:", "sw:", "trace:", "raw:" or "break:".
+  // Throws UsageError.
+  void parse(std::string_view text);
+
+  // By event. Fails when the user asks for what no event has recorded.
+  std::vector<Fields> fields_for(const Metadata& metadata) const;
+
+ private:
+  struct Choice {
+    bool replaces_defaults = false;
+    Fields added;
+    Fields removed;
+  };
+
+  static constexpr std::array<std::string_view, 5> kKinds = {"hw", "sw", "trace", "raw", "break"};
+  static void apply(std::string_view list, Choice& choice);
+
+  std::array<Choice, kKinds.size()> choices_;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,129 @@
+// What kvmprof adds to the data stream. docs/file-format.md is the specification.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "kvmprof/base/build_id.h"
+#include "kvmprof/perfdata/format/sideband.h"
+
+namespace kvmprof {
+
+// A later one for the same pid replaces an earlier one.
+struct VmDescription {
+  struct Vcpu {
+    int32_t index = 0;
+    int32_t tid = 0;
+  };
+
+  int32_t pid = 0;
+  std::string name;
+  std::string uuid;
+  std::vector<Vcpu> vcpus;
+};
+
+// The build id of what later maps of this path and inode hold. Unlike the header's table, it tells
+// a program from its replacement, and it is there in a recording that was piped or killed.
+struct FileIdentity {
+  int32_t machine = kHostMachine;
+  std::string path;  // as in the header's table: "[kernel.kallsyms]", "[vdso]", a module, a file
+  Inode inode;       // zeros for what is no file
+  BuildId build_id;
+};
+
+// A guest kernel's symbols that the user gave to `record`. The reader judges whom they fit.
+struct GuestSymbolFiles {
+  int32_t machine = kDefaultGuest;
+  std::string origin;  // for messages
+  BuildId build_id;
+  std::string kallsyms;  // in the format of /proc/kallsyms
+  std::string modules;   // in the format of /proc/modules
+};
+
+// A guest's kernel or one of its modules, as read from its memory. It holds from its time on, and a
+// kernel replaces all that the guest had.
+struct GuestCode {
+  int32_t machine = 0;
+  std::string module;  // empty for the kernel
+  uint64_t start = 0;
+  uint64_t end = 0;
+  BuildId build_id;
+  std::string kallsyms;  // in the format of /proc/kallsyms, with no module column
+};
+
+// From its time on, these addresses of a guest may hold other code.
+struct GuestCodeEnd {
+  int32_t machine = 0;
+  uint64_t start = 0;
+  uint64_t end = UINT64_MAX;
+};
+
+// How a guest's kernel stacks are taken from its time on.
+struct GuestStackMethod {
+  int32_t machine = 0;
+  std::string method;  // "orc", "fp" or "scan"
+};
+
+// What ran in the guest at one sample: the next one of this vCPU's thread, if it has the same time.
+struct GuestTask {
+  int32_t machine = 0;
+  int32_t vcpu_tid = 0;  // on the host
+  int32_t pid = 0;
+  int32_t tid = 0;
+  std::string comm;
+  uint64_t space = 0;  // as in GuestMap; zero for a kernel thread, or when its maps are unknown
+};
+
+// Code in a guest's user space. It replaces what the space had at these addresses.
+struct GuestMap {
+  int32_t machine = 0;
+  uint64_t space = 0;  // the recorder's number for one run of one program, never used again
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t file_offset = 0;
+  std::string path;        // in the guest, or "[vdso]" or "//anon"; empty when nothing is known
+  uint64_t file_size = 0;  // zero when unknown
+  BuildId build_id;
+};
+
+// No later sample is of this space.
+struct GuestSpaceEnd {
+  int32_t machine = 0;
+  uint64_t space = 0;
+};
+
+// Every event was being recorded at this time. So a silent vCPU has not changed its state.
+struct Heartbeat {
+  struct Vcpu {
+    int32_t machine = 0;
+    int32_t index = 0;
+    int32_t tid = 0;
+  };
+
+  std::vector<Vcpu> halted;  // only in the first
+};
+
+// From its time on, records of this CPU may be missing. The kernel says so only with that CPU's
+// next record, which may be long in coming.
+struct FullRing {
+  int32_t cpu = 0;
+  uint64_t until = 0;
+};
+
+// The order numbers the kinds in the file, so a new one goes at the end. Its fields are listed in
+// extension.cpp.
+using Extension =
+    std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode, GuestCodeEnd,
+                 GuestStackMethod, GuestTask, GuestMap, GuestSpaceEnd, Heartbeat, FullRing>;
+
+// Appends as many records as it takes. With a time it takes effect then, in order with the
+// kernel's records; with none, ahead of all that follows it in the file.
+void encode_extension(const Extension& extension, uint64_t time, ByteBuffer& out);
+
+// For a record as Reader delivers it, with its parts joined. Gives nothing for a damaged one.
+std::optional<Extension> decode_extension(const Record& record, std::endian order);
+
+}  // namespace kvmprof

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kvmprof/base/text_buffer.h"
+#include "kvmprof/perfdata/format/sample.h"
+#include "kvmprof/perfdata/header/metadata.h"
+
+namespace kvmprof {
+
+// Texts from tracefs.
+struct TracingTexts {
+  struct Format {
+    std::string system;  // "sched"
+    std::string text;    // events/SYSTEM/NAME/format
+  };
+
+  std::string header_page;     // events/header_page
+  std::string header_event;    // events/header_event
+  std::string printk_formats;  // may be empty
+  std::vector<Format> formats;
+};
+
+// The blob for Metadata::tracing_data.
+ByteBuffer make_tracing_data(const TracingTexts& texts);
+
+struct KernelFunction {
+  std::string_view name;
+  uint64_t start = 0;
+};
+using KernelFunctionFinder = std::function<std::optional<KernelFunction>(uint64_t address)>;
+
+// Where a tracepoint's samples have one of their integers.
+struct TracepointField {
+  uint32_t offset = 0;
+  uint8_t size = 0;
+  std::endian order = std::endian::native;
+
+  // Nothing when the sample is too short.
+  std::optional<uint64_t> read(Bytes raw) const {
+    ByteReader reader = ByteReader(raw, order).at(offset);
+    const uint64_t value = reader.word(size);
+    return reader.ok() ? std::optional(value) : std::nullopt;
+  }
+};
+
+// The formats of a recording's tracepoints, through libtraceevent. For one thread.
+class TracepointFormats {
+ public:
+  // `find_function` names the addresses that a format prints with %ps or %pS.
+  explicit TracepointFormats(Bytes tracing_data, KernelFunctionFinder find_function = {});
+  ~TracepointFormats();
+
+  // "sched:sched_switch", or nothing when the recording has no format for it.
+  std::string name(const Attr& attr) const;
+  std::vector<std::string> field_names(const Attr& attr) const;
+  std::optional<TracepointField> field(const Attr& attr, const std::string& name) const;
+  // What the format's tables call a value: the text that it prints between `before` and `after`.
+  // Empty when it prints no such text. This is slow, so callers keep the result.
+  std::string symbolic_name(const Attr& attr, const Sample& sample, std::string_view before,
+                            std::string_view after) const;
+  // The sample's fields as the tracepoint's own format prints them, with names made printable.
+  void print(const Attr& attr, const Sample& sample, TextBuffer& out) const;
+
+ private:
+  class Implementation;
+  std::unique_ptr<Implementation> implementation_;
+};
+
+}  // namespace kvmprof

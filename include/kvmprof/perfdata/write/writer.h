@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/perfdata/header/metadata.h"
+
+namespace kvmprof {
+
+// Writes a recording that perf 6.1 opens. Whatever has been flushed can be read even if finish()
+// is never reached, event names and tracepoint formats included. Write errors throw Error.
+class Writer {
+ public:
+  struct Settings {
+    std::string name;  // for messages
+    bool pipe_format = false;
+    int compression_level = 0;  // zstd's; zero is off
+  };
+
+  Writer(UniqueFd fd, Settings settings, const Metadata& metadata);
+  ~Writer();
+
+  // Whole records, back to back.
+  void write(Bytes records);
+  // Closes the records that describe what already ran. Compression starts here.
+  void finish_init();
+  // Promises that no later record is older than the newest before the previous round's end.
+  void finish_round();
+  void flush();
+  // Adds the header's features. The events must be those that the constructor saw.
+  void finish(const Metadata& metadata);
+
+  uint64_t size() const;
+
+ private:
+  class Implementation;
+  std::unique_ptr<Implementation> implementation_;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "kvmprof/base/interner.h"
+#include "kvmprof/base/lazy.h"
+#include "kvmprof/ksyms/find/kernel_finder.h"
+#include "kvmprof/symbols/elf/symbol_table.h"
+#include "kvmprof/symbols/find/binary.h"
+#include "kvmprof/unwind/cfi/call_frame_info.h"
+
+namespace kvmprof {
+
+// Something that code was mapped from. Its symbols are read when they are first needed.
+class Dso {
+ public:
+  enum class Kind : uint8_t {
+    File,  // a program or library: a place in it is a file offset
+    Jit,   // a place in this and in the rest is the address at run time
+    Kernel,
+    Module,
+    Memory,  // nothing that could have names
+  };
+
+  struct Description {
+    Kind kind = Kind::Memory;
+    Name path = nullptr;        // as `script` shows it
+    Name short_name = nullptr;  // as `report` shows it
+    BuildId build_id;
+    uint64_t load_address = 0;      // of a module
+    bool in_guest_program = false;  // then the path means nothing on the host
+  };
+
+  struct Contents {
+    std::unique_ptr<Binary> binary;  // for a file
+    PlacedSymbols symbols;           // for the rest
+  };
+
+  struct Hit {
+    const Symbol* symbol;
+    uint64_t offset;
+  };
+
+  struct Code {
+    const Binary* binary;
+    ElfAddress address;
+  };
+
+  // Takes the names of a kernel or module, and finds the file with its instructions.
+  using CodeSearch = std::function<KernelCode(const PlacedSymbols&)>;
+
+  Dso(const Description& description, std::function<Contents()> load, CodeSearch search = {});
+
+  const Description& description() const { return description_; }
+  void move_names_to(NamePool& names);
+  Kind kind() const { return description_.kind; }
+  const Binary* binary() const { return contents_.get().binary.get(); }
+
+  // Reads them, so that several threads can share out the work ahead of the look-ups.
+  const SymbolTable* symbols() const;
+  std::optional<Hit> symbol_at(uint64_t place) const;
+  // The ELF file behind a place, which a kernel has only when its vmlinux was found.
+  std::optional<Code> code_at(uint64_t place) const;
+  // The same for a binary that has a program(). For a kernel, asking may start a search for it.
+  std::optional<Code> instructions_at(uint64_t place) const;
+  // The cause and the remedy.
+  std::string why_no_instructions() const;
+  // Null for all but a file that was found.
+  const CallFrameInfo* call_frame_info() const { return call_frame_info_.get().get(); }
+
+ private:
+  Description description_;
+  Lazy<Contents> contents_;
+  Lazy<KernelCode> kernel_code_;
+  Lazy<std::unique_ptr<CallFrameInfo>> call_frame_info_;
+};
+
+}  // namespace kvmprof

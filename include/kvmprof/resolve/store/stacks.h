@@ -1,0 +1,54 @@
+// Frames and stacks as integers: each distinct one is stored, and later resolved, once.
+#pragma once
+
+#include <cstdint>
+
+#include "kvmprof/base/interner.h"
+#include "kvmprof/perfdata/format/perf_record.h"
+
+namespace kvmprof {
+
+class Dso;
+
+enum class FrameId : uint32_t {};
+enum class StackId : uint32_t { Empty = 0 };
+
+enum class FrameRole : uint8_t {
+  Executing,
+  Returning,  // just past a call, and so perhaps just past the end of the calling function
+  Unwound,    // by DWARF, which has moved a return address back into its call
+};
+
+struct Frame {
+  const Dso* dso = nullptr;
+  uint64_t place = 0;  // in the Dso; without one, the address
+  CpuMode mode = CpuMode::Unknown;
+  FrameRole role = FrameRole::Executing;
+
+  bool operator==(const Frame&) const = default;
+  uint64_t hash() const { return hash_of(dso, place); }
+};
+
+// A stack is its innermost frame and the stack of its caller, which always has a lower id.
+struct StackTop {
+  StackId callers = StackId::Empty;
+  FrameId frame{};
+
+  bool operator==(const StackTop&) const = default;
+  uint64_t hash() const { return hash_of(index_of(callers) << 32 | index_of(frame)); }
+};
+
+struct Stacks {
+  Stacks() { tops.intern({StackId{UINT32_MAX}, {}}); }  // takes the id of the empty stack
+
+  // Innermost first.
+  template <typename Visit>
+  void for_each_frame(StackId stack, Visit visit) const {
+    for (; stack != StackId::Empty; stack = tops[stack].callers) visit(tops[stack].frame);
+  }
+
+  Interner<Frame, FrameId> frames;
+  Interner<StackTop, StackId> tops;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kvmprof/base/os/workers.h"
+#include "kvmprof/resolve/store/stacks.h"
+#include "kvmprof/symbols/find/binary.h"
+
+namespace kvmprof {
+
+enum class FunctionId : uint32_t {};
+
+// Code with no name is a function for each address, as in perf.
+struct Function {
+  Name dso = nullptr;       // its short name; none outside all maps
+  std::string_view symbol;  // mangled; empty when unknown
+  uint64_t start = 0;       // when unknown, the address that `report` shows for it
+  CpuMode mode = CpuMode::Unknown;
+  bool inlined = false;  // then `start` is that of the function which it became part of
+
+  bool operator==(const Function&) const = default;
+  uint64_t hash() const { return hash_of(dso, start, symbol.size()); }
+};
+
+// Where in a function a frame is.
+struct Site {
+  FunctionId function{};
+  uint64_t offset = 0;
+};
+
+struct NamingSettings {
+  enum class Inlining : uint8_t { None, InUnwoundFrames, InAllFrames };
+
+  Inlining inlining = Inlining::InUnwoundFrames;
+  bool demangle = true;
+  bool full_source_paths = false;
+};
+
+// One of the functions that a frame is in, and the line there.
+struct Level {
+  FunctionId function{};
+  Name file = nullptr;  // printable; none when unknown or not asked for
+  uint32_t line = 0;
+};
+
+enum class Lines : uint8_t { Skip, Read };
+
+// Names frames, each once. For one thread.
+class Symbolizer {
+ public:
+  Symbolizer(const Stacks& stacks, const NamingSettings& settings, Workers& workers)
+      : stacks_(stacks), settings_(settings), workers_(workers) {}
+
+  // Reads the symbols that these frames will need, on all cores.
+  void load_symbols(std::span<const FrameId> frames);
+
+  Site site(FrameId frame);
+  // The inlined functions, innermost first, and then that of the site. Callers keep the result.
+  std::vector<Level> levels(FrameId frame, Lines lines);
+  // The site's function, with the line of the innermost code.
+  Level own_level(FrameId frame, Lines lines);
+
+  const Function& function(FunctionId id) const { return functions_[id]; }
+  // Demangled and printable; empty when unknown. Lasts as long as the symbolizer.
+  std::string_view name(FunctionId id);
+  // These show any symbol and any line in the same way.
+  std::string shown_name(std::string_view symbol) const;
+  Level level(FunctionId function, SourceLine source);
+
+ private:
+  // An offset that does not fit is not remembered.
+  struct KnownSite {
+    static constexpr uint32_t kUnknown = UINT32_MAX;
+
+    FunctionId function{};
+    uint32_t offset = kUnknown;
+  };
+
+  Site resolve(const Frame& frame);
+
+  const Stacks& stacks_;
+  NamingSettings settings_;
+  Workers& workers_;
+  NamePool files_;
+  Interner<Function, FunctionId> functions_;
+  std::vector<KnownSite> sites_;  // by frame
+  std::vector<Name> names_;       // by function; none until asked for
+  std::deque<std::string> name_storage_;
+};
+
+}  // namespace kvmprof

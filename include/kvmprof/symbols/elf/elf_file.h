@@ -1,0 +1,104 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "kvmprof/base/address.h"
+#include "kvmprof/base/build_id.h"
+#include "kvmprof/base/bytes.h"
+#include "kvmprof/base/os/file.h"
+
+struct Elf;
+
+namespace kvmprof {
+
+struct ElfSegment {
+  ElfAddress address;
+  FileOffset offset;
+  uint64_t file_size = 0;
+  uint64_t memory_size = 0;
+  bool executable = false;
+};
+
+struct ElfSection {
+  std::string_view name;
+  uint32_t index = 0;
+  uint32_t type = 0;   // SHT_*
+  uint64_t flags = 0;  // SHF_*
+  ElfAddress address;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  uint32_t link = 0;
+  uint64_t entry_size = 0;
+};
+
+// An ELF file of either class and byte order. Any thread may use it. It is read and not mapped, so
+// a file that shrinks meanwhile cannot raise SIGBUS. Damaged parts count as absent.
+class ElfFile {
+ public:
+  // Each gives null for what is not ELF, and so does open() for no descriptor.
+  static std::shared_ptr<const ElfFile> open(UniqueFd fd);
+  static std::shared_ptr<const ElfFile> from_bytes(ByteBuffer image);
+
+  // The same file with a libelf handle of its own, or null. libdw changes the sections that it
+  // reads and has no locks, so each user of libdw takes one.
+  std::shared_ptr<const ElfFile> reopen() const;
+
+  const BuildId& build_id() const { return build_id_; }
+  uint16_t machine() const { return machine_; }  // EM_*
+  uint16_t type() const { return type_; }        // ET_*
+  size_t word_size() const { return word_size_; }
+  std::endian order() const { return order_; }
+  // False for a file of debug information alone. Its offsets are then those of the program.
+  bool has_code() const;
+
+  // The loadable ones.
+  std::span<const ElfSegment> segments() const { return segments_; }
+  std::optional<ElfAddress> address_of(FileOffset offset) const;
+  std::optional<FileOffset> offset_of(ElfAddress address) const;
+
+  std::span<const ElfSection> sections() const { return sections_; }
+  // Each gives the first that fits, or null.
+  const ElfSection* section(std::string_view name) const;
+  const ElfSection* section_of_type(uint32_t type) const;
+  const ElfSection* section_at(uint32_t index) const;
+  // The bytes as they are in the file. They last as long as this object.
+  ByteReader contents(const ElfSection& section) const;
+  // The same, for a large table that is needed only for a while.
+  ByteBuffer copy_of(const ElfSection& section) const;
+
+  // -1 for an image in memory.
+  int fd() const { return fd_.get(); }
+  // For libdw. libelf has no locks of its own, so hold lock() while using the handle.
+  Elf* handle() const { return elf_.get(); }
+  std::unique_lock<std::mutex> lock() const { return std::unique_lock(mutex_); }
+
+ private:
+  static void close(Elf* elf);
+
+  ElfFile(UniqueFd fd, ByteBuffer image);
+  bool read_headers();
+  void read_sections();
+  void read_segments();
+  BuildId find_build_id() const;
+
+  UniqueFd fd_;
+  ByteBuffer image_;
+  CHandle<Elf, close> elf_;
+  mutable std::mutex mutex_;
+  uint16_t machine_ = 0;
+  uint16_t type_ = 0;
+  size_t word_size_ = 0;
+  std::endian order_ = std::endian::native;
+  std::vector<ElfSegment> segments_;
+  std::vector<ElfSection> sections_;
+  BuildId build_id_;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+
+#include "kvmprof/symbols/elf/elf_file.h"
+#include "kvmprof/symbols/elf/symbol_table.h"
+
+namespace kvmprof {
+
+// The functions, objects, labels and PLT entries of `file`, in ELF addresses. Of a relocatable
+// file, such as a kernel module, it gives those in .text, counted from the start of that section.
+// `debug`, when given, is the file that holds the symbol table which was stripped from `file`.
+// The table keeps the files alive.
+SymbolTable read_elf_symbols(const std::shared_ptr<const ElfFile>& file,
+                             const std::shared_ptr<const ElfFile>& debug = nullptr);
+
+}  // namespace kvmprof

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kvmprof/base/build_id.h"
+#include "kvmprof/base/notes.h"
+#include "kvmprof/symbols/elf/elf_file.h"
+#include "kvmprof/symbols/find/binary.h"
+#include "kvmprof/symbols/find/build_id_cache.h"
+#include "kvmprof/symbols/find/debuginfod.h"
+#include "kvmprof/symbols/find/file_tree.h"
+#include "kvmprof/symbols/find/search_paths.h"
+
+namespace kvmprof {
+
+using ElfPointer = std::shared_ptr<const ElfFile>;
+
+bool has_dwarf(const ElfFile& file);
+
+// Looks for the files of one build. Each is checked, wherever it comes from. Null means none.
+class FileSearch {
+ public:
+  FileSearch(std::string_view recorded_path, const BuildId& build_id, const SearchPaths& paths,
+             Notes& notes);
+  FileSearch(const GuestFile& mapped, const SearchPaths& paths, Notes& notes);
+
+  // The program, or else its debug file.
+  ElfPointer find_main_file() const;
+  // A file with the symbol table or the DWARF that `program` lacks, and if possible with both.
+  ElfPointer find_debug_file(const ElfFile& program) const;
+  // The file into which dwz moved what `debug` has in common with others.
+  ElfPointer find_shared_dwarf(const ElfFile& debug) const;
+
+  std::span<const std::string> guest_roots() const { return guest_roots_; }
+
+ private:
+  class BestDebugFile;
+
+  ElfPointer find_vdso() const;
+  ElfPointer open_recorded_path(const FileTree& tree, std::string& complaint) const;
+  std::string objection_to(const ElfFile& file, const FileTree& tree) const;
+  bool search_by_build_id(const BuildId& id, BestDebugFile& best) const;
+  bool follow_debug_link(const ElfFile& program, const FileTree& tree, BestDebugFile& best,
+                         std::string& refused) const;
+  ElfPointer fetch(const BuildId& id, ServedFile kind) const;
+
+  bool was_deleted_;
+  std::string path_;
+  BuildId build_id_;
+  uint64_t size_ = 0;  // known only for a guest's file
+  std::vector<std::string> guest_roots_;
+  std::vector<FileTree> trees_;  // the host's comes last
+  BuildIdCache cache_;
+  Notes& notes_;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,51 @@
+// The histogram browser: the rows of a report, to be opened, zoomed into and filtered.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "kvmprof/analysis/annotate/annotation.h"
+#include "kvmprof/output/report/report_printer.h"
+#include "kvmprof/tui/terminal/terminal.h"
+#include "kvmprof/tui/views/script_view.h"
+
+namespace kvmprof {
+
+struct BrowserSettings {
+  HistogramSettings histogram;
+  ReportSettings report;
+  AnnotationSettings annotation;
+  std::optional<ScriptSource> recording;  // none for a live profile
+  size_t max_rows = SIZE_MAX;
+};
+
+// Where the browser gets its rows: a recording, or a profile that is still growing.
+class TableSource {
+ public:
+  enum class News : uint8_t { None, Tables, End };
+
+  virtual ~TableSource() = default;
+
+  virtual Session& session() = 0;
+  virtual Filter& filter() = 0;
+  // It must have kept the comm and the tid, and may change only in refresh().
+  virtual const Profile& profile() = 0;
+
+  // Called ten times a second. News is taken in once no other view covers the browser.
+  virtual News poll() { return News::None; }
+  // Takes the news in. The browser holds nothing of the session meanwhile but the zoom,
+  // so the session may be renewed if that is carried over.
+  virtual void refresh(BrowserSettings& /*settings*/) {}
+  // For the last line of the screen.
+  virtual std::string status() const { return {}; }
+  // Gets the keys that the browser has no use for, and lists them as lines of its help.
+  virtual void on_key(KeyCode /*key*/, Terminal& /*terminal*/) {}
+  virtual std::string_view help() const { return {}; }
+};
+
+// Returns when the user quits, or the source ends.
+void browse_tables(Terminal& terminal, TableSource& source, BrowserSettings settings);
+
+}  // namespace kvmprof

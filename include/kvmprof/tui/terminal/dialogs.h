@@ -1,0 +1,26 @@
+// Small views that run until the user has answered.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "kvmprof/tui/terminal/terminal.h"
+
+namespace kvmprof {
+
+// Whether `key` is one of those that leave a view: q, Esc and the left arrow.
+bool leaves_view(KeyCode key);
+
+// A menu over the present view. Gives nothing when the user leaves it.
+std::optional<size_t> choose_from_menu(Terminal& terminal, std::string_view title,
+                                       std::span<const std::string> items, size_t first_choice = 0);
+
+// A prompt in the last line. Gives nothing after Esc.
+std::optional<std::string> ask_for_text(Terminal& terminal, std::string_view prompt);
+
+// Lines of text on the whole screen.
+void page_text(Terminal& terminal, std::string_view title, std::string_view text);
+
+}  // namespace kvmprof

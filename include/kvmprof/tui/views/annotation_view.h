@@ -1,0 +1,11 @@
+#pragma once
+
+#include "kvmprof/analysis/annotate/annotation.h"
+#include "kvmprof/tui/terminal/terminal.h"
+
+namespace kvmprof {
+
+// Returns when the user leaves it. Without code it says why.
+void show_annotation(Terminal& terminal, const Annotation& annotation, Symbolizer& symbolizer);
+
+}  // namespace kvmprof

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "kvmprof/analysis/flame/flame_graph.h"
+#include "kvmprof/tui/terminal/terminal.h"
+
+namespace kvmprof {
+
+// Returns when the user leaves it. `subject` says what the graph is of.
+void show_flame_graph(Terminal& terminal, const FlameGraph& graph, std::string_view subject);
+
+}  // namespace kvmprof

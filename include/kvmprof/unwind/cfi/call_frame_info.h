@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include "kvmprof/base/address.h"
+#include "kvmprof/symbols/find/binary.h"
+
+namespace kvmprof {
+
+struct FrameRule;
+
+// The DWARF call frame information of one binary: .eh_frame, and .debug_frame in the program or in
+// its debug file. Any thread may use it. Nothing is read before the first question.
+class CallFrameInfo {
+ public:
+  explicit CallFrameInfo(const Binary& binary);
+  ~CallFrameInfo();
+
+  const Binary& binary() const;
+
+  // How to find the caller of the code at `offset`, or null. The rule lasts as long as this object.
+  const FrameRule* rule_at(FileOffset offset) const;
+
+ private:
+  class Implementation;
+  std::unique_ptr<Implementation> implementation_;
+};
+
+}  // namespace kvmprof

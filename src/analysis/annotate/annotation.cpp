@@ -1,0 +1,141 @@
+#include "kvmprof/analysis/annotate/annotation.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "kvmprof/analysis/annotate/listing.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/resolve/store/dso.h"
+
+#include "annotate/source_files.h"
+
+namespace kvmprof {
+namespace {
+
+// `frame` gives the code, and has no samples yet.
+SampledFunction function_around(FrameId frame, Session& session) {
+  const Site site = session.symbolizer().site(frame);
+  const Frame& place = session.stacks().frames[frame];
+  return {.function = site.function, .dso = place.dso, .first_place = place.place - site.offset};
+}
+
+// Tells whether `outer` is `wanted`, or what that was inlined into.
+bool holds(const Function& outer, const Function& wanted) {
+  if (!wanted.inlined) return outer == wanted;
+  return outer.dso == wanted.dso && outer.start == wanted.start && outer.mode == wanted.mode;
+}
+
+// A kernel patches its own code, so a sample may lie inside what is one instruction in the file.
+Tally tally_within(const SampledFunction& sampled, uint64_t offset, size_t size) {
+  Tally tally;
+  for (auto hit = sampled.by_offset.lower_bound(offset);
+       hit != sampled.by_offset.end() && hit->first < offset + size; ++hit) {
+    tally += hit->second;
+  }
+  return tally;
+}
+
+}  // namespace
+
+std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t event,
+                                               Session& session) {
+  std::map<FrameId, Tally> tallies;
+  profile.for_each([&](const Profile::Entry& entry, const Tally& tally) {
+    if (entry.event == event && entry.selected) tallies[entry.frame] += tally;
+  });
+  std::vector<FrameId> frames;
+  frames.reserve(tallies.size());
+  for (const auto& [frame, tally] : tallies) frames.push_back(frame);
+  session.symbolizer().load_symbols(frames);
+
+  // Two builds may agree in all that names a function, but they never share a symbol table.
+  std::map<std::pair<FunctionId, const SymbolTable*>, size_t> indexes;
+  std::vector<SampledFunction> functions;
+  for (const auto& [frame, tally] : tallies) {
+    SampledFunction around = function_around(frame, session);
+    const auto [index, added] = indexes.try_emplace(
+        {around.function, around.dso ? around.dso->symbols() : nullptr}, functions.size());
+    if (added) functions.push_back(std::move(around));
+    SampledFunction& function = functions[index->second];
+    function.total += tally;
+    function.by_offset[session.symbolizer().site(frame).offset] += tally;
+  }
+  std::ranges::stable_sort(functions, std::greater(),
+                           [](const SampledFunction& each) { return each.total.period; });
+  return functions;
+}
+
+struct Annotator::Parts {
+  void add_lines(const Listing& listing, const SampledFunction& sampled, Annotation& annotation);
+
+  Session& session;
+  AnnotationSettings settings;
+  SourceFiles sources;
+};
+
+void Annotator::Parts::add_lines(const Listing& listing, const SampledFunction& sampled,
+                                 Annotation& annotation) {
+  const ElfAddress start = listing.instructions.front().address;
+  Level previous;
+  for (const Instruction& instruction : listing.instructions) {
+    const SourceLine source =
+        settings.source ? listing.binary->source_line(instruction.address) : SourceLine();
+    const Level level = session.symbolizer().level(sampled.function, source);
+    AnnotatedLine line{
+        .address = instruction.address.value, .file = level.file, .line = level.line};
+    if (level.line != 0 && (level.file != previous.file || level.line != previous.line)) {
+      AnnotatedLine& heading = annotation.lines.emplace_back(line);
+      heading.kind = AnnotatedLine::Kind::Source;
+      heading.text = sources.text_of(source, listing.binary->guest_roots())
+                         .value_or(fmt::format("{}:{}", *level.file, level.line));
+    }
+    previous = level;
+    line.text = instruction.text;
+    line.tally = tally_within(sampled, instruction.address - start, instruction.bytes.size());
+    annotation.lines.push_back(std::move(line));
+  }
+}
+
+Annotator::Annotator(Session& session, AnnotationSettings settings) {
+  SourceFiles sources(settings.symfs);
+  parts_ = std::make_unique<Parts>(Parts{session, std::move(settings), std::move(sources)});
+}
+
+Annotator::~Annotator() = default;
+
+Annotation Annotator::annotate(const SampledFunction& sampled) {
+  Annotation annotation{.function = sampled.function, .total = sampled.total};
+  Symbolizer& symbolizer = parts_->session.symbolizer();
+  const bool named = !symbolizer.function(sampled.function).symbol.empty();
+  const auto hit =
+      named && sampled.dso ? sampled.dso->symbol_at(sampled.first_place) : std::nullopt;
+  if (!hit) {
+    annotation.why_no_code = "no symbol tells where the function begins";
+    return annotation;
+  }
+  const AddressRange places =
+      range_of(sampled.first_place, hit->symbol->end() - hit->symbol->start());
+  const Listing listing = list_code(*sampled.dso, places, parts_->settings.syntax, symbolizer);
+  annotation.why_no_code = listing.why_none;
+  if (!listing.instructions.empty()) parts_->add_lines(listing, sampled, annotation);
+  return annotation;
+}
+
+Annotation Annotator::annotate(const Profile& profile, size_t event, FunctionId function) {
+  Session& session = parts_->session;
+  Symbolizer& symbolizer = session.symbolizer();
+  const Function wanted = symbolizer.function(function);
+  for (const SampledFunction& sampled : sampled_functions(profile, event, session)) {
+    if (holds(symbolizer.function(sampled.function), wanted)) return annotate(sampled);
+  }
+  for (uint32_t index = 0; index < session.stacks().frames.size(); ++index) {
+    const SampledFunction caller = function_around(FrameId{index}, session);
+    if (holds(symbolizer.function(caller.function), wanted)) return annotate(caller);
+  }
+  return annotate({.function = function});
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,60 @@
+#include "kvmprof/analysis/annotate/listing.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "kvmprof/resolve/store/dso.h"
+
+namespace kvmprof {
+namespace {
+
+// A label reaches to the next symbol, however far that is.
+constexpr uint64_t kMaxListedBytes = uint64_t{4} << 20;
+
+}  // namespace
+
+Listing list_code(const Dso& dso, AddressRange places, AssemblySyntax syntax,
+                  const Symbolizer& symbolizer) {
+  const auto code = dso.instructions_at(places.start);
+  if (!code) return {.why_none = dso.why_no_instructions()};
+  const ElfFile& file = *code->binary->program();
+  if (!can_disassemble(file)) {
+    return {.why_none = "it is of another architecture; only x86-64 and i386 are disassembled"};
+  }
+
+  const auto symbol_at = [&](ElfAddress target) -> std::optional<Dso::Hit> {
+    if (dso.kind() != Dso::Kind::File)
+      return dso.symbol_at(places.start + (target - code->address));
+    const Symbol* const symbol = dso.symbols()->find(target.value);
+    if (!symbol) return std::nullopt;
+    return Dso::Hit{symbol, target.value - symbol->start()};
+  };
+  const auto name_target = [&](ElfAddress target) -> std::string {
+    const auto hit = symbol_at(target);
+    if (!hit) return {};
+    const std::string name = symbolizer.shown_name(hit->symbol->name());
+    return hit->offset == 0 ? name : fmt::format("{}+{:#x}", name, hit->offset);
+  };
+
+  const ElfAddress end = code->address + std::min(places.size(), kMaxListedBytes);
+  Listing listing{code->binary, disassemble(file, {code->address, end}, syntax, name_target)};
+  if (listing.instructions.empty()) listing.why_none = "its file has no code at that address";
+  return listing;
+}
+
+Listing list_instruction(const Frame& frame, const Symbolizer& symbolizer) {
+  if (!frame.dso) return {};
+  const auto hit =
+      frame.dso->kind() == Dso::Kind::File ? std::nullopt : frame.dso->symbol_at(frame.place);
+  const uint64_t offset = hit ? hit->offset : 0;
+  Listing listing = list_code(*frame.dso, range_of(frame.place - offset, offset + 1),
+                              AssemblySyntax::Att, symbolizer);
+  std::vector<Instruction>& instructions = listing.instructions;
+  if (instructions.empty()) return listing;
+  const ElfAddress wanted = instructions.front().address + offset;
+  std::erase_if(instructions, [&](const Instruction& each) { return each.address != wanted; });
+  return listing;
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,143 @@
+#include "kvmprof/analysis/diff/difference.h"
+
+#include <algorithm>
+#include <cmath>
+#include <compare>
+
+#include "kvmprof/analysis/diff/event_pairs.h"
+#include "kvmprof/base/text.h"
+
+namespace kvmprof {
+namespace {
+
+using Line = Difference::Line;
+using Partners = std::vector<const NamedTable*>;
+
+std::vector<std::string_view> event_names(const ComparedProfile& profile) {
+  std::vector<std::string_view> names;
+  names.reserve(profile.tables.size());
+  for (const NamedTable& table : profile.tables) names.push_back(table.event);
+  return names;
+}
+
+// By the baseline's event; null where `other` has none.
+Partners pair_events(const ComparedProfile& baseline, const ComparedProfile& other) {
+  Partners partners;
+  for (const auto index : pair_event_names(event_names(baseline), event_names(other))) {
+    partners.push_back(index ? &other.tables[*index] : nullptr);
+  }
+  return partners;
+}
+
+void note_odd_events(const ComparedProfile& baseline, const ComparedProfile& other,
+                     const Partners& partners, Notes& notes) {
+  for (size_t event = 0; event < partners.size(); ++event) {
+    const NamedTable& table = baseline.tables[event];
+    if (table.periods.empty()) continue;
+    if (!partners[event]) {
+      notes.add("{} has no event '{}' to compare", other.label, table.event);
+    } else if (partners[event]->event != table.event) {
+      notes.add("'{}' is compared with '{}' of {}", table.event, partners[event]->event,
+                other.label);
+    }
+  }
+  for (const NamedTable& table : other.tables) {
+    if (table.periods.empty() || std::ranges::find(partners, &table) != partners.end()) continue;
+    notes.add("'{}' of {} is left out: the baseline has no such event", table.event, other.label);
+  }
+}
+
+// The lines come in the order of their names.
+Difference match_rows(const Partners& sides) {
+  Difference difference{.event = sides.front()->event,
+                        .totals = std::vector<uint64_t>(sides.size()),
+                        .baseline_total = sides.front()->total};
+  std::map<RowNames, std::vector<std::optional<uint64_t>>> rows;
+  for (size_t side = 0; side < sides.size(); ++side) {
+    if (!sides[side]) continue;
+    difference.totals[side] = sides[side]->total;
+    for (const auto& [names, period] : sides[side]->periods) {
+      rows.try_emplace(names, sides.size()).first->second[side] = period;
+    }
+  }
+  for (auto& [names, periods] : rows) difference.lines.push_back({names, std::move(periods)});
+  return difference;
+}
+
+void drop_unmatched_lines(Difference& difference) {
+  const auto is_unmatched = [](const Line& line) {
+    const auto has_value = [](const auto& period) { return period.has_value(); };
+    return !line.periods.front() || std::ranges::count_if(line.periods, has_value) < 2;
+  };
+  for (const Line& line : difference.lines) {
+    if (is_unmatched(line)) difference.baseline_total -= line.periods.front().value_or(0);
+  }
+  std::erase_if(difference.lines, is_unmatched);
+}
+
+// The greater goes first: a figure before "N/A", and that before an empty cell.
+std::pair<int, long double> rank_in_column(const Difference& difference,
+                                           const Computation& computation, const Line& line,
+                                           size_t side) {
+  const std::optional<uint64_t> period = line.periods[side];
+  if (!period) return {0, 0};
+  if (side == 0) return {2, *period};
+  const long double figure = difference.compute(computation, line, side);
+  if (computation.needs_baseline() && !line.periods.front()) return {1, figure};
+  return {2, computation.kind == Computation::Kind::DeltaAbs ? std::abs(figure) : figure};
+}
+
+void sort_lines(Difference& difference, const DifferenceSettings& settings) {
+  std::ranges::stable_sort(difference.lines, [&](const Line& a, const Line& b) {
+    const auto compare_in = [&](size_t side) {
+      return rank_in_column(difference, settings.computation, a, side) <=>
+             rank_in_column(difference, settings.computation, b, side);
+    };
+    std::partial_ordering order = compare_in(settings.leading_side);
+    for (size_t side = 0; std::is_eq(order) && side < a.periods.size(); ++side) {
+      order = compare_in(side);
+    }
+    return std::is_gt(order);
+  });
+}
+
+}  // namespace
+
+long double Difference::compute(const Computation& computation, const Line& line,
+                                size_t side) const {
+  const uint64_t before = line.periods.front().value_or(0);
+  const uint64_t after = line.periods[side].value_or(0);
+  if (computation.kind == Computation::Kind::Ratio) {
+    return static_cast<double>(after) / static_cast<double>(std::max<uint64_t>(before, 1));
+  }
+  if (computation.kind == Computation::Kind::WeightedDiff) {
+    return static_cast<long double>(after) * computation.weight -
+           static_cast<long double>(before) * computation.baseline_weight;
+  }
+  return percent(after, totals[side]) - percent(before, totals.front());
+}
+
+std::vector<Difference> compare_profiles(const std::vector<ComparedProfile>& profiles,
+                                         const DifferenceSettings& settings, Notes& notes) {
+  const ComparedProfile& baseline = profiles.front();
+  std::vector<Partners> sides_by_event(baseline.tables.size());
+  for (const ComparedProfile& profile : profiles) {
+    const Partners partners = pair_events(baseline, profile);
+    note_odd_events(baseline, profile, partners, notes);
+    for (size_t event = 0; event < partners.size(); ++event) {
+      sides_by_event[event].push_back(partners[event]);
+    }
+  }
+
+  std::vector<Difference> differences;
+  for (const Partners& sides : sides_by_event) {
+    Difference difference = match_rows(sides);
+    if (difference.lines.empty()) continue;
+    if (settings.baseline_only) drop_unmatched_lines(difference);
+    sort_lines(difference, settings);
+    differences.push_back(std::move(difference));
+  }
+  return differences;
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,189 @@
+#include "kvmprof/analysis/flame/flame_timeline.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kvmprof/analysis/diff/event_pairs.h"
+#include "kvmprof/analysis/samples/stable_names.h"
+#include "kvmprof/base/text.h"
+
+namespace kvmprof {
+
+using Kind = FlameLabel::Kind;
+
+// Counts equal samples by slice of time. A recording's length is known only at its end, so slices
+// double whenever there would be too many.
+class FlameTimeline::SlicedSamples {
+ public:
+  struct Source {
+    const RecordedVm* vm;
+    Name comm;
+    FrameId frame;
+    StackId stack;
+    size_t event;
+
+    bool operator==(const Source&) const = default;
+    uint64_t hash() const { return hash_of(comm, index_of(frame) << 32 | index_of(stack), event); }
+  };
+
+  explicit SlicedSamples(SampleSelection& samples) {
+    samples.for_each([this](const ResolvedSample& sample) { add(sample); });
+  }
+
+  const std::vector<Source>& sources() const { return sources_.values(); }
+  uint64_t slice_nanoseconds() const { return length_; }
+  uint64_t slice_count() const { return last_ + 1; }
+
+  // Gets the index of a source, a slice and a tally.
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    for (size_t index = 0; index < tallies_.size(); ++index)
+      visit(keys_[index].source, keys_[index].slice, tallies_[index]);
+  }
+
+ private:
+  struct Key {
+    uint32_t source;
+    uint16_t slice;
+
+    bool operator==(const Key&) const = default;
+    uint64_t hash() const { return hash_of(uint64_t{source} << 16 | slice); }
+  };
+
+  // Samples come in time order. One that has no time, or is late, counts for the present slice.
+  void add(const ResolvedSample& sample) {
+    const uint64_t time = sample.fields.time;
+    if (start_ == 0) start_ = time;
+    const uint64_t elapsed = std::max(time, start_) - start_;
+    while (elapsed / length_ >= kMostSlices) double_slices();
+    last_ = std::max(last_, static_cast<uint16_t>(elapsed / length_));
+    const Source source{sample.task.vm, sample.task.comm, sample.frame, sample.stack, sample.event};
+    count({sources_.intern(source), last_}, {sample.period, 1});
+  }
+
+  void count(Key key, const Tally& tally) {
+    const size_t index = keys_.intern(key);
+    if (index == tallies_.size()) tallies_.emplace_back();
+    tallies_[index] += tally;
+  }
+
+  void double_slices() {
+    const Interner<Key, size_t> keys = std::exchange(keys_, {});
+    const std::vector<Tally> tallies = std::exchange(tallies_, {});
+    for (size_t index = 0; index < tallies.size(); ++index)
+      count({keys[index].source, static_cast<uint16_t>(keys[index].slice / 2)}, tallies[index]);
+    length_ *= 2;
+    last_ /= 2;
+  }
+
+  Interner<Source, uint32_t> sources_;
+  Interner<Key, size_t> keys_;
+  std::vector<Tally> tallies_;  // by key
+  uint64_t start_ = 0;
+  uint64_t length_ = 1'000'000;
+  uint16_t last_ = 0;
+};
+
+FlameTimeline::FlameTimeline(SampleSelection& samples, SampleSelection* base)
+    : compares_(base != nullptr) {
+  add_recording(samples);
+  if (base) add_base(*base);
+  merge_cells();
+}
+
+void FlameTimeline::add_recording(SampleSelection& samples) {
+  const SlicedSamples sliced(samples);
+  slice_count_ = static_cast<uint16_t>(sliced.slice_count());
+  slice_nanoseconds_ = sliced.slice_nanoseconds();
+
+  const std::vector<Event>& recorded = samples.session().metadata().events;
+  std::vector<uint16_t> indices(recorded.size());
+  for (const size_t event : samples.events()) {
+    indices[event] = static_cast<uint16_t>(events_.size());
+    events_.push_back({printable(recorded[event].name)});
+  }
+  const std::vector<uint32_t> nodes = place(sliced, samples);
+  sliced.for_each([&](uint32_t source, uint16_t slice, const Tally& tally) {
+    const uint16_t event = indices[sliced.sources()[source].event];
+    cells_.push_back({nodes[source], event, slice, tally});
+    events_[event].total += tally;
+  });
+}
+
+void FlameTimeline::add_base(SampleSelection& base) {
+  const SlicedSamples sliced(base);
+  Notes& notes = base.session().notes();
+  const std::vector<Event>& recorded = base.session().metadata().events;
+  const std::vector<size_t> sampled = base.events();
+  std::vector<std::string_view> ours;
+  std::vector<std::string_view> theirs;
+  ours.reserve(events_.size());
+  theirs.reserve(sampled.size());
+  for (const SampledEvent& event : events_) ours.push_back(event.name);
+  for (const size_t event : sampled)
+    theirs.push_back(*names_.intern(printable(recorded[event].name)));
+
+  std::vector<std::optional<uint16_t>> indices(recorded.size());
+  for (uint16_t event = 0; const auto partner : pair_event_names(ours, theirs)) {
+    if (!partner) {
+      notes.add("there are no samples of '{}' to compare with", ours[event]);
+    } else {
+      indices[sampled[*partner]] = event;
+      if (theirs[*partner] != ours[event])
+        notes.add("'{}' is compared with '{}'", theirs[*partner], ours[event]);
+    }
+    ++event;
+  }
+  const std::vector<uint32_t> nodes = place(sliced, base);
+  sliced.for_each([&](uint32_t source, uint16_t /*slice*/, const Tally& tally) {
+    const std::optional<uint16_t> event = indices[sliced.sources()[source].event];
+    if (!event) return;
+    cells_.push_back({nodes[source], *event, slice_count_, tally});
+    events_[*event].base_total += tally;
+  });
+}
+
+// Returns each source's node.
+std::vector<uint32_t> FlameTimeline::place(const SlicedSamples& sliced, SampleSelection& samples) {
+  StackPlacer placer(tree_, samples.filter(), samples.session(),
+                     [this](FlameLabel label) { return adopt(label); });
+  std::vector<uint32_t> nodes;
+  nodes.reserve(sliced.sources().size());
+  for (const auto& [vm, comm, frame, stack, event] : sliced.sources()) {
+    const std::string_view name = compares_ ? lasting_machine_label(vm) : machine_label(vm);
+    const uint32_t machine =
+        placer.place_label(FlameTree::kRoot, {vm ? Kind::Vm : Kind::Host, name});
+    nodes.push_back(placer.place_code(placer.place_command(machine, comm, vm), frame, stack));
+  }
+  return nodes;
+}
+
+// Two sessions have nothing in common but names, and only those that outlast a run.
+FlameLabel FlameTimeline::adopt(FlameLabel label) {
+  if (compares_) {
+    if (label.kind == Kind::Command) label.name = lasting_comm(label.name);
+    if (label.kind == Kind::Unnamed) label.name = lasting_dso_name(label.name);
+    if (label.dso) label.dso = names_.intern(lasting_dso_name(*label.dso));
+  }
+  label.name = *names_.intern(label.name);
+  return label;
+}
+
+// Stacks that differ only inside functions have come to one node.
+void FlameTimeline::merge_cells() {
+  const auto key = [](const Cell& cell) {
+    return uint64_t{cell.node} << 32 | uint64_t{cell.event} << 16 | cell.slice;
+  };
+  std::ranges::sort(cells_, {}, key);
+  size_t kept = 0;
+  for (const Cell& cell : cells_) {
+    if (kept > 0 && key(cells_[kept - 1]) == key(cell)) {
+      cells_[kept - 1].tally += cell.tally;
+    } else {
+      cells_[kept++] = cell;
+    }
+  }
+  cells_.resize(kept);
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,94 @@
+#include "kvmprof/analysis/flame/flame_tree.h"
+
+#include <numeric>
+#include <ranges>
+
+#include <fmt/core.h>
+
+namespace kvmprof {
+
+std::string FlameLabel::caption() const {
+  if (kind == Kind::Vm) return fmt::format("VM {}", name);
+  if (kind == Kind::Inlined) return fmt::format("{} (inlined)", name);
+  if (kind == Kind::Unnamed && !name.starts_with('[')) return fmt::format("[{}]", name);
+  return std::string(name);
+}
+
+FlameTree::Families FlameTree::families() const {
+  const auto count = static_cast<uint32_t>(edges.size());
+  Families families{std::vector<uint32_t>(count + 1), std::vector<uint32_t>(count - 1)};
+  for (uint32_t node = 1; node < count; ++node) ++families.starts[edges[node].parent];
+  std::partial_sum(families.starts.begin(), families.starts.end(), families.starts.begin());
+  for (uint32_t node = count - 1; node != kRoot; --node) {
+    families.children[--families.starts[edges[node].parent]] = node;
+  }
+  return families;
+}
+
+StackPlacer::StackPlacer(FlameTree& tree, const Filter& filter, Session& session, Rename rename)
+    : tree_(tree),
+      filter_(filter),
+      session_(session),
+      stacks_(session.stacks()),
+      rename_(std::move(rename)),
+      label_ranges_(stacks_.frames.size()),
+      placements_(stacks_.tops.size()) {}
+
+uint32_t StackPlacer::place_label(uint32_t base, const FlameLabel& label) {
+  return tree_.edges.intern({base, intern(label)});
+}
+
+uint32_t StackPlacer::place_command(uint32_t base, Name comm, const RecordedVm* vm) {
+  if (!comm) return base;
+  if (!vm) comm = session_.comm_history().in_hindsight(comm);
+  return place_label(base, {FlameLabel::Kind::Command, *comm});
+}
+
+uint32_t StackPlacer::place_code(uint32_t base, FrameId frame, StackId stack) {
+  if (stack == StackId::Empty) return descend(base, frame);
+  for (; stack != StackId::Empty && placements_[index_of(stack)].base != base;
+       stack = stacks_.tops[stack].callers) {
+    unplaced_.push_back(stack);
+  }
+  uint32_t node = stack == StackId::Empty ? base : placements_[index_of(stack)].node;
+  for (; !unplaced_.empty(); unplaced_.pop_back()) {
+    node = descend(node, stacks_.tops[unplaced_.back()].frame);
+    placements_[index_of(unplaced_.back())] = {base, node};
+  }
+  return node;
+}
+
+uint32_t StackPlacer::descend(uint32_t node, FrameId frame) {
+  if (filter_.hides(frame)) return node;
+  Range<uint32_t>& range = label_ranges_[index_of(frame)];
+  if (range.empty()) {
+    range.start = static_cast<uint32_t>(frame_labels_.size());
+    const std::vector<Level> levels = session_.symbolizer().levels(frame, Lines::Skip);
+    for (const Level& level : levels | std::views::reverse) {
+      frame_labels_.push_back(intern(label_of(level.function)));
+    }
+    range.end = static_cast<uint32_t>(frame_labels_.size());
+  }
+  for (const uint32_t label : std::span(frame_labels_).subspan(range.start, range.size())) {
+    node = tree_.edges.intern({node, label});
+  }
+  return node;
+}
+
+uint32_t StackPlacer::intern(const FlameLabel& label) {
+  return tree_.labels.intern(rename_ ? rename_(label) : label);
+}
+
+FlameLabel StackPlacer::label_of(FunctionId id) {
+  using Kind = FlameLabel::Kind;
+  Symbolizer& symbolizer = session_.symbolizer();
+  const Function& function = symbolizer.function(id);
+  if (function.symbol.empty()) {
+    return {Kind::Unnamed, function.dso ? std::string_view(*function.dso) : "[unknown]",
+            function.dso, function.mode};
+  }
+  return {function.inlined ? Kind::Inlined : Kind::Function, symbolizer.name(id), function.dso,
+          function.mode};
+}
+
+}  // namespace kvmprof

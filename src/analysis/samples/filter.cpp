@@ -1,0 +1,136 @@
+#include "kvmprof/analysis/samples/filter.h"
+
+#include <linux/perf_event.h>
+
+#include <algorithm>
+
+#include "kvmprof/analysis/samples/stable_names.h"
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/base/vm_name.h"
+#include "kvmprof/resolve/store/dso.h"
+
+#include "samples/unnamed_samples.h"
+
+namespace kvmprof {
+namespace {
+
+template <typename List, typename Value>
+bool lists(const List& list, const Value& value) {
+  return std::find(list.begin(), list.end(), value) != list.end();
+}
+
+template <typename List, typename Value>
+bool admits(const List& list, const Value& value) {
+  return list.empty() || lists(list, value);
+}
+
+bool is_meant(const std::string& selector, const RecordedVm* vm) {
+  return vm && (selector == "all" || names_vm(selector, vm->pid, vm->name, vm->uuid));
+}
+
+}  // namespace
+
+Filter::Filter(FilterSettings settings, Session& session)
+    : settings_(std::move(settings)),
+      session_(session),
+      times_(settings_.times.spans_in(session.metadata())) {
+  const auto has_cpu = [](const Event& event) { return event.attr.samples(PERF_SAMPLE_CPU); };
+  if (!settings_.cpus.empty() && std::ranges::none_of(session.metadata().events, has_cpu)) {
+    fail(
+        "--cpu needs each sample's CPU, which this recording lacks; record with -a or "
+        "--sample-cpu");
+  }
+  for (const std::string& symbol : settings_.symbols) {
+    if (const auto address = parse_hex(symbol)) addresses_.push_back(*address);
+  }
+}
+
+bool Filter::in_scope(const SampleId& id) const {
+  const auto holds_sample = [&](TimeSpan span) {
+    return span.first <= id.time && id.time <= span.last;
+  };
+  return admits(settings_.cpus, id.cpu) &&
+         (times_.empty() || id.time == 0 || std::ranges::any_of(times_, holds_sample));
+}
+
+bool Filter::hides(FrameId frame) const {
+  Symbolizer& symbolizer = session_.symbolizer();
+  return settings_.hide_unnamed &&
+         symbolizer.function(symbolizer.site(frame).function).symbol.empty();
+}
+
+bool Filter::selects_task(const SampleId& id, const Task& task) const {
+  const auto names_its_vm = [&](const std::string& selector) {
+    return is_meant(selector, task.vm);
+  };
+  return (task.vm ? settings_.guests : settings_.host) && admits(settings_.comms, *task.comm) &&
+         admits(settings_.pids, id.pid) && admits(settings_.tids, id.tid) &&
+         (settings_.vms.empty() || std::ranges::any_of(settings_.vms, names_its_vm));
+}
+
+bool Filter::selects_code(const ResolvedSample& sample) {
+  const auto [dso, name] = verdict(sample.frame);
+  if (!dso || !(name || selects_address(sample))) return false;
+  if (index_of(sample.frame) >= selected_by_frame_.size())
+    selected_by_frame_.resize(index_of(sample.frame) + 1);
+  ++selected_by_frame_[index_of(sample.frame)];
+  return true;
+}
+
+bool Filter::selects_caller(FrameId frame, FunctionId function) {
+  return verdict(frame).dso && (settings_.symbols.empty() ||
+                                lists(settings_.symbols, session_.symbolizer().name(function)));
+}
+
+Filter::Verdict Filter::verdict(FrameId frame) {
+  if (settings_.dsos.empty() && settings_.symbols.empty()) return {};
+  if (index_of(frame) >= verdicts_.size()) verdicts_.resize(session_.stacks().frames.size());
+  std::optional<Verdict>& known = verdicts_[index_of(frame)];
+  if (known) return *known;
+
+  Verdict verdict;
+  if (!settings_.dsos.empty()) {
+    const Dso* const dso = session_.stacks().frames[frame].dso;
+    verdict.dso =
+        dso ? lists(settings_.dsos, *dso->description().short_name) ||
+                  lists(settings_.dsos, lasting_dso_name(*dso->description().short_name)) ||
+                  lists(settings_.dsos, *dso->description().path)
+            : lists(settings_.dsos, "[unknown]");
+  }
+  if (verdict.dso && !settings_.symbols.empty()) {
+    Symbolizer& symbolizer = session_.symbolizer();
+    verdict.name = lists(settings_.symbols, symbolizer.name(symbolizer.site(frame).function));
+  }
+  return known.emplace(verdict);
+}
+
+bool Filter::selects_address(const ResolvedSample& sample) {
+  const uint64_t ip = sample.fields.ip;
+  if (settings_.address_range > 0) {
+    return std::ranges::any_of(addresses_, [&](uint64_t start) {
+      return ip >= start && ip - start < settings_.address_range;
+    });
+  }
+  return lists(addresses_, ip) ||
+         lists(addresses_, ip - session_.symbolizer().site(sample.frame).offset);
+}
+
+void Filter::note_unknown_vms(Notes& notes) const {
+  const std::vector<const RecordedVm*> vms = session_.vms();
+  std::vector<std::string_view> labels;
+  labels.reserve(vms.size());
+  for (const RecordedVm* vm : vms) labels.push_back(vm->label);
+  for (const std::string& selector : settings_.vms) {
+    if (std::ranges::any_of(vms, [&](const RecordedVm* vm) { return is_meant(selector, vm); }))
+      continue;
+    notes.add("--vm {} matches no sample; the recording has {}", selector,
+              vms.empty() ? "no guest samples" : "these guests: " + join(labels, ", "));
+  }
+}
+
+void Filter::note_unnamed_samples(Notes& notes) const {
+  note_unnamed(selected_by_frame_, session_.stacks(), session_.symbolizer(), notes);
+}
+
+}  // namespace kvmprof

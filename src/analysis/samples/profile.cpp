@@ -1,0 +1,94 @@
+#include "kvmprof/analysis/samples/profile.h"
+
+#include <chrono>
+
+namespace kvmprof {
+namespace {
+
+// A thread's row shows its comm, and whether there is a VM column is known only at the end.
+SortKeys with_implied_keys(SortKeys keys) {
+  if (has(keys, SortKey::Pid) || has(keys, SortKey::Tid) || has(keys, SortKey::Tgid)) {
+    keys.push_back(SortKey::Comm);
+  }
+  keys.push_back(SortKey::Vm);
+  return keys;
+}
+
+}  // namespace
+
+// perf's "pid" is the thread.
+OriginMask::OriginMask(const SortKeys& keys)
+    : comm_(has(keys, SortKey::Comm)),
+      vm_(has(keys, SortKey::Vm)),
+      vcpu_(has(keys, SortKey::Vcpu)),
+      pid_(has(keys, SortKey::Tgid)),
+      tid_(has(keys, SortKey::Tid) || has(keys, SortKey::Pid)),
+      guest_pid_(has(keys, SortKey::GuestPid)),
+      guest_tid_(has(keys, SortKey::GuestTid)),
+      cpu_(has(keys, SortKey::Cpu)),
+      time_(has(keys, SortKey::Time)),
+      parent_(has(keys, SortKey::Parent)) {}
+
+Origin OriginMask::apply(const Origin& origin) const {
+  // Each guest counts its tasks by itself.
+  const bool has_guest_id =
+      (guest_pid_ && origin.guest_pid >= 0) || (guest_tid_ && origin.guest_tid >= 0);
+  return {.comm = comm_ ? origin.comm : nullptr,
+          .vm = vm_ || has_guest_id ? origin.vm : nullptr,
+          .vcpu = vcpu_ ? origin.vcpu : -1,
+          .pid = pid_ ? origin.pid : -1,
+          .tid = tid_ ? origin.tid : -1,
+          .guest_pid = guest_pid_ ? origin.guest_pid : -1,
+          .guest_tid = guest_tid_ ? origin.guest_tid : -1,
+          .cpu = cpu_ ? origin.cpu : -1,
+          .time = time_ ? origin.time : 0,
+          .parent = parent_ ? origin.parent : ""};
+}
+
+Profile::Profile(ProfileSettings settings, Filter& filter, size_t event_count)
+    : settings_(std::move(settings)),
+      mask_(with_implied_keys(settings_.keys)),
+      filter_(filter),
+      last_origin_(origins_.intern({})),
+      draws_(static_cast<uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count())),
+      totals_(event_count) {}
+
+void Profile::on_sample(const ResolvedSample& sample) {
+  const Sample& fields = sample.fields;
+  if (!filter_.in_scope(fields) || filter_.hides(sample.frame)) return;
+  const Tally one{sample.period, 1};
+  totals_[sample.event] += one;
+  has_guest_samples_ |= sample.task.vm != nullptr;
+  if (!filter_.selects_task(fields, sample.task)) return;
+
+  const Task& task = sample.task;
+  Origin origin = mask_.apply({task.comm, task.vm, task.vcpu, fields.pid, fields.tid,
+                               task.guest_pid, task.guest_tid, fields.cpu, fields.time});
+  if (origin.time != 0) origin.time = align_down(origin.time, settings_.time_quantum);
+  if (origin != origins_[last_origin_]) last_origin_ = origins_.intern(origin);
+  const size_t index = count({last_origin_, sample.frame, sample.stack,
+                              static_cast<uint16_t>(sample.event), filter_.selects_code(sample)},
+                             one);
+  if (settings_.samples_per_row == 0) return;
+  reservoirs_.resize(tallies_.size());
+  reservoirs_[index].offer(hash_of(hash_of(++draws_), 0),
+                           {fields.time, fields.pid, fields.tid, fields.cpu},
+                           settings_.samples_per_row);
+}
+
+void Profile::add(const Origin& origin, Entry entry, const Tally& tally) {
+  totals_[entry.event] += tally;
+  has_guest_samples_ |= origin.vm != nullptr;
+  entry.origin = origins_.intern(origin);
+  count(entry, tally);
+}
+
+// Returns the entry's index.
+size_t Profile::count(const Entry& entry, const Tally& tally) {
+  const size_t index = entries_.intern(entry);
+  if (index == tallies_.size()) tallies_.emplace_back();
+  tallies_[index] += tally;
+  return index;
+}
+
+}  // namespace kvmprof

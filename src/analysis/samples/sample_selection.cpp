@@ -1,0 +1,105 @@
+#include "kvmprof/analysis/samples/sample_selection.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+
+namespace kvmprof {
+namespace {
+
+using Visitor = std::function<void(const ResolvedSample&)>;
+
+class VisitingSink : public SampleSink {
+ public:
+  explicit VisitingSink(Visitor visit) : visit_(std::move(visit)) {}
+  void on_sample(const ResolvedSample& sample) override { visit_(sample); }
+
+ private:
+  Visitor visit_;
+};
+
+// "cycles" also stands for "cycles:u" and "cycles/freq=99/", unless an event has just that name.
+std::vector<size_t> find_events(const std::string& name, const std::vector<Event>& events) {
+  std::vector<size_t> exact;
+  std::vector<size_t> longer;
+  std::vector<std::string> all;
+  for (size_t index = 0; index < events.size(); ++index) {
+    std::string_view rest = events[index].name;
+    all.push_back(printable(rest));
+    if (!consume_prefix(rest, name)) continue;
+    if (rest.empty()) exact.push_back(index);
+    if (rest.starts_with(':') || rest.starts_with('/')) longer.push_back(index);
+  }
+  if (exact.empty() && longer.empty())
+    fail("the recording has no event '{}'; it has: {}", printable(name), join(all, ", "));
+  return exact.empty() ? longer : exact;
+}
+
+}  // namespace
+
+SampleSelection::SampleSelection(Session& session, const FilterSettings& filter,
+                                 const std::vector<std::string>& event_names)
+    : session_(session),
+      filter_(filter, session),
+      chosen_(session.metadata().events.size(), event_names.empty()),
+      counts_(chosen_.size()) {
+  for (const std::string& name : event_names) {
+    for (const size_t event : find_events(name, session.metadata().events)) chosen_[event] = true;
+  }
+}
+
+void SampleSelection::for_each(const Visitor& visit) {
+  run([&](const ResolvedSample& sample) {
+    if (filter_.hides(sample.frame) || !filter_.selects(sample)) return;
+    ++counts_[sample.event];
+    visit(sample);
+  });
+}
+
+Profile SampleSelection::count(const ProfileSettings& settings) {
+  Profile profile(settings, filter_, chosen_.size());
+  run([&](const ResolvedSample& sample) { profile.on_sample(sample); });
+  profile.for_each([&](const Profile::Entry& entry, const Tally& tally) {
+    if (entry.selected) counts_[entry.event] += tally.samples;
+  });
+  return profile;
+}
+
+std::vector<size_t> SampleSelection::events() const {
+  std::vector<size_t> events;
+  for (size_t event = 0; event < counts_.size(); ++event) {
+    if (counts_[event] > 0) events.push_back(event);
+  }
+  return events;
+}
+
+uint64_t SampleSelection::size() const { return std::reduce(counts_.begin(), counts_.end()); }
+
+// Without a reference on both clocks, the file was last written at about the last sample.
+uint64_t SampleSelection::wall_clock_start() const {
+  constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
+  const Metadata& metadata = session_.metadata();
+  if (times_.first != 0 && metadata.clock_data)
+    return metadata.clock_data->wall_ns + times_.first - metadata.clock_data->clock_ns;
+  const uint64_t end = static_cast<uint64_t>(metadata.file.modified) * kNanosecondsPerSecond;
+  if (times_.first == 0) return end;
+  return end - std::min(end, metadata.sample_times.value_or(times_).last - times_.first);
+}
+
+void SampleSelection::run(const Visitor& visit) {
+  VisitingSink sink([&](const ResolvedSample& sample) {
+    if (!chosen_[sample.event] || !filter_.in_scope(sample.fields)) return;
+    if (const uint64_t time = sample.fields.time; time != 0)
+      times_ = {times_.first == 0 ? time : std::min(times_.first, time),
+                std::max(times_.last, time)};
+    visit(sample);
+  });
+  session_.run(sink);
+  std::vector<FrameId> frames(session_.stacks().frames.size());
+  for (uint32_t index = 0; index < frames.size(); ++index) frames[index] = FrameId{index};
+  session_.symbolizer().load_symbols(frames);
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/resolve/store/symbolizer.h"
+
+namespace kvmprof {
+
+// One note for each cause that leaves more than a trace of the samples without a name.
+void note_unnamed(std::span<const uint64_t> samples_by_frame, const Stacks& stacks,
+                  Symbolizer& symbolizer, Notes& notes);
+
+}  // namespace kvmprof

@@ -1,0 +1,138 @@
+#include "table/paths.h"
+
+#include <ranges>
+
+#include "kvmprof/resolve/store/dso.h"
+
+namespace kvmprof {
+namespace {
+
+bool needs_lines(const HistogramSettings& settings) {
+  return has(settings.keys, SortKey::Srcline) || has(settings.keys, SortKey::Srcfile) ||
+         settings.call_graph.key != CallGraphSettings::Key::Function;
+}
+
+struct Usage {
+  std::vector<bool> stacks;
+  std::vector<FrameId> frames;
+};
+
+Usage find_usage(const Profile& profile, const Stacks& stacks) {
+  Usage used{.stacks = std::vector<bool>(stacks.tops.size())};
+  std::vector<bool> listed(stacks.frames.size());
+  const auto list = [&](FrameId frame) {
+    if (!listed[index_of(frame)]) used.frames.push_back(frame);
+    listed[index_of(frame)] = true;
+  };
+  used.stacks[index_of(StackId::Empty)] = true;
+  profile.for_each([&](const Profile::Entry& entry, const Tally&) {
+    list(entry.frame);
+    for (StackId stack = entry.stack; !used.stacks[index_of(stack)];
+         stack = stacks.tops[stack].callers) {
+      used.stacks[index_of(stack)] = true;
+      list(stacks.tops[stack].frame);
+    }
+  });
+  return used;
+}
+
+}  // namespace
+
+Paths::Paths(const Profile& profile, const HistogramSettings& settings, Filter& filter,
+             Session& session)
+    : settings_(settings),
+      needs_calls_(settings.call_graph.layout != CallGraphSettings::Layout::None ||
+                   has(settings.keys, SortKey::Parent)),
+      needs_names_(needs_calls_ || has(settings.keys, SortKey::Symbol) || needs_lines(settings) ||
+                   filter.needs_names()),
+      lines_(needs_lines(settings) ? Lines::Read : Lines::Skip),
+      filter_(filter),
+      session_(session),
+      own_locations_(session.stacks().frames.size()),
+      step_ranges_(session.stacks().frames.size()) {
+  if (has(settings.keys, SortKey::Parent)) parent_pattern_.emplace(settings.parent_pattern);
+  const Stacks& stacks = session.stacks();
+  const Usage used = find_usage(profile, stacks);
+  if (needs_names_) session.symbolizer().load_symbols(used.frames);
+  paths_.resize(stacks.tops.size(), tops_.intern({PathId{UINT32_MAX}, {}}));
+  for (size_t stack = 1; stack < paths_.size(); ++stack) {
+    if (!used.stacks[stack]) continue;
+    const StackTop& top = stacks.tops[static_cast<StackId>(stack)];
+    PathId path = path_of(top.callers);
+    for (const Step& step : steps_of(top.frame)) path = tops_.intern({path, step});
+    paths_[stack] = path;
+  }
+  step_ranges_ = std::vector<Range<uint32_t>>();
+}
+
+LocationId Paths::location_of(FrameId frame) {
+  std::optional<LocationId>& location = own_locations_[index_of(frame)];
+  if (!location) {
+    location =
+        location_of(frame, needs_names_ ? session_.symbolizer().own_level(frame, lines_) : Level());
+  }
+  return *location;
+}
+
+void Paths::list_steps(PathId path, std::vector<Step>& steps) const {
+  steps.clear();
+  for (; path != PathId::Empty; path = tops_[path].callers) steps.push_back(tops_[path].step);
+}
+
+std::span<const Step> Paths::steps_of(FrameId frame) {
+  Range<uint32_t>& range = step_ranges_[index_of(frame)];
+  if (range.empty() && !filter_.hides(frame)) {
+    range.start = static_cast<uint32_t>(steps_.size());
+    const std::vector<Level> levels =
+        needs_names_ ? session_.symbolizer().levels(frame, lines_) : std::vector<Level>(1);
+    for (const Level& level : levels | std::views::reverse) {
+      steps_.push_back({location_of(frame, level), call_of(frame, level), frame,
+                        is_in_zoom(frame) && filter_.selects_caller(frame, level.function),
+                        parent_pattern_ &&
+                            parent_pattern_->matches(session_.symbolizer().name(level.function))});
+    }
+    range.end = static_cast<uint32_t>(steps_.size());
+  }
+  return std::span(steps_).subspan(range.start, range.size());
+}
+
+LocationId Paths::location_of(FrameId frame, const Level& level) {
+  const SortKeys& keys = settings_.keys;
+  Location location;
+  if (has(keys, SortKey::Dso)) location.dso = dso_of(frame);
+  if (has(keys, SortKey::Srcfile)) location.file = level.file;
+  if (has(keys, SortKey::Srcline)) location.position = position_of(frame, level);
+  if (has(keys, SortKey::Symbol) || (has(keys, SortKey::Srcline) && !level.file)) {
+    location.function = level.function;
+  }
+  return locations_.intern(location);
+}
+
+Name Paths::dso_of(FrameId frame) const {
+  const Dso* const dso = session_.stacks().frames[frame].dso;
+  if (!dso) return nullptr;
+  return settings_.verbose ? dso->description().path : dso->description().short_name;
+}
+
+bool Paths::is_in_zoom(FrameId frame) const {
+  return !settings_.zoom.dso || *settings_.zoom.dso == dso_of(frame);
+}
+
+std::string_view Paths::name_of(CallId call) const {
+  return session_.symbolizer().name(calls_[call].function);
+}
+
+CallId Paths::call_of(FrameId frame, const Level& level) {
+  using Key = CallGraphSettings::Key;
+  if (!needs_calls_) return {};
+  Call call{.function = level.function};
+  if (settings_.call_graph.key != Key::Function) call.position = position_of(frame, level);
+  if (settings_.call_graph.key == Key::Address) call.place = session_.stacks().frames[frame].place;
+  return calls_.intern(call);
+}
+
+Position Paths::position_of(FrameId frame, const Level& level) {
+  return {level.file, level.file ? level.line : session_.symbolizer().site(frame).offset};
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include <absl/container/flat_hash_set.h>
+
+#include "table/paths.h"
+
+namespace kvmprof {
+
+// Leads back from rows to the entries of the profile that count for them.
+class RowSelection {
+ public:
+  RowSelection(const Profile& profile, const HistogramSettings& settings,
+               std::span<const Row* const> rows, Filter& filter, Session& session);
+
+  bool holds(const Profile::Entry& entry);
+
+ private:
+  struct Key {
+    Origin origin;
+    Location location;
+
+    bool operator==(const Key&) const = default;
+  };
+
+  struct KeyHash {
+    size_t operator()(const Key& key) const {
+      return hash_of(key.origin.hash(), key.location.hash());
+    }
+  };
+
+  void add(const Row& row);
+
+  const Profile& profile_;
+  const HistogramSettings& settings_;
+  Session& session_;
+  Paths paths_;
+  OriginMask mask_;
+  absl::flat_hash_set<Key, KeyHash> keys_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace kvmprof

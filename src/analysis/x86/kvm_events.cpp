@@ -1,0 +1,96 @@
+#include "kvmprof/analysis/x86/kvm_events.h"
+
+#include <linux/perf_event.h>
+
+#include <algorithm>
+
+#include "kvmprof/base/interner.h"
+
+namespace kvmprof {
+namespace {
+
+struct FieldNames {
+  const char* subject;
+  const char* detail;
+};
+
+// By kind.
+constexpr auto kFieldNames = std::to_array<FieldNames>({{"vcpu_id", "vcpu_id"},
+                                                        {"exit_reason", "isa"},
+                                                        {"gpa", "type"},
+                                                        {"port", "rw"},
+                                                        {"ecx", "write"},
+                                                        {"pid", "pid"}});
+
+constexpr auto kHalts =
+    std::to_array<std::string_view>({"HLT", "hlt", "idle-halt", "vmgexit_ap_hlt_loop"});
+
+// kvm_mmio's types. A read that the VMM must answer comes again with its value.
+constexpr uint64_t kUnsatisfiedRead = 0;
+constexpr uint64_t kMmioWrite = 2;
+
+}  // namespace
+
+KvmEventDecoder::KvmEventDecoder(const Metadata& metadata)
+    : metadata_(metadata), formats_(metadata.tracing_data) {
+  for (const Event& event : metadata.events) layouts_.push_back(layout_of(event.attr));
+}
+
+std::optional<KvmEventDecoder::Layout> KvmEventDecoder::layout_of(const Attr& attr) const {
+  const auto* const known = std::ranges::find(kKvmTracepoints, formats_.name(attr));
+  // Only with every occurrence does an exit meet its own entry.
+  const bool is_complete = !attr.has(AttrFlag::Frequency) && attr.period_or_frequency == 1;
+  if (known == kKvmTracepoints.end() || !is_complete || !attr.samples(PERF_SAMPLE_TIME)) {
+    return std::nullopt;
+  }
+  const auto kind = static_cast<KvmEventKind>(known - kKvmTracepoints.begin());
+  const auto subject = formats_.field(attr, kFieldNames[index_of(kind)].subject);
+  const auto detail = formats_.field(attr, kFieldNames[index_of(kind)].detail);
+  if (!subject || !detail || has(kind)) return std::nullopt;
+  return Layout{kind, *subject, *detail};
+}
+
+bool KvmEventDecoder::has(KvmEventKind kind) const {
+  return std::ranges::any_of(layouts_, [&](const std::optional<Layout>& layout) {
+    return layout && layout->kind == kind;
+  });
+}
+
+std::optional<KvmEvent> KvmEventDecoder::decode(size_t event, const Sample& sample) {
+  const std::optional<Layout>& layout = layouts_[event];
+  if (!layout) return std::nullopt;
+  const KvmEventKind kind = layout->kind;
+  const std::optional<uint64_t> subject = layout->subject.read(sample.raw);
+  const std::optional<uint64_t> detail = layout->detail.read(sample.raw);
+  if (!subject || !detail) {
+    ++damaged_;
+    return std::nullopt;
+  }
+  switch (kind) {
+    case KvmEventKind::Exit:
+      return KvmEvent{.kind = kind, .reason = &reason(*subject, *detail, event, sample)};
+    case KvmEventKind::Mmio:
+      if (*detail == kUnsatisfiedRead) return std::nullopt;
+      return KvmEvent{.kind = kind, .access = {kind, *detail == kMmioWrite, *subject}};
+    case KvmEventKind::Port:
+    case KvmEventKind::Msr:
+      return KvmEvent{.kind = kind, .access = {kind, *detail != 0, *subject}};
+    default:
+      return KvmEvent{.kind = kind, .id = static_cast<int32_t>(*subject)};
+  }
+}
+
+const ExitReason& KvmEventDecoder::reason(uint64_t code, uint64_t isa, size_t event,
+                                          const Sample& sample) {
+  const auto [found, added] = reasons_.try_emplace({code, isa});
+  if (added) {
+    std::string name =
+        formats_.symbolic_name(metadata_.events[event].attr, sample, "reason ", " rip ");
+    if (name.empty()) name = fmt::format("{:#x}", code);
+    const bool halts = std::ranges::count(kHalts, name) > 0;
+    found->second = {std::move(name), code, halts};
+  }
+  return found->second;
+}
+
+}  // namespace kvmprof

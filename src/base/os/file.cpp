@@ -1,0 +1,190 @@
+#include "kvmprof/base/os/file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+
+namespace kvmprof {
+namespace {
+
+// Whole files are symbol lists and the like; this stops /dev/zero.
+constexpr size_t kMaxWholeFile = size_t{512} << 20;
+
+// An O_PATH descriptor pins the inode without opening it, so the check cannot be raced.
+UniqueFd reopen_if_regular(const UniqueFd& pinned) {
+  struct stat status{};
+  if (!pinned || fstat(pinned.get(), &status) != 0) return {};
+  if (!S_ISREG(status.st_mode)) {
+    errno = S_ISDIR(status.st_mode) ? EISDIR : ENODEV;
+    return {};
+  }
+  return UniqueFd(open(path_of_fd(pinned.get()).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
+
+template <typename Transfer>
+std::optional<size_t> repeat_until_done(size_t size, Transfer transfer) {
+  size_t done = 0;
+  while (done < size) {
+    const ssize_t count = transfer(done);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) return std::nullopt;
+    if (count > 0) done += static_cast<size_t>(count);
+  }
+  return done;
+}
+
+}  // namespace
+
+UniqueFd::~UniqueFd() {
+  if (fd_ < 0) return;
+  const int pending = errno;
+  close(fd_);
+  errno = pending;
+}
+
+MemoryMap::MemoryMap(int fd, size_t size, int protection, int flags) {
+  void* const start = mmap(nullptr, size, protection, flags, fd, 0);
+  if (start != MAP_FAILED) bytes_ = {static_cast<std::byte*>(start), size};
+}
+
+MemoryMap::~MemoryMap() {
+  if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
+}
+
+UniqueFd open_for_reading(const std::string& path) {
+  UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!fd) fail_errno("cannot open {}", path);
+  return fd;
+}
+
+UniqueFd open_regular_file(const std::string& path) {
+  return reopen_if_regular(UniqueFd(open(path.c_str(), O_PATH | O_CLOEXEC)));
+}
+
+UniqueFd open_regular_file_in(const std::string& root, const std::string& path) {
+  const UniqueFd folder(open(root.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!folder) return {};
+  const open_how how{
+      .flags = O_PATH | O_CLOEXEC, .mode = 0, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+  const long pinned = syscall(SYS_openat2, folder.get(), path.c_str(), &how, sizeof how);
+  return reopen_if_regular(UniqueFd(static_cast<int>(pinned)));
+}
+
+std::string path_of_fd(int fd) { return fmt::format("/proc/self/fd/{}", fd); }
+
+uint64_t file_size(int fd) {
+  struct stat status{};
+  return fstat(fd, &status) == 0 ? static_cast<uint64_t>(status.st_size) : 0;
+}
+
+bool is_directory(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+bool path_exists(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0;
+}
+
+std::optional<size_t> read_fully(int fd, MutableBytes buffer) {
+  return repeat_until_done(buffer.size(), [&](size_t done) {
+    return read(fd, buffer.data() + done, buffer.size() - done);
+  });
+}
+
+std::optional<size_t> read_fully_at(int fd, MutableBytes buffer, uint64_t offset) {
+  return repeat_until_done(buffer.size(), [&](size_t done) {
+    return pread(fd, buffer.data() + done, buffer.size() - done, static_cast<off_t>(offset + done));
+  });
+}
+
+bool write_fully(int fd, Bytes bytes) {
+  return repeat_until_done(bytes.size(), [&](size_t done) {
+           return write(fd, bytes.data() + done, bytes.size() - done);
+         }) == bytes.size();
+}
+
+std::optional<std::string> try_read_file(const std::string& path) {
+  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!fd) return std::nullopt;
+  std::string text;
+  // Files in /proc and pipes claim a size of zero.
+  for (size_t room = std::max<size_t>(file_size(fd.get()) + 1, 4096); room <= kMaxWholeFile;
+       room *= 2) {
+    const size_t have = text.size();
+    text.resize(room);
+    const auto count = read_fully(fd.get(), std::as_writable_bytes(std::span(text)).subspan(have));
+    if (!count) return std::nullopt;
+    text.resize(have + *count);
+    if (text.size() < room) return text;
+  }
+  errno = EFBIG;
+  return std::nullopt;
+}
+
+std::string read_file(const std::string& path) {
+  std::optional<std::string> text = try_read_file(path);
+  if (!text) fail_errno("cannot read {}", path);
+  return std::move(*text);
+}
+
+std::string read_line(const std::string& path) {
+  const std::string text = try_read_file(path).value_or("");
+  return text.substr(0, text.find('\n'));
+}
+
+std::string read_link(const std::string& path) {
+  std::array<char, PATH_MAX> target;  // NOLINT(*-member-init): readlink fills it
+  const ssize_t length = readlink(path.c_str(), target.data(), target.size());
+  return length < 0 ? "" : std::string(target.data(), static_cast<size_t>(length));
+}
+
+std::vector<std::string> list_directory(const std::string& path) {
+  std::vector<std::string> names;
+  const CHandle<DIR, closedir> folder(opendir(path.c_str()));
+  if (!folder) return names;
+  while (const dirent* entry = readdir(folder.get())) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::vector<int> list_numbered_entries(const std::string& path) {
+  std::vector<int> numbers;
+  for (const std::string& name : list_directory(path)) {
+    if (const auto number = parse_integer<int>(name)) numbers.push_back(*number);
+  }
+  std::ranges::sort(numbers);
+  return numbers;
+}
+
+bool make_directories(const std::string& path, mode_t mode) {
+  for (size_t end = 0; end != std::string::npos;) {
+    end = path.find('/', end + 1);
+    if (mkdir(path.substr(0, end).c_str(), mode) != 0 && errno != EEXIST) return false;
+  }
+  return true;
+}
+
+std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+std::string_view directory_name(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  return slash == std::string_view::npos ? "." : path.substr(0, slash);
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,79 @@
+#include "kvmprof/base/os/workers.h"
+
+#include <sched.h>
+
+#include <algorithm>
+
+namespace kvmprof {
+
+size_t available_cpus() {
+  cpu_set_t cpus;
+  if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return static_cast<size_t>(CPU_COUNT(&cpus));
+  return std::max(1U, std::thread::hardware_concurrency());
+}
+
+namespace {
+
+// A failure cancels the items that have not begun.
+void run_unlocked(auto& loop, const auto& work, std::unique_lock<std::mutex>& lock) {
+  lock.unlock();
+  try {
+    work();
+    lock.lock();
+  } catch (...) {
+    lock.lock();
+    loop.failure = std::current_exception();
+    loop.next = loop.items;
+  }
+}
+
+}  // namespace
+
+Workers::Workers(size_t count) : count_(std::max<size_t>(count, 1)) {}
+
+Workers::~Workers() {
+  const std::scoped_lock lock(mutex_);
+  stopping_ = true;
+  work_added_.notify_all();
+}
+
+void Workers::for_each(size_t items, const Task& task, const std::function<void()>& meanwhile) {
+  // Threads start when there is work for them: most commands on a small file have none.
+  const size_t helpers_wanted = std::min(count_ - 1, meanwhile || items == 0 ? items : items - 1);
+  while (threads_.size() < helpers_wanted) {
+    threads_.emplace_back([this, worker = threads_.size() + 1] { serve(worker); });
+  }
+
+  Loop loop{.task = task, .items = items};
+  std::unique_lock lock(mutex_);
+  loops_.push_back(&loop);
+  if (helpers_wanted > 0) work_added_.notify_all();
+  if (meanwhile) run_unlocked(loop, meanwhile, lock);
+  while (loop.next < loop.items) run_next_item(loop, 0, lock);
+  item_done_.wait(lock, [&] { return loop.running == 0; });
+  loops_.pop_back();
+  if (loop.failure) std::rethrow_exception(loop.failure);
+}
+
+void Workers::serve(size_t worker) {
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    // The innermost loop comes first, since the owner is waiting for it.
+    const auto open = std::find_if(loops_.rbegin(), loops_.rend(),
+                                   [](const Loop* loop) { return loop->next < loop->items; });
+    if (open == loops_.rend()) {
+      work_added_.wait(lock);
+    } else {
+      run_next_item(**open, worker, lock);
+    }
+  }
+}
+
+void Workers::run_next_item(Loop& loop, size_t worker, std::unique_lock<std::mutex>& lock) {
+  const size_t item = loop.next++;
+  ++loop.running;
+  run_unlocked(loop, [&] { loop.task(item, worker); }, lock);
+  if (--loop.running == 0) item_done_.notify_all();
+}
+
+}  // namespace kvmprof

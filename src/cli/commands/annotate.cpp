@@ -1,0 +1,180 @@
+#include <map>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/output/report/annotation_printer.h"
+#include "kvmprof/tui/terminal/dialogs.h"
+#include "kvmprof/tui/views/annotation_view.h"
+
+#include "commands.h"
+#include "options/reading/reading_options.h"
+#include "options/reading/table_options.h"
+
+namespace kvmprof {
+namespace {
+
+using Figure = AnnotationLayout::Figure;
+
+AssemblySyntax syntax_value(std::string_view name) {
+  if (name == "att") return AssemblySyntax::Att;
+  if (name == "intel") return AssemblySyntax::Intel;
+  fail_usage("'{}' is neither att nor intel", printable(name));
+}
+
+class AnnotateCommand : public Command {
+ public:
+  void declare(Options& options) override {
+    reading_.declare(options);
+    options.value("-s,--symbol", "SYMBOL", "the function to show (default: all that have samples)",
+                  symbol_);
+    options.flag("--stdio", "print text, even on a terminal", stdio_);
+    options.flag("-n,--show-nr-samples", "show sample counts instead of percentages",
+                 [this](bool on) { layout_.figure = on ? Figure::Samples : Figure::Percent; });
+    options.flag("--show-total-period", "show periods instead of percentages",
+                 [this](bool on) { layout_.figure = on ? Figure::Period : Figure::Percent; });
+    options.flag("--source", "show source lines among the instructions (the default)",
+                 layout_.source);
+    options.flag("-l,--print-line", "add up the samples of each source line", layout_.line_summary);
+    options.value("-M,--disassembler-style", "STYLE", "the syntax: att (default) or intel",
+                  [this](std::string_view name) { syntax_ = syntax_value(name); });
+    options.value("--percent-limit", "PERCENT", "leave out functions below this share",
+                  [this](std::string_view text) { percent_limit_ = percent_value(text); });
+  }
+
+  // Options that shape the text ask for text.
+  bool takes_screen() const override {
+    return !stdio_ && layout_.figure == Figure::Percent && !layout_.line_summary &&
+           Terminal::is_available();
+  }
+
+  int run(const Arguments& operands, Context& context) override {
+    if (operands.size() + (symbol_.empty() ? 0 : 1) > 1) fail_usage("name only one symbol");
+    if (!operands.empty()) symbol_ = operands.front();
+    reading_.complete(context);
+    reading_.session.stacks = false;
+    layout_.colored = context.colored;
+    Session session(reading_.input, reading_.session, context.notes);
+    Filter filter(reading_.filter, session);
+    Profile profile({}, filter, session.metadata().events.size());
+    session.run(profile);
+
+    Annotator annotator(session, {.syntax = syntax_,
+                                  .source = layout_.source || layout_.line_summary,
+                                  .symfs = reading_.session.paths.symfs});
+    if (takes_screen()) {
+      browse(profile, annotator, session);
+    } else {
+      for (size_t event = 0; event < session.metadata().events.size(); ++event) {
+        print_event(event, profile, annotator, session, context.out);
+      }
+    }
+    context.out.flush();
+    filter.note_unknown_vms(context.notes);
+    if (symbol_.empty() || !printed_) filter.note_unnamed_samples(context.notes);
+    tell_what_is_missing(context.notes);
+    return 0;
+  }
+
+ private:
+  struct Unshown {
+    std::string hottest;
+    size_t functions = 0;
+    uint64_t samples = 0;
+  };
+
+  bool is_wanted(FunctionId function, Symbolizer& symbolizer) const {
+    const std::string_view mangled = symbolizer.function(function).symbol;
+    return !mangled.empty() &&
+           (symbol_.empty() || symbol_ == mangled || symbol_ == symbolizer.name(function));
+  }
+
+  void browse(const Profile& profile, Annotator& annotator, Session& session) {
+    Symbolizer& symbolizer = session.symbolizer();
+    std::vector<SampledFunction> functions;
+    std::vector<std::string> labels;
+    for (size_t event = 0; event < session.metadata().events.size(); ++event) {
+      for (const SampledFunction& sampled : sampled_functions(profile, event, session)) {
+        const double share = percent(sampled.total.period, profile.total(event).period);
+        if (share < percent_limit_ || !is_wanted(sampled.function, symbolizer)) continue;
+        functions.push_back(sampled);
+        labels.push_back(fmt::format("{:6.2f}%  {}  {}", share,
+                                     session.metadata().events[event].name,
+                                     symbolizer.name(sampled.function)));
+      }
+    }
+    if (functions.empty()) return;
+    printed_ = true;
+    Terminal terminal;
+    const auto show = [&](size_t index) {
+      show_annotation(terminal, annotator.annotate(functions[index]), symbolizer);
+    };
+    if (functions.size() == 1) return show(0);
+    std::optional<size_t> choice = 0;
+    while ((choice = choose_from_menu(terminal, "Annotate", labels, *choice))) show(*choice);
+  }
+
+  void print_event(size_t event, const Profile& profile, Annotator& annotator, Session& session,
+                   Output& out) {
+    Symbolizer& symbolizer = session.symbolizer();
+    for (const SampledFunction& sampled : sampled_functions(profile, event, session)) {
+      if (percent(sampled.total.period, profile.total(event).period) < percent_limit_) break;
+      if (!is_wanted(sampled.function, symbolizer)) continue;
+      const Annotation annotation = annotator.annotate(sampled);
+      if (!annotation.lines.empty()) {
+        print_annotation(annotation, event, layout_, session, out);
+        printed_ = true;
+        continue;
+      }
+      Unshown& unshown = unshown_[fmt::format("{}: {}", *symbolizer.function(sampled.function).dso,
+                                              annotation.why_no_code)];
+      if (unshown.functions++ == 0) unshown.hottest = symbolizer.name(sampled.function);
+      unshown.samples += sampled.total.samples;
+    }
+  }
+
+  // Fails when nothing was shown.
+  void tell_what_is_missing(Notes& notes) const {
+    size_t left = unshown_.size();
+    for (const auto& [where_and_why, unshown] : unshown_) {
+      const std::string others =
+          unshown.functions > 1
+              ? fmt::format(" and {}", count_of(unshown.functions - 1, "more function"))
+              : "";
+      const std::string message =
+          fmt::format("no code for {}{} ({}) in {}", unshown.hottest, others,
+                      count_of(unshown.samples, "sample"), where_and_why);
+      if (--left == 0 && !printed_) throw Error(message);
+      notes.add("{}", message);
+    }
+    if (printed_) return;
+    fail("{} has no samples in {}{}; `kvmprof report` lists the functions that have some",
+         reading_.input, symbol_.empty() ? "any named function" : printable(symbol_),
+         percent_limit_ > 0 ? " that reach --percent-limit" : "");
+  }
+
+  ReadingOptions reading_;
+  std::string symbol_;
+  AnnotationLayout layout_;
+  AssemblySyntax syntax_ = AssemblySyntax::Att;
+  double percent_limit_ = 0;
+  bool stdio_ = false;
+  bool printed_ = false;
+  std::map<std::string, Unshown> unshown_;  // by file and reason
+};
+
+}  // namespace
+
+const CommandInfo kAnnotateCommand = {
+    .name = "annotate",
+    .operands = "[SYMBOL]",
+    .summary = "Show a function's instructions and source lines, with their share of its samples",
+    .examples =
+        "kvmprof annotate --percent-limit 5\n"
+        "kvmprof annotate -l -M intel main\n"
+        "kvmprof annotate --vm web1 --guestvmlinux vmlinux memset_erms",
+    .paged = true,
+    .colored = true,
+    .make = make_command<AnnotateCommand>,
+};
+
+}  // namespace kvmprof

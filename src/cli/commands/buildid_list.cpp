@@ -1,0 +1,97 @@
+#include <algorithm>
+#include <set>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/ksyms/parse/kernel_facts.h"
+#include "kvmprof/resolve/session.h"
+#include "kvmprof/resolve/store/dso.h"
+#include "kvmprof/symbols/elf/elf_file.h"
+
+#include "commands.h"
+#include "hit_files.h"
+
+namespace kvmprof {
+namespace {
+
+// Prints each file once.
+class Listing {
+ public:
+  explicit Listing(Output& out) : out_(out) {}
+
+  void add(const BuildId& id, std::string_view path) {
+    if (printed_.emplace(path, id).second) out_.print("{:<40} {}\n", id.hex(), printable(path));
+  }
+
+ private:
+  Output& out_;
+  std::set<std::pair<std::string_view, BuildId>> printed_;
+};
+
+// The header's table lacks them, and only such a recording is worth reading through for them.
+bool may_have_guest_programs(const Metadata& metadata) {
+  return std::ranges::any_of(metadata.command_line,
+                             [](const std::string& word) { return word.starts_with("--vm"); });
+}
+
+class BuildIdListCommand : public Command {
+ public:
+  void declare(Options& options) override {
+    options.value("-i,--input", "FILE", "a recording or an ELF file; - is standard input", input_);
+    options.flag("-H,--with-hits", "list only the files that samples fell in", with_hits_);
+    options.flag("-k,--kernel", "show the build id of the running kernel", kernel_);
+    options.flag("-f,--force", "accepted for perf's sake: any user's file is read", [](bool) {});
+  }
+
+  int run(const Arguments& /*operands*/, Context& context) override {
+    const std::string& path = input_.empty() ? context.default_file : input_;
+    if (kernel_) {
+      print_alone(kernel_build_id(), "the running kernel", context.out);
+    } else if (const auto elf = path == "-" ? nullptr : ElfFile::open(open_regular_file(path))) {
+      print_alone(elf->build_id(), printable(path), context.out);
+    } else {
+      print_recording(path, context);
+    }
+    return 0;
+  }
+
+ private:
+  static void print_alone(const BuildId& id, std::string_view owner, Output& out) {
+    if (id.empty()) fail("{} has no build id", owner);
+    out.print("{}\n", id.hex());
+  }
+
+  void print_recording(const std::string& path, Context& context) const {
+    Session session(path, {.stacks = false, .on_progress = context.show_progress}, context.notes);
+    const Metadata& metadata = session.metadata();
+    Listing listing(context.out);
+    const auto list = [&](const std::vector<const Dso*>& files) {
+      for (const Dso* const dso : files) {
+        listing.add(dso->description().build_id, *dso->description().path);
+      }
+    };
+    if (with_hits_ || metadata.file.unfinished || !metadata.file.has(Feature::BuildIds)) {
+      list(find_hit_files(session));
+    } else {
+      for (const BuildIdEntry& entry : metadata.build_ids) listing.add(entry.build_id, entry.path);
+      if (may_have_guest_programs(metadata)) read_through(session);
+    }
+    if (!with_hits_) list(session.guest_files());
+  }
+
+  std::string input_;
+  bool with_hits_ = false;
+  bool kernel_ = false;
+};
+
+}  // namespace
+
+const CommandInfo kBuildIdListCommand = {
+    .name = "buildid-list",
+    .summary = "Show the build ids of the files in a recording",
+    .examples = "kvmprof buildid-list\nkvmprof buildid-list -i /usr/bin/qemu-system-x86_64",
+    .paged = true,
+    .make = make_command<BuildIdListCommand>,
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,38 @@
+#include <algorithm>
+#include <array>
+
+#include "kvmprof/record/checkup/checkup.h"
+
+#include "commands.h"
+
+namespace kvmprof {
+namespace {
+
+class CheckCommand : public Command {
+ public:
+  void declare(Options& /*options*/) override {}
+
+  int run(const Arguments& /*operands*/, Context& context) override {
+    constexpr std::array<std::string_view, 3> kAnswers{"yes", "no", "n/a"};
+    const std::vector<Ability> abilities = check_abilities();
+    for (const Ability& ability : abilities) {
+      context.out.print("{:<12}  {:<3}  {}\n", ability.name,
+                        kAnswers.at(static_cast<size_t>(ability.answer)), ability.detail);
+      for (const std::string& command : ability.commands) {
+        context.out.print("{:19}$ {}\n", "", command);
+      }
+    }
+    return std::ranges::count(abilities, Ability::Answer::No, &Ability::answer) > 0 ? 1 : 0;
+  }
+};
+
+}  // namespace
+
+const CommandInfo kCheckCommand = {
+    .name = "check",
+    .summary = "Show what this machine and user can record, and the commands that grant the rest",
+    .examples = "kvmprof check\nsudo kvmprof check",
+    .make = make_command<CheckCommand>,
+};
+
+}  // namespace kvmprof

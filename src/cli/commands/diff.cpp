@@ -1,0 +1,252 @@
+#include <algorithm>
+#include <climits>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/output/report/difference_printer.h"
+#include "kvmprof/output/report/report_printer.h"
+
+#include "commands.h"
+#include "options/reading/reading_options.h"
+#include "unused_guest_files.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr std::string_view kKeyNames = "comm, dso, symbol, srcline, srcfile, parent, cpu, vm, vcpu";
+
+Computation computation_value(std::string_view text) {
+  using Kind = Computation::Kind;
+  if (text == "delta") return {Kind::Delta};
+  if (text == "delta-abs") return {Kind::DeltaAbs};
+  if (text == "ratio") return {Kind::Ratio};
+  if (std::string_view weights = text; consume_prefix(weights, "wdiff:")) {
+    const int32_t first = parse_integer<int32_t>(take_until(weights, ',')).value_or(0);
+    const int32_t second = parse_integer<int32_t>(weights).value_or(0);
+    if (first != 0 && second != 0) return {Kind::WeightedDiff, first, second};
+  }
+  fail_usage("'{}' is none of: delta, delta-abs, ratio, wdiff:W1,W2 (whole weights other than 0)",
+             printable(text));
+}
+
+// A thread's id holds for one run only, so the keys that have it stand for its command.
+SortKeys keys_value(std::string_view text, const SortKeys& defaults) {
+  const SortKeys valid = parse_sort_keys(kKeyNames, {});
+  const auto refuse = [text] {
+    fail_usage("cannot compare by '{}'; the keys are: {}", printable(text), kKeyNames);
+  };
+  SortKeys parsed;
+  try {
+    parsed = parse_sort_keys(text, defaults);
+  } catch (const UsageError&) {
+    refuse();
+  }
+  const SortKeys ids = parse_sort_keys("pid,tid,tgid,guest_pid,guest_tid", {});
+  SortKeys keys;
+  for (SortKey key : parsed) {
+    if (has(ids, key)) key = SortKey::Comm;
+    if (!has(valid, key)) refuse();
+    add_keys(keys, {key});
+  }
+  return keys;
+}
+
+// For an option that is given once for all sides, or once for each.
+template <typename Value>
+Value value_for(size_t side, const std::vector<Value>& values) {
+  return values.empty() ? Value() : values[values.size() == 1 ? 0 : side];
+}
+
+void check_count(std::string_view what, size_t count, size_t sides) {
+  if (count <= 1 || count == sides) return;
+  fail_usage("there are {} {} for {} files; give one for all, or one for each file in order", count,
+             what, sides);
+}
+
+// Keeps other machines' samples out of the totals too.
+class VmSamples : public SampleSink {
+ public:
+  VmSamples(const std::vector<std::string>& vms, Session& session, SampleSink& next)
+      : filter_({.vms = vms}, session), next_(next) {}
+
+  void on_sample(const ResolvedSample& sample) override {
+    if (!filter_.selects_task(sample.fields, sample.task)) return;
+    any_ = true;
+    next_.on_sample(sample);
+  }
+
+  // One of several VMs may be missing, but not all.
+  void check_vms(const std::string& path, Notes& notes) const {
+    Notes refusal([&](std::string_view text) { fail_usage("{}: {}", path, text); });
+    filter_.note_unknown_vms(any_ ? notes : refusal);
+  }
+
+ private:
+  Filter filter_;
+  SampleSink& next_;
+  bool any_ = false;
+};
+
+class DiffCommand : public Command {
+ public:
+  void declare(Options& options) override {
+    options.value("-c,--compute", "HOW",
+                  "what to show: delta, delta-abs (default), ratio or wdiff:W1,W2",
+                  [this](auto text) { settings_.computation = computation_value(text); });
+    options.flag("-b,--baseline-only", "only rows that the baseline and another file have",
+                 settings_.baseline_only);
+    options.value("-o,--order", "N", "sort by the column of file N; 0 is the baseline (default: 1)",
+                  [this](auto text) { settings_.leading_side = integer_value(text, 0, INT_MAX); });
+    options.value("--percentage", "absolute|relative",
+                  "shares of all samples (default), or of the selected",
+                  [this](std::string_view text) {
+                    relative_ = text == "relative";
+                    if (!relative_ && text != "absolute")
+                      fail_usage("choose from absolute, relative");
+                  });
+    declare_layout(options);
+    options.value("--vm", "VM", "only this guest; give it once, or once for each file in order",
+                  [this](std::string_view list) {
+                    const std::vector<std::string_view> vms = split(list, ',');
+                    if (vms.empty()) fail_usage("expected a name, a uuid, a pid or 'all'");
+                    vms_.emplace_back(vms.begin(), vms.end());
+                  });
+    options.value("--time", "SPAN[:SPAN...]", "only this span, as in report; or one for each file",
+                  [this](std::string_view text) {
+                    times_.clear();
+                    for (const std::string_view span : split(text, ':')) times_.emplace_back(span);
+                  });
+    reading_.declare_for_any_file(options, "-C,--comms", "--cpu");
+  }
+
+  int run(const Arguments& operands, Context& context) override {
+    const Arguments paths = paths_of(operands, context);
+    check(paths);
+    reading_.complete(context);
+    reading_.session.stacks = has(layout_.keys, SortKey::Parent);
+
+    std::vector<ComparedProfile> profiles;
+    for (size_t side = 0; side < paths.size(); ++side) {
+      ReadingOptions reading = reading_of(side, paths[side]);
+      // The first of `kvm diff`'s own two files has nothing but the host's samples.
+      reading.filter.host |= side == 0 && operands.empty() && vms_.size() <= 1;
+      profiles.push_back(read_side(reading, label_of(side, paths[side]), context.notes));
+      if (paths.size() > 2 || vms_.size() > 1) layout_.legend.push_back(profiles.back().label);
+    }
+    unused_files_.tell(reading_.session.kernel_files, context.notes);
+
+    layout_.colored = context.colored;
+    layout_.computation = settings_.computation;
+    layout_.shown_keys = varying_keys(layout_.keys, reading_.filter);
+    print_differences(compare_profiles(profiles, settings_, context.notes), layout_, context.out);
+    return 0;
+  }
+
+ private:
+  void declare_layout(Options& options) {
+    options.value("-s,--sort", "KEYS",
+                  fmt::format("what rows match by: {} (default: dso,symbol)", kKeyNames),
+                  [this](auto text) { layout_.keys = keys_value(text, layout_.keys); });
+    options.flag("-p,--period", "add columns of periods", layout_.periods);
+    options.flag("-F,--formula", "show how each figure was computed", layout_.formulas);
+    options.flag("-q,--quiet", "print only the rows", layout_.quiet);
+    options.value("-t,--field-separator", "TEXT", "put this between the columns",
+                  [this](std::string_view text) {
+                    if (text == ".") fail_usage("'.' is the one separator that cannot be used");
+                    layout_.separator = text;
+                  });
+  }
+
+  Arguments paths_of(const Arguments& operands, const Context& context) const {
+    if (operands.size() > 1) return operands;
+    if (vms_.size() > 1) {
+      Arguments paths(vms_.size(), operands.empty() ? context.default_file : operands.front());
+      return paths;
+    }
+    if (!operands.empty()) return {"perf.data.old", operands.front()};
+    if (context.kvm && context.kvm->guest) return {"perf.data.host", "perf.data.guest"};
+    return {"perf.data.old", "perf.data"};
+  }
+
+  void check(const Arguments& paths) const {
+    check_count("--vm options", vms_.size(), paths.size());
+    check_count("spans in --time", times_.size(), paths.size());
+    if (settings_.leading_side >= paths.size()) {
+      fail_usage("-o: '{}' is not the number of a file, from 0 to {}", settings_.leading_side,
+                 paths.size() - 1);
+    }
+    if (std::ranges::count(paths, "-") > 1) fail_usage("standard input can be read only once");
+  }
+
+  std::string label_of(size_t side, const std::string& path) const {
+    return vms_.size() > 1 ? fmt::format("{} (VM {})", path, join(vms_[side], ",")) : path;
+  }
+
+  ReadingOptions reading_of(size_t side, const std::string& path) {
+    ReadingOptions reading = reading_;
+    reading.input = path;
+    reading.filter.vms = value_for(side, vms_);
+    reading.filter.times = value_for(side, times_);
+    KernelFiles& files = reading.session.kernel_files;
+    files.vms_of_interest = reading.filter.vms;
+    unused_files_.watch(files);
+    return reading;
+  }
+
+  ComparedProfile read_side(const ReadingOptions& reading, const std::string& label,
+                            Notes& all_notes) const {
+    Notes notes([&](std::string_view text) { all_notes.add("{}: {}", label, text); });
+    Session session(reading.input, reading.session, notes);
+    Filter filter(reading.filter, session);
+    Profile profile({.keys = layout_.keys}, filter, session.metadata().events.size());
+    VmSamples samples(reading.filter.vms, session, profile);
+    session.run(samples);
+    samples.check_vms(reading.input, notes);
+
+    ComparedProfile side{label, name_tables(profile, filter, session)};
+    if (std::ranges::all_of(side.tables, [](const auto& table) { return table.periods.empty(); })) {
+      notes.add("there are no samples to compare");
+    }
+    if (has(layout_.keys, SortKey::Symbol)) filter.note_unnamed_samples(notes);
+    return side;
+  }
+
+  std::vector<NamedTable> name_tables(const Profile& profile, Filter& filter,
+                                      Session& session) const {
+    std::vector<NamedTable> tables;
+    for (const Event& event : session.metadata().events) tables.push_back({.event = event.name});
+    const HistogramSettings settings{.keys = layout_.keys,
+                                     .relative = relative_,
+                                     .grouping = HistogramSettings::Grouping::None,
+                                     .call_graph = {.layout = CallGraphSettings::Layout::None}};
+    for (const Table& table : build_tables(profile, settings, filter, session)) {
+      tables[table.events.front()] = name_rows(table, layout_.keys, session);
+    }
+    return tables;
+  }
+
+  ReadingOptions reading_;
+  DifferenceSettings settings_;
+  DifferenceLayout layout_{.keys = {SortKey::Dso, SortKey::Symbol}};
+  bool relative_ = false;
+  std::vector<std::vector<std::string>> vms_;
+  std::vector<TimeRanges> times_;
+  UnusedGuestFiles unused_files_;
+};
+
+}  // namespace
+
+const CommandInfo kDiffCommand = {
+    .name = "diff",
+    .operands = "[BASELINE] [FILE...]",
+    .summary = "Compare recordings, or guests, function by function",
+    .examples =
+        "kvmprof diff\n"
+        "kvmprof diff -c ratio before.data after.data\n"
+        "kvmprof diff --vm web1 --vm web2 perf.data",
+    .paged = true,
+    .colored = true,
+    .make = make_command<DiffCommand>,
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,79 @@
+#include <linux/perf_event.h>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/output/header/header_printer.h"
+#include "kvmprof/perfdata/read/reader.h"
+#include "kvmprof/perfdata/tracepoints/tracepoints.h"
+
+#include "commands.h"
+
+namespace kvmprof {
+namespace {
+
+class EvlistCommand : public Command {
+ public:
+  void declare(Options& options) override {
+    options.value("-i,--input", "FILE", "the recording to read; - is standard input", input_);
+    options.flag("-F,--freq", "show how often each event was sampled", frequency_);
+    options.flag("-v,--verbose", "show all of each event's attributes", verbose_);
+    options.flag("-g,--group", "show the events in their groups", groups_);
+    options.flag("--trace-fields", "show the fields of tracepoints", trace_fields_);
+    options.flag("-f,--force", "accepted for perf's sake: any user's file is read", [](bool) {});
+  }
+
+  int run(const Arguments& /*operands*/, Context& context) override {
+    if (groups_ && (frequency_ || verbose_)) fail_usage("--group goes with neither -F nor -v");
+    const Reader reader(input_.empty() ? context.default_file : input_, context.notes);
+    const Metadata& metadata = reader.metadata();
+    const TracepointFormats formats(trace_fields_ ? Bytes(metadata.tracing_data) : Bytes());
+    for (size_t index = 0; index < metadata.events.size(); ++index) {
+      const Event& event = metadata.events[index];
+      if (!groups_) {
+        context.out.print("{}\n", printable(describe(event, formats)));
+      } else if (event.group_size > 1) {
+        context.out.print("{}\n", describe_group(metadata, index));
+      } else if (event.leader == index) {
+        context.out.print("{}\n", printable(event.name));
+      }
+    }
+    return 0;
+  }
+
+ private:
+  std::string describe(const Event& event, const TracepointFormats& formats) const {
+    const Attr& attr = event.attr;
+    std::vector<std::string> details;
+    if (verbose_) {
+      details.push_back(describe_attr(attr, ": "));
+    } else if (frequency_) {
+      details.push_back(fmt::format("sample_{}={}",
+                                    attr.has(AttrFlag::Frequency) ? "freq" : "period",
+                                    attr.period_or_frequency));
+    }
+    if (trace_fields_) {
+      details.push_back(attr.type == PERF_TYPE_TRACEPOINT
+                            ? "trace_fields: " + join(formats.field_names(attr), ",")
+                            : "(not a tracepoint)");
+    }
+    return details.empty() ? event.name : event.name + ": " + join(details, ", ");
+  }
+
+  std::string input_;
+  bool frequency_ = false;
+  bool verbose_ = false;
+  bool groups_ = false;
+  bool trace_fields_ = false;
+};
+
+}  // namespace
+
+const CommandInfo kEvlistCommand = {
+    .name = "evlist",
+    .summary = "Show the events of a recording",
+    .examples = "kvmprof evlist\nkvmprof evlist -v -i perf.data.kvm",
+    .paged = true,
+    .make = make_command<EvlistCommand>,
+};
+
+}  // namespace kvmprof

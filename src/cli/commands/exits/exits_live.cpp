@@ -1,0 +1,122 @@
+#include <sys/time.h>
+
+#include <ctime>
+#include <utility>
+
+#include "kvmprof/base/os/descriptor_limit.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/events/open/signals.h"
+#include "kvmprof/live/live_session.h"
+#include "kvmprof/tui/views/live_screen.h"
+
+#include "commands.h"
+#include "options/reading/exit_options.h"
+#include "options/symbol_options.h"
+
+namespace kvmprof {
+namespace {
+
+void print_time_of_day(TextBuffer& out) {
+  timeval now{};
+  gettimeofday(&now, nullptr);
+  tm local{};
+  localtime_r(&now.tv_sec, &local);
+  out.print("{:02}:{:02}:{:02}.{:06}", local.tm_hour, local.tm_min, local.tm_sec, now.tv_usec);
+}
+
+class ExitsLiveCommand : public Command {
+ public:
+  void declare(Options& options) override {
+    declare_exit_recording(options, recording_);
+    table_.declare(options);
+    options.value("-d,--display", "SECONDS", "the time between tables (default: 1)",
+                  [this](std::string_view text) { interval_ = interval_value(text); });
+    options.value("-E,--entries", "ROWS", "show only so many rows", [this](std::string_view text) {
+      table_.report.max_rows = integer_value(text, 1, UINT32_MAX);
+    });
+    options.value("--duration", "MICROSECONDS",
+                  "also list each exit that takes longer, but no halt",
+                  [this](auto text) { slow_ns_ = 1000 * integer_value(text, 0, UINT32_MAX); });
+    declare_guest_options(options, recording_.guest_files, session_.guest_code);
+  }
+
+  int run(const Arguments& /*operands*/, Context& context) override {
+    complete(context);
+    LiveRecorder recorder(recording_, context.notes);
+    raise_descriptor_limit();  // each program that was hit stays open
+    show_tables(recorder, context);
+    recorder.stop();
+    return 0;
+  }
+
+ private:
+  void complete(const Context& context) {
+    table_.complete(context, session_);
+    table_.name_targets(recording_.targets.pids, recording_.targets.vms);
+    complete_exit_recording(recording_, context);
+    session_.kernel_files = recording_.guest_files;
+    session_.paths.buildid_dir = context.buildid_dir;
+    if (slow_ns_ == 0) return;
+    table_.exits.on_exit = [this](const GuestExit& exit, uint64_t end, uint64_t time) {
+      const bool halts = exit.reason != nullptr && exit.reason->halts;
+      if (time > slow_ns_ && !halts) print_slow_exit(exit, end, time, slow_exits_);
+    };
+  }
+
+  void show_tables(LiveRecorder& recorder, Context& context) {
+    const Signals signals;
+    LiveSession live(recorder, session_, interval_, context.notes);
+    ExitProfile profile(table_.exits, live.session());
+    LiveScreen screen(context.out, context.notes);
+    while (!live.has_ended()) {
+      live.wait(signals.fd());
+      if (signals.take_stop_request() || screen.was_told_to_quit()) return;
+      live.read_into(profile);
+      if (!live.is_due() && !live.has_ended()) continue;
+      profile.settle();
+      show(profile, screen, context.notes);
+      profile.start_over();
+      live.start_interval();
+    }
+  }
+
+  void show(const ExitProfile& profile, LiveScreen& screen, Notes& notes) {
+    // Only once, since the share would differ each time.
+    if (profile.table().count() > 0 && !std::exchange(judged_names_, true)) {
+      profile.table().note_unnamed_exits(notes);
+    }
+    TextBuffer page;
+    if (!table_.report.as_perf) page.put("# kvmprof exits live: ");
+    print_time_of_day(page);
+    if (!table_.report.as_perf) page.put('\n');
+    print_exits(profile, table_.report, page);
+    if (const uint64_t dropped = profile.dropped_exits(); dropped > 0) {
+      page.print("# Left out: {} whose entry may have been lost\n", count_of(dropped, "exit"));
+    }
+    page.put(slow_exits_.text());
+    slow_exits_.clear();
+    screen.show(page.text());
+  }
+
+  RecordSettings recording_;
+  SessionSettings session_;
+  ExitTableOptions table_;
+  std::chrono::milliseconds interval_{1000};
+  uint64_t slow_ns_ = 0;
+  TextBuffer slow_exits_;
+  bool judged_names_ = false;
+};
+
+}  // namespace
+
+const CommandInfo kExitsLiveCommand = {
+    .name = "exits live",
+    .summary = "Show the exits and the vCPUs' times of each second",
+    .examples =
+        "kvmprof exits live\n"
+        "kvmprof exits live --vm web1 --sort reason,sym -d 5\n"
+        "kvmprof kvm stat live --duration 1000",
+    .make = make_command<ExitsLiveCommand>,
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,179 @@
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/output/export/export_formats.h"
+#include "kvmprof/output/flame/flame_files.h"
+
+#include "commands.h"
+#include "options/common_options.h"
+#include "options/reading/reading_options.h"
+#include "unused_guest_files.h"
+
+namespace kvmprof {
+namespace {
+
+struct ExportFormat {
+  std::string_view name;
+  std::string_view ending;
+  // It has one of these.
+  void (*write)(SampleSelection& samples, ExportFile& out);
+  void (*draw)(const FlameTimeline& timeline, std::string_view title, ExportFile& out);
+};
+
+// Of rows with the same name, the first serves a file with any other ending.
+constexpr std::array kFormats = {
+    ExportFormat{"flamegraph", ".html", nullptr, write_flame_html},
+    ExportFormat{"flamegraph", ".svg", nullptr, write_flame_svg},
+    ExportFormat{"folded", ".folded", write_folded},
+    ExportFormat{"pprof", ".pb.gz", write_pprof},
+    ExportFormat{"firefox", ".json", write_firefox},
+    ExportFormat{"firefox", ".json.gz", write_firefox},
+};
+
+std::string list_formats(std::string_view ExportFormat::* field) {
+  std::vector<std::string_view> words;
+  for (const ExportFormat& format : kFormats) {
+    if (words.empty() || words.back() != format.*field) words.push_back(format.*field);
+  }
+  return join(words, ", ");
+}
+
+const ExportFormat& choose_format(std::string_view name, std::string_view path) {
+  if (name.empty() && path == OutputFile::kStandardOutput) name = "folded";
+  for (const ExportFormat& format : kFormats) {
+    if (path.ends_with(format.ending) && (name.empty() || name == format.name)) return format;
+  }
+  if (name.empty()) {
+    fail_usage("cannot tell the format of {}: end its name with one of {}, or give --format",
+               printable(path), list_formats(&ExportFormat::ending));
+  }
+  const auto* const named = std::ranges::find(kFormats, name, &ExportFormat::name);
+  if (named == kFormats.end()) {
+    fail_usage("there is no format '{}'; there are: {}", printable(name),
+               list_formats(&ExportFormat::name));
+  }
+  return *named;
+}
+
+// Without folders, as pictures get passed around.
+std::string title_of(const std::string& path) {
+  return path == "-" ? "standard input"
+                     : printable(std::filesystem::path(path).filename().string());
+}
+
+void note_gaps(const SampleSelection& samples, std::string_view path, Notes& notes) {
+  samples.filter().note_unknown_vms(notes);
+  samples.filter().note_unnamed_samples(notes);
+  if (samples.size() == 0) notes.add("{} has no samples to show", path);
+}
+
+class ExportCommand : public Command {
+ public:
+  // Viewers open a source file by its path.
+  ExportCommand() { reading_.session.naming.full_source_paths = true; }
+
+  void declare(Options& options) override {
+    options.value("-o,--output", "FILE",
+                  "where to write (default: standard output); its ending gives the format",
+                  output_);
+    options.value("--format", "NAME", "the format: " + list_formats(&ExportFormat::name), format_);
+    options.value("-e,--event", "NAME", "only this event; may be repeated (default: all)",
+                  [this](auto name) { events_.emplace_back(name); });
+    options.value("--base", "FILE", "colour a flame graph by its difference from this recording",
+                  base_);
+    reading_.declare(options);
+    options.flag("-U,--hide-unresolved", "leave out code that has no name",
+                 reading_.filter.hide_unnamed);
+    declare_no_pager(options, no_pager_);
+  }
+
+  int run(const Arguments& /*operands*/, Context& context) override {
+    reading_.complete(context);
+    const ExportFormat& format = choose_format(format_, output_);
+    if (!base_.empty()) check_base(format);
+    const bool is_packed = format.ending.ends_with(".gz") || output_.ends_with(".gz");
+    prepare_output(is_packed, context);
+    ExportFile out(output_, is_packed ? ExportFile::Packing::Gzip : ExportFile::Packing::Plain);
+
+    Session session(reading_.input, settings_of_side(), context.notes);
+    SampleSelection samples(session, reading_.filter, events_);
+    if (!format.draw) {
+      format.write(samples, out);
+    } else if (base_.empty()) {
+      format.draw(FlameTimeline(samples, nullptr), title_of(reading_.input), out);
+    } else {
+      format.draw(compare_with_base(samples, context.notes),
+                  fmt::format("{} compared with {}", title_of(reading_.input), title_of(base_)),
+                  out);
+    }
+    const uint64_t size = out.finish();
+
+    note_gaps(samples, reading_.input, context.notes);
+    if (output_ != OutputFile::kStandardOutput) {
+      context.notes.add("{}, {} written to {}", count_of(samples.size(), "sample"),
+                        human_size(size), output_);
+    }
+    return 0;
+  }
+
+ private:
+  void prepare_output(bool is_packed, Context& context) const {
+    if (output_ == OutputFile::kStandardOutput) {
+      if (!is_packed && !no_pager_) context.open_pager();
+      return;
+    }
+    for (const std::string& recording : {reading_.input, base_}) {
+      if (std::error_code none; std::filesystem::equivalent(output_, recording, none))
+        fail_usage("{} is the recording; choose another file with -o", output_);
+    }
+  }
+
+  void check_base(const ExportFormat& format) const {
+    if (!format.draw) fail_usage("--base is for flame graphs; give -o FILE.html or -o FILE.svg");
+    if (base_ == "-" && reading_.input == "-") fail_usage("standard input can be read only once");
+  }
+
+  SessionSettings settings_of_side() {
+    SessionSettings settings = reading_.session;
+    if (!base_.empty()) unused_files_.watch(settings.kernel_files);
+    return settings;
+  }
+
+  FlameTimeline compare_with_base(SampleSelection& samples, Notes& all_notes) {
+    Notes notes([&](std::string_view text) { all_notes.add("{}: {}", base_, text); });
+    Session session(base_, settings_of_side(), notes);
+    // Its events may have other names, and are chosen by pairing.
+    SampleSelection base(session, reading_.filter, {});
+    FlameTimeline timeline(samples, &base);
+    note_gaps(base, "it", notes);
+    unused_files_.tell(reading_.session.kernel_files, all_notes);
+    return timeline;
+  }
+
+  ReadingOptions reading_;
+  std::string base_;
+  UnusedGuestFiles unused_files_;
+  std::string output_{OutputFile::kStandardOutput};
+  std::string format_;
+  bool no_pager_ = false;
+  std::vector<std::string> events_;
+};
+
+}  // namespace
+
+const CommandInfo kExportCommand = {
+    .name = "export",
+    .summary = "Write a recording as a flame graph, or for other viewers",
+    .examples =
+        "kvmprof export -o flame.html\n"
+        "kvmprof export --base perf.data.old -o change.svg\n"
+        "kvmprof export --vm web1 > web1.folded\n"
+        "kvmprof export --event cycles -o cycles.pb.gz\n"
+        "kvmprof export --guestroot web1=/mnt/web1 -o profile.json.gz",
+    .make = make_command<ExportCommand>,
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,41 @@
+#include <string>
+
+#include "kvmprof/guest/modules/modules.h"
+
+#include "commands.h"
+#include "options/guest_operand.h"
+
+namespace kvmprof {
+namespace {
+
+class GuestKallsymsCommand : public Command {
+ public:
+  void declare(Options& options) override { guest_.declare(options); }
+
+  int run(const Arguments& operands, Context& context) override {
+    const auto kernel = guest_.open(operands).kernel;
+    std::string lines;
+    append_kallsyms(kernel->symbols, kernel->word_size, "", /*only_text=*/false, lines);
+    for (const auto& module : read_guest_modules(*kernel, context.notes)) {
+      append_kallsyms(module->symbols, kernel->word_size, module->name, /*only_text=*/false, lines);
+    }
+    context.out.put(lines);
+    return 0;
+  }
+
+ private:
+  GuestOperand guest_;
+};
+
+}  // namespace
+
+const CommandInfo kGuestKallsymsCommand = {
+    .name = "guest kallsyms",
+    .operands = "VM",
+    .summary = "Print a guest's /proc/kallsyms, read from its memory",
+    .examples = "sudo kvmprof guest kallsyms web1\nkvmprof guest kallsyms --dump web1.core",
+    .paged = true,
+    .make = make_command<GuestKallsymsCommand>,
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,79 @@
+#include <algorithm>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/kvm/discover/vm.h"
+
+#include "commands.h"
+#include "options/guest_operand.h"
+
+namespace kvmprof {
+namespace {
+
+std::string shown_name(const Vm& vm) { return vm.name.empty() ? "-" : printable(vm.name); }
+
+// `releases` is empty, or has one for each VM.
+void print_table(const std::vector<Vm>& vms, const std::vector<std::string>& releases,
+                 Output& out) {
+  size_t name_width = std::string_view("NAME").size();
+  size_t program_width = std::string_view("VMM").size();
+  for (const Vm& vm : vms) {
+    name_width = std::max(name_width, shown_name(vm).size());
+    program_width = std::max(program_width, printable(vm.program).size());
+  }
+  const auto print_row = [&](std::string_view name, auto pid, std::string_view program, auto vcpus,
+                             std::string_view release) {
+    out.print("{:<{}}  {:>7}  {:<{}}  {:>5}{}{}\n", name, name_width, pid, program, program_width,
+              vcpus, releases.empty() ? "" : "  ", release);
+  };
+  print_row("NAME", "PID", "VMM", "VCPUS", releases.empty() ? "" : "KERNEL");
+  for (size_t i = 0; i < vms.size(); ++i) {
+    print_row(shown_name(vms[i]), vms[i].pid, printable(vms[i].program), vms[i].vcpus.size(),
+              releases.empty() ? "" : releases[i]);
+  }
+}
+
+std::string shown_release(const Vm& vm, Notes& notes) {
+  try {
+    const std::string release = open_running_kernel(vm)->release;
+    if (!release.empty()) return printable(release);
+  } catch (const Error& error) {
+    notes.add("{}", error.what());
+  }
+  return "-";
+}
+
+class GuestListCommand : public Command {
+ public:
+  void declare(Options& options) override {
+    options.value("--vm", "VM",
+                  "show only this VM, or all, with the kernel release from its memory",
+                  [this](std::string_view name) { names_.emplace_back(name); });
+  }
+
+  int run(const Arguments& /*operands*/, Context& context) override {
+    RunningVms running = find_running_vms();
+    std::vector<std::string> releases;
+    if (!names_.empty()) {
+      running.vms = select_vms(names_);
+      for (const Vm& vm : running.vms) releases.push_back(shown_release(vm, context.notes));
+    }
+    print_table(running.vms, releases, context.out);
+    if (running.uninspected > 0) context.notes.add("{}", running.blind_spot());
+    return 0;
+  }
+
+ private:
+  std::vector<std::string> names_;
+};
+
+}  // namespace
+
+const CommandInfo kGuestListCommand = {
+    .name = "guest list",
+    .summary = "Show the running VMs: name, pid, VMM and vCPUs",
+    .examples = "sudo kvmprof guest list\nsudo kvmprof guest list --vm all",
+    .make = make_command<GuestListCommand>,
+};
+
+}  // namespace kvmprof

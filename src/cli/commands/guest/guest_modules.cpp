@@ -1,0 +1,33 @@
+#include "kvmprof/guest/modules/modules.h"
+
+#include "commands.h"
+#include "options/guest_operand.h"
+
+namespace kvmprof {
+namespace {
+
+class GuestModulesCommand : public Command {
+ public:
+  void declare(Options& options) override { guest_.declare(options); }
+
+  int run(const Arguments& operands, Context& context) override {
+    context.out.put(guest_proc_modules(*guest_.open(operands).kernel, context.notes));
+    return 0;
+  }
+
+ private:
+  GuestOperand guest_;
+};
+
+}  // namespace
+
+const CommandInfo kGuestModulesCommand = {
+    .name = "guest modules",
+    .operands = "VM",
+    .summary = "Print a guest's /proc/modules, read from its memory",
+    .examples = "sudo kvmprof guest modules web1\nkvmprof guest modules --dump web1.core",
+    .paged = true,
+    .make = make_command<GuestModulesCommand>,
+};
+
+}  // namespace kvmprof

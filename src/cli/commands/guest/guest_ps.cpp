@@ -1,0 +1,65 @@
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/guest/tasks/processes.h"
+
+#include "commands.h"
+#include "options/guest_operand.h"
+
+namespace kvmprof {
+namespace {
+
+class GuestPsCommand : public Command {
+ public:
+  void declare(Options& options) override {
+    guest_.declare(options);
+    options.flag("-T,--threads", "show each thread, with its TID", shows_threads_);
+  }
+
+  int run(const Arguments& operands, Context& context) override {
+    const std::vector<GuestProcess> processes = read(*guest_.open(operands).kernel, context.notes);
+    Output& out = context.out;
+    print_row(out, "PID", "TID", "PPID", "UID", "THREADS", "STATE", "NAME", "COMMAND");
+    for (const GuestProcess& process : processes) {
+      const std::string command = printable(
+          process.command_line.empty() ? "[" + process.leader.comm + "]" : process.command_line);
+      for (const GuestThread& thread :
+           shows_threads_ ? std::span(process.threads) : std::span(&process.leader, 1)) {
+        print_row(out, process.leader.tid, thread.tid, process.parent, process.user,
+                  process.thread_count, thread.state, printable(thread.comm), command);
+      }
+    }
+    return 0;
+  }
+
+ private:
+  static std::vector<GuestProcess> read(const LinuxKernel& kernel, Notes& notes) {
+    try {
+      return read_guest_processes(kernel, notes);
+    } catch (const Error& error) {
+      fail("cannot list the guest's processes: {}", error.what());
+    }
+  }
+
+  void print_row(Output& out, auto pid, auto tid, auto parent, auto user, auto threads, auto state,
+                 std::string_view name, std::string_view command) const {
+    out.print("{:>7} ", pid);
+    if (shows_threads_) out.print("{:>7} ", tid);
+    out.print("{:>7} {:>6} {:>7} {:<5} {:<15} {}\n", parent, user, threads, state, name, command);
+  }
+
+  GuestOperand guest_;
+  bool shows_threads_ = false;
+};
+
+}  // namespace
+
+const CommandInfo kGuestPsCommand = {
+    .name = "guest ps",
+    .operands = "VM",
+    .summary = "List a guest's processes, read from its memory",
+    .examples = "sudo kvmprof guest ps web1\nkvmprof guest ps --threads --dump web1.core",
+    .paged = true,
+    .make = make_command<GuestPsCommand>,
+};
+
+}  // namespace kvmprof

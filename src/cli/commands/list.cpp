@@ -1,0 +1,119 @@
+#include <algorithm>
+#include <array>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/events/catalog/event_catalog.h"
+
+#include "commands.h"
+
+namespace kvmprof {
+namespace {
+
+struct Category {
+  EventKind kind;
+  std::string_view word;
+  std::string_view long_word;
+  std::string_view label;
+};
+
+constexpr auto kCategories = std::to_array<Category>({
+    {EventKind::Hardware, "hw", "hardware", "Hardware event"},
+    {EventKind::Software, "sw", "software", "Software event"},
+    {EventKind::Cache, "cache", "hwcache", "Hardware cache event"},
+    {EventKind::Pmu, "pmu", "pmu", "Kernel PMU event"},
+    {EventKind::Tracepoint, "tracepoint", "tracepoint", "Tracepoint event"},
+    {EventKind::Libpfm, "pfm", "libpfm", "libpfm4 event"},
+});
+
+class ListCommand : public Command {
+ public:
+  void declare(Options& options) override {
+    options.flag("--raw-dump", "Print only the names, on one line", raw_dump_);
+  }
+
+  int run(const Arguments& operands, Context& context) override {
+    if (operands.empty()) list_everything(context);
+    for (const std::string& operand : operands) {
+      if (list_operand(operand, context) == 0) {
+        context.notes.add("no event of this machine matches '{}'", printable(operand));
+      }
+    }
+    return 0;
+  }
+
+ private:
+  void list_everything(Context& context) const {
+    for (const Category& category : kCategories) {
+      list_if_allowed(category, "*", context);
+      if (category.kind == EventKind::Pmu && !raw_dump_ && has_core_pmu()) {
+        print_row("rNNN", "Raw hardware event descriptor", context.out);
+        print_row("cpu/t1=v1[,t2=v2,t3 ...]/modifier", "Raw hardware event descriptor",
+                  context.out);
+      }
+    }
+  }
+
+  // Each of these returns how many events it printed.
+  size_t list_operand(const std::string& operand, Context& context) const {
+    const auto* const named = std::ranges::find_if(kCategories, [&](const Category& category) {
+      return operand == category.word || operand == category.long_word;
+    });
+    if (named != kCategories.end()) return list(*named, "*", context.out);
+
+    // As in perf, SYSTEM:NAME must match as a whole, and anything else may match a part of a name.
+    const bool whole = operand.find(':') != std::string::npos;
+    size_t count = 0;
+    for (const Category& category : kCategories) {
+      count += list_if_allowed(category, whole ? operand : "*" + operand + "*", context);
+    }
+    return count;
+  }
+
+  size_t list_if_allowed(const Category& category, const std::string& glob,
+                         Context& context) const {
+    try {
+      return list(category, glob, context.out);
+    } catch (const Error& error) {
+      context.notes.add("{}", error.what());
+      return 0;
+    }
+  }
+
+  size_t list(const Category& category, const std::string& glob, Output& out) const {
+    std::vector<ListedEvent> events = list_events(category.kind);
+    std::erase_if(events, [&](const ListedEvent& event) {
+      return !matches_glob(glob, event.name) && !matches_glob(glob, event.alias);
+    });
+    for (const ListedEvent& event : events) {
+      if (raw_dump_) {
+        out.print("{} ", event.name);
+      } else {
+        print_row(event.alias.empty() ? event.name : event.name + " OR " + event.alias,
+                  category.label, out);
+      }
+    }
+    return events.size();
+  }
+
+  static void print_row(std::string_view name, std::string_view label, Output& out) {
+    out.print("  {:<50} [{}]\n", name, label);
+  }
+
+  bool raw_dump_ = false;
+};
+
+}  // namespace
+
+const CommandInfo kListCommand = {
+    .name = "list",
+    .operands = "[hw|sw|cache|pmu|tracepoint|pfm|GLOB]...",
+    .summary = "Show the events that this machine has, for -e",
+    .examples =
+        "kvmprof list hw sw\n"
+        "kvmprof list 'kvm:*'",
+    .paged = true,
+    .make = make_command<ListCommand>,
+};
+
+}  // namespace kvmprof

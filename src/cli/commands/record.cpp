@@ -1,0 +1,149 @@
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <ctime>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/record/recorder.h"
+
+#include "commands.h"
+#include "options/recording/recording_options.h"
+#include "options/symbol_options.h"
+
+namespace kvmprof {
+namespace {
+
+clockid_t clock_value(std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, clockid_t>, 9> kClocks{{
+      {"monotonic", CLOCK_MONOTONIC},
+      {"mono", CLOCK_MONOTONIC},
+      {"monotonic_raw", CLOCK_MONOTONIC_RAW},
+      {"raw", CLOCK_MONOTONIC_RAW},
+      {"realtime", CLOCK_REALTIME},
+      {"real", CLOCK_REALTIME},
+      {"boottime", CLOCK_BOOTTIME},
+      {"boot", CLOCK_BOOTTIME},
+      {"tai", CLOCK_TAI},
+  }};
+  std::string lower(text);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  std::string_view name = lower;
+  consume_prefix(name, "clock_");
+  for (const auto& [known, clock] : kClocks) {
+    if (name == known || parse_integer<clockid_t>(name) == clock) return clock;
+  }
+  fail_usage("expected monotonic, monotonic_raw, realtime, boottime or tai, not '{}'", text);
+}
+
+// A time ends in a small letter, and a size in a capital one.
+void add_switch_condition(std::string_view text, SwitchSettings& switching) {
+  using std::chrono::seconds;
+  constexpr std::array<std::pair<char, seconds>, 4> kUnits{{{'s', seconds(1)},
+                                                            {'m', std::chrono::minutes(1)},
+                                                            {'h', std::chrono::hours(1)},
+                                                            {'d', std::chrono::days(1)}}};
+  constexpr std::chrono::years kLongest{100};
+  if (text == "signal") return;
+  const auto count = parse_integer<uint32_t>(text.substr(0, text.size() - 1)).value_or(0);
+  const auto* const unit = std::ranges::find(kUnits, text.back(), &std::pair<char, seconds>::first);
+  if (unit != kUnits.end() && count > 0 && count * unit->second <= kLongest) {
+    switching.interval = count * unit->second;
+  } else if (std::isupper(static_cast<unsigned char>(text.back())) != 0 && parse_size(text) > 0U) {
+    switching.size = parse_size(text);
+  } else {
+    fail_usage(
+        "expected a time such as 10s, 5m, 1h or 1d, a size such as 100M or 1G, or 'signal', "
+        "not '{}'",
+        text);
+  }
+}
+
+class RecordCommand : public Command {
+ public:
+  void declare(Options& options) override {
+    options.stop_at_first_operand();
+    declare_recording(options, settings_);
+    declare_timing(options, settings_.sampling);
+    declare_fields(options, settings_.sampling);
+    declare_output(options, settings_, quiet_);
+    declare_switching(options);
+    declare_guest_options(options, settings_.guest_files, guest_code_);
+  }
+
+  int run(const Arguments& operands, Context& context) override {
+    complete_recording(settings_, context);
+    if (max_files_ && !settings_.switching) fail_usage("--switch-max-files needs --switch-output");
+    if (settings_.switching) settings_.switching->max_files = max_files_;
+    if (settings_.output.empty()) settings_.output = context.default_file;
+    settings_.command = operands;
+    if (quiet_) context.notes.redirect([](std::string_view) {});
+
+    const RecordSummary summary = record(settings_, context.notes);
+    context.notes.add("{}, {}, {} lost, {} written to {}",
+                      count_of(summary.host_samples, "host sample"),
+                      count_of(summary.guest_samples, "guest sample"), summary.lost,
+                      human_size(summary.size), summary.destination);
+    return summary.exit_status;
+  }
+
+ private:
+  void declare_switching(Options& options) {
+    options.value(
+        "--switch-output", "TIME|SIZE",
+        "begin a new file after a time (10s, 5m, 1h, 1d) or size (100M, 1G), and on SIGUSR2",
+        [this](std::string_view text) {
+          SwitchSettings& switching = settings_.switching.emplace();
+          for (const std::string_view part : split(text, ','))
+            add_switch_condition(part, switching);
+        },
+        Options::Value::Optional);
+    options.value(
+        "--switch-max-files", "N", "keep only the last N finished files",
+        [this](std::string_view text) { max_files_ = integer_value(text, 1, INT32_MAX); });
+  }
+
+  static void declare_timing(Options& options, SamplingSettings& sampling) {
+    options.value("-D,--delay", "MS", "start sampling after this many milliseconds",
+                  [&](std::string_view text) {
+                    sampling.delay = std::chrono::milliseconds(integer_value(text, 0, INT32_MAX));
+                  });
+    options.value("-k,--clockid", "CLOCK", "take times from this clock, such as monotonic",
+                  [&](std::string_view text) { sampling.clock = clock_value(text); });
+  }
+
+  static void declare_fields(Options& options, SamplingSettings& sampling) {
+    options.flag("-T,--timestamp", "record times (always on)", [](bool on) {
+      if (!on) fail_usage("times cannot be left out, since they put the records in order");
+    });
+    options.flag("-d,--data", "record data addresses and data maps", sampling.with_address);
+    options.flag("-P,--period", "record each sample's period", sampling.with_period);
+    options.flag("-R,--raw-samples", "record raw data for every event", sampling.with_raw_data);
+    options.flag("--sample-cpu", "record each sample's CPU", sampling.with_cpu);
+    options.flag("--switch-events", "record context switches", sampling.switch_events);
+    options.flag("--buildid-mmap", "put build ids in the map records", sampling.build_ids_in_maps);
+  }
+
+  RecordSettings settings_;
+  std::optional<uint64_t> max_files_;
+  bool quiet_ = false;
+  bool guest_code_ = false;  // asks for nothing here: a VMM's maps are always recorded
+};
+
+}  // namespace
+
+const CommandInfo kRecordCommand = {
+    .name = "record",
+    .operands = "[-- COMMAND [ARGUMENTS]]",
+    .summary = "Sample a command, running processes or the whole machine, guests included",
+    .examples =
+        "kvmprof record -g -- make\n"
+        "kvmprof record --vm web1 -g -- sleep 10\n"
+        "kvmprof record -a --guestkallsyms web1=kallsyms -- sleep 10\n"
+        "kvmprof record --vm all -g --switch-output 10m --switch-max-files 6\n"
+        "kvmprof record -e sched:sched_switch -p 1234",
+    .make = make_command<RecordCommand>,
+};
+
+}  // namespace kvmprof

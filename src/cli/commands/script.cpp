@@ -1,0 +1,71 @@
+#include <unistd.h>
+
+#include "kvmprof/output/header/header_printer.h"
+#include "kvmprof/output/script/script_printer.h"
+
+#include "commands.h"
+#include "options/reading/reading_options.h"
+
+namespace kvmprof {
+namespace {
+
+class ScriptCommand : public Command {
+ public:
+  void declare(Options& options) override {
+    reading_.declare(options);
+    options.value("-F,--fields", "LIST",
+                  "what to print, or with + and - what to add and drop: comm, pid, tid, cpu, time, "
+                  "period, event, trace, ip, sym, symoff, dso, srcline, insn, insnlen, disasm, "
+                  "addr, weight, misc, vm, vcpu, guest_pid, guest_tid",
+                  [this](std::string_view text) { settings_.fields.parse(text); });
+    options.flag("-G,--hide-call-graph", "print one line for each sample",
+                 [this](bool hide) { settings_.stacks = !hide; });
+    options.flag("--ns", "print times to the nanosecond", settings_.nanoseconds);
+    options.flag("--show-task-events", "also print forks, exits and new names",
+                 settings_.task_events);
+    options.flag("--show-mmap-events", "also print mappings", settings_.mmap_events);
+    options.flag("--show-switch-events", "also print context switches", settings_.switch_events);
+    options.flag("--show-lost-events", "also print where records were lost", settings_.lost_events);
+    options.flag("--header", "print the recording's header first", header_);
+    options.flag("--header-only", "print nothing but the header", header_only_);
+    options.flag("-I,--show-info", "add the topologies to the header", full_header_);
+  }
+
+  int run(const Arguments& /*operands*/, Context& context) override {
+    reading_.complete(context);
+    reading_.session.stacks = settings_.stacks;
+    if (isatty(context.out.fd())) reading_.session.on_progress = nullptr;  // the samples show it
+    Session session(reading_.input, reading_.session, context.notes);
+    if (header_ || header_only_) print_header(session.metadata(), context.out, full_header_);
+    if (header_only_) return 0;
+
+    Filter filter(reading_.filter, session);
+    const bool showed_symbols = print_script(session, filter, settings_, context.out);
+    context.out.flush();
+    filter.note_unknown_vms(context.notes);
+    if (showed_symbols) filter.note_unnamed_samples(context.notes);
+    return 0;
+  }
+
+ private:
+  ReadingOptions reading_;
+  ScriptSettings settings_;
+  bool header_ = false;
+  bool header_only_ = false;
+  bool full_header_ = false;
+};
+
+}  // namespace
+
+const CommandInfo kScriptCommand = {
+    .name = "script",
+    .summary = "Print every sample of a recording",
+    .examples =
+        "kvmprof script\n"
+        "kvmprof script -F +vm,+vcpu --guestkallsyms kallsyms\n"
+        "kvmprof script -S ffffffff81a2c040 --addr-range 16",
+    .paged = true,
+    .make = make_command<ScriptCommand>,
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,124 @@
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/os/descriptor_limit.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/events/open/signals.h"
+#include "kvmprof/ksyms/find/guest_roots.h"
+#include "kvmprof/kvm/discover/vm.h"
+#include "kvmprof/live/live_feed.h"
+
+#include "commands.h"
+#include "live_tables.h"
+#include "options/reading/reading_options.h"
+#include "options/reading/table_options.h"
+#include "options/recording/recording_options.h"
+#include "options/symbol_options.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr size_t kRowsAsText = 20;
+
+class TopCommand : public Command {
+ public:
+  void declare(Options& options) override {
+    declare_recording(options, recording_);
+    declare_guest_options(options, recording_.guest_files, feed_.session.guest_code);
+    declare_guest_roots(options, recording_.guest_files);
+    options.value("-d,--delay", "SECONDS", "the time between refreshes (default: 2)",
+                  [this](std::string_view text) { feed_.interval = interval_value(text); });
+    options.value("-E,--entries", "ROWS", "show only so many rows (default as text: 20)",
+                  [this](std::string_view text) { rows_ = integer_value(text, 1, UINT32_MAX); });
+    options.flag("-z,--zero", "show each interval alone, rather than letting older ones fade",
+                 [this](bool on) {
+                   feed_.past = on ? LiveProfile::Past::Vanishes : LiveProfile::Past::Fades;
+                 });
+    options.flag("--stdio", "print a table for each interval", as_text_);
+    table_.declare_columns(options, "--fields");
+    declare_jobs(options, feed_.session.jobs);
+  }
+
+  bool takes_screen() const override { return !as_text_ && Terminal::is_available(); }
+
+  int run(const Arguments& /*operands*/, Context& context) override {
+    const bool browses = takes_screen();
+    complete(context);
+    if (browses) add_keys(feed_.profile.keys, {SortKey::Comm, SortKey::Tid, SortKey::GuestTid});
+    LiveRecorder recorder(recording_, context.notes);
+    raise_descriptor_limit();  // each program that was hit stays open
+    browses ? browse(recorder, context) : print_tables(recorder, context);
+    recorder.stop();
+    return 0;
+  }
+
+ private:
+  void complete(const Context& context) {
+    complete_recording(recording_, context);
+    // The recording has no end at which an unknown VM could be refused.
+    for (const auto& root : GuestRoots(recording_.guest_files).bound()) select_vms({root.vm});
+    feed_.profile = table_.profile_settings();
+    feed_.session.kernel_files = recording_.guest_files;
+    feed_.session.paths.buildid_dir = context.buildid_dir;
+    recording_.sampling.with_cpu = has(feed_.profile.keys, SortKey::Cpu);
+  }
+
+  void browse(LiveRecorder& recorder, Context& context) const {
+    LiveFeed feed(recorder, feed_, context.notes);
+    table_.check(feed.session().metadata());
+    LiveTables tables(feed, [&] { return plan_for(feed, context); }, context.notes);
+    const TableOptions::Plan plan = plan_for(feed, context);
+    Terminal terminal;
+    browse_tables(
+        terminal, tables,
+        {.histogram = plan.histogram, .report = plan.report, .max_rows = rows_.value_or(SIZE_MAX)});
+  }
+
+  void print_tables(LiveRecorder& recorder, Context& context) const {
+    const Signals signals;
+    LiveFeed feed(recorder, feed_, context.notes);
+    table_.check(feed.session().metadata());
+    while (!feed.has_ended()) {
+      feed.wait(signals.fd());
+      if (signals.take_stop_request()) return;
+      feed.read();
+      if (feed.is_due() || (feed.has_ended() && feed.profile().incoming_samples() > 0)) {
+        feed.refresh();
+        print_table(feed, context);
+      }
+    }
+  }
+
+  void print_table(LiveFeed& feed, Context& context) const {
+    TableOptions::Plan plan = plan_for(feed, context);
+    plan.report.after_header = true;
+    context.out.print("# kvmprof top: {}\n", feed.rate());
+    print_report(feed.tables(plan.histogram, rows_.value_or(kRowsAsText)), plan.report, {},
+                 feed.session(), context.out);
+    context.out.flush();
+  }
+
+  TableOptions::Plan plan_for(LiveFeed& feed, const Context& context) const {
+    const bool has_guests = !recording_.targets.vms.empty() || !feed.session().vms().empty();
+    return table_.plan(feed.session().metadata(), has_guests, context);
+  }
+
+  RecordSettings recording_;
+  LiveFeed::Settings feed_;
+  TableOptions table_{"dso,symbol"};
+  std::optional<size_t> rows_;
+  bool as_text_ = false;
+};
+
+}  // namespace
+
+const CommandInfo kTopCommand = {
+    .name = "top",
+    .summary = "Show where the time goes right now, in the host and its guests",
+    .examples =
+        "kvmprof top\n"
+        "kvmprof top --vm all -g\n"
+        "kvmprof top -p 1234 --stdio -z -d 5 -E 10",
+    .colored = true,
+    .make = make_command<TopCommand>,
+};
+
+}  // namespace kvmprof

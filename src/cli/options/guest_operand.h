@@ -1,0 +1,34 @@
+// The guest that a `guest` command looks into: a running VM, or a dump of one.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kvmprof/cli/parse/options.h"
+#include "kvmprof/guest/kernel/linux_kernel.h"
+#include "kvmprof/kvm/discover/vm.h"
+
+namespace kvmprof {
+
+struct OpenedGuest {
+  std::shared_ptr<const LinuxKernel> kernel;
+  std::vector<VcpuState> vcpus;  // only a dump has them
+};
+
+class GuestOperand {
+ public:
+  void declare(Options& options);
+  bool is_dump() const { return !dump_.empty(); }
+
+  // `operands` name the VM, unless there is a dump. Fails when no Linux kernel runs there.
+  OpenedGuest open(const Arguments& operands) const;
+
+ private:
+  std::string dump_;
+};
+
+// Its errors name the VM.
+std::shared_ptr<const LinuxKernel> open_running_kernel(const Vm& vm);
+
+}  // namespace kvmprof

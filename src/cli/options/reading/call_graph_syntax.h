@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "kvmprof/analysis/table/call_tree.h"
+
+namespace kvmprof {
+
+// What `report -g` has said so far.
+struct CallGraphChoice {
+  // Words in any order, such as "fractal,2,callee". Throws UsageError.
+  void parse(std::string_view text);
+  // Unless the user chose, the order follows --children.
+  CallGraphSettings settings_for(bool children) const;
+
+  CallGraphSettings settings;
+  std::optional<CallGraphSettings::Order> order;
+};
+
+}  // namespace kvmprof

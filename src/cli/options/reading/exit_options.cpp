@@ -1,0 +1,117 @@
+#include "options/reading/exit_options.h"
+
+#include <algorithm>
+#include <array>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+
+#include "options/recording/recording_options.h"
+
+namespace kvmprof {
+namespace {
+
+template <typename T>
+using Choice = std::pair<std::string_view, T>;
+
+constexpr auto kEvents = std::to_array<Choice<KvmEventKind>>({{"vmexit", KvmEventKind::Exit},
+                                                              {"mmio", KvmEventKind::Mmio},
+                                                              {"ioport", KvmEventKind::Port},
+                                                              {"msr", KvmEventKind::Msr}});
+
+constexpr auto kKeys = std::to_array<Choice<ExitKey>>({{"reason", ExitKey::Reason},
+                                                       {"vm", ExitKey::Vm},
+                                                       {"vcpu", ExitKey::Vcpu},
+                                                       {"port", ExitKey::Port},
+                                                       {"address", ExitKey::Address},
+                                                       {"msr", ExitKey::Msr},
+                                                       {"sym", ExitKey::Symbol},
+                                                       {"symbol", ExitKey::Symbol}});
+
+// "time" is the mean, as in perf 6.1. The last three are those of later versions.
+constexpr auto kOrders = std::to_array<Choice<ExitOrder>>({{"sample", ExitOrder::Count},
+                                                           {"time", ExitOrder::Mean},
+                                                           {"total", ExitOrder::Total},
+                                                           {"min_t", ExitOrder::Shortest},
+                                                           {"mean_t", ExitOrder::Mean},
+                                                           {"max_t", ExitOrder::Longest}});
+
+template <typename T, size_t Count>
+T choose(const std::array<Choice<T>, Count>& choices, std::string_view text) {
+  std::vector<std::string_view> names;
+  for (const auto& [name, value] : choices) {
+    if (name == text) return value;
+    names.push_back(name);
+  }
+  fail_usage("'{}' is none of: {}", printable(text), join(names, ", "));
+}
+
+}  // namespace
+
+void ExitTableOptions::declare(Options& options) {
+  options.value("--event", "KIND", "what to time: vmexit (default), mmio, ioport or msr",
+                [this](std::string_view text) { exits.timed = choose(kEvents, text); });
+  options.value("-s,--sort", "KEYS",
+                "what makes a row: reason (default), vm, vcpu, port, address, msr or sym",
+                [this](std::string_view text) {
+                  exits.keys.clear();
+                  for (const auto key : split(text, ',')) exits.keys.push_back(choose(kKeys, key));
+                });
+  options.value(
+      "-k,--key", "FIGURE",
+      "what to order by: sample (the count; default), time (the mean), total, min_t or max_t",
+      [this](std::string_view text) { report.order = choose(kOrders, text); });
+  options.value("--vcpu", "N", "only the vCPUs with this number", [this](std::string_view text) {
+    exits.vcpu =
+        text == "-1" ? std::nullopt : std::optional<int32_t>(integer_value(text, 0, INT32_MAX));
+  });
+  options.flag("--stdio", "accepted for perf's sake: the output is always text", [](bool) {});
+}
+
+void ExitTableOptions::complete(const Context& context, SessionSettings& session) {
+  report.as_perf = context.kvm.has_value();
+  if (report.as_perf && !exits.keys.empty()) {
+    fail_usage("perf's table has no --sort; 'kvmprof exits' takes it");
+  }
+  for (const auto& [name, kind] : kEvents) {
+    const bool is_other_access =
+        exits.timed != KvmEventKind::Exit && kind != KvmEventKind::Exit && kind != exits.timed;
+    if (is_other_access && std::ranges::count(exits.keys, key_for(kind)) > 0) {
+      fail_usage("--sort has a key for {} accesses, which this --event leaves out", name);
+    }
+  }
+  if (exits.keys.empty()) exits.keys = {key_for(exits.timed)};
+  session.resolved = exits.resolved();
+  session.stacks = false;
+}
+
+void ExitTableOptions::name_targets(const std::vector<int>& pids,
+                                    const std::vector<std::string>& vms) {
+  std::vector<std::string> numbers;
+  numbers.reserve(pids.size());
+  for (const int pid : pids) numbers.push_back(std::to_string(pid));
+  if (!pids.empty()) {
+    report.whose = "pid(s) " + join(numbers, ",");
+  } else if (!vms.empty() && std::ranges::count(vms, "all") == 0) {
+    report.whose = "VM(s) " + join(vms, ",");
+  }
+}
+
+void declare_exit_recording(Options& options, RecordSettings& settings) {
+  declare_targets(options, settings.targets);
+  declare_ring_size(options, settings.sampling);
+}
+
+void complete_exit_recording(RecordSettings& settings, const Context& context) {
+  complete_recording(settings, context);
+  SamplingSettings& sampling = settings.sampling;
+  sampling.host = sampling.guests = true;  // it is the host that sees an exit
+  sampling.events.assign(kKvmTracepoints.begin(), kKvmTracepoints.end());
+  sampling.switch_events = true;
+  settings.follows_vcpus = true;
+  if (!settings.targets.cpus.empty()) {
+    context.notes.add("with -C, the times are right only for vCPUs that never run on other CPUs");
+  }
+}
+
+}  // namespace kvmprof

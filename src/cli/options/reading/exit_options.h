@@ -1,0 +1,27 @@
+// What the `exits` commands have in common.
+#pragma once
+
+#include "kvmprof/analysis/exits/exit_profile.h"
+#include "kvmprof/cli/command.h"
+#include "kvmprof/events/settings.h"
+#include "kvmprof/output/report/exits_printer.h"
+
+namespace kvmprof {
+
+// Which exits to show, and how.
+struct ExitTableOptions {
+  void declare(Options& options);
+  // Refuses what does not go together, and sets up the session for the keys.
+  void complete(const Context& context, SessionSettings& session);
+  // For the heading of perf's table.
+  void name_targets(const std::vector<int>& pids, const std::vector<std::string>& vms);
+
+  ExitSettings exits;
+  ExitReportSettings report;
+};
+
+void declare_exit_recording(Options& options, RecordSettings& settings);
+// Chooses the events.
+void complete_exit_recording(RecordSettings& settings, const Context& context);
+
+}  // namespace kvmprof

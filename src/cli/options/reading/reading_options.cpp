@@ -1,0 +1,125 @@
+#include "options/reading/reading_options.h"
+
+#include "kvmprof/analysis/samples/time_ranges.h"
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/os/descriptor_limit.h"
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/base/text.h"
+
+#include "options/symbol_options.h"
+
+namespace kvmprof {
+namespace {
+
+// What fits into one record.
+constexpr uint64_t kDeepestStack = 8192;
+
+// As in perf, "file://PATH" stands for the lines of that file.
+Options::Handler names_into(std::vector<std::string>& names) {
+  return [&names](std::string_view list) {
+    for (std::string_view item : split(list, ',')) {
+      if (!consume_prefix(item, "file://")) {
+        names.emplace_back(item);
+        continue;
+      }
+      const std::string lines = read_file(std::string(item));
+      for (const std::string_view line : split(lines, '\n')) names.emplace_back(line);
+    }
+  };
+}
+
+void declare_filters(Options& options, FilterSettings& filter, std::string_view comms_option,
+                     std::string_view cpu_option) {
+  options.value(comms_option, "LIST", "only these commands", names_into(filter.comms));
+  options.value("-d,--dsos", "LIST", "only these programs, libraries and modules",
+                names_into(filter.dsos));
+  options.value("-S,--symbols", "LIST", "only these symbols or hexadecimal addresses",
+                names_into(filter.symbols));
+  options.value("--addr-range", "N", "each address of -S stands for the N bytes from it on",
+                [&](auto text) { filter.address_range = integer_value(text, 1, UINT64_MAX); });
+  options.value("--pid", "LIST", "only these processes",
+                [&](auto text) { filter.pids = id_list_value(text); });
+  options.value("--tid", "LIST", "only these threads",
+                [&](auto text) { filter.tids = id_list_value(text); });
+  options.value(cpu_option, "LIST", "only these CPUs, such as 0,2-3",
+                [&](auto text) { filter.cpus = cpu_list_value(text); });
+}
+
+void declare_naming(Options& options, NamingSettings& naming) {
+  using Inlining = NamingSettings::Inlining;
+  options.flag("--inline", "show inlined functions in all stacks (default: in DWARF stacks)",
+               [&](bool on) { naming.inlining = on ? Inlining::InAllFrames : Inlining::None; });
+  options.flag("--demangle", "demangle C++ and Rust names (the default)", naming.demangle);
+  options.flag("--full-source-path", "show source files with their folders",
+               naming.full_source_paths);
+}
+
+UnwinderKind unwinder_value(std::string_view name) {
+  if (name == "builtin") return UnwinderKind::Builtin;
+  if (name == "libunwind") return UnwinderKind::Libunwind;
+  fail_usage("'{}' is neither builtin nor libunwind", printable(name));
+}
+
+}  // namespace
+
+void declare_jobs(Options& options, size_t& jobs) {
+  constexpr uint64_t kMostJobs = 1024;
+  jobs = available_cpus();
+  options.value("--jobs", "N", "read with at most N threads (default: one for each CPU)",
+                [&](auto text) { jobs = integer_value(text, 1, kMostJobs); });
+}
+
+void declare_force(Options& options) {
+  options.flag("-f,--force", "accepted for perf's sake: any readable file is read", [](bool) {});
+}
+
+void ReadingOptions::declare(Options& options) {
+  declare_input(options);
+  declare_for_any_file(options, "-c,--comms", "-C,--cpu");
+}
+
+void ReadingOptions::declare_input(Options& options) {
+  options.value("-i,--input", "FILE", "the recording; - is standard input (default: perf.data)",
+                input);
+  options.list("--vm", "VM", "only these guests, by name, uuid or pid, or 'all'", filter.vms);
+  options.value("--time", "SPANS",
+                "only these times: START,STOP in seconds, or shares such as 10%/2 and 0%-25%",
+                [this](auto text) { filter.times = TimeRanges(text); });
+}
+
+void ReadingOptions::declare_for_any_file(Options& options, std::string_view comms_option,
+                                          std::string_view cpu_option) {
+  declare_force(options);
+  declare_jobs(options, session.jobs);
+  options.flag("--no-itrace", "skip hardware trace data, as kvmprof always does", [](bool skip) {
+    if (!skip) fail_usage("kvmprof does not decode hardware traces");
+  });
+  declare_filters(options, filter, comms_option, cpu_option);
+  declare_naming(options, session.naming);
+  options.value("--max-stack", "N", "read only the innermost N frames of a stack (default: 127)",
+                [this](auto text) { session.max_stack = integer_value(text, 0, kDeepestStack); });
+  options.value("--kallsyms", "FILE", "a copy of the host's /proc/kallsyms",
+                session.kernel_files.kallsyms);
+  options.value("-k,--vmlinux", "FILE", "the host kernel's ELF file", session.kernel_files.vmlinux);
+  options.value("--symfs", "DIR", "look for the host's files under DIR", session.paths.symfs);
+  options.value("--unwinder", "NAME", "for DWARF stacks: builtin (default) or libunwind",
+                [this](auto name) { session.unwinder = unwinder_value(name); });
+  declare_guest_options(options, session.kernel_files, session.guest_code);
+  declare_guest_roots(options, session.kernel_files);
+}
+
+void ReadingOptions::complete(const Context& context) {
+  raise_descriptor_limit();  // each program that was hit stays open
+  if (input.empty()) input = context.default_file;
+  session.on_progress = context.show_progress;
+  session.paths.buildid_dir = context.buildid_dir;
+  if (!session.paths.symfs.empty() && !is_directory(session.paths.symfs)) {
+    fail("--symfs {} is not a folder", session.paths.symfs);
+  }
+  if (context.kvm) {
+    filter.host = context.kvm->host;
+    filter.guests = context.kvm->guest;
+  }
+}
+
+}  // namespace kvmprof

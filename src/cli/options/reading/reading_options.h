@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "kvmprof/analysis/samples/filter.h"
+#include "kvmprof/cli/command.h"
+#include "kvmprof/resolve/session.h"
+
+namespace kvmprof {
+
+// What the commands that read samples have in common: the file, its symbols, and filters.
+struct ReadingOptions {
+  void declare(Options& options);
+  // Only -i, --vm and --time.
+  void declare_input(Options& options);
+  // All but those, for a command that reads several files. `perf diff` has its own
+  // letters for two filters.
+  void declare_for_any_file(Options& options, std::string_view comms_option,
+                            std::string_view cpu_option);
+  // Adds what the words before the command say.
+  void complete(const Context& context);
+
+  std::string input;
+  SessionSettings session;
+  FilterSettings filter;
+};
+
+void declare_force(Options& options);
+void declare_jobs(Options& options, size_t& jobs);
+
+}  // namespace kvmprof

@@ -1,0 +1,141 @@
+#include "options/recording/recording_options.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+
+#include "options/guest_unwind_option.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr uint64_t kHighestCompression = 22;
+
+uid_t user_value(std::string_view text) {
+  if (const passwd* const account = getpwnam(std::string(text).c_str())) return account->pw_uid;
+  const auto number = parse_integer<uid_t>(text);
+  if (!number) fail_usage("there is no user '{}'", text);
+  return *number;
+}
+
+size_t ring_size_value(std::string_view text) {
+  constexpr uint64_t kLargest = uint64_t{1} << 30;
+  const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+  const auto pages = parse_integer<uint32_t>(text);
+  const uint64_t size = pages ? *pages * page : parse_size(text).value_or(0);
+  if (size == 0 || size > kLargest) {
+    fail_usage("expected a number of pages or a size such as 4M, up to 1G, not '{}'", text);
+  }
+  return std::bit_ceil(std::max(size, page));
+}
+
+template <typename T>
+void append(std::vector<T>& items, const std::vector<T>& more) {
+  items.insert(items.end(), more.begin(), more.end());
+}
+
+void declare_sampling(Options& options, SamplingSettings& sampling) {
+  options.value("-e,--event", "EVENTS", "what to sample; see 'kvmprof list' (default: cycles)",
+                [&](std::string_view text) { sampling.events.emplace_back(text); });
+  options.value("-F,--freq", "HZ",
+                "samples a second, or 'max' (default: 4000; 99 for guest stacks or tasks)",
+                [&](std::string_view text) {
+                  sampling.frequency = text == "max" ? SamplingSettings::kHighestFrequency
+                                                     : integer_value(text, 1, UINT32_MAX);
+                });
+  options.value("-c,--count", "N", "one sample every N events", [&](std::string_view text) {
+    sampling.period = integer_value(text, 1, INT64_MAX);
+  });
+  options.flag("-g", "record call stacks", [&](bool) {
+    if (sampling.call_graph.mode == CallGraphMode::None) {
+      sampling.call_graph.mode = CallGraphMode::FramePointers;
+    }
+  });
+  options.value("--call-graph", "fp[,DEPTH][,defer]|dwarf[,SIZE]",
+                "record call stacks by frame pointers, or copy SIZE bytes of stack (default: 8192)",
+                [&](std::string_view text) { sampling.call_graph = parse_call_graph(text); });
+  declare_guest_unwind(options, sampling.guest_unwind);
+  options.flag("--guest-tasks", "learn guests' processes and programs without -g; holds vCPUs too",
+               sampling.guest_tasks);
+  options.flag("--user-callchains", "record only the user's half of each stack",
+               sampling.only_user_stacks);
+  options.flag("--kernel-callchains", "record only the kernel's half of each stack",
+               sampling.only_kernel_stacks);
+  declare_ring_size(options, sampling);
+}
+
+}  // namespace
+
+void declare_targets(Options& options, TargetSettings& targets) {
+  options.flag("-a,--all-cpus", "record everything, on all CPUs", targets.all_cpus);
+  options.value("-C,--cpu", "LIST", "record on these CPUs, such as 0,2-3",
+                [&](std::string_view text) { targets.cpus = cpu_list_value(text); });
+  options.value("-p,--pid", "LIST", "record these processes",
+                [&](std::string_view text) { append(targets.pids, id_list_value(text)); });
+  options.value("-t,--tid", "LIST", "record these threads",
+                [&](std::string_view text) { append(targets.tids, id_list_value(text)); });
+  options.value("-u,--uid", "USER", "record this user's processes",
+                [&](std::string_view text) { targets.user = user_value(text); });
+  options.value("--vm", "VM", "record this VM, or 'all', with names from the guest's memory",
+                [&](std::string_view text) { targets.vms.emplace_back(text); });
+  options.value("-G,--cgroup", "LIST", "record in one cgroup, or in one for each event",
+                [&](std::string_view text) {
+                  const auto count = std::ranges::count(text, ',') + 1;
+                  for (int i = 0; i < count; ++i) {
+                    targets.cgroups.emplace_back(take_until(text, ','));
+                  }
+                });
+  options.flag("-i,--no-inherit", "do not follow new threads and children",
+               [&](bool on) { targets.follow_children = !on; });
+}
+
+void declare_ring_size(Options& options, SamplingSettings& sampling) {
+  options.value("-m,--mmap-pages", "SIZE", "each CPU's buffer, in pages or with B, K, M or G",
+                [&](std::string_view text) { sampling.ring_size = ring_size_value(text); });
+}
+
+void declare_output(Options& options, RecordSettings& settings, bool& quiet) {
+  options.value("-o,--output", "FILE", "where to write; '-' is standard output", settings.output);
+  options.value(
+      "-z,--compression-level", "LEVEL", "compress with zstd (default level: 1)",
+      [&](std::string_view text) {
+        settings.compression_level =
+            text.empty() ? 1 : static_cast<int>(integer_value(text, 0, kHighestCompression));
+      },
+      Options::Value::Attached);
+  options.flag("-N,--no-buildid-cache", "copy nothing to the build-id cache",
+               [&](bool on) { settings.fill_cache = !on; });
+  options.flag("-q,--quiet", "print nothing but errors", quiet);
+}
+
+void declare_recording(Options& options, RecordSettings& settings) {
+  declare_targets(options, settings.targets);
+  declare_sampling(options, settings.sampling);
+}
+
+void complete_recording(RecordSettings& settings, const Context& context) {
+  SamplingSettings& sampling = settings.sampling;
+  if (sampling.frequency && sampling.period) fail_usage("-F and -c both set the rate; give one");
+  if (sampling.only_user_stacks && sampling.only_kernel_stacks) {
+    fail_usage("--user-callchains and --kernel-callchains leave no stack together; give one");
+  }
+  if (sampling.guest_unwind != GuestUnwind::Auto &&
+      (settings.targets.vms.empty() || sampling.call_graph.mode == CallGraphMode::None)) {
+    fail_usage("--guest-unwind needs --vm and -g");
+  }
+  if (sampling.guest_tasks && settings.targets.vms.empty()) fail_usage("--guest-tasks needs --vm");
+  if (context.kvm) {
+    sampling.host = context.kvm->host;
+    sampling.guests = context.kvm->guest;
+  }
+  settings.buildid_dir = context.buildid_dir;
+  settings.command_line = context.command_line;
+  settings.tool_version = "kvmprof " KVMPROF_VERSION;
+}
+
+}  // namespace kvmprof

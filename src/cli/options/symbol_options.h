@@ -1,0 +1,15 @@
+// The options that say where symbols are, shared by every command that has them.
+#pragma once
+
+#include "kvmprof/cli/parse/options.h"
+#include "kvmprof/ksyms/find/kernel_finder.h"
+
+namespace kvmprof {
+
+void declare_guest_options(Options& options, KernelFiles& files, bool& guest_code);
+// One of those.
+void declare_guest_mount(Options& options, KernelFiles& files);
+// For the commands that read a guest's programs, which `record` does not.
+void declare_guest_roots(Options& options, KernelFiles& files);
+
+}  // namespace kvmprof

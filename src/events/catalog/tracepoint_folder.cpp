@@ -1,0 +1,86 @@
+#include "kvmprof/events/catalog/tracepoint_folder.h"
+
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/base/text.h"
+
+namespace kvmprof {
+namespace {
+
+std::string find_or_mount_tracefs(const std::string& sysfs) {
+  if (std::optional<std::string> found = find_tracefs(sysfs)) return *found;
+  std::string usual = usual_tracefs(sysfs);
+  if (mount("tracefs", usual.c_str(), "tracefs", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0) {
+    if (errno == ENODEV || errno == ENOENT) {
+      fail("tracepoints need tracefs, which this kernel lacks; use one built with CONFIG_FTRACE");
+    }
+    fail("tracepoints need tracefs, which cannot be mounted: {}; run as root, or run '{}'",
+         errno_text(errno), command_to_mount_tracefs(usual));
+  }
+  return usual;
+}
+
+// A plain name needs no listing, which matters in a folder of a thousand system calls.
+std::vector<std::string> matching_entries(const std::string& folder, const std::string& pattern) {
+  if (pattern.find_first_of("*?[") == std::string::npos) return {pattern};
+  std::vector<std::string> names = list_directory(folder);
+  std::erase_if(names, [&](const std::string& name) { return !matches_glob(pattern, name); });
+  return names;
+}
+
+}  // namespace
+
+std::string usual_tracefs(const std::string& sysfs) { return sysfs + "/kernel/tracing"; }
+
+std::optional<std::string> find_tracefs(const std::string& sysfs) {
+  std::string usual = usual_tracefs(sysfs);
+  if (access((usual + "/events").c_str(), F_OK) == 0 || errno == EACCES) return usual;
+
+  const std::string mounts = try_read_file("/proc/self/mounts").value_or("");
+  for (const std::string_view line : split(mounts, '\n')) {
+    const std::vector<std::string_view> fields = split(line, ' ');
+    if (fields.size() > 2 && fields[2] == "tracefs") return std::string(fields[1]);
+  }
+  return std::nullopt;
+}
+
+std::string command_to_mount_tracefs(const std::string& folder) {
+  return "sudo mount -t tracefs tracefs " + folder;
+}
+
+std::string command_to_open_tracefs(const std::string& folder) {
+  return fmt::format("sudo mount -o remount,mode=750,gid={} {}", getgid(), folder);
+}
+
+TracepointFolder::TracepointFolder(const KernelFolders& folders)
+    : path_(folders.tracefs.empty() ? find_or_mount_tracefs(folders.sysfs) : folders.tracefs) {
+  if (access((path_ + "/events").c_str(), R_OK | X_OK) == 0) return;
+  if (errno == EACCES) fail_for_rights();
+  fail_errno("cannot read the tracepoints in {}", path_);
+}
+
+std::vector<Tracepoint> TracepointFolder::find(const std::string& system,
+                                               const std::string& name) const {
+  std::vector<Tracepoint> found;
+  for (const std::string& system_entry : matching_entries(path_ + "/events", system)) {
+    const std::string folder = path_ + "/events/" + system_entry;
+    for (const std::string& entry : matching_entries(folder, name)) {
+      // Entries with no id are control files, or events that only ftrace can use.
+      const auto text = try_read_file(fmt::format("{}/{}/id", folder, entry));
+      if (!text && errno == EACCES) fail_for_rights();
+      const auto id = text ? parse_integer(trim(*text)) : std::nullopt;
+      if (id) found.push_back({.system = system_entry, .name = entry, .id = *id});
+    }
+  }
+  return found;
+}
+
+void TracepointFolder::fail_for_rights() const {
+  fail("no permission to read the tracepoints in {}; run as root, or run '{}'", path_,
+       command_to_open_tracefs(path_));
+}
+
+}  // namespace kvmprof

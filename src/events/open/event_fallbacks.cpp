@@ -1,0 +1,157 @@
+#include "kvmprof/events/open/event_fallbacks.h"
+
+#include <linux/perf_event.h>
+
+#include <algorithm>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/events/open/kernel_limits.h"
+#include "kvmprof/events/open/perf_event_open.h"
+
+namespace kvmprof {
+namespace {
+
+bool is_denied(int code) { return code == EACCES || code == EPERM; }
+
+bool is_unsupported(int code) {
+  return code == ENOENT || code == ENODEV || code == ENXIO || code == EOPNOTSUPP;
+}
+
+bool is_too_new(const Attr& attr) { return !open_perf_event(attr) && errno == EINVAL; }
+
+void drop_what_the_kernel_lacks(EventPlan& plan) {
+  const Attr plain = idle_event_like({});
+  Attr attr = plain;
+  attr.read_format = PERF_FORMAT_LOST;  // Linux 6.0
+  if (is_too_new(attr)) {
+    for (PlannedEvent& event : plan.events) event.attr.read_format &= ~uint64_t{PERF_FORMAT_LOST};
+  }
+
+  attr = plain;
+  attr.set(AttrFlag::Ksymbol);  // Linux 5.1
+  if (is_too_new(attr)) plan.tracking_flags &= ~(attr.flags ^ plain.flags);
+
+  attr = plain;
+  attr.flags |= plan.tracking_flags;
+  if (attr.has(AttrFlag::BuildId) && is_too_new(attr)) {
+    fail("--buildid-mmap needs Linux 5.12 or newer; build ids are recorded without it too");
+  }
+}
+
+// User halves go to the events that ask for them, and one that opens everywhere is enough.
+void arrange_deferred_stacks(EventPlan& plan, Notes& notes) {
+  if (!plan.defers_stacks()) return;
+  Attr trial = idle_event_like({});
+  trial.set(AttrFlag::DeferCallchain);  // Linux 6.19
+  if (is_too_new(trial)) {
+    notes.add("this kernel cannot defer stacks; using --call-graph fp instead");
+    for (PlannedEvent& event : plan.events) event.attr.set(AttrFlag::DeferCallchain, false);
+  }
+  for (PlannedEvent& event : plan.events) {
+    if (!event.attr.has(AttrFlag::DeferCallchain)) continue;
+    event.attr.set(AttrFlag::DeferOutput);
+    // An event of a whole CPU gets nothing without some other side-band flag. This one adds
+    // nothing.
+    event.attr.set(AttrFlag::CommExec);
+    if (event.cpus.empty() && !event.cgroup && event.terms.inherit != false) return;
+  }
+}
+
+void fall_back_to_clock(ChosenEvent& event) {
+  event.attr.type = PERF_TYPE_SOFTWARE;
+  event.attr.config = PERF_COUNT_SW_CPU_CLOCK;
+  event.cpus.clear();
+  const size_t modifiers = event.name.rfind(':');
+  event.name = "cpu-clock" + (modifiers == std::string::npos ? "" : event.name.substr(modifiers));
+}
+
+// Asks for less after the kernel answered `code`. False when there is nothing left to give up.
+bool relax(ChosenEvent& event, int code, std::vector<std::string>& remarks) {
+  Attr& attr = event.attr;
+  if (is_denied(code) && !event.chose_privilege && !attr.has(AttrFlag::ExcludeKernel)) {
+    attr.set(AttrFlag::ExcludeKernel);
+    attr.set(AttrFlag::ExcludeHypervisor);
+    add_modifier_to_name(event.name, 'u');
+    remarks.push_back("recording user space only: " + explain_paranoia(1));
+    return true;
+  }
+  // New kernels take a stack as a request for kernel addresses, even with the kernel excluded.
+  if (is_denied(code) && attr.has(AttrFlag::ExcludeKernel) && attr.samples(PERF_SAMPLE_CALLCHAIN) &&
+      !attr.has(AttrFlag::ExcludeCallchainKernel)) {
+    attr.set(AttrFlag::ExcludeCallchainKernel);
+    return true;
+  }
+  if (!is_denied(code) && event.most_precise && attr.precision() > 0) {
+    attr.set_precision(attr.precision() - 1);
+    return true;
+  }
+  const bool cycles = attr.type == PERF_TYPE_HARDWARE && attr.config == PERF_COUNT_HW_CPU_CYCLES;
+  if (cycles && is_unsupported(code) && (code != EOPNOTSUPP || attr.precision() == 0)) {
+    fall_back_to_clock(event);
+    remarks.emplace_back("this machine cannot sample cycles; using cpu-clock instead");
+    return true;
+  }
+  return false;
+}
+
+// Our own thread stands in for the targets, which may vanish or belong to somebody else.
+EventTarget trial_target(const PlannedEvent& leader, const Targets& targets) {
+  const auto cpu = std::ranges::find_if(targets.cpus, [&](int n) { return leader.opens_on(n); });
+  if (cpu == targets.cpus.end()) fail("{} is not available on the chosen CPUs", leader.name);
+  return {.tid = targets.kind == Targets::Kind::Cpus ? TargetThread::kEveryThread : 0, .cpu = *cpu};
+}
+
+}  // namespace
+
+std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& targets, Notes& notes) {
+  drop_what_the_kernel_lacks(plan);
+  arrange_deferred_stacks(plan, notes);
+  std::vector<UniqueFd> trials;
+  std::vector<std::string> remarks;
+  for (PlannedEvent& event : plan.events) {
+    const EventTarget target = trial_target(plan.events[event.leader], targets);
+    const int leader = event.leader < trials.size() ? trials[event.leader].get() : -1;
+    const std::string name_as_given = event.name;
+    UniqueFd fd;
+    while (!(fd = open_perf_event(event.attr, target, leader))) {
+      const int code = errno;
+      if (relax(event, code, remarks)) continue;
+      const bool whole_cpu = targets.kind == Targets::Kind::Cpus;
+      fail("cannot record {}{}: {}", name_as_given, whole_cpu ? " on whole CPUs" : "",
+           explain_refusal(code, event.attr, whole_cpu));
+    }
+    trials.push_back(std::move(fd));
+  }
+  for (const std::string& remark : remarks) notes.add("{}", remark);
+  return trials;
+}
+
+std::string explain_refusal(int code, const Attr& attr, bool whole_cpu) {
+  if (is_denied(code)) {
+    if (attr.type == PERF_TYPE_TRACEPOINT) return explain_paranoia(-1);
+    return explain_paranoia(whole_cpu ? 0 : attr.has(AttrFlag::ExcludeKernel) ? 2 : 1);
+  }
+  if (code == EOPNOTSUPP && attr.precision() > 0) {
+    return "this machine cannot sample it so precisely; use fewer p modifiers, or P";
+  }
+  if (is_unsupported(code)) return "this machine cannot sample it; see `kvmprof list`";
+  switch (code) {
+    case EMFILE:
+      return explain_descriptor_limit();
+    case EOVERFLOW:
+      return fmt::format("kernel.perf_event_max_stack is {}; raise it, or ask for fewer frames",
+                         perf_sysctl("max_stack").value_or(0));
+    case EBUSY:
+      return "another program has the counters to itself";
+    case ENOSYS:
+      return "this kernel or sandbox has no perf events";
+    case EINVAL:
+      return attr.has(AttrFlag::UseClockId)
+                 ? "the kernel finds it invalid; try -k monotonic, which suits every event"
+                 : "the kernel finds it invalid; check its terms, modifiers and group";
+    default:
+      return errno_text(code);
+  }
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,201 @@
+#include "kvmprof/events/open/event_plan.h"
+
+#include <linux/perf_event.h>
+
+#include <algorithm>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/events/open/kernel_limits.h"
+
+#include "syntax/call_graph_fields.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr uint64_t kDefaultFrequency = 4000;
+// Each of these samples holds a vCPU.
+constexpr uint64_t kGuestStackFrequency = 99;
+
+uint64_t allowed_frequency(uint64_t wanted, Notes& notes) {
+  const auto limit = static_cast<uint64_t>(perf_sysctl("max_sample_rate").value_or(INT32_MAX));
+  if (wanted > limit && wanted != SamplingSettings::kHighestFrequency) {
+    notes.add(
+        "sampling at {} Hz instead of {}: that is kernel.perf_event_max_sample_rate, which root "
+        "can raise",
+        limit, wanted);
+  }
+  return std::min(wanted, limit);
+}
+
+void set_rate(ChosenEvent& event, const SamplingSettings& settings, uint64_t default_frequency,
+              Notes& notes) {
+  const bool has_own_rate = event.terms.period || event.terms.frequency;
+  std::optional<uint64_t> period = has_own_rate ? event.terms.period : settings.period;
+  const auto frequency = has_own_rate ? event.terms.frequency : settings.frequency;
+  const bool is_tracepoint = event.attr.type == PERF_TYPE_TRACEPOINT;
+  if (is_tracepoint && !period && !frequency) period = 1;
+
+  event.attr.set(AttrFlag::Frequency, !period);
+  event.attr.period_or_frequency =
+      period ? *period : allowed_frequency(frequency.value_or(default_frequency), notes);
+  // With the period in each sample, the kernel samples every occurrence of a software event.
+  if (settings.with_period.value_or(!period || (is_tracepoint && period == 1))) {
+    event.attr.sample_type |= PERF_SAMPLE_PERIOD;
+  }
+}
+
+void set_fields(ChosenEvent& event, const SamplingSettings& settings, const Targets& targets) {
+  if (event.terms.time == false) fail_usage("{}: samples always have a time", event.name);
+  Attr& attr = event.attr;
+  attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+  if (settings.with_raw_data || attr.type == PERF_TYPE_TRACEPOINT) {
+    attr.sample_type |= PERF_SAMPLE_RAW | PERF_SAMPLE_CPU;
+  }
+  if (settings.with_cpu || targets.kind == Targets::Kind::Cpus) {
+    attr.sample_type |= PERF_SAMPLE_CPU;
+  }
+  if (settings.with_address) attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC;
+  if (event.reads_group) attr.sample_type |= PERF_SAMPLE_READ;
+  attr.read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST;
+  attr.set(AttrFlag::SampleIdAll);
+  attr.set(AttrFlag::UseClockId, settings.clock.has_value());
+  attr.clock_id = settings.clock.value_or(0);
+}
+
+void set_scope(ChosenEvent& event, const SamplingSettings& settings, const Targets& targets) {
+  Attr& attr = event.attr;
+  if (!event.chose_machine) {
+    if (!settings.host || !settings.guests) attr.set(AttrFlag::ExcludeGuest, !settings.guests);
+    attr.set(AttrFlag::ExcludeHost, !settings.host);
+  }
+  attr.set(AttrFlag::Inherit, event.terms.inherit.value_or(targets.follow_children));
+}
+
+// The members of a group are switched on and off with their leader.
+void join_group(std::span<PlannedEvent> group, bool delayed, const Targets& targets, Notes& notes) {
+  Attr& leader = group.front().attr;
+  leader.set(AttrFlag::Disabled);
+  leader.set(AttrFlag::EnableOnExec, targets.kind == Targets::Kind::Command && !delayed);
+  if (!leader.samples(PERF_SAMPLE_READ)) return;
+
+  // Each new thread would count from zero under the same id, and kernels before 6.12 refuse that.
+  if (leader.has(AttrFlag::Inherit) && targets.kind != Targets::Kind::Cpus) {
+    notes.add("the modifier S does not follow new threads and children; -a records them");
+  }
+  for (PlannedEvent& event : group) {
+    event.attr.set(AttrFlag::Inherit, false);
+    if (group.size() > 1) event.attr.read_format |= PERF_FORMAT_GROUP;
+  }
+  for (PlannedEvent& member : group.subspan(1)) {
+    member.attr.set(AttrFlag::Frequency, false);
+    member.attr.period_or_frequency = 0;
+    member.attr.sample_type = leader.sample_type;
+    member.attr.sample_regs_user = leader.sample_regs_user;
+    member.attr.sample_stack_user = leader.sample_stack_user;
+  }
+}
+
+void assign_cgroups(std::vector<PlannedEvent>& events, const std::vector<std::string>& names) {
+  if (names.size() > events.size()) {
+    fail_usage("-G names {} for {}; give an -e for each", count_of(names.size(), "cgroup"),
+               count_of(events.size(), "event"));
+  }
+  for (size_t i = 0; i < events.size(); ++i) {
+    const size_t name = names.size() == 1 ? 0 : i;
+    if (name < names.size() && !names[name].empty()) events[i].cgroup = open_cgroup(names[name]);
+  }
+}
+
+// A wakeup happens in whoever causes it, and not every kernel also shows it to the woken thread.
+void watch_all_wakeups(PlannedEvent& wakeups, const Targets& targets) {
+  wakeups.cgroup = {};
+  wakeups.whole_cpus = targets.kind != Targets::Kind::Cpus;
+  // No exec would switch it on.
+  if (targets.kind == Targets::Kind::Command) wakeups.attr.set(AttrFlag::Disabled, false);
+}
+
+uint64_t tracking_flags(const SamplingSettings& settings, const EventPlan& plan) {
+  Attr attr;
+  for (const AttrFlag flag : {AttrFlag::Mmap, AttrFlag::Mmap2, AttrFlag::Comm, AttrFlag::CommExec,
+                              AttrFlag::Task, AttrFlag::Ksymbol}) {
+    attr.set(flag);
+  }
+  // perf reads a program's unwind tables through its data maps.
+  attr.set(AttrFlag::MmapData, settings.with_address || plan.largest_stack_copy() > 0);
+  attr.set(AttrFlag::BuildId, settings.build_ids_in_maps);
+  return attr.flags;
+}
+
+std::vector<ChosenEvent> choose_events(const std::vector<std::string>& texts) {
+  if (!texts.empty()) return parse_events(texts);
+  // Not precise, since on Intel a precise event cannot sample a guest.
+  std::vector<ChosenEvent> events = parse_events({"cycles"});
+  events.front().attr.set(AttrFlag::ExcludeGuest, false);
+  return events;
+}
+
+}  // namespace
+
+bool PlannedEvent::opens_on(int cpu) const {
+  return cpus.empty() || std::ranges::count(cpus, cpu) > 0;
+}
+
+size_t EventPlan::largest_stack_copy() const {
+  uint32_t size = 0;
+  for (const PlannedEvent& event : events) size = std::max(size, event.attr.sample_stack_user);
+  return size;
+}
+
+bool EventPlan::defers_stacks() const {
+  return std::ranges::any_of(
+      events, [](const Event& event) { return event.attr.has(AttrFlag::DeferCallchain); });
+}
+
+EventPlan plan_events(const RecordSettings& settings, const Targets& targets, Notes& notes) {
+  const SamplingSettings& sampling = settings.sampling;
+  const bool looks_into_vms = !settings.targets.vms.empty();
+  EventPlan plan;
+  plan.delayed = sampling.delay.count() > 0;
+  std::vector<ChosenEvent> chosen = choose_events(sampling.events);
+  for (ChosenEvent& event : chosen) {
+    set_fields(event, sampling, targets);
+    set_call_graph(event, sampling);
+    const bool holds_vcpus =
+        looks_into_vms && (sampling.guest_tasks || event.attr.samples(PERF_SAMPLE_CALLCHAIN));
+    set_rate(event, sampling, holds_vcpus ? kGuestStackFrequency : kDefaultFrequency, notes);
+    set_scope(event, sampling, targets);
+    if (chosen.size() > 1) event.attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
+    plan.events.push_back({std::move(event), {}});
+  }
+  for (size_t i = 0; i < plan.events.size(); i += plan.events[i].group_size) {
+    join_group(std::span(plan.events).subspan(i, plan.events[i].group_size), plan.delayed, targets,
+               notes);
+  }
+  plan.tracking_flags = tracking_flags(sampling, plan);
+  // Switches are as many as samples, so they travel with those.
+  plan.events.front().attr.set(AttrFlag::ContextSwitch, sampling.switch_events);
+  assign_cgroups(plan.events, settings.targets.cgroups);
+  if (settings.follows_vcpus) watch_all_wakeups(plan.events.back(), targets);
+  return plan;
+}
+
+Attr idle_event_like(const Attr& other) {
+  constexpr uint64_t kTrailerFields = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
+                                      PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
+                                      PERF_SAMPLE_IDENTIFIER;
+  Attr attr;
+  attr.type = PERF_TYPE_SOFTWARE;
+  attr.config = PERF_COUNT_SW_DUMMY;
+  attr.sample_type = other.sample_type & kTrailerFields;
+  attr.read_format = other.read_format & ~uint64_t{PERF_FORMAT_GROUP};
+  attr.clock_id = other.clock_id;
+  attr.set(AttrFlag::UseClockId, other.has(AttrFlag::UseClockId));
+  for (const AttrFlag flag : {AttrFlag::Disabled, AttrFlag::SampleIdAll, AttrFlag::ExcludeKernel,
+                              AttrFlag::ExcludeHypervisor}) {
+    attr.set(flag);
+  }
+  return attr;
+}
+
+}  // namespace kvmprof

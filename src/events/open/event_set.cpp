@@ -1,0 +1,288 @@
+#include "kvmprof/events/open/event_set.h"
+
+#include <linux/perf_event.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/os/process_status.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/events/open/event_fallbacks.h"
+#include "kvmprof/events/open/kernel_limits.h"
+#include "kvmprof/events/open/perf_event_open.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr int kAttempts = 8;
+
+bool has_hung_up(int fd) {
+  pollfd state{.fd = fd, .events = 0, .revents = 0};
+  return poll(&state, 1, 0) > 0;
+}
+
+// Gives no descriptor, with errno set, when the thread is gone or is not ours to watch.
+UniqueFd open_on_target(std::string_view name, const Attr& attr, EventTarget target, int leader) {
+  UniqueFd fd = open_perf_event(attr, target, leader);
+  const bool whole_cpu = target.tid == TargetThread::kEveryThread;
+  if (fd || (!whole_cpu && (errno == ESRCH || errno == EACCES || errno == EPERM))) return fd;
+  if (errno == ENOENT && target.cgroup_fd >= 0) {
+    fail(
+        "cannot record in that cgroup: it has no perf_event controller yet; enable any controller "
+        "in the root's cgroup.subtree_control");
+  }
+  fail("cannot record {} on CPU {}: {}", name, target.cpu, explain_refusal(errno, attr, whole_cpu));
+}
+
+uint64_t read_lost_count(int fd, const Attr& attr, size_t place_in_group, size_t group_size) {
+  if ((attr.read_format & PERF_FORMAT_LOST) == 0) return 0;
+  // Each event gives its value, its id and its losses. A group puts its size in front.
+  constexpr size_t kWords = 3;
+  const bool grouped = (attr.read_format & PERF_FORMAT_GROUP) != 0;
+  std::vector<uint64_t> words(grouped ? 1 + kWords * group_size : kWords);
+  if (read(fd, words.data(), words.size() * sizeof(uint64_t)) <= 0) return 0;
+  return grouped ? words[kWords * (place_in_group + 1)] : words.back();
+}
+
+}  // namespace
+
+EventSet::EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_size, Notes& notes)
+    : plan_(std::move(plan)),
+      follows_threads_(targets.kind == Targets::Kind::RunningThreads),
+      follows_children_(targets.follow_children) {
+  const std::vector<UniqueFd> trials = fit_plan_to_machine(plan_, targets, notes);
+  rings_ = create_rings(targets, plan_, ring_size, notes);
+  plan_tracker(targets, notes);
+  attach_until_stable(targets, notes);
+  attach_to_whole_cpus();
+  // The file needs ids even while there is nothing to record. The kernel's count up from one.
+  uint64_t unused_id = INT64_MAX;
+  for (PlannedEvent& event : plan_.events) {
+    if (event.ids.empty()) event.ids.push_back(unused_id--);
+  }
+}
+
+void EventSet::plan_tracker(const Targets& targets, Notes& notes) {
+  Attr& first = plan_.events.front().attr;
+  const size_t per_thread = targets.online_cpus.size() + targets.cpus.size() * plan_.events.size();
+  const bool first_can_track = targets.kind == Targets::Kind::RunningThreads &&
+                               targets.cpus == targets.online_cpus && !plan_.delayed;
+  if (first_can_track && targets.threads.size() * per_thread > spare_descriptors()) {
+    notes.add("process records share the samples' buffers, and may be lost with them: {}",
+              explain_descriptor_limit());
+    first.flags |= plan_.tracking_flags;
+    return;
+  }
+  tracker_attr_ = idle_event_like(first);
+  tracker_attr_->flags |= plan_.tracking_flags;
+  tracker_attr_->set(AttrFlag::Inherit);
+  tracker_attr_->set(AttrFlag::EnableOnExec, targets.kind == Targets::Kind::Command);
+}
+
+// A thread that starts meanwhile inherits all, some or none of the events, depending on how far we
+// were with its parent. Attaching to it as well could sample it twice, so we start over.
+void EventSet::attach_until_stable(Targets& targets, Notes& notes) {
+  size_t refused = attach_all(targets);
+  for (int attempt = 1; targets.follow_children; ++attempt) {
+    const size_t started = add_new_threads(targets);
+    if (started == 0) break;
+    if (attempt == kAttempts) {
+      notes.add("may miss {} that started while attaching; -a misses none",
+                count_of(started, "thread"));
+      break;
+    }
+    detach_all();
+    refused = attach_all(targets);
+  }
+  if (refused > 0) notes.add("left out {} that only root may record", count_of(refused, "thread"));
+}
+
+void EventSet::attach_to_whole_cpus() {
+  for (size_t index = 0; index < plan_.events.size(); ++index) {
+    const PlannedEvent& event = plan_.events[index];
+    if (!event.whole_cpus) continue;
+    for (const auto& [cpu, ring] : rings_.samples) {
+      UniqueFd fd = open_on_target(event.name, event.attr,
+                                   {.tid = TargetThread::kEveryThread, .cpu = cpu}, -1);
+      connect(events_.emplace_back(OpenEvent{std::move(fd), static_cast<uint16_t>(index)}), ring,
+              false);
+    }
+  }
+}
+
+void EventSet::detach_all() {
+  events_.clear();
+  trackers_.clear();
+  thread_fds_.clear();
+  owners_.clear();
+  for (PlannedEvent& event : plan_.events) event.ids.clear();
+}
+
+// Returns how many threads were refused.
+size_t EventSet::attach_all(const Targets& targets) {
+  size_t refused = 0;
+  for (const TargetThread& thread : targets.threads) {
+    if (attach(thread) || errno == ESRCH) continue;
+    if (!thread.may_be_refused) {
+      fail("may not record thread {}: it is another user's or not dumpable; run as root",
+           thread.tid);
+    }
+    ++refused;
+  }
+  if (thread_fds_.empty() && !targets.may_be_empty) {
+    if (refused > 0) fail("may not record any of that user's threads; run as root");
+    fail("the threads to record have already ended");
+  }
+  if (!follows_threads_) thread_fds_.clear();
+  return refused;
+}
+
+void EventSet::attach_late(int pid, Notes& notes) {
+  if (std::ranges::any_of(
+          plan_.events, [](const Event& event) { return event.attr.samples(PERF_SAMPLE_READ); })) {
+    fail("the modifier S takes no threads after the start");
+  }
+  close_ended();
+  const size_t old_events = events_.size();
+  const size_t old_trackers = trackers_.size();
+  const size_t old_threads = thread_fds_.size();
+  const auto undo = [&] {
+    events_.resize(old_events);
+    trackers_.resize(old_trackers);
+    thread_fds_.resize(old_threads);
+  };
+  try {
+    // It starts over for the same reason as attach_until_stable().
+    for (int attempt = 1;; ++attempt) {
+      const std::vector<int> threads = threads_of(pid);
+      for (const int tid : threads) {
+        if (!attach({.tid = tid}) && errno != ESRCH) fail("only root may record it");
+      }
+      if (!follows_children_ || std::ranges::includes(threads, threads_of(pid))) break;
+      if (attempt == kAttempts) {
+        notes.add("may miss threads of process {} that started while attaching", pid);
+        break;
+      }
+      undo();
+    }
+  } catch (const Error&) {
+    undo();
+    throw;
+  }
+  start_tracking();
+  if (sampling_) start_sampling();
+}
+
+// VMs may come and go for days, and the descriptors must last.
+void EventSet::close_ended() {
+  std::erase_if(events_, [this](const OpenEvent& opened) {
+    if (!has_hung_up(opened.fd.get())) return false;
+    lost_by_closed_.samples += lost_samples(opened);
+    std::erase(thread_fds_, opened.fd.get());
+    return true;
+  });
+  std::erase_if(trackers_, [this](const OpenEvent& tracker) {
+    if (!has_hung_up(tracker.fd.get())) return false;
+    lost_by_closed_.sideband += read_lost_count(tracker.fd.get(), *tracker_attr_, 0, 1);
+    return true;
+  });
+}
+
+// False, with errno set, when the thread is gone or refused.
+bool EventSet::attach(const TargetThread& thread) {
+  if (thread.sampled) {
+    for (const auto& [cpu, ring] : rings_.samples) {
+      if (!open_events(thread.tid, cpu, ring)) return false;
+    }
+    thread_fds_.push_back(events_.back().fd.get());
+  }
+  if (!tracker_attr_) return true;
+  for (const auto& [cpu, ring] : rings_.sideband) {
+    UniqueFd fd = open_on_target("processes", *tracker_attr_, {.tid = thread.tid, .cpu = cpu}, -1);
+    if (!fd) return false;
+    connect(trackers_.emplace_back(OpenEvent{std::move(fd), 0}), ring, false);
+  }
+  return true;
+}
+
+bool EventSet::open_events(int tid, int cpu, const Ring& ring) {
+  int leader_fd = -1;
+  for (size_t index = 0; index < plan_.events.size(); ++index) {
+    const PlannedEvent& event = plan_.events[index];
+    const PlannedEvent& leader = plan_.events[event.leader];
+    if (event.whole_cpus || !leader.opens_on(cpu) || !event.opens_on(cpu)) continue;
+    const bool leads = event.leader == index;
+    const EventTarget target{.tid = tid, .cpu = cpu, .cgroup_fd = leader.cgroup.get()};
+    UniqueFd fd = open_on_target(event.name, event.attr, target, leads ? -1 : leader_fd);
+    if (!fd) return false;
+    if (leads) leader_fd = fd.get();
+    // A reader takes differences of counts by id, so each counter that is read keeps its own.
+    connect(events_.emplace_back(OpenEvent{std::move(fd), static_cast<uint16_t>(index)}), ring,
+            event.attr.samples(PERF_SAMPLE_READ));
+  }
+  return true;
+}
+
+void EventSet::connect(const OpenEvent& opened, const Ring& ring, bool own_id) {
+  ring.connect(opened.fd.get());
+  uint64_t id = 0;
+  if (ioctl(opened.fd.get(), PERF_EVENT_IOC_ID, &id) != 0) fail_errno("cannot read an event's id");
+  std::vector<uint64_t>& file_ids = plan_.events[opened.event].ids;
+  if (own_id || file_ids.empty()) file_ids.push_back(id);
+  owners_[id] = {.event = opened.event, .file_id = own_id ? id : file_ids.front()};
+}
+
+std::vector<Event> EventSet::file_events() const {
+  std::vector<Event> events(plan_.events.begin(), plan_.events.end());
+  events.front().attr.flags |= plan_.tracking_flags;
+  for (Event& event : events) {
+    event.attr.set(AttrFlag::DeferCallchain, false);
+    event.attr.set(AttrFlag::DeferOutput, false);
+  }
+  return events;
+}
+
+const EventSet::Owner* EventSet::owner_of(uint64_t kernel_id) const {
+  const auto found = owners_.find(kernel_id);
+  return found == owners_.end() ? nullptr : &found->second;
+}
+
+void EventSet::start_tracking() {
+  for (const OpenEvent& tracker : trackers_) ioctl(tracker.fd.get(), PERF_EVENT_IOC_ENABLE, 0);
+  if (!tracker_attr_) start_sampling();
+}
+
+void EventSet::start_sampling() {
+  sampling_ = true;
+  for (const OpenEvent& opened : events_) ioctl(opened.fd.get(), PERF_EVENT_IOC_ENABLE, 0);
+}
+
+void EventSet::stop() const {
+  for (const OpenEvent& opened : events_) ioctl(opened.fd.get(), PERF_EVENT_IOC_DISABLE, 0);
+  for (const OpenEvent& tracker : trackers_) ioctl(tracker.fd.get(), PERF_EVENT_IOC_DISABLE, 0);
+}
+
+bool EventSet::threads_have_ended() {
+  while (!thread_fds_.empty() && has_hung_up(next_to_end())) thread_fds_.pop_back();
+  return follows_threads_ && thread_fds_.empty();
+}
+
+uint64_t EventSet::lost_samples(const OpenEvent& opened) const {
+  const PlannedEvent& event = plan_.events[opened.event];
+  return read_lost_count(opened.fd.get(), event.attr, opened.event - event.leader,
+                         plan_.events[event.leader].group_size);
+}
+
+LostCounts EventSet::read_lost_counts() const {
+  LostCounts lost = lost_by_closed_;
+  for (const OpenEvent& opened : events_) lost.samples += lost_samples(opened);
+  for (const OpenEvent& tracker : trackers_) {
+    lost.sideband += read_lost_count(tracker.fd.get(), *tracker_attr_, 0, 1);
+  }
+  return lost;
+}
+
+}  // namespace kvmprof

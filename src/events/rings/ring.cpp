@@ -1,0 +1,85 @@
+#include "kvmprof/events/rings/ring.h"
+
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <utility>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/events/open/event_plan.h"
+#include "kvmprof/events/open/kernel_limits.h"
+#include "kvmprof/events/open/perf_event_open.h"
+
+namespace kvmprof {
+
+size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
+
+std::optional<Ring> Ring::create(int cpu, size_t size, size_t wakeup_bytes, const Attr& like) {
+  Attr attr = idle_event_like(like);
+  attr.set(AttrFlag::Watermark);
+  attr.wakeup = static_cast<uint32_t>(wakeup_bytes);
+  UniqueFd fd = open_perf_event(attr, {.cpu = cpu});
+  if (!fd && errno == EMFILE) fail("cannot create the buffers: {}", explain_descriptor_limit());
+  if (!fd) fail_errno("cannot create the buffer of CPU {}", cpu);
+
+  if (std::optional<Ring> ring = of_event(std::move(fd), size)) return ring;
+  if (errno == EPERM) return std::nullopt;
+  fail("cannot map the buffer of CPU {}: {}; try a smaller -m", cpu, errno_text(errno));
+}
+
+std::optional<Ring> Ring::of_event(UniqueFd event, size_t size) {
+  // Mapping it writable tells the kernel not to overwrite what we have not taken.
+  MemoryMap map(event.get(), page_size() + size, PROT_READ | PROT_WRITE, MAP_SHARED);
+  if (!map) return std::nullopt;
+  return Ring(std::move(event), std::move(map));
+}
+
+void Ring::connect(int event_fd) const {
+  if (ioctl(event_fd, PERF_EVENT_IOC_SET_OUTPUT, fd_.get()) != 0) {
+    fail_errno("cannot connect an event to its buffer");
+  }
+}
+
+perf_event_mmap_page& Ring::control() const {
+  return *reinterpret_cast<perf_event_mmap_page*>(map_.bytes().data());
+}
+
+uint64_t Ring::head() const {
+  return std::atomic_ref(control().data_head).load(std::memory_order_acquire);
+}
+
+void Ring::mark() {
+  mark_ = head();
+  was_full_ = false;
+}
+
+Bytes Ring::next_marked() {
+  give_room_back();
+  if (taken_ == mark_) return {};
+  // Records are aligned to their header, so that never wraps.
+  const Bytes to_the_end = data_.subspan(taken_ & (data_.size() - 1));
+  const size_t size = ByteReader(to_the_end).at(offsetof(perf_event_header, size)).u16();
+  taken_ += size;
+  if (size <= to_the_end.size()) return to_the_end.first(size);
+  wrapped_.assign(to_the_end.begin(), to_the_end.end());
+  ByteWriter(wrapped_).bytes(data_.first(size - to_the_end.size()));
+  return wrapped_;
+}
+
+void Ring::take_marked(ByteBuffer& out) {
+  for (Bytes record; !(record = next_marked()).empty();) ByteWriter(out).bytes(record);
+}
+
+void Ring::give_room_back() {
+  if (given_back_ == taken_) return;
+  std::atomic_ref(control().data_tail).store(taken_);
+  const uint64_t most_used = head() - std::exchange(given_back_, taken_);
+  was_full_ |= most_used + std::min<size_t>(UINT16_MAX, data_.size() / 2) > data_.size();
+  has_been_full_ |= was_full_;
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,18 @@
+// Which kernel this is, read from its image.
+#pragma once
+
+#include <string>
+
+#include "kvmprof/guest/kernel/linux_kernel.h"
+
+namespace kvmprof {
+
+struct KernelIdentity {
+  // Needs the kernel's tables, text and symbols. What cannot be told stays empty.
+  static KernelIdentity of(const LinuxKernel& kernel, const PhysicalMemory& memory);
+
+  std::string release;
+  BuildId build_id;
+};
+
+}  // namespace kvmprof

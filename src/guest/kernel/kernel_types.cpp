@@ -1,0 +1,228 @@
+#include "kvmprof/guest/kernel/kernel_types.h"
+
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+
+#include <algorithm>
+#include <span>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/base/text.h"
+
+#include "x86/linux/kernel_variables.h"
+
+namespace kvmprof {
+namespace {
+
+using BtfHandle = CHandle<btf, btf__free>;
+
+constexpr uint64_t kMaxBtfSize = 32 << 20;  // a distribution's has 4 to 7 MiB
+constexpr size_t kMaxNameSize = 128;
+constexpr int kMaxNesting = 16;
+constexpr int kMaxMembersSearched = 1 << 16;
+
+// The size of the BTF that starts with these bytes, or 0 when none does.
+uint64_t btf_size(ByteReader header) {
+  const bool marked = header.u16() == BTF_MAGIC && header.u8() == BTF_VERSION;
+  header.skip(1);
+  const uint64_t header_size = header.u32();
+  const uint64_t types = header.u32();
+  const uint64_t types_size = header.u32();
+  const uint64_t strings = header.u32();
+  const uint64_t size = header_size + strings + header.u32();
+  const bool fits = header_size >= sizeof(btf_header) && header_size % 4 == 0 && types == 0 &&
+                    types_size <= strings && size <= kMaxBtfSize;
+  return header.ok() && marked && fits ? size : 0;
+}
+
+uint64_t btf_size_at(const LinuxKernel& kernel, GuestVirtual address) {
+  btf_header header{};
+  if (!kernel.read(address, mutable_bytes_of(header))) return 0;
+  return btf_size(ByteReader(bytes_of(header)));
+}
+
+// BPF programs that are built into the kernel have small BTF of their own, so the largest is the
+// kernel's.
+std::optional<GuestVirtual> scan_for_btf(const LinuxKernel& kernel) {
+  std::optional<GuestVirtual> best;
+  uint64_t best_size = 0;
+  for (const GuestVirtual candidate : search_kernel_data(kernel, "\x9f\xeb")) {
+    if (const uint64_t size = btf_size_at(kernel, candidate); size > best_size) {
+      best = candidate;
+      best_size = size;
+    }
+  }
+  return best;
+}
+
+std::optional<GuestVirtual> locate_btf(const LinuxKernel& kernel) {
+  for (const char* symbol : {"__start_BTF", "_binary__btf_vmlinux_bin_start"}) {
+    if (const auto address = kernel.address_of(symbol)) return address;
+  }
+  // Where kallsyms names data, it would have named this.
+  if (kernel.address_of("init_task")) return std::nullopt;
+  return scan_for_btf(kernel);
+}
+
+BtfHandle load_btf(const LinuxKernel& kernel) {
+  const auto address = locate_btf(kernel);
+  if (!address) fail("its kernel has no BTF (CONFIG_DEBUG_INFO_BTF)");
+  ByteBuffer bytes(btf_size_at(kernel, *address));
+  BtfHandle types;
+  if (!bytes.empty() && kernel.read(*address, bytes)) {
+    libbpf_set_print(nullptr);  // its complaints would quote the guest on the terminal
+    types.reset(btf__new(bytes.data(), static_cast<uint32_t>(bytes.size())));
+  }
+  if (!types) fail("its kernel's BTF is damaged");
+  btf__set_pointer_size(types.get(), kernel.word_size);
+  return types;
+}
+
+std::string_view name_at(const btf* types, uint32_t offset) {
+  const char* const name = btf__name_by_offset(types, offset);
+  return name != nullptr ? std::string_view(name, strnlen(name, kMaxNameSize)) : "";
+}
+
+// The struct or union behind any typedefs and qualifiers.
+const btf_type* composite(const btf* types, uint32_t id) {
+  for (int depth = 0; depth < kMaxNesting; ++depth) {
+    const btf_type* const type = btf__type_by_id(types, id);
+    if (type == nullptr || btf_is_composite(type)) return type;
+    if (!btf_is_mod(type) && !btf_is_typedef(type)) break;
+    id = type->type;
+  }
+  return nullptr;
+}
+
+struct Member {
+  uint64_t offset = 0;
+  uint32_t type = 0;
+};
+
+// Looks into anonymous members too. `steps` bounds a search of types that contain themselves.
+std::optional<Member> find_member(const btf* types, const btf_type* parent, std::string_view name,
+                                  int depth, int& steps) {
+  if (parent == nullptr || depth > kMaxNesting) return std::nullopt;
+  for (uint32_t i = 0; i < btf_vlen(parent) && ++steps < kMaxMembersSearched; ++i) {
+    if (btf_member_bitfield_size(parent, i) != 0) continue;
+    const btf_member& member = btf_members(parent)[i];
+    const uint64_t offset = btf_member_bit_offset(parent, i) / 8;
+    const std::string_view member_name = name_at(types, member.name_off);
+    if (member_name == name) return Member{offset, member.type};
+    if (!member_name.empty()) continue;
+    const auto inner = find_member(types, composite(types, member.type), name, depth + 1, steps);
+    if (inner) return Member{offset + inner->offset, inner->type};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+struct KernelTypes::Index {
+  explicit Index(BtfHandle loaded) : types(std::move(loaded)) {
+    for (uint32_t id = 1; id < btf__type_cnt(types.get()); ++id) {
+      add(btf__type_by_id(types.get(), id));
+    }
+  }
+
+  void add(const btf_type* type) {
+    const auto name = [&](const auto& named) { return name_at(types.get(), named.name_off); };
+    if (btf_is_composite(type) && type->size <= kMaxStructSize) {
+      structs.emplace(name(*type), type);
+    } else if (btf_is_datasec(type) && name(*type) == ".data..percpu") {
+      per_cpu_section = type;
+    } else if (btf_is_enum(type)) {
+      for (const auto& item : std::span(btf_enum(type), btf_vlen(type))) {
+        enumerators.emplace(name(item), item.val);
+      }
+    } else if (btf_is_enum64(type)) {
+      for (const auto& item : std::span(btf_enum64(type), btf_vlen(type))) {
+        enumerators.emplace(name(item), static_cast<int64_t>(btf_enum64_value(&item)));
+      }
+    }
+  }
+
+  const btf_type* find_struct(std::string_view name) const {
+    const auto found = structs.find(name);
+    return found != structs.end() ? found->second : nullptr;
+  }
+
+  BtfHandle types;
+  const btf_type* per_cpu_section = nullptr;
+  absl::flat_hash_map<std::string_view, const btf_type*> structs;
+  absl::flat_hash_map<std::string_view, int64_t> enumerators;
+};
+
+KernelTypes::KernelTypes(const LinuxKernel& kernel)
+    : index_(std::make_shared<Index>(load_btf(kernel))) {}
+
+std::optional<KernelField> KernelTypes::find_field(std::string_view structure,
+                                                   std::string_view path) const {
+  const btf* const types = index_->types.get();
+  const btf_type* const outer = index_->find_struct(structure);
+  if (outer == nullptr) return std::nullopt;
+  Member found;
+  int steps = 0;
+  for (const btf_type* parent = outer; !path.empty(); parent = composite(types, found.type)) {
+    const auto member = find_member(types, parent, take_until(path, '.'), 0, steps);
+    if (!member) return std::nullopt;
+    found = {found.offset + member->offset, member->type};
+  }
+  const int64_t size = btf__resolve_size(types, found.type);
+  if (size < 0 || found.offset + static_cast<uint64_t>(size) > outer->size) return std::nullopt;
+  return KernelField{static_cast<uint32_t>(found.offset), static_cast<uint32_t>(size)};
+}
+
+std::optional<uint32_t> KernelTypes::find_size(std::string_view structure) const {
+  const btf_type* const type = index_->find_struct(structure);
+  return type != nullptr ? std::optional(type->size) : std::nullopt;
+}
+
+std::optional<int64_t> KernelTypes::find_enumerator(std::string_view name) const {
+  const auto found = index_->enumerators.find(name);
+  return found != index_->enumerators.end() ? std::optional(found->second) : std::nullopt;
+}
+
+std::optional<GuestVirtual> KernelTypes::find_per_cpu_variable(std::string_view name) const {
+  const btf* const types = index_->types.get();
+  const btf_type* const section = index_->per_cpu_section;
+  if (section == nullptr) return std::nullopt;
+  for (const btf_var_secinfo& place : std::span(btf_var_secinfos(section), btf_vlen(section))) {
+    const btf_type* const variable = btf__type_by_id(types, place.type);
+    if (variable != nullptr && name_at(types, variable->name_off) == name) {
+      return GuestVirtual(place.offset);
+    }
+  }
+  return std::nullopt;
+}
+
+KernelField KernelTypes::any_field(std::string_view structure,
+                                   std::initializer_list<std::string_view> paths) const {
+  for (const std::string_view path : paths) {
+    if (const auto found = find_field(structure, path)) return *found;
+  }
+  return {};
+}
+
+KernelField KernelTypes::field(std::string_view structure, std::string_view path) const {
+  const auto found = find_field(structure, path);
+  if (!found) fail("its kernel's BTF has no member {} in struct {}", path, structure);
+  return *found;
+}
+
+uint32_t KernelTypes::size(std::string_view structure) const {
+  const auto found = find_size(structure);
+  if (!found) fail("its kernel's BTF has no struct {}", structure);
+  return *found;
+}
+
+int64_t KernelTypes::enumerator(std::string_view name) const {
+  const auto found = find_enumerator(name);
+  if (!found) fail("its kernel's BTF has no constant {}", name);
+  return *found;
+}
+
+}  // namespace kvmprof

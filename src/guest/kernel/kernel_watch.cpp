@@ -1,0 +1,203 @@
+#include "kvmprof/guest/kernel/kernel_watch.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <absl/container/flat_hash_set.h>
+
+#include "modules/module_list.h"
+#include "x86/linux/boot_evidence.h"
+#include "x86/linux/kernel_variables.h"
+
+namespace kvmprof {
+namespace {
+
+using std::chrono::milliseconds;
+
+// SYSTEM_POWER_OFF before Linux 5.16 and SYSTEM_HALT since. Restart and suspend come after it.
+constexpr uint32_t kFirstStateOfLeaving = 4;
+constexpr uint32_t kNoCpu = UINT32_MAX;
+// More than a quarter of an hour's. What overwrites a dead kernel's jiffies is seldom that near.
+constexpr uint32_t kMaxTicksBetweenLooks = 1 << 20;
+constexpr milliseconds kMaxRunWithoutTick{50};  // five ticks of the slowest kernel
+constexpr uint64_t kClueSize = 256;
+
+// The variables in which a kernel shows that it lives, or that it is handing the machine over.
+class VitalSigns {
+ public:
+  // Of each the low half is enough. A variable that this kernel lacks keeps the value given here.
+  struct Reading {
+    bool leaving() const {
+      const bool starts_crash_kernel = panic_cpu != kNoCpu && crash_image != 0;
+      return system_state >= kFirstStateOfLeaving || starts_crash_kernel;
+    }
+    // A kernel that starts over at the same addresses begins both anew.
+    bool follows(const Reading& earlier) const {
+      return static_cast<int32_t>(jiffies - earlier.jiffies) >= 0 &&
+             system_state >= earlier.system_state;
+    }
+    bool ticked_since(const Reading& earlier) const {
+      return jiffies != earlier.jiffies && jiffies - earlier.jiffies < kMaxTicksBetweenLooks;
+    }
+
+    uint32_t jiffies = 0;
+    uint32_t system_state = 0;
+    uint32_t panic_cpu = kNoCpu;
+    uint32_t crash_image = 0;
+  };
+
+  explicit VitalSigns(const LinuxKernel& kernel) : memory_(kernel.memory) {
+    const auto add = [&](std::optional<GuestVirtual> address, uint32_t Reading::* member) {
+      if (!address) return;
+      if (const auto place = translate(*memory_, kernel.tables, *address)) {
+        variables_.emplace_back(place->address, member);
+      }
+    };
+    add(find_jiffies(kernel), &Reading::jiffies);
+    has_jiffies_ = !variables_.empty();
+    add(kernel.address_of("system_state"), &Reading::system_state);
+    add(kernel.address_of("panic_cpu"), &Reading::panic_cpu);
+    add(kernel.address_of("kexec_crash_image"), &Reading::crash_image);
+  }
+
+  bool has_jiffies() const { return has_jiffies_; }
+
+  Reading read() const {
+    Reading reading;
+    std::vector<PhysicalMemory::Piece> pieces;
+    pieces.reserve(variables_.size());
+    for (const auto& [address, member] : variables_) {
+      pieces.push_back({address, mutable_bytes_of(reading.*member)});
+    }
+    // The RAM is gone with its VMM.
+    if (!memory_->read_all(pieces)) reading.system_state = kFirstStateOfLeaving;
+    return reading;
+  }
+
+ private:
+  std::shared_ptr<const PhysicalMemory> memory_;
+  std::vector<std::pair<GuestPhysical, uint32_t Reading::*>> variables_;
+  bool has_jiffies_ = false;
+};
+
+// One run of one kernel.
+class Boot {
+ public:
+  Boot(std::shared_ptr<const LinuxKernel> kernel, Notes& notes)
+      : kernel_(std::move(kernel)),
+        notes_(notes),
+        witness_(witness_of_boot(*kernel_)),
+        resets_show_(firmware_leaves_trace(*kernel_->memory)),
+        signs_(*kernel_),
+        last_(signs_.read()),
+        list_(ModuleList::open(*kernel_, notes)) {
+    const GuestPhysical clue = kernel_->clue.address;
+    if (witness_) witness_->remember(*kernel_->memory, {clue, clue + kClueSize});
+  }
+
+  const std::shared_ptr<const LinuxKernel>& kernel() const { return kernel_; }
+
+  bool goes_on(const GuestClock& guest_time) {
+    // In this order, the last reading of a kernel that has ended is one from after its end.
+    const bool undisturbed = witness_ && witness_->holds(*kernel_->memory);
+    const auto earlier = std::exchange(last_, signs_.read());
+    if (!undisturbed || !last_.follows(earlier) || last_.leaving()) return false;
+    return !runs_without_ticks(last_.ticked_since(earlier), guest_time);
+  }
+
+  bool ticked() {
+    const auto earlier = std::exchange(last_, signs_.read());
+    return last_.ticked_since(earlier);
+  }
+
+  GuestModules modules() { return list_ ? list_->modules() : GuestModules{}; }
+
+ private:
+  // So does a kernel that spins with interrupts off. It keeps its names if it was seen alive and a
+  // reset since then would have shown.
+  bool runs_without_ticks(bool ticked, const GuestClock& clock) {
+    seen_alive_ |= ticked;
+    if (!signs_.has_jiffies() || (seen_alive_ && resets_show_)) return false;
+    const milliseconds guest_time = clock();
+    if (ticked || !guest_time_at_tick_) guest_time_at_tick_ = guest_time;
+    if (guest_time - *guest_time_at_tick_ < kMaxRunWithoutTick) return false;
+    notes_.add(
+        "the guest ran while its kernel's clock stood still, so it rebooted or hung with "
+        "interrupts off; its samples have no names until a kernel's clock ticks");
+    return true;
+  }
+
+  std::shared_ptr<const LinuxKernel> kernel_;
+  Notes& notes_;
+  std::optional<MemoryWitness> witness_;
+  bool resets_show_;
+  VitalSigns signs_;
+  VitalSigns::Reading last_;
+  bool seen_alive_ = false;
+  std::optional<milliseconds> guest_time_at_tick_;
+  std::unique_ptr<ModuleList> list_;
+};
+
+GuestModules without(const GuestModules& modules, const GuestModules& others) {
+  const absl::flat_hash_set<GuestModules::value_type> known(others.begin(), others.end());
+  GuestModules rest = modules;
+  std::erase_if(rest, [&](const auto& module) { return known.contains(module); });
+  return rest;
+}
+
+}  // namespace
+
+bool kernel_runs(const LinuxKernel& kernel, std::span<const VcpuState> vcpus) {
+  if (!witness_of_boot(kernel)) return false;
+  if (vcpus.empty()) return !VitalSigns(kernel).read().leaving();
+  return std::ranges::any_of(vcpus,
+                             [&](const VcpuState& vcpu) { return vcpu_runs_kernel(vcpu, kernel); });
+}
+
+struct KernelWatch::State {
+  Notes& notes;
+  std::unique_ptr<Boot> running = nullptr;
+  std::unique_ptr<Boot> ended = nullptr;
+  GuestModules modules = {};
+};
+
+KernelWatch::KernelWatch(Notes& notes) : state_(std::make_unique<State>(State{notes})) {}
+
+KernelWatch::~KernelWatch() = default;
+
+// Until the next kernel has set up its trampoline, which can take seconds, only its stopped clock
+// tells the remains from a kernel that was wrongly given up, or started again at the same place.
+bool KernelWatch::accepts(const LinuxKernel& kernel) const {
+  Boot* const ended = state_->ended.get();
+  const bool suspect = ended != nullptr && ended->kernel()->tables == kernel.tables &&
+                       ended->kernel()->text == kernel.text &&
+                       ended->kernel()->build_id == kernel.build_id;
+  if ((suspect && !ended->ticked()) || !kernel_runs(kernel)) return false;
+  if (suspect) state_->ended = nullptr;
+  return true;
+}
+
+void KernelWatch::follow(std::shared_ptr<const LinuxKernel> kernel) {
+  state_->running = std::make_unique<Boot>(std::move(kernel), state_->notes);
+  state_->ended = nullptr;
+}
+
+KernelChanges KernelWatch::poll(const GuestClock& guest_time) {
+  State& state = *state_;
+  if (!state.running) return {};
+  if (!state.running->goes_on(guest_time)) {
+    state.ended = std::move(state.running);
+    return {.kernel_ended = true, .gone = std::exchange(state.modules, {}), .came = {}};
+  }
+  const GuestModules earlier = std::exchange(state.modules, state.running->modules());
+  if (earlier == state.modules) return {};
+  return {.gone = without(earlier, state.modules), .came = without(state.modules, earlier)};
+}
+
+std::shared_ptr<const LinuxKernel> KernelWatch::kernel() const {
+  return state_->running ? state_->running->kernel() : nullptr;
+}
+
+const GuestModules& KernelWatch::modules() const { return state_->modules; }
+
+}  // namespace kvmprof

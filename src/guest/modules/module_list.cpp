@@ -1,0 +1,177 @@
+#include "modules/module_list.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+
+#include "x86/linux/kernel_variables.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr int kAttempts = 3;
+constexpr uint64_t kMaxOrcRows = 1 << 22;
+
+// What the struct itself says. Code that claims the kernel's addresses is left without any.
+GuestModule describe(const LinuxKernel& kernel, const ModuleLayout& layout, Bytes bytes) {
+  const auto code = [&](const ModuleLayout::Region& region) {
+    const Range<GuestVirtual> range = region.in(bytes);
+    return range.empty() || range.overlaps(kernel.text) ? Range<GuestVirtual>{} : range;
+  };
+  GuestModule module;
+  module.name = ByteReader(layout.name.bytes_in(bytes)).padded_string(layout.name.size);
+  module.text = code(layout.text);
+  module.init_text = code(layout.init_text);
+  module.build_id = BuildId(layout.build_id.bytes_in(bytes));
+  if (const uint64_t count = layout.orc_count.value_in(bytes); count <= kMaxOrcRows) {
+    module.orc = {GuestVirtual(layout.orc_addresses.value_in(bytes)),
+                  GuestVirtual(layout.orc_rows.value_in(bytes)), count};
+  }
+  return module;
+}
+
+}  // namespace
+
+std::unique_ptr<ModuleList> ModuleList::open(const LinuxKernel& kernel, Notes& notes) {
+  // A kernel without this function cannot load modules.
+  if (!kernel.address_of("module_get_kallsym")) return nullptr;
+  try {
+    const KernelTypes types(kernel);
+    const auto head = find_module_list(kernel);
+    if (!head) fail("its kallsyms lacks the symbol 'modules' (CONFIG_KALLSYMS_ALL)");
+    return std::make_unique<ModuleList>(kernel, *head, types, notes);
+  } catch (const Error& error) {
+    notes.add("the guest's modules are left out: {}", error.what());
+  }
+  return nullptr;
+}
+
+ModuleList::ModuleList(const LinuxKernel& kernel, GuestVirtual head, const KernelTypes& types,
+                       Notes& notes)
+    : kernel_(kernel), notes_(notes), head_(head), layout_(types) {}
+
+std::vector<ListedModule> ModuleList::walk() {
+  std::vector<ListedModule> listed;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    const bool whole = walk_once(listed);
+    if (!witness_.holds(*kernel_.memory)) continue;
+    if (!whole) notes_.add("the guest's list of modules is damaged: some may be left out");
+    return listed;
+  }
+  notes_.add("the guest's list of modules changed while it was read: some may be left out");
+  return listed;
+}
+
+// False when the list does not lead back to its head.
+bool ModuleList::walk_once(std::vector<ListedModule>& listed) {
+  listed.clear();
+  witness_ = {};
+  const auto first = kernel_.read_word(head_);
+  if (!first) return false;
+  witness_.expect(kernel_, head_, bytes_of(*first).first(kernel_.word_size));
+
+  // Unloading changes the state, so a struct's page tells of it even after it was unmapped.
+  std::vector<KernelField> watched = layout_.identity;
+  watched.insert(watched.end(), {layout_.state, layout_.next});
+  absl::flat_hash_set<uint64_t> seen;
+  for (GuestVirtual link(*first); link != head_;) {
+    if (seen.size() == kMaxGuestModules || !seen.insert(link.value).second) return false;
+    ListedModule module{link - layout_.next.offset, ByteBuffer(layout_.size)};
+    if (!kernel_.read(module.address, module.bytes)) return false;
+    witness_.expect(kernel_, module.address, module.bytes, watched);
+    link = GuestVirtual(layout_.next.value_in(module.bytes));
+    if (layout_.state.value_in(module.bytes) != layout_.unformed) {
+      listed.push_back(std::move(module));
+    }
+  }
+  return true;
+}
+
+const GuestModules& ModuleList::modules() {
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    if (loaded_ && witness_.holds(*kernel_.memory)) break;
+    reload();
+  }
+  return modules_;
+}
+
+void ModuleList::reload() {
+  absl::flat_hash_map<uint64_t, Load> earlier;
+  for (Load& load : loads_) earlier.emplace(load.listed.address.value, std::move(load));
+  const std::vector<ListedModule> listed = walk();
+
+  // What is kept is paid first, so that the allowance bounds all that is held.
+  ModuleReader reader(kernel_, layout_);
+  std::vector<std::optional<Load>> loads(listed.size());
+  for (size_t i = 0; i < listed.size(); ++i) {
+    const auto found = earlier.find(listed[i].address.value);
+    if (found == earlier.end() || !is_current(found->second, listed[i])) continue;
+    reader.spend(found->second.cost);
+    loads[i] = std::move(found->second);
+  }
+
+  loads_.clear();
+  modules_.clear();
+  loaded_ = true;
+  for (size_t i = 0; i < listed.size(); ++i) {
+    std::optional<Load> current = loads[i] ? std::move(loads[i]) : load(listed[i], reader);
+    if (!current) {
+      loaded_ = false;
+      continue;
+    }
+    witness_.expect(kernel_, current->note.address, current->note.id.bytes());
+    modules_.push_back(current->module);
+    loads_.push_back(std::move(*current));
+  }
+}
+
+bool ModuleList::is_same(const ListedModule& a, Bytes b) const {
+  return std::ranges::all_of(layout_.identity, [&](KernelField field) {
+    return as_text(field.bytes_in(a.bytes)) == as_text(field.bytes_in(b));
+  });
+}
+
+// Another build of a module may come to lie exactly where the last one did.
+bool ModuleList::is_current(const Load& load, const ListedModule& listed) const {
+  ByteBuffer id(load.note.id.bytes().size());
+  return is_same(load.listed, listed.bytes) && kernel_.read(load.note.address, id) &&
+         BuildId(id) == load.note.id;
+}
+
+// Gives nothing when the module changed meanwhile, since its tables may have been freed.
+std::optional<ModuleList::Load> ModuleList::load(const ListedModule& listed, ModuleReader& reader) {
+  Load load{listed, {}, 0, nullptr};
+  GuestModule module = describe(kernel_, layout_, listed.bytes);
+  const uint64_t spent_before = reader.spent();
+  std::string damage;
+  try {
+    module.symbols = reader.symbols(listed.bytes);
+    if (module.build_id.empty()) {
+      load.note = reader.build_id_note(listed.bytes);
+      module.build_id = load.note.id;
+    }
+  } catch (const Error& error) {
+    damage = error.what();
+  }
+
+  ByteBuffer now(layout_.size);
+  if (!kernel_.read(listed.address, now) || !is_same(listed, now)) return std::nullopt;
+  if (!damage.empty() && !std::exchange(told_of_damage_, true)) {
+    notes_.add("cannot read all of the guest's module {}: {}", printable(module.name), damage);
+  }
+  load.cost = reader.spent() - spent_before;
+  load.module = std::make_shared<const GuestModule>(std::move(module));
+  return load;
+}
+
+GuestModules read_guest_modules(const LinuxKernel& kernel, Notes& notes) {
+  auto list = ModuleList::open(kernel, notes);
+  return list ? list->modules() : GuestModules{};
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,84 @@
+#include "tasks/file_path.h"
+
+#include <linux/limits.h>
+#include <linux/magic.h>
+
+namespace kvmprof {
+namespace {
+
+constexpr int kMaxSteps = 256;
+constexpr std::string_view kDeleted = " (deleted)";
+
+class PathReader {
+ public:
+  PathReader(StructReader& reader, const MappedFileLayout& layout)
+      : reader_(reader), layout_(layout) {}
+
+  std::string path_of(const OpenFile& file) {
+    // overlayfs maps the file of a layer in place of its own. Since Linux 6.7 that file has the
+    // layer's path, and the path that was opened follows it.
+    if (layout_.file.overlay_path.size != 0) {
+      const Place opened = place_at(file.file + layout_.file.overlay_path.offset);
+      const bool is_backing_file = is_in_overlay(opened);
+      if (reader_.settle() && is_backing_file) return path_of(opened);
+    }
+    const Place place = place_at(file.file + layout_.file.path.offset);
+    const bool is_its_name =
+        reader_.pointer(place.dentry, layout_.dentry.inode) == file.inode || is_in_overlay(place);
+    return is_its_name ? path_of(place) : "";
+  }
+
+ private:
+  struct Place {
+    GuestVirtual mount, dentry;
+  };
+
+  Place place_at(GuestVirtual path) {
+    return {reader_.pointer(path, layout_.path.mount) - layout_.mount.inner.offset,
+            reader_.pointer(path, layout_.path.dentry)};
+  }
+
+  bool is_in_overlay(Place place) {
+    const GuestVirtual system = reader_.pointer(place.dentry, layout_.dentry.file_system);
+    return reader_.pointer(place.mount, layout_.mount.file_system) == system &&
+           reader_.value(system, layout_.file_system_magic) == OVERLAYFS_SUPER_MAGIC;
+  }
+
+  std::string name_of(GuestVirtual dentry) {
+    return "/" + reader_.text(reader_.pointer(dentry, layout_.dentry.name),
+                              reader_.value(dentry, layout_.dentry.name_size));
+  }
+
+  std::string path_of(Place place) {
+    const bool is_unlinked = reader_.value(place.dentry, layout_.dentry.hashed) == 0;
+    std::string path(is_unlinked ? kDeleted : "");
+    for (int step = 0; step < kMaxSteps && path.size() < PATH_MAX && reader_.ok(); ++step) {
+      if (place.dentry == reader_.pointer(place.mount, layout_.mount.root)) {
+        const GuestVirtual parent = reader_.pointer(place.mount, layout_.mount.parent);
+        if (parent == place.mount) return path.starts_with('/') ? path : "";
+        place = {parent, reader_.pointer(place.mount, layout_.mount.place)};
+        continue;
+      }
+      path.insert(0, name_of(place.dentry));
+      const GuestVirtual parent = reader_.pointer(place.dentry, layout_.dentry.parent);
+      // What is in no folder, such as a memfd, is its own parent. A folder that is has been moved
+      // out from under its bind mount.
+      if (parent == place.dentry) return step == 0 ? path : "";
+      place.dentry = parent;
+    }
+    return "";
+  }
+
+  StructReader& reader_;
+  const MappedFileLayout& layout_;
+};
+
+}  // namespace
+
+std::string read_file_path(StructReader& reader, const MappedFileLayout& layout,
+                           const OpenFile& file) {
+  std::string path = PathReader(reader, layout).path_of(file);
+  return reader.settle() ? std::move(path) : "";
+}
+
+}  // namespace kvmprof

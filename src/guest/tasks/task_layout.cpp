@@ -1,0 +1,106 @@
+#include "tasks/task_layout.h"
+
+#include "kvmprof/base/error.h"
+
+namespace kvmprof {
+namespace {
+
+std::optional<MappedFileLayout::PageCache> find_page_cache(const LinuxKernel& kernel,
+                                                           const KernelTypes& types) {
+  const auto variable = kernel.address_of("vmemmap_base");
+  const auto first_page = variable ? kernel.read_word(*variable) : std::nullopt;
+  const auto root = types.find_field("address_space", "i_pages.xa_head");
+  const auto slots = types.find_field("xa_node", "slots");
+  const uint32_t page_size = types.find_size("page").value_or(0);
+  const auto read_bit = static_cast<uint64_t>(types.find_enumerator("PG_uptodate").value_or(-1));
+  if (!first_page || !root || !slots || page_size == 0 || read_bit >= 64) return std::nullopt;
+  return {{.first_page = GuestVirtual(*first_page),
+           .page_size = page_size,
+           .is_read = uint64_t{1} << read_bit,
+           .root = *root,
+           .slots = *slots,
+           .flags = types.any_field("page", {"flags"}),
+           .owner = types.any_field("page", {"mapping"})}};
+}
+
+}  // namespace
+
+TaskLayout::TaskLayout(const KernelTypes& types)
+    : tid(types.field("task_struct", "pid")),
+      pid(types.field("task_struct", "tgid")),
+      comm(types.field("task_struct", "comm")),
+      flags(types.field("task_struct", "flags")),
+      leader(types.field("task_struct", "group_leader")),
+      mm(types.field("task_struct", "mm")),
+      top_table(types.field("mm_struct", "pgd")) {}
+
+PerCpuLayout::PerCpuLayout(const LinuxKernel& kernel, const KernelTypes& types) {
+  // From Linux 6.15 on the two sources count from different places, so they must not be mixed.
+  const bool has_symbols = kernel.address_of("gdt_page").has_value();
+  const auto find = [&](std::string_view name) {
+    return has_symbols ? kernel.address_of(name) : types.find_per_cpu_variable(name);
+  };
+  const auto gdt_page = find("gdt_page");
+  auto current = find("current_task");
+  if (const auto hot = find("pcpu_hot"); hot && !current) {  // Linux 6.2 to 6.14
+    current = *hot + types.field("pcpu_hot", "current_task").offset;
+  }
+  if (!gdt_page || !current) {
+    fail(
+        "neither its kallsyms (CONFIG_KALLSYMS_ALL) nor its BTF has the per-CPU variable for the "
+        "current task");
+  }
+  gdt = *gdt_page;
+  current_task = *current;
+}
+
+AreaLayout::AreaLayout(const KernelTypes& types)
+    : mm{.id = types.field("mm_struct", "context.ctx_id"),
+         .code_pages = types.field("mm_struct", "exec_vm"),
+         .vdso = types.any_field("mm_struct", {"context.vdso"})},
+      vma{.start = types.field("vm_area_struct", "vm_start"),
+          .end = types.field("vm_area_struct", "vm_end"),
+          .mm = types.field("vm_area_struct", "vm_mm"),
+          .flags = types.field("vm_area_struct", "vm_flags"),
+          .first_page = types.field("vm_area_struct", "vm_pgoff"),
+          .file = types.field("vm_area_struct", "vm_file")} {
+  if (const auto root = types.find_field("mm_struct", "mm_rb.rb_node")) {  // before Linux 6.1
+    mm.tree = *root;
+    vma.node = types.field("vm_area_struct", "vm_rb");
+    vma.left = types.field("vm_area_struct", "vm_rb.rb_left");
+    vma.right = types.field("vm_area_struct", "vm_rb.rb_right");
+    return;
+  }
+  mm.tree = types.field("mm_struct", "mm_mt.ma_root");
+  plain_node = {types.field("maple_range_64", "pivot"), types.field("maple_range_64", "slot")};
+  gap_node = {types.field("maple_arange_64", "pivot"), types.field("maple_arange_64", "slot")};
+}
+
+MappedFileLayout::MappedFileLayout(const LinuxKernel& kernel, const KernelTypes& types)
+    : file{.inode = types.field("file", "f_inode"),
+           .pages = types.field("file", "f_mapping"),
+           .path = types.field("file", "f_path"),
+           .overlay_path = types.any_field("backing_file", {"user_path"})},
+      inode{.size = types.field("inode", "i_size"),
+            .stamps = {types.any_field("inode", {"i_ino"}),
+                       types.any_field("inode", {"i_generation"}),
+                       types.any_field("inode",
+                                       {"i_mtime.tv_sec", "__i_mtime.tv_sec", "i_mtime_sec"}),
+                       types.any_field("inode",
+                                       {"i_mtime.tv_nsec", "__i_mtime.tv_nsec", "i_mtime_nsec"})}},
+      path{.mount = types.field("path", "mnt"), .dentry = types.field("path", "dentry")},
+      dentry{.parent = types.field("dentry", "d_parent"),
+             .name = types.field("dentry", "d_name.name"),
+             .name_size = types.field("dentry", "d_name.len"),
+             .hashed = types.field("dentry", "d_hash.pprev"),
+             .inode = types.field("dentry", "d_inode"),
+             .file_system = types.field("dentry", "d_sb")},
+      mount{.inner = types.field("mount", "mnt"),
+            .root = types.field("mount", "mnt.mnt_root"),
+            .file_system = types.field("mount", "mnt.mnt_sb"),
+            .parent = types.field("mount", "mnt_parent"),
+            .place = types.field("mount", "mnt_mountpoint")},
+      file_system_magic(types.field("super_block", "s_magic")),
+      page_cache(find_page_cache(kernel, types)) {}
+
+}  // namespace kvmprof

@@ -1,0 +1,77 @@
+// Where one kernel keeps what is known of tasks and their code. Each constructor throws Error when
+// something is missing that it cannot do without. A field that may be missing then has no size.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "kvmprof/guest/kernel/kernel_types.h"
+
+namespace kvmprof {
+
+struct TaskLayout {
+  static constexpr int32_t kMostPids = 1 << 22;
+
+  explicit TaskLayout(const KernelTypes& types);
+
+  KernelField tid, pid, comm, flags, leader, mm;  // of task_struct
+  KernelField top_table;                          // of mm_struct
+};
+
+// The addresses of two variables of a CPU whose per-CPU offset is zero.
+struct PerCpuLayout {
+  PerCpuLayout(const LinuxKernel& kernel, const KernelTypes& types);
+
+  GuestVirtual gdt, current_task;
+};
+
+struct AreaLayout {
+  struct MapleNode {
+    KernelField pivots, slots;
+  };
+
+  explicit AreaLayout(const KernelTypes& types);
+
+  bool has_maple_tree() const { return plain_node.slots.size != 0; }
+
+  struct {
+    KernelField id, code_pages, vdso, tree;
+  } mm;
+  struct {
+    KernelField start, end, mm, flags, first_page, file;
+    KernelField node, left, right;  // of the red-black tree
+  } vma;
+  MapleNode plain_node, gap_node;
+};
+
+struct MappedFileLayout {
+  MappedFileLayout(const LinuxKernel& kernel, const KernelTypes& types);
+
+  struct {
+    KernelField inode, pages, path, overlay_path;
+  } file;
+  struct {
+    KernelField size;
+    std::array<KernelField, 4> stamps;
+  } inode;
+  struct {
+    KernelField mount, dentry;
+  } path;
+  struct {
+    KernelField parent, name, name_size, hashed, inode, file_system;
+  } dentry;
+  struct {
+    KernelField inner, root, file_system, parent, place;
+  } mount;
+  KernelField file_system_magic;
+
+  struct PageCache {
+    GuestVirtual first_page;  // the struct page of physical address 0
+    uint32_t page_size = 0;   // of that struct
+    uint64_t is_read = 0;     // among its flags
+    KernelField root, slots, flags, owner;
+  };
+  std::optional<PageCache> page_cache;
+};
+
+}  // namespace kvmprof

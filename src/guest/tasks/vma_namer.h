@@ -1,0 +1,42 @@
+#pragma once
+
+#include "kvmprof/guest/tasks/tasks.h"
+
+#include "memory/recent_pages.h"
+#include "tasks/executable_vmas.h"
+
+namespace kvmprof {
+
+struct LearntCode {
+  CodeArea area;
+  NamedCode named;
+  bool is_complete = true;  // or a later try may learn more
+};
+
+// Finds out what a process's code is, while the guest runs on. One serves one sample, and makes a
+// bounded number of reads.
+class CodeNamer {
+ public:
+  CodeNamer(const LinuxKernel& kernel, const ProgramLayout& layout, const UserSpace& space);
+
+  // Leaves out what was read of an area that changed meanwhile.
+  LearntCode name(const CodeArea& area);
+  // The next code from `address` on, which it advances: to UINT64_MAX at the end of the space. Also
+  // gives nothing when few reads are left.
+  std::optional<CodeArea> next_code(uint64_t& address);
+
+ private:
+  std::optional<BuildId> build_id_in_page_cache(const OpenFile& file);
+  std::optional<BuildId> build_id_in_process(const CodeArea& area);
+  std::optional<uint64_t> start_of_image(const CodeArea& area);
+  std::optional<BuildId> build_id_at(GuestPhysical page) const;
+  bool is_same_space();
+
+  const ProgramLayout& layout_;
+  const UserSpace& space_;
+  RecentPages memory_;
+  StructReader reader_;
+  AreaReader areas_;
+};
+
+}  // namespace kvmprof

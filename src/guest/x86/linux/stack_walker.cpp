@@ -1,0 +1,180 @@
+#include "kvmprof/guest/x86/linux/stack_walker.h"
+
+#include <array>
+#include <bit>
+#include <utility>
+
+#include "kvmprof/base/error.h"
+
+#include "x86/linux/syscall_stack.h"
+#include "x86/linux/task_tracker.h"
+#include "x86/mmu/held_mm.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr uint8_t kUserRing = 3;
+
+X86Registers registers_of(const VcpuState& vcpu) {
+  using enum VcpuState::Register;
+  // In the order of their DWARF numbers.
+  static constexpr std::array kOrder64 = {Ax, Dx, Cx,  Bx,  Si,  Di,  Bp,  Sp,
+                                          R8, R9, R10, R11, R12, R13, R14, R15};
+  static constexpr std::array kOrder32 = {Ax, Cx, Dx, Bx, Sp, Bp, Si, Di};
+  const bool is_wide = vcpu.long_mode && vcpu.code_is_64_bit;
+  X86Registers registers(is_wide ? X86Registers::kAbi64 : X86Registers::kAbi32);
+  for (size_t number = 0; number < registers.abi().ip; ++number) {
+    registers.set(number, vcpu.registers[is_wide ? kOrder64[number] : kOrder32[number]]);
+  }
+  registers.set(registers.abi().ip, vcpu.ip);
+  return registers;
+}
+
+// Every address space of a kernel maps its IDT, even the user's half of an isolated pair. Those of
+// a nested guest, a boot loader or firmware do not lead to that page.
+bool runs_this_kernel(const HeldMemory& memory, const LinuxKernel& kernel, const VcpuState& vcpu) {
+  const PageTables current = PageTables::of(vcpu);
+  if (current.format != kernel.tables.format) return false;
+  const GuestVirtual idt(vcpu.idt_base);
+  const std::optional<Translation> own = translate(memory, kernel.tables, idt);
+  const std::optional<Translation> seen = own ? translate(memory, current, idt) : std::nullopt;
+  return seen && seen->address == own->address;
+}
+
+LinuxUnwind linux_unwind(GuestUnwind method) {
+  if (method == GuestUnwind::Orc) return LinuxUnwind::Orc;
+  return method == GuestUnwind::Scan ? LinuxUnwind::Scan : LinuxUnwind::FramePointers;
+}
+
+// Gives the registers with which the task entered the kernel.
+std::optional<X86Registers> walk_kernel(HeldMemory& memory, const LinuxCode& code,
+                                        const VcpuState& vcpu, size_t max_frames,
+                                        GuestStack& stack) {
+  HeldKernelSpace kernel(memory, code);
+  LinuxStackEnd end = walk_linux_stack(linux_unwind(code.method()), registers_of(vcpu), kernel,
+                                       code.entry_code(), max_frames, stack.kernel);
+  stack.stop = end.stop;
+  if (end.user && end.user->sp() == 0 && code.entry_code().syscall.contains(vcpu.ip)) {
+    if (const auto sp = find_parked_user_sp(kernel, vcpu)) end.user->set(end.user->abi().sp, *sp);
+  }
+  return end.user;
+}
+
+void walk_user(HeldMemory& memory, const VcpuState& vcpu, const X86Registers& registers,
+               size_t max_frames, GuestStack& stack) {
+  HeldSpace user(memory, PageTables::of(vcpu), HeldSpace::Pages::LinuxUser);
+  if (vcpu.privilege != kUserRing && !user.is_code(registers.ip())) return;
+  stack.user_registers = registers;
+  const StopReason stop =
+      walk_frame_pointers(registers, user, max_frames - stack.kernel.size(), stack.user);
+  if (stack.stop == StopReason::Complete) stack.stop = stop;
+}
+
+void walk_unknown_os(HeldMemory& memory, GuestUnwind method, const VcpuState& vcpu,
+                     size_t max_frames, GuestStack& stack) {
+  const X86Registers registers = registers_of(vcpu);
+  const bool in_user_mode = vcpu.privilege == kUserRing;
+  if (in_user_mode) stack.user_registers = registers;
+  std::vector<uint64_t>& addresses = in_user_mode ? stack.user : stack.kernel;
+  HeldSpace space(memory, PageTables::of(vcpu),
+                  in_user_mode ? HeldSpace::Pages::User : HeldSpace::Pages::All);
+  const uint64_t page_end = align_up(registers.sp() + 1, kGuestPageSize);
+  stack.stop = method == GuestUnwind::Scan
+                   ? scan_stack(registers, page_end, space, max_frames, addresses)
+                   : walk_frame_pointers(registers, space, max_frames, addresses);
+}
+
+}  // namespace
+
+GuestUnwindPlan::GuestUnwindPlan(std::shared_ptr<const PhysicalMemory> memory,
+                                 std::shared_ptr<const LinuxKernel> kernel,
+                                 const GuestModules& modules, GuestUnwind choice,
+                                 const GuestUnwindPlan* earlier)
+    : memory_(std::move(memory)), method_(choice) {
+  if (kernel != nullptr) {
+    linux_ = std::make_unique<const LinuxCode>(
+        std::move(kernel), modules, choice, earlier != nullptr ? earlier->linux_.get() : nullptr);
+    method_ = linux_->method();
+  } else if (choice != GuestUnwind::FramePointers && choice != GuestUnwind::Scan) {
+    fail("no Linux kernel was found in the guest; for another OS use --guest-unwind fp or scan");
+  }
+}
+
+GuestUnwindPlan::~GuestUnwindPlan() = default;
+
+GuestStackWalker::GuestStackWalker(size_t copy_size)
+    : copy_size_(copy_size),
+      memory_(std::make_unique<HeldMemory>()),
+      tasks_(std::make_unique<TaskTracker>()) {}
+
+GuestStackWalker::~GuestStackWalker() = default;
+
+void GuestStackWalker::walk(const GuestPlans& plans, const VcpuState& vcpu, size_t max_frames,
+                            GuestStack& stack) {
+  stack.kernel.clear();
+  stack.user.clear();
+  stack = {.kernel = std::move(stack.kernel), .user = std::move(stack.user)};
+  tasks_->forget_task();
+  const LinuxKernel* kernel = plans.tasks ? plans.tasks->kernel.get() : nullptr;
+  if (plans.stacks && plans.stacks->linux_) kernel = &plans.stacks->linux_->kernel();
+
+  const uint64_t stack_page = vcpu.registers[VcpuState::Sp] / kGuestPageSize;
+  memory_->begin(kernel != nullptr ? *kernel->memory : *plans.stacks->memory_,
+                 stack_page ^ std::rotl(PageTables::of(vcpu).root.value, 20));
+  if (kernel != nullptr) {
+    walk_linux(plans, *kernel, vcpu, max_frames, stack);
+  } else {
+    walk_unknown_os(*memory_, plans.stacks->method_, vcpu, max_frames, stack);
+  }
+  memory_->end();
+}
+
+void GuestStackWalker::walk_linux(const GuestPlans& plans, const LinuxKernel& kernel,
+                                  const VcpuState& vcpu, size_t max_frames, GuestStack& stack) {
+  const X86Registers registers = registers_of(vcpu);
+  const bool in_user_mode = vcpu.privilege == kUserRing;
+  if (!runs_this_kernel(*memory_, kernel, vcpu) ||
+      (!in_user_mode && registers.abi().word_size != kernel.word_size)) {
+    stack.stop = StopReason::UnmappedCode;
+    return;
+  }
+  if (plans.tasks) stack.task = tasks_->find_task(*memory_, vcpu, plans.tasks);
+
+  std::optional<X86Registers> user;
+  if (!plans.stacks) {
+    (in_user_mode ? stack.user : stack.kernel).push_back(vcpu.ip);
+  } else if (in_user_mode) {
+    user = registers;
+  } else {
+    user = walk_kernel(*memory_, *plans.stacks->linux_, vcpu, max_frames, stack);
+  }
+  if (user && copy_size_ > 0 && tasks_->has_space()) {
+    copy_user_stack(vcpu, *user, stack);
+    return;
+  }
+  if (user) walk_user(*memory_, vcpu, *user, max_frames, stack);
+  memory_->allow_more_reads();
+  for (const uint64_t address : stack.user) tasks_->look_up(address);
+}
+
+void GuestStackWalker::copy_user_stack(const VcpuState& vcpu, const X86Registers& user,
+                                       GuestStack& stack) {
+  // A worker of io_uring has a user space, and zeros for registers.
+  if (user.ip() == 0 && user.sp() == 0) return;
+  copy_.clear();
+  HeldSpace(*memory_, PageTables::of(vcpu), HeldSpace::Pages::LinuxUser)
+      .copy(user.sp(), copy_size_, copy_);
+  stack.user_registers = user;
+  stack.user_copy = copy_;
+  memory_->allow_more_reads();
+  tasks_->look_up(user.ip());
+  tasks_->look_up_words(copy_, user.abi().word_size);
+  stack.copy_lacks_page =
+      copy_.size() < copy_size_ && tasks_->is_one_area({user.sp(), user.sp() + copy_.size() + 1});
+}
+
+SampledSpace GuestStackWalker::account_for_code(uint64_t time) {
+  return tasks_->account_for_code(copy_size_ > 0, time);
+}
+
+}  // namespace kvmprof

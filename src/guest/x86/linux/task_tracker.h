@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "memory/held_memory.h"
+#include "tasks/guest_task_reader.h"
+
+namespace kvmprof {
+
+// Follows the tasks of one vCPU. While that is held it reads only what may be gone a moment later.
+class TaskTracker {
+ public:
+  // Starts on a hold. Gives nothing when the task does not own the vCPU's page tables, as in the
+  // middle of a switch.
+  std::optional<CurrentTask> find_task(HeldMemory& memory, const VcpuState& vcpu,
+                                       const std::shared_ptr<TaskAtlas>& atlas);
+  // Starts on a hold in which tasks are not read.
+  void forget_task() { has_space_ = false; }
+  // Whether the task has a user space whose code can be named.
+  bool has_space() const { return has_space_; }
+
+  void look_up(uint64_t address);
+  // For a stack that is unwound later: checks what was told of any code that a word points into.
+  void look_up_words(Bytes stack, size_t word_size);
+  bool is_one_area(AddressRange range);
+
+  // For after the vCPU was let go.
+  SampledSpace account_for_code(bool whole, uint64_t time);
+
+ private:
+  // Where this vCPU's pointer to its task lies.
+  struct Slot {
+    uint64_t gdt_base = 0;
+    GuestPhysical address;
+    bool is_certain = false;
+  };
+
+  GuestVirtual read_current(const VcpuState& vcpu);
+  bool enter_space(GuestVirtual task, const VcpuState& vcpu);
+  AreaReader areas();
+
+  std::shared_ptr<TaskAtlas> atlas_;
+  std::optional<Slot> slot_;
+  std::optional<StructReader> reader_;
+  bool has_space_ = false;
+  CodeSighting sighting_;
+};
+
+}  // namespace kvmprof

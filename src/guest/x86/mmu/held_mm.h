@@ -1,0 +1,61 @@
+// The address spaces in which a held vCPU's stacks lie.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "kvmprof/guest/x86/mmu/paging.h"
+#include "kvmprof/unwind/x86/live_stack.h"
+
+#include "memory/held_memory.h"
+#include "x86/linux/linux_code.h"
+
+namespace kvmprof {
+
+class HeldSpace final : public LiveMemory {
+ public:
+  // Which of the mapped pages belong to the space.
+  enum class Pages : uint8_t { All, User, LinuxUser };
+
+  HeldSpace(HeldMemory& memory, const PageTables& tables, Pages pages)
+      : memory_(memory), tables_(tables), pages_(pages) {}
+
+  std::optional<uint64_t> read(uint64_t address, size_t size) override;
+  bool is_cut_off(uint64_t /*address*/) const override { return memory_.is_exhausted(); }
+  bool is_code(uint64_t address) override { return page_at(address).executable; }
+  // Appends up to `size` bytes, as far as their pages are in RAM.
+  void copy(uint64_t address, size_t size, ByteBuffer& out);
+
+ private:
+  struct Page {
+    uint64_t number = UINT64_MAX;
+    std::optional<GuestPhysical> start;
+    bool executable = false;
+    Bytes bytes;  // once they were asked for
+  };
+
+  Page& page_at(uint64_t address);
+  Bytes bytes_of_page(uint64_t address);
+
+  HeldMemory& memory_;
+  PageTables tables_;
+  Pages pages_;
+  std::array<Page, 16> recent_;
+};
+
+// Goes through the kernel's own page tables: with isolation, those of the vCPU may lack the kernel.
+class HeldKernelSpace final : public LinuxMemory {
+ public:
+  HeldKernelSpace(HeldMemory& memory, const LinuxCode& code)
+      : code_(code), space_(memory, code.kernel().tables, HeldSpace::Pages::All) {}
+
+  std::optional<uint64_t> read(uint64_t address, size_t size) override;
+  bool is_code(uint64_t address) override;
+  const OrcTable* orc_table_at(uint64_t address) const override;
+
+ private:
+  const LinuxCode& code_;
+  HeldSpace space_;
+};
+
+}  // namespace kvmprof

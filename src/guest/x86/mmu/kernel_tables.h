@@ -1,0 +1,37 @@
+// Finds and checks the page tables that a Linux kernel keeps for itself, with no register's help.
+#pragma once
+
+#include <optional>
+
+#include "kvmprof/guest/x86/mmu/paging.h"
+
+#include "kernel/vmcoreinfo.h"
+#include "memory/touched_memory.h"
+
+namespace kvmprof {
+
+// A kernel's image is in one piece, so one place in it tells where all the others lie.
+struct KernelMapping {
+  GuestPhysical physical_of(GuestVirtual address) const { return physical + (address - place); }
+  // Whether the tables agree.
+  bool holds_for(const PhysicalMemory& memory, GuestVirtual address) const;
+  size_t word_size() const;
+
+  PageTables tables;
+  GuestVirtual place;
+  GuestPhysical physical;
+};
+
+// Each throws Error.
+KernelMapping kernel_mapping_from(const TouchedMemory& memory, const Vmcoreinfo& info);
+// `rodata` is any place in the read-only data of the image, and becomes the mapping's.
+KernelMapping kernel_mapping_around(const TouchedMemory& memory, GuestPhysical rodata);
+
+// Throws Error unless there are page tables wherever `tables` say so, and no kernel has booted
+// since. A kernel spreads its tables over all its RAM, so this fails when a part is misplaced.
+void check_kernel_tables(const TouchedMemory& memory, const PageTables& tables);
+
+// The symbol of the top table.
+const char* top_table_symbol(size_t word_size);
+
+}  // namespace kvmprof

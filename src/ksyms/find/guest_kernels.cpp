@@ -1,0 +1,251 @@
+#include "find/guest_kernels.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/base/vm_name.h"
+
+#include "find/kernel_store.h"
+#include "match/kernel_placement.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr size_t kMaxRefusalsPerVm = 3;
+// Each is tried for every VM that it may serve.
+constexpr size_t kMaxOffers = 4096;
+constexpr ptrdiff_t kMaxOffersPerSelector = 64;
+
+bool applies_to(const std::string& selector, const GuestFacts& guest) {
+  return selector.empty() || names_vm(selector, guest.pid, guest.name, guest.uuid);
+}
+
+std::string label_of(const GuestFacts& guest) {
+  if (guest.name.empty()) return fmt::format("guest {}", guest.pid);
+  return fmt::format("guest {} (pid {})", printable(guest.name), guest.pid);
+}
+
+struct TrustedFacts {
+  KernelFacts kernel;
+  bool own = false;
+};
+
+// A recorder copies its facts from whatever file it was given, so they too must suit the samples.
+TrustedFacts trusted_facts(const GuestFacts& guest, bool heed_default_guest) {
+  const KernelFacts& own = guest.own;
+  if (!own.text.empty()) {
+    if (weigh_samples(guest.sampled, own.text).contradicts) return {};
+    return {own, true};
+  }
+  const KernelFacts& shared = guest.default_guest;
+  const bool other_build =
+      !own.build_id.empty() && !shared.build_id.empty() && own.build_id != shared.build_id;
+  if (!heed_default_guest || other_build || !weigh_samples(guest.sampled, shared.text).confirms()) {
+    return {own, !own.modules.empty()};
+  }
+  TrustedFacts facts{shared, false};
+  if (!own.build_id.empty()) facts.kernel.build_id = own.build_id;
+  return facts;
+}
+
+// Lower is better. What the user bound to this VM goes first, then what has the best evidence.
+auto rank_of(const GuestCandidate& candidate, const KernelMatch& match) {
+  return std::tuple(candidate.source != GuestSource::BoundFile, !match.confirmed, match.shift != 0,
+                    candidate.vm.empty(), candidate.source);
+}
+
+void note_unconfirmed(const KernelSymbols& symbols, const KernelMatch& match, const std::string& vm,
+                      Notes& notes) {
+  if (match.shift == 0) {
+    notes.add("{} takes its symbols from {}; the addresses fit, but no build id confirms it", vm,
+              symbols.origin);
+  } else {
+    notes.add(
+        "{} takes its symbols from {}, shifted as from another boot; the size of the text "
+        "fits, but no build id confirms it",
+        vm, symbols.origin);
+  }
+}
+
+}  // namespace
+
+GuestKernelFinder::GuestKernelFinder(const KernelFiles& files, SearchPaths paths, Notes& notes)
+    : paths_(std::move(paths)),
+      notes_(notes),
+      on_unused_(files.on_unused),
+      vms_of_interest_(files.vms_of_interest) {
+  GuestFiles given = read_guest_files(files, notes);
+  for (GuestCandidate& candidate : given.candidates) offers_.push_back({std::move(candidate)});
+  silenced_ = std::move(given.silenced);
+}
+
+void GuestKernelFinder::offer(GuestSymbolText text) {
+  if (offers_.size() >= kMaxOffers ||
+      std::ranges::count(offers_, text.vm, &Offer::vm) >= kMaxOffersPerSelector) {
+    notes_.add("the recording carries too many guest kernels; the later ones are not used");
+    return;
+  }
+  try {
+    KernelSymbols symbols = parse_kallsyms(
+        std::move(text.kallsyms), fmt::format("the recorded copy of {}", printable(text.origin)));
+    symbols.build_id = text.build_id;
+    symbols.add_module_list(parse_modules(text.modules));
+    offers_.push_back({{GuestSource::Recording, std::move(text.vm), std::move(symbols)}});
+  } catch (const Error& error) {
+    notes_.add("{}", error.what());
+  }
+}
+
+PlacedKernel GuestKernelFinder::find(const GuestFacts& guest) {
+  // Of several unbound files the recorder describes the first, which says nothing against the rest.
+  const auto recorded_for_all = std::ranges::count_if(offers_, [](const Offer& offer) {
+    return offer.source == GuestSource::Recording && offer.vm.empty();
+  });
+  const TrustedFacts trusted = trusted_facts(guest, recorded_for_all < 2);
+  const KernelFacts& facts = trusted.kernel;
+  const bool silenced = std::ranges::any_of(
+      silenced_, [&](const std::string& selector) { return applies_to(selector, guest); });
+
+  std::vector<Trial> trials = try_offers(guest, facts, silenced);
+  if (!silenced) try_build_id(guest, facts, trials);
+  const Trial* const chosen = choose(trials, guest);
+  note_refusals(trials, chosen, guest);
+
+  PlacedKernel kernel = chosen != nullptr
+                            ? place_kernel(chosen->offer->symbols, chosen->match.shift, facts)
+                            : place_without_symbols(facts);
+  if (!silenced) add_module_objects(kernel, paths_);
+  kernel.bound_to_vm = trusted.own || (chosen != nullptr && !chosen->offer->vm.empty());
+  if (chosen != nullptr && !chosen->match.confirmed && is_of_interest(guest)) {
+    note_unconfirmed(chosen->offer->symbols, chosen->match, label_of(guest), notes_);
+  }
+  return kernel;
+}
+
+std::vector<GuestKernelFinder::Trial> GuestKernelFinder::try_offers(const GuestFacts& guest,
+                                                                    const KernelFacts& facts,
+                                                                    bool silenced) {
+  std::vector<Trial> trials;
+  for (Offer& offer : offers_) {
+    if (!applies_to(offer.vm, guest)) continue;
+    offer.met_its_vm = true;
+    if (silenced && offer.source != GuestSource::BoundFile) continue;
+    KernelMatch match = match_kernel(offer.symbols, facts, guest.sampled);
+    if (match.fits() && !match.supported && offer.vm.empty()) {
+      // Nothing speaks against it, but nothing says that it is this VM's either.
+      if (offer.first_refusal.empty()) {
+        offer.first_refusal = fmt::format("{} has no sample in its text", label_of(guest));
+      }
+      continue;
+    }
+    trials.push_back({&offer, std::move(match)});
+  }
+  return trials;
+}
+
+void GuestKernelFinder::try_build_id(const GuestFacts& guest, const KernelFacts& facts,
+                                     std::vector<Trial>& trials) {
+  const auto is_settled = [&] {
+    return std::ranges::any_of(trials, [](const Trial& trial) {
+      return trial.match.fits() && (trial.match.confirmed || trial.match.shift == 0);
+    });
+  };
+  for (const bool vmlinux : {false, true}) {
+    if (facts.build_id.empty() || is_settled()) return;
+    // Many VMs run one kernel, and share its table.
+    const auto [stored, added] = stored_.try_emplace({facts.build_id, vmlinux});
+    if (added) {
+      auto symbols = (vmlinux ? find_vmlinux : find_cached_kallsyms)(facts.build_id, paths_);
+      if (symbols) stored->second = Offer{{GuestSource::Installed, {}, std::move(*symbols)}};
+    }
+    std::optional<Offer>& offer = stored->second;
+    if (!offer) continue;
+    KernelMatch match = match_kernel(offer->symbols, facts, guest.sampled);
+    if (!match.fits() || match.supported) trials.push_back({&*offer, std::move(match)});
+  }
+}
+
+const GuestKernelFinder::Trial* GuestKernelFinder::choose(const std::vector<Trial>& trials,
+                                                          const GuestFacts& guest) const {
+  const auto rank = [](const Trial& trial) { return rank_of(*trial.offer, trial.match); };
+  const Trial* best = nullptr;
+  for (const Trial& trial : trials) {
+    if (trial.match.fits() && (best == nullptr || rank(trial) < rank(*best))) best = &trial;
+  }
+  if (best == nullptr) return nullptr;
+  for (const Trial& rival : trials) {
+    if (&rival == best || !rival.match.fits() || rank(rival) != rank(*best) ||
+        rival.offer->symbols.is_same_kernel(best->offer->symbols)) {
+      continue;
+    }
+    if (!is_of_interest(guest)) return nullptr;
+    notes_.add(
+        "{} and {} differ but fit {} equally, so neither is used; bind the right one alone, "
+        "as VM=FILE",
+        best->offer->symbols.origin, rival.offer->symbols.origin, label_of(guest));
+    best->offer->accounted_for = rival.offer->accounted_for = true;
+    return nullptr;
+  }
+  return best;
+}
+
+// Once a VM has its symbols, it is no news that the files of other VMs do not fit it.
+void GuestKernelFinder::note_refusals(const std::vector<Trial>& trials, const Trial* chosen,
+                                      const GuestFacts& guest) {
+  const std::string vm = label_of(guest);
+  size_t told = 0;
+  for (const Trial& trial : trials) {
+    Offer& offer = *trial.offer;
+    if (chosen != nullptr &&
+        (&trial == chosen || offer.symbols.is_same_kernel(chosen->offer->symbols))) {
+      offer.accounted_for = true;
+      continue;
+    }
+    const bool is_news =
+        is_of_interest(guest) &&
+        (chosen == nullptr || (offer.source < GuestSource::UnboundFile && !on_unused_));
+    if (!trial.match.fits() && is_news && told++ < kMaxRefusalsPerVm) {
+      notes_.add("{} is not used for {}: {}{}", offer.symbols.origin, vm, trial.match.refusal,
+                 chosen == nullptr ? "; give that guest's own, as --guestkallsyms VM=FILE" : "");
+      offer.accounted_for = true;
+    } else if (offer.first_refusal.empty()) {
+      offer.first_refusal = trial.match.fits() ? fmt::format("other symbols fit {} better", vm)
+                                               : fmt::format("for {}, {}", vm, trial.match.refusal);
+    }
+  }
+}
+
+bool GuestKernelFinder::in_offered_text(uint64_t address) const {
+  return std::ranges::any_of(
+      offers_, [&](const Offer& offer) { return offer.symbols.text.contains(address); });
+}
+
+void GuestKernelFinder::note_unused_files() const {
+  for (const Offer& offer : offers_) {
+    if (offer.source == GuestSource::BoundFile && !offer.met_its_vm) {
+      note_unused(offer,
+                  fmt::format("no VM called {} has kernel samples; name one by its name, its "
+                              "uuid or the pid of its VMM",
+                              printable(offer.vm)));
+    } else if (offer.source <= GuestSource::UnboundFile && !offer.accounted_for &&
+               !offer.first_refusal.empty()) {
+      note_unused(offer, offer.first_refusal);
+    }
+  }
+}
+
+void GuestKernelFinder::note_unused(const Offer& offer, const std::string& why) const {
+  if (on_unused_) return on_unused_(offer.vm, offer.symbols.origin, why);
+  notes_.add("{} is not used: {}", offer.symbols.origin, why);
+}
+
+bool GuestKernelFinder::is_of_interest(const GuestFacts& guest) const {
+  return vms_of_interest_.empty() ||
+         std::ranges::any_of(vms_of_interest_, [&](const std::string& selector) {
+           return selector == "all" || applies_to(selector, guest);
+         });
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/ksyms/find/kernel_finder.h"
+
+#include "find/kernel_files.h"
+#include "match/kernel_match.h"
+
+namespace kvmprof {
+
+// Chooses for each VM among the kernels on offer. See docs/guest-symbols.md.
+class GuestKernelFinder {
+ public:
+  GuestKernelFinder(const KernelFiles& files, SearchPaths paths, Notes& notes);
+
+  void offer(GuestSymbolText text);
+  PlacedKernel find(const GuestFacts& guest);
+  bool in_offered_text(uint64_t address) const;
+  void note_unused_files() const;
+
+ private:
+  struct Offer : GuestCandidate {
+    bool met_its_vm = false;
+    bool accounted_for = false;   // it served a VM, or a note says why it did not
+    std::string first_refusal{};  // NOLINT(*-redundant-member-init): may be left out
+  };
+
+  struct Trial {
+    Offer* offer;
+    KernelMatch match;
+  };
+
+  std::vector<Trial> try_offers(const GuestFacts& guest, const KernelFacts& facts, bool silenced);
+  void try_build_id(const GuestFacts& guest, const KernelFacts& facts, std::vector<Trial>& trials);
+  const Trial* choose(const std::vector<Trial>& trials, const GuestFacts& guest) const;
+  void note_refusals(const std::vector<Trial>& trials, const Trial* chosen,
+                     const GuestFacts& guest);
+  void note_unused(const Offer& offer, const std::string& why) const;
+  bool is_of_interest(const GuestFacts& guest) const;
+
+  SearchPaths paths_;
+  Notes& notes_;
+  decltype(KernelFiles::on_unused) on_unused_;
+  std::vector<std::string> vms_of_interest_;
+  std::vector<Offer> offers_;
+  // What was found for a build id: its cached kallsyms, or with `true` its vmlinux.
+  std::map<std::pair<BuildId, bool>, std::optional<Offer>> stored_;
+  std::vector<std::string> silenced_;
+};
+
+}  // namespace kvmprof

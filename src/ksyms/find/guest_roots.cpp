@@ -1,0 +1,44 @@
+#include "kvmprof/ksyms/find/guest_roots.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/base/vm_name.h"
+
+#include "find/kernel_files.h"
+
+namespace kvmprof {
+
+GuestRoots::GuestRoots(const KernelFiles& files) : mount_(files.guest_mount) {
+  for (const std::string& argument : files.guest_roots) {
+    const auto [vm, folder] = split_kernel_argument(argument);
+    if (!is_directory(folder)) fail("--guestroot: {} is not a folder", folder);
+    roots_.push_back({vm == "all" ? "" : vm, folder});
+  }
+}
+
+std::vector<std::string> GuestRoots::folders_of(int32_t pid, std::string_view name,
+                                                std::string_view uuid) const {
+  std::vector<std::string> own;
+  std::vector<std::string> shared;
+  for (const auto& [vm, folder] : roots_) {
+    if (vm.empty()) shared.push_back(folder);
+    if (names_vm(vm, pid, name, uuid)) own.push_back(folder);
+  }
+  if (!own.empty()) shared.clear();
+  const std::string mounted = fmt::format("{}/{}", mount_, pid);
+  if (!mount_.empty() && is_directory(mounted)) own.push_back(mounted);
+  own.insert(own.end(), shared.begin(), shared.end());
+  return own;
+}
+
+std::vector<GuestRoots::Root> GuestRoots::bound() const {
+  std::vector<Root> bound;
+  std::ranges::copy_if(roots_, std::back_inserter(bound),
+                       [](const Root& root) { return !root.vm.empty(); });
+  return bound;
+}
+
+}  // namespace kvmprof

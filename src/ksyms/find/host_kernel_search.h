@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kvmprof/base/notes.h"
+#include "kvmprof/ksyms/find/kernel_finder.h"
+
+#include "parse/kernel_symbols.h"
+
+namespace kvmprof {
+
+// Finds the symbols of the kernel that made a recording.
+class HostKernelFinder {
+ public:
+  HostKernelFinder(const KernelFiles& files, SearchPaths paths, Notes& notes);
+
+  PlacedKernel find(const KernelFacts& facts) const;
+
+ private:
+  PlacedKernel find_installed(const KernelFacts& facts) const;
+
+  SearchPaths paths_;
+  Notes& notes_;
+  std::vector<KernelSymbols> given_;
+  bool silenced_ = false;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,130 @@
+#include "find/kernel_code.h"
+
+#include <utility>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/base/vm_name.h"
+#include "kvmprof/symbols/find/binary.h"
+
+#include "find/kernel_store.h"
+#include "parse/kernel_elf.h"
+
+namespace kvmprof {
+namespace {
+
+template <typename... Args>
+KernelCode no_code(fmt::format_string<Args...> format, Args&&... args) {
+  return {.why_none = fmt::format(format, std::forward<Args>(args)...)};
+}
+
+std::string advice(const KernelCodeQuery& query) {
+  return fmt::format(
+      "give the kernel's vmlinux{} as {}, or install its debug package",
+      query.build_id.empty() ? "" : fmt::format(" with build id {}", query.build_id.hex()),
+      query.guest ? "--guestvmlinux" : "--vmlinux");
+}
+
+}  // namespace
+
+KernelCodeFinder::KernelCodeFinder(const KernelFiles& files, SearchPaths paths)
+    : paths_(std::move(paths)) {
+  for (const std::string& path : {files.vmlinux, files.kallsyms}) {
+    if (!path.empty()) given_.push_back({.named = {.path = path}});
+  }
+  for (const auto* const arguments : {&files.guest_vmlinux, &files.guest_kallsyms}) {
+    for (const std::string& argument : *arguments) {
+      given_.push_back({.named = split_kernel_argument(argument), .for_guests = true});
+    }
+  }
+}
+
+KernelCode KernelCodeFinder::find(const KernelCodeQuery& query) {
+  const PlacedSymbols& names = query.names;
+  if (names.binary && names.binary->program() != nullptr) return {names.binary, names.shift};
+  return query.module.empty() ? find_kernel(query) : find_module(query);
+}
+
+KernelCodeFinder::Vmlinux KernelCodeFinder::read(const std::shared_ptr<const ElfFile>& file,
+                                                 std::string origin) {
+  if (!file) return {};
+  Vmlinux vmlinux{.origin = std::move(origin)};
+  try {
+    vmlinux.symbols = read_vmlinux(file, vmlinux.origin);
+    vmlinux.binary = vmlinux.symbols->binary;
+  } catch (const Error&) {
+    vmlinux.binary = std::make_shared<const Binary>(file);
+  }
+  return vmlinux;
+}
+
+KernelCode KernelCodeFinder::place(const Vmlinux& vmlinux, const KernelCodeQuery& query) {
+  const ElfFile* const file = vmlinux.binary->program();
+  if (file == nullptr) return no_code("{} holds debug information alone", vmlinux.origin);
+  if (!query.build_id.empty() && file->build_id() != query.build_id) {
+    return no_code("{} is of another kernel, with build id {}", vmlinux.origin,
+                   file->build_id().empty() ? "missing" : file->build_id().hex());
+  }
+  if (query.build_id.empty() && !(vmlinux.symbols && query.names.table)) {
+    return no_code("neither a build id nor symbols tell whether {} is of this kernel",
+                   vmlinux.origin);
+  }
+
+  // A kernel's text begins with .text, and KASLR moves it by whole pages.
+  const ElfSection* const text = file->section(".text");
+  const uint64_t linked_at = vmlinux.symbols   ? vmlinux.symbols->text.start
+                             : text != nullptr ? text->address.value
+                                               : 0;
+  const uint64_t shift = query.start - linked_at;
+  if (query.start == 0 || linked_at == 0 || shift % kKernelPageSize != 0) {
+    return no_code("the recording does not tell where the text of {} lay", vmlinux.origin);
+  }
+  if (vmlinux.symbols && query.names.table &&
+      !lie_alike({vmlinux.symbols->table, shift}, query.names)) {
+    return no_code("{} is of another kernel: its functions lie elsewhere", vmlinux.origin);
+  }
+  return {vmlinux.binary, shift};
+}
+
+const KernelCodeFinder::Vmlinux& KernelCodeFinder::installed(const BuildId& id) {
+  const auto [entry, added] = installed_.try_emplace(id);
+  if (added) entry->second = read(find_vmlinux_code(id, paths_), "the installed vmlinux");
+  return entry->second;
+}
+
+KernelCode KernelCodeFinder::find_kernel(const KernelCodeQuery& query) {
+  const auto is_meant = [&guest = query.guest](const GivenFile& given) {
+    if (!guest) return !given.for_guests;
+    const std::string& vm = given.named.vm;
+    return given.for_guests && (vm.empty() || names_vm(vm, guest->pid, guest->name, guest->uuid));
+  };
+  std::vector<std::string> reasons;
+  const auto judge = [&](const Vmlinux& vmlinux) {
+    KernelCode code = vmlinux.binary ? place(vmlinux, query) : KernelCode();
+    if (!code.why_none.empty()) reasons.push_back(code.why_none);
+    return code;
+  };
+
+  for (GivenFile& given : given_) {
+    if (!is_meant(given)) continue;
+    const std::string& path = given.named.path;
+    if (!given.opened) given.opened = read(ElfFile::open(open_regular_file(path)), path);
+    if (KernelCode code = judge(*given.opened); code.binary) return code;
+  }
+  if (KernelCode code = judge(installed(query.build_id)); code.binary) return code;
+  return no_code("{}; {}", reasons.empty() ? "no vmlinux was found" : join(reasons, "; "),
+                 advice(query));
+}
+
+KernelCode KernelCodeFinder::find_module(const KernelCodeQuery& query) const {
+  if (query.build_id.empty()) {
+    return no_code("the recording lacks the module's build id, so no .ko can be checked");
+  }
+  const auto file = find_module_code(query.build_id, query.module, paths_);
+  const PlacedSymbols object = file ? read_module_object(file, query.start) : PlacedSymbols();
+  if (object.binary) return {object.binary, object.shift};
+  return no_code("no .ko with build id {} was found; install the kernel's debug package",
+                 query.build_id.hex());
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kvmprof/ksyms/find/kernel_finder.h"
+#include "kvmprof/symbols/elf/elf_file.h"
+
+#include "find/kernel_files.h"
+
+namespace kvmprof {
+
+// Finds the vmlinux or .ko that holds the instructions of a kernel whose names are known.
+class KernelCodeFinder {
+ public:
+  // Opens nothing until it is asked.
+  KernelCodeFinder(const KernelFiles& files, SearchPaths paths);
+
+  KernelCode find(const KernelCodeQuery& query);
+
+ private:
+  struct Vmlinux {
+    std::string origin;
+    std::shared_ptr<const Binary> binary;
+    std::optional<KernelSymbols> symbols;  // none when it is stripped
+  };
+
+  struct GivenFile {
+    KernelArgument named;
+    bool for_guests = false;
+    std::optional<Vmlinux> opened;
+  };
+
+  static Vmlinux read(const std::shared_ptr<const ElfFile>& file, std::string origin);
+  static KernelCode place(const Vmlinux& vmlinux, const KernelCodeQuery& query);
+  const Vmlinux& installed(const BuildId& id);
+  KernelCode find_kernel(const KernelCodeQuery& query);
+  KernelCode find_module(const KernelCodeQuery& query) const;
+
+  SearchPaths paths_;
+  std::vector<GivenFile> given_;
+  std::map<BuildId, Vmlinux> installed_;  // many VMs run one kernel, and share its DWARF
+};
+
+}  // namespace kvmprof

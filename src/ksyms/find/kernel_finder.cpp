@@ -1,0 +1,45 @@
+#include "kvmprof/ksyms/find/kernel_finder.h"
+
+#include "find/guest_kernels.h"
+#include "find/host_kernel_search.h"
+#include "find/kernel_code.h"
+
+namespace kvmprof {
+
+struct KernelFinder::Implementation {
+  HostKernelFinder host;
+  GuestKernelFinder guests;
+  KernelCodeFinder code;
+};
+
+KernelFinder::KernelFinder(const KernelFiles& files, const SearchPaths& paths, Notes& notes) {
+  const KernelFiles naming = without_stripped_vmlinuxes(files, notes);
+  implementation_ = std::make_unique<Implementation>(
+      Implementation{{naming, paths, notes}, {naming, paths, notes}, {files, paths}});
+}
+
+KernelFinder::~KernelFinder() = default;
+
+void KernelFinder::offer(GuestSymbolText symbols) {
+  implementation_->guests.offer(std::move(symbols));
+}
+
+PlacedKernel KernelFinder::find_host(const KernelFacts& facts) {
+  return implementation_->host.find(facts);
+}
+
+PlacedKernel KernelFinder::find_guest(const GuestFacts& facts) {
+  return implementation_->guests.find(facts);
+}
+
+KernelCode KernelFinder::find_code(const KernelCodeQuery& query) {
+  return implementation_->code.find(query);
+}
+
+bool KernelFinder::in_offered_text(uint64_t address) const {
+  return implementation_->guests.in_offered_text(address);
+}
+
+void KernelFinder::note_unused_files() { implementation_->guests.note_unused_files(); }
+
+}  // namespace kvmprof

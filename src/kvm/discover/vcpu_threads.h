@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "kvmprof/kvm/discover/vm.h"
+
+namespace kvmprof {
+
+// How a vCPU's descriptors and mappings are named, up to its index.
+constexpr std::string_view kVcpuInode = "anon_inode:kvm-vcpu:";
+
+// The vCPU's index for each descriptor. A VMM may hold several for one vCPU.
+using VcpuDescriptors = std::map<int, int>;
+
+// The vCPUs behind the descriptors, each with the thread that runs it where that can be told.
+std::vector<Vcpu> find_vcpu_threads(int pid, const VcpuDescriptors& descriptors,
+                                    const VmFolders& folders);
+
+}  // namespace kvmprof

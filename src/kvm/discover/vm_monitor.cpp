@@ -1,0 +1,129 @@
+#include "kvmprof/kvm/discover/vm_monitor.h"
+
+#include <algorithm>
+
+#include "kvmprof/base/os/clock_time.h"
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/base/os/process_status.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/base/vm_name.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr std::string_view kAll = "all";
+constexpr std::chrono::milliseconds kLookInterval{400};
+// Where /proc is large or slow, looks are further apart, so that they take this part of a CPU.
+constexpr int kTimePerLookingTime = 200;
+constexpr std::chrono::seconds kLongestLookInterval{2};
+constexpr std::chrono::seconds kLongestPause{8};
+
+// A worker is named for the thread that set up its device.
+std::optional<int> vhost_owner(int pid) {
+  const std::string comm = read_line(fmt::format("/proc/{}/comm", pid));
+  std::string_view name = comm;
+  if (!consume_prefix(name, "vhost-") || ProcessStatus(pid).has_mm()) return std::nullopt;
+  return parse_integer<int>(name);
+}
+
+bool is_thread_of_any(int tid, const std::vector<Vm>& vms) {
+  const auto pid = static_cast<int>(ProcessStatus(tid).number("Tgid").value_or(0));
+  return std::ranges::count(vms, pid, &Vm::pid) > 0;
+}
+
+}  // namespace
+
+std::vector<Vm> find_target_vms(const std::vector<std::string>& names, bool may_wait,
+                                Notes& notes) {
+  const auto all = static_cast<size_t>(std::ranges::count(names, kAll));
+  if (all < names.size() || !may_wait) return select_vms(names);
+  RunningVms running = find_running_vms();
+  if (running.vms.empty()) {
+    notes.add("no VM was found running; any that starts will be recorded");
+    if (running.uninspected > 0) notes.add("{}", running.blind_spot());
+  }
+  return std::move(running.vms);
+}
+
+std::vector<int> find_vhost_workers(const std::vector<Vm>& vms) {
+  std::vector<int> pids = list_numbered_entries("/proc");
+  std::erase_if(pids, [&](int pid) {
+    const std::optional<int> owner = vhost_owner(pid);
+    return !owner || !is_thread_of_any(*owner, vms);
+  });
+  return pids;
+}
+
+VmScout::VmScout(std::vector<std::string> names, const std::vector<Vm>& running)
+    : names_(std::move(names)), running_(running) {
+  if (names_.empty()) return;
+  // These have just been looked at, so they pass for old. Their next looks are spread out.
+  const Clock::time_point now = Clock::now();
+  for (const int pid : list_numbered_entries("/proc")) {
+    Candidate& candidate = processes_[pid] = {
+        .first_seen = now - kLongestPause,
+        .next_look = now + kLookInterval * (1 + pid % (kLongestPause / kLookInterval))};
+    // Most are kernel threads. Better now than while the guests are measured.
+    if (settle_kernel_thread(pid)) candidate.next_look = Clock::time_point::max();
+  }
+}
+
+VmScout::News VmScout::look() {
+  News news;
+  const Clock::time_point now = Clock::now();
+  if (names_.empty() || now < next_look_) return news;
+  const uint64_t cpu_time_before = clock_time(CLOCK_THREAD_CPUTIME_ID);
+
+  std::erase_if(running_, [&](const Vm& vm) {
+    if (ProcessStatus(vm.pid).has_mm()) return false;
+    news.ended.push_back(vm.pid);
+    return true;
+  });
+  const std::vector<int> pids = list_numbered_entries("/proc");
+  std::erase_if(processes_,
+                [&](const auto& entry) { return !std::ranges::binary_search(pids, entry.first); });
+  for (const int pid : pids) {
+    Candidate& candidate = processes_.try_emplace(pid, Candidate{now, now}).first->second;
+    if (now >= candidate.next_look) examine(pid, candidate, news);
+  }
+  std::erase_if(unclaimed_workers_, [&](const auto& entry) {
+    const auto& [worker, owner] = entry;
+    if (!processes_.contains(worker)) return true;
+    if (!is_thread_of_any(owner, running_)) return false;
+    news.vhost_workers.push_back(worker);
+    return true;
+  });
+  const std::chrono::nanoseconds cost(clock_time(CLOCK_THREAD_CPUTIME_ID) - cpu_time_before);
+  next_look_ = now + std::clamp<Clock::duration>(cost * kTimePerLookingTime, kLookInterval,
+                                                 kLongestLookInterval);
+  return news;
+}
+
+// False for a process with memory, which may yet become a VM.
+bool VmScout::settle_kernel_thread(int pid) {
+  if (ProcessStatus(pid).has_mm()) return false;
+  if (const auto owner = vhost_owner(pid)) unclaimed_workers_[pid] = *owner;
+  return true;
+}
+
+bool VmScout::is_wanted(const Vm& vm) const {
+  return std::ranges::any_of(names_, [&](const std::string& name) {
+    return name == kAll || names_vm(name, vm.pid, vm.name, vm.uuid);
+  });
+}
+
+void VmScout::examine(int pid, Candidate& candidate, News& news) {
+  candidate.next_look = Clock::time_point::max();
+  if (std::ranges::count(running_, pid, &Vm::pid) > 0 || settle_kernel_thread(pid)) return;
+  std::optional<Vm> vm = describe_vm(pid);
+  if (!vm) {
+    const Clock::time_point now = Clock::now();
+    candidate.next_look =
+        now + std::min<Clock::duration>((now - candidate.first_seen) / 2, kLongestPause);
+  } else if (is_wanted(*vm)) {
+    running_.push_back(*vm);
+    news.started.push_back(std::move(*vm));
+  }
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "kvmprof/kvm/discover/vm.h"
+
+namespace kvmprof {
+
+// Sets the name and the uuid from the text of /proc/PID/cmdline.
+void identify_from_command_line(std::string_view cmdline, Vm& vm);
+
+// What a VMM was told of its guest's RAM. The guest has no say in it.
+struct StatedRam {
+  std::vector<uint64_t> blocks;  // the size of the whole or of each NUMA node; empty when unknown
+  uint64_t below_4g = 0;         // a limit on the part below the PCI hole, or zero
+  bool encrypted = false;
+};
+
+StatedRam ram_from_command_line(std::string_view cmdline);
+
+}  // namespace kvmprof

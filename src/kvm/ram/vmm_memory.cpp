@@ -1,0 +1,163 @@
+#include "ram/vmm_memory.h"
+
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <string>
+#include <utility>
+
+#include "kvmprof/base/ranges.h"
+#include "kvmprof/guest/x86/mmu/paging.h"
+#include "kvmprof/kvm/ram/guest_ram.h"
+
+#include "ram/ram_segment.h"
+
+namespace kvmprof {
+namespace {
+
+// Gathers reads for as few system calls as the kernel's limit allows.
+class RemoteReads {
+ public:
+  // NOLINTNEXTLINE(*-member-init): filling the arrays would cost more than a small read
+  explicit RemoteReads(int pid) : pid_(pid) {}
+
+  bool add(VmmAddress from, MutableBytes into) {
+    if (count_ == local_.size() && !flush()) return false;
+    local_[count_] = {into.data(), into.size()};
+    remote_[count_++] = {reinterpret_cast<void*>(from.value), into.size()};  // NOLINT(*-int-to-ptr)
+    size_ += into.size();
+    return true;
+  }
+
+  bool flush() {
+    const size_t count = std::exchange(count_, 0);
+    return count == 0 ||
+           std::cmp_equal(process_vm_readv(pid_, local_.data(), count, remote_.data(), count, 0),
+                          std::exchange(size_, 0));
+  }
+
+ private:
+  int pid_;
+  size_t count_ = 0;
+  size_t size_ = 0;
+  std::array<iovec, IOV_MAX> local_;
+  std::array<iovec, IOV_MAX> remote_;
+};
+
+class VmmMemory : public PhysicalMemory {
+ public:
+  struct Part {
+    Range<GuestPhysical> guest;
+    RamSegment segment;
+  };
+
+  VmmMemory(int pid, std::vector<Part> parts) : pid_(pid), parts_(std::move(parts)) {}
+
+  bool read_all(std::span<const Piece> pieces) const override {
+    RemoteReads reads(pid_);
+    for (auto [address, into] : pieces) {
+      while (!into.empty()) {
+        const size_t size = read_some(address, into, reads);
+        if (size == 0) return false;
+        address = address + size;
+        into = into.subspan(size);
+      }
+    }
+    return reads.flush();
+  }
+
+  std::vector<Range<GuestPhysical>> touched() const override {
+    std::vector<Range<GuestPhysical>> ranges;
+    for (const auto& [guest, segment] : parts_) {
+      for (const auto [start, end] : segment.touched()) {
+        extend_ranges(ranges, {guest.start + start, guest.start + end});
+      }
+    }
+    return ranges;
+  }
+
+ private:
+  // Takes as many bytes as can be read in one way. None means failure.
+  size_t read_some(GuestPhysical address, MutableBytes into, RemoteReads& reads) const {
+    const auto part =
+        std::ranges::upper_bound(parts_, address, {}, [](const Part& p) { return p.guest.end; });
+    if (part == parts_.end() || !part->guest.contains(address)) return 0;
+    const RamSegment& segment = part->segment;
+    const uint64_t offset = address - part->guest.start;
+    const uint64_t limit = offset + std::min<uint64_t>(into.size(), part->guest.end - address);
+    const bool resident = segment.is_resident(offset);
+    uint64_t end = align_up(offset + 1, kGuestPageSize);
+    while (end < limit && segment.is_resident(end) == resident) end += kGuestPageSize;
+
+    into = into.first(std::min(end, limit) - offset);
+    const bool ok =
+        resident ? reads.add(segment.start() + offset, into) : segment.read_absent(offset, into);
+    return ok ? into.size() : 0;
+  }
+
+  int pid_;
+  std::vector<Part> parts_;  // by rising guest address
+};
+
+std::string ways_to_get_access() {
+  const std::string scope = read_line("/proc/sys/kernel/yama/ptrace_scope");
+  if (scope == "3") return "kernel.yama.ptrace_scope is 3, which forbids that until the next boot";
+  if (scope == "1" || scope == "2") {
+    return fmt::format("as kernel.yama.ptrace_scope is {}, run as root or with CAP_SYS_PTRACE",
+                       scope);
+  }
+  return "run as root, with CAP_SYS_PTRACE, or as the VMM's user and group";
+}
+
+[[noreturn]] void fail_unreadable(int code) {
+  if (code == ESRCH || code == ENOENT) throw VmmUnreadable("the VMM has exited");
+  if (code != EPERM && code != EACCES) {
+    throw VmmUnreadable("cannot read the VMM's memory: " + errno_text(code));
+  }
+  throw VmmUnreadable(
+      "no permission to read the guest's memory, which takes ptrace rights over the VMM; " +
+      ways_to_get_access());
+}
+
+}  // namespace
+
+// The kernel checks the right to read before it finds that there is nothing at this address.
+void check_vmm_access(int pid) {
+  std::byte byte{};
+  RemoteReads reads(pid);
+  reads.add(VmmAddress(0), mutable_bytes_of(byte));
+  if (!reads.flush() && errno != EFAULT) fail_unreadable(errno);
+}
+
+VmmProcess::VmmProcess(int pid) : pid_(pid) {
+  check_vmm_access(pid);
+  const std::string folder = fmt::format("/proc/{}/", pid);
+  UniqueFd pagemap = open_regular_file(folder + "pagemap");
+  if (!pagemap) fail_unreadable(errno);
+  pagemap_ = std::make_shared<UniqueFd>(std::move(pagemap));
+  maps_ = parse_process_maps(try_read_file(folder + "maps").value_or(""));
+  stated_ram_ = ram_from_command_line(try_read_file(folder + "cmdline").value_or(""));
+  if (stated_ram_.encrypted) {
+    throw VmmUnreadable("the guest's memory is encrypted (SEV or TDX); profile it from inside");
+  }
+}
+
+std::shared_ptr<const PhysicalMemory> VmmProcess::memory(const RamLayout& layout) const {
+  std::vector<VmmMemory::Part> parts;
+  for (const RamLayout::Region& region : layout.regions) {
+    if (region.doubtful) continue;
+    for (const ProcessMapping& mapping : maps_) {
+      const Range range = intersection(
+          region.in_vmm(), {VmmAddress(mapping.range.start), VmmAddress(mapping.range.end)});
+      if (range.empty() || !mapping.readable) continue;
+      const GuestPhysical start = region.guest.start + (range.start - region.vmm);
+      parts.push_back({{start, start + range.size()}, RamSegment(pid_, pagemap_, mapping, range)});
+    }
+  }
+  return std::make_shared<VmmMemory>(pid_, std::move(parts));
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,49 @@
+#include "kvmprof/live/live_feed.h"
+
+#include <algorithm>
+
+namespace kvmprof {
+namespace {
+
+constexpr uint64_t kSamplesToJudgeNames = 100;
+
+}  // namespace
+
+LiveFeed::LiveFeed(LiveRecorder& recorder, const Settings& settings, Notes& notes)
+    : LiveSession(recorder, settings.session, settings.interval, notes),
+      notes_(notes),
+      past_(settings.past),
+      profile_(session(), settings.profile),
+      judges_names_(has(settings.profile.keys, SortKey::Symbol)) {}
+
+void LiveFeed::read() {
+  // While nobody refreshes, samples would pile up without bound.
+  const bool skips = Clock::now() > interval_end() + std::chrono::seconds(1);
+  session().skip_samples(skips);
+  read_into(profile_.incoming());
+  if (!skips) last_taken_ = Clock::now();
+}
+
+void LiveFeed::refresh(const std::function<void(Carrier&)>& carry_also) {
+  const uint64_t samples = profile_.incoming_samples();
+  const std::chrono::duration<double> span = last_taken_ - interval_start();
+  samples_per_second_ = span.count() > 0 ? static_cast<double>(samples) / span.count() : 0;
+  // Only once, since the share would differ each time.
+  if (judges_names_ && samples >= kSamplesToJudgeNames) {
+    profile_.filter().note_unnamed_samples(notes_);
+    judges_names_ = false;
+  }
+  profile_.refresh(past_, carry_also);
+  start_interval();
+}
+
+std::vector<Table> LiveFeed::tables(const HistogramSettings& settings, size_t max_rows) {
+  std::vector<Table> tables =
+      build_tables(profile_.shown(), settings, profile_.filter(), session());
+  for (Table& table : tables) table.rows.resize(std::min(table.rows.size(), max_rows));
+  return tables;
+}
+
+std::string LiveFeed::rate() const { return fmt::format("{:.0f} samples/s", samples_per_second_); }
+
+}  // namespace kvmprof

@@ -1,0 +1,66 @@
+#include "kvmprof/live/live_session.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+
+namespace kvmprof {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kLongestRead{80};
+// A recorder that had filled the pipe needs a moment to fill it again.
+constexpr milliseconds kTimeToRefill{1};
+
+std::unique_ptr<Session> open_session(LiveRecorder& recorder, const SessionSettings& settings,
+                                      Notes& notes) {
+  try {
+    return std::make_unique<Session>(recorder.path(), settings, notes);
+  } catch (const Error&) {
+    recorder.stop();  // it knows better why nothing came
+    throw;
+  }
+}
+
+bool wait_for_either(int fd, int other_fd, milliseconds timeout) {
+  std::array<pollfd, 2> watched{{{fd, POLLIN, 0}, {other_fd, POLLIN, 0}}};
+  return poll(watched.data(), watched.size(), static_cast<int>(timeout.count())) > 0;
+}
+
+}  // namespace
+
+LiveSession::LiveSession(LiveRecorder& recorder, const SessionSettings& settings,
+                         milliseconds interval, Notes& notes)
+    : recorder_(recorder), interval_(interval), session_(open_session(recorder, settings, notes)) {}
+
+void LiveSession::read_into(SampleSink& sink) {
+  const Clock::time_point limit = Clock::now() + kLongestRead;
+  while (!has_ended_ && Clock::now() < limit) {
+    const bool was_last = recorder_.has_ended();
+    if (session_->catch_up(sink)) continue;
+    has_ended_ = was_last;
+    if (!wait_for_either(recorder_.fd(), -1, kTimeToRefill)) break;
+  }
+  recorder_.pass_on_notes();
+}
+
+void LiveSession::wait(int other_fd) const {
+  const auto left = std::chrono::ceil<milliseconds>(interval_end() - Clock::now());
+  wait_for_either(recorder_.fd(), other_fd, std::max(left, milliseconds(0)));
+}
+
+milliseconds interval_value(std::string_view text) {
+  const std::optional<double> seconds = parse_decimal(text);
+  if (!seconds || *seconds < 0.1 || *seconds > 3600) {
+    fail_usage("expected a number of seconds from 0.1 to 3600, not '{}'", text);
+  }
+  return milliseconds(std::lround(*seconds * 1000));
+}
+
+}  // namespace kvmprof

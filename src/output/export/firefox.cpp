@@ -1,0 +1,276 @@
+// The Gecko profile format. The Firefox Profiler upgrades old versions of it as it loads them.
+#include <algorithm>
+#include <deque>
+#include <map>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "kvmprof/analysis/flame/flame_tree.h"
+#include "kvmprof/output/export/export_formats.h"
+#include "kvmprof/perfdata/format/clock_event.h"
+
+#include "export/json.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr int kFormatVersion = 24;
+constexpr uint64_t kNanosecondsPerMillisecond = 1'000'000;
+
+// In the order of CpuMode. The viewer takes the grey one as its default.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kCategories = {{
+    {"Other", "grey"},
+    {"Host kernel", "orange"},
+    {"Host user", "yellow"},
+    {"Hypervisor", "purple"},
+    {"Guest kernel", "blue"},
+    {"Guest user", "green"},
+}};
+
+// What a sample shows.
+struct Activity {
+  Name guest_comm;  // a vCPU runs many tasks, so each of its stacks starts with one
+  const RecordedVm* vm;
+  FrameId frame;
+  StackId stack;
+
+  bool operator==(const Activity&) const = default;
+  uint64_t hash() const { return hash_of(guest_comm, vm, index_of(frame) << 32 | index_of(stack)); }
+};
+
+struct [[gnu::packed]] Moment {
+  uint64_t time;
+  uint32_t activity;
+};
+static_assert(sizeof(Moment) == 12, "there is one for each sample");
+
+struct TrackId {
+  int32_t pid;
+  int32_t tid;
+  size_t event;
+
+  auto operator<=>(const TrackId&) const = default;
+};
+
+// A vCPU's track also has what the host did on its thread.
+struct Timelines {
+  void add(const ResolvedSample& sample) {
+    const Task& task = sample.task;
+    const Sample& fields = sample.fields;
+    Task& owner = owners[{fields.pid, fields.tid}];
+    if (task.vm || !owner.vm) owner = task;
+    const Name guest_comm = task.guest_pid >= 0 ? task.comm : nullptr;
+    tracks[{fields.pid, fields.tid, sample.event}].push_back(
+        {fields.time, activities.intern({guest_comm, task.vm, sample.frame, sample.stack})});
+  }
+
+  std::map<TrackId, std::deque<Moment>> tracks;
+  absl::flat_hash_map<std::pair<int32_t, int32_t>, Task> owners;  // by pid and tid
+  Interner<Activity, uint32_t> activities;
+};
+
+// Numbers the nodes or labels of the whole tree that one track uses.
+class TrackNumbers {
+ public:
+  explicit TrackNumbers(size_t size) : numbers_(size, kUnused) {}
+
+  bool has(uint32_t item) const { return numbers_[item] != kUnused; }
+  uint32_t add(uint32_t item) {
+    if (!has(item)) {
+      numbers_[item] = static_cast<uint32_t>(items_.size());
+      items_.push_back(item);
+    }
+    return numbers_[item];
+  }
+  const std::vector<uint32_t>& items() const { return items_; }
+  void clear() {
+    for (const uint32_t item : items_) numbers_[item] = kUnused;
+    items_.clear();
+  }
+
+ private:
+  static constexpr uint32_t kUnused = UINT32_MAX;
+
+  std::vector<uint32_t> numbers_;
+  std::vector<uint32_t> items_;
+};
+
+std::vector<uint32_t> place_all(const std::vector<Activity>& activities, SampleSelection& samples,
+                                FlameTree& tree) {
+  StackPlacer placer(tree, samples.filter(), samples.session());
+  std::vector<uint32_t> ends;
+  ends.reserve(activities.size());
+  for (const auto& [comm, vm, frame, stack] : activities) {
+    uint32_t base = FlameTree::kRoot;
+    if (comm) base = placer.place_label(base, {FlameLabel::Kind::Command, *comm, &vm->label});
+    ends.push_back(placer.place_code(base, frame, stack));
+  }
+  return ends;
+}
+
+// In milliseconds.
+double sampling_interval(const Attr& attr) {
+  const auto rate = static_cast<double>(std::max<uint64_t>(attr.period_or_frequency, 1));
+  if (attr.has(AttrFlag::Frequency)) return 1000 / rate;
+  return is_clock_event(attr) ? rate / kNanosecondsPerMillisecond : 1;
+}
+
+class FirefoxWriter {
+ public:
+  FirefoxWriter(SampleSelection& samples, Timelines& timelines, ExportFile& out)
+      : samples_(samples),
+        timelines_(timelines),
+        out_(out),
+        events_(samples.events()),
+        ends_(place_all(timelines.activities.values(), samples, tree_)),
+        stacks_(tree_.edges.size()),
+        frames_(tree_.labels.size()) {}
+
+  void write() {
+    write_meta();
+    out_.put(R"(,"libs":[],"processes":[],"pausedRanges":[],"threads":)");
+    write_list(timelines_.tracks, [&](auto& track) { write_track(track.first, track.second); });
+    out_.put("}\n");
+  }
+
+ private:
+  void write_list(auto& items, auto write_item) {
+    out_.put('[');
+    for (bool is_first = true; auto& item : items) {
+      if (!std::exchange(is_first, false)) out_.put(',');
+      write_item(item);
+      out_.flush_if_full();
+    }
+    out_.put(']');
+  }
+
+  void write_time(uint64_t nanoseconds) {
+    out_.decimal(nanoseconds / kNanosecondsPerMillisecond);
+    out_.put('.');
+    out_.decimal(nanoseconds % kNanosecondsPerMillisecond, 6, '0');
+  }
+
+  // Samples keep their own times, so the profile starts when their clock did.
+  void write_meta() {
+    const Metadata& metadata = samples_.session().metadata();
+    const uint64_t start = samples_.wall_clock_start();
+    out_.put(R"({"meta":{"startTime":)");
+    write_time(start - std::min(start, samples_.times().first));
+    out_.print(R"(,"version":{},"interval":{},"product":{},"oscpu":{},"CPUName":{},)",
+               kFormatVersion,
+               events_.empty() ? 1 : sampling_interval(metadata.events[events_.front()].attr),
+               json_string(metadata.hostname.empty() ? "kvmprof" : metadata.hostname),
+               json_string("Linux " + metadata.os_release), json_string(metadata.cpu_description));
+    out_.put(R"("shutdownTime":null,"processType":0,"stackwalk":1,"debug":0,"gcpoison":0,)"
+             R"("asyncstack":0,"presymbolicated":true,"markerSchema":[],"categories":)");
+    write_list(kCategories, [&](const auto& category) {
+      out_.print(R"({{"name":"{}","color":"{}","subcategories":["Other"]}})", category.first,
+                 category.second);
+    });
+    out_.put('}');
+  }
+
+  std::string track_name(const TrackId& id, const Task& owner) const {
+    Session& session = samples_.session();
+    std::string name = !owner.vm         ? *session.comm_history().in_hindsight(owner.comm)
+                       : owner.vcpu >= 0 ? fmt::format("{} vCPU {}", owner.vm->label, owner.vcpu)
+                                         : fmt::format("{} thread {}", owner.vm->label, id.tid);
+    if (events_.size() > 1) name += fmt::format(" ({})", session.metadata().events[id.event].name);
+    return name;
+  }
+
+  void write_track(const TrackId& id, std::deque<Moment>& moments) {
+    // The viewer knows a process's main thread by this name, and shows processName for it.
+    const bool is_main = id.pid == id.tid && std::exchange(last_led_pid_, id.pid) != id.pid;
+    const Task& owner = timelines_.owners.at({id.pid, id.tid});
+    const std::string name = track_name(id, owner);
+    out_.print(R"({{"name":{},"processName":{},"pid":{},"tid":{})",
+               json_string(is_main ? "GeckoMain" : name),
+               json_string(owner.vm && !is_main ? owner.vm->label : name), id.pid, id.tid);
+    out_.put(
+        R"(,"processType":"default","registerTime":0,"unregisterTime":null,"markers":{"data")"
+        R"(:[],"schema":{"name":0,"startTime":1,"endTime":2,"phase":3,"category":4,"data":5}})");
+    write_samples(moments);
+    write_stacks();
+    write_frames();
+    out_.put('}');
+    stacks_.clear();
+    frames_.clear();
+  }
+
+  void write_samples(std::deque<Moment>& moments) {
+    const auto time_of = [](const Moment& moment) { return moment.time; };
+    if (!std::ranges::is_sorted(moments, {}, time_of)) std::ranges::sort(moments, {}, time_of);
+    out_.put(R"(,"samples":{"schema":{"stack":0,"time":1,"responsiveness":2},"data":)");
+    write_list(moments, [&](const Moment& moment) {
+      out_.put('[');
+      write_stack_number(ends_[moment.activity]);
+      out_.put(',');
+      write_time(moment.time);
+      out_.put(",0]");
+    });
+    out_.put('}');
+  }
+
+  // A stack must come after that of its caller.
+  void write_stack_number(uint32_t node) {
+    if (node == FlameTree::kRoot) return out_.put("null");
+    for (uint32_t at = node; at != FlameTree::kRoot && !stacks_.has(at);
+         at = tree_.edges[at].parent) {
+      unnumbered_.push_back(at);
+    }
+    for (; !unnumbered_.empty(); unnumbered_.pop_back()) stacks_.add(unnumbered_.back());
+    out_.decimal(stacks_.add(node));
+  }
+
+  void write_stacks() {
+    out_.put(R"(,"stackTable":{"schema":{"prefix":0,"frame":1},"data":)");
+    write_list(stacks_.items(), [&](uint32_t node) {
+      out_.put('[');
+      write_stack_number(tree_.edges[node].parent);
+      out_.put(',');
+      out_.decimal(frames_.add(tree_.edges[node].label));
+      out_.put(']');
+    });
+    out_.put('}');
+  }
+
+  // Each frame has the string of its own number. The viewer takes "NAME (in LIBRARY)" apart; a
+  // bare name such as "kworker/0:1" would pass for a line of JavaScript.
+  void write_frames() {
+    out_.put(R"(,"frameTable":{"schema":{"location":0,"relevantForJS":1,"innerWindowID":2,)"
+             R"("implementation":3,"optimizations":4,"line":5,"column":6,"category":7,)"
+             R"("subcategory":8},"data":)");
+    write_list(frames_.items(), [&](uint32_t label) {
+      out_.print("[{},false,0,null,null,null,null,{},0]", frames_.add(label),
+                 index_of(tree_.labels[label].mode));
+    });
+    out_.put(R"(},"stringTable":)");
+    write_list(frames_.items(), [&](uint32_t index) {
+      const FlameLabel& label = tree_.labels[index];
+      out_.put(json_string(label.dso ? fmt::format("{} (in {})", label.frame_name(), *label.dso)
+                                     : label.frame_name()));
+    });
+  }
+
+  SampleSelection& samples_;
+  Timelines& timelines_;
+  ExportFile& out_;
+  std::vector<size_t> events_;
+  FlameTree tree_;
+  std::vector<uint32_t> ends_;  // by activity: its node
+  TrackNumbers stacks_;
+  TrackNumbers frames_;
+  std::vector<uint32_t> unnumbered_;
+  std::optional<int32_t> last_led_pid_;
+};
+
+}  // namespace
+
+void write_firefox(SampleSelection& samples, ExportFile& out) {
+  Timelines timelines;
+  samples.for_each([&](const ResolvedSample& sample) { timelines.add(sample); });
+  FirefoxWriter(samples, timelines, out).write();
+}
+
+}  // namespace kvmprof

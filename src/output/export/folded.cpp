@@ -1,0 +1,102 @@
+// Folded stacks: "web1;nginx;main;read 12".
+#include <algorithm>
+
+#include "kvmprof/analysis/flame/flame_graph.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/output/export/export_formats.h"
+
+namespace kvmprof {
+namespace {
+
+// The format has no quoting, so what readers would take for syntax is spelled as printable() spells
+// a newline: the separator, the start of a comment, and the space before a number that would pass
+// for the first of two counts.
+std::string folded_name(std::string_view name) {
+  const size_t before_number = name.find_last_not_of("0123456789.");
+  std::string text;
+  for (size_t at = 0; at < name.size(); ++at) {
+    const char c = name[at];
+    const bool is_syntax = c == ';' || (c == '#' && at == 0) || (c == ' ' && at == before_number);
+    is_syntax ? text += fmt::format("\\x{:02x}", static_cast<unsigned char>(c)) : text += c;
+  }
+  return text.empty() ? "[unknown]" : text;
+}
+
+// Prints in the order of the names. Nodes that differ only in what a line does not show, such as
+// the DSO, are walked together, so that no line comes twice.
+class FoldedPrinter {
+ public:
+  FoldedPrinter(const FlameGraph& graph, ExportFile& out) : graph_(graph), out_(out) {
+    for (const FlameLabel& label : graph.labels) names_.push_back(folded_name(label.frame_name()));
+  }
+
+  void print(std::string line) {
+    push_children(std::array{uint32_t{0}}, line.size());
+    std::vector<uint32_t> namesakes;
+    while (!pending_.empty()) {
+      const Pending first = pending_.back();
+      for (namesakes.clear(); !pending_.empty() && pending_.back() == first; pending_.pop_back())
+        namesakes.push_back(pending_.back().node);
+      line.resize(first.column);
+      line += first.name;
+      if (const uint64_t samples = push_children(namesakes, line.size() + 1); samples > 0) {
+        out_.put(line);
+        out_.put(' ');
+        out_.decimal(samples);
+        out_.put('\n');
+        out_.flush_if_full();
+      }
+      line += ';';
+    }
+  }
+
+ private:
+  struct Pending {
+    size_t column;
+    std::string_view name;
+    uint32_t node;
+
+    bool operator==(const Pending& other) const {
+      return column == other.column && name == other.name;
+    }
+  };
+
+  // Returns how many samples end in the parents.
+  uint64_t push_children(std::span<const uint32_t> parents, size_t column) {
+    const auto first = std::ssize(pending_);
+    uint64_t samples = 0;
+    for (const uint32_t parent : parents) {
+      const FlameNode& node = graph_.nodes[parent];
+      samples += node.total.samples;
+      for (uint32_t child = node.children.start; child < node.children.end; ++child) {
+        samples -= graph_.nodes[child].total.samples;
+        pending_.push_back({column, names_[graph_.nodes[child].label], child});
+      }
+    }
+    std::ranges::sort(pending_.begin() + first, pending_.end(), std::greater(), &Pending::name);
+    return samples;
+  }
+
+  const FlameGraph& graph_;
+  ExportFile& out_;
+  std::vector<std::string> names_;  // by label
+  std::vector<Pending> pending_;    // the next is last
+};
+
+}  // namespace
+
+void write_folded(SampleSelection& samples, ExportFile& out) {
+  Session& session = samples.session();
+  const Profile profile = samples.count({.keys = {SortKey::Comm}});
+  const std::vector<size_t> events = samples.events();
+  if (events.size() > 1)
+    session.notes().add(
+        "each stack starts with its event, as there are several; --event picks one");
+  for (const size_t event : events) {
+    const FlameGraph graph = build_flame_graph(profile, event, samples.filter(), session);
+    const std::string name = folded_name(printable(session.metadata().events[event].name));
+    FoldedPrinter(graph, out).print(events.size() > 1 ? name + ';' : "");
+  }
+}
+
+}  // namespace kvmprof

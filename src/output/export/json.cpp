@@ -1,0 +1,16 @@
+#include "export/json.h"
+
+#include "kvmprof/base/text.h"
+
+namespace kvmprof {
+
+std::string json_string(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char c : printable(text)) {
+    if (c == '"' || c == '\\') quoted += '\\';
+    c == '<' ? quoted += "\\u003c" : quoted += c;
+  }
+  return quoted + '"';
+}
+
+}  // namespace kvmprof

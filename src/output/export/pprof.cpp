@@ -1,0 +1,303 @@
+// pprof's profile.proto. Protobuf lets the items of a list lie anywhere in a message, so each
+// string, function and location is written when it is first needed.
+#include <algorithm>
+
+#include <absl/container/flat_hash_map.h>
+#include <protozero/pbf_builder.hpp>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/output/export/export_formats.h"
+#include "kvmprof/perfdata/format/clock_event.h"
+#include "kvmprof/resolve/store/dso.h"
+
+namespace kvmprof {
+namespace {
+
+// NOLINTBEGIN(performance-enum-size): protozero asks for this type
+enum class ProfileField : protozero::pbf_tag_type {
+  SampleType = 1,
+  Sample = 2,
+  Mapping = 3,
+  Location = 4,
+  Function = 5,
+  String = 6,
+  Time = 9,
+  Duration = 10,
+  PeriodType = 11,
+  Period = 12,
+  DefaultSampleType = 14,
+};
+enum class TypeField : protozero::pbf_tag_type { Name = 1, Unit };
+enum class SampleField : protozero::pbf_tag_type { Locations = 1, Values, Label };
+enum class LabelField : protozero::pbf_tag_type { Key = 1, Text };
+enum class MappingField : protozero::pbf_tag_type {
+  Id = 1,
+  Start,
+  Limit,
+  Offset,
+  File,
+  BuildId,
+  HasFunctions,
+  HasFiles,
+  HasLines,
+  HasInlinedFrames,
+};
+enum class LocationField : protozero::pbf_tag_type { Id = 1, Mapping, Address, Line };
+enum class LineField : protozero::pbf_tag_type { Function = 1, Line };
+enum class FunctionField : protozero::pbf_tag_type { Id = 1, Name, Symbol, File };
+// NOLINTEND(performance-enum-size)
+
+// A frame knows its offset in a file, not where each process had the file. So all files are said
+// to lie here, which also lets profiles of different runs merge.
+constexpr Range<uint64_t> kFileAddresses = {uint64_t{1} << 40, uint64_t{2} << 40};
+
+// One message, which may be built while others are.
+template <typename Field>
+class Message {
+ public:
+  Message() : builder_(bytes_) {}
+
+  // Every integer of the format is a varint, and zero is the default.
+  Message& number(Field field, uint64_t value) {
+    if (value != 0) builder_.add_uint64(field, value);
+    return *this;
+  }
+  Message& numbers(Field field, const std::vector<uint64_t>& values) {
+    builder_.add_packed_uint64(field, values.begin(), values.end());
+    return *this;
+  }
+  Message& text(Field field, std::string_view value) {
+    builder_.add_string(field, value.data(), value.size());
+    return *this;
+  }
+  template <typename Inner>
+  Message& message(Field field, const Message<Inner>& inner) {
+    return text(field, inner.bytes());
+  }
+
+  std::string_view bytes() const { return bytes_; }
+
+ private:
+  std::string bytes_;
+  protozero::pbf_builder<Field> builder_;
+};
+
+class PprofWriter {
+ public:
+  PprofWriter(SampleSelection& samples, ExportFile& out)
+      : samples_(samples),
+        session_(samples.session()),
+        out_(out),
+        events_(samples.events()),
+        located_(session_.stacks().frames.size()) {
+    // The format gives each sample a value for every event.
+    constexpr size_t kMaxEvents = 4096;
+    if (events_.size() > kMaxEvents) {
+      fail("pprof takes at most {} events, not {}; choose some with -e", kMaxEvents,
+           events_.size());
+    }
+    string("");
+  }
+
+  void write(const Profile& profile) {
+    write_sample_types(profile);
+    profile.for_each([&](const Profile::Entry& entry, const Tally& tally) {
+      if (entry.selected) write_sample(profile.origin(entry.origin), entry, tally);
+    });
+    for (size_t index = 0; index < mappings_.size(); ++index)
+      write_mapping(index + 1, mappings_[index]);
+    const TimeSpan times = samples_.times();
+    out_.put(Message<ProfileField>()
+                 .number(ProfileField::Time, samples_.wall_clock_start())
+                 .number(ProfileField::Duration, times.last - times.first)
+                 .bytes());
+  }
+
+ private:
+  struct UsedDso {
+    const Dso* dso;
+    Range<uint64_t> addresses;
+    bool has_lines = false;
+    bool has_inlined_frames = false;
+  };
+
+  template <typename Field>
+  void put(ProfileField field, const Message<Field>& item) {
+    out_.put(Message<ProfileField>().message(field, item).bytes());
+    out_.flush_if_full();
+  }
+
+  uint64_t string(std::string_view text) {
+    const auto [known, is_new] = strings_.try_emplace(std::string(text), strings_.size());
+    if (is_new) out_.put(Message<ProfileField>().text(ProfileField::String, text).bytes());
+    return known->second;
+  }
+
+  void put_type(ProfileField field, std::string_view name, std::string_view unit) {
+    put(field, Message<TypeField>()
+                   .number(TypeField::Name, string(name))
+                   .number(TypeField::Unit, string(unit)));
+  }
+
+  // A lone clock gets the names by which servers know a CPU profile.
+  void write_sample_types(const Profile& profile) {
+    const bool is_alone = events_.size() <= 1;
+    if (is_alone) put_type(ProfileField::SampleType, "samples", "count");
+    for (const size_t index : events_) {
+      const Event& event = session_.metadata().events[index];
+      const bool is_clock = is_clock_event(event.attr);
+      const std::string name = is_alone && is_clock ? "cpu" : printable(event.name);
+      const std::string_view unit = is_clock ? "nanoseconds" : "count";
+      if (!is_alone) put_type(ProfileField::SampleType, name + "_samples", "count");
+      put_type(ProfileField::SampleType, name, unit);
+      if (index != events_.front()) continue;
+      put_type(ProfileField::PeriodType, name, unit);
+      const Tally& total = profile.total(index);
+      out_.put(Message<ProfileField>()
+                   .number(ProfileField::Period, total.period / total.samples)
+                   .number(ProfileField::DefaultSampleType, string(name))
+                   .bytes());
+    }
+  }
+
+  void write_sample(const Origin& origin, const Profile::Entry& entry, const Tally& tally) {
+    Message<SampleField> sample;
+    numbers_.clear();
+    const auto add_frame = [&](FrameId frame) {
+      if (!samples_.filter().hides(frame)) numbers_.push_back(location(frame));
+    };
+    session_.stacks().for_each_frame(entry.stack, add_frame);
+    if (numbers_.empty()) add_frame(entry.frame);
+    sample.numbers(SampleField::Locations, numbers_);
+
+    numbers_.clear();
+    for (const size_t event : events_) {
+      const Tally own = event == entry.event ? tally : Tally();
+      numbers_.insert(numbers_.end(), {own.samples, own.period});
+    }
+    sample.numbers(SampleField::Values, numbers_);
+
+    const auto [labels, is_new] = labels_.try_emplace(entry.origin);
+    if (is_new) labels->second = encode_labels(origin);
+    std::string whole(sample.bytes());
+    out_.put(Message<ProfileField>().text(ProfileField::Sample, whole += labels->second).bytes());
+    out_.flush_if_full();
+  }
+
+  // Numbers are text too: readers drop a numeric label that is zero, and servers index only text.
+  std::string encode_labels(const Origin& origin) {
+    Message<SampleField> sample;
+    const auto add = [&](std::string_view key, std::string_view text) {
+      sample.message(SampleField::Label, Message<LabelField>()
+                                             .number(LabelField::Key, string(key))
+                                             .number(LabelField::Text, string(text)));
+    };
+    add("vm", machine_label(origin.vm));
+    add("comm", *(origin.vm ? origin.comm : session_.comm_history().in_hindsight(origin.comm)));
+    for (const auto& [key, number] : {std::pair("vcpu", origin.vcpu), std::pair("pid", origin.pid),
+                                      std::pair("guest_pid", origin.guest_pid)}) {
+      if (number >= 0) add(key, std::to_string(number));
+    }
+    return std::string(sample.bytes());
+  }
+
+  uint64_t location(FrameId frame) {
+    const uint64_t id = index_of(frame) + 1;
+    if (!located_[index_of(frame)]) write_location(id, frame);
+    located_[index_of(frame)] = true;
+    return id;
+  }
+
+  // Code with no name has an address and no line.
+  void write_location(uint64_t id, FrameId frame_id) {
+    const Frame& frame = session_.stacks().frames[frame_id];
+    const std::vector<Level> levels = session_.symbolizer().levels(frame_id, Lines::Read);
+    // A caller's address has to lie within its call.
+    uint64_t address = frame.place - (frame.role == FrameRole::Returning ? 1 : 0);
+    Message<LocationField> location;
+    location.number(LocationField::Id, id);
+    if (frame.dso) {
+      if (frame.dso->kind() == Dso::Kind::File) address += kFileAddresses.start;
+      location.number(LocationField::Mapping, mapping(*frame.dso, address, levels));
+    }
+    location.number(LocationField::Address, address);
+    for (const Level& level : levels) {
+      if (session_.symbolizer().function(level.function).symbol.empty()) continue;
+      location.message(LocationField::Line, Message<LineField>()
+                                                .number(LineField::Function, function(level))
+                                                .number(LineField::Line, level.line));
+    }
+    put(ProfileField::Location, location);
+  }
+
+  uint64_t function(const Level& level) {
+    const auto [known, is_new] =
+        functions_.try_emplace({level.function, level.file}, functions_.size() + 1);
+    if (!is_new) return known->second;
+    Symbolizer& symbolizer = session_.symbolizer();
+    const std::string_view name = symbolizer.name(level.function);
+    const std::string symbol = printable(symbolizer.function(level.function).symbol);
+    // pprof cuts what looks like arguments out of a name that equals its symbol.
+    put(ProfileField::Function,
+        Message<FunctionField>()
+            .number(FunctionField::Id, known->second)
+            .number(FunctionField::Name, string(name))
+            .number(FunctionField::Symbol, symbol == name ? 0 : string(symbol))
+            .number(FunctionField::File, level.file ? string(*level.file) : 0));
+    return known->second;
+  }
+
+  uint64_t mapping(const Dso& dso, uint64_t address, std::span<const Level> levels) {
+    const auto [known, is_new] = mapping_ids_.try_emplace(&dso, mappings_.size() + 1);
+    if (is_new) {
+      const bool is_file = dso.kind() == Dso::Kind::File;
+      mappings_.push_back({&dso, is_file ? kFileAddresses : Range<uint64_t>{address, address}});
+    }
+    UsedDso& used = mappings_[known->second - 1];
+    used.addresses = {std::min(used.addresses.start, address),
+                      std::max(used.addresses.end, address + 1)};
+    used.has_lines |= levels.front().file != nullptr;
+    used.has_inlined_frames |= levels.size() > 1;
+    return known->second;
+  }
+
+  // Each claims to have its functions. Otherwise pprof takes them from the local file of that
+  // path, which for a guest's program is another program.
+  void write_mapping(uint64_t id, const UsedDso& used) {
+    const Dso::Description& dso = used.dso->description();
+    put(ProfileField::Mapping,
+        Message<MappingField>()
+            .number(MappingField::Id, id)
+            .number(MappingField::Start, used.addresses.start)
+            .number(MappingField::Limit, used.addresses.end)
+            .number(MappingField::File, string(*dso.path))
+            .number(MappingField::BuildId, string(dso.build_id.hex()))
+            .number(MappingField::HasFunctions, 1)
+            .number(MappingField::HasFiles, used.has_lines ? 1 : 0)
+            .number(MappingField::HasLines, used.has_lines ? 1 : 0)
+            .number(MappingField::HasInlinedFrames, used.has_inlined_frames ? 1 : 0));
+  }
+
+  SampleSelection& samples_;
+  Session& session_;
+  ExportFile& out_;
+  std::vector<size_t> events_;
+  std::vector<bool> located_;  // by frame
+  absl::flat_hash_map<std::string, uint64_t> strings_;
+  absl::flat_hash_map<OriginId, std::string> labels_;
+  absl::flat_hash_map<std::pair<FunctionId, Name>, uint64_t> functions_;
+  absl::flat_hash_map<const Dso*, uint64_t> mapping_ids_;
+  std::vector<UsedDso> mappings_;
+  std::vector<uint64_t> numbers_;
+};
+
+}  // namespace
+
+void write_pprof(SampleSelection& samples, ExportFile& out) {
+  const Profile profile =
+      samples.count({.keys = {SortKey::Comm, SortKey::Vcpu, SortKey::Tgid, SortKey::GuestPid}});
+  PprofWriter(samples, out).write(profile);
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,347 @@
+#include "kvmprof/output/header/header_printer.h"
+
+#include <array>
+#include <bit>
+#include <ctime>
+
+#include "kvmprof/base/text.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr auto kFeatureNames = std::to_array<std::string_view>({"",
+                                                                "TRACING_DATA",
+                                                                "BUILD_ID",
+                                                                "HOSTNAME",
+                                                                "OSRELEASE",
+                                                                "VERSION",
+                                                                "ARCH",
+                                                                "NRCPUS",
+                                                                "CPUDESC",
+                                                                "CPUID",
+                                                                "TOTAL_MEM",
+                                                                "CMDLINE",
+                                                                "EVENT_DESC",
+                                                                "CPU_TOPOLOGY",
+                                                                "NUMA_TOPOLOGY",
+                                                                "BRANCH_STACK",
+                                                                "PMU_MAPPINGS",
+                                                                "GROUP_DESC",
+                                                                "AUXTRACE",
+                                                                "STAT",
+                                                                "CACHE",
+                                                                "SAMPLE_TIME",
+                                                                "MEM_TOPOLOGY",
+                                                                "CLOCKID",
+                                                                "DIR_FORMAT",
+                                                                "BPF_PROG_INFO",
+                                                                "BPF_BTF",
+                                                                "COMPRESSED",
+                                                                "CPU_PMU_CAPS",
+                                                                "CLOCK_DATA",
+                                                                "HYBRID_TOPOLOGY",
+                                                                "PMU_CAPS"});
+
+constexpr uint64_t kSecond = 1'000'000'000;
+
+std::string local_time(int64_t seconds, const char* format) {
+  const time_t time = seconds;
+  tm parts{};
+  std::array<char, 64> text{};
+  if (localtime_r(&time, &parts) == nullptr) return "";
+  return {text.data(), strftime(text.data(), text.size(), format, &parts)};
+}
+
+std::string microseconds(uint64_t time) {
+  return fmt::format("{}.{:06}", time / kSecond, time % kSecond / 1000);
+}
+
+std::string_view clock_name(uint32_t id) {
+  switch (id) {
+    case CLOCK_REALTIME:
+      return "realtime";
+    case CLOCK_MONOTONIC:
+      return "monotonic";
+    case CLOCK_MONOTONIC_RAW:
+      return "monotonic_raw";
+    case CLOCK_BOOTTIME:
+      return "boottime";
+    case CLOCK_TAI:
+      return "tai";
+    default:
+      return "(not found)";
+  }
+}
+
+// "0-23,32-199"
+std::string ranges_of_bits(const std::vector<uint64_t>& words) {
+  const auto is_set = [&](size_t bit) {
+    return bit / 64 < words.size() && (words[bit / 64] >> bit % 64 & 1) != 0;
+  };
+  std::vector<std::string> ranges;
+  for (size_t bit = 0; bit < words.size() * 64; ++bit) {
+    if (!is_set(bit)) continue;
+    const size_t first = bit;
+    while (is_set(bit + 1)) ++bit;
+    ranges.push_back(first == bit ? std::to_string(bit) : fmt::format("{}-{}", first, bit));
+  }
+  return join(ranges, ",");
+}
+
+std::string whole_units(uint64_t bytes) {
+  std::string_view units = "BKMG";
+  for (; bytes >= 1024 && units.size() > 1; bytes /= 1024) units.remove_prefix(1);
+  return fmt::format("{}{}", bytes, units.front());
+}
+
+class HeaderPrinter {
+ public:
+  HeaderPrinter(const Metadata& metadata, Output& out, bool full)
+      : metadata_(metadata), out_(out), full_(full) {}
+
+  void print() {
+    const FileFacts& file = metadata_.file;
+    line("========");
+    line("captured on    : {}", local_time(file.modified, "%a %b %e %H:%M:%S %Y"));
+    line("header version : 1");
+    line("data offset    : {}", file.data_offset);
+    line("data size      : {}", file.data_size);
+    line("feat offset    : {}", file.data_offset + file.data_size);
+    // perf has closed its frame by the time that a pipe's features reach it.
+    if (file.pipe_format) out_.put("# ========\n#\n");
+    std::string missing;
+    for (size_t bit = 1; bit < kFeatureNames.size(); ++bit) {
+      if (file.features[bit]) {
+        print_feature(static_cast<Feature>(bit));
+      } else {
+        missing += fmt::format("{} ", kFeatureNames[bit]);
+      }
+    }
+    if (file.pipe_format) return;
+    line("missing features: {}", missing);
+    out_.put("# ========\n#\n");
+  }
+
+ private:
+  template <typename... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    out_.print("# {}\n", printable(fmt::format(format, std::forward<Args>(args)...)));
+  }
+
+  void print_feature(Feature feature) {
+    switch (feature) {
+      case Feature::Hostname:
+        line("hostname : {}", metadata_.hostname);
+        break;
+      case Feature::OsRelease:
+        line("os release : {}", metadata_.os_release);
+        break;
+      case Feature::Version:
+        line("perf version : {}", metadata_.version);
+        break;
+      case Feature::Arch:
+        line("arch : {}", metadata_.arch);
+        break;
+      case Feature::CpuCounts:
+        line("nrcpus online : {}", metadata_.cpu_counts.value_or(CpuCounts{}).online);
+        line("nrcpus avail : {}", metadata_.cpu_counts.value_or(CpuCounts{}).available);
+        break;
+      case Feature::CpuDescription:
+        line("cpudesc : {}", metadata_.cpu_description);
+        break;
+      case Feature::CpuId:
+        line("cpuid : {}", metadata_.cpu_id);
+        break;
+      case Feature::TotalMemory:
+        line("total memory : {} kB", metadata_.total_memory_kb.value_or(0));
+        break;
+      case Feature::CommandLine:
+        print_command_line();
+        break;
+      case Feature::EventDescriptions:
+        print_events();
+        break;
+      case Feature::BranchStack:
+        line("contains samples with branch stack");
+        break;
+      case Feature::PmuMappings:
+        print_pmu_mappings();
+        break;
+      case Feature::Groups:
+        print_groups();
+        break;
+      case Feature::Auxtrace:
+        line("contains AUX area data (e.g. instruction trace)");
+        break;
+      case Feature::Stat:
+        line("contains stat data");
+        break;
+      case Feature::SampleTimes:
+        print_sample_times(metadata_.sample_times.value_or(TimeSpan{}));
+        break;
+      case Feature::ClockResolution:
+        line("clockid frequency: {} MHz", metadata_.clock_resolution_ns.value_or(0) * 1000);
+        break;
+      case Feature::DirectoryFormat:
+        line("directory data version : {}", metadata_.directory_version.value_or(0));
+        break;
+      case Feature::Compression:
+        print_compression(metadata_.compression.value_or(Compression{}));
+        break;
+      case Feature::CpuPmuCapabilities:
+        print_capabilities("cpu", metadata_.cpu_pmu_capabilities);
+        break;
+      case Feature::ClockData:
+        print_clock(metadata_.clock_data.value_or(ClockData{}));
+        break;
+      case Feature::PmuCapabilities:
+        for (const auto& pmu : metadata_.pmu_capabilities)
+          print_capabilities(pmu.pmu, pmu.capabilities);
+        break;
+      case Feature::CpuTopology:
+        print_long(feature, &HeaderPrinter::print_cpu_topology);
+        break;
+      case Feature::NumaTopology:
+        print_long(feature, &HeaderPrinter::print_numa_nodes);
+        break;
+      case Feature::Caches:
+        print_long(feature, &HeaderPrinter::print_caches);
+        break;
+      case Feature::MemoryTopology:
+        print_long(feature, &HeaderPrinter::print_memory_topology);
+        break;
+      case Feature::HybridTopology:
+        print_long(feature, &HeaderPrinter::print_hybrid_pmus);
+        break;
+      default:
+        break;
+    }
+  }
+
+  void print_long(Feature feature, void (HeaderPrinter::*print_all)()) {
+    if (full_) {
+      (this->*print_all)();
+      return;
+    }
+    line("{} info available, use -I to display", kFeatureNames[static_cast<size_t>(feature)]);
+  }
+
+  void print_command_line() {
+    std::string text;
+    for (const std::string& word : metadata_.command_line) {
+      for (const char c : word) text += c == '\'' ? "\\'" : std::string(1, c);
+      text += ' ';
+    }
+    line("cmdline : {}", text);
+  }
+
+  void print_events() {
+    for (const Event& event : metadata_.events) {
+      std::vector<std::string> ids;
+      ids.reserve(event.ids.size());
+      for (const uint64_t id : event.ids) ids.push_back(std::to_string(id));
+      line("event : name = {}, {}, {}", event.name,
+           ids.empty() ? "" : fmt::format(", id = {{ {} }}", join(ids, ", ")),
+           describe_attr(event.attr, " = "));
+    }
+  }
+
+  void print_groups() {
+    for (size_t index = 0; index < metadata_.events.size(); ++index) {
+      if (metadata_.events[index].group_size > 1)
+        line("group: {}", describe_group(metadata_, index));
+    }
+  }
+
+  void print_pmu_mappings() {
+    std::vector<std::string> items;
+    items.reserve(metadata_.pmu_mappings.size());
+    for (const PmuMapping& pmu : metadata_.pmu_mappings) {
+      items.push_back(fmt::format("{} = {}", pmu.name, pmu.type));
+    }
+    line("pmu mappings: {}", items.empty() ? "not available" : join(items, ", "));
+  }
+
+  void print_capabilities(std::string_view pmu, const std::vector<PmuCapability>& capabilities) {
+    std::vector<std::string> items;
+    items.reserve(capabilities.size());
+    for (const auto& [name, value] : capabilities)
+      items.push_back(fmt::format("{}={}", name, value));
+    line("{} pmu capabilities: {}", pmu, items.empty() ? "not available" : join(items, ", "));
+  }
+
+  void print_sample_times(TimeSpan times) {
+    line("time of first sample : {}", microseconds(times.first));
+    line("time of last sample : {}", microseconds(times.last));
+    line("sample duration : {:10.3f} ms", static_cast<double>(times.last - times.first) / 1e6);
+  }
+
+  void print_compression(const Compression& compression) {
+    line("compressed : {}, level = {}, ratio = {}",
+         compression.algorithm == Compression{}.algorithm ? "Zstd" : "Unknown", compression.level,
+         compression.ratio);
+  }
+
+  void print_clock(const ClockData& clock) {
+    const std::string_view name = clock_name(clock.clock_id);
+    line("clockid: {} ({})", name, clock.clock_id);
+    line("reference time: {}.{:06} = {} (TOD) = {}.{:09} ({})",
+         local_time(static_cast<int64_t>(clock.wall_ns / kSecond), "%F %T"),
+         clock.wall_ns % kSecond / 1000, microseconds(clock.wall_ns), clock.clock_ns / kSecond,
+         clock.clock_ns % kSecond, name);
+  }
+
+  void print_cpu_topology() {
+    const CpuTopology topology = metadata_.cpu_topology.value_or(CpuTopology{});
+    for (const std::string& cpus : topology.sockets) line("sibling sockets : {}", cpus);
+    for (const std::string& cpus : topology.dies) line("sibling dies    : {}", cpus);
+    for (const std::string& cpus : topology.cores) line("sibling threads : {}", cpus);
+    if (topology.cpus.empty()) line("Core ID and Socket ID information is not available");
+    for (size_t index = 0; const CpuTopology::Cpu& cpu : topology.cpus) {
+      line("CPU {}: Core ID {}, {}Socket ID {}", index++, cpu.core,
+           topology.dies.empty() ? "" : fmt::format("Die ID {}, ", cpu.die), cpu.socket);
+    }
+  }
+
+  void print_numa_nodes() {
+    for (const NumaNode& node : metadata_.numa_nodes) {
+      line("node{} meminfo  : total = {} kB, free = {} kB", node.node, node.total_kb, node.free_kb);
+      line("node{} cpu list : {}", node.node, node.cpus);
+    }
+  }
+
+  void print_caches() {
+    line("CPU cache info:");
+    for (const CpuCache& cache : metadata_.caches) {
+      line(" L{} {:<15} {:>8} [{}]", cache.level, cache.type, cache.size, cache.cpus);
+    }
+  }
+
+  void print_memory_topology() {
+    const MemoryTopology memory = metadata_.memory_topology.value_or(MemoryTopology{});
+    line("memory nodes (nr {}, block size {:#x}):", memory.nodes.size(), memory.block_size);
+    for (const MemoryTopology::Node& node : memory.nodes) {
+      uint64_t blocks = 0;
+      for (const uint64_t word : node.words) blocks += static_cast<uint64_t>(std::popcount(word));
+      line(" {:3} [{}]: {}", node.node, whole_units(blocks * memory.block_size),
+           ranges_of_bits(node.words));
+    }
+  }
+
+  void print_hybrid_pmus() {
+    line("hybrid cpu system:");
+    for (const HybridPmu& pmu : metadata_.hybrid_pmus) line("{} cpu list : {}", pmu.name, pmu.cpus);
+  }
+
+  const Metadata& metadata_;
+  Output& out_;
+  bool full_;
+};
+
+}  // namespace
+
+void print_header(const Metadata& metadata, Output& out, bool full) {
+  HeaderPrinter(metadata, out, full).print();
+}
+
+}  // namespace kvmprof

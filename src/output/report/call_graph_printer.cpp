@@ -1,0 +1,121 @@
+#include "report/call_graph_printer.h"
+
+#include <algorithm>
+
+#include "kvmprof/base/text.h"
+#include "kvmprof/output/report/columns.h"
+#include "kvmprof/output/report/share_color.h"
+
+namespace kvmprof {
+namespace {
+
+using Layout = CallGraphSettings::Layout;
+
+constexpr std::string_view kMargin = "            ";
+constexpr std::string_view kOpenLevel = "|          ";
+constexpr std::string_view kClosedLevel = "           ";
+
+}  // namespace
+
+CallGraphPrinter::CallGraphPrinter(const CallGraphSettings& settings, const Table& table,
+                                   bool row_names_root, bool colored, Symbolizer& symbolizer,
+                                   Output& out)
+    : settings_(settings),
+      table_(table),
+      total_period_(table.totals.front().period),
+      row_names_root_(row_names_root),
+      colored_(colored && settings.value == CallGraphSettings::Value::Percent),
+      symbolizer_(symbolizer),
+      out_(out) {}
+
+void CallGraphPrinter::print(const CallTree& tree, uint64_t row_period) {
+  if (settings_.layout == Layout::Flat || settings_.layout == Layout::Folded) {
+    print_chains(tree);
+  } else {
+    print_graph(tree, row_period);
+  }
+}
+
+void CallGraphPrinter::print_graph(const CallTree& tree, uint64_t row_period) {
+  const size_t start = out_.size();
+  std::string margin(kMargin);
+  const CallTree* fork = &tree;
+  // A trunk that carries the whole row needs no figure.
+  if (tree.branches.size() == 1 && tree.branches.front().total.period == row_period) {
+    fork = &tree.branches.front();
+    std::span<const CallId> trunk = fork->calls.subspan(row_names_root_ ? 1 : 0);
+    if (settings_.print_limit > 0)
+      trunk = trunk.first(std::min(trunk.size(), settings_.print_limit));
+    for (const CallId call : trunk) {
+      if (margin == kMargin) {
+        out_.print("{0}|\n{0}---", margin);
+        print_line("", call);
+        margin += "   ";
+      } else {
+        print_line(margin, call);
+      }
+    }
+  }
+  print_fork(*fork, settings_.layout == Layout::Fractal ? row_period : total_period_, margin);
+  if (out_.size() != start) out_.put('\n');
+}
+
+void CallGraphPrinter::print_fork(const CallTree& fork, uint64_t whole, std::string& margin) {
+  const bool fractal = settings_.layout == Layout::Fractal;
+  Tally rest{whole, fork.total.samples - fork.ending_here.samples};
+  for (size_t printed = 0; const CallTree& branch : fork.branches) {
+    rest.period -= branch.total.period;
+    rest.samples -= branch.total.samples;
+    const bool closes = &branch == &fork.branches.back() && !(fractal && rest.period > 0);
+    out_.print("{0}{1}\n{0}{2}--", margin, kOpenLevel, closes ? ' ' : '|');
+    print_value(branch.total, whole);
+    out_.put("--");
+    print_line("", branch.calls.front());
+
+    margin += closes ? kClosedLevel : kOpenLevel;
+    for (const CallId call : branch.calls.subspan(1)) print_line(margin, call);
+    print_fork(branch, fractal ? branch.total.period - branch.ending_here.period : whole, margin);
+    margin.resize(margin.size() - kOpenLevel.size());
+    if (++printed == settings_.print_limit) break;
+  }
+  if (fractal && rest.period > 0 && rest.period != whole) {
+    out_.print("{} --", margin);
+    print_value(rest, whole);
+    out_.put("--[...]\n");
+  }
+}
+
+void CallGraphPrinter::print_chains(const CallTree& tree) {
+  for (const CallChain& chain : list_call_chains(tree, settings_, total_period_)) {
+    if (settings_.layout == Layout::Flat) {
+      out_.put(kClosedLevel);
+      print_value(chain.with_longer, total_period_);
+      out_.put('\n');
+      for (const CallId call : chain.calls) print_line("                ", call);
+    } else {
+      print_value(chain.tally, total_period_);
+      for (char separator = ' '; const CallId call : chain.calls) {
+        out_.put(std::exchange(separator, ';'));
+        print_label(call);
+      }
+    }
+    out_.put('\n');
+  }
+}
+
+void CallGraphPrinter::print_value(const Tally& tally, uint64_t whole) {
+  const ShareColor color(percent(tally.period, whole), colored_, out_);
+  print_call_value(tally, whole, settings_.value, out_);
+}
+
+void CallGraphPrinter::print_line(std::string_view margin, CallId call) {
+  out_.put(margin);
+  print_label(call);
+  out_.put('\n');
+}
+
+void CallGraphPrinter::print_label(CallId call) {
+  print_call(table_.distinct_calls[index_of(call)], settings_.key, symbolizer_, out_);
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,204 @@
+#include "kvmprof/output/report/difference_printer.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+
+#include "kvmprof/base/text.h"
+#include "kvmprof/output/report/share_color.h"
+
+namespace kvmprof {
+namespace {
+
+using Kind = Computation::Kind;
+using Line = Difference::Line;
+
+constexpr size_t kDeltaWidth = 7;
+constexpr size_t kNumberWidth = 14;
+constexpr size_t kFormulaWidth = 70;
+
+class DifferencePrinter {
+ public:
+  DifferencePrinter(const Difference& difference, const DifferenceLayout& layout, Output& out)
+      : difference_(difference), layout_(layout), separated_(!layout.separator.empty()), out_(out) {
+    add_baseline_columns();
+    for (size_t side = 1; side < difference.totals.size(); ++side) add_columns_of(side);
+    for (size_t index = 0; index < layout.keys.size(); ++index) {
+      if (has(layout.shown_keys, layout.keys[index])) add_key_column(index);
+    }
+  }
+
+  void print() {
+    if (!layout_.quiet) {
+      print_title();
+      print_headings();
+    }
+    for (const Line& line : difference_.lines) print_line(line);
+  }
+
+ private:
+  using CellText = std::function<std::string(const Line&)>;
+
+  struct LineColumn {
+    std::string heading;
+    size_t width = 0;
+    bool is_figure = false;
+    bool ragged = false;  // as the last column, it is not padded
+    CellText text;
+  };
+
+  void add_figure_column(std::string_view name, size_t side, size_t width, CellText text) {
+    const std::string heading =
+        difference_.totals.size() > 2 ? fmt::format("{}/{}", name, side) : std::string(name);
+    columns_.push_back({.heading = heading,
+                        .width = std::max(width, heading.size()),
+                        .is_figure = true,
+                        .text = std::move(text)});
+  }
+
+  void add_baseline_columns() {
+    add_figure_column("Baseline", 0, 0, [this](const Line& line) {
+      const std::optional<uint64_t> period = line.periods.front();
+      if (!period) return std::string();
+      return fmt::format("{:.2f}{}", percent(*period, difference_.baseline_total),
+                         separated_ ? "" : "%");
+    });
+    if (!layout_.periods) return;
+    add_figure_column("Base period", 0, kNumberWidth, [](const Line& line) {
+      return std::to_string(line.periods.front().value_or(0));
+    });
+  }
+
+  void add_columns_of(size_t side) {
+    const auto add = [&](std::string_view name, size_t width, auto text) {
+      add_figure_column(name, side, width, [this, side, text](const Line& line) {
+        return line.periods[side] ? std::invoke(text, this, line, side) : std::string();
+      });
+    };
+    switch (layout_.computation.kind) {
+      case Kind::Delta:
+        add("Delta", kDeltaWidth, &DifferencePrinter::delta);
+        break;
+      case Kind::DeltaAbs:
+        add("Delta Abs", kDeltaWidth, &DifferencePrinter::delta);
+        break;
+      case Kind::Ratio:
+        add("Ratio", kNumberWidth, &DifferencePrinter::number);
+        break;
+      case Kind::WeightedDiff:
+        add("Weighted diff", kNumberWidth, &DifferencePrinter::number);
+        break;
+    }
+    if (layout_.formulas) add("Formula", kFormulaWidth, &DifferencePrinter::formula);
+    if (!layout_.periods) return;
+    add_figure_column("Period", side, kNumberWidth, [side](const Line& line) {
+      const std::optional<uint64_t> period = line.periods[side];
+      return period ? std::to_string(*period) : std::string();
+    });
+  }
+
+  void add_key_column(size_t index) {
+    const SortKey key = layout_.keys[index];
+    size_t width = heading_of(key).size();
+    for (const Line& line : difference_.lines) width = std::max(width, line.names[index].size());
+    columns_.push_back(
+        {.heading = std::string(heading_of(key)),
+         .width = width,
+         .ragged = key == SortKey::Symbol || key == SortKey::Srcline,
+         .text = [this, index](const Line& line) { return without_separator(line.names[index]); }});
+  }
+
+  std::string delta(const Line& line, size_t side) const {
+    const long double figure = difference_.compute(layout_.computation, line, side);
+    return fmt::format("{:+.2f}%", static_cast<double>(figure));
+  }
+
+  std::string number(const Line& line, size_t side) const {
+    if (!line.periods.front()) return "N/A";
+    const long double figure = difference_.compute(layout_.computation, line, side);
+    if (separated_ && figure == 0) return {};  // as in perf
+    const int decimals = layout_.computation.kind == Kind::Ratio ? 6 : 0;
+    return fmt::format("{:{}.{}f}", figure, kNumberWidth, decimals);
+  }
+
+  std::string formula(const Line& line, size_t side) const {
+    const Computation& computation = layout_.computation;
+    const uint64_t before = line.periods.front().value_or(0);
+    const uint64_t after = line.periods[side].value_or(0);
+    if (computation.kind == Kind::Ratio) return fmt::format("{} / {}", after, before);
+    if (computation.kind == Kind::WeightedDiff) {
+      return fmt::format("({} * {}) - ({} * {})", after, computation.weight, before,
+                         computation.baseline_weight);
+    }
+    return fmt::format("({} * 100 / {}) - ({} * 100 / {})", after, difference_.totals[side], before,
+                       difference_.baseline_total);
+  }
+
+  std::string without_separator(std::string name) const {
+    if (!separated_) return name;
+    const std::string& separator = layout_.separator;
+    for (size_t at = 0; (at = name.find(separator, at)) != std::string::npos; ++at) name[at] = '.';
+    return name;
+  }
+
+  std::string_view gap() const { return separated_ ? std::string_view(layout_.separator) : "  "; }
+
+  void print_title() {
+    out_.print("# Event '{}'\n#\n", printable(difference_.event));
+    if (layout_.legend.empty()) return;
+    out_.put("# Data files:\n");
+    for (size_t side = 0; side < layout_.legend.size(); ++side) {
+      out_.print("#  [{}] {} {}\n", side, printable(layout_.legend[side]),
+                 side == 0 ? "(Baseline)" : "");
+    }
+    out_.put("#\n");
+  }
+
+  void print_headings() {
+    for (const LineColumn& column : columns_) {
+      out_.put(&column == &columns_.front() ? "# " : gap());
+      column.is_figure ? out_.right(column.heading, column.width)
+                       : out_.left(column.heading, column.width);
+    }
+    out_.put('\n');
+    if (separated_) return;
+    for (const LineColumn& column : columns_) {
+      out_.put(&column == &columns_.front() ? "# " : gap());
+      out_.repeat('.', column.width);
+    }
+    out_.put("\n#\n");
+  }
+
+  void print_line(const Line& line) {
+    for (const LineColumn& column : columns_) {
+      if (!separated_ || &column != &columns_.front()) out_.put(gap());
+      const size_t width = column.ragged && &column == &columns_.back() ? 0 : column.width;
+      const std::string text = column.text(line);
+      const bool is_aligned_figure = column.is_figure && !separated_;
+      const bool is_share = is_aligned_figure && text.ends_with('%');
+      const ShareColor color(is_share ? std::strtod(text.c_str(), nullptr) : 0, layout_.colored,
+                             out_);
+      is_aligned_figure ? out_.right(text, width) : out_.left(text, width);
+    }
+    out_.put('\n');
+    out_.flush_if_full();
+  }
+
+  const Difference& difference_;
+  const DifferenceLayout& layout_;
+  bool separated_;
+  Output& out_;
+  std::vector<LineColumn> columns_;
+};
+
+}  // namespace
+
+void print_differences(const std::vector<Difference>& differences, const DifferenceLayout& layout,
+                       Output& out) {
+  for (const Difference& difference : differences) {
+    if (!layout.quiet && &difference != &differences.front()) out.put('\n');
+    DifferencePrinter(difference, layout, out).print();
+  }
+}
+
+}  // namespace kvmprof

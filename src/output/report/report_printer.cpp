@@ -1,0 +1,93 @@
+#include "kvmprof/output/report/report_printer.h"
+
+#include "kvmprof/base/text.h"
+
+#include "report/table_printer.h"
+
+namespace kvmprof {
+namespace {
+
+struct FixedKey {
+  SortKey key;
+  std::string_view name;
+  std::string_view value;
+};
+
+std::vector<FixedKey> take_fixed_keys(SortKeys& keys, const FilterSettings& filter) {
+  std::vector<FixedKey> fixed;
+  for (const SortKey key : keys) {
+    if (key == SortKey::Comm && filter.comms.size() == 1) {
+      fixed.push_back({key, "comm", filter.comms.front()});
+    } else if (key == SortKey::Dso && filter.dsos.size() == 1) {
+      fixed.push_back({key, "dso", filter.dsos.front()});
+    } else if (key == SortKey::Symbol && filter.symbols.size() == 1 &&
+               !parse_hex(filter.symbols.front())) {
+      fixed.push_back({key, "symbol", filter.symbols.front()});
+    }
+  }
+  if (std::ssize(fixed) == std::ssize(keys) - std::ranges::count_if(keys, is_figure)) return {};
+  for (const FixedKey& one : fixed) std::erase(keys, one.key);
+  return fixed;
+}
+
+// "917 ", "4K": cut, not rounded.
+std::string abbreviated(uint64_t count) {
+  std::string_view units = " KMG";
+  for (; count > 1000 && units.size() > 1; count /= 1000) units.remove_prefix(1);
+  return fmt::format("{}{}", count, units.front());
+}
+
+}  // namespace
+
+std::string describe_samples(const Table& table, const Metadata& metadata) {
+  std::vector<std::string> names;
+  names.reserve(table.events.size());
+  for (const size_t event : table.events) names.push_back(printable(metadata.events[event].name));
+  const Event& leader = metadata.events[table.events.front()];
+  std::string title = join(names, ", ");
+  if (names.size() > 1 && leader.group_size == names.size()) {
+    title =
+        fmt::format("{} {{ {} }}",
+                    leader.group_name.empty() ? "anon group" : printable(leader.group_name), title);
+  }
+  return fmt::format("Samples: {} of event{} '{}'", abbreviated(table.total().samples),
+                     names.size() > 1 || leader.group_size > 1 ? "s" : "", title);
+}
+
+SortKeys varying_keys(SortKeys keys, const FilterSettings& filter) {
+  take_fixed_keys(keys, filter);
+  return keys;
+}
+
+void print_report(const std::vector<Table>& tables, ReportSettings settings,
+                  const FilterSettings& filter, Session& session, Output& out) {
+  const SortKeys& keys = settings.columns.columns;
+  const auto first_key = std::ranges::find_if_not(keys, is_figure);
+  const bool row_names_root = first_key != keys.end() && *first_key == SortKey::Symbol &&
+                              settings.call_graph.key == CallGraphSettings::Key::Function &&
+                              settings.call_graph.order == CallGraphSettings::Order::Callee;
+  const std::vector<FixedKey> fixed = settings.hierarchy
+                                          ? std::vector<FixedKey>()
+                                          : take_fixed_keys(settings.columns.columns, filter);
+  if (!settings.quiet && !settings.after_header) {
+    out.put(
+        "# To display the perf.data header info, please use --header/--header-only options.\n#\n");
+  }
+  for (const FixedKey& one : fixed) out.print("# {}: {}\n", one.name, printable(one.value));
+  if (!settings.quiet) out.print("#\n# Total Lost Samples: {}\n#\n", session.lost_samples());
+  for (const RecordedVm* vm : session.vms()) {
+    if (!vm->guessed_stacks || settings.quiet) continue;
+    out.print("# The stacks of {} were found by scanning: they are guesses.\n#\n", vm->label);
+  }
+  const std::string slices =
+      filter.times.text().empty() ? "" : fmt::format(" (time slices: {})", filter.times.text());
+  for (const Table& table : tables) {
+    if (!settings.quiet) {
+      out.print("# {}{}\n# Event count (approx.): {}\n#\n",
+                describe_samples(table, session.metadata()), slices, table.total().period);
+    }
+    TablePrinter(table, settings, row_names_root, session, out).print();
+  }
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "kvmprof/output/report/report_printer.h"
+
+#include "report/call_graph_printer.h"
+
+namespace kvmprof {
+
+// The headings and rows of one table, flat or as a hierarchy, with what stands under each row.
+class TablePrinter {
+ public:
+  TablePrinter(const Table& table, const ReportSettings& settings, bool row_names_root,
+               Session& session, Output& out);
+
+  void print();
+
+ private:
+  void print_headings();
+  void print_hierarchy_headings();
+  void print_rows(std::span<const Row> rows, size_t level);
+  void print_row(const Row& row, const CallTree& tree, size_t level);
+  bool is_shown(const Row& row) const;
+  void print_samples(const Row& row);
+  size_t hierarchy_indent() const;
+
+  const Table& table_;
+  const ReportSettings& settings_;
+  std::vector<Column> columns_;
+  std::vector<Column> levels_;  // in a hierarchy the keys, and then `columns_` has only figures
+  CallGraphPrinter graphs_;
+  Workers& workers_;
+  Output& out_;
+};
+
+}  // namespace kvmprof

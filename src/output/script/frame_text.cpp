@@ -1,0 +1,84 @@
+#include "script/frame_text.h"
+
+#include "kvmprof/analysis/annotate/listing.h"
+#include "kvmprof/resolve/store/dso.h"
+
+namespace kvmprof {
+
+// Most sampled addresses are rare, so that keeping a mere name's text would cost more than it
+// saves.
+void FrameText::put_description(FrameId frame, TextBuffer& out) {
+  lines() == Lines::Read ? out.put(cached(frame, Part::Description))
+                         : describe(frame, own_level(frame), out);
+}
+
+void FrameText::add(FrameId frame, Part part) {
+  const size_t start = text_.size();
+  if (part == Part::Description) describe(frame, own_level(frame), text_);
+  if (part == Part::StackLine) put_stack_lines(frame);
+  if (part == Part::Instruction) put_instruction(frame);
+  std::vector<Slice>& slices = slices_[static_cast<size_t>(part)];
+  if (index_of(frame) >= slices.size()) slices.resize(session_.stacks().frames.size());
+  slices[index_of(frame)] = {start, static_cast<uint32_t>(text_.size() - start), true};
+}
+
+void FrameText::put_instruction(FrameId frame) {
+  const Frame& place = session_.stacks().frames[frame];
+  const Listing listing = list_instruction(place, session_.symbolizer());
+  if (!listing.why_none.empty()) {
+    session_.notes().add("no instructions for samples in {}: {}", *place.dso->description().path,
+                         listing.why_none);
+  }
+  const Instruction found =
+      listing.instructions.empty() ? Instruction() : listing.instructions.front();
+  if (fields_.has(Field::Insnlen)) text_.print(" ilen: {}", found.bytes.size());
+  if (found.bytes.empty()) return;
+  if (fields_.has(Field::Insn)) {
+    text_.put(" insn:");
+    for (const std::byte byte : found.bytes)
+      text_.print(" {:02x}", std::to_integer<unsigned>(byte));
+  }
+  if (fields_.has(Field::Disasm)) text_.print("\t\t{}", found.text);
+}
+
+void FrameText::put_stack_lines(FrameId frame) {
+  for (const Level& level :
+       needs_names() ? session_.symbolizer().levels(frame, lines()) : std::vector<Level>(1)) {
+    text_.put('\t');
+    text_.hex(session_.stacks().frames[frame].place, 16);
+    describe(frame, level, text_);
+    text_.put('\n');
+  }
+}
+
+Level FrameText::own_level(FrameId frame) {
+  return needs_names() ? session_.symbolizer().own_level(frame, lines()) : Level();
+}
+
+void FrameText::describe(FrameId frame, const Level& level, TextBuffer& out) {
+  Symbolizer& symbolizer = session_.symbolizer();
+  const Frame& place = session_.stacks().frames[frame];
+  const bool inlined = needs_names() && symbolizer.function(level.function).inlined;
+  if (fields_.has(Field::Sym)) {
+    const std::string_view name = symbolizer.name(level.function);
+    out.put(' ');
+    out.put(name.empty() ? "[unknown]" : name);
+    if (!name.empty() && fields_.has(Field::Symoff)) {
+      out.put("+0x");
+      out.hex(symbolizer.site(frame).offset);
+    }
+  }
+  if (fields_.has(Field::Dso) && !inlined) {
+    out.put(" (");
+    out.put(place.dso ? std::string_view(*place.dso->description().path) : "[unknown]");
+    out.put(')');
+  }
+  if (fields_.has(Field::Srcline) && level.file) {
+    out.print("\n  {}:{}", *level.file, level.line);
+  } else if (fields_.has(Field::Srcline) && place.dso) {
+    out.print("\n  {}[{:x}]", *place.dso->description().short_name, place.place);
+  }
+  if (inlined) out.put(" (inlined)");
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,135 @@
+#include "kvmprof/output/script/script_fields.h"
+
+#include <linux/perf_event.h>
+
+#include <algorithm>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+
+namespace kvmprof {
+namespace {
+
+struct FieldInfo {
+  Field field;
+  std::string_view name;
+  uint64_t needs = 0;  // any of these PERF_SAMPLE_ bits
+};
+
+constexpr auto kFields = std::to_array<FieldInfo>({
+    {Field::Vm, "vm"},
+    {Field::Vcpu, "vcpu"},
+    {Field::Comm, "comm"},
+    {Field::Pid, "pid", PERF_SAMPLE_TID},
+    {Field::Tid, "tid", PERF_SAMPLE_TID},
+    {Field::GuestPid, "guest_pid"},
+    {Field::GuestTid, "guest_tid"},
+    {Field::Cpu, "cpu", PERF_SAMPLE_CPU},
+    {Field::Misc, "misc"},
+    {Field::Time, "time", PERF_SAMPLE_TIME},
+    {Field::Period, "period"},
+    {Field::Event, "event"},
+    {Field::Trace, "trace"},
+    {Field::Addr, "addr", PERF_SAMPLE_ADDR},
+    {Field::Weight, "weight", PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT},
+    {Field::Ip, "ip", PERF_SAMPLE_IP},
+    {Field::Sym, "sym"},
+    {Field::Symoff, "symoff"},
+    {Field::Dso, "dso"},
+    {Field::Srcline, "srcline"},
+    {Field::Insnlen, "insnlen", PERF_SAMPLE_IP},
+    {Field::Insn, "insn", PERF_SAMPLE_IP},
+    {Field::Disasm, "disasm", PERF_SAMPLE_IP},
+});
+
+Field find_field(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const FieldInfo& info : kFields) {
+    if (info.name == name) return info.field;
+    names.push_back(info.name);
+  }
+  fail_usage("there is no field '{}'; choose from {}", name, join(names, ", "));
+}
+
+std::string_view kind_of(const Attr& attr) {
+  switch (attr.type) {
+    case PERF_TYPE_HARDWARE:
+    case PERF_TYPE_HW_CACHE:
+      return "hw";
+    case PERF_TYPE_SOFTWARE:
+      return "sw";
+    case PERF_TYPE_TRACEPOINT:
+      return "trace";
+    case PERF_TYPE_BREAKPOINT:
+      return "break";
+    default:
+      return "raw";
+  }
+}
+
+Fields default_fields(const Attr& attr) {
+  using enum Field;
+  Fields fields = {Comm, Tid, Cpu, Time, Event};
+  const bool is_tracepoint = attr.type == PERF_TYPE_TRACEPOINT;
+  fields.set(is_tracepoint ? Trace : Period, true);
+  for (const Field field : {Ip, Sym, Symoff, Dso}) {
+    fields.set(field, !is_tracepoint || attr.samples(PERF_SAMPLE_CALLCHAIN));
+  }
+  for (const Field field : {Addr, Weight}) fields.set(field, kind_of(attr) == "raw");
+  return fields;
+}
+
+bool is_dummy(const Attr& attr) {
+  return attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_DUMMY;
+}
+
+}  // namespace
+
+void FieldChoice::parse(std::string_view text) {
+  if (text.find(':') == std::string_view::npos) {
+    for (Choice& choice : choices_) apply(text, choice);
+    return;
+  }
+  const std::string_view kind = take_until(text, ':');
+  const auto* const found = std::ranges::find(kKinds, kind);
+  if (found == kKinds.end()) {
+    fail_usage("there is no kind of event '{}'; choose from {}", kind, join(kKinds, ", "));
+  }
+  apply(text, choices_[static_cast<size_t>(found - kKinds.begin())]);
+}
+
+void FieldChoice::apply(std::string_view list, Choice& choice) {
+  const std::vector<std::string_view> items = split(list, ',');
+  const auto is_change = [](std::string_view item) { return item[0] == '+' || item[0] == '-'; };
+  if (std::ranges::none_of(items, is_change)) {
+    choice = {.replaces_defaults = true};
+  } else if (!std::ranges::all_of(items, is_change)) {
+    fail_usage("either every field has a + or a -, or none");
+  }
+  for (const std::string_view item : items) {
+    const Field field = find_field(item.substr(is_change(item) ? 1 : 0));
+    choice.added.set(field, item[0] != '-');
+    choice.removed.set(field, item[0] == '-');
+  }
+}
+
+std::vector<Fields> FieldChoice::fields_for(const Metadata& metadata) const {
+  std::vector<Fields> by_event;
+  for (const Event& event : metadata.events) {
+    const Choice& choice = choices_[static_cast<size_t>(
+        std::ranges::find(kKinds, kind_of(event.attr)) - kKinds.begin())];
+    Fields fields = choice.replaces_defaults ? Fields() : default_fields(event.attr);
+    for (const auto& [field, name, needs] : kFields) {
+      const bool recorded = needs == 0 || event.attr.samples(needs);
+      if (choice.added.has(field) && !recorded && !is_dummy(event.attr)) {
+        fail("cannot print the field '{}': the samples of {} do not have it", name, event.name);
+      }
+      fields.set(field, recorded && !choice.removed.has(field) &&
+                            (fields.has(field) || choice.added.has(field)));
+    }
+    by_event.push_back(fields);
+  }
+  return by_event;
+}
+
+}  // namespace kvmprof

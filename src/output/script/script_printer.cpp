@@ -1,0 +1,179 @@
+#include "kvmprof/output/script/script_printer.h"
+
+#include <linux/perf_event.h>
+
+#include <algorithm>
+#include <map>
+
+#include "kvmprof/base/overloaded.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/output/report/columns.h"
+#include "kvmprof/perfdata/tracepoints/tracepoints.h"
+
+#include "script/frame_text.h"
+#include "script/sideband_text.h"
+
+namespace kvmprof {
+namespace {
+
+// How the lines of one event look.
+struct EventFormat {
+  Fields fields;
+  std::string label;  // with its padding and colon
+  bool stacks = false;
+  FrameText* frames = nullptr;
+};
+
+class ScriptPrinter : public SampleSink {
+ public:
+  ScriptPrinter(Session& session, Filter& filter, const ScriptSettings& settings, TextBuffer& out,
+                std::function<void()> after_item)
+      : session_(session),
+        filter_(filter),
+        settings_(settings),
+        tracepoints_(session.metadata().tracing_data,
+                     [&session](uint64_t address) { return session.kernel_function_at(address); }),
+        out_(out),
+        after_item_(std::move(after_item)) {
+    const std::vector<Event>& events = session.metadata().events;
+    size_t label_width = 0;
+    for (const Event& event : events) label_width = std::max(label_width, event.name.size());
+    for (const Fields fields : settings.fields.fields_for(session.metadata())) {
+      const Event& event = events[formats_.size()];
+      formats_.push_back(
+          {.fields = fields,
+           .label = fmt::format("{:>{}}: ", printable(event.name), label_width),
+           .stacks = settings.stacks && fields.has(Field::Ip) &&
+                     event.attr.samples(PERF_SAMPLE_CALLCHAIN),
+           .frames = &frame_texts_.try_emplace(fields, fields, session).first->second});
+    }
+  }
+
+  bool showed_symbols() const { return showed_symbols_; }
+
+  void on_sample(const ResolvedSample& sample) override {
+    const EventFormat& format = formats_[sample.event];
+    const Fields fields = format.fields;
+    if (fields.empty() || !filter_.selects(sample)) return;
+    print_start(format, sample.fields, sample.task, sample.fields.mode);
+    if (fields.has(Field::Period)) {
+      out_.decimal(sample.period, 10);
+      out_.put(' ');
+    }
+    if (fields.has(Field::Event)) out_.put(format.label);
+    if (fields.has(Field::Trace) && !sample.fields.raw.empty()) {
+      tracepoints_.print(session_.metadata().events[sample.event].attr, sample.fields, out_);
+    }
+    if (fields.has(Field::Addr)) out_.hex(sample.fields.address, 16);
+    if (fields.has(Field::Weight)) out_.decimal(sample.fields.weight, 16);
+    if (fields.has(Field::Ip)) print_code(format, sample);
+    if (fields.has(Field::Insnlen) || fields.has(Field::Insn) || fields.has(Field::Disasm)) {
+      out_.put(format.frames->instruction(sample.frame));
+    }
+    out_.put('\n');
+    after_item_();
+  }
+
+  void on_sideband(const Record& record, const Sideband& decoded, Name comm) override {
+    const bool wanted = std::visit(
+        Overloaded{
+            [&](const MmapRecord&) { return settings_.mmap_events; },
+            [&](const CommRecord&) { return settings_.task_events; },
+            [&](const TaskRecord&) { return settings_.task_events; },
+            [&](const SwitchRecord&) { return settings_.switch_events; },
+            [&](const LostRecord& lost) { return settings_.lost_events && !lost.only_samples; },
+            [](const KsymbolRecord&) { return false; }},
+        decoded.what);
+    if (!wanted || !filter_.in_scope(decoded.id)) return;
+    print_start(formats_[record.event], decoded.id, {.comm = comm}, record.mode(),
+                misc_letters(decoded));
+    print_sideband(decoded, out_);
+    after_item_();
+  }
+
+ private:
+  void print_start(const EventFormat& format, const SampleId& id, const Task& task, CpuMode mode,
+                   std::string_view more_misc = {}) {
+    const Fields fields = format.fields;
+    if (fields.has(Field::Vm)) {
+      out_.right(machine_label(task.vm), 12);
+      out_.put(' ');
+    }
+    if (fields.has(Field::Vcpu)) print_if_known(task.vcpu, 3);
+    if (fields.has(Field::Comm)) {
+      out_.right(*task.comm, format.stacks ? 0 : 16);
+      out_.put(' ');
+    }
+    print_thread(fields, id);
+    if (fields.has(Field::GuestPid)) print_if_known(task.guest_pid, 5);
+    if (fields.has(Field::GuestTid)) print_if_known(task.guest_tid, 5);
+    if (fields.has(Field::Cpu)) {
+      out_.put('[');
+      id.cpu < 0 ? out_.print("{:03}", id.cpu)
+                 : out_.decimal(static_cast<uint64_t>(id.cpu), 3, '0');
+      out_.put("] ");
+    }
+    if (fields.has(Field::Misc)) {
+      const std::string_view letter =
+          trim(std::string_view(" KUHGg").substr(static_cast<size_t>(mode), 1));
+      out_.put(letter);
+      out_.left(more_misc, 6 - letter.size());
+    }
+    if (fields.has(Field::Time)) {
+      print_time(id.time, settings_.nanoseconds, out_, 5);
+      out_.put(": ");
+    }
+  }
+
+  void print_if_known(int32_t number, size_t width) {
+    number < 0 ? out_.right("-", width) : out_.signed_decimal(number, width);
+    out_.put(' ');
+  }
+
+  void print_thread(Fields fields, const SampleId& id) {
+    if (fields.has(Field::Pid) && fields.has(Field::Tid)) {
+      out_.print("{:5}/{:<5} ", id.pid, id.tid);
+    } else if (fields.has(Field::Pid) || fields.has(Field::Tid)) {
+      out_.signed_decimal(fields.has(Field::Pid) ? id.pid : id.tid, 5);
+      out_.put(' ');
+    }
+  }
+
+  void print_code(const EventFormat& format, const ResolvedSample& sample) {
+    showed_symbols_ |= format.fields.has(Field::Sym);
+    if (format.stacks) {
+      out_.put('\n');
+      session_.stacks().for_each_frame(
+          sample.stack, [&](FrameId frame) { out_.put(format.frames->stack_line(frame)); });
+    } else {
+      out_.put(' ');
+      out_.hex(sample.fields.ip, 16);
+      format.frames->put_description(sample.frame, out_);
+    }
+  }
+
+  Session& session_;
+  Filter& filter_;
+  const ScriptSettings& settings_;
+  TracepointFormats tracepoints_;
+  TextBuffer& out_;
+  std::function<void()> after_item_;
+  std::map<Fields, FrameText> frame_texts_;
+  std::vector<EventFormat> formats_;
+  bool showed_symbols_ = false;
+};
+
+}  // namespace
+
+bool print_script(Session& session, Filter& filter, const ScriptSettings& settings, Output& out) {
+  ScriptPrinter printer(session, filter, settings, out, [&] { out.flush_if_full(); });
+  session.run(printer);
+  return printer.showed_symbols();
+}
+
+std::unique_ptr<SampleSink> make_script_printer(Session& session, Filter& filter,
+                                                const ScriptSettings& settings, TextBuffer& out) {
+  return std::make_unique<ScriptPrinter>(session, filter, settings, out, [] {});
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,96 @@
+#include "kvmprof/perfdata/extensions/extension.h"
+
+#include "extensions/envelope.h"
+#include "format/fields.h"
+
+namespace kvmprof {
+
+// These lists are the file format: add fields only at the end, and to docs/file-format.md too.
+template <>
+constexpr auto kFields<VmDescription::Vcpu> = [](auto& io, auto& it) { io(it.index, it.tid); };
+template <>
+constexpr auto kFields<VmDescription> =
+    [](auto& io, auto& it) { io(it.pid, it.name, it.uuid, it.vcpus); };
+template <>
+constexpr auto kFields<Inode> =
+    [](auto& io, auto& it) { io(it.major, it.minor, it.number, it.generation); };
+template <>
+constexpr auto kFields<FileIdentity> =
+    [](auto& io, auto& it) { io(it.machine, it.path, it.inode, it.build_id); };
+template <>
+constexpr auto kFields<GuestSymbolFiles> =
+    [](auto& io, auto& it) { io(it.machine, it.origin, it.build_id, it.kallsyms, it.modules); };
+template <>
+constexpr auto kFields<GuestCode> = [](auto& io, auto& it) {
+  io(it.machine, it.module, it.start, it.end, it.build_id, it.kallsyms);
+};
+template <>
+constexpr auto kFields<GuestCodeEnd> = [](auto& io, auto& it) { io(it.machine, it.start, it.end); };
+template <>
+constexpr auto kFields<GuestStackMethod> = [](auto& io, auto& it) { io(it.machine, it.method); };
+template <>
+constexpr auto kFields<GuestTask> =
+    [](auto& io, auto& it) { io(it.machine, it.vcpu_tid, it.pid, it.tid, it.comm, it.space); };
+template <>
+constexpr auto kFields<GuestMap> = [](auto& io, auto& it) {
+  io(it.machine, it.space, it.start, it.end, it.file_offset, it.path, it.file_size, it.build_id);
+};
+template <>
+constexpr auto kFields<GuestSpaceEnd> = [](auto& io, auto& it) { io(it.machine, it.space); };
+template <>
+constexpr auto kFields<Heartbeat::Vcpu> =
+    [](auto& io, auto& it) { io(it.machine, it.index, it.tid); };
+template <>
+constexpr auto kFields<Heartbeat> = [](auto& io, auto& it) { io(it.halted); };
+template <>
+constexpr auto kFields<FullRing> = [](auto& io, auto& it) { io(it.cpu, it.until); };
+
+namespace {
+
+constexpr size_t kFirstKind = kFeatureKind + 1;
+
+template <size_t Index = 0>
+std::optional<Extension> empty_extension(uint16_t kind) {
+  if constexpr (Index == std::variant_size_v<Extension>) {
+    return std::nullopt;
+  } else {
+    if (kind == kFirstKind + Index) return Extension(std::in_place_index<Index>);
+    return empty_extension<Index + 1>(kind);
+  }
+}
+
+}  // namespace
+
+bool is_known_kind(uint16_t kind) { return kind < kFirstKind + std::variant_size_v<Extension>; }
+
+uint64_t expanded_text_size(const Envelope& envelope, std::endian order) {
+  uint64_t size = 0;
+  ByteReader payload(envelope.payload, order);
+  FieldReader fields(payload, Dialect::Extension, &size);
+  if (std::optional<Extension> extension = empty_extension(envelope.kind)) {
+    std::visit(fields, *extension);
+  } else {
+    uint8_t feature = 0;
+    std::string section;
+    fields(feature, section);
+  }
+  return size;
+}
+
+void encode_extension(const Extension& extension, uint64_t time, ByteBuffer& out) {
+  ByteBuffer payload;
+  std::visit(FieldWriter(payload, Dialect::Extension), extension);
+  write_envelopes(static_cast<uint16_t>(kFirstKind + extension.index()), time, payload, out);
+}
+
+std::optional<Extension> decode_extension(const Record& record, std::endian order) {
+  const std::optional<Envelope> envelope = open_envelope(record.body, order);
+  if (!envelope || envelope->payload.empty()) return std::nullopt;
+  std::optional<Extension> extension = empty_extension(envelope->kind);
+  ByteReader payload(envelope->payload, order);
+  if (extension) std::visit(FieldReader(payload, Dialect::Extension), *extension);
+  if (!payload.ok()) extension.reset();
+  return extension;
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,48 @@
+#include "kvmprof/perfdata/format/event_index.h"
+
+#include "format/sample_layout.h"
+
+namespace kvmprof {
+namespace {
+
+std::optional<size_t> offset_in(std::span<const uint64_t> layout, const Attr& attr,
+                                uint64_t field) {
+  size_t offset = 0;
+  for (const uint64_t candidate : layout) {
+    if (!attr.samples(candidate)) continue;
+    if (candidate == field) return offset;
+    offset += 8;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+EventIndex::EventIndex(std::span<const Event> events, std::endian order) : order_(order) {
+  for (const Event& event : events) {
+    for (const uint64_t id : event.ids) events_.emplace(id, static_cast<uint16_t>(times_.size()));
+    times_.push_back(place_of(event.attr, PERF_SAMPLE_TIME));
+  }
+  // All events of a recording keep their id in the same place, or none could be found.
+  const Attr& first = events.front().attr;
+  if (events.size() > 1) {
+    id_ = place_of(first,
+                   first.samples(PERF_SAMPLE_IDENTIFIER) ? PERF_SAMPLE_IDENTIFIER : PERF_SAMPLE_ID);
+  }
+}
+
+EventIndex::Place EventIndex::place_of(const Attr& attr, uint64_t field) {
+  Place place{.in_sample = offset_in(kSampleStart, attr, field)};
+  const std::optional<size_t> offset = offset_in(kTrailer, attr, field);
+  if (offset && attr.has(AttrFlag::SampleIdAll)) place.in_trailer = trailer_size(attr) - *offset;
+  return place;
+}
+
+std::optional<size_t> EventIndex::event_with_id(uint64_t id) const {
+  const auto found = events_.find(id);
+  if (found != events_.end()) return found->second;
+  // Old recordings of one event list no ids.
+  return times_.size() == 1 ? std::optional<size_t>(0) : std::nullopt;
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,74 @@
+#include "format/fields.h"
+
+#include <zstd.h>
+
+#include <optional>
+
+namespace kvmprof {
+namespace {
+
+constexpr size_t kHeaderStringAlignment = 64;
+constexpr size_t kShortestCompressedText = 4096;
+constexpr int kTextCompressionLevel = 1;
+// Symbol lists shrink about fivefold. Text that shrinks more than this is stored as it is.
+constexpr uint64_t kMaxTextExpansion = 32;
+constexpr uint64_t kMaxTextSize = uint64_t{256} << 20;
+
+bool may_expand(uint64_t stored, uint64_t expanded) {
+  return expanded <= stored * kMaxTextExpansion && expanded <= kMaxTextSize;
+}
+
+std::optional<ByteBuffer> compress(std::string_view text) {
+  if (text.size() < kShortestCompressedText) return std::nullopt;
+  ByteBuffer packed(text.size());
+  const size_t size =
+      ZSTD_compress(packed.data(), packed.size(), text.data(), text.size(), kTextCompressionLevel);
+  if (ZSTD_isError(size) != 0 || !may_expand(size, text.size())) return std::nullopt;
+  packed.resize(size);
+  return packed;
+}
+
+}  // namespace
+
+void FieldWriter::put(const std::string& text) {
+  if (dialect_ == Dialect::PerfHeader) {
+    out_.u32(static_cast<uint32_t>(align_up(text.size() + 1, kHeaderStringAlignment)));
+    out_.c_string(text, kHeaderStringAlignment);
+    return;
+  }
+  const std::optional<ByteBuffer> packed = compress(text);
+  const Bytes stored = packed ? Bytes(*packed) : as_bytes(text);
+  out_.u32(packed ? static_cast<uint32_t>(text.size()) : 0);
+  out_.u32(static_cast<uint32_t>(stored.size()));
+  out_.bytes(stored);
+}
+
+void FieldWriter::put(const BuildId& id) {
+  out_.u8(static_cast<uint8_t>(id.bytes().size()));
+  out_.bytes(id.bytes());
+}
+
+void FieldReader::get(std::string& text) {
+  if (dialect_ == Dialect::PerfHeader) {
+    text = in_.padded_string(in_.u32());
+    return;
+  }
+  const uint32_t expanded_size = in_.u32();
+  const Bytes stored = in_.bytes(in_.u32());
+  if (text_size_ != nullptr) {
+    *text_size_ += may_expand(stored.size(), expanded_size) ? expanded_size : 0;
+    return;
+  }
+  if (expanded_size == 0) {
+    text = as_text(stored);
+    return;
+  }
+  text.resize(may_expand(stored.size(), expanded_size) ? expanded_size : 0);
+  if (ZSTD_decompress(text.data(), text.size(), stored.data(), stored.size()) != expanded_size) {
+    in_.fail();
+  }
+}
+
+void FieldReader::get(BuildId& id) { id = BuildId(in_.bytes(in_.u8())); }
+
+}  // namespace kvmprof

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "kvmprof/perfdata/format/perf_record.h"
+
+namespace kvmprof {
+
+// The longest body that still fits when padded, since a record's size has 16 bits.
+constexpr size_t kMaxRecordBody = align_down(UINT16_MAX, 8) - kRecordHeaderSize;
+
+// Appends one record: the header at once, and its size when the body is complete.
+class RecordBuilder : public ByteWriter {
+ public:
+  RecordBuilder(ByteBuffer& out, RecordType type, uint16_t misc = 0);
+
+  // Pads the record so far to a multiple of 8 bytes.
+  void align();
+  void finish();
+  void finish_unaligned();
+
+ private:
+  size_t length() const { return size() - start_; }
+
+  size_t start_;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,147 @@
+#include "kvmprof/perfdata/format/sample.h"
+
+#include <bit>
+
+#include "format/record_builder.h"
+#include "format/sample_layout.h"
+
+namespace kvmprof {
+namespace {
+
+// Newer than the kernel headers of some systems that we build on.
+constexpr uint64_t kFormatLost = 1 << 4;
+constexpr uint64_t kBranchCounters = 1 << 19;
+
+constexpr uint64_t kFormatTimes = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+constexpr uint64_t kAnyWeight = PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT;
+constexpr uint64_t kAfterCallchain = PERF_SAMPLE_RAW | PERF_SAMPLE_BRANCH_STACK |
+                                     PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | kAnyWeight |
+                                     PERF_SAMPLE_DATA_SRC;
+
+// Each set bit stands for one u64.
+size_t size_of_fields(uint64_t bits) { return 8 * static_cast<size_t>(std::popcount(bits)); }
+
+ByteReader take_counters(ByteReader& in, uint64_t format) {
+  const size_t counter_size = 8 + size_of_fields(format & (PERF_FORMAT_ID | kFormatLost));
+  const size_t times_size = size_of_fields(format & kFormatTimes);
+  if ((format & PERF_FORMAT_GROUP) == 0) return in.take(times_size + counter_size);
+  ByteReader ahead = in;
+  const uint64_t count = in.checked_count(ahead.u64(), counter_size);
+  return in.take(8 + times_size + (count * counter_size));
+}
+
+void skip_branch_stack(ByteReader& in, uint64_t branch_sample_type) {
+  const uint64_t count = in.u64();
+  if ((branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX) != 0) in.u64();
+  in.array(count, sizeof(perf_branch_entry));
+  if ((branch_sample_type & kBranchCounters) != 0) in.array(count, 8);
+}
+
+Bytes take_user_stack(ByteReader& in) {
+  ByteReader stack = in.take(in.u64());
+  if (stack.at_end()) return {};
+  const Bytes filled = stack.bytes(in.u64());
+  if (!stack.ok()) in.fail();
+  return filled;
+}
+
+// Takes the reader by value, so that the caller's can stay in registers.
+bool decode_after_callchain(ByteReader in, const Attr& attr, Sample& sample) {
+  if (attr.samples(PERF_SAMPLE_RAW)) sample.raw = in.bytes(in.u32());
+  if (attr.samples(PERF_SAMPLE_BRANCH_STACK)) skip_branch_stack(in, attr.branch_sample_type);
+  if (attr.samples(PERF_SAMPLE_REGS_USER)) {
+    sample.user_abi = in.u64();
+    if (sample.user_abi != 0)
+      sample.user_registers = in.take(size_of_fields(attr.sample_regs_user));
+  }
+  if (attr.samples(PERF_SAMPLE_STACK_USER)) sample.user_stack = take_user_stack(in);
+  if (attr.samples(kAnyWeight)) sample.weight = in.u64();
+  if (attr.samples(PERF_SAMPLE_WEIGHT_STRUCT)) sample.weight &= UINT32_MAX;
+  if (attr.samples(PERF_SAMPLE_DATA_SRC)) sample.data_source = in.u64();
+  return in.ok();
+}
+
+Bytes all_of(const ByteReader& reader) { return reader.at(0).rest(); }
+
+void encode_after_callchain(const Sample& sample, const Attr& attr, RecordBuilder& out) {
+  if (attr.samples(PERF_SAMPLE_RAW)) {
+    out.u32(static_cast<uint32_t>(align_up(4 + sample.raw.size(), 8) - 4));
+    out.bytes(sample.raw);
+    out.align();
+  }
+  if (attr.samples(PERF_SAMPLE_REGS_USER)) {
+    out.u64(sample.user_abi);
+    if (sample.user_abi != 0) out.bytes(all_of(sample.user_registers));
+  }
+  if (attr.samples(PERF_SAMPLE_STACK_USER)) {
+    out.u64(align_up(sample.user_stack.size(), 8));
+    out.bytes(sample.user_stack);
+    out.align();
+    if (!sample.user_stack.empty()) out.u64(sample.user_stack.size());
+  }
+  if (attr.samples(kAnyWeight)) out.u64(sample.weight);
+  if (attr.samples(PERF_SAMPLE_DATA_SRC)) out.u64(sample.data_source);
+}
+
+}  // namespace
+
+[[gnu::flatten]] bool decode_sample(const Record& record, const Attr& attr, std::endian order,
+                                    Sample& sample) {
+  sample = Sample{};
+  sample.mode = record.mode();
+  sample.misc = record.misc;
+
+  ByteReader in(record.body, order);
+  if (attr.samples(PERF_SAMPLE_IDENTIFIER)) sample.id = in.u64();
+  if (attr.samples(PERF_SAMPLE_IP)) sample.ip = in.u64();
+  read_thread_and_time(in, attr, sample);
+  if (attr.samples(PERF_SAMPLE_ADDR)) sample.address = in.u64();
+  read_ids_and_cpu(in, attr, sample);
+  sample.period = attr.samples(PERF_SAMPLE_PERIOD) ? in.u64() : attr.period_or_frequency;
+  if (attr.samples(PERF_SAMPLE_READ)) sample.counters = take_counters(in, attr.read_format);
+  if (attr.samples(PERF_SAMPLE_CALLCHAIN))
+    sample.callchain = ByteReader(in.array(in.u64(), 8), order);
+  return attr.samples(kAfterCallchain) ? decode_after_callchain(in, attr, sample) : in.ok();
+}
+
+void encode_sample(const Sample& sample, const Attr& attr, ByteBuffer& out) {
+  const unsigned flags = sample.misc & ~unsigned{PERF_RECORD_MISC_CPUMODE_MASK};
+  RecordBuilder record(out, RecordType::Sample,
+                       static_cast<uint16_t>(flags | static_cast<unsigned>(sample.mode)));
+  if (attr.samples(PERF_SAMPLE_IDENTIFIER)) record.u64(sample.id);
+  if (attr.samples(PERF_SAMPLE_IP)) record.u64(sample.ip);
+  write_thread_and_time(record, attr, sample);
+  if (attr.samples(PERF_SAMPLE_ADDR)) record.u64(sample.address);
+  write_ids_and_cpu(record, attr, sample);
+  if (attr.samples(PERF_SAMPLE_PERIOD)) record.u64(sample.period);
+  if (attr.samples(PERF_SAMPLE_READ)) record.bytes(all_of(sample.counters));
+  if (attr.samples(PERF_SAMPLE_CALLCHAIN)) {
+    const Bytes chain = all_of(sample.callchain);
+    record.u64(chain.size() / 8);
+    record.bytes(chain);
+  }
+  encode_after_callchain(sample, attr, record);
+  record.finish();
+}
+
+CounterCursor::CounterCursor(const Sample& sample, const Attr& attr)
+    : reader_(sample.counters), read_format_(attr.read_format) {
+  if ((read_format_ & PERF_FORMAT_GROUP) == 0) return;
+  left_ = reader_.u64();
+  reader_.skip(size_of_fields(read_format_ & kFormatTimes));
+}
+
+std::optional<Counter> CounterCursor::next() {
+  if (left_ == 0) return std::nullopt;
+  --left_;
+  Counter counter;
+  counter.value = reader_.u64();
+  if ((read_format_ & PERF_FORMAT_GROUP) == 0) {
+    reader_.skip(size_of_fields(read_format_ & kFormatTimes));
+  }
+  if ((read_format_ & PERF_FORMAT_ID) != 0) counter.id = reader_.u64();
+  if ((read_format_ & kFormatLost) != 0) reader_.u64();
+  return reader_.ok() ? std::optional(counter) : std::nullopt;
+}
+
+}  // namespace kvmprof

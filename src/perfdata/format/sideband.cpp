@@ -1,0 +1,209 @@
+#include "kvmprof/perfdata/format/sideband.h"
+
+#include "format/record_builder.h"
+#include "format/sample_layout.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr size_t kBuildIdPadding = 3;
+
+bool has(const Record& record, unsigned bit) { return (record.misc & bit) != 0; }
+
+uint16_t misc_of(CpuMode mode, unsigned bits) {
+  return static_cast<uint16_t>(static_cast<unsigned>(mode) | bits);
+}
+
+std::string_view take_name(ByteReader& in) { return in.padded_string(in.remaining()); }
+
+MmapRecord decode_mmap(const Record& record, ByteReader& in) {
+  MmapRecord map{.mode = record.mode(),
+                 .pid = in.i32(),
+                 .tid = in.i32(),
+                 .start = in.u64(),
+                 .size = in.u64(),
+                 .file_offset = in.u64(),
+                 .executable = !has(record, PERF_RECORD_MISC_MMAP_DATA),
+                 .is_mmap2 = record.type == RecordType::Mmap2};
+  if (map.is_mmap2) {
+    if (has(record, PERF_RECORD_MISC_MMAP_BUILD_ID)) {
+      const uint8_t size = in.u8();
+      in.skip(kBuildIdPadding);
+      map.build_id = BuildId(in.take(BuildId::kMaxSize).bytes(size));
+    } else {
+      map.inode = {in.u32(), in.u32(), in.u64(), in.u64()};
+    }
+    map.protection = in.u32();
+    map.flags = in.u32();
+  }
+  map.path = take_name(in);
+  return map;
+}
+
+SwitchRecord decode_switch(const Record& record, ByteReader& in) {
+  SwitchRecord change{.out = has(record, PERF_RECORD_MISC_SWITCH_OUT),
+                      .preempted = has(record, PERF_RECORD_MISC_SWITCH_OUT_PREEMPT),
+                      .cpu_wide = record.type == RecordType::SwitchCpuWide};
+  if (change.cpu_wide) {
+    change.other_pid = in.i32();
+    change.other_tid = in.i32();
+  }
+  return change;
+}
+
+decltype(Sideband::what) decode_body(const Record& record, ByteReader& in) {
+  switch (record.type) {
+    case RecordType::Mmap:
+    case RecordType::Mmap2:
+      return decode_mmap(record, in);
+    case RecordType::Comm:
+      return CommRecord{in.i32(), in.i32(), has(record, PERF_RECORD_MISC_COMM_EXEC), take_name(in)};
+    case RecordType::Fork:
+    case RecordType::Exit:
+      return TaskRecord{.exit = record.type == RecordType::Exit,
+                        .pid = in.i32(),
+                        .parent_pid = in.i32(),
+                        .tid = in.i32(),
+                        .parent_tid = in.i32(),
+                        .time = in.u64(),
+                        .already_running = has(record, PERF_RECORD_MISC_FORK_EXEC)};
+    case RecordType::Lost:
+      return LostRecord{.id = in.u64(), .count = in.u64()};
+    case RecordType::LostSamples:
+      return LostRecord{.only_samples = true, .count = in.u64()};
+    case RecordType::Switch:
+    case RecordType::SwitchCpuWide:
+      return decode_switch(record, in);
+    case RecordType::Ksymbol:
+      return KsymbolRecord{.start = in.u64(),
+                           .size = in.u32(),
+                           .kind = in.u16(),
+                           .removed = (in.u16() & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER) != 0,
+                           .name = take_name(in)};
+    default:
+      in.fail();
+      return {};
+  }
+}
+
+RecordBuilder encode_body(const MmapRecord& map, ByteBuffer& out) {
+  const bool with_build_id = map.is_mmap2 && !map.build_id.empty();
+  RecordBuilder record(out, map.is_mmap2 ? RecordType::Mmap2 : RecordType::Mmap,
+                       misc_of(map.mode, (map.executable ? 0 : PERF_RECORD_MISC_MMAP_DATA) |
+                                             (with_build_id ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0)));
+  record.i32(map.pid);
+  record.i32(map.tid);
+  record.u64(map.start);
+  record.u64(map.size);
+  record.u64(map.file_offset);
+  if (with_build_id) {
+    record.u8(static_cast<uint8_t>(map.build_id.bytes().size()));
+    record.zeros(kBuildIdPadding);
+    record.bytes(map.build_id.padded_bytes());
+  } else if (map.is_mmap2) {
+    record.u32(map.inode.major);
+    record.u32(map.inode.minor);
+    record.u64(map.inode.number);
+    record.u64(map.inode.generation);
+  }
+  if (map.is_mmap2) {
+    record.u32(map.protection);
+    record.u32(map.flags);
+  }
+  record.c_string(map.path, 8);
+  return record;
+}
+
+RecordBuilder encode_body(const CommRecord& comm, ByteBuffer& out) {
+  RecordBuilder record(out, RecordType::Comm, comm.exec ? PERF_RECORD_MISC_COMM_EXEC : 0);
+  record.i32(comm.pid);
+  record.i32(comm.tid);
+  record.c_string(comm.name, 8);
+  return record;
+}
+
+RecordBuilder encode_body(const TaskRecord& task, ByteBuffer& out) {
+  RecordBuilder record(out, task.exit ? RecordType::Exit : RecordType::Fork,
+                       task.already_running ? PERF_RECORD_MISC_FORK_EXEC : 0);
+  record.i32(task.pid);
+  record.i32(task.parent_pid);
+  record.i32(task.tid);
+  record.i32(task.parent_tid);
+  record.u64(task.time);
+  return record;
+}
+
+RecordBuilder encode_body(const LostRecord& lost, ByteBuffer& out) {
+  RecordBuilder record(out, lost.only_samples ? RecordType::LostSamples : RecordType::Lost);
+  if (!lost.only_samples) record.u64(lost.id);
+  record.u64(lost.count);
+  return record;
+}
+
+RecordBuilder encode_body(const SwitchRecord& change, ByteBuffer& out) {
+  RecordBuilder record(
+      out, change.cpu_wide ? RecordType::SwitchCpuWide : RecordType::Switch,
+      misc_of(CpuMode::Unknown, (change.out ? PERF_RECORD_MISC_SWITCH_OUT : 0) |
+                                    (change.preempted ? PERF_RECORD_MISC_SWITCH_OUT_PREEMPT : 0)));
+  if (change.cpu_wide) {
+    record.i32(change.other_pid);
+    record.i32(change.other_tid);
+  }
+  return record;
+}
+
+RecordBuilder encode_body(const KsymbolRecord& symbol, ByteBuffer& out) {
+  RecordBuilder record(out, RecordType::Ksymbol);
+  record.u64(symbol.start);
+  record.u32(symbol.size);
+  record.u16(symbol.kind);
+  record.u16(symbol.removed ? PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER : 0);
+  record.c_string(symbol.name, 8);
+  return record;
+}
+
+}  // namespace
+
+bool is_sideband(RecordType type) {
+  switch (type) {
+    case RecordType::Mmap:
+    case RecordType::Mmap2:
+    case RecordType::Comm:
+    case RecordType::Fork:
+    case RecordType::Exit:
+    case RecordType::Lost:
+    case RecordType::LostSamples:
+    case RecordType::Switch:
+    case RecordType::SwitchCpuWide:
+    case RecordType::Ksymbol:
+      return true;
+    default:
+      return false;
+  }
+}
+
+std::optional<Sideband> decode_sideband(const Record& record, const Attr& attr, std::endian order) {
+  ByteReader body(record.body, order);
+  ByteReader trailer = body.at(record.body.size() - trailer_size(attr));
+  Sideband sideband{.what = decode_body(record, body)};
+  if (attr.has(AttrFlag::SampleIdAll)) {
+    read_thread_and_time(trailer, attr, sideband.id);
+    read_ids_and_cpu(trailer, attr, sideband.id);
+    if (attr.samples(PERF_SAMPLE_IDENTIFIER)) sideband.id.id = trailer.u64();
+  }
+  if (!body.ok() || !trailer.ok()) return std::nullopt;
+  return sideband;
+}
+
+void encode_sideband(const Sideband& sideband, const Attr& attr, ByteBuffer& out) {
+  RecordBuilder record =
+      std::visit([&](const auto& what) { return encode_body(what, out); }, sideband.what);
+  if (attr.has(AttrFlag::SampleIdAll)) {
+    write_thread_and_time(record, attr, sideband.id);
+    write_ids_and_cpu(record, attr, sideband.id);
+    if (attr.samples(PERF_SAMPLE_IDENTIFIER)) record.u64(sideband.id.id);
+  }
+  record.finish();
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,65 @@
+#include "read/directory.h"
+
+#include <algorithm>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr size_t kStepBytes = size_t{128} << 10;
+
+}  // namespace
+
+DirectoryStream::DirectoryStream(const std::string& path, const EventIndex& index,
+                                 std::endian order, ChunkPool& pool)
+    : input_(open_directory_member(path)), records_(input_, order, pool) {
+  survey(index, order, pool);
+  input_.select(0, input_.position());
+}
+
+void DirectoryStream::survey(const EventIndex& index, std::endian order, ChunkPool& pool) {
+  RecordStream stream(input_, order, pool);
+  steps_.emplace_back();
+  size_t bytes = 0;
+  while (std::optional<Record> record = stream.next()) {
+    if (bytes >= kStepBytes) {
+      steps_.emplace_back();
+      bytes = 0;
+    }
+    Step& step = steps_.back();
+    ++step.records;
+    bytes += kRecordHeaderSize + record->body.size();
+    if (is_from_kernel(record->type) && index.locate(*record) && record->time != 0) {
+      step.earliest = std::min(step.earliest, record->time);
+    }
+  }
+  // One more attempt to read finds out how the stream ends.
+  ++steps_.back().records;
+  for (size_t step = steps_.size() - 1; step > 0; --step) {
+    steps_[step - 1].earliest = std::min(steps_[step - 1].earliest, steps_[step].earliest);
+  }
+}
+
+size_t DirectoryStream::take_step() {
+  const size_t records = steps_.front().records;
+  steps_.pop_front();
+  return records;
+}
+
+std::vector<std::string> list_directory_streams(const std::string& folder) {
+  std::vector<std::string> paths;
+  for (const std::string& name : list_directory(folder)) {
+    if (name.starts_with("data.")) paths.push_back(fmt::format("{}/{}", folder, name));
+  }
+  return paths;
+}
+
+Input open_directory_member(const std::string& path) {
+  UniqueFd fd = open_regular_file(path);
+  if (!fd) fail_errno("cannot open {}", printable(path));
+  return {std::move(fd), printable(path)};
+}
+
+}  // namespace kvmprof

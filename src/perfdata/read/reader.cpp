@@ -1,0 +1,331 @@
+#include "kvmprof/perfdata/read/reader.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <deque>
+#include <mutex>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/read/deferred_stacks.h"
+
+#include "header/file_header.h"
+#include "read/directory.h"
+#include "read/record_router.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr uint64_t kMaxLookAhead = uint64_t{64} << 20;
+// Records wait for their turn in this much memory, and some more for each byte of input.
+constexpr uint64_t kMaxWaiting = uint64_t{384} << 20;
+constexpr uint64_t kMaxWaitingPerByte = 8;
+// Records other than samples shrink about tenfold. A small file must make do with the first figure.
+constexpr uint64_t kMaxDescribed = uint64_t{128} << 20;
+constexpr uint64_t kMaxDescribedPerByte = 64;
+constexpr uint64_t kSmallFile = uint64_t{5} << 20;
+
+Input open_input(const std::string& path) {
+  if (path == "-") {
+    if (isatty(STDIN_FILENO) != 0) fail("standard input is a terminal: pipe a recording into it");
+    return {UniqueFd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)), "standard input"};
+  }
+  if (!is_directory(path)) return {open_for_reading(path), printable(path)};
+  if (!path_exists(path + "/data")) {
+    fail("{} is a folder, but no recording: it has no file called data", printable(path));
+  }
+  return open_directory_member(path + "/data");
+}
+
+// Tools say what the events are called before any of these.
+bool ends_preamble(RecordType type) {
+  return type == RecordType::Sample || type == RecordType::FinishedInit ||
+         type == RecordType::FinishedRound;
+}
+
+void clear(RecordBatch& batch) {
+  batch.records.clear();
+  batch.chunks.clear();
+  batch.bytes = 0;
+}
+
+}  // namespace
+
+class Reader::Implementation {
+ public:
+  Implementation(const std::string& path, Notes& notes) : notes_(notes), input_(open_input(path)) {
+    read_file_header(input_, builder_);
+    stream_.emplace(input_, metadata().order, pool_);
+    if (is_directory(path)) stream_paths_ = list_directory_streams(path);
+    read_preamble();
+    for (const std::string& stream : stream_paths_) {
+      members_.emplace_back(stream, *index_, metadata().order, pool_);
+    }
+    if (metadata().directory_version && !is_directory(path)) {
+      notes_.add("{} is only the header of a recording: name its folder instead", input_.name());
+    }
+  }
+
+  const Metadata& metadata() const { return builder_.metadata(); }
+  const EventIndex& index() const { return *index_; }
+
+  bool read(RecordBatch& batch) {
+    if (take_from_ahead(batch)) return true;
+    const std::scoped_lock lock(source_mutex_);
+    if (take_from_ahead(batch)) return true;
+    fill(batch);
+    if (batch.records.empty() && drained_) {
+      pool_.stop_reusing();
+      note_faults();
+    }
+    return !batch.records.empty();
+  }
+
+  void read_ahead() {
+    constexpr size_t kBatchesAhead = 2;
+    const std::scoped_lock lock(source_mutex_);
+    if (count_ahead() < kBatchesAhead) add_ahead();
+  }
+
+  void stop_waiting() { waits_ = false; }
+
+  void look_ahead(const std::function<bool(const Record&)>& visit) {
+    const std::scoped_lock lock(source_mutex_);
+    uint64_t held = 0;
+    for (size_t next = 0; held < kMaxLookAhead; ++next) {
+      if (next == ahead_.size() && !add_ahead()) return;
+      const RecordBatch& batch = ahead_[next];
+      if (!std::ranges::all_of(batch.records, std::cref(visit))) return;
+      held += batch.bytes + (batch.records.size() * sizeof(Record));
+      if (memory_in_use() > kMaxWaiting) return;
+    }
+  }
+
+  const ReadStatistics& statistics() {
+    intake_.copy_counts(statistics_);
+    statistics_.bytes_read = bytes_read();
+    statistics_.bytes_total = input_.size();
+    for (const DirectoryStream& member : members_) statistics_.bytes_total += member.input().size();
+    return statistics_;
+  }
+
+ private:
+  size_t count_ahead() {
+    const std::scoped_lock lock(ahead_mutex_);
+    return ahead_.size();
+  }
+
+  bool add_ahead() {
+    RecordBatch batch;
+    fill(batch);
+    if (batch.records.empty()) return false;
+    const std::scoped_lock lock(ahead_mutex_);
+    ahead_.push_back(std::move(batch));
+    return true;
+  }
+
+  bool take_from_ahead(RecordBatch& batch) {
+    const std::scoped_lock lock(ahead_mutex_);
+    if (ahead_.empty()) return false;
+    batch = std::move(ahead_.front());
+    ahead_.pop_front();
+    return true;
+  }
+
+  void read_preamble() {
+    while (memory_in_use() < kMaxWaiting && !intake_.described_too_much()) {
+      const std::optional<Record> record = stream_->next();
+      if (!record) break;
+      accept(*record);
+      if (ends_preamble(record->type)) break;
+    }
+    index_ = intake_.index();
+    if (index_ == nullptr) fail("{} is damaged or cut short: it lists no events", input_.name());
+    builder_.finish();
+    if (defers_stacks(metadata().events)) {
+      deferred_.emplace(metadata().events, metadata().order, DeferredStacks::Overflow::Overtake);
+    }
+  }
+
+  void fill(RecordBatch& batch) {
+    if (!deferred_) {
+      fill_from_queue(batch);
+      return;
+    }
+    while (!deferred_->pop(batch)) {
+      fill_from_queue(batch);
+      if (batch.records.empty()) {
+        if (drained_) deferred_->pop(batch, DeferredStacks::kTheEnd);
+        return;
+      }
+      for (const Record& record : batch.records) deferred_->push(record);
+    }
+  }
+
+  void fill_from_queue(RecordBatch& batch) {
+    clear(batch);
+    while (!queue_.pop(release_up_to_, *index_, batch)) {
+      // Records without a time need not wait for anything.
+      release_up_to_ = 0;
+      if (!advance(waits_ && batch.records.empty())) return;
+    }
+  }
+
+  // Reads on, which may let more records go. False at the end, and instead of waiting.
+  bool advance(bool may_wait) {
+    if (drained_) return false;
+    if (memory_in_use() > kMaxWaiting && memory_in_use() > waiting_limit() && !queue_.empty()) {
+      release_up_to_ = UINT64_MAX;
+      return true;
+    }
+    const bool may_go_on = !intake_.described_too_much();
+    if (may_go_on && !stream_->ended()) return advance_stream(may_wait);
+    if (!may_go_on || !advance_directory()) {
+      release_up_to_ = UINT64_MAX;
+      drained_ = true;
+    }
+    return true;
+  }
+
+  bool advance_stream(bool may_wait) {
+    const std::optional<Record> record = stream_->next(may_wait);
+    if (!record) return stream_->ended();
+    accept(*record);
+    // What follows the end of a round must not join the records that it lets go.
+    if (record->type != RecordType::FinishedRound) intake_.accept_samples(*stream_);
+    return true;
+  }
+
+  void renew_allowance() {
+    const uint64_t beyond = std::max(bytes_read(), kSmallFile) - kSmallFile;
+    intake_.allow_descriptions(kMaxDescribed + (kMaxDescribedPerByte * beyond));
+  }
+
+  void accept(const Record& record) {
+    renew_allowance();
+    intake_.accept(record, stream_->chunk());
+    if (record.type == RecordType::FinishedRound) end_round();
+  }
+
+  // The writer has now been to every ring since the round before, so nothing older than the
+  // newest record of that round is still to come. That says nothing of a directory's other streams.
+  void end_round() {
+    if (stream_paths_.empty()) release_up_to_ = std::exchange(newest_of_round_, queue_.newest());
+  }
+
+  bool advance_directory() {
+    const auto by_time = [](const DirectoryStream& member) {
+      return std::pair(member.earliest(), !member.has_steps());
+    };
+    const auto member = std::ranges::min_element(members_, {}, by_time);
+    if (member == members_.end() || !member->has_steps()) return false;
+    RecordStream& stream = member->records();
+    renew_allowance();
+    for (size_t left = member->take_step(); left > 0; --left) {
+      if (const auto record = stream.next()) intake_.accept(*record, stream.chunk());
+    }
+    release_up_to_ = std::ranges::min_element(members_, {}, by_time)->earliest() - 1;
+    return true;
+  }
+
+  uint64_t memory_in_use() const { return pool_.bytes_in_use() + queue_.overhead(); }
+
+  // Each stream of a directory also has a chunk to read into and one to expand into.
+  uint64_t waiting_limit() const {
+    return kMaxWaiting + (kMaxWaitingPerByte * bytes_read()) +
+           (2 * ChunkPool::kChunkSize * members_.size());
+  }
+
+  uint64_t bytes_read() const {
+    uint64_t bytes = input_.position();
+    for (const DirectoryStream& member : members_) bytes += member.input().position();
+    return bytes;
+  }
+
+  void note_faults() {
+    const FileFacts& file = metadata().file;
+    uint64_t aux_bytes = stream_->aux_bytes();
+    if (intake_.described_too_much()) note_early_end(input_, RecordStream::kExpandsTooMuch);
+    if (file.unfinished) note_early_end(input_, "was never finished");
+    if (queue_.has_missed()) {
+      notes_.add("{} changed while it was read: records are missing", input_.name());
+    }
+    if (input_.ended_early()) {
+      note_early_end(input_, "is cut short");
+    } else if (!file.unfinished || stream_->fault() != RecordStream::kCutShort) {
+      note_early_end(input_, stream_->fault());
+    }
+    for (DirectoryStream& member : members_) {
+      note_early_end(member.input(), member.records().fault());
+      aux_bytes += member.records().aux_bytes();
+    }
+    intake_.note_skipped(input_.name(), notes_);
+    if (aux_bytes > 0) {
+      notes_.add("{}: skipped {} of AUX trace data, which only perf decodes", input_.name(),
+                 human_size(aux_bytes));
+    }
+    if (deferred_ && deferred_->incomplete() > 0) {
+      notes_.add("{}: the deferred user stack of {} never came", input_.name(),
+                 count_of(deferred_->incomplete(), "sample"));
+    }
+    if (const uint64_t late = queue_.late_records() + (deferred_ ? deferred_->overtaken() : 0);
+        late > 0) {
+      notes_.add("{}: {} came too late to be put in time order", input_.name(),
+                 count_of(late, "record"));
+    }
+  }
+
+  void note_early_end(const Input& input, std::string_view fault) {
+    if (fault.empty()) return;
+    notes_.add("{} {}: it was read up to its last whole record", input.name(), fault);
+  }
+
+  Notes& notes_;
+  Input input_;
+  MetadataBuilder builder_;
+  ChunkPool pool_;
+  TimeQueue queue_;
+  Intake intake_{builder_, pool_, queue_};
+  const EventIndex* index_ = nullptr;
+  std::optional<RecordStream> stream_;
+  std::optional<DeferredStacks> deferred_;
+  std::vector<std::string> stream_paths_;
+  std::deque<DirectoryStream> members_;
+
+  uint64_t newest_of_round_ = 0;
+  uint64_t release_up_to_ = 0;
+  bool drained_ = false;
+  bool waits_ = true;
+  ReadStatistics statistics_;
+
+  std::mutex source_mutex_;  // for all of the above
+  std::mutex ahead_mutex_;   // so that taking a batch need not wait for the next
+  std::deque<RecordBatch> ahead_;
+};
+
+Reader::Reader(const std::string& path, Notes& notes)
+    : implementation_(std::make_unique<Implementation>(path, notes)) {}
+
+Reader::~Reader() = default;
+
+const Metadata& Reader::metadata() const { return implementation_->metadata(); }
+
+std::optional<size_t> Reader::event_with_id(uint64_t id) const {
+  return implementation_->index().event_with_id(id);
+}
+
+bool Reader::read(RecordBatch& batch) { return implementation_->read(batch); }
+
+void Reader::read_ahead() { implementation_->read_ahead(); }
+
+void Reader::stop_waiting() { implementation_->stop_waiting(); }
+
+void Reader::look_ahead(const std::function<bool(const Record&)>& visit) {
+  implementation_->look_ahead(visit);
+}
+
+const ReadStatistics& Reader::statistics() const { return implementation_->statistics(); }
+
+}  // namespace kvmprof

@@ -1,0 +1,122 @@
+#include "read/record_router.h"
+
+#include <algorithm>
+
+#include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/format/sideband.h"
+#include "kvmprof/perfdata/read/deferred_stacks.h"
+
+#include "header/feature_codec.h"
+
+namespace kvmprof {
+namespace {
+
+bool may_be_kept(RecordType type) {
+  return type != RecordType::Sample && type != RecordType::CallchainDeferred &&
+         type != RecordType::Switch && type != RecordType::SwitchCpuWide;
+}
+
+}  // namespace
+
+void Intake::accept(Record record, const ChunkRef& chunk) {
+  const bool sample = record.type == RecordType::Sample;
+  ++counts_[sample || !record_type_name(record.type).empty() ? static_cast<size_t>(record.type)
+                                                             : 0];
+  if (may_be_kept(record.type)) described_bytes_ += record.body.size();
+  const bool user_half = record.type == RecordType::CallchainDeferred;
+  if (sample || is_sideband(record.type) || user_half) {
+    if (index() != nullptr && index_->locate(record) && (!user_half || defers_stacks_)) {
+      queue_.push(record, chunk);
+      if (record.type == RecordType::LostSamples) {
+        lost_samples_[record.event] += ByteReader(record.body, builder_.metadata().order).u64();
+      }
+    } else {
+      ++damaged_;
+    }
+  } else if (record.type == RecordType::Extension) {
+    accept_extension(record, chunk);
+  } else if (!builder_.add_record(record)) {
+    ++damaged_;
+  }
+}
+
+// Flattened, a record stays in registers from its bytes to the queue.
+[[gnu::flatten]] void Intake::accept_samples(RecordStream& stream) {
+  if (!index_) return;
+  stream.for_each_sample([&, &index = *index_, &chunk = stream.chunk()](Record record) {
+    ++counts_[static_cast<size_t>(RecordType::Sample)];
+    if (index.locate(record)) {
+      queue_.push(record, chunk);
+    } else {
+      ++damaged_;
+    }
+  });
+}
+
+const EventIndex* Intake::index() {
+  if (index_) [[likely]] {
+    return &*index_;
+  }
+  const Metadata& metadata = builder_.metadata();
+  if (metadata.events.empty()) return nullptr;
+  builder_.close_event_list();
+  // Without sample_id_all only samples have a time, so sorting would tear them from their maps.
+  if (!metadata.events.front().attr.has(AttrFlag::SampleIdAll)) queue_.keep_file_order();
+  defers_stacks_ = defers_stacks(metadata.events);
+  return &index_.emplace(metadata.events, metadata.order);
+}
+
+void Intake::accept_extension(Record record, const ChunkRef& chunk) {
+  const std::endian order = builder_.metadata().order;
+  const std::optional<Envelope> part = open_envelope(record.body, order);
+  if (!part || !is_known_kind(part->kind)) {
+    ++unknown_extensions_;
+  } else if (!part->continues && !part->more_follows) {
+    accept_whole_extension(record, *part, chunk);
+  } else if (const std::optional<ByteBuffer> joined = joiner_.add(*part, record.body)) {
+    const ChunkRef own = pool_.take(joined->size());
+    std::ranges::copy(*joined, own->bytes().begin());
+    record.body = own->bytes();
+    if (const auto whole = open_envelope(record.body, order)) {
+      accept_whole_extension(record, *whole, own);
+    }
+  }
+}
+
+void Intake::accept_whole_extension(Record record, const Envelope& envelope,
+                                    const ChunkRef& chunk) {
+  const std::endian order = builder_.metadata().order;
+  described_bytes_ += expanded_text_size(envelope, order);
+  if (described_too_much()) return;
+  if (envelope.kind != kFeatureKind) {
+    record.time = envelope.time;
+    queue_.push(record, chunk);
+    return;
+  }
+  if (const auto section = decode_inline_feature(ByteReader(envelope.payload, order))) {
+    builder_.add_feature(static_cast<uint64_t>(section->feature),
+                         ByteReader(section->bytes, order));
+  } else {
+    ++damaged_;
+  }
+}
+
+void Intake::copy_counts(ReadStatistics& statistics) const {
+  statistics.lost_samples = lost_samples_;
+  for (size_t type = 0; type < counts_.size(); ++type) {
+    if (counts_[type] > 0) statistics.records[static_cast<RecordType>(type)] = counts_[type];
+  }
+}
+
+void Intake::note_skipped(const std::string& name, Notes& notes) const {
+  const auto note = [&](uint64_t count, std::string_view noun, std::string_view why) {
+    if (count > 0) notes.add("{}: skipped {} {}", name, count_of(count, noun), why);
+  };
+  constexpr std::string_view kUnknown = "that this version of kvmprof does not know";
+  note(counts_[0] + unknown_extensions_, "record", kUnknown);
+  note(builder_.unknown_features(), "header feature", kUnknown);
+  note(damaged_ + joiner_.dropped_parts(), "record", "with damage, or of no known event");
+  note(builder_.lost_features(), "header feature", "with damage, or cut short");
+}
+
+}  // namespace kvmprof

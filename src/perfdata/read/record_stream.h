@@ -1,0 +1,100 @@
+#pragma once
+
+#include <zstd.h>
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "kvmprof/perfdata/format/perf_record.h"
+
+#include "read/chunk.h"
+#include "read/input.h"
+
+namespace kvmprof {
+
+// Cuts bytes into records. None spans two chunks: the start of one is moved to the next chunk.
+class RecordBuffer {
+ public:
+  // `file` is where the bytes come from, if they can be read there again.
+  RecordBuffer(ChunkPool& pool, std::endian order, const Input* file)
+      : pool_(pool), file_(file), unread_({}, order) {}
+
+  ByteReader& unread() { return unread_; }
+  const ChunkRef& chunk() const { return chunk_; }
+  // Whether more bytes would not help, since the next record claims to be less than its header.
+  bool stuck() const;
+
+  // Where the next bytes go. Call it only when no whole record is left.
+  MutableBytes room();
+  void filled(size_t size);
+
+ private:
+  ChunkPool& pool_;
+  const Input* file_;
+  ChunkRef chunk_;
+  size_t filled_ = 0;
+  ByteReader unread_;
+};
+
+// The records of one input in file order, with compressed ones followed by what they hold.
+class RecordStream {
+ public:
+  static constexpr std::string_view kCutShort = "is cut short";
+  static constexpr std::string_view kExpandsTooMuch =
+      "has compressed data that expands more than any real recording";
+
+  RecordStream(Input& input, std::endian order, ChunkPool& pool);
+
+  // Gives nothing at the end, and if it would have to wait but may not.
+  // The body of HeaderTracingData is the blob that follows it; that of Auxtrace is empty.
+  std::optional<Record> next(bool may_wait = true);
+  // The short cut past next(): shows `visit` the samples that come next and are already in memory.
+  void for_each_sample(const auto& visit) {
+    size_t count = 0;
+    for (ByteReader in = source_->unread(); !ended_; ++count) {
+      const size_t start = in.position();
+      const std::optional<Record> record = take_record(in);
+      if (!record || record->type != RecordType::Sample) {
+        source_->unread() = in.at(start);
+        break;
+      }
+      visit(*record);
+    }
+    if (source_ == &expanded_) expanded_records_ += count;
+  }
+  // Holds the last record, if that was the kernel's or an extension.
+  const ChunkRef& chunk() const { return source_->chunk(); }
+
+  bool ended() const { return ended_; }
+  // Why it ended early, as in "it ...". Empty if it did not.
+  std::string_view fault() const { return fault_; }
+  uint64_t aux_bytes() const { return aux_bytes_; }
+
+ private:
+  std::optional<Record> open(Record record);
+  bool refill(bool may_wait);
+  bool read_more();
+  void expand_more();
+  bool take_payload(uint64_t size, ByteBuffer* keep);
+  void end(std::string_view fault);
+
+  Input& input_;
+  RecordBuffer plain_;
+  RecordBuffer expanded_;
+  RecordBuffer* source_ = &plain_;
+
+  CHandle<ZSTD_DCtx, ZSTD_freeDCtx> decompressor_;
+  ZSTD_inBuffer compressed_{};
+  bool expanding_ = false;
+  uint64_t compressed_bytes_ = 0;
+  uint64_t expanded_bytes_ = 0;
+  uint64_t expanded_records_ = 0;
+
+  ByteBuffer tracing_data_;
+  uint64_t aux_bytes_ = 0;
+  bool ended_ = false;
+  std::string_view fault_;
+};
+
+}  // namespace kvmprof

@@ -1,0 +1,296 @@
+#include "kvmprof/perfdata/write/writer.h"
+
+#include <unistd.h>
+#include <zstd.h>
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+#include "kvmprof/base/error.h"
+
+#include "format/attr_codec.h"
+#include "format/record_builder.h"
+#include "header/feature_codec.h"
+#include "header/file_header.h"
+
+namespace kvmprof {
+namespace {
+
+// Records gather up to this size before they are written. It is also the most that is compressed
+// at once, which bounds what any compressed record expands to.
+constexpr size_t kBufferSize = size_t{256} << 10;
+
+// What a reader needs of the header if the recording is never finished.
+bool is_vital(Feature feature) {
+  constexpr std::array kVital = {
+      Feature::TracingData,       Feature::BuildIds, Feature::Hostname,
+      Feature::OsRelease,         Feature::Version,  Feature::Arch,
+      Feature::CpuCounts,         Feature::CpuId,    Feature::CommandLine,
+      Feature::EventDescriptions, Feature::Groups,   Feature::ClockData};
+  return std::ranges::find(kVital, feature) != kVital.end();
+}
+
+void encode_marker(RecordType type, ByteBuffer& out) { RecordBuilder(out, type).finish(); }
+
+void encode_attr_record(const Event& event, ByteBuffer& out) {
+  constexpr size_t kMaxIds = (kMaxRecordBody - sizeof(Attr)) / 8;
+  RecordBuilder record(out, RecordType::HeaderAttr);
+  encode_attr(event.attr, record);
+  record.bytes(std::as_bytes(std::span(event.ids).first(std::min(event.ids.size(), kMaxIds))));
+  record.finish();
+}
+
+void encode_feature_record(uint64_t bit, Bytes section, ByteBuffer& out) {
+  RecordBuilder record(out, RecordType::HeaderFeature);
+  record.u64(bit);
+  record.bytes(section);
+  record.finish();
+}
+
+void encode_tracing_record(Bytes blob, ByteBuffer& out) {
+  const size_t padded_size = align_up(blob.size(), 8);
+  RecordBuilder record(out, RecordType::HeaderTracingData);
+  record.u32(static_cast<uint32_t>(padded_size));
+  record.finish();
+  record.bytes(blob);
+  record.zeros(padded_size - blob.size());
+}
+
+ByteBuffer encode_pipe_start(const Metadata& metadata) {
+  ByteBuffer out;
+  ByteWriter(out).u64(kFileMagic);
+  ByteWriter(out).u64(kPipeHeaderSize);
+  for (const Event& event : metadata.events) encode_attr_record(event, out);
+  for (const FeatureSection& section : encode_features(metadata)) {
+    if (section.feature == Feature::TracingData || section.feature == Feature::BuildIds) continue;
+    if (sizeof(uint64_t) + section.bytes.size() <= kMaxRecordBody) {
+      encode_feature_record(static_cast<uint64_t>(section.feature), section.bytes, out);
+    } else {
+      encode_inline_feature(section, out);
+    }
+  }
+  encode_feature_record(kFeatureCount, {}, out);
+  if (!metadata.tracing_data.empty()) encode_tracing_record(metadata.tracing_data, out);
+  for (const BuildIdEntry& entry : metadata.build_ids) {
+    encode_build_id(entry, RecordType::HeaderBuildId, out);
+  }
+  return out;
+}
+
+// The 104 bytes that begin the file form.
+struct FileHeader {
+  uint64_t magic = kFileMagic;
+  uint64_t size = kFileHeaderSize;
+  uint64_t attr_entry_size = sizeof(Attr) + kSectionSize;
+  uint64_t attrs_offset = 0;
+  uint64_t attrs_size = 0;
+  uint64_t data_offset = 0;
+  uint64_t data_size = 0;
+  uint64_t event_types_offset = kUnfinishedMark;
+  uint64_t event_types_size = 0;
+  std::array<uint64_t, 4> features{};
+};
+
+ByteBuffer encode_file_start(const Metadata& metadata, FileHeader& header) {
+  ByteBuffer bytes(sizeof header);
+  ByteWriter out(bytes);
+  for (const Event& event : metadata.events) out.bytes(std::as_bytes(std::span(event.ids)));
+  header.attrs_offset = out.size();
+  for (uint64_t ids_offset = sizeof header; const Event& event : metadata.events) {
+    encode_attr(event.attr, out);
+    out.u64(ids_offset);
+    out.u64(event.ids.size() * 8);
+    ids_offset += event.ids.size() * 8;
+  }
+  header.attrs_size = out.size() - header.attrs_offset;
+  header.data_offset = out.size();
+  out.patch(0, header);
+  for (const FeatureSection& section : encode_features(metadata)) {
+    if (is_vital(section.feature)) encode_inline_feature(section, bytes);
+  }
+  return bytes;
+}
+
+ByteBuffer encode_file_end(const Metadata& metadata, FileHeader& header) {
+  const std::vector<FeatureSection> sections = encode_features(metadata);
+  ByteBuffer bytes;
+  ByteWriter out(bytes);
+  uint64_t offset = header.data_offset + header.data_size + (sections.size() * kSectionSize);
+  for (const FeatureSection& section : sections) {
+    header.features[0] |= uint64_t{1} << static_cast<int>(section.feature);
+    out.u64(offset);
+    out.u64(section.bytes.size());
+    offset += section.bytes.size();
+  }
+  for (const FeatureSection& section : sections) out.bytes(section.bytes);
+  header.event_types_offset = 0;
+  return bytes;
+}
+
+// One zstd stream for the whole recording, cut into records of the type that perf 6.1 knows.
+class Compressor {
+ public:
+  explicit Compressor(int level) : context_(ZSTD_createCCtx()) {
+    if (!context_) throw std::bad_alloc();
+    ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_compressionLevel, level);
+    // The fastest levels would look back over only a few dozen stack copies, so they get 2 MiB.
+    if (level < 3) {
+      ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_windowLog, 21);
+      ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_hashLog, 16);
+    }
+  }
+
+  // What it returns can be expanded without anything that comes later.
+  Bytes compress(Bytes plain) {
+    records_.clear();
+    ZSTD_inBuffer in{plain.data(), plain.size(), 0};
+    for (size_t left = 1; left > 0;) {
+      ZSTD_outBuffer out{piece_.data(), piece_.size(), 0};
+      left = ZSTD_compressStream2(context_.get(), &out, &in, ZSTD_e_flush);
+      if (ZSTD_isError(left) != 0) fail("cannot compress records: {}", ZSTD_getErrorName(left));
+      RecordBuilder record(records_, RecordType::Compressed);
+      record.bytes(Bytes(piece_).first(out.pos));
+      // Padding would become part of the stream.
+      record.finish_unaligned();
+    }
+    plain_bytes_ += plain.size();
+    compressed_bytes_ += records_.size();
+    return records_;
+  }
+
+  uint32_t ratio() const {
+    const uint64_t compressed = std::max<uint64_t>(compressed_bytes_, 1);
+    return static_cast<uint32_t>((plain_bytes_ + (compressed / 2)) / compressed);
+  }
+
+ private:
+  CHandle<ZSTD_CCtx, ZSTD_freeCCtx> context_;
+  ByteBuffer piece_ = ByteBuffer(kMaxRecordBody);
+  ByteBuffer records_;
+  uint64_t plain_bytes_ = 0;
+  uint64_t compressed_bytes_ = 0;
+};
+
+}  // namespace
+
+class Writer::Implementation {
+ public:
+  Implementation(UniqueFd fd, Settings settings, const Metadata& metadata)
+      : fd_(std::move(fd)), settings_(std::move(settings)) {
+    const Metadata completed = with_compression(metadata);
+    send(settings_.pipe_format ? encode_pipe_start(completed)
+                               : encode_file_start(completed, header_));
+    flush();
+  }
+
+  void write(Bytes records) {
+    if (buffer_.size() + records.size() > kBufferSize) flush();
+    if (records.size() < kBufferSize) {
+      ByteWriter(buffer_).bytes(records);
+      return;
+    }
+    emit(records);
+  }
+
+  void write_marker(RecordType type) { encode_marker(type, buffer_); }
+
+  void start_compression() {
+    flush();
+    if (settings_.compression_level != 0) compressor_.emplace(settings_.compression_level);
+  }
+
+  void flush() {
+    emit(buffer_);
+    buffer_.clear();
+    // With a true size in the header, perf too can read a recording that is killed.
+    header_.data_size = written_ - header_.data_offset;
+    rewrite_header();
+  }
+
+  void finish(const Metadata& metadata) {
+    flush();
+    if (settings_.pipe_format) return;
+    try {
+      send(encode_file_end(with_compression(metadata), header_));
+    } catch (const Error&) {
+      // A reader of the unfinished file would take a part of the features for records.
+      std::ignore = ftruncate(fd_.get(), static_cast<off_t>(written_));
+      throw;
+    }
+    rewrite_header();
+  }
+
+  uint64_t size() const { return written_ + (compressor_ ? 0 : buffer_.size()); }
+
+ private:
+  Metadata with_compression(Metadata metadata) const {
+    metadata.directory_version.reset();
+    metadata.compression.reset();
+    if (settings_.compression_level != 0) {
+      metadata.compression = {.level = static_cast<uint32_t>(settings_.compression_level),
+                              .ratio = compressor_ ? compressor_->ratio() : 0,
+                              .buffer_size = 2 * kBufferSize};
+    }
+    return metadata;
+  }
+
+  void emit(Bytes records) {
+    if (!compressor_) {
+      send(records);
+      return;
+    }
+    for (ByteReader rest(records); !rest.at_end();) {
+      send(compressor_->compress(rest.bytes(std::min(rest.remaining(), kBufferSize))));
+    }
+  }
+
+  // After a failure the output ends inside a record, so whatever followed would be misread.
+  void send(Bytes bytes) {
+    if (error_ == 0 && !write_fully(fd_.get(), bytes)) error_ = errno;
+    check();
+    written_ += bytes.size();
+  }
+
+  void rewrite_header() {
+    if (settings_.pipe_format) return;
+    const auto bytes = std::bit_cast<std::array<std::byte, kFileHeaderSize>>(header_);
+    if (pwrite(fd_.get(), bytes.data(), bytes.size(), 0) < 0) error_ = errno;
+    check();
+  }
+
+  void check() const {
+    if (error_ != 0) fail("cannot write {}: {}", settings_.name, errno_text(error_));
+  }
+
+  UniqueFd fd_;
+  Settings settings_;
+  FileHeader header_;
+  ByteBuffer buffer_;
+  std::optional<Compressor> compressor_;
+  uint64_t written_ = 0;
+  int error_ = 0;
+};
+
+Writer::Writer(UniqueFd fd, Settings settings, const Metadata& metadata)
+    : implementation_(
+          std::make_unique<Implementation>(std::move(fd), std::move(settings), metadata)) {}
+
+Writer::~Writer() = default;
+
+void Writer::write(Bytes records) { implementation_->write(records); }
+
+void Writer::finish_init() {
+  implementation_->write_marker(RecordType::FinishedInit);
+  implementation_->start_compression();
+}
+
+void Writer::finish_round() { implementation_->write_marker(RecordType::FinishedRound); }
+
+void Writer::flush() { implementation_->flush(); }
+
+void Writer::finish(const Metadata& metadata) { implementation_->finish(metadata); }
+
+uint64_t Writer::size() const { return implementation_->size(); }
+
+}  // namespace kvmprof

@@ -1,0 +1,209 @@
+#include "kvmprof/probe/child/guest_watcher.h"
+
+#include <algorithm>
+
+#include "kvmprof/base/os/clock_time.h"
+#include "kvmprof/kvm/discover/vm.h"
+#include "kvmprof/kvm/ram/live_guest.h"
+#include "kvmprof/probe/protocol/watch_report.h"
+
+namespace kvmprof {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::chrono::milliseconds;
+
+constexpr milliseconds kLookInterval{250};
+
+// Paces a search that keeps failing: often while a guest may be booting, and ever less so after.
+class BackOff {
+ public:
+  bool is_due() const { return Clock::now() >= next_; }
+
+  void failed() {
+    constexpr int kPatience = 8;  // a pause is this part of the time spent in vain so far
+    constexpr std::chrono::seconds kLongestPause{10};
+    const Clock::time_point now = Clock::now();
+    next_ = now + std::min<Clock::duration>((now - since_) / kPatience, kLongestPause);
+  }
+
+ private:
+  Clock::time_point since_ = Clock::now();
+  Clock::time_point next_;
+};
+
+AddressRange plain_range(Range<GuestVirtual> range) { return {range.start.value, range.end.value}; }
+
+class GuestWatcher {
+ public:
+  GuestWatcher(const WatcherSettings& settings, ProbeLink& link)
+      : settings_(settings),
+        link_(link),
+        notes_([this](std::string_view text) {
+          link_.notes().add("VM {}: {}", settings_.label, text);
+        }),
+        guest_(settings.vmm),
+        watch_(notes_) {}
+
+  void run() {
+    try {
+      search_for_kernel();
+      if (!settings_.just_started) note_missing_kernel();
+      look();
+      while (link_.sleep(look_interval())) {
+        if (!watch_.kernel() && kernel_search_.is_due()) search_for_kernel();
+        look();
+      }
+      // This one vouches for the last samples.
+      look();
+      if (settings_.just_started) note_missing_kernel();
+    } catch (const VmmUnreadable& error) {
+      give_up(error);
+    }
+  }
+
+ private:
+  // Another OS has no stacks until a first sample's registers have led to its RAM.
+  milliseconds look_interval() const {
+    const bool awaits_registers = unwinds_any_os() && !plan_ && !kernel_;
+    return awaits_registers && Clock::now() < eager_until_ ? milliseconds(5) : kLookInterval;
+  }
+
+  void search_for_kernel() {
+    try {
+      watch_.follow(guest_.find_kernel(&watch_));
+      ever_found_ = true;
+    } catch (const VmmUnreadable&) {
+      throw;
+    } catch (const Error& error) {
+      failure_ = error.what();
+      kernel_search_.failed();
+    }
+  }
+
+  void note_missing_kernel() {
+    if (ever_found_) return;
+    const bool lacks_stacks = settings_.unwind && !unwinds_any_os();
+    notes_.add("{}; {}", failure_,
+               lacks_stacks ? "without one its samples have no names and no stacks, but "
+                              "--guest-unwind fp or scan works for any guest that is not encrypted"
+                            : "without one its samples have only the names that options give");
+  }
+
+  void give_up(const VmmUnreadable& error) {
+    if (describe_vm(settings_.vmm)) notes_.add("{}; recording plain samples", error.what());
+    if (published_.any()) link_.publish({});
+    link_.send(encode_watch_report({.started = WatchReport::kForever, .gone = {kEverything}}));
+  }
+
+  void look() {
+    WatchReport report{.started = clock_time(settings_.clock)};
+    if (watch_.kernel()) poll(report);
+    if (settings_.unwind) update_plan(report);
+    if (const GuestPlans plans{plan_, tasks_}; plans != published_) {
+      published_ = plans;
+      link_.publish(plans);
+    }
+    report.finished = clock_time(settings_.clock);
+    link_.send(encode_watch_report(report));
+  }
+
+  void poll(WatchReport& report) {
+    const KernelChanges changes = watch_.poll([this] { return guest_time_of(settings_.vmm); });
+    if (changes.kernel_ended) {
+      report.gone.push_back(kEverything);
+      kernel_ = nullptr;
+      tasks_ = nullptr;
+      kernel_search_ = {};
+      return;
+    }
+    if (!kernel_) {
+      kernel_ = watch_.kernel();
+      add_code("", kernel_->text, kernel_->build_id, kernel_->symbols, report);
+      if (settings_.reads_tasks) tasks_ = open_task_atlas(kernel_, link_.spaces(), notes_);
+    }
+    for (const auto& module : changes.gone) {
+      for (const auto text : {module->text, module->init_text}) {
+        if (!text.empty()) report.gone.push_back(plain_range(text));
+      }
+    }
+    for (const auto& module : changes.came) {
+      for (const auto text : {module->text, module->init_text}) {
+        if (!text.empty()) add_code(module->name, text, module->build_id, module->symbols, report);
+      }
+    }
+  }
+
+  void add_code(const std::string& module, Range<GuestVirtual> text, const BuildId& build_id,
+                std::span<const GuestSymbol> symbols, WatchReport& report) const {
+    report.came.push_back({.machine = settings_.vmm,
+                           .module = module,
+                           .start = text.start.value,
+                           .end = text.end.value,
+                           .build_id = build_id});
+    append_kallsyms(symbols, kernel_->word_size, "", true, report.came.back().kallsyms);
+  }
+
+  bool unwinds_any_os() const {
+    return settings_.unwind == GuestUnwind::FramePointers || settings_.unwind == GuestUnwind::Scan;
+  }
+
+  void update_plan(WatchReport& report) {
+    const auto earlier = plan_;
+    if (!report.gone.empty() || !report.came.empty()) {
+      plan_ = kernel_ ? make_plan(kernel_->memory) : nullptr;
+    }
+    if (!plan_ && !kernel_ && unwinds_any_os()) plan_ = plan_from_registers();
+    if (plan_ && (!earlier || earlier->method() != plan_->method())) {
+      report.stack_method = guest_unwind_name(plan_->method());
+    }
+  }
+
+  std::shared_ptr<const GuestUnwindPlan> make_plan(std::shared_ptr<const PhysicalMemory> memory) {
+    try {
+      return std::make_shared<GuestUnwindPlan>(std::move(memory), kernel_, watch_.modules(),
+                                               *settings_.unwind, plan_.get());
+    } catch (const Error& error) {
+      notes_.add("{}; recording it without stacks", error.what());
+      return nullptr;
+    }
+  }
+
+  std::shared_ptr<const GuestUnwindPlan> plan_from_registers() {
+    const std::optional<VcpuState> registers = link_.ask_for_registers();
+    if (!registers || !ram_search_.is_due()) return nullptr;
+    try {
+      return make_plan(find_guest_ram(settings_.vmm, *registers));
+    } catch (const VmmUnreadable&) {
+      throw;
+    } catch (const Error&) {
+      ram_search_.failed();
+      return nullptr;
+    }
+  }
+
+  static constexpr AddressRange kEverything{0, UINT64_MAX};
+
+  const WatcherSettings& settings_;
+  ProbeLink& link_;
+  Notes notes_;
+  LiveGuest guest_;
+  KernelWatch watch_;
+  std::shared_ptr<const LinuxKernel> kernel_;  // the one that the recorder was told of
+  std::shared_ptr<const GuestUnwindPlan> plan_;
+  std::shared_ptr<TaskAtlas> tasks_;
+  GuestPlans published_;
+  Clock::time_point eager_until_ = Clock::now() + std::chrono::seconds(2);
+  BackOff kernel_search_;
+  BackOff ram_search_;
+  std::string failure_;
+  bool ever_found_ = false;
+};
+
+}  // namespace
+
+void watch_guest(const WatcherSettings& settings, ProbeLink& link) {
+  GuestWatcher(settings, link).run();
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,114 @@
+#include "child/probe_event.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/os/clock_time.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/events/open/event_plan.h"
+#include "kvmprof/events/open/perf_event_open.h"
+#include "kvmprof/perfdata/format/clock_event.h"
+#include "kvmprof/probe/client/probe.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
+constexpr uint64_t kUsualKilohertz = 3'000'000;
+constexpr size_t kRingSize = size_t{32} << 10;
+constexpr size_t kStackCopiesPerRing = 8;
+
+bool is_cycles_event(const Attr& attr) {
+  // The upper half names a PMU, on machines that have several.
+  const auto config = static_cast<uint32_t>(attr.config);
+  return attr.type == PERF_TYPE_HARDWARE &&
+         (config == PERF_COUNT_HW_CPU_CYCLES || config == PERF_COUNT_HW_REF_CPU_CYCLES);
+}
+
+uint64_t cycles_per_second() {
+  const std::string top = read_line("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq");
+  return parse_integer(top).value_or(kUsualKilohertz) * 1000;
+}
+
+Attr signalling_attr(Attr attr) {
+  // Given a frequency, the kernel starts with tiny periods: a storm of stops.
+  if (attr.has(AttrFlag::Frequency)) {
+    const uint64_t rate = is_clock_event(attr) ? kNanosecondsPerSecond : cycles_per_second();
+    attr.period_or_frequency = std::max<uint64_t>(rate / attr.period_or_frequency, 1);
+  }
+  for (const AttrFlag flag :
+       {AttrFlag::Frequency, AttrFlag::Inherit, AttrFlag::EnableOnExec, AttrFlag::Watermark,
+        AttrFlag::Mmap, AttrFlag::Mmap2, AttrFlag::MmapData, AttrFlag::BuildId, AttrFlag::Comm,
+        AttrFlag::CommExec, AttrFlag::Task, AttrFlag::Ksymbol, AttrFlag::ContextSwitch,
+        AttrFlag::DeferCallchain, AttrFlag::DeferOutput}) {
+    attr.set(flag, false);
+  }
+  attr.set(AttrFlag::Disabled);
+  attr.wakeup = 0;
+  return attr;
+}
+
+Ring open_with_ring(const Attr& attr, int tid) {
+  UniqueFd event = open_perf_event(attr, {.tid = tid});
+  if (!event) fail_errno("cannot open an event on a vCPU");
+  const size_t size =
+      std::bit_ceil(std::max(kRingSize, kStackCopiesPerRing * attr.sample_stack_user));
+  std::optional<Ring> ring = Ring::of_event(std::move(event), size);
+  if (!ring) fail("cannot map the buffer of a vCPU: {}; try a smaller -m", errno_text(errno));
+  return std::move(*ring);
+}
+
+}  // namespace
+
+std::string_view unfit_for_guest_stacks(const Attr& attr) {
+  if (!is_clock_event(attr) && !is_cycles_event(attr)) {
+    return "the first event must be cycles, cpu-clock or task-clock";
+  }
+  if (attr.has(AttrFlag::ExcludeGuest)) return "the first event leaves guests out";
+  if (attr.samples(PERF_SAMPLE_READ)) return "the first event has the modifier S";
+  if (attr.period_or_frequency == 0) return "the first event takes no samples";
+  return {};
+}
+
+SignallingEvent::SignallingEvent(const Attr& attr, int tid)
+    : attr_(signalling_attr(attr)), ring_(open_with_ring(attr_, tid)) {}
+
+void SignallingEvent::send_signal(int signal, int tid) const {
+  // In this order: until a signal is chosen it is SIGIO, which kills.
+  const f_owner_ex owner{.type = F_OWNER_TID, .pid = tid};
+  if (fcntl(fd(), F_SETSIG, signal) != 0 || fcntl(fd(), F_SETOWN_EX, &owner) != 0 ||
+      fcntl(fd(), F_SETFL, O_ASYNC) != 0) {
+    if (errno != ESRCH) fail_errno("cannot make an event signal a vCPU");
+  }
+}
+
+void SignallingEvent::enable() const { ioctl(fd(), PERF_EVENT_IOC_ENABLE, 0); }
+void SignallingEvent::disable() const { ioctl(fd(), PERF_EVENT_IOC_DISABLE, 0); }
+
+uint64_t SignallingEvent::now() const { return clock_time(attr_.clock_id); }
+
+std::span<Sample> SignallingEvent::collect() {
+  ring_.mark();
+  ring_.take_marked(records_);
+  samples_.clear();
+  lost_ = 0;
+  ByteReader reader(records_);
+  while (const std::optional<Record> record = take_record(reader)) {
+    if (record->type == RecordType::Sample) {
+      decode_sample(*record, attr_, std::endian::native, samples_.emplace_back());
+    } else if (record->type == RecordType::Lost) {
+      lost_ += ByteReader(record->body).at(sizeof(uint64_t)).u64();
+    }
+  }
+  return samples_;
+}
+
+uint64_t SignallingEvent::clear() {
+  records_.clear();
+  return std::exchange(lost_, 0);
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+
+#include "kvmprof/probe/client/probe.h"
+
+#include "child/mm_records.h"
+#include "protocol/probe_channel.h"
+#include "protocol/probe_shared_memory.h"
+
+namespace kvmprof {
+
+// What the threads of a probe share.
+class ProbeState final : public ProbeLink {
+ public:
+  // What the watcher wants of the tracers.
+  struct Orders {
+    GuestPlans plans;
+    bool wants_registers = false;
+
+    bool needs_holds() const { return plans.any() || wants_registers; }
+  };
+
+  ProbeState(const ProbeSettings& settings, ProbeLedger& ledger, int socket);
+
+  void send(Bytes message) override { outbox_.send(ProbeMessage::Watcher, message); }
+  Notes& notes() override { return notes_; }
+  bool sleep(std::chrono::milliseconds time) override;
+  void publish(GuestPlans plans) override;
+  SpaceListener& spaces() override { return spaces_; }
+  std::optional<VcpuState> ask_for_registers() override;
+
+  const ProbeSettings& settings() const { return settings_; }
+  ProbeLedger& ledger() { return ledger_; }
+  ProbeOutbox& outbox() { return outbox_; }
+
+  Orders orders();
+  void offer_registers(const VcpuState& registers);
+  void note_no_stacks(std::string_view cause);
+
+  void stop();
+  bool is_stopping() const { return stopping_; }
+
+ private:
+  const ProbeSettings& settings_;
+  ProbeLedger& ledger_;
+  ProbeOutbox outbox_;
+  SpaceRecords spaces_;
+  Notes notes_;
+  std::mutex mutex_;
+  std::condition_variable stopped_;
+  std::atomic<bool> stopping_ = false;
+  Orders orders_;
+  std::optional<VcpuState> registers_;
+};
+
+}  // namespace kvmprof

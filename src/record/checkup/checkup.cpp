@@ -1,0 +1,265 @@
+#include "kvmprof/record/checkup/checkup.h"
+
+#include <sys/mount.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "kvmprof/base/os/descriptor_limit.h"
+#include "kvmprof/base/os/process_status.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/events/catalog/tracepoint_folder.h"
+#include "kvmprof/events/open/event_fallbacks.h"
+#include "kvmprof/events/open/kernel_limits.h"
+#include "kvmprof/events/open/perf_event_open.h"
+#include "kvmprof/events/rings/ring_set.h"
+#include "kvmprof/kvm/ram/guest_ram.h"
+
+#include "host/running_kernel.h"
+
+namespace kvmprof {
+namespace {
+
+using enum Ability::Answer;
+
+// The highest kernel.perf_event_paranoid that allows each.
+constexpr int kForUserSpace = 2;
+constexpr int kForKernel = 1;
+constexpr int kForCpus = 0;
+constexpr int kForTracepoints = -1;
+
+constexpr const char* kAsRoot = "sudo kvmprof check";
+
+std::string sysctl_command(std::string_view name, auto value) {
+  return fmt::format("sudo sysctl kernel.{}={}", name, value);
+}
+
+void lower_paranoia(Ability& ability, int level) {
+  if (perf_sysctl("paranoid").value_or(level) > level) {
+    ability.commands.push_back(sysctl_command("perf_event_paranoid", level));
+  }
+}
+
+// It is never switched on.
+Attr trial_event(uint32_t type, uint64_t config, bool in_kernel) {
+  Attr attr = idle_event_like({});
+  attr.type = type;
+  attr.config = config;
+  attr.period_or_frequency = 1'000'000;
+  attr.set(AttrFlag::ExcludeKernel, !in_kernel);
+  attr.set(AttrFlag::ExcludeHypervisor, !in_kernel);
+  return attr;
+}
+
+Attr trial_clock(bool in_kernel) {
+  return trial_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, in_kernel);
+}
+
+Ability try_event(Ability ability, const Attr& attr, int level, EventTarget target = {}) {
+  if (open_perf_event(attr, target)) return ability;
+  const int code = errno;
+  const bool denied = code == EACCES || code == EPERM;
+  ability.answer = denied || code == ENOSYS ? No : Unavailable;
+  if (denied) lower_paranoia(ability, level);
+  ability.detail +=
+      ability.commands.empty()
+          ? ": " + explain_refusal(code, attr, target.tid == TargetThread::kEveryThread)
+          : fmt::format(": kernel.perf_event_paranoid is {}", perf_sysctl("paranoid").value_or(0));
+  return ability;
+}
+
+Ability check_counters() {
+  Ability counters =
+      try_event({.name = "counters", .detail = "sample cycles"},
+                trial_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, false), kForUserSpace);
+  if (counters.answer == Unavailable) {
+    counters.detail = "no PMU samples cycles here, so record uses cpu-clock";
+  }
+  return counters;
+}
+
+Ability check_kernel_names() {
+  Ability names{.name = "kernel-names", .detail = "see the addresses in /proc/kallsyms"};
+  if (read_kernel_text_start() != 0) return names;
+  const std::string level = read_line("/proc/sys/kernel/kptr_restrict");
+  names.answer = No;
+  names.detail += fmt::format(": kernel.kptr_restrict is {} and kernel.perf_event_paranoid is {}",
+                              level, perf_sysctl("paranoid").value_or(0));
+  if (geteuid() == 0 && level == "2") {
+    names.commands = {sysctl_command("kptr_restrict", 1)};
+    return names;
+  }
+  if (level != "0") names.commands = {sysctl_command("kptr_restrict", 0)};
+  lower_paranoia(names, kForKernel);
+  return names;
+}
+
+Ability check_unmounted_tracefs(Ability tracepoints, const std::string& folder) {
+  // This takes the rights that mounting does, and mounts nothing.
+  if (UniqueFd(static_cast<int>(syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC)))) {
+    tracepoints.detail += "; record will mount tracefs";
+  } else if (errno == ENODEV || !is_directory(folder)) {
+    tracepoints.answer = Unavailable;
+    tracepoints.detail += ": this kernel has no tracefs";
+  } else {
+    tracepoints.answer = No;
+    tracepoints.detail += ": tracefs is not mounted";
+    tracepoints.commands = {command_to_mount_tracefs(folder), command_to_open_tracefs(folder)};
+    lower_paranoia(tracepoints, kForTracepoints);
+  }
+  return tracepoints;
+}
+
+Ability check_tracepoints() {
+  Ability tracepoints{.name = "tracepoints", .detail = "record tracepoints, as exits does"};
+  const std::string sysfs = KernelFolders().sysfs;
+  const std::optional<std::string> folder = find_tracefs(sysfs);
+  if (!folder) return check_unmounted_tracefs(tracepoints, usual_tracefs(sysfs));
+  std::vector<Tracepoint> found;
+  try {
+    found = TracepointFolder({.tracefs = *folder}).find("sched", "sched_switch");
+  } catch (const Error&) {
+    tracepoints.answer = No;
+    tracepoints.detail += fmt::format(": {} may not be read", *folder);
+    tracepoints.commands = {command_to_open_tracefs(*folder)};
+    lower_paranoia(tracepoints, kForTracepoints);
+    return tracepoints;
+  }
+  if (found.empty()) return {tracepoints.name, Unavailable, "this kernel has no tracepoints"};
+  Attr attr = trial_event(PERF_TYPE_TRACEPOINT, found.front().id, true);
+  attr.sample_type |= PERF_SAMPLE_RAW;
+  return try_event(tracepoints, attr, kForTracepoints);
+}
+
+Ability check_buffers(const Targets& targets) {
+  Ability buffers{.name = "buffers", .detail = "lock buffers of the default size"};
+  Notes shortage([&](std::string_view) {
+    const size_t needed = default_locked_bytes_per_cpu(targets.cpus.size());
+    buffers.answer = No;
+    buffers.detail += ": " + explain_locked_memory_limit();
+    buffers.commands = {sysctl_command("perf_event_mlock_kb", needed / 1024)};
+  });
+  EventPlan plan;
+  plan.events.emplace_back();
+  try {
+    create_rings(targets, plan, std::nullopt, shortage);
+  } catch (const Error& error) {
+    shortage.add("{}", error.what());
+    if (open_perf_event(trial_clock(false))) return buffers;
+    return {buffers.name, No, "cannot be tried without programs, above"};
+  }
+  return buffers;
+}
+
+Ability check_kvm() {
+  if (path_exists("/sys/class/misc/kvm") || path_exists("/dev/kvm")) {
+    return {"kvm", Yes, "KVM is loaded"};
+  }
+  const std::string cpus = try_read_file("/proc/cpuinfo").value_or("");
+  for (const auto& [flag, module] : {std::pair{" svm ", "kvm_amd"}, {" vmx ", "kvm_intel"}}) {
+    if (cpus.find(flag) == std::string::npos) continue;
+    return {"kvm", No, "KVM is not loaded", {fmt::format("sudo modprobe {}", module)}};
+  }
+  return {"kvm", Unavailable, "this CPU runs no VMs, or its firmware forbids it"};
+}
+
+bool may_trace(int pid) {
+  try {
+    check_vmm_access(pid);
+    return true;
+  } catch (const VmmUnreadable&) {
+    return false;
+  }
+}
+
+// To a child, we are what a VMM is to us: a process of the same user that it did not start.
+bool may_trace_strangers() {
+  std::signal(SIGCHLD, SIG_DFL);
+  const pid_t child = fork();
+  if (child == 0) _exit(may_trace(getppid()) ? 0 : 1);
+  int status = 0;
+  if (child < 0 || waitpid(child, &status, 0) != child) fail_errno("cannot start a process");
+  return status == 0;
+}
+
+Ability check_ptrace() {
+  Ability ptrace{.name = "ptrace", .detail = "look into this user's VMMs, as --vm does"};
+  if (may_trace_strangers()) return ptrace;
+  const std::string scope = read_line("/proc/sys/kernel/yama/ptrace_scope");
+  ptrace.answer = No;
+  if (scope.empty() || scope == "0") {
+    ptrace.detail += ": a security policy forbids it";
+  } else if (scope == "3") {
+    ptrace.detail += ": kernel.yama.ptrace_scope is 3, which holds until the next boot";
+  } else {
+    ptrace.detail += ": kernel.yama.ptrace_scope is " + scope;
+    ptrace.commands = {sysctl_command("yama.ptrace_scope", 0)};
+  }
+  return ptrace;
+}
+
+Ability check_all_vms(const RunningVms& running) {
+  Ability vms{.name = "vms", .detail = count_of(running.vms.size(), "running VM") + " found"};
+  if (running.uninspected == 0) return vms;
+  vms.answer = No;
+  vms.detail += "; " + running.blind_spot();
+  if (geteuid() != 0) vms.commands = {kAsRoot};
+  return vms;
+}
+
+std::string obstacle_to(const Vm& vm) {
+  if (!may_trace(vm.pid)) return "its VMM may not be traced; see ptrace, above";
+  if (!open_perf_event(trial_clock(true), {.tid = vm.pid})) {
+    return "its VMM may not be sampled; see kernel, above";
+  }
+  if (kill(vm.pid, 0) != 0) return "its VMM may not be signalled, which guest stacks need";
+  return "";
+}
+
+Ability check_vm(const Vm& vm) {
+  Ability ability{.name = fmt::format("vm:{}", vm.pid),
+                  .detail = fmt::format("record {} with names and stacks",
+                                        printable(vm.name.empty() ? vm.program : vm.name))};
+  std::string obstacle = obstacle_to(vm);
+  if (!obstacle.empty() && geteuid() != 0) ability.commands = {kAsRoot};
+  for (const Vcpu& vcpu : vm.vcpus) {
+    const uint32_t tracer = ProcessStatus(vcpu.tid).number("TracerPid").value_or(0);
+    if (tracer == 0 || !obstacle.empty()) continue;
+    obstacle = fmt::format("process {} traces a vCPU already; detach it",
+                           ProcessStatus(static_cast<int>(tracer)).number("Tgid").value_or(tracer));
+  }
+  if (obstacle.empty()) return ability;
+  ability.answer = No;
+  ability.detail += ": " + obstacle;
+  return ability;
+}
+
+}  // namespace
+
+std::vector<Ability> check_abilities() {
+  raise_descriptor_limit();
+  Notes unheard([](std::string_view) {});
+  const Targets machine = find_targets({.all_cpus = true}, std::nullopt, unheard);
+  const RunningVms running = find_running_vms();
+  std::vector<Ability> abilities{
+      try_event({.name = "programs", .detail = "sample this user's programs"}, trial_clock(false),
+                kForUserSpace),
+      check_counters(),
+      try_event({.name = "kernel", .detail = "sample the kernel and guests"}, trial_clock(true),
+                kForKernel),
+      check_kernel_names(),
+      try_event({.name = "cpus", .detail = "sample whole CPUs, as -a does"}, trial_clock(true),
+                kForCpus, {.tid = TargetThread::kEveryThread, .cpu = machine.cpus.front()}),
+      check_tracepoints(),
+      check_buffers(machine),
+      check_kvm(),
+      check_ptrace(),
+      check_all_vms(running)};
+  std::ranges::transform(running.vms, std::back_inserter(abilities), check_vm);
+  return abilities;
+}
+
+}  // namespace kvmprof

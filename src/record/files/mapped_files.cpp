@@ -1,0 +1,88 @@
+#include "files/mapped_files.h"
+
+#include <sys/stat.h>
+
+#include <chrono>
+
+#include <fmt/core.h>
+
+#include "kvmprof/perfdata/format/inode.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr uint64_t kLargestSmallFile = uint64_t{16} << 20;
+
+uint64_t modification_time(int fd) {
+  struct stat status{};
+  fstat(fd, &status);
+  return static_cast<uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 +
+         static_cast<uint64_t>(status.st_mtim.tv_nsec);
+}
+
+// Holding a file does not keep it from being overwritten in place. Package managers never do that,
+// but it happens to programs that somebody is working on.
+bool is_being_worked_on(int fd) {
+  const auto age = std::chrono::system_clock::now().time_since_epoch() -
+                   std::chrono::nanoseconds(modification_time(fd));
+  return age < std::chrono::days(1);
+}
+
+struct Opened {
+  std::shared_ptr<const ElfFile> elf;  // null for any other kind of file
+  uint64_t modified = 0;
+};
+
+// Each way there may lead to another file by now, so the record has to confirm it.
+std::optional<Opened> open_mapped_file(const MmapRecord& map) {
+  const std::string path(map.path);
+  // Unlike the process's folder, a thread's still works when the main thread has ended.
+  const std::string proc = fmt::format("/proc/{}", map.tid);
+  for (const std::string& way :
+       {fmt::format("{}/map_files/{:x}-{:x}", proc, map.start, map.start + map.size),
+        fmt::format("{}/root{}", proc, path), proc + "/exe", path}) {
+    UniqueFd fd = open_regular_file(way);
+    if (!fd || (map.build_id.empty() && !has_inode(fd.get(), map.inode))) continue;
+    Opened opened;
+    opened.modified = modification_time(fd.get());
+    opened.elf = ElfFile::open(std::move(fd));
+    if (map.build_id.empty() || (opened.elf && opened.elf->build_id() == map.build_id)) {
+      return opened;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+MappedFile* MappedFiles::identify(const MmapRecord& map, uint64_t time) {
+  // "//anon" and its like are the kernel's names for what is no file.
+  if (!map.executable || !map.path.starts_with('/') || map.path.starts_with("//")) return nullptr;
+  Binding& binding = bindings_[{std::string(map.path), map.inode, map.build_id}];
+  const MappedFile* const known = binding.file;
+  if (known && known->held && modification_time(known->held->fd()) == binding.modified) {
+    return binding.file;
+  }
+
+  const std::optional<Opened> opened = open_mapped_file(map);
+  if (!opened) return binding.file;
+  binding.modified = opened->modified;
+  const BuildId build_id = opened->elf ? opened->elf->build_id() : BuildId();
+  if (build_id == (known ? known->build_id : BuildId())) return binding.file;
+
+  const std::string path(map.path);
+  if (map.build_id.empty()) {
+    sink_.write_extension(FileIdentity{.path = path, .inode = map.inode, .build_id = build_id},
+                          known ? time : 0);
+  }
+  binding.file = &add({.path = path, .build_id = build_id, .held = nullptr});
+  binding.file->small = opened->elf && file_size(opened->elf->fd()) <= kLargestSmallFile;
+  binding.file->fragile = binding.file->small && is_being_worked_on(opened->elf->fd());
+  if (spare_descriptors_ > 0) {
+    --spare_descriptors_;
+    binding.file->held = opened->elf;
+  }
+  return binding.file;
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "kvmprof/probe/protocol/watch_report.h"
+
+namespace kvmprof {
+
+// Turns a watcher's reports into the times at which its guest's code begins and ends. A change
+// happened somewhere between two looks, and in that span the addresses get no name if two are
+// possible.
+class GuestTimeline {
+ public:
+  struct Listener {
+    std::function<void(const GuestCode&, uint64_t time)> on_code;
+    std::function<void(const GuestCodeEnd&, uint64_t time)> on_end;
+  };
+
+  explicit GuestTimeline(Listener listener) : listener_(std::move(listener)) {}
+
+  void apply(WatchReport report);
+  // Ends all code where the last report saw it. A later report brings back what is still there.
+  void lapse();
+  // It starts out so.
+  bool has_lapsed() const { return lapsed_; }
+
+  // Nothing will be told of an earlier time. While it has lapsed, that holds for any time.
+  uint64_t settled_until() const { return lapsed_ ? WatchReport::kForever : last_seen_; }
+
+ private:
+  struct Resident {
+    GuestCode code;
+    uint64_t since = 0;
+  };
+
+  uint64_t beginning_of(const GuestCode& code, const WatchReport& report) const;
+  void end(const Resident& resident) const;
+
+  Listener listener_;
+  std::vector<Resident> residents_;  // the kernel first
+  uint64_t last_seen_ = 0;
+  bool lapsed_ = true;
+};
+
+}  // namespace kvmprof

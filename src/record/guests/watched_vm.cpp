@@ -1,0 +1,130 @@
+#include "guests/watched_vm.h"
+
+#include <algorithm>
+
+#include "kvmprof/base/os/clock_time.h"
+#include "kvmprof/base/text.h"
+
+namespace kvmprof {
+namespace {
+
+// How long rounds wait for a watcher. Their reader has to hold all records meanwhile.
+constexpr std::chrono::seconds kLongestSilence{5};
+
+// Samples by what went wrong with them.
+class Shortfall {
+ public:
+  void add(std::string_view reason, uint64_t count) {
+    if (count == 0) return;
+    total_ += count;
+    reasons_.push_back(fmt::format("{} {}", count, reason));
+  }
+
+  uint64_t total() const { return total_; }
+
+  void note(std::string_view vm, std::string_view what, uint64_t samples, Notes& notes) const {
+    if (const double share = percent(total_, samples); share >= 1) {
+      notes.add("VM {}: {:.1f}% of {} have {}: {}", vm, share, count_of(samples, "guest sample"),
+                what, join(reasons_, ", "));
+    }
+  }
+
+ private:
+  uint64_t total_ = 0;
+  std::vector<std::string> reasons_;
+};
+
+double in_milliseconds(std::chrono::duration<double, std::milli> time) { return time.count(); }
+
+}  // namespace
+
+WatchedVm::WatchedVm(const WatcherSettings& watcher, const std::optional<ProbeSampling>& stacks,
+                     RecordSink& sink, GuestDescriber& describer, Notes& notes)
+    : pid_(watcher.vmm),
+      label_(watcher.label),
+      clock_(watcher.clock),
+      takes_stacks_(watcher.unwind.has_value()),
+      sink_(sink),
+      notes_(notes),
+      timeline_({.on_code = std::bind_front(&GuestDescriber::describe_code, &describer),
+                 .on_end = std::bind_front(&RecordSink::write_extension, &sink)}),
+      probe_({.vmm = pid_, .stacks = stacks, .watcher = std::bind_front(watch_guest, watcher)},
+             notes) {}
+
+Probe::Receiver WatchedVm::receiver(ByteBuffer& samples) {
+  return {.message = [this](Bytes message) { take_report(message); },
+          .sample = [&samples](Bytes sample) { ByteWriter(samples).bytes(sample); }};
+}
+
+void WatchedVm::receive(ByteBuffer& samples) {
+  if (probe_.has_ended()) return;
+  // Read first: were we suspended after receiving, it would look like the watcher's silence.
+  const Clock::time_point now = Clock::now();
+  probe_.receive(receiver(samples));
+  if (probe_.has_ended() || now - last_heard_ > kLongestSilence) timeline_.lapse();
+}
+
+void WatchedVm::stop(ByteBuffer& samples) {
+  if (!probe_.has_ended()) probe_.stop(receiver(samples));
+  timeline_.lapse();
+}
+
+void WatchedVm::take_report(Bytes message) {
+  std::optional<WatchReport> report = decode_watch_report(message);
+  if (!report) return;
+  answered_ = true;
+  last_heard_ = Clock::now();
+  // Rounds have not waited for this report, so the time until now is given away.
+  if (timeline_.has_lapsed()) resumed_ = clock_time(clock_);
+  report->started = std::max(report->started, resumed_);
+  report->finished = std::max(report->finished, resumed_);
+  if (!report->stack_method.empty()) {
+    sink_.write_extension(GuestStackMethod{.machine = pid_, .method = report->stack_method},
+                          report->started);
+  }
+  timeline_.apply(std::move(*report));
+}
+
+void WatchedVm::note_stacks() const {
+  const ProbeCounts& counts = probe_.counts();
+  if (counts.holds.count() > 0) {
+    notes_.add("VM {}: vCPUs were held {}: median {:.3f} ms, longest {:.3f} ms", label_,
+               count_of(counts.holds.count(), "time"), in_milliseconds(counts.holds.median()),
+               in_milliseconds(counts.holds.longest()));
+  }
+
+  Shortfall missing;
+  missing.add("while the vCPU was not traced", untraced_);
+  missing.add(
+      takes_stacks_ ? "while no kernel or RAM was known" : "while no kernel with tasks was known",
+      counts.unplanned);
+  missing.add("as the vCPU had moved on", counts.moved_on);
+  missing.add("in a nested guest or unknown address space", counts.foreign);
+  missing.add("to keep holds rare (lower -F)", counts.spared);
+  Shortfall unfinished;
+  uint64_t complete = 0;
+  for (size_t index = 0; index < kStopReasons; ++index) {
+    const auto reason = static_cast<StopReason>(index);
+    if (reason == StopReason::Complete) {
+      complete = counts.stops[index];
+    } else {
+      unfinished.add(stop_reason_name(reason), counts.stops[index]);
+    }
+  }
+  const uint64_t samples = complete + unfinished.total() + missing.total();
+  missing.note(label_, takes_stacks_ ? "no stack" : "no process", samples, notes_);
+  unfinished.note(label_, "an unfinished stack", samples, notes_);
+
+  const auto note = [&](std::string_view what, std::string_view reason, uint64_t count) {
+    Shortfall shortfall;
+    shortfall.add(reason, count);
+    shortfall.note(label_, what, samples, notes_);
+  };
+  note("an unknown process", "while the guest switched address spaces", counts.taskless);
+  note("a file without its build id", "as its first page was swapped out or never read",
+       counts.lacks_first_page);
+  note("a short copy of the user stack", "as a page was swapped out or never touched",
+       counts.lacks_stack_page);
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,151 @@
+#include "host/host_synthesizer.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <set>
+
+#include "host/bpf_programs.h"
+#include "host/kernel_map_synthesizer.h"
+#include "host/running_processes.h"
+
+namespace kvmprof {
+namespace {
+
+bool needs_saving(const MappedFile& file) {
+  return file.hit && !file.saved && !file.build_id.empty();
+}
+
+bool is_unreachable(const MappedFile& file) {
+  if (!file.held) return false;
+  struct stat named{};
+  struct stat held{};
+  return stat(file.path.c_str(), &named) != 0 || fstat(file.held->fd(), &held) != 0 ||
+         named.st_dev != held.st_dev || named.st_ino != held.st_ino;
+}
+
+// Read anew, since even a file that we hold can have been overwritten in place.
+std::shared_ptr<const ElfFile> open_if_unchanged(const MappedFile& file) {
+  auto elf = ElfFile::open(open_regular_file(file.held ? path_of_fd(file.held->fd()) : file.path));
+  return elf && elf->build_id() == file.build_id ? elf : nullptr;
+}
+
+bool start_saving(MappedFile& file, CacheFiller& cache) {
+  file.begun = true;
+  if (cache.has(file.build_id, CachedFile::Elf)) return false;
+  const auto elf = open_if_unchanged(file);
+  if (elf) cache.store_in_background(file.build_id, file.path, elf->fd());
+  return cache.is_busy();
+}
+
+void save(MappedFile& file, CacheFiller& cache, Notes& notes) {
+  file.saved = true;
+  if (const auto elf = open_if_unchanged(file)) {
+    cache.store(file.build_id, CachedFile::Elf, file.path, elf->fd());
+  } else if (file.mode == CpuMode::User && !cache.has(file.build_id, CachedFile::Elf)) {
+    notes.add("{} changed before it could be saved, so its samples may lack names", file.path);
+  }
+}
+
+}  // namespace
+
+HostDescriber::HostDescriber(RecordSink& sink, const Attr& attr, HostKernel kernel,
+                             size_t spare_descriptors)
+    : sink_(sink),
+      attr_(attr),
+      kernel_(std::move(kernel)),
+      files_(sink, spare_descriptors),
+      vdsos_(sink) {}
+
+void HostDescriber::describe_kernel() {
+  const KernelMaps maps(sink_, kHostMachine, attr_.has(AttrFlag::BuildId));
+  kernel_entry_ = maps.write_kernel(kernel_.facts);
+  for (const KernelModule& module : kernel_.facts.modules) {
+    const BuildIdEntry entry = maps.write_module(module, kernel_.module_paths[module.name]);
+    MappedFile& file = files_.add(
+        {.path = entry.path, .build_id = entry.build_id, .mode = entry.mode, .held = nullptr});
+    hits_.add_mapping(kHostMachine, module.range, file, 0);
+  }
+  describe_bpf_programs(sink_);
+  vdsos_.describe_own();
+}
+
+bool HostDescriber::describe_running_process(int pid) {
+  const auto write = [this](const auto& record) { sink_.write(record); };
+  const auto write_map = [this](MmapRecord map) {
+    if (!map.executable && !attr_.has(AttrFlag::MmapData)) return;
+    const MappedFile* const file = add_mapping(map, 0);
+    if (file && attr_.has(AttrFlag::BuildId)) map.build_id = file->build_id;
+    sink_.write(map);
+  };
+  return describe_process(pid, {.on_thread = write, .on_name = write, .on_map = write_map});
+}
+
+const MappedFile* HostDescriber::add_mapping(const MmapRecord& map, uint64_t time) {
+  vdsos_.observe(map);
+  MappedFile* const file = files_.identify(map, time);
+  if (file) hits_.add_mapping(map.pid, range_of(map.start, map.size), *file, time);
+  return file;
+}
+
+void HostDescriber::observe(const Sideband& sideband) {
+  if (const auto* map = std::get_if<MmapRecord>(&sideband.what)) {
+    add_mapping(*map, sideband.id.time);
+  } else if (const auto* comm = std::get_if<CommRecord>(&sideband.what)) {
+    if (comm->exec) hits_.add_exec(comm->pid, sideband.id.time);
+  } else if (const auto* task = std::get_if<TaskRecord>(&sideband.what)) {
+    if (task->pid != task->tid) return;
+    if (task->exit) {
+      hits_.add_exit(task->pid);
+    } else {
+      hits_.add_fork(task->parent_pid, task->pid);
+    }
+  }
+}
+
+std::vector<BuildIdEntry> HostDescriber::build_ids() const {
+  std::vector<BuildIdEntry> entries = vdsos_.build_ids();
+  entries.insert(entries.begin(), kernel_entry_);
+  std::set<std::pair<std::string_view, BuildId>> listed;
+  for (const MappedFile& file : files_.all()) {
+    if (!file.hit || !listed.emplace(file.path, file.build_id).second) continue;
+    entries.push_back({.mode = file.mode, .build_id = file.build_id, .path = file.path});
+  }
+  std::erase_if(entries, [](const BuildIdEntry& entry) { return entry.build_id.empty(); });
+  return entries;
+}
+
+void HostDescriber::start_saving_a_file(CacheFiller& cache) {
+  if (cache.is_busy()) return;
+  const auto waits = [](const MappedFile& file) { return needs_saving(file) && !file.begun; };
+  for (MappedFile& file : files_.all()) {
+    if (waits(file) && (file.fragile || is_unreachable(file)) && start_saving(file, cache)) return;
+  }
+  for (MappedFile& file : files_.all()) {
+    if (waits(file) && file.small && start_saving(file, cache)) return;
+  }
+}
+
+void HostDescriber::save_unreachable_files(CacheFiller& cache, Notes& notes) {
+  for (MappedFile& file : files_.all()) {
+    if (needs_saving(file) && is_unreachable(file)) save(file, cache, notes);
+  }
+}
+
+bool HostDescriber::save_a_hit_file(CacheFiller& cache, Notes& notes) {
+  const auto next = std::ranges::find_if(files_.all(), needs_saving);
+  if (next == files_.all().end()) return false;
+  save(*next, cache, notes);
+  return true;
+}
+
+void HostDescriber::save_kernel(CacheFiller& cache) {
+  const BuildId& id = kernel_entry_.build_id;
+  const std::string kallsyms = std::exchange(kernel_.uncached_kallsyms, {});
+  if (!id.empty() && !kallsyms.empty()) {
+    cache.store(id, CachedFile::Kallsyms, kernel_entry_.path, as_bytes(kallsyms));
+  }
+  vdsos_.save_new(cache);
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,120 @@
+#include "rotate/rotating_writer.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <ctime>
+
+#include <fmt/chrono.h>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/os/sudo.h"
+#include "kvmprof/base/text.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr std::chrono::milliseconds kStampStep{10};
+
+// perf's form: the local time, down to hundredths of a second.
+std::string with_stamp(const std::string& path, std::chrono::system_clock::time_point time) {
+  return fmt::format("{}.{:%Y%m%d%H%M%S}{:02}", path,
+                     fmt::localtime(std::chrono::system_clock::to_time_t(time)),
+                     time.time_since_epoch() % std::chrono::seconds(1) / kStampStep);
+}
+
+}  // namespace
+
+FileSeries::FileSeries(const RecordSettings& settings, OutputFile& first, const Metadata& metadata,
+                       Notes& notes)
+    : settings_(settings), notes_(notes), name_(first.name()), standing_(metadata.events) {
+  if (settings.switching) {
+    if (first.is_in_place()) fail("--switch-output needs a regular file, not {}", name_);
+    sorter_.emplace(metadata.events, std::bind_front(&FileSeries::write_sorted, this));
+  }
+  start_file(first, metadata);
+}
+
+void FileSeries::start_file(OutputFile& file, const Metadata& metadata) {
+  writer_.emplace(file.take_fd(),
+                  Writer::Settings{.name = name_,
+                                   .pipe_format = file.is_stream(),
+                                   .compression_level = settings_.compression_level},
+                  metadata);
+}
+
+void FileSeries::finish_init() {
+  writer_->finish_init();
+  initial_size_ = writer_->size();
+}
+
+void FileSeries::write_sorted(const Record& record, Bytes encoded) {
+  writer_->write(encoded);
+  standing_.add(record, encoded);
+  if (record.type == RecordType::FinishedRound) ++rounds_;
+  if (record.type == RecordType::Sample) {
+    const TimeSpan span = sample_times_.value_or(TimeSpan{record.time, record.time});
+    sample_times_ = {std::min(span.first, record.time), std::max(span.last, record.time)};
+  }
+}
+
+// The end of a round sets free the records of the one before.
+void FileSeries::ask_for_switch() { last_round_ = last_round_.value_or(rounds_ + 2); }
+
+bool FileSeries::switch_is_due() const {
+  if (!settings_.switching) return false;
+  if (last_round_ && rounds_ >= *last_round_) return true;
+  // Were its beginning counted, a file could be full without a single sample.
+  const std::optional<uint64_t> limit = settings_.switching->size;
+  return limit && sample_times_ && writer_->size() - initial_size_ >= *limit;
+}
+
+void FileSeries::switch_file(const Metadata& metadata) {
+  finish_file(metadata);
+  OutputFile next(settings_.output);
+  start_file(next, metadata);
+  writer_->write(standing_.encode());
+  finish_init();
+  next.commit();
+  last_round_.reset();
+}
+
+void FileSeries::finish(const Metadata& metadata) {
+  if (sorter_) sorter_->release_all();
+  finish_file(metadata);
+}
+
+void FileSeries::finish_file(Metadata metadata) {
+  if (sorter_) metadata.sample_times = std::exchange(sample_times_, std::nullopt);
+  writer_->finish(metadata);
+  finished_size_ += writer_->size();
+  ++finished_files_;
+  if (sorter_) put_aside();
+}
+
+void FileSeries::put_aside() {
+  last_stamp_ = std::max(std::chrono::system_clock::now(), last_stamp_ + kStampStep);
+  while (path_exists(with_stamp(name_, last_stamp_))) last_stamp_ += kStampStep;
+  const std::string name = with_stamp(name_, last_stamp_);
+  if (const CallersRights rights; rename(name_.c_str(), name.c_str()) != 0) {
+    fail_errno("cannot rename {} to {}", name_, name);
+  }
+  notes_.add("finished {}", name);
+
+  const std::optional<uint64_t> most = settings_.switching->max_files;
+  if (!most) return;
+  kept_.push_back(name);
+  if (kept_.size() <= *most) return;
+  if (!remove_output(kept_.front()) && errno != ENOENT) {
+    notes_.add("cannot delete {}: {}", kept_.front(), errno_text(errno));
+  }
+  kept_.pop_front();
+}
+
+std::string FileSeries::destination() const {
+  if (!sorter_) return name_;
+  const uint64_t deleted = kept_.empty() ? 0 : finished_files_ - kept_.size();
+  return fmt::format("{} called {}.TIME{}", count_of(finished_files_, "file"), name_,
+                     deleted > 0 ? fmt::format(", {} of them since deleted", deleted) : "");
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <tuple>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "kvmprof/perfdata/extensions/extension.h"
+#include "kvmprof/perfdata/header/metadata.h"
+
+#include "rotate/range_map.h"
+
+namespace kvmprof {
+
+// Of all records so far, those that later samples still depend on. A file that begins with them
+// reads as if all that went before were in it.
+class StandingRecords {
+ public:
+  explicit StandingRecords(std::vector<Event> events) : events_(std::move(events)) {}
+
+  // As a RoundSorter delivers them.
+  void add(const Record& record, Bytes encoded);
+  ByteBuffer encode() const;
+
+ private:
+  using FileKey = std::tuple<int32_t, std::string, Inode>;  // with the machine and the path
+
+  struct Map {
+    MmapRecord record;  // without its path
+    std::string path;
+    BuildId identity;  // of its file when it was mapped
+  };
+  struct Thread {
+    int32_t pid = 0;
+    std::optional<std::string> name;
+    std::optional<uint64_t> exit_time;
+  };
+  // A fork copies the pointers alone.
+  using Maps = Overlay<std::shared_ptr<const Map>>;
+
+  struct Guest {
+    ByteBuffer description;
+    ByteBuffer given;  // symbols from the user, and the maps that perf goes by
+    ByteBuffer stack_method;
+    // It stays after its end, which tells a reader not to take any other symbols for it.
+    ByteBuffer kernel;
+    Overlay<ByteBuffer> code;
+    std::map<uint64_t, Overlay<ByteBuffer>> spaces;
+  };
+
+  void add_sideband(const Sideband& sideband, Bytes encoded);
+  void add_extension(const Extension& extension, Bytes encoded);
+  void add_map(const MmapRecord& map, Bytes encoded);
+  void add_task(const TaskRecord& task, uint64_t time);
+  void add_code(const GuestCode& code, Bytes encoded);
+  void forget_the_dead(uint64_t now);
+  BuildId identity_of(const std::string& path, const Inode& inode) const;
+
+  void encode_map(int32_t pid, const Map& map, ByteBuffer& out) const;
+  void encode_untimed(const decltype(Sideband::what)& what, ByteBuffer& out) const;
+
+  std::vector<Event> events_;
+  std::map<FileKey, BuildId> identities_;
+  ByteBuffer kernel_maps_;
+  Overlay<ByteBuffer> kernel_symbols_;
+  std::map<int32_t, Thread> threads_;
+  absl::flat_hash_map<int32_t, Maps> processes_;
+  std::map<int32_t, Guest> guests_;
+  uint64_t last_sweep_ = 0;
+};
+
+}  // namespace kvmprof

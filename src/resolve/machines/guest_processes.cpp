@@ -1,0 +1,31 @@
+#include "machines/guest_processes.h"
+
+namespace kvmprof {
+
+void GuestProcesses::announce(const GuestTask& task, Name comm, uint64_t time) {
+  announced_[task.vcpu_tid] = {time, task.space, {task.pid, task.tid, comm}};
+}
+
+void GuestProcesses::map(uint64_t space, const Mapping& mapping) {
+  if (space == 0) return;  // the number of no space
+  mapping.dso ? spaces_[space].map(mapping) : spaces_[space].unmap(mapping.range);
+}
+
+std::optional<GuestProcesses::Running> GuestProcesses::take_task(const Sample& sample) {
+  const auto entry = announced_.extract(sample.tid);
+  if (!entry || entry.mapped().time != sample.time) return std::nullopt;
+  Running task = entry.mapped().task;
+  if (const auto found = spaces_.find(entry.mapped().space); found != spaces_.end()) {
+    task.space = &found->second;
+  }
+  return task;
+}
+
+void GuestProcesses::renew(Carrier& carrier) {
+  for (auto& [vcpu, announcement] : announced_) {
+    announcement.task.comm = carrier.carry(announcement.task.comm);
+  }
+  for (const auto& [number, space] : spaces_) carrier.keep(space);
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,95 @@
+#include "machines/host_kernel.h"
+
+#include <algorithm>
+
+#include "machines/kernel_maps.h"
+
+namespace kvmprof {
+
+HostKernelSpace::HostKernelSpace(const Metadata& metadata, DsoCatalog& catalog,
+                                 KernelFinder& finder)
+    : catalog_(catalog), finder_(finder), facts_{.release = metadata.os_release}, placed_([this] {
+        return finder_.find_host(with_build_ids(facts_, kHostMachine, catalog_));
+      }) {}
+
+void HostKernelSpace::apply(const MmapRecord& map) {
+  if (is_kernel_image(map.path)) {
+    map_image(map);
+  } else if (map.path.starts_with('/') || map.path.starts_with('[')) {
+    map_module(map);
+  }
+}
+
+void HostKernelSpace::map_image(const MmapRecord& map) {
+  if (std::exchange(has_image_, true)) return;
+  learn_from_map(map, facts_);
+  // Recorded without the right to see kernel addresses, the map is all zeros.
+  const AddressRange range =
+      map.start == 0 && map.size == 0 ? AddressRange{0, UINT64_MAX} : facts_.text;
+  const BuildId build_id =
+      map.build_id.empty() ? catalog_.kernel_build_id(kHostMachine) : map.build_id;
+  const Mapping text = catalog_.kernel_mapping(
+      {Dso::Kind::Kernel, range, kHostKernelName, kHostKernelName, build_id},
+      [this] { return placed_.get().symbols; },
+      [this](const PlacedSymbols& names) {
+        const PlacedKernel& kernel = placed_.get();
+        return finder_.find_code(
+            {.build_id = kernel.build_id, .start = kernel.text.start, .names = names});
+      });
+  space_.map(text);
+  // The init text lies further on, and the stack of the first idle task begins there.
+  constexpr uint64_t kLargestImage = uint64_t{128} << 20;
+  space_.map({range_of(range.end, kLargestImage), range.end, text.dso, true});
+  // Old versions of perf let the kernel reach to the end of memory.
+  for (const Mapping& module : modules_) space_.map(module);
+}
+
+void HostKernelSpace::map_module(const MmapRecord& map) {
+  learn_from_map(map, facts_);
+  const std::string name = module_name(map.path);
+  const auto load = [this, name, start = map.start] {
+    const std::vector<KernelModule>& modules = placed_.get().modules;
+    const auto found = std::ranges::find_if(modules, [&](const KernelModule& module) {
+      return module.range.start == start && module.name == name;
+    });
+    return found == modules.end() ? PlacedSymbols() : found->symbols;
+  };
+  const std::string short_name = name.empty() ? std::string(map.path) : "[" + name + "]";
+  // perf shows a module's path only when the build-id table has it.
+  const FileIdentity listed =
+      name.empty() ? FileIdentity() : catalog_.module_identity(kHostMachine, name);
+  const std::string_view path = listed.path.empty() ? short_name : listed.path;
+  const BuildId build_id = map.build_id.empty() ? listed.build_id : map.build_id;
+  const auto search = [this, file = std::string(map.path), build_id,
+                       start = map.start](const PlacedSymbols& names) {
+    return finder_.find_code(
+        {.module = file, .build_id = build_id, .start = start, .names = names});
+  };
+  modules_.push_back(catalog_.kernel_mapping(
+      {Dso::Kind::Module, range_of(map.start, map.size), path, short_name, build_id}, load,
+      search));
+  space_.map(modules_.back());
+}
+
+void HostKernelSpace::apply(const KsymbolRecord& symbol) {
+  const AddressRange range = range_of(symbol.start, symbol.size);
+  const Mapping* const present = space_.find(symbol.start);
+  if (present && !present->tentative && present->dso->kind() != Dso::Kind::Jit) return;
+  if (symbol.removed) {
+    space_.unmap(range);
+    return;
+  }
+  const auto load = [range, name = std::string(symbol.name)] {
+    SymbolTableBuilder builder;
+    builder.add(range.start, range.size(), builder.keep(name), Binding::Global);
+    return PlacedSymbols{std::make_shared<const SymbolTable>(std::move(builder).build())};
+  };
+  space_.map(catalog_.kernel_mapping({Dso::Kind::Jit, range, symbol.name, symbol.name}, load));
+}
+
+void HostKernelSpace::keep_dsos(Carrier& carrier) const {
+  carrier.keep(space_);
+  for (const Mapping& module : modules_) carrier.keep(module.dso);
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,79 @@
+#include "machines/machines.h"
+
+#include <utility>
+
+#include "kvmprof/base/overloaded.h"
+
+namespace kvmprof {
+
+Machines::Machines(Reader& reader, const SessionSettings& settings, Notes& notes)
+    : finder_(settings.kernel_files, settings.paths, notes),
+      catalog_(reader, settings.paths, names_, notes),
+      kernel_(reader.metadata(), catalog_, finder_),
+      threads_(names_),
+      exit_sites_(settings.resolved == Resolved::Exits ? ExitSites(reader.metadata())
+                                                       : ExitSites()),
+      guests_(reader, catalog_, finder_, threads_, names_, exit_sites_, settings) {}
+
+void Machines::apply(const Sideband& record) {
+  std::visit(Overloaded{[&](const MmapRecord& map) { apply(map); },
+                        [&](const CommRecord& comm) { threads_.apply(comm); },
+                        [&](const TaskRecord& task) {
+                          threads_.apply(task);
+                          guests_.apply(task);
+                        },
+                        [&](const KsymbolRecord& symbol) { kernel_.apply(symbol); },
+                        [](const LostRecord&) {}, [](const SwitchRecord&) {}},
+             record.what);
+}
+
+void Machines::apply(const Extension& extension, uint64_t time) {
+  std::visit(Overloaded{[&](const FileIdentity& identity) { catalog_.learn(identity); },
+                        [&](const GuestTask& task) { guests_.apply(task, time); },
+                        [](const Heartbeat&) {}, [](const FullRing&) {},
+                        [&](const auto& about_guest) { guests_.apply(about_guest); }},
+             extension);
+}
+
+void Machines::apply(const MmapRecord& map) {
+  if (is_guest(map.mode)) {
+    guests_.apply(map);
+  } else if (map.mode == CpuMode::Kernel) {
+    kernel_.apply(map);
+  } else {
+    threads_.get(map.pid, map.tid).space->map(catalog_.user_mapping(map));
+  }
+}
+
+Name Machines::comm_of(const Sideband& record) {
+  return std::visit(
+      [&](const auto& what) {
+        if constexpr (requires { what.tid; }) {
+          return threads_.get(what.pid, what.tid).comm;
+        } else {
+          return threads_.get(record.id.pid, record.id.tid).comm;
+        }
+      },
+      record.what);
+}
+
+Task Machines::identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces) {
+  if (is_guest(sample.mode)) return guests_.identify(sample, upcoming, spaces);
+  const Thread& thread = threads_.get(sample.pid, sample.tid);
+  spaces.kernel = kernel_.space();
+  spaces.user = *thread.space;
+  return {.comm = thread.comm};
+}
+
+void Machines::renew(Stacks& stacks, const std::function<void(Carrier&)>& carry_over) {
+  const NamePool old_names = std::exchange(names_, {});
+  const Stacks old_stacks = std::exchange(stacks, {});
+  Carrier carrier(old_stacks, stacks, names_);
+  carry_over(carrier);
+  threads_.renew(carrier);
+  guests_.renew(carrier);
+  kernel_.keep_dsos(carrier);
+  catalog_.renew(carrier);
+}
+
+}  // namespace kvmprof

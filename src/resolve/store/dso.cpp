@@ -1,0 +1,63 @@
+#include "kvmprof/resolve/store/dso.h"
+
+namespace kvmprof {
+
+Dso::Dso(const Description& description, std::function<Contents()> load, CodeSearch search)
+    : description_(description),
+      contents_(std::move(load)),
+      kernel_code_([this, search = std::move(search)] {
+        if (!search) return KernelCode{.why_none = "it was made at run time, and no file holds it"};
+        return search(contents_.get().symbols);
+      }),
+      call_frame_info_([this] {
+        const Binary* const file = kind() == Kind::File ? binary() : nullptr;
+        return file != nullptr ? std::make_unique<CallFrameInfo>(*file) : nullptr;
+      }) {}
+
+void Dso::move_names_to(NamePool& names) {
+  description_.path = names.intern(*description_.path);
+  description_.short_name = names.intern(*description_.short_name);
+}
+
+const SymbolTable* Dso::symbols() const {
+  const Contents& contents = contents_.get();
+  return contents.binary ? &contents.binary->symbols() : contents.symbols.table.get();
+}
+
+std::optional<Dso::Hit> Dso::symbol_at(uint64_t place) const {
+  const SymbolTable* const table = symbols();
+  if (!table) return std::nullopt;
+  const auto code = code_at(place);
+  if (!code && binary()) return std::nullopt;
+  const uint64_t address = code ? code->address.value : place - contents_.get().symbols.shift;
+  const Symbol* const symbol = table->find(address);
+  if (!symbol) return std::nullopt;
+  return Hit{symbol, address - symbol->start()};
+}
+
+std::optional<Dso::Code> Dso::code_at(uint64_t place) const {
+  const auto& [file, symbols] = contents_.get();
+  if (symbols.binary) return Code{symbols.binary.get(), ElfAddress(place - symbols.shift)};
+  const auto address = file ? file->address_of(FileOffset(place)) : std::nullopt;
+  if (!address) return std::nullopt;
+  return Code{file.get(), *address};
+}
+
+std::optional<Dso::Code> Dso::instructions_at(uint64_t place) const {
+  if (kind() == Kind::File) {
+    return binary() && binary()->program() ? code_at(place) : std::nullopt;
+  }
+  const KernelCode& code = kernel_code_.get();
+  if (!code.binary) return std::nullopt;
+  return Code{code.binary.get(), ElfAddress(place - code.shift)};
+}
+
+std::string Dso::why_no_instructions() const {
+  if (kind() != Kind::File) return kernel_code_.get().why_none;
+  if (binary() && binary()->program()) return "that part of the file is not loaded as code";
+  return std::string(binary() ? "only its debug file was" : "the file was not") +
+         " found; give the recorded one with " +
+         (description_.in_guest_program ? "--guestroot" : "--symfs");
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,114 @@
+#include "kvmprof/resolve/store/symbolizer.h"
+
+#include <algorithm>
+#include <optional>
+
+#include <absl/container/flat_hash_set.h>
+
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/resolve/store/dso.h"
+#include "kvmprof/symbols/elf/demangle.h"
+
+namespace kvmprof {
+namespace {
+
+std::optional<Dso::Hit> find_symbol(const Frame& frame) {
+  if (frame.role == FrameRole::Returning) {
+    // After a call that never returns, the next address belongs to another function or to none.
+    if (const auto call = frame.dso->symbol_at(frame.place - 1); call && call->symbol->is_sized()) {
+      return Dso::Hit{call->symbol, call->offset + 1};
+    }
+  }
+  return frame.dso->symbol_at(frame.place);
+}
+
+std::optional<Dso::Code> find_code(const Frame& frame) {
+  if (!frame.dso) return std::nullopt;
+  return frame.dso->code_at(frame.place - (frame.role == FrameRole::Returning ? 1 : 0));
+}
+
+}  // namespace
+
+void Symbolizer::load_symbols(std::span<const FrameId> frames) {
+  absl::flat_hash_set<const Dso*> seen = {nullptr};
+  std::vector<const Dso*> dsos;
+  for (const FrameId frame : frames) {
+    const Dso* const dso = stacks_.frames[frame].dso;
+    if (seen.insert(dso).second) dsos.push_back(dso);
+  }
+  workers_.for_each(dsos.size(), [&](size_t item, size_t) { dsos[item]->symbols(); });
+}
+
+Site Symbolizer::site(FrameId frame) {
+  if (index_of(frame) >= sites_.size()) sites_.resize(stacks_.frames.size());
+  KnownSite& known = sites_[index_of(frame)];
+  if (known.offset != KnownSite::kUnknown) return {known.function, known.offset};
+  const Site site = resolve(stacks_.frames[frame]);
+  known = {site.function, static_cast<uint32_t>(std::min<uint64_t>(site.offset, known.offset))};
+  return site;
+}
+
+Site Symbolizer::resolve(const Frame& frame) {
+  if (!frame.dso) return {functions_.intern({.start = frame.place, .mode = frame.mode})};
+  const Dso::Description& dso = frame.dso->description();
+  const auto hit = find_symbol(frame);
+  if (!hit) {
+    return {functions_.intern({dso.short_name, {}, frame.place - dso.load_address, frame.mode})};
+  }
+  return {
+      functions_.intern({dso.short_name, hit->symbol->name(), hit->symbol->start(), frame.mode}),
+      hit->offset};
+}
+
+std::vector<Level> Symbolizer::levels(FrameId frame, Lines lines) {
+  using Inlining = NamingSettings::Inlining;
+  const Frame& place = stacks_.frames[frame];
+  const bool expands =
+      settings_.inlining == Inlining::InAllFrames ||
+      (settings_.inlining == Inlining::InUnwoundFrames && place.role == FrameRole::Unwound);
+  const auto code = expands ? find_code(place) : std::nullopt;
+  if (!code) return {own_level(frame, lines)};
+
+  const bool reads_lines = lines == Lines::Read;
+  const FunctionId outermost = site(frame).function;
+  std::vector<Level> levels;
+  SourceLine source = reads_lines ? code->binary->source_line(code->address) : SourceLine();
+  for (const InlinedCall& call : code->binary->inlined_calls(
+           code->address, reads_lines ? CallSites::Read : CallSites::Skip)) {
+    Function inlined = functions_[outermost];
+    inlined.symbol = call.name;
+    inlined.inlined = true;
+    levels.push_back(level(functions_.intern(inlined), std::exchange(source, call.call_site)));
+  }
+  levels.push_back(level(outermost, source));
+  return levels;
+}
+
+Level Symbolizer::own_level(FrameId frame, Lines lines) {
+  const auto code = lines == Lines::Read ? find_code(stacks_.frames[frame]) : std::nullopt;
+  return level(site(frame).function,
+               code ? code->binary->source_line(code->address) : SourceLine());
+}
+
+Level Symbolizer::level(FunctionId function, SourceLine source) {
+  if (source.file.empty()) return {function};
+  const std::string_view file = settings_.full_source_paths ? source.file : base_name(source.file);
+  return {function, files_.intern(printable(file)), source.line};
+}
+
+std::string_view Symbolizer::name(FunctionId id) {
+  if (index_of(id) >= names_.size()) names_.resize(functions_.size());
+  Name& name = names_[index_of(id)];
+  if (!name) {
+    if (functions_[id].symbol.empty()) return {};
+    name = &name_storage_.emplace_back(shown_name(functions_[id].symbol));
+  }
+  return *name;
+}
+
+std::string Symbolizer::shown_name(std::string_view symbol) const {
+  return printable(settings_.demangle ? demangle(symbol) : symbol);
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "kvmprof/symbols/find/binary.h"
+
+#include "dwarf/dwarf_file.h"
+#include "dwarf/inline_index.h"
+#include "dwarf/range_index.h"
+
+namespace kvmprof {
+
+// The lines and inlined calls in one file's DWARF. A unit is read when an address first falls in
+// it. Any thread may use it, and they take turns.
+class DebugInfo {
+ public:
+  // `shared` is the file that dwz made, already checked, or null.
+  DebugInfo(const ElfFile& file, const ElfFile* shared, SplitDwarf split);
+
+  std::vector<InlinedCall> inlined_calls(ElfAddress address, CallSites call_sites);
+  SourceLine source_line(ElfAddress address);
+
+ private:
+  struct Place {
+    Dwarf_Die unit;
+    uint64_t address;
+  };
+
+  std::optional<Place> locate(ElfAddress address);
+  const InlineIndex& index_of(Dwarf_Die& unit);
+  void index_listed_units();
+  RangeIndex index_unlisted_units();
+
+  std::mutex mutex_;
+  DwarfFile file_;
+  // Units go by the offset of their entry. Listed are those in .debug_aranges: Clang and rustc may
+  // write none, and a program may be linked from the work of several compilers.
+  std::vector<Dwarf_Off> listed_offsets_;
+  RangeIndex listed_units_;
+  std::optional<RangeIndex> unlisted_units_;
+  absl::flat_hash_map<Dwarf_Off, InlineIndex> inline_indexes_;
+};
+
+}  // namespace kvmprof

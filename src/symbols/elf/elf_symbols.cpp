@@ -1,0 +1,116 @@
+#include "kvmprof/symbols/elf/elf_symbols.h"
+
+#include <elf.h>
+
+#include <utility>
+
+#include <absl/container/flat_hash_set.h>
+
+#include "kvmprof/symbols/elf/symbol_section.h"
+
+#include "elf/mini_debug.h"
+#include "elf/plt.h"
+
+namespace kvmprof {
+namespace {
+
+Binding binding_of(const ElfSymbol& symbol) {
+  if (symbol.binding() == STB_WEAK) return Binding::Weak;
+  return symbol.binding() == STB_GLOBAL ? Binding::Global : Binding::Local;
+}
+
+// Assembly code often names its functions with plain labels.
+bool is_label(const ElfSymbol& symbol, const ElfSection& section) {
+  return symbol.type() == STT_NOTYPE && symbol.visibility() != STV_HIDDEN &&
+         symbol.visibility() != STV_INTERNAL &&
+         (section.name.find("text") != std::string_view::npos ||
+          section.name.find("data") != std::string_view::npos);
+}
+
+bool names_a_place(const ElfSymbol& symbol, const ElfSection& section) {
+  if ((section.flags & SHF_ALLOC) == 0) return false;
+  return symbol.type() == STT_FUNC || symbol.type() == STT_OBJECT ||
+         symbol.type() == STT_GNU_IFUNC || is_label(symbol, section);
+}
+
+// Labels such as "$x" and "$d" only tell a disassembler where code and data begin.
+bool is_mapping_label(uint16_t machine, const ElfSymbol& symbol, std::string_view name) {
+  return (machine == EM_ARM || machine == EM_AARCH64 || machine == EM_RISCV) &&
+         symbol.type() == STT_NOTYPE && name.starts_with('$');
+}
+
+uint64_t start_of(uint16_t machine, const ElfSymbol& symbol) {
+  const bool has_thumb_bit = machine == EM_ARM && symbol.type() == STT_FUNC;
+  return has_thumb_bit ? symbol.value & ~uint64_t{1} : symbol.value;
+}
+
+struct Tables {
+  SymbolTableBuilder all;
+  // A PLT entry may know its target only by the address of one of these.
+  SymbolTableBuilder indirect_functions;
+};
+
+// Linkers repeat all of .dynsym in .symtab, but strip can leave a .symtab with only some of it.
+bool adds_anything(const SymbolSection& dynsym, const SymbolSection& symtab) {
+  if (dynsym.size() == 0) return false;
+  absl::flat_hash_set<uint64_t> known(symtab.size());
+  for (size_t index = 0; index < symtab.size(); ++index) known.insert(symtab[index].value);
+  for (size_t index = 0; index < dynsym.size(); ++index) {
+    const ElfSymbol symbol = dynsym[index];
+    if (symbol.section != SHN_UNDEF && !known.contains(symbol.value)) return true;
+  }
+  return false;
+}
+
+void add_symbols(const ElfFile& file, const SymbolSection& symbols, Tables& tables) {
+  const bool relocatable = file.type() == ET_REL;
+  const ElfSection* const text = file.section(".text");
+  for (size_t index = 0; index < symbols.size(); ++index) {
+    const ElfSymbol symbol = symbols[index];
+    if (symbol.section == SHN_UNDEF || symbol.section >= SHN_LORESERVE) continue;
+    const ElfSection* const section = file.section_at(symbol.section);
+    if (section == nullptr || (relocatable && section != text)) continue;
+    if (!names_a_place(symbol, *section)) continue;
+    const std::string_view name = symbols.name_of(symbol);
+    if (name.empty() || is_mapping_label(file.machine(), symbol, name)) continue;
+
+    const uint64_t start = start_of(file.machine(), symbol);
+    if (symbol.size > 0) {
+      tables.all.add(start, symbol.size, name, binding_of(symbol));
+    } else {
+      const AddressRange extent = range_of(relocatable ? 0 : section->address.value, section->size);
+      if (extent.contains(start))
+        tables.all.add_unsized(start, extent.end, name, binding_of(symbol));
+    }
+    if (symbol.type() == STT_GNU_IFUNC) {
+      tables.indirect_functions.add(start, 1, name, binding_of(symbol));
+    }
+  }
+}
+
+}  // namespace
+
+SymbolTable read_elf_symbols(const std::shared_ptr<const ElfFile>& file,
+                             const std::shared_ptr<const ElfFile>& debug) {
+  // As in perf, both tables come from one file. So a debug file, which has no .dynsym, stands
+  // alone.
+  const bool debug_serves = debug && SymbolSection(*debug, SHT_SYMTAB).size() > 0;
+  const ElfFile& source = debug_serves ? *debug : *file;
+  const SymbolSection symtab(source, SHT_SYMTAB);
+  const SymbolSection dynsym(source, SHT_DYNSYM);
+  const std::vector<PltEntry> plt = read_plt(*file);
+
+  Tables tables;
+  tables.all.keep_alive(debug_serves ? debug : file);
+  tables.all.reserve(symtab.size() + dynsym.size() + plt.size());
+  add_symbols(source, symtab, tables);
+  if (const auto mini = symtab.size() == 0 ? unpack_mini_debug(*file) : nullptr) {
+    tables.all.keep_alive(mini);
+    add_symbols(*mini, SymbolSection(*mini, SHT_SYMTAB), tables);
+  }
+  if (adds_anything(dynsym, symtab)) add_symbols(source, dynsym, tables);
+  add_plt_symbols(plt, std::move(tables.indirect_functions).build(), tables.all);
+  return std::move(tables.all).build();
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,84 @@
+#include "kvmprof/symbols/elf/jit_map.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <ranges>
+#include <utility>
+
+#include <absl/container/btree_map.h>
+
+#include "kvmprof/base/address.h"
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+
+namespace kvmprof {
+namespace {
+
+// "START SIZE NAME", with the numbers in hexadecimal.
+std::optional<Symbol> parse_entry(std::string_view line) {
+  const std::optional<uint64_t> start = parse_hex(take_word(line));
+  const std::optional<uint64_t> size = parse_hex(take_word(line));
+  const std::string_view name = trim(line);
+  if (!start || !size || name.empty()) return std::nullopt;
+  return Symbol(range_of(*start, std::max<uint64_t>(*size, 1)), name);
+}
+
+// Goes from the newest entry to the oldest, and gives each the addresses that are still free.
+void add_surviving_parts(std::span<const Symbol> entries, SymbolTableBuilder& builder) {
+  absl::btree_map<uint64_t, uint64_t> start_by_end;  // the taken ranges, which never touch
+  for (const Symbol& entry : std::views::reverse(entries)) {
+    AddressRange merged{entry.start(), entry.end()};
+    uint64_t free_from = entry.start();
+    const auto claim_up_to = [&](uint64_t end) {
+      if (free_from < end) builder.add(free_from, end - free_from, entry.name(), Binding::Global);
+    };
+    auto taken = start_by_end.lower_bound(entry.start());
+    while (taken != start_by_end.end() && taken->second <= entry.end()) {
+      const auto [end, start] = *taken;
+      claim_up_to(start);
+      free_from = end;
+      merged = {std::min(merged.start, start), std::max(merged.end, end)};
+      taken = start_by_end.erase(taken);
+    }
+    claim_up_to(entry.end());
+    start_by_end.emplace_hint(taken, merged.end, merged.start);
+  }
+}
+
+std::optional<std::string> read_map_text(const std::string& path, const SearchPaths& paths) {
+  UniqueFd fd = paths.open(path);
+  // perf reads the map from /tmp even with --symfs.
+  if (!fd && !paths.symfs.empty()) fd = open_regular_file(path);
+  return fd ? try_read_file(path_of_fd(fd.get())) : std::nullopt;
+}
+
+}  // namespace
+
+std::shared_ptr<const SymbolTable> read_jit_map(int32_t pid, const SearchPaths& paths,
+                                                Notes& notes) {
+  const std::string path = fmt::format("/tmp/perf-{}.map", pid);
+  std::optional<std::string> contents = read_map_text(path, paths);
+  if (!contents) {
+    if (errno != ENOENT) notes.add("no symbols from {}: {}", path, errno_text(errno));
+    return nullptr;
+  }
+
+  SymbolTableBuilder builder;
+  std::vector<Symbol> entries;
+  uint64_t skipped = 0;
+  for (std::string_view text = builder.keep(std::move(*contents)); !text.empty();) {
+    const std::string_view line = take_until(text, '\n');
+    if (const std::optional<Symbol> entry = parse_entry(line)) {
+      entries.push_back(*entry);
+    } else if (!trim(line).empty()) {
+      ++skipped;
+    }
+  }
+  if (skipped > 0) {
+    notes.add("{}: skipped {} not of the form START SIZE NAME", path, count_of(skipped, "line"));
+  }
+  add_surviving_parts(entries, builder);
+  return std::make_shared<const SymbolTable>(std::move(builder).build());
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,100 @@
+#include "kvmprof/symbols/find/binary.h"
+
+#include <elf.h>
+
+#include <utility>
+
+#include "kvmprof/base/lazy.h"
+#include "kvmprof/symbols/elf/elf_file.h"
+#include "kvmprof/symbols/elf/elf_symbols.h"
+#include "kvmprof/symbols/find/file_search.h"
+
+#include "dwarf/debug_info.h"
+
+namespace kvmprof {
+
+struct Binary::Parts {
+  Parts(ElfPointer main_file, std::optional<FileSearch> file_search)
+      : file(std::move(main_file)), search(std::move(file_search)) {}
+
+  ElfPointer find_debug_file() const {
+    return search && file->has_code() ? search->find_debug_file(*file) : nullptr;
+  }
+
+  SymbolTable read_symbols() const {
+    const bool stripped = file->section_of_type(SHT_SYMTAB) == nullptr;
+    return read_elf_symbols(file, stripped ? debug.get() : nullptr);
+  }
+
+  std::unique_ptr<DebugInfo> read_dwarf() const {
+    const ElfPointer& source = has_dwarf(*file) ? file : debug.get();
+    if (!source || !has_dwarf(*source)) return nullptr;
+    const ElfPointer shared = search ? search->find_shared_dwarf(*source) : nullptr;
+    // libdw opens a .dwo by itself, wherever the DWARF says.
+    return std::make_unique<DebugInfo>(*source, shared.get(),
+                                       guest_roots().empty() ? SplitDwarf::Open : SplitDwarf::Skip);
+  }
+
+  std::span<const std::string> guest_roots() const {
+    return search ? search->guest_roots() : std::span<const std::string>();
+  }
+
+  // The program itself, or its debug file when nothing else was found.
+  ElfPointer file;
+  std::optional<FileSearch> search;
+  Lazy<ElfPointer> debug{[this] { return find_debug_file(); }};
+  Lazy<SymbolTable> symbols{[this] { return read_symbols(); }};
+  Lazy<std::unique_ptr<DebugInfo>> dwarf{[this] { return read_dwarf(); }};
+};
+
+std::unique_ptr<Binary> Binary::find(const std::string& path, const BuildId& build_id,
+                                     const SearchPaths& paths, Notes& notes) {
+  return find(FileSearch(path, build_id, paths, notes));
+}
+
+std::unique_ptr<Binary> Binary::find(const GuestFile& mapped, const SearchPaths& paths,
+                                     Notes& notes) {
+  return find(FileSearch(mapped, paths, notes));
+}
+
+std::unique_ptr<Binary> Binary::find(FileSearch search) {
+  ElfPointer file = search.find_main_file();
+  if (!file) return nullptr;
+  return std::unique_ptr<Binary>(
+      new Binary(std::make_unique<Parts>(std::move(file), std::move(search))));
+}
+
+Binary::Binary(std::shared_ptr<const ElfFile> file)
+    : Binary(std::make_unique<Parts>(std::move(file), std::nullopt)) {}
+
+Binary::Binary(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+
+Binary::~Binary() = default;
+
+const ElfFile* Binary::program() const {
+  return parts_->file->has_code() ? parts_->file.get() : nullptr;
+}
+
+const ElfFile* Binary::debug_file() const {
+  return program() != nullptr ? parts_->debug.get().get() : parts_->file.get();
+}
+
+std::span<const std::string> Binary::guest_roots() const { return parts_->guest_roots(); }
+
+std::optional<ElfAddress> Binary::address_of(FileOffset offset) const {
+  return parts_->file->address_of(offset);
+}
+
+const SymbolTable& Binary::symbols() const { return parts_->symbols.get(); }
+
+std::vector<InlinedCall> Binary::inlined_calls(ElfAddress address, CallSites call_sites) const {
+  const auto& dwarf = parts_->dwarf.get();
+  return dwarf ? dwarf->inlined_calls(address, call_sites) : std::vector<InlinedCall>();
+}
+
+SourceLine Binary::source_line(ElfAddress address) const {
+  const auto& dwarf = parts_->dwarf.get();
+  return dwarf ? dwarf->source_line(address) : SourceLine();
+}
+
+}  // namespace kvmprof

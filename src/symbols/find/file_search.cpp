@@ -1,0 +1,259 @@
+#include "kvmprof/symbols/find/file_search.h"
+
+#include <elf.h>
+#include <lzma.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <optional>
+#include <utility>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/symbols/elf/vdso.h"
+
+namespace kvmprof {
+namespace {
+
+bool has_symtab(const ElfFile& file) { return file.section_of_type(SHT_SYMTAB) != nullptr; }
+
+ElfPointer accept(const ElfPointer& file, const BuildId& id) {
+  return file && !id.empty() && file->build_id() == id ? file : nullptr;
+}
+
+ElfPointer accept(UniqueFd fd, const BuildId& id) {
+  return accept(ElfFile::open(std::move(fd)), id);
+}
+
+std::optional<uint32_t> crc_of(int fd) {
+  ByteBuffer chunk(size_t{256} << 10);
+  uint32_t crc = 0;
+  for (uint64_t offset = 0, size = file_size(fd); offset < size; offset += chunk.size()) {
+    const std::optional<size_t> count = read_fully_at(fd, chunk, offset);
+    if (!count) return std::nullopt;
+    crc = lzma_crc32(reinterpret_cast<const uint8_t*>(chunk.data()), *count, crc);
+  }
+  return crc;
+}
+
+// The checksum costs a read of the whole file, and tools such as dwz leave it stale.
+bool is_linked_file(const ElfFile& debug, const ElfFile& program, uint32_t crc) {
+  if (debug.build_id().empty() || program.build_id().empty()) return crc_of(debug.fd()) == crc;
+  return debug.build_id() == program.build_id();
+}
+
+ByteReader contents_of(const ElfFile& file, std::string_view section_name) {
+  const ElfSection* const section = file.section(section_name);
+  return section != nullptr ? file.contents(*section) : ByteReader();
+}
+
+}  // namespace
+
+bool has_dwarf(const ElfFile& file) {
+  const ElfSection* section = file.section(".debug_info");
+  if (section == nullptr) section = file.section(".zdebug_info");
+  return section != nullptr && section->type != SHT_NOBITS;
+}
+
+// Keeps the first of the files that add the most to a program. Symbols count for more than DWARF.
+class FileSearch::BestDebugFile {
+ public:
+  explicit BestDebugFile(const ElfFile* program)
+      : wanted_(kAll & ~(program != nullptr ? parts_of(*program) : 0)) {}
+
+  bool is_complete() const { return found_ == wanted_; }
+  const ElfPointer& file() const { return file_; }
+
+  // Takes null too. Returns is_complete().
+  bool offer(ElfPointer file) {
+    if (const unsigned parts = file ? parts_of(*file) & wanted_ : 0; parts > found_) {
+      found_ = parts;
+      file_ = std::move(file);
+    }
+    return is_complete();
+  }
+
+ private:
+  static constexpr unsigned kDwarf = 1;
+  static constexpr unsigned kSymtab = 2;
+  static constexpr unsigned kAll = kDwarf | kSymtab;
+
+  static unsigned parts_of(const ElfFile& file) {
+    return (has_symtab(file) ? kSymtab : 0) | (has_dwarf(file) ? kDwarf : 0);
+  }
+
+  unsigned wanted_;
+  unsigned found_ = 0;
+  ElfPointer file_;
+};
+
+FileSearch::FileSearch(std::string_view recorded_path, const BuildId& build_id,
+                       const SearchPaths& paths, Notes& notes)
+    : was_deleted_(consume_suffix(recorded_path, " (deleted)")),
+      path_(recorded_path),
+      build_id_(build_id),
+      trees_{FileTree(FileTree::Role::Host, paths)},
+      cache_(paths.cache_directory()),
+      notes_(notes) {}
+
+FileSearch::FileSearch(const GuestFile& mapped, const SearchPaths& paths, Notes& notes)
+    : FileSearch(mapped.path, mapped.build_id, paths, notes) {
+  size_ = mapped.size;
+  guest_roots_ = mapped.roots;
+  trees_.clear();
+  for (const std::string& root : guest_roots_) {
+    trees_.emplace_back(FileTree::Role::Guest, SearchPaths{.symfs = root});
+  }
+  trees_.emplace_back(FileTree::Role::HostForGuest, paths);
+}
+
+ElfPointer FileSearch::find_main_file() const {
+  std::string complaint;
+  ElfPointer file = path_.starts_with("[vdso") ? find_vdso() : nullptr;
+  for (const FileTree& tree : trees_) {
+    if (!file) file = open_recorded_path(tree, complaint);
+  }
+  if (!file) file = accept(cache_.open(build_id_, CachedFile::Elf), build_id_);
+  if (!file) file = fetch(build_id_, ServedFile::Program);
+  if (file) return file;
+
+  BestDebugFile best(nullptr);
+  if (!search_by_build_id(build_id_, best)) best.offer(fetch(build_id_, ServedFile::Debug));
+  if (!best.file() && !complaint.empty()) notes_.add("no symbols from {}", complaint);
+  return best.file();
+}
+
+ElfPointer FileSearch::find_vdso() const {
+  if (ElfPointer file = accept(cache_.open(build_id_, CachedFile::Vdso), build_id_)) return file;
+  const Bytes image = own_vdso();
+  return accept(ElfFile::from_bytes(ByteBuffer(image.begin(), image.end())), build_id_);
+}
+
+ElfPointer FileSearch::open_recorded_path(const FileTree& tree, std::string& complaint) const {
+  if (!path_.starts_with('/')) return nullptr;
+  // For a guest, the host's file is a long shot: only a build id makes it right, and a miss is no
+  // news.
+  if (tree.role() == FileTree::Role::HostForGuest) {
+    return build_id_.empty() ? nullptr : accept(tree.open(path_), build_id_);
+  }
+  // What is there now in place of a deleted file is another file, unless a build id says not.
+  if (was_deleted_ && build_id_.empty()) return nullptr;
+
+  UniqueFd fd = tree.open(path_);
+  const bool was_denied = !fd && (errno == EACCES || errno == EMFILE || errno == ENOSYS);
+  std::string objection = was_denied ? errno_text(errno) : "";
+  ElfPointer file = ElfFile::open(std::move(fd));
+  if (file) objection = objection_to(*file, tree);
+  if (!objection.empty()) {
+    if (complaint.empty()) complaint = fmt::format("{}: {}", tree.shown(path_), objection);
+    return nullptr;
+  }
+  if (file && build_id_.empty() && tree.role() == FileTree::Role::Guest) {
+    notes_.add("symbols come from {}; its size fits, but no build id confirms it",
+               tree.shown(path_));
+  }
+  return file;
+}
+
+// Empty for the file that was mapped.
+std::string FileSearch::objection_to(const ElfFile& file, const FileTree& tree) const {
+  const bool is_guests = tree.role() == FileTree::Role::Guest;
+  const std::string_view option = is_guests ? "--guestroot" : "--symfs";
+  if (!build_id_.empty()) {
+    if (file.build_id() == build_id_) return {};
+    return fmt::format("its build id is {}, but {} was recorded; give the recorded file with {}",
+                       file.build_id().empty() ? "missing" : file.build_id().hex(), build_id_.hex(),
+                       option);
+  }
+  if (!is_guests || file_size(file.fd()) == size_) return {};
+  if (size_ == 0) return "the recording has neither a build id nor a size to check it by";
+  return fmt::format("it has {} bytes, but the guest's had {}; give the recorded file with {}",
+                     file_size(file.fd()), size_, option);
+}
+
+ElfPointer FileSearch::find_debug_file(const ElfFile& program) const {
+  BestDebugFile best(&program);
+  std::string refused;
+  const auto has_linked_file = [&](const FileTree& tree) {
+    return follow_debug_link(program, tree, best, refused);
+  };
+  if (!best.is_complete() && !search_by_build_id(program.build_id(), best) &&
+      std::ranges::none_of(trees_, has_linked_file)) {
+    best.offer(fetch(program.build_id(), ServedFile::Debug));
+  }
+  if (!best.file() && !refused.empty()) {
+    notes_.add("{} is not used: it is of another build than {}; install the matching debug file",
+               refused, printable(path_));
+  }
+  return best.file();
+}
+
+bool FileSearch::search_by_build_id(const BuildId& id, BestDebugFile& best) const {
+  if (id.empty()) return false;
+  const auto offer = [&](UniqueFd fd) { return best.offer(accept(std::move(fd), id)); };
+  const auto offer_from = [&](const FileTree& tree) {
+    return offer(tree.open_debug_file(id)) ||
+           offer(tree.open(tree.debug_dir() + path_ + ".debug")) ||
+           offer(tree.open(tree.debug_dir() + path_));
+  };
+  return offer(cache_.open(id, CachedFile::Debug)) || offer(cache_.open(id, CachedFile::Elf)) ||
+         std::ranges::any_of(trees_, offer_from);
+}
+
+bool FileSearch::follow_debug_link(const ElfFile& program, const FileTree& tree,
+                                   BestDebugFile& best, std::string& refused) const {
+  ByteReader link = contents_of(program, ".gnu_debuglink");
+  const std::string_view name = link.c_string();
+  link.skip(align_up(link.position(), 4) - link.position());
+  const uint32_t crc = link.u32();
+  const bool is_long_shot = tree.role() == FileTree::Role::HostForGuest;
+  if (!link.ok() || !path_.starts_with('/') || (is_long_shot && build_id_.empty())) return false;
+
+  const std::string beside(directory_name(path_));
+  for (const std::string& folder : {beside, beside + "/.debug", tree.debug_dir() + beside}) {
+    const std::string path = fmt::format("{}/{}", folder, base_name(name));
+    if (path == path_) continue;
+    ElfPointer file = ElfFile::open(tree.open(path));
+    if (file && !is_linked_file(*file, program, crc)) {
+      if (!is_long_shot) refused = tree.shown(path);
+    } else if (best.offer(std::move(file))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+ElfPointer FileSearch::find_shared_dwarf(const ElfFile& debug) const {
+  ByteReader link = contents_of(debug, ".gnu_debugaltlink");
+  const std::string name(link.c_string());
+  const BuildId id(link.rest());
+  if (id.empty()) return nullptr;
+
+  ElfPointer file = accept(cache_.open(id, CachedFile::Debug), id);
+  for (const FileTree& tree : trees_) {
+    const auto open_from = [&](std::string_view folder) {
+      return accept(tree.open(name.starts_with('/') ? name : fmt::format("{}/{}", folder, name)),
+                    id);
+    };
+    if (!file) file = accept(tree.open_debug_file(id), id);
+    if (!file) file = open_from(tree.folder_of(debug.fd()));
+    if (!file) file = open_from(directory_name(path_));  // `debug` may be a copy in the cache
+  }
+  if (!file) file = fetch(id, ServedFile::Debug);
+  if (!file) {
+    notes_.add(
+        "inlined functions of {} are missing: their names are in {} with build id {}; "
+        "install that file",
+        printable(path_), printable(name), id.hex());
+  }
+  return file;
+}
+
+ElfPointer FileSearch::fetch(const BuildId& id, ServedFile kind) const {
+  if (const std::string_view obstacle = debuginfod_obstacle(); !obstacle.empty()) {
+    notes_.add("no files from debuginfod: {}", obstacle);
+  }
+  return accept(fetch_from_debuginfod(id, kind), id);
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,266 @@
+#include "kvmprof/tui/terminal/terminal.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <chrono>
+#include <clocale>
+#include <cstdio>
+#include <cstdlib>
+#include <cwchar>
+#include <optional>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/output/report/share_color.h"
+
+#include "terminal/terminal_guard.h"
+
+// Last, since their macros take names such as `lines` and `columns`.
+#define NCURSES_NOMACROS
+#define NCURSES_WIDECHAR 1
+#include <curses.h>
+#include <term.h>
+#undef lines
+#undef columns
+
+namespace kvmprof {
+namespace {
+
+constexpr std::chrono::milliseconds kTick{100};
+constexpr int kEscapeDelayMs = 25;
+constexpr KeyCode kKeyRedraw = 'L' & 0x1f;
+// In the order of Color.
+constexpr std::array<short, 7> kColors = {-1,         COLOR_RED,     COLOR_GREEN, COLOR_YELLOW,
+                                          COLOR_BLUE, COLOR_MAGENTA, COLOR_CYAN};
+
+using Stream = CHandle<FILE, fclose>;
+
+// Not stdin, which may bring the recording.
+Stream open_keyboard() {
+  return Stream(isatty(STDIN_FILENO) != 0 ? fdopen(dup(STDIN_FILENO), "r")
+                                          : fopen("/dev/tty", "re"));
+}
+
+// The control sequences of these names, back to back. Empty when TERM is unknown.
+std::string control_sequences(std::initializer_list<const char*> names) {
+  int error = 0;
+  if (setupterm(nullptr, STDOUT_FILENO, &error) != OK) return {};
+  std::string text;
+  for (const char* const name : names) {
+    const char* const sequence = tigetstr(name);
+    const std::string_view bytes = sequence != nullptr ? sequence : "";
+    text += bytes.substr(0, bytes.find("$<"));  // what follows is a delay, and not for sending
+  }
+  del_curterm(cur_term);
+  return text;
+}
+
+// Removes the first character of valid UTF-8. One that the locale cannot show becomes '?'.
+wchar_t take_character(std::string_view& text) {
+  const auto lead = static_cast<uint8_t>(text.front());
+  const int length = std::countl_one(lead);
+  wchar_t character = lead & (0x7f >> length);
+  const std::string_view bytes = text.substr(0, static_cast<size_t>(std::max(length, 1)));
+  for (const char byte : bytes.substr(1)) character = character << 6 | (byte & 0x3f);
+  text.remove_prefix(bytes.size());
+  return wcwidth(character) < 0 ? L'?' : character;
+}
+
+KeyCode code_of_function_key(wint_t key) {
+  switch (key) {
+    case KEY_UP:
+      return kKeyUp;
+    case KEY_DOWN:
+      return kKeyDown;
+    case KEY_LEFT:
+      return kKeyLeft;
+    case KEY_RIGHT:
+      return kKeyRight;
+    case KEY_PPAGE:
+      return kKeyPageUp;
+    case KEY_NPAGE:
+      return kKeyPageDown;
+    case KEY_HOME:
+      return kKeyHome;
+    case KEY_END:
+      return kKeyEnd;
+    case KEY_BTAB:
+      return kKeyBackTab;
+    case KEY_F(1):
+      return kKeyF1;
+    case KEY_ENTER:
+      return kKeyEnter;
+    case KEY_BACKSPACE:
+      return kKeyBackspace;
+    default:
+      return kKeyRedraw;  // also for KEY_RESIZE
+  }
+}
+
+}  // namespace
+
+class Terminal::Curses {
+ public:
+  Curses() {
+    std::setlocale(LC_CTYPE, "");
+    if (keyboard_) screen_.reset(newterm(nullptr, stdout, keyboard_.get()));
+    if (!screen_) fail("cannot use this terminal; check TERM, or ask for text with --stdio");
+    window_ = stdscr;
+    cbreak();
+    noecho();
+    keypad(stdscr, true);
+    curs_set(0);
+    set_escdelay(kEscapeDelayMs);
+    wtimeout(stdscr, static_cast<int>(kTick.count()));
+    start_colors();
+  }
+  ~Curses() { endwin(); }
+
+  int width() const { return std::max(getmaxx(window_), 1); }
+  int height() const { return std::max(getmaxy(window_), 1); }
+
+  void set_style(TextStyle style) const {
+    const attr_t attributes = (style.bold ? A_BOLD : 0) | (style.reverse ? A_REVERSE : 0) |
+                              (style.underline ? A_UNDERLINE : 0);
+    wattr_set(stdscr, attributes, colored_ ? static_cast<short>(style.color) : short{0}, nullptr);
+  }
+
+  // Nothing, when a tick passes without one.
+  std::optional<KeyCode> read_key() const {
+    wint_t key = 0;
+    const int kind = wget_wch(stdscr, &key);
+    if (kind == KEY_CODE_YES) return code_of_function_key(key);
+    if (kind == OK) return key == '\b' ? kKeyBackspace : key == '\r' ? kKeyEnter : KeyCode{key};
+    pollfd keyboard{.fd = fileno(keyboard_.get()), .events = 0, .revents = 0};
+    if (poll(&keyboard, 1, 0) > 0) fail("the terminal has hung up");
+    return std::nullopt;
+  }
+
+ private:
+  void start_colors() {
+    const char* const no_color = std::getenv("NO_COLOR");
+    colored_ = (no_color == nullptr || *no_color == '\0') && has_colors() && start_color() == OK &&
+               use_default_colors() == OK;
+    for (size_t pair = 1; colored_ && pair < kColors.size(); ++pair)
+      init_pair(static_cast<short>(pair), kColors[pair], -1);
+  }
+
+  // Before the screen, since ncurses takes the signals that have no handler yet.
+  TerminalGuard guard_{control_sequences({"sgr0", "cnorm", "rmkx", "rmcup"})};
+  Stream keyboard_ = open_keyboard();
+  CHandle<SCREEN, delscreen> screen_;
+  WINDOW* window_ = nullptr;
+  bool colored_ = false;
+};
+
+TextStyle style_of_share(double percent) {
+  constexpr std::array kByHeat = {Color::Default, Color::Green, Color::Red};
+  return {.color = kByHeat[static_cast<size_t>(heat_of(percent))]};
+}
+
+int cells_of(std::string_view text) {
+  const std::string shown = printable(text);
+  int cells = 0;
+  for (std::string_view rest = shown; !rest.empty();) cells += wcwidth(take_character(rest));
+  return cells;
+}
+
+bool Terminal::is_available() {
+  return isatty(STDOUT_FILENO) != 0 && !control_sequences({"cup"}).empty() && open_keyboard();
+}
+
+Terminal::Terminal() : curses_(std::make_unique<Curses>()) {}
+Terminal::~Terminal() = default;
+
+int Terminal::width() const { return curses_->width(); }
+int Terminal::height() const { return curses_->height(); }
+
+int Terminal::put(int line, int column, std::string_view text, TextStyle style, int end) {
+  end = std::min(end, width());
+  const std::string shown = printable(text);
+  std::wstring visible;
+  int start = column;
+  for (std::string_view rest = shown; !rest.empty();) {
+    const wchar_t character = take_character(rest);
+    const int cells = wcwidth(character);
+    if (column + cells > end) break;
+    column += cells;
+    if (start < 0)
+      start = column;
+    else
+      visible += character;
+  }
+  curses_->set_style(style);
+  if (wmove(stdscr, line, start) == OK) waddwstr(stdscr, visible.c_str());
+  return column;
+}
+
+void Terminal::put_padded(int line, int column, std::string_view text, TextStyle style, int end) {
+  column = std::max(put(line, column, text, style, end), 0);
+  put(line, column, std::string(static_cast<size_t>(width()), ' '), style, end);
+}
+
+void Terminal::put_box(int line, int column, int lines, int columns) {
+  const int bottom = line + lines - 1;
+  const int right = column + columns - 1;
+  for (int inner = line; inner <= bottom; ++inner) put_padded(inner, column, "", {}, right + 1);
+  for (const int edge : {line, bottom}) mvwhline(stdscr, edge, column, ACS_HLINE, columns);
+  for (const int edge : {column, right}) mvwvline(stdscr, line, edge, ACS_VLINE, lines);
+  mvwaddch(stdscr, line, column, ACS_ULCORNER);
+  mvwaddch(stdscr, line, right, ACS_URCORNER);
+  mvwaddch(stdscr, bottom, column, ACS_LLCORNER);
+  mvwaddch(stdscr, bottom, right, ACS_LRCORNER);
+}
+
+class Terminal::InFront {
+ public:
+  InFront(Terminal& terminal, View& view) : views_(terminal.views_) { views_.push_back(&view); }
+  ~InFront() { views_.pop_back(); }
+
+ private:
+  std::vector<View*>& views_;
+};
+
+void Terminal::show(View& view) {
+  const InFront in_front(*this, view);
+  draw_views();
+}
+
+void Terminal::run(View& view) {
+  const InFront in_front(*this, view);
+  auto last_tick = std::chrono::steady_clock::now();
+  // A view that closes takes those in front of it along.
+  for (bool stale = true; std::ranges::none_of(views_, &View::is_closed);) {
+    if (stale) draw_views();
+    const std::optional<KeyCode> key = curses_->read_key();
+    if (key == kKeyRedraw)
+      clearok(stdscr, true);
+    else if (key)
+      view.on_key(*key);
+    stale = key.has_value();
+    if (const auto now = std::chrono::steady_clock::now(); !key || now - last_tick >= kTick) {
+      last_tick = now;
+      stale |= tick_views();
+    }
+  }
+}
+
+void Terminal::draw_views() {
+  size_t first = views_.size() - 1;
+  while (first > 0 && !views_[first]->fills_screen()) --first;
+  werase(stdscr);
+  for (size_t index = first; index < views_.size(); ++index) views_[index]->draw(*this);
+  wrefresh(stdscr);
+}
+
+bool Terminal::tick_views() {
+  bool stale = false;
+  for (View* const view : views_) stale |= view->on_tick(view == views_.back());
+  return stale;
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,120 @@
+#include "kvmprof/tui/views/script_view.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/output/report/columns.h"
+#include "kvmprof/output/script/script_excerpt.h"
+#include "kvmprof/tui/terminal/progress_view.h"
+
+#include "views/listing_view.h"
+
+namespace kvmprof {
+namespace {
+
+constexpr uint64_t kContext = 10'000'000;
+
+std::string seconds(uint64_t time) {
+  TextBuffer text;
+  print_time(time, /*nanoseconds=*/true, text);
+  return std::string(text.text());
+}
+
+std::string title_of(const ScriptRequest& request) {
+  std::string title = "Samples";
+  if (request.tid) title += fmt::format(" of thread {}", *request.tid);
+  if (request.cpu) title += fmt::format(" on CPU {}", *request.cpu);
+  if (request.moment) return title + " around " + seconds(*request.moment);
+  if (!request.slice) return title;
+  return fmt::format("{} from {} to {}", title, seconds(request.slice->first),
+                     seconds(request.slice->last));
+}
+
+FilterSettings filter_for(const ScriptRequest& request) {
+  FilterSettings filter;
+  if (const std::optional<uint64_t> time = request.moment) {
+    filter.times = TimeRanges(TimeSpan{*time - std::min(*time, kContext),
+                                       *time + std::min(UINT64_MAX - *time, kContext)});
+  } else if (request.slice) {
+    filter.times = TimeRanges(*request.slice);
+  }
+  if (request.tid) filter.tids = {*request.tid};
+  if (request.cpu) filter.cpus = {*request.cpu};
+  return filter;
+}
+
+ScriptSettings settings_for(ScriptRequest::Detail detail) {
+  ScriptSettings settings{.nanoseconds = true};
+  if (detail == ScriptRequest::Detail::Instructions) settings.fields.parse("+insn,+disasm");
+  if (detail == ScriptRequest::Detail::SourceLines) settings.fields.parse("+srcline");
+  return settings;
+}
+
+bool is_pipe(const std::string& input) {
+  struct stat status{};
+  return input == "-" || (stat(input.c_str(), &status) == 0 && !S_ISREG(status.st_mode) &&
+                          !S_ISDIR(status.st_mode));
+}
+
+ScriptExcerpt read_again(Terminal& terminal, const ScriptSource& source,
+                         const ScriptRequest& request) {
+  if (is_pipe(source.input)) {
+    fail("the recording came through a pipe, so it cannot be read again; save it to a file first");
+  }
+  SessionSettings settings = source.settings;
+  settings.on_progress = [&](unsigned percent) { show_progress(terminal, source.input, percent); };
+  Notes told_already([](std::string_view) {});
+  Session session(source.input, settings, told_already);
+  ScriptExcerpt excerpt = read_script_excerpt(
+      session, filter_for(request), settings_for(request.detail), request.moment.value_or(0));
+  if (excerpt.lines.empty()) fail("{} has no such samples", source.input);
+  return excerpt;
+}
+
+class ScriptView : public ListingView {
+ public:
+  ScriptView(Terminal& terminal, const ScriptRequest& request, ScriptExcerpt excerpt)
+      : ListingView(terminal), request_(request), excerpt_(std::move(excerpt)) {
+    cursor().resize(excerpt_.lines.size());
+    cursor().center_on(excerpt_.focus);
+  }
+
+ private:
+  std::string title() const override { return title_of(request_); }
+
+  std::string status() const override {
+    const bool is_cut = excerpt_.starts_late || excerpt_.ends_early;
+    return fmt::format("Line {} of {}{}   / search  n next  N previous  q back",
+                       cursor().index() + 1, cursor().size(),
+                       is_cut ? " (script prints the rest)" : "");
+  }
+
+  std::string text_at(size_t index) const override {
+    return (is_chosen(index) ? ">" : " ") + excerpt_.lines[index];
+  }
+
+  TextStyle style_at(size_t index) const override { return {.bold = is_chosen(index)}; }
+
+  bool is_chosen(size_t index) const { return request_.moment && index == excerpt_.focus; }
+
+  const ScriptRequest& request_;
+  ScriptExcerpt excerpt_;
+};
+
+}  // namespace
+
+void show_script(Terminal& terminal, const ScriptSource& source, const ScriptRequest& request) {
+  ScriptExcerpt excerpt;
+  try {
+    excerpt = read_again(terminal, source, request);
+  } catch (const Error& error) {
+    return explain(terminal, title_of(request), error.what());
+  }
+  ScriptView view(terminal, request, std::move(excerpt));
+  terminal.run(view);
+}
+
+}  // namespace kvmprof

@@ -1,0 +1,65 @@
+// Finds a function's CIE and FDE for libunwind, whose own search needs .eh_frame_hdr, follows any
+// pointer in the file, and reads .debug_frame without bounds. Nothing here comes from libdw, so
+// that the two unwinders cannot share a mistake.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "kvmprof/base/address.h"
+#include "kvmprof/base/bytes.h"
+#include "kvmprof/base/lazy.h"
+#include "kvmprof/symbols/find/binary.h"
+
+namespace kvmprof {
+
+struct CommonEntry {
+  Bytes factors;                 // of code and of data, as they are encoded
+  uint8_t address_encoding = 0;  // DW_EH_PE_*
+  bool has_augmentation_size = false;
+  bool is_signal_frame = false;
+  Bytes instructions;
+  std::optional<uint64_t> cost;  // nothing: libunwind must not see it
+};
+
+struct FunctionEntry {
+  Range<ElfAddress> code;
+  CommonEntry common;
+  Bytes instructions;
+  std::optional<uint64_t> cost;  // with that of `common`
+};
+
+enum class CfiFormat : uint8_t { EhFrame, DebugFrame };
+
+// The entries of one section of a 64-bit file, which must outlast it. Empty for no file.
+class EntryIndex {
+ public:
+  EntryIndex(const ElfFile* file, CfiFormat format);
+
+  const FunctionEntry* find(ElfAddress address) const;
+
+ private:
+  std::shared_ptr<const ElfFile> own_file_;
+  std::vector<FunctionEntry> functions_;  // by start
+};
+
+// Each section is read when those before it have no answer.
+class BinaryEntries {
+ public:
+  explicit BinaryEntries(const Binary& binary);
+
+  const FunctionEntry* find(ElfAddress address) const;
+
+ private:
+  std::array<Lazy<EntryIndex>, 3> indexes_;
+};
+
+// Lays out a search table of one row, then the CIE and the FDE of `function` in their plainest
+// form, as for code that starts at `start`.
+constexpr size_t kSearchTableSize = 8;
+void write_for_libunwind(const FunctionEntry& function, uint64_t start, ByteBuffer& image);
+
+}  // namespace kvmprof
