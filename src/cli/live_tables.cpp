@@ -29,10 +29,10 @@ void LiveTables::refresh(BrowserSettings& settings) {
   settings.histogram.keys = std::move(plan.histogram.keys);
   settings.histogram.order = std::move(plan.histogram.order);
   settings.report.columns = std::move(plan.report.columns);
-  feed_.refresh([&zoom = settings.histogram.zoom](Carrier& carrier) {
-    if (zoom.dso) zoom.dso = carrier.carry(*zoom.dso);
-    if (zoom.vm) carrier.keep(*zoom.vm);
-    if (zoom.guest_thread) carrier.keep(zoom.guest_thread->vm);
+  feed_.refresh([&zoom = settings.histogram.zoom](TableCompactor& compactor) {
+    if (zoom.dso) zoom.dso = compactor.carry(*zoom.dso);
+    if (zoom.vm) compactor.keep(*zoom.vm);
+    if (zoom.guest_thread) compactor.keep(zoom.guest_thread->vm);
   });
 }
 

@@ -24,7 +24,7 @@ void LiveFeed::read() {
   if (!skips) last_taken_ = Clock::now();
 }
 
-void LiveFeed::refresh(const std::function<void(Carrier&)>& carry_also) {
+void LiveFeed::refresh(const std::function<void(TableCompactor&)>& carry_also) {
   const uint64_t samples = profile_.incoming_samples();
   const std::chrono::duration<double> span = last_taken_ - interval_start();
   samples_per_second_ = span.count() > 0 ? static_cast<double>(samples) / span.count() : 0;

@@ -12,17 +12,17 @@ namespace {
 constexpr uint64_t kFadeDivisor = 8;
 
 struct Survivor {
-  Origin origin;
+  SampleKey origin;
   Profile::Entry entry;
-  Tally tally;
+  Counts tally;
 };
 
-void carry_over(Survivor& survivor, const CommHistory& history, Carrier& carrier) {
+void carry_over(Survivor& survivor, const CommHistory& history, TableCompactor& compactor) {
   auto& [origin, entry, tally] = survivor;
-  origin.comm = carrier.carry(origin.vm ? origin.comm : history.in_hindsight(origin.comm));
-  carrier.keep(origin.vm);
-  entry.frame = carrier.carry(entry.frame);
-  entry.stack = carrier.carry(entry.stack);
+  origin.comm = compactor.carry(origin.vm ? origin.comm : history.in_hindsight(origin.comm));
+  compactor.keep(origin.vm);
+  entry.frame = compactor.carry(entry.frame);
+  entry.stack = compactor.carry(entry.stack);
 }
 
 }  // namespace
@@ -40,25 +40,25 @@ void LiveProfile::start_empty() {
 
 uint64_t LiveProfile::incoming_samples() const {
   uint64_t count = 0;
-  incoming_->for_each([&](const Profile::Entry&, const Tally& tally) { count += tally.samples; });
+  incoming_->for_each([&](const Profile::Entry&, const Counts& tally) { count += tally.samples; });
   return count;
 }
 
-void LiveProfile::refresh(Past past, const std::function<void(Carrier&)>& carry_also) {
+void LiveProfile::refresh(Past past, const std::function<void(TableCompactor&)>& carry_also) {
   std::vector<Survivor> survivors;
   if (past == Past::Fades) {
-    shown_->for_each([&](const Profile::Entry& entry, const Tally& tally) {
-      const Tally left = fade(tally);
+    shown_->for_each([&](const Profile::Entry& entry, const Counts& tally) {
+      const Counts left = fade(tally);
       if (left.samples > 0) survivors.push_back({shown_->origin(entry.origin), entry, left});
     });
   }
-  incoming_->for_each([&](const Profile::Entry& entry, const Tally& tally) {
+  incoming_->for_each([&](const Profile::Entry& entry, const Counts& tally) {
     survivors.push_back({incoming_->origin(entry.origin), entry, tally});
   });
 
-  session_.renew([&](Carrier& carrier) {
-    for (Survivor& survivor : survivors) carry_over(survivor, session_.comm_history(), carrier);
-    if (carry_also) carry_also(carrier);
+  session_.renew([&](TableCompactor& compactor) {
+    for (Survivor& survivor : survivors) carry_over(survivor, session_.comm_history(), compactor);
+    if (carry_also) carry_also(compactor);
   });
   start_empty();
   for (const auto& [origin, entry, tally] : survivors) shown_->add(origin, entry, tally);
@@ -66,7 +66,7 @@ void LiveProfile::refresh(Past past, const std::function<void(Carrier&)>& carry_
 
 // Whole samples are dropped, counting on from entry to entry. Scaling each entry instead would
 // keep those with one sample for ever, or lose them at once, and they are most of any profile.
-Tally LiveProfile::fade(const Tally& tally) {
+Counts LiveProfile::fade(const Counts& tally) {
   spared_ += tally.samples;
   const uint64_t dropped = spared_ / kFadeDivisor;
   spared_ %= kFadeDivisor;

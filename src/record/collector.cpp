@@ -18,8 +18,8 @@ bool is_excluded(const Attr& attr, CpuMode mode) {
 
 }  // namespace
 
-Collector::Collector(EventSet& events, RecordSink& sink, HostDescriber& host,
-                     GuestDescriber& guests, WatchedVms& vms, bool follows_vcpus)
+Collector::Collector(EventSet& events, RecordSink& sink, HostSynthesizer& host,
+                     GuestSynthesizer& guests, WatchedVms& vms, bool follows_vcpus)
     : events_(events),
       sink_(sink),
       host_(host),

@@ -28,7 +28,7 @@ struct CollectedCounts {
 // way.
 class Collector {
  public:
-  Collector(EventSet& events, RecordSink& sink, HostDescriber& host, GuestDescriber& guests,
+  Collector(EventSet& events, RecordSink& sink, HostSynthesizer& host, GuestSynthesizer& guests,
             WatchedVms& vms, bool follows_vcpus);
 
   // Of the last event's wakeups, keeps only those of vCPUs.
@@ -66,8 +66,8 @@ class Collector {
 
   EventSet& events_;
   RecordSink& sink_;
-  HostDescriber& host_;
-  GuestDescriber& guests_;
+  HostSynthesizer& host_;
+  GuestSynthesizer& guests_;
   WatchedVms& vms_;
   bool follows_vcpus_;
   std::vector<Event> file_events_;

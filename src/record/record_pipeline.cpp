@@ -43,8 +43,9 @@ HostKernel find_host_kernel(const Metadata& metadata, const BuildIdCache& cache,
 
 }  // namespace
 
-Recording::Recording(const RecordSettings& settings, std::vector<GuestKernel> guest_kernels,
-                     const Targets& targets, EventSet& events, OutputFile& output, Notes& notes)
+RecordPipeline::RecordPipeline(const RecordSettings& settings,
+                               std::vector<GuestKernel> guest_kernels, const Targets& targets,
+                               EventSet& events, OutputFile& output, Notes& notes)
     : settings_(settings),
       targets_(targets),
       events_(events),
@@ -65,7 +66,7 @@ Recording::Recording(const RecordSettings& settings, std::vector<GuestKernel> gu
   }
 }
 
-void Recording::describe_what_runs() {
+void RecordPipeline::describe_what_runs() {
   for (const Vm& vm : targets_.vms) vms_.add(vm, false);
   host_.describe_kernel();
   guests_.describe_kernels();
@@ -82,7 +83,7 @@ void Recording::describe_what_runs() {
   files_.flush();
 }
 
-void Recording::describe_processes(const std::vector<int>& pids) {
+void RecordPipeline::describe_processes(const std::vector<int>& pids) {
   size_t hidden = 0;
   for (const int pid : pids) {
     if (!host_.describe_running_process(pid)) ++hidden;
@@ -96,7 +97,7 @@ void Recording::describe_processes(const std::vector<int>& pids) {
   }
 }
 
-void Recording::describe_vms() {
+void RecordPipeline::describe_vms() {
   if (targets_.kind == Targets::Kind::Cpus) {
     for (const Vm& vm : find_running_vms().vms) guests_.describe(vm);
   }
@@ -105,7 +106,7 @@ void Recording::describe_vms() {
   }
 }
 
-void Recording::write_heartbeat() {
+void RecordPipeline::write_heartbeat() {
   if (!settings_.follows_vcpus) return;
   const uint64_t now = clock_time(metadata_.events.front().attr.clock_id);
   const TargetSettings& chosen = settings_.targets;
@@ -118,7 +119,7 @@ void Recording::write_heartbeat() {
   sink_.write_extension(beat, now);
 }
 
-void Recording::collect() {
+void RecordPipeline::collect() {
   round_has_records_ |= collector_.collect();
   // A reader holds back the last round's records, which empty rounds set free.
   const bool is_awaited = settings_.live || settings_.switching;
@@ -127,8 +128,8 @@ void Recording::collect() {
   round_has_records_ = false;
 }
 
-void Recording::follow_vms() {
-  const VmScout::News news = scout_.look();
+void RecordPipeline::follow_vms() {
+  const VmMonitor::News news = scout_.look();
   if (news.ended.empty() && news.started.empty() && news.vhost_workers.empty()) return;
   // The last samples of those that ended, and the forks of those that started, are in the rings.
   collect();
@@ -141,7 +142,7 @@ void Recording::follow_vms() {
   for (const int pid : news.vhost_workers) attach_late(pid);
 }
 
-void Recording::attach_late(int pid) {
+void RecordPipeline::attach_late(int pid) {
   const bool has_events = targets_.kind == Targets::Kind::Cpus ||
                           targets_.processes.contains(pid) ||
                           (targets_.follow_children && collector_.saw_start_of(pid));
@@ -154,7 +155,7 @@ void Recording::attach_late(int pid) {
   }
 }
 
-void Recording::flush() {
+void RecordPipeline::flush() {
   if (has_heartbeat_) write_heartbeat();
   sink_.release_ready();
   save_for_a_live_reader();
@@ -163,34 +164,34 @@ void Recording::flush() {
   save_in_case_of_a_kill();
 }
 
-void Recording::save_in_case_of_a_kill() {
+void RecordPipeline::save_in_case_of_a_kill() {
   if (!fills_cache() || settings_.live) return;
   host_.save_kernel(cache_);
   host_.start_saving_a_file(cache_);
 }
 
-void Recording::go_on_saving() {
+void RecordPipeline::go_on_saving() {
   if (cache_.reap_copier()) host_.start_saving_a_file(cache_);
 }
 
 // The reader of a pipe looks for a file at its first sample, and cannot wait for our end.
-void Recording::save_for_a_live_reader() {
+void RecordPipeline::save_for_a_live_reader() {
   if (is_stream_ && fills_cache()) host_.save_unreachable_files(cache_, notes_);
 }
 
-void Recording::ask_for_switch() {
+void RecordPipeline::ask_for_switch() {
   files_.ask_for_switch();
   collect();
 }
 
-void Recording::switch_if_due() {
+void RecordPipeline::switch_if_due() {
   if (!files_.switch_is_due()) return;
   // A file may be read as soon as it has its name. No round ends meanwhile, so it gets no samples.
   fill_cache([this] { collector_.collect(); });
   files_.switch_file(completed_metadata());
 }
 
-void Recording::fill_cache(const std::function<void()>& between_files) {
+void RecordPipeline::fill_cache(const std::function<void()>& between_files) {
   if (!fills_cache() || settings_.live) return;
   host_.save_kernel(cache_);
   do between_files();
@@ -199,7 +200,7 @@ void Recording::fill_cache(const std::function<void()>& between_files) {
   between_files();
 }
 
-Metadata Recording::completed_metadata() const {
+Metadata RecordPipeline::completed_metadata() const {
   Metadata metadata = metadata_;
   metadata.sample_times = collector_.tally().sample_times;
   metadata.build_ids = host_.build_ids();
@@ -207,7 +208,7 @@ Metadata Recording::completed_metadata() const {
   return metadata;
 }
 
-RecordSummary Recording::finish() {
+RecordSummary RecordPipeline::finish() {
   vms_.stop();
   collect();
   collector_.add_untold_losses();
@@ -229,7 +230,7 @@ RecordSummary Recording::finish() {
           .destination = files_.destination()};
 }
 
-void Recording::note_losses() const {
+void RecordPipeline::note_losses() const {
   const CollectedCounts& tally = collector_.tally();
   const uint64_t taken = tally.host_samples + tally.guest_samples;
   if (const uint64_t lost = tally.lost.samples; lost > 0) {

@@ -9,10 +9,10 @@
 namespace kvmprof {
 
 // One recording in the making, from its header to its last feature. The caller decides when.
-class Recording {
+class RecordPipeline {
  public:
-  Recording(const RecordSettings& settings, std::vector<GuestKernel> guest_kernels,
-            const Targets& targets, EventSet& events, OutputFile& output, Notes& notes);
+  RecordPipeline(const RecordSettings& settings, std::vector<GuestKernel> guest_kernels,
+                 const Targets& targets, EventSet& events, OutputFile& output, Notes& notes);
 
   // Start tracking first, so that nothing falls between /proc and the kernel's records.
   void describe_what_runs();
@@ -54,14 +54,14 @@ class Recording {
   EventSet& events_;
   Notes& notes_;
   bool is_stream_;
-  CacheFiller cache_;
+  BuildIdCacheWriter cache_;
   Metadata metadata_;
-  FileSeries files_;
+  RotatingWriter files_;
   RecordSink sink_;
-  HostDescriber host_;
-  GuestDescriber guests_;
+  HostSynthesizer host_;
+  GuestSynthesizer guests_;
   WatchedVms vms_;
-  VmScout scout_;
+  VmMonitor scout_;
   Collector collector_;
   bool round_has_records_ = false;
   bool has_heartbeat_ = false;

@@ -17,7 +17,7 @@ uint64_t now_ms() {
 
 }  // namespace
 
-RecordSink::RecordSink(FileSeries& files, std::span<const Event> events, bool defers_stacks)
+RecordSink::RecordSink(RotatingWriter& files, std::span<const Event> events, bool defers_stacks)
     : files_(files),
       attr_(events.front().attr),
       id_(events.front().ids.front()),

@@ -14,7 +14,7 @@ namespace kvmprof {
 // Deferred stacks, which perf 6.1 cannot read, are joined on the way.
 class RecordSink {
  public:
-  RecordSink(FileSeries& files, std::span<const Event> events, bool defers_stacks);
+  RecordSink(RotatingWriter& files, std::span<const Event> events, bool defers_stacks);
 
   void write(Bytes records);
   void write(const Sample& sample, const Attr& attr);
@@ -32,7 +32,7 @@ class RecordSink {
  private:
   void release(uint64_t overdue);
 
-  FileSeries& files_;
+  RotatingWriter& files_;
   Attr attr_;
   uint64_t id_;
   ByteBuffer scratch_;

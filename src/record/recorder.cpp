@@ -31,8 +31,8 @@ enum class Ending : uint8_t { Command, Targets, Signal };
 // Sleeps until there is something to do, and does it.
 class RecordLoop {
  public:
-  RecordLoop(EventSet& events, Recording& recording, const Signals& signals, SwitchTrigger& trigger,
-             Workload* workload)
+  RecordLoop(EventSet& events, RecordPipeline& recording, const Signals& signals,
+             SwitchTrigger& trigger, Workload* workload)
       : events_(events),
         recording_(recording),
         signals_(signals),
@@ -126,7 +126,7 @@ class RecordLoop {
   }
 
   EventSet& events_;
-  Recording& recording_;
+  RecordPipeline& recording_;
   const Signals& signals_;
   SwitchTrigger& trigger_;
   Workload* workload_;
@@ -177,7 +177,7 @@ RecordSummary record(RecordSettings settings, Notes& notes) {
                                  workload ? std::optional(workload->pid()) : std::nullopt, notes);
   EventSet events(plan_events(settings, targets, notes), targets, settings.sampling.ring_size,
                   notes);
-  Recording recording(settings, std::move(guest_kernels), targets, events, output, notes);
+  RecordPipeline recording(settings, std::move(guest_kernels), targets, events, output, notes);
   RecordLoop loop(events, recording, signals, trigger, workload ? &*workload : nullptr);
 
   if (targets.kind == Targets::Kind::Cpus) get_ahead_of_the_load();

@@ -6,8 +6,8 @@
 
 namespace kvmprof {
 
-void Delivery::deliver(const FrozenSample& sample, std::span<const uint64_t> unwound,
-                       SampleSink& sink) {
+void SampleEmitter::deliver(const PendingSample& sample, std::span<const uint64_t> unwound,
+                            SampleSink& sink) {
   const auto& [record, fields, task, spaces] = sample;
   const Attr& attr = metadata_.events[record->event].attr;
   const FrameId frame = builder_.own_frame(fields, spaces);
@@ -29,14 +29,14 @@ void Delivery::deliver(const FrozenSample& sample, std::span<const uint64_t> unw
   }
 }
 
-void Delivery::deliver(Backlog& backlog, SampleSink& sink) {
+void SampleEmitter::deliver(UnwindBatch& backlog, SampleSink& sink) {
   for (size_t index = 0; index < backlog.waiting.size(); ++index) {
-    if (const auto* const sample = std::get_if<FrozenSample>(&backlog.waiting[index])) {
+    if (const auto* const sample = std::get_if<PendingSample>(&backlog.waiting[index])) {
       earlier_host_kernel_ = is_guest(sample->fields.mode) ? nullptr : &sample->spaces.kernel;
       deliver(*sample, backlog.unwound[index], sink);
       earlier_host_kernel_ = nullptr;
     } else {
-      const auto& [record, decoded, comm] = std::get<FrozenSideband>(backlog.waiting[index]);
+      const auto& [record, decoded, comm] = std::get<PendingSideband>(backlog.waiting[index]);
       sink.on_sideband(*record, decoded, comm);
     }
   }

@@ -13,21 +13,21 @@
 namespace kvmprof {
 
 // The last stage of a session: interns a sample's frames and hands it to the sink.
-class Delivery {
+class SampleEmitter {
  public:
-  Delivery(const Reader& reader, const SessionSettings& settings, Stacks& stacks)
+  SampleEmitter(const Reader& reader, const SessionSettings& settings, Stacks& stacks)
       : reader_(reader),
         metadata_(reader.metadata()),
         wants_stacks_(settings.stacks),
         builder_(stacks, settings.max_stack) {}
 
-  void deliver(const FrozenSample& sample, std::span<const uint64_t> unwound, SampleSink& sink);
+  void deliver(const PendingSample& sample, std::span<const uint64_t> unwound, SampleSink& sink);
   void deliver_fields(const Sample& fields, size_t event, SampleSink& sink) {
     ++samples_;
     sink.on_sample({fields, event, fields.period, {}, {}, StackId::Empty});
   }
   // Empties `backlog.waiting`.
-  void deliver(Backlog& backlog, SampleSink& sink);
+  void deliver(UnwindBatch& backlog, SampleSink& sink);
   void forget_last_stacks() { builder_.forget_last_stacks(); }
 
   // The host's kernel as a waiting sample saw it, while that one is with the sink. Otherwise null.

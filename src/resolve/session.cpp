@@ -22,7 +22,7 @@ class Session::Implementation {
         machines_(reader_, settings_, notes),
         workers_(settings_.jobs),
         user_stacks_(metadata_, settings_, workers_.count(), notes),
-        delivery_(reader_, settings_, stacks_),
+        emitter_(reader_, settings_, stacks_),
         symbolizer_(std::in_place, stacks_, settings_.naming, workers_) {}
 
   void run(SampleSink& sink) {
@@ -45,9 +45,9 @@ class Session::Implementation {
     return batches == kBatchesAtOnce;
   }
 
-  void renew(const std::function<void(Carrier&)>& carry_over) {
+  void renew(const std::function<void(TableCompactor&)>& carry_over) {
     machines_.renew(stacks_, carry_over);
-    delivery_.forget_last_stacks();
+    emitter_.forget_last_stacks();
     user_stacks_.forget_rules();
     symbolizer_.emplace(stacks_, settings_.naming, workers_);
   }
@@ -61,7 +61,7 @@ class Session::Implementation {
     size_t count = 0;
     for (bool more = true; more || !unwinding_.waiting.empty();) {
       const auto meanwhile = [&] {
-        delivery_.deliver(filling_, sink);
+        emitter_.deliver(filling_, sink);
         more = more && count < limit && !sink.has_enough() && reader_.read(filling_.batch);
         if (!more) return;
         ++count;
@@ -71,7 +71,7 @@ class Session::Implementation {
       std::swap(filling_, unwinding_);
       tell_progress(false);
     }
-    delivery_.deliver(filling_, sink);
+    emitter_.deliver(filling_, sink);
     return count;
   }
 
@@ -85,7 +85,7 @@ class Session::Implementation {
     if (std::exchange(percent_told_, share) != share) settings_.on_progress(share);
   }
 
-  void share_out(Backlog& backlog, const std::function<void()>& meanwhile) {
+  void share_out(UnwindBatch& backlog, const std::function<void()>& meanwhile) {
     constexpr size_t kRecordsPerItem = 16;
     const size_t count = backlog.waiting.size();
     if (backlog.unwound.size() < count) backlog.unwound.resize(count);
@@ -93,7 +93,7 @@ class Session::Implementation {
       const size_t first = item * kRecordsPerItem;
       for (size_t index = first; index < std::min(first + kRecordsPerItem, count); ++index) {
         backlog.unwound[index].clear();
-        const auto* const sample = std::get_if<FrozenSample>(&backlog.waiting[index]);
+        const auto* const sample = std::get_if<PendingSample>(&backlog.waiting[index]);
         if (sample == nullptr || !needs_unwinding(*sample)) continue;
         user_stacks_.unwind(sample->fields, attr_of(*sample->record), sample->spaces.user, worker,
                             backlog.unwound[index]);
@@ -134,7 +134,7 @@ class Session::Implementation {
     }
     const Name comm = machines_.comm_of(*sideband);
     if (anything_waits()) {
-      filling_.waiting.emplace_back(FrozenSideband{&record, *sideband, comm});
+      filling_.waiting.emplace_back(PendingSideband{&record, *sideband, comm});
     } else {
       sink.on_sideband(record, *sideband, comm);
     }
@@ -146,7 +146,7 @@ class Session::Implementation {
     if (!decode_sample(record, attr_of(record), metadata_.order, sample_.fields)) return false;
     if (settings_.resolved != Resolved::All &&
         !machines_.exit_sites().move_into_guest(record.event, sample_.fields)) {
-      delivery_.deliver_fields(sample_.fields, record.event, sink);
+      emitter_.deliver_fields(sample_.fields, record.event, sink);
       return true;
     }
     sample_.record = &record;
@@ -154,12 +154,12 @@ class Session::Implementation {
     if (needs_unwinding(sample_) || anything_waits()) {
       filling_.waiting.emplace_back(sample_);
     } else {
-      delivery_.deliver(sample_, {}, sink);
+      emitter_.deliver(sample_, {}, sink);
     }
     return true;
   }
 
-  bool needs_unwinding(const FrozenSample& sample) const {
+  bool needs_unwinding(const PendingSample& sample) const {
     return user_stacks_.can_unwind(sample.fields, attr_of(*sample.record));
   }
 
@@ -180,7 +180,7 @@ class Session::Implementation {
     // perf reports an overflow twice: as it happens, and again as a total at the end.
     if (const uint64_t lost = std::max(lost_samples_, lost_records_); lost > 0) {
       notes_.add("{} ({:.1f}%) were lost while recording; a larger -m or a lower -F would help",
-                 count_of(lost, "record"), percent(lost, lost + delivery_.samples()));
+                 count_of(lost, "record"), percent(lost, lost + emitter_.samples()));
     }
     if (damaged_records_ > 0) {
       notes_.add("skipped {}", count_of(damaged_records_, "damaged record"));
@@ -195,11 +195,11 @@ class Session::Implementation {
   Workers workers_;
   Stacks stacks_;
   UserStacks user_stacks_;
-  Delivery delivery_;
+  SampleEmitter emitter_;
   std::optional<Symbolizer> symbolizer_;
-  FrozenSample sample_;  // kept, since assigning an unchanged address space costs nothing
-  Backlog filling_;
-  Backlog unwinding_;
+  PendingSample sample_;  // kept, since assigning an unchanged address space costs nothing
+  UnwindBatch filling_;
+  UnwindBatch unwinding_;
   std::optional<unsigned> percent_told_;
   bool skips_samples_ = false;
   uint64_t lost_samples_ = 0;
@@ -223,7 +223,7 @@ Workers& Session::workers() { return implementation_->workers_; }
 Notes& Session::notes() { return implementation_->notes_; }
 
 std::optional<KernelFunction> Session::kernel_function_at(uint64_t address) const {
-  const AddressSpace* const earlier = implementation_->delivery_.earlier_host_kernel();
+  const AddressSpace* const earlier = implementation_->emitter_.earlier_host_kernel();
   const Mapping* mapping =
       (earlier ? *earlier : implementation_->machines_.host_kernel()).find(address);
   if (mapping == nullptr) return std::nullopt;
@@ -240,7 +240,7 @@ bool Session::catch_up(SampleSink& sink) { return implementation_->catch_up(sink
 
 void Session::skip_samples(bool skip) { implementation_->skips_samples_ = skip; }
 
-void Session::renew(const std::function<void(Carrier&)>& carry_over) {
+void Session::renew(const std::function<void(TableCompactor&)>& carry_over) {
   implementation_->renew(carry_over);
 }
 

@@ -13,14 +13,14 @@
 namespace kvmprof {
 
 // A sample with all that it needs from its moment, so that the machines may move on.
-struct FrozenSample {
+struct PendingSample {
   const Record* record = nullptr;
   Sample fields;
   Task task;
   AddressSpaces spaces;
 };
 
-struct FrozenSideband {
+struct PendingSideband {
   const Record* record = nullptr;
   Sideband decoded;
   Name comm = nullptr;
@@ -28,9 +28,9 @@ struct FrozenSideband {
 
 // The records of one batch that have taken effect, but wait for stacks to be unwound: their own,
 // or those of samples before them.
-struct Backlog {
+struct UnwindBatch {
   RecordBatch batch;
-  std::vector<std::variant<FrozenSample, FrozenSideband>> waiting;
+  std::vector<std::variant<PendingSample, PendingSideband>> waiting;
   // By the index in `waiting`. It never shrinks, so that its vectors are used again.
   std::vector<std::vector<uint64_t>> unwound;
 };

@@ -35,7 +35,7 @@ void try_input(Bytes input) {
   Profile profile({.keys = {Vm, Vcpu, Comm, Tid, GuestTid, Cpu, Time, Symbol}}, filter,
                   session.metadata().events.size());
   session.run(profile);
-  profile.for_each([&](const Profile::Entry& entry, const Tally&) {
+  profile.for_each([&](const Profile::Entry& entry, const Counts&) {
     name_frame(session.symbolizer(), entry.frame);
     const Name comm = profile.origin(entry.origin).comm;
     insist(printable(*comm) == *comm, "a command's name is printable");

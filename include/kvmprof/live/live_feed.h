@@ -26,7 +26,7 @@ class LiveFeed : public LiveSession {
 
   void read();
   // See LiveProfile::refresh.
-  void refresh(const std::function<void(Carrier&)>& carry_also = {});
+  void refresh(const std::function<void(TableCompactor&)>& carry_also = {});
   // As of the last refresh.
   std::vector<Table> tables(const HistogramSettings& settings, size_t max_rows);
   // "3998 samples/s", in the last interval.

@@ -20,14 +20,14 @@ class LiveProfile {
   uint64_t incoming_samples() const;
 
   // Takes in what has come, and renews the session: tables that were built before are void.
-  void refresh(Past past, const std::function<void(Carrier&)>& carry_also = {});
+  void refresh(Past past, const std::function<void(TableCompactor&)>& carry_also = {});
 
   const Profile& shown() const { return *shown_; }
   Filter& filter() { return *filter_; }
 
  private:
   void start_empty();
-  Tally fade(const Tally& tally);
+  Counts fade(const Counts& tally);
 
   Session& session_;
   ProfileSettings settings_;

@@ -18,7 +18,7 @@
 
 namespace kvmprof {
 
-class Carrier;
+class TableCompactor;
 
 struct RecordedVm {
   int32_t pid = 0;  // of its VMM
@@ -110,8 +110,8 @@ class Session {
   // While set, only processes and their maps are followed.
   void skip_samples(bool skip);
   // Keeps such a session from growing. Every name, frame, stack, function, Dso and ended VM that
-  // was handed out becomes invalid, unless `carry_over` gives it to the carrier.
-  void renew(const std::function<void(Carrier&)>& carry_over);
+  // was handed out becomes invalid, unless `carry_over` gives it to the compactor.
+  void renew(const std::function<void(TableCompactor&)>& carry_over);
 
   // These hold once the session has run.
   uint64_t lost_samples() const;

@@ -29,8 +29,8 @@ bool holds(const Function& outer, const Function& wanted) {
 }
 
 // A kernel patches its own code, so a sample may lie inside what is one instruction in the file.
-Tally tally_within(const SampledFunction& sampled, uint64_t offset, size_t size) {
-  Tally tally;
+Counts tally_within(const SampledFunction& sampled, uint64_t offset, size_t size) {
+  Counts tally;
   for (auto hit = sampled.by_offset.lower_bound(offset);
        hit != sampled.by_offset.end() && hit->first < offset + size; ++hit) {
     tally += hit->second;
@@ -42,8 +42,8 @@ Tally tally_within(const SampledFunction& sampled, uint64_t offset, size_t size)
 
 std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t event,
                                                Session& session) {
-  std::map<FrameId, Tally> tallies;
-  profile.for_each([&](const Profile::Entry& entry, const Tally& tally) {
+  std::map<FrameId, Counts> tallies;
+  profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
     if (entry.event == event && entry.selected) tallies[entry.frame] += tally;
   });
   std::vector<FrameId> frames;
@@ -79,11 +79,11 @@ struct Annotator::Parts {
 void Annotator::Parts::add_lines(const Listing& listing, const SampledFunction& sampled,
                                  Annotation& annotation) {
   const ElfAddress start = listing.instructions.front().address;
-  Level previous;
+  InlineFrame previous;
   for (const Instruction& instruction : listing.instructions) {
     const SourceLine source =
         settings.source ? listing.binary->source_line(instruction.address) : SourceLine();
-    const Level level = session.symbolizer().level(sampled.function, source);
+    const InlineFrame level = session.symbolizer().level(sampled.function, source);
     AnnotatedLine line{
         .address = instruction.address.value, .file = level.file, .line = level.line};
     if (level.line != 0 && (level.file != previous.file || level.line != previous.line)) {

@@ -60,7 +60,7 @@ void ExitProfile::on_sample(const ResolvedSample& sample) {
   if (event->kind == KvmEventKind::Entry && !runners_.contains(id.tid)) {
     add_runner(id, event->id, {});
   }
-  Runner* const runner = find_runner(wakes ? event->id : id.tid);
+  VcpuThread* const runner = find_runner(wakes ? event->id : id.tid);
   if (!runner) return;
   heed_gaps(*runner, id.time);
   if (!wakes) runner->cpu = id.cpu;
@@ -83,7 +83,7 @@ void ExitProfile::on_sideband(const Record& /*record*/, const Sideband& decoded,
   } else if (const auto* lost = std::get_if<LostRecord>(&decoded.what)) {
     gaps_.on_lost(*lost, decoded.id);
   } else if (const auto* task = std::get_if<TaskRecord>(&decoded.what); task && task->exit) {
-    if (Runner* const runner = find_runner(task->tid)) {
+    if (VcpuThread* const runner = find_runner(task->tid)) {
       heed_gaps(*runner, task->time);
       spend(*runner, runner->activity.state(), task->time);
     }
@@ -103,14 +103,14 @@ void ExitProfile::on_extension(const Extension& extension, uint64_t time) {
   }
 }
 
-ExitProfile::Runner* ExitProfile::find_runner(int32_t tid) {
+ExitProfile::VcpuThread* ExitProfile::find_runner(int32_t tid) {
   const auto found = runners_.find(tid);
   return found != runners_.end() && found->second.times ? &found->second : nullptr;
 }
 
 void ExitProfile::add_runner(const SampleId& id, int32_t vcpu, VcpuActivity activity) {
   const RecordedVm& vm = session_.vm_of(id.pid);
-  Runner& runner = runners_[id.tid] = {
+  VcpuThread& runner = runners_[id.tid] = {
       .exit = {.vm = &vm, .vcpu = vcpu}, .activity = activity, .since = id.time};
   if (filter_.selects_task(id, {.comm = &vm.label, .vm = &vm}) &&
       settings_.vcpu.value_or(vcpu) == vcpu) {
@@ -122,7 +122,7 @@ VcpuTimes& ExitProfile::times_of(const GuestExit& exit) {
   return times_.try_emplace({exit.vm->pid, exit.vcpu}, VcpuTimes{exit.vm, exit.vcpu}).first->second;
 }
 
-void ExitProfile::on_entry(Runner& runner, uint64_t time) {
+void ExitProfile::on_entry(VcpuThread& runner, uint64_t time) {
   spend(runner, runner.activity.enter(), time);
   complete(runner, time);
   clear(runner.exit);
@@ -131,7 +131,8 @@ void ExitProfile::on_entry(Runner& runner, uint64_t time) {
   dropped_ += std::exchange(runner.unanswered, 0);
 }
 
-void ExitProfile::on_exit(Runner& runner, const ExitReason& reason, const ResolvedSample& sample) {
+void ExitProfile::on_exit(VcpuThread& runner, const ExitReason& reason,
+                          const ResolvedSample& sample) {
   const uint64_t time = sample.fields.time;
   spend(runner, runner.activity.exit(reason.halts), time);
   if (counts(runner)) ++runner.unanswered;
@@ -143,7 +144,7 @@ void ExitProfile::on_exit(Runner& runner, const ExitReason& reason, const Resolv
 }
 
 // perf times a read of memory from the exit to its value, and any other access up to the entry.
-void ExitProfile::on_access(Runner& runner, const GuestAccess& access, uint64_t time) {
+void ExitProfile::on_access(VcpuThread& runner, const GuestAccess& access, uint64_t time) {
   spend(runner, runner.activity.state(), time);
   if (settings_.timed == KvmEventKind::Exit) {
     if (table_->has(key_for(access.kind))) runner.exit.access = access;
@@ -160,7 +161,7 @@ void ExitProfile::on_access(Runner& runner, const GuestAccess& access, uint64_t 
 
 void ExitProfile::on_switch(const SwitchRecord& change, const SampleId& id) {
   gaps_.on_record(id);
-  Runner* const runner = knows_waiting_ ? find_runner(id.tid) : nullptr;
+  VcpuThread* const runner = knows_waiting_ ? find_runner(id.tid) : nullptr;
   if (!runner) return;
   heed_gaps(*runner, id.time);
   VcpuActivity& activity = runner->activity;
@@ -170,7 +171,7 @@ void ExitProfile::on_switch(const SwitchRecord& change, const SampleId& id) {
 }
 
 // A thread that is not known to have stayed on its CPU may have lost records on any.
-void ExitProfile::heed_gaps(Runner& runner, uint64_t now) {
+void ExitProfile::heed_gaps(VcpuThread& runner, uint64_t now) {
   const bool stayed = knows_waiting_ && runner.activity.is_running();
   if (!gaps_.interrupt(runner.since, now, stayed ? std::optional(runner.cpu) : std::nullopt))
     return;
@@ -180,7 +181,7 @@ void ExitProfile::heed_gaps(Runner& runner, uint64_t now) {
   runner.activity = {};
 }
 
-void ExitProfile::spend(Runner& runner, VcpuPhase state, uint64_t now) const {
+void ExitProfile::spend(VcpuThread& runner, VcpuPhase state, uint64_t now) const {
   for (const TimeSpan span : spans_) {
     const uint64_t first = std::max(runner.since, span.first);
     const uint64_t last = std::min(now, span.last);
@@ -190,12 +191,12 @@ void ExitProfile::spend(Runner& runner, VcpuPhase state, uint64_t now) const {
 }
 
 // Whether what is under way belongs in the table. perf knows a vCPU from its first entry on.
-bool ExitProfile::counts(const Runner& runner) const {
+bool ExitProfile::counts(const VcpuThread& runner) const {
   return runner.start && runner.has_entered && (runner.exit.access || !needs_access_) &&
          (settings_.filter.times.text().empty() || filter_.in_scope({.time = *runner.start}));
 }
 
-void ExitProfile::complete(Runner& runner, uint64_t end) {
+void ExitProfile::complete(VcpuThread& runner, uint64_t end) {
   if (counts(runner) && end >= *runner.start) {
     table_->add(runner.exit, end - *runner.start);
     if (settings_.on_exit) settings_.on_exit(runner.exit, end, end - *runner.start);
@@ -215,11 +216,11 @@ void ExitProfile::settle() {
 void ExitProfile::start_over() {
   times_.clear();
   dropped_ = 0;
-  session_.renew([&](Carrier& carrier) {
+  session_.renew([&](TableCompactor& compactor) {
     for (auto& [tid, runner] : runners_) {
       GuestExit& exit = runner.exit;
-      carrier.keep(exit.vm);
-      if (exit.reason && table_->has(ExitKey::Symbol)) exit.frame = carrier.carry(exit.frame);
+      compactor.keep(exit.vm);
+      if (exit.reason && table_->has(ExitKey::Symbol)) exit.frame = compactor.carry(exit.frame);
       if (runner.times) runner.times = &times_of(exit);
     }
   });

@@ -12,7 +12,7 @@ class FlameBuilder {
  public:
   FlameBuilder(const Filter& filter, Session& session) : placer_(tree_, filter, session) {}
 
-  void add(const Origin& origin, const Profile::Entry& entry, const Tally& tally) {
+  void add(const SampleKey& origin, const Profile::Entry& entry, const Counts& tally) {
     uint32_t node = FlameTree::kRoot;
     if (origin.vm) node = placer_.place_label(node, {FlameLabel::Kind::Vm, origin.vm->label});
     node = placer_.place_command(node, origin.comm, origin.vm);
@@ -26,20 +26,20 @@ class FlameBuilder {
  private:
   FlameTree tree_;
   StackPlacer placer_;
-  std::vector<Tally> own_ = {Tally()};  // by node
+  std::vector<Counts> own_ = {Counts()};  // by node
 };
 
 }  // namespace
 
-std::vector<Tally> add_up_subtrees(const FlameTree& tree, std::vector<Tally> own) {
+std::vector<Counts> add_up_subtrees(const FlameTree& tree, std::vector<Counts> own) {
   for (auto node = static_cast<uint32_t>(own.size() - 1); node != FlameTree::kRoot; --node) {
     own[tree.edges[node].parent] += own[node];
   }
   return own;
 }
 
-FlameGraph lay_out_flame_graph(const FlameTree& tree, const std::vector<Tally>& own) {
-  const std::vector<Tally> totals = add_up_subtrees(tree, own);
+FlameGraph lay_out_flame_graph(const FlameTree& tree, const std::vector<Counts>& own) {
+  const std::vector<Counts> totals = add_up_subtrees(tree, own);
   const auto rank = [&](uint32_t node) {
     return std::tuple(~totals[node].period, tree.labels[tree.edges[node].label].name, node);
   };
@@ -86,7 +86,7 @@ FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& se
                              Session& session) {
   RowSelection selection(profile, settings, rows, filter, session);
   FlameBuilder builder(filter, session);
-  profile.for_each([&](const Profile::Entry& entry, const Tally& tally) {
+  profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
     if (entry.event == event && selection.holds(entry)) {
       builder.add(profile.origin(entry.origin), entry, tally);
     }
@@ -97,7 +97,7 @@ FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& se
 FlameGraph build_flame_graph(const Profile& profile, size_t event, const Filter& filter,
                              Session& session) {
   FlameBuilder builder(filter, session);
-  profile.for_each([&](const Profile::Entry& entry, const Tally& tally) {
+  profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
     if (entry.event == event && entry.selected)
       builder.add(profile.origin(entry.origin), entry, tally);
   });

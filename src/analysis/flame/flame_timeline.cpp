@@ -61,7 +61,7 @@ class FlameTimeline::SlicedSamples {
     count({sources_.intern(source), last_}, {sample.period, 1});
   }
 
-  void count(Key key, const Tally& tally) {
+  void count(Key key, const Counts& tally) {
     const size_t index = keys_.intern(key);
     if (index == tallies_.size()) tallies_.emplace_back();
     tallies_[index] += tally;
@@ -69,7 +69,7 @@ class FlameTimeline::SlicedSamples {
 
   void double_slices() {
     const Interner<Key, size_t> keys = std::exchange(keys_, {});
-    const std::vector<Tally> tallies = std::exchange(tallies_, {});
+    const std::vector<Counts> tallies = std::exchange(tallies_, {});
     for (size_t index = 0; index < tallies.size(); ++index)
       count({keys[index].source, static_cast<uint16_t>(keys[index].slice / 2)}, tallies[index]);
     length_ *= 2;
@@ -78,7 +78,7 @@ class FlameTimeline::SlicedSamples {
 
   Interner<Source, uint32_t> sources_;
   Interner<Key, size_t> keys_;
-  std::vector<Tally> tallies_;  // by key
+  std::vector<Counts> tallies_;  // by key
   uint64_t start_ = 0;
   uint64_t length_ = 1'000'000;
   uint16_t last_ = 0;
@@ -103,7 +103,7 @@ void FlameTimeline::add_recording(SampleSelection& samples) {
     events_.push_back({printable(recorded[event].name)});
   }
   const std::vector<uint32_t> nodes = place(sliced, samples);
-  sliced.for_each([&](uint32_t source, uint16_t slice, const Tally& tally) {
+  sliced.for_each([&](uint32_t source, uint16_t slice, const Counts& tally) {
     const uint16_t event = indices[sliced.sources()[source].event];
     cells_.push_back({nodes[source], event, slice, tally});
     events_[event].total += tally;
@@ -135,7 +135,7 @@ void FlameTimeline::add_base(SampleSelection& base) {
     ++event;
   }
   const std::vector<uint32_t> nodes = place(sliced, base);
-  sliced.for_each([&](uint32_t source, uint16_t /*slice*/, const Tally& tally) {
+  sliced.for_each([&](uint32_t source, uint16_t /*slice*/, const Counts& tally) {
     const std::optional<uint16_t> event = indices[sliced.sources()[source].event];
     if (!event) return;
     cells_.push_back({nodes[source], *event, slice_count_, tally});
@@ -150,7 +150,7 @@ std::vector<uint32_t> FlameTimeline::place(const SlicedSamples& sliced, SampleSe
   std::vector<uint32_t> nodes;
   nodes.reserve(sliced.sources().size());
   for (const auto& [vm, comm, frame, stack, event] : sliced.sources()) {
-    const std::string_view name = compares_ ? lasting_machine_label(vm) : machine_label(vm);
+    const std::string_view name = compares_ ? stable_machine_label(vm) : machine_label(vm);
     const uint32_t machine =
         placer.place_label(FlameTree::kRoot, {vm ? Kind::Vm : Kind::Host, name});
     nodes.push_back(placer.place_code(placer.place_command(machine, comm, vm), frame, stack));
@@ -161,9 +161,9 @@ std::vector<uint32_t> FlameTimeline::place(const SlicedSamples& sliced, SampleSe
 // Two sessions have nothing in common but names, and only those that outlast a run.
 FlameLabel FlameTimeline::adopt(FlameLabel label) {
   if (compares_) {
-    if (label.kind == Kind::Command) label.name = lasting_comm(label.name);
-    if (label.kind == Kind::Unnamed) label.name = lasting_dso_name(label.name);
-    if (label.dso) label.dso = names_.intern(lasting_dso_name(*label.dso));
+    if (label.kind == Kind::Command) label.name = stable_comm(label.name);
+    if (label.kind == Kind::Unnamed) label.name = stable_dso_name(label.name);
+    if (label.dso) label.dso = names_.intern(stable_dso_name(*label.dso));
   }
   label.name = *names_.intern(label.name);
   return label;

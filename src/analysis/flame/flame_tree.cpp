@@ -63,8 +63,8 @@ uint32_t StackPlacer::descend(uint32_t node, FrameId frame) {
   Range<uint32_t>& range = label_ranges_[index_of(frame)];
   if (range.empty()) {
     range.start = static_cast<uint32_t>(frame_labels_.size());
-    const std::vector<Level> levels = session_.symbolizer().levels(frame, Lines::Skip);
-    for (const Level& level : levels | std::views::reverse) {
+    const std::vector<InlineFrame> levels = session_.symbolizer().levels(frame, Lines::Skip);
+    for (const InlineFrame& level : levels | std::views::reverse) {
       frame_labels_.push_back(intern(label_of(level.function)));
     }
     range.end = static_cast<uint32_t>(frame_labels_.size());

@@ -94,7 +94,7 @@ Filter::Verdict Filter::verdict(FrameId frame) {
     const Dso* const dso = session_.stacks().frames[frame].dso;
     verdict.dso =
         dso ? lists(settings_.dsos, *dso->description().short_name) ||
-                  lists(settings_.dsos, lasting_dso_name(*dso->description().short_name)) ||
+                  lists(settings_.dsos, stable_dso_name(*dso->description().short_name)) ||
                   lists(settings_.dsos, *dso->description().path)
             : lists(settings_.dsos, "[unknown]");
   }

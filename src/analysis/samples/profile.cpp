@@ -17,7 +17,7 @@ SortKeys with_implied_keys(SortKeys keys) {
 }  // namespace
 
 // perf's "pid" is the thread.
-OriginMask::OriginMask(const SortKeys& keys)
+SampleKeyMask::SampleKeyMask(const SortKeys& keys)
     : comm_(has(keys, SortKey::Comm)),
       vm_(has(keys, SortKey::Vm)),
       vcpu_(has(keys, SortKey::Vcpu)),
@@ -29,7 +29,7 @@ OriginMask::OriginMask(const SortKeys& keys)
       time_(has(keys, SortKey::Time)),
       parent_(has(keys, SortKey::Parent)) {}
 
-Origin OriginMask::apply(const Origin& origin) const {
+SampleKey SampleKeyMask::apply(const SampleKey& origin) const {
   // Each guest counts its tasks by itself.
   const bool has_guest_id =
       (guest_pid_ && origin.guest_pid >= 0) || (guest_tid_ && origin.guest_tid >= 0);
@@ -56,14 +56,14 @@ Profile::Profile(ProfileSettings settings, Filter& filter, size_t event_count)
 void Profile::on_sample(const ResolvedSample& sample) {
   const Sample& fields = sample.fields;
   if (!filter_.in_scope(fields) || filter_.hides(sample.frame)) return;
-  const Tally one{sample.period, 1};
+  const Counts one{sample.period, 1};
   totals_[sample.event] += one;
   has_guest_samples_ |= sample.task.vm != nullptr;
   if (!filter_.selects_task(fields, sample.task)) return;
 
   const Task& task = sample.task;
-  Origin origin = mask_.apply({task.comm, task.vm, task.vcpu, fields.pid, fields.tid,
-                               task.guest_pid, task.guest_tid, fields.cpu, fields.time});
+  SampleKey origin = mask_.apply({task.comm, task.vm, task.vcpu, fields.pid, fields.tid,
+                                  task.guest_pid, task.guest_tid, fields.cpu, fields.time});
   if (origin.time != 0) origin.time = align_down(origin.time, settings_.time_quantum);
   if (origin != origins_[last_origin_]) last_origin_ = origins_.intern(origin);
   const size_t index = count({last_origin_, sample.frame, sample.stack,
@@ -76,7 +76,7 @@ void Profile::on_sample(const ResolvedSample& sample) {
                            settings_.samples_per_row);
 }
 
-void Profile::add(const Origin& origin, Entry entry, const Tally& tally) {
+void Profile::add(const SampleKey& origin, Entry entry, const Counts& tally) {
   totals_[entry.event] += tally;
   has_guest_samples_ |= origin.vm != nullptr;
   entry.origin = origins_.intern(origin);
@@ -84,7 +84,7 @@ void Profile::add(const Origin& origin, Entry entry, const Tally& tally) {
 }
 
 // Returns the entry's index.
-size_t Profile::count(const Entry& entry, const Tally& tally) {
+size_t Profile::count(const Entry& entry, const Counts& tally) {
   const size_t index = entries_.intern(entry);
   if (index == tallies_.size()) tallies_.emplace_back();
   tallies_[index] += tally;

@@ -61,7 +61,7 @@ void SampleSelection::for_each(const Visitor& visit) {
 Profile SampleSelection::count(const ProfileSettings& settings) {
   Profile profile(settings, filter_, chosen_.size());
   run([&](const ResolvedSample& sample) { profile.on_sample(sample); });
-  profile.for_each([&](const Profile::Entry& entry, const Tally& tally) {
+  profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
     if (entry.selected) counts_[entry.event] += tally.samples;
   });
   return profile;

@@ -12,16 +12,16 @@ bool is_id_between(std::string_view prefix, std::string_view name, std::string_v
 
 }  // namespace
 
-std::string_view lasting_dso_name(std::string_view dso) {
+std::string_view stable_dso_name(std::string_view dso) {
   if (is_id_between("[guest.kernel.kallsyms.", dso, "]")) return "[guest.kernel.kallsyms]";
   return is_id_between("[JIT] tid ", dso) ? "[JIT]" : dso;
 }
 
-std::string_view lasting_comm(std::string_view comm) {
+std::string_view stable_comm(std::string_view comm) {
   return is_id_between(":", comm) ? "[unknown]" : comm;
 }
 
-std::string_view lasting_machine_label(const RecordedVm* vm) {
+std::string_view stable_machine_label(const RecordedVm* vm) {
   return vm && vm->name.empty() ? "[guest]" : machine_label(vm);
 }
 

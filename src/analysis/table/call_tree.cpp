@@ -10,8 +10,8 @@
 namespace kvmprof {
 namespace {
 
-Tally sum(std::span<const CallPath> paths) {
-  Tally total;
+Counts sum(std::span<const CallPath> paths) {
+  Counts total;
   for (const CallPath& path : paths) total += path.tally;
   return total;
 }
@@ -66,12 +66,12 @@ class TreeBuilder {
   struct Fork {
     CallId call{};
     size_t paths = 0;
-    Tally total;
+    Counts total;
   };
 
   // Returns the tally of the paths that have ended.
-  Tally add_forks(std::span<const CallPath> paths) {
-    Tally ended;
+  Counts add_forks(std::span<const CallPath> paths) {
+    Counts ended;
     places_.clear();
     for (const CallPath& path : paths) {
       if (path.calls.empty()) {

@@ -22,7 +22,7 @@ std::vector<std::vector<size_t>> event_groups(const Metadata& metadata,
 }
 
 // Samples that this report cannot tell apart.
-struct Bundle {
+struct MergedSamples {
   struct Key {
     OriginId origin;
     LocationId location;
@@ -35,13 +35,13 @@ struct Bundle {
   };
 
   FrameId frame;
-  Tally tally;
+  Counts tally;
 };
 
 // Those of one event.
 struct Bundles {
-  Interner<Bundle::Key, size_t> keys;
-  std::vector<Bundle> contents;
+  Interner<MergedSamples::Key, size_t> keys;
+  std::vector<MergedSamples> contents;
   std::vector<Reservoir> samples;  // only if rows list them
 };
 
@@ -50,7 +50,7 @@ std::vector<Bundles> bundle_samples(const Profile& profile, const HistogramSetti
   std::vector<Bundles> by_event(session.metadata().events.size());
   const size_t kept = profile.settings().samples_per_row;
   size_t entries = 0;
-  profile.for_each([&](const Profile::Entry& entry, const Tally& tally) {
+  profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
     const size_t entry_index = entries++;
     if (!is_in_zoom(profile.origin(entry.origin), zoom)) return;
     auto& [keys, contents, samples] = by_event[entry.event];
@@ -82,11 +82,11 @@ class TableBuilder {
         mask_(settings.keys),
         samples_per_row_(samples_per_row) {}
 
-  void add(size_t member, const Bundles& bundles, size_t bundle_index, Origin origin) {
-    const Bundle::Key& key = bundles.keys[bundle_index];
-    const Bundle& bundle = bundles.contents[bundle_index];
+  void add(size_t member, const Bundles& bundles, size_t bundle_index, SampleKey origin) {
+    const MergedSamples::Key& key = bundles.keys[bundle_index];
+    const MergedSamples& bundle = bundles.contents[bundle_index];
     list_steps(key.path);
-    const auto parent = std::ranges::find_if(steps_, &Step::is_parent);
+    const auto parent = std::ranges::find_if(steps_, &PathNode::is_parent);
     if (parent != steps_.end()) {
       origin.parent = paths_.name_of(parent->call);
     } else if (settings_.needs_parent && has(settings_.keys, SortKey::Parent)) {
@@ -119,7 +119,7 @@ class TableBuilder {
 
  private:
   struct PresentBundle {
-    const Bundle* bundle = nullptr;
+    const MergedSamples* bundle = nullptr;
     const Reservoir* samples = nullptr;
     size_t member = 0;
     OriginId origin{};
@@ -134,10 +134,10 @@ class TableBuilder {
     uint64_t hash() const { return hash_of(index_of(origin) << 32 | index_of(location)); }
   };
 
-  OriginId keep(const Origin& origin) {
+  OriginId keep(const SampleKey& origin) {
     const OriginId id = origins_.intern(origin);
     if (index_of(id) == table_.origins.size()) {
-      table_.origins.push_back(std::make_unique<const Origin>(origin));
+      table_.origins.push_back(std::make_unique<const SampleKey>(origin));
       row_origins_.push_back(masked_origins_.intern(mask_.apply(origin)));
     }
     return id;
@@ -150,9 +150,9 @@ class TableBuilder {
     }
   }
 
-  void store_stack(const Tally& tally) {
+  void store_stack(const Counts& tally) {
     table_.stacks.push_back({table_.calls.size(), steps_.size(), tally});
-    for (const Step& step : steps_) table_.calls.push_back(step.call);
+    for (const PathNode& step : steps_) table_.calls.push_back(step.call);
   }
 
   // A recursive function counts once, where it first appears.
@@ -185,16 +185,16 @@ class TableBuilder {
   Table& table_;
   const HistogramSettings& settings_;
   const Paths& paths_;
-  OriginMask mask_;
+  SampleKeyMask mask_;
   size_t samples_per_row_;
-  Interner<Origin, OriginId> origins_;
-  Interner<Origin, OriginId> masked_origins_;
+  Interner<SampleKey, OriginId> origins_;
+  Interner<SampleKey, OriginId> masked_origins_;
   std::vector<OriginId> row_origins_;  // the masked one for each of `origins_`
   Interner<RowKey, size_t> row_keys_;
-  std::vector<const Bundle*> last_bundles_;  // by row
-  std::vector<Reservoir> samples_;           // by row
+  std::vector<const MergedSamples*> last_bundles_;  // by row
+  std::vector<Reservoir> samples_;                  // by row
   PresentBundle present_;
-  std::vector<Step> steps_;
+  std::vector<PathNode> steps_;
 };
 
 std::vector<Table> fill_tables(const Profile& profile, const HistogramSettings& settings,
@@ -211,10 +211,10 @@ std::vector<Table> fill_tables(const Profile& profile, const HistogramSettings& 
     table.rows.reserve(by_event[events.front()].contents.size());
     TableBuilder builder(table, settings, paths, profile.settings().samples_per_row);
     for (size_t member = 0; member < events.size(); ++member) {
-      table.totals.push_back(settings.relative ? Tally() : profile.total(events[member]));
+      table.totals.push_back(settings.relative ? Counts() : profile.total(events[member]));
       const Bundles& bundles = by_event[events[member]];
       for (size_t index = 0; index < bundles.contents.size(); ++index) {
-        Origin origin = profile.origin(bundles.keys[index].origin);
+        SampleKey origin = profile.origin(bundles.keys[index].origin);
         if (!origin.vm) origin.comm = session.comm_history().in_hindsight(origin.comm);
         builder.add(member, bundles, index, origin);
       }
@@ -256,9 +256,9 @@ Row::Share& Row::Share::operator+=(const Share& other) {
   return *this;
 }
 
-Tally Table::total() const {
-  Tally sum;
-  for (const Tally& member : totals) sum += member;
+Counts Table::total() const {
+  Counts sum;
+  for (const Counts& member : totals) sum += member;
   return sum;
 }
 

@@ -12,20 +12,20 @@ bool needs_lines(const HistogramSettings& settings) {
          settings.call_graph.key != CallGraphSettings::Key::Function;
 }
 
-struct Usage {
+struct UsedIds {
   std::vector<bool> stacks;
   std::vector<FrameId> frames;
 };
 
-Usage find_usage(const Profile& profile, const Stacks& stacks) {
-  Usage used{.stacks = std::vector<bool>(stacks.tops.size())};
+UsedIds find_usage(const Profile& profile, const Stacks& stacks) {
+  UsedIds used{.stacks = std::vector<bool>(stacks.tops.size())};
   std::vector<bool> listed(stacks.frames.size());
   const auto list = [&](FrameId frame) {
     if (!listed[index_of(frame)]) used.frames.push_back(frame);
     listed[index_of(frame)] = true;
   };
   used.stacks[index_of(StackId::Empty)] = true;
-  profile.for_each([&](const Profile::Entry& entry, const Tally&) {
+  profile.for_each([&](const Profile::Entry& entry, const Counts&) {
     list(entry.frame);
     for (StackId stack = entry.stack; !used.stacks[index_of(stack)];
          stack = stacks.tops[stack].callers) {
@@ -52,14 +52,14 @@ Paths::Paths(const Profile& profile, const HistogramSettings& settings, Filter& 
       step_ranges_(session.stacks().frames.size()) {
   if (has(settings.keys, SortKey::Parent)) parent_pattern_.emplace(settings.parent_pattern);
   const Stacks& stacks = session.stacks();
-  const Usage used = find_usage(profile, stacks);
+  const UsedIds used = find_usage(profile, stacks);
   if (needs_names_) session.symbolizer().load_symbols(used.frames);
   paths_.resize(stacks.tops.size(), tops_.intern({PathId{UINT32_MAX}, {}}));
   for (size_t stack = 1; stack < paths_.size(); ++stack) {
     if (!used.stacks[stack]) continue;
     const StackTop& top = stacks.tops[static_cast<StackId>(stack)];
     PathId path = path_of(top.callers);
-    for (const Step& step : steps_of(top.frame)) path = tops_.intern({path, step});
+    for (const PathNode& step : steps_of(top.frame)) path = tops_.intern({path, step});
     paths_[stack] = path;
   }
   step_ranges_ = std::vector<Range<uint32_t>>();
@@ -68,24 +68,24 @@ Paths::Paths(const Profile& profile, const HistogramSettings& settings, Filter& 
 LocationId Paths::location_of(FrameId frame) {
   std::optional<LocationId>& location = own_locations_[index_of(frame)];
   if (!location) {
-    location =
-        location_of(frame, needs_names_ ? session_.symbolizer().own_level(frame, lines_) : Level());
+    location = location_of(
+        frame, needs_names_ ? session_.symbolizer().own_level(frame, lines_) : InlineFrame());
   }
   return *location;
 }
 
-void Paths::list_steps(PathId path, std::vector<Step>& steps) const {
+void Paths::list_steps(PathId path, std::vector<PathNode>& steps) const {
   steps.clear();
   for (; path != PathId::Empty; path = tops_[path].callers) steps.push_back(tops_[path].step);
 }
 
-std::span<const Step> Paths::steps_of(FrameId frame) {
+std::span<const PathNode> Paths::steps_of(FrameId frame) {
   Range<uint32_t>& range = step_ranges_[index_of(frame)];
   if (range.empty() && !filter_.hides(frame)) {
     range.start = static_cast<uint32_t>(steps_.size());
-    const std::vector<Level> levels =
-        needs_names_ ? session_.symbolizer().levels(frame, lines_) : std::vector<Level>(1);
-    for (const Level& level : levels | std::views::reverse) {
+    const std::vector<InlineFrame> levels =
+        needs_names_ ? session_.symbolizer().levels(frame, lines_) : std::vector<InlineFrame>(1);
+    for (const InlineFrame& level : levels | std::views::reverse) {
       steps_.push_back({location_of(frame, level), call_of(frame, level), frame,
                         is_in_zoom(frame) && filter_.selects_caller(frame, level.function),
                         parent_pattern_ &&
@@ -96,7 +96,7 @@ std::span<const Step> Paths::steps_of(FrameId frame) {
   return std::span(steps_).subspan(range.start, range.size());
 }
 
-LocationId Paths::location_of(FrameId frame, const Level& level) {
+LocationId Paths::location_of(FrameId frame, const InlineFrame& level) {
   const SortKeys& keys = settings_.keys;
   Location location;
   if (has(keys, SortKey::Dso)) location.dso = dso_of(frame);
@@ -122,7 +122,7 @@ std::string_view Paths::name_of(CallId call) const {
   return session_.symbolizer().name(calls_[call].function);
 }
 
-CallId Paths::call_of(FrameId frame, const Level& level) {
+CallId Paths::call_of(FrameId frame, const InlineFrame& level) {
   using Key = CallGraphSettings::Key;
   if (!needs_calls_) return {};
   Call call{.function = level.function};
@@ -131,7 +131,7 @@ CallId Paths::call_of(FrameId frame, const Level& level) {
   return calls_.intern(call);
 }
 
-Position Paths::position_of(FrameId frame, const Level& level) {
+Position Paths::position_of(FrameId frame, const InlineFrame& level) {
   return {level.file, level.file ? level.line : session_.symbolizer().site(frame).offset};
 }
 

@@ -13,19 +13,19 @@ enum class LocationId : uint32_t {};
 enum class PathId : uint32_t { Empty = 0 };
 
 // What a frame comes down to in one report.
-struct Step {
+struct PathNode {
   LocationId location{};
   CallId call{};
   FrameId frame{};  // one of those that it stands for
   bool selected = false;
   bool is_parent = false;
 
-  bool operator==(const Step& other) const {
+  bool operator==(const PathNode& other) const {
     return location == other.location && call == other.call && selected == other.selected;
   }
 };
 
-inline bool is_in_zoom(const Origin& origin, const HistogramSettings::Zoom& zoom) {
+inline bool is_in_zoom(const SampleKey& origin, const HistogramSettings::Zoom& zoom) {
   const HistogramSettings::Zoom::GuestThread guest_thread{origin.vm, origin.guest_tid};
   return zoom.tid.value_or(origin.tid) == origin.tid &&
          zoom.guest_thread.value_or(guest_thread) == guest_thread &&
@@ -52,12 +52,12 @@ class Paths {
   const std::vector<Call>& calls() const { return calls_.values(); }
 
   // Replaces `steps`, innermost first.
-  void list_steps(PathId path, std::vector<Step>& steps) const;
+  void list_steps(PathId path, std::vector<PathNode>& steps) const;
 
  private:
   struct Top {
     PathId callers;
-    Step step;
+    PathNode step;
 
     bool operator==(const Top&) const = default;
     uint64_t hash() const {
@@ -66,11 +66,11 @@ class Paths {
   };
 
   // Outermost first.
-  std::span<const Step> steps_of(FrameId frame);
-  LocationId location_of(FrameId frame, const Level& level);
+  std::span<const PathNode> steps_of(FrameId frame);
+  LocationId location_of(FrameId frame, const InlineFrame& level);
   Name dso_of(FrameId frame) const;
-  CallId call_of(FrameId frame, const Level& level);
-  Position position_of(FrameId frame, const Level& level);
+  CallId call_of(FrameId frame, const InlineFrame& level);
+  Position position_of(FrameId frame, const InlineFrame& level);
 
   const HistogramSettings& settings_;
   std::optional<ParentPattern> parent_pattern_;
@@ -84,7 +84,7 @@ class Paths {
   Interner<Call, CallId> calls_;
   std::vector<std::optional<LocationId>> own_locations_;  // by frame
   std::vector<Range<uint32_t>> step_ranges_;              // by frame, while paths are made
-  std::vector<Step> steps_;
+  std::vector<PathNode> steps_;
   std::vector<PathId> paths_;  // by stack
 };
 

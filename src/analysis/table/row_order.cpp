@@ -104,20 +104,20 @@ class RowOrder {
       case SortKey::Vm:
         return {[](const Row& row) { return Rank(0, machine_label(row.origin->vm)); }};
       case SortKey::Vcpu:
-        return {by_origin(&Origin::vcpu)};
+        return {by_origin(&SampleKey::vcpu)};
       case SortKey::Comm:
         return {[](const Row& row) { return by_name(row.origin->comm); }};
       case SortKey::Pid:
       case SortKey::Tid:
-        return {by_origin(&Origin::tid)};
+        return {by_origin(&SampleKey::tid)};
       case SortKey::Tgid:
-        return {by_origin(&Origin::pid)};
+        return {by_origin(&SampleKey::pid)};
       case SortKey::GuestPid:
-        return by_guest_id(&Origin::guest_pid);
+        return by_guest_id(&SampleKey::guest_pid);
       case SortKey::GuestTid:
-        return by_guest_id(&Origin::guest_tid);
+        return by_guest_id(&SampleKey::guest_tid);
       case SortKey::Cpu:
-        return {by_origin(&Origin::cpu)};
+        return {by_origin(&SampleKey::cpu)};
       case SortKey::Time:
         return {[](const Row& row) { return rising(row.origin->time); }};
       case SortKey::Parent:
@@ -135,11 +135,11 @@ class RowOrder {
     }
   }
 
-  static Criterion by_origin(int32_t Origin::* id) {
+  static Criterion by_origin(int32_t SampleKey::* id) {
     return [id](const Row& row) { return by_id(row.origin->*id); };
   }
 
-  static Criteria by_guest_id(int32_t Origin::* id) {
+  static Criteria by_guest_id(int32_t SampleKey::* id) {
     return {by_origin(id),
             [id](const Row& row) { return by_id(row.origin->*id < 0 ? 0 : row.origin->vm->pid); }};
   }

@@ -20,14 +20,14 @@ void RowSelection::add(const Row& row) {
 }
 
 bool RowSelection::holds(const Profile::Entry& entry) {
-  Origin origin = profile_.origin(entry.origin);
+  SampleKey origin = profile_.origin(entry.origin);
   if (!is_in_zoom(origin, settings_.zoom)) return false;
   if (!origin.vm) origin.comm = session_.comm_history().in_hindsight(origin.comm);
   if (has(settings_.keys, SortKey::Parent)) {
     paths_.list_steps(paths_.path_of(entry.stack), steps_);
     if (settings_.call_graph.order == CallGraphSettings::Order::Caller)
       std::ranges::reverse(steps_);
-    const auto parent = std::ranges::find_if(steps_, &Step::is_parent);
+    const auto parent = std::ranges::find_if(steps_, &PathNode::is_parent);
     if (parent != steps_.end()) origin.parent = paths_.name_of(parent->call);
   }
   origin = mask_.apply(origin);
@@ -42,7 +42,7 @@ bool RowSelection::holds(const Profile::Entry& entry) {
   if (!settings_.children) return false;
   paths_.list_steps(paths_.path_of(entry.stack), steps_);
   return std::ranges::any_of(
-      steps_, [&](const Step& step) { return step.selected && has_row(step.location); });
+      steps_, [&](const PathNode& step) { return step.selected && has_row(step.location); });
 }
 
 }  // namespace kvmprof

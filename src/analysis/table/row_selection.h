@@ -19,7 +19,7 @@ class RowSelection {
 
  private:
   struct Key {
-    Origin origin;
+    SampleKey origin;
     Location location;
 
     bool operator==(const Key&) const = default;
@@ -37,9 +37,9 @@ class RowSelection {
   const HistogramSettings& settings_;
   Session& session_;
   Paths paths_;
-  OriginMask mask_;
+  SampleKeyMask mask_;
   absl::flat_hash_set<Key, KeyHash> keys_;
-  std::vector<Step> steps_;
+  std::vector<PathNode> steps_;
 };
 
 }  // namespace kvmprof

@@ -15,9 +15,9 @@ namespace kvmprof {
 namespace {
 
 // Prints each file once.
-class Listing {
+class BuildIdPrinter {
  public:
-  explicit Listing(Output& out) : out_(out) {}
+  explicit BuildIdPrinter(Output& out) : out_(out) {}
 
   void add(const BuildId& id, std::string_view path) {
     if (printed_.emplace(path, id).second) out_.print("{:<40} {}\n", id.hex(), printable(path));
@@ -64,7 +64,7 @@ class BuildIdListCommand : public Command {
   void print_recording(const std::string& path, Context& context) const {
     Session session(path, {.stacks = false, .on_progress = context.show_progress}, context.notes);
     const Metadata& metadata = session.metadata();
-    Listing listing(context.out);
+    BuildIdPrinter listing(context.out);
     const auto list = [&](const std::vector<const Dso*>& files) {
       for (const Dso* const dso : files) {
         listing.add(dso->description().build_id, *dso->description().path);

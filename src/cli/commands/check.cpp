@@ -14,15 +14,15 @@ class CheckCommand : public Command {
 
   int run(const Arguments& /*operands*/, Context& context) override {
     constexpr std::array<std::string_view, 3> kAnswers{"yes", "no", "n/a"};
-    const std::vector<Ability> abilities = check_abilities();
-    for (const Ability& ability : abilities) {
+    const std::vector<Capability> abilities = check_abilities();
+    for (const Capability& ability : abilities) {
       context.out.print("{:<12}  {:<3}  {}\n", ability.name,
                         kAnswers.at(static_cast<size_t>(ability.answer)), ability.detail);
       for (const std::string& command : ability.commands) {
         context.out.print("{:19}$ {}\n", "", command);
       }
     }
-    return std::ranges::count(abilities, Ability::Answer::No, &Ability::answer) > 0 ? 1 : 0;
+    return std::ranges::count(abilities, Capability::Answer::No, &Capability::answer) > 0 ? 1 : 0;
   }
 };
 

@@ -23,7 +23,7 @@ constexpr milliseconds kMaxRunWithoutTick{50};  // five ticks of the slowest ker
 constexpr uint64_t kClueSize = 256;
 
 // The variables in which a kernel shows that it lives, or that it is handing the machine over.
-class VitalSigns {
+class KernelLiveness {
  public:
   // Of each the low half is enough. A variable that this kernel lacks keeps the value given here.
   struct Reading {
@@ -46,7 +46,7 @@ class VitalSigns {
     uint32_t crash_image = 0;
   };
 
-  explicit VitalSigns(const LinuxKernel& kernel) : memory_(kernel.memory) {
+  explicit KernelLiveness(const LinuxKernel& kernel) : memory_(kernel.memory) {
     const auto add = [&](std::optional<GuestVirtual> address, uint32_t Reading::* member) {
       if (!address) return;
       if (const auto place = translate(*memory_, kernel.tables, *address)) {
@@ -129,10 +129,10 @@ class Boot {
 
   std::shared_ptr<const LinuxKernel> kernel_;
   Notes& notes_;
-  std::optional<MemoryWitness> witness_;
+  std::optional<MemoryFingerprint> witness_;
   bool resets_show_;
-  VitalSigns signs_;
-  VitalSigns::Reading last_;
+  KernelLiveness signs_;
+  KernelLiveness::Reading last_;
   bool seen_alive_ = false;
   std::optional<milliseconds> guest_time_at_tick_;
   std::unique_ptr<ModuleList> list_;
@@ -149,7 +149,7 @@ GuestModules without(const GuestModules& modules, const GuestModules& others) {
 
 bool kernel_runs(const LinuxKernel& kernel, std::span<const VcpuState> vcpus) {
   if (!witness_of_boot(kernel)) return false;
-  if (vcpus.empty()) return !VitalSigns(kernel).read().leaving();
+  if (vcpus.empty()) return !KernelLiveness(kernel).read().leaving();
   return std::ranges::any_of(vcpus,
                              [&](const VcpuState& vcpu) { return vcpu_runs_kernel(vcpu, kernel); });
 }

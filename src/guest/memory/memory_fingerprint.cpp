@@ -4,7 +4,7 @@
 
 namespace kvmprof {
 
-void MemoryWitness::expect(GuestPhysical address, Bytes bytes) {
+void MemoryFingerprint::expect(GuestPhysical address, Bytes bytes) {
   const GuestPhysical end = address + bytes.size();
   // Each read pins a page, which costs more than copying what lies between two claims.
   if (!reads_.empty() &&
@@ -17,13 +17,13 @@ void MemoryWitness::expect(GuestPhysical address, Bytes bytes) {
   ByteWriter(expected_).bytes(bytes);
 }
 
-void MemoryWitness::expect(const LinuxKernel& kernel, GuestVirtual address, Bytes bytes) {
+void MemoryFingerprint::expect(const LinuxKernel& kernel, GuestVirtual address, Bytes bytes) {
   const KernelField all{0, static_cast<uint32_t>(bytes.size())};
   expect(kernel, address, bytes, {&all, 1});
 }
 
-void MemoryWitness::expect(const LinuxKernel& kernel, GuestVirtual address, Bytes object,
-                           std::span<const KernelField> fields) {
+void MemoryFingerprint::expect(const LinuxKernel& kernel, GuestVirtual address, Bytes object,
+                               std::span<const KernelField> fields) {
   for (uint64_t offset = 0; offset < object.size();) {
     const auto page = translate(*kernel.memory, kernel.tables, address + offset);
     if (!page) {
@@ -40,13 +40,13 @@ void MemoryWitness::expect(const LinuxKernel& kernel, GuestVirtual address, Byte
   }
 }
 
-void MemoryWitness::remember(const PhysicalMemory& memory, Range<GuestPhysical> place) {
+void MemoryFingerprint::remember(const PhysicalMemory& memory, Range<GuestPhysical> place) {
   ByteBuffer bytes(place.size());
   unreadable_ |= !memory.read(place.start, bytes);
   expect(place.start, bytes);
 }
 
-bool MemoryWitness::holds(const PhysicalMemory& memory) const {
+bool MemoryFingerprint::holds(const PhysicalMemory& memory) const {
   size_t total = 0;
   for (const auto& read : reads_) total += read.size();
   ByteBuffer buffer(total);

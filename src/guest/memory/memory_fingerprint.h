@@ -8,7 +8,7 @@ namespace kvmprof {
 
 // Remembers what some places in a guest's RAM held, and tells in one batched read whether they
 // still do. It goes by physical address, and does not notice when a page is mapped elsewhere.
-class MemoryWitness {
+class MemoryFingerprint {
  public:
   void expect(GuestPhysical address, Bytes bytes);
   void expect(const LinuxKernel& kernel, GuestVirtual address, Bytes bytes);

@@ -54,7 +54,7 @@ class ModuleList {
   Notes& notes_;
   GuestVirtual head_;
   ModuleLayout layout_;
-  MemoryWitness witness_;  // of all that the last walk and `loads_` rest on
+  MemoryFingerprint witness_;  // of all that the last walk and `loads_` rest on
   std::vector<Load> loads_;
   GuestModules modules_;
   bool loaded_ = false;

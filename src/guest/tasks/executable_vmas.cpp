@@ -36,11 +36,11 @@ std::optional<AreaReader::Area> AreaReader::area_from(uint64_t address) {
   return read_area(stretch.vma, address);
 }
 
-std::optional<CodeArea> AreaReader::code_of(const Area& area) {
+std::optional<ExecutableVma> AreaReader::code_of(const Area& area) {
   if (!area.is_code) return std::nullopt;
-  if (area.file == GuestVirtual()) return CodeArea{.range = area.range};
+  if (area.file == GuestVirtual()) return ExecutableVma{.range = area.range};
   const std::optional<OpenFile> file = open_file(area.file);
-  return file ? std::optional(CodeArea{area.range, area.file_offset, file}) : std::nullopt;
+  return file ? std::optional(ExecutableVma{area.range, area.file_offset, file}) : std::nullopt;
 }
 
 std::optional<OpenFile> AreaReader::open_file(GuestVirtual file) {

@@ -34,12 +34,12 @@ struct OpenFile {
 };
 
 // While two are equal, they have the same code.
-struct CodeArea {
+struct ExecutableVma {
   AddressRange range;
   uint64_t file_offset = 0;
   std::optional<OpenFile> file;
 
-  bool operator==(const CodeArea&) const = default;
+  bool operator==(const ExecutableVma&) const = default;
 };
 
 class AreaReader {
@@ -58,7 +58,7 @@ class AreaReader {
   std::optional<Area> area_at(uint64_t address);
   // The first that ends above `address`.
   std::optional<Area> area_from(uint64_t address);
-  std::optional<CodeArea> code_of(const Area& area);
+  std::optional<ExecutableVma> code_of(const Area& area);
   std::optional<OpenFile> open_file(GuestVirtual file);
 
  private:

@@ -27,39 +27,40 @@ std::optional<ProgramLayout> find_program_layout(const LinuxKernel& kernel,
 }
 
 // What was seen at the time of the sample counts for more than what is there a moment later.
-bool was_seen(const CodeSighting& sighting, AddressRange range) {
-  return std::ranges::any_of(sighting.areas,
-                             [&](const CodeArea& area) { return area.range.overlaps(range); }) ||
+bool was_seen(const SampledVmas& sighting, AddressRange range) {
+  return std::ranges::any_of(
+             sighting.areas,
+             [&](const ExecutableVma& area) { return area.range.overlaps(range); }) ||
          std::ranges::any_of(sighting.strays, [&](uint64_t at) { return range.contains(at); });
 }
 
 }  // namespace
 
-TaskAtlas::TaskAtlas(std::shared_ptr<const LinuxKernel> linux_kernel, const KernelTypes& types,
-                     SpaceListener& listener, Notes& notes)
+GuestTaskReader::GuestTaskReader(std::shared_ptr<const LinuxKernel> linux_kernel,
+                                 const KernelTypes& types, SpaceListener& listener, Notes& notes)
     : kernel(std::move(linux_kernel)),
       tasks(types),
       per_cpu(*kernel, types),
       programs(find_program_layout(*kernel, types, notes)),
       ledger(listener) {}
 
-SampledSpace TaskAtlas::account_for(const CodeSighting& sighting, bool whole, uint64_t time) {
-  const SpaceLedger::Wants wants = ledger.wants(sighting, time);
+SampledSpace GuestTaskReader::account_for(const SampledVmas& sighting, bool whole, uint64_t time) {
+  const SentMapsCache::Wants wants = ledger.wants(sighting, time);
   const bool surveys = whole && wants.survey_from != UINT64_MAX;
-  SpaceLedger::Findings findings;
+  SentMapsCache::Findings findings;
   if (programs && (surveys || !wants.areas.empty())) {
-    CodeNamer namer(*kernel, *programs, sighting.space);
-    for (const CodeArea& area : wants.areas) findings.code.push_back(namer.name(area));
+    VmaNamer namer(*kernel, *programs, sighting.space);
+    for (const ExecutableVma& area : wants.areas) findings.code.push_back(namer.name(area));
     if (surveys) survey(sighting, wants.survey_from, namer, findings);
   }
   return ledger.enter(sighting, findings, time);
 }
 
-void TaskAtlas::survey(const CodeSighting& sighting, uint64_t address, CodeNamer& namer,
-                       SpaceLedger::Findings& findings) {
+void GuestTaskReader::survey(const SampledVmas& sighting, uint64_t address, VmaNamer& namer,
+                             SentMapsCache::Findings& findings) {
   uint64_t unsettled = UINT64_MAX;
   for (int count = 0; count < kMaxSurveyed; ++count) {
-    const std::optional<CodeArea> area = namer.next_code(address);
+    const std::optional<ExecutableVma> area = namer.next_code(address);
     if (!area) break;
     if (!was_seen(sighting, area->range)) {
       if (!ledger.knows(sighting.space, *area)) findings.code.push_back(namer.name(*area));
@@ -70,11 +71,11 @@ void TaskAtlas::survey(const CodeSighting& sighting, uint64_t address, CodeNamer
   findings.surveyed_until = std::min(address, unsettled);
 }
 
-std::shared_ptr<TaskAtlas> open_task_atlas(std::shared_ptr<const LinuxKernel> kernel,
-                                           SpaceListener& listener, Notes& notes) {
+std::shared_ptr<GuestTaskReader> open_task_atlas(std::shared_ptr<const LinuxKernel> kernel,
+                                                 SpaceListener& listener, Notes& notes) {
   try {
     const KernelTypes types(*kernel);
-    return std::make_shared<TaskAtlas>(std::move(kernel), types, listener, notes);
+    return std::make_shared<GuestTaskReader>(std::move(kernel), types, listener, notes);
   } catch (const Error& error) {
     notes.add("its samples have the kernel's names, but no processes or programs: {}",
               error.what());

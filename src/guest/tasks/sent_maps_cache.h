@@ -13,51 +13,51 @@
 namespace kvmprof {
 
 // What a held vCPU showed of its process's code.
-struct CodeSighting {
+struct SampledVmas {
   UserSpace space;
-  std::vector<CodeArea> areas;   // at the sample's addresses
-  std::vector<uint64_t> strays;  // those of its addresses at which none was found
+  std::vector<ExecutableVma> areas;  // at the sample's addresses
+  std::vector<uint64_t> strays;      // those of its addresses at which none was found
 };
 
 // What the listener was told of each address space, within bounds. Any thread may call. Each holds
 // the lock only for a moment, and never while it reads the guest.
-class SpaceLedger {
+class SentMapsCache {
  public:
   static constexpr size_t kMaxSpaces = 4096;
   static constexpr size_t kMaxAreas = 1 << 16;
 
   // What is still to be learnt for a sample.
   struct Wants {
-    std::vector<CodeArea> areas;
+    std::vector<ExecutableVma> areas;
     uint64_t survey_from = UINT64_MAX;  // all code from this address on
   };
   struct Findings {
-    std::vector<LearntCode> code;
+    std::vector<NamedVma> code;
     std::optional<uint64_t> surveyed_until;
   };
   using Ranges = std::shared_ptr<const std::vector<AddressRange>>;
 
-  explicit SpaceLedger(SpaceListener& listener) : listener_(listener) {}
-  SpaceLedger(const SpaceLedger&) = delete;
-  SpaceLedger& operator=(const SpaceLedger&) = delete;
-  ~SpaceLedger();
+  explicit SentMapsCache(SpaceListener& listener) : listener_(listener) {}
+  SentMapsCache(const SentMapsCache&) = delete;
+  SentMapsCache& operator=(const SentMapsCache&) = delete;
+  ~SentMapsCache();
 
   // Of the code that was told, rising. Null for a new space.
   Ranges ranges_of(const UserSpace& space);
-  bool knows(const UserSpace& space, const CodeArea& area);
+  bool knows(const UserSpace& space, const ExecutableVma& area);
 
-  Wants wants(const CodeSighting& sighting, uint64_t time);
+  Wants wants(const SampledVmas& sighting, uint64_t time);
   // Tells the listener all that a sample at `time` needs and that it has not heard.
-  SampledSpace enter(const CodeSighting& sighting, const Findings& findings, uint64_t time);
+  SampledSpace enter(const SampledVmas& sighting, const Findings& findings, uint64_t time);
 
  private:
-  struct Entry : LearntCode {
+  struct Entry : NamedVma {
     uint64_t told_at = 0;
     uint64_t read_at = 0;
   };
   using Entries = std::map<uint64_t, Entry>;  // by their ends; none overlap
   struct Space {
-    const Entry* find(const CodeArea& area) const;
+    const Entry* find(const ExecutableVma& area) const;
     Entries::iterator first_in(AddressRange range);
 
     uint64_t id = 0;
@@ -74,9 +74,9 @@ class SpaceLedger {
   Space* find(const UserSpace& space);
   Space& use(const UserSpace& space);
   void end_oldest();
-  static bool would_remove(Space& space, const CodeSighting& sighting, const Findings& findings);
+  static bool would_remove(Space& space, const SampledVmas& sighting, const Findings& findings);
   void remove(Space& space, AddressRange range, AddressRange replaced, uint64_t time);
-  void add(Space& space, const LearntCode& code, uint64_t time);
+  void add(Space& space, const NamedVma& code, uint64_t time);
   void tell(Space& space, Entry& entry, uint64_t time);
 
   SpaceListener& listener_;

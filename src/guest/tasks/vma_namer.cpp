@@ -41,14 +41,14 @@ BuildId build_id_in_first_page(Bytes page) {
 
 }  // namespace
 
-CodeNamer::CodeNamer(const LinuxKernel& kernel, const ProgramLayout& layout, const UserSpace& space)
+VmaNamer::VmaNamer(const LinuxKernel& kernel, const ProgramLayout& layout, const UserSpace& space)
     : layout_(layout),
       space_(space),
       memory_(*kernel.memory, kMaxReads),
       reader_(memory_, kernel),
       areas_(reader_, layout, space) {}
 
-LearntCode CodeNamer::name(const CodeArea& area) {
+NamedVma VmaNamer::name(const ExecutableVma& area) {
   NamedCode named{.range = area.range, .file_offset = area.file_offset};
   std::optional<BuildId> build_id;
   if (area.file) {
@@ -70,7 +70,7 @@ LearntCode CodeNamer::name(const CodeArea& area) {
   return {area, std::move(named), build_id.has_value()};
 }
 
-std::optional<CodeArea> CodeNamer::next_code(uint64_t& address) {
+std::optional<ExecutableVma> VmaNamer::next_code(uint64_t& address) {
   // A hostile tree could lead on for ever through pages that are cached.
   constexpr int kMaxAreas = 4096;
   for (int count = 0; count < kMaxAreas && memory_.allowance() > kReadsForLastFile; ++count) {
@@ -80,12 +80,12 @@ std::optional<CodeArea> CodeNamer::next_code(uint64_t& address) {
       break;
     }
     address = area->range.end;
-    if (std::optional<CodeArea> code = areas_.code_of(*area)) return code;
+    if (std::optional<ExecutableVma> code = areas_.code_of(*area)) return code;
   }
   return std::nullopt;
 }
 
-std::optional<BuildId> CodeNamer::build_id_in_page_cache(const OpenFile& file) {
+std::optional<BuildId> VmaNamer::build_id_in_page_cache(const OpenFile& file) {
   if (!layout_.files.page_cache) return std::nullopt;
   const MappedFileLayout::PageCache& cache = *layout_.files.page_cache;
   const GuestVirtual owner = reader_.pointer(file.file, layout_.files.file.pages);
@@ -107,7 +107,7 @@ std::optional<BuildId> CodeNamer::build_id_in_page_cache(const OpenFile& file) {
   return is_valid() ? id : std::nullopt;
 }
 
-std::optional<BuildId> CodeNamer::build_id_in_process(const CodeArea& area) {
+std::optional<BuildId> VmaNamer::build_id_in_process(const ExecutableVma& area) {
   const std::optional<uint64_t> start = start_of_image(area);
   const auto page = start ? translate(memory_, space_.tables, GuestVirtual(*start)) : std::nullopt;
   if (!page) return std::nullopt;
@@ -119,7 +119,7 @@ std::optional<BuildId> CodeNamer::build_id_in_process(const CodeArea& area) {
 }
 
 // Where the first page is mapped: a loader puts a file's segments one after the other.
-std::optional<uint64_t> CodeNamer::start_of_image(const CodeArea& area) {
+std::optional<uint64_t> VmaNamer::start_of_image(const ExecutableVma& area) {
   uint64_t start = area.range.start;
   if (!area.file || area.file_offset == 0) return start;
   for (int step = 0; step < kMaxEarlierAreas; ++step) {
@@ -131,12 +131,12 @@ std::optional<uint64_t> CodeNamer::start_of_image(const CodeArea& area) {
   return std::nullopt;
 }
 
-std::optional<BuildId> CodeNamer::build_id_at(GuestPhysical page) const {
+std::optional<BuildId> VmaNamer::build_id_at(GuestPhysical page) const {
   std::array<std::byte, kGuestPageSize> bytes{};
   return memory_.read(page, bytes) ? std::optional(build_id_in_first_page(bytes)) : std::nullopt;
 }
 
-bool CodeNamer::is_same_space() {
+bool VmaNamer::is_same_space() {
   const uint64_t id = reader_.value(space_.mm, layout_.areas.mm.id);
   return reader_.settle() && id == space_.id;
 }

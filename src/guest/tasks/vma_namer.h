@@ -7,28 +7,28 @@
 
 namespace kvmprof {
 
-struct LearntCode {
-  CodeArea area;
+struct NamedVma {
+  ExecutableVma area;
   NamedCode named;
   bool is_complete = true;  // or a later try may learn more
 };
 
 // Finds out what a process's code is, while the guest runs on. One serves one sample, and makes a
 // bounded number of reads.
-class CodeNamer {
+class VmaNamer {
  public:
-  CodeNamer(const LinuxKernel& kernel, const ProgramLayout& layout, const UserSpace& space);
+  VmaNamer(const LinuxKernel& kernel, const ProgramLayout& layout, const UserSpace& space);
 
   // Leaves out what was read of an area that changed meanwhile.
-  LearntCode name(const CodeArea& area);
+  NamedVma name(const ExecutableVma& area);
   // The next code from `address` on, which it advances: to UINT64_MAX at the end of the space. Also
   // gives nothing when few reads are left.
-  std::optional<CodeArea> next_code(uint64_t& address);
+  std::optional<ExecutableVma> next_code(uint64_t& address);
 
  private:
   std::optional<BuildId> build_id_in_page_cache(const OpenFile& file);
-  std::optional<BuildId> build_id_in_process(const CodeArea& area);
-  std::optional<uint64_t> start_of_image(const CodeArea& area);
+  std::optional<BuildId> build_id_in_process(const ExecutableVma& area);
+  std::optional<uint64_t> start_of_image(const ExecutableVma& area);
   std::optional<BuildId> build_id_at(GuestPhysical page) const;
   bool is_same_space();
 

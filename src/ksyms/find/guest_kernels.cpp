@@ -108,9 +108,9 @@ PlacedKernel GuestKernelFinder::find(const GuestFacts& guest) {
   const bool silenced = std::ranges::any_of(
       silenced_, [&](const std::string& selector) { return applies_to(selector, guest); });
 
-  std::vector<Trial> trials = try_offers(guest, facts, silenced);
+  std::vector<KernelCandidate> trials = try_offers(guest, facts, silenced);
   if (!silenced) try_build_id(guest, facts, trials);
-  const Trial* const chosen = choose(trials, guest);
+  const KernelCandidate* const chosen = choose(trials, guest);
   note_refusals(trials, chosen, guest);
 
   PlacedKernel kernel = chosen != nullptr
@@ -124,10 +124,9 @@ PlacedKernel GuestKernelFinder::find(const GuestFacts& guest) {
   return kernel;
 }
 
-std::vector<GuestKernelFinder::Trial> GuestKernelFinder::try_offers(const GuestFacts& guest,
-                                                                    const KernelFacts& facts,
-                                                                    bool silenced) {
-  std::vector<Trial> trials;
+std::vector<GuestKernelFinder::KernelCandidate> GuestKernelFinder::try_offers(
+    const GuestFacts& guest, const KernelFacts& facts, bool silenced) {
+  std::vector<KernelCandidate> trials;
   for (Offer& offer : offers_) {
     if (!applies_to(offer.vm, guest)) continue;
     offer.met_its_vm = true;
@@ -146,9 +145,9 @@ std::vector<GuestKernelFinder::Trial> GuestKernelFinder::try_offers(const GuestF
 }
 
 void GuestKernelFinder::try_build_id(const GuestFacts& guest, const KernelFacts& facts,
-                                     std::vector<Trial>& trials) {
+                                     std::vector<KernelCandidate>& trials) {
   const auto is_settled = [&] {
-    return std::ranges::any_of(trials, [](const Trial& trial) {
+    return std::ranges::any_of(trials, [](const KernelCandidate& trial) {
       return trial.match.fits() && (trial.match.confirmed || trial.match.shift == 0);
     });
   };
@@ -167,15 +166,15 @@ void GuestKernelFinder::try_build_id(const GuestFacts& guest, const KernelFacts&
   }
 }
 
-const GuestKernelFinder::Trial* GuestKernelFinder::choose(const std::vector<Trial>& trials,
-                                                          const GuestFacts& guest) const {
-  const auto rank = [](const Trial& trial) { return rank_of(*trial.offer, trial.match); };
-  const Trial* best = nullptr;
-  for (const Trial& trial : trials) {
+const GuestKernelFinder::KernelCandidate* GuestKernelFinder::choose(
+    const std::vector<KernelCandidate>& trials, const GuestFacts& guest) const {
+  const auto rank = [](const KernelCandidate& trial) { return rank_of(*trial.offer, trial.match); };
+  const KernelCandidate* best = nullptr;
+  for (const KernelCandidate& trial : trials) {
     if (trial.match.fits() && (best == nullptr || rank(trial) < rank(*best))) best = &trial;
   }
   if (best == nullptr) return nullptr;
-  for (const Trial& rival : trials) {
+  for (const KernelCandidate& rival : trials) {
     if (&rival == best || !rival.match.fits() || rank(rival) != rank(*best) ||
         rival.offer->symbols.is_same_kernel(best->offer->symbols)) {
       continue;
@@ -192,11 +191,11 @@ const GuestKernelFinder::Trial* GuestKernelFinder::choose(const std::vector<Tria
 }
 
 // Once a VM has its symbols, it is no news that the files of other VMs do not fit it.
-void GuestKernelFinder::note_refusals(const std::vector<Trial>& trials, const Trial* chosen,
-                                      const GuestFacts& guest) {
+void GuestKernelFinder::note_refusals(const std::vector<KernelCandidate>& trials,
+                                      const KernelCandidate* chosen, const GuestFacts& guest) {
   const std::string vm = label_of(guest);
   size_t told = 0;
-  for (const Trial& trial : trials) {
+  for (const KernelCandidate& trial : trials) {
     Offer& offer = *trial.offer;
     if (chosen != nullptr &&
         (&trial == chosen || offer.symbols.is_same_kernel(chosen->offer->symbols))) {

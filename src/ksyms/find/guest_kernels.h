@@ -32,15 +32,18 @@ class GuestKernelFinder {
     std::string first_refusal{};  // NOLINT(*-redundant-member-init): may be left out
   };
 
-  struct Trial {
+  struct KernelCandidate {
     Offer* offer;
     KernelMatch match;
   };
 
-  std::vector<Trial> try_offers(const GuestFacts& guest, const KernelFacts& facts, bool silenced);
-  void try_build_id(const GuestFacts& guest, const KernelFacts& facts, std::vector<Trial>& trials);
-  const Trial* choose(const std::vector<Trial>& trials, const GuestFacts& guest) const;
-  void note_refusals(const std::vector<Trial>& trials, const Trial* chosen,
+  std::vector<KernelCandidate> try_offers(const GuestFacts& guest, const KernelFacts& facts,
+                                          bool silenced);
+  void try_build_id(const GuestFacts& guest, const KernelFacts& facts,
+                    std::vector<KernelCandidate>& trials);
+  const KernelCandidate* choose(const std::vector<KernelCandidate>& trials,
+                                const GuestFacts& guest) const;
+  void note_refusals(const std::vector<KernelCandidate>& trials, const KernelCandidate* chosen,
                      const GuestFacts& guest);
   void note_unused(const Offer& offer, const std::string& why) const;
   bool is_of_interest(const GuestFacts& guest) const;

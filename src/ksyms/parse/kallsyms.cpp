@@ -27,7 +27,7 @@ namespace {
 constexpr size_t kTypicalLineSize = 40;
 
 // Small, because touching fresh memory is much of the time that parsing takes.
-struct Entry {
+struct KallsymsEntry {
   uint64_t address;
   uint32_t name_offset;
   uint16_t name_size;
@@ -35,7 +35,7 @@ struct Entry {
   bool weak;
 };
 
-using Entries = std::vector<Entry>;
+using Entries = std::vector<KallsymsEntry>;
 
 // One call for all pages costs far less than a fault for each. Kernels before 5.14 refuse it.
 template <typename T>
@@ -58,7 +58,7 @@ bool is_linker_label(std::string_view name) {
 
 // Of several names for one address perf shows the last. This is the order in which the kernel lists
 // them, so that a file which was sorted or shuffled since gives the same names.
-auto alias_rank(const Entry& entry, std::string_view name) {
+auto alias_rank(const KallsymsEntry& entry, std::string_view name) {
   const bool module_hook = name.ends_with("init_module") || name.ends_with("cleanup_module");
   return std::tuple(entry.code, entry.weak, is_linker_label(name), name.find_first_not_of('_'),
                     module_hook, name);
@@ -73,10 +73,11 @@ uint64_t end_of_last_symbol(uint64_t address) {
 
 // From the first function to the end of the last.
 AddressRange code_range(const Entries& entries) {
-  const auto first = std::ranges::find_if(entries, &Entry::code);
+  const auto first = std::ranges::find_if(entries, &KallsymsEntry::code);
   if (first == entries.end()) return {};
-  const auto last = std::find_if(entries.rbegin(), entries.rend(), std::mem_fn(&Entry::code));
-  const auto next = std::ranges::upper_bound(entries, last->address, {}, &Entry::address);
+  const auto last =
+      std::find_if(entries.rbegin(), entries.rend(), std::mem_fn(&KallsymsEntry::code));
+  const auto next = std::ranges::upper_bound(entries, last->address, {}, &KallsymsEntry::address);
   const uint64_t limit = next == entries.end() ? UINT64_MAX : next->address;
   return {first->address, std::min(limit, end_of_last_symbol(last->address))};
 }
@@ -119,7 +120,7 @@ class KallsymsParser {
     if ((!line.is_code() && !data) || line.name[0] == '$') return;
     Entries* const entries = entries_of(line.module);
     if (entries == nullptr) return;
-    Entry& entry = entries->emplace_back();
+    KallsymsEntry& entry = entries->emplace_back();
     entry.address = line.address;
     entry.name_offset = static_cast<uint32_t>(line.name.data() - text_->data());
     entry.name_size = static_cast<uint16_t>(std::min<size_t>(line.name.size(), UINT16_MAX));
@@ -134,13 +135,13 @@ class KallsymsParser {
     return has_room && is_real_module(module) ? &modules_[module] : nullptr;
   }
 
-  std::string_view name_of(const Entry& entry) const {
+  std::string_view name_of(const KallsymsEntry& entry) const {
     return {text_->data() + entry.name_offset, entry.name_size};
   }
 
   static void sort(Entries& entries) {
-    if (!std::ranges::is_sorted(entries, {}, &Entry::address)) {
-      std::ranges::sort(entries, {}, &Entry::address);
+    if (!std::ranges::is_sorted(entries, {}, &KallsymsEntry::address)) {
+      std::ranges::sort(entries, {}, &KallsymsEntry::address);
     }
   }
 
@@ -150,11 +151,12 @@ class KallsymsParser {
     // Half of the text, which need not stay.
     const auto names = std::make_shared<std::string>();
     names->reserve(std::transform_reduce(entries.begin(), entries.end(), size_t{0}, std::plus(),
-                                         std::mem_fn(&Entry::name_size)));
+                                         std::mem_fn(&KallsymsEntry::name_size)));
     std::vector<Symbol> symbols;
-    reserve_resident(symbols, static_cast<size_t>(std::ranges::count_if(entries, &Entry::code)));
+    reserve_resident(symbols,
+                     static_cast<size_t>(std::ranges::count_if(entries, &KallsymsEntry::code)));
     for (const AddressRange section : sections) {
-      auto next = std::ranges::lower_bound(entries, section.start, {}, &Entry::address);
+      auto next = std::ranges::lower_bound(entries, section.start, {}, &KallsymsEntry::address);
       while (next != entries.end() && next->address < section.end) {
         auto best = next++;
         for (; next != entries.end() && next->address == best->address; ++next) {

@@ -54,7 +54,7 @@ std::vector<int> find_vhost_workers(const std::vector<Vm>& vms) {
   return pids;
 }
 
-VmScout::VmScout(std::vector<std::string> names, const std::vector<Vm>& running)
+VmMonitor::VmMonitor(std::vector<std::string> names, const std::vector<Vm>& running)
     : names_(std::move(names)), running_(running) {
   if (names_.empty()) return;
   // These have just been looked at, so they pass for old. Their next looks are spread out.
@@ -68,7 +68,7 @@ VmScout::VmScout(std::vector<std::string> names, const std::vector<Vm>& running)
   }
 }
 
-VmScout::News VmScout::look() {
+VmMonitor::News VmMonitor::look() {
   News news;
   const Clock::time_point now = Clock::now();
   if (names_.empty() || now < next_look_) return news;
@@ -100,19 +100,19 @@ VmScout::News VmScout::look() {
 }
 
 // False for a process with memory, which may yet become a VM.
-bool VmScout::settle_kernel_thread(int pid) {
+bool VmMonitor::settle_kernel_thread(int pid) {
   if (ProcessStatus(pid).has_mm()) return false;
   if (const auto owner = vhost_owner(pid)) unclaimed_workers_[pid] = *owner;
   return true;
 }
 
-bool VmScout::is_wanted(const Vm& vm) const {
+bool VmMonitor::is_wanted(const Vm& vm) const {
   return std::ranges::any_of(names_, [&](const std::string& name) {
     return name == kAll || names_vm(name, vm.pid, vm.name, vm.uuid);
   });
 }
 
-void VmScout::examine(int pid, Candidate& candidate, News& news) {
+void VmMonitor::examine(int pid, Candidate& candidate, News& news) {
   candidate.next_look = Clock::time_point::max();
   if (std::ranges::count(running_, pid, &Vm::pid) > 0 || settle_kernel_thread(pid)) return;
   std::optional<Vm> vm = describe_vm(pid);

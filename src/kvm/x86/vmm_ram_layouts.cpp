@@ -73,9 +73,9 @@ bool are_neighbours(Range<VmmAddress> a, Range<VmmAddress> b) {
   return std::min(b.start - a.end, a.start - b.end) <= kMaxGapBetweenParts;
 }
 
-class Candidates {
+class LayoutCandidates {
  public:
-  Candidates(std::span<const ProcessMapping> maps, const StatedRam& stated, uint64_t smallest)
+  LayoutCandidates(std::span<const ProcessMapping> maps, const StatedRam& stated, uint64_t smallest)
       : finder_(maps), stated_(stated), smallest_(smallest) {}
 
   std::vector<RamLayout> list() && {
@@ -144,7 +144,7 @@ class Candidates {
 
 std::vector<RamLayout> candidate_layouts(std::span<const ProcessMapping> maps,
                                          const StatedRam& stated, uint64_t smallest) {
-  return Candidates(maps, stated, smallest).list();
+  return LayoutCandidates(maps, stated, smallest).list();
 }
 
 RamLayout confirmed_part(const RamLayout& layout, std::span<const Range<GuestPhysical>> seen) {

@@ -102,7 +102,7 @@ class PprofWriter {
 
   void write(const Profile& profile) {
     write_sample_types(profile);
-    profile.for_each([&](const Profile::Entry& entry, const Tally& tally) {
+    profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
       if (entry.selected) write_sample(profile.origin(entry.origin), entry, tally);
     });
     for (size_t index = 0; index < mappings_.size(); ++index)
@@ -153,7 +153,7 @@ class PprofWriter {
       put_type(ProfileField::SampleType, name, unit);
       if (index != events_.front()) continue;
       put_type(ProfileField::PeriodType, name, unit);
-      const Tally& total = profile.total(index);
+      const Counts& total = profile.total(index);
       out_.put(Message<ProfileField>()
                    .number(ProfileField::Period, total.period / total.samples)
                    .number(ProfileField::DefaultSampleType, string(name))
@@ -161,7 +161,7 @@ class PprofWriter {
     }
   }
 
-  void write_sample(const Origin& origin, const Profile::Entry& entry, const Tally& tally) {
+  void write_sample(const SampleKey& origin, const Profile::Entry& entry, const Counts& tally) {
     Message<SampleField> sample;
     numbers_.clear();
     const auto add_frame = [&](FrameId frame) {
@@ -173,7 +173,7 @@ class PprofWriter {
 
     numbers_.clear();
     for (const size_t event : events_) {
-      const Tally own = event == entry.event ? tally : Tally();
+      const Counts own = event == entry.event ? tally : Counts();
       numbers_.insert(numbers_.end(), {own.samples, own.period});
     }
     sample.numbers(SampleField::Values, numbers_);
@@ -186,7 +186,7 @@ class PprofWriter {
   }
 
   // Numbers are text too: readers drop a numeric label that is zero, and servers index only text.
-  std::string encode_labels(const Origin& origin) {
+  std::string encode_labels(const SampleKey& origin) {
     Message<SampleField> sample;
     const auto add = [&](std::string_view key, std::string_view text) {
       sample.message(SampleField::Label, Message<LabelField>()
@@ -212,7 +212,7 @@ class PprofWriter {
   // Code with no name has an address and no line.
   void write_location(uint64_t id, FrameId frame_id) {
     const Frame& frame = session_.stacks().frames[frame_id];
-    const std::vector<Level> levels = session_.symbolizer().levels(frame_id, Lines::Read);
+    const std::vector<InlineFrame> levels = session_.symbolizer().levels(frame_id, Lines::Read);
     // A caller's address has to lie within its call.
     uint64_t address = frame.place - (frame.role == FrameRole::Returning ? 1 : 0);
     Message<LocationField> location;
@@ -222,7 +222,7 @@ class PprofWriter {
       location.number(LocationField::Mapping, mapping(*frame.dso, address, levels));
     }
     location.number(LocationField::Address, address);
-    for (const Level& level : levels) {
+    for (const InlineFrame& level : levels) {
       if (session_.symbolizer().function(level.function).symbol.empty()) continue;
       location.message(LocationField::Line, Message<LineField>()
                                                 .number(LineField::Function, function(level))
@@ -231,7 +231,7 @@ class PprofWriter {
     put(ProfileField::Location, location);
   }
 
-  uint64_t function(const Level& level) {
+  uint64_t function(const InlineFrame& level) {
     const auto [known, is_new] =
         functions_.try_emplace({level.function, level.file}, functions_.size() + 1);
     if (!is_new) return known->second;
@@ -248,7 +248,7 @@ class PprofWriter {
     return known->second;
   }
 
-  uint64_t mapping(const Dso& dso, uint64_t address, std::span<const Level> levels) {
+  uint64_t mapping(const Dso& dso, uint64_t address, std::span<const InlineFrame> levels) {
     const auto [known, is_new] = mapping_ids_.try_emplace(&dso, mappings_.size() + 1);
     if (is_new) {
       const bool is_file = dso.kind() == Dso::Kind::File;

@@ -33,7 +33,7 @@ constexpr uint64_t kHasNextSibling = 2;
 constexpr uint64_t kHasCells = 4;
 constexpr int kFlagBits = 3;
 
-struct Column {
+struct PackedColumn {
   void number(uint64_t value) {
     for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80);
     bytes += static_cast<char>(value);
@@ -50,16 +50,16 @@ struct Column {
 // subtree is off by less than one.
 class Scale {
  public:
-  Scale(const Tally& total, uint64_t weight_of_sample)
+  Scale(const Counts& total, uint64_t weight_of_sample)
       : total_(total), weight_of_sample_(weight_of_sample) {}
 
-  static uint64_t weight_of_sample(const Tally& total) {
+  static uint64_t weight_of_sample(const Counts& total) {
     constexpr uint64_t kLeastOfEvent = uint64_t{1} << 22;
     constexpr uint64_t kLeastOfSample = 16;
     return std::max(kLeastOfEvent / total.samples, kLeastOfSample);
   }
 
-  int64_t excess_weight(const Tally& tally) {
+  int64_t excess_weight(const Counts& tally) {
     if (total_.period == 0) return 0;
     passed_ += tally;
     const long double share = static_cast<long double>(passed_.period) / total_.period;
@@ -69,9 +69,9 @@ class Scale {
   }
 
  private:
-  Tally total_;
+  Counts total_;
   uint64_t weight_of_sample_;
-  Tally passed_;
+  Counts passed_;
   int64_t excess_ = 0;
 };
 
@@ -90,8 +90,8 @@ class FlamePacker {
   std::string pack(std::string_view title) {
     put_head(title);
     put_nodes();
-    Column all;
-    for (const Column* column : {&texts_, &head_, &nodes_, &places_, &counts_, &weights_}) {
+    PackedColumn all;
+    for (const PackedColumn* column : {&texts_, &head_, &nodes_, &places_, &counts_, &weights_}) {
       all.number(column->bytes.size());
       all.bytes += column->bytes;
     }
@@ -208,7 +208,7 @@ class FlamePacker {
   std::vector<std::vector<uint32_t>> callees_;   // by label
   std::vector<uint32_t> ranks_;                  // by node: its label among its caller's callees
   std::vector<uint32_t> cell_starts_;            // by node
-  Column texts_, head_, nodes_, places_, counts_, weights_;
+  PackedColumn texts_, head_, nodes_, places_, counts_, weights_;
 };
 
 std::string deflated(std::string_view data) {

@@ -44,8 +44,8 @@ class FlamePainter {
  public:
   FlamePainter(const FlameTimeline& timeline, TextBuffer& out) : out_(out) {
     const FlameTree& tree = timeline.tree();
-    std::vector<Tally> own(tree.edges.size());
-    std::vector<Tally> own_of_base(own.size());
+    std::vector<Counts> own(tree.edges.size());
+    std::vector<Counts> own_of_base(own.size());
     for (const FlameTimeline::Cell& cell : timeline.cells()) {
       if (cell.event == 0) (timeline.is_of_base(cell) ? own_of_base : own)[cell.node] += cell.tally;
     }
@@ -76,7 +76,7 @@ class FlamePainter {
   }
 
  private:
-  const Tally& total() const { return graph_.nodes.front().total; }
+  const Counts& total() const { return graph_.nodes.front().total; }
   bool is_compared() const { return base_.front().samples > 0; }
   double width_of(uint64_t period) const {
     return percent(period, total().period) / 100 * (kWidth - 2 * kMargin);
@@ -114,7 +114,7 @@ class FlamePainter {
                count_of(node.total.samples, "sample"));
     uint32_t color = color_of(label);
     if (is_compared()) {
-      const Tally& base = base_[node.source];
+      const Counts& base = base_[node.source];
       const double base_share = percent(base.period, base_.front().period);
       out_.print("\nbase {:.2f}%, {}", base_share, count_of(base.samples, "sample"));
       color = color_of_change(share - base_share);
@@ -132,7 +132,7 @@ class FlamePainter {
 
   TextBuffer& out_;
   FlameGraph graph_;
-  std::vector<Tally> base_;  // by node of the tree
+  std::vector<Counts> base_;  // by node of the tree
   std::string event_;
   uint32_t floor_ = 0;
 };

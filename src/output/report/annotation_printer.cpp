@@ -52,7 +52,7 @@ void print_heading(const Annotation& annotation, std::string_view dso, std::stri
   out.put('\n');
 }
 
-void print_figure(const Tally& tally, const Tally& total, const AnnotationLayout& layout,
+void print_figure(const Counts& tally, const Counts& total, const AnnotationLayout& layout,
                   Output& out) {
   const Figure figure = layout.figure;
   const double share = percent(tally.period, total.period);

@@ -62,7 +62,7 @@ void CallGraphPrinter::print_graph(const CallTree& tree, uint64_t row_period) {
 
 void CallGraphPrinter::print_fork(const CallTree& fork, uint64_t whole, std::string& margin) {
   const bool fractal = settings_.layout == Layout::Fractal;
-  Tally rest{whole, fork.total.samples - fork.ending_here.samples};
+  Counts rest{whole, fork.total.samples - fork.ending_here.samples};
   for (size_t printed = 0; const CallTree& branch : fork.branches) {
     rest.period -= branch.total.period;
     rest.samples -= branch.total.samples;
@@ -103,7 +103,7 @@ void CallGraphPrinter::print_chains(const CallTree& tree) {
   }
 }
 
-void CallGraphPrinter::print_value(const Tally& tally, uint64_t whole) {
+void CallGraphPrinter::print_value(const Counts& tally, uint64_t whole) {
   const ShareColor color(percent(tally.period, whole), colored_, out_);
   print_call_value(tally, whole, settings_.value, out_);
 }

@@ -19,7 +19,7 @@ class CallGraphPrinter {
   void print_graph(const CallTree& tree, uint64_t row_period);
   void print_fork(const CallTree& fork, uint64_t whole, std::string& margin);
   void print_chains(const CallTree& tree);
-  void print_value(const Tally& tally, uint64_t whole);
+  void print_value(const Counts& tally, uint64_t whole);
   void print_line(std::string_view margin, CallId call);
   void print_label(CallId call);
 

@@ -41,7 +41,7 @@ Column figure_column(SortKey key, size_t width, const Table& table,
 }
 
 // A vCPU's thread runs all the tasks of its guest in turn, so it goes by the name of none.
-void print_thread(int32_t id, const Origin& origin, TextBuffer& out) {
+void print_thread(int32_t id, const SampleKey& origin, TextBuffer& out) {
   out.signed_decimal(id, 7);
   out.put(':');
   origin.vm ? out.print(":{}", id) : out.put(*origin.comm);
@@ -83,7 +83,7 @@ void print_source_line(const Location& location, Symbolizer& symbolizer, TextBuf
 void print_key(SortKey key, const Row& row, const ColumnSettings& settings, Session& session,
                TextBuffer& out) {
   Symbolizer& symbolizer = session.symbolizer();
-  const Origin& origin = *row.origin;
+  const SampleKey& origin = *row.origin;
   switch (key) {
     case SortKey::Vm:
       return out.put(machine_label(origin.vm));
@@ -226,7 +226,7 @@ void print_call(const Call& call, CallGraphSettings::Key key, Symbolizer& symbol
   if (function.inlined) out.put(" (inlined)");
 }
 
-void print_call_value(const Tally& tally, uint64_t whole, CallGraphSettings::Value value,
+void print_call_value(const Counts& tally, uint64_t whole, CallGraphSettings::Value value,
                       TextBuffer& out) {
   switch (value) {
     case CallGraphSettings::Value::Percent:

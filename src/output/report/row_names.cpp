@@ -5,15 +5,15 @@
 namespace kvmprof {
 namespace {
 
-std::string lasting_name(SortKey key, const Row& row, std::string_view shown,
-                         const Symbolizer& symbolizer) {
+std::string stable_name(SortKey key, const Row& row, std::string_view shown,
+                        const Symbolizer& symbolizer) {
   switch (key) {
     case SortKey::Vm:
-      return std::string(lasting_machine_label(row.origin->vm));
+      return std::string(stable_machine_label(row.origin->vm));
     case SortKey::Comm:  // `shown` may be cut
-      return std::string(lasting_comm(*row.origin->comm));
+      return std::string(stable_comm(*row.origin->comm));
     case SortKey::Dso:
-      return std::string(lasting_dso_name(shown));
+      return std::string(stable_dso_name(shown));
     case SortKey::Symbol: {
       if (!symbolizer.function(row.location->function).symbol.empty()) return std::string(shown);
       const std::string_view level = shown.substr(0, shown.find(' '));
@@ -38,7 +38,7 @@ NamedTable name_rows(const Table& table, const SortKeys& keys, Session& session)
     for (size_t index = 0; index < keys.size(); ++index) {
       cell.clear();
       columns[index].print(row, cell);
-      names[index] = lasting_name(keys[index], row, cell.text(), session.symbolizer());
+      names[index] = stable_name(keys[index], row, cell.text(), session.symbolizer());
     }
     named.periods[names] += row.shares.front().self.period;
   }

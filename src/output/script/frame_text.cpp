@@ -42,8 +42,8 @@ void FrameText::put_instruction(FrameId frame) {
 }
 
 void FrameText::put_stack_lines(FrameId frame) {
-  for (const Level& level :
-       needs_names() ? session_.symbolizer().levels(frame, lines()) : std::vector<Level>(1)) {
+  for (const InlineFrame& level :
+       needs_names() ? session_.symbolizer().levels(frame, lines()) : std::vector<InlineFrame>(1)) {
     text_.put('\t');
     text_.hex(session_.stacks().frames[frame].place, 16);
     describe(frame, level, text_);
@@ -51,11 +51,11 @@ void FrameText::put_stack_lines(FrameId frame) {
   }
 }
 
-Level FrameText::own_level(FrameId frame) {
-  return needs_names() ? session_.symbolizer().own_level(frame, lines()) : Level();
+InlineFrame FrameText::own_level(FrameId frame) {
+  return needs_names() ? session_.symbolizer().own_level(frame, lines()) : InlineFrame();
 }
 
-void FrameText::describe(FrameId frame, const Level& level, TextBuffer& out) {
+void FrameText::describe(FrameId frame, const InlineFrame& level, TextBuffer& out) {
   Symbolizer& symbolizer = session_.symbolizer();
   const Frame& place = session_.stacks().frames[frame];
   const bool inlined = needs_names() && symbolizer.function(level.function).inlined;

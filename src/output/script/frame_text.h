@@ -44,8 +44,8 @@ class FrameText {
   void put_instruction(FrameId frame);
   bool needs_names() const { return fields_.has(Field::Sym) || fields_.has(Field::Srcline); }
   Lines lines() const { return fields_.has(Field::Srcline) ? Lines::Read : Lines::Skip; }
-  Level own_level(FrameId frame);
-  void describe(FrameId frame, const Level& level, TextBuffer& out);
+  InlineFrame own_level(FrameId frame);
+  void describe(FrameId frame, const InlineFrame& level, TextBuffer& out);
 
   Fields fields_;
   Session& session_;

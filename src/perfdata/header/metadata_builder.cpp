@@ -79,7 +79,7 @@ void MetadataBuilder::finish() {
   finished_ = true;
   // libtraceevent's parser recurses without a bound, and some of its error paths crash.
   const auto parse_formats = [&] { const TracepointFormats parsed(metadata_.tracing_data); };
-  if (!metadata_.tracing_data.empty() && !survives_trial(parse_formats)) {
+  if (!metadata_.tracing_data.empty() && !runs_safely_in_child(parse_formats)) {
     metadata_.tracing_data.clear();
     count_lost_feature();
   }

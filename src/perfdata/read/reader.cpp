@@ -104,7 +104,7 @@ class Reader::Implementation {
   }
 
   const ReadStatistics& statistics() {
-    intake_.copy_counts(statistics_);
+    router_.copy_counts(statistics_);
     statistics_.bytes_read = bytes_read();
     statistics_.bytes_total = input_.size();
     for (const DirectoryStream& member : members_) statistics_.bytes_total += member.input().size();
@@ -135,13 +135,13 @@ class Reader::Implementation {
   }
 
   void read_preamble() {
-    while (memory_in_use() < kMaxWaiting && !intake_.described_too_much()) {
+    while (memory_in_use() < kMaxWaiting && !router_.described_too_much()) {
       const std::optional<Record> record = stream_->next();
       if (!record) break;
       accept(*record);
       if (ends_preamble(record->type)) break;
     }
-    index_ = intake_.index();
+    index_ = router_.index();
     if (index_ == nullptr) fail("{} is damaged or cut short: it lists no events", input_.name());
     builder_.finish();
     if (defers_stacks(metadata().events)) {
@@ -180,7 +180,7 @@ class Reader::Implementation {
       release_up_to_ = UINT64_MAX;
       return true;
     }
-    const bool may_go_on = !intake_.described_too_much();
+    const bool may_go_on = !router_.described_too_much();
     if (may_go_on && !stream_->ended()) return advance_stream(may_wait);
     if (!may_go_on || !advance_directory()) {
       release_up_to_ = UINT64_MAX;
@@ -194,18 +194,18 @@ class Reader::Implementation {
     if (!record) return stream_->ended();
     accept(*record);
     // What follows the end of a round must not join the records that it lets go.
-    if (record->type != RecordType::FinishedRound) intake_.accept_samples(*stream_);
+    if (record->type != RecordType::FinishedRound) router_.accept_samples(*stream_);
     return true;
   }
 
   void renew_allowance() {
     const uint64_t beyond = std::max(bytes_read(), kSmallFile) - kSmallFile;
-    intake_.allow_descriptions(kMaxDescribed + (kMaxDescribedPerByte * beyond));
+    router_.allow_descriptions(kMaxDescribed + (kMaxDescribedPerByte * beyond));
   }
 
   void accept(const Record& record) {
     renew_allowance();
-    intake_.accept(record, stream_->chunk());
+    router_.accept(record, stream_->chunk());
     if (record.type == RecordType::FinishedRound) end_round();
   }
 
@@ -224,7 +224,7 @@ class Reader::Implementation {
     RecordStream& stream = member->records();
     renew_allowance();
     for (size_t left = member->take_step(); left > 0; --left) {
-      if (const auto record = stream.next()) intake_.accept(*record, stream.chunk());
+      if (const auto record = stream.next()) router_.accept(*record, stream.chunk());
     }
     release_up_to_ = std::ranges::min_element(members_, {}, by_time)->earliest() - 1;
     return true;
@@ -247,7 +247,7 @@ class Reader::Implementation {
   void note_faults() {
     const FileFacts& file = metadata().file;
     uint64_t aux_bytes = stream_->aux_bytes();
-    if (intake_.described_too_much()) note_early_end(input_, RecordStream::kExpandsTooMuch);
+    if (router_.described_too_much()) note_early_end(input_, RecordStream::kExpandsTooMuch);
     if (file.unfinished) note_early_end(input_, "was never finished");
     if (queue_.has_missed()) {
       notes_.add("{} changed while it was read: records are missing", input_.name());
@@ -261,7 +261,7 @@ class Reader::Implementation {
       note_early_end(member.input(), member.records().fault());
       aux_bytes += member.records().aux_bytes();
     }
-    intake_.note_skipped(input_.name(), notes_);
+    router_.note_skipped(input_.name(), notes_);
     if (aux_bytes > 0) {
       notes_.add("{}: skipped {} of AUX trace data, which only perf decodes", input_.name(),
                  human_size(aux_bytes));
@@ -287,7 +287,7 @@ class Reader::Implementation {
   MetadataBuilder builder_;
   ChunkPool pool_;
   TimeQueue queue_;
-  Intake intake_{builder_, pool_, queue_};
+  RecordRouter router_{builder_, pool_, queue_};
   const EventIndex* index_ = nullptr;
   std::optional<RecordStream> stream_;
   std::optional<DeferredStacks> deferred_;

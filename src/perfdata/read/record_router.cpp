@@ -18,7 +18,7 @@ bool may_be_kept(RecordType type) {
 
 }  // namespace
 
-void Intake::accept(Record record, const ChunkRef& chunk) {
+void RecordRouter::accept(Record record, const ChunkRef& chunk) {
   const bool sample = record.type == RecordType::Sample;
   ++counts_[sample || !record_type_name(record.type).empty() ? static_cast<size_t>(record.type)
                                                              : 0];
@@ -41,7 +41,7 @@ void Intake::accept(Record record, const ChunkRef& chunk) {
 }
 
 // Flattened, a record stays in registers from its bytes to the queue.
-[[gnu::flatten]] void Intake::accept_samples(RecordStream& stream) {
+[[gnu::flatten]] void RecordRouter::accept_samples(RecordStream& stream) {
   if (!index_) return;
   stream.for_each_sample([&, &index = *index_, &chunk = stream.chunk()](Record record) {
     ++counts_[static_cast<size_t>(RecordType::Sample)];
@@ -53,7 +53,7 @@ void Intake::accept(Record record, const ChunkRef& chunk) {
   });
 }
 
-const EventIndex* Intake::index() {
+const EventIndex* RecordRouter::index() {
   if (index_) [[likely]] {
     return &*index_;
   }
@@ -66,7 +66,7 @@ const EventIndex* Intake::index() {
   return &index_.emplace(metadata.events, metadata.order);
 }
 
-void Intake::accept_extension(Record record, const ChunkRef& chunk) {
+void RecordRouter::accept_extension(Record record, const ChunkRef& chunk) {
   const std::endian order = builder_.metadata().order;
   const std::optional<Envelope> part = open_envelope(record.body, order);
   if (!part || !is_known_kind(part->kind)) {
@@ -83,8 +83,8 @@ void Intake::accept_extension(Record record, const ChunkRef& chunk) {
   }
 }
 
-void Intake::accept_whole_extension(Record record, const Envelope& envelope,
-                                    const ChunkRef& chunk) {
+void RecordRouter::accept_whole_extension(Record record, const Envelope& envelope,
+                                          const ChunkRef& chunk) {
   const std::endian order = builder_.metadata().order;
   described_bytes_ += expanded_text_size(envelope, order);
   if (described_too_much()) return;
@@ -101,14 +101,14 @@ void Intake::accept_whole_extension(Record record, const Envelope& envelope,
   }
 }
 
-void Intake::copy_counts(ReadStatistics& statistics) const {
+void RecordRouter::copy_counts(ReadStatistics& statistics) const {
   statistics.lost_samples = lost_samples_;
   for (size_t type = 0; type < counts_.size(); ++type) {
     if (counts_[type] > 0) statistics.records[static_cast<RecordType>(type)] = counts_[type];
   }
 }
 
-void Intake::note_skipped(const std::string& name, Notes& notes) const {
+void RecordRouter::note_skipped(const std::string& name, Notes& notes) const {
   const auto note = [&](uint64_t count, std::string_view noun, std::string_view why) {
     if (count > 0) notes.add("{}: skipped {} {}", name, count_of(count, noun), why);
   };

@@ -18,9 +18,9 @@ namespace kvmprof {
 
 // Sends each record of the input where it belongs: to the queue, into the metadata, or nowhere.
 // It counts them all.
-class Intake {
+class RecordRouter {
  public:
-  Intake(MetadataBuilder& builder, ChunkPool& pool, TimeQueue& queue)
+  RecordRouter(MetadataBuilder& builder, ChunkPool& pool, TimeQueue& queue)
       : builder_(builder), pool_(pool), queue_(queue) {}
 
   void accept(Record record, const ChunkRef& chunk);

@@ -30,7 +30,7 @@ namespace {
 }  // namespace
 
 // The answer comes through a pipe, since there is no exit status while SIGCHLD is ignored.
-bool survives_trial(const std::function<void()>& job) {
+bool runs_safely_in_child(const std::function<void()>& job) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("cannot make a pipe");
   const UniqueFd from_child(ends[0]);

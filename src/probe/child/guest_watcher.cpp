@@ -191,7 +191,7 @@ class GuestWatcher {
   KernelWatch watch_;
   std::shared_ptr<const LinuxKernel> kernel_;  // the one that the recorder was told of
   std::shared_ptr<const GuestUnwindPlan> plan_;
-  std::shared_ptr<TaskAtlas> tasks_;
+  std::shared_ptr<GuestTaskReader> tasks_;
   GuestPlans published_;
   Clock::time_point eager_until_ = Clock::now() + std::chrono::seconds(2);
   BackOff kernel_search_;

@@ -4,7 +4,7 @@
 
 namespace kvmprof {
 
-void SpaceRecords::add_code(uint64_t space, const NamedCode& code, uint64_t time) {
+void MmRecords::add_code(uint64_t space, const NamedCode& code, uint64_t time) {
   send(GuestMap{.machine = vmm_,
                 .space = space,
                 .start = code.range.start,
@@ -17,11 +17,11 @@ void SpaceRecords::add_code(uint64_t space, const NamedCode& code, uint64_t time
 }
 
 // Every sample that has this number was taken before now, even one that is still on its way.
-void SpaceRecords::end_space(uint64_t space) {
+void MmRecords::end_space(uint64_t space) {
   send(GuestSpaceEnd{.machine = vmm_, .space = space}, clock_time(clock_));
 }
 
-void SpaceRecords::send(const Extension& extension, uint64_t time) {
+void MmRecords::send(const Extension& extension, uint64_t time) {
   ByteBuffer records;
   encode_extension(extension, time, records);
   outbox_.add_among_samples(records);

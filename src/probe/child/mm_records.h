@@ -11,9 +11,9 @@
 namespace kvmprof {
 
 // Sends the maps of one guest's processes to the recorder.
-class SpaceRecords final : public SpaceListener {
+class MmRecords final : public SpaceListener {
  public:
-  SpaceRecords(int vmm, clockid_t clock, ProbeOutbox& outbox)
+  MmRecords(int vmm, clockid_t clock, ProbeOutbox& outbox)
       : vmm_(vmm), clock_(clock), outbox_(outbox) {}
 
   uint64_t begin_space() override { return ++last_space_; }

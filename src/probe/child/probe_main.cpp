@@ -66,7 +66,7 @@ class Samplers {
     for (const int tid : threads_of(vmm)) {
       if (running_.contains(tid) || refused_.contains(tid) || !is_running_a_vcpu(vmm, tid))
         continue;
-      TracedSpell* const spell = fresh_spell(tid);
+      TraceInterval* const spell = fresh_spell(tid);
       if (!spell) return probe_.note_no_stacks("its vCPUs change their threads too often");
       switch_.grant(kLifePerTick);
       running_.try_emplace(tid, probe_, *spell);
@@ -74,9 +74,9 @@ class Samplers {
     if (known > 0 && running_.size() == known) next_search_ = now + kIdleSearchInterval;
   }
 
-  TracedSpell* fresh_spell(int tid) {
-    ProbeLedger& ledger = probe_.ledger();
-    for (TracedSpell& spell : ledger.spells()) {
+  TraceInterval* fresh_spell(int tid) {
+    ProbeSharedMemory& ledger = probe_.ledger();
+    for (TraceInterval& spell : ledger.spells()) {
       if (spell.changes.tid == tid && spell.start == UINT64_MAX) {
         spell.end = UINT64_MAX;
         return &spell;
@@ -96,7 +96,7 @@ class Samplers {
 
 class ProbeProcess {
  public:
-  ProbeProcess(const ProbeSettings& settings, ProbeLedger& ledger, int socket)
+  ProbeProcess(const ProbeSettings& settings, ProbeSharedMemory& ledger, int socket)
       : socket_(socket), probe_(settings, ledger, socket), samplers_(probe_) {}
 
   // Nothing is joined or freed, since the watcher may be stuck.
@@ -155,17 +155,17 @@ class ProbeProcess {
 
 }  // namespace
 
-void run_probe(const ProbeSettings& settings, ProbeLedger& ledger, int socket) {
+void run_probe(const ProbeSettings& settings, ProbeSharedMemory& ledger, int socket) {
   // Never destroyed, even by an exception: its threads use it to the end.
   std::make_unique<ProbeProcess>(settings, ledger, socket).release()->run();
 }
 
-void put_vmm_back(int vmm, ProbeLedger& ledger) {
+void put_vmm_back(int vmm, ProbeSharedMemory& ledger) {
   DeadMansSwitch dead_mans_switch;
   dead_mans_switch.grant(kTimeToPutBack);
   raise_thread_priority(Urgency::Tracer);
   std::vector<std::jthread> threads;
-  for (TracedSpell& spell : ledger.spells()) {
+  for (TraceInterval& spell : ledger.spells()) {
     if (!spell.changes.any()) continue;
     threads.emplace_back([vmm, &spell] {
       try {

@@ -8,10 +8,10 @@
 namespace kvmprof {
 
 // Ends the process when the recorder has shut the socket down or died, and the VMM is as it was.
-[[noreturn]] void run_probe(const ProbeSettings& settings, ProbeLedger& ledger, int socket);
+[[noreturn]] void run_probe(const ProbeSettings& settings, ProbeSharedMemory& ledger, int socket);
 
 // Undoes what a dead probe left behind.
-void put_vmm_back(int vmm, ProbeLedger& ledger);
+void put_vmm_back(int vmm, ProbeSharedMemory& ledger);
 
 constexpr std::chrono::seconds kTimeToPutBack{5};
 

@@ -40,9 +40,9 @@ void accept_wakeups() {
 
 }  // namespace
 
-class VcpuSampler::Session {
+class VcpuSampler::TraceLoop {
  public:
-  Session(VcpuSampler& sampler, ProbeState& probe, TracedSpell& spell)
+  TraceLoop(VcpuSampler& sampler, ProbeState& probe, TraceInterval& spell)
       : sampler_(sampler),
         probe_(probe),
         sampling_(*probe.settings().stacks),
@@ -51,11 +51,11 @@ class VcpuSampler::Session {
         event_(sampling_.attr, spell.changes.tid),
         walker_(sampling_.attr.sample_stack_user),
         tracer_(probe.settings().vmm, spell.changes) {}
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
+  TraceLoop(const TraceLoop&) = delete;
+  TraceLoop& operator=(const TraceLoop&) = delete;
 
   // The event falls silent before the tracer leaves.
-  ~Session() {
+  ~TraceLoop() {
     event_.disable();
     spell_.end = event_.now();
     forward_all();
@@ -97,7 +97,7 @@ class VcpuSampler::Session {
     const std::span<Sample> samples = event_.collect();
     const bool in_guest =
         std::ranges::any_of(samples, [](const Sample& sample) { return is_guest(sample.mode); });
-    const ProbeState::Orders orders = probe_.orders();
+    const ProbeState::CaptureConfig orders = probe_.orders();
     const std::optional<VcpuState> registers = in_guest ? tracer_.registers() : std::nullopt;
     const auto fits = [&](const Sample& sample) {
       return registers && is_guest(sample.mode) &&
@@ -211,7 +211,7 @@ class VcpuSampler::Session {
   ProbeState& probe_;
   const ProbeSampling& sampling_;
   ProbeCounts& counts_;
-  TracedSpell& spell_;
+  TraceInterval& spell_;
   SignallingEvent event_;
   GuestStackWalker walker_;
   VcpuTracer tracer_;
@@ -229,14 +229,14 @@ class VcpuSampler::Session {
   ByteBuffer records_;
 };
 
-VcpuSampler::VcpuSampler(ProbeState& probe, TracedSpell& spell)
+VcpuSampler::VcpuSampler(ProbeState& probe, TraceInterval& spell)
     : thread_([this, &probe, &spell] { run(probe, spell); }) {}
 
-void VcpuSampler::run(ProbeState& probe, TracedSpell& spell) {
+void VcpuSampler::run(ProbeState& probe, TraceInterval& spell) {
   raise_thread_priority(Urgency::Tracer);
   accept_wakeups();
   try {
-    Session(*this, probe, spell).run();
+    TraceLoop(*this, probe, spell).run();
     outcome_ = Outcome::Left;
   } catch (const Error& error) {
     busy_since_ = Clock::time_point::max();

@@ -17,7 +17,7 @@ class VcpuSampler {
     Refused,  // it would not, and a note says why
   };
 
-  VcpuSampler(ProbeState& probe, TracedSpell& spell);
+  VcpuSampler(ProbeState& probe, TraceInterval& spell);
 
   Outcome outcome() const { return outcome_; }
   // For how long it has been unable to answer a stop.
@@ -26,9 +26,9 @@ class VcpuSampler {
   void nudge();
 
  private:
-  class Session;
+  class TraceLoop;
 
-  void run(ProbeState& probe, TracedSpell& spell);
+  void run(ProbeState& probe, TraceInterval& spell);
 
   std::atomic<Outcome> outcome_ = Outcome::Running;
   std::atomic<Clock::time_point> busy_since_ = Clock::time_point::max();

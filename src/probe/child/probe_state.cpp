@@ -2,7 +2,7 @@
 
 namespace kvmprof {
 
-ProbeState::ProbeState(const ProbeSettings& settings, ProbeLedger& ledger, int socket)
+ProbeState::ProbeState(const ProbeSettings& settings, ProbeSharedMemory& ledger, int socket)
     : settings_(settings),
       ledger_(ledger),
       outbox_(socket),
@@ -27,7 +27,7 @@ std::optional<VcpuState> ProbeState::ask_for_registers() {
   return std::exchange(registers_, std::nullopt);
 }
 
-ProbeState::Orders ProbeState::orders() {
+ProbeState::CaptureConfig ProbeState::orders() {
   const std::scoped_lock lock(mutex_);
   return orders_;
 }

@@ -15,14 +15,14 @@ namespace kvmprof {
 class ProbeState final : public ProbeLink {
  public:
   // What the watcher wants of the tracers.
-  struct Orders {
+  struct CaptureConfig {
     GuestPlans plans;
     bool wants_registers = false;
 
     bool needs_holds() const { return plans.any() || wants_registers; }
   };
 
-  ProbeState(const ProbeSettings& settings, ProbeLedger& ledger, int socket);
+  ProbeState(const ProbeSettings& settings, ProbeSharedMemory& ledger, int socket);
 
   void send(Bytes message) override { outbox_.send(ProbeMessage::Watcher, message); }
   Notes& notes() override { return notes_; }
@@ -32,10 +32,10 @@ class ProbeState final : public ProbeLink {
   std::optional<VcpuState> ask_for_registers() override;
 
   const ProbeSettings& settings() const { return settings_; }
-  ProbeLedger& ledger() { return ledger_; }
+  ProbeSharedMemory& ledger() { return ledger_; }
   ProbeOutbox& outbox() { return outbox_; }
 
-  Orders orders();
+  CaptureConfig orders();
   void offer_registers(const VcpuState& registers);
   void note_no_stacks(std::string_view cause);
 
@@ -44,14 +44,14 @@ class ProbeState final : public ProbeLink {
 
  private:
   const ProbeSettings& settings_;
-  ProbeLedger& ledger_;
+  ProbeSharedMemory& ledger_;
   ProbeOutbox outbox_;
-  SpaceRecords spaces_;
+  MmRecords spaces_;
   Notes notes_;
   std::mutex mutex_;
   std::condition_variable stopped_;
   std::atomic<bool> stopping_ = false;
-  Orders orders_;
+  CaptureConfig orders_;
   std::optional<VcpuState> registers_;
 };
 

@@ -31,8 +31,8 @@ class Probe::Process {
   Process(const ProbeSettings& settings, Notes& notes)
       : vmm_(settings.vmm),
         notes_(notes),
-        memory_(share_memory(sizeof(ProbeLedger))),
-        ledger_(*std::construct_at(reinterpret_cast<ProbeLedger*>(memory_.bytes().data()))) {
+        memory_(share_memory(sizeof(ProbeSharedMemory))),
+        ledger_(*std::construct_at(reinterpret_cast<ProbeSharedMemory*>(memory_.bytes().data()))) {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
       fail_errno("cannot create a socket for the probe of VM {}", vmm_);
@@ -44,7 +44,7 @@ class Probe::Process {
   }
 
   int fd() const { return socket_.get(); }
-  ProbeLedger& ledger() const { return ledger_; }
+  ProbeSharedMemory& ledger() const { return ledger_; }
 
   void receive(const Receiver& receiver) {
     const auto deliver = [&](ProbeMessage kind, Bytes payload) {
@@ -74,7 +74,7 @@ class Probe::Process {
   void bury(std::chrono::milliseconds patience) {
     socket_ = {};
     if (reap_isolated(pid_, patience)) return;
-    for (TracedSpell& spell : ledger_.spells()) {
+    for (TraceInterval& spell : ledger_.spells()) {
       if (spell.end == UINT64_MAX) spell.end = spell.last_sample + 1;
     }
     if (has_changes()) {
@@ -92,13 +92,13 @@ class Probe::Process {
 
   bool has_changes() const {
     return std::ranges::any_of(ledger_.spells(),
-                               [](const TracedSpell& spell) { return spell.changes.any(); });
+                               [](const TraceInterval& spell) { return spell.changes.any(); });
   }
 
   int vmm_;
   Notes& notes_;
   MemoryMap memory_;
-  ProbeLedger& ledger_;
+  ProbeSharedMemory& ledger_;
   UniqueFd socket_;
   ProbeInbox inbox_;
   int pid_ = -1;
@@ -114,7 +114,7 @@ int Probe::fd() const { return process_->fd(); }
 void Probe::receive(const Receiver& receiver) { process_->receive(receiver); }
 
 bool Probe::covers(int tid, uint64_t time) const {
-  return std::ranges::any_of(process_->ledger().spells(), [&](const TracedSpell& spell) {
+  return std::ranges::any_of(process_->ledger().spells(), [&](const TraceInterval& spell) {
     return spell.changes.tid == tid && spell.start <= time && time < spell.end;
   });
 }

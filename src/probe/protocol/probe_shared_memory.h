@@ -10,23 +10,23 @@
 namespace kvmprof {
 
 // One spell of tracing one thread. Times are on the recording's clock.
-struct TracedSpell {
+struct TraceInterval {
   VcpuChanges changes;
   std::atomic<uint64_t> start = UINT64_MAX;
   std::atomic<uint64_t> end = UINT64_MAX;
   std::atomic<uint64_t> last_sample = 0;
 };
 
-struct ProbeLedger {
+struct ProbeSharedMemory {
   // Twice as many as a VM can have vCPUs.
   static constexpr size_t kMostSpells = 8192;
 
-  std::span<TracedSpell> spells() { return std::span(room).first(spell_count); }
+  std::span<TraceInterval> spells() { return std::span(room).first(spell_count); }
 
   ProbeCounts counts;
   std::atomic<bool> may_sample = false;
   std::atomic<size_t> spell_count = 0;
-  std::array<TracedSpell, kMostSpells> room;
+  std::array<TraceInterval, kMostSpells> room;
 };
 
 }  // namespace kvmprof

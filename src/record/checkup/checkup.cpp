@@ -23,7 +23,7 @@
 namespace kvmprof {
 namespace {
 
-using enum Ability::Answer;
+using enum Capability::Answer;
 
 // The highest kernel.perf_event_paranoid that allows each.
 constexpr int kForUserSpace = 2;
@@ -37,7 +37,7 @@ std::string sysctl_command(std::string_view name, auto value) {
   return fmt::format("sudo sysctl kernel.{}={}", name, value);
 }
 
-void lower_paranoia(Ability& ability, int level) {
+void lower_paranoia(Capability& ability, int level) {
   if (perf_sysctl("paranoid").value_or(level) > level) {
     ability.commands.push_back(sysctl_command("perf_event_paranoid", level));
   }
@@ -58,7 +58,7 @@ Attr trial_clock(bool in_kernel) {
   return trial_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, in_kernel);
 }
 
-Ability try_event(Ability ability, const Attr& attr, int level, EventTarget target = {}) {
+Capability try_event(Capability ability, const Attr& attr, int level, EventTarget target = {}) {
   if (open_perf_event(attr, target)) return ability;
   const int code = errno;
   const bool denied = code == EACCES || code == EPERM;
@@ -71,8 +71,8 @@ Ability try_event(Ability ability, const Attr& attr, int level, EventTarget targ
   return ability;
 }
 
-Ability check_counters() {
-  Ability counters =
+Capability check_counters() {
+  Capability counters =
       try_event({.name = "counters", .detail = "sample cycles"},
                 trial_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, false), kForUserSpace);
   if (counters.answer == Unavailable) {
@@ -81,8 +81,8 @@ Ability check_counters() {
   return counters;
 }
 
-Ability check_kernel_names() {
-  Ability names{.name = "kernel-names", .detail = "see the addresses in /proc/kallsyms"};
+Capability check_kernel_names() {
+  Capability names{.name = "kernel-names", .detail = "see the addresses in /proc/kallsyms"};
   if (read_kernel_text_start() != 0) return names;
   const std::string level = read_line("/proc/sys/kernel/kptr_restrict");
   names.answer = No;
@@ -97,7 +97,7 @@ Ability check_kernel_names() {
   return names;
 }
 
-Ability check_unmounted_tracefs(Ability tracepoints, const std::string& folder) {
+Capability check_unmounted_tracefs(Capability tracepoints, const std::string& folder) {
   // This takes the rights that mounting does, and mounts nothing.
   if (UniqueFd(static_cast<int>(syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC)))) {
     tracepoints.detail += "; record will mount tracefs";
@@ -113,8 +113,8 @@ Ability check_unmounted_tracefs(Ability tracepoints, const std::string& folder) 
   return tracepoints;
 }
 
-Ability check_tracepoints() {
-  Ability tracepoints{.name = "tracepoints", .detail = "record tracepoints, as exits does"};
+Capability check_tracepoints() {
+  Capability tracepoints{.name = "tracepoints", .detail = "record tracepoints, as exits does"};
   const std::string sysfs = KernelFolders().sysfs;
   const std::optional<std::string> folder = find_tracefs(sysfs);
   if (!folder) return check_unmounted_tracefs(tracepoints, usual_tracefs(sysfs));
@@ -134,8 +134,8 @@ Ability check_tracepoints() {
   return try_event(tracepoints, attr, kForTracepoints);
 }
 
-Ability check_buffers(const Targets& targets) {
-  Ability buffers{.name = "buffers", .detail = "lock buffers of the default size"};
+Capability check_buffers(const Targets& targets) {
+  Capability buffers{.name = "buffers", .detail = "lock buffers of the default size"};
   Notes shortage([&](std::string_view) {
     const size_t needed = default_locked_bytes_per_cpu(targets.cpus.size());
     buffers.answer = No;
@@ -154,7 +154,7 @@ Ability check_buffers(const Targets& targets) {
   return buffers;
 }
 
-Ability check_kvm() {
+Capability check_kvm() {
   if (path_exists("/sys/class/misc/kvm") || path_exists("/dev/kvm")) {
     return {"kvm", Yes, "KVM is loaded"};
   }
@@ -185,8 +185,8 @@ bool may_trace_strangers() {
   return status == 0;
 }
 
-Ability check_ptrace() {
-  Ability ptrace{.name = "ptrace", .detail = "look into this user's VMMs, as --vm does"};
+Capability check_ptrace() {
+  Capability ptrace{.name = "ptrace", .detail = "look into this user's VMMs, as --vm does"};
   if (may_trace_strangers()) return ptrace;
   const std::string scope = read_line("/proc/sys/kernel/yama/ptrace_scope");
   ptrace.answer = No;
@@ -201,8 +201,8 @@ Ability check_ptrace() {
   return ptrace;
 }
 
-Ability check_all_vms(const RunningVms& running) {
-  Ability vms{.name = "vms", .detail = count_of(running.vms.size(), "running VM") + " found"};
+Capability check_all_vms(const RunningVms& running) {
+  Capability vms{.name = "vms", .detail = count_of(running.vms.size(), "running VM") + " found"};
   if (running.uninspected == 0) return vms;
   vms.answer = No;
   vms.detail += "; " + running.blind_spot();
@@ -219,10 +219,10 @@ std::string obstacle_to(const Vm& vm) {
   return "";
 }
 
-Ability check_vm(const Vm& vm) {
-  Ability ability{.name = fmt::format("vm:{}", vm.pid),
-                  .detail = fmt::format("record {} with names and stacks",
-                                        printable(vm.name.empty() ? vm.program : vm.name))};
+Capability check_vm(const Vm& vm) {
+  Capability ability{.name = fmt::format("vm:{}", vm.pid),
+                     .detail = fmt::format("record {} with names and stacks",
+                                           printable(vm.name.empty() ? vm.program : vm.name))};
   std::string obstacle = obstacle_to(vm);
   if (!obstacle.empty() && geteuid() != 0) ability.commands = {kAsRoot};
   for (const Vcpu& vcpu : vm.vcpus) {
@@ -239,12 +239,12 @@ Ability check_vm(const Vm& vm) {
 
 }  // namespace
 
-std::vector<Ability> check_abilities() {
+std::vector<Capability> check_abilities() {
   raise_descriptor_limit();
   Notes unheard([](std::string_view) {});
   const Targets machine = find_targets({.all_cpus = true}, std::nullopt, unheard);
   const RunningVms running = find_running_vms();
-  std::vector<Ability> abilities{
+  std::vector<Capability> abilities{
       try_event({.name = "programs", .detail = "sample this user's programs"}, trial_clock(false),
                 kForUserSpace),
       check_counters(),

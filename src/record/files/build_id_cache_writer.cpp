@@ -12,7 +12,7 @@
 namespace kvmprof {
 
 // A thread would not do, since the recorder forks its probes.
-void CacheFiller::store_in_background(const BuildId& id, std::string_view name, int fd) {
+void BuildIdCacheWriter::store_in_background(const BuildId& id, std::string_view name, int fd) {
   being_copied_ = id;
   copier_ = fork_isolated(fd, [&] {
     prctl(PR_SET_NAME, "kvmprof-cache");
@@ -20,23 +20,23 @@ void CacheFiller::store_in_background(const BuildId& id, std::string_view name, 
   });
 }
 
-bool CacheFiller::reap_copier() {
+bool BuildIdCacheWriter::reap_copier() {
   if (!is_busy() || waitpid(copier_, nullptr, WNOHANG) == 0) return false;
   copier_ = -1;
   return true;
 }
 
-void CacheFiller::wait_for_copier() {
+void BuildIdCacheWriter::wait_for_copier() {
   if (is_busy()) waitpid(std::exchange(copier_, -1), nullptr, 0);
 }
 
-void CacheFiller::note_failure(int code) {
+void BuildIdCacheWriter::note_failure(int code) {
   if (code == ENOSPC || code == EDQUOT || code == EFBIG) lack_of_room_ = code;
   notes_.add("cannot fill the build-id cache: {}; choose another with --buildid-dir, or use -N",
              errno_text(code));
 }
 
-void CacheFiller::fail_if_full() const {
+void BuildIdCacheWriter::fail_if_full() const {
   if (lack_of_room_ == 0) return;
   fail("the recording is whole, but some of its programs or symbols are not in {}: {}", directory_,
        errno_text(lack_of_room_));

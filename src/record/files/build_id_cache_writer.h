@@ -10,13 +10,13 @@
 namespace kvmprof {
 
 // A recording's use of the build-id cache. What cannot be stored gets a note and stops nothing.
-class CacheFiller {
+class BuildIdCacheWriter {
  public:
-  CacheFiller(const std::string& directory, Notes& notes)
+  BuildIdCacheWriter(const std::string& directory, Notes& notes)
       : directory_(directory), cache_(directory), notes_(notes) {}
-  CacheFiller(const CacheFiller&) = delete;
-  CacheFiller& operator=(const CacheFiller&) = delete;
-  ~CacheFiller() { wait_for_copier(); }
+  BuildIdCacheWriter(const BuildIdCacheWriter&) = delete;
+  BuildIdCacheWriter& operator=(const BuildIdCacheWriter&) = delete;
+  ~BuildIdCacheWriter() { wait_for_copier(); }
 
   const BuildIdCache& cache() const { return cache_; }
   bool has(const BuildId& id, CachedFile kind) const { return !!cache_.open(id, kind); }

@@ -42,7 +42,7 @@ std::vector<BuildIdEntry> VdsoImages::build_ids() const {
   return entries;
 }
 
-void VdsoImages::save_new(CacheFiller& cache) {
+void VdsoImages::save_new(BuildIdCacheWriter& cache) {
   for (; saved_ < images_.size(); ++saved_) {
     const Image& image = images_[saved_];
     cache.store(image.build_id, CachedFile::Vdso, kVdsoName, Bytes(image.bytes));

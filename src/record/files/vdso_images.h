@@ -20,7 +20,7 @@ class VdsoImages {
   void observe(const MmapRecord& map);
 
   std::vector<BuildIdEntry> build_ids() const;
-  void save_new(CacheFiller& cache);
+  void save_new(BuildIdCacheWriter& cache);
 
  private:
   struct Image {

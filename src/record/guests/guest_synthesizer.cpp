@@ -23,7 +23,7 @@ void merge_vcpus(std::vector<VmDescription::Vcpu>& known, const std::vector<Vcpu
   }
 }
 
-void save_kallsyms(const GuestSymbolText& symbols, CacheFiller& cache) {
+void save_kallsyms(const GuestSymbolText& symbols, BuildIdCacheWriter& cache) {
   if (symbols.build_id.empty() || symbols.kallsyms.empty()) return;
   // A guest may run the host's own build, whose copy must stay.
   if (cache.has(symbols.build_id, CachedFile::Kallsyms)) return;
@@ -33,13 +33,13 @@ void save_kallsyms(const GuestSymbolText& symbols, CacheFiller& cache) {
 
 }  // namespace
 
-GuestDescriber::GuestDescriber(RecordSink& sink, std::vector<GuestKernel> kernels,
-                               bool build_ids_in_maps)
+GuestSynthesizer::GuestSynthesizer(RecordSink& sink, std::vector<GuestKernel> kernels,
+                                   bool build_ids_in_maps)
     : sink_(sink), build_ids_in_maps_(build_ids_in_maps) {
   for (GuestKernel& kernel : kernels) kernels_.push_back({std::move(kernel), {}});
 }
 
-void GuestDescriber::describe_kernels() {
+void GuestSynthesizer::describe_kernels() {
   for (GivenKernel& kernel : kernels_) {
     if (kernel.symbols.vm.empty()) {
       write_kernel(kernel, kDefaultGuest);
@@ -49,7 +49,7 @@ void GuestDescriber::describe_kernels() {
   }
 }
 
-void GuestDescriber::describe(const Vm& vm) {
+void GuestSynthesizer::describe(const Vm& vm) {
   VmDescription& description = vms_[vm.pid].written;
   description.pid = vm.pid;
   description.name = vm.name;
@@ -65,7 +65,7 @@ void GuestDescriber::describe(const Vm& vm) {
   }
 }
 
-void GuestDescriber::write_kernel(GivenKernel& kernel, int32_t machine) {
+void GuestSynthesizer::write_kernel(GivenKernel& kernel, int32_t machine) {
   if (std::ranges::count(kernel.machines, machine) > 0) return;
   kernel.machines.push_back(machine);
   const GuestSymbolText& symbols = kernel.symbols;
@@ -86,13 +86,13 @@ void GuestDescriber::write_kernel(GivenKernel& kernel, int32_t machine) {
   build_ids_.push_back(maps.write_kernel(kernel.facts));
 }
 
-void GuestDescriber::describe_code(const GuestCode& code, uint64_t time) {
+void GuestSynthesizer::describe_code(const GuestCode& code, uint64_t time) {
   sink_.write_extension(code, time);
   write_for_perf(code, time);
 }
 
 // perf's records have room for one kernel a machine, and for one place a module.
-void GuestDescriber::write_for_perf(const GuestCode& code, uint64_t time) {
+void GuestSynthesizer::write_for_perf(const GuestCode& code, uint64_t time) {
   const KernelMaps maps(sink_, code.machine, build_ids_in_maps_, time);
   const AddressRange range{code.start, code.end};
   const auto found = found_kernels_.find(code.machine);
@@ -116,13 +116,13 @@ void GuestDescriber::write_for_perf(const GuestCode& code, uint64_t time) {
   }
 }
 
-void GuestDescriber::observe(const Sideband& sideband) {
+void GuestSynthesizer::observe(const Sideband& sideband) {
   // A pid that is used again may be another VM.
   const auto* task = std::get_if<TaskRecord>(&sideband.what);
   if (task && !task->exit && task->pid == task->tid) vms_.erase(task->pid);
 }
 
-void GuestDescriber::observe_guest_sample(const Sample& sample) {
+void GuestSynthesizer::observe_guest_sample(const Sample& sample) {
   KnownVm& known = vms_[sample.pid];
   if (std::ranges::count(known.written.vcpus, sample.tid, &VmDescription::Vcpu::tid) > 0) return;
   vcpu_threads_.insert(sample.tid);
@@ -138,7 +138,7 @@ void GuestDescriber::observe_guest_sample(const Sample& sample) {
   describe(*vm);
 }
 
-std::vector<Heartbeat::Vcpu> GuestDescriber::halted_vcpus() const {
+std::vector<Heartbeat::Vcpu> GuestSynthesizer::halted_vcpus() const {
   std::vector<Heartbeat::Vcpu> halted;
   for (const auto& [pid, known] : vms_) {
     for (const Vcpu& vcpu : describe_vm(pid).value_or(Vm()).vcpus) {
@@ -149,12 +149,12 @@ std::vector<Heartbeat::Vcpu> GuestDescriber::halted_vcpus() const {
   return halted;
 }
 
-void GuestDescriber::save_files(CacheFiller& cache) const {
+void GuestSynthesizer::save_files(BuildIdCacheWriter& cache) const {
   for (const GivenKernel& kernel : kernels_) save_kallsyms(kernel.symbols, cache);
   for (const auto& [machine, kernel] : found_kernels_) save_kallsyms(kernel.symbols, cache);
 }
 
-void GuestDescriber::note_unused_kernels(Notes& notes) const {
+void GuestSynthesizer::note_unused_kernels(Notes& notes) const {
   for (const GivenKernel& kernel : kernels_) {
     if (!kernel.machines.empty()) continue;
     notes.add("{} was not used: no recorded VM is called {}; see `kvmprof guest list`",

@@ -18,9 +18,9 @@ namespace kvmprof {
 
 // Writes which VMs are being recorded, and the symbols of their kernels: those that the user gave,
 // and those that a probe found. It learns of VMs from /proc alone.
-class GuestDescriber {
+class GuestSynthesizer {
  public:
-  GuestDescriber(RecordSink& sink, std::vector<GuestKernel> kernels, bool build_ids_in_maps);
+  GuestSynthesizer(RecordSink& sink, std::vector<GuestKernel> kernels, bool build_ids_in_maps);
 
   // Writes the kernels that need no running VM: those for all guests, and those for a pid.
   void describe_kernels();
@@ -36,7 +36,7 @@ class GuestDescriber {
   std::vector<Heartbeat::Vcpu> halted_vcpus() const;
 
   const std::vector<BuildIdEntry>& build_ids() const { return build_ids_; }
-  void save_files(CacheFiller& cache) const;
+  void save_files(BuildIdCacheWriter& cache) const;
   void note_unused_kernels(Notes& notes) const;
 
  private:

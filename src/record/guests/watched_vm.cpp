@@ -39,14 +39,14 @@ double in_milliseconds(std::chrono::duration<double, std::milli> time) { return 
 }  // namespace
 
 WatchedVm::WatchedVm(const WatcherSettings& watcher, const std::optional<ProbeSampling>& stacks,
-                     RecordSink& sink, GuestDescriber& describer, Notes& notes)
+                     RecordSink& sink, GuestSynthesizer& describer, Notes& notes)
     : pid_(watcher.vmm),
       label_(watcher.label),
       clock_(watcher.clock),
       takes_stacks_(watcher.unwind.has_value()),
       sink_(sink),
       notes_(notes),
-      timeline_({.on_code = std::bind_front(&GuestDescriber::describe_code, &describer),
+      timeline_({.on_code = std::bind_front(&GuestSynthesizer::describe_code, &describer),
                  .on_end = std::bind_front(&RecordSink::write_extension, &sink)}),
       probe_({.vmm = pid_, .stacks = stacks, .watcher = std::bind_front(watch_guest, watcher)},
              notes) {}

@@ -13,7 +13,7 @@ namespace kvmprof {
 class WatchedVm {
  public:
   WatchedVm(const WatcherSettings& watcher, const std::optional<ProbeSampling>& stacks,
-            RecordSink& sink, GuestDescriber& describer, Notes& notes);
+            RecordSink& sink, GuestSynthesizer& describer, Notes& notes);
 
   const std::string& label() const { return label_; }
   Probe& probe() { return probe_; }

@@ -35,7 +35,7 @@ std::optional<ProbeSampling> plan_holds(const Event& event, bool wants_tasks, No
 }  // namespace
 
 WatchedVms::WatchedVms(const RecordSettings& settings, const Event& first_event, RecordSink& sink,
-                       GuestDescriber& describer, Notes& notes)
+                       GuestSynthesizer& describer, Notes& notes)
     : settings_(settings),
       clock_(first_event.attr.clock_id),
       sink_(sink),

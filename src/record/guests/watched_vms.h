@@ -13,7 +13,7 @@ namespace kvmprof {
 class WatchedVms {
  public:
   WatchedVms(const RecordSettings& settings, const Event& first_event, RecordSink& sink,
-             GuestDescriber& describer, Notes& notes);
+             GuestSynthesizer& describer, Notes& notes);
 
   void add(const Vm& vm, bool just_started);
   // For a VMM that has exited. Collect the rings first.
@@ -45,7 +45,7 @@ class WatchedVms {
   const RecordSettings& settings_;
   clockid_t clock_;
   RecordSink& sink_;
-  GuestDescriber& describer_;
+  GuestSynthesizer& describer_;
   Notes& notes_;
   std::optional<ProbeSampling> stacks_;
   std::map<int, WatchedVm> vms_;

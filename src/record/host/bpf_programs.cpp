@@ -12,7 +12,7 @@
 namespace kvmprof {
 namespace {
 
-struct Function {
+struct BpfFunction {
   uint64_t start = 0;
   uint32_t size = 0;
   std::string name;
@@ -34,7 +34,7 @@ std::string symbol_name(Bytes tag, std::string_view function) {
   return function.empty() ? name : fmt::format("{}_{}", name, function);
 }
 
-std::vector<Function> functions_of(int program) {
+std::vector<BpfFunction> functions_of(int program) {
   bpf_prog_info summary{};
   if (!query(program, summary)) return {};
   const uint32_t count = summary.nr_jited_ksyms;
@@ -54,7 +54,7 @@ std::vector<Function> functions_of(int program) {
 
   const CHandle<btf, btf__free> names(
       summary.nr_func_info > 0 ? btf__load_from_kernel_by_id(summary.btf_id) : nullptr);
-  std::vector<Function> functions;
+  std::vector<BpfFunction> functions;
   for (size_t i = 0; i < count; ++i) {
     const btf_type* const type = names ? btf__type_by_id(names.get(), types[i].type_id) : nullptr;
     // Without type information, the kernel calls each part of a program "F".
@@ -71,7 +71,7 @@ std::vector<Function> functions_of(int program) {
 void describe_bpf_programs(RecordSink& sink) {
   for (uint32_t id = 0; bpf_prog_get_next_id(id, &id) == 0;) {
     const UniqueFd program(bpf_prog_get_fd_by_id(id));
-    for (const Function& function : functions_of(program.get())) {
+    for (const BpfFunction& function : functions_of(program.get())) {
       if (function.start == 0) continue;  // hidden, or not compiled
       sink.write(KsymbolRecord{.start = function.start,
                                .size = function.size,

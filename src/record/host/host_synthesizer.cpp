@@ -30,7 +30,7 @@ std::shared_ptr<const ElfFile> open_if_unchanged(const MappedFile& file) {
   return elf && elf->build_id() == file.build_id ? elf : nullptr;
 }
 
-bool start_saving(MappedFile& file, CacheFiller& cache) {
+bool start_saving(MappedFile& file, BuildIdCacheWriter& cache) {
   file.begun = true;
   if (cache.has(file.build_id, CachedFile::Elf)) return false;
   const auto elf = open_if_unchanged(file);
@@ -38,7 +38,7 @@ bool start_saving(MappedFile& file, CacheFiller& cache) {
   return cache.is_busy();
 }
 
-void save(MappedFile& file, CacheFiller& cache, Notes& notes) {
+void save(MappedFile& file, BuildIdCacheWriter& cache, Notes& notes) {
   file.saved = true;
   if (const auto elf = open_if_unchanged(file)) {
     cache.store(file.build_id, CachedFile::Elf, file.path, elf->fd());
@@ -49,15 +49,15 @@ void save(MappedFile& file, CacheFiller& cache, Notes& notes) {
 
 }  // namespace
 
-HostDescriber::HostDescriber(RecordSink& sink, const Attr& attr, HostKernel kernel,
-                             size_t spare_descriptors)
+HostSynthesizer::HostSynthesizer(RecordSink& sink, const Attr& attr, HostKernel kernel,
+                                 size_t spare_descriptors)
     : sink_(sink),
       attr_(attr),
       kernel_(std::move(kernel)),
       files_(sink, spare_descriptors),
       vdsos_(sink) {}
 
-void HostDescriber::describe_kernel() {
+void HostSynthesizer::describe_kernel() {
   const KernelMaps maps(sink_, kHostMachine, attr_.has(AttrFlag::BuildId));
   kernel_entry_ = maps.write_kernel(kernel_.facts);
   for (const KernelModule& module : kernel_.facts.modules) {
@@ -70,7 +70,7 @@ void HostDescriber::describe_kernel() {
   vdsos_.describe_own();
 }
 
-bool HostDescriber::describe_running_process(int pid) {
+bool HostSynthesizer::describe_running_process(int pid) {
   const auto write = [this](const auto& record) { sink_.write(record); };
   const auto write_map = [this](MmapRecord map) {
     if (!map.executable && !attr_.has(AttrFlag::MmapData)) return;
@@ -81,14 +81,14 @@ bool HostDescriber::describe_running_process(int pid) {
   return describe_process(pid, {.on_thread = write, .on_name = write, .on_map = write_map});
 }
 
-const MappedFile* HostDescriber::add_mapping(const MmapRecord& map, uint64_t time) {
+const MappedFile* HostSynthesizer::add_mapping(const MmapRecord& map, uint64_t time) {
   vdsos_.observe(map);
   MappedFile* const file = files_.identify(map, time);
   if (file) hits_.add_mapping(map.pid, range_of(map.start, map.size), *file, time);
   return file;
 }
 
-void HostDescriber::observe(const Sideband& sideband) {
+void HostSynthesizer::observe(const Sideband& sideband) {
   if (const auto* map = std::get_if<MmapRecord>(&sideband.what)) {
     add_mapping(*map, sideband.id.time);
   } else if (const auto* comm = std::get_if<CommRecord>(&sideband.what)) {
@@ -103,7 +103,7 @@ void HostDescriber::observe(const Sideband& sideband) {
   }
 }
 
-std::vector<BuildIdEntry> HostDescriber::build_ids() const {
+std::vector<BuildIdEntry> HostSynthesizer::build_ids() const {
   std::vector<BuildIdEntry> entries = vdsos_.build_ids();
   entries.insert(entries.begin(), kernel_entry_);
   std::set<std::pair<std::string_view, BuildId>> listed;
@@ -115,7 +115,7 @@ std::vector<BuildIdEntry> HostDescriber::build_ids() const {
   return entries;
 }
 
-void HostDescriber::start_saving_a_file(CacheFiller& cache) {
+void HostSynthesizer::start_saving_a_file(BuildIdCacheWriter& cache) {
   if (cache.is_busy()) return;
   const auto waits = [](const MappedFile& file) { return needs_saving(file) && !file.begun; };
   for (MappedFile& file : files_.all()) {
@@ -126,20 +126,20 @@ void HostDescriber::start_saving_a_file(CacheFiller& cache) {
   }
 }
 
-void HostDescriber::save_unreachable_files(CacheFiller& cache, Notes& notes) {
+void HostSynthesizer::save_unreachable_files(BuildIdCacheWriter& cache, Notes& notes) {
   for (MappedFile& file : files_.all()) {
     if (needs_saving(file) && is_unreachable(file)) save(file, cache, notes);
   }
 }
 
-bool HostDescriber::save_a_hit_file(CacheFiller& cache, Notes& notes) {
+bool HostSynthesizer::save_a_hit_file(BuildIdCacheWriter& cache, Notes& notes) {
   const auto next = std::ranges::find_if(files_.all(), needs_saving);
   if (next == files_.all().end()) return false;
   save(*next, cache, notes);
   return true;
 }
 
-void HostDescriber::save_kernel(CacheFiller& cache) {
+void HostSynthesizer::save_kernel(BuildIdCacheWriter& cache) {
   const BuildId& id = kernel_entry_.build_id;
   const std::string kallsyms = std::exchange(kernel_.uncached_kallsyms, {});
   if (!id.empty() && !kallsyms.empty()) {

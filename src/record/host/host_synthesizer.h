@@ -13,10 +13,10 @@ namespace kvmprof {
 
 // Sees to it that the host's addresses can be named later: writes what ran before we began, follows
 // what is mapped afterwards, and saves the files that were hit.
-class HostDescriber {
+class HostSynthesizer {
  public:
   // `attr` says which maps are wanted, and in which form.
-  HostDescriber(RecordSink& sink, const Attr& attr, HostKernel kernel, size_t spare_descriptors);
+  HostSynthesizer(RecordSink& sink, const Attr& attr, HostKernel kernel, size_t spare_descriptors);
 
   void describe_kernel();
   // False when we may not see its maps.
@@ -30,13 +30,13 @@ class HostDescriber {
 
   std::vector<BuildIdEntry> build_ids() const;
   // In the background: one that is at risk of losing its names, or else a small one.
-  void start_saving_a_file(CacheFiller& cache);
+  void start_saving_a_file(BuildIdCacheWriter& cache);
   // Those that were hit and that their path does not lead to, or no longer.
-  void save_unreachable_files(CacheFiller& cache, Notes& notes);
+  void save_unreachable_files(BuildIdCacheWriter& cache, Notes& notes);
   // False when none is left.
-  bool save_a_hit_file(CacheFiller& cache, Notes& notes);
+  bool save_a_hit_file(BuildIdCacheWriter& cache, Notes& notes);
   // Its symbols and vdsos, each only once.
-  void save_kernel(CacheFiller& cache);
+  void save_kernel(BuildIdCacheWriter& cache);
 
  private:
   const MappedFile* add_mapping(const MmapRecord& map, uint64_t time);

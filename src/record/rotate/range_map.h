@@ -12,7 +12,7 @@ namespace kvmprof {
 // What was laid over ranges of addresses, less what has been wholly covered since. Laying it again
 // in the same order gives the same picture.
 template <typename T>
-class Overlay {
+class RangeMap {
  public:
   void add(AddressRange range, T item) {
     erase(range);

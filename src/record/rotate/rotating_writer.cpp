@@ -24,17 +24,17 @@ std::string with_stamp(const std::string& path, std::chrono::system_clock::time_
 
 }  // namespace
 
-FileSeries::FileSeries(const RecordSettings& settings, OutputFile& first, const Metadata& metadata,
-                       Notes& notes)
+RotatingWriter::RotatingWriter(const RecordSettings& settings, OutputFile& first,
+                               const Metadata& metadata, Notes& notes)
     : settings_(settings), notes_(notes), name_(first.name()), standing_(metadata.events) {
   if (settings.switching) {
     if (first.is_in_place()) fail("--switch-output needs a regular file, not {}", name_);
-    sorter_.emplace(metadata.events, std::bind_front(&FileSeries::write_sorted, this));
+    sorter_.emplace(metadata.events, std::bind_front(&RotatingWriter::write_sorted, this));
   }
   start_file(first, metadata);
 }
 
-void FileSeries::start_file(OutputFile& file, const Metadata& metadata) {
+void RotatingWriter::start_file(OutputFile& file, const Metadata& metadata) {
   writer_.emplace(file.take_fd(),
                   Writer::Settings{.name = name_,
                                    .pipe_format = file.is_stream(),
@@ -42,12 +42,12 @@ void FileSeries::start_file(OutputFile& file, const Metadata& metadata) {
                   metadata);
 }
 
-void FileSeries::finish_init() {
+void RotatingWriter::finish_init() {
   writer_->finish_init();
   initial_size_ = writer_->size();
 }
 
-void FileSeries::write_sorted(const Record& record, Bytes encoded) {
+void RotatingWriter::write_sorted(const Record& record, Bytes encoded) {
   writer_->write(encoded);
   standing_.add(record, encoded);
   if (record.type == RecordType::FinishedRound) ++rounds_;
@@ -58,9 +58,9 @@ void FileSeries::write_sorted(const Record& record, Bytes encoded) {
 }
 
 // The end of a round sets free the records of the one before.
-void FileSeries::ask_for_switch() { last_round_ = last_round_.value_or(rounds_ + 2); }
+void RotatingWriter::ask_for_switch() { last_round_ = last_round_.value_or(rounds_ + 2); }
 
-bool FileSeries::switch_is_due() const {
+bool RotatingWriter::switch_is_due() const {
   if (!settings_.switching) return false;
   if (last_round_ && rounds_ >= *last_round_) return true;
   // Were its beginning counted, a file could be full without a single sample.
@@ -68,7 +68,7 @@ bool FileSeries::switch_is_due() const {
   return limit && sample_times_ && writer_->size() - initial_size_ >= *limit;
 }
 
-void FileSeries::switch_file(const Metadata& metadata) {
+void RotatingWriter::switch_file(const Metadata& metadata) {
   finish_file(metadata);
   OutputFile next(settings_.output);
   start_file(next, metadata);
@@ -78,12 +78,12 @@ void FileSeries::switch_file(const Metadata& metadata) {
   last_round_.reset();
 }
 
-void FileSeries::finish(const Metadata& metadata) {
+void RotatingWriter::finish(const Metadata& metadata) {
   if (sorter_) sorter_->release_all();
   finish_file(metadata);
 }
 
-void FileSeries::finish_file(Metadata metadata) {
+void RotatingWriter::finish_file(Metadata metadata) {
   if (sorter_) metadata.sample_times = std::exchange(sample_times_, std::nullopt);
   writer_->finish(metadata);
   finished_size_ += writer_->size();
@@ -91,7 +91,7 @@ void FileSeries::finish_file(Metadata metadata) {
   if (sorter_) put_aside();
 }
 
-void FileSeries::put_aside() {
+void RotatingWriter::put_aside() {
   last_stamp_ = std::max(std::chrono::system_clock::now(), last_stamp_ + kStampStep);
   while (path_exists(with_stamp(name_, last_stamp_))) last_stamp_ += kStampStep;
   const std::string name = with_stamp(name_, last_stamp_);
@@ -110,7 +110,7 @@ void FileSeries::put_aside() {
   kept_.pop_front();
 }
 
-std::string FileSeries::destination() const {
+std::string RotatingWriter::destination() const {
   if (!sorter_) return name_;
   const uint64_t deleted = kept_.empty() ? 0 : finished_files_ - kept_.size();
   return fmt::format("{} called {}.TIME{}", count_of(finished_files_, "file"), name_,

@@ -16,10 +16,10 @@ namespace kvmprof {
 // The file of a recording or, with --switch-output, its files. Records are then sorted before they
 // are written, so that the stream can be cut after any round, and each file begins with those that
 // still stand. Nothing that describes the host or a guest needs to know of a switch.
-class FileSeries {
+class RotatingWriter {
  public:
-  FileSeries(const RecordSettings& settings, OutputFile& first, const Metadata& metadata,
-             Notes& notes);
+  RotatingWriter(const RecordSettings& settings, OutputFile& first, const Metadata& metadata,
+                 Notes& notes);
 
   // As for Writer.
   void write(Bytes records) { sorter_ ? sorter_->push(records) : writer_->write(records); }
@@ -48,7 +48,7 @@ class FileSeries {
   std::string name_;
   std::optional<Writer> writer_;
   std::optional<RoundSorter> sorter_;
-  StandingRecords standing_;
+  RotationPreamble standing_;
   std::optional<TimeSpan> sample_times_;
   uint64_t initial_size_ = 0;
   uint64_t finished_size_ = 0;

@@ -14,7 +14,7 @@ ByteBuffer copy_of(Bytes bytes) { return {bytes.begin(), bytes.end()}; }
 
 }  // namespace
 
-void StandingRecords::add(const Record& record, Bytes encoded) {
+void RotationPreamble::add(const Record& record, Bytes encoded) {
   if (record.type == RecordType::Extension) {
     const auto extension = decode_extension(record, std::endian::native);
     if (extension) add_extension(*extension, encoded);
@@ -25,7 +25,7 @@ void StandingRecords::add(const Record& record, Bytes encoded) {
   if (record.time > last_sweep_ + kAfterlifeNs) forget_the_dead(record.time);
 }
 
-void StandingRecords::add_sideband(const Sideband& sideband, Bytes encoded) {
+void RotationPreamble::add_sideband(const Sideband& sideband, Bytes encoded) {
   const auto add_symbol = [&](const KsymbolRecord& symbol) {
     const AddressRange range = range_of(symbol.start, symbol.size);
     symbol.removed ? kernel_symbols_.erase(range) : kernel_symbols_.add(range, copy_of(encoded));
@@ -39,7 +39,7 @@ void StandingRecords::add_sideband(const Sideband& sideband, Bytes encoded) {
              sideband.what);
 }
 
-void StandingRecords::add_extension(const Extension& extension, Bytes encoded) {
+void RotationPreamble::add_extension(const Extension& extension, Bytes encoded) {
   // Each kind is named, so that a new one does not compile until it has its place here.
   std::visit(
       Overloaded{[&](const VmDescription& vm) { guests_[vm.pid].description = copy_of(encoded); },
@@ -65,7 +65,7 @@ void StandingRecords::add_extension(const Extension& extension, Bytes encoded) {
       extension);
 }
 
-void StandingRecords::add_map(const MmapRecord& map, Bytes encoded) {
+void RotationPreamble::add_map(const MmapRecord& map, Bytes encoded) {
   if (is_guest(map.mode)) {
     ByteWriter(guests_[map.pid].given).bytes(encoded);
   } else if (map.mode == CpuMode::Kernel) {
@@ -80,7 +80,7 @@ void StandingRecords::add_map(const MmapRecord& map, Bytes encoded) {
   }
 }
 
-void StandingRecords::add_task(const TaskRecord& task, uint64_t time) {
+void RotationPreamble::add_task(const TaskRecord& task, uint64_t time) {
   if (task.exit) {
     const auto found = threads_.find(task.tid);
     if (found != threads_.end()) found->second.exit_time = time;
@@ -95,7 +95,7 @@ void StandingRecords::add_task(const TaskRecord& task, uint64_t time) {
   processes_.insert_or_assign(task.pid, inherits ? Maps(parents_maps->second) : Maps());
 }
 
-void StandingRecords::add_code(const GuestCode& code, Bytes encoded) {
+void RotationPreamble::add_code(const GuestCode& code, Bytes encoded) {
   Guest& guest = guests_[code.machine];
   if (code.module.empty()) {
     guest.kernel = copy_of(encoded);
@@ -105,7 +105,7 @@ void StandingRecords::add_code(const GuestCode& code, Bytes encoded) {
   }
 }
 
-void StandingRecords::forget_the_dead(uint64_t now) {
+void RotationPreamble::forget_the_dead(uint64_t now) {
   last_sweep_ = now;
   std::erase_if(threads_, [&](const auto& entry) {
     return entry.second.exit_time && *entry.second.exit_time + kAfterlifeNs < now;
@@ -119,13 +119,13 @@ void StandingRecords::forget_the_dead(uint64_t now) {
   });
 }
 
-BuildId StandingRecords::identity_of(const std::string& path, const Inode& inode) const {
+BuildId RotationPreamble::identity_of(const std::string& path, const Inode& inode) const {
   const auto found = identities_.find({kHostMachine, path, inode});
   return found == identities_.end() ? BuildId() : found->second;
 }
 
 // What is kept as it came keeps its time, which is before that of any sample to come.
-ByteBuffer StandingRecords::encode() const {
+ByteBuffer RotationPreamble::encode() const {
   ByteBuffer out;
   const auto append = [&](Bytes records) { ByteWriter(out).bytes(records); };
   for (const auto& [key, build_id] : identities_) {
@@ -152,7 +152,7 @@ ByteBuffer StandingRecords::encode() const {
   return out;
 }
 
-void StandingRecords::encode_map(int32_t pid, const Map& map, ByteBuffer& out) const {
+void RotationPreamble::encode_map(int32_t pid, const Map& map, ByteBuffer& out) const {
   MmapRecord record = map.record;
   record.pid = record.tid = pid;
   record.path = map.path;
@@ -167,7 +167,7 @@ void StandingRecords::encode_map(int32_t pid, const Map& map, ByteBuffer& out) c
   if (is_outdated) identify(latest);
 }
 
-void StandingRecords::encode_untimed(const decltype(Sideband::what)& what, ByteBuffer& out) const {
+void RotationPreamble::encode_untimed(const decltype(Sideband::what)& what, ByteBuffer& out) const {
   SampleId origin{.pid = 0, .tid = 0, .cpu = 0};
   origin.id = events_.front().ids.front();
   encode_sideband({.id = origin, .what = what}, events_.front().attr, out);

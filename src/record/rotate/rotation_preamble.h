@@ -16,9 +16,9 @@ namespace kvmprof {
 
 // Of all records so far, those that later samples still depend on. A file that begins with them
 // reads as if all that went before were in it.
-class StandingRecords {
+class RotationPreamble {
  public:
-  explicit StandingRecords(std::vector<Event> events) : events_(std::move(events)) {}
+  explicit RotationPreamble(std::vector<Event> events) : events_(std::move(events)) {}
 
   // As a RoundSorter delivers them.
   void add(const Record& record, Bytes encoded);
@@ -38,7 +38,7 @@ class StandingRecords {
     std::optional<uint64_t> exit_time;
   };
   // A fork copies the pointers alone.
-  using Maps = Overlay<std::shared_ptr<const Map>>;
+  using Maps = RangeMap<std::shared_ptr<const Map>>;
 
   struct Guest {
     ByteBuffer description;
@@ -46,8 +46,8 @@ class StandingRecords {
     ByteBuffer stack_method;
     // It stays after its end, which tells a reader not to take any other symbols for it.
     ByteBuffer kernel;
-    Overlay<ByteBuffer> code;
-    std::map<uint64_t, Overlay<ByteBuffer>> spaces;
+    RangeMap<ByteBuffer> code;
+    std::map<uint64_t, RangeMap<ByteBuffer>> spaces;
   };
 
   void add_sideband(const Sideband& sideband, Bytes encoded);
@@ -64,7 +64,7 @@ class StandingRecords {
   std::vector<Event> events_;
   std::map<FileKey, BuildId> identities_;
   ByteBuffer kernel_maps_;
-  Overlay<ByteBuffer> kernel_symbols_;
+  RangeMap<ByteBuffer> kernel_symbols_;
   std::map<int32_t, Thread> threads_;
   absl::flat_hash_map<int32_t, Maps> processes_;
   std::map<int32_t, Guest> guests_;

@@ -21,11 +21,11 @@ std::optional<GuestProcesses::Running> GuestProcesses::take_task(const Sample& s
   return task;
 }
 
-void GuestProcesses::renew(Carrier& carrier) {
+void GuestProcesses::renew(TableCompactor& compactor) {
   for (auto& [vcpu, announcement] : announced_) {
-    announcement.task.comm = carrier.carry(announcement.task.comm);
+    announcement.task.comm = compactor.carry(announcement.task.comm);
   }
-  for (const auto& [number, space] : spaces_) carrier.keep(space);
+  for (const auto& [number, space] : spaces_) compactor.keep(space);
 }
 
 }  // namespace kvmprof

@@ -30,7 +30,7 @@ class GuestProcesses {
   // The task that was announced for this very sample. Any sample of its vCPU uses it up.
   std::optional<Running> take_task(const Sample& sample);
 
-  void renew(Carrier& carrier);
+  void renew(TableCompactor& compactor);
 
  private:
   struct Announcement {

@@ -164,15 +164,15 @@ void Guests::check_roots(const KernelFiles& files) const {
   }
 }
 
-void Guests::renew(Carrier& carrier) {
+void Guests::renew(TableCompactor& compactor) {
   foreseen_.clear();
   std::erase_if(guests_, [&](const auto& entry) {
-    return entry.second.ended && !carrier.keeps(&entry.second.vm);
+    return entry.second.ended && !compactor.keeps(&entry.second.vm);
   });
   for (auto& [pid, guest] : guests_) {
-    carrier.keep(guest.kernel);
-    guest.processes.renew(carrier);
-    for (auto& [tid, vcpu] : guest.vcpus) vcpu.comm = carrier.carry(vcpu.comm);
+    compactor.keep(guest.kernel);
+    guest.processes.renew(compactor);
+    for (auto& [tid, vcpu] : guest.vcpus) vcpu.comm = compactor.carry(vcpu.comm);
   }
 }
 

@@ -44,8 +44,8 @@ class Guests {
   // Fails, or tells `files.on_unused`, when a root was given for a VM that has not turned up.
   void check_roots(const KernelFiles& files) const;
 
-  // Forgets the guests that have ended, unless `carrier` keeps them.
-  void renew(Carrier& carrier);
+  // Forgets the guests that have ended, unless `compactor` keeps them.
+  void renew(TableCompactor& compactor);
 
  private:
   struct Vcpu {

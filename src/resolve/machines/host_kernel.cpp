@@ -87,9 +87,9 @@ void HostKernelSpace::apply(const KsymbolRecord& symbol) {
   space_.map(catalog_.kernel_mapping({Dso::Kind::Jit, range, symbol.name, symbol.name}, load));
 }
 
-void HostKernelSpace::keep_dsos(Carrier& carrier) const {
-  carrier.keep(space_);
-  for (const Mapping& module : modules_) carrier.keep(module.dso);
+void HostKernelSpace::keep_dsos(TableCompactor& compactor) const {
+  compactor.keep(space_);
+  for (const Mapping& module : modules_) compactor.keep(module.dso);
 }
 
 }  // namespace kvmprof

@@ -20,7 +20,7 @@ class HostKernelSpace {
   void apply(const KsymbolRecord& symbol);
 
   const AddressSpace& space() const { return space_; }
-  void keep_dsos(Carrier& carrier) const;
+  void keep_dsos(TableCompactor& compactor) const;
 
  private:
   void map_image(const MmapRecord& map);

@@ -65,15 +65,15 @@ Task Machines::identify(Sample& sample, std::span<const Record> upcoming, Addres
   return {.comm = thread.comm};
 }
 
-void Machines::renew(Stacks& stacks, const std::function<void(Carrier&)>& carry_over) {
+void Machines::renew(Stacks& stacks, const std::function<void(TableCompactor&)>& carry_over) {
   const NamePool old_names = std::exchange(names_, {});
   const Stacks old_stacks = std::exchange(stacks, {});
-  Carrier carrier(old_stacks, stacks, names_);
-  carry_over(carrier);
-  threads_.renew(carrier);
-  guests_.renew(carrier);
-  kernel_.keep_dsos(carrier);
-  catalog_.renew(carrier);
+  TableCompactor compactor(old_stacks, stacks, names_);
+  carry_over(compactor);
+  threads_.renew(compactor);
+  guests_.renew(compactor);
+  kernel_.keep_dsos(compactor);
+  catalog_.renew(compactor);
 }
 
 }  // namespace kvmprof

@@ -33,7 +33,7 @@ class Machines {
   void note_unused_files() { finder_.note_unused_files(); }
 
   // See Session::renew.
-  void renew(Stacks& stacks, const std::function<void(Carrier&)>& carry_over);
+  void renew(Stacks& stacks, const std::function<void(TableCompactor&)>& carry_over);
 
  private:
   void apply(const MmapRecord& map);

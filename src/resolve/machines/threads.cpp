@@ -72,13 +72,13 @@ void Threads::exit(int32_t tid) {
   exited_.pop_front();
 }
 
-void Threads::renew(Carrier& carrier) {
+void Threads::renew(TableCompactor& compactor) {
   history_ = {};
   absl::flat_hash_set<const AddressSpace*> spaces;
   for (auto& [tid, thread] : threads_) {
-    thread.comm = carrier.carry(thread.comm);
+    thread.comm = compactor.carry(thread.comm);
     history_.on_new_thread(thread.comm);
-    if (spaces.insert(thread.space.get()).second) carrier.keep(*thread.space);
+    if (spaces.insert(thread.space.get()).second) compactor.keep(*thread.space);
   }
 }
 

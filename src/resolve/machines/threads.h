@@ -37,7 +37,7 @@ class Threads {
   const CommHistory& history() const { return history_; }
 
   // Starts the history anew.
-  void renew(Carrier& carrier);
+  void renew(TableCompactor& compactor);
 
  private:
   Thread& add(int32_t pid, int32_t tid, std::shared_ptr<AddressSpace> space, Name comm = nullptr);

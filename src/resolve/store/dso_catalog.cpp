@@ -151,11 +151,11 @@ Mapping DsoCatalog::kernel_mapping(const KernelPart& part, std::function<PlacedS
   return {part.range, part.range.start, &dso};
 }
 
-void DsoCatalog::renew(const Carrier& carrier) {
-  const auto is_unused = [&](const auto& entry) { return !carrier.keeps(entry.second); };
+void DsoCatalog::renew(const TableCompactor& compactor) {
+  const auto is_unused = [&](const auto& entry) { return !compactor.keeps(entry.second); };
   std::erase_if(user_dsos_, is_unused);
   std::erase_if(guest_dsos_, is_unused);
-  dsos_.remove_if([&](const Dso& dso) { return !carrier.keeps(&dso); });
+  dsos_.remove_if([&](const Dso& dso) { return !compactor.keeps(&dso); });
   for (Dso& dso : dsos_) dso.move_names_to(names_);
 }
 

@@ -44,8 +44,8 @@ class DsoCatalog {
   Mapping kernel_mapping(const KernelPart& part, std::function<PlacedSymbols()> load,
                          Dso::CodeSearch search = {});
 
-  // Destroys the Dsos that `carrier` does not keep.
-  void renew(const Carrier& carrier);
+  // Destroys the Dsos that `compactor` does not keep.
+  void renew(const TableCompactor& compactor);
 
  private:
   Name shown(std::string_view name);

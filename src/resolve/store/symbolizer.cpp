@@ -61,7 +61,7 @@ Site Symbolizer::resolve(const Frame& frame) {
       hit->offset};
 }
 
-std::vector<Level> Symbolizer::levels(FrameId frame, Lines lines) {
+std::vector<InlineFrame> Symbolizer::levels(FrameId frame, Lines lines) {
   using Inlining = NamingSettings::Inlining;
   const Frame& place = stacks_.frames[frame];
   const bool expands =
@@ -72,7 +72,7 @@ std::vector<Level> Symbolizer::levels(FrameId frame, Lines lines) {
 
   const bool reads_lines = lines == Lines::Read;
   const FunctionId outermost = site(frame).function;
-  std::vector<Level> levels;
+  std::vector<InlineFrame> levels;
   SourceLine source = reads_lines ? code->binary->source_line(code->address) : SourceLine();
   for (const InlinedCall& call : code->binary->inlined_calls(
            code->address, reads_lines ? CallSites::Read : CallSites::Skip)) {
@@ -85,13 +85,13 @@ std::vector<Level> Symbolizer::levels(FrameId frame, Lines lines) {
   return levels;
 }
 
-Level Symbolizer::own_level(FrameId frame, Lines lines) {
+InlineFrame Symbolizer::own_level(FrameId frame, Lines lines) {
   const auto code = lines == Lines::Read ? find_code(stacks_.frames[frame]) : std::nullopt;
   return level(site(frame).function,
                code ? code->binary->source_line(code->address) : SourceLine());
 }
 
-Level Symbolizer::level(FunctionId function, SourceLine source) {
+InlineFrame Symbolizer::level(FunctionId function, SourceLine source) {
   if (source.file.empty()) return {function};
   const std::string_view file = settings_.full_source_paths ? source.file : base_name(source.file);
   return {function, files_.intern(printable(file)), source.line};

@@ -4,16 +4,16 @@
 
 namespace kvmprof {
 
-Carrier::Carrier(const Stacks& old_stacks, Stacks& stacks, NamePool& names)
+TableCompactor::TableCompactor(const Stacks& old_stacks, Stacks& stacks, NamePool& names)
     : old_stacks_(old_stacks), stacks_(stacks), names_(names), carried_(old_stacks.tops.size()) {}
 
-FrameId Carrier::carry(FrameId frame) {
+FrameId TableCompactor::carry(FrameId frame) {
   keep(old_stacks_.frames[frame].dso);
   return stacks_.frames.intern(old_stacks_.frames[frame]);
 }
 
 // It recurses no deeper than a stack may be.
-StackId Carrier::carry(StackId stack) {
+StackId TableCompactor::carry(StackId stack) {
   StackId& carried = carried_[index_of(stack)];
   if (stack != StackId::Empty && carried == StackId::Empty) {
     const StackTop& top = old_stacks_.tops[stack];
@@ -22,7 +22,7 @@ StackId Carrier::carry(StackId stack) {
   return carried;
 }
 
-void Carrier::keep(const AddressSpace& space) {
+void TableCompactor::keep(const AddressSpace& space) {
   space.for_each([this](const Mapping& mapping) { keep(mapping.dso); });
 }
 

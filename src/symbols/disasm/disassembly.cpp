@@ -29,15 +29,15 @@ Bytes code_from(const ElfFile& file, ElfAddress address) {
 }
 
 // The operands that the loader of a module fills in, each with the symbol that it takes, if any.
-using Relocations = std::map<uint64_t, std::string_view>;
+using RelocatedOperands = std::map<uint64_t, std::string_view>;
 
-Relocations read_relocations(const ElfFile& file) {
+RelocatedOperands read_relocations(const ElfFile& file) {
   const size_t word = file.word_size();
   const bool wide = word == 8;
   const ElfSection* const section = file.section(wide ? ".rela.text" : ".rel.text");
   if (file.type() != ET_REL || section == nullptr) return {};
   const SymbolSection symbols(file, SHT_SYMTAB);
-  Relocations relocations;
+  RelocatedOperands relocations;
   for (ByteReader entries = file.contents(*section); !entries.at_end();) {
     ByteReader entry = entries.take(wide ? sizeof(Elf64_Rela) : sizeof(Elf32_Rel));
     const uint64_t offset = entry.word(word);
@@ -52,7 +52,7 @@ std::string bracketed(const std::string& name) {
 }
 
 std::string describe_targets(const x86::DecodedInstruction& decoded, ElfAddress address,
-                             const Relocations& relocations, const TargetNamer& name_target) {
+                             const RelocatedOperands& relocations, const TargetNamer& name_target) {
   const auto relocation = relocations.lower_bound(address.value);
   if (relocation != relocations.end() && relocation->first - address.value < decoded.size) {
     return relocation->second.empty() ? ""
@@ -71,7 +71,7 @@ bool can_disassemble(const ElfFile& file) { return x86::InstructionDecoder::know
 std::vector<Instruction> disassemble(const ElfFile& file, Range<ElfAddress> range,
                                      AssemblySyntax syntax, const TargetNamer& name_target) {
   const x86::InstructionDecoder decoder(file.machine(), syntax);
-  const Relocations relocations = read_relocations(file);
+  const RelocatedOperands relocations = read_relocations(file);
   std::vector<Instruction> instructions;
   Bytes code = code_from(file, range.start);
   for (ElfAddress address = range.start; range.contains(address) && !code.empty();) {

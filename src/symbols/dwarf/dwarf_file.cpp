@@ -59,7 +59,7 @@ std::string path_from(std::string_view folder, const std::string& path) {
 
 }  // namespace
 
-DwarfFile::Session::Session(const ElfFile& original) : file(original.reopen()) {
+DwarfFile::DwarfHandle::DwarfHandle(const ElfFile& original) : file(original.reopen()) {
   if (!file) return;
   hide_unneeded_sections(*file);
   dwarf.reset(dwarf_begin_elf(file->handle(), DWARF_C_READ, nullptr));
@@ -75,8 +75,8 @@ DwarfFile::DwarfFile(const ElfFile& file, const ElfFile* shared, SplitDwarf spli
 }
 
 void DwarfFile::open_linked(const ElfFile& file, const ElfFile* shared) {
-  linked_ = Session(file);
-  if (shared != nullptr) shared_ = Session(*shared);
+  linked_ = DwarfHandle(file);
+  if (shared != nullptr) shared_ = DwarfHandle(*shared);
   dwarf_ = linked_.dwarf.get();
   if (dwarf_ != nullptr && shared_.dwarf) dwarf_setalt(dwarf_, shared_.dwarf.get());
 

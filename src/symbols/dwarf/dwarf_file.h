@@ -36,9 +36,9 @@ class DwarfFile {
   Dwarf_Die contents_of(Dwarf_Die unit) const;
 
  private:
-  struct Session {
-    Session() = default;
-    explicit Session(const ElfFile& original);
+  struct DwarfHandle {
+    DwarfHandle() = default;
+    explicit DwarfHandle(const ElfFile& original);
 
     std::shared_ptr<const ElfFile> file;
     CHandle<Dwarf, dwarf_end> dwarf;
@@ -49,8 +49,8 @@ class DwarfFile {
   bool may_open_dwo(Dwarf_Die& skeleton) const;
 
   SplitDwarf split_;
-  Session shared_;
-  Session linked_;
+  DwarfHandle shared_;
+  DwarfHandle linked_;
   std::string relocated_image_;
   CHandle<Dwfl, dwfl_end> relocated_;
   Dwarf* dwarf_ = nullptr;

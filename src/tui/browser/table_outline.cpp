@@ -26,7 +26,7 @@ class TableOutline::CallNode : public OutlineNode {
  public:
   struct Run {
     std::span<const CallId> calls;
-    Tally tally;
+    Counts tally;
     uint64_t whole = 0;  // of which its figure is a share
     bool has_figure = true;
     const CallTree* fork = nullptr;  // what follows it
@@ -254,7 +254,7 @@ std::string TableOutline::label_of(CallId call) const {
   return std::string(text.text());
 }
 
-std::string TableOutline::figure_of(const Tally& tally, uint64_t whole) const {
+std::string TableOutline::figure_of(const Counts& tally, uint64_t whole) const {
   TextBuffer text;
   text.put(' ');
   print_call_value(tally, whole, settings_.call_graph.value, text);

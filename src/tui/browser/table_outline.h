@@ -30,7 +30,7 @@ class TableOutline {
   bool passes_filter(const Row& row) const;
   double share_of(const Row& row) const;
   std::string label_of(CallId call) const;
-  std::string figure_of(const Tally& tally, uint64_t whole) const;
+  std::string figure_of(const Counts& tally, uint64_t whole) const;
 
   const Table& table_;
   ReportSettings settings_;

@@ -21,7 +21,7 @@ bool tells_guest_thread(const Subject& subject) {
 
 std::optional<std::string> name_in(const Subject& subject, Kind kind) {
   if (!subject.row) return std::nullopt;
-  const Origin& origin = *subject.row->origin;
+  const SampleKey& origin = *subject.row->origin;
   const auto tells = [&](auto... keys) { return (has(subject.keys, keys) || ...); };
   if (kind == Kind::Vm && (tells(SortKey::Vm) || origin.vm))
     return std::string(machine_label(origin.vm));
@@ -52,7 +52,7 @@ bool ZoomStack::toggle(Kind kind, const Subject& subject) {
   const std::optional<std::string> name = name_in(subject, kind);
   if (!name) return false;
   steps_.push_back({kind, *name});
-  const Origin& origin = *subject.row->origin;
+  const SampleKey& origin = *subject.row->origin;
   if (kind == Kind::Vm) zoom_.vm = origin.vm;
   if (kind == Kind::Thread && tells_guest_thread(subject)) {
     zoom_.guest_thread = {origin.vm, origin.guest_tid};

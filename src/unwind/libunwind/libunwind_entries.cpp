@@ -37,15 +37,15 @@ const ElfSection* section_for(const ElfFile* file, CfiFormat format) {
 }
 
 // What CIEs and FDEs have in common. Positions count from the start of the section.
-struct Entry {
+struct CfiEntry {
   size_t position = 0;
   std::optional<uint64_t> common_position;  // nothing in a CIE
   size_t body_position = 0;
   ByteReader body;
 };
 
-Entry read_entry(ByteReader& section, CfiFormat format) {
-  Entry entry{.position = section.position()};
+CfiEntry read_entry(ByteReader& section, CfiFormat format) {
+  CfiEntry entry{.position = section.position()};
   uint64_t length = section.u32();
   const bool is_wide = length == UINT32_MAX;
   if (is_wide) length = section.u64();
@@ -166,9 +166,9 @@ EntryIndex::EntryIndex(const ElfFile* file, CfiFormat format) {
   ByteReader reader =
       own_file_ ? ByteReader(plain_contents(*own_file_, *section)) : file->contents(*section);
   absl::flat_hash_map<uint64_t, CommonEntry> commons;
-  std::vector<Entry> functions;
+  std::vector<CfiEntry> functions;
   while (!reader.at_end()) {
-    const Entry entry = read_entry(reader, format);
+    const CfiEntry entry = read_entry(reader, format);
     if (!entry.body.ok()) continue;
     if (entry.common_position) {
       functions.push_back(entry);
@@ -176,7 +176,7 @@ EntryIndex::EntryIndex(const ElfFile* file, CfiFormat format) {
       commons.emplace(entry.position, *common);
     }
   }
-  for (const Entry& entry : functions) {
+  for (const CfiEntry& entry : functions) {
     const auto common = commons.find(entry.common_position.value_or(0));
     if (common == commons.end()) continue;
     const ElfAddress address = section->address + entry.body_position;

@@ -19,7 +19,7 @@ constexpr uint64_t kCostPerSample = uint64_t{1} << 20;
 // Should libunwind stray from what was vetted, it runs out of reads.
 constexpr uint64_t kReadsPerCost = 4;
 
-struct Function {
+struct LoadedFunction {
   const FunctionEntry& entry;
   uint64_t start;  // where it ran
 };
@@ -110,8 +110,8 @@ class LibunwindUnwinder final : public Unwinder {
     uint64_t cost = 0;
   };
 
-  std::optional<StopReason> step(Walk& walk, const Function& function);
-  std::optional<Function> function_at(uint64_t address, const CodeRegion& region);
+  std::optional<StopReason> step(Walk& walk, const LoadedFunction& function);
+  std::optional<LoadedFunction> function_at(uint64_t address, const CodeRegion& region);
   uint64_t value_of(unw_regnum_t number, Walk& walk) const;
 
   Libunwind library_;
@@ -133,7 +133,7 @@ StopReason LibunwindUnwinder::unwind(const X86Registers& registers, Memory& memo
     addresses.push_back(walk.address);
     const std::optional<CodeRegion> region = code.find(walk.address);
     if (!region) return StopReason::UnmappedCode;
-    const std::optional<Function> function = function_at(walk.address, *region);
+    const std::optional<LoadedFunction> function = function_at(walk.address, *region);
     if (!function) return StopReason::NoUnwindInfo;
     // A handler returns to the start of the trampoline, which never made a call.
     if (function->entry.common.is_signal_frame) addresses.back() = value_of(UNW_REG_IP, walk);
@@ -142,18 +142,19 @@ StopReason LibunwindUnwinder::unwind(const X86Registers& registers, Memory& memo
   return StopReason::DepthLimit;
 }
 
-std::optional<Function> LibunwindUnwinder::function_at(uint64_t address, const CodeRegion& region) {
+std::optional<LoadedFunction> LibunwindUnwinder::function_at(uint64_t address,
+                                                             const CodeRegion& region) {
   if (!region.cfi) return std::nullopt;
   const Binary& binary = region.cfi->binary();
   const std::optional<ElfAddress> linked = binary.address_of(region.offset_of(address));
   if (!linked) return std::nullopt;
   const FunctionEntry* entry = entries_.try_emplace(&binary, binary).first->second.find(*linked);
   if (!entry) return std::nullopt;
-  return Function{*entry, address - (*linked - entry->code.start)};
+  return LoadedFunction{*entry, address - (*linked - entry->code.start)};
 }
 
 // Moves to the caller, or says why not.
-std::optional<StopReason> LibunwindUnwinder::step(Walk& walk, const Function& function) {
+std::optional<StopReason> LibunwindUnwinder::step(Walk& walk, const LoadedFunction& function) {
   const FunctionEntry& entry = function.entry;
   if (!entry.cost) return StopReason::BadRule;
   walk.cost += kFixedCostPerStep + *entry.cost;

@@ -28,12 +28,12 @@ struct AnnotatedLine {
   std::string text;      // printable and without tabs; "FILE:LINE" when the source is not at hand
   Name file = nullptr;   // none without debug information
   uint32_t line = 0;
-  Tally tally;
+  Counts tally;
 };
 
 struct Annotation {
   FunctionId function{};  // the one whose code this is, so never an inlined one
-  Tally total;
+  Counts total;
   std::vector<AnnotatedLine> lines;
   std::string why_no_code;  // when there are no lines: the cause and the remedy
 };
@@ -43,8 +43,8 @@ struct SampledFunction {
   FunctionId function{};
   const Dso* dso = nullptr;
   uint64_t first_place = 0;
-  Tally total;
-  std::map<uint64_t, Tally> by_offset;
+  Counts total;
+  std::map<uint64_t, Counts> by_offset;
 };
 
 // The heaviest first.

@@ -63,7 +63,7 @@ class ExitProfile : public SampleSink {
 
  private:
   // A thread that runs a vCPU.
-  struct Runner {
+  struct VcpuThread {
     GuestExit exit;                 // the one under way
     std::optional<uint64_t> start;  // of what is being timed
     VcpuActivity activity;
@@ -75,18 +75,18 @@ class ExitProfile : public SampleSink {
   };
 
   void require(KvmEventKind kind) const;
-  Runner* find_runner(int32_t tid);
+  VcpuThread* find_runner(int32_t tid);
   void add_runner(const SampleId& id, int32_t vcpu, VcpuActivity activity);
   VcpuTimes& times_of(const GuestExit& exit);
 
-  void on_entry(Runner& runner, uint64_t time);
-  void on_exit(Runner& runner, const ExitReason& reason, const ResolvedSample& sample);
-  void on_access(Runner& runner, const GuestAccess& access, uint64_t time);
+  void on_entry(VcpuThread& runner, uint64_t time);
+  void on_exit(VcpuThread& runner, const ExitReason& reason, const ResolvedSample& sample);
+  void on_access(VcpuThread& runner, const GuestAccess& access, uint64_t time);
   void on_switch(const SwitchRecord& change, const SampleId& id);
-  void heed_gaps(Runner& runner, uint64_t now);
-  void spend(Runner& runner, VcpuPhase state, uint64_t now) const;
-  bool counts(const Runner& runner) const;
-  void complete(Runner& runner, uint64_t end);
+  void heed_gaps(VcpuThread& runner, uint64_t now);
+  void spend(VcpuThread& runner, VcpuPhase state, uint64_t now) const;
+  bool counts(const VcpuThread& runner) const;
+  void complete(VcpuThread& runner, uint64_t end);
 
   ExitSettings settings_;
   Session& session_;
@@ -95,7 +95,7 @@ class ExitProfile : public SampleSink {
   std::vector<TimeSpan> spans_;
   LossGaps gaps_;
   std::optional<ExitTable> table_;
-  absl::flat_hash_map<int32_t, Runner> runners_;            // by tid
+  absl::flat_hash_map<int32_t, VcpuThread> runners_;        // by tid
   std::map<std::pair<int32_t, int32_t>, VcpuTimes> times_;  // by pid and vCPU
   uint64_t now_ = 0;
   uint64_t dropped_ = 0;

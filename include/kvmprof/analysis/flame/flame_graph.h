@@ -18,7 +18,7 @@ struct FlameNode {
   uint32_t depth = 0;
   Range<uint32_t> children;
   uint64_t start = 0;  // the period that lies to its left
-  Tally total;
+  Counts total;
   uint64_t own_period = 0;
 };
 
@@ -34,8 +34,8 @@ struct FlameGraph {
 };
 
 // Both take a tally for each node of the tree: that of the samples whose stack ends there.
-std::vector<Tally> add_up_subtrees(const FlameTree& tree, std::vector<Tally> own);
-FlameGraph lay_out_flame_graph(const FlameTree& tree, const std::vector<Tally>& own);
+std::vector<Counts> add_up_subtrees(const FlameTree& tree, std::vector<Counts> own);
+FlameGraph lay_out_flame_graph(const FlameTree& tree, const std::vector<Counts>& own);
 
 // Of the samples of `event` that count for any of `rows`, which build_tables() has made from the
 // same profile and settings.

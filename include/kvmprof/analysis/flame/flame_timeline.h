@@ -20,13 +20,13 @@ class FlameTimeline {
     uint32_t node;
     uint16_t event;
     uint16_t slice;
-    Tally tally;
+    Counts tally;
   };
 
   struct SampledEvent {
     std::string name;  // printable
-    Tally total;
-    Tally base_total;  // nothing when it is not compared
+    Counts total;
+    Counts base_total;  // nothing when it is not compared
   };
 
   // Runs both. `base` may be null.

@@ -11,11 +11,11 @@
 
 namespace kvmprof {
 
-struct Tally {
+struct Counts {
   uint64_t period = 0;
   uint64_t samples = 0;
 
-  Tally& operator+=(const Tally& other) {
+  Counts& operator+=(const Counts& other) {
     period += other.period;
     samples += other.samples;
     return *this;
@@ -23,7 +23,7 @@ struct Tally {
 };
 
 // All about a sample but its code. What no sort key asks for is left at its default.
-struct Origin {
+struct SampleKey {
   Name comm = nullptr;
   const RecordedVm* vm = nullptr;
   int32_t vcpu = -1;
@@ -35,7 +35,7 @@ struct Origin {
   uint64_t time = 0;        // the start of its slice
   std::string_view parent;  // comes from the stack, so only a row has it
 
-  bool operator==(const Origin&) const = default;
+  bool operator==(const SampleKey&) const = default;
   uint64_t hash() const {
     return hash_of(comm, vm, pid, tid, std::max(guest_pid, guest_tid), cpu, time, parent.size());
   }
@@ -44,10 +44,10 @@ struct Origin {
 enum class OriginId : uint32_t {};
 
 // Clears what a set of sort keys does not tell apart.
-class OriginMask {
+class SampleKeyMask {
  public:
-  explicit OriginMask(const SortKeys& keys);
-  Origin apply(const Origin& origin) const;
+  explicit SampleKeyMask(const SortKeys& keys);
+  SampleKey apply(const SampleKey& origin) const;
 
  private:
   bool comm_, vm_, vcpu_, pid_, tid_, guest_pid_, guest_tid_, cpu_, time_, parent_;
@@ -79,7 +79,7 @@ class Profile : public SampleSink {
 
   void on_sample(const ResolvedSample& sample) override;
   // Takes over an entry of another profile that has the same keys, but not its listed samples.
-  void add(const Origin& origin, Entry entry, const Tally& tally);
+  void add(const SampleKey& origin, Entry entry, const Counts& tally);
 
   // In order of first appearance.
   template <typename Visit>
@@ -90,24 +90,24 @@ class Profile : public SampleSink {
   // For the entry that for_each visits after `index` others. Only with samples_per_row.
   const Reservoir& samples_of(size_t index) const { return reservoirs_[index]; }
   const ProfileSettings& settings() const { return settings_; }
-  const Origin& origin(OriginId id) const { return origins_[id]; }
+  const SampleKey& origin(OriginId id) const { return origins_[id]; }
   // Of all samples in scope, selected or not.
-  const Tally& total(size_t event) const { return totals_[event]; }
+  const Counts& total(size_t event) const { return totals_[event]; }
   bool has_guest_samples() const { return has_guest_samples_; }
 
  private:
-  size_t count(const Entry& entry, const Tally& tally);
+  size_t count(const Entry& entry, const Counts& tally);
 
   ProfileSettings settings_;
-  OriginMask mask_;
+  SampleKeyMask mask_;
   Filter& filter_;
-  Interner<Origin, OriginId> origins_;
+  Interner<SampleKey, OriginId> origins_;
   OriginId last_origin_;
   Interner<Entry, size_t> entries_;
-  std::vector<Tally> tallies_;
+  std::vector<Counts> tallies_;
   std::vector<Reservoir> reservoirs_;
   uint64_t draws_;
-  std::vector<Tally> totals_;
+  std::vector<Counts> totals_;
   bool has_guest_samples_ = false;
 };
 

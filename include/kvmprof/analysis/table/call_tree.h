@@ -46,14 +46,14 @@ enum class CallId : uint32_t {};
 // One distinct stack, or part of one, in the order of display.
 struct CallPath {
   std::span<const CallId> calls;
-  Tally tally;
+  Counts tally;
 };
 
 // A run of calls with no fork in it. The root's run is empty.
 struct CallTree {
   std::span<const CallId> calls;
-  Tally total;
-  Tally ending_here;
+  Counts total;
+  Counts ending_here;
   std::vector<CallTree> branches;  // the heaviest first
 };
 
@@ -65,8 +65,8 @@ CallTree build_call_tree(std::vector<CallPath> paths, const CallGraphSettings& s
 // A whole stack, for the layouts that list them.
 struct CallChain {
   std::vector<CallId> calls;
-  Tally tally;
-  Tally with_longer;  // which is the figure that perf prints in the flat layout
+  Counts tally;
+  Counts with_longer;  // which is the figure that perf prints in the flat layout
 };
 
 // Those that reach the threshold, the heaviest first.

@@ -28,7 +28,7 @@ struct Location {
 
 struct Row {
   struct Share {
-    Tally self;
+    Counts self;
     uint64_t with_children = 0;         // a period
     std::array<uint64_t, 4> by_mode{};  // self's period: kernel and user, of the host and of guests
 
@@ -56,7 +56,7 @@ struct Row {
   std::span<const Row> below() const { return part(&Details::below); }
   Details& add_details();
 
-  const Origin* origin = nullptr;  // the table holds both
+  const SampleKey* origin = nullptr;  // the table holds both
   const Location* location = nullptr;
   FrameId frame{};                       // the first that counted for it
   uint32_t depth = 0;                    // of the longest of its stacks
@@ -73,9 +73,9 @@ struct Row {
 // The rows of one event, or of a group of them side by side.
 struct Table {
   std::vector<size_t> events;
-  std::vector<Tally> totals;
+  std::vector<Counts> totals;
   std::vector<Row> rows;  // the heaviest first
-  std::vector<std::unique_ptr<const Origin>> origins;
+  std::vector<std::unique_ptr<const SampleKey>> origins;
   std::shared_ptr<const std::vector<Location>> locations;  // of all tables
 
   std::vector<Call> distinct_calls;  // by id
@@ -83,11 +83,11 @@ struct Table {
   struct Stack {
     size_t start;
     size_t size;
-    Tally tally;
+    Counts tally;
   };
   std::vector<Stack> stacks;
 
-  Tally total() const;  // of all its events
+  Counts total() const;  // of all its events
   CallTree call_tree(const Row& row, const CallGraphSettings& settings) const;
 };
 

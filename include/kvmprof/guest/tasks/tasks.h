@@ -45,10 +45,10 @@ struct SampledSpace {
 };
 
 // How one kernel keeps its tasks, and what the listener was told of their code. All vCPUs share it.
-class TaskAtlas;
+class GuestTaskReader;
 
 // Null when tasks cannot be read. Tells `notes` of each step that is out of reach, and why.
-std::shared_ptr<TaskAtlas> open_task_atlas(std::shared_ptr<const LinuxKernel> kernel,
-                                           SpaceListener& listener, Notes& notes);
+std::shared_ptr<GuestTaskReader> open_task_atlas(std::shared_ptr<const LinuxKernel> kernel,
+                                                 SpaceListener& listener, Notes& notes);
 
 }  // namespace kvmprof

@@ -17,7 +17,7 @@ std::vector<Vm> find_target_vms(const std::vector<std::string>& names, bool may_
 std::vector<int> find_vhost_workers(const std::vector<Vm>& vms);
 
 // Notices which of the wanted VMs come and go while recording. It learns of them from /proc alone.
-class VmScout {
+class VmMonitor {
  public:
   struct News {
     std::vector<int> ended;
@@ -25,7 +25,7 @@ class VmScout {
     std::vector<int> vhost_workers;  // may repeat one that was there from the start
   };
 
-  VmScout(std::vector<std::string> names, const std::vector<Vm>& running);
+  VmMonitor(std::vector<std::string> names, const std::vector<Vm>& running);
 
   // Call it as often as you like: most calls do nothing.
   News look();

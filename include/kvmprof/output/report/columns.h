@@ -46,7 +46,7 @@ void print_call(const Call& call, CallGraphSettings::Key key, Symbolizer& symbol
                 TextBuffer& out);
 
 // The figure at a branch of a call graph.
-void print_call_value(const Tally& tally, uint64_t whole, CallGraphSettings::Value value,
+void print_call_value(const Counts& tally, uint64_t whole, CallGraphSettings::Value value,
                       TextBuffer& out);
 
 }  // namespace kvmprof

@@ -8,7 +8,7 @@
 
 namespace kvmprof {
 
-struct Ability {
+struct Capability {
   enum class Answer : uint8_t {
     Yes,
     No,
@@ -22,6 +22,6 @@ struct Ability {
 };
 
 // In such an order that no command undoes an earlier one. It forks, so start no thread before.
-std::vector<Ability> check_abilities();
+std::vector<Capability> check_abilities();
 
 }  // namespace kvmprof

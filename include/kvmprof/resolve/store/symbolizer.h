@@ -42,7 +42,7 @@ struct NamingSettings {
 };
 
 // One of the functions that a frame is in, and the line there.
-struct Level {
+struct InlineFrame {
   FunctionId function{};
   Name file = nullptr;  // printable; none when unknown or not asked for
   uint32_t line = 0;
@@ -61,16 +61,16 @@ class Symbolizer {
 
   Site site(FrameId frame);
   // The inlined functions, innermost first, and then that of the site. Callers keep the result.
-  std::vector<Level> levels(FrameId frame, Lines lines);
+  std::vector<InlineFrame> levels(FrameId frame, Lines lines);
   // The site's function, with the line of the innermost code.
-  Level own_level(FrameId frame, Lines lines);
+  InlineFrame own_level(FrameId frame, Lines lines);
 
   const Function& function(FunctionId id) const { return functions_[id]; }
   // Demangled and printable; empty when unknown. Lasts as long as the symbolizer.
   std::string_view name(FunctionId id);
   // These show any symbol and any line in the same way.
   std::string shown_name(std::string_view symbol) const;
-  Level level(FunctionId function, SourceLine source);
+  InlineFrame level(FunctionId function, SourceLine source);
 
  private:
   // An offset that does not fit is not remembered.

@@ -12,9 +12,9 @@ struct RecordedVm;
 
 // Copies what is still wanted from a session's old tables into its new ones, and notes the Dsos
 // and VMs that are still in use. See Session::renew.
-class Carrier {
+class TableCompactor {
  public:
-  Carrier(const Stacks& old_stacks, Stacks& stacks, NamePool& names);
+  TableCompactor(const Stacks& old_stacks, Stacks& stacks, NamePool& names);
 
   // Each returns what stands for its argument from now on.
   [[nodiscard]] Name carry(Name name) { return name ? names_.intern(*name) : nullptr; }

@@ -64,10 +64,10 @@ std::optional<GuestVirtual> page_fault_handler(const PhysicalMemory& memory,
 
 }  // namespace
 
-std::optional<MemoryWitness> witness_of_boot(const LinuxKernel& kernel) {
+std::optional<MemoryFingerprint> witness_of_boot(const LinuxKernel& kernel) {
   const PhysicalMemory& memory = *kernel.memory;
   const auto low_memory = low_parts(memory.touched(), kLowMemoryEnd);
-  MemoryWitness witness;
+  MemoryFingerprint witness;
   for (const auto& part : low_parts(low_memory, kFirmwareEnd)) witness.remember(memory, part);
   for (const ByteBuffer& mark : trampoline_marks(kernel)) {
     const auto place = find_mark(memory, low_memory, mark);

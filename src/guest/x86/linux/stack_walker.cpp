@@ -62,7 +62,7 @@ std::optional<X86Registers> walk_kernel(HeldMemory& memory, const LinuxCode& cod
 
 void walk_user(HeldMemory& memory, const VcpuState& vcpu, const X86Registers& registers,
                size_t max_frames, GuestStack& stack) {
-  HeldSpace user(memory, PageTables::of(vcpu), HeldSpace::Pages::LinuxUser);
+  HeldMm user(memory, PageTables::of(vcpu), HeldMm::Pages::LinuxUser);
   if (vcpu.privilege != kUserRing && !user.is_code(registers.ip())) return;
   stack.user_registers = registers;
   const StopReason stop =
@@ -76,8 +76,8 @@ void walk_unknown_os(HeldMemory& memory, GuestUnwind method, const VcpuState& vc
   const bool in_user_mode = vcpu.privilege == kUserRing;
   if (in_user_mode) stack.user_registers = registers;
   std::vector<uint64_t>& addresses = in_user_mode ? stack.user : stack.kernel;
-  HeldSpace space(memory, PageTables::of(vcpu),
-                  in_user_mode ? HeldSpace::Pages::User : HeldSpace::Pages::All);
+  HeldMm space(memory, PageTables::of(vcpu),
+               in_user_mode ? HeldMm::Pages::User : HeldMm::Pages::All);
   const uint64_t page_end = align_up(registers.sp() + 1, kGuestPageSize);
   stack.stop = method == GuestUnwind::Scan
                    ? scan_stack(registers, page_end, space, max_frames, addresses)
@@ -162,7 +162,7 @@ void GuestStackWalker::copy_user_stack(const VcpuState& vcpu, const X86Registers
   // A worker of io_uring has a user space, and zeros for registers.
   if (user.ip() == 0 && user.sp() == 0) return;
   copy_.clear();
-  HeldSpace(*memory_, PageTables::of(vcpu), HeldSpace::Pages::LinuxUser)
+  HeldMm(*memory_, PageTables::of(vcpu), HeldMm::Pages::LinuxUser)
       .copy(user.sp(), copy_size_, copy_);
   stack.user_registers = user;
   stack.user_copy = copy_;

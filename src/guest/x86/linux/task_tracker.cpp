@@ -20,7 +20,7 @@ bool is_loaded(GuestPhysical top_table, const VcpuState& vcpu) {
 }  // namespace
 
 std::optional<CurrentTask> TaskTracker::find_task(HeldMemory& memory, const VcpuState& vcpu,
-                                                  const std::shared_ptr<TaskAtlas>& atlas) {
+                                                  const std::shared_ptr<GuestTaskReader>& atlas) {
   has_space_ = false;
   if (atlas_ != atlas) {
     atlas_ = atlas;
@@ -95,7 +95,7 @@ bool TaskTracker::enter_space(GuestVirtual task, const VcpuState& vcpu) {
 AreaReader TaskTracker::areas() { return {*reader_, *atlas_->programs, sighting_.space}; }
 
 void TaskTracker::look_up(uint64_t address) {
-  const auto contains = [&](const CodeArea& area) { return area.range.contains(address); };
+  const auto contains = [&](const ExecutableVma& area) { return area.range.contains(address); };
   if (!has_space_ || std::ranges::any_of(sighting_.areas, contains)) return;
   if (sighting_.areas.size() + sighting_.strays.size() == kMaxLookUps) {
     has_space_ = false;
@@ -103,7 +103,7 @@ void TaskTracker::look_up(uint64_t address) {
   }
   AreaReader reader = areas();
   const std::optional<AreaReader::Area> area = reader.area_at(address);
-  if (const std::optional<CodeArea> code = area ? reader.code_of(*area) : std::nullopt) {
+  if (const std::optional<ExecutableVma> code = area ? reader.code_of(*area) : std::nullopt) {
     sighting_.areas.push_back(*code);
   } else {
     sighting_.strays.push_back(address);
@@ -111,7 +111,7 @@ void TaskTracker::look_up(uint64_t address) {
 }
 
 void TaskTracker::look_up_words(Bytes stack, size_t word_size) {
-  const SpaceLedger::Ranges ranges = atlas_->ledger.ranges_of(sighting_.space);
+  const SentMapsCache::Ranges ranges = atlas_->ledger.ranges_of(sighting_.space);
   if (!ranges) return;
   for (ByteReader words(stack); words.remaining() >= word_size;) {
     const uint64_t word = words.word(word_size);

@@ -15,7 +15,7 @@ class TaskTracker {
   // Starts on a hold. Gives nothing when the task does not own the vCPU's page tables, as in the
   // middle of a switch.
   std::optional<CurrentTask> find_task(HeldMemory& memory, const VcpuState& vcpu,
-                                       const std::shared_ptr<TaskAtlas>& atlas);
+                                       const std::shared_ptr<GuestTaskReader>& atlas);
   // Starts on a hold in which tasks are not read.
   void forget_task() { has_space_ = false; }
   // Whether the task has a user space whose code can be named.
@@ -41,11 +41,11 @@ class TaskTracker {
   bool enter_space(GuestVirtual task, const VcpuState& vcpu);
   AreaReader areas();
 
-  std::shared_ptr<TaskAtlas> atlas_;
+  std::shared_ptr<GuestTaskReader> atlas_;
   std::optional<Slot> slot_;
   std::optional<StructReader> reader_;
   bool has_space_ = false;
-  CodeSighting sighting_;
+  SampledVmas sighting_;
 };
 
 }  // namespace kvmprof

@@ -22,7 +22,7 @@ std::optional<uint64_t> word_in(Bytes bytes, uint64_t offset, size_t size) {
 
 }  // namespace
 
-std::optional<uint64_t> HeldSpace::read(uint64_t address, size_t size) {
+std::optional<uint64_t> HeldMm::read(uint64_t address, size_t size) {
   const uint64_t offset = address % kGuestPageSize;
   if (offset + size > kGuestPageSize) {
     const size_t half = size / 2;
@@ -33,7 +33,7 @@ std::optional<uint64_t> HeldSpace::read(uint64_t address, size_t size) {
   return word_in(bytes_of_page(address), offset, size);
 }
 
-void HeldSpace::copy(uint64_t address, size_t size, ByteBuffer& out) {
+void HeldMm::copy(uint64_t address, size_t size, ByteBuffer& out) {
   for (AddressRange rest = range_of(address, size); !rest.empty();) {
     ByteReader page = ByteReader(bytes_of_page(rest.start)).at(rest.start % kGuestPageSize);
     if (page.at_end()) return;
@@ -43,13 +43,13 @@ void HeldSpace::copy(uint64_t address, size_t size, ByteBuffer& out) {
   }
 }
 
-Bytes HeldSpace::bytes_of_page(uint64_t address) {
+Bytes HeldMm::bytes_of_page(uint64_t address) {
   Page& page = page_at(address);
   if (page.start && page.bytes.empty()) page.bytes = memory_.page(*page.start);
   return page.bytes;
 }
 
-HeldSpace::Page& HeldSpace::page_at(uint64_t address) {
+HeldMm::Page& HeldMm::page_at(uint64_t address) {
   const uint64_t number = address / kGuestPageSize;
   Page& page = recent_[number % recent_.size()];
   if (page.number == number) return page;

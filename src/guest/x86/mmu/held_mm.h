@@ -12,12 +12,12 @@
 
 namespace kvmprof {
 
-class HeldSpace final : public LiveMemory {
+class HeldMm final : public LiveMemory {
  public:
   // Which of the mapped pages belong to the space.
   enum class Pages : uint8_t { All, User, LinuxUser };
 
-  HeldSpace(HeldMemory& memory, const PageTables& tables, Pages pages)
+  HeldMm(HeldMemory& memory, const PageTables& tables, Pages pages)
       : memory_(memory), tables_(tables), pages_(pages) {}
 
   std::optional<uint64_t> read(uint64_t address, size_t size) override;
@@ -47,7 +47,7 @@ class HeldSpace final : public LiveMemory {
 class HeldKernelSpace final : public LinuxMemory {
  public:
   HeldKernelSpace(HeldMemory& memory, const LinuxCode& code)
-      : code_(code), space_(memory, code.kernel().tables, HeldSpace::Pages::All) {}
+      : code_(code), space_(memory, code.kernel().tables, HeldMm::Pages::All) {}
 
   std::optional<uint64_t> read(uint64_t address, size_t size) override;
   bool is_code(uint64_t address) override;
@@ -55,7 +55,7 @@ class HeldKernelSpace final : public LinuxMemory {
 
  private:
   const LinuxCode& code_;
-  HeldSpace space_;
+  HeldMm space_;
 };
 
 }  // namespace kvmprof

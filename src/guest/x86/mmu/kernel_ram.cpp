@@ -12,7 +12,7 @@ namespace kvmprof {
 namespace {
 
 using RamRanges = std::vector<Range<GuestPhysical>>;
-using Table = std::array<uint64_t, 512>;
+using PageTable = std::array<uint64_t, 512>;
 
 constexpr unsigned kDirectoryLevel = 2;
 constexpr unsigned kGigabyteLevel = 3;
@@ -32,7 +32,7 @@ class DirectMapReader {
  private:
   // Virtual addresses go without their sign extension.
   void read_table(GuestPhysical address, unsigned level, uint64_t start) {  // NOLINT(*-recursion)
-    Table table{};
+    PageTable table{};
     if (!kernel_.memory->read(address, mutable_bytes_of(table))) return;
     const size_t first = level == format_.levels ? table.size() / 2 : 0;
     for (size_t index = first; index < table.size(); ++index) {

@@ -41,7 +41,7 @@ class GuestUnwindPlan {
 // What to learn of a held vCPU. Either may be null.
 struct GuestPlans {
   std::shared_ptr<const GuestUnwindPlan> stacks;
-  std::shared_ptr<TaskAtlas> tasks;
+  std::shared_ptr<GuestTaskReader> tasks;
 
   bool any() const { return stacks || tasks; }
   bool operator==(const GuestPlans&) const = default;
