@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 BuildId::BuildId(Bytes bytes) {
   bytes = bytes.first(std::min(bytes.size(), kMaxSize));
@@ -33,4 +33,4 @@ std::string BuildId::hex() const {
   return text;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -1,6 +1,6 @@
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 void ByteWriter::bytes(Bytes bytes) { buffer_.insert(buffer_.end(), bytes.begin(), bytes.end()); }
 
@@ -11,4 +11,4 @@ void ByteWriter::c_string(std::string_view text, size_t alignment) {
   zeros(align_up(text.size() + 1, alignment) - text.size());
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

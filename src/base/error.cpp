@@ -2,8 +2,8 @@
 
 #include <system_error>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 std::string errno_text(int code) { return std::generic_category().message(code); }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

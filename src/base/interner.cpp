@@ -1,6 +1,6 @@
 #include "kvmprof/base/interner.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 Name NamePool::intern(std::string_view text) {
   const size_t index = texts_.intern({storage_.emplace_back(text)});
@@ -8,4 +8,4 @@ Name NamePool::intern(std::string_view text) {
   return &storage_[index];
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -2,7 +2,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 namespace {
 
 // A damaged file can have something wrong with each of its million names.
@@ -24,4 +24,4 @@ void Notes::add_text(std::string text) {
   if (seen_.size() == kMaxNotes) sink_("further notes are left out");
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -9,7 +9,7 @@
 
 #include <fmt/core.h>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 namespace {
 
 constexpr int kMaxCpus = 1 << 16;
@@ -189,4 +189,4 @@ double percent(uint64_t part, uint64_t whole) {
   return whole == 0 ? 0 : 100.0 * static_cast<double>(part) / static_cast<double>(whole);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

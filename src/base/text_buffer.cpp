@@ -9,7 +9,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 namespace {
 
 size_t hex_digits(uint64_t value) {
@@ -78,4 +78,4 @@ void Output::flush() {
   if (!written) fail_errno("cannot write the output");
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

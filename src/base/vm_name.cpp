@@ -6,7 +6,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 bool names_vm(std::string_view selector, int32_t pid, std::string_view name,
               std::string_view uuid) {
@@ -33,4 +33,4 @@ std::optional<uint16_t> vcpu_index_in_name(std::string_view name) {
   return std::nullopt;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

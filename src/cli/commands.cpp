@@ -1,6 +1,6 @@
 #include "commands.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 std::vector<CommandInfo> all_commands() {
   // clang-format off
@@ -31,4 +31,4 @@ std::vector<CommandInfo> all_commands() {
   // clang-format on
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

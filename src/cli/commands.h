@@ -3,7 +3,7 @@
 
 #include "kvmprof/cli/command.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 extern const CommandInfo kArchiveCommand;
 extern const CommandInfo kBuildIdListCommand;
@@ -27,4 +27,4 @@ extern const CommandInfo kReportCommand;
 extern const CommandInfo kScriptCommand;
 extern const CommandInfo kAnnotateCommand;
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -5,13 +5,13 @@
 #include "kvmprof/resolve/session.h"
 #include "kvmprof/resolve/store/dso.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 // Runs the session for what it learns.
-void read_through(Session& session);
+void read_through(resolve::Session& session);
 
 // Runs the session, and gives each file that a frame fell in. Their build ids come from wherever
 // the recording has them: table, maps or extensions.
-std::vector<const Dso*> find_hit_files(Session& session);
+std::vector<const resolve::Dso*> find_hit_files(resolve::Session& session);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -6,9 +6,9 @@
 #include "kvmprof/resolve/store/table_compactor.h"
 #include "kvmprof/tui/terminal/dialogs.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
-LiveTables::LiveTables(LiveFeed& feed, std::function<TableOptions::Plan()> plan, Notes& notes)
+LiveTables::LiveTables(live::LiveFeed& feed, std::function<TableOptions::Plan()> plan, Notes& notes)
     : feed_(feed), plan_(std::move(plan)), notes_(notes) {
   earlier_sink_ = notes.redirect([this](std::string_view note) {
     told_.emplace_back(note);
@@ -18,18 +18,18 @@ LiveTables::LiveTables(LiveFeed& feed, std::function<TableOptions::Plan()> plan,
 
 LiveTables::~LiveTables() { notes_.redirect(std::move(earlier_sink_)); }
 
-TableSource::News LiveTables::poll() {
+tui::TableSource::News LiveTables::poll() {
   feed_.read();
   if (feed_.has_ended()) return News::End;
   return feed_.is_due() && !paused_ ? News::Tables : News::None;
 }
 
-void LiveTables::refresh(BrowserSettings& settings) {
+void LiveTables::refresh(tui::BrowserSettings& settings) {
   TableOptions::Plan plan = plan_();
   settings.histogram.keys = std::move(plan.histogram.keys);
   settings.histogram.order = std::move(plan.histogram.order);
   settings.report.columns = std::move(plan.report.columns);
-  feed_.refresh([&zoom = settings.histogram.zoom](TableCompactor& compactor) {
+  feed_.refresh([&zoom = settings.histogram.zoom](resolve::TableCompactor& compactor) {
     if (zoom.dso) zoom.dso = compactor.carry(*zoom.dso);
     if (zoom.vm) compactor.keep(*zoom.vm);
     if (zoom.guest_thread) compactor.keep(zoom.guest_thread->vm);
@@ -38,16 +38,16 @@ void LiveTables::refresh(BrowserSettings& settings) {
 
 std::string LiveTables::status() const {
   std::vector<std::string> parts = {paused_ ? "paused" : feed_.rate()};
-  if (feed_.past() == LiveProfile::Past::Vanishes) parts.emplace_back("last interval only");
+  if (feed_.past() == live::LiveProfile::Past::Vanishes) parts.emplace_back("last interval only");
   if (!told_.empty()) parts.push_back(count_of(told_.size(), "note") + ": press 'n'");
   return join(parts, " | ");
 }
 
-void LiveTables::on_key(KeyCode key, Terminal& terminal) {
-  using Past = LiveProfile::Past;
+void LiveTables::on_key(tui::KeyCode key, tui::Terminal& terminal) {
+  using Past = live::LiveProfile::Past;
   if (key == 'p') paused_ = !paused_;
   if (key == 'z') feed_.set_past(feed_.past() == Past::Fades ? Past::Vanishes : Past::Fades);
-  if (key == 'n') page_text(terminal, "Notes", join(told_, "\n"));
+  if (key == 'n') tui::page_text(terminal, "Notes", join(told_, "\n"));
 }
 
 std::string_view LiveTables::help() const {
@@ -56,4 +56,4 @@ std::string_view LiveTables::help() const {
          "n             notes on what was lost, skipped or assumed\n";
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

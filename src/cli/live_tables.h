@@ -9,29 +9,29 @@
 
 #include "options/reading/table_options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 // A live feed as the browser sees it.
-class LiveTables : public TableSource {
+class LiveTables : public tui::TableSource {
  public:
   // `plan` is asked at each refresh, since the first guest sample brings a column with it.
-  LiveTables(LiveFeed& feed, std::function<TableOptions::Plan()> plan, Notes& notes);
+  LiveTables(live::LiveFeed& feed, std::function<TableOptions::Plan()> plan, Notes& notes);
   LiveTables(const LiveTables&) = delete;
   LiveTables& operator=(const LiveTables&) = delete;
   ~LiveTables() override;
 
-  Session& session() override { return feed_.session(); }
-  Filter& filter() override { return feed_.profile().filter(); }
-  const Profile& profile() override { return feed_.profile().shown(); }
+  resolve::Session& session() override { return feed_.session(); }
+  analysis::Filter& filter() override { return feed_.profile().filter(); }
+  const analysis::Profile& profile() override { return feed_.profile().shown(); }
 
   News poll() override;
-  void refresh(BrowserSettings& settings) override;
+  void refresh(tui::BrowserSettings& settings) override;
   std::string status() const override;
-  void on_key(KeyCode key, Terminal& terminal) override;
+  void on_key(tui::KeyCode key, tui::Terminal& terminal) override;
   std::string_view help() const override;
 
  private:
-  LiveFeed& feed_;
+  live::LiveFeed& feed_;
   std::function<TableOptions::Plan()> plan_;
   Notes& notes_;
   Notes::Sink earlier_sink_;
@@ -39,4 +39,4 @@ class LiveTables : public TableSource {
   bool paused_ = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -1,3 +1,3 @@
 #include "kvmprof/cli/command.h"
 
-int main(int argc, char** argv) { return kvmprof::run_program({argv, argv + argc}); }
+int main(int argc, char** argv) { return kvmprof::cli::run_program({argv, argv + argc}); }

@@ -10,7 +10,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 void Messages::print(std::string_view message) {
   const std::scoped_lock lock(mutex_);
@@ -62,4 +62,4 @@ void Messages::replace_progress(std::string_view text) {
   write_fully(STDERR_FILENO, as_bytes(erasure + std::string(text)));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 // Standard error: whole lines, and below them a line of progress that gives way to each.
 // Any thread may print.
@@ -32,4 +32,4 @@ class Messages {
   std::optional<std::string> held_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -13,7 +13,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/tui/terminal/terminal.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 // The shell's statuses for a program that it cannot run, and for one that it cannot find.
@@ -34,7 +34,7 @@ constexpr std::string_view kPreamble = R"(export LESS="${LESS-FRSX}"; trap : INT
 }  // namespace
 
 std::unique_ptr<Pager> Pager::open(Messages& messages) {
-  if (!Terminal::is_available() || tcgetpgrp(STDOUT_FILENO) != getpgrp()) return nullptr;
+  if (!tui::Terminal::is_available() || tcgetpgrp(STDOUT_FILENO) != getpgrp()) return nullptr;
   const std::string command = chosen_pager();
   if (command.empty() || command == "cat") return nullptr;
   return std::make_unique<Pager>(std::string(kPreamble) + command, messages);
@@ -100,4 +100,4 @@ void Pager::copy_to_terminal() const {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -9,7 +9,7 @@
 
 #include "messages.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 // While it lives, standard output goes to the user's pager, and messages wait until that has given
 // the terminal back. The pager starts with the first output, so a command that fails at once never
@@ -37,4 +37,4 @@ class Pager {
   std::thread server_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -21,7 +21,7 @@
 #include "parse/help.h"
 #include "parse/suggestion.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 constexpr int kFailure = 1;
@@ -192,4 +192,4 @@ int run_program(const Arguments& command_line) {
   return kFailure;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

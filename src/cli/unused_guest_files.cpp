@@ -4,15 +4,15 @@
 
 #include "kvmprof/base/error.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
-void UnusedGuestFiles::watch(KernelFiles& files) {
+void UnusedGuestFiles::watch(ksyms::KernelFiles& files) {
   files.on_unused = [this, side = sides_++](const auto& vm, const auto& origin, const auto& why) {
     reasons_[{vm, origin}].emplace(side, why);
   };
 }
 
-void UnusedGuestFiles::tell(const KernelFiles& files, Notes& notes) const {
+void UnusedGuestFiles::tell(const ksyms::KernelFiles& files, Notes& notes) const {
   for (const auto& [file, reasons] : reasons_) {
     if (reasons.size() < sides_) continue;
     const auto& [vm, path] = file;
@@ -23,4 +23,4 @@ void UnusedGuestFiles::tell(const KernelFiles& files, Notes& notes) const {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

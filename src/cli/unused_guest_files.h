@@ -7,16 +7,16 @@
 #include "kvmprof/base/notes.h"
 #include "kvmprof/ksyms/find/kernel_finder.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 // For commands that offer the same guest files to several recordings: a file is unused only if it
 // serves none of them.
 class UnusedGuestFiles {
  public:
   // Call it with each recording's settings, before they are used.
-  void watch(KernelFiles& files);
+  void watch(ksyms::KernelFiles& files);
   // Fails for a guest's root, and notes any other file.
-  void tell(const KernelFiles& files, Notes& notes) const;
+  void tell(const ksyms::KernelFiles& files, Notes& notes) const;
 
  private:
   size_t sides_ = 0;
@@ -24,4 +24,4 @@ class UnusedGuestFiles {
   std::map<std::pair<std::string, std::string>, std::map<size_t, std::string>> reasons_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -2,19 +2,19 @@
 
 #include <algorithm>
 
-namespace kvmprof {
+namespace kvmprof::live {
 namespace {
 
 constexpr uint64_t kSamplesToJudgeNames = 100;
 
 }  // namespace
 
-LiveFeed::LiveFeed(LiveRecorder& recorder, const Settings& settings, Notes& notes)
+LiveFeed::LiveFeed(record::LiveRecorder& recorder, const Settings& settings, Notes& notes)
     : LiveSession(recorder, settings.session, settings.interval, notes),
       notes_(notes),
       past_(settings.past),
       profile_(session(), settings.profile),
-      judges_names_(has(settings.profile.keys, SortKey::Symbol)) {}
+      judges_names_(analysis::has(settings.profile.keys, analysis::SortKey::Symbol)) {}
 
 void LiveFeed::read() {
   // While nobody refreshes, samples would pile up without bound.
@@ -24,7 +24,7 @@ void LiveFeed::read() {
   if (!skips) last_taken_ = Clock::now();
 }
 
-void LiveFeed::refresh(const std::function<void(TableCompactor&)>& carry_also) {
+void LiveFeed::refresh(const std::function<void(resolve::TableCompactor&)>& carry_also) {
   const uint64_t samples = profile_.incoming_samples();
   const std::chrono::duration<double> span = last_taken_ - interval_start();
   samples_per_second_ = span.count() > 0 ? static_cast<double>(samples) / span.count() : 0;
@@ -37,13 +37,14 @@ void LiveFeed::refresh(const std::function<void(TableCompactor&)>& carry_also) {
   start_interval();
 }
 
-std::vector<Table> LiveFeed::tables(const HistogramSettings& settings, size_t max_rows) {
-  std::vector<Table> tables =
-      build_tables(profile_.shown(), settings, profile_.filter(), session());
-  for (Table& table : tables) table.rows.resize(std::min(table.rows.size(), max_rows));
+std::vector<analysis::Table> LiveFeed::tables(const analysis::HistogramSettings& settings,
+                                              size_t max_rows) {
+  std::vector<analysis::Table> tables =
+      analysis::build_tables(profile_.shown(), settings, profile_.filter(), session());
+  for (analysis::Table& table : tables) table.rows.resize(std::min(table.rows.size(), max_rows));
   return tables;
 }
 
 std::string LiveFeed::rate() const { return fmt::format("{:.0f} samples/s", samples_per_second_); }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::live

@@ -9,7 +9,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::live {
 namespace {
 
 using std::chrono::milliseconds;
@@ -18,10 +18,11 @@ constexpr milliseconds kLongestRead{80};
 // A recorder that had filled the pipe needs a moment to fill it again.
 constexpr milliseconds kTimeToRefill{1};
 
-std::unique_ptr<Session> open_session(LiveRecorder& recorder, const SessionSettings& settings,
-                                      Notes& notes) {
+std::unique_ptr<resolve::Session> open_session(record::LiveRecorder& recorder,
+                                               const resolve::SessionSettings& settings,
+                                               Notes& notes) {
   try {
-    return std::make_unique<Session>(recorder.path(), settings, notes);
+    return std::make_unique<resolve::Session>(recorder.path(), settings, notes);
   } catch (const Error&) {
     recorder.stop();  // it knows better why nothing came
     throw;
@@ -35,11 +36,11 @@ bool wait_for_either(int fd, int other_fd, milliseconds timeout) {
 
 }  // namespace
 
-LiveSession::LiveSession(LiveRecorder& recorder, const SessionSettings& settings,
+LiveSession::LiveSession(record::LiveRecorder& recorder, const resolve::SessionSettings& settings,
                          milliseconds interval, Notes& notes)
     : recorder_(recorder), interval_(interval), session_(open_session(recorder, settings, notes)) {}
 
-void LiveSession::read_into(SampleSink& sink) {
+void LiveSession::read_into(resolve::SampleSink& sink) {
   const Clock::time_point limit = Clock::now() + kLongestRead;
   while (!has_ended_ && Clock::now() < limit) {
     const bool was_last = recorder_.has_ended();
@@ -63,4 +64,4 @@ milliseconds interval_value(std::string_view text) {
   return milliseconds(std::lround(*seconds * 1000));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::live

@@ -5,7 +5,7 @@
 
 #include "completion.h"
 
-namespace kvmprof {
+namespace kvmprof::manual {
 namespace {
 
 // An argument for _kvmprof_offer.
@@ -16,8 +16,8 @@ std::string offer(const Candidates& candidates) {
                      join(candidates.choices, " "));
 }
 
-void print_option(const Options::Option& option, TextBuffer& out) {
-  using Value = Options::Value;
+void print_option(const cli::Options::Option& option, TextBuffer& out) {
+  using Value = cli::Options::Value;
   std::vector<std::string> names;
   if (option.letter != 0) names.push_back({'-', option.letter});
   for (const std::string& name : option.long_names) names.push_back("--" + name);
@@ -35,7 +35,7 @@ std::string bash_tables(std::span<const CommandNode> tree) {
   for (const CommandNode& node : tree) {
     out.print("\n_{}_table() {{\n  values=() attached=() branches=() operands={}\n", node.name,
               offer(node.operands));
-    for (const Options::Option& option : node.options) print_option(option, out);
+    for (const cli::Options::Option& option : node.options) print_option(option, out);
     for (const CommandNode::Branch& branch : node.branches) {
       out.print("  branches[{}]=_{}_table\n", branch.word, branch.target);
     }
@@ -44,4 +44,4 @@ std::string bash_tables(std::span<const CommandNode> tree) {
   return std::string(out.text());
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::manual

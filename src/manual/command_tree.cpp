@@ -8,7 +8,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/cli/parse/usage.h"
 
-namespace kvmprof {
+namespace kvmprof::manual {
 namespace {
 
 using Kind = Candidates::Kind;
@@ -73,9 +73,9 @@ std::string node_name(std::string_view command) {
   return name;
 }
 
-CommandNode node_of(const CommandInfo& command) {
+CommandNode node_of(const cli::CommandInfo& command) {
   CommandNode node{.name = node_name(command.name),
-                   .options = usage_of(command).options,
+                   .options = cli::usage_of(command).options,
                    .operands = named_by(command.operands)};
   if (command.name != "kvm") return node;
   for (const std::string& word : std::exchange(node.operands, {}).choices) {
@@ -87,9 +87,9 @@ CommandNode node_of(const CommandInfo& command) {
 }  // namespace
 
 std::vector<CommandNode> command_tree() {
-  CommandNode root{.name = node_name(""), .options = program_usage().options};
+  CommandNode root{.name = node_name(""), .options = cli::program_usage().options};
   std::vector<CommandNode> nodes;
-  for (const CommandInfo& command : all_commands()) {
+  for (const cli::CommandInfo& command : cli::all_commands()) {
     nodes.push_back(node_of(command));
     std::string_view second_word = command.name;
     const std::string first_word(take_until(second_word, ' '));
@@ -111,9 +111,9 @@ std::vector<CommandNode> command_tree() {
   return nodes;
 }
 
-Candidates candidates_for(const Options::Option& option) {
+Candidates candidates_for(const cli::Options::Option& option) {
   const Candidates named = named_by(option.value_name);
   return named.kind != Kind::Nothing ? named : listed_in(option.help);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::manual

@@ -7,7 +7,7 @@
 
 #include "kvmprof/cli/parse/options.h"
 
-namespace kvmprof {
+namespace kvmprof::manual {
 
 // What a shell can offer for an option's value or for an operand.
 struct Candidates {
@@ -26,7 +26,7 @@ struct CommandNode {
   };
 
   std::string name;  // as in "kvmprof_guest_list"
-  std::vector<Options::Option> options;
+  std::vector<cli::Options::Option> options;
   std::vector<Branch> branches;
   Candidates operands;
 };
@@ -35,6 +35,6 @@ std::vector<CommandNode> command_tree();
 
 // Goes by the name of the value: FILE, DIR, VM, EVENTS, USER or "a|b|c". Failing that, by a help
 // text that ends in ": a, b or c".
-Candidates candidates_for(const Options::Option& option);
+Candidates candidates_for(const cli::Options::Option& option);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::manual

@@ -6,9 +6,9 @@
 
 #include "command_tree.h"
 
-namespace kvmprof {
+namespace kvmprof::manual {
 
 std::string bash_tables(std::span<const CommandNode> tree);
 std::string zsh_functions(std::span<const CommandNode> tree);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::manual

@@ -9,7 +9,7 @@
 #include "completion.h"
 #include "man_page.h"
 
-namespace kvmprof {
+namespace kvmprof::manual {
 namespace {
 
 using std::filesystem::path;
@@ -21,7 +21,7 @@ void save(const path& file, std::string_view text) {
 
 void write_manual(const path& sources, const path& output, std::string_view version) {
   save(output / "man1/kvmprof.1", program_page(read_file(sources / "kvmprof.man"), version));
-  for (const CommandInfo& command : all_commands()) {
+  for (const cli::CommandInfo& command : cli::all_commands()) {
     save(output / "man1" / (page_name(command) + ".1"), command_page(command, version));
   }
   const std::vector<CommandNode> tree = command_tree();
@@ -30,11 +30,11 @@ void write_manual(const path& sources, const path& output, std::string_view vers
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::manual
 
 int main(int argc, char** argv) try {
   if (argc != 4) kvmprof::fail("expected SOURCES OUTPUT VERSION");
-  kvmprof::write_manual(argv[1], argv[2], argv[3]);
+  kvmprof::manual::write_manual(argv[1], argv[2], argv[3]);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "write_manual: " << error.what() << '\n';

@@ -5,13 +5,13 @@
 
 #include "completion.h"
 
-namespace kvmprof {
+namespace kvmprof::manual {
 namespace {
 
-using Value = Options::Value;
+using Value = cli::Options::Value;
 
 // For the inside of single quotes; each of `special` also gets a backslash.
-std::string escaped(std::string_view text, std::string_view special = "") {
+std::string zsh_escaped(std::string_view text, std::string_view special = "") {
   std::string result;
   for (const char c : text) {
     if (special.find(c) != std::string_view::npos) result += '\\';
@@ -30,11 +30,11 @@ std::string action(const Candidates& candidates) {
   return call == " " ? call : "{" + call + "}";
 }
 
-void print_option(const Options::Option& option, TextBuffer& out) {
-  std::string rest = fmt::format("[{}]", escaped(option.help, "[]:\\"));
+void print_option_spec(const cli::Options::Option& option, TextBuffer& out) {
+  std::string rest = fmt::format("[{}]", zsh_escaped(option.help, "[]:\\"));
   if (option.value != Value::None) {
     rest += fmt::format("{}{}:{}", option.value == Value::Required ? ":" : "::",
-                        escaped(option.value_name, ":"), action(candidates_for(option)));
+                        zsh_escaped(option.value_name, ":"), action(candidates_for(option)));
   }
   const auto mark = [&](std::string_view separate, std::string_view attached) {
     return option.value == Value::None ? "" : option.value == Value::Attached ? attached : separate;
@@ -48,7 +48,7 @@ void print_option(const Options::Option& option, TextBuffer& out) {
 void print_node(const CommandNode& node, TextBuffer& out) {
   const bool runs_program = node.operands.kind == Candidates::Kind::Program;
   out.print("\n_{}_words() {{\n  local -a specs=(\n", node.name);
-  for (const Options::Option& option : node.options) print_option(option, out);
+  for (const cli::Options::Option& option : node.options) print_option_spec(option, out);
   if (node.branches.empty()) {
     out.put("  )\n  _arguments -s -S : $specs");
     if (node.operands.kind != Candidates::Kind::Nothing) {
@@ -59,7 +59,7 @@ void print_node(const CommandNode& node, TextBuffer& out) {
   }
   out.put("  )\n  local -a branches=(\n");
   for (const CommandNode::Branch& branch : node.branches) {
-    out.print("    '{}:{}'\n", branch.word, escaped(branch.summary));
+    out.print("    '{}:{}'\n", branch.word, zsh_escaped(branch.summary));
   }
   out.put("  )\n  local -A targets=(\n");
   for (const CommandNode::Branch& branch : node.branches) {
@@ -77,4 +77,4 @@ std::string zsh_functions(std::span<const CommandNode> tree) {
   return std::string(out.text());
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::manual

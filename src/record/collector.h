@@ -13,26 +13,26 @@
 #include "host/host_synthesizer.h"
 #include "record_sink.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 struct CollectedCounts {
   uint64_t host_samples = 0;
   uint64_t guest_samples = 0;
   uint64_t throttles = 0;
   uint64_t missed = 0;  // samples that the kernel counts as lost although there was room for them
-  LostCounts lost;
-  std::optional<TimeSpan> sample_times;
+  events::LostCounts lost;
+  std::optional<perfdata::TimeSpan> sample_times;
 };
 
 // Moves records from the rings and the probes to the sink, showing each to the describers on its
 // way.
 class Collector {
  public:
-  Collector(EventSet& events, RecordSink& sink, HostSynthesizer& host, GuestSynthesizer& guests,
-            WatchedVms& vms, bool follows_vcpus);
+  Collector(events::EventSet& events, RecordSink& sink, HostSynthesizer& host,
+            GuestSynthesizer& guests, WatchedVms& vms, bool follows_vcpus);
 
   // Of the last event's wakeups, keeps only those of vCPUs.
-  void leave_out_other_wakeups(const Metadata& metadata);
+  void leave_out_other_wakeups(const perfdata::Metadata& metadata);
 
   // One pass over all rings. False when they were empty.
   bool collect();
@@ -46,33 +46,33 @@ class Collector {
  private:
   // A record in a ring or in `buffer_`, with the ids that the file uses.
   struct Taken {
-    Record record;
+    perfdata::Record record;
     Bytes whole;
   };
 
   bool collect_sideband();
-  bool collect_samples(int cpu, Ring& ring);
+  bool collect_samples(int cpu, events::Ring& ring);
   void tell_of_full_ring(int cpu, uint64_t since);
   bool records_have_ids() const;
   Taken take_from_ring(Bytes whole);
   Taken take_from_buffer(size_t start);
   uint16_t translate_id(size_t position);
   void pass_on(const Taken& taken, uint64_t& lost);
-  void observe(const TaskRecord& task);
+  void observe(const perfdata::TaskRecord& task);
   void pass_on_traced_samples();
-  Sample decode(const Record& record) const;
-  bool wakes_another(size_t event, const Sample& sample) const;
-  void pass_on_sample(const Taken& taken, const Sample& sample);
+  perfdata::Sample decode(const perfdata::Record& record) const;
+  bool wakes_another(size_t event, const perfdata::Sample& sample) const;
+  void pass_on_sample(const Taken& taken, const perfdata::Sample& sample);
 
-  EventSet& events_;
+  events::EventSet& events_;
   RecordSink& sink_;
   HostSynthesizer& host_;
   GuestSynthesizer& guests_;
   WatchedVms& vms_;
   bool follows_vcpus_;
-  std::vector<Event> file_events_;
-  EventIndex index_;
-  std::optional<TracepointField> woken_;
+  std::vector<perfdata::Event> file_events_;
+  perfdata::EventIndex index_;
+  std::optional<perfdata::TracepointField> woken_;
   ByteBuffer buffer_;
   ByteBuffer traced_samples_;
   ByteBuffer user_halves_;  // of deferred stacks
@@ -81,4 +81,4 @@ class Collector {
   CollectedCounts tally_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -13,7 +13,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/record/recorder.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 constexpr int kPipeSize = 1 << 20;  // the most that anybody may ask for, by default
@@ -24,7 +24,7 @@ constexpr char kNote = 'n';
 constexpr char kError = 'e';
 constexpr char kUsageError = 'u';
 
-[[noreturn]] void run_recorder(const RecordSettings& settings, int parent, int messages) {
+[[noreturn]] void run_recorder(const events::RecordSettings& settings, int parent, int messages) {
   const auto tell = [messages](char kind, std::string_view text) {
     const std::string message = kind + std::string(text);
     send(messages, message.data(), message.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -44,7 +44,7 @@ constexpr char kUsageError = 'u';
 
 }  // namespace
 
-LiveRecorder::LiveRecorder(RecordSettings settings, Notes& notes) : notes_(notes) {
+LiveRecorder::LiveRecorder(events::RecordSettings settings, Notes& notes) : notes_(notes) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("cannot create a pipe for the recorder");
   records_ = UniqueFd(ends[0]);
@@ -115,4 +115,4 @@ int LiveRecorder::end_process() {
   return status;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -9,14 +9,15 @@
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/record/host/this_machine.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
-Metadata describe_run(const RecordSettings& settings, const EventSet& events) {
-  Metadata metadata;
+perfdata::Metadata describe_run(const events::RecordSettings& settings,
+                                const events::EventSet& events) {
+  perfdata::Metadata metadata;
   describe_this_machine(metadata);
   metadata.events = events.file_events();
-  metadata.tracing_data = read_tracing_data(metadata.events);
+  metadata.tracing_data = events::read_tracing_data(metadata.events);
   metadata.version = settings.tool_version;
   metadata.command_line = settings.command_line;
   if (const std::optional<clockid_t> clock = settings.sampling.clock) {
@@ -28,10 +29,12 @@ Metadata describe_run(const RecordSettings& settings, const EventSet& events) {
   return metadata;
 }
 
-HostKernel find_host_kernel(const Metadata& metadata, const BuildIdCache& cache, Notes& notes) {
+HostKernel find_host_kernel(const perfdata::Metadata& metadata, const symbols::BuildIdCache& cache,
+                            Notes& notes) {
   HostKernel kernel = read_host_kernel(cache, metadata.os_release);
-  const bool sampled = std::ranges::any_of(
-      metadata.events, [](const Event& event) { return !event.attr.has(AttrFlag::ExcludeKernel); });
+  const bool sampled = std::ranges::any_of(metadata.events, [](const perfdata::Event& event) {
+    return !event.attr.has(perfdata::AttrFlag::ExcludeKernel);
+  });
   if (sampled && kernel.facts.text.empty()) {
     notes.add(
         "kernel samples will lack names: /proc/kallsyms shows no addresses, and "
@@ -43,9 +46,10 @@ HostKernel find_host_kernel(const Metadata& metadata, const BuildIdCache& cache,
 
 }  // namespace
 
-RecordPipeline::RecordPipeline(const RecordSettings& settings,
-                               std::vector<GuestKernel> guest_kernels, const Targets& targets,
-                               EventSet& events, OutputFile& output, Notes& notes)
+RecordPipeline::RecordPipeline(const events::RecordSettings& settings,
+                               std::vector<ksyms::GuestKernel> guest_kernels,
+                               const events::Targets& targets, events::EventSet& events,
+                               OutputFile& output, Notes& notes)
     : settings_(settings),
       targets_(targets),
       events_(events),
@@ -56,27 +60,27 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
       files_(settings, output, metadata_, notes),
       sink_(files_, metadata_.events, events.defers_stacks()),
       host_(sink_, metadata_.events.front().attr,
-            find_host_kernel(metadata_, cache_.cache(), notes), spare_descriptors()),
+            find_host_kernel(metadata_, cache_.cache(), notes), events::spare_descriptors()),
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
       vms_(settings, metadata_.events.front(), sink_, guests_, notes),
       scout_(settings.targets.vms, targets.vms),
       collector_(events, sink_, host_, guests_, vms_, settings.follows_vcpus) {
-  if (settings.follows_vcpus && targets.kind != Targets::Kind::Cpus) {
+  if (settings.follows_vcpus && targets.kind != events::Targets::Kind::Cpus) {
     collector_.leave_out_other_wakeups(metadata_);
   }
 }
 
 void RecordPipeline::describe_what_runs() {
-  for (const Vm& vm : targets_.vms) vms_.add(vm, false);
+  for (const kvm::Vm& vm : targets_.vms) vms_.add(vm, false);
   host_.describe_kernel();
   guests_.describe_kernels();
-  if (targets_.kind == Targets::Kind::Command) {
+  if (targets_.kind == events::Targets::Kind::Command) {
     const int pid = targets_.threads.front().tid;
-    sink_.write(CommRecord{.pid = pid, .tid = pid, .name = "kvmprof-exec"});
+    sink_.write(perfdata::CommRecord{.pid = pid, .tid = pid, .name = "kvmprof-exec"});
   } else {
     describe_vms();
-    describe_processes(targets_.kind == Targets::Kind::Cpus ? list_numbered_entries("/proc")
-                                                            : targets_.pids());
+    describe_processes(targets_.kind == events::Targets::Kind::Cpus ? list_numbered_entries("/proc")
+                                                                    : targets_.pids());
   }
   sink_.release_all();
   files_.finish_init();
@@ -98,19 +102,19 @@ void RecordPipeline::describe_processes(const std::vector<int>& pids) {
 }
 
 void RecordPipeline::describe_vms() {
-  if (targets_.kind == Targets::Kind::Cpus) {
-    for (const Vm& vm : find_running_vms().vms) guests_.describe(vm);
+  if (targets_.kind == events::Targets::Kind::Cpus) {
+    for (const kvm::Vm& vm : kvm::find_running_vms().vms) guests_.describe(vm);
   }
   for (const int pid : targets_.pids()) {
-    if (const std::optional<Vm> vm = describe_vm(pid)) guests_.describe(*vm);
+    if (const std::optional<kvm::Vm> vm = kvm::describe_vm(pid)) guests_.describe(*vm);
   }
 }
 
 void RecordPipeline::write_heartbeat() {
   if (!settings_.follows_vcpus) return;
   const uint64_t now = clock_time(metadata_.events.front().attr.clock_id);
-  const TargetSettings& chosen = settings_.targets;
-  Heartbeat beat;
+  const events::TargetSettings& chosen = settings_.targets;
+  perfdata::Heartbeat beat;
   // Unless all that a vCPU does is recorded, its silence says nothing.
   if (!has_heartbeat_ && chosen.tids.empty() && chosen.cpus.empty() && chosen.cgroups.empty()) {
     beat.halted = guests_.halted_vcpus();
@@ -129,12 +133,12 @@ void RecordPipeline::collect() {
 }
 
 void RecordPipeline::follow_vms() {
-  const VmMonitor::News news = scout_.look();
+  const kvm::VmMonitor::News news = scout_.look();
   if (news.ended.empty() && news.started.empty() && news.vhost_workers.empty()) return;
   // The last samples of those that ended, and the forks of those that started, are in the rings.
   collect();
   for (const int pid : news.ended) vms_.remove(pid);
-  for (const Vm& vm : news.started) {
+  for (const kvm::Vm& vm : news.started) {
     guests_.describe(vm);
     attach_late(vm.pid);
     vms_.add(vm, true);
@@ -143,7 +147,7 @@ void RecordPipeline::follow_vms() {
 }
 
 void RecordPipeline::attach_late(int pid) {
-  const bool has_events = targets_.kind == Targets::Kind::Cpus ||
+  const bool has_events = targets_.kind == events::Targets::Kind::Cpus ||
                           targets_.processes.contains(pid) ||
                           (targets_.follow_children && collector_.saw_start_of(pid));
   if (has_events) return;
@@ -200,8 +204,8 @@ void RecordPipeline::fill_cache(const std::function<void()>& between_files) {
   between_files();
 }
 
-Metadata RecordPipeline::completed_metadata() const {
-  Metadata metadata = metadata_;
+perfdata::Metadata RecordPipeline::completed_metadata() const {
+  perfdata::Metadata metadata = metadata_;
   metadata.sample_times = collector_.tally().sample_times;
   metadata.build_ids = host_.build_ids();
   std::ranges::copy(guests_.build_ids(), std::back_inserter(metadata.build_ids));
@@ -259,8 +263,8 @@ void RecordPipeline::note_losses() const {
     notes_.add(
         "the kernel paused sampling {} to keep to kernel.perf_event_max_sample_rate ({}); sample "
         "less often with -F or -c",
-        count_of(tally.throttles, "time"), perf_sysctl("max_sample_rate").value_or(0));
+        count_of(tally.throttles, "time"), events::perf_sysctl("max_sample_rate").value_or(0));
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

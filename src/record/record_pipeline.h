@@ -6,13 +6,14 @@
 
 #include "collector.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 // One recording in the making, from its header to its last feature. The caller decides when.
 class RecordPipeline {
  public:
-  RecordPipeline(const RecordSettings& settings, std::vector<GuestKernel> guest_kernels,
-                 const Targets& targets, EventSet& events, OutputFile& output, Notes& notes);
+  RecordPipeline(const events::RecordSettings& settings,
+                 std::vector<ksyms::GuestKernel> guest_kernels, const events::Targets& targets,
+                 events::EventSet& events, OutputFile& output, Notes& notes);
 
   // Start tracking first, so that nothing falls between /proc and the kernel's records.
   void describe_what_runs();
@@ -45,26 +46,26 @@ class RecordPipeline {
   void save_for_a_live_reader();
   void save_in_case_of_a_kill();
   void fill_cache(const std::function<void()>& between_files);
-  Metadata completed_metadata() const;
+  perfdata::Metadata completed_metadata() const;
   void note_losses() const;
   bool fills_cache() const { return settings_.fill_cache && !settings_.buildid_dir.empty(); }
 
-  const RecordSettings& settings_;
-  const Targets& targets_;
-  EventSet& events_;
+  const events::RecordSettings& settings_;
+  const events::Targets& targets_;
+  events::EventSet& events_;
   Notes& notes_;
   bool is_stream_;
   BuildIdCacheWriter cache_;
-  Metadata metadata_;
+  perfdata::Metadata metadata_;
   RotatingWriter files_;
   RecordSink sink_;
   HostSynthesizer host_;
   GuestSynthesizer guests_;
   WatchedVms vms_;
-  VmMonitor scout_;
+  kvm::VmMonitor scout_;
   Collector collector_;
   bool round_has_records_ = false;
   bool has_heartbeat_ = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 // A thread that sleeps in the kernel gives its user half only when it wakes up. With a flush
@@ -17,14 +17,15 @@ uint64_t now_ms() {
 
 }  // namespace
 
-RecordSink::RecordSink(RotatingWriter& files, std::span<const Event> events, bool defers_stacks)
+RecordSink::RecordSink(RotatingWriter& files, std::span<const perfdata::Event> events,
+                       bool defers_stacks)
     : files_(files),
       attr_(events.front().attr),
       id_(events.front().ids.front()),
       index_(events),
       now_(now_ms()) {
   if (defers_stacks)
-    deferred_.emplace(events, std::endian::native, DeferredStacks::Overflow::GiveUp);
+    deferred_.emplace(events, std::endian::native, perfdata::DeferredStacks::Overflow::GiveUp);
 }
 
 void RecordSink::write(Bytes records) {
@@ -33,28 +34,28 @@ void RecordSink::write(Bytes records) {
     return;
   }
   ByteReader reader(records);
-  while (std::optional<Record> record = take_record(reader)) {
-    if (is_from_kernel(record->type)) index_.locate(*record);
+  while (std::optional<perfdata::Record> record = perfdata::take_record(reader)) {
+    if (perfdata::is_from_kernel(record->type)) index_.locate(*record);
     deferred_->push(*record, now_);
   }
 }
 
-void RecordSink::write(const Sample& sample, const Attr& attr) {
+void RecordSink::write(const perfdata::Sample& sample, const perfdata::Attr& attr) {
   scratch_.clear();
-  encode_sample(sample, attr, scratch_);
+  perfdata::encode_sample(sample, attr, scratch_);
   write(scratch_);
 }
 
-void RecordSink::write(const decltype(Sideband::what)& what, SampleId origin) {
+void RecordSink::write(const decltype(perfdata::Sideband::what)& what, perfdata::SampleId origin) {
   origin.id = id_;
   scratch_.clear();
-  encode_sideband({.id = origin, .what = what}, attr_, scratch_);
+  perfdata::encode_sideband({.id = origin, .what = what}, attr_, scratch_);
   write(scratch_);
 }
 
-void RecordSink::write_extension(const Extension& extension, uint64_t time) {
+void RecordSink::write_extension(const perfdata::Extension& extension, uint64_t time) {
   scratch_.clear();
-  encode_extension(extension, time, scratch_);
+  perfdata::encode_extension(extension, time, scratch_);
   write(scratch_);
 }
 
@@ -64,7 +65,7 @@ void RecordSink::finish_round() {
     return;
   }
   // It keeps its place among the records, and so its promise.
-  deferred_->push({.type = RecordType::FinishedRound}, now_);
+  deferred_->push({.type = perfdata::RecordType::FinishedRound}, now_);
   release_ready();
 }
 
@@ -73,14 +74,15 @@ void RecordSink::release_ready() {
   release(now_ - std::min(now_, kPatienceMs));
 }
 
-void RecordSink::release_all() { release(DeferredStacks::kTheEnd); }
+void RecordSink::release_all() { release(perfdata::DeferredStacks::kTheEnd); }
 
 void RecordSink::release(uint64_t overdue) {
   while (deferred_ && deferred_->pop(released_, overdue)) {
     scratch_.clear();
-    for (const Record& record : released_.records) encode_record(record, scratch_);
+    for (const perfdata::Record& record : released_.records)
+      perfdata::encode_record(record, scratch_);
     files_.write(scratch_);
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

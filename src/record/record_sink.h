@@ -8,20 +8,20 @@
 
 #include "rotate/rotating_writer.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 // Where all records go: the kernel's, and those that we make up in the first event's layout.
 // Deferred stacks, which perf 6.1 cannot read, are joined on the way.
 class RecordSink {
  public:
-  RecordSink(RotatingWriter& files, std::span<const Event> events, bool defers_stacks);
+  RecordSink(RotatingWriter& files, std::span<const perfdata::Event> events, bool defers_stacks);
 
   void write(Bytes records);
-  void write(const Sample& sample, const Attr& attr);
+  void write(const perfdata::Sample& sample, const perfdata::Attr& attr);
   // Without a time, either takes effect ahead of all that follows it in the file.
-  void write(const decltype(Sideband::what)& what,
-             SampleId origin = {.pid = 0, .tid = 0, .cpu = 0});
-  void write_extension(const Extension& extension, uint64_t time = 0);
+  void write(const decltype(perfdata::Sideband::what)& what,
+             perfdata::SampleId origin = {.pid = 0, .tid = 0, .cpu = 0});
+  void write_extension(const perfdata::Extension& extension, uint64_t time = 0);
 
   void finish_round();
   // Each hands on what waited for user halves: what need wait no longer, or all of it.
@@ -33,13 +33,13 @@ class RecordSink {
   void release(uint64_t overdue);
 
   RotatingWriter& files_;
-  Attr attr_;
+  perfdata::Attr attr_;
   uint64_t id_;
   ByteBuffer scratch_;
-  EventIndex index_;
-  std::optional<DeferredStacks> deferred_;
-  RecordBatch released_;
+  perfdata::EventIndex index_;
+  std::optional<perfdata::DeferredStacks> deferred_;
+  perfdata::RecordBatch released_;
   uint64_t now_ = 0;  // as of the last release
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

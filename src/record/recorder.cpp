@@ -15,7 +15,7 @@
 #include "record_pipeline.h"
 #include "rotate/switch_trigger.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -31,8 +31,8 @@ enum class Ending : uint8_t { Command, Targets, Signal };
 // Sleeps until there is something to do, and does it.
 class RecordLoop {
  public:
-  RecordLoop(EventSet& events, RecordPipeline& recording, const Signals& signals,
-             SwitchTrigger& trigger, Workload* workload)
+  RecordLoop(events::EventSet& events, RecordPipeline& recording, const events::Signals& signals,
+             SwitchTrigger& trigger, events::Workload* workload)
       : events_(events),
         recording_(recording),
         signals_(signals),
@@ -125,11 +125,11 @@ class RecordLoop {
     next_flush_ = now + kFlushInterval;
   }
 
-  EventSet& events_;
+  events::EventSet& events_;
   RecordPipeline& recording_;
-  const Signals& signals_;
+  const events::Signals& signals_;
   SwitchTrigger& trigger_;
-  Workload* workload_;
+  events::Workload* workload_;
   std::vector<pollfd> watched_;
   Clock::time_point next_flush_ = Clock::now() + kFlushInterval;
   Clock::time_point sampling_start_ = Clock::time_point::max();
@@ -138,7 +138,7 @@ class RecordLoop {
 
 // Probes and heartbeats need the time, and no process can read perf's own clock. A tracer follows a
 // thread to every CPU, so its samples must say which one it was.
-void prepare_for_dating(RecordSettings& settings) {
+void prepare_for_dating(events::RecordSettings& settings) {
   settings.sampling.clock = settings.sampling.clock.value_or(CLOCK_MONOTONIC);
   settings.sampling.with_cpu |= !settings.targets.cpus.empty();
 }
@@ -156,11 +156,12 @@ void get_ahead_of_the_load() {
 
 }  // namespace
 
-RecordSummary record(RecordSettings settings, Notes& notes) {
+RecordSummary record(events::RecordSettings settings, Notes& notes) {
   const bool has_vms = !settings.targets.vms.empty();
   if (has_vms || settings.follows_vcpus) prepare_for_dating(settings);
-  std::vector<GuestKernel> guest_kernels = read_guest_kernels(settings.guest_files, notes);
-  std::optional<Workload> workload;
+  std::vector<ksyms::GuestKernel> guest_kernels =
+      ksyms::read_guest_kernels(settings.guest_files, notes);
+  std::optional<events::Workload> workload;
   if (!settings.command.empty()) {
     workload.emplace(settings.command, settings.output == OutputFile::kStandardOutput);
   }
@@ -170,19 +171,19 @@ RecordSummary record(RecordSettings settings, Notes& notes) {
   if (isatty(output.fd()) != 0) {
     fail("{} is a terminal; redirect it, or name a file with -o", output.name());
   }
-  const Signals signals;
+  const events::Signals signals;
   SwitchTrigger trigger(settings.switching);
 
-  Targets targets = find_targets(settings.targets,
-                                 workload ? std::optional(workload->pid()) : std::nullopt, notes);
-  EventSet events(plan_events(settings, targets, notes), targets, settings.sampling.ring_size,
-                  notes);
+  events::Targets targets = events::find_targets(
+      settings.targets, workload ? std::optional(workload->pid()) : std::nullopt, notes);
+  events::EventSet events(events::plan_events(settings, targets, notes), targets,
+                          settings.sampling.ring_size, notes);
   RecordPipeline recording(settings, std::move(guest_kernels), targets, events, output, notes);
   RecordLoop loop(events, recording, signals, trigger, workload ? &*workload : nullptr);
 
-  if (targets.kind == Targets::Kind::Cpus) get_ahead_of_the_load();
+  if (targets.kind == events::Targets::Kind::Cpus) get_ahead_of_the_load();
   // The events of a command switch themselves on when it is loaded.
-  const bool is_command = targets.kind == Targets::Kind::Command;
+  const bool is_command = targets.kind == events::Targets::Kind::Command;
   if (!is_command) events.start_tracking();
   recording.describe_what_runs();
   loop.wait_for_guests(notes);
@@ -214,4 +215,4 @@ RecordSummary record(RecordSettings settings, Notes& notes) {
   return summary;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -4,12 +4,12 @@
 
 #include <utility>
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 void SampleEmitter::deliver(const PendingSample& sample, std::span<const uint64_t> unwound,
                             SampleSink& sink) {
   const auto& [record, fields, task, spaces] = sample;
-  const Attr& attr = metadata_.events[record->event].attr;
+  const perfdata::Attr& attr = metadata_.events[record->event].attr;
   const FrameId frame = builder_.own_frame(fields, spaces);
   const bool has_stack = wants_stacks_ && attr.samples(PERF_SAMPLE_CALLCHAIN);
   const StackId stack = has_stack ? builder_.stack(fields, unwound, spaces) : StackId::Empty;
@@ -20,7 +20,7 @@ void SampleEmitter::deliver(const PendingSample& sample, std::span<const uint64_
     return;
   }
   // The sample speaks for each event whose counter it read, with what that gained as its period.
-  CounterCursor counters(fields, attr);
+  perfdata::CounterCursor counters(fields, attr);
   while (const auto counter = counters.next()) {
     const auto event = reader_.event_with_id(counter->id);
     if (!event) continue;
@@ -32,7 +32,8 @@ void SampleEmitter::deliver(const PendingSample& sample, std::span<const uint64_
 void SampleEmitter::deliver(UnwindBatch& backlog, SampleSink& sink) {
   for (size_t index = 0; index < backlog.waiting.size(); ++index) {
     if (const auto* const sample = std::get_if<PendingSample>(&backlog.waiting[index])) {
-      earlier_host_kernel_ = is_guest(sample->fields.mode) ? nullptr : &sample->spaces.kernel;
+      earlier_host_kernel_ =
+          perfdata::is_guest(sample->fields.mode) ? nullptr : &sample->spaces.kernel;
       deliver(*sample, backlog.unwound[index], sink);
       earlier_host_kernel_ = nullptr;
     } else {
@@ -43,4 +44,4 @@ void SampleEmitter::deliver(UnwindBatch& backlog, SampleSink& sink) {
   backlog.waiting.clear();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

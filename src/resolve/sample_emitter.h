@@ -10,19 +10,19 @@
 #include "stack_builder.h"
 #include "unwind_batch.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 // The last stage of a session: interns a sample's frames and hands it to the sink.
 class SampleEmitter {
  public:
-  SampleEmitter(const Reader& reader, const SessionSettings& settings, Stacks& stacks)
+  SampleEmitter(const perfdata::Reader& reader, const SessionSettings& settings, Stacks& stacks)
       : reader_(reader),
         metadata_(reader.metadata()),
         wants_stacks_(settings.stacks),
         builder_(stacks, settings.max_stack) {}
 
   void deliver(const PendingSample& sample, std::span<const uint64_t> unwound, SampleSink& sink);
-  void deliver_fields(const Sample& fields, size_t event, SampleSink& sink) {
+  void deliver_fields(const perfdata::Sample& fields, size_t event, SampleSink& sink) {
     ++samples_;
     sink.on_sample({fields, event, fields.period, {}, {}, StackId::Empty});
   }
@@ -35,8 +35,8 @@ class SampleEmitter {
   uint64_t samples() const { return samples_; }
 
  private:
-  const Reader& reader_;
-  const Metadata& metadata_;
+  const perfdata::Reader& reader_;
+  const perfdata::Metadata& metadata_;
   bool wants_stacks_;
   StackBuilder builder_;
   const AddressSpace* earlier_host_kernel_ = nullptr;
@@ -44,4 +44,4 @@ class SampleEmitter {
   uint64_t samples_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

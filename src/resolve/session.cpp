@@ -10,7 +10,7 @@
 #include "unwind_batch.h"
 #include "user_stacks.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 class Session::Implementation {
  public:
@@ -78,7 +78,7 @@ class Session::Implementation {
   void tell_progress(bool finished) {
     constexpr uint64_t kLargeFile = uint64_t{8} << 20;
     if (!settings_.on_progress) return;
-    const ReadStatistics& read = reader_.statistics();
+    const perfdata::ReadStatistics& read = reader_.statistics();
     if (read.bytes_total < kLargeFile) return;
     const auto share = static_cast<unsigned>(
         finished ? 100 : std::min(percent(read.bytes_read, read.bytes_total), 99.0));
@@ -107,29 +107,30 @@ class Session::Implementation {
                       meanwhile);
   }
 
-  void take_in(std::span<const Record> records, SampleSink& sink) {
+  void take_in(std::span<const perfdata::Record> records, SampleSink& sink) {
     constexpr size_t kFetchedAhead = 8;  // the bytes are in the cache of the CPU that read them
     while (!records.empty()) {
       if (records.size() > kFetchedAhead) __builtin_prefetch(records[kFetchedAhead].body.data());
-      const Record& record = records.front();
+      const perfdata::Record& record = records.front();
       records = records.subspan(1);
       if (!handle(record, records, sink)) ++damaged_records_;
     }
   }
 
-  bool handle(const Record& record, std::span<const Record> upcoming, SampleSink& sink) {
-    if (record.type == RecordType::Sample) return handle_sample(record, upcoming, sink);
-    if (record.type == RecordType::Extension) {
-      const auto extension = decode_extension(record, metadata_.order);
+  bool handle(const perfdata::Record& record, std::span<const perfdata::Record> upcoming,
+              SampleSink& sink) {
+    if (record.type == perfdata::RecordType::Sample) return handle_sample(record, upcoming, sink);
+    if (record.type == perfdata::RecordType::Extension) {
+      const auto extension = perfdata::decode_extension(record, metadata_.order);
       if (!extension) return false;
       machines_.apply(*extension, record.time);
       sink.on_extension(*extension, record.time);
       return true;
     }
-    const auto sideband = decode_sideband(record, attr_of(record), metadata_.order);
+    const auto sideband = perfdata::decode_sideband(record, attr_of(record), metadata_.order);
     if (!sideband) return false;
     machines_.apply(*sideband);
-    if (const auto* lost = std::get_if<LostRecord>(&sideband->what)) {
+    if (const auto* lost = std::get_if<perfdata::LostRecord>(&sideband->what)) {
       (lost->only_samples ? lost_samples_ : lost_records_) += lost->count;
     }
     const Name comm = machines_.comm_of(*sideband);
@@ -141,9 +142,11 @@ class Session::Implementation {
     return true;
   }
 
-  bool handle_sample(const Record& record, std::span<const Record> upcoming, SampleSink& sink) {
+  bool handle_sample(const perfdata::Record& record, std::span<const perfdata::Record> upcoming,
+                     SampleSink& sink) {
     if (skips_samples_) return true;
-    if (!decode_sample(record, attr_of(record), metadata_.order, sample_.fields)) return false;
+    if (!perfdata::decode_sample(record, attr_of(record), metadata_.order, sample_.fields))
+      return false;
     if (settings_.resolved != Resolved::All &&
         !machines_.exit_sites().move_into_guest(record.event, sample_.fields)) {
       emitter_.deliver_fields(sample_.fields, record.event, sink);
@@ -165,7 +168,9 @@ class Session::Implementation {
 
   bool anything_waits() const { return !filling_.waiting.empty() || !unwinding_.waiting.empty(); }
 
-  const Attr& attr_of(const Record& record) const { return metadata_.events[record.event].attr; }
+  const perfdata::Attr& attr_of(const perfdata::Record& record) const {
+    return metadata_.events[record.event].attr;
+  }
 
   void note_guessed_stacks() {
     for (const RecordedVm* vm : machines_.guests().sampled_vms()) {
@@ -189,8 +194,8 @@ class Session::Implementation {
 
   SessionSettings settings_;
   Notes& notes_;
-  Reader reader_;
-  const Metadata& metadata_;
+  perfdata::Reader reader_;
+  const perfdata::Metadata& metadata_;
   Machines machines_;
   Workers workers_;
   Stacks stacks_;
@@ -212,7 +217,7 @@ Session::Session(const std::string& path, const SessionSettings& settings, Notes
 
 Session::~Session() = default;
 
-const Reader& Session::reader() const { return implementation_->reader_; }
+const perfdata::Reader& Session::reader() const { return implementation_->reader_; }
 
 const Stacks& Session::stacks() const { return implementation_->stacks_; }
 
@@ -222,14 +227,14 @@ Workers& Session::workers() { return implementation_->workers_; }
 
 Notes& Session::notes() { return implementation_->notes_; }
 
-std::optional<KernelFunction> Session::kernel_function_at(uint64_t address) const {
+std::optional<perfdata::KernelFunction> Session::kernel_function_at(uint64_t address) const {
   const AddressSpace* const earlier = implementation_->emitter_.earlier_host_kernel();
   const Mapping* mapping =
       (earlier ? *earlier : implementation_->machines_.host_kernel()).find(address);
   if (mapping == nullptr) return std::nullopt;
   const std::optional<Dso::Hit> hit = mapping->dso->symbol_at(mapping->place_of(address));
   if (!hit) return std::nullopt;
-  return KernelFunction{hit->symbol->name(), address - hit->offset};
+  return perfdata::KernelFunction{hit->symbol->name(), address - hit->offset};
 }
 
 const RecordedVm& Session::vm_of(int32_t pid) { return implementation_->machines_.vm_of(pid); }
@@ -246,7 +251,7 @@ void Session::renew(const std::function<void(TableCompactor&)>& carry_over) {
 
 uint64_t Session::lost_samples() const { return implementation_->lost_samples_; }
 
-StopCounts Session::unwind_stops() const { return implementation_->user_stacks_.stops(); }
+unwind::StopCounts Session::unwind_stops() const { return implementation_->user_stacks_.stops(); }
 
 std::vector<const RecordedVm*> Session::vms() const {
   return implementation_->machines_.guests().sampled_vms();
@@ -260,4 +265,4 @@ const CommHistory& Session::comm_history() const {
   return implementation_->machines_.threads().history();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -6,23 +6,23 @@
 
 #include "kvmprof/resolve/store/dso.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 namespace {
 
 // perf drops chains with guest markers, so a guest's chain carries the host's.
-std::optional<CpuMode> mode_after(uint64_t marker, bool in_guest) {
+std::optional<perfdata::CpuMode> mode_after(uint64_t marker, bool in_guest) {
   switch (marker) {
     case PERF_CONTEXT_HV:
-      return CpuMode::Hypervisor;
+      return perfdata::CpuMode::Hypervisor;
     case PERF_CONTEXT_KERNEL:
-      return in_guest ? CpuMode::GuestKernel : CpuMode::Kernel;
+      return in_guest ? perfdata::CpuMode::GuestKernel : perfdata::CpuMode::Kernel;
     case PERF_CONTEXT_USER:
-      return in_guest ? CpuMode::GuestUser : CpuMode::User;
+      return in_guest ? perfdata::CpuMode::GuestUser : perfdata::CpuMode::User;
     case PERF_CONTEXT_GUEST:
     case PERF_CONTEXT_GUEST_KERNEL:
-      return CpuMode::GuestKernel;
+      return perfdata::CpuMode::GuestKernel;
     case PERF_CONTEXT_GUEST_USER:
-      return CpuMode::GuestUser;
+      return perfdata::CpuMode::GuestUser;
     default:
       return std::nullopt;
   }
@@ -30,19 +30,20 @@ std::optional<CpuMode> mode_after(uint64_t marker, bool in_guest) {
 
 }  // namespace
 
-FrameId StackBuilder::own_frame(const Sample& sample, const AddressSpaces& spaces) {
+FrameId StackBuilder::own_frame(const perfdata::Sample& sample, const AddressSpaces& spaces) {
   return frame({sample.ip, sample.mode, FrameRole::Executing}, spaces);
 }
 
-StackId StackBuilder::stack(const Sample& sample, std::span<const uint64_t> unwound,
+StackId StackBuilder::stack(const perfdata::Sample& sample, std::span<const uint64_t> unwound,
                             const AddressSpaces& spaces) {
   read_callchain(sample);
   if (!unwound.empty()) {
-    const CpuMode user = is_guest(sample.mode) ? CpuMode::GuestUser : CpuMode::User;
+    const perfdata::CpuMode user =
+        perfdata::is_guest(sample.mode) ? perfdata::CpuMode::GuestUser : perfdata::CpuMode::User;
     std::erase_if(entries_, [&](const Entry& entry) { return entry.mode == user; });
     for (const uint64_t address : unwound) entries_.push_back({address, user, FrameRole::Unwound});
   }
-  if (entries_.empty() && is_guest(sample.mode)) {
+  if (entries_.empty() && perfdata::is_guest(sample.mode)) {
     entries_.push_back({sample.ip, sample.mode, FrameRole::Executing});
   }
 
@@ -62,17 +63,17 @@ StackId StackBuilder::stack(const Sample& sample, std::span<const uint64_t> unwo
   return stack;
 }
 
-void StackBuilder::read_callchain(const Sample& sample) {
+void StackBuilder::read_callchain(const perfdata::Sample& sample) {
   entries_.clear();
-  const bool in_guest = is_guest(sample.mode);
-  CpuMode mode = in_guest ? CpuMode::GuestUser : CpuMode::User;
+  const bool in_guest = perfdata::is_guest(sample.mode);
+  perfdata::CpuMode mode = in_guest ? perfdata::CpuMode::GuestUser : perfdata::CpuMode::User;
   FrameRole role = FrameRole::Executing;
   for (ByteReader chain = sample.callchain; !chain.at_end() && entries_.size() < max_depth_;) {
     const uint64_t address = chain.u64();
     if (address < PERF_CONTEXT_MAX) {
       entries_.push_back({address, mode, role});
       // The kernel's chains also hold interrupted addresses, with nothing to tell them apart.
-      if (!is_kernel(mode)) role = FrameRole::Returning;
+      if (!perfdata::is_kernel(mode)) role = FrameRole::Returning;
     } else if (const auto next = mode_after(address, in_guest)) {
       mode = *next;
       role = FrameRole::Executing;
@@ -85,9 +86,9 @@ void StackBuilder::read_callchain(const Sample& sample) {
 
 FrameId StackBuilder::frame(const Entry& entry, const AddressSpaces& spaces) {
   const Mapping* mapping = nullptr;
-  if (is_kernel(entry.mode)) {
+  if (perfdata::is_kernel(entry.mode)) {
     mapping = spaces.kernel.find(entry.address);
-  } else if (entry.mode == CpuMode::User || entry.mode == CpuMode::GuestUser) {
+  } else if (entry.mode == perfdata::CpuMode::User || entry.mode == perfdata::CpuMode::GuestUser) {
     mapping = spaces.user.find(entry.address);
   }
   if (mapping && mapping->tentative && !mapping->dso->symbol_at(entry.address)) mapping = nullptr;
@@ -96,4 +97,4 @@ FrameId StackBuilder::frame(const Entry& entry, const AddressSpaces& spaces) {
       {mapping->dso, mapping->place_of(entry.address), entry.mode, entry.role});
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -8,23 +8,23 @@
 #include "kvmprof/resolve/machines/address_space.h"
 #include "kvmprof/resolve/store/stacks.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 // Turns a sample's addresses into interned frames and stacks.
 class StackBuilder {
  public:
   StackBuilder(Stacks& stacks, size_t max_depth) : stacks_(stacks), max_depth_(max_depth) {}
 
-  FrameId own_frame(const Sample& sample, const AddressSpaces& spaces);
+  FrameId own_frame(const perfdata::Sample& sample, const AddressSpaces& spaces);
   // `unwound`, unless it is empty, takes the place of the user part of the sample's chain.
-  StackId stack(const Sample& sample, std::span<const uint64_t> unwound,
+  StackId stack(const perfdata::Sample& sample, std::span<const uint64_t> unwound,
                 const AddressSpaces& spaces);
   void forget_last_stacks() { last_stacks_ = {}; }
 
  private:
   struct Entry {
     uint64_t address;
-    CpuMode mode;
+    perfdata::CpuMode mode;
     FrameRole role;
 
     bool operator==(const Entry&) const = default;
@@ -36,7 +36,7 @@ class StackBuilder {
     std::vector<std::pair<Entry, StackId>> levels;  // outermost first
   };
 
-  void read_callchain(const Sample& sample);
+  void read_callchain(const perfdata::Sample& sample);
   FrameId frame(const Entry& entry, const AddressSpaces& spaces);
 
   Stacks& stacks_;
@@ -45,4 +45,4 @@ class StackBuilder {
   std::array<LastStack, 256> last_stacks_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -8,7 +8,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/resolve/store/dso.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 namespace {
 
 constexpr uint32_t kLargestCopy = 65528;
@@ -17,24 +17,24 @@ constexpr uint32_t kSurelyGranted = 60 << 10;
 // Of all stacks. A few always end early, such as those taken during an exec.
 constexpr double kPercentWorthANote = 5;
 
-class MappedCode final : public CodeMap {
+class MappedCode final : public unwind::CodeMap {
  public:
   explicit MappedCode(const AddressSpace& space) : space_(space) {}
 
-  std::optional<CodeRegion> find(uint64_t address) const override {
+  std::optional<unwind::CodeRegion> find(uint64_t address) const override {
     const Mapping* const mapping = space_.find(address);
     if (mapping == nullptr || mapping->dso->kind() == Dso::Kind::Memory) return std::nullopt;
-    return CodeRegion{mapping->range, FileOffset(mapping->first_place),
-                      mapping->dso->call_frame_info()};
+    return unwind::CodeRegion{mapping->range, FileOffset(mapping->first_place),
+                              mapping->dso->call_frame_info()};
   }
 
  private:
   const AddressSpace& space_;
 };
 
-bool has_failed(StopReason reason) {
-  return reason != StopReason::Complete && reason != StopReason::StackCut &&
-         reason != StopReason::DepthLimit;
+bool has_failed(unwind::StopReason reason) {
+  return reason != unwind::StopReason::Complete && reason != unwind::StopReason::StackCut &&
+         reason != unwind::StopReason::DepthLimit;
 }
 
 bool lacks_guest_file(const AddressSpace& space, uint64_t address) {
@@ -52,13 +52,13 @@ bool is_x86(std::string_view arch) {
 
 }  // namespace
 
-UserStacks::UserStacks(const Metadata& metadata, const SessionSettings& settings, size_t workers,
-                       Notes& notes)
+UserStacks::UserStacks(const perfdata::Metadata& metadata, const SessionSettings& settings,
+                       size_t workers, Notes& notes)
     : kind_(settings.unwinder),
       max_frames_(settings.max_stack),
       enabled_(settings.stacks),
       workers_(workers) {
-  for (const Event& event : metadata.events) {
+  for (const perfdata::Event& event : metadata.events) {
     if (has_stack_copies(event.attr))
       copy_size_ = std::max(copy_size_, event.attr.sample_stack_user);
   }
@@ -70,23 +70,24 @@ UserStacks::UserStacks(const Metadata& metadata, const SessionSettings& settings
   }
 }
 
-bool UserStacks::has_stack_copies(const Attr& attr) const {
+bool UserStacks::has_stack_copies(const perfdata::Attr& attr) const {
   constexpr uint64_t kNeeded =
       PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
   return enabled_ && (attr.sample_type & kNeeded) == kNeeded;
 }
 
-void UserStacks::unwind(const Sample& sample, const Attr& attr, const AddressSpace& space,
-                        size_t worker, std::vector<uint64_t>& addresses) {
+void UserStacks::unwind(const perfdata::Sample& sample, const perfdata::Attr& attr,
+                        const AddressSpace& space, size_t worker,
+                        std::vector<uint64_t>& addresses) {
   auto& [unwinder, stops, lacking_guest_file] = workers_[worker];
-  if (!unwinder) unwinder = make_unwinder(kind_);
-  StopReason reason = StopReason::Unreadable;
-  if (const auto registers = X86Registers::from_sample(sample.user_abi, attr.sample_regs_user,
-                                                       sample.user_registers)) {
+  if (!unwinder) unwinder = unwind::make_unwinder(kind_);
+  unwind::StopReason reason = unwind::StopReason::Unreadable;
+  if (const auto registers = unwind::X86Registers::from_sample(
+          sample.user_abi, attr.sample_regs_user, sample.user_registers)) {
     // The kernel fills less than was asked for when it meets the end of the stack.
     const bool is_full =
         sample.user_stack.size() >= std::min(attr.sample_stack_user, kSurelyGranted);
-    StackCopy memory(registers->sp(), sample.user_stack, is_full);
+    unwind::StackCopy memory(registers->sp(), sample.user_stack, is_full);
     reason = unwinder->unwind(*registers, memory, MappedCode(space), max_frames_, addresses);
   }
   ++stops[static_cast<size_t>(reason)];
@@ -99,8 +100,8 @@ void UserStacks::forget_rules() {
   for (Worker& worker : workers_) worker.unwinder.reset();
 }
 
-StopCounts UserStacks::stops() const {
-  StopCounts sum{};
+unwind::StopCounts UserStacks::stops() const {
+  unwind::StopCounts sum{};
   for (const Worker& worker : workers_) {
     std::ranges::transform(sum, worker.stops, sum.begin(), std::plus());
   }
@@ -108,14 +109,14 @@ StopCounts UserStacks::stops() const {
 }
 
 void UserStacks::note_unfinished(Notes& notes) const {
-  const StopCounts counts = stops();
-  const auto count = [&](StopReason reason) { return counts[static_cast<size_t>(reason)]; };
+  const unwind::StopCounts counts = stops();
+  const auto count = [&](unwind::StopReason reason) { return counts[static_cast<size_t>(reason)]; };
   const uint64_t total = std::accumulate(counts.begin(), counts.end(), uint64_t{0});
-  const uint64_t cut = count(StopReason::StackCut);
+  const uint64_t cut = count(unwind::StopReason::StackCut);
   uint64_t lacking = 0;
   for (const Worker& worker : workers_) lacking += worker.lacking_guest_file;
-  const uint64_t failed =
-      total - cut - lacking - count(StopReason::Complete) - count(StopReason::DepthLimit);
+  const uint64_t failed = total - cut - lacking - count(unwind::StopReason::Complete) -
+                          count(unwind::StopReason::DepthLimit);
   if (percent(cut, total) >= kPercentWorthANote) {
     const std::string remedy = copy_size_ < kSurelyGranted
                                    ? fmt::format("record with --call-graph dwarf,{}",
@@ -135,4 +136,4 @@ void UserStacks::note_unfinished(Notes& notes) const {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

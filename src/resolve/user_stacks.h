@@ -10,43 +10,43 @@
 #include "kvmprof/resolve/session.h"
 #include "kvmprof/unwind/unwinder.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 // Unwinds the copies of user stacks that `--call-graph dwarf` puts into samples.
 class UserStacks {
  public:
-  UserStacks(const Metadata& metadata, const SessionSettings& settings, size_t workers,
+  UserStacks(const perfdata::Metadata& metadata, const SessionSettings& settings, size_t workers,
              Notes& notes);
 
-  bool can_unwind(const Sample& sample, const Attr& attr) const {
+  bool can_unwind(const perfdata::Sample& sample, const perfdata::Attr& attr) const {
     return sample.user_abi != 0 && has_stack_copies(attr);
   }
 
   // Workers may call this at the same time, each with its own number.
-  void unwind(const Sample& sample, const Attr& attr, const AddressSpace& space, size_t worker,
-              std::vector<uint64_t>& addresses);
+  void unwind(const perfdata::Sample& sample, const perfdata::Attr& attr, const AddressSpace& space,
+              size_t worker, std::vector<uint64_t>& addresses);
 
   // An unwinder remembers rules by the address of their Dso, which another may get.
   void forget_rules();
 
-  StopCounts stops() const;
+  unwind::StopCounts stops() const;
   void note_unfinished(Notes& notes) const;
 
  private:
   // On a cache line of its own.
   struct alignas(64) Worker {
-    std::unique_ptr<Unwinder> unwinder;
-    StopCounts stops{};
+    std::unique_ptr<unwind::Unwinder> unwinder;
+    unwind::StopCounts stops{};
     uint64_t lacking_guest_file = 0;  // among the stacks that failed
   };
 
-  bool has_stack_copies(const Attr& attr) const;
+  bool has_stack_copies(const perfdata::Attr& attr) const;
 
-  UnwinderKind kind_;
+  unwind::UnwinderKind kind_;
   size_t max_frames_;
   bool enabled_;
   uint32_t copy_size_ = 0;  // the largest that any event asks for
   std::vector<Worker> workers_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

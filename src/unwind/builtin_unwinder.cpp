@@ -4,7 +4,7 @@
 
 #include "x86/cursor.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 // As many as the largest stack copy can hold. Rules that read no memory could make any number.
@@ -53,4 +53,4 @@ const FrameRule* BuiltinUnwinder::rule_at(const CodeRegion& region, uint64_t add
   return slot.rule;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

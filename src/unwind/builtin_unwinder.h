@@ -4,7 +4,7 @@
 
 #include "kvmprof/unwind/unwinder.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // Follows call frame information, and frame pointers where there is none.
 class BuiltinUnwinder final : public Unwinder {
@@ -27,4 +27,4 @@ class BuiltinUnwinder final : public Unwinder {
   std::vector<CachedRule> cache_ = std::vector<CachedRule>(size_t{1} << kCacheBits);
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -3,11 +3,11 @@
 #include "builtin_unwinder.h"
 #include "x86/libunwind_unwinder.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 std::unique_ptr<Unwinder> make_unwinder(UnwinderKind kind) {
   if (kind == UnwinderKind::Libunwind) return make_libunwind_unwinder();
   return std::make_unique<BuiltinUnwinder>();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -14,30 +14,31 @@ constexpr size_t kFrames = 32;
 constexpr size_t kRegisters = 20;
 constexpr size_t kStackBytes = 8192;
 
-ByteBuffer encode_samples(const Attr& attr) {
+ByteBuffer encode_samples(const perfdata::Attr& attr) {
   const ByteBuffer zeros(kStackBytes);
-  Sample sample;
+  perfdata::Sample sample;
   sample.callchain = ByteReader(Bytes(zeros).first(kFrames * sizeof(uint64_t)));
   sample.user_abi = PERF_SAMPLE_REGS_ABI_64;
   sample.user_registers = ByteReader(Bytes(zeros).first(kRegisters * sizeof(uint64_t)));
   sample.user_stack = zeros;
   ByteBuffer records;
-  for (; sample.time < kSamples; ++sample.time) encode_sample(sample, attr, records);
+  for (; sample.time < kSamples; ++sample.time) perfdata::encode_sample(sample, attr, records);
   return records;
 }
 
 void decode_records(benchmark::State& state, uint64_t stack_fields) {
-  const Attr attr{.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-                                 PERF_SAMPLE_PERIOD | stack_fields,
-                  .sample_regs_user = (1U << kRegisters) - 1,
-                  .sample_stack_user = kStackBytes};
+  const perfdata::Attr attr{.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+                                           PERF_SAMPLE_PERIOD | stack_fields,
+                            .sample_regs_user = (1U << kRegisters) - 1,
+                            .sample_stack_user = kStackBytes};
   const ByteBuffer records = encode_samples(attr);
-  Sample sample;
+  perfdata::Sample sample;
   size_t decoded = 0;
   while (state.KeepRunning()) {
     decoded = 0;
-    for (ByteReader reader(records); const std::optional<Record> record = take_record(reader);) {
-      decoded += decode_sample(*record, attr, std::endian::native, sample) ? 1 : 0;
+    for (ByteReader reader(records);
+         const std::optional<perfdata::Record> record = perfdata::take_record(reader);) {
+      decoded += perfdata::decode_sample(*record, attr, std::endian::native, sample) ? 1 : 0;
       benchmark::DoNotOptimize(sample);
     }
   }

@@ -16,14 +16,14 @@ constexpr uint64_t kLargestFunction = 512;
 
 void look_up_symbols(benchmark::State& state) {
   std::mt19937_64 chance(static_cast<uint64_t>(state.range()));
-  SymbolTableBuilder builder;
+  symbols::SymbolTableBuilder builder;
   uint64_t end = 0;
   for (int64_t count = 0; count < state.range(); ++count) {
     const uint64_t size = 1 + (chance() % kLargestFunction);
-    builder.add(end, size, "function", Binding::Global);
+    builder.add(end, size, "function", symbols::Binding::Global);
     end += size;
   }
-  const SymbolTable table = std::move(builder).build();
+  const symbols::SymbolTable table = std::move(builder).build();
   std::vector<uint64_t> addresses(kAddresses);
   std::ranges::generate(addresses, [&] { return chance() % end; });
 

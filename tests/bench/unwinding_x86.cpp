@@ -16,7 +16,7 @@ namespace {
 
 constexpr size_t kFrames = 64;
 
-class OwnCode final : public CodeMap {
+class OwnCode final : public unwind::CodeMap {
  public:
   explicit OwnCode(uint64_t address) {
     for (const ProcessMapping& map : parse_process_maps(*try_read_file("/proc/self/maps"))) {
@@ -24,18 +24,18 @@ class OwnCode final : public CodeMap {
     }
   }
 
-  std::optional<CodeRegion> find(uint64_t address) const override {
+  std::optional<unwind::CodeRegion> find(uint64_t address) const override {
     return region_.range.contains(address) ? std::optional(region_) : std::nullopt;
   }
 
  private:
-  Binary binary_{ElfFile::open(open_regular_file("/proc/self/exe"))};
-  CallFrameInfo cfi_{binary_};
-  CodeRegion region_;
+  symbols::Binary binary_{symbols::ElfFile::open(open_regular_file("/proc/self/exe"))};
+  unwind::CallFrameInfo cfi_{binary_};
+  unwind::CodeRegion region_;
 };
 
 struct Snapshot {
-  X86Registers registers{X86Registers::kAbi64};
+  unwind::X86Registers registers{unwind::X86Registers::kAbi64};
   ByteBuffer stack;
 };
 
@@ -45,9 +45,9 @@ struct Snapshot {
   const auto value = [&](int name) {
     return static_cast<uint64_t>(context.uc_mcontext.gregs[name]);
   };
-  snapshot.registers.set(X86Registers::kAbi64.ip, value(REG_RIP));
-  snapshot.registers.set(X86Registers::kAbi64.sp, value(REG_RSP));
-  snapshot.registers.set(X86Registers::kAbi64.bp, value(REG_RBP));
+  snapshot.registers.set(unwind::X86Registers::kAbi64.ip, value(REG_RIP));
+  snapshot.registers.set(unwind::X86Registers::kAbi64.sp, value(REG_RSP));
+  snapshot.registers.set(unwind::X86Registers::kAbi64.bp, value(REG_RBP));
   snapshot.stack.assign(std::bit_cast<const std::byte*>(value(REG_RSP)),
                         static_cast<const std::byte*>(end));
 }
@@ -63,12 +63,12 @@ template <size_t Depth>
   benchmark::DoNotOptimize(snapshot);  // or the call would become a jump
 }
 
-void unwind_steps(benchmark::State& state, UnwinderKind kind) {
+void unwind_steps(benchmark::State& state, unwind::UnwinderKind kind) {
   Snapshot snapshot;
   descend<kFrames>(snapshot, __builtin_frame_address(0));
   const OwnCode code(snapshot.registers.ip());
-  StackCopy memory(snapshot.registers.sp(), snapshot.stack, false);
-  const std::unique_ptr<Unwinder> unwinder = make_unwinder(kind);
+  unwind::StackCopy memory(snapshot.registers.sp(), snapshot.stack, false);
+  const std::unique_ptr<unwind::Unwinder> unwinder = unwind::make_unwinder(kind);
   std::vector<uint64_t> addresses;
   while (state.KeepRunning()) {
     addresses.clear();
@@ -78,8 +78,8 @@ void unwind_steps(benchmark::State& state, UnwinderKind kind) {
   show_time_of_each(state, kFrames);
 }
 
-BENCHMARK_CAPTURE(unwind_steps, builtin, UnwinderKind::Builtin);
-BENCHMARK_CAPTURE(unwind_steps, libunwind, UnwinderKind::Libunwind);
+BENCHMARK_CAPTURE(unwind_steps, builtin, unwind::UnwinderKind::Builtin);
+BENCHMARK_CAPTURE(unwind_steps, libunwind, unwind::UnwinderKind::Libunwind);
 
 }  // namespace
 }  // namespace kvmprof

@@ -8,29 +8,30 @@
 namespace kvmprof {
 namespace {
 
-constexpr uint64_t kText = ElfImage::kTextAddress;
+constexpr uint64_t kText = symbols::ElfImage::kTextAddress;
 constexpr uint64_t kStack = 0x7000;
 constexpr size_t kMaxFrames = 8;
 
 enum Choice : uint8_t { I386 = 1, DebugFrame = 2, Libunwind = 4 };
 
-class OneFile final : public CodeMap {
+class OneFile final : public unwind::CodeMap {
  public:
-  explicit OneFile(const ElfImage& image) : binary_(ElfImage::load(image.bytes())) {}
+  explicit OneFile(const symbols::ElfImage& image)
+      : binary_(symbols::ElfImage::load(image.bytes())) {}
 
-  std::optional<CodeRegion> find(uint64_t address) const override {
-    const AddressRange text = range_of(kText, ElfImage::kTextSize);
+  std::optional<unwind::CodeRegion> find(uint64_t address) const override {
+    const AddressRange text = range_of(kText, symbols::ElfImage::kTextSize);
     if (!text.contains(address)) return std::nullopt;
-    return CodeRegion{text, FileOffset(ElfImage::kTextOffset), &cfi_};
+    return unwind::CodeRegion{text, FileOffset(symbols::ElfImage::kTextOffset), &cfi_};
   }
 
  private:
-  Binary binary_;
-  CallFrameInfo cfi_{binary_};
+  symbols::Binary binary_;
+  unwind::CallFrameInfo cfi_{binary_};
 };
 
-ElfImage image_of(uint8_t choice, ByteReader input) {
-  ElfImage image;
+symbols::ElfImage image_of(uint8_t choice, ByteReader input) {
+  symbols::ElfImage image;
   if ((choice & I386) != 0) {
     image.word = 4;
     image.machine = EM_386;
@@ -60,13 +61,14 @@ void try_input(Bytes input) {
   ByteReader reader(input);
   const uint8_t choice = reader.u8();
   const OneFile code(image_of(choice, reader));
-  const auto& abi = (choice & I386) != 0 ? X86Registers::kAbi32 : X86Registers::kAbi64;
+  const auto& abi =
+      (choice & I386) != 0 ? unwind::X86Registers::kAbi32 : unwind::X86Registers::kAbi64;
   const ByteBuffer stack = make_stack(abi.word_size);
-  StackCopy memory(kStack, stack, true);
-  const std::unique_ptr<Unwinder> unwinder =
-      make_unwinder((choice & Libunwind) != 0 ? UnwinderKind::Libunwind : UnwinderKind::Builtin);
+  unwind::StackCopy memory(kStack, stack, true);
+  const std::unique_ptr<unwind::Unwinder> unwinder = unwind::make_unwinder(
+      (choice & Libunwind) != 0 ? unwind::UnwinderKind::Libunwind : unwind::UnwinderKind::Builtin);
 
-  X86Registers registers(abi);
+  unwind::X86Registers registers(abi);
   for (size_t number = 0; number < abi.ip; ++number) registers.set(number, kStack);
   for (const uint64_t offset : {0U, 1U, 4U, 0x20U, 0x40U, 0x80U, 0xffU}) {
     registers.set(abi.ip, kText + offset);

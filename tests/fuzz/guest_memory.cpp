@@ -18,9 +18,10 @@ constexpr size_t kMaxFrames = 32;
 // Most of a page is zeros that nobody reads, so edits land near what is not.
 class Places {
  public:
-  explicit Places(const SparseRam& ram) {
+  explicit Places(const guest::SparseRam& ram) {
     for (const auto& [start, end] : ram.touched()) {
-      for (GuestPhysical page = start; page < end; page = page + kGuestPageSize) add(ram, page);
+      for (GuestPhysical page = start; page < end; page = page + guest::kGuestPageSize)
+        add(ram, page);
     }
   }
 
@@ -31,8 +32,8 @@ class Places {
   }
 
  private:
-  void add(const SparseRam& ram, GuestPhysical page) {
-    std::array<uint32_t, kGuestPageSize / 4> contents{};
+  void add(const guest::SparseRam& ram, GuestPhysical page) {
+    std::array<uint32_t, guest::kGuestPageSize / 4> contents{};
     ram.read(page, mutable_bytes_of(contents));
     std::vector<GuestPhysical> words;
     for (size_t index = 0; index < contents.size(); ++index) {
@@ -44,12 +45,12 @@ class Places {
   std::vector<std::vector<GuestPhysical>> by_page_;
 };
 
-class Guest final : public SpaceListener {
+class Guest final : public guest::SpaceListener {
  public:
   Guest(const GuestScene& scene, const Places& places)
       : places_(places),
-        ram_(std::make_shared<SparseRam>(scene.ram)),
-        kernel_(std::make_shared<LinuxKernel>(scene.kernel)),
+        ram_(std::make_shared<guest::SparseRam>(scene.ram)),
+        kernel_(std::make_shared<guest::LinuxKernel>(scene.kernel)),
         vcpu_(scene.vcpu) {
     kernel_->memory = ram_;
   }
@@ -89,11 +90,11 @@ class Guest final : public SpaceListener {
 
   void read() {
     if (kernel_->symbols.empty()) return search();
-    for (const auto& module : read_guest_modules(*kernel_, notes_)) {
-      append_kallsyms(module->symbols, kernel_->word_size, module->name, false, found);
+    for (const auto& module : guest::read_guest_modules(*kernel_, notes_)) {
+      guest::append_kallsyms(module->symbols, kernel_->word_size, module->name, false, found);
     }
-    found += guest_proc_modules(*kernel_, notes_);
-    attempt([&] { read_guest_processes(*kernel_, notes_); });
+    found += guest::guest_proc_modules(*kernel_, notes_);
+    attempt([&] { guest::read_guest_processes(*kernel_, notes_); });
     if (!watch_.kernel() && watch_.accepts(*kernel_)) watch_.follow(kernel_);
     if (watch_.kernel()) watch_.poll([this] { return std::chrono::seconds(++now_); });
     attempt([&] { walk(); });
@@ -103,7 +104,7 @@ class Guest final : public SpaceListener {
 
  private:
   uint64_t begin_space() override { return ++spaces_; }
-  void add_code(uint64_t /*space*/, const NamedCode& code, uint64_t /*time*/) override {
+  void add_code(uint64_t /*space*/, const guest::NamedCode& code, uint64_t /*time*/) override {
     found += code.path;
   }
   void end_space(uint64_t /*space*/) override {}
@@ -117,7 +118,7 @@ class Guest final : public SpaceListener {
   }
 
   void move_symbol(ByteReader& input, size_t size) {
-    GuestSymbol& symbol = kernel_->symbols[input.u8() % kernel_->symbols.size()];
+    guest::GuestSymbol& symbol = kernel_->symbols[input.u8() % kernel_->symbols.size()];
     symbol.address.value ^= input.word(size);
     if (size == 1) symbol.name = "unknown";
   }
@@ -130,8 +131,8 @@ class Guest final : public SpaceListener {
                             &vcpu_.gs_base,
                             &vcpu_.gdt_base,
                             &vcpu_.idt_base,
-                            &vcpu_.registers[VcpuState::Sp],
-                            &vcpu_.registers[VcpuState::Bp]};
+                            &vcpu_.registers[guest::VcpuState::Sp],
+                            &vcpu_.registers[guest::VcpuState::Bp]};
     const uint8_t choice = input.u8();
     vcpu_.privilege = (choice & 0x80) != 0 ? 3 : 0;
     vcpu_.code_is_64_bit = (choice & 0x40) == 0;
@@ -140,25 +141,25 @@ class Guest final : public SpaceListener {
   }
 
   void search() {
-    search_for_kernels(*ram_, [&](const KernelClue& clue) {
-      std::shared_ptr<const LinuxKernel> kernel;
-      attempt([&] { kernel = LinuxKernel::open(ram_, clue); });
+    guest::search_for_kernels(*ram_, [&](const guest::KernelClue& clue) {
+      std::shared_ptr<const guest::LinuxKernel> kernel;
+      attempt([&] { kernel = guest::LinuxKernel::open(ram_, clue); });
       if (!kernel) return true;
-      append_kallsyms(kernel->symbols, kernel->word_size, {}, true, found);
-      kernel_runs(*kernel);
-      ram_seen_by(*kernel, GuestPhysical(uint64_t{1} << 32));
-      count_nodes_in_place(*kernel);
+      guest::append_kallsyms(kernel->symbols, kernel->word_size, {}, true, found);
+      guest::kernel_runs(*kernel);
+      guest::ram_seen_by(*kernel, GuestPhysical(uint64_t{1} << 32));
+      guest::count_nodes_in_place(*kernel);
       return false;
     });
   }
 
   void walk() {
-    if (!plans_.tasks) plans_.tasks = open_task_atlas(kernel_, *this, notes_);
-    for (const GuestUnwind method : {GuestUnwind::Auto, GuestUnwind::Scan}) {
-      plans_.stacks = std::make_shared<GuestUnwindPlan>(ram_, kernel_, watch_.modules(), method,
-                                                        plans_.stacks.get());
-      for (GuestStackWalker& walker : walkers_) {
-        GuestStack stack;
+    if (!plans_.tasks) plans_.tasks = guest::open_task_atlas(kernel_, *this, notes_);
+    for (const guest::GuestUnwind method : {guest::GuestUnwind::Auto, guest::GuestUnwind::Scan}) {
+      plans_.stacks = std::make_shared<guest::GuestUnwindPlan>(ram_, kernel_, watch_.modules(),
+                                                               method, plans_.stacks.get());
+      for (guest::GuestStackWalker& walker : walkers_) {
+        guest::GuestStack stack;
         walker.walk(plans_, vcpu_, kMaxFrames, stack);
         insist(stack.kernel.size() + stack.user.size() <= kMaxFrames, "a walk keeps to its limit");
         walker.account_for_code(++now_ * 1'000'000'000);
@@ -167,15 +168,16 @@ class Guest final : public SpaceListener {
   }
 
   const Places& places_;
-  std::shared_ptr<SparseRam> ram_;
-  std::shared_ptr<LinuxKernel> kernel_;
-  VcpuState vcpu_;
+  std::shared_ptr<guest::SparseRam> ram_;
+  std::shared_ptr<guest::LinuxKernel> kernel_;
+  guest::VcpuState vcpu_;
   uint64_t now_ = 0;
   uint64_t spaces_ = 0;
   Notes notes_ = unheard_notes();
-  KernelWatch watch_{notes_};
-  GuestPlans plans_;
-  std::array<GuestStackWalker, 2> walkers_{GuestStackWalker(), GuestStackWalker(512)};
+  guest::KernelWatch watch_{notes_};
+  guest::GuestPlans plans_;
+  std::array<guest::GuestStackWalker, 2> walkers_{guest::GuestStackWalker(),
+                                                  guest::GuestStackWalker(512)};
 };
 
 }  // namespace

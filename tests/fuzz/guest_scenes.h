@@ -11,45 +11,45 @@
 namespace kvmprof {
 
 struct GuestScene {
-  SparseRam ram;
-  LinuxKernel kernel;  // without symbols when it is to be searched for
-  VcpuState vcpu;
+  guest::SparseRam ram;
+  guest::LinuxKernel kernel;  // without symbols when it is to be searched for
+  guest::VcpuState vcpu;
   std::string landmark;  // what its readers find while it is whole
 };
 
-inline GuestScene scene_to_search(KernelRecipe recipe) {
+inline GuestScene scene_to_search(guest::KernelRecipe recipe) {
   recipe.functions = 520;
   recipe.load_address = 0x400000;
-  GuestScene scene{.ram = SparseRam(), .landmark = "sys_call_520"};
-  KernelImage(scene.ram, std::move(recipe)).write_trampoline();
+  GuestScene scene{.ram = guest::SparseRam(), .landmark = "sys_call_520"};
+  guest::KernelImage(scene.ram, std::move(recipe)).write_trampoline();
   return scene;
 }
 
-inline GuestScene scene_with_modules(KernelFlavour flavour) {
-  ModularKernel guest(flavour, std::make_shared<SparseRam>());
+inline GuestScene scene_with_modules(guest::KernelFlavour flavour) {
+  guest::ModularKernel guest(flavour, std::make_shared<guest::SparseRam>());
   guest.set_up_trampoline();
   guest.load("disk", 0);
   const GuestVirtual coming = guest.load("net", 1);
   guest.set(guest.member(coming, "module.list"), "list_head.prev", guest.at("modules").value);
-  guest.set(coming, "module.state", ModularKernel::Coming);
+  guest.set(coming, "module.state", guest::ModularKernel::Coming);
   guest.set_init_text(coming, guest.slot(2), 0x100);
   if (!flavour.has_mem_array) guest.hide_in_code("modules", "module_get_kallsym");
   return {*guest.ram, *guest.kernel, {}, "disk_open"};
 }
 
 // Function 1 runs for function 2, for the system call entry 3, for a program.
-inline GuestScene scene_with_tasks(bool has_maple_tree, std::optional<OrcFormat> orc) {
-  constexpr uint64_t kOrc = TaskKernel::kText + 0x8000;
+inline GuestScene scene_with_tasks(bool has_maple_tree, std::optional<unwind::OrcFormat> orc) {
+  constexpr uint64_t kOrc = guest::TaskKernel::kText + 0x8000;
   constexpr uint64_t kUserRegs = 0xffff'c900'0001'4000 - 168;
   constexpr uint64_t kCode = 0x401000;
   constexpr uint64_t kStack = 0x7ffc'0000'0040;
-  const auto function = [](uint64_t number) { return TaskKernel::kText + (number * 32); };
+  const auto function = [](uint64_t number) { return guest::TaskKernel::kText + (number * 32); };
   const auto words = [](std::initializer_list<uint64_t> list) {
     const Bytes bytes = std::as_bytes(std::span(list));
     return ByteBuffer(bytes.begin(), bytes.end());
   };
 
-  TaskKernel guest(has_maple_tree);
+  guest::TaskKernel guest(has_maple_tree);
   const auto name = [&](uint64_t address, std::string symbol) {
     guest.kernel->symbols.push_back({GuestVirtual(address), 'T', std::move(symbol)});
   };
@@ -82,28 +82,28 @@ inline GuestScene scene_with_tasks(bool has_maple_tree, std::optional<OrcFormat>
       guest.add_mount(guest.root, guest.add_dentry(guest.top_of(guest.root), "usr"));
   const GuestVirtual program = guest.open(mount, guest.add_dentry(guest.top_of(mount), "program"));
   guest.cache_first_page(program, 7);
-  std::vector<TaskKernel::Area> areas(9);
+  std::vector<guest::TaskKernel::Area> areas(9);
   for (uint64_t i = 0; i < areas.size(); ++i) {
     areas[i] = {range_of(kCode + (i * 8192), 4096), program, i};
   }
   guest.set_areas(task, areas);
-  PageTableBuilder& user = guest.user_spaces.at(task);
-  user.write(GuestVirtual(kCode), TaskKernel::first_page(7), PageTableBuilder::kUser);
+  guest::PageTableBuilder& user = guest.user_spaces.at(task);
+  user.write(GuestVirtual(kCode), guest::TaskKernel::first_page(7), guest::PageTableBuilder::kUser);
   user.write(GuestVirtual(kStack), words({kStack + 16, kCode + 0x40, 0, kCode + 0x2000}),
-             PageTableBuilder::kUser);
+             guest::PageTableBuilder::kUser);
   guest.set(guest.get(task, "task_struct.mm"), "mm_struct.arg_start", kStack);
   guest.set(guest.get(task, "task_struct.mm"), "mm_struct.arg_end", kStack + 8);
 
-  VcpuState vcpu = guest.run(task, function(1) + 8);
+  guest::VcpuState vcpu = guest.run(task, function(1) + 8);
   vcpu.privilege = 0;
-  vcpu.registers[VcpuState::Sp] = vcpu.registers[VcpuState::Bp] = sp;
+  vcpu.registers[guest::VcpuState::Sp] = vcpu.registers[guest::VcpuState::Bp] = sp;
   return {*guest.ram, *guest.kernel, vcpu, "/usr/program"};
 }
 
 // Inputs name them by number, so a new one goes at the end.
 inline std::vector<GuestScene> guest_scenes() {
-  using enum PageTables::Format;
-  using enum KernelRecipe::Addresses;
+  using enum guest::PageTables::Format;
+  using enum guest::KernelRecipe::Addresses;
   return {
       scene_to_search({}),
       scene_to_search({.paging = FiveLevel, .addresses = FromItself, .has_vmcoreinfo = false}),
@@ -113,8 +113,8 @@ inline std::vector<GuestScene> guest_scenes() {
       scene_with_modules({}),
       scene_with_modules({.word_size = 8, .has_mem_array = false}),
       scene_with_modules({.word_size = 4, .has_mem_array = false}),
-      scene_with_tasks(true, OrcFormat::Linux6Dot4),
-      scene_with_tasks(false, OrcFormat::Linux4Dot14),
+      scene_with_tasks(true, unwind::OrcFormat::Linux6Dot4),
+      scene_with_tasks(false, unwind::OrcFormat::Linux4Dot14),
       scene_with_tasks(true, std::nullopt),
   };
 }

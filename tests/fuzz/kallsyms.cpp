@@ -12,9 +12,9 @@
 namespace kvmprof {
 namespace {
 
-void check_table(const SymbolTable& table) {
+void check_table(const symbols::SymbolTable& table) {
   uint64_t last_end = 0;
-  for (const Symbol& symbol : table.symbols()) {
+  for (const symbols::Symbol& symbol : table.symbols()) {
     insist(last_end <= symbol.start() && symbol.start() < symbol.end(),
            "symbols rise and lie apart");
     insist(table.find(symbol.start()) == &symbol && table.find(symbol.end() - 1) == &symbol,
@@ -25,15 +25,15 @@ void check_table(const SymbolTable& table) {
 }
 
 // As for a recording of another boot, in which the kernel lay elsewhere.
-void place(const KernelSymbols& symbols, const std::vector<KernelModule>& modules) {
+void place(const ksyms::KernelSymbols& symbols, const std::vector<ksyms::KernelModule>& modules) {
   constexpr uint64_t kShift = 0x200000;
-  const KernelFacts facts{.text = shifted(symbols.text, kShift),
-                          .reference_symbol = "_text",
-                          .reference_address = symbols.text.start + kShift,
-                          .modules = modules};
+  const ksyms::KernelFacts facts{.text = ksyms::shifted(symbols.text, kShift),
+                                 .reference_symbol = "_text",
+                                 .reference_address = symbols.text.start + kShift,
+                                 .modules = modules};
   const std::vector<uint64_t> sampled = {facts.text.start, facts.text.end - 1};
-  const KernelMatch match = match_kernel(symbols, facts, sampled);
-  if (match.fits()) place_kernel(symbols, match.shift, facts);
+  const ksyms::KernelMatch match = ksyms::match_kernel(symbols, facts, sampled);
+  if (match.fits()) ksyms::place_kernel(symbols, match.shift, facts);
 }
 
 }  // namespace
@@ -41,15 +41,16 @@ void place(const KernelSymbols& symbols, const std::vector<KernelModule>& module
 void try_input(Bytes input) {
   std::string_view rest = as_text(input);
   const std::string_view kallsyms = take_until(rest, '\f');
-  const std::vector<KernelModule> modules = parse_modules(plain_text(std::string(rest)));
+  const std::vector<ksyms::KernelModule> modules =
+      ksyms::parse_modules(ksyms::plain_text(std::string(rest)));
   insist(std::ranges::is_sorted(modules, {}, [](const auto& each) { return each.range.start; }),
          "modules rise");
-  find_kallsyms_address(kallsyms, "_text");
+  ksyms::find_kallsyms_address(kallsyms, "_text");
 
-  KernelSymbols symbols = parse_kallsyms(std::string(kallsyms), "the input");
+  ksyms::KernelSymbols symbols = ksyms::parse_kallsyms(std::string(kallsyms), "the input");
   check_table(*symbols.table);
   symbols.add_module_list(modules);
-  for (const ModuleSymbols& module : symbols.modules) {
+  for (const ksyms::ModuleSymbols& module : symbols.modules) {
     if (module.table) check_table(*module.table);
   }
   place(symbols, modules);

@@ -10,8 +10,8 @@
 namespace kvmprof {
 namespace {
 
-void name_frame(Symbolizer& symbolizer, FrameId frame) {
-  for (const Level& level : symbolizer.levels(frame, Lines::Read)) {
+void name_frame(resolve::Symbolizer& symbolizer, resolve::FrameId frame) {
+  for (const resolve::InlineFrame& level : symbolizer.levels(frame, resolve::Lines::Read)) {
     const std::string_view name = symbolizer.name(level.function);
     insist(printable(name) == name, "a function's name is printable");
   }
@@ -25,17 +25,17 @@ void try_input(Bytes input) {
   insist(write_fully(file.get(), input), "the input can be stored");
 
   Notes notes = unheard_notes();
-  Session session(path_of_fd(file.get()),
-                  {.paths = {.symfs = fake_root()},
-                   .kernel_files = {.kallsyms = "/dev/null"},
-                   .guest_code = input.size() % 2 != 0},
-                  notes);
-  Filter filter({}, session);
-  using enum SortKey;
-  Profile profile({.keys = {Vm, Vcpu, Comm, Tid, GuestTid, Cpu, Time, Symbol}}, filter,
-                  session.metadata().events.size());
+  resolve::Session session(path_of_fd(file.get()),
+                           {.paths = {.symfs = fake_root()},
+                            .kernel_files = {.kallsyms = "/dev/null"},
+                            .guest_code = input.size() % 2 != 0},
+                           notes);
+  analysis::Filter filter({}, session);
+  using enum analysis::SortKey;
+  analysis::Profile profile({.keys = {Vm, Vcpu, Comm, Tid, GuestTid, Cpu, Time, Symbol}}, filter,
+                            session.metadata().events.size());
   session.run(profile);
-  profile.for_each([&](const Profile::Entry& entry, const Counts&) {
+  profile.for_each([&](const analysis::Profile::Entry& entry, const analysis::Counts&) {
     name_frame(session.symbolizer(), entry.frame);
     const Name comm = profile.origin(entry.origin).comm;
     insist(printable(*comm) == *comm, "a command's name is printable");

@@ -10,17 +10,17 @@
 namespace kvmprof {
 namespace {
 
-void parse_options(const CommandInfo& info, const Arguments& arguments) {
-  const std::unique_ptr<Command> command = info.make();
-  Options options;
+void parse_options(const cli::CommandInfo& info, const cli::Arguments& arguments) {
+  const std::unique_ptr<cli::Command> command = info.make();
+  cli::Options options;
   command->declare(options);
-  CommonOptions common;
+  cli::CommonOptions common;
   common.declare_for(info, options);
   insist(options.parse(arguments).size() <= arguments.size(), "operands are among the arguments");
 }
 
-void check_events(const std::vector<ChosenEvent>& events) {
-  for (size_t index = 0; const ChosenEvent& event : events) {
+void check_events(const std::vector<events::ChosenEvent>& events) {
+  for (size_t index = 0; const events::ChosenEvent& event : events) {
     insist(!event.name.empty(), "an event has a name");
     insist(event.leader <= index && index < event.leader + events[event.leader].group_size,
            "an event lies in its leader's group");
@@ -39,12 +39,12 @@ void try_input(Bytes input) {
   if (text.find("file://") != std::string_view::npos) return;
 
   const std::string_view name = take_until(text, '\n');
-  Arguments words;
+  cli::Arguments words;
   while (!text.empty()) words.emplace_back(take_until(text, '\n'));
-  for (const CommandInfo& command : all_commands()) {
+  for (const cli::CommandInfo& command : cli::all_commands()) {
     if (command.name == name) return parse_options(command, words);
   }
-  check_events(parse_events(words, {fake_root() + "/sys", fake_root() + "/tracing"}));
+  check_events(events::parse_events(words, {fake_root() + "/sys", fake_root() + "/tracing"}));
 }
 
 }  // namespace kvmprof

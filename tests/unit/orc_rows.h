@@ -18,7 +18,7 @@ struct TestRow {
 };
 
 struct TestOrcTable {
-  TestOrcTable(OrcFormat table_format, uint64_t table_start)
+  TestOrcTable(unwind::OrcFormat table_format, uint64_t table_start)
       : format(table_format), start(table_start) {}
 
   void add(uint64_t address, const TestRow& row) {
@@ -30,7 +30,7 @@ struct TestOrcTable {
                                   (upper_bits(row.type) << 8)));
   }
 
-  OrcFormat format;
+  unwind::OrcFormat format;
   uint64_t start;
   ByteBuffer addresses;
   ByteBuffer rows;
@@ -40,7 +40,7 @@ struct TestOrcTable {
     return std::ranges::find(names, name) - names.begin();
   }
   long number(std::string_view base) const {
-    if (format == OrcFormat::Linux7Dot1) {
+    if (format == unwind::OrcFormat::Linux7Dot1) {
       return index({"none", "ax", "dx", "sp", "bp", "di", "r10", "r13", "previous sp",
                     "sp indirect", "bp indirect"},
                    base);
@@ -51,10 +51,10 @@ struct TestOrcTable {
   }
   long upper_bits(std::string_view type) const {
     const bool is_signal = type == "regs" || type == "iret";
-    if (format >= OrcFormat::Linux6Dot4) {
+    if (format >= unwind::OrcFormat::Linux6Dot4) {
       return index({"undefined", "end", "call", "regs", "iret"}, type) | (is_signal ? 8 : 0);
     }
-    const bool has_signal_bit = format == OrcFormat::Linux6Dot3;
+    const bool has_signal_bit = format == unwind::OrcFormat::Linux6Dot3;
     if (type == "end") return has_signal_bit ? 8 : 4;
     if (type == "undefined") return 0;
     return index({"call", "regs", "iret"}, type) | (is_signal && has_signal_bit ? 4 : 0);

@@ -4,7 +4,7 @@
 #include <compare>
 #include <cstdint>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 template <typename Space>
 struct Address {
@@ -46,4 +46,4 @@ constexpr AddressRange range_of(uint64_t start, uint64_t size) {
   return {start, size > UINT64_MAX - start ? UINT64_MAX : start + size};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 // A GNU build id, or none. perf.data has room for 20 bytes, so longer ones are cut to that.
 class BuildId {
@@ -35,4 +35,4 @@ class BuildId {
   uint8_t size_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -10,7 +10,7 @@
 #include <type_traits>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 using Bytes = std::span<const std::byte>;
 using MutableBytes = std::span<std::byte>;
@@ -167,4 +167,4 @@ class ByteWriter {
   ByteBuffer& buffer_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

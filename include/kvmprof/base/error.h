@@ -8,7 +8,7 @@
 
 #include <fmt/core.h>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 // Ends the command with exit status 1. The message names the thing, the cause and the remedy.
 class Error : public std::runtime_error {
@@ -41,4 +41,4 @@ template <typename... Args>
   throw Error(fmt::format(format, std::forward<Args>(args)...) + ": " + errno_text(code));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

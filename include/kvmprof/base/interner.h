@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 template <typename Id>
 constexpr size_t index_of(Id id) {
@@ -104,4 +104,4 @@ class NamePool {
   Interner<Text, size_t> texts_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

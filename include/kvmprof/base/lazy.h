@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 // A value that is made when it is first asked for, by whichever thread asks first.
 template <typename T>
@@ -24,4 +24,4 @@ class Lazy {
   mutable std::optional<T> value_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

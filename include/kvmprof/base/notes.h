@@ -9,7 +9,7 @@
 
 #include <fmt/core.h>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 // Tells the user of something that was lost, skipped or assumed while the command goes on.
 // Each distinct note is passed on once. Any thread may add one.
@@ -35,4 +35,4 @@ class Notes {
   std::set<std::string> seen_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -1,6 +1,6 @@
 #pragma once
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 // One visitor for std::visit out of several lambdas.
 template <typename... Cases>
@@ -10,4 +10,4 @@ struct Overloaded : Cases... {  // NOLINT(misc-multiple-inheritance)
 template <typename... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -5,7 +5,7 @@
 
 #include "kvmprof/base/address.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 template <typename T>
 Range<T> intersection(Range<T> a, Range<T> b) {
@@ -29,4 +29,4 @@ std::vector<Range<T>> united(std::vector<Range<T>> ranges) {
   return result;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 std::string_view trim(std::string_view text);
 
@@ -67,4 +67,4 @@ std::string count_of(uint64_t count, std::string_view noun);
 std::string human_size(uint64_t bytes);
 double percent(uint64_t part, uint64_t whole);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

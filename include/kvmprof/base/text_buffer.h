@@ -7,7 +7,7 @@
 
 #include <fmt/core.h>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 // Text under construction. The appenders for numbers are there because they run per sample.
 class TextBuffer {
@@ -71,4 +71,4 @@ class Output : public TextBuffer {
   int fd_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -11,7 +11,7 @@
 #include "kvmprof/base/text_buffer.h"
 #include "kvmprof/cli/parse/options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 // What `kvmprof kvm ...` changes about the command that follows it.
 struct KvmSpelling {
@@ -73,4 +73,4 @@ int dispatch(const Arguments& words, Context& context);
 // The whole program. Returns the exit status.
 int run_program(const Arguments& command_line);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -12,7 +12,7 @@
 #include "kvmprof/guest/stacks/guest_unwind.h"
 #include "kvmprof/ksyms/find/kernel_finder.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 // With none of these set, the command is recorded; with no command either, the whole machine.
 struct TargetSettings {
@@ -47,7 +47,7 @@ struct SamplingSettings {
   std::optional<uint64_t> frequency;
   std::optional<uint64_t> period;
   CallGraph call_graph;
-  GuestUnwind guest_unwind = GuestUnwind::Auto;
+  guest::GuestUnwind guest_unwind = guest::GuestUnwind::Auto;
   std::chrono::milliseconds delay{0};
   std::optional<clockid_t> clock;
   std::optional<size_t> ring_size;  // bytes for each CPU: a power of two, and at least a page
@@ -75,7 +75,7 @@ struct RecordSettings {
   std::vector<std::string> command;
   TargetSettings targets;
   SamplingSettings sampling;
-  KernelFiles guest_files;
+  ksyms::KernelFiles guest_files;
   std::string output;  // "-" is standard output
   std::optional<SwitchSettings> switching;
   int compression_level = 0;
@@ -89,4 +89,4 @@ struct RecordSettings {
   std::vector<std::string> command_line;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -9,26 +9,26 @@
 #include "kvmprof/live/live_profile.h"
 #include "kvmprof/live/live_session.h"
 
-namespace kvmprof {
+namespace kvmprof::live {
 
 // The chain from a running recorder to a profile.
 class LiveFeed : public LiveSession {
  public:
   struct Settings {
-    SessionSettings session;
-    ProfileSettings profile;
+    resolve::SessionSettings session;
+    analysis::ProfileSettings profile;
     std::chrono::milliseconds interval{2000};
     LiveProfile::Past past = LiveProfile::Past::Fades;
   };
 
   // Throws what kept the recorder from starting.
-  LiveFeed(LiveRecorder& recorder, const Settings& settings, Notes& notes);
+  LiveFeed(record::LiveRecorder& recorder, const Settings& settings, Notes& notes);
 
   void read();
   // See LiveProfile::refresh.
-  void refresh(const std::function<void(TableCompactor&)>& carry_also = {});
+  void refresh(const std::function<void(resolve::TableCompactor&)>& carry_also = {});
   // As of the last refresh.
-  std::vector<Table> tables(const HistogramSettings& settings, size_t max_rows);
+  std::vector<analysis::Table> tables(const analysis::HistogramSettings& settings, size_t max_rows);
   // "3998 samples/s", in the last interval.
   std::string rate() const;
 
@@ -45,4 +45,4 @@ class LiveFeed : public LiveSession {
   bool judges_names_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::live

@@ -7,7 +7,7 @@
 #include "kvmprof/record/live_recorder.h"
 #include "kvmprof/resolve/session.h"
 
-namespace kvmprof {
+namespace kvmprof::live {
 
 // A session on a running recorder, and the clock that says when to show what it has read.
 class LiveSession {
@@ -15,11 +15,11 @@ class LiveSession {
   using Clock = std::chrono::steady_clock;
 
   // Throws what kept the recorder from starting.
-  LiveSession(LiveRecorder& recorder, const SessionSettings& settings,
+  LiveSession(record::LiveRecorder& recorder, const resolve::SessionSettings& settings,
               std::chrono::milliseconds interval, Notes& notes);
 
   // Reads until the pipe stays empty, but not for so long that a key would seem ignored.
-  void read_into(SampleSink& sink);
+  void read_into(resolve::SampleSink& sink);
   // Until there is something to read or to show, or `other_fd` is readable.
   void wait(int other_fd) const;
   // The recorder has stopped, and all that it wrote has been read.
@@ -30,12 +30,12 @@ class LiveSession {
   Clock::time_point interval_end() const { return interval_start_ + interval_; }
   bool is_due() const { return Clock::now() >= interval_end(); }
 
-  Session& session() { return *session_; }
+  resolve::Session& session() { return *session_; }
 
  private:
-  LiveRecorder& recorder_;
+  record::LiveRecorder& recorder_;
   std::chrono::milliseconds interval_;
-  std::unique_ptr<Session> session_;
+  std::unique_ptr<resolve::Session> session_;
   Clock::time_point interval_start_ = Clock::now();
   bool has_ended_ = false;
 };
@@ -43,4 +43,4 @@ class LiveSession {
 // For an option's handler: a number of seconds.
 std::chrono::milliseconds interval_value(std::string_view text);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::live

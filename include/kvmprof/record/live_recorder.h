@@ -6,14 +6,14 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/events/settings.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 // Records into a pipe, from a process of its own: the recorder forks probes, so it must not share
 // a process with a reader's threads. It ends when this process does, however that happens.
 class LiveRecorder {
  public:
   // It forks, so make it before starting any thread.
-  LiveRecorder(RecordSettings settings, Notes& notes);
+  LiveRecorder(events::RecordSettings settings, Notes& notes);
   LiveRecorder(const LiveRecorder&) = delete;
   LiveRecorder& operator=(const LiveRecorder&) = delete;
   ~LiveRecorder();
@@ -38,4 +38,4 @@ class LiveRecorder {
   std::string failure_;  // the message, with its kind in front
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -5,7 +5,7 @@
 #include "kvmprof/base/notes.h"
 #include "kvmprof/events/settings.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 struct RecordSummary {
   uint64_t host_samples = 0;
@@ -18,6 +18,6 @@ struct RecordSummary {
 
 // Records until the command or the targets end, or until SIGINT, SIGTERM or SIGHUP arrives.
 // It forks, so call it before starting any thread. Those signals stay blocked afterwards.
-RecordSummary record(RecordSettings settings, Notes& notes);
+RecordSummary record(events::RecordSettings settings, Notes& notes);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

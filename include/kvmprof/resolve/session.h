@@ -16,7 +16,7 @@
 #include "kvmprof/resolve/store/symbolizer.h"
 #include "kvmprof/unwind/unwinder.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 class TableCompactor;
 
@@ -41,7 +41,7 @@ struct Task {
 };
 
 struct ResolvedSample {
-  const Sample& fields;
+  const perfdata::Sample& fields;
   size_t event;
   uint64_t period;
   Task task;
@@ -54,9 +54,10 @@ class SampleSink {
   virtual ~SampleSink() = default;
   virtual void on_sample(const ResolvedSample& sample) = 0;
   // Comes after the record has taken effect.
-  virtual void on_sideband(const Record& /*record*/, const Sideband& /*decoded*/, Name /*comm*/) {}
+  virtual void on_sideband(const perfdata::Record& /*record*/,
+                           const perfdata::Sideband& /*decoded*/, Name /*comm*/) {}
   // May come ahead of samples that wait to be unwound.
-  virtual void on_extension(const Extension& /*extension*/, uint64_t /*time*/) {}
+  virtual void on_extension(const perfdata::Extension& /*extension*/, uint64_t /*time*/) {}
   // Ends the reading early. What has been read by then still arrives.
   virtual bool has_enough() const { return false; }
 };
@@ -70,13 +71,13 @@ enum class Resolved : uint8_t {
 
 struct SessionSettings {
   Resolved resolved = Resolved::All;
-  SearchPaths paths;
-  KernelFiles kernel_files;
+  symbols::SearchPaths paths;
+  ksyms::KernelFiles kernel_files;
   NamingSettings naming;
   bool guest_code = false;
   bool stacks = true;
   size_t max_stack = 127;
-  UnwinderKind unwinder = UnwinderKind::Builtin;
+  unwind::UnwinderKind unwinder = unwind::UnwinderKind::Builtin;
   size_t jobs = 1;
   // Only for a large file: hears of each new percentage read, and of 100 when the run is over.
   std::function<void(unsigned percent)> on_progress;
@@ -88,14 +89,14 @@ class Session {
   Session(const std::string& path, const SessionSettings& settings, Notes& notes);
   ~Session();
 
-  const Reader& reader() const;
-  const Metadata& metadata() const { return reader().metadata(); }
+  const perfdata::Reader& reader() const;
+  const perfdata::Metadata& metadata() const { return reader().metadata(); }
   const Stacks& stacks() const;
   Symbolizer& symbolizer();
   Workers& workers();
   Notes& notes();
   // In the host's kernel as it is at the present record.
-  std::optional<KernelFunction> kernel_function_at(uint64_t address) const;
+  std::optional<perfdata::KernelFunction> kernel_function_at(uint64_t address) const;
 
   // The VM of a VMM that is known to run one. From now on it is among vms().
   const RecordedVm& vm_of(int32_t pid);
@@ -115,7 +116,7 @@ class Session {
 
   // These hold once the session has run.
   uint64_t lost_samples() const;
-  StopCounts unwind_stops() const;
+  unwind::StopCounts unwind_stops() const;
   std::vector<const RecordedVm*> vms() const;
   // Each file that a guest's programs had mapped.
   std::vector<const Dso*> guest_files() const;
@@ -126,4 +127,4 @@ class Session {
   std::unique_ptr<Implementation> implementation_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -7,7 +7,7 @@
 #include "kvmprof/base/address.h"
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // The memory of a stopped thread, as far as it is known.
 class Memory {
@@ -45,4 +45,4 @@ class StackCopy final : public Memory {
   bool cut_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

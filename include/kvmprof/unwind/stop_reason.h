@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // Why an unwind ended.
 enum class StopReason : uint8_t {
@@ -31,4 +31,4 @@ constexpr std::string_view stop_reason_name(StopReason reason) {
   return kNames[static_cast<size_t>(reason)];
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

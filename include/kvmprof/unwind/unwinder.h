@@ -12,7 +12,7 @@
 #include "kvmprof/unwind/stop_reason.h"
 #include "kvmprof/unwind/x86/registers.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // One mapping of code.
 struct CodeRegion {
@@ -45,4 +45,4 @@ enum class UnwinderKind : uint8_t { Builtin, Libunwind };
 
 std::unique_ptr<Unwinder> make_unwinder(UnwinderKind kind);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -12,18 +12,18 @@
 
 #include "annotate/source_files.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 // `frame` gives the code, and has no samples yet.
-SampledFunction function_around(FrameId frame, Session& session) {
-  const Site site = session.symbolizer().site(frame);
-  const Frame& place = session.stacks().frames[frame];
+SampledFunction function_around(resolve::FrameId frame, resolve::Session& session) {
+  const resolve::Site site = session.symbolizer().site(frame);
+  const resolve::Frame& place = session.stacks().frames[frame];
   return {.function = site.function, .dso = place.dso, .first_place = place.place - site.offset};
 }
 
 // Tells whether `outer` is `wanted`, or what that was inlined into.
-bool holds(const Function& outer, const Function& wanted) {
+bool holds(const resolve::Function& outer, const resolve::Function& wanted) {
   if (!wanted.inlined) return outer == wanted;
   return outer.dso == wanted.dso && outer.start == wanted.start && outer.mode == wanted.mode;
 }
@@ -41,18 +41,18 @@ Counts tally_within(const SampledFunction& sampled, uint64_t offset, size_t size
 }  // namespace
 
 std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t event,
-                                               Session& session) {
-  std::map<FrameId, Counts> tallies;
+                                               resolve::Session& session) {
+  std::map<resolve::FrameId, Counts> tallies;
   profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
     if (entry.event == event && entry.selected) tallies[entry.frame] += tally;
   });
-  std::vector<FrameId> frames;
+  std::vector<resolve::FrameId> frames;
   frames.reserve(tallies.size());
   for (const auto& [frame, tally] : tallies) frames.push_back(frame);
   session.symbolizer().load_symbols(frames);
 
   // Two builds may agree in all that names a function, but they never share a symbol table.
-  std::map<std::pair<FunctionId, const SymbolTable*>, size_t> indexes;
+  std::map<std::pair<resolve::FunctionId, const symbols::SymbolTable*>, size_t> indexes;
   std::vector<SampledFunction> functions;
   for (const auto& [frame, tally] : tallies) {
     SampledFunction around = function_around(frame, session);
@@ -71,7 +71,7 @@ std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t ev
 struct Annotator::Parts {
   void add_lines(const Listing& listing, const SampledFunction& sampled, Annotation& annotation);
 
-  Session& session;
+  resolve::Session& session;
   AnnotationSettings settings;
   SourceFiles sources;
 };
@@ -79,11 +79,11 @@ struct Annotator::Parts {
 void Annotator::Parts::add_lines(const Listing& listing, const SampledFunction& sampled,
                                  Annotation& annotation) {
   const ElfAddress start = listing.instructions.front().address;
-  InlineFrame previous;
-  for (const Instruction& instruction : listing.instructions) {
-    const SourceLine source =
-        settings.source ? listing.binary->source_line(instruction.address) : SourceLine();
-    const InlineFrame level = session.symbolizer().level(sampled.function, source);
+  resolve::InlineFrame previous;
+  for (const symbols::Instruction& instruction : listing.instructions) {
+    const symbols::SourceLine source =
+        settings.source ? listing.binary->source_line(instruction.address) : symbols::SourceLine();
+    const resolve::InlineFrame level = session.symbolizer().level(sampled.function, source);
     AnnotatedLine line{
         .address = instruction.address.value, .file = level.file, .line = level.line};
     if (level.line != 0 && (level.file != previous.file || level.line != previous.line)) {
@@ -99,7 +99,7 @@ void Annotator::Parts::add_lines(const Listing& listing, const SampledFunction& 
   }
 }
 
-Annotator::Annotator(Session& session, AnnotationSettings settings) {
+Annotator::Annotator(resolve::Session& session, AnnotationSettings settings) {
   SourceFiles sources(settings.symfs);
   parts_ = std::make_unique<Parts>(Parts{session, std::move(settings), std::move(sources)});
 }
@@ -108,7 +108,7 @@ Annotator::~Annotator() = default;
 
 Annotation Annotator::annotate(const SampledFunction& sampled) {
   Annotation annotation{.function = sampled.function, .total = sampled.total};
-  Symbolizer& symbolizer = parts_->session.symbolizer();
+  resolve::Symbolizer& symbolizer = parts_->session.symbolizer();
   const bool named = !symbolizer.function(sampled.function).symbol.empty();
   const auto hit =
       named && sampled.dso ? sampled.dso->symbol_at(sampled.first_place) : std::nullopt;
@@ -124,18 +124,18 @@ Annotation Annotator::annotate(const SampledFunction& sampled) {
   return annotation;
 }
 
-Annotation Annotator::annotate(const Profile& profile, size_t event, FunctionId function) {
-  Session& session = parts_->session;
-  Symbolizer& symbolizer = session.symbolizer();
-  const Function wanted = symbolizer.function(function);
+Annotation Annotator::annotate(const Profile& profile, size_t event, resolve::FunctionId function) {
+  resolve::Session& session = parts_->session;
+  resolve::Symbolizer& symbolizer = session.symbolizer();
+  const resolve::Function wanted = symbolizer.function(function);
   for (const SampledFunction& sampled : sampled_functions(profile, event, session)) {
     if (holds(symbolizer.function(sampled.function), wanted)) return annotate(sampled);
   }
   for (uint32_t index = 0; index < session.stacks().frames.size(); ++index) {
-    const SampledFunction caller = function_around(FrameId{index}, session);
+    const SampledFunction caller = function_around(resolve::FrameId{index}, session);
     if (holds(symbolizer.function(caller.function), wanted)) return annotate(caller);
   }
   return annotate({.function = function});
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

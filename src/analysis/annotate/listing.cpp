@@ -6,7 +6,7 @@
 
 #include "kvmprof/resolve/store/dso.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 // A label reaches to the next symbol, however far that is.
@@ -14,21 +14,21 @@ constexpr uint64_t kMaxListedBytes = uint64_t{4} << 20;
 
 }  // namespace
 
-Listing list_code(const Dso& dso, AddressRange places, AssemblySyntax syntax,
-                  const Symbolizer& symbolizer) {
+Listing list_code(const resolve::Dso& dso, AddressRange places, symbols::AssemblySyntax syntax,
+                  const resolve::Symbolizer& symbolizer) {
   const auto code = dso.instructions_at(places.start);
   if (!code) return {.why_none = dso.why_no_instructions()};
-  const ElfFile& file = *code->binary->program();
-  if (!can_disassemble(file)) {
+  const symbols::ElfFile& file = *code->binary->program();
+  if (!symbols::can_disassemble(file)) {
     return {.why_none = "it is of another architecture; only x86-64 and i386 are disassembled"};
   }
 
-  const auto symbol_at = [&](ElfAddress target) -> std::optional<Dso::Hit> {
-    if (dso.kind() != Dso::Kind::File)
+  const auto symbol_at = [&](ElfAddress target) -> std::optional<resolve::Dso::Hit> {
+    if (dso.kind() != resolve::Dso::Kind::File)
       return dso.symbol_at(places.start + (target - code->address));
-    const Symbol* const symbol = dso.symbols()->find(target.value);
+    const symbols::Symbol* const symbol = dso.symbols()->find(target.value);
     if (!symbol) return std::nullopt;
-    return Dso::Hit{symbol, target.value - symbol->start()};
+    return resolve::Dso::Hit{symbol, target.value - symbol->start()};
   };
   const auto name_target = [&](ElfAddress target) -> std::string {
     const auto hit = symbol_at(target);
@@ -38,23 +38,26 @@ Listing list_code(const Dso& dso, AddressRange places, AssemblySyntax syntax,
   };
 
   const ElfAddress end = code->address + std::min(places.size(), kMaxListedBytes);
-  Listing listing{code->binary, disassemble(file, {code->address, end}, syntax, name_target)};
+  Listing listing{code->binary,
+                  symbols::disassemble(file, {code->address, end}, syntax, name_target)};
   if (listing.instructions.empty()) listing.why_none = "its file has no code at that address";
   return listing;
 }
 
-Listing list_instruction(const Frame& frame, const Symbolizer& symbolizer) {
+Listing list_instruction(const resolve::Frame& frame, const resolve::Symbolizer& symbolizer) {
   if (!frame.dso) return {};
-  const auto hit =
-      frame.dso->kind() == Dso::Kind::File ? std::nullopt : frame.dso->symbol_at(frame.place);
+  const auto hit = frame.dso->kind() == resolve::Dso::Kind::File
+                       ? std::nullopt
+                       : frame.dso->symbol_at(frame.place);
   const uint64_t offset = hit ? hit->offset : 0;
   Listing listing = list_code(*frame.dso, range_of(frame.place - offset, offset + 1),
-                              AssemblySyntax::Att, symbolizer);
-  std::vector<Instruction>& instructions = listing.instructions;
+                              symbols::AssemblySyntax::Att, symbolizer);
+  std::vector<symbols::Instruction>& instructions = listing.instructions;
   if (instructions.empty()) return listing;
   const ElfAddress wanted = instructions.front().address + offset;
-  std::erase_if(instructions, [&](const Instruction& each) { return each.address != wanted; });
+  std::erase_if(instructions,
+                [&](const symbols::Instruction& each) { return each.address != wanted; });
   return listing;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 constexpr uint64_t kMaxFileSize = uint64_t{16} << 20;
@@ -16,7 +16,7 @@ constexpr size_t kMaxLineSize = 400;
 
 }  // namespace
 
-std::optional<std::string> SourceFiles::text_of(const SourceLine& source,
+std::optional<std::string> SourceFiles::text_of(const symbols::SourceLine& source,
                                                 std::span<const std::string> guest_roots) {
   const std::string path = source.file.starts_with('/')
                                ? std::string(source.file)
@@ -44,7 +44,7 @@ const SourceFiles::File& SourceFiles::file_at(const std::string& root, const std
   const auto [entry, added] = files_.try_emplace({root, path});
   File& file = entry->second;
   if (added) {
-    file = read(SearchPaths{.symfs = root}.open(path));
+    file = read(symbols::SearchPaths{.symfs = root}.open(path));
     bytes_held_ += file.text.size();
   }
   return file;
@@ -61,4 +61,4 @@ SourceFiles::File SourceFiles::read(const UniqueFd& fd) {
   return file;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

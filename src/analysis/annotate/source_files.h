@@ -12,7 +12,7 @@
 #include "kvmprof/symbols/find/binary.h"
 #include "kvmprof/symbols/find/search_paths.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // Reads the files that DWARF names, each once.
 class SourceFiles {
@@ -21,7 +21,7 @@ class SourceFiles {
 
   // Printable, and without its indentation. Nothing when the file or the line is missing.
   // With `guest_roots`, it looks nowhere else.
-  std::optional<std::string> text_of(const SourceLine& source,
+  std::optional<std::string> text_of(const symbols::SourceLine& source,
                                      std::span<const std::string> guest_roots);
 
  private:
@@ -38,4 +38,4 @@ class SourceFiles {
   size_t bytes_held_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

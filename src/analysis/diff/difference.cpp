@@ -7,7 +7,7 @@
 #include "kvmprof/analysis/diff/event_pairs.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 using Line = Difference::Line;
@@ -140,4 +140,4 @@ std::vector<Difference> compare_profiles(const std::vector<ComparedProfile>& pro
   return differences;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

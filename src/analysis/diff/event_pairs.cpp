@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 std::string_view whole_name(std::string_view event) { return event; }
@@ -38,4 +38,4 @@ std::vector<std::optional<size_t>> pair_event_names(const std::vector<std::strin
   return partners;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

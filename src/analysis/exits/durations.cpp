@@ -5,7 +5,7 @@
 #include <cmath>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 // A bucket is a time's leading bits, below the number of bits that were dropped.
@@ -55,4 +55,4 @@ uint64_t Durations::percentile(unsigned percent) const {
   return longest_;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

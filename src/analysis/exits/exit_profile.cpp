@@ -7,23 +7,27 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/resolve/store/table_compactor.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 constexpr std::array kAccessKinds = {KvmEventKind::Mmio, KvmEventKind::Port, KvmEventKind::Msr};
 
-bool has_switches(const Event& event) { return event.attr.has(AttrFlag::ContextSwitch); }
+bool has_switches(const perfdata::Event& event) {
+  return event.attr.has(perfdata::AttrFlag::ContextSwitch);
+}
 
 // Leaves only whose exit it is.
 void clear(GuestExit& exit) { exit = {.vm = exit.vm, .vcpu = exit.vcpu}; }
 
 }  // namespace
 
-Resolved ExitSettings::resolved() const {
-  return std::ranges::count(keys, ExitKey::Symbol) > 0 ? Resolved::Exits : Resolved::None;
+resolve::Resolved ExitSettings::resolved() const {
+  return std::ranges::count(keys, ExitKey::Symbol) > 0 ? resolve::Resolved::Exits
+                                                       : resolve::Resolved::None;
 }
 
-ExitProfile::ExitProfile(ExitSettings settings, Session& session, std::vector<LossGap> foreknown)
+ExitProfile::ExitProfile(ExitSettings settings, resolve::Session& session,
+                         std::vector<LossGap> foreknown)
     : settings_(std::move(settings)),
       session_(session),
       decoder_(session.metadata()),
@@ -49,8 +53,8 @@ void ExitProfile::require(KvmEventKind kind) const {
        kKvmTracepoints[index_of(kind)]);
 }
 
-void ExitProfile::on_sample(const ResolvedSample& sample) {
-  const Sample& id = sample.fields;
+void ExitProfile::on_sample(const resolve::ResolvedSample& sample) {
+  const perfdata::Sample& id = sample.fields;
   gaps_.on_record(id);
   const std::optional<KvmEvent> event = decoder_.decode(sample.event, id);
   if (!event) return;
@@ -77,12 +81,14 @@ void ExitProfile::on_sample(const ResolvedSample& sample) {
   }
 }
 
-void ExitProfile::on_sideband(const Record& /*record*/, const Sideband& decoded, Name /*comm*/) {
-  if (const auto* change = std::get_if<SwitchRecord>(&decoded.what)) {
+void ExitProfile::on_sideband(const perfdata::Record& /*record*/, const perfdata::Sideband& decoded,
+                              Name /*comm*/) {
+  if (const auto* change = std::get_if<perfdata::SwitchRecord>(&decoded.what)) {
     on_switch(*change, decoded.id);
-  } else if (const auto* lost = std::get_if<LostRecord>(&decoded.what)) {
+  } else if (const auto* lost = std::get_if<perfdata::LostRecord>(&decoded.what)) {
     gaps_.on_lost(*lost, decoded.id);
-  } else if (const auto* task = std::get_if<TaskRecord>(&decoded.what); task && task->exit) {
+  } else if (const auto* task = std::get_if<perfdata::TaskRecord>(&decoded.what);
+             task && task->exit) {
     if (VcpuThread* const runner = find_runner(task->tid)) {
       heed_gaps(*runner, task->time);
       spend(*runner, runner->activity.state(), task->time);
@@ -91,10 +97,10 @@ void ExitProfile::on_sideband(const Record& /*record*/, const Sideband& decoded,
   }
 }
 
-void ExitProfile::on_extension(const Extension& extension, uint64_t time) {
-  if (const auto* full = std::get_if<FullRing>(&extension)) {
+void ExitProfile::on_extension(const perfdata::Extension& extension, uint64_t time) {
+  if (const auto* full = std::get_if<perfdata::FullRing>(&extension)) {
     gaps_.on_announcement({full->cpu, time, full->until});
-  } else if (const auto* beat = std::get_if<Heartbeat>(&extension)) {
+  } else if (const auto* beat = std::get_if<perfdata::Heartbeat>(&extension)) {
     now_ = std::max(now_, time);
     for (const auto& [pid, vcpu, tid] : beat->halted) {
       if (runners_.contains(tid)) continue;
@@ -108,8 +114,8 @@ ExitProfile::VcpuThread* ExitProfile::find_runner(int32_t tid) {
   return found != runners_.end() && found->second.times ? &found->second : nullptr;
 }
 
-void ExitProfile::add_runner(const SampleId& id, int32_t vcpu, VcpuActivity activity) {
-  const RecordedVm& vm = session_.vm_of(id.pid);
+void ExitProfile::add_runner(const perfdata::SampleId& id, int32_t vcpu, VcpuActivity activity) {
+  const resolve::RecordedVm& vm = session_.vm_of(id.pid);
   VcpuThread& runner = runners_[id.tid] = {
       .exit = {.vm = &vm, .vcpu = vcpu}, .activity = activity, .since = id.time};
   if (filter_.selects_task(id, {.comm = &vm.label, .vm = &vm}) &&
@@ -132,7 +138,7 @@ void ExitProfile::on_entry(VcpuThread& runner, uint64_t time) {
 }
 
 void ExitProfile::on_exit(VcpuThread& runner, const ExitReason& reason,
-                          const ResolvedSample& sample) {
+                          const resolve::ResolvedSample& sample) {
   const uint64_t time = sample.fields.time;
   spend(runner, runner.activity.exit(reason.halts), time);
   if (counts(runner)) ++runner.unanswered;
@@ -159,7 +165,7 @@ void ExitProfile::on_access(VcpuThread& runner, const GuestAccess& access, uint6
   }
 }
 
-void ExitProfile::on_switch(const SwitchRecord& change, const SampleId& id) {
+void ExitProfile::on_switch(const perfdata::SwitchRecord& change, const perfdata::SampleId& id) {
   gaps_.on_record(id);
   VcpuThread* const runner = knows_waiting_ ? find_runner(id.tid) : nullptr;
   if (!runner) return;
@@ -182,7 +188,7 @@ void ExitProfile::heed_gaps(VcpuThread& runner, uint64_t now) {
 }
 
 void ExitProfile::spend(VcpuThread& runner, VcpuPhase state, uint64_t now) const {
-  for (const TimeSpan span : spans_) {
+  for (const perfdata::TimeSpan span : spans_) {
     const uint64_t first = std::max(runner.since, span.first);
     const uint64_t last = std::min(now, span.last);
     if (first < last) runner.times->by_state[index_of(state)] += last - first;
@@ -216,7 +222,7 @@ void ExitProfile::settle() {
 void ExitProfile::start_over() {
   times_.clear();
   dropped_ = 0;
-  session_.renew([&](TableCompactor& compactor) {
+  session_.renew([&](resolve::TableCompactor& compactor) {
     for (auto& [tid, runner] : runners_) {
       GuestExit& exit = runner.exit;
       compactor.keep(exit.vm);
@@ -248,4 +254,4 @@ void ExitProfile::note_shortcomings(Notes& notes) const {
   table_->note_unnamed_exits(notes);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

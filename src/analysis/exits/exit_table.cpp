@@ -5,7 +5,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 uint64_t figure_of(const Durations& times, ExitOrder order) {
@@ -44,7 +44,8 @@ ExitKey key_for(KvmEventKind kind) {
   }
 }
 
-ExitTable::ExitTable(const std::vector<ExitKey>& keys, Session& session) : session_(session) {
+ExitTable::ExitTable(const std::vector<ExitKey>& keys, resolve::Session& session)
+    : session_(session) {
   for (const ExitKey key : keys) keys_ |= 1U << index_of(key);
 }
 
@@ -68,12 +69,12 @@ Name ExitTable::function_of(const GuestExit& exit) {
   if (index_of(exit.frame) >= places_.size()) places_.resize(index_of(exit.frame) + 1);
   Place& place = places_[index_of(exit.frame)];
   if (!place.function) {
-    Symbolizer& symbolizer = session_.symbolizer();
-    const FunctionId function = symbolizer.site(exit.frame).function;
+    resolve::Symbolizer& symbolizer = session_.symbolizer();
+    const resolve::FunctionId function = symbolizer.site(exit.frame).function;
     const std::string_view name = symbolizer.name(function);
     place = {.function = names_.intern(name.empty() ? fmt::format("{:#018x}", exit.address) : name),
              .is_named = !name.empty(),
-             .in_kernel = is_kernel(symbolizer.function(function).mode)};
+             .in_kernel = perfdata::is_kernel(symbolizer.function(function).mode)};
   }
   if (!place.is_named) ++(place.in_kernel ? unnamed_in_kernels_ : unnamed_elsewhere_);
   return place.function;
@@ -100,4 +101,4 @@ void ExitTable::note_unnamed_exits(Notes& notes) const {
        "--guest-code or --guestvmlinux");
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 // Old kernels date a LOST record just after the record that it came with.
@@ -17,7 +17,7 @@ LossGaps::LossGaps(std::vector<LossGap> foreknown) : foreknown_(std::move(forekn
   std::ranges::sort(foreknown_, std::greater(), &LossGap::from);
 }
 
-void LossGaps::on_lost(const LostRecord& lost, const SampleId& id) {
+void LossGaps::on_lost(const perfdata::LostRecord& lost, const perfdata::SampleId& id) {
   (lost.only_samples ? lost_in_all_ : lost_in_passing_) += lost.count;
   if (lost.only_samples || announced_) return;
   const Ring& ring = ring_of(id.cpu);
@@ -55,4 +55,4 @@ void LossGaps::open(const LossGap& gap) {
   lossy_until_ = std::max(lossy_until_, gap.until);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -5,12 +5,12 @@
 
 #include "table/row_selection.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 class FlameBuilder {
  public:
-  FlameBuilder(const Filter& filter, Session& session) : placer_(tree_, filter, session) {}
+  FlameBuilder(const Filter& filter, resolve::Session& session) : placer_(tree_, filter, session) {}
 
   void add(const SampleKey& origin, const Profile::Entry& entry, const Counts& tally) {
     uint32_t node = FlameTree::kRoot;
@@ -83,7 +83,7 @@ uint64_t FlameGraph::period_through(const std::vector<bool>& marked_labels) cons
 
 FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& settings,
                              size_t event, std::span<const Row* const> rows, Filter& filter,
-                             Session& session) {
+                             resolve::Session& session) {
   RowSelection selection(profile, settings, rows, filter, session);
   FlameBuilder builder(filter, session);
   profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
@@ -95,7 +95,7 @@ FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& se
 }
 
 FlameGraph build_flame_graph(const Profile& profile, size_t event, const Filter& filter,
-                             Session& session) {
+                             resolve::Session& session) {
   FlameBuilder builder(filter, session);
   profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
     if (entry.event == event && entry.selected)
@@ -104,4 +104,4 @@ FlameGraph build_flame_graph(const Profile& profile, size_t event, const Filter&
   return builder.finish();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

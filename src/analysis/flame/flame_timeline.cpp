@@ -7,7 +7,7 @@
 #include "kvmprof/analysis/samples/stable_names.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 using Kind = FlameLabel::Kind;
 
@@ -16,10 +16,10 @@ using Kind = FlameLabel::Kind;
 class FlameTimeline::SlicedSamples {
  public:
   struct Source {
-    const RecordedVm* vm;
+    const resolve::RecordedVm* vm;
     Name comm;
-    FrameId frame;
-    StackId stack;
+    resolve::FrameId frame;
+    resolve::StackId stack;
     size_t event;
 
     bool operator==(const Source&) const = default;
@@ -27,7 +27,7 @@ class FlameTimeline::SlicedSamples {
   };
 
   explicit SlicedSamples(SampleSelection& samples) {
-    samples.for_each([this](const ResolvedSample& sample) { add(sample); });
+    samples.for_each([this](const resolve::ResolvedSample& sample) { add(sample); });
   }
 
   const std::vector<Source>& sources() const { return sources_.values(); }
@@ -51,7 +51,7 @@ class FlameTimeline::SlicedSamples {
   };
 
   // Samples come in time order. One that has no time, or is late, counts for the present slice.
-  void add(const ResolvedSample& sample) {
+  void add(const resolve::ResolvedSample& sample) {
     const uint64_t time = sample.fields.time;
     if (start_ == 0) start_ = time;
     const uint64_t elapsed = std::max(time, start_) - start_;
@@ -96,7 +96,7 @@ void FlameTimeline::add_recording(SampleSelection& samples) {
   slice_count_ = static_cast<uint16_t>(sliced.slice_count());
   slice_nanoseconds_ = sliced.slice_nanoseconds();
 
-  const std::vector<Event>& recorded = samples.session().metadata().events;
+  const std::vector<perfdata::Event>& recorded = samples.session().metadata().events;
   std::vector<uint16_t> indices(recorded.size());
   for (const size_t event : samples.events()) {
     indices[event] = static_cast<uint16_t>(events_.size());
@@ -113,7 +113,7 @@ void FlameTimeline::add_recording(SampleSelection& samples) {
 void FlameTimeline::add_base(SampleSelection& base) {
   const SlicedSamples sliced(base);
   Notes& notes = base.session().notes();
-  const std::vector<Event>& recorded = base.session().metadata().events;
+  const std::vector<perfdata::Event>& recorded = base.session().metadata().events;
   const std::vector<size_t> sampled = base.events();
   std::vector<std::string_view> ours;
   std::vector<std::string_view> theirs;
@@ -150,7 +150,7 @@ std::vector<uint32_t> FlameTimeline::place(const SlicedSamples& sliced, SampleSe
   std::vector<uint32_t> nodes;
   nodes.reserve(sliced.sources().size());
   for (const auto& [vm, comm, frame, stack, event] : sliced.sources()) {
-    const std::string_view name = compares_ ? stable_machine_label(vm) : machine_label(vm);
+    const std::string_view name = compares_ ? stable_machine_label(vm) : resolve::machine_label(vm);
     const uint32_t machine =
         placer.place_label(FlameTree::kRoot, {vm ? Kind::Vm : Kind::Host, name});
     nodes.push_back(placer.place_code(placer.place_command(machine, comm, vm), frame, stack));
@@ -186,4 +186,4 @@ void FlameTimeline::merge_cells() {
   cells_.resize(kept);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

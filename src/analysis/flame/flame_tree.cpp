@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 std::string FlameLabel::caption() const {
   if (kind == Kind::Vm) return fmt::format("VM {}", name);
@@ -25,7 +25,8 @@ FlameTree::Families FlameTree::families() const {
   return families;
 }
 
-StackPlacer::StackPlacer(FlameTree& tree, const Filter& filter, Session& session, Rename rename)
+StackPlacer::StackPlacer(FlameTree& tree, const Filter& filter, resolve::Session& session,
+                         Rename rename)
     : tree_(tree),
       filter_(filter),
       session_(session),
@@ -38,19 +39,19 @@ uint32_t StackPlacer::place_label(uint32_t base, const FlameLabel& label) {
   return tree_.edges.intern({base, intern(label)});
 }
 
-uint32_t StackPlacer::place_command(uint32_t base, Name comm, const RecordedVm* vm) {
+uint32_t StackPlacer::place_command(uint32_t base, Name comm, const resolve::RecordedVm* vm) {
   if (!comm) return base;
   if (!vm) comm = session_.comm_history().in_hindsight(comm);
   return place_label(base, {FlameLabel::Kind::Command, *comm});
 }
 
-uint32_t StackPlacer::place_code(uint32_t base, FrameId frame, StackId stack) {
-  if (stack == StackId::Empty) return descend(base, frame);
-  for (; stack != StackId::Empty && placements_[index_of(stack)].base != base;
+uint32_t StackPlacer::place_code(uint32_t base, resolve::FrameId frame, resolve::StackId stack) {
+  if (stack == resolve::StackId::Empty) return descend(base, frame);
+  for (; stack != resolve::StackId::Empty && placements_[index_of(stack)].base != base;
        stack = stacks_.tops[stack].callers) {
     unplaced_.push_back(stack);
   }
-  uint32_t node = stack == StackId::Empty ? base : placements_[index_of(stack)].node;
+  uint32_t node = stack == resolve::StackId::Empty ? base : placements_[index_of(stack)].node;
   for (; !unplaced_.empty(); unplaced_.pop_back()) {
     node = descend(node, stacks_.tops[unplaced_.back()].frame);
     placements_[index_of(unplaced_.back())] = {base, node};
@@ -58,13 +59,14 @@ uint32_t StackPlacer::place_code(uint32_t base, FrameId frame, StackId stack) {
   return node;
 }
 
-uint32_t StackPlacer::descend(uint32_t node, FrameId frame) {
+uint32_t StackPlacer::descend(uint32_t node, resolve::FrameId frame) {
   if (filter_.hides(frame)) return node;
   Range<uint32_t>& range = label_ranges_[index_of(frame)];
   if (range.empty()) {
     range.start = static_cast<uint32_t>(frame_labels_.size());
-    const std::vector<InlineFrame> levels = session_.symbolizer().levels(frame, Lines::Skip);
-    for (const InlineFrame& level : levels | std::views::reverse) {
+    const std::vector<resolve::InlineFrame> levels =
+        session_.symbolizer().levels(frame, resolve::Lines::Skip);
+    for (const resolve::InlineFrame& level : levels | std::views::reverse) {
       frame_labels_.push_back(intern(label_of(level.function)));
     }
     range.end = static_cast<uint32_t>(frame_labels_.size());
@@ -79,10 +81,10 @@ uint32_t StackPlacer::intern(const FlameLabel& label) {
   return tree_.labels.intern(rename_ ? rename_(label) : label);
 }
 
-FlameLabel StackPlacer::label_of(FunctionId id) {
+FlameLabel StackPlacer::label_of(resolve::FunctionId id) {
   using Kind = FlameLabel::Kind;
-  Symbolizer& symbolizer = session_.symbolizer();
-  const Function& function = symbolizer.function(id);
+  resolve::Symbolizer& symbolizer = session_.symbolizer();
+  const resolve::Function& function = symbolizer.function(id);
   if (function.symbol.empty()) {
     return {Kind::Unnamed, function.dso ? std::string_view(*function.dso) : "[unknown]",
             function.dso, function.mode};
@@ -91,4 +93,4 @@ FlameLabel StackPlacer::label_of(FunctionId id) {
           function.mode};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

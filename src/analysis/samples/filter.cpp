@@ -12,7 +12,7 @@
 
 #include "samples/unnamed_samples.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 template <typename List, typename Value>
@@ -25,17 +25,19 @@ bool admits(const List& list, const Value& value) {
   return list.empty() || lists(list, value);
 }
 
-bool is_meant(const std::string& selector, const RecordedVm* vm) {
+bool is_meant(const std::string& selector, const resolve::RecordedVm* vm) {
   return vm && (selector == "all" || names_vm(selector, vm->pid, vm->name, vm->uuid));
 }
 
 }  // namespace
 
-Filter::Filter(FilterSettings settings, Session& session)
+Filter::Filter(FilterSettings settings, resolve::Session& session)
     : settings_(std::move(settings)),
       session_(session),
       times_(settings_.times.spans_in(session.metadata())) {
-  const auto has_cpu = [](const Event& event) { return event.attr.samples(PERF_SAMPLE_CPU); };
+  const auto has_cpu = [](const perfdata::Event& event) {
+    return event.attr.samples(PERF_SAMPLE_CPU);
+  };
   if (!settings_.cpus.empty() && std::ranges::none_of(session.metadata().events, has_cpu)) {
     fail(
         "--cpu needs each sample's CPU, which this recording lacks; record with -a or "
@@ -46,21 +48,21 @@ Filter::Filter(FilterSettings settings, Session& session)
   }
 }
 
-bool Filter::in_scope(const SampleId& id) const {
-  const auto holds_sample = [&](TimeSpan span) {
+bool Filter::in_scope(const perfdata::SampleId& id) const {
+  const auto holds_sample = [&](perfdata::TimeSpan span) {
     return span.first <= id.time && id.time <= span.last;
   };
   return admits(settings_.cpus, id.cpu) &&
          (times_.empty() || id.time == 0 || std::ranges::any_of(times_, holds_sample));
 }
 
-bool Filter::hides(FrameId frame) const {
-  Symbolizer& symbolizer = session_.symbolizer();
+bool Filter::hides(resolve::FrameId frame) const {
+  resolve::Symbolizer& symbolizer = session_.symbolizer();
   return settings_.hide_unnamed &&
          symbolizer.function(symbolizer.site(frame).function).symbol.empty();
 }
 
-bool Filter::selects_task(const SampleId& id, const Task& task) const {
+bool Filter::selects_task(const perfdata::SampleId& id, const resolve::Task& task) const {
   const auto names_its_vm = [&](const std::string& selector) {
     return is_meant(selector, task.vm);
   };
@@ -69,7 +71,7 @@ bool Filter::selects_task(const SampleId& id, const Task& task) const {
          (settings_.vms.empty() || std::ranges::any_of(settings_.vms, names_its_vm));
 }
 
-bool Filter::selects_code(const ResolvedSample& sample) {
+bool Filter::selects_code(const resolve::ResolvedSample& sample) {
   const auto [dso, name] = verdict(sample.frame);
   if (!dso || !(name || selects_address(sample))) return false;
   if (index_of(sample.frame) >= selected_by_frame_.size())
@@ -78,12 +80,12 @@ bool Filter::selects_code(const ResolvedSample& sample) {
   return true;
 }
 
-bool Filter::selects_caller(FrameId frame, FunctionId function) {
+bool Filter::selects_caller(resolve::FrameId frame, resolve::FunctionId function) {
   return verdict(frame).dso && (settings_.symbols.empty() ||
                                 lists(settings_.symbols, session_.symbolizer().name(function)));
 }
 
-Filter::Verdict Filter::verdict(FrameId frame) {
+Filter::Verdict Filter::verdict(resolve::FrameId frame) {
   if (settings_.dsos.empty() && settings_.symbols.empty()) return {};
   if (index_of(frame) >= verdicts_.size()) verdicts_.resize(session_.stacks().frames.size());
   std::optional<Verdict>& known = verdicts_[index_of(frame)];
@@ -91,7 +93,7 @@ Filter::Verdict Filter::verdict(FrameId frame) {
 
   Verdict verdict;
   if (!settings_.dsos.empty()) {
-    const Dso* const dso = session_.stacks().frames[frame].dso;
+    const resolve::Dso* const dso = session_.stacks().frames[frame].dso;
     verdict.dso =
         dso ? lists(settings_.dsos, *dso->description().short_name) ||
                   lists(settings_.dsos, stable_dso_name(*dso->description().short_name)) ||
@@ -99,13 +101,13 @@ Filter::Verdict Filter::verdict(FrameId frame) {
             : lists(settings_.dsos, "[unknown]");
   }
   if (verdict.dso && !settings_.symbols.empty()) {
-    Symbolizer& symbolizer = session_.symbolizer();
+    resolve::Symbolizer& symbolizer = session_.symbolizer();
     verdict.name = lists(settings_.symbols, symbolizer.name(symbolizer.site(frame).function));
   }
   return known.emplace(verdict);
 }
 
-bool Filter::selects_address(const ResolvedSample& sample) {
+bool Filter::selects_address(const resolve::ResolvedSample& sample) {
   const uint64_t ip = sample.fields.ip;
   if (settings_.address_range > 0) {
     return std::ranges::any_of(addresses_, [&](uint64_t start) {
@@ -117,12 +119,13 @@ bool Filter::selects_address(const ResolvedSample& sample) {
 }
 
 void Filter::note_unknown_vms(Notes& notes) const {
-  const std::vector<const RecordedVm*> vms = session_.vms();
+  const std::vector<const resolve::RecordedVm*> vms = session_.vms();
   std::vector<std::string_view> labels;
   labels.reserve(vms.size());
-  for (const RecordedVm* vm : vms) labels.push_back(vm->label);
+  for (const resolve::RecordedVm* vm : vms) labels.push_back(vm->label);
   for (const std::string& selector : settings_.vms) {
-    if (std::ranges::any_of(vms, [&](const RecordedVm* vm) { return is_meant(selector, vm); }))
+    if (std::ranges::any_of(vms,
+                            [&](const resolve::RecordedVm* vm) { return is_meant(selector, vm); }))
       continue;
     notes.add("--vm {} matches no sample; the recording has {}", selector,
               vms.empty() ? "no guest samples" : "these guests: " + join(labels, ", "));
@@ -133,4 +136,4 @@ void Filter::note_unnamed_samples(Notes& notes) const {
   note_unnamed(selected_by_frame_, session_.stacks(), session_.symbolizer(), notes);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

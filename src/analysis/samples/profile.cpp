@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 // A thread's row shows its comm, and whether there is a VM column is known only at the end.
@@ -53,15 +53,15 @@ Profile::Profile(ProfileSettings settings, Filter& filter, size_t event_count)
       draws_(static_cast<uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count())),
       totals_(event_count) {}
 
-void Profile::on_sample(const ResolvedSample& sample) {
-  const Sample& fields = sample.fields;
+void Profile::on_sample(const resolve::ResolvedSample& sample) {
+  const perfdata::Sample& fields = sample.fields;
   if (!filter_.in_scope(fields) || filter_.hides(sample.frame)) return;
   const Counts one{sample.period, 1};
   totals_[sample.event] += one;
   has_guest_samples_ |= sample.task.vm != nullptr;
   if (!filter_.selects_task(fields, sample.task)) return;
 
-  const Task& task = sample.task;
+  const resolve::Task& task = sample.task;
   SampleKey origin = mask_.apply({task.comm, task.vm, task.vcpu, fields.pid, fields.tid,
                                   task.guest_pid, task.guest_tid, fields.cpu, fields.time});
   if (origin.time != 0) origin.time = align_down(origin.time, settings_.time_quantum);
@@ -91,4 +91,4 @@ size_t Profile::count(const Entry& entry, const Counts& tally) {
   return index;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

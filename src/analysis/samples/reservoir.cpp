@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 void Reservoir::offer(uint64_t ticket, const SampleMark& mark, size_t capacity) {
   if (heap_.size() == capacity) {
@@ -26,4 +26,4 @@ std::vector<SampleMark> Reservoir::in_time_order() const {
   return marks;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -6,22 +6,23 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
-using Visitor = std::function<void(const ResolvedSample&)>;
+using Visitor = std::function<void(const resolve::ResolvedSample&)>;
 
-class VisitingSink : public SampleSink {
+class VisitingSink : public resolve::SampleSink {
  public:
   explicit VisitingSink(Visitor visit) : visit_(std::move(visit)) {}
-  void on_sample(const ResolvedSample& sample) override { visit_(sample); }
+  void on_sample(const resolve::ResolvedSample& sample) override { visit_(sample); }
 
  private:
   Visitor visit_;
 };
 
 // "cycles" also stands for "cycles:u" and "cycles/freq=99/", unless an event has just that name.
-std::vector<size_t> find_events(const std::string& name, const std::vector<Event>& events) {
+std::vector<size_t> find_events(const std::string& name,
+                                const std::vector<perfdata::Event>& events) {
   std::vector<size_t> exact;
   std::vector<size_t> longer;
   std::vector<std::string> all;
@@ -39,7 +40,7 @@ std::vector<size_t> find_events(const std::string& name, const std::vector<Event
 
 }  // namespace
 
-SampleSelection::SampleSelection(Session& session, const FilterSettings& filter,
+SampleSelection::SampleSelection(resolve::Session& session, const FilterSettings& filter,
                                  const std::vector<std::string>& event_names)
     : session_(session),
       filter_(filter, session),
@@ -51,7 +52,7 @@ SampleSelection::SampleSelection(Session& session, const FilterSettings& filter,
 }
 
 void SampleSelection::for_each(const Visitor& visit) {
-  run([&](const ResolvedSample& sample) {
+  run([&](const resolve::ResolvedSample& sample) {
     if (filter_.hides(sample.frame) || !filter_.selects(sample)) return;
     ++counts_[sample.event];
     visit(sample);
@@ -60,7 +61,7 @@ void SampleSelection::for_each(const Visitor& visit) {
 
 Profile SampleSelection::count(const ProfileSettings& settings) {
   Profile profile(settings, filter_, chosen_.size());
-  run([&](const ResolvedSample& sample) { profile.on_sample(sample); });
+  run([&](const resolve::ResolvedSample& sample) { profile.on_sample(sample); });
   profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
     if (entry.selected) counts_[entry.event] += tally.samples;
   });
@@ -80,7 +81,7 @@ uint64_t SampleSelection::size() const { return std::reduce(counts_.begin(), cou
 // Without a reference on both clocks, the file was last written at about the last sample.
 uint64_t SampleSelection::wall_clock_start() const {
   constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
-  const Metadata& metadata = session_.metadata();
+  const perfdata::Metadata& metadata = session_.metadata();
   if (times_.first != 0 && metadata.clock_data)
     return metadata.clock_data->wall_ns + times_.first - metadata.clock_data->clock_ns;
   const uint64_t end = static_cast<uint64_t>(metadata.file.modified) * kNanosecondsPerSecond;
@@ -89,7 +90,7 @@ uint64_t SampleSelection::wall_clock_start() const {
 }
 
 void SampleSelection::run(const Visitor& visit) {
-  VisitingSink sink([&](const ResolvedSample& sample) {
+  VisitingSink sink([&](const resolve::ResolvedSample& sample) {
     if (!chosen_[sample.event] || !filter_.in_scope(sample.fields)) return;
     if (const uint64_t time = sample.fields.time; time != 0)
       times_ = {times_.first == 0 ? time : std::min(times_.first, time),
@@ -97,9 +98,9 @@ void SampleSelection::run(const Visitor& visit) {
     visit(sample);
   });
   session_.run(sink);
-  std::vector<FrameId> frames(session_.stacks().frames.size());
-  for (uint32_t index = 0; index < frames.size(); ++index) frames[index] = FrameId{index};
+  std::vector<resolve::FrameId> frames(session_.stacks().frames.size());
+  for (uint32_t index = 0; index < frames.size(); ++index) frames[index] = resolve::FrameId{index};
   session_.symbolizer().load_symbols(frames);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

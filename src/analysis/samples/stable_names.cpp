@@ -2,7 +2,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 bool is_id_between(std::string_view prefix, std::string_view name, std::string_view suffix = {}) {
@@ -21,8 +21,8 @@ std::string_view stable_comm(std::string_view comm) {
   return is_id_between(":", comm) ? "[unknown]" : comm;
 }
 
-std::string_view stable_machine_label(const RecordedVm* vm) {
-  return vm && vm->name.empty() ? "[guest]" : machine_label(vm);
+std::string_view stable_machine_label(const resolve::RecordedVm* vm) {
+  return vm && vm->name.empty() ? "[guest]" : resolve::machine_label(vm);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -7,12 +7,12 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 constexpr uint64_t kSecond = 1'000'000'000;
 
-TimeSpan parse_range(std::string_view text) {
+perfdata::TimeSpan parse_range(std::string_view text) {
   std::string_view stop = text;
   const std::string_view start = take_until(stop, ',');
   const auto first = start.empty() ? 0 : parse_scaled(start, kSecond);
@@ -52,19 +52,19 @@ TimeRanges::Share TimeRanges::parse_share(std::string_view text) {
   return *share;
 }
 
-std::vector<TimeSpan> TimeRanges::spans_in(const Metadata& metadata) const {
+std::vector<perfdata::TimeSpan> TimeRanges::spans_in(const perfdata::Metadata& metadata) const {
   if (shares_.empty()) return spans_;
   if (!metadata.sample_times) {
     fail(
         "--time: this recording does not say when it began and ended; give seconds, not "
         "percentages");
   }
-  const TimeSpan whole = *metadata.sample_times;
+  const perfdata::TimeSpan whole = *metadata.sample_times;
   const auto time_at = [&](double share) {
     const auto length = static_cast<long double>(whole.last - whole.first);
     return whole.first + static_cast<uint64_t>(std::round(length * std::min(share, 100.0) / 100));
   };
-  std::vector<TimeSpan> spans;
+  std::vector<perfdata::TimeSpan> spans;
   spans.reserve(shares_.size());
   for (const auto& [from, to] : shares_) {
     // Neighbours must not share a sample.
@@ -85,4 +85,4 @@ uint64_t parse_time_quantum(std::string_view text) {
   return quantum;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

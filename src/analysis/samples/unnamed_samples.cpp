@@ -7,7 +7,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/resolve/store/dso.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 constexpr double kNoteworthyPercent = 1;
@@ -19,8 +19,9 @@ struct Cause {
   auto operator<=>(const Cause&) const = default;
 };
 
-Cause cause_in_guest_program(const Dso& dso) {
-  if (dso.kind() == Dso::Kind::Jit) return {"code that guests generated", "no file has its names"};
+Cause cause_in_guest_program(const resolve::Dso& dso) {
+  if (dso.kind() == resolve::Dso::Kind::Jit)
+    return {"code that guests generated", "no file has its names"};
   if (dso.binary()) {
     return {"guest programs without symbols",
             "put their debug files under --guestroot, or on this host"};
@@ -33,12 +34,13 @@ Cause cause_in_guest_program(const Dso& dso) {
           "pass a copy or mount of the guest's file system as --guestroot VM=DIR"};
 }
 
-Cause cause_of(const Frame& frame) {
+Cause cause_of(const resolve::Frame& frame) {
   if (frame.dso && frame.dso->description().in_guest_program) {
     return cause_in_guest_program(*frame.dso);
   }
-  if (is_guest(frame.mode) && !(frame.dso && frame.dso->kind() == Dso::Kind::File)) {
-    if (frame.mode == CpuMode::GuestUser) {
+  if (perfdata::is_guest(frame.mode) &&
+      !(frame.dso && frame.dso->kind() == resolve::Dso::Kind::File)) {
+    if (frame.mode == perfdata::CpuMode::GuestUser) {
       return {"guest programs",
               "their maps are not recorded; that takes --vm with -g or --guest-tasks"};
     }
@@ -47,10 +49,10 @@ Cause cause_of(const Frame& frame) {
   }
   if (!frame.dso) return {"no recorded map", "its record may have been lost"};
   switch (frame.dso->kind()) {
-    case Dso::Kind::Kernel:
-    case Dso::Kind::Module:
+    case resolve::Dso::Kind::Kernel:
+    case resolve::Dso::Kind::Module:
       return {"the host's kernel", "pass --kallsyms or --vmlinux"};
-    case Dso::Kind::Jit:
+    case resolve::Dso::Kind::Jit:
       return {"generated code", "have the runtime write /tmp/perf-PID.map"};
     default:
       return {"programs without symbols", "install their debug symbols"};
@@ -59,13 +61,13 @@ Cause cause_of(const Frame& frame) {
 
 }  // namespace
 
-void note_unnamed(std::span<const uint64_t> samples_by_frame, const Stacks& stacks,
-                  Symbolizer& symbolizer, Notes& notes) {
+void note_unnamed(std::span<const uint64_t> samples_by_frame, const resolve::Stacks& stacks,
+                  resolve::Symbolizer& symbolizer, Notes& notes) {
   std::map<Cause, std::map<std::string_view, uint64_t>> samples_by_cause_and_dso;
   for (size_t index = 0; index < samples_by_frame.size(); ++index) {
     if (samples_by_frame[index] == 0) continue;
-    const auto frame = static_cast<FrameId>(index);
-    const Function& function = symbolizer.function(symbolizer.site(frame).function);
+    const auto frame = static_cast<resolve::FrameId>(index);
+    const resolve::Function& function = symbolizer.function(symbolizer.site(frame).function);
     if (!function.symbol.empty()) continue;
     const std::string_view dso = function.dso ? std::string_view(*function.dso) : "";
     samples_by_cause_and_dso[cause_of(stacks.frames[frame])][dso] += samples_by_frame[index];
@@ -83,4 +85,4 @@ void note_unnamed(std::span<const uint64_t> samples_by_frame, const Stacks& stac
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

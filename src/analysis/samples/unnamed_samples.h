@@ -6,10 +6,10 @@
 #include "kvmprof/base/notes.h"
 #include "kvmprof/resolve/store/symbolizer.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // One note for each cause that leaves more than a trace of the samples without a name.
-void note_unnamed(std::span<const uint64_t> samples_by_frame, const Stacks& stacks,
-                  Symbolizer& symbolizer, Notes& notes);
+void note_unnamed(std::span<const uint64_t> samples_by_frame, const resolve::Stacks& stacks,
+                  resolve::Symbolizer& symbolizer, Notes& notes);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

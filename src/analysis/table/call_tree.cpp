@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 Counts sum(std::span<const CallPath> paths) {
@@ -141,4 +141,4 @@ std::vector<CallChain> list_call_chains(const CallTree& tree, const CallGraphSet
   return chains;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -5,10 +5,10 @@
 #include "table/paths.h"
 #include "table/row_order.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
-std::vector<std::vector<size_t>> event_groups(const Metadata& metadata,
+std::vector<std::vector<size_t>> event_groups(const perfdata::Metadata& metadata,
                                               HistogramSettings::Grouping grouping) {
   using Grouping = HistogramSettings::Grouping;
   std::vector<std::vector<size_t>> groups;
@@ -27,14 +27,14 @@ struct MergedSamples {
     OriginId origin;
     LocationId location;
     PathId path;
-    CpuMode mode;
+    perfdata::CpuMode mode;
     bool selected;
 
     bool operator==(const Key&) const = default;
     uint64_t hash() const { return hash_of(index_of(location) << 32 | index_of(path), origin); }
   };
 
-  FrameId frame;
+  resolve::FrameId frame;
   Counts tally;
 };
 
@@ -46,7 +46,7 @@ struct Bundles {
 };
 
 std::vector<Bundles> bundle_samples(const Profile& profile, const HistogramSettings::Zoom& zoom,
-                                    Paths& paths, Session& session) {
+                                    Paths& paths, resolve::Session& session) {
   std::vector<Bundles> by_event(session.metadata().events.size());
   const size_t kept = profile.settings().samples_per_row;
   size_t entries = 0;
@@ -67,9 +67,10 @@ std::vector<Bundles> bundle_samples(const Profile& profile, const HistogramSetti
   return by_event;
 }
 
-std::optional<size_t> mode_index(CpuMode mode) {
-  if (mode == CpuMode::Unknown || mode == CpuMode::Hypervisor) return std::nullopt;
-  return (is_guest(mode) ? 2U : 0U) + (is_kernel(mode) ? 0U : 1U);
+std::optional<size_t> mode_index(perfdata::CpuMode mode) {
+  if (mode == perfdata::CpuMode::Unknown || mode == perfdata::CpuMode::Hypervisor)
+    return std::nullopt;
+  return (perfdata::is_guest(mode) ? 2U : 0U) + (perfdata::is_kernel(mode) ? 0U : 1U);
 }
 
 class TableBuilder {
@@ -156,7 +157,7 @@ class TableBuilder {
   }
 
   // A recursive function counts once, where it first appears.
-  Row* count_for(LocationId location, FrameId frame, size_t first_call) {
+  Row* count_for(LocationId location, resolve::FrameId frame, size_t first_call) {
     const size_t index = row_keys_.intern({row_origins_[index_of(present_.origin)], location});
     if (index == table_.rows.size()) {
       Row& added = table_.rows.emplace_back();
@@ -198,7 +199,7 @@ class TableBuilder {
 };
 
 std::vector<Table> fill_tables(const Profile& profile, const HistogramSettings& settings,
-                               Filter& filter, Session& session) {
+                               Filter& filter, resolve::Session& session) {
   Paths paths(profile, settings, filter, session);
   const std::vector<Bundles> by_event = bundle_samples(profile, settings.zoom, paths, session);
   std::vector<Table> tables;
@@ -274,10 +275,10 @@ CallTree Table::call_tree(const Row& row, const CallGraphSettings& settings) con
 }
 
 std::vector<Table> build_tables(const Profile& profile, const HistogramSettings& settings,
-                                Filter& filter, Session& session) {
+                                Filter& filter, resolve::Session& session) {
   std::vector<Table> tables = fill_tables(profile, settings, filter, session);
   for (Table& table : tables) arrange_rows(table.rows, settings, session.symbolizer());
   return tables;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/error.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // The extended regular expression of --parent.
 class ParentPattern {
@@ -29,4 +29,4 @@ class ParentPattern {
   regex_t compiled_{};
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -4,7 +4,7 @@
 
 #include "kvmprof/resolve/store/dso.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 bool needs_lines(const HistogramSettings& settings) {
@@ -14,20 +14,20 @@ bool needs_lines(const HistogramSettings& settings) {
 
 struct UsedIds {
   std::vector<bool> stacks;
-  std::vector<FrameId> frames;
+  std::vector<resolve::FrameId> frames;
 };
 
-UsedIds find_usage(const Profile& profile, const Stacks& stacks) {
+UsedIds find_usage(const Profile& profile, const resolve::Stacks& stacks) {
   UsedIds used{.stacks = std::vector<bool>(stacks.tops.size())};
   std::vector<bool> listed(stacks.frames.size());
-  const auto list = [&](FrameId frame) {
+  const auto list = [&](resolve::FrameId frame) {
     if (!listed[index_of(frame)]) used.frames.push_back(frame);
     listed[index_of(frame)] = true;
   };
-  used.stacks[index_of(StackId::Empty)] = true;
+  used.stacks[index_of(resolve::StackId::Empty)] = true;
   profile.for_each([&](const Profile::Entry& entry, const Counts&) {
     list(entry.frame);
-    for (StackId stack = entry.stack; !used.stacks[index_of(stack)];
+    for (resolve::StackId stack = entry.stack; !used.stacks[index_of(stack)];
          stack = stacks.tops[stack].callers) {
       used.stacks[index_of(stack)] = true;
       list(stacks.tops[stack].frame);
@@ -39,25 +39,25 @@ UsedIds find_usage(const Profile& profile, const Stacks& stacks) {
 }  // namespace
 
 Paths::Paths(const Profile& profile, const HistogramSettings& settings, Filter& filter,
-             Session& session)
+             resolve::Session& session)
     : settings_(settings),
       needs_calls_(settings.call_graph.layout != CallGraphSettings::Layout::None ||
                    has(settings.keys, SortKey::Parent)),
       needs_names_(needs_calls_ || has(settings.keys, SortKey::Symbol) || needs_lines(settings) ||
                    filter.needs_names()),
-      lines_(needs_lines(settings) ? Lines::Read : Lines::Skip),
+      lines_(needs_lines(settings) ? resolve::Lines::Read : resolve::Lines::Skip),
       filter_(filter),
       session_(session),
       own_locations_(session.stacks().frames.size()),
       step_ranges_(session.stacks().frames.size()) {
   if (has(settings.keys, SortKey::Parent)) parent_pattern_.emplace(settings.parent_pattern);
-  const Stacks& stacks = session.stacks();
+  const resolve::Stacks& stacks = session.stacks();
   const UsedIds used = find_usage(profile, stacks);
   if (needs_names_) session.symbolizer().load_symbols(used.frames);
   paths_.resize(stacks.tops.size(), tops_.intern({PathId{UINT32_MAX}, {}}));
   for (size_t stack = 1; stack < paths_.size(); ++stack) {
     if (!used.stacks[stack]) continue;
-    const StackTop& top = stacks.tops[static_cast<StackId>(stack)];
+    const resolve::StackTop& top = stacks.tops[static_cast<resolve::StackId>(stack)];
     PathId path = path_of(top.callers);
     for (const PathNode& step : steps_of(top.frame)) path = tops_.intern({path, step});
     paths_[stack] = path;
@@ -65,11 +65,11 @@ Paths::Paths(const Profile& profile, const HistogramSettings& settings, Filter& 
   step_ranges_ = std::vector<Range<uint32_t>>();
 }
 
-LocationId Paths::location_of(FrameId frame) {
+LocationId Paths::location_of(resolve::FrameId frame) {
   std::optional<LocationId>& location = own_locations_[index_of(frame)];
   if (!location) {
-    location = location_of(
-        frame, needs_names_ ? session_.symbolizer().own_level(frame, lines_) : InlineFrame());
+    location = location_of(frame, needs_names_ ? session_.symbolizer().own_level(frame, lines_)
+                                               : resolve::InlineFrame());
   }
   return *location;
 }
@@ -79,13 +79,14 @@ void Paths::list_steps(PathId path, std::vector<PathNode>& steps) const {
   for (; path != PathId::Empty; path = tops_[path].callers) steps.push_back(tops_[path].step);
 }
 
-std::span<const PathNode> Paths::steps_of(FrameId frame) {
+std::span<const PathNode> Paths::steps_of(resolve::FrameId frame) {
   Range<uint32_t>& range = step_ranges_[index_of(frame)];
   if (range.empty() && !filter_.hides(frame)) {
     range.start = static_cast<uint32_t>(steps_.size());
-    const std::vector<InlineFrame> levels =
-        needs_names_ ? session_.symbolizer().levels(frame, lines_) : std::vector<InlineFrame>(1);
-    for (const InlineFrame& level : levels | std::views::reverse) {
+    const std::vector<resolve::InlineFrame> levels =
+        needs_names_ ? session_.symbolizer().levels(frame, lines_)
+                     : std::vector<resolve::InlineFrame>(1);
+    for (const resolve::InlineFrame& level : levels | std::views::reverse) {
       steps_.push_back({location_of(frame, level), call_of(frame, level), frame,
                         is_in_zoom(frame) && filter_.selects_caller(frame, level.function),
                         parent_pattern_ &&
@@ -96,7 +97,7 @@ std::span<const PathNode> Paths::steps_of(FrameId frame) {
   return std::span(steps_).subspan(range.start, range.size());
 }
 
-LocationId Paths::location_of(FrameId frame, const InlineFrame& level) {
+LocationId Paths::location_of(resolve::FrameId frame, const resolve::InlineFrame& level) {
   const SortKeys& keys = settings_.keys;
   Location location;
   if (has(keys, SortKey::Dso)) location.dso = dso_of(frame);
@@ -108,13 +109,13 @@ LocationId Paths::location_of(FrameId frame, const InlineFrame& level) {
   return locations_.intern(location);
 }
 
-Name Paths::dso_of(FrameId frame) const {
-  const Dso* const dso = session_.stacks().frames[frame].dso;
+Name Paths::dso_of(resolve::FrameId frame) const {
+  const resolve::Dso* const dso = session_.stacks().frames[frame].dso;
   if (!dso) return nullptr;
   return settings_.verbose ? dso->description().path : dso->description().short_name;
 }
 
-bool Paths::is_in_zoom(FrameId frame) const {
+bool Paths::is_in_zoom(resolve::FrameId frame) const {
   return !settings_.zoom.dso || *settings_.zoom.dso == dso_of(frame);
 }
 
@@ -122,7 +123,7 @@ std::string_view Paths::name_of(CallId call) const {
   return session_.symbolizer().name(calls_[call].function);
 }
 
-CallId Paths::call_of(FrameId frame, const InlineFrame& level) {
+CallId Paths::call_of(resolve::FrameId frame, const resolve::InlineFrame& level) {
   using Key = CallGraphSettings::Key;
   if (!needs_calls_) return {};
   Call call{.function = level.function};
@@ -131,8 +132,8 @@ CallId Paths::call_of(FrameId frame, const InlineFrame& level) {
   return calls_.intern(call);
 }
 
-Position Paths::position_of(FrameId frame, const InlineFrame& level) {
+Position Paths::position_of(resolve::FrameId frame, const resolve::InlineFrame& level) {
   return {level.file, level.file ? level.line : session_.symbolizer().site(frame).offset};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

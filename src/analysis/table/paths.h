@@ -7,7 +7,7 @@
 
 #include "table/parent_pattern.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 enum class LocationId : uint32_t {};
 enum class PathId : uint32_t { Empty = 0 };
@@ -16,7 +16,7 @@ enum class PathId : uint32_t { Empty = 0 };
 struct PathNode {
   LocationId location{};
   CallId call{};
-  FrameId frame{};  // one of those that it stands for
+  resolve::FrameId frame{};  // one of those that it stands for
   bool selected = false;
   bool is_parent = false;
 
@@ -38,13 +38,13 @@ class Paths {
  public:
   // Only the profile's stacks get a path, so that no symbols are read for what was filtered out.
   Paths(const Profile& profile, const HistogramSettings& settings, Filter& filter,
-        Session& session);
+        resolve::Session& session);
 
   // Of a sample's own frame.
-  LocationId location_of(FrameId frame);
-  bool is_in_zoom(FrameId frame) const;
+  LocationId location_of(resolve::FrameId frame);
+  bool is_in_zoom(resolve::FrameId frame) const;
   std::string_view name_of(CallId call) const;
-  PathId path_of(StackId stack) const { return paths_[index_of(stack)]; }
+  PathId path_of(resolve::StackId stack) const { return paths_[index_of(stack)]; }
   const Location& location(LocationId id) const { return locations_[id]; }
   // They stay where location() gave them.
   std::vector<Location> take_locations() && { return std::move(locations_).values(); }
@@ -66,19 +66,19 @@ class Paths {
   };
 
   // Outermost first.
-  std::span<const PathNode> steps_of(FrameId frame);
-  LocationId location_of(FrameId frame, const InlineFrame& level);
-  Name dso_of(FrameId frame) const;
-  CallId call_of(FrameId frame, const InlineFrame& level);
-  Position position_of(FrameId frame, const InlineFrame& level);
+  std::span<const PathNode> steps_of(resolve::FrameId frame);
+  LocationId location_of(resolve::FrameId frame, const resolve::InlineFrame& level);
+  Name dso_of(resolve::FrameId frame) const;
+  CallId call_of(resolve::FrameId frame, const resolve::InlineFrame& level);
+  Position position_of(resolve::FrameId frame, const resolve::InlineFrame& level);
 
   const HistogramSettings& settings_;
   std::optional<ParentPattern> parent_pattern_;
   bool needs_calls_;
   bool needs_names_;
-  Lines lines_;
+  resolve::Lines lines_;
   Filter& filter_;
-  Session& session_;
+  resolve::Session& session_;
   Interner<Location, LocationId> locations_;
   Interner<Top, PathId> tops_;
   Interner<Call, CallId> calls_;
@@ -88,4 +88,4 @@ class Paths {
   std::vector<PathId> paths_;  // by stack
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

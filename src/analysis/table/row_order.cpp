@@ -4,7 +4,7 @@
 #include <functional>
 #include <utility>
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 // Where a row stands by one criterion; the lower comes first.
@@ -63,7 +63,7 @@ void sort_rows(std::span<Row> rows, const Criteria& criteria) {
 
 class RowOrder {
  public:
-  RowOrder(const HistogramSettings& settings, size_t members, Symbolizer& symbolizer)
+  RowOrder(const HistogramSettings& settings, size_t members, resolve::Symbolizer& symbolizer)
       : settings_(settings), members_(members), symbolizer_(symbolizer) {
     SortKeys keys = settings.order;
     if (keys.empty() && settings.children) keys.push_back(SortKey::OverheadChildren);
@@ -102,7 +102,7 @@ class RowOrder {
   Criteria criteria_of(SortKey key) const {
     switch (key) {
       case SortKey::Vm:
-        return {[](const Row& row) { return Rank(0, machine_label(row.origin->vm)); }};
+        return {[](const Row& row) { return Rank(0, resolve::machine_label(row.origin->vm)); }};
       case SortKey::Vcpu:
         return {by_origin(&SampleKey::vcpu)};
       case SortKey::Comm:
@@ -188,17 +188,17 @@ class RowOrder {
 
   const HistogramSettings& settings_;
   size_t members_;
-  Symbolizer& symbolizer_;
+  resolve::Symbolizer& symbolizer_;
   Criteria criteria_;
 };
 
 }  // namespace
 
 void arrange_rows(std::vector<Row>& rows, const HistogramSettings& settings,
-                  Symbolizer& symbolizer) {
+                  resolve::Symbolizer& symbolizer) {
   if (rows.empty()) return;
   RowOrder(settings, rows.front().shares.size(), symbolizer)
       .nest_and_sort(rows, settings.hierarchy ? settings.keys : SortKeys());
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

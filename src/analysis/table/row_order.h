@@ -2,10 +2,10 @@
 
 #include "kvmprof/analysis/table/histogram.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // Sorts the rows, and with a hierarchy nests them first.
 void arrange_rows(std::vector<Row>& rows, const HistogramSettings& settings,
-                  Symbolizer& symbolizer);
+                  resolve::Symbolizer& symbolizer);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 RowSelection::RowSelection(const Profile& profile, const HistogramSettings& settings,
-                           std::span<const Row* const> rows, Filter& filter, Session& session)
+                           std::span<const Row* const> rows, Filter& filter,
+                           resolve::Session& session)
     : profile_(profile),
       settings_(settings),
       session_(session),
@@ -45,4 +46,4 @@ bool RowSelection::holds(const Profile::Entry& entry) {
       steps_, [&](const PathNode& step) { return step.selected && has_row(step.location); });
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -7,13 +7,13 @@
 
 #include "table/paths.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // Leads back from rows to the entries of the profile that count for them.
 class RowSelection {
  public:
   RowSelection(const Profile& profile, const HistogramSettings& settings,
-               std::span<const Row* const> rows, Filter& filter, Session& session);
+               std::span<const Row* const> rows, Filter& filter, resolve::Session& session);
 
   bool holds(const Profile::Entry& entry);
 
@@ -35,11 +35,11 @@ class RowSelection {
 
   const Profile& profile_;
   const HistogramSettings& settings_;
-  Session& session_;
+  resolve::Session& session_;
   Paths paths_;
   SampleKeyMask mask_;
   absl::flat_hash_set<Key, KeyHash> keys_;
   std::vector<PathNode> steps_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

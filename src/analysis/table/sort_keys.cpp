@@ -5,7 +5,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 struct KeyInfo {
@@ -68,4 +68,4 @@ std::string_view heading_of(SortKey key) {
   return std::ranges::find(kKeys, key, &KeyInfo::key)->heading;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

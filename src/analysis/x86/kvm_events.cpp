@@ -6,7 +6,7 @@
 
 #include "kvmprof/base/interner.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 struct FieldNames {
@@ -31,15 +31,17 @@ constexpr uint64_t kMmioWrite = 2;
 
 }  // namespace
 
-KvmEventDecoder::KvmEventDecoder(const Metadata& metadata)
+KvmEventDecoder::KvmEventDecoder(const perfdata::Metadata& metadata)
     : metadata_(metadata), formats_(metadata.tracing_data) {
-  for (const Event& event : metadata.events) layouts_.push_back(layout_of(event.attr));
+  for (const perfdata::Event& event : metadata.events) layouts_.push_back(layout_of(event.attr));
 }
 
-std::optional<KvmEventDecoder::Layout> KvmEventDecoder::layout_of(const Attr& attr) const {
+std::optional<KvmEventDecoder::Layout> KvmEventDecoder::layout_of(
+    const perfdata::Attr& attr) const {
   const auto* const known = std::ranges::find(kKvmTracepoints, formats_.name(attr));
   // Only with every occurrence does an exit meet its own entry.
-  const bool is_complete = !attr.has(AttrFlag::Frequency) && attr.period_or_frequency == 1;
+  const bool is_complete =
+      !attr.has(perfdata::AttrFlag::Frequency) && attr.period_or_frequency == 1;
   if (known == kKvmTracepoints.end() || !is_complete || !attr.samples(PERF_SAMPLE_TIME)) {
     return std::nullopt;
   }
@@ -56,7 +58,7 @@ bool KvmEventDecoder::has(KvmEventKind kind) const {
   });
 }
 
-std::optional<KvmEvent> KvmEventDecoder::decode(size_t event, const Sample& sample) {
+std::optional<KvmEvent> KvmEventDecoder::decode(size_t event, const perfdata::Sample& sample) {
   const std::optional<Layout>& layout = layouts_[event];
   if (!layout) return std::nullopt;
   const KvmEventKind kind = layout->kind;
@@ -81,7 +83,7 @@ std::optional<KvmEvent> KvmEventDecoder::decode(size_t event, const Sample& samp
 }
 
 const ExitReason& KvmEventDecoder::reason(uint64_t code, uint64_t isa, size_t event,
-                                          const Sample& sample) {
+                                          const perfdata::Sample& sample) {
   const auto [found, added] = reasons_.try_emplace({code, isa});
   if (added) {
     std::string name =
@@ -93,4 +95,4 @@ const ExitReason& KvmEventDecoder::reason(uint64_t code, uint64_t isa, size_t ev
   return found->second;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -1,6 +1,6 @@
 #include "kvmprof/base/os/clock_time.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 namespace {
 
 uint64_t nanoseconds(int (*ask)(clockid_t, timespec*), clockid_t clock) {
@@ -15,4 +15,4 @@ uint64_t clock_time(clockid_t clock) { return nanoseconds(clock_gettime, clock);
 
 uint64_t clock_resolution(clockid_t clock) { return nanoseconds(clock_getres, clock); }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

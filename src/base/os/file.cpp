@@ -15,7 +15,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 namespace {
 
 // Whole files are symbol lists and the like; this stops /dev/zero.
@@ -187,4 +187,4 @@ std::string_view directory_name(std::string_view path) {
   return slash == std::string_view::npos ? "." : path.substr(0, slash);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -9,7 +9,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/sudo.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 namespace {
 
 // A device, a FIFO or a name for a descriptor must not be renamed.
@@ -92,4 +92,4 @@ bool remove_output(const std::string& path) noexcept {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -5,7 +5,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 namespace {
 
 // The kernel escapes a newline in a path, and nothing else.
@@ -53,4 +53,4 @@ std::vector<ProcessMapping> parse_process_maps(std::string_view text) {
   return mappings;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

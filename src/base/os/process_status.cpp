@@ -5,7 +5,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 ProcessStatus::ProcessStatus(int tid, std::string_view proc)
     : text_(try_read_file(fmt::format("{}/{}/status", proc, tid)).value_or("")) {}
@@ -25,4 +25,4 @@ std::vector<int> threads_of(int pid) {
   return list_numbered_entries(fmt::format("/proc/{}/task", pid));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -4,7 +4,7 @@
 
 #include "kvmprof/base/error.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 SharedLibrary::SharedLibrary(const char* name)
     : name_(name), handle_(dlopen(name, RTLD_LAZY | RTLD_LOCAL)) {}
@@ -15,4 +15,4 @@ void* SharedLibrary::address_of(const char* name) const {
   return address;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

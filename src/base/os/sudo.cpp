@@ -12,7 +12,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 namespace {
 
 constexpr id_t kUnchanged = static_cast<id_t>(-1);
@@ -88,4 +88,4 @@ void CallersRights::restore() const {
   errno = pending;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

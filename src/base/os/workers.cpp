@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 size_t available_cpus() {
   cpu_set_t cpus;
@@ -76,4 +76,4 @@ void Workers::run_next_item(Loop& loop, size_t worker, std::unique_lock<std::mut
   if (--loop.running == 0) item_done_.notify_all();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -10,14 +10,14 @@
 #include "options/reading/reading_options.h"
 #include "options/reading/table_options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
-using Figure = AnnotationLayout::Figure;
+using Figure = output::AnnotationLayout::Figure;
 
-AssemblySyntax syntax_value(std::string_view name) {
-  if (name == "att") return AssemblySyntax::Att;
-  if (name == "intel") return AssemblySyntax::Intel;
+symbols::AssemblySyntax syntax_value(std::string_view name) {
+  if (name == "att") return symbols::AssemblySyntax::Att;
+  if (name == "intel") return symbols::AssemblySyntax::Intel;
   fail_usage("'{}' is neither att nor intel", printable(name));
 }
 
@@ -44,7 +44,7 @@ class AnnotateCommand : public Command {
   // Options that shape the text ask for text.
   bool takes_screen() const override {
     return !stdio_ && layout_.figure == Figure::Percent && !layout_.line_summary &&
-           Terminal::is_available();
+           tui::Terminal::is_available();
   }
 
   int run(const Arguments& operands, Context& context) override {
@@ -53,14 +53,14 @@ class AnnotateCommand : public Command {
     reading_.complete(context);
     reading_.session.stacks = false;
     layout_.colored = context.colored;
-    Session session(reading_.input, reading_.session, context.notes);
-    Filter filter(reading_.filter, session);
-    Profile profile({}, filter, session.metadata().events.size());
+    resolve::Session session(reading_.input, reading_.session, context.notes);
+    analysis::Filter filter(reading_.filter, session);
+    analysis::Profile profile({}, filter, session.metadata().events.size());
     session.run(profile);
 
-    Annotator annotator(session, {.syntax = syntax_,
-                                  .source = layout_.source || layout_.line_summary,
-                                  .symfs = reading_.session.paths.symfs});
+    analysis::Annotator annotator(session, {.syntax = syntax_,
+                                            .source = layout_.source || layout_.line_summary,
+                                            .symfs = reading_.session.paths.symfs});
     if (takes_screen()) {
       browse(profile, annotator, session);
     } else {
@@ -82,18 +82,20 @@ class AnnotateCommand : public Command {
     uint64_t samples = 0;
   };
 
-  bool is_wanted(FunctionId function, Symbolizer& symbolizer) const {
+  bool is_wanted(resolve::FunctionId function, resolve::Symbolizer& symbolizer) const {
     const std::string_view mangled = symbolizer.function(function).symbol;
     return !mangled.empty() &&
            (symbol_.empty() || symbol_ == mangled || symbol_ == symbolizer.name(function));
   }
 
-  void browse(const Profile& profile, Annotator& annotator, Session& session) {
-    Symbolizer& symbolizer = session.symbolizer();
-    std::vector<SampledFunction> functions;
+  void browse(const analysis::Profile& profile, analysis::Annotator& annotator,
+              resolve::Session& session) {
+    resolve::Symbolizer& symbolizer = session.symbolizer();
+    std::vector<analysis::SampledFunction> functions;
     std::vector<std::string> labels;
     for (size_t event = 0; event < session.metadata().events.size(); ++event) {
-      for (const SampledFunction& sampled : sampled_functions(profile, event, session)) {
+      for (const analysis::SampledFunction& sampled :
+           analysis::sampled_functions(profile, event, session)) {
         const double share = percent(sampled.total.period, profile.total(event).period);
         if (share < percent_limit_ || !is_wanted(sampled.function, symbolizer)) continue;
         functions.push_back(sampled);
@@ -104,24 +106,25 @@ class AnnotateCommand : public Command {
     }
     if (functions.empty()) return;
     printed_ = true;
-    Terminal terminal;
+    tui::Terminal terminal;
     const auto show = [&](size_t index) {
-      show_annotation(terminal, annotator.annotate(functions[index]), symbolizer);
+      tui::show_annotation(terminal, annotator.annotate(functions[index]), symbolizer);
     };
     if (functions.size() == 1) return show(0);
     std::optional<size_t> choice = 0;
-    while ((choice = choose_from_menu(terminal, "Annotate", labels, *choice))) show(*choice);
+    while ((choice = tui::choose_from_menu(terminal, "Annotate", labels, *choice))) show(*choice);
   }
 
-  void print_event(size_t event, const Profile& profile, Annotator& annotator, Session& session,
-                   Output& out) {
-    Symbolizer& symbolizer = session.symbolizer();
-    for (const SampledFunction& sampled : sampled_functions(profile, event, session)) {
+  void print_event(size_t event, const analysis::Profile& profile, analysis::Annotator& annotator,
+                   resolve::Session& session, Output& out) {
+    resolve::Symbolizer& symbolizer = session.symbolizer();
+    for (const analysis::SampledFunction& sampled :
+         analysis::sampled_functions(profile, event, session)) {
       if (percent(sampled.total.period, profile.total(event).period) < percent_limit_) break;
       if (!is_wanted(sampled.function, symbolizer)) continue;
-      const Annotation annotation = annotator.annotate(sampled);
+      const analysis::Annotation annotation = annotator.annotate(sampled);
       if (!annotation.lines.empty()) {
-        print_annotation(annotation, event, layout_, session, out);
+        output::print_annotation(annotation, event, layout_, session, out);
         printed_ = true;
         continue;
       }
@@ -154,8 +157,8 @@ class AnnotateCommand : public Command {
 
   ReadingOptions reading_;
   std::string symbol_;
-  AnnotationLayout layout_;
-  AssemblySyntax syntax_ = AssemblySyntax::Att;
+  output::AnnotationLayout layout_;
+  symbols::AssemblySyntax syntax_ = symbols::AssemblySyntax::Att;
   double percent_limit_ = 0;
   bool stdio_ = false;
   bool printed_ = false;
@@ -177,4 +180,4 @@ const CommandInfo kAnnotateCommand = {
     .make = make_command<AnnotateCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

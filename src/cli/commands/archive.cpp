@@ -12,25 +12,25 @@
 #include "options/reading/reading_options.h"
 #include "options/symbol_options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 // Puts the files of each build where a build-id cache has them.
 class Packer {
  public:
-  Packer(TarFile& tar, const SearchPaths& paths, Notes& notes)
+  Packer(output::TarFile& tar, const symbols::SearchPaths& paths, Notes& notes)
       : tar_(tar), paths_(paths), cache_(paths.cache_directory()), notes_(notes) {}
 
   void add(const std::string& path, const BuildId& id) {
     if (!wants(path, id)) return;
     // In an old cache the entry is the file itself, whatever its kind.
     const UniqueFd kallsyms =
-        path.starts_with("[kernel") ? cache_.open(id, CachedFile::Kallsyms) : UniqueFd();
-    pack(path, id, Binary::find(path, id, paths_, notes_).get(), kallsyms);
+        path.starts_with("[kernel") ? cache_.open(id, symbols::CachedFile::Kallsyms) : UniqueFd();
+    pack(path, id, symbols::Binary::find(path, id, paths_, notes_).get(), kallsyms);
   }
 
-  void add_guest_file(const Dso& dso) {
-    const Dso::Description& file = dso.description();
+  void add_guest_file(const resolve::Dso& dso) {
+    const resolve::Dso::Description& file = dso.description();
     if (wants(*file.path, file.build_id)) pack(*file.path, file.build_id, dso.binary(), {});
   }
 
@@ -43,37 +43,37 @@ class Packer {
     return !id.empty() && !packed_.contains(id);
   }
 
-  void pack(const std::string& path, const BuildId& id, const Binary* binary,
+  void pack(const std::string& path, const BuildId& id, const symbols::Binary* binary,
             const UniqueFd& kallsyms) {
     if (!kallsyms && !binary) {
       return notes_.add("left out {}: found no file with build id {}", printable(path), id.hex());
     }
-    const bool is_vdso = path == kVdsoName || path == kVdso32Name;
-    const CachedFile code = is_vdso ? CachedFile::Vdso : CachedFile::Elf;
-    const std::string folder =
-        cache_entry_folder(id, kallsyms ? CachedFile::Kallsyms : code, is_vdso ? kVdsoName : path);
-    const auto name = [&](CachedFile kind) {
-      return fmt::format("{}/{}", folder, cached_file_name(kind));
+    const bool is_vdso = path == symbols::kVdsoName || path == symbols::kVdso32Name;
+    const symbols::CachedFile code = is_vdso ? symbols::CachedFile::Vdso : symbols::CachedFile::Elf;
+    const std::string folder = symbols::cache_entry_folder(
+        id, kallsyms ? symbols::CachedFile::Kallsyms : code, is_vdso ? symbols::kVdsoName : path);
+    const auto name = [&](symbols::CachedFile kind) {
+      return fmt::format("{}/{}", folder, symbols::cached_file_name(kind));
     };
-    if (kallsyms) tar_.add_file(name(CachedFile::Kallsyms), kallsyms.get());
-    if (const ElfFile* const program = binary ? binary->program() : nullptr) {
+    if (kallsyms) tar_.add_file(name(symbols::CachedFile::Kallsyms), kallsyms.get());
+    if (const symbols::ElfFile* const program = binary ? binary->program() : nullptr) {
       if (program->fd() >= 0) {
         tar_.add_file(name(code), program->fd());
       } else {
-        tar_.add_file(name(code), own_vdso());
+        tar_.add_file(name(code), symbols::own_vdso());
       }
     }
-    if (const ElfFile* const debug = binary ? binary->debug_file() : nullptr;
+    if (const symbols::ElfFile* const debug = binary ? binary->debug_file() : nullptr;
         debug && debug->fd() >= 0) {
-      tar_.add_file(name(CachedFile::Debug), debug->fd());
+      tar_.add_file(name(symbols::CachedFile::Debug), debug->fd());
     }
-    tar_.add_link(build_id_path(id), "../../" + folder);
+    tar_.add_link(symbols::build_id_path(id), "../../" + folder);
     packed_.insert(id);
   }
 
-  TarFile& tar_;
-  const SearchPaths& paths_;
-  BuildIdCache cache_;
+  output::TarFile& tar_;
+  const symbols::SearchPaths& paths_;
+  symbols::BuildIdCache cache_;
   Notes& notes_;
   std::set<BuildId> packed_;
 };
@@ -92,26 +92,26 @@ class ArchiveCommand : public Command {
     const std::string input = operands.empty() ? context.default_file : operands.front();
     if (input == "-") fail_usage("the archive is named after the recording; save that to a file");
     paths_.buildid_dir = context.buildid_dir;
-    Session session(input,
-                    {.paths = paths_,
-                     .kernel_files = guest_files_,
-                     .jobs = jobs_,
-                     .on_progress = context.show_progress},
-                    context.notes);
+    resolve::Session session(input,
+                             {.paths = paths_,
+                              .kernel_files = guest_files_,
+                              .jobs = jobs_,
+                              .on_progress = context.show_progress},
+                             context.notes);
 
     const std::string output = input.substr(0, input.find_last_not_of('/') + 1) + ".tar.bz2";
-    TarFile tar(output);
+    output::TarFile tar(output);
     Packer packer(tar, paths_, context.notes);
-    for (const Dso* const dso : find_hit_files(session)) {
-      const Dso::Description& file = dso->description();
+    for (const resolve::Dso* const dso : find_hit_files(session)) {
+      const resolve::Dso::Description& file = dso->description();
       if (file.in_guest_program) {
         packer.add_guest_file(*dso);
-      } else if (file.kind == Dso::Kind::File || file.kind == Dso::Kind::Jit ||
+      } else if (file.kind == resolve::Dso::Kind::File || file.kind == resolve::Dso::Kind::Jit ||
                  !file.build_id.empty()) {
         packer.add(*file.path, file.build_id);
       }
     }
-    for (const BuildIdEntry& entry : session.metadata().build_ids)
+    for (const perfdata::BuildIdEntry& entry : session.metadata().build_ids)
       packer.add(entry.path, entry.build_id);
     if (packer.count() == 0) fail("found none of the files of {} by build id", input);
 
@@ -123,8 +123,8 @@ class ArchiveCommand : public Command {
   }
 
  private:
-  SearchPaths paths_;
-  KernelFiles guest_files_;
+  symbols::SearchPaths paths_;
+  ksyms::KernelFiles guest_files_;
   size_t jobs_ = 1;
 };
 
@@ -138,4 +138,4 @@ const CommandInfo kArchiveCommand = {
     .make = make_command<ArchiveCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -11,7 +11,7 @@
 #include "commands.h"
 #include "hit_files.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 // Prints each file once.
@@ -29,7 +29,7 @@ class BuildIdPrinter {
 };
 
 // The header's table lacks them, and only such a recording is worth reading through for them.
-bool may_have_guest_programs(const Metadata& metadata) {
+bool may_have_guest_programs(const perfdata::Metadata& metadata) {
   return std::ranges::any_of(metadata.command_line,
                              [](const std::string& word) { return word.starts_with("--vm"); });
 }
@@ -46,8 +46,9 @@ class BuildIdListCommand : public Command {
   int run(const Arguments& /*operands*/, Context& context) override {
     const std::string& path = input_.empty() ? context.default_file : input_;
     if (kernel_) {
-      print_alone(kernel_build_id(), "the running kernel", context.out);
-    } else if (const auto elf = path == "-" ? nullptr : ElfFile::open(open_regular_file(path))) {
+      print_alone(ksyms::kernel_build_id(), "the running kernel", context.out);
+    } else if (const auto elf =
+                   path == "-" ? nullptr : symbols::ElfFile::open(open_regular_file(path))) {
       print_alone(elf->build_id(), printable(path), context.out);
     } else {
       print_recording(path, context);
@@ -62,18 +63,20 @@ class BuildIdListCommand : public Command {
   }
 
   void print_recording(const std::string& path, Context& context) const {
-    Session session(path, {.stacks = false, .on_progress = context.show_progress}, context.notes);
-    const Metadata& metadata = session.metadata();
+    resolve::Session session(path, {.stacks = false, .on_progress = context.show_progress},
+                             context.notes);
+    const perfdata::Metadata& metadata = session.metadata();
     BuildIdPrinter listing(context.out);
-    const auto list = [&](const std::vector<const Dso*>& files) {
-      for (const Dso* const dso : files) {
+    const auto list = [&](const std::vector<const resolve::Dso*>& files) {
+      for (const resolve::Dso* const dso : files) {
         listing.add(dso->description().build_id, *dso->description().path);
       }
     };
-    if (with_hits_ || metadata.file.unfinished || !metadata.file.has(Feature::BuildIds)) {
+    if (with_hits_ || metadata.file.unfinished || !metadata.file.has(perfdata::Feature::BuildIds)) {
       list(find_hit_files(session));
     } else {
-      for (const BuildIdEntry& entry : metadata.build_ids) listing.add(entry.build_id, entry.path);
+      for (const perfdata::BuildIdEntry& entry : metadata.build_ids)
+        listing.add(entry.build_id, entry.path);
       if (may_have_guest_programs(metadata)) read_through(session);
     }
     if (!with_hits_) list(session.guest_files());
@@ -94,4 +97,4 @@ const CommandInfo kBuildIdListCommand = {
     .make = make_command<BuildIdListCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

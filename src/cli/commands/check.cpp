@@ -5,7 +5,7 @@
 
 #include "commands.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 class CheckCommand : public Command {
@@ -14,15 +14,18 @@ class CheckCommand : public Command {
 
   int run(const Arguments& /*operands*/, Context& context) override {
     constexpr std::array<std::string_view, 3> kAnswers{"yes", "no", "n/a"};
-    const std::vector<Capability> abilities = check_abilities();
-    for (const Capability& ability : abilities) {
+    const std::vector<record::Capability> abilities = record::check_abilities();
+    for (const record::Capability& ability : abilities) {
       context.out.print("{:<12}  {:<3}  {}\n", ability.name,
                         kAnswers.at(static_cast<size_t>(ability.answer)), ability.detail);
       for (const std::string& command : ability.commands) {
         context.out.print("{:19}$ {}\n", "", command);
       }
     }
-    return std::ranges::count(abilities, Capability::Answer::No, &Capability::answer) > 0 ? 1 : 0;
+    return std::ranges::count(abilities, record::Capability::Answer::No,
+                              &record::Capability::answer) > 0
+               ? 1
+               : 0;
   }
 };
 
@@ -35,4 +38,4 @@ const CommandInfo kCheckCommand = {
     .make = make_command<CheckCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

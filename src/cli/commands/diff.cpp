@@ -10,13 +10,13 @@
 #include "options/reading/reading_options.h"
 #include "unused_guest_files.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 constexpr std::string_view kKeyNames = "comm, dso, symbol, srcline, srcfile, parent, cpu, vm, vcpu";
 
-Computation computation_value(std::string_view text) {
-  using Kind = Computation::Kind;
+analysis::Computation computation_value(std::string_view text) {
+  using Kind = analysis::Computation::Kind;
   if (text == "delta") return {Kind::Delta};
   if (text == "delta-abs") return {Kind::DeltaAbs};
   if (text == "ratio") return {Kind::Ratio};
@@ -30,23 +30,23 @@ Computation computation_value(std::string_view text) {
 }
 
 // A thread's id holds for one run only, so the keys that have it stand for its command.
-SortKeys keys_value(std::string_view text, const SortKeys& defaults) {
-  const SortKeys valid = parse_sort_keys(kKeyNames, {});
+analysis::SortKeys keys_value(std::string_view text, const analysis::SortKeys& defaults) {
+  const analysis::SortKeys valid = analysis::parse_sort_keys(kKeyNames, {});
   const auto refuse = [text] {
     fail_usage("cannot compare by '{}'; the keys are: {}", printable(text), kKeyNames);
   };
-  SortKeys parsed;
+  analysis::SortKeys parsed;
   try {
-    parsed = parse_sort_keys(text, defaults);
+    parsed = analysis::parse_sort_keys(text, defaults);
   } catch (const UsageError&) {
     refuse();
   }
-  const SortKeys ids = parse_sort_keys("pid,tid,tgid,guest_pid,guest_tid", {});
-  SortKeys keys;
-  for (SortKey key : parsed) {
-    if (has(ids, key)) key = SortKey::Comm;
-    if (!has(valid, key)) refuse();
-    add_keys(keys, {key});
+  const analysis::SortKeys ids = analysis::parse_sort_keys("pid,tid,tgid,guest_pid,guest_tid", {});
+  analysis::SortKeys keys;
+  for (analysis::SortKey key : parsed) {
+    if (analysis::has(ids, key)) key = analysis::SortKey::Comm;
+    if (!analysis::has(valid, key)) refuse();
+    analysis::add_keys(keys, {key});
   }
   return keys;
 }
@@ -64,12 +64,13 @@ void check_count(std::string_view what, size_t count, size_t sides) {
 }
 
 // Keeps other machines' samples out of the totals too.
-class VmSamples : public SampleSink {
+class VmSamples : public resolve::SampleSink {
  public:
-  VmSamples(const std::vector<std::string>& vms, Session& session, SampleSink& next)
+  VmSamples(const std::vector<std::string>& vms, resolve::Session& session,
+            resolve::SampleSink& next)
       : filter_({.vms = vms}, session), next_(next) {}
 
-  void on_sample(const ResolvedSample& sample) override {
+  void on_sample(const resolve::ResolvedSample& sample) override {
     if (!filter_.selects_task(sample.fields, sample.task)) return;
     any_ = true;
     next_.on_sample(sample);
@@ -82,8 +83,8 @@ class VmSamples : public SampleSink {
   }
 
  private:
-  Filter filter_;
-  SampleSink& next_;
+  analysis::Filter filter_;
+  resolve::SampleSink& next_;
   bool any_ = false;
 };
 
@@ -123,9 +124,9 @@ class DiffCommand : public Command {
     const Arguments paths = paths_of(operands, context);
     check(paths);
     reading_.complete(context);
-    reading_.session.stacks = has(layout_.keys, SortKey::Parent);
+    reading_.session.stacks = analysis::has(layout_.keys, analysis::SortKey::Parent);
 
-    std::vector<ComparedProfile> profiles;
+    std::vector<analysis::ComparedProfile> profiles;
     for (size_t side = 0; side < paths.size(); ++side) {
       ReadingOptions reading = reading_of(side, paths[side]);
       // The first of `kvm diff`'s own two files has nothing but the host's samples.
@@ -137,8 +138,9 @@ class DiffCommand : public Command {
 
     layout_.colored = context.colored;
     layout_.computation = settings_.computation;
-    layout_.shown_keys = varying_keys(layout_.keys, reading_.filter);
-    print_differences(compare_profiles(profiles, settings_, context.notes), layout_, context.out);
+    layout_.shown_keys = output::varying_keys(layout_.keys, reading_.filter);
+    output::print_differences(analysis::compare_profiles(profiles, settings_, context.notes),
+                              layout_, context.out);
     return 0;
   }
 
@@ -187,50 +189,54 @@ class DiffCommand : public Command {
     reading.input = path;
     reading.filter.vms = value_for(side, vms_);
     reading.filter.times = value_for(side, times_);
-    KernelFiles& files = reading.session.kernel_files;
+    ksyms::KernelFiles& files = reading.session.kernel_files;
     files.vms_of_interest = reading.filter.vms;
     unused_files_.watch(files);
     return reading;
   }
 
-  ComparedProfile read_side(const ReadingOptions& reading, const std::string& label,
-                            Notes& all_notes) const {
+  analysis::ComparedProfile read_side(const ReadingOptions& reading, const std::string& label,
+                                      Notes& all_notes) const {
     Notes notes([&](std::string_view text) { all_notes.add("{}: {}", label, text); });
-    Session session(reading.input, reading.session, notes);
-    Filter filter(reading.filter, session);
-    Profile profile({.keys = layout_.keys}, filter, session.metadata().events.size());
+    resolve::Session session(reading.input, reading.session, notes);
+    analysis::Filter filter(reading.filter, session);
+    analysis::Profile profile({.keys = layout_.keys}, filter, session.metadata().events.size());
     VmSamples samples(reading.filter.vms, session, profile);
     session.run(samples);
     samples.check_vms(reading.input, notes);
 
-    ComparedProfile side{label, name_tables(profile, filter, session)};
+    analysis::ComparedProfile side{label, name_tables(profile, filter, session)};
     if (std::ranges::all_of(side.tables, [](const auto& table) { return table.periods.empty(); })) {
       notes.add("there are no samples to compare");
     }
-    if (has(layout_.keys, SortKey::Symbol)) filter.note_unnamed_samples(notes);
+    if (analysis::has(layout_.keys, analysis::SortKey::Symbol)) filter.note_unnamed_samples(notes);
     return side;
   }
 
-  std::vector<NamedTable> name_tables(const Profile& profile, Filter& filter,
-                                      Session& session) const {
-    std::vector<NamedTable> tables;
-    for (const Event& event : session.metadata().events) tables.push_back({.event = event.name});
-    const HistogramSettings settings{.keys = layout_.keys,
-                                     .relative = relative_,
-                                     .grouping = HistogramSettings::Grouping::None,
-                                     .call_graph = {.layout = CallGraphSettings::Layout::None}};
-    for (const Table& table : build_tables(profile, settings, filter, session)) {
-      tables[table.events.front()] = name_rows(table, layout_.keys, session);
+  std::vector<analysis::NamedTable> name_tables(const analysis::Profile& profile,
+                                                analysis::Filter& filter,
+                                                resolve::Session& session) const {
+    std::vector<analysis::NamedTable> tables;
+    for (const perfdata::Event& event : session.metadata().events)
+      tables.push_back({.event = event.name});
+    const analysis::HistogramSettings settings{
+        .keys = layout_.keys,
+        .relative = relative_,
+        .grouping = analysis::HistogramSettings::Grouping::None,
+        .call_graph = {.layout = analysis::CallGraphSettings::Layout::None}};
+    for (const analysis::Table& table :
+         analysis::build_tables(profile, settings, filter, session)) {
+      tables[table.events.front()] = output::name_rows(table, layout_.keys, session);
     }
     return tables;
   }
 
   ReadingOptions reading_;
-  DifferenceSettings settings_;
-  DifferenceLayout layout_{.keys = {SortKey::Dso, SortKey::Symbol}};
+  analysis::DifferenceSettings settings_;
+  output::DifferenceLayout layout_{.keys = {analysis::SortKey::Dso, analysis::SortKey::Symbol}};
   bool relative_ = false;
   std::vector<std::vector<std::string>> vms_;
-  std::vector<TimeRanges> times_;
+  std::vector<analysis::TimeRanges> times_;
   UnusedGuestFiles unused_files_;
 };
 
@@ -249,4 +255,4 @@ const CommandInfo kDiffCommand = {
     .make = make_command<DiffCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -8,7 +8,7 @@
 
 #include "commands.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 class EvlistCommand : public Command {
@@ -24,15 +24,16 @@ class EvlistCommand : public Command {
 
   int run(const Arguments& /*operands*/, Context& context) override {
     if (groups_ && (frequency_ || verbose_)) fail_usage("--group goes with neither -F nor -v");
-    const Reader reader(input_.empty() ? context.default_file : input_, context.notes);
-    const Metadata& metadata = reader.metadata();
-    const TracepointFormats formats(trace_fields_ ? Bytes(metadata.tracing_data) : Bytes());
+    const perfdata::Reader reader(input_.empty() ? context.default_file : input_, context.notes);
+    const perfdata::Metadata& metadata = reader.metadata();
+    const perfdata::TracepointFormats formats(trace_fields_ ? Bytes(metadata.tracing_data)
+                                                            : Bytes());
     for (size_t index = 0; index < metadata.events.size(); ++index) {
-      const Event& event = metadata.events[index];
+      const perfdata::Event& event = metadata.events[index];
       if (!groups_) {
         context.out.print("{}\n", printable(describe(event, formats)));
       } else if (event.group_size > 1) {
-        context.out.print("{}\n", describe_group(metadata, index));
+        context.out.print("{}\n", output::describe_group(metadata, index));
       } else if (event.leader == index) {
         context.out.print("{}\n", printable(event.name));
       }
@@ -41,14 +42,15 @@ class EvlistCommand : public Command {
   }
 
  private:
-  std::string describe(const Event& event, const TracepointFormats& formats) const {
-    const Attr& attr = event.attr;
+  std::string describe(const perfdata::Event& event,
+                       const perfdata::TracepointFormats& formats) const {
+    const perfdata::Attr& attr = event.attr;
     std::vector<std::string> details;
     if (verbose_) {
-      details.push_back(describe_attr(attr, ": "));
+      details.push_back(output::describe_attr(attr, ": "));
     } else if (frequency_) {
       details.push_back(fmt::format("sample_{}={}",
-                                    attr.has(AttrFlag::Frequency) ? "freq" : "period",
+                                    attr.has(perfdata::AttrFlag::Frequency) ? "freq" : "period",
                                     attr.period_or_frequency));
     }
     if (trace_fields_) {
@@ -76,4 +78,4 @@ const CommandInfo kEvlistCommand = {
     .make = make_command<EvlistCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -12,25 +12,26 @@
 #include "options/reading/reading_options.h"
 #include "unused_guest_files.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 struct ExportFormat {
   std::string_view name;
   std::string_view ending;
   // It has one of these.
-  void (*write)(SampleSelection& samples, ExportFile& out);
-  void (*draw)(const FlameTimeline& timeline, std::string_view title, ExportFile& out);
+  void (*write)(analysis::SampleSelection& samples, output::ExportFile& out);
+  void (*draw)(const analysis::FlameTimeline& timeline, std::string_view title,
+               output::ExportFile& out);
 };
 
 // Of rows with the same name, the first serves a file with any other ending.
 constexpr std::array kFormats = {
-    ExportFormat{"flamegraph", ".html", nullptr, write_flame_html},
-    ExportFormat{"flamegraph", ".svg", nullptr, write_flame_svg},
-    ExportFormat{"folded", ".folded", write_folded},
-    ExportFormat{"pprof", ".pb.gz", write_pprof},
-    ExportFormat{"firefox", ".json", write_firefox},
-    ExportFormat{"firefox", ".json.gz", write_firefox},
+    ExportFormat{"flamegraph", ".html", nullptr, output::write_flame_html},
+    ExportFormat{"flamegraph", ".svg", nullptr, output::write_flame_svg},
+    ExportFormat{"folded", ".folded", output::write_folded},
+    ExportFormat{"pprof", ".pb.gz", output::write_pprof},
+    ExportFormat{"firefox", ".json", output::write_firefox},
+    ExportFormat{"firefox", ".json.gz", output::write_firefox},
 };
 
 std::string list_formats(std::string_view ExportFormat::* field) {
@@ -64,7 +65,7 @@ std::string title_of(const std::string& path) {
                      : printable(std::filesystem::path(path).filename().string());
 }
 
-void note_gaps(const SampleSelection& samples, std::string_view path, Notes& notes) {
+void note_gaps(const analysis::SampleSelection& samples, std::string_view path, Notes& notes) {
   samples.filter().note_unknown_vms(notes);
   samples.filter().note_unnamed_samples(notes);
   if (samples.size() == 0) notes.add("{} has no samples to show", path);
@@ -96,14 +97,15 @@ class ExportCommand : public Command {
     if (!base_.empty()) check_base(format);
     const bool is_packed = format.ending.ends_with(".gz") || output_.ends_with(".gz");
     prepare_output(is_packed, context);
-    ExportFile out(output_, is_packed ? ExportFile::Packing::Gzip : ExportFile::Packing::Plain);
+    output::ExportFile out(output_, is_packed ? output::ExportFile::Packing::Gzip
+                                              : output::ExportFile::Packing::Plain);
 
-    Session session(reading_.input, settings_of_side(), context.notes);
-    SampleSelection samples(session, reading_.filter, events_);
+    resolve::Session session(reading_.input, settings_of_side(), context.notes);
+    analysis::SampleSelection samples(session, reading_.filter, events_);
     if (!format.draw) {
       format.write(samples, out);
     } else if (base_.empty()) {
-      format.draw(FlameTimeline(samples, nullptr), title_of(reading_.input), out);
+      format.draw(analysis::FlameTimeline(samples, nullptr), title_of(reading_.input), out);
     } else {
       format.draw(compare_with_base(samples, context.notes),
                   fmt::format("{} compared with {}", title_of(reading_.input), title_of(base_)),
@@ -136,18 +138,18 @@ class ExportCommand : public Command {
     if (base_ == "-" && reading_.input == "-") fail_usage("standard input can be read only once");
   }
 
-  SessionSettings settings_of_side() {
-    SessionSettings settings = reading_.session;
+  resolve::SessionSettings settings_of_side() {
+    resolve::SessionSettings settings = reading_.session;
     if (!base_.empty()) unused_files_.watch(settings.kernel_files);
     return settings;
   }
 
-  FlameTimeline compare_with_base(SampleSelection& samples, Notes& all_notes) {
+  analysis::FlameTimeline compare_with_base(analysis::SampleSelection& samples, Notes& all_notes) {
     Notes notes([&](std::string_view text) { all_notes.add("{}: {}", base_, text); });
-    Session session(base_, settings_of_side(), notes);
+    resolve::Session session(base_, settings_of_side(), notes);
     // Its events may have other names, and are chosen by pairing.
-    SampleSelection base(session, reading_.filter, {});
-    FlameTimeline timeline(samples, &base);
+    analysis::SampleSelection base(session, reading_.filter, {});
+    analysis::FlameTimeline timeline(samples, &base);
     note_gaps(base, "it", notes);
     unused_files_.tell(reading_.session.kernel_files, all_notes);
     return timeline;
@@ -176,4 +178,4 @@ const CommandInfo kExportCommand = {
     .make = make_command<ExportCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

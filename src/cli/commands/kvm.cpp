@@ -10,7 +10,7 @@
 #include "options/symbol_options.h"
 #include "parse/suggestion.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 struct Subcommand {
@@ -88,7 +88,7 @@ class KvmCommand : public Command {
 
   KvmSpelling spelling_;
   std::string file_;
-  KernelFiles files_;
+  ksyms::KernelFiles files_;
   bool guest_code_ = false;
 };
 
@@ -105,4 +105,4 @@ const CommandInfo kKvmCommand = {
     .make = make_command<KvmCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -7,23 +7,23 @@
 
 #include "commands.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 struct Category {
-  EventKind kind;
+  events::EventKind kind;
   std::string_view word;
   std::string_view long_word;
   std::string_view label;
 };
 
 constexpr auto kCategories = std::to_array<Category>({
-    {EventKind::Hardware, "hw", "hardware", "Hardware event"},
-    {EventKind::Software, "sw", "software", "Software event"},
-    {EventKind::Cache, "cache", "hwcache", "Hardware cache event"},
-    {EventKind::Pmu, "pmu", "pmu", "Kernel PMU event"},
-    {EventKind::Tracepoint, "tracepoint", "tracepoint", "Tracepoint event"},
-    {EventKind::Libpfm, "pfm", "libpfm", "libpfm4 event"},
+    {events::EventKind::Hardware, "hw", "hardware", "Hardware event"},
+    {events::EventKind::Software, "sw", "software", "Software event"},
+    {events::EventKind::Cache, "cache", "hwcache", "Hardware cache event"},
+    {events::EventKind::Pmu, "pmu", "pmu", "Kernel PMU event"},
+    {events::EventKind::Tracepoint, "tracepoint", "tracepoint", "Tracepoint event"},
+    {events::EventKind::Libpfm, "pfm", "libpfm", "libpfm4 event"},
 });
 
 class ListCommand : public Command {
@@ -46,7 +46,7 @@ class ListCommand : public Command {
   void list_everything(Context& context) const {
     for (const Category& category : kCategories) {
       list_if_allowed(category, "*", context);
-      if (category.kind == EventKind::Pmu && !raw_dump_ && has_core_pmu()) {
+      if (category.kind == events::EventKind::Pmu && !raw_dump_ && events::has_core_pmu()) {
         print_row("rNNN", "Raw hardware event descriptor", context.out);
         print_row("cpu/t1=v1[,t2=v2,t3 ...]/modifier", "Raw hardware event descriptor",
                   context.out);
@@ -81,11 +81,11 @@ class ListCommand : public Command {
   }
 
   size_t list(const Category& category, const std::string& glob, Output& out) const {
-    std::vector<ListedEvent> events = list_events(category.kind);
-    std::erase_if(events, [&](const ListedEvent& event) {
+    std::vector<events::ListedEvent> events = events::list_events(category.kind);
+    std::erase_if(events, [&](const events::ListedEvent& event) {
       return !matches_glob(glob, event.name) && !matches_glob(glob, event.alias);
     });
-    for (const ListedEvent& event : events) {
+    for (const events::ListedEvent& event : events) {
       if (raw_dump_) {
         out.print("{} ", event.name);
       } else {
@@ -116,4 +116,4 @@ const CommandInfo kListCommand = {
     .make = make_command<ListCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -12,7 +12,7 @@
 #include "options/recording/recording_options.h"
 #include "options/symbol_options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 clockid_t clock_value(std::string_view text) {
@@ -38,7 +38,7 @@ clockid_t clock_value(std::string_view text) {
 }
 
 // A time ends in a small letter, and a size in a capital one.
-void add_switch_condition(std::string_view text, SwitchSettings& switching) {
+void add_switch_condition(std::string_view text, events::SwitchSettings& switching) {
   using std::chrono::seconds;
   constexpr std::array<std::pair<char, seconds>, 4> kUnits{{{'s', seconds(1)},
                                                             {'m', std::chrono::minutes(1)},
@@ -80,7 +80,7 @@ class RecordCommand : public Command {
     settings_.command = operands;
     if (quiet_) context.notes.redirect([](std::string_view) {});
 
-    const RecordSummary summary = record(settings_, context.notes);
+    const record::RecordSummary summary = record::record(settings_, context.notes);
     context.notes.add("{}, {}, {} lost, {} written to {}",
                       count_of(summary.host_samples, "host sample"),
                       count_of(summary.guest_samples, "guest sample"), summary.lost,
@@ -94,7 +94,7 @@ class RecordCommand : public Command {
         "--switch-output", "TIME|SIZE",
         "begin a new file after a time (10s, 5m, 1h, 1d) or size (100M, 1G), and on SIGUSR2",
         [this](std::string_view text) {
-          SwitchSettings& switching = settings_.switching.emplace();
+          events::SwitchSettings& switching = settings_.switching.emplace();
           for (const std::string_view part : split(text, ','))
             add_switch_condition(part, switching);
         },
@@ -104,7 +104,7 @@ class RecordCommand : public Command {
         [this](std::string_view text) { max_files_ = integer_value(text, 1, INT32_MAX); });
   }
 
-  static void declare_timing(Options& options, SamplingSettings& sampling) {
+  static void declare_timing(Options& options, events::SamplingSettings& sampling) {
     options.value("-D,--delay", "MS", "start sampling after this many milliseconds",
                   [&](std::string_view text) {
                     sampling.delay = std::chrono::milliseconds(integer_value(text, 0, INT32_MAX));
@@ -113,7 +113,7 @@ class RecordCommand : public Command {
                   [&](std::string_view text) { sampling.clock = clock_value(text); });
   }
 
-  static void declare_fields(Options& options, SamplingSettings& sampling) {
+  static void declare_fields(Options& options, events::SamplingSettings& sampling) {
     options.flag("-T,--timestamp", "record times (always on)", [](bool on) {
       if (!on) fail_usage("times cannot be left out, since they put the records in order");
     });
@@ -125,7 +125,7 @@ class RecordCommand : public Command {
     options.flag("--buildid-mmap", "put build ids in the map records", sampling.build_ids_in_maps);
   }
 
-  RecordSettings settings_;
+  events::RecordSettings settings_;
   std::optional<uint64_t> max_files_;
   bool quiet_ = false;
   bool guest_code_ = false;  // asks for nothing here: a VMM's maps are always recorded
@@ -146,4 +146,4 @@ const CommandInfo kRecordCommand = {
     .make = make_command<RecordCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

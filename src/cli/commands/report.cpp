@@ -8,29 +8,30 @@
 #include "options/reading/reading_options.h"
 #include "options/reading/table_options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
-class SampleCounter : public SampleSink {
+class SampleCounter : public resolve::SampleSink {
  public:
   explicit SampleCounter(size_t event_count) : counts(event_count) {}
-  void on_sample(const ResolvedSample& sample) override { ++counts[sample.event]; }
+  void on_sample(const resolve::ResolvedSample& sample) override { ++counts[sample.event]; }
 
   std::vector<uint64_t> counts;
 };
 
-class RecordedTables : public TableSource {
+class RecordedTables : public tui::TableSource {
  public:
-  RecordedTables(Session& session, const FilterSettings& filter, const ProfileSettings& settings)
+  RecordedTables(resolve::Session& session, const analysis::FilterSettings& filter,
+                 const analysis::ProfileSettings& settings)
       : session_(session),
         filter_(filter, session),
         profile_(settings, filter_, session.metadata().events.size()) {
     session.run(profile_);
   }
 
-  Session& session() override { return session_; }
-  Filter& filter() override { return filter_; }
-  const Profile& profile() override { return profile_; }
+  resolve::Session& session() override { return session_; }
+  analysis::Filter& filter() override { return filter_; }
+  const analysis::Profile& profile() override { return profile_; }
 
   bool has_samples() const {
     for (size_t event = 0; event < session_.metadata().events.size(); ++event) {
@@ -40,9 +41,9 @@ class RecordedTables : public TableSource {
   }
 
  private:
-  Session& session_;
-  Filter filter_;
-  Profile profile_;
+  resolve::Session& session_;
+  analysis::Filter filter_;
+  analysis::Profile profile_;
 };
 
 class ReportCommand : public Command {
@@ -72,25 +73,26 @@ class ReportCommand : public Command {
     reading_.complete(context);
     reading_.session.stacks = table_.needs_stacks();
     if (wants_browser()) return browse(context);
-    Session session(reading_.input, reading_.session, context.notes);
-    if (header_ || header_only_) print_header(session.metadata(), context.out, full_header_);
+    resolve::Session session(reading_.input, reading_.session, context.notes);
+    if (header_ || header_only_)
+      output::print_header(session.metadata(), context.out, full_header_);
     if (header_only_) return 0;
     statistics_ ? print_statistics(session, context) : print_tables(session, context);
     return 0;
   }
 
  private:
-  static void print_statistics(Session& session, Context& context) {
+  static void print_statistics(resolve::Session& session, Context& context) {
     SampleCounter counter(session.metadata().events.size());
     session.run(counter);
-    print_record_counts(session.reader().statistics(), session.metadata(), counter.counts,
-                        context.out);
-    print_stop_counts(session.unwind_stops(), context.out);
+    output::print_record_counts(session.reader().statistics(), session.metadata(), counter.counts,
+                                context.out);
+    output::print_stop_counts(session.unwind_stops(), context.out);
   }
 
   bool wants_browser() const {
     if (header_ || header_only_ || statistics_ || browses_ == false) return false;
-    const bool available = Terminal::is_available();
+    const bool available = tui::Terminal::is_available();
     if (browses_ && !available)
       fail("--tui needs stdout to be a terminal with a known TERM; use --stdio for text");
     return available;
@@ -101,40 +103,42 @@ class ReportCommand : public Command {
         table_.plan(recorded.session().metadata(), recorded.profile().has_guest_samples(), context);
     if (!recorded.has_samples()) context.notes.add("{} has no samples to show", reading_.input);
     recorded.filter().note_unknown_vms(context.notes);
-    if (has(plan.histogram.keys, SortKey::Symbol))
+    if (analysis::has(plan.histogram.keys, analysis::SortKey::Symbol))
       recorded.filter().note_unnamed_samples(context.notes);
     return plan;
   }
 
-  void print_tables(Session& session, Context& context) const {
+  void print_tables(resolve::Session& session, Context& context) const {
     table_.check(session.metadata());
     RecordedTables recorded(session, reading_.filter, table_.profile_settings());
     TableOptions::Plan plan = plan_and_note(recorded, context);
     plan.report.after_header = header_;
-    print_report(build_tables(recorded.profile(), plan.histogram, recorded.filter(), session),
-                 plan.report, reading_.filter, session, context.out);
+    output::print_report(
+        analysis::build_tables(recorded.profile(), plan.histogram, recorded.filter(), session),
+        plan.report, reading_.filter, session, context.out);
   }
 
   int browse(Context& context) const {
     // Opened late, so that a file which is refused at once does not make the screen flash.
-    std::optional<Terminal> terminal;
-    const auto open = [&]() -> Terminal& { return terminal ? *terminal : terminal.emplace(); };
-    SessionSettings settings = reading_.session;
+    std::optional<tui::Terminal> terminal;
+    const auto open = [&]() -> tui::Terminal& { return terminal ? *terminal : terminal.emplace(); };
+    resolve::SessionSettings settings = reading_.session;
     settings.on_progress = [&](unsigned percent) {
-      show_progress(open(), reading_.input, percent);
+      tui::show_progress(open(), reading_.input, percent);
     };
-    Session session(reading_.input, settings, context.notes);
+    resolve::Session session(reading_.input, settings, context.notes);
     table_.check(session.metadata());
-    ProfileSettings kept = table_.profile_settings();
-    add_keys(kept.keys, {SortKey::Comm, SortKey::Tid, SortKey::GuestTid});
+    analysis::ProfileSettings kept = table_.profile_settings();
+    analysis::add_keys(
+        kept.keys, {analysis::SortKey::Comm, analysis::SortKey::Tid, analysis::SortKey::GuestTid});
     RecordedTables recorded(session, reading_.filter, kept);
     const TableOptions::Plan plan = plan_and_note(recorded, context);
     if (!recorded.has_samples()) return 0;
-    browse_tables(open(), recorded,
-                  {.histogram = plan.histogram,
-                   .report = plan.report,
-                   .annotation = {.symfs = settings.paths.symfs},
-                   .recording = ScriptSource{reading_.input, reading_.session}});
+    tui::browse_tables(open(), recorded,
+                       {.histogram = plan.histogram,
+                        .report = plan.report,
+                        .annotation = {.symfs = settings.paths.symfs},
+                        .recording = tui::ScriptSource{reading_.input, reading_.session}});
     return 0;
   }
 
@@ -162,4 +166,4 @@ const CommandInfo kReportCommand = {
     .make = make_command<ReportCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

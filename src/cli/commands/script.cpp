@@ -6,7 +6,7 @@
 #include "commands.h"
 #include "options/reading/reading_options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 class ScriptCommand : public Command {
@@ -35,12 +35,13 @@ class ScriptCommand : public Command {
     reading_.complete(context);
     reading_.session.stacks = settings_.stacks;
     if (isatty(context.out.fd())) reading_.session.on_progress = nullptr;  // the samples show it
-    Session session(reading_.input, reading_.session, context.notes);
-    if (header_ || header_only_) print_header(session.metadata(), context.out, full_header_);
+    resolve::Session session(reading_.input, reading_.session, context.notes);
+    if (header_ || header_only_)
+      output::print_header(session.metadata(), context.out, full_header_);
     if (header_only_) return 0;
 
-    Filter filter(reading_.filter, session);
-    const bool showed_symbols = print_script(session, filter, settings_, context.out);
+    analysis::Filter filter(reading_.filter, session);
+    const bool showed_symbols = output::print_script(session, filter, settings_, context.out);
     context.out.flush();
     filter.note_unknown_vms(context.notes);
     if (showed_symbols) filter.note_unnamed_samples(context.notes);
@@ -49,7 +50,7 @@ class ScriptCommand : public Command {
 
  private:
   ReadingOptions reading_;
-  ScriptSettings settings_;
+  output::ScriptSettings settings_;
   bool header_ = false;
   bool header_only_ = false;
   bool full_header_ = false;
@@ -68,4 +69,4 @@ const CommandInfo kScriptCommand = {
     .make = make_command<ScriptCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

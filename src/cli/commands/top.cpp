@@ -13,7 +13,7 @@
 #include "options/recording/recording_options.h"
 #include "options/symbol_options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 constexpr size_t kRowsAsText = 20;
@@ -25,25 +25,28 @@ class TopCommand : public Command {
     declare_guest_options(options, recording_.guest_files, feed_.session.guest_code);
     declare_guest_roots(options, recording_.guest_files);
     options.value("-d,--delay", "SECONDS", "the time between refreshes (default: 2)",
-                  [this](std::string_view text) { feed_.interval = interval_value(text); });
+                  [this](std::string_view text) { feed_.interval = live::interval_value(text); });
     options.value("-E,--entries", "ROWS", "show only so many rows (default as text: 20)",
                   [this](std::string_view text) { rows_ = integer_value(text, 1, UINT32_MAX); });
     options.flag("-z,--zero", "show each interval alone, rather than letting older ones fade",
                  [this](bool on) {
-                   feed_.past = on ? LiveProfile::Past::Vanishes : LiveProfile::Past::Fades;
+                   feed_.past =
+                       on ? live::LiveProfile::Past::Vanishes : live::LiveProfile::Past::Fades;
                  });
     options.flag("--stdio", "print a table for each interval", as_text_);
     table_.declare_columns(options, "--fields");
     declare_jobs(options, feed_.session.jobs);
   }
 
-  bool takes_screen() const override { return !as_text_ && Terminal::is_available(); }
+  bool takes_screen() const override { return !as_text_ && tui::Terminal::is_available(); }
 
   int run(const Arguments& /*operands*/, Context& context) override {
     const bool browses = takes_screen();
     complete(context);
-    if (browses) add_keys(feed_.profile.keys, {SortKey::Comm, SortKey::Tid, SortKey::GuestTid});
-    LiveRecorder recorder(recording_, context.notes);
+    if (browses)
+      analysis::add_keys(feed_.profile.keys, {analysis::SortKey::Comm, analysis::SortKey::Tid,
+                                              analysis::SortKey::GuestTid});
+    record::LiveRecorder recorder(recording_, context.notes);
     raise_descriptor_limit();  // each program that was hit stays open
     browses ? browse(recorder, context) : print_tables(recorder, context);
     recorder.stop();
@@ -54,27 +57,28 @@ class TopCommand : public Command {
   void complete(const Context& context) {
     complete_recording(recording_, context);
     // The recording has no end at which an unknown VM could be refused.
-    for (const auto& root : GuestRoots(recording_.guest_files).bound()) select_vms({root.vm});
+    for (const auto& root : ksyms::GuestRoots(recording_.guest_files).bound())
+      kvm::select_vms({root.vm});
     feed_.profile = table_.profile_settings();
     feed_.session.kernel_files = recording_.guest_files;
     feed_.session.paths.buildid_dir = context.buildid_dir;
-    recording_.sampling.with_cpu = has(feed_.profile.keys, SortKey::Cpu);
+    recording_.sampling.with_cpu = analysis::has(feed_.profile.keys, analysis::SortKey::Cpu);
   }
 
-  void browse(LiveRecorder& recorder, Context& context) const {
-    LiveFeed feed(recorder, feed_, context.notes);
+  void browse(record::LiveRecorder& recorder, Context& context) const {
+    live::LiveFeed feed(recorder, feed_, context.notes);
     table_.check(feed.session().metadata());
     LiveTables tables(feed, [&] { return plan_for(feed, context); }, context.notes);
     const TableOptions::Plan plan = plan_for(feed, context);
-    Terminal terminal;
-    browse_tables(
+    tui::Terminal terminal;
+    tui::browse_tables(
         terminal, tables,
         {.histogram = plan.histogram, .report = plan.report, .max_rows = rows_.value_or(SIZE_MAX)});
   }
 
-  void print_tables(LiveRecorder& recorder, Context& context) const {
-    const Signals signals;
-    LiveFeed feed(recorder, feed_, context.notes);
+  void print_tables(record::LiveRecorder& recorder, Context& context) const {
+    const events::Signals signals;
+    live::LiveFeed feed(recorder, feed_, context.notes);
     table_.check(feed.session().metadata());
     while (!feed.has_ended()) {
       feed.wait(signals.fd());
@@ -87,22 +91,22 @@ class TopCommand : public Command {
     }
   }
 
-  void print_table(LiveFeed& feed, Context& context) const {
+  void print_table(live::LiveFeed& feed, Context& context) const {
     TableOptions::Plan plan = plan_for(feed, context);
     plan.report.after_header = true;
     context.out.print("# kvmprof top: {}\n", feed.rate());
-    print_report(feed.tables(plan.histogram, rows_.value_or(kRowsAsText)), plan.report, {},
-                 feed.session(), context.out);
+    output::print_report(feed.tables(plan.histogram, rows_.value_or(kRowsAsText)), plan.report, {},
+                         feed.session(), context.out);
     context.out.flush();
   }
 
-  TableOptions::Plan plan_for(LiveFeed& feed, const Context& context) const {
+  TableOptions::Plan plan_for(live::LiveFeed& feed, const Context& context) const {
     const bool has_guests = !recording_.targets.vms.empty() || !feed.session().vms().empty();
     return table_.plan(feed.session().metadata(), has_guests, context);
   }
 
-  RecordSettings recording_;
-  LiveFeed::Settings feed_;
+  events::RecordSettings recording_;
+  live::LiveFeed::Settings feed_;
   TableOptions table_{"dso,symbol"};
   std::optional<size_t> rows_;
   bool as_text_ = false;
@@ -121,4 +125,4 @@ const CommandInfo kTopCommand = {
     .make = make_command<TopCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

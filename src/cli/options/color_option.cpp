@@ -5,7 +5,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/tui/terminal/terminal.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 constexpr std::string_view kWhen = "always|never|auto";
@@ -35,7 +35,7 @@ void declare_stdio_color(Options& options, std::optional<bool>& choice) {
 bool wants_color(std::optional<bool> choice) {
   if (choice) return *choice;
   const char* const no_color = std::getenv("NO_COLOR");
-  return (no_color == nullptr || *no_color == '\0') && Terminal::is_available();
+  return (no_color == nullptr || *no_color == '\0') && tui::Terminal::is_available();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

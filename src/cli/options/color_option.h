@@ -4,7 +4,7 @@
 
 #include "kvmprof/cli/parse/options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 // `choice` is left empty for "auto".
 void declare_color(Options& options, std::optional<bool>& choice);
@@ -14,4 +14,4 @@ void declare_stdio_color(Options& options, std::optional<bool>& choice);
 // For standard output.
 bool wants_color(std::optional<bool> choice);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

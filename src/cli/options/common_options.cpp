@@ -2,7 +2,7 @@
 
 #include "options/color_option.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 void declare_no_pager(Options& options, bool& no_pager) {
   options.flag("--no-pager", "print straight to the terminal", no_pager);
@@ -27,4 +27,4 @@ void CommonOptions::declare_for(const CommandInfo& command, Options& options) {
   options.flag("-h,--help", "show this help", wants_help);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

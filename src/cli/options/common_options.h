@@ -6,7 +6,7 @@
 
 #include "kvmprof/cli/command.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 void declare_no_pager(Options& options, bool& no_pager);
 
@@ -22,4 +22,4 @@ struct CommonOptions {
   bool wants_version = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

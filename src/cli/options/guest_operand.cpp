@@ -6,17 +6,17 @@
 #include "kvmprof/guest/memory/memory_dump.h"
 #include "kvmprof/kvm/ram/live_guest.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 OpenedGuest open_dump(const std::string& path) {
-  const auto dump = std::make_shared<MemoryDump>(path);
+  const auto dump = std::make_shared<guest::MemoryDump>(path);
   OpenedGuest guest{nullptr, dump->vcpus()};
   std::string refusal;
-  search_for_kernels(*dump, [&](const KernelClue& clue) {
+  guest::search_for_kernels(*dump, [&](const guest::KernelClue& clue) {
     try {
-      const auto kernel = LinuxKernel::open(dump, clue);
-      if (kernel_runs(*kernel, guest.vcpus)) guest.kernel = kernel;
+      const auto kernel = guest::LinuxKernel::open(dump, clue);
+      if (guest::kernel_runs(*kernel, guest.vcpus)) guest.kernel = kernel;
       refusal = "it was no longer running";
     } catch (const Error& error) {
       if (refusal.empty()) refusal = error.what();
@@ -43,17 +43,17 @@ OpenedGuest GuestOperand::open(const Arguments& operands) const {
     fail_usage("name one VM, as `kvmprof guest list` shows them, or give --dump FILE in its place");
   }
   if (!dump_.empty()) return open_dump(dump_);
-  const std::vector<Vm> vms = select_vms(operands);
+  const std::vector<kvm::Vm> vms = kvm::select_vms(operands);
   if (vms.size() > 1) fail_usage("{} VMs are running; name one of them", vms.size());
   return {open_running_kernel(vms.front()), {}};
 }
 
-std::shared_ptr<const LinuxKernel> open_running_kernel(const Vm& vm) {
+std::shared_ptr<const guest::LinuxKernel> open_running_kernel(const kvm::Vm& vm) {
   try {
-    return LiveGuest(vm.pid).find_kernel();
+    return kvm::LiveGuest(vm.pid).find_kernel();
   } catch (const Error& error) {
     fail("VM {}: {}", vm.name.empty() ? std::to_string(vm.pid) : printable(vm.name), error.what());
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

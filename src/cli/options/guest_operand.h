@@ -9,11 +9,11 @@
 #include "kvmprof/guest/kernel/linux_kernel.h"
 #include "kvmprof/kvm/discover/vm.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 struct OpenedGuest {
-  std::shared_ptr<const LinuxKernel> kernel;
-  std::vector<VcpuState> vcpus;  // only a dump has them
+  std::shared_ptr<const guest::LinuxKernel> kernel;
+  std::vector<guest::VcpuState> vcpus;  // only a dump has them
 };
 
 class GuestOperand {
@@ -29,6 +29,6 @@ class GuestOperand {
 };
 
 // Its errors name the VM.
-std::shared_ptr<const LinuxKernel> open_running_kernel(const Vm& vm);
+std::shared_ptr<const guest::LinuxKernel> open_running_kernel(const kvm::Vm& vm);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

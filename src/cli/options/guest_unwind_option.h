@@ -3,8 +3,8 @@
 #include "kvmprof/cli/parse/options.h"
 #include "kvmprof/guest/stacks/guest_unwind.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
-void declare_guest_unwind(Options& options, GuestUnwind& choice);
+void declare_guest_unwind(Options& options, guest::GuestUnwind& choice);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

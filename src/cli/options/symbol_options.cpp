@@ -1,6 +1,6 @@
 #include "options/symbol_options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 Options::Handler append_to(std::vector<std::string>& values) {
@@ -9,7 +9,7 @@ Options::Handler append_to(std::vector<std::string>& values) {
 
 }  // namespace
 
-void declare_guest_options(Options& options, KernelFiles& files, bool& guest_code) {
+void declare_guest_options(Options& options, ksyms::KernelFiles& files, bool& guest_code) {
   options.value("--guestkallsyms", "[VM=]FILE", "a copy of a guest's /proc/kallsyms; repeatable",
                 append_to(files.guest_kallsyms));
   options.value("--guestmodules", "[VM=]FILE", "a copy of a guest's /proc/modules; repeatable",
@@ -21,14 +21,14 @@ void declare_guest_options(Options& options, KernelFiles& files, bool& guest_cod
                guest_code);
 }
 
-void declare_guest_mount(Options& options, KernelFiles& files) {
+void declare_guest_mount(Options& options, ksyms::KernelFiles& files) {
   options.value("--guestmount", "DIR", "DIR/PID/ is the root of the guest whose VMM has that pid",
                 files.guest_mount);
 }
 
-void declare_guest_roots(Options& options, KernelFiles& files) {
+void declare_guest_roots(Options& options, ksyms::KernelFiles& files) {
   options.value("--guestroot", "[VM=]DIR", "a copy or mount of a guest's file system; repeatable",
                 append_to(files.guest_roots));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -2,7 +2,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 constexpr size_t kHelpColumn = 30;
@@ -63,4 +63,4 @@ void print_command_help(const CommandInfo& command, TextBuffer& out) {
   print_options_and_examples(usage_of(command), out);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -4,7 +4,7 @@
 
 #include "kvmprof/cli/parse/usage.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 void print_overview(TextBuffer& out);
 // For a word such as "guest", which only begins the names of `commands`.
@@ -12,4 +12,4 @@ void print_group_help(std::string_view word, std::span<const CommandInfo> comman
                       TextBuffer& out);
 void print_command_help(const CommandInfo& command, TextBuffer& out);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -10,7 +10,7 @@
 
 #include "parse/suggestion.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 using Option = Options::Option;
@@ -194,4 +194,4 @@ std::vector<int> cpu_list_value(std::string_view text) {
   return std::move(*cpus);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 constexpr size_t kMostSlips = 2;
@@ -51,4 +51,4 @@ std::string suggestion_for(std::string_view typed, std::span<const std::string> 
   return nearest.empty() ? "" : fmt::format("; did you mean '{}'?", join(nearest, "' or '"));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -4,7 +4,7 @@
 
 #include "options/common_options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 constexpr CommandInfo kProgram = {
@@ -61,4 +61,4 @@ std::string option_synopsis(const Options::Option& option) {
   return synopsis;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

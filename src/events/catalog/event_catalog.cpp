@@ -13,16 +13,16 @@
 #include "catalog/generic_events.h"
 #include "catalog/libpfm_events.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 using Events = std::vector<ListedEvent>;
 
-bool opens(Attr attr) {
-  attr.set(AttrFlag::Disabled);
+bool opens(perfdata::Attr attr) {
+  attr.set(perfdata::AttrFlag::Disabled);
   if (open_perf_event(attr)) return true;
   if (errno != EACCES && errno != EPERM) return false;
-  attr.set(AttrFlag::ExcludeKernel);
+  attr.set(perfdata::AttrFlag::ExcludeKernel);
   if (open_perf_event(attr)) return true;
   if (errno != EACCES && errno != EPERM) return false;
   fail(
@@ -108,4 +108,4 @@ bool has_core_pmu(const KernelFolders& folders) {
   return std::ranges::any_of(read_pmus(folders.sysfs), &Pmu::is_core);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -9,7 +9,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 // In each table the position is the kernel's number, and the first spelling is the usual one.
@@ -80,11 +80,11 @@ std::optional<uint64_t> take_spelling(std::string_view& text, std::span<const Sp
   return std::nullopt;
 }
 
-std::optional<Attr> find_in(std::span<const Spellings> table, uint32_t type,
-                            std::string_view name) {
+std::optional<perfdata::Attr> find_in(std::span<const Spellings> table, uint32_t type,
+                                      std::string_view name) {
   const auto config = take_spelling(name, table);
   if (!config || !name.empty()) return std::nullopt;
-  return Attr{.type = type, .config = *config};
+  return perfdata::Attr{.type = type, .config = *config};
 }
 
 bool cache_can(uint64_t cache, uint64_t operation) {
@@ -93,12 +93,12 @@ bool cache_can(uint64_t cache, uint64_t operation) {
   return !only_reads || operation == PERF_COUNT_HW_CACHE_OP_READ;
 }
 
-Attr cache_attr(uint64_t cache, uint64_t operation, uint64_t result) {
+perfdata::Attr cache_attr(uint64_t cache, uint64_t operation, uint64_t result) {
   return {.type = PERF_TYPE_HW_CACHE, .config = cache | operation << 8 | result << 16};
 }
 
 // CACHE[-OPERATION][-RESULT]. The defaults are loads, and all of them.
-std::optional<Attr> find_cache_event(std::string_view name) {
+std::optional<perfdata::Attr> find_cache_event(std::string_view name) {
   const auto cache = take_spelling(name, kCaches);
   const uint64_t operation =
       take_spelling(name, kCacheOperations).value_or(PERF_COUNT_HW_CACHE_OP_READ);
@@ -137,16 +137,16 @@ std::vector<GenericEvent> generic_events(uint32_t type) {
   return events;
 }
 
-std::optional<Attr> find_generic_event(std::string_view name) {
+std::optional<perfdata::Attr> find_generic_event(std::string_view name) {
   if (auto attr = find_in(kHardware, PERF_TYPE_HARDWARE, name)) return attr;
   if (auto attr = find_in(kSoftware, PERF_TYPE_SOFTWARE, name)) return attr;
   if (auto attr = find_cache_event(name)) return attr;
   const auto code = consume_prefix(name, "r") ? parse_hex(name) : std::nullopt;
   if (!code) return std::nullopt;
-  return Attr{.type = PERF_TYPE_RAW, .config = *code};
+  return perfdata::Attr{.type = PERF_TYPE_RAW, .config = *code};
 }
 
-Attr on_core_pmu(Attr attr, const Pmu& pmu) {
+perfdata::Attr on_core_pmu(perfdata::Attr attr, const Pmu& pmu) {
   if (attr.type == PERF_TYPE_RAW) {
     attr.type = pmu.type;
   } else if (pmu.is_hybrid) {
@@ -156,4 +156,4 @@ Attr on_core_pmu(Attr attr, const Pmu& pmu) {
   return attr;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -8,7 +8,7 @@
 #include "kvmprof/base/os/shared_library.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 // Linking to the library would have two megabytes of its tables relocated at every start.
@@ -48,7 +48,7 @@ void add_event_names(const pfm_pmu_info_t& pmu, std::vector<std::string>& names)
 
 }  // namespace
 
-std::optional<Attr> find_libpfm_event(const std::string& name) {
+std::optional<perfdata::Attr> find_libpfm_event(const std::string& name) {
   if (!library_is_ready()) return std::nullopt;
   perf_event_attr encoded{};
   pfm_perf_encode_arg_t request{.attr = &encoded, .size = sizeof request};
@@ -59,15 +59,15 @@ std::optional<Attr> find_libpfm_event(const std::string& name) {
     fail_usage("libpfm4 says: {}; 'kvmprof list pfm' shows its events",
                LIBPFM(pfm_strerror)(status));
   }
-  Attr attr{.type = encoded.type,
-            .config = encoded.config,
-            .config1 = encoded.config1,
-            .config2 = encoded.config2};
+  perfdata::Attr attr{.type = encoded.type,
+                      .config = encoded.config,
+                      .config1 = encoded.config1,
+                      .config2 = encoded.config2};
   // Left to itself the library also excludes guests, which is not our default.
   if (encoded.exclude_user != 0 || encoded.exclude_kernel != 0) {
-    attr.set(AttrFlag::ExcludeUser, encoded.exclude_user != 0);
-    attr.set(AttrFlag::ExcludeKernel, encoded.exclude_kernel != 0);
-    attr.set(AttrFlag::ExcludeHypervisor, encoded.exclude_hv != 0);
+    attr.set(perfdata::AttrFlag::ExcludeUser, encoded.exclude_user != 0);
+    attr.set(perfdata::AttrFlag::ExcludeKernel, encoded.exclude_kernel != 0);
+    attr.set(perfdata::AttrFlag::ExcludeHypervisor, encoded.exclude_hv != 0);
   }
   return attr;
 }
@@ -90,4 +90,4 @@ std::vector<std::string> libpfm_event_names() {
   return names;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

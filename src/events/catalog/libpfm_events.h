@@ -8,15 +8,15 @@
 
 #include "kvmprof/perfdata/format/attr.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 // "[PMU::]EVENT[:MASK]...[:ATTRIBUTE[=VALUE]]...". Gives nothing for an unknown event, and throws
 // UsageError for a known one with wrong masks or attributes.
-std::optional<Attr> find_libpfm_event(const std::string& name);
+std::optional<perfdata::Attr> find_libpfm_event(const std::string& name);
 
 bool is_libpfm_unit_mask(const std::string& event, std::string_view word);
 
 // "PMU::EVENT[:MASK]" for this machine's core PMUs.
 std::vector<std::string> libpfm_event_names();
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

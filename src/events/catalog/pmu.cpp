@@ -10,7 +10,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 // "0-7,32-35" has the syntax of a list of CPUs.
@@ -56,7 +56,7 @@ std::optional<std::string> Pmu::definition_of(std::string_view alias) const {
   return std::nullopt;
 }
 
-void Pmu::set_term(Attr& attr, std::string_view term, uint64_t value) const {
+void Pmu::set_term(perfdata::Attr& attr, std::string_view term, uint64_t value) const {
   const std::string format = read_line(fmt::format("{}/format/{}", folder, term));
   std::string_view ranges = format;
   uint64_t* const field = config_field(attr, take_until(ranges, ':'));
@@ -92,10 +92,10 @@ std::vector<Pmu> read_pmus(const std::string& sysfs) {
   return pmus;
 }
 
-uint64_t* config_field(Attr& attr, std::string_view name) {
+uint64_t* config_field(perfdata::Attr& attr, std::string_view name) {
   if (name == "config") return &attr.config;
   if (name == "config1") return &attr.config1;
   return name == "config2" ? &attr.config2 : nullptr;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

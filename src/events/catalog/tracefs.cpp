@@ -11,14 +11,14 @@
 #include "kvmprof/events/catalog/tracepoint_folder.h"
 #include "kvmprof/perfdata/tracepoints/tracepoints.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 // An event that was renamed has only its id left, and finding that takes a search of all of them.
-std::vector<Tracepoint> tracepoints_of(std::span<const Event> events,
+std::vector<Tracepoint> tracepoints_of(std::span<const perfdata::Event> events,
                                        const TracepointFolder& tracefs) {
   std::set<uint64_t> wanted;
-  for (const Event& event : events) {
+  for (const perfdata::Event& event : events) {
     if (event.attr.type == PERF_TYPE_TRACEPOINT) wanted.insert(event.attr.config);
   }
   std::vector<Tracepoint> found;
@@ -28,7 +28,7 @@ std::vector<Tracepoint> tracepoints_of(std::span<const Event> events,
       if (wanted.erase(tracepoint.id) > 0) found.push_back(std::move(tracepoint));
     }
   };
-  for (const Event& event : events) {
+  for (const perfdata::Event& event : events) {
     const std::vector<std::string_view> parts = split(event.name, ':');
     if (parts.size() >= 2) search(std::string(parts[0]), std::string(parts[1]));
   }
@@ -42,15 +42,16 @@ std::vector<Tracepoint> tracepoints_of(std::span<const Event> events,
 
 }  // namespace
 
-ByteBuffer read_tracing_data(std::span<const Event> events, const KernelFolders& folders) {
-  const auto is_tracepoint = [](const Event& event) {
+ByteBuffer read_tracing_data(std::span<const perfdata::Event> events,
+                             const KernelFolders& folders) {
+  const auto is_tracepoint = [](const perfdata::Event& event) {
     return event.attr.type == PERF_TYPE_TRACEPOINT;
   };
   if (std::ranges::none_of(events, is_tracepoint)) return {};
 
   const TracepointFolder tracefs(folders);
   const std::string folder = tracefs.path() + "/events/";
-  TracingTexts texts{
+  perfdata::TracingTexts texts{
       .header_page = read_file(folder + "header_page"),
       .header_event = read_file(folder + "header_event"),
       .printk_formats = try_read_file(tracefs.path() + "/printk_formats").value_or("")};
@@ -62,4 +63,4 @@ ByteBuffer read_tracing_data(std::span<const Event> events, const KernelFolders&
   return make_tracing_data(texts);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

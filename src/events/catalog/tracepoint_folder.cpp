@@ -7,7 +7,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 std::string find_or_mount_tracefs(const std::string& sysfs) {
@@ -83,4 +83,4 @@ void TracepointFolder::fail_for_rights() const {
        command_to_open_tracefs(path_));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -8,7 +8,7 @@
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/events/open/perf_event_open.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 bool is_denied(int code) { return code == EACCES || code == EPERM; }
@@ -17,23 +17,23 @@ bool is_unsupported(int code) {
   return code == ENOENT || code == ENODEV || code == ENXIO || code == EOPNOTSUPP;
 }
 
-bool is_too_new(const Attr& attr) { return !open_perf_event(attr) && errno == EINVAL; }
+bool is_too_new(const perfdata::Attr& attr) { return !open_perf_event(attr) && errno == EINVAL; }
 
 void drop_what_the_kernel_lacks(EventPlan& plan) {
-  const Attr plain = idle_event_like({});
-  Attr attr = plain;
+  const perfdata::Attr plain = idle_event_like({});
+  perfdata::Attr attr = plain;
   attr.read_format = PERF_FORMAT_LOST;  // Linux 6.0
   if (is_too_new(attr)) {
     for (PlannedEvent& event : plan.events) event.attr.read_format &= ~uint64_t{PERF_FORMAT_LOST};
   }
 
   attr = plain;
-  attr.set(AttrFlag::Ksymbol);  // Linux 5.1
+  attr.set(perfdata::AttrFlag::Ksymbol);  // Linux 5.1
   if (is_too_new(attr)) plan.tracking_flags &= ~(attr.flags ^ plain.flags);
 
   attr = plain;
   attr.flags |= plan.tracking_flags;
-  if (attr.has(AttrFlag::BuildId) && is_too_new(attr)) {
+  if (attr.has(perfdata::AttrFlag::BuildId) && is_too_new(attr)) {
     fail("--buildid-mmap needs Linux 5.12 or newer; build ids are recorded without it too");
   }
 }
@@ -41,18 +41,19 @@ void drop_what_the_kernel_lacks(EventPlan& plan) {
 // User halves go to the events that ask for them, and one that opens everywhere is enough.
 void arrange_deferred_stacks(EventPlan& plan, Notes& notes) {
   if (!plan.defers_stacks()) return;
-  Attr trial = idle_event_like({});
-  trial.set(AttrFlag::DeferCallchain);  // Linux 6.19
+  perfdata::Attr trial = idle_event_like({});
+  trial.set(perfdata::AttrFlag::DeferCallchain);  // Linux 6.19
   if (is_too_new(trial)) {
     notes.add("this kernel cannot defer stacks; using --call-graph fp instead");
-    for (PlannedEvent& event : plan.events) event.attr.set(AttrFlag::DeferCallchain, false);
+    for (PlannedEvent& event : plan.events)
+      event.attr.set(perfdata::AttrFlag::DeferCallchain, false);
   }
   for (PlannedEvent& event : plan.events) {
-    if (!event.attr.has(AttrFlag::DeferCallchain)) continue;
-    event.attr.set(AttrFlag::DeferOutput);
+    if (!event.attr.has(perfdata::AttrFlag::DeferCallchain)) continue;
+    event.attr.set(perfdata::AttrFlag::DeferOutput);
     // An event of a whole CPU gets nothing without some other side-band flag. This one adds
     // nothing.
-    event.attr.set(AttrFlag::CommExec);
+    event.attr.set(perfdata::AttrFlag::CommExec);
     if (event.cpus.empty() && !event.cgroup && event.terms.inherit != false) return;
   }
 }
@@ -67,18 +68,19 @@ void fall_back_to_clock(ChosenEvent& event) {
 
 // Asks for less after the kernel answered `code`. False when there is nothing left to give up.
 bool relax(ChosenEvent& event, int code, std::vector<std::string>& remarks) {
-  Attr& attr = event.attr;
-  if (is_denied(code) && !event.chose_privilege && !attr.has(AttrFlag::ExcludeKernel)) {
-    attr.set(AttrFlag::ExcludeKernel);
-    attr.set(AttrFlag::ExcludeHypervisor);
+  perfdata::Attr& attr = event.attr;
+  if (is_denied(code) && !event.chose_privilege && !attr.has(perfdata::AttrFlag::ExcludeKernel)) {
+    attr.set(perfdata::AttrFlag::ExcludeKernel);
+    attr.set(perfdata::AttrFlag::ExcludeHypervisor);
     add_modifier_to_name(event.name, 'u');
     remarks.push_back("recording user space only: " + explain_paranoia(1));
     return true;
   }
   // New kernels take a stack as a request for kernel addresses, even with the kernel excluded.
-  if (is_denied(code) && attr.has(AttrFlag::ExcludeKernel) && attr.samples(PERF_SAMPLE_CALLCHAIN) &&
-      !attr.has(AttrFlag::ExcludeCallchainKernel)) {
-    attr.set(AttrFlag::ExcludeCallchainKernel);
+  if (is_denied(code) && attr.has(perfdata::AttrFlag::ExcludeKernel) &&
+      attr.samples(PERF_SAMPLE_CALLCHAIN) &&
+      !attr.has(perfdata::AttrFlag::ExcludeCallchainKernel)) {
+    attr.set(perfdata::AttrFlag::ExcludeCallchainKernel);
     return true;
   }
   if (!is_denied(code) && event.most_precise && attr.precision() > 0) {
@@ -126,10 +128,10 @@ std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& target
   return trials;
 }
 
-std::string explain_refusal(int code, const Attr& attr, bool whole_cpu) {
+std::string explain_refusal(int code, const perfdata::Attr& attr, bool whole_cpu) {
   if (is_denied(code)) {
     if (attr.type == PERF_TYPE_TRACEPOINT) return explain_paranoia(-1);
-    return explain_paranoia(whole_cpu ? 0 : attr.has(AttrFlag::ExcludeKernel) ? 2 : 1);
+    return explain_paranoia(whole_cpu ? 0 : attr.has(perfdata::AttrFlag::ExcludeKernel) ? 2 : 1);
   }
   if (code == EOPNOTSUPP && attr.precision() > 0) {
     return "this machine cannot sample it so precisely; use fewer p modifiers, or P";
@@ -146,7 +148,7 @@ std::string explain_refusal(int code, const Attr& attr, bool whole_cpu) {
     case ENOSYS:
       return "this kernel or sandbox has no perf events";
     case EINVAL:
-      return attr.has(AttrFlag::UseClockId)
+      return attr.has(perfdata::AttrFlag::UseClockId)
                  ? "the kernel finds it invalid; try -k monotonic, which suits every event"
                  : "the kernel finds it invalid; check its terms, modifiers and group";
     default:
@@ -154,4 +156,4 @@ std::string explain_refusal(int code, const Attr& attr, bool whole_cpu) {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

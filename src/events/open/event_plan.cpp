@@ -10,7 +10,7 @@
 
 #include "syntax/call_graph_fields.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 constexpr uint64_t kDefaultFrequency = 4000;
@@ -36,7 +36,7 @@ void set_rate(ChosenEvent& event, const SamplingSettings& settings, uint64_t def
   const bool is_tracepoint = event.attr.type == PERF_TYPE_TRACEPOINT;
   if (is_tracepoint && !period && !frequency) period = 1;
 
-  event.attr.set(AttrFlag::Frequency, !period);
+  event.attr.set(perfdata::AttrFlag::Frequency, !period);
   event.attr.period_or_frequency =
       period ? *period : allowed_frequency(frequency.value_or(default_frequency), notes);
   // With the period in each sample, the kernel samples every occurrence of a software event.
@@ -47,7 +47,7 @@ void set_rate(ChosenEvent& event, const SamplingSettings& settings, uint64_t def
 
 void set_fields(ChosenEvent& event, const SamplingSettings& settings, const Targets& targets) {
   if (event.terms.time == false) fail_usage("{}: samples always have a time", event.name);
-  Attr& attr = event.attr;
+  perfdata::Attr& attr = event.attr;
   attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
   if (settings.with_raw_data || attr.type == PERF_TYPE_TRACEPOINT) {
     attr.sample_type |= PERF_SAMPLE_RAW | PERF_SAMPLE_CPU;
@@ -58,37 +58,38 @@ void set_fields(ChosenEvent& event, const SamplingSettings& settings, const Targ
   if (settings.with_address) attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC;
   if (event.reads_group) attr.sample_type |= PERF_SAMPLE_READ;
   attr.read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST;
-  attr.set(AttrFlag::SampleIdAll);
-  attr.set(AttrFlag::UseClockId, settings.clock.has_value());
+  attr.set(perfdata::AttrFlag::SampleIdAll);
+  attr.set(perfdata::AttrFlag::UseClockId, settings.clock.has_value());
   attr.clock_id = settings.clock.value_or(0);
 }
 
 void set_scope(ChosenEvent& event, const SamplingSettings& settings, const Targets& targets) {
-  Attr& attr = event.attr;
+  perfdata::Attr& attr = event.attr;
   if (!event.chose_machine) {
-    if (!settings.host || !settings.guests) attr.set(AttrFlag::ExcludeGuest, !settings.guests);
-    attr.set(AttrFlag::ExcludeHost, !settings.host);
+    if (!settings.host || !settings.guests)
+      attr.set(perfdata::AttrFlag::ExcludeGuest, !settings.guests);
+    attr.set(perfdata::AttrFlag::ExcludeHost, !settings.host);
   }
-  attr.set(AttrFlag::Inherit, event.terms.inherit.value_or(targets.follow_children));
+  attr.set(perfdata::AttrFlag::Inherit, event.terms.inherit.value_or(targets.follow_children));
 }
 
 // The members of a group are switched on and off with their leader.
 void join_group(std::span<PlannedEvent> group, bool delayed, const Targets& targets, Notes& notes) {
-  Attr& leader = group.front().attr;
-  leader.set(AttrFlag::Disabled);
-  leader.set(AttrFlag::EnableOnExec, targets.kind == Targets::Kind::Command && !delayed);
+  perfdata::Attr& leader = group.front().attr;
+  leader.set(perfdata::AttrFlag::Disabled);
+  leader.set(perfdata::AttrFlag::EnableOnExec, targets.kind == Targets::Kind::Command && !delayed);
   if (!leader.samples(PERF_SAMPLE_READ)) return;
 
   // Each new thread would count from zero under the same id, and kernels before 6.12 refuse that.
-  if (leader.has(AttrFlag::Inherit) && targets.kind != Targets::Kind::Cpus) {
+  if (leader.has(perfdata::AttrFlag::Inherit) && targets.kind != Targets::Kind::Cpus) {
     notes.add("the modifier S does not follow new threads and children; -a records them");
   }
   for (PlannedEvent& event : group) {
-    event.attr.set(AttrFlag::Inherit, false);
+    event.attr.set(perfdata::AttrFlag::Inherit, false);
     if (group.size() > 1) event.attr.read_format |= PERF_FORMAT_GROUP;
   }
   for (PlannedEvent& member : group.subspan(1)) {
-    member.attr.set(AttrFlag::Frequency, false);
+    member.attr.set(perfdata::AttrFlag::Frequency, false);
     member.attr.period_or_frequency = 0;
     member.attr.sample_type = leader.sample_type;
     member.attr.sample_regs_user = leader.sample_regs_user;
@@ -112,18 +113,19 @@ void watch_all_wakeups(PlannedEvent& wakeups, const Targets& targets) {
   wakeups.cgroup = {};
   wakeups.whole_cpus = targets.kind != Targets::Kind::Cpus;
   // No exec would switch it on.
-  if (targets.kind == Targets::Kind::Command) wakeups.attr.set(AttrFlag::Disabled, false);
+  if (targets.kind == Targets::Kind::Command) wakeups.attr.set(perfdata::AttrFlag::Disabled, false);
 }
 
 uint64_t tracking_flags(const SamplingSettings& settings, const EventPlan& plan) {
-  Attr attr;
-  for (const AttrFlag flag : {AttrFlag::Mmap, AttrFlag::Mmap2, AttrFlag::Comm, AttrFlag::CommExec,
-                              AttrFlag::Task, AttrFlag::Ksymbol}) {
+  perfdata::Attr attr;
+  for (const perfdata::AttrFlag flag :
+       {perfdata::AttrFlag::Mmap, perfdata::AttrFlag::Mmap2, perfdata::AttrFlag::Comm,
+        perfdata::AttrFlag::CommExec, perfdata::AttrFlag::Task, perfdata::AttrFlag::Ksymbol}) {
     attr.set(flag);
   }
   // perf reads a program's unwind tables through its data maps.
-  attr.set(AttrFlag::MmapData, settings.with_address || plan.largest_stack_copy() > 0);
-  attr.set(AttrFlag::BuildId, settings.build_ids_in_maps);
+  attr.set(perfdata::AttrFlag::MmapData, settings.with_address || plan.largest_stack_copy() > 0);
+  attr.set(perfdata::AttrFlag::BuildId, settings.build_ids_in_maps);
   return attr.flags;
 }
 
@@ -131,7 +133,7 @@ std::vector<ChosenEvent> choose_events(const std::vector<std::string>& texts) {
   if (!texts.empty()) return parse_events(texts);
   // Not precise, since on Intel a precise event cannot sample a guest.
   std::vector<ChosenEvent> events = parse_events({"cycles"});
-  events.front().attr.set(AttrFlag::ExcludeGuest, false);
+  events.front().attr.set(perfdata::AttrFlag::ExcludeGuest, false);
   return events;
 }
 
@@ -148,8 +150,9 @@ size_t EventPlan::largest_stack_copy() const {
 }
 
 bool EventPlan::defers_stacks() const {
-  return std::ranges::any_of(
-      events, [](const Event& event) { return event.attr.has(AttrFlag::DeferCallchain); });
+  return std::ranges::any_of(events, [](const perfdata::Event& event) {
+    return event.attr.has(perfdata::AttrFlag::DeferCallchain);
+  });
 }
 
 EventPlan plan_events(const RecordSettings& settings, const Targets& targets, Notes& notes) {
@@ -174,28 +177,29 @@ EventPlan plan_events(const RecordSettings& settings, const Targets& targets, No
   }
   plan.tracking_flags = tracking_flags(sampling, plan);
   // Switches are as many as samples, so they travel with those.
-  plan.events.front().attr.set(AttrFlag::ContextSwitch, sampling.switch_events);
+  plan.events.front().attr.set(perfdata::AttrFlag::ContextSwitch, sampling.switch_events);
   assign_cgroups(plan.events, settings.targets.cgroups);
   if (settings.follows_vcpus) watch_all_wakeups(plan.events.back(), targets);
   return plan;
 }
 
-Attr idle_event_like(const Attr& other) {
+perfdata::Attr idle_event_like(const perfdata::Attr& other) {
   constexpr uint64_t kTrailerFields = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
                                       PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
                                       PERF_SAMPLE_IDENTIFIER;
-  Attr attr;
+  perfdata::Attr attr;
   attr.type = PERF_TYPE_SOFTWARE;
   attr.config = PERF_COUNT_SW_DUMMY;
   attr.sample_type = other.sample_type & kTrailerFields;
   attr.read_format = other.read_format & ~uint64_t{PERF_FORMAT_GROUP};
   attr.clock_id = other.clock_id;
-  attr.set(AttrFlag::UseClockId, other.has(AttrFlag::UseClockId));
-  for (const AttrFlag flag : {AttrFlag::Disabled, AttrFlag::SampleIdAll, AttrFlag::ExcludeKernel,
-                              AttrFlag::ExcludeHypervisor}) {
+  attr.set(perfdata::AttrFlag::UseClockId, other.has(perfdata::AttrFlag::UseClockId));
+  for (const perfdata::AttrFlag flag :
+       {perfdata::AttrFlag::Disabled, perfdata::AttrFlag::SampleIdAll,
+        perfdata::AttrFlag::ExcludeKernel, perfdata::AttrFlag::ExcludeHypervisor}) {
     attr.set(flag);
   }
   return attr;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -14,7 +14,7 @@
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/events/open/perf_event_open.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 constexpr int kAttempts = 8;
@@ -25,7 +25,8 @@ bool has_hung_up(int fd) {
 }
 
 // Gives no descriptor, with errno set, when the thread is gone or is not ours to watch.
-UniqueFd open_on_target(std::string_view name, const Attr& attr, EventTarget target, int leader) {
+UniqueFd open_on_target(std::string_view name, const perfdata::Attr& attr, EventTarget target,
+                        int leader) {
   UniqueFd fd = open_perf_event(attr, target, leader);
   const bool whole_cpu = target.tid == TargetThread::kEveryThread;
   if (fd || (!whole_cpu && (errno == ESRCH || errno == EACCES || errno == EPERM))) return fd;
@@ -37,7 +38,8 @@ UniqueFd open_on_target(std::string_view name, const Attr& attr, EventTarget tar
   fail("cannot record {} on CPU {}: {}", name, target.cpu, explain_refusal(errno, attr, whole_cpu));
 }
 
-uint64_t read_lost_count(int fd, const Attr& attr, size_t place_in_group, size_t group_size) {
+uint64_t read_lost_count(int fd, const perfdata::Attr& attr, size_t place_in_group,
+                         size_t group_size) {
   if ((attr.read_format & PERF_FORMAT_LOST) == 0) return 0;
   // Each event gives its value, its id and its losses. A group puts its size in front.
   constexpr size_t kWords = 3;
@@ -66,7 +68,7 @@ EventSet::EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_
 }
 
 void EventSet::plan_tracker(const Targets& targets, Notes& notes) {
-  Attr& first = plan_.events.front().attr;
+  perfdata::Attr& first = plan_.events.front().attr;
   const size_t per_thread = targets.online_cpus.size() + targets.cpus.size() * plan_.events.size();
   const bool first_can_track = targets.kind == Targets::Kind::RunningThreads &&
                                targets.cpus == targets.online_cpus && !plan_.delayed;
@@ -78,8 +80,8 @@ void EventSet::plan_tracker(const Targets& targets, Notes& notes) {
   }
   tracker_attr_ = idle_event_like(first);
   tracker_attr_->flags |= plan_.tracking_flags;
-  tracker_attr_->set(AttrFlag::Inherit);
-  tracker_attr_->set(AttrFlag::EnableOnExec, targets.kind == Targets::Kind::Command);
+  tracker_attr_->set(perfdata::AttrFlag::Inherit);
+  tracker_attr_->set(perfdata::AttrFlag::EnableOnExec, targets.kind == Targets::Kind::Command);
 }
 
 // A thread that starts meanwhile inherits all, some or none of the events, depending on how far we
@@ -141,8 +143,9 @@ size_t EventSet::attach_all(const Targets& targets) {
 }
 
 void EventSet::attach_late(int pid, Notes& notes) {
-  if (std::ranges::any_of(
-          plan_.events, [](const Event& event) { return event.attr.samples(PERF_SAMPLE_READ); })) {
+  if (std::ranges::any_of(plan_.events, [](const perfdata::Event& event) {
+        return event.attr.samples(PERF_SAMPLE_READ);
+      })) {
     fail("the modifier S takes no threads after the start");
   }
   close_ended();
@@ -235,12 +238,12 @@ void EventSet::connect(const OpenEvent& opened, const Ring& ring, bool own_id) {
   owners_[id] = {.event = opened.event, .file_id = own_id ? id : file_ids.front()};
 }
 
-std::vector<Event> EventSet::file_events() const {
-  std::vector<Event> events(plan_.events.begin(), plan_.events.end());
+std::vector<perfdata::Event> EventSet::file_events() const {
+  std::vector<perfdata::Event> events(plan_.events.begin(), plan_.events.end());
   events.front().attr.flags |= plan_.tracking_flags;
-  for (Event& event : events) {
-    event.attr.set(AttrFlag::DeferCallchain, false);
-    event.attr.set(AttrFlag::DeferOutput, false);
+  for (perfdata::Event& event : events) {
+    event.attr.set(perfdata::AttrFlag::DeferCallchain, false);
+    event.attr.set(perfdata::AttrFlag::DeferOutput, false);
   }
   return events;
 }
@@ -285,4 +288,4 @@ LostCounts EventSet::read_lost_counts() const {
   return lost;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -9,7 +9,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 constexpr size_t kDescriptorsForBriefUse = 16;
@@ -59,4 +59,4 @@ std::string explain_paranoia(int level_needed) {
       level, level_needed);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -4,11 +4,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-namespace kvmprof {
+namespace kvmprof::events {
 
-UniqueFd open_perf_event(const Attr& attr, EventTarget target, int leader_fd) {
+UniqueFd open_perf_event(const perfdata::Attr& attr, EventTarget target, int leader_fd) {
   // A kernel that refuses the attr's size writes its own into it.
-  Attr copy = attr;
+  perfdata::Attr copy = attr;
   const bool in_cgroup = target.cgroup_fd >= 0;
   const unsigned long flags = PERF_FLAG_FD_CLOEXEC | (in_cgroup ? PERF_FLAG_PID_CGROUP : 0);
   const int watched = in_cgroup ? target.cgroup_fd : target.tid;
@@ -16,4 +16,4 @@ UniqueFd open_perf_event(const Attr& attr, EventTarget target, int leader_fd) {
       static_cast<int>(syscall(SYS_perf_event_open, &copy, watched, target.cpu, leader_fd, flags)));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

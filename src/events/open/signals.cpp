@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/error.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 bool is_ignored(int number) {
@@ -40,4 +40,4 @@ bool Signals::take_stop_request() const {
   return stop;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

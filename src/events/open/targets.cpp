@@ -11,7 +11,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/kvm/discover/vm_monitor.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 std::vector<int> online_cpus() {
@@ -42,9 +42,9 @@ void add_running_threads(const TargetSettings& settings, Targets& targets) {
     for (const int pid : pids) targets.processes[pid].may_be_refused = true;
   }
   for (const int pid : settings.pids) targets.processes[process_of(pid, "process")] = {};
-  for (const Vm& vm : targets.vms) targets.processes[vm.pid] = {};
+  for (const kvm::Vm& vm : targets.vms) targets.processes[vm.pid] = {};
   if (!targets.vms.empty()) {
-    for (const int pid : find_vhost_workers(targets.vms)) {
+    for (const int pid : kvm::find_vhost_workers(targets.vms)) {
       targets.processes[pid].may_be_refused = true;
     }
   }
@@ -88,7 +88,7 @@ Targets find_targets(const TargetSettings& settings, std::optional<int> command_
   if (!settings.vms.empty()) {
     if (!settings.cgroups.empty()) fail_usage("-G and --vm both choose what to record; give one");
     targets.may_be_empty = command_pid.has_value();
-    targets.vms = find_target_vms(settings.vms, command_pid || settings.all_cpus, notes);
+    targets.vms = kvm::find_target_vms(settings.vms, command_pid || settings.all_cpus, notes);
   }
 
   if (!settings.pids.empty() || !settings.tids.empty() || settings.user ||
@@ -138,4 +138,4 @@ UniqueFd open_cgroup(const std::string& name) {
   return fd;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

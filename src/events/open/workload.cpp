@@ -11,7 +11,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 constexpr int kNotRun = 127;
@@ -85,4 +85,4 @@ int Workload::end(const Signals& signals) {
   return *status_;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -14,13 +14,14 @@
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/events/open/perf_event_open.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 
-std::optional<Ring> Ring::create(int cpu, size_t size, size_t wakeup_bytes, const Attr& like) {
-  Attr attr = idle_event_like(like);
-  attr.set(AttrFlag::Watermark);
+std::optional<Ring> Ring::create(int cpu, size_t size, size_t wakeup_bytes,
+                                 const perfdata::Attr& like) {
+  perfdata::Attr attr = idle_event_like(like);
+  attr.set(perfdata::AttrFlag::Watermark);
   attr.wakeup = static_cast<uint32_t>(wakeup_bytes);
   UniqueFd fd = open_perf_event(attr, {.cpu = cpu});
   if (!fd && errno == EMFILE) fail("cannot create the buffers: {}", explain_descriptor_limit());
@@ -82,4 +83,4 @@ void Ring::give_room_back() {
   has_been_full_ |= was_full_;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

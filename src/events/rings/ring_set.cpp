@@ -7,7 +7,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/events/open/kernel_limits.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 constexpr size_t kSidebandSize = size_t{512} << 10;
@@ -23,7 +23,7 @@ size_t default_sample_size(size_t cpus, size_t stack_copy) {
 }
 
 bool add_rings(RingsByCpu& rings, const std::vector<int>& cpus, size_t size, size_t wakeup_bytes,
-               const Attr& like) {
+               const perfdata::Attr& like) {
   for (const int cpu : cpus) {
     std::optional<Ring> ring = Ring::create(cpu, size, wakeup_bytes, like);
     if (!ring) return false;
@@ -40,7 +40,7 @@ size_t default_locked_bytes_per_cpu(size_t cpus) {
 
 RingSet create_rings(const Targets& targets, const EventPlan& plan,
                      std::optional<size_t> sample_ring_size, Notes& notes) {
-  const Attr& like = plan.events.front().attr;
+  const perfdata::Attr& like = plan.events.front().attr;
   const size_t cpus = targets.cpus.size();
   const size_t wanted =
       sample_ring_size.value_or(default_sample_size(cpus, plan.largest_stack_copy()));
@@ -67,4 +67,4 @@ RingSet create_rings(const Targets& targets, const EventPlan& plan,
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -7,7 +7,7 @@
 
 #include "x86/sampled_registers.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 CallGraph parse_frame_pointer_options(std::string_view text) {
@@ -61,20 +61,20 @@ CallGraph parse_call_graph(std::string_view text) {
 void set_call_graph(ChosenEvent& event, const SamplingSettings& settings) {
   const CallGraph graph = call_graph_of(event.terms, settings.call_graph);
   if (graph.mode == CallGraphMode::None) return;
-  Attr& attr = event.attr;
+  perfdata::Attr& attr = event.attr;
   attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
   attr.sample_max_stack = graph.max_stack;
-  attr.set(AttrFlag::ExcludeCallchainKernel, settings.only_user_stacks);
+  attr.set(perfdata::AttrFlag::ExcludeCallchainKernel, settings.only_user_stacks);
   if (settings.only_kernel_stacks) {
-    attr.set(AttrFlag::ExcludeCallchainUser);
+    attr.set(perfdata::AttrFlag::ExcludeCallchainUser);
   } else if (graph.mode == CallGraphMode::Dwarf) {
-    attr.set(AttrFlag::ExcludeCallchainUser);
+    attr.set(perfdata::AttrFlag::ExcludeCallchainUser);
     attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
     attr.sample_regs_user = kUnwindRegisters;
     attr.sample_stack_user = static_cast<uint32_t>(align_up(graph.stack_size, 8));
   } else {
-    attr.set(AttrFlag::DeferCallchain, graph.defer);
+    attr.set(perfdata::AttrFlag::DeferCallchain, graph.defer);
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

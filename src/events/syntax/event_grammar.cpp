@@ -3,7 +3,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 // Removes and returns what comes before the first of `stops` that is not in quotes.
@@ -79,4 +79,4 @@ std::vector<TermText> split_terms(std::string_view text) {
   return terms;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 struct TermText {
   std::string_view name;
@@ -35,4 +35,4 @@ std::vector<GroupText> split_event_list(std::string_view text);
 // "event=0x3c,edge,name='a,b'"
 std::vector<TermText> split_terms(std::string_view text);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -5,31 +5,33 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 constexpr std::string_view kModifiers = "ukhGHpPSDI";
 constexpr uint64_t kHighestPrecision = 3;
 
 // The first letter of a family shuts out the whole family, and each letter lets its own part in.
-void include(Attr& attr, AttrFlag part, bool& chosen, std::initializer_list<AttrFlag> family) {
+void include(perfdata::Attr& attr, perfdata::AttrFlag part, bool& chosen,
+             std::initializer_list<perfdata::AttrFlag> family) {
   if (!std::exchange(chosen, true)) {
-    for (const AttrFlag flag : family) attr.set(flag);
+    for (const perfdata::AttrFlag flag : family) attr.set(flag);
   }
   attr.set(part, false);
 }
 
-void include_privilege(ChosenEvent& event, AttrFlag level) {
+void include_privilege(ChosenEvent& event, perfdata::AttrFlag level) {
   include(event.attr, level, event.chose_privilege,
-          {AttrFlag::ExcludeUser, AttrFlag::ExcludeKernel, AttrFlag::ExcludeHypervisor});
+          {perfdata::AttrFlag::ExcludeUser, perfdata::AttrFlag::ExcludeKernel,
+           perfdata::AttrFlag::ExcludeHypervisor});
 }
 
-void include_machine(ChosenEvent& event, AttrFlag machine) {
+void include_machine(ChosenEvent& event, perfdata::AttrFlag machine) {
   include(event.attr, machine, event.chose_machine,
-          {AttrFlag::ExcludeHost, AttrFlag::ExcludeGuest});
+          {perfdata::AttrFlag::ExcludeHost, perfdata::AttrFlag::ExcludeGuest});
 }
 
-void raise_precision(Attr& attr) {
+void raise_precision(perfdata::Attr& attr) {
   if (attr.precision() == kHighestPrecision) fail_usage("the highest precision is 'ppp'");
   attr.set_precision(attr.precision() + 1);
 }
@@ -37,19 +39,19 @@ void raise_precision(Attr& attr) {
 void apply_modifier(char letter, ChosenEvent& event) {
   switch (letter) {
     case 'u':
-      include_privilege(event, AttrFlag::ExcludeUser);
+      include_privilege(event, perfdata::AttrFlag::ExcludeUser);
       break;
     case 'k':
-      include_privilege(event, AttrFlag::ExcludeKernel);
+      include_privilege(event, perfdata::AttrFlag::ExcludeKernel);
       break;
     case 'h':
-      include_privilege(event, AttrFlag::ExcludeHypervisor);
+      include_privilege(event, perfdata::AttrFlag::ExcludeHypervisor);
       break;
     case 'G':
-      include_machine(event, AttrFlag::ExcludeGuest);
+      include_machine(event, perfdata::AttrFlag::ExcludeGuest);
       break;
     case 'H':
-      include_machine(event, AttrFlag::ExcludeHost);
+      include_machine(event, perfdata::AttrFlag::ExcludeHost);
       break;
     case 'p':
       if (!event.most_precise) raise_precision(event.attr);
@@ -62,10 +64,10 @@ void apply_modifier(char letter, ChosenEvent& event) {
       event.reads_group = true;
       break;
     case 'D':
-      event.attr.set(AttrFlag::Pinned);
+      event.attr.set(perfdata::AttrFlag::Pinned);
       break;
     case 'I':
-      event.attr.set(AttrFlag::ExcludeIdle);
+      event.attr.set(perfdata::AttrFlag::ExcludeIdle);
       break;
     default:
       fail_usage("unknown modifier '{}'; the modifiers are {}", printable({&letter, 1}),
@@ -92,4 +94,4 @@ void add_modifier_to_name(std::string& name, char modifier) {
   name += modifier;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -16,7 +16,7 @@
 #include "syntax/event_modifiers.h"
 #include "syntax/event_terms.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 // One of the events that a name stands for.
@@ -27,7 +27,7 @@ struct Match {
 };
 using Matches = std::vector<Match>;
 
-Match match_of(const Attr& attr, std::string_view name, std::string_view modifiers) {
+Match match_of(const perfdata::Attr& attr, std::string_view name, std::string_view modifiers) {
   return {.event = {{.attr = attr, .name = std::string(name)}}, .modifiers = modifiers};
 }
 
@@ -130,7 +130,7 @@ class EventFinder {
     Matches matches;
     if (name.empty()) return matches;
     for (const Tracepoint& found : TracepointFolder(folders_).find(system, name)) {
-      const Attr attr{.type = PERF_TYPE_TRACEPOINT, .config = found.id};
+      const perfdata::Attr attr{.type = PERF_TYPE_TRACEPOINT, .config = found.id};
       matches.push_back(match_of(attr, found.full_name(), modifiers));
     }
     return matches;
@@ -151,7 +151,7 @@ class EventFinder {
     if (!attr) return {};
     Match match = match_of(*attr, text.whole, modifiers);
     match.event.chose_privilege =
-        attr->has(AttrFlag::ExcludeUser) || attr->has(AttrFlag::ExcludeKernel);
+        attr->has(perfdata::AttrFlag::ExcludeUser) || attr->has(perfdata::AttrFlag::ExcludeKernel);
     const auto pmu = std::ranges::find(pmus_, attr->type, &Pmu::type);
     if (pmu != pmus_.end()) match.pmu = &*pmu;
     return {match};
@@ -176,7 +176,7 @@ void add_group(std::span<const Match> members, const GroupText& text,
     event.leader = leader;
     event.cpus = cpus;
     // The kernel lets only a leader be pinned.
-    if (events.size() > leader) event.attr.set(AttrFlag::Pinned, false);
+    if (events.size() > leader) event.attr.set(perfdata::AttrFlag::Pinned, false);
     events.push_back(std::move(event));
   }
   events[leader].group_size = members.size();
@@ -235,4 +235,4 @@ std::vector<ChosenEvent> parse_events(const std::vector<std::string>& texts,
   return events;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -10,7 +10,7 @@
 
 #include "catalog/generic_events.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 constexpr std::string_view kCommonTerms =
@@ -123,4 +123,4 @@ void apply_pmu_terms(const Pmu& pmu, std::span<const TermText> terms, ChosenEven
   for (const TermText& term : others) apply_pmu_term(pmu, term, event);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

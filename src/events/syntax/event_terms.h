@@ -8,7 +8,7 @@
 
 #include "syntax/event_grammar.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 // The terms that every event takes.
 void apply_common_terms(std::span<const TermText> terms, ChosenEvent& event);
@@ -16,4 +16,4 @@ void apply_common_terms(std::span<const TermText> terms, ChosenEvent& event);
 // Those and the PMU's own, among which may be the name of one of its events.
 void apply_pmu_terms(const Pmu& pmu, std::span<const TermText> terms, ChosenEvent& event);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -6,7 +6,7 @@
 
 #include "kvmprof/base/error.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 // A character that occurs in any name is the token of its own number.
@@ -222,4 +222,4 @@ std::vector<GuestSymbol> decode_kallsyms(Bytes image, GuestVirtual image_address
   fail("the addresses in its kallsyms are in no known encoding");
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -11,7 +11,7 @@
 
 #include "kvmprof/guest/kernel/linux_kernel.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 constexpr uint32_t kMaxKernelSymbols = 1 << 20;
 // Real tables have about a thousand bytes.
@@ -55,4 +55,4 @@ struct KallsymsTables {
 std::vector<GuestSymbol> decode_kallsyms(Bytes image, GuestVirtual image_address, size_t word_size,
                                          const KallsymsTables& tables);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

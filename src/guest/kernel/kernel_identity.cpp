@@ -8,7 +8,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 constexpr std::string_view kBanner = "Linux version ";
@@ -77,4 +77,4 @@ KernelIdentity KernelIdentity::of(const LinuxKernel& kernel, const PhysicalMemor
           BuildId::from_notes(ByteReader(read_part(kernel, memory, *notes, notes_size)))};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

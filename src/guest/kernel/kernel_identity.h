@@ -5,7 +5,7 @@
 
 #include "kvmprof/guest/kernel/linux_kernel.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 struct KernelIdentity {
   // Needs the kernel's tables, text and symbols. What cannot be told stays empty.
@@ -15,4 +15,4 @@ struct KernelIdentity {
   BuildId build_id;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -13,7 +13,7 @@
 #include "kernel/vmcoreinfo.h"
 #include "memory/touched_memory.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 constexpr size_t kMaxVmcoreinfos = 16;
@@ -146,4 +146,4 @@ void search_for_kernels(const PhysicalMemory& memory,
   KernelSearch(memory, visit).run();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

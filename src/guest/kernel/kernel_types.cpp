@@ -14,13 +14,13 @@
 
 #include "x86/linux/kernel_variables.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 using BtfHandle = CHandle<btf, btf__free>;
 
 constexpr uint64_t kMaxBtfSize = 32 << 20;  // a distribution's has 4 to 7 MiB
-constexpr size_t kMaxNameSize = 128;
+constexpr size_t kMaxTypeNameSize = 128;
 constexpr int kMaxNesting = 16;
 constexpr int kMaxMembersSearched = 1 << 16;
 
@@ -83,7 +83,7 @@ BtfHandle load_btf(const LinuxKernel& kernel) {
 
 std::string_view name_at(const btf* types, uint32_t offset) {
   const char* const name = btf__name_by_offset(types, offset);
-  return name != nullptr ? std::string_view(name, strnlen(name, kMaxNameSize)) : "";
+  return name != nullptr ? std::string_view(name, strnlen(name, kMaxTypeNameSize)) : "";
 }
 
 // The struct or union behind any typedefs and qualifiers.
@@ -225,4 +225,4 @@ int64_t KernelTypes::enumerator(std::string_view name) const {
   return *found;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

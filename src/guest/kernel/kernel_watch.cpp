@@ -9,7 +9,7 @@
 #include "x86/linux/boot_evidence.h"
 #include "x86/linux/kernel_variables.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 using std::chrono::milliseconds;
@@ -200,4 +200,4 @@ std::shared_ptr<const LinuxKernel> KernelWatch::kernel() const {
 
 const GuestModules& KernelWatch::modules() const { return state_->modules; }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

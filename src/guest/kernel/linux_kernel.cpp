@@ -15,7 +15,7 @@
 #include "memory/touched_memory.h"
 #include "x86/mmu/kernel_tables.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 GuestVirtual required_symbol(const Vmcoreinfo& info, std::string_view name) {
@@ -143,4 +143,4 @@ std::optional<uint64_t> LinuxKernel::read_word(GuestVirtual address) const {
   return word;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 uint64_t StructReader::value(GuestVirtual object, KernelField field) {
   uint64_t value = 0;
@@ -49,4 +49,4 @@ std::optional<GuestPhysical> StructReader::place_of(GuestVirtual address) {
   return page.start + (address.value % kGuestPageSize);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

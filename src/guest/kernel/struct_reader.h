@@ -7,7 +7,7 @@
 
 #include "kvmprof/guest/kernel/kernel_types.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // Reads a guest kernel's structs member by member, so `memory` should be one that caches. What
 // cannot be read gives zeros and is remembered: a walk reads all that it needs, and asks once.
@@ -50,4 +50,4 @@ class StructReader {
   bool ok_ = true;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -7,7 +7,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/guest/x86/mmu/paging.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 Vmcoreinfo::Vmcoreinfo(const PhysicalMemory& memory, GuestPhysical page) {
   std::array<std::byte, kGuestPageSize> bytes{};
@@ -42,4 +42,4 @@ BuildId Vmcoreinfo::build_id() const {
   return BuildId(bytes);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

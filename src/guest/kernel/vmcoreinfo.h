@@ -8,7 +8,7 @@
 #include "kvmprof/base/build_id.h"
 #include "kvmprof/guest/memory/physical_memory.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // The page of KEY=VALUE lines that a kernel writes at boot, for those who read its crash dump.
 class Vmcoreinfo {
@@ -31,4 +31,4 @@ class Vmcoreinfo {
   std::string lines_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

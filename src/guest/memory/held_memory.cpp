@@ -6,7 +6,7 @@
 
 #include "memory/read_by_blocks.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 // A block in the batch costs a small part of what a read of its own does.
@@ -85,4 +85,4 @@ void HeldMemory::add(const Block& block) const {
   blocks_.push_back(block);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

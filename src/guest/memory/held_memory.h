@@ -7,7 +7,7 @@
 
 #include "kvmprof/guest/memory/physical_memory.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // A guest's RAM for as long as one vCPU is held, read in few system calls and a bounded number.
 //
@@ -66,4 +66,4 @@ class HeldMemory final : public PhysicalMemory {
   size_t read_limit_ = kMaxReads;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -11,10 +11,10 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/guest/x86/mmu/paging.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
-constexpr uint64_t kMaxNotesSize = 16 << 20;
+constexpr uint64_t kMaxDumpNotesSize = 16 << 20;
 constexpr size_t kMaxSegments = 1 << 20;
 constexpr uint64_t kMaxAddress = uint64_t{1} << 52;
 
@@ -55,7 +55,7 @@ VcpuState read_vcpu_x86(ByteReader& note, bool is_x86_64) {
 
 void read_vcpus(Elf* elf, const GElf_Phdr& segment, bool is_x86_64, std::vector<VcpuState>& vcpus) {
   Elf_Data* data = elf_getdata_rawchunk(elf, static_cast<int64_t>(segment.p_offset),
-                                        std::min(segment.p_filesz, kMaxNotesSize), ELF_T_NHDR);
+                                        std::min(segment.p_filesz, kMaxDumpNotesSize), ELF_T_NHDR);
   if (data == nullptr) return;
   const ByteReader notes(Bytes(static_cast<const std::byte*>(data->d_buf), data->d_size));
   GElf_Nhdr header;
@@ -157,4 +157,4 @@ std::vector<Range<GuestPhysical>> MemoryDump::touched() const {
   return ranges;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

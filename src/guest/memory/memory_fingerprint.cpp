@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 void MemoryFingerprint::expect(GuestPhysical address, Bytes bytes) {
   const GuestPhysical end = address + bytes.size();
@@ -66,4 +66,4 @@ bool MemoryFingerprint::holds(const PhysicalMemory& memory) const {
   });
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -4,7 +4,7 @@
 
 #include "kvmprof/guest/kernel/kernel_types.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // Remembers what some places in a guest's RAM held, and tells in one batched read whether they
 // still do. It goes by physical address, and does not notice when a page is mapped elsewhere.
@@ -33,4 +33,4 @@ class MemoryFingerprint {
   bool unreadable_ = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

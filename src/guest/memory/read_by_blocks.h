@@ -4,7 +4,7 @@
 
 #include "kvmprof/guest/memory/physical_memory.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // Serves `pieces` from a cache of aligned blocks. `block_at` gives no bytes for one that it lacks.
 template <typename BlockAt>
@@ -24,4 +24,4 @@ bool read_by_blocks(std::span<const PhysicalMemory::Piece> pieces, size_t block_
   return true;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

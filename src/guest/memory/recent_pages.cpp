@@ -4,7 +4,7 @@
 
 #include "memory/read_by_blocks.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 bool RecentPages::read_all(std::span<const Piece> pieces) const {
   return read_by_blocks(pieces, kGuestPageSize, [this](GuestPhysical at) { return page(at); });
@@ -27,4 +27,4 @@ Bytes RecentPages::page(GuestPhysical start) const {
   return bytes;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -4,7 +4,7 @@
 
 #include "kvmprof/guest/x86/mmu/paging.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // A running guest's RAM for one thread's walk, which comes back to the same few pages.
 class RecentPages final : public PhysicalMemory {
@@ -37,4 +37,4 @@ class RecentPages final : public PhysicalMemory {
   mutable ByteBuffer storage_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -4,7 +4,7 @@
 
 #include "kvmprof/guest/x86/mmu/paging.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 bool TouchedMemory::read_all(std::span<const Piece> pieces) const {
   std::vector<Piece> parts;
@@ -39,4 +39,4 @@ ByteBuffer TouchedMemory::sample_pages(GuestPhysical start, size_t pages, size_t
   return bytes;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

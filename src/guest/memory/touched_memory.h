@@ -5,7 +5,7 @@
 
 #include "kvmprof/guest/memory/physical_memory.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // For following guesses: what the guest has not touched reads as zeros, and is not faulted in.
 class TouchedMemory final : public PhysicalMemory {
@@ -26,4 +26,4 @@ class TouchedMemory final : public PhysicalMemory {
   std::vector<Range<GuestPhysical>> touched_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -4,12 +4,12 @@
 
 #include "kvmprof/base/error.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 constexpr uint32_t kMaxModuleStruct = 8192;  // about 1 KiB without lock debugging
 constexpr uint32_t kMaxParts = 32;
-constexpr uint32_t kMaxNameSize = 256;
+constexpr uint32_t kMaxModuleNameSize = 256;
 
 }  // namespace
 
@@ -35,7 +35,7 @@ ModuleLayout::ModuleLayout(const KernelTypes& types)
       taint{types.find_size("taint_flag").value_or(0), types.any_field("taint_flag", {"c_true"})} {
   find_regions(types);
   find_symbols(types);
-  if (size > kMaxModuleStruct || name.size > kMaxNameSize || exported.size == 0) {
+  if (size > kMaxModuleStruct || name.size > kMaxModuleNameSize || exported.size == 0) {
     fail("its kernel's BTF gives an impossible struct module");
   }
   // The sysfs node is new with each load, which tells two builds apart that have no build id.
@@ -94,4 +94,4 @@ void ModuleLayout::find_symbols(const KernelTypes& types) {
               types.field("kernel_symbol", relative ? "name_offset" : "name")};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -6,7 +6,7 @@
 
 #include "kvmprof/guest/kernel/kernel_types.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // Where one kernel keeps what is known of a module. Fields are of struct module unless grouped
 // under another; those that its configuration leaves out have no size, and read as zero.
@@ -64,4 +64,4 @@ struct ModuleLayout {
   void find_symbols(const KernelTypes& types);
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

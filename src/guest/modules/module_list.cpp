@@ -11,10 +11,10 @@
 
 #include "x86/linux/kernel_variables.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
-constexpr int kAttempts = 3;
+constexpr int kModuleListAttempts = 3;
 constexpr uint64_t kMaxOrcRows = 1 << 22;
 
 // What the struct itself says. Code that claims the kernel's addresses is left without any.
@@ -57,7 +57,7 @@ ModuleList::ModuleList(const LinuxKernel& kernel, GuestVirtual head, const Kerne
 
 std::vector<ListedModule> ModuleList::walk() {
   std::vector<ListedModule> listed;
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+  for (int attempt = 0; attempt < kModuleListAttempts; ++attempt) {
     const bool whole = walk_once(listed);
     if (!witness_.holds(*kernel_.memory)) continue;
     if (!whole) notes_.add("the guest's list of modules is damaged: some may be left out");
@@ -93,7 +93,7 @@ bool ModuleList::walk_once(std::vector<ListedModule>& listed) {
 }
 
 const GuestModules& ModuleList::modules() {
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+  for (int attempt = 0; attempt < kModuleListAttempts; ++attempt) {
     if (loaded_ && witness_.holds(*kernel_.memory)) break;
     reload();
   }
@@ -174,4 +174,4 @@ GuestModules read_guest_modules(const LinuxKernel& kernel, Notes& notes) {
   return list ? list->modules() : GuestModules{};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -11,7 +11,7 @@
 #include "modules/module_layout.h"
 #include "modules/module_reader.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 constexpr size_t kMaxGuestModules = 4096;
 
@@ -61,4 +61,4 @@ class ModuleList {
   bool told_of_damage_ = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/error.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 // The largest modules, the graphics drivers, take about 20 MiB each.
@@ -145,4 +145,4 @@ ModuleReader::BuildIdNote ModuleReader::build_id_note(Bytes module) {
   return {BuildId(ByteReader(data).at(offset).bytes(BuildId::kMaxSize)), region.start + offset};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -8,7 +8,7 @@
 
 #include "modules/module_layout.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // Reads what a struct module points to. The guest chose each count, so all that one reader reads
 // and keeps is paid from one allowance of bytes. Throws Error for what it cannot read or pay.
@@ -40,4 +40,4 @@ class ModuleReader {
   uint64_t spent_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

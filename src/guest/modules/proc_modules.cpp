@@ -8,7 +8,7 @@
 
 #include "modules/module_list.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 // In all lists together. A desktop has a few hundred.
@@ -117,4 +117,4 @@ std::string guest_proc_modules(const LinuxKernel& kernel, Notes& notes) {
   return list ? ProcModules(kernel, *list, notes).text() : "";
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -4,13 +4,13 @@
 #include <cstdlib>
 #include <utility>
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
-constexpr uint64_t kSlot = OrcTable::kAddressSize;
+constexpr uint64_t kSlot = unwind::OrcTable::kAddressSize;
 // Ten times what a distribution's kernel has.
 constexpr uint64_t kMaxRows = uint64_t{1} << 22;
-constexpr uint64_t kMaxImageSize = uint64_t{256} << 20;
+constexpr uint64_t kMaxSearchedSize = uint64_t{256} << 20;
 // Less than the addresses of the smallest kernel take.
 constexpr uint64_t kSearchStep = uint64_t{64} << 10;
 constexpr int kMaxCandidates = 8;
@@ -46,8 +46,8 @@ class RelativeAddresses {
     const GuestVirtual target = slot + static_cast<uint64_t>(distance);
     // A small number, such as zero, points at its own neighbourhood, which is no code.
     const bool is_far = std::abs(distance) > INT16_MAX;
-    return is_far && target - kernel_.text.start < kMaxImageSize ? std::optional(target)
-                                                                 : std::nullopt;
+    return is_far && target - kernel_.text.start < kMaxSearchedSize ? std::optional(target)
+                                                                    : std::nullopt;
   }
 
   const LinuxKernel& kernel_;
@@ -58,9 +58,9 @@ class RelativeAddresses {
 
 // Without CONFIG_KALLSYMS_ALL nothing names the tables. They lie between the text and the init
 // text: a long run of rising addresses, and right after it as many rows.
-std::optional<OrcTable> search_orc(const LinuxKernel& kernel) {
+std::optional<unwind::OrcTable> search_orc(const LinuxKernel& kernel) {
   const GuestVirtual end = std::min(kernel.address_of("_sinittext").value_or(GuestVirtual()),
-                                    kernel.text.start + kMaxImageSize);
+                                    kernel.text.start + kMaxSearchedSize);
   RelativeAddresses addresses(kernel);
   int candidates = 0;
   for (GuestVirtual slot(align_up(kernel.text.end.value, kSearchStep));
@@ -72,7 +72,8 @@ std::optional<OrcTable> search_orc(const LinuxKernel& kernel) {
     // Old kernels align the rows to their size.
     for (const uint64_t padding : {0U, 2U, 4U}) {
       const OrcLocation location{run.start, run.end + padding, run.size() / kSlot};
-      if (std::optional<OrcTable> table = read_orc(kernel, location, std::nullopt)) return table;
+      if (std::optional<unwind::OrcTable> table = read_orc(kernel, location, std::nullopt))
+        return table;
     }
   }
   return std::nullopt;
@@ -80,7 +81,7 @@ std::optional<OrcTable> search_orc(const LinuxKernel& kernel) {
 
 }  // namespace
 
-std::optional<OrcTable> read_kernel_orc(const LinuxKernel& kernel) {
+std::optional<unwind::OrcTable> read_kernel_orc(const LinuxKernel& kernel) {
   if (kernel.word_size != 8) return std::nullopt;
   const std::optional<GuestVirtual> start = kernel.address_of("__start_orc_unwind_ip");
   const std::optional<GuestVirtual> stop = kernel.address_of("__stop_orc_unwind_ip");
@@ -89,17 +90,17 @@ std::optional<OrcTable> read_kernel_orc(const LinuxKernel& kernel) {
   return read_orc(kernel, {*start, *rows, (*stop - *start) / kSlot}, std::nullopt);
 }
 
-std::optional<OrcTable> read_orc(const LinuxKernel& kernel, const OrcLocation& location,
-                                 std::optional<OrcFormat> format) {
+std::optional<unwind::OrcTable> read_orc(const LinuxKernel& kernel, const OrcLocation& location,
+                                         std::optional<unwind::OrcFormat> format) {
   if (location.count == 0 || location.count > kMaxRows) return std::nullopt;
   ByteBuffer addresses(location.count * kSlot);
-  ByteBuffer rows(location.count * OrcTable::kRowSize);
+  ByteBuffer rows(location.count * unwind::OrcTable::kRowSize);
   if (!kernel.read(location.addresses, addresses) || !kernel.read(location.rows, rows)) {
     return std::nullopt;
   }
-  if (!format) format = probe_orc_format(rows);
+  if (!format) format = unwind::probe_orc_format(rows);
   if (!format) return std::nullopt;
-  return OrcTable(*format, location.addresses.value, std::move(addresses), std::move(rows));
+  return unwind::OrcTable(*format, location.addresses.value, std::move(addresses), std::move(rows));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 constexpr uint64_t kVmExec = 4;
@@ -106,4 +106,4 @@ std::optional<AreaReader::Area> AreaReader::read_area(GuestVirtual vma, uint64_t
   return reader_.settle() && fits ? std::optional(area) : std::nullopt;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -7,7 +7,7 @@
 #include "kernel/struct_reader.h"
 #include "tasks/task_layout.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 struct ProgramLayout {
   AreaLayout areas;
@@ -77,4 +77,4 @@ class AreaReader {
   const UserSpace& space_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

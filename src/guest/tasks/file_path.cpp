@@ -3,7 +3,7 @@
 #include <linux/limits.h>
 #include <linux/magic.h>
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 constexpr int kMaxSteps = 256;
@@ -81,4 +81,4 @@ std::string read_file_path(StructReader& reader, const MappedFileLayout& layout,
   return reader.settle() ? std::move(path) : "";
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -4,7 +4,7 @@
 
 #include "kvmprof/base/error.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 // For one sample. The next goes on where it stopped.
@@ -83,4 +83,4 @@ std::shared_ptr<GuestTaskReader> open_task_atlas(std::shared_ptr<const LinuxKern
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -5,7 +5,7 @@
 
 #include "tasks/sent_maps_cache.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 class GuestTaskReader {
  public:
@@ -27,4 +27,4 @@ class GuestTaskReader {
               SentMapsCache::Findings& findings);
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -12,10 +12,10 @@
 #include "tasks/task_layout.h"
 #include "x86/linux/kernel_variables.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
-constexpr int kAttempts = 3;
+constexpr int kTaskListAttempts = 3;
 constexpr size_t kMaxTasks = 1 << 18;
 constexpr size_t kMaxCommandLine = 4096;
 constexpr size_t kMaxCommandLines = 64 << 20;
@@ -152,7 +152,7 @@ std::vector<GuestProcess> read_guest_processes(const LinuxKernel& kernel, Notes&
   const GuestVirtual first_task = ProcessWalk(kernel, layout).find_first_task();
   std::vector<GuestProcess> processes;
   for (int attempt = 1; !ProcessWalk(kernel, layout).read_all(first_task, processes); ++attempt) {
-    if (attempt < kAttempts) continue;
+    if (attempt < kTaskListAttempts) continue;
     notes.add("the guest's lists of tasks are damaged, too long or changing: some may be left out");
     break;
   }
@@ -160,4 +160,4 @@ std::vector<GuestProcess> read_guest_processes(const LinuxKernel& kernel, Notes&
   return processes;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

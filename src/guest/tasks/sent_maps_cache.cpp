@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 constexpr uint64_t kRetryNanoseconds = 1'000'000'000;
@@ -162,4 +162,4 @@ void SentMapsCache::tell(Space& space, Entry& entry, uint64_t time) {
   space.last_told = std::max(space.last_told, time);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

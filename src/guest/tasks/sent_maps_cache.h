@@ -10,7 +10,7 @@
 
 #include "tasks/vma_namer.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // What a held vCPU showed of its process's code.
 struct SampledVmas {
@@ -86,4 +86,4 @@ class SentMapsCache {
   size_t area_count_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

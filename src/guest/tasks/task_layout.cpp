@@ -2,7 +2,7 @@
 
 #include "kvmprof/base/error.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 std::optional<MappedFileLayout::PageCache> find_page_cache(const LinuxKernel& kernel,
@@ -103,4 +103,4 @@ MappedFileLayout::MappedFileLayout(const LinuxKernel& kernel, const KernelTypes&
       file_system_magic(types.field("super_block", "s_magic")),
       page_cache(find_page_cache(kernel, types)) {}
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

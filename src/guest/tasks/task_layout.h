@@ -7,7 +7,7 @@
 
 #include "kvmprof/guest/kernel/kernel_types.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 struct TaskLayout {
   static constexpr int32_t kMostPids = 1 << 22;
@@ -74,4 +74,4 @@ struct MappedFileLayout {
   std::optional<PageCache> page_cache;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

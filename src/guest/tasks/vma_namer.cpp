@@ -4,7 +4,7 @@
 
 #include "tasks/file_path.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 // The tracer answers no stop meanwhile. Naming a file takes about twenty.
@@ -141,4 +141,4 @@ bool VmaNamer::is_same_space() {
   return reader_.settle() && id == space_.id;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

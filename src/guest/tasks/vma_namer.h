@@ -5,7 +5,7 @@
 #include "memory/recent_pages.h"
 #include "tasks/executable_vmas.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 struct NamedVma {
   ExecutableVma area;
@@ -39,4 +39,4 @@ class VmaNamer {
   AreaReader areas_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -10,7 +10,7 @@
 #include "find/kernel_store.h"
 #include "match/kernel_placement.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 namespace {
 
 constexpr size_t kMaxRefusalsPerVm = 3;
@@ -71,7 +71,8 @@ void note_unconfirmed(const KernelSymbols& symbols, const KernelMatch& match, co
 
 }  // namespace
 
-GuestKernelFinder::GuestKernelFinder(const KernelFiles& files, SearchPaths paths, Notes& notes)
+GuestKernelFinder::GuestKernelFinder(const KernelFiles& files, symbols::SearchPaths paths,
+                                     Notes& notes)
     : paths_(std::move(paths)),
       notes_(notes),
       on_unused_(files.on_unused),
@@ -247,4 +248,4 @@ bool GuestKernelFinder::is_of_interest(const GuestFacts& guest) const {
          });
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

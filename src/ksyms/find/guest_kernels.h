@@ -13,12 +13,12 @@
 #include "find/kernel_files.h"
 #include "match/kernel_match.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 
 // Chooses for each VM among the kernels on offer. See docs/guest-symbols.md.
 class GuestKernelFinder {
  public:
-  GuestKernelFinder(const KernelFiles& files, SearchPaths paths, Notes& notes);
+  GuestKernelFinder(const KernelFiles& files, symbols::SearchPaths paths, Notes& notes);
 
   void offer(GuestSymbolText text);
   PlacedKernel find(const GuestFacts& guest);
@@ -48,7 +48,7 @@ class GuestKernelFinder {
   void note_unused(const Offer& offer, const std::string& why) const;
   bool is_of_interest(const GuestFacts& guest) const;
 
-  SearchPaths paths_;
+  symbols::SearchPaths paths_;
   Notes& notes_;
   decltype(KernelFiles::on_unused) on_unused_;
   std::vector<std::string> vms_of_interest_;
@@ -58,4 +58,4 @@ class GuestKernelFinder {
   std::vector<std::string> silenced_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

@@ -9,7 +9,7 @@
 
 #include "find/kernel_files.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 
 GuestRoots::GuestRoots(const KernelFiles& files) : mount_(files.guest_mount) {
   for (const std::string& argument : files.guest_roots) {
@@ -41,4 +41,4 @@ std::vector<GuestRoots::Root> GuestRoots::bound() const {
   return bound;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

@@ -11,7 +11,7 @@
 #include "match/kernel_match.h"
 #include "match/kernel_placement.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 namespace {
 
 bool may_be_running(const KernelFacts& facts) {
@@ -46,7 +46,8 @@ bool is_complete(const PlacedKernel& kernel) {
 
 }  // namespace
 
-HostKernelFinder::HostKernelFinder(const KernelFiles& files, SearchPaths paths, Notes& notes)
+HostKernelFinder::HostKernelFinder(const KernelFiles& files, symbols::SearchPaths paths,
+                                   Notes& notes)
     : paths_(std::move(paths)), notes_(notes) {
   for (const std::string& path : {files.kallsyms, files.vmlinux}) {
     if (path.empty()) continue;
@@ -110,4 +111,4 @@ PlacedKernel HostKernelFinder::find_installed(const KernelFacts& facts) const {
   return place_without_symbols(facts);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

@@ -8,22 +8,22 @@
 
 #include "parse/kernel_symbols.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 
 // Finds the symbols of the kernel that made a recording.
 class HostKernelFinder {
  public:
-  HostKernelFinder(const KernelFiles& files, SearchPaths paths, Notes& notes);
+  HostKernelFinder(const KernelFiles& files, symbols::SearchPaths paths, Notes& notes);
 
   PlacedKernel find(const KernelFacts& facts) const;
 
  private:
   PlacedKernel find_installed(const KernelFacts& facts) const;
 
-  SearchPaths paths_;
+  symbols::SearchPaths paths_;
   Notes& notes_;
   std::vector<KernelSymbols> given_;
   bool silenced_ = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

@@ -10,7 +10,7 @@
 #include "find/kernel_store.h"
 #include "parse/kernel_elf.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 namespace {
 
 template <typename... Args>
@@ -27,7 +27,7 @@ std::string advice(const KernelCodeQuery& query) {
 
 }  // namespace
 
-KernelCodeFinder::KernelCodeFinder(const KernelFiles& files, SearchPaths paths)
+KernelCodeFinder::KernelCodeFinder(const KernelFiles& files, symbols::SearchPaths paths)
     : paths_(std::move(paths)) {
   for (const std::string& path : {files.vmlinux, files.kallsyms}) {
     if (!path.empty()) given_.push_back({.named = {.path = path}});
@@ -40,26 +40,26 @@ KernelCodeFinder::KernelCodeFinder(const KernelFiles& files, SearchPaths paths)
 }
 
 KernelCode KernelCodeFinder::find(const KernelCodeQuery& query) {
-  const PlacedSymbols& names = query.names;
+  const symbols::PlacedSymbols& names = query.names;
   if (names.binary && names.binary->program() != nullptr) return {names.binary, names.shift};
   return query.module.empty() ? find_kernel(query) : find_module(query);
 }
 
-KernelCodeFinder::Vmlinux KernelCodeFinder::read(const std::shared_ptr<const ElfFile>& file,
-                                                 std::string origin) {
+KernelCodeFinder::Vmlinux KernelCodeFinder::read(
+    const std::shared_ptr<const symbols::ElfFile>& file, std::string origin) {
   if (!file) return {};
   Vmlinux vmlinux{.origin = std::move(origin)};
   try {
     vmlinux.symbols = read_vmlinux(file, vmlinux.origin);
     vmlinux.binary = vmlinux.symbols->binary;
   } catch (const Error&) {
-    vmlinux.binary = std::make_shared<const Binary>(file);
+    vmlinux.binary = std::make_shared<const symbols::Binary>(file);
   }
   return vmlinux;
 }
 
 KernelCode KernelCodeFinder::place(const Vmlinux& vmlinux, const KernelCodeQuery& query) {
-  const ElfFile* const file = vmlinux.binary->program();
+  const symbols::ElfFile* const file = vmlinux.binary->program();
   if (file == nullptr) return no_code("{} holds debug information alone", vmlinux.origin);
   if (!query.build_id.empty() && file->build_id() != query.build_id) {
     return no_code("{} is of another kernel, with build id {}", vmlinux.origin,
@@ -71,7 +71,7 @@ KernelCode KernelCodeFinder::place(const Vmlinux& vmlinux, const KernelCodeQuery
   }
 
   // A kernel's text begins with .text, and KASLR moves it by whole pages.
-  const ElfSection* const text = file->section(".text");
+  const symbols::ElfSection* const text = file->section(".text");
   const uint64_t linked_at = vmlinux.symbols   ? vmlinux.symbols->text.start
                              : text != nullptr ? text->address.value
                                                : 0;
@@ -108,7 +108,7 @@ KernelCode KernelCodeFinder::find_kernel(const KernelCodeQuery& query) {
   for (GivenFile& given : given_) {
     if (!is_meant(given)) continue;
     const std::string& path = given.named.path;
-    if (!given.opened) given.opened = read(ElfFile::open(open_regular_file(path)), path);
+    if (!given.opened) given.opened = read(symbols::ElfFile::open(open_regular_file(path)), path);
     if (KernelCode code = judge(*given.opened); code.binary) return code;
   }
   if (KernelCode code = judge(installed(query.build_id)); code.binary) return code;
@@ -121,10 +121,11 @@ KernelCode KernelCodeFinder::find_module(const KernelCodeQuery& query) const {
     return no_code("the recording lacks the module's build id, so no .ko can be checked");
   }
   const auto file = find_module_code(query.build_id, query.module, paths_);
-  const PlacedSymbols object = file ? read_module_object(file, query.start) : PlacedSymbols();
+  const symbols::PlacedSymbols object =
+      file ? read_module_object(file, query.start) : symbols::PlacedSymbols();
   if (object.binary) return {object.binary, object.shift};
   return no_code("no .ko with build id {} was found; install the kernel's debug package",
                  query.build_id.hex());
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

@@ -11,20 +11,20 @@
 
 #include "find/kernel_files.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 
 // Finds the vmlinux or .ko that holds the instructions of a kernel whose names are known.
 class KernelCodeFinder {
  public:
   // Opens nothing until it is asked.
-  KernelCodeFinder(const KernelFiles& files, SearchPaths paths);
+  KernelCodeFinder(const KernelFiles& files, symbols::SearchPaths paths);
 
   KernelCode find(const KernelCodeQuery& query);
 
  private:
   struct Vmlinux {
     std::string origin;
-    std::shared_ptr<const Binary> binary;
+    std::shared_ptr<const symbols::Binary> binary;
     std::optional<KernelSymbols> symbols;  // none when it is stripped
   };
 
@@ -34,15 +34,15 @@ class KernelCodeFinder {
     std::optional<Vmlinux> opened;
   };
 
-  static Vmlinux read(const std::shared_ptr<const ElfFile>& file, std::string origin);
+  static Vmlinux read(const std::shared_ptr<const symbols::ElfFile>& file, std::string origin);
   static KernelCode place(const Vmlinux& vmlinux, const KernelCodeQuery& query);
   const Vmlinux& installed(const BuildId& id);
   KernelCode find_kernel(const KernelCodeQuery& query);
   KernelCode find_module(const KernelCodeQuery& query) const;
 
-  SearchPaths paths_;
+  symbols::SearchPaths paths_;
   std::vector<GivenFile> given_;
   std::map<BuildId, Vmlinux> installed_;  // many VMs run one kernel, and share its DWARF
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

@@ -14,7 +14,7 @@
 #include "parse/kernel_elf.h"
 #include "parse/pasted_text.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 namespace {
 
 using namespace std::string_view_literals;
@@ -203,7 +203,7 @@ KernelArgument split_kernel_argument(const std::string& argument) {
 
 KernelFiles without_stripped_vmlinuxes(KernelFiles files, Notes& notes) {
   const auto is_stripped = [&](const std::string& path) {
-    const auto elf = ElfFile::open(open_regular_file(path));
+    const auto elf = symbols::ElfFile::open(open_regular_file(path));
     if (!elf || elf->build_id().empty() || elf->section_of_type(SHT_SYMTAB) != nullptr)
       return false;
     notes.add("{} has no symbol table, so it gives code but no names", path);
@@ -219,12 +219,13 @@ KernelFiles without_stripped_vmlinuxes(KernelFiles files, Notes& notes) {
 std::optional<KernelSymbols> read_kernel_file(const std::string& path) {
   if (path == kNoSymbols) return std::nullopt;
   if (is_directory(path)) fail("{} is a folder, not a kallsyms, a System.map or a vmlinux", path);
-  if (const auto elf = ElfFile::open(open_regular_file(path))) return read_vmlinux(elf, path);
+  if (const auto elf = symbols::ElfFile::open(open_regular_file(path)))
+    return read_vmlinux(elf, path);
 
   std::string contents = read_file(path);
   if (contents.starts_with("\177ELF")) {
     const Bytes bytes = as_bytes(contents);
-    const auto elf = ElfFile::from_bytes({bytes.begin(), bytes.end()});
+    const auto elf = symbols::ElfFile::from_bytes({bytes.begin(), bytes.end()});
     if (!elf) fail("{} is a damaged ELF file", path);
     return read_vmlinux(elf, path);
   }
@@ -257,4 +258,4 @@ std::vector<GuestKernel> read_guest_kernels(const KernelFiles& files, Notes& not
   return kernels;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

@@ -10,7 +10,7 @@
 
 #include "parse/kernel_symbols.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 
 // Takes a kallsyms, a System.map or a vmlinux, whichever it is. Gives nothing for /dev/null.
 std::optional<KernelSymbols> read_kernel_file(const std::string& path);
@@ -42,4 +42,4 @@ struct GuestFiles {
 
 GuestFiles read_guest_files(const KernelFiles& files, Notes& notes);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

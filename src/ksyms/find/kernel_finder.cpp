@@ -4,7 +4,7 @@
 #include "find/host_kernel_search.h"
 #include "find/kernel_code.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 
 struct KernelFinder::Implementation {
   HostKernelFinder host;
@@ -12,7 +12,8 @@ struct KernelFinder::Implementation {
   KernelCodeFinder code;
 };
 
-KernelFinder::KernelFinder(const KernelFiles& files, const SearchPaths& paths, Notes& notes) {
+KernelFinder::KernelFinder(const KernelFiles& files, const symbols::SearchPaths& paths,
+                           Notes& notes) {
   const KernelFiles naming = without_stripped_vmlinuxes(files, notes);
   implementation_ = std::make_unique<Implementation>(
       Implementation{{naming, paths, notes}, {naming, paths, notes}, {files, paths}});
@@ -42,4 +43,4 @@ bool KernelFinder::in_offered_text(uint64_t address) const {
 
 void KernelFinder::note_unused_files() { implementation_->guests.note_unused_files(); }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

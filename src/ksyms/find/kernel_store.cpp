@@ -11,36 +11,36 @@
 
 #include "parse/kernel_elf.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 namespace {
 
 constexpr std::string_view kCacheOrigin = "the build-id cache";
 
 // Takes a file and what notes call it, and tells whether the file served.
-using UseFile = std::function<bool(const std::shared_ptr<const ElfFile>&, std::string)>;
+using UseFile = std::function<bool(const std::shared_ptr<const symbols::ElfFile>&, std::string)>;
 
 // Offers the files with this build id until one serves: from the cache, from `other_paths`, from
 // under the debug folder, and from debuginfod.
-void offer_elf_files(const BuildId& id, const SearchPaths& paths,
+void offer_elf_files(const BuildId& id, const symbols::SearchPaths& paths,
                      std::vector<std::string> other_paths, const UseFile& use) {
   if (id.empty()) return;
   const auto offer = [&](std::string_view origin, UniqueFd fd) {
-    const auto file = ElfFile::open(std::move(fd));
+    const auto file = symbols::ElfFile::open(std::move(fd));
     return file && file->build_id() == id && use(file, std::string(origin));
   };
-  const BuildIdCache cache(paths.cache_directory());
-  for (const CachedFile kind : {CachedFile::Debug, CachedFile::Elf}) {
+  const symbols::BuildIdCache cache(paths.cache_directory());
+  for (const symbols::CachedFile kind : {symbols::CachedFile::Debug, symbols::CachedFile::Elf}) {
     if (offer(kCacheOrigin, cache.open(id, kind))) return;
   }
-  other_paths.push_back(fmt::format("{}/{}.debug", paths.debug_dir, build_id_path(id)));
+  other_paths.push_back(fmt::format("{}/{}.debug", paths.debug_dir, symbols::build_id_path(id)));
   for (const std::string& path : other_paths) {
     if (offer(paths.symfs + path, paths.open(path))) return;
   }
-  offer("debuginfod", fetch_from_debuginfod(id, ServedFile::Debug));
+  offer("debuginfod", symbols::fetch_from_debuginfod(id, symbols::ServedFile::Debug));
 }
 
 // A guest's release is seldom known, so every installed kernel is a candidate.
-std::vector<std::string> vmlinux_paths(const SearchPaths& paths) {
+std::vector<std::string> vmlinux_paths(const symbols::SearchPaths& paths) {
   std::vector<std::string> found;
   for (const std::string& folder : {paths.debug_dir + "/boot/", std::string("/boot/")}) {
     for (const std::string& name : list_directory(paths.symfs + folder)) {
@@ -58,23 +58,25 @@ std::vector<std::string> vmlinux_paths(const SearchPaths& paths) {
 }
 
 // Takes the first file with code, unless a later one has DWARF too.
-ElfPointer find_code(const BuildId& id, const SearchPaths& paths,
-                     std::vector<std::string> other_paths) {
-  ElfPointer best;
+symbols::ElfPointer find_code(const BuildId& id, const symbols::SearchPaths& paths,
+                              std::vector<std::string> other_paths) {
+  symbols::ElfPointer best;
   offer_elf_files(id, paths, std::move(other_paths), [&](const auto& file, const std::string&) {
     if (file->has_code() && (!best || has_dwarf(*file))) best = file;
     return best && has_dwarf(*best);
   });
   if (best || id.empty()) return best;
-  best = ElfFile::open(fetch_from_debuginfod(id, ServedFile::Program));
+  best = symbols::ElfFile::open(symbols::fetch_from_debuginfod(id, symbols::ServedFile::Program));
   return best && best->build_id() == id && best->has_code() ? best : nullptr;
 }
 
 }  // namespace
 
-std::optional<KernelSymbols> find_cached_kallsyms(const BuildId& id, const SearchPaths& paths) {
+std::optional<KernelSymbols> find_cached_kallsyms(const BuildId& id,
+                                                  const symbols::SearchPaths& paths) {
   if (id.empty()) return std::nullopt;
-  const UniqueFd fd = BuildIdCache(paths.cache_directory()).open(id, CachedFile::Kallsyms);
+  const UniqueFd fd =
+      symbols::BuildIdCache(paths.cache_directory()).open(id, symbols::CachedFile::Kallsyms);
   if (!fd) return std::nullopt;
   try {
     KernelSymbols symbols =
@@ -86,7 +88,7 @@ std::optional<KernelSymbols> find_cached_kallsyms(const BuildId& id, const Searc
   }
 }
 
-std::optional<KernelSymbols> find_vmlinux(const BuildId& id, const SearchPaths& paths) {
+std::optional<KernelSymbols> find_vmlinux(const BuildId& id, const symbols::SearchPaths& paths) {
   std::optional<KernelSymbols> kernel;
   offer_elf_files(id, paths, vmlinux_paths(paths), [&](const auto& file, std::string origin) {
     try {
@@ -99,8 +101,9 @@ std::optional<KernelSymbols> find_vmlinux(const BuildId& id, const SearchPaths& 
   return kernel;
 }
 
-PlacedSymbols find_module_object(const KernelModule& module, const SearchPaths& paths) {
-  PlacedSymbols symbols;
+symbols::PlacedSymbols find_module_object(const KernelModule& module,
+                                          const symbols::SearchPaths& paths) {
+  symbols::PlacedSymbols symbols;
   offer_elf_files(module.build_id, paths, {}, [&](const auto& file, const std::string& /*origin*/) {
     symbols = read_module_object(file, module.range.start);
     return symbols.table != nullptr;
@@ -108,13 +111,14 @@ PlacedSymbols find_module_object(const KernelModule& module, const SearchPaths& 
   return symbols;
 }
 
-ElfPointer find_vmlinux_code(const BuildId& id, const SearchPaths& paths) {
+symbols::ElfPointer find_vmlinux_code(const BuildId& id, const symbols::SearchPaths& paths) {
   return find_code(id, paths, vmlinux_paths(paths));
 }
 
-ElfPointer find_module_code(const BuildId& id, const std::string& path, const SearchPaths& paths) {
+symbols::ElfPointer find_module_code(const BuildId& id, const std::string& path,
+                                     const symbols::SearchPaths& paths) {
   if (!path.starts_with('/')) return find_code(id, paths, {});
   return find_code(id, paths, {paths.debug_dir + path, path});
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

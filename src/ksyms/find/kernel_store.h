@@ -11,15 +11,18 @@
 
 #include "parse/kernel_symbols.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 
 // Each gives nothing for a file that is missing or unusable.
-std::optional<KernelSymbols> find_cached_kallsyms(const BuildId& id, const SearchPaths& paths);
-std::optional<KernelSymbols> find_vmlinux(const BuildId& id, const SearchPaths& paths);
-PlacedSymbols find_module_object(const KernelModule& module, const SearchPaths& paths);
+std::optional<KernelSymbols> find_cached_kallsyms(const BuildId& id,
+                                                  const symbols::SearchPaths& paths);
+std::optional<KernelSymbols> find_vmlinux(const BuildId& id, const symbols::SearchPaths& paths);
+symbols::PlacedSymbols find_module_object(const KernelModule& module,
+                                          const symbols::SearchPaths& paths);
 // These want instructions, and can do without symbols. `path` is where the module was, if known.
-std::shared_ptr<const ElfFile> find_vmlinux_code(const BuildId& id, const SearchPaths& paths);
-std::shared_ptr<const ElfFile> find_module_code(const BuildId& id, const std::string& path,
-                                                const SearchPaths& paths);
+std::shared_ptr<const symbols::ElfFile> find_vmlinux_code(const BuildId& id,
+                                                          const symbols::SearchPaths& paths);
+std::shared_ptr<const symbols::ElfFile> find_module_code(const BuildId& id, const std::string& path,
+                                                         const symbols::SearchPaths& paths);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

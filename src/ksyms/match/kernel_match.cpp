@@ -10,7 +10,7 @@
 
 #include "x86/kernel_addresses.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 namespace {
 
 // No kernel's image is larger.
@@ -45,7 +45,8 @@ std::string refuse_by_size(const KernelSymbols& symbols, const KernelFacts& fact
                      symbols.bounds.etext - (text.start - shift), text.size());
 }
 
-bool is_padding(const SymbolTable& table, const Symbol& symbol, uint64_t address) {
+bool is_padding(const symbols::SymbolTable& table, const symbols::Symbol& symbol,
+                uint64_t address) {
   if (symbol.name().starts_with("__pfx_")) {
     return !x86::may_be_sampled_in_padding(symbol.end() - address);
   }
@@ -56,7 +57,7 @@ bool is_padding(const SymbolTable& table, const Symbol& symbol, uint64_t address
 
 // New kernels round their text up to 2 MB, so many have the same size. But no code runs in the
 // padding between functions, and by the symbols of another kernel some would.
-std::string refuse_by_padding(const SymbolTable& table, uint64_t shift,
+std::string refuse_by_padding(const symbols::SymbolTable& table, uint64_t shift,
                               std::span<const uint64_t> sampled) {
   // One hot loop must not outvote all other code.
   std::vector<uint64_t> distinct(sampled.begin(), sampled.end());
@@ -66,7 +67,7 @@ std::string refuse_by_padding(const SymbolTable& table, uint64_t shift,
   uint64_t named = 0;
   uint64_t in_padding = 0;
   for (const uint64_t address : distinct) {
-    const Symbol* const symbol = table.find(address - shift);
+    const symbols::Symbol* const symbol = table.find(address - shift);
     if (symbol == nullptr) continue;
     ++named;
     if (is_padding(table, *symbol, address - shift)) ++in_padding;
@@ -154,4 +155,4 @@ KernelMatch match_kernel(const KernelSymbols& symbols, const KernelFacts& facts,
   return refuse(refuse_by_padding(*symbols.table, match.shift, sampled));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

@@ -9,7 +9,7 @@
 
 #include "parse/kernel_symbols.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 
 // How sampled addresses lie with respect to a kernel's text. User addresses count for neither side.
 struct SampleEvidence {
@@ -42,4 +42,4 @@ constexpr AddressRange shifted(AddressRange range, uint64_t shift) {
   return range_of(range.start + shift, range.size());
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

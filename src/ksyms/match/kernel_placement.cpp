@@ -10,7 +10,7 @@
 #include "find/kernel_store.h"
 #include "match/kernel_match.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 namespace {
 
 // How far the module lay from where the file has it, if that can be told.
@@ -99,10 +99,10 @@ PlacedKernel place_without_symbols(const KernelFacts& facts) {
   return kernel;
 }
 
-void add_module_objects(PlacedKernel& kernel, const SearchPaths& paths) {
+void add_module_objects(PlacedKernel& kernel, const symbols::SearchPaths& paths) {
   for (KernelModule& module : kernel.modules) {
     if (!module.symbols.table) module.symbols = find_module_object(module, paths);
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

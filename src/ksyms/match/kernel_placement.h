@@ -6,7 +6,7 @@
 
 #include "parse/kernel_symbols.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 
 // Puts symbols that fit where the recording says that the kernel and each module lay.
 PlacedKernel place_kernel(const KernelSymbols& symbols, uint64_t shift, const KernelFacts& facts);
@@ -15,6 +15,6 @@ PlacedKernel place_kernel(const KernelSymbols& symbols, uint64_t shift, const Ke
 PlacedKernel place_without_symbols(const KernelFacts& facts);
 
 // Looks up by build id the modules that have no names yet.
-void add_module_objects(PlacedKernel& kernel, const SearchPaths& paths);
+void add_module_objects(PlacedKernel& kernel, const symbols::SearchPaths& paths);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

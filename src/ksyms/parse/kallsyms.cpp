@@ -21,7 +21,7 @@
 #include "parse/kernel_symbols.h"
 #include "parse/pasted_text.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 namespace {
 
 constexpr size_t kTypicalLineSize = 40;
@@ -146,13 +146,13 @@ class KallsymsParser {
   }
 
   // Only what lies in one of `sections` gets a name.
-  std::shared_ptr<const SymbolTable> build_table(const Entries& entries,
-                                                 std::span<const AddressRange> sections) const {
+  std::shared_ptr<const symbols::SymbolTable> build_table(
+      const Entries& entries, std::span<const AddressRange> sections) const {
     // Half of the text, which need not stay.
     const auto names = std::make_shared<std::string>();
     names->reserve(std::transform_reduce(entries.begin(), entries.end(), size_t{0}, std::plus(),
                                          std::mem_fn(&KallsymsEntry::name_size)));
-    std::vector<Symbol> symbols;
+    std::vector<symbols::Symbol> symbols;
     reserve_resident(symbols,
                      static_cast<size_t>(std::ranges::count_if(entries, &KallsymsEntry::code)));
     for (const AddressRange section : sections) {
@@ -169,7 +169,7 @@ class KallsymsParser {
                              all.substr(all.size() - best->name_size));
       }
     }
-    return std::make_shared<const SymbolTable>(std::move(symbols), names);
+    return std::make_shared<const symbols::SymbolTable>(std::move(symbols), names);
   }
 
   void build_kernel() {
@@ -231,7 +231,7 @@ KernelSymbols parse_kallsyms(std::string text, std::string origin) {
   return KallsymsParser(std::move(text), std::move(origin)).parse();
 }
 
-PlacedSymbols read_kallsyms_symbols(std::string text) {
+symbols::PlacedSymbols read_kallsyms_symbols(std::string text) {
   try {
     return {.table = parse_kallsyms(std::move(text), {}).table};
   } catch (const Error&) {
@@ -239,4 +239,4 @@ PlacedSymbols read_kallsyms_symbols(std::string text) {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

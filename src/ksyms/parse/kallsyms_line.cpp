@@ -5,7 +5,7 @@
 #include "kvmprof/base/bytes.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 namespace {
 
 constexpr uint64_t kEachByte = 0x0101010101010101;
@@ -83,4 +83,4 @@ void append_kallsyms_line(const KallsymsLine& line, TextBuffer& text) {
   text.put('\n');
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/text_buffer.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 
 struct KallsymsLine {
   uint64_t address = 0;
@@ -25,4 +25,4 @@ std::optional<KallsymsLine> take_kallsyms_line(std::string_view& text);
 
 void append_kallsyms_line(const KallsymsLine& line, TextBuffer& text);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

@@ -12,7 +12,7 @@
 
 #include "parse/kallsyms_line.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 namespace {
 
 // The kernel's own limit is 512; symbols may share one long name, so the whole needs a bound too.
@@ -20,16 +20,16 @@ constexpr size_t kMaxNameSize = 1024;
 constexpr size_t kMaxListingSize = size_t{256} << 20;
 
 // The letter that nm would print, as far as it matters here.
-char type_letter(const ElfSymbol& symbol, const ElfSection* section) {
+char type_letter(const symbols::ElfSymbol& symbol, const symbols::ElfSection* section) {
   if (section == nullptr || (section->flags & SHF_EXECINSTR) == 0) return 'r';
   return symbol.binding() == STB_WEAK ? 'W' : 'T';
 }
 
 // The kernel makes its kallsyms from this table too, so both give the same names.
-std::string as_kallsyms(const ElfFile& elf, const SymbolSection& symbols) {
+std::string as_kallsyms(const symbols::ElfFile& elf, const symbols::SymbolSection& symbols) {
   TextBuffer text;
   for (size_t index = 0; index < symbols.size() && text.size() < kMaxListingSize; ++index) {
-    const ElfSymbol symbol = symbols[index];
+    const symbols::ElfSymbol symbol = symbols[index];
     const std::string_view name = symbols.name_of(symbol).substr(0, kMaxNameSize);
     if (symbol.section == SHN_UNDEF || symbol.type() > STT_FUNC || name.empty() ||
         name.starts_with(".L")) {
@@ -43,9 +43,9 @@ std::string as_kallsyms(const ElfFile& elf, const SymbolSection& symbols) {
 
 }  // namespace
 
-KernelSymbols read_vmlinux(const std::shared_ptr<const ElfFile>& elf, std::string origin) {
+KernelSymbols read_vmlinux(const std::shared_ptr<const symbols::ElfFile>& elf, std::string origin) {
   if (elf->type() == ET_REL) fail("{} is a module or an object file, not a vmlinux", origin);
-  const SymbolSection symbols(*elf, SHT_SYMTAB);
+  const symbols::SymbolSection symbols(*elf, SHT_SYMTAB);
   if (symbols.size() == 0) {
     fail(
         "{} has no symbol table; give the kernel's /proc/kallsyms, its System.map, or the vmlinux "
@@ -54,21 +54,25 @@ KernelSymbols read_vmlinux(const std::shared_ptr<const ElfFile>& elf, std::strin
   }
   KernelSymbols kernel = parse_kallsyms(as_kallsyms(*elf, symbols), std::move(origin));
   kernel.build_id = elf->build_id();
-  kernel.binary = std::make_shared<const Binary>(elf);
+  kernel.binary = std::make_shared<const symbols::Binary>(elf);
   kernel.is_vmlinux = true;
   return kernel;
 }
 
-PlacedSymbols read_module_object(const std::shared_ptr<const ElfFile>& elf, uint64_t base) {
+symbols::PlacedSymbols read_module_object(const std::shared_ptr<const symbols::ElfFile>& elf,
+                                          uint64_t base) {
   // The loader lays out the sections of code in the order of the file, those for init apart.
-  const auto first = std::ranges::find_if(elf->sections(), [](const ElfSection& section) {
+  const auto first = std::ranges::find_if(elf->sections(), [](const symbols::ElfSection& section) {
     return (section.flags & SHF_EXECINSTR) != 0 && section.size > 0 &&
            !section.name.starts_with(".init");
   });
   if (elf->type() != ET_REL || first == elf->sections().end() || first->name != ".text") return {};
-  auto table = std::make_shared<const SymbolTable>(read_elf_symbols(elf, nullptr));
+  auto table =
+      std::make_shared<const symbols::SymbolTable>(symbols::read_elf_symbols(elf, nullptr));
   if (table->symbols().empty()) return {};
-  return {.table = std::move(table), .shift = base, .binary = std::make_shared<const Binary>(elf)};
+  return {.table = std::move(table),
+          .shift = base,
+          .binary = std::make_shared<const symbols::Binary>(elf)};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

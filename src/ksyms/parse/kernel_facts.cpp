@@ -9,7 +9,7 @@
 #include "parse/kallsyms_line.h"
 #include "parse/kernel_symbols.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 namespace {
 
 // "netfs 57344 2 9p,fscache, Live 0xffffffffc0287000 (E)". The state is the anchor, since a prompt
@@ -71,4 +71,4 @@ BuildId module_build_id(const std::string& module, const std::string& root) {
   return build_id_in_notes(root, "/sys/module/" + module + "/notes/.note.gnu.build-id");
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

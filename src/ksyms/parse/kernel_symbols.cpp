@@ -6,7 +6,7 @@
 
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 namespace {
 
 // A module begins with its code, on a page of its own.
@@ -64,18 +64,18 @@ bool KernelSymbols::is_same_kernel(const KernelSymbols& other) const {
          lie_alike({table, other.text.start - text.start}, {other.table});
 }
 
-bool lie_alike(const PlacedSymbols& one, const PlacedSymbols& other) {
+bool lie_alike(const symbols::PlacedSymbols& one, const symbols::PlacedSymbols& other) {
   // Files differ in the labels that they list, so look for those of the shorter in the longer.
   const bool shorter = one.table->symbols().size() <= other.table->symbols().size();
-  const PlacedSymbols& few = shorter ? one : other;
-  const PlacedSymbols& many = shorter ? other : one;
-  const auto is_missing = [&](const Symbol& symbol) {
+  const symbols::PlacedSymbols& few = shorter ? one : other;
+  const symbols::PlacedSymbols& many = shorter ? other : one;
+  const auto is_missing = [&](const symbols::Symbol& symbol) {
     const uint64_t address = symbol.start() + few.shift - many.shift;
-    const Symbol* const found = many.table->find(address);
+    const symbols::Symbol* const found = many.table->find(address);
     return found == nullptr || found->start() != address;
   };
   const auto missing = static_cast<size_t>(std::ranges::count_if(few.table->symbols(), is_missing));
   return missing <= few.table->symbols().size() / 1000;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

@@ -12,7 +12,7 @@
 #include "kvmprof/ksyms/parse/kernel_facts.h"
 #include "kvmprof/symbols/elf/symbol_table.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 
 constexpr uint64_t kKernelPageSize = 4096;
 constexpr size_t kMaxModules = 4096;
@@ -36,7 +36,7 @@ struct ModuleSymbols {
   AddressRange code;   // from its first function to the end of its last
   AddressRange range;  // as in /proc/modules; empty when unknown
   BuildId build_id;
-  std::shared_ptr<const SymbolTable> table;  // none when only /proc/modules lists it
+  std::shared_ptr<const symbols::SymbolTable> table;  // none when only /proc/modules lists it
 };
 
 struct KernelSymbols {
@@ -46,8 +46,8 @@ struct KernelSymbols {
   SectionBounds bounds;
   AddressRange text;
   AddressRange extent;  // with the init text
-  std::shared_ptr<const SymbolTable> table;
-  std::shared_ptr<const Binary> binary;  // of a vmlinux
+  std::shared_ptr<const symbols::SymbolTable> table;
+  std::shared_ptr<const symbols::Binary> binary;  // of a vmlinux
   std::vector<ModuleSymbols> modules;
   std::shared_ptr<const std::string> source;  // in the form of kallsyms
 
@@ -58,9 +58,9 @@ struct KernelSymbols {
 };
 
 // Whether the functions of two kernels begin at the same addresses, once both are shifted.
-bool lie_alike(const PlacedSymbols& one, const PlacedSymbols& other);
+bool lie_alike(const symbols::PlacedSymbols& one, const symbols::PlacedSymbols& other);
 
 // Reads kallsyms or System.map. Fails, naming `origin` and the cause, when it has no usable symbol.
 KernelSymbols parse_kallsyms(std::string text, std::string origin);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 namespace {
 
 constexpr uint16_t kByteOrderMark = 0xfeff;
@@ -44,4 +44,4 @@ std::string plain_text(std::string text) {
   return text;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

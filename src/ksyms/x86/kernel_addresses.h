@@ -5,7 +5,7 @@
 
 #include "kvmprof/base/address.h"
 
-namespace kvmprof::x86 {
+namespace kvmprof::ksyms::x86 {
 
 // KASLR puts the image anywhere in here, and modules above it.
 constexpr AddressRange kKernelImageArea{0xffffffff80000000, 0xffffffffc0000000};
@@ -21,4 +21,4 @@ constexpr bool may_be_sampled_in_padding(uint64_t bytes_to_function) {
   return bytes_to_function == 9 || bytes_to_function == 10 || bytes_to_function >= 16;
 }
 
-}  // namespace kvmprof::x86
+}  // namespace kvmprof::ksyms::x86

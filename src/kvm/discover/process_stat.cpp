@@ -4,7 +4,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 ProcessStat parse_process_stat(std::string_view text) {
   // The second field is the name in parentheses, which may hold spaces and parentheses itself.
@@ -19,4 +19,4 @@ ProcessStat parse_process_stat(std::string_view text) {
           .guest_ticks = field(43)};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 struct ProcessStat {
   int parent = 0;
@@ -14,4 +14,4 @@ struct ProcessStat {
 // The text of /proc/PID/stat. What it lacks is zero.
 ProcessStat parse_process_stat(std::string_view text);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -15,7 +15,7 @@
 
 #include "discover/process_stat.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
 // "16 0xc 0xae80 ..." for a thread that sleeps in the ioctl. One that is on a CPU shows "running".
@@ -139,4 +139,4 @@ bool is_running_a_vcpu(int pid, int tid) {
   return parse_process_stat(read_line(thread + "stat")).guest_ticks > 0;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -6,7 +6,7 @@
 
 #include "kvmprof/kvm/discover/vm.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 // How a vCPU's descriptors and mappings are named, up to its index.
 constexpr std::string_view kVcpuInode = "anon_inode:kvm-vcpu:";
@@ -18,4 +18,4 @@ using VcpuDescriptors = std::map<int, int>;
 std::vector<Vcpu> find_vcpu_threads(int pid, const VcpuDescriptors& descriptors,
                                     const VmFolders& folders);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

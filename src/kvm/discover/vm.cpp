@@ -16,7 +16,7 @@
 #include "discover/vcpu_threads.h"
 #include "discover/vmm_command_line.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
 // A server may hold a million sockets. Beyond this many, its mappings are the quicker to search.
@@ -127,4 +127,4 @@ std::string RunningVms::blind_spot() const {
                      geteuid() == 0 ? "even root needs CAP_SYS_PTRACE" : "run as root");
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -8,7 +8,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
 constexpr std::string_view kAll = "all";
@@ -126,4 +126,4 @@ void VmMonitor::examine(int pid, Candidate& candidate, News& news) {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -6,7 +6,7 @@
 #include "kvmprof/base/vm_name.h"
 #include "kvmprof/kvm/discover/vm.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
 std::string list_vms(const std::vector<Vm>& vms) {
@@ -51,4 +51,4 @@ std::vector<Vm> select_vms(const std::vector<std::string>& names, const VmFolder
   return selected;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

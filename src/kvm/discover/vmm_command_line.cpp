@@ -9,7 +9,7 @@
 #include "kvmprof/base/bytes.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
 // QEMU's "a,key=b", where a comma within an item is doubled.
@@ -136,4 +136,4 @@ void identify_from_command_line(std::string_view cmdline, Vm& vm) {
   if (vm.name.empty()) vm.name = id;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -6,7 +6,7 @@
 
 #include "kvmprof/kvm/discover/vm.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 // Sets the name and the uuid from the text of /proc/PID/cmdline.
 void identify_from_command_line(std::string_view cmdline, Vm& vm);
@@ -20,4 +20,4 @@ struct StatedRam {
 
 StatedRam ram_from_command_line(std::string_view cmdline);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
 constexpr int kMostPendingSignals = 64;
@@ -81,4 +81,4 @@ void TracedThread::pass(Stop stop) const {
 
 void TracedThread::detach(int signal) const { ptrace(PTRACE_DETACH, tid_, 0L, long{signal}); }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

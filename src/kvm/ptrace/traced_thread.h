@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 // A bit for each signal, as ptrace and /proc have them.
 constexpr uint64_t signal_bit(int number) { return uint64_t{1} << (number - 1); }
@@ -52,4 +52,4 @@ class TracedThread {
   int tid_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -16,7 +16,7 @@
 #include "ptrace/traced_thread.h"
 #include "x86/register_capture.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
 using Stop = TracedThread::Stop;
@@ -266,9 +266,9 @@ bool VcpuTracer::hold() { return attachment_->hold(); }
 bool VcpuTracer::prepare(int fd) { return attachment_->prepare(fd); }
 VcpuTracer::Wakeup VcpuTracer::wait() { return attachment_->wait(); }
 bool VcpuTracer::signal_is_on_its_way() const { return attachment_->signal_is_on_its_way(); }
-std::optional<VcpuState> VcpuTracer::registers() const {
+std::optional<guest::VcpuState> VcpuTracer::registers() const {
   return attachment_->run_page().registers();
 }
 void VcpuTracer::resume(bool in_guest) { attachment_->resume(in_guest); }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

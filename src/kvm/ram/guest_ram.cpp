@@ -12,7 +12,7 @@
 #include "ram/vmm_memory.h"
 #include "x86/vmm_ram_layouts.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
 RamLayout without_doubts(RamLayout layout) {
@@ -21,20 +21,22 @@ RamLayout without_doubts(RamLayout layout) {
 }
 
 // Memory that the guest never wrote holds no code.
-bool has_code_at(const PhysicalMemory& memory, GuestPhysical address) {
+bool has_code_at(const guest::PhysicalMemory& memory, GuestPhysical address) {
   uint16_t code = 0;
   return memory.read(address, mutable_bytes_of(code)) && code != 0;
 }
 
-std::optional<RamLayout> confirmed_by(const VcpuState& vcpu, const VmmProcess& vmm,
+std::optional<RamLayout> confirmed_by(const guest::VcpuState& vcpu, const VmmProcess& vmm,
                                       const RamLayout& layout) {
   const auto memory = vmm.memory(without_doubts(layout));
-  const auto code = translate(*memory, PageTables::of(vcpu), GuestVirtual(vcpu.ip));
+  const auto code = guest::translate(*memory, guest::PageTables::of(vcpu), GuestVirtual(vcpu.ip));
   if (!code || !has_code_at(*memory, code->address)) return std::nullopt;
   // The guest cannot have put a page table into the VMM's own memory.
-  const bool doubt_is_settled = std::ranges::any_of(
-      std::span(code->entries).first(code->entry_count),
-      [&](const Translation::Entry& entry) { return layout.region_at(entry.address)->doubtful; });
+  const bool doubt_is_settled =
+      std::ranges::any_of(std::span(code->entries).first(code->entry_count),
+                          [&](const guest::Translation::Entry& entry) {
+                            return layout.region_at(entry.address)->doubtful;
+                          });
   return doubt_is_settled ? without_doubts(layout) : layout;
 }
 
@@ -51,9 +53,10 @@ RamLayout common_part(const RamLayout& a, const RamLayout& b) {
   return a.within(same);
 }
 
-std::optional<RamLayout> ram_from_zero(const VcpuState& vcpu, const VmmProcess& vmm, bool paged) {
+std::optional<RamLayout> ram_from_zero(const guest::VcpuState& vcpu, const VmmProcess& vmm,
+                                       bool paged) {
   std::vector<RamLayout> candidates =
-      candidate_layouts(vmm.maps(), vmm.stated_ram(), kGuestPageSize);
+      candidate_layouts(vmm.maps(), vmm.stated_ram(), guest::kGuestPageSize);
   std::ranges::stable_sort(candidates, std::greater(), &RamLayout::size);
   std::optional<RamLayout> found;
   // Without paging there is next to nothing to confirm, so the guest gets no choice of block.
@@ -71,10 +74,10 @@ std::optional<RamLayout> ram_from_zero(const VcpuState& vcpu, const VmmProcess& 
 
 }  // namespace
 
-std::shared_ptr<const PhysicalMemory> find_guest_ram(int pid, const VcpuState& vcpu) {
+std::shared_ptr<const guest::PhysicalMemory> find_guest_ram(int pid, const guest::VcpuState& vcpu) {
   const VmmProcess vmm(pid);
-  const PageTables tables = PageTables::of(vcpu);
-  const bool paged = tables.format != PageTables::Format::Off;
+  const guest::PageTables tables = guest::PageTables::of(vcpu);
+  const bool paged = tables.format != guest::PageTables::Format::Off;
   std::optional<RamLayout> found = ram_from_zero(vcpu, vmm, paged);
   if (!found) {
     const VmmAddress inside(paged ? tables.root.value : vcpu.ip);
@@ -88,4 +91,4 @@ std::shared_ptr<const PhysicalMemory> find_guest_ram(int pid, const VcpuState& v
   return vmm.memory(*found);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -14,10 +14,10 @@
 #include "ram/vmm_memory.h"
 #include "x86/vmm_ram_layouts.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
-using Kernel = std::shared_ptr<const LinuxKernel>;
+using Kernel = std::shared_ptr<const guest::LinuxKernel>;
 
 constexpr uint64_t kSmallestLinuxGuest = 16 * kMiB;
 // A guest can forge clues, each of which is tried in many layouts.
@@ -42,7 +42,7 @@ RamLayout all_ram_of(const std::vector<RamLayout>& layouts) {
 // One search through every layout that the VMM's mappings allow.
 class LayoutSearch {
  public:
-  LayoutSearch(int pid, const KernelWatch* watch)
+  LayoutSearch(int pid, const guest::KernelWatch* watch)
       : vmm_(pid),
         layouts_(candidate_layouts(vmm_.maps(), vmm_.stated_ram(), kSmallestLinuxGuest)),
         watch_(watch) {}
@@ -50,12 +50,13 @@ class LayoutSearch {
   Kernel run() {
     if (layouts_.empty()) fail("the VMM has no mapping that could be the RAM of a Linux guest");
     Kernel found;
-    search_for_kernels(*vmm_.memory(all_ram_of(layouts_)), [&](const KernelClue& clue) {
-      const auto start = thread_cpu_time();
-      found = follow_clue(clue.kind, VmmAddress(clue.address.value), start + time_left_);
-      time_left_ -= thread_cpu_time() - start;
-      return !found && time_left_.count() > 0;
-    });
+    guest::search_for_kernels(
+        *vmm_.memory(all_ram_of(layouts_)), [&](const guest::KernelClue& clue) {
+          const auto start = thread_cpu_time();
+          found = follow_clue(clue.kind, VmmAddress(clue.address.value), start + time_left_);
+          time_left_ -= thread_cpu_time() - start;
+          return !found && time_left_.count() > 0;
+        });
     if (found) return found;
     if (saw_stopped_kernel_) {
       fail(
@@ -74,7 +75,8 @@ class LayoutSearch {
   }
 
  private:
-  Kernel follow_clue(KernelClue::Kind kind, VmmAddress place, std::chrono::nanoseconds deadline) {
+  Kernel follow_clue(guest::KernelClue::Kind kind, VmmAddress place,
+                     std::chrono::nanoseconds deadline) {
     for (const RamLayout& layout : layouts_) {
       const std::optional<GuestPhysical> address = layout.to_guest(place);
       if (!address || thread_cpu_time() > deadline) continue;
@@ -85,9 +87,9 @@ class LayoutSearch {
     return nullptr;
   }
 
-  Kernel open(const RamLayout& layout, const KernelClue& clue) {
+  Kernel open(const RamLayout& layout, const guest::KernelClue& clue) {
     try {
-      return LinuxKernel::open(vmm_.memory(layout), clue);
+      return guest::LinuxKernel::open(vmm_.memory(layout), clue);
     } catch (const Error& error) {
       if (refusal_.empty()) refusal_ = error.what();
       return nullptr;
@@ -96,7 +98,7 @@ class LayoutSearch {
 
   // Each layout that has the image and its page tables in the right place opens it. The true one
   // shows the most of the RAM that the kernel uses.
-  Kernel in_best_layout(LinuxKernel kernel, const RamLayout& opened) {
+  Kernel in_best_layout(guest::LinuxKernel kernel, const RamLayout& opened) {
     const std::optional<VmmAddress> root = opened.to_vmm(kernel.tables.root);
     const std::optional<VmmAddress> clue = opened.to_vmm(kernel.clue.address);
     std::pair<uint64_t, size_t> best_score;
@@ -106,7 +108,7 @@ class LayoutSearch {
       kernel.memory = vmm_.memory(layout);
       RamLayout confirmed = part_used_by(kernel, layout);
       const bool has_nodes = vmm_.stated_ram().blocks.size() > 1;
-      const std::pair score(confirmed.size(), has_nodes ? count_nodes_in_place(kernel) : 0);
+      const std::pair score(confirmed.size(), has_nodes ? guest::count_nodes_in_place(kernel) : 0);
       if (score <= best_score) continue;
       best_score = score;
       best = std::move(confirmed);
@@ -118,11 +120,12 @@ class LayoutSearch {
     }
     kernel.memory = vmm_.memory(best);
     kernel.clue.address = *clue_address;
-    return std::make_shared<LinuxKernel>(std::move(kernel));
+    return std::make_shared<guest::LinuxKernel>(std::move(kernel));
   }
 
-  RamLayout part_used_by(const LinuxKernel& kernel, const RamLayout& layout) const {
-    const auto seen = ram_seen_by(kernel, std::max(kAboveHole, layout.regions.back().guest.end));
+  RamLayout part_used_by(const guest::LinuxKernel& kernel, const RamLayout& layout) const {
+    const auto seen =
+        guest::ram_seen_by(kernel, std::max(kAboveHole, layout.regions.back().guest.end));
     // An i386 kernel without data symbols does not say, and keeps itself in low memory.
     if (seen.empty() && kernel.word_size == 4)
       return part_below_any_hole(layout, vmm_.stated_ram());
@@ -130,7 +133,7 @@ class LayoutSearch {
   }
 
   Kernel if_running(Kernel kernel) {
-    if (!kernel || (watch_ != nullptr ? watch_->accepts(*kernel) : kernel_runs(*kernel)))
+    if (!kernel || (watch_ != nullptr ? watch_->accepts(*kernel) : guest::kernel_runs(*kernel)))
       return kernel;
     saw_stopped_kernel_ = true;
     return nullptr;
@@ -138,7 +141,7 @@ class LayoutSearch {
 
   VmmProcess vmm_;
   std::vector<RamLayout> layouts_;
-  const KernelWatch* watch_;
+  const guest::KernelWatch* watch_;
   std::chrono::nanoseconds time_left_ = kMaxTimeForClues;
   std::string refusal_;
   bool saw_stopped_kernel_ = false;
@@ -146,7 +149,7 @@ class LayoutSearch {
 
 }  // namespace
 
-std::shared_ptr<const LinuxKernel> LiveGuest::find_kernel(const KernelWatch* watch) {
+std::shared_ptr<const guest::LinuxKernel> LiveGuest::find_kernel(const guest::KernelWatch* watch) {
   if (std::chrono::steady_clock::now() < rest_until_) throw Error(last_failure_);
   const auto start = thread_cpu_time();
   try {
@@ -160,4 +163,4 @@ std::shared_ptr<const LinuxKernel> LiveGuest::find_kernel(const KernelWatch* wat
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -6,7 +6,7 @@
 
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
 constexpr uint64_t kHugePage = 2 * kMiB;
@@ -151,4 +151,4 @@ Range<VmmAddress> image_around(std::span<const ProcessMapping> maps, VmmAddress 
   return {VmmAddress(first->range.start), VmmAddress(end[-1].range.end)};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -9,7 +9,7 @@
 #include "kvmprof/base/address.h"
 #include "kvmprof/base/os/process_maps.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 constexpr uint64_t kMiB = uint64_t{1} << 20;
 constexpr uint64_t kGiB = uint64_t{1} << 30;
@@ -48,4 +48,4 @@ class RamBlockFinder {
 // anonymous mapping. Empty for the heap and the stack.
 Range<VmmAddress> image_around(std::span<const ProcessMapping> maps, VmmAddress address);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -4,7 +4,7 @@
 
 #include "kvmprof/base/ranges.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 RamLayout RamLayout::identity(std::vector<Range<VmmAddress>> ranges) {
   RamLayout layout;
@@ -53,4 +53,4 @@ RamLayout RamLayout::within(std::span<const Range<GuestPhysical>> ranges) const 
   return layout;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

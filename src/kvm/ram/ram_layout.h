@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/address.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 // Where a guest's RAM lies in its VMM.
 struct RamLayout {
@@ -37,4 +37,4 @@ struct RamLayout {
   std::vector<Region> regions;  // by rising guest address
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -13,7 +13,7 @@
 #include "kvmprof/base/ranges.h"
 #include "kvmprof/guest/x86/mmu/paging.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
 constexpr uint64_t kPagesPerWord = 64;
@@ -56,7 +56,7 @@ RamSegment::RamSegment(int pid, std::shared_ptr<const UniqueFd> pagemap,
       resident_(align_up(page_count(), kPagesPerWord) / kPagesPerWord) {}
 
 uint64_t RamSegment::page_count() const {
-  return align_up(range_.size(), kGuestPageSize) / kGuestPageSize;
+  return align_up(range_.size(), guest::kGuestPageSize) / guest::kGuestPageSize;
 }
 
 bool RamSegment::was_resident(uint64_t page) const {
@@ -69,7 +69,8 @@ bool RamSegment::was_resident(uint64_t page) const {
 void RamSegment::refresh(uint64_t first_page, std::span<uint64_t> entries) const {
   entries =
       entries.first(std::min(entries.size(), (resident_.size() * kPagesPerWord) - first_page));
-  const uint64_t position = ((range_.start.value / kGuestPageSize) + first_page) * sizeof(uint64_t);
+  const uint64_t position =
+      ((range_.start.value / guest::kGuestPageSize) + first_page) * sizeof(uint64_t);
   if (read_fully_at(pagemap_->get(), std::as_writable_bytes(entries), position) !=
       entries.size_bytes()) {
     std::ranges::fill(entries, 0);
@@ -84,7 +85,7 @@ void RamSegment::refresh(uint64_t first_page, std::span<uint64_t> entries) const
 }
 
 bool RamSegment::is_resident(uint64_t offset) const {
-  const uint64_t page = offset / kGuestPageSize;
+  const uint64_t page = offset / guest::kGuestPageSize;
   if (was_resident(page)) return true;
   std::array<uint64_t, 512> entries{};
   refresh(align_down(page, entries.size()), entries);
@@ -103,7 +104,8 @@ std::vector<AddressRange> RamSegment::touched() const {
 
   std::vector<AddressRange> ranges;
   for (uint64_t page = 0; page < page_count(); ++page) {
-    if (was_resident(page)) extend_ranges(ranges, range_of(page * kGuestPageSize, kGuestPageSize));
+    if (was_resident(page))
+      extend_ranges(ranges, range_of(page * guest::kGuestPageSize, guest::kGuestPageSize));
   }
   if (file_ && tells_holes(file_.get())) add_file_data(ranges);
   return united(std::move(ranges));
@@ -116,11 +118,11 @@ void RamSegment::add_file_data(std::vector<AddressRange>& ranges) const {
     const off_t start = lseek(file_.get(), static_cast<off_t>(position), SEEK_DATA);
     const off_t end = start < 0 ? start : lseek(file_.get(), start, SEEK_HOLE);
     if (end <= start) return;
-    position = align_up(static_cast<uint64_t>(end), kGuestPageSize);
-    const AddressRange data =
-        intersection(mapped, {align_down(static_cast<uint64_t>(start), kGuestPageSize), position});
+    position = align_up(static_cast<uint64_t>(end), guest::kGuestPageSize);
+    const AddressRange data = intersection(
+        mapped, {align_down(static_cast<uint64_t>(start), guest::kGuestPageSize), position});
     ranges.push_back({data.start - mapped.start, data.end - mapped.start});
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -9,7 +9,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/os/process_maps.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 // Guest RAM within one of the VMM's mappings. It knows which pages the VMM has: reading any other
 // through the VMM's page tables would allocate it. Offsets count from the segment's start.
@@ -43,4 +43,4 @@ class RamSegment {
   mutable std::vector<std::atomic<uint64_t>> resident_;  // a bit for each page
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -15,7 +15,7 @@
 
 #include "ram/ram_segment.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
 // Gathers reads for as few system calls as the kernel's limit allows.
@@ -47,7 +47,7 @@ class RemoteReads {
   std::array<iovec, IOV_MAX> remote_;
 };
 
-class VmmMemory : public PhysicalMemory {
+class VmmMemory : public guest::PhysicalMemory {
  public:
   struct Part {
     Range<GuestPhysical> guest;
@@ -89,8 +89,8 @@ class VmmMemory : public PhysicalMemory {
     const uint64_t offset = address - part->guest.start;
     const uint64_t limit = offset + std::min<uint64_t>(into.size(), part->guest.end - address);
     const bool resident = segment.is_resident(offset);
-    uint64_t end = align_up(offset + 1, kGuestPageSize);
-    while (end < limit && segment.is_resident(end) == resident) end += kGuestPageSize;
+    uint64_t end = align_up(offset + 1, guest::kGuestPageSize);
+    while (end < limit && segment.is_resident(end) == resident) end += guest::kGuestPageSize;
 
     into = into.first(std::min(end, limit) - offset);
     const bool ok =
@@ -145,7 +145,7 @@ VmmProcess::VmmProcess(int pid) : pid_(pid) {
   }
 }
 
-std::shared_ptr<const PhysicalMemory> VmmProcess::memory(const RamLayout& layout) const {
+std::shared_ptr<const guest::PhysicalMemory> VmmProcess::memory(const RamLayout& layout) const {
   std::vector<VmmMemory::Part> parts;
   for (const RamLayout::Region& region : layout.regions) {
     if (region.doubtful) continue;
@@ -160,4 +160,4 @@ std::shared_ptr<const PhysicalMemory> VmmProcess::memory(const RamLayout& layout
   return std::make_shared<VmmMemory>(pid_, std::move(parts));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -12,7 +12,7 @@
 #include "discover/vmm_command_line.h"
 #include "ram/ram_layout.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 // A VMM with the mappings that it has now.
 class VmmProcess {
@@ -24,7 +24,7 @@ class VmmProcess {
   const StatedRam& stated_ram() const { return stated_ram_; }
 
   // Nothing else can be read through the result, which may outlive this.
-  std::shared_ptr<const PhysicalMemory> memory(const RamLayout& layout) const;
+  std::shared_ptr<const guest::PhysicalMemory> memory(const RamLayout& layout) const;
 
  private:
   int pid_;
@@ -33,4 +33,4 @@ class VmmProcess {
   StatedRam stated_ram_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

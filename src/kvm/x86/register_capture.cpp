@@ -11,7 +11,7 @@
 
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
 constexpr uint64_t kNeededRequests = KVM_SYNC_X86_REGS | KVM_SYNC_X86_SREGS;
@@ -31,9 +31,9 @@ bool transfer(decltype(process_vm_readv) call, int pid, VmmAddress address, Muta
   return call(pid, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(bytes.size());
 }
 
-VcpuState state_of(const kvm_regs& general, const kvm_sregs& special) {
+guest::VcpuState state_of(const kvm_regs& general, const kvm_sregs& special) {
   const bool is_protected = (special.cr0 & kProtectedMode) != 0;
-  VcpuState state;
+  guest::VcpuState state;
   state.registers = {general.rax, general.rbx, general.rcx, general.rdx, general.rsi, general.rdi,
                      general.rsp, general.rbp, general.r8,  general.r9,  general.r10, general.r11,
                      general.r12, general.r13, general.r14, general.r15};
@@ -89,7 +89,7 @@ void RunPage::withdraw_requests(uint64_t bits) const {
   if (const std::optional<uint64_t> present = requests()) set_requests(*present & ~bits);
 }
 
-std::optional<VcpuState> RunPage::registers() const {
+std::optional<guest::VcpuState> RunPage::registers() const {
   kvm_run run{};
   if (!transfer(process_vm_readv, pid_, address_, mutable_bytes_of(run))) return std::nullopt;
   if ((run.kvm_valid_regs & kNeededRequests) != kNeededRequests) return std::nullopt;
@@ -114,4 +114,4 @@ void avoid_restart_syscall(int tid) {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -7,7 +7,7 @@
 #include "kvmprof/base/address.h"
 #include "kvmprof/guest/x86/mmu/vcpu_state.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 // A vCPU's struct kvm_run. On request KVM leaves the guest's registers there whenever KVM_RUN
 // returns. Requests are bits of kvm_valid_regs, and may change only while the thread is stopped.
@@ -21,7 +21,7 @@ class RunPage {
   void withdraw_requests(uint64_t bits) const;
 
   // Nothing when the VMM has dropped our requests, or KVM says that a nested guest ran.
-  std::optional<VcpuState> registers() const;
+  std::optional<guest::VcpuState> registers() const;
 
  private:
   std::optional<uint64_t> requests() const;
@@ -43,4 +43,4 @@ StoppedCall stopped_call(int tid);
 // some VMMs punish with death. This makes the stopped thread repeat its own call instead.
 void avoid_restart_syscall(int tid);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -8,7 +8,7 @@
 
 #include "ram/ram_blocks.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
 // QEMU cuts one block in two: q35 at 2 GiB, pc and microvm at 3 GiB, and old machine types where
@@ -167,4 +167,4 @@ RamLayout part_below_any_hole(const RamLayout& layout, const StatedRam& stated) 
   return layout.within(std::array{Range{GuestPhysical(), GuestPhysical(lowest)}});
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -10,7 +10,7 @@
 #include "discover/vmm_command_line.h"
 #include "ram/ram_layout.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 constexpr GuestPhysical kAboveHole{uint64_t{4} << 30};
 
@@ -25,4 +25,4 @@ RamLayout confirmed_part(const RamLayout& layout, std::span<const Range<GuestPhy
 // The part that is the same wherever the hole starts.
 RamLayout part_below_any_hole(const RamLayout& layout, const StatedRam& stated);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -11,11 +11,11 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/output_file.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 constexpr size_t kBlockSize = 512;
-constexpr size_t kPieceSize = size_t{256} << 10;
+constexpr size_t kTarPieceSize = size_t{256} << 10;
 constexpr std::array<std::byte, 2 * kBlockSize> kZeros{};
 constexpr mode_t kPublicMode = 0644;
 
@@ -96,7 +96,7 @@ class TarFile::Stream {
 
   OutputFile file_;
   bz_stream state_{};
-  std::string out_ = std::string(kPieceSize, '\0');
+  std::string out_ = std::string(kTarPieceSize, '\0');
 };
 
 TarFile::TarFile(std::string path) : stream_(std::make_unique<Stream>(std::move(path))) {}
@@ -110,7 +110,7 @@ void TarFile::add_file(std::string_view name, int fd) {
   // The copy must not be open to more users than the original is.
   add_header(REGTYPE, name, size,
              (status.st_mode & S_IROTH) != 0 ? kPublicMode : S_IRUSR | S_IWUSR);
-  ByteBuffer buffer(kPieceSize);
+  ByteBuffer buffer(kTarPieceSize);
   for (uint64_t offset = 0; offset < size; offset += buffer.size()) {
     const MutableBytes piece = MutableBytes(buffer).first(std::min(buffer.size(), size - offset));
     if (read_fully_at(fd, piece, offset) != piece.size()) fail("cannot read all of {}", name);
@@ -148,4 +148,4 @@ void TarFile::add_padded(Bytes contents) {
   stream_->write(padding_after(contents.size()));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

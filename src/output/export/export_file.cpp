@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/error.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 constexpr size_t kPieceSize = size_t{128} << 10;
@@ -74,4 +74,4 @@ void ExportFile::write(Bytes bytes) {
   written_ += bytes.size();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -11,7 +11,7 @@
 
 #include "export/json.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 constexpr int kFormatVersion = 24;
@@ -30,9 +30,9 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kCategori
 // What a sample shows.
 struct Activity {
   Name guest_comm;  // a vCPU runs many tasks, so each of its stacks starts with one
-  const RecordedVm* vm;
-  FrameId frame;
-  StackId stack;
+  const resolve::RecordedVm* vm;
+  resolve::FrameId frame;
+  resolve::StackId stack;
 
   bool operator==(const Activity&) const = default;
   uint64_t hash() const { return hash_of(guest_comm, vm, index_of(frame) << 32 | index_of(stack)); }
@@ -54,10 +54,10 @@ struct TrackId {
 
 // A vCPU's track also has what the host did on its thread.
 struct Timelines {
-  void add(const ResolvedSample& sample) {
-    const Task& task = sample.task;
-    const Sample& fields = sample.fields;
-    Task& owner = owners[{fields.pid, fields.tid}];
+  void add(const resolve::ResolvedSample& sample) {
+    const resolve::Task& task = sample.task;
+    const perfdata::Sample& fields = sample.fields;
+    resolve::Task& owner = owners[{fields.pid, fields.tid}];
     if (task.vm || !owner.vm) owner = task;
     const Name guest_comm = task.guest_pid >= 0 ? task.comm : nullptr;
     tracks[{fields.pid, fields.tid, sample.event}].push_back(
@@ -65,7 +65,7 @@ struct Timelines {
   }
 
   std::map<TrackId, std::deque<Moment>> tracks;
-  absl::flat_hash_map<std::pair<int32_t, int32_t>, Task> owners;  // by pid and tid
+  absl::flat_hash_map<std::pair<int32_t, int32_t>, resolve::Task> owners;  // by pid and tid
   Interner<Activity, uint32_t> activities;
 };
 
@@ -95,29 +95,30 @@ class TrackNumbers {
   std::vector<uint32_t> items_;
 };
 
-std::vector<uint32_t> place_all(const std::vector<Activity>& activities, SampleSelection& samples,
-                                FlameTree& tree) {
-  StackPlacer placer(tree, samples.filter(), samples.session());
+std::vector<uint32_t> place_all(const std::vector<Activity>& activities,
+                                analysis::SampleSelection& samples, analysis::FlameTree& tree) {
+  analysis::StackPlacer placer(tree, samples.filter(), samples.session());
   std::vector<uint32_t> ends;
   ends.reserve(activities.size());
   for (const auto& [comm, vm, frame, stack] : activities) {
-    uint32_t base = FlameTree::kRoot;
-    if (comm) base = placer.place_label(base, {FlameLabel::Kind::Command, *comm, &vm->label});
+    uint32_t base = analysis::FlameTree::kRoot;
+    if (comm)
+      base = placer.place_label(base, {analysis::FlameLabel::Kind::Command, *comm, &vm->label});
     ends.push_back(placer.place_code(base, frame, stack));
   }
   return ends;
 }
 
 // In milliseconds.
-double sampling_interval(const Attr& attr) {
+double sampling_interval(const perfdata::Attr& attr) {
   const auto rate = static_cast<double>(std::max<uint64_t>(attr.period_or_frequency, 1));
-  if (attr.has(AttrFlag::Frequency)) return 1000 / rate;
+  if (attr.has(perfdata::AttrFlag::Frequency)) return 1000 / rate;
   return is_clock_event(attr) ? rate / kNanosecondsPerMillisecond : 1;
 }
 
 class FirefoxWriter {
  public:
-  FirefoxWriter(SampleSelection& samples, Timelines& timelines, ExportFile& out)
+  FirefoxWriter(analysis::SampleSelection& samples, Timelines& timelines, ExportFile& out)
       : samples_(samples),
         timelines_(timelines),
         out_(out),
@@ -152,7 +153,7 @@ class FirefoxWriter {
 
   // Samples keep their own times, so the profile starts when their clock did.
   void write_meta() {
-    const Metadata& metadata = samples_.session().metadata();
+    const perfdata::Metadata& metadata = samples_.session().metadata();
     const uint64_t start = samples_.wall_clock_start();
     out_.put(R"({"meta":{"startTime":)");
     write_time(start - std::min(start, samples_.times().first));
@@ -170,8 +171,8 @@ class FirefoxWriter {
     out_.put('}');
   }
 
-  std::string track_name(const TrackId& id, const Task& owner) const {
-    Session& session = samples_.session();
+  std::string track_name(const TrackId& id, const resolve::Task& owner) const {
+    resolve::Session& session = samples_.session();
     std::string name = !owner.vm         ? *session.comm_history().in_hindsight(owner.comm)
                        : owner.vcpu >= 0 ? fmt::format("{} vCPU {}", owner.vm->label, owner.vcpu)
                                          : fmt::format("{} thread {}", owner.vm->label, id.tid);
@@ -182,7 +183,7 @@ class FirefoxWriter {
   void write_track(const TrackId& id, std::deque<Moment>& moments) {
     // The viewer knows a process's main thread by this name, and shows processName for it.
     const bool is_main = id.pid == id.tid && std::exchange(last_led_pid_, id.pid) != id.pid;
-    const Task& owner = timelines_.owners.at({id.pid, id.tid});
+    const resolve::Task& owner = timelines_.owners.at({id.pid, id.tid});
     const std::string name = track_name(id, owner);
     out_.print(R"({{"name":{},"processName":{},"pid":{},"tid":{})",
                json_string(is_main ? "GeckoMain" : name),
@@ -214,8 +215,8 @@ class FirefoxWriter {
 
   // A stack must come after that of its caller.
   void write_stack_number(uint32_t node) {
-    if (node == FlameTree::kRoot) return out_.put("null");
-    for (uint32_t at = node; at != FlameTree::kRoot && !stacks_.has(at);
+    if (node == analysis::FlameTree::kRoot) return out_.put("null");
+    for (uint32_t at = node; at != analysis::FlameTree::kRoot && !stacks_.has(at);
          at = tree_.edges[at].parent) {
       unnumbered_.push_back(at);
     }
@@ -247,17 +248,17 @@ class FirefoxWriter {
     });
     out_.put(R"(},"stringTable":)");
     write_list(frames_.items(), [&](uint32_t index) {
-      const FlameLabel& label = tree_.labels[index];
+      const analysis::FlameLabel& label = tree_.labels[index];
       out_.put(json_string(label.dso ? fmt::format("{} (in {})", label.frame_name(), *label.dso)
                                      : label.frame_name()));
     });
   }
 
-  SampleSelection& samples_;
+  analysis::SampleSelection& samples_;
   Timelines& timelines_;
   ExportFile& out_;
   std::vector<size_t> events_;
-  FlameTree tree_;
+  analysis::FlameTree tree_;
   std::vector<uint32_t> ends_;  // by activity: its node
   TrackNumbers stacks_;
   TrackNumbers frames_;
@@ -267,10 +268,10 @@ class FirefoxWriter {
 
 }  // namespace
 
-void write_firefox(SampleSelection& samples, ExportFile& out) {
+void write_firefox(analysis::SampleSelection& samples, ExportFile& out) {
   Timelines timelines;
-  samples.for_each([&](const ResolvedSample& sample) { timelines.add(sample); });
+  samples.for_each([&](const resolve::ResolvedSample& sample) { timelines.add(sample); });
   FirefoxWriter(samples, timelines, out).write();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

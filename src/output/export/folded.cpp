@@ -5,7 +5,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/export/export_formats.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 // The format has no quoting, so what readers would take for syntax is spelled as printable() spells
@@ -26,8 +26,9 @@ std::string folded_name(std::string_view name) {
 // the DSO, are walked together, so that no line comes twice.
 class FoldedPrinter {
  public:
-  FoldedPrinter(const FlameGraph& graph, ExportFile& out) : graph_(graph), out_(out) {
-    for (const FlameLabel& label : graph.labels) names_.push_back(folded_name(label.frame_name()));
+  FoldedPrinter(const analysis::FlameGraph& graph, ExportFile& out) : graph_(graph), out_(out) {
+    for (const analysis::FlameLabel& label : graph.labels)
+      names_.push_back(folded_name(label.frame_name()));
   }
 
   void print(std::string line) {
@@ -66,7 +67,7 @@ class FoldedPrinter {
     const auto first = std::ssize(pending_);
     uint64_t samples = 0;
     for (const uint32_t parent : parents) {
-      const FlameNode& node = graph_.nodes[parent];
+      const analysis::FlameNode& node = graph_.nodes[parent];
       samples += node.total.samples;
       for (uint32_t child = node.children.start; child < node.children.end; ++child) {
         samples -= graph_.nodes[child].total.samples;
@@ -77,7 +78,7 @@ class FoldedPrinter {
     return samples;
   }
 
-  const FlameGraph& graph_;
+  const analysis::FlameGraph& graph_;
   ExportFile& out_;
   std::vector<std::string> names_;  // by label
   std::vector<Pending> pending_;    // the next is last
@@ -85,18 +86,19 @@ class FoldedPrinter {
 
 }  // namespace
 
-void write_folded(SampleSelection& samples, ExportFile& out) {
-  Session& session = samples.session();
-  const Profile profile = samples.count({.keys = {SortKey::Comm}});
+void write_folded(analysis::SampleSelection& samples, ExportFile& out) {
+  resolve::Session& session = samples.session();
+  const analysis::Profile profile = samples.count({.keys = {analysis::SortKey::Comm}});
   const std::vector<size_t> events = samples.events();
   if (events.size() > 1)
     session.notes().add(
         "each stack starts with its event, as there are several; --event picks one");
   for (const size_t event : events) {
-    const FlameGraph graph = build_flame_graph(profile, event, samples.filter(), session);
+    const analysis::FlameGraph graph =
+        analysis::build_flame_graph(profile, event, samples.filter(), session);
     const std::string name = folded_name(printable(session.metadata().events[event].name));
     FoldedPrinter(graph, out).print(events.size() > 1 ? name + ';' : "");
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -2,7 +2,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 std::string json_string(std::string_view text) {
   std::string quoted = "\"";
@@ -13,4 +13,4 @@ std::string json_string(std::string_view text) {
   return quoted + '"';
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

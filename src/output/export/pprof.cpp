@@ -11,7 +11,7 @@
 #include "kvmprof/perfdata/format/clock_event.h"
 #include "kvmprof/resolve/store/dso.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 // NOLINTBEGIN(performance-enum-size): protozero asks for this type
@@ -85,7 +85,7 @@ class Message {
 
 class PprofWriter {
  public:
-  PprofWriter(SampleSelection& samples, ExportFile& out)
+  PprofWriter(analysis::SampleSelection& samples, ExportFile& out)
       : samples_(samples),
         session_(samples.session()),
         out_(out),
@@ -100,14 +100,14 @@ class PprofWriter {
     string("");
   }
 
-  void write(const Profile& profile) {
+  void write(const analysis::Profile& profile) {
     write_sample_types(profile);
-    profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
+    profile.for_each([&](const analysis::Profile::Entry& entry, const analysis::Counts& tally) {
       if (entry.selected) write_sample(profile.origin(entry.origin), entry, tally);
     });
     for (size_t index = 0; index < mappings_.size(); ++index)
       write_mapping(index + 1, mappings_[index]);
-    const TimeSpan times = samples_.times();
+    const perfdata::TimeSpan times = samples_.times();
     out_.put(Message<ProfileField>()
                  .number(ProfileField::Time, samples_.wall_clock_start())
                  .number(ProfileField::Duration, times.last - times.first)
@@ -116,7 +116,7 @@ class PprofWriter {
 
  private:
   struct UsedDso {
-    const Dso* dso;
+    const resolve::Dso* dso;
     Range<uint64_t> addresses;
     bool has_lines = false;
     bool has_inlined_frames = false;
@@ -141,19 +141,19 @@ class PprofWriter {
   }
 
   // A lone clock gets the names by which servers know a CPU profile.
-  void write_sample_types(const Profile& profile) {
+  void write_sample_types(const analysis::Profile& profile) {
     const bool is_alone = events_.size() <= 1;
     if (is_alone) put_type(ProfileField::SampleType, "samples", "count");
     for (const size_t index : events_) {
-      const Event& event = session_.metadata().events[index];
-      const bool is_clock = is_clock_event(event.attr);
+      const perfdata::Event& event = session_.metadata().events[index];
+      const bool is_clock = perfdata::is_clock_event(event.attr);
       const std::string name = is_alone && is_clock ? "cpu" : printable(event.name);
       const std::string_view unit = is_clock ? "nanoseconds" : "count";
       if (!is_alone) put_type(ProfileField::SampleType, name + "_samples", "count");
       put_type(ProfileField::SampleType, name, unit);
       if (index != events_.front()) continue;
       put_type(ProfileField::PeriodType, name, unit);
-      const Counts& total = profile.total(index);
+      const analysis::Counts& total = profile.total(index);
       out_.put(Message<ProfileField>()
                    .number(ProfileField::Period, total.period / total.samples)
                    .number(ProfileField::DefaultSampleType, string(name))
@@ -161,10 +161,11 @@ class PprofWriter {
     }
   }
 
-  void write_sample(const SampleKey& origin, const Profile::Entry& entry, const Counts& tally) {
+  void write_sample(const analysis::SampleKey& origin, const analysis::Profile::Entry& entry,
+                    const analysis::Counts& tally) {
     Message<SampleField> sample;
     numbers_.clear();
-    const auto add_frame = [&](FrameId frame) {
+    const auto add_frame = [&](resolve::FrameId frame) {
       if (!samples_.filter().hides(frame)) numbers_.push_back(location(frame));
     };
     session_.stacks().for_each_frame(entry.stack, add_frame);
@@ -173,7 +174,7 @@ class PprofWriter {
 
     numbers_.clear();
     for (const size_t event : events_) {
-      const Counts own = event == entry.event ? tally : Counts();
+      const analysis::Counts own = event == entry.event ? tally : analysis::Counts();
       numbers_.insert(numbers_.end(), {own.samples, own.period});
     }
     sample.numbers(SampleField::Values, numbers_);
@@ -186,14 +187,14 @@ class PprofWriter {
   }
 
   // Numbers are text too: readers drop a numeric label that is zero, and servers index only text.
-  std::string encode_labels(const SampleKey& origin) {
+  std::string encode_labels(const analysis::SampleKey& origin) {
     Message<SampleField> sample;
     const auto add = [&](std::string_view key, std::string_view text) {
       sample.message(SampleField::Label, Message<LabelField>()
                                              .number(LabelField::Key, string(key))
                                              .number(LabelField::Text, string(text)));
     };
-    add("vm", machine_label(origin.vm));
+    add("vm", resolve::machine_label(origin.vm));
     add("comm", *(origin.vm ? origin.comm : session_.comm_history().in_hindsight(origin.comm)));
     for (const auto& [key, number] : {std::pair("vcpu", origin.vcpu), std::pair("pid", origin.pid),
                                       std::pair("guest_pid", origin.guest_pid)}) {
@@ -202,7 +203,7 @@ class PprofWriter {
     return std::string(sample.bytes());
   }
 
-  uint64_t location(FrameId frame) {
+  uint64_t location(resolve::FrameId frame) {
     const uint64_t id = index_of(frame) + 1;
     if (!located_[index_of(frame)]) write_location(id, frame);
     located_[index_of(frame)] = true;
@@ -210,19 +211,20 @@ class PprofWriter {
   }
 
   // Code with no name has an address and no line.
-  void write_location(uint64_t id, FrameId frame_id) {
-    const Frame& frame = session_.stacks().frames[frame_id];
-    const std::vector<InlineFrame> levels = session_.symbolizer().levels(frame_id, Lines::Read);
+  void write_location(uint64_t id, resolve::FrameId frame_id) {
+    const resolve::Frame& frame = session_.stacks().frames[frame_id];
+    const std::vector<resolve::InlineFrame> levels =
+        session_.symbolizer().levels(frame_id, resolve::Lines::Read);
     // A caller's address has to lie within its call.
-    uint64_t address = frame.place - (frame.role == FrameRole::Returning ? 1 : 0);
+    uint64_t address = frame.place - (frame.role == resolve::FrameRole::Returning ? 1 : 0);
     Message<LocationField> location;
     location.number(LocationField::Id, id);
     if (frame.dso) {
-      if (frame.dso->kind() == Dso::Kind::File) address += kFileAddresses.start;
+      if (frame.dso->kind() == resolve::Dso::Kind::File) address += kFileAddresses.start;
       location.number(LocationField::Mapping, mapping(*frame.dso, address, levels));
     }
     location.number(LocationField::Address, address);
-    for (const InlineFrame& level : levels) {
+    for (const resolve::InlineFrame& level : levels) {
       if (session_.symbolizer().function(level.function).symbol.empty()) continue;
       location.message(LocationField::Line, Message<LineField>()
                                                 .number(LineField::Function, function(level))
@@ -231,11 +233,11 @@ class PprofWriter {
     put(ProfileField::Location, location);
   }
 
-  uint64_t function(const InlineFrame& level) {
+  uint64_t function(const resolve::InlineFrame& level) {
     const auto [known, is_new] =
         functions_.try_emplace({level.function, level.file}, functions_.size() + 1);
     if (!is_new) return known->second;
-    Symbolizer& symbolizer = session_.symbolizer();
+    resolve::Symbolizer& symbolizer = session_.symbolizer();
     const std::string_view name = symbolizer.name(level.function);
     const std::string symbol = printable(symbolizer.function(level.function).symbol);
     // pprof cuts what looks like arguments out of a name that equals its symbol.
@@ -248,10 +250,11 @@ class PprofWriter {
     return known->second;
   }
 
-  uint64_t mapping(const Dso& dso, uint64_t address, std::span<const InlineFrame> levels) {
+  uint64_t mapping(const resolve::Dso& dso, uint64_t address,
+                   std::span<const resolve::InlineFrame> levels) {
     const auto [known, is_new] = mapping_ids_.try_emplace(&dso, mappings_.size() + 1);
     if (is_new) {
-      const bool is_file = dso.kind() == Dso::Kind::File;
+      const bool is_file = dso.kind() == resolve::Dso::Kind::File;
       mappings_.push_back({&dso, is_file ? kFileAddresses : Range<uint64_t>{address, address}});
     }
     UsedDso& used = mappings_[known->second - 1];
@@ -265,7 +268,7 @@ class PprofWriter {
   // Each claims to have its functions. Otherwise pprof takes them from the local file of that
   // path, which for a guest's program is another program.
   void write_mapping(uint64_t id, const UsedDso& used) {
-    const Dso::Description& dso = used.dso->description();
+    const resolve::Dso::Description& dso = used.dso->description();
     put(ProfileField::Mapping,
         Message<MappingField>()
             .number(MappingField::Id, id)
@@ -279,25 +282,26 @@ class PprofWriter {
             .number(MappingField::HasInlinedFrames, used.has_inlined_frames ? 1 : 0));
   }
 
-  SampleSelection& samples_;
-  Session& session_;
+  analysis::SampleSelection& samples_;
+  resolve::Session& session_;
   ExportFile& out_;
   std::vector<size_t> events_;
   std::vector<bool> located_;  // by frame
   absl::flat_hash_map<std::string, uint64_t> strings_;
-  absl::flat_hash_map<OriginId, std::string> labels_;
-  absl::flat_hash_map<std::pair<FunctionId, Name>, uint64_t> functions_;
-  absl::flat_hash_map<const Dso*, uint64_t> mapping_ids_;
+  absl::flat_hash_map<analysis::OriginId, std::string> labels_;
+  absl::flat_hash_map<std::pair<resolve::FunctionId, Name>, uint64_t> functions_;
+  absl::flat_hash_map<const resolve::Dso*, uint64_t> mapping_ids_;
   std::vector<UsedDso> mappings_;
   std::vector<uint64_t> numbers_;
 };
 
 }  // namespace
 
-void write_pprof(SampleSelection& samples, ExportFile& out) {
-  const Profile profile =
-      samples.count({.keys = {SortKey::Comm, SortKey::Vcpu, SortKey::Tgid, SortKey::GuestPid}});
+void write_pprof(analysis::SampleSelection& samples, ExportFile& out) {
+  const analysis::Profile profile =
+      samples.count({.keys = {analysis::SortKey::Comm, analysis::SortKey::Vcpu,
+                              analysis::SortKey::Tgid, analysis::SortKey::GuestPid}});
   PprofWriter(samples, out).write(profile);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

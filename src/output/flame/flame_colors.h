@@ -8,21 +8,21 @@
 
 #include "kvmprof/analysis/flame/flame_tree.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 struct FlameRealm {
-  CpuMode mode;
+  perfdata::CpuMode mode;
   std::string_view name;
   uint32_t rgb;
 };
 
 // The host is warm and guests are cool. The last is for all else, and is not in the legend.
 constexpr std::array<FlameRealm, 5> kFlameRealms = {{
-    {CpuMode::Kernel, "host kernel", 0xf58f6e},
-    {CpuMode::User, "host user", 0xf8cf62},
-    {CpuMode::GuestKernel, "guest kernel", 0x6fb4ec},
-    {CpuMode::GuestUser, "guest user", 0x83d69a},
-    {CpuMode::Unknown, "", 0xc9d0d8},
+    {perfdata::CpuMode::Kernel, "host kernel", 0xf58f6e},
+    {perfdata::CpuMode::User, "host user", 0xf8cf62},
+    {perfdata::CpuMode::GuestKernel, "guest kernel", 0x6fb4ec},
+    {perfdata::CpuMode::GuestUser, "guest user", 0x83d69a},
+    {perfdata::CpuMode::Unknown, "", 0xc9d0d8},
 }};
 
 // For a share that has changed by less than `below` hundredths of a percentage point.
@@ -46,9 +46,9 @@ constexpr std::array<FlameChange, 9> kFlameChanges = {{
 
 std::string css_color(uint32_t rgb);
 // An index into kFlameRealms.
-size_t realm_of(const FlameLabel& label);
+size_t realm_of(const analysis::FlameLabel& label);
 // Its realm's, in a shade that goes by its name, so that neighbours stand apart.
-uint32_t color_of(const FlameLabel& label);
+uint32_t color_of(const analysis::FlameLabel& label);
 uint32_t color_of_change(double percentage_points);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

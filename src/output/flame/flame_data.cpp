@@ -23,10 +23,10 @@
 
 #include "flame/flame_colors.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
-using Cell = FlameTimeline::Cell;
+using Cell = analysis::FlameTimeline::Cell;
 
 constexpr uint64_t kHasChildren = 1;
 constexpr uint64_t kHasNextSibling = 2;
@@ -50,16 +50,16 @@ struct PackedColumn {
 // subtree is off by less than one.
 class Scale {
  public:
-  Scale(const Counts& total, uint64_t weight_of_sample)
+  Scale(const analysis::Counts& total, uint64_t weight_of_sample)
       : total_(total), weight_of_sample_(weight_of_sample) {}
 
-  static uint64_t weight_of_sample(const Counts& total) {
+  static uint64_t weight_of_sample(const analysis::Counts& total) {
     constexpr uint64_t kLeastOfEvent = uint64_t{1} << 22;
     constexpr uint64_t kLeastOfSample = 16;
     return std::max(kLeastOfEvent / total.samples, kLeastOfSample);
   }
 
-  int64_t excess_weight(const Counts& tally) {
+  int64_t excess_weight(const analysis::Counts& tally) {
     if (total_.period == 0) return 0;
     passed_ += tally;
     const long double share = static_cast<long double>(passed_.period) / total_.period;
@@ -69,15 +69,15 @@ class Scale {
   }
 
  private:
-  Counts total_;
+  analysis::Counts total_;
   uint64_t weight_of_sample_;
-  Counts passed_;
+  analysis::Counts passed_;
   int64_t excess_ = 0;
 };
 
 class FlamePacker {
  public:
-  explicit FlamePacker(const FlameTimeline& timeline)
+  explicit FlamePacker(const analysis::FlameTimeline& timeline)
       : timeline_(timeline), tree_(timeline.tree()), callees_(tree_.labels.size()) {
     for (const auto& event : timeline.events()) {
       const uint64_t weight = Scale::weight_of_sample(event.total);
@@ -151,7 +151,7 @@ class FlamePacker {
     head_.number(timeline_.cells().size());
   }
 
-  void put_label(const FlameLabel& label, const std::vector<uint32_t>& callees) {
+  void put_label(const analysis::FlameLabel& label, const std::vector<uint32_t>& callees) {
     put_texts({label.caption(), label.dso ? std::string_view(*label.dso) : "",
                css_color(color_of(label))});
     head_.number(realm_of(label));
@@ -164,7 +164,7 @@ class FlamePacker {
       uint32_t node;
       uint64_t code;
     };
-    FlameTree::Families families = tree_.families();
+    analysis::FlameTree::Families families = tree_.families();
     std::vector<Pending> pending;  // the next is last
     const auto push_children = [&](uint32_t parent) {
       const std::span<uint32_t> children = families.children_of(parent);
@@ -177,7 +177,7 @@ class FlamePacker {
       }
       return !children.empty();
     };
-    push_children(FlameTree::kRoot);
+    push_children(analysis::FlameTree::kRoot);
     while (!pending.empty()) {
       auto [node, code] = pending.back();
       pending.pop_back();
@@ -202,8 +202,8 @@ class FlamePacker {
     }
   }
 
-  const FlameTimeline& timeline_;
-  const FlameTree& tree_;
+  const analysis::FlameTimeline& timeline_;
+  const analysis::FlameTree& tree_;
   std::vector<std::pair<Scale, Scale>> scales_;  // by event
   std::vector<std::vector<uint32_t>> callees_;   // by label
   std::vector<uint32_t> ranks_;                  // by node: its label among its caller's callees
@@ -224,8 +224,8 @@ std::string deflated(std::string_view data) {
 
 }  // namespace
 
-std::string pack_flame_data(const FlameTimeline& timeline, std::string_view title) {
+std::string pack_flame_data(const analysis::FlameTimeline& timeline, std::string_view title) {
   return absl::Base64Escape(deflated(FlamePacker(timeline).pack(title)));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -4,7 +4,7 @@
 #include "flame/flame_page.h"
 #include "flame/flame_picture.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 constexpr std::string_view kHtml = R"(<!DOCTYPE html>
@@ -34,8 +34,8 @@ constexpr std::string_view kRestOfSvg = R"(<style><![CDATA[
 </svg>
 )";
 
-void put_page(std::string_view form, const FlameTimeline& timeline, std::string_view title,
-              ExportFile& out) {
+void put_page(std::string_view form, const analysis::FlameTimeline& timeline,
+              std::string_view title, ExportFile& out) {
   out.print(fmt::runtime(form), fmt::arg("title", escape_markup(title)),
             fmt::arg("style", kFlamePageStyle), fmt::arg("body", kFlamePageBody),
             fmt::arg("script", kFlamePageScript),
@@ -44,13 +44,15 @@ void put_page(std::string_view form, const FlameTimeline& timeline, std::string_
 
 }  // namespace
 
-void write_flame_html(const FlameTimeline& timeline, std::string_view title, ExportFile& out) {
+void write_flame_html(const analysis::FlameTimeline& timeline, std::string_view title,
+                      ExportFile& out) {
   put_page(kHtml, timeline, title, out);
 }
 
-void write_flame_svg(const FlameTimeline& timeline, std::string_view title, ExportFile& out) {
+void write_flame_svg(const analysis::FlameTimeline& timeline, std::string_view title,
+                     ExportFile& out) {
   start_flame_picture(timeline, title, out);
   put_page(kRestOfSvg, timeline, title, out);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

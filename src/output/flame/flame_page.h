@@ -3,11 +3,11 @@
 
 #include <string_view>
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 extern const std::string_view kFlamePageStyle;
 // Good both as HTML and as XML, so that an SVG file can hold it too.
 extern const std::string_view kFlamePageBody;
 extern const std::string_view kFlamePageScript;
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

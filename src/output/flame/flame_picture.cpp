@@ -10,7 +10,7 @@
 
 #include "flame/flame_colors.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 constexpr double kWidth = 1200;
@@ -42,21 +42,21 @@ std::string shortened(const std::string& text, double room) {
 
 class FlamePainter {
  public:
-  FlamePainter(const FlameTimeline& timeline, TextBuffer& out) : out_(out) {
-    const FlameTree& tree = timeline.tree();
-    std::vector<Counts> own(tree.edges.size());
-    std::vector<Counts> own_of_base(own.size());
-    for (const FlameTimeline::Cell& cell : timeline.cells()) {
+  FlamePainter(const analysis::FlameTimeline& timeline, TextBuffer& out) : out_(out) {
+    const analysis::FlameTree& tree = timeline.tree();
+    std::vector<analysis::Counts> own(tree.edges.size());
+    std::vector<analysis::Counts> own_of_base(own.size());
+    for (const analysis::FlameTimeline::Cell& cell : timeline.cells()) {
       if (cell.event == 0) (timeline.is_of_base(cell) ? own_of_base : own)[cell.node] += cell.tally;
     }
-    graph_ = lay_out_flame_graph(tree, own);
-    base_ = add_up_subtrees(tree, std::move(own_of_base));
+    graph_ = analysis::lay_out_flame_graph(tree, own);
+    base_ = analysis::add_up_subtrees(tree, std::move(own_of_base));
     if (!timeline.events().empty()) event_ = " of " + timeline.events().front().name;
   }
 
   void paint(std::string_view title) {
     uint32_t rows = 1;
-    for (const FlameNode& node : graph_.nodes) {
+    for (const analysis::FlameNode& node : graph_.nodes) {
       if (width_of(node.total.period) >= kNarrowest) rows = node.depth + 1;
     }
     floor_ = kHeadHeight + rows * kRowHeight;
@@ -69,14 +69,14 @@ class FlamePainter {
                "\n",
                kWidth, floor_ + kMargin, escape_markup(title));
     paint_head(title);
-    for (const FlameNode& node : graph_.nodes) {
+    for (const analysis::FlameNode& node : graph_.nodes) {
       if (width_of(node.total.period) >= kNarrowest) paint_frame(node);
     }
     out_.put("</g>\n");
   }
 
  private:
-  const Counts& total() const { return graph_.nodes.front().total; }
+  const analysis::Counts& total() const { return graph_.nodes.front().total; }
   bool is_compared() const { return base_.front().samples > 0; }
   double width_of(uint64_t period) const {
     return percent(period, total().period) / 100 * (kWidth - 2 * kMargin);
@@ -106,15 +106,15 @@ class FlamePainter {
     }
   }
 
-  void paint_frame(const FlameNode& node) {
-    const FlameLabel& label = graph_.labels[node.label];
+  void paint_frame(const analysis::FlameNode& node) {
+    const analysis::FlameLabel& label = graph_.labels[node.label];
     const std::string caption = label.caption();
     const double share = percent(node.total.period, total().period);
     out_.print("<g><title>{}\n{:.2f}%, {}", escape_markup(caption), share,
                count_of(node.total.samples, "sample"));
     uint32_t color = color_of(label);
     if (is_compared()) {
-      const Counts& base = base_[node.source];
+      const analysis::Counts& base = base_[node.source];
       const double base_share = percent(base.period, base_.front().period);
       out_.print("\nbase {:.2f}%, {}", base_share, count_of(base.samples, "sample"));
       color = color_of_change(share - base_share);
@@ -131,8 +131,8 @@ class FlamePainter {
   }
 
   TextBuffer& out_;
-  FlameGraph graph_;
-  std::vector<Counts> base_;  // by node of the tree
+  analysis::FlameGraph graph_;
+  std::vector<analysis::Counts> base_;  // by node of the tree
   std::string event_;
   uint32_t floor_ = 0;
 };
@@ -144,8 +144,9 @@ std::string escape_markup(std::string_view text) {
                              {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}});
 }
 
-void start_flame_picture(const FlameTimeline& timeline, std::string_view title, TextBuffer& out) {
+void start_flame_picture(const analysis::FlameTimeline& timeline, std::string_view title,
+                         TextBuffer& out) {
   FlamePainter(timeline, out).paint(title);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -4,7 +4,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/header/header_printer.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 // Each list names bits from the lowest up.
@@ -73,7 +73,7 @@ class FieldList {
 
 }  // namespace
 
-std::string describe_attr(const Attr& attr, std::string_view equals) {
+std::string describe_attr(const perfdata::Attr& attr, std::string_view equals) {
   FieldList list(equals);
   list.decimal("type", attr.type);
   list.decimal("size", attr.size);
@@ -98,13 +98,14 @@ std::string describe_attr(const Attr& attr, std::string_view equals) {
   return list.text();
 }
 
-std::string describe_group(const Metadata& metadata, size_t leader) {
-  const Event& first = metadata.events[leader];
+std::string describe_group(const perfdata::Metadata& metadata, size_t leader) {
+  const perfdata::Event& first = metadata.events[leader];
   std::vector<std::string_view> names;
-  for (const Event& event : std::span(metadata.events).subspan(leader, first.group_size)) {
+  for (const perfdata::Event& event :
+       std::span(metadata.events).subspan(leader, first.group_size)) {
     names.emplace_back(event.name);
   }
   return printable(fmt::format("{}{{{}}}", first.group_name, join(names, ",")));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

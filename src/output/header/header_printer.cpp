@@ -6,7 +6,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 constexpr auto kFeatureNames = std::to_array<std::string_view>({"",
@@ -52,7 +52,7 @@ std::string local_time(int64_t seconds, const char* format) {
   return {text.data(), strftime(text.data(), text.size(), format, &parts)};
 }
 
-std::string microseconds(uint64_t time) {
+std::string seconds_to_microsecond(uint64_t time) {
   return fmt::format("{}.{:06}", time / kSecond, time % kSecond / 1000);
 }
 
@@ -96,11 +96,11 @@ std::string whole_units(uint64_t bytes) {
 
 class HeaderPrinter {
  public:
-  HeaderPrinter(const Metadata& metadata, Output& out, bool full)
+  HeaderPrinter(const perfdata::Metadata& metadata, Output& out, bool full)
       : metadata_(metadata), out_(out), full_(full) {}
 
   void print() {
-    const FileFacts& file = metadata_.file;
+    const perfdata::FileFacts& file = metadata_.file;
     line("========");
     line("captured on    : {}", local_time(file.modified, "%a %b %e %H:%M:%S %Y"));
     line("header version : 1");
@@ -112,7 +112,7 @@ class HeaderPrinter {
     std::string missing;
     for (size_t bit = 1; bit < kFeatureNames.size(); ++bit) {
       if (file.features[bit]) {
-        print_feature(static_cast<Feature>(bit));
+        print_feature(static_cast<perfdata::Feature>(bit));
       } else {
         missing += fmt::format("{} ", kFeatureNames[bit]);
       }
@@ -128,89 +128,89 @@ class HeaderPrinter {
     out_.print("# {}\n", printable(fmt::format(format, std::forward<Args>(args)...)));
   }
 
-  void print_feature(Feature feature) {
+  void print_feature(perfdata::Feature feature) {
     switch (feature) {
-      case Feature::Hostname:
+      case perfdata::Feature::Hostname:
         line("hostname : {}", metadata_.hostname);
         break;
-      case Feature::OsRelease:
+      case perfdata::Feature::OsRelease:
         line("os release : {}", metadata_.os_release);
         break;
-      case Feature::Version:
+      case perfdata::Feature::Version:
         line("perf version : {}", metadata_.version);
         break;
-      case Feature::Arch:
+      case perfdata::Feature::Arch:
         line("arch : {}", metadata_.arch);
         break;
-      case Feature::CpuCounts:
-        line("nrcpus online : {}", metadata_.cpu_counts.value_or(CpuCounts{}).online);
-        line("nrcpus avail : {}", metadata_.cpu_counts.value_or(CpuCounts{}).available);
+      case perfdata::Feature::CpuCounts:
+        line("nrcpus online : {}", metadata_.cpu_counts.value_or(perfdata::CpuCounts{}).online);
+        line("nrcpus avail : {}", metadata_.cpu_counts.value_or(perfdata::CpuCounts{}).available);
         break;
-      case Feature::CpuDescription:
+      case perfdata::Feature::CpuDescription:
         line("cpudesc : {}", metadata_.cpu_description);
         break;
-      case Feature::CpuId:
+      case perfdata::Feature::CpuId:
         line("cpuid : {}", metadata_.cpu_id);
         break;
-      case Feature::TotalMemory:
+      case perfdata::Feature::TotalMemory:
         line("total memory : {} kB", metadata_.total_memory_kb.value_or(0));
         break;
-      case Feature::CommandLine:
+      case perfdata::Feature::CommandLine:
         print_command_line();
         break;
-      case Feature::EventDescriptions:
+      case perfdata::Feature::EventDescriptions:
         print_events();
         break;
-      case Feature::BranchStack:
+      case perfdata::Feature::BranchStack:
         line("contains samples with branch stack");
         break;
-      case Feature::PmuMappings:
+      case perfdata::Feature::PmuMappings:
         print_pmu_mappings();
         break;
-      case Feature::Groups:
+      case perfdata::Feature::Groups:
         print_groups();
         break;
-      case Feature::Auxtrace:
+      case perfdata::Feature::Auxtrace:
         line("contains AUX area data (e.g. instruction trace)");
         break;
-      case Feature::Stat:
+      case perfdata::Feature::Stat:
         line("contains stat data");
         break;
-      case Feature::SampleTimes:
-        print_sample_times(metadata_.sample_times.value_or(TimeSpan{}));
+      case perfdata::Feature::SampleTimes:
+        print_sample_times(metadata_.sample_times.value_or(perfdata::TimeSpan{}));
         break;
-      case Feature::ClockResolution:
+      case perfdata::Feature::ClockResolution:
         line("clockid frequency: {} MHz", metadata_.clock_resolution_ns.value_or(0) * 1000);
         break;
-      case Feature::DirectoryFormat:
+      case perfdata::Feature::DirectoryFormat:
         line("directory data version : {}", metadata_.directory_version.value_or(0));
         break;
-      case Feature::Compression:
-        print_compression(metadata_.compression.value_or(Compression{}));
+      case perfdata::Feature::Compression:
+        print_compression(metadata_.compression.value_or(perfdata::Compression{}));
         break;
-      case Feature::CpuPmuCapabilities:
+      case perfdata::Feature::CpuPmuCapabilities:
         print_capabilities("cpu", metadata_.cpu_pmu_capabilities);
         break;
-      case Feature::ClockData:
-        print_clock(metadata_.clock_data.value_or(ClockData{}));
+      case perfdata::Feature::ClockData:
+        print_clock(metadata_.clock_data.value_or(perfdata::ClockData{}));
         break;
-      case Feature::PmuCapabilities:
+      case perfdata::Feature::PmuCapabilities:
         for (const auto& pmu : metadata_.pmu_capabilities)
           print_capabilities(pmu.pmu, pmu.capabilities);
         break;
-      case Feature::CpuTopology:
+      case perfdata::Feature::CpuTopology:
         print_long(feature, &HeaderPrinter::print_cpu_topology);
         break;
-      case Feature::NumaTopology:
+      case perfdata::Feature::NumaTopology:
         print_long(feature, &HeaderPrinter::print_numa_nodes);
         break;
-      case Feature::Caches:
+      case perfdata::Feature::Caches:
         print_long(feature, &HeaderPrinter::print_caches);
         break;
-      case Feature::MemoryTopology:
+      case perfdata::Feature::MemoryTopology:
         print_long(feature, &HeaderPrinter::print_memory_topology);
         break;
-      case Feature::HybridTopology:
+      case perfdata::Feature::HybridTopology:
         print_long(feature, &HeaderPrinter::print_hybrid_pmus);
         break;
       default:
@@ -218,7 +218,7 @@ class HeaderPrinter {
     }
   }
 
-  void print_long(Feature feature, void (HeaderPrinter::*print_all)()) {
+  void print_long(perfdata::Feature feature, void (HeaderPrinter::*print_all)()) {
     if (full_) {
       (this->*print_all)();
       return;
@@ -236,7 +236,7 @@ class HeaderPrinter {
   }
 
   void print_events() {
-    for (const Event& event : metadata_.events) {
+    for (const perfdata::Event& event : metadata_.events) {
       std::vector<std::string> ids;
       ids.reserve(event.ids.size());
       for (const uint64_t id : event.ids) ids.push_back(std::to_string(id));
@@ -256,13 +256,14 @@ class HeaderPrinter {
   void print_pmu_mappings() {
     std::vector<std::string> items;
     items.reserve(metadata_.pmu_mappings.size());
-    for (const PmuMapping& pmu : metadata_.pmu_mappings) {
+    for (const perfdata::PmuMapping& pmu : metadata_.pmu_mappings) {
       items.push_back(fmt::format("{} = {}", pmu.name, pmu.type));
     }
     line("pmu mappings: {}", items.empty() ? "not available" : join(items, ", "));
   }
 
-  void print_capabilities(std::string_view pmu, const std::vector<PmuCapability>& capabilities) {
+  void print_capabilities(std::string_view pmu,
+                          const std::vector<perfdata::PmuCapability>& capabilities) {
     std::vector<std::string> items;
     items.reserve(capabilities.size());
     for (const auto& [name, value] : capabilities)
@@ -270,41 +271,41 @@ class HeaderPrinter {
     line("{} pmu capabilities: {}", pmu, items.empty() ? "not available" : join(items, ", "));
   }
 
-  void print_sample_times(TimeSpan times) {
-    line("time of first sample : {}", microseconds(times.first));
-    line("time of last sample : {}", microseconds(times.last));
+  void print_sample_times(perfdata::TimeSpan times) {
+    line("time of first sample : {}", seconds_to_microsecond(times.first));
+    line("time of last sample : {}", seconds_to_microsecond(times.last));
     line("sample duration : {:10.3f} ms", static_cast<double>(times.last - times.first) / 1e6);
   }
 
-  void print_compression(const Compression& compression) {
+  void print_compression(const perfdata::Compression& compression) {
     line("compressed : {}, level = {}, ratio = {}",
-         compression.algorithm == Compression{}.algorithm ? "Zstd" : "Unknown", compression.level,
-         compression.ratio);
+         compression.algorithm == perfdata::Compression{}.algorithm ? "Zstd" : "Unknown",
+         compression.level, compression.ratio);
   }
 
-  void print_clock(const ClockData& clock) {
+  void print_clock(const perfdata::ClockData& clock) {
     const std::string_view name = clock_name(clock.clock_id);
     line("clockid: {} ({})", name, clock.clock_id);
     line("reference time: {}.{:06} = {} (TOD) = {}.{:09} ({})",
          local_time(static_cast<int64_t>(clock.wall_ns / kSecond), "%F %T"),
-         clock.wall_ns % kSecond / 1000, microseconds(clock.wall_ns), clock.clock_ns / kSecond,
-         clock.clock_ns % kSecond, name);
+         clock.wall_ns % kSecond / 1000, seconds_to_microsecond(clock.wall_ns),
+         clock.clock_ns / kSecond, clock.clock_ns % kSecond, name);
   }
 
   void print_cpu_topology() {
-    const CpuTopology topology = metadata_.cpu_topology.value_or(CpuTopology{});
+    const perfdata::CpuTopology topology = metadata_.cpu_topology.value_or(perfdata::CpuTopology{});
     for (const std::string& cpus : topology.sockets) line("sibling sockets : {}", cpus);
     for (const std::string& cpus : topology.dies) line("sibling dies    : {}", cpus);
     for (const std::string& cpus : topology.cores) line("sibling threads : {}", cpus);
     if (topology.cpus.empty()) line("Core ID and Socket ID information is not available");
-    for (size_t index = 0; const CpuTopology::Cpu& cpu : topology.cpus) {
+    for (size_t index = 0; const perfdata::CpuTopology::Cpu& cpu : topology.cpus) {
       line("CPU {}: Core ID {}, {}Socket ID {}", index++, cpu.core,
            topology.dies.empty() ? "" : fmt::format("Die ID {}, ", cpu.die), cpu.socket);
     }
   }
 
   void print_numa_nodes() {
-    for (const NumaNode& node : metadata_.numa_nodes) {
+    for (const perfdata::NumaNode& node : metadata_.numa_nodes) {
       line("node{} meminfo  : total = {} kB, free = {} kB", node.node, node.total_kb, node.free_kb);
       line("node{} cpu list : {}", node.node, node.cpus);
     }
@@ -312,15 +313,16 @@ class HeaderPrinter {
 
   void print_caches() {
     line("CPU cache info:");
-    for (const CpuCache& cache : metadata_.caches) {
+    for (const perfdata::CpuCache& cache : metadata_.caches) {
       line(" L{} {:<15} {:>8} [{}]", cache.level, cache.type, cache.size, cache.cpus);
     }
   }
 
   void print_memory_topology() {
-    const MemoryTopology memory = metadata_.memory_topology.value_or(MemoryTopology{});
+    const perfdata::MemoryTopology memory =
+        metadata_.memory_topology.value_or(perfdata::MemoryTopology{});
     line("memory nodes (nr {}, block size {:#x}):", memory.nodes.size(), memory.block_size);
-    for (const MemoryTopology::Node& node : memory.nodes) {
+    for (const perfdata::MemoryTopology::Node& node : memory.nodes) {
       uint64_t blocks = 0;
       for (const uint64_t word : node.words) blocks += static_cast<uint64_t>(std::popcount(word));
       line(" {:3} [{}]: {}", node.node, whole_units(blocks * memory.block_size),
@@ -330,18 +332,19 @@ class HeaderPrinter {
 
   void print_hybrid_pmus() {
     line("hybrid cpu system:");
-    for (const HybridPmu& pmu : metadata_.hybrid_pmus) line("{} cpu list : {}", pmu.name, pmu.cpus);
+    for (const perfdata::HybridPmu& pmu : metadata_.hybrid_pmus)
+      line("{} cpu list : {}", pmu.name, pmu.cpus);
   }
 
-  const Metadata& metadata_;
+  const perfdata::Metadata& metadata_;
   Output& out_;
   bool full_;
 };
 
 }  // namespace
 
-void print_header(const Metadata& metadata, Output& out, bool full) {
+void print_header(const perfdata::Metadata& metadata, Output& out, bool full) {
   HeaderPrinter(metadata, out, full).print();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

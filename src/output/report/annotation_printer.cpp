@@ -8,24 +8,24 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/report/share_color.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 using Figure = AnnotationLayout::Figure;
-using Kind = AnnotatedLine::Kind;
+using Kind = analysis::AnnotatedLine::Kind;
 
 // As in perf, lines at or below this share are left out of the summary.
 constexpr double kLeastPercent = 0.5;
 
 size_t width_of(Figure figure) { return figure == Figure::Period ? 12 : 8; }
 
-bool is_hot(uint64_t period, const Annotation& annotation) {
+bool is_hot(uint64_t period, const analysis::Annotation& annotation) {
   return percent(period, annotation.total.period) > kLeastPercent;
 }
 
-void print_line_summary(const Annotation& annotation, std::string_view dso, Output& out) {
+void print_line_summary(const analysis::Annotation& annotation, std::string_view dso, Output& out) {
   std::map<std::pair<std::string_view, uint32_t>, uint64_t> periods;
-  for (const AnnotatedLine& line : annotation.lines) {
+  for (const analysis::AnnotatedLine& line : annotation.lines) {
     if (line.file) periods[{*line.file, line.line}] += line.tally.period;
   }
   std::vector<std::pair<std::pair<std::string_view, uint32_t>, uint64_t>> hottest(periods.begin(),
@@ -40,8 +40,8 @@ void print_line_summary(const Annotation& annotation, std::string_view dso, Outp
   }
 }
 
-void print_heading(const Annotation& annotation, std::string_view dso, std::string_view event,
-                   Figure figure, Output& out) {
+void print_heading(const analysis::Annotation& annotation, std::string_view dso,
+                   std::string_view event, Figure figure, Output& out) {
   constexpr auto kTitles = std::to_array<std::string_view>({"Percent", "Samples", "Period"});
   const std::string heading = fmt::format(
       " {:{}}|\tSource code & Disassembly of {} for {} ({} samples, percent: local period)\n",
@@ -52,8 +52,8 @@ void print_heading(const Annotation& annotation, std::string_view dso, std::stri
   out.put('\n');
 }
 
-void print_figure(const Counts& tally, const Counts& total, const AnnotationLayout& layout,
-                  Output& out) {
+void print_figure(const analysis::Counts& tally, const analysis::Counts& total,
+                  const AnnotationLayout& layout, Output& out) {
   const Figure figure = layout.figure;
   const double share = percent(tally.period, total.period);
   const ShareColor color(share, layout.colored, out);
@@ -66,9 +66,9 @@ void print_figure(const Counts& tally, const Counts& total, const AnnotationLayo
 
 }  // namespace
 
-void print_annotation(const Annotation& annotation, size_t event, const AnnotationLayout& layout,
-                      Session& session, Output& out) {
-  Symbolizer& symbolizer = session.symbolizer();
+void print_annotation(const analysis::Annotation& annotation, size_t event,
+                      const AnnotationLayout& layout, resolve::Session& session, Output& out) {
+  resolve::Symbolizer& symbolizer = session.symbolizer();
   const std::string_view dso = *symbolizer.function(annotation.function).dso;
   if (layout.line_summary) print_line_summary(annotation, dso, out);
   print_heading(annotation, dso, session.metadata().events[event].name, layout.figure, out);
@@ -76,8 +76,8 @@ void print_annotation(const Annotation& annotation, size_t event, const Annotati
   const std::string margin = std::string(width_of(layout.figure), ' ') + " :";
   out.print("{0}\n{0}      {1:016x} <{2}>:\n", margin, annotation.lines.front().address,
             symbolizer.name(annotation.function));
-  const AnnotatedLine* marked = nullptr;
-  for (const AnnotatedLine& line : annotation.lines) {
+  const analysis::AnnotatedLine* marked = nullptr;
+  for (const analysis::AnnotatedLine& line : annotation.lines) {
     if (line.kind == Kind::Source) {
       if (layout.source) out.print("{} {:<4} {}\n", margin, line.line, line.text);
       continue;
@@ -94,4 +94,4 @@ void print_annotation(const Annotation& annotation, size_t event, const Annotati
   out.flush_if_full();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -7,11 +7,11 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/report/share_color.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
-using Kind = Computation::Kind;
-using Line = Difference::Line;
+using Comparison = analysis::Computation::Kind;
+using Line = analysis::Difference::Line;
 
 constexpr size_t kDeltaWidth = 7;
 constexpr size_t kNumberWidth = 14;
@@ -19,12 +19,13 @@ constexpr size_t kFormulaWidth = 70;
 
 class DifferencePrinter {
  public:
-  DifferencePrinter(const Difference& difference, const DifferenceLayout& layout, Output& out)
+  DifferencePrinter(const analysis::Difference& difference, const DifferenceLayout& layout,
+                    Output& out)
       : difference_(difference), layout_(layout), separated_(!layout.separator.empty()), out_(out) {
     add_baseline_columns();
     for (size_t side = 1; side < difference.totals.size(); ++side) add_columns_of(side);
     for (size_t index = 0; index < layout.keys.size(); ++index) {
-      if (has(layout.shown_keys, layout.keys[index])) add_key_column(index);
+      if (analysis::has(layout.shown_keys, layout.keys[index])) add_key_column(index);
     }
   }
 
@@ -76,16 +77,16 @@ class DifferencePrinter {
       });
     };
     switch (layout_.computation.kind) {
-      case Kind::Delta:
+      case Comparison::Delta:
         add("Delta", kDeltaWidth, &DifferencePrinter::delta);
         break;
-      case Kind::DeltaAbs:
+      case Comparison::DeltaAbs:
         add("Delta Abs", kDeltaWidth, &DifferencePrinter::delta);
         break;
-      case Kind::Ratio:
+      case Comparison::Ratio:
         add("Ratio", kNumberWidth, &DifferencePrinter::number);
         break;
-      case Kind::WeightedDiff:
+      case Comparison::WeightedDiff:
         add("Weighted diff", kNumberWidth, &DifferencePrinter::number);
         break;
     }
@@ -98,13 +99,13 @@ class DifferencePrinter {
   }
 
   void add_key_column(size_t index) {
-    const SortKey key = layout_.keys[index];
-    size_t width = heading_of(key).size();
+    const analysis::SortKey key = layout_.keys[index];
+    size_t width = analysis::heading_of(key).size();
     for (const Line& line : difference_.lines) width = std::max(width, line.names[index].size());
     columns_.push_back(
-        {.heading = std::string(heading_of(key)),
+        {.heading = std::string(analysis::heading_of(key)),
          .width = width,
-         .ragged = key == SortKey::Symbol || key == SortKey::Srcline,
+         .ragged = key == analysis::SortKey::Symbol || key == analysis::SortKey::Srcline,
          .text = [this, index](const Line& line) { return without_separator(line.names[index]); }});
   }
 
@@ -117,16 +118,16 @@ class DifferencePrinter {
     if (!line.periods.front()) return "N/A";
     const long double figure = difference_.compute(layout_.computation, line, side);
     if (separated_ && figure == 0) return {};  // as in perf
-    const int decimals = layout_.computation.kind == Kind::Ratio ? 6 : 0;
+    const int decimals = layout_.computation.kind == Comparison::Ratio ? 6 : 0;
     return fmt::format("{:{}.{}f}", figure, kNumberWidth, decimals);
   }
 
   std::string formula(const Line& line, size_t side) const {
-    const Computation& computation = layout_.computation;
+    const analysis::Computation& computation = layout_.computation;
     const uint64_t before = line.periods.front().value_or(0);
     const uint64_t after = line.periods[side].value_or(0);
-    if (computation.kind == Kind::Ratio) return fmt::format("{} / {}", after, before);
-    if (computation.kind == Kind::WeightedDiff) {
+    if (computation.kind == Comparison::Ratio) return fmt::format("{} / {}", after, before);
+    if (computation.kind == Comparison::WeightedDiff) {
       return fmt::format("({} * {}) - ({} * {})", after, computation.weight, before,
                          computation.baseline_weight);
     }
@@ -184,7 +185,7 @@ class DifferencePrinter {
     out_.flush_if_full();
   }
 
-  const Difference& difference_;
+  const analysis::Difference& difference_;
   const DifferenceLayout& layout_;
   bool separated_;
   Output& out_;
@@ -193,12 +194,12 @@ class DifferencePrinter {
 
 }  // namespace
 
-void print_differences(const std::vector<Difference>& differences, const DifferenceLayout& layout,
-                       Output& out) {
-  for (const Difference& difference : differences) {
+void print_differences(const std::vector<analysis::Difference>& differences,
+                       const DifferenceLayout& layout, Output& out) {
+  for (const analysis::Difference& difference : differences) {
     if (!layout.quiet && &difference != &differences.front()) out.put('\n');
     DifferencePrinter(difference, layout, out).print();
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -6,7 +6,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 using Cells = std::vector<std::string>;
@@ -64,35 +64,37 @@ std::string share(uint64_t part, uint64_t whole) {
   return fmt::format("{:.2f}%", percent(part, whole));
 }
 
-std::string access_name(const GuestAccess& access) {
+std::string access_name(const analysis::GuestAccess& access) {
   const std::string place = access.place == 0 ? "0" : fmt::format("{:#x}", access.place);
-  if (access.kind == KvmEventKind::Port) return place + (access.writes ? ":POUT" : ":PIN");
+  if (access.kind == analysis::KvmEventKind::Port)
+    return place + (access.writes ? ":POUT" : ":PIN");
   return place + (access.writes ? ":W" : ":R");
 }
 
-std::string cell_of(ExitKey key, const ExitGroup& group) {
+std::string cell_of(analysis::ExitKey key, const analysis::ExitGroup& group) {
   switch (key) {
-    case ExitKey::Reason:
+    case analysis::ExitKey::Reason:
       return std::string(group.reason ? group.reason->name : kNone);
-    case ExitKey::Vm:
+    case analysis::ExitKey::Vm:
       return group.vm->label;
-    case ExitKey::Vcpu:
+    case analysis::ExitKey::Vcpu:
       return std::to_string(group.vcpu);
-    case ExitKey::Symbol:
+    case analysis::ExitKey::Symbol:
       return std::string(group.function ? *group.function : kNone);
     default:
-      const bool applies = group.access && key_for(group.access->kind) == key;
+      const bool applies = group.access && analysis::key_for(group.access->kind) == key;
       return applies ? access_name(*group.access) : std::string(kNone);
   }
 }
 
-std::vector<const ExitRow*> shown_rows(const ExitTable& table, const ExitReportSettings& settings) {
-  std::vector<const ExitRow*> rows = table.rows(settings.order);
+std::vector<const analysis::ExitRow*> shown_rows(const analysis::ExitTable& table,
+                                                 const ExitReportSettings& settings) {
+  std::vector<const analysis::ExitRow*> rows = table.rows(settings.order);
   rows.resize(std::min(rows.size(), settings.max_rows));
   return rows;
 }
 
-void print_vcpus(const ExitProfile& profile, TextBuffer& out) {
+void print_vcpus(const analysis::ExitProfile& profile, TextBuffer& out) {
   Grid grid;
   grid.add_column("VM", Grid::Side::Left);
   for (const char* heading : {"vCPU", "Time", "Guest", "Exits", "Halted", "Steal"}) {
@@ -104,8 +106,9 @@ void print_vcpus(const ExitProfile& profile, TextBuffer& out) {
     const uint64_t whole = std::reduce(by_state.begin(), by_state.end());
     Cells cells = {vm->label, std::to_string(vcpu),
                    fmt::format("{:.3f}s", static_cast<double>(whole) / 1e9)};
-    for (size_t state = 0; state < kVcpuPhases; ++state) {
-      const bool is_known = profile.knows_waiting() || state != index_of(VcpuPhase::Waiting);
+    for (size_t state = 0; state < analysis::kVcpuPhases; ++state) {
+      const bool is_known =
+          profile.knows_waiting() || state != index_of(analysis::VcpuPhase::Waiting);
       cells.push_back(is_known ? share(by_state[state], whole) : "n/a");
     }
     any_unknown |= cells.back() != share(0, whole);
@@ -122,59 +125,60 @@ void print_vcpus(const ExitProfile& profile, TextBuffer& out) {
   out.put('\n');
 }
 
-void print_table(const ExitProfile& profile, const ExitReportSettings& settings, TextBuffer& out) {
+void print_table(const analysis::ExitProfile& profile, const ExitReportSettings& settings,
+                 TextBuffer& out) {
   constexpr auto kHeadings =
       std::to_array({"Reason", "VM", "vCPU", "Port", "Address", "MSR", "Symbol"});
-  const ExitTable& table = profile.table();
-  const std::vector<ExitKey>& keys = profile.settings().keys;
+  const analysis::ExitTable& table = profile.table();
+  const std::vector<analysis::ExitKey>& keys = profile.settings().keys;
   Grid grid;
   for (const char* heading :
        {"Count", "Share", "Time%", "Total", "Min", "Mean", "p50", "p99", "Max"}) {
     grid.add_column(heading, Grid::Side::Right);
   }
-  for (const ExitKey key : keys) {
+  for (const analysis::ExitKey key : keys) {
     grid.add_column(kHeadings[index_of(key)],
-                    key == ExitKey::Vcpu ? Grid::Side::Right : Grid::Side::Left);
+                    key == analysis::ExitKey::Vcpu ? Grid::Side::Right : Grid::Side::Left);
   }
-  for (const ExitRow* row : shown_rows(table, settings)) {
-    const Durations& times = row->times;
+  for (const analysis::ExitRow* row : shown_rows(table, settings)) {
+    const analysis::Durations& times = row->times;
     Cells cells = {std::to_string(times.count()),       share(times.count(), table.count()),
                    share(times.total(), table.total()), microseconds(times.total()),
                    microseconds(times.shortest()),      microseconds(times.mean()),
                    microseconds(times.percentile(50)),  microseconds(times.percentile(99)),
                    microseconds(times.longest())};
-    for (const ExitKey key : keys) cells.push_back(cell_of(key, row->group));
+    for (const analysis::ExitKey key : keys) cells.push_back(cell_of(key, row->group));
     grid.add_line(std::move(cells));
   }
   out.print("# {}, {} in all\n", count_of(table.count(), "exit"), microseconds(table.total()));
   grid.print(out);
 }
 
-std::string_view heading_in_perf(KvmEventKind timed) {
+std::string_view heading_in_perf(analysis::KvmEventKind timed) {
   switch (timed) {
-    case KvmEventKind::Mmio:
+    case analysis::KvmEventKind::Mmio:
       return "MMIO Access";
-    case KvmEventKind::Port:
+    case analysis::KvmEventKind::Port:
       return "IO Port Access";
-    case KvmEventKind::Msr:
+    case analysis::KvmEventKind::Msr:
       return "MSR Access";
     default:
       return "VM-EXIT";
   }
 }
 
-void print_perfs_table(const ExitProfile& profile, const ExitReportSettings& settings,
+void print_perfs_table(const analysis::ExitProfile& profile, const ExitReportSettings& settings,
                        TextBuffer& out) {
-  const ExitTable& table = profile.table();
-  const ExitSettings& chosen = profile.settings();
+  const analysis::ExitTable& table = profile.table();
+  const analysis::ExitSettings& chosen = profile.settings();
   out.print("\n\nAnalyze events for {}, {}:\n\n", settings.whose,
             chosen.vcpu ? fmt::format("VCPU {}", *chosen.vcpu) : "all VCPUs");
   out.print("{:>20} {:>10} {:>9} {:>9} {:>11} {:>11} {:>16} \n\n", heading_in_perf(chosen.timed),
             "Samples", "Samples%", "Time%", "Min Time", "Max Time", "Avg time");
-  for (const ExitRow* row : shown_rows(table, settings)) {
-    const Durations& times = row->times;
+  for (const analysis::ExitRow* row : shown_rows(table, settings)) {
+    const analysis::Durations& times = row->times;
     out.print("{:>20.19} {:>10} {:>9} {:>9} {:>11} {:>11} {:>11} ( +-{:7.2f}% )\n",
-              cell_of(key_for(chosen.timed), row->group), times.count(),
+              cell_of(analysis::key_for(chosen.timed), row->group), times.count(),
               share(times.count(), table.count()), share(times.total(), table.total()),
               microseconds(times.shortest()), microseconds(times.longest()),
               microseconds(times.mean()), times.relative_error());
@@ -185,15 +189,17 @@ void print_perfs_table(const ExitProfile& profile, const ExitReportSettings& set
 
 }  // namespace
 
-void print_exits(const ExitProfile& profile, const ExitReportSettings& settings, TextBuffer& out) {
+void print_exits(const analysis::ExitProfile& profile, const ExitReportSettings& settings,
+                 TextBuffer& out) {
   if (settings.as_perf) return print_perfs_table(profile, settings, out);
   print_vcpus(profile, out);
   print_table(profile, settings, out);
 }
 
-void print_slow_exit(const GuestExit& exit, uint64_t end, uint64_t time, TextBuffer& out) {
+void print_slow_exit(const analysis::GuestExit& exit, uint64_t end, uint64_t time,
+                     TextBuffer& out) {
   out.print("{} VM {}, vcpu {}: {} event took {}usec\n", end, exit.vm->pid, exit.vcpu,
             exit.access ? access_name(*exit.access) : exit.reason->name, time / 1000);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

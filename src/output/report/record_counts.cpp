@@ -3,34 +3,35 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/header/header_printer.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 void print_count(std::string_view name, uint64_t count, Output& out) {
   out.print("{:>16} events: {:10}", name, count);
 }
 
-void print_event_count(RecordType type, uint64_t count, Output& out) {
+void print_event_count(perfdata::RecordType type, uint64_t count, Output& out) {
   if (count == 0) return;
-  print_count(record_type_name(type), count, out);
+  print_count(perfdata::record_type_name(type), count, out);
   out.put('\n');
 }
 
 }  // namespace
 
-void print_record_counts(const ReadStatistics& statistics, const Metadata& metadata,
+void print_record_counts(const perfdata::ReadStatistics& statistics,
+                         const perfdata::Metadata& metadata,
                          std::span<const uint64_t> samples_per_event, Output& out) {
   uint64_t total = 0;
   for (const auto& [type, count] : statistics.records) total += count;
   out.put("\nAggregated stats:");
-  if (metadata.file.has(Feature::Auxtrace)) {
+  if (metadata.file.has(perfdata::Feature::Auxtrace)) {
     out.put(" (excludes AUX area (e.g. instruction trace) decoded / synthesized events)");
   }
   out.put('\n');
   print_count("TOTAL", total, out);
   out.put('\n');
   for (const auto& [type, count] : statistics.records) {
-    const std::string_view name = record_type_name(type);
+    const std::string_view name = perfdata::record_type_name(type);
     print_count(name.empty() ? "UNKNOWN" : name, count, out);
     out.print("  ({:4.1f}%)\n", percent(count, total));
   }
@@ -40,21 +41,21 @@ void print_record_counts(const ReadStatistics& statistics, const Metadata& metad
     const uint64_t lost = found == statistics.lost_samples.end() ? 0 : found->second;
     if (samples_per_event[event] == 0 && lost == 0) continue;
     out.print("{} stats:\n", printable(metadata.events[event].name));
-    print_event_count(RecordType::Sample, samples_per_event[event], out);
-    print_event_count(RecordType::LostSamples, lost, out);
+    print_event_count(perfdata::RecordType::Sample, samples_per_event[event], out);
+    print_event_count(perfdata::RecordType::LostSamples, lost, out);
   }
 }
 
-void print_stop_counts(const StopCounts& stops, Output& out) {
+void print_stop_counts(const unwind::StopCounts& stops, Output& out) {
   const uint64_t total = std::accumulate(stops.begin(), stops.end(), uint64_t{0});
   if (total == 0) return;
   out.put("Unwinding stats:\n");
   for (size_t reason = 0; reason < stops.size(); ++reason) {
     if (stops[reason] == 0) continue;
     out.print("{:>16} stacks: {:10}  ({:4.1f}%)\n",
-              stop_reason_name(static_cast<StopReason>(reason)), stops[reason],
+              unwind::stop_reason_name(static_cast<unwind::StopReason>(reason)), stops[reason],
               percent(stops[reason], total));
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -4,28 +4,30 @@
 
 #include "report/table_printer.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 struct FixedKey {
-  SortKey key;
+  analysis::SortKey key;
   std::string_view name;
   std::string_view value;
 };
 
-std::vector<FixedKey> take_fixed_keys(SortKeys& keys, const FilterSettings& filter) {
+std::vector<FixedKey> take_fixed_keys(analysis::SortKeys& keys,
+                                      const analysis::FilterSettings& filter) {
   std::vector<FixedKey> fixed;
-  for (const SortKey key : keys) {
-    if (key == SortKey::Comm && filter.comms.size() == 1) {
+  for (const analysis::SortKey key : keys) {
+    if (key == analysis::SortKey::Comm && filter.comms.size() == 1) {
       fixed.push_back({key, "comm", filter.comms.front()});
-    } else if (key == SortKey::Dso && filter.dsos.size() == 1) {
+    } else if (key == analysis::SortKey::Dso && filter.dsos.size() == 1) {
       fixed.push_back({key, "dso", filter.dsos.front()});
-    } else if (key == SortKey::Symbol && filter.symbols.size() == 1 &&
+    } else if (key == analysis::SortKey::Symbol && filter.symbols.size() == 1 &&
                !parse_hex(filter.symbols.front())) {
       fixed.push_back({key, "symbol", filter.symbols.front()});
     }
   }
-  if (std::ssize(fixed) == std::ssize(keys) - std::ranges::count_if(keys, is_figure)) return {};
+  if (std::ssize(fixed) == std::ssize(keys) - std::ranges::count_if(keys, analysis::is_figure))
+    return {};
   for (const FixedKey& one : fixed) std::erase(keys, one.key);
   return fixed;
 }
@@ -39,11 +41,11 @@ std::string abbreviated(uint64_t count) {
 
 }  // namespace
 
-std::string describe_samples(const Table& table, const Metadata& metadata) {
+std::string describe_samples(const analysis::Table& table, const perfdata::Metadata& metadata) {
   std::vector<std::string> names;
   names.reserve(table.events.size());
   for (const size_t event : table.events) names.push_back(printable(metadata.events[event].name));
-  const Event& leader = metadata.events[table.events.front()];
+  const perfdata::Event& leader = metadata.events[table.events.front()];
   std::string title = join(names, ", ");
   if (names.size() > 1 && leader.group_size == names.size()) {
     title =
@@ -54,18 +56,19 @@ std::string describe_samples(const Table& table, const Metadata& metadata) {
                      names.size() > 1 || leader.group_size > 1 ? "s" : "", title);
 }
 
-SortKeys varying_keys(SortKeys keys, const FilterSettings& filter) {
+analysis::SortKeys varying_keys(analysis::SortKeys keys, const analysis::FilterSettings& filter) {
   take_fixed_keys(keys, filter);
   return keys;
 }
 
-void print_report(const std::vector<Table>& tables, ReportSettings settings,
-                  const FilterSettings& filter, Session& session, Output& out) {
-  const SortKeys& keys = settings.columns.columns;
-  const auto first_key = std::ranges::find_if_not(keys, is_figure);
-  const bool row_names_root = first_key != keys.end() && *first_key == SortKey::Symbol &&
-                              settings.call_graph.key == CallGraphSettings::Key::Function &&
-                              settings.call_graph.order == CallGraphSettings::Order::Callee;
+void print_report(const std::vector<analysis::Table>& tables, ReportSettings settings,
+                  const analysis::FilterSettings& filter, resolve::Session& session, Output& out) {
+  const analysis::SortKeys& keys = settings.columns.columns;
+  const auto first_key = std::ranges::find_if_not(keys, analysis::is_figure);
+  const bool row_names_root =
+      first_key != keys.end() && *first_key == analysis::SortKey::Symbol &&
+      settings.call_graph.key == analysis::CallGraphSettings::Key::Function &&
+      settings.call_graph.order == analysis::CallGraphSettings::Order::Callee;
   const std::vector<FixedKey> fixed = settings.hierarchy
                                           ? std::vector<FixedKey>()
                                           : take_fixed_keys(settings.columns.columns, filter);
@@ -75,13 +78,13 @@ void print_report(const std::vector<Table>& tables, ReportSettings settings,
   }
   for (const FixedKey& one : fixed) out.print("# {}: {}\n", one.name, printable(one.value));
   if (!settings.quiet) out.print("#\n# Total Lost Samples: {}\n#\n", session.lost_samples());
-  for (const RecordedVm* vm : session.vms()) {
+  for (const resolve::RecordedVm* vm : session.vms()) {
     if (!vm->guessed_stacks || settings.quiet) continue;
     out.print("# The stacks of {} were found by scanning: they are guesses.\n#\n", vm->label);
   }
   const std::string slices =
       filter.times.text().empty() ? "" : fmt::format(" (time slices: {})", filter.times.text());
-  for (const Table& table : tables) {
+  for (const analysis::Table& table : tables) {
     if (!settings.quiet) {
       out.print("# {}{}\n# Event count (approx.): {}\n#\n",
                 describe_samples(table, session.metadata()), slices, table.total().period);
@@ -90,4 +93,4 @@ void print_report(const std::vector<Table>& tables, ReportSettings settings,
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

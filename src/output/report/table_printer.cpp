@@ -4,15 +4,15 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 constexpr size_t kLevelIndent = 3;
 
 }  // namespace
 
-TablePrinter::TablePrinter(const Table& table, const ReportSettings& settings, bool row_names_root,
-                           Session& session, Output& out)
+TablePrinter::TablePrinter(const analysis::Table& table, const ReportSettings& settings,
+                           bool row_names_root, resolve::Session& session, Output& out)
     : table_(table),
       settings_(settings),
       graphs_(settings.call_graph, table, row_names_root, settings.columns.colored,
@@ -20,7 +20,7 @@ TablePrinter::TablePrinter(const Table& table, const ReportSettings& settings, b
       workers_(session.workers()),
       out_(out) {
   for (Column& column : make_columns(table, settings.columns, session)) {
-    (settings.hierarchy && !is_figure(column.key) ? levels_ : columns_)
+    (settings.hierarchy && !analysis::is_figure(column.key) ? levels_ : columns_)
         .push_back(std::move(column));
   }
 }
@@ -62,12 +62,12 @@ void TablePrinter::print_hierarchy_headings() {
   out_.print("{}\n# {:.<{}}  {:.<{}}\n#\n", keys, "", figures_width, "", keys.size());
 }
 
-void TablePrinter::print_rows(std::span<const Row> rows, size_t level) {
+void TablePrinter::print_rows(std::span<const analysis::Row> rows, size_t level) {
   constexpr size_t kRowsAtOnce = 256;
   while (!rows.empty()) {
-    const std::span<const Row> some = rows.first(std::min(rows.size(), kRowsAtOnce));
+    const std::span<const analysis::Row> some = rows.first(std::min(rows.size(), kRowsAtOnce));
     rows = rows.subspan(some.size());
-    std::vector<CallTree> trees(some.size());
+    std::vector<analysis::CallTree> trees(some.size());
     workers_.for_each(table_.stacks.empty() ? 0 : some.size(), [&](size_t index, size_t) {
       if (is_shown(some[index])) trees[index] = table_.call_tree(some[index], settings_.call_graph);
     });
@@ -77,7 +77,8 @@ void TablePrinter::print_rows(std::span<const Row> rows, size_t level) {
   }
 }
 
-void TablePrinter::print_row(const Row& row, const CallTree& tree, size_t level) {
+void TablePrinter::print_row(const analysis::Row& row, const analysis::CallTree& tree,
+                             size_t level) {
   out_.repeat(' ', level * kLevelIndent);
   print_cells(row, columns_, out_, settings_.columns.separator);
   if (!levels_.empty()) {
@@ -91,13 +92,13 @@ void TablePrinter::print_row(const Row& row, const CallTree& tree, size_t level)
   print_rows(row.below(), level + 1);
 }
 
-bool TablePrinter::is_shown(const Row& row) const {
+bool TablePrinter::is_shown(const analysis::Row& row) const {
   return percent(row.shares.front().with_children, table_.totals.front().period) >=
          settings_.percent_limit;
 }
 
-void TablePrinter::print_samples(const Row& row) {
-  for (const SampleMark& sample : row.samples()) {
+void TablePrinter::print_samples(const analysis::Row& row) {
+  for (const analysis::SampleMark& sample : row.samples()) {
     out_.put("            sample at ");
     print_time(sample.time, settings_.columns.nanoseconds, out_);
     out_.print("  tid {}", sample.tid);
@@ -108,4 +109,4 @@ void TablePrinter::print_samples(const Row& row) {
 
 size_t TablePrinter::hierarchy_indent() const { return (levels_.size() - 1) * kLevelIndent; }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -4,26 +4,26 @@
 
 #include "report/call_graph_printer.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 // The headings and rows of one table, flat or as a hierarchy, with what stands under each row.
 class TablePrinter {
  public:
-  TablePrinter(const Table& table, const ReportSettings& settings, bool row_names_root,
-               Session& session, Output& out);
+  TablePrinter(const analysis::Table& table, const ReportSettings& settings, bool row_names_root,
+               resolve::Session& session, Output& out);
 
   void print();
 
  private:
   void print_headings();
   void print_hierarchy_headings();
-  void print_rows(std::span<const Row> rows, size_t level);
-  void print_row(const Row& row, const CallTree& tree, size_t level);
-  bool is_shown(const Row& row) const;
-  void print_samples(const Row& row);
+  void print_rows(std::span<const analysis::Row> rows, size_t level);
+  void print_row(const analysis::Row& row, const analysis::CallTree& tree, size_t level);
+  bool is_shown(const analysis::Row& row) const;
+  void print_samples(const analysis::Row& row);
   size_t hierarchy_indent() const;
 
-  const Table& table_;
+  const analysis::Table& table_;
   const ReportSettings& settings_;
   std::vector<Column> columns_;
   std::vector<Column> levels_;  // in a hierarchy the keys, and then `columns_` has only figures
@@ -32,4 +32,4 @@ class TablePrinter {
   Output& out_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -3,16 +3,16 @@
 #include "kvmprof/analysis/annotate/listing.h"
 #include "kvmprof/resolve/store/dso.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 // Most sampled addresses are rare, so that keeping a mere name's text would cost more than it
 // saves.
-void FrameText::put_description(FrameId frame, TextBuffer& out) {
-  lines() == Lines::Read ? out.put(cached(frame, Part::Description))
-                         : describe(frame, own_level(frame), out);
+void FrameText::put_description(resolve::FrameId frame, TextBuffer& out) {
+  lines() == resolve::Lines::Read ? out.put(cached(frame, Part::Description))
+                                  : describe(frame, own_level(frame), out);
 }
 
-void FrameText::add(FrameId frame, Part part) {
+void FrameText::add(resolve::FrameId frame, Part part) {
   const size_t start = text_.size();
   if (part == Part::Description) describe(frame, own_level(frame), text_);
   if (part == Part::StackLine) put_stack_lines(frame);
@@ -22,15 +22,15 @@ void FrameText::add(FrameId frame, Part part) {
   slices[index_of(frame)] = {start, static_cast<uint32_t>(text_.size() - start), true};
 }
 
-void FrameText::put_instruction(FrameId frame) {
-  const Frame& place = session_.stacks().frames[frame];
-  const Listing listing = list_instruction(place, session_.symbolizer());
+void FrameText::put_instruction(resolve::FrameId frame) {
+  const resolve::Frame& place = session_.stacks().frames[frame];
+  const analysis::Listing listing = analysis::list_instruction(place, session_.symbolizer());
   if (!listing.why_none.empty()) {
     session_.notes().add("no instructions for samples in {}: {}", *place.dso->description().path,
                          listing.why_none);
   }
-  const Instruction found =
-      listing.instructions.empty() ? Instruction() : listing.instructions.front();
+  const symbols::Instruction found =
+      listing.instructions.empty() ? symbols::Instruction() : listing.instructions.front();
   if (fields_.has(Field::Insnlen)) text_.print(" ilen: {}", found.bytes.size());
   if (found.bytes.empty()) return;
   if (fields_.has(Field::Insn)) {
@@ -41,9 +41,10 @@ void FrameText::put_instruction(FrameId frame) {
   if (fields_.has(Field::Disasm)) text_.print("\t\t{}", found.text);
 }
 
-void FrameText::put_stack_lines(FrameId frame) {
-  for (const InlineFrame& level :
-       needs_names() ? session_.symbolizer().levels(frame, lines()) : std::vector<InlineFrame>(1)) {
+void FrameText::put_stack_lines(resolve::FrameId frame) {
+  for (const resolve::InlineFrame& level : needs_names()
+                                               ? session_.symbolizer().levels(frame, lines())
+                                               : std::vector<resolve::InlineFrame>(1)) {
     text_.put('\t');
     text_.hex(session_.stacks().frames[frame].place, 16);
     describe(frame, level, text_);
@@ -51,13 +52,14 @@ void FrameText::put_stack_lines(FrameId frame) {
   }
 }
 
-InlineFrame FrameText::own_level(FrameId frame) {
-  return needs_names() ? session_.symbolizer().own_level(frame, lines()) : InlineFrame();
+resolve::InlineFrame FrameText::own_level(resolve::FrameId frame) {
+  return needs_names() ? session_.symbolizer().own_level(frame, lines()) : resolve::InlineFrame();
 }
 
-void FrameText::describe(FrameId frame, const InlineFrame& level, TextBuffer& out) {
-  Symbolizer& symbolizer = session_.symbolizer();
-  const Frame& place = session_.stacks().frames[frame];
+void FrameText::describe(resolve::FrameId frame, const resolve::InlineFrame& level,
+                         TextBuffer& out) {
+  resolve::Symbolizer& symbolizer = session_.symbolizer();
+  const resolve::Frame& place = session_.stacks().frames[frame];
   const bool inlined = needs_names() && symbolizer.function(level.function).inlined;
   if (fields_.has(Field::Sym)) {
     const std::string_view name = symbolizer.name(level.function);
@@ -81,4 +83,4 @@ void FrameText::describe(FrameId frame, const InlineFrame& level, TextBuffer& ou
   if (inlined) out.put(" (inlined)");
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -5,11 +5,11 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
-uint64_t last_time_of(const std::vector<TimeSpan>& times) {
-  return times.empty() ? UINT64_MAX : std::ranges::max(times, {}, &TimeSpan::last).last;
+uint64_t last_time_of(const std::vector<perfdata::TimeSpan>& times) {
+  return times.empty() ? UINT64_MAX : std::ranges::max(times, {}, &perfdata::TimeSpan::last).last;
 }
 
 size_t footprint(const std::string& line) { return sizeof(std::string) + line.size(); }
@@ -20,17 +20,17 @@ std::string without_tabs(std::string_view line) {
   return text;
 }
 
-class ExcerptReader : public SampleSink {
+class ExcerptReader : public resolve::SampleSink {
  public:
-  ExcerptReader(Session& session, const FilterSettings& filter, const ScriptSettings& settings,
-                uint64_t focus_time, size_t reach)
+  ExcerptReader(resolve::Session& session, const analysis::FilterSettings& filter,
+                const ScriptSettings& settings, uint64_t focus_time, size_t reach)
       : filter_(filter, session),
         printer_(make_script_printer(session, filter_, settings, text_)),
         focus_time_(focus_time),
         last_time_(last_time_of(filter.times.spans_in(session.metadata()))),
         reach_(reach) {}
 
-  void on_sample(const ResolvedSample& sample) override {
+  void on_sample(const resolve::ResolvedSample& sample) override {
     past_end_ = sample.fields.time > last_time_;
     if (excerpt_.ends_early) return;
     text_.clear();
@@ -70,9 +70,9 @@ class ExcerptReader : public SampleSink {
     }
   }
 
-  Filter filter_;
+  analysis::Filter filter_;
   TextBuffer text_;
-  std::unique_ptr<SampleSink> printer_;
+  std::unique_ptr<resolve::SampleSink> printer_;
   uint64_t focus_time_;
   uint64_t last_time_;
   size_t reach_;
@@ -84,7 +84,7 @@ class ExcerptReader : public SampleSink {
 
 }  // namespace
 
-ScriptExcerpt read_script_excerpt(Session& session, const FilterSettings& filter,
+ScriptExcerpt read_script_excerpt(resolve::Session& session, const analysis::FilterSettings& filter,
                                   const ScriptSettings& settings, uint64_t focus_time,
                                   size_t reach) {
   ExcerptReader reader(session, filter, settings, focus_time, reach);
@@ -92,4 +92,4 @@ ScriptExcerpt read_script_excerpt(Session& session, const FilterSettings& filter
   return reader.take();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -7,7 +7,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 struct FieldInfo {
@@ -51,7 +51,7 @@ Field find_field(std::string_view name) {
   fail_usage("there is no field '{}'; choose from {}", name, join(names, ", "));
 }
 
-std::string_view kind_of(const Attr& attr) {
+std::string_view kind_of(const perfdata::Attr& attr) {
   switch (attr.type) {
     case PERF_TYPE_HARDWARE:
     case PERF_TYPE_HW_CACHE:
@@ -67,7 +67,7 @@ std::string_view kind_of(const Attr& attr) {
   }
 }
 
-Fields default_fields(const Attr& attr) {
+Fields default_fields(const perfdata::Attr& attr) {
   using enum Field;
   Fields fields = {Comm, Tid, Cpu, Time, Event};
   const bool is_tracepoint = attr.type == PERF_TYPE_TRACEPOINT;
@@ -79,7 +79,7 @@ Fields default_fields(const Attr& attr) {
   return fields;
 }
 
-bool is_dummy(const Attr& attr) {
+bool is_dummy(const perfdata::Attr& attr) {
   return attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_DUMMY;
 }
 
@@ -113,9 +113,9 @@ void FieldChoice::apply(std::string_view list, Choice& choice) {
   }
 }
 
-std::vector<Fields> FieldChoice::fields_for(const Metadata& metadata) const {
+std::vector<Fields> FieldChoice::fields_for(const perfdata::Metadata& metadata) const {
   std::vector<Fields> by_event;
-  for (const Event& event : metadata.events) {
+  for (const perfdata::Event& event : metadata.events) {
     const Choice& choice = choices_[static_cast<size_t>(
         std::ranges::find(kKinds, kind_of(event.attr)) - kKinds.begin())];
     Fields fields = choice.replaces_defaults ? Fields() : default_fields(event.attr);
@@ -132,4 +132,4 @@ std::vector<Fields> FieldChoice::fields_for(const Metadata& metadata) const {
   return by_event;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -13,7 +13,7 @@
 #include "script/frame_text.h"
 #include "script/sideband_text.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 // How the lines of one event look.
@@ -24,10 +24,10 @@ struct EventFormat {
   FrameText* frames = nullptr;
 };
 
-class ScriptPrinter : public SampleSink {
+class ScriptPrinter : public resolve::SampleSink {
  public:
-  ScriptPrinter(Session& session, Filter& filter, const ScriptSettings& settings, TextBuffer& out,
-                std::function<void()> after_item)
+  ScriptPrinter(resolve::Session& session, analysis::Filter& filter, const ScriptSettings& settings,
+                TextBuffer& out, std::function<void()> after_item)
       : session_(session),
         filter_(filter),
         settings_(settings),
@@ -35,11 +35,12 @@ class ScriptPrinter : public SampleSink {
                      [&session](uint64_t address) { return session.kernel_function_at(address); }),
         out_(out),
         after_item_(std::move(after_item)) {
-    const std::vector<Event>& events = session.metadata().events;
+    const std::vector<perfdata::Event>& events = session.metadata().events;
     size_t label_width = 0;
-    for (const Event& event : events) label_width = std::max(label_width, event.name.size());
+    for (const perfdata::Event& event : events)
+      label_width = std::max(label_width, event.name.size());
     for (const Fields fields : settings.fields.fields_for(session.metadata())) {
-      const Event& event = events[formats_.size()];
+      const perfdata::Event& event = events[formats_.size()];
       formats_.push_back(
           {.fields = fields,
            .label = fmt::format("{:>{}}: ", printable(event.name), label_width),
@@ -51,7 +52,7 @@ class ScriptPrinter : public SampleSink {
 
   bool showed_symbols() const { return showed_symbols_; }
 
-  void on_sample(const ResolvedSample& sample) override {
+  void on_sample(const resolve::ResolvedSample& sample) override {
     const EventFormat& format = formats_[sample.event];
     const Fields fields = format.fields;
     if (fields.empty() || !filter_.selects(sample)) return;
@@ -74,15 +75,17 @@ class ScriptPrinter : public SampleSink {
     after_item_();
   }
 
-  void on_sideband(const Record& record, const Sideband& decoded, Name comm) override {
+  void on_sideband(const perfdata::Record& record, const perfdata::Sideband& decoded,
+                   Name comm) override {
     const bool wanted = std::visit(
-        Overloaded{
-            [&](const MmapRecord&) { return settings_.mmap_events; },
-            [&](const CommRecord&) { return settings_.task_events; },
-            [&](const TaskRecord&) { return settings_.task_events; },
-            [&](const SwitchRecord&) { return settings_.switch_events; },
-            [&](const LostRecord& lost) { return settings_.lost_events && !lost.only_samples; },
-            [](const KsymbolRecord&) { return false; }},
+        Overloaded{[&](const perfdata::MmapRecord&) { return settings_.mmap_events; },
+                   [&](const perfdata::CommRecord&) { return settings_.task_events; },
+                   [&](const perfdata::TaskRecord&) { return settings_.task_events; },
+                   [&](const perfdata::SwitchRecord&) { return settings_.switch_events; },
+                   [&](const perfdata::LostRecord& lost) {
+                     return settings_.lost_events && !lost.only_samples;
+                   },
+                   [](const perfdata::KsymbolRecord&) { return false; }},
         decoded.what);
     if (!wanted || !filter_.in_scope(decoded.id)) return;
     print_start(formats_[record.event], decoded.id, {.comm = comm}, record.mode(),
@@ -92,11 +95,12 @@ class ScriptPrinter : public SampleSink {
   }
 
  private:
-  void print_start(const EventFormat& format, const SampleId& id, const Task& task, CpuMode mode,
+  void print_start(const EventFormat& format, const perfdata::SampleId& id,
+                   const resolve::Task& task, perfdata::CpuMode mode,
                    std::string_view more_misc = {}) {
     const Fields fields = format.fields;
     if (fields.has(Field::Vm)) {
-      out_.right(machine_label(task.vm), 12);
+      out_.right(resolve::machine_label(task.vm), 12);
       out_.put(' ');
     }
     if (fields.has(Field::Vcpu)) print_if_known(task.vcpu, 3);
@@ -130,7 +134,7 @@ class ScriptPrinter : public SampleSink {
     out_.put(' ');
   }
 
-  void print_thread(Fields fields, const SampleId& id) {
+  void print_thread(Fields fields, const perfdata::SampleId& id) {
     if (fields.has(Field::Pid) && fields.has(Field::Tid)) {
       out_.print("{:5}/{:<5} ", id.pid, id.tid);
     } else if (fields.has(Field::Pid) || fields.has(Field::Tid)) {
@@ -139,12 +143,13 @@ class ScriptPrinter : public SampleSink {
     }
   }
 
-  void print_code(const EventFormat& format, const ResolvedSample& sample) {
+  void print_code(const EventFormat& format, const resolve::ResolvedSample& sample) {
     showed_symbols_ |= format.fields.has(Field::Sym);
     if (format.stacks) {
       out_.put('\n');
-      session_.stacks().for_each_frame(
-          sample.stack, [&](FrameId frame) { out_.put(format.frames->stack_line(frame)); });
+      session_.stacks().for_each_frame(sample.stack, [&](resolve::FrameId frame) {
+        out_.put(format.frames->stack_line(frame));
+      });
     } else {
       out_.put(' ');
       out_.hex(sample.fields.ip, 16);
@@ -152,10 +157,10 @@ class ScriptPrinter : public SampleSink {
     }
   }
 
-  Session& session_;
-  Filter& filter_;
+  resolve::Session& session_;
+  analysis::Filter& filter_;
   const ScriptSettings& settings_;
-  TracepointFormats tracepoints_;
+  perfdata::TracepointFormats tracepoints_;
   TextBuffer& out_;
   std::function<void()> after_item_;
   std::map<Fields, FrameText> frame_texts_;
@@ -165,15 +170,18 @@ class ScriptPrinter : public SampleSink {
 
 }  // namespace
 
-bool print_script(Session& session, Filter& filter, const ScriptSettings& settings, Output& out) {
+bool print_script(resolve::Session& session, analysis::Filter& filter,
+                  const ScriptSettings& settings, Output& out) {
   ScriptPrinter printer(session, filter, settings, out, [&] { out.flush_if_full(); });
   session.run(printer);
   return printer.showed_symbols();
 }
 
-std::unique_ptr<SampleSink> make_script_printer(Session& session, Filter& filter,
-                                                const ScriptSettings& settings, TextBuffer& out) {
+std::unique_ptr<resolve::SampleSink> make_script_printer(resolve::Session& session,
+                                                         analysis::Filter& filter,
+                                                         const ScriptSettings& settings,
+                                                         TextBuffer& out) {
   return std::make_unique<ScriptPrinter>(session, filter, settings, out, [] {});
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -5,13 +5,13 @@
 #include "kvmprof/base/overloaded.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 namespace {
 
 // As printf's "%#x", which leaves zero bare.
 std::string prefixed_hex(uint64_t value) { return value == 0 ? "0" : fmt::format("{:#x}", value); }
 
-void print(const MmapRecord& map, TextBuffer& out) {
+void print(const perfdata::MmapRecord& map, TextBuffer& out) {
   out.print("MMAP{} {}/{}: [{}({}) @ {}", map.is_mmap2 ? "2" : "", map.pid, map.tid,
             prefixed_hex(map.start), prefixed_hex(map.size), prefixed_hex(map.file_offset));
   if (!map.is_mmap2) return out.print("]: {} {}", map.executable ? 'x' : 'r', printable(map.path));
@@ -26,18 +26,20 @@ void print(const MmapRecord& map, TextBuffer& out) {
             map.flags & MAP_SHARED ? 's' : 'p', printable(map.path));
 }
 
-void print(const CommRecord& comm, TextBuffer& out) {
+void print(const perfdata::CommRecord& comm, TextBuffer& out) {
   out.print("COMM{}: {}:{}/{}", comm.exec ? " exec" : "", printable(comm.name), comm.pid, comm.tid);
 }
 
-void print(const TaskRecord& task, TextBuffer& out) {
+void print(const perfdata::TaskRecord& task, TextBuffer& out) {
   out.print("{}({}:{}):({}:{})", task.exit ? "EXIT" : "FORK", task.pid, task.tid, task.parent_pid,
             task.parent_tid);
 }
 
-void print(const LostRecord& lost, TextBuffer& out) { out.print("LOST lost {}", lost.count); }
+void print(const perfdata::LostRecord& lost, TextBuffer& out) {
+  out.print("LOST lost {}", lost.count);
+}
 
-void print(const SwitchRecord& change, TextBuffer& out) {
+void print(const perfdata::SwitchRecord& change, TextBuffer& out) {
   out.print("SWITCH{} {:11}", change.cpu_wide ? "_CPU_WIDE" : "",
             !change.out        ? "IN"
             : change.preempted ? "OUT preempt"
@@ -47,27 +49,28 @@ void print(const SwitchRecord& change, TextBuffer& out) {
             change.other_tid);
 }
 
-void print(const KsymbolRecord& symbol, TextBuffer& out) {
+void print(const perfdata::KsymbolRecord& symbol, TextBuffer& out) {
   out.print("KSYMBOL addr {:x} len {} type {} flags {:#x} name {}", symbol.start, symbol.size,
             symbol.kind, symbol.removed ? 1 : 0, printable(symbol.name));
 }
 
 }  // namespace
 
-void print_sideband(const Sideband& record, TextBuffer& out) {
+void print_sideband(const perfdata::Sideband& record, TextBuffer& out) {
   out.put("PERF_RECORD_");
   std::visit([&](const auto& what) { print(what, out); }, record.what);
   out.put('\n');
 }
 
-std::string_view misc_letters(const Sideband& record) {
-  return std::visit(Overloaded{[](const MmapRecord& map) { return map.executable ? "" : "M"; },
-                               [](const CommRecord& comm) { return comm.exec ? "E" : ""; },
-                               [](const SwitchRecord& change) {
-                                 return !change.out ? "" : change.preempted ? "Sp" : "S";
-                               },
-                               [](const auto&) { return ""; }},
-                    record.what);
+std::string_view misc_letters(const perfdata::Sideband& record) {
+  return std::visit(
+      Overloaded{[](const perfdata::MmapRecord& map) { return map.executable ? "" : "M"; },
+                 [](const perfdata::CommRecord& comm) { return comm.exec ? "E" : ""; },
+                 [](const perfdata::SwitchRecord& change) {
+                   return !change.out ? "" : change.preempted ? "Sp" : "S";
+                 },
+                 [](const auto&) { return ""; }},
+      record.what);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

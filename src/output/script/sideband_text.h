@@ -3,12 +3,12 @@
 #include "kvmprof/base/text_buffer.h"
 #include "kvmprof/perfdata/format/sideband.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 // The line of `perf script --show-...-events`, from "PERF_RECORD_" on.
-void print_sideband(const Sideband& record, TextBuffer& out);
+void print_sideband(const perfdata::Sideband& record, TextBuffer& out);
 
 // What the field "misc" shows after the mode.
-std::string_view misc_letters(const Sideband& record);
+std::string_view misc_letters(const perfdata::Sideband& record);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

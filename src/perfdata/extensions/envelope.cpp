@@ -5,7 +5,7 @@
 
 #include "format/record_builder.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 // A genuine record of type 65 has an event's config here, which is a small number.
@@ -66,4 +66,4 @@ std::optional<ByteBuffer> EnvelopeJoiner::add(const Envelope& part, Bytes body) 
   return std::exchange(body_, {});
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

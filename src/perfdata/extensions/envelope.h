@@ -6,7 +6,7 @@
 
 #include "kvmprof/perfdata/format/perf_record.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // A header feature in the data stream. The other kinds are the alternatives of Extension.
 constexpr uint16_t kFeatureKind = 0;
@@ -43,4 +43,4 @@ class EnvelopeJoiner {
 // What the compressed strings of a whole extension take once they are expanded.
 uint64_t expanded_text_size(const Envelope& envelope, std::endian order);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -3,7 +3,7 @@
 #include "extensions/envelope.h"
 #include "format/fields.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // These lists are the file format: add fields only at the end, and to docs/file-format.md too.
 template <>
@@ -93,4 +93,4 @@ std::optional<Extension> decode_extension(const Record& record, std::endian orde
   return extension;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

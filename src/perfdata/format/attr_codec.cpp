@@ -8,7 +8,7 @@
 
 #include <fmt/core.h>
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 constexpr auto kHardwareNames = std::to_array<std::string_view>(
@@ -131,4 +131,4 @@ std::string name_from_attr(const Attr& attr) {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -5,7 +5,7 @@
 #include "kvmprof/base/bytes.h"
 #include "kvmprof/perfdata/format/attr.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // The size of the first perf_event_attr, which is also what a size of zero stands for.
 constexpr uint32_t kSmallestAttr = 64;
@@ -17,4 +17,4 @@ void encode_attr(Attr attr, ByteWriter& out);
 // What perf calls an event that its recording does not name, such as "cycles:ppH".
 std::string name_from_attr(const Attr& attr);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

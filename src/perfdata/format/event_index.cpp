@@ -2,7 +2,7 @@
 
 #include "format/sample_layout.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 std::optional<size_t> offset_in(std::span<const uint64_t> layout, const Attr& attr,
@@ -45,4 +45,4 @@ std::optional<size_t> EventIndex::event_with_id(uint64_t id) const {
   return times_.size() == 1 ? std::optional<size_t>(0) : std::nullopt;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 constexpr size_t kHeaderStringAlignment = 64;
@@ -71,4 +71,4 @@ void FieldReader::get(std::string& text) {
 
 void FieldReader::get(BuildId& id) { id = BuildId(in_.bytes(in_.u8())); }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

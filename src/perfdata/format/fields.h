@@ -9,7 +9,7 @@
 #include "kvmprof/base/build_id.h"
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // Specialised for each structure, as `[](auto& io, auto& it) { io(it.first, it.second); }`.
 template <typename T>
@@ -107,4 +107,4 @@ class FieldReader {
   uint64_t* text_size_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -7,7 +7,7 @@
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 bool is_on(int fd, long file_system_magic) {
@@ -45,4 +45,4 @@ bool has_inode_number(int fd, const Inode& inode) {
   return status.st_ino == inode.number && has_generation(fd, inode.generation);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

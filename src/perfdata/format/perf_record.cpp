@@ -6,7 +6,7 @@
 
 #include "format/record_builder.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 constexpr auto kKernelNames = std::to_array<std::string_view>({"",
@@ -74,4 +74,4 @@ void encode_record(const Record& record, ByteBuffer& out) {
   builder.finish();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

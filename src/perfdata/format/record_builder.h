@@ -2,7 +2,7 @@
 
 #include "kvmprof/perfdata/format/perf_record.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // The longest body that still fits when padded, since a record's size has 16 bits.
 constexpr size_t kMaxRecordBody = align_down(UINT16_MAX, 8) - kRecordHeaderSize;
@@ -23,4 +23,4 @@ class RecordBuilder : public ByteWriter {
   size_t start_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -5,7 +5,7 @@
 #include "format/record_builder.h"
 #include "format/sample_layout.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 // Newer than the kernel headers of some systems that we build on.
@@ -144,4 +144,4 @@ std::optional<Counter> CounterCursor::next() {
   return reader_.ok() ? std::optional(counter) : std::nullopt;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

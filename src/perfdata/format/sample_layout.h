@@ -9,7 +9,7 @@
 
 #include "kvmprof/perfdata/format/sample.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 constexpr auto kSampleStart = std::to_array<uint64_t>(
     {PERF_SAMPLE_IDENTIFIER, PERF_SAMPLE_IP, PERF_SAMPLE_TID, PERF_SAMPLE_TIME, PERF_SAMPLE_ADDR,
@@ -60,4 +60,4 @@ inline void write_ids_and_cpu(ByteWriter& out, const Attr& attr, const SampleId&
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -3,7 +3,7 @@
 #include "format/record_builder.h"
 #include "format/sample_layout.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 constexpr size_t kBuildIdPadding = 3;
@@ -206,4 +206,4 @@ void encode_sideband(const Sideband& sideband, const Attr& attr, ByteBuffer& out
   record.finish();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -7,7 +7,7 @@
 #include "format/fields.h"
 #include "format/record_builder.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 struct GroupDescription {
@@ -327,4 +327,4 @@ std::optional<FeatureSection> decode_inline_feature(ByteReader payload) {
   return section;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

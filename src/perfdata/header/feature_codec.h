@@ -5,7 +5,7 @@
 
 #include "kvmprof/perfdata/header/metadata.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // perf 6.1 knows the features below this one, and ends their list in a pipe with it.
 constexpr uint64_t kFeatureCount = 32;
@@ -29,4 +29,4 @@ bool decode_build_id(const Record& record, Metadata& metadata);
 void encode_inline_feature(const FeatureSection& section, ByteBuffer& out);
 std::optional<FeatureSection> decode_inline_feature(ByteReader payload);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -7,7 +7,7 @@
 
 #include "format/attr_codec.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 using namespace std::string_view_literals;
@@ -168,4 +168,4 @@ void read_file_header(Input& input, MetadataBuilder& builder) {
   read_sections(input, header_size, builder);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -7,7 +7,7 @@
 #include "header/metadata_builder.h"
 #include "read/input.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // "PERFILE2" on a little-endian machine.
 constexpr uint64_t kFileMagic = 0x32454c4946524550;
@@ -21,4 +21,4 @@ constexpr uint64_t kUnfinishedMark = 0x21464f52504d564b;
 // Leaves `input` at the first record. Fails for what is no recording, saying what it seems to be.
 void read_file_header(Input& input, MetadataBuilder& builder);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -11,7 +11,7 @@
 #include "header/feature_codec.h"
 #include "tracepoints/child_run.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 bool MetadataBuilder::add_event(const Attr& attr, ByteReader ids) {
   std::vector<Event>& events = metadata_.events;
@@ -96,4 +96,4 @@ void MetadataBuilder::finish() {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

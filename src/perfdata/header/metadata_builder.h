@@ -6,7 +6,7 @@
 
 #include "kvmprof/perfdata/header/metadata.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // Gathers Metadata from a file's header, and from the records that stand for it in a stream.
 class MetadataBuilder {
@@ -42,4 +42,4 @@ class MetadataBuilder {
   uint64_t lost_features_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

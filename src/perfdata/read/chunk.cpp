@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 // So much stays in the CPU's cache, and is not worth reading twice.
@@ -56,4 +56,4 @@ void Chunk::bring_back() {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

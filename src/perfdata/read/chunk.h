@@ -10,7 +10,7 @@
 
 #include "read/input.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 class Chunk;
 using ChunkRef = std::shared_ptr<Chunk>;
@@ -76,4 +76,4 @@ class Chunk {
   bool pinned_ = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -8,17 +8,17 @@
 
 #include "format/record_builder.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 constexpr size_t kWord = sizeof(uint64_t);
-constexpr size_t kBatchBytes = size_t{256} << 10;
+constexpr size_t kReadyBytes = size_t{256} << 10;
 
 uint64_t in_order(uint64_t value, std::endian order) {
   return ByteReader(bytes_of(value), order).u64();
 }
 
-uint32_t offset_in(Bytes whole, Bytes part) {
+uint32_t offset_of_part(Bytes whole, Bytes part) {
   return static_cast<uint32_t>(part.data() - whole.data());
 }
 
@@ -64,7 +64,7 @@ std::optional<DeferredStacks::Half> DeferredStacks::half_of_sample(const Record&
   ByteReader end(chain.last(2 * kWord), order_);
   if (end.u64() != kDeferredContext) return std::nullopt;
   return Half{.key = {thread_of(sample.tid, record), end.u64()},
-              .offset = offset_in(record.body, chain),
+              .offset = offset_of_part(record.body, chain),
               .count = static_cast<uint32_t>((chain.size() / kWord) - 2),
               .user_ip = sample.mode == CpuMode::User ? sample.ip : 0};
 }
@@ -76,7 +76,7 @@ std::optional<DeferredStacks::Half> DeferredStacks::user_half_of(const Record& r
   if (!in.ok()) return std::nullopt;
   in.skip(sizeof(int32_t));  // the sample id starts with the pid
   return Half{.key = {thread_of(in.i32(), record), cookie},
-              .offset = offset_in(record.body, addresses),
+              .offset = offset_of_part(record.body, addresses),
               .count = static_cast<uint32_t>(addresses.size() / kWord)};
 }
 
@@ -91,7 +91,7 @@ Bytes DeferredStacks::bytes_at(uint64_t position, size_t size) const {
 }
 
 bool DeferredStacks::pop(RecordBatch& batch, uint64_t overdue) {
-  while (ready_bodies_.size() < kBatchBytes) {
+  while (ready_bodies_.size() < kReadyBytes) {
     if (queue_.empty() && overdue == kTheEnd && !aside_.empty()) {
       release(aside_.begin());
     } else if (queue_.empty() || !take_front(overdue)) {
@@ -198,4 +198,4 @@ void DeferredStacks::emit_joined(const Entry& sample, Bytes body) {
   emit(sample.record, joined_);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -5,7 +5,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 constexpr size_t kStepBytes = size_t{128} << 10;
@@ -62,4 +62,4 @@ Input open_directory_member(const std::string& path) {
   return {std::move(fd), printable(path)};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -13,7 +13,7 @@
 
 #include "read/record_stream.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // A first pass notes how early the rest of a stream can still be, at steps along it. That stands
 // in for rounds, so that no stream has to be held whole.
@@ -49,4 +49,4 @@ std::vector<std::string> list_directory_streams(const std::string& folder);
 // Opens a file whose name the user did not give.
 Input open_directory_member(const std::string& path);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -9,7 +9,7 @@
 #include "kvmprof/base/address.h"
 #include "kvmprof/base/error.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 bool wait_for_input(int fd, int milliseconds) {
@@ -75,4 +75,4 @@ size_t Input::read_at(uint64_t offset, MutableBytes buffer) const {
   return *count;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -5,7 +5,7 @@
 
 #include "kvmprof/base/os/file.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // A file or a pipe, read in order. It is never mapped, since a file that shrinks would end the
 // program with SIGBUS. Read errors throw Error.
@@ -45,4 +45,4 @@ class Input {
   bool ended_early_ = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

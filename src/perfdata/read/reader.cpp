@@ -15,7 +15,7 @@
 #include "read/directory.h"
 #include "read/record_router.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 constexpr uint64_t kMaxLookAhead = uint64_t{64} << 20;
@@ -328,4 +328,4 @@ void Reader::look_ahead(const std::function<bool(const Record&)>& visit) {
 
 const ReadStatistics& Reader::statistics() const { return implementation_->statistics(); }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -8,7 +8,7 @@
 
 #include "header/feature_codec.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 bool may_be_kept(RecordType type) {
@@ -119,4 +119,4 @@ void RecordRouter::note_skipped(const std::string& name, Notes& notes) const {
   note(builder_.lost_features(), "header feature", "with damage, or cut short");
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -14,7 +14,7 @@
 #include "read/record_stream.h"
 #include "read/time_queue.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // Sends each record of the input where it belongs: to the queue, into the metadata, or nowhere.
 // It counts them all.
@@ -57,4 +57,4 @@ class RecordRouter {
   uint64_t allowed_bytes_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

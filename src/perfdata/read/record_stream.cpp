@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <new>
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 // Copies of the stack of a program that spins shrink a few hundredfold, and a record with a time
@@ -148,4 +148,4 @@ void RecordStream::end(std::string_view fault) {
   fault_ = fault;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -11,7 +11,7 @@
 #include "read/chunk.h"
 #include "read/input.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // Cuts bytes into records. None spans two chunks: the start of one is moved to the next chunk.
 class RecordBuffer {
@@ -97,4 +97,4 @@ class RecordStream {
   std::string_view fault_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -3,7 +3,7 @@
 #include <functional>
 #include <utility>
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 constexpr size_t kBatchRecords = 2048;
@@ -88,4 +88,4 @@ void TimeQueue::hand_over(const Run& run, RecordBatch& batch) {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -9,7 +9,7 @@
 
 #include "read/chunk.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // Puts records in time order; those of equal time stay in the order in which they came. A round
 // is one sorted run for each CPU, so this merges runs instead of sorting records.
@@ -76,4 +76,4 @@ class TimeQueue {
   bool has_missed_ = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -12,7 +12,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 [[noreturn]] void run_trial(const std::function<void()>& job, int verdict) noexcept {
@@ -46,4 +46,4 @@ bool runs_safely_in_child(const std::function<void()>& job) {
   return survived;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

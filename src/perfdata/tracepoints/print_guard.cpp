@@ -4,7 +4,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 constexpr size_t kMaxFormatSize = 4096;
@@ -193,4 +193,4 @@ std::optional<uint64_t> PrintGuard::value_of(const tep_format_field* field, Byte
   return integer ? integer->read(raw) : std::nullopt;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

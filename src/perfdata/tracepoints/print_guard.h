@@ -10,7 +10,7 @@
 #include "kvmprof/base/bytes.h"
 #include "kvmprof/perfdata/tracepoints/tracepoints.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // Nothing unless there is a field, and it has the size of an integer.
 std::optional<TracepointField> integer_field(const tep_format_field* field, std::endian order);
@@ -51,4 +51,4 @@ class PrintGuard {
   bool sound_ = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -14,11 +14,11 @@
 
 #include "tracepoints/print_guard.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
-constexpr std::string_view kMagic = "\x17\x08\x44tracing";
-constexpr std::string_view kVersion = "0.6";
+constexpr std::string_view kTracingMagic = "\x17\x08\x44tracing";
+constexpr std::string_view kTracingVersion = "0.6";
 constexpr std::string_view kFtraceSystem = "ftrace";
 
 void write_text(ByteWriter& out, std::string_view text) {
@@ -40,8 +40,8 @@ ByteBuffer make_tracing_data(const TracingTexts& texts) {
     out.u32(static_cast<uint32_t>(formats.size()));
     for (const std::string_view format : formats) write_text(out, format);
   };
-  out.bytes(as_bytes(kMagic));
-  out.c_string(kVersion);
+  out.bytes(as_bytes(kTracingMagic));
+  out.c_string(kTracingVersion);
   out.u8(std::endian::native == std::endian::big ? 1 : 0);
   out.u8(sizeof(long));
   out.u32(static_cast<uint32_t>(getpagesize()));
@@ -132,7 +132,7 @@ class TracepointFormats::Implementation {
   }
 
   void parse(ByteReader in) {
-    if (as_text(in.bytes(kMagic.size())) != kMagic) return;
+    if (as_text(in.bytes(kTracingMagic.size())) != kTracingMagic) return;
     in.c_string();
     const bool big = in.u8() != 0;
     order_ = big ? std::endian::big : std::endian::little;
@@ -240,4 +240,4 @@ void TracepointFormats::print(const Attr& attr, const Sample& sample, TextBuffer
   if (tep_event* event = implementation_->find(attr)) implementation_->print(*event, sample, out);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -5,7 +5,7 @@
 
 #include "extensions/envelope.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 RoundSorter::RoundSorter(std::span<const Event> events, Receiver receiver)
     : index_(events), receiver_(std::move(receiver)), joiner_(std::make_unique<EnvelopeJoiner>()) {}
@@ -77,4 +77,4 @@ void RoundSorter::deliver(Record record, Bytes encoded) {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -14,7 +14,7 @@
 #include "header/feature_codec.h"
 #include "header/file_header.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 // Records gather up to this size before they are written. It is also the most that is compressed
@@ -293,4 +293,4 @@ void Writer::finish(const Metadata& metadata) { implementation_->finish(metadata
 
 uint64_t Writer::size() const { return implementation_->size(); }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

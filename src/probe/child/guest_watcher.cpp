@@ -7,7 +7,7 @@
 #include "kvmprof/kvm/ram/live_guest.h"
 #include "kvmprof/probe/protocol/watch_report.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -57,7 +57,7 @@ class GuestWatcher {
       // This one vouches for the last samples.
       look();
       if (settings_.just_started) note_missing_kernel();
-    } catch (const VmmUnreadable& error) {
+    } catch (const kvm::VmmUnreadable& error) {
       give_up(error);
     }
   }
@@ -73,7 +73,7 @@ class GuestWatcher {
     try {
       watch_.follow(guest_.find_kernel(&watch_));
       ever_found_ = true;
-    } catch (const VmmUnreadable&) {
+    } catch (const kvm::VmmUnreadable&) {
       throw;
     } catch (const Error& error) {
       failure_ = error.what();
@@ -90,8 +90,8 @@ class GuestWatcher {
                             : "without one its samples have only the names that options give");
   }
 
-  void give_up(const VmmUnreadable& error) {
-    if (describe_vm(settings_.vmm)) notes_.add("{}; recording plain samples", error.what());
+  void give_up(const kvm::VmmUnreadable& error) {
+    if (kvm::describe_vm(settings_.vmm)) notes_.add("{}; recording plain samples", error.what());
     if (published_.any()) link_.publish({});
     link_.send(encode_watch_report({.started = WatchReport::kForever, .gone = {kEverything}}));
   }
@@ -100,7 +100,7 @@ class GuestWatcher {
     WatchReport report{.started = clock_time(settings_.clock)};
     if (watch_.kernel()) poll(report);
     if (settings_.unwind) update_plan(report);
-    if (const GuestPlans plans{plan_, tasks_}; plans != published_) {
+    if (const guest::GuestPlans plans{plan_, tasks_}; plans != published_) {
       published_ = plans;
       link_.publish(plans);
     }
@@ -109,7 +109,8 @@ class GuestWatcher {
   }
 
   void poll(WatchReport& report) {
-    const KernelChanges changes = watch_.poll([this] { return guest_time_of(settings_.vmm); });
+    const guest::KernelChanges changes =
+        watch_.poll([this] { return kvm::guest_time_of(settings_.vmm); });
     if (changes.kernel_ended) {
       report.gone.push_back(kEverything);
       kernel_ = nullptr;
@@ -120,7 +121,7 @@ class GuestWatcher {
     if (!kernel_) {
       kernel_ = watch_.kernel();
       add_code("", kernel_->text, kernel_->build_id, kernel_->symbols, report);
-      if (settings_.reads_tasks) tasks_ = open_task_atlas(kernel_, link_.spaces(), notes_);
+      if (settings_.reads_tasks) tasks_ = guest::open_task_atlas(kernel_, link_.spaces(), notes_);
     }
     for (const auto& module : changes.gone) {
       for (const auto text : {module->text, module->init_text}) {
@@ -135,17 +136,18 @@ class GuestWatcher {
   }
 
   void add_code(const std::string& module, Range<GuestVirtual> text, const BuildId& build_id,
-                std::span<const GuestSymbol> symbols, WatchReport& report) const {
+                std::span<const guest::GuestSymbol> symbols, WatchReport& report) const {
     report.came.push_back({.machine = settings_.vmm,
                            .module = module,
                            .start = text.start.value,
                            .end = text.end.value,
                            .build_id = build_id});
-    append_kallsyms(symbols, kernel_->word_size, "", true, report.came.back().kallsyms);
+    guest::append_kallsyms(symbols, kernel_->word_size, "", true, report.came.back().kallsyms);
   }
 
   bool unwinds_any_os() const {
-    return settings_.unwind == GuestUnwind::FramePointers || settings_.unwind == GuestUnwind::Scan;
+    return settings_.unwind == guest::GuestUnwind::FramePointers ||
+           settings_.unwind == guest::GuestUnwind::Scan;
   }
 
   void update_plan(WatchReport& report) {
@@ -155,26 +157,27 @@ class GuestWatcher {
     }
     if (!plan_ && !kernel_ && unwinds_any_os()) plan_ = plan_from_registers();
     if (plan_ && (!earlier || earlier->method() != plan_->method())) {
-      report.stack_method = guest_unwind_name(plan_->method());
+      report.stack_method = guest::guest_unwind_name(plan_->method());
     }
   }
 
-  std::shared_ptr<const GuestUnwindPlan> make_plan(std::shared_ptr<const PhysicalMemory> memory) {
+  std::shared_ptr<const guest::GuestUnwindPlan> make_plan(
+      std::shared_ptr<const guest::PhysicalMemory> memory) {
     try {
-      return std::make_shared<GuestUnwindPlan>(std::move(memory), kernel_, watch_.modules(),
-                                               *settings_.unwind, plan_.get());
+      return std::make_shared<guest::GuestUnwindPlan>(std::move(memory), kernel_, watch_.modules(),
+                                                      *settings_.unwind, plan_.get());
     } catch (const Error& error) {
       notes_.add("{}; recording it without stacks", error.what());
       return nullptr;
     }
   }
 
-  std::shared_ptr<const GuestUnwindPlan> plan_from_registers() {
-    const std::optional<VcpuState> registers = link_.ask_for_registers();
+  std::shared_ptr<const guest::GuestUnwindPlan> plan_from_registers() {
+    const std::optional<guest::VcpuState> registers = link_.ask_for_registers();
     if (!registers || !ram_search_.is_due()) return nullptr;
     try {
-      return make_plan(find_guest_ram(settings_.vmm, *registers));
-    } catch (const VmmUnreadable&) {
+      return make_plan(kvm::find_guest_ram(settings_.vmm, *registers));
+    } catch (const kvm::VmmUnreadable&) {
       throw;
     } catch (const Error&) {
       ram_search_.failed();
@@ -187,12 +190,12 @@ class GuestWatcher {
   const WatcherSettings& settings_;
   ProbeLink& link_;
   Notes notes_;
-  LiveGuest guest_;
-  KernelWatch watch_;
-  std::shared_ptr<const LinuxKernel> kernel_;  // the one that the recorder was told of
-  std::shared_ptr<const GuestUnwindPlan> plan_;
-  std::shared_ptr<GuestTaskReader> tasks_;
-  GuestPlans published_;
+  kvm::LiveGuest guest_;
+  guest::KernelWatch watch_;
+  std::shared_ptr<const guest::LinuxKernel> kernel_;  // the one that the recorder was told of
+  std::shared_ptr<const guest::GuestUnwindPlan> plan_;
+  std::shared_ptr<guest::GuestTaskReader> tasks_;
+  guest::GuestPlans published_;
   Clock::time_point eager_until_ = Clock::now() + std::chrono::seconds(2);
   BackOff kernel_search_;
   BackOff ram_search_;
@@ -206,4 +209,4 @@ void watch_guest(const WatcherSettings& settings, ProbeLink& link) {
   GuestWatcher(settings, link).run();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

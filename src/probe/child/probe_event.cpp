@@ -13,7 +13,7 @@
 #include "kvmprof/perfdata/format/clock_event.h"
 #include "kvmprof/probe/client/probe.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 namespace {
 
 constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
@@ -21,7 +21,7 @@ constexpr uint64_t kUsualKilohertz = 3'000'000;
 constexpr size_t kRingSize = size_t{32} << 10;
 constexpr size_t kStackCopiesPerRing = 8;
 
-bool is_cycles_event(const Attr& attr) {
+bool is_cycles_event(const perfdata::Attr& attr) {
   // The upper half names a PMU, on machines that have several.
   const auto config = static_cast<uint32_t>(attr.config);
   return attr.type == PERF_TYPE_HARDWARE &&
@@ -33,47 +33,50 @@ uint64_t cycles_per_second() {
   return parse_integer(top).value_or(kUsualKilohertz) * 1000;
 }
 
-Attr signalling_attr(Attr attr) {
+perfdata::Attr signalling_attr(perfdata::Attr attr) {
   // Given a frequency, the kernel starts with tiny periods: a storm of stops.
-  if (attr.has(AttrFlag::Frequency)) {
-    const uint64_t rate = is_clock_event(attr) ? kNanosecondsPerSecond : cycles_per_second();
+  if (attr.has(perfdata::AttrFlag::Frequency)) {
+    const uint64_t rate =
+        perfdata::is_clock_event(attr) ? kNanosecondsPerSecond : cycles_per_second();
     attr.period_or_frequency = std::max<uint64_t>(rate / attr.period_or_frequency, 1);
   }
-  for (const AttrFlag flag :
-       {AttrFlag::Frequency, AttrFlag::Inherit, AttrFlag::EnableOnExec, AttrFlag::Watermark,
-        AttrFlag::Mmap, AttrFlag::Mmap2, AttrFlag::MmapData, AttrFlag::BuildId, AttrFlag::Comm,
-        AttrFlag::CommExec, AttrFlag::Task, AttrFlag::Ksymbol, AttrFlag::ContextSwitch,
-        AttrFlag::DeferCallchain, AttrFlag::DeferOutput}) {
+  for (const perfdata::AttrFlag flag :
+       {perfdata::AttrFlag::Frequency, perfdata::AttrFlag::Inherit,
+        perfdata::AttrFlag::EnableOnExec, perfdata::AttrFlag::Watermark, perfdata::AttrFlag::Mmap,
+        perfdata::AttrFlag::Mmap2, perfdata::AttrFlag::MmapData, perfdata::AttrFlag::BuildId,
+        perfdata::AttrFlag::Comm, perfdata::AttrFlag::CommExec, perfdata::AttrFlag::Task,
+        perfdata::AttrFlag::Ksymbol, perfdata::AttrFlag::ContextSwitch,
+        perfdata::AttrFlag::DeferCallchain, perfdata::AttrFlag::DeferOutput}) {
     attr.set(flag, false);
   }
-  attr.set(AttrFlag::Disabled);
+  attr.set(perfdata::AttrFlag::Disabled);
   attr.wakeup = 0;
   return attr;
 }
 
-Ring open_with_ring(const Attr& attr, int tid) {
-  UniqueFd event = open_perf_event(attr, {.tid = tid});
+events::Ring open_with_ring(const perfdata::Attr& attr, int tid) {
+  UniqueFd event = events::open_perf_event(attr, {.tid = tid});
   if (!event) fail_errno("cannot open an event on a vCPU");
   const size_t size =
       std::bit_ceil(std::max(kRingSize, kStackCopiesPerRing * attr.sample_stack_user));
-  std::optional<Ring> ring = Ring::of_event(std::move(event), size);
+  std::optional<events::Ring> ring = events::Ring::of_event(std::move(event), size);
   if (!ring) fail("cannot map the buffer of a vCPU: {}; try a smaller -m", errno_text(errno));
   return std::move(*ring);
 }
 
 }  // namespace
 
-std::string_view unfit_for_guest_stacks(const Attr& attr) {
-  if (!is_clock_event(attr) && !is_cycles_event(attr)) {
+std::string_view unfit_for_guest_stacks(const perfdata::Attr& attr) {
+  if (!perfdata::is_clock_event(attr) && !is_cycles_event(attr)) {
     return "the first event must be cycles, cpu-clock or task-clock";
   }
-  if (attr.has(AttrFlag::ExcludeGuest)) return "the first event leaves guests out";
+  if (attr.has(perfdata::AttrFlag::ExcludeGuest)) return "the first event leaves guests out";
   if (attr.samples(PERF_SAMPLE_READ)) return "the first event has the modifier S";
   if (attr.period_or_frequency == 0) return "the first event takes no samples";
   return {};
 }
 
-SignallingEvent::SignallingEvent(const Attr& attr, int tid)
+SignallingEvent::SignallingEvent(const perfdata::Attr& attr, int tid)
     : attr_(signalling_attr(attr)), ring_(open_with_ring(attr_, tid)) {}
 
 void SignallingEvent::send_signal(int signal, int tid) const {
@@ -90,16 +93,16 @@ void SignallingEvent::disable() const { ioctl(fd(), PERF_EVENT_IOC_DISABLE, 0); 
 
 uint64_t SignallingEvent::now() const { return clock_time(attr_.clock_id); }
 
-std::span<Sample> SignallingEvent::collect() {
+std::span<perfdata::Sample> SignallingEvent::collect() {
   ring_.mark();
   ring_.take_marked(records_);
   samples_.clear();
   lost_ = 0;
   ByteReader reader(records_);
-  while (const std::optional<Record> record = take_record(reader)) {
-    if (record->type == RecordType::Sample) {
-      decode_sample(*record, attr_, std::endian::native, samples_.emplace_back());
-    } else if (record->type == RecordType::Lost) {
+  while (const std::optional<perfdata::Record> record = perfdata::take_record(reader)) {
+    if (record->type == perfdata::RecordType::Sample) {
+      perfdata::decode_sample(*record, attr_, std::endian::native, samples_.emplace_back());
+    } else if (record->type == perfdata::RecordType::Lost) {
       lost_ += ByteReader(record->body).at(sizeof(uint64_t)).u64();
     }
   }
@@ -111,4 +114,4 @@ uint64_t SignallingEvent::clear() {
   return std::exchange(lost_, 0);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

@@ -13,7 +13,7 @@
 
 #include "child/probe_sampler.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 namespace {
 
 using Clock = VcpuSampler::Clock;
@@ -64,7 +64,7 @@ class Samplers {
     next_search_ = now + kSearchInterval;
     const int vmm = probe_.settings().vmm;
     for (const int tid : threads_of(vmm)) {
-      if (running_.contains(tid) || refused_.contains(tid) || !is_running_a_vcpu(vmm, tid))
+      if (running_.contains(tid) || refused_.contains(tid) || !kvm::is_running_a_vcpu(vmm, tid))
         continue;
       TraceInterval* const spell = fresh_spell(tid);
       if (!spell) return probe_.note_no_stacks("its vCPUs change their threads too often");
@@ -169,11 +169,11 @@ void put_vmm_back(int vmm, ProbeSharedMemory& ledger) {
     if (!spell.changes.any()) continue;
     threads.emplace_back([vmm, &spell] {
       try {
-        const VcpuTracer leaves_at_once(vmm, spell.changes);
+        const kvm::VcpuTracer leaves_at_once(vmm, spell.changes);
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the ledger shows what is left
       }
     });
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

@@ -5,7 +5,7 @@
 
 #include "protocol/probe_shared_memory.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 
 // Ends the process when the recorder has shut the socket down or died, and the VMM is as it was.
 [[noreturn]] void run_probe(const ProbeSettings& settings, ProbeSharedMemory& ledger, int socket);
@@ -15,4 +15,4 @@ void put_vmm_back(int vmm, ProbeSharedMemory& ledger);
 
 constexpr std::chrono::seconds kTimeToPutBack{5};
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

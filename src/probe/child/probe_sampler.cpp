@@ -14,7 +14,7 @@
 #include "child/probe_event.h"
 #include "child/stack_fields.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 namespace {
 
 using Clock = VcpuSampler::Clock;
@@ -79,11 +79,11 @@ class VcpuSampler::TraceLoop {
 
   bool serve_wakeup() {
     set_busy(Clock::time_point::max());
-    const VcpuTracer::Wakeup wakeup = tracer_.wait();
+    const kvm::VcpuTracer::Wakeup wakeup = tracer_.wait();
     woken_ = Clock::now();
     set_busy(woken_);
-    if (wakeup == VcpuTracer::Wakeup::Over) return false;
-    if (wakeup == VcpuTracer::Wakeup::Held) {
+    if (wakeup == kvm::VcpuTracer::Wakeup::Over) return false;
+    if (wakeup == kvm::VcpuTracer::Wakeup::Held) {
       serve_hold();
     } else if (signals_vcpu_ == true) {
       check_that_signals_arrive();
@@ -94,12 +94,12 @@ class VcpuSampler::TraceLoop {
   }
 
   void serve_hold() {
-    const std::span<Sample> samples = event_.collect();
-    const bool in_guest =
-        std::ranges::any_of(samples, [](const Sample& sample) { return is_guest(sample.mode); });
+    const std::span<perfdata::Sample> samples = event_.collect();
+    const bool in_guest = std::ranges::any_of(
+        samples, [](const perfdata::Sample& sample) { return is_guest(sample.mode); });
     const ProbeState::CaptureConfig orders = probe_.orders();
-    const std::optional<VcpuState> registers = in_guest ? tracer_.registers() : std::nullopt;
-    const auto fits = [&](const Sample& sample) {
+    const std::optional<guest::VcpuState> registers = in_guest ? tracer_.registers() : std::nullopt;
+    const auto fits = [&](const perfdata::Sample& sample) {
       return registers && is_guest(sample.mode) &&
              registers->ip - sample.ip <= kLongestInstruction && sample.time >= signalling_since_;
     };
@@ -113,7 +113,7 @@ class VcpuSampler::TraceLoop {
     account_for_hold(samples);
     if (any_fits && orders.wants_registers) probe_.offer_registers(*registers);
     // At a high rate a second sample can come before the thread has left the kernel.
-    for (Sample& sample : samples) {
+    for (perfdata::Sample& sample : samples) {
       if (fits(sample)) {
         complete_and_forward(sample, *registers, orders.plans);
       } else {
@@ -123,7 +123,7 @@ class VcpuSampler::TraceLoop {
     counts_.lost += event_.clear();
   }
 
-  void account_for_hold(std::span<const Sample> samples) {
+  void account_for_hold(std::span<const perfdata::Sample> samples) {
     const Clock::duration hold = Clock::now() - woken_;
     counts_.holds.add(hold);
     const uint64_t since_sample = samples.empty() ? 0 : event_.now() - samples.back().time;
@@ -132,9 +132,11 @@ class VcpuSampler::TraceLoop {
     silent_looks_ = 0;
   }
 
-  void complete_and_forward(Sample& sample, const VcpuState& registers, const GuestPlans& plans) {
+  void complete_and_forward(perfdata::Sample& sample, const guest::VcpuState& registers,
+                            const guest::GuestPlans& plans) {
     // The kernel's own word on the mode is often wrong.
-    sample.mode = registers.privilege == 0 ? CpuMode::GuestKernel : CpuMode::GuestUser;
+    sample.mode =
+        registers.privilege == 0 ? perfdata::CpuMode::GuestKernel : perfdata::CpuMode::GuestUser;
     if (!plans.any()) {
       ++counts_.unplanned;
     } else if (stack_.kernel.empty() && stack_.user.empty() && !stack_.user_copy) {
@@ -149,34 +151,34 @@ class VcpuSampler::TraceLoop {
     forward(sample);
   }
 
-  void encode_task(const CurrentTask& task, uint64_t time) {
-    const SampledSpace space = walker_.account_for_code(time);
+  void encode_task(const guest::CurrentTask& task, uint64_t time) {
+    const guest::SampledSpace space = walker_.account_for_code(time);
     counts_.lacks_first_page += space.lacks_first_page ? 1 : 0;
-    encode_extension(GuestTask{.machine = probe_.settings().vmm,
-                               .vcpu_tid = spell_.changes.tid,
-                               .pid = task.pid,
-                               .tid = task.tid,
-                               .comm = task.comm,
-                               .space = space.number},
-                     time, records_);
+    perfdata::encode_extension(perfdata::GuestTask{.machine = probe_.settings().vmm,
+                                                   .vcpu_tid = spell_.changes.tid,
+                                                   .pid = task.pid,
+                                                   .tid = task.tid,
+                                                   .comm = task.comm,
+                                                   .space = space.number},
+                               time, records_);
   }
 
   // Its task, if one was encoded, shares its fate.
-  void forward(Sample sample) {
+  void forward(perfdata::Sample sample) {
     sample.id = sample.stream_id = sampling_.id;
-    encode_sample(sample, sampling_.attr, records_);
+    perfdata::encode_sample(sample, sampling_.attr, records_);
     spell_.last_sample = sample.time;
     if (!probe_.outbox().offer_sample(records_)) ++counts_.lost;
     records_.clear();
   }
 
-  void forward_without_stack(const Sample& sample) {
+  void forward_without_stack(const perfdata::Sample& sample) {
     if (is_guest(sample.mode)) ++(counts_.*why_no_stack_);
     forward(sample);
   }
 
   void forward_all() {
-    for (const Sample& sample : event_.collect()) forward_without_stack(sample);
+    for (const perfdata::Sample& sample : event_.collect()) forward_without_stack(sample);
     counts_.lost += event_.clear();
   }
 
@@ -213,8 +215,8 @@ class VcpuSampler::TraceLoop {
   ProbeCounts& counts_;
   TraceInterval& spell_;
   SignallingEvent event_;
-  GuestStackWalker walker_;
-  VcpuTracer tracer_;
+  guest::GuestStackWalker walker_;
+  kvm::VcpuTracer tracer_;
 
   Clock::time_point woken_ = Clock::now();
   HoldBudget budget_{woken_};
@@ -224,7 +226,7 @@ class VcpuSampler::TraceLoop {
   int silent_looks_ = 0;
   Clock::time_point last_silent_look_;
 
-  GuestStack stack_;
+  guest::GuestStack stack_;
   StackFields fields_{sampling_.attr};
   ByteBuffer records_;
 };
@@ -256,4 +258,4 @@ void VcpuSampler::nudge() {
   if (!was_signalled_.exchange(false)) pthread_kill(thread_.native_handle(), SIGURG);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

@@ -4,7 +4,7 @@
 
 #include "child/probe_state.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 
 // A thread of the probe that takes all samples of one vCPU's thread, and adds the guest's stacks.
 class VcpuSampler {
@@ -36,4 +36,4 @@ class VcpuSampler {
   std::jthread thread_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

@@ -1,6 +1,6 @@
 #include "child/probe_state.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 
 ProbeState::ProbeState(const ProbeSettings& settings, ProbeSharedMemory& ledger, int socket)
     : settings_(settings),
@@ -14,14 +14,14 @@ bool ProbeState::sleep(std::chrono::milliseconds time) {
   return !stopped_.wait_for(lock, time, [this] { return is_stopping(); });
 }
 
-void ProbeState::publish(GuestPlans plans) {
+void ProbeState::publish(guest::GuestPlans plans) {
   // Swapped, so that the old ones are freed after the lock is.
   const std::scoped_lock lock(mutex_);
   std::swap(orders_.plans, plans);
   orders_.wants_registers = false;
 }
 
-std::optional<VcpuState> ProbeState::ask_for_registers() {
+std::optional<guest::VcpuState> ProbeState::ask_for_registers() {
   const std::scoped_lock lock(mutex_);
   orders_.wants_registers = true;
   return std::exchange(registers_, std::nullopt);
@@ -32,7 +32,7 @@ ProbeState::CaptureConfig ProbeState::orders() {
   return orders_;
 }
 
-void ProbeState::offer_registers(const VcpuState& registers) {
+void ProbeState::offer_registers(const guest::VcpuState& registers) {
   const std::scoped_lock lock(mutex_);
   registers_ = registers;
 }
@@ -48,4 +48,4 @@ void ProbeState::stop() {
   stopped_.notify_all();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

@@ -9,14 +9,14 @@
 #include "protocol/probe_channel.h"
 #include "protocol/probe_shared_memory.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 
 // What the threads of a probe share.
 class ProbeState final : public ProbeLink {
  public:
   // What the watcher wants of the tracers.
   struct CaptureConfig {
-    GuestPlans plans;
+    guest::GuestPlans plans;
     bool wants_registers = false;
 
     bool needs_holds() const { return plans.any() || wants_registers; }
@@ -27,16 +27,16 @@ class ProbeState final : public ProbeLink {
   void send(Bytes message) override { outbox_.send(ProbeMessage::Watcher, message); }
   Notes& notes() override { return notes_; }
   bool sleep(std::chrono::milliseconds time) override;
-  void publish(GuestPlans plans) override;
-  SpaceListener& spaces() override { return spaces_; }
-  std::optional<VcpuState> ask_for_registers() override;
+  void publish(guest::GuestPlans plans) override;
+  guest::SpaceListener& spaces() override { return spaces_; }
+  std::optional<guest::VcpuState> ask_for_registers() override;
 
   const ProbeSettings& settings() const { return settings_; }
   ProbeSharedMemory& ledger() { return ledger_; }
   ProbeOutbox& outbox() { return outbox_; }
 
   CaptureConfig orders();
-  void offer_registers(const VcpuState& registers);
+  void offer_registers(const guest::VcpuState& registers);
   void note_no_stacks(std::string_view cause);
 
   void stop();
@@ -52,7 +52,7 @@ class ProbeState final : public ProbeLink {
   std::condition_variable stopped_;
   std::atomic<bool> stopping_ = false;
   CaptureConfig orders_;
-  std::optional<VcpuState> registers_;
+  std::optional<guest::VcpuState> registers_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace kvmprof {
+namespace kvmprof::probe {
 namespace {
 
 // What a record has left for the chain and the copy, whatever other fields it has.
@@ -12,15 +12,15 @@ constexpr size_t kRoomForStack = 65'024;
 
 }  // namespace
 
-void StackFields::fill(GuestStack& stack, Sample& sample) {
+void StackFields::fill(guest::GuestStack& stack, perfdata::Sample& sample) {
   std::vector<uint64_t>& innermost = stack.kernel.empty() ? stack.user : stack.kernel;
   if (!innermost.empty()) innermost.front() = sample.ip;
   chain_.clear();
-  if (!attr_.has(AttrFlag::ExcludeCallchainKernel)) {
+  if (!attr_.has(perfdata::AttrFlag::ExcludeCallchainKernel)) {
     append_frames(PERF_CONTEXT_KERNEL, stack.kernel);
   }
   // With copies of user stacks the flag is set for another reason.
-  if (!attr_.has(AttrFlag::ExcludeCallchainUser) || attr_.sample_stack_user > 0) {
+  if (!attr_.has(perfdata::AttrFlag::ExcludeCallchainUser) || attr_.sample_stack_user > 0) {
     append_frames(PERF_CONTEXT_USER, stack.user);
   }
   const Bytes chain = std::as_bytes(std::span(chain_));
@@ -45,4 +45,4 @@ void StackFields::append_frames(uint64_t marker, std::span<const uint64_t> frame
   chain_.insert(chain_.end(), frames.begin(), forged);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

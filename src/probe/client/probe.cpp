@@ -12,7 +12,7 @@
 #include "child/probe_main.h"
 #include "protocol/probe_channel.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 namespace {
 
 // Longer than a probe or its successor allows itself.
@@ -123,4 +123,4 @@ void Probe::ask_to_stop() { process_->ask_to_stop(); }
 void Probe::stop(const Receiver& receiver) { process_->stop(receiver); }
 const ProbeCounts& Probe::counts() const { return process_->ledger().counts; }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

@@ -13,7 +13,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 namespace {
 
 using std::chrono::milliseconds;
@@ -85,4 +85,4 @@ void DeadMansSwitch::grant(std::chrono::seconds time) {
   timer_settime(timer_, 0, &once, nullptr);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

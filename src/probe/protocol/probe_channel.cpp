@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/error.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 namespace {
 
 constexpr size_t kMostWaitingBytes = size_t{256} << 20;
@@ -123,4 +123,4 @@ void ProbeInbox::deliver(const Handler& handler) {
   arrived_.erase(arrived_.begin(), arrived_.begin() + static_cast<ptrdiff_t>(delivered));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/os/file.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 
 enum class ProbeMessage : uint8_t { Watcher, Note, Sample };
 
@@ -67,4 +67,4 @@ class ProbeInbox {
   ByteBuffer arrived_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-namespace kvmprof {
+namespace kvmprof::probe {
 
 void HoldTimes::add(std::chrono::nanoseconds hold) {
   const auto length = static_cast<uint64_t>(std::max<int64_t>(hold.count(), 1));
@@ -25,4 +25,4 @@ std::chrono::nanoseconds HoldTimes::median() const {
   return std::min(std::chrono::nanoseconds(std::llround(middle)), longest());
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

@@ -7,11 +7,11 @@
 #include "kvmprof/kvm/ptrace/vcpu_tracer.h"
 #include "kvmprof/probe/protocol/probe_counts.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 
 // One spell of tracing one thread. Times are on the recording's clock.
 struct TraceInterval {
-  VcpuChanges changes;
+  kvm::VcpuChanges changes;
   std::atomic<uint64_t> start = UINT64_MAX;
   std::atomic<uint64_t> end = UINT64_MAX;
   std::atomic<uint64_t> last_sample = 0;
@@ -29,4 +29,4 @@ struct ProbeSharedMemory {
   std::array<TraceInterval, kMostSpells> room;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

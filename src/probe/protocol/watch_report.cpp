@@ -1,6 +1,6 @@
 #include "kvmprof/probe/protocol/watch_report.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 namespace {
 
 void write_field(ByteWriter& writer, Bytes field) {
@@ -27,7 +27,7 @@ ByteBuffer encode_watch_report(const WatchReport& report) {
     writer.u64(range.end);
   }
   writer.u64(report.came.size());
-  for (const GuestCode& code : report.came) {
+  for (const perfdata::GuestCode& code : report.came) {
     writer.i32(code.machine);
     write_field(writer, as_bytes(code.module));
     writer.u64(code.start);
@@ -47,7 +47,7 @@ std::optional<WatchReport> decode_watch_report(Bytes message) {
   report.gone.resize(read_count(reader));
   for (AddressRange& range : report.gone) range = {.start = reader.u64(), .end = reader.u64()};
   report.came.resize(read_count(reader));
-  for (GuestCode& code : report.came) {
+  for (perfdata::GuestCode& code : report.came) {
     code.machine = reader.i32();
     code.module = as_text(read_field(reader));
     code.start = reader.u64();
@@ -60,4 +60,4 @@ std::optional<WatchReport> decode_watch_report(Bytes message) {
   return report;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

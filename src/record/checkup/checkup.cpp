@@ -20,7 +20,7 @@
 
 #include "host/running_kernel.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 using enum Capability::Answer;
@@ -38,36 +38,38 @@ std::string sysctl_command(std::string_view name, auto value) {
 }
 
 void lower_paranoia(Capability& ability, int level) {
-  if (perf_sysctl("paranoid").value_or(level) > level) {
+  if (events::perf_sysctl("paranoid").value_or(level) > level) {
     ability.commands.push_back(sysctl_command("perf_event_paranoid", level));
   }
 }
 
 // It is never switched on.
-Attr trial_event(uint32_t type, uint64_t config, bool in_kernel) {
-  Attr attr = idle_event_like({});
+perfdata::Attr trial_event(uint32_t type, uint64_t config, bool in_kernel) {
+  perfdata::Attr attr = events::idle_event_like({});
   attr.type = type;
   attr.config = config;
   attr.period_or_frequency = 1'000'000;
-  attr.set(AttrFlag::ExcludeKernel, !in_kernel);
-  attr.set(AttrFlag::ExcludeHypervisor, !in_kernel);
+  attr.set(perfdata::AttrFlag::ExcludeKernel, !in_kernel);
+  attr.set(perfdata::AttrFlag::ExcludeHypervisor, !in_kernel);
   return attr;
 }
 
-Attr trial_clock(bool in_kernel) {
+perfdata::Attr trial_clock(bool in_kernel) {
   return trial_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, in_kernel);
 }
 
-Capability try_event(Capability ability, const Attr& attr, int level, EventTarget target = {}) {
-  if (open_perf_event(attr, target)) return ability;
+Capability try_event(Capability ability, const perfdata::Attr& attr, int level,
+                     events::EventTarget target = {}) {
+  if (events::open_perf_event(attr, target)) return ability;
   const int code = errno;
   const bool denied = code == EACCES || code == EPERM;
   ability.answer = denied || code == ENOSYS ? No : Unavailable;
   if (denied) lower_paranoia(ability, level);
-  ability.detail +=
-      ability.commands.empty()
-          ? ": " + explain_refusal(code, attr, target.tid == TargetThread::kEveryThread)
-          : fmt::format(": kernel.perf_event_paranoid is {}", perf_sysctl("paranoid").value_or(0));
+  ability.detail += ability.commands.empty()
+                        ? ": " + events::explain_refusal(
+                                     code, attr, target.tid == events::TargetThread::kEveryThread)
+                        : fmt::format(": kernel.perf_event_paranoid is {}",
+                                      events::perf_sysctl("paranoid").value_or(0));
   return ability;
 }
 
@@ -87,7 +89,7 @@ Capability check_kernel_names() {
   const std::string level = read_line("/proc/sys/kernel/kptr_restrict");
   names.answer = No;
   names.detail += fmt::format(": kernel.kptr_restrict is {} and kernel.perf_event_paranoid is {}",
-                              level, perf_sysctl("paranoid").value_or(0));
+                              level, events::perf_sysctl("paranoid").value_or(0));
   if (geteuid() == 0 && level == "2") {
     names.commands = {sysctl_command("kptr_restrict", 1)};
     return names;
@@ -107,7 +109,8 @@ Capability check_unmounted_tracefs(Capability tracepoints, const std::string& fo
   } else {
     tracepoints.answer = No;
     tracepoints.detail += ": tracefs is not mounted";
-    tracepoints.commands = {command_to_mount_tracefs(folder), command_to_open_tracefs(folder)};
+    tracepoints.commands = {events::command_to_mount_tracefs(folder),
+                            events::command_to_open_tracefs(folder)};
     lower_paranoia(tracepoints, kForTracepoints);
   }
   return tracepoints;
@@ -115,40 +118,40 @@ Capability check_unmounted_tracefs(Capability tracepoints, const std::string& fo
 
 Capability check_tracepoints() {
   Capability tracepoints{.name = "tracepoints", .detail = "record tracepoints, as exits does"};
-  const std::string sysfs = KernelFolders().sysfs;
-  const std::optional<std::string> folder = find_tracefs(sysfs);
-  if (!folder) return check_unmounted_tracefs(tracepoints, usual_tracefs(sysfs));
-  std::vector<Tracepoint> found;
+  const std::string sysfs = events::KernelFolders().sysfs;
+  const std::optional<std::string> folder = events::find_tracefs(sysfs);
+  if (!folder) return check_unmounted_tracefs(tracepoints, events::usual_tracefs(sysfs));
+  std::vector<events::Tracepoint> found;
   try {
-    found = TracepointFolder({.tracefs = *folder}).find("sched", "sched_switch");
+    found = events::TracepointFolder({.tracefs = *folder}).find("sched", "sched_switch");
   } catch (const Error&) {
     tracepoints.answer = No;
     tracepoints.detail += fmt::format(": {} may not be read", *folder);
-    tracepoints.commands = {command_to_open_tracefs(*folder)};
+    tracepoints.commands = {events::command_to_open_tracefs(*folder)};
     lower_paranoia(tracepoints, kForTracepoints);
     return tracepoints;
   }
   if (found.empty()) return {tracepoints.name, Unavailable, "this kernel has no tracepoints"};
-  Attr attr = trial_event(PERF_TYPE_TRACEPOINT, found.front().id, true);
+  perfdata::Attr attr = trial_event(PERF_TYPE_TRACEPOINT, found.front().id, true);
   attr.sample_type |= PERF_SAMPLE_RAW;
   return try_event(tracepoints, attr, kForTracepoints);
 }
 
-Capability check_buffers(const Targets& targets) {
+Capability check_buffers(const events::Targets& targets) {
   Capability buffers{.name = "buffers", .detail = "lock buffers of the default size"};
   Notes shortage([&](std::string_view) {
-    const size_t needed = default_locked_bytes_per_cpu(targets.cpus.size());
+    const size_t needed = events::default_locked_bytes_per_cpu(targets.cpus.size());
     buffers.answer = No;
-    buffers.detail += ": " + explain_locked_memory_limit();
+    buffers.detail += ": " + events::explain_locked_memory_limit();
     buffers.commands = {sysctl_command("perf_event_mlock_kb", needed / 1024)};
   });
-  EventPlan plan;
+  events::EventPlan plan;
   plan.events.emplace_back();
   try {
-    create_rings(targets, plan, std::nullopt, shortage);
+    events::create_rings(targets, plan, std::nullopt, shortage);
   } catch (const Error& error) {
     shortage.add("{}", error.what());
-    if (open_perf_event(trial_clock(false))) return buffers;
+    if (events::open_perf_event(trial_clock(false))) return buffers;
     return {buffers.name, No, "cannot be tried without programs, above"};
   }
   return buffers;
@@ -168,9 +171,9 @@ Capability check_kvm() {
 
 bool may_trace(int pid) {
   try {
-    check_vmm_access(pid);
+    kvm::check_vmm_access(pid);
     return true;
-  } catch (const VmmUnreadable&) {
+  } catch (const kvm::VmmUnreadable&) {
     return false;
   }
 }
@@ -201,7 +204,7 @@ Capability check_ptrace() {
   return ptrace;
 }
 
-Capability check_all_vms(const RunningVms& running) {
+Capability check_all_vms(const kvm::RunningVms& running) {
   Capability vms{.name = "vms", .detail = count_of(running.vms.size(), "running VM") + " found"};
   if (running.uninspected == 0) return vms;
   vms.answer = No;
@@ -210,22 +213,22 @@ Capability check_all_vms(const RunningVms& running) {
   return vms;
 }
 
-std::string obstacle_to(const Vm& vm) {
+std::string obstacle_to(const kvm::Vm& vm) {
   if (!may_trace(vm.pid)) return "its VMM may not be traced; see ptrace, above";
-  if (!open_perf_event(trial_clock(true), {.tid = vm.pid})) {
+  if (!events::open_perf_event(trial_clock(true), {.tid = vm.pid})) {
     return "its VMM may not be sampled; see kernel, above";
   }
   if (kill(vm.pid, 0) != 0) return "its VMM may not be signalled, which guest stacks need";
   return "";
 }
 
-Capability check_vm(const Vm& vm) {
+Capability check_vm(const kvm::Vm& vm) {
   Capability ability{.name = fmt::format("vm:{}", vm.pid),
                      .detail = fmt::format("record {} with names and stacks",
                                            printable(vm.name.empty() ? vm.program : vm.name))};
   std::string obstacle = obstacle_to(vm);
   if (!obstacle.empty() && geteuid() != 0) ability.commands = {kAsRoot};
-  for (const Vcpu& vcpu : vm.vcpus) {
+  for (const kvm::Vcpu& vcpu : vm.vcpus) {
     const uint32_t tracer = ProcessStatus(vcpu.tid).number("TracerPid").value_or(0);
     if (tracer == 0 || !obstacle.empty()) continue;
     obstacle = fmt::format("process {} traces a vCPU already; detach it",
@@ -242,8 +245,8 @@ Capability check_vm(const Vm& vm) {
 std::vector<Capability> check_abilities() {
   raise_descriptor_limit();
   Notes unheard([](std::string_view) {});
-  const Targets machine = find_targets({.all_cpus = true}, std::nullopt, unheard);
-  const RunningVms running = find_running_vms();
+  const events::Targets machine = events::find_targets({.all_cpus = true}, std::nullopt, unheard);
+  const kvm::RunningVms running = kvm::find_running_vms();
   std::vector<Capability> abilities{
       try_event({.name = "programs", .detail = "sample this user's programs"}, trial_clock(false),
                 kForUserSpace),
@@ -252,7 +255,7 @@ std::vector<Capability> check_abilities() {
                 kForKernel),
       check_kernel_names(),
       try_event({.name = "cpus", .detail = "sample whole CPUs, as -a does"}, trial_clock(true),
-                kForCpus, {.tid = TargetThread::kEveryThread, .cpu = machine.cpus.front()}),
+                kForCpus, {.tid = events::TargetThread::kEveryThread, .cpu = machine.cpus.front()}),
       check_tracepoints(),
       check_buffers(machine),
       check_kvm(),
@@ -262,4 +265,4 @@ std::vector<Capability> check_abilities() {
   return abilities;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -9,14 +9,14 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/probe/client/probe_isolation.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 // A thread would not do, since the recorder forks its probes.
 void BuildIdCacheWriter::store_in_background(const BuildId& id, std::string_view name, int fd) {
   being_copied_ = id;
-  copier_ = fork_isolated(fd, [&] {
+  copier_ = probe::fork_isolated(fd, [&] {
     prctl(PR_SET_NAME, "kvmprof-cache");
-    std::ignore = cache_.store(id, CachedFile::Elf, name, fd);
+    std::ignore = cache_.store(id, symbols::CachedFile::Elf, name, fd);
   });
 }
 
@@ -42,4 +42,4 @@ void BuildIdCacheWriter::fail_if_full() const {
        errno_text(lack_of_room_));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -7,7 +7,7 @@
 #include "kvmprof/base/notes.h"
 #include "kvmprof/symbols/find/build_id_cache.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 // A recording's use of the build-id cache. What cannot be stored gets a note and stops nothing.
 class BuildIdCacheWriter {
@@ -18,11 +18,11 @@ class BuildIdCacheWriter {
   BuildIdCacheWriter& operator=(const BuildIdCacheWriter&) = delete;
   ~BuildIdCacheWriter() { wait_for_copier(); }
 
-  const BuildIdCache& cache() const { return cache_; }
-  bool has(const BuildId& id, CachedFile kind) const { return !!cache_.open(id, kind); }
+  const symbols::BuildIdCache& cache() const { return cache_; }
+  bool has(const BuildId& id, symbols::CachedFile kind) const { return !!cache_.open(id, kind); }
 
   // `source` is a descriptor or bytes.
-  void store(const BuildId& id, CachedFile kind, std::string_view name, auto source) {
+  void store(const BuildId& id, symbols::CachedFile kind, std::string_view name, auto source) {
     if (id == being_copied_) wait_for_copier();
     if (!cache_.store(id, kind, name, source)) note_failure(errno);
   }
@@ -42,11 +42,11 @@ class BuildIdCacheWriter {
   void wait_for_copier();
 
   std::string directory_;
-  BuildIdCache cache_;
+  symbols::BuildIdCache cache_;
   Notes& notes_;
   int copier_ = -1;  // a pid
   BuildId being_copied_;
   int lack_of_room_ = 0;  // an errno
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

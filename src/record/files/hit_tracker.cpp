@@ -8,7 +8,7 @@
 
 #include "kvmprof/perfdata/read/deferred_stacks.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 constexpr uint64_t kExited = UINT64_MAX;
@@ -52,21 +52,22 @@ void HitTracker::add_exit(int32_t pid) {
   recent_departures_.push_back({.pid = pid, .time = kExited});
 }
 
-void HitTracker::add_sample(const Sample& sample) {
+void HitTracker::add_sample(const perfdata::Sample& sample) {
   // Nobody knows yet which files the callers in a stack copy are in.
   if (!sample.user_stack.empty()) add_whole_process(sample.pid);
   // A guest's address counts as the VMM's, which it is for --guest-code.
-  add_address(sample.mode == CpuMode::Kernel ? kHostMachine : sample.pid, sample.ip);
+  add_address(sample.mode == perfdata::CpuMode::Kernel ? perfdata::kHostMachine : sample.pid,
+              sample.ip);
   int32_t owner = sample.pid;
   for (ByteReader chain = sample.callchain; !chain.at_end();) {
     const uint64_t entry = chain.u64();
     if (entry < PERF_CONTEXT_MAX) {
       add_address(owner, entry);
-    } else if (entry == kDeferredContext) {
+    } else if (entry == perfdata::kDeferredContext) {
       add_whole_process(sample.pid);
       break;
     } else {
-      owner = entry == PERF_CONTEXT_KERNEL ? kHostMachine : sample.pid;
+      owner = entry == PERF_CONTEXT_KERNEL ? perfdata::kHostMachine : sample.pid;
     }
   }
 }
@@ -112,4 +113,4 @@ void HitTracker::sweep() {
   due_departures_ = std::exchange(recent_departures_, {});
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -9,7 +9,7 @@
 
 #include "files/mapped_files.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 // Sets MappedFile::hit for the files that samples fall in. It sees records only roughly in time
 // order, so it errs towards a hit: that costs no more than a copy in the cache.
@@ -20,7 +20,7 @@ class HitTracker {
   void add_fork(int32_t parent, int32_t child);
   void add_exec(int32_t pid, uint64_t time);
   void add_exit(int32_t pid);
-  void add_sample(const Sample& sample);
+  void add_sample(const perfdata::Sample& sample);
   // Forgets the mappings that had gone before the previous call, whose samples are in by now.
   void sweep();
 
@@ -54,4 +54,4 @@ class HitTracker {
   uint32_t epoch_ = 1;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -8,7 +8,7 @@
 
 #include "kvmprof/perfdata/format/inode.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 constexpr uint64_t kLargestSmallFile = uint64_t{16} << 20;
@@ -29,12 +29,12 @@ bool is_being_worked_on(int fd) {
 }
 
 struct Opened {
-  std::shared_ptr<const ElfFile> elf;  // null for any other kind of file
+  std::shared_ptr<const symbols::ElfFile> elf;  // null for any other kind of file
   uint64_t modified = 0;
 };
 
 // Each way there may lead to another file by now, so the record has to confirm it.
-std::optional<Opened> open_mapped_file(const MmapRecord& map) {
+std::optional<Opened> open_mapped_file(const perfdata::MmapRecord& map) {
   const std::string path(map.path);
   // Unlike the process's folder, a thread's still works when the main thread has ended.
   const std::string proc = fmt::format("/proc/{}", map.tid);
@@ -42,10 +42,10 @@ std::optional<Opened> open_mapped_file(const MmapRecord& map) {
        {fmt::format("{}/map_files/{:x}-{:x}", proc, map.start, map.start + map.size),
         fmt::format("{}/root{}", proc, path), proc + "/exe", path}) {
     UniqueFd fd = open_regular_file(way);
-    if (!fd || (map.build_id.empty() && !has_inode(fd.get(), map.inode))) continue;
+    if (!fd || (map.build_id.empty() && !perfdata::has_inode(fd.get(), map.inode))) continue;
     Opened opened;
     opened.modified = modification_time(fd.get());
-    opened.elf = ElfFile::open(std::move(fd));
+    opened.elf = symbols::ElfFile::open(std::move(fd));
     if (map.build_id.empty() || (opened.elf && opened.elf->build_id() == map.build_id)) {
       return opened;
     }
@@ -55,7 +55,7 @@ std::optional<Opened> open_mapped_file(const MmapRecord& map) {
 
 }  // namespace
 
-MappedFile* MappedFiles::identify(const MmapRecord& map, uint64_t time) {
+MappedFile* MappedFiles::identify(const perfdata::MmapRecord& map, uint64_t time) {
   // "//anon" and its like are the kernel's names for what is no file.
   if (!map.executable || !map.path.starts_with('/') || map.path.starts_with("//")) return nullptr;
   Binding& binding = bindings_[{std::string(map.path), map.inode, map.build_id}];
@@ -72,8 +72,9 @@ MappedFile* MappedFiles::identify(const MmapRecord& map, uint64_t time) {
 
   const std::string path(map.path);
   if (map.build_id.empty()) {
-    sink_.write_extension(FileIdentity{.path = path, .inode = map.inode, .build_id = build_id},
-                          known ? time : 0);
+    sink_.write_extension(
+        perfdata::FileIdentity{.path = path, .inode = map.inode, .build_id = build_id},
+        known ? time : 0);
   }
   binding.file = &add({.path = path, .build_id = build_id, .held = nullptr});
   binding.file->small = opened->elf && file_size(opened->elf->fd()) <= kLargestSmallFile;
@@ -85,4 +86,4 @@ MappedFile* MappedFiles::identify(const MmapRecord& map, uint64_t time) {
   return binding.file;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

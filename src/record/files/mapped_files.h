@@ -11,15 +11,15 @@
 
 #include "record_sink.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 struct MappedFile {
   std::string path;
   BuildId build_id;
-  CpuMode mode = CpuMode::User;
-  std::shared_ptr<const ElfFile> held;  // null when there was no descriptor to spare
-  bool small = false;                   // enough to be copied without need, while recording
-  bool fragile = false;                 // small, and may well be overwritten in place
+  perfdata::CpuMode mode = perfdata::CpuMode::User;
+  std::shared_ptr<const symbols::ElfFile> held;  // null when there was no descriptor to spare
+  bool small = false;    // enough to be copied without need, while recording
+  bool fragile = false;  // small, and may well be overwritten in place
   bool hit = false;
   bool begun = false;  // to be saved in the background
   bool saved = false;
@@ -34,7 +34,7 @@ class MappedFiles {
 
   // The file behind an executable mapping, or null if it never had a build id or is out of reach.
   // Writes a FileIdentity when the content is new, so call this before writing the map.
-  MappedFile* identify(const MmapRecord& map, uint64_t time);
+  MappedFile* identify(const perfdata::MmapRecord& map, uint64_t time);
   // For a file that no process maps. The reference lasts as long as this object.
   MappedFile& add(MappedFile file) { return files_.emplace_back(std::move(file)); }
 
@@ -50,7 +50,7 @@ class MappedFiles {
   RecordSink& sink_;
   size_t spare_descriptors_;
   std::deque<MappedFile> files_;
-  std::map<std::tuple<std::string, Inode, BuildId>, Binding> bindings_;
+  std::map<std::tuple<std::string, perfdata::Inode, BuildId>, Binding> bindings_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

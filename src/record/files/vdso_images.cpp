@@ -7,34 +7,34 @@
 #include "kvmprof/symbols/elf/elf_file.h"
 #include "kvmprof/symbols/elf/vdso.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 void VdsoImages::describe_own() {
-  const Bytes image = own_vdso();
-  add(kVdsoName, sizeof(void*), {image.begin(), image.end()});
+  const Bytes image = symbols::own_vdso();
+  add(symbols::kVdsoName, sizeof(void*), {image.begin(), image.end()});
 }
 
-void VdsoImages::observe(const MmapRecord& map) {
+void VdsoImages::observe(const perfdata::MmapRecord& map) {
   constexpr uint64_t kLargest = uint64_t{1} << 20;
-  if (!is_32_bit_vdso(map.path, map.start) || map.size > kLargest) return;
-  if (std::ranges::count(images_, kVdso32Name, &Image::name) > 0) return;
+  if (!symbols::is_32_bit_vdso(map.path, map.start) || map.size > kLargest) return;
+  if (std::ranges::count(images_, symbols::kVdso32Name, &Image::name) > 0) return;
   const UniqueFd memory = open_regular_file(fmt::format("/proc/{}/mem", map.tid));
   ByteBuffer bytes(map.size);
   if (memory && read_fully_at(memory.get(), bytes, map.start) == bytes.size()) {
-    add(kVdso32Name, sizeof(uint32_t), std::move(bytes));
+    add(symbols::kVdso32Name, sizeof(uint32_t), std::move(bytes));
   }
 }
 
 void VdsoImages::add(std::string_view name, size_t word_size, ByteBuffer bytes) {
-  const auto elf = ElfFile::from_bytes(bytes);
+  const auto elf = symbols::ElfFile::from_bytes(bytes);
   if (!elf || elf->word_size() != word_size || elf->build_id().empty()) return;
   sink_.write_extension(
-      FileIdentity{.path = std::string(name), .inode = {}, .build_id = elf->build_id()});
+      perfdata::FileIdentity{.path = std::string(name), .inode = {}, .build_id = elf->build_id()});
   images_.push_back({.name = name, .build_id = elf->build_id(), .bytes = std::move(bytes)});
 }
 
-std::vector<BuildIdEntry> VdsoImages::build_ids() const {
-  std::vector<BuildIdEntry> entries;
+std::vector<perfdata::BuildIdEntry> VdsoImages::build_ids() const {
+  std::vector<perfdata::BuildIdEntry> entries;
   entries.reserve(images_.size());
   for (const Image& image : images_) {
     entries.push_back({.build_id = image.build_id, .path = std::string(image.name)});
@@ -45,8 +45,8 @@ std::vector<BuildIdEntry> VdsoImages::build_ids() const {
 void VdsoImages::save_new(BuildIdCacheWriter& cache) {
   for (; saved_ < images_.size(); ++saved_) {
     const Image& image = images_[saved_];
-    cache.store(image.build_id, CachedFile::Vdso, kVdsoName, Bytes(image.bytes));
+    cache.store(image.build_id, symbols::CachedFile::Vdso, symbols::kVdsoName, Bytes(image.bytes));
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

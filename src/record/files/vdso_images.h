@@ -7,7 +7,7 @@
 #include "files/build_id_cache_writer.h"
 #include "record_sink.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 // The code that the kernel maps into every process. It is in no file, and 32-bit processes get an
 // image of their own.
@@ -17,9 +17,9 @@ class VdsoImages {
 
   void describe_own();
   // Takes the 32-bit image from the first process that has it. Call this before writing the map.
-  void observe(const MmapRecord& map);
+  void observe(const perfdata::MmapRecord& map);
 
-  std::vector<BuildIdEntry> build_ids() const;
+  std::vector<perfdata::BuildIdEntry> build_ids() const;
   void save_new(BuildIdCacheWriter& cache);
 
  private:
@@ -36,4 +36,4 @@ class VdsoImages {
   size_t saved_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -7,55 +7,57 @@
 
 #include "host/kernel_map_synthesizer.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 constexpr std::chrono::seconds kLongestPause{5};
 
 // A thread that is not to be seen running its vCPU just now keeps what an earlier look found.
-void merge_vcpus(std::vector<VmDescription::Vcpu>& known, const std::vector<Vcpu>& seen) {
-  for (const Vcpu& vcpu : seen) {
+void merge_vcpus(std::vector<perfdata::VmDescription::Vcpu>& known,
+                 const std::vector<kvm::Vcpu>& seen) {
+  for (const kvm::Vcpu& vcpu : seen) {
     if (vcpu.tid == 0) continue;
-    std::erase_if(known, [&](const VmDescription::Vcpu& old) {
+    std::erase_if(known, [&](const perfdata::VmDescription::Vcpu& old) {
       return old.index == vcpu.index || old.tid == vcpu.tid;
     });
     known.push_back({.index = vcpu.index, .tid = vcpu.tid});
   }
 }
 
-void save_kallsyms(const GuestSymbolText& symbols, BuildIdCacheWriter& cache) {
+void save_kallsyms(const ksyms::GuestSymbolText& symbols, BuildIdCacheWriter& cache) {
   if (symbols.build_id.empty() || symbols.kallsyms.empty()) return;
   // A guest may run the host's own build, whose copy must stay.
-  if (cache.has(symbols.build_id, CachedFile::Kallsyms)) return;
-  cache.store(symbols.build_id, CachedFile::Kallsyms, "[guest.kernel.kallsyms]",
+  if (cache.has(symbols.build_id, symbols::CachedFile::Kallsyms)) return;
+  cache.store(symbols.build_id, symbols::CachedFile::Kallsyms, "[guest.kernel.kallsyms]",
               as_bytes(symbols.kallsyms));
 }
 
 }  // namespace
 
-GuestSynthesizer::GuestSynthesizer(RecordSink& sink, std::vector<GuestKernel> kernels,
+GuestSynthesizer::GuestSynthesizer(RecordSink& sink, std::vector<ksyms::GuestKernel> kernels,
                                    bool build_ids_in_maps)
     : sink_(sink), build_ids_in_maps_(build_ids_in_maps) {
-  for (GuestKernel& kernel : kernels) kernels_.push_back({std::move(kernel), {}});
+  for (ksyms::GuestKernel& kernel : kernels) kernels_.push_back({std::move(kernel), {}});
 }
 
 void GuestSynthesizer::describe_kernels() {
   for (GivenKernel& kernel : kernels_) {
     if (kernel.symbols.vm.empty()) {
-      write_kernel(kernel, kDefaultGuest);
+      write_kernel(kernel, perfdata::kDefaultGuest);
     } else if (const auto pid = parse_integer<int32_t>(kernel.symbols.vm); pid > 0) {
       write_kernel(kernel, *pid);
     }
   }
 }
 
-void GuestSynthesizer::describe(const Vm& vm) {
-  VmDescription& description = vms_[vm.pid].written;
+void GuestSynthesizer::describe(const kvm::Vm& vm) {
+  perfdata::VmDescription& description = vms_[vm.pid].written;
   description.pid = vm.pid;
   description.name = vm.name;
   description.uuid = vm.uuid;
   merge_vcpus(description.vcpus, vm.vcpus);
-  for (const VmDescription::Vcpu& vcpu : description.vcpus) vcpu_threads_.insert(vcpu.tid);
+  for (const perfdata::VmDescription::Vcpu& vcpu : description.vcpus)
+    vcpu_threads_.insert(vcpu.tid);
   sink_.write_extension(description);
   for (GivenKernel& kernel : kernels_) {
     const std::string& selector = kernel.symbols.vm;
@@ -68,39 +70,39 @@ void GuestSynthesizer::describe(const Vm& vm) {
 void GuestSynthesizer::write_kernel(GivenKernel& kernel, int32_t machine) {
   if (std::ranges::count(kernel.machines, machine) > 0) return;
   kernel.machines.push_back(machine);
-  const GuestSymbolText& symbols = kernel.symbols;
-  sink_.write_extension(GuestSymbolFiles{.machine = machine,
-                                         .origin = symbols.origin,
-                                         .build_id = symbols.build_id,
-                                         .kallsyms = symbols.kallsyms,
-                                         .modules = symbols.modules});
+  const ksyms::GuestSymbolText& symbols = kernel.symbols;
+  sink_.write_extension(perfdata::GuestSymbolFiles{.machine = machine,
+                                                   .origin = symbols.origin,
+                                                   .build_id = symbols.build_id,
+                                                   .kallsyms = symbols.kallsyms,
+                                                   .modules = symbols.modules});
 
   // perf's records have room for one kernel a machine.
-  if (std::ranges::count(build_ids_, machine, &BuildIdEntry::machine) > 0) return;
+  if (std::ranges::count(build_ids_, machine, &perfdata::BuildIdEntry::machine) > 0) return;
   const KernelMaps maps(sink_, machine, build_ids_in_maps_);
-  for (const KernelModule& module : kernel.facts.modules) {
-    BuildIdEntry entry = maps.write_module(module);
+  for (const ksyms::KernelModule& module : kernel.facts.modules) {
+    perfdata::BuildIdEntry entry = maps.write_module(module);
     if (!entry.build_id.empty()) build_ids_.push_back(std::move(entry));
   }
   // Listed even without a build id, since that is how perf comes to know a guest by its pid.
   build_ids_.push_back(maps.write_kernel(kernel.facts));
 }
 
-void GuestSynthesizer::describe_code(const GuestCode& code, uint64_t time) {
+void GuestSynthesizer::describe_code(const perfdata::GuestCode& code, uint64_t time) {
   sink_.write_extension(code, time);
   write_for_perf(code, time);
 }
 
 // perf's records have room for one kernel a machine, and for one place a module.
-void GuestSynthesizer::write_for_perf(const GuestCode& code, uint64_t time) {
+void GuestSynthesizer::write_for_perf(const perfdata::GuestCode& code, uint64_t time) {
   const KernelMaps maps(sink_, code.machine, build_ids_in_maps_, time);
   const AddressRange range{code.start, code.end};
   const auto found = found_kernels_.find(code.machine);
   if (code.module.empty()) {
     if (found != found_kernels_.end()) found->second.runs = false;
-    if (std::ranges::count(build_ids_, code.machine, &BuildIdEntry::machine) > 0) return;
+    if (std::ranges::count(build_ids_, code.machine, &perfdata::BuildIdEntry::machine) > 0) return;
     found_kernels_[code.machine].symbols = {.build_id = code.build_id, .kallsyms = code.kallsyms};
-    const bool has_text = find_kallsyms_address(code.kallsyms, "_text") == code.start;
+    const bool has_text = ksyms::find_kallsyms_address(code.kallsyms, "_text") == code.start;
     build_ids_.push_back(maps.write_kernel({.build_id = code.build_id,
                                             .text = range,
                                             .reference_symbol = has_text ? "_text" : "_stext",
@@ -110,40 +112,42 @@ void GuestSynthesizer::write_for_perf(const GuestCode& code, uint64_t time) {
     for (const std::string_view line : split(code.kallsyms, '\n')) {
       found->second.symbols.kallsyms += fmt::format("{}\t[{}]\n", line, code.module);
     }
-    BuildIdEntry entry =
+    perfdata::BuildIdEntry entry =
         maps.write_module({.name = code.module, .range = range, .build_id = code.build_id});
     if (!entry.build_id.empty()) build_ids_.push_back(std::move(entry));
   }
 }
 
-void GuestSynthesizer::observe(const Sideband& sideband) {
+void GuestSynthesizer::observe(const perfdata::Sideband& sideband) {
   // A pid that is used again may be another VM.
-  const auto* task = std::get_if<TaskRecord>(&sideband.what);
+  const auto* task = std::get_if<perfdata::TaskRecord>(&sideband.what);
   if (task && !task->exit && task->pid == task->tid) vms_.erase(task->pid);
 }
 
-void GuestSynthesizer::observe_guest_sample(const Sample& sample) {
+void GuestSynthesizer::observe_guest_sample(const perfdata::Sample& sample) {
   KnownVm& known = vms_[sample.pid];
-  if (std::ranges::count(known.written.vcpus, sample.tid, &VmDescription::Vcpu::tid) > 0) return;
+  if (std::ranges::count(known.written.vcpus, sample.tid, &perfdata::VmDescription::Vcpu::tid) > 0)
+    return;
   vcpu_threads_.insert(sample.tid);
   const Clock::time_point now = Clock::now();
   if (now < known.next_look) return;
   known.next_look = now + known.pause;
   known.pause = std::min<Clock::duration>(known.pause * 2, kLongestPause);
 
-  std::optional<Vm> vm = describe_vm(sample.pid);
+  std::optional<kvm::Vm> vm = kvm::describe_vm(sample.pid);
   if (!vm) return;
   // The sample itself shows which thread runs a VM's only vCPU.
   if (vm->vcpus.size() == 1) vm->vcpus.front().tid = sample.tid;
   describe(*vm);
 }
 
-std::vector<Heartbeat::Vcpu> GuestSynthesizer::halted_vcpus() const {
-  std::vector<Heartbeat::Vcpu> halted;
+std::vector<perfdata::Heartbeat::Vcpu> GuestSynthesizer::halted_vcpus() const {
+  std::vector<perfdata::Heartbeat::Vcpu> halted;
   for (const auto& [pid, known] : vms_) {
-    for (const Vcpu& vcpu : describe_vm(pid).value_or(Vm()).vcpus) {
+    for (const kvm::Vcpu& vcpu : kvm::describe_vm(pid).value_or(kvm::Vm()).vcpus) {
       // Only a thread that sleeps shows its system call.
-      if (vcpu.evidence == ThreadEvidence::KvmRun) halted.push_back({pid, vcpu.index, vcpu.tid});
+      if (vcpu.evidence == kvm::ThreadEvidence::KvmRun)
+        halted.push_back({pid, vcpu.index, vcpu.tid});
     }
   }
   return halted;
@@ -162,4 +166,4 @@ void GuestSynthesizer::note_unused_kernels(Notes& notes) const {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

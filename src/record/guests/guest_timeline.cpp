@@ -3,24 +3,24 @@
 #include <algorithm>
 #include <utility>
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
-bool lies_in(const GuestCode& code, std::span<const AddressRange> ranges) {
+bool lies_in(const perfdata::GuestCode& code, std::span<const AddressRange> ranges) {
   return std::ranges::any_of(
       ranges, [&](AddressRange range) { return range.overlaps({code.start, code.end}); });
 }
 
 }  // namespace
 
-void GuestTimeline::apply(WatchReport report) {
+void GuestTimeline::apply(probe::WatchReport report) {
   std::erase_if(residents_, [&](const Resident& resident) {
     if (!lies_in(resident.code, report.gone)) return false;
     if (!lapsed_) end(resident);
     return true;
   });
   const size_t already_told = lapsed_ ? 0 : residents_.size();
-  for (GuestCode& code : report.came) {
+  for (perfdata::GuestCode& code : report.came) {
     const uint64_t since = beginning_of(code, report);
     residents_.push_back({.code = std::move(code), .since = since});
   }
@@ -32,7 +32,8 @@ void GuestTimeline::apply(WatchReport report) {
   lapsed_ = false;
 }
 
-uint64_t GuestTimeline::beginning_of(const GuestCode& code, const WatchReport& report) const {
+uint64_t GuestTimeline::beginning_of(const perfdata::GuestCode& code,
+                                     const probe::WatchReport& report) const {
   // Before it was confirmed, firmware or another kernel may have run at its addresses.
   if (code.module.empty()) return report.started;
   if (lies_in(code, report.gone)) return report.finished;
@@ -46,9 +47,9 @@ void GuestTimeline::lapse() {
 }
 
 void GuestTimeline::end(const Resident& resident) const {
-  const GuestCode& code = resident.code;
+  const perfdata::GuestCode& code = resident.code;
   listener_.on_end({.machine = code.machine, .start = code.start, .end = code.end},
                    std::max(last_seen_, resident.since));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

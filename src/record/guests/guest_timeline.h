@@ -5,7 +5,7 @@
 
 #include "kvmprof/probe/protocol/watch_report.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 // Turns a watcher's reports into the times at which its guest's code begins and ends. A change
 // happened somewhere between two looks, and in that span the addresses get no name if two are
@@ -13,28 +13,28 @@ namespace kvmprof {
 class GuestTimeline {
  public:
   struct Listener {
-    std::function<void(const GuestCode&, uint64_t time)> on_code;
-    std::function<void(const GuestCodeEnd&, uint64_t time)> on_end;
+    std::function<void(const perfdata::GuestCode&, uint64_t time)> on_code;
+    std::function<void(const perfdata::GuestCodeEnd&, uint64_t time)> on_end;
   };
 
   explicit GuestTimeline(Listener listener) : listener_(std::move(listener)) {}
 
-  void apply(WatchReport report);
+  void apply(probe::WatchReport report);
   // Ends all code where the last report saw it. A later report brings back what is still there.
   void lapse();
   // It starts out so.
   bool has_lapsed() const { return lapsed_; }
 
   // Nothing will be told of an earlier time. While it has lapsed, that holds for any time.
-  uint64_t settled_until() const { return lapsed_ ? WatchReport::kForever : last_seen_; }
+  uint64_t settled_until() const { return lapsed_ ? probe::WatchReport::kForever : last_seen_; }
 
  private:
   struct Resident {
-    GuestCode code;
+    perfdata::GuestCode code;
     uint64_t since = 0;
   };
 
-  uint64_t beginning_of(const GuestCode& code, const WatchReport& report) const;
+  uint64_t beginning_of(const perfdata::GuestCode& code, const probe::WatchReport& report) const;
   void end(const Resident& resident) const;
 
   Listener listener_;
@@ -43,4 +43,4 @@ class GuestTimeline {
   bool lapsed_ = true;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -5,7 +5,7 @@
 #include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 // How long rounds wait for a watcher. Their reader has to hold all records meanwhile.
@@ -38,8 +38,9 @@ double in_milliseconds(std::chrono::duration<double, std::milli> time) { return 
 
 }  // namespace
 
-WatchedVm::WatchedVm(const WatcherSettings& watcher, const std::optional<ProbeSampling>& stacks,
-                     RecordSink& sink, GuestSynthesizer& describer, Notes& notes)
+WatchedVm::WatchedVm(const probe::WatcherSettings& watcher,
+                     const std::optional<probe::ProbeSampling>& stacks, RecordSink& sink,
+                     GuestSynthesizer& describer, Notes& notes)
     : pid_(watcher.vmm),
       label_(watcher.label),
       clock_(watcher.clock),
@@ -48,10 +49,11 @@ WatchedVm::WatchedVm(const WatcherSettings& watcher, const std::optional<ProbeSa
       notes_(notes),
       timeline_({.on_code = std::bind_front(&GuestSynthesizer::describe_code, &describer),
                  .on_end = std::bind_front(&RecordSink::write_extension, &sink)}),
-      probe_({.vmm = pid_, .stacks = stacks, .watcher = std::bind_front(watch_guest, watcher)},
-             notes) {}
+      probe_(
+          {.vmm = pid_, .stacks = stacks, .watcher = std::bind_front(probe::watch_guest, watcher)},
+          notes) {}
 
-Probe::Receiver WatchedVm::receiver(ByteBuffer& samples) {
+probe::Probe::Receiver WatchedVm::receiver(ByteBuffer& samples) {
   return {.message = [this](Bytes message) { take_report(message); },
           .sample = [&samples](Bytes sample) { ByteWriter(samples).bytes(sample); }};
 }
@@ -70,7 +72,7 @@ void WatchedVm::stop(ByteBuffer& samples) {
 }
 
 void WatchedVm::take_report(Bytes message) {
-  std::optional<WatchReport> report = decode_watch_report(message);
+  std::optional<probe::WatchReport> report = probe::decode_watch_report(message);
   if (!report) return;
   answered_ = true;
   last_heard_ = Clock::now();
@@ -79,14 +81,15 @@ void WatchedVm::take_report(Bytes message) {
   report->started = std::max(report->started, resumed_);
   report->finished = std::max(report->finished, resumed_);
   if (!report->stack_method.empty()) {
-    sink_.write_extension(GuestStackMethod{.machine = pid_, .method = report->stack_method},
-                          report->started);
+    sink_.write_extension(
+        perfdata::GuestStackMethod{.machine = pid_, .method = report->stack_method},
+        report->started);
   }
   timeline_.apply(std::move(*report));
 }
 
 void WatchedVm::note_stacks() const {
-  const ProbeCounts& counts = probe_.counts();
+  const probe::ProbeCounts& counts = probe_.counts();
   if (counts.holds.count() > 0) {
     notes_.add("VM {}: vCPUs were held {}: median {:.3f} ms, longest {:.3f} ms", label_,
                count_of(counts.holds.count(), "time"), in_milliseconds(counts.holds.median()),
@@ -103,12 +106,12 @@ void WatchedVm::note_stacks() const {
   missing.add("to keep holds rare (lower -F)", counts.spared);
   Shortfall unfinished;
   uint64_t complete = 0;
-  for (size_t index = 0; index < kStopReasons; ++index) {
-    const auto reason = static_cast<StopReason>(index);
-    if (reason == StopReason::Complete) {
+  for (size_t index = 0; index < unwind::kStopReasons; ++index) {
+    const auto reason = static_cast<unwind::StopReason>(index);
+    if (reason == unwind::StopReason::Complete) {
       complete = counts.stops[index];
     } else {
-      unfinished.add(stop_reason_name(reason), counts.stops[index]);
+      unfinished.add(unwind::stop_reason_name(reason), counts.stops[index]);
     }
   }
   const uint64_t samples = complete + unfinished.total() + missing.total();
@@ -127,4 +130,4 @@ void WatchedVm::note_stacks() const {
        counts.lacks_stack_page);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -7,17 +7,18 @@
 #include "guests/guest_synthesizer.h"
 #include "guests/guest_timeline.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 // The recorder's side of one VM that it looks into: owns the probe, and writes what that finds.
 class WatchedVm {
  public:
-  WatchedVm(const WatcherSettings& watcher, const std::optional<ProbeSampling>& stacks,
-            RecordSink& sink, GuestSynthesizer& describer, Notes& notes);
+  WatchedVm(const probe::WatcherSettings& watcher,
+            const std::optional<probe::ProbeSampling>& stacks, RecordSink& sink,
+            GuestSynthesizer& describer, Notes& notes);
 
   const std::string& label() const { return label_; }
-  Probe& probe() { return probe_; }
-  const Probe& probe() const { return probe_; }
+  probe::Probe& probe() { return probe_; }
+  const probe::Probe& probe() const { return probe_; }
 
   // Each appends the tracers' samples to `samples`.
   void receive(ByteBuffer& samples);
@@ -35,7 +36,7 @@ class WatchedVm {
  private:
   using Clock = std::chrono::steady_clock;
 
-  Probe::Receiver receiver(ByteBuffer& samples);
+  probe::Probe::Receiver receiver(ByteBuffer& samples);
   void take_report(Bytes message);
 
   int pid_;
@@ -45,11 +46,11 @@ class WatchedVm {
   RecordSink& sink_;
   Notes& notes_;
   GuestTimeline timeline_;
-  Probe probe_;
+  probe::Probe probe_;
   Clock::time_point last_heard_;
   uint64_t resumed_ = 0;
   bool answered_ = false;
   uint64_t untraced_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -7,26 +7,27 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/events/open/kernel_limits.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 // What a tracer's sample may take to get from its ring to the recorder.
 constexpr uint64_t kTransitNs = 50'000'000;
 
-std::optional<ProbeSampling> plan_holds(const Event& event, bool wants_tasks, Notes& notes) {
-  const Attr& attr = event.attr;
-  ProbeSampling stacks{.attr = attr, .id = event.ids.front()};
-  if (!wants_tasks && (!stacks.takes_stacks() || attr.has(AttrFlag::ExcludeGuest))) {
+std::optional<probe::ProbeSampling> plan_holds(const perfdata::Event& event, bool wants_tasks,
+                                               Notes& notes) {
+  const perfdata::Attr& attr = event.attr;
+  probe::ProbeSampling stacks{.attr = attr, .id = event.ids.front()};
+  if (!wants_tasks && (!stacks.takes_stacks() || attr.has(perfdata::AttrFlag::ExcludeGuest))) {
     return std::nullopt;
   }
-  if (const std::string_view reason = unfit_for_guest_stacks(attr); !reason.empty()) {
+  if (const std::string_view reason = probe::unfit_for_guest_stacks(attr); !reason.empty()) {
     notes.add("recording {} without {}: {}", event.name, stacks.purpose(), reason);
     return std::nullopt;
   }
   notes.add("taking {}, for which each sample holds its vCPU briefly", stacks.purpose());
   if (attr.sample_max_stack > 0) {
     stacks.max_frames = attr.sample_max_stack;
-  } else if (const auto limit = perf_sysctl("max_stack"); limit > 0) {
+  } else if (const auto limit = events::perf_sysctl("max_stack"); limit > 0) {
     stacks.max_frames = static_cast<size_t>(*limit);
   }
   return stacks;
@@ -34,8 +35,8 @@ std::optional<ProbeSampling> plan_holds(const Event& event, bool wants_tasks, No
 
 }  // namespace
 
-WatchedVms::WatchedVms(const RecordSettings& settings, const Event& first_event, RecordSink& sink,
-                       GuestSynthesizer& describer, Notes& notes)
+WatchedVms::WatchedVms(const events::RecordSettings& settings, const perfdata::Event& first_event,
+                       RecordSink& sink, GuestSynthesizer& describer, Notes& notes)
     : settings_(settings),
       clock_(first_event.attr.clock_id),
       sink_(sink),
@@ -45,9 +46,9 @@ WatchedVms::WatchedVms(const RecordSettings& settings, const Event& first_event,
   stacks_ = plan_holds(first_event, settings.sampling.guest_tasks, notes);
 }
 
-void WatchedVms::add(const Vm& vm, bool just_started) {
+void WatchedVms::add(const kvm::Vm& vm, bool just_started) {
   const bool takes_stacks = stacks_ && stacks_->takes_stacks();
-  const WatcherSettings watcher{
+  const probe::WatcherSettings watcher{
       .vmm = vm.pid,
       .label = vm.name.empty() ? std::to_string(vm.pid) : printable(vm.name),
       .clock = clock_,
@@ -103,19 +104,19 @@ void WatchedVms::receive(ByteBuffer& samples) {
   samples.swap(received_);
 }
 
-bool WatchedVms::admit_traced(const Sample& sample) const {
+bool WatchedVms::admit_traced(const perfdata::Sample& sample) const {
   const std::vector<int>& cpus = settings_.targets.cpus;
   return sample.time <= stop_time_ &&
          (cpus.empty() || std::ranges::binary_search(cpus, sample.cpu));
 }
 
-bool WatchedVms::admit_untraced(const Sample& sample) {
+bool WatchedVms::admit_untraced(const perfdata::Sample& sample) {
   if (!stacks_) return true;
   const auto found = vms_.find(sample.pid);
   if (found == vms_.end()) return true;
   WatchedVm& vm = found->second;
   if (vm.probe().covers(sample.tid, sample.time)) return false;
-  if (is_guest(sample.mode)) vm.count_untraced_sample();
+  if (perfdata::is_guest(sample.mode)) vm.count_untraced_sample();
   return true;
 }
 
@@ -141,4 +142,4 @@ void WatchedVms::note_stacks() const {
   for (const auto& [pid, vm] : vms_) vm.note_stacks();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

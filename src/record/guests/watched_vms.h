@@ -7,15 +7,15 @@
 
 #include "guests/watched_vm.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 // The VMs that --vm looks into. Without that option there are none, and nothing here has an effect.
 class WatchedVms {
  public:
-  WatchedVms(const RecordSettings& settings, const Event& first_event, RecordSink& sink,
-             GuestSynthesizer& describer, Notes& notes);
+  WatchedVms(const events::RecordSettings& settings, const perfdata::Event& first_event,
+             RecordSink& sink, GuestSynthesizer& describer, Notes& notes);
 
-  void add(const Vm& vm, bool just_started);
+  void add(const kvm::Vm& vm, bool just_started);
   // For a VMM that has exited. Collect the rings first.
   void remove(int pid);
 
@@ -31,9 +31,9 @@ class WatchedVms {
   // Writes what the watchers found, and replaces `samples` with those that the tracers took.
   void receive(ByteBuffer& samples);
   // Whether a tracer's sample lies within what was asked for.
-  bool admit_traced(const Sample& sample) const;
+  bool admit_traced(const perfdata::Sample& sample) const;
   // Whether a sample of the recorder's first event counts time that no tracer has counted.
-  bool admit_untraced(const Sample& sample);
+  bool admit_untraced(const perfdata::Sample& sample);
 
   // Whether a round may end now. If so, it is taken to have ended.
   bool try_end_round();
@@ -42,12 +42,12 @@ class WatchedVms {
   void note_stacks() const;
 
  private:
-  const RecordSettings& settings_;
+  const events::RecordSettings& settings_;
   clockid_t clock_;
   RecordSink& sink_;
   GuestSynthesizer& describer_;
   Notes& notes_;
-  std::optional<ProbeSampling> stacks_;
+  std::optional<probe::ProbeSampling> stacks_;
   std::map<int, WatchedVm> vms_;
   ByteBuffer received_;
   bool sampling_ = false;
@@ -56,4 +56,4 @@ class WatchedVms {
   uint64_t lost_by_ended_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

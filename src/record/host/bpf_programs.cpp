@@ -9,7 +9,7 @@
 
 #include <fmt/core.h>
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 struct BpfFunction {
@@ -73,12 +73,12 @@ void describe_bpf_programs(RecordSink& sink) {
     const UniqueFd program(bpf_prog_get_fd_by_id(id));
     for (const BpfFunction& function : functions_of(program.get())) {
       if (function.start == 0) continue;  // hidden, or not compiled
-      sink.write(KsymbolRecord{.start = function.start,
-                               .size = function.size,
-                               .kind = PERF_RECORD_KSYMBOL_TYPE_BPF,
-                               .name = function.name});
+      sink.write(perfdata::KsymbolRecord{.start = function.start,
+                                         .size = function.size,
+                                         .kind = PERF_RECORD_KSYMBOL_TYPE_BPF,
+                                         .name = function.name});
     }
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -9,7 +9,7 @@
 #include "host/kernel_map_synthesizer.h"
 #include "host/running_processes.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 bool needs_saving(const MappedFile& file) {
@@ -25,14 +25,15 @@ bool is_unreachable(const MappedFile& file) {
 }
 
 // Read anew, since even a file that we hold can have been overwritten in place.
-std::shared_ptr<const ElfFile> open_if_unchanged(const MappedFile& file) {
-  auto elf = ElfFile::open(open_regular_file(file.held ? path_of_fd(file.held->fd()) : file.path));
+std::shared_ptr<const symbols::ElfFile> open_if_unchanged(const MappedFile& file) {
+  auto elf = symbols::ElfFile::open(
+      open_regular_file(file.held ? path_of_fd(file.held->fd()) : file.path));
   return elf && elf->build_id() == file.build_id ? elf : nullptr;
 }
 
 bool start_saving(MappedFile& file, BuildIdCacheWriter& cache) {
   file.begun = true;
-  if (cache.has(file.build_id, CachedFile::Elf)) return false;
+  if (cache.has(file.build_id, symbols::CachedFile::Elf)) return false;
   const auto elf = open_if_unchanged(file);
   if (elf) cache.store_in_background(file.build_id, file.path, elf->fd());
   return cache.is_busy();
@@ -41,15 +42,16 @@ bool start_saving(MappedFile& file, BuildIdCacheWriter& cache) {
 void save(MappedFile& file, BuildIdCacheWriter& cache, Notes& notes) {
   file.saved = true;
   if (const auto elf = open_if_unchanged(file)) {
-    cache.store(file.build_id, CachedFile::Elf, file.path, elf->fd());
-  } else if (file.mode == CpuMode::User && !cache.has(file.build_id, CachedFile::Elf)) {
+    cache.store(file.build_id, symbols::CachedFile::Elf, file.path, elf->fd());
+  } else if (file.mode == perfdata::CpuMode::User &&
+             !cache.has(file.build_id, symbols::CachedFile::Elf)) {
     notes.add("{} changed before it could be saved, so its samples may lack names", file.path);
   }
 }
 
 }  // namespace
 
-HostSynthesizer::HostSynthesizer(RecordSink& sink, const Attr& attr, HostKernel kernel,
+HostSynthesizer::HostSynthesizer(RecordSink& sink, const perfdata::Attr& attr, HostKernel kernel,
                                  size_t spare_descriptors)
     : sink_(sink),
       attr_(attr),
@@ -58,13 +60,14 @@ HostSynthesizer::HostSynthesizer(RecordSink& sink, const Attr& attr, HostKernel 
       vdsos_(sink) {}
 
 void HostSynthesizer::describe_kernel() {
-  const KernelMaps maps(sink_, kHostMachine, attr_.has(AttrFlag::BuildId));
+  const KernelMaps maps(sink_, perfdata::kHostMachine, attr_.has(perfdata::AttrFlag::BuildId));
   kernel_entry_ = maps.write_kernel(kernel_.facts);
-  for (const KernelModule& module : kernel_.facts.modules) {
-    const BuildIdEntry entry = maps.write_module(module, kernel_.module_paths[module.name]);
+  for (const ksyms::KernelModule& module : kernel_.facts.modules) {
+    const perfdata::BuildIdEntry entry =
+        maps.write_module(module, kernel_.module_paths[module.name]);
     MappedFile& file = files_.add(
         {.path = entry.path, .build_id = entry.build_id, .mode = entry.mode, .held = nullptr});
-    hits_.add_mapping(kHostMachine, module.range, file, 0);
+    hits_.add_mapping(perfdata::kHostMachine, module.range, file, 0);
   }
   describe_bpf_programs(sink_);
   vdsos_.describe_own();
@@ -72,28 +75,28 @@ void HostSynthesizer::describe_kernel() {
 
 bool HostSynthesizer::describe_running_process(int pid) {
   const auto write = [this](const auto& record) { sink_.write(record); };
-  const auto write_map = [this](MmapRecord map) {
-    if (!map.executable && !attr_.has(AttrFlag::MmapData)) return;
+  const auto write_map = [this](perfdata::MmapRecord map) {
+    if (!map.executable && !attr_.has(perfdata::AttrFlag::MmapData)) return;
     const MappedFile* const file = add_mapping(map, 0);
-    if (file && attr_.has(AttrFlag::BuildId)) map.build_id = file->build_id;
+    if (file && attr_.has(perfdata::AttrFlag::BuildId)) map.build_id = file->build_id;
     sink_.write(map);
   };
   return describe_process(pid, {.on_thread = write, .on_name = write, .on_map = write_map});
 }
 
-const MappedFile* HostSynthesizer::add_mapping(const MmapRecord& map, uint64_t time) {
+const MappedFile* HostSynthesizer::add_mapping(const perfdata::MmapRecord& map, uint64_t time) {
   vdsos_.observe(map);
   MappedFile* const file = files_.identify(map, time);
   if (file) hits_.add_mapping(map.pid, range_of(map.start, map.size), *file, time);
   return file;
 }
 
-void HostSynthesizer::observe(const Sideband& sideband) {
-  if (const auto* map = std::get_if<MmapRecord>(&sideband.what)) {
+void HostSynthesizer::observe(const perfdata::Sideband& sideband) {
+  if (const auto* map = std::get_if<perfdata::MmapRecord>(&sideband.what)) {
     add_mapping(*map, sideband.id.time);
-  } else if (const auto* comm = std::get_if<CommRecord>(&sideband.what)) {
+  } else if (const auto* comm = std::get_if<perfdata::CommRecord>(&sideband.what)) {
     if (comm->exec) hits_.add_exec(comm->pid, sideband.id.time);
-  } else if (const auto* task = std::get_if<TaskRecord>(&sideband.what)) {
+  } else if (const auto* task = std::get_if<perfdata::TaskRecord>(&sideband.what)) {
     if (task->pid != task->tid) return;
     if (task->exit) {
       hits_.add_exit(task->pid);
@@ -103,15 +106,16 @@ void HostSynthesizer::observe(const Sideband& sideband) {
   }
 }
 
-std::vector<BuildIdEntry> HostSynthesizer::build_ids() const {
-  std::vector<BuildIdEntry> entries = vdsos_.build_ids();
+std::vector<perfdata::BuildIdEntry> HostSynthesizer::build_ids() const {
+  std::vector<perfdata::BuildIdEntry> entries = vdsos_.build_ids();
   entries.insert(entries.begin(), kernel_entry_);
   std::set<std::pair<std::string_view, BuildId>> listed;
   for (const MappedFile& file : files_.all()) {
     if (!file.hit || !listed.emplace(file.path, file.build_id).second) continue;
     entries.push_back({.mode = file.mode, .build_id = file.build_id, .path = file.path});
   }
-  std::erase_if(entries, [](const BuildIdEntry& entry) { return entry.build_id.empty(); });
+  std::erase_if(entries,
+                [](const perfdata::BuildIdEntry& entry) { return entry.build_id.empty(); });
   return entries;
 }
 
@@ -143,9 +147,9 @@ void HostSynthesizer::save_kernel(BuildIdCacheWriter& cache) {
   const BuildId& id = kernel_entry_.build_id;
   const std::string kallsyms = std::exchange(kernel_.uncached_kallsyms, {});
   if (!id.empty() && !kallsyms.empty()) {
-    cache.store(id, CachedFile::Kallsyms, kernel_entry_.path, as_bytes(kallsyms));
+    cache.store(id, symbols::CachedFile::Kallsyms, kernel_entry_.path, as_bytes(kallsyms));
   }
   vdsos_.save_new(cache);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -2,19 +2,19 @@
 
 #include <fmt/core.h>
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 std::string kernel_name(int32_t machine) {
-  if (machine == kHostMachine) return "[kernel.kallsyms]";
-  if (machine == kDefaultGuest) return "[guest.kernel.kallsyms]";
+  if (machine == perfdata::kHostMachine) return "[kernel.kallsyms]";
+  if (machine == perfdata::kDefaultGuest) return "[guest.kernel.kallsyms]";
   return fmt::format("[guest.kernel.kallsyms.{}]", machine);
 }
 
 }  // namespace
 
-BuildIdEntry KernelMaps::write_kernel(const KernelFacts& kernel) const {
-  BuildIdEntry entry = write_identity(kernel_name(machine_), kernel.build_id);
+perfdata::BuildIdEntry KernelMaps::write_kernel(const ksyms::KernelFacts& kernel) const {
+  perfdata::BuildIdEntry entry = write_identity(kernel_name(machine_), kernel.build_id);
   // The name ends in a symbol whose address is the offset. That lets a reader shift the symbols of
   // another boot.
   write_map(entry.path + kernel.reference_symbol, kernel.text, kernel.reference_address,
@@ -22,17 +22,18 @@ BuildIdEntry KernelMaps::write_kernel(const KernelFacts& kernel) const {
   return entry;
 }
 
-BuildIdEntry KernelMaps::write_module(const KernelModule& module, std::string path) const {
+perfdata::BuildIdEntry KernelMaps::write_module(const ksyms::KernelModule& module,
+                                                std::string path) const {
   if (path.empty()) path = fmt::format("[{}]", module.name);
-  BuildIdEntry entry = write_identity(std::move(path), module.build_id);
+  perfdata::BuildIdEntry entry = write_identity(std::move(path), module.build_id);
   write_map(entry.path, module.range, 0, module.build_id);
   return entry;
 }
 
-BuildIdEntry KernelMaps::write_identity(std::string path, const BuildId& build_id) const {
+perfdata::BuildIdEntry KernelMaps::write_identity(std::string path, const BuildId& build_id) const {
   if (!build_id.empty()) {
-    sink_.write_extension(
-        FileIdentity{.machine = machine_, .path = path, .inode = {}, .build_id = build_id});
+    sink_.write_extension(perfdata::FileIdentity{
+        .machine = machine_, .path = path, .inode = {}, .build_id = build_id});
   }
   return {.machine = machine_, .mode = mode(), .build_id = build_id, .path = std::move(path)};
 }
@@ -40,7 +41,7 @@ BuildIdEntry KernelMaps::write_identity(std::string path, const BuildId& build_i
 void KernelMaps::write_map(std::string_view name, AddressRange range, uint64_t offset,
                            const BuildId& build_id) const {
   if (range.start == 0 || range.empty()) return;  // the kernel hid its addresses
-  MmapRecord map;
+  perfdata::MmapRecord map;
   map.mode = mode();
   map.pid = machine_;
   map.start = range.start;
@@ -52,4 +53,4 @@ void KernelMaps::write_map(std::string_view name, AddressRange range, uint64_t o
   sink_.write(map, {.pid = 0, .tid = 0, .time = time_, .cpu = 0});
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

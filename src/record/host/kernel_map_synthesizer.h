@@ -6,7 +6,7 @@
 
 #include "record_sink.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 // Writes where one kernel's parts lie and which builds they are, under the names that perf uses.
 class KernelMaps {
@@ -16,15 +16,19 @@ class KernelMaps {
       : sink_(sink), machine_(machine), build_ids_in_maps_(build_ids_in_maps), time_(time) {}
 
   // Returns the kernel's entry for the build-id table.
-  BuildIdEntry write_kernel(const KernelFacts& kernel) const;
+  perfdata::BuildIdEntry write_kernel(const ksyms::KernelFacts& kernel) const;
   // Without a path, the module is called "[name]".
-  BuildIdEntry write_module(const KernelModule& module, std::string path = {}) const;
+  perfdata::BuildIdEntry write_module(const ksyms::KernelModule& module,
+                                      std::string path = {}) const;
 
  private:
-  BuildIdEntry write_identity(std::string path, const BuildId& build_id) const;
+  perfdata::BuildIdEntry write_identity(std::string path, const BuildId& build_id) const;
   void write_map(std::string_view name, AddressRange range, uint64_t offset,
                  const BuildId& build_id) const;
-  CpuMode mode() const { return machine_ == kHostMachine ? CpuMode::Kernel : CpuMode::GuestKernel; }
+  perfdata::CpuMode mode() const {
+    return machine_ == perfdata::kHostMachine ? perfdata::CpuMode::Kernel
+                                              : perfdata::CpuMode::GuestKernel;
+  }
 
   RecordSink& sink_;
   int32_t machine_;
@@ -32,4 +36,4 @@ class KernelMaps {
   uint64_t time_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

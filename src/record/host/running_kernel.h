@@ -6,10 +6,10 @@
 #include "kvmprof/ksyms/parse/kernel_facts.h"
 #include "kvmprof/symbols/find/build_id_cache.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 struct HostKernel {
-  KernelFacts facts;  // its text is empty when the kernel hides its addresses from this user
+  ksyms::KernelFacts facts;  // its text is empty when the kernel hides its addresses from this user
   std::map<std::string, std::string> module_paths;  // by name
   std::string uncached_kallsyms;                    // empty when the cache has this boot's
 };
@@ -17,6 +17,6 @@ struct HostKernel {
 // Zero when the kernel hides its addresses from this user.
 uint64_t read_kernel_text_start();
 
-HostKernel read_host_kernel(const BuildIdCache& cache, const std::string& release);
+HostKernel read_host_kernel(const symbols::BuildIdCache& cache, const std::string& release);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -11,7 +11,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/events/open/targets.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 void describe_thread(int pid, int tid, int parent, const ProcessListener& listener) {
@@ -27,8 +27,8 @@ void describe_thread(int pid, int tid, int parent, const ProcessListener& listen
   listener.on_name({.pid = pid, .tid = tid, .name = name});
 }
 
-MmapRecord to_record(const ProcessMapping& mapping, int pid, int tid) {
-  MmapRecord map;
+perfdata::MmapRecord to_record(const ProcessMapping& mapping, int pid, int tid) {
+  perfdata::MmapRecord map;
   map.pid = pid;
   map.tid = tid;
   map.start = mapping.range.start;
@@ -68,4 +68,4 @@ bool describe_process(int pid, const ProcessListener& listener) {
   return true;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

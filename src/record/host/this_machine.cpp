@@ -12,7 +12,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/events/catalog/pmu.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 uint64_t kilobytes_of(std::string_view meminfo, std::string_view key) {
@@ -21,7 +21,7 @@ uint64_t kilobytes_of(std::string_view meminfo, std::string_view key) {
 }
 
 // The kernel makes the text as it is read, and the first lines of the first CPU are enough.
-void describe_processor(Metadata& metadata, const std::string& path) {
+void describe_processor(perfdata::Metadata& metadata, const std::string& path) {
   const UniqueFd fd = open_regular_file(path);
   std::array<std::byte, 512> start{};
   const size_t size = read_fully(fd.get(), start).value_or(0);
@@ -57,13 +57,13 @@ class CpuFolders {
         present_(cpus_in(read_line(path_ + "/present"))),
         online_(cpus_in(read_line(path_ + "/online"))) {}
 
-  void describe(Metadata& metadata) const {
+  void describe(perfdata::Metadata& metadata) const {
     if (present_.empty() || online_.empty()) return;
     metadata.cpu_counts = {.available = static_cast<uint32_t>(present_.back() + 1),
                            .online = static_cast<uint32_t>(online_.size())};
-    CpuTopology topology;
+    perfdata::CpuTopology topology;
     topology.cpus.resize(metadata.cpu_counts->available);
-    using Cpu = CpuTopology::Cpu;
+    using Cpu = perfdata::CpuTopology::Cpu;
     topology.sockets = level("core_siblings_list", "physical_package_id", &Cpu::socket, topology);
     topology.dies = level("die_cpus_list", "die_id", &Cpu::die, topology);
     topology.cores = level("thread_siblings_list", "core_id", &Cpu::core, topology);
@@ -89,7 +89,8 @@ class CpuFolders {
 
   // Sets each CPU's id at one level of the topology, and returns that level's lists.
   std::vector<std::string> level(std::string_view list_file, const char* id_file,
-                                 int32_t CpuTopology::Cpu::* field, CpuTopology& topology) const {
+                                 int32_t perfdata::CpuTopology::Cpu::* field,
+                                 perfdata::CpuTopology& topology) const {
     std::vector<std::string> lists;
     for (const Siblings& set : siblings("topology", list_file)) {
       lists.push_back(set.list);
@@ -101,27 +102,27 @@ class CpuFolders {
     return lists;
   }
 
-  std::vector<CpuCache> caches() const {
-    std::vector<std::pair<int, CpuCache>> by_first_cpu;
+  std::vector<perfdata::CpuCache> caches() const {
+    std::vector<std::pair<int, perfdata::CpuCache>> by_first_cpu;
     for (const std::string& index :
          list_directory(fmt::format("{}/cpu{}/cache", path_, online_.front()))) {
       if (!index.starts_with("index")) continue;
       for (const Siblings& set : siblings("cache/" + index, "shared_cpu_list")) {
         const auto number = [&](const char* file) { return number_in(set.folder + file, 0U); };
         by_first_cpu.emplace_back(set.cpus.front(),
-                                  CpuCache{.level = number("level"),
-                                           .line_size = number("coherency_line_size"),
-                                           .sets = number("number_of_sets"),
-                                           .ways = number("ways_of_associativity"),
-                                           .type = read_line(set.folder + "type"),
-                                           .size = read_line(set.folder + "size"),
-                                           .cpus = set.list});
+                                  perfdata::CpuCache{.level = number("level"),
+                                                     .line_size = number("coherency_line_size"),
+                                                     .sets = number("number_of_sets"),
+                                                     .ways = number("ways_of_associativity"),
+                                                     .type = read_line(set.folder + "type"),
+                                                     .size = read_line(set.folder + "size"),
+                                                     .cpus = set.list});
       }
     }
     std::ranges::stable_sort(by_first_cpu, {}, [](const auto& entry) {
       return std::pair(entry.second.level, entry.first);
     });
-    std::vector<CpuCache> caches;
+    std::vector<perfdata::CpuCache> caches;
     caches.reserve(by_first_cpu.size());
     for (auto& [cpu, cache] : by_first_cpu) caches.push_back(std::move(cache));
     return caches;
@@ -132,8 +133,8 @@ class CpuFolders {
   std::vector<int> online_;
 };
 
-MemoryTopology::Node memory_blocks_of(uint32_t node, const std::string& folder) {
-  MemoryTopology::Node blocks{.node = node};
+perfdata::MemoryTopology::Node memory_blocks_of(uint32_t node, const std::string& folder) {
+  perfdata::MemoryTopology::Node blocks{.node = node};
   for (const std::string& entry : list_directory(folder)) {
     std::string_view name = entry;
     const auto block =
@@ -146,7 +147,7 @@ MemoryTopology::Node memory_blocks_of(uint32_t node, const std::string& folder) 
   return blocks;
 }
 
-void describe_nodes(Metadata& metadata, const std::string& sysfs) {
+void describe_nodes(perfdata::Metadata& metadata, const std::string& sysfs) {
   const std::string system = sysfs + "/devices/system/";
   const auto block_size = parse_hex(read_line(system + "memory/block_size_bytes"));
   if (block_size) metadata.memory_topology = {.block_size = *block_size};
@@ -165,11 +166,11 @@ void describe_nodes(Metadata& metadata, const std::string& sysfs) {
   }
 }
 
-void describe_pmus(Metadata& metadata, const std::string& sysfs) {
-  for (const Pmu& pmu : read_pmus(sysfs)) {
+void describe_pmus(perfdata::Metadata& metadata, const std::string& sysfs) {
+  for (const events::Pmu& pmu : events::read_pmus(sysfs)) {
     metadata.pmu_mappings.push_back({.type = pmu.type, .name = pmu.name});
     if (pmu.is_hybrid) metadata.hybrid_pmus.push_back({.name = pmu.name, .cpus = pmu.cpus});
-    std::vector<PmuCapability> capabilities;
+    std::vector<perfdata::PmuCapability> capabilities;
     for (const std::string& name : list_directory(pmu.folder + "/caps")) {
       capabilities.push_back({.name = name, .value = read_line(pmu.folder + "/caps/" + name)});
     }
@@ -183,7 +184,7 @@ void describe_pmus(Metadata& metadata, const std::string& sysfs) {
 
 }  // namespace
 
-void describe_this_machine(Metadata& metadata, const std::string& root) {
+void describe_this_machine(perfdata::Metadata& metadata, const std::string& root) {
   utsname names{};
   uname(&names);
   metadata.hostname = names.nodename;
@@ -199,4 +200,4 @@ void describe_this_machine(Metadata& metadata, const std::string& root) {
   describe_pmus(metadata, sysfs);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

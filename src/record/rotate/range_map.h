@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/address.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 // What was laid over ranges of addresses, less what has been wholly covered since. Laying it again
 // in the same order gives the same picture.
@@ -44,4 +44,4 @@ class RangeMap {
   uint64_t count_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -10,7 +10,7 @@
 #include "kvmprof/base/os/sudo.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 constexpr std::chrono::milliseconds kStampStep{10};
@@ -24,8 +24,8 @@ std::string with_stamp(const std::string& path, std::chrono::system_clock::time_
 
 }  // namespace
 
-RotatingWriter::RotatingWriter(const RecordSettings& settings, OutputFile& first,
-                               const Metadata& metadata, Notes& notes)
+RotatingWriter::RotatingWriter(const events::RecordSettings& settings, OutputFile& first,
+                               const perfdata::Metadata& metadata, Notes& notes)
     : settings_(settings), notes_(notes), name_(first.name()), standing_(metadata.events) {
   if (settings.switching) {
     if (first.is_in_place()) fail("--switch-output needs a regular file, not {}", name_);
@@ -34,11 +34,11 @@ RotatingWriter::RotatingWriter(const RecordSettings& settings, OutputFile& first
   start_file(first, metadata);
 }
 
-void RotatingWriter::start_file(OutputFile& file, const Metadata& metadata) {
+void RotatingWriter::start_file(OutputFile& file, const perfdata::Metadata& metadata) {
   writer_.emplace(file.take_fd(),
-                  Writer::Settings{.name = name_,
-                                   .pipe_format = file.is_stream(),
-                                   .compression_level = settings_.compression_level},
+                  perfdata::Writer::Settings{.name = name_,
+                                             .pipe_format = file.is_stream(),
+                                             .compression_level = settings_.compression_level},
                   metadata);
 }
 
@@ -47,12 +47,13 @@ void RotatingWriter::finish_init() {
   initial_size_ = writer_->size();
 }
 
-void RotatingWriter::write_sorted(const Record& record, Bytes encoded) {
+void RotatingWriter::write_sorted(const perfdata::Record& record, Bytes encoded) {
   writer_->write(encoded);
   standing_.add(record, encoded);
-  if (record.type == RecordType::FinishedRound) ++rounds_;
-  if (record.type == RecordType::Sample) {
-    const TimeSpan span = sample_times_.value_or(TimeSpan{record.time, record.time});
+  if (record.type == perfdata::RecordType::FinishedRound) ++rounds_;
+  if (record.type == perfdata::RecordType::Sample) {
+    const perfdata::TimeSpan span =
+        sample_times_.value_or(perfdata::TimeSpan{record.time, record.time});
     sample_times_ = {std::min(span.first, record.time), std::max(span.last, record.time)};
   }
 }
@@ -68,7 +69,7 @@ bool RotatingWriter::switch_is_due() const {
   return limit && sample_times_ && writer_->size() - initial_size_ >= *limit;
 }
 
-void RotatingWriter::switch_file(const Metadata& metadata) {
+void RotatingWriter::switch_file(const perfdata::Metadata& metadata) {
   finish_file(metadata);
   OutputFile next(settings_.output);
   start_file(next, metadata);
@@ -78,12 +79,12 @@ void RotatingWriter::switch_file(const Metadata& metadata) {
   last_round_.reset();
 }
 
-void RotatingWriter::finish(const Metadata& metadata) {
+void RotatingWriter::finish(const perfdata::Metadata& metadata) {
   if (sorter_) sorter_->release_all();
   finish_file(metadata);
 }
 
-void RotatingWriter::finish_file(Metadata metadata) {
+void RotatingWriter::finish_file(perfdata::Metadata metadata) {
   if (sorter_) metadata.sample_times = std::exchange(sample_times_, std::nullopt);
   writer_->finish(metadata);
   finished_size_ += writer_->size();
@@ -117,4 +118,4 @@ std::string RotatingWriter::destination() const {
                      deleted > 0 ? fmt::format(", {} of them since deleted", deleted) : "");
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -11,45 +11,45 @@
 
 #include "rotate/rotation_preamble.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 // The file of a recording or, with --switch-output, its files. Records are then sorted before they
 // are written, so that the stream can be cut after any round, and each file begins with those that
 // still stand. Nothing that describes the host or a guest needs to know of a switch.
 class RotatingWriter {
  public:
-  RotatingWriter(const RecordSettings& settings, OutputFile& first, const Metadata& metadata,
-                 Notes& notes);
+  RotatingWriter(const events::RecordSettings& settings, OutputFile& first,
+                 const perfdata::Metadata& metadata, Notes& notes);
 
   // As for Writer.
   void write(Bytes records) { sorter_ ? sorter_->push(records) : writer_->write(records); }
   void finish_init();
   void finish_round() { sorter_ ? sorter_->finish_round() : writer_->finish_round(); }
   void flush() { writer_->flush(); }
-  void finish(const Metadata& metadata);
+  void finish(const perfdata::Metadata& metadata);
 
   // Makes a switch due as soon as the file has all records of the round in progress.
   void ask_for_switch();
   bool switch_is_due() const;
-  void switch_file(const Metadata& metadata);
+  void switch_file(const perfdata::Metadata& metadata);
 
   // Of all finished files.
   uint64_t size() const { return finished_size_; }
   std::string destination() const;
 
  private:
-  void start_file(OutputFile& file, const Metadata& metadata);
-  void write_sorted(const Record& record, Bytes encoded);
-  void finish_file(Metadata metadata);
+  void start_file(OutputFile& file, const perfdata::Metadata& metadata);
+  void write_sorted(const perfdata::Record& record, Bytes encoded);
+  void finish_file(perfdata::Metadata metadata);
   void put_aside();
 
-  const RecordSettings& settings_;
+  const events::RecordSettings& settings_;
   Notes& notes_;
   std::string name_;
-  std::optional<Writer> writer_;
-  std::optional<RoundSorter> sorter_;
+  std::optional<perfdata::Writer> writer_;
+  std::optional<perfdata::RoundSorter> sorter_;
   RotationPreamble standing_;
-  std::optional<TimeSpan> sample_times_;
+  std::optional<perfdata::TimeSpan> sample_times_;
   uint64_t initial_size_ = 0;
   uint64_t finished_size_ = 0;
   uint64_t rounds_ = 0;
@@ -59,4 +59,4 @@ class RotatingWriter {
   std::chrono::system_clock::time_point last_stamp_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -12,23 +12,24 @@
 
 #include "rotate/range_map.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 // Of all records so far, those that later samples still depend on. A file that begins with them
 // reads as if all that went before were in it.
 class RotationPreamble {
  public:
-  explicit RotationPreamble(std::vector<Event> events) : events_(std::move(events)) {}
+  explicit RotationPreamble(std::vector<perfdata::Event> events) : events_(std::move(events)) {}
 
   // As a RoundSorter delivers them.
-  void add(const Record& record, Bytes encoded);
+  void add(const perfdata::Record& record, Bytes encoded);
   ByteBuffer encode() const;
 
  private:
-  using FileKey = std::tuple<int32_t, std::string, Inode>;  // with the machine and the path
+  using FileKey =
+      std::tuple<int32_t, std::string, perfdata::Inode>;  // with the machine and the path
 
   struct Map {
-    MmapRecord record;  // without its path
+    perfdata::MmapRecord record;  // without its path
     std::string path;
     BuildId identity;  // of its file when it was mapped
   };
@@ -50,18 +51,18 @@ class RotationPreamble {
     std::map<uint64_t, RangeMap<ByteBuffer>> spaces;
   };
 
-  void add_sideband(const Sideband& sideband, Bytes encoded);
-  void add_extension(const Extension& extension, Bytes encoded);
-  void add_map(const MmapRecord& map, Bytes encoded);
-  void add_task(const TaskRecord& task, uint64_t time);
-  void add_code(const GuestCode& code, Bytes encoded);
+  void add_sideband(const perfdata::Sideband& sideband, Bytes encoded);
+  void add_extension(const perfdata::Extension& extension, Bytes encoded);
+  void add_map(const perfdata::MmapRecord& map, Bytes encoded);
+  void add_task(const perfdata::TaskRecord& task, uint64_t time);
+  void add_code(const perfdata::GuestCode& code, Bytes encoded);
   void forget_the_dead(uint64_t now);
-  BuildId identity_of(const std::string& path, const Inode& inode) const;
+  BuildId identity_of(const std::string& path, const perfdata::Inode& inode) const;
 
   void encode_map(int32_t pid, const Map& map, ByteBuffer& out) const;
-  void encode_untimed(const decltype(Sideband::what)& what, ByteBuffer& out) const;
+  void encode_untimed(const decltype(perfdata::Sideband::what)& what, ByteBuffer& out) const;
 
-  std::vector<Event> events_;
+  std::vector<perfdata::Event> events_;
   std::map<FileKey, BuildId> identities_;
   ByteBuffer kernel_maps_;
   RangeMap<ByteBuffer> kernel_symbols_;
@@ -71,4 +72,4 @@ class RotationPreamble {
   uint64_t last_sweep_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

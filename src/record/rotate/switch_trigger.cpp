@@ -7,9 +7,9 @@
 
 #include "kvmprof/base/error.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
-SwitchTrigger::SwitchTrigger(const std::optional<SwitchSettings>& settings) {
+SwitchTrigger::SwitchTrigger(const std::optional<events::SwitchSettings>& settings) {
   if (!settings) return;
   interval_ = settings->interval;
   sigset_t wanted;
@@ -34,4 +34,4 @@ bool SwitchTrigger::take_request() {
   return true;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -6,7 +6,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/events/settings.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 // Says when SIGUSR2 or the time asks for a new file. Without --switch-output it never does.
 class SwitchTrigger {
@@ -14,7 +14,7 @@ class SwitchTrigger {
   using Clock = std::chrono::steady_clock;
 
   // Blocks the signal for good, so start the command first.
-  explicit SwitchTrigger(const std::optional<SwitchSettings>& settings);
+  explicit SwitchTrigger(const std::optional<events::SwitchSettings>& settings);
 
   void start_clock();
   // Wait for either.
@@ -28,4 +28,4 @@ class SwitchTrigger {
   Clock::time_point deadline_ = Clock::time_point::max();
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

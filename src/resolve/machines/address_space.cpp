@@ -5,7 +5,7 @@
 
 #include "kvmprof/base/interner.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 struct AddressSpace::Node {
   Mapping mapping;
@@ -36,12 +36,12 @@ std::pair<Tree, Tree> split(const Tree& tree, uint64_t address) {
   return {std::move(below), make_tree(tree->mapping, std::move(rest), tree->higher)};
 }
 
-Tree join(const Tree& lower, const Tree& higher) {
+Tree join_trees(const Tree& lower, const Tree& higher) {
   if (!lower || !higher) return lower ? lower : higher;
   if (priority(*lower) > priority(*higher)) {
-    return make_tree(lower->mapping, lower->lower, join(lower->higher, higher));
+    return make_tree(lower->mapping, lower->lower, join_trees(lower->higher, higher));
   }
-  return make_tree(higher->mapping, join(lower, higher->lower), higher->higher);
+  return make_tree(higher->mapping, join_trees(lower, higher->lower), higher->higher);
 }
 
 // What is left of `mapping` within `range`.
@@ -55,9 +55,9 @@ Tree replace(const AddressSpace& space, const Tree& tree, AddressRange range, co
   const Mapping* const last = space.find(range.end - 1);
   auto [below, rest] = split(tree, first ? first->range.start : range.start);
   Tree above = split(rest, range.end).second;
-  if (first) below = join(below, remnant(first, {first->range.start, range.start}));
-  if (last) above = join(remnant(last, {range.end, last->range.end}), above);
-  return join(join(below, middle), above);
+  if (first) below = join_trees(below, remnant(first, {first->range.start, range.start}));
+  if (last) above = join_trees(remnant(last, {range.end, last->range.end}), above);
+  return join_trees(join_trees(below, middle), above);
 }
 
 void visit_all(const Tree& tree, const std::function<void(const Mapping&)>& visit) {
@@ -89,4 +89,4 @@ void AddressSpace::unmap(AddressRange range) {
   if (!range.empty()) root_ = replace(*this, root_, range, {});
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -1,8 +1,8 @@
 #include "machines/guest_processes.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
-void GuestProcesses::announce(const GuestTask& task, Name comm, uint64_t time) {
+void GuestProcesses::announce(const perfdata::GuestTask& task, Name comm, uint64_t time) {
   announced_[task.vcpu_tid] = {time, task.space, {task.pid, task.tid, comm}};
 }
 
@@ -11,7 +11,7 @@ void GuestProcesses::map(uint64_t space, const Mapping& mapping) {
   mapping.dso ? spaces_[space].map(mapping) : spaces_[space].unmap(mapping.range);
 }
 
-std::optional<GuestProcesses::Running> GuestProcesses::take_task(const Sample& sample) {
+std::optional<GuestProcesses::Running> GuestProcesses::take_task(const perfdata::Sample& sample) {
   const auto entry = announced_.extract(sample.tid);
   if (!entry || entry.mapped().time != sample.time) return std::nullopt;
   Running task = entry.mapped().task;
@@ -28,4 +28,4 @@ void GuestProcesses::renew(TableCompactor& compactor) {
   for (const auto& [number, space] : spaces_) compactor.keep(space);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

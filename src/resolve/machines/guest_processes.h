@@ -10,7 +10,7 @@
 #include "kvmprof/resolve/machines/address_space.h"
 #include "kvmprof/resolve/store/table_compactor.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 // What the recorder has told of one guest's tasks and of their address spaces.
 class GuestProcesses {
@@ -22,13 +22,13 @@ class GuestProcesses {
     const AddressSpace* space = nullptr;  // none without maps; lasts until the next change
   };
 
-  void announce(const GuestTask& task, Name comm, uint64_t time);
+  void announce(const perfdata::GuestTask& task, Name comm, uint64_t time);
   // A mapping without a Dso makes its range unknown.
   void map(uint64_t space, const Mapping& mapping);
   void end(uint64_t space) { spaces_.erase(space); }
 
   // The task that was announced for this very sample. Any sample of its vCPU uses it up.
-  std::optional<Running> take_task(const Sample& sample);
+  std::optional<Running> take_task(const perfdata::Sample& sample);
 
   void renew(TableCompactor& compactor);
 
@@ -43,4 +43,4 @@ class GuestProcesses {
   absl::flat_hash_map<uint64_t, AddressSpace> spaces_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -7,7 +7,7 @@
 
 #include "machines/kernel_maps.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 namespace {
 
 // Enough to judge whether symbols fit a kernel.
@@ -22,11 +22,11 @@ std::string bound_kernel_name(int32_t pid) {
 bool in_upper_half(uint64_t address) { return address >> 63 != 0; }
 
 // KVM takes the privilege level from a cache that is often stale, so the address knows better.
-CpuMode mode_by_address(uint64_t address, AddressRange text) {
+perfdata::CpuMode mode_by_address(uint64_t address, AddressRange text) {
   constexpr uint64_t kGigabyte = uint64_t{1} << 30;
   const bool kernel = in_upper_half(text.start) ? in_upper_half(address)
                                                 : address >= align_down(text.start, kGigabyte);
-  return kernel ? CpuMode::GuestKernel : CpuMode::GuestUser;
+  return kernel ? perfdata::CpuMode::GuestKernel : perfdata::CpuMode::GuestUser;
 }
 
 }  // namespace
@@ -35,8 +35,9 @@ std::string_view machine_label(const RecordedVm* vm) {
   return vm ? std::string_view(vm->label) : "[host]";
 }
 
-Guests::Guests(Reader& reader, DsoCatalog& catalog, KernelFinder& finder, Threads& host_threads,
-               NamePool& names, const ExitSites& exit_sites, const SessionSettings& settings)
+Guests::Guests(perfdata::Reader& reader, DsoCatalog& catalog, ksyms::KernelFinder& finder,
+               Threads& host_threads, NamePool& names, const ExitSites& exit_sites,
+               const SessionSettings& settings)
     : reader_(reader),
       catalog_(catalog),
       finder_(finder),
@@ -46,18 +47,18 @@ Guests::Guests(Reader& reader, DsoCatalog& catalog, KernelFinder& finder, Thread
       exit_sites_(exit_sites),
       guest_code_(settings.guest_code) {}
 
-void Guests::apply(const MmapRecord& map) {
-  if (map.mode != CpuMode::GuestKernel) return;
-  learn_from_map(map, map.pid == kDefaultGuest ? default_guest_ : guest(map.pid).facts);
+void Guests::apply(const perfdata::MmapRecord& map) {
+  if (map.mode != perfdata::CpuMode::GuestKernel) return;
+  learn_from_map(map, map.pid == perfdata::kDefaultGuest ? default_guest_ : guest(map.pid).facts);
 }
 
-void Guests::apply(const TaskRecord& task) {
+void Guests::apply(const perfdata::TaskRecord& task) {
   if (const auto found = guests_.find(task.tid); found != guests_.end()) {
     found->second.ended = task.exit;
   }
 }
 
-void Guests::apply(const VmDescription& description) {
+void Guests::apply(const perfdata::VmDescription& description) {
   Guest& described = guest(description.pid);
   described.vm.name = description.name;
   described.vm.uuid = description.uuid;
@@ -65,15 +66,16 @@ void Guests::apply(const VmDescription& description) {
   for (const auto& [index, tid] : description.vcpus) described.vcpus[tid].index = index;
 }
 
-void Guests::apply(const GuestSymbolFiles& files) {
-  finder_.offer({.vm = files.machine == kDefaultGuest ? "" : std::to_string(files.machine),
-                 .origin = files.origin,
-                 .build_id = files.build_id,
-                 .kallsyms = files.kallsyms,
-                 .modules = files.modules});
+void Guests::apply(const perfdata::GuestSymbolFiles& files) {
+  finder_.offer(
+      {.vm = files.machine == perfdata::kDefaultGuest ? "" : std::to_string(files.machine),
+       .origin = files.origin,
+       .build_id = files.build_id,
+       .kallsyms = files.kallsyms,
+       .modules = files.modules});
 }
 
-void Guests::apply(const GuestCode& code) {
+void Guests::apply(const perfdata::GuestCode& code) {
   Guest& owner = guest(code.machine);
   const AddressRange range{code.start, code.end};
   const bool is_module = !code.module.empty();
@@ -87,33 +89,36 @@ void Guests::apply(const GuestCode& code) {
   const auto kind = is_module ? Dso::Kind::Module : Dso::Kind::Kernel;
   owner.kernel.map(catalog_.kernel_mapping(
       {kind, range, name, name, code.build_id},
-      [text = code.kallsyms] { return read_kallsyms_symbols(text); },
+      [text = code.kallsyms] { return ksyms::read_kallsyms_symbols(text); },
       code_search(owner, {.module = code.module, .build_id = code.build_id, .start = code.start})));
 }
 
-void Guests::apply(const GuestCodeEnd& end) {
+void Guests::apply(const perfdata::GuestCodeEnd& end) {
   guest(end.machine).kernel.unmap({end.start, end.end});
 }
 
-void Guests::apply(const GuestStackMethod& stacks) {
+void Guests::apply(const perfdata::GuestStackMethod& stacks) {
   guest(stacks.machine).vm.guessed_stacks |= stacks.method == "scan";
 }
 
-void Guests::apply(const GuestTask& task, uint64_t time) {
+void Guests::apply(const perfdata::GuestTask& task, uint64_t time) {
   const Name comm = task.comm.empty() ? nullptr : names_.intern(printable(task.comm));
   guest(task.machine).processes.announce(task, comm, time);
 }
 
-void Guests::apply(const GuestMap& map) {
+void Guests::apply(const perfdata::GuestMap& map) {
   Guest& owner = guest(map.machine);
   const RecordedVm& vm = owner.vm;
   owner.processes.map(map.space,
                       catalog_.guest_mapping(map, roots_.folders_of(vm.pid, vm.name, vm.uuid)));
 }
 
-void Guests::apply(const GuestSpaceEnd& end) { guest(end.machine).processes.end(end.space); }
+void Guests::apply(const perfdata::GuestSpaceEnd& end) {
+  guest(end.machine).processes.end(end.space);
+}
 
-Task Guests::identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces) {
+Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,
+                      AddressSpaces& spaces) {
   Guest& sampled = guest(sample.pid);
   sampled.sampled = true;
   if (!sampled.kernel_sought && could_be_kernel(sampled, sample.ip)) {
@@ -149,8 +154,8 @@ std::vector<const RecordedVm*> Guests::sampled_vms() const {
   return vms;
 }
 
-void Guests::check_roots(const KernelFiles& files) const {
-  for (const GuestRoots::Root& root : roots_.bound()) {
+void Guests::check_roots(const ksyms::KernelFiles& files) const {
+  for (const ksyms::GuestRoots::Root& root : roots_.bound()) {
     std::vector<std::string_view> others;
     for (const auto& [pid, guest] : guests_) {
       if (!names_vm(root.vm, pid, guest.vm.name, guest.vm.uuid)) others.push_back(guest.vm.label);
@@ -200,19 +205,22 @@ bool Guests::could_be_kernel(const Guest& guest, uint64_t address) const {
          default_guest_.text.contains(address) || finder_.in_offered_text(address);
 }
 
-void Guests::find_kernel(Guest& guest, uint64_t address, std::span<const Record> upcoming) {
+void Guests::find_kernel(Guest& guest, uint64_t address,
+                         std::span<const perfdata::Record> upcoming) {
   guest.kernel_sought = true;
-  GuestFacts facts{.pid = guest.vm.pid,
-                   .name = guest.vm.name,
-                   .uuid = guest.vm.uuid,
-                   .own = with_build_ids(guest.facts, guest.vm.pid, catalog_),
-                   .default_guest = with_build_ids(default_guest_, kDefaultGuest, catalog_),
-                   .sampled = upcoming_addresses(guest.vm.pid, upcoming)};
+  ksyms::GuestFacts facts{
+      .pid = guest.vm.pid,
+      .name = guest.vm.name,
+      .uuid = guest.vm.uuid,
+      .own = with_build_ids(guest.facts, guest.vm.pid, catalog_),
+      .default_guest = with_build_ids(default_guest_, perfdata::kDefaultGuest, catalog_),
+      .sampled = upcoming_addresses(guest.vm.pid, upcoming)};
   facts.sampled.push_back(address);
   map_kernel(guest, finder_.find_guest(facts));
 }
 
-std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid, std::span<const Record> upcoming) {
+std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid,
+                                                 std::span<const perfdata::Record> upcoming) {
   if (auto foreseen = foreseen_.extract(pid)) return std::move(foreseen.mapped());
   struct Sighting {
     size_t first_in_kernel = SIZE_MAX;
@@ -221,13 +229,14 @@ std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid, std::span<const Re
   std::map<int32_t, Sighting> sightings;
   std::vector<uint64_t>& own = sightings[pid].addresses;
   size_t position = 0;
-  const Metadata& metadata = reader_.metadata();
-  const auto gather = [&](const Record& record) {
-    Sample sample;
+  const perfdata::Metadata& metadata = reader_.metadata();
+  const auto gather = [&](const perfdata::Record& record) {
+    perfdata::Sample sample;
     ++position;
-    if (record.type == RecordType::Sample &&
-        decode_sample(record, metadata.events[record.event].attr, metadata.order, sample) &&
-        (is_guest(sample.mode) || exit_sites_.move_into_guest(record.event, sample))) {
+    if (record.type == perfdata::RecordType::Sample &&
+        perfdata::decode_sample(record, metadata.events[record.event].attr, metadata.order,
+                                sample) &&
+        (perfdata::is_guest(sample.mode) || exit_sites_.move_into_guest(record.event, sample))) {
       Sighting& seen = sightings[sample.pid];
       if (seen.addresses.size() < kAddressesWanted) seen.addresses.push_back(sample.ip);
       if (in_upper_half(sample.ip)) seen.first_in_kernel = std::min(seen.first_in_kernel, position);
@@ -246,15 +255,16 @@ std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid, std::span<const Re
   return std::move(own);
 }
 
-Dso::CodeSearch Guests::code_search(const Guest& guest, KernelCodeQuery query) {
-  query.guest = GuestFacts{.pid = guest.vm.pid, .name = guest.vm.name, .uuid = guest.vm.uuid};
-  return [this, query = std::move(query)](const PlacedSymbols& names) mutable {
+Dso::CodeSearch Guests::code_search(const Guest& guest, ksyms::KernelCodeQuery query) {
+  query.guest =
+      ksyms::GuestFacts{.pid = guest.vm.pid, .name = guest.vm.name, .uuid = guest.vm.uuid};
+  return [this, query = std::move(query)](const symbols::PlacedSymbols& names) mutable {
     query.names = names;
     return finder_.find_code(query);
   };
 }
 
-void Guests::map_kernel(Guest& guest, const PlacedKernel& kernel) {
+void Guests::map_kernel(Guest& guest, const ksyms::PlacedKernel& kernel) {
   guest.text = kernel.text;
   const std::string name =
       kernel.bound_to_vm ? bound_kernel_name(guest.vm.pid) : "[guest.kernel.kallsyms]";
@@ -263,7 +273,7 @@ void Guests::map_kernel(Guest& guest, const PlacedKernel& kernel) {
       {Dso::Kind::Kernel, image, name, name, kernel.build_id},
       [symbols = kernel.symbols] { return symbols; },
       code_search(guest, {.build_id = kernel.build_id, .start = kernel.text.start})));
-  for (const KernelModule& module : kernel.modules) {
+  for (const ksyms::KernelModule& module : kernel.modules) {
     const std::string shown = "[" + module.name + "]";
     guest.kernel.map(catalog_.kernel_mapping(
         {Dso::Kind::Module, module.range, shown, shown, module.build_id},
@@ -274,4 +284,4 @@ void Guests::map_kernel(Guest& guest, const PlacedKernel& kernel) {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -14,35 +14,37 @@
 #include "store/dso_catalog.h"
 #include "x86/exit_sites.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 // The guests of a recording: each is a machine of its own, known by the pid of its VMM.
 class Guests {
  public:
-  Guests(Reader& reader, DsoCatalog& catalog, KernelFinder& finder, Threads& host_threads,
-         NamePool& names, const ExitSites& exit_sites, const SessionSettings& settings);
+  Guests(perfdata::Reader& reader, DsoCatalog& catalog, ksyms::KernelFinder& finder,
+         Threads& host_threads, NamePool& names, const ExitSites& exit_sites,
+         const SessionSettings& settings);
 
-  void apply(const MmapRecord& map);
-  void apply(const TaskRecord& task);
-  void apply(const VmDescription& description);
-  void apply(const GuestSymbolFiles& files);
-  void apply(const GuestCode& code);
-  void apply(const GuestCodeEnd& end);
-  void apply(const GuestStackMethod& stacks);
-  void apply(const GuestTask& task, uint64_t time);
-  void apply(const GuestMap& map);
-  void apply(const GuestSpaceEnd& end);
+  void apply(const perfdata::MmapRecord& map);
+  void apply(const perfdata::TaskRecord& task);
+  void apply(const perfdata::VmDescription& description);
+  void apply(const perfdata::GuestSymbolFiles& files);
+  void apply(const perfdata::GuestCode& code);
+  void apply(const perfdata::GuestCodeEnd& end);
+  void apply(const perfdata::GuestStackMethod& stacks);
+  void apply(const perfdata::GuestTask& task, uint64_t time);
+  void apply(const perfdata::GuestMap& map);
+  void apply(const perfdata::GuestSpaceEnd& end);
 
   // Says who ran and what it could see. It corrects the sample's mode, and takes away user
   // registers that are not those of a guest's program. `upcoming` is the rest of the sample's
   // batch.
-  Task identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces);
+  Task identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,
+                AddressSpaces& spaces);
 
   // It counts as sampled from now on.
   const RecordedVm& vm_of(int32_t pid);
   std::vector<const RecordedVm*> sampled_vms() const;
   // Fails, or tells `files.on_unused`, when a root was given for a VM that has not turned up.
-  void check_roots(const KernelFiles& files) const;
+  void check_roots(const ksyms::KernelFiles& files) const;
 
   // Forgets the guests that have ended, unless `compactor` keeps them.
   void renew(TableCompactor& compactor);
@@ -55,7 +57,7 @@ class Guests {
 
   struct Guest {
     RecordedVm vm;
-    KernelFacts facts;
+    ksyms::KernelFacts facts;
     std::map<int32_t, Vcpu> vcpus;  // by tid
     bool sampled = false;
     bool ended = false;
@@ -68,23 +70,23 @@ class Guests {
   Guest& guest(int32_t pid);
   const Vcpu& vcpu(Guest& guest, int32_t tid);
   bool could_be_kernel(const Guest& guest, uint64_t address) const;
-  void find_kernel(Guest& guest, uint64_t address, std::span<const Record> upcoming);
-  std::vector<uint64_t> upcoming_addresses(int32_t pid, std::span<const Record> upcoming);
-  Dso::CodeSearch code_search(const Guest& guest, KernelCodeQuery query);
-  void map_kernel(Guest& guest, const PlacedKernel& kernel);
+  void find_kernel(Guest& guest, uint64_t address, std::span<const perfdata::Record> upcoming);
+  std::vector<uint64_t> upcoming_addresses(int32_t pid, std::span<const perfdata::Record> upcoming);
+  Dso::CodeSearch code_search(const Guest& guest, ksyms::KernelCodeQuery query);
+  void map_kernel(Guest& guest, const ksyms::PlacedKernel& kernel);
 
-  Reader& reader_;
+  perfdata::Reader& reader_;
   DsoCatalog& catalog_;
-  KernelFinder& finder_;
+  ksyms::KernelFinder& finder_;
   Threads& host_threads_;
   NamePool& names_;
-  GuestRoots roots_;
+  ksyms::GuestRoots roots_;
   const ExitSites& exit_sites_;
   bool guest_code_;
-  KernelFacts default_guest_;
+  ksyms::KernelFacts default_guest_;
   std::map<int32_t, Guest> guests_;
   // What the last look ahead saw of other guests, by pid, so that each need not look again.
   std::map<int32_t, std::vector<uint64_t>> foreseen_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -4,15 +4,15 @@
 
 #include "machines/kernel_maps.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
-HostKernelSpace::HostKernelSpace(const Metadata& metadata, DsoCatalog& catalog,
-                                 KernelFinder& finder)
+HostKernelSpace::HostKernelSpace(const perfdata::Metadata& metadata, DsoCatalog& catalog,
+                                 ksyms::KernelFinder& finder)
     : catalog_(catalog), finder_(finder), facts_{.release = metadata.os_release}, placed_([this] {
-        return finder_.find_host(with_build_ids(facts_, kHostMachine, catalog_));
+        return finder_.find_host(with_build_ids(facts_, perfdata::kHostMachine, catalog_));
       }) {}
 
-void HostKernelSpace::apply(const MmapRecord& map) {
+void HostKernelSpace::apply(const perfdata::MmapRecord& map) {
   if (is_kernel_image(map.path)) {
     map_image(map);
   } else if (map.path.starts_with('/') || map.path.starts_with('[')) {
@@ -20,19 +20,19 @@ void HostKernelSpace::apply(const MmapRecord& map) {
   }
 }
 
-void HostKernelSpace::map_image(const MmapRecord& map) {
+void HostKernelSpace::map_image(const perfdata::MmapRecord& map) {
   if (std::exchange(has_image_, true)) return;
   learn_from_map(map, facts_);
   // Recorded without the right to see kernel addresses, the map is all zeros.
   const AddressRange range =
       map.start == 0 && map.size == 0 ? AddressRange{0, UINT64_MAX} : facts_.text;
   const BuildId build_id =
-      map.build_id.empty() ? catalog_.kernel_build_id(kHostMachine) : map.build_id;
+      map.build_id.empty() ? catalog_.kernel_build_id(perfdata::kHostMachine) : map.build_id;
   const Mapping text = catalog_.kernel_mapping(
       {Dso::Kind::Kernel, range, kHostKernelName, kHostKernelName, build_id},
       [this] { return placed_.get().symbols; },
-      [this](const PlacedSymbols& names) {
-        const PlacedKernel& kernel = placed_.get();
+      [this](const symbols::PlacedSymbols& names) {
+        const ksyms::PlacedKernel& kernel = placed_.get();
         return finder_.find_code(
             {.build_id = kernel.build_id, .start = kernel.text.start, .names = names});
       });
@@ -44,24 +44,25 @@ void HostKernelSpace::map_image(const MmapRecord& map) {
   for (const Mapping& module : modules_) space_.map(module);
 }
 
-void HostKernelSpace::map_module(const MmapRecord& map) {
+void HostKernelSpace::map_module(const perfdata::MmapRecord& map) {
   learn_from_map(map, facts_);
   const std::string name = module_name(map.path);
   const auto load = [this, name, start = map.start] {
-    const std::vector<KernelModule>& modules = placed_.get().modules;
-    const auto found = std::ranges::find_if(modules, [&](const KernelModule& module) {
+    const std::vector<ksyms::KernelModule>& modules = placed_.get().modules;
+    const auto found = std::ranges::find_if(modules, [&](const ksyms::KernelModule& module) {
       return module.range.start == start && module.name == name;
     });
-    return found == modules.end() ? PlacedSymbols() : found->symbols;
+    return found == modules.end() ? symbols::PlacedSymbols() : found->symbols;
   };
   const std::string short_name = name.empty() ? std::string(map.path) : "[" + name + "]";
   // perf shows a module's path only when the build-id table has it.
-  const FileIdentity listed =
-      name.empty() ? FileIdentity() : catalog_.module_identity(kHostMachine, name);
+  const perfdata::FileIdentity listed =
+      name.empty() ? perfdata::FileIdentity()
+                   : catalog_.module_identity(perfdata::kHostMachine, name);
   const std::string_view path = listed.path.empty() ? short_name : listed.path;
   const BuildId build_id = map.build_id.empty() ? listed.build_id : map.build_id;
   const auto search = [this, file = std::string(map.path), build_id,
-                       start = map.start](const PlacedSymbols& names) {
+                       start = map.start](const symbols::PlacedSymbols& names) {
     return finder_.find_code(
         {.module = file, .build_id = build_id, .start = start, .names = names});
   };
@@ -71,7 +72,7 @@ void HostKernelSpace::map_module(const MmapRecord& map) {
   space_.map(modules_.back());
 }
 
-void HostKernelSpace::apply(const KsymbolRecord& symbol) {
+void HostKernelSpace::apply(const perfdata::KsymbolRecord& symbol) {
   const AddressRange range = range_of(symbol.start, symbol.size);
   const Mapping* const present = space_.find(symbol.start);
   if (present && !present->tentative && present->dso->kind() != Dso::Kind::Jit) return;
@@ -80,9 +81,10 @@ void HostKernelSpace::apply(const KsymbolRecord& symbol) {
     return;
   }
   const auto load = [range, name = std::string(symbol.name)] {
-    SymbolTableBuilder builder;
-    builder.add(range.start, range.size(), builder.keep(name), Binding::Global);
-    return PlacedSymbols{std::make_shared<const SymbolTable>(std::move(builder).build())};
+    symbols::SymbolTableBuilder builder;
+    builder.add(range.start, range.size(), builder.keep(name), symbols::Binding::Global);
+    return symbols::PlacedSymbols{
+        std::make_shared<const symbols::SymbolTable>(std::move(builder).build())};
   };
   space_.map(catalog_.kernel_mapping({Dso::Kind::Jit, range, symbol.name, symbol.name}, load));
 }
@@ -92,4 +94,4 @@ void HostKernelSpace::keep_dsos(TableCompactor& compactor) const {
   for (const Mapping& module : modules_) compactor.keep(module.dso);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -9,30 +9,31 @@
 
 #include "store/dso_catalog.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 // The host's kernel, its modules and its BPF programs.
 class HostKernelSpace {
  public:
-  HostKernelSpace(const Metadata& metadata, DsoCatalog& catalog, KernelFinder& finder);
+  HostKernelSpace(const perfdata::Metadata& metadata, DsoCatalog& catalog,
+                  ksyms::KernelFinder& finder);
 
-  void apply(const MmapRecord& map);
-  void apply(const KsymbolRecord& symbol);
+  void apply(const perfdata::MmapRecord& map);
+  void apply(const perfdata::KsymbolRecord& symbol);
 
   const AddressSpace& space() const { return space_; }
   void keep_dsos(TableCompactor& compactor) const;
 
  private:
-  void map_image(const MmapRecord& map);
-  void map_module(const MmapRecord& map);
+  void map_image(const perfdata::MmapRecord& map);
+  void map_module(const perfdata::MmapRecord& map);
 
   DsoCatalog& catalog_;
-  KernelFinder& finder_;
-  KernelFacts facts_;
-  Lazy<PlacedKernel> placed_;
+  ksyms::KernelFinder& finder_;
+  ksyms::KernelFacts facts_;
+  Lazy<ksyms::PlacedKernel> placed_;
   bool has_image_ = false;
   std::vector<Mapping> modules_;
   AddressSpace space_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -5,7 +5,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 bool is_kernel_image(std::string_view path) {
   return path.starts_with("[kernel.kallsyms") || path.starts_with("[guest.kernel.kallsyms");
@@ -23,7 +23,7 @@ std::string module_name(std::string_view path) {
   return name;
 }
 
-void learn_from_map(const MmapRecord& map, KernelFacts& facts) {
+void learn_from_map(const perfdata::MmapRecord& map, ksyms::KernelFacts& facts) {
   const AddressRange range = range_of(map.start, map.size);
   if (is_kernel_image(map.path)) {
     // The name ends in the symbol whose address stands in place of the file offset.
@@ -38,13 +38,14 @@ void learn_from_map(const MmapRecord& map, KernelFacts& facts) {
   }
 }
 
-KernelFacts with_build_ids(KernelFacts facts, int32_t machine, const DsoCatalog& catalog) {
+ksyms::KernelFacts with_build_ids(ksyms::KernelFacts facts, int32_t machine,
+                                  const DsoCatalog& catalog) {
   if (facts.build_id.empty()) facts.build_id = catalog.kernel_build_id(machine);
-  for (KernelModule& module : facts.modules) {
+  for (ksyms::KernelModule& module : facts.modules) {
     if (module.build_id.empty())
       module.build_id = catalog.module_identity(machine, module.name).build_id;
   }
   return facts;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

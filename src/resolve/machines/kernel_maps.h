@@ -9,7 +9,7 @@
 
 #include "store/dso_catalog.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 constexpr const char* kHostKernelName = "[kernel.kallsyms]";
 
@@ -18,8 +18,9 @@ bool is_kernel_image(std::string_view path);
 std::string module_name(std::string_view path);
 
 // Adds what a map of the kernel or of a module says. Other maps say nothing.
-void learn_from_map(const MmapRecord& map, KernelFacts& facts);
+void learn_from_map(const perfdata::MmapRecord& map, ksyms::KernelFacts& facts);
 // Adds the build ids that the maps did not have.
-KernelFacts with_build_ids(KernelFacts facts, int32_t machine, const DsoCatalog& catalog);
+ksyms::KernelFacts with_build_ids(ksyms::KernelFacts facts, int32_t machine,
+                                  const DsoCatalog& catalog);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -4,9 +4,9 @@
 
 #include "kvmprof/base/overloaded.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
-Machines::Machines(Reader& reader, const SessionSettings& settings, Notes& notes)
+Machines::Machines(perfdata::Reader& reader, const SessionSettings& settings, Notes& notes)
     : finder_(settings.kernel_files, settings.paths, notes),
       catalog_(reader, settings.paths, names_, notes),
       kernel_(reader.metadata(), catalog_, finder_),
@@ -15,37 +15,37 @@ Machines::Machines(Reader& reader, const SessionSettings& settings, Notes& notes
                                                        : ExitSites()),
       guests_(reader, catalog_, finder_, threads_, names_, exit_sites_, settings) {}
 
-void Machines::apply(const Sideband& record) {
-  std::visit(Overloaded{[&](const MmapRecord& map) { apply(map); },
-                        [&](const CommRecord& comm) { threads_.apply(comm); },
-                        [&](const TaskRecord& task) {
+void Machines::apply(const perfdata::Sideband& record) {
+  std::visit(Overloaded{[&](const perfdata::MmapRecord& map) { apply(map); },
+                        [&](const perfdata::CommRecord& comm) { threads_.apply(comm); },
+                        [&](const perfdata::TaskRecord& task) {
                           threads_.apply(task);
                           guests_.apply(task);
                         },
-                        [&](const KsymbolRecord& symbol) { kernel_.apply(symbol); },
-                        [](const LostRecord&) {}, [](const SwitchRecord&) {}},
+                        [&](const perfdata::KsymbolRecord& symbol) { kernel_.apply(symbol); },
+                        [](const perfdata::LostRecord&) {}, [](const perfdata::SwitchRecord&) {}},
              record.what);
 }
 
-void Machines::apply(const Extension& extension, uint64_t time) {
-  std::visit(Overloaded{[&](const FileIdentity& identity) { catalog_.learn(identity); },
-                        [&](const GuestTask& task) { guests_.apply(task, time); },
-                        [](const Heartbeat&) {}, [](const FullRing&) {},
+void Machines::apply(const perfdata::Extension& extension, uint64_t time) {
+  std::visit(Overloaded{[&](const perfdata::FileIdentity& identity) { catalog_.learn(identity); },
+                        [&](const perfdata::GuestTask& task) { guests_.apply(task, time); },
+                        [](const perfdata::Heartbeat&) {}, [](const perfdata::FullRing&) {},
                         [&](const auto& about_guest) { guests_.apply(about_guest); }},
              extension);
 }
 
-void Machines::apply(const MmapRecord& map) {
-  if (is_guest(map.mode)) {
+void Machines::apply(const perfdata::MmapRecord& map) {
+  if (perfdata::is_guest(map.mode)) {
     guests_.apply(map);
-  } else if (map.mode == CpuMode::Kernel) {
+  } else if (map.mode == perfdata::CpuMode::Kernel) {
     kernel_.apply(map);
   } else {
     threads_.get(map.pid, map.tid).space->map(catalog_.user_mapping(map));
   }
 }
 
-Name Machines::comm_of(const Sideband& record) {
+Name Machines::comm_of(const perfdata::Sideband& record) {
   return std::visit(
       [&](const auto& what) {
         if constexpr (requires { what.tid; }) {
@@ -57,8 +57,9 @@ Name Machines::comm_of(const Sideband& record) {
       record.what);
 }
 
-Task Machines::identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces) {
-  if (is_guest(sample.mode)) return guests_.identify(sample, upcoming, spaces);
+Task Machines::identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,
+                        AddressSpaces& spaces) {
+  if (perfdata::is_guest(sample.mode)) return guests_.identify(sample, upcoming, spaces);
   const Thread& thread = threads_.get(sample.pid, sample.tid);
   spaces.kernel = kernel_.space();
   spaces.user = *thread.space;
@@ -76,4 +77,4 @@ void Machines::renew(Stacks& stacks, const std::function<void(TableCompactor&)>&
   catalog_.renew(compactor);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -9,20 +9,21 @@
 #include "machines/threads.h"
 #include "store/dso_catalog.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 // The host and its guests as they are at the present record.
 class Machines {
  public:
-  Machines(Reader& reader, const SessionSettings& settings, Notes& notes);
+  Machines(perfdata::Reader& reader, const SessionSettings& settings, Notes& notes);
 
-  void apply(const Sideband& record);
-  void apply(const Extension& extension, uint64_t time);
+  void apply(const perfdata::Sideband& record);
+  void apply(const perfdata::Extension& extension, uint64_t time);
 
   // See Guests::identify.
-  Task identify(Sample& sample, std::span<const Record> upcoming, AddressSpaces& spaces);
+  Task identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,
+                AddressSpaces& spaces);
   // Of the thread that the record is about, or else of the one that ran.
-  Name comm_of(const Sideband& record);
+  Name comm_of(const perfdata::Sideband& record);
 
   const Threads& threads() const { return threads_; }
   const AddressSpace& host_kernel() const { return kernel_.space(); }
@@ -36,10 +37,10 @@ class Machines {
   void renew(Stacks& stacks, const std::function<void(TableCompactor&)>& carry_over);
 
  private:
-  void apply(const MmapRecord& map);
+  void apply(const perfdata::MmapRecord& map);
 
   NamePool names_;
-  KernelFinder finder_;
+  ksyms::KernelFinder finder_;
   DsoCatalog catalog_;
   HostKernelSpace kernel_;
   Threads threads_;
@@ -47,4 +48,4 @@ class Machines {
   Guests guests_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -5,7 +5,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 namespace {
 
 // A thread is still sampled for a moment after its exit record, so the latest ones are kept.
@@ -13,7 +13,9 @@ constexpr size_t kExitedThreadsKept = 4096;
 
 }  // namespace
 
-Threads::Threads(NamePool& names) : names_(names) { apply(CommRecord{.name = "swapper"}); }
+Threads::Threads(NamePool& names) : names_(names) {
+  apply(perfdata::CommRecord{.name = "swapper"});
+}
 
 Thread& Threads::get(int32_t pid, int32_t tid) {
   if (const auto found = threads_.find(tid); found != threads_.end()) return found->second;
@@ -33,7 +35,7 @@ Thread& Threads::add(int32_t pid, int32_t tid, std::shared_ptr<AddressSpace> spa
   return thread;
 }
 
-void Threads::apply(const CommRecord& comm) {
+void Threads::apply(const perfdata::CommRecord& comm) {
   Thread& thread = get(comm.pid, comm.tid);
   const Name name = names_.intern(printable(comm.name));
   history_.on_rename(thread.comm, name, !thread.named);
@@ -43,9 +45,9 @@ void Threads::apply(const CommRecord& comm) {
   thread.exited = false;
 }
 
-void Threads::apply(const TaskRecord& task) { task.exit ? exit(task.tid) : fork(task); }
+void Threads::apply(const perfdata::TaskRecord& task) { task.exit ? exit(task.tid) : fork(task); }
 
-void Threads::fork(const TaskRecord& task) {
+void Threads::fork(const perfdata::TaskRecord& task) {
   // A parent in another process than the record says is left over from a lost exit.
   if (get(task.parent_pid, task.parent_tid).pid != task.parent_pid) threads_.erase(task.parent_tid);
   const Thread parent = get(task.parent_pid, task.parent_tid);
@@ -82,4 +84,4 @@ void Threads::renew(TableCompactor& compactor) {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -11,7 +11,7 @@
 #include "kvmprof/resolve/machines/comm_history.h"
 #include "kvmprof/resolve/store/table_compactor.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 struct Thread {
   int32_t pid = -1;
@@ -29,8 +29,8 @@ class Threads {
   // Makes up a thread that no record has described. The reference lasts until the next call.
   Thread& get(int32_t pid, int32_t tid);
 
-  void apply(const CommRecord& comm);
-  void apply(const TaskRecord& task);
+  void apply(const perfdata::CommRecord& comm);
+  void apply(const perfdata::TaskRecord& task);
 
   // perf's name for a thread that has none.
   Name nameless(int32_t tid);
@@ -41,7 +41,7 @@ class Threads {
 
  private:
   Thread& add(int32_t pid, int32_t tid, std::shared_ptr<AddressSpace> space, Name comm = nullptr);
-  void fork(const TaskRecord& task);
+  void fork(const perfdata::TaskRecord& task);
   void exit(int32_t tid);
 
   NamePool& names_;
@@ -50,4 +50,4 @@ class Threads {
   CommHistory history_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -1,17 +1,18 @@
 #include "kvmprof/resolve/store/dso.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 Dso::Dso(const Description& description, std::function<Contents()> load, CodeSearch search)
     : description_(description),
       contents_(std::move(load)),
       kernel_code_([this, search = std::move(search)] {
-        if (!search) return KernelCode{.why_none = "it was made at run time, and no file holds it"};
+        if (!search)
+          return ksyms::KernelCode{.why_none = "it was made at run time, and no file holds it"};
         return search(contents_.get().symbols);
       }),
       call_frame_info_([this] {
-        const Binary* const file = kind() == Kind::File ? binary() : nullptr;
-        return file != nullptr ? std::make_unique<CallFrameInfo>(*file) : nullptr;
+        const symbols::Binary* const file = kind() == Kind::File ? binary() : nullptr;
+        return file != nullptr ? std::make_unique<unwind::CallFrameInfo>(*file) : nullptr;
       }) {}
 
 void Dso::move_names_to(NamePool& names) {
@@ -19,18 +20,18 @@ void Dso::move_names_to(NamePool& names) {
   description_.short_name = names.intern(*description_.short_name);
 }
 
-const SymbolTable* Dso::symbols() const {
+const symbols::SymbolTable* Dso::symbols() const {
   const Contents& contents = contents_.get();
   return contents.binary ? &contents.binary->symbols() : contents.symbols.table.get();
 }
 
 std::optional<Dso::Hit> Dso::symbol_at(uint64_t place) const {
-  const SymbolTable* const table = symbols();
+  const symbols::SymbolTable* const table = symbols();
   if (!table) return std::nullopt;
   const auto code = code_at(place);
   if (!code && binary()) return std::nullopt;
   const uint64_t address = code ? code->address.value : place - contents_.get().symbols.shift;
-  const Symbol* const symbol = table->find(address);
+  const symbols::Symbol* const symbol = table->find(address);
   if (!symbol) return std::nullopt;
   return Hit{symbol, address - symbol->start()};
 }
@@ -47,7 +48,7 @@ std::optional<Dso::Code> Dso::instructions_at(uint64_t place) const {
   if (kind() == Kind::File) {
     return binary() && binary()->program() ? code_at(place) : std::nullopt;
   }
-  const KernelCode& code = kernel_code_.get();
+  const ksyms::KernelCode& code = kernel_code_.get();
   if (!code.binary) return std::nullopt;
   return Code{code.binary.get(), ElfAddress(place - code.shift)};
 }
@@ -60,4 +61,4 @@ std::string Dso::why_no_instructions() const {
          (description_.in_guest_program ? "--guestroot" : "--symfs");
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -10,7 +10,7 @@
 
 #include "machines/kernel_maps.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 namespace {
 
 bool is_anonymous(std::string_view path) {
@@ -26,7 +26,7 @@ Map::mapped_type find_or_none(const Map& map, const typename Map::key_type& key)
 }
 
 // One file has endless roundabout paths, which the kernel never writes. They must not each load it.
-std::string usual_spelling(const std::string& path, const SearchPaths& paths) {
+std::string usual_spelling(const std::string& path, const symbols::SearchPaths& paths) {
   constexpr std::array kDetours = {"//", "/./", "/../", "/proc/", "/dev/fd/", "/sys/"};
   const auto is_taken = [&](const char* detour) { return path.find(detour) != std::string::npos; };
   if (std::ranges::none_of(kDetours, is_taken)) return path;
@@ -36,22 +36,23 @@ std::string usual_spelling(const std::string& path, const SearchPaths& paths) {
 
 }  // namespace
 
-DsoCatalog::DsoCatalog(Reader& reader, const SearchPaths& paths, NamePool& names, Notes& notes)
+DsoCatalog::DsoCatalog(perfdata::Reader& reader, const symbols::SearchPaths& paths, NamePool& names,
+                       Notes& notes)
     : paths_(paths),
       names_(names),
       notes_(notes),
       has_32_bit_vdso_(reader.metadata().arch == "x86_64" || reader.metadata().arch == "aarch64"),
       files_(reader, paths) {
-  for (const BuildIdEntry& entry : reader.metadata().build_ids) {
-    if (!is_kernel(entry.mode)) continue;
+  for (const perfdata::BuildIdEntry& entry : reader.metadata().build_ids) {
+    if (!perfdata::is_kernel(entry.mode)) continue;
     // With a vmlinux at hand, perf lists the kernel under that file's path.
     const bool is_image = module_name(entry.path).empty();
     learn({entry.machine, is_image ? kHostKernelName : entry.path, {}, entry.build_id});
   }
 }
 
-void DsoCatalog::learn(const FileIdentity& identity) {
-  if (identity.machine == kHostMachine) files_.learn(identity);
+void DsoCatalog::learn(const perfdata::FileIdentity& identity) {
+  if (identity.machine == perfdata::kHostMachine) files_.learn(identity);
   const std::string module = module_name(identity.path);
   if (!module.empty() || is_kernel_image(identity.path)) {
     kernel_parts_[{identity.machine, module}] = identity;
@@ -62,17 +63,18 @@ BuildId DsoCatalog::kernel_build_id(int32_t machine) const {
   return module_identity(machine, "").build_id;
 }
 
-FileIdentity DsoCatalog::module_identity(int32_t machine, std::string_view module) const {
+perfdata::FileIdentity DsoCatalog::module_identity(int32_t machine, std::string_view module) const {
   return find_or_none(kernel_parts_, {machine, std::string(module)});
 }
 
-Mapping DsoCatalog::user_mapping(const MmapRecord& map) {
+Mapping DsoCatalog::user_mapping(const perfdata::MmapRecord& map) {
   const AddressRange range = range_of(map.start, map.size);
-  const std::string path(has_32_bit_vdso_ && is_32_bit_vdso(map.path, map.start) ? kVdso32Name
-                                                                                 : map.path);
+  const std::string path(has_32_bit_vdso_ && symbols::is_32_bit_vdso(map.path, map.start)
+                             ? symbols::kVdso32Name
+                             : map.path);
   if (is_anonymous(path) && map.executable) {
     const auto load = [this, pid = map.pid] {
-      return Dso::Contents{.symbols = {read_jit_map(pid, paths_, notes_)}};
+      return Dso::Contents{.symbols = {symbols::read_jit_map(pid, paths_, notes_)}};
     };
     return {range, map.start,
             user_dso(Dso::Kind::Jit, fmt::format("/tmp/perf-{}.map", map.pid),
@@ -83,15 +85,15 @@ Mapping DsoCatalog::user_mapping(const MmapRecord& map) {
     return {range, map.start, user_dso(Dso::Kind::Memory, path, base_name(path), {}, load)};
   }
   // Old kernels report the vdso's address as its offset.
-  return {range, map.path == kVdsoName ? 0 : map.file_offset, file_dso(path, map)};
+  return {range, map.path == symbols::kVdsoName ? 0 : map.file_offset, file_dso(path, map)};
 }
 
-const Dso* DsoCatalog::file_dso(const std::string& path, const MmapRecord& map) {
+const Dso* DsoCatalog::file_dso(const std::string& path, const perfdata::MmapRecord& map) {
   FileIdentities::Verdict verdict{.build_id = map.build_id};
   if (map.build_id.empty()) verdict = files_.identify(path, map.inode, map.executable);
   const auto load = [this, path, verdict] {
     if (verdict.doubt == FileIdentities::Doubt::None) {
-      return Dso::Contents{.binary = Binary::find(path, verdict.build_id, paths_, notes_)};
+      return Dso::Contents{.binary = symbols::Binary::find(path, verdict.build_id, paths_, notes_)};
     }
     notes_.add(
         "no symbols for some samples in {}: {}; `kvmprof record` keeps such files by build id",
@@ -104,7 +106,7 @@ const Dso* DsoCatalog::file_dso(const std::string& path, const MmapRecord& map) 
   return user_dso(Dso::Kind::File, path, base_name(path), verdict, load);
 }
 
-Mapping DsoCatalog::guest_mapping(const GuestMap& map, std::vector<std::string> roots) {
+Mapping DsoCatalog::guest_mapping(const perfdata::GuestMap& map, std::vector<std::string> roots) {
   const AddressRange range{map.start, map.end};
   if (map.path.empty()) return {range};
   if (is_anonymous(map.path)) {
@@ -114,7 +116,7 @@ Mapping DsoCatalog::guest_mapping(const GuestMap& map, std::vector<std::string> 
           guest_dso(Dso::Kind::File, {map.path, map.build_id, map.file_size, std::move(roots)})};
 }
 
-const Dso* DsoCatalog::guest_dso(Dso::Kind kind, const GuestFile& file) {
+const Dso* DsoCatalog::guest_dso(Dso::Kind kind, const symbols::GuestFile& file) {
   const Dso*& dso = guest_dsos_[file];
   if (dso) return dso;
   const bool is_file = kind == Dso::Kind::File;
@@ -124,7 +126,7 @@ const Dso* DsoCatalog::guest_dso(Dso::Kind kind, const GuestFile& file) {
                                      .build_id = file.build_id,
                                      .in_guest_program = true};
   dso = &dsos_.emplace_back(description, [this, file, is_file] {
-    return Dso::Contents{.binary = is_file ? Binary::find(file, paths_, notes_) : nullptr};
+    return Dso::Contents{.binary = is_file ? symbols::Binary::find(file, paths_, notes_) : nullptr};
   });
   return dso;
 }
@@ -137,7 +139,8 @@ std::vector<const Dso*> DsoCatalog::guest_files() const {
   return files;
 }
 
-Mapping DsoCatalog::kernel_mapping(const KernelPart& part, std::function<PlacedSymbols()> load,
+Mapping DsoCatalog::kernel_mapping(const KernelPart& part,
+                                   std::function<symbols::PlacedSymbols()> load,
                                    Dso::CodeSearch search) {
   const Dso::Description description{
       .kind = part.kind,
@@ -173,4 +176,4 @@ const Dso* DsoCatalog::user_dso(Dso::Kind kind, const std::string& path,
   return dso;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

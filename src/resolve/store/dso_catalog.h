@@ -16,22 +16,23 @@
 
 #include "store/file_identities.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 // Owns every Dso of a recording, and knows which build id goes with which file.
 class DsoCatalog {
  public:
-  DsoCatalog(Reader& reader, const SearchPaths& paths, NamePool& names, Notes& notes);
+  DsoCatalog(perfdata::Reader& reader, const symbols::SearchPaths& paths, NamePool& names,
+             Notes& notes);
 
-  void learn(const FileIdentity& identity);
+  void learn(const perfdata::FileIdentity& identity);
   BuildId kernel_build_id(int32_t machine) const;
   // Empty for a module that has no build id on record.
-  FileIdentity module_identity(int32_t machine, std::string_view module) const;
+  perfdata::FileIdentity module_identity(int32_t machine, std::string_view module) const;
 
   // All processes that map the same file share its Dso.
-  Mapping user_mapping(const MmapRecord& map);
+  Mapping user_mapping(const perfdata::MmapRecord& map);
   // So do guests that have the same `roots`. There is no Dso for code that nothing is known of.
-  Mapping guest_mapping(const GuestMap& map, std::vector<std::string> roots);
+  Mapping guest_mapping(const perfdata::GuestMap& map, std::vector<std::string> roots);
   std::vector<const Dso*> guest_files() const;
 
   struct KernelPart {
@@ -41,7 +42,7 @@ class DsoCatalog {
     std::string_view short_name;
     BuildId build_id;
   };
-  Mapping kernel_mapping(const KernelPart& part, std::function<PlacedSymbols()> load,
+  Mapping kernel_mapping(const KernelPart& part, std::function<symbols::PlacedSymbols()> load,
                          Dso::CodeSearch search = {});
 
   // Destroys the Dsos that `compactor` does not keep.
@@ -49,21 +50,21 @@ class DsoCatalog {
 
  private:
   Name shown(std::string_view name);
-  const Dso* file_dso(const std::string& path, const MmapRecord& map);
+  const Dso* file_dso(const std::string& path, const perfdata::MmapRecord& map);
   const Dso* user_dso(Dso::Kind kind, const std::string& path, std::string_view short_name,
                       const FileIdentities::Verdict& verdict, std::function<Dso::Contents()> load);
-  const Dso* guest_dso(Dso::Kind kind, const GuestFile& file);
+  const Dso* guest_dso(Dso::Kind kind, const symbols::GuestFile& file);
 
-  const SearchPaths& paths_;
+  const symbols::SearchPaths& paths_;
   NamePool& names_;
   Notes& notes_;
   bool has_32_bit_vdso_;  // beside the 64-bit one
   FileIdentities files_;
   // By module name; the kernel itself has none.
-  std::map<std::pair<int32_t, std::string>, FileIdentity> kernel_parts_;
+  std::map<std::pair<int32_t, std::string>, perfdata::FileIdentity> kernel_parts_;
   std::map<std::tuple<std::string, BuildId, FileIdentities::Doubt>, const Dso*> user_dsos_;
-  std::map<GuestFile, const Dso*> guest_dsos_;
+  std::map<symbols::GuestFile, const Dso*> guest_dsos_;
   std::list<Dso> dsos_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

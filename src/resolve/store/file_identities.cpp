@@ -7,7 +7,7 @@
 #include "kvmprof/perfdata/format/inode.h"
 #include "kvmprof/symbols/elf/elf_file.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 namespace {
 
 bool is_this_host(const std::string& name) {
@@ -16,7 +16,7 @@ bool is_this_host(const std::string& name) {
 }
 
 // Maps that were made up from /proc have no generation.
-bool may_be_the_same(const Inode& a, const Inode& b) {
+bool may_be_the_same(const perfdata::Inode& a, const perfdata::Inode& b) {
   return a.major == b.major && a.minor == b.minor && a.number == b.number &&
          (a.generation == b.generation || a.generation == 0 || b.generation == 0);
 }
@@ -27,7 +27,7 @@ bool are_all_equal(const std::vector<BuildId>& ids) {
 
 }  // namespace
 
-void FileIdentities::Path::add_inode(const Inode& inode) {
+void FileIdentities::Path::add_inode(const perfdata::Inode& inode) {
   if (inode.number == 0) return;
   if (first_inode.number != 0 && !may_be_the_same(first_inode, inode)) {
     several_inodes = true;
@@ -36,14 +36,14 @@ void FileIdentities::Path::add_inode(const Inode& inode) {
   }
 }
 
-FileIdentities::FileIdentities(Reader& reader, const SearchPaths& paths)
+FileIdentities::FileIdentities(perfdata::Reader& reader, const symbols::SearchPaths& paths)
     : search_paths_(paths),
       recorded_here_(paths.symfs.empty() && is_this_host(reader.metadata().hostname)) {
-  const Metadata& metadata = reader.metadata();
+  const perfdata::Metadata& metadata = reader.metadata();
   // Our own table repeats the extensions, so it says nothing of a file that they leave out.
   if (metadata.version.starts_with("kvmprof")) return;
-  for (const BuildIdEntry& entry : metadata.build_ids) {
-    if (entry.machine == kHostMachine && !is_kernel(entry.mode)) {
+  for (const perfdata::BuildIdEntry& entry : metadata.build_ids) {
+    if (entry.machine == perfdata::kHostMachine && !perfdata::is_kernel(entry.mode)) {
       paths_[entry.path].listed.push_back(entry.build_id);
     }
   }
@@ -51,17 +51,18 @@ FileIdentities::FileIdentities(Reader& reader, const SearchPaths& paths)
 }
 
 // perf lists a path once for each inode that samples fell in, which is worth a long look.
-void FileIdentities::look_for_several_inodes(Reader& reader) {
+void FileIdentities::look_for_several_inodes(perfdata::Reader& reader) {
   constexpr size_t kShortLook = size_t{4} << 20;
   const bool repeats =
       std::ranges::any_of(paths_, [](const auto& path) { return path.second.listed.size() > 1; });
-  const Metadata& metadata = reader.metadata();
+  const perfdata::Metadata& metadata = reader.metadata();
   size_t seen = 0;
-  reader.look_ahead([&](const Record& record) {
-    if (record.type == RecordType::Mmap2) {
+  reader.look_ahead([&](const perfdata::Record& record) {
+    if (record.type == perfdata::RecordType::Mmap2) {
       const auto sideband =
-          decode_sideband(record, metadata.events[record.event].attr, metadata.order);
-      const auto* const map = sideband ? std::get_if<MmapRecord>(&sideband->what) : nullptr;
+          perfdata::decode_sideband(record, metadata.events[record.event].attr, metadata.order);
+      const auto* const map =
+          sideband ? std::get_if<perfdata::MmapRecord>(&sideband->what) : nullptr;
       const auto path = map && map->executable ? paths_.find(map->path) : paths_.end();
       if (path != paths_.end()) path->second.add_inode(map->inode);
     }
@@ -70,14 +71,14 @@ void FileIdentities::look_for_several_inodes(Reader& reader) {
   });
 }
 
-void FileIdentities::learn(const FileIdentity& identity) {
+void FileIdentities::learn(const perfdata::FileIdentity& identity) {
   Path& path = paths_[identity.path];
   path.learned[identity.inode] = identity.build_id;
   path.add_inode(identity.inode);
 }
 
-FileIdentities::Verdict FileIdentities::identify(const std::string& path, const Inode& inode,
-                                                 bool executable) {
+FileIdentities::Verdict FileIdentities::identify(const std::string& path,
+                                                 const perfdata::Inode& inode, bool executable) {
   Path& known = paths_[path];
   if (executable) known.add_inode(inode);
   const auto learned = known.learned.find(inode);
@@ -90,17 +91,19 @@ FileIdentities::Verdict FileIdentities::identify(const std::string& path, const 
   return verdict->second;
 }
 
-FileIdentities::Verdict FileIdentities::ask_the_disk(const std::string& path, const Inode& inode,
+FileIdentities::Verdict FileIdentities::ask_the_disk(const std::string& path,
+                                                     const perfdata::Inode& inode,
                                                      const Path& known) const {
   UniqueFd fd = recorded_here_ && inode.number != 0 ? search_paths_.open(path) : UniqueFd();
-  if (fd && !has_inode_number(fd.get(), inode)) return {.doubt = Doubt::Replaced};
+  if (fd && !perfdata::has_inode_number(fd.get(), inode)) return {.doubt = Doubt::Replaced};
   if (known.listed.empty()) return {};
   // The map's own file is still there, and says which entry is about it.
-  const auto elf = fd && has_inode(fd.get(), inode) ? ElfFile::open(std::move(fd)) : nullptr;
+  const auto elf =
+      fd && perfdata::has_inode(fd.get(), inode) ? symbols::ElfFile::open(std::move(fd)) : nullptr;
   if (elf && std::ranges::count(known.listed, elf->build_id()) > 0) {
     return {.build_id = elf->build_id()};
   }
   return {.doubt = Doubt::Ambiguous};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

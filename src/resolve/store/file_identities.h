@@ -8,7 +8,7 @@
 #include "kvmprof/perfdata/read/reader.h"
 #include "kvmprof/symbols/find/search_paths.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 // Decides which build of a program or library a map of the host holds. A path can lead to several
 // files during one recording, and to yet another by now.
@@ -25,28 +25,29 @@ class FileIdentities {
     Doubt doubt = Doubt::None;  // with any other, no file may lend its names
   };
 
-  FileIdentities(Reader& reader, const SearchPaths& paths);
+  FileIdentities(perfdata::Reader& reader, const symbols::SearchPaths& paths);
 
-  void learn(const FileIdentity& identity);
-  Verdict identify(const std::string& path, const Inode& inode, bool executable);
+  void learn(const perfdata::FileIdentity& identity);
+  Verdict identify(const std::string& path, const perfdata::Inode& inode, bool executable);
 
  private:
   struct Path {
-    std::vector<BuildId> listed;       // by the header
-    std::map<Inode, BuildId> learned;  // from extensions
-    Inode first_inode;
+    std::vector<BuildId> listed;                 // by the header
+    std::map<perfdata::Inode, BuildId> learned;  // from extensions
+    perfdata::Inode first_inode;
     bool several_inodes = false;
 
-    void add_inode(const Inode& inode);
+    void add_inode(const perfdata::Inode& inode);
   };
 
-  void look_for_several_inodes(Reader& reader);
-  Verdict ask_the_disk(const std::string& path, const Inode& inode, const Path& known) const;
+  void look_for_several_inodes(perfdata::Reader& reader);
+  Verdict ask_the_disk(const std::string& path, const perfdata::Inode& inode,
+                       const Path& known) const;
 
-  const SearchPaths& search_paths_;
+  const symbols::SearchPaths& search_paths_;
   bool recorded_here_;
   std::map<std::string, Path, std::less<>> paths_;
-  std::map<std::pair<std::string, Inode>, Verdict> from_disk_;
+  std::map<std::pair<std::string, perfdata::Inode>, Verdict> from_disk_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -10,7 +10,7 @@
 #include "kvmprof/resolve/store/dso.h"
 #include "kvmprof/symbols/elf/demangle.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 namespace {
 
 std::optional<Dso::Hit> find_symbol(const Frame& frame) {
@@ -73,9 +73,10 @@ std::vector<InlineFrame> Symbolizer::levels(FrameId frame, Lines lines) {
   const bool reads_lines = lines == Lines::Read;
   const FunctionId outermost = site(frame).function;
   std::vector<InlineFrame> levels;
-  SourceLine source = reads_lines ? code->binary->source_line(code->address) : SourceLine();
-  for (const InlinedCall& call : code->binary->inlined_calls(
-           code->address, reads_lines ? CallSites::Read : CallSites::Skip)) {
+  symbols::SourceLine source =
+      reads_lines ? code->binary->source_line(code->address) : symbols::SourceLine();
+  for (const symbols::InlinedCall& call : code->binary->inlined_calls(
+           code->address, reads_lines ? symbols::CallSites::Read : symbols::CallSites::Skip)) {
     Function inlined = functions_[outermost];
     inlined.symbol = call.name;
     inlined.inlined = true;
@@ -88,10 +89,10 @@ std::vector<InlineFrame> Symbolizer::levels(FrameId frame, Lines lines) {
 InlineFrame Symbolizer::own_level(FrameId frame, Lines lines) {
   const auto code = lines == Lines::Read ? find_code(stacks_.frames[frame]) : std::nullopt;
   return level(site(frame).function,
-               code ? code->binary->source_line(code->address) : SourceLine());
+               code ? code->binary->source_line(code->address) : symbols::SourceLine());
 }
 
-InlineFrame Symbolizer::level(FunctionId function, SourceLine source) {
+InlineFrame Symbolizer::level(FunctionId function, symbols::SourceLine source) {
   if (source.file.empty()) return {function};
   const std::string_view file = settings_.full_source_paths ? source.file : base_name(source.file);
   return {function, files_.intern(printable(file)), source.line};
@@ -108,7 +109,7 @@ std::string_view Symbolizer::name(FunctionId id) {
 }
 
 std::string Symbolizer::shown_name(std::string_view symbol) const {
-  return printable(settings_.demangle ? demangle(symbol) : symbol);
+  return printable(settings_.demangle ? symbols::demangle(symbol) : symbol);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

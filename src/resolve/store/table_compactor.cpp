@@ -2,7 +2,7 @@
 
 #include "kvmprof/resolve/machines/address_space.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 TableCompactor::TableCompactor(const Stacks& old_stacks, Stacks& stacks, NamePool& names)
     : old_stacks_(old_stacks), stacks_(stacks), names_(names), carried_(old_stacks.tops.size()) {}
@@ -26,4 +26,4 @@ void TableCompactor::keep(const AddressSpace& space) {
   space.for_each([this](const Mapping& mapping) { keep(mapping.dso); });
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

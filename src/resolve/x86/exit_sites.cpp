@@ -1,21 +1,22 @@
 #include "x86/exit_sites.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
-ExitSites::ExitSites(const Metadata& metadata) {
-  const TracepointFormats formats(metadata.tracing_data);
-  for (const Event& event : metadata.events) {
+ExitSites::ExitSites(const perfdata::Metadata& metadata) {
+  const perfdata::TracepointFormats formats(metadata.tracing_data);
+  for (const perfdata::Event& event : metadata.events) {
     const bool is_exit = formats.name(event.attr) == "kvm:kvm_exit";
     addresses_.push_back(is_exit ? formats.field(event.attr, "guest_rip") : std::nullopt);
   }
 }
 
-bool ExitSites::move_into_guest(size_t event, Sample& sample) const {
+bool ExitSites::move_into_guest(size_t event, perfdata::Sample& sample) const {
   if (event >= addresses_.size() || !addresses_[event]) return false;
   sample.ip = addresses_[event]->read(sample.raw).value_or(0);
   // The tracepoint does not tell the privilege level.
-  sample.mode = sample.ip >> 63 != 0 ? CpuMode::GuestKernel : CpuMode::GuestUser;
+  sample.mode =
+      sample.ip >> 63 != 0 ? perfdata::CpuMode::GuestKernel : perfdata::CpuMode::GuestUser;
   return true;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

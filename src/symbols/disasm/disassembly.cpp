@@ -12,7 +12,7 @@
 
 #include "x86/decoder.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 // Empty when `address` is in no section of code.
@@ -85,4 +85,4 @@ std::vector<Instruction> disassemble(const ElfFile& file, Range<ElfAddress> rang
   return instructions;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 DebugInfo::DebugInfo(const ElfFile& file, const ElfFile* shared, SplitDwarf split)
     : file_(file, shared, split) {
@@ -83,4 +83,4 @@ SourceLine DebugInfo::source_line(ElfAddress address) {
   return {file, static_cast<uint32_t>(line), folder != nullptr ? folder : ""};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -13,7 +13,7 @@
 #include "dwarf/inline_index.h"
 #include "dwarf/range_index.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 // The lines and inlined calls in one file's DWARF. A unit is read when an address first falls in
 // it. Any thread may use it, and they take turns.
@@ -46,4 +46,4 @@ class DebugInfo {
   absl::flat_hash_map<Dwarf_Off, InlineIndex> inline_indexes_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -13,7 +13,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 constexpr uint64_t kRangesOfAnyFile = uint64_t{1} << 20;
@@ -152,4 +152,4 @@ bool DwarfFile::may_open_dwo(Dwarf_Die& skeleton) const {
       [](const std::string& path) { return !path_exists(path) || open_regular_file(path); });
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

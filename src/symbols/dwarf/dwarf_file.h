@@ -11,7 +11,7 @@
 
 #include "dwarf/range_index.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 enum class SplitDwarf : uint8_t { Skip, Open };
 
@@ -60,4 +60,4 @@ class DwarfFile {
   uint64_t ranges_left_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

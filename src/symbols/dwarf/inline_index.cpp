@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 constexpr int kMaxDepth = 512;
@@ -135,4 +135,4 @@ std::vector<InlinedCall> InlineIndex::calls_at(uint64_t address, CallSites call_
   return calls;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -8,7 +8,7 @@
 #include "dwarf/dwarf_file.h"
 #include "dwarf/range_index.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 // Where the functions of one unit lie, and what was inlined into them. One walk of the unit makes
 // it, where dwarf_getscopes() would walk the unit for each address.
@@ -40,4 +40,4 @@ class InlineIndex {
   RangeIndex dropped_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

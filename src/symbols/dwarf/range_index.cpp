@@ -4,7 +4,7 @@
 #include <queue>
 #include <utility>
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 RangeIndex::RangeIndex(std::vector<Entry> entries) {
   std::ranges::sort(entries, {}, [](const Entry& entry) { return entry.range.start; });
@@ -30,4 +30,4 @@ std::optional<uint64_t> RangeIndex::find(uint64_t address) const {
   return (after - 1)->value;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -6,7 +6,7 @@
 
 #include "kvmprof/base/address.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 // Finds the range around an address. Where ranges overlap, that with the highest value wins.
 class RangeIndex {
@@ -33,4 +33,4 @@ class RangeIndex {
   std::vector<Piece> pieces_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

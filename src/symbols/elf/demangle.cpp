@@ -16,7 +16,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 // Throwing is the only way to stop a demangler, and it keeps its state on the stack.
@@ -126,4 +126,4 @@ std::string demangle(std::string_view name) {
   return std::move(*text);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -8,7 +8,7 @@
 
 #include "kvmprof/symbols/elf/string_table.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 // Note sections may overlap, so without these a small file could make us read a lot.
@@ -201,4 +201,4 @@ ByteBuffer ElfFile::copy_of(const ElfSection& section) const {
                                                                     : ByteBuffer();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

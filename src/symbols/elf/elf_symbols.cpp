@@ -11,7 +11,7 @@
 #include "elf/mini_debug.h"
 #include "elf/plt.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 Binding binding_of(const ElfSymbol& symbol) {
@@ -113,4 +113,4 @@ SymbolTable read_elf_symbols(const std::shared_ptr<const ElfFile>& file,
   return std::move(tables.all).build();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -11,7 +11,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 // "START SIZE NAME", with the numbers in hexadecimal.
@@ -81,4 +81,4 @@ std::shared_ptr<const SymbolTable> read_jit_map(int32_t pid, const SearchPaths& 
   return std::make_shared<const SymbolTable>(std::move(builder).build());
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 // Symbol tables shrink about tenfold, and `xz -9` wants 65 MB to unpack.
@@ -39,4 +39,4 @@ std::shared_ptr<const ElfFile> unpack_mini_debug(const ElfFile& file) {
   return image.empty() ? nullptr : ElfFile::from_bytes(std::move(image));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

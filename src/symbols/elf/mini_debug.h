@@ -4,9 +4,9 @@
 
 #include "kvmprof/symbols/elf/elf_file.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 // The ELF file that is packed into .gnu_debugdata, or null. It has the symbols that .dynsym lacks.
 std::shared_ptr<const ElfFile> unpack_mini_debug(const ElfFile& file);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

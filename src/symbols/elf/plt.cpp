@@ -10,7 +10,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/symbols/elf/symbol_section.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 // Many entries may share one long name, and each gets a copy.
@@ -137,4 +137,4 @@ void add_plt_symbols(std::span<const PltEntry> entries, const SymbolTable& indir
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -12,7 +12,7 @@
 #include "kvmprof/symbols/elf/elf_file.h"
 #include "kvmprof/symbols/elf/symbol_table.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 struct PltEntry {
   AddressRange code;
@@ -33,4 +33,4 @@ std::vector<PltEntry> decode_x86_plt(const ElfFile& file);
 void add_plt_symbols(std::span<const PltEntry> entries, const SymbolTable& indirect_functions,
                      SymbolTableBuilder& builder);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -8,7 +8,7 @@
 
 #include "kvmprof/symbols/elf/demangle.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 // Unlike a pointer to the member, it is inlined.
@@ -203,4 +203,4 @@ SymbolTable SymbolTableBuilder::build() && {
   return table;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

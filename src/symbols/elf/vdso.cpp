@@ -3,7 +3,7 @@
 #include <link.h>
 #include <sys/auxv.h>
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 Bytes own_vdso() {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes the address as a number
@@ -14,4 +14,4 @@ Bytes own_vdso() {
           header->e_shoff + (size_t{header->e_shnum} * header->e_shentsize)};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -11,7 +11,7 @@
 
 #include "dwarf/debug_info.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 struct Binary::Parts {
   Parts(ElfPointer main_file, std::optional<FileSearch> file_search)
@@ -97,4 +97,4 @@ SourceLine Binary::source_line(ElfAddress address) const {
   return dwarf ? dwarf->source_line(address) : SourceLine();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -17,7 +17,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/symbols/elf/elf_file.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 constexpr std::string_view kLinksFolder = ".build-id";
@@ -153,4 +153,4 @@ bool BuildIdCache::store(const BuildId& id, CachedFile kind, std::string_view na
          make_link(link, folder);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -6,7 +6,7 @@
 
 #include "kvmprof/base/os/shared_library.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 bool has_servers() {
@@ -46,4 +46,4 @@ std::string_view debuginfod_obstacle() {
   return "libdebuginfod.so.1 cannot be loaded; install it, or unset DEBUGINFOD_URLS";
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -12,7 +12,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/symbols/elf/vdso.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 bool has_symtab(const ElfFile& file) { return file.section_of_type(SHT_SYMTAB) != nullptr; }
@@ -256,4 +256,4 @@ ElfPointer FileSearch::fetch(const BuildId& id, ServedFile kind) const {
   return accept(fetch_from_debuginfod(id, kind), id);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -11,7 +11,7 @@
 
 #include "kvmprof/symbols/find/build_id_cache.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 // Files there pass for regular ones, but reading one can block or use up what it holds.
@@ -43,4 +43,4 @@ std::string FileTree::folder_of(int fd) const {
   return std::string(folder);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -11,7 +11,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof::x86 {
+namespace kvmprof::symbols::x86 {
 namespace {
 
 constexpr auto kLikeObjdump = std::to_array<std::pair<ZydisFormatterProperty, ZyanUPointer>>({
@@ -98,4 +98,4 @@ DecodedInstruction InstructionDecoder::decode(Bytes code, uint64_t address) cons
   return decoded;
 }
 
-}  // namespace kvmprof::x86
+}  // namespace kvmprof::symbols::x86

@@ -9,7 +9,7 @@
 #include "kvmprof/base/bytes.h"
 #include "kvmprof/symbols/disasm/assembly_syntax.h"
 
-namespace kvmprof::x86 {
+namespace kvmprof::symbols::x86 {
 
 struct DecodedInstruction {
   size_t size = 1;
@@ -32,4 +32,4 @@ class InstructionDecoder {
   AssemblySyntax syntax_;
 };
 
-}  // namespace kvmprof::x86
+}  // namespace kvmprof::symbols::x86

@@ -10,7 +10,7 @@
 
 #include "elf/plt.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 constexpr uint64_t kEntryAlignment = 8;
@@ -109,4 +109,4 @@ std::vector<PltEntry> decode_x86_plt(const ElfFile& file) {
   return entries;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -17,7 +17,7 @@
 #include "browser/table_outline.h"
 #include "browser/zoom_stack.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 namespace {
 
 using ZoomKind = ZoomStack::Kind;
@@ -25,8 +25,8 @@ using ZoomKind = ZoomStack::Kind;
 constexpr int kSidewaysStep = 16;
 
 // The heaviest row's kernel, so that in a guest it is the guest's.
-Name find_kernel(std::span<const Row> rows) {
-  for (const Row& row : rows) {
+Name find_kernel(std::span<const analysis::Row> rows) {
+  for (const analysis::Row& row : rows) {
     const Name dso = row.location->dso;
     if (dso && (dso->starts_with("[kernel.") || dso->starts_with("[guest.kernel.") ||
                 base_name(*dso).starts_with("vmlinux")))
@@ -74,7 +74,7 @@ class Browser : public View {
   }
 
  private:
-  const Table& table() const { return tables_[events_.index()]; }
+  const analysis::Table& table() const { return tables_[events_.index()]; }
   Subject subject() { return outline_.empty() ? Subject() : outline_.at_cursor().subject(); }
 
   void drop_tables() {
@@ -86,9 +86,10 @@ class Browser : public View {
 
   void rebuild() {
     drop_tables();
-    tables_ =
-        build_tables(source_.profile(), settings_.histogram, source_.filter(), source_.session());
-    for (Table& table : tables_) table.rows.resize(std::min(table.rows.size(), settings_.max_rows));
+    tables_ = analysis::build_tables(source_.profile(), settings_.histogram, source_.filter(),
+                                     source_.session());
+    for (analysis::Table& table : tables_)
+      table.rows.resize(std::min(table.rows.size(), settings_.max_rows));
     events_.resize(tables_.size());
     for (size_t index = 0; index < tables_.size(); ++index) {
       if (tables_[index].events.front() == shown_event_) events_.move_to(index);
@@ -113,7 +114,7 @@ class Browser : public View {
     // Here rather than in the title, which a narrow terminal cuts off.
     if (!narrowing().empty()) parts.push_back(narrowing().substr(2));
     if (std::string own = source_.status(); !own.empty()) parts.push_back(std::move(own));
-    if (std::ranges::any_of(source_.session().vms(), &RecordedVm::guessed_stacks))
+    if (std::ranges::any_of(source_.session().vms(), &resolve::RecordedVm::guessed_stacks))
       parts.emplace_back("scanned guest stacks are guesses");
     parts.emplace_back("Press '?' for help");
     return join(parts, " | ");
@@ -123,7 +124,8 @@ class Browser : public View {
     terminal_.put_title("Available samples");
     const int top = terminal_.height() > 2 ? 1 : 0;
     events_.draw(top, terminal_.height() - 2 * top, [&](size_t index, int line, bool at_cursor) {
-      terminal_.put_padded(line, 0, describe_samples(tables_[index], source_.session().metadata()),
+      terminal_.put_padded(line, 0,
+                           output::describe_samples(tables_[index], source_.session().metadata()),
                            {.reverse = at_cursor});
     });
   }
@@ -134,9 +136,9 @@ class Browser : public View {
     const int bars = terminal_.height() > 2 ? 1 : 0;
     int line = bars;
     if (bars > 0) {
-      terminal_.put_title(fmt::format("{}, Event count (approx.): {}",
-                                      describe_samples(table(), source_.session().metadata()),
-                                      table().total().period));
+      terminal_.put_title(fmt::format(
+          "{}, Event count (approx.): {}",
+          output::describe_samples(table(), source_.session().metadata()), table().total().period));
     }
     if (shows_heading_ && terminal_.height() > 3)
       terminal_.put(line++, -first_column_, layout_->heading(), {.bold = true});
@@ -317,14 +319,14 @@ class Browser : public View {
 
   void page_header() {
     Output text(-1);  // never flushed
-    print_header(source_.session().metadata(), text, true);
+    output::print_header(source_.session().metadata(), text, true);
     page_text(terminal_, "Header", text.text());
   }
 
   void annotate() {
-    const std::optional<FunctionId> function = subject().function;
+    const std::optional<resolve::FunctionId> function = subject().function;
     if (!function) fail("only a function can be annotated, and this row has no symbol");
-    Annotator annotator(source_.session(), settings_.annotation);
+    analysis::Annotator annotator(source_.session(), settings_.annotation);
     show_annotation(terminal_,
                     annotator.annotate(source_.profile(), table().events.front(), *function),
                     source_.session().symbolizer());
@@ -332,12 +334,12 @@ class Browser : public View {
 
   void open_flame_graph() { open_flame_graph(layout_->selected_rows(), narrowing()); }
 
-  void open_flame_graph(std::span<const Row* const> rows, const std::string& narrowed) {
-    Session& session = source_.session();
+  void open_flame_graph(std::span<const analysis::Row* const> rows, const std::string& narrowed) {
+    resolve::Session& session = source_.session();
     const size_t event = table().events.front();
     show_flame_graph(terminal_,
-                     build_flame_graph(source_.profile(), settings_.histogram, event, rows,
-                                       source_.filter(), session),
+                     analysis::build_flame_graph(source_.profile(), settings_.histogram, event,
+                                                 rows, source_.filter(), session),
                      session.metadata().events[event].name + narrowed);
   }
 
@@ -372,7 +374,7 @@ class Browser : public View {
   std::string filter_;
 
   // Each refers to the one before.
-  std::vector<Table> tables_;
+  std::vector<analysis::Table> tables_;
   std::optional<TableOutline> layout_;
   Outline outline_;
 
@@ -393,4 +395,4 @@ void browse_tables(Terminal& terminal, TableSource& source, BrowserSettings sett
   terminal.run(browser);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 constexpr std::string_view kBrowserHelp = R"(Up Down PgUp PgDn Space Home End
               move
@@ -28,4 +28,4 @@ P             write what is shown to perf.hist.N
 q             quit
 )";
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

@@ -4,7 +4,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-namespace kvmprof {
+namespace kvmprof::tui {
 namespace {
 
 using NodeSpan = std::span<const std::unique_ptr<OutlineNode>>;
@@ -194,4 +194,4 @@ size_t Outline::back(Place& place, size_t lines) {
   return steps;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

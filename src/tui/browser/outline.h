@@ -13,13 +13,13 @@
 #include "kvmprof/analysis/table/histogram.h"
 #include "kvmprof/tui/terminal/keys.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 // What a line stands for.
 struct Subject {
-  const Row* row = nullptr;            // which the line is, or is part of
-  SortKeys keys;                       // those that the row has a value for
-  std::optional<FunctionId> function;  // the row's, or in a call tree the line's own
+  const analysis::Row* row = nullptr;           // which the line is, or is part of
+  analysis::SortKeys keys;                      // those that the row has a value for
+  std::optional<resolve::FunctionId> function;  // the row's, or in a call tree the line's own
 };
 
 // What is open, by the nodes' identities. It lists only those that differ from their parent.
@@ -115,4 +115,4 @@ class Outline {
   bool all_open_ = false;  // also for rows that are yet to come
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

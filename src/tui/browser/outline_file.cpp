@@ -8,7 +8,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/text_buffer.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 namespace {
 
 constexpr int kMostFiles = 8192;
@@ -42,4 +42,4 @@ std::string save_outline(Outline& outline) {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

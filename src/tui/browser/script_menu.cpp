@@ -6,7 +6,7 @@
 #include "kvmprof/output/report/columns.h"
 #include "kvmprof/tui/terminal/dialogs.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 namespace {
 
 using Detail = ScriptRequest::Detail;
@@ -19,7 +19,7 @@ constexpr std::array<std::pair<Detail, std::string_view>, 3> kDetails = {{
 
 std::string time_text(uint64_t time) {
   TextBuffer text;
-  print_time(time, true, text);
+  output::print_time(time, true, text);
   return std::string(text.text());
 }
 
@@ -33,7 +33,8 @@ void add_each_detail(std::vector<MenuEntry>& entries, std::string_view label, Te
   }
 }
 
-void open_sample(Terminal& terminal, const ScriptSource& recording, const SampleMark& sample) {
+void open_sample(Terminal& terminal, const ScriptSource& recording,
+                 const analysis::SampleMark& sample) {
   std::vector<MenuEntry> entries;
   add_each_detail(entries, fmt::format("Show thread {}", sample.tid), terminal, recording,
                   {.moment = sample.time, .tid = sample.tid});
@@ -45,10 +46,10 @@ void open_sample(Terminal& terminal, const ScriptSource& recording, const Sample
 }
 
 // Comes back to the list after each, since one sample seldom answers the question.
-void list_samples(Terminal& terminal, const ScriptSource& recording, const Row& row) {
+void list_samples(Terminal& terminal, const ScriptSource& recording, const analysis::Row& row) {
   std::vector<std::string> labels;
   labels.reserve(row.samples().size());
-  for (const SampleMark& sample : row.samples()) {
+  for (const analysis::SampleMark& sample : row.samples()) {
     labels.push_back(fmt::format("{}  tid {}", time_text(sample.time), sample.tid));
     if (sample.cpu >= 0) labels.back() += fmt::format("  cpu {}", sample.cpu);
   }
@@ -61,15 +62,15 @@ void list_samples(Terminal& terminal, const ScriptSource& recording, const Row& 
 
 std::vector<MenuEntry> script_entries(Terminal& terminal, const ScriptSource& recording,
                                       const Subject& subject, uint64_t time_quantum) {
-  const Row& row = *subject.row;
+  const analysis::Row& row = *subject.row;
   std::vector<MenuEntry> entries;
   if (!row.samples().empty()) {
     entries.push_back({"List " + count_of(row.samples().size(), "sample"),
                        [&] { list_samples(terminal, recording, row); }});
   }
-  if (has(subject.keys, SortKey::Time)) {
+  if (analysis::has(subject.keys, analysis::SortKey::Time)) {
     const uint64_t start = row.origin->time;
-    const TimeSpan slice{start, start + std::min(time_quantum - 1, UINT64_MAX - start)};
+    const perfdata::TimeSpan slice{start, start + std::min(time_quantum - 1, UINT64_MAX - start)};
     add_each_detail(entries, "Show the time slice at " + time_text(start), terminal, recording,
                     {.slice = slice});
   } else {
@@ -85,4 +86,4 @@ void run_menu(Terminal& terminal, std::string_view title, const std::vector<Menu
   if (const auto choice = choose_from_menu(terminal, title, labels)) entries[*choice].act();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

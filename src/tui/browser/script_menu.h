@@ -9,7 +9,7 @@
 
 #include "browser/outline.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 struct MenuEntry {
   std::string label;
@@ -23,4 +23,4 @@ std::vector<MenuEntry> script_entries(Terminal& terminal, const ScriptSource& re
 // Does what the user chooses.
 void run_menu(Terminal& terminal, std::string_view title, const std::vector<MenuEntry>& entries);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

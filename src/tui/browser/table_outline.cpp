@@ -4,16 +4,16 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 namespace {
 
-using Layout = CallGraphSettings::Layout;
+using Layout = analysis::CallGraphSettings::Layout;
 
 constexpr int kIndent = 3;
 
-std::string cells_text(const Row& row, std::span<const Column> columns) {
+std::string cells_text(const analysis::Row& row, std::span<const output::Column> columns) {
   TextBuffer text;
-  print_cells(row, columns, text);
+  output::print_cells(row, columns, text);
   return std::string(text.text());
 }
 
@@ -25,24 +25,24 @@ uint64_t hash_of_text(std::string_view text) { return std::hash<std::string_view
 class TableOutline::CallNode : public OutlineNode {
  public:
   struct Run {
-    std::span<const CallId> calls;
-    Counts tally;
+    std::span<const analysis::CallId> calls;
+    analysis::Counts tally;
     uint64_t whole = 0;  // of which its figure is a share
     bool has_figure = true;
-    const CallTree* fork = nullptr;  // what follows it
+    const analysis::CallTree* fork = nullptr;  // what follows it
   };
 
   CallNode(const TableOutline& outline, const OutlineNode& row, Run run, size_t step, int indent)
       : outline_(outline), row_(row), run_(run), step_(step), indent_(indent) {}
 
   static Nodes make_branches(const TableOutline& outline, const OutlineNode& row,
-                             const CallTree& fork, uint64_t period, int indent) {
-    const CallGraphSettings& settings = outline.settings_.call_graph;
+                             const analysis::CallTree& fork, uint64_t period, int indent) {
+    const analysis::CallGraphSettings& settings = outline.settings_.call_graph;
     const uint64_t whole = settings.layout == Layout::Fractal
                                ? period - fork.ending_here.period
                                : outline.table_.totals.front().period;
     Nodes nodes;
-    for (const CallTree& branch : fork.branches) {
+    for (const analysis::CallTree& branch : fork.branches) {
       const Run run{branch.calls, branch.total, whole, branch.total.period != period, &branch};
       nodes.push_back(std::make_unique<CallNode>(outline, row, run, 0, indent));
       if (nodes.size() == settings.print_limit) break;
@@ -57,7 +57,7 @@ class TableOutline::CallNode : public OutlineNode {
       text.share = percent(run_.tally.period, run_.whole);
     }
     if (!is_folded()) return text;
-    for (const CallId call : run_.calls.subspan(1))
+    for (const analysis::CallId call : run_.calls.subspan(1))
       text.label.append(1, ';').append(outline_.label_of(call));
     return text;
   }
@@ -65,7 +65,7 @@ class TableOutline::CallNode : public OutlineNode {
   uint64_t identity() const override {
     // Whole stacks are siblings even when they start alike.
     uint64_t hash = step_;
-    for (const CallId id : run_.fork ? run_.calls.subspan(step_, 1) : run_.calls)
+    for (const analysis::CallId id : run_.fork ? run_.calls.subspan(step_, 1) : run_.calls)
       hash = hash_of(hash, hash_of_text(outline_.label_of(id)));
     return hash;
   }
@@ -79,7 +79,9 @@ class TableOutline::CallNode : public OutlineNode {
   bool is_row() const override { return false; }
 
  private:
-  const Call& call_of(CallId id) const { return outline_.table_.distinct_calls[index_of(id)]; }
+  const analysis::Call& call_of(analysis::CallId id) const {
+    return outline_.table_.distinct_calls[index_of(id)];
+  }
   bool is_folded() const { return outline_.settings_.call_graph.layout == Layout::Folded; }
   bool is_last() const { return step_ + 1 == run_.calls.size(); }
 
@@ -105,7 +107,7 @@ class TableOutline::CallNode : public OutlineNode {
 
 class TableOutline::RowNode : public OutlineNode {
  public:
-  RowNode(const TableOutline& outline, const Row& row, size_t level)
+  RowNode(const TableOutline& outline, const analysis::Row& row, size_t level)
       : outline_(outline), row_(row), level_(level) {}
 
   Text text() const override {
@@ -119,17 +121,18 @@ class TableOutline::RowNode : public OutlineNode {
 
   uint64_t identity() const override {
     TextBuffer keys;
-    for (const Column& column : outline_.columns_after_figures(level_)) {
-      if (!is_figure(column.key)) column.print(row_, keys);
+    for (const output::Column& column : outline_.columns_after_figures(level_)) {
+      if (!analysis::is_figure(column.key)) column.print(row_, keys);
     }
     return hash_of_text(keys.text());
   }
 
   Subject subject() const override {
     Subject subject{.row = &row_};
-    for (const Column& column : outline_.others_) subject.keys.push_back(column.key);
+    for (const output::Column& column : outline_.others_) subject.keys.push_back(column.key);
     if (outline_.settings_.hierarchy) subject.keys.resize(level_ + 1);
-    if (has(subject.keys, SortKey::Symbol)) subject.function = row_.location->function;
+    if (analysis::has(subject.keys, analysis::SortKey::Symbol))
+      subject.function = row_.location->function;
     return subject;
   }
 
@@ -137,14 +140,14 @@ class TableOutline::RowNode : public OutlineNode {
 
  private:
   struct Graph {
-    CallTree tree;
-    std::vector<CallChain> chains;
+    analysis::CallTree tree;
+    std::vector<analysis::CallChain> chains;
   };
 
   int indent() const { return static_cast<int>(level_) * kIndent; }
 
   bool may_have_below() const override {
-    const CallGraphSettings& settings = outline_.settings_.call_graph;
+    const analysis::CallGraphSettings& settings = outline_.settings_.call_graph;
     return !row_.below().empty() ||
            (!row_.stacks().empty() && row_.depth > 0 &&
             (settings.layout == Layout::Fractal || outline_.share_of(row_) >= settings.threshold));
@@ -152,7 +155,7 @@ class TableOutline::RowNode : public OutlineNode {
 
   Nodes make_below() override {
     if (!row_.below().empty()) return outline_.make_row_nodes(row_.below(), level_ + 1);
-    const CallGraphSettings& settings = outline_.settings_.call_graph;
+    const analysis::CallGraphSettings& settings = outline_.settings_.call_graph;
     graph_ = std::make_unique<Graph>(outline_.table_.call_tree(row_, settings));
     if (settings.layout == Layout::Flat || settings.layout == Layout::Folded) return make_chains();
     return CallNode::make_branches(outline_, *this, graph_->tree, row_.shares.front().with_children,
@@ -161,9 +164,9 @@ class TableOutline::RowNode : public OutlineNode {
 
   Nodes make_chains() {
     const uint64_t whole = outline_.table_.totals.front().period;
-    graph_->chains = list_call_chains(graph_->tree, outline_.settings_.call_graph, whole);
+    graph_->chains = analysis::list_call_chains(graph_->tree, outline_.settings_.call_graph, whole);
     Nodes nodes;
-    for (const CallChain& chain : graph_->chains) {
+    for (const analysis::CallChain& chain : graph_->chains) {
       const CallNode::Run run{chain.calls, chain.tally, whole};
       nodes.push_back(std::make_unique<CallNode>(outline_, *this, run, 0, indent() + kIndent));
     }
@@ -171,34 +174,34 @@ class TableOutline::RowNode : public OutlineNode {
   }
 
   const TableOutline& outline_;
-  const Row& row_;
+  const analysis::Row& row_;
   size_t level_;
   std::unique_ptr<Graph> graph_;  // which the nodes below refer to
 };
 
-TableOutline::TableOutline(const Table& table, ReportSettings settings, std::string filter,
-                           Session& session)
+TableOutline::TableOutline(const analysis::Table& table, output::ReportSettings settings,
+                           std::string filter, resolve::Session& session)
     : table_(table),
       settings_(std::move(settings)),
       filter_(std::move(filter)),
       symbolizer_(session.symbolizer()),
-      has_symbols_(has(settings_.columns.columns, SortKey::Symbol)) {
+      has_symbols_(analysis::has(settings_.columns.columns, analysis::SortKey::Symbol)) {
   settings_.columns.separator.clear();
-  for (Column& column : make_columns(table, settings_.columns, session)) {
-    const bool leads = is_figure(column.key) && (settings_.hierarchy || others_.empty());
+  for (output::Column& column : output::make_columns(table, settings_.columns, session)) {
+    const bool leads = analysis::is_figure(column.key) && (settings_.hierarchy || others_.empty());
     (leads ? figures_ : others_).push_back(std::move(column));
   }
 }
 
 std::string TableOutline::heading() const {
   TextBuffer text;
-  const auto add = [&](std::string_view before, const Column& column, size_t width) {
+  const auto add = [&](std::string_view before, const output::Column& column, size_t width) {
     text.put(before);
-    column.alignment == Column::Alignment::Left ? text.left(column.heading, width)
-                                                : text.right(column.heading, width);
+    column.alignment == output::Column::Alignment::Left ? text.left(column.heading, width)
+                                                        : text.right(column.heading, width);
   };
-  for (const Column& column : figures_) add("  ", column, column.width);
-  for (const Column& column : others_) {
+  for (const output::Column& column : figures_) add("  ", column, column.width);
+  for (const output::Column& column : others_) {
     const bool is_level = settings_.hierarchy;
     add(is_level && &column != &others_.front() ? " / " : "  ", column,
         is_level ? 0 : column.width);
@@ -206,59 +209,62 @@ std::string TableOutline::heading() const {
   return std::string(text.text());
 }
 
-OutlineNode::Nodes TableOutline::make_row_nodes(std::span<const Row> rows, size_t level) const {
+OutlineNode::Nodes TableOutline::make_row_nodes(std::span<const analysis::Row> rows,
+                                                size_t level) const {
   OutlineNode::Nodes nodes;
-  for (const Row& row : rows) {
+  for (const analysis::Row& row : rows) {
     if (share_of(row) >= settings_.percent_limit && passes_filter(row))
       nodes.push_back(std::make_unique<RowNode>(*this, row, level));
   }
   return nodes;
 }
 
-std::vector<const Row*> TableOutline::selected_rows() const {
-  std::vector<const Row*> selected;
+std::vector<const analysis::Row*> TableOutline::selected_rows() const {
+  std::vector<const analysis::Row*> selected;
   gather_selected(table_.rows, selected);
   return selected;
 }
 
-void TableOutline::gather_selected(std::span<const Row> rows,
-                                   std::vector<const Row*>& selected) const {
-  for (const Row& row : rows) {
+void TableOutline::gather_selected(std::span<const analysis::Row> rows,
+                                   std::vector<const analysis::Row*>& selected) const {
+  for (const analysis::Row& row : rows) {
     if (row.below().empty() && passes_filter(row)) selected.push_back(&row);
     gather_selected(row.below(), selected);
   }
 }
 
-std::span<const Column> TableOutline::columns_after_figures(size_t level) const {
-  const std::span<const Column> columns = others_;
+std::span<const output::Column> TableOutline::columns_after_figures(size_t level) const {
+  const std::span<const output::Column> columns = others_;
   return settings_.hierarchy && level < columns.size() ? columns.subspan(level, 1) : columns;
 }
 
-bool TableOutline::passes_filter(const Row& row) const {
+bool TableOutline::passes_filter(const analysis::Row& row) const {
   if (filter_.empty()) return true;
   if (!row.below().empty()) {
-    return std::ranges::any_of(row.below(), [&](const Row& lower) { return passes_filter(lower); });
+    return std::ranges::any_of(row.below(),
+                               [&](const analysis::Row& lower) { return passes_filter(lower); });
   }
   if (has_symbols_)
     return symbolizer_.name(row.location->function).find(filter_) != std::string::npos;
   return cells_text(row, others_).find(filter_) != std::string::npos;
 }
 
-double TableOutline::share_of(const Row& row) const {
+double TableOutline::share_of(const analysis::Row& row) const {
   return percent(row.shares.front().with_children, table_.totals.front().period);
 }
 
-std::string TableOutline::label_of(CallId call) const {
+std::string TableOutline::label_of(analysis::CallId call) const {
   TextBuffer text;
-  print_call(table_.distinct_calls[index_of(call)], settings_.call_graph.key, symbolizer_, text);
+  output::print_call(table_.distinct_calls[index_of(call)], settings_.call_graph.key, symbolizer_,
+                     text);
   return std::string(text.text());
 }
 
-std::string TableOutline::figure_of(const Counts& tally, uint64_t whole) const {
+std::string TableOutline::figure_of(const analysis::Counts& tally, uint64_t whole) const {
   TextBuffer text;
   text.put(' ');
-  print_call_value(tally, whole, settings_.call_graph.value, text);
+  output::print_call_value(tally, whole, settings_.call_graph.value, text);
   return std::string(text.text());
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

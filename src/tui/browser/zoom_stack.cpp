@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace kvmprof {
+namespace kvmprof::tui {
 namespace {
 
 using Kind = ZoomStack::Kind;
@@ -16,22 +16,25 @@ std::string dso_name(Name dso) { return dso ? *dso : "[unknown]"; }
 // Otherwise the thread of a guest's row is that of its vCPU.
 bool tells_guest_thread(const Subject& subject) {
   return subject.row->origin->guest_tid >= 0 &&
-         (has(subject.keys, SortKey::Comm) || has(subject.keys, SortKey::GuestTid));
+         (analysis::has(subject.keys, analysis::SortKey::Comm) ||
+          analysis::has(subject.keys, analysis::SortKey::GuestTid));
 }
 
 std::optional<std::string> name_in(const Subject& subject, Kind kind) {
   if (!subject.row) return std::nullopt;
-  const SampleKey& origin = *subject.row->origin;
-  const auto tells = [&](auto... keys) { return (has(subject.keys, keys) || ...); };
-  if (kind == Kind::Vm && (tells(SortKey::Vm) || origin.vm))
-    return std::string(machine_label(origin.vm));
+  const analysis::SampleKey& origin = *subject.row->origin;
+  const auto tells = [&](auto... keys) { return (analysis::has(subject.keys, keys) || ...); };
+  if (kind == Kind::Vm && (tells(analysis::SortKey::Vm) || origin.vm))
+    return std::string(resolve::machine_label(origin.vm));
   if (kind == Kind::Thread && tells_guest_thread(subject))
     return fmt::format("{}({} in {})", *origin.comm, origin.guest_tid, origin.vm->label);
-  if (kind == Kind::Thread && tells(SortKey::Comm, SortKey::Pid, SortKey::Tid, SortKey::Vcpu)) {
+  if (kind == Kind::Thread && tells(analysis::SortKey::Comm, analysis::SortKey::Pid,
+                                    analysis::SortKey::Tid, analysis::SortKey::Vcpu)) {
     if (origin.vm) return fmt::format(":{0}({0})", origin.tid);
     return fmt::format("{}({})", origin.comm ? *origin.comm : "", origin.tid);
   }
-  if (kind == Kind::Dso && tells(SortKey::Dso)) return dso_name(subject.row->location->dso);
+  if (kind == Kind::Dso && tells(analysis::SortKey::Dso))
+    return dso_name(subject.row->location->dso);
   return std::nullopt;
 }
 
@@ -52,7 +55,7 @@ bool ZoomStack::toggle(Kind kind, const Subject& subject) {
   const std::optional<std::string> name = name_in(subject, kind);
   if (!name) return false;
   steps_.push_back({kind, *name});
-  const SampleKey& origin = *subject.row->origin;
+  const analysis::SampleKey& origin = *subject.row->origin;
   if (kind == Kind::Vm) zoom_.vm = origin.vm;
   if (kind == Kind::Thread && tells_guest_thread(subject)) {
     zoom_.guest_thread = {origin.vm, origin.guest_tid};
@@ -96,4 +99,4 @@ void ZoomStack::remove(Kind kind) {
   if (kind == Kind::Dso) zoom_.dso.reset();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

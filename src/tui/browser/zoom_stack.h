@@ -6,14 +6,14 @@
 
 #include "browser/outline.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 // What the browser has zoomed into, in that order. The values are kept in `zoom`.
 class ZoomStack {
  public:
   enum class Kind : uint8_t { Vm, Thread, Dso };
 
-  explicit ZoomStack(HistogramSettings::Zoom& zoom) : zoom_(zoom) {}
+  explicit ZoomStack(analysis::HistogramSettings::Zoom& zoom) : zoom_(zoom) {}
 
   // Such as "Zoom out of the DSO libc.so.6". Nothing when the subject's keys do not tell its VM,
   // thread or DSO.
@@ -36,8 +36,8 @@ class ZoomStack {
   const Step* find(Kind kind) const;
   void remove(Kind kind);
 
-  HistogramSettings::Zoom& zoom_;
+  analysis::HistogramSettings::Zoom& zoom_;
   std::vector<Step> steps_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

@@ -10,7 +10,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/tui/terminal/list_cursor.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 namespace {
 
 class Menu : public View {
@@ -149,4 +149,4 @@ void page_text(Terminal& terminal, std::string_view title, std::string_view text
   terminal.run(pager);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

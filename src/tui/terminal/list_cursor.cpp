@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace kvmprof {
+namespace kvmprof::tui {
 namespace {
 
 size_t back_by(size_t index, size_t count) { return index - std::min(index, count); }
@@ -60,4 +60,4 @@ void ListCursor::draw(int first_line, int lines, const DrawItem& draw_item) {
     draw_item(index, first_line + static_cast<int>(index - top_), index == index_);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-namespace kvmprof {
+namespace kvmprof::tui {
 namespace {
 
 class ProgressView : public View {
@@ -37,4 +37,4 @@ void show_progress(Terminal& terminal, std::string_view input, unsigned percent)
   terminal.show(view);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

@@ -27,7 +27,7 @@
 #undef lines
 #undef columns
 
-namespace kvmprof {
+namespace kvmprof::tui {
 namespace {
 
 constexpr std::chrono::milliseconds kTick{100};
@@ -159,7 +159,7 @@ class Terminal::Curses {
 
 TextStyle style_of_share(double percent) {
   constexpr std::array kByHeat = {Color::Default, Color::Green, Color::Red};
-  return {.color = kByHeat[static_cast<size_t>(heat_of(percent))]};
+  return {.color = kByHeat[static_cast<size_t>(output::heat_of(percent))]};
 }
 
 int cells_of(std::string_view text) {
@@ -263,4 +263,4 @@ bool Terminal::tick_views() {
   return stale;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

@@ -7,7 +7,7 @@
 #include <array>
 #include <atomic>
 
-namespace kvmprof {
+namespace kvmprof::tui {
 namespace {
 
 constexpr size_t kSignalStackSize = size_t{64} << 10;
@@ -84,4 +84,4 @@ void TerminalGuard::release_stderr() const {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

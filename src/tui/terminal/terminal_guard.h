@@ -9,7 +9,7 @@
 
 #include "kvmprof/base/os/file.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 // Holds back stderr, and undoes the full screen when a signal ends the process, where neither
 // destructors nor ncurses can run.
@@ -36,4 +36,4 @@ class TerminalGuard {
   std::vector<int> caught_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

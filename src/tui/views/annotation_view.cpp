@@ -7,18 +7,19 @@
 
 #include "views/listing_view.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 namespace {
 
 class AnnotationView : public ListingView {
  public:
-  AnnotationView(Terminal& terminal, const Annotation& annotation, std::string title)
+  AnnotationView(Terminal& terminal, const analysis::Annotation& annotation, std::string title)
       : ListingView(terminal), annotation_(annotation), title_(std::move(title)) {
-    for (const AnnotatedLine& line : annotation.lines) {
+    for (const analysis::AnnotatedLine& line : annotation.lines) {
       if (line.tally.samples > 0) hot_.push_back(&line);
     }
-    std::ranges::stable_sort(hot_, std::greater(),
-                             [](const AnnotatedLine* line) { return line->tally.period; });
+    std::ranges::stable_sort(hot_, std::greater(), [](const analysis::AnnotatedLine* line) {
+      return line->tally.period;
+    });
     list_lines();
     go_to_hot(0);
   }
@@ -51,24 +52,24 @@ class AnnotationView : public ListingView {
   }
 
   std::string text_at(size_t index) const override {
-    const AnnotatedLine& line = *shown_[index];
-    if (line.kind == AnnotatedLine::Kind::Source) {
+    const analysis::AnnotatedLine& line = *shown_[index];
+    if (line.kind == analysis::AnnotatedLine::Kind::Source) {
       return fmt::format("{:8} | {:<5} {}", "", line.line, line.text);
     }
     return fmt::format("{:>8} |   {:x}:  {}", figure_of(line), line.address, line.text);
   }
 
   TextStyle style_at(size_t index) const override {
-    const AnnotatedLine& line = *shown_[index];
-    if (line.kind == AnnotatedLine::Kind::Source) return {.color = Color::Cyan};
+    const analysis::AnnotatedLine& line = *shown_[index];
+    if (line.kind == analysis::AnnotatedLine::Kind::Source) return {.color = Color::Cyan};
     return style_of_share(share_of(line));
   }
 
-  double share_of(const AnnotatedLine& line) const {
+  double share_of(const analysis::AnnotatedLine& line) const {
     return percent(line.tally.period, annotation_.total.period);
   }
 
-  std::string figure_of(const AnnotatedLine& line) const {
+  std::string figure_of(const analysis::AnnotatedLine& line) const {
     if (line.tally.samples == 0) return "";
     return shows_counts_ ? std::to_string(line.tally.samples)
                          : fmt::format("{:.2f}%", share_of(line));
@@ -76,14 +77,15 @@ class AnnotationView : public ListingView {
 
   void list_lines() {
     shown_.clear();
-    for (const AnnotatedLine& line : annotation_.lines) {
-      if (shows_source_ || line.kind == AnnotatedLine::Kind::Instruction) shown_.push_back(&line);
+    for (const analysis::AnnotatedLine& line : annotation_.lines) {
+      if (shows_source_ || line.kind == analysis::AnnotatedLine::Kind::Instruction)
+        shown_.push_back(&line);
     }
     cursor().resize(shown_.size());
   }
 
   // Or to the next that is shown.
-  void go_to(const AnnotatedLine* line) {
+  void go_to(const analysis::AnnotatedLine* line) {
     cursor().center_on(
         static_cast<size_t>(std::ranges::lower_bound(shown_, line) - shown_.begin()));
   }
@@ -95,16 +97,16 @@ class AnnotationView : public ListingView {
   }
 
   void toggle_source() {
-    const AnnotatedLine* const here = shown_[cursor().index()];
+    const analysis::AnnotatedLine* const here = shown_[cursor().index()];
     shows_source_ = !shows_source_;
     list_lines();
     go_to(here);
   }
 
-  const Annotation& annotation_;
+  const analysis::Annotation& annotation_;
   std::string title_;
-  std::vector<const AnnotatedLine*> shown_;
-  std::vector<const AnnotatedLine*> hot_;  // the hottest first
+  std::vector<const analysis::AnnotatedLine*> shown_;
+  std::vector<const analysis::AnnotatedLine*> hot_;  // the hottest first
   size_t rank_ = 0;
   bool shows_source_ = true;
   bool shows_counts_ = false;
@@ -112,7 +114,8 @@ class AnnotationView : public ListingView {
 
 }  // namespace
 
-void show_annotation(Terminal& terminal, const Annotation& annotation, Symbolizer& symbolizer) {
+void show_annotation(Terminal& terminal, const analysis::Annotation& annotation,
+                     resolve::Symbolizer& symbolizer) {
   const std::string_view name = symbolizer.name(annotation.function);
   const Name dso = symbolizer.function(annotation.function).dso;
   std::string title =
@@ -123,4 +126,4 @@ void show_annotation(Terminal& terminal, const Annotation& annotation, Symbolize
   terminal.run(view);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

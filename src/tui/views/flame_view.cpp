@@ -8,7 +8,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/tui/terminal/dialogs.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 namespace {
 
 constexpr uint32_t kRoot = 0;
@@ -29,31 +29,35 @@ q             leave)";
 
 // Without colour, kernels are still bold and guests underlined.
 struct Realm {
-  CpuMode mode;
+  perfdata::CpuMode mode;
   std::string_view tag;
   std::string_view name;
   Color color;
 
   TextStyle style() const {
-    return {.color = color, .bold = is_kernel(mode), .reverse = true, .underline = is_guest(mode)};
+    return {.color = color,
+            .bold = perfdata::is_kernel(mode),
+            .reverse = true,
+            .underline = perfdata::is_guest(mode)};
   }
 };
 
 constexpr std::array<Realm, 4> kRealms = {{
-    {CpuMode::User, "[.] ", "host user", Color::Yellow},
-    {CpuMode::Kernel, "[k] ", "host kernel", Color::Red},
-    {CpuMode::GuestUser, "[u] ", "guest user", Color::Green},
-    {CpuMode::GuestKernel, "[g] ", "guest kernel", Color::Cyan},
+    {perfdata::CpuMode::User, "[.] ", "host user", Color::Yellow},
+    {perfdata::CpuMode::Kernel, "[k] ", "host kernel", Color::Red},
+    {perfdata::CpuMode::GuestUser, "[u] ", "guest user", Color::Green},
+    {perfdata::CpuMode::GuestKernel, "[g] ", "guest kernel", Color::Cyan},
 }};
 
-Realm realm_of(const FlameLabel& label) {
+Realm realm_of(const analysis::FlameLabel& label) {
   const auto* const found = std::ranges::find(kRealms, label.mode, &Realm::mode);
-  return found == kRealms.end() ? Realm{CpuMode::Unknown, "", "", Color::Default} : *found;
+  return found == kRealms.end() ? Realm{perfdata::CpuMode::Unknown, "", "", Color::Default}
+                                : *found;
 }
 
 class FlameView : public View {
  public:
-  FlameView(Terminal& terminal, const FlameGraph& graph, std::string_view subject)
+  FlameView(Terminal& terminal, const analysis::FlameGraph& graph, std::string_view subject)
       : terminal_(terminal),
         graph_(graph),
         nodes_(graph.nodes),
@@ -118,8 +122,8 @@ class FlameView : public View {
   }
 
   std::string status() const {
-    const FlameNode& node = nodes_[cursor_];
-    const FlameLabel& label = graph_.labels[node.label];
+    const analysis::FlameNode& node = nodes_[cursor_];
+    const analysis::FlameLabel& label = graph_.labels[node.label];
     return fmt::format("{:.2f}% (self {:.2f}%) {}  {}{}  {}", share_of(node.total.period),
                        share_of(node.own_period), count_of(node.total.samples, "sample"),
                        realm_of(label).tag, label.caption(),
@@ -141,12 +145,14 @@ class FlameView : public View {
   }
 
   int column_at(uint64_t start) const {
-    const FlameNode& zoomed = nodes_[zoom()];
+    const analysis::FlameNode& zoomed = nodes_[zoom()];
     const uint64_t offset = std::min(start - std::min(start, zoomed.start), zoomed.total.period);
     return static_cast<int>(std::lround(cells_for(offset)));
   }
 
-  int end_column(const FlameNode& node) const { return column_at(node.start + node.total.period); }
+  int end_column(const analysis::FlameNode& node) const {
+    return column_at(node.start + node.total.period);
+  }
   int line_of(uint32_t depth) const { return static_cast<int>(depth - top_) + 1; }
   bool is_on_screen(uint32_t depth) const { return depth >= top_ && depth < bottom_; }
   bool is_wide_enough(uint32_t node) const { return cells_for(nodes_[node].total.period) >= 1; }
@@ -154,7 +160,7 @@ class FlameView : public View {
   // Visits only what is at least a cell wide, so its cost follows the screen and not the graph.
   void draw_from(uint32_t first) {
     for (std::vector<uint32_t> waiting = {first}; !waiting.empty();) {
-      const FlameNode& node = nodes_[waiting.back()];
+      const analysis::FlameNode& node = nodes_[waiting.back()];
       draw_frame(waiting.back());
       waiting.pop_back();
       if (node.depth + 1 >= bottom_) continue;
@@ -164,7 +170,7 @@ class FlameView : public View {
     }
   }
 
-  void draw_dots(const FlameNode& first, const FlameNode& last) {
+  void draw_dots(const analysis::FlameNode& first, const analysis::FlameNode& last) {
     if (!is_on_screen(first.depth)) return;
     const int left = column_at(first.start);
     terminal_.put(line_of(first.depth), left,
@@ -172,9 +178,9 @@ class FlameView : public View {
   }
 
   void draw_frame(uint32_t index) {
-    const FlameNode& node = nodes_[index];
+    const analysis::FlameNode& node = nodes_[index];
     if (!is_on_screen(node.depth)) return;
-    const FlameLabel& label = graph_.labels[node.label];
+    const analysis::FlameLabel& label = graph_.labels[node.label];
     const int left = std::min(column_at(node.start), terminal_.width() - 1);
     const int end = std::max(end_column(node), left + 1);
     const Realm realm = realm_of(label);
@@ -202,7 +208,7 @@ class FlameView : public View {
   bool is_in_zoom(uint32_t node) const { return ancestor_at(node, nodes_[zoom()].depth) == zoom(); }
 
   void move_down() {
-    const FlameNode& node = nodes_[cursor_];
+    const analysis::FlameNode& node = nodes_[cursor_];
     if (node.depth < nodes_[zoom()].depth) {
       cursor_ = ancestor_at(zoom(), node.depth + 1);
     } else if (!node.children.empty()) {
@@ -253,8 +259,8 @@ class FlameView : public View {
   }
 
   Terminal& terminal_;
-  const FlameGraph& graph_;
-  const std::vector<FlameNode>& nodes_;
+  const analysis::FlameGraph& graph_;
+  const std::vector<analysis::FlameNode>& nodes_;
   std::string_view subject_;
   uint32_t cursor_ = kRoot;
   std::vector<uint32_t> zooms_;  // each lies within the one before
@@ -267,9 +273,10 @@ class FlameView : public View {
 
 }  // namespace
 
-void show_flame_graph(Terminal& terminal, const FlameGraph& graph, std::string_view subject) {
+void show_flame_graph(Terminal& terminal, const analysis::FlameGraph& graph,
+                      std::string_view subject) {
   FlameView view(terminal, graph, subject);
   terminal.run(view);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

@@ -5,7 +5,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/tui/terminal/dialogs.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 void ListingView::draw(Terminal& terminal) {
   terminal.put_title(title());
@@ -70,4 +70,4 @@ void explain(Terminal& terminal, std::string_view title, std::string_view reason
   page_text(terminal, title, text);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

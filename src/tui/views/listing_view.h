@@ -6,7 +6,7 @@
 #include "kvmprof/tui/terminal/list_cursor.h"
 #include "kvmprof/tui/terminal/terminal.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 // Lines of text with a cursor, which can be scrolled both ways and searched.
 class ListingView : public View {
@@ -42,4 +42,4 @@ class ListingView : public View {
 // Why a view has nothing to show, broken into lines that fit.
 void explain(Terminal& terminal, std::string_view title, std::string_view reason);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 namespace {
 
 constexpr std::string_view kClearScreen = "\033[H\033[2J";
@@ -63,4 +63,4 @@ bool LiveScreen::was_told_to_quit() const {
   return false;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

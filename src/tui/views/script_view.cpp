@@ -12,14 +12,14 @@
 
 #include "views/listing_view.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 namespace {
 
 constexpr uint64_t kContext = 10'000'000;
 
 std::string seconds(uint64_t time) {
   TextBuffer text;
-  print_time(time, /*nanoseconds=*/true, text);
+  output::print_time(time, /*nanoseconds=*/true, text);
   return std::string(text.text());
 }
 
@@ -33,21 +33,21 @@ std::string title_of(const ScriptRequest& request) {
                      seconds(request.slice->last));
 }
 
-FilterSettings filter_for(const ScriptRequest& request) {
-  FilterSettings filter;
+analysis::FilterSettings filter_for(const ScriptRequest& request) {
+  analysis::FilterSettings filter;
   if (const std::optional<uint64_t> time = request.moment) {
-    filter.times = TimeRanges(TimeSpan{*time - std::min(*time, kContext),
-                                       *time + std::min(UINT64_MAX - *time, kContext)});
+    filter.times = analysis::TimeRanges(perfdata::TimeSpan{
+        *time - std::min(*time, kContext), *time + std::min(UINT64_MAX - *time, kContext)});
   } else if (request.slice) {
-    filter.times = TimeRanges(*request.slice);
+    filter.times = analysis::TimeRanges(*request.slice);
   }
   if (request.tid) filter.tids = {*request.tid};
   if (request.cpu) filter.cpus = {*request.cpu};
   return filter;
 }
 
-ScriptSettings settings_for(ScriptRequest::Detail detail) {
-  ScriptSettings settings{.nanoseconds = true};
+output::ScriptSettings settings_for(ScriptRequest::Detail detail) {
+  output::ScriptSettings settings{.nanoseconds = true};
   if (detail == ScriptRequest::Detail::Instructions) settings.fields.parse("+insn,+disasm");
   if (detail == ScriptRequest::Detail::SourceLines) settings.fields.parse("+srcline");
   return settings;
@@ -59,16 +59,16 @@ bool is_pipe(const std::string& input) {
                           !S_ISDIR(status.st_mode));
 }
 
-ScriptExcerpt read_again(Terminal& terminal, const ScriptSource& source,
-                         const ScriptRequest& request) {
+output::ScriptExcerpt read_again(Terminal& terminal, const ScriptSource& source,
+                                 const ScriptRequest& request) {
   if (is_pipe(source.input)) {
     fail("the recording came through a pipe, so it cannot be read again; save it to a file first");
   }
-  SessionSettings settings = source.settings;
+  resolve::SessionSettings settings = source.settings;
   settings.on_progress = [&](unsigned percent) { show_progress(terminal, source.input, percent); };
   Notes told_already([](std::string_view) {});
-  Session session(source.input, settings, told_already);
-  ScriptExcerpt excerpt = read_script_excerpt(
+  resolve::Session session(source.input, settings, told_already);
+  output::ScriptExcerpt excerpt = output::read_script_excerpt(
       session, filter_for(request), settings_for(request.detail), request.moment.value_or(0));
   if (excerpt.lines.empty()) fail("{} has no such samples", source.input);
   return excerpt;
@@ -76,7 +76,7 @@ ScriptExcerpt read_again(Terminal& terminal, const ScriptSource& source,
 
 class ScriptView : public ListingView {
  public:
-  ScriptView(Terminal& terminal, const ScriptRequest& request, ScriptExcerpt excerpt)
+  ScriptView(Terminal& terminal, const ScriptRequest& request, output::ScriptExcerpt excerpt)
       : ListingView(terminal), request_(request), excerpt_(std::move(excerpt)) {
     cursor().resize(excerpt_.lines.size());
     cursor().center_on(excerpt_.focus);
@@ -101,13 +101,13 @@ class ScriptView : public ListingView {
   bool is_chosen(size_t index) const { return request_.moment && index == excerpt_.focus; }
 
   const ScriptRequest& request_;
-  ScriptExcerpt excerpt_;
+  output::ScriptExcerpt excerpt_;
 };
 
 }  // namespace
 
 void show_script(Terminal& terminal, const ScriptSource& source, const ScriptRequest& request) {
-  ScriptExcerpt excerpt;
+  output::ScriptExcerpt excerpt;
   try {
     excerpt = read_again(terminal, source, request);
   } catch (const Error& error) {
@@ -117,4 +117,4 @@ void show_script(Terminal& terminal, const ScriptSource& source, const ScriptReq
   terminal.run(view);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

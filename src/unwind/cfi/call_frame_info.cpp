@@ -13,7 +13,7 @@
 #include "cfi/cfi_table.h"
 #include "x86/stubs.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 // Decoding a rule takes less time than going to sleep and waking up.
@@ -30,13 +30,13 @@ std::unique_lock<std::mutex> lock_eagerly(std::mutex& mutex) {
 
 class CallFrameInfo::Implementation {
  public:
-  explicit Implementation(const Binary& binary)
+  explicit Implementation(const symbols::Binary& binary)
       : binary_(binary),
         eh_frame_([&binary] { return CfiTable::eh_frame(binary.program()); }),
         debug_frame_([&binary] { return CfiTable::debug_frame(binary.program()); }),
         separate_debug_frame_([&binary] { return CfiTable::debug_frame(binary.debug_file()); }) {}
 
-  const Binary& binary() const { return binary_; }
+  const symbols::Binary& binary() const { return binary_; }
 
   const FrameRule* rule_at(FileOffset offset) {
     const std::unique_lock lock = lock_eagerly(mutex_);
@@ -50,7 +50,7 @@ class CallFrameInfo::Implementation {
  private:
   // The cheapest source comes first: the last may have to search for a file.
   std::optional<FrameRule> decode(FileOffset offset) const {
-    const ElfFile* const program = binary_.program();
+    const symbols::ElfFile* const program = binary_.program();
     const uint16_t machine = (program != nullptr ? program : binary_.debug_file())->machine();
     const std::optional<ElfAddress> address = binary_.address_of(offset);
     if (!address || (machine != EM_X86_64 && machine != EM_386)) return std::nullopt;
@@ -63,7 +63,7 @@ class CallFrameInfo::Implementation {
     return rule;
   }
 
-  const Binary& binary_;
+  const symbols::Binary& binary_;
   std::mutex mutex_;
   Lazy<CfiTable> eh_frame_;
   Lazy<CfiTable> debug_frame_;
@@ -72,15 +72,15 @@ class CallFrameInfo::Implementation {
   absl::flat_hash_map<uint64_t, const FrameRule*> by_offset_;
 };
 
-CallFrameInfo::CallFrameInfo(const Binary& binary)
+CallFrameInfo::CallFrameInfo(const symbols::Binary& binary)
     : implementation_(std::make_unique<Implementation>(binary)) {}
 
 CallFrameInfo::~CallFrameInfo() = default;
 
-const Binary& CallFrameInfo::binary() const { return implementation_->binary(); }
+const symbols::Binary& CallFrameInfo::binary() const { return implementation_->binary(); }
 
 const FrameRule* CallFrameInfo::rule_at(FileOffset offset) const {
   return implementation_->rule_at(offset);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -11,7 +11,7 @@
 
 #include "leb128.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 constexpr size_t kMaxInstructionBytes = 256 << 10;
@@ -188,4 +188,4 @@ void limit_search_table(Elf_Data& header, uint64_t distance,
   std::ranges::fill(bytes.first(kUsualStart.size()).subspan(1), std::byte{DW_EH_PE_omit});
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // Gives, for each byte of the section, whether an entry that was looked over starts there.
 std::vector<bool> limit_entries(Elf* elf, Elf_Data& section, bool is_eh_frame);
@@ -17,4 +17,4 @@ std::vector<bool> limit_entries(Elf* elf, Elf_Data& section, bool is_eh_frame);
 // `distance` is the address of .eh_frame_hdr less that of .eh_frame.
 void limit_search_table(Elf_Data& header, uint64_t distance, const std::vector<bool>& entry_starts);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

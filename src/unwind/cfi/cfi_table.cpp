@@ -10,7 +10,7 @@
 
 #include "cfi/cfi_limits.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 using Operations = std::span<const Dwarf_Op>;
@@ -116,8 +116,8 @@ FrameRule::Kind read_row(Dwarf_Frame* row, const X86Registers::Abi& abi, FrameRu
 }
 
 // With two sections of a name, libdw might read the one that was not looked over.
-const ElfSection* only_section(const ElfFile& file, std::string_view part) {
-  const auto fits = [&](const ElfSection& section) {
+const symbols::ElfSection* only_section(const symbols::ElfFile& file, std::string_view part) {
+  const auto fits = [&](const symbols::ElfSection& section) {
     return section.name.find(part) != std::string_view::npos;
   };
   if (std::ranges::count_if(file.sections(), fits) != 1) return nullptr;
@@ -125,25 +125,26 @@ const ElfSection* only_section(const ElfFile& file, std::string_view part) {
 }
 
 // `read` has to be the call that libdw uses for that section, since each has a buffer of its own.
-Elf_Data* data_of(const ElfFile& file, const ElfSection& section, decltype(elf_rawdata) read) {
+Elf_Data* data_of(const symbols::ElfFile& file, const symbols::ElfSection& section,
+                  decltype(elf_rawdata) read) {
   Elf_Data* const data = read(elf_getscn(file.handle(), section.index), nullptr);
   return data != nullptr && data->d_buf != nullptr ? data : nullptr;
 }
 
 }  // namespace
 
-CfiTable CfiTable::eh_frame(const ElfFile* file) {
+CfiTable CfiTable::eh_frame(const symbols::ElfFile* file) {
   CfiTable table;
-  const ElfSection* const frames = file != nullptr ? file->section(".eh_frame") : nullptr;
+  const symbols::ElfSection* const frames = file != nullptr ? file->section(".eh_frame") : nullptr;
   if (frames == nullptr) return table;
   table.own_file_ = file->reopen();
   if (!table.own_file_) return table;
-  const ElfFile& own = *table.own_file_;
+  const symbols::ElfFile& own = *table.own_file_;
   Elf_Data* const entries = data_of(own, *frames, elf_rawdata);
   if (entries == nullptr) return table;
 
   const std::vector<bool> starts = limit_entries(own.handle(), *entries, true);
-  for (const ElfSection& section : own.sections()) {
+  for (const symbols::ElfSection& section : own.sections()) {
     if (section.name != ".eh_frame_hdr") continue;
     if (Elf_Data* const header = data_of(own, section, elf_rawdata)) {
       limit_search_table(*header, section.address - frames->address, starts);
@@ -154,14 +155,15 @@ CfiTable CfiTable::eh_frame(const ElfFile* file) {
   return table;
 }
 
-CfiTable CfiTable::debug_frame(const ElfFile* file) {
+CfiTable CfiTable::debug_frame(const symbols::ElfFile* file) {
   CfiTable table;
   // libdw reads and expands all debug sections at once, so it is asked only if this one is there.
-  const ElfSection* const frames = file != nullptr ? only_section(*file, "debug_frame") : nullptr;
+  const symbols::ElfSection* const frames =
+      file != nullptr ? only_section(*file, "debug_frame") : nullptr;
   if (frames == nullptr) return table;
   table.own_file_ = file->reopen();
   if (!table.own_file_) return table;
-  const ElfFile& own = *table.own_file_;
+  const symbols::ElfFile& own = *table.own_file_;
   table.dwarf_.reset(dwarf_begin_elf(own.handle(), DWARF_C_READ, nullptr));
   Elf_Data* const entries = data_of(own, *frames, elf_getdata);
   if (entries == nullptr) return table;
@@ -179,4 +181,4 @@ std::optional<FrameRule> CfiTable::rule_at(ElfAddress address, const X86Register
   return rule;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

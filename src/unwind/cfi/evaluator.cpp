@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 int64_t to_signed(uint64_t value, const X86Registers& registers) {
@@ -169,4 +169,4 @@ bool Evaluator::dereference(uint64_t size, const X86Registers& registers) {
          push(read(*address, size));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

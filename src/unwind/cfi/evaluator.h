@@ -9,7 +9,7 @@
 
 #include "cfi/frame_rule.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // Reads memory and runs DWARF expressions for the walk of one stack, within one budget of steps.
 class Evaluator {
@@ -49,4 +49,4 @@ class Evaluator {
   size_t height_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // One step of a DWARF expression. Literals are all DW_OP_constu, registers all DW_OP_bregx, and a
 // jump's operand is the index of its target.
@@ -54,4 +54,4 @@ struct FrameRule {
   auto operator<=>(const FrameRule&) const = default;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

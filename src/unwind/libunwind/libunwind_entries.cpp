@@ -14,13 +14,13 @@
 #include "leb128.h"
 #include "libunwind/libunwind_vetting.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 constexpr uint8_t kValueFormatMask = 0x0f;
 
 // Decompresses in place, so nobody else may be using `file`.
-Bytes plain_contents(const ElfFile& file, const ElfSection& section) {
+Bytes plain_contents(const symbols::ElfFile& file, const symbols::ElfSection& section) {
   Elf_Scn* handle = elf_getscn(file.handle(), section.index);
   if (section.name.starts_with(".z")) elf_compress_gnu(handle, 0, 0);
   if ((section.flags & SHF_COMPRESSED) != 0) elf_compress(handle, 0, 0);
@@ -29,10 +29,10 @@ Bytes plain_contents(const ElfFile& file, const ElfSection& section) {
   return {static_cast<const std::byte*>(data->d_buf), data->d_size};
 }
 
-const ElfSection* section_for(const ElfFile* file, CfiFormat format) {
+const symbols::ElfSection* section_for(const symbols::ElfFile* file, CfiFormat format) {
   if (!file || file->machine() != EM_X86_64) return nullptr;
   if (format == CfiFormat::EhFrame) return file->section(".eh_frame");
-  const ElfSection* section = file->section(".debug_frame");
+  const symbols::ElfSection* section = file->section(".debug_frame");
   return section ? section : file->section(".zdebug_frame");
 }
 
@@ -159,8 +159,8 @@ ElfAddress start_of(const FunctionEntry& function) { return function.code.start;
 
 }  // namespace
 
-EntryIndex::EntryIndex(const ElfFile* file, CfiFormat format) {
-  const ElfSection* section = section_for(file, format);
+EntryIndex::EntryIndex(const symbols::ElfFile* file, CfiFormat format) {
+  const symbols::ElfSection* section = section_for(file, format);
   if (!section) return;
   if (format == CfiFormat::DebugFrame) own_file_ = file->reopen();
   ByteReader reader =
@@ -194,7 +194,7 @@ const FunctionEntry* EntryIndex::find(ElfAddress address) const {
   return function.code.contains(address) ? &function : nullptr;
 }
 
-BinaryEntries::BinaryEntries(const Binary& binary)
+BinaryEntries::BinaryEntries(const symbols::Binary& binary)
     : indexes_{
           Lazy<EntryIndex>([&] { return EntryIndex(binary.program(), CfiFormat::EhFrame); }),
           Lazy<EntryIndex>([&] { return EntryIndex(binary.program(), CfiFormat::DebugFrame); }),
@@ -234,4 +234,4 @@ void write_for_libunwind(const FunctionEntry& function, uint64_t start, ByteBuff
   out.zeros(2 * sizeof(uint64_t));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -14,7 +14,7 @@
 #include "kvmprof/base/lazy.h"
 #include "kvmprof/symbols/find/binary.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 struct CommonEntry {
   Bytes factors;                 // of code and of data, as they are encoded
@@ -37,19 +37,19 @@ enum class CfiFormat : uint8_t { EhFrame, DebugFrame };
 // The entries of one section of a 64-bit file, which must outlast it. Empty for no file.
 class EntryIndex {
  public:
-  EntryIndex(const ElfFile* file, CfiFormat format);
+  EntryIndex(const symbols::ElfFile* file, CfiFormat format);
 
   const FunctionEntry* find(ElfAddress address) const;
 
  private:
-  std::shared_ptr<const ElfFile> own_file_;
+  std::shared_ptr<const symbols::ElfFile> own_file_;
   std::vector<FunctionEntry> functions_;  // by start
 };
 
 // Each section is read when those before it have no answer.
 class BinaryEntries {
  public:
-  explicit BinaryEntries(const Binary& binary);
+  explicit BinaryEntries(const symbols::Binary& binary);
 
   const FunctionEntry* find(ElfAddress address) const;
 
@@ -62,4 +62,4 @@ class BinaryEntries {
 constexpr size_t kSearchTableSize = 8;
 void write_for_libunwind(const FunctionEntry& function, uint64_t start, ByteBuffer& image);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -3,7 +3,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/shared_library.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 constexpr const char* kLibraryName = "libunwind-x86_64.so.8";
@@ -29,4 +29,4 @@ Libunwind::Libunwind() {
   look_up(library, "_Ux86_64_dwarf_search_unwind_table", search_unwind_table);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

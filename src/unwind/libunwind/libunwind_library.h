@@ -2,7 +2,7 @@
 
 #include <libunwind-x86_64.h>
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // libunwind defines _Unwind_RaiseException and its kin, so linking to it could put it in charge of
 // our own exceptions. It is loaded in private instead, and only for those who ask for it.
@@ -22,4 +22,4 @@ struct Libunwind {
   SearchTable* search_unwind_table = nullptr;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -4,7 +4,7 @@
 
 #include "leb128.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 // libunwind blocks and unblocks signals around every allocation: four system calls for each state.
@@ -141,4 +141,4 @@ std::optional<uint64_t> vetted_cost(Bytes instructions) {
   return reader.ok() ? std::optional(cost) : std::nullopt;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

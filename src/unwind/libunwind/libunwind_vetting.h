@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // The last register of x86-64 that libunwind has room for. It does not check every number.
 constexpr uint64_t kReturnColumn = 16;
@@ -16,4 +16,4 @@ constexpr uint64_t kReturnColumn = 16;
 // unless they are whole, known, and free of branches and divisions, which compilers do not emit.
 std::optional<uint64_t> vetted_cost(Bytes instructions);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 using namespace std::string_view_literals;
@@ -110,4 +110,4 @@ bool scan_words(AddressRange& stack, size_t word_size, LiveMemory& memory, size_
   return true;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

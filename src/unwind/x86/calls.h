@@ -3,7 +3,7 @@
 
 #include "kvmprof/unwind/x86/live_stack.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // Whether a call could have pushed `address`.
 bool is_return_address(LiveMemory& memory, uint64_t address);
@@ -21,4 +21,4 @@ bool step_out_of_thunk(X86Registers& registers, LiveMemory& memory);
 bool scan_words(AddressRange& stack, size_t word_size, LiveMemory& memory, size_t max_frames,
                 std::vector<uint64_t>& addresses);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 X86Cursor::Stop X86Cursor::step_by_rule(const FrameRule& rule) {
   if (rule.kind == FrameRule::Kind::Outermost) return StopReason::Complete;
@@ -99,4 +99,4 @@ X86Cursor::Stop X86Cursor::check_progress(uint64_t callee_sp, bool is_signal) {
   return StopReason::NoProgress;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

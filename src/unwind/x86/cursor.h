@@ -6,7 +6,7 @@
 
 #include "cfi/evaluator.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // A place on a stack. Each step moves it to the caller, or else says why the stack ends here.
 class X86Cursor {
@@ -37,4 +37,4 @@ class X86Cursor {
   bool changed_stacks_ = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -7,7 +7,7 @@
 #include "libunwind/libunwind_entries.h"
 #include "libunwind/libunwind_library.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 // Where libunwind sees the entries of the function in hand. No x86 address is of this form.
@@ -116,7 +116,7 @@ class LibunwindUnwinder final : public Unwinder {
 
   Libunwind library_;
   std::unique_ptr<unw_addr_space, void (*)(unw_addr_space_t)> space_{nullptr, nullptr};
-  absl::node_hash_map<const Binary*, BinaryEntries> entries_;
+  absl::node_hash_map<const symbols::Binary*, BinaryEntries> entries_;
   ByteBuffer image_;
 };
 
@@ -145,7 +145,7 @@ StopReason LibunwindUnwinder::unwind(const X86Registers& registers, Memory& memo
 std::optional<LoadedFunction> LibunwindUnwinder::function_at(uint64_t address,
                                                              const CodeRegion& region) {
   if (!region.cfi) return std::nullopt;
-  const Binary& binary = region.cfi->binary();
+  const symbols::Binary& binary = region.cfi->binary();
   const std::optional<ElfAddress> linked = binary.address_of(region.offset_of(address));
   if (!linked) return std::nullopt;
   const FunctionEntry* entry = entries_.try_emplace(&binary, binary).first->second.find(*linked);
@@ -190,4 +190,4 @@ std::unique_ptr<Unwinder> make_libunwind_unwinder() {
   return std::make_unique<LibunwindUnwinder>();
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -4,9 +4,9 @@
 
 #include "kvmprof/unwind/unwinder.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // The second opinion, for x86-64 code with CFI. Fails when libunwind is not installed.
 std::unique_ptr<Unwinder> make_libunwind_unwinder();
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

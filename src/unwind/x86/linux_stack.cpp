@@ -3,7 +3,7 @@
 #include "x86/calls.h"
 #include "x86/pt_regs.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 // A place on a kernel stack. Each step moves it to the frame above, or else says why not.
@@ -252,4 +252,4 @@ LinuxStackEnd walk_linux_stack(LinuxUnwind method, const X86Registers& registers
   return {StopReason::DepthLimit, std::nullopt};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -3,7 +3,7 @@
 #include "x86/calls.h"
 #include "x86/cursor.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 class LiveCodeMap final : public CodeMap {
@@ -48,4 +48,4 @@ StopReason scan_stack(const X86Registers& registers, uint64_t end, LiveMemory& m
   return addresses.size() >= max_frames ? StopReason::DepthLimit : StopReason::Unreadable;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 using Kind = OrcRow::Kind;
@@ -19,7 +19,7 @@ struct StoredRow {
   bool flag(unsigned bit) const { return (flags >> bit & 1) != 0; }
 };
 
-StoredRow read_row(ByteReader& reader) { return {reader.i16(), reader.i16(), reader.u16()}; }
+StoredRow read_stored_row(ByteReader& reader) { return {reader.i16(), reader.i16(), reader.u16()}; }
 
 struct StoredBase {
   Base base = Base::None;
@@ -84,7 +84,7 @@ std::optional<OrcFormat> probe_orc_format(Bytes rows) {
                                 {OrcFormat::Linux7Dot1, 0x0203}}};
   bool uses_bit_11 = false;
   for (ByteReader reader(rows, std::endian::little); reader.remaining() >= OrcTable::kRowSize;) {
-    const StoredRow row = read_row(reader);
+    const StoredRow row = read_stored_row(reader);
     uses_bit_11 |= row.flag(11);
     if (row.frame_offset != 8 || row.bp_offset != 0) continue;
     for (Vote& vote : votes) vote.count += row.flags == vote.flags ? 1 : 0;
@@ -129,7 +129,7 @@ uint64_t OrcTable::address_of(size_t index) const {
 
 OrcRow OrcTable::row(size_t index) const {
   ByteReader reader = ByteReader(rows_, std::endian::little).at(index * kRowSize);
-  return decode_row(format_, read_row(reader));
+  return decode_row(format_, read_stored_row(reader));
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 struct PtRegsLayout {
@@ -86,4 +86,4 @@ std::optional<uint64_t> find_user_pt_regs(Memory& memory, uint64_t sp, size_t wo
   return std::nullopt;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

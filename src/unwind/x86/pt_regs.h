@@ -6,7 +6,7 @@
 #include "kvmprof/unwind/stack_memory.h"
 #include "kvmprof/unwind/x86/registers.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 struct SavedRegisters {
   X86Registers registers;  // in the ABI of the code that ran
@@ -26,4 +26,4 @@ std::optional<SavedRegisters> read_interrupt_frame(Memory& memory, uint64_t addr
 // Nothing on any other stack, in a kernel thread, and until all of them have been pushed.
 std::optional<uint64_t> find_user_pt_regs(Memory& memory, uint64_t sp, size_t word_size);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -2,7 +2,7 @@
 
 #include <linux/perf_event.h>
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 constexpr uint8_t kNone = UINT8_MAX;
@@ -41,4 +41,4 @@ uint64_t X86Registers::to_sample(uint64_t perf_mask, ByteBuffer& values) const {
   return narrow ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

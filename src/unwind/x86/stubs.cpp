@@ -5,7 +5,7 @@
 #include <array>
 #include <string_view>
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 constexpr auto kPltSections =
@@ -41,13 +41,13 @@ int32_t words_pushed(ByteReader plt, uint64_t position) {
 
 // Older linkers give a library the start of its .text as an entry point, so a file's own entry code
 // is told by what it does first: it clears bp or hands sp to a function.
-bool is_entry_code(const ElfFile& program, ElfAddress address) {
+bool is_entry_code(const symbols::ElfFile& program, ElfAddress address) {
   GElf_Ehdr header{};
   if (const auto lock = program.lock(); gelf_getehdr(program.handle(), &header) == nullptr) {
     return false;
   }
   const ElfAddress entry(header.e_entry);
-  const ElfSection* const text = program.section(".text");
+  const symbols::ElfSection* const text = program.section(".text");
   if (text == nullptr || address - entry >= kEntryCodeSize) return false;
   std::string_view code = as_text(program.contents(*text).at(entry - text->address).rest());
   constexpr char kRexW = 0x48;
@@ -58,10 +58,10 @@ bool is_entry_code(const ElfFile& program, ElfAddress address) {
 
 }  // namespace
 
-std::optional<FrameRule> x86_stub_rule(const ElfFile& program, ElfAddress address,
+std::optional<FrameRule> x86_stub_rule(const symbols::ElfFile& program, ElfAddress address,
                                        const X86Registers::Abi& abi) {
   for (const std::string_view name : kPltSections) {
-    const ElfSection* const plt = program.section(name);
+    const symbols::ElfSection* const plt = program.section(name);
     if (plt == nullptr || address - plt->address >= plt->size) continue;
     const int32_t words = 1 + words_pushed(program.contents(*plt), address - plt->address);
     return FrameRule{.kind = FrameRule::Kind::Call,
@@ -74,4 +74,4 @@ std::optional<FrameRule> x86_stub_rule(const ElfFile& program, ElfAddress addres
   return FrameRule{.kind = FrameRule::Kind::Outermost, .word_size = abi.word_size};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -7,11 +7,11 @@
 
 #include "cfi/frame_rule.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // The rule for code that toolchains leave undescribed and that has no frame pointer either: the PLT
 // as lld and mold write it, and the first instructions of a process.
-std::optional<FrameRule> x86_stub_rule(const ElfFile& program, ElfAddress address,
+std::optional<FrameRule> x86_stub_rule(const symbols::ElfFile& program, ElfAddress address,
                                        const X86Registers::Abi& abi);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

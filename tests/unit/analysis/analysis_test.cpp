@@ -7,7 +7,7 @@
 #include "kvmprof/analysis/samples/time_ranges.h"
 #include "kvmprof/base/error.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 namespace {
 
 TEST(Reservoir, KeepsEverySampleEquallyOftenAlsoWhenUnequalOnesAreMerged) {
@@ -42,8 +42,8 @@ TEST(TimeQuantum, TakesUnitsAndFractions) {
 }
 
 TEST(TimeRanges, SharesCoverTheRecordingWithoutOverlap) {
-  const Metadata metadata{.sample_times = TimeSpan{1000, 2000}};
-  const std::vector<TimeSpan> spans = TimeRanges("10%,10%/2,20%-100%").spans_in(metadata);
+  const perfdata::Metadata metadata{.sample_times = perfdata::TimeSpan{1000, 2000}};
+  const std::vector<perfdata::TimeSpan> spans = TimeRanges("10%,10%/2,20%-100%").spans_in(metadata);
   ASSERT_EQ(spans.size(), 3U);
   EXPECT_EQ(std::pair(spans[0].first, spans[0].last), std::pair(1000UL, 1099UL));
   EXPECT_EQ(std::pair(spans[1].first, spans[1].last), std::pair(1100UL, 1199UL));
@@ -54,4 +54,4 @@ TEST(TimeRanges, SharesCoverTheRecordingWithoutOverlap) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -14,7 +14,7 @@
 
 #include "fake_tree.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 namespace {
 
 using namespace std::string_view_literals;
@@ -102,4 +102,4 @@ TEST(Workers, PassOnAFailure) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

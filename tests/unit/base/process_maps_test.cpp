@@ -4,7 +4,7 @@
 
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 namespace {
 
 TEST(ProcessMaps, ReadsEveryField) {
@@ -32,4 +32,4 @@ TEST(ProcFields, MatchTheWholeKey) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

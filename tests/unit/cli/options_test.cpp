@@ -4,7 +4,7 @@
 
 #include "kvmprof/base/error.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 class OptionsTest : public testing::Test {
@@ -67,4 +67,4 @@ TEST_F(OptionsTest, RefusesByName) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

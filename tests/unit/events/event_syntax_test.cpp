@@ -11,7 +11,7 @@
 
 #include "fake_tree.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -80,7 +80,7 @@ class Events : public testing::Test {
   }
 
   void expect_event(const std::string& text, uint32_t type, uint64_t config) const {
-    const Attr attr = one(text).attr;
+    const perfdata::Attr attr = one(text).attr;
     EXPECT_EQ(attr.type, type) << text;
     EXPECT_EQ(attr.config, config) << text;
   }
@@ -97,11 +97,11 @@ class Events : public testing::Test {
   // The modifiers of what is counted.
   static std::string included(const ChosenEvent& event) {
     std::string letters;
-    for (const auto& [letter, flag] : {std::pair('u', AttrFlag::ExcludeUser),
-                                       {'k', AttrFlag::ExcludeKernel},
-                                       {'h', AttrFlag::ExcludeHypervisor},
-                                       {'G', AttrFlag::ExcludeGuest},
-                                       {'H', AttrFlag::ExcludeHost}}) {
+    for (const auto& [letter, flag] : {std::pair('u', perfdata::AttrFlag::ExcludeUser),
+                                       {'k', perfdata::AttrFlag::ExcludeKernel},
+                                       {'h', perfdata::AttrFlag::ExcludeHypervisor},
+                                       {'G', perfdata::AttrFlag::ExcludeGuest},
+                                       {'H', perfdata::AttrFlag::ExcludeHost}}) {
       if (!event.attr.has(flag)) letters += letter;
     }
     return letters;
@@ -229,7 +229,7 @@ TEST_F(Events, MissingTracefsIsBlamedOnlyForTracepoints) {
 
 TEST_F(Events, TracingDataHoldsTheChosenFormats) {
   const auto chosen = parse("cs,kvm:kvm_exit,sched:sched_waking/name=renamed/");
-  const std::vector<Event> events(chosen.begin(), chosen.end());
+  const std::vector<perfdata::Event> events(chosen.begin(), chosen.end());
   const ByteBuffer data = read_tracing_data(events, folders());
   EXPECT_NE(as_text(data).find("name: kvm_exit"), std::string::npos);
   EXPECT_NE(as_text(data).find("name: sched_waking"), std::string::npos);
@@ -288,4 +288,4 @@ TEST_F(Events, TheCatalogShowsWhatTheFoldersHold) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::events

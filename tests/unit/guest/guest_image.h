@@ -12,7 +12,7 @@
 
 #include "kvmprof/guest/x86/mmu/paging.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // Keeps only the pages that were written.
 class SparseRam final : public PhysicalMemory {
@@ -149,4 +149,4 @@ class PageTableBuilder {
   GuestPhysical free_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

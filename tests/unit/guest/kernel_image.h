@@ -15,7 +15,7 @@
 
 #include "guest_image.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 struct KernelRecipe {
   enum class Addresses : uint8_t { AbsolutePerCpu, FromBase, FromItself, Whole };
@@ -262,4 +262,4 @@ class KernelImage {
   std::vector<GuestSymbol> symbols;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

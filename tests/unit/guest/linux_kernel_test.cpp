@@ -11,7 +11,7 @@
 
 #include "kernel_image.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 using enum PageTables::Format;
@@ -203,4 +203,4 @@ TEST(KallsymsLines, AreThoseOfProcAndCannotBeBroken) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

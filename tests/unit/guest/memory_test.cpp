@@ -13,7 +13,7 @@
 #include "fake_tree.h"
 #include "guest_image.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 using Format = PageTables::Format;
@@ -231,4 +231,4 @@ TEST_F(Dump, IsRefusedWhenCutShortOrOfAnotherKind) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

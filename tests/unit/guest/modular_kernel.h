@@ -15,7 +15,7 @@
 
 #include "guest_image.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // Writes BTF, and remembers where it put each member.
 class BtfBuilder {
@@ -305,4 +305,4 @@ class ModularKernel {
   PageTableBuilder space_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

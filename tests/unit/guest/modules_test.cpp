@@ -8,7 +8,7 @@
 
 #include "modular_kernel.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 using std::chrono::milliseconds;
@@ -342,4 +342,4 @@ TEST_P(GuestWithModules, RegistersTellADumpFromJustAfterAReset) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

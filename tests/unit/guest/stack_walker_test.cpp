@@ -7,7 +7,7 @@
 #include "guest_image.h"
 #include "orc_rows.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 using Addresses = std::vector<uint64_t>;
@@ -73,7 +73,7 @@ class GuestWalk : public testing::Test {
     kernel_space.write(rows, table.rows, kData);
     return {GuestVirtual(table.start), rows, table.addresses.size() / 4};
   }
-  void build_with_orc(OrcFormat format, bool data_symbols) {
+  void build_with_orc(unwind::OrcFormat format, bool data_symbols) {
     TestOrcTable table(format, kOrc);
     table.add(function(0), {"end"});
     table.add(function(1), {"call", "sp", 16});
@@ -112,12 +112,12 @@ class GuestWalk : public testing::Test {
 
 // NOLINTNEXTLINE(misc-multiple-inheritance): GoogleTest has no other way
 class GuestWalkByOrc : public GuestWalk,
-                       public testing::WithParamInterface<std::tuple<OrcFormat, bool>> {};
+                       public testing::WithParamInterface<std::tuple<unwind::OrcFormat, bool>> {};
 
 INSTANTIATE_TEST_SUITE_P(
     Formats, GuestWalkByOrc,
-    testing::Combine(testing::Values(OrcFormat::Linux4Dot14, OrcFormat::Linux6Dot3,
-                                     OrcFormat::Linux6Dot4, OrcFormat::Linux7Dot1),
+    testing::Combine(testing::Values(unwind::OrcFormat::Linux4Dot14, unwind::OrcFormat::Linux6Dot3,
+                                     unwind::OrcFormat::Linux6Dot4, unwind::OrcFormat::Linux7Dot1),
                      testing::Bool()));
 
 TEST_P(GuestWalkByOrc, FindsTheTablesWithOrWithoutSymbols) {
@@ -132,7 +132,7 @@ TEST_P(GuestWalkByOrc, FindsTheTablesWithOrWithoutSymbols) {
 }
 
 TEST_F(GuestWalk, ASecondWalkTakesOneReadAndSeesAPageThatMoved) {
-  build_with_orc(OrcFormat::Linux6Dot4, true);
+  build_with_orc(unwind::OrcFormat::Linux6Dot4, true);
   const GuestUnwindPlan orc = plan();
   walk(orc);
   EXPECT_EQ(walk(orc), 1);
@@ -144,8 +144,8 @@ TEST_F(GuestWalk, ASecondWalkTakesOneReadAndSeesAPageThatMoved) {
 
 TEST_F(GuestWalk, UsesAModulesRowsAndReadsThemOnce) {
   constexpr uint64_t kModule = 0xffffffffc0001000;
-  build_with_orc(OrcFormat::Linux7Dot1, true);
-  TestOrcTable table(OrcFormat::Linux7Dot1, kModule + 0x1000);
+  build_with_orc(unwind::OrcFormat::Linux7Dot1, true);
+  TestOrcTable table(unwind::OrcFormat::Linux7Dot1, kModule + 0x1000);
   table.add(kModule, {"call", "sp", 16});
   const GuestModules modules = {std::make_shared<GuestModule>(GuestModule{
       .text = {GuestVirtual(kModule), GuestVirtual(kModule + 0x1000)}, .orc = put_orc(table)})};
@@ -198,7 +198,7 @@ TEST_F(GuestWalk, BoundsTheReadsOfAnEndlessStack) {
     put(user_space, bp, {bp + kGuestPageSize, kUserCode + 0x40}, kUser | kData);
   }
   EXPECT_LE(walk(plan(), 1000), 65);
-  EXPECT_EQ(stack.stop, StopReason::StackCut);
+  EXPECT_EQ(stack.stop, unwind::StopReason::StackCut);
 }
 
 TEST_F(GuestWalk, AnotherOsIsScannedToThePagesEnd) {
@@ -214,4 +214,4 @@ TEST_F(GuestWalk, AnotherOsIsScannedToThePagesEnd) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -4,7 +4,7 @@
 
 #include <gtest/gtest.h>
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 constexpr uint64_t kGdt = 0xfffffe12'34560000;
@@ -13,7 +13,7 @@ constexpr uint64_t kTop = kTss;
 constexpr uint64_t kSpOnEntry = 0x7ffc'1111'1000;
 constexpr uint64_t kSpOnExit = 0x7ffc'2222'2000;
 
-class CpuEntryArea : public Memory {
+class CpuEntryArea : public unwind::Memory {
  public:
   std::optional<uint64_t> read(uint64_t address, size_t /*size*/) override {
     const auto found = words_.find(address);
@@ -49,4 +49,4 @@ TEST(ParkedUserSp, IsOnTheEntryStackOnlyOnceItWasPushed) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -8,7 +8,7 @@
 
 #include "modular_kernel.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 class TaskKernel {
  public:
@@ -311,4 +311,4 @@ class TaskKernel {
   uint32_t last_pid_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

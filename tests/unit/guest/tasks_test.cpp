@@ -8,14 +8,13 @@
 
 #include "task_kernel.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 constexpr uint64_t kCode = 0x401000;
 constexpr uint64_t kLibrary = 0x7f00'0000'0000;
 constexpr uint64_t kStack = 0x7ffc'0000'0000;
 constexpr uint64_t kSecond = 1'000'000'000;
-constexpr uint64_t kUser = PageTableBuilder::kUser;
 
 AddressRange page_at(uint64_t start) { return range_of(start, kGuestPageSize); }
 BuildId build(uint8_t number) { return BuildId(ByteBuffer(20, std::byte{number})); }
@@ -72,7 +71,7 @@ class GuestTasks : public testing::TestWithParam<bool> {
                                                      GuestUnwind::FramePointers);
   }
   void write_user(uint64_t address, Bytes bytes) {
-    guest.user_spaces.at(task).write(GuestVirtual(address), bytes, kUser);
+    guest.user_spaces.at(task).write(GuestVirtual(address), bytes, PageTableBuilder::kUser);
   }
   void drop_data_symbols() const {
     std::erase_if(guest.kernel->symbols, [](const GuestSymbol& each) { return each.type != 'T'; });
@@ -330,4 +329,4 @@ TEST_P(GuestTasks, ListsProcessesEvenFromADamagedList) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -14,7 +14,7 @@
 #include "match/kernel_match.h"
 #include "parse/kernel_symbols.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 namespace {
 
 constexpr uint64_t kBoot = 0xffffffff91000000;
@@ -55,8 +55,8 @@ std::string module_list(uint64_t module) {
   return fmt::format("disk 16384 0 - Live {:#x} (E)\n", module);
 }
 
-std::string name_at(const PlacedSymbols& symbols, uint64_t address) {
-  const Symbol* const symbol =
+std::string name_at(const symbols::PlacedSymbols& symbols, uint64_t address) {
+  const symbols::Symbol* const symbol =
       symbols.table ? symbols.table->find(address - symbols.shift) : nullptr;
   return symbol != nullptr ? std::string(symbol->name()) : "";
 }
@@ -65,7 +65,7 @@ std::string listing(const std::string& text) {
   const KernelSymbols kernel = parse_kallsyms(text, "file");
   std::string all;
   for (const auto& table : {kernel.table, kernel.modules.at(0).table}) {
-    for (const Symbol& symbol : table->symbols()) {
+    for (const symbols::Symbol& symbol : table->symbols()) {
       all += fmt::format("{:x}-{:x} {}\n", symbol.start(), symbol.end(), symbol.name());
     }
   }
@@ -90,7 +90,7 @@ KernelFacts facts_at(uint64_t text, uint64_t size = kTextSize) {
 
 TEST(Kallsyms, NamesCodeAndNothingElse) {
   const KernelSymbols kernel = parse_kallsyms(kallsyms(), "file");
-  const PlacedSymbols symbols{kernel.table};
+  const symbols::PlacedSymbols symbols{kernel.table};
   EXPECT_EQ(kernel.text, range_of(kBoot, kTextSize));
   EXPECT_EQ(name_at(symbols, kBoot + 0x1ff), "work");
   EXPECT_EQ(name_at(symbols, kBoot + 0x290), "__memcpy");
@@ -339,13 +339,13 @@ TEST_F(Finder, FindsTheHostInTheCacheOrSaysWhyNot) {
   EXPECT_EQ(finder().find_host(facts).symbols.table, nullptr);
   EXPECT_TRUE(told("--kallsyms")) << told_;
 
-  ASSERT_TRUE(
-      BuildIdCache(folder_ + "/.debug")
-          .store(facts.build_id, CachedFile::Kallsyms, "[kernel.kallsyms]", as_bytes(kallsyms())));
+  ASSERT_TRUE(symbols::BuildIdCache(folder_ + "/.debug")
+                  .store(facts.build_id, symbols::CachedFile::Kallsyms, "[kernel.kallsyms]",
+                         as_bytes(kallsyms())));
   EXPECT_EQ(name_at(finder().find_host(facts).symbols, kOtherBoot + 0x120), "work");
   files_.kallsyms = "/dev/null";
   EXPECT_EQ(finder().find_host(facts).symbols.table, nullptr);
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

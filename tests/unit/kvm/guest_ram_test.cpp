@@ -16,7 +16,7 @@
 #include "ram/vmm_memory.h"
 #include "x86/vmm_ram_layouts.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
 using Sizes = std::vector<uint64_t>;
@@ -272,7 +272,7 @@ class OwnRam {
   MutableBytes bytes_;
 };
 
-std::optional<uint64_t> word_at(const PhysicalMemory& memory, uint64_t address) {
+std::optional<uint64_t> word_at(const guest::PhysicalMemory& memory, uint64_t address) {
   uint64_t word = 1;
   if (!memory.read(GuestPhysical(address), mutable_bytes_of(word))) return std::nullopt;
   return word;
@@ -293,7 +293,7 @@ TEST(VmmMemory, ReadsNothingButItsLayout) {
 
   // More pieces than one system call takes.
   std::vector<uint64_t> words(3000);
-  std::vector<PhysicalMemory::Piece> pieces;
+  std::vector<guest::PhysicalMemory::Piece> pieces;
   pieces.reserve(words.size());
   for (size_t i = 0; i < words.size(); ++i) {
     pieces.push_back({GuestPhysical(i * kPage % kMiB), mutable_bytes_of(words[i])});
@@ -331,7 +331,7 @@ TEST(VmmMemory, FindsPagesThatOnlyTheFileHas) {
 
 TEST(VmmMemory, SaysWhenTheVmmIsGone) { EXPECT_THROW(VmmProcess(INT32_MAX), VmmUnreadable); }
 
-VcpuState long_mode_vcpu(uint64_t root, uint64_t ip) {
+guest::VcpuState long_mode_vcpu(uint64_t root, uint64_t ip) {
   return {.ip = ip, .cr0 = 0x8000'0011, .cr3 = root, .cr4 = 0x20, .long_mode = true};
 }
 
@@ -379,7 +379,7 @@ TEST(GuestRam, WithoutPagingTheCodeLeadsToTheVmmsImage) {
   EXPECT_EQ(word_at(*memory, start + kPage), std::nullopt);
 }
 
-LinuxKernel kernel_in(const OwnRam& ram) {
+guest::LinuxKernel kernel_in(const OwnRam& ram) {
   return {.memory = VmmProcess(getpid()).memory({{{guest_range(0, kMiB), ram.at(0)}}})};
 }
 
@@ -392,22 +392,22 @@ TEST(RamSeenByKernel, I386TellsByItsE820Table) {
     for (size_t i = 0; i < fields.size(); ++i) ram.put(entry + (8 * i), fields[i]);
     entry += 20;
   }
-  LinuxKernel kernel = kernel_in(ram);
+  guest::LinuxKernel kernel = kernel_in(ram);
   kernel.word_size = 4;
   kernel.symbols = {{GuestVirtual(0), 'D', "e820_table"}};
-  EXPECT_EQ(ram_seen_by(kernel, kAboveHole + kGiB),
+  EXPECT_EQ(guest::ram_seen_by(kernel, kAboveHole + kGiB),
             (GuestRanges{guest_range(0, kGiB), guest_range(4 * kGiB, kGiB)}));
   ram.put(kPage, UINT32_MAX);
-  EXPECT_EQ(ram_seen_by(kernel, kAboveHole), GuestRanges{});
+  EXPECT_EQ(guest::ram_seen_by(kernel, kAboveHole), GuestRanges{});
 }
 
 TEST(RamSeenByKernel, LoopingTablesEndAtTheLimit) {
   OwnRam ram(kMiB, false);
   for (uint64_t entry = 0; entry < kPage; entry += 8) ram.put(entry, 1);
-  LinuxKernel kernel = kernel_in(ram);
-  kernel.tables.format = PageTables::Format::FiveLevel;
-  EXPECT_EQ(ram_seen_by(kernel, kAboveHole), GuestRanges{guest_range(0, 4 * kGiB)});
+  guest::LinuxKernel kernel = kernel_in(ram);
+  kernel.tables.format = guest::PageTables::Format::FiveLevel;
+  EXPECT_EQ(guest::ram_seen_by(kernel, kAboveHole), GuestRanges{guest_range(0, 4 * kGiB)});
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -9,7 +9,7 @@
 #include "discover/vmm_command_line.h"
 #include "fake_tree.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -214,4 +214,4 @@ TEST_F(VmSearch, RefusalsListTheVms) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -2,7 +2,7 @@
 
 #include "recordings.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 constexpr uint64_t kKernel = PERF_CONTEXT_KERNEL;
@@ -116,4 +116,4 @@ TEST(DeferredStacks, WaitNoLongerThanTheRecorderAllows) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

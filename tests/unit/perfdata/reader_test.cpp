@@ -8,7 +8,7 @@
 #include "fake_tree.h"
 #include "recordings.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 std::string error_of(std::string_view bytes) {
@@ -290,4 +290,4 @@ TEST(Reader, NotesAFileThatShrinksWhileItIsRead) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

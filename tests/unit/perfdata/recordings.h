@@ -15,7 +15,7 @@
 #include "kvmprof/perfdata/format/sample.h"
 #include "kvmprof/perfdata/read/reader.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 struct Blob {
   std::endian order = std::endian::little;
@@ -136,4 +136,4 @@ inline Ips count_up(size_t count) {
   return ips;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

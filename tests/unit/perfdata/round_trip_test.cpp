@@ -6,7 +6,7 @@
 
 #include "recordings.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 constexpr uint64_t kAlways = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TIME;
@@ -112,4 +112,4 @@ TEST(Writer, RandomRecordingsAreReadBack) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -8,7 +8,7 @@
 
 #include "recordings.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 namespace {
 
 Attr tick_attr() { return {.type = PERF_TYPE_TRACEPOINT, .config = 9}; }
@@ -246,4 +246,4 @@ TEST(Tracepoints, PrintsFieldsThatLieInsideTheSample) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

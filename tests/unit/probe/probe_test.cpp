@@ -12,7 +12,7 @@
 #include "child/hold_budget.h"
 #include "protocol/probe_channel.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 namespace {
 
 using std::chrono::microseconds;
@@ -106,4 +106,4 @@ TEST(HoldBudget, CountsTheWayToAHoldUpToALimit) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 using Lines = std::vector<std::string>;
 
-GuestCode code(std::string module, uint64_t start) {
+perfdata::GuestCode code(std::string module, uint64_t start) {
   return {.machine = 7, .module = std::move(module), .start = start, .end = start + 10};
 }
 
@@ -21,8 +21,9 @@ class GuestTimelineTest : public testing::Test {
   }
 
   // Each report takes the way of a real one, as a message.
-  Lines apply(const WatchReport& report) {
-    timeline_.apply(decode_watch_report(encode_watch_report(report)).value_or(WatchReport{}));
+  Lines apply(const probe::WatchReport& report) {
+    timeline_.apply(probe::decode_watch_report(probe::encode_watch_report(report))
+                        .value_or(probe::WatchReport{}));
     return std::exchange(told_, {});
   }
 
@@ -37,11 +38,11 @@ class GuestTimelineTest : public testing::Test {
   Lines told_;
   GuestTimeline timeline_{
       {.on_code =
-           [this](const GuestCode& came, uint64_t time) {
+           [this](const perfdata::GuestCode& came, uint64_t time) {
              told_.push_back(fmt::format("{}: {}+{}", time, came.module, came.start));
            },
        .on_end = [this](
-                     const GuestCodeEnd& end,
+                     const perfdata::GuestCodeEnd& end,
                      uint64_t time) { told_.push_back(fmt::format("{}: -{}", time, end.start)); }}};
 };
 
@@ -65,10 +66,10 @@ TEST_F(GuestTimelineTest, CountsANewKernelAndItsModulesFromWhenItWasConfirmed) {
 
 TEST_F(GuestTimelineTest, BringsBackWhatOutlastedASilence) {
   EXPECT_EQ(lapse(), (Lines{"200: -0", "200: -20"}));
-  EXPECT_EQ(settled_until(), WatchReport::kForever);
+  EXPECT_EQ(settled_until(), probe::WatchReport::kForever);
   EXPECT_EQ(apply({.started = 900, .finished = 905, .gone = {{20, 30}}, .came = {code("b", 50)}}),
             (Lines{"905: +0", "905: b+50"}));
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::record

@@ -5,7 +5,7 @@
 
 #include "fake_tree.h"
 
-namespace kvmprof {
+namespace kvmprof::record {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -40,11 +40,11 @@ TEST(ThisMachine, TheHeaderDescribesAHybridMachine) {
   tree.write("sys/devices/system/node/node1/meminfo", "Node 1 MemTotal:   900 kB\n");
   tree.write("sys/devices/system/node/node1/memory65", "");
 
-  Metadata metadata;
+  perfdata::Metadata metadata;
   describe_this_machine(metadata, tree.root());
   EXPECT_EQ(metadata.cpu_id, "GenuineIntel,6,151,2");
   EXPECT_EQ(metadata.cpu_description, "Core i7");
-  const CpuTopology topology = metadata.cpu_topology.value_or(CpuTopology());
+  const perfdata::CpuTopology topology = metadata.cpu_topology.value_or(perfdata::CpuTopology());
   EXPECT_EQ(topology.cores, (Names{"0-1", "2", "3"}));
   EXPECT_EQ(topology.sockets, Names{"0-3"});
   ASSERT_EQ(topology.cpus.size(), 5U);
@@ -53,7 +53,7 @@ TEST(ThisMachine, TheHeaderDescribesAHybridMachine) {
   EXPECT_EQ(topology.cpus[4].socket, -1);
   EXPECT_EQ(metadata.caches.size(), 3U);
   EXPECT_EQ(metadata.numa_nodes.at(0).total_kb, 900U);
-  EXPECT_EQ(metadata.memory_topology.value_or(MemoryTopology()).nodes.at(0).words,
+  EXPECT_EQ(metadata.memory_topology.value_or(perfdata::MemoryTopology()).nodes.at(0).words,
             (std::vector<uint64_t>{0, 2}));
   ASSERT_EQ(metadata.hybrid_pmus.size(), 2U);
   EXPECT_EQ(metadata.hybrid_pmus[0].name, "cpu_core");
@@ -62,4 +62,4 @@ TEST(ThisMachine, TheHeaderDescribesAHybridMachine) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::record

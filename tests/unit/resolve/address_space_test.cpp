@@ -6,7 +6,7 @@
 
 #include <gtest/gtest.h>
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 namespace {
 
 constexpr uint64_t kSize = 200;
@@ -51,4 +51,4 @@ TEST(AddressSpace, TakesManyMappingsThatCutUpOne) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -2,13 +2,13 @@
 
 #include <gtest/gtest.h>
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 namespace {
 
 class ThreadsTest : public testing::Test {
  public:
   ThreadsTest() {
-    threads.apply(CommRecord{.pid = 10, .tid = 10, .name = "parent"});
+    threads.apply(perfdata::CommRecord{.pid = 10, .tid = 10, .name = "parent"});
     map(10, 10, 0x1000);
   }
 
@@ -24,7 +24,7 @@ class ThreadsTest : public testing::Test {
 };
 
 TEST_F(ThreadsTest, AChildProcessStartsWithACopyOfItsParentsMapsAndName) {
-  threads.apply(TaskRecord{.pid = 11, .parent_pid = 10, .tid = 11, .parent_tid = 10});
+  threads.apply(perfdata::TaskRecord{.pid = 11, .parent_pid = 10, .tid = 11, .parent_tid = 10});
   map(11, 11, 0x5000);
   EXPECT_EQ(*threads.get(11, 11).comm, "parent");
   EXPECT_TRUE(sees(11, 11, 0x1000));
@@ -32,7 +32,7 @@ TEST_F(ThreadsTest, AChildProcessStartsWithACopyOfItsParentsMapsAndName) {
 }
 
 TEST_F(ThreadsTest, ThreadsShareTheirMaps) {
-  threads.apply(TaskRecord{.pid = 10, .parent_pid = 10, .tid = 12, .parent_tid = 10});
+  threads.apply(perfdata::TaskRecord{.pid = 10, .parent_pid = 10, .tid = 12, .parent_tid = 10});
   map(10, 12, 0x5000);
   EXPECT_TRUE(sees(10, 10, 0x5000));
   EXPECT_TRUE(sees(10, 13, 0x5000));
@@ -40,17 +40,17 @@ TEST_F(ThreadsTest, ThreadsShareTheirMaps) {
 }
 
 TEST_F(ThreadsTest, AReusedPidInheritsNothingFromItsLastOwner) {
-  threads.apply(TaskRecord{.exit = true, .pid = 10, .tid = 10});
+  threads.apply(perfdata::TaskRecord{.exit = true, .pid = 10, .tid = 10});
   EXPECT_EQ(*threads.get(10, 10).comm, "parent");
-  threads.apply(TaskRecord{.pid = 10, .parent_pid = 1, .tid = 10, .parent_tid = 1});
+  threads.apply(perfdata::TaskRecord{.pid = 10, .parent_pid = 1, .tid = 10, .parent_tid = 1});
   EXPECT_EQ(*threads.get(10, 10).comm, ":10");
   EXPECT_FALSE(sees(10, 10, 0x1000));
 }
 
 TEST_F(ThreadsTest, NamesCannotDriveATerminal) {
-  threads.apply(CommRecord{.pid = 10, .tid = 10, .name = "a\n\x1b[2J"});
+  threads.apply(perfdata::CommRecord{.pid = 10, .tid = 10, .name = "a\n\x1b[2J"});
   EXPECT_EQ(*threads.get(10, 10).comm, "a\\x0a\\x1b[2J");
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

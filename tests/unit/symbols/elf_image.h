@@ -10,7 +10,7 @@
 
 #include "kvmprof/symbols/elf/elf_file.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 struct ElfImage {
   struct Section {
@@ -119,4 +119,4 @@ struct ElfImage {
   }
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -18,7 +18,7 @@
 #include "dwarf/range_index.h"
 #include "elf_image.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 namespace {
 
 namespace fs = std::filesystem;
@@ -381,4 +381,4 @@ TEST_F(Files, LastJitEntryWins) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -6,7 +6,7 @@
 
 #include <gtest/gtest.h>
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 constexpr X86Registers::Abi kAbi = X86Registers::kAbi64;
@@ -108,4 +108,4 @@ TEST(Cursor, LetsOnlyOneSignalFrameGoBack) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

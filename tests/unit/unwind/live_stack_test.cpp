@@ -7,7 +7,7 @@
 
 #include "orc_rows.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 namespace {
 
 using namespace std::string_view_literals;
@@ -350,4 +350,4 @@ TEST_F(LinuxStack, ScanningKnowsEachFormOfCall) {
 }
 
 }  // namespace
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -11,10 +11,10 @@
 #include "kvmprof/resolve/session.h"
 #include "kvmprof/symbols/disasm/assembly_syntax.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 struct AnnotationSettings {
-  AssemblySyntax syntax = AssemblySyntax::Att;
+  symbols::AssemblySyntax syntax = symbols::AssemblySyntax::Att;
   bool source = true;
   std::string symfs;  // the root under which source files are opened
 };
@@ -32,7 +32,7 @@ struct AnnotatedLine {
 };
 
 struct Annotation {
-  FunctionId function{};  // the one whose code this is, so never an inlined one
+  resolve::FunctionId function{};  // the one whose code this is, so never an inlined one
   Counts total;
   std::vector<AnnotatedLine> lines;
   std::string why_no_code;  // when there are no lines: the cause and the remedy
@@ -40,8 +40,8 @@ struct Annotation {
 
 // The samples of one function in one build of its file.
 struct SampledFunction {
-  FunctionId function{};
-  const Dso* dso = nullptr;
+  resolve::FunctionId function{};
+  const resolve::Dso* dso = nullptr;
   uint64_t first_place = 0;
   Counts total;
   std::map<uint64_t, Counts> by_offset;
@@ -49,23 +49,23 @@ struct SampledFunction {
 
 // The heaviest first.
 std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t event,
-                                               Session& session);
+                                               resolve::Session& session);
 
 // Holds the source files that it has read. For one thread, once the session has run.
 class Annotator {
  public:
-  Annotator(Session& session, AnnotationSettings settings);
+  Annotator(resolve::Session& session, AnnotationSettings settings);
   ~Annotator();
 
   Annotation annotate(const SampledFunction& sampled);
   // Takes the function of any row: one that has samples only in its callees shows its code with no
   // samples, and an inlined one shows the function that it became part of. Of several builds
   // that share the row, it shows the heaviest.
-  Annotation annotate(const Profile& profile, size_t event, FunctionId function);
+  Annotation annotate(const Profile& profile, size_t event, resolve::FunctionId function);
 
  private:
   struct Parts;
   std::unique_ptr<Parts> parts_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -7,20 +7,20 @@
 #include "kvmprof/resolve/store/symbolizer.h"
 #include "kvmprof/symbols/disasm/disassembly.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 struct Listing {
-  const Binary* binary = nullptr;
-  std::vector<Instruction> instructions;
+  const symbols::Binary* binary = nullptr;
+  std::vector<symbols::Instruction> instructions;
   std::string why_none;  // the cause and the remedy; empty when there are instructions
 };
 
 // The instructions that begin in `places`.
-Listing list_code(const Dso& dso, AddressRange places, AssemblySyntax syntax,
-                  const Symbolizer& symbolizer);
+Listing list_code(const resolve::Dso& dso, AddressRange places, symbols::AssemblySyntax syntax,
+                  const resolve::Symbolizer& symbolizer);
 
 // The one instruction of a frame. There is none, and no reason, where a kernel has patched itself
 // so that the frame lies inside an instruction of its file.
-Listing list_instruction(const Frame& frame, const Symbolizer& symbolizer);
+Listing list_instruction(const resolve::Frame& frame, const resolve::Symbolizer& symbolizer);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -9,7 +9,7 @@
 
 #include "kvmprof/base/notes.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // One for each sort key.
 using RowNames = std::vector<std::string>;
@@ -64,4 +64,4 @@ struct Difference {
 std::vector<Difference> compare_profiles(const std::vector<ComparedProfile>& profiles,
                                          const DifferenceSettings& settings, Notes& notes);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -4,7 +4,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // Statistics of any number of nanosecond times, in bounded memory.
 class Durations {
@@ -32,4 +32,4 @@ class Durations {
   absl::flat_hash_map<uint32_t, uint64_t> buckets_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -14,7 +14,7 @@
 #include "kvmprof/analysis/exits/vcpu_activity.h"
 #include "kvmprof/analysis/samples/filter.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 struct ExitSettings {
   KvmEventKind timed = KvmEventKind::Exit;  // whole exits, or one kind of access
@@ -25,25 +25,27 @@ struct ExitSettings {
   std::function<void(const GuestExit&, uint64_t end, uint64_t time)> on_exit;
 
   // What the session must do for these keys.
-  Resolved resolved() const;
+  resolve::Resolved resolved() const;
 };
 
 struct VcpuTimes {
-  const RecordedVm* vm = nullptr;
+  const resolve::RecordedVm* vm = nullptr;
   int32_t vcpu = 0;
   std::array<uint64_t, kVcpuPhases> by_state{};
 };
 
 // Pairs each exit with its entry as perf does, but never across lost records, and divides up the
 // time of each vCPU.
-class ExitProfile : public SampleSink {
+class ExitProfile : public resolve::SampleSink {
  public:
   // Fails when the recording lacks the events that the settings need.
-  ExitProfile(ExitSettings settings, Session& session, std::vector<LossGap> foreknown = {});
+  ExitProfile(ExitSettings settings, resolve::Session& session,
+              std::vector<LossGap> foreknown = {});
 
-  void on_sample(const ResolvedSample& sample) override;
-  void on_sideband(const Record& record, const Sideband& decoded, Name comm) override;
-  void on_extension(const Extension& extension, uint64_t time) override;
+  void on_sample(const resolve::ResolvedSample& sample) override;
+  void on_sideband(const perfdata::Record& record, const perfdata::Sideband& decoded,
+                   Name comm) override;
+  void on_extension(const perfdata::Extension& extension, uint64_t time) override;
 
   // Brings the times of silent vCPUs up to the newest record. Call it before reading the results.
   void settle();
@@ -76,23 +78,23 @@ class ExitProfile : public SampleSink {
 
   void require(KvmEventKind kind) const;
   VcpuThread* find_runner(int32_t tid);
-  void add_runner(const SampleId& id, int32_t vcpu, VcpuActivity activity);
+  void add_runner(const perfdata::SampleId& id, int32_t vcpu, VcpuActivity activity);
   VcpuTimes& times_of(const GuestExit& exit);
 
   void on_entry(VcpuThread& runner, uint64_t time);
-  void on_exit(VcpuThread& runner, const ExitReason& reason, const ResolvedSample& sample);
+  void on_exit(VcpuThread& runner, const ExitReason& reason, const resolve::ResolvedSample& sample);
   void on_access(VcpuThread& runner, const GuestAccess& access, uint64_t time);
-  void on_switch(const SwitchRecord& change, const SampleId& id);
+  void on_switch(const perfdata::SwitchRecord& change, const perfdata::SampleId& id);
   void heed_gaps(VcpuThread& runner, uint64_t now);
   void spend(VcpuThread& runner, VcpuPhase state, uint64_t now) const;
   bool counts(const VcpuThread& runner) const;
   void complete(VcpuThread& runner, uint64_t end);
 
   ExitSettings settings_;
-  Session& session_;
+  resolve::Session& session_;
   KvmEventDecoder decoder_;
   Filter filter_;
-  std::vector<TimeSpan> spans_;
+  std::vector<perfdata::TimeSpan> spans_;
   LossGaps gaps_;
   std::optional<ExitTable> table_;
   absl::flat_hash_map<int32_t, VcpuThread> runners_;        // by tid
@@ -103,4 +105,4 @@ class ExitProfile : public SampleSink {
   bool needs_access_ = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -8,7 +8,7 @@
 #include "kvmprof/analysis/x86/kvm_events.h"
 #include "kvmprof/resolve/session.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 enum class ExitKey : uint8_t { Reason, Vm, Vcpu, Port, Address, Msr, Symbol };
 enum class ExitOrder : uint8_t { Count, Total, Shortest, Mean, Longest };
@@ -18,17 +18,17 @@ ExitKey key_for(KvmEventKind kind);
 
 // One exit, or one access during an exit.
 struct GuestExit {
-  const RecordedVm* vm = nullptr;
+  const resolve::RecordedVm* vm = nullptr;
   int32_t vcpu = -1;
   const ExitReason* reason = nullptr;  // none when only the access was recorded
-  FrameId frame{};                     // these two go with the reason
+  resolve::FrameId frame{};            // these two go with the reason
   uint64_t address = 0;
   std::optional<GuestAccess> access;
 };
 
 // What the keys leave out has its default.
 struct ExitGroup {
-  const RecordedVm* vm = nullptr;
+  const resolve::RecordedVm* vm = nullptr;
   const ExitReason* reason = nullptr;
   Name function = nullptr;  // or else the address
   std::optional<GuestAccess> access;
@@ -46,7 +46,7 @@ struct ExitRow {
 // Groups exits by their keys.
 class ExitTable {
  public:
-  ExitTable(const std::vector<ExitKey>& keys, Session& session);
+  ExitTable(const std::vector<ExitKey>& keys, resolve::Session& session);
 
   bool has(ExitKey key) const { return (keys_ >> index_of(key) & 1) != 0; }
   void add(const GuestExit& exit, uint64_t time);
@@ -66,7 +66,7 @@ class ExitTable {
 
   Name function_of(const GuestExit& exit);
 
-  Session& session_;
+  resolve::Session& session_;
   uint32_t keys_ = 0;
   Interner<ExitGroup, size_t> groups_;
   std::vector<ExitRow> rows_;  // by group
@@ -78,4 +78,4 @@ class ExitTable {
   uint64_t total_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -6,7 +6,7 @@
 
 #include "kvmprof/perfdata/format/sideband.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // Between these two times, records of this CPU may be missing.
 struct LossGap {
@@ -25,13 +25,13 @@ class LossGaps {
   explicit LossGaps(std::vector<LossGap> foreknown);
 
   // For each record of the rings that hold the samples.
-  void on_record(const SampleId& id) {
+  void on_record(const perfdata::SampleId& id) {
     Ring& ring = ring_of(id.cpu);
     ring.before_last = ring.last;
     ring.last = newest_ = id.time;
     ++ring.records;
   }
-  void on_lost(const LostRecord& lost, const SampleId& id);
+  void on_lost(const perfdata::LostRecord& lost, const perfdata::SampleId& id);
   void on_announcement(const LossGap& gap);
   void on_end();
 
@@ -72,4 +72,4 @@ class LossGaps {
   bool announced_ = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

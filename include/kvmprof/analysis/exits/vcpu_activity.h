@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 enum class VcpuPhase : uint8_t { Guest, Handling, Halted, Waiting, Unknown };
 constexpr size_t kVcpuPhases = 5;
@@ -55,4 +55,4 @@ class VcpuActivity {
   Thread thread_ = Thread::Unknown;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

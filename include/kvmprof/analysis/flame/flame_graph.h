@@ -9,7 +9,7 @@
 #include "kvmprof/analysis/table/histogram.h"
 #include "kvmprof/base/address.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 struct FlameNode {
   uint32_t source = 0;  // in the FlameTree
@@ -41,9 +41,9 @@ FlameGraph lay_out_flame_graph(const FlameTree& tree, const std::vector<Counts>&
 // same profile and settings.
 FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& settings,
                              size_t event, std::span<const Row* const> rows, Filter& filter,
-                             Session& session);
+                             resolve::Session& session);
 // Of all selected samples of `event`.
 FlameGraph build_flame_graph(const Profile& profile, size_t event, const Filter& filter,
-                             Session& session);
+                             resolve::Session& session);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -8,7 +8,7 @@
 #include "kvmprof/analysis/flame/flame_tree.h"
 #include "kvmprof/analysis/samples/sample_selection.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // Under the root come the machine, the command and the stack.
 class FlameTimeline {
@@ -60,4 +60,4 @@ class FlameTimeline {
   uint64_t slice_nanoseconds_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

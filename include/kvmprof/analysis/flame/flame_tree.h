@@ -11,7 +11,7 @@
 #include "kvmprof/base/address.h"
 #include "kvmprof/resolve/session.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // Its texts are printable.
 struct FlameLabel {
@@ -20,7 +20,7 @@ struct FlameLabel {
   Kind kind = Kind::Root;
   std::string_view name;  // all unnamed code of a DSO goes by the DSO's name
   Name dso = nullptr;
-  CpuMode mode = CpuMode::Unknown;
+  perfdata::CpuMode mode = perfdata::CpuMode::Unknown;
 
   // The name, with what tells its kind: "VM web1", "[libc.so.6]".
   std::string caption() const;
@@ -66,12 +66,12 @@ class StackPlacer {
   // Gets each label before the tree does. Without one, labels last as long as the session.
   using Rename = std::function<FlameLabel(FlameLabel)>;
 
-  StackPlacer(FlameTree& tree, const Filter& filter, Session& session, Rename rename = {});
+  StackPlacer(FlameTree& tree, const Filter& filter, resolve::Session& session, Rename rename = {});
 
   uint32_t place_label(uint32_t base, const FlameLabel& label);
-  uint32_t place_command(uint32_t base, Name comm, const RecordedVm* vm);
+  uint32_t place_command(uint32_t base, Name comm, const resolve::RecordedVm* vm);
   // A sample without a stack has its own function there.
-  uint32_t place_code(uint32_t base, FrameId frame, StackId stack);
+  uint32_t place_code(uint32_t base, resolve::FrameId frame, resolve::StackId stack);
 
  private:
   // Where a stack ended when it last stood on `base`. Few stacks are seen on more than one.
@@ -80,19 +80,19 @@ class StackPlacer {
     uint32_t node = UINT32_MAX;
   };
 
-  uint32_t descend(uint32_t node, FrameId frame);
+  uint32_t descend(uint32_t node, resolve::FrameId frame);
   uint32_t intern(const FlameLabel& label);
-  FlameLabel label_of(FunctionId id);
+  FlameLabel label_of(resolve::FunctionId id);
 
   FlameTree& tree_;
   const Filter& filter_;
-  Session& session_;
-  const Stacks& stacks_;
+  resolve::Session& session_;
+  const resolve::Stacks& stacks_;
   Rename rename_;
   std::vector<Range<uint32_t>> label_ranges_;  // by frame; empty until needed
   std::vector<uint32_t> frame_labels_;         // outermost first
   std::vector<Placement> placements_;          // by stack
-  std::vector<StackId> unplaced_;
+  std::vector<resolve::StackId> unplaced_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -8,7 +8,7 @@
 #include "kvmprof/analysis/samples/time_ranges.h"
 #include "kvmprof/resolve/session.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // An empty list lets everything through.
 struct FilterSettings {
@@ -29,20 +29,20 @@ struct FilterSettings {
 class Filter {
  public:
   // Fails when the recording lacks what a filter goes by.
-  Filter(FilterSettings settings, Session& session);
+  Filter(FilterSettings settings, resolve::Session& session);
 
   // What is out of scope does not count at all. What is only not selected still counts in totals.
-  bool in_scope(const SampleId& id) const;
+  bool in_scope(const perfdata::SampleId& id) const;
   // Code that is hidden does not count either, and is left out of stacks.
-  bool hides(FrameId frame) const;
-  bool selects_task(const SampleId& id, const Task& task) const;
-  bool selects_code(const ResolvedSample& sample);
+  bool hides(resolve::FrameId frame) const;
+  bool selects_task(const perfdata::SampleId& id, const resolve::Task& task) const;
+  bool selects_code(const resolve::ResolvedSample& sample);
   // The same for a caller, which has no address of its own to match.
-  bool selects_caller(FrameId frame, FunctionId function);
+  bool selects_caller(resolve::FrameId frame, resolve::FunctionId function);
 
   bool needs_names() const { return !settings_.symbols.empty(); }
 
-  bool selects(const ResolvedSample& sample) {
+  bool selects(const resolve::ResolvedSample& sample) {
     return in_scope(sample.fields) && selects_task(sample.fields, sample.task) &&
            selects_code(sample);
   }
@@ -58,15 +58,15 @@ class Filter {
     bool name = true;
   };
 
-  Verdict verdict(FrameId frame);
-  bool selects_address(const ResolvedSample& sample);
+  Verdict verdict(resolve::FrameId frame);
+  bool selects_address(const resolve::ResolvedSample& sample);
 
   FilterSettings settings_;
-  Session& session_;
-  std::vector<TimeSpan> times_;
+  resolve::Session& session_;
+  std::vector<perfdata::TimeSpan> times_;
   std::vector<uint64_t> addresses_;
   std::vector<std::optional<Verdict>> verdicts_;  // by frame
   std::vector<uint64_t> selected_by_frame_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

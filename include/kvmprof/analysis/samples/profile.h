@@ -9,7 +9,7 @@
 #include "kvmprof/analysis/table/sort_keys.h"
 #include "kvmprof/resolve/session.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 struct Counts {
   uint64_t period = 0;
@@ -25,7 +25,7 @@ struct Counts {
 // All about a sample but its code. What no sort key asks for is left at its default.
 struct SampleKey {
   Name comm = nullptr;
-  const RecordedVm* vm = nullptr;
+  const resolve::RecordedVm* vm = nullptr;
   int32_t vcpu = -1;
   int32_t pid = -1;
   int32_t tid = -1;
@@ -60,12 +60,12 @@ struct ProfileSettings {
 };
 
 // Counts equal samples together. Its size follows the distinct stacks, not the recording.
-class Profile : public SampleSink {
+class Profile : public resolve::SampleSink {
  public:
   struct Entry {
     OriginId origin;
-    FrameId frame;
-    StackId stack;
+    resolve::FrameId frame;
+    resolve::StackId stack;
     uint16_t event;
     bool selected;  // otherwise only its callers may be
 
@@ -77,7 +77,7 @@ class Profile : public SampleSink {
 
   Profile(ProfileSettings settings, Filter& filter, size_t event_count);
 
-  void on_sample(const ResolvedSample& sample) override;
+  void on_sample(const resolve::ResolvedSample& sample) override;
   // Takes over an entry of another profile that has the same keys, but not its listed samples.
   void add(const SampleKey& origin, Entry entry, const Counts& tally);
 
@@ -111,4 +111,4 @@ class Profile : public SampleSink {
   bool has_guest_samples_ = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // Enough to find a sample again.
 struct SampleMark {
@@ -32,4 +32,4 @@ class Reservoir {
   std::vector<Kept> heap_;  // the highest ticket first
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -7,20 +7,20 @@
 #include "kvmprof/analysis/samples/filter.h"
 #include "kvmprof/analysis/samples/profile.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // The samples of a recording that pass a filter and belong to chosen events.
 class SampleSelection {
  public:
   // No names choose all events. Fails for a name that the recording lacks.
-  SampleSelection(Session& session, const FilterSettings& filter,
+  SampleSelection(resolve::Session& session, const FilterSettings& filter,
                   const std::vector<std::string>& event_names);
 
-  Session& session() { return session_; }
+  resolve::Session& session() { return session_; }
   const Filter& filter() const { return filter_; }
 
   // Each runs the session, so only one may be called.
-  void for_each(const std::function<void(const ResolvedSample&)>& visit);
+  void for_each(const std::function<void(const resolve::ResolvedSample&)>& visit);
   // What the filter's DSOs and symbols leave out is there too, in entries that are not `selected`.
   Profile count(const ProfileSettings& settings);
 
@@ -28,18 +28,18 @@ class SampleSelection {
   std::vector<size_t> events() const;
   uint64_t size() const;
   // Of the samples in the filter's scope; zeros when they have no times.
-  TimeSpan times() const { return times_; }
+  perfdata::TimeSpan times() const { return times_; }
   // When those begin, in nanoseconds since 1970; zero when unknown.
   uint64_t wall_clock_start() const;
 
  private:
-  void run(const std::function<void(const ResolvedSample&)>& visit);
+  void run(const std::function<void(const resolve::ResolvedSample&)>& visit);
 
-  Session& session_;
+  resolve::Session& session_;
   Filter filter_;
   std::vector<bool> chosen_;      // by event
   std::vector<uint64_t> counts_;  // by event
-  TimeSpan times_;
+  perfdata::TimeSpan times_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

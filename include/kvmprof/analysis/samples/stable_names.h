@@ -5,13 +5,13 @@
 
 #include "kvmprof/resolve/session.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // "[guest.kernel.kallsyms]" for "[guest.kernel.kallsyms.PID]", and "[JIT]" for "[JIT] tid PID".
 std::string_view stable_dso_name(std::string_view dso);
 // "[unknown]" for ":TID".
 std::string_view stable_comm(std::string_view comm);
 // "[guest]" for a VM that is known only by its pid.
-std::string_view stable_machine_label(const RecordedVm* vm);
+std::string_view stable_machine_label(const resolve::RecordedVm* vm);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -7,13 +7,13 @@
 
 #include "kvmprof/perfdata/header/metadata.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // perf's --time.
 class TimeRanges {
  public:
   TimeRanges() = default;
-  explicit TimeRanges(TimeSpan span) : spans_{span} {}
+  explicit TimeRanges(perfdata::TimeSpan span) : spans_{span} {}
   // "START,STOP" in seconds, where either may be missing, and several such separated by spaces. Or
   // shares of the recording, separated by commas: "10%/2" is its second tenth, as is "10%-20%".
   // Throws UsageError.
@@ -21,7 +21,7 @@ class TimeRanges {
 
   const std::string& text() const { return text_; }
   // Both ends count. Fails for shares of a recording that does not say when it began and ended.
-  std::vector<TimeSpan> spans_in(const Metadata& metadata) const;
+  std::vector<perfdata::TimeSpan> spans_in(const perfdata::Metadata& metadata) const;
 
  private:
   struct Share {
@@ -32,11 +32,11 @@ class TimeRanges {
   static Share parse_share(std::string_view text);
 
   std::string text_;
-  std::vector<TimeSpan> spans_;
+  std::vector<perfdata::TimeSpan> spans_;
   std::vector<Share> shares_;
 };
 
 // Nanoseconds, from "100ms" or "0.5s"; without a unit it is in nanoseconds. Throws UsageError.
 uint64_t parse_time_quantum(std::string_view text);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

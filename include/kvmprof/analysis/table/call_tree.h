@@ -6,7 +6,7 @@
 
 #include "kvmprof/analysis/samples/profile.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // perf's `report -g`.
 struct CallGraphSettings {
@@ -33,7 +33,7 @@ struct Position {
 
 // A node of a call graph. What the graph's key does not tell apart is left at its default.
 struct Call {
-  FunctionId function{};
+  resolve::FunctionId function{};
   Position position;
   uint64_t place = 0;
 
@@ -73,4 +73,4 @@ struct CallChain {
 std::vector<CallChain> list_call_chains(const CallTree& tree, const CallGraphSettings& settings,
                                         uint64_t total_period);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

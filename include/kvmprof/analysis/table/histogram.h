@@ -13,12 +13,12 @@
 #include "kvmprof/analysis/samples/profile.h"
 #include "kvmprof/analysis/table/call_tree.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // The code that a row stands for, as far as the sort keys tell.
 struct Location {
   Name dso = nullptr;
-  FunctionId function{};
+  resolve::FunctionId function{};
   Name file = nullptr;
   Position position;
 
@@ -58,7 +58,7 @@ struct Row {
 
   const SampleKey* origin = nullptr;  // the table holds both
   const Location* location = nullptr;
-  FrameId frame{};                       // the first that counted for it
+  resolve::FrameId frame{};              // the first that counted for it
   uint32_t depth = 0;                    // of the longest of its stacks
   absl::InlinedVector<Share, 1> shares;  // one for each event of the table
   std::unique_ptr<Details> details;
@@ -97,7 +97,7 @@ struct HistogramSettings {
   // Narrows a profile that is already made. It must have kept the tids to be narrowed by them.
   struct Zoom {
     struct GuestThread {
-      const RecordedVm* vm;
+      const resolve::RecordedVm* vm;
       int32_t tid;
 
       bool operator==(const GuestThread&) const = default;
@@ -106,7 +106,7 @@ struct HistogramSettings {
     std::optional<Name> dso;  // as a row has it
     std::optional<int32_t> tid;
     std::optional<GuestThread> guest_thread;
-    std::optional<const RecordedVm*> vm;
+    std::optional<const resolve::RecordedVm*> vm;
   };
 
   SortKeys keys;   // no figures
@@ -125,6 +125,6 @@ struct HistogramSettings {
 
 // Events without samples get no table.
 std::vector<Table> build_tables(const Profile& profile, const HistogramSettings& settings,
-                                Filter& filter, Session& session);
+                                Filter& filter, resolve::Session& session);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 // A column. The figures come first; the others tell rows apart.
 enum class SortKey : uint8_t {
@@ -51,4 +51,4 @@ SortKeys parse_sort_keys(std::string_view text, const SortKeys& defaults);
 
 std::string_view heading_of(SortKey key);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

@@ -11,7 +11,7 @@
 
 #include "kvmprof/perfdata/tracepoints/tracepoints.h"
 
-namespace kvmprof {
+namespace kvmprof::analysis {
 
 enum class KvmEventKind : uint8_t { Entry, Exit, Mmio, Port, Msr, Wakeup };
 
@@ -44,28 +44,29 @@ struct KvmEvent {
 
 class KvmEventDecoder {
  public:
-  explicit KvmEventDecoder(const Metadata& metadata);
+  explicit KvmEventDecoder(const perfdata::Metadata& metadata);
 
   bool has(KvmEventKind kind) const;
   // Nothing for a sample of another event, and for a damaged one.
-  std::optional<KvmEvent> decode(size_t event, const Sample& sample);
+  std::optional<KvmEvent> decode(size_t event, const perfdata::Sample& sample);
   uint64_t damaged_samples() const { return damaged_; }
 
  private:
   struct Layout {
     KvmEventKind kind;
-    TracepointField subject;
-    TracepointField detail;
+    perfdata::TracepointField subject;
+    perfdata::TracepointField detail;
   };
 
-  std::optional<Layout> layout_of(const Attr& attr) const;
-  const ExitReason& reason(uint64_t code, uint64_t isa, size_t event, const Sample& sample);
+  std::optional<Layout> layout_of(const perfdata::Attr& attr) const;
+  const ExitReason& reason(uint64_t code, uint64_t isa, size_t event,
+                           const perfdata::Sample& sample);
 
-  const Metadata& metadata_;
-  TracepointFormats formats_;
+  const perfdata::Metadata& metadata_;
+  perfdata::TracepointFormats formats_;
   std::vector<std::optional<Layout>> layouts_;                   // by event
   std::map<std::pair<uint64_t, uint64_t>, ExitReason> reasons_;  // by code and instruction set
   uint64_t damaged_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::analysis

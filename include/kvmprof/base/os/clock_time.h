@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <ctime>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 // In nanoseconds, as the records of an event with that clock have it.
 uint64_t clock_time(clockid_t clock);
 uint64_t clock_resolution(clockid_t clock);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -1,8 +1,8 @@
 #pragma once
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 // Raises the soft limit on open files to the hard one. The usual 1024 is there for select().
 void raise_descriptor_limit();
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -13,7 +13,7 @@
 
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 class UniqueFd {
  public:
@@ -101,4 +101,4 @@ bool make_directories(const std::string& path, mode_t mode);
 std::string_view base_name(std::string_view path);
 std::string_view directory_name(std::string_view path);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -4,7 +4,7 @@
 
 #include "kvmprof/base/os/file.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 // The file that a command makes; under sudo, with the calling user's rights. It starts out under a
 // temporary name, so that a run which fails leaves an earlier file as it was. Failures throw Error.
@@ -45,4 +45,4 @@ class OutputFile {
 // Deletes such a file, with the same rights. False, with errno set, on failure.
 bool remove_output(const std::string& path) noexcept;
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/address.h"
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 struct ProcessMapping {
   AddressRange range;
@@ -25,4 +25,4 @@ struct ProcessMapping {
 // The text of /proc/PID/maps. A line that is no mapping is left out.
 std::vector<ProcessMapping> parse_process_maps(std::string_view text);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

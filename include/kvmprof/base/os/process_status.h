@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 // /proc/TID/status as it was when read. A thread that has gone has no fields.
 class ProcessStatus {
@@ -26,4 +26,4 @@ class ProcessStatus {
 
 std::vector<int> threads_of(int pid);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 // A library that few runs need, and that would cost each of them time and memory if it were linked.
 // Its symbols stay private. It is never unloaded, since libraries keep what they have allocated.
@@ -24,4 +24,4 @@ class SharedLibrary {
   void* handle_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 struct SudoCaller {
   uid_t uid = 0;
@@ -41,4 +41,4 @@ class CallersRights {
   std::optional<Former> former_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

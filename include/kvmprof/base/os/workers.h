@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::inline base {
 
 // The CPUs that this process may run on.
 size_t available_cpus();
@@ -51,4 +51,4 @@ class Workers {
   std::vector<std::jthread> threads_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::inline base

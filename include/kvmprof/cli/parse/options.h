@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 using Arguments = std::vector<std::string>;
 
@@ -70,4 +70,4 @@ uint64_t integer_value(std::string_view text, uint64_t lowest, uint64_t highest)
 std::vector<int> id_list_value(std::string_view text);
 std::vector<int> cpu_list_value(std::string_view text);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

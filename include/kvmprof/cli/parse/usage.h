@@ -6,7 +6,7 @@
 
 #include "kvmprof/cli/command.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 struct Usage {
   CommandInfo command;
@@ -20,4 +20,4 @@ Usage usage_of(const CommandInfo& command);
 // As in "-F, --freq N".
 std::string option_synopsis(const Options::Option& option);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

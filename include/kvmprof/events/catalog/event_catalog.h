@@ -7,7 +7,7 @@
 
 #include "kvmprof/events/catalog/kernel_folders.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 enum class EventKind : uint8_t { Hardware, Software, Cache, Pmu, Tracepoint, Libpfm };
 
@@ -23,4 +23,4 @@ std::vector<ListedEvent> list_events(EventKind kind, const KernelFolders& folder
 // Whether there are hardware counters, which raw events program.
 bool has_core_pmu(const KernelFolders& folders = {});
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

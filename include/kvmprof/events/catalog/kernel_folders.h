@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 // Where the kernel describes its events.
 struct KernelFolders {
@@ -10,4 +10,4 @@ struct KernelFolders {
   std::string tracefs;  // empty: wherever it is mounted, mounting it if need be
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -9,7 +9,7 @@
 
 #include "kvmprof/perfdata/format/attr.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 struct Pmu {
   std::string name;
@@ -28,13 +28,13 @@ struct Pmu {
   std::optional<std::string> definition_of(std::string_view alias) const;
 
   // Replaces the bits that one of terms() stands for. Throws UsageError if `value` does not fit.
-  void set_term(Attr& attr, std::string_view term, uint64_t value) const;
+  void set_term(perfdata::Attr& attr, std::string_view term, uint64_t value) const;
 };
 
 // By name, except that on a hybrid CPU the big cores come first.
 std::vector<Pmu> read_pmus(const std::string& sysfs);
 
 // The field called "config", "config1" or "config2", or null.
-uint64_t* config_field(Attr& attr, std::string_view name);
+uint64_t* config_field(perfdata::Attr& attr, std::string_view name);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -5,9 +5,10 @@
 #include "kvmprof/events/catalog/kernel_folders.h"
 #include "kvmprof/perfdata/header/metadata.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 // Metadata::tracing_data for the tracepoints among `events`; empty when there are none.
-ByteBuffer read_tracing_data(std::span<const Event> events, const KernelFolders& folders = {});
+ByteBuffer read_tracing_data(std::span<const perfdata::Event> events,
+                             const KernelFolders& folders = {});
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

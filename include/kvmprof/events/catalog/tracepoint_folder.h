@@ -7,7 +7,7 @@
 
 #include "kvmprof/events/catalog/kernel_folders.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 struct Tracepoint {
   std::string system;
@@ -42,4 +42,4 @@ class TracepointFolder {
   std::string path_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -6,7 +6,7 @@
 
 #include "kvmprof/events/open/event_plan.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 // Changes the plan, with a note where it matters, until each event opens; or fails and says why.
 // Keep the returned events until the real ones are open: closing the last user of a tracepoint
@@ -15,6 +15,6 @@ namespace kvmprof {
                                                         Notes& notes);
 
 // The cause and the remedy for an errno of perf_event_open.
-std::string explain_refusal(int code, const Attr& attr, bool whole_cpu);
+std::string explain_refusal(int code, const perfdata::Attr& attr, bool whole_cpu);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -7,7 +7,7 @@
 #include "kvmprof/events/settings.h"
 #include "kvmprof/events/syntax/event_syntax.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 struct PlannedEvent : ChosenEvent {
   UniqueFd cgroup;
@@ -30,6 +30,6 @@ EventPlan plan_events(const RecordSettings& settings, const Targets& targets, No
 
 // A disabled event that counts nothing and needs no privilege. Its records end like those of
 // `other`, and are on the same clock.
-Attr idle_event_like(const Attr& other);
+perfdata::Attr idle_event_like(const perfdata::Attr& other);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

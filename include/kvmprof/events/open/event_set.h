@@ -7,7 +7,7 @@
 #include "kvmprof/events/open/event_plan.h"
 #include "kvmprof/events/rings/ring_set.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 struct LostCounts {
   uint64_t samples = 0;
@@ -31,7 +31,7 @@ class EventSet {
   EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_size, Notes& notes);
 
   // The events as the file describes them.
-  std::vector<Event> file_events() const;
+  std::vector<perfdata::Event> file_events() const;
   const Owner* owner_of(uint64_t kernel_id) const;
   bool defers_stacks() const { return plan_.defers_stacks(); }
   RingSet& rings() { return rings_; }
@@ -68,7 +68,8 @@ class EventSet {
   void connect(const OpenEvent& opened, const Ring& ring, bool own_id);
 
   EventPlan plan_;
-  std::optional<Attr> tracker_attr_;  // none when the first event has to do the tracking itself
+  std::optional<perfdata::Attr>
+      tracker_attr_;  // none when the first event has to do the tracking itself
   RingSet rings_;
   std::vector<OpenEvent> events_;
   std::vector<OpenEvent> trackers_;
@@ -80,4 +81,4 @@ class EventSet {
   absl::flat_hash_map<uint64_t, Owner> owners_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

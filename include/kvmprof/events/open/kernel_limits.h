@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 // The sysctl kernel.perf_event_NAME.
 std::optional<int64_t> perf_sysctl(std::string_view name);
@@ -19,4 +19,4 @@ std::string explain_descriptor_limit();
 std::string explain_locked_memory_limit();
 std::string explain_paranoia(int level_needed);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

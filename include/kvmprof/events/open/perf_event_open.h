@@ -3,7 +3,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/perfdata/format/attr.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 // What an event watches. The default is the calling thread, wherever it runs.
 struct EventTarget {
@@ -13,6 +13,6 @@ struct EventTarget {
 };
 
 // The system call. Gives no descriptor, with errno set, when the kernel refuses.
-UniqueFd open_perf_event(const Attr& attr, EventTarget target = {}, int leader_fd = -1);
+UniqueFd open_perf_event(const perfdata::Attr& attr, EventTarget target = {}, int leader_fd = -1);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

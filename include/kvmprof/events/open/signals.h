@@ -2,7 +2,7 @@
 
 #include "kvmprof/base/os/file.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 // Turns the signals that ask us to stop, and the end of a child, into a readable descriptor.
 // A closed pipe and a file size limit become write errors. The signals stay blocked for good, so
@@ -19,4 +19,4 @@ class Signals {
   UniqueFd fd_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -11,7 +11,7 @@
 #include "kvmprof/events/settings.h"
 #include "kvmprof/kvm/discover/vm.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 struct TargetThread {
   static constexpr int kEveryThread = -1;
@@ -32,7 +32,7 @@ struct Targets {
   // Where to look for more running threads: each process has the pattern for its own.
   std::map<int, TargetThread> processes;
   std::optional<uid_t> user;
-  std::vector<Vm> vms;        // those of --vm that run at the start
+  std::vector<kvm::Vm> vms;   // those of --vm that run at the start
   bool may_be_empty = false;  // whether VMs may yet come, and something else sets the duration
 
   std::vector<int> pids() const;
@@ -47,4 +47,4 @@ size_t add_new_threads(Targets& targets);
 // `name` counts from the root of the hierarchy that has the perf_event controller.
 UniqueFd open_cgroup(const std::string& name);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -7,7 +7,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/events/open/signals.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 // The command to record. Its process is forked at once, with the signals and limits that we were
 // given, and waits for start(), so that events can be attached before it runs.
@@ -34,4 +34,4 @@ class Workload {
   std::optional<int> status_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -8,7 +8,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/perfdata/format/attr.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 size_t page_size();
 
@@ -18,7 +18,8 @@ class Ring {
  public:
   // `size` is a power of two. fd() becomes readable after each `wakeup_bytes`. Only events on the
   // clock of `like` can write to it. Gives nothing when the user may not lock so much memory.
-  static std::optional<Ring> create(int cpu, size_t size, size_t wakeup_bytes, const Attr& like);
+  static std::optional<Ring> create(int cpu, size_t size, size_t wakeup_bytes,
+                                    const perfdata::Attr& like);
   // The buffer of one event on one thread. Gives nothing, with errno set, when the kernel refuses.
   static std::optional<Ring> of_event(UniqueFd event, size_t size);
 
@@ -55,4 +56,4 @@ class Ring {
   bool has_been_full_ = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -7,7 +7,7 @@
 #include "kvmprof/events/open/event_plan.h"
 #include "kvmprof/events/rings/ring.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 using RingsByCpu = std::map<int, Ring>;
 
@@ -25,4 +25,4 @@ size_t default_locked_bytes_per_cpu(size_t cpus);
 RingSet create_rings(const Targets& targets, const EventPlan& plan,
                      std::optional<size_t> sample_ring_size, Notes& notes);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

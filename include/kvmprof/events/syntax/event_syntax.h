@@ -9,7 +9,7 @@
 #include "kvmprof/events/catalog/kernel_folders.h"
 #include "kvmprof/perfdata/header/metadata.h"
 
-namespace kvmprof {
+namespace kvmprof::events {
 
 // What `event/term=value/` says about sampling. For that event it wins over the command's options.
 struct SamplingTerms {
@@ -23,7 +23,7 @@ struct SamplingTerms {
 };
 
 // The attr says what to count and where, and nothing of how to sample. `ids` is empty.
-struct ChosenEvent : Event {
+struct ChosenEvent : perfdata::Event {
   std::vector<int> cpus;  // the only CPUs on which its PMU opens; empty for all
   SamplingTerms terms;
   bool chose_privilege = false;  // u, k or h: no fallback may change what it excludes
@@ -40,4 +40,4 @@ std::vector<ChosenEvent> parse_events(const std::vector<std::string>& texts,
 // Renames it as perf does after falling back to user space: "cycles" becomes "cycles:u".
 void add_modifier_to_name(std::string& name, char modifier);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::events

@@ -9,7 +9,7 @@
 
 #include "kvmprof/guest/kernel/linux_kernel.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 struct KernelField {
   // Both take the bytes of the whole struct, and give nothing for a field that lies outside them.
@@ -49,4 +49,4 @@ class KernelTypes {
   std::shared_ptr<const Index> index_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -10,7 +10,7 @@
 #include "kvmprof/base/notes.h"
 #include "kvmprof/guest/modules/modules.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // Whether this is the kernel that the guest runs now, also if the guest is idle, paused or a dump.
 // Pass the registers where they are known.
@@ -51,4 +51,4 @@ class KernelWatch {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -11,7 +11,7 @@
 #include "kvmprof/base/build_id.h"
 #include "kvmprof/guest/x86/mmu/paging.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 struct GuestSymbol {
   GuestVirtual address;
@@ -60,4 +60,4 @@ struct LinuxKernel {
   std::vector<GuestSymbol> symbols;  // in the order of /proc/kallsyms
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -9,7 +9,7 @@
 #include "kvmprof/guest/memory/physical_memory.h"
 #include "kvmprof/guest/x86/mmu/vcpu_state.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // The ELF file that QEMU's dump-guest-memory writes of an x86 guest.
 class MemoryDump final : public PhysicalMemory {
@@ -37,4 +37,4 @@ class MemoryDump final : public PhysicalMemory {
   std::vector<VcpuState> vcpus_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

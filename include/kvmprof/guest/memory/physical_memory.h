@@ -6,7 +6,7 @@
 #include "kvmprof/base/address.h"
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // A guest's RAM. An adversary may own it, and it changes while it is read. Any thread may read.
 class PhysicalMemory {
@@ -29,4 +29,4 @@ class PhysicalMemory {
   }
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -8,7 +8,7 @@
 #include "kvmprof/base/notes.h"
 #include "kvmprof/guest/kernel/linux_kernel.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // Where a table of ORC rows lies. Empty for code that has none.
 struct OrcLocation {
@@ -34,4 +34,4 @@ GuestModules read_guest_modules(const LinuxKernel& kernel, Notes& notes);
 // What /proc/modules shows to root.
 std::string guest_proc_modules(const LinuxKernel& kernel, Notes& notes);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // How a guest's kernel stacks are walked.
 enum class GuestUnwind : uint8_t { Auto, Orc, FramePointers, Scan };
@@ -16,4 +16,4 @@ constexpr std::string_view guest_unwind_name(GuestUnwind method) {
   return kNames[static_cast<size_t>(method)];
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

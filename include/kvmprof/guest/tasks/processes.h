@@ -7,7 +7,7 @@
 #include "kvmprof/base/notes.h"
 #include "kvmprof/guest/kernel/linux_kernel.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 struct GuestThread {
   int32_t tid = 0;
@@ -28,4 +28,4 @@ struct GuestProcess {
 // By rising pid. The guest runs on meanwhile. Throws Error when its kernel does not tell of them.
 std::vector<GuestProcess> read_guest_processes(const LinuxKernel& kernel, Notes& notes);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

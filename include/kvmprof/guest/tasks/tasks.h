@@ -8,7 +8,7 @@
 #include "kvmprof/base/notes.h"
 #include "kvmprof/guest/kernel/linux_kernel.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 struct CurrentTask {
   int32_t pid = 0;  // of the process, in the guest's first pid namespace
@@ -51,4 +51,4 @@ class GuestTaskReader;
 std::shared_ptr<GuestTaskReader> open_task_atlas(std::shared_ptr<const LinuxKernel> kernel,
                                                  SpaceListener& listener, Notes& notes);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -7,7 +7,7 @@
 
 #include "kvmprof/ksyms/find/kernel_finder.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 
 // The folders in which the user has copied or mounted the file systems of guests.
 class GuestRoots {
@@ -31,4 +31,4 @@ class GuestRoots {
   std::string mount_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

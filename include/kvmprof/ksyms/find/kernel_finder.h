@@ -15,7 +15,7 @@
 #include "kvmprof/symbols/elf/symbol_table.h"
 #include "kvmprof/symbols/find/search_paths.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 
 struct GuestFacts {
   int32_t pid = 0;
@@ -32,7 +32,7 @@ struct GuestFacts {
 struct PlacedKernel {
   AddressRange text;    // empty when unknown
   AddressRange extent;  // all that `symbols` can name, init text too
-  PlacedSymbols symbols;
+  symbols::PlacedSymbols symbols;
   std::vector<KernelModule> modules;
   bool bound_to_vm = false;  // known for this very VM, rather than offered to all
   BuildId build_id;
@@ -44,13 +44,13 @@ struct KernelCodeQuery {
   std::string module;               // its path or name; empty for the kernel
   BuildId build_id;
   uint64_t start = 0;  // of its text when it ran
-  PlacedSymbols names;
+  symbols::PlacedSymbols names;
 };
 
 struct KernelCode {
-  std::shared_ptr<const Binary> binary;  // it has a program()
-  uint64_t shift = 0;                    // from the file's addresses to those of the recording
-  std::string why_none;                  // the cause and the remedy
+  std::shared_ptr<const symbols::Binary> binary;  // it has a program()
+  uint64_t shift = 0;    // from the file's addresses to those of the recording
+  std::string why_none;  // the cause and the remedy
 };
 
 // The options' values as the user gave them: "FILE" or "VM=FILE" for the guests.
@@ -91,7 +91,7 @@ std::vector<GuestKernel> read_guest_kernels(const KernelFiles& files, Notes& not
 class KernelFinder {
  public:
   // Reads the files that the user named, and fails for one that cannot serve.
-  KernelFinder(const KernelFiles& files, const SearchPaths& paths, Notes& notes);
+  KernelFinder(const KernelFiles& files, const symbols::SearchPaths& paths, Notes& notes);
   ~KernelFinder();
 
   // Adds symbols that came with the recording. The user's files go first.
@@ -113,4 +113,4 @@ class KernelFinder {
   std::unique_ptr<Implementation> implementation_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

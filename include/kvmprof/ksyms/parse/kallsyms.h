@@ -4,9 +4,9 @@
 
 #include "kvmprof/symbols/elf/symbol_table.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 
 // The functions in a text of /proc/kallsyms, without those of modules. None when it has none.
-PlacedSymbols read_kallsyms_symbols(std::string text);
+symbols::PlacedSymbols read_kallsyms_symbols(std::string text);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

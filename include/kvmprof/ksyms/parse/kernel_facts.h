@@ -11,13 +11,13 @@
 #include "kvmprof/base/build_id.h"
 #include "kvmprof/symbols/elf/symbol_table.h"
 
-namespace kvmprof {
+namespace kvmprof::ksyms {
 
 struct KernelModule {
   std::string name;  // as in /proc/modules
   AddressRange range;
   BuildId build_id;
-  PlacedSymbols symbols;
+  symbols::PlacedSymbols symbols;
 };
 
 // What a recording offers about one kernel. Any of it may be missing.
@@ -42,4 +42,4 @@ std::optional<uint64_t> find_kallsyms_address(std::string_view kallsyms, std::st
 BuildId kernel_build_id(const std::string& root = {});
 BuildId module_build_id(const std::string& module, const std::string& root = {});
 
-}  // namespace kvmprof
+}  // namespace kvmprof::ksyms

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 // How a vCPU's thread was told from the VMM's other threads, from weakest to strongest.
 enum class ThreadEvidence : uint8_t {
@@ -60,4 +60,4 @@ RunningVms find_running_vms(const VmFolders& folders = {});
 // running VMs, when one of them means none or several.
 std::vector<Vm> select_vms(const std::vector<std::string>& names, const VmFolders& folders = {});
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -8,7 +8,7 @@
 #include "kvmprof/base/notes.h"
 #include "kvmprof/kvm/discover/vm.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 // The VMs that the values of --vm stand for now. With `may_wait`, "all" may be none yet.
 std::vector<Vm> find_target_vms(const std::vector<std::string>& names, bool may_wait, Notes& notes);
@@ -50,4 +50,4 @@ class VmMonitor {
   Clock::time_point next_look_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

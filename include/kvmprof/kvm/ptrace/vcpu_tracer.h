@@ -8,7 +8,7 @@
 
 #include "kvmprof/guest/x86/mmu/vcpu_state.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 // Whether the thread sleeps in KVM_RUN now, or runs now and has run a guest.
 bool is_running_a_vcpu(int pid, int tid);
@@ -56,7 +56,7 @@ class VcpuTracer {
   bool signal_is_on_its_way() const;
 
   // While it is held: the guest's as of its last exit.
-  std::optional<VcpuState> registers() const;
+  std::optional<guest::VcpuState> registers() const;
   // `in_guest`: the signal is known to have come while the guest ran.
   void resume(bool in_guest);
 
@@ -65,4 +65,4 @@ class VcpuTracer {
   std::unique_ptr<Attachment> attachment_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

@@ -7,7 +7,7 @@
 #include "kvmprof/guest/memory/physical_memory.h"
 #include "kvmprof/guest/x86/mmu/vcpu_state.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 // The VMM's memory may not be read, or the VMM is gone: asking again is of no use.
 class VmmUnreadable : public Error {
@@ -20,6 +20,6 @@ void check_vmm_access(int pid);
 
 // The RAM of a guest of any OS, or none: that in which the vCPU's page tables lead to its ip.
 // Throws VmmUnreadable, or Error when these registers confirm none, as later ones may.
-std::shared_ptr<const PhysicalMemory> find_guest_ram(int pid, const VcpuState& vcpu);
+std::shared_ptr<const guest::PhysicalMemory> find_guest_ram(int pid, const guest::VcpuState& vcpu);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

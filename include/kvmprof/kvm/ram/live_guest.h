@@ -8,7 +8,7 @@
 #include "kvmprof/guest/kernel/kernel_watch.h"
 #include "kvmprof/kvm/ram/guest_ram.h"
 
-namespace kvmprof {
+namespace kvmprof::kvm {
 
 // Keep one for as long as a VM is watched, and ask as often as you like: fruitless searches take at
 // most a fifth of the time, and calls in between fail at once as the last search did.
@@ -19,7 +19,7 @@ class LiveGuest {
   // The kernel that `watch` accepts, or without one, that passes kernel_runs(). Never null.
   // Throws VmmUnreadable, or Error when no kernel runs there now, as one may later.
   // The messages leave it to the caller to say which VM they are about.
-  std::shared_ptr<const LinuxKernel> find_kernel(const KernelWatch* watch = nullptr);
+  std::shared_ptr<const guest::LinuxKernel> find_kernel(const guest::KernelWatch* watch = nullptr);
 
  private:
   int pid_;
@@ -27,4 +27,4 @@ class LiveGuest {
   std::string last_failure_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::kvm

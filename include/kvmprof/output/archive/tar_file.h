@@ -8,7 +8,7 @@
 
 #include "kvmprof/base/os/file.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 // Writes a .tar.bz2 that only its owner may read. It gets its name in finish(), so a failure
 // leaves an earlier file alone. Errors throw Error.
@@ -33,4 +33,4 @@ class TarFile {
   std::unique_ptr<Stream> stream_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -6,7 +6,7 @@
 #include "kvmprof/base/os/output_file.h"
 #include "kvmprof/base/text_buffer.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 // What an export is written to. A file appears whole in finish(), or not at all.
 class ExportFile : public TextBuffer {
@@ -33,4 +33,4 @@ class ExportFile : public TextBuffer {
   uint64_t written_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

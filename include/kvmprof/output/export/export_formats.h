@@ -4,10 +4,10 @@
 #include "kvmprof/analysis/samples/sample_selection.h"
 #include "kvmprof/output/export/export_file.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
-void write_folded(SampleSelection& samples, ExportFile& out);
-void write_pprof(SampleSelection& samples, ExportFile& out);
-void write_firefox(SampleSelection& samples, ExportFile& out);
+void write_folded(analysis::SampleSelection& samples, ExportFile& out);
+void write_pprof(analysis::SampleSelection& samples, ExportFile& out);
+void write_firefox(analysis::SampleSelection& samples, ExportFile& out);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

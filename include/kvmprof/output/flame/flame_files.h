@@ -6,10 +6,12 @@
 #include "kvmprof/analysis/flame/flame_timeline.h"
 #include "kvmprof/output/export/export_file.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 // The title is printable.
-void write_flame_html(const FlameTimeline& timeline, std::string_view title, ExportFile& out);
-void write_flame_svg(const FlameTimeline& timeline, std::string_view title, ExportFile& out);
+void write_flame_html(const analysis::FlameTimeline& timeline, std::string_view title,
+                      ExportFile& out);
+void write_flame_svg(const analysis::FlameTimeline& timeline, std::string_view title,
+                     ExportFile& out);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

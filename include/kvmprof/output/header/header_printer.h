@@ -10,22 +10,23 @@
 #include "kvmprof/perfdata/read/reader.h"
 #include "kvmprof/unwind/stop_reason.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 // `report --header-only`; with `full`, the topologies that -I adds.
-void print_header(const Metadata& metadata, Output& out, bool full);
+void print_header(const perfdata::Metadata& metadata, Output& out, bool full);
 
 // `report --stats`.
-void print_record_counts(const ReadStatistics& statistics, const Metadata& metadata,
+void print_record_counts(const perfdata::ReadStatistics& statistics,
+                         const perfdata::Metadata& metadata,
                          std::span<const uint64_t> samples_per_event, Output& out);
 
 // The fields that are not zero, such as "type: 1, size: 128" when `equals` is ": ".
-std::string describe_attr(const Attr& attr, std::string_view equals);
+std::string describe_attr(const perfdata::Attr& attr, std::string_view equals);
 
 // A leader and its members, as "name{cycles,instructions}".
-std::string describe_group(const Metadata& metadata, size_t leader);
+std::string describe_group(const perfdata::Metadata& metadata, size_t leader);
 
 // Prints nothing when no stack was unwound.
-void print_stop_counts(const StopCounts& stops, Output& out);
+void print_stop_counts(const unwind::StopCounts& stops, Output& out);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

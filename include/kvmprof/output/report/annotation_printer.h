@@ -5,7 +5,7 @@
 #include "kvmprof/analysis/annotate/annotation.h"
 #include "kvmprof/base/text_buffer.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 struct AnnotationLayout {
   enum class Figure : uint8_t { Percent, Samples, Period };
@@ -17,7 +17,7 @@ struct AnnotationLayout {
 };
 
 // In the layout of `perf annotate --stdio`. The annotation must have lines.
-void print_annotation(const Annotation& annotation, size_t event, const AnnotationLayout& layout,
-                      Session& session, Output& out);
+void print_annotation(const analysis::Annotation& annotation, size_t event,
+                      const AnnotationLayout& layout, resolve::Session& session, Output& out);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -8,21 +8,21 @@
 #include "kvmprof/analysis/table/histogram.h"
 #include "kvmprof/base/text_buffer.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 struct Column {
   enum class Alignment : uint8_t { Left, Right };
 
-  SortKey key{};
+  analysis::SortKey key{};
   std::string heading;
   size_t width = 0;
   Alignment alignment = Alignment::Left;
   bool ragged = false;  // as the last column, it is not padded
-  std::function<void(const Row&, TextBuffer&)> print;
+  std::function<void(const analysis::Row&, TextBuffer&)> print;
 };
 
 struct ColumnSettings {
-  SortKeys columns;
+  analysis::SortKeys columns;
   std::vector<size_t> widths;  // by column; one that is missing or zero fits its cells
   std::string separator;       // if any, figures are not aligned
   bool nanoseconds = false;
@@ -31,22 +31,22 @@ struct ColumnSettings {
 };
 
 // perf's columns for a table, each as wide as its widest cell.
-std::vector<Column> make_columns(const Table& table, const ColumnSettings& settings,
-                                 Session& session);
+std::vector<Column> make_columns(const analysis::Table& table, const ColumnSettings& settings,
+                                 resolve::Session& session);
 
 // Without a separator, two spaces go before each.
-void print_cells(const Row& row, std::span<const Column> columns, TextBuffer& out,
+void print_cells(const analysis::Row& row, std::span<const Column> columns, TextBuffer& out,
                  std::string_view separator = {});
 
 // Seconds, to the microsecond or the nanosecond.
 void print_time(uint64_t time, bool nanoseconds, TextBuffer& out, size_t seconds_width = 0);
 
 // A node of a call graph: its name, or else its address.
-void print_call(const Call& call, CallGraphSettings::Key key, Symbolizer& symbolizer,
-                TextBuffer& out);
+void print_call(const analysis::Call& call, analysis::CallGraphSettings::Key key,
+                resolve::Symbolizer& symbolizer, TextBuffer& out);
 
 // The figure at a branch of a call graph.
-void print_call_value(const Counts& tally, uint64_t whole, CallGraphSettings::Value value,
-                      TextBuffer& out);
+void print_call_value(const analysis::Counts& tally, uint64_t whole,
+                      analysis::CallGraphSettings::Value value, TextBuffer& out);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

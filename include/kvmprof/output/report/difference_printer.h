@@ -7,16 +7,17 @@
 #include "kvmprof/analysis/table/histogram.h"
 #include "kvmprof/base/text_buffer.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 // A table of one event, with its rows as `report` names them but for addresses, pids and tids.
 // Rows that differ only in those become one.
-NamedTable name_rows(const Table& table, const SortKeys& keys, Session& session);
+analysis::NamedTable name_rows(const analysis::Table& table, const analysis::SortKeys& keys,
+                               resolve::Session& session);
 
 struct DifferenceLayout {
-  SortKeys keys;
-  SortKeys shown_keys;
-  Computation computation;
+  analysis::SortKeys keys;
+  analysis::SortKeys shown_keys;
+  analysis::Computation computation;
   std::vector<std::string> legend;  // the sides' labels, if they are to be listed
   std::string separator;
   bool periods = false;
@@ -26,7 +27,7 @@ struct DifferenceLayout {
 };
 
 // `perf diff`.
-void print_differences(const std::vector<Difference>& differences, const DifferenceLayout& layout,
-                       Output& out);
+void print_differences(const std::vector<analysis::Difference>& differences,
+                       const DifferenceLayout& layout, Output& out);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

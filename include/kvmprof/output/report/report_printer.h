@@ -5,11 +5,11 @@
 #include "kvmprof/analysis/table/histogram.h"
 #include "kvmprof/output/report/columns.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 struct ReportSettings {
   ColumnSettings columns;
-  CallGraphSettings call_graph;
+  analysis::CallGraphSettings call_graph;
   double percent_limit = 0;
   bool hierarchy = false;
   bool quiet = false;
@@ -17,14 +17,14 @@ struct ReportSettings {
 };
 
 // "Samples: 4K of event 'cycles'".
-std::string describe_samples(const Table& table, const Metadata& metadata);
+std::string describe_samples(const analysis::Table& table, const perfdata::Metadata& metadata);
 
 // Those that take a column, which a key that the filter holds to one value does not.
-SortKeys varying_keys(SortKeys keys, const FilterSettings& filter);
+analysis::SortKeys varying_keys(analysis::SortKeys keys, const analysis::FilterSettings& filter);
 
 // `perf report --stdio`. A key that the filter holds to one value heads the report instead of
 // taking a column.
-void print_report(const std::vector<Table>& tables, ReportSettings settings,
-                  const FilterSettings& filter, Session& session, Output& out);
+void print_report(const std::vector<analysis::Table>& tables, ReportSettings settings,
+                  const analysis::FilterSettings& filter, resolve::Session& session, Output& out);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

@@ -6,7 +6,7 @@
 
 #include "kvmprof/base/text_buffer.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 enum class Heat : uint8_t { Cold, Warm, Hot };
 
@@ -33,4 +33,4 @@ class ShareColor {
   TextBuffer& out_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

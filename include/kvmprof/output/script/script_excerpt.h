@@ -6,7 +6,7 @@
 
 #include "kvmprof/output/script/script_printer.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 // Some of what `script` prints, held in memory.
 struct ScriptExcerpt {
@@ -18,8 +18,8 @@ struct ScriptExcerpt {
 
 // Runs the session no further than the filter's times reach. The focus is on the first sample from
 // `focus_time` on, and about `reach` bytes are kept on either side of it.
-ScriptExcerpt read_script_excerpt(Session& session, const FilterSettings& filter,
+ScriptExcerpt read_script_excerpt(resolve::Session& session, const analysis::FilterSettings& filter,
                                   const ScriptSettings& settings, uint64_t focus_time,
                                   size_t reach = size_t{16} << 20);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

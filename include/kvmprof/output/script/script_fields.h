@@ -7,7 +7,7 @@
 
 #include "kvmprof/perfdata/header/metadata.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 enum class Field : uint8_t {
   Vm,
@@ -62,7 +62,7 @@ class FieldChoice {
   void parse(std::string_view text);
 
   // By event. Fails when the user asks for what no event has recorded.
-  std::vector<Fields> fields_for(const Metadata& metadata) const;
+  std::vector<Fields> fields_for(const perfdata::Metadata& metadata) const;
 
  private:
   struct Choice {
@@ -77,4 +77,4 @@ class FieldChoice {
   std::array<Choice, kKinds.size()> choices_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

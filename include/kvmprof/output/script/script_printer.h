@@ -6,7 +6,7 @@
 #include "kvmprof/base/text_buffer.h"
 #include "kvmprof/output/script/script_fields.h"
 
-namespace kvmprof {
+namespace kvmprof::output {
 
 struct ScriptSettings {
   FieldChoice fields;
@@ -19,10 +19,13 @@ struct ScriptSettings {
 };
 
 // Runs the session and prints what `perf script` would. Returns whether it showed symbols.
-bool print_script(Session& session, Filter& filter, const ScriptSettings& settings, Output& out);
+bool print_script(resolve::Session& session, analysis::Filter& filter,
+                  const ScriptSettings& settings, Output& out);
 
 // Adds the same text to `out`, for a caller that runs the session itself.
-std::unique_ptr<SampleSink> make_script_printer(Session& session, Filter& filter,
-                                                const ScriptSettings& settings, TextBuffer& out);
+std::unique_ptr<resolve::SampleSink> make_script_printer(resolve::Session& session,
+                                                         analysis::Filter& filter,
+                                                         const ScriptSettings& settings,
+                                                         TextBuffer& out);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::output

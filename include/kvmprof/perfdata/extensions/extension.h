@@ -10,7 +10,7 @@
 #include "kvmprof/base/build_id.h"
 #include "kvmprof/perfdata/format/sideband.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // A later one for the same pid replaces an earlier one.
 struct VmDescription {
@@ -126,4 +126,4 @@ void encode_extension(const Extension& extension, uint64_t time, ByteBuffer& out
 // For a record as Reader delivers it, with its parts joined. Gives nothing for a damaged one.
 std::optional<Extension> decode_extension(const Record& record, std::endian order);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

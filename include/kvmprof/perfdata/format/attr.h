@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // Bit numbers in Attr::flags.
 enum class AttrFlag : uint8_t {
@@ -77,4 +77,4 @@ struct Attr {
 };
 static_assert(sizeof(Attr) == 128, "perf 6.1 refuses files with larger attrs");
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

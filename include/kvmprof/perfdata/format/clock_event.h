@@ -4,7 +4,7 @@
 
 #include "kvmprof/perfdata/format/attr.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // Its periods are nanoseconds.
 inline bool is_clock_event(const Attr& attr) {
@@ -12,4 +12,4 @@ inline bool is_clock_event(const Attr& attr) {
          (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

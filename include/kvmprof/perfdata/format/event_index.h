@@ -10,7 +10,7 @@
 #include "kvmprof/perfdata/format/perf_record.h"
 #include "kvmprof/perfdata/header/metadata.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // Finds the event and the time of the kernel's records without decoding them.
 class EventIndex {
@@ -64,4 +64,4 @@ class EventIndex {
   absl::flat_hash_map<uint64_t, uint16_t> events_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

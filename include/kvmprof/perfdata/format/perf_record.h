@@ -6,7 +6,7 @@
 
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 enum class RecordType : uint32_t {
   Mmap = 1,
@@ -111,4 +111,4 @@ inline std::optional<Record> take_record(ByteReader& reader) {
   return record;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -6,7 +6,7 @@
 #include "kvmprof/perfdata/format/attr.h"
 #include "kvmprof/perfdata/format/perf_record.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // Who, when and where: the start of a sample, and the end of the kernel's other records.
 struct SampleId {
@@ -58,4 +58,4 @@ class CounterCursor {
   uint64_t left_ = 1;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -9,7 +9,7 @@
 #include "kvmprof/base/build_id.h"
 #include "kvmprof/perfdata/format/sample.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // How MMAP2 tells files apart when it carries no build id.
 struct Inode {
@@ -90,4 +90,4 @@ std::optional<Sideband> decode_sideband(const Record& record, const Attr& attr, 
 // Appends a whole record, ending in the sample id that `attr` asks for.
 void encode_sideband(const Sideband& sideband, const Attr& attr, ByteBuffer& out);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

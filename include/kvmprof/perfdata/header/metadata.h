@@ -12,7 +12,7 @@
 #include "kvmprof/perfdata/format/attr.h"
 #include "kvmprof/perfdata/format/perf_record.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 struct Event {
   Attr attr;
@@ -199,4 +199,4 @@ struct Metadata {
   std::vector<PmuCapabilities> pmu_capabilities;  // of the others
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

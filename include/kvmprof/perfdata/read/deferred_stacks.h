@@ -14,7 +14,7 @@
 
 #include "kvmprof/perfdata/read/reader.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // PERF_CONTEXT_USER_DEFERRED, which the cookie follows.
 constexpr auto kDeferredContext = static_cast<uint64_t>(-640);
@@ -101,4 +101,4 @@ class DeferredStacks {
   uint64_t overtaken_ = 0;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -12,7 +12,7 @@
 #include "kvmprof/perfdata/format/perf_record.h"
 #include "kvmprof/perfdata/header/metadata.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 struct RecordBatch {
   std::vector<Record> records;
@@ -66,4 +66,4 @@ class Reader {
   std::unique_ptr<Implementation> implementation_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -11,7 +11,7 @@
 #include "kvmprof/perfdata/format/sample.h"
 #include "kvmprof/perfdata/header/metadata.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // Texts from tracefs.
 struct TracingTexts {
@@ -72,4 +72,4 @@ class TracepointFormats {
   std::unique_ptr<Implementation> implementation_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

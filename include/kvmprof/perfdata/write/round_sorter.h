@@ -6,7 +6,7 @@
 
 #include "kvmprof/perfdata/format/event_index.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 class EnvelopeJoiner;
 
@@ -48,4 +48,4 @@ class RoundSorter {
   ByteBuffer parts_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

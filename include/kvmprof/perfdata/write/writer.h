@@ -6,7 +6,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/perfdata/header/metadata.h"
 
-namespace kvmprof {
+namespace kvmprof::perfdata {
 
 // Writes a recording that perf 6.1 opens. Whatever has been flushed can be read even if finish()
 // is never reached, event names and tracepoint formats included. Write errors throw Error.
@@ -38,4 +38,4 @@ class Writer {
   std::unique_ptr<Implementation> implementation_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::perfdata

@@ -6,13 +6,13 @@
 
 #include "kvmprof/probe/client/probe.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 
 struct WatcherSettings {
   int vmm = 0;
   std::string label;  // what notes call the VM
   clockid_t clock = CLOCK_MONOTONIC;
-  std::optional<GuestUnwind> unwind;  // nothing when no stacks are taken
+  std::optional<guest::GuestUnwind> unwind;  // nothing when no stacks are taken
   bool reads_tasks = false;
   bool just_started = false;  // so that it is no news when no kernel runs yet
 };
@@ -21,4 +21,4 @@ struct WatcherSettings {
 // WatchReport after each look, and keeps the tracers' plan up to date.
 void watch_guest(const WatcherSettings& settings, ProbeLink& link);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

@@ -15,7 +15,7 @@
 #include "kvmprof/perfdata/format/attr.h"
 #include "kvmprof/probe/protocol/probe_counts.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 
 // What the watcher, a thread of the probe, can do.
 class ProbeLink {
@@ -31,17 +31,17 @@ class ProbeLink {
 
   // No vCPU is touched before the first plan or ask_for_registers(), either of which vouches that
   // the guest is not encrypted. While there is none, samples have no stacks and no tasks.
-  virtual void publish(GuestPlans plans) = 0;
+  virtual void publish(guest::GuestPlans plans) = 0;
   // What it hears goes into the recording.
-  virtual SpaceListener& spaces() = 0;
+  virtual guest::SpaceListener& spaces() = 0;
   // For a plan that takes registers to make. Gives those of a recent sample; nothing at first.
-  virtual std::optional<VcpuState> ask_for_registers() = 0;
+  virtual std::optional<guest::VcpuState> ask_for_registers() = 0;
 };
 
 // The event that takes the place of the recorder's first one on each vCPU's thread.
 struct ProbeSampling {
-  Attr attr;        // as in the file: a clock or cycles, with a clock id
-  uint64_t id = 0;  // for its samples to bear
+  perfdata::Attr attr;  // as in the file: a clock or cycles, with a clock id
+  uint64_t id = 0;      // for its samples to bear
   size_t max_frames = 127;
 
   // Or else only tasks.
@@ -56,7 +56,7 @@ struct ProbeSettings {
 };
 
 // Why `attr` cannot stop vCPUs. Empty when it can.
-std::string_view unfit_for_guest_stacks(const Attr& attr);
+std::string_view unfit_for_guest_stacks(const perfdata::Attr& attr);
 
 // The recorder's handle. The recorder must have one thread, since this forks.
 class Probe {
@@ -100,4 +100,4 @@ class Probe {
   std::unique_ptr<Process> process_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

@@ -6,7 +6,7 @@
 #include <ctime>
 #include <functional>
 
-namespace kvmprof {
+namespace kvmprof::probe {
 
 // Runs `work` in a child that Ctrl-Z, signals to our group and `pkill kvmprof` all miss, and that
 // has none of our descriptors but `kept_fd`. The child ends when it returns. Gives its pid, or -1.
@@ -37,4 +37,4 @@ class DeadMansSwitch {
   timer_t timer_{};
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

@@ -7,7 +7,7 @@
 
 #include "kvmprof/unwind/stop_reason.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 
 // How long vCPUs were held: from when the tracer learnt of a stop until it let the thread go.
 class HoldTimes {
@@ -28,7 +28,8 @@ class HoldTimes {
 // What the tracers of one VM did. It lies in memory that the probe shares with the recorder.
 struct ProbeCounts {
   HoldTimes holds;
-  std::array<std::atomic<uint64_t>, kStopReasons> stops{};  // the stacks, by why their walk ended
+  std::array<std::atomic<uint64_t>, unwind::kStopReasons>
+      stops{};  // the stacks, by why their walk ended
 
   // Guest samples that have no stack, by cause.
   std::atomic<uint64_t> moved_on = 0;   // the registers were of another moment
@@ -44,4 +45,4 @@ struct ProbeCounts {
   std::atomic<uint64_t> lost = 0;  // samples that the recorder did not take in time
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

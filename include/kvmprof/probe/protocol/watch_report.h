@@ -7,7 +7,7 @@
 #include "kvmprof/base/address.h"
 #include "kvmprof/perfdata/extensions/extension.h"
 
-namespace kvmprof {
+namespace kvmprof::probe {
 
 // What the watcher saw in one look at its guest. Code that it told of earlier, and that is not in
 // `gone`, was still there at `started`.
@@ -17,11 +17,11 @@ struct WatchReport {
   uint64_t started = 0;  // kForever when no report will follow
   uint64_t finished = 0;
   std::vector<AddressRange> gone;
-  std::vector<GuestCode> came;  // a kernel comes ahead of its modules
-  std::string stack_method;     // empty unless it changed
+  std::vector<perfdata::GuestCode> came;  // a kernel comes ahead of its modules
+  std::string stack_method;               // empty unless it changed
 };
 
 ByteBuffer encode_watch_report(const WatchReport& report);
 std::optional<WatchReport> decode_watch_report(Bytes message);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::probe

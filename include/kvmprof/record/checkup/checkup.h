@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::record {
 
 struct Capability {
   enum class Answer : uint8_t {
@@ -24,4 +24,4 @@ struct Capability {
 // In such an order that no command undoes an earlier one. It forks, so start no thread before.
 std::vector<Capability> check_abilities();
 
-}  // namespace kvmprof
+}  // namespace kvmprof::record

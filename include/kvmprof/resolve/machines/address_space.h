@@ -6,7 +6,7 @@
 
 #include "kvmprof/base/address.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 class Dso;
 
@@ -45,4 +45,4 @@ struct AddressSpaces {
   AddressSpace user;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

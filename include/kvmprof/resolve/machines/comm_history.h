@@ -5,7 +5,7 @@
 
 #include "kvmprof/base/interner.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 // What became of the host's thread names. A report, unlike a script, is written in hindsight.
 class CommHistory {
@@ -34,4 +34,4 @@ class CommHistory {
   std::unordered_map<Name, Name> first_names_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

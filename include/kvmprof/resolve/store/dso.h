@@ -12,7 +12,7 @@
 #include "kvmprof/symbols/find/binary.h"
 #include "kvmprof/unwind/cfi/call_frame_info.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 // Something that code was mapped from. Its symbols are read when they are first needed.
 class Dso {
@@ -35,32 +35,32 @@ class Dso {
   };
 
   struct Contents {
-    std::unique_ptr<Binary> binary;  // for a file
-    PlacedSymbols symbols;           // for the rest
+    std::unique_ptr<symbols::Binary> binary;  // for a file
+    symbols::PlacedSymbols symbols;           // for the rest
   };
 
   struct Hit {
-    const Symbol* symbol;
+    const symbols::Symbol* symbol;
     uint64_t offset;
   };
 
   struct Code {
-    const Binary* binary;
+    const symbols::Binary* binary;
     ElfAddress address;
   };
 
   // Takes the names of a kernel or module, and finds the file with its instructions.
-  using CodeSearch = std::function<KernelCode(const PlacedSymbols&)>;
+  using CodeSearch = std::function<ksyms::KernelCode(const symbols::PlacedSymbols&)>;
 
   Dso(const Description& description, std::function<Contents()> load, CodeSearch search = {});
 
   const Description& description() const { return description_; }
   void move_names_to(NamePool& names);
   Kind kind() const { return description_.kind; }
-  const Binary* binary() const { return contents_.get().binary.get(); }
+  const symbols::Binary* binary() const { return contents_.get().binary.get(); }
 
   // Reads them, so that several threads can share out the work ahead of the look-ups.
-  const SymbolTable* symbols() const;
+  const symbols::SymbolTable* symbols() const;
   std::optional<Hit> symbol_at(uint64_t place) const;
   // The ELF file behind a place, which a kernel has only when its vmlinux was found.
   std::optional<Code> code_at(uint64_t place) const;
@@ -69,13 +69,13 @@ class Dso {
   // The cause and the remedy.
   std::string why_no_instructions() const;
   // Null for all but a file that was found.
-  const CallFrameInfo* call_frame_info() const { return call_frame_info_.get().get(); }
+  const unwind::CallFrameInfo* call_frame_info() const { return call_frame_info_.get().get(); }
 
  private:
   Description description_;
   Lazy<Contents> contents_;
-  Lazy<KernelCode> kernel_code_;
-  Lazy<std::unique_ptr<CallFrameInfo>> call_frame_info_;
+  Lazy<ksyms::KernelCode> kernel_code_;
+  Lazy<std::unique_ptr<unwind::CallFrameInfo>> call_frame_info_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -6,7 +6,7 @@
 #include "kvmprof/base/interner.h"
 #include "kvmprof/perfdata/format/perf_record.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 class Dso;
 
@@ -22,7 +22,7 @@ enum class FrameRole : uint8_t {
 struct Frame {
   const Dso* dso = nullptr;
   uint64_t place = 0;  // in the Dso; without one, the address
-  CpuMode mode = CpuMode::Unknown;
+  perfdata::CpuMode mode = perfdata::CpuMode::Unknown;
   FrameRole role = FrameRole::Executing;
 
   bool operator==(const Frame&) const = default;
@@ -51,4 +51,4 @@ struct Stacks {
   Interner<StackTop, StackId> tops;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -11,7 +11,7 @@
 #include "kvmprof/resolve/store/stacks.h"
 #include "kvmprof/symbols/find/binary.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 enum class FunctionId : uint32_t {};
 
@@ -20,7 +20,7 @@ struct Function {
   Name dso = nullptr;       // its short name; none outside all maps
   std::string_view symbol;  // mangled; empty when unknown
   uint64_t start = 0;       // when unknown, the address that `report` shows for it
-  CpuMode mode = CpuMode::Unknown;
+  perfdata::CpuMode mode = perfdata::CpuMode::Unknown;
   bool inlined = false;  // then `start` is that of the function which it became part of
 
   bool operator==(const Function&) const = default;
@@ -70,7 +70,7 @@ class Symbolizer {
   std::string_view name(FunctionId id);
   // These show any symbol and any line in the same way.
   std::string shown_name(std::string_view symbol) const;
-  InlineFrame level(FunctionId function, SourceLine source);
+  InlineFrame level(FunctionId function, symbols::SourceLine source);
 
  private:
   // An offset that does not fit is not remembered.
@@ -93,4 +93,4 @@ class Symbolizer {
   std::deque<std::string> name_storage_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

@@ -5,7 +5,7 @@
 
 #include "kvmprof/resolve/store/stacks.h"
 
-namespace kvmprof {
+namespace kvmprof::resolve {
 
 class AddressSpace;
 struct RecordedVm;
@@ -37,4 +37,4 @@ class TableCompactor {
   std::unordered_set<const RecordedVm*> vms_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::resolve

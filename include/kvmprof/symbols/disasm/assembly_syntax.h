@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 enum class AssemblySyntax : uint8_t { Att, Intel };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -8,7 +8,7 @@
 #include "kvmprof/base/bytes.h"
 #include "kvmprof/symbols/disasm/assembly_syntax.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 class ElfFile;
 
@@ -28,4 +28,4 @@ bool can_disassemble(const ElfFile& file);
 std::vector<Instruction> disassemble(const ElfFile& file, Range<ElfAddress> range,
                                      AssemblySyntax syntax, const TargetNamer& name_target);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 // Back references let a short name stand for an endless text. One that outgrows this stays mangled.
 constexpr size_t kMaxDemangledSize = size_t{64} << 10;
@@ -15,4 +15,4 @@ bool is_mangled(std::string_view name);
 // C++ and Rust, as perf shows them: without parameters or hashes. Other names come back unchanged.
 std::string demangle(std::string_view name);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

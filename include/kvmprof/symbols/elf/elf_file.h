@@ -16,7 +16,7 @@
 
 struct Elf;
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 struct ElfSegment {
   ElfAddress address;
@@ -101,4 +101,4 @@ class ElfFile {
   BuildId build_id_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -5,7 +5,7 @@
 #include "kvmprof/symbols/elf/elf_file.h"
 #include "kvmprof/symbols/elf/symbol_table.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 // The functions, objects, labels and PLT entries of `file`, in ELF addresses. Of a relocatable
 // file, such as a kernel module, it gives those in .text, counted from the start of that section.
@@ -14,4 +14,4 @@ namespace kvmprof {
 SymbolTable read_elf_symbols(const std::shared_ptr<const ElfFile>& file,
                              const std::shared_ptr<const ElfFile>& debug = nullptr);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

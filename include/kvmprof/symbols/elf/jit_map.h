@@ -7,11 +7,11 @@
 #include "kvmprof/symbols/elf/symbol_table.h"
 #include "kvmprof/symbols/find/search_paths.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 // The names that a JIT compiler wrote to /tmp/perf-PID.map, by run-time address, or null when there
 // is no such file. Code is replaced over time, so the last entry for an address wins.
 std::shared_ptr<const SymbolTable> read_jit_map(int32_t pid, const SearchPaths& paths,
                                                 Notes& notes);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -6,7 +6,7 @@
 
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 // An ELF section of strings, such as .strtab.
 class StringTable {
@@ -26,4 +26,4 @@ class StringTable {
   ByteReader bytes_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -9,7 +9,7 @@
 #include "kvmprof/symbols/elf/elf_file.h"
 #include "kvmprof/symbols/elf/string_table.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 struct ElfSymbol {
   uint32_t name_offset = 0;
@@ -73,4 +73,4 @@ class SymbolSection {
   mutable StringTable names_{ByteReader()};
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

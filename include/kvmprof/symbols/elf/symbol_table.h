@@ -11,7 +11,7 @@
 
 #include "kvmprof/base/address.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 // Packed, since a kernel alone has over a hundred thousand. None is longer than 4 GiB.
 class Symbol {
@@ -112,4 +112,4 @@ struct PlacedSymbols {
   std::shared_ptr<const Binary> binary;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

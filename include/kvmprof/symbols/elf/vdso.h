@@ -5,7 +5,7 @@
 
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 // As in perf's table of build ids. Maps call both "[vdso]".
 constexpr std::string_view kVdsoName = "[vdso]";
@@ -19,4 +19,4 @@ constexpr bool is_32_bit_vdso(std::string_view path, uint64_t start) {
 // The ELF image that the running kernel maps into this process. Empty when there is none.
 Bytes own_vdso();
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -14,7 +14,7 @@
 #include "kvmprof/symbols/elf/symbol_table.h"
 #include "kvmprof/symbols/find/search_paths.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 class ElfFile;
 class FileSearch;
@@ -91,4 +91,4 @@ class Binary {
   std::unique_ptr<Parts> parts_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

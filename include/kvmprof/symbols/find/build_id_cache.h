@@ -10,7 +10,7 @@
 #include "kvmprof/base/bytes.h"
 #include "kvmprof/base/os/file.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 enum class CachedFile : uint8_t { Elf, Debug, Kallsyms, Vdso };
 
@@ -48,4 +48,4 @@ class BuildIdCache {
   std::string directory_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

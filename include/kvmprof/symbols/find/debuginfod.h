@@ -6,7 +6,7 @@
 #include "kvmprof/base/build_id.h"
 #include "kvmprof/base/os/file.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 enum class ServedFile : uint8_t { Program, Debug };
 
@@ -17,4 +17,4 @@ UniqueFd fetch_from_debuginfod(const BuildId& id, ServedFile kind);
 // Why the servers in $DEBUGINFOD_URLS cannot be asked. Empty when they can, or there are none.
 std::string_view debuginfod_obstacle();
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -15,7 +15,7 @@
 #include "kvmprof/symbols/find/file_tree.h"
 #include "kvmprof/symbols/find/search_paths.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 using ElfPointer = std::shared_ptr<const ElfFile>;
 
@@ -58,4 +58,4 @@ class FileSearch {
   Notes& notes_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

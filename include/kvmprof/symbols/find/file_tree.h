@@ -8,7 +8,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/symbols/find/search_paths.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 // A machine's files, as far as a search for symbols may open them.
 class FileTree {
@@ -38,4 +38,4 @@ class FileTree {
   SearchPaths paths_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -4,7 +4,7 @@
 
 #include "kvmprof/base/os/file.h"
 
-namespace kvmprof {
+namespace kvmprof::symbols {
 
 // Where symbols are looked for.
 struct SearchPaths {
@@ -21,4 +21,4 @@ struct SearchPaths {
   std::string cache_directory() const { return symfs.empty() ? buildid_dir : symfs + "/.debug"; }
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::symbols

@@ -11,12 +11,12 @@
 #include "kvmprof/tui/terminal/terminal.h"
 #include "kvmprof/tui/views/script_view.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 struct BrowserSettings {
-  HistogramSettings histogram;
-  ReportSettings report;
-  AnnotationSettings annotation;
+  analysis::HistogramSettings histogram;
+  output::ReportSettings report;
+  analysis::AnnotationSettings annotation;
   std::optional<ScriptSource> recording;  // none for a live profile
   size_t max_rows = SIZE_MAX;
 };
@@ -28,10 +28,10 @@ class TableSource {
 
   virtual ~TableSource() = default;
 
-  virtual Session& session() = 0;
-  virtual Filter& filter() = 0;
+  virtual resolve::Session& session() = 0;
+  virtual analysis::Filter& filter() = 0;
   // It must have kept the comm and the tid, and may change only in refresh().
-  virtual const Profile& profile() = 0;
+  virtual const analysis::Profile& profile() = 0;
 
   // Called ten times a second. News is taken in once no other view covers the browser.
   virtual News poll() { return News::None; }
@@ -48,4 +48,4 @@ class TableSource {
 // Returns when the user quits, or the source ends.
 void browse_tables(Terminal& terminal, TableSource& source, BrowserSettings settings);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

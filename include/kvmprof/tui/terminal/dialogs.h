@@ -8,7 +8,7 @@
 
 #include "kvmprof/tui/terminal/terminal.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 // Whether `key` is one of those that leave a view: q, Esc and the left arrow.
 bool leaves_view(KeyCode key);
@@ -23,4 +23,4 @@ std::optional<std::string> ask_for_text(Terminal& terminal, std::string_view pro
 // Lines of text on the whole screen.
 void page_text(Terminal& terminal, std::string_view title, std::string_view text);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

@@ -1,6 +1,6 @@
 #pragma once
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 // A Unicode character, or one of the keys below.
 using KeyCode = char32_t;
@@ -21,4 +21,4 @@ constexpr KeyCode kKeyEnd = kKeyUp + 7;
 constexpr KeyCode kKeyBackTab = kKeyUp + 8;
 constexpr KeyCode kKeyF1 = kKeyUp + 9;
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

@@ -5,7 +5,7 @@
 
 #include "kvmprof/tui/terminal/keys.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 // The cursor in a list, and the part of the list that is on the screen. It knows only the list's
 // length, so its cost does not depend on that.
@@ -35,4 +35,4 @@ class ListCursor {
   bool centers_ = false;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

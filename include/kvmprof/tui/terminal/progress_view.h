@@ -4,9 +4,9 @@
 
 #include "kvmprof/tui/terminal/terminal.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 // Draws a bar once; for SessionSettings::on_progress while the terminal is open.
 void show_progress(Terminal& terminal, std::string_view input, unsigned percent);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

@@ -8,7 +8,7 @@
 
 #include "kvmprof/tui/terminal/keys.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 enum class Color : uint8_t { Default, Red, Green, Yellow, Blue, Magenta, Cyan };
 
@@ -92,4 +92,4 @@ class Terminal {
   std::vector<View*> views_;  // the one in front comes last
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

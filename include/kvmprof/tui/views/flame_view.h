@@ -5,9 +5,10 @@
 #include "kvmprof/analysis/flame/flame_graph.h"
 #include "kvmprof/tui/terminal/terminal.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 // Returns when the user leaves it. `subject` says what the graph is of.
-void show_flame_graph(Terminal& terminal, const FlameGraph& graph, std::string_view subject);
+void show_flame_graph(Terminal& terminal, const analysis::FlameGraph& graph,
+                      std::string_view subject);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

@@ -9,7 +9,7 @@
 #include "kvmprof/base/notes.h"
 #include "kvmprof/base/text_buffer.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 // Pages of plain text. On a terminal each replaces the last, and 'q' quits; elsewhere they follow
 // each other.
@@ -31,4 +31,4 @@ class LiveScreen {
   std::optional<termios> earlier_keyboard_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

@@ -7,19 +7,19 @@
 #include "kvmprof/resolve/session.h"
 #include "kvmprof/tui/terminal/terminal.h"
 
-namespace kvmprof {
+namespace kvmprof::tui {
 
 // What it takes to read a recording again and get the same names.
 struct ScriptSource {
   std::string input;
-  SessionSettings settings;
+  resolve::SessionSettings settings;
 };
 
 struct ScriptRequest {
   enum class Detail : uint8_t { Plain, Instructions, SourceLines };
 
-  std::optional<uint64_t> moment;  // a sample's time: 10 ms on either side of it are shown
-  std::optional<TimeSpan> slice;   // with neither, the whole recording
+  std::optional<uint64_t> moment;           // a sample's time: 10 ms on either side of it are shown
+  std::optional<perfdata::TimeSpan> slice;  // with neither, the whole recording
   std::optional<int32_t> tid;
   std::optional<int32_t> cpu;
   Detail detail = Detail::Plain;
@@ -29,4 +29,4 @@ struct ScriptRequest {
 // read again.
 void show_script(Terminal& terminal, const ScriptSource& source, const ScriptRequest& request);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::tui

@@ -5,7 +5,7 @@
 #include "kvmprof/base/address.h"
 #include "kvmprof/symbols/find/binary.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 struct FrameRule;
 
@@ -13,10 +13,10 @@ struct FrameRule;
 // its debug file. Any thread may use it. Nothing is read before the first question.
 class CallFrameInfo {
  public:
-  explicit CallFrameInfo(const Binary& binary);
+  explicit CallFrameInfo(const symbols::Binary& binary);
   ~CallFrameInfo();
 
-  const Binary& binary() const;
+  const symbols::Binary& binary() const;
 
   // How to find the caller of the code at `offset`, or null. The rule lasts as long as this object.
   const FrameRule* rule_at(FileOffset offset) const;
@@ -26,4 +26,4 @@ class CallFrameInfo {
   std::unique_ptr<Implementation> implementation_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -13,7 +13,7 @@
 #include "kvmprof/unwind/x86/orc_table.h"
 #include "kvmprof/unwind/x86/registers.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // A whole address space, with its code.
 class LiveMemory : public Memory {
@@ -54,4 +54,4 @@ LinuxStackEnd walk_linux_stack(LinuxUnwind method, const X86Registers& registers
                                LinuxMemory& memory, const LinuxEntryCode& entry_code,
                                size_t max_frames, std::vector<uint64_t>& addresses);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // Named for the release that brought each, though vendors move them into older ones.
 enum class OrcFormat : uint8_t { Linux4Dot14, Linux6Dot3, Linux6Dot4, Linux7Dot1 };
@@ -55,4 +55,4 @@ class OrcTable {
   ByteBuffer rows_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof {
+namespace kvmprof::unwind {
 
 // The general registers of x86-64 or i386, by their DWARF numbers, which differ between the two.
 class X86Registers {
@@ -55,4 +55,4 @@ class X86Registers {
   std::array<uint64_t, kMaxCount> values_{};
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::unwind

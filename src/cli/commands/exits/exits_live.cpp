@@ -13,7 +13,7 @@
 #include "options/reading/exit_options.h"
 #include "options/symbol_options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 void print_time_of_day(TextBuffer& out) {
@@ -30,7 +30,7 @@ class ExitsLiveCommand : public Command {
     declare_exit_recording(options, recording_);
     table_.declare(options);
     options.value("-d,--display", "SECONDS", "the time between tables (default: 1)",
-                  [this](std::string_view text) { interval_ = interval_value(text); });
+                  [this](std::string_view text) { interval_ = live::interval_value(text); });
     options.value("-E,--entries", "ROWS", "show only so many rows", [this](std::string_view text) {
       table_.report.max_rows = integer_value(text, 1, UINT32_MAX);
     });
@@ -42,7 +42,7 @@ class ExitsLiveCommand : public Command {
 
   int run(const Arguments& /*operands*/, Context& context) override {
     complete(context);
-    LiveRecorder recorder(recording_, context.notes);
+    record::LiveRecorder recorder(recording_, context.notes);
     raise_descriptor_limit();  // each program that was hit stays open
     show_tables(recorder, context);
     recorder.stop();
@@ -57,17 +57,17 @@ class ExitsLiveCommand : public Command {
     session_.kernel_files = recording_.guest_files;
     session_.paths.buildid_dir = context.buildid_dir;
     if (slow_ns_ == 0) return;
-    table_.exits.on_exit = [this](const GuestExit& exit, uint64_t end, uint64_t time) {
+    table_.exits.on_exit = [this](const analysis::GuestExit& exit, uint64_t end, uint64_t time) {
       const bool halts = exit.reason != nullptr && exit.reason->halts;
-      if (time > slow_ns_ && !halts) print_slow_exit(exit, end, time, slow_exits_);
+      if (time > slow_ns_ && !halts) output::print_slow_exit(exit, end, time, slow_exits_);
     };
   }
 
-  void show_tables(LiveRecorder& recorder, Context& context) {
-    const Signals signals;
-    LiveSession live(recorder, session_, interval_, context.notes);
-    ExitProfile profile(table_.exits, live.session());
-    LiveScreen screen(context.out, context.notes);
+  void show_tables(record::LiveRecorder& recorder, Context& context) {
+    const events::Signals signals;
+    live::LiveSession live(recorder, session_, interval_, context.notes);
+    analysis::ExitProfile profile(table_.exits, live.session());
+    tui::LiveScreen screen(context.out, context.notes);
     while (!live.has_ended()) {
       live.wait(signals.fd());
       if (signals.take_stop_request() || screen.was_told_to_quit()) return;
@@ -80,7 +80,7 @@ class ExitsLiveCommand : public Command {
     }
   }
 
-  void show(const ExitProfile& profile, LiveScreen& screen, Notes& notes) {
+  void show(const analysis::ExitProfile& profile, tui::LiveScreen& screen, Notes& notes) {
     // Only once, since the share would differ each time.
     if (profile.table().count() > 0 && !std::exchange(judged_names_, true)) {
       profile.table().note_unnamed_exits(notes);
@@ -89,7 +89,7 @@ class ExitsLiveCommand : public Command {
     if (!table_.report.as_perf) page.put("# kvmprof exits live: ");
     print_time_of_day(page);
     if (!table_.report.as_perf) page.put('\n');
-    print_exits(profile, table_.report, page);
+    output::print_exits(profile, table_.report, page);
     if (const uint64_t dropped = profile.dropped_exits(); dropped > 0) {
       page.print("# Left out: {} whose entry may have been lost\n", count_of(dropped, "exit"));
     }
@@ -98,8 +98,8 @@ class ExitsLiveCommand : public Command {
     screen.show(page.text());
   }
 
-  RecordSettings recording_;
-  SessionSettings session_;
+  events::RecordSettings recording_;
+  resolve::SessionSettings session_;
   ExitTableOptions table_;
   std::chrono::milliseconds interval_{1000};
   uint64_t slow_ns_ = 0;
@@ -119,4 +119,4 @@ const CommandInfo kExitsLiveCommand = {
     .make = make_command<ExitsLiveCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

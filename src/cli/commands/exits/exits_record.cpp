@@ -6,10 +6,10 @@
 #include "options/recording/recording_options.h"
 #include "options/symbol_options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
-bool is_empty(const TargetSettings& targets) {
+bool is_empty(const events::TargetSettings& targets) {
   return targets.pids.empty() && targets.tids.empty() && !targets.user && targets.vms.empty();
 }
 
@@ -30,7 +30,7 @@ class ExitsRecordCommand : public Command {
     // perf records the command alone, which is mostly a `sleep` that has no exits.
     if (!context.kvm && is_empty(settings_.targets)) settings_.targets.all_cpus = true;
 
-    const RecordSummary summary = record(settings_, context.notes);
+    const record::RecordSummary summary = record::record(settings_, context.notes);
     context.notes.add("{}, {} lost, {} written to {}",
                       count_of(summary.host_samples + summary.guest_samples, "event"), summary.lost,
                       human_size(summary.size), summary.destination);
@@ -38,7 +38,7 @@ class ExitsRecordCommand : public Command {
   }
 
  private:
-  RecordSettings settings_;
+  events::RecordSettings settings_;
   bool quiet_ = false;
   bool guest_code_ = false;  // asks for nothing here: a VMM's maps are always recorded
 };
@@ -56,4 +56,4 @@ const CommandInfo kExitsRecordCommand = {
     .make = make_command<ExitsRecordCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -3,7 +3,7 @@
 #include "options/reading/reading_options.h"
 #include "options/symbol_options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 class ExitsReportCommand : public Command {
@@ -29,7 +29,7 @@ class ExitsReportCommand : public Command {
 
     read({}, context);
     if (!profile_->late_gaps().empty()) read_again(context);
-    print_exits(*profile_, table_.report, context.out);
+    output::print_exits(*profile_, table_.report, context.out);
     context.out.flush();
     profile_->note_shortcomings(context.notes);
     if (session_->vms().empty()) {
@@ -39,7 +39,7 @@ class ExitsReportCommand : public Command {
   }
 
  private:
-  void read(std::vector<LossGap> foreknown, Context& context) {
+  void read(std::vector<analysis::LossGap> foreknown, Context& context) {
     profile_.reset();
     session_.emplace(reading_.input, reading_.session, context.notes);
     profile_.emplace(table_.exits, *session_, std::move(foreknown));
@@ -58,8 +58,8 @@ class ExitsReportCommand : public Command {
 
   ReadingOptions reading_;
   ExitTableOptions table_;
-  std::optional<Session> session_;
-  std::optional<ExitProfile> profile_;
+  std::optional<resolve::Session> session_;
+  std::optional<analysis::ExitProfile> profile_;
 };
 
 }  // namespace
@@ -75,4 +75,4 @@ const CommandInfo kExitsReportCommand = {
     .make = make_command<ExitsReportCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

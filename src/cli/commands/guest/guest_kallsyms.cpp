@@ -5,7 +5,7 @@
 #include "commands.h"
 #include "options/guest_operand.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 class GuestKallsymsCommand : public Command {
@@ -15,9 +15,10 @@ class GuestKallsymsCommand : public Command {
   int run(const Arguments& operands, Context& context) override {
     const auto kernel = guest_.open(operands).kernel;
     std::string lines;
-    append_kallsyms(kernel->symbols, kernel->word_size, "", /*only_text=*/false, lines);
-    for (const auto& module : read_guest_modules(*kernel, context.notes)) {
-      append_kallsyms(module->symbols, kernel->word_size, module->name, /*only_text=*/false, lines);
+    guest::append_kallsyms(kernel->symbols, kernel->word_size, "", /*only_text=*/false, lines);
+    for (const auto& module : guest::read_guest_modules(*kernel, context.notes)) {
+      guest::append_kallsyms(module->symbols, kernel->word_size, module->name, /*only_text=*/false,
+                             lines);
     }
     context.out.put(lines);
     return 0;
@@ -38,4 +39,4 @@ const CommandInfo kGuestKallsymsCommand = {
     .make = make_command<GuestKallsymsCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

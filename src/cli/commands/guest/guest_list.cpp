@@ -7,17 +7,17 @@
 #include "commands.h"
 #include "options/guest_operand.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
-std::string shown_name(const Vm& vm) { return vm.name.empty() ? "-" : printable(vm.name); }
+std::string shown_name(const kvm::Vm& vm) { return vm.name.empty() ? "-" : printable(vm.name); }
 
 // `releases` is empty, or has one for each VM.
-void print_table(const std::vector<Vm>& vms, const std::vector<std::string>& releases,
+void print_table(const std::vector<kvm::Vm>& vms, const std::vector<std::string>& releases,
                  Output& out) {
   size_t name_width = std::string_view("NAME").size();
   size_t program_width = std::string_view("VMM").size();
-  for (const Vm& vm : vms) {
+  for (const kvm::Vm& vm : vms) {
     name_width = std::max(name_width, shown_name(vm).size());
     program_width = std::max(program_width, printable(vm.program).size());
   }
@@ -33,7 +33,7 @@ void print_table(const std::vector<Vm>& vms, const std::vector<std::string>& rel
   }
 }
 
-std::string shown_release(const Vm& vm, Notes& notes) {
+std::string shown_release(const kvm::Vm& vm, Notes& notes) {
   try {
     const std::string release = open_running_kernel(vm)->release;
     if (!release.empty()) return printable(release);
@@ -52,11 +52,11 @@ class GuestListCommand : public Command {
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
-    RunningVms running = find_running_vms();
+    kvm::RunningVms running = kvm::find_running_vms();
     std::vector<std::string> releases;
     if (!names_.empty()) {
-      running.vms = select_vms(names_);
-      for (const Vm& vm : running.vms) releases.push_back(shown_release(vm, context.notes));
+      running.vms = kvm::select_vms(names_);
+      for (const kvm::Vm& vm : running.vms) releases.push_back(shown_release(vm, context.notes));
     }
     print_table(running.vms, releases, context.out);
     if (running.uninspected > 0) context.notes.add("{}", running.blind_spot());
@@ -76,4 +76,4 @@ const CommandInfo kGuestListCommand = {
     .make = make_command<GuestListCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -3,7 +3,7 @@
 #include "commands.h"
 #include "options/guest_operand.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 class GuestModulesCommand : public Command {
@@ -11,7 +11,7 @@ class GuestModulesCommand : public Command {
   void declare(Options& options) override { guest_.declare(options); }
 
   int run(const Arguments& operands, Context& context) override {
-    context.out.put(guest_proc_modules(*guest_.open(operands).kernel, context.notes));
+    context.out.put(guest::guest_proc_modules(*guest_.open(operands).kernel, context.notes));
     return 0;
   }
 
@@ -30,4 +30,4 @@ const CommandInfo kGuestModulesCommand = {
     .make = make_command<GuestModulesCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -5,7 +5,7 @@
 #include "commands.h"
 #include "options/guest_operand.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 class GuestPsCommand : public Command {
@@ -16,13 +16,14 @@ class GuestPsCommand : public Command {
   }
 
   int run(const Arguments& operands, Context& context) override {
-    const std::vector<GuestProcess> processes = read(*guest_.open(operands).kernel, context.notes);
+    const std::vector<guest::GuestProcess> processes =
+        read(*guest_.open(operands).kernel, context.notes);
     Output& out = context.out;
     print_row(out, "PID", "TID", "PPID", "UID", "THREADS", "STATE", "NAME", "COMMAND");
-    for (const GuestProcess& process : processes) {
+    for (const guest::GuestProcess& process : processes) {
       const std::string command = printable(
           process.command_line.empty() ? "[" + process.leader.comm + "]" : process.command_line);
-      for (const GuestThread& thread :
+      for (const guest::GuestThread& thread :
            shows_threads_ ? std::span(process.threads) : std::span(&process.leader, 1)) {
         print_row(out, process.leader.tid, thread.tid, process.parent, process.user,
                   process.thread_count, thread.state, printable(thread.comm), command);
@@ -32,7 +33,7 @@ class GuestPsCommand : public Command {
   }
 
  private:
-  static std::vector<GuestProcess> read(const LinuxKernel& kernel, Notes& notes) {
+  static std::vector<guest::GuestProcess> read(const guest::LinuxKernel& kernel, Notes& notes) {
     try {
       return read_guest_processes(kernel, notes);
     } catch (const Error& error) {
@@ -62,4 +63,4 @@ const CommandInfo kGuestPsCommand = {
     .make = make_command<GuestPsCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -10,7 +10,7 @@
 #include "options/guest_operand.h"
 #include "options/guest_unwind_option.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 constexpr size_t kMaxFrames = 1024;
@@ -18,7 +18,7 @@ constexpr size_t kMaxFrames = 1024;
 // Prints as `script` does.
 class FramePrinter {
  public:
-  FramePrinter(const LinuxKernel& kernel, const GuestModules& modules, Output& out)
+  FramePrinter(const guest::LinuxKernel& kernel, const guest::GuestModules& modules, Output& out)
       : kernel_(kernel), modules_(modules), out_(out), kernel_names_(names_of(kernel.symbols)) {}
 
   void print_kernel_frame(GuestVirtual address) {
@@ -37,16 +37,16 @@ class FramePrinter {
   void print_nameless_frame(uint64_t address) { print(address, {}, "unknown"); }
 
  private:
-  PlacedSymbols names_of(std::span<const GuestSymbol> symbols) const {
+  symbols::PlacedSymbols names_of(std::span<const guest::GuestSymbol> symbols) const {
     std::string lines;
-    append_kallsyms(symbols, kernel_.word_size, "", /*only_text=*/true, lines);
-    return read_kallsyms_symbols(std::move(lines));
+    guest::append_kallsyms(symbols, kernel_.word_size, "", /*only_text=*/true, lines);
+    return ksyms::read_kallsyms_symbols(std::move(lines));
   }
 
-  void print(uint64_t address, const PlacedSymbols& names, std::string_view owner) {
+  void print(uint64_t address, const symbols::PlacedSymbols& names, std::string_view owner) {
     const uint64_t place = address - names.shift;
     out_.print("\t{:16x} ", address);
-    if (const Symbol* const symbol = names.table ? names.table->find(place) : nullptr) {
+    if (const symbols::Symbol* const symbol = names.table ? names.table->find(place) : nullptr) {
       out_.print("{}+{:#x}", printable(symbol->name()), place - symbol->start());
     } else {
       out_.put("[unknown]");
@@ -54,10 +54,10 @@ class FramePrinter {
     out_.print(" ([{}])\n", printable(owner));
   }
 
-  const LinuxKernel& kernel_;
-  const GuestModules& modules_;
+  const guest::LinuxKernel& kernel_;
+  const guest::GuestModules& modules_;
   Output& out_;
-  PlacedSymbols kernel_names_;
+  symbols::PlacedSymbols kernel_names_;
 };
 
 class GuestStacksCommand : public Command {
@@ -73,16 +73,17 @@ class GuestStacksCommand : public Command {
     }
     const auto [kernel, vcpus] = guest_.open(operands);
     if (vcpus.empty()) fail("the dump has no registers; write it with QEMU's dump-guest-memory");
-    const GuestModules modules = read_guest_modules(*kernel, context.notes);
-    const auto plan = std::make_shared<GuestUnwindPlan>(kernel->memory, kernel, modules, choice_);
-    if (plan->method() == GuestUnwind::Scan) {
+    const guest::GuestModules modules = guest::read_guest_modules(*kernel, context.notes);
+    const auto plan =
+        std::make_shared<guest::GuestUnwindPlan>(kernel->memory, kernel, modules, choice_);
+    if (plan->method() == guest::GuestUnwind::Scan) {
       context.notes.add(
           "these stacks are guesses: they were found by scanning, and may hold stale callers");
     }
 
     FramePrinter printer(*kernel, modules, context.out);
-    GuestStackWalker walker;
-    GuestStack stack;
+    guest::GuestStackWalker walker;
+    guest::GuestStack stack;
     for (size_t index = 0; index < vcpus.size(); ++index) {
       walker.walk({.stacks = plan}, vcpus[index], kMaxFrames, stack);
       if (stack.kernel.empty() && stack.user.empty()) {
@@ -98,7 +99,7 @@ class GuestStacksCommand : public Command {
 
  private:
   GuestOperand guest_;
-  GuestUnwind choice_ = GuestUnwind::Auto;
+  guest::GuestUnwind choice_ = guest::GuestUnwind::Auto;
 };
 
 }  // namespace
@@ -112,4 +113,4 @@ const CommandInfo kGuestStacksCommand = {
     .make = make_command<GuestStacksCommand>,
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -4,20 +4,20 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/cli/parse/options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
-using Layout = CallGraphSettings::Layout;
-using Order = CallGraphSettings::Order;
-using Key = CallGraphSettings::Key;
-using Value = CallGraphSettings::Value;
+using Layout = analysis::CallGraphSettings::Layout;
+using Order = analysis::CallGraphSettings::Order;
+using Key = analysis::CallGraphSettings::Key;
+using BranchValue = analysis::CallGraphSettings::Value;
 
 template <typename T>
 using Choices = std::initializer_list<std::pair<std::string_view, T>>;
 
 // Any start of a word will do.
 template <typename T, typename Target>
-bool choose(std::string_view word, Choices<T> choices, Target& target) {
+bool choose_by_prefix(std::string_view word, Choices<T> choices, Target& target) {
   for (const auto& [name, value] : choices) {
     if (!name.starts_with(word)) continue;
     target = value;
@@ -35,10 +35,13 @@ bool apply_word(std::string_view word, CallGraphChoice& choice) {
   const Choices<Order> orders = {{"caller", Order::Caller}, {"callee", Order::Callee}};
   const Choices<Key> keys = {
       {"function", Key::Function}, {"address", Key::Address}, {"srcline", Key::Srcline}};
-  const Choices<Value> values = {
-      {"percent", Value::Percent}, {"period", Value::Period}, {"count", Value::Count}};
-  return choose(word, layouts, choice.settings.layout) || choose(word, orders, choice.order) ||
-         choose(word, keys, choice.settings.key) || choose(word, values, choice.settings.value);
+  const Choices<BranchValue> values = {{"percent", BranchValue::Percent},
+                                       {"period", BranchValue::Period},
+                                       {"count", BranchValue::Count}};
+  return choose_by_prefix(word, layouts, choice.settings.layout) ||
+         choose_by_prefix(word, orders, choice.order) ||
+         choose_by_prefix(word, keys, choice.settings.key) ||
+         choose_by_prefix(word, values, choice.settings.value);
 }
 
 }  // namespace
@@ -62,10 +65,10 @@ void CallGraphChoice::parse(std::string_view text) {
   }
 }
 
-CallGraphSettings CallGraphChoice::settings_for(bool children) const {
-  CallGraphSettings chosen = settings;
+analysis::CallGraphSettings CallGraphChoice::settings_for(bool children) const {
+  analysis::CallGraphSettings chosen = settings;
   chosen.order = order.value_or(children ? Order::Caller : Order::Callee);
   return chosen;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -5,17 +5,17 @@
 
 #include "kvmprof/analysis/table/call_tree.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 // What `report -g` has said so far.
 struct CallGraphChoice {
   // Words in any order, such as "fractal,2,callee". Throws UsageError.
   void parse(std::string_view text);
   // Unless the user chose, the order follows --children.
-  CallGraphSettings settings_for(bool children) const;
+  analysis::CallGraphSettings settings_for(bool children) const;
 
-  CallGraphSettings settings;
-  std::optional<CallGraphSettings::Order> order;
+  analysis::CallGraphSettings settings;
+  std::optional<analysis::CallGraphSettings::Order> order;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -8,33 +8,36 @@
 
 #include "options/recording/recording_options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 template <typename T>
 using Choice = std::pair<std::string_view, T>;
 
-constexpr auto kEvents = std::to_array<Choice<KvmEventKind>>({{"vmexit", KvmEventKind::Exit},
-                                                              {"mmio", KvmEventKind::Mmio},
-                                                              {"ioport", KvmEventKind::Port},
-                                                              {"msr", KvmEventKind::Msr}});
+constexpr auto kEvents =
+    std::to_array<Choice<analysis::KvmEventKind>>({{"vmexit", analysis::KvmEventKind::Exit},
+                                                   {"mmio", analysis::KvmEventKind::Mmio},
+                                                   {"ioport", analysis::KvmEventKind::Port},
+                                                   {"msr", analysis::KvmEventKind::Msr}});
 
-constexpr auto kKeys = std::to_array<Choice<ExitKey>>({{"reason", ExitKey::Reason},
-                                                       {"vm", ExitKey::Vm},
-                                                       {"vcpu", ExitKey::Vcpu},
-                                                       {"port", ExitKey::Port},
-                                                       {"address", ExitKey::Address},
-                                                       {"msr", ExitKey::Msr},
-                                                       {"sym", ExitKey::Symbol},
-                                                       {"symbol", ExitKey::Symbol}});
+constexpr auto kKeys =
+    std::to_array<Choice<analysis::ExitKey>>({{"reason", analysis::ExitKey::Reason},
+                                              {"vm", analysis::ExitKey::Vm},
+                                              {"vcpu", analysis::ExitKey::Vcpu},
+                                              {"port", analysis::ExitKey::Port},
+                                              {"address", analysis::ExitKey::Address},
+                                              {"msr", analysis::ExitKey::Msr},
+                                              {"sym", analysis::ExitKey::Symbol},
+                                              {"symbol", analysis::ExitKey::Symbol}});
 
 // "time" is the mean, as in perf 6.1. The last three are those of later versions.
-constexpr auto kOrders = std::to_array<Choice<ExitOrder>>({{"sample", ExitOrder::Count},
-                                                           {"time", ExitOrder::Mean},
-                                                           {"total", ExitOrder::Total},
-                                                           {"min_t", ExitOrder::Shortest},
-                                                           {"mean_t", ExitOrder::Mean},
-                                                           {"max_t", ExitOrder::Longest}});
+constexpr auto kOrders =
+    std::to_array<Choice<analysis::ExitOrder>>({{"sample", analysis::ExitOrder::Count},
+                                                {"time", analysis::ExitOrder::Mean},
+                                                {"total", analysis::ExitOrder::Total},
+                                                {"min_t", analysis::ExitOrder::Shortest},
+                                                {"mean_t", analysis::ExitOrder::Mean},
+                                                {"max_t", analysis::ExitOrder::Longest}});
 
 template <typename T, size_t Count>
 T choose(const std::array<Choice<T>, Count>& choices, std::string_view text) {
@@ -68,19 +71,19 @@ void ExitTableOptions::declare(Options& options) {
   options.flag("--stdio", "accepted for perf's sake: the output is always text", [](bool) {});
 }
 
-void ExitTableOptions::complete(const Context& context, SessionSettings& session) {
+void ExitTableOptions::complete(const Context& context, resolve::SessionSettings& session) {
   report.as_perf = context.kvm.has_value();
   if (report.as_perf && !exits.keys.empty()) {
     fail_usage("perf's table has no --sort; 'kvmprof exits' takes it");
   }
   for (const auto& [name, kind] : kEvents) {
-    const bool is_other_access =
-        exits.timed != KvmEventKind::Exit && kind != KvmEventKind::Exit && kind != exits.timed;
-    if (is_other_access && std::ranges::count(exits.keys, key_for(kind)) > 0) {
+    const bool is_other_access = exits.timed != analysis::KvmEventKind::Exit &&
+                                 kind != analysis::KvmEventKind::Exit && kind != exits.timed;
+    if (is_other_access && std::ranges::count(exits.keys, analysis::key_for(kind)) > 0) {
       fail_usage("--sort has a key for {} accesses, which this --event leaves out", name);
     }
   }
-  if (exits.keys.empty()) exits.keys = {key_for(exits.timed)};
+  if (exits.keys.empty()) exits.keys = {analysis::key_for(exits.timed)};
   session.resolved = exits.resolved();
   session.stacks = false;
 }
@@ -97,16 +100,16 @@ void ExitTableOptions::name_targets(const std::vector<int>& pids,
   }
 }
 
-void declare_exit_recording(Options& options, RecordSettings& settings) {
+void declare_exit_recording(Options& options, events::RecordSettings& settings) {
   declare_targets(options, settings.targets);
   declare_ring_size(options, settings.sampling);
 }
 
-void complete_exit_recording(RecordSettings& settings, const Context& context) {
+void complete_exit_recording(events::RecordSettings& settings, const Context& context) {
   complete_recording(settings, context);
-  SamplingSettings& sampling = settings.sampling;
+  events::SamplingSettings& sampling = settings.sampling;
   sampling.host = sampling.guests = true;  // it is the host that sees an exit
-  sampling.events.assign(kKvmTracepoints.begin(), kKvmTracepoints.end());
+  sampling.events.assign(analysis::kKvmTracepoints.begin(), analysis::kKvmTracepoints.end());
   sampling.switch_events = true;
   settings.follows_vcpus = true;
   if (!settings.targets.cpus.empty()) {
@@ -114,4 +117,4 @@ void complete_exit_recording(RecordSettings& settings, const Context& context) {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

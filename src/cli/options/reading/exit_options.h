@@ -6,22 +6,22 @@
 #include "kvmprof/events/settings.h"
 #include "kvmprof/output/report/exits_printer.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 // Which exits to show, and how.
 struct ExitTableOptions {
   void declare(Options& options);
   // Refuses what does not go together, and sets up the session for the keys.
-  void complete(const Context& context, SessionSettings& session);
+  void complete(const Context& context, resolve::SessionSettings& session);
   // For the heading of perf's table.
   void name_targets(const std::vector<int>& pids, const std::vector<std::string>& vms);
 
-  ExitSettings exits;
-  ExitReportSettings report;
+  analysis::ExitSettings exits;
+  output::ExitReportSettings report;
 };
 
-void declare_exit_recording(Options& options, RecordSettings& settings);
+void declare_exit_recording(Options& options, events::RecordSettings& settings);
 // Chooses the events.
-void complete_exit_recording(RecordSettings& settings, const Context& context);
+void complete_exit_recording(events::RecordSettings& settings, const Context& context);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

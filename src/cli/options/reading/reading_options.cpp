@@ -8,7 +8,7 @@
 
 #include "options/symbol_options.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 // What fits into one record.
@@ -28,8 +28,8 @@ Options::Handler names_into(std::vector<std::string>& names) {
   };
 }
 
-void declare_filters(Options& options, FilterSettings& filter, std::string_view comms_option,
-                     std::string_view cpu_option) {
+void declare_filters(Options& options, analysis::FilterSettings& filter,
+                     std::string_view comms_option, std::string_view cpu_option) {
   options.value(comms_option, "LIST", "only these commands", names_into(filter.comms));
   options.value("-d,--dsos", "LIST", "only these programs, libraries and modules",
                 names_into(filter.dsos));
@@ -45,8 +45,8 @@ void declare_filters(Options& options, FilterSettings& filter, std::string_view 
                 [&](auto text) { filter.cpus = cpu_list_value(text); });
 }
 
-void declare_naming(Options& options, NamingSettings& naming) {
-  using Inlining = NamingSettings::Inlining;
+void declare_naming(Options& options, resolve::NamingSettings& naming) {
+  using Inlining = resolve::NamingSettings::Inlining;
   options.flag("--inline", "show inlined functions in all stacks (default: in DWARF stacks)",
                [&](bool on) { naming.inlining = on ? Inlining::InAllFrames : Inlining::None; });
   options.flag("--demangle", "demangle C++ and Rust names (the default)", naming.demangle);
@@ -54,9 +54,9 @@ void declare_naming(Options& options, NamingSettings& naming) {
                naming.full_source_paths);
 }
 
-UnwinderKind unwinder_value(std::string_view name) {
-  if (name == "builtin") return UnwinderKind::Builtin;
-  if (name == "libunwind") return UnwinderKind::Libunwind;
+unwind::UnwinderKind unwinder_value(std::string_view name) {
+  if (name == "builtin") return unwind::UnwinderKind::Builtin;
+  if (name == "libunwind") return unwind::UnwinderKind::Libunwind;
   fail_usage("'{}' is neither builtin nor libunwind", printable(name));
 }
 
@@ -84,7 +84,7 @@ void ReadingOptions::declare_input(Options& options) {
   options.list("--vm", "VM", "only these guests, by name, uuid or pid, or 'all'", filter.vms);
   options.value("--time", "SPANS",
                 "only these times: START,STOP in seconds, or shares such as 10%/2 and 0%-25%",
-                [this](auto text) { filter.times = TimeRanges(text); });
+                [this](auto text) { filter.times = analysis::TimeRanges(text); });
 }
 
 void ReadingOptions::declare_for_any_file(Options& options, std::string_view comms_option,
@@ -122,4 +122,4 @@ void ReadingOptions::complete(const Context& context) {
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

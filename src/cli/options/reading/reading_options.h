@@ -6,7 +6,7 @@
 #include "kvmprof/cli/command.h"
 #include "kvmprof/resolve/session.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 // What the commands that read samples have in common: the file, its symbols, and filters.
 struct ReadingOptions {
@@ -21,11 +21,11 @@ struct ReadingOptions {
   void complete(const Context& context);
 
   std::string input;
-  SessionSettings session;
-  FilterSettings filter;
+  resolve::SessionSettings session;
+  analysis::FilterSettings filter;
 };
 
 void declare_force(Options& options);
 void declare_jobs(Options& options, size_t& jobs);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

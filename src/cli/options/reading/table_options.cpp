@@ -5,22 +5,22 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
-using Grouping = HistogramSettings::Grouping;
-using Layout = CallGraphSettings::Layout;
+using Grouping = analysis::HistogramSettings::Grouping;
+using Layout = analysis::CallGraphSettings::Layout;
 
 constexpr uint64_t kWidestColumn = 4096;
 
-bool has_groups(const Metadata& metadata) {
+bool has_groups(const perfdata::Metadata& metadata) {
   return std::ranges::any_of(metadata.events,
-                             [](const Event& event) { return event.group_size > 1; });
+                             [](const perfdata::Event& event) { return event.group_size > 1; });
 }
 
-bool any_event_samples(const Metadata& metadata, uint64_t bits) {
-  return std::ranges::any_of(metadata.events,
-                             [&](const Event& event) { return event.attr.samples(bits); });
+bool any_event_samples(const perfdata::Metadata& metadata, uint64_t bits) {
+  return std::ranges::any_of(
+      metadata.events, [&](const perfdata::Event& event) { return event.attr.samples(bits); });
 }
 
 }  // namespace
@@ -39,14 +39,14 @@ void TableOptions::declare_columns(Options& options, std::string_view fields_opt
           "time, vm, vcpu, guest_pid, guest_tid (default: {})",
           default_keys_),
       [this](std::string_view text) {
-        sort_ = parse_sort_keys(text, default_keys());
+        sort_ = analysis::parse_sort_keys(text, default_keys());
         sort_adds_ = text.starts_with('+');
       });
   options.value(fields_option, "LIST",
                 "the columns: any key, and overhead, overhead_children, overhead_sys, overhead_us, "
                 "overhead_guest_sys, overhead_guest_us, sample, period",
                 [this](std::string_view text) {
-                  fields_ = parse_sort_keys(text, {});
+                  fields_ = analysis::parse_sort_keys(text, {});
                   fields_add_ = text.starts_with('+') || fields_.empty();
                 });
   options.flag("-n,--show-nr-samples", "add a column of sample counts", sample_counts_);
@@ -83,7 +83,8 @@ void TableOptions::declare_call_graphs(Options& options) {
       "-g,--call-graph", "STYLE", "how to draw call graphs (default: graph,0.5,caller)",
       [this](std::string_view text) { call_graph_.parse(text); }, Options::Value::Optional);
   options.flag("-G,--inverted", "draw call graphs from the callers down", [this](bool on) {
-    call_graph_.order = on ? CallGraphSettings::Order::Caller : CallGraphSettings::Order::Callee;
+    call_graph_.order = on ? analysis::CallGraphSettings::Order::Caller
+                           : analysis::CallGraphSettings::Order::Callee;
   });
 }
 
@@ -107,9 +108,11 @@ void TableOptions::declare_details(Options& options) {
                 });
   options.flag("-x,--exclude-other", "only samples that have such a parent",
                histogram_.needs_parent);
-  options.value(
-      "--time-quantum", "TIME", "the length of a slice for the key 'time' (default: 100ms)",
-      [this](std::string_view text) { profile_.time_quantum = parse_time_quantum(text); });
+  options.value("--time-quantum", "TIME",
+                "the length of a slice for the key 'time' (default: 100ms)",
+                [this](std::string_view text) {
+                  profile_.time_quantum = analysis::parse_time_quantum(text);
+                });
   options.flag("--ns", "print times to the nanosecond", report_.columns.nanoseconds);
   options.value("--samples", "N", "keep N random samples of each row",
                 [this](std::string_view text) {
@@ -117,7 +120,7 @@ void TableOptions::declare_details(Options& options) {
                 });
 }
 
-void TableOptions::check(const Metadata& metadata) const {
+void TableOptions::check(const perfdata::Metadata& metadata) const {
   if (histogram_.hierarchy && !fields_.empty())
     fail_usage("--hierarchy and --fields exclude each other");
   const Grouping chosen = grouping(metadata);
@@ -129,7 +132,7 @@ void TableOptions::check(const Metadata& metadata) const {
         "--group-sort-idx needs a group of events\n"
         "record one with -e '{{cycles,instructions}}', or join separate events with --group");
   }
-  if (has(sort_keys(false), SortKey::Parent) &&
+  if (analysis::has(sort_keys(false), analysis::SortKey::Parent) &&
       !any_event_samples(metadata, PERF_SAMPLE_CALLCHAIN)) {
     fail("the key 'parent' needs stacks, which this recording lacks; record with -g");
   }
@@ -137,20 +140,20 @@ void TableOptions::check(const Metadata& metadata) const {
 
 bool TableOptions::needs_stacks() const {
   return call_graph_.settings.layout != Layout::None || children_.value_or(true) ||
-         has(sort_keys(false), SortKey::Parent);
+         analysis::has(sort_keys(false), analysis::SortKey::Parent);
 }
 
-ProfileSettings TableOptions::profile_settings() const {
-  ProfileSettings settings = profile_;
+analysis::ProfileSettings TableOptions::profile_settings() const {
+  analysis::ProfileSettings settings = profile_;
   settings.keys = sort_keys(false);
   return settings;
 }
 
 // As in perf, a field that is no sort key sorts after those that are, and the other way round.
-TableOptions::Plan TableOptions::plan(const Metadata& metadata, bool has_guest_samples,
+TableOptions::Plan TableOptions::plan(const perfdata::Metadata& metadata, bool has_guest_samples,
                                       const Context& context) const {
   Plan plan{histogram_, report_};
-  HistogramSettings& histogram = plan.histogram;
+  analysis::HistogramSettings& histogram = plan.histogram;
   const bool has_stacks = any_event_samples(metadata, PERF_SAMPLE_CALLCHAIN);
   const bool counts_children = has_stacks && children_.value_or(true);
   histogram.children = counts_children && !histogram.hierarchy;
@@ -159,23 +162,23 @@ TableOptions::Plan TableOptions::plan(const Metadata& metadata, bool has_guest_s
   histogram.grouping = grouping(metadata);
   histogram.group_sort_index = group_sort_index_.value_or(0);
 
-  const SortKeys keys = sort_keys(has_guest_samples && !context.kvm);
-  std::ranges::remove_copy_if(keys, std::back_inserter(histogram.keys), is_figure);
-  if (fields_add_ && !has(keys, SortKey::Overhead)) {
-    if (histogram.children) histogram.order.push_back(SortKey::OverheadChildren);
-    histogram.order.push_back(SortKey::Overhead);
+  const analysis::SortKeys keys = sort_keys(has_guest_samples && !context.kvm);
+  std::ranges::remove_copy_if(keys, std::back_inserter(histogram.keys), analysis::is_figure);
+  if (fields_add_ && !analysis::has(keys, analysis::SortKey::Overhead)) {
+    if (histogram.children) histogram.order.push_back(analysis::SortKey::OverheadChildren);
+    histogram.order.push_back(analysis::SortKey::Overhead);
   }
-  add_keys(histogram.order, keys);
+  analysis::add_keys(histogram.order, keys);
 
-  SortKeys& columns = plan.report.columns.columns;
+  analysis::SortKeys& columns = plan.report.columns.columns;
   if (fields_add_) columns = figures(histogram.children, has_guest_samples);
-  add_keys(columns, fields_);
-  add_keys(columns, keys);
+  analysis::add_keys(columns, fields_);
+  analysis::add_keys(columns, keys);
   if (!histogram.children) {
-    std::erase(columns, SortKey::OverheadChildren);
-    std::erase(histogram.order, SortKey::OverheadChildren);
+    std::erase(columns, analysis::SortKey::OverheadChildren);
+    std::erase(histogram.order, analysis::SortKey::OverheadChildren);
   }
-  if (columns.empty()) columns = {SortKey::Overhead};
+  if (columns.empty()) columns = {analysis::SortKey::Overhead};
   plan.report.columns.verbose = histogram.verbose;
   plan.report.columns.colored = context.colored;
   plan.report.hierarchy = histogram.hierarchy;
@@ -183,31 +186,34 @@ TableOptions::Plan TableOptions::plan(const Metadata& metadata, bool has_guest_s
   return plan;
 }
 
-SortKeys TableOptions::sort_keys(bool with_vm) const {
-  SortKeys keys = sort_.value_or(fields_add_ ? default_keys() : SortKeys());
+analysis::SortKeys TableOptions::sort_keys(bool with_vm) const {
+  analysis::SortKeys keys = sort_.value_or(fields_add_ ? default_keys() : analysis::SortKeys());
   const bool has_defaults = sort_ ? sort_adds_ : fields_add_;
-  if (with_vm && has_defaults && !has(keys, SortKey::Vm)) keys.insert(keys.begin(), SortKey::Vm);
-  if (parent_chosen_) add_keys(keys, {SortKey::Parent});
-  add_keys(keys, fields_);
+  if (with_vm && has_defaults && !analysis::has(keys, analysis::SortKey::Vm))
+    keys.insert(keys.begin(), analysis::SortKey::Vm);
+  if (parent_chosen_) analysis::add_keys(keys, {analysis::SortKey::Parent});
+  analysis::add_keys(keys, fields_);
   return keys;
 }
 
-SortKeys TableOptions::figures(bool children, bool has_guest_samples) const {
-  SortKeys keys;
-  if (children) keys.push_back(SortKey::OverheadChildren);
-  keys.push_back(SortKey::Overhead);
-  if (cpu_utilization_) add_keys(keys, {SortKey::OverheadKernel, SortKey::OverheadUser});
+analysis::SortKeys TableOptions::figures(bool children, bool has_guest_samples) const {
+  analysis::SortKeys keys;
+  if (children) keys.push_back(analysis::SortKey::OverheadChildren);
+  keys.push_back(analysis::SortKey::Overhead);
+  if (cpu_utilization_)
+    analysis::add_keys(keys, {analysis::SortKey::OverheadKernel, analysis::SortKey::OverheadUser});
   if (cpu_utilization_ && has_guest_samples) {
-    add_keys(keys, {SortKey::OverheadGuestKernel, SortKey::OverheadGuestUser});
+    analysis::add_keys(
+        keys, {analysis::SortKey::OverheadGuestKernel, analysis::SortKey::OverheadGuestUser});
   }
-  if (sample_counts_) keys.push_back(SortKey::Samples);
-  if (periods_) keys.push_back(SortKey::Period);
+  if (sample_counts_) keys.push_back(analysis::SortKey::Samples);
+  if (periods_) keys.push_back(analysis::SortKey::Period);
   return keys;
 }
 
-Grouping TableOptions::grouping(const Metadata& metadata) const {
+Grouping TableOptions::grouping(const perfdata::Metadata& metadata) const {
   if (group_ == false) return Grouping::None;
   return group_ && !has_groups(metadata) ? Grouping::All : Grouping::AsRecorded;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -7,7 +7,7 @@
 
 #include "options/reading/call_graph_syntax.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
 // For --percent-limit. Throws UsageError.
 double percent_value(std::string_view text);
@@ -16,8 +16,8 @@ double percent_value(std::string_view text);
 class TableOptions {
  public:
   struct Plan {
-    HistogramSettings histogram;
-    ReportSettings report;
+    analysis::HistogramSettings histogram;
+    output::ReportSettings report;
   };
 
   TableOptions() = default;
@@ -31,22 +31,23 @@ class TableOptions {
   void declare_details(Options& options);
 
   // Fails for options that contradict each other or the recording.
-  void check(const Metadata& metadata) const;
+  void check(const perfdata::Metadata& metadata) const;
   bool needs_stacks() const;
-  ProfileSettings profile_settings() const;
+  analysis::ProfileSettings profile_settings() const;
   // With guest samples, plain `report` has a VM column, and `kvm report` has not.
-  Plan plan(const Metadata& metadata, bool has_guest_samples, const Context& context) const;
+  Plan plan(const perfdata::Metadata& metadata, bool has_guest_samples,
+            const Context& context) const;
 
  private:
-  SortKeys default_keys() const { return parse_sort_keys(default_keys_, {}); }
-  SortKeys sort_keys(bool with_vm) const;
-  SortKeys figures(bool children, bool has_guest_samples) const;
-  HistogramSettings::Grouping grouping(const Metadata& metadata) const;
+  analysis::SortKeys default_keys() const { return analysis::parse_sort_keys(default_keys_, {}); }
+  analysis::SortKeys sort_keys(bool with_vm) const;
+  analysis::SortKeys figures(bool children, bool has_guest_samples) const;
+  analysis::HistogramSettings::Grouping grouping(const perfdata::Metadata& metadata) const;
 
   std::string_view default_keys_ = "comm,dso,symbol";
-  std::optional<SortKeys> sort_;
+  std::optional<analysis::SortKeys> sort_;
   bool sort_adds_ = false;
-  SortKeys fields_;
+  analysis::SortKeys fields_;
   bool fields_add_ = true;
   bool sample_counts_ = false;
   bool periods_ = false;
@@ -56,9 +57,9 @@ class TableOptions {
   std::optional<bool> group_;
   std::optional<size_t> group_sort_index_;
   bool parent_chosen_ = false;
-  ProfileSettings profile_;
-  HistogramSettings histogram_;
-  ReportSettings report_;
+  analysis::ProfileSettings profile_;
+  analysis::HistogramSettings histogram_;
+  output::ReportSettings report_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -11,7 +11,7 @@
 
 #include "options/guest_unwind_option.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 namespace {
 
 constexpr uint64_t kHighestCompression = 22;
@@ -39,26 +39,27 @@ void append(std::vector<T>& items, const std::vector<T>& more) {
   items.insert(items.end(), more.begin(), more.end());
 }
 
-void declare_sampling(Options& options, SamplingSettings& sampling) {
+void declare_sampling(Options& options, events::SamplingSettings& sampling) {
   options.value("-e,--event", "EVENTS", "what to sample; see 'kvmprof list' (default: cycles)",
                 [&](std::string_view text) { sampling.events.emplace_back(text); });
   options.value("-F,--freq", "HZ",
                 "samples a second, or 'max' (default: 4000; 99 for guest stacks or tasks)",
                 [&](std::string_view text) {
-                  sampling.frequency = text == "max" ? SamplingSettings::kHighestFrequency
+                  sampling.frequency = text == "max" ? events::SamplingSettings::kHighestFrequency
                                                      : integer_value(text, 1, UINT32_MAX);
                 });
   options.value("-c,--count", "N", "one sample every N events", [&](std::string_view text) {
     sampling.period = integer_value(text, 1, INT64_MAX);
   });
   options.flag("-g", "record call stacks", [&](bool) {
-    if (sampling.call_graph.mode == CallGraphMode::None) {
-      sampling.call_graph.mode = CallGraphMode::FramePointers;
+    if (sampling.call_graph.mode == events::CallGraphMode::None) {
+      sampling.call_graph.mode = events::CallGraphMode::FramePointers;
     }
   });
-  options.value("--call-graph", "fp[,DEPTH][,defer]|dwarf[,SIZE]",
-                "record call stacks by frame pointers, or copy SIZE bytes of stack (default: 8192)",
-                [&](std::string_view text) { sampling.call_graph = parse_call_graph(text); });
+  options.value(
+      "--call-graph", "fp[,DEPTH][,defer]|dwarf[,SIZE]",
+      "record call stacks by frame pointers, or copy SIZE bytes of stack (default: 8192)",
+      [&](std::string_view text) { sampling.call_graph = events::parse_call_graph(text); });
   declare_guest_unwind(options, sampling.guest_unwind);
   options.flag("--guest-tasks", "learn guests' processes and programs without -g; holds vCPUs too",
                sampling.guest_tasks);
@@ -71,7 +72,7 @@ void declare_sampling(Options& options, SamplingSettings& sampling) {
 
 }  // namespace
 
-void declare_targets(Options& options, TargetSettings& targets) {
+void declare_targets(Options& options, events::TargetSettings& targets) {
   options.flag("-a,--all-cpus", "record everything, on all CPUs", targets.all_cpus);
   options.value("-C,--cpu", "LIST", "record on these CPUs, such as 0,2-3",
                 [&](std::string_view text) { targets.cpus = cpu_list_value(text); });
@@ -94,12 +95,12 @@ void declare_targets(Options& options, TargetSettings& targets) {
                [&](bool on) { targets.follow_children = !on; });
 }
 
-void declare_ring_size(Options& options, SamplingSettings& sampling) {
+void declare_ring_size(Options& options, events::SamplingSettings& sampling) {
   options.value("-m,--mmap-pages", "SIZE", "each CPU's buffer, in pages or with B, K, M or G",
                 [&](std::string_view text) { sampling.ring_size = ring_size_value(text); });
 }
 
-void declare_output(Options& options, RecordSettings& settings, bool& quiet) {
+void declare_output(Options& options, events::RecordSettings& settings, bool& quiet) {
   options.value("-o,--output", "FILE", "where to write; '-' is standard output", settings.output);
   options.value(
       "-z,--compression-level", "LEVEL", "compress with zstd (default level: 1)",
@@ -113,19 +114,19 @@ void declare_output(Options& options, RecordSettings& settings, bool& quiet) {
   options.flag("-q,--quiet", "print nothing but errors", quiet);
 }
 
-void declare_recording(Options& options, RecordSettings& settings) {
+void declare_recording(Options& options, events::RecordSettings& settings) {
   declare_targets(options, settings.targets);
   declare_sampling(options, settings.sampling);
 }
 
-void complete_recording(RecordSettings& settings, const Context& context) {
-  SamplingSettings& sampling = settings.sampling;
+void complete_recording(events::RecordSettings& settings, const Context& context) {
+  events::SamplingSettings& sampling = settings.sampling;
   if (sampling.frequency && sampling.period) fail_usage("-F and -c both set the rate; give one");
   if (sampling.only_user_stacks && sampling.only_kernel_stacks) {
     fail_usage("--user-callchains and --kernel-callchains leave no stack together; give one");
   }
-  if (sampling.guest_unwind != GuestUnwind::Auto &&
-      (settings.targets.vms.empty() || sampling.call_graph.mode == CallGraphMode::None)) {
+  if (sampling.guest_unwind != guest::GuestUnwind::Auto &&
+      (settings.targets.vms.empty() || sampling.call_graph.mode == events::CallGraphMode::None)) {
     fail_usage("--guest-unwind needs --vm and -g");
   }
   if (sampling.guest_tasks && settings.targets.vms.empty()) fail_usage("--guest-tasks needs --vm");
@@ -138,4 +139,4 @@ void complete_recording(RecordSettings& settings, const Context& context) {
   settings.tool_version = "kvmprof " KVMPROF_VERSION;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

@@ -4,15 +4,15 @@
 #include "kvmprof/cli/command.h"
 #include "kvmprof/events/settings.h"
 
-namespace kvmprof {
+namespace kvmprof::cli {
 
-void declare_recording(Options& options, RecordSettings& settings);
+void declare_recording(Options& options, events::RecordSettings& settings);
 // Two of its parts.
-void declare_targets(Options& options, TargetSettings& targets);
-void declare_ring_size(Options& options, SamplingSettings& sampling);
+void declare_targets(Options& options, events::TargetSettings& targets);
+void declare_ring_size(Options& options, events::SamplingSettings& sampling);
 // For the commands that write a file.
-void declare_output(Options& options, RecordSettings& settings, bool& quiet);
+void declare_output(Options& options, events::RecordSettings& settings, bool& quiet);
 // Refuses options that contradict each other, and adds what the words before the command say.
-void complete_recording(RecordSettings& settings, const Context& context);
+void complete_recording(events::RecordSettings& settings, const Context& context);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::cli

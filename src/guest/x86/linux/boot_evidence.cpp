@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 // Linux leaves the first 64 KiB to the firmware, which keeps its vectors, clock and stack there.
@@ -94,4 +94,4 @@ bool vcpu_runs_kernel(const VcpuState& vcpu, const LinuxKernel& kernel) {
   return by_vcpu && by_kernel && by_vcpu->address == by_kernel->address;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -8,7 +8,7 @@
 
 #include "memory/memory_fingerprint.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // Gives nothing when another kernel has started since this one. Otherwise the witness holds until
 // firmware runs or another kernel starts.
@@ -21,4 +21,4 @@ bool firmware_leaves_trace(const PhysicalMemory& memory);
 // Whether this vCPU's page faults go to this kernel.
 bool vcpu_runs_kernel(const VcpuState& vcpu, const LinuxKernel& kernel);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

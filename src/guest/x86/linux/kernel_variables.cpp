@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 // Where the first `size` bytes of a function may load a word from, in their order. Instructions are
@@ -76,4 +76,4 @@ std::vector<GuestVirtual> search_kernel_data(const LinuxKernel& kernel, std::str
   return places;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

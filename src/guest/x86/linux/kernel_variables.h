@@ -8,7 +8,7 @@
 
 #include "kvmprof/guest/kernel/linux_kernel.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 std::optional<GuestVirtual> find_jiffies(const LinuxKernel& kernel);
 // The head of the list of modules.
@@ -16,4 +16,4 @@ std::optional<GuestVirtual> find_module_list(const LinuxKernel& kernel);
 // A bounded number of the places where the kernel's data has these bytes within a page.
 std::vector<GuestVirtual> search_kernel_data(const LinuxKernel& kernel, std::string_view bytes);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -9,7 +9,7 @@
 
 #include "stacks/orc_search.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 // For the kernel's text, and for the text or tables of all modules together.
@@ -56,7 +56,7 @@ AddressRange between(const LinuxKernel& kernel, std::string_view first, std::str
   return start && end ? AddressRange{start->value, end->value} : AddressRange{};
 }
 
-LinuxEntryCode find_entry_code(const LinuxKernel& kernel) {
+unwind::LinuxEntryCode find_entry_code(const LinuxKernel& kernel) {
   constexpr auto kSyscallLabels =
       std::to_array<std::string_view>({"entry_SYSCALL_64", "entry_SYSCALL_64_after_hwframe",
                                        "syscall_return_via_sysret", "entry_SYSRETQ_unsafe_stack"});
@@ -115,7 +115,7 @@ void LinuxCode::add_modules(const GuestModules& modules, const LinuxCode* earlie
     const uint64_t size = method_ == GuestUnwind::Scan
                               ? module->text.size()
                               : std::min(module->orc.count, kMaxCopied) *
-                                    (OrcTable::kAddressSize + OrcTable::kRowSize);
+                                    (unwind::OrcTable::kAddressSize + unwind::OrcTable::kRowSize);
     const bool fits = size <= allowance;
     if (fits) allowance -= size;
     const Extent* const known =
@@ -146,4 +146,4 @@ const LinuxCode::Extent* LinuxCode::extent_at(GuestVirtual address) const {
   return after != modules_.begin() && after[-1].range.contains(address) ? &after[-1] : nullptr;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

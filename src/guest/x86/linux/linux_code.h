@@ -7,7 +7,7 @@
 #include "kvmprof/guest/x86/linux/stack_walker.h"
 #include "kvmprof/unwind/x86/live_stack.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // The code of a guest's kernel and modules, with all of it that unwinding them will ask for.
 class LinuxCode {
@@ -16,7 +16,7 @@ class LinuxCode {
   struct Part {
     std::shared_ptr<const GuestModule> module;
     Range<GuestVirtual> text;
-    std::optional<OrcTable> orc;
+    std::optional<unwind::OrcTable> orc;
     ByteBuffer copy;  // of `text`, for scanning, which looks at dozens of places for each stack
   };
 
@@ -26,7 +26,7 @@ class LinuxCode {
 
   const LinuxKernel& kernel() const { return *kernel_; }
   GuestUnwind method() const { return method_; }
-  const LinuxEntryCode& entry_code() const { return entry_code_; }
+  const unwind::LinuxEntryCode& entry_code() const { return entry_code_; }
   const Part* part_at(GuestVirtual address) const;
 
  private:
@@ -43,9 +43,9 @@ class LinuxCode {
   std::shared_ptr<const LinuxKernel> kernel_;
   GuestUnwind choice_;
   GuestUnwind method_;
-  LinuxEntryCode entry_code_;
+  unwind::LinuxEntryCode entry_code_;
   std::shared_ptr<const Part> image_;
   std::vector<Extent> modules_;  // by rising address
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

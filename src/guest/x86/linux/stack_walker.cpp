@@ -10,19 +10,20 @@
 #include "x86/linux/task_tracker.h"
 #include "x86/mmu/held_mm.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 constexpr uint8_t kUserRing = 3;
 
-X86Registers registers_of(const VcpuState& vcpu) {
+unwind::X86Registers registers_of(const VcpuState& vcpu) {
   using enum VcpuState::Register;
   // In the order of their DWARF numbers.
   static constexpr std::array kOrder64 = {Ax, Dx, Cx,  Bx,  Si,  Di,  Bp,  Sp,
                                           R8, R9, R10, R11, R12, R13, R14, R15};
   static constexpr std::array kOrder32 = {Ax, Cx, Dx, Bx, Sp, Bp, Si, Di};
   const bool is_wide = vcpu.long_mode && vcpu.code_is_64_bit;
-  X86Registers registers(is_wide ? X86Registers::kAbi64 : X86Registers::kAbi32);
+  unwind::X86Registers registers(is_wide ? unwind::X86Registers::kAbi64
+                                         : unwind::X86Registers::kAbi32);
   for (size_t number = 0; number < registers.abi().ip; ++number) {
     registers.set(number, vcpu.registers[is_wide ? kOrder64[number] : kOrder32[number]]);
   }
@@ -41,18 +42,20 @@ bool runs_this_kernel(const HeldMemory& memory, const LinuxKernel& kernel, const
   return seen && seen->address == own->address;
 }
 
-LinuxUnwind linux_unwind(GuestUnwind method) {
-  if (method == GuestUnwind::Orc) return LinuxUnwind::Orc;
-  return method == GuestUnwind::Scan ? LinuxUnwind::Scan : LinuxUnwind::FramePointers;
+unwind::LinuxUnwind linux_unwind(GuestUnwind method) {
+  if (method == GuestUnwind::Orc) return unwind::LinuxUnwind::Orc;
+  return method == GuestUnwind::Scan ? unwind::LinuxUnwind::Scan
+                                     : unwind::LinuxUnwind::FramePointers;
 }
 
 // Gives the registers with which the task entered the kernel.
-std::optional<X86Registers> walk_kernel(HeldMemory& memory, const LinuxCode& code,
-                                        const VcpuState& vcpu, size_t max_frames,
-                                        GuestStack& stack) {
+std::optional<unwind::X86Registers> walk_kernel(HeldMemory& memory, const LinuxCode& code,
+                                                const VcpuState& vcpu, size_t max_frames,
+                                                GuestStack& stack) {
   HeldKernelSpace kernel(memory, code);
-  LinuxStackEnd end = walk_linux_stack(linux_unwind(code.method()), registers_of(vcpu), kernel,
-                                       code.entry_code(), max_frames, stack.kernel);
+  unwind::LinuxStackEnd end =
+      unwind::walk_linux_stack(linux_unwind(code.method()), registers_of(vcpu), kernel,
+                               code.entry_code(), max_frames, stack.kernel);
   stack.stop = end.stop;
   if (end.user && end.user->sp() == 0 && code.entry_code().syscall.contains(vcpu.ip)) {
     if (const auto sp = find_parked_user_sp(kernel, vcpu)) end.user->set(end.user->abi().sp, *sp);
@@ -60,19 +63,19 @@ std::optional<X86Registers> walk_kernel(HeldMemory& memory, const LinuxCode& cod
   return end.user;
 }
 
-void walk_user(HeldMemory& memory, const VcpuState& vcpu, const X86Registers& registers,
+void walk_user(HeldMemory& memory, const VcpuState& vcpu, const unwind::X86Registers& registers,
                size_t max_frames, GuestStack& stack) {
   HeldMm user(memory, PageTables::of(vcpu), HeldMm::Pages::LinuxUser);
   if (vcpu.privilege != kUserRing && !user.is_code(registers.ip())) return;
   stack.user_registers = registers;
-  const StopReason stop =
-      walk_frame_pointers(registers, user, max_frames - stack.kernel.size(), stack.user);
-  if (stack.stop == StopReason::Complete) stack.stop = stop;
+  const unwind::StopReason stop =
+      unwind::walk_frame_pointers(registers, user, max_frames - stack.kernel.size(), stack.user);
+  if (stack.stop == unwind::StopReason::Complete) stack.stop = stop;
 }
 
 void walk_unknown_os(HeldMemory& memory, GuestUnwind method, const VcpuState& vcpu,
                      size_t max_frames, GuestStack& stack) {
-  const X86Registers registers = registers_of(vcpu);
+  const unwind::X86Registers registers = registers_of(vcpu);
   const bool in_user_mode = vcpu.privilege == kUserRing;
   if (in_user_mode) stack.user_registers = registers;
   std::vector<uint64_t>& addresses = in_user_mode ? stack.user : stack.kernel;
@@ -80,8 +83,8 @@ void walk_unknown_os(HeldMemory& memory, GuestUnwind method, const VcpuState& vc
                in_user_mode ? HeldMm::Pages::User : HeldMm::Pages::All);
   const uint64_t page_end = align_up(registers.sp() + 1, kGuestPageSize);
   stack.stop = method == GuestUnwind::Scan
-                   ? scan_stack(registers, page_end, space, max_frames, addresses)
-                   : walk_frame_pointers(registers, space, max_frames, addresses);
+                   ? unwind::scan_stack(registers, page_end, space, max_frames, addresses)
+                   : unwind::walk_frame_pointers(registers, space, max_frames, addresses);
 }
 
 }  // namespace
@@ -131,16 +134,16 @@ void GuestStackWalker::walk(const GuestPlans& plans, const VcpuState& vcpu, size
 
 void GuestStackWalker::walk_linux(const GuestPlans& plans, const LinuxKernel& kernel,
                                   const VcpuState& vcpu, size_t max_frames, GuestStack& stack) {
-  const X86Registers registers = registers_of(vcpu);
+  const unwind::X86Registers registers = registers_of(vcpu);
   const bool in_user_mode = vcpu.privilege == kUserRing;
   if (!runs_this_kernel(*memory_, kernel, vcpu) ||
       (!in_user_mode && registers.abi().word_size != kernel.word_size)) {
-    stack.stop = StopReason::UnmappedCode;
+    stack.stop = unwind::StopReason::UnmappedCode;
     return;
   }
   if (plans.tasks) stack.task = tasks_->find_task(*memory_, vcpu, plans.tasks);
 
-  std::optional<X86Registers> user;
+  std::optional<unwind::X86Registers> user;
   if (!plans.stacks) {
     (in_user_mode ? stack.user : stack.kernel).push_back(vcpu.ip);
   } else if (in_user_mode) {
@@ -157,7 +160,7 @@ void GuestStackWalker::walk_linux(const GuestPlans& plans, const LinuxKernel& ke
   for (const uint64_t address : stack.user) tasks_->look_up(address);
 }
 
-void GuestStackWalker::copy_user_stack(const VcpuState& vcpu, const X86Registers& user,
+void GuestStackWalker::copy_user_stack(const VcpuState& vcpu, const unwind::X86Registers& user,
                                        GuestStack& stack) {
   // A worker of io_uring has a user space, and zeros for registers.
   if (user.ip() == 0 && user.sp() == 0) return;
@@ -177,4 +180,4 @@ SampledSpace GuestStackWalker::account_for_code(uint64_t time) {
   return tasks_->account_for_code(copy_size_ > 0, time);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -1,6 +1,6 @@
 #include "x86/linux/syscall_stack.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 constexpr uint64_t kTssDescriptor = 64;  // in Linux's GDT
@@ -9,7 +9,7 @@ constexpr uint64_t kTssSp2 = 20;
 // The bits that the two top tables of an isolated pair have in common.
 constexpr uint64_t kTablePair = 0x000f'ffff'ffff'e000;
 
-std::optional<uint64_t> find_tss(Memory& kernel, const VcpuState& vcpu) {
+std::optional<uint64_t> find_tss(unwind::Memory& kernel, const VcpuState& vcpu) {
   const std::optional<uint64_t> low = kernel.read(vcpu.gdt_base + kTssDescriptor, 8);
   const std::optional<uint64_t> high = kernel.read(vcpu.gdt_base + kTssDescriptor + 8, 4);
   if (!low || !high) return std::nullopt;
@@ -18,7 +18,7 @@ std::optional<uint64_t> find_tss(Memory& kernel, const VcpuState& vcpu) {
 
 }  // namespace
 
-std::optional<uint64_t> find_parked_user_sp(Memory& kernel, const VcpuState& vcpu) {
+std::optional<uint64_t> find_parked_user_sp(unwind::Memory& kernel, const VcpuState& vcpu) {
   const std::optional<uint64_t> tss = find_tss(kernel, vcpu);
   if (!tss) return std::nullopt;
   const uint64_t sp = vcpu.registers[VcpuState::Sp];
@@ -30,4 +30,4 @@ std::optional<uint64_t> find_parked_user_sp(Memory& kernel, const VcpuState& vcp
   return kernel.read(*top - 8, 8);
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 constexpr uint64_t kTaskIsExiting = 0x4;
@@ -132,4 +132,4 @@ SampledSpace TaskTracker::account_for_code(bool whole, uint64_t time) {
   return has_space_ ? atlas_->account_for(sighting_, whole, time) : SampledSpace{};
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

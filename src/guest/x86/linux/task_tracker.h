@@ -7,7 +7,7 @@
 #include "memory/held_memory.h"
 #include "tasks/guest_task_reader.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // Follows the tasks of one vCPU. While that is held it reads only what may be gone a moment later.
 class TaskTracker {
@@ -48,4 +48,4 @@ class TaskTracker {
   SampledVmas sighting_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

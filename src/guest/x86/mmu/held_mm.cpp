@@ -4,7 +4,7 @@
 
 #include "x86/mmu/page_format.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 // With page-table isolation, the kernel's copy of the top table forbids all user code.
@@ -75,9 +75,9 @@ bool HeldKernelSpace::is_code(uint64_t address) {
   return code_.method() != GuestUnwind::Scan && space_.is_code(address);
 }
 
-const OrcTable* HeldKernelSpace::orc_table_at(uint64_t address) const {
+const unwind::OrcTable* HeldKernelSpace::orc_table_at(uint64_t address) const {
   const LinuxCode::Part* const part = code_.part_at(GuestVirtual(address));
   return part != nullptr && part->orc ? &*part->orc : nullptr;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

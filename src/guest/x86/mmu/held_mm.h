@@ -10,9 +10,9 @@
 #include "memory/held_memory.h"
 #include "x86/linux/linux_code.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
-class HeldMm final : public LiveMemory {
+class HeldMm final : public unwind::LiveMemory {
  public:
   // Which of the mapped pages belong to the space.
   enum class Pages : uint8_t { All, User, LinuxUser };
@@ -44,18 +44,18 @@ class HeldMm final : public LiveMemory {
 };
 
 // Goes through the kernel's own page tables: with isolation, those of the vCPU may lack the kernel.
-class HeldKernelSpace final : public LinuxMemory {
+class HeldKernelSpace final : public unwind::LinuxMemory {
  public:
   HeldKernelSpace(HeldMemory& memory, const LinuxCode& code)
       : code_(code), space_(memory, code.kernel().tables, HeldMm::Pages::All) {}
 
   std::optional<uint64_t> read(uint64_t address, size_t size) override;
   bool is_code(uint64_t address) override;
-  const OrcTable* orc_table_at(uint64_t address) const override;
+  const unwind::OrcTable* orc_table_at(uint64_t address) const override;
 
  private:
   const LinuxCode& code_;
   HeldMm space_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -8,7 +8,7 @@
 
 #include "x86/mmu/page_format.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 using RamRanges = std::vector<Range<GuestPhysical>>;
@@ -111,4 +111,4 @@ size_t count_nodes_in_place(const LinuxKernel& kernel) {
   return count;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -10,7 +10,7 @@
 
 #include "x86/mmu/page_format.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 using Format = PageTables::Format;
@@ -182,4 +182,4 @@ void check_kernel_tables(const TouchedMemory& memory, const PageTables& tables) 
   }
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

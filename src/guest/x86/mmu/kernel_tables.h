@@ -8,7 +8,7 @@
 #include "kernel/vmcoreinfo.h"
 #include "memory/touched_memory.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // A kernel's image is in one piece, so one place in it tells where all the others lie.
 struct KernelMapping {
@@ -34,4 +34,4 @@ void check_kernel_tables(const TouchedMemory& memory, const PageTables& tables);
 // The symbol of the top table.
 const char* top_table_symbol(size_t word_size);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -6,7 +6,7 @@
 
 #include "kvmprof/guest/x86/mmu/paging.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 constexpr uint64_t kEntryPresent = 1;
 constexpr uint64_t kEntryUser = 1U << 2;
@@ -50,4 +50,4 @@ struct PageFormat {
   unsigned address_bits;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

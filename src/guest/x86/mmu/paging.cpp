@@ -4,7 +4,7 @@
 
 #include "x86/mmu/page_format.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 namespace {
 
 constexpr uint64_t kCr0Paging = uint64_t{1} << 31;
@@ -84,4 +84,4 @@ bool read_virtual(const PhysicalMemory& memory, const PageTables& tables, GuestV
   return true;
 }
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -11,7 +11,7 @@
 #include "kvmprof/unwind/stop_reason.h"
 #include "kvmprof/unwind/x86/registers.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 class HeldMemory;
 class LinuxCode;
@@ -51,9 +51,9 @@ struct GuestPlans {
 struct GuestStack {
   std::vector<uint64_t> kernel;
   std::vector<uint64_t> user;
-  StopReason stop = StopReason::Complete;
+  unwind::StopReason stop = unwind::StopReason::Complete;
   // Where `user` starts. They are the guest's data, and only a part is known in some entry code.
-  std::optional<X86Registers> user_registers;
+  std::optional<unwind::X86Registers> user_registers;
   // In place of `user`: the stack from their sp on.
   std::optional<Bytes> user_copy;
   bool copy_lacks_page = false;  // it ends at one that the process has, but not in RAM
@@ -78,7 +78,7 @@ class GuestStackWalker {
  private:
   void walk_linux(const GuestPlans& plans, const LinuxKernel& kernel, const VcpuState& vcpu,
                   size_t max_frames, GuestStack& stack);
-  void copy_user_stack(const VcpuState& vcpu, const X86Registers& user, GuestStack& stack);
+  void copy_user_stack(const VcpuState& vcpu, const unwind::X86Registers& user, GuestStack& stack);
 
   size_t copy_size_;
   std::unique_ptr<HeldMemory> memory_;
@@ -86,4 +86,4 @@ class GuestStackWalker {
   ByteBuffer copy_;
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

@@ -7,7 +7,7 @@
 
 #include "kvmprof/guest/kernel/linux_kernel.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // Rising ranges below `limit`, from the direct map, or on i386, where that leaves out high memory,
 // from the e820 table. Under a wrong layout some or all are missing.
@@ -16,4 +16,4 @@ std::vector<Range<GuestPhysical>> ram_seen_by(const LinuxKernel& kernel, GuestPh
 // How many NUMA nodes have their description, which lies in their own RAM, where the kernel put it.
 size_t count_nodes_in_place(const LinuxKernel& kernel);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

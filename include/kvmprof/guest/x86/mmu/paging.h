@@ -7,7 +7,7 @@
 #include "kvmprof/guest/memory/physical_memory.h"
 #include "kvmprof/guest/x86/mmu/vcpu_state.h"
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 constexpr uint64_t kGuestPageSize = 4096;
 
@@ -47,4 +47,4 @@ std::optional<Translation> translate(const PhysicalMemory& memory, const PageTab
 bool read_virtual(const PhysicalMemory& memory, const PageTables& tables, GuestVirtual address,
                   MutableBytes into);
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest

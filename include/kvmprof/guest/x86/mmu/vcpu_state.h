@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-namespace kvmprof {
+namespace kvmprof::guest {
 
 // The registers of a stopped vCPU, from KVM or from a memory dump.
 struct VcpuState {
@@ -23,4 +23,4 @@ struct VcpuState {
   uint8_t privilege = 0;        // 0 to 3
 };
 
-}  // namespace kvmprof
+}  // namespace kvmprof::guest
