@@ -55,7 +55,8 @@ endif()
 set(PRECOMPILED_HEADERS
     <algorithm> <array> <atomic> <charconv> <chrono> <deque> <functional> <map> <memory> <mutex>
     <optional> <ranges> <set> <span> <string> <thread> <variant> <vector>
-    <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h> <fmt/core.h>)
+    <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h> <absl/strings/str_join.h>
+    <fmt/core.h>)
 
 add_subdirectory(src)
 if(BUILD_TESTING)

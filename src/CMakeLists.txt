@@ -41,8 +41,8 @@ function(kvmprof_module name)
   target_link_libraries(kvmprof_${name} PUBLIC ${module_USES} ${module_LIBRARIES})
 endfunction()
 
-kvmprof_module(base LIBRARIES fmt::fmt absl::flat_hash_map absl::flat_hash_set Threads::Threads
-               ${CMAKE_DL_LIBS})
+kvmprof_module(base LIBRARIES fmt::fmt absl::flat_hash_map absl::flat_hash_set absl::strings
+               Threads::Threads ${CMAKE_DL_LIBS})
 
 kvmprof_module(perfdata USES base LIBRARIES PkgConfig::libzstd PkgConfig::libtraceevent)
 
@@ -69,7 +69,7 @@ kvmprof_module(resolve USES perfdata ksyms unwind)
 
 kvmprof_module(analysis USES resolve)
 
-kvmprof_module(output USES analysis LIBRARIES BZip2::BZip2 ZLIB::ZLIB absl::strings)
+kvmprof_module(output USES analysis LIBRARIES BZip2::BZip2 ZLIB::ZLIB)
 target_include_directories(kvmprof_output SYSTEM PRIVATE ${PROTOZERO_HEADERS})
 include(output/flame/page/embed.cmake)
 

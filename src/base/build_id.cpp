@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include "kvmprof/base/text.h"
 
 namespace kvmprof::inline base {
 
@@ -27,10 +27,6 @@ BuildId BuildId::from_notes(ByteReader notes) {
   return {};
 }
 
-std::string BuildId::hex() const {
-  std::string text;
-  for (const std::byte byte : bytes()) text += fmt::format("{:02x}", std::to_integer<int>(byte));
-  return text;
-}
+std::string BuildId::hex() const { return hex_digits(bytes()); }
 
 }  // namespace kvmprof::inline base

@@ -7,6 +7,10 @@
 #include <cctype>
 #include <cmath>
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 #include <fmt/core.h>
 
 namespace kvmprof::inline base {
@@ -14,7 +18,11 @@ namespace {
 
 constexpr int kMaxCpus = 1 << 16;
 
-bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
+// Debian builds Abseil with a string_view of its own, so each of its functions needs this bridge.
+absl::string_view to_absl(std::string_view text) { return {text.data(), text.size()}; }
+std::string_view from_absl(absl::string_view text) { return {text.data(), text.size()}; }
+
+bool is_space(char c) { return absl::ascii_isspace(static_cast<unsigned char>(c)); }
 
 // The length of the character that starts `text`, or 0 for a control character or bad UTF-8.
 size_t printable_length(std::string_view text) {
@@ -41,10 +49,12 @@ size_t printable_length(std::string_view text) {
 }  // namespace
 
 std::string_view trim(std::string_view text) {
-  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
-  return text;
+  return from_absl(absl::StripAsciiWhitespace(to_absl(text)));
 }
+
+std::string lower_case(std::string_view text) { return absl::AsciiStrToLower(to_absl(text)); }
+
+std::string hex_digits(Bytes bytes) { return absl::BytesToHexString(to_absl(as_text(bytes))); }
 
 std::string_view take_until(std::string_view& text, char separator) {
   const std::string_view part = text.substr(0, text.find(separator));
@@ -63,22 +73,21 @@ std::string_view take_word(std::string_view& text) {
 }
 
 bool consume_prefix(std::string_view& text, std::string_view prefix) {
-  if (!text.starts_with(prefix)) return false;
-  text.remove_prefix(prefix.size());
-  return true;
+  const size_t size = text.size();
+  text = from_absl(absl::StripPrefix(to_absl(text), to_absl(prefix)));
+  return text.size() + prefix.size() == size;
 }
 
 bool consume_suffix(std::string_view& text, std::string_view suffix) {
-  if (!text.ends_with(suffix)) return false;
-  text.remove_suffix(suffix.size());
-  return true;
+  const size_t size = text.size();
+  text = from_absl(absl::StripSuffix(to_absl(text), to_absl(suffix)));
+  return text.size() + suffix.size() == size;
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
-  while (!text.empty()) {
-    const std::string_view part = trim(take_until(text, separator));
-    if (!part.empty()) parts.push_back(part);
+  for (const auto part : absl::StrSplit(to_absl(text), separator, absl::SkipWhitespace())) {
+    parts.push_back(trim(from_absl(part)));
   }
   return parts;
 }

@@ -1,8 +1,6 @@
 #include "kvmprof/base/vm_name.h"
 
-#include <algorithm>
 #include <array>
-#include <cctype>
 
 #include "kvmprof/base/text.h"
 
@@ -10,15 +8,17 @@ namespace kvmprof::inline base {
 
 bool names_vm(std::string_view selector, int32_t pid, std::string_view name,
               std::string_view uuid) {
-  const auto same_letter = [](unsigned char a, unsigned char b) {
-    return std::tolower(a) == std::tolower(b);
-  };
   if (selector.empty()) return false;
   if (parse_integer<int32_t>(selector) == pid) return true;
-  if (std::ranges::equal(selector, uuid, same_letter)) return true;
+  if (lower_case(selector) == lower_case(uuid)) return true;
   consume_prefix(selector, "guest=");
   consume_prefix(name, "guest=");
   return !name.empty() && selector == name;
+}
+
+std::string listed(const VmSelectors& vms) {
+  return absl::StrJoin(vms, ",",
+                       [](std::string* text, const VmSelector& vm) { *text += vm.text(); });
 }
 
 std::optional<uint16_t> vcpu_index_in_name(std::string_view name) {

@@ -8,18 +8,13 @@
 
 namespace kvmprof::cli {
 
-LiveTables::LiveTables(live::LiveFeed& feed, std::function<TableOptions::Plan()> plan, Notes& notes)
-    : feed_(feed), plan_(std::move(plan)), notes_(notes) {
-  earlier_sink_ = notes.redirect([this](std::string_view note) {
-    told_.emplace_back(note);
-    earlier_sink_(note);
-  });
-}
-
-LiveTables::~LiveTables() { notes_.redirect(std::move(earlier_sink_)); }
+LiveTables::LiveTables(live::LiveFeed& feed, std::function<TableOptions::Plan()> plan,
+                       Messages& messages)
+    : feed_(feed), plan_(std::move(plan)), messages_(messages), told_(messages.latest_notes()) {}
 
 tui::TableSource::News LiveTables::poll() {
   feed_.read();
+  told_ = messages_.latest_notes();
   if (feed_.has_ended()) return News::End;
   return feed_.is_due() && !paused_ ? News::Tables : News::None;
 }
@@ -34,6 +29,7 @@ void LiveTables::refresh(tui::BrowserSettings& settings) {
     if (zoom.vm) compactor.keep(*zoom.vm);
     if (zoom.guest_thread) compactor.keep(zoom.guest_thread->vm);
   });
+  told_ = messages_.latest_notes();
 }
 
 std::string LiveTables::status() const {

@@ -7,6 +7,7 @@
 #include "kvmprof/live/live_feed.h"
 #include "kvmprof/tui/browser/browser.h"
 
+#include "messages.h"
 #include "options/reading/table_options.h"
 
 namespace kvmprof::cli {
@@ -15,10 +16,7 @@ namespace kvmprof::cli {
 class LiveTables : public tui::TableSource {
  public:
   // `plan` is asked at each refresh, since the first guest sample brings a column with it.
-  LiveTables(live::LiveFeed& feed, std::function<TableOptions::Plan()> plan, Notes& notes);
-  LiveTables(const LiveTables&) = delete;
-  LiveTables& operator=(const LiveTables&) = delete;
-  ~LiveTables() override;
+  LiveTables(live::LiveFeed& feed, std::function<TableOptions::Plan()> plan, Messages& messages);
 
   resolve::Session& session() override { return feed_.session(); }
   analysis::Filter& filter() override { return feed_.profile().filter(); }
@@ -33,8 +31,7 @@ class LiveTables : public tui::TableSource {
  private:
   live::LiveFeed& feed_;
   std::function<TableOptions::Plan()> plan_;
-  Notes& notes_;
-  Notes::Sink earlier_sink_;
+  Messages& messages_;
   std::vector<std::string> told_;  // since stderr is out of sight
   bool paused_ = false;
 };

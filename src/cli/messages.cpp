@@ -22,6 +22,21 @@ void Messages::print(std::string_view message) {
   }
 }
 
+void Messages::print_note(std::string_view text) {
+  constexpr size_t kMaxKept = 200;
+  if (drops_notes_) return;
+  print(printable(text));
+  const std::scoped_lock lock(mutex_);
+  if (!latest_notes_) return;
+  if (latest_notes_->size() == kMaxKept) latest_notes_->erase(latest_notes_->begin());
+  latest_notes_->push_back(printable(text));
+}
+
+std::vector<std::string> Messages::latest_notes() {
+  const std::scoped_lock lock(mutex_);
+  return latest_notes_ ? *latest_notes_ : latest_notes_.emplace();
+}
+
 void Messages::print_usage_error(std::string_view message) {
   std::vector<std::string> lines;
   while (!message.empty()) lines.push_back(printable(take_until(message, '\n')));

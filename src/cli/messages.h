@@ -1,9 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include <fmt/core.h>
 
 namespace kvmprof::cli {
 
@@ -12,6 +16,14 @@ namespace kvmprof::cli {
 class Messages {
  public:
   void print(std::string_view message);
+  // Tells of something while the command goes on.
+  template <typename... Args>
+  void note(fmt::format_string<Args...> format, Args&&... args) {
+    print_note(fmt::format(format, std::forward<Args>(args)...));
+  }
+  void drop_notes() { drops_notes_ = true; }
+  // For a view that hides stderr: from the first call on, the latest notes are kept for it.
+  std::vector<std::string> latest_notes();
   // It may take a second line for its remedy.
   void print_usage_error(std::string_view message);
   // For a terminal. 100 erases the line.
@@ -24,12 +36,15 @@ class Messages {
   void release();
 
  private:
+  void print_note(std::string_view text);
   void replace_progress(std::string_view text);
 
   std::mutex mutex_;
   size_t progress_width_ = 0;
   bool progress_ended_ = false;
   std::optional<std::string> held_;
+  std::optional<std::vector<std::string>> latest_notes_;
+  std::atomic<bool> drops_notes_ = false;
 };
 
 }  // namespace kvmprof::cli

@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/lazy.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/os/sudo.h"
 #include "kvmprof/base/text.h"
@@ -20,6 +21,7 @@
 #include "pager.h"
 #include "parse/help.h"
 #include "parse/suggestion.h"
+#include "wording/wording.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -127,8 +129,7 @@ int run_words(Context& context) {
 // Commands that have something to undo ignore SIGPIPE, and so learn of it from a failed write.
 bool is_about_closed_output(const Error& error) {
   pollfd output{.fd = STDOUT_FILENO, .events = 0, .revents = 0};
-  return std::string_view(error.what()).find(errno_text(EPIPE)) != std::string_view::npos &&
-         poll(&output, 1, 0) == 1;
+  return error.code() == EPIPE && poll(&output, 1, 0) == 1;
 }
 
 // Otherwise a file of ours would get the number of a closed stderr, and the notes with it. The
@@ -163,9 +164,12 @@ int run_program(const Arguments& command_line) {
   give_back_large_blocks();
   Output out(STDOUT_FILENO);
   Messages messages;
-  Notes notes([&](std::string_view note) { messages.print(note); });
+  const Lazy<Wording> wording([] { return Wording(); });
+  Diagnostics diagnostics(
+      [&](const Diagnostic& told) { messages.note("{}", wording.get().word(told)); });
   Context context{.out = out,
-                  .notes = notes,
+                  .messages = messages,
+                  .diagnostics = diagnostics,
                   .command_line = command_line,
                   .buildid_dir = default_buildid_dir()};
   std::unique_ptr<Pager> pager;
@@ -187,6 +191,8 @@ int run_program(const Arguments& command_line) {
   } catch (const Error& error) {
     if (is_about_closed_output(error)) return kOutputClosed;
     write_fully(out.fd(), as_bytes(out.text()));
+    messages.print(printable(error.what()));
+  } catch (const std::exception& error) {
     messages.print(printable(error.what()));
   }
   return kFailure;

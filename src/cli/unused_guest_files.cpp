@@ -12,14 +12,14 @@ void UnusedGuestFiles::watch(ksyms::KernelFiles& files) {
   };
 }
 
-void UnusedGuestFiles::tell(const ksyms::KernelFiles& files, Notes& notes) const {
+void UnusedGuestFiles::tell(const ksyms::KernelFiles& files, Diagnostics& diagnostics) const {
   for (const auto& [file, reasons] : reasons_) {
     if (reasons.size() < sides_) continue;
     const auto& [vm, path] = file;
     const std::string& why = reasons.begin()->second;
     if (std::ranges::count(files.guest_roots, fmt::format("{}={}", vm, path)) > 0)
       fail("--guestroot: {}", why);
-    notes.add("{} is not used: {}", path, why);
+    diagnostics.add("{} is not used: {}", path, why);
   }
 }
 

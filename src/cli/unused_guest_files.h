@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/ksyms/find/kernel_finder.h"
 
 namespace kvmprof::cli {
@@ -16,7 +16,7 @@ class UnusedGuestFiles {
   // Call it with each recording's settings, before they are used.
   void watch(ksyms::KernelFiles& files);
   // Fails for a guest's root, and notes any other file.
-  void tell(const ksyms::KernelFiles& files, Notes& notes) const;
+  void tell(const ksyms::KernelFiles& files, Diagnostics& diagnostics) const;
 
  private:
   size_t sides_ = 0;

@@ -9,9 +9,10 @@ constexpr uint64_t kSamplesToJudgeNames = 100;
 
 }  // namespace
 
-LiveFeed::LiveFeed(record::LiveRecorder& recorder, const Settings& settings, Notes& notes)
-    : LiveSession(recorder, settings.session, settings.interval, notes),
-      notes_(notes),
+LiveFeed::LiveFeed(record::LiveRecorder& recorder, const Settings& settings,
+                   Diagnostics& diagnostics)
+    : LiveSession(recorder, settings.session, settings.interval, diagnostics),
+      diagnostics_(diagnostics),
       past_(settings.past),
       profile_(session(), settings.profile),
       judges_names_(analysis::has(settings.profile.keys, analysis::SortKey::Symbol)) {}
@@ -30,7 +31,7 @@ void LiveFeed::refresh(const std::function<void(resolve::TableCompactor&)>& carr
   samples_per_second_ = span.count() > 0 ? static_cast<double>(samples) / span.count() : 0;
   // Only once, since the share would differ each time.
   if (judges_names_ && samples >= kSamplesToJudgeNames) {
-    profile_.filter().note_unnamed_samples(notes_);
+    profile_.filter().note_unnamed_samples(diagnostics_);
     judges_names_ = false;
   }
   profile_.refresh(past_, carry_also);

@@ -20,9 +20,9 @@ constexpr milliseconds kTimeToRefill{1};
 
 std::unique_ptr<resolve::Session> open_session(record::LiveRecorder& recorder,
                                                const resolve::SessionSettings& settings,
-                                               Notes& notes) {
+                                               Diagnostics& diagnostics) {
   try {
-    return std::make_unique<resolve::Session>(recorder.path(), settings, notes);
+    return std::make_unique<resolve::Session>(recorder.path(), settings, diagnostics);
   } catch (const Error&) {
     recorder.stop();  // it knows better why nothing came
     throw;
@@ -37,8 +37,10 @@ bool wait_for_either(int fd, int other_fd, milliseconds timeout) {
 }  // namespace
 
 LiveSession::LiveSession(record::LiveRecorder& recorder, const resolve::SessionSettings& settings,
-                         milliseconds interval, Notes& notes)
-    : recorder_(recorder), interval_(interval), session_(open_session(recorder, settings, notes)) {}
+                         milliseconds interval, Diagnostics& diagnostics)
+    : recorder_(recorder),
+      interval_(interval),
+      session_(open_session(recorder, settings, diagnostics)) {}
 
 void LiveSession::read_into(resolve::SampleSink& sink) {
   const Clock::time_point limit = Clock::now() + kLongestRead;

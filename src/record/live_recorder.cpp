@@ -32,8 +32,8 @@ constexpr char kUsageError = 'u';
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   // The stack above is the parent's, and must not unwind here.
   try {
-    Notes notes([&](std::string_view text) { tell(kNote, text); });
-    if (getppid() == parent) record(settings, notes);
+    Diagnostics diagnostics([&](const Diagnostic& told) { tell(kNote, told.pack()); });
+    if (getppid() == parent) record(settings, diagnostics);
   } catch (const UsageError& error) {
     tell(kUsageError, error.what());
   } catch (const std::exception& error) {
@@ -44,7 +44,8 @@ constexpr char kUsageError = 'u';
 
 }  // namespace
 
-LiveRecorder::LiveRecorder(events::RecordSettings settings, Notes& notes) : notes_(notes) {
+LiveRecorder::LiveRecorder(events::RecordSettings settings, Diagnostics& diagnostics)
+    : diagnostics_(diagnostics) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("cannot create a pipe for the recorder");
   records_ = UniqueFd(ends[0]);
@@ -82,7 +83,7 @@ void LiveRecorder::pass_on_notes() {
     if (size <= 0) return;
     const std::string_view message(buffer.data(), static_cast<size_t>(size));
     if (message.front() == kNote) {
-      notes_.add("{}", message.substr(1));
+      diagnostics_.take(Diagnostic::unpack(as_bytes(message.substr(1))));
     } else {
       failure_ = message;
     }

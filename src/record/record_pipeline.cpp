@@ -30,13 +30,13 @@ perfdata::Metadata describe_run(const events::RecordSettings& settings,
 }
 
 HostKernel find_host_kernel(const perfdata::Metadata& metadata, const symbols::BuildIdCache& cache,
-                            Notes& notes) {
+                            Diagnostics& diagnostics) {
   HostKernel kernel = read_host_kernel(cache, metadata.os_release);
   const bool sampled = std::ranges::any_of(metadata.events, [](const perfdata::Event& event) {
     return !event.attr.has(perfdata::AttrFlag::ExcludeKernel);
   });
   if (sampled && kernel.facts.text.empty()) {
-    notes.add(
+    diagnostics.add(
         "kernel samples will lack names: /proc/kallsyms shows no addresses, and "
         "kernel.kptr_restrict is {}; run as root with it at 0 or 1",
         read_line("/proc/sys/kernel/kptr_restrict"));
@@ -49,20 +49,20 @@ HostKernel find_host_kernel(const perfdata::Metadata& metadata, const symbols::B
 RecordPipeline::RecordPipeline(const events::RecordSettings& settings,
                                std::vector<ksyms::GuestKernel> guest_kernels,
                                const events::Targets& targets, events::EventSet& events,
-                               OutputFile& output, Notes& notes)
+                               OutputFile& output, Diagnostics& diagnostics)
     : settings_(settings),
       targets_(targets),
       events_(events),
-      notes_(notes),
+      diagnostics_(diagnostics),
       is_stream_(output.is_stream()),
-      cache_(settings.buildid_dir, notes),
+      cache_(settings.buildid_dir, diagnostics),
       metadata_(describe_run(settings, events)),
-      files_(settings, output, metadata_, notes),
+      files_(settings, output, metadata_, diagnostics),
       sink_(files_, metadata_.events, events.defers_stacks()),
       host_(sink_, metadata_.events.front().attr,
-            find_host_kernel(metadata_, cache_.cache(), notes), events::spare_descriptors()),
+            find_host_kernel(metadata_, cache_.cache(), diagnostics), events::spare_descriptors()),
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
-      vms_(settings, metadata_.events.front(), sink_, guests_, notes),
+      vms_(settings, metadata_.events.front(), sink_, guests_, diagnostics),
       scout_(settings.targets.vms, targets.vms),
       collector_(events, sink_, host_, guests_, vms_, settings.follows_vcpus) {
   if (settings.follows_vcpus && targets.kind != events::Targets::Kind::Cpus) {
@@ -95,7 +95,7 @@ void RecordPipeline::describe_processes(const std::vector<int>& pids) {
     collector_.collect();
   }
   if (hidden > 0) {
-    notes_.add(
+    diagnostics_.add(
         "may not read the maps of {} of {} processes, whose samples will lack names; run as root",
         hidden, pids.size());
   }
@@ -152,10 +152,10 @@ void RecordPipeline::attach_late(int pid) {
                           (targets_.follow_children && collector_.saw_start_of(pid));
   if (has_events) return;
   try {
-    events_.attach_late(pid, notes_);
+    events_.attach_late(pid, diagnostics_);
     host_.describe_running_process(pid);
   } catch (const Error& error) {
-    notes_.add("left out process {}, which started meanwhile: {}", pid, error.what());
+    diagnostics_.add("left out process {}, which started meanwhile: {}", pid, error.what());
   }
 }
 
@@ -180,7 +180,7 @@ void RecordPipeline::go_on_saving() {
 
 // The reader of a pipe looks for a file at its first sample, and cannot wait for our end.
 void RecordPipeline::save_for_a_live_reader() {
-  if (is_stream_ && fills_cache()) host_.save_unreachable_files(cache_, notes_);
+  if (is_stream_ && fills_cache()) host_.save_unreachable_files(cache_, diagnostics_);
 }
 
 void RecordPipeline::ask_for_switch() {
@@ -199,7 +199,7 @@ void RecordPipeline::fill_cache(const std::function<void()>& between_files) {
   if (!fills_cache() || settings_.live) return;
   host_.save_kernel(cache_);
   do between_files();
-  while (host_.save_a_hit_file(cache_, notes_));
+  while (host_.save_a_hit_file(cache_, diagnostics_));
   guests_.save_files(cache_);
   between_files();
 }
@@ -224,7 +224,7 @@ RecordSummary RecordPipeline::finish() {
   files_.finish(completed_metadata());
   if (!settings_.switching) fill_cache([] {});
 
-  guests_.note_unused_kernels(notes_);
+  guests_.note_unused_kernels(diagnostics_);
   vms_.note_stacks();
   note_losses();
   return {.host_samples = tally.host_samples,
@@ -238,29 +238,30 @@ void RecordPipeline::note_losses() const {
   const CollectedCounts& tally = collector_.tally();
   const uint64_t taken = tally.host_samples + tally.guest_samples;
   if (const uint64_t lost = tally.lost.samples; lost > 0) {
-    notes_.add("lost {} ({:.1f}%) to full buffers; raise -m, or sample less often with -F or -c",
-               count_of(lost, "sample"), percent(lost, lost + taken));
+    diagnostics_.add(
+        "lost {} ({:.1f}%) to full buffers; raise -m, or sample less often with -F or -c",
+        count_of(lost, "sample"), percent(lost, lost + taken));
   }
   // A busy machine always misses a few.
   if (const double share = percent(tally.missed, tally.missed + taken); share >= 1) {
-    notes_.add(
+    diagnostics_.add(
         "the kernel missed {} ({:.1f}%) although the buffers had room; sample less often with -F "
         "or -c",
         count_of(tally.missed, "sample"), share);
   }
   // Those of threads that are ending, or are in the kernel when we stop, never come.
   if (const double share = percent(sink_.incomplete_stacks(), taken); share >= 1) {
-    notes_.add(
+    diagnostics_.add(
         "the deferred user stack of {} ({:.1f}%) did not come in time; --call-graph fp has no such "
         "gaps",
         count_of(sink_.incomplete_stacks(), "sample"), share);
   }
   if (tally.lost.sideband > 0) {
-    notes_.add("lost {} of processes and their maps, so some samples may lack names",
-               count_of(tally.lost.sideband, "record"));
+    diagnostics_.add("lost {} of processes and their maps, so some samples may lack names",
+                     count_of(tally.lost.sideband, "record"));
   }
   if (tally.throttles > 0) {
-    notes_.add(
+    diagnostics_.add(
         "the kernel paused sampling {} to keep to kernel.perf_event_max_sample_rate ({}); sample "
         "less often with -F or -c",
         count_of(tally.throttles, "time"), events::perf_sysctl("max_sample_rate").value_or(0));

@@ -13,7 +13,7 @@ class RecordPipeline {
  public:
   RecordPipeline(const events::RecordSettings& settings,
                  std::vector<ksyms::GuestKernel> guest_kernels, const events::Targets& targets,
-                 events::EventSet& events, OutputFile& output, Notes& notes);
+                 events::EventSet& events, OutputFile& output, Diagnostics& diagnostics);
 
   // Start tracking first, so that nothing falls between /proc and the kernel's records.
   void describe_what_runs();
@@ -53,7 +53,7 @@ class RecordPipeline {
   const events::RecordSettings& settings_;
   const events::Targets& targets_;
   events::EventSet& events_;
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   bool is_stream_;
   BuildIdCacheWriter cache_;
   perfdata::Metadata metadata_;

@@ -40,13 +40,13 @@ class RecordLoop {
         workload_(workload) {}
 
   // Samples that come before a guest's kernel is known have no names and no stacks.
-  void wait_for_guests(Notes& notes) {
+  void wait_for_guests(Diagnostics& diagnostics) {
     const Clock::time_point limit = Clock::now() + kLongestWaitForGuests;
     while (!recording_.vms().unanswered().empty() && !events_.threads_have_ended()) {
       if (signals_.take_stop_request()) fail("interrupted while searching the guests' memory");
       if (Clock::now() >= limit) {
-        notes.add("starting while the memory of {} is still being searched",
-                  join(recording_.vms().unanswered(), ", "));
+        diagnostics.add("starting while the memory of {} is still being searched",
+                        join(recording_.vms().unanswered(), ", "));
         return;
       }
       wait();
@@ -156,11 +156,11 @@ void get_ahead_of_the_load() {
 
 }  // namespace
 
-RecordSummary record(events::RecordSettings settings, Notes& notes) {
+RecordSummary record(events::RecordSettings settings, Diagnostics& diagnostics) {
   const bool has_vms = !settings.targets.vms.empty();
   if (has_vms || settings.follows_vcpus) prepare_for_dating(settings);
   std::vector<ksyms::GuestKernel> guest_kernels =
-      ksyms::read_guest_kernels(settings.guest_files, notes);
+      ksyms::read_guest_kernels(settings.guest_files, diagnostics);
   std::optional<events::Workload> workload;
   if (!settings.command.empty()) {
     workload.emplace(settings.command, settings.output == OutputFile::kStandardOutput);
@@ -175,10 +175,11 @@ RecordSummary record(events::RecordSettings settings, Notes& notes) {
   SwitchTrigger trigger(settings.switching);
 
   events::Targets targets = events::find_targets(
-      settings.targets, workload ? std::optional(workload->pid()) : std::nullopt, notes);
-  events::EventSet events(events::plan_events(settings, targets, notes), targets,
-                          settings.sampling.ring_size, notes);
-  RecordPipeline recording(settings, std::move(guest_kernels), targets, events, output, notes);
+      settings.targets, workload ? std::optional(workload->pid()) : std::nullopt, diagnostics);
+  events::EventSet events(events::plan_events(settings, targets, diagnostics), targets,
+                          settings.sampling.ring_size, diagnostics);
+  RecordPipeline recording(settings, std::move(guest_kernels), targets, events, output,
+                           diagnostics);
   RecordLoop loop(events, recording, signals, trigger, workload ? &*workload : nullptr);
 
   if (targets.kind == events::Targets::Kind::Cpus) get_ahead_of_the_load();
@@ -186,7 +187,7 @@ RecordSummary record(events::RecordSettings settings, Notes& notes) {
   const bool is_command = targets.kind == events::Targets::Kind::Command;
   if (!is_command) events.start_tracking();
   recording.describe_what_runs();
-  loop.wait_for_guests(notes);
+  loop.wait_for_guests(diagnostics);
   if (signals.take_stop_request()) fail("interrupted before the recording began");
   if (!is_command && settings.sampling.delay.count() == 0) loop.start_sampling();
   if (workload) workload->start();

@@ -14,14 +14,14 @@ namespace kvmprof::resolve {
 
 class Session::Implementation {
  public:
-  Implementation(const std::string& path, SessionSettings settings, Notes& notes)
+  Implementation(const std::string& path, SessionSettings settings, Diagnostics& diagnostics)
       : settings_(std::move(settings)),
-        notes_(notes),
-        reader_(path, notes),
+        diagnostics_(diagnostics),
+        reader_(path, diagnostics),
         metadata_(reader_.metadata()),
-        machines_(reader_, settings_, notes),
+        machines_(reader_, settings_, diagnostics),
         workers_(settings_.jobs),
-        user_stacks_(metadata_, settings_, workers_.count(), notes),
+        user_stacks_(metadata_, settings_, workers_.count(), diagnostics),
         emitter_(reader_, settings_, stacks_),
         symbolizer_(std::in_place, stacks_, settings_.naming, workers_) {}
 
@@ -30,7 +30,7 @@ class Session::Implementation {
     tell_progress(true);
     if (!sink.has_enough()) machines_.guests().check_roots(settings_.kernel_files);
     machines_.note_unused_files();
-    user_stacks_.note_unfinished(notes_);
+    user_stacks_.note_unfinished(diagnostics_);
     note_guessed_stacks();
     note_losses();
   }
@@ -41,7 +41,7 @@ class Session::Implementation {
     const size_t batches = deliver_batches(kBatchesAtOnce, sink);
     note_guessed_stacks();
     if (lost_records_ > 0)
-      notes_.add("records are being lost; a larger -m or a lower -F would help");
+      diagnostics_.add("records are being lost; a larger -m or a lower -F would help");
     return batches == kBatchesAtOnce;
   }
 
@@ -175,7 +175,7 @@ class Session::Implementation {
   void note_guessed_stacks() {
     for (const RecordedVm* vm : machines_.guests().sampled_vms()) {
       if (!settings_.stacks || !vm->guessed_stacks) continue;
-      notes_.add(
+      diagnostics_.add(
           "the stacks of {} are guesses: they were found by scanning, and may hold stale callers",
           vm->label);
     }
@@ -184,16 +184,17 @@ class Session::Implementation {
   void note_losses() {
     // perf reports an overflow twice: as it happens, and again as a total at the end.
     if (const uint64_t lost = std::max(lost_samples_, lost_records_); lost > 0) {
-      notes_.add("{} ({:.1f}%) were lost while recording; a larger -m or a lower -F would help",
-                 count_of(lost, "record"), percent(lost, lost + emitter_.samples()));
+      diagnostics_.add(
+          "{} ({:.1f}%) were lost while recording; a larger -m or a lower -F would help",
+          count_of(lost, "record"), percent(lost, lost + emitter_.samples()));
     }
     if (damaged_records_ > 0) {
-      notes_.add("skipped {}", count_of(damaged_records_, "damaged record"));
+      diagnostics_.add("skipped {}", count_of(damaged_records_, "damaged record"));
     }
   }
 
   SessionSettings settings_;
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   perfdata::Reader reader_;
   const perfdata::Metadata& metadata_;
   Machines machines_;
@@ -212,8 +213,8 @@ class Session::Implementation {
   uint64_t damaged_records_ = 0;
 };
 
-Session::Session(const std::string& path, const SessionSettings& settings, Notes& notes)
-    : implementation_(std::make_unique<Implementation>(path, settings, notes)) {}
+Session::Session(const std::string& path, const SessionSettings& settings, Diagnostics& diagnostics)
+    : implementation_(std::make_unique<Implementation>(path, settings, diagnostics)) {}
 
 Session::~Session() = default;
 
@@ -225,7 +226,7 @@ Symbolizer& Session::symbolizer() { return *implementation_->symbolizer_; }
 
 Workers& Session::workers() { return implementation_->workers_; }
 
-Notes& Session::notes() { return implementation_->notes_; }
+Diagnostics& Session::diagnostics() { return implementation_->diagnostics_; }
 
 std::optional<perfdata::KernelFunction> Session::kernel_function_at(uint64_t address) const {
   const AddressSpace* const earlier = implementation_->emitter_.earlier_host_kernel();

@@ -53,7 +53,7 @@ bool is_x86(std::string_view arch) {
 }  // namespace
 
 UserStacks::UserStacks(const perfdata::Metadata& metadata, const SessionSettings& settings,
-                       size_t workers, Notes& notes)
+                       size_t workers, Diagnostics& diagnostics)
     : kind_(settings.unwinder),
       max_frames_(settings.max_stack),
       enabled_(settings.stacks),
@@ -65,8 +65,9 @@ UserStacks::UserStacks(const perfdata::Metadata& metadata, const SessionSettings
   if (is_x86(metadata.arch)) return;
   enabled_ = false;
   if (copy_size_ > 0) {
-    notes.add("stacks have only their kernel part: kvmprof unwinds x86 programs, and these are {}",
-              printable(metadata.arch));
+    diagnostics.add(
+        "stacks have only their kernel part: kvmprof unwinds x86 programs, and these are {}",
+        printable(metadata.arch));
   }
 }
 
@@ -108,7 +109,7 @@ unwind::StopCounts UserStacks::stops() const {
   return sum;
 }
 
-void UserStacks::note_unfinished(Notes& notes) const {
+void UserStacks::note_unfinished(Diagnostics& diagnostics) const {
   const unwind::StopCounts counts = stops();
   const auto count = [&](unwind::StopReason reason) { return counts[static_cast<size_t>(reason)]; };
   const uint64_t total = std::accumulate(counts.begin(), counts.end(), uint64_t{0});
@@ -122,17 +123,18 @@ void UserStacks::note_unfinished(Notes& notes) const {
                                    ? fmt::format("record with --call-graph dwarf,{}",
                                                  std::min(4 * copy_size_, kLargestCopy))
                                    : "no copy can be larger, but --call-graph fp needs none";
-    notes.add("{:.1f}% of the stacks were cut at the {} bytes that were copied; {}",
-              percent(cut, total), copy_size_, remedy);
+    diagnostics.add("{:.1f}% of the stacks were cut at the {} bytes that were copied; {}",
+                    percent(cut, total), copy_size_, remedy);
   }
   if (percent(lacking, total) >= kPercentWorthANote) {
-    notes.add(
+    diagnostics.add(
         "{:.1f}% of the stacks end in a guest's file that was not found; pass --guestroot VM=DIR",
         percent(lacking, total));
   }
   if (percent(failed, total) >= kPercentWorthANote) {
-    notes.add("{:.1f}% of the stacks could not be unwound to their end; report --stats says why",
-              percent(failed, total));
+    diagnostics.add(
+        "{:.1f}% of the stacks could not be unwound to their end; report --stats says why",
+        percent(failed, total));
   }
 }
 

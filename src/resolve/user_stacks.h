@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/perfdata/format/sample.h"
 #include "kvmprof/perfdata/header/metadata.h"
 #include "kvmprof/resolve/machines/address_space.h"
@@ -16,7 +16,7 @@ namespace kvmprof::resolve {
 class UserStacks {
  public:
   UserStacks(const perfdata::Metadata& metadata, const SessionSettings& settings, size_t workers,
-             Notes& notes);
+             Diagnostics& diagnostics);
 
   bool can_unwind(const perfdata::Sample& sample, const perfdata::Attr& attr) const {
     return sample.user_abi != 0 && has_stack_copies(attr);
@@ -30,7 +30,7 @@ class UserStacks {
   void forget_rules();
 
   unwind::StopCounts stops() const;
-  void note_unfinished(Notes& notes) const;
+  void note_unfinished(Diagnostics& diagnostics) const;
 
  private:
   // On a cache line of its own.

@@ -90,11 +90,11 @@ class Guest final : public guest::SpaceListener {
 
   void read() {
     if (kernel_->symbols.empty()) return search();
-    for (const auto& module : guest::read_guest_modules(*kernel_, notes_)) {
+    for (const auto& module : guest::read_guest_modules(*kernel_, diagnostics_)) {
       guest::append_kallsyms(module->symbols, kernel_->word_size, module->name, false, found);
     }
-    found += guest::guest_proc_modules(*kernel_, notes_);
-    attempt([&] { guest::read_guest_processes(*kernel_, notes_); });
+    found += guest::guest_proc_modules(*kernel_, diagnostics_);
+    attempt([&] { guest::read_guest_processes(*kernel_, diagnostics_); });
     if (!watch_.kernel() && watch_.accepts(*kernel_)) watch_.follow(kernel_);
     if (watch_.kernel()) watch_.poll([this] { return std::chrono::seconds(++now_); });
     attempt([&] { walk(); });
@@ -154,7 +154,7 @@ class Guest final : public guest::SpaceListener {
   }
 
   void walk() {
-    if (!plans_.tasks) plans_.tasks = guest::open_task_atlas(kernel_, *this, notes_);
+    if (!plans_.tasks) plans_.tasks = guest::open_task_atlas(kernel_, *this, diagnostics_);
     for (const guest::GuestUnwind method : {guest::GuestUnwind::Auto, guest::GuestUnwind::Scan}) {
       plans_.stacks = std::make_shared<guest::GuestUnwindPlan>(ram_, kernel_, watch_.modules(),
                                                                method, plans_.stacks.get());
@@ -173,8 +173,8 @@ class Guest final : public guest::SpaceListener {
   guest::VcpuState vcpu_;
   uint64_t now_ = 0;
   uint64_t spaces_ = 0;
-  Notes notes_ = unheard_notes();
-  guest::KernelWatch watch_{notes_};
+  Diagnostics diagnostics_;
+  guest::KernelWatch watch_{diagnostics_};
   guest::GuestPlans plans_;
   std::array<guest::GuestStackWalker, 2> walkers_{guest::GuestStackWalker(),
                                                   guest::GuestStackWalker(512)};

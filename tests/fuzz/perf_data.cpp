@@ -24,12 +24,12 @@ void try_input(Bytes input) {
   const UniqueFd file(memfd_create("recording", MFD_CLOEXEC));
   insist(write_fully(file.get(), input), "the input can be stored");
 
-  Notes notes = unheard_notes();
+  Diagnostics diagnostics;
   resolve::Session session(path_of_fd(file.get()),
                            {.paths = {.symfs = fake_root()},
                             .kernel_files = {.kallsyms = "/dev/null"},
                             .guest_code = input.size() % 2 != 0},
-                           notes);
+                           diagnostics);
   analysis::Filter filter({}, session);
   using enum analysis::SortKey;
   analysis::Profile profile({.keys = {Vm, Vcpu, Comm, Tid, GuestTid, Cpu, Time, Symbol}}, filter,
@@ -40,7 +40,7 @@ void try_input(Bytes input) {
     const Name comm = profile.origin(entry.origin).comm;
     insist(printable(*comm) == *comm, "a command's name is printable");
   });
-  filter.note_unnamed_samples(notes);
+  filter.note_unnamed_samples(diagnostics);
 }
 
 }  // namespace kvmprof

@@ -10,8 +10,8 @@
 #include <string_view>
 
 #include "kvmprof/base/bytes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/base/error.h"
-#include "kvmprof/base/notes.h"
 
 namespace kvmprof {
 
@@ -31,10 +31,6 @@ void attempt(Step step) {
     step();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
   }
-}
-
-inline Notes unheard_notes() {
-  return Notes([](std::string_view) {});
 }
 
 // Stands for "/", so that no input reaches the files of this machine.

@@ -1,4 +1,4 @@
-// Failures that the user must act on. A bad record is counted and skipped instead (see notes.h).
+// Failures that the user must act on. A bad record is counted and skipped instead (diagnostics.h).
 #pragma once
 
 #include <cerrno>
@@ -13,7 +13,13 @@ namespace kvmprof::inline base {
 // Ends the command with exit status 1. The message names the thing, the cause and the remedy.
 class Error : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  explicit Error(const std::string& message, int code = 0) : runtime_error(message), code_(code) {}
+
+  // The errno behind it, or 0.
+  int code() const { return code_; }
+
+ private:
+  int code_;
 };
 
 // Ends the command with exit status 2.
@@ -38,7 +44,13 @@ template <typename... Args>
 template <typename... Args>
 [[noreturn]] void fail_errno(fmt::format_string<Args...> format, Args&&... args) {
   const int code = errno;
-  throw Error(fmt::format(format, std::forward<Args>(args)...) + ": " + errno_text(code));
+  throw Error(fmt::format(format, std::forward<Args>(args)...) + ": " + errno_text(code), code);
 }
+
+[[noreturn]] void abort_on_bug(const char* condition, const char* file, int line);
+
+// An invariant of kvmprof's own, checked in every build. Input must never be able to break it.
+#define KVMPROF_CHECK(condition) \
+  ((condition) ? void() : ::kvmprof::abort_on_bug(#condition, __FILE_NAME__, __LINE__))
 
 }  // namespace kvmprof::inline base

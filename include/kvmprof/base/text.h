@@ -7,9 +7,15 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/strings/str_join.h>
+
+#include "kvmprof/base/bytes.h"
+
 namespace kvmprof::inline base {
 
 std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+std::string hex_digits(Bytes bytes);
 
 // Each removes what it returns from `text`, along with the separator.
 std::string_view take_until(std::string_view& text, char separator);
@@ -26,13 +32,8 @@ std::string_view field_of(std::string_view lines, std::string_view key);
 
 template <typename Strings>
 std::string join(const Strings& parts, std::string_view separator) {
-  std::string text;
-  for (bool first = true; const auto& part : parts) {
-    if (!first) text += separator;
-    text += part;
-    first = false;
-  }
-  return text;
+  return absl::StrJoin(parts, {separator.data(), separator.size()},
+                       [](std::string* text, const auto& part) { *text += part; });
 }
 
 // All of `text` must be the number.

@@ -7,11 +7,13 @@
 #include <string_view>
 #include <vector>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/base/text_buffer.h"
 #include "kvmprof/cli/parse/options.h"
 
 namespace kvmprof::cli {
+
+class Messages;
 
 // What `kvmprof kvm ...` changes about the command that follows it.
 struct KvmSpelling {
@@ -28,7 +30,8 @@ struct Presentation {
 // What the words before a command decide, and where it prints.
 struct Context {
   Output& out;
-  Notes& notes;
+  Messages& messages;
+  Diagnostics& diagnostics;                             // ends up in `messages`
   std::function<void(unsigned percent)> show_progress;  // empty unless stderr is a terminal
   Arguments command_line;
   std::string buildid_dir;

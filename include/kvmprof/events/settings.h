@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "kvmprof/base/vm_name.h"
 #include "kvmprof/guest/stacks/guest_unwind.h"
 #include "kvmprof/ksyms/find/kernel_finder.h"
 
@@ -21,7 +22,7 @@ struct TargetSettings {
   std::vector<int> pids;
   std::vector<int> tids;
   std::optional<uid_t> user;
-  std::vector<std::string> vms;      // to look into; unless all CPUs are recorded, also to record
+  VmSelectors vms;                   // to look into; unless all CPUs are recorded, also to record
   std::vector<std::string> cgroups;  // one for all events, or one for each; an empty name is none
   std::optional<bool> follow_children;
 };

@@ -22,7 +22,7 @@ class LiveFeed : public LiveSession {
   };
 
   // Throws what kept the recorder from starting.
-  LiveFeed(record::LiveRecorder& recorder, const Settings& settings, Notes& notes);
+  LiveFeed(record::LiveRecorder& recorder, const Settings& settings, Diagnostics& diagnostics);
 
   void read();
   // See LiveProfile::refresh.
@@ -37,7 +37,7 @@ class LiveFeed : public LiveSession {
   void set_past(LiveProfile::Past past) { past_ = past; }
 
  private:
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   LiveProfile::Past past_;
   LiveProfile profile_;
   Clock::time_point last_taken_ = interval_start();

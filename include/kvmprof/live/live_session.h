@@ -16,7 +16,7 @@ class LiveSession {
 
   // Throws what kept the recorder from starting.
   LiveSession(record::LiveRecorder& recorder, const resolve::SessionSettings& settings,
-              std::chrono::milliseconds interval, Notes& notes);
+              std::chrono::milliseconds interval, Diagnostics& diagnostics);
 
   // Reads until the pipe stays empty, but not for so long that a key would seem ignored.
   void read_into(resolve::SampleSink& sink);

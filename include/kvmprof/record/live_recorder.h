@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/events/settings.h"
 
@@ -13,7 +13,7 @@ namespace kvmprof::record {
 class LiveRecorder {
  public:
   // It forks, so make it before starting any thread.
-  LiveRecorder(events::RecordSettings settings, Notes& notes);
+  LiveRecorder(events::RecordSettings settings, Diagnostics& diagnostics);
   LiveRecorder(const LiveRecorder&) = delete;
   LiveRecorder& operator=(const LiveRecorder&) = delete;
   ~LiveRecorder();
@@ -31,7 +31,7 @@ class LiveRecorder {
  private:
   int end_process();
 
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   UniqueFd records_;
   UniqueFd messages_;
   int pid_ = -1;

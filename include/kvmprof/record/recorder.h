@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/events/settings.h"
 
 namespace kvmprof::record {
@@ -18,6 +18,6 @@ struct RecordSummary {
 
 // Records until the command or the targets end, or until SIGINT, SIGTERM or SIGHUP arrives.
 // It forks, so call it before starting any thread. Those signals stay blocked afterwards.
-RecordSummary record(events::RecordSettings settings, Notes& notes);
+RecordSummary record(events::RecordSettings settings, Diagnostics& diagnostics);
 
 }  // namespace kvmprof::record

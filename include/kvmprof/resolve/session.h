@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/ksyms/find/kernel_finder.h"
 #include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/perfdata/format/sideband.h"
@@ -86,7 +86,7 @@ struct SessionSettings {
 // Turns one recording into samples with names.
 class Session {
  public:
-  Session(const std::string& path, const SessionSettings& settings, Notes& notes);
+  Session(const std::string& path, const SessionSettings& settings, Diagnostics& diagnostics);
   ~Session();
 
   const perfdata::Reader& reader() const;
@@ -94,7 +94,7 @@ class Session {
   const Stacks& stacks() const;
   Symbolizer& symbolizer();
   Workers& workers();
-  Notes& notes();
+  Diagnostics& diagnostics();
   // In the host's kernel as it is at the present record.
   std::optional<perfdata::KernelFunction> kernel_function_at(uint64_t address) const;
 

@@ -30,20 +30,21 @@ Partners pair_events(const ComparedProfile& baseline, const ComparedProfile& oth
 }
 
 void note_odd_events(const ComparedProfile& baseline, const ComparedProfile& other,
-                     const Partners& partners, Notes& notes) {
+                     const Partners& partners, Diagnostics& diagnostics) {
   for (size_t event = 0; event < partners.size(); ++event) {
     const NamedTable& table = baseline.tables[event];
     if (table.periods.empty()) continue;
     if (!partners[event]) {
-      notes.add("{} has no event '{}' to compare", other.label, table.event);
+      diagnostics.add("{} has no event '{}' to compare", other.label, table.event);
     } else if (partners[event]->event != table.event) {
-      notes.add("'{}' is compared with '{}' of {}", table.event, partners[event]->event,
-                other.label);
+      diagnostics.add("'{}' is compared with '{}' of {}", table.event, partners[event]->event,
+                      other.label);
     }
   }
   for (const NamedTable& table : other.tables) {
     if (table.periods.empty() || std::ranges::find(partners, &table) != partners.end()) continue;
-    notes.add("'{}' of {} is left out: the baseline has no such event", table.event, other.label);
+    diagnostics.add("'{}' of {} is left out: the baseline has no such event", table.event,
+                    other.label);
   }
 }
 
@@ -118,12 +119,13 @@ long double Difference::compute(const Computation& computation, const Line& line
 }
 
 std::vector<Difference> compare_profiles(const std::vector<ComparedProfile>& profiles,
-                                         const DifferenceSettings& settings, Notes& notes) {
+                                         const DifferenceSettings& settings,
+                                         Diagnostics& diagnostics) {
   const ComparedProfile& baseline = profiles.front();
   std::vector<Partners> sides_by_event(baseline.tables.size());
   for (const ComparedProfile& profile : profiles) {
     const Partners partners = pair_events(baseline, profile);
-    note_odd_events(baseline, profile, partners, notes);
+    note_odd_events(baseline, profile, partners, diagnostics);
     for (size_t event = 0; event < partners.size(); ++event) {
       sides_by_event[event].push_back(partners[event]);
     }

@@ -242,16 +242,16 @@ std::vector<VcpuTimes> ExitProfile::vcpus() const {
   return vcpus;
 }
 
-void ExitProfile::note_shortcomings(Notes& notes) const {
+void ExitProfile::note_shortcomings(Diagnostics& diagnostics) const {
   if (dropped_ > 0) {
-    notes.add("left out {} ({:.1f}%) whose entry may have been lost; record with a larger -m",
-              count_of(dropped_, "exit"), percent(dropped_, dropped_ + table_->count()));
+    diagnostics.add("left out {} ({:.1f}%) whose entry may have been lost; record with a larger -m",
+                    count_of(dropped_, "exit"), percent(dropped_, dropped_ + table_->count()));
   }
   if (const uint64_t damaged = decoder_.damaged_samples(); damaged > 0) {
-    notes.add("skipped {} with damaged fields", count_of(damaged, "event"));
+    diagnostics.add("skipped {} with damaged fields", count_of(damaged, "event"));
   }
-  filter_.note_unknown_vms(notes);
-  table_->note_unnamed_exits(notes);
+  filter_.note_unknown_vms(diagnostics);
+  table_->note_unnamed_exits(diagnostics);
 }
 
 }  // namespace kvmprof::analysis

@@ -90,10 +90,11 @@ std::vector<const ExitRow*> ExitTable::rows(ExitOrder order) const {
   return sorted;
 }
 
-void ExitTable::note_unnamed_exits(Notes& notes) const {
+void ExitTable::note_unnamed_exits(Diagnostics& diagnostics) const {
   const auto note = [&](uint64_t exits, std::string_view where_and_remedy) {
     const double share = percent(exits, count_);
-    if (share >= 1) notes.add("{:.1f}% of the exits have no name, in {}", share, where_and_remedy);
+    if (share >= 1)
+      diagnostics.add("{:.1f}% of the exits have no name, in {}", share, where_and_remedy);
   };
   note(unnamed_in_kernels_, "guest kernels: record with --vm, or pass --guestkallsyms");
   note(unnamed_elsewhere_,

@@ -112,7 +112,7 @@ void FlameTimeline::add_recording(SampleSelection& samples) {
 
 void FlameTimeline::add_base(SampleSelection& base) {
   const SlicedSamples sliced(base);
-  Notes& notes = base.session().notes();
+  Diagnostics& diagnostics = base.session().diagnostics();
   const std::vector<perfdata::Event>& recorded = base.session().metadata().events;
   const std::vector<size_t> sampled = base.events();
   std::vector<std::string_view> ours;
@@ -126,11 +126,11 @@ void FlameTimeline::add_base(SampleSelection& base) {
   std::vector<std::optional<uint16_t>> indices(recorded.size());
   for (uint16_t event = 0; const auto partner : pair_event_names(ours, theirs)) {
     if (!partner) {
-      notes.add("there are no samples of '{}' to compare with", ours[event]);
+      diagnostics.add("there are no samples of '{}' to compare with", ours[event]);
     } else {
       indices[sampled[*partner]] = event;
       if (theirs[*partner] != ours[event])
-        notes.add("'{}' is compared with '{}'", theirs[*partner], ours[event]);
+        diagnostics.add("'{}' is compared with '{}'", theirs[*partner], ours[event]);
     }
     ++event;
   }

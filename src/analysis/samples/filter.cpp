@@ -25,8 +25,8 @@ bool admits(const List& list, const Value& value) {
   return list.empty() || lists(list, value);
 }
 
-bool is_meant(const std::string& selector, const resolve::RecordedVm* vm) {
-  return vm && (selector == "all" || names_vm(selector, vm->pid, vm->name, vm->uuid));
+bool is_meant(const VmSelector& selector, const resolve::RecordedVm* vm) {
+  return vm && selector.selects(*vm);
 }
 
 }  // namespace
@@ -63,9 +63,7 @@ bool Filter::hides(resolve::FrameId frame) const {
 }
 
 bool Filter::selects_task(const perfdata::SampleId& id, const resolve::Task& task) const {
-  const auto names_its_vm = [&](const std::string& selector) {
-    return is_meant(selector, task.vm);
-  };
+  const auto names_its_vm = [&](const VmSelector& selector) { return is_meant(selector, task.vm); };
   return (task.vm ? settings_.guests : settings_.host) && admits(settings_.comms, *task.comm) &&
          admits(settings_.pids, id.pid) && admits(settings_.tids, id.tid) &&
          (settings_.vms.empty() || std::ranges::any_of(settings_.vms, names_its_vm));
@@ -118,22 +116,22 @@ bool Filter::selects_address(const resolve::ResolvedSample& sample) {
          lists(addresses_, ip - session_.symbolizer().site(sample.frame).offset);
 }
 
-void Filter::note_unknown_vms(Notes& notes) const {
+void Filter::note_unknown_vms(Diagnostics& diagnostics) const {
   const std::vector<const resolve::RecordedVm*> vms = session_.vms();
   std::vector<std::string_view> labels;
   labels.reserve(vms.size());
   for (const resolve::RecordedVm* vm : vms) labels.push_back(vm->label);
-  for (const std::string& selector : settings_.vms) {
+  for (const VmSelector& selector : settings_.vms) {
     if (std::ranges::any_of(vms,
                             [&](const resolve::RecordedVm* vm) { return is_meant(selector, vm); }))
       continue;
-    notes.add("--vm {} matches no sample; the recording has {}", selector,
-              vms.empty() ? "no guest samples" : "these guests: " + join(labels, ", "));
+    diagnostics.add("--vm {} matches no sample; the recording has {}", selector.text(),
+                    vms.empty() ? "no guest samples" : "these guests: " + join(labels, ", "));
   }
 }
 
-void Filter::note_unnamed_samples(Notes& notes) const {
-  note_unnamed(selected_by_frame_, session_.stacks(), session_.symbolizer(), notes);
+void Filter::note_unnamed_samples(Diagnostics& diagnostics) const {
+  note_unnamed(selected_by_frame_, session_.stacks(), session_.symbolizer(), diagnostics);
 }
 
 }  // namespace kvmprof::analysis

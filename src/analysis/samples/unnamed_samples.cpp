@@ -62,7 +62,7 @@ Cause cause_of(const resolve::Frame& frame) {
 }  // namespace
 
 void note_unnamed(std::span<const uint64_t> samples_by_frame, const resolve::Stacks& stacks,
-                  resolve::Symbolizer& symbolizer, Notes& notes) {
+                  resolve::Symbolizer& symbolizer, Diagnostics& diagnostics) {
   std::map<Cause, std::map<std::string_view, uint64_t>> samples_by_cause_and_dso;
   for (size_t index = 0; index < samples_by_frame.size(); ++index) {
     if (samples_by_frame[index] == 0) continue;
@@ -80,8 +80,9 @@ void note_unnamed(std::span<const uint64_t> samples_by_frame, const resolve::Sta
     if (percent(samples, total) < kNoteworthyPercent) continue;
     const std::string_view worst =
         std::ranges::max_element(by_dso, {}, [](const auto& entry) { return entry.second; })->first;
-    notes.add("{:.1f}% of the samples have no name, in {}{}: {}", percent(samples, total),
-              cause.where, worst.empty() ? "" : fmt::format(" (most in {})", worst), cause.remedy);
+    diagnostics.add("{:.1f}% of the samples have no name, in {}{}: {}", percent(samples, total),
+                    cause.where, worst.empty() ? "" : fmt::format(" (most in {})", worst),
+                    cause.remedy);
   }
 }
 

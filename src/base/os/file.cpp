@@ -1,6 +1,5 @@
 #include "kvmprof/base/os/file.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <sys/mman.h>
@@ -9,8 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <climits>
+#include <filesystem>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
@@ -89,13 +87,13 @@ uint64_t file_size(int fd) {
 }
 
 bool is_directory(const std::string& path) {
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+  std::error_code error;
+  return std::filesystem::is_directory(path, error);
 }
 
 bool path_exists(const std::string& path) {
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0;
+  std::error_code error;
+  return std::filesystem::exists(path, error);
 }
 
 std::optional<size_t> read_fully(int fd, MutableBytes buffer) {
@@ -146,18 +144,19 @@ std::string read_line(const std::string& path) {
 }
 
 std::string read_link(const std::string& path) {
-  std::array<char, PATH_MAX> target;  // NOLINT(*-member-init): readlink fills it
-  const ssize_t length = readlink(path.c_str(), target.data(), target.size());
-  return length < 0 ? "" : std::string(target.data(), static_cast<size_t>(length));
+  std::error_code error;
+  std::string target = std::filesystem::read_symlink(path, error);
+  errno = error.value();
+  return target;
 }
 
 std::vector<std::string> list_directory(const std::string& path) {
   std::vector<std::string> names;
-  const CHandle<DIR, closedir> folder(opendir(path.c_str()));
-  if (!folder) return names;
-  while (const dirent* entry = readdir(folder.get())) {
-    const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") names.emplace_back(name);
+  std::error_code error;
+  // A folder in /proc can vanish while it is read, which operator++ would throw for.
+  for (std::filesystem::directory_iterator entry(path, error); entry != end(entry);
+       entry.increment(error)) {
+    names.push_back(entry->path().filename());
   }
   std::ranges::sort(names);
   return names;

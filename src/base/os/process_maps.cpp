@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include <absl/strings/str_replace.h>
+
 #include "kvmprof/base/text.h"
 
 namespace kvmprof::inline base {
@@ -10,12 +12,7 @@ namespace {
 
 // The kernel escapes a newline in a path, and nothing else.
 std::string unescape_path(std::string_view escaped) {
-  constexpr std::string_view kNewline = "\\012";
-  std::string path(escaped);
-  for (size_t at = path.find(kNewline); at != std::string::npos; at = path.find(kNewline, at)) {
-    path.replace(at, kNewline.size(), "\n");
-  }
-  return path;
+  return absl::StrReplaceAll(std::string(escaped), {{"\\012", "\n"}});
 }
 
 // "7f00-7f80 r-xp 00001000 fe:01 1234    /usr/lib/libc.so.6"

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <system_error>
 
 namespace kvmprof::inline base {
 
@@ -40,8 +41,12 @@ Workers::~Workers() {
 void Workers::for_each(size_t items, const Task& task, const std::function<void()>& meanwhile) {
   // Threads start when there is work for them: most commands on a small file have none.
   const size_t helpers_wanted = std::min(count_ - 1, meanwhile || items == 0 ? items : items - 1);
-  while (threads_.size() < helpers_wanted) {
-    threads_.emplace_back([this, worker = threads_.size() + 1] { serve(worker); });
+  try {
+    while (may_start_threads_ && threads_.size() < helpers_wanted) {
+      threads_.emplace_back([this, worker = threads_.size() + 1] { serve(worker); });
+    }
+  } catch (const std::system_error&) {
+    may_start_threads_ = false;  // at a limit on pids, the owner and the others do the work
   }
 
   Loop loop{.task = task, .items = items};

@@ -53,7 +53,7 @@ class AnnotateCommand : public Command {
     reading_.complete(context);
     reading_.session.stacks = false;
     layout_.colored = context.colored;
-    resolve::Session session(reading_.input, reading_.session, context.notes);
+    resolve::Session session(reading_.input, reading_.session, context.diagnostics);
     analysis::Filter filter(reading_.filter, session);
     analysis::Profile profile({}, filter, session.metadata().events.size());
     session.run(profile);
@@ -69,9 +69,9 @@ class AnnotateCommand : public Command {
       }
     }
     context.out.flush();
-    filter.note_unknown_vms(context.notes);
-    if (symbol_.empty() || !printed_) filter.note_unnamed_samples(context.notes);
-    tell_what_is_missing(context.notes);
+    filter.note_unknown_vms(context.diagnostics);
+    if (symbol_.empty() || !printed_) filter.note_unnamed_samples(context.diagnostics);
+    tell_what_is_missing(context.diagnostics);
     return 0;
   }
 
@@ -136,7 +136,7 @@ class AnnotateCommand : public Command {
   }
 
   // Fails when nothing was shown.
-  void tell_what_is_missing(Notes& notes) const {
+  void tell_what_is_missing(Diagnostics& diagnostics) const {
     size_t left = unshown_.size();
     for (const auto& [where_and_why, unshown] : unshown_) {
       const std::string others =
@@ -147,7 +147,7 @@ class AnnotateCommand : public Command {
           fmt::format("no code for {}{} ({}) in {}", unshown.hottest, others,
                       count_of(unshown.samples, "sample"), where_and_why);
       if (--left == 0 && !printed_) throw Error(message);
-      notes.add("{}", message);
+      diagnostics.add("{}", message);
     }
     if (printed_) return;
     fail("{} has no samples in {}{}; `kvmprof report` lists the functions that have some",

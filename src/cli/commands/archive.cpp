@@ -18,15 +18,15 @@ namespace {
 // Puts the files of each build where a build-id cache has them.
 class Packer {
  public:
-  Packer(output::TarFile& tar, const symbols::SearchPaths& paths, Notes& notes)
-      : tar_(tar), paths_(paths), cache_(paths.cache_directory()), notes_(notes) {}
+  Packer(output::TarFile& tar, const symbols::SearchPaths& paths, Diagnostics& diagnostics)
+      : tar_(tar), paths_(paths), cache_(paths.cache_directory()), diagnostics_(diagnostics) {}
 
   void add(const std::string& path, const BuildId& id) {
     if (!wants(path, id)) return;
     // In an old cache the entry is the file itself, whatever its kind.
     const UniqueFd kallsyms =
         path.starts_with("[kernel") ? cache_.open(id, symbols::CachedFile::Kallsyms) : UniqueFd();
-    pack(path, id, symbols::Binary::find(path, id, paths_, notes_).get(), kallsyms);
+    pack(path, id, symbols::Binary::find(path, id, paths_, diagnostics_).get(), kallsyms);
   }
 
   void add_guest_file(const resolve::Dso& dso) {
@@ -39,14 +39,15 @@ class Packer {
  private:
   bool wants(const std::string& path, const BuildId& id) {
     if (id.empty())
-      notes_.add("left out {}: the recording has no build id for it", printable(path));
+      diagnostics_.add("left out {}: the recording has no build id for it", printable(path));
     return !id.empty() && !packed_.contains(id);
   }
 
   void pack(const std::string& path, const BuildId& id, const symbols::Binary* binary,
             const UniqueFd& kallsyms) {
     if (!kallsyms && !binary) {
-      return notes_.add("left out {}: found no file with build id {}", printable(path), id.hex());
+      return diagnostics_.add("left out {}: found no file with build id {}", printable(path),
+                              id.hex());
     }
     const bool is_vdso = path == symbols::kVdsoName || path == symbols::kVdso32Name;
     const symbols::CachedFile code = is_vdso ? symbols::CachedFile::Vdso : symbols::CachedFile::Elf;
@@ -74,7 +75,7 @@ class Packer {
   output::TarFile& tar_;
   const symbols::SearchPaths& paths_;
   symbols::BuildIdCache cache_;
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   std::set<BuildId> packed_;
 };
 
@@ -97,11 +98,11 @@ class ArchiveCommand : public Command {
                               .kernel_files = guest_files_,
                               .jobs = jobs_,
                               .on_progress = context.show_progress},
-                             context.notes);
+                             context.diagnostics);
 
     const std::string output = input.substr(0, input.find_last_not_of('/') + 1) + ".tar.bz2";
     output::TarFile tar(output);
-    Packer packer(tar, paths_, context.notes);
+    Packer packer(tar, paths_, context.diagnostics);
     for (const resolve::Dso* const dso : find_hit_files(session)) {
       const resolve::Dso::Description& file = dso->description();
       if (file.in_guest_program) {
@@ -116,7 +117,7 @@ class ArchiveCommand : public Command {
     if (packer.count() == 0) fail("found none of the files of {} by build id", input);
 
     const uint64_t size = tar.finish();
-    context.notes.add(
+    context.diagnostics.add(
         "{}, {} written to {}; unpack it with: mkdir -p ~/.debug && tar xf {} -C ~/.debug",
         count_of(packer.count(), "build"), human_size(size), output, base_name(output));
     return 0;

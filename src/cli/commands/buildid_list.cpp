@@ -64,7 +64,7 @@ class BuildIdListCommand : public Command {
 
   void print_recording(const std::string& path, Context& context) const {
     resolve::Session session(path, {.stacks = false, .on_progress = context.show_progress},
-                             context.notes);
+                             context.diagnostics);
     const perfdata::Metadata& metadata = session.metadata();
     BuildIdPrinter listing(context.out);
     const auto list = [&](const std::vector<const resolve::Dso*>& files) {

@@ -9,6 +9,7 @@
 #include "commands.h"
 #include "options/reading/reading_options.h"
 #include "unused_guest_files.h"
+#include "wording/wording.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -66,8 +67,7 @@ void check_count(std::string_view what, size_t count, size_t sides) {
 // Keeps other machines' samples out of the totals too.
 class VmSamples : public resolve::SampleSink {
  public:
-  VmSamples(const std::vector<std::string>& vms, resolve::Session& session,
-            resolve::SampleSink& next)
+  VmSamples(const VmSelectors& vms, resolve::Session& session, resolve::SampleSink& next)
       : filter_({.vms = vms}, session), next_(next) {}
 
   void on_sample(const resolve::ResolvedSample& sample) override {
@@ -77,9 +77,10 @@ class VmSamples : public resolve::SampleSink {
   }
 
   // One of several VMs may be missing, but not all.
-  void check_vms(const std::string& path, Notes& notes) const {
-    Notes refusal([&](std::string_view text) { fail_usage("{}: {}", path, text); });
-    filter_.note_unknown_vms(any_ ? notes : refusal);
+  void check_vms(const std::string& path, Diagnostics& diagnostics) const {
+    Diagnostics refusal(
+        [&](const Diagnostic& told) { fail_usage("{}: {}", path, Wording().word(told)); });
+    filter_.note_unknown_vms(any_ ? diagnostics : refusal);
   }
 
  private:
@@ -131,15 +132,15 @@ class DiffCommand : public Command {
       ReadingOptions reading = reading_of(side, paths[side]);
       // The first of `kvm diff`'s own two files has nothing but the host's samples.
       reading.filter.host |= side == 0 && operands.empty() && vms_.size() <= 1;
-      profiles.push_back(read_side(reading, label_of(side, paths[side]), context.notes));
+      profiles.push_back(read_side(reading, label_of(side, paths[side]), context.diagnostics));
       if (paths.size() > 2 || vms_.size() > 1) layout_.legend.push_back(profiles.back().label);
     }
-    unused_files_.tell(reading_.session.kernel_files, context.notes);
+    unused_files_.tell(reading_.session.kernel_files, context.diagnostics);
 
     layout_.colored = context.colored;
     layout_.computation = settings_.computation;
     layout_.shown_keys = output::varying_keys(layout_.keys, reading_.filter);
-    output::print_differences(analysis::compare_profiles(profiles, settings_, context.notes),
+    output::print_differences(analysis::compare_profiles(profiles, settings_, context.diagnostics),
                               layout_, context.out);
     return 0;
   }
@@ -181,7 +182,7 @@ class DiffCommand : public Command {
   }
 
   std::string label_of(size_t side, const std::string& path) const {
-    return vms_.size() > 1 ? fmt::format("{} (VM {})", path, join(vms_[side], ",")) : path;
+    return vms_.size() > 1 ? fmt::format("{} (VM {})", path, listed(vms_[side])) : path;
   }
 
   ReadingOptions reading_of(size_t side, const std::string& path) {
@@ -196,20 +197,21 @@ class DiffCommand : public Command {
   }
 
   analysis::ComparedProfile read_side(const ReadingOptions& reading, const std::string& label,
-                                      Notes& all_notes) const {
-    Notes notes([&](std::string_view text) { all_notes.add("{}: {}", label, text); });
-    resolve::Session session(reading.input, reading.session, notes);
+                                      Diagnostics& all_diagnostics) const {
+    Diagnostics diagnostics(all_diagnostics, label);
+    resolve::Session session(reading.input, reading.session, diagnostics);
     analysis::Filter filter(reading.filter, session);
     analysis::Profile profile({.keys = layout_.keys}, filter, session.metadata().events.size());
     VmSamples samples(reading.filter.vms, session, profile);
     session.run(samples);
-    samples.check_vms(reading.input, notes);
+    samples.check_vms(reading.input, diagnostics);
 
     analysis::ComparedProfile side{label, name_tables(profile, filter, session)};
     if (std::ranges::all_of(side.tables, [](const auto& table) { return table.periods.empty(); })) {
-      notes.add("there are no samples to compare");
+      diagnostics.add("there are no samples to compare");
     }
-    if (analysis::has(layout_.keys, analysis::SortKey::Symbol)) filter.note_unnamed_samples(notes);
+    if (analysis::has(layout_.keys, analysis::SortKey::Symbol))
+      filter.note_unnamed_samples(diagnostics);
     return side;
   }
 
@@ -235,7 +237,7 @@ class DiffCommand : public Command {
   analysis::DifferenceSettings settings_;
   output::DifferenceLayout layout_{.keys = {analysis::SortKey::Dso, analysis::SortKey::Symbol}};
   bool relative_ = false;
-  std::vector<std::vector<std::string>> vms_;
+  std::vector<VmSelectors> vms_;
   std::vector<analysis::TimeRanges> times_;
   UnusedGuestFiles unused_files_;
 };

@@ -65,10 +65,11 @@ std::string title_of(const std::string& path) {
                      : printable(std::filesystem::path(path).filename().string());
 }
 
-void note_gaps(const analysis::SampleSelection& samples, std::string_view path, Notes& notes) {
-  samples.filter().note_unknown_vms(notes);
-  samples.filter().note_unnamed_samples(notes);
-  if (samples.size() == 0) notes.add("{} has no samples to show", path);
+void note_gaps(const analysis::SampleSelection& samples, std::string_view path,
+               Diagnostics& diagnostics) {
+  samples.filter().note_unknown_vms(diagnostics);
+  samples.filter().note_unnamed_samples(diagnostics);
+  if (samples.size() == 0) diagnostics.add("{} has no samples to show", path);
 }
 
 class ExportCommand : public Command {
@@ -100,23 +101,23 @@ class ExportCommand : public Command {
     output::ExportFile out(output_, is_packed ? output::ExportFile::Packing::Gzip
                                               : output::ExportFile::Packing::Plain);
 
-    resolve::Session session(reading_.input, settings_of_side(), context.notes);
+    resolve::Session session(reading_.input, settings_of_side(), context.diagnostics);
     analysis::SampleSelection samples(session, reading_.filter, events_);
     if (!format.draw) {
       format.write(samples, out);
     } else if (base_.empty()) {
       format.draw(analysis::FlameTimeline(samples, nullptr), title_of(reading_.input), out);
     } else {
-      format.draw(compare_with_base(samples, context.notes),
+      format.draw(compare_with_base(samples, context.diagnostics),
                   fmt::format("{} compared with {}", title_of(reading_.input), title_of(base_)),
                   out);
     }
     const uint64_t size = out.finish();
 
-    note_gaps(samples, reading_.input, context.notes);
+    note_gaps(samples, reading_.input, context.diagnostics);
     if (output_ != OutputFile::kStandardOutput) {
-      context.notes.add("{}, {} written to {}", count_of(samples.size(), "sample"),
-                        human_size(size), output_);
+      context.diagnostics.add("{}, {} written to {}", count_of(samples.size(), "sample"),
+                              human_size(size), output_);
     }
     return 0;
   }
@@ -144,14 +145,15 @@ class ExportCommand : public Command {
     return settings;
   }
 
-  analysis::FlameTimeline compare_with_base(analysis::SampleSelection& samples, Notes& all_notes) {
-    Notes notes([&](std::string_view text) { all_notes.add("{}: {}", base_, text); });
-    resolve::Session session(base_, settings_of_side(), notes);
+  analysis::FlameTimeline compare_with_base(analysis::SampleSelection& samples,
+                                            Diagnostics& all_diagnostics) {
+    Diagnostics diagnostics(all_diagnostics, base_);
+    resolve::Session session(base_, settings_of_side(), diagnostics);
     // Its events may have other names, and are chosen by pairing.
     analysis::SampleSelection base(session, reading_.filter, {});
     analysis::FlameTimeline timeline(samples, &base);
-    note_gaps(base, "it", notes);
-    unused_files_.tell(reading_.session.kernel_files, all_notes);
+    note_gaps(base, "it", diagnostics);
+    unused_files_.tell(reading_.session.kernel_files, all_diagnostics);
     return timeline;
   }
 

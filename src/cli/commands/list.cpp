@@ -36,7 +36,7 @@ class ListCommand : public Command {
     if (operands.empty()) list_everything(context);
     for (const std::string& operand : operands) {
       if (list_operand(operand, context) == 0) {
-        context.notes.add("no event of this machine matches '{}'", printable(operand));
+        context.diagnostics.add("no event of this machine matches '{}'", printable(operand));
       }
     }
     return 0;
@@ -75,7 +75,7 @@ class ListCommand : public Command {
     try {
       return list(category, glob, context.out);
     } catch (const Error& error) {
-      context.notes.add("{}", error.what());
+      context.diagnostics.add("{}", error.what());
       return 0;
     }
   }

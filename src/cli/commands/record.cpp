@@ -9,6 +9,7 @@
 #include "kvmprof/record/recorder.h"
 
 #include "commands.h"
+#include "messages.h"
 #include "options/recording/recording_options.h"
 #include "options/symbol_options.h"
 
@@ -27,8 +28,7 @@ clockid_t clock_value(std::string_view text) {
       {"boot", CLOCK_BOOTTIME},
       {"tai", CLOCK_TAI},
   }};
-  std::string lower(text);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string lower = lower_case(text);
   std::string_view name = lower;
   consume_prefix(name, "clock_");
   for (const auto& [known, clock] : kClocks) {
@@ -78,13 +78,13 @@ class RecordCommand : public Command {
     if (settings_.switching) settings_.switching->max_files = max_files_;
     if (settings_.output.empty()) settings_.output = context.default_file;
     settings_.command = operands;
-    if (quiet_) context.notes.redirect([](std::string_view) {});
+    if (quiet_) context.messages.drop_notes();
 
-    const record::RecordSummary summary = record::record(settings_, context.notes);
-    context.notes.add("{}, {}, {} lost, {} written to {}",
-                      count_of(summary.host_samples, "host sample"),
-                      count_of(summary.guest_samples, "guest sample"), summary.lost,
-                      human_size(summary.size), summary.destination);
+    const record::RecordSummary summary = record::record(settings_, context.diagnostics);
+    context.diagnostics.add("{}, {}, {} lost, {} written to {}",
+                            count_of(summary.host_samples, "host sample"),
+                            count_of(summary.guest_samples, "guest sample"), summary.lost,
+                            human_size(summary.size), summary.destination);
     return summary.exit_status;
   }
 

@@ -73,7 +73,7 @@ class ReportCommand : public Command {
     reading_.complete(context);
     reading_.session.stacks = table_.needs_stacks();
     if (wants_browser()) return browse(context);
-    resolve::Session session(reading_.input, reading_.session, context.notes);
+    resolve::Session session(reading_.input, reading_.session, context.diagnostics);
     if (header_ || header_only_)
       output::print_header(session.metadata(), context.out, full_header_);
     if (header_only_) return 0;
@@ -101,10 +101,11 @@ class ReportCommand : public Command {
   TableOptions::Plan plan_and_note(RecordedTables& recorded, Context& context) const {
     TableOptions::Plan plan =
         table_.plan(recorded.session().metadata(), recorded.profile().has_guest_samples(), context);
-    if (!recorded.has_samples()) context.notes.add("{} has no samples to show", reading_.input);
-    recorded.filter().note_unknown_vms(context.notes);
+    if (!recorded.has_samples())
+      context.diagnostics.add("{} has no samples to show", reading_.input);
+    recorded.filter().note_unknown_vms(context.diagnostics);
     if (analysis::has(plan.histogram.keys, analysis::SortKey::Symbol))
-      recorded.filter().note_unnamed_samples(context.notes);
+      recorded.filter().note_unnamed_samples(context.diagnostics);
     return plan;
   }
 
@@ -126,7 +127,7 @@ class ReportCommand : public Command {
     settings.on_progress = [&](unsigned percent) {
       tui::show_progress(open(), reading_.input, percent);
     };
-    resolve::Session session(reading_.input, settings, context.notes);
+    resolve::Session session(reading_.input, settings, context.diagnostics);
     table_.check(session.metadata());
     analysis::ProfileSettings kept = table_.profile_settings();
     analysis::add_keys(

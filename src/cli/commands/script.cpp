@@ -35,7 +35,7 @@ class ScriptCommand : public Command {
     reading_.complete(context);
     reading_.session.stacks = settings_.stacks;
     if (isatty(context.out.fd())) reading_.session.on_progress = nullptr;  // the samples show it
-    resolve::Session session(reading_.input, reading_.session, context.notes);
+    resolve::Session session(reading_.input, reading_.session, context.diagnostics);
     if (header_ || header_only_)
       output::print_header(session.metadata(), context.out, full_header_);
     if (header_only_) return 0;
@@ -43,8 +43,8 @@ class ScriptCommand : public Command {
     analysis::Filter filter(reading_.filter, session);
     const bool showed_symbols = output::print_script(session, filter, settings_, context.out);
     context.out.flush();
-    filter.note_unknown_vms(context.notes);
-    if (showed_symbols) filter.note_unnamed_samples(context.notes);
+    filter.note_unknown_vms(context.diagnostics);
+    if (showed_symbols) filter.note_unnamed_samples(context.diagnostics);
     return 0;
   }
 

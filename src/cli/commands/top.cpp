@@ -46,7 +46,7 @@ class TopCommand : public Command {
     if (browses)
       analysis::add_keys(feed_.profile.keys, {analysis::SortKey::Comm, analysis::SortKey::Tid,
                                               analysis::SortKey::GuestTid});
-    record::LiveRecorder recorder(recording_, context.notes);
+    record::LiveRecorder recorder(recording_, context.diagnostics);
     raise_descriptor_limit();  // each program that was hit stays open
     browses ? browse(recorder, context) : print_tables(recorder, context);
     recorder.stop();
@@ -58,7 +58,7 @@ class TopCommand : public Command {
     complete_recording(recording_, context);
     // The recording has no end at which an unknown VM could be refused.
     for (const auto& root : ksyms::GuestRoots(recording_.guest_files).bound())
-      kvm::select_vms({root.vm});
+      kvm::select_vms({VmSelector(root.vm)});
     feed_.profile = table_.profile_settings();
     feed_.session.kernel_files = recording_.guest_files;
     feed_.session.paths.buildid_dir = context.buildid_dir;
@@ -66,9 +66,9 @@ class TopCommand : public Command {
   }
 
   void browse(record::LiveRecorder& recorder, Context& context) const {
-    live::LiveFeed feed(recorder, feed_, context.notes);
+    live::LiveFeed feed(recorder, feed_, context.diagnostics);
     table_.check(feed.session().metadata());
-    LiveTables tables(feed, [&] { return plan_for(feed, context); }, context.notes);
+    LiveTables tables(feed, [&] { return plan_for(feed, context); }, context.messages);
     const TableOptions::Plan plan = plan_for(feed, context);
     tui::Terminal terminal;
     tui::browse_tables(
@@ -78,7 +78,7 @@ class TopCommand : public Command {
 
   void print_tables(record::LiveRecorder& recorder, Context& context) const {
     const events::Signals signals;
-    live::LiveFeed feed(recorder, feed_, context.notes);
+    live::LiveFeed feed(recorder, feed_, context.diagnostics);
     table_.check(feed.session().metadata());
     while (!feed.has_ended()) {
       feed.wait(signals.fd());

@@ -43,7 +43,7 @@ OpenedGuest GuestOperand::open(const Arguments& operands) const {
     fail_usage("name one VM, as `kvmprof guest list` shows them, or give --dump FILE in its place");
   }
   if (!dump_.empty()) return open_dump(dump_);
-  const std::vector<kvm::Vm> vms = kvm::select_vms(operands);
+  const std::vector<kvm::Vm> vms = kvm::select_vms(VmSelectors(operands.begin(), operands.end()));
   if (vms.size() > 1) fail_usage("{} VMs are running; name one of them", vms.size());
   return {open_running_kernel(vms.front()), {}};
 }

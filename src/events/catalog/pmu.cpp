@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cctype>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
@@ -32,8 +31,7 @@ uint64_t deposit_bits(uint64_t value, uint64_t mask) {
 }
 
 bool equal_in_any_case(std::string_view left, std::string_view right) {
-  const auto lower = [](unsigned char c) { return std::tolower(c); };
-  return std::ranges::equal(left, right, {}, lower, lower);
+  return lower_case(left) == lower_case(right);
 }
 
 }  // namespace

@@ -39,12 +39,12 @@ void drop_what_the_kernel_lacks(EventPlan& plan) {
 }
 
 // User halves go to the events that ask for them, and one that opens everywhere is enough.
-void arrange_deferred_stacks(EventPlan& plan, Notes& notes) {
+void arrange_deferred_stacks(EventPlan& plan, Diagnostics& diagnostics) {
   if (!plan.defers_stacks()) return;
   perfdata::Attr trial = idle_event_like({});
   trial.set(perfdata::AttrFlag::DeferCallchain);  // Linux 6.19
   if (is_too_new(trial)) {
-    notes.add("this kernel cannot defer stacks; using --call-graph fp instead");
+    diagnostics.add("this kernel cannot defer stacks; using --call-graph fp instead");
     for (PlannedEvent& event : plan.events)
       event.attr.set(perfdata::AttrFlag::DeferCallchain, false);
   }
@@ -105,9 +105,10 @@ EventTarget trial_target(const PlannedEvent& leader, const Targets& targets) {
 
 }  // namespace
 
-std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& targets, Notes& notes) {
+std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& targets,
+                                          Diagnostics& diagnostics) {
   drop_what_the_kernel_lacks(plan);
-  arrange_deferred_stacks(plan, notes);
+  arrange_deferred_stacks(plan, diagnostics);
   std::vector<UniqueFd> trials;
   std::vector<std::string> remarks;
   for (PlannedEvent& event : plan.events) {
@@ -124,7 +125,7 @@ std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& target
     }
     trials.push_back(std::move(fd));
   }
-  for (const std::string& remark : remarks) notes.add("{}", remark);
+  for (const std::string& remark : remarks) diagnostics.add("{}", remark);
   return trials;
 }
 

@@ -17,10 +17,10 @@ constexpr uint64_t kDefaultFrequency = 4000;
 // Each of these samples holds a vCPU.
 constexpr uint64_t kGuestStackFrequency = 99;
 
-uint64_t allowed_frequency(uint64_t wanted, Notes& notes) {
+uint64_t allowed_frequency(uint64_t wanted, Diagnostics& diagnostics) {
   const auto limit = static_cast<uint64_t>(perf_sysctl("max_sample_rate").value_or(INT32_MAX));
   if (wanted > limit && wanted != SamplingSettings::kHighestFrequency) {
-    notes.add(
+    diagnostics.add(
         "sampling at {} Hz instead of {}: that is kernel.perf_event_max_sample_rate, which root "
         "can raise",
         limit, wanted);
@@ -29,7 +29,7 @@ uint64_t allowed_frequency(uint64_t wanted, Notes& notes) {
 }
 
 void set_rate(ChosenEvent& event, const SamplingSettings& settings, uint64_t default_frequency,
-              Notes& notes) {
+              Diagnostics& diagnostics) {
   const bool has_own_rate = event.terms.period || event.terms.frequency;
   std::optional<uint64_t> period = has_own_rate ? event.terms.period : settings.period;
   const auto frequency = has_own_rate ? event.terms.frequency : settings.frequency;
@@ -38,7 +38,7 @@ void set_rate(ChosenEvent& event, const SamplingSettings& settings, uint64_t def
 
   event.attr.set(perfdata::AttrFlag::Frequency, !period);
   event.attr.period_or_frequency =
-      period ? *period : allowed_frequency(frequency.value_or(default_frequency), notes);
+      period ? *period : allowed_frequency(frequency.value_or(default_frequency), diagnostics);
   // With the period in each sample, the kernel samples every occurrence of a software event.
   if (settings.with_period.value_or(!period || (is_tracepoint && period == 1))) {
     event.attr.sample_type |= PERF_SAMPLE_PERIOD;
@@ -74,7 +74,8 @@ void set_scope(ChosenEvent& event, const SamplingSettings& settings, const Targe
 }
 
 // The members of a group are switched on and off with their leader.
-void join_group(std::span<PlannedEvent> group, bool delayed, const Targets& targets, Notes& notes) {
+void join_group(std::span<PlannedEvent> group, bool delayed, const Targets& targets,
+                Diagnostics& diagnostics) {
   perfdata::Attr& leader = group.front().attr;
   leader.set(perfdata::AttrFlag::Disabled);
   leader.set(perfdata::AttrFlag::EnableOnExec, targets.kind == Targets::Kind::Command && !delayed);
@@ -82,7 +83,7 @@ void join_group(std::span<PlannedEvent> group, bool delayed, const Targets& targ
 
   // Each new thread would count from zero under the same id, and kernels before 6.12 refuse that.
   if (leader.has(perfdata::AttrFlag::Inherit) && targets.kind != Targets::Kind::Cpus) {
-    notes.add("the modifier S does not follow new threads and children; -a records them");
+    diagnostics.add("the modifier S does not follow new threads and children; -a records them");
   }
   for (PlannedEvent& event : group) {
     event.attr.set(perfdata::AttrFlag::Inherit, false);
@@ -155,7 +156,8 @@ bool EventPlan::defers_stacks() const {
   });
 }
 
-EventPlan plan_events(const RecordSettings& settings, const Targets& targets, Notes& notes) {
+EventPlan plan_events(const RecordSettings& settings, const Targets& targets,
+                      Diagnostics& diagnostics) {
   const SamplingSettings& sampling = settings.sampling;
   const bool looks_into_vms = !settings.targets.vms.empty();
   EventPlan plan;
@@ -166,14 +168,14 @@ EventPlan plan_events(const RecordSettings& settings, const Targets& targets, No
     set_call_graph(event, sampling);
     const bool holds_vcpus =
         looks_into_vms && (sampling.guest_tasks || event.attr.samples(PERF_SAMPLE_CALLCHAIN));
-    set_rate(event, sampling, holds_vcpus ? kGuestStackFrequency : kDefaultFrequency, notes);
+    set_rate(event, sampling, holds_vcpus ? kGuestStackFrequency : kDefaultFrequency, diagnostics);
     set_scope(event, sampling, targets);
     if (chosen.size() > 1) event.attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
     plan.events.push_back({std::move(event), {}});
   }
   for (size_t i = 0; i < plan.events.size(); i += plan.events[i].group_size) {
     join_group(std::span(plan.events).subspan(i, plan.events[i].group_size), plan.delayed, targets,
-               notes);
+               diagnostics);
   }
   plan.tracking_flags = tracking_flags(sampling, plan);
   // Switches are as many as samples, so they travel with those.

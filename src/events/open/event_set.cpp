@@ -51,14 +51,15 @@ uint64_t read_lost_count(int fd, const perfdata::Attr& attr, size_t place_in_gro
 
 }  // namespace
 
-EventSet::EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_size, Notes& notes)
+EventSet::EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_size,
+                   Diagnostics& diagnostics)
     : plan_(std::move(plan)),
       follows_threads_(targets.kind == Targets::Kind::RunningThreads),
       follows_children_(targets.follow_children) {
-  const std::vector<UniqueFd> trials = fit_plan_to_machine(plan_, targets, notes);
-  rings_ = create_rings(targets, plan_, ring_size, notes);
-  plan_tracker(targets, notes);
-  attach_until_stable(targets, notes);
+  const std::vector<UniqueFd> trials = fit_plan_to_machine(plan_, targets, diagnostics);
+  rings_ = create_rings(targets, plan_, ring_size, diagnostics);
+  plan_tracker(targets, diagnostics);
+  attach_until_stable(targets, diagnostics);
   attach_to_whole_cpus();
   // The file needs ids even while there is nothing to record. The kernel's count up from one.
   uint64_t unused_id = INT64_MAX;
@@ -67,14 +68,14 @@ EventSet::EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_
   }
 }
 
-void EventSet::plan_tracker(const Targets& targets, Notes& notes) {
+void EventSet::plan_tracker(const Targets& targets, Diagnostics& diagnostics) {
   perfdata::Attr& first = plan_.events.front().attr;
   const size_t per_thread = targets.online_cpus.size() + targets.cpus.size() * plan_.events.size();
   const bool first_can_track = targets.kind == Targets::Kind::RunningThreads &&
                                targets.cpus == targets.online_cpus && !plan_.delayed;
   if (first_can_track && targets.threads.size() * per_thread > spare_descriptors()) {
-    notes.add("process records share the samples' buffers, and may be lost with them: {}",
-              explain_descriptor_limit());
+    diagnostics.add("process records share the samples' buffers, and may be lost with them: {}",
+                    explain_descriptor_limit());
     first.flags |= plan_.tracking_flags;
     return;
   }
@@ -86,20 +87,21 @@ void EventSet::plan_tracker(const Targets& targets, Notes& notes) {
 
 // A thread that starts meanwhile inherits all, some or none of the events, depending on how far we
 // were with its parent. Attaching to it as well could sample it twice, so we start over.
-void EventSet::attach_until_stable(Targets& targets, Notes& notes) {
+void EventSet::attach_until_stable(Targets& targets, Diagnostics& diagnostics) {
   size_t refused = attach_all(targets);
   for (int attempt = 1; targets.follow_children; ++attempt) {
     const size_t started = add_new_threads(targets);
     if (started == 0) break;
     if (attempt == kAttempts) {
-      notes.add("may miss {} that started while attaching; -a misses none",
-                count_of(started, "thread"));
+      diagnostics.add("may miss {} that started while attaching; -a misses none",
+                      count_of(started, "thread"));
       break;
     }
     detach_all();
     refused = attach_all(targets);
   }
-  if (refused > 0) notes.add("left out {} that only root may record", count_of(refused, "thread"));
+  if (refused > 0)
+    diagnostics.add("left out {} that only root may record", count_of(refused, "thread"));
 }
 
 void EventSet::attach_to_whole_cpus() {
@@ -142,7 +144,7 @@ size_t EventSet::attach_all(const Targets& targets) {
   return refused;
 }
 
-void EventSet::attach_late(int pid, Notes& notes) {
+void EventSet::attach_late(int pid, Diagnostics& diagnostics) {
   if (std::ranges::any_of(plan_.events, [](const perfdata::Event& event) {
         return event.attr.samples(PERF_SAMPLE_READ);
       })) {
@@ -166,7 +168,7 @@ void EventSet::attach_late(int pid, Notes& notes) {
       }
       if (!follows_children_ || std::ranges::includes(threads, threads_of(pid))) break;
       if (attempt == kAttempts) {
-        notes.add("may miss threads of process {} that started while attaching", pid);
+        diagnostics.add("may miss threads of process {} that started while attaching", pid);
         break;
       }
       undo();

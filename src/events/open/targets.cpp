@@ -76,7 +76,8 @@ std::string cgroup_root() {
 
 }  // namespace
 
-Targets find_targets(const TargetSettings& settings, std::optional<int> command_pid, Notes& notes) {
+Targets find_targets(const TargetSettings& settings, std::optional<int> command_pid,
+                     Diagnostics& diagnostics) {
   Targets targets;
   targets.online_cpus = online_cpus();
   targets.cpus = settings.cpus.empty() ? targets.online_cpus : settings.cpus;
@@ -88,13 +89,13 @@ Targets find_targets(const TargetSettings& settings, std::optional<int> command_
   if (!settings.vms.empty()) {
     if (!settings.cgroups.empty()) fail_usage("-G and --vm both choose what to record; give one");
     targets.may_be_empty = command_pid.has_value();
-    targets.vms = kvm::find_target_vms(settings.vms, command_pid || settings.all_cpus, notes);
+    targets.vms = kvm::find_target_vms(settings.vms, command_pid || settings.all_cpus, diagnostics);
   }
 
   if (!settings.pids.empty() || !settings.tids.empty() || settings.user ||
       (!settings.vms.empty() && !settings.all_cpus)) {
     if (!settings.cgroups.empty()) fail_usage("-G records whole CPUs, so not with -p, -t or -u");
-    if (settings.all_cpus) notes.add("-a has no effect together with -p, -t or -u");
+    if (settings.all_cpus) diagnostics.add("-a has no effect together with -p, -t or -u");
     targets.kind = Targets::Kind::RunningThreads;
     add_running_threads(settings, targets);
   } else if (settings.all_cpus || !settings.cpus.empty() || !settings.cgroups.empty() ||

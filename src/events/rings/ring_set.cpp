@@ -39,7 +39,7 @@ size_t default_locked_bytes_per_cpu(size_t cpus) {
 }
 
 RingSet create_rings(const Targets& targets, const EventPlan& plan,
-                     std::optional<size_t> sample_ring_size, Notes& notes) {
+                     std::optional<size_t> sample_ring_size, Diagnostics& diagnostics) {
   const perfdata::Attr& like = plan.events.front().attr;
   const size_t cpus = targets.cpus.size();
   const size_t wanted =
@@ -52,8 +52,8 @@ RingSet create_rings(const Targets& targets, const EventPlan& plan,
     if (add_rings(rings.samples, targets.cpus, size, std::min(size / 4, kLargestWakeup), like) &&
         add_rings(rings.sideband, targets.online_cpus, sideband_size, 1, like)) {
       if (size < worth_a_note) {
-        notes.add("using buffers of {} instead of {}: {}", human_size(size), human_size(wanted),
-                  explain_locked_memory_limit());
+        diagnostics.add("using buffers of {} instead of {}: {}", human_size(size),
+                        human_size(wanted), explain_locked_memory_limit());
       }
       return rings;
     }

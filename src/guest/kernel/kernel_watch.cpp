@@ -83,14 +83,14 @@ class KernelLiveness {
 // One run of one kernel.
 class Boot {
  public:
-  Boot(std::shared_ptr<const LinuxKernel> kernel, Notes& notes)
+  Boot(std::shared_ptr<const LinuxKernel> kernel, Diagnostics& diagnostics)
       : kernel_(std::move(kernel)),
-        notes_(notes),
+        diagnostics_(diagnostics),
         witness_(witness_of_boot(*kernel_)),
         resets_show_(firmware_leaves_trace(*kernel_->memory)),
         signs_(*kernel_),
         last_(signs_.read()),
-        list_(ModuleList::open(*kernel_, notes)) {
+        list_(ModuleList::open(*kernel_, diagnostics)) {
     const GuestPhysical clue = kernel_->clue.address;
     if (witness_) witness_->remember(*kernel_->memory, {clue, clue + kClueSize});
   }
@@ -121,14 +121,14 @@ class Boot {
     const milliseconds guest_time = clock();
     if (ticked || !guest_time_at_tick_) guest_time_at_tick_ = guest_time;
     if (guest_time - *guest_time_at_tick_ < kMaxRunWithoutTick) return false;
-    notes_.add(
+    diagnostics_.add(
         "the guest ran while its kernel's clock stood still, so it rebooted or hung with "
         "interrupts off; its samples have no names until a kernel's clock ticks");
     return true;
   }
 
   std::shared_ptr<const LinuxKernel> kernel_;
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   std::optional<MemoryFingerprint> witness_;
   bool resets_show_;
   KernelLiveness signs_;
@@ -155,13 +155,14 @@ bool kernel_runs(const LinuxKernel& kernel, std::span<const VcpuState> vcpus) {
 }
 
 struct KernelWatch::State {
-  Notes& notes;
+  Diagnostics& diagnostics;
   std::unique_ptr<Boot> running = nullptr;
   std::unique_ptr<Boot> ended = nullptr;
   GuestModules modules = {};
 };
 
-KernelWatch::KernelWatch(Notes& notes) : state_(std::make_unique<State>(State{notes})) {}
+KernelWatch::KernelWatch(Diagnostics& diagnostics)
+    : state_(std::make_unique<State>(State{diagnostics})) {}
 
 KernelWatch::~KernelWatch() = default;
 
@@ -178,7 +179,7 @@ bool KernelWatch::accepts(const LinuxKernel& kernel) const {
 }
 
 void KernelWatch::follow(std::shared_ptr<const LinuxKernel> kernel) {
-  state_->running = std::make_unique<Boot>(std::move(kernel), state_->notes);
+  state_->running = std::make_unique<Boot>(std::move(kernel), state_->diagnostics);
   state_->ended = nullptr;
 }
 

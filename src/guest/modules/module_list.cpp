@@ -37,33 +37,33 @@ GuestModule describe(const LinuxKernel& kernel, const ModuleLayout& layout, Byte
 
 }  // namespace
 
-std::unique_ptr<ModuleList> ModuleList::open(const LinuxKernel& kernel, Notes& notes) {
+std::unique_ptr<ModuleList> ModuleList::open(const LinuxKernel& kernel, Diagnostics& diagnostics) {
   // A kernel without this function cannot load modules.
   if (!kernel.address_of("module_get_kallsym")) return nullptr;
   try {
     const KernelTypes types(kernel);
     const auto head = find_module_list(kernel);
     if (!head) fail("its kallsyms lacks the symbol 'modules' (CONFIG_KALLSYMS_ALL)");
-    return std::make_unique<ModuleList>(kernel, *head, types, notes);
+    return std::make_unique<ModuleList>(kernel, *head, types, diagnostics);
   } catch (const Error& error) {
-    notes.add("the guest's modules are left out: {}", error.what());
+    diagnostics.add("the guest's modules are left out: {}", error.what());
   }
   return nullptr;
 }
 
 ModuleList::ModuleList(const LinuxKernel& kernel, GuestVirtual head, const KernelTypes& types,
-                       Notes& notes)
-    : kernel_(kernel), notes_(notes), head_(head), layout_(types) {}
+                       Diagnostics& diagnostics)
+    : kernel_(kernel), diagnostics_(diagnostics), head_(head), layout_(types) {}
 
 std::vector<ListedModule> ModuleList::walk() {
   std::vector<ListedModule> listed;
   for (int attempt = 0; attempt < kModuleListAttempts; ++attempt) {
     const bool whole = walk_once(listed);
     if (!witness_.holds(*kernel_.memory)) continue;
-    if (!whole) notes_.add("the guest's list of modules is damaged: some may be left out");
+    if (!whole) diagnostics_.add("the guest's list of modules is damaged: some may be left out");
     return listed;
   }
-  notes_.add("the guest's list of modules changed while it was read: some may be left out");
+  diagnostics_.add("the guest's list of modules changed while it was read: some may be left out");
   return listed;
 }
 
@@ -162,15 +162,16 @@ std::optional<ModuleList::Load> ModuleList::load(const ListedModule& listed, Mod
   ByteBuffer now(layout_.size);
   if (!kernel_.read(listed.address, now) || !is_same(listed, now)) return std::nullopt;
   if (!damage.empty() && !std::exchange(told_of_damage_, true)) {
-    notes_.add("cannot read all of the guest's module {}: {}", printable(module.name), damage);
+    diagnostics_.add("cannot read all of the guest's module {}: {}", printable(module.name),
+                     damage);
   }
   load.cost = reader.spent() - spent_before;
   load.module = std::make_shared<const GuestModule>(std::move(module));
   return load;
 }
 
-GuestModules read_guest_modules(const LinuxKernel& kernel, Notes& notes) {
-  auto list = ModuleList::open(kernel, notes);
+GuestModules read_guest_modules(const LinuxKernel& kernel, Diagnostics& diagnostics) {
+  auto list = ModuleList::open(kernel, diagnostics);
   return list ? list->modules() : GuestModules{};
 }
 

@@ -25,8 +25,9 @@ struct ListedModule {
 class ModuleList {
  public:
   // Gives nothing, and says why, when the list cannot be found.
-  static std::unique_ptr<ModuleList> open(const LinuxKernel& kernel, Notes& notes);
-  ModuleList(const LinuxKernel& kernel, GuestVirtual head, const KernelTypes& types, Notes& notes);
+  static std::unique_ptr<ModuleList> open(const LinuxKernel& kernel, Diagnostics& diagnostics);
+  ModuleList(const LinuxKernel& kernel, GuestVirtual head, const KernelTypes& types,
+             Diagnostics& diagnostics);
 
   const ModuleLayout& layout() const { return layout_; }
 
@@ -51,7 +52,7 @@ class ModuleList {
   std::optional<Load> load(const ListedModule& listed, ModuleReader& reader);
 
   const LinuxKernel& kernel_;
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   GuestVirtual head_;
   ModuleLayout layout_;
   MemoryFingerprint witness_;  // of all that the last walk and `loads_` rest on

@@ -16,10 +16,10 @@ constexpr size_t kMaxUses = 1 << 16;
 
 class ProcModules {
  public:
-  ProcModules(const LinuxKernel& kernel, ModuleList& list, Notes& notes)
+  ProcModules(const LinuxKernel& kernel, ModuleList& list, Diagnostics& diagnostics)
       : kernel_(kernel),
         layout_(list.layout()),
-        notes_(notes),
+        diagnostics_(diagnostics),
         listed_(list.walk()),
         taint_table_(kernel.address_of("taint_flags")) {
     for (const ListedModule& module : listed_) {
@@ -74,7 +74,7 @@ class ProcModules {
       const auto next = kernel_.read_word(link);
       const auto user = kernel_.read_word(link - layout_.use.next.offset + layout_.use.user.offset);
       if (!next || !user || ++uses_ > kMaxUses || std::ranges::count(seen, *user) != 0) {
-        notes_.add("a list of a module's users is damaged, or changed while it was read");
+        diagnostics_.add("a list of a module's users is damaged, or changed while it was read");
         break;
       }
       // A module becomes a user while it is still unformed.
@@ -103,7 +103,7 @@ class ProcModules {
 
   const LinuxKernel& kernel_;
   const ModuleLayout& layout_;
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   std::vector<ListedModule> listed_;
   std::optional<GuestVirtual> taint_table_;
   absl::flat_hash_map<uint64_t, std::string> names_;
@@ -112,9 +112,9 @@ class ProcModules {
 
 }  // namespace
 
-std::string guest_proc_modules(const LinuxKernel& kernel, Notes& notes) {
-  auto list = ModuleList::open(kernel, notes);
-  return list ? ProcModules(kernel, *list, notes).text() : "";
+std::string guest_proc_modules(const LinuxKernel& kernel, Diagnostics& diagnostics) {
+  auto list = ModuleList::open(kernel, diagnostics);
+  return list ? ProcModules(kernel, *list, diagnostics).text() : "";
 }
 
 }  // namespace kvmprof::guest

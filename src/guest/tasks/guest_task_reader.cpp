@@ -11,17 +11,18 @@ namespace {
 constexpr int kMaxSurveyed = 1024;
 
 std::optional<ProgramLayout> find_program_layout(const LinuxKernel& kernel,
-                                                 const KernelTypes& types, Notes& notes) {
+                                                 const KernelTypes& types,
+                                                 Diagnostics& diagnostics) {
   try {
     ProgramLayout layout{AreaLayout(types), MappedFileLayout(kernel, types)};
     if (!kernel.address_of("init_task")) {
-      notes.add(
+      diagnostics.add(
           "its samples have processes and programs, but build ids only where a process has touched "
           "a file's first page: its kallsyms has no data symbols (CONFIG_KALLSYMS_ALL)");
     }
     return layout;
   } catch (const Error& error) {
-    notes.add("its samples have processes, but no programs: {}", error.what());
+    diagnostics.add("its samples have processes, but no programs: {}", error.what());
     return std::nullopt;
   }
 }
@@ -37,11 +38,12 @@ bool was_seen(const SampledVmas& sighting, AddressRange range) {
 }  // namespace
 
 GuestTaskReader::GuestTaskReader(std::shared_ptr<const LinuxKernel> linux_kernel,
-                                 const KernelTypes& types, SpaceListener& listener, Notes& notes)
+                                 const KernelTypes& types, SpaceListener& listener,
+                                 Diagnostics& diagnostics)
     : kernel(std::move(linux_kernel)),
       tasks(types),
       per_cpu(*kernel, types),
-      programs(find_program_layout(*kernel, types, notes)),
+      programs(find_program_layout(*kernel, types, diagnostics)),
       ledger(listener) {}
 
 SampledSpace GuestTaskReader::account_for(const SampledVmas& sighting, bool whole, uint64_t time) {
@@ -72,13 +74,14 @@ void GuestTaskReader::survey(const SampledVmas& sighting, uint64_t address, VmaN
 }
 
 std::shared_ptr<GuestTaskReader> open_task_atlas(std::shared_ptr<const LinuxKernel> kernel,
-                                                 SpaceListener& listener, Notes& notes) {
+                                                 SpaceListener& listener,
+                                                 Diagnostics& diagnostics) {
   try {
     const KernelTypes types(*kernel);
-    return std::make_shared<GuestTaskReader>(std::move(kernel), types, listener, notes);
+    return std::make_shared<GuestTaskReader>(std::move(kernel), types, listener, diagnostics);
   } catch (const Error& error) {
-    notes.add("its samples have the kernel's names, but no processes or programs: {}",
-              error.what());
+    diagnostics.add("its samples have the kernel's names, but no processes or programs: {}",
+                    error.what());
     return nullptr;
   }
 }

@@ -11,7 +11,7 @@ class GuestTaskReader {
  public:
   // Throws Error when not even tasks can be read.
   GuestTaskReader(std::shared_ptr<const LinuxKernel> linux_kernel, const KernelTypes& types,
-                  SpaceListener& listener, Notes& notes);
+                  SpaceListener& listener, Diagnostics& diagnostics);
 
   // For after the vCPU was let go. `whole` asks for all code of the space, not only what was seen.
   SampledSpace account_for(const SampledVmas& sighting, bool whole, uint64_t time);

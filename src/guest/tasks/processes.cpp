@@ -147,13 +147,15 @@ class ProcessWalk {
 
 }  // namespace
 
-std::vector<GuestProcess> read_guest_processes(const LinuxKernel& kernel, Notes& notes) {
+std::vector<GuestProcess> read_guest_processes(const LinuxKernel& kernel,
+                                               Diagnostics& diagnostics) {
   const ProcessLayout layout{KernelTypes(kernel)};
   const GuestVirtual first_task = ProcessWalk(kernel, layout).find_first_task();
   std::vector<GuestProcess> processes;
   for (int attempt = 1; !ProcessWalk(kernel, layout).read_all(first_task, processes); ++attempt) {
     if (attempt < kTaskListAttempts) continue;
-    notes.add("the guest's lists of tasks are damaged, too long or changing: some may be left out");
+    diagnostics.add(
+        "the guest's lists of tasks are damaged, too long or changing: some may be left out");
     break;
   }
   std::ranges::sort(processes, {}, [](const GuestProcess& process) { return process.leader.tid; });

@@ -57,12 +57,12 @@ auto rank_of(const GuestCandidate& candidate, const KernelMatch& match) {
 }
 
 void note_unconfirmed(const KernelSymbols& symbols, const KernelMatch& match, const std::string& vm,
-                      Notes& notes) {
+                      Diagnostics& diagnostics) {
   if (match.shift == 0) {
-    notes.add("{} takes its symbols from {}; the addresses fit, but no build id confirms it", vm,
-              symbols.origin);
+    diagnostics.add("{} takes its symbols from {}; the addresses fit, but no build id confirms it",
+                    vm, symbols.origin);
   } else {
-    notes.add(
+    diagnostics.add(
         "{} takes its symbols from {}, shifted as from another boot; the size of the text "
         "fits, but no build id confirms it",
         vm, symbols.origin);
@@ -72,12 +72,12 @@ void note_unconfirmed(const KernelSymbols& symbols, const KernelMatch& match, co
 }  // namespace
 
 GuestKernelFinder::GuestKernelFinder(const KernelFiles& files, symbols::SearchPaths paths,
-                                     Notes& notes)
+                                     Diagnostics& diagnostics)
     : paths_(std::move(paths)),
-      notes_(notes),
+      diagnostics_(diagnostics),
       on_unused_(files.on_unused),
       vms_of_interest_(files.vms_of_interest) {
-  GuestFiles given = read_guest_files(files, notes);
+  GuestFiles given = read_guest_files(files, diagnostics);
   for (GuestCandidate& candidate : given.candidates) offers_.push_back({std::move(candidate)});
   silenced_ = std::move(given.silenced);
 }
@@ -85,7 +85,7 @@ GuestKernelFinder::GuestKernelFinder(const KernelFiles& files, symbols::SearchPa
 void GuestKernelFinder::offer(GuestSymbolText text) {
   if (offers_.size() >= kMaxOffers ||
       std::ranges::count(offers_, text.vm, &Offer::vm) >= kMaxOffersPerSelector) {
-    notes_.add("the recording carries too many guest kernels; the later ones are not used");
+    diagnostics_.add("the recording carries too many guest kernels; the later ones are not used");
     return;
   }
   try {
@@ -95,7 +95,7 @@ void GuestKernelFinder::offer(GuestSymbolText text) {
     symbols.add_module_list(parse_modules(text.modules));
     offers_.push_back({{GuestSource::Recording, std::move(text.vm), std::move(symbols)}});
   } catch (const Error& error) {
-    notes_.add("{}", error.what());
+    diagnostics_.add("{}", error.what());
   }
 }
 
@@ -120,7 +120,7 @@ PlacedKernel GuestKernelFinder::find(const GuestFacts& guest) {
   if (!silenced) add_module_objects(kernel, paths_);
   kernel.bound_to_vm = trusted.own || (chosen != nullptr && !chosen->offer->vm.empty());
   if (chosen != nullptr && !chosen->match.confirmed && is_of_interest(guest)) {
-    note_unconfirmed(chosen->offer->symbols, chosen->match, label_of(guest), notes_);
+    note_unconfirmed(chosen->offer->symbols, chosen->match, label_of(guest), diagnostics_);
   }
   return kernel;
 }
@@ -181,7 +181,7 @@ const GuestKernelFinder::KernelCandidate* GuestKernelFinder::choose(
       continue;
     }
     if (!is_of_interest(guest)) return nullptr;
-    notes_.add(
+    diagnostics_.add(
         "{} and {} differ but fit {} equally, so neither is used; bind the right one alone, "
         "as VM=FILE",
         best->offer->symbols.origin, rival.offer->symbols.origin, label_of(guest));
@@ -207,8 +207,9 @@ void GuestKernelFinder::note_refusals(const std::vector<KernelCandidate>& trials
         is_of_interest(guest) &&
         (chosen == nullptr || (offer.source < GuestSource::UnboundFile && !on_unused_));
     if (!trial.match.fits() && is_news && told++ < kMaxRefusalsPerVm) {
-      notes_.add("{} is not used for {}: {}{}", offer.symbols.origin, vm, trial.match.refusal,
-                 chosen == nullptr ? "; give that guest's own, as --guestkallsyms VM=FILE" : "");
+      diagnostics_.add(
+          "{} is not used for {}: {}{}", offer.symbols.origin, vm, trial.match.refusal,
+          chosen == nullptr ? "; give that guest's own, as --guestkallsyms VM=FILE" : "");
       offer.accounted_for = true;
     } else if (offer.first_refusal.empty()) {
       offer.first_refusal = trial.match.fits() ? fmt::format("other symbols fit {} better", vm)
@@ -238,14 +239,13 @@ void GuestKernelFinder::note_unused_files() const {
 
 void GuestKernelFinder::note_unused(const Offer& offer, const std::string& why) const {
   if (on_unused_) return on_unused_(offer.vm, offer.symbols.origin, why);
-  notes_.add("{} is not used: {}", offer.symbols.origin, why);
+  diagnostics_.add("{} is not used: {}", offer.symbols.origin, why);
 }
 
 bool GuestKernelFinder::is_of_interest(const GuestFacts& guest) const {
   return vms_of_interest_.empty() ||
-         std::ranges::any_of(vms_of_interest_, [&](const std::string& selector) {
-           return selector == "all" || applies_to(selector, guest);
-         });
+         std::ranges::any_of(vms_of_interest_,
+                             [&](const VmSelector& vm) { return vm.selects(guest); });
 }
 
 }  // namespace kvmprof::ksyms

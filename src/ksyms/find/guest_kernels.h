@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/ksyms/find/kernel_finder.h"
 
 #include "find/kernel_files.h"
@@ -18,7 +18,7 @@ namespace kvmprof::ksyms {
 // Chooses for each VM among the kernels on offer. See docs/guest-symbols.md.
 class GuestKernelFinder {
  public:
-  GuestKernelFinder(const KernelFiles& files, symbols::SearchPaths paths, Notes& notes);
+  GuestKernelFinder(const KernelFiles& files, symbols::SearchPaths paths, Diagnostics& diagnostics);
 
   void offer(GuestSymbolText text);
   PlacedKernel find(const GuestFacts& guest);
@@ -49,9 +49,9 @@ class GuestKernelFinder {
   bool is_of_interest(const GuestFacts& guest) const;
 
   symbols::SearchPaths paths_;
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   decltype(KernelFiles::on_unused) on_unused_;
-  std::vector<std::string> vms_of_interest_;
+  VmSelectors vms_of_interest_;
   std::vector<Offer> offers_;
   // What was found for a build id: its cached kallsyms, or with `true` its vmlinux.
   std::map<std::pair<BuildId, bool>, std::optional<Offer>> stored_;

@@ -47,8 +47,8 @@ bool is_complete(const PlacedKernel& kernel) {
 }  // namespace
 
 HostKernelFinder::HostKernelFinder(const KernelFiles& files, symbols::SearchPaths paths,
-                                   Notes& notes)
-    : paths_(std::move(paths)), notes_(notes) {
+                                   Diagnostics& diagnostics)
+    : paths_(std::move(paths)), diagnostics_(diagnostics) {
   for (const std::string& path : {files.kallsyms, files.vmlinux}) {
     if (path.empty()) continue;
     if (std::optional<KernelSymbols> symbols = read_kernel_file(path)) {
@@ -63,7 +63,7 @@ PlacedKernel HostKernelFinder::find(const KernelFacts& facts) const {
   for (const KernelSymbols& symbols : given_) {
     const KernelMatch match = match_kernel(symbols, facts, {});
     if (!match.fits()) {
-      notes_.add("{} is not used for the host: {}", symbols.origin, match.refusal);
+      diagnostics_.add("{} is not used for the host: {}", symbols.origin, match.refusal);
       continue;
     }
     PlacedKernel kernel = place_kernel(symbols, match.shift, facts);
@@ -78,7 +78,7 @@ PlacedKernel HostKernelFinder::find(const KernelFacts& facts) const {
 
 PlacedKernel HostKernelFinder::find_installed(const KernelFacts& facts) const {
   if (facts.reference_address == 0) {
-    notes_.add(
+    diagnostics_.add(
         "no symbols for the host's kernel: the recording lacks its address, as when kptr_restrict "
         "hides it; record as root, or give --kallsyms a copy from the same boot");
     return place_without_symbols(facts);
@@ -100,11 +100,11 @@ PlacedKernel HostKernelFinder::find_installed(const KernelFacts& facts) const {
   if (auto kernel = place_if_fitting(find_vmlinux(facts.build_id, paths_), facts)) return *kernel;
 
   if (hidden) {
-    notes_.add(
+    diagnostics_.add(
         "no symbols for the host's kernel: kptr_restrict hides the addresses in /proc/kallsyms; "
         "run as root, or give --kallsyms a copy that root made");
   } else {
-    notes_.add(
+    diagnostics_.add(
         "no symbols for the host's kernel: it is not the one that runs here, nor in the build-id "
         "cache; give its --kallsyms or --vmlinux");
   }

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/ksyms/find/kernel_finder.h"
 
 #include "parse/kernel_symbols.h"
@@ -13,7 +13,7 @@ namespace kvmprof::ksyms {
 // Finds the symbols of the kernel that made a recording.
 class HostKernelFinder {
  public:
-  HostKernelFinder(const KernelFiles& files, symbols::SearchPaths paths, Notes& notes);
+  HostKernelFinder(const KernelFiles& files, symbols::SearchPaths paths, Diagnostics& diagnostics);
 
   PlacedKernel find(const KernelFacts& facts) const;
 
@@ -21,7 +21,7 @@ class HostKernelFinder {
   PlacedKernel find_installed(const KernelFacts& facts) const;
 
   symbols::SearchPaths paths_;
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   std::vector<KernelSymbols> given_;
   bool silenced_ = false;
 };

@@ -69,7 +69,7 @@ void add_symbol_file(const std::string& argument, GuestFiles& files) {
 
 // A list goes with the symbols of its own VM. Failing that, it goes with any kallsyms that has its
 // modules at the same addresses, since one VM has several names.
-void add_module_file(const std::string& argument, GuestFiles& files, Notes& notes) {
+void add_module_file(const std::string& argument, GuestFiles& files, Diagnostics& diagnostics) {
   const KernelArgument named = split_kernel_argument(argument);
   if (named.path == kNoSymbols) return;
   const std::vector<KernelModule> listed = checked_modules(read_file(named.path), named.path);
@@ -87,7 +87,7 @@ void add_module_file(const std::string& argument, GuestFiles& files, Notes& note
          named.path);
   }
   if (!files.silenced.empty()) return;
-  notes.add("{} is not used: no --guestkallsyms of the same boot was given", named.path);
+  diagnostics.add("{} is not used: no --guestkallsyms of the same boot was given", named.path);
 }
 
 // The guest owns what is mounted, so its links must not lead out to the host's files.
@@ -96,7 +96,7 @@ std::optional<std::string> read_mounted(const std::string& root, const std::stri
   return fd ? try_read_file(path_of_fd(fd.get())) : std::nullopt;
 }
 
-KernelSymbols read_mounted_guest(const std::string& root, Notes& notes) {
+KernelSymbols read_mounted_guest(const std::string& root, Diagnostics& diagnostics) {
   std::optional<std::string> kallsyms = read_mounted(root, "/proc/kallsyms");
   if (!kallsyms) fail_errno("cannot read {}/proc/kallsyms", root);
   KernelSymbols symbols = parse_kallsyms(std::move(*kallsyms), root + "/proc/kallsyms");
@@ -107,7 +107,7 @@ KernelSymbols read_mounted_guest(const std::string& root, Notes& notes) {
       checked_modules(read_mounted(root, "/proc/modules").value_or(""), path);
   for (KernelModule& module : listed) module.build_id = module_build_id(module.name, root);
   if (!symbols.add_module_list(listed)) {
-    notes.add("{} is not used: it is of another boot than the kallsyms next to it", path);
+    diagnostics.add("{} is not used: it is of another boot than the kallsyms next to it", path);
   }
   return symbols;
 }
@@ -120,7 +120,7 @@ bool has_only_programs(const std::string& root) {
 }
 
 // A folder outlives its VM, so one that cannot be read fails the command only if all do.
-void add_mounted_guests(const std::string& directory, GuestFiles& files, Notes& notes) {
+void add_mounted_guests(const std::string& directory, GuestFiles& files, Diagnostics& diagnostics) {
   if (!is_directory(directory)) fail("--guestmount: {} is not a folder", directory);
   const std::vector<int> pids = list_numbered_entries(directory);
   if (pids.empty()) {
@@ -133,13 +133,13 @@ void add_mounted_guests(const std::string& directory, GuestFiles& files, Notes& 
     if (has_only_programs(root)) continue;
     try {
       files.candidates.push_back(
-          {GuestSource::Mount, std::to_string(pid), read_mounted_guest(root, notes)});
+          {GuestSource::Mount, std::to_string(pid), read_mounted_guest(root, diagnostics)});
     } catch (const Error& error) {
       failures.emplace_back(error.what());
     }
   }
   if (failures.size() == pids.size()) throw Error(failures.front());
-  for (const std::string& failure : failures) notes.add("{}", failure);
+  for (const std::string& failure : failures) diagnostics.add("{}", failure);
 }
 
 // A vmlinux knows the build id but not where the kernel was loaded; a kallsyms knows the opposite.
@@ -201,12 +201,12 @@ KernelArgument split_kernel_argument(const std::string& argument) {
   return {.vm = argument.substr(0, split), .path = argument.substr(split + 1)};
 }
 
-KernelFiles without_stripped_vmlinuxes(KernelFiles files, Notes& notes) {
+KernelFiles without_stripped_vmlinuxes(KernelFiles files, Diagnostics& diagnostics) {
   const auto is_stripped = [&](const std::string& path) {
     const auto elf = symbols::ElfFile::open(open_regular_file(path));
     if (!elf || elf->build_id().empty() || elf->section_of_type(SHT_SYMTAB) != nullptr)
       return false;
-    notes.add("{} has no symbol table, so it gives code but no names", path);
+    diagnostics.add("{} has no symbol table, so it gives code but no names", path);
     return true;
   };
   if (is_stripped(files.vmlinux)) files.vmlinux.clear();
@@ -233,18 +233,19 @@ std::optional<KernelSymbols> read_kernel_file(const std::string& path) {
   return parse_kallsyms(std::move(contents), path);
 }
 
-GuestFiles read_guest_files(const KernelFiles& files, Notes& notes) {
+GuestFiles read_guest_files(const KernelFiles& files, Diagnostics& diagnostics) {
   GuestFiles result;
   for (const std::string& argument : files.guest_kallsyms) add_symbol_file(argument, result);
   for (const std::string& argument : files.guest_vmlinux) add_symbol_file(argument, result);
-  for (const std::string& argument : files.guest_modules) add_module_file(argument, result, notes);
-  if (!files.guest_mount.empty()) add_mounted_guests(files.guest_mount, result, notes);
+  for (const std::string& argument : files.guest_modules)
+    add_module_file(argument, result, diagnostics);
+  if (!files.guest_mount.empty()) add_mounted_guests(files.guest_mount, result, diagnostics);
   share_build_ids(result.candidates);
   return result;
 }
 
-std::vector<GuestKernel> read_guest_kernels(const KernelFiles& files, Notes& notes) {
-  const std::vector<GuestCandidate> candidates = read_guest_files(files, notes).candidates;
+std::vector<GuestKernel> read_guest_kernels(const KernelFiles& files, Diagnostics& diagnostics) {
+  const std::vector<GuestCandidate> candidates = read_guest_files(files, diagnostics).candidates;
   std::vector<GuestKernel> kernels;
   for (auto candidate = candidates.begin(); candidate != candidates.end(); ++candidate) {
     const bool is_redundant_vmlinux =

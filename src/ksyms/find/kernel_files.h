@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/ksyms/find/kernel_finder.h"
 
 #include "parse/kernel_symbols.h"
@@ -24,7 +24,7 @@ struct KernelArgument {
 KernelArgument split_kernel_argument(const std::string& argument);
 
 // Leaves out, with a note, each vmlinux that has code and a build id but no names.
-KernelFiles without_stripped_vmlinuxes(KernelFiles files, Notes& notes);
+KernelFiles without_stripped_vmlinuxes(KernelFiles files, Diagnostics& diagnostics);
 
 // From the most to the least trusted.
 enum class GuestSource : uint8_t { BoundFile, Mount, UnboundFile, Recording, Installed };
@@ -40,6 +40,6 @@ struct GuestFiles {
   std::vector<std::string> silenced;  // the VMs that were given /dev/null; "" stands for all
 };
 
-GuestFiles read_guest_files(const KernelFiles& files, Notes& notes);
+GuestFiles read_guest_files(const KernelFiles& files, Diagnostics& diagnostics);
 
 }  // namespace kvmprof::ksyms

@@ -13,10 +13,10 @@ struct KernelFinder::Implementation {
 };
 
 KernelFinder::KernelFinder(const KernelFiles& files, const symbols::SearchPaths& paths,
-                           Notes& notes) {
-  const KernelFiles naming = without_stripped_vmlinuxes(files, notes);
+                           Diagnostics& diagnostics) {
+  const KernelFiles naming = without_stripped_vmlinuxes(files, diagnostics);
   implementation_ = std::make_unique<Implementation>(
-      Implementation{{naming, paths, notes}, {naming, paths, notes}, {files, paths}});
+      Implementation{{naming, paths, diagnostics}, {naming, paths, diagnostics}, {files, paths}});
 }
 
 KernelFinder::~KernelFinder() = default;

@@ -11,7 +11,6 @@
 namespace kvmprof::kvm {
 namespace {
 
-constexpr std::string_view kAll = "all";
 constexpr std::chrono::milliseconds kLookInterval{400};
 // Where /proc is large or slow, looks are further apart, so that they take this part of a CPU.
 constexpr int kTimePerLookingTime = 200;
@@ -33,14 +32,12 @@ bool is_thread_of_any(int tid, const std::vector<Vm>& vms) {
 
 }  // namespace
 
-std::vector<Vm> find_target_vms(const std::vector<std::string>& names, bool may_wait,
-                                Notes& notes) {
-  const auto all = static_cast<size_t>(std::ranges::count(names, kAll));
-  if (all < names.size() || !may_wait) return select_vms(names);
+std::vector<Vm> find_target_vms(const VmSelectors& names, bool may_wait, Diagnostics& diagnostics) {
+  if (!std::ranges::all_of(names, &VmSelector::is_all) || !may_wait) return select_vms(names);
   RunningVms running = find_running_vms();
   if (running.vms.empty()) {
-    notes.add("no VM was found running; any that starts will be recorded");
-    if (running.uninspected > 0) notes.add("{}", running.blind_spot());
+    diagnostics.add("no VM was found running; any that starts will be recorded");
+    if (running.uninspected > 0) diagnostics.add("{}", running.blind_spot());
   }
   return std::move(running.vms);
 }
@@ -54,7 +51,7 @@ std::vector<int> find_vhost_workers(const std::vector<Vm>& vms) {
   return pids;
 }
 
-VmMonitor::VmMonitor(std::vector<std::string> names, const std::vector<Vm>& running)
+VmMonitor::VmMonitor(VmSelectors names, const std::vector<Vm>& running)
     : names_(std::move(names)), running_(running) {
   if (names_.empty()) return;
   // These have just been looked at, so they pass for old. Their next looks are spread out.
@@ -107,9 +104,7 @@ bool VmMonitor::settle_kernel_thread(int pid) {
 }
 
 bool VmMonitor::is_wanted(const Vm& vm) const {
-  return std::ranges::any_of(names_, [&](const std::string& name) {
-    return name == kAll || names_vm(name, vm.pid, vm.name, vm.uuid);
-  });
+  return std::ranges::any_of(names_, [&](const VmSelector& name) { return name.selects(vm); });
 }
 
 void VmMonitor::examine(int pid, Candidate& candidate, News& news) {

@@ -30,20 +30,19 @@ std::string list_vms(const std::vector<Vm>& vms) {
 
 }  // namespace
 
-std::vector<Vm> select_vms(const std::vector<std::string>& names, const VmFolders& folders) {
+std::vector<Vm> select_vms(const VmSelectors& names, const VmFolders& folders) {
   const RunningVms running = find_running_vms(folders);
   std::set<int> pids;
-  for (const std::string& name : names) {
+  for (const VmSelector& name : names) {
     std::vector<Vm> matches = running.vms;
-    if (name != "all") {
-      std::erase_if(matches,
-                    [&](const Vm& vm) { return !names_vm(name, vm.pid, vm.name, vm.uuid); });
+    if (!name.is_all()) {
+      std::erase_if(matches, [&](const Vm& vm) { return !name.selects(vm); });
       if (matches.size() > 1) {
-        fail("'{}' matches several VMs: {}; name one by its pid or uuid", printable(name),
+        fail("'{}' matches several VMs: {}; name one by its pid or uuid", printable(name.text()),
              list_vms(matches));
       }
     }
-    if (matches.empty()) fail_unknown(name, running);
+    if (matches.empty()) fail_unknown(name.text(), running);
     for (const Vm& vm : matches) pids.insert(vm.pid);
   }
   std::vector<Vm> selected = running.vms;

@@ -91,7 +91,7 @@ void write_folded(analysis::SampleSelection& samples, ExportFile& out) {
   const analysis::Profile profile = samples.count({.keys = {analysis::SortKey::Comm}});
   const std::vector<size_t> events = samples.events();
   if (events.size() > 1)
-    session.notes().add(
+    session.diagnostics().add(
         "each stack starts with its event, as there are several; --event picks one");
   for (const size_t event : events) {
     const analysis::FlameGraph graph =

@@ -26,8 +26,8 @@ void FrameText::put_instruction(resolve::FrameId frame) {
   const resolve::Frame& place = session_.stacks().frames[frame];
   const analysis::Listing listing = analysis::list_instruction(place, session_.symbolizer());
   if (!listing.why_none.empty()) {
-    session_.notes().add("no instructions for samples in {}: {}", *place.dso->description().path,
-                         listing.why_none);
+    session_.diagnostics().add("no instructions for samples in {}: {}",
+                               *place.dso->description().path, listing.why_none);
   }
   const symbols::Instruction found =
       listing.instructions.empty() ? symbols::Instruction() : listing.instructions.front();

@@ -55,7 +55,8 @@ void clear(RecordBatch& batch) {
 
 class Reader::Implementation {
  public:
-  Implementation(const std::string& path, Notes& notes) : notes_(notes), input_(open_input(path)) {
+  Implementation(const std::string& path, Diagnostics& diagnostics)
+      : diagnostics_(diagnostics), input_(open_input(path)) {
     read_file_header(input_, builder_);
     stream_.emplace(input_, metadata().order, pool_);
     if (is_directory(path)) stream_paths_ = list_directory_streams(path);
@@ -64,7 +65,8 @@ class Reader::Implementation {
       members_.emplace_back(stream, *index_, metadata().order, pool_);
     }
     if (metadata().directory_version && !is_directory(path)) {
-      notes_.add("{} is only the header of a recording: name its folder instead", input_.name());
+      diagnostics_.add("{} is only the header of a recording: name its folder instead",
+                       input_.name());
     }
   }
 
@@ -250,7 +252,7 @@ class Reader::Implementation {
     if (router_.described_too_much()) note_early_end(input_, RecordStream::kExpandsTooMuch);
     if (file.unfinished) note_early_end(input_, "was never finished");
     if (queue_.has_missed()) {
-      notes_.add("{} changed while it was read: records are missing", input_.name());
+      diagnostics_.add("{} changed while it was read: records are missing", input_.name());
     }
     if (input_.ended_early()) {
       note_early_end(input_, "is cut short");
@@ -261,28 +263,28 @@ class Reader::Implementation {
       note_early_end(member.input(), member.records().fault());
       aux_bytes += member.records().aux_bytes();
     }
-    router_.note_skipped(input_.name(), notes_);
+    router_.note_skipped(input_.name(), diagnostics_);
     if (aux_bytes > 0) {
-      notes_.add("{}: skipped {} of AUX trace data, which only perf decodes", input_.name(),
-                 human_size(aux_bytes));
+      diagnostics_.add("{}: skipped {} of AUX trace data, which only perf decodes", input_.name(),
+                       human_size(aux_bytes));
     }
     if (deferred_ && deferred_->incomplete() > 0) {
-      notes_.add("{}: the deferred user stack of {} never came", input_.name(),
-                 count_of(deferred_->incomplete(), "sample"));
+      diagnostics_.add("{}: the deferred user stack of {} never came", input_.name(),
+                       count_of(deferred_->incomplete(), "sample"));
     }
     if (const uint64_t late = queue_.late_records() + (deferred_ ? deferred_->overtaken() : 0);
         late > 0) {
-      notes_.add("{}: {} came too late to be put in time order", input_.name(),
-                 count_of(late, "record"));
+      diagnostics_.add("{}: {} came too late to be put in time order", input_.name(),
+                       count_of(late, "record"));
     }
   }
 
   void note_early_end(const Input& input, std::string_view fault) {
     if (fault.empty()) return;
-    notes_.add("{} {}: it was read up to its last whole record", input.name(), fault);
+    diagnostics_.add("{} {}: it was read up to its last whole record", input.name(), fault);
   }
 
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   Input input_;
   MetadataBuilder builder_;
   ChunkPool pool_;
@@ -305,8 +307,8 @@ class Reader::Implementation {
   std::deque<RecordBatch> ahead_;
 };
 
-Reader::Reader(const std::string& path, Notes& notes)
-    : implementation_(std::make_unique<Implementation>(path, notes)) {}
+Reader::Reader(const std::string& path, Diagnostics& diagnostics)
+    : implementation_(std::make_unique<Implementation>(path, diagnostics)) {}
 
 Reader::~Reader() = default;
 

@@ -108,9 +108,9 @@ void RecordRouter::copy_counts(ReadStatistics& statistics) const {
   }
 }
 
-void RecordRouter::note_skipped(const std::string& name, Notes& notes) const {
+void RecordRouter::note_skipped(const std::string& name, Diagnostics& diagnostics) const {
   const auto note = [&](uint64_t count, std::string_view noun, std::string_view why) {
-    if (count > 0) notes.add("{}: skipped {} {}", name, count_of(count, noun), why);
+    if (count > 0) diagnostics.add("{}: skipped {} {}", name, count_of(count, noun), why);
   };
   constexpr std::string_view kUnknown = "that this version of kvmprof does not know";
   note(counts_[0] + unknown_extensions_, "record", kUnknown);

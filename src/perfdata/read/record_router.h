@@ -36,7 +36,7 @@ class RecordRouter {
   bool described_too_much() const { return described_bytes_ > allowed_bytes_; }
 
   void copy_counts(ReadStatistics& statistics) const;
-  void note_skipped(const std::string& name, Notes& notes) const;
+  void note_skipped(const std::string& name, Diagnostics& diagnostics) const;
 
  private:
   void accept_extension(Record record, const ChunkRef& chunk);

@@ -260,7 +260,9 @@ class Writer::Implementation {
   }
 
   void check() const {
-    if (error_ != 0) fail("cannot write {}: {}", settings_.name, errno_text(error_));
+    if (error_ == 0) return;
+    errno = error_;
+    fail_errno("cannot write {}", settings_.name);
   }
 
   UniqueFd fd_;

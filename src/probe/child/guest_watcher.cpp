@@ -39,11 +39,9 @@ class GuestWatcher {
   GuestWatcher(const WatcherSettings& settings, ProbeLink& link)
       : settings_(settings),
         link_(link),
-        notes_([this](std::string_view text) {
-          link_.notes().add("VM {}: {}", settings_.label, text);
-        }),
+        diagnostics_(link.diagnostics(), "VM " + settings.label),
         guest_(settings.vmm),
-        watch_(notes_) {}
+        watch_(diagnostics_) {}
 
   void run() {
     try {
@@ -84,14 +82,16 @@ class GuestWatcher {
   void note_missing_kernel() {
     if (ever_found_) return;
     const bool lacks_stacks = settings_.unwind && !unwinds_any_os();
-    notes_.add("{}; {}", failure_,
-               lacks_stacks ? "without one its samples have no names and no stacks, but "
-                              "--guest-unwind fp or scan works for any guest that is not encrypted"
-                            : "without one its samples have only the names that options give");
+    diagnostics_.add("{}; {}", failure_,
+                     lacks_stacks
+                         ? "without one its samples have no names and no stacks, but "
+                           "--guest-unwind fp or scan works for any guest that is not encrypted"
+                         : "without one its samples have only the names that options give");
   }
 
   void give_up(const kvm::VmmUnreadable& error) {
-    if (kvm::describe_vm(settings_.vmm)) notes_.add("{}; recording plain samples", error.what());
+    if (kvm::describe_vm(settings_.vmm))
+      diagnostics_.add("{}; recording plain samples", error.what());
     if (published_.any()) link_.publish({});
     link_.send(encode_watch_report({.started = WatchReport::kForever, .gone = {kEverything}}));
   }
@@ -121,7 +121,8 @@ class GuestWatcher {
     if (!kernel_) {
       kernel_ = watch_.kernel();
       add_code("", kernel_->text, kernel_->build_id, kernel_->symbols, report);
-      if (settings_.reads_tasks) tasks_ = guest::open_task_atlas(kernel_, link_.spaces(), notes_);
+      if (settings_.reads_tasks)
+        tasks_ = guest::open_task_atlas(kernel_, link_.spaces(), diagnostics_);
     }
     for (const auto& module : changes.gone) {
       for (const auto text : {module->text, module->init_text}) {
@@ -167,7 +168,7 @@ class GuestWatcher {
       return std::make_shared<guest::GuestUnwindPlan>(std::move(memory), kernel_, watch_.modules(),
                                                       *settings_.unwind, plan_.get());
     } catch (const Error& error) {
-      notes_.add("{}; recording it without stacks", error.what());
+      diagnostics_.add("{}; recording it without stacks", error.what());
       return nullptr;
     }
   }
@@ -189,7 +190,7 @@ class GuestWatcher {
 
   const WatcherSettings& settings_;
   ProbeLink& link_;
-  Notes notes_;
+  Diagnostics diagnostics_;
   kvm::LiveGuest guest_;
   guest::KernelWatch watch_;
   std::shared_ptr<const guest::LinuxKernel> kernel_;  // the one that the recorder was told of

@@ -121,7 +121,7 @@ class ProbeProcess {
     try {
       probe_.settings().watcher(probe_);
     } catch (const std::exception& error) {
-      probe_.notes().add("stopped watching VM {}: {}", probe_.settings().vmm, error.what());
+      probe_.diagnostics().add("stopped watching VM {}: {}", probe_.settings().vmm, error.what());
       probe_.publish({});
     }
     is_watching_ = false;

@@ -7,7 +7,9 @@ ProbeState::ProbeState(const ProbeSettings& settings, ProbeSharedMemory& ledger,
       ledger_(ledger),
       outbox_(socket),
       spaces_(settings.vmm, settings.stacks ? settings.stacks->attr.clock_id : 0, outbox_),
-      notes_([this](std::string_view text) { outbox_.send(ProbeMessage::Note, as_bytes(text)); }) {}
+      diagnostics_([this](const Diagnostic& told) {
+        outbox_.send(ProbeMessage::Note, as_bytes(told.pack()));
+      }) {}
 
 bool ProbeState::sleep(std::chrono::milliseconds time) {
   std::unique_lock lock(mutex_);
@@ -38,8 +40,8 @@ void ProbeState::offer_registers(const guest::VcpuState& registers) {
 }
 
 void ProbeState::note_no_stacks(std::string_view cause) {
-  notes_.add("samples of VM {} will lack {}: {}", settings_.vmm, settings_.stacks->purpose(),
-             cause);
+  diagnostics_.add("samples of VM {} will lack {}: {}", settings_.vmm, settings_.stacks->purpose(),
+                   cause);
 }
 
 void ProbeState::stop() {

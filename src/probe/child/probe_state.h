@@ -25,7 +25,7 @@ class ProbeState final : public ProbeLink {
   ProbeState(const ProbeSettings& settings, ProbeSharedMemory& ledger, int socket);
 
   void send(Bytes message) override { outbox_.send(ProbeMessage::Watcher, message); }
-  Notes& notes() override { return notes_; }
+  Diagnostics& diagnostics() override { return diagnostics_; }
   bool sleep(std::chrono::milliseconds time) override;
   void publish(guest::GuestPlans plans) override;
   guest::SpaceListener& spaces() override { return spaces_; }
@@ -47,7 +47,7 @@ class ProbeState final : public ProbeLink {
   ProbeSharedMemory& ledger_;
   ProbeOutbox outbox_;
   MmRecords spaces_;
-  Notes notes_;
+  Diagnostics diagnostics_;
   std::mutex mutex_;
   std::condition_variable stopped_;
   std::atomic<bool> stopping_ = false;

@@ -28,9 +28,9 @@ MemoryMap share_memory(size_t size) {
 
 class Probe::Process {
  public:
-  Process(const ProbeSettings& settings, Notes& notes)
+  Process(const ProbeSettings& settings, Diagnostics& diagnostics)
       : vmm_(settings.vmm),
-        notes_(notes),
+        diagnostics_(diagnostics),
         memory_(share_memory(sizeof(ProbeSharedMemory))),
         ledger_(*std::construct_at(reinterpret_cast<ProbeSharedMemory*>(memory_.bytes().data()))) {
     std::array<int, 2> ends{};
@@ -48,7 +48,7 @@ class Probe::Process {
 
   void receive(const Receiver& receiver) {
     const auto deliver = [&](ProbeMessage kind, Bytes payload) {
-      if (kind == ProbeMessage::Note) return notes_.add("{}", as_text(payload));
+      if (kind == ProbeMessage::Note) return diagnostics_.take(Diagnostic::unpack(payload));
       (kind == ProbeMessage::Sample ? receiver.sample : receiver.message)(payload);
     };
     if (socket_ && !inbox_.receive(fd(), deliver)) bury(kPatience);
@@ -81,9 +81,9 @@ class Probe::Process {
       const int successor = fork_isolated(-1, [this] { put_vmm_back(vmm_, ledger_); });
       if (successor > 0) reap_isolated(successor, kPatience);
     }
-    notes_.add("the probe of VM {} was killed or got stuck; only plain samples follow", vmm_);
+    diagnostics_.add("the probe of VM {} was killed or got stuck; only plain samples follow", vmm_);
     if (has_changes()) {
-      notes_.add(
+      diagnostics_.add(
           "could not put back the signal mask and kvm_valid_regs of a vCPU of VM {}; they do no "
           "harm",
           vmm_);
@@ -96,7 +96,7 @@ class Probe::Process {
   }
 
   int vmm_;
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   MemoryMap memory_;
   ProbeSharedMemory& ledger_;
   UniqueFd socket_;
@@ -104,8 +104,8 @@ class Probe::Process {
   int pid_ = -1;
 };
 
-Probe::Probe(const ProbeSettings& settings, Notes& notes)
-    : process_(std::make_unique<Process>(settings, notes)) {}
+Probe::Probe(const ProbeSettings& settings, Diagnostics& diagnostics)
+    : process_(std::make_unique<Process>(settings, diagnostics)) {}
 
 Probe::~Probe() { process_->abandon(); }
 

@@ -139,7 +139,7 @@ Capability check_tracepoints() {
 
 Capability check_buffers(const events::Targets& targets) {
   Capability buffers{.name = "buffers", .detail = "lock buffers of the default size"};
-  Notes shortage([&](std::string_view) {
+  Diagnostics shortage([&](const Diagnostic&) {
     const size_t needed = events::default_locked_bytes_per_cpu(targets.cpus.size());
     buffers.answer = No;
     buffers.detail += ": " + events::explain_locked_memory_limit();
@@ -244,7 +244,7 @@ Capability check_vm(const kvm::Vm& vm) {
 
 std::vector<Capability> check_abilities() {
   raise_descriptor_limit();
-  Notes unheard([](std::string_view) {});
+  Diagnostics unheard;
   const events::Targets machine = events::find_targets({.all_cpus = true}, std::nullopt, unheard);
   const kvm::RunningVms running = kvm::find_running_vms();
   std::vector<Capability> abilities{

@@ -32,8 +32,9 @@ void BuildIdCacheWriter::wait_for_copier() {
 
 void BuildIdCacheWriter::note_failure(int code) {
   if (code == ENOSPC || code == EDQUOT || code == EFBIG) lack_of_room_ = code;
-  notes_.add("cannot fill the build-id cache: {}; choose another with --buildid-dir, or use -N",
-             errno_text(code));
+  diagnostics_.add(
+      "cannot fill the build-id cache: {}; choose another with --buildid-dir, or use -N",
+      errno_text(code));
 }
 
 void BuildIdCacheWriter::fail_if_full() const {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/symbols/find/build_id_cache.h"
 
 namespace kvmprof::record {
@@ -12,8 +12,8 @@ namespace kvmprof::record {
 // A recording's use of the build-id cache. What cannot be stored gets a note and stops nothing.
 class BuildIdCacheWriter {
  public:
-  BuildIdCacheWriter(const std::string& directory, Notes& notes)
-      : directory_(directory), cache_(directory), notes_(notes) {}
+  BuildIdCacheWriter(const std::string& directory, Diagnostics& diagnostics)
+      : directory_(directory), cache_(directory), diagnostics_(diagnostics) {}
   BuildIdCacheWriter(const BuildIdCacheWriter&) = delete;
   BuildIdCacheWriter& operator=(const BuildIdCacheWriter&) = delete;
   ~BuildIdCacheWriter() { wait_for_copier(); }
@@ -43,7 +43,7 @@ class BuildIdCacheWriter {
 
   std::string directory_;
   symbols::BuildIdCache cache_;
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   int copier_ = -1;  // a pid
   BuildId being_copied_;
   int lack_of_room_ = 0;  // an errno

@@ -158,11 +158,11 @@ void GuestSynthesizer::save_files(BuildIdCacheWriter& cache) const {
   for (const auto& [machine, kernel] : found_kernels_) save_kallsyms(kernel.symbols, cache);
 }
 
-void GuestSynthesizer::note_unused_kernels(Notes& notes) const {
+void GuestSynthesizer::note_unused_kernels(Diagnostics& diagnostics) const {
   for (const GivenKernel& kernel : kernels_) {
     if (!kernel.machines.empty()) continue;
-    notes.add("{} was not used: no recorded VM is called {}; see `kvmprof guest list`",
-              kernel.symbols.origin, kernel.symbols.vm);
+    diagnostics.add("{} was not used: no recorded VM is called {}; see `kvmprof guest list`",
+                    kernel.symbols.origin, kernel.symbols.vm);
   }
 }
 

@@ -7,7 +7,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/ksyms/find/kernel_finder.h"
 #include "kvmprof/kvm/discover/vm.h"
 
@@ -38,7 +38,7 @@ class GuestSynthesizer {
 
   const std::vector<perfdata::BuildIdEntry>& build_ids() const { return build_ids_; }
   void save_files(BuildIdCacheWriter& cache) const;
-  void note_unused_kernels(Notes& notes) const;
+  void note_unused_kernels(Diagnostics& diagnostics) const;
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -22,10 +22,11 @@ class Shortfall {
 
   uint64_t total() const { return total_; }
 
-  void note(std::string_view vm, std::string_view what, uint64_t samples, Notes& notes) const {
+  void note(std::string_view vm, std::string_view what, uint64_t samples,
+            Diagnostics& diagnostics) const {
     if (const double share = percent(total_, samples); share >= 1) {
-      notes.add("VM {}: {:.1f}% of {} have {}: {}", vm, share, count_of(samples, "guest sample"),
-                what, join(reasons_, ", "));
+      diagnostics.add("VM {}: {:.1f}% of {} have {}: {}", vm, share,
+                      count_of(samples, "guest sample"), what, join(reasons_, ", "));
     }
   }
 
@@ -40,18 +41,18 @@ double in_milliseconds(std::chrono::duration<double, std::milli> time) { return 
 
 WatchedVm::WatchedVm(const probe::WatcherSettings& watcher,
                      const std::optional<probe::ProbeSampling>& stacks, RecordSink& sink,
-                     GuestSynthesizer& describer, Notes& notes)
+                     GuestSynthesizer& describer, Diagnostics& diagnostics)
     : pid_(watcher.vmm),
       label_(watcher.label),
       clock_(watcher.clock),
       takes_stacks_(watcher.unwind.has_value()),
       sink_(sink),
-      notes_(notes),
+      diagnostics_(diagnostics),
       timeline_({.on_code = std::bind_front(&GuestSynthesizer::describe_code, &describer),
                  .on_end = std::bind_front(&RecordSink::write_extension, &sink)}),
       probe_(
           {.vmm = pid_, .stacks = stacks, .watcher = std::bind_front(probe::watch_guest, watcher)},
-          notes) {}
+          diagnostics) {}
 
 probe::Probe::Receiver WatchedVm::receiver(ByteBuffer& samples) {
   return {.message = [this](Bytes message) { take_report(message); },
@@ -91,9 +92,9 @@ void WatchedVm::take_report(Bytes message) {
 void WatchedVm::note_stacks() const {
   const probe::ProbeCounts& counts = probe_.counts();
   if (counts.holds.count() > 0) {
-    notes_.add("VM {}: vCPUs were held {}: median {:.3f} ms, longest {:.3f} ms", label_,
-               count_of(counts.holds.count(), "time"), in_milliseconds(counts.holds.median()),
-               in_milliseconds(counts.holds.longest()));
+    diagnostics_.add("VM {}: vCPUs were held {}: median {:.3f} ms, longest {:.3f} ms", label_,
+                     count_of(counts.holds.count(), "time"), in_milliseconds(counts.holds.median()),
+                     in_milliseconds(counts.holds.longest()));
   }
 
   Shortfall missing;
@@ -115,13 +116,13 @@ void WatchedVm::note_stacks() const {
     }
   }
   const uint64_t samples = complete + unfinished.total() + missing.total();
-  missing.note(label_, takes_stacks_ ? "no stack" : "no process", samples, notes_);
-  unfinished.note(label_, "an unfinished stack", samples, notes_);
+  missing.note(label_, takes_stacks_ ? "no stack" : "no process", samples, diagnostics_);
+  unfinished.note(label_, "an unfinished stack", samples, diagnostics_);
 
   const auto note = [&](std::string_view what, std::string_view reason, uint64_t count) {
     Shortfall shortfall;
     shortfall.add(reason, count);
-    shortfall.note(label_, what, samples, notes_);
+    shortfall.note(label_, what, samples, diagnostics_);
   };
   note("an unknown process", "while the guest switched address spaces", counts.taskless);
   note("a file without its build id", "as its first page was swapped out or never read",

@@ -14,7 +14,7 @@ class WatchedVm {
  public:
   WatchedVm(const probe::WatcherSettings& watcher,
             const std::optional<probe::ProbeSampling>& stacks, RecordSink& sink,
-            GuestSynthesizer& describer, Notes& notes);
+            GuestSynthesizer& describer, Diagnostics& diagnostics);
 
   const std::string& label() const { return label_; }
   probe::Probe& probe() { return probe_; }
@@ -44,7 +44,7 @@ class WatchedVm {
   clockid_t clock_;
   bool takes_stacks_;
   RecordSink& sink_;
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   GuestTimeline timeline_;
   probe::Probe probe_;
   Clock::time_point last_heard_;

@@ -14,17 +14,17 @@ namespace {
 constexpr uint64_t kTransitNs = 50'000'000;
 
 std::optional<probe::ProbeSampling> plan_holds(const perfdata::Event& event, bool wants_tasks,
-                                               Notes& notes) {
+                                               Diagnostics& diagnostics) {
   const perfdata::Attr& attr = event.attr;
   probe::ProbeSampling stacks{.attr = attr, .id = event.ids.front()};
   if (!wants_tasks && (!stacks.takes_stacks() || attr.has(perfdata::AttrFlag::ExcludeGuest))) {
     return std::nullopt;
   }
   if (const std::string_view reason = probe::unfit_for_guest_stacks(attr); !reason.empty()) {
-    notes.add("recording {} without {}: {}", event.name, stacks.purpose(), reason);
+    diagnostics.add("recording {} without {}: {}", event.name, stacks.purpose(), reason);
     return std::nullopt;
   }
-  notes.add("taking {}, for which each sample holds its vCPU briefly", stacks.purpose());
+  diagnostics.add("taking {}, for which each sample holds its vCPU briefly", stacks.purpose());
   if (attr.sample_max_stack > 0) {
     stacks.max_frames = attr.sample_max_stack;
   } else if (const auto limit = events::perf_sysctl("max_stack"); limit > 0) {
@@ -36,14 +36,14 @@ std::optional<probe::ProbeSampling> plan_holds(const perfdata::Event& event, boo
 }  // namespace
 
 WatchedVms::WatchedVms(const events::RecordSettings& settings, const perfdata::Event& first_event,
-                       RecordSink& sink, GuestSynthesizer& describer, Notes& notes)
+                       RecordSink& sink, GuestSynthesizer& describer, Diagnostics& diagnostics)
     : settings_(settings),
       clock_(first_event.attr.clock_id),
       sink_(sink),
       describer_(describer),
-      notes_(notes) {
+      diagnostics_(diagnostics) {
   if (settings.targets.vms.empty()) return;
-  stacks_ = plan_holds(first_event, settings.sampling.guest_tasks, notes);
+  stacks_ = plan_holds(first_event, settings.sampling.guest_tasks, diagnostics);
 }
 
 void WatchedVms::add(const kvm::Vm& vm, bool just_started) {
@@ -57,10 +57,10 @@ void WatchedVms::add(const kvm::Vm& vm, bool just_started) {
       .just_started = just_started};
   try {
     WatchedVm& added =
-        vms_.try_emplace(vm.pid, watcher, stacks_, sink_, describer_, notes_).first->second;
+        vms_.try_emplace(vm.pid, watcher, stacks_, sink_, describer_, diagnostics_).first->second;
     if (sampling_) added.probe().start_sampling();
   } catch (const Error& error) {
-    notes_.add("VM {}: {}; recording plain samples", watcher.label, error.what());
+    diagnostics_.add("VM {}: {}; recording plain samples", watcher.label, error.what());
   }
 }
 

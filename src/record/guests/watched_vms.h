@@ -13,7 +13,7 @@ namespace kvmprof::record {
 class WatchedVms {
  public:
   WatchedVms(const events::RecordSettings& settings, const perfdata::Event& first_event,
-             RecordSink& sink, GuestSynthesizer& describer, Notes& notes);
+             RecordSink& sink, GuestSynthesizer& describer, Diagnostics& diagnostics);
 
   void add(const kvm::Vm& vm, bool just_started);
   // For a VMM that has exited. Collect the rings first.
@@ -46,7 +46,7 @@ class WatchedVms {
   clockid_t clock_;
   RecordSink& sink_;
   GuestSynthesizer& describer_;
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   std::optional<probe::ProbeSampling> stacks_;
   std::map<int, WatchedVm> vms_;
   ByteBuffer received_;

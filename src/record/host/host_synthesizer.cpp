@@ -39,13 +39,14 @@ bool start_saving(MappedFile& file, BuildIdCacheWriter& cache) {
   return cache.is_busy();
 }
 
-void save(MappedFile& file, BuildIdCacheWriter& cache, Notes& notes) {
+void save(MappedFile& file, BuildIdCacheWriter& cache, Diagnostics& diagnostics) {
   file.saved = true;
   if (const auto elf = open_if_unchanged(file)) {
     cache.store(file.build_id, symbols::CachedFile::Elf, file.path, elf->fd());
   } else if (file.mode == perfdata::CpuMode::User &&
              !cache.has(file.build_id, symbols::CachedFile::Elf)) {
-    notes.add("{} changed before it could be saved, so its samples may lack names", file.path);
+    diagnostics.add("{} changed before it could be saved, so its samples may lack names",
+                    file.path);
   }
 }
 
@@ -130,16 +131,16 @@ void HostSynthesizer::start_saving_a_file(BuildIdCacheWriter& cache) {
   }
 }
 
-void HostSynthesizer::save_unreachable_files(BuildIdCacheWriter& cache, Notes& notes) {
+void HostSynthesizer::save_unreachable_files(BuildIdCacheWriter& cache, Diagnostics& diagnostics) {
   for (MappedFile& file : files_.all()) {
-    if (needs_saving(file) && is_unreachable(file)) save(file, cache, notes);
+    if (needs_saving(file) && is_unreachable(file)) save(file, cache, diagnostics);
   }
 }
 
-bool HostSynthesizer::save_a_hit_file(BuildIdCacheWriter& cache, Notes& notes) {
+bool HostSynthesizer::save_a_hit_file(BuildIdCacheWriter& cache, Diagnostics& diagnostics) {
   const auto next = std::ranges::find_if(files_.all(), needs_saving);
   if (next == files_.all().end()) return false;
-  save(*next, cache, notes);
+  save(*next, cache, diagnostics);
   return true;
 }
 

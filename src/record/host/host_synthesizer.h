@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 
 #include "files/hit_tracker.h"
 #include "files/mapped_files.h"
@@ -33,9 +33,9 @@ class HostSynthesizer {
   // In the background: one that is at risk of losing its names, or else a small one.
   void start_saving_a_file(BuildIdCacheWriter& cache);
   // Those that were hit and that their path does not lead to, or no longer.
-  void save_unreachable_files(BuildIdCacheWriter& cache, Notes& notes);
+  void save_unreachable_files(BuildIdCacheWriter& cache, Diagnostics& diagnostics);
   // False when none is left.
-  bool save_a_hit_file(BuildIdCacheWriter& cache, Notes& notes);
+  bool save_a_hit_file(BuildIdCacheWriter& cache, Diagnostics& diagnostics);
   // Its symbols and vdsos, each only once.
   void save_kernel(BuildIdCacheWriter& cache);
 

@@ -25,8 +25,11 @@ std::string with_stamp(const std::string& path, std::chrono::system_clock::time_
 }  // namespace
 
 RotatingWriter::RotatingWriter(const events::RecordSettings& settings, OutputFile& first,
-                               const perfdata::Metadata& metadata, Notes& notes)
-    : settings_(settings), notes_(notes), name_(first.name()), standing_(metadata.events) {
+                               const perfdata::Metadata& metadata, Diagnostics& diagnostics)
+    : settings_(settings),
+      diagnostics_(diagnostics),
+      name_(first.name()),
+      standing_(metadata.events) {
   if (settings.switching) {
     if (first.is_in_place()) fail("--switch-output needs a regular file, not {}", name_);
     sorter_.emplace(metadata.events, std::bind_front(&RotatingWriter::write_sorted, this));
@@ -99,14 +102,14 @@ void RotatingWriter::put_aside() {
   if (const CallersRights rights; rename(name_.c_str(), name.c_str()) != 0) {
     fail_errno("cannot rename {} to {}", name_, name);
   }
-  notes_.add("finished {}", name);
+  diagnostics_.add("finished {}", name);
 
   const std::optional<uint64_t> most = settings_.switching->max_files;
   if (!most) return;
   kept_.push_back(name);
   if (kept_.size() <= *most) return;
   if (!remove_output(kept_.front()) && errno != ENOENT) {
-    notes_.add("cannot delete {}: {}", kept_.front(), errno_text(errno));
+    diagnostics_.add("cannot delete {}: {}", kept_.front(), errno_text(errno));
   }
   kept_.pop_front();
 }

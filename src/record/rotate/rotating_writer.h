@@ -3,7 +3,7 @@
 #include <deque>
 #include <optional>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/base/os/output_file.h"
 #include "kvmprof/events/settings.h"
 #include "kvmprof/perfdata/write/round_sorter.h"
@@ -19,7 +19,7 @@ namespace kvmprof::record {
 class RotatingWriter {
  public:
   RotatingWriter(const events::RecordSettings& settings, OutputFile& first,
-                 const perfdata::Metadata& metadata, Notes& notes);
+                 const perfdata::Metadata& metadata, Diagnostics& diagnostics);
 
   // As for Writer.
   void write(Bytes records) { sorter_ ? sorter_->push(records) : writer_->write(records); }
@@ -44,7 +44,7 @@ class RotatingWriter {
   void put_aside();
 
   const events::RecordSettings& settings_;
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   std::string name_;
   std::optional<perfdata::Writer> writer_;
   std::optional<perfdata::RoundSorter> sorter_;

@@ -6,9 +6,10 @@
 
 namespace kvmprof::resolve {
 
-Machines::Machines(perfdata::Reader& reader, const SessionSettings& settings, Notes& notes)
-    : finder_(settings.kernel_files, settings.paths, notes),
-      catalog_(reader, settings.paths, names_, notes),
+Machines::Machines(perfdata::Reader& reader, const SessionSettings& settings,
+                   Diagnostics& diagnostics)
+    : finder_(settings.kernel_files, settings.paths, diagnostics),
+      catalog_(reader, settings.paths, names_, diagnostics),
       kernel_(reader.metadata(), catalog_, finder_),
       threads_(names_),
       exit_sites_(settings.resolved == Resolved::Exits ? ExitSites(reader.metadata())

@@ -14,7 +14,7 @@ namespace kvmprof::resolve {
 // The host and its guests as they are at the present record.
 class Machines {
  public:
-  Machines(perfdata::Reader& reader, const SessionSettings& settings, Notes& notes);
+  Machines(perfdata::Reader& reader, const SessionSettings& settings, Diagnostics& diagnostics);
 
   void apply(const perfdata::Sideband& record);
   void apply(const perfdata::Extension& extension, uint64_t time);

@@ -37,10 +37,10 @@ std::string usual_spelling(const std::string& path, const symbols::SearchPaths& 
 }  // namespace
 
 DsoCatalog::DsoCatalog(perfdata::Reader& reader, const symbols::SearchPaths& paths, NamePool& names,
-                       Notes& notes)
+                       Diagnostics& diagnostics)
     : paths_(paths),
       names_(names),
-      notes_(notes),
+      diagnostics_(diagnostics),
       has_32_bit_vdso_(reader.metadata().arch == "x86_64" || reader.metadata().arch == "aarch64"),
       files_(reader, paths) {
   for (const perfdata::BuildIdEntry& entry : reader.metadata().build_ids) {
@@ -74,7 +74,7 @@ Mapping DsoCatalog::user_mapping(const perfdata::MmapRecord& map) {
                              : map.path);
   if (is_anonymous(path) && map.executable) {
     const auto load = [this, pid = map.pid] {
-      return Dso::Contents{.symbols = {symbols::read_jit_map(pid, paths_, notes_)}};
+      return Dso::Contents{.symbols = {symbols::read_jit_map(pid, paths_, diagnostics_)}};
     };
     return {range, map.start,
             user_dso(Dso::Kind::Jit, fmt::format("/tmp/perf-{}.map", map.pid),
@@ -93,9 +93,10 @@ const Dso* DsoCatalog::file_dso(const std::string& path, const perfdata::MmapRec
   if (map.build_id.empty()) verdict = files_.identify(path, map.inode, map.executable);
   const auto load = [this, path, verdict] {
     if (verdict.doubt == FileIdentities::Doubt::None) {
-      return Dso::Contents{.binary = symbols::Binary::find(path, verdict.build_id, paths_, notes_)};
+      return Dso::Contents{.binary =
+                               symbols::Binary::find(path, verdict.build_id, paths_, diagnostics_)};
     }
-    notes_.add(
+    diagnostics_.add(
         "no symbols for some samples in {}: {}; `kvmprof record` keeps such files by build id",
         printable(path),
         verdict.doubt == FileIdentities::Doubt::Replaced
@@ -126,7 +127,8 @@ const Dso* DsoCatalog::guest_dso(Dso::Kind kind, const symbols::GuestFile& file)
                                      .build_id = file.build_id,
                                      .in_guest_program = true};
   dso = &dsos_.emplace_back(description, [this, file, is_file] {
-    return Dso::Contents{.binary = is_file ? symbols::Binary::find(file, paths_, notes_) : nullptr};
+    return Dso::Contents{.binary =
+                             is_file ? symbols::Binary::find(file, paths_, diagnostics_) : nullptr};
   });
   return dso;
 }

@@ -7,7 +7,7 @@
 #include <tuple>
 #include <vector>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/resolve/machines/address_space.h"
 #include "kvmprof/resolve/store/dso.h"
@@ -22,7 +22,7 @@ namespace kvmprof::resolve {
 class DsoCatalog {
  public:
   DsoCatalog(perfdata::Reader& reader, const symbols::SearchPaths& paths, NamePool& names,
-             Notes& notes);
+             Diagnostics& diagnostics);
 
   void learn(const perfdata::FileIdentity& identity);
   BuildId kernel_build_id(int32_t machine) const;
@@ -57,7 +57,7 @@ class DsoCatalog {
 
   const symbols::SearchPaths& paths_;
   NamePool& names_;
-  Notes& notes_;
+  Diagnostics& diagnostics_;
   bool has_32_bit_vdso_;  // beside the 64-bit one
   FileIdentities files_;
   // By module name; the kernel itself has none.

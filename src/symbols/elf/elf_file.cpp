@@ -138,11 +138,11 @@ BuildId ElfFile::find_build_id() const {
     if (++areas > kMaxNoteAreas) break;
     if (const BuildId id = BuildId::from_notes(contents(section)); !id.empty()) return id;
   }
-  for (const GElf_Phdr& notes : program_headers(handle(), PT_NOTE)) {
-    if (notes.p_filesz > kMaxNotesSize) continue;
+  for (const GElf_Phdr& diagnostics : program_headers(handle(), PT_NOTE)) {
+    if (diagnostics.p_filesz > kMaxNotesSize) continue;
     if (++areas > kMaxNoteAreas) break;
     const Elf_Data* const data = elf_getdata_rawchunk(
-        handle(), static_cast<int64_t>(notes.p_offset), notes.p_filesz, ELF_T_BYTE);
+        handle(), static_cast<int64_t>(diagnostics.p_offset), diagnostics.p_filesz, ELF_T_BYTE);
     if (const BuildId id = BuildId::from_notes(reader_of(data, order_)); !id.empty()) return id;
   }
   return {};

@@ -55,11 +55,11 @@ std::optional<std::string> read_map_text(const std::string& path, const SearchPa
 }  // namespace
 
 std::shared_ptr<const SymbolTable> read_jit_map(int32_t pid, const SearchPaths& paths,
-                                                Notes& notes) {
+                                                Diagnostics& diagnostics) {
   const std::string path = fmt::format("/tmp/perf-{}.map", pid);
   std::optional<std::string> contents = read_map_text(path, paths);
   if (!contents) {
-    if (errno != ENOENT) notes.add("no symbols from {}: {}", path, errno_text(errno));
+    if (errno != ENOENT) diagnostics.add("no symbols from {}: {}", path, errno_text(errno));
     return nullptr;
   }
 
@@ -75,7 +75,8 @@ std::shared_ptr<const SymbolTable> read_jit_map(int32_t pid, const SearchPaths& 
     }
   }
   if (skipped > 0) {
-    notes.add("{}: skipped {} not of the form START SIZE NAME", path, count_of(skipped, "line"));
+    diagnostics.add("{}: skipped {} not of the form START SIZE NAME", path,
+                    count_of(skipped, "line"));
   }
   add_surviving_parts(entries, builder);
   return std::make_shared<const SymbolTable>(std::move(builder).build());

@@ -48,13 +48,13 @@ struct Binary::Parts {
 };
 
 std::unique_ptr<Binary> Binary::find(const std::string& path, const BuildId& build_id,
-                                     const SearchPaths& paths, Notes& notes) {
-  return find(FileSearch(path, build_id, paths, notes));
+                                     const SearchPaths& paths, Diagnostics& diagnostics) {
+  return find(FileSearch(path, build_id, paths, diagnostics));
 }
 
 std::unique_ptr<Binary> Binary::find(const GuestFile& mapped, const SearchPaths& paths,
-                                     Notes& notes) {
-  return find(FileSearch(mapped, paths, notes));
+                                     Diagnostics& diagnostics) {
+  return find(FileSearch(mapped, paths, diagnostics));
 }
 
 std::unique_ptr<Binary> Binary::find(FileSearch search) {

@@ -88,16 +88,16 @@ class FileSearch::BestDebugFile {
 };
 
 FileSearch::FileSearch(std::string_view recorded_path, const BuildId& build_id,
-                       const SearchPaths& paths, Notes& notes)
+                       const SearchPaths& paths, Diagnostics& diagnostics)
     : was_deleted_(consume_suffix(recorded_path, " (deleted)")),
       path_(recorded_path),
       build_id_(build_id),
       trees_{FileTree(FileTree::Role::Host, paths)},
       cache_(paths.cache_directory()),
-      notes_(notes) {}
+      diagnostics_(diagnostics) {}
 
-FileSearch::FileSearch(const GuestFile& mapped, const SearchPaths& paths, Notes& notes)
-    : FileSearch(mapped.path, mapped.build_id, paths, notes) {
+FileSearch::FileSearch(const GuestFile& mapped, const SearchPaths& paths, Diagnostics& diagnostics)
+    : FileSearch(mapped.path, mapped.build_id, paths, diagnostics) {
   size_ = mapped.size;
   guest_roots_ = mapped.roots;
   trees_.clear();
@@ -119,7 +119,7 @@ ElfPointer FileSearch::find_main_file() const {
 
   BestDebugFile best(nullptr);
   if (!search_by_build_id(build_id_, best)) best.offer(fetch(build_id_, ServedFile::Debug));
-  if (!best.file() && !complaint.empty()) notes_.add("no symbols from {}", complaint);
+  if (!best.file() && !complaint.empty()) diagnostics_.add("no symbols from {}", complaint);
   return best.file();
 }
 
@@ -149,8 +149,8 @@ ElfPointer FileSearch::open_recorded_path(const FileTree& tree, std::string& com
     return nullptr;
   }
   if (file && build_id_.empty() && tree.role() == FileTree::Role::Guest) {
-    notes_.add("symbols come from {}; its size fits, but no build id confirms it",
-               tree.shown(path_));
+    diagnostics_.add("symbols come from {}; its size fits, but no build id confirms it",
+                     tree.shown(path_));
   }
   return file;
 }
@@ -182,8 +182,9 @@ ElfPointer FileSearch::find_debug_file(const ElfFile& program) const {
     best.offer(fetch(program.build_id(), ServedFile::Debug));
   }
   if (!best.file() && !refused.empty()) {
-    notes_.add("{} is not used: it is of another build than {}; install the matching debug file",
-               refused, printable(path_));
+    diagnostics_.add(
+        "{} is not used: it is of another build than {}; install the matching debug file", refused,
+        printable(path_));
   }
   return best.file();
 }
@@ -241,7 +242,7 @@ ElfPointer FileSearch::find_shared_dwarf(const ElfFile& debug) const {
   }
   if (!file) file = fetch(id, ServedFile::Debug);
   if (!file) {
-    notes_.add(
+    diagnostics_.add(
         "inlined functions of {} are missing: their names are in {} with build id {}; "
         "install that file",
         printable(path_), printable(name), id.hex());
@@ -251,7 +252,7 @@ ElfPointer FileSearch::find_shared_dwarf(const ElfFile& debug) const {
 
 ElfPointer FileSearch::fetch(const BuildId& id, ServedFile kind) const {
   if (const std::string_view obstacle = debuginfod_obstacle(); !obstacle.empty()) {
-    notes_.add("no files from debuginfod: {}", obstacle);
+    diagnostics_.add("no files from debuginfod: {}", obstacle);
   }
   return accept(fetch_from_debuginfod(id, kind), id);
 }

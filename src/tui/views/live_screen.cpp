@@ -14,11 +14,7 @@ constexpr std::string_view kClearScreen = "\033[H\033[2J";
 
 }  // namespace
 
-LiveScreen::LiveScreen(Output& out, Notes& notes) : out_(out), notes_(notes) {
-  earlier_sink_ = notes.redirect([this](std::string_view note) {
-    told_ += fmt::format("# {}\n", note);
-    earlier_sink_(note);
-  });
+LiveScreen::LiveScreen(Output& out) : out_(out) {
   termios keyboard{};
   // A background job that changed the terminal would be stopped.
   if (!isatty(out.fd()) || tcgetpgrp(STDIN_FILENO) != getpgrp() ||
@@ -33,17 +29,18 @@ LiveScreen::LiveScreen(Output& out, Notes& notes) : out_(out), notes_(notes) {
 
 LiveScreen::~LiveScreen() {
   if (earlier_keyboard_) tcsetattr(STDIN_FILENO, TCSAFLUSH, &*earlier_keyboard_);
-  notes_.redirect(std::move(earlier_sink_));
 }
 
-void LiveScreen::show(std::string_view page) {
+void LiveScreen::show(std::string_view page, const std::vector<std::string>& notes) {
   winsize size{};
   if (ioctl(out_.fd(), TIOCGWINSZ, &size) != 0 || size.ws_row == 0) {
     out_.print("{}\n", page);
   } else {
     out_.put(kClearScreen);
     // The top of the page matters most, so nothing may scroll it away.
-    const std::string whole = told_ + std::string(page);
+    std::string whole;
+    for (const std::string& note : notes) whole += fmt::format("# {}\n", note);
+    whole += page;
     std::string_view rest = whole;
     const size_t width = std::max<size_t>(size.ws_col, 1);
     for (size_t rows = 0; !rest.empty();) {

@@ -66,7 +66,7 @@ output::ScriptExcerpt read_again(Terminal& terminal, const ScriptSource& source,
   }
   resolve::SessionSettings settings = source.settings;
   settings.on_progress = [&](unsigned percent) { show_progress(terminal, source.input, percent); };
-  Notes told_already([](std::string_view) {});
+  Diagnostics told_already;
   resolve::Session session(source.input, settings, told_already);
   output::ScriptExcerpt excerpt = output::read_script_excerpt(
       session, filter_for(request), settings_for(request.detail), request.moment.value_or(0));

@@ -6,6 +6,7 @@
 #include "kvmprof/guest/kernel/kernel_types.h"
 #include "kvmprof/guest/kernel/kernel_watch.h"
 
+#include "heard.h"
 #include "modular_kernel.h"
 
 namespace kvmprof::guest {
@@ -16,7 +17,7 @@ using std::chrono::milliseconds;
 struct GuestWithModules : testing::TestWithParam<KernelFlavour> {
   GuestWithModules() { guest.set_up_trampoline(); }
 
-  GuestModules modules() { return read_guest_modules(*guest.kernel, notes); }
+  GuestModules modules() { return read_guest_modules(*guest.kernel, diagnostics); }
   bool noted(std::string_view text) const { return told.find(text) != std::string::npos; }
   std::string address(uint64_t slot, uint64_t offset = 0) const {
     return fmt::format("{:x}", guest.slot(slot).value + offset);
@@ -37,8 +38,8 @@ struct GuestWithModules : testing::TestWithParam<KernelFlavour> {
   std::shared_ptr<SparseRam> ram = std::make_shared<SparseRam>();
   ModularKernel guest{GetParam(), ram};
   std::string told;
-  Notes notes{[this](std::string_view text) { told += text; }};
-  KernelWatch watch{notes};
+  Diagnostics diagnostics{as_lines([this](std::string_view text) { told += text; })};
+  KernelWatch watch{diagnostics};
 };
 
 INSTANTIATE_TEST_SUITE_P(Flavours, GuestWithModules,
@@ -128,7 +129,7 @@ TEST_P(GuestWithModules, LinesAreThoseOfProcModules) {
   guest.set(odd, "module.state", ModularKernel::Going);
   guest.set(odd, "module.refcnt", 0);
 
-  EXPECT_EQ(guest_proc_modules(*guest.kernel, notes),
+  EXPECT_EQ(guest_proc_modules(*guest.kernel, diagnostics),
             fmt::format("a\\x0ab 16384 -1 - Unloading 0x{}\n"
                         "vfat 20480 0 - Loading 0x{} (POE+)\n"
                         "fat 16384 1 vfat,[permanent], Live 0x{}\n",
@@ -136,7 +137,8 @@ TEST_P(GuestWithModules, LinesAreThoseOfProcModules) {
   EXPECT_EQ(told, "");
 
   guest.set(use, "module_use.source_list", use.value);
-  EXPECT_NE(guest_proc_modules(*guest.kernel, notes).find(" 1 vfat,[perm"), std::string::npos);
+  EXPECT_NE(guest_proc_modules(*guest.kernel, diagnostics).find(" 1 vfat,[perm"),
+            std::string::npos);
   EXPECT_TRUE(noted("users is damaged"));
 }
 
@@ -202,7 +204,7 @@ TEST_P(GuestWithModules, ModuleThatIsReplacedDuringAnyReadIsNeverAMixture) {
     LinuxKernel kernel = *guest.kernel;
     const auto racing = std::make_shared<RacingRam>(*ram, read, [&] { replace_by("newer"); });
     kernel.memory = racing;
-    const GuestModules found = read_guest_modules(kernel, notes);
+    const GuestModules found = read_guest_modules(kernel, diagnostics);
     if (racing->reads <= read) break;
     ASSERT_EQ(found.size(), 1U) << read;
     EXPECT_EQ(found[0]->name, "newer") << read;

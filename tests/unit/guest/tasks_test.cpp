@@ -6,6 +6,7 @@
 #include "kvmprof/guest/tasks/processes.h"
 #include "kvmprof/guest/x86/linux/stack_walker.h"
 
+#include "heard.h"
 #include "task_kernel.h"
 
 namespace kvmprof::guest {
@@ -49,7 +50,7 @@ class GuestTasks : public testing::TestWithParam<bool> {
   GuestTasks() { guest.set_areas(task, {{page_at(kCode), program, 1}}); }
 
   void hold(const VcpuState& vcpu) {
-    if (!plans.tasks) plans.tasks = open_task_atlas(guest.kernel, heard, notes);
+    if (!plans.tasks) plans.tasks = open_task_atlas(guest.kernel, heard, diagnostics);
     walker->walk(plans, vcpu, 127, stack);
   }
   NamedCode sample(uint64_t ip) {
@@ -82,7 +83,7 @@ class GuestTasks : public testing::TestWithParam<bool> {
   GuestVirtual mm = guest.get(task, "task_struct.mm");
   GuestVirtual program = guest.open("program");
   std::string said;
-  Notes notes{[this](std::string_view text) { said += text; }};
+  Diagnostics diagnostics{as_lines([this](std::string_view text) { said += text; })};
   Heard heard;
   GuestPlans plans;
   std::unique_ptr<GuestStackWalker> walker = std::make_unique<GuestStackWalker>();
@@ -221,14 +222,14 @@ TEST_P(GuestTasks, DoesWithoutDataSymbols) {
   EXPECT_EQ(sample(kCode).build_id, build(5));
   EXPECT_EQ(comm(), "worker");
   EXPECT_NE(said.find("no data symbols"), std::string::npos);
-  EXPECT_EQ(read_guest_processes(*guest.kernel, notes).at(0).leader.comm, "worker");
+  EXPECT_EQ(read_guest_processes(*guest.kernel, diagnostics).at(0).leader.comm, "worker");
 }
 
 TEST_P(GuestTasks, SaysThatItNeedsBtf) {
   std::erase_if(guest.kernel->symbols, [](const GuestSymbol& each) { return each.type == 'R'; });
-  EXPECT_EQ(open_task_atlas(guest.kernel, heard, notes), nullptr);
+  EXPECT_EQ(open_task_atlas(guest.kernel, heard, diagnostics), nullptr);
   EXPECT_NE(said.find("no processes or programs: its kernel has no BTF"), std::string::npos);
-  EXPECT_THROW(read_guest_processes(*guest.kernel, notes), Error);
+  EXPECT_THROW(read_guest_processes(*guest.kernel, diagnostics), Error);
 }
 
 TEST_P(GuestTasks, CopiedStackHasAllCodeAndItsCallersAreCheckedAgain) {
@@ -314,7 +315,7 @@ TEST_P(GuestTasks, ListsProcessesEvenFromADamagedList) {
   guest.set(mm, "mm_struct.arg_end", kStack + 8);
   const auto listing = [&] {
     std::string text;
-    for (const GuestProcess& each : read_guest_processes(*guest.kernel, notes)) {
+    for (const GuestProcess& each : read_guest_processes(*guest.kernel, diagnostics)) {
       text += fmt::format("{} {} {} {} {};", each.leader.tid, each.parent, each.leader.state,
                           each.threads.at(0).comm, each.command_line);
     }

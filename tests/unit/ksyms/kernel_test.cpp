@@ -11,6 +11,7 @@
 #include "kvmprof/ksyms/find/kernel_finder.h"
 #include "kvmprof/symbols/find/build_id_cache.h"
 
+#include "heard.h"
 #include "match/kernel_match.h"
 #include "parse/kernel_symbols.h"
 
@@ -201,7 +202,7 @@ class Finder : public testing::Test {
     return folder_ + "/" + name;
   }
 
-  KernelFinder finder() { return {files_, {.symfs = folder_}, notes_}; }
+  KernelFinder finder() { return {files_, {.symfs = folder_}, diagnostics_}; }
 
   static GuestFacts guest_at(uint64_t text, bool recorded) {
     GuestFacts guest;
@@ -226,7 +227,7 @@ class Finder : public testing::Test {
   std::string folder_ = testing::TempDir() + "kernel-XXXXXX";
   KernelFiles files_;
   std::string told_;
-  Notes notes_{[this](std::string_view note) { told_ += note; }};
+  Diagnostics diagnostics_{as_lines([this](std::string_view note) { told_ += note; })};
 };
 
 TEST_F(Finder, NamesWhatIsWrongWithAFile) {
@@ -314,7 +315,7 @@ TEST_F(Finder, DoesNotFavourTheFileThatTheRecorderDescribed) {
 TEST_F(Finder, ReadsBackWhatTheRecorderCarries) {
   files_.guest_kallsyms = {"web1=" + file("kallsyms", kallsyms())};
   files_.guest_modules = {"42=" + file("modules", module_list(kModule))};
-  const GuestKernel carried = read_guest_kernels(files_, notes_).at(0);
+  const GuestKernel carried = read_guest_kernels(files_, diagnostics_).at(0);
   EXPECT_EQ(carried.facts.text, range_of(kBoot, kTextSize));
   EXPECT_EQ(carried.symbols.kallsyms.find("jiffies"), std::string::npos);
 

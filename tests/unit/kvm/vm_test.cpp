@@ -102,7 +102,9 @@ class VmSearch : public testing::Test {
   }
 
   Numbers running() const { return pids_of(find_running_vms(folders()).vms); }
-  Numbers select(const Words& names) const { return pids_of(select_vms(names, folders())); }
+  Numbers select(const Words& names) const {
+    return pids_of(select_vms(VmSelectors(names.begin(), names.end()), folders()));
+  }
 
   std::string refusal(const std::string& name) const {
     try {

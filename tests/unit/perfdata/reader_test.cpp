@@ -6,6 +6,7 @@
 #include <random>
 
 #include "fake_tree.h"
+#include "heard.h"
 #include "recordings.h"
 
 namespace kvmprof::perfdata {
@@ -154,7 +155,7 @@ TEST(Reader, ExpandsOneStreamCutAnywhereIntoRecordsOfBothTypes) {
   }
   const Reading reading = read_bytes(recording.pipe());
   EXPECT_EQ(reading.ips(), count_up(50'000));
-  EXPECT_EQ(reading.notes, "");
+  EXPECT_EQ(reading.diagnostics, "");
 }
 
 TEST(Reader, StopsAtDataThatExpandsWithoutEnd) {
@@ -239,8 +240,8 @@ TEST(Reader, MergesTheStreamsOfADirectoryWithoutReadingThemWhole) {
   }
   EXPECT_EQ(Reading(tree.root()).ips(), count_up(kSamples));
 
-  Notes notes([](std::string_view) {});
-  Reader reader(tree.root(), notes);
+  Diagnostics diagnostics;
+  Reader reader(tree.root(), diagnostics);
   RecordBatch batch;
   ASSERT_TRUE(reader.read(batch));
   EXPECT_LT(reader.statistics().bytes_read, reader.statistics().bytes_total / 2);
@@ -248,8 +249,8 @@ TEST(Reader, MergesTheStreamsOfADirectoryWithoutReadingThemWhole) {
 
 TEST(Reader, LookingAheadTakesNothingAway) {
   const MemoryFile file(in_order(10'000).pipe());
-  Notes notes([](std::string_view) {});
-  Reader reader(file.path(), notes);
+  Diagnostics diagnostics;
+  Reader reader(file.path(), diagnostics);
   uint64_t seen = 0;
   reader.look_ahead([&](const Record& record) {
     EXPECT_EQ(record.time, ++seen);
@@ -272,8 +273,8 @@ TEST(Reader, DeliversFromAPipeThatIsStillOpen) {
   const UniqueFd out(ends[0]);
   const UniqueFd in(ends[1]);
   ASSERT_TRUE(write_fully(in.get(), as_bytes(recording.pipe())));
-  Notes notes([](std::string_view) {});
-  Reader reader(path_of_fd(out.get()), notes);
+  Diagnostics diagnostics;
+  Reader reader(path_of_fd(out.get()), diagnostics);
   RecordBatch batch;
   ASSERT_TRUE(reader.read(batch));
   EXPECT_EQ(batch.records.size(), 3U);
@@ -282,8 +283,8 @@ TEST(Reader, DeliversFromAPipeThatIsStillOpen) {
 TEST(Reader, NotesAFileThatShrinksWhileItIsRead) {
   const MemoryFile file(in_order(50'000).file());
   std::string noted;
-  Notes notes([&](std::string_view note) { noted += note; });
-  Reader reader(file.path(), notes);
+  Diagnostics diagnostics(as_lines([&](std::string_view note) { noted += note; }));
+  Reader reader(file.path(), diagnostics);
   ASSERT_EQ(truncate(file.path().c_str(), 0), 0);
   for (RecordBatch batch; reader.read(batch);) EXPECT_FALSE(batch.records.empty());
   EXPECT_NE(noted.find("cut short"), std::string::npos);

@@ -15,6 +15,8 @@
 #include "kvmprof/perfdata/format/sample.h"
 #include "kvmprof/perfdata/read/reader.h"
 
+#include "heard.h"
+
 namespace kvmprof::perfdata {
 
 struct Blob {
@@ -96,7 +98,8 @@ class MemoryFile {
 // All that a Reader gives for one input.
 struct Reading {
   explicit Reading(const std::string& path) {
-    Notes sink([this](std::string_view note) { notes.append(note).append("\n"); });
+    Diagnostics sink(
+        as_lines([this](std::string_view note) { diagnostics.append(note).append("\n"); }));
     Reader reader(path, sink);
     metadata = reader.metadata();
     // The batches are kept, and with them the bytes of the records.
@@ -117,13 +120,13 @@ struct Reading {
     }
     return found;
   }
-  bool noted(std::string_view words) const { return notes.find(words) != std::string::npos; }
+  bool noted(std::string_view words) const { return diagnostics.find(words) != std::string::npos; }
 
   Metadata metadata;
   std::vector<RecordBatch> batches;
   std::vector<Record> records;
   ReadStatistics statistics;
-  std::string notes;
+  std::string diagnostics;
 };
 
 inline Reading read_bytes(std::string_view bytes) { return Reading(MemoryFile(bytes).path()); }

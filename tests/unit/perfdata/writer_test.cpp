@@ -79,7 +79,7 @@ TEST(Writer, EachFormIsReadBackWhetherFinishedOrNot) {
     EXPECT_EQ(reading.ips(), count_up(20'000)) << form;
     EXPECT_EQ(reading.records.back().event, 1);
     EXPECT_EQ(reading.statistics.records.contains(RecordType::Compressed), form >= 4);
-    EXPECT_EQ(reading.notes.empty(), pipe || finished) << reading.notes;
+    EXPECT_EQ(reading.diagnostics.empty(), pipe || finished) << reading.diagnostics;
     EXPECT_EQ(reading.metadata.hostname, "host");
     EXPECT_EQ(reading.metadata.events.at(0).group_name, "g");
     EXPECT_EQ(reading.metadata.events.at(1).name, "two");

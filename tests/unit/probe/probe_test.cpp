@@ -10,6 +10,7 @@
 #include "kvmprof/base/error.h"
 
 #include "child/hold_budget.h"
+#include "heard.h"
 #include "protocol/probe_channel.h"
 
 namespace kvmprof::probe {
@@ -21,14 +22,14 @@ using std::chrono::milliseconds;
 // What a probe with this watcher tells the recorder.
 struct Told {
   explicit Told(const std::function<void(ProbeLink&)>& watcher) {
-    Notes sink([this](std::string_view text) { notes.emplace_back(text); });
+    Diagnostics sink(as_lines([this](std::string_view text) { diagnostics.emplace_back(text); }));
     Probe probe({.vmm = getpid(), .stacks = {}, .watcher = watcher}, sink);
     probe.stop(
         {.message = [this](Bytes bytes) { messages.emplace_back(as_text(bytes)); }, .sample = {}});
   }
 
   std::vector<std::string> messages;
-  std::vector<std::string> notes;
+  std::vector<std::string> diagnostics;
 };
 
 TEST(Probe, DeliversMessagesOfAnySizeInOrder) {
@@ -37,19 +38,19 @@ TEST(Probe, DeliversMessagesOfAnySizeInOrder) {
     for (const std::string& message : sent) link.send(as_bytes(message));
   });
   EXPECT_TRUE(told.messages == sent);
-  EXPECT_TRUE(told.notes.empty());
+  EXPECT_TRUE(told.diagnostics.empty());
 }
 
 TEST(Probe, TellsOfAWatcherThatFails) {
   const Told told([](ProbeLink&) { fail("no RAM"); });
-  ASSERT_EQ(told.notes.size(), 1);
-  EXPECT_TRUE(told.notes[0].ends_with("no RAM"));
+  ASSERT_EQ(told.diagnostics.size(), 1);
+  EXPECT_TRUE(told.diagnostics[0].ends_with("no RAM"));
 }
 
 TEST(Probe, TellsOfItsOwnDeath) {
   const Told told([](ProbeLink&) { kill(getpid(), SIGKILL); });
-  ASSERT_EQ(told.notes.size(), 1);
-  EXPECT_NE(told.notes[0].find("was killed"), std::string::npos);
+  ASSERT_EQ(told.diagnostics.size(), 1);
+  EXPECT_NE(told.diagnostics[0].find("was killed"), std::string::npos);
 }
 
 TEST(ProbeOutbox, RefusesSamplesUntilTheRecorderReads) {

@@ -17,6 +17,7 @@
 
 #include "dwarf/range_index.h"
 #include "elf_image.h"
+#include "heard.h"
 
 namespace kvmprof::symbols {
 namespace {
@@ -255,7 +256,7 @@ class Files : public testing::Test {
   }
 
   std::string first_function(const std::string& path, const BuildId& id) {
-    const auto binary = Binary::find(path, id, paths_, notes_);
+    const auto binary = Binary::find(path, id, paths_, diagnostics_);
     if (!binary) return "no file";
     const auto address = binary->address_of(FileOffset(ElfImage::kTextOffset));
     return address ? name_at(binary->symbols(), address->value) : "no address";
@@ -272,7 +273,7 @@ class Files : public testing::Test {
   std::string root_ = testing::TempDir() + "kvmprof-XXXXXX";
   SearchPaths paths_;
   std::string noted_;
-  Notes notes_{[this](std::string_view note) { noted_ += note; }};
+  Diagnostics diagnostics_{as_lines([this](std::string_view note) { noted_ += note; })};
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };
 
@@ -284,7 +285,7 @@ TEST_F(Files, NamesAFunctionOfThisProgram) {
         return 1;
       },
       &bias);
-  const auto binary = Binary::find(read_link("/proc/self/exe"), {}, paths_, notes_);
+  const auto binary = Binary::find(read_link("/proc/self/exe"), {}, paths_, diagnostics_);
   ASSERT_TRUE(binary);
   EXPECT_EQ(demangle(name_at(binary->symbols(), reinterpret_cast<uint64_t>(&id_of) + 1 - bias)),
             "kvmprof::(anonymous namespace)::id_of");
@@ -330,13 +331,13 @@ TEST_F(Files, StaysInsideSymfs) {
 TEST_F(Files, UsesItsOwnVdsoOnlyForItsBuildId) {
   if (own_vdso().empty()) GTEST_SKIP() << "this process has no vdso";
   const BuildId id = ElfImage::load(as_text(own_vdso()))->build_id();
-  const auto binary = Binary::find("[vdso]", id, paths_, notes_);
+  const auto binary = Binary::find("[vdso]", id, paths_, diagnostics_);
   ASSERT_TRUE(binary);
   EXPECT_TRUE(std::ranges::any_of(binary->symbols().symbols(), [](const Symbol& symbol) {
     return symbol.name().ends_with("clock_gettime");
   }));
-  EXPECT_FALSE(Binary::find("[vdso]", id_of('a'), paths_, notes_));
-  EXPECT_FALSE(Binary::find("[vdso]", {}, paths_, notes_));
+  EXPECT_FALSE(Binary::find("[vdso]", id_of('a'), paths_, diagnostics_));
+  EXPECT_FALSE(Binary::find("[vdso]", {}, paths_, diagnostics_));
 }
 
 TEST_F(Files, CacheCopiesOnceAndStaysInside) {
@@ -368,7 +369,7 @@ TEST_F(Files, LastJitEntryWins) {
   paths_.symfs = root_;
   write("/tmp/perf-7.map",
         "100 40 old\n200 8 inner\nnonsense\n0x110 0x10 JS:*hot a.js:1\n1f0 20 outer\n100 4 new");
-  const auto table = read_jit_map(7, paths_, notes_);
+  const auto table = read_jit_map(7, paths_, diagnostics_);
   ASSERT_TRUE(table);
   EXPECT_EQ(name_at(*table, 0x100), "new");
   EXPECT_EQ(name_at(*table, 0x104), "old");
@@ -377,7 +378,7 @@ TEST_F(Files, LastJitEntryWins) {
   EXPECT_EQ(name_at(*table, 0x140), "");
   EXPECT_EQ(name_at(*table, 0x204), "outer");
   EXPECT_NE(noted_.find("skipped 1 line"), std::string::npos);
-  EXPECT_FALSE(read_jit_map(INT32_MAX, paths_, notes_));
+  EXPECT_FALSE(read_jit_map(INT32_MAX, paths_, diagnostics_));
 }
 
 }  // namespace

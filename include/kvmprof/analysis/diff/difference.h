@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 
 namespace kvmprof::analysis {
 
@@ -62,6 +62,7 @@ struct Difference {
 // One for each event of the first profile that has samples anywhere. Notes the events that have no
 // partner, or one of another name.
 std::vector<Difference> compare_profiles(const std::vector<ComparedProfile>& profiles,
-                                         const DifferenceSettings& settings, Notes& notes);
+                                         const DifferenceSettings& settings,
+                                         Diagnostics& diagnostics);
 
 }  // namespace kvmprof::analysis

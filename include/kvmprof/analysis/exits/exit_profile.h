@@ -61,7 +61,7 @@ class ExitProfile : public resolve::SampleSink {
   uint64_t dropped_exits() const { return dropped_; }
   // The results are right only if the profile was told of these beforehand.
   const std::vector<LossGap>& late_gaps() const { return gaps_.late(); }
-  void note_shortcomings(Notes& notes) const;
+  void note_shortcomings(Diagnostics& diagnostics) const;
 
  private:
   // A thread that runs a vCPU.

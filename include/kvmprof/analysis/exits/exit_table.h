@@ -55,7 +55,7 @@ class ExitTable {
   std::vector<const ExitRow*> rows(ExitOrder order) const;
   uint64_t count() const { return count_; }
   uint64_t total() const { return total_; }
-  void note_unnamed_exits(Notes& notes) const;
+  void note_unnamed_exits(Diagnostics& diagnostics) const;
 
  private:
   struct Place {

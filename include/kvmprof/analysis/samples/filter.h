@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kvmprof/analysis/samples/time_ranges.h"
+#include "kvmprof/base/vm_name.h"
 #include "kvmprof/resolve/session.h"
 
 namespace kvmprof::analysis {
@@ -16,7 +17,7 @@ struct FilterSettings {
   TimeRanges times;
   bool host = true;
   bool guests = true;
-  std::vector<std::string> vms;
+  VmSelectors vms;
   std::vector<std::string> comms;
   std::vector<int> pids;
   std::vector<int> tids;
@@ -48,9 +49,9 @@ class Filter {
   }
 
   // Notes each --vm that no guest sample belongs to.
-  void note_unknown_vms(Notes& notes) const;
+  void note_unknown_vms(Diagnostics& diagnostics) const;
   // For commands that show names: which share of the selected samples has none, where, and why.
-  void note_unnamed_samples(Notes& notes) const;
+  void note_unnamed_samples(Diagnostics& diagnostics) const;
 
  private:
   struct Verdict {

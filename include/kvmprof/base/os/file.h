@@ -96,6 +96,7 @@ std::string read_link(const std::string& path);
 std::vector<std::string> list_directory(const std::string& path);
 // The entries that are numbers, such as the pids in /proc, in rising order.
 std::vector<int> list_numbered_entries(const std::string& path);
+// std::filesystem takes no mode.
 bool make_directories(const std::string& path, mode_t mode);
 
 std::string_view base_name(std::string_view path);

@@ -48,6 +48,7 @@ class Workers {
   std::condition_variable item_done_;
   std::vector<Loop*> loops_;
   bool stopping_ = false;
+  bool may_start_threads_ = true;
   std::vector<std::jthread> threads_;
 };
 

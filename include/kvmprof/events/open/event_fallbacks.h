@@ -12,7 +12,7 @@ namespace kvmprof::events {
 // Keep the returned events until the real ones are open: closing the last user of a tracepoint
 // waits for an RCU grace period.
 [[nodiscard]] std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& targets,
-                                                        Notes& notes);
+                                                        Diagnostics& diagnostics);
 
 // The cause and the remedy for an errno of perf_event_open.
 std::string explain_refusal(int code, const perfdata::Attr& attr, bool whole_cpu);

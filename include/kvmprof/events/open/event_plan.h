@@ -26,7 +26,8 @@ struct EventPlan {
   bool defers_stacks() const;
 };
 
-EventPlan plan_events(const RecordSettings& settings, const Targets& targets, Notes& notes);
+EventPlan plan_events(const RecordSettings& settings, const Targets& targets,
+                      Diagnostics& diagnostics);
 
 // A disabled event that counts nothing and needs no privilege. Its records end like those of
 // `other`, and are on the same clock.

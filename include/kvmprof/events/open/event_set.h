@@ -28,7 +28,8 @@ class EventSet {
 
   // Opens everything disabled, and adds the threads that start meanwhile to the targets.
   // Fails when none of the targets is left.
-  EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_size, Notes& notes);
+  EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_size,
+           Diagnostics& diagnostics);
 
   // The events as the file describes them.
   std::vector<perfdata::Event> file_events() const;
@@ -37,7 +38,7 @@ class EventSet {
   RingSet& rings() { return rings_; }
 
   // Adds a process that no target has started, and so has no events yet. Throws Error.
-  void attach_late(int pid, Notes& notes);
+  void attach_late(int pid, Diagnostics& diagnostics);
 
   void start_tracking();
   void start_sampling();
@@ -58,8 +59,8 @@ class EventSet {
 
   void close_ended();
   uint64_t lost_samples(const OpenEvent& opened) const;
-  void plan_tracker(const Targets& targets, Notes& notes);
-  void attach_until_stable(Targets& targets, Notes& notes);
+  void plan_tracker(const Targets& targets, Diagnostics& diagnostics);
+  void attach_until_stable(Targets& targets, Diagnostics& diagnostics);
   size_t attach_all(const Targets& targets);
   void attach_to_whole_cpus();
   void detach_all();

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/events/settings.h"
 #include "kvmprof/kvm/discover/vm.h"
@@ -39,7 +39,8 @@ struct Targets {
 };
 
 // Fails for a process, thread or CPU that does not exist.
-Targets find_targets(const TargetSettings& settings, std::optional<int> command_pid, Notes& notes);
+Targets find_targets(const TargetSettings& settings, std::optional<int> command_pid,
+                     Diagnostics& diagnostics);
 
 // Adds the running threads that are not among the targets yet, and returns their number.
 size_t add_new_threads(Targets& targets);

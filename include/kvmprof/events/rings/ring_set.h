@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/events/open/event_plan.h"
 #include "kvmprof/events/rings/ring.h"
 
@@ -23,6 +23,6 @@ size_t default_locked_bytes_per_cpu(size_t cpus);
 
 // Makes the rings smaller, with a note, until they fit the limit on locked memory.
 RingSet create_rings(const Targets& targets, const EventPlan& plan,
-                     std::optional<size_t> sample_ring_size, Notes& notes);
+                     std::optional<size_t> sample_ring_size, Diagnostics& diagnostics);
 
 }  // namespace kvmprof::events

@@ -7,7 +7,7 @@
 #include <memory>
 #include <span>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/guest/modules/modules.h"
 
 namespace kvmprof::guest {
@@ -30,7 +30,7 @@ using GuestClock = std::function<std::chrono::milliseconds()>;
 // kernel that ended, whose remains may still pass kernel_runs().
 class KernelWatch {
  public:
-  explicit KernelWatch(Notes& notes);
+  explicit KernelWatch(Diagnostics& diagnostics);
   ~KernelWatch();
 
   // The test for a search: kernel_runs(), and not the remains of a kernel that ended.

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/guest/kernel/linux_kernel.h"
 
 namespace kvmprof::guest {
@@ -30,8 +30,8 @@ struct GuestModule {
 using GuestModules = std::vector<std::shared_ptr<const GuestModule>>;
 
 // Both go by the order of /proc/modules, and tell `notes` of whatever they cannot read.
-GuestModules read_guest_modules(const LinuxKernel& kernel, Notes& notes);
+GuestModules read_guest_modules(const LinuxKernel& kernel, Diagnostics& diagnostics);
 // What /proc/modules shows to root.
-std::string guest_proc_modules(const LinuxKernel& kernel, Notes& notes);
+std::string guest_proc_modules(const LinuxKernel& kernel, Diagnostics& diagnostics);
 
 }  // namespace kvmprof::guest

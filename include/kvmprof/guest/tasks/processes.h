@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/guest/kernel/linux_kernel.h"
 
 namespace kvmprof::guest {
@@ -26,6 +26,6 @@ struct GuestProcess {
 };
 
 // By rising pid. The guest runs on meanwhile. Throws Error when its kernel does not tell of them.
-std::vector<GuestProcess> read_guest_processes(const LinuxKernel& kernel, Notes& notes);
+std::vector<GuestProcess> read_guest_processes(const LinuxKernel& kernel, Diagnostics& diagnostics);
 
 }  // namespace kvmprof::guest

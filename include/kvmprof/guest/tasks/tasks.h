@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/guest/kernel/linux_kernel.h"
 
 namespace kvmprof::guest {
@@ -49,6 +49,6 @@ class GuestTaskReader;
 
 // Null when tasks cannot be read. Tells `notes` of each step that is out of reach, and why.
 std::shared_ptr<GuestTaskReader> open_task_atlas(std::shared_ptr<const LinuxKernel> kernel,
-                                                 SpaceListener& listener, Notes& notes);
+                                                 SpaceListener& listener, Diagnostics& diagnostics);
 
 }  // namespace kvmprof::guest

@@ -10,7 +10,8 @@
 
 #include "kvmprof/base/address.h"
 #include "kvmprof/base/build_id.h"
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
+#include "kvmprof/base/vm_name.h"
 #include "kvmprof/ksyms/parse/kernel_facts.h"
 #include "kvmprof/symbols/elf/symbol_table.h"
 #include "kvmprof/symbols/find/search_paths.h"
@@ -67,7 +68,7 @@ struct KernelFiles {
   // served no guest goes there instead of into a note, since it may serve another recording.
   std::function<void(const std::string& vm, const std::string& origin, const std::string& why)>
       on_unused;
-  std::vector<std::string> vms_of_interest;  // if any, no note speaks of the other guests
+  VmSelectors vms_of_interest;  // if any, no note speaks of the other guests
 };
 
 // One guest kernel's symbols as text, which is how a recording carries them.
@@ -86,12 +87,13 @@ struct GuestKernel {
 };
 
 // Fails for a file that cannot serve. For DIR/PID of `guest_mount`, the VM is PID.
-std::vector<GuestKernel> read_guest_kernels(const KernelFiles& files, Notes& notes);
+std::vector<GuestKernel> read_guest_kernels(const KernelFiles& files, Diagnostics& diagnostics);
 
 class KernelFinder {
  public:
   // Reads the files that the user named, and fails for one that cannot serve.
-  KernelFinder(const KernelFiles& files, const symbols::SearchPaths& paths, Notes& notes);
+  KernelFinder(const KernelFiles& files, const symbols::SearchPaths& paths,
+               Diagnostics& diagnostics);
   ~KernelFinder();
 
   // Adds symbols that came with the recording. The user's files go first.

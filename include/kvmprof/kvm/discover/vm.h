@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "kvmprof/base/vm_name.h"
+
 namespace kvmprof::kvm {
 
 // How a vCPU's thread was told from the VMM's other threads, from weakest to strongest.
@@ -58,6 +60,6 @@ RunningVms find_running_vms(const VmFolders& folders = {});
 
 // The VMs that `names` stand for, each once: a name, a uuid, a pid or "all". Fails, listing the
 // running VMs, when one of them means none or several.
-std::vector<Vm> select_vms(const std::vector<std::string>& names, const VmFolders& folders = {});
+std::vector<Vm> select_vms(const VmSelectors& names, const VmFolders& folders = {});
 
 }  // namespace kvmprof::kvm

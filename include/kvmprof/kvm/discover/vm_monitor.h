@@ -5,13 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
+#include "kvmprof/base/vm_name.h"
 #include "kvmprof/kvm/discover/vm.h"
 
 namespace kvmprof::kvm {
 
 // The VMs that the values of --vm stand for now. With `may_wait`, "all" may be none yet.
-std::vector<Vm> find_target_vms(const std::vector<std::string>& names, bool may_wait, Notes& notes);
+std::vector<Vm> find_target_vms(const VmSelectors& names, bool may_wait, Diagnostics& diagnostics);
 
 // Before Linux 6.4 these are kernel threads of their own; since then they are the VMM's threads.
 std::vector<int> find_vhost_workers(const std::vector<Vm>& vms);
@@ -25,7 +26,7 @@ class VmMonitor {
     std::vector<int> vhost_workers;  // may repeat one that was there from the start
   };
 
-  VmMonitor(std::vector<std::string> names, const std::vector<Vm>& running);
+  VmMonitor(VmSelectors names, const std::vector<Vm>& running);
 
   // Call it as often as you like: most calls do nothing.
   News look();
@@ -43,7 +44,7 @@ class VmMonitor {
   bool settle_kernel_thread(int pid);
   void examine(int pid, Candidate& candidate, News& news);
 
-  std::vector<std::string> names_;
+  VmSelectors names_;
   std::vector<Vm> running_;
   std::map<int, Candidate> processes_;
   std::map<int, int> unclaimed_workers_;  // with the thread that each one serves

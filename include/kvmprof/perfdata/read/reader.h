@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/perfdata/format/perf_record.h"
 #include "kvmprof/perfdata/header/metadata.h"
 
@@ -35,7 +35,7 @@ struct ReadStatistics {
 class Reader {
  public:
   // "-" is standard input. Fails, saying what it seems to be, for anything that is no recording.
-  Reader(const std::string& path, Notes& notes);
+  Reader(const std::string& path, Diagnostics& diagnostics);
   ~Reader();
 
   // There is at least one event, and the events stay as they are once the constructor returns.

@@ -10,7 +10,7 @@
 #include <optional>
 #include <string_view>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/guest/x86/linux/stack_walker.h"
 #include "kvmprof/perfdata/format/attr.h"
 #include "kvmprof/probe/protocol/probe_counts.h"
@@ -25,7 +25,7 @@ class ProbeLink {
   // Of any size. It waits in a queue if need be, and arrives in order with the samples.
   virtual void send(Bytes message) = 0;
   // They come out of the recorder's own.
-  virtual Notes& notes() = 0;
+  virtual Diagnostics& diagnostics() = 0;
   // False, at once, when the recording ends. The watcher then has a second to return.
   virtual bool sleep(std::chrono::milliseconds time) = 0;
 
@@ -68,7 +68,7 @@ class Probe {
         sample;  // whole records: extensions, and samples as in ProbeSampling
   };
 
-  Probe(const ProbeSettings& settings, Notes& notes);
+  Probe(const ProbeSettings& settings, Diagnostics& diagnostics);
   Probe(const Probe&) = delete;
   Probe& operator=(const Probe&) = delete;
   // Stops it, if that was not done.

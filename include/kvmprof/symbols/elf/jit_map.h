@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/symbols/elf/symbol_table.h"
 #include "kvmprof/symbols/find/search_paths.h"
 
@@ -12,6 +12,6 @@ namespace kvmprof::symbols {
 // The names that a JIT compiler wrote to /tmp/perf-PID.map, by run-time address, or null when there
 // is no such file. Code is replaced over time, so the last entry for an address wins.
 std::shared_ptr<const SymbolTable> read_jit_map(int32_t pid, const SearchPaths& paths,
-                                                Notes& notes);
+                                                Diagnostics& diagnostics);
 
 }  // namespace kvmprof::symbols

@@ -10,7 +10,7 @@
 
 #include "kvmprof/base/address.h"
 #include "kvmprof/base/build_id.h"
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/symbols/elf/symbol_table.h"
 #include "kvmprof/symbols/find/search_paths.h"
 
@@ -51,11 +51,11 @@ class Binary {
   // is never used, and gets a note unless the right one turns up. Gives nothing when none does.
   // `notes` must outlast the result.
   static std::unique_ptr<Binary> find(const std::string& path, const BuildId& build_id,
-                                      const SearchPaths& paths, Notes& notes);
+                                      const SearchPaths& paths, Diagnostics& diagnostics);
   // The same, looking in the guest's roots first. Without a build id, only a file there will do,
   // and only one of the right size.
   static std::unique_ptr<Binary> find(const GuestFile& mapped, const SearchPaths& paths,
-                                      Notes& notes);
+                                      Diagnostics& diagnostics);
   // A file that stands alone, such as a vmlinux. The addresses of a relocatable one, such as a
   // kernel module, count from the start of its .text.
   explicit Binary(std::shared_ptr<const ElfFile> file);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kvmprof/base/build_id.h"
-#include "kvmprof/base/notes.h"
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/symbols/elf/elf_file.h"
 #include "kvmprof/symbols/find/binary.h"
 #include "kvmprof/symbols/find/build_id_cache.h"
@@ -25,8 +25,8 @@ bool has_dwarf(const ElfFile& file);
 class FileSearch {
  public:
   FileSearch(std::string_view recorded_path, const BuildId& build_id, const SearchPaths& paths,
-             Notes& notes);
-  FileSearch(const GuestFile& mapped, const SearchPaths& paths, Notes& notes);
+             Diagnostics& diagnostics);
+  FileSearch(const GuestFile& mapped, const SearchPaths& paths, Diagnostics& diagnostics);
 
   // The program, or else its debug file.
   ElfPointer find_main_file() const;
@@ -55,7 +55,7 @@ class FileSearch {
   std::vector<std::string> guest_roots_;
   std::vector<FileTree> trees_;  // the host's comes last
   BuildIdCache cache_;
-  Notes& notes_;
+  Diagnostics& diagnostics_;
 };
 
 }  // namespace kvmprof::symbols

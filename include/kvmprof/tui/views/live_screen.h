@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "kvmprof/base/notes.h"
 #include "kvmprof/base/text_buffer.h"
 
 namespace kvmprof::tui {
@@ -15,19 +15,17 @@ namespace kvmprof::tui {
 // each other.
 class LiveScreen {
  public:
-  LiveScreen(Output& out, Notes& notes);
+  explicit LiveScreen(Output& out);
   LiveScreen(const LiveScreen&) = delete;
   LiveScreen& operator=(const LiveScreen&) = delete;
   ~LiveScreen();
 
-  void show(std::string_view page);
+  // On a terminal the notes stand above the page, since it would erase them.
+  void show(std::string_view page, const std::vector<std::string>& notes);
   bool was_told_to_quit() const;
 
  private:
   Output& out_;
-  Notes& notes_;
-  Notes::Sink earlier_sink_;
-  std::string told_;  // stays on the screen
   std::optional<termios> earlier_keyboard_;
 };
 

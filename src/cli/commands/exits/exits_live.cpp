@@ -10,6 +10,7 @@
 #include "kvmprof/tui/views/live_screen.h"
 
 #include "commands.h"
+#include "messages.h"
 #include "options/reading/exit_options.h"
 #include "options/symbol_options.h"
 
@@ -42,7 +43,7 @@ class ExitsLiveCommand : public Command {
 
   int run(const Arguments& /*operands*/, Context& context) override {
     complete(context);
-    record::LiveRecorder recorder(recording_, context.notes);
+    record::LiveRecorder recorder(recording_, context.diagnostics);
     raise_descriptor_limit();  // each program that was hit stays open
     show_tables(recorder, context);
     recorder.stop();
@@ -65,25 +66,27 @@ class ExitsLiveCommand : public Command {
 
   void show_tables(record::LiveRecorder& recorder, Context& context) {
     const events::Signals signals;
-    live::LiveSession live(recorder, session_, interval_, context.notes);
+    live::LiveSession live(recorder, session_, interval_, context.diagnostics);
     analysis::ExitProfile profile(table_.exits, live.session());
-    tui::LiveScreen screen(context.out, context.notes);
+    tui::LiveScreen screen(context.out);
+    context.messages.latest_notes();
     while (!live.has_ended()) {
       live.wait(signals.fd());
       if (signals.take_stop_request() || screen.was_told_to_quit()) return;
       live.read_into(profile);
       if (!live.is_due() && !live.has_ended()) continue;
       profile.settle();
-      show(profile, screen, context.notes);
+      show(profile, screen, context);
       profile.start_over();
       live.start_interval();
     }
   }
 
-  void show(const analysis::ExitProfile& profile, tui::LiveScreen& screen, Notes& notes) {
+  void show(const analysis::ExitProfile& profile, tui::LiveScreen& screen, Context& context) {
+    Diagnostics& diagnostics = context.diagnostics;
     // Only once, since the share would differ each time.
     if (profile.table().count() > 0 && !std::exchange(judged_names_, true)) {
-      profile.table().note_unnamed_exits(notes);
+      profile.table().note_unnamed_exits(diagnostics);
     }
     TextBuffer page;
     if (!table_.report.as_perf) page.put("# kvmprof exits live: ");
@@ -95,7 +98,7 @@ class ExitsLiveCommand : public Command {
     }
     page.put(slow_exits_.text());
     slow_exits_.clear();
-    screen.show(page.text());
+    screen.show(page.text(), context.messages.latest_notes());
   }
 
   events::RecordSettings recording_;

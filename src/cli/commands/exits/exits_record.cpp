@@ -2,6 +2,7 @@
 #include "kvmprof/record/recorder.h"
 
 #include "commands.h"
+#include "messages.h"
 #include "options/reading/exit_options.h"
 #include "options/recording/recording_options.h"
 #include "options/symbol_options.h"
@@ -23,17 +24,17 @@ class ExitsRecordCommand : public Command {
   }
 
   int run(const Arguments& operands, Context& context) override {
-    if (quiet_) context.notes.redirect([](std::string_view) {});
+    if (quiet_) context.messages.drop_notes();
     complete_exit_recording(settings_, context);
     if (settings_.output.empty()) settings_.output = context.default_file;
     settings_.command = operands;
     // perf records the command alone, which is mostly a `sleep` that has no exits.
     if (!context.kvm && is_empty(settings_.targets)) settings_.targets.all_cpus = true;
 
-    const record::RecordSummary summary = record::record(settings_, context.notes);
-    context.notes.add("{}, {} lost, {} written to {}",
-                      count_of(summary.host_samples + summary.guest_samples, "event"), summary.lost,
-                      human_size(summary.size), summary.destination);
+    const record::RecordSummary summary = record::record(settings_, context.diagnostics);
+    context.diagnostics.add("{}, {} lost, {} written to {}",
+                            count_of(summary.host_samples + summary.guest_samples, "event"),
+                            summary.lost, human_size(summary.size), summary.destination);
     return summary.exit_status;
   }
 

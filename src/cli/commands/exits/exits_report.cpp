@@ -31,9 +31,10 @@ class ExitsReportCommand : public Command {
     if (!profile_->late_gaps().empty()) read_again(context);
     output::print_exits(*profile_, table_.report, context.out);
     context.out.flush();
-    profile_->note_shortcomings(context.notes);
+    profile_->note_shortcomings(context.diagnostics);
     if (session_->vms().empty()) {
-      context.notes.add("no guest ran in what was recorded; record with -a, --vm or a VMM's -p");
+      context.diagnostics.add(
+          "no guest ran in what was recorded; record with -a, --vm or a VMM's -p");
     }
     return 0;
   }
@@ -41,7 +42,7 @@ class ExitsReportCommand : public Command {
  private:
   void read(std::vector<analysis::LossGap> foreknown, Context& context) {
     profile_.reset();
-    session_.emplace(reading_.input, reading_.session, context.notes);
+    session_.emplace(reading_.input, reading_.session, context.diagnostics);
     profile_.emplace(table_.exits, *session_, std::move(foreknown));
     session_->run(*profile_);
     profile_->settle();
@@ -51,7 +52,7 @@ class ExitsReportCommand : public Command {
     if (reading_.input != "-" && session_->reader().statistics().bytes_total > 0) {
       return read(profile_->late_gaps(), context);
     }
-    context.notes.add(
+    context.diagnostics.add(
         "losses were told too late to be heeded in a stream, so a few times may be too long; "
         "save it and read the file");
   }

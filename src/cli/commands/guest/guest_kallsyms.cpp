@@ -16,7 +16,7 @@ class GuestKallsymsCommand : public Command {
     const auto kernel = guest_.open(operands).kernel;
     std::string lines;
     guest::append_kallsyms(kernel->symbols, kernel->word_size, "", /*only_text=*/false, lines);
-    for (const auto& module : guest::read_guest_modules(*kernel, context.notes)) {
+    for (const auto& module : guest::read_guest_modules(*kernel, context.diagnostics)) {
       guest::append_kallsyms(module->symbols, kernel->word_size, module->name, /*only_text=*/false,
                              lines);
     }

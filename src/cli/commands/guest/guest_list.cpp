@@ -33,12 +33,12 @@ void print_table(const std::vector<kvm::Vm>& vms, const std::vector<std::string>
   }
 }
 
-std::string shown_release(const kvm::Vm& vm, Notes& notes) {
+std::string shown_release(const kvm::Vm& vm, Diagnostics& diagnostics) {
   try {
     const std::string release = open_running_kernel(vm)->release;
     if (!release.empty()) return printable(release);
   } catch (const Error& error) {
-    notes.add("{}", error.what());
+    diagnostics.add("{}", error.what());
   }
   return "-";
 }
@@ -55,11 +55,12 @@ class GuestListCommand : public Command {
     kvm::RunningVms running = kvm::find_running_vms();
     std::vector<std::string> releases;
     if (!names_.empty()) {
-      running.vms = kvm::select_vms(names_);
-      for (const kvm::Vm& vm : running.vms) releases.push_back(shown_release(vm, context.notes));
+      running.vms = kvm::select_vms(VmSelectors(names_.begin(), names_.end()));
+      for (const kvm::Vm& vm : running.vms)
+        releases.push_back(shown_release(vm, context.diagnostics));
     }
     print_table(running.vms, releases, context.out);
-    if (running.uninspected > 0) context.notes.add("{}", running.blind_spot());
+    if (running.uninspected > 0) context.diagnostics.add("{}", running.blind_spot());
     return 0;
   }
 

@@ -11,7 +11,7 @@ class GuestModulesCommand : public Command {
   void declare(Options& options) override { guest_.declare(options); }
 
   int run(const Arguments& operands, Context& context) override {
-    context.out.put(guest::guest_proc_modules(*guest_.open(operands).kernel, context.notes));
+    context.out.put(guest::guest_proc_modules(*guest_.open(operands).kernel, context.diagnostics));
     return 0;
   }
 

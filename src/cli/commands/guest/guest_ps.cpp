@@ -17,7 +17,7 @@ class GuestPsCommand : public Command {
 
   int run(const Arguments& operands, Context& context) override {
     const std::vector<guest::GuestProcess> processes =
-        read(*guest_.open(operands).kernel, context.notes);
+        read(*guest_.open(operands).kernel, context.diagnostics);
     Output& out = context.out;
     print_row(out, "PID", "TID", "PPID", "UID", "THREADS", "STATE", "NAME", "COMMAND");
     for (const guest::GuestProcess& process : processes) {
@@ -33,9 +33,10 @@ class GuestPsCommand : public Command {
   }
 
  private:
-  static std::vector<guest::GuestProcess> read(const guest::LinuxKernel& kernel, Notes& notes) {
+  static std::vector<guest::GuestProcess> read(const guest::LinuxKernel& kernel,
+                                               Diagnostics& diagnostics) {
     try {
-      return read_guest_processes(kernel, notes);
+      return read_guest_processes(kernel, diagnostics);
     } catch (const Error& error) {
       fail("cannot list the guest's processes: {}", error.what());
     }

@@ -73,11 +73,11 @@ class GuestStacksCommand : public Command {
     }
     const auto [kernel, vcpus] = guest_.open(operands);
     if (vcpus.empty()) fail("the dump has no registers; write it with QEMU's dump-guest-memory");
-    const guest::GuestModules modules = guest::read_guest_modules(*kernel, context.notes);
+    const guest::GuestModules modules = guest::read_guest_modules(*kernel, context.diagnostics);
     const auto plan =
         std::make_shared<guest::GuestUnwindPlan>(kernel->memory, kernel, modules, choice_);
     if (plan->method() == guest::GuestUnwind::Scan) {
-      context.notes.add(
+      context.diagnostics.add(
           "these stacks are guesses: they were found by scanning, and may hold stale callers");
     }
 
@@ -87,7 +87,8 @@ class GuestStacksCommand : public Command {
     for (size_t index = 0; index < vcpus.size(); ++index) {
       walker.walk({.stacks = plan}, vcpus[index], kMaxFrames, stack);
       if (stack.kernel.empty() && stack.user.empty()) {
-        context.notes.add("vCPU {} has no stack: it was offline or ran a nested guest", index);
+        context.diagnostics.add("vCPU {} has no stack: it was offline or ran a nested guest",
+                                index);
       }
       context.out.print("vCPU {}:\n", index);
       for (const uint64_t address : stack.kernel) printer.print_kernel_frame(GuestVirtual(address));

@@ -88,15 +88,14 @@ void ExitTableOptions::complete(const Context& context, resolve::SessionSettings
   session.stacks = false;
 }
 
-void ExitTableOptions::name_targets(const std::vector<int>& pids,
-                                    const std::vector<std::string>& vms) {
+void ExitTableOptions::name_targets(const std::vector<int>& pids, const VmSelectors& vms) {
   std::vector<std::string> numbers;
   numbers.reserve(pids.size());
   for (const int pid : pids) numbers.push_back(std::to_string(pid));
   if (!pids.empty()) {
     report.whose = "pid(s) " + join(numbers, ",");
-  } else if (!vms.empty() && std::ranges::count(vms, "all") == 0) {
-    report.whose = "VM(s) " + join(vms, ",");
+  } else if (!vms.empty() && std::ranges::none_of(vms, &VmSelector::is_all)) {
+    report.whose = "VM(s) " + listed(vms);
   }
 }
 
@@ -113,7 +112,8 @@ void complete_exit_recording(events::RecordSettings& settings, const Context& co
   sampling.switch_events = true;
   settings.follows_vcpus = true;
   if (!settings.targets.cpus.empty()) {
-    context.notes.add("with -C, the times are right only for vCPUs that never run on other CPUs");
+    context.diagnostics.add(
+        "with -C, the times are right only for vCPUs that never run on other CPUs");
   }
 }
 

@@ -14,7 +14,7 @@ struct ExitTableOptions {
   // Refuses what does not go together, and sets up the session for the keys.
   void complete(const Context& context, resolve::SessionSettings& session);
   // For the heading of perf's table.
-  void name_targets(const std::vector<int>& pids, const std::vector<std::string>& vms);
+  void name_targets(const std::vector<int>& pids, const VmSelectors& vms);
 
   analysis::ExitSettings exits;
   output::ExitReportSettings report;

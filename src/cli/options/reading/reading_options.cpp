@@ -81,7 +81,10 @@ void ReadingOptions::declare(Options& options) {
 void ReadingOptions::declare_input(Options& options) {
   options.value("-i,--input", "FILE", "the recording; - is standard input (default: perf.data)",
                 input);
-  options.list("--vm", "VM", "only these guests, by name, uuid or pid, or 'all'", filter.vms);
+  options.value("--vm", "VM", "only these guests, by name, uuid or pid, or 'all'",
+                [this](std::string_view list) {
+                  for (const std::string_view vm : split(list, ',')) filter.vms.emplace_back(vm);
+                });
   options.value("--time", "SPANS",
                 "only these times: START,STOP in seconds, or shares such as 10%/2 and 0%-25%",
                 [this](auto text) { filter.times = analysis::TimeRanges(text); });

@@ -1,0 +1,31 @@
+#include "wording/wording.h"
+
+#include <fmt/args.h>
+
+#include "kvmprof/base/error.h"
+
+namespace kvmprof::cli {
+
+Wording::Wording() {
+  add(kRepeatsLeftOut, "further notes of the kind '{}' are left out for a while");
+  add(kUnconverted, "{}");
+  add_naming();
+  add_probing();
+  add_recording();
+  add_reading();
+  add_analysis();
+}
+
+std::string Wording::word(const Diagnostic& diagnostic) const {
+  // tools/lint makes sure that each counter has a sentence.
+  const auto sentence = sentences_.find(diagnostic.counter);
+  KVMPROF_CHECK(sentence != sentences_.end());
+  fmt::dynamic_format_arg_store<fmt::format_context> facts;
+  for (const Fact& fact : diagnostic.facts) {
+    std::visit([&]<typename T>(const T& value) { facts.push_back(Shown<T>{value}); }, fact);
+  }
+  const std::string text = fmt::vformat(sentence->second, facts);
+  return diagnostic.subject.empty() ? text : diagnostic.subject + ": " + text;
+}
+
+}  // namespace kvmprof::cli
