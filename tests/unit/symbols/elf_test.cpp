@@ -288,7 +288,7 @@ TEST_F(Files, NamesAFunctionOfThisProgram) {
   const auto binary = Binary::find(read_link("/proc/self/exe"), {}, paths_, diagnostics_);
   ASSERT_TRUE(binary);
   EXPECT_EQ(demangle(name_at(binary->symbols(), reinterpret_cast<uint64_t>(&id_of) + 1 - bias)),
-            "kvmprof::(anonymous namespace)::id_of");
+            "kvmprof::symbols::(anonymous namespace)::id_of");
 }
 
 TEST_F(Files, NeverUsesAnotherBuild) {
