@@ -51,10 +51,10 @@ kvmprof_module(symbols USES base LIBRARIES PkgConfig::libdw PkgConfig::libelf Pk
 
 kvmprof_module(ksyms USES symbols)
 
-kvmprof_module(unwind USES symbols LIBRARIES PkgConfig::libdw)
+kvmprof_module(unwind USES base LIBRARIES PkgConfig::libdw PkgConfig::libelf)
 target_include_directories(kvmprof_unwind SYSTEM PRIVATE ${LIBUNWIND_HEADERS})
 
-kvmprof_module(guest USES unwind LIBRARIES PkgConfig::libbpf)
+kvmprof_module(guest USES unwind LIBRARIES PkgConfig::libbpf PkgConfig::libelf)
 
 kvmprof_module(kvm USES guest)
 

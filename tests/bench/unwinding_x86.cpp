@@ -6,6 +6,7 @@
 
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/os/process_maps.h"
+#include "kvmprof/resolve/store/binary_sections.h"
 #include "kvmprof/symbols/elf/elf_file.h"
 #include "kvmprof/unwind/unwinder.h"
 
@@ -30,7 +31,7 @@ class OwnCode final : public unwind::CodeMap {
 
  private:
   symbols::Binary binary_{symbols::ElfFile::open(open_regular_file("/proc/self/exe"))};
-  unwind::CallFrameInfo cfi_{binary_};
+  unwind::CallFrameInfo cfi_{resolve::sections_of(binary_)};
   unwind::CodeRegion region_;
 };
 

@@ -2,45 +2,24 @@
 // .eh_frame_hdr, and that; and then call frame information. Stacks are unwound by it.
 #include "kvmprof/unwind/unwinder.h"
 
-#include "symbols/elf_image.h"
 #include "target.h"
+#include "unwind/fake_program.h"
 
 namespace kvmprof {
 namespace {
 
-constexpr uint64_t kText = symbols::ElfImage::kTextAddress;
+constexpr uint64_t kText = unwind::FakeProgram::kText.start;
 constexpr uint64_t kStack = 0x7000;
 constexpr size_t kMaxFrames = 8;
 
 enum Choice : uint8_t { I386 = 1, DebugFrame = 2, Libunwind = 4 };
 
-class OneFile final : public unwind::CodeMap {
- public:
-  explicit OneFile(const symbols::ElfImage& image)
-      : binary_(symbols::ElfImage::load(image.bytes())) {}
-
-  std::optional<unwind::CodeRegion> find(uint64_t address) const override {
-    const AddressRange text = range_of(kText, symbols::ElfImage::kTextSize);
-    if (!text.contains(address)) return std::nullopt;
-    return unwind::CodeRegion{text, FileOffset(symbols::ElfImage::kTextOffset), &cfi_};
-  }
-
- private:
-  symbols::Binary binary_;
-  unwind::CallFrameInfo cfi_{binary_};
-};
-
-symbols::ElfImage image_of(uint8_t choice, ByteReader input) {
-  symbols::ElfImage image;
-  if ((choice & I386) != 0) {
-    image.word = 4;
-    image.machine = EM_386;
-  }
-  const std::string header(as_text(input.bytes(input.u8())));
-  if (!header.empty()) image.sections.push_back({".eh_frame_hdr", SHT_PROGBITS, 0x402000, header});
-  image.sections.push_back({(choice & DebugFrame) != 0 ? ".debug_frame" : ".eh_frame", SHT_PROGBITS,
-                            0x402100, std::string(as_text(input.rest()))});
-  return image;
+unwind::FakeProgram::Sections sections_in(uint8_t choice, ByteReader input) {
+  const Bytes header = input.bytes(input.u8());
+  const Bytes frames = input.rest();
+  return {{".eh_frame_hdr", {ElfAddress(0x402000), {header.begin(), header.end()}}},
+          {(choice & DebugFrame) != 0 ? ".debug_frame" : ".eh_frame",
+           {ElfAddress(0x402100), {frames.begin(), frames.end()}}}};
 }
 
 // Saved frame pointers and return addresses in turn.
@@ -60,7 +39,7 @@ ByteBuffer make_stack(size_t word_size) {
 void try_input(Bytes input) {
   ByteReader reader(input);
   const uint8_t choice = reader.u8();
-  const OneFile code(image_of(choice, reader));
+  const unwind::FakeProgram code(sections_in(choice, reader), (choice & I386) != 0 ? 4 : 8);
   const auto& abi =
       (choice & I386) != 0 ? unwind::X86Registers::kAbi32 : unwind::X86Registers::kAbi64;
   const ByteBuffer stack = make_stack(abi.word_size);

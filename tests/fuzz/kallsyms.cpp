@@ -5,8 +5,8 @@
 
 #include "match/kernel_match.h"
 #include "match/kernel_placement.h"
+#include "parse/kallsyms_line.h"
 #include "parse/kernel_symbols.h"
-#include "parse/pasted_text.h"
 #include "target.h"
 
 namespace kvmprof {
@@ -47,7 +47,8 @@ void try_input(Bytes input) {
          "modules rise");
   ksyms::find_kallsyms_address(kallsyms, "_text");
 
-  ksyms::KernelSymbols symbols = ksyms::parse_kallsyms(std::string(kallsyms), "the input");
+  ksyms::KernelSymbols symbols =
+      ksyms::parse_kallsyms(ksyms::plain_text(std::string(kallsyms)), "the input");
   check_table(*symbols.table);
   symbols.add_module_list(modules);
   for (const ksyms::ModuleSymbols& module : symbols.modules) {

@@ -6,6 +6,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
+#include "kvmprof/ksyms/ksyms_counters.h"
 
 #include "find/kernel_store.h"
 #include "match/kernel_placement.h"
@@ -56,19 +57,6 @@ auto rank_of(const GuestCandidate& candidate, const KernelMatch& match) {
                     candidate.vm.empty(), candidate.source);
 }
 
-void note_unconfirmed(const KernelSymbols& symbols, const KernelMatch& match, const std::string& vm,
-                      Diagnostics& diagnostics) {
-  if (match.shift == 0) {
-    diagnostics.add("{} takes its symbols from {}; the addresses fit, but no build id confirms it",
-                    vm, symbols.origin);
-  } else {
-    diagnostics.add(
-        "{} takes its symbols from {}, shifted as from another boot; the size of the text "
-        "fits, but no build id confirms it",
-        vm, symbols.origin);
-  }
-}
-
 }  // namespace
 
 GuestKernelFinder::GuestKernelFinder(const KernelFiles& files, symbols::SearchPaths paths,
@@ -85,7 +73,7 @@ GuestKernelFinder::GuestKernelFinder(const KernelFiles& files, symbols::SearchPa
 void GuestKernelFinder::offer(GuestSymbolText text) {
   if (offers_.size() >= kMaxOffers ||
       std::ranges::count(offers_, text.vm, &Offer::vm) >= kMaxOffersPerSelector) {
-    diagnostics_.add("the recording carries too many guest kernels; the later ones are not used");
+    diagnostics_.count(kTooManyGuestKernels);
     return;
   }
   try {
@@ -95,7 +83,7 @@ void GuestKernelFinder::offer(GuestSymbolText text) {
     symbols.add_module_list(parse_modules(text.modules));
     offers_.push_back({{GuestSource::Recording, std::move(text.vm), std::move(symbols)}});
   } catch (const Error& error) {
-    diagnostics_.add("{}", error.what());
+    diagnostics_.count(kUnreadableGuestKernel, error.what());
   }
 }
 
@@ -120,7 +108,8 @@ PlacedKernel GuestKernelFinder::find(const GuestFacts& guest) {
   if (!silenced) add_module_objects(kernel, paths_);
   kernel.bound_to_vm = trusted.own || (chosen != nullptr && !chosen->offer->vm.empty());
   if (chosen != nullptr && !chosen->match.confirmed && is_of_interest(guest)) {
-    note_unconfirmed(chosen->offer->symbols, chosen->match, label_of(guest), diagnostics_);
+    diagnostics_.count(chosen->match.shift == 0 ? kUnconfirmed : kUnconfirmedAndShifted,
+                       chosen->offer->symbols.origin, label_of(guest));
   }
   return kernel;
 }
@@ -181,10 +170,8 @@ const GuestKernelFinder::KernelCandidate* GuestKernelFinder::choose(
       continue;
     }
     if (!is_of_interest(guest)) return nullptr;
-    diagnostics_.add(
-        "{} and {} differ but fit {} equally, so neither is used; bind the right one alone, "
-        "as VM=FILE",
-        best->offer->symbols.origin, rival.offer->symbols.origin, label_of(guest));
+    diagnostics_.count(kEqualRivals, best->offer->symbols.origin, rival.offer->symbols.origin,
+                       label_of(guest));
     best->offer->accounted_for = rival.offer->accounted_for = true;
     return nullptr;
   }
@@ -207,9 +194,8 @@ void GuestKernelFinder::note_refusals(const std::vector<KernelCandidate>& trials
         is_of_interest(guest) &&
         (chosen == nullptr || (offer.source < GuestSource::UnboundFile && !on_unused_));
     if (!trial.match.fits() && is_news && told++ < kMaxRefusalsPerVm) {
-      diagnostics_.add(
-          "{} is not used for {}: {}{}", offer.symbols.origin, vm, trial.match.refusal,
-          chosen == nullptr ? "; give that guest's own, as --guestkallsyms VM=FILE" : "");
+      diagnostics_.count(chosen == nullptr ? kNothingFitsGuest : kRefusedForGuest,
+                         offer.symbols.origin, vm, trial.match.refusal);
       offer.accounted_for = true;
     } else if (offer.first_refusal.empty()) {
       offer.first_refusal = trial.match.fits() ? fmt::format("other symbols fit {} better", vm)
@@ -239,7 +225,7 @@ void GuestKernelFinder::note_unused_files() const {
 
 void GuestKernelFinder::note_unused(const Offer& offer, const std::string& why) const {
   if (on_unused_) return on_unused_(offer.vm, offer.symbols.origin, why);
-  diagnostics_.add("{} is not used: {}", offer.symbols.origin, why);
+  diagnostics_.count(kUnusedGuestFile, offer.symbols.origin, offer.vm, why);
 }
 
 bool GuestKernelFinder::is_of_interest(const GuestFacts& guest) const {

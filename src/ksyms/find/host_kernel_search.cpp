@@ -5,6 +5,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
+#include "kvmprof/ksyms/ksyms_counters.h"
 
 #include "find/kernel_files.h"
 #include "find/kernel_store.h"
@@ -63,7 +64,7 @@ PlacedKernel HostKernelFinder::find(const KernelFacts& facts) const {
   for (const KernelSymbols& symbols : given_) {
     const KernelMatch match = match_kernel(symbols, facts, {});
     if (!match.fits()) {
-      diagnostics_.add("{} is not used for the host: {}", symbols.origin, match.refusal);
+      diagnostics_.count(kRefusedForHost, symbols.origin, match.refusal);
       continue;
     }
     PlacedKernel kernel = place_kernel(symbols, match.shift, facts);
@@ -78,9 +79,7 @@ PlacedKernel HostKernelFinder::find(const KernelFacts& facts) const {
 
 PlacedKernel HostKernelFinder::find_installed(const KernelFacts& facts) const {
   if (facts.reference_address == 0) {
-    diagnostics_.add(
-        "no symbols for the host's kernel: the recording lacks its address, as when kptr_restrict "
-        "hides it; record as root, or give --kallsyms a copy from the same boot");
+    diagnostics_.count(kHostAddressUnknown);
     return place_without_symbols(facts);
   }
 
@@ -99,15 +98,7 @@ PlacedKernel HostKernelFinder::find_installed(const KernelFacts& facts) const {
   if (cached) return *cached;
   if (auto kernel = place_if_fitting(find_vmlinux(facts.build_id, paths_), facts)) return *kernel;
 
-  if (hidden) {
-    diagnostics_.add(
-        "no symbols for the host's kernel: kptr_restrict hides the addresses in /proc/kallsyms; "
-        "run as root, or give --kallsyms a copy that root made");
-  } else {
-    diagnostics_.add(
-        "no symbols for the host's kernel: it is not the one that runs here, nor in the build-id "
-        "cache; give its --kallsyms or --vmlinux");
-  }
+  diagnostics_.count(hidden ? kHostKallsymsHidden : kHostKernelNotFound);
   return place_without_symbols(facts);
 }
 

@@ -9,10 +9,10 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/text_buffer.h"
+#include "kvmprof/ksyms/ksyms_counters.h"
 
 #include "parse/kallsyms_line.h"
 #include "parse/kernel_elf.h"
-#include "parse/pasted_text.h"
 
 namespace kvmprof::ksyms {
 namespace {
@@ -87,7 +87,7 @@ void add_module_file(const std::string& argument, GuestFiles& files, Diagnostics
          named.path);
   }
   if (!files.silenced.empty()) return;
-  diagnostics.add("{} is not used: no --guestkallsyms of the same boot was given", named.path);
+  diagnostics.count(kModulesWithoutKallsyms, named.path);
 }
 
 // The guest owns what is mounted, so its links must not lead out to the host's files.
@@ -99,7 +99,7 @@ std::optional<std::string> read_mounted(const std::string& root, const std::stri
 KernelSymbols read_mounted_guest(const std::string& root, Diagnostics& diagnostics) {
   std::optional<std::string> kallsyms = read_mounted(root, "/proc/kallsyms");
   if (!kallsyms) fail_errno("cannot read {}/proc/kallsyms", root);
-  KernelSymbols symbols = parse_kallsyms(std::move(*kallsyms), root + "/proc/kallsyms");
+  KernelSymbols symbols = parse_kallsyms(plain_text(std::move(*kallsyms)), root + "/proc/kallsyms");
   symbols.build_id = kernel_build_id(root);
 
   const std::string path = root + "/proc/modules";
@@ -107,7 +107,7 @@ KernelSymbols read_mounted_guest(const std::string& root, Diagnostics& diagnosti
       checked_modules(read_mounted(root, "/proc/modules").value_or(""), path);
   for (KernelModule& module : listed) module.build_id = module_build_id(module.name, root);
   if (!symbols.add_module_list(listed)) {
-    diagnostics.add("{} is not used: it is of another boot than the kallsyms next to it", path);
+    diagnostics.count(kModulesOfOtherBoot, path);
   }
   return symbols;
 }
@@ -139,7 +139,7 @@ void add_mounted_guests(const std::string& directory, GuestFiles& files, Diagnos
     }
   }
   if (failures.size() == pids.size()) throw Error(failures.front());
-  for (const std::string& failure : failures) diagnostics.add("{}", failure);
+  for (const std::string& failure : failures) diagnostics.count(kUnreadableGuestKernel, failure);
 }
 
 // A vmlinux knows the build id but not where the kernel was loaded; a kallsyms knows the opposite.
@@ -206,7 +206,7 @@ KernelFiles without_stripped_vmlinuxes(KernelFiles files, Diagnostics& diagnosti
     const auto elf = symbols::ElfFile::open(open_regular_file(path));
     if (!elf || elf->build_id().empty() || elf->section_of_type(SHT_SYMTAB) != nullptr)
       return false;
-    diagnostics.add("{} has no symbol table, so it gives code but no names", path);
+    diagnostics.count(kStrippedVmlinux, path);
     return true;
   };
   if (is_stripped(files.vmlinux)) files.vmlinux.clear();
@@ -230,7 +230,7 @@ std::optional<KernelSymbols> read_kernel_file(const std::string& path) {
     return read_vmlinux(elf, path);
   }
   refuse_if_packed(contents, path);
-  return parse_kallsyms(std::move(contents), path);
+  return parse_kallsyms(plain_text(std::move(contents)), path);
 }
 
 GuestFiles read_guest_files(const KernelFiles& files, Diagnostics& diagnostics) {

@@ -36,7 +36,8 @@ void offer_elf_files(const BuildId& id, const symbols::SearchPaths& paths,
   for (const std::string& path : other_paths) {
     if (offer(paths.symfs + path, paths.open(path))) return;
   }
-  offer("debuginfod", symbols::fetch_from_debuginfod(id, symbols::ServedFile::Debug));
+  offer("debuginfod",
+        symbols::fetch_from_debuginfod(id, symbols::ServedFile::Debug).value_or(UniqueFd()));
 }
 
 // A guest's release is seldom known, so every installed kernel is a candidate.
@@ -66,7 +67,8 @@ symbols::ElfPointer find_code(const BuildId& id, const symbols::SearchPaths& pat
     return best && has_dwarf(*best);
   });
   if (best || id.empty()) return best;
-  best = symbols::ElfFile::open(symbols::fetch_from_debuginfod(id, symbols::ServedFile::Program));
+  best = symbols::ElfFile::open(
+      symbols::fetch_from_debuginfod(id, symbols::ServedFile::Program).value_or(UniqueFd()));
   return best && best->build_id() == id && best->has_code() ? best : nullptr;
 }
 

@@ -19,7 +19,6 @@
 
 #include "parse/kallsyms_line.h"
 #include "parse/kernel_symbols.h"
-#include "parse/pasted_text.h"
 
 namespace kvmprof::ksyms {
 namespace {
@@ -90,7 +89,7 @@ bool is_real_module(std::string_view name) {
 class KallsymsParser {
  public:
   KallsymsParser(std::string text, std::string origin)
-      : text_(std::make_shared<const std::string>(plain_text(std::move(text)))) {
+      : text_(std::make_shared<const std::string>(std::move(text))) {
     result_.origin = std::move(origin);
     result_.source = text_;
   }

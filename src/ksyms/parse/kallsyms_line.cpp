@@ -1,5 +1,6 @@
 #include "parse/kallsyms_line.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "kvmprof/base/bytes.h"
@@ -81,6 +82,15 @@ void append_kallsyms_line(const KallsymsLine& line, TextBuffer& text) {
   text.put(line.name);
   if (!line.module.empty()) text.print("\t[{}]", line.module);
   text.put('\n');
+}
+
+// Kernel symbols are ASCII. In UTF-16 of either byte order that only adds zero bytes, and a byte
+// order mark is made of bytes that ASCII lacks. A CR before an LF just makes an empty line.
+std::string plain_text(std::string text) {
+  text.erase(0, text.find_first_not_of("\xef\xbb\xbf\xfe\xff"));
+  std::erase(text, '\0');
+  std::ranges::replace(text, '\r', '\n');
+  return text;
 }
 
 }  // namespace kvmprof::ksyms

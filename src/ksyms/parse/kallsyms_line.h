@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "kvmprof/base/text_buffer.h"
@@ -24,5 +25,8 @@ struct KallsymsLine {
 std::optional<KallsymsLine> take_kallsyms_line(std::string_view& text);
 
 void append_kallsyms_line(const KallsymsLine& line, TextBuffer& text);
+
+// A kallsyms or a list of modules, however an editor or a shell saved it, as the kernel printed it.
+std::string plain_text(std::string text);
 
 }  // namespace kvmprof::ksyms

@@ -1,5 +1,7 @@
 #include "kvmprof/resolve/store/dso.h"
 
+#include "kvmprof/resolve/store/binary_sections.h"
+
 namespace kvmprof::resolve {
 
 Dso::Dso(const Description& description, std::function<Contents()> load, CodeSearch search)
@@ -12,7 +14,8 @@ Dso::Dso(const Description& description, std::function<Contents()> load, CodeSea
       }),
       call_frame_info_([this] {
         const symbols::Binary* const file = kind() == Kind::File ? binary() : nullptr;
-        return file != nullptr ? std::make_unique<unwind::CallFrameInfo>(*file) : nullptr;
+        return file != nullptr ? std::make_unique<unwind::CallFrameInfo>(sections_of(*file))
+                               : nullptr;
       }) {}
 
 void Dso::move_names_to(NamePool& names) {

@@ -87,6 +87,7 @@ bool ElfFile::read_headers() {
   if (elf_kind(handle()) != ELF_K_ELF || gelf_getehdr(handle(), &header) == nullptr) return false;
   machine_ = header.e_machine;
   type_ = header.e_type;
+  entry_point_ = ElfAddress(header.e_entry);
   word_size_ = header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
   order_ = header.e_ident[EI_DATA] == ELFDATA2MSB ? std::endian::big : std::endian::little;
   read_sections();
@@ -199,6 +200,16 @@ ByteBuffer ElfFile::copy_of(const ElfSection& section) const {
   ByteBuffer bytes(section.size);
   return read_fully_at(fd(), bytes, section.offset) == bytes.size() ? std::move(bytes)
                                                                     : ByteBuffer();
+}
+
+ByteBuffer ElfFile::expanded_copy_of(const ElfSection& section) const {
+  const bool is_gnu_style = section.name.starts_with(".zdebug");
+  if (!is_gnu_style && (section.flags & SHF_COMPRESSED) == 0) return copy_of(section);
+  const std::shared_ptr<const ElfFile> own = reopen();  // libelf decompresses in place
+  Elf_Scn* const found = own ? elf_getscn(own->handle(), section.index) : nullptr;
+  if ((is_gnu_style ? elf_compress_gnu : elf_compress)(found, 0, 0) < 0) return {};
+  const Bytes bytes = reader_of(elf_getdata(found, nullptr), order_).rest();
+  return {bytes.begin(), bytes.end()};
 }
 
 }  // namespace kvmprof::symbols

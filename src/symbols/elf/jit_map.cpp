@@ -10,6 +10,7 @@
 #include "kvmprof/base/address.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/symbols/symbols_counters.h"
 
 namespace kvmprof::symbols {
 namespace {
@@ -59,7 +60,7 @@ std::shared_ptr<const SymbolTable> read_jit_map(int32_t pid, const SearchPaths& 
   const std::string path = fmt::format("/tmp/perf-{}.map", pid);
   std::optional<std::string> contents = read_map_text(path, paths);
   if (!contents) {
-    if (errno != ENOENT) diagnostics.add("no symbols from {}: {}", path, errno_text(errno));
+    if (errno != ENOENT) diagnostics.count(kUnreadableFile, path, errno_text(errno));
     return nullptr;
   }
 
@@ -74,10 +75,7 @@ std::shared_ptr<const SymbolTable> read_jit_map(int32_t pid, const SearchPaths& 
       ++skipped;
     }
   }
-  if (skipped > 0) {
-    diagnostics.add("{}: skipped {} not of the form START SIZE NAME", path,
-                    count_of(skipped, "line"));
-  }
+  if (skipped > 0) diagnostics.count(kBadJitLines, path, skipped);
   add_surviving_parts(entries, builder);
   return std::make_shared<const SymbolTable>(std::move(builder).build());
 }

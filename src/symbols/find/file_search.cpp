@@ -11,6 +11,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/symbols/elf/vdso.h"
+#include "kvmprof/symbols/symbols_counters.h"
 
 namespace kvmprof::symbols {
 namespace {
@@ -108,10 +109,13 @@ FileSearch::FileSearch(const GuestFile& mapped, const SearchPaths& paths, Diagno
 }
 
 ElfPointer FileSearch::find_main_file() const {
-  std::string complaint;
+  // A refused file is no news when the right one turns up elsewhere.
+  std::optional<Diagnostic> first_refusal;
+  Diagnostics refusals(
+      [&](const Diagnostic& refusal) { first_refusal = first_refusal.value_or(refusal); });
   ElfPointer file = path_.starts_with("[vdso") ? find_vdso() : nullptr;
   for (const FileTree& tree : trees_) {
-    if (!file) file = open_recorded_path(tree, complaint);
+    if (!file) file = open_recorded_path(tree, refusals);
   }
   if (!file) file = accept(cache_.open(build_id_, CachedFile::Elf), build_id_);
   if (!file) file = fetch(build_id_, ServedFile::Program);
@@ -119,7 +123,7 @@ ElfPointer FileSearch::find_main_file() const {
 
   BestDebugFile best(nullptr);
   if (!search_by_build_id(build_id_, best)) best.offer(fetch(build_id_, ServedFile::Debug));
-  if (!best.file() && !complaint.empty()) diagnostics_.add("no symbols from {}", complaint);
+  if (!best.file() && first_refusal) diagnostics_.take(*first_refusal);
   return best.file();
 }
 
@@ -129,7 +133,7 @@ ElfPointer FileSearch::find_vdso() const {
   return accept(ElfFile::from_bytes(ByteBuffer(image.begin(), image.end())), build_id_);
 }
 
-ElfPointer FileSearch::open_recorded_path(const FileTree& tree, std::string& complaint) const {
+ElfPointer FileSearch::open_recorded_path(const FileTree& tree, Diagnostics& refusals) const {
   if (!path_.starts_with('/')) return nullptr;
   // For a guest, the host's file is a long shot: only a build id makes it right, and a miss is no
   // news.
@@ -140,35 +144,32 @@ ElfPointer FileSearch::open_recorded_path(const FileTree& tree, std::string& com
   if (was_deleted_ && build_id_.empty()) return nullptr;
 
   UniqueFd fd = tree.open(path_);
-  const bool was_denied = !fd && (errno == EACCES || errno == EMFILE || errno == ENOSYS);
-  std::string objection = was_denied ? errno_text(errno) : "";
+  if (!fd && (errno == EACCES || errno == EMFILE || errno == ENOSYS)) {
+    const std::string cause = errno_text(errno);
+    refusals.count(kUnreadableFile, tree.shown(path_), cause);
+  }
   ElfPointer file = ElfFile::open(std::move(fd));
-  if (file) objection = objection_to(*file, tree);
-  if (!objection.empty()) {
-    if (complaint.empty()) complaint = fmt::format("{}: {}", tree.shown(path_), objection);
-    return nullptr;
-  }
-  if (file && build_id_.empty() && tree.role() == FileTree::Role::Guest) {
-    diagnostics_.add("symbols come from {}; its size fits, but no build id confirms it",
-                     tree.shown(path_));
-  }
-  return file;
+  return file && is_mapped_file(*file, tree, refusals) ? file : nullptr;
 }
 
-// Empty for the file that was mapped.
-std::string FileSearch::objection_to(const ElfFile& file, const FileTree& tree) const {
+bool FileSearch::is_mapped_file(const ElfFile& file, const FileTree& tree,
+                                Diagnostics& refusals) const {
   const bool is_guests = tree.role() == FileTree::Role::Guest;
-  const std::string_view option = is_guests ? "--guestroot" : "--symfs";
+  if (build_id_.empty() ? !is_guests : file.build_id() == build_id_) return true;
+  const std::string path = tree.shown(path_);
+  const uint64_t size = file_size(file.fd());
   if (!build_id_.empty()) {
-    if (file.build_id() == build_id_) return {};
-    return fmt::format("its build id is {}, but {} was recorded; give the recorded file with {}",
-                       file.build_id().empty() ? "missing" : file.build_id().hex(), build_id_.hex(),
-                       option);
+    refusals.count(is_guests ? kOtherGuestBuild : kOtherBuild, path,
+                   file.build_id().empty() ? "missing" : file.build_id().hex(), build_id_.hex());
+  } else if (size == size_) {
+    diagnostics_.count(kOnlySizeFits, path);
+    return true;
+  } else if (size_ == 0) {
+    refusals.count(kUncheckableFile, path);
+  } else {
+    refusals.count(kOtherSize, path, size, size_);
   }
-  if (!is_guests || file_size(file.fd()) == size_) return {};
-  if (size_ == 0) return "the recording has neither a build id nor a size to check it by";
-  return fmt::format("it has {} bytes, but the guest's had {}; give the recorded file with {}",
-                     file_size(file.fd()), size_, option);
+  return false;
 }
 
 ElfPointer FileSearch::find_debug_file(const ElfFile& program) const {
@@ -181,11 +182,7 @@ ElfPointer FileSearch::find_debug_file(const ElfFile& program) const {
       std::ranges::none_of(trees_, has_linked_file)) {
     best.offer(fetch(program.build_id(), ServedFile::Debug));
   }
-  if (!best.file() && !refused.empty()) {
-    diagnostics_.add(
-        "{} is not used: it is of another build than {}; install the matching debug file", refused,
-        printable(path_));
-  }
+  if (!best.file() && !refused.empty()) diagnostics_.count(kOtherDebugFile, refused, path_);
   return best.file();
 }
 
@@ -241,20 +238,14 @@ ElfPointer FileSearch::find_shared_dwarf(const ElfFile& debug) const {
     if (!file) file = open_from(directory_name(path_));  // `debug` may be a copy in the cache
   }
   if (!file) file = fetch(id, ServedFile::Debug);
-  if (!file) {
-    diagnostics_.add(
-        "inlined functions of {} are missing: their names are in {} with build id {}; "
-        "install that file",
-        printable(path_), printable(name), id.hex());
-  }
+  if (!file) diagnostics_.count(kNoSharedDwarf, path_, name, id.hex());
   return file;
 }
 
 ElfPointer FileSearch::fetch(const BuildId& id, ServedFile kind) const {
-  if (const std::string_view obstacle = debuginfod_obstacle(); !obstacle.empty()) {
-    diagnostics_.add("no files from debuginfod: {}", obstacle);
-  }
-  return accept(fetch_from_debuginfod(id, kind), id);
+  std::optional<UniqueFd> fd = fetch_from_debuginfod(id, kind);
+  if (!fd) diagnostics_.count(kNoDebuginfodLibrary);
+  return fd ? accept(std::move(*fd), id) : nullptr;
 }
 
 }  // namespace kvmprof::symbols

@@ -1,7 +1,5 @@
 #include "kvmprof/unwind/cfi/call_frame_info.h"
 
-#include <elf.h>
-
 #include <mutex>
 #include <set>
 #include <thread>
@@ -30,13 +28,9 @@ std::unique_lock<std::mutex> lock_eagerly(std::mutex& mutex) {
 
 class CallFrameInfo::Implementation {
  public:
-  explicit Implementation(const symbols::Binary& binary)
-      : binary_(binary),
-        eh_frame_([&binary] { return CfiTable::eh_frame(binary.program()); }),
-        debug_frame_([&binary] { return CfiTable::debug_frame(binary.program()); }),
-        separate_debug_frame_([&binary] { return CfiTable::debug_frame(binary.debug_file()); }) {}
+  explicit Implementation(ProgramSections program) : program_(std::move(program)) {}
 
-  const symbols::Binary& binary() const { return binary_; }
+  const ProgramSections& program() const { return program_; }
 
   const FrameRule* rule_at(FileOffset offset) {
     const std::unique_lock lock = lock_eagerly(mutex_);
@@ -50,34 +44,36 @@ class CallFrameInfo::Implementation {
  private:
   // The cheapest source comes first: the last may have to search for a file.
   std::optional<FrameRule> decode(FileOffset offset) const {
-    const symbols::ElfFile* const program = binary_.program();
-    const uint16_t machine = (program != nullptr ? program : binary_.debug_file())->machine();
-    const std::optional<ElfAddress> address = binary_.address_of(offset);
-    if (!address || (machine != EM_X86_64 && machine != EM_386)) return std::nullopt;
-    const X86Registers::Abi& abi = machine == EM_386 ? X86Registers::kAbi32 : X86Registers::kAbi64;
+    const std::optional<ElfAddress> address = program_.address_of(offset);
+    const X86Registers::Abi* const abi = x86_abi_of(program_);
+    if (!address || abi == nullptr) return std::nullopt;
 
-    std::optional<FrameRule> rule = eh_frame_.get().rule_at(*address, abi);
-    if (!rule) rule = debug_frame_.get().rule_at(*address, abi);
-    if (!rule && program != nullptr) rule = x86_stub_rule(*program, *address, abi);
-    if (!rule) rule = separate_debug_frame_.get().rule_at(*address, abi);
+    std::optional<FrameRule> rule = eh_frame_.get().rule_at(*address, *abi);
+    if (!rule) rule = debug_frame_.get().rule_at(*address, *abi);
+    if (!rule) rule = stubs_.get().rule_at(*address, *abi);
+    if (!rule) rule = separate_debug_frame_.get().rule_at(*address, *abi);
     return rule;
   }
 
-  const symbols::Binary& binary_;
+  ProgramSections program_;
   std::mutex mutex_;
-  Lazy<CfiTable> eh_frame_;
-  Lazy<CfiTable> debug_frame_;
-  Lazy<CfiTable> separate_debug_frame_;
+  Lazy<CfiTable> eh_frame_{
+      [this] { return CfiTable(program_, program_.section(".eh_frame"), true); }};
+  Lazy<CfiTable> debug_frame_{
+      [this] { return CfiTable(program_, program_.section(".debug_frame"), false); }};
+  Lazy<X86Stubs> stubs_{[this] { return X86Stubs(program_); }};
+  Lazy<CfiTable> separate_debug_frame_{
+      [this] { return CfiTable(program_, program_.separate_debug_frame(), false); }};
   std::set<FrameRule> rules_;  // a few hundred serve a whole program
   absl::flat_hash_map<uint64_t, const FrameRule*> by_offset_;
 };
 
-CallFrameInfo::CallFrameInfo(const symbols::Binary& binary)
-    : implementation_(std::make_unique<Implementation>(binary)) {}
+CallFrameInfo::CallFrameInfo(ProgramSections program)
+    : implementation_(std::make_unique<Implementation>(std::move(program))) {}
 
 CallFrameInfo::~CallFrameInfo() = default;
 
-const symbols::Binary& CallFrameInfo::binary() const { return implementation_->binary(); }
+const ProgramSections& CallFrameInfo::program() const { return implementation_->program(); }
 
 const FrameRule* CallFrameInfo::rule_at(FileOffset offset) const {
   return implementation_->rule_at(offset);

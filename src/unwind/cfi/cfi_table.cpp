@@ -18,6 +18,10 @@ using Operations = std::span<const Dwarf_Op>;
 // The longest in real code, that of a PLT, has nine.
 constexpr size_t kMaxOperations = 64;
 
+constexpr uint16_t kNamesSection = 1;
+constexpr uint16_t kSearchTableSection = 2;
+constexpr uint16_t kFramesSection = 3;
+
 Operation register_plus(uint64_t number, uint64_t offset) {
   return {DW_OP_bregx, static_cast<uint8_t>(std::min<uint64_t>(number, UINT8_MAX)), offset};
 }
@@ -115,61 +119,72 @@ FrameRule::Kind read_row(Dwarf_Frame* row, const X86Registers::Abi& abi, FrameRu
   return is_signal ? Signal : Call;
 }
 
-// With two sections of a name, libdw might read the one that was not looked over.
-const symbols::ElfSection* only_section(const symbols::ElfFile& file, std::string_view part) {
-  const auto fits = [&](const symbols::ElfSection& section) {
-    return section.name.find(part) != std::string_view::npos;
+// libdw reads only ELF files, so this makes one that has nothing but a section of call frame
+// information, called `name`, and its search table.
+template <typename FileHeader, typename SectionHeader>
+ByteBuffer wrap_sections(uint16_t machine, std::string_view name, const SectionCopy& frames,
+                         const SectionCopy& search_table) {
+  using Word = decltype(SectionHeader::sh_size);
+  using namespace std::string_literals;
+  const std::string names = "\0.eh_frame_hdr\0"s + std::string(name) + '\0';
+  const auto name_offset = static_cast<uint32_t>(names.size() - name.size() - 1);
+  std::array<SectionHeader, 4> sections{};
+  ByteBuffer image(sizeof(FileHeader) + sizeof sections);
+  const auto append = [&](uint32_t name_at, uint32_t type, ElfAddress address, Bytes bytes) {
+    ByteWriter(image).bytes(bytes);
+    return SectionHeader{.sh_name = name_at,
+                         .sh_type = type,
+                         .sh_addr = static_cast<Word>(address.value),
+                         .sh_offset = static_cast<Word>(image.size() - bytes.size()),
+                         .sh_size = static_cast<Word>(bytes.size())};
   };
-  if (std::ranges::count_if(file.sections(), fits) != 1) return nullptr;
-  return &*std::ranges::find_if(file.sections(), fits);
-}
-
-// `read` has to be the call that libdw uses for that section, since each has a buffer of its own.
-Elf_Data* data_of(const symbols::ElfFile& file, const symbols::ElfSection& section,
-                  decltype(elf_rawdata) read) {
-  Elf_Data* const data = read(elf_getscn(file.handle(), section.index), nullptr);
-  return data != nullptr && data->d_buf != nullptr ? data : nullptr;
+  sections[kNamesSection] = append(0, SHT_STRTAB, {}, as_bytes(names));
+  sections[kSearchTableSection] = append(search_table.bytes.empty() ? 0 : 1, SHT_PROGBITS,
+                                         search_table.address, search_table.bytes);
+  sections[kFramesSection] = append(name_offset, SHT_PROGBITS, frames.address, frames.bytes);
+  ByteWriter(image).patch(sizeof(FileHeader), sections);
+  ByteWriter(image).patch(0, FileHeader{.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3,
+                                                    sizeof(Word) == 4 ? ELFCLASS32 : ELFCLASS64,
+                                                    ELFDATA2LSB, EV_CURRENT},
+                                        .e_type = ET_DYN,
+                                        .e_machine = machine,
+                                        .e_version = EV_CURRENT,
+                                        .e_shoff = sizeof(FileHeader),
+                                        .e_shentsize = sizeof(SectionHeader),
+                                        .e_shnum = sections.size(),
+                                        .e_shstrndx = kNamesSection});
+  return image;
 }
 
 }  // namespace
 
-CfiTable CfiTable::eh_frame(const symbols::ElfFile* file) {
-  CfiTable table;
-  const symbols::ElfSection* const frames = file != nullptr ? file->section(".eh_frame") : nullptr;
-  if (frames == nullptr) return table;
-  table.own_file_ = file->reopen();
-  if (!table.own_file_) return table;
-  const symbols::ElfFile& own = *table.own_file_;
-  Elf_Data* const entries = data_of(own, *frames, elf_rawdata);
-  if (entries == nullptr) return table;
+CfiTable::CfiTable(const ProgramSections& program, const SectionCopy& frames, bool is_eh_frame) {
+  if (frames.bytes.empty()) return;
+  const SectionCopy search_table = is_eh_frame ? program.section(".eh_frame_hdr") : SectionCopy();
+  const auto wrap = program.word_size == 4 ? wrap_sections<Elf32_Ehdr, Elf32_Shdr>
+                                           : wrap_sections<Elf64_Ehdr, Elf64_Shdr>;
+  image_ = wrap(program.machine, is_eh_frame ? ".eh_frame" : ".debug_frame", frames, search_table);
+  // libelf wants this once, and stores it without a lock.
+  [[maybe_unused]] static const unsigned kVersion = elf_version(EV_CURRENT);
+  elf_.reset(elf_memory(reinterpret_cast<char*>(image_.data()), image_.size()));
 
-  const std::vector<bool> starts = limit_entries(own.handle(), *entries, true);
-  for (const symbols::ElfSection& section : own.sections()) {
-    if (section.name != ".eh_frame_hdr") continue;
-    if (Elf_Data* const header = data_of(own, section, elf_rawdata)) {
-      limit_search_table(*header, section.address - frames->address, starts);
-    }
+  // The data of a file in memory are its very bytes, so libdw sees what is limited here.
+  const auto data_of = [&](size_t section) {
+    return elf_rawdata(elf_getscn(elf_.get(), section), nullptr);
+  };
+  Elf_Data* const entries = data_of(kFramesSection);
+  if (entries == nullptr) return;
+  const std::vector<bool> starts = limit_entries(elf_.get(), *entries, is_eh_frame);
+  if (Elf_Data* const header = data_of(kSearchTableSection);
+      header != nullptr && header->d_size > 0) {
+    limit_search_table(*header, search_table.address - frames.address, starts);
   }
-  table.eh_frame_.reset(dwarf_getcfi_elf(own.handle()));
-  table.table_ = table.eh_frame_.get();
-  return table;
-}
-
-CfiTable CfiTable::debug_frame(const symbols::ElfFile* file) {
-  CfiTable table;
-  // libdw reads and expands all debug sections at once, so it is asked only if this one is there.
-  const symbols::ElfSection* const frames =
-      file != nullptr ? only_section(*file, "debug_frame") : nullptr;
-  if (frames == nullptr) return table;
-  table.own_file_ = file->reopen();
-  if (!table.own_file_) return table;
-  const symbols::ElfFile& own = *table.own_file_;
-  table.dwarf_.reset(dwarf_begin_elf(own.handle(), DWARF_C_READ, nullptr));
-  Elf_Data* const entries = data_of(own, *frames, elf_getdata);
-  if (entries == nullptr) return table;
-  limit_entries(own.handle(), *entries, false);
-  table.table_ = dwarf_getcfi(table.dwarf_.get());
-  return table;
+  if (is_eh_frame) {
+    eh_frame_.reset(dwarf_getcfi_elf(elf_.get()));
+  } else {
+    dwarf_.reset(dwarf_begin_elf(elf_.get(), DWARF_C_READ, nullptr));
+  }
+  table_ = is_eh_frame ? eh_frame_.get() : dwarf_getcfi(dwarf_.get());
 }
 
 std::optional<FrameRule> CfiTable::rule_at(ElfAddress address, const X86Registers::Abi& abi) const {

@@ -1,15 +1,12 @@
 #include "libunwind/libunwind_entries.h"
 
 #include <dwarf.h>
-#include <gelf.h>
 
 #include <algorithm>
 #include <iterator>
 #include <string_view>
 
 #include <absl/container/flat_hash_map.h>
-
-#include "kvmprof/symbols/elf/elf_file.h"
 
 #include "leb128.h"
 #include "libunwind/libunwind_vetting.h"
@@ -18,23 +15,6 @@ namespace kvmprof::unwind {
 namespace {
 
 constexpr uint8_t kValueFormatMask = 0x0f;
-
-// Decompresses in place, so nobody else may be using `file`.
-Bytes plain_contents(const symbols::ElfFile& file, const symbols::ElfSection& section) {
-  Elf_Scn* handle = elf_getscn(file.handle(), section.index);
-  if (section.name.starts_with(".z")) elf_compress_gnu(handle, 0, 0);
-  if ((section.flags & SHF_COMPRESSED) != 0) elf_compress(handle, 0, 0);
-  const Elf_Data* data = elf_getdata(handle, nullptr);
-  if (!data || !data->d_buf) return {};
-  return {static_cast<const std::byte*>(data->d_buf), data->d_size};
-}
-
-const symbols::ElfSection* section_for(const symbols::ElfFile* file, CfiFormat format) {
-  if (!file || file->machine() != EM_X86_64) return nullptr;
-  if (format == CfiFormat::EhFrame) return file->section(".eh_frame");
-  const symbols::ElfSection* section = file->section(".debug_frame");
-  return section ? section : file->section(".zdebug_frame");
-}
 
 // What CIEs and FDEs have in common. Positions count from the start of the section.
 struct CfiEntry {
@@ -159,12 +139,8 @@ ElfAddress start_of(const FunctionEntry& function) { return function.code.start;
 
 }  // namespace
 
-EntryIndex::EntryIndex(const symbols::ElfFile* file, CfiFormat format) {
-  const symbols::ElfSection* section = section_for(file, format);
-  if (!section) return;
-  if (format == CfiFormat::DebugFrame) own_file_ = file->reopen();
-  ByteReader reader =
-      own_file_ ? ByteReader(plain_contents(*own_file_, *section)) : file->contents(*section);
+EntryIndex::EntryIndex(SectionCopy section, CfiFormat format) : section_(std::move(section)) {
+  ByteReader reader(section_.bytes);
   absl::flat_hash_map<uint64_t, CommonEntry> commons;
   std::vector<CfiEntry> functions;
   while (!reader.at_end()) {
@@ -179,7 +155,7 @@ EntryIndex::EntryIndex(const symbols::ElfFile* file, CfiFormat format) {
   for (const CfiEntry& entry : functions) {
     const auto common = commons.find(entry.common_position.value_or(0));
     if (common == commons.end()) continue;
-    const ElfAddress address = section->address + entry.body_position;
+    const ElfAddress address = section_.address + entry.body_position;
     if (const auto function = read_function(entry.body, address, common->second)) {
       functions_.push_back(*function);
     }
@@ -194,14 +170,17 @@ const FunctionEntry* EntryIndex::find(ElfAddress address) const {
   return function.code.contains(address) ? &function : nullptr;
 }
 
-BinaryEntries::BinaryEntries(const symbols::Binary& binary)
-    : indexes_{
-          Lazy<EntryIndex>([&] { return EntryIndex(binary.program(), CfiFormat::EhFrame); }),
-          Lazy<EntryIndex>([&] { return EntryIndex(binary.program(), CfiFormat::DebugFrame); }),
-          Lazy<EntryIndex>(
-              [&] { return EntryIndex(binary.debug_file(), CfiFormat::DebugFrame); })} {}
+ProgramEntries::ProgramEntries(const ProgramSections& program)
+    : indexes_{Lazy<EntryIndex>(
+                   [&] { return EntryIndex(program.section(".eh_frame"), CfiFormat::EhFrame); }),
+               Lazy<EntryIndex>([&] {
+                 return EntryIndex(program.section(".debug_frame"), CfiFormat::DebugFrame);
+               }),
+               Lazy<EntryIndex>([&] {
+                 return EntryIndex(program.separate_debug_frame(), CfiFormat::DebugFrame);
+               })} {}
 
-const FunctionEntry* BinaryEntries::find(ElfAddress address) const {
+const FunctionEntry* ProgramEntries::find(ElfAddress address) const {
   for (const Lazy<EntryIndex>& index : indexes_) {
     if (const FunctionEntry* function = index.get().find(address)) return function;
   }

@@ -5,14 +5,13 @@
 
 #include <array>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <vector>
 
 #include "kvmprof/base/address.h"
 #include "kvmprof/base/bytes.h"
 #include "kvmprof/base/lazy.h"
-#include "kvmprof/symbols/find/binary.h"
+#include "kvmprof/unwind/cfi/program_sections.h"
 
 namespace kvmprof::unwind {
 
@@ -34,22 +33,22 @@ struct FunctionEntry {
 
 enum class CfiFormat : uint8_t { EhFrame, DebugFrame };
 
-// The entries of one section of a 64-bit file, which must outlast it. Empty for no file.
+// The entries of one section of a 64-bit file.
 class EntryIndex {
  public:
-  EntryIndex(const symbols::ElfFile* file, CfiFormat format);
+  EntryIndex(SectionCopy section, CfiFormat format);
 
   const FunctionEntry* find(ElfAddress address) const;
 
  private:
-  std::shared_ptr<const symbols::ElfFile> own_file_;
+  SectionCopy section_;
   std::vector<FunctionEntry> functions_;  // by start
 };
 
 // Each section is read when those before it have no answer.
-class BinaryEntries {
+class ProgramEntries {
  public:
-  explicit BinaryEntries(const symbols::Binary& binary);
+  explicit ProgramEntries(const ProgramSections& program);
 
   const FunctionEntry* find(ElfAddress address) const;
 

@@ -1,5 +1,7 @@
 #include "x86/libunwind_unwinder.h"
 
+#include <elf.h>
+
 #include <new>
 
 #include <absl/container/node_hash_map.h>
@@ -116,7 +118,7 @@ class LibunwindUnwinder final : public Unwinder {
 
   Libunwind library_;
   std::unique_ptr<unw_addr_space, void (*)(unw_addr_space_t)> space_{nullptr, nullptr};
-  absl::node_hash_map<const symbols::Binary*, BinaryEntries> entries_;
+  absl::node_hash_map<const ProgramSections*, ProgramEntries> entries_;
   ByteBuffer image_;
 };
 
@@ -145,10 +147,10 @@ StopReason LibunwindUnwinder::unwind(const X86Registers& registers, Memory& memo
 std::optional<LoadedFunction> LibunwindUnwinder::function_at(uint64_t address,
                                                              const CodeRegion& region) {
   if (!region.cfi) return std::nullopt;
-  const symbols::Binary& binary = region.cfi->binary();
-  const std::optional<ElfAddress> linked = binary.address_of(region.offset_of(address));
-  if (!linked) return std::nullopt;
-  const FunctionEntry* entry = entries_.try_emplace(&binary, binary).first->second.find(*linked);
+  const ProgramSections& program = region.cfi->program();
+  const std::optional<ElfAddress> linked = program.address_of(region.offset_of(address));
+  if (!linked || program.machine != EM_X86_64) return std::nullopt;
+  const FunctionEntry* entry = entries_.try_emplace(&program, program).first->second.find(*linked);
   if (!entry) return std::nullopt;
   return LoadedFunction{*entry, address - (*linked - entry->code.start)};
 }

@@ -1,15 +1,11 @@
 #include "x86/stubs.h"
 
-#include <gelf.h>
+#include <elf.h>
 
-#include <array>
 #include <string_view>
 
 namespace kvmprof::unwind {
 namespace {
-
-constexpr auto kPltSections =
-    std::to_array<std::string_view>({".plt", ".plt.got", ".plt.sec", ".iplt"});
 
 // ld.so calls out twice within this distance of its entry point.
 constexpr uint64_t kEntryCodeSize = 64;
@@ -39,38 +35,43 @@ int32_t words_pushed(ByteReader plt, uint64_t position) {
   return opcode == 0xe9 && plt.at(position - kPushIndexSize).u8() == 0x68 ? 1 : 0;
 }
 
+}  // namespace
+
+const X86Registers::Abi* x86_abi_of(const ProgramSections& program) {
+  if (program.machine == EM_386) return &X86Registers::kAbi32;
+  return program.machine == EM_X86_64 ? &X86Registers::kAbi64 : nullptr;
+}
+
+X86Stubs::X86Stubs(const ProgramSections& program) : program_(program) {
+  for (const std::string_view name : {".plt", ".plt.got", ".plt.sec", ".iplt"}) {
+    plts_.push_back(program.section(name));
+  }
+}
+
 // Older linkers give a library the start of its .text as an entry point, so a file's own entry code
 // is told by what it does first: it clears bp or hands sp to a function.
-bool is_entry_code(const symbols::ElfFile& program, ElfAddress address) {
-  GElf_Ehdr header{};
-  if (const auto lock = program.lock(); gelf_getehdr(program.handle(), &header) == nullptr) {
-    return false;
-  }
-  const ElfAddress entry(header.e_entry);
-  const symbols::ElfSection* const text = program.section(".text");
-  if (text == nullptr || address - entry >= kEntryCodeSize) return false;
-  std::string_view code = as_text(program.contents(*text).at(entry - text->address).rest());
+bool X86Stubs::is_entry_code(ElfAddress address) const {
+  if (address - program_.entry_point >= kEntryCodeSize) return false;
+  const SectionCopy text = program_.section(".text");
+  std::string_view code =
+      as_text(ByteReader(text.bytes).at(program_.entry_point - text.address).rest());
   constexpr char kRexW = 0x48;
   if (code.starts_with(kRexW)) code.remove_prefix(1);
   return code.starts_with("\x31\xed") || code.starts_with("\x89\xe7") ||
          code.starts_with("\x89\xe0");
 }
 
-}  // namespace
-
-std::optional<FrameRule> x86_stub_rule(const symbols::ElfFile& program, ElfAddress address,
-                                       const X86Registers::Abi& abi) {
-  for (const std::string_view name : kPltSections) {
-    const symbols::ElfSection* const plt = program.section(name);
-    if (plt == nullptr || address - plt->address >= plt->size) continue;
-    const int32_t words = 1 + words_pushed(program.contents(*plt), address - plt->address);
+std::optional<FrameRule> X86Stubs::rule_at(ElfAddress address, const X86Registers::Abi& abi) const {
+  for (const SectionCopy& plt : plts_) {
+    if (address - plt.address >= plt.bytes.size()) continue;
+    const int32_t words = 1 + words_pushed(ByteReader(plt.bytes), address - plt.address);
     return FrameRule{.kind = FrameRule::Kind::Call,
                      .word_size = abi.word_size,
                      .cfa_register = abi.sp,
                      .cfa_offset = words * abi.word_size,
                      .saved = {{abi.ip, -abi.word_size}}};
   }
-  if (!is_entry_code(program, address)) return std::nullopt;
+  if (!is_entry_code(address)) return std::nullopt;
   return FrameRule{.kind = FrameRule::Kind::Outermost, .word_size = abi.word_size};
 }
 

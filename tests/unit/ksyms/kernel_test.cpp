@@ -9,10 +9,12 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
 #include "kvmprof/ksyms/find/kernel_finder.h"
+#include "kvmprof/ksyms/ksyms_counters.h"
 #include "kvmprof/symbols/find/build_id_cache.h"
 
 #include "heard.h"
 #include "match/kernel_match.h"
+#include "parse/kallsyms_line.h"
 #include "parse/kernel_symbols.h"
 
 namespace kvmprof::ksyms {
@@ -63,7 +65,7 @@ std::string name_at(const symbols::PlacedSymbols& symbols, uint64_t address) {
 }
 
 std::string listing(const std::string& text) {
-  const KernelSymbols kernel = parse_kallsyms(text, "file");
+  const KernelSymbols kernel = parse_kallsyms(plain_text(text), "file");
   std::string all;
   for (const auto& table : {kernel.table, kernel.modules.at(0).table}) {
     for (const symbols::Symbol& symbol : table->symbols()) {
@@ -277,7 +279,7 @@ TEST_F(Finder, LeavesOutAModuleListOfAnotherBoot) {
   files_.guest_kallsyms = {file("kallsyms", kallsyms())};
   files_.guest_modules = {file("modules", module_list(kModule - 0x1000))};
   EXPECT_EQ(finder().find_guest(guest_at(kBoot, false)).modules.at(0).range.start, kModule);
-  EXPECT_TRUE(told("same boot")) << told_;
+  EXPECT_TRUE(told(kModulesWithoutKallsyms.name)) << told_;
 }
 
 TEST_F(Finder, UsesNeitherOfTwoThatFitEqually) {
@@ -285,7 +287,7 @@ TEST_F(Finder, UsesNeitherOfTwoThatFitEqually) {
   const PlacedKernel kernel = finder().find_guest(guest_at(kOtherBoot, true));
   EXPECT_EQ(kernel.symbols.table, nullptr);
   EXPECT_EQ(kernel.text.start, kOtherBoot);
-  EXPECT_TRUE(told("equally")) << told_;
+  EXPECT_TRUE(told(kEqualRivals.name)) << told_;
 
   files_.guest_kallsyms.push_back(file("c", kallsyms(kOtherBoot)));
   EXPECT_EQ(name_at(finder().find_guest(guest_at(kOtherBoot, true)).symbols, kOtherBoot + 0x110),
@@ -309,7 +311,7 @@ TEST_F(Finder, DoesNotFavourTheFileThatTheRecorderDescribed) {
   GuestFacts guest = guest_at(kBoot, false);
   guest.default_guest = facts_at(kBoot);
   EXPECT_EQ(reader.find_guest(guest).symbols.table, nullptr);
-  EXPECT_TRUE(told("equally")) << told_;
+  EXPECT_TRUE(told(kEqualRivals.name)) << told_;
 }
 
 TEST_F(Finder, ReadsBackWhatTheRecorderCarries) {
@@ -338,7 +340,7 @@ TEST_F(Finder, FindsTheHostInTheCacheOrSaysWhyNot) {
   KernelFacts facts = facts_at(kOtherBoot);
   facts.build_id = id_of("some kernel");
   EXPECT_EQ(finder().find_host(facts).symbols.table, nullptr);
-  EXPECT_TRUE(told("--kallsyms")) << told_;
+  EXPECT_TRUE(told(kHostKernelNotFound.name)) << told_;
 
   ASSERT_TRUE(symbols::BuildIdCache(folder_ + "/.debug")
                   .store(facts.build_id, symbols::CachedFile::Kallsyms, "[kernel.kallsyms]",

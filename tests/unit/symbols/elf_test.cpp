@@ -377,7 +377,7 @@ TEST_F(Files, LastJitEntryWins) {
   EXPECT_EQ(name_at(*table, 0x120), "old");
   EXPECT_EQ(name_at(*table, 0x140), "");
   EXPECT_EQ(name_at(*table, 0x204), "outer");
-  EXPECT_NE(noted_.find("skipped 1 line"), std::string::npos);
+  EXPECT_TRUE(noted_.starts_with("bad_jit_lines") && noted_.ends_with(" 1")) << noted_;
   EXPECT_FALSE(read_jit_map(INT32_MAX, paths_, diagnostics_));
 }
 

@@ -54,6 +54,7 @@ class ElfFile {
   uint16_t machine() const { return machine_; }  // EM_*
   uint16_t type() const { return type_; }        // ET_*
   size_t word_size() const { return word_size_; }
+  ElfAddress entry_point() const { return entry_point_; }
   std::endian order() const { return order_; }
   // False for a file of debug information alone. Its offsets are then those of the program.
   bool has_code() const;
@@ -72,6 +73,8 @@ class ElfFile {
   ByteReader contents(const ElfSection& section) const;
   // The same, for a large table that is needed only for a while.
   ByteBuffer copy_of(const ElfSection& section) const;
+  // A copy that is decompressed, if the section is compressed.
+  ByteBuffer expanded_copy_of(const ElfSection& section) const;
 
   // -1 for an image in memory.
   int fd() const { return fd_.get(); }
@@ -95,6 +98,7 @@ class ElfFile {
   uint16_t machine_ = 0;
   uint16_t type_ = 0;
   size_t word_size_ = 0;
+  ElfAddress entry_point_;
   std::endian order_ = std::endian::native;
   std::vector<ElfSegment> segments_;
   std::vector<ElfSection> sections_;

@@ -41,8 +41,8 @@ class FileSearch {
   class BestDebugFile;
 
   ElfPointer find_vdso() const;
-  ElfPointer open_recorded_path(const FileTree& tree, std::string& complaint) const;
-  std::string objection_to(const ElfFile& file, const FileTree& tree) const;
+  ElfPointer open_recorded_path(const FileTree& tree, Diagnostics& refusals) const;
+  bool is_mapped_file(const ElfFile& file, const FileTree& tree, Diagnostics& refusals) const;
   bool search_by_build_id(const BuildId& id, BestDebugFile& best) const;
   bool follow_debug_link(const ElfFile& program, const FileTree& tree, BestDebugFile& best,
                          std::string& refused) const;

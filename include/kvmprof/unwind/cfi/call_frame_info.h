@@ -3,20 +3,20 @@
 #include <memory>
 
 #include "kvmprof/base/address.h"
-#include "kvmprof/symbols/find/binary.h"
+#include "kvmprof/unwind/cfi/program_sections.h"
 
 namespace kvmprof::unwind {
 
 struct FrameRule;
 
-// The DWARF call frame information of one binary: .eh_frame, and .debug_frame in the program or in
+// The DWARF call frame information of one program: .eh_frame, and .debug_frame in it or in
 // its debug file. Any thread may use it. Nothing is read before the first question.
 class CallFrameInfo {
  public:
-  explicit CallFrameInfo(const symbols::Binary& binary);
+  explicit CallFrameInfo(ProgramSections program);
   ~CallFrameInfo();
 
-  const symbols::Binary& binary() const;
+  const ProgramSections& program() const;
 
   // How to find the caller of the code at `offset`, or null. The rule lasts as long as this object.
   const FrameRule* rule_at(FileOffset offset) const;
