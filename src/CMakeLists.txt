@@ -63,6 +63,9 @@ target_include_directories(kvmprof_events SYSTEM PRIVATE ${LIBPFM_HEADERS})
 
 kvmprof_module(probe USES events)
 
+# What runs in the probe's own process. Only cli links it, so the recorder cannot call into it.
+kvmprof_module(probe_child USES probe)
+
 kvmprof_module(record USES probe LIBRARIES PkgConfig::libbpf)
 
 kvmprof_module(resolve USES perfdata ksyms unwind)
@@ -77,7 +80,7 @@ kvmprof_module(live USES record analysis)
 
 kvmprof_module(tui USES output LIBRARIES ${ncursesw_LINK_LIBRARIES})
 
-kvmprof_module(cli USES live tui)
+kvmprof_module(cli USES probe_child live tui)
 target_compile_definitions(kvmprof_cli PRIVATE KVMPROF_VERSION="${PROJECT_VERSION}")
 
 add_executable(kvmprof cli/main.cpp)

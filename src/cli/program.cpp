@@ -14,6 +14,7 @@
 #include "kvmprof/base/os/sudo.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/cli/command.h"
+#include "kvmprof/probe_child/probe_main.h"
 
 #include "messages.h"
 #include "options/color_option.h"
@@ -162,6 +163,7 @@ int dispatch(const Arguments& words, Context& context) {
 int run_program(const Arguments& command_line) {
   occupy_closed_standard_descriptors();
   give_back_large_blocks();
+  probe::child::run_if_started_as_probe(command_line);
   Output out(STDOUT_FILENO);
   Messages messages;
   const Lazy<Wording> wording([] { return Wording(); });

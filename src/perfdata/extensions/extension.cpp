@@ -1,7 +1,8 @@
 #include "kvmprof/perfdata/extensions/extension.h"
 
+#include "kvmprof/perfdata/format/fields.h"
+
 #include "extensions/envelope.h"
-#include "format/fields.h"
 
 namespace kvmprof::perfdata {
 
@@ -20,10 +21,6 @@ constexpr auto kFields<FileIdentity> =
 template <>
 constexpr auto kFields<GuestSymbolFiles> =
     [](auto& io, auto& it) { io(it.machine, it.origin, it.build_id, it.kallsyms, it.modules); };
-template <>
-constexpr auto kFields<GuestCode> = [](auto& io, auto& it) {
-  io(it.machine, it.module, it.start, it.end, it.build_id, it.kallsyms);
-};
 template <>
 constexpr auto kFields<GuestCodeEnd> = [](auto& io, auto& it) { io(it.machine, it.start, it.end); };
 template <>

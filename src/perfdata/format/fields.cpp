@@ -1,4 +1,4 @@
-#include "format/fields.h"
+#include "kvmprof/perfdata/format/fields.h"
 
 #include <zstd.h>
 

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "kvmprof/perfdata/format/fields.h"
+
 #include "extensions/envelope.h"
 #include "format/attr_codec.h"
-#include "format/fields.h"
 #include "format/record_builder.h"
 
 namespace kvmprof::perfdata {

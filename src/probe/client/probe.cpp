@@ -1,126 +1,157 @@
 #include "kvmprof/probe/client/probe.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
+#include <thread>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/probe/client/probe_isolation.h"
-
-#include "child/probe_main.h"
-#include "protocol/probe_channel.h"
+#include "kvmprof/perfdata/format/clock_event.h"
+#include "kvmprof/probe/probe_counters.h"
 
 namespace kvmprof::probe {
 namespace {
 
-// Longer than a probe or its successor allows itself.
-constexpr std::chrono::milliseconds kPatience = kTimeToPutBack + std::chrono::seconds(1);
+using std::chrono::milliseconds;
 
-MemoryMap share_memory(size_t size) {
-  MemoryMap map(-1, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS);
-  if (!map) fail_errno("cannot map memory for a probe");
-  return map;
+// Longer than a probe or its successor allows itself.
+constexpr milliseconds kPatience = kTimeToRestore + std::chrono::seconds(1);
+constexpr milliseconds kTimeToDie{2000};
+
+bool is_cycles_event(const perfdata::Attr& attr) {
+  // The upper half names a PMU, on machines that have several.
+  const auto config = static_cast<uint32_t>(attr.config);
+  return attr.type == PERF_TYPE_HARDWARE &&
+         (config == PERF_COUNT_HW_CPU_CYCLES || config == PERF_COUNT_HW_REF_CPU_CYCLES);
+}
+
+UniqueFd make_memfd(const ProbeSettings& settings) {
+  UniqueFd memfd(memfd_create(kProcessName, MFD_CLOEXEC));
+  if (!memfd || lseek(memfd.get(), sizeof(ProbeSharedMemory), SEEK_SET) < 0 ||
+      !write_fully(memfd.get(), encode_probe_settings(settings))) {
+    fail_errno("cannot create memory for a probe");
+  }
+  return memfd;
+}
+
+// Gives the pid, or -1. Neither Ctrl-Z nor a signal to our group reaches the child.
+int start_child(const char* command, int memfd, int socket) {
+  const std::array<std::string, 2> fds = {std::to_string(memfd), std::to_string(socket)};
+  const std::array<const char*, 5> words = {kProcessName, command, fds[0].c_str(), fds[1].c_str()};
+  sigset_t all;
+  sigfillset(&all);
+  if (const int pid = fork(); pid != 0) return pid;
+  // Another thread may have held any lock, so only system calls are allowed from here on.
+  sigprocmask(SIG_SETMASK, &all, nullptr);
+  setsid();
+  for (const int fd : {memfd, socket}) fcntl(fd, F_SETFD, 0);
+  // The child insists on this flag. It keeps the file capabilities that we have.
+  prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L);
+  // The link leads to this very program, even after its file was replaced or deleted.
+  execv("/proc/self/exe", const_cast<char* const*>(words.data()));
+  _exit(1);
+}
+
+std::optional<int> wait_for_status(int pid, milliseconds patience) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  int status = 0;
+  while (waitpid(pid, &status, WNOHANG) == 0) {
+    if (std::chrono::steady_clock::now() >= deadline) return std::nullopt;
+    std::this_thread::sleep_for(milliseconds(1));
+  }
+  return status;
+}
+
+// Kills the child when waiting takes too long. True when it ended in good order.
+bool reap_child(int pid, milliseconds patience) {
+  if (const std::optional<int> status = wait_for_status(pid, patience)) return *status == 0;
+  kill(pid, SIGKILL);
+  wait_for_status(pid, kTimeToDie);
+  return false;
 }
 
 }  // namespace
 
-class Probe::Process {
- public:
-  Process(const ProbeSettings& settings, Diagnostics& diagnostics)
-      : vmm_(settings.vmm),
-        diagnostics_(diagnostics),
-        memory_(share_memory(sizeof(ProbeSharedMemory))),
-        ledger_(*std::construct_at(reinterpret_cast<ProbeSharedMemory*>(memory_.bytes().data()))) {
-    std::array<int, 2> ends{};
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-      fail_errno("cannot create a socket for the probe of VM {}", vmm_);
-    }
-    socket_ = UniqueFd(ends[0]);
-    const UniqueFd far_end(ends[1]);
-    pid_ = fork_isolated(far_end.get(), [&] { run_probe(settings, ledger_, far_end.get()); });
-    if (pid_ < 0) fail_errno("cannot start the probe of VM {}", vmm_);
+std::string_view unfit_for_guest_stacks(const perfdata::Attr& attr) {
+  if (!perfdata::is_clock_event(attr) && !is_cycles_event(attr)) {
+    return "the first event must be cycles, cpu-clock or task-clock";
   }
-
-  int fd() const { return socket_.get(); }
-  ProbeSharedMemory& ledger() const { return ledger_; }
-
-  void receive(const Receiver& receiver) {
-    const auto deliver = [&](ProbeMessage kind, Bytes payload) {
-      if (kind == ProbeMessage::Note) return diagnostics_.take(Diagnostic::unpack(payload));
-      (kind == ProbeMessage::Sample ? receiver.sample : receiver.message)(payload);
-    };
-    if (socket_ && !inbox_.receive(fd(), deliver)) bury(kPatience);
-  }
-
-  void ask_to_stop() const { shutdown(fd(), SHUT_WR); }
-
-  void stop(const Receiver& receiver) {
-    ask_to_stop();
-    while (socket_) {
-      pollfd watched{.fd = fd(), .events = POLLIN, .revents = 0};
-      if (poll(&watched, 1, static_cast<int>(kPatience.count())) == 0) return bury({});
-      receive(receiver);
-    }
-  }
-
-  // Hanging up stops it too.
-  void abandon() {
-    if (socket_) bury(kPatience);
-  }
-
- private:
-  void bury(std::chrono::milliseconds patience) {
-    socket_ = {};
-    if (reap_isolated(pid_, patience)) return;
-    for (TraceInterval& spell : ledger_.spells()) {
-      if (spell.end == UINT64_MAX) spell.end = spell.last_sample + 1;
-    }
-    if (has_changes()) {
-      const int successor = fork_isolated(-1, [this] { put_vmm_back(vmm_, ledger_); });
-      if (successor > 0) reap_isolated(successor, kPatience);
-    }
-    diagnostics_.add("the probe of VM {} was killed or got stuck; only plain samples follow", vmm_);
-    if (has_changes()) {
-      diagnostics_.add(
-          "could not put back the signal mask and kvm_valid_regs of a vCPU of VM {}; they do no "
-          "harm",
-          vmm_);
-    }
-  }
-
-  bool has_changes() const {
-    return std::ranges::any_of(ledger_.spells(),
-                               [](const TraceInterval& spell) { return spell.changes.any(); });
-  }
-
-  int vmm_;
-  Diagnostics& diagnostics_;
-  MemoryMap memory_;
-  ProbeSharedMemory& ledger_;
-  UniqueFd socket_;
-  ProbeInbox inbox_;
-  int pid_ = -1;
-};
+  if (attr.has(perfdata::AttrFlag::ExcludeGuest)) return "the first event leaves guests out";
+  if (attr.samples(PERF_SAMPLE_READ)) return "the first event has the modifier S";
+  if (attr.period_or_frequency == 0) return "the first event takes no samples";
+  return {};
+}
 
 Probe::Probe(const ProbeSettings& settings, Diagnostics& diagnostics)
-    : process_(std::make_unique<Process>(settings, diagnostics)) {}
+    : vmm_(settings.vmm),
+      diagnostics_(diagnostics),
+      memfd_(make_memfd(settings)),
+      memory_(map_probe_memory(memfd_.get())),
+      shared_(*std::construct_at(reinterpret_cast<ProbeSharedMemory*>(memory_.bytes().data()))) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    fail_errno("cannot create a socket for the probe of VM {}", vmm_);
+  }
+  socket_ = UniqueFd(ends[0]);
+  const UniqueFd far_end(ends[1]);
+  pid_ = start_child(kProbeCommand, memfd_.get(), far_end.get());
+  if (pid_ < 0) fail_errno("cannot start the probe of VM {}", vmm_);
+}
 
-Probe::~Probe() { process_->abandon(); }
+Probe::~Probe() {
+  if (socket_) reap_and_restore(kPatience);
+}
 
-void Probe::start_sampling() { process_->ledger().may_sample = true; }
-int Probe::fd() const { return process_->fd(); }
-void Probe::receive(const Receiver& receiver) { process_->receive(receiver); }
+void Probe::receive(const Receiver& receiver) {
+  const auto deliver = [&](ProbeMessage kind, Bytes payload) {
+    if (kind == ProbeMessage::Sample) return receiver.sample(payload);
+    if (kind == ProbeMessage::Note) return diagnostics_.take(Diagnostic::unpack(payload));
+    if (auto report = decode_watch_report(payload)) receiver.report(std::move(*report));
+  };
+  if (socket_ && !inbox_.receive(fd(), deliver)) reap_and_restore(kPatience);
+}
 
 bool Probe::covers(int tid, uint64_t time) const {
-  return std::ranges::any_of(process_->ledger().spells(), [&](const TraceInterval& spell) {
-    return spell.changes.tid == tid && spell.start <= time && time < spell.end;
+  return std::ranges::any_of(shared_.intervals(), [&](const TraceInterval& interval) {
+    return interval.changes.tid == tid && interval.start <= time && time < interval.end;
   });
 }
 
-void Probe::ask_to_stop() { process_->ask_to_stop(); }
-void Probe::stop(const Receiver& receiver) { process_->stop(receiver); }
-const ProbeCounts& Probe::counts() const { return process_->ledger().counts; }
+void Probe::ask_to_stop() const { shutdown(fd(), SHUT_WR); }
+
+void Probe::stop(const Receiver& receiver) {
+  ask_to_stop();
+  while (socket_) {
+    pollfd watched{.fd = fd(), .events = POLLIN, .revents = 0};
+    if (poll(&watched, 1, static_cast<int>(kPatience.count())) == 0) return reap_and_restore({});
+    receive(receiver);
+  }
+}
+
+void Probe::reap_and_restore(milliseconds patience) {
+  socket_ = {};
+  if (reap_child(pid_, patience)) return;
+  for (TraceInterval& interval : shared_.intervals()) {
+    if (interval.end == UINT64_MAX) interval.end = interval.last_sample + 1;
+  }
+  if (has_changes()) {
+    const int successor = start_child(kRestoreCommand, memfd_.get(), -1);
+    if (successor > 0) reap_child(successor, kPatience);
+  }
+  diagnostics_.count(kProbeDied, vmm_);
+  if (has_changes()) diagnostics_.count(kVmmNotRestored, vmm_);
+}
+
+bool Probe::has_changes() const {
+  return std::ranges::any_of(shared_.intervals(),
+                             [](const TraceInterval& interval) { return interval.changes.any(); });
+}
 
 }  // namespace kvmprof::probe

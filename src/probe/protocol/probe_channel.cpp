@@ -1,4 +1,4 @@
-#include "protocol/probe_channel.h"
+#include "kvmprof/probe/protocol/probe_channel.h"
 
 #include <sys/eventfd.h>
 #include <sys/socket.h>

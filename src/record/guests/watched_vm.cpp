@@ -39,23 +39,20 @@ double in_milliseconds(std::chrono::duration<double, std::milli> time) { return 
 
 }  // namespace
 
-WatchedVm::WatchedVm(const probe::WatcherSettings& watcher,
-                     const std::optional<probe::ProbeSampling>& stacks, RecordSink& sink,
+WatchedVm::WatchedVm(const probe::ProbeSettings& settings, RecordSink& sink,
                      GuestSynthesizer& describer, Diagnostics& diagnostics)
-    : pid_(watcher.vmm),
-      label_(watcher.label),
-      clock_(watcher.clock),
-      takes_stacks_(watcher.unwind.has_value()),
+    : pid_(settings.vmm),
+      label_(settings.label),
+      clock_(settings.clock),
+      takes_stacks_(settings.takes_stacks()),
       sink_(sink),
       diagnostics_(diagnostics),
       timeline_({.on_code = std::bind_front(&GuestSynthesizer::describe_code, &describer),
                  .on_end = std::bind_front(&RecordSink::write_extension, &sink)}),
-      probe_(
-          {.vmm = pid_, .stacks = stacks, .watcher = std::bind_front(probe::watch_guest, watcher)},
-          diagnostics) {}
+      probe_(settings, diagnostics) {}
 
 probe::Probe::Receiver WatchedVm::receiver(ByteBuffer& samples) {
-  return {.message = [this](Bytes message) { take_report(message); },
+  return {.report = std::bind_front(&WatchedVm::take_report, this),
           .sample = [&samples](Bytes sample) { ByteWriter(samples).bytes(sample); }};
 }
 
@@ -72,21 +69,18 @@ void WatchedVm::stop(ByteBuffer& samples) {
   timeline_.lapse();
 }
 
-void WatchedVm::take_report(Bytes message) {
-  std::optional<probe::WatchReport> report = probe::decode_watch_report(message);
-  if (!report) return;
+void WatchedVm::take_report(probe::WatchReport report) {
   answered_ = true;
   last_heard_ = Clock::now();
   // Rounds have not waited for this report, so the time until now is given away.
   if (timeline_.has_lapsed()) resumed_ = clock_time(clock_);
-  report->started = std::max(report->started, resumed_);
-  report->finished = std::max(report->finished, resumed_);
-  if (!report->stack_method.empty()) {
+  report.started = std::max(report.started, resumed_);
+  report.finished = std::max(report.finished, resumed_);
+  if (!report.stack_method.empty()) {
     sink_.write_extension(
-        perfdata::GuestStackMethod{.machine = pid_, .method = report->stack_method},
-        report->started);
+        perfdata::GuestStackMethod{.machine = pid_, .method = report.stack_method}, report.started);
   }
-  timeline_.apply(std::move(*report));
+  timeline_.apply(std::move(report));
 }
 
 void WatchedVm::note_stacks() const {

@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "kvmprof/probe/child/guest_watcher.h"
+#include "kvmprof/probe/client/probe.h"
 
 #include "guests/guest_synthesizer.h"
 #include "guests/guest_timeline.h"
@@ -12,9 +12,8 @@ namespace kvmprof::record {
 // The recorder's side of one VM that it looks into: owns the probe, and writes what that finds.
 class WatchedVm {
  public:
-  WatchedVm(const probe::WatcherSettings& watcher,
-            const std::optional<probe::ProbeSampling>& stacks, RecordSink& sink,
-            GuestSynthesizer& describer, Diagnostics& diagnostics);
+  WatchedVm(const probe::ProbeSettings& settings, RecordSink& sink, GuestSynthesizer& describer,
+            Diagnostics& diagnostics);
 
   const std::string& label() const { return label_; }
   probe::Probe& probe() { return probe_; }
@@ -37,7 +36,7 @@ class WatchedVm {
   using Clock = std::chrono::steady_clock;
 
   probe::Probe::Receiver receiver(ByteBuffer& samples);
-  void take_report(Bytes message);
+  void take_report(probe::WatchReport report);
 
   int pid_;
   std::string label_;

@@ -47,20 +47,19 @@ WatchedVms::WatchedVms(const events::RecordSettings& settings, const perfdata::E
 }
 
 void WatchedVms::add(const kvm::Vm& vm, bool just_started) {
-  const bool takes_stacks = stacks_ && stacks_->takes_stacks();
-  const probe::WatcherSettings watcher{
+  const probe::ProbeSettings settings{
       .vmm = vm.pid,
       .label = vm.name.empty() ? std::to_string(vm.pid) : printable(vm.name),
       .clock = clock_,
-      .unwind = takes_stacks ? std::optional(settings_.sampling.guest_unwind) : std::nullopt,
-      .reads_tasks = stacks_.has_value(),
-      .just_started = just_started};
+      .unwind = settings_.sampling.guest_unwind,
+      .just_started = just_started,
+      .sampling = stacks_};
   try {
     WatchedVm& added =
-        vms_.try_emplace(vm.pid, watcher, stacks_, sink_, describer_, diagnostics_).first->second;
+        vms_.try_emplace(vm.pid, settings, sink_, describer_, diagnostics_).first->second;
     if (sampling_) added.probe().start_sampling();
   } catch (const Error& error) {
-    diagnostics_.add("VM {}: {}; recording plain samples", watcher.label, error.what());
+    diagnostics_.add("VM {}: {}; recording plain samples", settings.label, error.what());
   }
 }
 

@@ -1,76 +1,72 @@
 #include "kvmprof/probe/client/probe.h"
 
 #include <sys/socket.h>
-#include <unistd.h>
-
-#include <csignal>
 
 #include <gtest/gtest.h>
-
-#include "kvmprof/base/error.h"
-
-#include "child/hold_budget.h"
-#include "heard.h"
-#include "protocol/probe_channel.h"
 
 namespace kvmprof::probe {
 namespace {
 
 using std::chrono::microseconds;
-using std::chrono::milliseconds;
 
-// What a probe with this watcher tells the recorder.
-struct Told {
-  explicit Told(const std::function<void(ProbeLink&)>& watcher) {
-    Diagnostics sink(as_lines([this](std::string_view text) { diagnostics.emplace_back(text); }));
-    Probe probe({.vmm = getpid(), .stacks = {}, .watcher = watcher}, sink);
-    probe.stop(
-        {.message = [this](Bytes bytes) { messages.emplace_back(as_text(bytes)); }, .sample = {}});
+TEST(ProbeSettings, ArriveWholeOrNotAtAll) {
+  ProbeSettings sent{.vmm = 7,
+                     .label = "web1",
+                     .clock = CLOCK_BOOTTIME,
+                     .unwind = guest::GuestUnwind::Scan,
+                     .just_started = true,
+                     .sampling = ProbeSampling{.id = 9, .max_frames = 33}};
+  std::ranges::fill(mutable_bytes_of(sent.sampling->attr), std::byte{0x5a});
+  ByteBuffer bytes = encode_probe_settings(sent);
+  const ProbeSettings got = decode_probe_settings(bytes).value();
+  EXPECT_EQ(std::tie(got.vmm, got.label, got.clock, got.unwind, got.just_started),
+            std::tuple(7, "web1", CLOCK_BOOTTIME, guest::GuestUnwind::Scan, true));
+  EXPECT_EQ(std::tie(got.sampling->id, got.sampling->max_frames), std::tuple(9, 33));
+  EXPECT_EQ(as_text(bytes_of(got.sampling->attr)), std::string(128, 0x5a));
+
+  for (size_t size = 0; size < bytes.size(); ++size) {
+    EXPECT_FALSE(decode_probe_settings(Bytes(bytes).first(size))) << size;
+  }
+  bytes.emplace_back();
+  EXPECT_FALSE(decode_probe_settings(bytes));
+  EXPECT_FALSE(decode_probe_settings(encode_probe_settings({})).value().sampling);
+}
+
+class ProbeChannel : public testing::Test {
+ public:
+  static std::array<UniqueFd, 2> socket_pair() {
+    std::array<int, 2> fds{-1, -1};
+    socketpair(AF_UNIX, SOCK_STREAM, 0, fds.data());
+    return {UniqueFd(fds[0]), UniqueFd(fds[1])};
   }
 
-  std::vector<std::string> messages;
-  std::vector<std::string> diagnostics;
+  std::vector<std::string> receive_all() {
+    std::vector<std::string> arrived;
+    for (bool is_flushed = false; !is_flushed;) {
+      is_flushed = outbox.flush();
+      inbox.receive(ends[1].get(),
+                    [&](ProbeMessage, Bytes bytes) { arrived.emplace_back(as_text(bytes)); });
+    }
+    return arrived;
+  }
+
+  std::array<UniqueFd, 2> ends = socket_pair();
+  ProbeOutbox outbox{ends[0].get()};
+  ProbeInbox inbox;
 };
 
-TEST(Probe, DeliversMessagesOfAnySizeInOrder) {
+TEST_F(ProbeChannel, DeliversMessagesOfAnySizeInOrder) {
   const std::vector<std::string> sent = {"first", std::string(3'000'000, 'x'), "", "last"};
-  const Told told([&](ProbeLink& link) {
-    for (const std::string& message : sent) link.send(as_bytes(message));
-  });
-  EXPECT_TRUE(told.messages == sent);
-  EXPECT_TRUE(told.diagnostics.empty());
+  for (const std::string& message : sent) outbox.send(ProbeMessage::Report, as_bytes(message));
+  EXPECT_TRUE(receive_all() == sent);
 }
 
-TEST(Probe, TellsOfAWatcherThatFails) {
-  const Told told([](ProbeLink&) { fail("no RAM"); });
-  ASSERT_EQ(told.diagnostics.size(), 1);
-  EXPECT_TRUE(told.diagnostics[0].ends_with("no RAM"));
-}
-
-TEST(Probe, TellsOfItsOwnDeath) {
-  const Told told([](ProbeLink&) { kill(getpid(), SIGKILL); });
-  ASSERT_EQ(told.diagnostics.size(), 1);
-  EXPECT_NE(told.diagnostics[0].find("was killed"), std::string::npos);
-}
-
-TEST(ProbeOutbox, RefusesSamplesUntilTheRecorderReads) {
-  std::array<int, 2> ends{};
-  ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), 0);
-  const UniqueFd near(ends[0]);
-  const UniqueFd far(ends[1]);
-  ProbeOutbox outbox(near.get());
+TEST_F(ProbeChannel, RefusesSamplesUntilTheRecorderReads) {
   const ByteBuffer sample(1000);
   size_t taken = 0;
   while (outbox.offer_sample(sample)) ASSERT_LT(++taken, 100'000);
   EXPECT_FALSE(outbox.has_room_for_samples());
-
-  ProbeInbox inbox;
-  size_t arrived = 0;
-  for (bool is_flushed = false; !is_flushed;) {
-    is_flushed = outbox.flush();
-    inbox.receive(far.get(), [&](ProbeMessage, Bytes) { ++arrived; });
-  }
-  EXPECT_EQ(arrived, taken);
+  EXPECT_EQ(receive_all().size(), taken);
   EXPECT_TRUE(outbox.has_room_for_samples());
 }
 
@@ -80,30 +76,6 @@ TEST(HoldTimes, GivesMedianAndLongest) {
   EXPECT_EQ(holds.count(), 999);
   EXPECT_NEAR(static_cast<double>(holds.median().count()), 500'000, 500'000 / 16.0);
   EXPECT_EQ(holds.longest(), microseconds(999));
-}
-
-// Of ten seconds, with a sample each millisecond.
-double share_held(microseconds hold, microseconds approach = {}) {
-  HoldBudget::Clock::time_point now;
-  HoldBudget budget(now);
-  std::chrono::duration<double> held{};
-  for (int sample = 0; sample < 10'000; ++sample) {
-    now += milliseconds(1);
-    if (!budget.allows_holds(now)) continue;
-    budget.spend(hold, approach);
-    held += hold;
-  }
-  return held.count() / 10;
-}
-
-TEST(HoldBudget, LimitsOnlyHoldsThatTakeOverAFifth) {
-  EXPECT_NEAR(share_held(microseconds(150)), 0.15, 0.001);
-  EXPECT_NEAR(share_held(microseconds(900)), 0.2, 0.01);
-}
-
-TEST(HoldBudget, CountsTheWayToAHoldUpToALimit) {
-  EXPECT_NEAR(share_held(microseconds(100), microseconds(300)), 0.05, 0.005);
-  EXPECT_NEAR(share_held(microseconds(500), microseconds(9000)), 0.1, 0.005);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kvmprof/base/build_id.h"
+#include "kvmprof/perfdata/format/fields.h"
 #include "kvmprof/perfdata/format/sideband.h"
 
 namespace kvmprof::perfdata {
@@ -52,6 +53,12 @@ struct GuestCode {
   uint64_t end = 0;
   BuildId build_id;
   std::string kallsyms;  // in the format of /proc/kallsyms, with no module column
+};
+
+// Unlike the other lists this one is public, since a probe sends GuestCode to the recorder.
+template <>
+inline constexpr auto kFields<GuestCode> = [](auto& io, auto& it) {
+  io(it.machine, it.module, it.start, it.end, it.build_id, it.kallsyms);
 };
 
 // From its time on, these addresses of a guest may hold other code.

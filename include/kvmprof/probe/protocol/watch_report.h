@@ -22,6 +22,6 @@ struct WatchReport {
 };
 
 ByteBuffer encode_watch_report(const WatchReport& report);
-std::optional<WatchReport> decode_watch_report(Bytes message);
+std::optional<WatchReport> decode_watch_report(Bytes bytes);
 
 }  // namespace kvmprof::probe

@@ -1,4 +1,4 @@
-#include "child/probe_event.h"
+#include "probe_event.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -11,22 +11,14 @@
 #include "kvmprof/events/open/event_plan.h"
 #include "kvmprof/events/open/perf_event_open.h"
 #include "kvmprof/perfdata/format/clock_event.h"
-#include "kvmprof/probe/client/probe.h"
 
-namespace kvmprof::probe {
+namespace kvmprof::probe::child {
 namespace {
 
 constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
 constexpr uint64_t kUsualKilohertz = 3'000'000;
 constexpr size_t kRingSize = size_t{32} << 10;
 constexpr size_t kStackCopiesPerRing = 8;
-
-bool is_cycles_event(const perfdata::Attr& attr) {
-  // The upper half names a PMU, on machines that have several.
-  const auto config = static_cast<uint32_t>(attr.config);
-  return attr.type == PERF_TYPE_HARDWARE &&
-         (config == PERF_COUNT_HW_CPU_CYCLES || config == PERF_COUNT_HW_REF_CPU_CYCLES);
-}
 
 uint64_t cycles_per_second() {
   const std::string top = read_line("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq");
@@ -66,16 +58,6 @@ events::Ring open_with_ring(const perfdata::Attr& attr, int tid) {
 
 }  // namespace
 
-std::string_view unfit_for_guest_stacks(const perfdata::Attr& attr) {
-  if (!perfdata::is_clock_event(attr) && !is_cycles_event(attr)) {
-    return "the first event must be cycles, cpu-clock or task-clock";
-  }
-  if (attr.has(perfdata::AttrFlag::ExcludeGuest)) return "the first event leaves guests out";
-  if (attr.samples(PERF_SAMPLE_READ)) return "the first event has the modifier S";
-  if (attr.period_or_frequency == 0) return "the first event takes no samples";
-  return {};
-}
-
 SignallingEvent::SignallingEvent(const perfdata::Attr& attr, int tid)
     : attr_(signalling_attr(attr)), ring_(open_with_ring(attr_, tid)) {}
 
@@ -114,4 +96,4 @@ uint64_t SignallingEvent::clear() {
   return std::exchange(lost_, 0);
 }
 
-}  // namespace kvmprof::probe
+}  // namespace kvmprof::probe::child

@@ -2,9 +2,9 @@
 
 #include <thread>
 
-#include "child/probe_state.h"
+#include "probe_state.h"
 
-namespace kvmprof::probe {
+namespace kvmprof::probe::child {
 
 // A thread of the probe that takes all samples of one vCPU's thread, and adds the guest's stacks.
 class VcpuSampler {
@@ -17,7 +17,7 @@ class VcpuSampler {
     Refused,  // it would not, and a note says why
   };
 
-  VcpuSampler(ProbeState& probe, TraceInterval& spell);
+  VcpuSampler(ProbeState& probe, TraceInterval& interval);
 
   Outcome outcome() const { return outcome_; }
   // For how long it has been unable to answer a stop.
@@ -28,7 +28,7 @@ class VcpuSampler {
  private:
   class TraceLoop;
 
-  void run(ProbeState& probe, TraceInterval& spell);
+  void run(ProbeState& probe, TraceInterval& interval);
 
   std::atomic<Outcome> outcome_ = Outcome::Running;
   std::atomic<Clock::time_point> busy_since_ = Clock::time_point::max();
@@ -36,4 +36,4 @@ class VcpuSampler {
   std::jthread thread_;
 };
 
-}  // namespace kvmprof::probe
+}  // namespace kvmprof::probe::child

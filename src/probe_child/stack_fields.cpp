@@ -1,10 +1,10 @@
-#include "child/stack_fields.h"
+#include "stack_fields.h"
 
 #include <linux/perf_event.h>
 
 #include <algorithm>
 
-namespace kvmprof::probe {
+namespace kvmprof::probe::child {
 namespace {
 
 // What a record has left for the chain and the copy, whatever other fields it has.
@@ -45,4 +45,4 @@ void StackFields::append_frames(uint64_t marker, std::span<const uint64_t> frame
   chain_.insert(chain_.end(), frames.begin(), forged);
 }
 
-}  // namespace kvmprof::probe
+}  // namespace kvmprof::probe::child

@@ -5,10 +5,9 @@
 
 #include "kvmprof/guest/tasks/tasks.h"
 #include "kvmprof/perfdata/extensions/extension.h"
+#include "kvmprof/probe/protocol/probe_channel.h"
 
-#include "protocol/probe_channel.h"
-
-namespace kvmprof::probe {
+namespace kvmprof::probe::child {
 
 // Sends the maps of one guest's processes to the recorder.
 class MmRecords final : public guest::SpaceListener {
@@ -29,4 +28,4 @@ class MmRecords final : public guest::SpaceListener {
   std::atomic<uint64_t> last_space_ = 0;
 };
 
-}  // namespace kvmprof::probe
+}  // namespace kvmprof::probe::child

@@ -1,4 +1,4 @@
-#include "child/probe_sampler.h"
+#include "probe_sampler.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -8,13 +8,13 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/perfdata/extensions/extension.h"
-#include "kvmprof/probe/client/probe_isolation.h"
 
-#include "child/hold_budget.h"
-#include "child/probe_event.h"
-#include "child/stack_fields.h"
+#include "hold_budget.h"
+#include "hold_guards.h"
+#include "probe_event.h"
+#include "stack_fields.h"
 
-namespace kvmprof::probe {
+namespace kvmprof::probe::child {
 namespace {
 
 using Clock = VcpuSampler::Clock;
@@ -42,22 +42,22 @@ void accept_wakeups() {
 
 class VcpuSampler::TraceLoop {
  public:
-  TraceLoop(VcpuSampler& sampler, ProbeState& probe, TraceInterval& spell)
+  TraceLoop(VcpuSampler& sampler, ProbeState& probe, TraceInterval& interval)
       : sampler_(sampler),
         probe_(probe),
-        sampling_(*probe.settings().stacks),
-        counts_(probe.ledger().counts),
-        spell_(spell),
-        event_(sampling_.attr, spell.changes.tid),
+        sampling_(*probe.settings().sampling),
+        counts_(probe.shared().counts),
+        interval_(interval),
+        event_(sampling_.attr, interval.changes.tid),
         walker_(sampling_.attr.sample_stack_user),
-        tracer_(probe.settings().vmm, spell.changes) {}
+        tracer_(probe.settings().vmm, interval.changes) {}
   TraceLoop(const TraceLoop&) = delete;
   TraceLoop& operator=(const TraceLoop&) = delete;
 
   // The event falls silent before the tracer leaves.
   ~TraceLoop() {
     event_.disable();
-    spell_.end = event_.now();
+    interval_.end = event_.now();
     forward_all();
   }
 
@@ -67,7 +67,7 @@ class VcpuSampler::TraceLoop {
     if (!tracer_.prepare(event_.fd())) return;
     choose_whom_to_signal();
     // The thread is held, so the recorder has no sample of it from after this time yet.
-    spell_.start = event_.now();
+    interval_.start = event_.now();
     event_.enable();
     tracer_.resume(true);
     while (!probe_.is_stopping() && serve_wakeup()) choose_whom_to_signal();
@@ -97,25 +97,25 @@ class VcpuSampler::TraceLoop {
     const std::span<perfdata::Sample> samples = event_.collect();
     const bool in_guest = std::ranges::any_of(
         samples, [](const perfdata::Sample& sample) { return is_guest(sample.mode); });
-    const ProbeState::CaptureConfig orders = probe_.orders();
+    const ProbeState::CaptureConfig config = probe_.config();
     const std::optional<guest::VcpuState> registers = in_guest ? tracer_.registers() : std::nullopt;
     const auto fits = [&](const perfdata::Sample& sample) {
       return registers && is_guest(sample.mode) &&
              registers->ip - sample.ip <= kLongestInstruction && sample.time >= signalling_since_;
     };
     const bool any_fits = std::ranges::any_of(samples, fits);
-    if (any_fits && orders.plans.any()) {
-      walker_.walk(orders.plans, *registers,
+    if (any_fits && config.plans.any()) {
+      walker_.walk(config.plans, *registers,
                    std::min(sampling_.max_frames, StackFields::kMostFrames), stack_);
     }
     tracer_.resume(in_guest);
 
     account_for_hold(samples);
-    if (any_fits && orders.wants_registers) probe_.offer_registers(*registers);
+    if (any_fits && config.wants_registers) probe_.offer_registers(*registers);
     // At a high rate a second sample can come before the thread has left the kernel.
     for (perfdata::Sample& sample : samples) {
       if (fits(sample)) {
-        complete_and_forward(sample, *registers, orders.plans);
+        complete_and_forward(sample, *registers, config.plans);
       } else {
         forward_without_stack(sample);
       }
@@ -155,7 +155,7 @@ class VcpuSampler::TraceLoop {
     const guest::SampledSpace space = walker_.account_for_code(time);
     counts_.lacks_first_page += space.lacks_first_page ? 1 : 0;
     perfdata::encode_extension(perfdata::GuestTask{.machine = probe_.settings().vmm,
-                                                   .vcpu_tid = spell_.changes.tid,
+                                                   .vcpu_tid = interval_.changes.tid,
                                                    .pid = task.pid,
                                                    .tid = task.tid,
                                                    .comm = task.comm,
@@ -167,7 +167,7 @@ class VcpuSampler::TraceLoop {
   void forward(perfdata::Sample sample) {
     sample.id = sample.stream_id = sampling_.id;
     perfdata::encode_sample(sample, sampling_.attr, records_);
-    spell_.last_sample = sample.time;
+    interval_.last_sample = sample.time;
     if (!probe_.outbox().offer_sample(records_)) ++counts_.lost;
     records_.clear();
   }
@@ -184,7 +184,7 @@ class VcpuSampler::TraceLoop {
 
   // When a hold would be of no use or cost too much, samples wake us instead of stopping the vCPU.
   void choose_whom_to_signal() {
-    const bool is_wanted = probe_.orders().needs_holds();
+    const bool is_wanted = probe_.config().needs_holds();
     const bool holds =
         budget_.allows_holds(woken_) && is_wanted && probe_.outbox().has_room_for_samples();
     why_no_stack_ = holds       ? &ProbeCounts::moved_on
@@ -192,7 +192,7 @@ class VcpuSampler::TraceLoop {
                                 : &ProbeCounts::unplanned;
     if (signals_vcpu_ == holds) return;
     signals_vcpu_ = holds;
-    event_.send_signal(tracer_.signal(), holds ? spell_.changes.tid.load() : gettid());
+    event_.send_signal(tracer_.signal(), holds ? interval_.changes.tid.load() : gettid());
     signalling_since_ = event_.now();
   }
 
@@ -213,7 +213,7 @@ class VcpuSampler::TraceLoop {
   ProbeState& probe_;
   const ProbeSampling& sampling_;
   ProbeCounts& counts_;
-  TraceInterval& spell_;
+  TraceInterval& interval_;
   SignallingEvent event_;
   guest::GuestStackWalker walker_;
   kvm::VcpuTracer tracer_;
@@ -231,19 +231,19 @@ class VcpuSampler::TraceLoop {
   ByteBuffer records_;
 };
 
-VcpuSampler::VcpuSampler(ProbeState& probe, TraceInterval& spell)
-    : thread_([this, &probe, &spell] { run(probe, spell); }) {}
+VcpuSampler::VcpuSampler(ProbeState& probe, TraceInterval& interval)
+    : thread_([this, &probe, &interval] { run(probe, interval); }) {}
 
-void VcpuSampler::run(ProbeState& probe, TraceInterval& spell) {
+void VcpuSampler::run(ProbeState& probe, TraceInterval& interval) {
   raise_thread_priority(Urgency::Tracer);
   accept_wakeups();
   try {
-    TraceLoop(*this, probe, spell).run();
+    TraceLoop(*this, probe, interval).run();
     outcome_ = Outcome::Left;
   } catch (const Error& error) {
     busy_since_ = Clock::time_point::max();
     // All fails for a thread that has just ended, and that needs no word.
-    if (path_exists(fmt::format("/proc/{}", spell.changes.tid.load()))) {
+    if (path_exists(fmt::format("/proc/{}", interval.changes.tid.load()))) {
       probe.note_no_stacks(error.what());
     }
     outcome_ = Outcome::Refused;
@@ -258,4 +258,4 @@ void VcpuSampler::nudge() {
   if (!was_signalled_.exchange(false)) pthread_kill(thread_.native_handle(), SIGURG);
 }
 
-}  // namespace kvmprof::probe
+}  // namespace kvmprof::probe::child

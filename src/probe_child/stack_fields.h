@@ -5,7 +5,7 @@
 #include "kvmprof/guest/x86/linux/stack_walker.h"
 #include "kvmprof/perfdata/format/sample.h"
 
-namespace kvmprof::probe {
+namespace kvmprof::probe::child {
 
 // Puts a guest's stack into a sample, in place of the host's.
 class StackFields {
@@ -26,4 +26,4 @@ class StackFields {
   ByteBuffer registers_;
 };
 
-}  // namespace kvmprof::probe
+}  // namespace kvmprof::probe::child

@@ -5,7 +5,7 @@
 #include "kvmprof/events/rings/ring.h"
 #include "kvmprof/perfdata/format/sample.h"
 
-namespace kvmprof::probe {
+namespace kvmprof::probe::child {
 
 // The sampling event of one vCPU's thread. Each of its samples sends a signal.
 class SignallingEvent {
@@ -33,4 +33,4 @@ class SignallingEvent {
   uint64_t lost_ = 0;
 };
 
-}  // namespace kvmprof::probe
+}  // namespace kvmprof::probe::child

@@ -1,12 +1,14 @@
-#include "child/probe_state.h"
+#include "probe_state.h"
 
-namespace kvmprof::probe {
+#include "kvmprof/probe/probe_counters.h"
 
-ProbeState::ProbeState(const ProbeSettings& settings, ProbeSharedMemory& ledger, int socket)
+namespace kvmprof::probe::child {
+
+ProbeState::ProbeState(const ProbeSettings& settings, ProbeSharedMemory& shared, int socket)
     : settings_(settings),
-      ledger_(ledger),
+      shared_(shared),
       outbox_(socket),
-      spaces_(settings.vmm, settings.stacks ? settings.stacks->attr.clock_id : 0, outbox_),
+      spaces_(settings.vmm, settings.clock, outbox_),
       diagnostics_([this](const Diagnostic& told) {
         outbox_.send(ProbeMessage::Note, as_bytes(told.pack()));
       }) {}
@@ -19,19 +21,19 @@ bool ProbeState::sleep(std::chrono::milliseconds time) {
 void ProbeState::publish(guest::GuestPlans plans) {
   // Swapped, so that the old ones are freed after the lock is.
   const std::scoped_lock lock(mutex_);
-  std::swap(orders_.plans, plans);
-  orders_.wants_registers = false;
+  std::swap(config_.plans, plans);
+  config_.wants_registers = false;
 }
 
 std::optional<guest::VcpuState> ProbeState::ask_for_registers() {
   const std::scoped_lock lock(mutex_);
-  orders_.wants_registers = true;
+  config_.wants_registers = true;
   return std::exchange(registers_, std::nullopt);
 }
 
-ProbeState::CaptureConfig ProbeState::orders() {
+ProbeState::CaptureConfig ProbeState::config() {
   const std::scoped_lock lock(mutex_);
-  return orders_;
+  return config_;
 }
 
 void ProbeState::offer_registers(const guest::VcpuState& registers) {
@@ -40,8 +42,8 @@ void ProbeState::offer_registers(const guest::VcpuState& registers) {
 }
 
 void ProbeState::note_no_stacks(std::string_view cause) {
-  diagnostics_.add("samples of VM {} will lack {}: {}", settings_.vmm, settings_.stacks->purpose(),
-                   cause);
+  diagnostics_.count(settings_.takes_stacks() ? kNoCaptureOfStacks : kNoCaptureOfTasks,
+                     settings_.vmm, cause);
 }
 
 void ProbeState::stop() {
@@ -50,4 +52,4 @@ void ProbeState::stop() {
   stopped_.notify_all();
 }
 
-}  // namespace kvmprof::probe
+}  // namespace kvmprof::probe::child

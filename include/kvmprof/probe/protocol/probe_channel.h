@@ -9,7 +9,7 @@
 
 namespace kvmprof::probe {
 
-enum class ProbeMessage : uint8_t { Watcher, Note, Sample };
+enum class ProbeMessage : uint8_t { Report, Note, Sample };
 
 // Any thread may send. What the socket does not take at once waits here.
 class ProbeOutbox {

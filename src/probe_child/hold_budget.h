@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
-namespace kvmprof::probe {
+namespace kvmprof::probe::child {
 
 // Keeps holds to a fifth of a vCPU's time, whatever the rate and however slow the reads.
 class HoldBudget {
@@ -37,4 +37,4 @@ class HoldBudget {
   bool allowed_ = true;
 };
 
-}  // namespace kvmprof::probe
+}  // namespace kvmprof::probe::child

@@ -1,13 +1,14 @@
-#include "kvmprof/probe/child/guest_watcher.h"
+#include "guest_watcher.h"
 
 #include <algorithm>
 
 #include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/kvm/discover/vm.h"
 #include "kvmprof/kvm/ram/live_guest.h"
+#include "kvmprof/probe/probe_counters.h"
 #include "kvmprof/probe/protocol/watch_report.h"
 
-namespace kvmprof::probe {
+namespace kvmprof::probe::child {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -36,11 +37,11 @@ AddressRange plain_range(Range<GuestVirtual> range) { return {range.start.value,
 
 class GuestWatcher {
  public:
-  GuestWatcher(const WatcherSettings& settings, ProbeLink& link)
-      : settings_(settings),
-        link_(link),
-        diagnostics_(link.diagnostics(), "VM " + settings.label),
-        guest_(settings.vmm),
+  explicit GuestWatcher(ProbeState& probe)
+      : settings_(probe.settings()),
+        probe_(probe),
+        diagnostics_(probe.diagnostics(), "VM " + settings_.label),
+        guest_(settings_.vmm),
         watch_(diagnostics_) {}
 
   void run() {
@@ -48,7 +49,7 @@ class GuestWatcher {
       search_for_kernel();
       if (!settings_.just_started) note_missing_kernel();
       look();
-      while (link_.sleep(look_interval())) {
+      while (probe_.sleep(look_interval())) {
         if (!watch_.kernel() && kernel_search_.is_due()) search_for_kernel();
         look();
       }
@@ -81,31 +82,30 @@ class GuestWatcher {
 
   void note_missing_kernel() {
     if (ever_found_) return;
-    const bool lacks_stacks = settings_.unwind && !unwinds_any_os();
-    diagnostics_.add("{}; {}", failure_,
-                     lacks_stacks
-                         ? "without one its samples have no names and no stacks, but "
-                           "--guest-unwind fp or scan works for any guest that is not encrypted"
-                         : "without one its samples have only the names that options give");
+    const bool lacks_stacks = settings_.takes_stacks() && !unwinds_any_os();
+    diagnostics_.count(lacks_stacks ? kNoKernelForStacks : kNoKernelForNames, failure_);
   }
 
   void give_up(const kvm::VmmUnreadable& error) {
-    if (kvm::describe_vm(settings_.vmm))
-      diagnostics_.add("{}; recording plain samples", error.what());
-    if (published_.any()) link_.publish({});
-    link_.send(encode_watch_report({.started = WatchReport::kForever, .gone = {kEverything}}));
+    if (kvm::describe_vm(settings_.vmm)) diagnostics_.count(kVmmUnreadable, error.what());
+    if (published_.any()) probe_.publish({});
+    send({.started = WatchReport::kForever, .gone = {kEverything}});
+  }
+
+  void send(const WatchReport& report) {
+    probe_.outbox().send(ProbeMessage::Report, encode_watch_report(report));
   }
 
   void look() {
     WatchReport report{.started = clock_time(settings_.clock)};
     if (watch_.kernel()) poll(report);
-    if (settings_.unwind) update_plan(report);
+    if (settings_.takes_stacks()) update_plan(report);
     if (const guest::GuestPlans plans{plan_, tasks_}; plans != published_) {
       published_ = plans;
-      link_.publish(plans);
+      probe_.publish(plans);
     }
     report.finished = clock_time(settings_.clock);
-    link_.send(encode_watch_report(report));
+    send(report);
   }
 
   void poll(WatchReport& report) {
@@ -121,8 +121,8 @@ class GuestWatcher {
     if (!kernel_) {
       kernel_ = watch_.kernel();
       add_code("", kernel_->text, kernel_->build_id, kernel_->symbols, report);
-      if (settings_.reads_tasks)
-        tasks_ = guest::open_task_atlas(kernel_, link_.spaces(), diagnostics_);
+      if (settings_.sampling)
+        tasks_ = guest::open_task_atlas(kernel_, probe_.spaces(), diagnostics_);
     }
     for (const auto& module : changes.gone) {
       for (const auto text : {module->text, module->init_text}) {
@@ -147,8 +147,8 @@ class GuestWatcher {
   }
 
   bool unwinds_any_os() const {
-    return settings_.unwind == guest::GuestUnwind::FramePointers ||
-           settings_.unwind == guest::GuestUnwind::Scan;
+    return settings_.takes_stacks() && (settings_.unwind == guest::GuestUnwind::FramePointers ||
+                                        settings_.unwind == guest::GuestUnwind::Scan);
   }
 
   void update_plan(WatchReport& report) {
@@ -166,15 +166,15 @@ class GuestWatcher {
       std::shared_ptr<const guest::PhysicalMemory> memory) {
     try {
       return std::make_shared<guest::GuestUnwindPlan>(std::move(memory), kernel_, watch_.modules(),
-                                                      *settings_.unwind, plan_.get());
+                                                      settings_.unwind, plan_.get());
     } catch (const Error& error) {
-      diagnostics_.add("{}; recording it without stacks", error.what());
+      diagnostics_.count(kNoUnwindPlan, error.what());
       return nullptr;
     }
   }
 
   std::shared_ptr<const guest::GuestUnwindPlan> plan_from_registers() {
-    const std::optional<guest::VcpuState> registers = link_.ask_for_registers();
+    const std::optional<guest::VcpuState> registers = probe_.ask_for_registers();
     if (!registers || !ram_search_.is_due()) return nullptr;
     try {
       return make_plan(kvm::find_guest_ram(settings_.vmm, *registers));
@@ -188,8 +188,8 @@ class GuestWatcher {
 
   static constexpr AddressRange kEverything{0, UINT64_MAX};
 
-  const WatcherSettings& settings_;
-  ProbeLink& link_;
+  const ProbeSettings& settings_;
+  ProbeState& probe_;
   Diagnostics diagnostics_;
   kvm::LiveGuest guest_;
   guest::KernelWatch watch_;
@@ -206,8 +206,6 @@ class GuestWatcher {
 
 }  // namespace
 
-void watch_guest(const WatcherSettings& settings, ProbeLink& link) {
-  GuestWatcher(settings, link).run();
-}
+void watch_guest(ProbeState& probe) { GuestWatcher(probe).run(); }
 
-}  // namespace kvmprof::probe
+}  // namespace kvmprof::probe::child

@@ -1,8 +1,8 @@
-#include "child/mm_records.h"
+#include "mm_records.h"
 
 #include "kvmprof/base/os/clock_time.h"
 
-namespace kvmprof::probe {
+namespace kvmprof::probe::child {
 
 void MmRecords::add_code(uint64_t space, const guest::NamedCode& code, uint64_t time) {
   send(perfdata::GuestMap{.machine = vmm_,
@@ -27,4 +27,4 @@ void MmRecords::send(const perfdata::Extension& extension, uint64_t time) {
   outbox_.add_among_samples(records);
 }
 
-}  // namespace kvmprof::probe
+}  // namespace kvmprof::probe::child

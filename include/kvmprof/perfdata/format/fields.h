@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -48,6 +49,12 @@ class FieldWriter {
   }
 
   template <typename T>
+  void put(const std::optional<T>& item) {
+    put(item.has_value());
+    if (item) put(*item);
+  }
+
+  template <typename T>
   void put(const T& structure) {
     if (dialect_ == Dialect::PerfHeader) {
       kFields<T>(*this, structure);
@@ -88,6 +95,11 @@ class FieldReader {
   void get(std::vector<T>& items) {
     items.clear();
     for (uint32_t left = in_.u32(); left > 0 && in_.ok(); --left) get(items.emplace_back());
+  }
+
+  template <typename T>
+  void get(std::optional<T>& item) {
+    if (in_.u8() != 0) get(item.emplace());
   }
 
   template <typename T>

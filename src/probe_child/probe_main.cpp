@@ -1,0 +1,223 @@
+#include "kvmprof/probe_child/probe_main.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "kvmprof/base/os/process_status.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/probe/probe_counters.h"
+
+#include "guest_watcher.h"
+#include "hold_guards.h"
+#include "probe_sampler.h"
+
+namespace kvmprof::probe::child {
+namespace {
+
+using Clock = VcpuSampler::Clock;
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+constexpr milliseconds kTick{250};
+constexpr milliseconds kHurriedTick{5};  // while it ends
+constexpr milliseconds kSearchInterval{500};
+constexpr seconds kIdleSearchInterval{2};  // once all vCPUs seem to be traced
+constexpr milliseconds kLongestHold{500};
+constexpr seconds kLifePerTick{1};
+constexpr seconds kWatchersGrace{1};
+
+// The samplers of all vCPUs, and the switch that ends the process when one of them is stuck.
+class Samplers {
+ public:
+  explicit Samplers(ProbeState& probe) : probe_(probe) {}
+
+  bool empty() const { return running_.empty(); }
+
+  void tend(Clock::time_point now) {
+    std::erase_if(running_,
+                  [this](const auto& entry) { return has_ended(entry.first, entry.second); });
+    if (now >= next_search_ && may_attach()) search(now);
+    for (auto& [tid, sampler] : running_) sampler.nudge();
+    const bool is_stuck = std::ranges::any_of(
+        running_, [&](const auto& entry) { return entry.second.busy_for(now) > kLongestHold; });
+    if (!is_stuck) switch_.grant(empty() ? seconds(0) : kLifePerTick);
+  }
+
+ private:
+  bool may_attach() {
+    return probe_.settings().sampling && probe_.shared().may_sample && !probe_.is_stopping() &&
+           probe_.config().needs_holds();
+  }
+
+  bool has_ended(int tid, const VcpuSampler& sampler) {
+    const VcpuSampler::Outcome outcome = sampler.outcome();
+    if (outcome == VcpuSampler::Outcome::Running) return false;
+    if (outcome == VcpuSampler::Outcome::Refused) refused_.insert(tid);
+    next_search_ = std::min(next_search_, Clock::now() + kTick);
+    return true;
+  }
+
+  void search(Clock::time_point now) {
+    const size_t known = running_.size();
+    next_search_ = now + kSearchInterval;
+    const int vmm = probe_.settings().vmm;
+    for (const int tid : threads_of(vmm)) {
+      if (running_.contains(tid) || refused_.contains(tid) || !kvm::is_running_a_vcpu(vmm, tid))
+        continue;
+      TraceInterval* const interval = fresh_interval(tid);
+      if (!interval) return probe_.note_no_stacks("its vCPUs change their threads too often");
+      switch_.grant(kLifePerTick);
+      running_.try_emplace(tid, probe_, *interval);
+    }
+    if (known > 0 && running_.size() == known) next_search_ = now + kIdleSearchInterval;
+  }
+
+  TraceInterval* fresh_interval(int tid) {
+    ProbeSharedMemory& shared = probe_.shared();
+    for (TraceInterval& interval : shared.intervals()) {
+      if (interval.changes.tid == tid && interval.start == UINT64_MAX) {
+        interval.end = UINT64_MAX;
+        return &interval;
+      }
+    }
+    if (shared.interval_count == shared.room.size()) return nullptr;
+    shared.room[shared.interval_count].changes.tid = tid;
+    return &shared.room[shared.interval_count++];
+  }
+
+  ProbeState& probe_;
+  DeadMansSwitch switch_;
+  std::map<int, VcpuSampler> running_;
+  std::set<int> refused_;
+  Clock::time_point next_search_;
+};
+
+// The probe has three kinds of thread. The watcher follows the guest's kernel and makes plans for
+// the tracers, of which each vCPU has one. The main thread supervises: it starts tracers, feeds the
+// dead man's switch, and flushes the outbox. When the socket closes, the tracers restore the VMM
+// first, then the watcher makes its last report, and last the outbox is emptied.
+class ProbeProcess {
+ public:
+  ProbeProcess(const ProbeSettings& settings, ProbeSharedMemory& shared, int socket)
+      : socket_(socket), probe_(settings, shared, socket), samplers_(probe_) {}
+
+  // Nothing is joined or freed, even after an exception, since the watcher may be stuck.
+  [[noreturn]] void run() try {
+    std::thread([this] { watch(); }).detach();
+    if (probe_.settings().sampling) raise_thread_priority(Urgency::Supervisor);
+    while (!tick(kTick)) continue;
+
+    probe_.stop();
+    const Clock::time_point stopped = next_tick_ = Clock::now();
+    const auto is_within = [&](seconds time) { return Clock::now() < stopped + time; };
+    while (!samplers_.empty() && is_within(kTimeToRestore)) tick(kHurriedTick);
+    if (!samplers_.empty()) _exit(1);
+    while (is_watching_ && is_within(kWatchersGrace)) tick(kHurriedTick);
+    probe_.outbox().close();
+    while (!probe_.outbox().flush()) tick(kTick);
+    _exit(0);
+  } catch (const std::exception&) {
+    _exit(1);
+  }
+
+ private:
+  void watch() {
+    try {
+      watch_guest(probe_);
+    } catch (const std::exception& error) {
+      probe_.diagnostics().count(kWatcherFailed, probe_.settings().vmm, error.what());
+      probe_.publish({});
+    }
+    is_watching_ = false;
+  }
+
+  // Does what is due, and sleeps until more is. True when the recorder is done with us, or dead.
+  bool tick(milliseconds interval) {
+    const Clock::time_point now = Clock::now();
+    if (now >= next_tick_) {
+      samplers_.tend(now);
+      next_tick_ = now + interval;
+    }
+    const bool is_flushed = probe_.outbox().flush_if_overdue();
+    const auto events =
+        static_cast<short>((is_flushed ? 0 : POLLOUT) | (probe_.is_stopping() ? 0 : POLLRDHUP));
+    std::array<pollfd, 2> watched = {{
+        {.fd = events == 0 ? -1 : socket_, .events = events, .revents = 0},
+        {.fd = probe_.outbox().backlog_fd(), .events = POLLIN, .revents = 0},
+    }};
+    poll(watched.data(), watched.size(),
+         static_cast<int>(std::chrono::ceil<milliseconds>(next_tick_ - now).count()));
+    return (watched[0].revents & (POLLRDHUP | POLLHUP)) != 0;
+  }
+
+  int socket_;
+  ProbeState probe_;
+  Samplers samplers_;
+  std::atomic<bool> is_watching_ = true;
+  Clock::time_point next_tick_;
+};
+
+// The successor's work: attaching and detaching undoes whatever the undo log lists.
+void restore_vmm(int vmm, ProbeSharedMemory& shared) {
+  DeadMansSwitch dead_mans_switch;
+  dead_mans_switch.grant(kTimeToRestore);
+  raise_thread_priority(Urgency::Tracer);
+  std::vector<std::jthread> threads;
+  for (TraceInterval& interval : shared.intervals()) {
+    if (!interval.changes.any()) continue;
+    threads.emplace_back([vmm, &interval] {
+      try {
+        const kvm::VcpuTracer leaves_at_once(vmm, interval.changes);
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the undo log shows what is left
+      }
+    });
+  }
+}
+
+void isolate(int memfd, int socket) {
+  prctl(PR_SET_NAME, kProcessName);
+  for (const int fd : list_numbered_entries("/proc/self/fd")) {
+    if (fd != memfd && fd != socket) close(fd);
+  }
+  // A library that prints must not hit a descriptor of ours.
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) open("/dev/null", O_RDWR | O_CLOEXEC);
+  // The kernel does this only for an exec that gains rights, and this one has merely kept them.
+  if (getauxval(AT_SECURE) != 0) prctl(PR_SET_DUMPABLE, 0L);
+}
+
+[[noreturn]] void run_child(bool is_successor, int memfd, int socket) try {
+  isolate(memfd, socket);
+  const MemoryMap memory = map_probe_memory(memfd);
+  auto& shared = *reinterpret_cast<ProbeSharedMemory*>(memory.bytes().data());
+  const auto settings = decode_probe_settings(memory.bytes().subspan(sizeof shared));
+  if (!settings) _exit(1);
+  if (is_successor) {
+    restore_vmm(settings->vmm, shared);
+    _exit(0);
+  }
+  ProbeProcess(*settings, shared, socket).run();
+} catch (const std::exception&) {
+  _exit(1);
+}
+
+}  // namespace
+
+void run_if_started_as_probe(std::span<const std::string> command_line) {
+  if (command_line.size() != 4) return;
+  const std::string& command = command_line[1];
+  if (command != kProbeCommand && command != kRestoreCommand) return;
+  // Whoever writes the shared memory decides what is changed in which process. With this flag the
+  // exec gained no rights, so a program with file capabilities lends them to no caller.
+  if (prctl(PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L) != 1) return;
+  run_child(command == kRestoreCommand, parse_integer<int>(command_line[2]).value_or(-1),
+            parse_integer<int>(command_line[3]).value_or(-1));
+}
+
+}  // namespace kvmprof::probe::child
