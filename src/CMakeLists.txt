@@ -3,6 +3,7 @@ find_package(fmt REQUIRED)
 find_package(BZip2 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(absl REQUIRED)
+find_package(CLI11 2.1 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
@@ -23,8 +24,9 @@ find_path(LIBPFM_HEADERS perfmon/pfmlib_perf_event.h REQUIRED)
 function(kvmprof_module name)
   cmake_parse_arguments(PARSE_ARGV 1 module "" "" "USES;LIBRARIES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/(main|cli11_parser)\\.cpp$")
   add_library(kvmprof_${name} STATIC ${sources})
+  set(modules kvmprof_${name} ${modules} PARENT_SCOPE)
 
   set(headers ${PROJECT_BINARY_DIR}/include/${name})
   file(MAKE_DIRECTORY ${headers}/kvmprof)
@@ -80,11 +82,19 @@ kvmprof_module(live USES record analysis)
 
 kvmprof_module(tui USES output LIBRARIES ${ncursesw_LINK_LIBRARIES})
 
-kvmprof_module(cli USES probe_child live tui)
+# CLI11 takes long to compile and runs only briefly, so its one source is not optimised. That source
+# is a library of its own, linked after all modules: of the copies of a template, such as
+# std::string's, the linker keeps the first.
+add_library(kvmprof_cli11 STATIC cli/parse/cli11_parser.cpp)
+set_source_files_properties(cli/parse/cli11_parser.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_compile_options(kvmprof_cli11 PRIVATE -O0)
+target_link_libraries(kvmprof_cli11 PRIVATE CLI11::CLI11)
+
+kvmprof_module(cli USES probe_child live tui LIBRARIES kvmprof_cli11)
 target_compile_definitions(kvmprof_cli PRIVATE KVMPROF_VERSION="${PROJECT_VERSION}")
 
 add_executable(kvmprof cli/main.cpp)
-target_link_libraries(kvmprof PRIVATE kvmprof_cli)
+target_link_libraries(kvmprof PRIVATE ${modules})
 set_target_properties(kvmprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_subdirectory(manual)

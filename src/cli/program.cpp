@@ -17,7 +17,6 @@
 #include "kvmprof/probe_child/probe_main.h"
 
 #include "messages.h"
-#include "options/color_option.h"
 #include "options/common_options.h"
 #include "pager.h"
 #include "parse/help.h"
@@ -41,19 +40,16 @@ std::string default_buildid_dir() {
 }
 
 void prepare_output(const CommandInfo& info, const Command& command, Context& context) {
-  if (command.takes_screen()) {
-    if (context.presentation.color == false) setenv("NO_COLOR", "1", 1);
-    return;
-  }
-  context.colored = wants_color(context.presentation.color);
+  if (command.takes_screen()) return;
+  context.colored = context.presentation.wants_color();
   if (info.paged) context.open_pager();
 }
 
 // For words that name no command. They may still ask for help with a group, such as "guest".
 int run_group(const Arguments& words, Context& context) {
-  std::vector<std::string> names = {"help", "version"};
+  ChoiceNames names = {"help", "version"};
   std::vector<CommandInfo> group;
-  std::vector<std::string> second_words;
+  ChoiceNames second_words;
   for (const CommandInfo& command : all_commands()) {
     std::string_view rest = command.name;
     const std::string_view first_word = take_until(rest, ' ');
@@ -69,8 +65,7 @@ int run_group(const Arguments& words, Context& context) {
   }
   const std::string second_word = words.size() > 1 ? words[1] : "";
   if (second_word != "--help" && second_word != "-h") {
-    fail_usage("'{}' takes one of: {}{}", words.front(), join(second_words, ", "),
-               suggestion_for(second_word, second_words));
+    refuse_subcommand(words.front(), second_word, second_words);
   }
   print_group_help(words.front(), group, context.out);
   return 0;
@@ -80,7 +75,7 @@ int run_command(const CommandInfo& info, const Arguments& arguments, Context& co
   const std::unique_ptr<Command> command = info.make();
   Options options;
   command->declare(options);
-  CommonOptions common{.presentation = context.presentation};
+  CommonOptions common{.presentation = context.presentation, .guests = context.guests};
   common.declare_for(info, options);
 
   Arguments operands;
@@ -90,12 +85,13 @@ int run_command(const CommandInfo& info, const Arguments& arguments, Context& co
     fail_usage("{}\n'kvmprof {} --help' lists the options", error.what(), info.name);
   }
   context.presentation = common.presentation;
+  context.guests = common.guests;
   if (common.wants_help) {
     context.open_pager();
     print_command_help(info, context.out);
     return 0;
   }
-  if (info.operands.empty() && !operands.empty()) {
+  if (info.operands.name.empty() && !operands.empty()) {
     fail_usage("'{}' takes only options, not '{}'", info.name, operands.front());
   }
   prepare_output(info, *command, context);

@@ -9,20 +9,17 @@ namespace kvmprof::manual {
 namespace {
 
 // An argument for _kvmprof_offer.
-std::string offer(const Candidates& candidates) {
+std::string offer(cli::Completion completion, const ChoiceNames& choices) {
   constexpr auto kKinds = std::to_array<std::string_view>(
       {"nothing", "choice ", "file", "directory", "vm", "event", "user", "program"});
-  return fmt::format("'{}{}'", kKinds[static_cast<size_t>(candidates.kind)],
-                     join(candidates.choices, " "));
+  return fmt::format("'{}{}'", kKinds[static_cast<size_t>(completion)], join(choices, " "));
 }
 
 void print_option(const cli::Options::Option& option, TextBuffer& out) {
   using Value = cli::Options::Value;
-  std::vector<std::string> names;
-  if (option.letter != 0) names.push_back({'-', option.letter});
-  for (const std::string& name : option.long_names) names.push_back("--" + name);
-  for (const std::string& name : names) {
-    const std::string value = option.value == Value::None ? "" : offer(candidates_for(option));
+  for (const std::string& name : option.names) {
+    const std::string value =
+        option.value == Value::None ? "" : offer(option.completion, option.choices);
     out.print("  values[{}]={}\n", name, value);
     if (option.value == Value::Attached) out.print("  attached[{}]=yes\n", name);
   }
@@ -34,7 +31,7 @@ std::string bash_tables(std::span<const CommandNode> tree) {
   TextBuffer out;
   for (const CommandNode& node : tree) {
     out.print("\n_{}_table() {{\n  values=() attached=() branches=() operands={}\n", node.name,
-              offer(node.operands));
+              offer(node.operands, node.operand_choices));
     for (const cli::Options::Option& option : node.options) print_option(option, out);
     for (const CommandNode::Branch& branch : node.branches) {
       out.print("  branches[{}]=_{}_table\n", branch.word, branch.target);

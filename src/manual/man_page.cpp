@@ -41,7 +41,7 @@ void print_head(const cli::CommandInfo& command, std::string_view version, TextB
   out.print(".TH {} 1 \"\" \"kvmprof {}\" \"kvmprof manual\"\n.nh\n.ad l\n", name, version);
   out.print(".SH NAME\n{} \\- {}\n", name, escaped(command.summary));
   out.print(".SH SYNOPSIS\n.B {}\n[OPTIONS] {}\n",
-            escaped(trim(fmt::format("kvmprof {}", command.name))), escaped(command.operands));
+            escaped(trim(fmt::format("kvmprof {}", command.name))), escaped(command.operands.name));
 }
 
 void print_options_and_examples(const cli::Usage& usage, TextBuffer& out) {

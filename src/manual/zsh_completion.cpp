@@ -20,12 +20,12 @@ std::string zsh_escaped(std::string_view text, std::string_view special = "") {
   return result;
 }
 
-std::string action(const Candidates& candidates) {
+std::string action(cli::Completion completion, const ChoiceNames& choices) {
   constexpr auto kActions = std::to_array<std::string_view>(
       {" ", "_kvmprof_choices ", "_kvmprof_files", "_kvmprof_files -/", "_kvmprof_vms",
        "_kvmprof_events", "_users", "_normal"});
-  const std::string call = fmt::format("{}{}", kActions[static_cast<size_t>(candidates.kind)],
-                                       join(candidates.choices, " "));
+  const std::string call =
+      fmt::format("{}{}", kActions[static_cast<size_t>(completion)], join(choices, " "));
   // In braces, it runs without the options that _arguments would add.
   return call == " " ? call : "{" + call + "}";
 }
@@ -33,26 +33,27 @@ std::string action(const Candidates& candidates) {
 void print_option_spec(const cli::Options::Option& option, TextBuffer& out) {
   std::string rest = fmt::format("[{}]", zsh_escaped(option.help, "[]:\\"));
   if (option.value != Value::None) {
-    rest += fmt::format("{}{}:{}", option.value == Value::Required ? ":" : "::",
-                        zsh_escaped(option.value_name, ":"), action(candidates_for(option)));
+    rest +=
+        fmt::format("{}{}:{}", option.value == Value::Required ? ":" : "::",
+                    zsh_escaped(option.value_name, ":"), action(option.completion, option.choices));
   }
   const auto mark = [&](std::string_view separate, std::string_view attached) {
     return option.value == Value::None ? "" : option.value == Value::Attached ? attached : separate;
   };
-  if (option.letter != 0) out.print("    '*-{}{}{}'\n", option.letter, mark("+", "-"), rest);
-  for (const std::string& name : option.long_names) {
-    out.print("    '*--{}{}{}'\n", name, mark("=", "=-"), rest);
+  for (const std::string& name : option.names) {
+    out.print("    '*{}{}{}'\n", name, name[1] == '-' ? mark("=", "=-") : mark("+", "-"), rest);
   }
 }
 
 void print_node(const CommandNode& node, TextBuffer& out) {
-  const bool runs_program = node.operands.kind == Candidates::Kind::Program;
+  const bool runs_program = node.operands == cli::Completion::Program;
   out.print("\n_{}_words() {{\n  local -a specs=(\n", node.name);
   for (const cli::Options::Option& option : node.options) print_option_spec(option, out);
   if (node.branches.empty()) {
     out.put("  )\n  _arguments -s -S : $specs");
-    if (node.operands.kind != Candidates::Kind::Nothing) {
-      out.print(" '{}operand:{}'", runs_program ? "(-)*:::" : "*:", action(node.operands));
+    if (node.operands != cli::Completion::Nothing) {
+      out.print(" '{}operand:{}'",
+                runs_program ? "(-)*:::" : "*:", action(node.operands, node.operand_choices));
     }
     out.put("\n}\n");
     return;

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -176,3 +177,17 @@ def test_closed_pipe_is_silent(kvmprof, recording, command, disposition):
                          preexec_fn=lambda: signal.signal(signal.SIGPIPE, disposition))
     assert result.returncode in (-signal.SIGPIPE, 128 + signal.SIGPIPE), result.stderr
     assert not re.search("pipe|write", result.stderr)
+
+
+def test_kvm_hands_its_guest_options_to_commands_that_lack_them(kvmprof, tmp_path):
+    root = ["kvm", "--host", "--guestroot", tmp_path]
+    kvmprof(*root, "record", "-e", "cpu-clock:u", "--", "true")
+    assert (tmp_path / "perf.data.kvm").exists()
+    report = ["stat", "report", "-i", Path(__file__).parents[1] / "data/format-1/exits.data"]
+    assert kvmprof(*root, *report).stdout == kvmprof("kvm", *report).stdout
+
+
+@pytest.mark.parametrize("command", [["record"], ["exits", "record"], ["top"], ["guest", "list"]])
+def test_a_comma_parts_the_names_of_vms(kvmprof, command):
+    result = kvmprof(*command, "--vm", "no-such-vm,nor-this", status=1)
+    assert "no VM matches 'no-such-vm'" in result.stderr

@@ -250,6 +250,6 @@ def test_refusal_runs_nothing(kvmprof, tmp_path, options, status, message):
     (["--vm", "no such vm"], 1, "no VM matches 'no such vm'"),
     (["--vm", "no such vm", "-G", "group"], 2, "-G and --vm"),
     (["--vm", "no such vm", "--guest-unwind", "fp"], 2, "needs --vm and -g"),
-    (["--guest-unwind", "dwarf"], 2, "expected auto, orc, fp or scan")])
+    (["--guest-unwind", "dwarf"], 2, "choose from auto, orc, fp, scan")])
 def test_wrong_options_for_vms(options, status, message, kvmprof):
     assert message in kvmprof("record", *options, "--", "true", status=status).stderr

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "kvmprof/base/diagnostics.h"
 #include "kvmprof/base/text_buffer.h"
 #include "kvmprof/cli/parse/options.h"
+#include "kvmprof/ksyms/find/kernel_finder.h"
 
 namespace kvmprof::cli {
 
@@ -23,8 +25,19 @@ struct KvmSpelling {
 
 // What --color and --no-pager say.
 struct Presentation {
+  // For standard output.
+  bool wants_color() const;
+
   std::optional<bool> color;
   bool no_pager = false;
+};
+
+// What --guestkallsyms and its like say, be it after `kvm` or after the command that follows.
+struct GuestOptions {
+  enum class Offered : uint8_t { None, Kernels, KernelsAndRoots };
+
+  ksyms::KernelFiles files;
+  bool run_vmm_code = false;
 };
 
 // What the words before a command decide, and where it prints.
@@ -36,6 +49,7 @@ struct Context {
   Arguments command_line;
   std::string buildid_dir;
   Presentation presentation;
+  GuestOptions guests;
   bool colored = false;  // whether text is to have colours
   std::function<void()> open_pager;
   std::string default_file = "perf.data";
@@ -54,12 +68,16 @@ class Command {
 };
 
 struct CommandInfo {
-  std::string_view name;      // "report", or two words such as "guest list"
-  std::string_view operands;  // for the usage line; a command without any is never given any
+  std::string_view name;  // "report", or two words such as "guest list"
+  Placeholder operands;   // for the usage line; a command without any is never given any
+  ChoiceNames (*operand_choices)() = nullptr;
+  // Words that lead on to another command or group of commands, with the name of that.
+  std::span<const Choice<std::string_view>> subcommands;
   std::string_view summary;
   std::string_view examples;  // one a line
   bool paged = false;         // its text goes to a pager, and so it must end by itself
   bool colored = false;       // it heeds Context::colored
+  GuestOptions::Offered guest_options = GuestOptions::Offered::None;
   std::unique_ptr<Command> (*make)();
 };
 

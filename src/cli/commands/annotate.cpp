@@ -15,11 +15,8 @@ namespace {
 
 using Figure = output::AnnotationLayout::Figure;
 
-symbols::AssemblySyntax syntax_value(std::string_view name) {
-  if (name == "att") return symbols::AssemblySyntax::Att;
-  if (name == "intel") return symbols::AssemblySyntax::Intel;
-  fail_usage("'{}' is neither att nor intel", printable(name));
-}
+constexpr auto kSyntaxes = std::to_array<Choice<symbols::AssemblySyntax>>(
+    {{"att", symbols::AssemblySyntax::Att}, {"intel", symbols::AssemblySyntax::Intel}});
 
 class AnnotateCommand : public Command {
  public:
@@ -35,8 +32,8 @@ class AnnotateCommand : public Command {
     options.flag("--source", "show source lines among the instructions (the default)",
                  layout_.source);
     options.flag("-l,--print-line", "add up the samples of each source line", layout_.line_summary);
-    options.value("-M,--disassembler-style", "STYLE", "the syntax: att (default) or intel",
-                  [this](std::string_view name) { syntax_ = syntax_value(name); });
+    options.choice("-M,--disassembler-style", "STYLE", "the syntax: {} (default: att)", kSyntaxes,
+                   syntax_);
     options.value("--percent-limit", "PERCENT", "leave out functions below this share",
                   [this](std::string_view text) { percent_limit_ = percent_value(text); });
   }
@@ -62,7 +59,7 @@ class AnnotateCommand : public Command {
                                             .source = layout_.source || layout_.line_summary,
                                             .symfs = reading_.session.paths.symfs});
     if (takes_screen()) {
-      browse(profile, annotator, session);
+      browse(profile, annotator, session, context.presentation.wants_color());
     } else {
       for (size_t event = 0; event < session.metadata().events.size(); ++event) {
         print_event(event, profile, annotator, session, context.out);
@@ -89,7 +86,7 @@ class AnnotateCommand : public Command {
   }
 
   void browse(const analysis::Profile& profile, analysis::Annotator& annotator,
-              resolve::Session& session) {
+              resolve::Session& session, bool colored) {
     resolve::Symbolizer& symbolizer = session.symbolizer();
     std::vector<analysis::SampledFunction> functions;
     std::vector<std::string> labels;
@@ -106,7 +103,7 @@ class AnnotateCommand : public Command {
     }
     if (functions.empty()) return;
     printed_ = true;
-    tui::Terminal terminal;
+    tui::Terminal terminal(colored);
     const auto show = [&](size_t index) {
       tui::show_annotation(terminal, annotator.annotate(functions[index]), symbolizer);
     };
@@ -177,6 +174,7 @@ const CommandInfo kAnnotateCommand = {
         "kvmprof annotate --vm web1 --guestvmlinux vmlinux memset_erms",
     .paged = true,
     .colored = true,
+    .guest_options = GuestOptions::Offered::KernelsAndRoots,
     .make = make_command<AnnotateCommand>,
 };
 

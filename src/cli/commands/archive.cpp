@@ -82,7 +82,7 @@ class Packer {
 class ArchiveCommand : public Command {
  public:
   void declare(Options& options) override {
-    options.value("--symfs", "DIR", "look for the host's files under DIR", paths_.symfs);
+    options.value("--symfs", kFolderValue, "look for the host's files under DIR", paths_.symfs);
     declare_guest_roots(options, guest_files_);
     declare_guest_mount(options, guest_files_);
     declare_jobs(options, jobs_);
@@ -133,7 +133,7 @@ class ArchiveCommand : public Command {
 
 const CommandInfo kArchiveCommand = {
     .name = "archive",
-    .operands = "[FILE]",
+    .operands = {"[FILE]", Completion::File},
     .summary = "Pack the programs and symbols that a recording needs on another machine",
     .examples = "kvmprof archive\nkvmprof archive --guestroot web1=/mnt/web1 web1.data",
     .make = make_command<ArchiveCommand>,

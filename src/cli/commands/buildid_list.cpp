@@ -37,7 +37,8 @@ bool may_have_guest_programs(const perfdata::Metadata& metadata) {
 class BuildIdListCommand : public Command {
  public:
   void declare(Options& options) override {
-    options.value("-i,--input", "FILE", "a recording or an ELF file; - is standard input", input_);
+    options.value("-i,--input", kFileValue, "a recording or an ELF file; - is standard input",
+                  input_);
     options.flag("-H,--with-hits", "list only the files that samples fell in", with_hits_);
     options.flag("-k,--kernel", "show the build id of the running kernel", kernel_);
     options.flag("-f,--force", "accepted for perf's sake: any user's file is read", [](bool) {});

@@ -16,18 +16,21 @@ namespace {
 
 constexpr std::string_view kKeyNames = "comm, dso, symbol, srcline, srcfile, parent, cpu, vm, vcpu";
 
+constexpr auto kComputations = std::to_array<Choice<analysis::Computation::Kind>>({
+    {"delta", analysis::Computation::Kind::Delta},
+    {"delta-abs", analysis::Computation::Kind::DeltaAbs},
+    {"ratio", analysis::Computation::Kind::Ratio},
+    {"wdiff", analysis::Computation::Kind::WeightedDiff},
+});
+
 analysis::Computation computation_value(std::string_view text) {
-  using Kind = analysis::Computation::Kind;
-  if (text == "delta") return {Kind::Delta};
-  if (text == "delta-abs") return {Kind::DeltaAbs};
-  if (text == "ratio") return {Kind::Ratio};
-  if (std::string_view weights = text; consume_prefix(weights, "wdiff:")) {
-    const int32_t first = parse_integer<int32_t>(take_until(weights, ',')).value_or(0);
-    const int32_t second = parse_integer<int32_t>(weights).value_or(0);
-    if (first != 0 && second != 0) return {Kind::WeightedDiff, first, second};
-  }
-  fail_usage("'{}' is none of: delta, delta-abs, ratio, wdiff:W1,W2 (whole weights other than 0)",
-             printable(text));
+  if (!consume_prefix(text, "wdiff:") && text != "wdiff")
+    return {choose(kComputations, text).value};
+  const int32_t first = parse_integer<int32_t>(take_until(text, ',')).value_or(0);
+  const int32_t second = parse_integer<int32_t>(text).value_or(0);
+  if (first == 0 || second == 0)
+    fail_usage("expected wdiff:W1,W2, with whole weights other than 0");
+  return {analysis::Computation::Kind::WeightedDiff, first, second};
 }
 
 // A thread's id holds for one run only, so the keys that have it stand for its command.
@@ -92,22 +95,16 @@ class VmSamples : public resolve::SampleSink {
 class DiffCommand : public Command {
  public:
   void declare(Options& options) override {
-    options.value("-c,--compute", "HOW",
-                  "what to show: delta, delta-abs (default), ratio or wdiff:W1,W2",
+    options.words("-c,--compute", "HOW", "what to show: {}:W1,W2 (default: delta-abs)",
+                  choice_names(kComputations),
                   [this](auto text) { settings_.computation = computation_value(text); });
     options.flag("-b,--baseline-only", "only rows that the baseline and another file have",
                  settings_.baseline_only);
     options.value("-o,--order", "N", "sort by the column of file N; 0 is the baseline (default: 1)",
                   [this](auto text) { settings_.leading_side = integer_value(text, 0, INT_MAX); });
-    options.value("--percentage", "absolute|relative",
-                  "shares of all samples (default), or of the selected",
-                  [this](std::string_view text) {
-                    relative_ = text == "relative";
-                    if (!relative_ && text != "absolute")
-                      fail_usage("choose from absolute, relative");
-                  });
+    declare_percentage(options, relative_);
     declare_layout(options);
-    options.value("--vm", "VM", "only this guest; give it once, or once for each file in order",
+    options.value("--vm", kVmValue, "only this guest; give it once, or once for each file in order",
                   [this](std::string_view list) {
                     const std::vector<std::string_view> vms = split(list, ',');
                     if (vms.empty()) fail_usage("expected a name, a uuid, a pid or 'all'");
@@ -246,7 +243,7 @@ class DiffCommand : public Command {
 
 const CommandInfo kDiffCommand = {
     .name = "diff",
-    .operands = "[BASELINE] [FILE...]",
+    .operands = {"[BASELINE] [FILE...]", Completion::File},
     .summary = "Compare recordings, or guests, function by function",
     .examples =
         "kvmprof diff\n"
@@ -254,6 +251,7 @@ const CommandInfo kDiffCommand = {
         "kvmprof diff --vm web1 --vm web2 perf.data",
     .paged = true,
     .colored = true,
+    .guest_options = GuestOptions::Offered::KernelsAndRoots,
     .make = make_command<DiffCommand>,
 };
 

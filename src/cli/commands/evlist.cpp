@@ -14,7 +14,7 @@ namespace {
 class EvlistCommand : public Command {
  public:
   void declare(Options& options) override {
-    options.value("-i,--input", "FILE", "the recording to read; - is standard input", input_);
+    options.value("-i,--input", kFileValue, "the recording to read; - is standard input", input_);
     options.flag("-F,--freq", "show how often each event was sampled", frequency_);
     options.flag("-v,--verbose", "show all of each event's attributes", verbose_);
     options.flag("-g,--group", "show the events in their groups", groups_);

@@ -34,12 +34,12 @@ constexpr std::array kFormats = {
     ExportFormat{"firefox", ".json.gz", output::write_firefox},
 };
 
-std::string list_formats(std::string_view ExportFormat::* field) {
-  std::vector<std::string_view> words;
+ChoiceNames list_formats(std::string_view ExportFormat::* field) {
+  ChoiceNames words;
   for (const ExportFormat& format : kFormats) {
     if (words.empty() || words.back() != format.*field) words.push_back(format.*field);
   }
-  return join(words, ", ");
+  return words;
 }
 
 const ExportFormat& choose_format(std::string_view name, std::string_view path) {
@@ -49,13 +49,10 @@ const ExportFormat& choose_format(std::string_view name, std::string_view path) 
   }
   if (name.empty()) {
     fail_usage("cannot tell the format of {}: end its name with one of {}, or give --format",
-               printable(path), list_formats(&ExportFormat::ending));
+               printable(path), join(list_formats(&ExportFormat::ending), ", "));
   }
   const auto* const named = std::ranges::find(kFormats, name, &ExportFormat::name);
-  if (named == kFormats.end()) {
-    fail_usage("there is no format '{}'; there are: {}", printable(name),
-               list_formats(&ExportFormat::name));
-  }
+  if (named == kFormats.end()) refuse_choice(name, list_formats(&ExportFormat::name));
   return *named;
 }
 
@@ -78,14 +75,15 @@ class ExportCommand : public Command {
   ExportCommand() { reading_.session.naming.full_source_paths = true; }
 
   void declare(Options& options) override {
-    options.value("-o,--output", "FILE",
+    options.value("-o,--output", kFileValue,
                   "where to write (default: standard output); its ending gives the format",
                   output_);
-    options.value("--format", "NAME", "the format: " + list_formats(&ExportFormat::name), format_);
+    options.words("--format", "NAME", "the format: {}", list_formats(&ExportFormat::name),
+                  [this](auto name) { format_ = name; });
     options.value("-e,--event", "NAME", "only this event; may be repeated (default: all)",
                   [this](auto name) { events_.emplace_back(name); });
-    options.value("--base", "FILE", "colour a flame graph by its difference from this recording",
-                  base_);
+    options.value("--base", kFileValue,
+                  "colour a flame graph by its difference from this recording", base_);
     reading_.declare(options);
     options.flag("-U,--hide-unresolved", "leave out code that has no name",
                  reading_.filter.hide_unnamed);
@@ -177,6 +175,7 @@ const CommandInfo kExportCommand = {
         "kvmprof export --vm web1 > web1.folded\n"
         "kvmprof export --event cycles -o cycles.pb.gz\n"
         "kvmprof export --guestroot web1=/mnt/web1 -o profile.json.gz",
+    .guest_options = GuestOptions::Offered::KernelsAndRoots,
     .make = make_command<ExportCommand>,
 };
 

@@ -6,14 +6,15 @@
 #include "kvmprof/events/catalog/event_catalog.h"
 
 #include "commands.h"
+#include "messages.h"
 
 namespace kvmprof::cli {
 namespace {
 
 struct Category {
   events::EventKind kind;
-  std::string_view word;
-  std::string_view long_word;
+  std::string_view name;
+  std::string_view long_name;
   std::string_view label;
 };
 
@@ -36,7 +37,7 @@ class ListCommand : public Command {
     if (operands.empty()) list_everything(context);
     for (const std::string& operand : operands) {
       if (list_operand(operand, context) == 0) {
-        context.diagnostics.add("no event of this machine matches '{}'", printable(operand));
+        context.messages.note("no event of this machine matches '{}'", printable(operand));
       }
     }
     return 0;
@@ -57,7 +58,7 @@ class ListCommand : public Command {
   // Each of these returns how many events it printed.
   size_t list_operand(const std::string& operand, Context& context) const {
     const auto* const named = std::ranges::find_if(kCategories, [&](const Category& category) {
-      return operand == category.word || operand == category.long_word;
+      return operand == category.name || operand == category.long_name;
     });
     if (named != kCategories.end()) return list(*named, "*", context.out);
 
@@ -75,7 +76,7 @@ class ListCommand : public Command {
     try {
       return list(category, glob, context.out);
     } catch (const Error& error) {
-      context.diagnostics.add("{}", error.what());
+      context.messages.note("{}", error.what());
       return 0;
     }
   }
@@ -107,7 +108,8 @@ class ListCommand : public Command {
 
 const CommandInfo kListCommand = {
     .name = "list",
-    .operands = "[hw|sw|cache|pmu|tracepoint|pfm|GLOB]...",
+    .operands = {"[hw|sw|cache|pmu|tracepoint|pfm|GLOB]...", Completion::Choice},
+    .operand_choices = [] { return choice_names(kCategories); },
     .summary = "Show the events that this machine has, for -e",
     .examples =
         "kvmprof list hw sw\n"

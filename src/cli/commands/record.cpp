@@ -11,30 +11,30 @@
 #include "commands.h"
 #include "messages.h"
 #include "options/recording/recording_options.h"
-#include "options/symbol_options.h"
 
 namespace kvmprof::cli {
 namespace {
 
+constexpr auto kClocks = std::to_array<Choice<clockid_t>>({
+    {"monotonic", CLOCK_MONOTONIC},
+    {"monotonic_raw", CLOCK_MONOTONIC_RAW},
+    {"realtime", CLOCK_REALTIME},
+    {"boottime", CLOCK_BOOTTIME},
+    {"tai", CLOCK_TAI},
+    {"mono", CLOCK_MONOTONIC},
+    {"raw", CLOCK_MONOTONIC_RAW},
+    {"real", CLOCK_REALTIME},
+    {"boot", CLOCK_BOOTTIME},
+});
+
 clockid_t clock_value(std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, clockid_t>, 9> kClocks{{
-      {"monotonic", CLOCK_MONOTONIC},
-      {"mono", CLOCK_MONOTONIC},
-      {"monotonic_raw", CLOCK_MONOTONIC_RAW},
-      {"raw", CLOCK_MONOTONIC_RAW},
-      {"realtime", CLOCK_REALTIME},
-      {"real", CLOCK_REALTIME},
-      {"boottime", CLOCK_BOOTTIME},
-      {"boot", CLOCK_BOOTTIME},
-      {"tai", CLOCK_TAI},
-  }};
   const std::string lower = lower_case(text);
   std::string_view name = lower;
   consume_prefix(name, "clock_");
   for (const auto& [known, clock] : kClocks) {
     if (name == known || parse_integer<clockid_t>(name) == clock) return clock;
   }
-  fail_usage("expected monotonic, monotonic_raw, realtime, boottime or tai, not '{}'", text);
+  refuse_choice(text, choice_names(kClocks));
 }
 
 // A time ends in a small letter, and a size in a capital one.
@@ -69,7 +69,6 @@ class RecordCommand : public Command {
     declare_fields(options, settings_.sampling);
     declare_output(options, settings_, quiet_);
     declare_switching(options);
-    declare_guest_options(options, settings_.guest_files, guest_code_);
   }
 
   int run(const Arguments& operands, Context& context) override {
@@ -81,10 +80,10 @@ class RecordCommand : public Command {
     if (quiet_) context.messages.drop_notes();
 
     const record::RecordSummary summary = record::record(settings_, context.diagnostics);
-    context.diagnostics.add("{}, {}, {} lost, {} written to {}",
-                            count_of(summary.host_samples, "host sample"),
-                            count_of(summary.guest_samples, "guest sample"), summary.lost,
-                            human_size(summary.size), summary.destination);
+    context.messages.note("{}, {}, {} lost, {} written to {}",
+                          count_of(summary.host_samples, "host sample"),
+                          count_of(summary.guest_samples, "guest sample"), summary.lost,
+                          human_size(summary.size), summary.destination);
     return summary.exit_status;
   }
 
@@ -109,7 +108,7 @@ class RecordCommand : public Command {
                   [&](std::string_view text) {
                     sampling.delay = std::chrono::milliseconds(integer_value(text, 0, INT32_MAX));
                   });
-    options.value("-k,--clockid", "CLOCK", "take times from this clock, such as monotonic",
+    options.words("-k,--clockid", "CLOCK", "take times from this clock: {}", choice_names(kClocks),
                   [&](std::string_view text) { sampling.clock = clock_value(text); });
   }
 
@@ -128,14 +127,13 @@ class RecordCommand : public Command {
   events::RecordSettings settings_;
   std::optional<uint64_t> max_files_;
   bool quiet_ = false;
-  bool guest_code_ = false;  // asks for nothing here: a VMM's maps are always recorded
 };
 
 }  // namespace
 
 const CommandInfo kRecordCommand = {
     .name = "record",
-    .operands = "[-- COMMAND [ARGUMENTS]]",
+    .operands = {"[-- COMMAND [ARGUMENTS]]", Completion::Program},
     .summary = "Sample a command, running processes or the whole machine, guests included",
     .examples =
         "kvmprof record -g -- make\n"
@@ -143,6 +141,7 @@ const CommandInfo kRecordCommand = {
         "kvmprof record -a --guestkallsyms web1=kallsyms -- sleep 10\n"
         "kvmprof record --vm all -g --switch-output 10m --switch-max-files 6\n"
         "kvmprof record -e sched:sched_switch -p 1234",
+    .guest_options = GuestOptions::Offered::Kernels,
     .make = make_command<RecordCommand>,
 };
 

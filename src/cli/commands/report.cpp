@@ -122,7 +122,9 @@ class ReportCommand : public Command {
   int browse(Context& context) const {
     // Opened late, so that a file which is refused at once does not make the screen flash.
     std::optional<tui::Terminal> terminal;
-    const auto open = [&]() -> tui::Terminal& { return terminal ? *terminal : terminal.emplace(); };
+    const auto open = [&]() -> tui::Terminal& {
+      return terminal ? *terminal : terminal.emplace(context.presentation.wants_color());
+    };
     resolve::SessionSettings settings = reading_.session;
     settings.on_progress = [&](unsigned percent) {
       tui::show_progress(open(), reading_.input, percent);
@@ -164,6 +166,7 @@ const CommandInfo kReportCommand = {
         "kvmprof report --no-children -g none -n",
     .paged = true,
     .colored = true,
+    .guest_options = GuestOptions::Offered::KernelsAndRoots,
     .make = make_command<ReportCommand>,
 };
 

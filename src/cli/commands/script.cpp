@@ -13,10 +13,8 @@ class ScriptCommand : public Command {
  public:
   void declare(Options& options) override {
     reading_.declare(options);
-    options.value("-F,--fields", "LIST",
-                  "what to print, or with + and - what to add and drop: comm, pid, tid, cpu, time, "
-                  "period, event, trace, ip, sym, symoff, dso, srcline, insn, insnlen, disasm, "
-                  "addr, weight, misc, vm, vcpu, guest_pid, guest_tid",
+    options.words("-F,--fields", "LIST", "what to print, or with + and - what to add and drop: {}",
+                  output::FieldChoice::names(),
                   [this](std::string_view text) { settings_.fields.parse(text); });
     options.flag("-G,--hide-call-graph", "print one line for each sample",
                  [this](bool hide) { settings_.stacks = !hide; });
@@ -66,6 +64,7 @@ const CommandInfo kScriptCommand = {
         "kvmprof script -F +vm,+vcpu --guestkallsyms kallsyms\n"
         "kvmprof script -S ffffffff81a2c040 --addr-range 16",
     .paged = true,
+    .guest_options = GuestOptions::Offered::KernelsAndRoots,
     .make = make_command<ScriptCommand>,
 };
 

@@ -11,7 +11,6 @@
 #include "options/reading/reading_options.h"
 #include "options/reading/table_options.h"
 #include "options/recording/recording_options.h"
-#include "options/symbol_options.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -22,8 +21,6 @@ class TopCommand : public Command {
  public:
   void declare(Options& options) override {
     declare_recording(options, recording_);
-    declare_guest_options(options, recording_.guest_files, feed_.session.guest_code);
-    declare_guest_roots(options, recording_.guest_files);
     options.value("-d,--delay", "SECONDS", "the time between refreshes (default: 2)",
                   [this](std::string_view text) { feed_.interval = live::interval_value(text); });
     options.value("-E,--entries", "ROWS", "show only so many rows (default as text: 20)",
@@ -61,6 +58,7 @@ class TopCommand : public Command {
       kvm::select_vms({VmSelector(root.vm)});
     feed_.profile = table_.profile_settings();
     feed_.session.kernel_files = recording_.guest_files;
+    feed_.session.guest_code = context.guests.run_vmm_code;
     feed_.session.paths.buildid_dir = context.buildid_dir;
     recording_.sampling.with_cpu = analysis::has(feed_.profile.keys, analysis::SortKey::Cpu);
   }
@@ -70,7 +68,7 @@ class TopCommand : public Command {
     table_.check(feed.session().metadata());
     LiveTables tables(feed, [&] { return plan_for(feed, context); }, context.messages);
     const TableOptions::Plan plan = plan_for(feed, context);
-    tui::Terminal terminal;
+    tui::Terminal terminal(context.presentation.wants_color());
     tui::browse_tables(
         terminal, tables,
         {.histogram = plan.histogram, .report = plan.report, .max_rows = rows_.value_or(SIZE_MAX)});
@@ -122,6 +120,7 @@ const CommandInfo kTopCommand = {
         "kvmprof top --vm all -g\n"
         "kvmprof top -p 1234 --stdio -z -d 5 -E 10",
     .colored = true,
+    .guest_options = GuestOptions::Offered::KernelsAndRoots,
     .make = make_command<TopCommand>,
 };
 

@@ -1,7 +1,6 @@
 // The options that are the program's rather than a command's own.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "kvmprof/cli/command.h"
@@ -17,6 +16,7 @@ struct CommonOptions {
   void declare_for(const CommandInfo& command, Options& options);
 
   Presentation presentation;
+  GuestOptions guests;
   std::string buildid_dir;
   bool wants_help = false;
   bool wants_version = false;

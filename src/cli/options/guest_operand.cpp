@@ -34,8 +34,8 @@ OpenedGuest open_dump(const std::string& path) {
 }  // namespace
 
 void GuestOperand::declare(Options& options) {
-  options.value("--dump", "FILE", "read the ELF file of QEMU's dump-guest-memory, not a running VM",
-                dump_);
+  options.value("--dump", kFileValue,
+                "read the ELF file of QEMU's dump-guest-memory, not a running VM", dump_);
 }
 
 OpenedGuest GuestOperand::open(const Arguments& operands) const {

@@ -34,7 +34,8 @@ void print_commands(std::span<const CommandInfo> commands, TextBuffer& out) {
 void print_options_and_examples(const Usage& usage, TextBuffer& out) {
   out.put("\nOptions:\n");
   for (const Options::Option& option : usage.options) {
-    print_entry((option.letter == 0 ? "    " : "") + option_synopsis(option), option.help, out);
+    print_entry((option.names[0][1] == '-' ? "    " : "") + option_synopsis(option), option.help,
+                out);
   }
   out.put("\nExamples:\n");
   for (const auto example : split(usage.command.examples, '\n')) out.print("  {}\n", example);
@@ -44,7 +45,8 @@ void print_options_and_examples(const Usage& usage, TextBuffer& out) {
 
 void print_overview(TextBuffer& out) {
   const Usage usage = program_usage();
-  out.print("Usage: kvmprof [OPTIONS] {}\n\n{}.\n", usage.command.operands, usage.command.summary);
+  out.print("Usage: kvmprof [OPTIONS] {}\n\n{}.\n", usage.command.operands.name,
+            usage.command.summary);
   print_commands(all_commands(), out);
   print_options_and_examples(usage, out);
   out.put("\n'kvmprof COMMAND --help' describes a command.\n");
@@ -59,7 +61,7 @@ void print_group_help(std::string_view word, std::span<const CommandInfo> comman
 
 void print_command_help(const CommandInfo& command, TextBuffer& out) {
   out.print("Usage: kvmprof {} [OPTIONS]{}{}\n\n{}\n", command.name,
-            command.operands.empty() ? "" : " ", command.operands, command.summary);
+            command.operands.name.empty() ? "" : " ", command.operands.name, command.summary);
   print_options_and_examples(usage_of(command), out);
 }
 

@@ -1,13 +1,13 @@
 #include "kvmprof/cli/parse/options.h"
 
-#include <getopt.h>
-
 #include <algorithm>
 #include <climits>
+#include <deque>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
+#include "parse/cli11_parser.h"
 #include "parse/suggestion.h"
 
 namespace kvmprof::cli {
@@ -16,96 +16,122 @@ namespace {
 using Option = Options::Option;
 using Value = Options::Value;
 
-// getopt_long's view of a table. It returns a letter, or kFirstLong plus an index into `spellings`.
-class GetoptTable {
+// The pre-pass, which rewrites what perf's syntax has and CLI11's lacks. A long name is spelled
+// out, and an optional or empty value becomes a word of its own. Operands are set aside, since
+// CLI11 would split "[a,b]". CLI11 learns only of the options that occur: it compares each new
+// option with all earlier ones, which for a whole table takes longer than many a command.
+class PerfSyntax {
  public:
-  static constexpr int kOperand = 1;
-  static constexpr int kFirstLong = 256;
-
-  struct Spelling {
-    std::string name;
-    const Option* option;
-    bool negated;
-  };
-
-  GetoptTable(std::span<const Option> table, bool stop_at_first_operand)
-      : table_(table), letters_(stop_at_first_operand ? "+:" : "-:") {
+  PerfSyntax(std::span<const Option> table, const Arguments& arguments)
+      : unread_(arguments.begin(), arguments.end()) {
     for (const Option& option : table) {
-      if (option.letter != 0) letters_ += option.letter + std::string(colons(option), ':');
-      for (const std::string& name : option.long_names) {
-        spellings_.push_back({name, &option, false});
-        if (!option.negate) continue;
+      for (const std::string& name : option.names) {
+        spellings_.push_back({name, option.value, &option.apply});
+        if (!option.negate || !name.starts_with("--")) continue;
         spellings_.push_back(
-            {name.starts_with("no-") ? name.substr(3) : "no-" + name, &option, true});
+            {name.starts_with("--no-") ? "--" + name.substr(5) : "--no-" + name.substr(2),
+             Value::None, &option.negate});
       }
     }
-    for (int code = kFirstLong; const Spelling& spelling : spellings_) {
-      const size_t argument = spelling.negated ? 0 : colons(*spelling.option);
-      longs_.push_back({spelling.name.c_str(), static_cast<int>(argument), nullptr, code++});
-    }
-    longs_.push_back({});
   }
 
-  int next(std::vector<char*>& argv) const {
-    return getopt_long(static_cast<int>(argv.size() - 1), argv.data(), letters_.c_str(),
-                       longs_.data(), nullptr);
-  }
-
-  // The name comes with its dashes.
-  Spelling spelling(int code) const {
-    if (code >= kFirstLong) {
-      const Spelling& found = spellings_[static_cast<size_t>(code - kFirstLong)];
-      return {"--" + found.name, found.option, found.negated};
+  Arguments parse(bool stop_at_first_operand) {
+    Arguments operands;
+    while (!unread_.empty() && (operands.empty() || !stop_at_first_operand)) {
+      const std::string_view word = take_next();
+      if (word == "--") break;
+      if (word.size() < 2 || word[0] != '-') {
+        operands.emplace_back(word);
+      } else {
+        word[1] == '-' ? pass_long_option(word) : pass_letters(word);
+      }
     }
-    const auto found = std::ranges::find(table_, code, &Option::letter);
-    return {{'-', static_cast<char>(code)}, found == table_.end() ? nullptr : &*found, false};
-  }
-
-  [[noreturn]] void refuse(int code, std::string_view word) const {
-    if (code >= kFirstLong) fail_usage("{} takes no value", spelling(code).name);
-    if (code != 0) fail_usage("there is no option {}", spelling(code).name);
-    const std::string_view name = take_until(word, '=');
-    std::vector<std::string> meant;
-    std::vector<std::string> all;
-    for (const Spelling& known : spellings_) {
-      all.push_back("--" + known.name);
-      if (all.back().starts_with(name)) meant.push_back(all.back());
-    }
-    if (meant.empty()) fail_usage("there is no option {}{}", name, suggestion_for(name, all));
-    fail_usage("{} could mean {}", name, join(meant, " or "));
+    if (!parse_with_cli11(used_, words_)) fail_usage("{} needs a value", last_used_);
+    operands.insert(operands.end(), unread_.begin(), unread_.end());
+    return operands;
   }
 
  private:
-  // Also the values of no_argument, required_argument and optional_argument.
-  static size_t colons(const Option& option) {
-    return option.value == Value::None ? 0 : option.value == Value::Required ? 1 : 2;
+  struct Spelling {
+    std::string name;
+    Value value;
+    const Options::Handler* apply;
+  };
+
+  std::string_view take_next() {
+    const std::string_view word = unread_.front();
+    unread_.pop_front();
+    return word;
   }
 
-  std::span<const Option> table_;
-  std::string letters_;
+  const Spelling& find(std::string_view typed) const {
+    const auto exact = std::ranges::find(spellings_, typed, &Spelling::name);
+    if (exact != spellings_.end()) return *exact;
+    if (typed[1] != '-') fail_usage("there is no option {}", typed);
+    ChoiceNames meant;
+    ChoiceNames all;
+    for (const Spelling& known : spellings_) {
+      if (known.name[1] == '-') all.push_back(known.name);
+      if (known.name.starts_with(typed)) meant.push_back(known.name);
+    }
+    if (meant.empty()) fail_usage("there is no option {}{}", typed, suggestion_for(typed, all));
+    if (meant.size() > 1) fail_usage("{} could mean {}", typed, join(meant, " or "));
+    return find(meant.front());
+  }
+
+  const Spelling& use(std::string_view typed) {
+    const Spelling& spelling = find(typed);
+    last_used_ = spelling.name;
+    used_[spelling.name] = {spelling.value != Value::None, [&spelling](const std::string& value) {
+                              try {
+                                (*spelling.apply)(value);
+                              } catch (const UsageError& error) {
+                                fail_usage("{}: {}", spelling.name, error.what());
+                              }
+                            }};
+    return spelling;
+  }
+
+  void pass_long_option(std::string_view word) {
+    const size_t equals = word.find('=');
+    const Spelling& option = use(word.substr(0, equals));
+    words_.push_back(option.name);
+    if (equals == std::string_view::npos) return pass_separate_value(option.value);
+    if (option.value == Value::None) fail_usage("{} takes no value", option.name);
+    words_.emplace_back(word.substr(equals + 1));
+  }
+
+  // Whatever follows a letter that takes a value is that value.
+  void pass_letters(std::string_view word) {
+    words_.emplace_back(word);
+    for (size_t at = 1; at < word.size(); ++at) {
+      if (word[at] == '-') fail_usage("there is no option --");
+      const Value value = use(std::string{'-', word[at]}).value;
+      if (at + 1 == word.size()) pass_separate_value(value);
+      if (value != Value::None) return;
+    }
+  }
+
+  void pass_separate_value(Value value) {
+    if (value == Value::None || (value == Value::Required && unread_.empty())) return;
+    const bool takes_next =
+        value == Value::Required ||
+        (value == Value::Optional && !unread_.empty() && !unread_.front().starts_with('-'));
+    words_.emplace_back(takes_next ? take_next() : "");
+  }
+
   std::vector<Spelling> spellings_;
-  std::vector<option> longs_;
+  std::deque<std::string_view> unread_;
+  Arguments words_;  // for CLI11
+  Cli11Options used_;
+  std::string_view last_used_;
 };
 
 }  // namespace
 
-Option& Options::add(std::string_view names, std::string_view help) {
-  Option& option = table_.emplace_back();
-  option.help = help;
-  for (const std::string_view name : split(names, ',')) {
-    if (name.starts_with("--")) {
-      option.long_names.emplace_back(name.substr(2));
-    } else {
-      option.letter = name[1];
-    }
-  }
-  return option;
-}
-
 void Options::flag(std::string_view names, std::string_view help, std::function<void(bool)> set) {
-  Option& option = add(names, help);
-  option.apply = [set](std::string_view) { set(true); };
-  option.negate = [set = std::move(set)] { set(false); };
+  value(names, {}, help, [set](std::string_view) { set(true); }, Value::None);
+  table_.back().negate = [set = std::move(set)](std::string_view) { set(false); };
 }
 
 void Options::flag(std::string_view names, std::string_view help, bool& target) {
@@ -116,59 +142,34 @@ void Options::flag(std::string_view names, std::string_view help, std::optional<
   flag(names, help, [&target](bool on) { target = on; });
 }
 
-void Options::value(std::string_view names, std::string_view value_name, std::string_view help,
+void Options::value(std::string_view names, Placeholder placeholder, std::string_view help,
                     Handler apply, Value kind) {
-  Option& option = add(names, help);
-  option.value = kind;
-  option.value_name = value_name;
-  option.apply = std::move(apply);
+  const std::vector<std::string_view> spellings = split(names, ',');
+  table_.push_back({.names = {spellings.begin(), spellings.end()},
+                    .value = kind,
+                    .value_name = std::string(placeholder.name),
+                    .completion = placeholder.completion,
+                    .help = std::string(help),
+                    .apply = std::move(apply)});
 }
 
-void Options::value(std::string_view names, std::string_view value_name, std::string_view help,
+void Options::value(std::string_view names, Placeholder placeholder, std::string_view help,
                     std::string& target) {
-  value(names, value_name, help, [&target](std::string_view text) { target = text; });
+  value(names, placeholder, help, [&target](std::string_view text) { target = text; });
 }
 
-void Options::list(std::string_view names, std::string_view value_name, std::string_view help,
-                   std::vector<std::string>& target) {
-  value(names, value_name, help, [&target](std::string_view text) {
-    for (const std::string_view item : split(text, ',')) target.emplace_back(item);
-  });
+void Options::words(std::string_view names, Placeholder placeholder, std::string_view help,
+                    ChoiceNames choices, Handler apply, Value kind) {
+  value(names, placeholder, fmt::format(fmt::runtime(help), join(choices, ", ")), std::move(apply),
+        kind);
+  Option& option = table_.back();
+  if (option.value_name.empty()) option.value_name = join(choices, "|");
+  option.completion = Completion::Choice;
+  option.choices = std::move(choices);
 }
 
 Arguments Options::parse(const Arguments& arguments) const {
-  const GetoptTable getopt_table(table_, stop_at_first_operand_);
-  Arguments words = arguments;
-  words.insert(words.begin(), "kvmprof");
-  std::vector<char*> argv;
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
-
-  Arguments operands;
-  optind = 0;  // makes getopt start afresh
-  for (int code = 0; (code = getopt_table.next(argv)) != -1;) {
-    if (code == GetoptTable::kOperand) {
-      operands.emplace_back(optarg);
-      continue;
-    }
-    if (code == '?') getopt_table.refuse(optopt, argv[static_cast<size_t>(optind - 1)]);
-    if (code == ':') fail_usage("{} needs a value", getopt_table.spelling(optopt).name);
-
-    const auto [name, option, negated] = getopt_table.spelling(code);
-    const char* value = optarg;
-    const char* const next_word = argv[static_cast<size_t>(optind)];
-    if (option->value == Value::Optional && !value && next_word && next_word[0] != '-') {
-      value = next_word;
-      ++optind;
-    }
-    try {
-      negated ? option->negate() : option->apply(value ? value : "");
-    } catch (const UsageError& error) {
-      fail_usage("{}: {}", name, error.what());
-    }
-  }
-  operands.insert(operands.end(), words.begin() + optind, words.end());
-  return operands;
+  return PerfSyntax(table_, arguments).parse(stop_at_first_operand_);
 }
 
 uint64_t integer_value(std::string_view text, uint64_t lowest, uint64_t highest) {

@@ -37,11 +37,11 @@ size_t distance(std::string_view typed, std::string_view word) {
 
 }  // namespace
 
-std::string suggestion_for(std::string_view typed, std::span<const std::string> known) {
+std::string suggestion_for(std::string_view typed, const ChoiceNames& known) {
   const size_t letters = typed.size() - std::min(typed.find_first_not_of('-'), typed.size());
   size_t least = std::min(letters / 3, kMostSlips);
   std::vector<std::string_view> nearest;
-  for (const std::string& word : known) {
+  for (const std::string_view word : known) {
     const size_t slips = distance(typed, word);
     if (slips > least || std::ranges::count(nearest, word) > 0) continue;
     if (slips < least) nearest.clear();
@@ -49,6 +49,10 @@ std::string suggestion_for(std::string_view typed, std::span<const std::string> 
     nearest.emplace_back(word);
   }
   return nearest.empty() ? "" : fmt::format("; did you mean '{}'?", join(nearest, "' or '"));
+}
+
+void refuse_subcommand(std::string_view command, std::string_view typed, const ChoiceNames& known) {
+  fail_usage("'{}' takes one of: {}{}", command, join(known, ", "), suggestion_for(typed, known));
 }
 
 }  // namespace kvmprof::cli

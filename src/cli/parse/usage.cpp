@@ -44,10 +44,7 @@ Usage usage_of(const CommandInfo& command) {
 }
 
 std::string option_synopsis(const Options::Option& option) {
-  std::vector<std::string> names;
-  if (option.letter != 0) names.push_back({'-', option.letter});
-  for (const std::string& name : option.long_names) names.push_back("--" + name);
-  std::string synopsis = join(names, ", ");
+  std::string synopsis = join(option.names, ", ");
   switch (option.value) {
     case Options::Value::None:
       return synopsis;

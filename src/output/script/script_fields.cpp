@@ -42,15 +42,6 @@ constexpr auto kFields = std::to_array<FieldInfo>({
     {Field::Disasm, "disasm", PERF_SAMPLE_IP},
 });
 
-Field find_field(std::string_view name) {
-  std::vector<std::string_view> names;
-  for (const FieldInfo& info : kFields) {
-    if (info.name == name) return info.field;
-    names.push_back(info.name);
-  }
-  fail_usage("there is no field '{}'; choose from {}", name, join(names, ", "));
-}
-
 std::string_view kind_of(const perfdata::Attr& attr) {
   switch (attr.type) {
     case PERF_TYPE_HARDWARE:
@@ -85,6 +76,8 @@ bool is_dummy(const perfdata::Attr& attr) {
 
 }  // namespace
 
+ChoiceNames FieldChoice::names() { return choice_names(kFields); }
+
 void FieldChoice::parse(std::string_view text) {
   if (text.find(':') == std::string_view::npos) {
     for (Choice& choice : choices_) apply(text, choice);
@@ -92,9 +85,7 @@ void FieldChoice::parse(std::string_view text) {
   }
   const std::string_view kind = take_until(text, ':');
   const auto* const found = std::ranges::find(kKinds, kind);
-  if (found == kKinds.end()) {
-    fail_usage("there is no kind of event '{}'; choose from {}", kind, join(kKinds, ", "));
-  }
+  if (found == kKinds.end()) refuse_choice(kind, {kKinds.begin(), kKinds.end()});
   apply(text, choices_[static_cast<size_t>(found - kKinds.begin())]);
 }
 
@@ -107,7 +98,7 @@ void FieldChoice::apply(std::string_view list, Choice& choice) {
     fail_usage("either every field has a + or a -, or none");
   }
   for (const std::string_view item : items) {
-    const Field field = find_field(item.substr(is_change(item) ? 1 : 0));
+    const Field field = choose(kFields, item.substr(is_change(item) ? 1 : 0)).field;
     choice.added.set(field, item[0] != '-');
     choice.removed.set(field, item[0] == '-');
   }

@@ -105,7 +105,7 @@ KeyCode code_of_function_key(wint_t key) {
 
 class Terminal::Curses {
  public:
-  Curses() {
+  explicit Curses(bool colored) {
     std::setlocale(LC_CTYPE, "");
     if (keyboard_) screen_.reset(newterm(nullptr, stdout, keyboard_.get()));
     if (!screen_) fail("cannot use this terminal; check TERM, or ask for text with --stdio");
@@ -116,7 +116,7 @@ class Terminal::Curses {
     curs_set(0);
     set_escdelay(kEscapeDelayMs);
     wtimeout(stdscr, static_cast<int>(kTick.count()));
-    start_colors();
+    if (colored) start_colors();
   }
   ~Curses() { endwin(); }
 
@@ -142,9 +142,7 @@ class Terminal::Curses {
 
  private:
   void start_colors() {
-    const char* const no_color = std::getenv("NO_COLOR");
-    colored_ = (no_color == nullptr || *no_color == '\0') && has_colors() && start_color() == OK &&
-               use_default_colors() == OK;
+    colored_ = has_colors() && start_color() == OK && use_default_colors() == OK;
     for (size_t pair = 1; colored_ && pair < kColors.size(); ++pair)
       init_pair(static_cast<short>(pair), kColors[pair], -1);
   }
@@ -173,7 +171,7 @@ bool Terminal::is_available() {
   return isatty(STDOUT_FILENO) != 0 && !control_sequences({"cup"}).empty() && open_keyboard();
 }
 
-Terminal::Terminal() : curses_(std::make_unique<Curses>()) {}
+Terminal::Terminal(bool colored) : curses_(std::make_unique<Curses>(colored)) {}
 Terminal::~Terminal() = default;
 
 int Terminal::width() const { return curses_->width(); }

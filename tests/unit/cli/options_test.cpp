@@ -1,5 +1,7 @@
 #include "kvmprof/cli/parse/options.h"
 
+#include <array>
+
 #include <gtest/gtest.h>
 
 #include "kvmprof/base/error.h"
@@ -64,6 +66,46 @@ TEST_F(OptionsTest, RefusesByName) {
   EXPECT_EQ(refusal({"-F"}), "-F needs a value");
   EXPECT_EQ(refusal({"--children=3"}), "--children takes no value");
   EXPECT_EQ(refusal({"--c"}), "--c could mean --children or --compression-level or --call-graph");
+}
+
+TEST_F(OptionsTest, TakesAValueAsItStands) {
+  for (const std::string value : {"-1", "-", "--", "-a", "", "[a,b]", "a,b", "'a b'", "{}", "=1"}) {
+    for (const Arguments& words :
+         {Arguments{"-F", value}, {"-aF", value}, {"--fr", value}, {"--freq=" + value}}) {
+      frequency = "unset";
+      EXPECT_EQ(options.parse(words), Arguments());
+      EXPECT_EQ(frequency, value);
+    }
+  }
+}
+
+TEST_F(OptionsTest, LeavesOperandsWholeAndInOrder) {
+  EXPECT_EQ(options.parse({"[a,b]", "-a", "-", "", "-g", "--", "--", "-5"}),
+            (Arguments{"[a,b]", "-", "", "--", "-5"}));
+  EXPECT_EQ(graph, "<>");
+}
+
+TEST_F(OptionsTest, CallsHandlersInTheOrderTypedAndOnceForEachUse) {
+  std::string calls;
+  options.flag("-x,--ex", "", [&](bool on) { calls += on ? "+" : "-"; });
+  options.value("-y", "TEXT", "", [&](std::string_view text) { calls += text; });
+  options.parse({"-y1", "-xx", "--no-ex", "-xy", "2", "-y1", "--ex"});
+  EXPECT_EQ(calls, "1++-+21+");
+}
+
+TEST_F(OptionsTest, MakesParsingHelpAndCompletionFromOneTableOfChoices) {
+  static constexpr auto kSizes = std::to_array<Choice<int>>({{"small", 1}, {"large", 9}});
+  int size = 0;
+  options.choice("--size", "", "one of {}", kSizes, size);
+  options.parse({"--size", "large"});
+  EXPECT_EQ(size, 9);
+  EXPECT_EQ(refusal({"--si=lar"}), "--size: 'lar' is not a choice; choose from small, large");
+
+  const Options::Option& option = options.table().back();
+  EXPECT_EQ(option.value_name, "small|large");
+  EXPECT_EQ(option.help, "one of small, large");
+  EXPECT_EQ(option.completion, Completion::Choice);
+  EXPECT_EQ(option.choices, (ChoiceNames{"small", "large"}));
 }
 
 }  // namespace

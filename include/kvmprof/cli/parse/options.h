@@ -1,4 +1,5 @@
-// A command's options as a table, which both the parser and the help text read.
+// A command's options as a table, from which the parser, the help, the man pages and the shells'
+// completion are all made.
 #pragma once
 
 #include <cstdint>
@@ -9,9 +10,28 @@
 #include <string_view>
 #include <vector>
 
+#include "kvmprof/base/choices.h"
+
 namespace kvmprof::cli {
 
 using Arguments = std::vector<std::string>;
+
+// What a shell can offer for an option's value or for an operand.
+enum class Completion : uint8_t { Nothing, Choice, File, Folder, Vm, Event, User, Program };
+
+// What the help calls a value or an operand.
+struct Placeholder {
+  // NOLINTNEXTLINE(google-explicit-constructor): most placeholders are only a name
+  constexpr Placeholder(const char* name = "", Completion completion = Completion::Nothing)
+      : name(name), completion(completion) {}
+
+  std::string_view name;
+  Completion completion;
+};
+
+inline constexpr Placeholder kFileValue{"FILE", Completion::File};
+inline constexpr Placeholder kFolderValue{"DIR", Completion::Folder};
+inline constexpr Placeholder kVmValue{"VM", Completion::Vm};
 
 // perf's syntax: "-ag", "-F99", "--freq=99", "--no-children", and any unambiguous start of a long
 // name. `names` is "-F,--freq", either half alone, or with further long names as aliases.
@@ -28,13 +48,14 @@ class Options {
   };
 
   struct Option {
-    char letter = 0;
-    std::vector<std::string> long_names;
+    std::vector<std::string> names;  // with their dashes; a letter comes first
     Value value = Value::None;
     std::string value_name;
+    Completion completion = Completion::Nothing;
+    ChoiceNames choices;
     std::string help;
     Handler apply;
-    std::function<void()> negate;
+    Handler negate;
   };
 
   // Flags also answer to "--no-NAME"; one declared as "--no-NAME" also answers to "--NAME".
@@ -42,13 +63,21 @@ class Options {
   void flag(std::string_view names, std::string_view help, bool& target);
   void flag(std::string_view names, std::string_view help, std::optional<bool>& target);
 
-  void value(std::string_view names, std::string_view value_name, std::string_view help,
-             Handler apply, Value kind = Value::Required);
-  void value(std::string_view names, std::string_view value_name, std::string_view help,
+  void value(std::string_view names, Placeholder placeholder, std::string_view help, Handler apply,
+             Value kind = Value::Required);
+  void value(std::string_view names, Placeholder placeholder, std::string_view help,
              std::string& target);
-  // Gathers the comma-separated items of every use.
-  void list(std::string_view names, std::string_view value_name, std::string_view help,
-            std::vector<std::string>& target);
+
+  // A value that `apply` parses, and that is made of `choices`. "{}" in `help` lists them, and an
+  // empty placeholder stands for "a|b|c".
+  void words(std::string_view names, Placeholder placeholder, std::string_view help,
+             ChoiceNames choices, Handler apply, Value kind = Value::Required);
+  // A value that is the name of one of `choices`, a table of Choice<T> that outlives the options.
+  void choice(std::string_view names, Placeholder placeholder, std::string_view help,
+              const auto& choices, auto& target) {
+    words(names, placeholder, help, choice_names(choices),
+          [&](std::string_view text) { target = choose(choices, text).value; });
+  }
 
   // The first word that is no option then ends the options, as a command to run does.
   void stop_at_first_operand() { stop_at_first_operand_ = true; }
@@ -59,8 +88,6 @@ class Options {
   std::span<const Option> table() const { return table_; }
 
  private:
-  Option& add(std::string_view names, std::string_view help);
-
   std::vector<Option> table_;
   bool stop_at_first_operand_ = false;
 };

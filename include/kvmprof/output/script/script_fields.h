@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kvmprof/base/choices.h"
 #include "kvmprof/perfdata/header/metadata.h"
 
 namespace kvmprof::output {
@@ -57,6 +58,7 @@ class Fields {
 // What `script -F` has said so far.
 class FieldChoice {
  public:
+  static ChoiceNames names();
   // "comm,tid", "+pid,-period", or either after "hw:", "sw:", "trace:", "raw:" or "break:".
   // Throws UsageError.
   void parse(std::string_view text);

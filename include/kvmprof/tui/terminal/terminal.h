@@ -12,7 +12,7 @@ namespace kvmprof::tui {
 
 enum class Color : uint8_t { Default, Red, Green, Yellow, Blue, Magenta, Cyan };
 
-// Colour is dropped under NO_COLOR, so it must never be all that tells two things apart.
+// The user can turn colour off, so it must never be all that tells two things apart.
 struct TextStyle {
   Color color = Color::Default;
   bool bold = false;
@@ -58,7 +58,7 @@ class Terminal {
   // Whether stdout is a terminal that can move its cursor, and there is a keyboard.
   static bool is_available();
 
-  Terminal();
+  explicit Terminal(bool colored);
   ~Terminal();
 
   // At least 1.

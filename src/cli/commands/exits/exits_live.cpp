@@ -1,7 +1,7 @@
-#include <sys/time.h>
-
-#include <ctime>
+#include <chrono>
 #include <utility>
+
+#include <fmt/chrono.h>
 
 #include "kvmprof/base/os/descriptor_limit.h"
 #include "kvmprof/base/text.h"
@@ -12,17 +12,15 @@
 #include "commands.h"
 #include "messages.h"
 #include "options/reading/exit_options.h"
-#include "options/symbol_options.h"
 
 namespace kvmprof::cli {
 namespace {
 
 void print_time_of_day(TextBuffer& out) {
-  timeval now{};
-  gettimeofday(&now, nullptr);
-  tm local{};
-  localtime_r(&now.tv_sec, &local);
-  out.print("{:02}:{:02}:{:02}.{:06}", local.tm_hour, local.tm_min, local.tm_sec, now.tv_usec);
+  using namespace std::chrono;
+  const system_clock::time_point now = system_clock::now();
+  out.print("{:%T}.{:06}", fmt::localtime(system_clock::to_time_t(now)),
+            now.time_since_epoch() % 1s / 1us);
 }
 
 class ExitsLiveCommand : public Command {
@@ -38,7 +36,6 @@ class ExitsLiveCommand : public Command {
     options.value("--duration", "MICROSECONDS",
                   "also list each exit that takes longer, but no halt",
                   [this](auto text) { slow_ns_ = 1000 * integer_value(text, 0, UINT32_MAX); });
-    declare_guest_options(options, recording_.guest_files, session_.guest_code);
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
@@ -56,6 +53,7 @@ class ExitsLiveCommand : public Command {
     table_.name_targets(recording_.targets.pids, recording_.targets.vms);
     complete_exit_recording(recording_, context);
     session_.kernel_files = recording_.guest_files;
+    session_.guest_code = context.guests.run_vmm_code;
     session_.paths.buildid_dir = context.buildid_dir;
     if (slow_ns_ == 0) return;
     table_.exits.on_exit = [this](const analysis::GuestExit& exit, uint64_t end, uint64_t time) {
@@ -119,6 +117,7 @@ const CommandInfo kExitsLiveCommand = {
         "kvmprof exits live\n"
         "kvmprof exits live --vm web1 --sort reason,sym -d 5\n"
         "kvmprof kvm stat live --duration 1000",
+    .guest_options = GuestOptions::Offered::Kernels,
     .make = make_command<ExitsLiveCommand>,
 };
 

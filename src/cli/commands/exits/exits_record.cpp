@@ -5,7 +5,6 @@
 #include "messages.h"
 #include "options/reading/exit_options.h"
 #include "options/recording/recording_options.h"
-#include "options/symbol_options.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -20,7 +19,6 @@ class ExitsRecordCommand : public Command {
     options.stop_at_first_operand();
     declare_exit_recording(options, settings_);
     declare_output(options, settings_, quiet_);
-    declare_guest_options(options, settings_.guest_files, guest_code_);
   }
 
   int run(const Arguments& operands, Context& context) override {
@@ -32,28 +30,28 @@ class ExitsRecordCommand : public Command {
     if (!context.kvm && is_empty(settings_.targets)) settings_.targets.all_cpus = true;
 
     const record::RecordSummary summary = record::record(settings_, context.diagnostics);
-    context.diagnostics.add("{}, {} lost, {} written to {}",
-                            count_of(summary.host_samples + summary.guest_samples, "event"),
-                            summary.lost, human_size(summary.size), summary.destination);
+    context.messages.note("{}, {} lost, {} written to {}",
+                          count_of(summary.host_samples + summary.guest_samples, "event"),
+                          summary.lost, human_size(summary.size), summary.destination);
     return summary.exit_status;
   }
 
  private:
   events::RecordSettings settings_;
   bool quiet_ = false;
-  bool guest_code_ = false;  // asks for nothing here: a VMM's maps are always recorded
 };
 
 }  // namespace
 
 const CommandInfo kExitsRecordCommand = {
     .name = "exits record",
-    .operands = "[-- COMMAND [ARGUMENTS]]",
+    .operands = {"[-- COMMAND [ARGUMENTS]]", Completion::Program},
     .summary = "Record every exit from a guest to the host, and the scheduling of its vCPUs",
     .examples =
         "kvmprof exits record -- sleep 10\n"
         "kvmprof exits record --vm web1 -- sleep 10\n"
         "kvmprof kvm stat record -p 1234",
+    .guest_options = GuestOptions::Offered::Kernels,
     .make = make_command<ExitsRecordCommand>,
 };
 

@@ -1,7 +1,6 @@
 #include "commands.h"
 #include "options/reading/exit_options.h"
 #include "options/reading/reading_options.h"
-#include "options/symbol_options.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -15,9 +14,8 @@ class ExitsReportCommand : public Command {
                   [this](std::string_view text) { reading_.filter.pids = id_list_value(text); });
     table_.declare(options);
     declare_force(options);
-    options.value("--symfs", "DIR", "look for the host's files under DIR",
+    options.value("--symfs", kFolderValue, "look for the host's files under DIR",
                   reading_.session.paths.symfs);
-    declare_guest_options(options, reading_.session.kernel_files, reading_.session.guest_code);
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
@@ -73,6 +71,7 @@ const CommandInfo kExitsReportCommand = {
         "kvmprof exits report --vm web1 --sort reason,sym\n"
         "kvmprof kvm stat report --event ioport -k time",
     .paged = true,
+    .guest_options = GuestOptions::Offered::Kernels,
     .make = make_command<ExitsReportCommand>,
 };
 

@@ -32,7 +32,7 @@ class GuestKallsymsCommand : public Command {
 
 const CommandInfo kGuestKallsymsCommand = {
     .name = "guest kallsyms",
-    .operands = "VM",
+    .operands = kVmValue,
     .summary = "Print a guest's /proc/kallsyms, read from its memory",
     .examples = "sudo kvmprof guest kallsyms web1\nkvmprof guest kallsyms --dump web1.core",
     .paged = true,

@@ -5,7 +5,9 @@
 #include "kvmprof/kvm/discover/vm.h"
 
 #include "commands.h"
+#include "messages.h"
 #include "options/guest_operand.h"
+#include "options/recording/recording_options.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -33,12 +35,12 @@ void print_table(const std::vector<kvm::Vm>& vms, const std::vector<std::string>
   }
 }
 
-std::string shown_release(const kvm::Vm& vm, Diagnostics& diagnostics) {
+std::string shown_release(const kvm::Vm& vm, Messages& messages) {
   try {
     const std::string release = open_running_kernel(vm)->release;
     if (!release.empty()) return printable(release);
   } catch (const Error& error) {
-    diagnostics.add("{}", error.what());
+    messages.note("{}", error.what());
   }
   return "-";
 }
@@ -46,26 +48,27 @@ std::string shown_release(const kvm::Vm& vm, Diagnostics& diagnostics) {
 class GuestListCommand : public Command {
  public:
   void declare(Options& options) override {
-    options.value("--vm", "VM",
-                  "show only this VM, or all, with the kernel release from its memory",
-                  [this](std::string_view name) { names_.emplace_back(name); });
+    options.value("--vm", kVmValue,
+                  "show only these VMs, or all, with the kernel release from their memory",
+                  [this](std::string_view text) {
+                    std::ranges::copy(running_vms_value(text), std::back_inserter(names_));
+                  });
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
     kvm::RunningVms running = kvm::find_running_vms();
     std::vector<std::string> releases;
     if (!names_.empty()) {
-      running.vms = kvm::select_vms(VmSelectors(names_.begin(), names_.end()));
-      for (const kvm::Vm& vm : running.vms)
-        releases.push_back(shown_release(vm, context.diagnostics));
+      running.vms = kvm::select_vms(names_);
+      for (const kvm::Vm& vm : running.vms) releases.push_back(shown_release(vm, context.messages));
     }
     print_table(running.vms, releases, context.out);
-    if (running.uninspected > 0) context.diagnostics.add("{}", running.blind_spot());
+    if (running.uninspected > 0) context.messages.note("{}", running.blind_spot());
     return 0;
   }
 
  private:
-  std::vector<std::string> names_;
+  VmSelectors names_;
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ class GuestModulesCommand : public Command {
 
 const CommandInfo kGuestModulesCommand = {
     .name = "guest modules",
-    .operands = "VM",
+    .operands = kVmValue,
     .summary = "Print a guest's /proc/modules, read from its memory",
     .examples = "sudo kvmprof guest modules web1\nkvmprof guest modules --dump web1.core",
     .paged = true,

@@ -57,7 +57,7 @@ class GuestPsCommand : public Command {
 
 const CommandInfo kGuestPsCommand = {
     .name = "guest ps",
-    .operands = "VM",
+    .operands = kVmValue,
     .summary = "List a guest's processes, read from its memory",
     .examples = "sudo kvmprof guest ps web1\nkvmprof guest ps --threads --dump web1.core",
     .paged = true,

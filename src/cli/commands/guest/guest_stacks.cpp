@@ -7,8 +7,9 @@
 #include "kvmprof/ksyms/parse/kallsyms.h"
 
 #include "commands.h"
+#include "messages.h"
 #include "options/guest_operand.h"
-#include "options/guest_unwind_option.h"
+#include "options/recording/recording_options.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -77,7 +78,7 @@ class GuestStacksCommand : public Command {
     const auto plan =
         std::make_shared<guest::GuestUnwindPlan>(kernel->memory, kernel, modules, choice_);
     if (plan->method() == guest::GuestUnwind::Scan) {
-      context.diagnostics.add(
+      context.messages.note(
           "these stacks are guesses: they were found by scanning, and may hold stale callers");
     }
 
@@ -87,8 +88,7 @@ class GuestStacksCommand : public Command {
     for (size_t index = 0; index < vcpus.size(); ++index) {
       walker.walk({.stacks = plan}, vcpus[index], kMaxFrames, stack);
       if (stack.kernel.empty() && stack.user.empty()) {
-        context.diagnostics.add("vCPU {} has no stack: it was offline or ran a nested guest",
-                                index);
+        context.messages.note("vCPU {} has no stack: it was offline or ran a nested guest", index);
       }
       context.out.print("vCPU {}:\n", index);
       for (const uint64_t address : stack.kernel) printer.print_kernel_frame(GuestVirtual(address));

@@ -6,13 +6,11 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
+#include "messages.h"
 #include "options/recording/recording_options.h"
 
 namespace kvmprof::cli {
 namespace {
-
-template <typename T>
-using Choice = std::pair<std::string_view, T>;
 
 constexpr auto kEvents =
     std::to_array<Choice<analysis::KvmEventKind>>({{"vmexit", analysis::KvmEventKind::Exit},
@@ -39,31 +37,19 @@ constexpr auto kOrders =
                                                 {"mean_t", analysis::ExitOrder::Mean},
                                                 {"max_t", analysis::ExitOrder::Longest}});
 
-template <typename T, size_t Count>
-T choose(const std::array<Choice<T>, Count>& choices, std::string_view text) {
-  std::vector<std::string_view> names;
-  for (const auto& [name, value] : choices) {
-    if (name == text) return value;
-    names.push_back(name);
-  }
-  fail_usage("'{}' is none of: {}", printable(text), join(names, ", "));
-}
-
 }  // namespace
 
 void ExitTableOptions::declare(Options& options) {
-  options.value("--event", "KIND", "what to time: vmexit (default), mmio, ioport or msr",
-                [this](std::string_view text) { exits.timed = choose(kEvents, text); });
-  options.value("-s,--sort", "KEYS",
-                "what makes a row: reason (default), vm, vcpu, port, address, msr or sym",
+  options.choice("--event", "KIND", "what to time: {} (default: vmexit)", kEvents, exits.timed);
+  options.words("-s,--sort", "KEYS", "what makes a row: {} (default: reason)", choice_names(kKeys),
                 [this](std::string_view text) {
                   exits.keys.clear();
-                  for (const auto key : split(text, ',')) exits.keys.push_back(choose(kKeys, key));
+                  for (const auto key : split(text, ','))
+                    exits.keys.push_back(choose(kKeys, key).value);
                 });
-  options.value(
-      "-k,--key", "FIGURE",
-      "what to order by: sample (the count; default), time (the mean), total, min_t or max_t",
-      [this](std::string_view text) { report.order = choose(kOrders, text); });
+  options.choice("-k,--key", "FIGURE",
+                 "what to order by: {}; sample, the default, is the count, and time the mean",
+                 kOrders, report.order);
   options.value("--vcpu", "N", "only the vCPUs with this number", [this](std::string_view text) {
     exits.vcpu =
         text == "-1" ? std::nullopt : std::optional<int32_t>(integer_value(text, 0, INT32_MAX));
@@ -112,7 +98,7 @@ void complete_exit_recording(events::RecordSettings& settings, const Context& co
   sampling.switch_events = true;
   settings.follows_vcpus = true;
   if (!settings.targets.cpus.empty()) {
-    context.diagnostics.add(
+    context.messages.note(
         "with -C, the times are right only for vCPUs that never run on other CPUs");
   }
 }

@@ -6,8 +6,6 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 
-#include "options/symbol_options.h"
-
 namespace kvmprof::cli {
 namespace {
 
@@ -54,11 +52,8 @@ void declare_naming(Options& options, resolve::NamingSettings& naming) {
                naming.full_source_paths);
 }
 
-unwind::UnwinderKind unwinder_value(std::string_view name) {
-  if (name == "builtin") return unwind::UnwinderKind::Builtin;
-  if (name == "libunwind") return unwind::UnwinderKind::Libunwind;
-  fail_usage("'{}' is neither builtin nor libunwind", printable(name));
-}
+constexpr auto kUnwinders = std::to_array<Choice<unwind::UnwinderKind>>(
+    {{"builtin", unwind::UnwinderKind::Builtin}, {"libunwind", unwind::UnwinderKind::Libunwind}});
 
 }  // namespace
 
@@ -67,6 +62,13 @@ void declare_jobs(Options& options, size_t& jobs) {
   jobs = available_cpus();
   options.value("--jobs", "N", "read with at most N threads (default: one for each CPU)",
                 [&](auto text) { jobs = integer_value(text, 1, kMostJobs); });
+}
+
+void declare_percentage(Options& options, bool& relative) {
+  static constexpr auto kBases =
+      std::to_array<Choice<bool>>({{"absolute", false}, {"relative", true}});
+  options.choice("--percentage", "", "shares of all samples (default), or of the selected", kBases,
+                 relative);
 }
 
 void declare_force(Options& options) {
@@ -79,9 +81,9 @@ void ReadingOptions::declare(Options& options) {
 }
 
 void ReadingOptions::declare_input(Options& options) {
-  options.value("-i,--input", "FILE", "the recording; - is standard input (default: perf.data)",
+  options.value("-i,--input", kFileValue, "the recording; - is standard input (default: perf.data)",
                 input);
-  options.value("--vm", "VM", "only these guests, by name, uuid or pid, or 'all'",
+  options.value("--vm", kVmValue, "only these guests, by name, uuid or pid, or 'all'",
                 [this](std::string_view list) {
                   for (const std::string_view vm : split(list, ',')) filter.vms.emplace_back(vm);
                 });
@@ -101,20 +103,22 @@ void ReadingOptions::declare_for_any_file(Options& options, std::string_view com
   declare_naming(options, session.naming);
   options.value("--max-stack", "N", "read only the innermost N frames of a stack (default: 127)",
                 [this](auto text) { session.max_stack = integer_value(text, 0, kDeepestStack); });
-  options.value("--kallsyms", "FILE", "a copy of the host's /proc/kallsyms",
-                session.kernel_files.kallsyms);
-  options.value("-k,--vmlinux", "FILE", "the host kernel's ELF file", session.kernel_files.vmlinux);
-  options.value("--symfs", "DIR", "look for the host's files under DIR", session.paths.symfs);
-  options.value("--unwinder", "NAME", "for DWARF stacks: builtin (default) or libunwind",
-                [this](auto name) { session.unwinder = unwinder_value(name); });
-  declare_guest_options(options, session.kernel_files, session.guest_code);
-  declare_guest_roots(options, session.kernel_files);
+  options.value("--kallsyms", kFileValue, "a copy of the host's /proc/kallsyms", kallsyms);
+  options.value("-k,--vmlinux", kFileValue, "the host kernel's ELF file", vmlinux);
+  options.value("--symfs", kFolderValue, "look for the host's files under DIR",
+                session.paths.symfs);
+  options.choice("--unwinder", "NAME", "for DWARF stacks: {} (default: builtin)", kUnwinders,
+                 session.unwinder);
 }
 
 void ReadingOptions::complete(const Context& context) {
   raise_descriptor_limit();  // each program that was hit stays open
   if (input.empty()) input = context.default_file;
   session.on_progress = context.show_progress;
+  session.kernel_files = context.guests.files;
+  session.kernel_files.kallsyms = kallsyms;
+  session.kernel_files.vmlinux = vmlinux;
+  session.guest_code = context.guests.run_vmm_code;
   session.paths.buildid_dir = context.buildid_dir;
   if (!session.paths.symfs.empty() && !is_directory(session.paths.symfs)) {
     fail("--symfs {} is not a folder", session.paths.symfs);

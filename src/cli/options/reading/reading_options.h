@@ -21,10 +21,13 @@ struct ReadingOptions {
   void complete(const Context& context);
 
   std::string input;
+  std::string kallsyms;
+  std::string vmlinux;
   resolve::SessionSettings session;
   analysis::FilterSettings filter;
 };
 
+void declare_percentage(Options& options, bool& relative);
 void declare_force(Options& options);
 void declare_jobs(Options& options, size_t& jobs);
 

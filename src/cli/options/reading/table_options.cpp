@@ -5,6 +5,8 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
+#include "options/reading/reading_options.h"
+
 namespace kvmprof::cli {
 namespace {
 
@@ -56,13 +58,7 @@ void TableOptions::declare_columns(Options& options, std::string_view fields_opt
   options.flag("--children", "count a function's callees towards it (default with stacks)",
                children_);
   options.flag("--hierarchy", "nest the rows by their keys", histogram_.hierarchy);
-  options.value("--percentage", "absolute|relative",
-                "shares of all samples (default), or of the selected",
-                [this](std::string_view text) {
-                  if (text != "absolute" && text != "relative")
-                    fail_usage("choose from absolute, relative");
-                  histogram_.relative = text == "relative";
-                });
+  declare_percentage(options, histogram_.relative);
   options.value("--percent-limit", "PERCENT", "leave out rows and branches below this share",
                 [this](std::string_view text) {
                   report_.percent_limit = call_graph_.settings.threshold = percent_value(text);
@@ -79,9 +75,11 @@ void TableOptions::declare_columns(Options& options, std::string_view fields_opt
 }
 
 void TableOptions::declare_call_graphs(Options& options) {
-  options.value(
-      "-g,--call-graph", "STYLE", "how to draw call graphs (default: graph,0.5,caller)",
-      [this](std::string_view text) { call_graph_.parse(text); }, Options::Value::Optional);
+  options.words(
+      "-g,--call-graph", "STYLE",
+      "how to draw call graphs: {}, a threshold and a print limit (default: graph,0.5,caller)",
+      CallGraphChoice::words(), [this](std::string_view text) { call_graph_.parse(text); },
+      Options::Value::Optional);
   options.flag("-G,--inverted", "draw call graphs from the callers down", [this](bool on) {
     call_graph_.order = on ? analysis::CallGraphSettings::Order::Caller
                            : analysis::CallGraphSettings::Order::Callee;

@@ -8,8 +8,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
-
-#include "options/guest_unwind_option.h"
+#include "kvmprof/kvm/discover/vm.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -40,7 +39,8 @@ void append(std::vector<T>& items, const std::vector<T>& more) {
 }
 
 void declare_sampling(Options& options, events::SamplingSettings& sampling) {
-  options.value("-e,--event", "EVENTS", "what to sample; see 'kvmprof list' (default: cycles)",
+  options.value("-e,--event", {"EVENTS", Completion::Event},
+                "what to sample; see 'kvmprof list' (default: cycles)",
                 [&](std::string_view text) { sampling.events.emplace_back(text); });
   options.value("-F,--freq", "HZ",
                 "samples a second, or 'max' (default: 4000; 99 for guest stacks or tasks)",
@@ -56,10 +56,11 @@ void declare_sampling(Options& options, events::SamplingSettings& sampling) {
       sampling.call_graph.mode = events::CallGraphMode::FramePointers;
     }
   });
-  options.value(
-      "--call-graph", "fp[,DEPTH][,defer]|dwarf[,SIZE]",
-      "record call stacks by frame pointers, or copy SIZE bytes of stack (default: 8192)",
-      [&](std::string_view text) { sampling.call_graph = events::parse_call_graph(text); });
+  options.words("--call-graph", "fp[,DEPTH][,defer]|dwarf[,SIZE]",
+                "record call stacks by frame pointers, or copy SIZE bytes of stack (default: 8192)",
+                {"fp", "dwarf"}, [&](std::string_view text) {
+                  sampling.call_graph = events::parse_call_graph(text);
+                });
   declare_guest_unwind(options, sampling.guest_unwind);
   options.flag("--guest-tasks", "learn guests' processes and programs without -g; holds vCPUs too",
                sampling.guest_tasks);
@@ -72,6 +73,22 @@ void declare_sampling(Options& options, events::SamplingSettings& sampling) {
 
 }  // namespace
 
+VmSelectors running_vms_value(std::string_view text) {
+  const VmSelector whole(text);
+  const std::vector<std::string_view> names = split(text, ',');
+  if (names.empty() || text.find(',') == std::string_view::npos ||
+      std::ranges::any_of(kvm::find_running_vms().vms,
+                          [&](const kvm::Vm& vm) { return whole.selects(vm); })) {
+    return {whole};
+  }
+  return {names.begin(), names.end()};
+}
+
+void declare_guest_unwind(Options& options, guest::GuestUnwind& method) {
+  options.choice("--guest-unwind", "", "how to walk a guest's kernel stacks",
+                 guest::kGuestUnwindChoices, method);
+}
+
 void declare_targets(Options& options, events::TargetSettings& targets) {
   options.flag("-a,--all-cpus", "record everything, on all CPUs", targets.all_cpus);
   options.value("-C,--cpu", "LIST", "record on these CPUs, such as 0,2-3",
@@ -80,10 +97,10 @@ void declare_targets(Options& options, events::TargetSettings& targets) {
                 [&](std::string_view text) { append(targets.pids, id_list_value(text)); });
   options.value("-t,--tid", "LIST", "record these threads",
                 [&](std::string_view text) { append(targets.tids, id_list_value(text)); });
-  options.value("-u,--uid", "USER", "record this user's processes",
+  options.value("-u,--uid", {"USER", Completion::User}, "record this user's processes",
                 [&](std::string_view text) { targets.user = user_value(text); });
-  options.value("--vm", "VM", "record this VM, or 'all', with names from the guest's memory",
-                [&](std::string_view text) { targets.vms.emplace_back(text); });
+  options.value("--vm", kVmValue, "record these VMs, or 'all', with names from the guest's memory",
+                [&](std::string_view text) { append(targets.vms, running_vms_value(text)); });
   options.value("-G,--cgroup", "LIST", "record in one cgroup, or in one for each event",
                 [&](std::string_view text) {
                   const auto count = std::ranges::count(text, ',') + 1;
@@ -101,7 +118,8 @@ void declare_ring_size(Options& options, events::SamplingSettings& sampling) {
 }
 
 void declare_output(Options& options, events::RecordSettings& settings, bool& quiet) {
-  options.value("-o,--output", "FILE", "where to write; '-' is standard output", settings.output);
+  options.value("-o,--output", kFileValue, "where to write; '-' is standard output",
+                settings.output);
   options.value(
       "-z,--compression-level", "LEVEL", "compress with zstd (default level: 1)",
       [&](std::string_view text) {
@@ -134,6 +152,7 @@ void complete_recording(events::RecordSettings& settings, const Context& context
     sampling.host = context.kvm->host;
     sampling.guests = context.kvm->guest;
   }
+  settings.guest_files = context.guests.files;
   settings.buildid_dir = context.buildid_dir;
   settings.command_line = context.command_line;
   settings.tool_version = "kvmprof " KVMPROF_VERSION;

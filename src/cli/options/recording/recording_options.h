@@ -6,8 +6,12 @@
 
 namespace kvmprof::cli {
 
+// "a,b" is two VMs, unless it is the name of one that runs.
+VmSelectors running_vms_value(std::string_view text);
+
 void declare_recording(Options& options, events::RecordSettings& settings);
-// Two of its parts.
+// Parts of declare_recording().
+void declare_guest_unwind(Options& options, guest::GuestUnwind& method);
 void declare_targets(Options& options, events::TargetSettings& targets);
 void declare_ring_size(Options& options, events::SamplingSettings& sampling);
 // For the commands that write a file.
