@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.parse import report_counts, report_rows, script_samples
+from support.parse import report_counts, report_rows, script_samples, with_ties_sorted
 
 
 @pytest.fixture
@@ -14,8 +14,8 @@ def record(perf, compile_program):
 
 
 def rows(tool, *options):
-    """The order of ties is free."""
-    return sorted(report_rows(tool("report", "--stdio", "-n", "-g", "none", *options).stdout))
+    text = tool("report", "--stdio", "-n", "-g", "none", *options).stdout
+    return with_ties_sorted(report_rows(text), lambda row: (row.percents, row.samples))
 
 
 def headings(tool, *options):
@@ -57,7 +57,12 @@ def test_folded_stacks_and_the_percent_limit(kvmprof, perf, record):
     options = ("report", "--stdio", "-q", "--no-children", "-g", "folded,0,count", "-S", "spin")
     expected = perf(*options).stdout.replace("never_called", "never_returns")
     assert "spin;heavy;main" in expected
-    assert sorted(kvmprof(*options).stdout.split()) == sorted(expected.split())
+
+    def chains(text):
+        return with_ties_sorted([line.split() for line in text.splitlines() if line.strip()],
+                                lambda words: words[0])
+
+    assert chains(kvmprof(*options).stdout) == chains(expected)
     limited = rows(kvmprof, "--percent-limit", "30")
     assert limited == rows(perf, "--percent-limit", "30")
     assert 0 < len(limited) < len(rows(kvmprof))

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support.parse import report_rows, script_samples
+from support.parse import report_rows, script_samples, with_ties_sorted
 
 
 @pytest.fixture
@@ -23,6 +23,12 @@ def table(tool, *options):
             if line.strip("# .") and "Tip" not in line]
 
 
+def ranking(tool, *options):
+    """The same, with rows of equal shares in a fixed order."""
+    return with_ties_sorted(table(tool, *options),
+                            lambda words: re.findall(r"[\d.]+%", " ".join(words)))
+
+
 def test_columns_are_perfs(kvmprof, perf, record):
     record()
     for options in (["-F", "overhead,sample,period,sym"], ["-F", "sym,overhead"], ["-F", "+period"],
@@ -30,7 +36,7 @@ def test_columns_are_perfs(kvmprof, perf, record):
                     ["-w", "10,5,6,12"], ["--hierarchy", "-n"], ["-U", "-n"], ["-s", "sample,dso"],
                     ["--percentage", "relative", "-S", "spin,heavy"], ["--time", "10%/2"],
                     ["--time", "0%-10%,50%-70%"], ["-s", "time,sym", "--time-quantum", "20ms"]):
-        assert sorted(table(kvmprof, *options)) == sorted(table(perf, *options)), options
+        assert ranking(kvmprof, *options) == ranking(perf, *options), options
     verbose = table(kvmprof, "-q", "-v")[0]
     assert verbose[2].endswith("/known_calls") and verbose[3].startswith("0x")
 
@@ -51,7 +57,7 @@ def test_parents(kvmprof, perf, record):
     record("-g", "--user-callchains")
     for options in (["-s", "parent"], [], ["-x"]):
         options += ["--no-children", "-n", "-p", "^(heavy|light)$"]
-        assert sorted(table(kvmprof, *options)) == sorted(table(perf, *options)), options
+        assert ranking(kvmprof, *options) == ranking(perf, *options), options
 
 
 def test_groups_sort_by_any_member(kvmprof, perf, record):

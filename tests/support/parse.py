@@ -1,5 +1,6 @@
 """Reads what kvmprof and perf print."""
 
+import itertools
 import re
 from typing import NamedTuple
 
@@ -43,6 +44,12 @@ def report_rows(text):
         Row(tuple(map(float, row[1].replace("%", "").split())), int(row[2]),
             tuple(re.split(r"\s{2,}", row[3].strip())))
         for row in map(_ROW.fullmatch, text.splitlines()) if row]
+
+
+def with_ties_sorted(rows, figures):
+    """The rows in their order, which is free only among neighbours with equal `figures(row)`."""
+    return [row for tie, group in itertools.groupby(rows, figures)
+            for row in (sorted(group) if tie else group)]
 
 
 def report_counts(text):
