@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support import tool
 from support.tool import Tool
 
 TESTS = Path(__file__).resolve().parent
@@ -36,18 +37,7 @@ def session_folder(request, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def require():
-    """require(condition, why) skips the test unless the condition holds.
-
-    CI must not pass by skipping, so there it fails. What a CI machine may well lack, such as
-    hardware counters, is marked with optional=True.
-    """
-    def check(condition, why, optional=False):
-        if condition:
-            return
-        if os.environ.get("CI") == "true" and not optional:
-            pytest.fail(why)
-        pytest.skip(why)
-    return check
+    return tool.require
 
 
 @pytest.fixture(scope="session")
@@ -59,18 +49,18 @@ def kvmprof_path():
 
 @pytest.fixture
 def kvmprof(kvmprof_path, tmp_path):
-    tool = Tool(kvmprof_path, tmp_path)
-    yield tool
-    tool.close()
+    program = Tool(kvmprof_path, tmp_path)
+    yield program
+    program.close()
 
 
 @pytest.fixture
 def perf(require, tmp_path):
     path = shutil.which("perf")
     require(path, "perf is not installed; run tools/setup")
-    tool = Tool(Path(path), tmp_path)
-    yield tool
-    tool.close()
+    program = Tool(Path(path), tmp_path)
+    yield program
+    program.close()
 
 
 @pytest.fixture(scope="session")

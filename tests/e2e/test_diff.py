@@ -13,6 +13,8 @@ from support.tool import Tool
 
 # Milliseconds in parse, lookup, compress, checksum, encrypt and render.
 SPLITS = {"a": (100, 60, 30, 10, 0, 0), "b": (30, 120, 0, 0, 35, 15), "c": (15, 0, 45, 0, 0, 90)}
+OWN_FUNCTIONS = {"parse", "lookup", "compress", "checksum", "encrypt", "render", "main",
+                 "cpu_milliseconds"}
 # Elsewhere there may be code with no name, which perf matches by address.
 OWN_CODE = ("-d", "split_work,other")
 NO_HOST = ("--kallsyms", "/dev/null")
@@ -28,7 +30,16 @@ def recordings(require, compile_program, tmp_path_factory):
     perf = Tool(Path(shutil.which("perf")), folder)
 
     def record(name, program, split, events="cpu-clock:u", *options):
-        perf("record", "-N", "--no-bpf-event", "-e", events, "-o", name, *options, program, *split)
+        """Now and then a sample falls into the PLT or the start-up code. perf gives it the name of
+        `_init`, which has no size, so the two tools rightly differ; such a recording is made anew.
+        """
+        for _ in range(20):
+            perf("record", "-N", "--no-bpf-event", "-e", events, "-o", name, *options, program,
+                 *split)
+            own = perf("script", "-i", name, "-G", "-F", "ip,sym", "--dsos", "split_work").stdout
+            if name.startswith("stripped") or set(own.split()[1::2]) <= OWN_FUNCTIONS:
+                return
+        pytest.fail("every recording has samples outside the program's functions")
 
     program = compile_program("split_work")
     for name, split in SPLITS.items():

@@ -1,10 +1,12 @@
-"""Worker threads change nothing in the output. This is also for tools/test-threads to run."""
+"""Worker threads change nothing in the output. This is also for ThreadSanitizer."""
 
+import resource
 from pathlib import Path
 
 import pytest
 
 from support import crafted
+from support.recording import limit
 
 
 @pytest.mark.parametrize("unwinder", ["builtin", "libunwind"])
@@ -22,10 +24,22 @@ def test_many_jobs_give_what_one_does(kvmprof, compile_program, spinner, unwinde
 
 @pytest.mark.parametrize("jobs", [1, 3])
 def test_jobs_limits_the_threads(kvmprof, spinner, jobs):
+    own_threads = int(b"__tsan_init" in kvmprof.path.read_bytes() and jobs > 1)  # the sanitizer's
     kvmprof("record", "-e", "cpu-clock:u", "-F", 10000, "--call-graph", "dwarf", spinner, 300)
     reader = kvmprof.popen("script", "--jobs", jobs)
     reader.stdout.read(1)  # the rest of its output waits for the pipe
-    assert len(list(Path(f"/proc/{reader.pid}/task").iterdir())) == jobs
+    assert len(list(Path(f"/proc/{reader.pid}/task").iterdir())) == jobs + own_threads
+
+
+def test_it_goes_on_when_no_thread_can_start(kvmprof, spinner, tmp_path):
+    kvmprof("record", "-e", "cpu-clock:u", "--call-graph", "dwarf", spinner, 100)
+    (tmp_path / "perf.data").chmod(0o644)
+    # The limit does not bind root. LeakSanitizer would need a thread too.
+    limited = dict(user="nobody", preexec_fn=limit(resource.RLIMIT_NPROC, 1),
+                   env={"LSAN_OPTIONS": "detect_leaks=0"})
+    for command in "report", "script":
+        alone = kvmprof(command, "--jobs=1", **limited).stdout
+        assert "leaf" in alone and kvmprof(command, "--jobs=4", **limited).stdout == alone
 
 
 @pytest.fixture

@@ -84,3 +84,4 @@ def pytest_unconfigure(config):
         print(f"lab: a kernel crashed or nothing answered; rerun {reruns + 1} of {MAX_RERUNS}",
               flush=True)
         os.execve(sys.executable, sys.orig_argv, {**os.environ, RERUNS_VARIABLE: str(reruns + 1)})
+    print(f"lab: started over {reruns} times")

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 
-import pytest
+from .tool import SANITIZER_OPTIONS, require
 
 TIMEOUT_SECONDS = 60
 PROMPT = "shell>"
@@ -18,12 +18,11 @@ class Tmux:
     """Use it in a `with` block. The shell runs in `folder`, which is also its HOME."""
 
     def __init__(self, folder, width=100, height=30):
-        if not shutil.which("tmux"):
-            pytest.skip("tmux is not installed")
+        require(shutil.which("tmux"), "tmux is not installed; run tools/setup")
         # Not in `folder`: the path of a socket must be short.
         self._sockets = tempfile.TemporaryDirectory()
         self._env = {"PATH": os.environ["PATH"], "HOME": str(folder), "LC_ALL": "C.UTF-8",
-                     "DEBUGINFOD_URLS": "", "TSAN_OPTIONS": os.environ.get("TSAN_OPTIONS", "")}
+                     "DEBUGINFOD_URLS": "", **SANITIZER_OPTIONS}
         self._tmux("new-session", "-d", "-x", width, "-y", height, "-c", folder,
                    "env", f"PS1={PROMPT} ", "bash", "--norc", "--noprofile", "+o", "history")
         self.wait_for(PROMPT)

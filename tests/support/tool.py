@@ -7,7 +7,24 @@ import signal
 import subprocess
 from typing import NamedTuple
 
+import pytest
+
 TIMEOUT_SECONDS = 120
+SANITIZER_OPTIONS = {name: value for name, value in os.environ.items()
+                     if name.endswith("SAN_OPTIONS")}
+
+
+def require(condition, why, optional=False):
+    """Skips the test unless the condition holds.
+
+    CI must not pass by skipping, so there it fails. What a CI machine may well lack, such as
+    hardware counters, is marked with optional=True.
+    """
+    if condition:
+        return
+    if os.environ.get("CI") == "true" and not optional:
+        pytest.fail(why)
+    pytest.skip(why)
 
 
 class Output(NamedTuple):
@@ -49,8 +66,7 @@ class Tool:
             cwd=self.folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
             stderr=subprocess.PIPE, text=True, start_new_session=True,
             env={"PATH": os.environ["PATH"], "HOME": str(self.folder), "LC_ALL": "C",
-                 "DEBUGINFOD_URLS": "", "TSAN_OPTIONS": os.environ.get("TSAN_OPTIONS", ""),
-                 **(env or {})})
+                 "DEBUGINFOD_URLS": "", **SANITIZER_OPTIONS, **(env or {})})
         path = self.path
         if user and os.geteuid() == 0:
             account = pwd.getpwnam(user)
