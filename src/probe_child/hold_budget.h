@@ -10,14 +10,12 @@ class HoldBudget {
  public:
   using Clock = std::chrono::steady_clock;
 
-  explicit HoldBudget(Clock::time_point now) : updated_(now) {}
-
   // The vCPU also does no work during the `approach`, from the sample until the tracer wakes.
   void spend(Clock::duration hold, Clock::duration approach) {
     credit_ -= hold + std::clamp(approach, Clock::duration::zero(), kLongestApproach);
   }
 
-  // Once it has said no, it says so for a while: switching costs system calls too.
+  // A refusal lasts for a while: switching costs system calls too.
   bool allows_holds(Clock::time_point now) {
     credit_ = std::min(credit_ + ((now - updated_) / kTimePerHeldTime), kMostCredit);
     updated_ = now;
@@ -27,7 +25,7 @@ class HoldBudget {
 
  private:
   static constexpr int kTimePerHeldTime = 5;
-  // A longer one was spent waiting for a CPU, which fewer holds would not mend.
+  // A longer approach was spent waiting for a CPU, which fewer holds would not mend.
   static constexpr Clock::duration kLongestApproach = std::chrono::microseconds(500);
   static constexpr Clock::duration kMostCredit = std::chrono::milliseconds(50);
   static constexpr Clock::duration kCreditToResume = std::chrono::milliseconds(10);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <atomic>
-#include <ctime>
 
+#include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/guest/tasks/tasks.h"
 #include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/probe/protocol/probe_channel.h"
@@ -16,11 +16,24 @@ class MmRecords final : public guest::SpaceListener {
       : vmm_(vmm), clock_(clock), outbox_(outbox) {}
 
   uint64_t begin_space() override { return ++last_space_; }
-  void add_code(uint64_t space, const guest::NamedCode& code, uint64_t time) override;
-  void end_space(uint64_t space) override;
+
+  void add_code(uint64_t mm, const guest::NamedCode& code, uint64_t time) override {
+    send(perfdata::GuestMap{vmm_, mm, code.range.start, code.range.end, code.file_offset, code.path,
+                            code.file_size, code.build_id},
+         time);
+  }
+
+  // Every sample that has this number was taken before now, even one that is still on its way.
+  void end_space(uint64_t mm) override {
+    send(perfdata::GuestSpaceEnd{vmm_, mm}, clock_time(clock_));
+  }
 
  private:
-  void send(const perfdata::Extension& extension, uint64_t time);
+  void send(const perfdata::Extension& extension, uint64_t time) {
+    ByteBuffer records;
+    perfdata::encode_extension(extension, time, records);
+    outbox_.add_among_samples(records);
+  }
 
   int vmm_;
   clockid_t clock_;

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <thread>
 
 #include "kvmprof/base/os/process_status.h"
 #include "kvmprof/base/text.h"
@@ -16,12 +17,11 @@
 
 #include "guest_watcher.h"
 #include "hold_guards.h"
-#include "probe_sampler.h"
+#include "vcpu_sampler.h"
 
 namespace kvmprof::probe::child {
 namespace {
 
-using Clock = VcpuSampler::Clock;
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
@@ -33,10 +33,52 @@ constexpr milliseconds kLongestHold{500};
 constexpr seconds kLifePerTick{1};
 constexpr seconds kWatchersGrace{1};
 
-// The samplers of all vCPUs, and the switch that ends the process when one of them is stuck.
-class Samplers {
+// The thread that traces and samples one vCPU.
+class TracerThread {
  public:
-  explicit Samplers(ProbeState& probe) : probe_(probe) {}
+  enum class Outcome : uint8_t {
+    Running,
+    Left,     // another try may succeed, if the thread still runs a vCPU
+    Refused,  // another try would fail too, and a note says why
+  };
+
+  TracerThread(ProbeState& probe, TraceInterval& interval)
+      : thread_([this, &probe, &interval] { run(probe, interval); }) {}
+
+  Outcome outcome() const { return outcome_; }
+  bool is_stuck(Clock::time_point now) const {
+    return pulse_.busy_since.load() < now - kLongestHold;
+  }
+  // Wakes the thread, unless a hold did since the last call. The signal may come before the wait.
+  void nudge() {
+    if (!pulse_.has_held.exchange(false)) pthread_kill(thread_.native_handle(), SIGURG);
+  }
+
+ private:
+  void run(ProbeState& probe, TraceInterval& interval) try {
+    raise_thread_priority(Urgency::Tracer);
+    const ProbeSettings& settings = probe.settings();
+    sample_vcpu(probe, *capture_by_ptrace(settings.vmm, settings.sampling->attr, interval, pulse_),
+                interval);
+    outcome_ = Outcome::Left;
+  } catch (const Error& error) {
+    pulse_.busy_since = Clock::time_point::max();
+    // Everything fails for a vCPU's thread that has just ended, and that needs no note.
+    if (path_exists(fmt::format("/proc/{}", interval.changes.tid.load()))) {
+      probe.note_no_stacks(error.what());
+    }
+    outcome_ = Outcome::Refused;
+  }
+
+  std::atomic<Outcome> outcome_ = Outcome::Running;
+  TracerPulse pulse_;
+  std::jthread thread_;
+};
+
+// The tracers of all vCPUs, and the switch that ends the process when one of them is stuck.
+class Tracers {
+ public:
+  explicit Tracers(ProbeState& probe) : probe_(probe) {}
 
   bool empty() const { return running_.empty(); }
 
@@ -44,9 +86,9 @@ class Samplers {
     std::erase_if(running_,
                   [this](const auto& entry) { return has_ended(entry.first, entry.second); });
     if (now >= next_search_ && may_attach()) search(now);
-    for (auto& [tid, sampler] : running_) sampler.nudge();
+    for (auto& [tid, tracer] : running_) tracer.nudge();
     const bool is_stuck = std::ranges::any_of(
-        running_, [&](const auto& entry) { return entry.second.busy_for(now) > kLongestHold; });
+        running_, [&](const auto& entry) { return entry.second.is_stuck(now); });
     if (!is_stuck) switch_.grant(empty() ? seconds(0) : kLifePerTick);
   }
 
@@ -56,10 +98,10 @@ class Samplers {
            probe_.config().needs_holds();
   }
 
-  bool has_ended(int tid, const VcpuSampler& sampler) {
-    const VcpuSampler::Outcome outcome = sampler.outcome();
-    if (outcome == VcpuSampler::Outcome::Running) return false;
-    if (outcome == VcpuSampler::Outcome::Refused) refused_.insert(tid);
+  bool has_ended(int tid, const TracerThread& tracer) {
+    const TracerThread::Outcome outcome = tracer.outcome();
+    if (outcome == TracerThread::Outcome::Running) return false;
+    if (outcome == TracerThread::Outcome::Refused) refused_.insert(tid);
     next_search_ = std::min(next_search_, Clock::now() + kTick);
     return true;
   }
@@ -94,7 +136,7 @@ class Samplers {
 
   ProbeState& probe_;
   DeadMansSwitch switch_;
-  std::map<int, VcpuSampler> running_;
+  std::map<int, TracerThread> running_;
   std::set<int> refused_;
   Clock::time_point next_search_;
 };
@@ -106,7 +148,7 @@ class Samplers {
 class ProbeProcess {
  public:
   ProbeProcess(const ProbeSettings& settings, ProbeSharedMemory& shared, int socket)
-      : socket_(socket), probe_(settings, shared, socket), samplers_(probe_) {}
+      : socket_(socket), probe_(settings, shared, socket), tracers_(probe_) {}
 
   // Nothing is joined or freed, even after an exception, since the watcher may be stuck.
   [[noreturn]] void run() try {
@@ -117,8 +159,8 @@ class ProbeProcess {
     probe_.stop();
     const Clock::time_point stopped = next_tick_ = Clock::now();
     const auto is_within = [&](seconds time) { return Clock::now() < stopped + time; };
-    while (!samplers_.empty() && is_within(kTimeToRestore)) tick(kHurriedTick);
-    if (!samplers_.empty()) _exit(1);
+    while (!tracers_.empty() && is_within(kTimeToRestore)) tick(kHurriedTick);
+    if (!tracers_.empty()) _exit(1);
     while (is_watching_ && is_within(kWatchersGrace)) tick(kHurriedTick);
     probe_.outbox().close();
     while (!probe_.outbox().flush()) tick(kTick);
@@ -142,7 +184,7 @@ class ProbeProcess {
   bool tick(milliseconds interval) {
     const Clock::time_point now = Clock::now();
     if (now >= next_tick_) {
-      samplers_.tend(now);
+      tracers_.tend(now);
       next_tick_ = now + interval;
     }
     const bool is_flushed = probe_.outbox().flush_if_overdue();
@@ -159,7 +201,7 @@ class ProbeProcess {
 
   int socket_;
   ProbeState probe_;
-  Samplers samplers_;
+  Tracers tracers_;
   std::atomic<bool> is_watching_ = true;
   Clock::time_point next_tick_;
 };

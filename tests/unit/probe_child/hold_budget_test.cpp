@@ -11,7 +11,7 @@ using std::chrono::milliseconds;
 // Of ten seconds, with a sample each millisecond.
 double share_held(microseconds hold, microseconds approach = {}) {
   HoldBudget::Clock::time_point now;
-  HoldBudget budget(now);
+  HoldBudget budget;
   std::chrono::duration<double> held{};
   for (int sample = 0; sample < 10'000; ++sample) {
     now += milliseconds(1);

@@ -9,6 +9,11 @@ namespace kvmprof::guest {
 struct VcpuState {
   enum Register : uint8_t { Ax, Bx, Cx, Dx, Si, Di, Sp, Bp, R8, R9, R10, R11, R12, R13, R14, R15 };
 
+  bool in_kernel() const { return privilege == 0; }
+  // The instruction for which the guest left, such as a wrmsr, may be sampled and then emulated
+  // before the vCPU stops. That leaves the stack as it was. No instruction is longer than 15 bytes.
+  bool stopped_at(uint64_t sampled_ip) const { return ip - sampled_ip <= 15; }
+
   std::array<uint64_t, 16> registers{};
   uint64_t ip = 0;
   uint64_t cr0 = 0;

@@ -1,0 +1,210 @@
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "kvmprof/base/os/clock_time.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/events/open/perf_event_open.h"
+#include "kvmprof/events/rings/ring.h"
+#include "kvmprof/perfdata/format/clock_event.h"
+
+#include "vcpu_capture.h"
+
+namespace kvmprof::probe::child {
+namespace {
+
+// One check can fall between a signal and its stop.
+constexpr int kMostSilentChecks = 3;
+constexpr std::chrono::milliseconds kSilentCheckInterval{50};
+constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
+constexpr uint64_t kUsualKilohertz = 3'000'000;
+constexpr size_t kRingSize = size_t{32} << 10;
+constexpr size_t kStackCopiesPerRing = 8;
+
+uint64_t cycles_per_second() {
+  const std::string top = read_line("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq");
+  return parse_integer(top).value_or(kUsualKilohertz) * 1000;
+}
+
+perfdata::Attr signalling_attr(perfdata::Attr attr) {
+  using enum perfdata::AttrFlag;
+  // Given a frequency, the kernel starts with tiny periods: a storm of stops.
+  if (attr.has(Frequency)) {
+    const uint64_t rate =
+        perfdata::is_clock_event(attr) ? kNanosecondsPerSecond : cycles_per_second();
+    attr.period_or_frequency = std::max<uint64_t>(rate / attr.period_or_frequency, 1);
+  }
+  for (const perfdata::AttrFlag flag :
+       {Frequency, Inherit, EnableOnExec, Watermark, Mmap, Mmap2, MmapData, BuildId, Comm, CommExec,
+        Task, Ksymbol, ContextSwitch, DeferCallchain, DeferOutput}) {
+    attr.set(flag, false);
+  }
+  attr.set(Disabled);
+  attr.wakeup = 0;
+  return attr;
+}
+
+events::Ring open_with_ring(const perfdata::Attr& attr, int tid) {
+  UniqueFd event = events::open_perf_event(attr, {.tid = tid});
+  if (!event) fail_errno("cannot open an event on a vCPU");
+  const size_t size =
+      std::bit_ceil(std::max(kRingSize, kStackCopiesPerRing * attr.sample_stack_user));
+  std::optional<events::Ring> ring = events::Ring::of_event(std::move(event), size);
+  if (!ring) fail("cannot map the buffer of a vCPU: {}; try a smaller -m", errno_text(errno));
+  return std::move(*ring);
+}
+
+// These signals only cut the thread's wait short. The supervisor sends SIGURG; the event, either.
+void accept_wakeups() {
+  struct sigaction action{};
+  action.sa_handler = [](int) {};
+  sigset_t wakeups;
+  sigemptyset(&wakeups);
+  for (const int signal : {SIGURG, SIGWINCH}) {
+    sigaction(signal, &action, nullptr);
+    sigaddset(&wakeups, signal);
+  }
+  pthread_sigmask(SIG_UNBLOCK, &wakeups, nullptr);
+}
+
+// An event on the vCPU's thread sends a signal at each sample. For a hold the signal goes to that
+// thread, which stops because it is traced. Otherwise it goes to the tracer, and only wakes it.
+class PtraceCapture final : public VcpuCapture {
+ public:
+  PtraceCapture(int vmm, const perfdata::Attr& attr, TraceInterval& interval, TracerPulse& pulse)
+      : interval_(interval),
+        pulse_(pulse),
+        attr_(signalling_attr(attr)),
+        ring_(open_with_ring(attr_, interval.changes.tid)),
+        tracer_(vmm, interval.changes) {}
+
+  std::optional<VcpuSnapshot> next(bool holds) override {
+    using enum kvm::VcpuTracer::Wakeup;
+    if (!holds_ && !attach(holds)) return std::nullopt;
+    route_signal(holds);
+    pulse_.busy_since = Clock::time_point::max();
+    const kvm::VcpuTracer::Wakeup wakeup = tracer_.wait();
+    pulse_.busy_since = woken_ = Clock::now();
+    if (wakeup == Over) return std::nullopt;
+    if (wakeup == Nothing && holds) {
+      check_that_signals_arrive();
+      return VcpuSnapshot{.taken = woken_};
+    }
+    VcpuSnapshot snapshot = take_snapshot();
+    snapshot.is_held = wakeup == Held;
+    in_guest_ = std::ranges::any_of(samples_, perfdata::is_guest, &perfdata::Sample::mode);
+    if (snapshot.is_held && in_guest_) snapshot.registers = tracer_.registers();
+    return snapshot;
+  }
+
+  HoldCost release() override {
+    tracer_.resume(in_guest_);
+    const Clock::duration hold = Clock::now() - woken_;
+    pulse_.has_held = true;
+    silent_checks_ = 0;
+    const uint64_t since_sample = samples_.empty() ? 0 : event_time() - samples_.back().time;
+    return {hold, std::chrono::nanoseconds(since_sample) - hold};
+  }
+
+  // The event falls silent before the tracer leaves.
+  VcpuSnapshot stop() override {
+    if (holds_) pulse_.busy_since = Clock::time_point::max();
+    ioctl(ring_.fd(), PERF_EVENT_IOC_DISABLE, 0);
+    interval_.end = event_time();
+    return take_snapshot();
+  }
+
+ private:
+  uint64_t event_time() const { return clock_time(attr_.clock_id); }
+
+  bool attach(bool holds) {
+    if (!tracer_.hold()) return false;
+    pulse_.busy_since = Clock::now();
+    if (!tracer_.prepare(ring_.fd())) return false;
+    route_signal(holds);
+    // The thread is held, so the recorder has no sample of it from after this time yet.
+    interval_.start = event_time();
+    ioctl(ring_.fd(), PERF_EVENT_IOC_ENABLE, 0);
+    tracer_.resume(true);
+    return true;
+  }
+
+  void route_signal(bool holds) {
+    if (holds_ == holds) return;
+    // In this order: until a signal is chosen it is SIGIO, which kills.
+    const f_owner_ex owner{F_OWNER_TID, holds ? interval_.changes.tid.load() : gettid()};
+    const int fd = ring_.fd();
+    if (fcntl(fd, F_SETSIG, tracer_.signal()) != 0 || fcntl(fd, F_SETOWN_EX, &owner) != 0 ||
+        fcntl(fd, F_SETFL, O_ASYNC) != 0) {
+      if (errno != ESRCH) fail_errno("cannot make an event signal a vCPU");
+    }
+    holds_ = holds;
+    routed_at_ = event_time();
+  }
+
+  // Decodes all that came since the last snapshot, and returns how many samples were dropped.
+  uint64_t collect() {
+    if (std::exchange(were_yielded_, false)) records_.clear();
+    ring_.mark();
+    ring_.take_marked(records_);
+    samples_.clear();
+    uint64_t lost = 0;
+    ByteReader reader(records_);
+    while (const std::optional<perfdata::Record> record = perfdata::take_record(reader)) {
+      if (record->type == perfdata::RecordType::Sample) {
+        perfdata::decode_sample(*record, attr_, std::endian::native, samples_.emplace_back());
+      } else if (record->type == perfdata::RecordType::Lost) {
+        lost += ByteReader(record->body).at(sizeof(uint64_t)).u64();
+      }
+    }
+    return lost;
+  }
+
+  VcpuSnapshot take_snapshot() {
+    const uint64_t lost = collect();
+    were_yielded_ = true;
+    return {.taken = woken_, .samples = samples_, .lost = lost, .holding_since = routed_at_};
+  }
+
+  // The kernel drops the signal without a word when user ids or a security module forbid it.
+  void check_that_signals_arrive() {
+    collect();
+    if (samples_.empty() || tracer_.signal_is_on_its_way()) return;
+    if (woken_ - last_silent_check_ < kSilentCheckInterval) return;
+    last_silent_check_ = woken_;
+    if (++silent_checks_ < kMostSilentChecks) return;
+    fail(
+        "the signal that stops a vCPU does not arrive; the VMM must not block it, and kvmprof must "
+        "run as root or as the VMM's user");
+  }
+
+  TraceInterval& interval_;
+  TracerPulse& pulse_;
+  perfdata::Attr attr_;
+  events::Ring ring_;
+  kvm::VcpuTracer tracer_;
+
+  std::optional<bool> holds_;  // where the signal goes; nothing until the thread is prepared
+  uint64_t routed_at_ = 0;
+  Clock::time_point woken_;
+  bool in_guest_ = false;
+  int silent_checks_ = 0;
+  Clock::time_point last_silent_check_;
+
+  ByteBuffer records_;
+  std::vector<perfdata::Sample> samples_;  // point into `records_`
+  bool were_yielded_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<VcpuCapture> capture_by_ptrace(int vmm, const perfdata::Attr& attr,
+                                               TraceInterval& interval, TracerPulse& pulse) {
+  accept_wakeups();
+  return std::make_unique<PtraceCapture>(vmm, attr, interval, pulse);
+}
+
+}  // namespace kvmprof::probe::child

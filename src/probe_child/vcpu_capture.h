@@ -1,0 +1,61 @@
+// How samples, and the state of the guest at each, are had from one vCPU.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "kvmprof/guest/x86/mmu/vcpu_state.h"
+#include "kvmprof/perfdata/format/sample.h"
+#include "kvmprof/probe/protocol/probe_shared_memory.h"
+
+namespace kvmprof::probe::child {
+
+using Clock = std::chrono::steady_clock;
+
+// All that one vCPU yielded since its last snapshot. Valid until the next.
+struct VcpuSnapshot {
+  // Whether the registers, and so the stack that they lead to, are those of the sample's moment.
+  bool shows(const perfdata::Sample& sample) const {
+    return registers && is_guest(sample.mode) && registers->stopped_at(sample.ip) &&
+           sample.time >= holding_since;
+  }
+
+  Clock::time_point taken;
+  std::span<const perfdata::Sample> samples;
+  uint64_t lost = 0;     // samples that the kernel dropped
+  bool is_held = false;  // the vCPU stands still, and with it its stack, until release()
+  std::optional<guest::VcpuState> registers;
+  uint64_t holding_since = 0;  // after an earlier sample the guest ran on
+};
+
+struct HoldCost {
+  Clock::duration hold;
+  Clock::duration approach;  // from the last sample to the snapshot
+};
+
+class VcpuCapture {
+ public:
+  virtual ~VcpuCapture() = default;
+
+  // Waits for samples, and with `holds` stops the vCPU at each. A signal to the calling thread cuts
+  // the wait short. Gives nothing when the vCPU can be captured no longer. Throws Error.
+  virtual std::optional<VcpuSnapshot> next(bool holds) = 0;
+  // Lets a held vCPU go.
+  virtual HoldCost release() = 0;
+  // Ends the sampling, and gives the samples that are left.
+  virtual VcpuSnapshot stop() = 0;
+};
+
+// What the supervisor sees of a thread that traces.
+struct TracerPulse {
+  // Since when the thread has been unable to answer a stop of its vCPU.
+  std::atomic<Clock::time_point> busy_since = Clock::time_point::max();
+  std::atomic<bool> has_held = false;  // since the supervisor last cleared it
+};
+
+// Makes the calling thread the tracer of the interval's. Throws Error.
+std::unique_ptr<VcpuCapture> capture_by_ptrace(int vmm, const perfdata::Attr& attr,
+                                               TraceInterval& interval, TracerPulse& pulse);
+
+}  // namespace kvmprof::probe::child
