@@ -1,7 +1,7 @@
 #include "kvmprof/unwind/unwinder.h"
 
-#include "builtin_unwinder.h"
-#include "x86/libunwind_unwinder.h"
+#include "x86/builtin_unwinder.h"
+#include "x86/libunwind/libunwind_unwinder.h"
 
 namespace kvmprof::unwind {
 

@@ -1,4 +1,4 @@
-#include "libunwind/libunwind_vetting.h"
+#include "x86/libunwind/libunwind_vetting.h"
 
 #include <dwarf.h>
 

@@ -1,4 +1,4 @@
-#include "builtin_unwinder.h"
+#include "x86/builtin_unwinder.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "libunwind/libunwind_entries.h"
+#include "x86/libunwind/libunwind_entries.h"
 
 #include <dwarf.h>
 
@@ -9,7 +9,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "leb128.h"
-#include "libunwind/libunwind_vetting.h"
+#include "x86/libunwind/libunwind_vetting.h"
 
 namespace kvmprof::unwind {
 namespace {

@@ -1,4 +1,4 @@
-#include "x86/libunwind_unwinder.h"
+#include "x86/libunwind/libunwind_unwinder.h"
 
 #include <elf.h>
 
@@ -6,8 +6,8 @@
 
 #include <absl/container/node_hash_map.h>
 
-#include "libunwind/libunwind_entries.h"
-#include "libunwind/libunwind_library.h"
+#include "x86/libunwind/libunwind_entries.h"
+#include "x86/libunwind/libunwind_library.h"
 
 namespace kvmprof::unwind {
 namespace {

@@ -1,4 +1,4 @@
-#include "libunwind/libunwind_library.h"
+#include "x86/libunwind/libunwind_library.h"
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/shared_library.h"
