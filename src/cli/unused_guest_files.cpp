@@ -17,8 +17,9 @@ void UnusedGuestFiles::tell(const ksyms::KernelFiles& files, Diagnostics& diagno
     if (reasons.size() < sides_) continue;
     const auto& [vm, path] = file;
     const std::string& why = reasons.begin()->second;
-    if (std::ranges::count(files.guest_roots, fmt::format("{}={}", vm, path)) > 0)
-      fail("--guestroot: {}", why);
+    for (const ksyms::GuestPath& root : files.guest_roots) {
+      if (root.vm == vm && root.path == path) fail("--guestroot: {}", why);
+    }
     diagnostics.add("{} is not used: {}", path, why);
   }
 }

@@ -1,12 +1,28 @@
 #include "options/symbol_options.h"
 
+#include "kvmprof/base/os/file.h"
+
 namespace kvmprof::cli {
 namespace {
 
 constexpr Placeholder kGuestFile{"[VM=]FILE", Completion::File};
 
-Options::Handler append_to(std::vector<std::string>& values) {
-  return [&values](std::string_view value) { values.emplace_back(value); };
+// Both a file's name and "guest=NAME" may hold a '=', so what exists decides.
+ksyms::GuestPath split_vm_and_path(const std::string& argument) {
+  const size_t first = argument.find('=', argument.starts_with("guest=") ? 6 : 1);
+  const size_t fallback = first == std::string::npos ? argument.find('=', 1) : first;
+  if (fallback == std::string::npos || path_exists(argument)) return {.vm = {}, .path = argument};
+  size_t split = argument.find('=', 1);
+  while (split != std::string::npos && !path_exists(argument.substr(split + 1))) {
+    split = argument.find('=', split + 1);
+  }
+  if (split == std::string::npos) split = fallback;
+  return {.vm = argument.substr(0, split), .path = argument.substr(split + 1)};
+}
+
+Options::Handler append_to(std::vector<ksyms::GuestPath>& paths) {
+  return
+      [&paths](std::string_view value) { paths.push_back(split_vm_and_path(std::string(value))); };
 }
 
 }  // namespace

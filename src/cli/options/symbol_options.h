@@ -7,7 +7,6 @@
 namespace kvmprof::cli {
 
 void declare_guest_options(Options& options, ksyms::KernelFiles& files, bool& guest_code);
-// One of those.
 void declare_guest_mount(Options& options, ksyms::KernelFiles& files);
 // For the commands that read a guest's programs, which `record` does not.
 void declare_guest_roots(Options& options, ksyms::KernelFiles& files);

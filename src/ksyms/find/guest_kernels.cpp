@@ -97,10 +97,10 @@ PlacedKernel GuestKernelFinder::find(const GuestFacts& guest) {
   const bool silenced = std::ranges::any_of(
       silenced_, [&](const std::string& selector) { return applies_to(selector, guest); });
 
-  std::vector<KernelCandidate> trials = try_offers(guest, facts, silenced);
-  if (!silenced) try_build_id(guest, facts, trials);
-  const KernelCandidate* const chosen = choose(trials, guest);
-  note_refusals(trials, chosen, guest);
+  std::vector<KernelCandidate> candidates = try_offers(guest, facts, silenced);
+  if (!silenced) try_build_id(guest, facts, candidates);
+  const KernelCandidate* const chosen = choose(candidates, guest);
+  note_refusals(candidates, chosen, guest);
 
   PlacedKernel kernel = chosen != nullptr
                             ? place_kernel(chosen->offer->symbols, chosen->match.shift, facts)
@@ -116,7 +116,7 @@ PlacedKernel GuestKernelFinder::find(const GuestFacts& guest) {
 
 std::vector<GuestKernelFinder::KernelCandidate> GuestKernelFinder::try_offers(
     const GuestFacts& guest, const KernelFacts& facts, bool silenced) {
-  std::vector<KernelCandidate> trials;
+  std::vector<KernelCandidate> candidates;
   for (Offer& offer : offers_) {
     if (!applies_to(offer.vm, guest)) continue;
     offer.met_its_vm = true;
@@ -129,16 +129,16 @@ std::vector<GuestKernelFinder::KernelCandidate> GuestKernelFinder::try_offers(
       }
       continue;
     }
-    trials.push_back({&offer, std::move(match)});
+    candidates.push_back({&offer, std::move(match)});
   }
-  return trials;
+  return candidates;
 }
 
 void GuestKernelFinder::try_build_id(const GuestFacts& guest, const KernelFacts& facts,
-                                     std::vector<KernelCandidate>& trials) {
+                                     std::vector<KernelCandidate>& candidates) {
   const auto is_settled = [&] {
-    return std::ranges::any_of(trials, [](const KernelCandidate& trial) {
-      return trial.match.fits() && (trial.match.confirmed || trial.match.shift == 0);
+    return std::ranges::any_of(candidates, [](const KernelCandidate& candidate) {
+      return candidate.match.fits() && (candidate.match.confirmed || candidate.match.shift == 0);
     });
   };
   for (const bool vmlinux : {false, true}) {
@@ -152,19 +152,22 @@ void GuestKernelFinder::try_build_id(const GuestFacts& guest, const KernelFacts&
     std::optional<Offer>& offer = stored->second;
     if (!offer) continue;
     KernelMatch match = match_kernel(offer->symbols, facts, guest.sampled);
-    if (!match.fits() || match.supported) trials.push_back({&*offer, std::move(match)});
+    if (!match.fits() || match.supported) candidates.push_back({&*offer, std::move(match)});
   }
 }
 
 const GuestKernelFinder::KernelCandidate* GuestKernelFinder::choose(
-    const std::vector<KernelCandidate>& trials, const GuestFacts& guest) const {
-  const auto rank = [](const KernelCandidate& trial) { return rank_of(*trial.offer, trial.match); };
+    const std::vector<KernelCandidate>& candidates, const GuestFacts& guest) const {
+  const auto rank = [](const KernelCandidate& candidate) {
+    return rank_of(*candidate.offer, candidate.match);
+  };
   const KernelCandidate* best = nullptr;
-  for (const KernelCandidate& trial : trials) {
-    if (trial.match.fits() && (best == nullptr || rank(trial) < rank(*best))) best = &trial;
+  for (const KernelCandidate& candidate : candidates) {
+    if (candidate.match.fits() && (best == nullptr || rank(candidate) < rank(*best)))
+      best = &candidate;
   }
   if (best == nullptr) return nullptr;
-  for (const KernelCandidate& rival : trials) {
+  for (const KernelCandidate& rival : candidates) {
     if (&rival == best || !rival.match.fits() || rank(rival) != rank(*best) ||
         rival.offer->symbols.is_same_kernel(best->offer->symbols)) {
       continue;
@@ -179,27 +182,28 @@ const GuestKernelFinder::KernelCandidate* GuestKernelFinder::choose(
 }
 
 // Once a VM has its symbols, it is no news that the files of other VMs do not fit it.
-void GuestKernelFinder::note_refusals(const std::vector<KernelCandidate>& trials,
+void GuestKernelFinder::note_refusals(const std::vector<KernelCandidate>& candidates,
                                       const KernelCandidate* chosen, const GuestFacts& guest) {
   const std::string vm = label_of(guest);
   size_t told = 0;
-  for (const KernelCandidate& trial : trials) {
-    Offer& offer = *trial.offer;
+  for (const KernelCandidate& candidate : candidates) {
+    Offer& offer = *candidate.offer;
     if (chosen != nullptr &&
-        (&trial == chosen || offer.symbols.is_same_kernel(chosen->offer->symbols))) {
+        (&candidate == chosen || offer.symbols.is_same_kernel(chosen->offer->symbols))) {
       offer.accounted_for = true;
       continue;
     }
     const bool is_news =
         is_of_interest(guest) &&
         (chosen == nullptr || (offer.source < GuestSource::UnboundFile && !on_unused_));
-    if (!trial.match.fits() && is_news && told++ < kMaxRefusalsPerVm) {
+    if (!candidate.match.fits() && is_news && told++ < kMaxRefusalsPerVm) {
       diagnostics_.count(chosen == nullptr ? kNothingFitsGuest : kRefusedForGuest,
-                         offer.symbols.origin, vm, trial.match.refusal);
+                         offer.symbols.origin, vm, candidate.match.refusal);
       offer.accounted_for = true;
     } else if (offer.first_refusal.empty()) {
-      offer.first_refusal = trial.match.fits() ? fmt::format("other symbols fit {} better", vm)
-                                               : fmt::format("for {}, {}", vm, trial.match.refusal);
+      offer.first_refusal = candidate.match.fits()
+                                ? fmt::format("other symbols fit {} better", vm)
+                                : fmt::format("for {}, {}", vm, candidate.match.refusal);
     }
   }
 }

@@ -40,10 +40,10 @@ class GuestKernelFinder {
   std::vector<KernelCandidate> try_offers(const GuestFacts& guest, const KernelFacts& facts,
                                           bool silenced);
   void try_build_id(const GuestFacts& guest, const KernelFacts& facts,
-                    std::vector<KernelCandidate>& trials);
-  const KernelCandidate* choose(const std::vector<KernelCandidate>& trials,
+                    std::vector<KernelCandidate>& candidates);
+  const KernelCandidate* choose(const std::vector<KernelCandidate>& candidates,
                                 const GuestFacts& guest) const;
-  void note_refusals(const std::vector<KernelCandidate>& trials, const KernelCandidate* chosen,
+  void note_refusals(const std::vector<KernelCandidate>& candidates, const KernelCandidate* chosen,
                      const GuestFacts& guest);
   void note_unused(const Offer& offer, const std::string& why) const;
   bool is_of_interest(const GuestFacts& guest) const;

@@ -7,15 +7,12 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/vm_name.h"
 
-#include "find/kernel_files.h"
-
 namespace kvmprof::ksyms {
 
 GuestRoots::GuestRoots(const KernelFiles& files) : mount_(files.guest_mount) {
-  for (const std::string& argument : files.guest_roots) {
-    const auto [vm, folder] = split_kernel_argument(argument);
+  for (const auto& [vm, folder] : files.guest_roots) {
     if (!is_directory(folder)) fail("--guestroot: {} is not a folder", folder);
-    roots_.push_back({vm == "all" ? "" : vm, folder});
+    roots_.push_back({VmSelector(vm).is_all() ? "" : vm, folder});
   }
 }
 
@@ -34,10 +31,10 @@ std::vector<std::string> GuestRoots::folders_of(int32_t pid, std::string_view na
   return own;
 }
 
-std::vector<GuestRoots::Root> GuestRoots::bound() const {
-  std::vector<Root> bound;
+std::vector<GuestPath> GuestRoots::bound() const {
+  std::vector<GuestPath> bound;
   std::ranges::copy_if(roots_, std::back_inserter(bound),
-                       [](const Root& root) { return !root.vm.empty(); });
+                       [](const GuestPath& root) { return !root.vm.empty(); });
   return bound;
 }
 

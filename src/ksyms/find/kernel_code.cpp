@@ -33,9 +33,8 @@ KernelCodeFinder::KernelCodeFinder(const KernelFiles& files, symbols::SearchPath
     if (!path.empty()) given_.push_back({.named = {.path = path}});
   }
   for (const auto* const arguments : {&files.guest_vmlinux, &files.guest_kallsyms}) {
-    for (const std::string& argument : *arguments) {
-      given_.push_back({.named = split_kernel_argument(argument), .for_guests = true});
-    }
+    for (const GuestPath& named : *arguments)
+      given_.push_back({.named = named, .for_guests = true});
   }
 }
 

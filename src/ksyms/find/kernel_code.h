@@ -9,7 +9,7 @@
 #include "kvmprof/ksyms/find/kernel_finder.h"
 #include "kvmprof/symbols/elf/elf_file.h"
 
-#include "find/kernel_files.h"
+#include "parse/kernel_symbols.h"
 
 namespace kvmprof::ksyms {
 
@@ -29,7 +29,7 @@ class KernelCodeFinder {
   };
 
   struct GivenFile {
-    KernelArgument named;
+    GuestPath named;
     bool for_guests = false;
     std::optional<Vmlinux> opened;
   };

@@ -56,21 +56,19 @@ std::vector<KernelModule> checked_modules(std::string contents, const std::strin
   return modules;
 }
 
-void add_symbol_file(const std::string& argument, GuestFiles& files) {
-  KernelArgument named = split_kernel_argument(argument);
+void add_symbol_file(const GuestPath& named, GuestFiles& files) {
   std::optional<KernelSymbols> symbols = read_kernel_file(named.path);
   if (!symbols) {
-    files.silenced.push_back(std::move(named.vm));
+    files.silenced.push_back(named.vm);
     return;
   }
   const GuestSource source = named.vm.empty() ? GuestSource::UnboundFile : GuestSource::BoundFile;
-  files.candidates.push_back({source, std::move(named.vm), std::move(*symbols)});
+  files.candidates.push_back({source, named.vm, std::move(*symbols)});
 }
 
 // A list goes with the symbols of its own VM. Failing that, it goes with any kallsyms that has its
 // modules at the same addresses, since one VM has several names.
-void add_module_file(const std::string& argument, GuestFiles& files, Diagnostics& diagnostics) {
-  const KernelArgument named = split_kernel_argument(argument);
+void add_module_file(const GuestPath& named, GuestFiles& files, Diagnostics& diagnostics) {
   if (named.path == kNoSymbols) return;
   const std::vector<KernelModule> listed = checked_modules(read_file(named.path), named.path);
   bool used = false;
@@ -188,19 +186,6 @@ GuestKernel describe(const GuestCandidate& candidate) {
 
 }  // namespace
 
-// Both a file's name and "guest=NAME" may hold a '=', so what exists decides.
-KernelArgument split_kernel_argument(const std::string& argument) {
-  const size_t first = argument.find('=', argument.starts_with("guest=") ? 6 : 1);
-  const size_t fallback = first == std::string::npos ? argument.find('=', 1) : first;
-  if (fallback == std::string::npos || path_exists(argument)) return {.vm = {}, .path = argument};
-  size_t split = argument.find('=', 1);
-  while (split != std::string::npos && !path_exists(argument.substr(split + 1))) {
-    split = argument.find('=', split + 1);
-  }
-  if (split == std::string::npos) split = fallback;
-  return {.vm = argument.substr(0, split), .path = argument.substr(split + 1)};
-}
-
 KernelFiles without_stripped_vmlinuxes(KernelFiles files, Diagnostics& diagnostics) {
   const auto is_stripped = [&](const std::string& path) {
     const auto elf = symbols::ElfFile::open(open_regular_file(path));
@@ -210,9 +195,8 @@ KernelFiles without_stripped_vmlinuxes(KernelFiles files, Diagnostics& diagnosti
     return true;
   };
   if (is_stripped(files.vmlinux)) files.vmlinux.clear();
-  std::erase_if(files.guest_vmlinux, [&](const std::string& argument) {
-    return is_stripped(split_kernel_argument(argument).path);
-  });
+  std::erase_if(files.guest_vmlinux,
+                [&](const GuestPath& named) { return is_stripped(named.path); });
   return files;
 }
 
@@ -235,10 +219,9 @@ std::optional<KernelSymbols> read_kernel_file(const std::string& path) {
 
 GuestFiles read_guest_files(const KernelFiles& files, Diagnostics& diagnostics) {
   GuestFiles result;
-  for (const std::string& argument : files.guest_kallsyms) add_symbol_file(argument, result);
-  for (const std::string& argument : files.guest_vmlinux) add_symbol_file(argument, result);
-  for (const std::string& argument : files.guest_modules)
-    add_module_file(argument, result, diagnostics);
+  for (const GuestPath& named : files.guest_kallsyms) add_symbol_file(named, result);
+  for (const GuestPath& named : files.guest_vmlinux) add_symbol_file(named, result);
+  for (const GuestPath& named : files.guest_modules) add_module_file(named, result, diagnostics);
   if (!files.guest_mount.empty()) add_mounted_guests(files.guest_mount, result, diagnostics);
   share_build_ids(result.candidates);
   return result;

@@ -15,14 +15,6 @@ namespace kvmprof::ksyms {
 // Takes a kallsyms, a System.map or a vmlinux, whichever it is. Gives nothing for /dev/null.
 std::optional<KernelSymbols> read_kernel_file(const std::string& path);
 
-// "FILE" or "VM=FILE".
-struct KernelArgument {
-  std::string vm;
-  std::string path;
-};
-
-KernelArgument split_kernel_argument(const std::string& argument);
-
 // Leaves out, with a note, each vmlinux that has code and a build id but no names.
 KernelFiles without_stripped_vmlinuxes(KernelFiles files, Diagnostics& diagnostics);
 

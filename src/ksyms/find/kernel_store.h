@@ -19,7 +19,7 @@ std::optional<KernelSymbols> find_cached_kallsyms(const BuildId& id,
 std::optional<KernelSymbols> find_vmlinux(const BuildId& id, const symbols::SearchPaths& paths);
 symbols::PlacedSymbols find_module_object(const KernelModule& module,
                                           const symbols::SearchPaths& paths);
-// These want instructions, and can do without symbols. `path` is where the module was, if known.
+// For disassembly a file needs code, but no symbols. `path` is where the module was, if known.
 std::shared_ptr<const symbols::ElfFile> find_vmlinux_code(const BuildId& id,
                                                           const symbols::SearchPaths& paths);
 std::shared_ptr<const symbols::ElfFile> find_module_code(const BuildId& id, const std::string& path,

@@ -155,7 +155,7 @@ std::vector<const RecordedVm*> Guests::sampled_vms() const {
 }
 
 void Guests::check_roots(const ksyms::KernelFiles& files) const {
-  for (const ksyms::GuestRoots::Root& root : roots_.bound()) {
+  for (const ksyms::GuestPath& root : roots_.bound()) {
     std::vector<std::string_view> others;
     for (const auto& [pid, guest] : guests_) {
       if (!names_vm(root.vm, pid, guest.vm.name, guest.vm.uuid)) others.push_back(guest.vm.label);
@@ -165,7 +165,7 @@ void Guests::check_roots(const ksyms::KernelFiles& files) const {
         fmt::format("no VM matches '{}'; the recording has {}", printable(root.vm),
                     others.empty() ? "no guests" : "these guests: " + join(others, ", "));
     if (!files.on_unused) fail("--guestroot: {}", why);
-    files.on_unused(root.vm, root.folder, why);
+    files.on_unused(root.vm, root.path, why);
   }
 }
 

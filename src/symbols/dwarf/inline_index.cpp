@@ -93,7 +93,7 @@ class InlineIndex::Walk {
     }
   }
 
-  // They go to the scope that is added next. False when there is no code in them.
+  // The DIE's ranges go to the scope that is added next. False when they hold no code.
   bool add_ranges(Dwarf_Die& die) {
     const size_t count = kept_.size();
     for (const AddressRange range : file_.ranges_of(die)) {

@@ -24,7 +24,7 @@ class RangeIndex {
  private:
   static constexpr uint64_t kGap = UINT64_MAX;
 
-  // It reaches to the next.
+  // A piece ends where the next one starts.
   struct Piece {
     uint64_t start;
     uint64_t value;

@@ -110,7 +110,7 @@ std::vector<PltEntry> read_plt(const ElfFile& file) {
   }
   std::ranges::sort(entries, {}, &PltEntry::slot);
   set_targets_by_slot(entries, lazy, dynsym);
-  // These can be many, and only the entries of two sections need them.
+  // Dynamic relocations can be many, and only the entries of two sections need them.
   if (file.section(".plt.got") != nullptr || file.section(".iplt") != nullptr) {
     set_targets_by_slot(entries, Relocations(file, "dyn"), dynsym);
   }

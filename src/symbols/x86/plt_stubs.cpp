@@ -22,7 +22,7 @@ constexpr std::string_view kPush = "\x68";  // NOLINT(*-raw-string-literal): an 
 constexpr std::string_view kMoveToR11 = "\x41\xbb";
 constexpr std::string_view kMoveToEcx = "\xb9";
 constexpr std::string_view kBndPrefix = "\xf2";
-// Its operand is relative to the next instruction in 64-bit code, and absolute in 32-bit code.
+// The jump's operand is relative to the next instruction on x86-64, and absolute on i386.
 constexpr std::string_view kJumpThrough = "\xff\x25";
 constexpr std::string_view kJumpThroughEbx = "\xff\xa3";
 

@@ -84,7 +84,7 @@ bool step_out_of_frameless(X86Registers& registers, LiveMemory& memory) {
 bool step_out_of_thunk(X86Registers& registers, LiveMemory& memory) {
   constexpr uint64_t kThunkSize = 32;
   const X86Registers::Abi& abi = registers.abi();
-  // Its first instruction is a call of its own, which pushes a word.
+  // The callee's first instruction is a call of its own, which pushes a word.
   for (uint64_t pushed = 0; pushed <= 1; ++pushed) {
     const uint64_t slot = registers.sp() + (pushed * abi.word_size);
     const uint64_t caller = memory.read(slot, abi.word_size).value_or(0);

@@ -241,27 +241,20 @@ TEST_F(Finder, NamesWhatIsWrongWithAFile) {
       {"\x1f\x8b\x08", "compressed"},
       {"hello\n", "not a kallsyms"}};
   for (const auto& [contents, cause] : cases) {
-    files_.guest_kallsyms = {file("kallsyms", contents)};
+    files_.guest_kallsyms = {{"", file("kallsyms", contents)}};
     EXPECT_NE(error().find(cause), std::string::npos) << cause << ": " << error();
   }
-  files_.guest_kallsyms = {file("kallsyms", kallsyms())};
+  files_.guest_kallsyms = {{"", file("kallsyms", kallsyms())}};
   for (const auto& [contents, cause] :
        {cases[0], {kallsyms(), "swapped"}, {"disk 16384 0 - Live 0x00000000\n", "are zero"}}) {
-    files_.guest_modules = {file("modules", contents)};
+    files_.guest_modules = {{"", file("modules", contents)}};
     EXPECT_NE(error().find(cause), std::string::npos) << cause << ": " << error();
   }
-}
-
-TEST_F(Finder, PrefersAnExistingFileToAVmName) {
-  files_.guest_kallsyms = {file("db=x", kallsyms())};
-  EXPECT_FALSE(finder().find_guest(guest_at(kBoot, false)).bound_to_vm);
-  files_.guest_kallsyms = {"guest=web1=" + files_.guest_kallsyms[0]};
-  EXPECT_TRUE(finder().find_guest(guest_at(kBoot, false)).bound_to_vm);
 }
 
 TEST_F(Finder, PlacesModulesOfAnotherBootOnlyAtRecordedAddresses) {
-  files_.guest_kallsyms = {file("kallsyms", kallsyms())};
-  files_.guest_modules = {file("modules", module_list(kModule))};
+  files_.guest_kallsyms = {{"", file("kallsyms", kallsyms())}};
+  files_.guest_modules = {{"", file("modules", module_list(kModule))}};
   EXPECT_EQ(finder().find_guest(guest_at(kBoot, false)).modules.at(0).range.start, kModule);
 
   GuestFacts guest = guest_at(kOtherBoot, true);
@@ -276,26 +269,27 @@ TEST_F(Finder, PlacesModulesOfAnotherBootOnlyAtRecordedAddresses) {
 }
 
 TEST_F(Finder, LeavesOutAModuleListOfAnotherBoot) {
-  files_.guest_kallsyms = {file("kallsyms", kallsyms())};
-  files_.guest_modules = {file("modules", module_list(kModule - 0x1000))};
+  files_.guest_kallsyms = {{"", file("kallsyms", kallsyms())}};
+  files_.guest_modules = {{"", file("modules", module_list(kModule - 0x1000))}};
   EXPECT_EQ(finder().find_guest(guest_at(kBoot, false)).modules.at(0).range.start, kModule);
   EXPECT_TRUE(told(kModulesWithoutKallsyms.name)) << told_;
 }
 
 TEST_F(Finder, UsesNeitherOfTwoThatFitEqually) {
-  files_.guest_kallsyms = {file("a", kallsyms()), file("b", kallsyms(kBoot, kModule, 0x10))};
+  files_.guest_kallsyms = {{"", file("a", kallsyms())},
+                           {"", file("b", kallsyms(kBoot, kModule, 0x10))}};
   const PlacedKernel kernel = finder().find_guest(guest_at(kOtherBoot, true));
   EXPECT_EQ(kernel.symbols.table, nullptr);
   EXPECT_EQ(kernel.text.start, kOtherBoot);
   EXPECT_TRUE(told(kEqualRivals.name)) << told_;
 
-  files_.guest_kallsyms.push_back(file("c", kallsyms(kOtherBoot)));
+  files_.guest_kallsyms.push_back({"", file("c", kallsyms(kOtherBoot))});
   EXPECT_EQ(name_at(finder().find_guest(guest_at(kOtherBoot, true)).symbols, kOtherBoot + 0x110),
             "work");
 }
 
 TEST_F(Finder, HoldsTheDefaultGuestToTheSamples) {
-  files_.guest_kallsyms = {file("kallsyms", kallsyms())};
+  files_.guest_kallsyms = {{"", file("kallsyms", kallsyms())}};
   GuestFacts guest = guest_at(kOtherBoot, false);
   guest.default_guest = facts_at(kBoot);
   const PlacedKernel kernel = finder().find_guest(guest);
@@ -315,8 +309,8 @@ TEST_F(Finder, DoesNotFavourTheFileThatTheRecorderDescribed) {
 }
 
 TEST_F(Finder, ReadsBackWhatTheRecorderCarries) {
-  files_.guest_kallsyms = {"web1=" + file("kallsyms", kallsyms())};
-  files_.guest_modules = {"42=" + file("modules", module_list(kModule))};
+  files_.guest_kallsyms = {{"web1", file("kallsyms", kallsyms())}};
+  files_.guest_modules = {{"42", file("modules", module_list(kModule))}};
   const GuestKernel carried = read_guest_kernels(files_, diagnostics_).at(0);
   EXPECT_EQ(carried.facts.text, range_of(kBoot, kTextSize));
   EXPECT_EQ(carried.symbols.kallsyms.find("jiffies"), std::string::npos);
@@ -328,7 +322,7 @@ TEST_F(Finder, ReadsBackWhatTheRecorderCarries) {
   EXPECT_EQ(name_at(kernel.symbols, kBoot + 0x120), "work");
   EXPECT_EQ(kernel.modules.at(0).range, range_of(kModule, 16384));
 
-  files_.guest_kallsyms = {"/dev/null"};
+  files_.guest_kallsyms = {{"", "/dev/null"}};
   told_.clear();
   KernelFinder silenced = finder();
   silenced.offer(carried.symbols);

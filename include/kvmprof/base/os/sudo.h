@@ -20,8 +20,8 @@ struct SudoCaller {
 // Nothing unless we are root, and sudo says that another user made us so.
 const std::optional<SudoCaller>& sudo_caller();
 
-// While it lives, this thread has that user's rights and no others. Without sudo, or within
-// another of its kind, it does nothing. Its end leaves errno alone.
+// Gives the calling thread the rights of sudo's caller, and no others, while the object lives. It
+// does nothing without sudo, or within another of its kind. The destructor leaves errno alone.
 class CallersRights {
  public:
   CallersRights();

@@ -12,22 +12,17 @@ namespace kvmprof::ksyms {
 // The folders in which the user has copied or mounted the file systems of guests.
 class GuestRoots {
  public:
-  struct Root {
-    std::string vm;  // empty when it serves each guest that has none of its own
-    std::string folder;
-  };
-
   // Fails for a --guestroot that is no folder.
   explicit GuestRoots(const KernelFiles& files);
 
   // In the order in which to search them.
   std::vector<std::string> folders_of(int32_t pid, std::string_view name,
                                       std::string_view uuid) const;
-  // Those that were given as VM=DIR.
-  std::vector<Root> bound() const;
+  // The roots that were given as VM=DIR.
+  std::vector<GuestPath> bound() const;
 
  private:
-  std::vector<Root> roots_;
+  std::vector<GuestPath> roots_;  // one without a VM serves each guest that has none
   std::string mount_;
 };
 

@@ -54,15 +54,21 @@ struct KernelCode {
   std::string why_none;  // the cause and the remedy
 };
 
-// The options' values as the user gave them: "FILE" or "VM=FILE" for the guests.
+// A file or folder that the user gave for a guest.
+struct GuestPath {
+  std::string vm;  // as names_vm() takes it; empty when offered to all
+  std::string path;
+};
+
+// What the user gave for the kernels, and for the guests' programs.
 struct KernelFiles {
   std::string kallsyms;
   std::string vmlinux;
-  std::vector<std::string> guest_kallsyms;
-  std::vector<std::string> guest_modules;
-  std::vector<std::string> guest_vmlinux;
+  std::vector<GuestPath> guest_kallsyms;
+  std::vector<GuestPath> guest_modules;
+  std::vector<GuestPath> guest_vmlinux;
   std::string guest_mount;
-  std::vector<std::string> guest_roots;  // "DIR" or "VM=DIR"; see GuestRoots
+  std::vector<GuestPath> guest_roots;
 
   // For a command that offers these files to several recordings. With `on_unused`, a file that
   // served no guest goes there instead of into a note, since it may serve another recording.
@@ -99,7 +105,7 @@ class KernelFinder {
   // Adds symbols that came with the recording. The user's files go first.
   void offer(GuestSymbolText symbols);
 
-  // These note each file that they refuse, with the reason, and each match without a build id.
+  // Both searches count each refused file, with the reason, and each match without a build id.
   PlacedKernel find_host(const KernelFacts& facts);
   PlacedKernel find_guest(const GuestFacts& facts);
   // Finds the file of the very same build, wherever the names came from.

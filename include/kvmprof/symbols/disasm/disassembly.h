@@ -14,7 +14,7 @@ class ElfFile;
 
 struct Instruction {
   ElfAddress address;
-  Bytes bytes;       // they last as long as the file
+  Bytes bytes;       // valid as long as the file
   std::string text;  // printable
 };
 

@@ -49,7 +49,7 @@ class Binary {
  public:
   // Finds what a recording mapped from `path`, which may be "[vdso]". A file with another build id
   // is never used, and gets a note unless the right one turns up. Gives nothing when none does.
-  // `notes` must outlast the result.
+  // `diagnostics` must outlast the result.
   static std::unique_ptr<Binary> find(const std::string& path, const BuildId& build_id,
                                       const SearchPaths& paths, Diagnostics& diagnostics);
   // The same, looking in the guest's roots first. Without a build id, only a file there will do,

@@ -37,8 +37,8 @@ class LinuxMemory : public LiveMemory {
 
 // The code in which a kernel's stacks begin.
 struct LinuxEntryCode {
-  AddressRange all;      // that runs between user space and a complete pt_regs
-  AddressRange syscall;  // from the target of that instruction to its sysret
+  AddressRange all;      // the code between user space and a complete pt_regs
+  AddressRange syscall;  // from the target of `syscall` to its sysret
   AddressRange boot;     // freed long ago, though the first idle task would return to it
 };
 

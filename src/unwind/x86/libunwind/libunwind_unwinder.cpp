@@ -95,7 +95,7 @@ class LibunwindUnwinder final : public Unwinder {
         .access_reg = read_register};
     space_ = {library_.create_addr_space(&accessors, 0), library_.destroy_addr_space};
     if (!space_) throw std::bad_alloc();
-    // Its cache goes by address alone, and one unwinder serves every process.
+    // libunwind's cache goes by address alone, and one unwinder serves every process.
     library_.set_caching_policy(space_.get(), UNW_CACHE_NONE);
   }
 
