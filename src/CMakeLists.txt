@@ -1,8 +1,8 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
-find_package(BZip2 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(absl REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf)
@@ -17,6 +17,7 @@ find_library(LIBZYDIS Zydis REQUIRED)
 find_path(PROTOZERO_HEADERS protozero/pbf_builder.hpp REQUIRED)
 # Only the headers: these libraries are loaded when they are needed. LLVM's libunwind lacks this one.
 find_path(LIBUNWIND_HEADERS libunwind-x86_64.h REQUIRED)
+find_path(LIBARCHIVE_HEADERS archive_entry.h REQUIRED)
 find_path(LIBPFM_HEADERS perfmon/pfmlib_perf_event.h REQUIRED)
 
 # A module sees its own headers and those of the modules that it uses, and no others: each gets an
@@ -74,8 +75,9 @@ kvmprof_module(resolve USES perfdata ksyms unwind)
 
 kvmprof_module(analysis USES resolve)
 
-kvmprof_module(output USES analysis LIBRARIES BZip2::BZip2 ZLIB::ZLIB)
-target_include_directories(kvmprof_output SYSTEM PRIVATE ${PROTOZERO_HEADERS})
+kvmprof_module(output USES analysis LIBRARIES ZLIB::ZLIB)
+target_include_directories(kvmprof_output SYSTEM PRIVATE ${PROTOZERO_HEADERS} ${LIBARCHIVE_HEADERS})
+target_link_libraries(kvmprof_output PRIVATE nlohmann_json::nlohmann_json)
 include(output/flame/page/embed.cmake)
 
 kvmprof_module(live USES record analysis)

@@ -8,6 +8,7 @@
 #include "kvmprof/output/flame/flame_files.h"
 
 #include "commands.h"
+#include "messages.h"
 #include "options/common_options.h"
 #include "options/reading/reading_options.h"
 #include "unused_guest_files.h"
@@ -110,12 +111,12 @@ class ExportCommand : public Command {
                   fmt::format("{} compared with {}", title_of(reading_.input), title_of(base_)),
                   out);
     }
-    const uint64_t size = out.finish();
+    const std::optional<uint64_t> size = out.finish();
 
     note_gaps(samples, reading_.input, context.diagnostics);
     if (output_ != OutputFile::kStandardOutput) {
-      context.diagnostics.add("{}, {} written to {}", count_of(samples.size(), "sample"),
-                              human_size(size), output_);
+      context.messages.note("{}{} written to {}", count_of(samples.size(), "sample"),
+                            size ? ", " + human_size(*size) : "", output_);
     }
     return 0;
   }

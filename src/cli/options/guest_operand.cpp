@@ -7,31 +7,6 @@
 #include "kvmprof/kvm/ram/live_guest.h"
 
 namespace kvmprof::cli {
-namespace {
-
-OpenedGuest open_dump(const std::string& path) {
-  const auto dump = std::make_shared<guest::MemoryDump>(path);
-  OpenedGuest guest{nullptr, dump->vcpus()};
-  std::string refusal;
-  guest::search_for_kernels(*dump, [&](const guest::KernelClue& clue) {
-    try {
-      const auto kernel = guest::LinuxKernel::open(dump, clue);
-      if (guest::kernel_runs(*kernel, guest.vcpus)) guest.kernel = kernel;
-      refusal = "it was no longer running";
-    } catch (const Error& error) {
-      if (refusal.empty()) refusal = error.what();
-    }
-    return !guest.kernel;
-  });
-  if (guest.kernel) return guest;
-  if (!refusal.empty()) fail("{} has traces of a Linux kernel, but {}", path, refusal);
-  fail(
-      "found no Linux kernel in {}: the guest had not booted yet, is encrypted, runs another OS, "
-      "or has a kernel without kallsyms",
-      path);
-}
-
-}  // namespace
 
 void GuestOperand::declare(Options& options) {
   options.value("--dump", kFileValue,
@@ -42,7 +17,10 @@ OpenedGuest GuestOperand::open(const Arguments& operands) const {
   if (operands.size() != (dump_.empty() ? 1 : 0)) {
     fail_usage("name one VM, as `kvmprof guest list` shows them, or give --dump FILE in its place");
   }
-  if (!dump_.empty()) return open_dump(dump_);
+  if (!dump_.empty()) {
+    const auto dump = std::make_shared<guest::MemoryDump>(dump_);
+    return {guest::find_dumped_kernel(dump, dump->vcpus(), dump_), dump->vcpus()};
+  }
   const std::vector<kvm::Vm> vms = kvm::select_vms(VmSelectors(operands.begin(), operands.end()));
   if (vms.size() > 1) fail_usage("{} VMs are running; name one of them", vms.size());
   return {open_running_kernel(vms.front()), {}};

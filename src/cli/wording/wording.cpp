@@ -3,12 +3,15 @@
 #include <fmt/args.h>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/output/archive/build_archive.h"
 
 namespace kvmprof::cli {
 
 Wording::Wording() {
   add(kRepeatsLeftOut, "further notes of the kind '{}' are left out for a while");
   add(kUnconverted, "{}");
+  add(output::kNotArchivedWithoutId, "left out {}: the recording has no build id for it");
+  add(output::kNotArchivedNotFound, "left out {}: found no file with build id {}");
   add_naming();
   add_probing();
   add_recording();

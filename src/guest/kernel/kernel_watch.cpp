@@ -5,6 +5,8 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "kvmprof/base/error.h"
+
 #include "modules/module_list.h"
 #include "x86/linux/boot_evidence.h"
 #include "x86/linux/kernel_variables.h"
@@ -152,6 +154,29 @@ bool kernel_runs(const LinuxKernel& kernel, std::span<const VcpuState> vcpus) {
   if (vcpus.empty()) return !KernelLiveness(kernel).read().leaving();
   return std::ranges::any_of(vcpus,
                              [&](const VcpuState& vcpu) { return vcpu_runs_kernel(vcpu, kernel); });
+}
+
+std::shared_ptr<const LinuxKernel> find_dumped_kernel(
+    const std::shared_ptr<const PhysicalMemory>& dump, std::span<const VcpuState> vcpus,
+    std::string_view path) {
+  std::shared_ptr<const LinuxKernel> found;
+  std::string refusal;
+  search_for_kernels(*dump, [&](const KernelClue& clue) {
+    try {
+      const auto kernel = LinuxKernel::open(dump, clue);
+      if (kernel_runs(*kernel, vcpus)) found = kernel;
+      refusal = "it was no longer running";
+    } catch (const Error& error) {
+      if (refusal.empty()) refusal = error.what();
+    }
+    return !found;
+  });
+  if (found) return found;
+  if (!refusal.empty()) fail("{} has traces of a Linux kernel, but {}", path, refusal);
+  fail(
+      "found no Linux kernel in {}: the guest had not booted yet, is encrypted, runs another OS, "
+      "or has a kernel without kallsyms",
+      path);
 }
 
 struct KernelWatch::State {

@@ -1,8 +1,7 @@
 #include "kvmprof/output/export/export_file.h"
 
+#include <fcntl.h>
 #include <unistd.h>
-
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include "kvmprof/base/error.h"
@@ -14,64 +13,35 @@ constexpr size_t kPieceSize = size_t{128} << 10;
 
 }  // namespace
 
-class ExportFile::Gzip {
- public:
-  Gzip() {
-    constexpr int kLevel = 3;
-    constexpr int kWithGzipHeader = 16;
-    if (deflateInit2(&state_, kLevel, Z_DEFLATED, MAX_WBITS + kWithGzipHeader, MAX_MEM_LEVEL,
-                     Z_DEFAULT_STRATEGY) != Z_OK) {
-      throw std::bad_alloc();
-    }
-  }
-  Gzip(const Gzip&) = delete;
-  Gzip& operator=(const Gzip&) = delete;
-  ~Gzip() { deflateEnd(&state_); }
-
-  void pack(std::string_view text, bool is_last, ExportFile& file) {
-    state_.next_in = reinterpret_cast<const Bytef*>(text.data());
-    state_.avail_in = static_cast<uInt>(text.size());
-    for (bool has_more = true; has_more; has_more = state_.avail_out == 0) {
-      state_.next_out = reinterpret_cast<Bytef*>(packed_.data());
-      state_.avail_out = kPieceSize;
-      deflate(&state_, is_last ? Z_FINISH : Z_NO_FLUSH);
-      file.write(Bytes(packed_).first(kPieceSize - state_.avail_out));
-    }
-  }
-
- private:
-  z_stream state_{};
-  ByteBuffer packed_ = ByteBuffer(kPieceSize);
-};
-
 ExportFile::ExportFile(std::string path, Packing packing)
-    : file_(std::move(path), OutputFile::kAsUmaskAllows) {
+    : file_(std::move(path), OutputFile::kAsUmaskAllows), gzip_(nullptr, gzclose) {
   if (packing == Packing::Plain) return;
   if (isatty(file_.fd()) != 0)
     fail("{} is a terminal; redirect it, or name a file with -o", file_.name());
-  gzip_ = std::make_unique<Gzip>();
+  gzip_.reset(gzdopen(fcntl(file_.fd(), F_DUPFD_CLOEXEC, 0), "wb3"));
+  if (!gzip_) fail_errno("cannot write {}", file_.name());
+  gzbuffer(gzip_.get(), kPieceSize);
 }
-
-ExportFile::~ExportFile() = default;
 
 void ExportFile::flush_if_full() {
-  if (size() >= kPieceSize) flush(/*is_last=*/false);
+  if (size() >= kPieceSize) flush();
 }
 
-uint64_t ExportFile::finish() {
-  flush(/*is_last=*/true);
+std::optional<uint64_t> ExportFile::finish() {
+  flush();
+  const bool is_packed = gzip_ != nullptr;
+  if (is_packed && gzclose(gzip_.release()) != Z_OK) fail_errno("cannot write {}", file_.name());
   file_.commit();
-  return written_;
+  if (!is_packed) return written_;
+  return file_.is_in_place() ? std::nullopt : std::optional(file_size(file_.fd()));
 }
 
-void ExportFile::flush(bool is_last) {
-  gzip_ ? gzip_->pack(text(), is_last, *this) : write(as_bytes(text()));
+void ExportFile::flush() {
+  const bool is_written = gzip_ ? gzfwrite(text().data(), 1, size(), gzip_.get()) == size()
+                                : write_fully(file_.fd(), as_bytes(text()));
+  if (!is_written) fail_errno("cannot write {}", file_.name());
+  written_ += size();
   clear();
-}
-
-void ExportFile::write(Bytes bytes) {
-  if (!write_fully(file_.fd(), bytes)) fail_errno("cannot write {}", file_.name());
-  written_ += bytes.size();
 }
 
 }  // namespace kvmprof::output

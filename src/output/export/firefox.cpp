@@ -2,17 +2,23 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include <absl/container/flat_hash_map.h>
 
 #include "kvmprof/analysis/flame/flame_tree.h"
+#include "kvmprof/base/text.h"
 #include "kvmprof/output/export/export_formats.h"
 #include "kvmprof/perfdata/format/clock_event.h"
 
-#include "export/json.h"
-
 namespace kvmprof::output {
 namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Stands for a list that is too long to be built in memory, and is written row by row in its place.
+// No name equals this, since all pass through printable().
+constexpr std::string_view kStreamed = "\n";
 
 constexpr int kFormatVersion = 24;
 constexpr uint64_t kNanosecondsPerMillisecond = 1'000'000;
@@ -116,6 +122,13 @@ double sampling_interval(const perfdata::Attr& attr) {
   return is_clock_event(attr) ? rate / kNanosecondsPerMillisecond : 1;
 }
 
+// A table's columns, and its rows.
+Json table_of(std::initializer_list<const char*> columns, Json rows = kStreamed) {
+  Json schema;
+  for (size_t index = 0; const char* const column : columns) schema[column] = index++;
+  return {{"schema", std::move(schema)}, {"data", std::move(rows)}};
+}
+
 class FirefoxWriter {
  public:
   FirefoxWriter(analysis::SampleSelection& samples, Timelines& timelines, ExportFile& out)
@@ -125,16 +138,38 @@ class FirefoxWriter {
         events_(samples.events()),
         ends_(place_all(timelines.activities.values(), samples, tree_)),
         stacks_(tree_.edges.size()),
-        frames_(tree_.labels.size()) {}
+        frames_(tree_.labels.size()),
+        strings_(tree_.labels.size()) {}
 
   void write() {
-    write_meta();
-    out_.put(R"(,"libs":[],"processes":[],"pausedRanges":[],"threads":)");
-    write_list(timelines_.tracks, [&](auto& track) { write_track(track.first, track.second); });
-    out_.put("}\n");
+    const Json none = Json::array();
+    write_around({{"meta", meta()},
+                  {"libs", none},
+                  {"processes", none},
+                  {"pausedRanges", none},
+                  {"threads", kStreamed}},
+                 [&] {
+                   write_list(timelines_.tracks,
+                              [&](auto& track) { write_track(track.first, track.second); });
+                 });
+    out_.put('\n');
   }
 
  private:
+  // Calls one of `write_lists` for each kStreamed, in order.
+  void write_around(const Json& value, auto... write_lists) {
+    const std::string mark = Json(kStreamed).dump();
+    const std::string text = value.dump();
+    size_t done = 0;
+    const auto write_to_mark = [&] {
+      const size_t at = text.find(mark, done);
+      out_.put(std::string_view(text).substr(done, at - done));
+      done = at + mark.size();
+    };
+    ((write_to_mark(), write_lists()), ...);
+    write_to_mark();
+  }
+
   void write_list(auto& items, auto write_item) {
     out_.put('[');
     for (bool is_first = true; auto& item : items) {
@@ -145,30 +180,32 @@ class FirefoxWriter {
     out_.put(']');
   }
 
-  void write_time(uint64_t nanoseconds) {
-    out_.decimal(nanoseconds / kNanosecondsPerMillisecond);
-    out_.put('.');
-    out_.decimal(nanoseconds % kNanosecondsPerMillisecond, 6, '0');
-  }
-
   // Samples keep their own times, so the profile starts when their clock did.
-  void write_meta() {
+  Json meta() const {
     const perfdata::Metadata& metadata = samples_.session().metadata();
     const uint64_t start = samples_.wall_clock_start();
-    out_.put(R"({"meta":{"startTime":)");
-    write_time(start - std::min(start, samples_.times().first));
-    out_.print(R"(,"version":{},"interval":{},"product":{},"oscpu":{},"CPUName":{},)",
-               kFormatVersion,
-               events_.empty() ? 1 : sampling_interval(metadata.events[events_.front()].attr),
-               json_string(metadata.hostname.empty() ? "kvmprof" : metadata.hostname),
-               json_string("Linux " + metadata.os_release), json_string(metadata.cpu_description));
-    out_.put(R"("shutdownTime":null,"processType":0,"stackwalk":1,"debug":0,"gcpoison":0,)"
-             R"("asyncstack":0,"presymbolicated":true,"markerSchema":[],"categories":)");
-    write_list(kCategories, [&](const auto& category) {
-      out_.print(R"({{"name":"{}","color":"{}","subcategories":["Other"]}})", category.first,
-                 category.second);
-    });
-    out_.put('}');
+    Json categories;
+    for (const auto& [name, color] : kCategories) {
+      categories.push_back({{"name", name}, {"color", color}, {"subcategories", {"Other"}}});
+    }
+    const auto start_time =
+        static_cast<long double>(start - std::min(start, samples_.times().first));
+    return {{"startTime", start_time / kNanosecondsPerMillisecond},
+            {"version", kFormatVersion},
+            {"interval",
+             events_.empty() ? 1 : sampling_interval(metadata.events[events_.front()].attr)},
+            {"product", printable(metadata.hostname.empty() ? "kvmprof" : metadata.hostname)},
+            {"oscpu", printable("Linux " + metadata.os_release)},
+            {"CPUName", printable(metadata.cpu_description)},
+            {"shutdownTime", nullptr},
+            {"processType", 0},
+            {"stackwalk", 1},
+            {"debug", 0},
+            {"gcpoison", 0},
+            {"asyncstack", 0},
+            {"presymbolicated", true},
+            {"markerSchema", Json::array()},
+            {"categories", categories}};
   }
 
   std::string track_name(const TrackId& id, const resolve::Task& owner) const {
@@ -185,32 +222,40 @@ class FirefoxWriter {
     const bool is_main = id.pid == id.tid && std::exchange(last_led_pid_, id.pid) != id.pid;
     const resolve::Task& owner = timelines_.owners.at({id.pid, id.tid});
     const std::string name = track_name(id, owner);
-    out_.print(R"({{"name":{},"processName":{},"pid":{},"tid":{})",
-               json_string(is_main ? "GeckoMain" : name),
-               json_string(owner.vm && !is_main ? owner.vm->label : name), id.pid, id.tid);
-    out_.put(
-        R"(,"processType":"default","registerTime":0,"unregisterTime":null,"markers":{"data")"
-        R"(:[],"schema":{"name":0,"startTime":1,"endTime":2,"phase":3,"category":4,"data":5}})");
-    write_samples(moments);
-    write_stacks();
-    write_frames();
-    out_.put('}');
+    write_around(
+        {{"name", printable(is_main ? "GeckoMain" : name)},
+         {"processName", printable(owner.vm && !is_main ? owner.vm->label : name)},
+         {"pid", id.pid},
+         {"tid", id.tid},
+         {"processType", "default"},
+         {"registerTime", 0},
+         {"unregisterTime", nullptr},
+         {"markers",
+          table_of({"name", "startTime", "endTime", "phase", "category", "data"}, Json::array())},
+         {"samples", table_of({"stack", "time", "responsiveness"})},
+         {"stackTable", table_of({"prefix", "frame"})},
+         {"frameTable", table_of({"location", "relevantForJS", "innerWindowID", "implementation",
+                                  "optimizations", "line", "column", "category", "subcategory"})},
+         {"stringTable", kStreamed}},
+        [&] { write_samples(moments); }, [&] { write_stacks(); }, [&] { write_frames(); },
+        [&] { write_strings(); });
     stacks_.clear();
     frames_.clear();
   }
 
+  // Rows of numbers skip the library, which would allocate for each of millions.
   void write_samples(std::deque<Moment>& moments) {
     const auto time_of = [](const Moment& moment) { return moment.time; };
     if (!std::ranges::is_sorted(moments, {}, time_of)) std::ranges::sort(moments, {}, time_of);
-    out_.put(R"(,"samples":{"schema":{"stack":0,"time":1,"responsiveness":2},"data":)");
     write_list(moments, [&](const Moment& moment) {
       out_.put('[');
       write_stack_number(ends_[moment.activity]);
       out_.put(',');
-      write_time(moment.time);
+      out_.decimal(moment.time / kNanosecondsPerMillisecond);
+      out_.put('.');
+      out_.decimal(moment.time % kNanosecondsPerMillisecond, 6, '0');
       out_.put(",0]");
     });
-    out_.put('}');
   }
 
   // A stack must come after that of its caller.
@@ -225,7 +270,6 @@ class FirefoxWriter {
   }
 
   void write_stacks() {
-    out_.put(R"(,"stackTable":{"schema":{"prefix":0,"frame":1},"data":)");
     write_list(stacks_.items(), [&](uint32_t node) {
       out_.put('[');
       write_stack_number(tree_.edges[node].parent);
@@ -233,24 +277,28 @@ class FirefoxWriter {
       out_.decimal(frames_.add(tree_.edges[node].label));
       out_.put(']');
     });
-    out_.put('}');
   }
 
-  // Each frame has the string of its own number. The viewer takes "NAME (in LIBRARY)" apart; a
-  // bare name such as "kworker/0:1" would pass for a line of JavaScript.
+  // Each frame has the string of its own number.
   void write_frames() {
-    out_.put(R"(,"frameTable":{"schema":{"location":0,"relevantForJS":1,"innerWindowID":2,)"
-             R"("implementation":3,"optimizations":4,"line":5,"column":6,"category":7,)"
-             R"("subcategory":8},"data":)");
     write_list(frames_.items(), [&](uint32_t label) {
       out_.print("[{},false,0,null,null,null,null,{},0]", frames_.add(label),
                  index_of(tree_.labels[label].mode));
     });
-    out_.put(R"(},"stringTable":)");
+  }
+
+  // The viewer takes "NAME (in LIBRARY)" apart; a bare name such as "kworker/0:1" would pass for a
+  // line of JavaScript.
+  void write_strings() {
     write_list(frames_.items(), [&](uint32_t index) {
-      const analysis::FlameLabel& label = tree_.labels[index];
-      out_.put(json_string(label.dso ? fmt::format("{} (in {})", label.frame_name(), *label.dso)
-                                     : label.frame_name()));
+      std::string& quoted = strings_[index];
+      if (quoted.empty()) {
+        const analysis::FlameLabel& label = tree_.labels[index];
+        const std::string name = label.frame_name();
+        quoted =
+            Json(printable(label.dso ? fmt::format("{} (in {})", name, *label.dso) : name)).dump();
+      }
+      out_.put(quoted);
     });
   }
 
@@ -262,6 +310,7 @@ class FirefoxWriter {
   std::vector<uint32_t> ends_;  // by activity: its node
   TrackNumbers stacks_;
   TrackNumbers frames_;
+  std::vector<std::string> strings_;  // by label, as JSON; many tracks share them
   std::vector<uint32_t> unnumbered_;
   std::optional<int32_t> last_led_pid_;
 };

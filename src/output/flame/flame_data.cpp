@@ -2,9 +2,8 @@
 // are made small, because that is what deflate does well with. Numbers are LEB128.
 //
 //   texts    every text of the head, in its order, each ended by a newline
-//   head     title, colours, events, labels and sizes; each label lists its callees, commonest
-//   first nodes    in preorder, without the root: flags, and how many callees lie between a node
-//   and its
+//   head     title, colours, events, labels and sizes; each label lists its callees by frequency
+//   nodes    in preorder, without the root: flags, and how many callees lie between a node and its
 //            previous sibling in that list
 //   places   for each cell of each node: how many events and slices lie between it and the previous
 //   counts   its samples, and whether the node has another cell
@@ -20,6 +19,8 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/strings/escaping.h>
+#include <protozero/buffer_string.hpp>
+#include <protozero/varint.hpp>
 
 #include "flame/flame_colors.h"
 
@@ -34,13 +35,8 @@ constexpr uint64_t kHasCells = 4;
 constexpr int kFlagBits = 3;
 
 struct PackedColumn {
-  void number(uint64_t value) {
-    for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80);
-    bytes += static_cast<char>(value);
-  }
-  void signed_number(int64_t value) {
-    number(static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63));
-  }
+  void number(uint64_t value) { protozero::add_varint_to_buffer(&bytes, value); }
+  void signed_number(int64_t value) { number(protozero::encode_zigzag64(value)); }
 
   std::string bytes;
 };

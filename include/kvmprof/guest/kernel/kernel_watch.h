@@ -15,6 +15,10 @@ namespace kvmprof::guest {
 // Whether this is the kernel that the guest runs now, also if the guest is idle, paused or a dump.
 // Pass the registers where they are known.
 bool kernel_runs(const LinuxKernel& kernel, std::span<const VcpuState> vcpus = {});
+// The kernel that passes kernel_runs() in the dump at `path`. Throws Error if there is none.
+std::shared_ptr<const LinuxKernel> find_dumped_kernel(
+    const std::shared_ptr<const PhysicalMemory>& dump, std::span<const VcpuState> vcpus,
+    std::string_view path);
 
 // Each happened at some time since the poll before.
 struct KernelChanges {

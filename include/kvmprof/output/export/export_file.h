@@ -1,10 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "kvmprof/base/os/output_file.h"
 #include "kvmprof/base/text_buffer.h"
+
+struct gzFile_s;
 
 namespace kvmprof::output {
 
@@ -15,21 +18,17 @@ class ExportFile : public TextBuffer {
 
   // "-" is standard output. Refuses to send gzip to a terminal.
   ExportFile(std::string path, Packing packing);
-  ~ExportFile();
 
   // Writers call this between items.
   void flush_if_full();
-  // Returns the size.
-  uint64_t finish();
+  // Returns the size, which zlib does not tell of a pipe.
+  std::optional<uint64_t> finish();
 
  private:
-  class Gzip;
-
-  void flush(bool is_last);
-  void write(Bytes bytes);
+  void flush();
 
   OutputFile file_;
-  std::unique_ptr<Gzip> gzip_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> gzip_;
   uint64_t written_ = 0;
 };
 

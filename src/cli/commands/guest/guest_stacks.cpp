@@ -2,9 +2,9 @@
 #include <utility>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/base/text.h"
 #include "kvmprof/guest/x86/linux/stack_walker.h"
 #include "kvmprof/ksyms/parse/kallsyms.h"
+#include "kvmprof/output/script/dump_frames.h"
 
 #include "commands.h"
 #include "messages.h"
@@ -16,50 +16,19 @@ namespace {
 
 constexpr size_t kMaxFrames = 1024;
 
-// Prints as `script` does.
-class FramePrinter {
- public:
-  FramePrinter(const guest::LinuxKernel& kernel, const guest::GuestModules& modules, Output& out)
-      : kernel_(kernel), modules_(modules), out_(out), kernel_names_(names_of(kernel.symbols)) {}
-
-  void print_kernel_frame(GuestVirtual address) {
-    if (kernel_.text.contains(address)) {
-      print(address.value, kernel_names_, "guest.kernel.kallsyms");
-      return;
-    }
-    for (const auto& module : modules_) {
-      if (!module->text.contains(address) && !module->init_text.contains(address)) continue;
-      print(address.value, names_of(module->symbols), module->name);
-      return;
-    }
-    print_nameless_frame(address.value);
-  }
-
-  void print_nameless_frame(uint64_t address) { print(address, {}, "unknown"); }
-
- private:
-  symbols::PlacedSymbols names_of(std::span<const guest::GuestSymbol> symbols) const {
+std::vector<output::DumpedCode> code_of(const guest::LinuxKernel& kernel,
+                                        const guest::GuestModules& modules) {
+  const auto names_of = [&](const auto& owner) {
     std::string lines;
-    guest::append_kallsyms(symbols, kernel_.word_size, "", /*only_text=*/true, lines);
+    guest::append_kallsyms(owner.symbols, kernel.word_size, "", /*only_text=*/true, lines);
     return ksyms::read_kallsyms_symbols(std::move(lines));
-  }
-
-  void print(uint64_t address, const symbols::PlacedSymbols& names, std::string_view owner) {
-    const uint64_t place = address - names.shift;
-    out_.print("\t{:16x} ", address);
-    if (const symbols::Symbol* const symbol = names.table ? names.table->find(place) : nullptr) {
-      out_.print("{}+{:#x}", printable(symbol->name()), place - symbol->start());
-    } else {
-      out_.put("[unknown]");
-    }
-    out_.print(" ([{}])\n", printable(owner));
-  }
-
-  const guest::LinuxKernel& kernel_;
-  const guest::GuestModules& modules_;
-  Output& out_;
-  symbols::PlacedSymbols kernel_names_;
-};
+  };
+  std::vector<output::DumpedCode> code = {
+      {"guest.kernel.kallsyms", kernel.text, Range<GuestVirtual>(), names_of(kernel)}};
+  for (const auto& module : modules)
+    code.push_back({module->name, module->text, module->init_text, names_of(*module)});
+  return code;
+}
 
 class GuestStacksCommand : public Command {
  public:
@@ -82,7 +51,7 @@ class GuestStacksCommand : public Command {
           "these stacks are guesses: they were found by scanning, and may hold stale callers");
     }
 
-    FramePrinter printer(*kernel, modules, context.out);
+    const std::vector<output::DumpedCode> code = code_of(*kernel, modules);
     guest::GuestStackWalker walker;
     guest::GuestStack stack;
     for (size_t index = 0; index < vcpus.size(); ++index) {
@@ -91,8 +60,8 @@ class GuestStacksCommand : public Command {
         context.messages.note("vCPU {} has no stack: it was offline or ran a nested guest", index);
       }
       context.out.print("vCPU {}:\n", index);
-      for (const uint64_t address : stack.kernel) printer.print_kernel_frame(GuestVirtual(address));
-      for (const uint64_t address : stack.user) printer.print_nameless_frame(address);
+      output::print_dump_frames(stack.kernel, code, context.out);
+      output::print_dump_frames(stack.user, {}, context.out);
       context.out.put('\n');
     }
     return 0;

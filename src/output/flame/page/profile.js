@@ -37,14 +37,9 @@ class Column {
   }
 }
 
-function fromBase64(base64) {
-  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(base64);
-  const text = atob(base64);
-  return new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
-}
-
 async function unpack(base64) {
-  const packed = fromBase64(base64);
+  const text = atob(base64);
+  const packed = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
   const stream = new Response(packed).body.pipeThrough(new DecompressionStream("deflate"));
   return new Column(new Uint8Array(await new Response(stream).arrayBuffer()));
 }
