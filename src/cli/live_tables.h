@@ -18,9 +18,9 @@ class LiveTables : public tui::TableSource {
   // `plan` is asked at each refresh, since the first guest sample brings a column with it.
   LiveTables(live::LiveFeed& feed, std::function<TableOptions::Plan()> plan, Messages& messages);
 
-  resolve::Session& session() override { return feed_.session(); }
-  analysis::Filter& filter() override { return feed_.profile().filter(); }
-  const analysis::Profile& profile() override { return feed_.profile().shown(); }
+  resolve::SymbolStore& store() override { return feed_.shown()->store(); }
+  analysis::Filter& filter() override { return feed_.shown()->filter(); }
+  const analysis::Profile& profile() override { return feed_.shown()->profile(); }
 
   News poll() override;
   void refresh(tui::BrowserSettings& settings) override;

@@ -11,37 +11,41 @@ constexpr uint64_t kSamplesToJudgeNames = 100;
 
 LiveFeed::LiveFeed(record::LiveRecorder& recorder, const Settings& settings,
                    Diagnostics& diagnostics)
-    : LiveSession(recorder, settings.session, settings.interval, diagnostics),
+    : LiveReader(recorder, settings.resolver, settings.interval, diagnostics),
       diagnostics_(diagnostics),
       past_(settings.past),
-      profile_(session(), settings.profile),
+      shown_(std::make_shared<ProfileSnapshot>(resolver().epoch(), settings.profile)),
+      incoming_(std::make_shared<ProfileSnapshot>(resolver().epoch(), settings.profile)),
       judges_names_(analysis::has(settings.profile.keys, analysis::SortKey::Symbol)) {}
 
 void LiveFeed::read() {
   // While nobody refreshes, samples would pile up without bound.
   const bool skips = Clock::now() > interval_end() + std::chrono::seconds(1);
-  session().skip_samples(skips);
-  read_into(profile_.incoming());
+  resolver().skip_samples(skips);
+  read_into(*incoming_);
   if (!skips) last_taken_ = Clock::now();
 }
 
-void LiveFeed::refresh(const std::function<void(resolve::TableCompactor&)>& carry_also) {
-  const uint64_t samples = profile_.incoming_samples();
+void LiveFeed::refresh() {
+  const uint64_t samples = incoming_samples();
   const std::chrono::duration<double> span = last_taken_ - interval_start();
   samples_per_second_ = span.count() > 0 ? static_cast<double>(samples) / span.count() : 0;
   // Only once, since the share would differ each time.
   if (judges_names_ && samples >= kSamplesToJudgeNames) {
-    profile_.filter().note_unnamed_samples(diagnostics_);
+    incoming_->filter().note_unnamed_samples(diagnostics_);
     judges_names_ = false;
   }
-  profile_.refresh(past_, carry_also);
+  if (past_ == Past::Fades) incoming_->add_faded(*shown_);
+  shown_ = std::move(incoming_);
+  resolver().start_epoch();
+  incoming_ = std::make_shared<ProfileSnapshot>(resolver().epoch(), shown_->profile().settings());
   start_interval();
 }
 
 std::vector<analysis::Table> LiveFeed::tables(const analysis::HistogramSettings& settings,
                                               size_t max_rows) {
   std::vector<analysis::Table> tables =
-      analysis::build_tables(profile_.shown(), settings, profile_.filter(), session());
+      analysis::build_tables(shown_->profile(), settings, shown_->filter(), shown_->store());
   for (analysis::Table& table : tables) table.rows.resize(std::min(table.rows.size(), max_rows));
   return tables;
 }

@@ -94,7 +94,7 @@ FrameId StackBuilder::frame(const Entry& entry, const AddressSpaces& spaces) {
   if (mapping && mapping->tentative && !mapping->dso->symbol_at(entry.address)) mapping = nullptr;
   if (!mapping) return stacks_.frames.intern({nullptr, entry.address, entry.mode});
   return stacks_.frames.intern(
-      {mapping->dso, mapping->place_of(entry.address), entry.mode, entry.role});
+      {mapping->dso, mapping->dso_offset_of(entry.address), entry.mode, entry.role});
 }
 
 }  // namespace kvmprof::resolve

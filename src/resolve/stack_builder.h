@@ -19,7 +19,6 @@ class StackBuilder {
   // `unwound`, unless it is empty, takes the place of the user part of the sample's chain.
   StackId stack(const perfdata::Sample& sample, std::span<const uint64_t> unwound,
                 const AddressSpaces& spaces);
-  void forget_last_stacks() { last_stacks_ = {}; }
 
  private:
   struct Entry {

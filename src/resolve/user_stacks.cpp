@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "kvmprof/base/text.h"
+#include "kvmprof/resolve/resolve_counters.h"
 #include "kvmprof/resolve/store/dso.h"
 
 namespace kvmprof::resolve {
@@ -24,7 +25,7 @@ class MappedCode final : public unwind::CodeMap {
   std::optional<unwind::CodeRegion> find(uint64_t address) const override {
     const Mapping* const mapping = space_.find(address);
     if (mapping == nullptr || mapping->dso->kind() == Dso::Kind::Memory) return std::nullopt;
-    return unwind::CodeRegion{mapping->range, FileOffset(mapping->first_place),
+    return unwind::CodeRegion{mapping->range, FileOffset(mapping->dso_offset),
                               mapping->dso->call_frame_info()};
   }
 
@@ -52,7 +53,7 @@ bool is_x86(std::string_view arch) {
 
 }  // namespace
 
-UserStacks::UserStacks(const perfdata::Metadata& metadata, const SessionSettings& settings,
+UserStacks::UserStacks(const perfdata::Metadata& metadata, const ResolverSettings& settings,
                        size_t workers, Diagnostics& diagnostics)
     : kind_(settings.unwinder),
       max_frames_(settings.max_stack),
@@ -64,11 +65,7 @@ UserStacks::UserStacks(const perfdata::Metadata& metadata, const SessionSettings
   }
   if (is_x86(metadata.arch)) return;
   enabled_ = false;
-  if (copy_size_ > 0) {
-    diagnostics.add(
-        "stacks have only their kernel part: kvmprof unwinds x86 programs, and these are {}",
-        printable(metadata.arch));
-  }
+  if (copy_size_ > 0) diagnostics.count(kForeignStacks, printable(metadata.arch));
 }
 
 bool UserStacks::has_stack_copies(const perfdata::Attr& attr) const {
@@ -118,24 +115,15 @@ void UserStacks::note_unfinished(Diagnostics& diagnostics) const {
   for (const Worker& worker : workers_) lacking += worker.lacking_guest_file;
   const uint64_t failed = total - cut - lacking - count(unwind::StopReason::Complete) -
                           count(unwind::StopReason::DepthLimit);
-  if (percent(cut, total) >= kPercentWorthANote) {
-    const std::string remedy = copy_size_ < kSurelyGranted
-                                   ? fmt::format("record with --call-graph dwarf,{}",
-                                                 std::min(4 * copy_size_, kLargestCopy))
-                                   : "no copy can be larger, but --call-graph fp needs none";
-    diagnostics.add("{:.1f}% of the stacks were cut at the {} bytes that were copied; {}",
-                    percent(cut, total), copy_size_, remedy);
-  }
-  if (percent(lacking, total) >= kPercentWorthANote) {
-    diagnostics.add(
-        "{:.1f}% of the stacks end in a guest's file that was not found; pass --guestroot VM=DIR",
-        percent(lacking, total));
-  }
-  if (percent(failed, total) >= kPercentWorthANote) {
-    diagnostics.add(
-        "{:.1f}% of the stacks could not be unwound to their end; report --stats says why",
-        percent(failed, total));
-  }
+  const auto note = [&](const auto& counter, uint64_t stacks, auto... facts) {
+    const double share = percent(stacks, total);
+    if (share >= kPercentWorthANote) diagnostics.count(counter, share, facts...);
+  };
+  copy_size_ < kSurelyGranted
+      ? note(kStacksCut, cut, copy_size_, std::min(4 * copy_size_, kLargestCopy))
+      : note(kStacksCutAtLimit, cut, copy_size_);
+  note(kStacksLackGuestFile, lacking);
+  note(kStacksUnfinished, failed);
 }
 
 }  // namespace kvmprof::resolve

@@ -7,7 +7,7 @@
 #include "kvmprof/perfdata/format/sample.h"
 #include "kvmprof/perfdata/header/metadata.h"
 #include "kvmprof/resolve/machines/address_space.h"
-#include "kvmprof/resolve/session.h"
+#include "kvmprof/resolve/sample_resolver.h"
 #include "kvmprof/unwind/unwinder.h"
 
 namespace kvmprof::resolve {
@@ -15,7 +15,7 @@ namespace kvmprof::resolve {
 // Unwinds the copies of user stacks that `--call-graph dwarf` puts into samples.
 class UserStacks {
  public:
-  UserStacks(const perfdata::Metadata& metadata, const SessionSettings& settings, size_t workers,
+  UserStacks(const perfdata::Metadata& metadata, const ResolverSettings& settings, size_t workers,
              Diagnostics& diagnostics);
 
   bool can_unwind(const perfdata::Sample& sample, const perfdata::Attr& attr) const {

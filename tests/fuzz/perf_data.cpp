@@ -4,6 +4,8 @@
 #include "kvmprof/analysis/samples/profile.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/read/reader.h"
+#include "kvmprof/resolve/sample_resolver.h"
 
 #include "target.h"
 
@@ -25,18 +27,19 @@ void try_input(Bytes input) {
   insist(write_fully(file.get(), input), "the input can be stored");
 
   Diagnostics diagnostics;
-  resolve::Session session(path_of_fd(file.get()),
+  resolve::SampleResolver resolver(perfdata::open_recording(path_of_fd(file.get()), diagnostics),
                            {.paths = {.symfs = fake_root()},
                             .kernel_files = {.kallsyms = "/dev/null"},
                             .guest_code = input.size() % 2 != 0},
                            diagnostics);
-  analysis::Filter filter({}, session);
+  resolve::SymbolStore& store = resolver.store();
+  analysis::Filter filter({}, store);
   using enum analysis::SortKey;
   analysis::Profile profile({.keys = {Vm, Vcpu, Comm, Tid, GuestTid, Cpu, Time, Symbol}}, filter,
-                            session.metadata().events.size());
-  session.run(profile);
+                            store.metadata().events.size());
+  resolver.run(profile);
   profile.for_each([&](const analysis::Profile::Entry& entry, const analysis::Counts&) {
-    name_frame(session.symbolizer(), entry.frame);
+    name_frame(store.symbolizer(), entry.frame);
     const Name comm = profile.origin(entry.origin).comm;
     insist(printable(*comm) == *comm, "a command's name is printable");
   });

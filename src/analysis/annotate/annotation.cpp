@@ -16,10 +16,10 @@ namespace kvmprof::analysis {
 namespace {
 
 // `frame` gives the code, and has no samples yet.
-SampledFunction function_around(resolve::FrameId frame, resolve::Session& session) {
-  const resolve::Site site = session.symbolizer().site(frame);
-  const resolve::Frame& place = session.stacks().frames[frame];
-  return {.function = site.function, .dso = place.dso, .first_place = place.place - site.offset};
+SampledFunction function_around(resolve::FrameId frame, resolve::SymbolStore& store) {
+  const resolve::Site site = store.symbolizer().site(frame);
+  const resolve::Frame& code = store.stacks().frames[frame];
+  return {.function = site.function, .dso = code.dso, .dso_offset = code.dso_offset - site.offset};
 }
 
 // Tells whether `outer` is `wanted`, or what that was inlined into.
@@ -41,7 +41,7 @@ Counts tally_within(const SampledFunction& sampled, uint64_t offset, size_t size
 }  // namespace
 
 std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t event,
-                                               resolve::Session& session) {
+                                               resolve::SymbolStore& store) {
   std::map<resolve::FrameId, Counts> tallies;
   profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
     if (entry.event == event && entry.selected) tallies[entry.frame] += tally;
@@ -49,19 +49,19 @@ std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t ev
   std::vector<resolve::FrameId> frames;
   frames.reserve(tallies.size());
   for (const auto& [frame, tally] : tallies) frames.push_back(frame);
-  session.symbolizer().load_symbols(frames);
+  store.symbolizer().load_symbols(frames);
 
   // Two builds may agree in all that names a function, but they never share a symbol table.
   std::map<std::pair<resolve::FunctionId, const symbols::SymbolTable*>, size_t> indexes;
   std::vector<SampledFunction> functions;
   for (const auto& [frame, tally] : tallies) {
-    SampledFunction around = function_around(frame, session);
+    SampledFunction around = function_around(frame, store);
     const auto [index, added] = indexes.try_emplace(
         {around.function, around.dso ? around.dso->symbols() : nullptr}, functions.size());
     if (added) functions.push_back(std::move(around));
     SampledFunction& function = functions[index->second];
     function.total += tally;
-    function.by_offset[session.symbolizer().site(frame).offset] += tally;
+    function.by_offset[store.symbolizer().site(frame).offset] += tally;
   }
   std::ranges::stable_sort(functions, std::greater(),
                            [](const SampledFunction& each) { return each.total.period; });
@@ -71,7 +71,7 @@ std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t ev
 struct Annotator::Parts {
   void add_lines(const Listing& listing, const SampledFunction& sampled, Annotation& annotation);
 
-  resolve::Session& session;
+  resolve::SymbolStore& store;
   AnnotationSettings settings;
   SourceFiles sources;
 };
@@ -83,7 +83,7 @@ void Annotator::Parts::add_lines(const Listing& listing, const SampledFunction& 
   for (const symbols::Instruction& instruction : listing.instructions) {
     const symbols::SourceLine source =
         settings.source ? listing.binary->source_line(instruction.address) : symbols::SourceLine();
-    const resolve::InlineFrame level = session.symbolizer().level(sampled.function, source);
+    const resolve::InlineFrame level = store.symbolizer().level(sampled.function, source);
     AnnotatedLine line{
         .address = instruction.address.value, .file = level.file, .line = level.line};
     if (level.line != 0 && (level.file != previous.file || level.line != previous.line)) {
@@ -99,40 +99,40 @@ void Annotator::Parts::add_lines(const Listing& listing, const SampledFunction& 
   }
 }
 
-Annotator::Annotator(resolve::Session& session, AnnotationSettings settings) {
+Annotator::Annotator(resolve::SymbolStore& store, AnnotationSettings settings) {
   SourceFiles sources(settings.symfs);
-  parts_ = std::make_unique<Parts>(Parts{session, std::move(settings), std::move(sources)});
+  parts_ = std::make_unique<Parts>(Parts{store, std::move(settings), std::move(sources)});
 }
 
 Annotator::~Annotator() = default;
 
 Annotation Annotator::annotate(const SampledFunction& sampled) {
   Annotation annotation{.function = sampled.function, .total = sampled.total};
-  resolve::Symbolizer& symbolizer = parts_->session.symbolizer();
+  resolve::Symbolizer& symbolizer = parts_->store.symbolizer();
   const bool named = !symbolizer.function(sampled.function).symbol.empty();
   const auto hit =
-      named && sampled.dso ? sampled.dso->symbol_at(sampled.first_place) : std::nullopt;
+      named && sampled.dso ? sampled.dso->symbol_at(sampled.dso_offset) : std::nullopt;
   if (!hit) {
     annotation.why_no_code = "no symbol tells where the function begins";
     return annotation;
   }
-  const AddressRange places =
-      range_of(sampled.first_place, hit->symbol->end() - hit->symbol->start());
-  const Listing listing = list_code(*sampled.dso, places, parts_->settings.syntax, symbolizer);
+  const AddressRange dso_offsets =
+      range_of(sampled.dso_offset, hit->symbol->end() - hit->symbol->start());
+  const Listing listing = list_code(*sampled.dso, dso_offsets, parts_->settings.syntax, symbolizer);
   annotation.why_no_code = listing.why_none;
   if (!listing.instructions.empty()) parts_->add_lines(listing, sampled, annotation);
   return annotation;
 }
 
 Annotation Annotator::annotate(const Profile& profile, size_t event, resolve::FunctionId function) {
-  resolve::Session& session = parts_->session;
-  resolve::Symbolizer& symbolizer = session.symbolizer();
+  resolve::SymbolStore& store = parts_->store;
+  resolve::Symbolizer& symbolizer = store.symbolizer();
   const resolve::Function wanted = symbolizer.function(function);
-  for (const SampledFunction& sampled : sampled_functions(profile, event, session)) {
+  for (const SampledFunction& sampled : sampled_functions(profile, event, store)) {
     if (holds(symbolizer.function(sampled.function), wanted)) return annotate(sampled);
   }
-  for (uint32_t index = 0; index < session.stacks().frames.size(); ++index) {
-    const SampledFunction caller = function_around(resolve::FrameId{index}, session);
+  for (uint32_t index = 0; index < store.stacks().frames.size(); ++index) {
+    const SampledFunction caller = function_around(resolve::FrameId{index}, store);
     if (holds(symbolizer.function(caller.function), wanted)) return annotate(caller);
   }
   return annotate({.function = function});

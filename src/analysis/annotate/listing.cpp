@@ -14,9 +14,9 @@ constexpr uint64_t kMaxListedBytes = uint64_t{4} << 20;
 
 }  // namespace
 
-Listing list_code(const resolve::Dso& dso, AddressRange places, symbols::AssemblySyntax syntax,
+Listing list_code(const resolve::Dso& dso, AddressRange dso_offsets, symbols::AssemblySyntax syntax,
                   const resolve::Symbolizer& symbolizer) {
-  const auto code = dso.instructions_at(places.start);
+  const auto code = dso.instructions_at(dso_offsets.start);
   if (!code) return {.why_none = dso.why_no_instructions()};
   const symbols::ElfFile& file = *code->binary->program();
   if (!symbols::can_disassemble(file)) {
@@ -25,7 +25,7 @@ Listing list_code(const resolve::Dso& dso, AddressRange places, symbols::Assembl
 
   const auto symbol_at = [&](ElfAddress target) -> std::optional<resolve::Dso::Hit> {
     if (dso.kind() != resolve::Dso::Kind::File)
-      return dso.symbol_at(places.start + (target - code->address));
+      return dso.symbol_at(dso_offsets.start + (target - code->address));
     const symbols::Symbol* const symbol = dso.symbols()->find(target.value);
     if (!symbol) return std::nullopt;
     return resolve::Dso::Hit{symbol, target.value - symbol->start()};
@@ -37,7 +37,7 @@ Listing list_code(const resolve::Dso& dso, AddressRange places, symbols::Assembl
     return hit->offset == 0 ? name : fmt::format("{}+{:#x}", name, hit->offset);
   };
 
-  const ElfAddress end = code->address + std::min(places.size(), kMaxListedBytes);
+  const ElfAddress end = code->address + std::min(dso_offsets.size(), kMaxListedBytes);
   Listing listing{code->binary,
                   symbols::disassemble(file, {code->address, end}, syntax, name_target)};
   if (listing.instructions.empty()) listing.why_none = "its file has no code at that address";
@@ -48,9 +48,9 @@ Listing list_instruction(const resolve::Frame& frame, const resolve::Symbolizer&
   if (!frame.dso) return {};
   const auto hit = frame.dso->kind() == resolve::Dso::Kind::File
                        ? std::nullopt
-                       : frame.dso->symbol_at(frame.place);
+                       : frame.dso->symbol_at(frame.dso_offset);
   const uint64_t offset = hit ? hit->offset : 0;
-  Listing listing = list_code(*frame.dso, range_of(frame.place - offset, offset + 1),
+  Listing listing = list_code(*frame.dso, range_of(frame.dso_offset - offset, offset + 1),
                               symbols::AssemblySyntax::Att, symbolizer);
   std::vector<symbols::Instruction>& instructions = listing.instructions;
   if (instructions.empty()) return listing;

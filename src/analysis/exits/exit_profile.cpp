@@ -5,7 +5,6 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
-#include "kvmprof/resolve/store/table_compactor.h"
 
 namespace kvmprof::analysis {
 namespace {
@@ -26,17 +25,17 @@ resolve::Resolved ExitSettings::resolved() const {
                                                        : resolve::Resolved::None;
 }
 
-ExitProfile::ExitProfile(ExitSettings settings, resolve::Session& session,
+ExitProfile::ExitProfile(ExitSettings settings, resolve::SymbolStore& store,
                          std::vector<LossGap> foreknown)
     : settings_(std::move(settings)),
-      session_(session),
-      decoder_(session.metadata()),
-      filter_(settings_.filter, session),
-      spans_(settings_.filter.times.spans_in(session.metadata())),
+      store_(&store),
+      decoder_(store.metadata()),
+      filter_(std::in_place, settings_.filter, store),
+      spans_(settings_.filter.times.spans_in(store.metadata())),
       gaps_(std::move(foreknown)),
-      table_(std::in_place, settings_.keys, session),
+      table_(std::in_place, settings_.keys, store),
       knows_waiting_(decoder_.has(KvmEventKind::Wakeup) &&
-                     std::ranges::any_of(session.metadata().events, has_switches)) {
+                     std::ranges::any_of(store.metadata().events, has_switches)) {
   if (spans_.empty()) spans_.push_back({0, UINT64_MAX});
   require(KvmEventKind::Exit);
   require(KvmEventKind::Entry);
@@ -88,8 +87,8 @@ void ExitProfile::on_sideband(const perfdata::Record& /*record*/, const perfdata
   } else if (const auto* lost = std::get_if<perfdata::LostRecord>(&decoded.what)) {
     gaps_.on_lost(*lost, decoded.id);
   } else if (const auto* task = std::get_if<perfdata::TaskRecord>(&decoded.what);
-             task && task->exit) {
-    if (VcpuThread* const runner = find_runner(task->tid)) {
+             task && !task->already_running) {
+    if (VcpuThread* const runner = task->exit ? find_runner(task->tid) : nullptr) {
       heed_gaps(*runner, task->time);
       spend(*runner, runner->activity.state(), task->time);
     }
@@ -100,6 +99,12 @@ void ExitProfile::on_sideband(const perfdata::Record& /*record*/, const perfdata
 void ExitProfile::on_extension(const perfdata::Extension& extension, uint64_t time) {
   if (const auto* full = std::get_if<perfdata::FullRing>(&extension)) {
     gaps_.on_announcement({full->cpu, time, full->until});
+  } else if (const auto* described = std::get_if<perfdata::VmDescription>(&extension)) {
+    // The pid may have passed to another VM with no record of the threads' exits.
+    absl::erase_if(runners_, [&](const auto& thread) {
+      const resolve::RecordedVm* const vm = thread.second.exit.vm;
+      return vm->pid == described->pid && vm != &store_->vm_lives().run_by(vm->pid, thread.first);
+    });
   } else if (const auto* beat = std::get_if<perfdata::Heartbeat>(&extension)) {
     now_ = std::max(now_, time);
     for (const auto& [pid, vcpu, tid] : beat->halted) {
@@ -115,17 +120,17 @@ ExitProfile::VcpuThread* ExitProfile::find_runner(int32_t tid) {
 }
 
 void ExitProfile::add_runner(const perfdata::SampleId& id, int32_t vcpu, VcpuActivity activity) {
-  const resolve::RecordedVm& vm = session_.vm_of(id.pid);
+  const resolve::RecordedVm& vm = store_->vm_lives().run_by(id.pid, id.tid);
   VcpuThread& runner = runners_[id.tid] = {
       .exit = {.vm = &vm, .vcpu = vcpu}, .activity = activity, .since = id.time};
-  if (filter_.selects_task(id, {.comm = &vm.label, .vm = &vm}) &&
+  if (filter_->selects_task(id, {.comm = &vm.label, .vm = &vm}) &&
       settings_.vcpu.value_or(vcpu) == vcpu) {
     runner.times = &times_of(runner.exit);
   }
 }
 
 VcpuTimes& ExitProfile::times_of(const GuestExit& exit) {
-  return times_.try_emplace({exit.vm->pid, exit.vcpu}, VcpuTimes{exit.vm, exit.vcpu}).first->second;
+  return times_.try_emplace({exit.vm->rank(), exit.vcpu}, VcpuTimes{exit.vm, exit.vcpu}).first->second;
 }
 
 void ExitProfile::on_entry(VcpuThread& runner, uint64_t time) {
@@ -199,7 +204,7 @@ void ExitProfile::spend(VcpuThread& runner, VcpuPhase state, uint64_t now) const
 // Whether what is under way belongs in the table. perf knows a vCPU from its first entry on.
 bool ExitProfile::counts(const VcpuThread& runner) const {
   return runner.start && runner.has_entered && (runner.exit.access || !needs_access_) &&
-         (settings_.filter.times.text().empty() || filter_.in_scope({.time = *runner.start}));
+         (settings_.filter.times.text().empty() || filter_->in_scope({.time = *runner.start}));
 }
 
 void ExitProfile::complete(VcpuThread& runner, uint64_t end) {
@@ -219,18 +224,18 @@ void ExitProfile::settle() {
   }
 }
 
-void ExitProfile::start_over() {
+void ExitProfile::start_over(resolve::SymbolStore& store) {
   times_.clear();
   dropped_ = 0;
-  session_.renew([&](resolve::TableCompactor& compactor) {
-    for (auto& [tid, runner] : runners_) {
-      GuestExit& exit = runner.exit;
-      compactor.keep(exit.vm);
-      if (exit.reason && table_->has(ExitKey::Symbol)) exit.frame = compactor.carry(exit.frame);
-      if (runner.times) runner.times = &times_of(exit);
-    }
-  });
-  table_.emplace(settings_.keys, session_);
+  resolve::StoreImporter importer(*std::exchange(store_, &store), store);
+  for (auto& [tid, runner] : runners_) {
+    GuestExit& exit = runner.exit;
+    exit.vm = importer.import(exit.vm);
+    if (exit.reason && table_->has(ExitKey::Symbol)) exit.frame = importer.import(exit.frame);
+    if (runner.times) runner.times = &times_of(exit);
+  }
+  filter_.emplace(settings_.filter, store);
+  table_.emplace(settings_.keys, store);
 }
 
 std::vector<VcpuTimes> ExitProfile::vcpus() const {
@@ -250,7 +255,7 @@ void ExitProfile::note_shortcomings(Diagnostics& diagnostics) const {
   if (const uint64_t damaged = decoder_.damaged_samples(); damaged > 0) {
     diagnostics.add("skipped {} with damaged fields", count_of(damaged, "event"));
   }
-  filter_.note_unknown_vms(diagnostics);
+  filter_->note_unknown_vms(diagnostics);
   table_->note_unnamed_exits(diagnostics);
 }
 

@@ -44,8 +44,8 @@ ExitKey key_for(KvmEventKind kind) {
   }
 }
 
-ExitTable::ExitTable(const std::vector<ExitKey>& keys, resolve::Session& session)
-    : session_(session) {
+ExitTable::ExitTable(const std::vector<ExitKey>& keys, resolve::SymbolStore& store)
+    : store_(store) {
   for (const ExitKey key : keys) keys_ |= 1U << index_of(key);
 }
 
@@ -69,7 +69,7 @@ Name ExitTable::function_of(const GuestExit& exit) {
   if (index_of(exit.frame) >= places_.size()) places_.resize(index_of(exit.frame) + 1);
   Place& place = places_[index_of(exit.frame)];
   if (!place.function) {
-    resolve::Symbolizer& symbolizer = session_.symbolizer();
+    resolve::Symbolizer& symbolizer = store_.symbolizer();
     const resolve::FunctionId function = symbolizer.site(exit.frame).function;
     const std::string_view name = symbolizer.name(function);
     place = {.function = names_.intern(name.empty() ? fmt::format("{:#018x}", exit.address) : name),

@@ -10,7 +10,7 @@ namespace {
 
 class FlameBuilder {
  public:
-  FlameBuilder(const Filter& filter, resolve::Session& session) : placer_(tree_, filter, session) {}
+  FlameBuilder(const Filter& filter, resolve::SymbolStore& store) : placer_(tree_, filter, store) {}
 
   void add(const SampleKey& origin, const Profile::Entry& entry, const Counts& tally) {
     uint32_t node = FlameTree::kRoot;
@@ -83,9 +83,9 @@ uint64_t FlameGraph::period_through(const std::vector<bool>& marked_labels) cons
 
 FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& settings,
                              size_t event, std::span<const Row* const> rows, Filter& filter,
-                             resolve::Session& session) {
-  RowSelection selection(profile, settings, rows, filter, session);
-  FlameBuilder builder(filter, session);
+                             resolve::SymbolStore& store) {
+  RowSelection selection(profile, settings, rows, filter, store);
+  FlameBuilder builder(filter, store);
   profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
     if (entry.event == event && selection.holds(entry)) {
       builder.add(profile.origin(entry.origin), entry, tally);
@@ -95,8 +95,8 @@ FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& se
 }
 
 FlameGraph build_flame_graph(const Profile& profile, size_t event, const Filter& filter,
-                             resolve::Session& session) {
-  FlameBuilder builder(filter, session);
+                             resolve::SymbolStore& store) {
+  FlameBuilder builder(filter, store);
   profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
     if (entry.event == event && entry.selected)
       builder.add(profile.origin(entry.origin), entry, tally);

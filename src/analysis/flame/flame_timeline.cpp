@@ -96,7 +96,7 @@ void FlameTimeline::add_recording(SampleSelection& samples) {
   slice_count_ = static_cast<uint16_t>(sliced.slice_count());
   slice_nanoseconds_ = sliced.slice_nanoseconds();
 
-  const std::vector<perfdata::Event>& recorded = samples.session().metadata().events;
+  const std::vector<perfdata::Event>& recorded = samples.store().metadata().events;
   std::vector<uint16_t> indices(recorded.size());
   for (const size_t event : samples.events()) {
     indices[event] = static_cast<uint16_t>(events_.size());
@@ -112,8 +112,8 @@ void FlameTimeline::add_recording(SampleSelection& samples) {
 
 void FlameTimeline::add_base(SampleSelection& base) {
   const SlicedSamples sliced(base);
-  Diagnostics& diagnostics = base.session().diagnostics();
-  const std::vector<perfdata::Event>& recorded = base.session().metadata().events;
+  Diagnostics& diagnostics = base.store().diagnostics();
+  const std::vector<perfdata::Event>& recorded = base.store().metadata().events;
   const std::vector<size_t> sampled = base.events();
   std::vector<std::string_view> ours;
   std::vector<std::string_view> theirs;
@@ -145,8 +145,8 @@ void FlameTimeline::add_base(SampleSelection& base) {
 
 // Returns each source's node.
 std::vector<uint32_t> FlameTimeline::place(const SlicedSamples& sliced, SampleSelection& samples) {
-  StackPlacer placer(tree_, samples.filter(), samples.session(),
-                     [this](FlameLabel label) { return adopt(label); });
+  StackPlacer placer(tree_, samples.filter(), samples.store(),
+                     [&](FlameLabel label) { return adopt(label, samples.store()); });
   std::vector<uint32_t> nodes;
   nodes.reserve(sliced.sources().size());
   for (const auto& [vm, comm, frame, stack, event] : sliced.sources()) {
@@ -158,12 +158,13 @@ std::vector<uint32_t> FlameTimeline::place(const SlicedSamples& sliced, SampleSe
   return nodes;
 }
 
-// Two sessions have nothing in common but names, and only those that outlast a run.
-FlameLabel FlameTimeline::adopt(FlameLabel label) {
+// Two recordings have nothing in common but names, and only those that outlast a run.
+FlameLabel FlameTimeline::adopt(FlameLabel label, resolve::SymbolStore& store) {
   if (compares_) {
-    if (label.kind == Kind::Command) label.name = stable_comm(label.name);
-    if (label.kind == Kind::Unnamed) label.name = stable_dso_name(label.name);
-    if (label.dso) label.dso = names_.intern(stable_dso_name(*label.dso));
+    if (label.kind == Kind::Command)
+      label.name = stable_comm(store.comm_history().intern(label.name), store);
+    if (label.dso) label.dso = names_.intern(stable_dso_name(label.dso, store));
+    if (label.dso && label.kind == Kind::Unnamed) label.name = *label.dso;
   }
   label.name = *names_.intern(label.name);
   return label;

@@ -25,12 +25,12 @@ FlameTree::Families FlameTree::families() const {
   return families;
 }
 
-StackPlacer::StackPlacer(FlameTree& tree, const Filter& filter, resolve::Session& session,
+StackPlacer::StackPlacer(FlameTree& tree, const Filter& filter, resolve::SymbolStore& store,
                          Rename rename)
     : tree_(tree),
       filter_(filter),
-      session_(session),
-      stacks_(session.stacks()),
+      store_(store),
+      stacks_(store.stacks()),
       rename_(std::move(rename)),
       label_ranges_(stacks_.frames.size()),
       placements_(stacks_.tops.size()) {}
@@ -41,7 +41,7 @@ uint32_t StackPlacer::place_label(uint32_t base, const FlameLabel& label) {
 
 uint32_t StackPlacer::place_command(uint32_t base, Name comm, const resolve::RecordedVm* vm) {
   if (!comm) return base;
-  if (!vm) comm = session_.comm_history().in_hindsight(comm);
+  if (!vm) comm = store_.comm_history().in_hindsight(comm);
   return place_label(base, {FlameLabel::Kind::Command, *comm});
 }
 
@@ -65,7 +65,7 @@ uint32_t StackPlacer::descend(uint32_t node, resolve::FrameId frame) {
   if (range.empty()) {
     range.start = static_cast<uint32_t>(frame_labels_.size());
     const std::vector<resolve::InlineFrame> levels =
-        session_.symbolizer().levels(frame, resolve::Lines::Skip);
+        store_.symbolizer().levels(frame, resolve::Lines::Skip);
     for (const resolve::InlineFrame& level : levels | std::views::reverse) {
       frame_labels_.push_back(intern(label_of(level.function)));
     }
@@ -83,7 +83,7 @@ uint32_t StackPlacer::intern(const FlameLabel& label) {
 
 FlameLabel StackPlacer::label_of(resolve::FunctionId id) {
   using Kind = FlameLabel::Kind;
-  resolve::Symbolizer& symbolizer = session_.symbolizer();
+  resolve::Symbolizer& symbolizer = store_.symbolizer();
   const resolve::Function& function = symbolizer.function(id);
   if (function.symbol.empty()) {
     return {Kind::Unnamed, function.dso ? std::string_view(*function.dso) : "[unknown]",

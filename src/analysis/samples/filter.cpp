@@ -31,14 +31,14 @@ bool is_meant(const VmSelector& selector, const resolve::RecordedVm* vm) {
 
 }  // namespace
 
-Filter::Filter(FilterSettings settings, resolve::Session& session)
+Filter::Filter(FilterSettings settings, resolve::SymbolStore& store)
     : settings_(std::move(settings)),
-      session_(session),
-      times_(settings_.times.spans_in(session.metadata())) {
+      store_(store),
+      times_(settings_.times.spans_in(store.metadata())) {
   const auto has_cpu = [](const perfdata::Event& event) {
     return event.attr.samples(PERF_SAMPLE_CPU);
   };
-  if (!settings_.cpus.empty() && std::ranges::none_of(session.metadata().events, has_cpu)) {
+  if (!settings_.cpus.empty() && std::ranges::none_of(store.metadata().events, has_cpu)) {
     fail(
         "--cpu needs each sample's CPU, which this recording lacks; record with -a or "
         "--sample-cpu");
@@ -57,7 +57,7 @@ bool Filter::in_scope(const perfdata::SampleId& id) const {
 }
 
 bool Filter::hides(resolve::FrameId frame) const {
-  resolve::Symbolizer& symbolizer = session_.symbolizer();
+  resolve::Symbolizer& symbolizer = store_.symbolizer();
   return settings_.hide_unnamed &&
          symbolizer.function(symbolizer.site(frame).function).symbol.empty();
 }
@@ -80,26 +80,26 @@ bool Filter::selects_code(const resolve::ResolvedSample& sample) {
 
 bool Filter::selects_caller(resolve::FrameId frame, resolve::FunctionId function) {
   return verdict(frame).dso && (settings_.symbols.empty() ||
-                                lists(settings_.symbols, session_.symbolizer().name(function)));
+                                lists(settings_.symbols, store_.symbolizer().name(function)));
 }
 
 Filter::Verdict Filter::verdict(resolve::FrameId frame) {
   if (settings_.dsos.empty() && settings_.symbols.empty()) return {};
-  if (index_of(frame) >= verdicts_.size()) verdicts_.resize(session_.stacks().frames.size());
+  if (index_of(frame) >= verdicts_.size()) verdicts_.resize(store_.stacks().frames.size());
   std::optional<Verdict>& known = verdicts_[index_of(frame)];
   if (known) return *known;
 
   Verdict verdict;
   if (!settings_.dsos.empty()) {
-    const resolve::Dso* const dso = session_.stacks().frames[frame].dso;
+    const resolve::Dso* const dso = store_.stacks().frames[frame].dso;
     verdict.dso =
         dso ? lists(settings_.dsos, *dso->description().short_name) ||
-                  lists(settings_.dsos, stable_dso_name(*dso->description().short_name)) ||
+                  lists(settings_.dsos, stable_dso_name(dso->description().short_name.get(), store_)) ||
                   lists(settings_.dsos, *dso->description().path)
             : lists(settings_.dsos, "[unknown]");
   }
   if (verdict.dso && !settings_.symbols.empty()) {
-    resolve::Symbolizer& symbolizer = session_.symbolizer();
+    resolve::Symbolizer& symbolizer = store_.symbolizer();
     verdict.name = lists(settings_.symbols, symbolizer.name(symbolizer.site(frame).function));
   }
   return known.emplace(verdict);
@@ -113,11 +113,11 @@ bool Filter::selects_address(const resolve::ResolvedSample& sample) {
     });
   }
   return lists(addresses_, ip) ||
-         lists(addresses_, ip - session_.symbolizer().site(sample.frame).offset);
+         lists(addresses_, ip - store_.symbolizer().site(sample.frame).offset);
 }
 
 void Filter::note_unknown_vms(Diagnostics& diagnostics) const {
-  const std::vector<const resolve::RecordedVm*> vms = session_.vms();
+  const std::vector<const resolve::RecordedVm*> vms = store_.vms();
   std::vector<std::string_view> labels;
   labels.reserve(vms.size());
   for (const resolve::RecordedVm* vm : vms) labels.push_back(vm->label);
@@ -131,7 +131,7 @@ void Filter::note_unknown_vms(Diagnostics& diagnostics) const {
 }
 
 void Filter::note_unnamed_samples(Diagnostics& diagnostics) const {
-  note_unnamed(selected_by_frame_, session_.stacks(), session_.symbolizer(), diagnostics);
+  note_unnamed(selected_by_frame_, store_.stacks(), store_.symbolizer(), diagnostics);
 }
 
 }  // namespace kvmprof::analysis

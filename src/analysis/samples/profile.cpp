@@ -53,13 +53,12 @@ Profile::Profile(ProfileSettings settings, Filter& filter, size_t event_count)
       draws_(static_cast<uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count())),
       totals_(event_count) {}
 
-void Profile::on_sample(const resolve::ResolvedSample& sample) {
+std::optional<OriginId> Profile::add(const resolve::ResolvedSample& sample, const Counts& counts) {
   const perfdata::Sample& fields = sample.fields;
-  if (!filter_.in_scope(fields) || filter_.hides(sample.frame)) return;
-  const Counts one{sample.period, 1};
-  totals_[sample.event] += one;
+  if (!filter_.in_scope(fields) || filter_.hides(sample.frame)) return std::nullopt;
+  totals_[sample.event] += counts;
   has_guest_samples_ |= sample.task.vm != nullptr;
-  if (!filter_.selects_task(fields, sample.task)) return;
+  if (!filter_.selects_task(fields, sample.task)) return std::nullopt;
 
   const resolve::Task& task = sample.task;
   SampleKey origin = mask_.apply({task.comm, task.vm, task.vcpu, fields.pid, fields.tid,
@@ -68,19 +67,13 @@ void Profile::on_sample(const resolve::ResolvedSample& sample) {
   if (origin != origins_[last_origin_]) last_origin_ = origins_.intern(origin);
   const size_t index = count({last_origin_, sample.frame, sample.stack,
                               static_cast<uint16_t>(sample.event), filter_.selects_code(sample)},
-                             one);
-  if (settings_.samples_per_row == 0) return;
+                             counts);
+  if (settings_.samples_per_row == 0) return last_origin_;
   reservoirs_.resize(tallies_.size());
   reservoirs_[index].offer(hash_of(hash_of(++draws_), 0),
                            {fields.time, fields.pid, fields.tid, fields.cpu},
                            settings_.samples_per_row);
-}
-
-void Profile::add(const SampleKey& origin, Entry entry, const Counts& tally) {
-  totals_[entry.event] += tally;
-  has_guest_samples_ |= origin.vm != nullptr;
-  entry.origin = origins_.intern(origin);
-  count(entry, tally);
+  return last_origin_;
 }
 
 // Returns the entry's index.

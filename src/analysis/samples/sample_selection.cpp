@@ -40,14 +40,14 @@ std::vector<size_t> find_events(const std::string& name,
 
 }  // namespace
 
-SampleSelection::SampleSelection(resolve::Session& session, const FilterSettings& filter,
+SampleSelection::SampleSelection(resolve::SampleStream& stream, const FilterSettings& filter,
                                  const std::vector<std::string>& event_names)
-    : session_(session),
-      filter_(filter, session),
-      chosen_(session.metadata().events.size(), event_names.empty()),
+    : stream_(stream),
+      filter_(filter, store_),
+      chosen_(store_.metadata().events.size(), event_names.empty()),
       counts_(chosen_.size()) {
   for (const std::string& name : event_names) {
-    for (const size_t event : find_events(name, session.metadata().events)) chosen_[event] = true;
+    for (const size_t event : find_events(name, store_.metadata().events)) chosen_[event] = true;
   }
 }
 
@@ -81,7 +81,7 @@ uint64_t SampleSelection::size() const { return std::reduce(counts_.begin(), cou
 // Without a reference on both clocks, the file was last written at about the last sample.
 uint64_t SampleSelection::wall_clock_start() const {
   constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
-  const perfdata::Metadata& metadata = session_.metadata();
+  const perfdata::Metadata& metadata = store_.metadata();
   if (times_.first != 0 && metadata.clock_data)
     return metadata.clock_data->wall_ns + times_.first - metadata.clock_data->clock_ns;
   const uint64_t end = static_cast<uint64_t>(metadata.file.modified) * kNanosecondsPerSecond;
@@ -97,10 +97,10 @@ void SampleSelection::run(const Visitor& visit) {
                 std::max(times_.last, time)};
     visit(sample);
   });
-  session_.run(sink);
-  std::vector<resolve::FrameId> frames(session_.stacks().frames.size());
+  stream_.run(sink);
+  std::vector<resolve::FrameId> frames(store_.stacks().frames.size());
   for (uint32_t index = 0; index < frames.size(); ++index) frames[index] = resolve::FrameId{index};
-  session_.symbolizer().load_symbols(frames);
+  store_.symbolizer().load_symbols(frames);
 }
 
 }  // namespace kvmprof::analysis

@@ -1,24 +1,21 @@
 #include "kvmprof/analysis/samples/stable_names.h"
 
-#include "kvmprof/base/text.h"
+#include "kvmprof/resolve/store/dso.h"
 
 namespace kvmprof::analysis {
-namespace {
 
-bool is_id_between(std::string_view prefix, std::string_view name, std::string_view suffix = {}) {
-  return consume_prefix(name, prefix) && consume_suffix(name, suffix) &&
-         parse_integer<int64_t>(name).has_value();
+std::string_view stable_dso_name(Name name, const resolve::SymbolStore& store) {
+  using Kind = resolve::Dso::Kind;
+  const resolve::Dso* const dso = store.dso_called(name);
+  if (!dso) return *name;
+  if (dso->kind() == Kind::Jit) return perfdata::kJitName;
+  const bool in_guest = dso->description().machine != resolve::MachineId::Host;
+  if (dso->kind() == Kind::Kernel && in_guest) return perfdata::kGuestKernelName;
+  return *name;
 }
 
-}  // namespace
-
-std::string_view stable_dso_name(std::string_view dso) {
-  if (is_id_between("[guest.kernel.kallsyms.", dso, "]")) return "[guest.kernel.kallsyms]";
-  return is_id_between("[JIT] tid ", dso) ? "[JIT]" : dso;
-}
-
-std::string_view stable_comm(std::string_view comm) {
-  return is_id_between(":", comm) ? "[unknown]" : comm;
+std::string_view stable_comm(Name comm, resolve::SymbolStore& store) {
+  return store.comm_history().is_placeholder(comm) ? "[unknown]" : std::string_view(*comm);
 }
 
 std::string_view stable_machine_label(const resolve::RecordedVm* vm) {

@@ -20,7 +20,7 @@ struct Cause {
 };
 
 Cause cause_in_guest_program(const resolve::Dso& dso) {
-  if (dso.kind() == resolve::Dso::Kind::Jit)
+  if (dso.kind() == resolve::Dso::Kind::Jit || dso.kind() == resolve::Dso::Kind::Ksymbol)
     return {"code that guests generated", "no file has its names"};
   if (dso.binary()) {
     return {"guest programs without symbols",
@@ -53,6 +53,7 @@ Cause cause_of(const resolve::Frame& frame) {
     case resolve::Dso::Kind::Module:
       return {"the host's kernel", "pass --kallsyms or --vmlinux"};
     case resolve::Dso::Kind::Jit:
+    case resolve::Dso::Kind::Ksymbol:
       return {"generated code", "have the runtime write /tmp/perf-PID.map"};
     default:
       return {"programs without symbols", "install their debug symbols"};

@@ -46,8 +46,8 @@ struct Bundles {
 };
 
 std::vector<Bundles> bundle_samples(const Profile& profile, const HistogramSettings::Zoom& zoom,
-                                    Paths& paths, resolve::Session& session) {
-  std::vector<Bundles> by_event(session.metadata().events.size());
+                                    Paths& paths, resolve::SymbolStore& store) {
+  std::vector<Bundles> by_event(store.metadata().events.size());
   const size_t kept = profile.settings().samples_per_row;
   size_t entries = 0;
   profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
@@ -56,7 +56,7 @@ std::vector<Bundles> bundle_samples(const Profile& profile, const HistogramSetti
     auto& [keys, contents, samples] = by_event[entry.event];
     const size_t index =
         keys.intern({entry.origin, paths.location_of(entry.frame), paths.path_of(entry.stack),
-                     session.stacks().frames[entry.frame].mode,
+                     store.stacks().frames[entry.frame].mode,
                      entry.selected && paths.is_in_zoom(entry.frame)});
     if (index == contents.size()) contents.push_back({.frame = entry.frame});
     contents[index].tally += tally;
@@ -199,11 +199,11 @@ class TableBuilder {
 };
 
 std::vector<Table> fill_tables(const Profile& profile, const HistogramSettings& settings,
-                               Filter& filter, resolve::Session& session) {
-  Paths paths(profile, settings, filter, session);
-  const std::vector<Bundles> by_event = bundle_samples(profile, settings.zoom, paths, session);
+                               Filter& filter, resolve::SymbolStore& store) {
+  Paths paths(profile, settings, filter, store);
+  const std::vector<Bundles> by_event = bundle_samples(profile, settings.zoom, paths, store);
   std::vector<Table> tables;
-  for (const std::vector<size_t>& events : event_groups(session.metadata(), settings.grouping)) {
+  for (const std::vector<size_t>& events : event_groups(store.metadata(), settings.grouping)) {
     if (std::ranges::none_of(events,
                              [&](size_t event) { return profile.total(event).samples > 0; }))
       continue;
@@ -216,7 +216,7 @@ std::vector<Table> fill_tables(const Profile& profile, const HistogramSettings& 
       const Bundles& bundles = by_event[events[member]];
       for (size_t index = 0; index < bundles.contents.size(); ++index) {
         SampleKey origin = profile.origin(bundles.keys[index].origin);
-        if (!origin.vm) origin.comm = session.comm_history().in_hindsight(origin.comm);
+        if (!origin.vm) origin.comm = store.comm_history().in_hindsight(origin.comm);
         builder.add(member, bundles, index, origin);
       }
     }
@@ -275,9 +275,9 @@ CallTree Table::call_tree(const Row& row, const CallGraphSettings& settings) con
 }
 
 std::vector<Table> build_tables(const Profile& profile, const HistogramSettings& settings,
-                                Filter& filter, resolve::Session& session) {
-  std::vector<Table> tables = fill_tables(profile, settings, filter, session);
-  for (Table& table : tables) arrange_rows(table.rows, settings, session.symbolizer());
+                                Filter& filter, resolve::SymbolStore& store) {
+  std::vector<Table> tables = fill_tables(profile, settings, filter, store);
+  for (Table& table : tables) arrange_rows(table.rows, settings, store.symbolizer());
   return tables;
 }
 

@@ -39,7 +39,7 @@ UsedIds find_usage(const Profile& profile, const resolve::Stacks& stacks) {
 }  // namespace
 
 Paths::Paths(const Profile& profile, const HistogramSettings& settings, Filter& filter,
-             resolve::Session& session)
+             resolve::SymbolStore& store)
     : settings_(settings),
       needs_calls_(settings.call_graph.layout != CallGraphSettings::Layout::None ||
                    has(settings.keys, SortKey::Parent)),
@@ -47,13 +47,13 @@ Paths::Paths(const Profile& profile, const HistogramSettings& settings, Filter& 
                    filter.needs_names()),
       lines_(needs_lines(settings) ? resolve::Lines::Read : resolve::Lines::Skip),
       filter_(filter),
-      session_(session),
-      own_locations_(session.stacks().frames.size()),
-      step_ranges_(session.stacks().frames.size()) {
+      store_(store),
+      own_locations_(store.stacks().frames.size()),
+      step_ranges_(store.stacks().frames.size()) {
   if (has(settings.keys, SortKey::Parent)) parent_pattern_.emplace(settings.parent_pattern);
-  const resolve::Stacks& stacks = session.stacks();
+  const resolve::Stacks& stacks = store.stacks();
   const UsedIds used = find_usage(profile, stacks);
-  if (needs_names_) session.symbolizer().load_symbols(used.frames);
+  if (needs_names_) store.symbolizer().load_symbols(used.frames);
   paths_.resize(stacks.tops.size(), tops_.intern({PathId{UINT32_MAX}, {}}));
   for (size_t stack = 1; stack < paths_.size(); ++stack) {
     if (!used.stacks[stack]) continue;
@@ -68,7 +68,7 @@ Paths::Paths(const Profile& profile, const HistogramSettings& settings, Filter& 
 LocationId Paths::location_of(resolve::FrameId frame) {
   std::optional<LocationId>& location = own_locations_[index_of(frame)];
   if (!location) {
-    location = location_of(frame, needs_names_ ? session_.symbolizer().own_level(frame, lines_)
+    location = location_of(frame, needs_names_ ? store_.symbolizer().own_level(frame, lines_)
                                                : resolve::InlineFrame());
   }
   return *location;
@@ -84,13 +84,13 @@ std::span<const PathNode> Paths::steps_of(resolve::FrameId frame) {
   if (range.empty() && !filter_.hides(frame)) {
     range.start = static_cast<uint32_t>(steps_.size());
     const std::vector<resolve::InlineFrame> levels =
-        needs_names_ ? session_.symbolizer().levels(frame, lines_)
+        needs_names_ ? store_.symbolizer().levels(frame, lines_)
                      : std::vector<resolve::InlineFrame>(1);
     for (const resolve::InlineFrame& level : levels | std::views::reverse) {
       steps_.push_back({location_of(frame, level), call_of(frame, level), frame,
                         is_in_zoom(frame) && filter_.selects_caller(frame, level.function),
                         parent_pattern_ &&
-                            parent_pattern_->matches(session_.symbolizer().name(level.function))});
+                            parent_pattern_->matches(store_.symbolizer().name(level.function))});
     }
     range.end = static_cast<uint32_t>(steps_.size());
   }
@@ -110,9 +110,9 @@ LocationId Paths::location_of(resolve::FrameId frame, const resolve::InlineFrame
 }
 
 Name Paths::dso_of(resolve::FrameId frame) const {
-  const resolve::Dso* const dso = session_.stacks().frames[frame].dso;
+  const resolve::Dso* const dso = store_.stacks().frames[frame].dso;
   if (!dso) return nullptr;
-  return settings_.verbose ? dso->description().path : dso->description().short_name;
+  return (settings_.verbose ? dso->description().path : dso->description().short_name).get();
 }
 
 bool Paths::is_in_zoom(resolve::FrameId frame) const {
@@ -120,7 +120,7 @@ bool Paths::is_in_zoom(resolve::FrameId frame) const {
 }
 
 std::string_view Paths::name_of(CallId call) const {
-  return session_.symbolizer().name(calls_[call].function);
+  return store_.symbolizer().name(calls_[call].function);
 }
 
 CallId Paths::call_of(resolve::FrameId frame, const resolve::InlineFrame& level) {
@@ -128,12 +128,12 @@ CallId Paths::call_of(resolve::FrameId frame, const resolve::InlineFrame& level)
   if (!needs_calls_) return {};
   Call call{.function = level.function};
   if (settings_.call_graph.key != Key::Function) call.position = position_of(frame, level);
-  if (settings_.call_graph.key == Key::Address) call.place = session_.stacks().frames[frame].place;
+  if (settings_.call_graph.key == Key::Address) call.dso_offset = store_.stacks().frames[frame].dso_offset;
   return calls_.intern(call);
 }
 
 Position Paths::position_of(resolve::FrameId frame, const resolve::InlineFrame& level) {
-  return {level.file, level.file ? level.line : session_.symbolizer().site(frame).offset};
+  return {level.file, level.file ? level.line : store_.symbolizer().site(frame).offset};
 }
 
 }  // namespace kvmprof::analysis

@@ -38,7 +38,7 @@ class Paths {
  public:
   // Only the profile's stacks get a path, so that no symbols are read for what was filtered out.
   Paths(const Profile& profile, const HistogramSettings& settings, Filter& filter,
-        resolve::Session& session);
+        resolve::SymbolStore& store);
 
   // Of a sample's own frame.
   LocationId location_of(resolve::FrameId frame);
@@ -78,7 +78,7 @@ class Paths {
   bool needs_names_;
   resolve::Lines lines_;
   Filter& filter_;
-  resolve::Session& session_;
+  resolve::SymbolStore& store_;
   Interner<Location, LocationId> locations_;
   Interner<Top, PathId> tops_;
   Interner<Call, CallId> calls_;

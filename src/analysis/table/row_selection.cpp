@@ -6,11 +6,11 @@ namespace kvmprof::analysis {
 
 RowSelection::RowSelection(const Profile& profile, const HistogramSettings& settings,
                            std::span<const Row* const> rows, Filter& filter,
-                           resolve::Session& session)
+                           resolve::SymbolStore& store)
     : profile_(profile),
       settings_(settings),
-      session_(session),
-      paths_(profile, settings, filter, session),
+      store_(store),
+      paths_(profile, settings, filter, store),
       mask_(settings.keys) {
   for (const Row* const row : rows) add(*row);
 }
@@ -23,7 +23,7 @@ void RowSelection::add(const Row& row) {
 bool RowSelection::holds(const Profile::Entry& entry) {
   SampleKey origin = profile_.origin(entry.origin);
   if (!is_in_zoom(origin, settings_.zoom)) return false;
-  if (!origin.vm) origin.comm = session_.comm_history().in_hindsight(origin.comm);
+  if (!origin.vm) origin.comm = store_.comm_history().in_hindsight(origin.comm);
   if (has(settings_.keys, SortKey::Parent)) {
     paths_.list_steps(paths_.path_of(entry.stack), steps_);
     if (settings_.call_graph.order == CallGraphSettings::Order::Caller)

@@ -13,7 +13,7 @@ namespace kvmprof::analysis {
 class RowSelection {
  public:
   RowSelection(const Profile& profile, const HistogramSettings& settings,
-               std::span<const Row* const> rows, Filter& filter, resolve::Session& session);
+               std::span<const Row* const> rows, Filter& filter, resolve::SymbolStore& store);
 
   bool holds(const Profile::Entry& entry);
 
@@ -35,7 +35,7 @@ class RowSelection {
 
   const Profile& profile_;
   const HistogramSettings& settings_;
-  resolve::Session& session_;
+  resolve::SymbolStore& store_;
   Paths paths_;
   SampleKeyMask mask_;
   absl::flat_hash_set<Key, KeyHash> keys_;

@@ -48,21 +48,22 @@ class AnnotateCommand : public Command {
     if (operands.size() + (symbol_.empty() ? 0 : 1) > 1) fail_usage("name only one symbol");
     if (!operands.empty()) symbol_ = operands.front();
     reading_.complete(context);
-    reading_.session.stacks = false;
+    reading_.resolver.stacks = false;
     layout_.colored = context.colored;
-    resolve::Session session(reading_.input, reading_.session, context.diagnostics);
-    analysis::Filter filter(reading_.filter, session);
-    analysis::Profile profile({}, filter, session.metadata().events.size());
-    session.run(profile);
+    resolve::SampleResolver resolver = reading_.open(context.diagnostics);
+    resolve::SymbolStore& store = resolver.store();
+    analysis::Filter filter(reading_.filter, store);
+    analysis::Profile profile({}, filter, store.metadata().events.size());
+    resolver.run(profile);
 
-    analysis::Annotator annotator(session, {.syntax = syntax_,
+    analysis::Annotator annotator(store, {.syntax = syntax_,
                                             .source = layout_.source || layout_.line_summary,
-                                            .symfs = reading_.session.paths.symfs});
+                                            .symfs = reading_.resolver.paths.symfs});
     if (takes_screen()) {
-      browse(profile, annotator, session, context.presentation.wants_color());
+      browse(profile, annotator, store, context.presentation.wants_color());
     } else {
-      for (size_t event = 0; event < session.metadata().events.size(); ++event) {
-        print_event(event, profile, annotator, session, context.out);
+      for (size_t event = 0; event < store.metadata().events.size(); ++event) {
+        print_event(event, profile, annotator, store, context.out);
       }
     }
     context.out.flush();
@@ -86,18 +87,18 @@ class AnnotateCommand : public Command {
   }
 
   void browse(const analysis::Profile& profile, analysis::Annotator& annotator,
-              resolve::Session& session, bool colored) {
-    resolve::Symbolizer& symbolizer = session.symbolizer();
+              resolve::SymbolStore& store, bool colored) {
+    resolve::Symbolizer& symbolizer = store.symbolizer();
     std::vector<analysis::SampledFunction> functions;
     std::vector<std::string> labels;
-    for (size_t event = 0; event < session.metadata().events.size(); ++event) {
+    for (size_t event = 0; event < store.metadata().events.size(); ++event) {
       for (const analysis::SampledFunction& sampled :
-           analysis::sampled_functions(profile, event, session)) {
+           analysis::sampled_functions(profile, event, store)) {
         const double share = percent(sampled.total.period, profile.total(event).period);
         if (share < percent_limit_ || !is_wanted(sampled.function, symbolizer)) continue;
         functions.push_back(sampled);
         labels.push_back(fmt::format("{:6.2f}%  {}  {}", share,
-                                     session.metadata().events[event].name,
+                                     store.metadata().events[event].name,
                                      symbolizer.name(sampled.function)));
       }
     }
@@ -113,15 +114,15 @@ class AnnotateCommand : public Command {
   }
 
   void print_event(size_t event, const analysis::Profile& profile, analysis::Annotator& annotator,
-                   resolve::Session& session, Output& out) {
-    resolve::Symbolizer& symbolizer = session.symbolizer();
+                   resolve::SymbolStore& store, Output& out) {
+    resolve::Symbolizer& symbolizer = store.symbolizer();
     for (const analysis::SampledFunction& sampled :
-         analysis::sampled_functions(profile, event, session)) {
+         analysis::sampled_functions(profile, event, store)) {
       if (percent(sampled.total.period, profile.total(event).period) < percent_limit_) break;
       if (!is_wanted(sampled.function, symbolizer)) continue;
       const analysis::Annotation annotation = annotator.annotate(sampled);
       if (!annotation.lines.empty()) {
-        output::print_annotation(annotation, event, layout_, session, out);
+        output::print_annotation(annotation, event, layout_, store, out);
         printed_ = true;
         continue;
       }

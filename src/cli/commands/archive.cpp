@@ -25,7 +25,7 @@ class ArchiveCommand : public Command {
     const std::string input = operands.empty() ? context.default_file : operands.front();
     if (input == "-") fail_usage("the archive is named after the recording; save that to a file");
     paths_.buildid_dir = context.buildid_dir;
-    resolve::Session session(input,
+    resolve::SampleResolver resolver(perfdata::open_recording(input, context.diagnostics),
                              {.paths = paths_,
                               .kernel_files = guest_files_,
                               .jobs = jobs_,
@@ -34,8 +34,8 @@ class ArchiveCommand : public Command {
 
     const std::string output = input.substr(0, input.find_last_not_of('/') + 1) + ".tar.bz2";
     output::BuildArchive archive(output, paths_, context.diagnostics);
-    for (const resolve::Dso* const dso : find_hit_files(session)) archive.add(*dso);
-    for (const perfdata::BuildIdEntry& entry : session.metadata().build_ids)
+    for (const resolve::Dso* const dso : find_hit_files(resolver)) archive.add(*dso);
+    for (const perfdata::BuildIdEntry& entry : resolver.metadata().build_ids)
       archive.add(entry.path, entry.build_id);
     if (archive.count() == 0) fail("found none of the files of {} by build id", input);
 

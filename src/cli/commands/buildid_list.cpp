@@ -4,7 +4,8 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/ksyms/parse/kernel_facts.h"
-#include "kvmprof/resolve/session.h"
+#include "kvmprof/perfdata/read/reader.h"
+#include "kvmprof/resolve/sample_resolver.h"
 #include "kvmprof/resolve/store/dso.h"
 #include "kvmprof/symbols/elf/elf_file.h"
 
@@ -64,9 +65,9 @@ class BuildIdListCommand : public Command {
   }
 
   void print_recording(const std::string& path, Context& context) const {
-    resolve::Session session(path, {.stacks = false, .on_progress = context.show_progress},
+    resolve::SampleResolver resolver(perfdata::open_recording(path, context.diagnostics), {.stacks = false, .on_progress = context.show_progress},
                              context.diagnostics);
-    const perfdata::Metadata& metadata = session.metadata();
+    const perfdata::Metadata& metadata = resolver.metadata();
     BuildIdPrinter listing(context.out);
     const auto list = [&](const std::vector<const resolve::Dso*>& files) {
       for (const resolve::Dso* const dso : files) {
@@ -74,13 +75,13 @@ class BuildIdListCommand : public Command {
       }
     };
     if (with_hits_ || metadata.file.unfinished || !metadata.file.has(perfdata::Feature::BuildIds)) {
-      list(find_hit_files(session));
+      list(find_hit_files(resolver));
     } else {
       for (const perfdata::BuildIdEntry& entry : metadata.build_ids)
         listing.add(entry.build_id, entry.path);
-      if (may_have_guest_programs(metadata)) read_through(session);
+      if (may_have_guest_programs(metadata)) read_through(resolver);
     }
-    if (!with_hits_) list(session.guest_files());
+    if (!with_hits_) list(resolver.guest_files());
   }
 
   std::string input_;

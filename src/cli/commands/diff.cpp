@@ -70,8 +70,8 @@ void check_count(std::string_view what, size_t count, size_t sides) {
 // Keeps other machines' samples out of the totals too.
 class VmSamples : public resolve::SampleSink {
  public:
-  VmSamples(const VmSelectors& vms, resolve::Session& session, resolve::SampleSink& next)
-      : filter_({.vms = vms}, session), next_(next) {}
+  VmSamples(const VmSelectors& vms, resolve::SymbolStore& store, resolve::SampleSink& next)
+      : filter_({.vms = vms}, store), next_(next) {}
 
   void on_sample(const resolve::ResolvedSample& sample) override {
     if (!filter_.selects_task(sample.fields, sample.task)) return;
@@ -122,7 +122,7 @@ class DiffCommand : public Command {
     const Arguments paths = paths_of(operands, context);
     check(paths);
     reading_.complete(context);
-    reading_.session.stacks = analysis::has(layout_.keys, analysis::SortKey::Parent);
+    reading_.resolver.stacks = analysis::has(layout_.keys, analysis::SortKey::Parent);
 
     std::vector<analysis::ComparedProfile> profiles;
     for (size_t side = 0; side < paths.size(); ++side) {
@@ -132,7 +132,7 @@ class DiffCommand : public Command {
       profiles.push_back(read_side(reading, label_of(side, paths[side]), context.diagnostics));
       if (paths.size() > 2 || vms_.size() > 1) layout_.legend.push_back(profiles.back().label);
     }
-    unused_files_.tell(reading_.session.kernel_files, context.diagnostics);
+    unused_files_.tell(reading_.resolver.kernel_files, context.diagnostics);
 
     layout_.colored = context.colored;
     layout_.computation = settings_.computation;
@@ -187,7 +187,7 @@ class DiffCommand : public Command {
     reading.input = path;
     reading.filter.vms = value_for(side, vms_);
     reading.filter.times = value_for(side, times_);
-    ksyms::KernelFiles& files = reading.session.kernel_files;
+    ksyms::KernelFiles& files = reading.resolver.kernel_files;
     files.vms_of_interest = reading.filter.vms;
     unused_files_.watch(files);
     return reading;
@@ -196,14 +196,15 @@ class DiffCommand : public Command {
   analysis::ComparedProfile read_side(const ReadingOptions& reading, const std::string& label,
                                       Diagnostics& all_diagnostics) const {
     Diagnostics diagnostics(all_diagnostics, label);
-    resolve::Session session(reading.input, reading.session, diagnostics);
-    analysis::Filter filter(reading.filter, session);
-    analysis::Profile profile({.keys = layout_.keys}, filter, session.metadata().events.size());
-    VmSamples samples(reading.filter.vms, session, profile);
-    session.run(samples);
+    resolve::SampleResolver resolver = reading.open(diagnostics);
+    resolve::SymbolStore& store = resolver.store();
+    analysis::Filter filter(reading.filter, store);
+    analysis::Profile profile({.keys = layout_.keys}, filter, store.metadata().events.size());
+    VmSamples samples(reading.filter.vms, store, profile);
+    resolver.run(samples);
     samples.check_vms(reading.input, diagnostics);
 
-    analysis::ComparedProfile side{label, name_tables(profile, filter, session)};
+    analysis::ComparedProfile side{label, name_tables(profile, filter, store)};
     if (std::ranges::all_of(side.tables, [](const auto& table) { return table.periods.empty(); })) {
       diagnostics.add("there are no samples to compare");
     }
@@ -214,9 +215,9 @@ class DiffCommand : public Command {
 
   std::vector<analysis::NamedTable> name_tables(const analysis::Profile& profile,
                                                 analysis::Filter& filter,
-                                                resolve::Session& session) const {
+                                                resolve::SymbolStore& store) const {
     std::vector<analysis::NamedTable> tables;
-    for (const perfdata::Event& event : session.metadata().events)
+    for (const perfdata::Event& event : store.metadata().events)
       tables.push_back({.event = event.name});
     const analysis::HistogramSettings settings{
         .keys = layout_.keys,
@@ -224,8 +225,8 @@ class DiffCommand : public Command {
         .grouping = analysis::HistogramSettings::Grouping::None,
         .call_graph = {.layout = analysis::CallGraphSettings::Layout::None}};
     for (const analysis::Table& table :
-         analysis::build_tables(profile, settings, filter, session)) {
-      tables[table.events.front()] = output::name_rows(table, layout_.keys, session);
+         analysis::build_tables(profile, settings, filter, store)) {
+      tables[table.events.front()] = output::name_rows(table, layout_.keys, store);
     }
     return tables;
   }

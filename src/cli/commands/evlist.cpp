@@ -24,9 +24,9 @@ class EvlistCommand : public Command {
 
   int run(const Arguments& /*operands*/, Context& context) override {
     if (groups_ && (frequency_ || verbose_)) fail_usage("--group goes with neither -F nor -v");
-    const perfdata::Reader reader(input_.empty() ? context.default_file : input_,
+    const auto reader = perfdata::open_recording(input_.empty() ? context.default_file : input_,
                                   context.diagnostics);
-    const perfdata::Metadata& metadata = reader.metadata();
+    const perfdata::Metadata& metadata = reader->metadata();
     const perfdata::TracepointFormats formats(trace_fields_ ? Bytes(metadata.tracing_data)
                                                             : Bytes());
     for (size_t index = 0; index < metadata.events.size(); ++index) {

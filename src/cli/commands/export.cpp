@@ -73,7 +73,7 @@ void note_gaps(const analysis::SampleSelection& samples, std::string_view path,
 class ExportCommand : public Command {
  public:
   // Viewers open a source file by its path.
-  ExportCommand() { reading_.session.naming.full_source_paths = true; }
+  ExportCommand() { reading_.resolver.naming.full_source_paths = true; }
 
   void declare(Options& options) override {
     options.value("-o,--output", kFileValue,
@@ -100,8 +100,8 @@ class ExportCommand : public Command {
     output::ExportFile out(output_, is_packed ? output::ExportFile::Packing::Gzip
                                               : output::ExportFile::Packing::Plain);
 
-    resolve::Session session(reading_.input, settings_of_side(), context.diagnostics);
-    analysis::SampleSelection samples(session, reading_.filter, events_);
+    resolve::SampleResolver resolver = open_side(reading_.input, context.diagnostics);
+    analysis::SampleSelection samples(resolver, reading_.filter, events_);
     if (!format.draw) {
       format.write(samples, out);
     } else if (base_.empty()) {
@@ -138,21 +138,22 @@ class ExportCommand : public Command {
     if (base_ == "-" && reading_.input == "-") fail_usage("standard input can be read only once");
   }
 
-  resolve::SessionSettings settings_of_side() {
-    resolve::SessionSettings settings = reading_.session;
-    if (!base_.empty()) unused_files_.watch(settings.kernel_files);
-    return settings;
+  resolve::SampleResolver open_side(const std::string& input, Diagnostics& diagnostics) {
+    ReadingOptions side = reading_;
+    side.input = input;
+    if (!base_.empty()) unused_files_.watch(side.resolver.kernel_files);
+    return side.open(diagnostics);
   }
 
   analysis::FlameTimeline compare_with_base(analysis::SampleSelection& samples,
                                             Diagnostics& all_diagnostics) {
     Diagnostics diagnostics(all_diagnostics, base_);
-    resolve::Session session(base_, settings_of_side(), diagnostics);
+    resolve::SampleResolver resolver = open_side(base_, diagnostics);
     // Its events may have other names, and are chosen by pairing.
-    analysis::SampleSelection base(session, reading_.filter, {});
+    analysis::SampleSelection base(resolver, reading_.filter, {});
     analysis::FlameTimeline timeline(samples, &base);
     note_gaps(base, "it", diagnostics);
-    unused_files_.tell(reading_.session.kernel_files, all_diagnostics);
+    unused_files_.tell(reading_.resolver.kernel_files, all_diagnostics);
     return timeline;
   }
 

@@ -21,27 +21,27 @@ class SampleCounter : public resolve::SampleSink {
 
 class RecordedTables : public tui::TableSource {
  public:
-  RecordedTables(resolve::Session& session, const analysis::FilterSettings& filter,
+  RecordedTables(resolve::SampleResolver& resolver, const analysis::FilterSettings& filter,
                  const analysis::ProfileSettings& settings)
-      : session_(session),
-        filter_(filter, session),
-        profile_(settings, filter_, session.metadata().events.size()) {
-    session.run(profile_);
+      : store_(resolver.store()),
+        filter_(filter, store_),
+        profile_(settings, filter_, store_.metadata().events.size()) {
+    resolver.run(profile_);
   }
 
-  resolve::Session& session() override { return session_; }
+  resolve::SymbolStore& store() override { return store_; }
   analysis::Filter& filter() override { return filter_; }
   const analysis::Profile& profile() override { return profile_; }
 
   bool has_samples() const {
-    for (size_t event = 0; event < session_.metadata().events.size(); ++event) {
+    for (size_t event = 0; event < store_.metadata().events.size(); ++event) {
       if (profile_.total(event).samples > 0) return true;
     }
     return false;
   }
 
  private:
-  resolve::Session& session_;
+  resolve::SymbolStore& store_;
   analysis::Filter filter_;
   analysis::Profile profile_;
 };
@@ -71,23 +71,23 @@ class ReportCommand : public Command {
 
   int run(const Arguments& /*operands*/, Context& context) override {
     reading_.complete(context);
-    reading_.session.stacks = table_.needs_stacks();
+    reading_.resolver.stacks = table_.needs_stacks();
     if (wants_browser()) return browse(context);
-    resolve::Session session(reading_.input, reading_.session, context.diagnostics);
+    resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     if (header_ || header_only_)
-      output::print_header(session.metadata(), context.out, full_header_);
+      output::print_header(resolver.metadata(), context.out, full_header_);
     if (header_only_) return 0;
-    statistics_ ? print_statistics(session, context) : print_tables(session, context);
+    statistics_ ? print_statistics(resolver, context) : print_tables(resolver, context);
     return 0;
   }
 
  private:
-  static void print_statistics(resolve::Session& session, Context& context) {
-    SampleCounter counter(session.metadata().events.size());
-    session.run(counter);
-    output::print_record_counts(session.reader().statistics(), session.metadata(), counter.counts,
+  static void print_statistics(resolve::SampleResolver& resolver, Context& context) {
+    SampleCounter counter(resolver.metadata().events.size());
+    resolver.run(counter);
+    output::print_record_counts(resolver.source().statistics(), resolver.metadata(), counter.counts,
                                 context.out);
-    output::print_stop_counts(session.unwind_stops(), context.out);
+    output::print_stop_counts(resolver.unwind_stops(), context.out);
   }
 
   bool wants_browser() const {
@@ -100,7 +100,7 @@ class ReportCommand : public Command {
 
   TableOptions::Plan plan_and_note(RecordedTables& recorded, Context& context) const {
     TableOptions::Plan plan =
-        table_.plan(recorded.session().metadata(), recorded.profile().has_guest_samples(), context);
+        table_.plan(recorded.store().metadata(), recorded.profile().has_guest_samples(), context);
     if (!recorded.has_samples())
       context.diagnostics.add("{} has no samples to show", reading_.input);
     recorded.filter().note_unknown_vms(context.diagnostics);
@@ -109,14 +109,14 @@ class ReportCommand : public Command {
     return plan;
   }
 
-  void print_tables(resolve::Session& session, Context& context) const {
-    table_.check(session.metadata());
-    RecordedTables recorded(session, reading_.filter, table_.profile_settings());
+  void print_tables(resolve::SampleResolver& resolver, Context& context) const {
+    table_.check(resolver.metadata());
+    RecordedTables recorded(resolver, reading_.filter, table_.profile_settings());
     TableOptions::Plan plan = plan_and_note(recorded, context);
     plan.report.after_header = header_;
     output::print_report(
-        analysis::build_tables(recorded.profile(), plan.histogram, recorded.filter(), session),
-        plan.report, reading_.filter, session, context.out);
+        analysis::build_tables(recorded.profile(), plan.histogram, recorded.filter(), resolver.store()),
+        plan.report, reading_.filter, resolver.store(), context.out);
   }
 
   int browse(Context& context) const {
@@ -125,24 +125,37 @@ class ReportCommand : public Command {
     const auto open = [&]() -> tui::Terminal& {
       return terminal ? *terminal : terminal.emplace(context.presentation.wants_color());
     };
-    resolve::SessionSettings settings = reading_.session;
+    resolve::ResolverSettings settings = reading_.resolver;
     settings.on_progress = [&](unsigned percent) {
       tui::show_progress(open(), reading_.input, percent);
     };
-    resolve::Session session(reading_.input, settings, context.diagnostics);
-    table_.check(session.metadata());
+    resolve::SampleResolver resolver(perfdata::open_recording(reading_.input, context.diagnostics), settings, context.diagnostics);
+    table_.check(resolver.metadata());
     analysis::ProfileSettings kept = table_.profile_settings();
     analysis::add_keys(
         kept.keys, {analysis::SortKey::Comm, analysis::SortKey::Tid, analysis::SortKey::GuestTid});
-    RecordedTables recorded(session, reading_.filter, kept);
+    RecordedTables recorded(resolver, reading_.filter, kept);
     const TableOptions::Plan plan = plan_and_note(recorded, context);
     if (!recorded.has_samples()) return 0;
+    Diagnostics told_already;
     tui::browse_tables(open(), recorded,
                        {.histogram = plan.histogram,
                         .report = plan.report,
                         .annotation = {.symfs = settings.paths.symfs},
-                        .recording = tui::ScriptSource{reading_.input, reading_.session}});
+                        .recording = script_source(told_already)});
     return 0;
+  }
+
+  tui::ScriptSource script_source(Diagnostics& diagnostics) const {
+    const auto replay = [&](tui::ScriptSource::Progress on_progress) {
+      if (!reading_.can_be_read_again())
+        fail("the recording came through a pipe, so it cannot be read again; save it to a file first");
+      resolve::ResolverSettings settings = reading_.resolver;
+      settings.on_progress = std::move(on_progress);
+      return std::make_unique<resolve::SampleResolver>(
+          perfdata::open_recording(reading_.input, diagnostics), settings, diagnostics);
+    };
+    return {reading_.input, replay};
   }
 
   ReadingOptions reading_;

@@ -31,18 +31,20 @@ class ScriptCommand : public Command {
 
   int run(const Arguments& /*operands*/, Context& context) override {
     reading_.complete(context);
-    reading_.session.stacks = settings_.stacks;
-    if (isatty(context.out.fd())) reading_.session.on_progress = nullptr;  // the samples show it
-    resolve::Session session(reading_.input, reading_.session, context.diagnostics);
+    reading_.resolver.stacks = settings_.stacks;
+    if (isatty(context.out.fd())) reading_.resolver.on_progress = nullptr;  // the samples show it
+    resolve::SampleResolver resolver = reading_.open(context.diagnostics);
+    resolve::SymbolStore& store = resolver.store();
     if (header_ || header_only_)
-      output::print_header(session.metadata(), context.out, full_header_);
+      output::print_header(store.metadata(), context.out, full_header_);
     if (header_only_) return 0;
 
-    analysis::Filter filter(reading_.filter, session);
-    const bool showed_symbols = output::print_script(session, filter, settings_, context.out);
+    analysis::Filter filter(reading_.filter, store);
+    resolver.run(*output::make_script_printer(store, filter, settings_, context.out,
+ [&] { context.out.flush_if_full(); }));
     context.out.flush();
     filter.note_unknown_vms(context.diagnostics);
-    if (showed_symbols) filter.note_unnamed_samples(context.diagnostics);
+    if (settings_.shows_symbols(store.metadata())) filter.note_unnamed_samples(context.diagnostics);
     return 0;
   }
 

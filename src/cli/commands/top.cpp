@@ -28,11 +28,11 @@ class TopCommand : public Command {
     options.flag("-z,--zero", "show each interval alone, rather than letting older ones fade",
                  [this](bool on) {
                    feed_.past =
-                       on ? live::LiveProfile::Past::Vanishes : live::LiveProfile::Past::Fades;
+                       on ? live::LiveFeed::Past::Vanishes : live::LiveFeed::Past::Fades;
                  });
     options.flag("--stdio", "print a table for each interval", as_text_);
     table_.declare_columns(options, "--fields");
-    declare_jobs(options, feed_.session.jobs);
+    declare_jobs(options, feed_.resolver.jobs);
   }
 
   bool takes_screen() const override { return !as_text_ && tui::Terminal::is_available(); }
@@ -57,15 +57,15 @@ class TopCommand : public Command {
     for (const auto& root : ksyms::GuestRoots(recording_.guest_files).bound())
       kvm::select_vms({VmSelector(root.vm)});
     feed_.profile = table_.profile_settings();
-    feed_.session.kernel_files = recording_.guest_files;
-    feed_.session.guest_code = context.guests.run_vmm_code;
-    feed_.session.paths.buildid_dir = context.buildid_dir;
+    feed_.resolver.kernel_files = recording_.guest_files;
+    feed_.resolver.guest_code = context.guests.run_vmm_code;
+    feed_.resolver.paths.buildid_dir = context.buildid_dir;
     recording_.sampling.with_cpu = analysis::has(feed_.profile.keys, analysis::SortKey::Cpu);
   }
 
   void browse(record::LiveRecorder& recorder, Context& context) const {
     live::LiveFeed feed(recorder, feed_, context.diagnostics);
-    table_.check(feed.session().metadata());
+    table_.check(feed.resolver().metadata());
     LiveTables tables(feed, [&] { return plan_for(feed, context); }, context.messages);
     const TableOptions::Plan plan = plan_for(feed, context);
     tui::Terminal terminal(context.presentation.wants_color());
@@ -77,12 +77,12 @@ class TopCommand : public Command {
   void print_tables(record::LiveRecorder& recorder, Context& context) const {
     const events::Signals signals;
     live::LiveFeed feed(recorder, feed_, context.diagnostics);
-    table_.check(feed.session().metadata());
+    table_.check(feed.resolver().metadata());
     while (!feed.has_ended()) {
       feed.wait(signals.fd());
       if (signals.take_stop_request()) return;
       feed.read();
-      if (feed.is_due() || (feed.has_ended() && feed.profile().incoming_samples() > 0)) {
+      if (feed.is_due() || (feed.has_ended() && feed.incoming_samples() > 0)) {
         feed.refresh();
         print_table(feed, context);
       }
@@ -94,13 +94,13 @@ class TopCommand : public Command {
     plan.report.after_header = true;
     context.out.print("# kvmprof top: {}\n", feed.rate());
     output::print_report(feed.tables(plan.histogram, rows_.value_or(kRowsAsText)), plan.report, {},
-                         feed.session(), context.out);
+                         feed.shown()->store(), context.out);
     context.out.flush();
   }
 
   TableOptions::Plan plan_for(live::LiveFeed& feed, const Context& context) const {
-    const bool has_guests = !recording_.targets.vms.empty() || !feed.session().vms().empty();
-    return table_.plan(feed.session().metadata(), has_guests, context);
+    const bool has_guests = !recording_.targets.vms.empty() || !feed.shown()->store().vms().empty();
+    return table_.plan(feed.resolver().metadata(), has_guests, context);
   }
 
   events::RecordSettings recording_;

@@ -103,7 +103,7 @@ class TrackNumbers {
 
 std::vector<uint32_t> place_all(const std::vector<Activity>& activities,
                                 analysis::SampleSelection& samples, analysis::FlameTree& tree) {
-  analysis::StackPlacer placer(tree, samples.filter(), samples.session());
+  analysis::StackPlacer placer(tree, samples.filter(), samples.store());
   std::vector<uint32_t> ends;
   ends.reserve(activities.size());
   for (const auto& [comm, vm, frame, stack] : activities) {
@@ -182,7 +182,7 @@ class FirefoxWriter {
 
   // Samples keep their own times, so the profile starts when their clock did.
   Json meta() const {
-    const perfdata::Metadata& metadata = samples_.session().metadata();
+    const perfdata::Metadata& metadata = samples_.store().metadata();
     const uint64_t start = samples_.wall_clock_start();
     Json categories;
     for (const auto& [name, color] : kCategories) {
@@ -209,11 +209,11 @@ class FirefoxWriter {
   }
 
   std::string track_name(const TrackId& id, const resolve::Task& owner) const {
-    resolve::Session& session = samples_.session();
-    std::string name = !owner.vm         ? *session.comm_history().in_hindsight(owner.comm)
+    resolve::SymbolStore& store = samples_.store();
+    std::string name = !owner.vm         ? *store.comm_history().in_hindsight(owner.comm)
                        : owner.vcpu >= 0 ? fmt::format("{} vCPU {}", owner.vm->label, owner.vcpu)
                                          : fmt::format("{} thread {}", owner.vm->label, id.tid);
-    if (events_.size() > 1) name += fmt::format(" ({})", session.metadata().events[id.event].name);
+    if (events_.size() > 1) name += fmt::format(" ({})", store.metadata().events[id.event].name);
     return name;
   }
 

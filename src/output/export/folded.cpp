@@ -87,16 +87,16 @@ class FoldedPrinter {
 }  // namespace
 
 void write_folded(analysis::SampleSelection& samples, ExportFile& out) {
-  resolve::Session& session = samples.session();
+  resolve::SymbolStore& store = samples.store();
   const analysis::Profile profile = samples.count({.keys = {analysis::SortKey::Comm}});
   const std::vector<size_t> events = samples.events();
   if (events.size() > 1)
-    session.diagnostics().add(
+    store.diagnostics().add(
         "each stack starts with its event, as there are several; --event picks one");
   for (const size_t event : events) {
     const analysis::FlameGraph graph =
-        analysis::build_flame_graph(profile, event, samples.filter(), session);
-    const std::string name = folded_name(printable(session.metadata().events[event].name));
+        analysis::build_flame_graph(profile, event, samples.filter(), store);
+    const std::string name = folded_name(printable(store.metadata().events[event].name));
     FoldedPrinter(graph, out).print(events.size() > 1 ? name + ';' : "");
   }
 }

@@ -87,10 +87,10 @@ class PprofWriter {
  public:
   PprofWriter(analysis::SampleSelection& samples, ExportFile& out)
       : samples_(samples),
-        session_(samples.session()),
+        store_(samples.store()),
         out_(out),
         events_(samples.events()),
-        located_(session_.stacks().frames.size()) {
+        located_(store_.stacks().frames.size()) {
     // The format gives each sample a value for every event.
     constexpr size_t kMaxEvents = 4096;
     if (events_.size() > kMaxEvents) {
@@ -145,7 +145,7 @@ class PprofWriter {
     const bool is_alone = events_.size() <= 1;
     if (is_alone) put_type(ProfileField::SampleType, "samples", "count");
     for (const size_t index : events_) {
-      const perfdata::Event& event = session_.metadata().events[index];
+      const perfdata::Event& event = store_.metadata().events[index];
       const bool is_clock = perfdata::is_clock_event(event.attr);
       const std::string name = is_alone && is_clock ? "cpu" : printable(event.name);
       const std::string_view unit = is_clock ? "nanoseconds" : "count";
@@ -168,7 +168,7 @@ class PprofWriter {
     const auto add_frame = [&](resolve::FrameId frame) {
       if (!samples_.filter().hides(frame)) numbers_.push_back(location(frame));
     };
-    session_.stacks().for_each_frame(entry.stack, add_frame);
+    store_.stacks().for_each_frame(entry.stack, add_frame);
     if (numbers_.empty()) add_frame(entry.frame);
     sample.numbers(SampleField::Locations, numbers_);
 
@@ -195,7 +195,7 @@ class PprofWriter {
                                              .number(LabelField::Text, string(text)));
     };
     add("vm", resolve::machine_label(origin.vm));
-    add("comm", *(origin.vm ? origin.comm : session_.comm_history().in_hindsight(origin.comm)));
+    add("comm", *(origin.vm ? origin.comm : store_.comm_history().in_hindsight(origin.comm)));
     for (const auto& [key, number] : {std::pair("vcpu", origin.vcpu), std::pair("pid", origin.pid),
                                       std::pair("guest_pid", origin.guest_pid)}) {
       if (number >= 0) add(key, std::to_string(number));
@@ -212,11 +212,11 @@ class PprofWriter {
 
   // Code with no name has an address and no line.
   void write_location(uint64_t id, resolve::FrameId frame_id) {
-    const resolve::Frame& frame = session_.stacks().frames[frame_id];
+    const resolve::Frame& frame = store_.stacks().frames[frame_id];
     const std::vector<resolve::InlineFrame> levels =
-        session_.symbolizer().levels(frame_id, resolve::Lines::Read);
+        store_.symbolizer().levels(frame_id, resolve::Lines::Read);
     // A caller's address has to lie within its call.
-    uint64_t address = frame.place - (frame.role == resolve::FrameRole::Returning ? 1 : 0);
+    uint64_t address = frame.dso_offset - (frame.role == resolve::FrameRole::Returning ? 1 : 0);
     Message<LocationField> location;
     location.number(LocationField::Id, id);
     if (frame.dso) {
@@ -225,7 +225,7 @@ class PprofWriter {
     }
     location.number(LocationField::Address, address);
     for (const resolve::InlineFrame& level : levels) {
-      if (session_.symbolizer().function(level.function).symbol.empty()) continue;
+      if (store_.symbolizer().function(level.function).symbol.empty()) continue;
       location.message(LocationField::Line, Message<LineField>()
                                                 .number(LineField::Function, function(level))
                                                 .number(LineField::Line, level.line));
@@ -237,7 +237,7 @@ class PprofWriter {
     const auto [known, is_new] =
         functions_.try_emplace({level.function, level.file}, functions_.size() + 1);
     if (!is_new) return known->second;
-    resolve::Symbolizer& symbolizer = session_.symbolizer();
+    resolve::Symbolizer& symbolizer = store_.symbolizer();
     const std::string_view name = symbolizer.name(level.function);
     const std::string symbol = printable(symbolizer.function(level.function).symbol);
     // pprof cuts what looks like arguments out of a name that equals its symbol.
@@ -283,7 +283,7 @@ class PprofWriter {
   }
 
   analysis::SampleSelection& samples_;
-  resolve::Session& session_;
+  resolve::SymbolStore& store_;
   ExportFile& out_;
   std::vector<size_t> events_;
   std::vector<bool> located_;  // by frame

@@ -67,11 +67,11 @@ void print_figure(const analysis::Counts& tally, const analysis::Counts& total,
 }  // namespace
 
 void print_annotation(const analysis::Annotation& annotation, size_t event,
-                      const AnnotationLayout& layout, resolve::Session& session, Output& out) {
-  resolve::Symbolizer& symbolizer = session.symbolizer();
+                      const AnnotationLayout& layout, resolve::SymbolStore& store, Output& out) {
+  resolve::Symbolizer& symbolizer = store.symbolizer();
   const std::string_view dso = *symbolizer.function(annotation.function).dso;
   if (layout.line_summary) print_line_summary(annotation, dso, out);
-  print_heading(annotation, dso, session.metadata().events[event].name, layout.figure, out);
+  print_heading(annotation, dso, store.metadata().events[event].name, layout.figure, out);
 
   const std::string margin = std::string(width_of(layout.figure), ' ') + " :";
   out.print("{0}\n{0}      {1:016x} <{2}>:\n", margin, annotation.lines.front().address,

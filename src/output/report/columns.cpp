@@ -73,7 +73,7 @@ void print_provenance(const resolve::Frame& frame, bool named, TextBuffer& out) 
   if (named)
     source = std::string_view(
         perfdata::is_guest(frame.mode) ? "djgG!" : "djkK!")[index_of(frame.dso->kind())];
-  out.print("{:<#18x} {} ", frame.place, source);
+  out.print("{:<#18x} {} ", frame.dso_offset, source);
 }
 
 void print_source_line(const analysis::Location& location, resolve::Symbolizer& symbolizer,
@@ -86,8 +86,8 @@ void print_source_line(const analysis::Location& location, resolve::Symbolizer& 
 }
 
 void print_key(analysis::SortKey key, const analysis::Row& row, const ColumnSettings& settings,
-               resolve::Session& session, TextBuffer& out) {
-  resolve::Symbolizer& symbolizer = session.symbolizer();
+               resolve::SymbolStore& store, TextBuffer& out) {
+  resolve::Symbolizer& symbolizer = store.symbolizer();
   const analysis::SampleKey& origin = *row.origin;
   switch (key) {
     case analysis::SortKey::Vm:
@@ -115,7 +115,7 @@ void print_key(analysis::SortKey key, const analysis::Row& row, const ColumnSett
       return out.put(origin.parent.empty() ? "[other]" : origin.parent);
     case analysis::SortKey::Symbol:
       if (settings.verbose) {
-        const resolve::Frame& frame = session.stacks().frames[row.frame];
+        const resolve::Frame& frame = store.stacks().frames[row.frame];
         print_provenance(frame, frame.dso && !symbolizer.name(row.location->function).empty(), out);
       }
       return print_symbol(row.location->function, symbolizer, out);
@@ -137,30 +137,30 @@ size_t room_for(analysis::SortKey key, const analysis::Row& row, size_t text_siz
 }
 
 size_t widest_cell(analysis::SortKey key, std::span<const analysis::Row> rows,
-                   const ColumnSettings& settings, resolve::Session& session) {
+                   const ColumnSettings& settings, resolve::SymbolStore& store) {
   TextBuffer cell;
   size_t width = 0;
   for (const analysis::Row& row : rows) {
     cell.clear();
-    print_key(key, row, settings, session, cell);
-    width = std::max({width, room_for(key, row, cell.size(), session.comm_history()),
-                      widest_cell(key, row.below(), settings, session)});
+    print_key(key, row, settings, store, cell);
+    width = std::max({width, room_for(key, row, cell.size(), store.comm_history()),
+                      widest_cell(key, row.below(), settings, store)});
   }
   return width;
 }
 
 Column key_column(analysis::SortKey key, size_t width, const analysis::Table& table,
-                  const ColumnSettings& settings, resolve::Session& session) {
+                  const ColumnSettings& settings, resolve::SymbolStore& store) {
   const std::string_view heading = analysis::heading_of(key);
   const size_t least = key != analysis::SortKey::Time ? heading.size()
                        : settings.nanoseconds         ? 16
                                                       : 12;
-  if (width == 0) width = std::max(least, widest_cell(key, table.rows, settings, session));
+  if (width == 0) width = std::max(least, widest_cell(key, table.rows, settings, store));
   const auto cell = std::make_shared<TextBuffer>();
-  const auto print = [key, width, settings, &session, cell](const analysis::Row& row,
+  const auto print = [key, width, settings, &store, cell](const analysis::Row& row,
                                                             TextBuffer& out) {
     cell->clear();
-    print_key(key, row, settings, session, *cell);
+    print_key(key, row, settings, store, *cell);
     // Cutting may split a character.
     cell->size() > width ? out.put(printable(cell->text().substr(0, width)))
                          : out.put(cell->text());
@@ -188,13 +188,13 @@ void print_separated_cell(const analysis::Row& row, const Column& column,
 }  // namespace
 
 std::vector<Column> make_columns(const analysis::Table& table, const ColumnSettings& settings,
-                                 resolve::Session& session) {
+                                 resolve::SymbolStore& store) {
   std::vector<Column> columns;
   for (const analysis::SortKey key : settings.columns) {
     const size_t width =
         columns.size() < settings.widths.size() ? settings.widths[columns.size()] : 0;
     columns.push_back(analysis::is_figure(key) ? figure_column(key, width, table, settings)
-                                               : key_column(key, width, table, settings, session));
+                                               : key_column(key, width, table, settings, store));
   }
   return columns;
 }

@@ -62,7 +62,7 @@ analysis::SortKeys varying_keys(analysis::SortKeys keys, const analysis::FilterS
 }
 
 void print_report(const std::vector<analysis::Table>& tables, ReportSettings settings,
-                  const analysis::FilterSettings& filter, resolve::Session& session, Output& out) {
+                  const analysis::FilterSettings& filter, resolve::SymbolStore& store, Output& out) {
   const analysis::SortKeys& keys = settings.columns.columns;
   const auto first_key = std::ranges::find_if_not(keys, analysis::is_figure);
   const bool row_names_root =
@@ -77,8 +77,8 @@ void print_report(const std::vector<analysis::Table>& tables, ReportSettings set
         "# To display the perf.data header info, please use --header/--header-only options.\n#\n");
   }
   for (const FixedKey& one : fixed) out.print("# {}: {}\n", one.name, printable(one.value));
-  if (!settings.quiet) out.print("#\n# Total Lost Samples: {}\n#\n", session.lost_samples());
-  for (const resolve::RecordedVm* vm : session.vms()) {
+  if (!settings.quiet) out.print("#\n# Total Lost Samples: {}\n#\n", store.lost_samples());
+  for (const resolve::RecordedVm* vm : store.vms()) {
     if (!vm->guessed_stacks || settings.quiet) continue;
     out.print("# The stacks of {} were found by scanning: they are guesses.\n#\n", vm->label);
   }
@@ -87,9 +87,9 @@ void print_report(const std::vector<analysis::Table>& tables, ReportSettings set
   for (const analysis::Table& table : tables) {
     if (!settings.quiet) {
       out.print("# {}{}\n# Event count (approx.): {}\n#\n",
-                describe_samples(table, session.metadata()), slices, table.total().period);
+                describe_samples(table, store.metadata()), slices, table.total().period);
     }
-    TablePrinter(table, settings, row_names_root, session, out).print();
+    TablePrinter(table, settings, row_names_root, store, out).print();
   }
 }
 

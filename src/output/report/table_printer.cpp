@@ -12,14 +12,14 @@ constexpr size_t kLevelIndent = 3;
 }  // namespace
 
 TablePrinter::TablePrinter(const analysis::Table& table, const ReportSettings& settings,
-                           bool row_names_root, resolve::Session& session, Output& out)
+                           bool row_names_root, resolve::SymbolStore& store, Output& out)
     : table_(table),
       settings_(settings),
       graphs_(settings.call_graph, table, row_names_root, settings.columns.colored,
-              session.symbolizer(), out),
-      workers_(session.workers()),
+              store.symbolizer(), out),
+      workers_(store.workers()),
       out_(out) {
-  for (Column& column : make_columns(table, settings.columns, session)) {
+  for (Column& column : make_columns(table, settings.columns, store)) {
     (settings.hierarchy && !analysis::is_figure(column.key) ? levels_ : columns_)
         .push_back(std::move(column));
   }

@@ -10,7 +10,7 @@ namespace kvmprof::output {
 class TablePrinter {
  public:
   TablePrinter(const analysis::Table& table, const ReportSettings& settings, bool row_names_root,
-               resolve::Session& session, Output& out);
+               resolve::SymbolStore& store, Output& out);
 
   void print();
 

@@ -18,16 +18,16 @@ void FrameText::add(resolve::FrameId frame, Part part) {
   if (part == Part::StackLine) put_stack_lines(frame);
   if (part == Part::Instruction) put_instruction(frame);
   std::vector<Slice>& slices = slices_[static_cast<size_t>(part)];
-  if (index_of(frame) >= slices.size()) slices.resize(session_.stacks().frames.size());
+  if (index_of(frame) >= slices.size()) slices.resize(store_.stacks().frames.size());
   slices[index_of(frame)] = {start, static_cast<uint32_t>(text_.size() - start), true};
 }
 
 void FrameText::put_instruction(resolve::FrameId frame) {
-  const resolve::Frame& place = session_.stacks().frames[frame];
-  const analysis::Listing listing = analysis::list_instruction(place, session_.symbolizer());
+  const resolve::Frame& code = store_.stacks().frames[frame];
+  const analysis::Listing listing = analysis::list_instruction(code, store_.symbolizer());
   if (!listing.why_none.empty()) {
-    session_.diagnostics().add("no instructions for samples in {}: {}",
-                               *place.dso->description().path, listing.why_none);
+    store_.diagnostics().add("no instructions for samples in {}: {}",
+                               *code.dso->description().path, listing.why_none);
   }
   const symbols::Instruction found =
       listing.instructions.empty() ? symbols::Instruction() : listing.instructions.front();
@@ -43,23 +43,23 @@ void FrameText::put_instruction(resolve::FrameId frame) {
 
 void FrameText::put_stack_lines(resolve::FrameId frame) {
   for (const resolve::InlineFrame& level : needs_names()
-                                               ? session_.symbolizer().levels(frame, lines())
+                                               ? store_.symbolizer().levels(frame, lines())
                                                : std::vector<resolve::InlineFrame>(1)) {
     text_.put('\t');
-    text_.hex(session_.stacks().frames[frame].place, 16);
+    text_.hex(store_.stacks().frames[frame].dso_offset, 16);
     describe(frame, level, text_);
     text_.put('\n');
   }
 }
 
 resolve::InlineFrame FrameText::own_level(resolve::FrameId frame) {
-  return needs_names() ? session_.symbolizer().own_level(frame, lines()) : resolve::InlineFrame();
+  return needs_names() ? store_.symbolizer().own_level(frame, lines()) : resolve::InlineFrame();
 }
 
 void FrameText::describe(resolve::FrameId frame, const resolve::InlineFrame& level,
                          TextBuffer& out) {
-  resolve::Symbolizer& symbolizer = session_.symbolizer();
-  const resolve::Frame& place = session_.stacks().frames[frame];
+  resolve::Symbolizer& symbolizer = store_.symbolizer();
+  const resolve::Frame& code = store_.stacks().frames[frame];
   const bool inlined = needs_names() && symbolizer.function(level.function).inlined;
   if (fields_.has(Field::Sym)) {
     const std::string_view name = symbolizer.name(level.function);
@@ -72,13 +72,13 @@ void FrameText::describe(resolve::FrameId frame, const resolve::InlineFrame& lev
   }
   if (fields_.has(Field::Dso) && !inlined) {
     out.put(" (");
-    out.put(place.dso ? std::string_view(*place.dso->description().path) : "[unknown]");
+    out.put(code.dso ? std::string_view(*code.dso->description().path) : "[unknown]");
     out.put(')');
   }
   if (fields_.has(Field::Srcline) && level.file) {
     out.print("\n  {}:{}", *level.file, level.line);
-  } else if (fields_.has(Field::Srcline) && place.dso) {
-    out.print("\n  {}[{:x}]", *place.dso->description().short_name, place.place);
+  } else if (fields_.has(Field::Srcline) && code.dso) {
+    out.print("\n  {}[{:x}]", *code.dso->description().short_name, code.dso_offset);
   }
   if (inlined) out.put(" (inlined)");
 }

@@ -6,14 +6,14 @@
 
 #include "kvmprof/base/text_buffer.h"
 #include "kvmprof/output/script/script_fields.h"
-#include "kvmprof/resolve/session.h"
+#include "kvmprof/resolve/sample_sink.h"
 
 namespace kvmprof::output {
 
 // What `script` prints for a frame under one choice of fields. What is costly is formatted once.
 class FrameText {
  public:
-  FrameText(Fields fields, resolve::Session& session) : fields_(fields), session_(session) {}
+  FrameText(Fields fields, resolve::SymbolStore& store) : fields_(fields), store_(store) {}
 
   // " symbol+0x1f (dso)", to follow an address.
   void put_description(resolve::FrameId frame, TextBuffer& out);
@@ -50,7 +50,7 @@ class FrameText {
   void describe(resolve::FrameId frame, const resolve::InlineFrame& level, TextBuffer& out);
 
   Fields fields_;
-  resolve::Session& session_;
+  resolve::SymbolStore& store_;
   TextBuffer text_;
   std::array<std::vector<Slice>, 3> slices_;  // by part and frame
 };

@@ -22,12 +22,12 @@ std::string without_tabs(std::string_view line) {
 
 class ExcerptReader : public resolve::SampleSink {
  public:
-  ExcerptReader(resolve::Session& session, const analysis::FilterSettings& filter,
+  ExcerptReader(resolve::SymbolStore& store, const analysis::FilterSettings& filter,
                 const ScriptSettings& settings, uint64_t focus_time, size_t reach)
-      : filter_(filter, session),
-        printer_(make_script_printer(session, filter_, settings, text_)),
+      : filter_(filter, store),
+        printer_(make_script_printer(store, filter_, settings, text_)),
         focus_time_(focus_time),
-        last_time_(last_time_of(filter.times.spans_in(session.metadata()))),
+        last_time_(last_time_of(filter.times.spans_in(store.metadata()))),
         reach_(reach) {}
 
   void on_sample(const resolve::ResolvedSample& sample) override {
@@ -84,11 +84,11 @@ class ExcerptReader : public resolve::SampleSink {
 
 }  // namespace
 
-ScriptExcerpt read_script_excerpt(resolve::Session& session, const analysis::FilterSettings& filter,
+ScriptExcerpt read_script_excerpt(resolve::SampleStream& stream, const analysis::FilterSettings& filter,
                                   const ScriptSettings& settings, uint64_t focus_time,
                                   size_t reach) {
-  ExcerptReader reader(session, filter, settings, focus_time, reach);
-  session.run(reader);
+  ExcerptReader reader(stream.store(), filter, settings, focus_time, reach);
+  stream.run(reader);
   return reader.take();
 }
 

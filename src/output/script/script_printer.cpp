@@ -9,6 +9,8 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/report/columns.h"
 #include "kvmprof/perfdata/tracepoints/tracepoints.h"
+#include "kvmprof/resolve/machines/address_space.h"
+#include "kvmprof/resolve/store/dso.h"
 
 #include "script/frame_text.h"
 #include "script/sideband_text.h"
@@ -26,31 +28,29 @@ struct EventFormat {
 
 class ScriptPrinter : public resolve::SampleSink {
  public:
-  ScriptPrinter(resolve::Session& session, analysis::Filter& filter, const ScriptSettings& settings,
+  ScriptPrinter(resolve::SymbolStore& store, analysis::Filter& filter, const ScriptSettings& settings,
                 TextBuffer& out, std::function<void()> after_item)
-      : session_(session),
+      : store_(store),
         filter_(filter),
         settings_(settings),
-        tracepoints_(session.metadata().tracing_data,
-                     [&session](uint64_t address) { return session.kernel_function_at(address); }),
+        tracepoints_(store.metadata().tracing_data,
+                     [this](uint64_t address) { return kernel_function_at(address); }),
         out_(out),
         after_item_(std::move(after_item)) {
-    const std::vector<perfdata::Event>& events = session.metadata().events;
+    const std::vector<perfdata::Event>& events = store.metadata().events;
     size_t label_width = 0;
     for (const perfdata::Event& event : events)
       label_width = std::max(label_width, event.name.size());
-    for (const Fields fields : settings.fields.fields_for(session.metadata())) {
+    for (const Fields fields : settings.fields.fields_for(store.metadata())) {
       const perfdata::Event& event = events[formats_.size()];
       formats_.push_back(
           {.fields = fields,
            .label = fmt::format("{:>{}}: ", printable(event.name), label_width),
            .stacks = settings.stacks && fields.has(Field::Ip) &&
                      event.attr.samples(PERF_SAMPLE_CALLCHAIN),
-           .frames = &frame_texts_.try_emplace(fields, fields, session).first->second});
+           .frames = &frame_texts_.try_emplace(fields, fields, store).first->second});
     }
   }
-
-  bool showed_symbols() const { return showed_symbols_; }
 
   void on_sample(const resolve::ResolvedSample& sample) override {
     const EventFormat& format = formats_[sample.event];
@@ -63,7 +63,8 @@ class ScriptPrinter : public resolve::SampleSink {
     }
     if (fields.has(Field::Event)) out_.put(format.label);
     if (fields.has(Field::Trace) && !sample.fields.raw.empty()) {
-      tracepoints_.print(session_.metadata().events[sample.event].attr, sample.fields, out_);
+      host_kernel_ = sample.host_kernel;
+      tracepoints_.print(store_.metadata().events[sample.event].attr, sample.fields, out_);
     }
     if (fields.has(Field::Addr)) out_.hex(sample.fields.address, 16);
     if (fields.has(Field::Weight)) out_.decimal(sample.fields.weight, 16);
@@ -95,6 +96,13 @@ class ScriptPrinter : public resolve::SampleSink {
   }
 
  private:
+  std::optional<perfdata::KernelFunction> kernel_function_at(uint64_t address) const {
+    const resolve::Mapping* const mapping = host_kernel_ ? host_kernel_->find(address) : nullptr;
+    const auto hit = mapping ? mapping->dso->symbol_at(mapping->dso_offset_of(address)) : std::nullopt;
+    if (!hit) return std::nullopt;
+    return perfdata::KernelFunction{hit->symbol->name(), address - hit->offset};
+  }
+
   void print_start(const EventFormat& format, const perfdata::SampleId& id,
                    const resolve::Task& task, perfdata::CpuMode mode,
                    std::string_view more_misc = {}) {
@@ -144,10 +152,9 @@ class ScriptPrinter : public resolve::SampleSink {
   }
 
   void print_code(const EventFormat& format, const resolve::ResolvedSample& sample) {
-    showed_symbols_ |= format.fields.has(Field::Sym);
     if (format.stacks) {
       out_.put('\n');
-      session_.stacks().for_each_frame(sample.stack, [&](resolve::FrameId frame) {
+      store_.stacks().for_each_frame(sample.stack, [&](resolve::FrameId frame) {
         out_.put(format.frames->stack_line(frame));
       });
     } else {
@@ -157,7 +164,7 @@ class ScriptPrinter : public resolve::SampleSink {
     }
   }
 
-  resolve::Session& session_;
+  resolve::SymbolStore& store_;
   analysis::Filter& filter_;
   const ScriptSettings& settings_;
   perfdata::TracepointFormats tracepoints_;
@@ -165,23 +172,20 @@ class ScriptPrinter : public resolve::SampleSink {
   std::function<void()> after_item_;
   std::map<Fields, FrameText> frame_texts_;
   std::vector<EventFormat> formats_;
-  bool showed_symbols_ = false;
+  const resolve::AddressSpace* host_kernel_ = nullptr;  // of the sample being printed
 };
 
 }  // namespace
 
-bool print_script(resolve::Session& session, analysis::Filter& filter,
-                  const ScriptSettings& settings, Output& out) {
-  ScriptPrinter printer(session, filter, settings, out, [&] { out.flush_if_full(); });
-  session.run(printer);
-  return printer.showed_symbols();
+bool ScriptSettings::shows_symbols(const perfdata::Metadata& metadata) const {
+  return std::ranges::any_of(fields.fields_for(metadata),
+                             [](Fields shown) { return shown.has(Field::Ip) && shown.has(Field::Sym); });
 }
 
-std::unique_ptr<resolve::SampleSink> make_script_printer(resolve::Session& session,
-                                                         analysis::Filter& filter,
-                                                         const ScriptSettings& settings,
-                                                         TextBuffer& out) {
-  return std::make_unique<ScriptPrinter>(session, filter, settings, out, [] {});
+std::unique_ptr<resolve::SampleSink> make_script_printer(
+    resolve::SymbolStore& store, analysis::Filter& filter, const ScriptSettings& settings,
+    TextBuffer& out, std::function<void()> after_item) {
+  return std::make_unique<ScriptPrinter>(store, filter, settings, out, std::move(after_item));
 }
 
 }  // namespace kvmprof::output

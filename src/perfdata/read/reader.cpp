@@ -51,11 +51,9 @@ void clear(RecordBatch& batch) {
   batch.bytes = 0;
 }
 
-}  // namespace
-
-class Reader::Implementation {
+class Reader final : public RecordSource {
  public:
-  Implementation(const std::string& path, Diagnostics& diagnostics)
+  Reader(const std::string& path, Diagnostics& diagnostics)
       : diagnostics_(diagnostics), input_(open_input(path)) {
     read_file_header(input_, builder_);
     stream_.emplace(input_, metadata().order, pool_);
@@ -70,10 +68,10 @@ class Reader::Implementation {
     }
   }
 
-  const Metadata& metadata() const { return builder_.metadata(); }
-  const EventIndex& index() const { return *index_; }
+  const Metadata& metadata() const override { return builder_.metadata(); }
+  std::optional<size_t> event_with_id(uint64_t id) const override { return index_->event_with_id(id); }
 
-  bool read(RecordBatch& batch) {
+  bool read(RecordBatch& batch) override {
     if (take_from_ahead(batch)) return true;
     const std::scoped_lock lock(source_mutex_);
     if (take_from_ahead(batch)) return true;
@@ -85,15 +83,15 @@ class Reader::Implementation {
     return !batch.records.empty();
   }
 
-  void read_ahead() {
+  void read_ahead() override {
     constexpr size_t kBatchesAhead = 2;
     const std::scoped_lock lock(source_mutex_);
     if (count_ahead() < kBatchesAhead) add_ahead();
   }
 
-  void stop_waiting() { waits_ = false; }
+  void stop_waiting() override { waits_ = false; }
 
-  void look_ahead(const std::function<bool(const Record&)>& visit) {
+  void look_ahead(const std::function<bool(const Record&)>& visit) override {
     const std::scoped_lock lock(source_mutex_);
     uint64_t held = 0;
     for (size_t next = 0; held < kMaxLookAhead; ++next) {
@@ -105,12 +103,11 @@ class Reader::Implementation {
     }
   }
 
-  const ReadStatistics& statistics() {
-    router_.copy_counts(statistics_);
-    statistics_.bytes_read = bytes_read();
-    statistics_.bytes_total = input_.size();
-    for (const DirectoryStream& member : members_) statistics_.bytes_total += member.input().size();
-    return statistics_;
+  ReadStatistics statistics() const override {
+    ReadStatistics statistics{.bytes_read = bytes_read(), .bytes_total = input_.size()};
+    router_.copy_counts(statistics);
+    for (const DirectoryStream& member : members_) statistics.bytes_total += member.input().size();
+    return statistics;
   }
 
  private:
@@ -300,34 +297,16 @@ class Reader::Implementation {
   uint64_t release_up_to_ = 0;
   bool drained_ = false;
   bool waits_ = true;
-  ReadStatistics statistics_;
 
   std::mutex source_mutex_;  // for all of the above
   std::mutex ahead_mutex_;   // so that taking a batch need not wait for the next
   std::deque<RecordBatch> ahead_;
 };
 
-Reader::Reader(const std::string& path, Diagnostics& diagnostics)
-    : implementation_(std::make_unique<Implementation>(path, diagnostics)) {}
+}  // namespace
 
-Reader::~Reader() = default;
-
-const Metadata& Reader::metadata() const { return implementation_->metadata(); }
-
-std::optional<size_t> Reader::event_with_id(uint64_t id) const {
-  return implementation_->index().event_with_id(id);
+std::unique_ptr<RecordSource> open_recording(const std::string& path, Diagnostics& diagnostics) {
+  return std::make_unique<Reader>(path, diagnostics);
 }
-
-bool Reader::read(RecordBatch& batch) { return implementation_->read(batch); }
-
-void Reader::read_ahead() { implementation_->read_ahead(); }
-
-void Reader::stop_waiting() { implementation_->stop_waiting(); }
-
-void Reader::look_ahead(const std::function<bool(const Record&)>& visit) {
-  implementation_->look_ahead(visit);
-}
-
-const ReadStatistics& Reader::statistics() const { return implementation_->statistics(); }
 
 }  // namespace kvmprof::perfdata

@@ -47,7 +47,7 @@ Tree join_trees(const Tree& lower, const Tree& higher) {
 // What is left of `mapping` within `range`.
 Tree remnant(const Mapping* mapping, AddressRange range) {
   if (range.empty()) return {};
-  return make_tree({range, mapping->place_of(range.start), mapping->dso, mapping->tentative});
+  return make_tree({range, mapping->dso_offset_of(range.start), mapping->dso, mapping->tentative});
 }
 
 Tree replace(const AddressSpace& space, const Tree& tree, AddressRange range, const Tree& middle) {

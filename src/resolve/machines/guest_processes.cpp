@@ -21,11 +21,12 @@ std::optional<GuestProcesses::Running> GuestProcesses::take_task(const perfdata:
   return task;
 }
 
-void GuestProcesses::renew(TableCompactor& compactor) {
+void GuestProcesses::move_between(SymbolStore& earlier, SymbolStore& store) {
   for (auto& [vcpu, announcement] : announced_) {
-    announcement.task.comm = compactor.carry(announcement.task.comm);
+    Name& comm = announcement.task.comm;
+    if (comm) comm = store.comm_history().import(comm, earlier.comm_history());
   }
-  for (const auto& [number, space] : spaces_) compactor.keep(space);
+  for (const auto& [number, space] : spaces_) store.keep_mapped(space);
 }
 
 }  // namespace kvmprof::resolve

@@ -8,7 +8,7 @@
 #include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/perfdata/format/sample.h"
 #include "kvmprof/resolve/machines/address_space.h"
-#include "kvmprof/resolve/store/table_compactor.h"
+#include "kvmprof/resolve/store/symbol_store.h"
 
 namespace kvmprof::resolve {
 
@@ -30,7 +30,7 @@ class GuestProcesses {
   // The task that was announced for this very sample. Any sample of its vCPU uses it up.
   std::optional<Running> take_task(const perfdata::Sample& sample);
 
-  void renew(TableCompactor& compactor);
+  void move_between(SymbolStore& earlier, SymbolStore& store);
 
  private:
   struct Announcement {

@@ -5,7 +5,8 @@
 #include "kvmprof/base/vm_name.h"
 #include "kvmprof/ksyms/parse/kallsyms.h"
 
-#include "machines/kernel_maps.h"
+#include "machines/host_kernel.h"
+#include "x86/guest_addresses.h"
 
 namespace kvmprof::resolve {
 namespace {
@@ -15,60 +16,35 @@ constexpr size_t kAddressesWanted = 2000;
 // Judging reads ahead, so a damaged file must not get to ask for it without end.
 constexpr size_t kMaxGuestsJudged = 4096;
 
-std::string bound_kernel_name(int32_t pid) {
-  return fmt::format("[guest.kernel.kallsyms.{}]", pid);
-}
-
-bool in_upper_half(uint64_t address) { return address >> 63 != 0; }
-
-// KVM takes the privilege level from a cache that is often stale, so the address knows better.
-perfdata::CpuMode mode_by_address(uint64_t address, AddressRange text) {
-  constexpr uint64_t kGigabyte = uint64_t{1} << 30;
-  const bool kernel = in_upper_half(text.start) ? in_upper_half(address)
-                                                : address >= align_down(text.start, kGigabyte);
-  return kernel ? perfdata::CpuMode::GuestKernel : perfdata::CpuMode::GuestUser;
-}
-
 }  // namespace
 
-std::string_view machine_label(const RecordedVm* vm) {
-  return vm ? std::string_view(vm->label) : "[host]";
-}
-
-Guests::Guests(perfdata::Reader& reader, DsoCatalog& catalog, ksyms::KernelFinder& finder,
-               Threads& host_threads, NamePool& names, const ExitSites& exit_sites,
-               const SessionSettings& settings)
-    : reader_(reader),
+Guests::Guests(perfdata::RecordSource& source, DsoCatalog& catalog, ksyms::KernelFinder& finder,
+               Threads& host_threads, SymbolStore& store, const ExitSites& exit_sites,
+               const ResolverSettings& settings)
+    : source_(source),
       catalog_(catalog),
       finder_(finder),
       host_threads_(host_threads),
-      names_(names),
+      store_(&store),
       roots_(settings.kernel_files),
       exit_sites_(exit_sites),
       guest_code_(settings.guest_code) {}
 
 void Guests::apply(const perfdata::MmapRecord& map) {
   if (map.mode != perfdata::CpuMode::GuestKernel) return;
-  learn_from_map(map, map.pid == perfdata::kDefaultGuest ? default_guest_ : guest(map.pid).facts);
+  const bool is_default = lives().machine_of(map.pid) == MachineId::DefaultGuest;
+  learn_from_map(map, is_default ? default_guest_ : guest(map.pid).facts);
 }
 
-void Guests::apply(const perfdata::TaskRecord& task) {
-  if (const auto found = guests_.find(task.tid); found != guests_.end()) {
-    found->second.ended = task.exit;
-  }
-}
-
-void Guests::apply(const perfdata::VmDescription& description) {
+void Guests::apply(const perfdata::VmDescription& description, uint64_t time) {
+  lives().apply(description, time);
   Guest& described = guest(description.pid);
-  described.vm.name = description.name;
-  described.vm.uuid = description.uuid;
-  if (!description.name.empty()) described.vm.label = printable(description.name);
   for (const auto& [index, tid] : description.vcpus) described.vcpus[tid].index = index;
 }
 
 void Guests::apply(const perfdata::GuestSymbolFiles& files) {
-  finder_.offer(
-      {.vm = files.machine == perfdata::kDefaultGuest ? "" : std::to_string(files.machine),
+  const bool is_default = lives().machine_of(files.machine) == MachineId::DefaultGuest;
+  finder_.offer({.vm = is_default ? "" : std::to_string(files.machine),
        .origin = files.origin,
        .build_id = files.build_id,
        .kallsyms = files.kallsyms,
@@ -85,10 +61,10 @@ void Guests::apply(const perfdata::GuestCode& code) {
     owner.text = range;
     owner.kernel = {};
   }
-  const std::string name = is_module ? "[" + code.module + "]" : bound_kernel_name(code.machine);
+  const std::string name = is_module ? "[" + code.module + "]" : perfdata::bound_kernel_name(code.machine);
   const auto kind = is_module ? Dso::Kind::Module : Dso::Kind::Kernel;
   owner.kernel.map(catalog_.kernel_mapping(
-      {kind, range, name, name, code.build_id},
+      {kind, range, name, name, code.build_id, owner.vm.id},
       [text = code.kallsyms] { return ksyms::read_kallsyms_symbols(text); },
       code_search(owner, {.module = code.module, .build_id = code.build_id, .start = code.start})));
 }
@@ -98,11 +74,11 @@ void Guests::apply(const perfdata::GuestCodeEnd& end) {
 }
 
 void Guests::apply(const perfdata::GuestStackMethod& stacks) {
-  guest(stacks.machine).vm.guessed_stacks |= stacks.method == "scan";
+  lives().present(stacks.machine).guessed_stacks |= stacks.method == "scan";
 }
 
 void Guests::apply(const perfdata::GuestTask& task, uint64_t time) {
-  const Name comm = task.comm.empty() ? nullptr : names_.intern(printable(task.comm));
+  const Name comm = task.comm.empty() ? nullptr : store_->comm_history().intern(printable(task.comm));
   guest(task.machine).processes.announce(task, comm, time);
 }
 
@@ -119,12 +95,12 @@ void Guests::apply(const perfdata::GuestSpaceEnd& end) {
 
 Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,
                       AddressSpaces& spaces) {
-  Guest& sampled = guest(sample.pid);
-  sampled.sampled = true;
+  Guest& sampled = guest(lives().run_by(sample.pid, sample.tid));
   if (!sampled.kernel_sought && could_be_kernel(sampled, sample.ip)) {
     find_kernel(sampled, sample.ip, upcoming);
   }
-  if (!sampled.text.empty()) sample.mode = mode_by_address(sample.ip, sampled.text);
+  // KVM takes the privilege level from a cache that is often stale, so the address knows better.
+  if (!sampled.text.empty()) sample.mode = mode_by_address(sample.ip, sampled.text.start);
 
   spaces = {.kernel = sampled.kernel};
   if (guest_code_ && sampled.text.empty()) {
@@ -140,25 +116,11 @@ Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record
   return {task.comm ? task.comm : thread.comm, &sampled.vm, thread.index, task.pid, task.tid};
 }
 
-const RecordedVm& Guests::vm_of(int32_t pid) {
-  Guest& sampled = guest(pid);
-  sampled.sampled = true;
-  return sampled.vm;
-}
-
-std::vector<const RecordedVm*> Guests::sampled_vms() const {
-  std::vector<const RecordedVm*> vms;
-  for (const auto& [pid, guest] : guests_) {
-    if (guest.sampled) vms.push_back(&guest.vm);
-  }
-  return vms;
-}
-
 void Guests::check_roots(const ksyms::KernelFiles& files) const {
   for (const ksyms::GuestPath& root : roots_.bound()) {
     std::vector<std::string_view> others;
-    for (const auto& [pid, guest] : guests_) {
-      if (!names_vm(root.vm, pid, guest.vm.name, guest.vm.uuid)) others.push_back(guest.vm.label);
+    for (const auto& [rank, guest] : guests_) {
+      if (!names_vm(root.vm, guest.vm.pid, guest.vm.name, guest.vm.uuid)) others.push_back(guest.vm.label);
     }
     if (others.size() < guests_.size()) continue;
     const std::string why =
@@ -169,30 +131,28 @@ void Guests::check_roots(const ksyms::KernelFiles& files) const {
   }
 }
 
-void Guests::renew(TableCompactor& compactor) {
+void Guests::move_to(SymbolStore& store) {
+  SymbolStore& earlier = *std::exchange(store_, &store);
+  lives() = earlier.vm_lives().survivors();
   foreseen_.clear();
-  std::erase_if(guests_, [&](const auto& entry) {
-    return entry.second.ended && !compactor.keeps(&entry.second.vm);
-  });
-  for (auto& [pid, guest] : guests_) {
-    compactor.keep(guest.kernel);
-    guest.processes.renew(compactor);
-    for (auto& [tid, vcpu] : guest.vcpus) vcpu.comm = compactor.carry(vcpu.comm);
+  std::erase_if(guests_, [&](const auto& entry) { return !lives().holds(entry.first); });
+  for (auto& [rank, guest] : guests_) {
+    store.keep_mapped(guest.kernel);
+    guest.processes.move_between(earlier, store);
+    for (auto& [tid, vcpu] : guest.vcpus) vcpu.comm = nullptr;
   }
 }
 
-Guests::Guest& Guests::guest(int32_t pid) {
-  const auto [found, added] = guests_.try_emplace(pid);
-  if (added) {
-    found->second.vm = {.pid = pid, .label = std::to_string(pid)};
-    found->second.kernel_sought = guests_.size() > kMaxGuestsJudged;
-  }
-  return found->second;
+Guests::Guest& Guests::guest(const RecordedVm& vm) {
+  if (const auto found = guests_.find(vm.rank()); found != guests_.end()) return found->second;
+  if (vm.predecessors > 0) foreseen_.erase(vm.pid);
+  Guest guest{.vm = vm, .kernel_sought = guests_.size() >= kMaxGuestsJudged};
+  return guests_.emplace(vm.rank(), std::move(guest)).first->second;
 }
 
 const Guests::Vcpu& Guests::vcpu(Guest& guest, int32_t tid) {
   Vcpu& vcpu = guest.vcpus[tid];
-  if (!vcpu.comm) vcpu.comm = host_threads_.nameless(tid);
+  if (!vcpu.comm) vcpu.comm = store_->comm_history().placeholder(tid);
   if (vcpu.index < 0) {
     if (const auto index = vcpu_index_in_name(*host_threads_.get(guest.vm.pid, tid).comm))
       vcpu.index = *index;
@@ -212,8 +172,8 @@ void Guests::find_kernel(Guest& guest, uint64_t address,
       .pid = guest.vm.pid,
       .name = guest.vm.name,
       .uuid = guest.vm.uuid,
-      .own = with_build_ids(guest.facts, guest.vm.pid, catalog_),
-      .default_guest = with_build_ids(default_guest_, perfdata::kDefaultGuest, catalog_),
+      .own = catalog_.with_build_ids(guest.facts, guest.vm.id),
+      .default_guest = catalog_.with_build_ids(default_guest_, MachineId::DefaultGuest),
       .sampled = upcoming_addresses(guest.vm.pid, upcoming)};
   facts.sampled.push_back(address);
   map_kernel(guest, finder_.find_guest(facts));
@@ -229,7 +189,7 @@ std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid,
   std::map<int32_t, Sighting> sightings;
   std::vector<uint64_t>& own = sightings[pid].addresses;
   size_t position = 0;
-  const perfdata::Metadata& metadata = reader_.metadata();
+  const perfdata::Metadata& metadata = source_.metadata();
   const auto gather = [&](const perfdata::Record& record) {
     perfdata::Sample sample;
     ++position;
@@ -243,7 +203,7 @@ std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid,
     }
     return own.size() < kAddressesWanted;
   };
-  if (std::ranges::all_of(upcoming, gather)) reader_.look_ahead(gather);
+  if (std::ranges::all_of(upcoming, gather)) source_.look_ahead(gather);
 
   // A guest that turns up late, or in a look that ended early, would see more in a look of its own.
   foreseen_.clear();
@@ -267,16 +227,16 @@ Dso::CodeSearch Guests::code_search(const Guest& guest, ksyms::KernelCodeQuery q
 void Guests::map_kernel(Guest& guest, const ksyms::PlacedKernel& kernel) {
   guest.text = kernel.text;
   const std::string name =
-      kernel.bound_to_vm ? bound_kernel_name(guest.vm.pid) : "[guest.kernel.kallsyms]";
+      kernel.bound_to_vm ? perfdata::bound_kernel_name(guest.vm.pid) : perfdata::kGuestKernelName;
   const AddressRange image = kernel.extent.empty() ? kernel.text : kernel.extent;
   guest.kernel.map(catalog_.kernel_mapping(
-      {Dso::Kind::Kernel, image, name, name, kernel.build_id},
+      {Dso::Kind::Kernel, image, name, name, kernel.build_id, guest.vm.id},
       [symbols = kernel.symbols] { return symbols; },
       code_search(guest, {.build_id = kernel.build_id, .start = kernel.text.start})));
   for (const ksyms::KernelModule& module : kernel.modules) {
     const std::string shown = "[" + module.name + "]";
     guest.kernel.map(catalog_.kernel_mapping(
-        {Dso::Kind::Module, module.range, shown, shown, module.build_id},
+        {Dso::Kind::Module, module.range, shown, shown, module.build_id, guest.vm.id},
         [symbols = module.symbols] { return symbols; },
         code_search(
             guest,

@@ -5,9 +5,9 @@
 
 #include "kvmprof/ksyms/find/guest_roots.h"
 #include "kvmprof/perfdata/extensions/extension.h"
-#include "kvmprof/perfdata/read/reader.h"
+#include "kvmprof/perfdata/read/record_source.h"
 #include "kvmprof/resolve/machines/address_space.h"
-#include "kvmprof/resolve/session.h"
+#include "kvmprof/resolve/sample_resolver.h"
 
 #include "machines/guest_processes.h"
 #include "machines/threads.h"
@@ -16,16 +16,17 @@
 
 namespace kvmprof::resolve {
 
-// The guests of a recording: each is a machine of its own, known by the pid of its VMM.
+// The guests of a recording: each life of a VM is a machine of its own.
 class Guests {
  public:
-  Guests(perfdata::Reader& reader, DsoCatalog& catalog, ksyms::KernelFinder& finder,
-         Threads& host_threads, NamePool& names, const ExitSites& exit_sites,
-         const SessionSettings& settings);
+  Guests(perfdata::RecordSource& source, DsoCatalog& catalog, ksyms::KernelFinder& finder,
+         Threads& host_threads, SymbolStore& store, const ExitSites& exit_sites,
+         const ResolverSettings& settings);
+
+  VmLives& lives() { return store_->vm_lives(); }
 
   void apply(const perfdata::MmapRecord& map);
-  void apply(const perfdata::TaskRecord& task);
-  void apply(const perfdata::VmDescription& description);
+  void apply(const perfdata::VmDescription& description, uint64_t time);
   void apply(const perfdata::GuestSymbolFiles& files);
   void apply(const perfdata::GuestCode& code);
   void apply(const perfdata::GuestCodeEnd& end);
@@ -34,20 +35,17 @@ class Guests {
   void apply(const perfdata::GuestMap& map);
   void apply(const perfdata::GuestSpaceEnd& end);
 
-  // Says who ran and what it could see. It corrects the sample's mode, and takes away user
+  // Says who ran and what that task could see. Also corrects the sample's mode, and takes away user
   // registers that are not those of a guest's program. `upcoming` is the rest of the sample's
   // batch.
   Task identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,
                 AddressSpaces& spaces);
 
-  // It counts as sampled from now on.
-  const RecordedVm& vm_of(int32_t pid);
-  std::vector<const RecordedVm*> sampled_vms() const;
   // Fails, or tells `files.on_unused`, when a root was given for a VM that has not turned up.
   void check_roots(const ksyms::KernelFiles& files) const;
 
-  // Forgets the guests that have ended, unless `compactor` keeps them.
-  void renew(TableCompactor& compactor);
+  // Forgets the guests that ended an epoch ago.
+  void move_to(SymbolStore& store);
 
  private:
   struct Vcpu {
@@ -56,18 +54,17 @@ class Guests {
   };
 
   struct Guest {
-    RecordedVm vm;
+    const RecordedVm& vm;
     ksyms::KernelFacts facts;
     std::map<int32_t, Vcpu> vcpus;  // by tid
-    bool sampled = false;
-    bool ended = false;
     bool kernel_sought = false;
     AddressRange text;
     AddressSpace kernel;
     GuestProcesses processes;
   };
 
-  Guest& guest(int32_t pid);
+  Guest& guest(const RecordedVm& vm);
+  Guest& guest(int32_t pid) { return guest(lives().present(pid)); }
   const Vcpu& vcpu(Guest& guest, int32_t tid);
   bool could_be_kernel(const Guest& guest, uint64_t address) const;
   void find_kernel(Guest& guest, uint64_t address, std::span<const perfdata::Record> upcoming);
@@ -75,16 +72,16 @@ class Guests {
   Dso::CodeSearch code_search(const Guest& guest, ksyms::KernelCodeQuery query);
   void map_kernel(Guest& guest, const ksyms::PlacedKernel& kernel);
 
-  perfdata::Reader& reader_;
+  perfdata::RecordSource& source_;
   DsoCatalog& catalog_;
   ksyms::KernelFinder& finder_;
   Threads& host_threads_;
-  NamePool& names_;
+  SymbolStore* store_;
   ksyms::GuestRoots roots_;
   const ExitSites& exit_sites_;
   bool guest_code_;
   ksyms::KernelFacts default_guest_;
-  std::map<int32_t, Guest> guests_;
+  std::map<RecordedVm::Rank, Guest> guests_;
   // What the last look ahead saw of other guests, by pid, so that each need not look again.
   std::map<int32_t, std::vector<uint64_t>> foreseen_;
 };

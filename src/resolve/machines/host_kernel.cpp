@@ -2,18 +2,33 @@
 
 #include <algorithm>
 
-#include "machines/kernel_maps.h"
+#include "kvmprof/base/text.h"
 
 namespace kvmprof::resolve {
+
+void learn_from_map(const perfdata::MmapRecord& map, ksyms::KernelFacts& facts) {
+  const AddressRange range = range_of(map.start, map.size);
+  if (perfdata::is_kernel_image(map.path)) {
+    // The name ends in the symbol whose address stands in place of the file offset.
+    std::string_view symbol = map.path;
+    take_until(symbol, ']');
+    facts.text = range;
+    facts.reference_symbol = symbol;
+    facts.reference_address = map.file_offset;
+    facts.build_id = map.build_id;
+  } else if (std::string name = perfdata::module_name(map.path); !name.empty()) {
+    facts.modules.push_back({.name = std::move(name), .range = range, .build_id = map.build_id});
+  }
+}
 
 HostKernelSpace::HostKernelSpace(const perfdata::Metadata& metadata, DsoCatalog& catalog,
                                  ksyms::KernelFinder& finder)
     : catalog_(catalog), finder_(finder), facts_{.release = metadata.os_release}, placed_([this] {
-        return finder_.find_host(with_build_ids(facts_, perfdata::kHostMachine, catalog_));
+        return finder_.find_host(catalog_.with_build_ids(facts_, MachineId::Host));
       }) {}
 
 void HostKernelSpace::apply(const perfdata::MmapRecord& map) {
-  if (is_kernel_image(map.path)) {
+  if (perfdata::is_kernel_image(map.path)) {
     map_image(map);
   } else if (map.path.starts_with('/') || map.path.starts_with('[')) {
     map_module(map);
@@ -27,9 +42,9 @@ void HostKernelSpace::map_image(const perfdata::MmapRecord& map) {
   const AddressRange range =
       map.start == 0 && map.size == 0 ? AddressRange{0, UINT64_MAX} : facts_.text;
   const BuildId build_id =
-      map.build_id.empty() ? catalog_.kernel_build_id(perfdata::kHostMachine) : map.build_id;
+      map.build_id.empty() ? catalog_.kernel_build_id(MachineId::Host) : map.build_id;
   const Mapping text = catalog_.kernel_mapping(
-      {Dso::Kind::Kernel, range, kHostKernelName, kHostKernelName, build_id},
+      {Dso::Kind::Kernel, range, perfdata::kHostKernelName, perfdata::kHostKernelName, build_id},
       [this] { return placed_.get().symbols; },
       [this](const symbols::PlacedSymbols& names) {
         const ksyms::PlacedKernel& kernel = placed_.get();
@@ -46,7 +61,7 @@ void HostKernelSpace::map_image(const perfdata::MmapRecord& map) {
 
 void HostKernelSpace::map_module(const perfdata::MmapRecord& map) {
   learn_from_map(map, facts_);
-  const std::string name = module_name(map.path);
+  const std::string name = perfdata::module_name(map.path);
   const auto load = [this, name, start = map.start] {
     const std::vector<ksyms::KernelModule>& modules = placed_.get().modules;
     const auto found = std::ranges::find_if(modules, [&](const ksyms::KernelModule& module) {
@@ -58,7 +73,7 @@ void HostKernelSpace::map_module(const perfdata::MmapRecord& map) {
   // perf shows a module's path only when the build-id table has it.
   const perfdata::FileIdentity listed =
       name.empty() ? perfdata::FileIdentity()
-                   : catalog_.module_identity(perfdata::kHostMachine, name);
+                   : catalog_.module_identity(MachineId::Host, name);
   const std::string_view path = listed.path.empty() ? short_name : listed.path;
   const BuildId build_id = map.build_id.empty() ? listed.build_id : map.build_id;
   const auto search = [this, file = std::string(map.path), build_id,
@@ -75,7 +90,7 @@ void HostKernelSpace::map_module(const perfdata::MmapRecord& map) {
 void HostKernelSpace::apply(const perfdata::KsymbolRecord& symbol) {
   const AddressRange range = range_of(symbol.start, symbol.size);
   const Mapping* const present = space_.find(symbol.start);
-  if (present && !present->tentative && present->dso->kind() != Dso::Kind::Jit) return;
+  if (present && !present->tentative && present->dso->kind() != Dso::Kind::Ksymbol) return;
   if (symbol.removed) {
     space_.unmap(range);
     return;
@@ -86,12 +101,12 @@ void HostKernelSpace::apply(const perfdata::KsymbolRecord& symbol) {
     return symbols::PlacedSymbols{
         std::make_shared<const symbols::SymbolTable>(std::move(builder).build())};
   };
-  space_.map(catalog_.kernel_mapping({Dso::Kind::Jit, range, symbol.name, symbol.name}, load));
+  space_.map(catalog_.kernel_mapping({Dso::Kind::Ksymbol, range, symbol.name, symbol.name}, load));
 }
 
-void HostKernelSpace::keep_dsos(TableCompactor& compactor) const {
-  compactor.keep(space_);
-  for (const Mapping& module : modules_) compactor.keep(module.dso);
+void HostKernelSpace::keep_dsos_in(SymbolStore& store) const {
+  store.keep_mapped(space_);
+  for (const Mapping& module : modules_) store.keep(module.dso->shared_from_this());
 }
 
 }  // namespace kvmprof::resolve

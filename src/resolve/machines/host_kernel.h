@@ -11,6 +11,9 @@
 
 namespace kvmprof::resolve {
 
+// Adds what a map of a kernel, host or guest, or of its module says. Other maps say nothing.
+void learn_from_map(const perfdata::MmapRecord& map, ksyms::KernelFacts& facts);
+
 // The host's kernel, its modules and its BPF programs.
 class HostKernelSpace {
  public:
@@ -21,7 +24,7 @@ class HostKernelSpace {
   void apply(const perfdata::KsymbolRecord& symbol);
 
   const AddressSpace& space() const { return space_; }
-  void keep_dsos(TableCompactor& compactor) const;
+  void keep_dsos_in(SymbolStore& store) const;
 
  private:
   void map_image(const perfdata::MmapRecord& map);

@@ -1,27 +1,28 @@
 #include "machines/machines.h"
 
-#include <utility>
-
 #include "kvmprof/base/overloaded.h"
 
 namespace kvmprof::resolve {
 
-Machines::Machines(perfdata::Reader& reader, const SessionSettings& settings,
+Machines::Machines(perfdata::RecordSource& source, SymbolStore& store, const ResolverSettings& settings,
                    Diagnostics& diagnostics)
     : finder_(settings.kernel_files, settings.paths, diagnostics),
-      catalog_(reader, settings.paths, names_, diagnostics),
-      kernel_(reader.metadata(), catalog_, finder_),
-      threads_(names_),
-      exit_sites_(settings.resolved == Resolved::Exits ? ExitSites(reader.metadata())
+      catalog_(source, store, settings.paths, diagnostics),
+      kernel_(source.metadata(), catalog_, finder_),
+      threads_(store.comm_history()),
+      exit_sites_(settings.resolved == Resolved::Exits ? ExitSites(source.metadata())
                                                        : ExitSites()),
-      guests_(reader, catalog_, finder_, threads_, names_, exit_sites_, settings) {}
+      guests_(source, catalog_, finder_, threads_, store, exit_sites_, settings) {}
 
 void Machines::apply(const perfdata::Sideband& record) {
   std::visit(Overloaded{[&](const perfdata::MmapRecord& map) { apply(map); },
-                        [&](const perfdata::CommRecord& comm) { threads_.apply(comm); },
+                        [&](const perfdata::CommRecord& comm) {
+threads_.apply(comm);
+guests_.lives().apply(comm);
+},
                         [&](const perfdata::TaskRecord& task) {
                           threads_.apply(task);
-                          guests_.apply(task);
+                          guests_.lives().apply(task);
                         },
                         [&](const perfdata::KsymbolRecord& symbol) { kernel_.apply(symbol); },
                         [](const perfdata::LostRecord&) {}, [](const perfdata::SwitchRecord&) {}},
@@ -31,7 +32,8 @@ void Machines::apply(const perfdata::Sideband& record) {
 void Machines::apply(const perfdata::Extension& extension, uint64_t time) {
   std::visit(Overloaded{[&](const perfdata::FileIdentity& identity) { catalog_.learn(identity); },
                         [&](const perfdata::GuestTask& task) { guests_.apply(task, time); },
-                        [](const perfdata::Heartbeat&) {}, [](const perfdata::FullRing&) {},
+                        [&](const perfdata::VmDescription& vm) { guests_.apply(vm, time); },
+[](const perfdata::Heartbeat&) {}, [](const perfdata::FullRing&) {},
                         [&](const auto& about_guest) { guests_.apply(about_guest); }},
              extension);
 }
@@ -67,15 +69,11 @@ Task Machines::identify(perfdata::Sample& sample, std::span<const perfdata::Reco
   return {.comm = thread.comm};
 }
 
-void Machines::renew(Stacks& stacks, const std::function<void(TableCompactor&)>& carry_over) {
-  const NamePool old_names = std::exchange(names_, {});
-  const Stacks old_stacks = std::exchange(stacks, {});
-  TableCompactor compactor(old_stacks, stacks, names_);
-  carry_over(compactor);
-  threads_.renew(compactor);
-  guests_.renew(compactor);
-  kernel_.keep_dsos(compactor);
-  catalog_.renew(compactor);
+void Machines::move_to(SymbolStore& store) {
+  guests_.move_to(store);
+  threads_.move_to(store);
+  kernel_.keep_dsos_in(store);
+  catalog_.move_to(store);
 }
 
 }  // namespace kvmprof::resolve

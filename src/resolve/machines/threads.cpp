@@ -1,8 +1,5 @@
 #include "machines/threads.h"
 
-#include <absl/container/flat_hash_set.h>
-#include <fmt/core.h>
-
 #include "kvmprof/base/text.h"
 
 namespace kvmprof::resolve {
@@ -13,7 +10,7 @@ constexpr size_t kExitedThreadsKept = 4096;
 
 }  // namespace
 
-Threads::Threads(NamePool& names) : names_(names) {
+Threads::Threads(CommHistory& comms) : comms_(&comms) {
   apply(perfdata::CommRecord{.name = "swapper"});
 }
 
@@ -23,24 +20,20 @@ Thread& Threads::get(int32_t pid, int32_t tid) {
   return add(pid, tid, leads ? std::make_shared<AddressSpace>() : get(pid, pid).space);
 }
 
-Name Threads::nameless(int32_t tid) { return names_.intern(fmt::format(":{}", tid)); }
-
 Thread& Threads::add(int32_t pid, int32_t tid, std::shared_ptr<AddressSpace> space, Name comm) {
   Thread& thread = threads_[tid];
   thread = {.pid = pid,
-            .comm = comm ? comm : nameless(tid),
-            .named = comm != nullptr,
+            .comm = comm ? comm : comms_->placeholder(tid),
             .space = std::move(space)};
-  history_.on_new_thread(thread.comm);
+  comms_->on_new_thread(thread.comm);
   return thread;
 }
 
 void Threads::apply(const perfdata::CommRecord& comm) {
   Thread& thread = get(comm.pid, comm.tid);
-  const Name name = names_.intern(printable(comm.name));
-  history_.on_rename(thread.comm, name, !thread.named);
+  const Name name = comms_->intern(printable(comm.name));
+  comms_->on_rename(thread.comm, name);
   thread.comm = name;
-  thread.named = true;
   // An exec by another thread gives that thread the tid of the leader, which has just exited.
   thread.exited = false;
 }
@@ -60,7 +53,7 @@ void Threads::fork(const perfdata::TaskRecord& task) {
   } else {
     space = std::make_shared<AddressSpace>(task.already_running ? AddressSpace() : *parent.space);
   }
-  add(task.pid, task.tid, std::move(space), parent.named ? parent.comm : nullptr);
+  add(task.pid, task.tid, std::move(space), comms_->is_placeholder(parent.comm) ? nullptr : parent.comm);
 }
 
 void Threads::exit(int32_t tid) {
@@ -74,13 +67,13 @@ void Threads::exit(int32_t tid) {
   exited_.pop_front();
 }
 
-void Threads::renew(TableCompactor& compactor) {
-  history_ = {};
+void Threads::move_to(SymbolStore& store) {
+  const CommHistory& earlier = *std::exchange(comms_, &store.comm_history());
   absl::flat_hash_set<const AddressSpace*> spaces;
   for (auto& [tid, thread] : threads_) {
-    thread.comm = compactor.carry(thread.comm);
-    history_.on_new_thread(thread.comm);
-    if (spaces.insert(thread.space.get()).second) compactor.keep(*thread.space);
+    thread.comm = comms_->import(thread.comm, earlier);
+    comms_->on_new_thread(thread.comm);
+    if (spaces.insert(thread.space.get()).second) store.keep_mapped(*thread.space);
   }
 }
 

@@ -4,8 +4,8 @@
 
 namespace kvmprof::resolve {
 
-Dso::Dso(const Description& description, std::function<Contents()> load, CodeSearch search)
-    : description_(description),
+Dso::Dso(Description description, std::function<Contents()> load, CodeSearch search)
+    : description_(std::move(description)),
       contents_(std::move(load)),
       kernel_code_([this, search = std::move(search)] {
         if (!search)
@@ -18,42 +18,37 @@ Dso::Dso(const Description& description, std::function<Contents()> load, CodeSea
                                : nullptr;
       }) {}
 
-void Dso::move_names_to(NamePool& names) {
-  description_.path = names.intern(*description_.path);
-  description_.short_name = names.intern(*description_.short_name);
-}
-
 const symbols::SymbolTable* Dso::symbols() const {
   const Contents& contents = contents_.get();
   return contents.binary ? &contents.binary->symbols() : contents.symbols.table.get();
 }
 
-std::optional<Dso::Hit> Dso::symbol_at(uint64_t place) const {
+std::optional<Dso::Hit> Dso::symbol_at(uint64_t dso_offset) const {
   const symbols::SymbolTable* const table = symbols();
   if (!table) return std::nullopt;
-  const auto code = code_at(place);
+  const auto code = code_at(dso_offset);
   if (!code && binary()) return std::nullopt;
-  const uint64_t address = code ? code->address.value : place - contents_.get().symbols.shift;
+  const uint64_t address = code ? code->address.value : dso_offset - contents_.get().symbols.shift;
   const symbols::Symbol* const symbol = table->find(address);
   if (!symbol) return std::nullopt;
   return Hit{symbol, address - symbol->start()};
 }
 
-std::optional<Dso::Code> Dso::code_at(uint64_t place) const {
+std::optional<Dso::Code> Dso::code_at(uint64_t dso_offset) const {
   const auto& [file, symbols] = contents_.get();
-  if (symbols.binary) return Code{symbols.binary.get(), ElfAddress(place - symbols.shift)};
-  const auto address = file ? file->address_of(FileOffset(place)) : std::nullopt;
+  if (symbols.binary) return Code{symbols.binary.get(), ElfAddress(dso_offset - symbols.shift)};
+  const auto address = file ? file->address_of(FileOffset(dso_offset)) : std::nullopt;
   if (!address) return std::nullopt;
   return Code{file.get(), *address};
 }
 
-std::optional<Dso::Code> Dso::instructions_at(uint64_t place) const {
+std::optional<Dso::Code> Dso::instructions_at(uint64_t dso_offset) const {
   if (kind() == Kind::File) {
-    return binary() && binary()->program() ? code_at(place) : std::nullopt;
+    return binary() && binary()->program() ? code_at(dso_offset) : std::nullopt;
   }
   const ksyms::KernelCode& code = kernel_code_.get();
   if (!code.binary) return std::nullopt;
-  return Code{code.binary.get(), ElfAddress(place - code.shift)};
+  return Code{code.binary.get(), ElfAddress(dso_offset - code.shift)};
 }
 
 std::string Dso::why_no_instructions() const {

@@ -5,10 +5,9 @@
 
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/resolve/resolve_counters.h"
 #include "kvmprof/symbols/elf/jit_map.h"
 #include "kvmprof/symbols/elf/vdso.h"
-
-#include "machines/kernel_maps.h"
 
 namespace kvmprof::resolve {
 namespace {
@@ -19,10 +18,11 @@ bool is_anonymous(std::string_view path) {
   return std::ranges::any_of(kPrefixes, [&](auto prefix) { return path.starts_with(prefix); });
 }
 
-template <typename Map>
-Map::mapped_type find_or_none(const Map& map, const typename Map::key_type& key) {
-  const auto found = map.find(key);
-  return found == map.end() ? typename Map::mapped_type() : found->second;
+template <typename T, typename Make>
+std::shared_ptr<const T> find_or_make(std::weak_ptr<const T>& known, Make make) {
+  std::shared_ptr<const T> shared = known.lock();
+  if (!shared) known = shared = make();
+  return shared;
 }
 
 // One file has endless roundabout paths, which the kernel never writes. They must not each load it.
@@ -36,35 +36,45 @@ std::string usual_spelling(const std::string& path, const symbols::SearchPaths& 
 
 }  // namespace
 
-DsoCatalog::DsoCatalog(perfdata::Reader& reader, const symbols::SearchPaths& paths, NamePool& names,
+DsoCatalog::DsoCatalog(perfdata::RecordSource& source, SymbolStore& store, const symbols::SearchPaths& paths,
                        Diagnostics& diagnostics)
     : paths_(paths),
-      names_(names),
+      store_(&store),
       diagnostics_(diagnostics),
-      has_32_bit_vdso_(reader.metadata().arch == "x86_64" || reader.metadata().arch == "aarch64"),
-      files_(reader, paths) {
-  for (const perfdata::BuildIdEntry& entry : reader.metadata().build_ids) {
+      has_32_bit_vdso_(source.metadata().arch == "x86_64" || source.metadata().arch == "aarch64"),
+      files_(source, paths) {
+  for (const perfdata::BuildIdEntry& entry : source.metadata().build_ids) {
     if (!perfdata::is_kernel(entry.mode)) continue;
     // With a vmlinux at hand, perf lists the kernel under that file's path.
-    const bool is_image = module_name(entry.path).empty();
-    learn({entry.machine, is_image ? kHostKernelName : entry.path, {}, entry.build_id});
+    const bool is_image = perfdata::module_name(entry.path).empty();
+    learn({entry.machine, is_image ? perfdata::kHostKernelName : entry.path, {}, entry.build_id});
   }
 }
 
 void DsoCatalog::learn(const perfdata::FileIdentity& identity) {
-  if (identity.machine == perfdata::kHostMachine) files_.learn(identity);
-  const std::string module = module_name(identity.path);
-  if (!module.empty() || is_kernel_image(identity.path)) {
-    kernel_parts_[{identity.machine, module}] = identity;
+  const MachineId machine = store_->vm_lives().machine_of(identity.machine);
+  if (machine == MachineId::Host) files_.learn(identity);
+  const std::string module = perfdata::module_name(identity.path);
+  if (!module.empty() || perfdata::is_kernel_image(identity.path)) {
+    kernel_parts_[{machine, module}] = identity;
   }
 }
 
-BuildId DsoCatalog::kernel_build_id(int32_t machine) const {
+BuildId DsoCatalog::kernel_build_id(MachineId machine) const {
   return module_identity(machine, "").build_id;
 }
 
-perfdata::FileIdentity DsoCatalog::module_identity(int32_t machine, std::string_view module) const {
-  return find_or_none(kernel_parts_, {machine, std::string(module)});
+perfdata::FileIdentity DsoCatalog::module_identity(MachineId machine, std::string_view module) const {
+  const auto found = kernel_parts_.find({machine, std::string(module)});
+  return found == kernel_parts_.end() ? perfdata::FileIdentity() : found->second;
+}
+
+ksyms::KernelFacts DsoCatalog::with_build_ids(ksyms::KernelFacts facts, MachineId machine) const {
+  if (facts.build_id.empty()) facts.build_id = kernel_build_id(machine);
+  for (ksyms::KernelModule& module : facts.modules) {
+    if (module.build_id.empty()) module.build_id = module_identity(machine, module.name).build_id;
+  }
+  return facts;
 }
 
 Mapping DsoCatalog::user_mapping(const perfdata::MmapRecord& map) {
@@ -78,7 +88,7 @@ Mapping DsoCatalog::user_mapping(const perfdata::MmapRecord& map) {
     };
     return {range, map.start,
             user_dso(Dso::Kind::Jit, fmt::format("/tmp/perf-{}.map", map.pid),
-                     fmt::format("[JIT] tid {}", map.pid), {}, load)};
+                     perfdata::jit_name(map.pid), {}, load)};
   }
   if (is_anonymous(path)) {
     const auto load = [] { return Dso::Contents(); };
@@ -96,12 +106,8 @@ const Dso* DsoCatalog::file_dso(const std::string& path, const perfdata::MmapRec
       return Dso::Contents{.binary =
                                symbols::Binary::find(path, verdict.build_id, paths_, diagnostics_)};
     }
-    diagnostics_.add(
-        "no symbols for some samples in {}: {}; `kvmprof record` keeps such files by build id",
-        printable(path),
-        verdict.doubt == FileIdentities::Doubt::Replaced
-            ? "the file that was mapped has been replaced"
-            : "several files had that path");
+    const bool is_replaced = verdict.doubt == FileIdentities::Doubt::Replaced;
+    diagnostics_.count(is_replaced ? kMappedFileReplaced : kMappedFileAmbiguous, printable(path));
     return Dso::Contents();
   };
   return user_dso(Dso::Kind::File, path, base_name(path), verdict, load);
@@ -118,25 +124,25 @@ Mapping DsoCatalog::guest_mapping(const perfdata::GuestMap& map, std::vector<std
 }
 
 const Dso* DsoCatalog::guest_dso(Dso::Kind kind, const symbols::GuestFile& file) {
-  const Dso*& dso = guest_dsos_[file];
-  if (dso) return dso;
   const bool is_file = kind == Dso::Kind::File;
-  const Dso::Description description{.kind = kind,
-                                     .path = shown(file.path),
-                                     .short_name = shown(is_file ? base_name(file.path) : "[JIT]"),
-                                     .build_id = file.build_id,
-                                     .in_guest_program = true};
-  dso = &dsos_.emplace_back(description, [this, file, is_file] {
-    return Dso::Contents{.binary =
-                             is_file ? symbols::Binary::find(file, paths_, diagnostics_) : nullptr};
-  });
-  return dso;
+  return store_->keep(find_or_make(guest_dsos_[file], [&] {
+    const Dso::Description description{
+        .kind = kind,
+        .path = shown(file.path),
+        .short_name = shown(is_file ? base_name(file.path) : perfdata::kJitName),
+        .build_id = file.build_id,
+        .in_guest_program = true};
+    return std::make_shared<Dso>(description, [this, file, is_file] {
+      return Dso::Contents{is_file ? symbols::Binary::find(file, paths_, diagnostics_) : nullptr};
+    });
+  }));
 }
 
 std::vector<const Dso*> DsoCatalog::guest_files() const {
   std::vector<const Dso*> files;
-  for (const auto& [file, dso] : guest_dsos_) {
-    if (dso->kind() == Dso::Kind::File) files.push_back(dso);
+  for (const auto& [file, known] : guest_dsos_) {
+    const Dso* const dso = known.lock().get();
+    if (dso && dso->kind() == Dso::Kind::File) files.push_back(dso);
   }
   return files;
 }
@@ -149,33 +155,39 @@ Mapping DsoCatalog::kernel_mapping(const KernelPart& part,
       .path = shown(part.path),
       .short_name = shown(part.short_name),
       .build_id = part.build_id,
+      .machine = part.machine,
       .load_address = part.kind == Dso::Kind::Module ? part.range.start : 0};
-  const Dso& dso = dsos_.emplace_back(
+  const Dso* const dso = store_->keep(std::make_shared<Dso>(
       description, [load = std::move(load)] { return Dso::Contents{.symbols = load()}; },
-      std::move(search));
-  return {part.range, part.range.start, &dso};
+      std::move(search)));
+  return {part.range, part.range.start, dso};
 }
 
-void DsoCatalog::renew(const TableCompactor& compactor) {
-  const auto is_unused = [&](const auto& entry) { return !compactor.keeps(entry.second); };
-  std::erase_if(user_dsos_, is_unused);
-  std::erase_if(guest_dsos_, is_unused);
-  dsos_.remove_if([&](const Dso& dso) { return !compactor.keeps(&dso); });
-  for (Dso& dso : dsos_) dso.move_names_to(names_);
+void DsoCatalog::move_to(SymbolStore& store) {
+  store_ = &store;
+  const auto has_expired = [](const auto& entry) { return entry.second.expired(); };
+  std::erase_if(user_dsos_, has_expired);
+  std::erase_if(guest_dsos_, has_expired);
+  absl::erase_if(names_, has_expired);
+  std::erase_if(kernel_parts_, [&](const auto& part) {
+    const MachineId machine = part.first.first;
+    return machine > MachineId::DefaultGuest && !store.vm_lives().holds({part.second.machine, machine});
+  });
 }
 
-Name DsoCatalog::shown(std::string_view name) { return names_.intern(printable(name)); }
+Dso::SharedName DsoCatalog::shown(std::string_view name) {
+  const std::string text = printable(name);
+  return find_or_make(names_[text], [&] { return std::make_shared<std::string>(text); });
+}
 
 const Dso* DsoCatalog::user_dso(Dso::Kind kind, const std::string& path,
                                 std::string_view short_name, const FileIdentities::Verdict& verdict,
                                 std::function<Dso::Contents()> load) {
-  const Dso*& dso = user_dsos_[{kind == Dso::Kind::File ? usual_spelling(path, paths_) : path,
-                                verdict.build_id, verdict.doubt}];
-  if (!dso) {
-    dso = &dsos_.emplace_back(
+  const std::string key = kind == Dso::Kind::File ? usual_spelling(path, paths_) : path;
+  return store_->keep(find_or_make(user_dsos_[{key, verdict.build_id, verdict.doubt}], [&] {
+    return std::make_shared<Dso>(
         Dso::Description{kind, shown(path), shown(short_name), verdict.build_id}, std::move(load));
-  }
-  return dso;
+  }));
 }
 
 }  // namespace kvmprof::resolve

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <list>
 #include <map>
 #include <string>
 #include <string_view>
@@ -11,23 +10,25 @@
 #include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/resolve/machines/address_space.h"
 #include "kvmprof/resolve/store/dso.h"
-#include "kvmprof/resolve/store/table_compactor.h"
+#include "kvmprof/resolve/store/symbol_store.h"
 #include "kvmprof/symbols/find/search_paths.h"
 
 #include "store/file_identities.h"
 
 namespace kvmprof::resolve {
 
-// Owns every Dso of a recording, and knows which build id goes with which file.
+// Makes the Dsos of a recording for the present store to own, and knows which build id goes with which file.
 class DsoCatalog {
  public:
-  DsoCatalog(perfdata::Reader& reader, const symbols::SearchPaths& paths, NamePool& names,
+  DsoCatalog(perfdata::RecordSource& source, SymbolStore& store, const symbols::SearchPaths& paths,
              Diagnostics& diagnostics);
 
   void learn(const perfdata::FileIdentity& identity);
-  BuildId kernel_build_id(int32_t machine) const;
+  BuildId kernel_build_id(MachineId machine) const;
+  // Adds the build ids that the maps of a kernel and its modules did not have.
+  ksyms::KernelFacts with_build_ids(ksyms::KernelFacts facts, MachineId machine) const;
   // Empty for a module that has no build id on record.
-  perfdata::FileIdentity module_identity(int32_t machine, std::string_view module) const;
+  perfdata::FileIdentity module_identity(MachineId machine, std::string_view module) const;
 
   // All processes that map the same file share its Dso.
   Mapping user_mapping(const perfdata::MmapRecord& map);
@@ -41,30 +42,31 @@ class DsoCatalog {
     std::string_view path;
     std::string_view short_name;
     BuildId build_id;
+    MachineId machine = MachineId::Host;
   };
   Mapping kernel_mapping(const KernelPart& part, std::function<symbols::PlacedSymbols()> load,
                          Dso::CodeSearch search = {});
 
-  // Destroys the Dsos that `compactor` does not keep.
-  void renew(const TableCompactor& compactor);
+  // Also forgets the Dsos that no store has any more, and the machines that `store` lacks.
+  void move_to(SymbolStore& store);
 
  private:
-  Name shown(std::string_view name);
+  Dso::SharedName shown(std::string_view name);
   const Dso* file_dso(const std::string& path, const perfdata::MmapRecord& map);
   const Dso* user_dso(Dso::Kind kind, const std::string& path, std::string_view short_name,
                       const FileIdentities::Verdict& verdict, std::function<Dso::Contents()> load);
   const Dso* guest_dso(Dso::Kind kind, const symbols::GuestFile& file);
 
   const symbols::SearchPaths& paths_;
-  NamePool& names_;
+  SymbolStore* store_;
   Diagnostics& diagnostics_;
   bool has_32_bit_vdso_;  // beside the 64-bit one
   FileIdentities files_;
   // By module name; the kernel itself has none.
-  std::map<std::pair<int32_t, std::string>, perfdata::FileIdentity> kernel_parts_;
-  std::map<std::tuple<std::string, BuildId, FileIdentities::Doubt>, const Dso*> user_dsos_;
-  std::map<symbols::GuestFile, const Dso*> guest_dsos_;
-  std::list<Dso> dsos_;
+  std::map<std::pair<MachineId, std::string>, perfdata::FileIdentity> kernel_parts_;
+  std::map<std::tuple<std::string, BuildId, FileIdentities::Doubt>, std::weak_ptr<const Dso>> user_dsos_;
+  std::map<symbols::GuestFile, std::weak_ptr<const Dso>> guest_dsos_;
+  absl::flat_hash_map<std::string, std::weak_ptr<const std::string>> names_;
 };
 
 }  // namespace kvmprof::resolve

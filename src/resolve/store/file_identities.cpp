@@ -36,10 +36,10 @@ void FileIdentities::Path::add_inode(const perfdata::Inode& inode) {
   }
 }
 
-FileIdentities::FileIdentities(perfdata::Reader& reader, const symbols::SearchPaths& paths)
+FileIdentities::FileIdentities(perfdata::RecordSource& source, const symbols::SearchPaths& paths)
     : search_paths_(paths),
-      recorded_here_(paths.symfs.empty() && is_this_host(reader.metadata().hostname)) {
-  const perfdata::Metadata& metadata = reader.metadata();
+      recorded_here_(paths.symfs.empty() && is_this_host(source.metadata().hostname)) {
+  const perfdata::Metadata& metadata = source.metadata();
   // Our own table repeats the extensions, so it says nothing of a file that they leave out.
   if (metadata.version.starts_with("kvmprof")) return;
   for (const perfdata::BuildIdEntry& entry : metadata.build_ids) {
@@ -47,17 +47,17 @@ FileIdentities::FileIdentities(perfdata::Reader& reader, const symbols::SearchPa
       paths_[entry.path].listed.push_back(entry.build_id);
     }
   }
-  if (!paths_.empty()) look_for_several_inodes(reader);
+  if (!paths_.empty()) look_for_several_inodes(source);
 }
 
 // perf lists a path once for each inode that samples fell in, which is worth a long look.
-void FileIdentities::look_for_several_inodes(perfdata::Reader& reader) {
+void FileIdentities::look_for_several_inodes(perfdata::RecordSource& source) {
   constexpr size_t kShortLook = size_t{4} << 20;
   const bool repeats =
       std::ranges::any_of(paths_, [](const auto& path) { return path.second.listed.size() > 1; });
-  const perfdata::Metadata& metadata = reader.metadata();
+  const perfdata::Metadata& metadata = source.metadata();
   size_t seen = 0;
-  reader.look_ahead([&](const perfdata::Record& record) {
+  source.look_ahead([&](const perfdata::Record& record) {
     if (record.type == perfdata::RecordType::Mmap2) {
       const auto sideband =
           perfdata::decode_sideband(record, metadata.events[record.event].attr, metadata.order);

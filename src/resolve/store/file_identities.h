@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kvmprof/perfdata/extensions/extension.h"
-#include "kvmprof/perfdata/read/reader.h"
+#include "kvmprof/perfdata/read/record_source.h"
 #include "kvmprof/symbols/find/search_paths.h"
 
 namespace kvmprof::resolve {
@@ -25,7 +25,7 @@ class FileIdentities {
     Doubt doubt = Doubt::None;  // with any other, no file may lend its names
   };
 
-  FileIdentities(perfdata::Reader& reader, const symbols::SearchPaths& paths);
+  FileIdentities(perfdata::RecordSource& source, const symbols::SearchPaths& paths);
 
   void learn(const perfdata::FileIdentity& identity);
   Verdict identify(const std::string& path, const perfdata::Inode& inode, bool executable);
@@ -40,7 +40,7 @@ class FileIdentities {
     void add_inode(const perfdata::Inode& inode);
   };
 
-  void look_for_several_inodes(perfdata::Reader& reader);
+  void look_for_several_inodes(perfdata::RecordSource& source);
   Verdict ask_the_disk(const std::string& path, const perfdata::Inode& inode,
                        const Path& known) const;
 

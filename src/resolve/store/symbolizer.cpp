@@ -16,16 +16,16 @@ namespace {
 std::optional<Dso::Hit> find_symbol(const Frame& frame) {
   if (frame.role == FrameRole::Returning) {
     // After a call that never returns, the next address belongs to another function or to none.
-    if (const auto call = frame.dso->symbol_at(frame.place - 1); call && call->symbol->is_sized()) {
+    if (const auto call = frame.dso->symbol_at(frame.dso_offset - 1); call && call->symbol->is_sized()) {
       return Dso::Hit{call->symbol, call->offset + 1};
     }
   }
-  return frame.dso->symbol_at(frame.place);
+  return frame.dso->symbol_at(frame.dso_offset);
 }
 
 std::optional<Dso::Code> find_code(const Frame& frame) {
   if (!frame.dso) return std::nullopt;
-  return frame.dso->code_at(frame.place - (frame.role == FrameRole::Returning ? 1 : 0));
+  return frame.dso->code_at(frame.dso_offset - (frame.role == FrameRole::Returning ? 1 : 0));
 }
 
 }  // namespace
@@ -50,24 +50,24 @@ Site Symbolizer::site(FrameId frame) {
 }
 
 Site Symbolizer::resolve(const Frame& frame) {
-  if (!frame.dso) return {functions_.intern({.start = frame.place, .mode = frame.mode})};
+  if (!frame.dso) return {functions_.intern({.start = frame.dso_offset, .mode = frame.mode})};
   const Dso::Description& dso = frame.dso->description();
   const auto hit = find_symbol(frame);
   if (!hit) {
-    return {functions_.intern({dso.short_name, {}, frame.place - dso.load_address, frame.mode})};
+    return {functions_.intern({dso.short_name.get(), {}, frame.dso_offset - dso.load_address, frame.mode})};
   }
   return {
-      functions_.intern({dso.short_name, hit->symbol->name(), hit->symbol->start(), frame.mode}),
+      functions_.intern({dso.short_name.get(), hit->symbol->name(), hit->symbol->start(), frame.mode}),
       hit->offset};
 }
 
 std::vector<InlineFrame> Symbolizer::levels(FrameId frame, Lines lines) {
   using Inlining = NamingSettings::Inlining;
-  const Frame& place = stacks_.frames[frame];
+  const Frame& sampled = stacks_.frames[frame];
   const bool expands =
       settings_.inlining == Inlining::InAllFrames ||
-      (settings_.inlining == Inlining::InUnwoundFrames && place.role == FrameRole::Unwound);
-  const auto code = expands ? find_code(place) : std::nullopt;
+      (settings_.inlining == Inlining::InUnwoundFrames && sampled.role == FrameRole::Unwound);
+  const auto code = expands ? find_code(sampled) : std::nullopt;
   if (!code) return {own_level(frame, lines)};
 
   const bool reads_lines = lines == Lines::Read;

@@ -1,5 +1,7 @@
 #include "x86/exit_sites.h"
 
+#include "x86/guest_addresses.h"
+
 namespace kvmprof::resolve {
 
 ExitSites::ExitSites(const perfdata::Metadata& metadata) {
@@ -13,9 +15,7 @@ ExitSites::ExitSites(const perfdata::Metadata& metadata) {
 bool ExitSites::move_into_guest(size_t event, perfdata::Sample& sample) const {
   if (event >= addresses_.size() || !addresses_[event]) return false;
   sample.ip = addresses_[event]->read(sample.raw).value_or(0);
-  // The tracepoint does not tell the privilege level.
-  sample.mode =
-      sample.ip >> 63 != 0 ? perfdata::CpuMode::GuestKernel : perfdata::CpuMode::GuestUser;
+  sample.mode = mode_by_address(sample.ip);  // the tracepoint does not tell the privilege level
   return true;
 }
 

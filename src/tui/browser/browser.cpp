@@ -87,7 +87,7 @@ class Browser : public View {
   void rebuild() {
     drop_tables();
     tables_ = analysis::build_tables(source_.profile(), settings_.histogram, source_.filter(),
-                                     source_.session());
+                                     source_.store());
     for (analysis::Table& table : tables_)
       table.rows.resize(std::min(table.rows.size(), settings_.max_rows));
     events_.resize(tables_.size());
@@ -100,7 +100,7 @@ class Browser : public View {
   void lay_out() {
     outline_.clear();
     if (tables_.empty()) return;
-    layout_.emplace(table(), settings_.report, filter_, source_.session());
+    layout_.emplace(table(), settings_.report, filter_, source_.store());
     outline_.fill(layout_->make_nodes());
   }
 
@@ -114,7 +114,7 @@ class Browser : public View {
     // Here rather than in the title, which a narrow terminal cuts off.
     if (!narrowing().empty()) parts.push_back(narrowing().substr(2));
     if (std::string own = source_.status(); !own.empty()) parts.push_back(std::move(own));
-    if (std::ranges::any_of(source_.session().vms(), &resolve::RecordedVm::guessed_stacks))
+    if (std::ranges::any_of(source_.store().vms(), &resolve::RecordedVm::guessed_stacks))
       parts.emplace_back("scanned guest stacks are guesses");
     parts.emplace_back("Press '?' for help");
     return join(parts, " | ");
@@ -125,7 +125,7 @@ class Browser : public View {
     const int top = terminal_.height() > 2 ? 1 : 0;
     events_.draw(top, terminal_.height() - 2 * top, [&](size_t index, int line, bool at_cursor) {
       terminal_.put_padded(line, 0,
-                           output::describe_samples(tables_[index], source_.session().metadata()),
+                           output::describe_samples(tables_[index], source_.store().metadata()),
                            {.reverse = at_cursor});
     });
   }
@@ -138,7 +138,7 @@ class Browser : public View {
     if (bars > 0) {
       terminal_.put_title(fmt::format(
           "{}, Event count (approx.): {}",
-          output::describe_samples(table(), source_.session().metadata()), table().total().period));
+          output::describe_samples(table(), source_.store().metadata()), table().total().period));
     }
     if (shows_heading_ && terminal_.height() > 3)
       terminal_.put(line++, -first_column_, layout_->heading(), {.bold = true});
@@ -319,35 +319,35 @@ class Browser : public View {
 
   void page_header() {
     Output text(-1);  // never flushed
-    output::print_header(source_.session().metadata(), text, true);
+    output::print_header(source_.store().metadata(), text, true);
     page_text(terminal_, "Header", text.text());
   }
 
   void annotate() {
     const std::optional<resolve::FunctionId> function = subject().function;
     if (!function) fail("only a function can be annotated, and this row has no symbol");
-    analysis::Annotator annotator(source_.session(), settings_.annotation);
+    analysis::Annotator annotator(source_.store(), settings_.annotation);
     show_annotation(terminal_,
                     annotator.annotate(source_.profile(), table().events.front(), *function),
-                    source_.session().symbolizer());
+                    source_.store().symbolizer());
   }
 
   void open_flame_graph() { open_flame_graph(layout_->selected_rows(), narrowing()); }
 
   void open_flame_graph(std::span<const analysis::Row* const> rows, const std::string& narrowed) {
-    resolve::Session& session = source_.session();
+    resolve::SymbolStore& store = source_.store();
     const size_t event = table().events.front();
     show_flame_graph(terminal_,
                      analysis::build_flame_graph(source_.profile(), settings_.histogram, event,
-                                                 rows, source_.filter(), session),
-                     session.metadata().events[event].name + narrowed);
+                                                 rows, source_.filter(), store),
+                     store.metadata().events[event].name + narrowed);
   }
 
   void open_menu() {
     const Subject chosen = subject();
     std::vector<MenuEntry> entries;
     if (chosen.function) {
-      const std::string_view name = source_.session().symbolizer().name(*chosen.function);
+      const std::string_view name = source_.store().symbolizer().name(*chosen.function);
       if (!name.empty())
         entries.push_back({fmt::format("Annotate {}", name), [this] { annotate(); }});
     }

@@ -180,14 +180,14 @@ class TableOutline::RowNode : public OutlineNode {
 };
 
 TableOutline::TableOutline(const analysis::Table& table, output::ReportSettings settings,
-                           std::string filter, resolve::Session& session)
+                           std::string filter, resolve::SymbolStore& store)
     : table_(table),
       settings_(std::move(settings)),
       filter_(std::move(filter)),
-      symbolizer_(session.symbolizer()),
+      symbolizer_(store.symbolizer()),
       has_symbols_(analysis::has(settings_.columns.columns, analysis::SortKey::Symbol)) {
   settings_.columns.separator.clear();
-  for (output::Column& column : output::make_columns(table, settings_.columns, session)) {
+  for (output::Column& column : output::make_columns(table, settings_.columns, store)) {
     const bool leads = analysis::is_figure(column.key) && (settings_.hierarchy || others_.empty());
     (leads ? figures_ : others_).push_back(std::move(column));
   }

@@ -14,7 +14,7 @@ class TableOutline {
  public:
   // With a `filter`, only rows whose symbol contains it are shown; any key, if there is no symbol.
   TableOutline(const analysis::Table& table, output::ReportSettings settings, std::string filter,
-               resolve::Session& session);
+               resolve::SymbolStore& store);
 
   std::string heading() const;
   OutlineNode::Nodes make_nodes() const { return make_row_nodes(table_.rows, 0); }

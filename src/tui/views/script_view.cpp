@@ -1,7 +1,5 @@
 #include "kvmprof/tui/views/script_view.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -53,23 +51,12 @@ output::ScriptSettings settings_for(ScriptRequest::Detail detail) {
   return settings;
 }
 
-bool is_pipe(const std::string& input) {
-  struct stat status{};
-  return input == "-" || (stat(input.c_str(), &status) == 0 && !S_ISREG(status.st_mode) &&
-                          !S_ISDIR(status.st_mode));
-}
-
 output::ScriptExcerpt read_again(Terminal& terminal, const ScriptSource& source,
                                  const ScriptRequest& request) {
-  if (is_pipe(source.input)) {
-    fail("the recording came through a pipe, so it cannot be read again; save it to a file first");
-  }
-  resolve::SessionSettings settings = source.settings;
-  settings.on_progress = [&](unsigned percent) { show_progress(terminal, source.input, percent); };
-  Diagnostics told_already;
-  resolve::Session session(source.input, settings, told_already);
+  const std::unique_ptr<resolve::SampleStream> stream =
+      source.replay([&](unsigned percent) { show_progress(terminal, source.input, percent); });
   output::ScriptExcerpt excerpt = output::read_script_excerpt(
-      session, filter_for(request), settings_for(request.detail), request.moment.value_or(0));
+      *stream, filter_for(request), settings_for(request.detail), request.moment.value_or(0));
   if (excerpt.lines.empty()) fail("{} has no such samples", source.input);
   return excerpt;
 }

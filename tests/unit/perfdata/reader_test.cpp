@@ -241,24 +241,24 @@ TEST(Reader, MergesTheStreamsOfADirectoryWithoutReadingThemWhole) {
   EXPECT_EQ(Reading(tree.root()).ips(), count_up(kSamples));
 
   Diagnostics diagnostics;
-  Reader reader(tree.root(), diagnostics);
+  const auto reader = open_recording(tree.root(), diagnostics);
   RecordBatch batch;
-  ASSERT_TRUE(reader.read(batch));
-  EXPECT_LT(reader.statistics().bytes_read, reader.statistics().bytes_total / 2);
+  ASSERT_TRUE(reader->read(batch));
+  EXPECT_LT(reader->statistics().bytes_read, reader->statistics().bytes_total / 2);
 }
 
 TEST(Reader, LookingAheadTakesNothingAway) {
   const MemoryFile file(in_order(10'000).pipe());
   Diagnostics diagnostics;
-  Reader reader(file.path(), diagnostics);
+  const auto reader = open_recording(file.path(), diagnostics);
   uint64_t seen = 0;
-  reader.look_ahead([&](const Record& record) {
+  reader->look_ahead([&](const Record& record) {
     EXPECT_EQ(record.time, ++seen);
     return seen < 5000;
   });
   EXPECT_EQ(seen, 5000U);
   uint64_t delivered = 0;
-  for (RecordBatch batch; reader.read(batch);) {
+  for (RecordBatch batch; reader->read(batch);) {
     for (const Record& record : batch.records) ASSERT_EQ(record.time, ++delivered);
   }
   EXPECT_EQ(delivered, 10'000U);
@@ -274,9 +274,9 @@ TEST(Reader, DeliversFromAPipeThatIsStillOpen) {
   const UniqueFd in(ends[1]);
   ASSERT_TRUE(write_fully(in.get(), as_bytes(recording.pipe())));
   Diagnostics diagnostics;
-  Reader reader(path_of_fd(out.get()), diagnostics);
+  const auto reader = open_recording(path_of_fd(out.get()), diagnostics);
   RecordBatch batch;
-  ASSERT_TRUE(reader.read(batch));
+  ASSERT_TRUE(reader->read(batch));
   EXPECT_EQ(batch.records.size(), 3U);
 }
 
@@ -284,9 +284,9 @@ TEST(Reader, NotesAFileThatShrinksWhileItIsRead) {
   const MemoryFile file(in_order(50'000).file());
   std::string noted;
   Diagnostics diagnostics(as_lines([&](std::string_view note) { noted += note; }));
-  Reader reader(file.path(), diagnostics);
+  const auto reader = open_recording(file.path(), diagnostics);
   ASSERT_EQ(truncate(file.path().c_str(), 0), 0);
-  for (RecordBatch batch; reader.read(batch);) EXPECT_FALSE(batch.records.empty());
+  for (RecordBatch batch; reader->read(batch);) EXPECT_FALSE(batch.records.empty());
   EXPECT_NE(noted.find("cut short"), std::string::npos);
 }
 

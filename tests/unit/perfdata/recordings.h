@@ -100,13 +100,13 @@ struct Reading {
   explicit Reading(const std::string& path) {
     Diagnostics sink(
         as_lines([this](std::string_view note) { diagnostics.append(note).append("\n"); }));
-    Reader reader(path, sink);
-    metadata = reader.metadata();
+    const auto reader = open_recording(path, sink);
+    metadata = reader->metadata();
     // The batches are kept, and with them the bytes of the records.
-    while (reader.read(batches.emplace_back())) {
+    while (reader->read(batches.emplace_back())) {
       records.insert(records.end(), batches.back().records.begin(), batches.back().records.end());
     }
-    statistics = reader.statistics();
+    statistics = reader->statistics();
   }
 
   std::vector<uint64_t> ips() const {

@@ -17,7 +17,7 @@ using Model = std::array<std::optional<uint64_t>, kSize>;
 Model flatten(const AddressSpace& space) {
   Model places;
   for (uint64_t address = 0; address < kSize; ++address) {
-    if (const Mapping* mapping = space.find(address)) places[address] = mapping->place_of(address);
+    if (const Mapping* mapping = space.find(address)) places[address] = mapping->dso_offset_of(address);
   }
   return places;
 }
@@ -45,8 +45,8 @@ TEST(AddressSpace, TakesManyMappingsThatCutUpOne) {
   AddressSpace space;
   space.map({{0, UINT64_MAX}, 0});
   for (uint64_t start = 0; start < 40'000; start += 2) space.map({{start, start + 1}, 7});
-  EXPECT_EQ(space.find(39'998)->place_of(39'998), 7U);
-  EXPECT_EQ(space.find(39'997)->place_of(39'997), 39'997U);
+  EXPECT_EQ(space.find(39'998)->dso_offset_of(39'998), 7U);
+  EXPECT_EQ(space.find(39'997)->dso_offset_of(39'997), 39'997U);
   EXPECT_EQ(space.find(UINT64_MAX), nullptr);
 }
 

@@ -19,7 +19,7 @@ class ThreadsTest : public testing::Test {
     return threads.get(pid, tid).space->find(address) != nullptr;
   }
 
-  NamePool names;
+  CommHistory names;
   Threads threads{names};
 };
 

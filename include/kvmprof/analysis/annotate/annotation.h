@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "kvmprof/analysis/samples/profile.h"
-#include "kvmprof/resolve/session.h"
+#include "kvmprof/resolve/sample_sink.h"
 #include "kvmprof/symbols/disasm/assembly_syntax.h"
 
 namespace kvmprof::analysis {
@@ -42,19 +42,19 @@ struct Annotation {
 struct SampledFunction {
   resolve::FunctionId function{};
   const resolve::Dso* dso = nullptr;
-  uint64_t first_place = 0;
+  uint64_t dso_offset = 0;
   Counts total;
   std::map<uint64_t, Counts> by_offset;
 };
 
 // The heaviest first.
 std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t event,
-                                               resolve::Session& session);
+                                               resolve::SymbolStore& store);
 
-// Holds the source files that it has read. For one thread, once the session has run.
+// Holds the source files that it has read. For one thread, once the store has run.
 class Annotator {
  public:
-  Annotator(resolve::Session& session, AnnotationSettings settings);
+  Annotator(resolve::SymbolStore& store, AnnotationSettings settings);
   ~Annotator();
 
   Annotation annotate(const SampledFunction& sampled);

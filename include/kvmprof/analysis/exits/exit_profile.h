@@ -13,6 +13,7 @@
 #include "kvmprof/analysis/exits/loss_gaps.h"
 #include "kvmprof/analysis/exits/vcpu_activity.h"
 #include "kvmprof/analysis/samples/filter.h"
+#include "kvmprof/resolve/sample_resolver.h"
 
 namespace kvmprof::analysis {
 
@@ -24,7 +25,7 @@ struct ExitSettings {
   // Hears of each one that the table takes: when it ended, and how long it took.
   std::function<void(const GuestExit&, uint64_t end, uint64_t time)> on_exit;
 
-  // What the session must do for these keys.
+  // What the resolver must do for these keys.
   resolve::Resolved resolved() const;
 };
 
@@ -39,7 +40,7 @@ struct VcpuTimes {
 class ExitProfile : public resolve::SampleSink {
  public:
   // Fails when the recording lacks the events that the settings need.
-  ExitProfile(ExitSettings settings, resolve::Session& session,
+  ExitProfile(ExitSettings settings, resolve::SymbolStore& store,
               std::vector<LossGap> foreknown = {});
 
   void on_sample(const resolve::ResolvedSample& sample) override;
@@ -49,8 +50,8 @@ class ExitProfile : public resolve::SampleSink {
 
   // Brings the times of silent vCPUs up to the newest record. Call it before reading the results.
   void settle();
-  // For a live session, which it renews: forgets the results, but not the exits under way.
-  void start_over();
+  // Forgets the results, and takes the exits under way from the present store to a later one.
+  void start_over(resolve::SymbolStore& store);
 
   const ExitSettings& settings() const { return settings_; }
   const ExitTable& table() const { return *table_; }
@@ -91,14 +92,14 @@ class ExitProfile : public resolve::SampleSink {
   void complete(VcpuThread& runner, uint64_t end);
 
   ExitSettings settings_;
-  resolve::Session& session_;
+  resolve::SymbolStore* store_;
   KvmEventDecoder decoder_;
-  Filter filter_;
+  std::optional<Filter> filter_;
   std::vector<perfdata::TimeSpan> spans_;
   LossGaps gaps_;
   std::optional<ExitTable> table_;
-  absl::flat_hash_map<int32_t, VcpuThread> runners_;        // by tid
-  std::map<std::pair<int32_t, int32_t>, VcpuTimes> times_;  // by pid and vCPU
+  absl::flat_hash_map<int32_t, VcpuThread> runners_;  // by tid
+  std::map<std::pair<resolve::RecordedVm::Rank, int32_t>, VcpuTimes> times_;  // by VM and vCPU
   uint64_t now_ = 0;
   uint64_t dropped_ = 0;
   bool knows_waiting_ = false;

@@ -6,7 +6,7 @@
 
 #include "kvmprof/analysis/exits/durations.h"
 #include "kvmprof/analysis/x86/kvm_events.h"
-#include "kvmprof/resolve/session.h"
+#include "kvmprof/resolve/sample_sink.h"
 
 namespace kvmprof::analysis {
 
@@ -46,7 +46,7 @@ struct ExitRow {
 // Groups exits by their keys.
 class ExitTable {
  public:
-  ExitTable(const std::vector<ExitKey>& keys, resolve::Session& session);
+  ExitTable(const std::vector<ExitKey>& keys, resolve::SymbolStore& store);
 
   bool has(ExitKey key) const { return (keys_ >> index_of(key) & 1) != 0; }
   void add(const GuestExit& exit, uint64_t time);
@@ -66,7 +66,7 @@ class ExitTable {
 
   Name function_of(const GuestExit& exit);
 
-  resolve::Session& session_;
+  resolve::SymbolStore& store_;
   uint32_t keys_ = 0;
   Interner<ExitGroup, size_t> groups_;
   std::vector<ExitRow> rows_;  // by group

@@ -23,7 +23,7 @@ struct FlameNode {
 };
 
 // Under the root come the VM of a guest's sample, the command if the profile has kept it, and the
-// stack. The texts last as long as the session.
+// stack. The texts last as long as the store.
 struct FlameGraph {
   std::vector<FlameLabel> labels;
   // The root, and then level by level from left to right. Of siblings the heaviest is first.
@@ -41,9 +41,9 @@ FlameGraph lay_out_flame_graph(const FlameTree& tree, const std::vector<Counts>&
 // same profile and settings.
 FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& settings,
                              size_t event, std::span<const Row* const> rows, Filter& filter,
-                             resolve::Session& session);
+                             resolve::SymbolStore& store);
 // Of all selected samples of `event`.
 FlameGraph build_flame_graph(const Profile& profile, size_t event, const Filter& filter,
-                             resolve::Session& session);
+                             resolve::SymbolStore& store);
 
 }  // namespace kvmprof::analysis

@@ -48,7 +48,7 @@ class FlameTimeline {
   void add_recording(SampleSelection& samples);
   void add_base(SampleSelection& base);
   std::vector<uint32_t> place(const SlicedSamples& sliced, SampleSelection& samples);
-  FlameLabel adopt(FlameLabel label);
+  FlameLabel adopt(FlameLabel label, resolve::SymbolStore& store);
   void merge_cells();
 
   bool compares_;

@@ -9,7 +9,7 @@
 
 #include "kvmprof/analysis/samples/filter.h"
 #include "kvmprof/base/address.h"
-#include "kvmprof/resolve/session.h"
+#include "kvmprof/resolve/sample_sink.h"
 
 namespace kvmprof::analysis {
 
@@ -60,13 +60,13 @@ struct FlameTree {
   Interner<Edge, uint32_t> edges;
 };
 
-// Grows a tree from the stacks of a session that has run. Each method returns the node reached.
+// Grows a tree from the stacks of a store that has run. Each method returns the node reached.
 class StackPlacer {
  public:
-  // Gets each label before the tree does. Without one, labels last as long as the session.
+  // Gets each label before the tree does. Without one, labels last as long as the store.
   using Rename = std::function<FlameLabel(FlameLabel)>;
 
-  StackPlacer(FlameTree& tree, const Filter& filter, resolve::Session& session, Rename rename = {});
+  StackPlacer(FlameTree& tree, const Filter& filter, resolve::SymbolStore& store, Rename rename = {});
 
   uint32_t place_label(uint32_t base, const FlameLabel& label);
   uint32_t place_command(uint32_t base, Name comm, const resolve::RecordedVm* vm);
@@ -86,7 +86,7 @@ class StackPlacer {
 
   FlameTree& tree_;
   const Filter& filter_;
-  resolve::Session& session_;
+  resolve::SymbolStore& store_;
   const resolve::Stacks& stacks_;
   Rename rename_;
   std::vector<Range<uint32_t>> label_ranges_;  // by frame; empty until needed

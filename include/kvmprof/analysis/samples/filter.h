@@ -7,7 +7,7 @@
 
 #include "kvmprof/analysis/samples/time_ranges.h"
 #include "kvmprof/base/vm_name.h"
-#include "kvmprof/resolve/session.h"
+#include "kvmprof/resolve/sample_sink.h"
 
 namespace kvmprof::analysis {
 
@@ -30,7 +30,7 @@ struct FilterSettings {
 class Filter {
  public:
   // Fails when the recording lacks what a filter goes by.
-  Filter(FilterSettings settings, resolve::Session& session);
+  Filter(FilterSettings settings, resolve::SymbolStore& store);
 
   // What is out of scope does not count at all. What is only not selected still counts in totals.
   bool in_scope(const perfdata::SampleId& id) const;
@@ -63,7 +63,7 @@ class Filter {
   bool selects_address(const resolve::ResolvedSample& sample);
 
   FilterSettings settings_;
-  resolve::Session& session_;
+  resolve::SymbolStore& store_;
   std::vector<perfdata::TimeSpan> times_;
   std::vector<uint64_t> addresses_;
   std::vector<std::optional<Verdict>> verdicts_;  // by frame

@@ -7,7 +7,7 @@
 #include "kvmprof/analysis/samples/filter.h"
 #include "kvmprof/analysis/samples/reservoir.h"
 #include "kvmprof/analysis/table/sort_keys.h"
-#include "kvmprof/resolve/session.h"
+#include "kvmprof/resolve/sample_sink.h"
 
 namespace kvmprof::analysis {
 
@@ -77,9 +77,9 @@ class Profile : public resolve::SampleSink {
 
   Profile(ProfileSettings settings, Filter& filter, size_t event_count);
 
-  void on_sample(const resolve::ResolvedSample& sample) override;
-  // Takes over an entry of another profile that has the same keys, but not its listed samples.
-  void add(const SampleKey& origin, Entry entry, const Counts& tally);
+  void on_sample(const resolve::ResolvedSample& sample) override { add(sample, {sample.period, 1}); }
+  // For several samples that are alike. Returns their key, unless the filter leaves them out.
+  std::optional<OriginId> add(const resolve::ResolvedSample& sample, const Counts& counts);
 
   // In order of first appearance.
   template <typename Visit>

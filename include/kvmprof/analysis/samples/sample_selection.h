@@ -13,13 +13,13 @@ namespace kvmprof::analysis {
 class SampleSelection {
  public:
   // No names choose all events. Fails for a name that the recording lacks.
-  SampleSelection(resolve::Session& session, const FilterSettings& filter,
+  SampleSelection(resolve::SampleStream& stream, const FilterSettings& filter,
                   const std::vector<std::string>& event_names);
 
-  resolve::Session& session() { return session_; }
+  resolve::SymbolStore& store() { return store_; }
   const Filter& filter() const { return filter_; }
 
-  // Each runs the session, so only one may be called.
+  // Each runs the stream, so only one may be called.
   void for_each(const std::function<void(const resolve::ResolvedSample&)>& visit);
   // What the filter's DSOs and symbols leave out is there too, in entries that are not `selected`.
   Profile count(const ProfileSettings& settings);
@@ -35,7 +35,8 @@ class SampleSelection {
  private:
   void run(const std::function<void(const resolve::ResolvedSample&)>& visit);
 
-  resolve::Session& session_;
+  resolve::SampleStream& stream_;
+  resolve::SymbolStore& store_ = stream_.store();
   Filter filter_;
   std::vector<bool> chosen_;      // by event
   std::vector<uint64_t> counts_;  // by event

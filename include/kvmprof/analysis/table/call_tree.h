@@ -35,10 +35,10 @@ struct Position {
 struct Call {
   resolve::FunctionId function{};
   Position position;
-  uint64_t place = 0;
+  uint64_t dso_offset = 0;
 
   bool operator==(const Call&) const = default;
-  uint64_t hash() const { return hash_of(function, position.line_or_offset, place); }
+  uint64_t hash() const { return hash_of(function, position.line_or_offset, dso_offset); }
 };
 
 enum class CallId : uint32_t {};

@@ -125,6 +125,6 @@ struct HistogramSettings {
 
 // Events without samples get no table.
 std::vector<Table> build_tables(const Profile& profile, const HistogramSettings& settings,
-                                Filter& filter, resolve::Session& session);
+                                Filter& filter, resolve::SymbolStore& store);
 
 }  // namespace kvmprof::analysis

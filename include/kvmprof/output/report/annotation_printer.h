@@ -18,6 +18,6 @@ struct AnnotationLayout {
 
 // In the layout of `perf annotate --stdio`. The annotation must have lines.
 void print_annotation(const analysis::Annotation& annotation, size_t event,
-                      const AnnotationLayout& layout, resolve::Session& session, Output& out);
+                      const AnnotationLayout& layout, resolve::SymbolStore& store, Output& out);
 
 }  // namespace kvmprof::output

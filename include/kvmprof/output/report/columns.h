@@ -32,7 +32,7 @@ struct ColumnSettings {
 
 // perf's columns for a table, each as wide as its widest cell.
 std::vector<Column> make_columns(const analysis::Table& table, const ColumnSettings& settings,
-                                 resolve::Session& session);
+                                 resolve::SymbolStore& store);
 
 // Without a separator, two spaces go before each.
 void print_cells(const analysis::Row& row, std::span<const Column> columns, TextBuffer& out,

@@ -12,7 +12,7 @@ namespace kvmprof::output {
 // A table of one event, with its rows as `report` names them but for addresses, pids and tids.
 // Rows that differ only in those become one.
 analysis::NamedTable name_rows(const analysis::Table& table, const analysis::SortKeys& keys,
-                               resolve::Session& session);
+                               resolve::SymbolStore& store);
 
 struct DifferenceLayout {
   analysis::SortKeys keys;

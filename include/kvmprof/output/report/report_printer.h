@@ -25,6 +25,6 @@ analysis::SortKeys varying_keys(analysis::SortKeys keys, const analysis::FilterS
 // `perf report --stdio`. A key that the filter holds to one value heads the report instead of
 // taking a column.
 void print_report(const std::vector<analysis::Table>& tables, ReportSettings settings,
-                  const analysis::FilterSettings& filter, resolve::Session& session, Output& out);
+                  const analysis::FilterSettings& filter, resolve::SymbolStore& store, Output& out);
 
 }  // namespace kvmprof::output

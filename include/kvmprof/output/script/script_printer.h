@@ -16,16 +16,14 @@ struct ScriptSettings {
   bool mmap_events = false;
   bool switch_events = false;
   bool lost_events = false;
+
+  bool shows_symbols(const perfdata::Metadata& metadata) const;
 };
 
-// Runs the session and prints what `perf script` would. Returns whether it showed symbols.
-bool print_script(resolve::Session& session, analysis::Filter& filter,
-                  const ScriptSettings& settings, Output& out);
-
-// Adds the same text to `out`, for a caller that runs the session itself.
-std::unique_ptr<resolve::SampleSink> make_script_printer(resolve::Session& session,
-                                                         analysis::Filter& filter,
-                                                         const ScriptSettings& settings,
-                                                         TextBuffer& out);
+// Adds what `perf script` would print to `out`, and calls `after_item` after each sample or record.
+// `filter` and `settings` must outlast the printer.
+std::unique_ptr<resolve::SampleSink> make_script_printer(
+    resolve::SymbolStore& store, analysis::Filter& filter, const ScriptSettings& settings,
+    TextBuffer& out, std::function<void()> after_item = [] {});
 
 }  // namespace kvmprof::output

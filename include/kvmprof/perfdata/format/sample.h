@@ -33,6 +33,14 @@ struct Sample : SampleId {
   Bytes user_stack;           // only the part that the kernel filled
   uint64_t weight = 0;
   uint64_t data_source = 0;
+
+  // A copy that may outlast the record.
+  Sample without_views() const {
+    Sample copy = *this;
+    copy.counters = copy.callchain = copy.user_registers = {};
+    copy.raw = copy.user_stack = {};
+    return copy;
+  }
 };
 
 // False when the record is too short for what its attr promises.

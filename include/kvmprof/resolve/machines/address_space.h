@@ -12,11 +12,11 @@ class Dso;
 
 struct Mapping {
   AddressRange range;
-  uint64_t first_place = 0;  // where in the Dso the range starts
+  uint64_t dso_offset = 0;  // where in the Dso the range starts
   const Dso* dso = nullptr;
   bool tentative = false;  // holds only for addresses at which the Dso has a symbol
 
-  uint64_t place_of(uint64_t address) const { return address - range.start + first_place; }
+  uint64_t dso_offset_of(uint64_t address) const { return address - range.start + dso_offset; }
 };
 
 // What is mapped where. A copy costs nothing and never changes with the original, so a fork or a

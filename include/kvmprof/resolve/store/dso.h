@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "kvmprof/base/interner.h"
 #include "kvmprof/base/lazy.h"
 #include "kvmprof/ksyms/find/kernel_finder.h"
+#include "kvmprof/resolve/store/vm_lives.h"
 #include "kvmprof/symbols/elf/symbol_table.h"
 #include "kvmprof/symbols/find/binary.h"
 #include "kvmprof/unwind/cfi/call_frame_info.h"
@@ -15,21 +15,26 @@
 namespace kvmprof::resolve {
 
 // Something that code was mapped from. Its symbols are read when they are first needed.
-class Dso {
+class Dso : public std::enable_shared_from_this<Dso> {
  public:
   enum class Kind : uint8_t {
-    File,  // a program or library: a place in it is a file offset
-    Jit,   // a place in this and in the rest is the address at run time
+    File,  // a program or library: a dso_offset in it is a file offset
+    Jit,   // a dso_offset in this and in the rest is the address at run time
     Kernel,
     Module,
+    Ksymbol,  // kernel code in no image, such as a BPF program
     Memory,  // nothing that could have names
   };
 
+  // Equal names are one object, as with Name.
+  using SharedName = std::shared_ptr<const std::string>;
+
   struct Description {
     Kind kind = Kind::Memory;
-    Name path = nullptr;        // as `script` shows it
-    Name short_name = nullptr;  // as `report` shows it
+    SharedName path;        // as `script` shows it
+    SharedName short_name;  // as `report` shows it
     BuildId build_id;
+    MachineId machine = MachineId::Host;  // of a kernel or module
     uint64_t load_address = 0;      // of a module
     bool in_guest_program = false;  // then the path means nothing on the host
   };
@@ -52,20 +57,19 @@ class Dso {
   // Takes the names of a kernel or module, and finds the file with its instructions.
   using CodeSearch = std::function<ksyms::KernelCode(const symbols::PlacedSymbols&)>;
 
-  Dso(const Description& description, std::function<Contents()> load, CodeSearch search = {});
+  Dso(Description description, std::function<Contents()> load, CodeSearch search = {});
 
   const Description& description() const { return description_; }
-  void move_names_to(NamePool& names);
   Kind kind() const { return description_.kind; }
   const symbols::Binary* binary() const { return contents_.get().binary.get(); }
 
-  // Reads them, so that several threads can share out the work ahead of the look-ups.
+  // Reads the symbols, so that several threads can share out the work ahead of the look-ups.
   const symbols::SymbolTable* symbols() const;
-  std::optional<Hit> symbol_at(uint64_t place) const;
-  // The ELF file behind a place, which a kernel has only when its vmlinux was found.
-  std::optional<Code> code_at(uint64_t place) const;
+  std::optional<Hit> symbol_at(uint64_t dso_offset) const;
+  // The ELF file behind a dso_offset, which a kernel has only when its vmlinux was found.
+  std::optional<Code> code_at(uint64_t dso_offset) const;
   // The same for a binary that has a program(). For a kernel, asking may start a search for it.
-  std::optional<Code> instructions_at(uint64_t place) const;
+  std::optional<Code> instructions_at(uint64_t dso_offset) const;
   // The cause and the remedy.
   std::string why_no_instructions() const;
   // Null for all but a file that was found.

@@ -21,12 +21,12 @@ enum class FrameRole : uint8_t {
 
 struct Frame {
   const Dso* dso = nullptr;
-  uint64_t place = 0;  // in the Dso; without one, the address
+  uint64_t dso_offset = 0;  // without a Dso, the address
   perfdata::CpuMode mode = perfdata::CpuMode::Unknown;
   FrameRole role = FrameRole::Executing;
 
   bool operator==(const Frame&) const = default;
-  uint64_t hash() const { return hash_of(dso, place); }
+  uint64_t hash() const { return hash_of(dso, dso_offset); }
 };
 
 // A stack is its innermost frame and the stack of its caller, which always has a lower id.

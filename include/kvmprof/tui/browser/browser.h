@@ -28,15 +28,15 @@ class TableSource {
 
   virtual ~TableSource() = default;
 
-  virtual resolve::Session& session() = 0;
+  virtual resolve::SymbolStore& store() = 0;
   virtual analysis::Filter& filter() = 0;
   // It must have kept the comm and the tid, and may change only in refresh().
   virtual const analysis::Profile& profile() = 0;
 
   // Called ten times a second. News is taken in once no other view covers the browser.
   virtual News poll() { return News::None; }
-  // Takes the news in. The browser holds nothing of the session meanwhile but the zoom,
-  // so the session may be renewed if that is carried over.
+  // Takes the news in. The store, the filter and the profile may be others afterwards, so the
+  // browser holds nothing of them meanwhile.
   virtual void refresh(BrowserSettings& /*settings*/) {}
   // For the last line of the screen.
   virtual std::string status() const { return {}; }

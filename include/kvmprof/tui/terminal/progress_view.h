@@ -6,7 +6,7 @@
 
 namespace kvmprof::tui {
 
-// Draws a bar once; for SessionSettings::on_progress while the terminal is open.
+// Draws a bar once; for ResolverSettings::on_progress while the terminal is open.
 void show_progress(Terminal& terminal, std::string_view input, unsigned percent);
 
 }  // namespace kvmprof::tui

@@ -4,15 +4,18 @@
 #include <optional>
 #include <string>
 
-#include "kvmprof/resolve/session.h"
+#include "kvmprof/resolve/sample_sink.h"
 #include "kvmprof/tui/terminal/terminal.h"
 
 namespace kvmprof::tui {
 
-// What it takes to read a recording again and get the same names.
+// A recording that can be read again, with the same names.
 struct ScriptSource {
+  using Progress = std::function<void(unsigned percent)>;
+
   std::string input;
-  resolve::SessionSettings settings;
+  // Fails when the recording came through a pipe.
+  std::function<std::unique_ptr<resolve::SampleStream>(Progress)> replay;
 };
 
 struct ScriptRequest {

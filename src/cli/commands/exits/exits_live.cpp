@@ -6,7 +6,7 @@
 #include "kvmprof/base/os/descriptor_limit.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/events/open/signals.h"
-#include "kvmprof/live/live_session.h"
+#include "kvmprof/live/live_reader.h"
 #include "kvmprof/tui/views/live_screen.h"
 
 #include "commands.h"
@@ -49,12 +49,12 @@ class ExitsLiveCommand : public Command {
 
  private:
   void complete(const Context& context) {
-    table_.complete(context, session_);
+    table_.complete(context, resolver_);
     table_.name_targets(recording_.targets.pids, recording_.targets.vms);
     complete_exit_recording(recording_, context);
-    session_.kernel_files = recording_.guest_files;
-    session_.guest_code = context.guests.run_vmm_code;
-    session_.paths.buildid_dir = context.buildid_dir;
+    resolver_.kernel_files = recording_.guest_files;
+    resolver_.guest_code = context.guests.run_vmm_code;
+    resolver_.paths.buildid_dir = context.buildid_dir;
     if (slow_ns_ == 0) return;
     table_.exits.on_exit = [this](const analysis::GuestExit& exit, uint64_t end, uint64_t time) {
       const bool halts = exit.reason != nullptr && exit.reason->halts;
@@ -64,8 +64,8 @@ class ExitsLiveCommand : public Command {
 
   void show_tables(record::LiveRecorder& recorder, Context& context) {
     const events::Signals signals;
-    live::LiveSession live(recorder, session_, interval_, context.diagnostics);
-    analysis::ExitProfile profile(table_.exits, live.session());
+    live::LiveReader live(recorder, resolver_, interval_, context.diagnostics);
+    analysis::ExitProfile profile(table_.exits, live.resolver().store());
     tui::LiveScreen screen(context.out);
     context.messages.latest_notes();
     while (!live.has_ended()) {
@@ -75,7 +75,9 @@ class ExitsLiveCommand : public Command {
       if (!live.is_due() && !live.has_ended()) continue;
       profile.settle();
       show(profile, screen, context);
-      profile.start_over();
+      const std::shared_ptr<resolve::SymbolStore> earlier = live.resolver().epoch();
+      live.resolver().start_epoch();
+      profile.start_over(live.resolver().store());
       live.start_interval();
     }
   }
@@ -100,7 +102,7 @@ class ExitsLiveCommand : public Command {
   }
 
   events::RecordSettings recording_;
-  resolve::SessionSettings session_;
+  resolve::ResolverSettings resolver_;
   ExitTableOptions table_;
   std::chrono::milliseconds interval_{1000};
   uint64_t slow_ns_ = 0;

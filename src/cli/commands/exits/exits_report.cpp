@@ -1,4 +1,5 @@
 #include "commands.h"
+#include "messages.h"
 #include "options/reading/exit_options.h"
 #include "options/reading/reading_options.h"
 
@@ -9,56 +10,49 @@ class ExitsReportCommand : public Command {
  public:
   void declare(Options& options) override {
     reading_.declare_input(options);
-    declare_jobs(options, reading_.session.jobs);
+    declare_jobs(options, reading_.resolver.jobs);
     options.value("-p,--pid", "LIST", "only the VMs of these processes",
                   [this](std::string_view text) { reading_.filter.pids = id_list_value(text); });
     table_.declare(options);
     declare_force(options);
     options.value("--symfs", kFolderValue, "look for the host's files under DIR",
-                  reading_.session.paths.symfs);
+                  reading_.resolver.paths.symfs);
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
     reading_.complete(context);
-    table_.complete(context, reading_.session);
+    table_.complete(context, reading_.resolver);
     table_.name_targets(reading_.filter.pids, reading_.filter.vms);
     table_.exits.filter = reading_.filter;
     table_.exits.filter.guests = true;
 
-    read({}, context);
-    if (!profile_->late_gaps().empty()) read_again(context);
-    output::print_exits(*profile_, table_.report, context.out);
-    context.out.flush();
-    profile_->note_shortcomings(context.diagnostics);
-    if (session_->vms().empty()) {
-      context.diagnostics.add(
-          "no guest ran in what was recorded; record with -a, --vm or a VMM's -p");
-    }
+    report({}, context);
     return 0;
   }
 
  private:
-  void read(std::vector<analysis::LossGap> foreknown, Context& context) {
-    profile_.reset();
-    session_.emplace(reading_.input, reading_.session, context.diagnostics);
-    profile_.emplace(table_.exits, *session_, std::move(foreknown));
-    session_->run(*profile_);
-    profile_->settle();
-  }
-
-  void read_again(Context& context) {
-    if (reading_.input != "-" && session_->reader().statistics().bytes_total > 0) {
-      return read(profile_->late_gaps(), context);
+  // A loss that is told only after the records around it calls for a second pass, which knows of it.
+  void report(std::optional<std::vector<analysis::LossGap>> foreknown, Context& context) const {
+    resolve::SampleResolver resolver = reading_.open(context.diagnostics);
+    analysis::ExitProfile profile(table_.exits, resolver.store(),
+                                  foreknown.value_or(std::vector<analysis::LossGap>()));
+    resolver.run(profile);
+    profile.settle();
+    if (!foreknown && !profile.late_gaps().empty()) {
+      if (reading_.can_be_read_again()) return report(profile.late_gaps(), context);
+      context.messages.note(
+          "losses were told too late to be heeded in a stream, so a few times may be too long; "
+          "save it and read the file");
     }
-    context.diagnostics.add(
-        "losses were told too late to be heeded in a stream, so a few times may be too long; "
-        "save it and read the file");
+    output::print_exits(profile, table_.report, context.out);
+    context.out.flush();
+    profile.note_shortcomings(context.diagnostics);
+    if (resolver.store().vms().empty())
+      context.messages.note("no guest ran in what was recorded; record with -a, --vm or a VMM's -p");
   }
 
   ReadingOptions reading_;
   ExitTableOptions table_;
-  std::optional<resolve::Session> session_;
-  std::optional<analysis::ExitProfile> profile_;
 };
 
 }  // namespace

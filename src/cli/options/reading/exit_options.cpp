@@ -57,7 +57,7 @@ void ExitTableOptions::declare(Options& options) {
   options.flag("--stdio", "accepted for perf's sake: the output is always text", [](bool) {});
 }
 
-void ExitTableOptions::complete(const Context& context, resolve::SessionSettings& session) {
+void ExitTableOptions::complete(const Context& context, resolve::ResolverSettings& resolver) {
   report.as_perf = context.kvm.has_value();
   if (report.as_perf && !exits.keys.empty()) {
     fail_usage("perf's table has no --sort; 'kvmprof exits' takes it");
@@ -70,8 +70,8 @@ void ExitTableOptions::complete(const Context& context, resolve::SessionSettings
     }
   }
   if (exits.keys.empty()) exits.keys = {analysis::key_for(exits.timed)};
-  session.resolved = exits.resolved();
-  session.stacks = false;
+  resolver.resolved = exits.resolved();
+  resolver.stacks = false;
 }
 
 void ExitTableOptions::name_targets(const std::vector<int>& pids, const VmSelectors& vms) {

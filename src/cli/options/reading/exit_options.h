@@ -11,8 +11,8 @@ namespace kvmprof::cli {
 // Which exits to show, and how.
 struct ExitTableOptions {
   void declare(Options& options);
-  // Refuses what does not go together, and sets up the session for the keys.
-  void complete(const Context& context, resolve::SessionSettings& session);
+  // Refuses what does not go together, and sets up the resolver for the keys.
+  void complete(const Context& context, resolve::ResolverSettings& resolver);
   // For the heading of perf's table.
   void name_targets(const std::vector<int>& pids, const VmSelectors& vms);
 

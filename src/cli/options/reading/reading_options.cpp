@@ -1,6 +1,8 @@
 #include "options/reading/reading_options.h"
 
 #include "kvmprof/analysis/samples/time_ranges.h"
+#include <filesystem>
+
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/descriptor_limit.h"
 #include "kvmprof/base/os/file.h"
@@ -95,33 +97,38 @@ void ReadingOptions::declare_input(Options& options) {
 void ReadingOptions::declare_for_any_file(Options& options, std::string_view comms_option,
                                           std::string_view cpu_option) {
   declare_force(options);
-  declare_jobs(options, session.jobs);
+  declare_jobs(options, resolver.jobs);
   options.flag("--no-itrace", "skip hardware trace data, as kvmprof always does", [](bool skip) {
     if (!skip) fail_usage("kvmprof does not decode hardware traces");
   });
   declare_filters(options, filter, comms_option, cpu_option);
-  declare_naming(options, session.naming);
+  declare_naming(options, resolver.naming);
   options.value("--max-stack", "N", "read only the innermost N frames of a stack (default: 127)",
-                [this](auto text) { session.max_stack = integer_value(text, 0, kDeepestStack); });
+                [this](auto text) { resolver.max_stack = integer_value(text, 0, kDeepestStack); });
   options.value("--kallsyms", kFileValue, "a copy of the host's /proc/kallsyms", kallsyms);
   options.value("-k,--vmlinux", kFileValue, "the host kernel's ELF file", vmlinux);
   options.value("--symfs", kFolderValue, "look for the host's files under DIR",
-                session.paths.symfs);
+                resolver.paths.symfs);
   options.choice("--unwinder", "NAME", "for DWARF stacks: {} (default: builtin)", kUnwinders,
-                 session.unwinder);
+                 resolver.unwinder);
+}
+
+bool ReadingOptions::can_be_read_again() const {
+  std::error_code missing;
+  return input != "-" && !std::filesystem::is_other(input, missing);
 }
 
 void ReadingOptions::complete(const Context& context) {
   raise_descriptor_limit();  // each program that was hit stays open
   if (input.empty()) input = context.default_file;
-  session.on_progress = context.show_progress;
-  session.kernel_files = context.guests.files;
-  session.kernel_files.kallsyms = kallsyms;
-  session.kernel_files.vmlinux = vmlinux;
-  session.guest_code = context.guests.run_vmm_code;
-  session.paths.buildid_dir = context.buildid_dir;
-  if (!session.paths.symfs.empty() && !is_directory(session.paths.symfs)) {
-    fail("--symfs {} is not a folder", session.paths.symfs);
+  resolver.on_progress = context.show_progress;
+  resolver.kernel_files = context.guests.files;
+  resolver.kernel_files.kallsyms = kallsyms;
+  resolver.kernel_files.vmlinux = vmlinux;
+  resolver.guest_code = context.guests.run_vmm_code;
+  resolver.paths.buildid_dir = context.buildid_dir;
+  if (!resolver.paths.symfs.empty() && !is_directory(resolver.paths.symfs)) {
+    fail("--symfs {} is not a folder", resolver.paths.symfs);
   }
   if (context.kvm) {
     filter.host = context.kvm->host;

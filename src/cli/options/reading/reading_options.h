@@ -4,7 +4,8 @@
 
 #include "kvmprof/analysis/samples/filter.h"
 #include "kvmprof/cli/command.h"
-#include "kvmprof/resolve/session.h"
+#include "kvmprof/perfdata/read/reader.h"
+#include "kvmprof/resolve/sample_resolver.h"
 
 namespace kvmprof::cli {
 
@@ -19,11 +20,16 @@ struct ReadingOptions {
                             std::string_view cpu_option);
   // Adds what the words before the command say.
   void complete(const Context& context);
+  resolve::SampleResolver open(Diagnostics& diagnostics) const {
+    return {perfdata::open_recording(input, diagnostics), resolver, diagnostics};
+  }
+  // Otherwise the input is a pipe.
+  bool can_be_read_again() const;
 
   std::string input;
   std::string kallsyms;
   std::string vmlinux;
-  resolve::SessionSettings session;
+  resolve::ResolverSettings resolver;
   analysis::FilterSettings filter;
 };
 

@@ -1,4 +1,4 @@
-#include "kvmprof/live/live_session.h"
+#include "kvmprof/live/live_reader.h"
 
 #include <poll.h>
 
@@ -8,6 +8,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/read/reader.h"
 
 namespace kvmprof::live {
 namespace {
@@ -18,13 +19,11 @@ constexpr milliseconds kLongestRead{80};
 // A recorder that had filled the pipe needs a moment to fill it again.
 constexpr milliseconds kTimeToRefill{1};
 
-std::unique_ptr<resolve::Session> open_session(record::LiveRecorder& recorder,
-                                               const resolve::SessionSettings& settings,
-                                               Diagnostics& diagnostics) {
+std::unique_ptr<perfdata::RecordSource> open_pipe(record::LiveRecorder& recorder, Diagnostics& diagnostics) {
   try {
-    return std::make_unique<resolve::Session>(recorder.path(), settings, diagnostics);
+    return perfdata::open_recording(recorder.path(), diagnostics);
   } catch (const Error&) {
-    recorder.stop();  // it knows better why nothing came
+    recorder.stop();  // the recorder knows better why nothing came
     throw;
   }
 }
@@ -36,24 +35,24 @@ bool wait_for_either(int fd, int other_fd, milliseconds timeout) {
 
 }  // namespace
 
-LiveSession::LiveSession(record::LiveRecorder& recorder, const resolve::SessionSettings& settings,
+LiveReader::LiveReader(record::LiveRecorder& recorder, const resolve::ResolverSettings& settings,
                          milliseconds interval, Diagnostics& diagnostics)
     : recorder_(recorder),
       interval_(interval),
-      session_(open_session(recorder, settings, diagnostics)) {}
+      resolver_(open_pipe(recorder, diagnostics), settings, diagnostics) {}
 
-void LiveSession::read_into(resolve::SampleSink& sink) {
+void LiveReader::read_into(resolve::SampleSink& sink) {
   const Clock::time_point limit = Clock::now() + kLongestRead;
   while (!has_ended_ && Clock::now() < limit) {
     const bool was_last = recorder_.has_ended();
-    if (session_->catch_up(sink)) continue;
+    if (resolver_.catch_up(sink)) continue;
     has_ended_ = was_last;
     if (!wait_for_either(recorder_.fd(), -1, kTimeToRefill)) break;
   }
   recorder_.pass_on_notes();
 }
 
-void LiveSession::wait(int other_fd) const {
+void LiveReader::wait(int other_fd) const {
   const auto left = std::chrono::ceil<milliseconds>(interval_end() - Clock::now());
   wait_for_either(recorder_.fd(), other_fd, std::max(left, milliseconds(0)));
 }

@@ -1,21 +1,20 @@
 #pragma once
 
 #include <chrono>
-#include <memory>
 #include <string_view>
 
 #include "kvmprof/record/live_recorder.h"
-#include "kvmprof/resolve/session.h"
+#include "kvmprof/resolve/sample_resolver.h"
 
 namespace kvmprof::live {
 
-// A session on a running recorder, and the clock that says when to show what it has read.
-class LiveSession {
+// A resolver on a running recorder, and the clock that says when to show what it has read.
+class LiveReader {
  public:
   using Clock = std::chrono::steady_clock;
 
   // Throws what kept the recorder from starting.
-  LiveSession(record::LiveRecorder& recorder, const resolve::SessionSettings& settings,
+  LiveReader(record::LiveRecorder& recorder, const resolve::ResolverSettings& settings,
               std::chrono::milliseconds interval, Diagnostics& diagnostics);
 
   // Reads until the pipe stays empty, but not for so long that a key would seem ignored.
@@ -30,12 +29,12 @@ class LiveSession {
   Clock::time_point interval_end() const { return interval_start_ + interval_; }
   bool is_due() const { return Clock::now() >= interval_end(); }
 
-  resolve::Session& session() { return *session_; }
+  resolve::SampleResolver& resolver() { return resolver_; }
 
  private:
   record::LiveRecorder& recorder_;
   std::chrono::milliseconds interval_;
-  std::unique_ptr<resolve::Session> session_;
+  resolve::SampleResolver resolver_;
   Clock::time_point interval_start_ = Clock::now();
   bool has_ended_ = false;
 };

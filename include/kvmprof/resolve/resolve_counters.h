@@ -1,0 +1,24 @@
+#pragma once
+
+#include "kvmprof/base/diagnostics.h"
+
+namespace kvmprof::resolve {
+
+// Records, and their share.
+inline constexpr Counter<uint64_t, double> kRecordsWereLost{"records_were_lost"};
+inline constexpr Counter<> kRecordsAreBeingLost{"records_are_being_lost"};
+inline constexpr Counter<uint64_t> kUndecodedRecords{"undecoded_records"};
+inline constexpr Counter<std::string> kGuessedStacks{"guessed_stacks"};  // the VM
+
+// The path.
+inline constexpr Counter<std::string> kMappedFileReplaced{"mapped_file_replaced"};
+inline constexpr Counter<std::string> kMappedFileAmbiguous{"mapped_file_ambiguous"};
+
+inline constexpr Counter<std::string> kForeignStacks{"foreign_stacks"};  // the architecture
+// The share of stacks, the bytes that were copied, and a better size.
+inline constexpr Counter<double, uint64_t, uint64_t> kStacksCut{"stacks_cut"};
+inline constexpr Counter<double, uint64_t> kStacksCutAtLimit{"stacks_cut_at_limit"};
+inline constexpr Counter<double> kStacksLackGuestFile{"stacks_lack_guest_file"};
+inline constexpr Counter<double> kStacksUnfinished{"stacks_unfinished"};
+
+}  // namespace kvmprof::resolve

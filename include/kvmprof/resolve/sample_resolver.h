@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "kvmprof/ksyms/find/kernel_finder.h"
+#include "kvmprof/perfdata/read/record_source.h"
+#include "kvmprof/resolve/sample_sink.h"
+#include "kvmprof/unwind/unwinder.h"
+
+namespace kvmprof::resolve {
+
+// Which samples get a task, a frame and a stack. The others have only their fields.
+enum class Resolved : uint8_t {
+  All,
+  Exits,  // each kvm_exit, as a sample of the guest at the instruction where it left
+  None,
+};
+
+struct ResolverSettings {
+  Resolved resolved = Resolved::All;
+  symbols::SearchPaths paths;
+  ksyms::KernelFiles kernel_files;
+  NamingSettings naming;
+  bool guest_code = false;
+  bool stacks = true;
+  size_t max_stack = 127;
+  unwind::UnwinderKind unwinder = unwind::UnwinderKind::Builtin;
+  size_t jobs = 1;
+  // Only for a large file: hears of each new percentage read, and of 100 when the run is over.
+  std::function<void(unsigned percent)> on_progress;
+};
+
+// Turns the records of a source into samples with names, for a sink. Its stores must not be used
+// once it is gone. The calling thread follows the machines and calls the sink; other threads only
+// read ahead and unwind, so the result is the same for any number of them.
+class SampleResolver final : public SampleStream {
+ public:
+  SampleResolver(std::unique_ptr<perfdata::RecordSource> source, const ResolverSettings& settings,
+                 Diagnostics& diagnostics);
+  ~SampleResolver() override;
+
+  const perfdata::RecordSource& source() const;
+  const perfdata::Metadata& metadata() const { return source().metadata(); }
+  SymbolStore& store() override { return *epoch(); }
+
+  // In the end, run() fails if a guest's root was given for a VM that the recording lacks.
+  void run(SampleSink& sink) override;
+  unwind::StopCounts unwind_stops() const;
+  // Each file that a guest's programs had mapped.
+  std::vector<const Dso*> guest_files() const;
+
+  // For a pipe that is still being written: hands `sink` what has come, or a few megabytes of it,
+  // and never waits. Returns whether more may be there already.
+  bool catch_up(SampleSink& sink);
+  // While set, only processes and their maps are followed.
+  void skip_samples(bool skip);
+  // The store that samples go into now.
+  const std::shared_ptr<SymbolStore>& epoch() const;
+  // Later samples go into a new store, which starts with only what is still mapped or running. The
+  // earlier store stays as it is for as long as anyone shares it.
+  void start_epoch();
+
+ private:
+  class Implementation;
+  std::unique_ptr<Implementation> implementation_;
+};
+
+}  // namespace kvmprof::resolve

@@ -1,0 +1,50 @@
+// Samples with names, as analysis and output get them.
+#pragma once
+
+#include <cstdint>
+
+#include "kvmprof/resolve/store/symbol_store.h"
+
+namespace kvmprof::resolve {
+
+// Who ran when a sample was taken.
+struct Task {
+  Name comm = nullptr;             // printable
+  const RecordedVm* vm = nullptr;  // none for a sample of the host, even if a VMM ran
+  int32_t vcpu = -1;
+  int32_t guest_pid = -1;  // as the guest's kernel counts them, when the recording tells
+  int32_t guest_tid = -1;
+};
+
+// The task, the frame and the stack belong to a SymbolStore. The rest lasts for one call of a sink.
+struct ResolvedSample {
+  const perfdata::Sample& fields;
+  size_t event;
+  uint64_t period;
+  Task task;
+  FrameId frame;
+  StackId stack;
+  const AddressSpace* host_kernel = nullptr;  // for the addresses in a tracepoint's fields
+};
+
+// Gets its calls in the order of the records, on one thread, each after its record has taken effect.
+class SampleSink {
+ public:
+  virtual ~SampleSink() = default;
+  virtual void on_sample(const ResolvedSample& /*sample*/) {}
+  virtual void on_sideband(const perfdata::Record& /*record*/,
+                           const perfdata::Sideband& /*decoded*/, Name /*comm*/) {}
+  virtual void on_extension(const perfdata::Extension& /*extension*/, uint64_t /*time*/) {}
+  // Ends the reading early. What has been read by then still arrives.
+  virtual bool has_enough() const { return false; }
+};
+
+// One pass over a recording, for code that can make its sink only once it has seen the store.
+class SampleStream {
+ public:
+  virtual ~SampleStream() = default;
+  virtual SymbolStore& store() = 0;
+  virtual void run(SampleSink& sink) = 0;
+};
+
+}  // namespace kvmprof::resolve

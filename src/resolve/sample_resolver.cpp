@@ -1,0 +1,310 @@
+#include "kvmprof/resolve/sample_resolver.h"
+
+#include <linux/perf_event.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "kvmprof/base/overloaded.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/resolve/resolve_counters.h"
+
+#include "machines/machines.h"
+#include "stack_builder.h"
+#include "user_stacks.h"
+
+namespace kvmprof::resolve {
+namespace {
+
+using perfdata::Record;
+
+// A sample with all that it needs from its moment, so that the machines may move on.
+struct PendingSample {
+  const Record* record = nullptr;
+  perfdata::Sample fields;
+  std::optional<Task> task;  // none when the sample is not to be resolved
+  AddressSpaces spaces;
+};
+
+struct PendingSideband {
+  const Record* record = nullptr;
+  perfdata::Sideband decoded;
+  Name comm = nullptr;
+};
+
+struct PendingExtension {
+  perfdata::Extension decoded;
+  uint64_t time = 0;
+};
+
+// The records of one batch that have taken effect, but wait for stacks to be unwound: their own,
+// or those of samples before them.
+struct UnwindBatch {
+  perfdata::RecordBatch batch;
+  std::vector<std::variant<PendingSample, PendingSideband, PendingExtension>> waiting;
+  // By the index in `waiting`. This vector never shrinks, so that those in it are used again.
+  std::vector<std::vector<uint64_t>> unwound;
+};
+
+}  // namespace
+
+class SampleResolver::Implementation {
+ public:
+  Implementation(std::unique_ptr<perfdata::RecordSource> source, ResolverSettings settings,
+                 Diagnostics& diagnostics)
+      : settings_(std::move(settings)),
+        diagnostics_(diagnostics),
+        source_(std::move(source)),
+        machines_(*source_, *store_, settings_, diagnostics),
+        user_stacks_(metadata_, settings_, workers_.count(), diagnostics) {}
+
+  void run(SampleSink& sink) {
+    deliver_batches(SIZE_MAX, sink);
+    tell_progress(true);
+    if (!sink.has_enough()) machines_.guests().check_roots(settings_.kernel_files);
+    machines_.note_unused_files();
+    user_stacks_.note_unfinished(diagnostics_);
+    note_guessed_stacks();
+    note_losses();
+  }
+
+  bool catch_up(SampleSink& sink) {
+    constexpr size_t kBatchesAtOnce = 4;
+    source_->stop_waiting();
+    const size_t batches = deliver_batches(kBatchesAtOnce, sink);
+    note_guessed_stacks();
+    if (lost_records_ > 0) diagnostics_.count(kRecordsAreBeingLost);
+    return batches == kBatchesAtOnce;
+  }
+
+  void start_epoch() {
+    const std::shared_ptr<SymbolStore> earlier = std::exchange(store_, make_store());
+    store_->add_lost_samples(earlier->lost_samples());
+    machines_.move_to(*store_);
+    stack_builder_.emplace(store_->stacks(), settings_.max_stack);
+    user_stacks_.forget_rules();
+  }
+
+ private:
+  friend SampleResolver;
+
+  std::shared_ptr<SymbolStore> make_store() {
+    return std::make_shared<SymbolStore>(metadata_, settings_.naming, workers_, diagnostics_);
+  }
+
+  // While the workers read ahead and unwind one batch, this thread delivers the one before and
+  // takes in the next.
+  size_t deliver_batches(size_t limit, SampleSink& sink) {
+    size_t count = 0;
+    for (bool more = true; more || !unwinding_.waiting.empty();) {
+      const auto meanwhile = [&] {
+        deliver_waiting(filling_, sink);
+        more = more && count < limit && !sink.has_enough() && source_->read(filling_.batch);
+        if (!more) return;
+        ++count;
+        take_in(filling_.batch.records, sink);
+      };
+      share_out(unwinding_, meanwhile);
+      std::swap(filling_, unwinding_);
+      tell_progress(false);
+    }
+    deliver_waiting(filling_, sink);
+    return count;
+  }
+
+  void tell_progress(bool finished) {
+    constexpr uint64_t kLargeFile = uint64_t{8} << 20;
+    if (!settings_.on_progress) return;
+    const perfdata::ReadStatistics read = source_->statistics();
+    if (read.bytes_total < kLargeFile) return;
+    const auto share = static_cast<unsigned>(
+        finished ? 100 : std::min(percent(read.bytes_read, read.bytes_total), 99.0));
+    if (std::exchange(percent_told_, share) != share) settings_.on_progress(share);
+  }
+
+  void share_out(UnwindBatch& backlog, const std::function<void()>& meanwhile) {
+    constexpr size_t kRecordsPerItem = 16;
+    const size_t count = backlog.waiting.size();
+    if (backlog.unwound.size() < count) backlog.unwound.resize(count);
+    const auto unwind_item = [&](size_t item, size_t worker) {
+      const size_t first = item * kRecordsPerItem;
+      for (size_t index = first; index < std::min(first + kRecordsPerItem, count); ++index) {
+        backlog.unwound[index].clear();
+        const auto* const sample = std::get_if<PendingSample>(&backlog.waiting[index]);
+        if (sample == nullptr || !needs_unwinding(*sample)) continue;
+        user_stacks_.unwind(sample->fields, attr_of(*sample->record), sample->spaces.user, worker,
+                            backlog.unwound[index]);
+      }
+    };
+    const size_t reads = metadata_.file.pipe_format || workers_.count() == 1 ? 0 : 1;
+    const auto do_item = [&](size_t item, size_t worker) {
+      item < reads ? source_->read_ahead() : unwind_item(item - reads, worker);
+    };
+    workers_.for_each(reads + ((count + kRecordsPerItem - 1) / kRecordsPerItem), do_item,
+                      meanwhile);
+  }
+
+  void take_in(std::span<const Record> records, SampleSink& sink) {
+    constexpr size_t kFetchedAhead = 8;  // the bytes are in the cache of the CPU that read them
+    while (!records.empty()) {
+      if (records.size() > kFetchedAhead) __builtin_prefetch(records[kFetchedAhead].body.data());
+      const Record& record = records.front();
+      records = records.subspan(1);
+      if (!handle(record, records, sink)) ++damaged_records_;
+    }
+  }
+
+  bool handle(const Record& record, std::span<const Record> upcoming,
+              SampleSink& sink) {
+    if (record.type == perfdata::RecordType::Sample) return handle_sample(record, upcoming, sink);
+    if (record.type == perfdata::RecordType::Extension) {
+      auto extension = perfdata::decode_extension(record, metadata_.order);
+      if (!extension) return false;
+      machines_.apply(*extension, record.time);
+      if (anything_waits()) {
+        filling_.waiting.emplace_back(PendingExtension{std::move(*extension), record.time});
+      } else {
+        sink.on_extension(*extension, record.time);
+      }
+      return true;
+    }
+    const auto sideband = perfdata::decode_sideband(record, attr_of(record), metadata_.order);
+    if (!sideband) return false;
+    machines_.apply(*sideband);
+    if (const auto* lost = std::get_if<perfdata::LostRecord>(&sideband->what)) {
+      store_->add_lost_samples(lost->only_samples ? lost->count : 0);
+      lost_records_ += lost->only_samples ? 0 : lost->count;
+    }
+    const Name comm = machines_.comm_of(*sideband);
+    if (anything_waits()) {
+      filling_.waiting.emplace_back(PendingSideband{&record, *sideband, comm});
+    } else {
+      sink.on_sideband(record, *sideband, comm);
+    }
+    return true;
+  }
+
+  bool handle_sample(const Record& record, std::span<const Record> upcoming,
+                     SampleSink& sink) {
+    if (skips_samples_) return true;
+    if (!perfdata::decode_sample(record, attr_of(record), metadata_.order, sample_.fields))
+      return false;
+    sample_.record = &record;
+    sample_.task.reset();
+    if (settings_.resolved == Resolved::All ||
+        machines_.exit_sites().move_into_guest(record.event, sample_.fields)) {
+      sample_.task = machines_.identify(sample_.fields, upcoming, sample_.spaces);
+    }
+    if (needs_unwinding(sample_) || anything_waits()) {
+      filling_.waiting.emplace_back(sample_);
+    } else {
+      deliver(sample_, {}, sink);
+    }
+    return true;
+  }
+
+  void deliver_waiting(UnwindBatch& backlog, SampleSink& sink) {
+    for (size_t index = 0; index < backlog.waiting.size(); ++index) {
+      std::visit(
+          Overloaded{[&](const PendingSample& it) { deliver(it, backlog.unwound[index], sink); },
+                     [&](const PendingSideband& it) { sink.on_sideband(*it.record, it.decoded, it.comm); },
+                     [&](const PendingExtension& it) { sink.on_extension(it.decoded, it.time); }},
+          backlog.waiting[index]);
+    }
+    backlog.waiting.clear();
+  }
+
+  void deliver(const PendingSample& pending, std::span<const uint64_t> unwound, SampleSink& sink) {
+    const auto& [record, fields, task, spaces] = pending;
+    ++samples_;
+    if (!task) return sink.on_sample({fields, record->event, fields.period, {}, {}, StackId::Empty});
+
+    const perfdata::Attr& attr = attr_of(*record);
+    const bool has_stack = settings_.stacks && attr.samples(PERF_SAMPLE_CALLCHAIN);
+    ResolvedSample sample{
+        fields, record->event, fields.period, *task, stack_builder_->own_frame(fields, spaces),
+        has_stack ? stack_builder_->stack(fields, unwound, spaces) : StackId::Empty,
+        task->vm ? &machines_.host_kernel() : &spaces.kernel};
+    if (!attr.samples(PERF_SAMPLE_READ)) return sink.on_sample(sample);
+    // The sample speaks for each event whose counter it read, with what that gained as its period.
+    perfdata::CounterCursor counters(fields, attr);
+    while (const auto counter = counters.next()) {
+      const auto event = source_->event_with_id(counter->id);
+      if (!event) continue;
+      sample.event = *event;
+      sample.period = counter->value - std::exchange(counters_[counter->id], counter->value);
+      if (sample.period != 0) sink.on_sample(sample);
+    }
+  }
+
+  bool needs_unwinding(const PendingSample& sample) const {
+    return sample.task && user_stacks_.can_unwind(sample.fields, attr_of(*sample.record));
+  }
+
+  bool anything_waits() const { return !filling_.waiting.empty() || !unwinding_.waiting.empty(); }
+
+  const perfdata::Attr& attr_of(const Record& record) const {
+    return metadata_.events[record.event].attr;
+  }
+
+  void note_guessed_stacks() {
+    for (const RecordedVm* vm : store_->vms()) {
+      if (settings_.stacks && vm->guessed_stacks) diagnostics_.count(kGuessedStacks, vm->label);
+    }
+  }
+
+  void note_losses() {
+    // perf reports an overflow twice: as it happens, and again as a total at the end.
+    if (const uint64_t lost = std::max(store_->lost_samples(), lost_records_); lost > 0) {
+      diagnostics_.count(kRecordsWereLost, lost, percent(lost, lost + samples_));
+    }
+    if (damaged_records_ > 0) diagnostics_.count(kUndecodedRecords, damaged_records_);
+  }
+
+  ResolverSettings settings_;
+  Diagnostics& diagnostics_;
+  std::unique_ptr<perfdata::RecordSource> source_;
+  const perfdata::Metadata& metadata_ = source_->metadata();
+  Workers workers_{settings_.jobs};
+  std::shared_ptr<SymbolStore> store_ = make_store();
+  Machines machines_;
+  UserStacks user_stacks_;
+  std::optional<StackBuilder> stack_builder_{std::in_place, store_->stacks(), settings_.max_stack};
+  absl::flat_hash_map<uint64_t, uint64_t> counters_;  // the last value of each, by id
+  PendingSample sample_;  // kept, since assigning an unchanged address space costs nothing
+  UnwindBatch filling_;
+  UnwindBatch unwinding_;
+  std::optional<unsigned> percent_told_;
+  bool skips_samples_ = false;
+  uint64_t samples_ = 0;
+  uint64_t lost_records_ = 0;
+  uint64_t damaged_records_ = 0;
+};
+
+SampleResolver::SampleResolver(std::unique_ptr<perfdata::RecordSource> source,
+                               const ResolverSettings& settings, Diagnostics& diagnostics)
+    : implementation_(std::make_unique<Implementation>(std::move(source), settings, diagnostics)) {}
+
+SampleResolver::~SampleResolver() = default;
+
+const perfdata::RecordSource& SampleResolver::source() const { return *implementation_->source_; }
+
+void SampleResolver::run(SampleSink& sink) { implementation_->run(sink); }
+
+unwind::StopCounts SampleResolver::unwind_stops() const {
+  return implementation_->user_stacks_.stops();
+}
+
+std::vector<const Dso*> SampleResolver::guest_files() const {
+  return implementation_->machines_.catalog().guest_files();
+}
+
+bool SampleResolver::catch_up(SampleSink& sink) { return implementation_->catch_up(sink); }
+
+void SampleResolver::skip_samples(bool skip) { implementation_->skips_samples_ = skip; }
+
+const std::shared_ptr<SymbolStore>& SampleResolver::epoch() const { return implementation_->store_; }
+
+void SampleResolver::start_epoch() { implementation_->start_epoch(); }
+
+}  // namespace kvmprof::resolve
