@@ -4,6 +4,7 @@ find_package(ZLIB REQUIRED)
 find_package(absl REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
@@ -59,7 +60,7 @@ target_include_directories(kvmprof_unwind SYSTEM PRIVATE ${LIBUNWIND_HEADERS})
 
 kvmprof_module(guest USES unwind LIBRARIES PkgConfig::libbpf PkgConfig::libelf)
 
-kvmprof_module(kvm USES guest)
+kvmprof_module(kvm USES guest LIBRARIES nlohmann_json::nlohmann_json)
 
 kvmprof_module(events USES perfdata ksyms kvm)
 target_include_directories(kvmprof_events SYSTEM PRIVATE ${LIBPFM_HEADERS})

@@ -14,7 +14,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
-constexpr milliseconds kLookInterval{250};
+constexpr milliseconds kPollInterval{250};
 
 // Paces a search that keeps failing: often while a guest may be booting, and ever less so after.
 class BackOff {
@@ -48,13 +48,13 @@ class GuestWatcher {
     try {
       search_for_kernel();
       if (!settings_.just_started) note_missing_kernel();
-      look();
-      while (probe_.sleep(look_interval())) {
+      poll();
+      while (probe_.sleep(poll_interval())) {
         if (!watch_.kernel() && kernel_search_.is_due()) search_for_kernel();
-        look();
+        poll();
       }
-      // This one vouches for the last samples.
-      look();
+      // The last report vouches for the names of the last samples.
+      poll();
       if (settings_.just_started) note_missing_kernel();
     } catch (const kvm::VmmUnreadable& error) {
       give_up(error);
@@ -63,9 +63,9 @@ class GuestWatcher {
 
  private:
   // Another OS has no stacks until a first sample's registers have led to its RAM.
-  milliseconds look_interval() const {
+  milliseconds poll_interval() const {
     const bool awaits_registers = unwinds_any_os() && !plan_ && !kernel_;
-    return awaits_registers && Clock::now() < eager_until_ ? milliseconds(5) : kLookInterval;
+    return awaits_registers && Clock::now() < eager_until_ ? milliseconds(5) : kPollInterval;
   }
 
   void search_for_kernel() {
@@ -96,9 +96,9 @@ class GuestWatcher {
     probe_.outbox().send(ProbeMessage::Report, encode_watch_report(report));
   }
 
-  void look() {
+  void poll() {
     WatchReport report{.started = clock_time(settings_.clock)};
-    if (watch_.kernel()) poll(report);
+    if (watch_.kernel()) add_changes(report);
     if (settings_.takes_stacks()) update_plan(report);
     if (const guest::GuestPlans plans{plan_, tasks_}; plans != published_) {
       published_ = plans;
@@ -108,7 +108,7 @@ class GuestWatcher {
     send(report);
   }
 
-  void poll(WatchReport& report) {
+  void add_changes(WatchReport& report) {
     const guest::KernelChanges changes =
         watch_.poll([this] { return kvm::guest_time_of(settings_.vmm); });
     if (changes.kernel_ended) {
@@ -122,7 +122,7 @@ class GuestWatcher {
       kernel_ = watch_.kernel();
       add_code("", kernel_->text, kernel_->build_id, kernel_->symbols, report);
       if (settings_.sampling)
-        tasks_ = guest::open_task_atlas(kernel_, probe_.spaces(), diagnostics_);
+        tasks_ = guest::open_task_reader(kernel_, probe_.mm_records(), diagnostics_);
     }
     for (const auto& module : changes.gone) {
       for (const auto text : {module->text, module->init_text}) {

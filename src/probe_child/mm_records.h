@@ -10,12 +10,12 @@
 namespace kvmprof::probe::child {
 
 // Sends the maps of one guest's processes to the recorder.
-class MmRecords final : public guest::SpaceListener {
+class MmRecords final : public guest::MmListener {
  public:
   MmRecords(int vmm, clockid_t clock, ProbeOutbox& outbox)
       : vmm_(vmm), clock_(clock), outbox_(outbox) {}
 
-  uint64_t begin_space() override { return ++last_space_; }
+  uint64_t begin_mm() override { return ++last_space_; }
 
   void add_code(uint64_t mm, const guest::NamedCode& code, uint64_t time) override {
     send(perfdata::GuestMap{vmm_, mm, code.range.start, code.range.end, code.file_offset, code.path,
@@ -24,9 +24,7 @@ class MmRecords final : public guest::SpaceListener {
   }
 
   // Every sample that has this number was taken before now, even one that is still on its way.
-  void end_space(uint64_t mm) override {
-    send(perfdata::GuestSpaceEnd{vmm_, mm}, clock_time(clock_));
-  }
+  void end_mm(uint64_t mm) override { send(perfdata::GuestSpaceEnd{vmm_, mm}, clock_time(clock_)); }
 
  private:
   void send(const perfdata::Extension& extension, uint64_t time) {

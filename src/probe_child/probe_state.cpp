@@ -8,7 +8,7 @@ ProbeState::ProbeState(const ProbeSettings& settings, ProbeSharedMemory& shared,
     : settings_(settings),
       shared_(shared),
       outbox_(socket),
-      spaces_(settings.vmm, settings.clock, outbox_),
+      mm_records_(settings.vmm, settings.clock, outbox_),
       diagnostics_([this](const Diagnostic& told) {
         outbox_.send(ProbeMessage::Note, as_bytes(told.pack()));
       }) {}
@@ -19,7 +19,7 @@ bool ProbeState::sleep(std::chrono::milliseconds time) {
 }
 
 void ProbeState::publish(guest::GuestPlans plans) {
-  // Swapped, so that the old ones are freed after the lock is.
+  // Swapped, so that the old plans are freed after the lock is.
   const std::scoped_lock lock(mutex_);
   std::swap(config_.plans, plans);
   config_.wants_registers = false;

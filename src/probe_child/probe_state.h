@@ -30,7 +30,7 @@ class ProbeState {
   ProbeOutbox& outbox() { return outbox_; }
   // What is counted here comes out of the recorder's diagnostics.
   Diagnostics& diagnostics() { return diagnostics_; }
-  guest::SpaceListener& spaces() { return spaces_; }
+  guest::MmListener& mm_records() { return mm_records_; }
 
   // For the watcher. False, at once, when the recording ends; it then has a second to return.
   bool sleep(std::chrono::milliseconds time);
@@ -54,7 +54,7 @@ class ProbeState {
   const ProbeSettings& settings_;
   ProbeSharedMemory& shared_;
   ProbeOutbox outbox_;
-  MmRecords spaces_;
+  MmRecords mm_records_;
   Diagnostics diagnostics_;
   std::mutex mutex_;
   std::condition_variable stopped_;

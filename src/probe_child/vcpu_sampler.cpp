@@ -76,7 +76,7 @@ class VcpuSampler {
       ++(plans.any() ? counts_.foreign : counts_.unplanned);
       return encoder_.encode(sample, snapshot);
     }
-    const auto mm = stack_.task ? walker_.account_for_code(sample.time) : guest::SampledSpace{};
+    const auto mm = stack_.task ? walker_.account_for_code(sample.time) : guest::SampledMm{};
     ++counts_.stops[static_cast<size_t>(stack_.stop)];
     counts_.lacks_stack_page += stack_.copy_lacks_page ? 1 : 0;
     counts_.taskless += plans.tasks && !stack_.task ? 1 : 0;

@@ -133,7 +133,7 @@ void RecordPipeline::collect() {
 }
 
 void RecordPipeline::follow_vms() {
-  const kvm::VmMonitor::News news = scout_.look();
+  const kvm::VmMonitor::VmChanges news = scout_.poll();
   if (news.ended.empty() && news.started.empty() && news.vhost_workers.empty()) return;
   // The last samples of those that ended, and the forks of those that started, are in the rings.
   collect();

@@ -3,7 +3,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/guest/kernel/kernel_watch.h"
-#include "kvmprof/guest/memory/memory_dump.h"
+#include "kvmprof/guest/x86/memory_dump.h"
 #include "kvmprof/kvm/ram/live_guest.h"
 
 namespace kvmprof::cli {

@@ -33,7 +33,7 @@ std::optional<KallsymsTokens> with_index_after(Bytes image, size_t digits_or_tab
   return std::nullopt;
 }
 
-// Since Linux 6.1 a length may take two bytes. Before, no name was long enough to look like that.
+// Since Linux 6.1 (73bbb94466fd) a length may take two bytes. No older name looks like that.
 Bytes next_name(ByteReader& names) {
   size_t length = names.u8();
   if (length >= 0x80) length = (length & 0x7f) | (size_t{names.u8()} << 7);
@@ -80,7 +80,7 @@ bool are_names(Bytes image, size_t start, uint32_t count, const KallsymsTokens& 
 
 std::vector<KallsymsAddresses> places_of_addresses(const KallsymsTables& tables, size_t count,
                                                    size_t word_size) {
-  // Since Linux 6.4 they follow the index.
+  // Since Linux 6.4 the addresses follow the index.
   const size_t after = tables.tokens.index + kTokenIndexSize;
   std::vector<KallsymsAddresses> places{{after, align_up(after + (4 * count), word_size)}};
   // Until then they came first: whole addresses, or offsets and their base.
@@ -124,7 +124,7 @@ enum class Encoding : uint8_t {
   AbsolutePerCpu,  // x86-64 with SMP, until Linux 6.14
   FromBase,
 };
-// Those with a base come last: what is there instead of one could make any offsets look right.
+// Encodings with a base come last: a word mistaken for a base could make any offsets look right.
 constexpr std::array kEncodings{Encoding::Whole, Encoding::FromItself, Encoding::AbsolutePerCpu,
                                 Encoding::FromBase};
 

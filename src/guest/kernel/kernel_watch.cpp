@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/guest/guest_counters.h"
 
 #include "modules/module_list.h"
 #include "x86/linux/boot_evidence.h"
@@ -20,14 +21,15 @@ using std::chrono::milliseconds;
 constexpr uint32_t kFirstStateOfLeaving = 4;
 constexpr uint32_t kNoCpu = UINT32_MAX;
 // More than a quarter of an hour's. What overwrites a dead kernel's jiffies is seldom that near.
-constexpr uint32_t kMaxTicksBetweenLooks = 1 << 20;
+constexpr uint32_t kMaxTicksBetweenPolls = 1 << 20;
 constexpr milliseconds kMaxRunWithoutTick{50};  // five ticks of the slowest kernel
 constexpr uint64_t kClueSize = 256;
 
 // The variables in which a kernel shows that it lives, or that it is handing the machine over.
 class KernelLiveness {
  public:
-  // Of each the low half is enough. A variable that this kernel lacks keeps the value given here.
+  // Of each variable the low half is enough. A variable that this kernel lacks keeps the value
+  // given here.
   struct Reading {
     bool leaving() const {
       const bool starts_crash_kernel = panic_cpu != kNoCpu && crash_image != 0;
@@ -39,7 +41,7 @@ class KernelLiveness {
              system_state >= earlier.system_state;
     }
     bool ticked_since(const Reading& earlier) const {
-      return jiffies != earlier.jiffies && jiffies - earlier.jiffies < kMaxTicksBetweenLooks;
+      return jiffies != earlier.jiffies && jiffies - earlier.jiffies < kMaxTicksBetweenPolls;
     }
 
     uint32_t jiffies = 0;
@@ -82,64 +84,6 @@ class KernelLiveness {
   bool has_jiffies_ = false;
 };
 
-// One run of one kernel.
-class Boot {
- public:
-  Boot(std::shared_ptr<const LinuxKernel> kernel, Diagnostics& diagnostics)
-      : kernel_(std::move(kernel)),
-        diagnostics_(diagnostics),
-        witness_(witness_of_boot(*kernel_)),
-        resets_show_(firmware_leaves_trace(*kernel_->memory)),
-        signs_(*kernel_),
-        last_(signs_.read()),
-        list_(ModuleList::open(*kernel_, diagnostics)) {
-    const GuestPhysical clue = kernel_->clue.address;
-    if (witness_) witness_->remember(*kernel_->memory, {clue, clue + kClueSize});
-  }
-
-  const std::shared_ptr<const LinuxKernel>& kernel() const { return kernel_; }
-
-  bool goes_on(const GuestClock& guest_time) {
-    // In this order, the last reading of a kernel that has ended is one from after its end.
-    const bool undisturbed = witness_ && witness_->holds(*kernel_->memory);
-    const auto earlier = std::exchange(last_, signs_.read());
-    if (!undisturbed || !last_.follows(earlier) || last_.leaving()) return false;
-    return !runs_without_ticks(last_.ticked_since(earlier), guest_time);
-  }
-
-  bool ticked() {
-    const auto earlier = std::exchange(last_, signs_.read());
-    return last_.ticked_since(earlier);
-  }
-
-  GuestModules modules() { return list_ ? list_->modules() : GuestModules{}; }
-
- private:
-  // So does a kernel that spins with interrupts off. It keeps its names if it was seen alive and a
-  // reset since then would have shown.
-  bool runs_without_ticks(bool ticked, const GuestClock& clock) {
-    seen_alive_ |= ticked;
-    if (!signs_.has_jiffies() || (seen_alive_ && resets_show_)) return false;
-    const milliseconds guest_time = clock();
-    if (ticked || !guest_time_at_tick_) guest_time_at_tick_ = guest_time;
-    if (guest_time - *guest_time_at_tick_ < kMaxRunWithoutTick) return false;
-    diagnostics_.add(
-        "the guest ran while its kernel's clock stood still, so it rebooted or hung with "
-        "interrupts off; its samples have no names until a kernel's clock ticks");
-    return true;
-  }
-
-  std::shared_ptr<const LinuxKernel> kernel_;
-  Diagnostics& diagnostics_;
-  std::optional<MemoryFingerprint> witness_;
-  bool resets_show_;
-  KernelLiveness signs_;
-  KernelLiveness::Reading last_;
-  bool seen_alive_ = false;
-  std::optional<milliseconds> guest_time_at_tick_;
-  std::unique_ptr<ModuleList> list_;
-};
-
 GuestModules without(const GuestModules& modules, const GuestModules& others) {
   const absl::flat_hash_set<GuestModules::value_type> known(others.begin(), others.end());
   GuestModules rest = modules;
@@ -150,7 +94,7 @@ GuestModules without(const GuestModules& modules, const GuestModules& others) {
 }  // namespace
 
 bool kernel_runs(const LinuxKernel& kernel, std::span<const VcpuState> vcpus) {
-  if (!witness_of_boot(kernel)) return false;
+  if (!fingerprint_of_boot(kernel)) return false;
   if (vcpus.empty()) return !KernelLiveness(kernel).read().leaving();
   return std::ranges::any_of(vcpus,
                              [&](const VcpuState& vcpu) { return vcpu_runs_kernel(vcpu, kernel); });
@@ -179,51 +123,94 @@ std::shared_ptr<const LinuxKernel> find_dumped_kernel(
       path);
 }
 
-struct KernelWatch::State {
-  Diagnostics& diagnostics;
-  std::unique_ptr<Boot> running = nullptr;
-  std::unique_ptr<Boot> ended = nullptr;
-  GuestModules modules = {};
+// One run of one kernel.
+class KernelWatch::Boot {
+ public:
+  Boot(std::shared_ptr<const LinuxKernel> kernel, Diagnostics& diagnostics)
+      : kernel_(std::move(kernel)),
+        diagnostics_(diagnostics),
+        fingerprint_(fingerprint_of_boot(*kernel_)),
+        resets_show_(firmware_leaves_trace(*kernel_->memory)),
+        liveness_(*kernel_),
+        last_(liveness_.read()),
+        list_(ModuleList::open(*kernel_, diagnostics)) {
+    const GuestPhysical clue = kernel_->clue.address;
+    if (fingerprint_) fingerprint_->remember(*kernel_->memory, {clue, clue + kClueSize});
+  }
+
+  const std::shared_ptr<const LinuxKernel>& kernel() const { return kernel_; }
+
+  bool goes_on(const GuestClock& guest_time) {
+    // In this order, the last reading of a kernel that has ended is one from after its end.
+    const bool undisturbed = fingerprint_ && fingerprint_->holds(*kernel_->memory);
+    const auto earlier = std::exchange(last_, liveness_.read());
+    if (!undisturbed || !last_.follows(earlier) || last_.leaving()) return false;
+    return !runs_without_ticks(last_.ticked_since(earlier), guest_time);
+  }
+
+  bool ticked() {
+    const auto earlier = std::exchange(last_, liveness_.read());
+    return last_.ticked_since(earlier);
+  }
+
+  GuestModules modules() { return list_ ? list_->modules() : GuestModules{}; }
+
+ private:
+  // vCPUs that run while jiffies stand still mean a reset, or a kernel that spins with interrupts
+  // off. A kernel keeps its names if it was seen alive, and a reset since then would have shown.
+  bool runs_without_ticks(bool ticked, const GuestClock& clock) {
+    seen_alive_ |= ticked;
+    if (!liveness_.has_jiffies() || (seen_alive_ && resets_show_)) return false;
+    const milliseconds guest_time = clock();
+    if (ticked || !guest_time_at_tick_) guest_time_at_tick_ = guest_time;
+    if (guest_time - *guest_time_at_tick_ < kMaxRunWithoutTick) return false;
+    diagnostics_.count(kJiffiesStoodStill);
+    return true;
+  }
+
+  std::shared_ptr<const LinuxKernel> kernel_;
+  Diagnostics& diagnostics_;
+  std::optional<MemoryFingerprint> fingerprint_;
+  bool resets_show_;
+  KernelLiveness liveness_;
+  KernelLiveness::Reading last_;
+  bool seen_alive_ = false;
+  std::optional<milliseconds> guest_time_at_tick_;
+  std::unique_ptr<ModuleList> list_;
 };
 
-KernelWatch::KernelWatch(Diagnostics& diagnostics)
-    : state_(std::make_unique<State>(State{diagnostics})) {}
-
+KernelWatch::KernelWatch(Diagnostics& diagnostics) : diagnostics_(diagnostics) {}
 KernelWatch::~KernelWatch() = default;
 
 // Until the next kernel has set up its trampoline, which can take seconds, only its stopped clock
 // tells the remains from a kernel that was wrongly given up, or started again at the same place.
-bool KernelWatch::accepts(const LinuxKernel& kernel) const {
-  Boot* const ended = state_->ended.get();
-  const bool suspect = ended != nullptr && ended->kernel()->tables == kernel.tables &&
-                       ended->kernel()->text == kernel.text &&
-                       ended->kernel()->build_id == kernel.build_id;
-  if ((suspect && !ended->ticked()) || !kernel_runs(kernel)) return false;
-  if (suspect) state_->ended = nullptr;
+bool KernelWatch::accepts(const LinuxKernel& kernel) {
+  const bool suspect = ended_ && ended_->kernel()->tables == kernel.tables &&
+                       ended_->kernel()->text == kernel.text &&
+                       ended_->kernel()->build_id == kernel.build_id;
+  if ((suspect && !ended_->ticked()) || !kernel_runs(kernel)) return false;
+  if (suspect) ended_ = nullptr;
   return true;
 }
 
 void KernelWatch::follow(std::shared_ptr<const LinuxKernel> kernel) {
-  state_->running = std::make_unique<Boot>(std::move(kernel), state_->diagnostics);
-  state_->ended = nullptr;
+  running_ = std::make_unique<Boot>(std::move(kernel), diagnostics_);
+  ended_ = nullptr;
 }
 
 KernelChanges KernelWatch::poll(const GuestClock& guest_time) {
-  State& state = *state_;
-  if (!state.running) return {};
-  if (!state.running->goes_on(guest_time)) {
-    state.ended = std::move(state.running);
-    return {.kernel_ended = true, .gone = std::exchange(state.modules, {}), .came = {}};
+  if (!running_) return {};
+  if (!running_->goes_on(guest_time)) {
+    ended_ = std::move(running_);
+    return {.kernel_ended = true, .gone = std::exchange(modules_, {}), .came = {}};
   }
-  const GuestModules earlier = std::exchange(state.modules, state.running->modules());
-  if (earlier == state.modules) return {};
-  return {.gone = without(earlier, state.modules), .came = without(state.modules, earlier)};
+  const GuestModules earlier = std::exchange(modules_, running_->modules());
+  if (earlier == modules_) return {};
+  return {.gone = without(earlier, modules_), .came = without(modules_, earlier)};
 }
 
 std::shared_ptr<const LinuxKernel> KernelWatch::kernel() const {
-  return state_->running ? state_->running->kernel() : nullptr;
+  return running_ ? running_->kernel() : nullptr;
 }
-
-const GuestModules& KernelWatch::modules() const { return state_->modules; }
 
 }  // namespace kvmprof::guest

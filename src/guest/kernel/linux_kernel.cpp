@@ -116,8 +116,8 @@ std::shared_ptr<const LinuxKernel> LinuxKernel::open(std::shared_ptr<const Physi
       !mapping.holds_for(touched, kernel->text.end - 1)) {
     fail("its page tables do not map its text");
   }
-  // A search may have come upon a copy of the top table first.
-  if (const auto top = kernel->address_of(top_table_symbol(kernel->word_size))) {
+  // A search may have come upon a copy of the pgd first.
+  if (const auto top = kernel->address_of(pgd_symbol(kernel->word_size))) {
     kernel->tables.root = mapping.physical_of(*top);
     if (!KernelMapping{kernel->tables, mapping.place, mapping.physical}.holds_for(touched, *top)) {
       fail("its top page table does not map it");

@@ -25,7 +25,7 @@ std::string StructReader::text(GuestVirtual address, size_t size) {
 void StructReader::read(GuestVirtual address, MutableBytes into) {
   for (MutableBytes rest = into; !rest.empty();) {
     const size_t size = std::min(rest.size(), kGuestPageSize - (address.value % kGuestPageSize));
-    const std::optional<GuestPhysical> place = place_of(address);
+    const std::optional<GuestPhysical> place = physical_of(address);
     if (!place || !memory_.read(*place, rest.first(size))) {
       ok_ = false;
       std::ranges::fill(into, std::byte{});
@@ -36,7 +36,7 @@ void StructReader::read(GuestVirtual address, MutableBytes into) {
   }
 }
 
-std::optional<GuestPhysical> StructReader::place_of(GuestVirtual address) {
+std::optional<GuestPhysical> StructReader::physical_of(GuestVirtual address) {
   const uint64_t number = address.value / kGuestPageSize;
   Page& page = recent_[number % recent_.size()];
   if (page.number != number) {

@@ -27,16 +27,16 @@ class StructReader {
   GuestVirtual pointer(GuestVirtual object, KernelField field) {
     return GuestVirtual(value(object, field));
   }
-  // Of the array that `field` is.
+  // An element of the array that `field` is.
   uint64_t word(GuestVirtual object, KernelField field, uint64_t index);
   // Up to the first NUL.
   std::string text(GuestVirtual address, size_t size);
   void read(GuestVirtual address, MutableBytes into);
-  std::optional<GuestPhysical> place_of(GuestVirtual address);
+  std::optional<GuestPhysical> physical_of(GuestVirtual address);
 
   bool ok() const { return ok_; }
   // Gives ok(), and starts afresh.
-  bool settle() { return std::exchange(ok_, true); }
+  bool take_ok() { return std::exchange(ok_, true); }
 
  private:
   struct Page {

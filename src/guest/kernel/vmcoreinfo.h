@@ -24,7 +24,7 @@ class Vmcoreinfo {
   std::optional<int64_t> number(std::string_view name) const;
   BuildId build_id() const;
 
-  // Since Linux 6.0.
+  // Since Linux 6.0 (5fd8fea935a1).
   bool locates_kallsyms() const { return symbol("kallsyms_names").has_value(); }
 
  private:

@@ -55,7 +55,7 @@ ModuleLayout::ModuleLayout(const KernelTypes& types)
 
 void ModuleLayout::find_regions(const KernelTypes& types) {
   const auto parts = types.find_field("module", "mem");
-  if (!parts) {  // before Linux 6.4
+  if (!parts) {  // before Linux 6.4 (ac3b43283923)
     const auto field = [&](std::string_view path) { return types.field("module", path); };
     text = {field("core_layout.base"), {}, field("core_layout.text_size")};
     init_text = {field("init_layout.base"), {}, field("init_layout.text_size")};

@@ -8,6 +8,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/guest/guest_counters.h"
 
 #include "x86/linux/kernel_variables.h"
 
@@ -17,7 +18,7 @@ namespace {
 constexpr int kModuleListAttempts = 3;
 constexpr uint64_t kMaxOrcRows = 1 << 22;
 
-// What the struct itself says. Code that claims the kernel's addresses is left without any.
+// What struct module itself says. Code that claims the kernel's addresses is left without any.
 GuestModule describe(const LinuxKernel& kernel, const ModuleLayout& layout, Bytes bytes) {
   const auto code = [&](const ModuleLayout::Region& region) {
     const Range<GuestVirtual> range = region.in(bytes);
@@ -46,7 +47,7 @@ std::unique_ptr<ModuleList> ModuleList::open(const LinuxKernel& kernel, Diagnost
     if (!head) fail("its kallsyms lacks the symbol 'modules' (CONFIG_KALLSYMS_ALL)");
     return std::make_unique<ModuleList>(kernel, *head, types, diagnostics);
   } catch (const Error& error) {
-    diagnostics.add("the guest's modules are left out: {}", error.what());
+    diagnostics.count(kNoGuestModules, error.what());
   }
   return nullptr;
 }
@@ -59,21 +60,21 @@ std::vector<ListedModule> ModuleList::walk() {
   std::vector<ListedModule> listed;
   for (int attempt = 0; attempt < kModuleListAttempts; ++attempt) {
     const bool whole = walk_once(listed);
-    if (!witness_.holds(*kernel_.memory)) continue;
-    if (!whole) diagnostics_.add("the guest's list of modules is damaged: some may be left out");
+    if (!fingerprint_.holds(*kernel_.memory)) continue;
+    if (!whole) diagnostics_.count(kModuleListDamaged);
     return listed;
   }
-  diagnostics_.add("the guest's list of modules changed while it was read: some may be left out");
+  diagnostics_.count(kModuleListChanging);
   return listed;
 }
 
 // False when the list does not lead back to its head.
 bool ModuleList::walk_once(std::vector<ListedModule>& listed) {
   listed.clear();
-  witness_ = {};
+  fingerprint_ = {};
   const auto first = kernel_.read_word(head_);
   if (!first) return false;
-  witness_.expect(kernel_, head_, bytes_of(*first).first(kernel_.word_size));
+  fingerprint_.expect(kernel_, head_, bytes_of(*first).first(kernel_.word_size));
 
   // Unloading changes the state, so a struct's page tells of it even after it was unmapped.
   std::vector<KernelField> watched = layout_.identity;
@@ -83,7 +84,7 @@ bool ModuleList::walk_once(std::vector<ListedModule>& listed) {
     if (seen.size() == kMaxGuestModules || !seen.insert(link.value).second) return false;
     ListedModule module{link - layout_.next.offset, ByteBuffer(layout_.size)};
     if (!kernel_.read(module.address, module.bytes)) return false;
-    witness_.expect(kernel_, module.address, module.bytes, watched);
+    fingerprint_.expect(kernel_, module.address, module.bytes, watched);
     link = GuestVirtual(layout_.next.value_in(module.bytes));
     if (layout_.state.value_in(module.bytes) != layout_.unformed) {
       listed.push_back(std::move(module));
@@ -94,7 +95,7 @@ bool ModuleList::walk_once(std::vector<ListedModule>& listed) {
 
 const GuestModules& ModuleList::modules() {
   for (int attempt = 0; attempt < kModuleListAttempts; ++attempt) {
-    if (loaded_ && witness_.holds(*kernel_.memory)) break;
+    if (loaded_ && fingerprint_.holds(*kernel_.memory)) break;
     reload();
   }
   return modules_;
@@ -105,7 +106,7 @@ void ModuleList::reload() {
   for (Load& load : loads_) earlier.emplace(load.listed.address.value, std::move(load));
   const std::vector<ListedModule> listed = walk();
 
-  // What is kept is paid first, so that the allowance bounds all that is held.
+  // Unchanged modules are charged first, so that the allowance bounds all that is held.
   ModuleReader reader(kernel_, layout_);
   std::vector<std::optional<Load>> loads(listed.size());
   for (size_t i = 0; i < listed.size(); ++i) {
@@ -124,7 +125,7 @@ void ModuleList::reload() {
       loaded_ = false;
       continue;
     }
-    witness_.expect(kernel_, current->note.address, current->note.id.bytes());
+    fingerprint_.expect(kernel_, current->note.address, current->note.id.bytes());
     modules_.push_back(current->module);
     loads_.push_back(std::move(*current));
   }
@@ -162,8 +163,7 @@ std::optional<ModuleList::Load> ModuleList::load(const ListedModule& listed, Mod
   ByteBuffer now(layout_.size);
   if (!kernel_.read(listed.address, now) || !is_same(listed, now)) return std::nullopt;
   if (!damage.empty() && !std::exchange(told_of_damage_, true)) {
-    diagnostics_.add("cannot read all of the guest's module {}: {}", printable(module.name),
-                     damage);
+    diagnostics_.count(kModuleDamaged, printable(module.name), damage);
   }
   load.cost = reader.spent() - spent_before;
   load.module = std::make_shared<const GuestModule>(std::move(module));

@@ -31,7 +31,7 @@ class ModuleList {
 
   const ModuleLayout& layout() const { return layout_; }
 
-  // Those that /proc/modules would show.
+  // The modules that /proc/modules would show.
   std::vector<ListedModule> walk();
 
   // A module that has not changed since the last call is the same object as then.
@@ -55,7 +55,7 @@ class ModuleList {
   Diagnostics& diagnostics_;
   GuestVirtual head_;
   ModuleLayout layout_;
-  MemoryFingerprint witness_;  // of all that the last walk and `loads_` rest on
+  MemoryFingerprint fingerprint_;  // of all that the last walk and `loads_` rest on
   std::vector<Load> loads_;
   GuestModules modules_;
   bool loaded_ = false;

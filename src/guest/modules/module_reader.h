@@ -23,7 +23,7 @@ class ModuleReader {
   ModuleReader(const LinuxKernel& kernel, const ModuleLayout& layout)
       : kernel_(kernel), layout_(layout) {}
 
-  // Both take the bytes of the struct.
+  // `module` is the bytes of a struct module.
   std::vector<GuestSymbol> symbols(Bytes module);
   BuildIdNote build_id_note(Bytes module);
 

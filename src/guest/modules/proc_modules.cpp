@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "kvmprof/base/text.h"
+#include "kvmprof/guest/guest_counters.h"
 #include "kvmprof/guest/modules/modules.h"
 
 #include "modules/module_list.h"
@@ -74,7 +75,7 @@ class ProcModules {
       const auto next = kernel_.read_word(link);
       const auto user = kernel_.read_word(link - layout_.use.next.offset + layout_.use.user.offset);
       if (!next || !user || ++uses_ > kMaxUses || std::ranges::count(seen, *user) != 0) {
-        diagnostics_.add("a list of a module's users is damaged, or changed while it was read");
+        diagnostics_.count(kModuleUsersDamaged);
         break;
       }
       // A module becomes a user while it is still unformed.

@@ -6,7 +6,7 @@ namespace kvmprof::guest {
 namespace {
 
 constexpr uint64_t kVmExec = 4;
-// Both are far more than the 2^31 areas that a process can have would need.
+// These depths are far more than the 2^31 VMAs that a process can have would need.
 constexpr int kMaxRedBlackDepth = 64;
 constexpr int kMaxMapleDepth = 16;
 
@@ -19,31 +19,31 @@ constexpr uint64_t maple_type(uint64_t pointer) { return (pointer >> 3) & 0xf; }
 
 }  // namespace
 
-std::optional<AreaReader::Area> AreaReader::area_at(uint64_t address) {
-  const GuestVirtual vma = layout_.areas.has_maple_tree() ? search_maple_tree(address).vma
-                                                          : search_red_black_tree(address);
-  const std::optional<Area> area = read_area(vma, address);
-  return area && area->range.contains(address) ? area : std::nullopt;
+std::optional<VmaReader::Vma> VmaReader::vma_at(uint64_t address) {
+  const GuestVirtual object = layout_.vmas.has_maple_tree() ? search_maple_tree(address).vma
+                                                            : search_red_black_tree(address);
+  const std::optional<Vma> vma = read_vma(object, address);
+  return vma && vma->range.contains(address) ? vma : std::nullopt;
 }
 
-std::optional<AreaReader::Area> AreaReader::area_from(uint64_t address) {
-  if (!layout_.areas.has_maple_tree()) return read_area(search_red_black_tree(address), address);
-  // The tree joins gaps that touch, so an area follows each but the last.
+std::optional<VmaReader::Vma> VmaReader::vma_from(uint64_t address) {
+  if (!layout_.vmas.has_maple_tree()) return read_vma(search_red_black_tree(address), address);
+  // The tree joins gaps that touch, so a VMA follows each but the last.
   Stretch stretch = search_maple_tree(address);
   if (stretch.vma == GuestVirtual() && stretch.last != UINT64_MAX) {
     stretch = search_maple_tree(stretch.last + 1);
   }
-  return read_area(stretch.vma, address);
+  return read_vma(stretch.vma, address);
 }
 
-std::optional<ExecutableVma> AreaReader::code_of(const Area& area) {
-  if (!area.is_code) return std::nullopt;
-  if (area.file == GuestVirtual()) return ExecutableVma{.range = area.range};
-  const std::optional<OpenFile> file = open_file(area.file);
-  return file ? std::optional(ExecutableVma{area.range, area.file_offset, file}) : std::nullopt;
+std::optional<ExecutableVma> VmaReader::code_of(const Vma& vma) {
+  if (!vma.is_code) return std::nullopt;
+  if (vma.file == GuestVirtual()) return ExecutableVma{.range = vma.range};
+  const std::optional<OpenFile> file = open_file(vma.file);
+  return file ? std::optional(ExecutableVma{vma.range, vma.file_offset, file}) : std::nullopt;
 }
 
-std::optional<OpenFile> AreaReader::open_file(GuestVirtual file) {
+std::optional<OpenFile> VmaReader::open_file(GuestVirtual file) {
   const MappedFileLayout& layout = layout_.files;
   OpenFile found{.file = file,
                  .dentry = reader_.pointer(file + layout.file.path.offset, layout.path.dentry),
@@ -51,28 +51,29 @@ std::optional<OpenFile> AreaReader::open_file(GuestVirtual file) {
   found.size = reader_.value(found.inode, layout.inode.size);
   std::ranges::transform(layout.inode.stamps, found.stamps.begin(),
                          [&](KernelField stamp) { return reader_.value(found.inode, stamp); });
-  return reader_.settle() ? std::optional(found) : std::nullopt;
+  return reader_.take_ok() ? std::optional(found) : std::nullopt;
 }
 
-// These kernels also keep a list, but a held vCPU cannot wait for a walk along that.
-GuestVirtual AreaReader::search_red_black_tree(uint64_t address) {
-  const auto& fields = layout_.areas.vma;
+// Kernels with this tree also keep a list of VMAs, but a held vCPU cannot wait for a walk along
+// that.
+GuestVirtual VmaReader::search_red_black_tree(uint64_t address) {
+  const auto& fields = layout_.vmas.vma;
   GuestVirtual lowest;
-  GuestVirtual node = reader_.pointer(space_.mm, layout_.areas.mm.tree);
+  GuestVirtual node = reader_.pointer(mm_.address, layout_.vmas.mm.tree);
   for (int depth = 0; node != GuestVirtual(); ++depth) {
     if (depth == kMaxRedBlackDepth) return {};
-    const GuestVirtual vma = node - fields.node.offset;
-    const bool ends_above = reader_.value(vma, fields.end) > address;
-    if (ends_above && reader_.value(vma, fields.start) <= address) return vma;
-    if (ends_above) lowest = vma;
-    node = reader_.pointer(vma, ends_above ? fields.left : fields.right);
+    const GuestVirtual object = node - fields.node.offset;
+    const bool ends_above = reader_.value(object, fields.end) > address;
+    if (ends_above && reader_.value(object, fields.start) <= address) return object;
+    if (ends_above) lowest = object;
+    node = reader_.pointer(object, ends_above ? fields.left : fields.right);
   }
   return lowest;
 }
 
-AreaReader::Stretch AreaReader::search_maple_tree(uint64_t address) {
-  const AreaLayout& layout = layout_.areas;
-  uint64_t entry = reader_.value(space_.mm, layout.mm.tree);
+VmaReader::Stretch VmaReader::search_maple_tree(uint64_t address) {
+  const VmaLayout& layout = layout_.vmas;
+  uint64_t entry = reader_.value(mm_.address, layout.mm.tree);
   uint64_t last = UINT64_MAX;
   for (int depth = 0; depth < kMaxMapleDepth; ++depth) {
     const uint64_t type = maple_type(entry);
@@ -95,15 +96,15 @@ AreaReader::Stretch AreaReader::search_maple_tree(uint64_t address) {
   return {};
 }
 
-std::optional<AreaReader::Area> AreaReader::read_area(GuestVirtual vma, uint64_t address) {
-  const auto& fields = layout_.areas.vma;
-  const Area area{.range = {reader_.value(vma, fields.start), reader_.value(vma, fields.end)},
-                  .is_code = (reader_.value(vma, fields.flags) & kVmExec) != 0,
-                  .file_offset = reader_.value(vma, fields.first_page) * kGuestPageSize,
-                  .file = reader_.pointer(vma, fields.file)};
-  const bool fits = reader_.pointer(vma, fields.mm) == space_.mm && !area.range.empty() &&
-                    area.range.end > address;
-  return reader_.settle() && fits ? std::optional(area) : std::nullopt;
+std::optional<VmaReader::Vma> VmaReader::read_vma(GuestVirtual object, uint64_t address) {
+  const auto& fields = layout_.vmas.vma;
+  const Vma vma{.range = {reader_.value(object, fields.start), reader_.value(object, fields.end)},
+                .is_code = (reader_.value(object, fields.flags) & kVmExec) != 0,
+                .file_offset = reader_.value(object, fields.pgoff) * kGuestPageSize,
+                .file = reader_.pointer(object, fields.file)};
+  const bool fits = reader_.pointer(object, fields.mm) == mm_.address && !vma.range.empty() &&
+                    vma.range.end > address;
+  return reader_.take_ok() && fits ? std::optional(vma) : std::nullopt;
 }
 
 }  // namespace kvmprof::guest

@@ -10,14 +10,14 @@
 namespace kvmprof::guest {
 
 struct ProgramLayout {
-  AreaLayout areas;
+  VmaLayout vmas;
   MappedFileLayout files;
 };
 
 // One mm_struct.
-struct UserSpace {
-  GuestVirtual mm;
-  uint64_t id = 0;  // x86 counts them for its TLBs, and never uses a number again
+struct GuestMm {
+  GuestVirtual address;
+  uint64_t id = 0;  // context.ctx_id, which the kernel never uses again
   PageTables tables;
   uint64_t code_pages = 0;
   uint64_t vdso = 0;
@@ -33,7 +33,7 @@ struct OpenFile {
   bool operator==(const OpenFile&) const = default;
 };
 
-// While two are equal, they have the same code.
+// Two ExecutableVmas that are equal have the same code.
 struct ExecutableVma {
   AddressRange range;
   uint64_t file_offset = 0;
@@ -42,23 +42,23 @@ struct ExecutableVma {
   bool operator==(const ExecutableVma&) const = default;
 };
 
-class AreaReader {
+class VmaReader {
  public:
-  struct Area {
+  struct Vma {
     AddressRange range;
     bool is_code = false;
     uint64_t file_offset = 0;
     GuestVirtual file;
   };
 
-  AreaReader(StructReader& reader, const ProgramLayout& layout, const UserSpace& space)
-      : reader_(reader), layout_(layout), space_(space) {}
+  VmaReader(StructReader& reader, const ProgramLayout& layout, const GuestMm& mm)
+      : reader_(reader), layout_(layout), mm_(mm) {}
 
-  // Each gives nothing also when it cannot be read, or is being changed.
-  std::optional<Area> area_at(uint64_t address);
-  // The first that ends above `address`.
-  std::optional<Area> area_from(uint64_t address);
-  std::optional<ExecutableVma> code_of(const Area& area);
+  // These four give nothing also when the VMA or file cannot be read, or is being changed.
+  std::optional<Vma> vma_at(uint64_t address);
+  // The first VMA that ends above `address`.
+  std::optional<Vma> vma_from(uint64_t address);
+  std::optional<ExecutableVma> code_of(const Vma& vma);
   std::optional<OpenFile> open_file(GuestVirtual file);
 
  private:
@@ -70,11 +70,11 @@ class AreaReader {
 
   GuestVirtual search_red_black_tree(uint64_t address);
   Stretch search_maple_tree(uint64_t address);
-  std::optional<Area> read_area(GuestVirtual vma, uint64_t address);
+  std::optional<Vma> read_vma(GuestVirtual object, uint64_t address);
 
   StructReader& reader_;
   const ProgramLayout& layout_;
-  const UserSpace& space_;
+  const GuestMm& mm_;
 };
 
 }  // namespace kvmprof::guest

@@ -18,29 +18,29 @@ class PathReader {
     // overlayfs maps the file of a layer in place of its own. Since Linux 6.7 that file has the
     // layer's path, and the path that was opened follows it.
     if (layout_.file.overlay_path.size != 0) {
-      const Place opened = place_at(file.file + layout_.file.overlay_path.offset);
+      const MountedDentry opened = read_path(file.file + layout_.file.overlay_path.offset);
       const bool is_backing_file = is_in_overlay(opened);
-      if (reader_.settle() && is_backing_file) return path_of(opened);
+      if (reader_.take_ok() && is_backing_file) return path_of(opened);
     }
-    const Place place = place_at(file.file + layout_.file.path.offset);
+    const MountedDentry at = read_path(file.file + layout_.file.path.offset);
     const bool is_its_name =
-        reader_.pointer(place.dentry, layout_.dentry.inode) == file.inode || is_in_overlay(place);
-    return is_its_name ? path_of(place) : "";
+        reader_.pointer(at.dentry, layout_.dentry.inode) == file.inode || is_in_overlay(at);
+    return is_its_name ? path_of(at) : "";
   }
 
  private:
-  struct Place {
+  struct MountedDentry {
     GuestVirtual mount, dentry;
   };
 
-  Place place_at(GuestVirtual path) {
+  MountedDentry read_path(GuestVirtual path) {
     return {reader_.pointer(path, layout_.path.mount) - layout_.mount.inner.offset,
             reader_.pointer(path, layout_.path.dentry)};
   }
 
-  bool is_in_overlay(Place place) {
-    const GuestVirtual system = reader_.pointer(place.dentry, layout_.dentry.file_system);
-    return reader_.pointer(place.mount, layout_.mount.file_system) == system &&
+  bool is_in_overlay(MountedDentry at) {
+    const GuestVirtual system = reader_.pointer(at.dentry, layout_.dentry.file_system);
+    return reader_.pointer(at.mount, layout_.mount.file_system) == system &&
            reader_.value(system, layout_.file_system_magic) == OVERLAYFS_SUPER_MAGIC;
   }
 
@@ -49,22 +49,22 @@ class PathReader {
                               reader_.value(dentry, layout_.dentry.name_size));
   }
 
-  std::string path_of(Place place) {
-    const bool is_unlinked = reader_.value(place.dentry, layout_.dentry.hashed) == 0;
+  std::string path_of(MountedDentry at) {
+    const bool is_unlinked = reader_.value(at.dentry, layout_.dentry.hashed) == 0;
     std::string path(is_unlinked ? kDeleted : "");
     for (int step = 0; step < kMaxSteps && path.size() < PATH_MAX && reader_.ok(); ++step) {
-      if (place.dentry == reader_.pointer(place.mount, layout_.mount.root)) {
-        const GuestVirtual parent = reader_.pointer(place.mount, layout_.mount.parent);
-        if (parent == place.mount) return path.starts_with('/') ? path : "";
-        place = {parent, reader_.pointer(place.mount, layout_.mount.place)};
+      if (at.dentry == reader_.pointer(at.mount, layout_.mount.root)) {
+        const GuestVirtual parent = reader_.pointer(at.mount, layout_.mount.parent);
+        if (parent == at.mount) return path.starts_with('/') ? path : "";
+        at = {parent, reader_.pointer(at.mount, layout_.mount.mountpoint)};
         continue;
       }
-      path.insert(0, name_of(place.dentry));
-      const GuestVirtual parent = reader_.pointer(place.dentry, layout_.dentry.parent);
-      // What is in no folder, such as a memfd, is its own parent. A folder that is has been moved
-      // out from under its bind mount.
-      if (parent == place.dentry) return step == 0 ? path : "";
-      place.dentry = parent;
+      path.insert(0, name_of(at.dentry));
+      const GuestVirtual parent = reader_.pointer(at.dentry, layout_.dentry.parent);
+      // A file in no folder, such as a memfd, is its own parent. A folder that is its own parent
+      // was moved out from under its bind mount.
+      if (parent == at.dentry) return step == 0 ? path : "";
+      at.dentry = parent;
     }
     return "";
   }
@@ -78,7 +78,7 @@ class PathReader {
 std::string read_file_path(StructReader& reader, const MappedFileLayout& layout,
                            const OpenFile& file) {
   std::string path = PathReader(reader, layout).path_of(file);
-  return reader.settle() ? std::move(path) : "";
+  return reader.take_ok() ? std::move(path) : "";
 }
 
 }  // namespace kvmprof::guest

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "tasks/sent_maps_cache.h"
+#include "x86/linux/kernel_variables.h"
 
 namespace kvmprof::guest {
 
@@ -11,19 +12,19 @@ class GuestTaskReader {
  public:
   // Throws Error when not even tasks can be read.
   GuestTaskReader(std::shared_ptr<const LinuxKernel> linux_kernel, const KernelTypes& types,
-                  SpaceListener& listener, Diagnostics& diagnostics);
+                  MmListener& listener, Diagnostics& diagnostics);
 
-  // For after the vCPU was let go. `whole` asks for all code of the space, not only what was seen.
-  SampledSpace account_for(const SampledVmas& sighting, bool whole, uint64_t time);
+  // For after the vCPU was let go. `whole` asks for all code of the mm, not only what was seen.
+  SampledMm account_for(const SampledVmas& seen, bool whole, uint64_t time);
 
   const std::shared_ptr<const LinuxKernel> kernel;
   const TaskLayout tasks;
   const PerCpuLayout per_cpu;
   const std::optional<ProgramLayout> programs;
-  SentMapsCache ledger;
+  SentMapsCache sent_maps;
 
  private:
-  void survey(const SampledVmas& sighting, uint64_t address, VmaNamer& namer,
+  void survey(const SampledVmas& seen, uint64_t address, VmaNamer& namer,
               SentMapsCache::Findings& findings);
 };
 

@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/guest/guest_counters.h"
 
 #include "kernel/struct_reader.h"
 #include "memory/recent_pages.h"
@@ -120,10 +121,10 @@ class ProcessWalk {
   }
 
   std::string read_command_line(GuestVirtual mm) {
-    const auto top_table = reader_.place_of(reader_.pointer(mm, layout_.top_table));
-    if (!top_table || command_bytes_ > kMaxCommandLines) return {};
+    const auto pgd = reader_.physical_of(reader_.pointer(mm, layout_.pgd));
+    if (!pgd || command_bytes_ > kMaxCommandLines) return {};
     PageTables tables = kernel_.tables;
-    tables.root = *top_table;
+    tables.root = *pgd;
     const Range arguments{reader_.pointer(mm, layout_.arguments),
                           reader_.pointer(mm, layout_.arguments_end)};
     std::string line(std::min(arguments.size(), kMaxCommandLine), '\0');
@@ -154,8 +155,7 @@ std::vector<GuestProcess> read_guest_processes(const LinuxKernel& kernel,
   std::vector<GuestProcess> processes;
   for (int attempt = 1; !ProcessWalk(kernel, layout).read_all(first_task, processes); ++attempt) {
     if (attempt < kTaskListAttempts) continue;
-    diagnostics.add(
-        "the guest's lists of tasks are damaged, too long or changing: some may be left out");
+    diagnostics.count(kTaskListDamaged);
     break;
   }
   std::ranges::sort(processes, {}, [](const GuestProcess& process) { return process.leader.tid; });

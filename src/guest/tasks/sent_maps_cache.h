@@ -14,21 +14,21 @@ namespace kvmprof::guest {
 
 // What a held vCPU showed of its process's code.
 struct SampledVmas {
-  UserSpace space;
-  std::vector<ExecutableVma> areas;  // at the sample's addresses
-  std::vector<uint64_t> strays;      // those of its addresses at which none was found
+  GuestMm mm;
+  std::vector<ExecutableVma> vmas;           // at the sample's addresses
+  std::vector<uint64_t> unmapped_addresses;  // of the sample, at which no VMA was found
 };
 
-// What the listener was told of each address space, within bounds. Any thread may call. Each holds
-// the lock only for a moment, and never while it reads the guest.
+// What the listener was told of each mm, within bounds. Any thread may call. For a
+// sample, a tracer asks wants(), reads the guest without the lock, and gives enter() its findings.
 class SentMapsCache {
  public:
-  static constexpr size_t kMaxSpaces = 4096;
-  static constexpr size_t kMaxAreas = 1 << 16;
+  static constexpr size_t kMaxMms = 4096;
+  static constexpr size_t kMaxVmas = 1 << 16;
 
   // What is still to be learnt for a sample.
   struct Wants {
-    std::vector<ExecutableVma> areas;
+    std::vector<ExecutableVma> vmas;
     uint64_t survey_from = UINT64_MAX;  // all code from this address on
   };
   struct Findings {
@@ -37,18 +37,18 @@ class SentMapsCache {
   };
   using Ranges = std::shared_ptr<const std::vector<AddressRange>>;
 
-  explicit SentMapsCache(SpaceListener& listener) : listener_(listener) {}
+  explicit SentMapsCache(MmListener& listener) : listener_(listener) {}
   SentMapsCache(const SentMapsCache&) = delete;
   SentMapsCache& operator=(const SentMapsCache&) = delete;
   ~SentMapsCache();
 
-  // Of the code that was told, rising. Null for a new space.
-  Ranges ranges_of(const UserSpace& space);
-  bool knows(const UserSpace& space, const ExecutableVma& area);
+  // The ranges of the code that the listener was told of, rising. Null for a new mm.
+  Ranges ranges_of(const GuestMm& mm);
+  bool knows(const GuestMm& mm, const ExecutableVma& vma);
 
-  Wants wants(const SampledVmas& sighting, uint64_t time);
+  Wants wants(const SampledVmas& seen, uint64_t time);
   // Tells the listener all that a sample at `time` needs and that it has not heard.
-  SampledSpace enter(const SampledVmas& sighting, const Findings& findings, uint64_t time);
+  SampledMm enter(const SampledVmas& seen, const Findings& findings, uint64_t time);
 
  private:
   struct Entry : NamedVma {
@@ -56,8 +56,8 @@ class SentMapsCache {
     uint64_t read_at = 0;
   };
   using Entries = std::map<uint64_t, Entry>;  // by their ends; none overlap
-  struct Space {
-    const Entry* find(const ExecutableVma& area) const;
+  struct SentMm {
+    const Entry* find(const ExecutableVma& vma) const;
     Entries::iterator first_in(AddressRange range);
 
     uint64_t id = 0;
@@ -71,19 +71,19 @@ class SentMapsCache {
     uint64_t last_removal = 0;
   };
 
-  Space* find(const UserSpace& space);
-  Space& use(const UserSpace& space);
+  SentMm* find(const GuestMm& mm);
+  SentMm& use(const GuestMm& mm);
   void end_oldest();
-  static bool would_remove(Space& space, const SampledVmas& sighting, const Findings& findings);
-  void remove(Space& space, AddressRange range, AddressRange replaced, uint64_t time);
-  void add(Space& space, const NamedVma& code, uint64_t time);
-  void tell(Space& space, Entry& entry, uint64_t time);
+  static bool would_remove(SentMm& mm, const SampledVmas& seen, const Findings& findings);
+  void remove(SentMm& mm, AddressRange range, AddressRange replaced, uint64_t time);
+  void add(SentMm& mm, const NamedVma& code, uint64_t time);
+  void tell(SentMm& mm, Entry& entry, uint64_t time);
 
-  SpaceListener& listener_;
+  MmListener& listener_;
   std::mutex mutex_;
-  std::list<Space> spaces_;  // the one that was sampled last comes first
-  absl::flat_hash_map<uint64_t, std::list<Space>::iterator> by_id_;
-  size_t area_count_ = 0;
+  std::list<SentMm> mms_;  // the one that was sampled last comes first
+  absl::flat_hash_map<uint64_t, std::list<SentMm>::iterator> by_id_;
+  size_t vma_count_ = 0;
 };
 
 }  // namespace kvmprof::guest

@@ -1,26 +1,25 @@
 #include "tasks/task_layout.h"
 
-#include "kvmprof/base/error.h"
-
 namespace kvmprof::guest {
 namespace {
 
 std::optional<MappedFileLayout::PageCache> find_page_cache(const LinuxKernel& kernel,
                                                            const KernelTypes& types) {
   const auto variable = kernel.address_of("vmemmap_base");
-  const auto first_page = variable ? kernel.read_word(*variable) : std::nullopt;
+  const auto vmemmap = variable ? kernel.read_word(*variable) : std::nullopt;
   const auto root = types.find_field("address_space", "i_pages.xa_head");
   const auto slots = types.find_field("xa_node", "slots");
   const uint32_t page_size = types.find_size("page").value_or(0);
-  const auto read_bit = static_cast<uint64_t>(types.find_enumerator("PG_uptodate").value_or(-1));
-  if (!first_page || !root || !slots || page_size == 0 || read_bit >= 64) return std::nullopt;
-  return {{.first_page = GuestVirtual(*first_page),
+  const auto uptodate_bit =
+      static_cast<uint64_t>(types.find_enumerator("PG_uptodate").value_or(-1));
+  if (!vmemmap || !root || !slots || page_size == 0 || uptodate_bit >= 64) return std::nullopt;
+  return {{.vmemmap = GuestVirtual(*vmemmap),
            .page_size = page_size,
-           .is_read = uint64_t{1} << read_bit,
+           .uptodate = uint64_t{1} << uptodate_bit,
            .root = *root,
            .slots = *slots,
            .flags = types.any_field("page", {"flags"}),
-           .owner = types.any_field("page", {"mapping"})}};
+           .mapping = types.any_field("page", {"mapping"})}};
 }
 
 }  // namespace
@@ -32,29 +31,9 @@ TaskLayout::TaskLayout(const KernelTypes& types)
       flags(types.field("task_struct", "flags")),
       leader(types.field("task_struct", "group_leader")),
       mm(types.field("task_struct", "mm")),
-      top_table(types.field("mm_struct", "pgd")) {}
+      pgd(types.field("mm_struct", "pgd")) {}
 
-PerCpuLayout::PerCpuLayout(const LinuxKernel& kernel, const KernelTypes& types) {
-  // From Linux 6.15 on the two sources count from different places, so they must not be mixed.
-  const bool has_symbols = kernel.address_of("gdt_page").has_value();
-  const auto find = [&](std::string_view name) {
-    return has_symbols ? kernel.address_of(name) : types.find_per_cpu_variable(name);
-  };
-  const auto gdt_page = find("gdt_page");
-  auto current = find("current_task");
-  if (const auto hot = find("pcpu_hot"); hot && !current) {  // Linux 6.2 to 6.14
-    current = *hot + types.field("pcpu_hot", "current_task").offset;
-  }
-  if (!gdt_page || !current) {
-    fail(
-        "neither its kallsyms (CONFIG_KALLSYMS_ALL) nor its BTF has the per-CPU variable for the "
-        "current task");
-  }
-  gdt = *gdt_page;
-  current_task = *current;
-}
-
-AreaLayout::AreaLayout(const KernelTypes& types)
+VmaLayout::VmaLayout(const KernelTypes& types)
     : mm{.id = types.field("mm_struct", "context.ctx_id"),
          .code_pages = types.field("mm_struct", "exec_vm"),
          .vdso = types.any_field("mm_struct", {"context.vdso"})},
@@ -62,9 +41,10 @@ AreaLayout::AreaLayout(const KernelTypes& types)
           .end = types.field("vm_area_struct", "vm_end"),
           .mm = types.field("vm_area_struct", "vm_mm"),
           .flags = types.field("vm_area_struct", "vm_flags"),
-          .first_page = types.field("vm_area_struct", "vm_pgoff"),
+          .pgoff = types.field("vm_area_struct", "vm_pgoff"),
           .file = types.field("vm_area_struct", "vm_file")} {
-  if (const auto root = types.find_field("mm_struct", "mm_rb.rb_node")) {  // before Linux 6.1
+  if (const auto root =
+          types.find_field("mm_struct", "mm_rb.rb_node")) {  // before 6.1 (524e00b36e8c)
     mm.tree = *root;
     vma.node = types.field("vm_area_struct", "vm_rb");
     vma.left = types.field("vm_area_struct", "vm_rb.rb_left");
@@ -99,7 +79,7 @@ MappedFileLayout::MappedFileLayout(const LinuxKernel& kernel, const KernelTypes&
             .root = types.field("mount", "mnt.mnt_root"),
             .file_system = types.field("mount", "mnt.mnt_sb"),
             .parent = types.field("mount", "mnt_parent"),
-            .place = types.field("mount", "mnt_mountpoint")},
+            .mountpoint = types.field("mount", "mnt_mountpoint")},
       file_system_magic(types.field("super_block", "s_magic")),
       page_cache(find_page_cache(kernel, types)) {}
 

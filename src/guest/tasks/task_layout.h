@@ -15,22 +15,15 @@ struct TaskLayout {
   explicit TaskLayout(const KernelTypes& types);
 
   KernelField tid, pid, comm, flags, leader, mm;  // of task_struct
-  KernelField top_table;                          // of mm_struct
+  KernelField pgd;                                // of mm_struct
 };
 
-// The addresses of two variables of a CPU whose per-CPU offset is zero.
-struct PerCpuLayout {
-  PerCpuLayout(const LinuxKernel& kernel, const KernelTypes& types);
-
-  GuestVirtual gdt, current_task;
-};
-
-struct AreaLayout {
+struct VmaLayout {
   struct MapleNode {
     KernelField pivots, slots;
   };
 
-  explicit AreaLayout(const KernelTypes& types);
+  explicit VmaLayout(const KernelTypes& types);
 
   bool has_maple_tree() const { return plain_node.slots.size != 0; }
 
@@ -38,7 +31,7 @@ struct AreaLayout {
     KernelField id, code_pages, vdso, tree;
   } mm;
   struct {
-    KernelField start, end, mm, flags, first_page, file;
+    KernelField start, end, mm, flags, pgoff, file;
     KernelField node, left, right;  // of the red-black tree
   } vma;
   MapleNode plain_node, gap_node;
@@ -61,15 +54,15 @@ struct MappedFileLayout {
     KernelField parent, name, name_size, hashed, inode, file_system;
   } dentry;
   struct {
-    KernelField inner, root, file_system, parent, place;
+    KernelField inner, root, file_system, parent, mountpoint;
   } mount;
   KernelField file_system_magic;
 
   struct PageCache {
-    GuestVirtual first_page;  // the struct page of physical address 0
-    uint32_t page_size = 0;   // of that struct
-    uint64_t is_read = 0;     // among its flags
-    KernelField root, slots, flags, owner;
+    GuestVirtual vmemmap;    // the struct page of physical address 0
+    uint32_t page_size = 0;  // of that struct
+    uint64_t uptodate = 0;   // among its flags
+    KernelField root, slots, flags, mapping;
   };
   std::optional<PageCache> page_cache;
 };

@@ -7,12 +7,12 @@
 namespace kvmprof::guest {
 namespace {
 
-// The tracer answers no stop meanwhile. Naming a file takes about twenty.
+// The tracer answers no stop while it reads. Naming a file takes about twenty reads.
 constexpr size_t kMaxReads = 1024;
 constexpr size_t kReadsForLastFile = 128;
 constexpr int kMaxXarrayDepth = 11;
 // Between the start of a file and its code.
-constexpr int kMaxEarlierAreas = 4;
+constexpr int kMaxEarlierVmas = 4;
 
 template <typename Header, typename Segment>
 BuildId build_id_in_segments(Bytes page) {
@@ -41,46 +41,46 @@ BuildId build_id_in_first_page(Bytes page) {
 
 }  // namespace
 
-VmaNamer::VmaNamer(const LinuxKernel& kernel, const ProgramLayout& layout, const UserSpace& space)
+VmaNamer::VmaNamer(const LinuxKernel& kernel, const ProgramLayout& layout, const GuestMm& mm)
     : layout_(layout),
-      space_(space),
+      mm_(mm),
       memory_(*kernel.memory, kMaxReads),
       reader_(memory_, kernel),
-      areas_(reader_, layout, space) {}
+      vmas_(reader_, layout, mm) {}
 
-NamedVma VmaNamer::name(const ExecutableVma& area) {
-  NamedCode named{.range = area.range, .file_offset = area.file_offset};
+NamedVma VmaNamer::name(const ExecutableVma& vma) {
+  NamedCode named{.range = vma.range, .file_offset = vma.file_offset};
   std::optional<BuildId> build_id;
-  if (area.file) {
-    named.path = read_file_path(reader_, layout_.files, *area.file);
-    named.file_size = area.file->size;
-    build_id = build_id_in_page_cache(*area.file);
-    if (!build_id) build_id = build_id_in_process(area);
+  if (vma.file) {
+    named.path = read_file_path(reader_, layout_.files, *vma.file);
+    named.file_size = vma.file->size;
+    build_id = build_id_in_page_cache(*vma.file);
+    if (!build_id) build_id = build_id_in_process(vma);
     memory_.forget();
-    if (areas_.open_file(area.file->file) != area.file) named.path.clear();
-  } else if (area.range.start == space_.vdso) {
+    if (vmas_.open_file(vma.file->file) != vma.file) named.path.clear();
+  } else if (vma.range.start == mm_.vdso) {
     named.path = "[vdso]";
-    build_id = build_id_in_process(area);
+    build_id = build_id_in_process(vma);
   } else {
     named.path = "//anon";
     build_id.emplace();
   }
-  if (named.path.empty()) return {area, {.range = area.range}, false};
+  if (named.path.empty()) return {vma, {.range = vma.range}, false};
   named.build_id = build_id.value_or(BuildId());
-  return {area, std::move(named), build_id.has_value()};
+  return {vma, std::move(named), build_id.has_value()};
 }
 
 std::optional<ExecutableVma> VmaNamer::next_code(uint64_t& address) {
   // A hostile tree could lead on for ever through pages that are cached.
-  constexpr int kMaxAreas = 4096;
-  for (int count = 0; count < kMaxAreas && memory_.allowance() > kReadsForLastFile; ++count) {
-    const std::optional<AreaReader::Area> area = areas_.area_from(address);
-    if (!area || !is_same_space()) {
+  constexpr int kMaxVmas = 4096;
+  for (int count = 0; count < kMaxVmas && memory_.allowance() > kReadsForLastFile; ++count) {
+    const std::optional<VmaReader::Vma> vma = vmas_.vma_from(address);
+    if (!vma || !is_same_mm()) {
       address = UINT64_MAX;
       break;
     }
-    address = area->range.end;
-    if (std::optional<ExecutableVma> code = areas_.code_of(*area)) return code;
+    address = vma->range.end;
+    if (std::optional<ExecutableVma> code = vmas_.code_of(*vma)) return code;
   }
   return std::nullopt;
 }
@@ -88,43 +88,43 @@ std::optional<ExecutableVma> VmaNamer::next_code(uint64_t& address) {
 std::optional<BuildId> VmaNamer::build_id_in_page_cache(const OpenFile& file) {
   if (!layout_.files.page_cache) return std::nullopt;
   const MappedFileLayout::PageCache& cache = *layout_.files.page_cache;
-  const GuestVirtual owner = reader_.pointer(file.file, layout_.files.file.pages);
-  // In an xarray the low bits are 2 for a node, and odd for what is left of an evicted page.
-  uint64_t entry = reader_.value(owner, cache.root);
+  const GuestVirtual mapping = reader_.pointer(file.file, layout_.files.file.pages);
+  // In an xarray the low bits are 2 for a node, and odd for what is left of an evicted folio.
+  uint64_t entry = reader_.value(mapping, cache.root);
   for (int depth = 0; depth < kMaxXarrayDepth && entry % 4 == 2; ++depth) {
     entry = reader_.word(GuestVirtual(entry - 2), cache.slots, 0);
   }
-  const GuestVirtual page(entry);
+  const GuestVirtual folio(entry);
   const auto is_valid = [&] {
-    const bool is_read = (reader_.value(page, cache.flags) & cache.is_read) != 0;
-    const bool is_owned = reader_.pointer(page, cache.owner) == owner;
-    return reader_.settle() && is_read && is_owned && entry % 4 == 0;
+    const bool uptodate = (reader_.value(folio, cache.flags) & cache.uptodate) != 0;
+    const bool is_owned = reader_.pointer(folio, cache.mapping) == mapping;
+    return reader_.take_ok() && uptodate && is_owned && entry % 4 == 0;
   };
   if (!is_valid()) return std::nullopt;
   const std::optional<BuildId> id =
-      build_id_at(GuestPhysical((page - cache.first_page) / cache.page_size * kGuestPageSize));
+      build_id_at(GuestPhysical((folio - cache.vmemmap) / cache.page_size * kGuestPageSize));
   memory_.forget();
   return is_valid() ? id : std::nullopt;
 }
 
-std::optional<BuildId> VmaNamer::build_id_in_process(const ExecutableVma& area) {
-  const std::optional<uint64_t> start = start_of_image(area);
-  const auto page = start ? translate(memory_, space_.tables, GuestVirtual(*start)) : std::nullopt;
+std::optional<BuildId> VmaNamer::build_id_in_process(const ExecutableVma& vma) {
+  const std::optional<uint64_t> start = start_of_image(vma);
+  const auto page = start ? translate(memory_, mm_.tables, GuestVirtual(*start)) : std::nullopt;
   if (!page) return std::nullopt;
   const std::optional<BuildId> id = build_id_at(page->address);
   // The tables may have gone to another process meanwhile, or the addresses to another file.
   memory_.forget();
-  const std::optional<AreaReader::Area> now = areas_.area_at(area.range.start);
-  return now && areas_.code_of(*now) == area && is_same_space() ? id : std::nullopt;
+  const std::optional<VmaReader::Vma> now = vmas_.vma_at(vma.range.start);
+  return now && vmas_.code_of(*now) == vma && is_same_mm() ? id : std::nullopt;
 }
 
 // Where the first page is mapped: a loader puts a file's segments one after the other.
-std::optional<uint64_t> VmaNamer::start_of_image(const ExecutableVma& area) {
-  uint64_t start = area.range.start;
-  if (!area.file || area.file_offset == 0) return start;
-  for (int step = 0; step < kMaxEarlierAreas; ++step) {
-    const std::optional<AreaReader::Area> earlier = areas_.area_at(start - 1);
-    if (!earlier || earlier->file != area.file->file) break;
+std::optional<uint64_t> VmaNamer::start_of_image(const ExecutableVma& vma) {
+  uint64_t start = vma.range.start;
+  if (!vma.file || vma.file_offset == 0) return start;
+  for (int step = 0; step < kMaxEarlierVmas; ++step) {
+    const std::optional<VmaReader::Vma> earlier = vmas_.vma_at(start - 1);
+    if (!earlier || earlier->file != vma.file->file) break;
     start = earlier->range.start;
     if (earlier->file_offset == 0) return start;
   }
@@ -136,9 +136,9 @@ std::optional<BuildId> VmaNamer::build_id_at(GuestPhysical page) const {
   return memory_.read(page, bytes) ? std::optional(build_id_in_first_page(bytes)) : std::nullopt;
 }
 
-bool VmaNamer::is_same_space() {
-  const uint64_t id = reader_.value(space_.mm, layout_.areas.mm.id);
-  return reader_.settle() && id == space_.id;
+bool VmaNamer::is_same_mm() {
+  const uint64_t id = reader_.value(mm_.address, layout_.vmas.mm.id);
+  return reader_.take_ok() && id == mm_.id;
 }
 
 }  // namespace kvmprof::guest

@@ -12,7 +12,6 @@
 #include "kvmprof/base/os/process_status.h"
 #include "kvmprof/base/text.h"
 
-#include "discover/process_stat.h"
 #include "discover/vcpu_threads.h"
 #include "discover/vmm_command_line.h"
 
@@ -33,7 +32,7 @@ class Process {
     if (!status.has_mm()) return std::nullopt;
     if (status.number("Tgid") != static_cast<uint32_t>(pid_)) return std::nullopt;
 
-    // This link takes the same rights as those of the descriptors.
+    // Reading /proc/PID/exe takes the same rights as reading the links in /proc/PID/fd.
     errno = 0;
     const std::string executable = read_link(folder_ + "exe");
     denied_ = executable.empty() && errno == EACCES;
@@ -63,8 +62,7 @@ class Process {
         vm.vcpus, [](const Vcpu& vcpu) { return vcpu.evidence > ThreadEvidence::ThreadName; });
   }
 
-  // An exec drops the vCPUs' mappings; a fork alone leaves the parent's descriptors where they
-  // were.
+  // An exec drops the vCPUs' mappings; a fork alone leaves the parent's descriptors in place.
   bool inherited(const VcpuDescriptors& descriptors) const {
     if (!maps_a_vcpu()) return true;
     const ProcessStat stat = parse_process_stat(read("stat"));

@@ -7,14 +7,15 @@
 #include "kvmprof/base/os/process_status.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
+#include "kvmprof/kvm/kvm_counters.h"
 
 namespace kvmprof::kvm {
 namespace {
 
-constexpr std::chrono::milliseconds kLookInterval{400};
-// Where /proc is large or slow, looks are further apart, so that they take this part of a CPU.
-constexpr int kTimePerLookingTime = 200;
-constexpr std::chrono::seconds kLongestLookInterval{2};
+constexpr std::chrono::milliseconds kScanInterval{400};
+// Where /proc is large or slow, polls are further apart, so that they take this part of a CPU.
+constexpr int kTimePerScanTime = 200;
+constexpr std::chrono::seconds kLongestScanInterval{2};
 constexpr std::chrono::seconds kLongestPause{8};
 
 // A worker is named for the thread that set up its device.
@@ -36,8 +37,8 @@ std::vector<Vm> find_target_vms(const VmSelectors& names, bool may_wait, Diagnos
   if (!std::ranges::all_of(names, &VmSelector::is_all) || !may_wait) return select_vms(names);
   RunningVms running = find_running_vms();
   if (running.vms.empty()) {
-    diagnostics.add("no VM was found running; any that starts will be recorded");
-    if (running.uninspected > 0) diagnostics.add("{}", running.blind_spot());
+    diagnostics.count(kNoVmYet);
+    if (running.uninspected > 0) diagnostics.count(kVmsMayBeHidden, running.blind_spot());
   }
   return std::move(running.vms);
 }
@@ -54,26 +55,27 @@ std::vector<int> find_vhost_workers(const std::vector<Vm>& vms) {
 VmMonitor::VmMonitor(VmSelectors names, const std::vector<Vm>& running)
     : names_(std::move(names)), running_(running) {
   if (names_.empty()) return;
-  // These have just been looked at, so they pass for old. Their next looks are spread out.
+  // The caller has just examined all processes, so they pass for old, and are due at spread times.
   const Clock::time_point now = Clock::now();
   for (const int pid : list_numbered_entries("/proc")) {
     Candidate& candidate = processes_[pid] = {
         .first_seen = now - kLongestPause,
-        .next_look = now + kLookInterval * (1 + pid % (kLongestPause / kLookInterval))};
-    // Most are kernel threads. Better now than while the guests are measured.
-    if (settle_kernel_thread(pid)) candidate.next_look = Clock::time_point::max();
+        .next_poll = now + kScanInterval * (1 + pid % (kLongestPause / kScanInterval))};
+    // Most processes are kernel threads. Better to rule them out now than while the guests are
+    // measured.
+    if (classify_kthread(pid)) candidate.next_poll = Clock::time_point::max();
   }
 }
 
-VmMonitor::News VmMonitor::look() {
-  News news;
+VmMonitor::VmChanges VmMonitor::poll() {
+  VmChanges changes;
   const Clock::time_point now = Clock::now();
-  if (names_.empty() || now < next_look_) return news;
+  if (names_.empty() || now < next_poll_) return changes;
   const uint64_t cpu_time_before = clock_time(CLOCK_THREAD_CPUTIME_ID);
 
   std::erase_if(running_, [&](const Vm& vm) {
     if (ProcessStatus(vm.pid).has_mm()) return false;
-    news.ended.push_back(vm.pid);
+    changes.ended.push_back(vm.pid);
     return true;
   });
   const std::vector<int> pids = list_numbered_entries("/proc");
@@ -81,23 +83,23 @@ VmMonitor::News VmMonitor::look() {
                 [&](const auto& entry) { return !std::ranges::binary_search(pids, entry.first); });
   for (const int pid : pids) {
     Candidate& candidate = processes_.try_emplace(pid, Candidate{now, now}).first->second;
-    if (now >= candidate.next_look) examine(pid, candidate, news);
+    if (now >= candidate.next_poll) examine(pid, candidate, changes);
   }
   std::erase_if(unclaimed_workers_, [&](const auto& entry) {
     const auto& [worker, owner] = entry;
     if (!processes_.contains(worker)) return true;
     if (!is_thread_of_any(owner, running_)) return false;
-    news.vhost_workers.push_back(worker);
+    changes.vhost_workers.push_back(worker);
     return true;
   });
   const std::chrono::nanoseconds cost(clock_time(CLOCK_THREAD_CPUTIME_ID) - cpu_time_before);
-  next_look_ = now + std::clamp<Clock::duration>(cost * kTimePerLookingTime, kLookInterval,
-                                                 kLongestLookInterval);
-  return news;
+  next_poll_ = now + std::clamp<Clock::duration>(cost * kTimePerScanTime, kScanInterval,
+                                                 kLongestScanInterval);
+  return changes;
 }
 
 // False for a process with memory, which may yet become a VM.
-bool VmMonitor::settle_kernel_thread(int pid) {
+bool VmMonitor::classify_kthread(int pid) {
   if (ProcessStatus(pid).has_mm()) return false;
   if (const auto owner = vhost_owner(pid)) unclaimed_workers_[pid] = *owner;
   return true;
@@ -107,17 +109,17 @@ bool VmMonitor::is_wanted(const Vm& vm) const {
   return std::ranges::any_of(names_, [&](const VmSelector& name) { return name.selects(vm); });
 }
 
-void VmMonitor::examine(int pid, Candidate& candidate, News& news) {
-  candidate.next_look = Clock::time_point::max();
-  if (std::ranges::count(running_, pid, &Vm::pid) > 0 || settle_kernel_thread(pid)) return;
+void VmMonitor::examine(int pid, Candidate& candidate, VmChanges& changes) {
+  candidate.next_poll = Clock::time_point::max();
+  if (std::ranges::count(running_, pid, &Vm::pid) > 0 || classify_kthread(pid)) return;
   std::optional<Vm> vm = describe_vm(pid);
   if (!vm) {
     const Clock::time_point now = Clock::now();
-    candidate.next_look =
+    candidate.next_poll =
         now + std::min<Clock::duration>((now - candidate.first_seen) / 2, kLongestPause);
   } else if (is_wanted(*vm)) {
     running_.push_back(*vm);
-    news.started.push_back(std::move(*vm));
+    changes.started.push_back(std::move(*vm));
   }
 }
 

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "kvmprof/base/bytes.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/guest/x86/mmu/paging.h"
 
 namespace kvmprof::kvm {
 namespace {
@@ -55,35 +56,43 @@ void for_each_option(std::string_view cmdline, auto visit) {
   }
 }
 
-// libvirt gives an object as flat JSON. This spells it as items.
-std::string object_items(std::string_view text) {
-  std::string items(text);
-  if (!text.starts_with('{')) return items;
-  std::erase_if(items,
-                [](char c) { return std::string_view("{}\" ").find(c) != std::string::npos; });
-  std::ranges::replace(items, ':', '=');
-  return items;
-}
-
 // "512", "262144k" or "1.5G", in whole pages. Zero for anything else.
 uint64_t size_from(std::string_view text, uint64_t unit) {
-  constexpr uint64_t kPageSize = 4096;
   if (text.empty()) return 0;
   const size_t power = std::string_view("BKMGT").find(static_cast<char>(text.back() & ~' '));
   if (power != std::string_view::npos) {
     unit = uint64_t{1} << (10 * power);
     text.remove_suffix(1);
   }
-  return align_up(parse_scaled(text, unit).value_or(0), kPageSize);
+  return align_up(parse_scaled(text, unit).value_or(0), guest::kGuestPageSize);
 }
 
 uint64_t size_item(std::string_view items, std::string_view key, uint64_t unit = 1) {
   return size_from(qemu_item(items, key).value_or(""), unit);
 }
 
-bool encrypts_guest(std::string_view object) {
-  const std::string type = qemu_item(object, "qom-type=").value_or(split_qemu_items(object)[0]);
-  return type == "sev-guest" || type == "sev-snp-guest" || type == "tdx-guest";
+struct QemuObject {
+  std::string type, id;
+  uint64_t size = 0;
+};
+
+// The value of -object: items, or JSON as libvirt gives it.
+QemuObject parse_qemu_object(std::string text) {
+  if (!text.starts_with('{')) {
+    return {qemu_item(text, "qom-type=").value_or(split_qemu_items(text)[0]),
+            qemu_item(text, "id=").value_or(""), size_item(text, "size=")};
+  }
+  // QEMU's JSON may have single quotes.
+  if (text.find('"') == std::string::npos) std::ranges::replace(text, '\'', '"');
+  nlohmann::json object = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!object.is_object()) return {};
+  const auto string_at = [&](const char* key) {
+    const auto* const value = object[key].get_ptr<const std::string*>();
+    return value ? *value : "";
+  };
+  const auto* const size = object["size"].get_ptr<const uint64_t*>();
+  return {string_at("qom-type"), string_at("id"),
+          size ? align_up(*size, guest::kGuestPageSize) : 0};
 }
 
 }  // namespace
@@ -103,9 +112,9 @@ StatedRam ram_from_command_line(std::string_view cmdline) {
     } else if (option == "machine" || option == "M") {
       if (const uint64_t limit = size_item(value(), "max-ram-below-4g=")) stated.below_4g = limit;
     } else if (option == "object") {
-      const std::string items = object_items(value());
-      backend_sizes[qemu_item(items, "id=").value_or("")] = size_item(items, "size=");
-      stated.encrypted |= encrypts_guest(items);
+      const auto [type, id, size] = parse_qemu_object(std::string(value()));
+      backend_sizes[id] = size;
+      stated.encrypted |= type == "sev-guest" || type == "sev-snp-guest" || type == "tdx-guest";
     } else if (option == "numa") {
       const std::string_view items = value();
       const auto node = parse_integer(qemu_item(items, "nodeid=").value_or(""));

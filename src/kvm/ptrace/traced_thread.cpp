@@ -36,7 +36,7 @@ std::optional<TracedThread::Stop> TracedThread::wait() {
     case PTRACE_EVENT_STOP:
       return Stop{.kind = signal == SIGTRAP ? Stop::Kind::Trap : Stop::Kind::GroupStop};
     case PTRACE_EVENT_EXEC:
-      // It now has its process's id, and takes no request until this stop is collected.
+      // The thread now has its process's id, and takes no request until this stop is collected.
       tid_ = info.si_pid;
       waitid(P_ALL, 0, &info, WSTOPPED | WNOHANG | kOwnTracee);
       return Stop{.kind = Stop::Kind::Exec};

@@ -10,13 +10,13 @@ namespace kvmprof::kvm {
 // A bit for each signal, as ptrace and /proc have them.
 constexpr uint64_t signal_bit(int number) { return uint64_t{1} << (number - 1); }
 
-// One thread under ptrace. It belongs to the thread that made it, which must trace no other and
-// have no children. When that one ends, the kernel lets the traced one go.
+// One thread under ptrace. Only the thread that seized it may use this object, and must trace no
+// other and have no children. When that tracer ends, the kernel lets the tracee go.
 class TracedThread {
  public:
   struct Stop {
     enum class Kind : uint8_t {
-      Signal,     // it is about to take `signal`
+      Signal,     // the thread is about to take `signal`
       Trap,       // interrupt() was called, or a group stop has ended
       GroupStop,  // job control has stopped its process
       Exec,
@@ -27,7 +27,7 @@ class TracedThread {
     int signal = 0;
   };
 
-  // Does not stop it. Gives nothing, with errno set, when the kernel refuses.
+  // Does not stop the thread. Gives nothing, with errno set, when the kernel refuses.
   static std::optional<TracedThread> seize(int tid);
 
   int tid() const { return tid_; }
@@ -42,7 +42,7 @@ class TracedThread {
   void set_signal_mask(uint64_t mask) const;
 
   void resume(int signal = 0) const;
-  // Lets it do what it would have done untraced.
+  // Lets the thread do what it would have done untraced.
   void pass(Stop stop) const;
   void detach(int signal = 0) const;
 

@@ -30,9 +30,9 @@ ProcessStatus thread_status(int pid, int tid) {
   return ProcessStatus(tid, fmt::format("/proc/{}/task", pid));
 }
 
-// Both are ignored by default. Two of a kind that wait for one thread merge, so one that the VMM
-// has no use for is best: SIGWINCH goes to processes, while some runtimes send SIGURG to threads.
-// One that waits for the VMM to unblock it is of no use to us.
+// SIGWINCH and SIGURG are ignored by default. Two of a kind that wait for one thread merge, so one
+// that the VMM has no use for is best: SIGWINCH goes to processes, while some runtimes send SIGURG
+// to threads. A signal that is pending until the VMM unblocks it is of no use to us.
 int choose_signal(const ProcessStatus& status) {
   int chosen = 0;
   for (const int signal : {SIGWINCH, SIGURG}) {
@@ -196,8 +196,8 @@ class VcpuTracer::Attachment {
     while (!take_stop()) continue;
   }
 
-  // Or it would stay pending for good. The thread takes it before it runs any code, and takes its
-  // own signals before those of its process. Detaching renews a group stop.
+  // Left pending, our signal would outlast us. The thread takes it before it runs any code, and
+  // takes its own signals before those of its process. Detaching renews a group stop.
   void discard_our_last_signal() {
     if (must_leave() && held_->kind == Stop::Kind::Signal && has_signal_of_ours_to_take()) {
       set_blocked(signal_, true);

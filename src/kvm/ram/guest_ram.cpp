@@ -16,7 +16,7 @@ namespace kvmprof::kvm {
 namespace {
 
 RamLayout without_doubts(RamLayout layout) {
-  for (RamLayout::Region& region : layout.regions) region.doubtful = false;
+  for (RamLayout::Memslot& memslot : layout.memslots) memslot.doubtful = false;
   return layout;
 }
 
@@ -35,7 +35,7 @@ std::optional<RamLayout> confirmed_by(const guest::VcpuState& vcpu, const VmmPro
   const bool doubt_is_settled =
       std::ranges::any_of(std::span(code->entries).first(code->entry_count),
                           [&](const guest::Translation::Entry& entry) {
-                            return layout.region_at(entry.address)->doubtful;
+                            return layout.memslot_at(entry.address)->doubtful;
                           });
   return doubt_is_settled ? without_doubts(layout) : layout;
 }
@@ -43,8 +43,8 @@ std::optional<RamLayout> confirmed_by(const guest::VcpuState& vcpu, const VmmPro
 // The part of `a` that lies at the same place in `b`.
 RamLayout common_part(const RamLayout& a, const RamLayout& b) {
   std::vector<Range<GuestPhysical>> same;
-  for (const RamLayout::Region& ours : a.regions) {
-    for (const RamLayout::Region& theirs : b.regions) {
+  for (const RamLayout::Memslot& ours : a.memslots) {
+    for (const RamLayout::Memslot& theirs : b.memslots) {
       if (ours.vmm - ours.guest.start.value == theirs.vmm - theirs.guest.start.value) {
         extend_ranges(same, intersection(ours.guest, theirs.guest));
       }

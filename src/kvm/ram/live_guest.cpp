@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/guest/x86/mmu/kernel_ram.h"
 
 #include "ram/ram_blocks.h"
@@ -26,15 +27,13 @@ constexpr std::chrono::seconds kMaxTimeForClues{20};
 constexpr int kRestFactor = 4;
 
 std::chrono::nanoseconds thread_cpu_time() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  return std::chrono::nanoseconds(clock_time(CLOCK_THREAD_CPUTIME_ID));
 }
 
 RamLayout all_ram_of(const std::vector<RamLayout>& layouts) {
   std::vector<Range<VmmAddress>> ranges;
   for (const RamLayout& layout : layouts) {
-    for (const RamLayout::Region& region : layout.regions) ranges.push_back(region.in_vmm());
+    for (const RamLayout::Memslot& memslot : layout.memslots) ranges.push_back(memslot.in_vmm());
   }
   return RamLayout::identity(std::move(ranges));
 }
@@ -42,7 +41,7 @@ RamLayout all_ram_of(const std::vector<RamLayout>& layouts) {
 // One search through every layout that the VMM's mappings allow.
 class LayoutSearch {
  public:
-  LayoutSearch(int pid, const guest::KernelWatch* watch)
+  LayoutSearch(int pid, guest::KernelWatch* watch)
       : vmm_(pid),
         layouts_(candidate_layouts(vmm_.maps(), vmm_.stated_ram(), kSmallestLinuxGuest)),
         watch_(watch) {}
@@ -96,8 +95,8 @@ class LayoutSearch {
     }
   }
 
-  // Each layout that has the image and its page tables in the right place opens it. The true one
-  // shows the most of the RAM that the kernel uses.
+  // Each layout that has the image and its page tables in the right place opens the kernel. The
+  // true layout shows the most of the RAM that the kernel uses.
   Kernel in_best_layout(guest::LinuxKernel kernel, const RamLayout& opened) {
     const std::optional<VmmAddress> root = opened.to_vmm(kernel.tables.root);
     const std::optional<VmmAddress> clue = opened.to_vmm(kernel.clue.address);
@@ -125,7 +124,7 @@ class LayoutSearch {
 
   RamLayout part_used_by(const guest::LinuxKernel& kernel, const RamLayout& layout) const {
     const auto seen =
-        guest::ram_seen_by(kernel, std::max(kAboveHole, layout.regions.back().guest.end));
+        guest::ram_seen_by(kernel, std::max(kAboveHole, layout.memslots.back().guest.end));
     // An i386 kernel without data symbols does not say, and keeps itself in low memory.
     if (seen.empty() && kernel.word_size == 4)
       return part_below_any_hole(layout, vmm_.stated_ram());
@@ -141,7 +140,7 @@ class LayoutSearch {
 
   VmmProcess vmm_;
   std::vector<RamLayout> layouts_;
-  const guest::KernelWatch* watch_;
+  guest::KernelWatch* watch_;
   std::chrono::nanoseconds time_left_ = kMaxTimeForClues;
   std::string refusal_;
   bool saw_stopped_kernel_ = false;
@@ -149,7 +148,7 @@ class LayoutSearch {
 
 }  // namespace
 
-std::shared_ptr<const guest::LinuxKernel> LiveGuest::find_kernel(const guest::KernelWatch* watch) {
+std::shared_ptr<const guest::LinuxKernel> LiveGuest::find_kernel(guest::KernelWatch* watch) {
   if (std::chrono::steady_clock::now() < rest_until_) throw Error(last_failure_);
   const auto start = thread_cpu_time();
   try {

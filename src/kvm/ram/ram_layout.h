@@ -9,22 +9,22 @@
 
 namespace kvmprof::kvm {
 
-// Where a guest's RAM lies in its VMM.
+// Where a guest's RAM lies in its VMM. KVM does not show its memslots, so they are inferred.
 struct RamLayout {
-  struct Region {
+  struct Memslot {
     Range<GuestPhysical> guest;
     VmmAddress vmm;
-    bool doubtful = false;  // it may be the VMM's own memory, and so cannot be read
+    bool doubtful = false;  // perhaps the VMM's own memory, and so not to be read
 
     Range<VmmAddress> in_vmm() const { return {vmm, vmm + guest.size()}; }
-    bool operator==(const Region&) const = default;
+    bool operator==(const Memslot&) const = default;
   };
 
   // For guest addresses that equal the VMM's. The ranges may overlap.
   static RamLayout identity(std::vector<Range<VmmAddress>> ranges);
 
   // Null outside the RAM.
-  const Region* region_at(GuestPhysical address) const;
+  const Memslot* memslot_at(GuestPhysical address) const;
   std::optional<VmmAddress> to_vmm(GuestPhysical address) const;
   std::optional<GuestPhysical> to_guest(VmmAddress address) const;
   uint64_t size() const;
@@ -34,7 +34,7 @@ struct RamLayout {
 
   bool operator==(const RamLayout&) const = default;
 
-  std::vector<Region> regions;  // by rising guest address
+  std::vector<Memslot> memslots;  // by rising guest address
 };
 
 }  // namespace kvmprof::kvm

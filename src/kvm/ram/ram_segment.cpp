@@ -19,12 +19,12 @@ namespace {
 constexpr uint64_t kPagesPerWord = 64;
 constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;  // in an entry of pagemap
 
-// Opens it anew, so that seeking does not move the VMM's own descriptor.
+// Opens the file anew, so that seeking does not move the VMM's own descriptor.
 UniqueFd open_backing_file(int pid, const ProcessMapping& mapping) {
   const auto [start, end] = mapping.range;
   UniqueFd file = open_regular_file(fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, start, end));
   if (file) return file;
-  // That takes root. The VMM's owner can go by its descriptors.
+  // map_files takes root. The VMM's owner can go by the VMM's descriptors.
   for (const int fd : list_numbered_entries(fmt::format("/proc/{}/fd", pid))) {
     const std::string link = fmt::format("/proc/{}/fd/{}", pid, fd);
     struct stat status{};

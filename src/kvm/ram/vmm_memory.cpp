@@ -147,13 +147,13 @@ VmmProcess::VmmProcess(int pid) : pid_(pid) {
 
 std::shared_ptr<const guest::PhysicalMemory> VmmProcess::memory(const RamLayout& layout) const {
   std::vector<VmmMemory::Part> parts;
-  for (const RamLayout::Region& region : layout.regions) {
-    if (region.doubtful) continue;
+  for (const RamLayout::Memslot& memslot : layout.memslots) {
+    if (memslot.doubtful) continue;
     for (const ProcessMapping& mapping : maps_) {
       const Range range = intersection(
-          region.in_vmm(), {VmmAddress(mapping.range.start), VmmAddress(mapping.range.end)});
+          memslot.in_vmm(), {VmmAddress(mapping.range.start), VmmAddress(mapping.range.end)});
       if (range.empty() || !mapping.readable) continue;
-      const GuestPhysical start = region.guest.start + (range.start - region.vmm);
+      const GuestPhysical start = memslot.guest.start + (range.start - memslot.vmm);
       parts.push_back({{start, start + range.size()}, RamSegment(pid_, pagemap_, mapping, range)});
     }
   }

@@ -15,7 +15,7 @@ class RunPage {
  public:
   RunPage(int pid, VmmAddress address) : pid_(pid), address_(address) {}
 
-  // Those that registers() needs and the VMM has not made itself. Nothing when it is unreadable.
+  // The requests that registers() needs and the VMM has not made. Nothing for an unreadable page.
   std::optional<uint64_t> missing_requests() const;
   bool add_requests(uint64_t bits) const;
   void withdraw_requests(uint64_t bits) const;

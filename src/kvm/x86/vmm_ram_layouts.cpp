@@ -40,7 +40,7 @@ RamLayout lay_out(const Chain& chain, uint64_t split) {
       }
       const GuestPhysical guest =
           placed < split ? GuestPhysical(placed) : kAboveHole + (placed - split);
-      layout.regions.push_back({{guest, guest + (end - at)}, at, doubtful.contains(at)});
+      layout.memslots.push_back({{guest, guest + (end - at)}, at, doubtful.contains(at)});
       placed += end - at;
       at = end;
     }

@@ -94,8 +94,7 @@ class KernelImage {
     space.map(GuestVirtual(word_size == 8 ? 0xffffffffff579000 : 0xfffff000), physical);  // fixmap
     space.allocate_from(kHighTables.start);
     const GuestVirtual vmalloc(word_size == 8 ? 0xffffc90000000000 : 0xf8000000);
-    for (uint64_t area = 0; area < 4; ++area)
-      space.write(vmalloc + (area << 22), as_bytes("stack"));
+    for (uint64_t vma = 0; vma < 4; ++vma) space.write(vmalloc + (vma << 22), as_bytes("stack"));
   }
 
   void list_symbols() {

@@ -8,7 +8,7 @@
 
 #include <gtest/gtest.h>
 
-#include "kvmprof/guest/memory/memory_dump.h"
+#include "kvmprof/guest/x86/memory_dump.h"
 
 #include "fake_tree.h"
 #include "guest_image.h"

@@ -139,7 +139,7 @@ TEST_P(GuestWithModules, LinesAreThoseOfProcModules) {
   guest.set(use, "module_use.source_list", use.value);
   EXPECT_NE(guest_proc_modules(*guest.kernel, diagnostics).find(" 1 vfat,[perm"),
             std::string::npos);
-  EXPECT_TRUE(noted("users is damaged"));
+  EXPECT_TRUE(noted("module_users_damaged"));
 }
 
 TEST_P(GuestWithModules, WhatIsMissingIsNamed) {
@@ -156,7 +156,7 @@ TEST_P(GuestWithModules, ListThatLoopsEndsWithANote) {
   const GuestVirtual last = guest.load("a", 0);
   guest.set(last, "module.list", guest.member(guest.load("b", 1), "module.list").value);
   EXPECT_EQ(modules().size(), 2U);
-  EXPECT_TRUE(noted("list of modules is damaged"));
+  EXPECT_TRUE(noted("module_list_damaged"));
 }
 
 TEST_P(GuestWithModules, HugeCountsCostOnlyThatModuleItsTables) {

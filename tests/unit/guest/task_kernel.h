@@ -18,7 +18,7 @@ class TaskKernel {
   static constexpr uint64_t kGdt = 0xffff'fe00'0000'1000;
   static constexpr uint64_t kIdt = 0xffff'fe00'0000'0000;
 
-  struct Area {
+  struct Vma {
     AddressRange range;
     GuestVirtual file;
     uint64_t first_page = 0;
@@ -138,7 +138,7 @@ class TaskKernel {
     return page;
   }
 
-  // It has the next pid, and an address space without areas.
+  // It has the next pid, and an address space without VMAs.
   GuestVirtual add_process(std::string_view name) {
     const GuestVirtual task = allocate();
     const GuestVirtual mm = allocate();
@@ -168,22 +168,22 @@ class TaskKernel {
     return task;
   }
 
-  // `areas` rise. The old tree and its VMAs stay in memory, as freed ones do.
-  void set_areas(GuestVirtual task, const std::vector<Area>& areas) {
+  // `VMAs` rise. The old tree and its VMAs stay in memory, as freed ones do.
+  void set_vmas(GuestVirtual task, const std::vector<Vma>& vmas) {
     const GuestVirtual mm = get(task, "task_struct.mm");
     std::vector<Slot> slots;
-    for (const Area& area : areas) {
-      const GuestVirtual vma = allocate();
-      set(vma, "vm_area_struct.vm_start", area.range.start);
-      set(vma, "vm_area_struct.vm_end", area.range.end);
-      set(vma, "vm_area_struct.vm_mm", mm.value);
-      set(vma, "vm_area_struct.vm_flags", area.is_code ? 5 : 3);
-      set(vma, "vm_area_struct.vm_pgoff", area.first_page);
-      set(vma, "vm_area_struct.vm_file", area.file.value);
-      if (has_maple_tree_ && (slots.empty() || slots.back().last + 1 < area.range.start)) {
-        slots.push_back({0, area.range.start - 1});
+    for (const Vma& vma : vmas) {
+      const GuestVirtual object = allocate();
+      set(object, "vm_area_struct.vm_start", vma.range.start);
+      set(object, "vm_area_struct.vm_end", vma.range.end);
+      set(object, "vm_area_struct.vm_mm", mm.value);
+      set(object, "vm_area_struct.vm_flags", vma.is_code ? 5 : 3);
+      set(object, "vm_area_struct.vm_pgoff", vma.first_page);
+      set(object, "vm_area_struct.vm_file", vma.file.value);
+      if (has_maple_tree_ && (slots.empty() || slots.back().last + 1 < vma.range.start)) {
+        slots.push_back({0, vma.range.start - 1});
       }
-      slots.push_back({vma.value, area.range.end - 1});
+      slots.push_back({object.value, vma.range.end - 1});
     }
     set(mm, tree_name(), has_maple_tree_ ? build_maple_tree(slots) : build_binary_tree(slots));
   }

@@ -21,18 +21,18 @@ AddressRange page_at(uint64_t start) { return range_of(start, kGuestPageSize); }
 BuildId build(uint8_t number) { return BuildId(ByteBuffer(20, std::byte{number})); }
 
 // Replays what it heard as a reader of the recording would.
-class Heard final : public SpaceListener {
+class Heard final : public MmListener {
  public:
-  uint64_t begin_space() override { return ++spaces; }
-  void add_code(uint64_t space, const NamedCode& code, uint64_t time) override {
-    maps.emplace(time, std::pair(space, code));
+  uint64_t begin_mm() override { return ++mms; }
+  void add_code(uint64_t mm, const NamedCode& code, uint64_t time) override {
+    maps.emplace(time, std::pair(mm, code));
   }
-  void end_space(uint64_t /*space*/) override { ++ended; }
+  void end_mm(uint64_t /*mm*/) override { ++ended; }
 
-  NamedCode at(uint64_t space, uint64_t address, uint64_t time) const {
+  NamedCode at(uint64_t mm, uint64_t address, uint64_t time) const {
     NamedCode found;
     for (const auto& [since, map] : maps) {
-      if (since <= time && map.first == space && map.second.range.contains(address)) {
+      if (since <= time && map.first == mm && map.second.range.contains(address)) {
         found = map.second;
       }
     }
@@ -40,29 +40,29 @@ class Heard final : public SpaceListener {
   }
 
   std::multimap<uint64_t, std::pair<uint64_t, NamedCode>> maps;
-  uint64_t spaces = 0;
+  uint64_t mms = 0;
   uint64_t ended = 0;
 };
 
 // The parameter says whether VMAs are in a maple tree.
 class GuestTasks : public testing::TestWithParam<bool> {
  public:
-  GuestTasks() { guest.set_areas(task, {{page_at(kCode), program, 1}}); }
+  GuestTasks() { guest.set_vmas(task, {{page_at(kCode), program, 1}}); }
 
   void hold(const VcpuState& vcpu) {
-    if (!plans.tasks) plans.tasks = open_task_atlas(guest.kernel, heard, diagnostics);
+    if (!plans.tasks) plans.tasks = open_task_reader(guest.kernel, heard, diagnostics);
     walker->walk(plans, vcpu, 127, stack);
   }
   NamedCode sample(uint64_t ip) {
     VcpuState vcpu = guest.run(task, ip);
     vcpu.registers[VcpuState::Sp] = kStack;
     hold(vcpu);
-    space = walker->account_for_code(++now);
+    sampled_mm = walker->account_for_code(++now);
     return told(ip);
   }
-  NamedCode told(uint64_t address) const { return heard.at(space.number, address, now); }
+  NamedCode told(uint64_t address) const { return heard.at(sampled_mm.number, address, now); }
   std::string path_of(GuestVirtual file) {
-    guest.set_areas(task, {{page_at(kCode), file}});
+    guest.set_vmas(task, {{page_at(kCode), file}});
     return sample(kCode).path;
   }
   std::string comm() const { return stack.task ? stack.task->comm : "none"; }
@@ -88,7 +88,7 @@ class GuestTasks : public testing::TestWithParam<bool> {
   GuestPlans plans;
   std::unique_ptr<GuestStackWalker> walker = std::make_unique<GuestStackWalker>();
   GuestStack stack;
-  SampledSpace space;
+  SampledMm sampled_mm;
   uint64_t now = 100;
 };
 
@@ -111,14 +111,14 @@ TEST_P(GuestTasks, NamesTheTaskAndItsFileOnceAndThenReadsOnce) {
 }
 
 TEST_P(GuestTasks, FindsEachOfManyAreasAndNothingBetween) {
-  std::vector<TaskKernel::Area> areas(500);
-  for (uint64_t i = 0; i < areas.size(); ++i) {
-    areas[i] = {page_at(kCode + (i * 3 / 2 * 4096)), program, i};
+  std::vector<TaskKernel::Vma> vmas(500);
+  for (uint64_t i = 0; i < vmas.size(); ++i) {
+    vmas[i] = {page_at(kCode + (i * 3 / 2 * 4096)), program, i};
   }
-  guest.set_areas(task, areas);
-  for (const auto& area : areas) {
-    EXPECT_EQ(sample(area.range.start).file_offset, area.first_page * 4096);
-    EXPECT_EQ(sample(area.range.end - 1).range, area.range);
+  guest.set_vmas(task, vmas);
+  for (const auto& vma : vmas) {
+    EXPECT_EQ(sample(vma.range.start).file_offset, vma.first_page * 4096);
+    EXPECT_EQ(sample(vma.range.end - 1).range, vma.range);
   }
   for (const uint64_t gap : {kCode - 1, kCode + 8192, kLibrary}) EXPECT_EQ(sample(gap).path, "");
 }
@@ -157,18 +157,18 @@ TEST_P(GuestTasks, ReusedObjectsLeaveNoStaleName) {
   guest.set(guest.get(program, "file.f_inode"), "inode.i_generation", 2);
   EXPECT_EQ(sample(kCode).path, "/another");
   EXPECT_EQ(path_of({}), "//anon");
-  guest.set_areas(task, {{page_at(kLibrary), program}});
+  guest.set_vmas(task, {{page_at(kLibrary), program}});
   EXPECT_EQ(sample(kCode).path, "");
-  EXPECT_EQ(space.number, 1);
+  EXPECT_EQ(sampled_mm.number, 1);
   guest.set(guest.member(mm, "mm_struct.context"), "context.ctx_id", 77);
   EXPECT_EQ(sample(kLibrary).path, "/another");
-  EXPECT_EQ(space.number, 2);
+  EXPECT_EQ(sampled_mm.number, 2);
 }
 
 TEST_P(GuestTasks, FileThatIsGoneBeforeItIsReadGetsNoName) {
   hold(guest.run(task, kCode));
   guest.set(guest.get(program, "file.f_inode"), "inode.i_ino", 5);
-  space = walker->account_for_code(now);
+  sampled_mm = walker->account_for_code(now);
   EXPECT_EQ(told(kCode).path, "");
 }
 
@@ -197,7 +197,7 @@ TEST_P(GuestTasks, PathsAreThoseOfProcMaps) {
 
   guest.set(guest.member(mm, "mm_struct.context"), "context.vdso", kCode);
   EXPECT_EQ(path_of({}), "[vdso]");
-  EXPECT_FALSE(space.lacks_first_page);
+  EXPECT_FALSE(sampled_mm.lacks_first_page);
   write_user(kCode, TaskKernel::first_page(3));
   now += 2 * kSecond;
   EXPECT_EQ(path_of({}), "[vdso]");
@@ -208,36 +208,36 @@ TEST_P(GuestTasks, BuildIdComesWhenItsPageDoes) {
   const GuestVirtual page = guest.cache_first_page(program, 7);
   guest.set(page, "page.flags", 0);
   EXPECT_EQ(sample(kCode).build_id, BuildId());
-  EXPECT_TRUE(space.lacks_first_page);
+  EXPECT_TRUE(sampled_mm.lacks_first_page);
   guest.set(page, "page.flags", 4);
   now += 2 * kSecond;
   EXPECT_EQ(sample(kCode).build_id, build(7));
-  EXPECT_FALSE(space.lacks_first_page);
+  EXPECT_FALSE(sampled_mm.lacks_first_page);
 }
 
 TEST_P(GuestTasks, DoesWithoutDataSymbols) {
   drop_data_symbols();
-  guest.set_areas(task, {{page_at(kCode - 4096), program, 0, false}, {page_at(kCode), program, 1}});
+  guest.set_vmas(task, {{page_at(kCode - 4096), program, 0, false}, {page_at(kCode), program, 1}});
   write_user(kCode - 4096, TaskKernel::first_page(5));
   EXPECT_EQ(sample(kCode).build_id, build(5));
   EXPECT_EQ(comm(), "worker");
-  EXPECT_NE(said.find("no data symbols"), std::string::npos);
+  EXPECT_NE(said.find("no_page_cache"), std::string::npos);
   EXPECT_EQ(read_guest_processes(*guest.kernel, diagnostics).at(0).leader.comm, "worker");
 }
 
 TEST_P(GuestTasks, SaysThatItNeedsBtf) {
   std::erase_if(guest.kernel->symbols, [](const GuestSymbol& each) { return each.type == 'R'; });
-  EXPECT_EQ(open_task_atlas(guest.kernel, heard, diagnostics), nullptr);
-  EXPECT_NE(said.find("no processes or programs: its kernel has no BTF"), std::string::npos);
+  EXPECT_EQ(open_task_reader(guest.kernel, heard, diagnostics), nullptr);
+  EXPECT_NE(said.find("no_task_layout its kernel has no BTF"), std::string::npos);
   EXPECT_THROW(read_guest_processes(*guest.kernel, diagnostics), Error);
 }
 
 TEST_P(GuestTasks, CopiedStackHasAllCodeAndItsCallersAreCheckedAgain) {
   copy_stacks();
   const auto map_library = [&](std::string_view name) {
-    guest.set_areas(task, {{page_at(kCode), program},
-                           {page_at(kLibrary), guest.open(name)},
-                           {range_of(kStack, 8192), {}, 0, false}});
+    guest.set_vmas(task, {{page_at(kCode), program},
+                          {page_at(kLibrary), guest.open(name)},
+                          {range_of(kStack, 8192), {}, 0, false}});
   };
   map_library("first.so");
   write_user(kStack + 16, bytes_of(kLibrary + 5));
@@ -259,13 +259,13 @@ TEST_P(GuestTasks, CopiedStackHasAllCodeAndItsCallersAreCheckedAgain) {
 
 TEST_P(GuestTasks, HugeSpaceIsDescribedOverSeveralSamples) {
   copy_stacks();
-  std::vector<TaskKernel::Area> areas(3000);
-  for (uint64_t i = 0; i < areas.size(); ++i) areas[i] = {page_at(kCode + (i * 8192))};
-  guest.set_areas(task, areas);
+  std::vector<TaskKernel::Vma> vmas(3000);
+  for (uint64_t i = 0; i < vmas.size(); ++i) vmas[i] = {page_at(kCode + (i * 8192))};
+  guest.set_vmas(task, vmas);
   sample(kCode);
-  EXPECT_LT(heard.maps.size(), areas.size());
+  EXPECT_LT(heard.maps.size(), vmas.size());
   for (int i = 0; i < 5; ++i) sample(kCode);
-  EXPECT_EQ(heard.maps.size(), areas.size());
+  EXPECT_EQ(heard.maps.size(), vmas.size());
 }
 
 TEST_P(GuestTasks, OldSpacesEnd) {
@@ -275,7 +275,7 @@ TEST_P(GuestTasks, OldSpacesEnd) {
     hold(vcpu);
     walker->account_for_code(++now);
   }
-  EXPECT_EQ(heard.spaces, 5000);
+  EXPECT_EQ(heard.mms, 5000);
   EXPECT_GT(heard.ended, 900);
   plans = {};
   walker = nullptr;
@@ -326,7 +326,7 @@ TEST_P(GuestTasks, ListsProcessesEvenFromADamagedList) {
   guest.set(task, "task_struct.tasks", guest.member(second, "task_struct.tasks").value);
   guest.set(mm, "mm_struct.arg_end", UINT64_MAX);
   EXPECT_EQ(listing(), "1 0 R worker work -x;2 1 S sleeper ;");
-  EXPECT_NE(said.find("damaged"), std::string::npos);
+  EXPECT_NE(said.find("task_list_damaged"), std::string::npos);
 }
 
 }  // namespace

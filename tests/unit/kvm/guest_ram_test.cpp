@@ -76,7 +76,7 @@ class Maps {
   bool exposes(const StatedRam& stated, uint64_t ram, uint64_t address) const {
     return std::ranges::any_of(layouts(stated), [&](const RamLayout& layout) {
       const auto guest = layout.to_guest(VmmAddress(address));
-      return layout.to_guest(VmmAddress(ram)) && guest && !layout.region_at(*guest)->doubtful;
+      return layout.to_guest(VmmAddress(ram)) && guest && !layout.memslot_at(*guest)->doubtful;
     });
   }
 
@@ -117,6 +117,25 @@ TEST(StatedRam, OrdersNodesByTheirIds) {
 TEST(StatedRam, KnowsAnEncryptedGuest) {
   EXPECT_TRUE(stated_by({"-object", "sev-guest,id=s"}).encrypted);
   EXPECT_TRUE(stated_by({"-object", R"({"qom-type": "tdx-guest", "id": "t"})"}).encrypted);
+}
+
+TEST(StatedRam, ReadsJsonAsQemuDoes) {
+  for (const char* object :
+       {"{\n\t\"qom-type\":\t\"sev-guest\"\n}", R"({"qom-type":"sev\u002dguest"})",
+        R"({'qom-type':'sev-snp-guest'})", R"({"id":"a,qom-type:b","qom-type":"tdx-guest"})"}) {
+    EXPECT_TRUE(stated_by({"-object", object}).encrypted) << object;
+  }
+  const char* const backend = R"({"mem-path":"/a,size=1","id":"m","size":1073741824})";
+  EXPECT_EQ(stated_by({"-object", backend, "-numa", "node,memdev=m"}).blocks, Sizes{kGiB});
+}
+
+TEST(StatedRam, LearnsNothingFromDamagedJson) {
+  const std::string deep = R"({"id":)" + std::string(100'000, '[');
+  for (const char* object :
+       {"{", R"({"qom-type":7,"id":"m","size":-1})", R"({"id":"m","size":"1G"})", deep.c_str()}) {
+    const StatedRam stated = stated_by({"-object", object, "-numa", "node,memdev=m"});
+    EXPECT_TRUE(stated.blocks.empty() && !stated.encrypted);
+  }
 }
 
 TEST(RamLayouts, TheGuestSettlesWhereQemuSplitItsBlock) {
@@ -282,7 +301,7 @@ TEST(VmmMemory, ReadsNothingButItsLayout) {
   OwnRam ram(4 * kMiB, false);
   for (uint64_t offset = 0; offset < 4 * kMiB; offset += kPage / 2) ram.put(offset, offset);
   RamLayout layout = around_hole(ram.at(kMiB).value, kMiB, ram.at(2 * kMiB).value, kMiB);
-  layout.regions.push_back({guest_range((4 * kGiB) + kMiB, kPage), ram.at(3 * kMiB), true});
+  layout.memslots.push_back({guest_range((4 * kGiB) + kMiB, kPage), ram.at(3 * kMiB), true});
   const auto memory = VmmProcess(getpid()).memory(layout);
   EXPECT_EQ(word_at(*memory, kPage), kMiB + kPage);
   EXPECT_EQ(word_at(*memory, 4 * kGiB), 2 * kMiB);

@@ -100,7 +100,7 @@ class Sampler : public testing::Test {
  public:
   Sampler() {
     guest::PageTableBuilder& tables = linux_guest.user_spaces.at(task);
-    linux_guest.set_areas(task, {{range_of(kCode, 4096), linux_guest.open("program"), 1}});
+    linux_guest.set_vmas(task, {{range_of(kCode, 4096), linux_guest.open("program"), 1}});
     tables.write(GuestVirtual(kCode), ByteBuffer(1), guest::PageTableBuilder::kUser);
     set_caller(kCode + 0x40);
     capture.registers = linux_guest.run(task, kCode);
@@ -124,7 +124,7 @@ class Sampler : public testing::Test {
     probe.publish({std::make_shared<guest::GuestUnwindPlan>(linux_guest.ram, linux_guest.kernel,
                                                             guest::GuestModules{},
                                                             guest::GuestUnwind::FramePointers),
-                   guest::open_task_atlas(linux_guest.kernel, probe.spaces(), diagnostics)});
+                   guest::open_task_reader(linux_guest.kernel, probe.mm_records(), diagnostics)});
   }
   void receive() {
     ProbeInbox inbox;

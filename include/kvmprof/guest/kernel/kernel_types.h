@@ -12,7 +12,7 @@
 namespace kvmprof::guest {
 
 struct KernelField {
-  // Both take the bytes of the whole struct, and give nothing for a field that lies outside them.
+  // `object` is the bytes of the whole struct. A field that lies outside them gives nothing.
   Bytes bytes_in(Bytes object) const { return ByteReader(object).at(offset).bytes(size); }
   uint64_t value_in(Bytes object) const { return ByteReader(bytes_in(object)).word(size); }
 
@@ -33,9 +33,9 @@ class KernelTypes {
   std::optional<KernelField> find_field(std::string_view structure, std::string_view path) const;
   std::optional<uint32_t> find_size(std::string_view structure) const;
   std::optional<int64_t> find_enumerator(std::string_view name) const;
-  // Its distance from the first of them.
+  // The variable's distance from the first per-CPU variable.
   std::optional<GuestVirtual> find_per_cpu_variable(std::string_view name) const;
-  // The first of these that the kernel has. With none it has no size, and reads as zero.
+  // The first of `paths` that the kernel has. With none it has no size, and reads as zero.
   KernelField any_field(std::string_view structure,
                         std::initializer_list<std::string_view> paths) const;
 

@@ -20,9 +20,9 @@ std::shared_ptr<const LinuxKernel> find_dumped_kernel(
     const std::shared_ptr<const PhysicalMemory>& dump, std::span<const VcpuState> vcpus,
     std::string_view path);
 
-// Each happened at some time since the poll before.
+// Each change happened at some time since the poll before.
 struct KernelChanges {
-  bool kernel_ended = false;  // or it may have; all its modules are then in `gone`
+  bool kernel_ended = false;  // or may have; all its modules are then in `gone`
   GuestModules gone;          // to be applied first: one that came may have the same address
   GuestModules came;
 };
@@ -38,7 +38,7 @@ class KernelWatch {
   ~KernelWatch();
 
   // The test for a search: kernel_runs(), and not the remains of a kernel that ended.
-  bool accepts(const LinuxKernel& kernel) const;
+  bool accepts(const LinuxKernel& kernel);
   // Starts on a kernel that was accepted. The next poll brings its modules.
   void follow(std::shared_ptr<const LinuxKernel> kernel);
 
@@ -48,11 +48,15 @@ class KernelWatch {
 
   // Null before follow() and after the kernel ended.
   std::shared_ptr<const LinuxKernel> kernel() const;
-  const GuestModules& modules() const;
+  const GuestModules& modules() const { return modules_; }
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  class Boot;
+
+  Diagnostics& diagnostics_;
+  std::unique_ptr<Boot> running_;
+  std::unique_ptr<Boot> ended_;
+  GuestModules modules_;
 };
 
 }  // namespace kvmprof::guest

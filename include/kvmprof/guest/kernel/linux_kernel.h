@@ -33,7 +33,7 @@ struct KernelClue {
 };
 
 // Shows `visit` a bounded number of clues, the cheapest to find first, until it returns false.
-// Finding them does not depend on where the parts of the RAM lie.
+// Finding clues does not depend on where the parts of the RAM lie.
 void search_for_kernels(const PhysicalMemory& memory,
                         const std::function<bool(const KernelClue&)>& visit);
 

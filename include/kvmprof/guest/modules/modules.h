@@ -29,7 +29,7 @@ struct GuestModule {
 
 using GuestModules = std::vector<std::shared_ptr<const GuestModule>>;
 
-// Both go by the order of /proc/modules, and tell `notes` of whatever they cannot read.
+// The next two functions keep the order of /proc/modules, and count what they cannot read.
 GuestModules read_guest_modules(const LinuxKernel& kernel, Diagnostics& diagnostics);
 // What /proc/modules shows to root.
 std::string guest_proc_modules(const LinuxKernel& kernel, Diagnostics& diagnostics);

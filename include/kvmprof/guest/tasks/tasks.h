@@ -28,18 +28,18 @@ struct NamedCode {
 };
 
 // Hears of the address spaces in which samples fall. Any vCPU's thread may call, and must not wait.
-class SpaceListener {
+class MmListener {
  public:
-  virtual ~SpaceListener() = default;
+  virtual ~MmListener() = default;
 
   // Gives a number above zero that it never gave before.
-  virtual uint64_t begin_space() = 0;
-  // From `time` on, it replaces what the space had at these addresses.
-  virtual void add_code(uint64_t space, const NamedCode& code, uint64_t time) = 0;
-  virtual void end_space(uint64_t space) = 0;
+  virtual uint64_t begin_mm() = 0;
+  // From `time` on, `code` replaces what the mm had at these addresses.
+  virtual void add_code(uint64_t mm, const NamedCode& code, uint64_t time) = 0;
+  virtual void end_mm(uint64_t mm) = 0;
 };
 
-struct SampledSpace {
+struct SampledMm {
   uint64_t number = 0;            // zero for a kernel thread, or when its code is unknown
   bool lacks_first_page = false;  // of a file that the sample is in, so that has no build id yet
 };
@@ -47,8 +47,8 @@ struct SampledSpace {
 // How one kernel keeps its tasks, and what the listener was told of their code. All vCPUs share it.
 class GuestTaskReader;
 
-// Null when tasks cannot be read. Tells `notes` of each step that is out of reach, and why.
-std::shared_ptr<GuestTaskReader> open_task_atlas(std::shared_ptr<const LinuxKernel> kernel,
-                                                 SpaceListener& listener, Diagnostics& diagnostics);
+// Null when tasks cannot be read. Counts each step that is out of reach, and why.
+std::shared_ptr<GuestTaskReader> open_task_reader(std::shared_ptr<const LinuxKernel> kernel,
+                                                  MmListener& listener, Diagnostics& diagnostics);
 
 }  // namespace kvmprof::guest

@@ -18,7 +18,7 @@ enum class ThreadEvidence : uint8_t {
   ThreadName,  // a convention that the VMM need not keep
   GuestTime,   // of the threads that ran a guest, it was the only one left for the only vCPU left
   Debugfs,     // KVM says that it was the last to run this vCPU
-  KvmRun,      // it was seen in the ioctl
+  KvmRun,      // the thread was seen in the ioctl
 };
 
 struct Vcpu {
@@ -28,7 +28,7 @@ struct Vcpu {
   ThreadEvidence evidence = ThreadEvidence::None;
 };
 
-// Its strings are the VMM's own choice, so they need printable().
+// A VM's strings are the VMM's own choice, so they need printable().
 struct Vm {
   int pid = 0;
   std::string name;  // empty when it has none

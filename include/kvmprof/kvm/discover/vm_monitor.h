@@ -14,13 +14,13 @@ namespace kvmprof::kvm {
 // The VMs that the values of --vm stand for now. With `may_wait`, "all" may be none yet.
 std::vector<Vm> find_target_vms(const VmSelectors& names, bool may_wait, Diagnostics& diagnostics);
 
-// Before Linux 6.4 these are kernel threads of their own; since then they are the VMM's threads.
+// vhost workers are kernel threads before Linux 6.4 (6e890c5d5021), and since then the VMM's own.
 std::vector<int> find_vhost_workers(const std::vector<Vm>& vms);
 
 // Notices which of the wanted VMs come and go while recording. It learns of them from /proc alone.
 class VmMonitor {
  public:
-  struct News {
+  struct VmChanges {
     std::vector<int> ended;
     std::vector<Vm> started;
     std::vector<int> vhost_workers;  // may repeat one that was there from the start
@@ -28,8 +28,8 @@ class VmMonitor {
 
   VmMonitor(VmSelectors names, const std::vector<Vm>& running);
 
-  // Call it as often as you like: most calls do nothing.
-  News look();
+  // May be called at any rate: most calls do nothing.
+  VmChanges poll();
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -37,18 +37,18 @@ class VmMonitor {
   // A process may become a VM at any age, but the young are the likeliest to.
   struct Candidate {
     Clock::time_point first_seen;
-    Clock::time_point next_look;
+    Clock::time_point next_poll;
   };
 
   bool is_wanted(const Vm& vm) const;
-  bool settle_kernel_thread(int pid);
-  void examine(int pid, Candidate& candidate, News& news);
+  bool classify_kthread(int pid);
+  void examine(int pid, Candidate& candidate, VmChanges& changes);
 
   VmSelectors names_;
   std::vector<Vm> running_;
   std::map<int, Candidate> processes_;
   std::map<int, int> unclaimed_workers_;  // with the thread that each one serves
-  Clock::time_point next_look_;
+  Clock::time_point next_poll_;
 };
 
 }  // namespace kvmprof::kvm

@@ -13,11 +13,11 @@ namespace kvmprof::kvm {
 // Whether the thread sleeps in KVM_RUN now, or runs now and has run a guest.
 bool is_running_a_vcpu(int pid, int tid);
 
-// What there is to put back in a VMM. Each change is entered before it is made, so another process
+// The undo log of one vCPU's thread. Each change is entered before it is made, so another process
 // that shares this memory can undo it, whenever the tracer dies.
 struct VcpuChanges {
   std::atomic<int> tid = 0;
-  // By these two a successor knows a signal of ours that is still pending.
+  // By `signal` and `signalling_fd` a successor knows a signal of ours that is still pending.
   std::atomic<int> signal = 0;
   std::atomic<int> signalling_fd = -1;
   std::atomic<int> unblocked_signal = 0;
@@ -27,16 +27,17 @@ struct VcpuChanges {
   bool any() const { return unblocked_signal != 0 || added_requests != 0; }
 };
 
-// It takes a thread of its own, whose end lets the vCPU go even if all else fails.
+// Call hold(), prepare() and resume() once, and then wait() in a loop, with resume() after each
+// Held. A tracer needs a thread of its own, whose end lets the vCPU go even if all else fails.
 class VcpuTracer {
  public:
   enum class Wakeup : uint8_t {
-    Held,     // the descriptor has signalled: resume it soon
+    Held,     // the descriptor has signalled: resume the vCPU soon
     Nothing,  // the caller got a signal, or the VMM did and has it now
-    Over,     // it can be traced no longer: silence the descriptor and destroy this at once
+    Over,     // tracing must end: silence the descriptor and destroy the tracer at once
   };
 
-  // Does not stop or change it yet. Throws Error, saying what is missing.
+  // Does not stop or change the vCPU yet. Throws Error, saying what is missing.
   VcpuTracer(int pid, VcpuChanges& changes);
   VcpuTracer(const VcpuTracer&) = delete;
   VcpuTracer& operator=(const VcpuTracer&) = delete;
@@ -55,7 +56,7 @@ class VcpuTracer {
   // Whether the thread has been sent the signal, and will take it when it gets a CPU.
   bool signal_is_on_its_way() const;
 
-  // While it is held: the guest's as of its last exit.
+  // While the vCPU is held: the guest's registers as of its last exit.
   std::optional<guest::VcpuState> registers() const;
   // `in_guest`: the signal is known to have come while the guest ran.
   void resume(bool in_guest);

@@ -19,7 +19,7 @@ class LiveGuest {
   // The kernel that `watch` accepts, or without one, that passes kernel_runs(). Never null.
   // Throws VmmUnreadable, or Error when no kernel runs there now, as one may later.
   // The messages leave it to the caller to say which VM they are about.
-  std::shared_ptr<const guest::LinuxKernel> find_kernel(const guest::KernelWatch* watch = nullptr);
+  std::shared_ptr<const guest::LinuxKernel> find_kernel(guest::KernelWatch* watch = nullptr);
 
  private:
   int pid_;

@@ -11,7 +11,8 @@ namespace kvmprof::probe {
 
 enum class ProbeMessage : uint8_t { Report, Note, Sample };
 
-// Any thread may send. What the socket does not take at once waits here.
+// The probe's end. A message is its kind, its size and its payload, and all arrive in order. Any
+// thread may send. What the socket does not take at once waits here for the supervisor's flush().
 class ProbeOutbox {
  public:
   explicit ProbeOutbox(int socket);

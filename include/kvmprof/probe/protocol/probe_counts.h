@@ -25,7 +25,7 @@ class HoldTimes {
   std::atomic<uint64_t> longest_ = 0;
 };
 
-// What the tracers of one VM did. It lies in memory that the probe shares with the recorder.
+// What the tracers of one VM did. The counts lie in memory that the probe shares with the recorder.
 struct ProbeCounts {
   HoldTimes holds;
   std::array<std::atomic<uint64_t>, unwind::kStopReasons>
@@ -37,7 +37,7 @@ struct ProbeCounts {
   std::atomic<uint64_t> unplanned = 0;  // there was no plan
   std::atomic<uint64_t> spared = 0;     // the vCPU was not held: holds took too much of its time
 
-  // Of the others.
+  // What the other guest samples lack.
   std::atomic<uint64_t> taskless = 0;          // the task did not own the vCPU's page tables
   std::atomic<uint64_t> lacks_first_page = 0;  // of a file, which so has no build id
   std::atomic<uint64_t> lacks_stack_page = 0;  // so that the copy ends early

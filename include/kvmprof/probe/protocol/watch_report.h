@@ -9,7 +9,7 @@
 
 namespace kvmprof::probe {
 
-// What the watcher saw in one look at its guest. Code that it told of earlier, and that is not in
+// What the watcher saw in one poll of its guest. Code that it told of earlier, and that is not in
 // `gone`, was still there at `started`.
 struct WatchReport {
   static constexpr uint64_t kForever = UINT64_MAX;

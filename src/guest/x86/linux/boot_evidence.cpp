@@ -64,17 +64,17 @@ std::optional<GuestVirtual> page_fault_handler(const PhysicalMemory& memory,
 
 }  // namespace
 
-std::optional<MemoryFingerprint> witness_of_boot(const LinuxKernel& kernel) {
+std::optional<MemoryFingerprint> fingerprint_of_boot(const LinuxKernel& kernel) {
   const PhysicalMemory& memory = *kernel.memory;
   const auto low_memory = low_parts(memory.touched(), kLowMemoryEnd);
-  MemoryFingerprint witness;
-  for (const auto& part : low_parts(low_memory, kFirmwareEnd)) witness.remember(memory, part);
+  MemoryFingerprint fingerprint;
+  for (const auto& part : low_parts(low_memory, kFirmwareEnd)) fingerprint.remember(memory, part);
   for (const ByteBuffer& mark : trampoline_marks(kernel)) {
     const auto place = find_mark(memory, low_memory, mark);
     if (!place) return std::nullopt;
-    witness.expect(*place, mark);
+    fingerprint.expect(*place, mark);
   }
-  return witness;
+  return fingerprint;
 }
 
 bool firmware_leaves_trace(const PhysicalMemory& memory) {

@@ -12,7 +12,7 @@ namespace kvmprof::guest {
 
 // Gives nothing when another kernel has started since this one. Otherwise the witness holds until
 // firmware runs or another kernel starts.
-std::optional<MemoryFingerprint> witness_of_boot(const LinuxKernel& kernel);
+std::optional<MemoryFingerprint> fingerprint_of_boot(const LinuxKernel& kernel);
 
 // Whether each start of the firmware is sure to break that witness. SeaBIOS leaves the time of day
 // behind, while qboot writes the same bytes each time.

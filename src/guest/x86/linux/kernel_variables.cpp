@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kvmprof/base/error.h"
+
 namespace kvmprof::guest {
 namespace {
 
@@ -38,14 +40,14 @@ bool is_list_head(const LinuxKernel& kernel, GuestVirtual address) {
 
 std::optional<GuestVirtual> find_jiffies(const LinuxKernel& kernel) {
   if (const auto address = kernel.address_of("jiffies")) return address;
-  // This clock source does nothing but load them.
+  // The clock source jiffies_read() does nothing but load jiffies.
   const auto loads = loaded_addresses(kernel, "jiffies_read", 32);
   return loads.empty() ? std::nullopt : std::optional(loads.front());
 }
 
 std::optional<GuestVirtual> find_module_list(const LinuxKernel& kernel) {
   if (const auto address = kernel.address_of("modules")) return address;
-  // It begins by walking that list, and knows no other.
+  // module_get_kallsym() begins by walking the list of modules, and knows no other list.
   for (const GuestVirtual address : loaded_addresses(kernel, "module_get_kallsym", 160)) {
     if (is_list_head(kernel, address)) return address;
   }
@@ -74,6 +76,26 @@ std::vector<GuestVirtual> search_kernel_data(const LinuxKernel& kernel, std::str
     }
   }
   return places;
+}
+
+PerCpuLayout::PerCpuLayout(const LinuxKernel& kernel, const KernelTypes& types) {
+  // From Linux 6.15 on kallsyms and BTF count from different places, so they must not be mixed.
+  const bool has_symbols = kernel.address_of("gdt_page").has_value();
+  const auto find = [&](std::string_view name) {
+    return has_symbols ? kernel.address_of(name) : types.find_per_cpu_variable(name);
+  };
+  const auto gdt_page = find("gdt_page");
+  auto current = find("current_task");
+  if (const auto hot = find("pcpu_hot"); hot && !current) {  // Linux 6.2 (e57ef2ed97c1) to 6.14
+    current = *hot + types.field("pcpu_hot", "current_task").offset;
+  }
+  if (!gdt_page || !current) {
+    fail(
+        "neither its kallsyms (CONFIG_KALLSYMS_ALL) nor its BTF has the per-CPU variable for the "
+        "current task");
+  }
+  gdt = *gdt_page;
+  current_task = *current;
 }
 
 }  // namespace kvmprof::guest

@@ -7,7 +7,7 @@
 
 #include "kvmprof/base/error.h"
 
-#include "stacks/orc_search.h"
+#include "x86/linux/orc_search.h"
 
 namespace kvmprof::guest {
 namespace {

@@ -52,7 +52,7 @@ unwind::LinuxUnwind linux_unwind(GuestUnwind method) {
 std::optional<unwind::X86Registers> walk_kernel(HeldMemory& memory, const LinuxCode& code,
                                                 const VcpuState& vcpu, size_t max_frames,
                                                 GuestStack& stack) {
-  HeldKernelSpace kernel(memory, code);
+  HeldKernelMm kernel(memory, code);
   unwind::LinuxStackEnd end =
       unwind::walk_linux_stack(linux_unwind(code.method()), registers_of(vcpu), kernel,
                                code.entry_code(), max_frames, stack.kernel);
@@ -79,12 +79,11 @@ void walk_unknown_os(HeldMemory& memory, GuestUnwind method, const VcpuState& vc
   const bool in_user_mode = vcpu.privilege == kUserRing;
   if (in_user_mode) stack.user_registers = registers;
   std::vector<uint64_t>& addresses = in_user_mode ? stack.user : stack.kernel;
-  HeldMm space(memory, PageTables::of(vcpu),
-               in_user_mode ? HeldMm::Pages::User : HeldMm::Pages::All);
+  HeldMm mm(memory, PageTables::of(vcpu), in_user_mode ? HeldMm::Pages::User : HeldMm::Pages::All);
   const uint64_t page_end = align_up(registers.sp() + 1, kGuestPageSize);
   stack.stop = method == GuestUnwind::Scan
-                   ? unwind::scan_stack(registers, page_end, space, max_frames, addresses)
-                   : unwind::walk_frame_pointers(registers, space, max_frames, addresses);
+                   ? unwind::scan_stack(registers, page_end, mm, max_frames, addresses)
+                   : unwind::walk_frame_pointers(registers, mm, max_frames, addresses);
 }
 
 }  // namespace
@@ -151,7 +150,7 @@ void GuestStackWalker::walk_linux(const GuestPlans& plans, const LinuxKernel& ke
   } else {
     user = walk_kernel(*memory_, *plans.stacks->linux_, vcpu, max_frames, stack);
   }
-  if (user && copy_size_ > 0 && tasks_->has_space()) {
+  if (user && copy_size_ > 0 && tasks_->has_mm()) {
     copy_user_stack(vcpu, *user, stack);
     return;
   }
@@ -173,10 +172,10 @@ void GuestStackWalker::copy_user_stack(const VcpuState& vcpu, const unwind::X86R
   tasks_->look_up(user.ip());
   tasks_->look_up_words(copy_, user.abi().word_size);
   stack.copy_lacks_page =
-      copy_.size() < copy_size_ && tasks_->is_one_area({user.sp(), user.sp() + copy_.size() + 1});
+      copy_.size() < copy_size_ && tasks_->is_one_vma({user.sp(), user.sp() + copy_.size() + 1});
 }
 
-SampledSpace GuestStackWalker::account_for_code(uint64_t time) {
+SampledMm GuestStackWalker::account_for_code(uint64_t time) {
   return tasks_->account_for_code(copy_size_ > 0, time);
 }
 

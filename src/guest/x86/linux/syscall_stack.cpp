@@ -6,7 +6,7 @@ namespace {
 constexpr uint64_t kTssDescriptor = 64;  // in Linux's GDT
 constexpr uint64_t kTssSp0 = 4;
 constexpr uint64_t kTssSp2 = 20;
-// The bits that the two top tables of an isolated pair have in common.
+// The bits that the two pgds of an isolated pair have in common.
 constexpr uint64_t kTablePair = 0x000f'ffff'ffff'e000;
 
 std::optional<uint64_t> find_tss(unwind::Memory& kernel, const VcpuState& vcpu) {

@@ -9,25 +9,25 @@
 
 namespace kvmprof::guest {
 
-// Follows the tasks of one vCPU. While that is held it reads only what may be gone a moment later.
+// Follows the tasks of one vCPU. During a hold it reads only what may be gone a moment later.
 class TaskTracker {
  public:
   // Starts on a hold. Gives nothing when the task does not own the vCPU's page tables, as in the
   // middle of a switch.
   std::optional<CurrentTask> find_task(HeldMemory& memory, const VcpuState& vcpu,
-                                       const std::shared_ptr<GuestTaskReader>& atlas);
+                                       const std::shared_ptr<GuestTaskReader>& task_reader);
   // Starts on a hold in which tasks are not read.
-  void forget_task() { has_space_ = false; }
+  void forget_task() { has_mm_ = false; }
   // Whether the task has a user space whose code can be named.
-  bool has_space() const { return has_space_; }
+  bool has_mm() const { return has_mm_; }
 
   void look_up(uint64_t address);
   // For a stack that is unwound later: checks what was told of any code that a word points into.
   void look_up_words(Bytes stack, size_t word_size);
-  bool is_one_area(AddressRange range);
+  bool is_one_vma(AddressRange range);
 
   // For after the vCPU was let go.
-  SampledSpace account_for_code(bool whole, uint64_t time);
+  SampledMm account_for_code(bool whole, uint64_t time);
 
  private:
   // Where this vCPU's pointer to its task lies.
@@ -38,14 +38,14 @@ class TaskTracker {
   };
 
   GuestVirtual read_current(const VcpuState& vcpu);
-  bool enter_space(GuestVirtual task, const VcpuState& vcpu);
-  AreaReader areas();
+  bool enter_mm(GuestVirtual task, const VcpuState& vcpu);
+  VmaReader vmas();
 
-  std::shared_ptr<GuestTaskReader> atlas_;
+  std::shared_ptr<GuestTaskReader> task_reader_;
   std::optional<Slot> slot_;
   std::optional<StructReader> reader_;
-  bool has_space_ = false;
-  SampledVmas sighting_;
+  bool has_mm_ = false;
+  SampledVmas seen_;
 };
 
 }  // namespace kvmprof::guest

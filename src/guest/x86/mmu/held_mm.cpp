@@ -7,7 +7,7 @@
 namespace kvmprof::guest {
 namespace {
 
-// With page-table isolation, the kernel's copy of the top table forbids all user code.
+// With page-table isolation, the kernel's copy of the pgd forbids all user code.
 bool is_executable_below_top(const Translation& found) {
   return std::ranges::none_of(
       std::span(found.entries).first(found.entry_count).subspan(found.entry_count > 0 ? 1 : 0),
@@ -62,20 +62,20 @@ HeldMm::Page& HeldMm::page_at(uint64_t address) {
   return page;
 }
 
-std::optional<uint64_t> HeldKernelSpace::read(uint64_t address, size_t size) {
+std::optional<uint64_t> HeldKernelMm::read(uint64_t address, size_t size) {
   const LinuxCode::Part* const part = code_.part_at(GuestVirtual(address));
   const auto copied =
       part != nullptr ? word_in(part->copy, address - part->text.start.value, size) : std::nullopt;
-  return copied ? copied : space_.read(address, size);
+  return copied ? copied : mm_.read(address, size);
 }
 
-bool HeldKernelSpace::is_code(uint64_t address) {
+bool HeldKernelMm::is_code(uint64_t address) {
   if (code_.part_at(GuestVirtual(address)) != nullptr) return true;
   // Asking the page tables about each word of a stack would take too many reads.
-  return code_.method() != GuestUnwind::Scan && space_.is_code(address);
+  return code_.method() != GuestUnwind::Scan && mm_.is_code(address);
 }
 
-const unwind::OrcTable* HeldKernelSpace::orc_table_at(uint64_t address) const {
+const unwind::OrcTable* HeldKernelMm::orc_table_at(uint64_t address) const {
   const LinuxCode::Part* const part = code_.part_at(GuestVirtual(address));
   return part != nullptr && part->orc ? &*part->orc : nullptr;
 }

@@ -14,7 +14,7 @@ namespace kvmprof::guest {
 
 class HeldMm final : public unwind::LiveMemory {
  public:
-  // Which of the mapped pages belong to the space.
+  // Which of the mapped pages belong to the mm.
   enum class Pages : uint8_t { All, User, LinuxUser };
 
   HeldMm(HeldMemory& memory, const PageTables& tables, Pages pages)
@@ -44,10 +44,10 @@ class HeldMm final : public unwind::LiveMemory {
 };
 
 // Goes through the kernel's own page tables: with isolation, those of the vCPU may lack the kernel.
-class HeldKernelSpace final : public unwind::LinuxMemory {
+class HeldKernelMm final : public unwind::LinuxMemory {
  public:
-  HeldKernelSpace(HeldMemory& memory, const LinuxCode& code)
-      : code_(code), space_(memory, code.kernel().tables, HeldMm::Pages::All) {}
+  HeldKernelMm(HeldMemory& memory, const LinuxCode& code)
+      : code_(code), mm_(memory, code.kernel().tables, HeldMm::Pages::All) {}
 
   std::optional<uint64_t> read(uint64_t address, size_t size) override;
   bool is_code(uint64_t address) override;
@@ -55,7 +55,7 @@ class HeldKernelSpace final : public unwind::LinuxMemory {
 
  private:
   const LinuxCode& code_;
-  HeldMm space_;
+  HeldMm mm_;
 };
 
 }  // namespace kvmprof::guest

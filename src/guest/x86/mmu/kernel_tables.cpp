@@ -50,9 +50,9 @@ std::optional<KernelMapping> find_place(const PhysicalMemory& memory, const Page
   return std::nullopt;
 }
 
-// Each process has a top table that maps the kernel, and may have it in a freed part of the image.
+// Each process has a pgd that maps the kernel, and may have it in a freed part of the image.
 // The kernel's own maps no user space, and the linker put it next to the table of its last entry.
-bool may_be_own_top_table(ByteReader page, const PageTables& tables) {
+bool may_be_own_pgd(ByteReader page, const PageTables& tables) {
   const PageFormat format = PageFormat::of(tables.format);
   const size_t size = format.entry_size();
   const uint64_t last = page.at((format.entry_count(format.levels) - 1) * size).word(size);
@@ -62,7 +62,7 @@ bool may_be_own_top_table(ByteReader page, const PageTables& tables) {
              kMaxBetweenStaticTables;
 }
 
-// An x86-64 kernel starts its other CPUs with a top table in the first megabyte, which shares its
+// An x86-64 kernel starts its other CPUs with a pgd in the first megabyte, which shares its
 // last entry with the kernel's own. A reset leaves the rest of RAM as it was, but each boot writes
 // that table anew.
 bool another_kernel_has_booted(const TouchedMemory& memory, const PageTables& tables) {
@@ -108,7 +108,7 @@ bool KernelMapping::holds_for(const PhysicalMemory& memory, GuestVirtual address
 
 size_t KernelMapping::word_size() const { return PageFormat::of(tables.format).word_size(); }
 
-const char* top_table_symbol(size_t word_size) {
+const char* pgd_symbol(size_t word_size) {
   return word_size == 8 ? "init_top_pgt" : "swapper_pg_dir";
 }
 
@@ -144,7 +144,7 @@ KernelMapping kernel_mapping_around(const TouchedMemory& memory, GuestPhysical r
       const ByteReader page = pages.take(kGuestPageSize);
       for (const Format format :
            {Format::FourLevel, Format::FiveLevel, Format::Pae, Format::TwoLevel}) {
-        if (!may_be_own_top_table(page, {format, root})) continue;
+        if (!may_be_own_pgd(page, {format, root})) continue;
         ++tried;
         if (const auto mapping = find_place(memory, {format, root}, rodata)) return *mapping;
       }

@@ -22,7 +22,7 @@ struct KernelMapping {
   GuestPhysical physical;
 };
 
-// Each throws Error.
+// Both ways to a mapping throw Error.
 KernelMapping kernel_mapping_from(const TouchedMemory& memory, const Vmcoreinfo& info);
 // `rodata` is any place in the read-only data of the image, and becomes the mapping's.
 KernelMapping kernel_mapping_around(const TouchedMemory& memory, GuestPhysical rodata);
@@ -31,7 +31,7 @@ KernelMapping kernel_mapping_around(const TouchedMemory& memory, GuestPhysical r
 // since. A kernel spreads its tables over all its RAM, so this fails when a part is misplaced.
 void check_kernel_tables(const TouchedMemory& memory, const PageTables& tables);
 
-// The symbol of the top table.
-const char* top_table_symbol(size_t word_size);
+// The symbol of the pgd.
+const char* pgd_symbol(size_t word_size);
 
 }  // namespace kvmprof::guest

@@ -36,7 +36,7 @@ struct PageFormat {
   constexpr size_t entry_size() const { return kGuestPageSize >> index_bits; }
   // One entry of this level covers 2^shift bytes.
   constexpr unsigned shift(unsigned level) const { return 12 + ((level - 1) * index_bits); }
-  // PAE's top table has four entries, which carry no permissions.
+  // PAE's pgd has four entries, which carry no permissions.
   constexpr bool is_pae_top(unsigned level) const { return levels == 3 && level == 3; }
   constexpr size_t entry_count(unsigned level) const {
     return is_pae_top(level) ? 4 : size_t{1} << index_bits;

@@ -52,11 +52,11 @@ struct GuestStack {
   std::vector<uint64_t> kernel;
   std::vector<uint64_t> user;
   unwind::StopReason stop = unwind::StopReason::Complete;
-  // Where `user` starts. They are the guest's data, and only a part is known in some entry code.
+  // Where `user` starts. The values are the guest's data, and some entry code hides a part.
   std::optional<unwind::X86Registers> user_registers;
   // In place of `user`: the stack from their sp on.
   std::optional<Bytes> user_copy;
-  bool copy_lacks_page = false;  // it ends at one that the process has, but not in RAM
+  bool copy_lacks_page = false;  // the copy ends at a page that is mapped, but not in RAM
   std::optional<CurrentTask> task;
 };
 
@@ -71,9 +71,8 @@ class GuestStackWalker {
   // frame is the vCPU's address. It has none for registers that are not this guest's, as a nested
   // one's.
   void walk(const GuestPlans& plans, const VcpuState& vcpu, size_t max_frames, GuestStack& stack);
-  // For after the vCPU was let go. Tells the atlas's listener what it lacks of the last walk's
-  // code.
-  SampledSpace account_for_code(uint64_t time);
+  // For after the vCPU was let go. Tells the MmListener what it lacks of the last walk's code.
+  SampledMm account_for_code(uint64_t time);
 
  private:
   void walk_linux(const GuestPlans& plans, const LinuxKernel& kernel, const VcpuState& vcpu,

@@ -1,4 +1,4 @@
-#include "stacks/orc_search.h"
+#include "x86/linux/orc_search.h"
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,4 +1,4 @@
-#include "kvmprof/guest/memory/memory_dump.h"
+#include "kvmprof/guest/x86/memory_dump.h"
 
 #include <elf.h>
 #include <gelf.h>
@@ -19,7 +19,7 @@ constexpr size_t kMaxSegments = 1 << 20;
 constexpr uint64_t kMaxAddress = uint64_t{1} << 52;
 
 // Reads QEMU's QEMUCPUState. That has no EFER, but the file is for x86-64 only in long mode.
-VcpuState read_vcpu_x86(ByteReader& note, bool is_x86_64) {
+VcpuState read_vcpu(ByteReader& note, bool is_x86_64) {
   enum : uint8_t { Cs, Ds, Es, Fs, Gs, Ss, Ldt, Tr, Gdt, Idt, SegmentCount };
   struct SegmentRegister {
     uint32_t flags;
@@ -64,7 +64,7 @@ void read_vcpus(Elf* elf, const GElf_Phdr& segment, bool is_x86_64, std::vector<
   for (size_t next = 0; (next = gelf_getnote(data, next, &header, &name, &content)) != 0;) {
     if (header.n_type != 0 || notes.at(name).padded_string(header.n_namesz) != "QEMU") continue;
     ByteReader note = notes.at(content).take(header.n_descsz);
-    const VcpuState vcpu = read_vcpu_x86(note, is_x86_64);
+    const VcpuState vcpu = read_vcpu(note, is_x86_64);
     if (note.ok()) vcpus.push_back(vcpu);
   }
 }

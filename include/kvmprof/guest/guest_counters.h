@@ -1,0 +1,19 @@
+#pragma once
+
+#include "kvmprof/base/diagnostics.h"
+
+namespace kvmprof::guest {
+
+// A text is the cause, after the module's name where there are two.
+inline constexpr Counter<> kJiffiesStoodStill{"jiffies_stood_still"};
+inline constexpr Counter<std::string> kNoGuestModules{"no_guest_modules"};
+inline constexpr Counter<> kModuleListDamaged{"module_list_damaged"};
+inline constexpr Counter<> kModuleListChanging{"module_list_changing"};
+inline constexpr Counter<std::string, std::string> kModuleDamaged{"module_damaged"};
+inline constexpr Counter<> kModuleUsersDamaged{"module_users_damaged"};
+inline constexpr Counter<> kTaskListDamaged{"task_list_damaged"};
+inline constexpr Counter<std::string> kNoTaskLayout{"no_task_layout"};
+inline constexpr Counter<std::string> kNoVmaLayout{"no_vma_layout"};
+inline constexpr Counter<> kNoPageCache{"no_page_cache"};
+
+}  // namespace kvmprof::guest
