@@ -126,6 +126,28 @@ def test_recorder_puts_back_what_the_probe_left(small, kvmprof, fate):
     assert max(depths) >= 3 and depths[-10:] == [1] * 10
 
 
+def test_successor_starts_from_a_deleted_program_with_file_capabilities(small):
+    host = small.host
+    folder = "/dev/shm/capable"
+    rights = "cap_sys_ptrace,cap_sys_admin,cap_dac_override,cap_ipc_lock,cap_syslog"
+    host.control(f"""set -e; mkdir {folder}; mount -t tmpfs capable {folder}
+        cp $(which kvmprof) {folder}; setcap {rights}=ep {folder}/kvmprof""").expect(0)
+    # Root's user id, for the signal, but no rights other than the file's.
+    wrapper = ["setpriv", "--securebits=+noroot", "env", f"PATH={folder}"]
+    # Only the recorder may start a successor with those rights.
+    by_hand = host.spawn([*wrapper, "kvmprof", "__restore", 0, 0])
+    assert "no command" in by_hand.wait(status=2).stderr
+
+    before = small.state()
+    recorder = Recorder(small, wrapper=wrapper, output=f"{folder}/perf.data").attached()
+    let_sample(small)
+    host.control(f"rm {folder}/kvmprof; kill -KILL {small.probe()}").expect(0)
+    recorder.wait_for_note("was killed or got stuck")
+    assert small.state() == before
+    assert "vCPUs were held" in recorder.stop()
+    host.control(f"umount {folder}")
+
+
 @pytest.mark.parametrize("suspension", [signal.SIGTSTP, signal.SIGSTOP], ids=["ctrl-z", "sigstop"])
 def test_suspending_the_recorders_group(small, kvmprof, suspension):
     # The kernel ignores Ctrl-Z in a group that no shell looks after.
