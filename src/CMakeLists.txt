@@ -83,7 +83,7 @@ include(output/flame/page/embed.cmake)
 
 kvmprof_module(live USES record analysis)
 
-kvmprof_module(tui USES output LIBRARIES ${ncursesw_LINK_LIBRARIES})
+kvmprof_module(tui USES live output LIBRARIES ${ncursesw_LINK_LIBRARIES})
 
 # CLI11 takes long to compile and runs only briefly, so its one source is not optimised. That source
 # is a library of its own, linked after all modules: of the copies of a template, such as
@@ -93,7 +93,7 @@ set_source_files_properties(cli/parse/cli11_parser.cpp PROPERTIES SKIP_UNITY_BUI
 target_compile_options(kvmprof_cli11 PRIVATE -O0)
 target_link_libraries(kvmprof_cli11 PRIVATE CLI11::CLI11)
 
-kvmprof_module(cli USES probe_child live tui LIBRARIES kvmprof_cli11)
+kvmprof_module(cli USES probe_child tui LIBRARIES kvmprof_cli11)
 target_compile_definitions(kvmprof_cli PRIVATE KVMPROF_VERSION="${PROJECT_VERSION}")
 
 add_executable(kvmprof cli/main.cpp)

@@ -16,7 +16,7 @@ LiveFeed::LiveFeed(record::LiveRecorder& recorder, const Settings& settings,
       past_(settings.past),
       shown_(std::make_shared<ProfileSnapshot>(resolver().epoch(), settings.profile)),
       incoming_(std::make_shared<ProfileSnapshot>(resolver().epoch(), settings.profile)),
-      judges_names_(analysis::has(settings.profile.keys, analysis::SortKey::Symbol)) {}
+      judges_names_(analysis::has(settings.profile.keys, analysis::dimensions::kSymbol)) {}
 
 void LiveFeed::read() {
   // While nobody refreshes, samples would pile up without bound.
@@ -32,7 +32,7 @@ void LiveFeed::refresh() {
   samples_per_second_ = span.count() > 0 ? static_cast<double>(samples) / span.count() : 0;
   // Only once, since the share would differ each time.
   if (judges_names_ && samples >= kSamplesToJudgeNames) {
-    incoming_->filter().note_unnamed_samples(diagnostics_);
+    incoming_->profile().name_coverage().note_unnamed(incoming_->store(), diagnostics_);
     judges_names_ = false;
   }
   if (past_ == Past::Fades) incoming_->add_faded(*shown_);

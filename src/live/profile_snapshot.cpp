@@ -21,7 +21,7 @@ void ProfileSnapshot::add_faded(ProfileSnapshot& earlier) {
     if (dropped == counts.samples) return;
     counts = {counts.period - (counts.period / counts.samples * dropped), counts.samples - dropped};
 
-    auto [fields, task] = *earlier.exemplars_[index_of(entry.origin)];
+    auto [fields, task] = *earlier.exemplars_[index_of(entry.key)];
     if (!task.vm) task.comm = earlier.store().comm_history().in_hindsight(task.comm);
     task.comm = importer.import_comm(task.comm);
     task.vm = importer.import(task.vm);

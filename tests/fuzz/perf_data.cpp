@@ -28,22 +28,22 @@ void try_input(Bytes input) {
 
   Diagnostics diagnostics;
   resolve::SampleResolver resolver(perfdata::open_recording(path_of_fd(file.get()), diagnostics),
-                           {.paths = {.symfs = fake_root()},
-                            .kernel_files = {.kallsyms = "/dev/null"},
-                            .guest_code = input.size() % 2 != 0},
-                           diagnostics);
+                                   {.paths = {.symfs = fake_root()},
+                                    .kernel_files = {.kallsyms = "/dev/null"},
+                                    .guest_code = input.size() % 2 != 0},
+                                   diagnostics);
   resolve::SymbolStore& store = resolver.store();
   analysis::Filter filter({}, store);
-  using enum analysis::SortKey;
-  analysis::Profile profile({.keys = {Vm, Vcpu, Comm, Tid, GuestTid, Cpu, Time, Symbol}}, filter,
-                            store.metadata().events.size());
+  const analysis::SortKeys keys(analysis::dimensions::all().begin(),
+                                analysis::dimensions::all().end());
+  analysis::Profile profile({.keys = keys}, filter, store.metadata().events.size());
   resolver.run(profile);
   profile.for_each([&](const analysis::Profile::Entry& entry, const analysis::Counts&) {
     name_frame(store.symbolizer(), entry.frame);
-    const Name comm = profile.origin(entry.origin).comm;
+    const Name comm = profile.key(entry.key).comm();
     insist(printable(*comm) == *comm, "a command's name is printable");
   });
-  filter.note_unnamed_samples(diagnostics);
+  profile.name_coverage().note_unnamed(store, diagnostics);
 }
 
 }  // namespace kvmprof

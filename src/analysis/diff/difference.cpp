@@ -4,6 +4,7 @@
 #include <cmath>
 #include <compare>
 
+#include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/analysis/diff/event_pairs.h"
 #include "kvmprof/base/text.h"
 
@@ -35,16 +36,14 @@ void note_odd_events(const ComparedProfile& baseline, const ComparedProfile& oth
     const NamedTable& table = baseline.tables[event];
     if (table.periods.empty()) continue;
     if (!partners[event]) {
-      diagnostics.add("{} has no event '{}' to compare", other.label, table.event);
+      diagnostics.count(kEventMissing, other.label, table.event);
     } else if (partners[event]->event != table.event) {
-      diagnostics.add("'{}' is compared with '{}' of {}", table.event, partners[event]->event,
-                      other.label);
+      diagnostics.count(kEventRenamed, other.label, table.event, partners[event]->event);
     }
   }
   for (const NamedTable& table : other.tables) {
     if (table.periods.empty() || std::ranges::find(partners, &table) != partners.end()) continue;
-    diagnostics.add("'{}' of {} is left out: the baseline has no such event", table.event,
-                    other.label);
+    diagnostics.count(kEventNotInBaseline, other.label, table.event);
   }
 }
 
@@ -103,6 +102,24 @@ void sort_lines(Difference& difference, const DifferenceSettings& settings) {
 }
 
 }  // namespace
+
+NamedTable name_rows(const Table& table, const SortKeys& keys, resolve::SymbolStore& store) {
+  NamedTable named{.event = store.metadata().events[table.events.front()].name,
+                   .total = table.totals.front().period};
+  RowNames names(keys.size());
+  TextBuffer text;
+  for (const Row& row : table.rows) {
+    for (size_t index = 0; index < keys.size(); ++index) {
+      const Dimension& dimension = *keys[index].dimension;
+      text.clear();
+      (dimension.print_stable ? dimension.print_stable : dimension.print)({row, dimension, store},
+                                                                          text);
+      names[index] = text.text();
+    }
+    named.periods[names] += row.leader.self.period;
+  }
+  return named;
+}
 
 long double Difference::compute(const Computation& computation, const Line& line,
                                 size_t side) const {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "table/row_selection.h"
+#include "table/row_assigner.h"
 
 namespace kvmprof::analysis {
 namespace {
@@ -12,10 +12,10 @@ class FlameBuilder {
  public:
   FlameBuilder(const Filter& filter, resolve::SymbolStore& store) : placer_(tree_, filter, store) {}
 
-  void add(const SampleKey& origin, const Profile::Entry& entry, const Counts& tally) {
+  void add(const SampleKey& key, const Profile::Entry& entry, const Counts& tally) {
     uint32_t node = FlameTree::kRoot;
-    if (origin.vm) node = placer_.place_label(node, {FlameLabel::Kind::Vm, origin.vm->label});
-    node = placer_.place_command(node, origin.comm, origin.vm);
+    if (key.vm()) node = placer_.place_label(node, {FlameLabel::Kind::Vm, key.vm()->label});
+    node = placer_.place_command(node, key.comm(), key.vm());
     node = placer_.place_code(node, entry.frame, entry.stack);
     own_.resize(tree_.edges.size());
     own_[node] += tally;
@@ -88,7 +88,7 @@ FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& se
   FlameBuilder builder(filter, store);
   profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
     if (entry.event == event && selection.holds(entry)) {
-      builder.add(profile.origin(entry.origin), entry, tally);
+      builder.add(profile.key(entry.key), entry, tally);
     }
   });
   return builder.finish();
@@ -98,8 +98,7 @@ FlameGraph build_flame_graph(const Profile& profile, size_t event, const Filter&
                              resolve::SymbolStore& store) {
   FlameBuilder builder(filter, store);
   profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
-    if (entry.event == event && entry.selected)
-      builder.add(profile.origin(entry.origin), entry, tally);
+    if (entry.event == event && entry.selected) builder.add(profile.key(entry.key), entry, tally);
   });
   return builder.finish();
 }

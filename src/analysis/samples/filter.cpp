@@ -4,13 +4,12 @@
 
 #include <algorithm>
 
+#include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/analysis/samples/stable_names.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
 #include "kvmprof/resolve/store/dso.h"
-
-#include "samples/unnamed_samples.h"
 
 namespace kvmprof::analysis {
 namespace {
@@ -71,11 +70,7 @@ bool Filter::selects_task(const perfdata::SampleId& id, const resolve::Task& tas
 
 bool Filter::selects_code(const resolve::ResolvedSample& sample) {
   const auto [dso, name] = verdict(sample.frame);
-  if (!dso || !(name || selects_address(sample))) return false;
-  if (index_of(sample.frame) >= selected_by_frame_.size())
-    selected_by_frame_.resize(index_of(sample.frame) + 1);
-  ++selected_by_frame_[index_of(sample.frame)];
-  return true;
+  return dso && (name || selects_address(sample));
 }
 
 bool Filter::selects_caller(resolve::FrameId frame, resolve::FunctionId function) {
@@ -92,11 +87,11 @@ Filter::Verdict Filter::verdict(resolve::FrameId frame) {
   Verdict verdict;
   if (!settings_.dsos.empty()) {
     const resolve::Dso* const dso = store_.stacks().frames[frame].dso;
-    verdict.dso =
-        dso ? lists(settings_.dsos, *dso->description().short_name) ||
-                  lists(settings_.dsos, stable_dso_name(dso->description().short_name.get(), store_)) ||
-                  lists(settings_.dsos, *dso->description().path)
-            : lists(settings_.dsos, "[unknown]");
+    verdict.dso = dso ? lists(settings_.dsos, *dso->description().short_name) ||
+                            lists(settings_.dsos,
+                                  stable_dso_name(dso->description().short_name.get(), store_)) ||
+                            lists(settings_.dsos, *dso->description().path)
+                      : lists(settings_.dsos, "[unknown]");
   }
   if (verdict.dso && !settings_.symbols.empty()) {
     resolve::Symbolizer& symbolizer = store_.symbolizer();
@@ -125,13 +120,9 @@ void Filter::note_unknown_vms(Diagnostics& diagnostics) const {
     if (std::ranges::any_of(vms,
                             [&](const resolve::RecordedVm* vm) { return is_meant(selector, vm); }))
       continue;
-    diagnostics.add("--vm {} matches no sample; the recording has {}", selector.text(),
-                    vms.empty() ? "no guest samples" : "these guests: " + join(labels, ", "));
+    vms.empty() ? diagnostics.count(kVmWithoutGuests, selector.text())
+                : diagnostics.count(kUnknownVm, selector.text(), join(labels, ", "));
   }
-}
-
-void Filter::note_unnamed_samples(Diagnostics& diagnostics) const {
-  note_unnamed(selected_by_frame_, store_.stacks(), store_.symbolizer(), diagnostics);
 }
 
 }  // namespace kvmprof::analysis

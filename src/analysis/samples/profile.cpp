@@ -5,83 +5,92 @@
 namespace kvmprof::analysis {
 namespace {
 
-// A thread's row shows its comm, and whether there is a VM column is known only at the end.
-SortKeys with_implied_keys(SortKeys keys) {
-  if (has(keys, SortKey::Pid) || has(keys, SortKey::Tid) || has(keys, SortKey::Tgid)) {
-    keys.push_back(SortKey::Comm);
+// The VM is always among them, since whether there is a VM column is known only at the end.
+std::vector<const Dimension*> dimensions_to_extract(const SortKeys& keys) {
+  SortKeys kept = {dimensions::kVm};
+  add_keys(kept, keys);
+  for (const SortKey key : keys) {
+    if (key.dimension && key.dimension->shows_comm) add_keys(kept, {dimensions::kComm});
   }
-  keys.push_back(SortKey::Vm);
-  return keys;
+  std::vector<const Dimension*> extracted;
+  for (const SortKey key : kept) {
+    if (key.dimension && key.dimension->extract) extracted.push_back(key.dimension);
+  }
+  return extracted;
 }
 
 }  // namespace
 
-// perf's "pid" is the thread.
-SampleKeyMask::SampleKeyMask(const SortKeys& keys)
-    : comm_(has(keys, SortKey::Comm)),
-      vm_(has(keys, SortKey::Vm)),
-      vcpu_(has(keys, SortKey::Vcpu)),
-      pid_(has(keys, SortKey::Tgid)),
-      tid_(has(keys, SortKey::Tid) || has(keys, SortKey::Pid)),
-      guest_pid_(has(keys, SortKey::GuestPid)),
-      guest_tid_(has(keys, SortKey::GuestTid)),
-      cpu_(has(keys, SortKey::Cpu)),
-      time_(has(keys, SortKey::Time)),
-      parent_(has(keys, SortKey::Parent)) {}
+SampleKey SampleKey::in_hindsight(const resolve::CommHistory& history) const {
+  SampleKey key = *this;
+  if (!vm()) key[dimensions::kComm] = id_of(history.in_hindsight(comm()));
+  return key;
+}
 
-SampleKey SampleKeyMask::apply(const SampleKey& origin) const {
-  // Each guest counts its tasks by itself.
-  const bool has_guest_id =
-      (guest_pid_ && origin.guest_pid >= 0) || (guest_tid_ && origin.guest_tid >= 0);
-  return {.comm = comm_ ? origin.comm : nullptr,
-          .vm = vm_ || has_guest_id ? origin.vm : nullptr,
-          .vcpu = vcpu_ ? origin.vcpu : -1,
-          .pid = pid_ ? origin.pid : -1,
-          .tid = tid_ ? origin.tid : -1,
-          .guest_pid = guest_pid_ ? origin.guest_pid : -1,
-          .guest_tid = guest_tid_ ? origin.guest_tid : -1,
-          .cpu = cpu_ ? origin.cpu : -1,
-          .time = time_ ? origin.time : 0,
-          .parent = parent_ ? origin.parent : ""};
+SampleKey SampleKey::reduced_to(const SortKeys& keys) const {
+  SampleKey reduced;
+  for (const SortKey key : keys) {
+    if (!key.dimension || key.dimension->locate) continue;
+    const uint64_t id = reduced[*key.dimension] = (*this)[*key.dimension];
+    if (key.dimension->is_per_vm && id != 0) reduced[dimensions::kVm] = id_of(vm());
+  }
+  return reduced;
+}
+
+uint64_t SampleKey::hash() const {
+  uint64_t hash = 0;
+  for (const uint64_t id : ids_) hash = id == 0 ? hash + 1 : hash_of(hash ^ id);
+  return hash_of(hash);
 }
 
 Profile::Profile(ProfileSettings settings, Filter& filter, size_t event_count)
     : settings_(std::move(settings)),
-      mask_(with_implied_keys(settings_.keys)),
+      extracted_(dimensions_to_extract(settings_.keys)),
       filter_(filter),
-      last_origin_(origins_.intern({})),
+      last_key_id_(keys_.intern(last_key_)),
       draws_(static_cast<uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count())),
       totals_(event_count) {}
 
-std::optional<OriginId> Profile::add(const resolve::ResolvedSample& sample, const Counts& counts) {
+std::optional<SampleKeyId> Profile::add(const resolve::ResolvedSample& sample,
+                                        const Counts& counts) {
   const perfdata::Sample& fields = sample.fields;
   if (!filter_.in_scope(fields) || filter_.hides(sample.frame)) return std::nullopt;
   totals_[sample.event] += counts;
   has_guest_samples_ |= sample.task.vm != nullptr;
   if (!filter_.selects_task(fields, sample.task)) return std::nullopt;
 
-  const resolve::Task& task = sample.task;
-  SampleKey origin = mask_.apply({task.comm, task.vm, task.vcpu, fields.pid, fields.tid,
-                                  task.guest_pid, task.guest_tid, fields.cpu, fields.time});
-  if (origin.time != 0) origin.time = align_down(origin.time, settings_.time_quantum);
-  if (origin != origins_[last_origin_]) last_origin_ = origins_.intern(origin);
-  const size_t index = count({last_origin_, sample.frame, sample.stack,
-                              static_cast<uint16_t>(sample.event), filter_.selects_code(sample)},
-                             counts);
-  if (settings_.samples_per_row == 0) return last_origin_;
-  reservoirs_.resize(tallies_.size());
-  reservoirs_[index].offer(hash_of(hash_of(++draws_), 0),
-                           {fields.time, fields.pid, fields.tid, fields.cpu},
-                           settings_.samples_per_row);
-  return last_origin_;
+  const SampleKeyId key = key_of(sample);
+  const size_t index =
+      entries_.intern({key, sample.frame, sample.stack, static_cast<uint16_t>(sample.event),
+                       filter_.selects_code(sample)});
+  if (index == counts_.size()) counts_.emplace_back();
+  counts_[index] += counts;
+  if (settings_.samples_per_row > 0) {
+    reservoirs_.resize(counts_.size());
+    reservoirs_[index].offer(hash_of(hash_of(++draws_), 0),
+                             {fields.time, fields.pid, fields.tid, fields.cpu},
+                             settings_.samples_per_row);
+  }
+  return key;
 }
 
-// Returns the entry's index.
-size_t Profile::count(const Entry& entry, const Counts& tally) {
-  const size_t index = entries_.intern(entry);
-  if (index == tallies_.size()) tallies_.emplace_back();
-  tallies_[index] += tally;
-  return index;
+// Most samples have the key of the one before, which then need not be looked up.
+SampleKeyId Profile::key_of(const resolve::ResolvedSample& sample) {
+  bool changed = false;
+  for (const Dimension* const dimension : extracted_) {
+    const uint64_t id = dimension->extract(sample, settings_);
+    changed |= std::exchange(last_key_[*dimension], id) != id;
+  }
+  if (changed) last_key_id_ = keys_.intern(last_key_);
+  return last_key_id_;
+}
+
+NameCoverage Profile::name_coverage() const {
+  NameCoverage coverage;
+  for_each([&](const Entry& entry, const Counts& counts) {
+    if (entry.selected) coverage.add(entry.frame, counts.samples);
+  });
+  return coverage;
 }
 
 }  // namespace kvmprof::analysis

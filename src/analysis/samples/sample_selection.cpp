@@ -55,6 +55,7 @@ void SampleSelection::for_each(const Visitor& visit) {
   run([&](const resolve::ResolvedSample& sample) {
     if (filter_.hides(sample.frame) || !filter_.selects(sample)) return;
     ++counts_[sample.event];
+    coverage_.add(sample.frame);
     visit(sample);
   });
 }
@@ -62,9 +63,10 @@ void SampleSelection::for_each(const Visitor& visit) {
 Profile SampleSelection::count(const ProfileSettings& settings) {
   Profile profile(settings, filter_, chosen_.size());
   run([&](const resolve::ResolvedSample& sample) { profile.on_sample(sample); });
-  profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
-    if (entry.selected) counts_[entry.event] += tally.samples;
+  profile.for_each([&](const Profile::Entry& entry, const Counts& counts) {
+    if (entry.selected) counts_[entry.event] += counts.samples;
   });
+  coverage_ = profile.name_coverage();
   return profile;
 }
 

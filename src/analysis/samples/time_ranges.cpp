@@ -85,4 +85,10 @@ uint64_t parse_time_quantum(std::string_view text) {
   return quantum;
 }
 
+void print_time(uint64_t time, bool nanoseconds, TextBuffer& out, size_t seconds_width) {
+  out.decimal(time / kSecond, seconds_width);
+  out.put('.');
+  nanoseconds ? out.decimal(time % kSecond, 9, '0') : out.decimal(time % kSecond / 1000, 6, '0');
+}
+
 }  // namespace kvmprof::analysis

@@ -12,7 +12,7 @@ namespace {
 
 Counts sum(std::span<const CallPath> paths) {
   Counts total;
-  for (const CallPath& path : paths) total += path.tally;
+  for (const CallPath& path : paths) total += path.counts;
   return total;
 }
 
@@ -69,43 +69,43 @@ class TreeBuilder {
     Counts total;
   };
 
-  // Returns the tally of the paths that have ended.
+  // Returns the counts of the paths that have ended.
   Counts add_forks(std::span<const CallPath> paths) {
     Counts ended;
-    places_.clear();
+    slots_.clear();
     for (const CallPath& path : paths) {
       if (path.calls.empty()) {
-        ended += path.tally;
+        ended += path.counts;
         continue;
       }
-      const auto [place, is_new] = places_.try_emplace(path.calls.front(), forks_.size());
-      Fork& fork = is_new ? forks_.emplace_back(path.calls.front()) : forks_[place->second];
+      const auto [slot, is_new] = slots_.try_emplace(path.calls.front(), forks_.size());
+      Fork& fork = is_new ? forks_.emplace_back(path.calls.front()) : forks_[slot->second];
       ++fork.paths;
-      fork.total += path.tally;
+      fork.total += path.counts;
     }
     return ended;
   }
 
   // Moves the paths of these forks to the front, in their order. Counting beats sorting here.
   void gather_by_fork(std::span<CallPath> paths, size_t first_fork) {
-    places_.clear();
+    slots_.clear();
     size_t count = 0;
     for (const Fork& fork : std::span(forks_).subspan(first_fork)) {
-      places_[fork.call] = std::exchange(count, count + fork.paths);
+      slots_[fork.call] = std::exchange(count, count + fork.paths);
     }
     if (count == 0) return;
     if (gathered_.size() < count) gathered_.resize(count);
     for (const CallPath& path : paths) {
-      const auto place = path.calls.empty() ? places_.end() : places_.find(path.calls.front());
-      if (place != places_.end()) gathered_[place->second++] = path;
+      const auto slot = path.calls.empty() ? slots_.end() : slots_.find(path.calls.front());
+      if (slot != slots_.end()) gathered_[slot->second++] = path;
     }
     std::copy_n(gathered_.begin(), count, paths.begin());
   }
 
   const CallGraphSettings& settings_;
   uint64_t total_period_;
-  std::vector<Fork> forks_;                     // of each level that is being built
-  absl::flat_hash_map<CallId, size_t> places_;  // sparse, since each row has a builder
+  std::vector<Fork> forks_;                    // of each level that is being built
+  absl::flat_hash_map<CallId, size_t> slots_;  // sparse, since each row has a builder
   std::vector<CallPath> gathered_;
 };
 
@@ -134,9 +134,9 @@ std::vector<CallChain> list_call_chains(const CallTree& tree, const CallGraphSet
   std::vector<CallChain> chains;
   gather_chains(tree, calls, chains);
   std::erase_if(chains, [&](const CallChain& chain) {
-    return percent(chain.tally.period, total_period) < settings.threshold;
+    return percent(chain.counts.period, total_period) < settings.threshold;
   });
-  std::ranges::stable_sort(chains, std::greater(), [](auto& chain) { return chain.tally.period; });
+  std::ranges::stable_sort(chains, std::greater(), [](auto& chain) { return chain.counts.period; });
   if (settings.print_limit > 0) chains.resize(std::min(chains.size(), settings.print_limit));
   return chains;
 }

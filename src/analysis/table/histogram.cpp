@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "table/paths.h"
+#include "kvmprof/base/text.h"
+
+#include "table/row_assigner.h"
 #include "table/row_order.h"
 
 namespace kvmprof::analysis {
@@ -21,204 +23,130 @@ std::vector<std::vector<size_t>> event_groups(const perfdata::Metadata& metadata
   return groups;
 }
 
-// Samples that this report cannot tell apart.
-struct MergedSamples {
-  struct Key {
-    OriginId origin;
-    LocationId location;
-    PathId path;
-    perfdata::CpuMode mode;
-    bool selected;
-
-    bool operator==(const Key&) const = default;
-    uint64_t hash() const { return hash_of(index_of(location) << 32 | index_of(path), origin); }
-  };
-
-  resolve::FrameId frame;
-  Counts tally;
+// The samples of one event. The vectors go by the ids of `merged`.
+struct EventSamples {
+  Interner<MergedSamples, size_t> merged;
+  std::vector<Counts> counts;
+  std::vector<Reservoir> listed;  // only if rows list samples
 };
 
-// Those of one event.
-struct Bundles {
-  Interner<MergedSamples::Key, size_t> keys;
-  std::vector<MergedSamples> contents;
-  std::vector<Reservoir> samples;  // only if rows list them
-};
-
-std::vector<Bundles> bundle_samples(const Profile& profile, const HistogramSettings::Zoom& zoom,
-                                    Paths& paths, resolve::SymbolStore& store) {
-  std::vector<Bundles> by_event(store.metadata().events.size());
+std::vector<EventSamples> merge_samples(const Profile& profile, Paths& paths) {
+  std::vector<EventSamples> by_event(paths.store().metadata().events.size());
   const size_t kept = profile.settings().samples_per_row;
   size_t entries = 0;
-  profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
+  profile.for_each([&](const Profile::Entry& entry, const Counts& entry_counts) {
     const size_t entry_index = entries++;
-    if (!is_in_zoom(profile.origin(entry.origin), zoom)) return;
-    auto& [keys, contents, samples] = by_event[entry.event];
-    const size_t index =
-        keys.intern({entry.origin, paths.location_of(entry.frame), paths.path_of(entry.stack),
-                     store.stacks().frames[entry.frame].mode,
-                     entry.selected && paths.is_in_zoom(entry.frame)});
-    if (index == contents.size()) contents.push_back({.frame = entry.frame});
-    contents[index].tally += tally;
+    const std::optional<MergedSamples> samples = MergedSamples::of(entry, paths);
+    if (!samples) return;
+    auto& [merged, counts, listed] = by_event[entry.event];
+    const size_t index = merged.intern(*samples);
+    if (index == counts.size()) counts.emplace_back();
+    counts[index] += entry_counts;
     if (kept == 0) return;
-    samples.resize(contents.size());
-    samples[index].merge(profile.samples_of(entry_index), kept);
+    listed.resize(counts.size());
+    listed[index].merge(profile.samples_of(entry_index), kept);
   });
   return by_event;
 }
 
-std::optional<size_t> mode_index(perfdata::CpuMode mode) {
-  if (mode == perfdata::CpuMode::Unknown || mode == perfdata::CpuMode::Hypervisor)
-    return std::nullopt;
-  return (perfdata::is_guest(mode) ? 2U : 0U) + (perfdata::is_kernel(mode) ? 0U : 1U);
+void add_own_samples(Share& share, perfdata::CpuMode mode, const Counts& counts) {
+  share.self += counts;
+  if (mode == perfdata::CpuMode::Kernel) share.kernel += counts.period;
+  if (mode == perfdata::CpuMode::User) share.user += counts.period;
+  if (mode == perfdata::CpuMode::GuestKernel) share.guest_kernel += counts.period;
+  if (mode == perfdata::CpuMode::GuestUser) share.guest_user += counts.period;
 }
 
 class TableBuilder {
  public:
-  TableBuilder(Table& table, const HistogramSettings& settings, const Paths& paths,
-               size_t samples_per_row)
-      : table_(table),
-        settings_(settings),
-        paths_(paths),
-        mask_(settings.keys),
-        samples_per_row_(samples_per_row) {}
+  TableBuilder(Table& table, const Paths& paths)
+      : table_(table), settings_(paths.settings()), paths_(paths), assigner_(paths) {}
 
-  void add(size_t member, const Bundles& bundles, size_t bundle_index, SampleKey origin) {
-    const MergedSamples::Key& key = bundles.keys[bundle_index];
-    const MergedSamples& bundle = bundles.contents[bundle_index];
-    list_steps(key.path);
-    const auto parent = std::ranges::find_if(steps_, &PathNode::is_parent);
-    if (parent != steps_.end()) {
-      origin.parent = paths_.name_of(parent->call);
-    } else if (settings_.needs_parent && has(settings_.keys, SortKey::Parent)) {
-      return;
-    }
-    present_ = {
-        .bundle = &bundle,
-        .samples = samples_per_row_ > 0 ? &bundles.samples[bundle_index] : nullptr,
-        .member = member,
-        .origin = keep(origin),
-        .has_graph = member == 0 && settings_.call_graph.layout != CallGraphSettings::Layout::None};
-    if (present_.has_graph) store_stack(bundle.tally);
+  void add(size_t member, const EventSamples& event, size_t index) {
+    const MergedSamples& samples = event.merged[index];
+    const Counts& counts = event.counts[index];
+    const std::span<const RowAssigner::Assignment> assignments = assigner_.assign(samples);
+    if (assignments.empty()) return;
+    const bool has_graph =
+        member == 0 && settings_.call_graph.layout != CallGraphSettings::Layout::None;
+    const auto stack = static_cast<uint32_t>(table_.stacks.size());
+    if (has_graph) store_stack(counts);
+    const SampleKey* const key = store_key();
 
-    if (key.selected) {
-      Row::Share& share = count_for(key.location, bundle.frame, 0)->shares[member];
-      share.self += bundle.tally;
-      if (const auto mode = mode_index(key.mode)) share.by_mode[*mode] += bundle.tally.period;
-      if (settings_.relative) table_.totals[member] += bundle.tally;
+    for (const RowAssigner::Assignment& assignment : assignments) {
+      Row& row = row_for(assignment);
+      // A recursive function counts once, where it first appears.
+      if (std::exchange(last_counted_[assignment.row], &samples) == &samples) continue;
+      const auto first_call = static_cast<uint32_t>(assignment.first_call);
+      row.key = key;
+      row.share(member).with_children += counts.period;
+      row.depth = std::max(row.depth, static_cast<uint32_t>(assigner_.path().size()) - first_call);
+      if (has_graph) row.add_details().stacks.push_back({stack, first_call});
+      if (event.listed.empty()) continue;
+      listed_.resize(table_.rows.size());
+      listed_[assignment.row].merge(event.listed[index],
+                                    paths_.profile().settings().samples_per_row);
     }
-    for (size_t index = 0; settings_.children && index < steps_.size(); ++index) {
-      if (steps_[index].selected) count_for(steps_[index].location, steps_[index].frame, index);
-    }
+    if (!samples.selected) return;
+    add_own_samples(table_.rows[assignments.front().row].share(member), samples.mode, counts);
+    if (settings_.relative) table_.totals[member] += counts;
   }
 
   void finish() {
-    for (size_t index = 0; index < samples_.size(); ++index) {
-      table_.rows[index].add_details().samples = samples_[index].in_time_order();
+    for (size_t index = 0; index < listed_.size(); ++index) {
+      table_.rows[index].add_details().samples = listed_[index].in_time_order();
     }
   }
 
  private:
-  struct PresentBundle {
-    const MergedSamples* bundle = nullptr;
-    const Reservoir* samples = nullptr;
-    size_t member = 0;
-    OriginId origin{};
-    bool has_graph = false;
-  };
-
-  struct RowKey {
-    OriginId origin;
-    LocationId location;
-
-    bool operator==(const RowKey&) const = default;
-    uint64_t hash() const { return hash_of(index_of(origin) << 32 | index_of(location)); }
-  };
-
-  OriginId keep(const SampleKey& origin) {
-    const OriginId id = origins_.intern(origin);
-    if (index_of(id) == table_.origins.size()) {
-      table_.origins.push_back(std::make_unique<const SampleKey>(origin));
-      row_origins_.push_back(masked_origins_.intern(mask_.apply(origin)));
-    }
-    return id;
+  const SampleKey* store_key() {
+    const SampleKeyId id = assigner_.key_id();
+    if (index_of(id) >= table_.keys.size()) table_.keys.resize(index_of(id) + 1);
+    std::unique_ptr<const SampleKey>& stored = table_.keys[index_of(id)];
+    if (!stored) stored = std::make_unique<const SampleKey>(assigner_.key(id));
+    return stored.get();
   }
 
-  void list_steps(PathId path) {
-    paths_.list_steps(path, steps_);
-    if (settings_.call_graph.order == CallGraphSettings::Order::Caller) {
-      std::ranges::reverse(steps_);
-    }
+  void store_stack(const Counts& counts) {
+    table_.stacks.push_back({table_.calls.size(), assigner_.path().size(), counts});
+    for (const PathNode& node : assigner_.path()) table_.calls.push_back(node.call);
   }
 
-  void store_stack(const Counts& tally) {
-    table_.stacks.push_back({table_.calls.size(), steps_.size(), tally});
-    for (const PathNode& step : steps_) table_.calls.push_back(step.call);
-  }
-
-  // A recursive function counts once, where it first appears.
-  Row* count_for(LocationId location, resolve::FrameId frame, size_t first_call) {
-    const size_t index = row_keys_.intern({row_origins_[index_of(present_.origin)], location});
-    if (index == table_.rows.size()) {
-      Row& added = table_.rows.emplace_back();
-      added.location = &paths_.location(location);
-      added.frame = frame;
-      added.shares.resize(table_.events.size());
-      last_bundles_.push_back(nullptr);
+  Row& row_for(const RowAssigner::Assignment& assignment) {
+    if (assignment.row == table_.rows.size()) {
+      table_.rows.push_back(
+          {.location = &paths_.location(assignment.location), .frame = assignment.frame});
+      table_.rows.back().set_member_count(table_.events.size());
+      last_counted_.push_back(nullptr);
     }
-    Row& row = table_.rows[index];
-    if (std::exchange(last_bundles_[index], present_.bundle) == present_.bundle) return &row;
-
-    row.origin = table_.origins[index_of(present_.origin)].get();
-    row.shares[present_.member].with_children += present_.bundle->tally.period;
-    row.depth = std::max(row.depth, static_cast<uint32_t>(steps_.size() - first_call));
-    if (present_.has_graph) {
-      row.add_details().stacks.push_back(
-          {static_cast<uint32_t>(table_.stacks.size() - 1), static_cast<uint32_t>(first_call)});
-    }
-    if (present_.samples) {
-      samples_.resize(table_.rows.size());
-      samples_[index].merge(*present_.samples, samples_per_row_);
-    }
-    return &row;
+    return table_.rows[assignment.row];
   }
 
   Table& table_;
   const HistogramSettings& settings_;
   const Paths& paths_;
-  SampleKeyMask mask_;
-  size_t samples_per_row_;
-  Interner<SampleKey, OriginId> origins_;
-  Interner<SampleKey, OriginId> masked_origins_;
-  std::vector<OriginId> row_origins_;  // the masked one for each of `origins_`
-  Interner<RowKey, size_t> row_keys_;
-  std::vector<const MergedSamples*> last_bundles_;  // by row
-  std::vector<Reservoir> samples_;                  // by row
-  PresentBundle present_;
-  std::vector<PathNode> steps_;
+  RowAssigner assigner_;
+  std::vector<const MergedSamples*> last_counted_;  // by row
+  std::vector<Reservoir> listed_;                   // by row
 };
 
 std::vector<Table> fill_tables(const Profile& profile, const HistogramSettings& settings,
                                Filter& filter, resolve::SymbolStore& store) {
   Paths paths(profile, settings, filter, store);
-  const std::vector<Bundles> by_event = bundle_samples(profile, settings.zoom, paths, store);
+  const std::vector<EventSamples> by_event = merge_samples(profile, paths);
+  const auto has_samples = [&](size_t event) { return profile.total(event).samples > 0; };
   std::vector<Table> tables;
   for (const std::vector<size_t>& events : event_groups(store.metadata(), settings.grouping)) {
-    if (std::ranges::none_of(events,
-                             [&](size_t event) { return profile.total(event).samples > 0; }))
-      continue;
+    if (std::ranges::none_of(events, has_samples)) continue;
     Table& table = tables.emplace_back(Table{.events = events, .distinct_calls = paths.calls()});
     // Nearly always enough, and room that stays unused is never touched.
-    table.rows.reserve(by_event[events.front()].contents.size());
-    TableBuilder builder(table, settings, paths, profile.settings().samples_per_row);
+    table.rows.reserve(by_event[events.front()].counts.size());
+    TableBuilder builder(table, paths);
     for (size_t member = 0; member < events.size(); ++member) {
       table.totals.push_back(settings.relative ? Counts() : profile.total(events[member]));
-      const Bundles& bundles = by_event[events[member]];
-      for (size_t index = 0; index < bundles.contents.size(); ++index) {
-        SampleKey origin = profile.origin(bundles.keys[index].origin);
-        if (!origin.vm) origin.comm = store.comm_history().in_hindsight(origin.comm);
-        builder.add(member, bundles, index, origin);
-      }
+      const EventSamples& event = by_event[events[member]];
+      for (size_t index = 0; index < event.counts.size(); ++index)
+        builder.add(member, event, index);
     }
     builder.finish();
   }
@@ -229,32 +157,23 @@ std::vector<Table> fill_tables(const Profile& profile, const HistogramSettings& 
 
 }  // namespace
 
+Share& Share::operator+=(const Share& other) {
+  self += other.self;
+  with_children += other.with_children;
+  kernel += other.kernel;
+  user += other.user;
+  guest_kernel += other.guest_kernel;
+  guest_user += other.guest_user;
+  return *this;
+}
+
 Row::Details& Row::add_details() {
   if (!details) details = std::make_unique<Details>();
   return *details;
 }
 
-uint64_t Row::Share::figure(SortKey key) const {
-  switch (key) {
-    case SortKey::OverheadChildren:
-      return with_children;
-    case SortKey::OverheadKernel:
-    case SortKey::OverheadUser:
-    case SortKey::OverheadGuestKernel:
-    case SortKey::OverheadGuestUser:
-      return by_mode[index_of(key) - index_of(SortKey::OverheadKernel)];
-    case SortKey::Samples:
-      return self.samples;
-    default:
-      return self.period;
-  }
-}
-
-Row::Share& Row::Share::operator+=(const Share& other) {
-  self += other.self;
-  with_children += other.with_children;
-  for (size_t mode = 0; mode < by_mode.size(); ++mode) by_mode[mode] += other.by_mode[mode];
-  return *this;
+void Row::set_member_count(size_t members) {
+  if (members > 1) add_details().followers.resize(members - 1);
 }
 
 Counts Table::total() const {
@@ -263,21 +182,31 @@ Counts Table::total() const {
   return sum;
 }
 
+double Table::percent_of(const Row& row) const {
+  return percent(row.leader.with_children, totals.front().period);
+}
+
 CallTree Table::call_tree(const Row& row, const CallGraphSettings& settings) const {
   std::vector<CallPath> paths;
   paths.reserve(row.stacks().size());
   for (const auto& [index, first_call] : row.stacks()) {
     const Stack& stack = stacks[index];
-    paths.push_back(
-        {std::span(calls).subspan(stack.start + first_call, stack.size - first_call), stack.tally});
+    paths.push_back({std::span(calls).subspan(stack.start + first_call, stack.size - first_call),
+                     stack.counts});
   }
   return build_call_tree(std::move(paths), settings, totals.front().period);
+}
+
+bool Zoom::holds(const SampleKey& key) const {
+  const resolve::MachineId own = key.machine();
+  return (!machine || machine == own) && (!tid || tid == key.number(dimensions::kTid)) &&
+         (!guest_thread || guest_thread == GuestThread{own, key.number(dimensions::kGuestTid)});
 }
 
 std::vector<Table> build_tables(const Profile& profile, const HistogramSettings& settings,
                                 Filter& filter, resolve::SymbolStore& store) {
   std::vector<Table> tables = fill_tables(profile, settings, filter, store);
-  for (Table& table : tables) arrange_rows(table.rows, settings, store.symbolizer());
+  for (Table& table : tables) arrange_rows(table, settings, store);
   return tables;
 }
 

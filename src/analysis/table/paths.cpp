@@ -7,9 +7,13 @@
 namespace kvmprof::analysis {
 namespace {
 
-bool needs_lines(const HistogramSettings& settings) {
-  return has(settings.keys, SortKey::Srcline) || has(settings.keys, SortKey::Srcfile) ||
-         settings.call_graph.key != CallGraphSettings::Key::Function;
+Naming naming_for(const HistogramSettings& settings, const Filter& filter) {
+  const CallGraphSettings& graph = settings.call_graph;
+  if (graph.key != CallGraphSettings::Key::Function) return Naming::Lines;
+  const bool shows_names = graph.layout != CallGraphSettings::Layout::None || filter.needs_names();
+  Naming naming = shows_names ? Naming::Symbols : Naming::None;
+  for (const SortKey key : settings.keys) naming = std::max(naming, key.dimension->naming);
+  return naming;
 }
 
 struct UsedIds {
@@ -40,73 +44,83 @@ UsedIds find_usage(const Profile& profile, const resolve::Stacks& stacks) {
 
 Paths::Paths(const Profile& profile, const HistogramSettings& settings, Filter& filter,
              resolve::SymbolStore& store)
-    : settings_(settings),
+    : profile_(profile),
+      settings_(settings),
       needs_calls_(settings.call_graph.layout != CallGraphSettings::Layout::None ||
-                   has(settings.keys, SortKey::Parent)),
-      needs_names_(needs_calls_ || has(settings.keys, SortKey::Symbol) || needs_lines(settings) ||
-                   filter.needs_names()),
-      lines_(needs_lines(settings) ? resolve::Lines::Read : resolve::Lines::Skip),
+                   has(settings.keys, dimensions::kParent)),
+      naming_(naming_for(settings, filter)),
       filter_(filter),
       store_(store),
       own_locations_(store.stacks().frames.size()),
-      step_ranges_(store.stacks().frames.size()) {
-  if (has(settings.keys, SortKey::Parent)) parent_pattern_.emplace(settings.parent_pattern);
+      node_ranges_(store.stacks().frames.size()) {
+  if (has(settings.keys, dimensions::kParent)) parent_pattern_.emplace(settings.parent_pattern);
   const resolve::Stacks& stacks = store.stacks();
   const UsedIds used = find_usage(profile, stacks);
-  if (needs_names_) store.symbolizer().load_symbols(used.frames);
+  if (naming_ != Naming::None) store.symbolizer().load_symbols(used.frames);
   paths_.resize(stacks.tops.size(), tops_.intern({PathId{UINT32_MAX}, {}}));
   for (size_t stack = 1; stack < paths_.size(); ++stack) {
     if (!used.stacks[stack]) continue;
     const resolve::StackTop& top = stacks.tops[static_cast<resolve::StackId>(stack)];
     PathId path = path_of(top.callers);
-    for (const PathNode& step : steps_of(top.frame)) path = tops_.intern({path, step});
+    for (const PathNode& node : nodes_of(top.frame)) path = tops_.intern({path, node});
     paths_[stack] = path;
   }
-  step_ranges_ = std::vector<Range<uint32_t>>();
+  node_ranges_ = std::vector<Range<uint32_t>>();
 }
 
 LocationId Paths::location_of(resolve::FrameId frame) {
   std::optional<LocationId>& location = own_locations_[index_of(frame)];
   if (!location) {
-    location = location_of(frame, needs_names_ ? store_.symbolizer().own_level(frame, lines_)
-                                               : resolve::InlineFrame());
+    location =
+        location_of(frame, naming_ != Naming::None ? store_.symbolizer().own_level(frame, lines())
+                                                   : resolve::InlineFrame());
   }
   return *location;
 }
 
-void Paths::list_steps(PathId path, std::vector<PathNode>& steps) const {
-  steps.clear();
-  for (; path != PathId::Empty; path = tops_[path].callers) steps.push_back(tops_[path].step);
+void Paths::list_nodes(PathId path, std::vector<PathNode>& nodes) const {
+  nodes.clear();
+  for (; path != PathId::Empty; path = tops_[path].callers) nodes.push_back(tops_[path].node);
+  if (settings_.call_graph.order == CallGraphSettings::Order::Caller) std::ranges::reverse(nodes);
 }
 
-std::span<const PathNode> Paths::steps_of(resolve::FrameId frame) {
-  Range<uint32_t>& range = step_ranges_[index_of(frame)];
+std::span<const PathNode> Paths::nodes_of(resolve::FrameId frame) {
+  Range<uint32_t>& range = node_ranges_[index_of(frame)];
   if (range.empty() && !filter_.hides(frame)) {
-    range.start = static_cast<uint32_t>(steps_.size());
+    range.start = static_cast<uint32_t>(nodes_.size());
     const std::vector<resolve::InlineFrame> levels =
-        needs_names_ ? store_.symbolizer().levels(frame, lines_)
-                     : std::vector<resolve::InlineFrame>(1);
+        naming_ != Naming::None ? store_.symbolizer().levels(frame, lines())
+                                : std::vector<resolve::InlineFrame>(1);
     for (const resolve::InlineFrame& level : levels | std::views::reverse) {
-      steps_.push_back({location_of(frame, level), call_of(frame, level), frame,
+      nodes_.push_back({location_of(frame, level), call_of(frame, level), frame,
                         is_in_zoom(frame) && filter_.selects_caller(frame, level.function),
-                        parent_pattern_ &&
-                            parent_pattern_->matches(store_.symbolizer().name(level.function))});
+                        is_parent(level.function)});
     }
-    range.end = static_cast<uint32_t>(steps_.size());
+    range.end = static_cast<uint32_t>(nodes_.size());
   }
-  return std::span(steps_).subspan(range.start, range.size());
+  return std::span(nodes_).subspan(range.start, range.size());
 }
 
 LocationId Paths::location_of(resolve::FrameId frame, const resolve::InlineFrame& level) {
-  const SortKeys& keys = settings_.keys;
+  const SourceCode code{dso_of(frame), level.function,
+                        naming_ == Naming::Lines ? position_of(frame, level) : Position()};
   Location location;
-  if (has(keys, SortKey::Dso)) location.dso = dso_of(frame);
-  if (has(keys, SortKey::Srcfile)) location.file = level.file;
-  if (has(keys, SortKey::Srcline)) location.position = position_of(frame, level);
-  if (has(keys, SortKey::Symbol) || (has(keys, SortKey::Srcline) && !level.file)) {
-    location.function = level.function;
+  for (const SortKey key : settings_.keys) {
+    if (key.dimension->locate) key.dimension->locate(code, location);
   }
   return locations_.intern(location);
+}
+
+resolve::Lines Paths::lines() const {
+  return naming_ == Naming::Lines ? resolve::Lines::Read : resolve::Lines::Skip;
+}
+
+bool Paths::is_parent(resolve::FunctionId function) {
+  if (!parent_pattern_) return false;
+  const std::string_view name = store_.symbolizer().name(function);
+  if (!parent_pattern_->matches(name)) return false;
+  parents_.try_emplace(name, function);
+  return true;
 }
 
 Name Paths::dso_of(resolve::FrameId frame) const {
@@ -116,11 +130,11 @@ Name Paths::dso_of(resolve::FrameId frame) const {
 }
 
 bool Paths::is_in_zoom(resolve::FrameId frame) const {
-  return !settings_.zoom.dso || *settings_.zoom.dso == dso_of(frame);
+  return !settings_.zoom.dso || *settings_.zoom.dso == dso_text(dso_of(frame));
 }
 
-std::string_view Paths::name_of(CallId call) const {
-  return store_.symbolizer().name(calls_[call].function);
+resolve::FunctionId Paths::parent_function(const PathNode& parent) const {
+  return parents_.at(store_.symbolizer().name(calls_[parent.call].function));
 }
 
 CallId Paths::call_of(resolve::FrameId frame, const resolve::InlineFrame& level) {
@@ -128,7 +142,8 @@ CallId Paths::call_of(resolve::FrameId frame, const resolve::InlineFrame& level)
   if (!needs_calls_) return {};
   Call call{.function = level.function};
   if (settings_.call_graph.key != Key::Function) call.position = position_of(frame, level);
-  if (settings_.call_graph.key == Key::Address) call.dso_offset = store_.stacks().frames[frame].dso_offset;
+  if (settings_.call_graph.key == Key::Address)
+    call.dso_offset = store_.stacks().frames[frame].dso_offset;
   return calls_.intern(call);
 }
 

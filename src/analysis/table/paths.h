@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -25,13 +26,6 @@ struct PathNode {
   }
 };
 
-inline bool is_in_zoom(const SampleKey& origin, const HistogramSettings::Zoom& zoom) {
-  const HistogramSettings::Zoom::GuestThread guest_thread{origin.vm, origin.guest_tid};
-  return zoom.tid.value_or(origin.tid) == origin.tid &&
-         zoom.guest_thread.value_or(guest_thread) == guest_thread &&
-         zoom.vm.value_or(origin.vm) == origin.vm;
-}
-
 // Stacks differ by address, but a report sees only functions, so most of them turn out the same.
 // A path is what is left of a stack then.
 class Paths {
@@ -40,51 +34,60 @@ class Paths {
   Paths(const Profile& profile, const HistogramSettings& settings, Filter& filter,
         resolve::SymbolStore& store);
 
+  const Profile& profile() const { return profile_; }
+  const HistogramSettings& settings() const { return settings_; }
+  resolve::SymbolStore& store() const { return store_; }
+
   // Of a sample's own frame.
   LocationId location_of(resolve::FrameId frame);
   bool is_in_zoom(resolve::FrameId frame) const;
-  std::string_view name_of(CallId call) const;
+  // The same for all parents of one name.
+  resolve::FunctionId parent_function(const PathNode& parent) const;
   PathId path_of(resolve::StackId stack) const { return paths_[index_of(stack)]; }
   const Location& location(LocationId id) const { return locations_[id]; }
-  // They stay where location() gave them.
+  LocationId id_of(const Location& location) { return locations_.intern(location); }
+  // The locations stay where location() gave them.
   std::vector<Location> take_locations() && { return std::move(locations_).values(); }
 
   const std::vector<Call>& calls() const { return calls_.values(); }
 
-  // Replaces `steps`, innermost first.
-  void list_steps(PathId path, std::vector<PathNode>& steps) const;
+  // Replaces `nodes`, in the order of the call graph.
+  void list_nodes(PathId path, std::vector<PathNode>& nodes) const;
 
  private:
   struct Top {
     PathId callers;
-    PathNode step;
+    PathNode node;
 
     bool operator==(const Top&) const = default;
     uint64_t hash() const {
-      return hash_of(index_of(callers) << 32 | index_of(step.call), step.location);
+      return hash_of(index_of(callers) << 32 | index_of(node.call), node.location);
     }
   };
 
   // Outermost first.
-  std::span<const PathNode> steps_of(resolve::FrameId frame);
+  std::span<const PathNode> nodes_of(resolve::FrameId frame);
   LocationId location_of(resolve::FrameId frame, const resolve::InlineFrame& level);
+  resolve::Lines lines() const;
+  bool is_parent(resolve::FunctionId function);
   Name dso_of(resolve::FrameId frame) const;
   CallId call_of(resolve::FrameId frame, const resolve::InlineFrame& level);
   Position position_of(resolve::FrameId frame, const resolve::InlineFrame& level);
 
+  const Profile& profile_;
   const HistogramSettings& settings_;
   std::optional<ParentPattern> parent_pattern_;
+  std::map<std::string_view, resolve::FunctionId> parents_;  // by name
   bool needs_calls_;
-  bool needs_names_;
-  resolve::Lines lines_;
+  Naming naming_;
   Filter& filter_;
   resolve::SymbolStore& store_;
   Interner<Location, LocationId> locations_;
   Interner<Top, PathId> tops_;
   Interner<Call, CallId> calls_;
   std::vector<std::optional<LocationId>> own_locations_;  // by frame
-  std::vector<Range<uint32_t>> step_ranges_;              // by frame, while paths are made
-  std::vector<PathNode> steps_;
+  std::vector<Range<uint32_t>> node_ranges_;              // by frame, while paths are made
+  std::vector<PathNode> nodes_;
   std::vector<PathId> paths_;  // by stack
 };
 

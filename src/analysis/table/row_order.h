@@ -5,7 +5,6 @@
 namespace kvmprof::analysis {
 
 // Sorts the rows, and with a hierarchy nests them first.
-void arrange_rows(std::vector<Row>& rows, const HistogramSettings& settings,
-                  resolve::Symbolizer& symbolizer);
+void arrange_rows(Table& table, const HistogramSettings& settings, resolve::SymbolStore& store);
 
 }  // namespace kvmprof::analysis

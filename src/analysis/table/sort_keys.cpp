@@ -1,56 +1,79 @@
 #include "kvmprof/analysis/table/sort_keys.h"
 
-#include <array>
+#include <algorithm>
 
+#include "kvmprof/analysis/table/histogram.h"
+#include "kvmprof/base/choices.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
 namespace kvmprof::analysis {
 namespace {
 
-struct KeyInfo {
-  SortKey key;
-  std::string_view name;
-  std::string_view heading;
-};
-
-// The first name with a given start wins, so perf's own come first, in its order.
-constexpr auto kKeys = std::to_array<KeyInfo>({
-    {SortKey::Pid, "pid", "    Pid:Command"},
-    {SortKey::Comm, "comm", "Command"},
-    {SortKey::Dso, "dso", "Shared Object"},
-    {SortKey::Symbol, "symbol", "Symbol"},
-    {SortKey::Parent, "parent", "Parent symbol"},
-    {SortKey::Cpu, "cpu", "CPU"},
-    {SortKey::Srcline, "srcline", "Source:Line"},
-    {SortKey::Srcfile, "srcfile", "Source File"},
-    {SortKey::Time, "time", "Time"},
-    {SortKey::Overhead, "overhead", "Overhead"},
-    {SortKey::OverheadKernel, "overhead_sys", "sys"},
-    {SortKey::OverheadUser, "overhead_us", "usr"},
-    {SortKey::OverheadGuestKernel, "overhead_guest_sys", "guest sys"},
-    {SortKey::OverheadGuestUser, "overhead_guest_us", "guest usr"},
-    {SortKey::OverheadChildren, "overhead_children", "Children"},
-    {SortKey::Samples, "sample", "Samples"},
-    {SortKey::Period, "period", "Period"},
-    {SortKey::Tid, "tid", "    Tid:Command"},
-    {SortKey::Tgid, "tgid", "   Tgid:Command"},
-    {SortKey::Vm, "vm", "VM"},
-    {SortKey::Vcpu, "vcpu", "vCPU"},
-    {SortKey::GuestPid, "guest_pid", "Guest PID"},
-    {SortKey::GuestTid, "guest_tid", "Guest TID"},
+constexpr auto kMetrics = std::to_array<Metric>({
+    {"overhead", "Overhead", [](const Share& share) { return share.self.period; }},
+    {"overhead_sys", "sys", [](const Share& share) { return share.kernel; }},
+    {"overhead_us", "usr", [](const Share& share) { return share.user; }},
+    {"overhead_guest_sys", "guest sys", [](const Share& share) { return share.guest_kernel; }},
+    {"overhead_guest_us", "guest usr", [](const Share& share) { return share.guest_user; }},
+    {"overhead_children", "Children", [](const Share& share) { return share.with_children; }},
+    {"sample", "Samples", [](const Share& share) { return share.self.samples; }, true},
+    {"period", "Period", [](const Share& share) { return share.self.period; }, true},
 });
 
-SortKey find_key(std::string_view name) {
-  std::vector<std::string_view> names;
-  for (const KeyInfo& info : kKeys) {
-    if (info.name.starts_with(name)) return info.key;
-    names.push_back(info.name);
+consteval const Metric& metric_named(std::string_view name) {
+  return *std::ranges::find(kMetrics, name, &Metric::name);
+}
+
+// A whole name wins, and then the first that starts so.
+std::optional<SortKey> find_key(std::string_view text) {
+  for (const size_t length : {std::string_view::npos, text.size()}) {
+    for (const Dimension& dimension : dimensions::all()) {
+      if (dimension.name.substr(0, length) == text) return dimension;
+    }
+    for (const Metric& metric : kMetrics) {
+      if (metric.name.substr(0, length) == text) return metric;
+    }
   }
-  fail_usage("there is no key '{}'; choose from {}", name, join(names, ", "));
+  return std::nullopt;
+}
+
+SortKey sort_key(std::string_view name) {
+  const std::optional<SortKey> key = find_key(name);
+  if (!key) refuse_choice(name, sort_key_names());
+  return *key;
+}
+
+SortKey diff_key(std::string_view name) {
+  const std::optional<SortKey> key = find_key(name);
+  if (!key || key->is_metric() || key->dimension->in_diff == Dimension::InDiff::Refused) {
+    fail_usage("cannot compare by '{}'; the keys are: {}", printable(name),
+               join(diff_key_names(), ", "));
+  }
+  return key->dimension->in_diff == Dimension::InDiff::AsComm ? dimensions::kComm : *key;
+}
+
+SortKeys parse_keys(std::string_view text, const SortKeys& defaults,
+                    SortKey (*key_of)(std::string_view)) {
+  SortKeys keys = consume_prefix(text, "+") ? defaults : SortKeys();
+  for (const std::string_view name : split(text, ',')) add_keys(keys, {key_of(name)});
+  return keys.empty() ? defaults : keys;
 }
 
 }  // namespace
+
+namespace metrics {
+constinit const Metric& kOverhead = metric_named("overhead");
+constinit const Metric& kChildren = metric_named("overhead_children");
+constinit const Metric& kKernel = metric_named("overhead_sys");
+constinit const Metric& kUser = metric_named("overhead_us");
+constinit const Metric& kGuestKernel = metric_named("overhead_guest_sys");
+constinit const Metric& kGuestUser = metric_named("overhead_guest_us");
+constinit const Metric& kSamples = metric_named("sample");
+constinit const Metric& kPeriod = metric_named("period");
+}  // namespace metrics
+
+bool has(const SortKeys& keys, SortKey key) { return std::ranges::count(keys, key) > 0; }
 
 void add_keys(SortKeys& keys, const SortKeys& more) {
   for (const SortKey key : more) {
@@ -58,14 +81,26 @@ void add_keys(SortKeys& keys, const SortKeys& more) {
   }
 }
 
-SortKeys parse_sort_keys(std::string_view text, const SortKeys& defaults) {
-  SortKeys keys = consume_prefix(text, "+") ? defaults : SortKeys();
-  for (const std::string_view name : split(text, ',')) add_keys(keys, {find_key(name)});
-  return keys.empty() ? defaults : keys;
+std::vector<std::string_view> sort_key_names() {
+  std::vector<std::string_view> names = choice_names(dimensions::all());
+  for (const Metric& metric : kMetrics) names.push_back(metric.name);
+  return names;
 }
 
-std::string_view heading_of(SortKey key) {
-  return std::ranges::find(kKeys, key, &KeyInfo::key)->heading;
+std::vector<std::string_view> diff_key_names() {
+  std::vector<std::string_view> names;
+  for (const Dimension& dimension : dimensions::all()) {
+    if (dimension.in_diff == Dimension::InDiff::Compared) names.push_back(dimension.name);
+  }
+  return names;
+}
+
+SortKeys parse_sort_keys(std::string_view text, const SortKeys& defaults) {
+  return parse_keys(text, defaults, sort_key);
+}
+
+SortKeys parse_diff_keys(std::string_view text, const SortKeys& defaults) {
+  return parse_keys(text, defaults, diff_key);
 }
 
 }  // namespace kvmprof::analysis

@@ -57,8 +57,8 @@ class AnnotateCommand : public Command {
     resolver.run(profile);
 
     analysis::Annotator annotator(store, {.syntax = syntax_,
-                                            .source = layout_.source || layout_.line_summary,
-                                            .symfs = reading_.resolver.paths.symfs});
+                                          .source = layout_.source || layout_.line_summary,
+                                          .symfs = reading_.resolver.paths.symfs});
     if (takes_screen()) {
       browse(profile, annotator, store, context.presentation.wants_color());
     } else {
@@ -68,7 +68,8 @@ class AnnotateCommand : public Command {
     }
     context.out.flush();
     filter.note_unknown_vms(context.diagnostics);
-    if (symbol_.empty() || !printed_) filter.note_unnamed_samples(context.diagnostics);
+    if (symbol_.empty() || !printed_)
+      profile.name_coverage().note_unnamed(store, context.diagnostics);
     tell_what_is_missing(context.diagnostics);
     return 0;
   }
@@ -97,8 +98,7 @@ class AnnotateCommand : public Command {
         const double share = percent(sampled.total.period, profile.total(event).period);
         if (share < percent_limit_ || !is_wanted(sampled.function, symbolizer)) continue;
         functions.push_back(sampled);
-        labels.push_back(fmt::format("{:6.2f}%  {}  {}", share,
-                                     store.metadata().events[event].name,
+        labels.push_back(fmt::format("{:6.2f}%  {}  {}", share, store.metadata().events[event].name,
                                      symbolizer.name(sampled.function)));
       }
     }

@@ -14,8 +14,6 @@
 namespace kvmprof::cli {
 namespace {
 
-constexpr std::string_view kKeyNames = "comm, dso, symbol, srcline, srcfile, parent, cpu, vm, vcpu";
-
 constexpr auto kComputations = std::to_array<Choice<analysis::Computation::Kind>>({
     {"delta", analysis::Computation::Kind::Delta},
     {"delta-abs", analysis::Computation::Kind::DeltaAbs},
@@ -31,28 +29,6 @@ analysis::Computation computation_value(std::string_view text) {
   if (first == 0 || second == 0)
     fail_usage("expected wdiff:W1,W2, with whole weights other than 0");
   return {analysis::Computation::Kind::WeightedDiff, first, second};
-}
-
-// A thread's id holds for one run only, so the keys that have it stand for its command.
-analysis::SortKeys keys_value(std::string_view text, const analysis::SortKeys& defaults) {
-  const analysis::SortKeys valid = analysis::parse_sort_keys(kKeyNames, {});
-  const auto refuse = [text] {
-    fail_usage("cannot compare by '{}'; the keys are: {}", printable(text), kKeyNames);
-  };
-  analysis::SortKeys parsed;
-  try {
-    parsed = analysis::parse_sort_keys(text, defaults);
-  } catch (const UsageError&) {
-    refuse();
-  }
-  const analysis::SortKeys ids = analysis::parse_sort_keys("pid,tid,tgid,guest_pid,guest_tid", {});
-  analysis::SortKeys keys;
-  for (analysis::SortKey key : parsed) {
-    if (analysis::has(ids, key)) key = analysis::SortKey::Comm;
-    if (!analysis::has(valid, key)) refuse();
-    analysis::add_keys(keys, {key});
-  }
-  return keys;
 }
 
 // For an option that is given once for all sides, or once for each.
@@ -122,7 +98,7 @@ class DiffCommand : public Command {
     const Arguments paths = paths_of(operands, context);
     check(paths);
     reading_.complete(context);
-    reading_.resolver.stacks = analysis::has(layout_.keys, analysis::SortKey::Parent);
+    reading_.resolver.stacks = analysis::has(layout_.keys, analysis::dimensions::kParent);
 
     std::vector<analysis::ComparedProfile> profiles;
     for (size_t side = 0; side < paths.size(); ++side) {
@@ -144,9 +120,10 @@ class DiffCommand : public Command {
 
  private:
   void declare_layout(Options& options) {
-    options.value("-s,--sort", "KEYS",
-                  fmt::format("what rows match by: {} (default: dso,symbol)", kKeyNames),
-                  [this](auto text) { layout_.keys = keys_value(text, layout_.keys); });
+    options.words("-s,--sort", "KEYS", "what rows match by: {} (default: dso,symbol)",
+                  analysis::diff_key_names(), [this](auto text) {
+                    layout_.keys = analysis::parse_diff_keys(text, layout_.keys);
+                  });
     options.flag("-p,--period", "add columns of periods", layout_.periods);
     options.flag("-F,--formula", "show how each figure was computed", layout_.formulas);
     options.flag("-q,--quiet", "print only the rows", layout_.quiet);
@@ -208,8 +185,8 @@ class DiffCommand : public Command {
     if (std::ranges::all_of(side.tables, [](const auto& table) { return table.periods.empty(); })) {
       diagnostics.add("there are no samples to compare");
     }
-    if (analysis::has(layout_.keys, analysis::SortKey::Symbol))
-      filter.note_unnamed_samples(diagnostics);
+    if (analysis::has(layout_.keys, analysis::dimensions::kSymbol))
+      profile.name_coverage().note_unnamed(store, diagnostics);
     return side;
   }
 
@@ -224,16 +201,16 @@ class DiffCommand : public Command {
         .relative = relative_,
         .grouping = analysis::HistogramSettings::Grouping::None,
         .call_graph = {.layout = analysis::CallGraphSettings::Layout::None}};
-    for (const analysis::Table& table :
-         analysis::build_tables(profile, settings, filter, store)) {
-      tables[table.events.front()] = output::name_rows(table, layout_.keys, store);
+    for (const analysis::Table& table : analysis::build_tables(profile, settings, filter, store)) {
+      tables[table.events.front()] = analysis::name_rows(table, layout_.keys, store);
     }
     return tables;
   }
 
   ReadingOptions reading_;
   analysis::DifferenceSettings settings_;
-  output::DifferenceLayout layout_{.keys = {analysis::SortKey::Dso, analysis::SortKey::Symbol}};
+  output::DifferenceLayout layout_{
+      .keys = {analysis::dimensions::kDso, analysis::dimensions::kSymbol}};
   bool relative_ = false;
   std::vector<VmSelectors> vms_;
   std::vector<analysis::TimeRanges> times_;

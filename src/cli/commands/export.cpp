@@ -66,7 +66,7 @@ std::string title_of(const std::string& path) {
 void note_gaps(const analysis::SampleSelection& samples, std::string_view path,
                Diagnostics& diagnostics) {
   samples.filter().note_unknown_vms(diagnostics);
-  samples.filter().note_unnamed_samples(diagnostics);
+  samples.name_coverage().note_unnamed(samples.store(), diagnostics);
   if (samples.size() == 0) diagnostics.add("{} has no samples to show", path);
 }
 

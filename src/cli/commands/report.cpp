@@ -71,7 +71,7 @@ class ReportCommand : public Command {
 
   int run(const Arguments& /*operands*/, Context& context) override {
     reading_.complete(context);
-    reading_.resolver.stacks = table_.needs_stacks();
+    reading_.resolver.stacks = table_.choices().needs_stacks();
     if (wants_browser()) return browse(context);
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     if (header_ || header_only_)
@@ -98,25 +98,25 @@ class ReportCommand : public Command {
     return available;
   }
 
-  TableOptions::Plan plan_and_note(RecordedTables& recorded, Context& context) const {
-    TableOptions::Plan plan =
+  output::ReportPlan plan_and_note(RecordedTables& recorded, Context& context) const {
+    output::ReportPlan plan =
         table_.plan(recorded.store().metadata(), recorded.profile().has_guest_samples(), context);
     if (!recorded.has_samples())
       context.diagnostics.add("{} has no samples to show", reading_.input);
     recorded.filter().note_unknown_vms(context.diagnostics);
-    if (analysis::has(plan.histogram.keys, analysis::SortKey::Symbol))
-      recorded.filter().note_unnamed_samples(context.diagnostics);
+    if (analysis::has(plan.histogram.keys, analysis::dimensions::kSymbol))
+      recorded.profile().name_coverage().note_unnamed(recorded.store(), context.diagnostics);
     return plan;
   }
 
   void print_tables(resolve::SampleResolver& resolver, Context& context) const {
     table_.check(resolver.metadata());
-    RecordedTables recorded(resolver, reading_.filter, table_.profile_settings());
-    TableOptions::Plan plan = plan_and_note(recorded, context);
+    RecordedTables recorded(resolver, reading_.filter, table_.choices().profile_settings());
+    output::ReportPlan plan = plan_and_note(recorded, context);
     plan.report.after_header = header_;
-    output::print_report(
-        analysis::build_tables(recorded.profile(), plan.histogram, recorded.filter(), resolver.store()),
-        plan.report, reading_.filter, resolver.store(), context.out);
+    output::print_report(analysis::build_tables(recorded.profile(), plan.histogram,
+                                                recorded.filter(), resolver.store()),
+                         plan.report, reading_.filter, resolver.store(), context.out);
   }
 
   int browse(Context& context) const {
@@ -129,13 +129,12 @@ class ReportCommand : public Command {
     settings.on_progress = [&](unsigned percent) {
       tui::show_progress(open(), reading_.input, percent);
     };
-    resolve::SampleResolver resolver(perfdata::open_recording(reading_.input, context.diagnostics), settings, context.diagnostics);
+    resolve::SampleResolver resolver(perfdata::open_recording(reading_.input, context.diagnostics),
+                                     settings, context.diagnostics);
     table_.check(resolver.metadata());
-    analysis::ProfileSettings kept = table_.profile_settings();
-    analysis::add_keys(
-        kept.keys, {analysis::SortKey::Comm, analysis::SortKey::Tid, analysis::SortKey::GuestTid});
-    RecordedTables recorded(resolver, reading_.filter, kept);
-    const TableOptions::Plan plan = plan_and_note(recorded, context);
+    RecordedTables recorded(resolver, reading_.filter,
+                            tui::with_zoom_keys(table_.choices().profile_settings()));
+    const output::ReportPlan plan = plan_and_note(recorded, context);
     if (!recorded.has_samples()) return 0;
     Diagnostics told_already;
     tui::browse_tables(open(), recorded,
@@ -149,7 +148,9 @@ class ReportCommand : public Command {
   tui::ScriptSource script_source(Diagnostics& diagnostics) const {
     const auto replay = [&](tui::ScriptSource::Progress on_progress) {
       if (!reading_.can_be_read_again())
-        fail("the recording came through a pipe, so it cannot be read again; save it to a file first");
+        fail(
+            "the recording came through a pipe, so it cannot be read again; save it to a file "
+            "first");
       resolve::ResolverSettings settings = reading_.resolver;
       settings.on_progress = std::move(on_progress);
       return std::make_unique<resolve::SampleResolver>(

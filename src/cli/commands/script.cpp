@@ -35,16 +35,16 @@ class ScriptCommand : public Command {
     if (isatty(context.out.fd())) reading_.resolver.on_progress = nullptr;  // the samples show it
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     resolve::SymbolStore& store = resolver.store();
-    if (header_ || header_only_)
-      output::print_header(store.metadata(), context.out, full_header_);
+    if (header_ || header_only_) output::print_header(store.metadata(), context.out, full_header_);
     if (header_only_) return 0;
 
     analysis::Filter filter(reading_.filter, store);
-    resolver.run(*output::make_script_printer(store, filter, settings_, context.out,
- [&] { context.out.flush_if_full(); }));
+    analysis::NameCoverage printed;
+    resolver.run(*output::make_script_printer(store, filter, settings_, context.out, printed,
+                                              [&] { context.out.flush_if_full(); }));
     context.out.flush();
     filter.note_unknown_vms(context.diagnostics);
-    if (settings_.shows_symbols(store.metadata())) filter.note_unnamed_samples(context.diagnostics);
+    if (settings_.shows_symbols(store.metadata())) printed.note_unnamed(store, context.diagnostics);
     return 0;
   }
 

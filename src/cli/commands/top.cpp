@@ -4,10 +4,9 @@
 #include "kvmprof/events/open/signals.h"
 #include "kvmprof/ksyms/find/guest_roots.h"
 #include "kvmprof/kvm/discover/vm.h"
-#include "kvmprof/live/live_feed.h"
+#include "kvmprof/tui/browser/live_tables.h"
 
 #include "commands.h"
-#include "live_tables.h"
 #include "options/reading/reading_options.h"
 #include "options/reading/table_options.h"
 #include "options/recording/recording_options.h"
@@ -27,8 +26,7 @@ class TopCommand : public Command {
                   [this](std::string_view text) { rows_ = integer_value(text, 1, UINT32_MAX); });
     options.flag("-z,--zero", "show each interval alone, rather than letting older ones fade",
                  [this](bool on) {
-                   feed_.past =
-                       on ? live::LiveFeed::Past::Vanishes : live::LiveFeed::Past::Fades;
+                   feed_.past = on ? live::LiveFeed::Past::Vanishes : live::LiveFeed::Past::Fades;
                  });
     options.flag("--stdio", "print a table for each interval", as_text_);
     table_.declare_columns(options, "--fields");
@@ -40,9 +38,7 @@ class TopCommand : public Command {
   int run(const Arguments& /*operands*/, Context& context) override {
     const bool browses = takes_screen();
     complete(context);
-    if (browses)
-      analysis::add_keys(feed_.profile.keys, {analysis::SortKey::Comm, analysis::SortKey::Tid,
-                                              analysis::SortKey::GuestTid});
+    if (browses) feed_.profile = tui::with_zoom_keys(feed_.profile);
     record::LiveRecorder recorder(recording_, context.diagnostics);
     raise_descriptor_limit();  // each program that was hit stays open
     browses ? browse(recorder, context) : print_tables(recorder, context);
@@ -56,18 +52,20 @@ class TopCommand : public Command {
     // The recording has no end at which an unknown VM could be refused.
     for (const auto& root : ksyms::GuestRoots(recording_.guest_files).bound())
       kvm::select_vms({VmSelector(root.vm)});
-    feed_.profile = table_.profile_settings();
+    feed_.profile = table_.choices().profile_settings();
     feed_.resolver.kernel_files = recording_.guest_files;
     feed_.resolver.guest_code = context.guests.run_vmm_code;
     feed_.resolver.paths.buildid_dir = context.buildid_dir;
-    recording_.sampling.with_cpu = analysis::has(feed_.profile.keys, analysis::SortKey::Cpu);
+    recording_.sampling.with_cpu = analysis::has(feed_.profile.keys, analysis::dimensions::kCpu);
   }
 
   void browse(record::LiveRecorder& recorder, Context& context) const {
     live::LiveFeed feed(recorder, feed_, context.diagnostics);
     table_.check(feed.resolver().metadata());
-    LiveTables tables(feed, [&] { return plan_for(feed, context); }, context.messages);
-    const TableOptions::Plan plan = plan_for(feed, context);
+    tui::LiveTables tables(
+        feed, [&] { return plan_for(feed, context); },
+        [&] { return context.messages.latest_notes(); });
+    const output::ReportPlan plan = plan_for(feed, context);
     tui::Terminal terminal(context.presentation.wants_color());
     tui::browse_tables(
         terminal, tables,
@@ -90,7 +88,7 @@ class TopCommand : public Command {
   }
 
   void print_table(live::LiveFeed& feed, Context& context) const {
-    TableOptions::Plan plan = plan_for(feed, context);
+    output::ReportPlan plan = plan_for(feed, context);
     plan.report.after_header = true;
     context.out.print("# kvmprof top: {}\n", feed.rate());
     output::print_report(feed.tables(plan.histogram, rows_.value_or(kRowsAsText)), plan.report, {},
@@ -98,7 +96,7 @@ class TopCommand : public Command {
     context.out.flush();
   }
 
-  TableOptions::Plan plan_for(live::LiveFeed& feed, const Context& context) const {
+  output::ReportPlan plan_for(live::LiveFeed& feed, const Context& context) const {
     const bool has_guests = !recording_.targets.vms.empty() || !feed.shown()->store().vms().empty();
     return table_.plan(feed.resolver().metadata(), has_guests, context);
   }

@@ -88,7 +88,7 @@ class FoldedPrinter {
 
 void write_folded(analysis::SampleSelection& samples, ExportFile& out) {
   resolve::SymbolStore& store = samples.store();
-  const analysis::Profile profile = samples.count({.keys = {analysis::SortKey::Comm}});
+  const analysis::Profile profile = samples.count({.keys = {analysis::dimensions::kComm}});
   const std::vector<size_t> events = samples.events();
   if (events.size() > 1)
     store.diagnostics().add(

@@ -14,6 +14,8 @@
 namespace kvmprof::output {
 namespace {
 
+namespace dimensions = analysis::dimensions;
+
 // NOLINTBEGIN(performance-enum-size): protozero asks for this type
 enum class ProfileField : protozero::pbf_tag_type {
   SampleType = 1,
@@ -103,7 +105,7 @@ class PprofWriter {
   void write(const analysis::Profile& profile) {
     write_sample_types(profile);
     profile.for_each([&](const analysis::Profile::Entry& entry, const analysis::Counts& tally) {
-      if (entry.selected) write_sample(profile.origin(entry.origin), entry, tally);
+      if (entry.selected) write_sample(profile.key(entry.key), entry, tally);
     });
     for (size_t index = 0; index < mappings_.size(); ++index)
       write_mapping(index + 1, mappings_[index]);
@@ -161,7 +163,7 @@ class PprofWriter {
     }
   }
 
-  void write_sample(const analysis::SampleKey& origin, const analysis::Profile::Entry& entry,
+  void write_sample(const analysis::SampleKey& key, const analysis::Profile::Entry& entry,
                     const analysis::Counts& tally) {
     Message<SampleField> sample;
     numbers_.clear();
@@ -179,26 +181,27 @@ class PprofWriter {
     }
     sample.numbers(SampleField::Values, numbers_);
 
-    const auto [labels, is_new] = labels_.try_emplace(entry.origin);
-    if (is_new) labels->second = encode_labels(origin);
+    const auto [labels, is_new] = labels_.try_emplace(entry.key);
+    if (is_new) labels->second = encode_labels(key);
     std::string whole(sample.bytes());
     out_.put(Message<ProfileField>().text(ProfileField::Sample, whole += labels->second).bytes());
     out_.flush_if_full();
   }
 
   // Numbers are text too: readers drop a numeric label that is zero, and servers index only text.
-  std::string encode_labels(const analysis::SampleKey& origin) {
+  std::string encode_labels(const analysis::SampleKey& key) {
     Message<SampleField> sample;
-    const auto add = [&](std::string_view key, std::string_view text) {
+    const auto add = [&](std::string_view name, std::string_view text) {
       sample.message(SampleField::Label, Message<LabelField>()
-                                             .number(LabelField::Key, string(key))
+                                             .number(LabelField::Key, string(name))
                                              .number(LabelField::Text, string(text)));
     };
-    add("vm", resolve::machine_label(origin.vm));
-    add("comm", *(origin.vm ? origin.comm : store_.comm_history().in_hindsight(origin.comm)));
-    for (const auto& [key, number] : {std::pair("vcpu", origin.vcpu), std::pair("pid", origin.pid),
-                                      std::pair("guest_pid", origin.guest_pid)}) {
-      if (number >= 0) add(key, std::to_string(number));
+    add("vm", resolve::machine_label(key.vm()));
+    add("comm", *key.in_hindsight(store_.comm_history()).comm());
+    for (const auto& [name, dimension] :
+         {std::pair("vcpu", &dimensions::kVcpu), std::pair("pid", &dimensions::kTgid),
+          std::pair("guest_pid", &dimensions::kGuestPid)}) {
+      if (key.number(*dimension) >= 0) add(name, std::to_string(key.number(*dimension)));
     }
     return std::string(sample.bytes());
   }
@@ -288,7 +291,7 @@ class PprofWriter {
   std::vector<size_t> events_;
   std::vector<bool> located_;  // by frame
   absl::flat_hash_map<std::string, uint64_t> strings_;
-  absl::flat_hash_map<analysis::OriginId, std::string> labels_;
+  absl::flat_hash_map<analysis::SampleKeyId, std::string> labels_;
   absl::flat_hash_map<std::pair<resolve::FunctionId, Name>, uint64_t> functions_;
   absl::flat_hash_map<const resolve::Dso*, uint64_t> mapping_ids_;
   std::vector<UsedDso> mappings_;
@@ -298,9 +301,8 @@ class PprofWriter {
 }  // namespace
 
 void write_pprof(analysis::SampleSelection& samples, ExportFile& out) {
-  const analysis::Profile profile =
-      samples.count({.keys = {analysis::SortKey::Comm, analysis::SortKey::Vcpu,
-                              analysis::SortKey::Tgid, analysis::SortKey::GuestPid}});
+  const analysis::Profile profile = samples.count(
+      {.keys = {dimensions::kComm, dimensions::kVcpu, dimensions::kTgid, dimensions::kGuestPid}});
   PprofWriter(samples, out).write(profile);
 }
 

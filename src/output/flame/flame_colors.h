@@ -7,22 +7,23 @@
 #include <string_view>
 
 #include "kvmprof/analysis/flame/flame_tree.h"
+#include "kvmprof/analysis/samples/mode_labels.h"
 
 namespace kvmprof::output {
 
 struct FlameRealm {
   perfdata::CpuMode mode;
-  std::string_view name;
   uint32_t rgb;
+  std::string_view name = analysis::label_of(mode).name;
 };
 
 // The host is warm and guests are cool. The last is for all else, and is not in the legend.
 constexpr std::array<FlameRealm, 5> kFlameRealms = {{
-    {perfdata::CpuMode::Kernel, "host kernel", 0xf58f6e},
-    {perfdata::CpuMode::User, "host user", 0xf8cf62},
-    {perfdata::CpuMode::GuestKernel, "guest kernel", 0x6fb4ec},
-    {perfdata::CpuMode::GuestUser, "guest user", 0x83d69a},
-    {perfdata::CpuMode::Unknown, "", 0xc9d0d8},
+    {perfdata::CpuMode::Kernel, 0xf58f6e},
+    {perfdata::CpuMode::User, 0xf8cf62},
+    {perfdata::CpuMode::GuestKernel, 0x6fb4ec},
+    {perfdata::CpuMode::GuestUser, 0x83d69a},
+    {perfdata::CpuMode::Unknown, 0xc9d0d8},
 }};
 
 // For a share that has changed by less than `below` hundredths of a percentage point.

@@ -95,7 +95,7 @@ void CallGraphPrinter::print_chains(const analysis::CallTree& tree) {
       out_.put('\n');
       for (const analysis::CallId call : chain.calls) print_line("                ", call);
     } else {
-      print_value(chain.tally, total_period_);
+      print_value(chain.counts, total_period_);
       for (char separator = ' '; const analysis::CallId call : chain.calls) {
         out_.put(std::exchange(separator, ';'));
         print_label(call);
@@ -105,9 +105,9 @@ void CallGraphPrinter::print_chains(const analysis::CallTree& tree) {
   }
 }
 
-void CallGraphPrinter::print_value(const analysis::Counts& tally, uint64_t whole) {
-  const ShareColor color(percent(tally.period, whole), colored_, out_);
-  print_call_value(tally, whole, settings_.value, out_);
+void CallGraphPrinter::print_value(const analysis::Counts& counts, uint64_t whole) {
+  const ShareColor color(percent(counts.period, whole), colored_, out_);
+  print_call_value(counts, whole, settings_.value, out_);
 }
 
 void CallGraphPrinter::print_line(std::string_view margin, analysis::CallId call) {

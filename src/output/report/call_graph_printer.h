@@ -19,7 +19,7 @@ class CallGraphPrinter {
   void print_graph(const analysis::CallTree& tree, uint64_t row_period);
   void print_fork(const analysis::CallTree& fork, uint64_t whole, std::string& margin);
   void print_chains(const analysis::CallTree& tree);
-  void print_value(const analysis::Counts& tally, uint64_t whole);
+  void print_value(const analysis::Counts& counts, uint64_t whole);
   void print_line(std::string_view margin, analysis::CallId call);
   void print_label(analysis::CallId call);
 

@@ -99,13 +99,13 @@ class DifferencePrinter {
   }
 
   void add_key_column(size_t index) {
-    const analysis::SortKey key = layout_.keys[index];
-    size_t width = analysis::heading_of(key).size();
+    const analysis::Dimension& dimension = *layout_.keys[index].dimension;
+    size_t width = dimension.heading.size();
     for (const Line& line : difference_.lines) width = std::max(width, line.names[index].size());
     columns_.push_back(
-        {.heading = std::string(analysis::heading_of(key)),
+        {.heading = std::string(dimension.heading),
          .width = width,
-         .ragged = key == analysis::SortKey::Symbol || key == analysis::SortKey::Srcline,
+         .ragged = dimension.ragged || &dimension == &analysis::dimensions::kSrcline,
          .text = [this, index](const Line& line) { return without_separator(line.names[index]); }});
   }
 

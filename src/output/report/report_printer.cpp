@@ -7,29 +7,13 @@
 namespace kvmprof::output {
 namespace {
 
-struct FixedKey {
-  analysis::SortKey key;
-  std::string_view name;
-  std::string_view value;
-};
-
-std::vector<FixedKey> take_fixed_keys(analysis::SortKeys& keys,
-                                      const analysis::FilterSettings& filter) {
-  std::vector<FixedKey> fixed;
-  for (const analysis::SortKey key : keys) {
-    if (key == analysis::SortKey::Comm && filter.comms.size() == 1) {
-      fixed.push_back({key, "comm", filter.comms.front()});
-    } else if (key == analysis::SortKey::Dso && filter.dsos.size() == 1) {
-      fixed.push_back({key, "dso", filter.dsos.front()});
-    } else if (key == analysis::SortKey::Symbol && filter.symbols.size() == 1 &&
-               !parse_hex(filter.symbols.front())) {
-      fixed.push_back({key, "symbol", filter.symbols.front()});
-    }
-  }
-  if (std::ssize(fixed) == std::ssize(keys) - std::ranges::count_if(keys, analysis::is_figure))
-    return {};
-  for (const FixedKey& one : fixed) std::erase(keys, one.key);
-  return fixed;
+// The one value that the filter holds a key to, if any. A symbol's address is no such value.
+const std::string* fixed_value(analysis::SortKey key, const analysis::FilterSettings& filter) {
+  if (key.is_metric() || !key.dimension->listed_in) return nullptr;
+  const std::vector<std::string>& values = filter.*key.dimension->listed_in;
+  if (values.size() != 1) return nullptr;
+  return key == analysis::dimensions::kSymbol && parse_hex(values.front()) ? nullptr
+                                                                           : values.data();
 }
 
 // "917 ", "4K": cut, not rounded.
@@ -57,26 +41,32 @@ std::string describe_samples(const analysis::Table& table, const perfdata::Metad
 }
 
 analysis::SortKeys varying_keys(analysis::SortKeys keys, const analysis::FilterSettings& filter) {
-  take_fixed_keys(keys, filter);
+  const auto varies = [&](analysis::SortKey key) {
+    return key.dimension && !fixed_value(key, filter);
+  };
+  if (std::ranges::any_of(keys, varies))
+    std::erase_if(keys, [&](analysis::SortKey key) { return fixed_value(key, filter); });
   return keys;
 }
 
 void print_report(const std::vector<analysis::Table>& tables, ReportSettings settings,
-                  const analysis::FilterSettings& filter, resolve::SymbolStore& store, Output& out) {
-  const analysis::SortKeys& keys = settings.columns.columns;
-  const auto first_key = std::ranges::find_if_not(keys, analysis::is_figure);
+                  const analysis::FilterSettings& filter, resolve::SymbolStore& store,
+                  Output& out) {
+  const analysis::SortKeys keys = settings.columns.columns;
+  const auto first_key = std::ranges::find_if_not(keys, &analysis::SortKey::is_metric);
   const bool row_names_root =
-      first_key != keys.end() && *first_key == analysis::SortKey::Symbol &&
+      first_key != keys.end() && *first_key == analysis::dimensions::kSymbol &&
       settings.call_graph.key == analysis::CallGraphSettings::Key::Function &&
       settings.call_graph.order == analysis::CallGraphSettings::Order::Callee;
-  const std::vector<FixedKey> fixed = settings.hierarchy
-                                          ? std::vector<FixedKey>()
-                                          : take_fixed_keys(settings.columns.columns, filter);
+  if (!settings.hierarchy) settings.columns.columns = varying_keys(keys, filter);
   if (!settings.quiet && !settings.after_header) {
     out.put(
         "# To display the perf.data header info, please use --header/--header-only options.\n#\n");
   }
-  for (const FixedKey& one : fixed) out.print("# {}: {}\n", one.name, printable(one.value));
+  for (const analysis::SortKey key : keys) {
+    if (has(settings.columns.columns, key)) continue;
+    out.print("# {}: {}\n", key.dimension->name, printable(*fixed_value(key, filter)));
+  }
   if (!settings.quiet) out.print("#\n# Total Lost Samples: {}\n#\n", store.lost_samples());
   for (const resolve::RecordedVm* vm : store.vms()) {
     if (!vm->guessed_stacks || settings.quiet) continue;

@@ -20,7 +20,7 @@ TablePrinter::TablePrinter(const analysis::Table& table, const ReportSettings& s
       workers_(store.workers()),
       out_(out) {
   for (Column& column : make_columns(table, settings.columns, store)) {
-    (settings.hierarchy && !analysis::is_figure(column.key) ? levels_ : columns_)
+    (settings.hierarchy && !column.key.is_metric() ? levels_ : columns_)
         .push_back(std::move(column));
   }
 }
@@ -35,8 +35,7 @@ void TablePrinter::print_headings() {
   const std::string& separator = settings_.columns.separator;
   for (const Column& column : columns_) {
     out_.put(&column == &columns_.front() ? "# " : separator.empty() ? "  " : separator.c_str());
-    column.alignment == Column::Alignment::Left ? out_.left(column.heading, column.width)
-                                                : out_.right(column.heading, column.width);
+    column.print_heading(out_);
   }
   if (!separator.empty()) return out_.put('\n');
   for (const Column& column : columns_) {
@@ -51,7 +50,7 @@ void TablePrinter::print_hierarchy_headings() {
   const size_t start = out_.size();
   out_.repeat(' ', hierarchy_indent());
   for (const Column& column : columns_) {
-    out_.right(column.heading, column.width);
+    column.print_heading(out_);
     out_.put("  ");
   }
   const size_t figures_width = out_.size() - start - 2;
@@ -87,20 +86,19 @@ void TablePrinter::print_row(const analysis::Row& row, const analysis::CallTree&
   }
   out_.put('\n');
   print_samples(row);
-  if (!row.stacks().empty()) graphs_.print(tree, row.shares.front().with_children);
+  if (!row.stacks().empty()) graphs_.print(tree, row.leader.with_children);
   out_.flush_if_full();
   print_rows(row.below(), level + 1);
 }
 
 bool TablePrinter::is_shown(const analysis::Row& row) const {
-  return percent(row.shares.front().with_children, table_.totals.front().period) >=
-         settings_.percent_limit;
+  return table_.percent_of(row) >= settings_.percent_limit;
 }
 
 void TablePrinter::print_samples(const analysis::Row& row) {
   for (const analysis::SampleMark& sample : row.samples()) {
     out_.put("            sample at ");
-    print_time(sample.time, settings_.columns.nanoseconds, out_);
+    analysis::print_time(sample.time, settings_.columns.style.nanoseconds, out_);
     out_.print("  tid {}", sample.tid);
     if (sample.cpu >= 0) out_.print("  cpu {}", sample.cpu);
     out_.put('\n');

@@ -25,7 +25,7 @@ class ExcerptReader : public resolve::SampleSink {
   ExcerptReader(resolve::SymbolStore& store, const analysis::FilterSettings& filter,
                 const ScriptSettings& settings, uint64_t focus_time, size_t reach)
       : filter_(filter, store),
-        printer_(make_script_printer(store, filter_, settings, text_)),
+        printer_(make_script_printer(store, filter_, settings, text_, printed_)),
         focus_time_(focus_time),
         last_time_(last_time_of(filter.times.spans_in(store.metadata()))),
         reach_(reach) {}
@@ -72,6 +72,7 @@ class ExcerptReader : public resolve::SampleSink {
 
   analysis::Filter filter_;
   TextBuffer text_;
+  analysis::NameCoverage printed_;
   std::unique_ptr<resolve::SampleSink> printer_;
   uint64_t focus_time_;
   uint64_t last_time_;
@@ -84,7 +85,8 @@ class ExcerptReader : public resolve::SampleSink {
 
 }  // namespace
 
-ScriptExcerpt read_script_excerpt(resolve::SampleStream& stream, const analysis::FilterSettings& filter,
+ScriptExcerpt read_script_excerpt(resolve::SampleStream& stream,
+                                  const analysis::FilterSettings& filter,
                                   const ScriptSettings& settings, uint64_t focus_time,
                                   size_t reach) {
   ExcerptReader reader(stream.store(), filter, settings, focus_time, reach);

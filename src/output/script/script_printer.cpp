@@ -28,14 +28,16 @@ struct EventFormat {
 
 class ScriptPrinter : public resolve::SampleSink {
  public:
-  ScriptPrinter(resolve::SymbolStore& store, analysis::Filter& filter, const ScriptSettings& settings,
-                TextBuffer& out, std::function<void()> after_item)
+  ScriptPrinter(resolve::SymbolStore& store, analysis::Filter& filter,
+                const ScriptSettings& settings, TextBuffer& out, analysis::NameCoverage& printed,
+                std::function<void()> after_item)
       : store_(store),
         filter_(filter),
         settings_(settings),
         tracepoints_(store.metadata().tracing_data,
                      [this](uint64_t address) { return kernel_function_at(address); }),
         out_(out),
+        printed_(printed),
         after_item_(std::move(after_item)) {
     const std::vector<perfdata::Event>& events = store.metadata().events;
     size_t label_width = 0;
@@ -56,6 +58,7 @@ class ScriptPrinter : public resolve::SampleSink {
     const EventFormat& format = formats_[sample.event];
     const Fields fields = format.fields;
     if (fields.empty() || !filter_.selects(sample)) return;
+    printed_.add(sample.frame);
     print_start(format, sample.fields, sample.task, sample.fields.mode);
     if (fields.has(Field::Period)) {
       out_.decimal(sample.period, 10);
@@ -98,7 +101,8 @@ class ScriptPrinter : public resolve::SampleSink {
  private:
   std::optional<perfdata::KernelFunction> kernel_function_at(uint64_t address) const {
     const resolve::Mapping* const mapping = host_kernel_ ? host_kernel_->find(address) : nullptr;
-    const auto hit = mapping ? mapping->dso->symbol_at(mapping->dso_offset_of(address)) : std::nullopt;
+    const auto hit =
+        mapping ? mapping->dso->symbol_at(mapping->dso_offset_of(address)) : std::nullopt;
     if (!hit) return std::nullopt;
     return perfdata::KernelFunction{hit->symbol->name(), address - hit->offset};
   }
@@ -132,7 +136,7 @@ class ScriptPrinter : public resolve::SampleSink {
       out_.left(more_misc, 6 - letter.size());
     }
     if (fields.has(Field::Time)) {
-      print_time(id.time, settings_.nanoseconds, out_, 5);
+      analysis::print_time(id.time, settings_.nanoseconds, out_, 5);
       out_.put(": ");
     }
   }
@@ -169,6 +173,7 @@ class ScriptPrinter : public resolve::SampleSink {
   const ScriptSettings& settings_;
   perfdata::TracepointFormats tracepoints_;
   TextBuffer& out_;
+  analysis::NameCoverage& printed_;
   std::function<void()> after_item_;
   std::map<Fields, FrameText> frame_texts_;
   std::vector<EventFormat> formats_;
@@ -178,14 +183,16 @@ class ScriptPrinter : public resolve::SampleSink {
 }  // namespace
 
 bool ScriptSettings::shows_symbols(const perfdata::Metadata& metadata) const {
-  return std::ranges::any_of(fields.fields_for(metadata),
-                             [](Fields shown) { return shown.has(Field::Ip) && shown.has(Field::Sym); });
+  return std::ranges::any_of(fields.fields_for(metadata), [](Fields shown) {
+    return shown.has(Field::Ip) && shown.has(Field::Sym);
+  });
 }
 
 std::unique_ptr<resolve::SampleSink> make_script_printer(
     resolve::SymbolStore& store, analysis::Filter& filter, const ScriptSettings& settings,
-    TextBuffer& out, std::function<void()> after_item) {
-  return std::make_unique<ScriptPrinter>(store, filter, settings, out, std::move(after_item));
+    TextBuffer& out, analysis::NameCoverage& printed, std::function<void()> after_item) {
+  return std::make_unique<ScriptPrinter>(store, filter, settings, out, printed,
+                                         std::move(after_item));
 }
 
 }  // namespace kvmprof::output

@@ -136,9 +136,9 @@ class Browser : public View {
     const int bars = terminal_.height() > 2 ? 1 : 0;
     int line = bars;
     if (bars > 0) {
-      terminal_.put_title(fmt::format(
-          "{}, Event count (approx.): {}",
-          output::describe_samples(table(), source_.store().metadata()), table().total().period));
+      terminal_.put_title(fmt::format("{}, Event count (approx.): {}",
+                                      output::describe_samples(table(), source_.store().metadata()),
+                                      table().total().period));
     }
     if (shows_heading_ && terminal_.height() > 3)
       terminal_.put(line++, -first_column_, layout_->heading(), {.bold = true});
@@ -295,8 +295,8 @@ class Browser : public View {
   void zoom_into_kernel() {
     const Name kernel = find_kernel(table().rows);
     if (!kernel) fail("no row has the kernel as its DSO");
-    if (settings_.histogram.zoom.dso == kernel) return toggle_zoom(ZoomKind::Dso);
-    zooms_.zoom_into_dso(kernel);
+    if (settings_.histogram.zoom.dso == *kernel) return toggle_zoom(ZoomKind::Dso);
+    zooms_.zoom_into_dso(*kernel);
     rebuild();
   }
 
@@ -373,7 +373,7 @@ class Browser : public View {
   ZoomStack zooms_{settings_.histogram.zoom};
   std::string filter_;
 
-  // Each refers to the one before.
+  // The outline refers to the layout, and the layout to the tables.
   std::vector<analysis::Table> tables_;
   std::optional<TableOutline> layout_;
   Outline outline_;
@@ -389,6 +389,12 @@ class Browser : public View {
 };
 
 }  // namespace
+
+analysis::ProfileSettings with_zoom_keys(analysis::ProfileSettings settings) {
+  namespace dimensions = analysis::dimensions;
+  add_keys(settings.keys, {dimensions::kComm, dimensions::kTid, dimensions::kGuestTid});
+  return settings;
+}
 
 void browse_tables(Terminal& terminal, TableSource& source, BrowserSettings settings) {
   Browser browser(terminal, source, std::move(settings));

@@ -44,7 +44,7 @@ class OutlineNode {
   virtual ~OutlineNode() = default;
 
   virtual Text text() const = 0;
-  // Tells it from its siblings, also in a later table whose names lie elsewhere in memory.
+  // Tells a node from its siblings, also in a later table whose names lie elsewhere in memory.
   virtual uint64_t identity() const = 0;
   virtual Subject subject() const = 0;
   virtual bool is_row() const = 0;
@@ -81,7 +81,7 @@ class Outline {
   void go_to_start();
 
   bool empty() const { return nodes_.empty(); }
-  // These three need an outline that is not empty.
+  // The next three methods need an outline that is not empty.
   OutlineNode& at_cursor() { return *siblings(cursor_)[cursor_.back()]; }
   void set_row_open(bool open);
   // The arrows, PgUp, PgDn, space, Home and End. False for any other key.
@@ -102,7 +102,7 @@ class Outline {
   void descend_to_last(Place& place);
   bool step_forward(Place& place);
   bool step_back(Place& place);
-  // Each returns how far it came.
+  // Both directions return the number of lines that they came.
   size_t forward(Place& place, size_t lines);
   size_t back(Place& place, size_t lines);
 

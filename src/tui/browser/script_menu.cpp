@@ -3,7 +3,6 @@
 #include <array>
 
 #include "kvmprof/base/text.h"
-#include "kvmprof/output/report/columns.h"
 #include "kvmprof/tui/terminal/dialogs.h"
 
 namespace kvmprof::tui {
@@ -19,7 +18,7 @@ constexpr std::array<std::pair<Detail, std::string_view>, 3> kDetails = {{
 
 std::string time_text(uint64_t time) {
   TextBuffer text;
-  output::print_time(time, true, text);
+  analysis::print_time(time, true, text);
   return std::string(text.text());
 }
 
@@ -68,8 +67,8 @@ std::vector<MenuEntry> script_entries(Terminal& terminal, const ScriptSource& re
     entries.push_back({"List " + count_of(row.samples().size(), "sample"),
                        [&] { list_samples(terminal, recording, row); }});
   }
-  if (analysis::has(subject.keys, analysis::SortKey::Time)) {
-    const uint64_t start = row.origin->time;
+  if (analysis::has(subject.keys, analysis::dimensions::kTime)) {
+    const uint64_t start = (*row.key)[analysis::dimensions::kTime];
     const perfdata::TimeSpan slice{start, start + std::min(time_quantum - 1, UINT64_MAX - start)};
     add_each_detail(entries, "Show the time slice at " + time_text(start), terminal, recording,
                     {.slice = slice});

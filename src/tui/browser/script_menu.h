@@ -16,7 +16,7 @@ struct MenuEntry {
   std::function<void()> act;
 };
 
-// They refer to all three of `terminal`, `recording` and the subject's row.
+// The entries refer to all three of `terminal`, `recording` and the subject's row.
 std::vector<MenuEntry> script_entries(Terminal& terminal, const ScriptSource& recording,
                                       const Subject& subject, uint64_t time_quantum);
 

@@ -26,7 +26,7 @@ class TableOutline::CallNode : public OutlineNode {
  public:
   struct Run {
     std::span<const analysis::CallId> calls;
-    analysis::Counts tally;
+    analysis::Counts counts;
     uint64_t whole = 0;  // of which its figure is a share
     bool has_figure = true;
     const analysis::CallTree* fork = nullptr;  // what follows it
@@ -53,8 +53,8 @@ class TableOutline::CallNode : public OutlineNode {
   Text text() const override {
     Text text{.indent = indent_, .label = fmt::format(" {}", outline_.label_of(run_.calls[step_]))};
     if (step_ == 0 && run_.has_figure) {
-      text.figures = outline_.figure_of(run_.tally, run_.whole);
-      text.share = percent(run_.tally.period, run_.whole);
+      text.figures = outline_.figure_of(run_.counts, run_.whole);
+      text.share = percent(run_.counts.period, run_.whole);
     }
     if (!is_folded()) return text;
     for (const analysis::CallId call : run_.calls.subspan(1))
@@ -91,7 +91,7 @@ class TableOutline::CallNode : public OutlineNode {
 
   Nodes make_below() override {
     if (is_last())
-      return make_branches(outline_, row_, *run_.fork, run_.tally.period, indent_ + kIndent);
+      return make_branches(outline_, row_, *run_.fork, run_.counts.period, indent_ + kIndent);
     Nodes nodes;
     for (size_t step = 1; step < run_.calls.size(); ++step)
       nodes.push_back(std::make_unique<CallNode>(outline_, row_, run_, step, indent_ + kIndent));
@@ -114,7 +114,7 @@ class TableOutline::RowNode : public OutlineNode {
     Text text{.indent = indent(),
               .figures = cells_text(row_, outline_.figures_),
               .label = cells_text(row_, outline_.columns_after_figures(level_)),
-              .share = outline_.share_of(row_)};
+              .share = outline_.table_.percent_of(row_)};
     (text.figures.empty() ? text.label : text.figures).erase(0, 1);
     return text;
   }
@@ -122,16 +122,17 @@ class TableOutline::RowNode : public OutlineNode {
   uint64_t identity() const override {
     TextBuffer keys;
     for (const output::Column& column : outline_.columns_after_figures(level_)) {
-      if (!analysis::is_figure(column.key)) column.print(row_, keys);
+      if (!column.key.is_metric()) column.print(row_, keys);
     }
     return hash_of_text(keys.text());
   }
 
   Subject subject() const override {
     Subject subject{.row = &row_};
-    for (const output::Column& column : outline_.others_) subject.keys.push_back(column.key);
-    if (outline_.settings_.hierarchy) subject.keys.resize(level_ + 1);
-    if (analysis::has(subject.keys, analysis::SortKey::Symbol))
+    std::span<const output::Column> columns = outline_.others_;
+    if (outline_.settings_.hierarchy) columns = columns.first(std::min(columns.size(), level_ + 1));
+    for (const output::Column& column : columns) subject.keys.push_back(column.key);
+    if (analysis::has(subject.keys, analysis::dimensions::kSymbol))
       subject.function = row_.location->function;
     return subject;
   }
@@ -148,9 +149,9 @@ class TableOutline::RowNode : public OutlineNode {
 
   bool may_have_below() const override {
     const analysis::CallGraphSettings& settings = outline_.settings_.call_graph;
-    return !row_.below().empty() ||
-           (!row_.stacks().empty() && row_.depth > 0 &&
-            (settings.layout == Layout::Fractal || outline_.share_of(row_) >= settings.threshold));
+    return !row_.below().empty() || (!row_.stacks().empty() && row_.depth > 0 &&
+                                     (settings.layout == Layout::Fractal ||
+                                      outline_.table_.percent_of(row_) >= settings.threshold));
   }
 
   Nodes make_below() override {
@@ -158,7 +159,7 @@ class TableOutline::RowNode : public OutlineNode {
     const analysis::CallGraphSettings& settings = outline_.settings_.call_graph;
     graph_ = std::make_unique<Graph>(outline_.table_.call_tree(row_, settings));
     if (settings.layout == Layout::Flat || settings.layout == Layout::Folded) return make_chains();
-    return CallNode::make_branches(outline_, *this, graph_->tree, row_.shares.front().with_children,
+    return CallNode::make_branches(outline_, *this, graph_->tree, row_.leader.with_children,
                                    indent() + kIndent);
   }
 
@@ -167,7 +168,7 @@ class TableOutline::RowNode : public OutlineNode {
     graph_->chains = analysis::list_call_chains(graph_->tree, outline_.settings_.call_graph, whole);
     Nodes nodes;
     for (const analysis::CallChain& chain : graph_->chains) {
-      const CallNode::Run run{chain.calls, chain.tally, whole};
+      const CallNode::Run run{chain.calls, chain.counts, whole};
       nodes.push_back(std::make_unique<CallNode>(outline_, *this, run, 0, indent() + kIndent));
     }
     return nodes;
@@ -185,26 +186,23 @@ TableOutline::TableOutline(const analysis::Table& table, output::ReportSettings 
       settings_(std::move(settings)),
       filter_(std::move(filter)),
       symbolizer_(store.symbolizer()),
-      has_symbols_(analysis::has(settings_.columns.columns, analysis::SortKey::Symbol)) {
+      has_symbols_(analysis::has(settings_.columns.columns, analysis::dimensions::kSymbol)) {
   settings_.columns.separator.clear();
   for (output::Column& column : output::make_columns(table, settings_.columns, store)) {
-    const bool leads = analysis::is_figure(column.key) && (settings_.hierarchy || others_.empty());
+    const bool leads = column.key.is_metric() && (settings_.hierarchy || others_.empty());
     (leads ? figures_ : others_).push_back(std::move(column));
   }
 }
 
 std::string TableOutline::heading() const {
   TextBuffer text;
-  const auto add = [&](std::string_view before, const output::Column& column, size_t width) {
-    text.put(before);
-    column.alignment == output::Column::Alignment::Left ? text.left(column.heading, width)
-                                                        : text.right(column.heading, width);
-  };
-  for (const output::Column& column : figures_) add("  ", column, column.width);
+  for (const output::Column& column : figures_) {
+    text.put("  ");
+    column.print_heading(text);
+  }
   for (const output::Column& column : others_) {
-    const bool is_level = settings_.hierarchy;
-    add(is_level && &column != &others_.front() ? " / " : "  ", column,
-        is_level ? 0 : column.width);
+    text.put(settings_.hierarchy && &column != &others_.front() ? " / " : "  ");
+    settings_.hierarchy ? text.put(column.heading) : column.print_heading(text);
   }
   return std::string(text.text());
 }
@@ -213,7 +211,7 @@ OutlineNode::Nodes TableOutline::make_row_nodes(std::span<const analysis::Row> r
                                                 size_t level) const {
   OutlineNode::Nodes nodes;
   for (const analysis::Row& row : rows) {
-    if (share_of(row) >= settings_.percent_limit && passes_filter(row))
+    if (table_.percent_of(row) >= settings_.percent_limit && passes_filter(row))
       nodes.push_back(std::make_unique<RowNode>(*this, row, level));
   }
   return nodes;
@@ -249,10 +247,6 @@ bool TableOutline::passes_filter(const analysis::Row& row) const {
   return cells_text(row, others_).find(filter_) != std::string::npos;
 }
 
-double TableOutline::share_of(const analysis::Row& row) const {
-  return percent(row.shares.front().with_children, table_.totals.front().period);
-}
-
 std::string TableOutline::label_of(analysis::CallId call) const {
   TextBuffer text;
   output::print_call(table_.distinct_calls[index_of(call)], settings_.call_graph.key, symbolizer_,
@@ -260,10 +254,10 @@ std::string TableOutline::label_of(analysis::CallId call) const {
   return std::string(text.text());
 }
 
-std::string TableOutline::figure_of(const analysis::Counts& tally, uint64_t whole) const {
+std::string TableOutline::figure_of(const analysis::Counts& counts, uint64_t whole) const {
   TextBuffer text;
   text.put(' ');
-  output::print_call_value(tally, whole, settings_.call_graph.value, text);
+  output::print_call_value(counts, whole, settings_.call_graph.value, text);
   return std::string(text.text());
 }
 

@@ -30,9 +30,8 @@ class TableOutline {
                        std::vector<const analysis::Row*>& selected) const;
   std::span<const output::Column> columns_after_figures(size_t level) const;
   bool passes_filter(const analysis::Row& row) const;
-  double share_of(const analysis::Row& row) const;
   std::string label_of(analysis::CallId call) const;
-  std::string figure_of(const analysis::Counts& tally, uint64_t whole) const;
+  std::string figure_of(const analysis::Counts& counts, uint64_t whole) const;
 
   const analysis::Table& table_;
   output::ReportSettings settings_;

@@ -6,36 +6,41 @@ namespace kvmprof::tui {
 namespace {
 
 using Kind = ZoomStack::Kind;
+namespace dimensions = analysis::dimensions;
 
 std::string_view noun_of(Kind kind) {
   return kind == Kind::Vm ? "VM" : kind == Kind::Thread ? "thread" : "DSO";
 }
 
-std::string dso_name(Name dso) { return dso ? *dso : "[unknown]"; }
-
 // Otherwise the thread of a guest's row is that of its vCPU.
 bool tells_guest_thread(const Subject& subject) {
-  return subject.row->origin->guest_tid >= 0 &&
-         (analysis::has(subject.keys, analysis::SortKey::Comm) ||
-          analysis::has(subject.keys, analysis::SortKey::GuestTid));
+  return subject.row->key->number(dimensions::kGuestTid) >= 0 &&
+         (has(subject.keys, dimensions::kComm) || has(subject.keys, dimensions::kGuestTid));
+}
+
+std::optional<std::string> thread_name(const Subject& subject) {
+  const analysis::SampleKey& key = *subject.row->key;
+  if (tells_guest_thread(subject)) {
+    return fmt::format("{}({} in {})", *key.comm(), key.number(dimensions::kGuestTid),
+                       key.vm()->label);
+  }
+  const auto names_thread = [](analysis::SortKey column) {
+    return column.dimension && column.dimension->names_thread;
+  };
+  if (std::ranges::none_of(subject.keys, names_thread)) return std::nullopt;
+  const int32_t tid = key.number(dimensions::kTid);
+  if (key.vm()) return fmt::format(":{0}({0})", tid);
+  return fmt::format("{}({})", key.comm() ? *key.comm() : "", tid);
 }
 
 std::optional<std::string> name_in(const Subject& subject, Kind kind) {
   if (!subject.row) return std::nullopt;
-  const analysis::SampleKey& origin = *subject.row->origin;
-  const auto tells = [&](auto... keys) { return (analysis::has(subject.keys, keys) || ...); };
-  if (kind == Kind::Vm && (tells(analysis::SortKey::Vm) || origin.vm))
-    return std::string(resolve::machine_label(origin.vm));
-  if (kind == Kind::Thread && tells_guest_thread(subject))
-    return fmt::format("{}({} in {})", *origin.comm, origin.guest_tid, origin.vm->label);
-  if (kind == Kind::Thread && tells(analysis::SortKey::Comm, analysis::SortKey::Pid,
-                                    analysis::SortKey::Tid, analysis::SortKey::Vcpu)) {
-    if (origin.vm) return fmt::format(":{0}({0})", origin.tid);
-    return fmt::format("{}({})", origin.comm ? *origin.comm : "", origin.tid);
-  }
-  if (kind == Kind::Dso && tells(analysis::SortKey::Dso))
-    return dso_name(subject.row->location->dso);
-  return std::nullopt;
+  const resolve::RecordedVm* const vm = subject.row->key->vm();
+  if (kind == Kind::Vm && (vm || has(subject.keys, dimensions::kVm)))
+    return std::string(resolve::machine_label(vm));
+  if (kind == Kind::Dso && has(subject.keys, dimensions::kDso))
+    return std::string(analysis::dso_text(subject.row->location->dso));
+  return kind == Kind::Thread ? thread_name(subject) : std::nullopt;
 }
 
 }  // namespace
@@ -55,20 +60,21 @@ bool ZoomStack::toggle(Kind kind, const Subject& subject) {
   const std::optional<std::string> name = name_in(subject, kind);
   if (!name) return false;
   steps_.push_back({kind, *name});
-  const analysis::SampleKey& origin = *subject.row->origin;
-  if (kind == Kind::Vm) zoom_.vm = origin.vm;
+  const analysis::SampleKey& key = *subject.row->key;
+  const resolve::MachineId machine = key.machine();
+  if (kind == Kind::Vm) zoom_.machine = machine;
   if (kind == Kind::Thread && tells_guest_thread(subject)) {
-    zoom_.guest_thread = {origin.vm, origin.guest_tid};
+    zoom_.guest_thread = {machine, key.number(dimensions::kGuestTid)};
   } else if (kind == Kind::Thread) {
-    zoom_.tid = origin.tid;
+    zoom_.tid = key.number(dimensions::kTid);
   }
-  if (kind == Kind::Dso) zoom_.dso = subject.row->location->dso;
+  if (kind == Kind::Dso) zoom_.dso = name;
   return true;
 }
 
-void ZoomStack::zoom_into_dso(Name dso) {
+void ZoomStack::zoom_into_dso(const std::string& dso) {
   remove(Kind::Dso);
-  steps_.push_back({Kind::Dso, dso_name(dso)});
+  steps_.push_back({Kind::Dso, dso});
   zoom_.dso = dso;
 }
 
@@ -91,7 +97,7 @@ const ZoomStack::Step* ZoomStack::find(Kind kind) const {
 
 void ZoomStack::remove(Kind kind) {
   std::erase_if(steps_, [kind](const Step& step) { return step.kind == kind; });
-  if (kind == Kind::Vm) zoom_.vm.reset();
+  if (kind == Kind::Vm) zoom_.machine.reset();
   if (kind == Kind::Thread) {
     zoom_.tid.reset();
     zoom_.guest_thread.reset();

@@ -13,18 +13,18 @@ class ZoomStack {
  public:
   enum class Kind : uint8_t { Vm, Thread, Dso };
 
-  explicit ZoomStack(analysis::HistogramSettings::Zoom& zoom) : zoom_(zoom) {}
+  explicit ZoomStack(analysis::Zoom& zoom) : zoom_(zoom) {}
 
-  // Such as "Zoom out of the DSO libc.so.6". Nothing when the subject's keys do not tell its VM,
-  // thread or DSO.
+  // A menu entry, such as "Zoom out of libc.so.6 DSO". Nothing when the subject's keys do not tell
+  // its VM, thread or DSO.
   std::optional<std::string> describe_toggle(Kind kind, const Subject& subject) const;
   // Zooms out if it is zoomed in, and else into the subject's. False when it can do neither.
   bool toggle(Kind kind, const Subject& subject);
-  void zoom_into_dso(Name dso);
+  void zoom_into_dso(const std::string& dso);
   // Undoes the last zoom, if there is one.
   bool pop();
 
-  // Such as ", thread: make(12), DSO: libc.so.6".
+  // The zooms for the status line, such as ", thread: make(12), DSO: libc.so.6".
   std::string describe() const;
 
  private:
@@ -36,7 +36,7 @@ class ZoomStack {
   const Step* find(Kind kind) const;
   void remove(Kind kind);
 
-  analysis::HistogramSettings::Zoom& zoom_;
+  analysis::Zoom& zoom_;
   std::vector<Step> steps_;
 };
 

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <string>
 
+#include "kvmprof/analysis/samples/mode_labels.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/tui/terminal/dialogs.h"
 
@@ -30,10 +31,11 @@ q             leave)";
 // Without colour, kernels are still bold and guests underlined.
 struct Realm {
   perfdata::CpuMode mode;
-  std::string_view tag;
-  std::string_view name;
   Color color;
 
+  std::string_view tag() const {
+    return color == Color::Default ? "" : analysis::label_of(mode).tag;
+  }
   TextStyle style() const {
     return {.color = color,
             .bold = perfdata::is_kernel(mode),
@@ -43,16 +45,15 @@ struct Realm {
 };
 
 constexpr std::array<Realm, 4> kRealms = {{
-    {perfdata::CpuMode::User, "[.] ", "host user", Color::Yellow},
-    {perfdata::CpuMode::Kernel, "[k] ", "host kernel", Color::Red},
-    {perfdata::CpuMode::GuestUser, "[u] ", "guest user", Color::Green},
-    {perfdata::CpuMode::GuestKernel, "[g] ", "guest kernel", Color::Cyan},
+    {perfdata::CpuMode::User, Color::Yellow},
+    {perfdata::CpuMode::Kernel, Color::Red},
+    {perfdata::CpuMode::GuestUser, Color::Green},
+    {perfdata::CpuMode::GuestKernel, Color::Cyan},
 }};
 
 Realm realm_of(const analysis::FlameLabel& label) {
   const auto* const found = std::ranges::find(kRealms, label.mode, &Realm::mode);
-  return found == kRealms.end() ? Realm{perfdata::CpuMode::Unknown, "", "", Color::Default}
-                                : *found;
+  return found == kRealms.end() ? Realm{perfdata::CpuMode::Unknown, Color::Default} : *found;
 }
 
 class FlameView : public View {
@@ -126,7 +127,7 @@ class FlameView : public View {
     const analysis::FlameLabel& label = graph_.labels[node.label];
     return fmt::format("{:.2f}% (self {:.2f}%) {}  {}{}  {}", share_of(node.total.period),
                        share_of(node.own_period), count_of(node.total.samples, "sample"),
-                       realm_of(label).tag, label.caption(),
+                       realm_of(label).tag(), label.caption(),
                        label.dso ? std::string_view(*label.dso) : "");
   }
 
@@ -134,7 +135,8 @@ class FlameView : public View {
     const int line = terminal_.height() - 2;
     int column = 0;
     for (const Realm& realm : kRealms) {
-      const std::string text = fmt::format("{}{}", realm.tag, realm.name);
+      const std::string text =
+          fmt::format("{}{}", realm.tag(), analysis::label_of(realm.mode).name);
       column = terminal_.put(line, column, text, realm.style()) + 1;
     }
     terminal_.put(line, column, " ? keys");
@@ -186,7 +188,7 @@ class FlameView : public View {
     const Realm realm = realm_of(label);
     TextStyle style = realm.style();
     std::string text = label.caption();
-    if (cells_of(realm.tag) + cells_of(text) < end - left) text.insert(0, realm.tag);
+    if (cells_of(realm.tag()) + cells_of(text) < end - left) text.insert(0, realm.tag());
     char edge = '|';
     if (marked_[node.label]) {
       edge = '*';

@@ -17,7 +17,7 @@ constexpr uint64_t kContext = 10'000'000;
 
 std::string seconds(uint64_t time) {
   TextBuffer text;
-  output::print_time(time, /*nanoseconds=*/true, text);
+  analysis::print_time(time, /*nanoseconds=*/true, text);
   return std::string(text.text());
 }
 

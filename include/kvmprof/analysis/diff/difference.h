@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "kvmprof/base/diagnostics.h"
+#include "kvmprof/analysis/table/histogram.h"
 
 namespace kvmprof::analysis {
 
@@ -19,6 +19,10 @@ struct NamedTable {
   uint64_t total = 0;  // the period that counts as 100%
   std::map<RowNames, uint64_t> periods;
 };
+
+// A table of one event, with its rows as `report` names them but for addresses, pids and tids.
+// Rows that differ only in those become one.
+NamedTable name_rows(const Table& table, const SortKeys& keys, resolve::SymbolStore& store);
 
 struct ComparedProfile {
   std::string label;
@@ -50,7 +54,7 @@ struct Difference {
     std::vector<std::optional<uint64_t>> periods;  // by side
   };
 
-  // Of a side that has the line. Its mantissa holds every 64-bit weighted difference.
+  // Of a side that has the line. The result's mantissa holds every 64-bit weighted difference.
   long double compute(const Computation& computation, const Line& line, size_t side) const;
 
   std::string event;

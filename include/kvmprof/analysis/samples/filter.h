@@ -48,10 +48,8 @@ class Filter {
            selects_code(sample);
   }
 
-  // Notes each --vm that no guest sample belongs to.
+  // Counts each --vm that no guest sample belongs to.
   void note_unknown_vms(Diagnostics& diagnostics) const;
-  // For commands that show names: which share of the selected samples has none, where, and why.
-  void note_unnamed_samples(Diagnostics& diagnostics) const;
 
  private:
   struct Verdict {
@@ -67,7 +65,6 @@ class Filter {
   std::vector<perfdata::TimeSpan> times_;
   std::vector<uint64_t> addresses_;
   std::vector<std::optional<Verdict>> verdicts_;  // by frame
-  std::vector<uint64_t> selected_by_frame_;
 };
 
 }  // namespace kvmprof::analysis

@@ -1,13 +1,15 @@
 #pragma once
 
-#include <algorithm>
+#include <array>
+#include <bit>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "kvmprof/analysis/samples/filter.h"
+#include "kvmprof/analysis/samples/name_coverage.h"
 #include "kvmprof/analysis/samples/reservoir.h"
 #include "kvmprof/analysis/table/sort_keys.h"
-#include "kvmprof/resolve/sample_sink.h"
 
 namespace kvmprof::analysis {
 
@@ -22,36 +24,40 @@ struct Counts {
   }
 };
 
-// All about a sample but its code. What no sort key asks for is left at its default.
-struct SampleKey {
-  Name comm = nullptr;
-  const resolve::RecordedVm* vm = nullptr;
-  int32_t vcpu = -1;
-  int32_t pid = -1;
-  int32_t tid = -1;
-  int32_t guest_pid = -1;
-  int32_t guest_tid = -1;
-  int32_t cpu = -1;
-  uint64_t time = 0;        // the start of its slice
-  std::string_view parent;  // comes from the stack, so only a row has it
+// All about a sample but its code: an id for each dimension, and zero for those not asked for.
+class SampleKey {
+ public:
+  static constexpr size_t kSlots = 16;
+
+  // Zero stands for null, and for the -1 of an unknown pid or CPU.
+  static uint64_t id_of(const void* interned) { return std::bit_cast<uint64_t>(interned); }
+  static uint64_t id_of(int32_t number) { return static_cast<uint32_t>(number) + 1U; }
+
+  uint64_t operator[](const Dimension& dimension) const { return ids_[dimension.slot]; }
+  uint64_t& operator[](const Dimension& dimension) { return ids_[dimension.slot]; }
+  int32_t number(const Dimension& dimension) const {
+    return static_cast<int32_t>(ids_[dimension.slot] - 1);
+  }
+  Name comm() const { return std::bit_cast<Name>(ids_[dimensions::kComm.slot]); }
+  const resolve::RecordedVm* vm() const {
+    return std::bit_cast<const resolve::RecordedVm*>(ids_[dimensions::kVm.slot]);
+  }
+
+  resolve::MachineId machine() const { return vm() ? vm()->id : resolve::MachineId::Host; }
+
+  // With the name that a nameless thread of the host turned out to have.
+  SampleKey in_hindsight(const resolve::CommHistory& history) const;
+  // Without what `keys` do not tell apart.
+  SampleKey reduced_to(const SortKeys& keys) const;
 
   bool operator==(const SampleKey&) const = default;
-  uint64_t hash() const {
-    return hash_of(comm, vm, pid, tid, std::max(guest_pid, guest_tid), cpu, time, parent.size());
-  }
-};
-
-enum class OriginId : uint32_t {};
-
-// Clears what a set of sort keys does not tell apart.
-class SampleKeyMask {
- public:
-  explicit SampleKeyMask(const SortKeys& keys);
-  SampleKey apply(const SampleKey& origin) const;
+  uint64_t hash() const;
 
  private:
-  bool comm_, vm_, vcpu_, pid_, tid_, guest_pid_, guest_tid_, cpu_, time_, parent_;
+  std::array<uint64_t, kSlots> ids_{};
 };
+
+enum class SampleKeyId : uint32_t {};
 
 struct ProfileSettings {
   SortKeys keys;  // what they tell apart is kept, and always the VM
@@ -63,7 +69,7 @@ struct ProfileSettings {
 class Profile : public resolve::SampleSink {
  public:
   struct Entry {
-    OriginId origin;
+    SampleKeyId key;
     resolve::FrameId frame;
     resolve::StackId stack;
     uint16_t event;
@@ -71,40 +77,44 @@ class Profile : public resolve::SampleSink {
 
     bool operator==(const Entry&) const = default;
     uint64_t hash() const {
-      return hash_of(index_of(frame) << 32 | index_of(stack), index_of(origin) << 16 | event);
+      return hash_of(index_of(frame) << 32 | index_of(stack), index_of(key) << 16 | event);
     }
   };
 
   Profile(ProfileSettings settings, Filter& filter, size_t event_count);
 
-  void on_sample(const resolve::ResolvedSample& sample) override { add(sample, {sample.period, 1}); }
-  // For several samples that are alike. Returns their key, unless the filter leaves them out.
-  std::optional<OriginId> add(const resolve::ResolvedSample& sample, const Counts& counts);
+  void on_sample(const resolve::ResolvedSample& sample) override {
+    add(sample, {sample.period, 1});
+  }
+  // Returns the sample's key, unless the filter leaves the sample out.
+  std::optional<SampleKeyId> add(const resolve::ResolvedSample& sample, const Counts& counts);
 
   // In order of first appearance.
   template <typename Visit>
   void for_each(Visit visit) const {
-    for (size_t index = 0; index < tallies_.size(); ++index)
-      visit(entries_[index], tallies_[index]);
+    for (size_t index = 0; index < counts_.size(); ++index) visit(entries_[index], counts_[index]);
   }
   // For the entry that for_each visits after `index` others. Only with samples_per_row.
   const Reservoir& samples_of(size_t index) const { return reservoirs_[index]; }
   const ProfileSettings& settings() const { return settings_; }
-  const SampleKey& origin(OriginId id) const { return origins_[id]; }
+  const SampleKey& key(SampleKeyId id) const { return keys_[id]; }
   // Of all samples in scope, selected or not.
   const Counts& total(size_t event) const { return totals_[event]; }
   bool has_guest_samples() const { return has_guest_samples_; }
+  // Of the selected samples.
+  NameCoverage name_coverage() const;
 
  private:
-  size_t count(const Entry& entry, const Counts& tally);
+  SampleKeyId key_of(const resolve::ResolvedSample& sample);
 
   ProfileSettings settings_;
-  SampleKeyMask mask_;
+  std::vector<const Dimension*> extracted_;
   Filter& filter_;
-  Interner<SampleKey, OriginId> origins_;
-  OriginId last_origin_;
+  Interner<SampleKey, SampleKeyId> keys_;
+  SampleKey last_key_;
+  SampleKeyId last_key_id_;
   Interner<Entry, size_t> entries_;
-  std::vector<Counts> tallies_;
+  std::vector<Counts> counts_;
   std::vector<Reservoir> reservoirs_;
   uint64_t draws_;
   std::vector<Counts> totals_;

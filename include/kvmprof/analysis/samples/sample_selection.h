@@ -16,17 +16,18 @@ class SampleSelection {
   SampleSelection(resolve::SampleStream& stream, const FilterSettings& filter,
                   const std::vector<std::string>& event_names);
 
-  resolve::SymbolStore& store() { return store_; }
+  resolve::SymbolStore& store() const { return store_; }
   const Filter& filter() const { return filter_; }
 
-  // Each runs the stream, so only one may be called.
+  // Both methods run the stream, so only one may be called.
   void for_each(const std::function<void(const resolve::ResolvedSample&)>& visit);
   // What the filter's DSOs and symbols leave out is there too, in entries that are not `selected`.
   Profile count(const ProfileSettings& settings);
 
-  // These hold after the run. The events are those that have a selected sample.
+  // The rest is valid after the run. The events are those that have a selected sample.
   std::vector<size_t> events() const;
   uint64_t size() const;
+  const NameCoverage& name_coverage() const { return coverage_; }
   // Of the samples in the filter's scope; zeros when they have no times.
   perfdata::TimeSpan times() const { return times_; }
   // When those begin, in nanoseconds since 1970; zero when unknown.
@@ -40,6 +41,7 @@ class SampleSelection {
   Filter filter_;
   std::vector<bool> chosen_;      // by event
   std::vector<uint64_t> counts_;  // by event
+  NameCoverage coverage_;
   perfdata::TimeSpan times_;
 };
 

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kvmprof/base/text_buffer.h"
 #include "kvmprof/perfdata/header/metadata.h"
 
 namespace kvmprof::analysis {
@@ -38,5 +39,8 @@ class TimeRanges {
 
 // Nanoseconds, from "100ms" or "0.5s"; without a unit it is in nanoseconds. Throws UsageError.
 uint64_t parse_time_quantum(std::string_view text);
+
+// Seconds, to the microsecond or the nanosecond.
+void print_time(uint64_t time, bool nanoseconds, TextBuffer& out, size_t seconds_width = 0);
 
 }  // namespace kvmprof::analysis

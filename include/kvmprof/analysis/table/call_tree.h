@@ -46,7 +46,7 @@ enum class CallId : uint32_t {};
 // One distinct stack, or part of one, in the order of display.
 struct CallPath {
   std::span<const CallId> calls;
-  Counts tally;
+  Counts counts;
 };
 
 // A run of calls with no fork in it. The root's run is empty.
@@ -65,11 +65,11 @@ CallTree build_call_tree(std::vector<CallPath> paths, const CallGraphSettings& s
 // A whole stack, for the layouts that list them.
 struct CallChain {
   std::vector<CallId> calls;
-  Counts tally;
+  Counts counts;
   Counts with_longer;  // which is the figure that perf prints in the flat layout
 };
 
-// Those that reach the threshold, the heaviest first.
+// The chains that reach the threshold, the heaviest first.
 std::vector<CallChain> list_call_chains(const CallTree& tree, const CallGraphSettings& settings,
                                         uint64_t total_period);
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -8,12 +7,17 @@
 #include <string>
 #include <vector>
 
-#include <absl/container/inlined_vector.h>
-
 #include "kvmprof/analysis/samples/profile.h"
 #include "kvmprof/analysis/table/call_tree.h"
 
 namespace kvmprof::analysis {
+
+// What is known of one function in a frame, as far as the sort keys' Naming goes.
+struct SourceCode {
+  Name dso = nullptr;
+  resolve::FunctionId function{};
+  Position position;
+};
 
 // The code that a row stands for, as far as the sort keys tell.
 struct Location {
@@ -26,17 +30,22 @@ struct Location {
   uint64_t hash() const { return hash_of(dso, function, file, position.line_or_offset); }
 };
 
-struct Row {
-  struct Share {
-    Counts self;
-    uint64_t with_children = 0;         // a period
-    std::array<uint64_t, 4> by_mode{};  // self's period: kernel and user, of the host and of guests
+inline std::string_view dso_text(Name dso) { return dso ? std::string_view(*dso) : "[unknown]"; }
 
-    // A period, or for SortKey::Samples a count.
-    uint64_t figure(SortKey key) const;
-    Share& operator+=(const Share& other);
-  };
-  // The leader's stacks that count for this row, each from the row's own frame on.
+// What one event counts for a row. All but `self` are periods.
+struct Share {
+  Counts self;
+  uint64_t with_children = 0;
+  uint64_t kernel = 0;
+  uint64_t user = 0;
+  uint64_t guest_kernel = 0;
+  uint64_t guest_user = 0;
+
+  Share& operator+=(const Share& other);
+};
+
+struct Row {
+  // One of the table's stacks, from the row's own frame on.
   struct Stack {
     uint32_t index;
     uint32_t first_call;
@@ -44,11 +53,20 @@ struct Row {
 
   // What most rows of a large table lack.
   struct Details {
+    std::vector<Share> followers;  // of a group's other events
     std::vector<Stack> stacks;
     std::vector<SampleMark> samples;
     std::vector<Row> below;
   };
 
+  // For an index into the table's events.
+  const Share& share(size_t member) const {
+    return member == 0 ? leader : details->followers[member - 1];
+  }
+  Share& share(size_t member) { return member == 0 ? leader : details->followers[member - 1]; }
+  void set_member_count(size_t members);
+
+  // The leader's stacks that count for this row.
   std::span<const Stack> stacks() const { return part(&Details::stacks); }
   // In time order.
   std::span<const SampleMark> samples() const { return part(&Details::samples); }
@@ -56,11 +74,12 @@ struct Row {
   std::span<const Row> below() const { return part(&Details::below); }
   Details& add_details();
 
-  const SampleKey* origin = nullptr;  // the table holds both
+  const SampleKey* key =
+      nullptr;  // of the last sample that counted, with all that the profile kept
   const Location* location = nullptr;
-  resolve::FrameId frame{};              // the first that counted for it
-  uint32_t depth = 0;                    // of the longest of its stacks
-  absl::InlinedVector<Share, 1> shares;  // one for each event of the table
+  resolve::FrameId frame{};  // the first that counted
+  uint32_t depth = 0;        // of the longest stack
+  Share leader;
   std::unique_ptr<Details> details;
 
  private:
@@ -70,12 +89,31 @@ struct Row {
   }
 };
 
+// A row, seen in one dimension.
+struct Cell {
+  const SampleKey& key() const { return *row.key; }
+  uint64_t id() const { return key()[dimension]; }
+  int32_t number() const { return key().number(dimension); }
+  const Location& location() const { return *row.location; }
+  const resolve::Function& function() const {
+    return store.symbolizer().function(location().function);
+  }
+  std::string_view function_name() const { return store.symbolizer().name(location().function); }
+
+  const Row& row;
+  const Dimension& dimension;
+  resolve::SymbolStore& store;
+  CellStyle style;
+};
+
 // The rows of one event, or of a group of them side by side.
 struct Table {
   std::vector<size_t> events;
   std::vector<Counts> totals;
   std::vector<Row> rows;  // the heaviest first
-  std::vector<std::unique_ptr<const SampleKey>> origins;
+
+  // The rows point into these two.
+  std::vector<std::unique_ptr<const SampleKey>> keys;
   std::shared_ptr<const std::vector<Location>> locations;  // of all tables
 
   std::vector<Call> distinct_calls;  // by id
@@ -83,33 +121,38 @@ struct Table {
   struct Stack {
     size_t start;
     size_t size;
-    Counts tally;
+    Counts counts;
   };
   std::vector<Stack> stacks;
 
   Counts total() const;  // of all its events
+  // The leader's share with children, in percent.
+  double percent_of(const Row& row) const;
   CallTree call_tree(const Row& row, const CallGraphSettings& settings) const;
+};
+
+// Narrows a profile that is already made, and that must have kept the tids to be narrowed by them.
+// A zoom holds values rather than ids, so that it outlasts the symbol store of a live profile.
+struct Zoom {
+  struct GuestThread {
+    resolve::MachineId machine;
+    int32_t tid;
+
+    bool operator==(const GuestThread&) const = default;
+  };
+
+  bool holds(const SampleKey& key) const;
+
+  std::optional<std::string> dso;  // as a row shows it
+  std::optional<int32_t> tid;
+  std::optional<GuestThread> guest_thread;
+  std::optional<resolve::MachineId> machine;
 };
 
 struct HistogramSettings {
   enum class Grouping : uint8_t { None, AsRecorded, All };
 
-  // Narrows a profile that is already made. It must have kept the tids to be narrowed by them.
-  struct Zoom {
-    struct GuestThread {
-      const resolve::RecordedVm* vm;
-      int32_t tid;
-
-      bool operator==(const GuestThread&) const = default;
-    };
-
-    std::optional<Name> dso;  // as a row has it
-    std::optional<int32_t> tid;
-    std::optional<GuestThread> guest_thread;
-    std::optional<const resolve::RecordedVm*> vm;
-  };
-
-  SortKeys keys;   // no figures
+  SortKeys keys;   // no metrics
   SortKeys order;  // then the overhead and the keys
   bool children = false;
   bool hierarchy = false;

@@ -1,54 +1,125 @@
+// The columns of a table. Dimensions tell rows apart, and metrics measure them. Each is one row of
+// a table, in dimensions.cpp or sort_keys.cpp, from which all that commands do with it follows.
 #pragma once
 
-#include <algorithm>
+#include <array>
 #include <cstdint>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
+#include "kvmprof/base/text_buffer.h"
+#include "kvmprof/resolve/sample_sink.h"
+
 namespace kvmprof::analysis {
 
-// A column. The figures come first; the others tell rows apart.
-enum class SortKey : uint8_t {
-  Overhead,
-  OverheadChildren,
-  OverheadKernel,
-  OverheadUser,
-  OverheadGuestKernel,
-  OverheadGuestUser,
-  Samples,
-  Period,
-  Vm,
-  Vcpu,
-  Comm,
-  Pid,
-  Tid,
-  Tgid,
-  GuestPid,
-  GuestTid,
-  Cpu,
-  Time,
-  Dso,
-  Symbol,
-  Srcline,
-  Srcfile,
-  Parent,
+struct Cell;
+struct FilterSettings;
+struct ProfileSettings;
+struct Share;
+struct Location;
+struct SourceCode;
+
+struct CellStyle {
+  bool nanoseconds = false;
+  bool verbose = false;
+};
+
+// Where a row stands by one criterion; the lower comes first.
+using Rank = std::pair<uint64_t, std::string_view>;
+
+// What must be read about a frame. Each includes those before it.
+enum class Naming : uint8_t { None, Symbols, Lines };
+
+// A dimension is one of a sample, with `extract`, or one of code, with `locate`. A sample's needs
+// only a name, a heading and `extract`: by default its id is shown and ordered as a number.
+struct Dimension {
+  enum class InDiff : uint8_t {
+    Compared,
+    AsComm,  // an id holds for one run only, so a thread goes by its command
+    Refused,
+  };
+  using Print = void (*)(const Cell&, TextBuffer&);
+
+  static void print_id(const Cell& cell, TextBuffer& out);
+  static Rank rank_by_id(const Cell& cell);
+
+  std::string_view name;
+  std::string_view heading;
+
+  // The sample's id in this dimension. Runs for each sample.
+  uint64_t (*extract)(const resolve::ResolvedSample&, const ProfileSettings&) = nullptr;
+  // Fills in the dimension's part of a location. Runs once for each distinct frame.
+  void (*locate)(const SourceCode&, Location&) = nullptr;
+  Naming naming = Naming::None;
+  bool is_per_vm = false;     // equal ids, other than zero, are different things in different VMs
+  bool shows_comm = false;    // so a profile must keep the comm too
+  bool names_thread = false;  // a row's thread can be zoomed into
+
+  // Each criterion decides among the rows that those before it left tied.
+  std::array<Rank (*)(const Cell&), 4> ranks = {rank_by_id};
+
+  Print print = print_id;
+  // The room that a cell asks for, when not the size of its text; a longer text is cut.
+  size_t (*room)(const Cell&, size_t text_size) = nullptr;
+  // The column's least width, when not that of its heading.
+  size_t (*least_width)(const CellStyle&) = nullptr;
+  bool ragged = false;  // as the last column, it is not padded
+  // The list that filters by this dimension. With one value there, the column is left out.
+  std::vector<std::string> FilterSettings::* listed_in = nullptr;
+
+  InDiff in_diff = InDiff::Compared;
+  // The name that matches across recordings, when `print` shows addresses or pids.
+  Print print_stable = nullptr;
+
+  size_t slot = 0;  // in a SampleKey, for a dimension without `locate`; the table assigns it
+};
+
+struct Metric {
+  std::string_view name;
+  std::string_view heading;
+  uint64_t (*of)(const Share&) = nullptr;
+  bool is_count = false;  // otherwise a period, which is shown as a share of the total
+};
+
+// The rows that other code mentions. A new row need not be listed here.
+namespace dimensions {
+extern const Dimension &kComm, &kDso, &kSymbol, &kSrcline, &kParent, &kCpu, &kTime, &kTid, &kTgid,
+    &kVm, &kVcpu, &kGuestPid, &kGuestTid;
+std::span<const Dimension> all();
+}  // namespace dimensions
+
+namespace metrics {
+extern const Metric &kOverhead, &kChildren, &kKernel, &kUser, &kGuestKernel, &kGuestUser, &kSamples,
+    &kPeriod;
+}  // namespace metrics
+
+// A dimension or a metric.
+struct SortKey {
+  SortKey(const Dimension& row) : dimension(&row) {}
+  SortKey(const Metric& row) : metric(&row) {}
+
+  bool operator==(const SortKey&) const = default;
+  bool is_metric() const { return metric != nullptr; }
+
+  const Dimension* dimension = nullptr;
+  const Metric* metric = nullptr;
 };
 
 using SortKeys = std::vector<SortKey>;
 
-constexpr bool is_figure(SortKey key) { return key <= SortKey::Period; }
-
-inline bool has(const SortKeys& keys, SortKey key) {
-  return std::ranges::find(keys, key) != keys.end();
-}
-
+bool has(const SortKeys& keys, SortKey key);
 // Appends those that are not there yet.
 void add_keys(SortKeys& keys, const SortKeys& more);
+
+// For help and completion: what --sort and --fields take, and what `diff` compares by.
+std::vector<std::string_view> sort_key_names();
+std::vector<std::string_view> diff_key_names();
 
 // A comma-separated list of names, or of their starts. After a '+' it adds to `defaults`.
 // Throws UsageError with the valid choices.
 SortKeys parse_sort_keys(std::string_view text, const SortKeys& defaults);
-
-std::string_view heading_of(SortKey key);
+SortKeys parse_diff_keys(std::string_view text, const SortKeys& defaults);
 
 }  // namespace kvmprof::analysis

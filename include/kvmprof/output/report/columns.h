@@ -6,18 +6,18 @@
 #include <vector>
 
 #include "kvmprof/analysis/table/histogram.h"
-#include "kvmprof/base/text_buffer.h"
 
 namespace kvmprof::output {
 
 struct Column {
-  enum class Alignment : uint8_t { Left, Right };
+  // Metrics are aligned right, and dimensions left.
+  void print_heading(TextBuffer& out) const {
+    key.is_metric() ? out.right(heading, width) : out.left(heading, width);
+  }
 
-  analysis::SortKey key{};
+  analysis::SortKey key;
   std::string heading;
   size_t width = 0;
-  Alignment alignment = Alignment::Left;
-  bool ragged = false;  // as the last column, it is not padded
   std::function<void(const analysis::Row&, TextBuffer&)> print;
 };
 
@@ -25,8 +25,7 @@ struct ColumnSettings {
   analysis::SortKeys columns;
   std::vector<size_t> widths;  // by column; one that is missing or zero fits its cells
   std::string separator;       // if any, figures are not aligned
-  bool nanoseconds = false;
-  bool verbose = false;
+  analysis::CellStyle style;
   bool colored = false;
 };
 
@@ -38,15 +37,12 @@ std::vector<Column> make_columns(const analysis::Table& table, const ColumnSetti
 void print_cells(const analysis::Row& row, std::span<const Column> columns, TextBuffer& out,
                  std::string_view separator = {});
 
-// Seconds, to the microsecond or the nanosecond.
-void print_time(uint64_t time, bool nanoseconds, TextBuffer& out, size_t seconds_width = 0);
-
 // A node of a call graph: its name, or else its address.
 void print_call(const analysis::Call& call, analysis::CallGraphSettings::Key key,
                 resolve::Symbolizer& symbolizer, TextBuffer& out);
 
 // The figure at a branch of a call graph.
-void print_call_value(const analysis::Counts& tally, uint64_t whole,
+void print_call_value(const analysis::Counts& counts, uint64_t whole,
                       analysis::CallGraphSettings::Value value, TextBuffer& out);
 
 }  // namespace kvmprof::output

@@ -4,15 +4,8 @@
 #include <vector>
 
 #include "kvmprof/analysis/diff/difference.h"
-#include "kvmprof/analysis/table/histogram.h"
-#include "kvmprof/base/text_buffer.h"
 
 namespace kvmprof::output {
-
-// A table of one event, with its rows as `report` names them but for addresses, pids and tids.
-// Rows that differ only in those become one.
-analysis::NamedTable name_rows(const analysis::Table& table, const analysis::SortKeys& keys,
-                               resolve::SymbolStore& store);
 
 struct DifferenceLayout {
   analysis::SortKeys keys;

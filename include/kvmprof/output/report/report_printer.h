@@ -19,7 +19,7 @@ struct ReportSettings {
 // "Samples: 4K of event 'cycles'".
 std::string describe_samples(const analysis::Table& table, const perfdata::Metadata& metadata);
 
-// Those that take a column, which a key that the filter holds to one value does not.
+// Without the keys that the filter holds to one value, unless no dimension would be left.
 analysis::SortKeys varying_keys(analysis::SortKeys keys, const analysis::FilterSettings& filter);
 
 // `perf report --stdio`. A key that the filter holds to one value heads the report instead of

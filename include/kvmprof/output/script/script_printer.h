@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "kvmprof/analysis/samples/filter.h"
+#include "kvmprof/analysis/samples/name_coverage.h"
 #include "kvmprof/base/text_buffer.h"
 #include "kvmprof/output/script/script_fields.h"
 
@@ -24,6 +25,6 @@ struct ScriptSettings {
 // `filter` and `settings` must outlast the printer.
 std::unique_ptr<resolve::SampleSink> make_script_printer(
     resolve::SymbolStore& store, analysis::Filter& filter, const ScriptSettings& settings,
-    TextBuffer& out, std::function<void()> after_item = [] {});
+    TextBuffer& out, analysis::NameCoverage& printed, std::function<void()> after_item = [] {});
 
 }  // namespace kvmprof::output

@@ -30,7 +30,7 @@ class TableSource {
 
   virtual resolve::SymbolStore& store() = 0;
   virtual analysis::Filter& filter() = 0;
-  // It must have kept the comm and the tid, and may change only in refresh().
+  // The profile is made with_zoom_keys(), and may change only in refresh().
   virtual const analysis::Profile& profile() = 0;
 
   // Called ten times a second. News is taken in once no other view covers the browser.
@@ -44,6 +44,9 @@ class TableSource {
   virtual void on_key(KeyCode /*key*/, Terminal& /*terminal*/) {}
   virtual std::string_view help() const { return {}; }
 };
+
+// Adds the dimensions by which the browser zooms, whatever the sort keys are.
+analysis::ProfileSettings with_zoom_keys(analysis::ProfileSettings settings);
 
 // Returns when the user quits, or the source ends.
 void browse_tables(Terminal& terminal, TableSource& source, BrowserSettings settings);

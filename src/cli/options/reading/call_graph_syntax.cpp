@@ -37,16 +37,17 @@ bool choose_by_prefix(std::string_view word, const auto& choices, auto& target) 
   return false;
 }
 
-bool apply_word(std::string_view word, CallGraphChoice& choice) {
-  return choose_by_prefix(word, kLayouts, choice.settings.layout) ||
-         choose_by_prefix(word, kCallOrders, choice.order) ||
-         choose_by_prefix(word, kNodeKeys, choice.settings.key) ||
-         choose_by_prefix(word, kBranchValues, choice.settings.value);
+bool apply_word(std::string_view word, output::TableChoices& choices) {
+  analysis::CallGraphSettings& settings = choices.histogram.call_graph;
+  return choose_by_prefix(word, kLayouts, settings.layout) ||
+         choose_by_prefix(word, kCallOrders, choices.call_graph_order) ||
+         choose_by_prefix(word, kNodeKeys, settings.key) ||
+         choose_by_prefix(word, kBranchValues, settings.value);
 }
 
 }  // namespace
 
-ChoiceNames CallGraphChoice::words() {
+ChoiceNames call_graph_words() {
   ChoiceNames all = choice_names(kLayouts);
   for (const auto& names :
        {choice_names(kCallOrders), choice_names(kNodeKeys), choice_names(kBranchValues)}) {
@@ -55,24 +56,19 @@ ChoiceNames CallGraphChoice::words() {
   return all;
 }
 
-void CallGraphChoice::parse(std::string_view text) {
+void parse_call_graph_style(std::string_view text, output::TableChoices& choices) {
+  analysis::CallGraphSettings& settings = choices.histogram.call_graph;
   bool has_threshold = false;
   for (const std::string_view word : split(text, ',')) {
-    if (apply_word(word, *this)) continue;
+    if (apply_word(word, choices)) continue;
     const auto number = parse_decimal(word);
-    if (!number || *number < 0) refuse_choice(word, words());
+    if (!number || *number < 0) refuse_choice(word, call_graph_words());
     if (std::exchange(has_threshold, true)) {
       settings.print_limit = integer_value(word, 0, UINT32_MAX);
     } else {
       settings.threshold = *number;
     }
   }
-}
-
-analysis::CallGraphSettings CallGraphChoice::settings_for(bool children) const {
-  analysis::CallGraphSettings chosen = settings;
-  chosen.order = order.value_or(children ? Order::Caller : Order::Callee);
-  return chosen;
 }
 
 }  // namespace kvmprof::cli

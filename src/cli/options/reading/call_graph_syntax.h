@@ -1,23 +1,14 @@
 #pragma once
 
-#include <optional>
 #include <string_view>
 
-#include "kvmprof/analysis/table/call_tree.h"
 #include "kvmprof/base/choices.h"
+#include "kvmprof/output/report/report_plan.h"
 
 namespace kvmprof::cli {
 
-// What `report -g` has said so far.
-struct CallGraphChoice {
-  static ChoiceNames words();
-  // Words in any order, such as "fractal,2,callee". Throws UsageError.
-  void parse(std::string_view text);
-  // Unless the user chose, the order follows --children.
-  analysis::CallGraphSettings settings_for(bool children) const;
-
-  analysis::CallGraphSettings settings;
-  std::optional<analysis::CallGraphSettings::Order> order;
-};
+ChoiceNames call_graph_words();
+// The value of `report -g`: words in any order, such as "fractal,2,callee". Throws UsageError.
+void parse_call_graph_style(std::string_view text, output::TableChoices& choices);
 
 }  // namespace kvmprof::cli

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "kvmprof/base/diagnostics.h"
+
+namespace kvmprof::analysis {
+
+// Samples without a name, by cause: their share in percent, and the DSO that has most of them.
+using UnnamedSamples = Counter<double, std::string>;
+inline constexpr UnnamedSamples kUnnamedKernel{"unnamed_kernel"};
+inline constexpr UnnamedSamples kUnnamedStripped{"unnamed_stripped"};
+inline constexpr UnnamedSamples kUnnamedJit{"unnamed_jit"};
+inline constexpr UnnamedSamples kUnnamedUnmapped{"unnamed_no_map"};
+inline constexpr UnnamedSamples kUnnamedGuestKernel{"unnamed_guest_kernel"};
+inline constexpr UnnamedSamples kUnmappedGuestKernel{"unnamed_guest_kernel_no_map"};
+inline constexpr UnnamedSamples kUnnamedGuestUser{"unnamed_guest_user"};
+inline constexpr UnnamedSamples kUnmappedGuestUser{"unnamed_guest_user_no_map"};
+inline constexpr UnnamedSamples kUnnamedGuestStripped{"unnamed_guest_user_stripped"};
+inline constexpr UnnamedSamples kUnnamedGuestNoFile{"unnamed_guest_user_no_file"};
+inline constexpr UnnamedSamples kUnnamedGuestVdso{"unnamed_guest_vdso"};
+inline constexpr UnnamedSamples kUnnamedGuestJit{"unnamed_guest_jit"};
+
+// The selector, and the labels of the recording's VMs.
+inline constexpr Counter<std::string, std::string> kUnknownVm{"unknown_vm"};
+inline constexpr Counter<std::string> kVmWithoutGuests{"vm_without_guests"};
+
+// Of `diff`: each has a side's label first, and then events.
+inline constexpr Counter<std::string, std::string> kEventMissing{"event_missing"};
+inline constexpr Counter<std::string, std::string> kEventNotInBaseline{"event_not_in_baseline"};
+inline constexpr Counter<std::string, std::string, std::string> kEventRenamed{"event_renamed"};
+
+}  // namespace kvmprof::analysis

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "kvmprof/resolve/sample_sink.h"
+
+namespace kvmprof::analysis {
+
+// Where the samples that a command shows fell, to tell afterwards how many have no name.
+class NameCoverage {
+ public:
+  void add(resolve::FrameId frame, uint64_t samples = 1) {
+    if (index_of(frame) >= samples_by_frame_.size()) samples_by_frame_.resize(index_of(frame) + 1);
+    samples_by_frame_[index_of(frame)] += samples;
+  }
+
+  // Counts each cause that leaves more than a trace of the samples without a name.
+  void note_unnamed(resolve::SymbolStore& store, Diagnostics& diagnostics) const;
+
+ private:
+  std::vector<uint64_t> samples_by_frame_;
+};
+
+}  // namespace kvmprof::analysis
