@@ -170,7 +170,7 @@ TEST_P(GuestWithModules, HugeCountsCostOnlyThatModuleItsTables) {
   EXPECT_TRUE(found[0]->symbols.empty() && found[1]->symbols.empty());
   EXPECT_EQ(found[0]->orc.count, 0U);
   EXPECT_EQ(found[2]->symbols.size(), 3U);
-  EXPECT_TRUE(noted("module symbols: the modules' tables are impossibly large"));
+  EXPECT_TRUE(noted("module_damaged symbols the modules' tables are impossibly large"));
 }
 
 // Lets the guest act just before one of the reads.
@@ -314,7 +314,7 @@ TEST_P(GuestWithModules, ResetThatLeavesNoTraceShowsAsTimeWithoutTicks) {
   EXPECT_EQ(poll(5100), "");
   EXPECT_EQ(poll(5110), "");  // idle
   EXPECT_EQ(poll(5210), "ended");
-  EXPECT_TRUE(noted("clock stood still"));
+  EXPECT_TRUE(noted("jiffies_stood_still"));
 }
 
 TEST_P(GuestWithModules, KernelThatWasSeenAliveMaySpinWithInterruptsOff) {
