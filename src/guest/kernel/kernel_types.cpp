@@ -3,7 +3,6 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 
-#include <algorithm>
 #include <span>
 
 #include <absl/container/flat_hash_map.h>

@@ -1,7 +1,5 @@
 #include "memory/held_memory.h"
 
-#include <algorithm>
-
 #include "kvmprof/guest/x86/mmu/paging.h"
 
 #include "memory/read_by_blocks.h"

@@ -6,7 +6,6 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/os/process_status.h"
 #include "kvmprof/base/text.h"
-#include "kvmprof/base/vm_name.h"
 #include "kvmprof/kvm/kvm_counters.h"
 
 namespace kvmprof::kvm {

@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "kvmprof/base/text.h"
 #include "kvmprof/guest/x86/mmu/paging.h"

@@ -1,10 +1,8 @@
 #include "kvmprof/kvm/ram/live_guest.h"
 
 #include <algorithm>
-#include <chrono>
 #include <ctime>
 #include <optional>
-#include <string>
 #include <utility>
 #include <vector>
 

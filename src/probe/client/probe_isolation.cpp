@@ -8,9 +8,7 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <thread>
 
-#include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
 
 namespace kvmprof::probe {

@@ -1,9 +1,6 @@
 // What keeps a process that holds vCPUs from ever holding them for long.
 #pragma once
 
-#include <chrono>
-#include <cstdint>
-#include <ctime>
 #include <functional>
 
 namespace kvmprof::probe {

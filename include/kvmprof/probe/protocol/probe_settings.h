@@ -7,7 +7,6 @@
 #include <linux/perf_event.h>
 
 #include <chrono>
-#include <ctime>
 #include <optional>
 #include <string>
 

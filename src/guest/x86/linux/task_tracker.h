@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <optional>
-#include <span>
 
 #include "memory/held_memory.h"
 #include "tasks/guest_task_reader.h"

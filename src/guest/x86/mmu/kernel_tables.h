@@ -1,8 +1,6 @@
 // Finds and checks the page tables that a Linux kernel keeps for itself, with no register's help.
 #pragma once
 
-#include <optional>
-
 #include "kvmprof/guest/x86/mmu/paging.h"
 
 #include "kernel/vmcoreinfo.h"
