@@ -1,8 +1,10 @@
 #include "tasks/vma_namer.h"
 
 #include <elf.h>
+#include <linux/limits.h>
+#include <linux/magic.h>
 
-#include "tasks/file_path.h"
+#include <string>
 
 namespace kvmprof::guest {
 namespace {
@@ -37,6 +39,81 @@ BuildId build_id_in_first_page(Bytes page) {
   return ByteReader(page).at(EI_CLASS).u8() == ELFCLASS32
              ? build_id_in_segments<Elf32_Ehdr, Elf32_Phdr>(page)
              : build_id_in_segments<Elf64_Ehdr, Elf64_Phdr>(page);
+}
+
+constexpr int kMaxSteps = 256;
+constexpr std::string_view kDeleted = " (deleted)";
+
+class PathReader {
+ public:
+  PathReader(StructReader& reader, const MappedFileLayout& layout)
+      : reader_(reader), layout_(layout) {}
+
+  std::string path_of(const OpenFile& file) {
+    // overlayfs maps the file of a layer in place of its own. Since Linux 6.7 that file has the
+    // layer's path, and the path that was opened follows it.
+    if (layout_.file.overlay_path.size != 0) {
+      const MountedDentry opened = read_path(file.file + layout_.file.overlay_path.offset);
+      const bool is_backing_file = is_in_overlay(opened);
+      if (reader_.take_ok() && is_backing_file) return path_of(opened);
+    }
+    const MountedDentry at = read_path(file.file + layout_.file.path.offset);
+    const bool is_its_name =
+        reader_.pointer(at.dentry, layout_.dentry.inode) == file.inode || is_in_overlay(at);
+    return is_its_name ? path_of(at) : "";
+  }
+
+ private:
+  struct MountedDentry {
+    GuestVirtual mount, dentry;
+  };
+
+  MountedDentry read_path(GuestVirtual path) {
+    return {reader_.pointer(path, layout_.path.mount) - layout_.mount.inner.offset,
+            reader_.pointer(path, layout_.path.dentry)};
+  }
+
+  bool is_in_overlay(MountedDentry at) {
+    const GuestVirtual system = reader_.pointer(at.dentry, layout_.dentry.file_system);
+    return reader_.pointer(at.mount, layout_.mount.file_system) == system &&
+           reader_.value(system, layout_.file_system_magic) == OVERLAYFS_SUPER_MAGIC;
+  }
+
+  std::string name_of(GuestVirtual dentry) {
+    return "/" + reader_.text(reader_.pointer(dentry, layout_.dentry.name),
+                              reader_.value(dentry, layout_.dentry.name_size));
+  }
+
+  std::string path_of(MountedDentry at) {
+    const bool is_unlinked = reader_.value(at.dentry, layout_.dentry.hashed) == 0;
+    std::string path(is_unlinked ? kDeleted : "");
+    for (int step = 0; step < kMaxSteps && path.size() < PATH_MAX && reader_.ok(); ++step) {
+      if (at.dentry == reader_.pointer(at.mount, layout_.mount.root)) {
+        const GuestVirtual parent = reader_.pointer(at.mount, layout_.mount.parent);
+        if (parent == at.mount) return path.starts_with('/') ? path : "";
+        at = {parent, reader_.pointer(at.mount, layout_.mount.mountpoint)};
+        continue;
+      }
+      path.insert(0, name_of(at.dentry));
+      const GuestVirtual parent = reader_.pointer(at.dentry, layout_.dentry.parent);
+      // A file in no folder, such as a memfd, is its own parent. A folder that is its own parent
+      // was moved out from under its bind mount.
+      if (parent == at.dentry) return step == 0 ? path : "";
+      at.dentry = parent;
+    }
+    return "";
+  }
+
+  StructReader& reader_;
+  const MappedFileLayout& layout_;
+};
+
+// As /proc/PID/maps has it, but from the root of the file's mount namespace, whatever the root of
+// the process is. Empty when it cannot be read.
+std::string read_file_path(StructReader& reader, const MappedFileLayout& layout,
+                           const OpenFile& file) {
+  std::string path = PathReader(reader, layout).path_of(file);
+  return reader.take_ok() ? std::move(path) : "";
 }
 
 }  // namespace
