@@ -1,7 +1,9 @@
-// Each is defined in the file of its name.
+// Each command is defined in the file of its name, in commands/.
 #pragma once
 
 #include "kvmprof/cli/command.h"
+
+#include "messages.h"
 
 namespace kvmprof::cli {
 

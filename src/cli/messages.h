@@ -24,7 +24,7 @@ class Messages {
   void drop_notes() { drops_notes_ = true; }
   // For a view that hides stderr: from the first call on, the latest notes are kept for it.
   std::vector<std::string> latest_notes();
-  // It may take a second line for its remedy.
+  // The message may take a second line for its remedy.
   void print_usage_error(std::string_view message);
   // For a terminal. 100 erases the line.
   void show_progress(unsigned percent);

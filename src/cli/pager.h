@@ -11,9 +11,9 @@
 
 namespace kvmprof::cli {
 
-// While it lives, standard output goes to the user's pager, and messages wait until that has given
-// the terminal back. The pager starts with the first output, so a command that fails at once never
-// shows it. If the user quits it early, the whole process ends with status 0.
+// While a Pager lives, standard output goes to the user's pager, and messages wait until that has
+// given the terminal back. A thread starts the pager at the first output, so a command that fails
+// at once never shows it. If the user quits it early, the whole process ends with status 0.
 class Pager {
  public:
   // Null unless this is the foreground job of a terminal whose user wants a pager.

@@ -13,13 +13,12 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/os/sudo.h"
 #include "kvmprof/base/text.h"
-#include "kvmprof/cli/command.h"
+#include "kvmprof/cli/parse/usage.h"
 #include "kvmprof/probe_child/probe_main.h"
 
 #include "messages.h"
 #include "options/common_options.h"
 #include "pager.h"
-#include "parse/help.h"
 #include "parse/suggestion.h"
 #include "wording/wording.h"
 
@@ -129,7 +128,7 @@ bool is_about_closed_output(const Error& error) {
   return error.code() == EPIPE && poll(&output, 1, 0) == 1;
 }
 
-// Otherwise a file of ours would get the number of a closed stderr, and the notes with it. The
+// With stderr closed, the next file to be opened would get its number, and the notes with it. The
 // stand-ins can be neither read nor written.
 void occupy_closed_standard_descriptors() {
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {

@@ -1,8 +1,7 @@
 #include "unused_guest_files.h"
 
-#include <algorithm>
-
 #include "kvmprof/base/error.h"
+#include "kvmprof/ksyms/ksyms_counters.h"
 
 namespace kvmprof::cli {
 
@@ -20,7 +19,7 @@ void UnusedGuestFiles::tell(const ksyms::KernelFiles& files, Diagnostics& diagno
     for (const ksyms::GuestPath& root : files.guest_roots) {
       if (root.vm == vm && root.path == path) fail("--guestroot: {}", why);
     }
-    diagnostics.add("{} is not used: {}", path, why);
+    diagnostics.count(ksyms::kUnusedGuestFile, path, vm, why);
   }
 }
 

@@ -25,4 +25,8 @@ struct CommandNode {
 
 std::vector<CommandNode> command_tree();
 
+// What follows the fixed part of each shell's script.
+std::string bash_tables(std::span<const CommandNode> tree);
+std::string zsh_functions(std::span<const CommandNode> tree);
+
 }  // namespace kvmprof::manual

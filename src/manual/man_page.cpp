@@ -1,5 +1,7 @@
 #include "man_page.h"
 
+#include <absl/strings/str_replace.h>
+
 #include "kvmprof/base/text.h"
 #include "kvmprof/cli/parse/usage.h"
 
@@ -8,32 +10,13 @@ namespace {
 
 // roff would turn these into typographic characters, which no shell takes when they are pasted.
 std::string escaped(std::string_view text) {
-  std::string roff = text.starts_with('.') ? "\\&" : "";
-  for (const char c : text) {
-    switch (c) {
-      case '\\':
-        roff += "\\e";
-        break;
-      case '-':
-        roff += "\\-";
-        break;
-      case '\'':
-        roff += "\\(aq";
-        break;
-      case '`':
-        roff += "\\(ga";
-        break;
-      case '~':
-        roff += "\\(ti";
-        break;
-      case '^':
-        roff += "\\(ha";
-        break;
-      default:
-        roff += c;
-    }
-  }
-  return roff;
+  return (text.starts_with('.') ? "\\&" : "") +
+         absl::StrReplaceAll(std::string(text), {{"\\", "\\e"},
+                                                 {"-", "\\-"},
+                                                 {"'", "\\(aq"},
+                                                 {"`", "\\(ga"},
+                                                 {"~", "\\(ti"},
+                                                 {"^", "\\(ha"}});
 }
 
 void print_head(const cli::CommandInfo& command, std::string_view version, TextBuffer& out) {

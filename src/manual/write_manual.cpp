@@ -6,7 +6,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
 
-#include "completion.h"
+#include "command_tree.h"
 #include "man_page.h"
 
 namespace kvmprof::manual {

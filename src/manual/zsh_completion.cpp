@@ -3,7 +3,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/text_buffer.h"
 
-#include "completion.h"
+#include "command_tree.h"
 
 namespace kvmprof::manual {
 namespace {

@@ -1,5 +1,6 @@
 """`archive`, judged by tar and by reading the recording with nothing but what it packed."""
 
+import os
 import shutil
 import subprocess
 
@@ -33,6 +34,16 @@ def test_both_tools_read_with_the_archive(kvmprof, perf, spinner, tmp_path, opti
     # perf knows build ids only from the header, which a stream does not have.
     for reader in [kvmprof] if "-o" in options else [kvmprof, perf]:
         assert len(in_function("leaf", samples(reader, env=home))) > 50
+
+
+def test_names_are_kept_as_bytes_in_any_locale(kvmprof, spinner, tmp_path):
+    program = tmp_path / os.fsdecode(b"caf\xc3\xa9 \xff")
+    shutil.copy(spinner, program)
+    kvmprof("record", *CLOCK, "-N", program, 100)
+    kvmprof("archive", env={"LC_ALL": "C"})
+    unpack(tmp_path)
+    entry = tmp_path / "elsewhere/.debug" / str(program).lstrip("/") / build_id(spinner)
+    assert (entry / "elf").read_bytes() == program.read_bytes()
 
 
 def test_debug_file_and_kernel_symbols_come_along(kvmprof, perf, spinner, tmp_path,

@@ -70,7 +70,7 @@ class AnnotateCommand : public Command {
     filter.note_unknown_vms(context.diagnostics);
     if (symbol_.empty() || !printed_)
       profile.name_coverage().note_unnamed(store, context.diagnostics);
-    tell_what_is_missing(context.diagnostics);
+    tell_what_is_missing(context.messages);
     return 0;
   }
 
@@ -134,7 +134,7 @@ class AnnotateCommand : public Command {
   }
 
   // Fails when nothing was shown.
-  void tell_what_is_missing(Diagnostics& diagnostics) const {
+  void tell_what_is_missing(Messages& messages) const {
     size_t left = unshown_.size();
     for (const auto& [where_and_why, unshown] : unshown_) {
       const std::string others =
@@ -145,7 +145,7 @@ class AnnotateCommand : public Command {
           fmt::format("no code for {}{} ({}) in {}", unshown.hottest, others,
                       count_of(unshown.samples, "sample"), where_and_why);
       if (--left == 0 && !printed_) throw Error(message);
-      diagnostics.add("{}", message);
+      messages.note("{}", message);
     }
     if (printed_) return;
     fail("{} has no samples in {}{}; `kvmprof report` lists the functions that have some",

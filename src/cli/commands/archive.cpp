@@ -4,7 +4,6 @@
 
 #include "commands.h"
 #include "hit_files.h"
-#include "messages.h"
 #include "options/reading/reading_options.h"
 #include "options/symbol_options.h"
 
@@ -26,23 +25,20 @@ class ArchiveCommand : public Command {
     if (input == "-") fail_usage("the archive is named after the recording; save that to a file");
     paths_.buildid_dir = context.buildid_dir;
     resolve::SampleResolver resolver(perfdata::open_recording(input, context.diagnostics),
-                             {.paths = paths_,
-                              .kernel_files = guest_files_,
-                              .jobs = jobs_,
-                              .on_progress = context.show_progress},
-                             context.diagnostics);
+                                     {.paths = paths_,
+                                      .kernel_files = guest_files_,
+                                      .jobs = jobs_,
+                                      .on_progress = context.show_progress},
+                                     context.diagnostics);
 
     const std::string output = input.substr(0, input.find_last_not_of('/') + 1) + ".tar.bz2";
-    output::BuildArchive archive(output, paths_, context.diagnostics);
-    for (const resolve::Dso* const dso : find_hit_files(resolver)) archive.add(*dso);
-    for (const perfdata::BuildIdEntry& entry : resolver.metadata().build_ids)
-      archive.add(entry.path, entry.build_id);
-    if (archive.count() == 0) fail("found none of the files of {} by build id", input);
-
-    const uint64_t size = archive.finish();
+    const std::vector<const resolve::Dso*> sampled = find_hit_files(resolver);
+    const auto [builds, size] = output::write_build_archive(
+        output, sampled, resolver.metadata().build_ids, paths_, context.diagnostics);
+    if (builds == 0) fail("found none of the files of {} by build id", input);
     context.messages.note(
         "{}, {} written to {}; unpack it with: mkdir -p ~/.debug && tar xf {} -C ~/.debug",
-        count_of(archive.count(), "build"), human_size(size), output, base_name(output));
+        count_of(builds, "build"), human_size(size), output, base_name(output));
     return 0;
   }
 

@@ -11,6 +11,7 @@
 
 #include "commands.h"
 #include "hit_files.h"
+#include "options/reading/reading_options.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -42,7 +43,7 @@ class BuildIdListCommand : public Command {
                   input_);
     options.flag("-H,--with-hits", "list only the files that samples fell in", with_hits_);
     options.flag("-k,--kernel", "show the build id of the running kernel", kernel_);
-    options.flag("-f,--force", "accepted for perf's sake: any user's file is read", [](bool) {});
+    declare_force(options);
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
@@ -65,8 +66,9 @@ class BuildIdListCommand : public Command {
   }
 
   void print_recording(const std::string& path, Context& context) const {
-    resolve::SampleResolver resolver(perfdata::open_recording(path, context.diagnostics), {.stacks = false, .on_progress = context.show_progress},
-                             context.diagnostics);
+    resolve::SampleResolver resolver(perfdata::open_recording(path, context.diagnostics),
+                                     {.stacks = false, .on_progress = context.show_progress},
+                                     context.diagnostics);
     const perfdata::Metadata& metadata = resolver.metadata();
     BuildIdPrinter listing(context.out);
     const auto list = [&](const std::vector<const resolve::Dso*>& files) {

@@ -22,10 +22,8 @@ class CheckCommand : public Command {
         context.out.print("{:19}$ {}\n", "", command);
       }
     }
-    return std::ranges::count(abilities, record::Capability::Answer::No,
-                              &record::Capability::answer) > 0
-               ? 1
-               : 0;
+    using record::Capability;
+    return std::ranges::count(abilities, Capability::Answer::No, &Capability::answer) > 0 ? 1 : 0;
   }
 };
 

@@ -105,7 +105,7 @@ class DiffCommand : public Command {
       ReadingOptions reading = reading_of(side, paths[side]);
       // The first of `kvm diff`'s own two files has nothing but the host's samples.
       reading.filter.host |= side == 0 && operands.empty() && vms_.size() <= 1;
-      profiles.push_back(read_side(reading, label_of(side, paths[side]), context.diagnostics));
+      profiles.push_back(read_side(reading, label_of(side, paths[side]), context));
       if (paths.size() > 2 || vms_.size() > 1) layout_.legend.push_back(profiles.back().label);
     }
     unused_files_.tell(reading_.resolver.kernel_files, context.diagnostics);
@@ -171,8 +171,8 @@ class DiffCommand : public Command {
   }
 
   analysis::ComparedProfile read_side(const ReadingOptions& reading, const std::string& label,
-                                      Diagnostics& all_diagnostics) const {
-    Diagnostics diagnostics(all_diagnostics, label);
+                                      Context& context) const {
+    Diagnostics diagnostics(context.diagnostics, label);
     resolve::SampleResolver resolver = reading.open(diagnostics);
     resolve::SymbolStore& store = resolver.store();
     analysis::Filter filter(reading.filter, store);
@@ -183,7 +183,7 @@ class DiffCommand : public Command {
 
     analysis::ComparedProfile side{label, name_tables(profile, filter, store)};
     if (std::ranges::all_of(side.tables, [](const auto& table) { return table.periods.empty(); })) {
-      diagnostics.add("there are no samples to compare");
+      context.messages.note("{}: there are no samples to compare", label);
     }
     if (analysis::has(layout_.keys, analysis::dimensions::kSymbol))
       profile.name_coverage().note_unnamed(store, diagnostics);

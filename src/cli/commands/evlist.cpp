@@ -7,6 +7,7 @@
 #include "kvmprof/perfdata/tracepoints/tracepoints.h"
 
 #include "commands.h"
+#include "options/reading/reading_options.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -19,13 +20,13 @@ class EvlistCommand : public Command {
     options.flag("-v,--verbose", "show all of each event's attributes", verbose_);
     options.flag("-g,--group", "show the events in their groups", groups_);
     options.flag("--trace-fields", "show the fields of tracepoints", trace_fields_);
-    options.flag("-f,--force", "accepted for perf's sake: any user's file is read", [](bool) {});
+    declare_force(options);
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
     if (groups_ && (frequency_ || verbose_)) fail_usage("--group goes with neither -F nor -v");
     const auto reader = perfdata::open_recording(input_.empty() ? context.default_file : input_,
-                                  context.diagnostics);
+                                                 context.diagnostics);
     const perfdata::Metadata& metadata = reader->metadata();
     const perfdata::TracepointFormats formats(trace_fields_ ? Bytes(metadata.tracing_data)
                                                             : Bytes());

@@ -8,7 +8,6 @@
 #include "kvmprof/output/flame/flame_files.h"
 
 #include "commands.h"
-#include "messages.h"
 #include "options/common_options.h"
 #include "options/reading/reading_options.h"
 #include "unused_guest_files.h"
@@ -19,7 +18,7 @@ namespace {
 struct ExportFormat {
   std::string_view name;
   std::string_view ending;
-  // It has one of these.
+  // A format either writes or draws.
   void (*write)(analysis::SampleSelection& samples, output::ExportFile& out);
   void (*draw)(const analysis::FlameTimeline& timeline, std::string_view title,
                output::ExportFile& out);
@@ -63,11 +62,11 @@ std::string title_of(const std::string& path) {
                      : printable(std::filesystem::path(path).filename().string());
 }
 
-void note_gaps(const analysis::SampleSelection& samples, std::string_view path,
-               Diagnostics& diagnostics) {
+void note_gaps(const analysis::SampleSelection& samples, std::string_view name,
+               Diagnostics& diagnostics, Messages& messages) {
   samples.filter().note_unknown_vms(diagnostics);
   samples.name_coverage().note_unnamed(samples.store(), diagnostics);
-  if (samples.size() == 0) diagnostics.add("{} has no samples to show", path);
+  if (samples.size() == 0) messages.note("{} has no samples to show", name);
 }
 
 class ExportCommand : public Command {
@@ -107,13 +106,13 @@ class ExportCommand : public Command {
     } else if (base_.empty()) {
       format.draw(analysis::FlameTimeline(samples, nullptr), title_of(reading_.input), out);
     } else {
-      format.draw(compare_with_base(samples, context.diagnostics),
+      format.draw(compare_with_base(samples, context),
                   fmt::format("{} compared with {}", title_of(reading_.input), title_of(base_)),
                   out);
     }
     const std::optional<uint64_t> size = out.finish();
 
-    note_gaps(samples, reading_.input, context.diagnostics);
+    note_gaps(samples, reading_.input, context.diagnostics, context.messages);
     if (output_ != OutputFile::kStandardOutput) {
       context.messages.note("{}{} written to {}", count_of(samples.size(), "sample"),
                             size ? ", " + human_size(*size) : "", output_);
@@ -145,15 +144,14 @@ class ExportCommand : public Command {
     return side.open(diagnostics);
   }
 
-  analysis::FlameTimeline compare_with_base(analysis::SampleSelection& samples,
-                                            Diagnostics& all_diagnostics) {
-    Diagnostics diagnostics(all_diagnostics, base_);
+  analysis::FlameTimeline compare_with_base(analysis::SampleSelection& samples, Context& context) {
+    Diagnostics diagnostics(context.diagnostics, base_);
     resolve::SampleResolver resolver = open_side(base_, diagnostics);
-    // Its events may have other names, and are chosen by pairing.
+    // The base's events may have other names, and are chosen by pairing.
     analysis::SampleSelection base(resolver, reading_.filter, {});
     analysis::FlameTimeline timeline(samples, &base);
-    note_gaps(base, "it", diagnostics);
-    unused_files_.tell(reading_.resolver.kernel_files, all_diagnostics);
+    note_gaps(base, base_ + ": it", diagnostics, context.messages);
+    unused_files_.tell(reading_.resolver.kernel_files, context.diagnostics);
     return timeline;
   }
 

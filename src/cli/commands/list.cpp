@@ -6,7 +6,6 @@
 #include "kvmprof/events/catalog/event_catalog.h"
 
 #include "commands.h"
-#include "messages.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -55,7 +54,7 @@ class ListCommand : public Command {
     }
   }
 
-  // Each of these returns how many events it printed.
+  // Each list function returns how many events it printed.
   size_t list_operand(const std::string& operand, Context& context) const {
     const auto* const named = std::ranges::find_if(kCategories, [&](const Category& category) {
       return operand == category.name || operand == category.long_name;

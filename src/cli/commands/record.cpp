@@ -6,35 +6,23 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/format/perf_names.h"
 #include "kvmprof/record/recorder.h"
 
 #include "commands.h"
-#include "messages.h"
 #include "options/recording/recording_options.h"
 
 namespace kvmprof::cli {
 namespace {
 
-constexpr auto kClocks = std::to_array<Choice<clockid_t>>({
-    {"monotonic", CLOCK_MONOTONIC},
-    {"monotonic_raw", CLOCK_MONOTONIC_RAW},
-    {"realtime", CLOCK_REALTIME},
-    {"boottime", CLOCK_BOOTTIME},
-    {"tai", CLOCK_TAI},
-    {"mono", CLOCK_MONOTONIC},
-    {"raw", CLOCK_MONOTONIC_RAW},
-    {"real", CLOCK_REALTIME},
-    {"boot", CLOCK_BOOTTIME},
-});
-
 clockid_t clock_value(std::string_view text) {
   const std::string lower = lower_case(text);
   std::string_view name = lower;
   consume_prefix(name, "clock_");
-  for (const auto& [known, clock] : kClocks) {
+  for (const auto& [known, clock] : perfdata::kClocks) {
     if (name == known || parse_integer<clockid_t>(name) == clock) return clock;
   }
-  refuse_choice(text, choice_names(kClocks));
+  refuse_choice(text, choice_names(perfdata::kClocks));
 }
 
 // A time ends in a small letter, and a size in a capital one.
@@ -108,7 +96,8 @@ class RecordCommand : public Command {
                   [&](std::string_view text) {
                     sampling.delay = std::chrono::milliseconds(integer_value(text, 0, INT32_MAX));
                   });
-    options.words("-k,--clockid", "CLOCK", "take times from this clock: {}", choice_names(kClocks),
+    options.words("-k,--clockid", "CLOCK", "take times from this clock: {}",
+                  choice_names(perfdata::kClocks),
                   [&](std::string_view text) { sampling.clock = clock_value(text); });
   }
 

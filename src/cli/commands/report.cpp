@@ -101,8 +101,7 @@ class ReportCommand : public Command {
   output::ReportPlan plan_and_note(RecordedTables& recorded, Context& context) const {
     output::ReportPlan plan =
         table_.plan(recorded.store().metadata(), recorded.profile().has_guest_samples(), context);
-    if (!recorded.has_samples())
-      context.diagnostics.add("{} has no samples to show", reading_.input);
+    if (!recorded.has_samples()) context.messages.note("{} has no samples to show", reading_.input);
     recorded.filter().note_unknown_vms(context.diagnostics);
     if (analysis::has(plan.histogram.keys, analysis::dimensions::kSymbol))
       recorded.profile().name_coverage().note_unnamed(recorded.store(), context.diagnostics);

@@ -10,9 +10,9 @@ namespace kvmprof::cli {
 void declare_no_pager(Options& options, bool& no_pager);
 
 struct CommonOptions {
-  // Those that stand before the command's name.
+  // The options that stand before the command's name.
   void declare_global(Options& options);
-  // Those that follow a command's own.
+  // The options that follow a command's own.
   void declare_for(const CommandInfo& command, Options& options);
 
   Presentation presentation;

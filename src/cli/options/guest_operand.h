@@ -28,7 +28,7 @@ class GuestOperand {
   std::string dump_;
 };
 
-// Its errors name the VM.
+// Throws an Error that names the VM.
 std::shared_ptr<const guest::LinuxKernel> open_running_kernel(const kvm::Vm& vm);
 
 }  // namespace kvmprof::cli

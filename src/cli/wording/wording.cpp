@@ -3,7 +3,7 @@
 #include <fmt/args.h>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/output/archive/build_archive.h"
+#include "kvmprof/output/output_counters.h"
 
 namespace kvmprof::cli {
 
@@ -12,6 +12,8 @@ Wording::Wording() {
   add(kUnconverted, "{}");
   add(output::kNotArchivedWithoutId, "left out {}: the recording has no build id for it");
   add(output::kNotArchivedNotFound, "left out {}: found no file with build id {}");
+  add(output::kFoldedWithEvents,
+      "each stack starts with its event, as there are several; --event picks one");
   add_naming();
   add_probing();
   add_recording();

@@ -29,6 +29,17 @@ std::string list_vms(const std::vector<Vm>& vms) {
 
 }  // namespace
 
+VmSelectors parse_vm_list(std::string_view text, const VmFolders& folders) {
+  const VmSelector whole(text);
+  const std::vector<std::string_view> names = split(text, ',');
+  if (names.empty() || text.find(',') == std::string_view::npos ||
+      std::ranges::any_of(find_running_vms(folders).vms,
+                          [&](const Vm& vm) { return whole.selects(vm); })) {
+    return {whole};
+  }
+  return {names.begin(), names.end()};
+}
+
 std::vector<Vm> select_vms(const VmSelectors& names, const VmFolders& folders) {
   const RunningVms running = find_running_vms(folders);
   std::set<int> pids;

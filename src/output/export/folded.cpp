@@ -4,6 +4,7 @@
 #include "kvmprof/analysis/flame/flame_graph.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/export/export_formats.h"
+#include "kvmprof/output/output_counters.h"
 
 namespace kvmprof::output {
 namespace {
@@ -90,9 +91,7 @@ void write_folded(analysis::SampleSelection& samples, ExportFile& out) {
   resolve::SymbolStore& store = samples.store();
   const analysis::Profile profile = samples.count({.keys = {analysis::dimensions::kComm}});
   const std::vector<size_t> events = samples.events();
-  if (events.size() > 1)
-    store.diagnostics().add(
-        "each stack starts with its event, as there are several; --event picks one");
+  if (events.size() > 1) store.diagnostics().count(kFoldedWithEvents);
   for (const size_t event : events) {
     const analysis::FlameGraph graph =
         analysis::build_flame_graph(profile, event, samples.filter(), store);

@@ -268,7 +268,7 @@ class PprofWriter {
     return known->second;
   }
 
-  // Each claims to have its functions. Otherwise pprof takes them from the local file of that
+  // Each mapping claims to have its functions, or pprof would take them from the local file of that
   // path, which for a guest's program is another program.
   void write_mapping(uint64_t id, const UsedDso& used) {
     const resolve::Dso::Description& dso = used.dso->description();

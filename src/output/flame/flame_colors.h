@@ -48,7 +48,7 @@ constexpr std::array<FlameChange, 9> kFlameChanges = {{
 std::string css_color(uint32_t rgb);
 // An index into kFlameRealms.
 size_t realm_of(const analysis::FlameLabel& label);
-// Its realm's, in a shade that goes by its name, so that neighbours stand apart.
+// The realm's colour, in a shade that goes by the label's name, so that neighbours stand apart.
 uint32_t color_of(const analysis::FlameLabel& label);
 uint32_t color_of_change(double percentage_points);
 

@@ -8,8 +8,6 @@
 //   places   for each cell of each node: how many events and slices lie between it and the previous
 //   counts   its samples, and whether the node has another cell
 //   weights  how far its weight is from that of as many average samples
-#include "flame/flame_data.h"
-
 #include <zlib.h>
 
 #include <algorithm>
@@ -23,6 +21,7 @@
 #include <protozero/varint.hpp>
 
 #include "flame/flame_colors.h"
+#include "flame/flame_parts.h"
 
 namespace kvmprof::output {
 namespace {

@@ -1,8 +1,6 @@
 #include "kvmprof/output/flame/flame_files.h"
 
-#include "flame/flame_data.h"
-#include "flame/flame_page.h"
-#include "flame/flame_picture.h"
+#include "flame/flame_parts.h"
 
 namespace kvmprof::output {
 namespace {

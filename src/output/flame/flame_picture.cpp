@@ -1,5 +1,3 @@
-#include "flame/flame_picture.h"
-
 #include <algorithm>
 #include <ranges>
 
@@ -9,6 +7,7 @@
 #include "kvmprof/base/text.h"
 
 #include "flame/flame_colors.h"
+#include "flame/flame_parts.h"
 
 namespace kvmprof::output {
 namespace {

@@ -1,10 +1,12 @@
 #include "kvmprof/output/header/header_printer.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <ctime>
 
 #include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/format/perf_names.h"
 
 namespace kvmprof::output {
 namespace {
@@ -54,23 +56,6 @@ std::string local_time(int64_t seconds, const char* format) {
 
 std::string seconds_to_microsecond(uint64_t time) {
   return fmt::format("{}.{:06}", time / kSecond, time % kSecond / 1000);
-}
-
-std::string_view clock_name(uint32_t id) {
-  switch (id) {
-    case CLOCK_REALTIME:
-      return "realtime";
-    case CLOCK_MONOTONIC:
-      return "monotonic";
-    case CLOCK_MONOTONIC_RAW:
-      return "monotonic_raw";
-    case CLOCK_BOOTTIME:
-      return "boottime";
-    case CLOCK_TAI:
-      return "tai";
-    default:
-      return "(not found)";
-  }
 }
 
 // "0-23,32-199"
@@ -129,100 +114,73 @@ class HeaderPrinter {
   }
 
   void print_feature(perfdata::Feature feature) {
+    using perfdata::Feature;
     switch (feature) {
-      case perfdata::Feature::Hostname:
-        line("hostname : {}", metadata_.hostname);
-        break;
-      case perfdata::Feature::OsRelease:
-        line("os release : {}", metadata_.os_release);
-        break;
-      case perfdata::Feature::Version:
-        line("perf version : {}", metadata_.version);
-        break;
-      case perfdata::Feature::Arch:
-        line("arch : {}", metadata_.arch);
-        break;
-      case perfdata::Feature::CpuCounts:
+      case Feature::Hostname:
+        return line("hostname : {}", metadata_.hostname);
+      case Feature::OsRelease:
+        return line("os release : {}", metadata_.os_release);
+      case Feature::Version:
+        return line("perf version : {}", metadata_.version);
+      case Feature::Arch:
+        return line("arch : {}", metadata_.arch);
+      case Feature::CpuCounts:
         line("nrcpus online : {}", metadata_.cpu_counts.value_or(perfdata::CpuCounts{}).online);
         line("nrcpus avail : {}", metadata_.cpu_counts.value_or(perfdata::CpuCounts{}).available);
         break;
-      case perfdata::Feature::CpuDescription:
-        line("cpudesc : {}", metadata_.cpu_description);
-        break;
-      case perfdata::Feature::CpuId:
-        line("cpuid : {}", metadata_.cpu_id);
-        break;
-      case perfdata::Feature::TotalMemory:
-        line("total memory : {} kB", metadata_.total_memory_kb.value_or(0));
-        break;
-      case perfdata::Feature::CommandLine:
-        print_command_line();
-        break;
-      case perfdata::Feature::EventDescriptions:
-        print_events();
-        break;
-      case perfdata::Feature::BranchStack:
-        line("contains samples with branch stack");
-        break;
-      case perfdata::Feature::PmuMappings:
-        print_pmu_mappings();
-        break;
-      case perfdata::Feature::Groups:
-        print_groups();
-        break;
-      case perfdata::Feature::Auxtrace:
-        line("contains AUX area data (e.g. instruction trace)");
-        break;
-      case perfdata::Feature::Stat:
-        line("contains stat data");
-        break;
-      case perfdata::Feature::SampleTimes:
-        print_sample_times(metadata_.sample_times.value_or(perfdata::TimeSpan{}));
-        break;
-      case perfdata::Feature::ClockResolution:
-        line("clockid frequency: {} MHz", metadata_.clock_resolution_ns.value_or(0) * 1000);
-        break;
-      case perfdata::Feature::DirectoryFormat:
-        line("directory data version : {}", metadata_.directory_version.value_or(0));
-        break;
-      case perfdata::Feature::Compression:
-        print_compression(metadata_.compression.value_or(perfdata::Compression{}));
-        break;
-      case perfdata::Feature::CpuPmuCapabilities:
-        print_capabilities("cpu", metadata_.cpu_pmu_capabilities);
-        break;
-      case perfdata::Feature::ClockData:
-        print_clock(metadata_.clock_data.value_or(perfdata::ClockData{}));
-        break;
-      case perfdata::Feature::PmuCapabilities:
+      case Feature::CpuDescription:
+        return line("cpudesc : {}", metadata_.cpu_description);
+      case Feature::CpuId:
+        return line("cpuid : {}", metadata_.cpu_id);
+      case Feature::TotalMemory:
+        return line("total memory : {} kB", metadata_.total_memory_kb.value_or(0));
+      case Feature::CommandLine:
+        return print_command_line();
+      case Feature::EventDescriptions:
+        return print_events();
+      case Feature::BranchStack:
+        return line("contains samples with branch stack");
+      case Feature::PmuMappings:
+        return print_pmu_mappings();
+      case Feature::Groups:
+        return print_groups();
+      case Feature::Auxtrace:
+        return line("contains AUX area data (e.g. instruction trace)");
+      case Feature::Stat:
+        return line("contains stat data");
+      case Feature::SampleTimes:
+        return print_sample_times(metadata_.sample_times.value_or(perfdata::TimeSpan{}));
+      case Feature::ClockResolution:
+        return line("clockid frequency: {} MHz", metadata_.clock_resolution_ns.value_or(0) * 1000);
+      case Feature::DirectoryFormat:
+        return line("directory data version : {}", metadata_.directory_version.value_or(0));
+      case Feature::Compression:
+        return print_compression(metadata_.compression.value_or(perfdata::Compression{}));
+      case Feature::CpuPmuCapabilities:
+        return print_capabilities("cpu", metadata_.cpu_pmu_capabilities);
+      case Feature::ClockData:
+        return print_clock(metadata_.clock_data.value_or(perfdata::ClockData{}));
+      case Feature::PmuCapabilities:
         for (const auto& pmu : metadata_.pmu_capabilities)
           print_capabilities(pmu.pmu, pmu.capabilities);
         break;
-      case perfdata::Feature::CpuTopology:
-        print_long(feature, &HeaderPrinter::print_cpu_topology);
-        break;
-      case perfdata::Feature::NumaTopology:
-        print_long(feature, &HeaderPrinter::print_numa_nodes);
-        break;
-      case perfdata::Feature::Caches:
-        print_long(feature, &HeaderPrinter::print_caches);
-        break;
-      case perfdata::Feature::MemoryTopology:
-        print_long(feature, &HeaderPrinter::print_memory_topology);
-        break;
-      case perfdata::Feature::HybridTopology:
-        print_long(feature, &HeaderPrinter::print_hybrid_pmus);
-        break;
+      case Feature::CpuTopology:
+        return print_long(feature, &HeaderPrinter::print_cpu_topology);
+      case Feature::NumaTopology:
+        return print_long(feature, &HeaderPrinter::print_numa_nodes);
+      case Feature::Caches:
+        return print_long(feature, &HeaderPrinter::print_caches);
+      case Feature::MemoryTopology:
+        return print_long(feature, &HeaderPrinter::print_memory_topology);
+      case Feature::HybridTopology:
+        return print_long(feature, &HeaderPrinter::print_hybrid_pmus);
       default:
         break;
     }
   }
 
   void print_long(perfdata::Feature feature, void (HeaderPrinter::*print_all)()) {
-    if (full_) {
-      (this->*print_all)();
-      return;
-    }
+    if (full_) return (this->*print_all)();
     line("{} info available, use -I to display", kFeatureNames[static_cast<size_t>(feature)]);
   }
 
@@ -284,7 +242,9 @@ class HeaderPrinter {
   }
 
   void print_clock(const perfdata::ClockData& clock) {
-    const std::string_view name = clock_name(clock.clock_id);
+    const auto* const known = std::ranges::find(
+        perfdata::kClocks, static_cast<clockid_t>(clock.clock_id), &Choice<clockid_t>::value);
+    const std::string_view name = known == perfdata::kClocks.end() ? "(not found)" : known->name;
     line("clockid: {} ({})", name, clock.clock_id);
     line("reference time: {}.{:06} = {} (TOD) = {}.{:09} ({})",
          local_time(static_cast<int64_t>(clock.wall_ns / kSecond), "%F %T"),

@@ -207,6 +207,13 @@ TEST_F(VmSearch, SelectsByNameUuidOrPid) {
   EXPECT_EQ(select({"all"}), (Numbers{50, 60, 70}));
 }
 
+TEST_F(VmSearch, ACommaPartsNamesUnlessARunningVmHasIt) {
+  add_vmm(50, {"qemu", "-name", "web,,db"});
+  EXPECT_EQ(parse_vm_list("web,db", folders()), VmSelectors{VmSelector("web,db")});
+  EXPECT_EQ(parse_vm_list("db,web", folders()), (VmSelectors{VmSelector("db"), VmSelector("web")}));
+  EXPECT_EQ(parse_vm_list("", folders()), VmSelectors{VmSelector("")});
+}
+
 TEST_F(VmSearch, RefusalsListTheVms) {
   EXPECT_EQ(refusal("all"), "no VM matches 'all': none was found running");
   add_vmm(50, {"qemu", "-name", "60"});

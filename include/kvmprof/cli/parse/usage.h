@@ -1,4 +1,4 @@
-// What the help, the man pages and the shells' completion are made from.
+// The help, and the facts from which the man pages and the shells' completion are made too.
 #pragma once
 
 #include <string>
@@ -19,5 +19,11 @@ Usage usage_of(const CommandInfo& command);
 
 // As in "-F, --freq N".
 std::string option_synopsis(const Options::Option& option);
+
+void print_overview(TextBuffer& out);
+// For a word such as "guest", which only begins the names of `commands`.
+void print_group_help(std::string_view word, std::span<const CommandInfo> commands,
+                      TextBuffer& out);
+void print_command_help(const CommandInfo& command, TextBuffer& out);
 
 }  // namespace kvmprof::cli

@@ -58,6 +58,9 @@ std::chrono::milliseconds guest_time_of(int pid, const VmFolders& folders = {});
 
 RunningVms find_running_vms(const VmFolders& folders = {});
 
+// "a,b" is two VMs, unless it is the name of one that runs.
+VmSelectors parse_vm_list(std::string_view text, const VmFolders& folders = {});
+
 // The VMs that `names` stand for, each once: a name, a uuid, a pid or "all". Fails, listing the
 // running VMs, when one of them means none or several.
 std::vector<Vm> select_vms(const VmSelectors& names, const VmFolders& folders = {});

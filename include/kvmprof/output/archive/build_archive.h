@@ -1,42 +1,23 @@
 #pragma once
 
-#include <memory>
-#include <set>
+#include <span>
 #include <string>
 
+#include "kvmprof/perfdata/header/metadata.h"
 #include "kvmprof/resolve/store/dso.h"
-#include "kvmprof/symbols/find/build_id_cache.h"
+#include "kvmprof/symbols/find/search_paths.h"
 
 namespace kvmprof::output {
 
-class TarFile;
-
-inline constexpr Counter<std::string> kNotArchivedWithoutId{"not_archived_without_id"};
-inline constexpr Counter<std::string, std::string> kNotArchivedNotFound{"not_archived_not_found"};
-
-// A .tar.bz2 that has the files of each build where a build-id cache has them.
-class BuildArchive {
- public:
-  BuildArchive(std::string path, const symbols::SearchPaths& paths, Diagnostics& diagnostics);
-  ~BuildArchive();
-
-  // A build that was added before is skipped.
-  void add(const std::string& path, const BuildId& id);
-  void add(const resolve::Dso& dso);
-  size_t count() const { return packed_.size(); }
-  // Gives the archive its name, and returns its size.
-  uint64_t finish();
-
- private:
-  bool wants(const std::string& path, const BuildId& id);
-  void pack(const std::string& path, const BuildId& id, const symbols::Binary* binary,
-            const UniqueFd& kallsyms);
-
-  std::unique_ptr<TarFile> tar_;
-  const symbols::SearchPaths& paths_;
-  symbols::BuildIdCache cache_;
-  Diagnostics& diagnostics_;
-  std::set<BuildId> packed_;
+struct ArchiveSummary {
+  size_t builds = 0;  // no archive is made of none
+  uint64_t size = 0;
 };
+
+// Writes a .tar.bz2 that has the files of each build where a build-id cache has them.
+ArchiveSummary write_build_archive(const std::string& path,
+                                   std::span<const resolve::Dso* const> sampled,
+                                   std::span<const perfdata::BuildIdEntry> listed,
+                                   const symbols::SearchPaths& paths, Diagnostics& diagnostics);
 
 }  // namespace kvmprof::output

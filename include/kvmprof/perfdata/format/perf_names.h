@@ -1,9 +1,14 @@
-// The names that perf gives to kernels, modules, JIT code and nameless threads, in files and output.
+// The names that perf gives to kernels, modules, JIT code and nameless threads, in files and
+// output.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <ctime>
 #include <string>
 #include <string_view>
+
+#include "kvmprof/base/choices.h"
 
 namespace kvmprof::perfdata {
 
@@ -20,5 +25,18 @@ std::string nameless_comm(int32_t tid);
 bool is_kernel_image(std::string_view path);
 // "kvm_amd" for "[kvm_amd]" or ".../kvm-amd.ko.xz"; empty for what is no module.
 std::string module_name(std::string_view path);
+
+// A clock's first name is the one that a header shows.
+inline constexpr auto kClocks = std::to_array<Choice<clockid_t>>({
+    {"monotonic", CLOCK_MONOTONIC},
+    {"monotonic_raw", CLOCK_MONOTONIC_RAW},
+    {"realtime", CLOCK_REALTIME},
+    {"boottime", CLOCK_BOOTTIME},
+    {"tai", CLOCK_TAI},
+    {"mono", CLOCK_MONOTONIC},
+    {"raw", CLOCK_MONOTONIC_RAW},
+    {"real", CLOCK_REALTIME},
+    {"boot", CLOCK_BOOTTIME},
+});
 
 }  // namespace kvmprof::perfdata

@@ -10,7 +10,6 @@
 #include "kvmprof/tui/views/live_screen.h"
 
 #include "commands.h"
-#include "messages.h"
 #include "options/reading/exit_options.h"
 
 namespace kvmprof::cli {

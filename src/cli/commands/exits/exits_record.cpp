@@ -2,7 +2,6 @@
 #include "kvmprof/record/recorder.h"
 
 #include "commands.h"
-#include "messages.h"
 #include "options/reading/exit_options.h"
 #include "options/recording/recording_options.h"
 

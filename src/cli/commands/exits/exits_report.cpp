@@ -1,5 +1,4 @@
 #include "commands.h"
-#include "messages.h"
 #include "options/reading/exit_options.h"
 #include "options/reading/reading_options.h"
 
@@ -31,7 +30,8 @@ class ExitsReportCommand : public Command {
   }
 
  private:
-  // A loss that is told only after the records around it calls for a second pass, which knows of it.
+  // A loss that is told only after the records around it calls for a second pass, which knows of
+  // it.
   void report(std::optional<std::vector<analysis::LossGap>> foreknown, Context& context) const {
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     analysis::ExitProfile profile(table_.exits, resolver.store(),
@@ -48,7 +48,8 @@ class ExitsReportCommand : public Command {
     context.out.flush();
     profile.note_shortcomings(context.diagnostics);
     if (resolver.store().vms().empty())
-      context.messages.note("no guest ran in what was recorded; record with -a, --vm or a VMM's -p");
+      context.messages.note(
+          "no guest ran in what was recorded; record with -a, --vm or a VMM's -p");
   }
 
   ReadingOptions reading_;

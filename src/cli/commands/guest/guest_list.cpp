@@ -5,9 +5,7 @@
 #include "kvmprof/kvm/discover/vm.h"
 
 #include "commands.h"
-#include "messages.h"
 #include "options/guest_operand.h"
-#include "options/recording/recording_options.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -51,7 +49,7 @@ class GuestListCommand : public Command {
     options.value("--vm", kVmValue,
                   "show only these VMs, or all, with the kernel release from their memory",
                   [this](std::string_view text) {
-                    std::ranges::copy(running_vms_value(text), std::back_inserter(names_));
+                    std::ranges::copy(kvm::parse_vm_list(text), std::back_inserter(names_));
                   });
   }
 

@@ -7,7 +7,6 @@
 #include "kvmprof/output/script/dump_frames.h"
 
 #include "commands.h"
-#include "messages.h"
 #include "options/guest_operand.h"
 #include "options/recording/recording_options.h"
 

@@ -73,17 +73,6 @@ void declare_sampling(Options& options, events::SamplingSettings& sampling) {
 
 }  // namespace
 
-VmSelectors running_vms_value(std::string_view text) {
-  const VmSelector whole(text);
-  const std::vector<std::string_view> names = split(text, ',');
-  if (names.empty() || text.find(',') == std::string_view::npos ||
-      std::ranges::any_of(kvm::find_running_vms().vms,
-                          [&](const kvm::Vm& vm) { return whole.selects(vm); })) {
-    return {whole};
-  }
-  return {names.begin(), names.end()};
-}
-
 void declare_guest_unwind(Options& options, guest::GuestUnwind& method) {
   options.choice("--guest-unwind", "", "how to walk a guest's kernel stacks",
                  guest::kGuestUnwindChoices, method);
@@ -100,7 +89,7 @@ void declare_targets(Options& options, events::TargetSettings& targets) {
   options.value("-u,--uid", {"USER", Completion::User}, "record this user's processes",
                 [&](std::string_view text) { targets.user = user_value(text); });
   options.value("--vm", kVmValue, "record these VMs, or 'all', with names from the guest's memory",
-                [&](std::string_view text) { append(targets.vms, running_vms_value(text)); });
+                [&](std::string_view text) { append(targets.vms, kvm::parse_vm_list(text)); });
   options.value("-G,--cgroup", "LIST", "record in one cgroup, or in one for each event",
                 [&](std::string_view text) {
                   const auto count = std::ranges::count(text, ',') + 1;

@@ -6,9 +6,6 @@
 
 namespace kvmprof::cli {
 
-// "a,b" is two VMs, unless it is the name of one that runs.
-VmSelectors running_vms_value(std::string_view text);
-
 void declare_recording(Options& options, events::RecordSettings& settings);
 // Parts of declare_recording().
 void declare_guest_unwind(Options& options, guest::GuestUnwind& method);

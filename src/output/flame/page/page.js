@@ -85,7 +85,7 @@ class Page {
     this.followPixelRatio();
   }
 
-  // It changes when the window moves to another screen.
+  // The ratio changes when the window moves to another screen.
   followPixelRatio() {
     matchMedia(`(resolution: ${window.devicePixelRatio}dppx)`).addEventListener("change", () => {
       this.draw();

@@ -1,0 +1,28 @@
+// What flame_files.cpp puts together.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "kvmprof/analysis/flame/flame_timeline.h"
+#include "kvmprof/base/text_buffer.h"
+
+namespace kvmprof::output {
+
+// The files of page/, which the build turns into texts. The body is good both as HTML and as XML,
+// so that an SVG file can hold it too.
+extern const std::string_view kFlamePageStyle;
+extern const std::string_view kFlamePageBody;
+extern const std::string_view kFlamePageScript;
+
+// What page/profile.js reads: base64, so that no name can end the element that holds it.
+std::string pack_flame_data(const analysis::FlameTimeline& timeline, std::string_view title);
+
+// For printable text, between tags.
+std::string escape_markup(std::string_view text);
+
+// An SVG file's opening tag, and a still picture of the first event.
+void start_flame_picture(const analysis::FlameTimeline& timeline, std::string_view title,
+                         TextBuffer& out);
+
+}  // namespace kvmprof::output
