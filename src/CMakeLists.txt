@@ -12,6 +12,7 @@ pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
 pkg_check_modules(liblzma REQUIRED IMPORTED_TARGET liblzma)
 pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(libtraceevent REQUIRED IMPORTED_TARGET libtraceevent)
+pkg_check_modules(libtracefs REQUIRED IMPORTED_TARGET libtracefs>=1.6.4)
 pkg_check_modules(ncursesw REQUIRED ncursesw)
 find_library(LIBIBERTY iberty REQUIRED)
 find_library(LIBZYDIS Zydis REQUIRED)
@@ -62,7 +63,7 @@ kvmprof_module(guest USES unwind LIBRARIES PkgConfig::libbpf PkgConfig::libelf)
 
 kvmprof_module(kvm USES guest LIBRARIES nlohmann_json::nlohmann_json)
 
-kvmprof_module(events USES perfdata ksyms kvm)
+kvmprof_module(events USES perfdata kvm LIBRARIES PkgConfig::libtracefs)
 target_include_directories(kvmprof_events SYSTEM PRIVATE ${LIBPFM_HEADERS})
 
 kvmprof_module(probe USES events)
@@ -70,7 +71,7 @@ kvmprof_module(probe USES events)
 # What runs in the probe's own process. Only cli links it, so the recorder cannot call into it.
 kvmprof_module(probe_child USES probe)
 
-kvmprof_module(record USES probe LIBRARIES PkgConfig::libbpf)
+kvmprof_module(record USES probe ksyms LIBRARIES PkgConfig::libbpf)
 
 kvmprof_module(resolve USES perfdata ksyms unwind)
 

@@ -4,15 +4,17 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/clock_time.h"
+#include "kvmprof/base/os/process_status.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/events/catalog/tracefs.h"
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/record/host/this_machine.h"
+#include "kvmprof/record/record_counters.h"
 
 namespace kvmprof::record {
 namespace {
 
-perfdata::Metadata describe_run(const events::RecordSettings& settings,
+perfdata::Metadata describe_run(const RecordSettings& settings,
                                 const events::EventSet& events) {
   perfdata::Metadata metadata;
   describe_this_machine(metadata);
@@ -36,235 +38,223 @@ HostKernel find_host_kernel(const perfdata::Metadata& metadata, const symbols::B
     return !event.attr.has(perfdata::AttrFlag::ExcludeKernel);
   });
   if (sampled && kernel.facts.text.empty()) {
-    diagnostics.add(
-        "kernel samples will lack names: /proc/kallsyms shows no addresses, and "
-        "kernel.kptr_restrict is {}; run as root with it at 0 or 1",
-        read_line("/proc/sys/kernel/kptr_restrict"));
+    diagnostics.count(kKernelAddressesHidden, read_line("/proc/sys/kernel/kptr_restrict"));
   }
   return kernel;
 }
 
+std::optional<VcpuTimelineObserver::Settings> plan_timeline(const events::EventPlan& plan,
+    const events::TargetSettings& chosen, const perfdata::Metadata& metadata) {
+  const std::optional<size_t> entries = plan.event_with(events::EventRole::VcpuEntry);
+  const std::optional<size_t> wakeups = plan.event_with(events::EventRole::Wakeup);
+  if (!entries || !wakeups) return std::nullopt;
+  const events::PlannedEvent& wakeup = plan.events[*wakeups];
+  return {{.clock = wakeup.attr.clock_id,
+           .entries = *entries,
+           .wakeups = *wakeups,
+           // When the targets are whole CPUs too, every thread's wakeups were asked for.
+           .woken = wakeup.whole_cpus ? perfdata::TracepointFormats(metadata.tracing_data).field(wakeup.attr, "pid") : std::nullopt,
+           .sees_whole_vcpus = chosen.tids.empty() && chosen.cpus.empty() && chosen.cgroups.empty()}};
+}
+
+// A live reader is in the same process, and keeps programs open too.
+size_t descriptors_to_spare(const RecordSettings& settings) {
+  return events::spare_descriptors() / (settings.live ? 2 : 1);
+}
+
 }  // namespace
 
-RecordPipeline::RecordPipeline(const events::RecordSettings& settings,
+RecordPipeline::RecordPipeline(const RecordSettings& settings,
                                std::vector<ksyms::GuestKernel> guest_kernels,
-                               const events::Targets& targets, events::EventSet& events,
+                               events::Targets& targets, events::EventSet& events,
                                OutputFile& output, Diagnostics& diagnostics)
     : settings_(settings),
       targets_(targets),
       events_(events),
       diagnostics_(diagnostics),
-      is_stream_(output.is_stream()),
       cache_(settings.buildid_dir, diagnostics),
       metadata_(describe_run(settings, events)),
-      files_(settings, output, metadata_, diagnostics),
-      sink_(files_, metadata_.events, events.defers_stacks()),
-      host_(sink_, metadata_.events.front().attr,
-            find_host_kernel(metadata_, cache_.cache(), diagnostics), events::spare_descriptors()),
+      destination_(make_destination(settings, output, metadata_, diagnostics)),
+      sink_(*destination_, metadata_.events, events.plan().defers_stacks()),
+      rings_(events),
+      host_(sink_, metadata_.events.front().attr, find_host_kernel(metadata_, cache_.cache(), diagnostics)),
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
-      vms_(settings, metadata_.events.front(), sink_, guests_, diagnostics),
-      scout_(settings.targets.vms, targets.vms),
-      collector_(events, sink_, host_, guests_, vms_, settings.follows_vcpus) {
-  if (settings.follows_vcpus && targets.kind != events::Targets::Kind::Cpus) {
-    collector_.leave_out_other_wakeups(metadata_);
+      vms_(settings, events.plan(), sink_, guests_, diagnostics),
+      monitor_(settings.targets.vms, targets.vms),
+      collector_(metadata_.events, sink_) {
+  collector_.add(rings_);
+  if (!settings.targets.vms.empty()) collector_.add(vms_);
+  if (const auto timeline = plan_timeline(events.plan(), settings.targets, metadata_)) {
+    collector_.add(timeline_.emplace(*timeline, sink_, guests_));
   }
+  collector_.add(host_);
+  collector_.add(guests_);
 }
 
-void RecordPipeline::describe_what_runs() {
+void RecordPipeline::synthesize_what_runs() {
+  sink_.write_extension(perfdata::RecordingTraits{.looks_into_guests = !settings_.targets.vms.empty()});
   for (const kvm::Vm& vm : targets_.vms) vms_.add(vm, false);
-  host_.describe_kernel();
-  guests_.describe_kernels();
+  host_.files().leave_descriptors(descriptors_to_spare(settings_), 0);
+  host_.synthesize_kernel();
+  guests_.synthesize_kernels();
   if (targets_.kind == events::Targets::Kind::Command) {
     const int pid = targets_.threads.front().tid;
     sink_.write(perfdata::CommRecord{.pid = pid, .tid = pid, .name = "kvmprof-exec"});
   } else {
-    describe_vms();
-    describe_processes(targets_.kind == events::Targets::Kind::Cpus ? list_numbered_entries("/proc")
-                                                                    : targets_.pids());
+    synthesize_vms();
+    synthesize_processes(targets_.kind == events::Targets::Kind::Cpus ? list_numbered_entries("/proc") : targets_.pids());
   }
   sink_.release_all();
-  files_.finish_init();
-  files_.flush();
+  destination_->finish_init();
 }
 
-void RecordPipeline::describe_processes(const std::vector<int>& pids) {
+void RecordPipeline::synthesize_processes(const std::vector<int>& pids) {
   size_t hidden = 0;
   for (const int pid : pids) {
-    if (!host_.describe_running_process(pid)) ++hidden;
-    // The rings must not overflow meanwhile. No round ends, so a reader holds their records back.
+    if (!host_.synthesize_process(pid)) ++hidden;
+    // A new program must be opened while it runs. No round ends, so a reader holds the records back.
     collector_.collect();
   }
-  if (hidden > 0) {
-    diagnostics_.add(
-        "may not read the maps of {} of {} processes, whose samples will lack names; run as root",
-        hidden, pids.size());
-  }
+  if (hidden > 0) diagnostics_.count(kProcessMapsHidden, hidden, pids.size());
 }
 
-void RecordPipeline::describe_vms() {
+void RecordPipeline::synthesize_vms() {
   if (targets_.kind == events::Targets::Kind::Cpus) {
-    for (const kvm::Vm& vm : kvm::find_running_vms().vms) guests_.describe(vm);
+    for (const kvm::Vm& vm : kvm::find_running_vms().vms) guests_.synthesize(vm);
   }
   for (const int pid : targets_.pids()) {
-    if (const std::optional<kvm::Vm> vm = kvm::describe_vm(pid)) guests_.describe(*vm);
+    if (const std::optional<kvm::Vm> vm = kvm::describe_vm(pid)) guests_.synthesize(*vm);
   }
-}
-
-void RecordPipeline::write_heartbeat() {
-  if (!settings_.follows_vcpus) return;
-  const uint64_t now = clock_time(metadata_.events.front().attr.clock_id);
-  const events::TargetSettings& chosen = settings_.targets;
-  perfdata::Heartbeat beat;
-  // Unless all that a vCPU does is recorded, its silence says nothing.
-  if (!has_heartbeat_ && chosen.tids.empty() && chosen.cpus.empty() && chosen.cgroups.empty()) {
-    beat.halted = guests_.halted_vcpus();
-  }
-  has_heartbeat_ = true;
-  sink_.write_extension(beat, now);
 }
 
 void RecordPipeline::collect() {
-  round_has_records_ |= collector_.collect();
-  // A reader holds back the last round's records, which empty rounds set free.
-  const bool is_awaited = settings_.live || settings_.switching;
-  if (!(round_has_records_ || is_awaited) || !vms_.try_end_round()) return;
-  sink_.finish_round();
-  round_has_records_ = false;
+  collector_.collect();
+  collector_.try_end_round(destination_->wants_empty_rounds());
 }
 
 void RecordPipeline::follow_vms() {
-  const kvm::VmMonitor::VmChanges news = scout_.poll();
-  if (news.ended.empty() && news.started.empty() && news.vhost_workers.empty()) return;
+  const kvm::VmMonitor::VmChanges changes = monitor_.poll();
+  if (changes.ended.empty() && changes.started.empty() && changes.vhost_workers.empty()) return;
   // The last samples of those that ended, and the forks of those that started, are in the rings.
   collect();
-  for (const int pid : news.ended) vms_.remove(pid);
-  for (const kvm::Vm& vm : news.started) {
-    guests_.describe(vm);
+  for (const int pid : changes.ended) {
+    vms_.remove(pid);
+    targets_.processes.erase(pid);  // a later process with this pid has no events
+  }
+  for (const kvm::Vm& vm : changes.started) {
     attach_late(vm.pid);
+    guests_.synthesize(vm);
     vms_.add(vm, true);
   }
-  for (const int pid : news.vhost_workers) attach_late(pid);
+  for (const int pid : changes.vhost_workers) attach_late(pid);
+  host_.files().leave_descriptors(descriptors_to_spare(settings_), 0);
 }
 
 void RecordPipeline::attach_late(int pid) {
-  const bool has_events = targets_.kind == events::Targets::Kind::Cpus ||
-                          targets_.processes.contains(pid) ||
-                          (targets_.follow_children && collector_.saw_start_of(pid));
+  // Held files give way to the events and the probe of a VM, and to threads that start meanwhile.
+  constexpr size_t kMoreThreads = 4;
+  const size_t wanted = (threads_of(pid).size() + kMoreThreads) * events_.descriptors_per_thread();
+  host_.files().leave_descriptors(events::spare_descriptors(), wanted);
+  const bool has_events = targets_.kind == events::Targets::Kind::Cpus || targets_.processes.contains(pid) ||
+                          (targets_.follow_children && guests_.saw_start_of(pid));
   if (has_events) return;
   try {
+    // Dated, the synthesized start comes after the end of an earlier process with this pid.
+    const uint64_t now = clock_time(metadata_.events.front().attr.clock_id);
     events_.attach_late(pid, diagnostics_);
-    host_.describe_running_process(pid);
+    guests_.on_process({.pid = pid, .time = now});
+    host_.synthesize_process(pid, now);
   } catch (const Error& error) {
-    diagnostics_.add("left out process {}, which started meanwhile: {}", pid, error.what());
+    diagnostics_.count(kLateProcessLeftOut, pid, error.what());
   }
 }
 
 void RecordPipeline::flush() {
-  if (has_heartbeat_) write_heartbeat();
+  collector_.announce(Moment::Flush);
   sink_.release_ready();
-  save_for_a_live_reader();
-  files_.flush();
-  host_.tidy();
-  save_in_case_of_a_kill();
-}
-
-void RecordPipeline::save_in_case_of_a_kill() {
-  if (!fills_cache() || settings_.live) return;
-  host_.save_kernel(cache_);
-  host_.start_saving_a_file(cache_);
-}
-
-void RecordPipeline::go_on_saving() {
-  if (cache_.reap_copier()) host_.start_saving_a_file(cache_);
-}
-
-// The reader of a pipe looks for a file at its first sample, and cannot wait for our end.
-void RecordPipeline::save_for_a_live_reader() {
-  if (is_stream_ && fills_cache()) host_.save_unreachable_files(cache_, diagnostics_);
+  destination_->flush(*this);
 }
 
 void RecordPipeline::ask_for_switch() {
-  files_.ask_for_switch();
+  destination_->ask_for_switch();
   collect();
 }
 
-void RecordPipeline::switch_if_due() {
-  if (!files_.switch_is_due()) return;
-  // A file may be read as soon as it has its name. No round ends meanwhile, so it gets no samples.
-  fill_cache([this] { collector_.collect(); });
-  files_.switch_file(completed_metadata());
+void RecordPipeline::save_unreachable_files() {
+  if (fills_cache()) host_.save_unreachable_files(cache_);
 }
 
-void RecordPipeline::fill_cache(const std::function<void()>& between_files) {
-  if (!fills_cache() || settings_.live) return;
+void RecordPipeline::save_in_background() {
+  if (!fills_cache()) return;
   host_.save_kernel(cache_);
-  do between_files();
-  while (host_.save_a_hit_file(cache_, diagnostics_));
+  host_.save_in_background(cache_);
+}
+
+void RecordPipeline::save_all_files() {
+  if (!fills_cache()) return;
+  host_.save_kernel(cache_);
   guests_.save_files(cache_);
-  between_files();
+  // At a switch, new programs are opened between the copies. No round ends, so the file that is
+  // being finished gets no more samples.
+  while (host_.save_a_hit_file(cache_)) {
+    if (!has_stopped_) collector_.collect();
+  }
+}
+
+void RecordPipeline::forget_unused(RotationPreamble& preamble) {
+  host_.forget_unused(preamble);
+  guests_.forget_unused(preamble);
 }
 
 perfdata::Metadata RecordPipeline::completed_metadata() const {
   perfdata::Metadata metadata = metadata_;
-  metadata.sample_times = collector_.tally().sample_times;
+  metadata.sample_times = collector_.counts().sample_times;
   metadata.build_ids = host_.build_ids();
   std::ranges::copy(guests_.build_ids(), std::back_inserter(metadata.build_ids));
   return metadata;
 }
 
+void RecordPipeline::abandon() {
+  has_stopped_ = true;
+  destination_->abandon(*this);
+}
+
 RecordSummary RecordPipeline::finish() {
+  has_stopped_ = true;
   vms_.stop();
   collect();
-  collector_.add_untold_losses();
+  collector_.write_untold_losses();
   sink_.release_all();
-  save_for_a_live_reader();
-  const CollectedCounts& tally = collector_.tally();
-  // As at a switch, a file of a series gets its name last. Any other is best finished first.
-  if (settings_.switching) fill_cache([] {});
-  files_.finish(completed_metadata());
-  if (!settings_.switching) fill_cache([] {});
+  destination_->finish(*this);
 
   guests_.note_unused_kernels(diagnostics_);
   vms_.note_stacks();
   note_losses();
-  return {.host_samples = tally.host_samples,
-          .guest_samples = tally.guest_samples,
-          .lost = tally.lost.total(),
-          .size = files_.size(),
-          .destination = files_.destination()};
+  const CollectedCounts& counts = collector_.counts();
+  return {.host_samples = counts.host_samples,
+          .guest_samples = counts.guest_samples,
+          .lost = counts.lost_samples + counts.lost_sideband,
+          .size = destination_->size(),
+          .destination = destination_->name()};
 }
 
 void RecordPipeline::note_losses() const {
-  const CollectedCounts& tally = collector_.tally();
-  const uint64_t taken = tally.host_samples + tally.guest_samples;
-  if (const uint64_t lost = tally.lost.samples; lost > 0) {
-    diagnostics_.add(
-        "lost {} ({:.1f}%) to full buffers; raise -m, or sample less often with -F or -c",
-        count_of(lost, "sample"), percent(lost, lost + taken));
+  const CollectedCounts& counts = collector_.counts();
+  const uint64_t taken = counts.host_samples + counts.guest_samples;
+  if (const uint64_t lost = counts.lost_samples; lost > 0) {
+    diagnostics_.count(kLostSamples, lost, percent(lost, lost + taken));
   }
   // A busy machine always misses a few.
-  if (const double share = percent(tally.missed, tally.missed + taken); share >= 1) {
-    diagnostics_.add(
-        "the kernel missed {} ({:.1f}%) although the buffers had room; sample less often with -F "
-        "or -c",
-        count_of(tally.missed, "sample"), share);
+  if (const double share = percent(counts.missed, counts.missed + taken); share >= 1) {
+    diagnostics_.count(kMissedSamples, counts.missed, share);
   }
-  // Those of threads that are ending, or are in the kernel when we stop, never come.
+  // The user halves of threads that are ending, or are in the kernel when we stop, never come.
   if (const double share = percent(sink_.incomplete_stacks(), taken); share >= 1) {
-    diagnostics_.add(
-        "the deferred user stack of {} ({:.1f}%) did not come in time; --call-graph fp has no such "
-        "gaps",
-        count_of(sink_.incomplete_stacks(), "sample"), share);
+    diagnostics_.count(kUserStacksOverdue, sink_.incomplete_stacks(), share);
   }
-  if (tally.lost.sideband > 0) {
-    diagnostics_.add("lost {} of processes and their maps, so some samples may lack names",
-                     count_of(tally.lost.sideband, "record"));
-  }
-  if (tally.throttles > 0) {
-    diagnostics_.add(
-        "the kernel paused sampling {} to keep to kernel.perf_event_max_sample_rate ({}); sample "
-        "less often with -F or -c",
-        count_of(tally.throttles, "time"), events::perf_sysctl("max_sample_rate").value_or(0));
+  if (counts.lost_sideband > 0) diagnostics_.count(kLostSideband, counts.lost_sideband);
+  if (counts.throttles > 0) {
+    diagnostics_.count(kThrottled, counts.throttles, events::perf_sysctl("max_sample_rate").value_or(0));
   }
 }
 

@@ -11,9 +11,10 @@
 #include "kvmprof/base/os/descriptor_limit.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/events/open/workload.h"
+#include "kvmprof/record/record_counters.h"
 
 #include "record_pipeline.h"
-#include "rotate/switch_trigger.h"
+#include "destinations/switch_trigger.h"
 
 namespace kvmprof::record {
 namespace {
@@ -22,8 +23,6 @@ using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
 constexpr milliseconds kFlushInterval{200};
-// After a process record has woken us, the next ones gather for this long.
-constexpr milliseconds kSidebandPause{2};
 constexpr std::chrono::seconds kLongestWaitForGuests{30};
 
 enum class Ending : uint8_t { Command, Targets, Signal };
@@ -31,10 +30,10 @@ enum class Ending : uint8_t { Command, Targets, Signal };
 // Sleeps until there is something to do, and does it.
 class RecordLoop {
  public:
-  RecordLoop(events::EventSet& events, RecordPipeline& recording, const events::Signals& signals,
+  RecordLoop(events::EventSet& events, RecordPipeline& pipeline, const events::Signals& signals,
              SwitchTrigger& trigger, events::Workload* workload)
       : events_(events),
-        recording_(recording),
+        pipeline_(pipeline),
         signals_(signals),
         trigger_(trigger),
         workload_(workload) {}
@@ -42,24 +41,23 @@ class RecordLoop {
   // Samples that come before a guest's kernel is known have no names and no stacks.
   void wait_for_guests(Diagnostics& diagnostics) {
     const Clock::time_point limit = Clock::now() + kLongestWaitForGuests;
-    while (!recording_.vms().unanswered().empty() && !events_.threads_have_ended()) {
+    while (!pipeline_.vms().unanswered().empty() && !events_.threads_have_ended()) {
       if (signals_.take_stop_request()) fail("interrupted while searching the guests' memory");
       if (Clock::now() >= limit) {
-        diagnostics.add("starting while the memory of {} is still being searched",
-                        join(recording_.vms().unanswered(), ", "));
+        diagnostics.count(kStillSearchingGuests, join(pipeline_.vms().unanswered(), ", "));
         return;
       }
       wait();
       trigger_.take_request();  // there is nothing to cut off yet
-      recording_.collect();
+      pipeline_.collect();
       flush_if_due();
     }
   }
 
   void start_sampling() {
     events_.start_sampling();
-    recording_.vms().start_sampling();
-    recording_.write_heartbeat();
+    pipeline_.vms().start_sampling();
+    pipeline_.collector().announce(Moment::SamplingBegan);
   }
 
   Ending run(milliseconds delay, bool ends_with_targets) {
@@ -70,7 +68,7 @@ class RecordLoop {
       if (workload_ && workload_->has_ended()) return Ending::Command;
       if (events_.threads_have_ended() && ends_with_targets) return Ending::Targets;
       wait();
-      recording_.collect();
+      pipeline_.collect();
       do_what_is_due();
     }
   }
@@ -79,27 +77,17 @@ class RecordLoop {
   void wait() {
     const Clock::time_point now = Clock::now();
     // A watcher's report will wake us soon enough, and each wake-up may take a vCPU's place.
-    const milliseconds slack = recording_.vms().empty() ? milliseconds(0) : kFlushInterval;
-    Clock::time_point deadline =
+    const milliseconds slack = pipeline_.vms().empty() ? milliseconds(0) : kFlushInterval;
+    const Clock::time_point deadline =
         std::min({next_flush_ + slack, sampling_start_, trigger_.deadline()});
     watched_.clear();
-    if (now < sideband_resumes_) {
-      deadline = std::min(deadline, sideband_resumes_);
-    } else {
-      for (const auto& [cpu, ring] : events_.rings().sideband) watch(ring.fd(), POLLIN);
-    }
-    const size_t sideband_count = watched_.size();
-    for (const auto& [cpu, ring] : events_.rings().samples) watch(ring.fd(), POLLIN);
+    pipeline_.collector().list_descriptors([this](int fd) { watch(fd, POLLIN); });
     watch(signals_.fd(), POLLIN);
     watch(trigger_.fd(), POLLIN);
     watch(events_.next_to_end(), 0);
-    recording_.vms().list_descriptors([this](int fd) { watch(fd, POLLIN); });
 
     const milliseconds timeout = std::chrono::ceil<milliseconds>(std::max(deadline, now) - now);
     poll(watched_.data(), watched_.size(), static_cast<int>(timeout.count()));
-    if (std::ranges::any_of(std::span(watched_).first(sideband_count), &pollfd::revents)) {
-      sideband_resumes_ = Clock::now() + kSidebandPause;
-    }
   }
 
   void watch(int fd, short events) {
@@ -111,40 +99,38 @@ class RecordLoop {
       start_sampling();
       sampling_start_ = Clock::time_point::max();
     }
-    recording_.follow_vms();
-    recording_.go_on_saving();
-    recording_.switch_if_due();
-    if (trigger_.take_request()) recording_.ask_for_switch();
+    pipeline_.follow_vms();
+    pipeline_.switch_if_due();
+    if (trigger_.take_request()) pipeline_.ask_for_switch();
     flush_if_due();
   }
 
   void flush_if_due() {
     const Clock::time_point now = Clock::now();
     if (now < next_flush_) return;
-    recording_.flush();
+    pipeline_.flush();
     next_flush_ = now + kFlushInterval;
   }
 
   events::EventSet& events_;
-  RecordPipeline& recording_;
+  RecordPipeline& pipeline_;
   const events::Signals& signals_;
   SwitchTrigger& trigger_;
   events::Workload* workload_;
   std::vector<pollfd> watched_;
   Clock::time_point next_flush_ = Clock::now() + kFlushInterval;
   Clock::time_point sampling_start_ = Clock::time_point::max();
-  Clock::time_point sideband_resumes_;
 };
 
 // Probes and heartbeats need the time, and no process can read perf's own clock. A tracer follows a
 // thread to every CPU, so its samples must say which one it was.
-void prepare_for_dating(events::RecordSettings& settings) {
+void prepare_for_dating(RecordSettings& settings) {
   settings.sampling.clock = settings.sampling.clock.value_or(CLOCK_MONOTONIC);
   settings.sampling.with_cpu |= !settings.targets.cpus.empty();
 }
 
 // A fair share of an overloaded machine is too little to keep up with the rings. A priority that
-// the user chose stands, and no child inherits ours.
+// the user chose stands. Ours is the calling thread's alone: no child or new thread inherits it.
 void get_ahead_of_the_load() {
   constexpr int kNiceness = -10;
   if (sched_getscheduler(0) != SCHED_OTHER || getpriority(PRIO_PROCESS, 0) != 0) return;
@@ -156,9 +142,9 @@ void get_ahead_of_the_load() {
 
 }  // namespace
 
-RecordSummary record(events::RecordSettings settings, Diagnostics& diagnostics) {
+RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   const bool has_vms = !settings.targets.vms.empty();
-  if (has_vms || settings.follows_vcpus) prepare_for_dating(settings);
+  if (has_vms || !settings.sampling.roles.empty()) prepare_for_dating(settings);
   std::vector<ksyms::GuestKernel> guest_kernels =
       ksyms::read_guest_kernels(settings.guest_files, diagnostics);
   std::optional<events::Workload> workload;
@@ -171,22 +157,26 @@ RecordSummary record(events::RecordSettings settings, Diagnostics& diagnostics) 
   if (isatty(output.fd()) != 0) {
     fail("{} is a terminal; redirect it, or name a file with -o", output.name());
   }
-  const events::Signals signals;
+  const events::Signals signals = settings.live ? events::Signals(kStopLiveSignal) : events::Signals();
   SwitchTrigger trigger(settings.switching);
 
   events::Targets targets = events::find_targets(
       settings.targets, workload ? std::optional(workload->pid()) : std::nullopt, diagnostics);
-  events::EventSet events(events::plan_events(settings, targets, diagnostics), targets,
+  events::EventSet events(events::plan_events(settings.sampling, settings.targets, targets, diagnostics), targets,
                           settings.sampling.ring_size, diagnostics);
-  RecordPipeline recording(settings, std::move(guest_kernels), targets, events, output,
+  RecordPipeline pipeline(settings, std::move(guest_kernels), targets, events, output,
                            diagnostics);
-  RecordLoop loop(events, recording, signals, trigger, workload ? &*workload : nullptr);
+  RecordLoop loop(events, pipeline, signals, trigger, workload ? &*workload : nullptr);
 
-  if (targets.kind == events::Targets::Kind::Cpus) get_ahead_of_the_load();
+  const auto set_priority = [whole_cpus = targets.kind == events::Targets::Kind::Cpus] {
+    if (whole_cpus) get_ahead_of_the_load();
+  };
+  pipeline.rings().start_thread(set_priority);
+  set_priority();
   // The events of a command switch themselves on when it is loaded.
   const bool is_command = targets.kind == events::Targets::Kind::Command;
   if (!is_command) events.start_tracking();
-  recording.describe_what_runs();
+  pipeline.synthesize_what_runs();
   loop.wait_for_guests(diagnostics);
   if (signals.take_stop_request()) fail("interrupted before the recording began");
   if (!is_command && settings.sampling.delay.count() == 0) loop.start_sampling();
@@ -199,12 +189,12 @@ RecordSummary record(events::RecordSettings settings, Diagnostics& diagnostics) 
   try {
     // A VM that has stopped may come back while the command runs.
     ending = loop.run(settings.sampling.delay, !has_vms || !workload);
-    recording.write_heartbeat();
+    pipeline.collector().announce(Moment::SamplingEnds);
     events.stop();
-    summary = recording.finish();
+    summary = pipeline.finish();
   } catch (const Error&) {
     events.stop();
-    recording.abandon();
+    pipeline.abandon();
     throw;
   }
   if (workload) {
@@ -212,7 +202,7 @@ RecordSummary record(events::RecordSettings settings, Diagnostics& diagnostics) 
     const int status = workload->end(signals);
     summary.exit_status = ending == Ending::Targets ? 0 : status;
   }
-  recording.fail_if_cache_was_full();
+  pipeline.fail_if_cache_was_full();
   return summary;
 }
 

@@ -3,9 +3,12 @@
 import gzip
 import os
 import signal
+import struct
 import time
 
 import pytest
+
+from support import crafted
 
 BUSY = ["sh", "-c", "i=0; while [ $i -lt 60000 ]; do i=$((i+1)); done"]
 SAMPLES = ["script", "-F", "tid,time,event,period,ip", "--ns"]
@@ -107,3 +110,22 @@ def test_what_is_no_recording_is_named(kvmprof):
     assert "gzip" in kvmprof("evlist", status=1).stderr
     assert "no file called data" in kvmprof("evlist", "-i", ".", status=1).stderr
     assert "is empty" in kvmprof("evlist", "-i", "-", input="", status=1).stderr
+
+
+@pytest.mark.parametrize("option, traits, is_listed", [
+    ("--vm=web1", None, True), ("--v", None, True), ("--v=web1", None, True), ("-a", None, False),
+    ("-a", b"\1", True), ("--vm", b"\0", False)])
+def test_buildid_list_knows_when_to_look_for_guests_programs(kvmprof, tmp_path, option, traits,
+                                                             is_listed):
+    """Without traits, as the first release wrote them, only the command line tells."""
+    identity = bytes(range(20))
+    guest_map = struct.pack("<iQQQQ", 200, 1, 0x1000, 0x2000, 0) + crafted.string(b"/bin/app")
+    data = crafted.extension(12, traits, time=0) if traits else b""
+    data += crafted.extension(8, guest_map + struct.pack("<QB", 0, len(identity)) + identity)
+    kvmprof("record", "-e", "cpu-clock:u", "-N", "--", "true", option)
+    # The data section keeps its size, so that the features stay where they are.
+    contents = bytearray((tmp_path / "perf.data").read_bytes())
+    offset, size = struct.unpack_from("<QQ", contents, 40)
+    contents[offset:offset + size] = (data + crafted.ROUND * size)[:size]
+    (tmp_path / "perf.data").write_bytes(contents)
+    assert (f"{identity.hex()} /bin/app" in kvmprof("buildid-list").stdout) == is_listed

@@ -1,6 +1,8 @@
 """`record` when things go wrong: overload, limits, missing rights and files that change."""
 
 import os
+import pwd
+import re
 import resource
 import shutil
 import signal
@@ -9,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from support.recording import CLOCK, build_id, finish, in_function, limit, samples, summary
+from support.recording import (CLOCK, build_id, finish, in_function, limit, samples, summary,
+                               wait_until)
 
 
 def cached(folder, identity, name="elf"):
@@ -59,6 +62,43 @@ def test_overload_drops_samples_but_no_process(kvmprof, perf, spinner):
     assert "PERF_RECORD_COMM exec: true:" in text
     told = [int(line.split()[-1]) for line in text.splitlines() if "PERF_RECORD_LOST" in line]
     assert sum(told) == summary(stderr).lost
+
+
+@pytest.mark.parametrize("events", ["cpu-clock", "cpu-clock,task-clock"])
+def test_reports_have_the_total_of_lost_samples(kvmprof, perf, spinner, events):
+    """The first loss is told by the kernel, and the second only counted."""
+    stall = f"kill -STOP $PPID; {spinner} 300; kill -CONT $PPID"
+    stderr = kvmprof("record", "-e", events, "-F", 1000, "-m", 1, "sh", "-c",
+                     f"{stall}; {spinner} 100; {stall}").stderr
+    lost = int(re.search(r"lost (\d+) samples", stderr)[1])
+    for reader in (kvmprof, perf):
+        assert f"# Total Lost Samples: {lost}\n" in reader("report", "--stdio").stdout
+    assert f" {summary(stderr).lost} records " in kvmprof("report", "--stdio").stderr
+
+
+def test_a_stalled_output_costs_no_samples_until_memory_is_full(kvmprof, spinner, tmp_path):
+    """The samples take 1 MB, and are read only after the last. Memory holds eight buffers a CPU."""
+    def lost_share(buffer):
+        (tmp_path / "done").unlink(missing_ok=True)
+        recorder = kvmprof.popen("record", *CLOCK, "--call-graph=dwarf,1024", "-m", buffer, "-o",
+                                 "-", "sh", "-c", f"{spinner} 800; touch done")
+        wait_until((tmp_path / "done").exists)
+        recorder.stdout.buffer.read()
+        counts = summary(recorder.stderr.read())
+        return counts.lost / (counts.lost + counts.host)
+
+    assert lost_share("256K") == 0
+    assert lost_share("8K") > 0.2 or os.cpu_count() > 4
+
+
+def test_it_records_when_no_thread_can_start(kvmprof, perf, spinner, paranoid):
+    """The samples fill the buffers more than once, and the limit on processes is already passed."""
+    target = subprocess.Popen([spinner, "1500"], user="nobody", stdout=subprocess.DEVNULL,
+                              stdin=subprocess.DEVNULL, group=pwd.getpwnam("nobody").pw_gid)
+    stderr = kvmprof("record", *CLOCK, "-m", 2, "-p", target.pid, user="nobody",
+                     preexec_fn=limit(resource.RLIMIT_NPROC, 1)).stderr
+    assert target.wait() == 0
+    assert summary(stderr).host > 500 and in_function("leaf", samples(perf))
 
 
 @pytest.mark.parametrize("given, taken", [(0, -10), (5, 5)])

@@ -1,14 +1,19 @@
 """`record --switch-output`: each file stands alone, and together they hold each sample once."""
 
+import os
 import re
+import select
 import shutil
 import signal
+import subprocess
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from support.parse import script_samples
-from support.recording import CLOCK, finish, in_function, start_recording, summary, wait_until
+from support.recording import (CLOCK, finish, in_function, samples, start_recording, summary,
+                               wait_until)
 
 FAULTS = ("-e", "page-faults:u", "-c", "1", "-d")
 
@@ -100,6 +105,50 @@ def test_only_the_last_files_are_kept(kvmprof, relay, tmp_path):
     assert abs(age) < timedelta(minutes=5)
     for name in ("perf.data.old", "perf.data.1999123123595999"):
         assert (tmp_path / name).read_text() == "earlier"
+
+
+def switch(recorder):
+    """Returns the name of the file that was finished."""
+    recorder.send_signal(signal.SIGUSR2)
+    while not (line := recorder.stderr.readline()).startswith("kvmprof: finished "):
+        assert line
+    return line.split()[-1]
+
+
+def test_the_closing_line_comes_after_any_number_of_files(kvmprof):
+    recorder = start_recording(kvmprof, "-e", "cpu-clock:u", "-N", "--switch-output",
+                               "--switch-max-files=1", "--", "cat", stdin=subprocess.PIPE)
+    for _ in range(210):
+        # Each further signal wakes the recorder, which then ends a round sooner.
+        while not select.select([recorder.stderr], [], [], 0.005)[0]:
+            recorder.send_signal(signal.SIGUSR2)
+        assert os.read(recorder.stderr.fileno(), 4096).startswith(b"kvmprof: finished ")
+    assert int(re.search(r"written to (\d+) files", finish(recorder))[1]) > 210
+
+
+def test_programs_that_have_ended_are_let_go(kvmprof, perf, spinner, tmp_path):
+    script = (f"for n in $(seq 30); do cp {spinner} brief$n; ./brief$n 20; rm brief$n; done "
+              f"</dev/null >/dev/null; cp {spinner} lasting; "
+              "./lasting 100000 & read _; kill $!")
+    recorder = start_recording(kvmprof, *CLOCK, "--switch-output", "--", "sh", "-c", script,
+                               stdin=subprocess.PIPE)
+    assert recorder.stdout.readline() == "ready\n"
+    (tmp_path / "lasting").unlink()
+
+    def held():
+        return [os.path.realpath(fd) for fd in Path(f"/proc/{recorder.pid}/fd").iterdir()]
+
+    def holds_none():
+        switch(recorder)
+        return not any("/brief" in path for path in held())
+
+    assert any("/brief" in path for path in held())
+    wait_until(holds_none, 20)
+    wait_until(lambda: in_function("leaf", samples(perf, "-i", switch(recorder))))
+    finish(recorder)
+    assert f"{tmp_path}/brief".encode() not in finished(tmp_path)[-1].read_bytes()
+    first = script_samples(kvmprof("script", "-i", finished(tmp_path)[0]).stdout)
+    assert len({sample.comm for sample in in_function("leaf", first)}) > 20
 
 
 @pytest.mark.parametrize("options, status, message", [

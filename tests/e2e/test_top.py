@@ -2,7 +2,6 @@
 
 import os
 import re
-import select
 import signal
 import subprocess
 from itertools import islice
@@ -58,14 +57,6 @@ def first(tables, test):
 
 def samples_in(table, symbol="leaf"):
     return report_counts(table).get(symbol, 0)
-
-
-def recorder_of(top):
-    return int(Path(f"/proc/{top.pid}/task/{top.pid}/children").read_text())
-
-
-def resident_kib(pid):
-    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 def test_a_pipe_gets_tables_with_perfs_columns(kvmprof, spinner, start):
@@ -141,20 +132,12 @@ def test_it_ends_with_its_target(kvmprof, spinner, start):
 def test_the_recorder_ends_with_top(kvmprof, spinner, start, ending, status):
     top = kvmprof.popen("top", *QUICKLY, "-p", start(spinner, FOR_EVER, busy=False).pid)
     next(each_table(top))
-    assert len(os.listdir(f"/proc/{recorder_of(top)}/task")) == 1
-    recorder = os.pidfd_open(recorder_of(top))
+    # With no process of its own, the recorder cannot be left behind.
+    tasks = list(Path(f"/proc/{top.pid}/task").iterdir())
+    assert "kvmprof-record\n" in [(task / "comm").read_text() for task in tasks]
+    assert not any((task / "children").read_text() for task in tasks)
     top.stdout.close() if ending == "close" else top.send_signal(ending)
     assert top.wait(60) == status
-    assert select.select([recorder], [], [], 60)[0]
-    os.close(recorder)
-
-
-def test_a_killed_recorder_is_a_failure(kvmprof, spinner, start):
-    top = kvmprof.popen("top", *QUICKLY, "-p", start(spinner, FOR_EVER, busy=False).pid)
-    next(each_table(top))
-    os.kill(recorder_of(top), signal.SIGKILL)
-    assert "the recorder was ended by signal 9" in top.communicate(timeout=60)[1]
-    assert top.returncode == 1
 
 
 @pytest.mark.parametrize("options, status", [(("-p", 2**31 - 1), 1), (("-e", "nonsense"), 2)])
@@ -187,7 +170,7 @@ def test_memory_stays_level_in_a_storm_of_processes(kvmprof, compile_program, st
 
     def size_after(tens):
         assert len(list(islice(churn.stdout, tens))) == tens
-        return resident_kib(top.pid) + resident_kib(recorder_of(top))
+        return resident_kib(top.pid)
 
     settled = size_after(4)
     # The names alone, were they kept, would take over 100 bytes each, or 30 MB.

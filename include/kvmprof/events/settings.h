@@ -1,17 +1,16 @@
-// What to record, as docs/record.md describes it.
+// Which events to open, and on what. docs/record.md describes the options.
 #pragma once
 
 #include <sys/types.h>
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "kvmprof/base/vm_name.h"
-#include "kvmprof/guest/stacks/guest_unwind.h"
-#include "kvmprof/ksyms/find/kernel_finder.h"
 
 namespace kvmprof::events {
 
@@ -41,14 +40,22 @@ struct CallGraph {
 // The value of --call-graph. Throws UsageError.
 CallGraph parse_call_graph(std::string_view text);
 
+// What an event's samples mean to the recorder, beyond being written.
+enum class EventRole : uint8_t {
+  Plain,
+  HoldsVcpus,  // a probe takes its place on each vCPU's thread, for guest stacks or tasks
+  VcpuEntry,   // its thread runs a vCPU; the recording then tells what vCPUs do between events
+  Wakeup,      // wanted for the wakeups of vCPUs, whichever thread causes them
+};
+
 struct SamplingSettings {
   static constexpr uint64_t kHighestFrequency = UINT64_MAX;
 
   std::vector<std::string> events;  // one text for each -e
+  std::map<std::string, EventRole, std::less<>> roles;  // by the event's name
   std::optional<uint64_t> frequency;
   std::optional<uint64_t> period;
   CallGraph call_graph;
-  guest::GuestUnwind guest_unwind = guest::GuestUnwind::Auto;
   std::chrono::milliseconds delay{0};
   std::optional<clockid_t> clock;
   std::optional<size_t> ring_size;  // bytes for each CPU: a power of two, and at least a page
@@ -63,31 +70,6 @@ struct SamplingSettings {
   bool build_ids_in_maps = false;
   bool host = true;
   bool guests = true;
-};
-
-// When to begin a new file, besides on SIGUSR2.
-struct SwitchSettings {
-  std::optional<std::chrono::seconds> interval;
-  std::optional<uint64_t> size;
-  std::optional<uint64_t> max_files;  // to keep, of the finished ones
-};
-
-struct RecordSettings {
-  std::vector<std::string> command;
-  TargetSettings targets;
-  SamplingSettings sampling;
-  ksyms::KernelFiles guest_files;
-  std::string output;  // "-" is standard output
-  std::optional<SwitchSettings> switching;
-  int compression_level = 0;
-  std::string buildid_dir;
-  bool fill_cache = true;
-  bool live = false;  // the recording is read as it is made, and never again
-  // The first event is kvm_entry and the last sched_wakeup, and the recording tells what the vCPUs
-  // did between their events.
-  bool follows_vcpus = false;
-  std::string tool_version;
-  std::vector<std::string> command_line;
 };
 
 }  // namespace kvmprof::events

@@ -1,22 +1,21 @@
 #pragma once
 
-#include <string>
+#include <exception>
+#include <mutex>
+#include <thread>
 
-#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/base/os/file.h"
-#include "kvmprof/events/settings.h"
+#include "kvmprof/record/record_settings.h"
 
 namespace kvmprof::record {
 
-// Records into a pipe, from a process of its own: the recorder forks probes, so it must not share
-// a process with a reader's threads. It ends when this process does, however that happens.
+// Records into a pipe, on a thread of its own that takes none of the process's signals. The thread
+// closes the pipe when it ends. Its notes wait for pass_on_notes(), so that the reader chooses when
+// they are shown, and its failure waits for stop().
 class LiveRecorder {
  public:
-  // It forks, so make it before starting any thread.
-  LiveRecorder(events::RecordSettings settings, Diagnostics& diagnostics);
-  LiveRecorder(const LiveRecorder&) = delete;
-  LiveRecorder& operator=(const LiveRecorder&) = delete;
-  ~LiveRecorder();
+  LiveRecorder(RecordSettings settings, Diagnostics& diagnostics);
+  ~LiveRecorder() { end_thread(); }
 
   // Of the pipe: one for a Reader, and one to wait on.
   std::string path() const { return path_of_fd(records_.get()); }
@@ -29,13 +28,16 @@ class LiveRecorder {
   void stop();
 
  private:
-  int end_process();
+  void run(const RecordSettings& settings);
+  void end_thread();
 
   Diagnostics& diagnostics_;
   UniqueFd records_;
-  UniqueFd messages_;
-  int pid_ = -1;
-  std::string failure_;  // the message, with its kind in front
+  UniqueFd writing_end_;
+  std::exception_ptr failure_;
+  std::mutex mutex_;  // for the notes
+  std::vector<Diagnostic> notes_;
+  std::jthread thread_;
 };
 
 }  // namespace kvmprof::record

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <csignal>
 #include <cstdint>
 
 #include "kvmprof/base/diagnostics.h"
-#include "kvmprof/events/settings.h"
+#include "kvmprof/record/record_settings.h"
 
 namespace kvmprof::record {
 
@@ -16,8 +17,11 @@ struct RecordSummary {
   int exit_status = 0;      // the command's
 };
 
+// For the recorder's thread alone. No terminal and no shell sends it.
+constexpr int kStopLiveSignal = SIGURG;
+
 // Records until the command or the targets end, or until SIGINT, SIGTERM or SIGHUP arrives.
-// It forks, so call it before starting any thread. Those signals stay blocked afterwards.
-RecordSummary record(events::RecordSettings settings, Diagnostics& diagnostics);
+// Those signals stay blocked afterwards. With `live`, only kStopLiveSignal ends the recording.
+RecordSummary record(RecordSettings settings, Diagnostics& diagnostics);
 
 }  // namespace kvmprof::record

@@ -32,8 +32,11 @@ class BuildIdPrinter {
 
 // The header's table lacks them, and only such a recording is worth reading through for them.
 bool may_have_guest_programs(const perfdata::Metadata& metadata) {
-  return std::ranges::any_of(metadata.command_line,
-                             [](const std::string& word) { return word.starts_with("--vm"); });
+  if (metadata.traits) return metadata.traits->looks_into_guests;
+  // The first release wrote no traits, and took --v for --vm.
+  return std::ranges::any_of(metadata.command_line, [](std::string_view word) {
+    return word.starts_with("--vm") || take_until(word, '=') == "--v";
+  });
 }
 
 class BuildIdListCommand : public Command {

@@ -26,7 +26,7 @@ clockid_t clock_value(std::string_view text) {
 }
 
 // A time ends in a small letter, and a size in a capital one.
-void add_switch_condition(std::string_view text, events::SwitchSettings& switching) {
+void add_switch_condition(std::string_view text, record::SwitchSettings& switching) {
   using std::chrono::seconds;
   constexpr std::array<std::pair<char, seconds>, 4> kUnits{{{'s', seconds(1)},
                                                             {'m', std::chrono::minutes(1)},
@@ -81,7 +81,7 @@ class RecordCommand : public Command {
         "--switch-output", "TIME|SIZE",
         "begin a new file after a time (10s, 5m, 1h, 1d) or size (100M, 1G), and on SIGUSR2",
         [this](std::string_view text) {
-          events::SwitchSettings& switching = settings_.switching.emplace();
+          record::SwitchSettings& switching = settings_.switching.emplace();
           for (const std::string_view part : split(text, ','))
             add_switch_condition(part, switching);
         },
@@ -113,7 +113,7 @@ class RecordCommand : public Command {
     options.flag("--buildid-mmap", "put build ids in the map records", sampling.build_ids_in_maps);
   }
 
-  events::RecordSettings settings_;
+  record::RecordSettings settings_;
   std::optional<uint64_t> max_files_;
   bool quiet_ = false;
 };

@@ -101,7 +101,7 @@ class TopCommand : public Command {
     return table_.plan(feed.resolver().metadata(), has_guests, context);
   }
 
-  events::RecordSettings recording_;
+  record::RecordSettings recording_;
   live::LiveFeed::Settings feed_;
   TableOptions table_{"dso,symbol"};
   std::optional<size_t> rows_;

@@ -1,26 +1,25 @@
 #include "kvmprof/events/catalog/tracepoint_folder.h"
 
-#include <sys/mount.h>
 #include <unistd.h>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 
+// From libtracefs, whose header does not compile as C++ in version 1.6.
+extern "C" const char* tracefs_tracing_dir();
+extern "C" int tracefs_tracing_dir_is_mounted(bool mount, const char** path);
+
 namespace kvmprof::events {
 namespace {
 
-std::string find_or_mount_tracefs(const std::string& sysfs) {
-  if (std::optional<std::string> found = find_tracefs(sysfs)) return *found;
-  std::string usual = usual_tracefs(sysfs);
-  if (mount("tracefs", usual.c_str(), "tracefs", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0) {
-    if (errno == ENODEV || errno == ENOENT) {
-      fail("tracepoints need tracefs, which this kernel lacks; use one built with CONFIG_FTRACE");
-    }
-    fail("tracepoints need tracefs, which cannot be mounted: {}; run as root, or run '{}'",
-         errno_text(errno), command_to_mount_tracefs(usual));
+std::string find_or_mount_tracefs() {
+  if (const char* const folder = tracefs_tracing_dir()) return folder;
+  if (errno == ENODEV || errno == ENOENT) {
+    fail("tracepoints need tracefs, which this kernel lacks; use one built with CONFIG_FTRACE");
   }
-  return usual;
+  fail("tracepoints need tracefs, which cannot be mounted: {}; run as root, or run '{}'",
+       errno_text(errno), command_to_mount_tracefs());
 }
 
 // A plain name needs no listing, which matters in a folder of a thousand system calls.
@@ -33,30 +32,22 @@ std::vector<std::string> matching_entries(const std::string& folder, const std::
 
 }  // namespace
 
-std::string usual_tracefs(const std::string& sysfs) { return sysfs + "/kernel/tracing"; }
-
-std::optional<std::string> find_tracefs(const std::string& sysfs) {
-  std::string usual = usual_tracefs(sysfs);
-  if (access((usual + "/events").c_str(), F_OK) == 0 || errno == EACCES) return usual;
-
-  const std::string mounts = try_read_file("/proc/self/mounts").value_or("");
-  for (const std::string_view line : split(mounts, '\n')) {
-    const std::vector<std::string_view> fields = split(line, ' ');
-    if (fields.size() > 2 && fields[2] == "tracefs") return std::string(fields[1]);
-  }
-  return std::nullopt;
+std::optional<std::string> find_tracefs() {
+  static const char* folder = nullptr;  // libtracefs allocates the text, and never frees it
+  if (tracefs_tracing_dir_is_mounted(false, &folder) != 1) return std::nullopt;
+  return folder;
 }
 
-std::string command_to_mount_tracefs(const std::string& folder) {
-  return "sudo mount -t tracefs tracefs " + folder;
+std::string command_to_mount_tracefs() {
+  return fmt::format("sudo mount -t tracefs tracefs {}", kUsualTracefs);
 }
 
-std::string command_to_open_tracefs(const std::string& folder) {
+std::string command_to_open_tracefs(std::string_view folder) {
   return fmt::format("sudo mount -o remount,mode=750,gid={} {}", getgid(), folder);
 }
 
 TracepointFolder::TracepointFolder(const KernelFolders& folders)
-    : path_(folders.tracefs.empty() ? find_or_mount_tracefs(folders.sysfs) : folders.tracefs) {
+    : path_(folders.tracefs.empty() ? find_or_mount_tracefs() : folders.tracefs) {
   if (access((path_ + "/events").c_str(), R_OK | X_OK) == 0) return;
   if (errno == EACCES) fail_for_rights();
   fail_errno("cannot read the tracepoints in {}", path_);

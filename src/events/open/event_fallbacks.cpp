@@ -7,6 +7,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/events/open/perf_event_open.h"
+#include "kvmprof/events/events_counters.h"
 
 namespace kvmprof::events {
 namespace {
@@ -41,18 +42,17 @@ void drop_what_the_kernel_lacks(EventPlan& plan) {
 // User halves go to the events that ask for them, and one that opens everywhere is enough.
 void arrange_deferred_stacks(EventPlan& plan, Diagnostics& diagnostics) {
   if (!plan.defers_stacks()) return;
-  perfdata::Attr trial = idle_event_like({});
-  trial.set(perfdata::AttrFlag::DeferCallchain);  // Linux 6.19
-  if (is_too_new(trial)) {
-    diagnostics.add("this kernel cannot defer stacks; using --call-graph fp instead");
+  perfdata::Attr deferring = idle_event_like({});
+  deferring.set(perfdata::AttrFlag::DeferCallchain);  // Linux 6.19
+  if (is_too_new(deferring)) {
+    diagnostics.count(kStacksNotDeferred);
     for (PlannedEvent& event : plan.events)
       event.attr.set(perfdata::AttrFlag::DeferCallchain, false);
   }
   for (PlannedEvent& event : plan.events) {
     if (!event.attr.has(perfdata::AttrFlag::DeferCallchain)) continue;
     event.attr.set(perfdata::AttrFlag::DeferOutput);
-    // An event of a whole CPU gets nothing without some other side-band flag. This one adds
-    // nothing.
+    // An event of a whole CPU gets no user halves without a side-band flag. CommExec adds no records.
     event.attr.set(perfdata::AttrFlag::CommExec);
     if (event.cpus.empty() && !event.cgroup && event.terms.inherit != false) return;
   }
@@ -67,13 +67,13 @@ void fall_back_to_clock(ChosenEvent& event) {
 }
 
 // Asks for less after the kernel answered `code`. False when there is nothing left to give up.
-bool relax(ChosenEvent& event, int code, std::vector<std::string>& remarks) {
+bool relax(ChosenEvent& event, int code, Diagnostics& remarks) {
   perfdata::Attr& attr = event.attr;
   if (is_denied(code) && !event.chose_privilege && !attr.has(perfdata::AttrFlag::ExcludeKernel)) {
     attr.set(perfdata::AttrFlag::ExcludeKernel);
     attr.set(perfdata::AttrFlag::ExcludeHypervisor);
     add_modifier_to_name(event.name, 'u');
-    remarks.push_back("recording user space only: " + explain_paranoia(1));
+    remarks.count(kUserSpaceOnly, explain_paranoia(1));
     return true;
   }
   // New kernels take a stack as a request for kernel addresses, even with the kernel excluded.
@@ -90,14 +90,14 @@ bool relax(ChosenEvent& event, int code, std::vector<std::string>& remarks) {
   const bool cycles = attr.type == PERF_TYPE_HARDWARE && attr.config == PERF_COUNT_HW_CPU_CYCLES;
   if (cycles && is_unsupported(code) && (code != EOPNOTSUPP || attr.precision() == 0)) {
     fall_back_to_clock(event);
-    remarks.emplace_back("this machine cannot sample cycles; using cpu-clock instead");
+    remarks.count(kNoCycles);
     return true;
   }
   return false;
 }
 
 // Our own thread stands in for the targets, which may vanish or belong to somebody else.
-EventTarget trial_target(const PlannedEvent& leader, const Targets& targets) {
+EventTarget test_target(const PlannedEvent& leader, const Targets& targets) {
   const auto cpu = std::ranges::find_if(targets.cpus, [&](int n) { return leader.opens_on(n); });
   if (cpu == targets.cpus.end()) fail("{} is not available on the chosen CPUs", leader.name);
   return {.tid = targets.kind == Targets::Kind::Cpus ? TargetThread::kEveryThread : 0, .cpu = *cpu};
@@ -109,11 +109,13 @@ std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& target
                                           Diagnostics& diagnostics) {
   drop_what_the_kernel_lacks(plan);
   arrange_deferred_stacks(plan, diagnostics);
-  std::vector<UniqueFd> trials;
-  std::vector<std::string> remarks;
+  std::vector<UniqueFd> test_events;
+  // A fallback is worth telling only if every event opens in the end.
+  std::vector<Diagnostic> held;
+  Diagnostics remarks([&](const Diagnostic& remark) { held.push_back(remark); });
   for (PlannedEvent& event : plan.events) {
-    const EventTarget target = trial_target(plan.events[event.leader], targets);
-    const int leader = event.leader < trials.size() ? trials[event.leader].get() : -1;
+    const EventTarget target = test_target(plan.events[event.leader], targets);
+    const int leader = event.leader < test_events.size() ? test_events[event.leader].get() : -1;
     const std::string name_as_given = event.name;
     UniqueFd fd;
     while (!(fd = open_perf_event(event.attr, target, leader))) {
@@ -123,10 +125,10 @@ std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& target
       fail("cannot record {}{}: {}", name_as_given, whole_cpu ? " on whole CPUs" : "",
            explain_refusal(code, event.attr, whole_cpu));
     }
-    trials.push_back(std::move(fd));
+    test_events.push_back(std::move(fd));
   }
-  for (const std::string& remark : remarks) diagnostics.add("{}", remark);
-  return trials;
+  for (const Diagnostic& remark : held) diagnostics.take(remark);
+  return test_events;
 }
 
 std::string explain_refusal(int code, const perfdata::Attr& attr, bool whole_cpu) {

@@ -7,6 +7,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/events/open/kernel_limits.h"
+#include "kvmprof/events/events_counters.h"
 
 #include "syntax/call_graph_fields.h"
 
@@ -20,10 +21,7 @@ constexpr uint64_t kGuestStackFrequency = 99;
 uint64_t allowed_frequency(uint64_t wanted, Diagnostics& diagnostics) {
   const auto limit = static_cast<uint64_t>(perf_sysctl("max_sample_rate").value_or(INT32_MAX));
   if (wanted > limit && wanted != SamplingSettings::kHighestFrequency) {
-    diagnostics.add(
-        "sampling at {} Hz instead of {}: that is kernel.perf_event_max_sample_rate, which root "
-        "can raise",
-        limit, wanted);
+    diagnostics.count(kFrequencyLowered, limit, wanted);
   }
   return std::min(wanted, limit);
 }
@@ -83,7 +81,7 @@ void join_group(std::span<PlannedEvent> group, bool delayed, const Targets& targ
 
   // Each new thread would count from zero under the same id, and kernels before 6.12 refuse that.
   if (leader.has(perfdata::AttrFlag::Inherit) && targets.kind != Targets::Kind::Cpus) {
-    diagnostics.add("the modifier S does not follow new threads and children; -a records them");
+    diagnostics.count(kGroupReadNotInherited);
   }
   for (PlannedEvent& event : group) {
     event.attr.set(perfdata::AttrFlag::Inherit, false);
@@ -138,7 +136,20 @@ std::vector<ChosenEvent> choose_events(const std::vector<std::string>& texts) {
   return events;
 }
 
+EventRole role_of(const ChosenEvent& event, const SamplingSettings& settings, bool may_hold_vcpus) {
+  const auto given = settings.roles.find(event.name);
+  if (given != settings.roles.end()) return given->second;
+  const bool is_for_guests = settings.guest_tasks || !event.attr.has(perfdata::AttrFlag::ExcludeGuest);
+  return may_hold_vcpus && is_for_guests ? EventRole::HoldsVcpus : EventRole::Plain;
+}
+
 }  // namespace
+
+std::optional<size_t> EventPlan::event_with(EventRole role) const {
+  const auto found = std::ranges::find(events, role, &PlannedEvent::role);
+  if (found == events.end()) return std::nullopt;
+  return found - events.begin();
+}
 
 bool PlannedEvent::opens_on(int cpu) const {
   return cpus.empty() || std::ranges::count(cpus, cpu) > 0;
@@ -156,10 +167,9 @@ bool EventPlan::defers_stacks() const {
   });
 }
 
-EventPlan plan_events(const RecordSettings& settings, const Targets& targets,
+EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& chosen_targets, const Targets& targets,
                       Diagnostics& diagnostics) {
-  const SamplingSettings& sampling = settings.sampling;
-  const bool looks_into_vms = !settings.targets.vms.empty();
+  const bool looks_into_vms = !chosen_targets.vms.empty();
   EventPlan plan;
   plan.delayed = sampling.delay.count() > 0;
   std::vector<ChosenEvent> chosen = choose_events(sampling.events);
@@ -171,7 +181,9 @@ EventPlan plan_events(const RecordSettings& settings, const Targets& targets,
     set_rate(event, sampling, holds_vcpus ? kGuestStackFrequency : kDefaultFrequency, diagnostics);
     set_scope(event, sampling, targets);
     if (chosen.size() > 1) event.attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
-    plan.events.push_back({std::move(event), {}});
+    // A probe has one event for each vCPU, so only the first can hold them.
+    const EventRole role = role_of(event, sampling, holds_vcpus && plan.events.empty());
+    plan.events.push_back({std::move(event), role, {}});
   }
   for (size_t i = 0; i < plan.events.size(); i += plan.events[i].group_size) {
     join_group(std::span(plan.events).subspan(i, plan.events[i].group_size), plan.delayed, targets,
@@ -180,8 +192,10 @@ EventPlan plan_events(const RecordSettings& settings, const Targets& targets,
   plan.tracking_flags = tracking_flags(sampling, plan);
   // Switches are as many as samples, so they travel with those.
   plan.events.front().attr.set(perfdata::AttrFlag::ContextSwitch, sampling.switch_events);
-  assign_cgroups(plan.events, settings.targets.cgroups);
-  if (settings.follows_vcpus) watch_all_wakeups(plan.events.back(), targets);
+  assign_cgroups(plan.events, chosen_targets.cgroups);
+  if (const auto wakeups = plan.event_with(EventRole::Wakeup)) {
+    watch_all_wakeups(plan.events[*wakeups], targets);
+  }
   return plan;
 }
 

@@ -9,10 +9,11 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/process_status.h"
-#include "kvmprof/base/text.h"
 #include "kvmprof/events/open/event_fallbacks.h"
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/events/open/perf_event_open.h"
+#include "kvmprof/events/events_counters.h"
+#include "kvmprof/perfdata/format/perf_record.h"
 
 namespace kvmprof::events {
 namespace {
@@ -38,7 +39,7 @@ UniqueFd open_on_target(std::string_view name, const perfdata::Attr& attr, Event
   fail("cannot record {} on CPU {}: {}", name, target.cpu, explain_refusal(errno, attr, whole_cpu));
 }
 
-uint64_t read_lost_count(int fd, const perfdata::Attr& attr, size_t place_in_group,
+uint64_t read_lost_count(int fd, const perfdata::Attr& attr, size_t index_in_group,
                          size_t group_size) {
   if ((attr.read_format & PERF_FORMAT_LOST) == 0) return 0;
   // Each event gives its value, its id and its losses. A group puts its size in front.
@@ -46,7 +47,7 @@ uint64_t read_lost_count(int fd, const perfdata::Attr& attr, size_t place_in_gro
   const bool grouped = (attr.read_format & PERF_FORMAT_GROUP) != 0;
   std::vector<uint64_t> words(grouped ? 1 + kWords * group_size : kWords);
   if (read(fd, words.data(), words.size() * sizeof(uint64_t)) <= 0) return 0;
-  return grouped ? words[kWords * (place_in_group + 1)] : words.back();
+  return grouped ? words[kWords * (index_in_group + 1)] : words.back();
 }
 
 }  // namespace
@@ -56,8 +57,9 @@ EventSet::EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_
     : plan_(std::move(plan)),
       follows_threads_(targets.kind == Targets::Kind::RunningThreads),
       follows_children_(targets.follow_children) {
-  const std::vector<UniqueFd> trials = fit_plan_to_machine(plan_, targets, diagnostics);
+  const std::vector<UniqueFd> test_events = fit_plan_to_machine(plan_, targets, diagnostics);
   rings_ = create_rings(targets, plan_, ring_size, diagnostics);
+  lost_by_closed_.samples.resize(plan_.events.size());
   plan_tracker(targets, diagnostics);
   attach_until_stable(targets, diagnostics);
   attach_to_whole_cpus();
@@ -68,14 +70,16 @@ EventSet::EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_
   }
 }
 
+size_t EventSet::descriptors_per_thread() const {
+  return rings_.sideband.size() + (rings_.samples.size() * plan_.events.size());
+}
+
 void EventSet::plan_tracker(const Targets& targets, Diagnostics& diagnostics) {
   perfdata::Attr& first = plan_.events.front().attr;
-  const size_t per_thread = targets.online_cpus.size() + targets.cpus.size() * plan_.events.size();
   const bool first_can_track = targets.kind == Targets::Kind::RunningThreads &&
                                targets.cpus == targets.online_cpus && !plan_.delayed;
-  if (first_can_track && targets.threads.size() * per_thread > spare_descriptors()) {
-    diagnostics.add("process records share the samples' buffers, and may be lost with them: {}",
-                    explain_descriptor_limit());
+  if (first_can_track && targets.threads.size() * descriptors_per_thread() > spare_descriptors()) {
+    diagnostics.count(kRingsShared, explain_descriptor_limit());
     first.flags |= plan_.tracking_flags;
     return;
   }
@@ -86,22 +90,21 @@ void EventSet::plan_tracker(const Targets& targets, Diagnostics& diagnostics) {
 }
 
 // A thread that starts meanwhile inherits all, some or none of the events, depending on how far we
-// were with its parent. Attaching to it as well could sample it twice, so we start over.
+// were with its parent. Attaching to that thread as well could sample it twice, so we start over.
 void EventSet::attach_until_stable(Targets& targets, Diagnostics& diagnostics) {
   size_t refused = attach_all(targets);
   for (int attempt = 1; targets.follow_children; ++attempt) {
     const size_t started = add_new_threads(targets);
     if (started == 0) break;
     if (attempt == kAttempts) {
-      diagnostics.add("may miss {} that started while attaching; -a misses none",
-                      count_of(started, "thread"));
+      diagnostics.count(kThreadsMayBeMissed, started);
       break;
     }
     detach_all();
     refused = attach_all(targets);
   }
   if (refused > 0)
-    diagnostics.add("left out {} that only root may record", count_of(refused, "thread"));
+    diagnostics.count(kThreadsRefused, refused);
 }
 
 void EventSet::attach_to_whole_cpus() {
@@ -121,7 +124,7 @@ void EventSet::detach_all() {
   events_.clear();
   trackers_.clear();
   thread_fds_.clear();
-  owners_.clear();
+  file_ids_.clear();
   for (PlannedEvent& event : plan_.events) event.ids.clear();
 }
 
@@ -160,7 +163,7 @@ void EventSet::attach_late(int pid, Diagnostics& diagnostics) {
     thread_fds_.resize(old_threads);
   };
   try {
-    // It starts over for the same reason as attach_until_stable().
+    // Attaching starts over for the same reason as attach_until_stable().
     for (int attempt = 1;; ++attempt) {
       const std::vector<int> threads = threads_of(pid);
       for (const int tid : threads) {
@@ -168,7 +171,7 @@ void EventSet::attach_late(int pid, Diagnostics& diagnostics) {
       }
       if (!follows_children_ || std::ranges::includes(threads, threads_of(pid))) break;
       if (attempt == kAttempts) {
-        diagnostics.add("may miss threads of process {} that started while attaching", pid);
+        diagnostics.count(kLateThreadsMayBeMissed, pid);
         break;
       }
       undo();
@@ -185,7 +188,7 @@ void EventSet::attach_late(int pid, Diagnostics& diagnostics) {
 void EventSet::close_ended() {
   std::erase_if(events_, [this](const OpenEvent& opened) {
     if (!has_hung_up(opened.fd.get())) return false;
-    lost_by_closed_.samples += lost_samples(opened);
+    add_lost_samples(opened, lost_by_closed_);
     std::erase(thread_fds_, opened.fd.get());
     return true;
   });
@@ -231,13 +234,13 @@ bool EventSet::open_events(int tid, int cpu, const Ring& ring) {
   return true;
 }
 
-void EventSet::connect(const OpenEvent& opened, const Ring& ring, bool own_id) {
-  ring.connect(opened.fd.get());
-  uint64_t id = 0;
-  if (ioctl(opened.fd.get(), PERF_EVENT_IOC_ID, &id) != 0) fail_errno("cannot read an event's id");
-  std::vector<uint64_t>& file_ids = plan_.events[opened.event].ids;
-  if (own_id || file_ids.empty()) file_ids.push_back(id);
-  owners_[id] = {.event = opened.event, .file_id = own_id ? id : file_ids.front()};
+void EventSet::connect(OpenEvent& opened, const Ring& ring, bool own_id) {
+  const int fd = opened.fd.get();
+  ring.connect(fd);
+  if (ioctl(fd, PERF_EVENT_IOC_ID, &opened.id) != 0) fail_errno("cannot read an event's id");
+  std::vector<uint64_t>& listed = plan_.events[opened.event].ids;
+  if (own_id || listed.empty()) listed.push_back(opened.id);
+  file_ids_[opened.id] = own_id ? opened.id : listed.front();
 }
 
 std::vector<perfdata::Event> EventSet::file_events() const {
@@ -250,9 +253,26 @@ std::vector<perfdata::Event> EventSet::file_events() const {
   return events;
 }
 
-const EventSet::Owner* EventSet::owner_of(uint64_t kernel_id) const {
-  const auto found = owners_.find(kernel_id);
-  return found == owners_.end() ? nullptr : &found->second;
+void EventSet::translate_ids(ByteBuffer& records) const {
+  const auto translate = [&](size_t position) {
+    const auto found = file_ids_.find(ByteReader(records).at(position).u64());
+    if (found != file_ids_.end()) ByteWriter(records).patch(position, found->second);
+  };
+  const bool all_have_ids = plan_.events.front().attr.samples(PERF_SAMPLE_IDENTIFIER);
+  for (ByteReader reader(records); const auto record = perfdata::take_record(reader);) {
+    const size_t end = reader.position();
+    const size_t body = end - record->body.size();
+    const bool is_sample = record->type == perfdata::RecordType::Sample;
+    if (all_have_ids) translate(is_sample ? body : end - sizeof(uint64_t));
+    if (record->type == perfdata::RecordType::Lost) translate(body);
+  }
+}
+
+void EventSet::forget_closed_ids() {
+  if (file_ids_.size() == events_.size() + trackers_.size()) return;
+  const auto all = std::exchange(file_ids_, {});
+  for (const OpenEvent& opened : events_) file_ids_.insert(*all.find(opened.id));
+  for (const OpenEvent& tracker : trackers_) file_ids_.insert(*all.find(tracker.id));
 }
 
 void EventSet::start_tracking() {
@@ -275,15 +295,15 @@ bool EventSet::threads_have_ended() {
   return follows_threads_ && thread_fds_.empty();
 }
 
-uint64_t EventSet::lost_samples(const OpenEvent& opened) const {
+void EventSet::add_lost_samples(const OpenEvent& opened, LostCounts& lost) const {
   const PlannedEvent& event = plan_.events[opened.event];
-  return read_lost_count(opened.fd.get(), event.attr, opened.event - event.leader,
+  lost.samples[opened.event] += read_lost_count(opened.fd.get(), event.attr, opened.event - event.leader,
                          plan_.events[event.leader].group_size);
 }
 
 LostCounts EventSet::read_lost_counts() const {
   LostCounts lost = lost_by_closed_;
-  for (const OpenEvent& opened : events_) lost.samples += lost_samples(opened);
+  for (const OpenEvent& opened : events_) add_lost_samples(opened, lost);
   for (const OpenEvent& tracker : trackers_) {
     lost.sideband += read_lost_count(tracker.fd.get(), *tracker_attr_, 0, 1);
   }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <system_error>
 
 #include "kvmprof/base/error.h"
 
@@ -15,29 +16,54 @@ bool is_ignored(int number) {
   return sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
+UniqueFd watch_for(const std::vector<int>& numbers) {
+  // With SIGCHLD ignored, the kernel would discard the exit status of the command and of probes.
+  std::signal(SIGCHLD, SIG_DFL);
+  sigset_t wanted;
+  sigemptyset(&wanted);
+  for (const int number : numbers) sigaddset(&wanted, number);
+  pthread_sigmask(SIG_BLOCK, &wanted, nullptr);
+  UniqueFd fd(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!fd) fail_errno("cannot watch for signals");
+  return fd;
+}
+
 }  // namespace
 
 Signals::Signals() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  // Were it ignored, the kernel would discard the command's exit status.
-  std::signal(SIGCHLD, SIG_DFL);
-
-  sigset_t wanted;
-  sigemptyset(&wanted);
-  for (const int number : {SIGINT, SIGTERM, SIGCHLD}) sigaddset(&wanted, number);
+  std::vector<int> numbers{SIGINT, SIGTERM, SIGCHLD};
   // A blocked signal is queued even when it is ignored, which would defeat nohup.
-  if (!is_ignored(SIGHUP)) sigaddset(&wanted, SIGHUP);
-  sigprocmask(SIG_BLOCK, &wanted, nullptr);
-  fd_ = UniqueFd(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
-  if (!fd_) fail_errno("cannot watch for signals");
+  if (!is_ignored(SIGHUP)) numbers.push_back(SIGHUP);
+  fd_ = watch_for(numbers);
 }
+
+Signals::Signals(int stop_signal) : fd_(watch_for({stop_signal})) {}
 
 bool Signals::take_stop_request() const {
   bool stop = false;
   signalfd_siginfo arrived{};
   while (read(fd_.get(), &arrived, sizeof arrived) > 0) stop |= arrived.ssi_signo != SIGCHLD;
   return stop;
+}
+
+std::jthread start_thread_without_signals(const char* name, std::function<void()> body) {
+  sigset_t all;
+  sigset_t former;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &former);
+  std::jthread thread;
+  try {
+    thread = std::jthread([name, body = std::move(body)] {
+      pthread_setname_np(pthread_self(), name);
+      body();
+    });
+  } catch (const std::system_error& error) {
+    errno = error.code().value();
+  }
+  pthread_sigmask(SIG_SETMASK, &former, nullptr);
+  return thread;
 }
 
 }  // namespace kvmprof::events

@@ -1,15 +1,18 @@
 #include "kvmprof/events/open/targets.h"
 
 #include <fcntl.h>
+#include <mntent.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <set>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/process_status.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/kvm/discover/vm_monitor.h"
+#include "kvmprof/events/events_counters.h"
 
 namespace kvmprof::events {
 namespace {
@@ -57,18 +60,17 @@ void add_running_threads(const TargetSettings& settings, Targets& targets) {
   }
 }
 
-// A version 1 hierarchy with the controller takes it away from the unified one.
+// A version 1 hierarchy with perf_event takes that controller away from the unified one.
 std::string cgroup_root() {
   std::string unified;
-  const std::string mounts = read_file("/proc/self/mounts");
-  for (std::string_view line : split(mounts, '\n')) {
-    take_word(line);
-    const std::string_view folder = take_word(line);
-    const std::string_view type = take_word(line);
-    if (type == "cgroup" && std::ranges::count(split(take_word(line), ','), "perf_event") > 0) {
-      return std::string(folder);
-    }
-    if (type == "cgroup2" && unified.empty()) unified = folder;
+  const CHandle<FILE, endmntent> mounts(setmntent("/proc/self/mounts", "re"));
+  if (!mounts) fail_errno("cannot read /proc/self/mounts");
+  mntent mount{};
+  std::array<char, 4 * PATH_MAX> text{};
+  while (getmntent_r(mounts.get(), &mount, text.data(), text.size())) {
+    const std::string_view type = mount.mnt_type;
+    if (type == "cgroup" && hasmntopt(&mount, "perf_event")) return mount.mnt_dir;
+    if (type == "cgroup2" && unified.empty()) unified = mount.mnt_dir;
   }
   if (unified.empty()) fail("no cgroup file system is mounted, which -G needs");
   return unified;
@@ -95,7 +97,7 @@ Targets find_targets(const TargetSettings& settings, std::optional<int> command_
   if (!settings.pids.empty() || !settings.tids.empty() || settings.user ||
       (!settings.vms.empty() && !settings.all_cpus)) {
     if (!settings.cgroups.empty()) fail_usage("-G records whole CPUs, so not with -p, -t or -u");
-    if (settings.all_cpus) diagnostics.add("-a has no effect together with -p, -t or -u");
+    if (settings.all_cpus) diagnostics.count(kAllCpusIgnored);
     targets.kind = Targets::Kind::RunningThreads;
     add_running_threads(settings, targets);
   } else if (settings.all_cpus || !settings.cpus.empty() || !settings.cgroups.empty() ||

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstddef>
 #include <utility>
 
 #include "kvmprof/base/error.h"
@@ -33,7 +32,7 @@ std::optional<Ring> Ring::create(int cpu, size_t size, size_t wakeup_bytes,
 }
 
 std::optional<Ring> Ring::of_event(UniqueFd event, size_t size) {
-  // Mapping it writable tells the kernel not to overwrite what we have not taken.
+  // A writable mapping tells the kernel not to overwrite what we have not taken.
   MemoryMap map(event.get(), page_size() + size, PROT_READ | PROT_WRITE, MAP_SHARED);
   if (!map) return std::nullopt;
   return Ring(std::move(event), std::move(map));
@@ -53,34 +52,16 @@ uint64_t Ring::head() const {
   return std::atomic_ref(control().data_head).load(std::memory_order_acquire);
 }
 
-void Ring::mark() {
-  mark_ = head();
-  was_full_ = false;
-}
-
-Bytes Ring::next_marked() {
-  give_room_back();
-  if (taken_ == mark_) return {};
-  // Records are aligned to their header, so that never wraps.
+bool Ring::take_marked(ByteBuffer& out) {
+  if (taken_ == mark_) return false;
+  const size_t size = mark_ - taken_;
   const Bytes to_the_end = data_.subspan(taken_ & (data_.size() - 1));
-  const size_t size = ByteReader(to_the_end).at(offsetof(perf_event_header, size)).u16();
-  taken_ += size;
-  if (size <= to_the_end.size()) return to_the_end.first(size);
-  wrapped_.assign(to_the_end.begin(), to_the_end.end());
-  ByteWriter(wrapped_).bytes(data_.first(size - to_the_end.size()));
-  return wrapped_;
-}
-
-void Ring::take_marked(ByteBuffer& out) {
-  for (Bytes record; !(record = next_marked()).empty();) ByteWriter(out).bytes(record);
-}
-
-void Ring::give_room_back() {
-  if (given_back_ == taken_) return;
-  std::atomic_ref(control().data_tail).store(taken_);
-  const uint64_t most_used = head() - std::exchange(given_back_, taken_);
-  was_full_ |= most_used + std::min<size_t>(UINT16_MAX, data_.size() / 2) > data_.size();
-  has_been_full_ |= was_full_;
+  const size_t unwrapped = std::min(size, to_the_end.size());
+  ByteWriter(out).bytes(to_the_end.first(unwrapped));
+  ByteWriter(out).bytes(data_.first(size - unwrapped));
+  std::atomic_ref(control().data_tail).store(mark_);
+  const uint64_t most_used = head() - std::exchange(taken_, mark_);
+  return most_used + std::min<size_t>(UINT16_MAX, data_.size() / 2) > data_.size();
 }
 
 }  // namespace kvmprof::events

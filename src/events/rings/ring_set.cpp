@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/base/text.h"
 #include "kvmprof/events/open/kernel_limits.h"
+#include "kvmprof/events/events_counters.h"
 
 namespace kvmprof::events {
 namespace {
@@ -52,8 +52,7 @@ RingSet create_rings(const Targets& targets, const EventPlan& plan,
     if (add_rings(rings.samples, targets.cpus, size, std::min(size / 4, kLargestWakeup), like) &&
         add_rings(rings.sideband, targets.online_cpus, sideband_size, 1, like)) {
       if (size < worth_a_note) {
-        diagnostics.add("using buffers of {} instead of {}: {}", human_size(size),
-                        human_size(wanted), explain_locked_memory_limit());
+        diagnostics.count(kRingsShrunk, size, wanted, explain_locked_memory_limit());
       }
       return rings;
     }

@@ -41,6 +41,8 @@ template <>
 constexpr auto kFields<Heartbeat> = [](auto& io, auto& it) { io(it.halted); };
 template <>
 constexpr auto kFields<FullRing> = [](auto& io, auto& it) { io(it.cpu, it.until); };
+template <>
+constexpr auto kFields<RecordingTraits> = [](auto& io, auto& it) { io(it.looks_into_guests); };
 
 namespace {
 
@@ -88,6 +90,15 @@ std::optional<Extension> decode_extension(const Record& record, std::endian orde
   if (extension) std::visit(FieldReader(payload, Dialect::Extension), *extension);
   if (!payload.ok()) extension.reset();
   return extension;
+}
+
+std::optional<RecordingTraits> decode_traits(const Record& record, std::endian order) {
+  const auto envelope =
+      record.type == RecordType::Extension ? open_envelope(record.body, order) : std::nullopt;
+  if (!envelope || envelope->kind != kFirstKind + Extension(RecordingTraits()).index())
+    return std::nullopt;
+  const std::optional<Extension> extension = decode_extension(record, order);
+  return extension ? std::optional(std::get<RecordingTraits>(*extension)) : std::nullopt;
 }
 
 }  // namespace kvmprof::perfdata

@@ -9,6 +9,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/perfdata/read/deferred_stacks.h"
 
 #include "header/file_header.h"
@@ -138,6 +139,8 @@ class Reader final : public RecordSource {
       const std::optional<Record> record = stream_->next();
       if (!record) break;
       accept(*record);
+      if (const auto traits = decode_traits(*record, metadata().order))
+        builder_.metadata().traits = traits;
       if (ends_preamble(record->type)) break;
     }
     index_ = router_.index();

@@ -31,12 +31,6 @@ void RoundSorter::push(Bytes records) {
   }
 }
 
-void RoundSorter::finish_round() {
-  ByteBuffer marker;
-  encode_record({.type = RecordType::FinishedRound}, marker);
-  push(marker);
-}
-
 Record RoundSorter::locate(Record record) const {
   if (is_from_kernel(record.type)) {
     index_.locate(record);

@@ -287,8 +287,6 @@ void Writer::finish_init() {
   implementation_->start_compression();
 }
 
-void Writer::finish_round() { implementation_->write_marker(RecordType::FinishedRound); }
-
 void Writer::flush() { implementation_->flush(); }
 
 void Writer::finish(const Metadata& metadata) { implementation_->finish(metadata); }

@@ -37,14 +37,14 @@ std::string sysctl_command(std::string_view name, auto value) {
   return fmt::format("sudo sysctl kernel.{}={}", name, value);
 }
 
-void lower_paranoia(Capability& ability, int level) {
+void lower_paranoia(Capability& capability, int level) {
   if (events::perf_sysctl("paranoid").value_or(level) > level) {
-    ability.commands.push_back(sysctl_command("perf_event_paranoid", level));
+    capability.commands.push_back(sysctl_command("perf_event_paranoid", level));
   }
 }
 
-// It is never switched on.
-perfdata::Attr trial_event(uint32_t type, uint64_t config, bool in_kernel) {
+// A test event is never switched on.
+perfdata::Attr test_event(uint32_t type, uint64_t config, bool in_kernel) {
   perfdata::Attr attr = events::idle_event_like({});
   attr.type = type;
   attr.config = config;
@@ -54,29 +54,29 @@ perfdata::Attr trial_event(uint32_t type, uint64_t config, bool in_kernel) {
   return attr;
 }
 
-perfdata::Attr trial_clock(bool in_kernel) {
-  return trial_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, in_kernel);
+perfdata::Attr test_clock(bool in_kernel) {
+  return test_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, in_kernel);
 }
 
-Capability try_event(Capability ability, const perfdata::Attr& attr, int level,
+Capability try_event(Capability capability, const perfdata::Attr& attr, int level,
                      events::EventTarget target = {}) {
-  if (events::open_perf_event(attr, target)) return ability;
+  if (events::open_perf_event(attr, target)) return capability;
   const int code = errno;
   const bool denied = code == EACCES || code == EPERM;
-  ability.answer = denied || code == ENOSYS ? No : Unavailable;
-  if (denied) lower_paranoia(ability, level);
-  ability.detail += ability.commands.empty()
+  capability.answer = denied || code == ENOSYS ? No : Unavailable;
+  if (denied) lower_paranoia(capability, level);
+  capability.detail += capability.commands.empty()
                         ? ": " + events::explain_refusal(
                                      code, attr, target.tid == events::TargetThread::kEveryThread)
                         : fmt::format(": kernel.perf_event_paranoid is {}",
                                       events::perf_sysctl("paranoid").value_or(0));
-  return ability;
+  return capability;
 }
 
 Capability check_counters() {
   Capability counters =
       try_event({.name = "counters", .detail = "sample cycles"},
-                trial_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, false), kForUserSpace);
+                test_event(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, false), kForUserSpace);
   if (counters.answer == Unavailable) {
     counters.detail = "no PMU samples cycles here, so record uses cpu-clock";
   }
@@ -99,18 +99,18 @@ Capability check_kernel_names() {
   return names;
 }
 
-Capability check_unmounted_tracefs(Capability tracepoints, const std::string& folder) {
-  // This takes the rights that mounting does, and mounts nothing.
+Capability check_unmounted_tracefs(Capability tracepoints) {
+  // fsopen takes the rights that mounting does, and mounts nothing.
   if (UniqueFd(static_cast<int>(syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC)))) {
     tracepoints.detail += "; record will mount tracefs";
-  } else if (errno == ENODEV || !is_directory(folder)) {
+  } else if (errno == ENODEV || !is_directory(std::string(events::kUsualTracefs))) {
     tracepoints.answer = Unavailable;
     tracepoints.detail += ": this kernel has no tracefs";
   } else {
     tracepoints.answer = No;
     tracepoints.detail += ": tracefs is not mounted";
-    tracepoints.commands = {events::command_to_mount_tracefs(folder),
-                            events::command_to_open_tracefs(folder)};
+    tracepoints.commands = {events::command_to_mount_tracefs(),
+                            events::command_to_open_tracefs(events::kUsualTracefs)};
     lower_paranoia(tracepoints, kForTracepoints);
   }
   return tracepoints;
@@ -118,9 +118,8 @@ Capability check_unmounted_tracefs(Capability tracepoints, const std::string& fo
 
 Capability check_tracepoints() {
   Capability tracepoints{.name = "tracepoints", .detail = "record tracepoints, as exits does"};
-  const std::string sysfs = events::KernelFolders().sysfs;
-  const std::optional<std::string> folder = events::find_tracefs(sysfs);
-  if (!folder) return check_unmounted_tracefs(tracepoints, events::usual_tracefs(sysfs));
+  const std::optional<std::string> folder = events::find_tracefs();
+  if (!folder) return check_unmounted_tracefs(tracepoints);
   std::vector<events::Tracepoint> found;
   try {
     found = events::TracepointFolder({.tracefs = *folder}).find("sched", "sched_switch");
@@ -132,26 +131,27 @@ Capability check_tracepoints() {
     return tracepoints;
   }
   if (found.empty()) return {tracepoints.name, Unavailable, "this kernel has no tracepoints"};
-  perfdata::Attr attr = trial_event(PERF_TYPE_TRACEPOINT, found.front().id, true);
+  perfdata::Attr attr = test_event(PERF_TYPE_TRACEPOINT, found.front().id, true);
   attr.sample_type |= PERF_SAMPLE_RAW;
   return try_event(tracepoints, attr, kForTracepoints);
 }
 
 Capability check_buffers(const events::Targets& targets) {
   Capability buffers{.name = "buffers", .detail = "lock buffers of the default size"};
-  Diagnostics shortage([&](const Diagnostic&) {
+  const auto note_shortage = [&] {
     const size_t needed = events::default_locked_bytes_per_cpu(targets.cpus.size());
     buffers.answer = No;
     buffers.detail += ": " + events::explain_locked_memory_limit();
     buffers.commands = {sysctl_command("perf_event_mlock_kb", needed / 1024)};
-  });
+  };
+  Diagnostics shortage([&](const Diagnostic&) { note_shortage(); });
   events::EventPlan plan;
   plan.events.emplace_back();
   try {
     events::create_rings(targets, plan, std::nullopt, shortage);
-  } catch (const Error& error) {
-    shortage.add("{}", error.what());
-    if (events::open_perf_event(trial_clock(false))) return buffers;
+  } catch (const Error&) {
+    note_shortage();
+    if (events::open_perf_event(test_clock(false))) return buffers;
     return {buffers.name, No, "cannot be tried without programs, above"};
   }
   return buffers;
@@ -215,7 +215,7 @@ Capability check_all_vms(const kvm::RunningVms& running) {
 
 std::string obstacle_to(const kvm::Vm& vm) {
   if (!may_trace(vm.pid)) return "its VMM may not be traced; see ptrace, above";
-  if (!events::open_perf_event(trial_clock(true), {.tid = vm.pid})) {
+  if (!events::open_perf_event(test_clock(true), {.tid = vm.pid})) {
     return "its VMM may not be sampled; see kernel, above";
   }
   if (kill(vm.pid, 0) != 0) return "its VMM may not be signalled, which guest stacks need";
@@ -223,21 +223,21 @@ std::string obstacle_to(const kvm::Vm& vm) {
 }
 
 Capability check_vm(const kvm::Vm& vm) {
-  Capability ability{.name = fmt::format("vm:{}", vm.pid),
+  Capability capability{.name = fmt::format("vm:{}", vm.pid),
                      .detail = fmt::format("record {} with names and stacks",
                                            printable(vm.name.empty() ? vm.program : vm.name))};
   std::string obstacle = obstacle_to(vm);
-  if (!obstacle.empty() && geteuid() != 0) ability.commands = {kAsRoot};
+  if (!obstacle.empty() && geteuid() != 0) capability.commands = {kAsRoot};
   for (const kvm::Vcpu& vcpu : vm.vcpus) {
     const uint32_t tracer = ProcessStatus(vcpu.tid).number("TracerPid").value_or(0);
     if (tracer == 0 || !obstacle.empty()) continue;
     obstacle = fmt::format("process {} traces a vCPU already; detach it",
                            ProcessStatus(static_cast<int>(tracer)).number("Tgid").value_or(tracer));
   }
-  if (obstacle.empty()) return ability;
-  ability.answer = No;
-  ability.detail += ": " + obstacle;
-  return ability;
+  if (obstacle.empty()) return capability;
+  capability.answer = No;
+  capability.detail += ": " + obstacle;
+  return capability;
 }
 
 }  // namespace
@@ -247,22 +247,22 @@ std::vector<Capability> check_abilities() {
   Diagnostics unheard;
   const events::Targets machine = events::find_targets({.all_cpus = true}, std::nullopt, unheard);
   const kvm::RunningVms running = kvm::find_running_vms();
-  std::vector<Capability> abilities{
-      try_event({.name = "programs", .detail = "sample this user's programs"}, trial_clock(false),
+  std::vector<Capability> capabilities{
+      try_event({.name = "programs", .detail = "sample this user's programs"}, test_clock(false),
                 kForUserSpace),
       check_counters(),
-      try_event({.name = "kernel", .detail = "sample the kernel and guests"}, trial_clock(true),
+      try_event({.name = "kernel", .detail = "sample the kernel and guests"}, test_clock(true),
                 kForKernel),
       check_kernel_names(),
-      try_event({.name = "cpus", .detail = "sample whole CPUs, as -a does"}, trial_clock(true),
+      try_event({.name = "cpus", .detail = "sample whole CPUs, as -a does"}, test_clock(true),
                 kForCpus, {.tid = events::TargetThread::kEveryThread, .cpu = machine.cpus.front()}),
       check_tracepoints(),
       check_buffers(machine),
       check_kvm(),
       check_ptrace(),
       check_all_vms(running)};
-  std::ranges::transform(running.vms, std::back_inserter(abilities), check_vm);
-  return abilities;
+  std::ranges::transform(running.vms, std::back_inserter(capabilities), check_vm);
+  return capabilities;
 }
 
 }  // namespace kvmprof::record

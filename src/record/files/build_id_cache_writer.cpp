@@ -1,40 +1,83 @@
 #include "files/build_id_cache_writer.h"
 
-#include <sys/prctl.h>
-#include <sys/wait.h>
-
 #include <tuple>
-#include <utility>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/probe/client/probe_isolation.h"
+#include "kvmprof/events/open/signals.h"
+#include "kvmprof/record/record_counters.h"
 
 namespace kvmprof::record {
+namespace {
 
-// A thread would not do, since the recorder forks its probes.
-void BuildIdCacheWriter::store_in_background(const BuildId& id, std::string_view name, int fd) {
-  being_copied_ = id;
-  copier_ = probe::fork_isolated(fd, [&] {
-    prctl(PR_SET_NAME, "kvmprof-cache");
-    std::ignore = cache_.store(id, symbols::CachedFile::Elf, name, fd);
-  });
+using symbols::CachedFile;
+
+// Read anew, since even a file that we hold can have been overwritten in place.
+std::shared_ptr<const symbols::ElfFile> open_if_unchanged(const MappedFile& file) {
+  auto elf = symbols::ElfFile::open(
+      open_regular_file(file.held ? path_of_fd(file.held->fd()) : file.path));
+  return elf && elf->build_id() == file.build_id ? elf : nullptr;
 }
 
-bool BuildIdCacheWriter::reap_copier() {
-  if (!is_busy() || waitpid(copier_, nullptr, WNOHANG) == 0) return false;
-  copier_ = -1;
-  return true;
+}  // namespace
+
+BuildIdCacheWriter::~BuildIdCacheWriter() {
+  const std::scoped_lock lock(mutex_);
+  must_stop_ = true;
+  changed_.notify_all();
 }
 
-void BuildIdCacheWriter::wait_for_copier() {
-  if (is_busy()) waitpid(std::exchange(copier_, -1), nullptr, 0);
+void BuildIdCacheWriter::store(const BuildId& id, CachedFile kind, std::string_view name, Bytes contents) {
+  if (!cache_.store(id, kind, name, contents)) note_failure(errno);
+}
+
+void BuildIdCacheWriter::store(const MappedFile& file) {
+  {
+    std::unique_lock lock(mutex_);
+    std::erase_if(queue_, [&](const MappedFile& queued) { return queued.build_id == file.build_id && queued.path == file.path; });
+    changed_.wait(lock, [&] { return being_copied_ != file.build_id; });
+  }
+  if (const auto elf = open_if_unchanged(file)) {
+    if (!cache_.store(file.build_id, CachedFile::Elf, file.path, elf->fd())) note_failure(errno);
+  } else if (file.mode == perfdata::CpuMode::User && !has(file.build_id, CachedFile::Elf)) {
+    diagnostics_.count(kChangedBeforeSaving, file.path);
+  }
+}
+
+void BuildIdCacheWriter::store_in_background(const MappedFile& file, bool is_urgent) {
+  if (has(file.build_id, CachedFile::Elf)) return;
+  if (!copier_.joinable()) {
+    copier_ = events::start_thread_without_signals("kvmprof-cache", [this] { copy_queued_files(); });
+    if (!copier_.joinable()) return;
+  }
+  const std::scoped_lock lock(mutex_);
+  queue_.insert(is_urgent ? queue_.begin() : queue_.end(), file);
+  changed_.notify_all();
+}
+
+void BuildIdCacheWriter::copy_queued_files() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [&] { return must_stop_ || !queue_.empty(); });
+    if (must_stop_) return;
+    const MappedFile file = std::move(queue_.front());
+    queue_.pop_front();
+    being_copied_ = file.build_id;
+    lock.unlock();
+    try {
+      const auto elf = open_if_unchanged(file);
+      if (elf) std::ignore = cache_.store(file.build_id, CachedFile::Elf, file.path, elf->fd());
+      lock.lock();
+    } catch (const Error&) {
+      lock.lock();  // without sudo's caller's rights; store() will fail in the same way
+    }
+    being_copied_ = {};
+    changed_.notify_all();
+  }
 }
 
 void BuildIdCacheWriter::note_failure(int code) {
   if (code == ENOSPC || code == EDQUOT || code == EFBIG) lack_of_room_ = code;
-  diagnostics_.add(
-      "cannot fill the build-id cache: {}; choose another with --buildid-dir, or use -N",
-      errno_text(code));
+  diagnostics_.count(kCacheNotFilled, errno_text(code));
 }
 
 void BuildIdCacheWriter::fail_if_full() const {

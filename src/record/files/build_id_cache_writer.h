@@ -1,52 +1,52 @@
 #pragma once
 
-#include <cerrno>
-#include <string>
-#include <string_view>
+#include <condition_variable>
+#include <deque>
+#include <thread>
 
-#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/symbols/find/build_id_cache.h"
+
+#include "files/mapped_files.h"
 
 namespace kvmprof::record {
 
 // A recording's use of the build-id cache. What cannot be stored gets a note and stops nothing.
+//
+// One thread, started at the first need, copies queued programs so that a SIGKILL leaves them their
+// names. The thread works on copies of the MappedFiles and reports nothing: every program goes
+// through store() in the end, which meets the same failure or finds nothing left to do.
 class BuildIdCacheWriter {
  public:
   BuildIdCacheWriter(const std::string& directory, Diagnostics& diagnostics)
       : directory_(directory), cache_(directory), diagnostics_(diagnostics) {}
-  BuildIdCacheWriter(const BuildIdCacheWriter&) = delete;
-  BuildIdCacheWriter& operator=(const BuildIdCacheWriter&) = delete;
-  ~BuildIdCacheWriter() { wait_for_copier(); }
+  ~BuildIdCacheWriter();
 
   const symbols::BuildIdCache& cache() const { return cache_; }
   bool has(const BuildId& id, symbols::CachedFile kind) const { return !!cache_.open(id, kind); }
 
-  // `source` is a descriptor or bytes.
-  void store(const BuildId& id, symbols::CachedFile kind, std::string_view name, auto source) {
-    if (id == being_copied_) wait_for_copier();
-    if (!cache_.store(id, kind, name, source)) note_failure(errno);
-  }
-
-  // Has a child process store a program; one at a time. A failure shows only in a later store(),
-  // which otherwise finds nothing left to do.
-  void store_in_background(const BuildId& id, std::string_view name, int fd);
-  bool is_busy() const { return copier_ > 0; }
-  // True once for each child, when it has ended.
-  bool reap_copier();
+  void store(const BuildId& id, symbols::CachedFile kind, std::string_view name, Bytes contents);
+  void store(const MappedFile& file);
+  // Does nothing if no thread can start.
+  void store_in_background(const MappedFile& file, bool is_urgent);
 
   // For the very end. A cache that may not be written is somebody's choice; a full one is a fault.
   void fail_if_full() const;
 
  private:
+  void copy_queued_files();
   void note_failure(int code);
-  void wait_for_copier();
 
   std::string directory_;
   symbols::BuildIdCache cache_;
   Diagnostics& diagnostics_;
-  int copier_ = -1;  // a pid
-  BuildId being_copied_;
   int lack_of_room_ = 0;  // an errno
+
+  std::mutex mutex_;  // for the next three
+  std::deque<MappedFile> queue_;
+  BuildId being_copied_;
+  bool must_stop_ = false;
+  std::condition_variable changed_;
+  std::jthread copier_;
 };
 
 }  // namespace kvmprof::record

@@ -44,12 +44,10 @@ void HitTracker::add_fork(int32_t parent, int32_t child) {
   ++epoch_;
 }
 
-void HitTracker::add_exec(int32_t pid, uint64_t time) {
-  recent_departures_.push_back({.pid = pid, .time = time});
-}
-
-void HitTracker::add_exit(int32_t pid) {
-  recent_departures_.push_back({.pid = pid, .time = kExited});
+void HitTracker::add_process(const ProcessChange& change) {
+  if (change.kind == ProcessChange::Kind::Start) return add_fork(change.parent, change.pid);
+  const bool is_exec = change.kind == ProcessChange::Kind::Exec;
+  recent_departures_.push_back({.pid = change.pid, .time = is_exec ? change.time : kExited});
 }
 
 void HitTracker::add_sample(const perfdata::Sample& sample) {
@@ -111,6 +109,12 @@ void HitTracker::sweep() {
     }
   }
   due_departures_ = std::exchange(recent_departures_, {});
+}
+
+void HitTracker::forget_unused_files() {
+  for (auto& [pid, mappings] : not_yet_hit_) {
+    std::erase_if(mappings, [](const Mapping& mapping) { return mapping.file->unused; });
+  }
 }
 
 }  // namespace kvmprof::record

@@ -7,22 +7,22 @@
 
 #include "kvmprof/base/address.h"
 
+#include "collect/record_observer.h"
 #include "files/mapped_files.h"
 
 namespace kvmprof::record {
 
-// Sets MappedFile::hit for the files that samples fall in. It sees records only roughly in time
-// order, so it errs towards a hit: that costs no more than a copy in the cache.
+// Sets MappedFile::hit for the files that samples fall in. Records come only roughly in time order,
+// so the tracker errs towards a hit: that costs no more than a copy in the cache.
 class HitTracker {
  public:
   // The kernel's modules belong to the process kHostMachine.
   void add_mapping(int32_t pid, AddressRange range, MappedFile& file, uint64_t time);
-  void add_fork(int32_t parent, int32_t child);
-  void add_exec(int32_t pid, uint64_t time);
-  void add_exit(int32_t pid);
+  void add_process(const ProcessChange& change);
   void add_sample(const perfdata::Sample& sample);
   // Forgets the mappings that had gone before the previous call, whose samples are in by now.
   void sweep();
+  void forget_unused_files();
 
  private:
   struct Mapping {
@@ -42,6 +42,7 @@ class HitTracker {
     bool operator==(const Page&) const = default;
   };
 
+  void add_fork(int32_t parent, int32_t child);
   void add_whole_process(int32_t pid);
   void add_address(int32_t pid, uint64_t address);
   void add_page(const Page& page);

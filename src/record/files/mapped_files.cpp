@@ -33,7 +33,7 @@ struct Opened {
   uint64_t modified = 0;
 };
 
-// Each way there may lead to another file by now, so the record has to confirm it.
+// Each way to the file may lead to another file by now, so the record has to confirm it.
 std::optional<Opened> open_mapped_file(const perfdata::MmapRecord& map) {
   const std::string path(map.path);
   // Unlike the process's folder, a thread's still works when the main thread has ended.
@@ -55,11 +55,20 @@ std::optional<Opened> open_mapped_file(const perfdata::MmapRecord& map) {
 
 }  // namespace
 
+bool MappedFile::is_unreachable() const {
+  if (!held) return false;
+  struct stat named{};
+  struct stat opened{};
+  return stat(path.c_str(), &named) != 0 || fstat(held->fd(), &opened) != 0 ||
+         named.st_dev != opened.st_dev || named.st_ino != opened.st_ino;
+}
+
 MappedFile* MappedFiles::identify(const perfdata::MmapRecord& map, uint64_t time) {
   // "//anon" and its like are the kernel's names for what is no file.
   if (!map.executable || !map.path.starts_with('/') || map.path.starts_with("//")) return nullptr;
   Binding& binding = bindings_[{std::string(map.path), map.inode, map.build_id}];
-  const MappedFile* const known = binding.file;
+  MappedFile* const known = binding.file;
+  if (known) known->last_mapped = std::max(known->last_mapped, time);
   if (known && known->held && modification_time(known->held->fd()) == binding.modified) {
     return binding.file;
   }
@@ -76,14 +85,48 @@ MappedFile* MappedFiles::identify(const perfdata::MmapRecord& map, uint64_t time
         perfdata::FileIdentity{.path = path, .inode = map.inode, .build_id = build_id},
         known ? time : 0);
   }
-  binding.file = &add({.path = path, .build_id = build_id, .held = nullptr});
+  binding.file = &add({.path = path, .build_id = build_id, .last_mapped = time});
   binding.file->small = opened->elf && file_size(opened->elf->fd()) <= kLargestSmallFile;
   binding.file->fragile = binding.file->small && is_being_worked_on(opened->elf->fd());
-  if (spare_descriptors_ > 0) {
+  if (opened->elf && spare_descriptors_ > 0) {
     --spare_descriptors_;
     binding.file->held = opened->elf;
   }
   return binding.file;
+}
+
+void MappedFiles::leave_descriptors(size_t spare, size_t wanted) {
+  // Last to go are the files whose names depend on their descriptors.
+  for (const bool even_the_precious : {false, true}) {
+    for (MappedFile& file : files_) {
+      if (spare >= wanted || !file.held) continue;
+      if (!even_the_precious && !file.saved && file.is_unreachable()) continue;
+      file.held.reset();
+      ++spare;
+    }
+  }
+  spare_descriptors_ = spare - std::min(spare, wanted);
+}
+
+void MappedFiles::mark_unused(RotationPreamble& preamble) {
+  const auto mapped = preamble.mapped_files();
+  for (MappedFile& file : files_) {
+    // A recent map may still be on its way to the preamble.
+    file.unused = file.mode == perfdata::CpuMode::User && preamble.has_passed(file.last_mapped) &&
+                  !mapped.contains({file.path, file.build_id});
+  }
+  std::erase_if(bindings_, [&](const auto& entry) {
+    const MappedFile* const file = entry.second.file;
+    if (file && file->unused) preamble.forget_file(file->path, std::get<perfdata::Inode>(entry.first));
+    return !file || file->unused;
+  });
+}
+
+void MappedFiles::drop_unused() {
+  std::erase_if(files_, [&](const MappedFile& file) {
+    if (file.unused && file.held) ++spare_descriptors_;
+    return file.unused;
+  });
 }
 
 }  // namespace kvmprof::record

@@ -1,15 +1,15 @@
 #pragma once
 
-#include <deque>
+#include <list>
 #include <map>
 #include <memory>
 #include <string>
 #include <tuple>
-#include <vector>
 
 #include "kvmprof/symbols/elf/elf_file.h"
 
-#include "record_sink.h"
+#include "collect/record_sink.h"
+#include "destinations/rotation_preamble.h"
 
 namespace kvmprof::record {
 
@@ -23,14 +23,18 @@ struct MappedFile {
   bool hit = false;
   bool begun = false;  // to be saved in the background
   bool saved = false;
+  bool unused = false;  // and about to be dropped
+  uint64_t last_mapped = 0;
+
+  // Whether the file is held, and its path leads elsewhere or nowhere.
+  bool is_unreachable() const;
 };
 
 // The programs and libraries that processes map. Each is opened while its process lives and is
 // kept open, so that neither an upgrade nor the end of a container takes its names away.
 class MappedFiles {
  public:
-  MappedFiles(RecordSink& sink, size_t spare_descriptors)
-      : sink_(sink), spare_descriptors_(spare_descriptors) {}
+  explicit MappedFiles(RecordSink& sink) : sink_(sink) {}
 
   // The file behind an executable mapping, or null if it never had a build id or is out of reach.
   // Writes a FileIdentity when the content is new, so call this before writing the map.
@@ -38,8 +42,15 @@ class MappedFiles {
   // For a file that no process maps. The reference lasts as long as this object.
   MappedFile& add(MappedFile file) { return files_.emplace_back(std::move(file)); }
 
-  std::deque<MappedFile>& all() { return files_; }
-  const std::deque<MappedFile>& all() const { return files_; }
+  // Given how many descriptors the process has to spare now, leaves `wanted` of them to others,
+  // closing held files if need be. No file is held before the first call.
+  void leave_descriptors(size_t spare, size_t wanted);
+  // Marks the files that no process maps any more, and has the preamble forget their identities.
+  void mark_unused(RotationPreamble& preamble);
+  void drop_unused();
+
+  std::list<MappedFile>& all() { return files_; }
+  const std::list<MappedFile>& all() const { return files_; }
 
  private:
   struct Binding {
@@ -48,8 +59,8 @@ class MappedFiles {
   };
 
   RecordSink& sink_;
-  size_t spare_descriptors_;
-  std::deque<MappedFile> files_;
+  size_t spare_descriptors_ = 0;
+  std::list<MappedFile> files_;
   std::map<std::tuple<std::string, perfdata::Inode, BuildId>, Binding> bindings_;
 };
 

@@ -9,7 +9,7 @@
 
 namespace kvmprof::record {
 
-void VdsoImages::describe_own() {
+void VdsoImages::synthesize_own() {
   const Bytes image = symbols::own_vdso();
   add(symbols::kVdsoName, sizeof(void*), {image.begin(), image.end()});
 }
@@ -45,7 +45,7 @@ std::vector<perfdata::BuildIdEntry> VdsoImages::build_ids() const {
 void VdsoImages::save_new(BuildIdCacheWriter& cache) {
   for (; saved_ < images_.size(); ++saved_) {
     const Image& image = images_[saved_];
-    cache.store(image.build_id, symbols::CachedFile::Vdso, symbols::kVdsoName, Bytes(image.bytes));
+    cache.store(image.build_id, symbols::CachedFile::Vdso, symbols::kVdsoName, image.bytes);
   }
 }
 

@@ -5,17 +5,17 @@
 #include "kvmprof/perfdata/header/metadata.h"
 
 #include "files/build_id_cache_writer.h"
-#include "record_sink.h"
+#include "collect/record_sink.h"
 
 namespace kvmprof::record {
 
-// The code that the kernel maps into every process. It is in no file, and 32-bit processes get an
-// image of their own.
+// The code that the kernel maps into every process. The vdso is in no file, and 32-bit processes
+// get an image of their own.
 class VdsoImages {
  public:
   explicit VdsoImages(RecordSink& sink) : sink_(sink) {}
 
-  void describe_own();
+  void synthesize_own();
   // Takes the 32-bit image from the first process that has it. Call this before writing the map.
   void observe(const perfdata::MmapRecord& map);
 

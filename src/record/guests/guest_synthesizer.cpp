@@ -4,6 +4,8 @@
 
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
+#include "kvmprof/perfdata/format/perf_names.h"
+#include "kvmprof/record/record_counters.h"
 
 #include "host/kernel_map_synthesizer.h"
 
@@ -12,7 +14,7 @@ namespace {
 
 constexpr std::chrono::seconds kLongestPause{5};
 
-// A thread that is not to be seen running its vCPU just now keeps what an earlier look found.
+// A thread that is not to be seen running its vCPU just now keeps what an earlier poll found.
 void merge_vcpus(std::vector<perfdata::VmDescription::Vcpu>& known,
                  const std::vector<kvm::Vcpu>& seen) {
   for (const kvm::Vcpu& vcpu : seen) {
@@ -28,7 +30,7 @@ void save_kallsyms(const ksyms::GuestSymbolText& symbols, BuildIdCacheWriter& ca
   if (symbols.build_id.empty() || symbols.kallsyms.empty()) return;
   // A guest may run the host's own build, whose copy must stay.
   if (cache.has(symbols.build_id, symbols::CachedFile::Kallsyms)) return;
-  cache.store(symbols.build_id, symbols::CachedFile::Kallsyms, "[guest.kernel.kallsyms]",
+  cache.store(symbols.build_id, symbols::CachedFile::Kallsyms, perfdata::kGuestKernelName,
               as_bytes(symbols.kallsyms));
 }
 
@@ -37,10 +39,10 @@ void save_kallsyms(const ksyms::GuestSymbolText& symbols, BuildIdCacheWriter& ca
 GuestSynthesizer::GuestSynthesizer(RecordSink& sink, std::vector<ksyms::GuestKernel> kernels,
                                    bool build_ids_in_maps)
     : sink_(sink), build_ids_in_maps_(build_ids_in_maps) {
-  for (ksyms::GuestKernel& kernel : kernels) kernels_.push_back({std::move(kernel), {}});
+  for (ksyms::GuestKernel& kernel : kernels) kernels_.push_back({std::move(kernel)});
 }
 
-void GuestSynthesizer::describe_kernels() {
+void GuestSynthesizer::synthesize_kernels() {
   for (GivenKernel& kernel : kernels_) {
     if (kernel.symbols.vm.empty()) {
       write_kernel(kernel, perfdata::kDefaultGuest);
@@ -50,15 +52,21 @@ void GuestSynthesizer::describe_kernels() {
   }
 }
 
-void GuestSynthesizer::describe(const kvm::Vm& vm) {
-  perfdata::VmDescription& description = vms_[vm.pid].written;
+GuestSynthesizer::KnownVm& GuestSynthesizer::known_vm(int32_t machine) {
+  const auto [entry, is_new] = vms_.try_emplace(machine);
+  if (is_new && saw_start_of(machine)) entry->second.since = start_times_[machine];
+  return entry->second;
+}
+
+void GuestSynthesizer::synthesize(const kvm::Vm& vm) {
+  KnownVm& known = known_vm(vm.pid);
+  perfdata::VmDescription& description = known.written;
   description.pid = vm.pid;
   description.name = vm.name;
   description.uuid = vm.uuid;
   merge_vcpus(description.vcpus, vm.vcpus);
-  for (const perfdata::VmDescription::Vcpu& vcpu : description.vcpus)
-    vcpu_threads_.insert(vcpu.tid);
-  sink_.write_extension(description);
+  for (const auto& vcpu : description.vcpus) vmm_of_vcpu_[vcpu.tid] = vm.pid;
+  sink_.write_extension(description, sink_.date_after(known.since));
   for (GivenKernel& kernel : kernels_) {
     const std::string& selector = kernel.symbols.vm;
     if (!selector.empty() && names_vm(selector, vm.pid, vm.name, vm.uuid)) {
@@ -68,77 +76,99 @@ void GuestSynthesizer::describe(const kvm::Vm& vm) {
 }
 
 void GuestSynthesizer::write_kernel(GivenKernel& kernel, int32_t machine) {
-  if (std::ranges::count(kernel.machines, machine) > 0) return;
-  kernel.machines.push_back(machine);
+  KnownVm& known = known_vm(machine);
+  if (!known.given.insert(&kernel).second) return;
+  kernel.used = true;
+  const uint64_t time = sink_.date_after(known.since);
   const ksyms::GuestSymbolText& symbols = kernel.symbols;
   sink_.write_extension(perfdata::GuestSymbolFiles{.machine = machine,
                                                    .origin = symbols.origin,
                                                    .build_id = symbols.build_id,
                                                    .kallsyms = symbols.kallsyms,
-                                                   .modules = symbols.modules});
+                                                   .modules = symbols.modules}, time);
 
-  // perf's records have room for one kernel a machine.
-  if (std::ranges::count(build_ids_, machine, &perfdata::BuildIdEntry::machine) > 0) return;
-  const KernelMaps maps(sink_, machine, build_ids_in_maps_);
+  if (!known.build_ids.empty()) return;
+  const KernelMaps maps(sink_, machine, build_ids_in_maps_, time);
   for (const ksyms::KernelModule& module : kernel.facts.modules) {
     perfdata::BuildIdEntry entry = maps.write_module(module);
-    if (!entry.build_id.empty()) build_ids_.push_back(std::move(entry));
+    if (!entry.build_id.empty()) known.build_ids.push_back(std::move(entry));
   }
   // Listed even without a build id, since that is how perf comes to know a guest by its pid.
-  build_ids_.push_back(maps.write_kernel(kernel.facts));
+  known.build_ids.push_back(maps.write_kernel(kernel.facts));
 }
 
-void GuestSynthesizer::describe_code(const perfdata::GuestCode& code, uint64_t time) {
+void GuestSynthesizer::synthesize_code(const perfdata::GuestCode& code, uint64_t time) {
   sink_.write_extension(code, time);
-  write_for_perf(code, time);
-}
 
-// perf's records have room for one kernel a machine, and for one place a module.
-void GuestSynthesizer::write_for_perf(const perfdata::GuestCode& code, uint64_t time) {
+  // The rest is for perf, whose records also have room for only one address a module.
   const KernelMaps maps(sink_, code.machine, build_ids_in_maps_, time);
   const AddressRange range{code.start, code.end};
-  const auto found = found_kernels_.find(code.machine);
+  KnownVm& known = known_vm(code.machine);
+  std::optional<FoundKernel>& found = known.found;
   if (code.module.empty()) {
-    if (found != found_kernels_.end()) found->second.runs = false;
-    if (std::ranges::count(build_ids_, code.machine, &perfdata::BuildIdEntry::machine) > 0) return;
-    found_kernels_[code.machine].symbols = {.build_id = code.build_id, .kallsyms = code.kallsyms};
+    if (found) found->runs = false;
+    if (!known.build_ids.empty()) return;
+    found = {.symbols = {.build_id = code.build_id, .kallsyms = code.kallsyms}};
     const bool has_text = ksyms::find_kallsyms_address(code.kallsyms, "_text") == code.start;
-    build_ids_.push_back(maps.write_kernel({.build_id = code.build_id,
+    known.build_ids.push_back(maps.write_kernel({.build_id = code.build_id,
                                             .text = range,
                                             .reference_symbol = has_text ? "_text" : "_stext",
                                             .reference_address = code.start}));
-  } else if (found != found_kernels_.end() && found->second.runs &&
-             found->second.modules.insert(code.module).second) {
+  } else if (found && found->runs && found->modules.insert(code.module).second) {
     for (const std::string_view line : split(code.kallsyms, '\n')) {
-      found->second.symbols.kallsyms += fmt::format("{}\t[{}]\n", line, code.module);
+      found->symbols.kallsyms += fmt::format("{}\t[{}]\n", line, code.module);
     }
     perfdata::BuildIdEntry entry =
         maps.write_module({.name = code.module, .range = range, .build_id = code.build_id});
-    if (!entry.build_id.empty()) build_ids_.push_back(std::move(entry));
+    if (!entry.build_id.empty()) known.build_ids.push_back(std::move(entry));
   }
 }
 
-void GuestSynthesizer::observe(const perfdata::Sideband& sideband) {
-  // A pid that is used again may be another VM.
-  const auto* task = std::get_if<perfdata::TaskRecord>(&sideband.what);
-  if (task && !task->exit && task->pid == task->tid) vms_.erase(task->pid);
+void GuestSynthesizer::on_process(const ProcessChange& change) {
+  if (change.kind == ProcessChange::Kind::MainThreadExit) start_times_.erase(change.pid);
+  if (change.kind != ProcessChange::Kind::Start) return;
+  start_times_[change.pid] = change.time;
+  forget(change.pid);
 }
 
-void GuestSynthesizer::observe_guest_sample(const perfdata::Sample& sample) {
-  KnownVm& known = vms_[sample.pid];
+void GuestSynthesizer::forget(int32_t machine) {
+  if (machine == perfdata::kDefaultGuest || vms_.erase(machine) == 0) return;
+  absl::erase_if(vmm_of_vcpu_, [&](const auto& entry) { return entry.second == machine; });
+}
+
+void GuestSynthesizer::forget_unused(RotationPreamble& preamble) {
+  std::vector<int32_t> ended;
+  for (const auto& [pid, known] : vms_) {
+    const bool has_ended = preamble.has_passed(known.since) && !preamble.has_process(pid);
+    if (has_ended && pid != perfdata::kDefaultGuest) ended.push_back(pid);
+  }
+  for (const int32_t pid : ended) {
+    forget(pid);
+    preamble.forget_guest(pid);
+  }
+}
+
+bool GuestSynthesizer::on_sample(size_t /*event*/, const perfdata::Sample& sample) {
+  if (perfdata::is_guest(sample.mode)) observe_vcpu(sample);
+  return true;
+}
+
+void GuestSynthesizer::observe_vcpu(const perfdata::Sample& sample) {
+  KnownVm& known = known_vm(sample.pid);
+  if (sample.time < known.since) return;  // the sample is of an earlier process with this pid
   if (std::ranges::count(known.written.vcpus, sample.tid, &perfdata::VmDescription::Vcpu::tid) > 0)
     return;
-  vcpu_threads_.insert(sample.tid);
+  vmm_of_vcpu_[sample.tid] = sample.pid;
   const Clock::time_point now = Clock::now();
-  if (now < known.next_look) return;
-  known.next_look = now + known.pause;
+  if (now < known.next_poll) return;
+  known.next_poll = now + known.pause;
   known.pause = std::min<Clock::duration>(known.pause * 2, kLongestPause);
 
   std::optional<kvm::Vm> vm = kvm::describe_vm(sample.pid);
   if (!vm) return;
   // The sample itself shows which thread runs a VM's only vCPU.
   if (vm->vcpus.size() == 1) vm->vcpus.front().tid = sample.tid;
-  describe(*vm);
+  synthesize(*vm);
 }
 
 std::vector<perfdata::Heartbeat::Vcpu> GuestSynthesizer::halted_vcpus() const {
@@ -153,16 +183,23 @@ std::vector<perfdata::Heartbeat::Vcpu> GuestSynthesizer::halted_vcpus() const {
   return halted;
 }
 
+std::vector<perfdata::BuildIdEntry> GuestSynthesizer::build_ids() const {
+  std::vector<perfdata::BuildIdEntry> entries;
+  for (const auto& [machine, known] : vms_) std::ranges::copy(known.build_ids, std::back_inserter(entries));
+  return entries;
+}
+
 void GuestSynthesizer::save_files(BuildIdCacheWriter& cache) const {
   for (const GivenKernel& kernel : kernels_) save_kallsyms(kernel.symbols, cache);
-  for (const auto& [machine, kernel] : found_kernels_) save_kallsyms(kernel.symbols, cache);
+  for (const auto& [machine, known] : vms_) {
+    if (known.found) save_kallsyms(known.found->symbols, cache);
+  }
 }
 
 void GuestSynthesizer::note_unused_kernels(Diagnostics& diagnostics) const {
   for (const GivenKernel& kernel : kernels_) {
-    if (!kernel.machines.empty()) continue;
-    diagnostics.add("{} was not used: no recorded VM is called {}; see `kvmprof guest list`",
-                    kernel.symbols.origin, kernel.symbols.vm);
+    if (kernel.used) continue;
+    diagnostics.count(kGivenKernelUnused, kernel.symbols.origin, kernel.symbols.vm);
   }
 }
 

@@ -34,7 +34,7 @@ void GuestTimeline::apply(probe::WatchReport report) {
 
 uint64_t GuestTimeline::beginning_of(const perfdata::GuestCode& code,
                                      const probe::WatchReport& report) const {
-  // Before it was confirmed, firmware or another kernel may have run at its addresses.
+  // Before a kernel was confirmed, firmware or another kernel may have run at its addresses.
   if (code.module.empty()) return report.started;
   if (lies_in(code, report.gone)) return report.finished;
   // A module must not come before its kernel, which replaces all that the guest had.

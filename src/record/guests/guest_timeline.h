@@ -8,7 +8,7 @@
 namespace kvmprof::record {
 
 // Turns a watcher's reports into the times at which its guest's code begins and ends. A change
-// happened somewhere between two looks, and in that span the addresses get no name if two are
+// happened somewhere between two polls, and in that span the addresses get no name if two are
 // possible.
 class GuestTimeline {
  public:
@@ -22,10 +22,10 @@ class GuestTimeline {
   void apply(probe::WatchReport report);
   // Ends all code where the last report saw it. A later report brings back what is still there.
   void lapse();
-  // It starts out so.
+  // A timeline also counts as lapsed before its first report.
   bool has_lapsed() const { return lapsed_; }
 
-  // Nothing will be told of an earlier time. While it has lapsed, that holds for any time.
+  // Nothing will be told of an earlier time. During a lapse, that holds for any time.
   uint64_t settled_until() const { return lapsed_ ? probe::WatchReport::kForever : last_seen_; }
 
  private:

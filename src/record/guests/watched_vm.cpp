@@ -4,6 +4,7 @@
 
 #include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/record/record_counters.h"
 
 namespace kvmprof::record {
 namespace {
@@ -22,11 +23,10 @@ class Shortfall {
 
   uint64_t total() const { return total_; }
 
-  void note(std::string_view vm, std::string_view what, uint64_t samples,
+  void note(std::string_view vm, const ShortfallCounter& counter, uint64_t samples,
             Diagnostics& diagnostics) const {
     if (const double share = percent(total_, samples); share >= 1) {
-      diagnostics.add("VM {}: {:.1f}% of {} have {}: {}", vm, share,
-                      count_of(samples, "guest sample"), what, join(reasons_, ", "));
+      diagnostics.count(counter, vm, share, samples, join(reasons_, ", "));
     }
   }
 
@@ -40,14 +40,14 @@ double in_milliseconds(std::chrono::duration<double, std::milli> time) { return 
 }  // namespace
 
 WatchedVm::WatchedVm(const probe::ProbeSettings& settings, RecordSink& sink,
-                     GuestSynthesizer& describer, Diagnostics& diagnostics)
+                     GuestSynthesizer& synthesizer, Diagnostics& diagnostics)
     : pid_(settings.vmm),
       label_(settings.label),
       clock_(settings.clock),
       takes_stacks_(settings.takes_stacks()),
       sink_(sink),
       diagnostics_(diagnostics),
-      timeline_({.on_code = std::bind_front(&GuestSynthesizer::describe_code, &describer),
+      timeline_({.on_code = std::bind_front(&GuestSynthesizer::synthesize_code, &synthesizer),
                  .on_end = std::bind_front(&RecordSink::write_extension, &sink)}),
       probe_(settings, diagnostics) {}
 
@@ -72,7 +72,7 @@ void WatchedVm::stop(ByteBuffer& samples) {
 void WatchedVm::take_report(probe::WatchReport report) {
   answered_ = true;
   last_heard_ = Clock::now();
-  // Rounds have not waited for this report, so the time until now is given away.
+  // During a lapse rounds end without waiting, so the report may not be dated before now.
   if (timeline_.has_lapsed()) resumed_ = clock_time(clock_);
   report.started = std::max(report.started, resumed_);
   report.finished = std::max(report.finished, resumed_);
@@ -86,9 +86,7 @@ void WatchedVm::take_report(probe::WatchReport report) {
 void WatchedVm::note_stacks() const {
   const probe::ProbeCounts& counts = probe_.counts();
   if (counts.holds.count() > 0) {
-    diagnostics_.add("VM {}: vCPUs were held {}: median {:.3f} ms, longest {:.3f} ms", label_,
-                     count_of(counts.holds.count(), "time"), in_milliseconds(counts.holds.median()),
-                     in_milliseconds(counts.holds.longest()));
+    diagnostics_.status(kVcpuHolds, label_, counts.holds.count(), in_milliseconds(counts.holds.median()), in_milliseconds(counts.holds.longest()));
   }
 
   Shortfall missing;
@@ -110,18 +108,18 @@ void WatchedVm::note_stacks() const {
     }
   }
   const uint64_t samples = complete + unfinished.total() + missing.total();
-  missing.note(label_, takes_stacks_ ? "no stack" : "no process", samples, diagnostics_);
-  unfinished.note(label_, "an unfinished stack", samples, diagnostics_);
+  missing.note(label_, takes_stacks_ ? kGuestStacksMissing : kGuestTasksMissing, samples, diagnostics_);
+  unfinished.note(label_, kGuestStacksUnfinished, samples, diagnostics_);
 
-  const auto note = [&](std::string_view what, std::string_view reason, uint64_t count) {
+  const auto note = [&](const ShortfallCounter& counter, std::string_view reason, uint64_t count) {
     Shortfall shortfall;
     shortfall.add(reason, count);
-    shortfall.note(label_, what, samples, diagnostics_);
+    shortfall.note(label_, counter, samples, diagnostics_);
   };
-  note("an unknown process", "while the guest switched address spaces", counts.taskless);
-  note("a file without its build id", "as its first page was swapped out or never read",
+  note(kGuestTasksUnknown, "while the guest switched address spaces", counts.taskless);
+  note(kGuestBuildIdsMissing, "as its first page was swapped out or never read",
        counts.lacks_first_page);
-  note("a short copy of the user stack", "as a page was swapped out or never touched",
+  note(kGuestStackCopiesShort, "as a page was swapped out or never touched",
        counts.lacks_stack_page);
 }
 

@@ -12,7 +12,7 @@ namespace kvmprof::record {
 // The recorder's side of one VM that it looks into: owns the probe, and writes what that finds.
 class WatchedVm {
  public:
-  WatchedVm(const probe::ProbeSettings& settings, RecordSink& sink, GuestSynthesizer& describer,
+  WatchedVm(const probe::ProbeSettings& settings, RecordSink& sink, GuestSynthesizer& synthesizer,
             Diagnostics& diagnostics);
 
   const std::string& label() const { return label_; }

@@ -6,6 +6,7 @@
 #include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/events/open/kernel_limits.h"
+#include "kvmprof/record/record_counters.h"
 
 namespace kvmprof::record {
 namespace {
@@ -13,18 +14,15 @@ namespace {
 // What a tracer's sample may take to get from its ring to the recorder.
 constexpr uint64_t kTransitNs = 50'000'000;
 
-std::optional<probe::ProbeSampling> plan_holds(const perfdata::Event& event, bool wants_tasks,
+std::optional<probe::ProbeSampling> plan_holds(const perfdata::Event& event,
                                                Diagnostics& diagnostics) {
   const perfdata::Attr& attr = event.attr;
   probe::ProbeSampling stacks{.attr = attr, .id = event.ids.front()};
-  if (!wants_tasks && (!stacks.takes_stacks() || attr.has(perfdata::AttrFlag::ExcludeGuest))) {
-    return std::nullopt;
-  }
   if (const std::string_view reason = probe::unfit_for_guest_stacks(attr); !reason.empty()) {
-    diagnostics.add("recording {} without {}: {}", event.name, stacks.purpose(), reason);
+    diagnostics.count(kEventCannotHold, event.name, stacks.purpose(), reason);
     return std::nullopt;
   }
-  diagnostics.add("taking {}, for which each sample holds its vCPU briefly", stacks.purpose());
+  diagnostics.count(kSamplesHoldVcpus, stacks.purpose());
   if (attr.sample_max_stack > 0) {
     stacks.max_frames = attr.sample_max_stack;
   } else if (const auto limit = events::perf_sysctl("max_stack"); limit > 0) {
@@ -35,15 +33,14 @@ std::optional<probe::ProbeSampling> plan_holds(const perfdata::Event& event, boo
 
 }  // namespace
 
-WatchedVms::WatchedVms(const events::RecordSettings& settings, const perfdata::Event& first_event,
-                       RecordSink& sink, GuestSynthesizer& describer, Diagnostics& diagnostics)
+WatchedVms::WatchedVms(const RecordSettings& settings, const events::EventPlan& plan,
+                       RecordSink& sink, GuestSynthesizer& synthesizer, Diagnostics& diagnostics)
     : settings_(settings),
-      clock_(first_event.attr.clock_id),
+      clock_(plan.events.front().attr.clock_id),
       sink_(sink),
-      describer_(describer),
-      diagnostics_(diagnostics) {
-  if (settings.targets.vms.empty()) return;
-  stacks_ = plan_holds(first_event, settings.sampling.guest_tasks, diagnostics);
+      synthesizer_(synthesizer),
+      diagnostics_(diagnostics), probed_event_(plan.event_with(events::EventRole::HoldsVcpus)) {
+  if (probed_event_) stacks_ = plan_holds(plan.events[*probed_event_], diagnostics);
 }
 
 void WatchedVms::add(const kvm::Vm& vm, bool just_started) {
@@ -51,15 +48,15 @@ void WatchedVms::add(const kvm::Vm& vm, bool just_started) {
       .vmm = vm.pid,
       .label = vm.name.empty() ? std::to_string(vm.pid) : printable(vm.name),
       .clock = clock_,
-      .unwind = settings_.sampling.guest_unwind,
+      .unwind = settings_.guest_unwind,
       .just_started = just_started,
       .sampling = stacks_};
   try {
     WatchedVm& added =
-        vms_.try_emplace(vm.pid, settings, sink_, describer_, diagnostics_).first->second;
+        vms_.try_emplace(vm.pid, settings, sink_, synthesizer_, diagnostics_).first->second;
     if (sampling_) added.probe().start_sampling();
   } catch (const Error& error) {
-    diagnostics_.add("VM {}: {}; recording plain samples", settings.label, error.what());
+    diagnostics_.count(kProbeNotStarted, settings.label, error.what());
   }
 }
 
@@ -97,21 +94,20 @@ void WatchedVms::list_descriptors(const std::function<void(int)>& visit) const {
   for (const auto& [pid, vm] : vms_) visit(vm.probe().fd());
 }
 
-void WatchedVms::receive(ByteBuffer& samples) {
+void WatchedVms::drain(events::DrainedRecords& batch) {
   for (auto& [pid, vm] : vms_) vm.receive(received_);
-  samples.clear();
-  samples.swap(received_);
+  batch.samples.clear();
+  batch.samples.swap(received_);
 }
 
-bool WatchedVms::admit_traced(const perfdata::Sample& sample) const {
-  const std::vector<int>& cpus = settings_.targets.cpus;
-  return sample.time <= stop_time_ &&
-         (cpus.empty() || std::ranges::binary_search(cpus, sample.cpu));
-}
-
-bool WatchedVms::admit_untraced(const perfdata::Sample& sample) {
-  if (!stacks_) return true;
-  const auto found = vms_.find(sample.pid);
+bool WatchedVms::admits(size_t event, const perfdata::Sample& sample, bool is_own) {
+  // A tracer follows its thread to every CPU, and stops a little later than the recorder's events.
+  if (is_own) {
+    const std::vector<int>& cpus = settings_.targets.cpus;
+    return sample.time <= stop_time_ && (cpus.empty() || std::ranges::binary_search(cpus, sample.cpu));
+  }
+  // The recorder's own sample must not count time that a tracer has counted.
+  const auto found = stacks_ && event == probed_event_ ? vms_.find(sample.pid) : vms_.end();
   if (found == vms_.end()) return true;
   WatchedVm& vm = found->second;
   if (vm.probe().covers(sample.tid, sample.time)) return false;
@@ -119,21 +115,16 @@ bool WatchedVms::admit_untraced(const perfdata::Sample& sample) {
   return true;
 }
 
-// The end of a round lets a reader go on up to the end of the one before, so all that the probes
-// have to say of that time must be written.
-bool WatchedVms::try_end_round() {
-  if (settings_.targets.vms.empty()) return true;
-  const uint64_t now = clock_time(clock_);
-  uint64_t settled = now;
+uint64_t WatchedVms::settled_until() const {
+  uint64_t settled = clock_time(clock_);
   for (const auto& [pid, vm] : vms_) settled = std::min(settled, vm.settled_until());
-  if (settled < last_round_end_ + kTransitNs) return false;
-  last_round_end_ = now;
-  return true;
+  return settled - std::min(settled, kTransitNs);
 }
 
-uint64_t WatchedVms::lost_samples() const {
-  uint64_t lost = lost_by_ended_;
-  for (const auto& [pid, vm] : vms_) lost += vm.probe().counts().lost;
+events::LostCounts WatchedVms::lost() const {
+  events::LostCounts lost{.samples = std::vector<uint64_t>(probed_event_.value_or(0) + 1)};
+  lost.samples.back() = lost_by_ended_;
+  for (const auto& [pid, vm] : vms_) lost.samples.back() += vm.probe().counts().lost;
   return lost;
 }
 

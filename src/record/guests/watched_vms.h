@@ -3,17 +3,18 @@
 #include <map>
 #include <vector>
 
-#include "kvmprof/events/settings.h"
+#include "kvmprof/record/record_settings.h"
 
+#include "collect/sample_source.h"
 #include "guests/watched_vm.h"
 
 namespace kvmprof::record {
 
-// The VMs that --vm looks into. Without that option there are none, and nothing here has an effect.
-class WatchedVms {
+// The VMs that --vm looks into, and their probes as a source of records.
+class WatchedVms : public SampleSource {
  public:
-  WatchedVms(const events::RecordSettings& settings, const perfdata::Event& first_event,
-             RecordSink& sink, GuestSynthesizer& describer, Diagnostics& diagnostics);
+  WatchedVms(const RecordSettings& settings, const events::EventPlan& plan,
+             RecordSink& sink, GuestSynthesizer& synthesizer, Diagnostics& diagnostics);
 
   void add(const kvm::Vm& vm, bool just_started);
   // For a VMM that has exited. Collect the rings first.
@@ -26,33 +27,27 @@ class WatchedVms {
   // Stop the recorder's events first.
   void stop();
 
-  // Those that become readable when receive() has work.
-  void list_descriptors(const std::function<void(int)>& visit) const;
-  // Writes what the watchers found, and replaces `samples` with those that the tracers took.
-  void receive(ByteBuffer& samples);
-  // Whether a tracer's sample lies within what was asked for.
-  bool admit_traced(const perfdata::Sample& sample) const;
-  // Whether a sample of the recorder's first event counts time that no tracer has counted.
-  bool admit_untraced(const perfdata::Sample& sample);
+  void list_descriptors(const std::function<void(int)>& visit) const override;
+  // Also writes what the watchers found. Among the samples are the guests' tasks and maps.
+  void drain(events::DrainedRecords& batch) override;
+  bool admits(size_t event, const perfdata::Sample& sample, bool is_own) override;
+  uint64_t settled_until() const override;
+  events::LostCounts lost() const override;
 
-  // Whether a round may end now. If so, it is taken to have ended.
-  bool try_end_round();
-
-  uint64_t lost_samples() const;
   void note_stacks() const;
 
  private:
-  const events::RecordSettings& settings_;
+  const RecordSettings& settings_;
   clockid_t clock_;
   RecordSink& sink_;
-  GuestSynthesizer& describer_;
+  GuestSynthesizer& synthesizer_;
   Diagnostics& diagnostics_;
+  std::optional<size_t> probed_event_;
   std::optional<probe::ProbeSampling> stacks_;
   std::map<int, WatchedVm> vms_;
   ByteBuffer received_;
   bool sampling_ = false;
   uint64_t stop_time_ = UINT64_MAX;
-  uint64_t last_round_end_ = 0;
   uint64_t lost_by_ended_ = 0;
 };
 

@@ -7,7 +7,7 @@
 #include <array>
 #include <vector>
 
-#include <fmt/core.h>
+#include "kvmprof/base/text.h"
 
 namespace kvmprof::record {
 namespace {
@@ -29,9 +29,7 @@ uint64_t address_of(std::vector<T>& items) {
 }
 
 std::string symbol_name(Bytes tag, std::string_view function) {
-  std::string name = "bpf_prog_";
-  for (const std::byte part : tag) name += fmt::format("{:02x}", std::to_integer<int>(part));
-  return function.empty() ? name : fmt::format("{}_{}", name, function);
+  return fmt::format("bpf_prog_{}{}{}", hex_digits(tag), function.empty() ? "" : "_", function);
 }
 
 std::vector<BpfFunction> functions_of(int program) {
@@ -68,7 +66,7 @@ std::vector<BpfFunction> functions_of(int program) {
 
 }  // namespace
 
-void describe_bpf_programs(RecordSink& sink) {
+void synthesize_bpf_programs(RecordSink& sink) {
   for (uint32_t id = 0; bpf_prog_get_next_id(id, &id) == 0;) {
     const UniqueFd program(bpf_prog_get_fd_by_id(id));
     for (const BpfFunction& function : functions_of(program.get())) {

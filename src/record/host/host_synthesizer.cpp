@@ -1,13 +1,15 @@
 #include "host/host_synthesizer.h"
 
-#include <sys/stat.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <set>
 
+#include "kvmprof/base/os/process_maps.h"
+#include "kvmprof/base/os/process_status.h"
+
 #include "host/bpf_programs.h"
 #include "host/kernel_map_synthesizer.h"
-#include "host/running_processes.h"
 
 namespace kvmprof::record {
 namespace {
@@ -16,73 +18,78 @@ bool needs_saving(const MappedFile& file) {
   return file.hit && !file.saved && !file.build_id.empty();
 }
 
-bool is_unreachable(const MappedFile& file) {
-  if (!file.held) return false;
-  struct stat named{};
-  struct stat held{};
-  return stat(file.path.c_str(), &named) != 0 || fstat(file.held->fd(), &held) != 0 ||
-         named.st_dev != held.st_dev || named.st_ino != held.st_ino;
-}
-
-// Read anew, since even a file that we hold can have been overwritten in place.
-std::shared_ptr<const symbols::ElfFile> open_if_unchanged(const MappedFile& file) {
-  auto elf = symbols::ElfFile::open(
-      open_regular_file(file.held ? path_of_fd(file.held->fd()) : file.path));
-  return elf && elf->build_id() == file.build_id ? elf : nullptr;
-}
-
-bool start_saving(MappedFile& file, BuildIdCacheWriter& cache) {
-  file.begun = true;
-  if (cache.has(file.build_id, symbols::CachedFile::Elf)) return false;
-  const auto elf = open_if_unchanged(file);
-  if (elf) cache.store_in_background(file.build_id, file.path, elf->fd());
-  return cache.is_busy();
-}
-
-void save(MappedFile& file, BuildIdCacheWriter& cache, Diagnostics& diagnostics) {
+void save(MappedFile& file, BuildIdCacheWriter& cache) {
   file.saved = true;
-  if (const auto elf = open_if_unchanged(file)) {
-    cache.store(file.build_id, symbols::CachedFile::Elf, file.path, elf->fd());
-  } else if (file.mode == perfdata::CpuMode::User &&
-             !cache.has(file.build_id, symbols::CachedFile::Elf)) {
-    diagnostics.add("{} changed before it could be saved, so its samples may lack names",
-                    file.path);
-  }
+  cache.store(file);
+}
+
+perfdata::MmapRecord to_record(const ProcessMapping& mapping, int pid, int tid) {
+  perfdata::MmapRecord map;
+  map.pid = pid;
+  map.tid = tid;
+  map.start = mapping.range.start;
+  map.size = mapping.range.size();
+  map.file_offset = mapping.offset;
+  map.executable = mapping.executable;
+  map.is_mmap2 = true;
+  map.inode = {
+      .major = mapping.device_major, .minor = mapping.device_minor, .number = mapping.inode};
+  map.protection = (mapping.readable ? PROT_READ : 0U) | (mapping.writable ? PROT_WRITE : 0U) |
+                   (mapping.executable ? PROT_EXEC : 0U);
+  map.flags = mapping.shared ? MAP_SHARED : MAP_PRIVATE;
+  map.path = mapping.path.empty() ? std::string_view("//anon") : mapping.path;
+  return map;
 }
 
 }  // namespace
 
-HostSynthesizer::HostSynthesizer(RecordSink& sink, const perfdata::Attr& attr, HostKernel kernel,
-                                 size_t spare_descriptors)
-    : sink_(sink),
-      attr_(attr),
-      kernel_(std::move(kernel)),
-      files_(sink, spare_descriptors),
-      vdsos_(sink) {}
-
-void HostSynthesizer::describe_kernel() {
+void HostSynthesizer::synthesize_kernel() {
   const KernelMaps maps(sink_, perfdata::kHostMachine, attr_.has(perfdata::AttrFlag::BuildId));
   kernel_entry_ = maps.write_kernel(kernel_.facts);
   for (const ksyms::KernelModule& module : kernel_.facts.modules) {
     const perfdata::BuildIdEntry entry =
         maps.write_module(module, kernel_.module_paths[module.name]);
     MappedFile& file = files_.add(
-        {.path = entry.path, .build_id = entry.build_id, .mode = entry.mode, .held = nullptr});
+        {.path = entry.path, .build_id = entry.build_id, .mode = entry.mode});
     hits_.add_mapping(perfdata::kHostMachine, module.range, file, 0);
   }
-  describe_bpf_programs(sink_);
-  vdsos_.describe_own();
+  synthesize_bpf_programs(sink_);
+  vdsos_.synthesize_own();
 }
 
-bool HostSynthesizer::describe_running_process(int pid) {
-  const auto write = [this](const auto& record) { sink_.write(record); };
-  const auto write_map = [this](perfdata::MmapRecord map) {
-    if (!map.executable && !attr_.has(perfdata::AttrFlag::MmapData)) return;
-    const MappedFile* const file = add_mapping(map, 0);
-    if (file && attr_.has(perfdata::AttrFlag::BuildId)) map.build_id = file->build_id;
-    sink_.write(map);
-  };
-  return describe_process(pid, {.on_thread = write, .on_name = write, .on_map = write_map});
+bool HostSynthesizer::synthesize_process(int pid, uint64_t time) {
+  synthesize_thread(pid, pid, static_cast<int>(ProcessStatus(pid).number("PPid").value_or(0)), time);
+  std::vector<int> threads = threads_of(pid);
+  std::erase(threads, pid);
+  for (const int tid : threads) synthesize_thread(pid, tid, pid, time);
+
+  // A main thread that has ended shows no maps, but the others still do.
+  threads.insert(threads.begin(), pid);
+  for (const int tid : threads) {
+    const auto text = try_read_file(fmt::format("/proc/{}/maps", tid));
+    if (!text && errno == EACCES) return false;
+    if (!text || text->empty()) continue;
+    for (const ProcessMapping& vma : parse_process_maps(*text)) synthesize_map(to_record(vma, pid, tid), time);
+    break;
+  }
+  return true;
+}
+
+void HostSynthesizer::synthesize_thread(int pid, int tid, int parent, uint64_t time) {
+  const auto text = try_read_file(fmt::format("/proc/{}/task/{}/comm", pid, tid));
+  if (!text) return;
+  std::string_view name = *text;
+  if (name.ends_with('\n')) name.remove_suffix(1);
+  const perfdata::TaskRecord fork{.pid = pid, .parent_pid = parent, .tid = tid, .parent_tid = parent, .time = time, .already_running = true};
+  sink_.write(fork, time);
+  sink_.write(perfdata::CommRecord{.pid = pid, .tid = tid, .name = name}, time);
+}
+
+void HostSynthesizer::synthesize_map(perfdata::MmapRecord map, uint64_t time) {
+  if (!map.executable && !attr_.has(perfdata::AttrFlag::MmapData)) return;
+  const MappedFile* const file = add_mapping(map, time);
+  if (file && attr_.has(perfdata::AttrFlag::BuildId)) map.build_id = file->build_id;
+  sink_.write(map, time);
 }
 
 const MappedFile* HostSynthesizer::add_mapping(const perfdata::MmapRecord& map, uint64_t time) {
@@ -92,19 +99,19 @@ const MappedFile* HostSynthesizer::add_mapping(const perfdata::MmapRecord& map, 
   return file;
 }
 
-void HostSynthesizer::observe(const perfdata::Sideband& sideband) {
-  if (const auto* map = std::get_if<perfdata::MmapRecord>(&sideband.what)) {
-    add_mapping(*map, sideband.id.time);
-  } else if (const auto* comm = std::get_if<perfdata::CommRecord>(&sideband.what)) {
-    if (comm->exec) hits_.add_exec(comm->pid, sideband.id.time);
-  } else if (const auto* task = std::get_if<perfdata::TaskRecord>(&sideband.what)) {
-    if (task->pid != task->tid) return;
-    if (task->exit) {
-      hits_.add_exit(task->pid);
-    } else {
-      hits_.add_fork(task->parent_pid, task->pid);
-    }
-  }
+bool HostSynthesizer::on_sample(size_t /*event*/, const perfdata::Sample& sample) {
+  hits_.add_sample(sample);
+  return true;
+}
+
+void HostSynthesizer::on_moment(Moment moment) {
+  if (moment == Moment::Flush) hits_.sweep();
+}
+
+void HostSynthesizer::forget_unused(RotationPreamble& preamble) {
+  files_.mark_unused(preamble);
+  hits_.forget_unused_files();
+  files_.drop_unused();
 }
 
 std::vector<perfdata::BuildIdEntry> HostSynthesizer::build_ids() const {
@@ -120,27 +127,25 @@ std::vector<perfdata::BuildIdEntry> HostSynthesizer::build_ids() const {
   return entries;
 }
 
-void HostSynthesizer::start_saving_a_file(BuildIdCacheWriter& cache) {
-  if (cache.is_busy()) return;
-  const auto waits = [](const MappedFile& file) { return needs_saving(file) && !file.begun; };
+void HostSynthesizer::save_in_background(BuildIdCacheWriter& cache) {
   for (MappedFile& file : files_.all()) {
-    if (waits(file) && (file.fragile || is_unreachable(file)) && start_saving(file, cache)) return;
-  }
-  for (MappedFile& file : files_.all()) {
-    if (waits(file) && file.small && start_saving(file, cache)) return;
+    if (!needs_saving(file) || file.begun) continue;
+    const bool is_at_risk = file.fragile || file.is_unreachable();
+    file.begun = is_at_risk || file.small;
+    if (file.begun) cache.store_in_background(file, is_at_risk);
   }
 }
 
-void HostSynthesizer::save_unreachable_files(BuildIdCacheWriter& cache, Diagnostics& diagnostics) {
+void HostSynthesizer::save_unreachable_files(BuildIdCacheWriter& cache) {
   for (MappedFile& file : files_.all()) {
-    if (needs_saving(file) && is_unreachable(file)) save(file, cache, diagnostics);
+    if (needs_saving(file) && file.is_unreachable()) save(file, cache);
   }
 }
 
-bool HostSynthesizer::save_a_hit_file(BuildIdCacheWriter& cache, Diagnostics& diagnostics) {
+bool HostSynthesizer::save_a_hit_file(BuildIdCacheWriter& cache) {
   const auto next = std::ranges::find_if(files_.all(), needs_saving);
   if (next == files_.all().end()) return false;
-  save(*next, cache, diagnostics);
+  save(*next, cache);
   return true;
 }
 

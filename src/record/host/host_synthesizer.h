@@ -1,45 +1,44 @@
 #pragma once
 
-#include <vector>
-
-#include "kvmprof/base/diagnostics.h"
-
 #include "files/hit_tracker.h"
-#include "files/mapped_files.h"
 #include "files/vdso_images.h"
 #include "host/running_kernel.h"
 
 namespace kvmprof::record {
 
-// Sees to it that the host's addresses can be named later: writes what ran before we began, follows
-// what is mapped afterwards, and saves the files that were hit.
-class HostSynthesizer {
+// Sees to it that the host's addresses can be named later: synthesizes what ran before we began,
+// follows what is mapped afterwards, and saves the files that were hit.
+class HostSynthesizer : public RecordObserver {
  public:
   // `attr` says which maps are wanted, and in which form.
-  HostSynthesizer(RecordSink& sink, const perfdata::Attr& attr, HostKernel kernel,
-                  size_t spare_descriptors);
+  HostSynthesizer(RecordSink& sink, const perfdata::Attr& attr, HostKernel kernel)
+ : sink_(sink), attr_(attr), kernel_(std::move(kernel)), files_(sink), vdsos_(sink) {}
 
-  void describe_kernel();
-  // False when we may not see its maps.
-  bool describe_running_process(int pid);
+  void synthesize_kernel();
+  // From /proc, the records that the kernel would have written when the process started. Says
+  // nothing of one that is gone. False when we may not see its maps.
+  bool synthesize_process(int pid, uint64_t time = 0);
 
-  // Each comes before the record is written.
-  void observe(const perfdata::Sideband& sideband);
-  void observe(const perfdata::Sample& sample) { hits_.add_sample(sample); }
-  // To be called a few times a second.
-  void tidy() { hits_.sweep(); }
+  void on_map(const perfdata::MmapRecord& map, uint64_t time) override { add_mapping(map, time); }
+  void on_process(const ProcessChange& change) override { hits_.add_process(change); }
+  bool on_sample(size_t event, const perfdata::Sample& sample) override;
+  void on_moment(Moment moment) override;
+
+  MappedFiles& files() { return files_; }
+  void forget_unused(RotationPreamble& preamble);
 
   std::vector<perfdata::BuildIdEntry> build_ids() const;
-  // In the background: one that is at risk of losing its names, or else a small one.
-  void start_saving_a_file(BuildIdCacheWriter& cache);
-  // Those that were hit and that their path does not lead to, or no longer.
-  void save_unreachable_files(BuildIdCacheWriter& cache, Diagnostics& diagnostics);
+  // The files that are at risk of losing their names, and after them the small ones.
+  void save_in_background(BuildIdCacheWriter& cache);
+  void save_unreachable_files(BuildIdCacheWriter& cache);
   // False when none is left.
-  bool save_a_hit_file(BuildIdCacheWriter& cache, Diagnostics& diagnostics);
-  // Its symbols and vdsos, each only once.
+  bool save_a_hit_file(BuildIdCacheWriter& cache);
+  // The kernel's symbols and vdsos, each only once.
   void save_kernel(BuildIdCacheWriter& cache);
 
  private:
+  void synthesize_thread(int pid, int tid, int parent, uint64_t time);
+  void synthesize_map(perfdata::MmapRecord map, uint64_t time);
   const MappedFile* add_mapping(const perfdata::MmapRecord& map, uint64_t time);
 
   RecordSink& sink_;

@@ -2,13 +2,15 @@
 
 #include <fmt/core.h>
 
+#include "kvmprof/perfdata/format/perf_names.h"
+
 namespace kvmprof::record {
 namespace {
 
 std::string kernel_name(int32_t machine) {
-  if (machine == perfdata::kHostMachine) return "[kernel.kallsyms]";
-  if (machine == perfdata::kDefaultGuest) return "[guest.kernel.kallsyms]";
-  return fmt::format("[guest.kernel.kallsyms.{}]", machine);
+  if (machine == perfdata::kHostMachine) return perfdata::kHostKernelName;
+  if (machine == perfdata::kDefaultGuest) return perfdata::kGuestKernelName;
+  return perfdata::bound_kernel_name(machine);
 }
 
 }  // namespace
@@ -33,7 +35,7 @@ perfdata::BuildIdEntry KernelMaps::write_module(const ksyms::KernelModule& modul
 perfdata::BuildIdEntry KernelMaps::write_identity(std::string path, const BuildId& build_id) const {
   if (!build_id.empty()) {
     sink_.write_extension(perfdata::FileIdentity{
-        .machine = machine_, .path = path, .inode = {}, .build_id = build_id});
+        .machine = machine_, .path = path, .inode = {}, .build_id = build_id}, time_);
   }
   return {.machine = machine_, .mode = mode(), .build_id = build_id, .path = std::move(path)};
 }
@@ -50,7 +52,7 @@ void KernelMaps::write_map(std::string_view name, AddressRange range, uint64_t o
   map.is_mmap2 = build_ids_in_maps_;
   if (build_ids_in_maps_) map.build_id = build_id;
   map.path = name;
-  sink_.write(map, {.pid = 0, .tid = 0, .time = time_, .cpu = 0});
+  sink_.write(map, time_);
 }
 
 }  // namespace kvmprof::record

@@ -4,7 +4,7 @@
 
 #include "kvmprof/ksyms/parse/kernel_facts.h"
 
-#include "record_sink.h"
+#include "collect/record_sink.h"
 
 namespace kvmprof::record {
 

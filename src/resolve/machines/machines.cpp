@@ -33,7 +33,8 @@ void Machines::apply(const perfdata::Extension& extension, uint64_t time) {
   std::visit(Overloaded{[&](const perfdata::FileIdentity& identity) { catalog_.learn(identity); },
                         [&](const perfdata::GuestTask& task) { guests_.apply(task, time); },
                         [&](const perfdata::VmDescription& vm) { guests_.apply(vm, time); },
-[](const perfdata::Heartbeat&) {}, [](const perfdata::FullRing&) {},
+                        [](const perfdata::Heartbeat&) {}, [](const perfdata::FullRing&) {},
+                        [](const perfdata::RecordingTraits&) {},
                         [&](const auto& about_guest) { guests_.apply(about_guest); }},
              extension);
 }

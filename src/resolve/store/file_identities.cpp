@@ -41,7 +41,8 @@ FileIdentities::FileIdentities(perfdata::RecordSource& source, const symbols::Se
       recorded_here_(paths.symfs.empty() && is_this_host(source.metadata().hostname)) {
   const perfdata::Metadata& metadata = source.metadata();
   // Our own table repeats the extensions, so it says nothing of a file that they leave out.
-  if (metadata.version.starts_with("kvmprof")) return;
+  // The first release wrote no traits.
+  if (metadata.traits || metadata.version.starts_with("kvmprof")) return;
   for (const perfdata::BuildIdEntry& entry : metadata.build_ids) {
     if (entry.machine == perfdata::kHostMachine && !perfdata::is_kernel(entry.mode)) {
       paths_[entry.path].listed.push_back(entry.build_id);

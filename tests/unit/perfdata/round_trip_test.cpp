@@ -52,7 +52,9 @@ class RandomRecording {
     writer.finish_init();
     for (uint64_t time = 1, count = below(600); time <= count; ++time) {
       writer.write(next_record(time));
-      if (below(50) == 0) writer.finish_round();
+      ByteBuffer round_end;
+      encode_record({.type = RecordType::FinishedRound}, round_end);
+      if (below(50) == 0) writer.write(round_end);
       if (below(50) == 0) writer.flush();
     }
     seed % 8 < 4 ? writer.finish(metadata_) : writer.flush();

@@ -71,7 +71,9 @@ TEST(Writer, EachFormIsReadBackWhetherFinishedOrNot) {
     Writer writer(file.open(), {"test", pipe, form < 4 ? 0 : 1}, metadata);
     writer.finish_init();
     writer.write(samples(metadata, 20'000));
-    writer.finish_round();
+    ByteBuffer round_end;
+    encode_record({.type = RecordType::FinishedRound}, round_end);
+    writer.write(round_end);
     finished ? writer.finish(metadata) : writer.flush();
     EXPECT_EQ(writer.size(), read_file(file.path()).size());
 

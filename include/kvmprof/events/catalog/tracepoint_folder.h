@@ -17,13 +17,14 @@ struct Tracepoint {
   std::string full_name() const { return system + ":" + name; }
 };
 
-std::string usual_tracefs(const std::string& sysfs);
-// Where it is mounted, whether or not this user may read it.
-std::optional<std::string> find_tracefs(const std::string& sysfs);
+constexpr std::string_view kUsualTracefs = "/sys/kernel/tracing";
 
-// For root to run. The second lets this user's group read it.
-std::string command_to_mount_tracefs(const std::string& folder);
-std::string command_to_open_tracefs(const std::string& folder);
+// Where tracefs is mounted, whether or not this user may read it.
+std::optional<std::string> find_tracefs();
+
+// For root to run. The second lets this user's group read the folder.
+std::string command_to_mount_tracefs();
+std::string command_to_open_tracefs(std::string_view folder);
 
 // A tracefs that this user can read.
 class TracepointFolder {

@@ -10,6 +10,7 @@
 namespace kvmprof::events {
 
 struct PlannedEvent : ChosenEvent {
+  EventRole role = EventRole::Plain;
   UniqueFd cgroup;
   bool whole_cpus = false;  // whichever threads the others follow
 
@@ -22,11 +23,12 @@ struct EventPlan {
   uint64_t tracking_flags = 0;
   bool delayed = false;  // whether sampling starts later than tracking
 
+  std::optional<size_t> event_with(EventRole role) const;
   size_t largest_stack_copy() const;
   bool defers_stacks() const;
 };
 
-EventPlan plan_events(const RecordSettings& settings, const Targets& targets,
+EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& chosen_targets, const Targets& targets,
                       Diagnostics& diagnostics);
 
 // A disabled event that counts nothing and needs no privilege. Its records end like those of

@@ -10,22 +10,14 @@
 namespace kvmprof::events {
 
 struct LostCounts {
-  uint64_t samples = 0;
+  std::vector<uint64_t> samples;  // by event
   uint64_t sideband = 0;
-
-  uint64_t total() const { return samples + sideband; }
 };
 
 // The open events: one for each planned event, thread and CPU, and a tracker beside them that
 // reports what the threads map and start. In the file, the tracker passes for the first event.
 class EventSet {
  public:
-  // Whose records bear one of the kernel's ids, and the id that they get in the file.
-  struct Owner {
-    uint16_t event = 0;
-    uint64_t file_id = 0;
-  };
-
   // Opens everything disabled, and adds the threads that start meanwhile to the targets.
   // Fails when none of the targets is left.
   EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_size,
@@ -33,10 +25,15 @@ class EventSet {
 
   // The events as the file describes them.
   std::vector<perfdata::Event> file_events() const;
-  const Owner* owner_of(uint64_t kernel_id) const;
-  bool defers_stacks() const { return plan_.defers_stacks(); }
+  const EventPlan& plan() const { return plan_; }
   RingSet& rings() { return rings_; }
 
+  // Replaces the kernel's ids in whole records, one for each descriptor, by those of the file.
+  void translate_ids(ByteBuffer& records) const;
+  // Call this only when all that closed events wrote has been translated.
+  void forget_closed_ids();
+
+  size_t descriptors_per_thread() const;
   // Adds a process that no target has started, and so has no events yet. Throws Error.
   void attach_late(int pid, Diagnostics& diagnostics);
 
@@ -55,10 +52,11 @@ class EventSet {
   struct OpenEvent {
     UniqueFd fd;
     uint16_t event = 0;
+    uint64_t id = 0;
   };
 
   void close_ended();
-  uint64_t lost_samples(const OpenEvent& opened) const;
+  void add_lost_samples(const OpenEvent& opened, LostCounts& lost) const;
   void plan_tracker(const Targets& targets, Diagnostics& diagnostics);
   void attach_until_stable(Targets& targets, Diagnostics& diagnostics);
   size_t attach_all(const Targets& targets);
@@ -66,11 +64,10 @@ class EventSet {
   void detach_all();
   bool attach(const TargetThread& thread);
   bool open_events(int tid, int cpu, const Ring& ring);
-  void connect(const OpenEvent& opened, const Ring& ring, bool own_id);
+  void connect(OpenEvent& opened, const Ring& ring, bool own_id);
 
   EventPlan plan_;
-  std::optional<perfdata::Attr>
-      tracker_attr_;  // none when the first event has to do the tracking itself
+  std::optional<perfdata::Attr> tracker_attr_;  // none when the first event has to track
   RingSet rings_;
   std::vector<OpenEvent> events_;
   std::vector<OpenEvent> trackers_;
@@ -79,7 +76,7 @@ class EventSet {
   bool follows_children_;
   bool sampling_ = false;
   LostCounts lost_by_closed_;
-  absl::flat_hash_map<uint64_t, Owner> owners_;
+  absl::flat_hash_map<uint64_t, uint64_t> file_ids_;  // by the kernel's id
 };
 
 }  // namespace kvmprof::events

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <thread>
+
 #include "kvmprof/base/os/file.h"
 
 namespace kvmprof::events {
@@ -10,6 +13,8 @@ namespace kvmprof::events {
 class Signals {
  public:
   Signals();
+  // For a thread that blocks all signals, and is asked to stop by this one alone.
+  explicit Signals(int stop_signal);
 
   int fd() const { return fd_.get(); }
   // Consumes what has arrived, and says whether a request to stop was among it.
@@ -18,5 +23,9 @@ class Signals {
  private:
   UniqueFd fd_;
 };
+
+// The new thread blocks all signals from its first instruction, so it never takes one that is meant
+// for a descriptor of Signals. Gives no thread, with errno set, at a limit on processes.
+std::jthread start_thread_without_signals(const char* name, std::function<void()> body);
 
 }  // namespace kvmprof::events

@@ -10,6 +10,7 @@
 #include "kvmprof/base/build_id.h"
 #include "kvmprof/perfdata/format/fields.h"
 #include "kvmprof/perfdata/format/sideband.h"
+#include "kvmprof/perfdata/header/metadata.h"
 
 namespace kvmprof::perfdata {
 
@@ -122,9 +123,9 @@ struct FullRing {
 
 // The order numbers the kinds in the file, so a new one goes at the end. Its fields are listed in
 // extension.cpp.
-using Extension =
-    std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode, GuestCodeEnd,
-                 GuestStackMethod, GuestTask, GuestMap, GuestSpaceEnd, Heartbeat, FullRing>;
+using Extension = std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode,
+                               GuestCodeEnd, GuestStackMethod, GuestTask, GuestMap, GuestSpaceEnd,
+                               Heartbeat, FullRing, RecordingTraits>;
 
 // Appends as many records as it takes. With a time it takes effect then, in order with the
 // kernel's records; with none, ahead of all that follows it in the file.
@@ -132,5 +133,7 @@ void encode_extension(const Extension& extension, uint64_t time, ByteBuffer& out
 
 // For a record as Reader delivers it, with its parts joined. Gives nothing for a damaged one.
 std::optional<Extension> decode_extension(const Record& record, std::endian order);
+// Gives nothing, and costs little, for any other record.
+std::optional<RecordingTraits> decode_traits(const Record& record, std::endian order);
 
 }  // namespace kvmprof::perfdata

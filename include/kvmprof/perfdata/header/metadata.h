@@ -169,9 +169,15 @@ struct FileFacts {
 };
 
 // Writer leaves out the features whose fields are empty.
+// What one of kvmprof's recordings holds, as an extension at its start tells.
+struct RecordingTraits {
+  bool looks_into_guests = false;  // and so may name guests' programs, which the header lacks
+};
+
 struct Metadata {
   std::endian order = std::endian::native;
   FileFacts file;
+  std::optional<RecordingTraits> traits;  // none in perf's recordings and the first release's
   std::vector<Event> events;
   ByteBuffer tracing_data;  // see make_tracing_data()
   std::vector<BuildIdEntry> build_ids;

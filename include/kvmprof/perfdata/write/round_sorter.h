@@ -22,8 +22,6 @@ class RoundSorter {
 
   // Whole records, back to back. Those without a time do not wait.
   void push(Bytes records);
-  // The same as pushing such a record.
-  void finish_round();
   void release_all() { release(UINT64_MAX); }
 
  private:

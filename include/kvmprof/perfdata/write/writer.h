@@ -21,12 +21,11 @@ class Writer {
   Writer(UniqueFd fd, Settings settings, const Metadata& metadata);
   ~Writer();
 
-  // Whole records, back to back.
+  // Whole records, back to back. FINISHED_ROUND promises that no later record is older than the
+  // newest before the previous round's end.
   void write(Bytes records);
   // Closes the records that describe what already ran. Compression starts here.
   void finish_init();
-  // Promises that no later record is older than the newest before the previous round's end.
-  void finish_round();
   void flush();
   // Adds the header's features. The events must be those that the constructor saw.
   void finish(const Metadata& metadata);

@@ -1,5 +1,5 @@
-// What this machine and user can record, found by trying. It leaves everything as it was, reads no
-// guest memory and stops no vCPU.
+// What this machine and user can record, found by trying. The checks leave everything as it was, read
+// no guest memory and stop no vCPU.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,7 @@ struct Capability {
   std::vector<std::string> commands;  // that grant it
 };
 
-// In such an order that no command undoes an earlier one. It forks, so start no thread before.
+// In such an order that no command undoes an earlier one.
 std::vector<Capability> check_abilities();
 
 }  // namespace kvmprof::record

@@ -100,8 +100,8 @@ class ExitsLiveCommand : public Command {
     screen.show(page.text(), context.messages.latest_notes());
   }
 
-  events::RecordSettings recording_;
   resolve::ResolverSettings resolver_;
+  record::RecordSettings recording_;
   ExitTableOptions table_;
   std::chrono::milliseconds interval_{1000};
   uint64_t slow_ns_ = 0;

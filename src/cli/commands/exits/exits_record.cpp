@@ -36,7 +36,7 @@ class ExitsRecordCommand : public Command {
   }
 
  private:
-  events::RecordSettings settings_;
+  record::RecordSettings settings_;
   bool quiet_ = false;
 };
 

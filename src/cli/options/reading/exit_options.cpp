@@ -85,18 +85,19 @@ void ExitTableOptions::name_targets(const std::vector<int>& pids, const VmSelect
   }
 }
 
-void declare_exit_recording(Options& options, events::RecordSettings& settings) {
+void declare_exit_recording(Options& options, record::RecordSettings& settings) {
   declare_targets(options, settings.targets);
   declare_ring_size(options, settings.sampling);
 }
 
-void complete_exit_recording(events::RecordSettings& settings, const Context& context) {
+void complete_exit_recording(record::RecordSettings& settings, const Context& context) {
   complete_recording(settings, context);
   events::SamplingSettings& sampling = settings.sampling;
   sampling.host = sampling.guests = true;  // it is the host that sees an exit
   sampling.events.assign(analysis::kKvmTracepoints.begin(), analysis::kKvmTracepoints.end());
   sampling.switch_events = true;
-  settings.follows_vcpus = true;
+  sampling.roles = {{"kvm:kvm_entry", events::EventRole::VcpuEntry},
+                    {"sched:sched_wakeup", events::EventRole::Wakeup}};
   if (!settings.targets.cpus.empty()) {
     context.messages.note(
         "with -C, the times are right only for vCPUs that never run on other CPUs");

@@ -3,7 +3,7 @@
 
 #include "kvmprof/analysis/exits/exit_profile.h"
 #include "kvmprof/cli/command.h"
-#include "kvmprof/events/settings.h"
+#include "kvmprof/record/record_settings.h"
 #include "kvmprof/output/report/exits_printer.h"
 
 namespace kvmprof::cli {
@@ -20,8 +20,8 @@ struct ExitTableOptions {
   output::ExitReportSettings report;
 };
 
-void declare_exit_recording(Options& options, events::RecordSettings& settings);
+void declare_exit_recording(Options& options, record::RecordSettings& settings);
 // Chooses the events.
-void complete_exit_recording(events::RecordSettings& settings, const Context& context);
+void complete_exit_recording(record::RecordSettings& settings, const Context& context);
 
 }  // namespace kvmprof::cli

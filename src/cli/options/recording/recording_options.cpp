@@ -38,7 +38,8 @@ void append(std::vector<T>& items, const std::vector<T>& more) {
   items.insert(items.end(), more.begin(), more.end());
 }
 
-void declare_sampling(Options& options, events::SamplingSettings& sampling) {
+void declare_sampling(Options& options, record::RecordSettings& settings) {
+  events::SamplingSettings& sampling = settings.sampling;
   options.value("-e,--event", {"EVENTS", Completion::Event},
                 "what to sample; see 'kvmprof list' (default: cycles)",
                 [&](std::string_view text) { sampling.events.emplace_back(text); });
@@ -61,7 +62,7 @@ void declare_sampling(Options& options, events::SamplingSettings& sampling) {
                 {"fp", "dwarf"}, [&](std::string_view text) {
                   sampling.call_graph = events::parse_call_graph(text);
                 });
-  declare_guest_unwind(options, sampling.guest_unwind);
+  declare_guest_unwind(options, settings.guest_unwind);
   options.flag("--guest-tasks", "learn guests' processes and programs without -g; holds vCPUs too",
                sampling.guest_tasks);
   options.flag("--user-callchains", "record only the user's half of each stack",
@@ -106,7 +107,7 @@ void declare_ring_size(Options& options, events::SamplingSettings& sampling) {
                 [&](std::string_view text) { sampling.ring_size = ring_size_value(text); });
 }
 
-void declare_output(Options& options, events::RecordSettings& settings, bool& quiet) {
+void declare_output(Options& options, record::RecordSettings& settings, bool& quiet) {
   options.value("-o,--output", kFileValue, "where to write; '-' is standard output",
                 settings.output);
   options.value(
@@ -121,18 +122,18 @@ void declare_output(Options& options, events::RecordSettings& settings, bool& qu
   options.flag("-q,--quiet", "print nothing but errors", quiet);
 }
 
-void declare_recording(Options& options, events::RecordSettings& settings) {
+void declare_recording(Options& options, record::RecordSettings& settings) {
   declare_targets(options, settings.targets);
-  declare_sampling(options, settings.sampling);
+  declare_sampling(options, settings);
 }
 
-void complete_recording(events::RecordSettings& settings, const Context& context) {
+void complete_recording(record::RecordSettings& settings, const Context& context) {
   events::SamplingSettings& sampling = settings.sampling;
   if (sampling.frequency && sampling.period) fail_usage("-F and -c both set the rate; give one");
   if (sampling.only_user_stacks && sampling.only_kernel_stacks) {
     fail_usage("--user-callchains and --kernel-callchains leave no stack together; give one");
   }
-  if (sampling.guest_unwind != guest::GuestUnwind::Auto &&
+  if (settings.guest_unwind != guest::GuestUnwind::Auto &&
       (settings.targets.vms.empty() || sampling.call_graph.mode == events::CallGraphMode::None)) {
     fail_usage("--guest-unwind needs --vm and -g");
   }

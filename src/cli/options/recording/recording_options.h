@@ -2,18 +2,18 @@
 #pragma once
 
 #include "kvmprof/cli/command.h"
-#include "kvmprof/events/settings.h"
+#include "kvmprof/record/record_settings.h"
 
 namespace kvmprof::cli {
 
-void declare_recording(Options& options, events::RecordSettings& settings);
+void declare_recording(Options& options, record::RecordSettings& settings);
 // Parts of declare_recording().
 void declare_guest_unwind(Options& options, guest::GuestUnwind& method);
 void declare_targets(Options& options, events::TargetSettings& targets);
 void declare_ring_size(Options& options, events::SamplingSettings& sampling);
 // For the commands that write a file.
-void declare_output(Options& options, events::RecordSettings& settings, bool& quiet);
+void declare_output(Options& options, record::RecordSettings& settings, bool& quiet);
 // Refuses options that contradict each other, and adds what the words before the command say.
-void complete_recording(events::RecordSettings& settings, const Context& context);
+void complete_recording(record::RecordSettings& settings, const Context& context);
 
 }  // namespace kvmprof::cli

@@ -1,4 +1,4 @@
-#include "rotate/switch_trigger.h"
+#include "destinations/switch_trigger.h"
 
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -9,13 +9,13 @@
 
 namespace kvmprof::record {
 
-SwitchTrigger::SwitchTrigger(const std::optional<events::SwitchSettings>& settings) {
+SwitchTrigger::SwitchTrigger(const std::optional<SwitchSettings>& settings) {
   if (!settings) return;
   interval_ = settings->interval;
   sigset_t wanted;
   sigemptyset(&wanted);
   sigaddset(&wanted, SIGUSR2);
-  sigprocmask(SIG_BLOCK, &wanted, nullptr);
+  pthread_sigmask(SIG_BLOCK, &wanted, nullptr);
   signal_ = UniqueFd(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!signal_) fail_errno("cannot watch for SIGUSR2");
 }

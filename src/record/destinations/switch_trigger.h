@@ -4,17 +4,17 @@
 #include <optional>
 
 #include "kvmprof/base/os/file.h"
-#include "kvmprof/events/settings.h"
+#include "kvmprof/record/record_settings.h"
 
 namespace kvmprof::record {
 
-// Says when SIGUSR2 or the time asks for a new file. Without --switch-output it never does.
+// Says when SIGUSR2 or the time asks for a new file. Without --switch-output, never.
 class SwitchTrigger {
  public:
   using Clock = std::chrono::steady_clock;
 
   // Blocks the signal for good, so start the command first.
-  explicit SwitchTrigger(const std::optional<events::SwitchSettings>& settings);
+  explicit SwitchTrigger(const std::optional<SwitchSettings>& settings);
 
   void start_clock();
   // Wait for either.

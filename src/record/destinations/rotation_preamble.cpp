@@ -1,8 +1,10 @@
-#include "rotate/rotation_preamble.h"
+#include "destinations/rotation_preamble.h"
 
 #include <absl/container/flat_hash_set.h>
 
 #include "kvmprof/base/overloaded.h"
+
+#include "destinations/destination.h"
 
 namespace kvmprof::record {
 namespace {
@@ -23,7 +25,29 @@ void RotationPreamble::add(const perfdata::Record& record, Bytes encoded) {
         perfdata::decode_sideband(record, events_[record.event].attr, std::endian::native);
     if (sideband) add_sideband(*sideband, encoded);
   }
-  if (record.time > last_sweep_ + kAfterlifeNs) forget_the_dead(record.time);
+  now_ = std::max(now_, record.time);
+  if (has_passed(last_sweep_)) forget_the_dead();
+}
+
+bool RotationPreamble::has_passed(uint64_t time) const { return time + kAfterlifeNs < now_; }
+
+std::set<std::pair<std::string_view, BuildId>> RotationPreamble::mapped_files() const {
+  std::set<std::pair<std::string_view, BuildId>> files;
+  for (const auto& [pid, maps] : processes_) {
+    maps.for_each([&](const auto& map) {
+      files.emplace(map->path, map->record.build_id.empty() ? map->identity : map->record.build_id);
+    });
+  }
+  return files;
+}
+
+void RotationPreamble::forget_file(const std::string& path, const perfdata::Inode& inode) {
+  identities_.erase({perfdata::kHostMachine, path, inode});
+}
+
+void RotationPreamble::forget_guest(int32_t machine) {
+  guests_.erase(machine);
+  identities_.erase(identities_.lower_bound({machine, "", {}}), identities_.lower_bound({machine + 1, "", {}}));
 }
 
 void RotationPreamble::add_sideband(const perfdata::Sideband& sideband, Bytes encoded) {
@@ -62,9 +86,10 @@ void RotationPreamble::add_extension(const perfdata::Extension& extension, Bytes
             guests_[stacks.machine].stack_method = copy_of(encoded);
           },
           [&](const perfdata::GuestMap& map) {
-            guests_[map.machine].spaces[map.space].add({map.start, map.end}, copy_of(encoded));
+            guests_[map.machine].mms[map.space].add({map.start, map.end}, copy_of(encoded));
           },
-          [&](const perfdata::GuestSpaceEnd& end) { guests_[end.machine].spaces.erase(end.space); },
+          [&](const perfdata::GuestSpaceEnd& end) { guests_[end.machine].mms.erase(end.space); },
+          [&](const perfdata::RecordingTraits&) { traits_ = copy_of(encoded); },
           [](const perfdata::GuestTask&) {}, [](const perfdata::Heartbeat&) {},
           [](const perfdata::FullRing&) {}},
       extension);
@@ -95,6 +120,7 @@ void RotationPreamble::add_task(const perfdata::TaskRecord& task, uint64_t time)
   const bool is_known = parent != threads_.end() && parent->second.pid == task.parent_pid;
   threads_[task.tid] = {.pid = task.pid, .name = is_known ? parent->second.name : std::nullopt};
   if (task.pid != task.tid) return;
+  if (time != 0) forget_guest(task.pid);  // the pid is used again
   const auto parents_maps = processes_.find(task.parent_pid);
   const bool inherits = parents_maps != processes_.end() && !task.already_running;
   processes_.insert_or_assign(task.pid, inherits ? Maps(parents_maps->second) : Maps());
@@ -110,17 +136,21 @@ void RotationPreamble::add_code(const perfdata::GuestCode& code, Bytes encoded) 
   }
 }
 
-void RotationPreamble::forget_the_dead(uint64_t now) {
-  last_sweep_ = now;
+void RotationPreamble::forget_the_dead() {
+  last_sweep_ = now_;
   std::erase_if(threads_, [&](const auto& entry) {
-    return entry.second.exit_time && *entry.second.exit_time + kAfterlifeNs < now;
+    return entry.second.exit_time && has_passed(*entry.second.exit_time);
   });
   absl::flat_hash_set<int32_t> living;
   for (const auto& [tid, thread] : threads_) living.insert(thread.pid);
   absl::erase_if(processes_, [&](const auto& entry) {
     if (living.contains(entry.first)) return false;
-    if (entry.first != perfdata::kDefaultGuest) guests_.erase(entry.first);
+    if (entry.first != perfdata::kDefaultGuest) forget_guest(entry.first);
     return true;
+  });
+  // A probe's last records may come after the end of its VMM.
+  std::erase_if(guests_, [&](const auto& entry) {
+    return entry.second.description.empty() && entry.second.given.empty() && !has_process(entry.first);
   });
 }
 
@@ -129,9 +159,9 @@ BuildId RotationPreamble::identity_of(const std::string& path, const perfdata::I
   return found == identities_.end() ? BuildId() : found->second;
 }
 
-// What is kept as it came keeps its time, which is before that of any sample to come.
+// Records that are kept encoded bear their old times, which precede every sample of the next file.
 ByteBuffer RotationPreamble::encode() const {
-  ByteBuffer out;
+  ByteBuffer out = traits_;
   const auto append = [&](Bytes records) { ByteWriter(out).bytes(records); };
   for (const auto& [key, build_id] : identities_) {
     const auto& [machine, path, inode] = key;
@@ -141,7 +171,7 @@ ByteBuffer RotationPreamble::encode() const {
   kernel_symbols_.for_each(append);
   for (const auto& [tid, thread] : threads_) {
     if (!thread.name) continue;
-    encode_untimed(perfdata::CommRecord{.pid = thread.pid, .tid = tid, .name = *thread.name}, out);
+    encode_synthesized(perfdata::CommRecord{.pid = thread.pid, .tid = tid, .name = *thread.name}, 0, events_.front(), out);
   }
   for (const auto& process : processes_) {
     process.second.for_each([&](const auto& map) { encode_map(process.first, *map, out); });
@@ -152,7 +182,7 @@ ByteBuffer RotationPreamble::encode() const {
     append(guest.stack_method);
     append(guest.kernel);
     guest.code.for_each(append);
-    for (const auto& [number, maps] : guest.spaces) maps.for_each(append);
+    for (const auto& [number, maps] : guest.mms) maps.for_each(append);
   }
   return out;
 }
@@ -169,15 +199,8 @@ void RotationPreamble::encode_map(int32_t pid, const Map& map, ByteBuffer& out) 
   const BuildId latest = identity_of(map.path, record.inode);
   const bool is_outdated = !map.identity.empty() && map.identity != latest;
   if (is_outdated) identify(map.identity);
-  encode_untimed(record, out);
+  encode_synthesized(record, 0, events_.front(), out);
   if (is_outdated) identify(latest);
-}
-
-void RotationPreamble::encode_untimed(const decltype(perfdata::Sideband::what)& what,
-                                      ByteBuffer& out) const {
-  perfdata::SampleId origin{.pid = 0, .tid = 0, .cpu = 0};
-  origin.id = events_.front().ids.front();
-  perfdata::encode_sideband({.id = origin, .what = what}, events_.front().attr, out);
 }
 
 }  // namespace kvmprof::record

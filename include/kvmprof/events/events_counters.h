@@ -1,0 +1,20 @@
+#pragma once
+
+#include "kvmprof/base/diagnostics.h"
+
+namespace kvmprof::events {
+
+inline constexpr Counter<> kAllCpusIgnored{"all_cpus_ignored"};
+inline constexpr Counter<uint64_t, uint64_t> kFrequencyLowered{"frequency_lowered"};
+inline constexpr Counter<> kGroupReadNotInherited{"group_read_not_inherited"};
+inline constexpr Counter<> kStacksNotDeferred{"stacks_not_deferred"};
+inline constexpr Counter<> kNoCycles{"no_cycles"};
+inline constexpr Counter<uint64_t> kThreadsMayBeMissed{"threads_may_be_missed"};
+inline constexpr Counter<uint64_t> kLateThreadsMayBeMissed{"late_threads_may_be_missed"};
+inline constexpr Counter<uint64_t> kThreadsRefused{"threads_refused"};
+// The last fact of each explains a limit, in the words that errors use too (kernel_limits.h).
+inline constexpr Counter<std::string> kUserSpaceOnly{"user_space_only"};
+inline constexpr Counter<std::string> kRingsShared{"rings_shared"};
+inline constexpr Counter<uint64_t, uint64_t, std::string> kRingsShrunk{"rings_shrunk"};
+
+}  // namespace kvmprof::events

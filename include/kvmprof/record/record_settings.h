@@ -1,0 +1,33 @@
+// What to record and where to put it, as docs/record.md describes it.
+#pragma once
+
+#include "kvmprof/events/settings.h"
+#include "kvmprof/guest/stacks/guest_unwind.h"
+#include "kvmprof/ksyms/find/kernel_finder.h"
+
+namespace kvmprof::record {
+
+// When to begin a new file, besides on SIGUSR2.
+struct SwitchSettings {
+  std::optional<std::chrono::seconds> interval;
+  std::optional<uint64_t> size;
+  std::optional<uint64_t> max_files;  // to keep, of the finished ones
+};
+
+struct RecordSettings {
+  std::vector<std::string> command;
+  events::TargetSettings targets;
+  events::SamplingSettings sampling;
+  guest::GuestUnwind guest_unwind = guest::GuestUnwind::Auto;
+  ksyms::KernelFiles guest_files;
+  std::string output;  // "-" is standard output
+  std::optional<SwitchSettings> switching;
+  int compression_level = 0;
+  std::string buildid_dir;
+  bool fill_cache = true;
+  bool live = false;  // a thread of this process reads the recording as it is made, and never again
+  std::string tool_version;
+  std::vector<std::string> command_line;
+};
+
+}  // namespace kvmprof::record

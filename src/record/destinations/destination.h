@@ -1,0 +1,65 @@
+#pragma once
+
+#include "kvmprof/base/os/output_file.h"
+#include "kvmprof/perfdata/format/sideband.h"
+#include "kvmprof/perfdata/write/writer.h"
+#include "kvmprof/record/record_settings.h"
+
+namespace kvmprof::record {
+
+class RotationPreamble;
+
+// What a destination may ask of the recording. With -N, the three that save do nothing.
+class RecordingContents {
+ public:
+  virtual ~RecordingContents() = default;
+
+  virtual perfdata::Metadata completed_metadata() const = 0;
+  // Each copies files that samples fell in to the build-id cache.
+  virtual void save_unreachable_files() = 0;
+  virtual void save_in_background() = 0;
+  virtual void save_all_files() = 0;
+  // Between two files of a series: drops what no process needs any more, from the preamble too.
+  virtual void forget_unused(RotationPreamble& preamble) = 0;
+};
+
+// Where a recording goes. Each kind knows when its reader needs the programs in the build-id cache.
+class Destination {
+ public:
+  virtual ~Destination() = default;
+
+  // Whole records, back to back.
+  virtual void write(Bytes records) = 0;
+  // Closes the records that describe what already ran.
+  virtual void finish_init() = 0;
+  // Makes all that was written readable. Called a few times a second.
+  virtual void flush(RecordingContents& contents) = 0;
+  virtual void finish(RecordingContents& contents) = 0;
+  // In place of finish() after a failure, so that what was written keeps its names.
+  virtual void abandon(RecordingContents& contents) { contents.save_all_files(); }
+
+  // Whether someone waits for the last round's records, which only further rounds set free.
+  virtual bool wants_empty_rounds() const { return false; }
+  // Ends the file of a series as soon as it has all records of the round in progress.
+  virtual void ask_for_switch() {}
+  virtual void switch_if_due(RecordingContents& /*contents*/) {}
+
+  // After finish(): the bytes written, and a name for messages.
+  virtual uint64_t size() const = 0;
+  virtual std::string name() const = 0;
+};
+
+// A file, a pipe, a live reader's pipe or a series of files, as the settings and `output` say.
+std::unique_ptr<Destination> make_destination(const RecordSettings& settings, OutputFile& output,
+                                              const perfdata::Metadata& metadata, Diagnostics& diagnostics);
+
+// Appends a record that the recorder makes up, in the layout of `event`.
+void encode_synthesized(const decltype(perfdata::Sideband::what)& what, uint64_t time,
+                        const perfdata::Event& event, ByteBuffer& out);
+
+inline void extend(std::optional<perfdata::TimeSpan>& span, uint64_t time) {
+  span = span ? perfdata::TimeSpan{std::min(span->first, time), std::max(span->last, time)}
+              : perfdata::TimeSpan{time, time};
+}
+
+}  // namespace kvmprof::record

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "kvmprof/perfdata/tracepoints/tracepoints.h"
+
+#include "guests/guest_synthesizer.h"
+
+namespace kvmprof::record {
+
+// For a recording of exits, writes what a reader needs to tell what each vCPU did between its
+// events: heartbeats while all events are on, and the times at which a ring was full.
+class VcpuTimelineObserver : public RecordObserver {
+ public:
+  struct Settings {
+    clockid_t clock = CLOCK_MONOTONIC;
+    size_t entries = 0;  // the event with the role VcpuEntry
+    size_t wakeups = 0;
+    // The field of a wakeup that names the thread. Given that, only the wakeups of vCPUs are kept.
+    std::optional<perfdata::TracepointField> woken;
+    // Unless all that a vCPU does is recorded, its silence says nothing.
+    bool sees_whole_vcpus = false;
+  };
+
+  VcpuTimelineObserver(Settings settings, RecordSink& sink, GuestSynthesizer& guests)
+      : settings_(settings), sink_(sink), guests_(guests) {}
+
+  bool on_sample(size_t event, const perfdata::Sample& sample) override;
+  void on_overflow(int cpu, uint64_t since, uint64_t until) override;
+  void on_moment(Moment moment) override;
+
+ private:
+  Settings settings_;
+  RecordSink& sink_;
+  GuestSynthesizer& guests_;
+  bool has_heartbeat_ = false;
+};
+
+}  // namespace kvmprof::record

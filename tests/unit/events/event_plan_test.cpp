@@ -1,0 +1,38 @@
+#include "kvmprof/events/open/event_plan.h"
+
+#include <gtest/gtest.h>
+
+namespace kvmprof::events {
+namespace {
+
+EventPlan plan_for_threads(const SamplingSettings& sampling, const TargetSettings& chosen = {}) {
+  Diagnostics diagnostics;
+  return plan_events(sampling, chosen, {.kind = Targets::Kind::RunningThreads}, diagnostics);
+}
+
+TEST(EventRoles, FollowTheNameWhereverItStands) {
+  const EventPlan plan =
+      plan_for_threads({.events = {"cs", "faults", "cpu-clock"},
+                        .roles = {{"cs", EventRole::Wakeup}, {"cpu-clock", EventRole::VcpuEntry}}});
+  EXPECT_EQ(plan.event_with(EventRole::Wakeup), 0U);
+  EXPECT_EQ(plan.event_with(EventRole::VcpuEntry), 2U);
+  EXPECT_TRUE(plan.events[0].whole_cpus);
+  EXPECT_FALSE(plan.events[2].whole_cpus);
+}
+
+TEST(EventRoles, OneEventHoldsVcpusAndOnlyForGuestStacksOrTasks) {
+  const TargetSettings vm{.vms = {VmSelector("web1")}};
+  SamplingSettings sampling{.events = {"cpu-clock", "task-clock"}};
+  EXPECT_FALSE(plan_for_threads(sampling, vm).event_with(EventRole::HoldsVcpus));
+  sampling.call_graph.mode = CallGraphMode::FramePointers;
+  EXPECT_FALSE(plan_for_threads(sampling).event_with(EventRole::HoldsVcpus));
+  EXPECT_EQ(plan_for_threads(sampling, vm).event_with(EventRole::HoldsVcpus), 0U);
+  EXPECT_EQ(plan_for_threads(sampling, vm).events[1].role, EventRole::Plain);
+  sampling.guests = false;
+  EXPECT_FALSE(plan_for_threads(sampling, vm).event_with(EventRole::HoldsVcpus));
+  sampling.guest_tasks = true;
+  EXPECT_EQ(plan_for_threads(sampling, vm).event_with(EventRole::HoldsVcpus), 0U);
+}
+
+}  // namespace
+}  // namespace kvmprof::events
