@@ -19,7 +19,8 @@ constexpr milliseconds kLongestRead{80};
 // A recorder that had filled the pipe needs a moment to fill it again.
 constexpr milliseconds kTimeToRefill{1};
 
-std::unique_ptr<perfdata::RecordSource> open_pipe(record::LiveRecorder& recorder, Diagnostics& diagnostics) {
+std::unique_ptr<perfdata::RecordSource> open_pipe(record::LiveRecorder& recorder,
+                                                  Diagnostics& diagnostics) {
   try {
     return perfdata::open_recording(recorder.path(), diagnostics);
   } catch (const Error&) {
@@ -36,7 +37,7 @@ bool wait_for_either(int fd, int other_fd, milliseconds timeout) {
 }  // namespace
 
 LiveReader::LiveReader(record::LiveRecorder& recorder, const resolve::ResolverSettings& settings,
-                         milliseconds interval, Diagnostics& diagnostics)
+                       milliseconds interval, Diagnostics& diagnostics)
     : recorder_(recorder),
       interval_(interval),
       resolver_(open_pipe(recorder, diagnostics), settings, diagnostics) {}

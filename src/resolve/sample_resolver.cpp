@@ -154,8 +154,7 @@ class SampleResolver::Implementation {
     }
   }
 
-  bool handle(const Record& record, std::span<const Record> upcoming,
-              SampleSink& sink) {
+  bool handle(const Record& record, std::span<const Record> upcoming, SampleSink& sink) {
     if (record.type == perfdata::RecordType::Sample) return handle_sample(record, upcoming, sink);
     if (record.type == perfdata::RecordType::Extension) {
       auto extension = perfdata::decode_extension(record, metadata_.order);
@@ -184,8 +183,7 @@ class SampleResolver::Implementation {
     return true;
   }
 
-  bool handle_sample(const Record& record, std::span<const Record> upcoming,
-                     SampleSink& sink) {
+  bool handle_sample(const Record& record, std::span<const Record> upcoming, SampleSink& sink) {
     if (skips_samples_) return true;
     if (!perfdata::decode_sample(record, attr_of(record), metadata_.order, sample_.fields))
       return false;
@@ -206,9 +204,10 @@ class SampleResolver::Implementation {
   void deliver_waiting(UnwindBatch& backlog, SampleSink& sink) {
     for (size_t index = 0; index < backlog.waiting.size(); ++index) {
       std::visit(
-          Overloaded{[&](const PendingSample& it) { deliver(it, backlog.unwound[index], sink); },
-                     [&](const PendingSideband& it) { sink.on_sideband(*it.record, it.decoded, it.comm); },
-                     [&](const PendingExtension& it) { sink.on_extension(it.decoded, it.time); }},
+          Overloaded{
+              [&](const PendingSample& it) { deliver(it, backlog.unwound[index], sink); },
+              [&](const PendingSideband& it) { sink.on_sideband(*it.record, it.decoded, it.comm); },
+              [&](const PendingExtension& it) { sink.on_extension(it.decoded, it.time); }},
           backlog.waiting[index]);
     }
     backlog.waiting.clear();
@@ -217,12 +216,17 @@ class SampleResolver::Implementation {
   void deliver(const PendingSample& pending, std::span<const uint64_t> unwound, SampleSink& sink) {
     const auto& [record, fields, task, spaces] = pending;
     ++samples_;
-    if (!task) return sink.on_sample({fields, record->event, fields.period, {}, {}, StackId::Empty});
+    if (!task)
+      return sink.on_sample({fields, record->event, fields.period, {}, {}, StackId::Empty});
 
     const perfdata::Attr& attr = attr_of(*record);
     const bool has_stack = settings_.stacks && attr.samples(PERF_SAMPLE_CALLCHAIN);
     ResolvedSample sample{
-        fields, record->event, fields.period, *task, stack_builder_->own_frame(fields, spaces),
+        fields,
+        record->event,
+        fields.period,
+        *task,
+        stack_builder_->own_frame(fields, spaces),
         has_stack ? stack_builder_->stack(fields, unwound, spaces) : StackId::Empty,
         task->vm ? &machines_.host_kernel() : &spaces.kernel};
     if (!attr.samples(PERF_SAMPLE_READ)) return sink.on_sample(sample);
@@ -303,7 +307,9 @@ bool SampleResolver::catch_up(SampleSink& sink) { return implementation_->catch_
 
 void SampleResolver::skip_samples(bool skip) { implementation_->skips_samples_ = skip; }
 
-const std::shared_ptr<SymbolStore>& SampleResolver::epoch() const { return implementation_->store_; }
+const std::shared_ptr<SymbolStore>& SampleResolver::epoch() const {
+  return implementation_->store_;
+}
 
 void SampleResolver::start_epoch() { implementation_->start_epoch(); }
 

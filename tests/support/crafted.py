@@ -66,6 +66,10 @@ def fork(pid, parent, time=1):
     return _sideband(7, struct.pack("<iiiiQ", pid, parent, pid, parent, time), pid, time)
 
 
+def exit_of(pid, time=1):
+    return _sideband(4, struct.pack("<iiiiQ", pid, 1, pid, 1, time), pid, time)
+
+
 def zstd(data, *options):
     return subprocess.run(["zstd", "-qc", *options], input=data, capture_output=True,
                           check=True).stdout
@@ -89,9 +93,9 @@ def extension(kind, fields, time=1):
         for number, part in enumerate(parts))
 
 
-def vm(name, pid):
+def vm(name, pid, time=1):
     return extension(1, struct.pack("<i", pid) + string(name) + string(name)
-                     + struct.pack("<IIii", 1, 8, 0, pid))
+                     + struct.pack("<IIii", 1, 8, 0, pid), time)
 
 
 def guest_kernel(pid, kallsyms, module=b"", address=KERNEL, size=1 << 24):

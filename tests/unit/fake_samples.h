@@ -18,7 +18,7 @@ struct FakeSample {
   // "app"; one that starts with "[kernel" or "[guest.kernel" is a kernel, and "[JIT" is JIT code.
   std::vector<std::string> stack = {"main"};
   std::string comm = "app";  // empty for a thread with no name
-  int32_t pid = 10;  // VMs have their own: 200, 201 and so on
+  int32_t pid = 10;          // VMs have their own: 200, 201 and so on
   int32_t tid = 10;
   std::string vm;  // its name; empty for the host
   int32_t vcpu = -1;
@@ -33,8 +33,8 @@ struct FakeSample {
 };
 
 // FakeSamples samples;
-// samples.add({.stack = {"read", "main"}}, 3).add({.stack = {"[guest.kernel.kallsyms]!idle"}, .vm = "web1"});
-// Profile profile(..., samples.store()); samples.run(profile);
+// samples.add({.stack = {"read", "main"}}, 3).add({.stack = {"[guest.kernel.kallsyms]!idle"}, .vm =
+// "web1"}); Profile profile(..., samples.store()); samples.run(profile);
 class FakeSamples : public resolve::SampleStream {
  public:
   static constexpr uint64_t kFunctionSize = 0x100;
@@ -96,9 +96,10 @@ class FakeSamples : public resolve::SampleStream {
                       : name.starts_with("[JIT")      ? Kind::Jit
                                                       : Kind::File;
     const auto shared = std::make_shared<const std::string>(name);
-    const resolve::Dso::Description description{
-        .kind = kind, .path = shared, .short_name = shared,
-        .machine = vm ? vm->id : resolve::MachineId::Host};
+    const resolve::Dso::Description description{.kind = kind,
+                                                .path = shared,
+                                                .short_name = shared,
+                                                .machine = vm ? vm->id : resolve::MachineId::Host};
     const auto load = [functions = functions_[name]] {
       symbols::SymbolTableBuilder builder;
       for (const auto& [function, start] : functions) {
@@ -129,16 +130,23 @@ class FakeSamples : public resolve::SampleStream {
       if (depth == 0) frame.dso_offset += sample.offset;
       stack = stacks.tops.intern(top = {stack, stacks.frames.intern(frame)});
     }
-    perfdata::Sample fields{
-        {.pid = vm ? vm->pid : sample.pid, .tid = sample.tid, .time = sample.time, .cpu = sample.cpu}};
+    perfdata::Sample fields{{.pid = vm ? vm->pid : sample.pid,
+                             .tid = sample.tid,
+                             .time = sample.time,
+                             .cpu = sample.cpu}};
     fields.mode = stacks.frames[top.frame].mode;
     fields.ip = stacks.frames[top.frame].dso_offset;
     fields.period = sample.period;
     fields.raw = sample.raw;
     resolve::CommHistory& comms = store_->comm_history();
-    const Name comm = sample.comm.empty() ? comms.placeholder(sample.tid) : comms.intern(sample.comm);
-    sink.on_sample({fields, sample.event, sample.period,
-                    {comm, vm, sample.vcpu, sample.guest_pid, sample.guest_tid}, top.frame, stack});
+    const Name comm =
+        sample.comm.empty() ? comms.placeholder(sample.tid) : comms.intern(sample.comm);
+    sink.on_sample({fields,
+                    sample.event,
+                    sample.period,
+                    {comm, vm, sample.vcpu, sample.guest_pid, sample.guest_tid},
+                    top.frame,
+                    stack});
   }
 
   Workers workers_{1};

@@ -28,4 +28,16 @@ inline constexpr Counter<std::string, std::string> kEventMissing{"event_missing"
 inline constexpr Counter<std::string, std::string> kEventNotInBaseline{"event_not_in_baseline"};
 inline constexpr Counter<std::string, std::string, std::string> kEventRenamed{"event_renamed"};
 
+// Of `export --base`: events, the base's first.
+inline constexpr Counter<std::string> kBaseLacksEvent{"base_lacks_event"};
+inline constexpr Counter<std::string, std::string> kBaseEventRenamed{"base_event_renamed"};
+
+// Of `exits`: a count, a share in percent, or both.
+inline constexpr Counter<uint64_t, double> kExitsLeftOut{"exits_left_out"};
+inline constexpr Counter<uint64_t> kDamagedKvmEvents{"damaged_kvm_events"};
+inline constexpr Counter<double> kUnnamedKernelExits{"unnamed_kernel_exits"};
+inline constexpr Counter<double> kUnnamedUserExits{"unnamed_user_exits"};
+
+inline constexpr Counter<std::string, std::string> kNoInstructions{"no_instructions"};  // DSO, why
+
 }  // namespace kvmprof::analysis

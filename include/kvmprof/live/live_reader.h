@@ -15,7 +15,7 @@ class LiveReader {
 
   // Throws what kept the recorder from starting.
   LiveReader(record::LiveRecorder& recorder, const resolve::ResolverSettings& settings,
-              std::chrono::milliseconds interval, Diagnostics& diagnostics);
+             std::chrono::milliseconds interval, Diagnostics& diagnostics);
 
   // Reads until the pipe stays empty, but not for so long that a key would seem ignored.
   void read_into(resolve::SampleSink& sink);

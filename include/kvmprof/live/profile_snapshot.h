@@ -14,7 +14,9 @@ class ProfileSnapshot : public resolve::SampleSink {
                   const analysis::ProfileSettings& settings)
       : store_(std::move(store)), profile_(settings, filter_, store_->metadata().events.size()) {}
 
-  void on_sample(const resolve::ResolvedSample& sample) override { add(sample, {sample.period, 1}); }
+  void on_sample(const resolve::ResolvedSample& sample) override {
+    add(sample, {sample.period, 1});
+  }
   // Copies seven of every eight samples, which is how perf top fades. A chain of snapshots so holds
   // about eight intervals' worth however long it gets, and none depends on an earlier one.
   void add_faded(ProfileSnapshot& earlier);

@@ -27,7 +27,8 @@ struct ResolvedSample {
   const AddressSpace* host_kernel = nullptr;  // for the addresses in a tracepoint's fields
 };
 
-// Gets its calls in the order of the records, on one thread, each after its record has taken effect.
+// Gets its calls in the order of the records, on one thread, each after its record has taken
+// effect.
 class SampleSink {
  public:
   virtual ~SampleSink() = default;

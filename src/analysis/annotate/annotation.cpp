@@ -110,8 +110,7 @@ Annotation Annotator::annotate(const SampledFunction& sampled) {
   Annotation annotation{.function = sampled.function, .total = sampled.total};
   resolve::Symbolizer& symbolizer = parts_->store.symbolizer();
   const bool named = !symbolizer.function(sampled.function).symbol.empty();
-  const auto hit =
-      named && sampled.dso ? sampled.dso->symbol_at(sampled.dso_offset) : std::nullopt;
+  const auto hit = named && sampled.dso ? sampled.dso->symbol_at(sampled.dso_offset) : std::nullopt;
   if (!hit) {
     annotation.why_no_code = "no symbol tells where the function begins";
     return annotation;

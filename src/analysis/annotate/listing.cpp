@@ -12,12 +12,20 @@ namespace {
 // A label reaches to the next symbol, however far that is.
 constexpr uint64_t kMaxListedBytes = uint64_t{4} << 20;
 
+std::string why_no_instructions(const resolve::Dso& dso) {
+  if (dso.kind() != resolve::Dso::Kind::File) return dso.kernel_code().why_none;
+  if (dso.binary() && dso.binary()->program()) return "that part of the file is not loaded as code";
+  return fmt::format("{} found; give the recorded one with {}",
+                     dso.binary() ? "only its debug file was" : "the file was not",
+                     dso.description().in_guest_program ? "--guestroot" : "--symfs");
+}
+
 }  // namespace
 
 Listing list_code(const resolve::Dso& dso, AddressRange dso_offsets, symbols::AssemblySyntax syntax,
                   const resolve::Symbolizer& symbolizer) {
   const auto code = dso.instructions_at(dso_offsets.start);
-  if (!code) return {.why_none = dso.why_no_instructions()};
+  if (!code) return {.why_none = why_no_instructions(dso)};
   const symbols::ElfFile& file = *code->binary->program();
   if (!symbols::can_disassemble(file)) {
     return {.why_none = "it is of another architecture; only x86-64 and i386 are disassembled"};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/base/text.h"
 
 namespace kvmprof::analysis {
@@ -26,7 +27,7 @@ uint64_t figure_of(const Durations& times, ExitOrder order) {
 // perf lists equal rows as its hash table holds them: by chain, and there the newest first.
 uint64_t chain_in_perf(const ExitGroup& group) {
   constexpr uint64_t kChains = 4096;
-  return (group.access ? group.access->place : group.reason ? group.reason->code : 0) % kChains;
+  return (group.access ? group.access->address : group.reason ? group.reason->code : 0) % kChains;
 }
 
 }  // namespace
@@ -66,18 +67,18 @@ void ExitTable::add(const GuestExit& exit, uint64_t time) {
 
 // Names rather than functions, so that the rows of guests with different kernels add up.
 Name ExitTable::function_of(const GuestExit& exit) {
-  if (index_of(exit.frame) >= places_.size()) places_.resize(index_of(exit.frame) + 1);
-  Place& place = places_[index_of(exit.frame)];
-  if (!place.function) {
+  if (index_of(exit.frame) >= sites_.size()) sites_.resize(index_of(exit.frame) + 1);
+  NamedSite& site = sites_[index_of(exit.frame)];
+  if (!site.function) {
     resolve::Symbolizer& symbolizer = store_.symbolizer();
     const resolve::FunctionId function = symbolizer.site(exit.frame).function;
     const std::string_view name = symbolizer.name(function);
-    place = {.function = names_.intern(name.empty() ? fmt::format("{:#018x}", exit.address) : name),
-             .is_named = !name.empty(),
-             .in_kernel = perfdata::is_kernel(symbolizer.function(function).mode)};
+    site = {.function = names_.intern(name.empty() ? fmt::format("{:#018x}", exit.address) : name),
+            .is_named = !name.empty(),
+            .in_kernel = perfdata::is_kernel(symbolizer.function(function).mode)};
   }
-  if (!place.is_named) ++(place.in_kernel ? unnamed_in_kernels_ : unnamed_elsewhere_);
-  return place.function;
+  if (!site.is_named) ++(site.in_kernel ? unnamed_in_kernels_ : unnamed_elsewhere_);
+  return site.function;
 }
 
 std::vector<const ExitRow*> ExitTable::rows(ExitOrder order) const {
@@ -91,15 +92,11 @@ std::vector<const ExitRow*> ExitTable::rows(ExitOrder order) const {
 }
 
 void ExitTable::note_unnamed_exits(Diagnostics& diagnostics) const {
-  const auto note = [&](uint64_t exits, std::string_view where_and_remedy) {
-    const double share = percent(exits, count_);
-    if (share >= 1)
-      diagnostics.add("{:.1f}% of the exits have no name, in {}", share, where_and_remedy);
+  const auto note = [&](const Counter<double>& counter, uint64_t exits) {
+    if (const double share = percent(exits, count_); share >= 1) diagnostics.count(counter, share);
   };
-  note(unnamed_in_kernels_, "guest kernels: record with --vm, or pass --guestkallsyms");
-  note(unnamed_elsewhere_,
-       "guest programs: an exit does not tell its process; for a guest with no OS, pass "
-       "--guest-code or --guestvmlinux");
+  note(kUnnamedKernelExits, unnamed_in_kernels_);
+  note(kUnnamedUserExits, unnamed_elsewhere_);
 }
 
 }  // namespace kvmprof::analysis

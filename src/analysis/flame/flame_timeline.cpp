@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/analysis/diff/event_pairs.h"
 #include "kvmprof/analysis/samples/stable_names.h"
 #include "kvmprof/base/text.h"
@@ -126,11 +127,11 @@ void FlameTimeline::add_base(SampleSelection& base) {
   std::vector<std::optional<uint16_t>> indices(recorded.size());
   for (uint16_t event = 0; const auto partner : pair_event_names(ours, theirs)) {
     if (!partner) {
-      diagnostics.add("there are no samples of '{}' to compare with", ours[event]);
+      diagnostics.count(kBaseLacksEvent, ours[event]);
     } else {
       indices[sampled[*partner]] = event;
       if (theirs[*partner] != ours[event])
-        diagnostics.add("'{}' is compared with '{}'", theirs[*partner], ours[event]);
+        diagnostics.count(kBaseEventRenamed, theirs[*partner], ours[event]);
     }
     ++event;
   }

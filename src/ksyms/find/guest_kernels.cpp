@@ -19,8 +19,8 @@ constexpr size_t kMaxRefusalsPerVm = 3;
 constexpr size_t kMaxOffers = 4096;
 constexpr ptrdiff_t kMaxOffersPerSelector = 64;
 
-bool applies_to(const std::string& selector, const GuestFacts& guest) {
-  return selector.empty() || names_vm(selector, guest.pid, guest.name, guest.uuid);
+bool applies_to(const std::string& selector, const GuestFacts& guest, uint32_t predecessors = 0) {
+  return selector.empty() || guest.is_called(selector, predecessors);
 }
 
 std::string label_of(const GuestFacts& guest) {
@@ -81,7 +81,8 @@ void GuestKernelFinder::offer(GuestSymbolText text) {
         std::move(text.kallsyms), fmt::format("the recorded copy of {}", printable(text.origin)));
     symbols.build_id = text.build_id;
     symbols.add_module_list(parse_modules(text.modules));
-    offers_.push_back({{GuestSource::Recording, std::move(text.vm), std::move(symbols)}});
+    offers_.push_back(
+        {{GuestSource::Recording, std::move(text.vm), std::move(symbols)}, text.predecessors});
   } catch (const Error& error) {
     diagnostics_.count(kUnreadableGuestKernel, error.what());
   }
@@ -118,7 +119,7 @@ std::vector<GuestKernelFinder::KernelCandidate> GuestKernelFinder::try_offers(
     const GuestFacts& guest, const KernelFacts& facts, bool silenced) {
   std::vector<KernelCandidate> candidates;
   for (Offer& offer : offers_) {
-    if (!applies_to(offer.vm, guest)) continue;
+    if (!applies_to(offer.vm, guest, offer.predecessors)) continue;
     offer.met_its_vm = true;
     if (silenced && offer.source != GuestSource::BoundFile) continue;
     KernelMatch match = match_kernel(offer.symbols, facts, guest.sampled);

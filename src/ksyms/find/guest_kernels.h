@@ -27,6 +27,7 @@ class GuestKernelFinder {
 
  private:
   struct Offer : GuestCandidate {
+    uint32_t predecessors = 0;
     bool met_its_vm = false;
     bool accounted_for = false;   // it served a VM, or a note says why it did not
     std::string first_refusal{};  // NOLINT(*-redundant-member-init): may be left out

@@ -16,17 +16,16 @@ GuestRoots::GuestRoots(const KernelFiles& files) : mount_(files.guest_mount) {
   }
 }
 
-std::vector<std::string> GuestRoots::folders_of(int32_t pid, std::string_view name,
-                                                std::string_view uuid) const {
+std::vector<std::string> GuestRoots::folders_of(const GuestFacts& guest) const {
   std::vector<std::string> own;
   std::vector<std::string> shared;
   for (const auto& [vm, folder] : roots_) {
     if (vm.empty()) shared.push_back(folder);
-    if (names_vm(vm, pid, name, uuid)) own.push_back(folder);
+    if (guest.is_called(vm)) own.push_back(folder);
   }
   if (!own.empty()) shared.clear();
-  const std::string mounted = fmt::format("{}/{}", mount_, pid);
-  if (!mount_.empty() && is_directory(mounted)) own.push_back(mounted);
+  const std::string mounted = fmt::format("{}/{}", mount_, guest.pid);
+  if (!mount_.empty() && guest.predecessors == 0 && is_directory(mounted)) own.push_back(mounted);
   own.insert(own.end(), shared.begin(), shared.end());
   return own;
 }

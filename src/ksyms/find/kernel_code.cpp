@@ -95,7 +95,7 @@ KernelCode KernelCodeFinder::find_kernel(const KernelCodeQuery& query) {
   const auto is_meant = [&guest = query.guest](const GivenFile& given) {
     if (!guest) return !given.for_guests;
     const std::string& vm = given.named.vm;
-    return given.for_guests && (vm.empty() || names_vm(vm, guest->pid, guest->name, guest->uuid));
+    return given.for_guests && (vm.empty() || guest->is_called(vm));
   };
   std::vector<std::string> reasons;
   const auto judge = [&](const Vmlinux& vmlinux) {

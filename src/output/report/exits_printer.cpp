@@ -65,7 +65,7 @@ std::string share(uint64_t part, uint64_t whole) {
 }
 
 std::string access_name(const analysis::GuestAccess& access) {
-  const std::string place = access.place == 0 ? "0" : fmt::format("{:#x}", access.place);
+  const std::string place = access.address == 0 ? "0" : fmt::format("{:#x}", access.address);
   if (access.kind == analysis::KvmEventKind::Port)
     return place + (access.writes ? ":POUT" : ":PIN");
   return place + (access.writes ? ":W" : ":R");

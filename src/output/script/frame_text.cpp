@@ -1,5 +1,6 @@
 #include "script/frame_text.h"
 
+#include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/analysis/annotate/listing.h"
 #include "kvmprof/resolve/store/dso.h"
 
@@ -26,8 +27,8 @@ void FrameText::put_instruction(resolve::FrameId frame) {
   const resolve::Frame& code = store_.stacks().frames[frame];
   const analysis::Listing listing = analysis::list_instruction(code, store_.symbolizer());
   if (!listing.why_none.empty()) {
-    store_.diagnostics().add("no instructions for samples in {}: {}",
-                               *code.dso->description().path, listing.why_none);
+    store_.diagnostics().count(analysis::kNoInstructions, *code.dso->description().path,
+                               listing.why_none);
   }
   const symbols::Instruction found =
       listing.instructions.empty() ? symbols::Instruction() : listing.instructions.front();

@@ -17,7 +17,7 @@ class FrameText {
 
   // " symbol+0x1f (dso)", to follow an address.
   void put_description(resolve::FrameId frame, TextBuffer& out);
-  // Its whole lines in a stack: one more for each inlined function.
+  // A frame's whole lines in a stack: one more for each inlined function.
   std::string_view stack_line(resolve::FrameId frame) { return cached(frame, Part::StackLine); }
   // " ilen: 2 insn: 89 07", to end a sample.
   std::string_view instruction(resolve::FrameId frame) { return cached(frame, Part::Instruction); }

@@ -21,21 +21,21 @@ std::optional<size_t> offset_in(std::span<const uint64_t> layout, const Attr& at
 EventIndex::EventIndex(std::span<const Event> events, std::endian order) : order_(order) {
   for (const Event& event : events) {
     for (const uint64_t id : event.ids) events_.emplace(id, static_cast<uint16_t>(times_.size()));
-    times_.push_back(place_of(event.attr, PERF_SAMPLE_TIME));
+    times_.push_back(offsets_of(event.attr, PERF_SAMPLE_TIME));
   }
   // All events of a recording keep their id in the same place, or none could be found.
   const Attr& first = events.front().attr;
   if (events.size() > 1) {
-    id_ = place_of(first,
-                   first.samples(PERF_SAMPLE_IDENTIFIER) ? PERF_SAMPLE_IDENTIFIER : PERF_SAMPLE_ID);
+    id_ = offsets_of(
+        first, first.samples(PERF_SAMPLE_IDENTIFIER) ? PERF_SAMPLE_IDENTIFIER : PERF_SAMPLE_ID);
   }
 }
 
-EventIndex::Place EventIndex::place_of(const Attr& attr, uint64_t field) {
-  Place place{.in_sample = offset_in(kSampleStart, attr, field)};
+EventIndex::FieldOffsets EventIndex::offsets_of(const Attr& attr, uint64_t field) {
+  FieldOffsets offsets{.in_sample = offset_in(kSampleStart, attr, field)};
   const std::optional<size_t> offset = offset_in(kTrailer, attr, field);
-  if (offset && attr.has(AttrFlag::SampleIdAll)) place.in_trailer = trailer_size(attr) - *offset;
-  return place;
+  if (offset && attr.has(AttrFlag::SampleIdAll)) offsets.in_trailer = trailer_size(attr) - *offset;
+  return offsets;
 }
 
 std::optional<size_t> EventIndex::event_with_id(uint64_t id) const {

@@ -131,10 +131,10 @@ CounterCursor::CounterCursor(const Sample& sample, const Attr& attr)
   reader_.skip(size_of_fields(read_format_ & kFormatTimes));
 }
 
-std::optional<Counter> CounterCursor::next() {
+std::optional<CounterValue> CounterCursor::next() {
   if (left_ == 0) return std::nullopt;
   --left_;
-  Counter counter;
+  CounterValue counter;
   counter.value = reader_.u64();
   if ((read_format_ & PERF_FORMAT_GROUP) == 0) {
     reader_.skip(size_of_fields(read_format_ & kFormatTimes));

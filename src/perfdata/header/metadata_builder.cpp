@@ -41,14 +41,14 @@ bool MetadataBuilder::add_record(const Record& record) {
     case RecordType::HeaderAttr:
       return add_attr_record(body);
     case RecordType::HeaderBuildId:
-      // Those in a file repeat its header, and other threads rely on its metadata by now.
+      // In a file such records repeat the header, and other threads rely on the metadata by now.
       return (finished_ && !metadata_.file.pipe_format) || decode_build_id(record, metadata_);
     case RecordType::HeaderTracingData:
       add_feature(static_cast<uint64_t>(Feature::TracingData), body);
       break;
     case RecordType::HeaderFeature: {
       const uint64_t bit = body.u64();
-      // An empty one ends the list. Its number is that of a real feature for a newer writer.
+      // An empty feature ends the list. Its number is that of a real feature for a newer writer.
       if (!body.at_end()) add_feature(bit, body.take(body.remaining()));
       break;
     }

@@ -63,14 +63,14 @@ class Reader final : public RecordSource {
     for (const std::string& stream : stream_paths_) {
       members_.emplace_back(stream, *index_, metadata().order, pool_);
     }
-    if (metadata().directory_version && !is_directory(path)) {
-      diagnostics_.add("{} is only the header of a recording: name its folder instead",
-                       input_.name());
-    }
+    if (metadata().directory_version && !is_directory(path))
+      diagnostics_.count(kOnlyHeader, input_.name());
   }
 
   const Metadata& metadata() const override { return builder_.metadata(); }
-  std::optional<size_t> event_with_id(uint64_t id) const override { return index_->event_with_id(id); }
+  std::optional<size_t> event_with_id(uint64_t id) const override {
+    return index_->event_with_id(id);
+  }
 
   bool read(RecordBatch& batch) override {
     if (take_from_ahead(batch)) return true;
@@ -200,19 +200,20 @@ class Reader final : public RecordSource {
     return true;
   }
 
-  void renew_allowance() {
+  void raise_allowance() {
     const uint64_t beyond = std::max(bytes_read(), kSmallFile) - kSmallFile;
     router_.allow_descriptions(kMaxDescribed + (kMaxDescribedPerByte * beyond));
   }
 
   void accept(const Record& record) {
-    renew_allowance();
+    raise_allowance();
     router_.accept(record, stream_->chunk());
     if (record.type == RecordType::FinishedRound) end_round();
   }
 
   // The writer has now been to every ring since the round before, so nothing older than the
-  // newest record of that round is still to come. That says nothing of a directory's other streams.
+  // newest record of that round is still to come. A round says nothing of a directory's other
+  // streams.
   void end_round() {
     if (stream_paths_.empty()) release_up_to_ = std::exchange(newest_of_round_, queue_.newest());
   }
@@ -224,7 +225,7 @@ class Reader final : public RecordSource {
     const auto member = std::ranges::min_element(members_, {}, by_time);
     if (member == members_.end() || !member->has_steps()) return false;
     RecordStream& stream = member->records();
-    renew_allowance();
+    raise_allowance();
     for (size_t left = member->take_step(); left > 0; --left) {
       if (const auto record = stream.next()) router_.accept(*record, stream.chunk());
     }
@@ -249,39 +250,29 @@ class Reader final : public RecordSource {
   void note_faults() {
     const FileFacts& file = metadata().file;
     uint64_t aux_bytes = stream_->aux_bytes();
-    if (router_.described_too_much()) note_early_end(input_, RecordStream::kExpandsTooMuch);
-    if (file.unfinished) note_early_end(input_, "was never finished");
-    if (queue_.has_missed()) {
-      diagnostics_.add("{} changed while it was read: records are missing", input_.name());
-    }
+    if (router_.described_too_much()) note_early_end(input_, &kExpandsTooMuch);
+    if (file.unfinished) note_early_end(input_, &kNeverFinished);
+    if (queue_.has_missed()) diagnostics_.count(kChangedWhileRead, input_.name());
     if (input_.ended_early()) {
-      note_early_end(input_, "is cut short");
-    } else if (!file.unfinished || stream_->fault() != RecordStream::kCutShort) {
+      note_early_end(input_, &kCutShort);
+    } else if (!file.unfinished || stream_->fault() != &kCutShort) {
       note_early_end(input_, stream_->fault());
     }
     for (DirectoryStream& member : members_) {
       note_early_end(member.input(), member.records().fault());
       aux_bytes += member.records().aux_bytes();
     }
-    router_.note_skipped(input_.name(), diagnostics_);
-    if (aux_bytes > 0) {
-      diagnostics_.add("{}: skipped {} of AUX trace data, which only perf decodes", input_.name(),
-                       human_size(aux_bytes));
-    }
-    if (deferred_ && deferred_->incomplete() > 0) {
-      diagnostics_.add("{}: the deferred user stack of {} never came", input_.name(),
-                       count_of(deferred_->incomplete(), "sample"));
-    }
-    if (const uint64_t late = queue_.late_records() + (deferred_ ? deferred_->overtaken() : 0);
-        late > 0) {
-      diagnostics_.add("{}: {} came too late to be put in time order", input_.name(),
-                       count_of(late, "record"));
-    }
+    const auto note = [&](const InputCount& counter, uint64_t count) {
+      if (count > 0) diagnostics_.count(counter, input_.name(), count);
+    };
+    router_.for_each_skipped(note);
+    note(kAuxBytes, aux_bytes);
+    note(kMissingUserStacks, deferred_ ? deferred_->incomplete() : 0);
+    note(kLateRecords, queue_.late_records() + (deferred_ ? deferred_->overtaken() : 0));
   }
 
-  void note_early_end(const Input& input, std::string_view fault) {
-    if (fault.empty()) return;
-    diagnostics_.add("{} {}: it was read up to its last whole record", input.name(), fault);
+  void note_early_end(const Input& input, const EarlyEnd* fault) {
+    if (fault) diagnostics_.count(*fault, input.name());
   }
 
   Diagnostics& diagnostics_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "kvmprof/base/text.h"
 #include "kvmprof/perfdata/format/sideband.h"
 #include "kvmprof/perfdata/read/deferred_stacks.h"
 
@@ -108,15 +107,12 @@ void RecordRouter::copy_counts(ReadStatistics& statistics) const {
   }
 }
 
-void RecordRouter::note_skipped(const std::string& name, Diagnostics& diagnostics) const {
-  const auto note = [&](uint64_t count, std::string_view noun, std::string_view why) {
-    if (count > 0) diagnostics.add("{}: skipped {} {}", name, count_of(count, noun), why);
-  };
-  constexpr std::string_view kUnknown = "that this version of kvmprof does not know";
-  note(counts_[0] + unknown_extensions_, "record", kUnknown);
-  note(builder_.unknown_features(), "header feature", kUnknown);
-  note(damaged_ + joiner_.dropped_parts(), "record", "with damage, or of no known event");
-  note(builder_.lost_features(), "header feature", "with damage, or cut short");
+void RecordRouter::for_each_skipped(
+    const std::function<void(const InputCount&, uint64_t)>& visit) const {
+  visit(kUnknownRecords, counts_[0] + unknown_extensions_);
+  visit(kUnknownFeatures, builder_.unknown_features());
+  visit(kDamagedRecords, damaged_ + joiner_.dropped_parts());
+  visit(kDamagedFeatures, builder_.lost_features());
 }
 
 }  // namespace kvmprof::perfdata

@@ -17,7 +17,7 @@
 namespace kvmprof::perfdata {
 
 // Sends each record of the input where it belongs: to the queue, into the metadata, or nowhere.
-// It counts them all.
+// Every record is counted.
 class RecordRouter {
  public:
   RecordRouter(MetadataBuilder& builder, ChunkPool& pool, TimeQueue& queue)
@@ -36,7 +36,7 @@ class RecordRouter {
   bool described_too_much() const { return described_bytes_ > allowed_bytes_; }
 
   void copy_counts(ReadStatistics& statistics) const;
-  void note_skipped(const std::string& name, Diagnostics& diagnostics) const;
+  void for_each_skipped(const std::function<void(const InputCount&, uint64_t)>& visit) const;
 
  private:
   void accept_extension(Record record, const ChunkRef& chunk);
@@ -49,7 +49,7 @@ class RecordRouter {
   bool defers_stacks_ = false;
   EnvelopeJoiner joiner_;
 
-  std::array<uint64_t, 128> counts_{};  // by type; all that we do not know count as type 0
+  std::array<uint64_t, 128> counts_{};  // by type; unknown types count as type 0
   std::map<size_t, uint64_t> lost_samples_;
   uint64_t unknown_extensions_ = 0;
   uint64_t damaged_ = 0;

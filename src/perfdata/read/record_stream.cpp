@@ -84,13 +84,13 @@ std::optional<Record> RecordStream::open(Record record) {
     default:
       return record;
   }
-  end("has damaged compressed data");
+  end(&kDamagedCompression);
   return std::nullopt;
 }
 
 bool RecordStream::refill(bool may_wait) {
   if (source_->stuck()) {
-    end("has a record whose size is impossible");
+    end(&kImpossibleSize);
   } else if (expanding_) {
     expand_more();
   } else if (source_ == &expanded_) {
@@ -98,7 +98,7 @@ bool RecordStream::refill(bool may_wait) {
   } else if (!may_wait && !input_.ready()) {
     return false;
   } else if (!read_more()) {
-    end(plain_.unread().at_end() && expanded_.unread().at_end() ? "" : kCutShort);
+    end(plain_.unread().at_end() && expanded_.unread().at_end() ? nullptr : &kCutShort);
   }
   return true;
 }
@@ -116,7 +116,7 @@ void RecordStream::expand_more() {
   const MutableBytes room = expanded_.room();
   ZSTD_outBuffer out{room.data(), room.size(), 0};
   if (ZSTD_isError(ZSTD_decompressStream(decompressor_.get(), &out, &compressed_)) != 0) {
-    end("has damaged compressed data");
+    end(&kDamagedCompression);
     return;
   }
   expanded_.filled(out.pos);
@@ -126,14 +126,14 @@ void RecordStream::expand_more() {
   const uint64_t budget = compressed_bytes_ + kGrantedBytes;
   if (expanded_bytes_ > budget * kMaxBytesPerByte ||
       expanded_records_ > budget * kMaxRecordsPerByte) {
-    end(kExpandsTooMuch);
+    end(&kExpandsTooMuch);
   }
 }
 
 bool RecordStream::take_payload(uint64_t size, ByteBuffer* keep) {
   while (size > 0) {
     if (plain_.unread().at_end() && !read_more()) {
-      end(kCutShort);
+      end(&kCutShort);
       return false;
     }
     const Bytes part = plain_.unread().bytes(std::min<uint64_t>(size, plain_.unread().remaining()));
@@ -143,7 +143,7 @@ bool RecordStream::take_payload(uint64_t size, ByteBuffer* keep) {
   return true;
 }
 
-void RecordStream::end(std::string_view fault) {
+void RecordStream::end(const EarlyEnd* fault) {
   ended_ = true;
   fault_ = fault;
 }

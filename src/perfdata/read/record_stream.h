@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "kvmprof/perfdata/format/perf_record.h"
+#include "kvmprof/perfdata/perfdata_counters.h"
 
 #include "read/chunk.h"
 #include "read/input.h"
@@ -40,10 +41,6 @@ class RecordBuffer {
 // The records of one input in file order, with compressed ones followed by what they hold.
 class RecordStream {
  public:
-  static constexpr std::string_view kCutShort = "is cut short";
-  static constexpr std::string_view kExpandsTooMuch =
-      "has compressed data that expands more than any real recording";
-
   RecordStream(Input& input, std::endian order, ChunkPool& pool);
 
   // Gives nothing at the end, and if it would have to wait but may not.
@@ -67,8 +64,8 @@ class RecordStream {
   const ChunkRef& chunk() const { return source_->chunk(); }
 
   bool ended() const { return ended_; }
-  // Why it ended early, as in "it ...". Empty if it did not.
-  std::string_view fault() const { return fault_; }
+  // Why the stream ended early, if it did.
+  const EarlyEnd* fault() const { return fault_; }
   uint64_t aux_bytes() const { return aux_bytes_; }
 
  private:
@@ -77,7 +74,7 @@ class RecordStream {
   bool read_more();
   void expand_more();
   bool take_payload(uint64_t size, ByteBuffer* keep);
-  void end(std::string_view fault);
+  void end(const EarlyEnd* fault);
 
   Input& input_;
   RecordBuffer plain_;
@@ -94,7 +91,7 @@ class RecordStream {
   ByteBuffer tracing_data_;
   uint64_t aux_bytes_ = 0;
   bool ended_ = false;
-  std::string_view fault_;
+  const EarlyEnd* fault_ = nullptr;
 };
 
 }  // namespace kvmprof::perfdata

@@ -72,9 +72,9 @@ bool PrintGuard::fields_fit(Bytes raw) const {
       ByteReader rest = sample.at(static_cast<unsigned>(field->offset));
       ByteReader value = rest.take(static_cast<unsigned>(field->size));
       if ((field->flags & TEP_FIELD_IS_DYNAMIC) != 0) {
-        const uint32_t place = value.u32();
+        const uint32_t data_loc = value.u32();
         if ((field->flags & TEP_FIELD_IS_RELATIVE) == 0 && rest.ok()) rest = sample;
-        rest.skip((place & 0xffff) + (place >> 16));
+        rest.skip((data_loc & 0xffff) + (data_loc >> 16));
       }
       if (!rest.ok()) return false;
     }
@@ -168,8 +168,8 @@ std::optional<uint64_t> PrintGuard::value_of(const tep_print_arg* expression, By
     case TEP_PRINT_FIELD:
       return value_of(tep_find_any_field(&event_, expression->field.name), raw);
     case TEP_PRINT_DYNAMIC_ARRAY_LEN: {
-      const auto place = value_of(expression->dynarray.field, raw);
-      return place ? std::optional(*place >> 16) : std::nullopt;
+      const auto data_loc = value_of(expression->dynarray.field, raw);
+      return data_loc ? std::optional(*data_loc >> 16) : std::nullopt;
     }
     case TEP_PRINT_TYPE: {
       const auto value = value_of(expression->typecast.item, raw);

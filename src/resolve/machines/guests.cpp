@@ -6,7 +6,6 @@
 #include "kvmprof/ksyms/parse/kallsyms.h"
 
 #include "machines/host_kernel.h"
-#include "x86/guest_addresses.h"
 
 namespace kvmprof::resolve {
 namespace {
@@ -15,6 +14,10 @@ namespace {
 constexpr size_t kAddressesWanted = 2000;
 // Judging reads ahead, so a damaged file must not get to ask for it without end.
 constexpr size_t kMaxGuestsJudged = 4096;
+
+ksyms::GuestFacts identity_of(const RecordedVm& vm) {
+  return {.pid = vm.pid, .predecessors = vm.predecessors, .name = vm.name, .uuid = vm.uuid};
+}
 
 }  // namespace
 
@@ -45,28 +48,25 @@ void Guests::apply(const perfdata::VmDescription& description, uint64_t time) {
 void Guests::apply(const perfdata::GuestSymbolFiles& files) {
   const bool is_default = lives().machine_of(files.machine) == MachineId::DefaultGuest;
   finder_.offer({.vm = is_default ? "" : std::to_string(files.machine),
-       .origin = files.origin,
-       .build_id = files.build_id,
-       .kallsyms = files.kallsyms,
-       .modules = files.modules});
+                 .predecessors = is_default ? 0 : lives().present(files.machine).predecessors,
+                 .origin = files.origin,
+                 .build_id = files.build_id,
+                 .kallsyms = files.kallsyms,
+                 .modules = files.modules});
 }
 
 void Guests::apply(const perfdata::GuestCode& code) {
   Guest& owner = guest(code.machine);
   const AddressRange range{code.start, code.end};
-  const bool is_module = !code.module.empty();
-  if (!is_module) {
+  if (code.module.empty()) {
     // What the guest itself holds goes before any file.
     owner.kernel_sought = true;
     owner.text = range;
     owner.kernel = {};
   }
-  const std::string name = is_module ? "[" + code.module + "]" : perfdata::bound_kernel_name(code.machine);
-  const auto kind = is_module ? Dso::Kind::Module : Dso::Kind::Kernel;
-  owner.kernel.map(catalog_.kernel_mapping(
-      {kind, range, name, name, code.build_id, owner.vm.id},
-      [text = code.kallsyms] { return ksyms::read_kallsyms_symbols(text); },
-      code_search(owner, {.module = code.module, .build_id = code.build_id, .start = code.start})));
+  map_code(owner, perfdata::bound_kernel_name(code.machine), range,
+           {.module = code.module, .build_id = code.build_id, .start = code.start},
+           [text = code.kallsyms] { return ksyms::read_kallsyms_symbols(text); });
 }
 
 void Guests::apply(const perfdata::GuestCodeEnd& end) {
@@ -74,24 +74,23 @@ void Guests::apply(const perfdata::GuestCodeEnd& end) {
 }
 
 void Guests::apply(const perfdata::GuestStackMethod& stacks) {
-  lives().present(stacks.machine).guessed_stacks |= stacks.method == "scan";
+  lives().present(stacks.machine).guessed_stacks |=
+      stacks.kind() == perfdata::GuestStackMethod::Kind::Scanned;
 }
 
 void Guests::apply(const perfdata::GuestTask& task, uint64_t time) {
-  const Name comm = task.comm.empty() ? nullptr : store_->comm_history().intern(printable(task.comm));
-  guest(task.machine).processes.announce(task, comm, time);
+  guest(task.machine).vcpus[task.vcpu_tid].announced.emplace(task, time);
 }
 
 void Guests::apply(const perfdata::GuestMap& map) {
   Guest& owner = guest(map.machine);
-  const RecordedVm& vm = owner.vm;
-  owner.processes.map(map.space,
-                      catalog_.guest_mapping(map, roots_.folders_of(vm.pid, vm.name, vm.uuid)));
+  const Mapping mapping = catalog_.guest_mapping(map, roots_.folders_of(identity_of(owner.vm)));
+  if (map.space == 0) return;  // the number of no mm
+  AddressSpace& mm = owner.mms[map.space];
+  mapping.dso ? mm.map(mapping) : mm.unmap(mapping.range);
 }
 
-void Guests::apply(const perfdata::GuestSpaceEnd& end) {
-  guest(end.machine).processes.end(end.space);
-}
+void Guests::apply(const perfdata::GuestSpaceEnd& end) { guest(end.machine).mms.erase(end.space); }
 
 Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,
                       AddressSpaces& spaces) {
@@ -106,21 +105,30 @@ Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record
   if (guest_code_ && sampled.text.empty()) {
     spaces.kernel = spaces.user = *host_threads_.get(sample.pid, sample.tid).space;
   }
-  const Vcpu& thread = vcpu(sampled, sample.tid);
-  const auto task = sampled.processes.take_task(sample).value_or(GuestProcesses::Running());
-  if (task.space) {
-    spaces.user = *task.space;
+  Vcpu& thread = vcpu(sampled, sample.tid);
+  Task task{thread.placeholder, &sampled.vm, thread.index};
+  auto mm = sampled.mms.end();
+  if (thread.announced && thread.announced->second == sample.time) {
+    const perfdata::GuestTask& told = thread.announced->first;
+    if (!told.comm.empty()) task.comm = store_->comm_history().intern(printable(told.comm));
+    task.guest_pid = told.pid;
+    task.guest_tid = told.tid;
+    mm = sampled.mms.find(told.space);
+  }
+  thread.announced.reset();
+  if (mm != sampled.mms.end()) {
+    spaces.user = mm->second;
   } else {
     sample.user_abi = 0;  // the kernel puts the VMM's registers into a guest's sample
   }
-  return {task.comm ? task.comm : thread.comm, &sampled.vm, thread.index, task.pid, task.tid};
+  return task;
 }
 
 void Guests::check_roots(const ksyms::KernelFiles& files) const {
   for (const ksyms::GuestPath& root : roots_.bound()) {
     std::vector<std::string_view> others;
     for (const auto& [rank, guest] : guests_) {
-      if (!names_vm(root.vm, guest.vm.pid, guest.vm.name, guest.vm.uuid)) others.push_back(guest.vm.label);
+      if (!identity_of(guest.vm).is_called(root.vm)) others.push_back(guest.vm.label);
     }
     if (others.size() < guests_.size()) continue;
     const std::string why =
@@ -132,14 +140,14 @@ void Guests::check_roots(const ksyms::KernelFiles& files) const {
 }
 
 void Guests::move_to(SymbolStore& store) {
-  SymbolStore& earlier = *std::exchange(store_, &store);
-  lives() = earlier.vm_lives().survivors();
+  store.vm_lives() = lives().survivors();
+  store_ = &store;
   foreseen_.clear();
   std::erase_if(guests_, [&](const auto& entry) { return !lives().holds(entry.first); });
   for (auto& [rank, guest] : guests_) {
     store.keep_mapped(guest.kernel);
-    guest.processes.move_between(earlier, store);
-    for (auto& [tid, vcpu] : guest.vcpus) vcpu.comm = nullptr;
+    for (const auto& [number, mm] : guest.mms) store.keep_mapped(mm);
+    for (auto& [tid, vcpu] : guest.vcpus) vcpu.placeholder = nullptr;
   }
 }
 
@@ -150,9 +158,9 @@ Guests::Guest& Guests::guest(const RecordedVm& vm) {
   return guests_.emplace(vm.rank(), std::move(guest)).first->second;
 }
 
-const Guests::Vcpu& Guests::vcpu(Guest& guest, int32_t tid) {
+Guests::Vcpu& Guests::vcpu(Guest& guest, int32_t tid) {
   Vcpu& vcpu = guest.vcpus[tid];
-  if (!vcpu.comm) vcpu.comm = store_->comm_history().placeholder(tid);
+  if (!vcpu.placeholder) vcpu.placeholder = store_->comm_history().placeholder(tid);
   if (vcpu.index < 0) {
     if (const auto index = vcpu_index_in_name(*host_threads_.get(guest.vm.pid, tid).comm))
       vcpu.index = *index;
@@ -168,13 +176,10 @@ bool Guests::could_be_kernel(const Guest& guest, uint64_t address) const {
 void Guests::find_kernel(Guest& guest, uint64_t address,
                          std::span<const perfdata::Record> upcoming) {
   guest.kernel_sought = true;
-  ksyms::GuestFacts facts{
-      .pid = guest.vm.pid,
-      .name = guest.vm.name,
-      .uuid = guest.vm.uuid,
-      .own = catalog_.with_build_ids(guest.facts, guest.vm.id),
-      .default_guest = catalog_.with_build_ids(default_guest_, MachineId::DefaultGuest),
-      .sampled = upcoming_addresses(guest.vm.pid, upcoming)};
+  ksyms::GuestFacts facts = identity_of(guest.vm);
+  facts.own = catalog_.with_build_ids(guest.facts, guest.vm.id);
+  facts.default_guest = catalog_.with_build_ids(default_guest_, MachineId::DefaultGuest);
+  facts.sampled = upcoming_addresses(guest.vm.pid, upcoming);
   facts.sampled.push_back(address);
   map_kernel(guest, finder_.find_guest(facts));
 }
@@ -184,6 +189,7 @@ std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid,
   if (auto foreseen = foreseen_.extract(pid)) return std::move(foreseen.mapped());
   struct Sighting {
     size_t first_in_kernel = SIZE_MAX;
+    bool has_ended = false;  // later samples of the pid are another VM's
     std::vector<uint64_t> addresses;
   };
   std::map<int32_t, Sighting> sightings;
@@ -191,14 +197,20 @@ std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid,
   size_t position = 0;
   const perfdata::Metadata& metadata = source_.metadata();
   const auto gather = [&](const perfdata::Record& record) {
+    const perfdata::Attr& attr = metadata.events[record.event].attr;
     perfdata::Sample sample;
     ++position;
+    if (record.type == perfdata::RecordType::Exit) {
+      const auto exit = perfdata::decode_sideband(record, attr, metadata.order);
+      const auto seen = sightings.find(exit ? std::get<perfdata::TaskRecord>(exit->what).tid : -1);
+      if (seen != sightings.end()) seen->second.has_ended = true;
+    }
     if (record.type == perfdata::RecordType::Sample &&
-        perfdata::decode_sample(record, metadata.events[record.event].attr, metadata.order,
-                                sample) &&
+        perfdata::decode_sample(record, attr, metadata.order, sample) &&
         (perfdata::is_guest(sample.mode) || exit_sites_.move_into_guest(record.event, sample))) {
       Sighting& seen = sightings[sample.pid];
-      if (seen.addresses.size() < kAddressesWanted) seen.addresses.push_back(sample.ip);
+      if (!seen.has_ended && seen.addresses.size() < kAddressesWanted)
+        seen.addresses.push_back(sample.ip);
       if (in_upper_half(sample.ip)) seen.first_in_kernel = std::min(seen.first_in_kernel, position);
     }
     return own.size() < kAddressesWanted;
@@ -215,32 +227,30 @@ std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid,
   return std::move(own);
 }
 
-Dso::CodeSearch Guests::code_search(const Guest& guest, ksyms::KernelCodeQuery query) {
-  query.guest =
-      ksyms::GuestFacts{.pid = guest.vm.pid, .name = guest.vm.name, .uuid = guest.vm.uuid};
-  return [this, query = std::move(query)](const symbols::PlacedSymbols& names) mutable {
+void Guests::map_code(Guest& guest, const std::string& kernel_name, AddressRange range,
+                      ksyms::KernelCodeQuery query, std::function<symbols::PlacedSymbols()> load) {
+  const auto kind = query.module.empty() ? Dso::Kind::Kernel : Dso::Kind::Module;
+  const std::string name = query.module.empty() ? kernel_name : "[" + query.module + "]";
+  query.guest = identity_of(guest.vm);
+  const auto search = [this, query](const symbols::PlacedSymbols& names) mutable {
     query.names = names;
     return finder_.find_code(query);
   };
+  guest.kernel.map(catalog_.kernel_mapping({kind, range, name, name, query.build_id, guest.vm.id},
+                                           std::move(load), search));
 }
 
 void Guests::map_kernel(Guest& guest, const ksyms::PlacedKernel& kernel) {
   guest.text = kernel.text;
   const std::string name =
       kernel.bound_to_vm ? perfdata::bound_kernel_name(guest.vm.pid) : perfdata::kGuestKernelName;
-  const AddressRange image = kernel.extent.empty() ? kernel.text : kernel.extent;
-  guest.kernel.map(catalog_.kernel_mapping(
-      {Dso::Kind::Kernel, image, name, name, kernel.build_id, guest.vm.id},
-      [symbols = kernel.symbols] { return symbols; },
-      code_search(guest, {.build_id = kernel.build_id, .start = kernel.text.start})));
+  map_code(guest, name, kernel.extent.empty() ? kernel.text : kernel.extent,
+           {.build_id = kernel.build_id, .start = kernel.text.start},
+           [symbols = kernel.symbols] { return symbols; });
   for (const ksyms::KernelModule& module : kernel.modules) {
-    const std::string shown = "[" + module.name + "]";
-    guest.kernel.map(catalog_.kernel_mapping(
-        {Dso::Kind::Module, module.range, shown, shown, module.build_id, guest.vm.id},
-        [symbols = module.symbols] { return symbols; },
-        code_search(
-            guest,
-            {.module = module.name, .build_id = module.build_id, .start = module.range.start})));
+    map_code(guest, name, module.range,
+             {.module = module.name, .build_id = module.build_id, .start = module.range.start},
+             [symbols = module.symbols] { return symbols; });
   }
 }
 

@@ -9,7 +9,6 @@
 #include "kvmprof/resolve/machines/address_space.h"
 #include "kvmprof/resolve/sample_resolver.h"
 
-#include "machines/guest_processes.h"
 #include "machines/threads.h"
 #include "store/dso_catalog.h"
 #include "x86/exit_sites.h"
@@ -50,7 +49,9 @@ class Guests {
  private:
   struct Vcpu {
     int32_t index = -1;
-    Name comm = nullptr;
+    Name placeholder = nullptr;  // the comm of a sample whose task is unknown
+    // The task for this vCPU's next sample, provided that the sample has this time.
+    std::optional<std::pair<perfdata::GuestTask, uint64_t>> announced;
   };
 
   struct Guest {
@@ -60,16 +61,18 @@ class Guests {
     bool kernel_sought = false;
     AddressRange text;
     AddressSpace kernel;
-    GuestProcesses processes;
+    absl::flat_hash_map<uint64_t, AddressSpace> mms;  // by the recorder's number
   };
 
   Guest& guest(const RecordedVm& vm);
   Guest& guest(int32_t pid) { return guest(lives().present(pid)); }
-  const Vcpu& vcpu(Guest& guest, int32_t tid);
+  Vcpu& vcpu(Guest& guest, int32_t tid);
   bool could_be_kernel(const Guest& guest, uint64_t address) const;
   void find_kernel(Guest& guest, uint64_t address, std::span<const perfdata::Record> upcoming);
   std::vector<uint64_t> upcoming_addresses(int32_t pid, std::span<const perfdata::Record> upcoming);
-  Dso::CodeSearch code_search(const Guest& guest, ksyms::KernelCodeQuery query);
+  // `query` says which code this is; a kernel goes by `kernel_name`.
+  void map_code(Guest& guest, const std::string& kernel_name, AddressRange range,
+                ksyms::KernelCodeQuery query, std::function<symbols::PlacedSymbols()> load);
   void map_kernel(Guest& guest, const ksyms::PlacedKernel& kernel);
 
   perfdata::RecordSource& source_;

@@ -72,8 +72,7 @@ void HostKernelSpace::map_module(const perfdata::MmapRecord& map) {
   const std::string short_name = name.empty() ? std::string(map.path) : "[" + name + "]";
   // perf shows a module's path only when the build-id table has it.
   const perfdata::FileIdentity listed =
-      name.empty() ? perfdata::FileIdentity()
-                   : catalog_.module_identity(MachineId::Host, name);
+      name.empty() ? perfdata::FileIdentity() : catalog_.module_identity(MachineId::Host, name);
   const std::string_view path = listed.path.empty() ? short_name : listed.path;
   const BuildId build_id = map.build_id.empty() ? listed.build_id : map.build_id;
   const auto search = [this, file = std::string(map.path), build_id,

@@ -4,8 +4,8 @@
 
 namespace kvmprof::resolve {
 
-Machines::Machines(perfdata::RecordSource& source, SymbolStore& store, const ResolverSettings& settings,
-                   Diagnostics& diagnostics)
+Machines::Machines(perfdata::RecordSource& source, SymbolStore& store,
+                   const ResolverSettings& settings, Diagnostics& diagnostics)
     : finder_(settings.kernel_files, settings.paths, diagnostics),
       catalog_(source, store, settings.paths, diagnostics),
       kernel_(source.metadata(), catalog_, finder_),
@@ -17,9 +17,9 @@ Machines::Machines(perfdata::RecordSource& source, SymbolStore& store, const Res
 void Machines::apply(const perfdata::Sideband& record) {
   std::visit(Overloaded{[&](const perfdata::MmapRecord& map) { apply(map); },
                         [&](const perfdata::CommRecord& comm) {
-threads_.apply(comm);
-guests_.lives().apply(comm);
-},
+                          threads_.apply(comm);
+                          guests_.lives().apply(comm);
+                        },
                         [&](const perfdata::TaskRecord& task) {
                           threads_.apply(task);
                           guests_.lives().apply(task);

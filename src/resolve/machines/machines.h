@@ -14,7 +14,8 @@ namespace kvmprof::resolve {
 // The host and its guests as they are at the present record.
 class Machines {
  public:
-  Machines(perfdata::RecordSource& source, SymbolStore& store, const ResolverSettings& settings, Diagnostics& diagnostics);
+  Machines(perfdata::RecordSource& source, SymbolStore& store, const ResolverSettings& settings,
+           Diagnostics& diagnostics);
 
   void apply(const perfdata::Sideband& record);
   void apply(const perfdata::Extension& extension, uint64_t time);

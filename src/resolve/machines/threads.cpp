@@ -22,9 +22,7 @@ Thread& Threads::get(int32_t pid, int32_t tid) {
 
 Thread& Threads::add(int32_t pid, int32_t tid, std::shared_ptr<AddressSpace> space, Name comm) {
   Thread& thread = threads_[tid];
-  thread = {.pid = pid,
-            .comm = comm ? comm : comms_->placeholder(tid),
-            .space = std::move(space)};
+  thread = {.pid = pid, .comm = comm ? comm : comms_->placeholder(tid), .space = std::move(space)};
   comms_->on_new_thread(thread.comm);
   return thread;
 }
@@ -53,7 +51,8 @@ void Threads::fork(const perfdata::TaskRecord& task) {
   } else {
     space = std::make_shared<AddressSpace>(task.already_running ? AddressSpace() : *parent.space);
   }
-  add(task.pid, task.tid, std::move(space), comms_->is_placeholder(parent.comm) ? nullptr : parent.comm);
+  add(task.pid, task.tid, std::move(space),
+      comms_->is_placeholder(parent.comm) ? nullptr : parent.comm);
 }
 
 void Threads::exit(int32_t tid) {

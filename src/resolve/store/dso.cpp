@@ -51,12 +51,4 @@ std::optional<Dso::Code> Dso::instructions_at(uint64_t dso_offset) const {
   return Code{code.binary.get(), ElfAddress(dso_offset - code.shift)};
 }
 
-std::string Dso::why_no_instructions() const {
-  if (kind() != Kind::File) return kernel_code_.get().why_none;
-  if (binary() && binary()->program()) return "that part of the file is not loaded as code";
-  return std::string(binary() ? "only its debug file was" : "the file was not") +
-         " found; give the recorded one with " +
-         (description_.in_guest_program ? "--guestroot" : "--symfs");
-}
-
 }  // namespace kvmprof::resolve

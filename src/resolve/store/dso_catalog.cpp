@@ -36,8 +36,8 @@ std::string usual_spelling(const std::string& path, const symbols::SearchPaths& 
 
 }  // namespace
 
-DsoCatalog::DsoCatalog(perfdata::RecordSource& source, SymbolStore& store, const symbols::SearchPaths& paths,
-                       Diagnostics& diagnostics)
+DsoCatalog::DsoCatalog(perfdata::RecordSource& source, SymbolStore& store,
+                       const symbols::SearchPaths& paths, Diagnostics& diagnostics)
     : paths_(paths),
       store_(&store),
       diagnostics_(diagnostics),
@@ -64,7 +64,8 @@ BuildId DsoCatalog::kernel_build_id(MachineId machine) const {
   return module_identity(machine, "").build_id;
 }
 
-perfdata::FileIdentity DsoCatalog::module_identity(MachineId machine, std::string_view module) const {
+perfdata::FileIdentity DsoCatalog::module_identity(MachineId machine,
+                                                   std::string_view module) const {
   const auto found = kernel_parts_.find({machine, std::string(module)});
   return found == kernel_parts_.end() ? perfdata::FileIdentity() : found->second;
 }
@@ -171,7 +172,8 @@ void DsoCatalog::move_to(SymbolStore& store) {
   absl::erase_if(names_, has_expired);
   std::erase_if(kernel_parts_, [&](const auto& part) {
     const MachineId machine = part.first.first;
-    return machine > MachineId::DefaultGuest && !store.vm_lives().holds({part.second.machine, machine});
+    return machine > MachineId::DefaultGuest &&
+           !store.vm_lives().holds({part.second.machine, machine});
   });
 }
 

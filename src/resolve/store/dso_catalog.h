@@ -17,7 +17,8 @@
 
 namespace kvmprof::resolve {
 
-// Makes the Dsos of a recording for the present store to own, and knows which build id goes with which file.
+// Makes the Dsos of a recording for the present store to own, and knows which build id goes with
+// which file.
 class DsoCatalog {
  public:
   DsoCatalog(perfdata::RecordSource& source, SymbolStore& store, const symbols::SearchPaths& paths,
@@ -32,7 +33,7 @@ class DsoCatalog {
 
   // All processes that map the same file share its Dso.
   Mapping user_mapping(const perfdata::MmapRecord& map);
-  // So do guests that have the same `roots`. There is no Dso for code that nothing is known of.
+  // Guests with the same `roots` share Dsos too. Code that nothing is known of has no Dso.
   Mapping guest_mapping(const perfdata::GuestMap& map, std::vector<std::string> roots);
   std::vector<const Dso*> guest_files() const;
 
@@ -64,7 +65,8 @@ class DsoCatalog {
   FileIdentities files_;
   // By module name; the kernel itself has none.
   std::map<std::pair<MachineId, std::string>, perfdata::FileIdentity> kernel_parts_;
-  std::map<std::tuple<std::string, BuildId, FileIdentities::Doubt>, std::weak_ptr<const Dso>> user_dsos_;
+  std::map<std::tuple<std::string, BuildId, FileIdentities::Doubt>, std::weak_ptr<const Dso>>
+      user_dsos_;
   std::map<symbols::GuestFile, std::weak_ptr<const Dso>> guest_dsos_;
   absl::flat_hash_map<std::string, std::weak_ptr<const std::string>> names_;
 };

@@ -16,7 +16,8 @@ namespace {
 std::optional<Dso::Hit> find_symbol(const Frame& frame) {
   if (frame.role == FrameRole::Returning) {
     // After a call that never returns, the next address belongs to another function or to none.
-    if (const auto call = frame.dso->symbol_at(frame.dso_offset - 1); call && call->symbol->is_sized()) {
+    if (const auto call = frame.dso->symbol_at(frame.dso_offset - 1);
+        call && call->symbol->is_sized()) {
       return Dso::Hit{call->symbol, call->offset + 1};
     }
   }
@@ -54,11 +55,12 @@ Site Symbolizer::resolve(const Frame& frame) {
   const Dso::Description& dso = frame.dso->description();
   const auto hit = find_symbol(frame);
   if (!hit) {
-    return {functions_.intern({dso.short_name.get(), {}, frame.dso_offset - dso.load_address, frame.mode})};
+    return {functions_.intern(
+        {dso.short_name.get(), {}, frame.dso_offset - dso.load_address, frame.mode})};
   }
-  return {
-      functions_.intern({dso.short_name.get(), hit->symbol->name(), hit->symbol->start(), frame.mode}),
-      hit->offset};
+  return {functions_.intern(
+              {dso.short_name.get(), hit->symbol->name(), hit->symbol->start(), frame.mode}),
+          hit->offset};
 }
 
 std::vector<InlineFrame> Symbolizer::levels(FrameId frame, Lines lines) {

@@ -11,7 +11,8 @@ std::string_view machine_label(const RecordedVm* vm) {
 void VmLives::apply(const perfdata::TaskRecord& task) {
   if (task.already_running) return;
   const auto vcpu = vcpu_threads_.find(task.tid);
-  if (vcpu != vcpu_threads_.end() && (task.exit || vcpu->second->sampled)) vcpu_threads_.erase(vcpu);
+  if (vcpu != vcpu_threads_.end() && (task.exit || vcpu->second->sampled))
+    vcpu_threads_.erase(vcpu);
   if (!present_.contains(task.tid)) return;
   if (!task.exit) return on_new_program(task.tid);
   Life& life = life_of(task.tid);

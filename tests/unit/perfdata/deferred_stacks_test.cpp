@@ -80,7 +80,7 @@ TEST(DeferredStacks, LoseTheirCookieWhenNoUserHalfComes) {
   recording.data.record(22, recording.blob().u64(98).u64(UINT64_MAX).u32(7).u32(8).u64(4));
   const Reading reading = recording.read();
   EXPECT_EQ(chains(reading), (std::vector<Ips>{{kKernel, 10}, {kUser, 2}}));
-  EXPECT_TRUE(reading.noted("2 samples never came")) << reading.diagnostics;
+  EXPECT_TRUE(reading.noted(kMissingUserStacks, "2")) << reading.diagnostics;
 }
 
 TEST(DeferredStacks, LetOthersOvertakeALongSleeper) {
@@ -94,7 +94,7 @@ TEST(DeferredStacks, LetOthersOvertakeALongSleeper) {
   const Reading reading = recording.read();
   EXPECT_EQ(reading.records.size(), time - 1);
   EXPECT_EQ(chains(reading).back(), (Ips{kKernel, 10, kUser, 20}));
-  EXPECT_TRUE(reading.noted("1 record came too late")) << reading.diagnostics;
+  EXPECT_TRUE(reading.noted(kLateRecords, "1")) << reading.diagnostics;
 }
 
 TEST(DeferredStacks, WaitNoLongerThanTheRecorderAllows) {

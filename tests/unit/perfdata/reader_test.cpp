@@ -42,7 +42,7 @@ TEST(Reader, ReadsEitherByteOrderWithAttrsAndLongsOfAnySize) {
         recording.sample(10, 1);
         const Reading file = read_bytes(recording.file());
         EXPECT_EQ(file.metadata.hostname, "host");
-        EXPECT_TRUE(file.noted("skipped 1 header feature"));
+        EXPECT_TRUE(file.noted(kUnknownFeatures, "1"));
         for (const Reading& reading : {file, read_bytes(recording.pipe())}) {
           EXPECT_EQ(reading.ips(), (Ips{1, 0x1122334455667788}));
           EXPECT_EQ(reading.metadata.events.at(0).name, "instructions:uhpp");
@@ -64,7 +64,7 @@ TEST(Reader, ReadsAFileCutAtAnyByteUpToItsLastWholeRecord) {
     }
     const Reading reading = read_bytes(cut);
     EXPECT_EQ(reading.ips(), count_up(std::min<size_t>((size - recording.data_offset()) / 32, 4)));
-    EXPECT_TRUE(reading.noted("cut short")) << size;
+    EXPECT_TRUE(reading.noted(kCutShort) || reading.noted(kDamagedFeatures)) << size;
   }
 }
 
@@ -75,7 +75,7 @@ TEST(Reader, ReadsAPipeCutAtAnyByte) {
   for (size_t size = 0; start + size <= whole.size(); ++size) {
     const Reading reading = read_bytes(whole.substr(0, start + size));
     EXPECT_EQ(reading.ips(), count_up(size / 32));
-    EXPECT_EQ(reading.noted("cut short"), size % 32 != 0);
+    EXPECT_EQ(reading.noted(kCutShort), size % 32 != 0);
   }
 }
 
@@ -85,7 +85,7 @@ TEST(Reader, ReadsWhatAKilledPerfLeaves) {
   bytes.replace(48, 8, 8, '\0');
   const Reading reading = read_bytes(bytes);
   EXPECT_EQ(reading.ips(), count_up(2));
-  EXPECT_TRUE(reading.noted("never finished"));
+  EXPECT_TRUE(reading.noted(kNeverFinished));
 }
 
 TEST(Reader, SurvivesDamageToAnyByte) {
@@ -127,8 +127,8 @@ TEST(Reader, SkipsAndCountsWhatItDoesNotKnow) {
   const Reading reading = read_bytes(recording.pipe());
   EXPECT_EQ(reading.records.size(), 2U);
   EXPECT_EQ(reading.ips(), count_up(2));
-  EXPECT_TRUE(reading.noted("skipped 4 records"));
-  EXPECT_TRUE(reading.noted("3.0 MiB of AUX"));
+  EXPECT_TRUE(reading.noted(kUnknownRecords, "4"));
+  EXPECT_TRUE(reading.noted(kAuxBytes, "3145728"));
   EXPECT_EQ(reading.statistics.records.at(RecordType::Auxtrace), 1U);
 }
 
@@ -138,7 +138,7 @@ TEST(Reader, StopsAtARecordOfNoSize) {
   recording.sample(5, 5);
   const Reading reading = read_bytes(recording.file());
   EXPECT_EQ(reading.ips(), count_up(1));
-  EXPECT_TRUE(reading.noted("impossible"));
+  EXPECT_TRUE(reading.noted(kImpossibleSize));
 }
 
 TEST(Reader, ExpandsOneStreamCutAnywhereIntoRecordsOfBothTypes) {
@@ -166,7 +166,7 @@ TEST(Reader, StopsAtDataThatExpandsWithoutEnd) {
   for (int count = 0; count < 1000; ++count) recording.data.record(81, Blob().text(packed));
   const Reading reading = read_bytes(recording.pipe());
   EXPECT_EQ(reading.ips(), count_up(1));
-  EXPECT_TRUE(reading.noted("expands more"));
+  EXPECT_TRUE(reading.noted(kExpandsTooMuch));
 }
 
 // At each round's end perf lets go of what is no later than the newest of the round before.
@@ -287,7 +287,7 @@ TEST(Reader, NotesAFileThatShrinksWhileItIsRead) {
   const auto reader = open_recording(file.path(), diagnostics);
   ASSERT_EQ(truncate(file.path().c_str(), 0), 0);
   for (RecordBatch batch; reader->read(batch);) EXPECT_FALSE(batch.records.empty());
-  EXPECT_NE(noted.find("cut short"), std::string::npos);
+  EXPECT_NE(noted.find(kCutShort.name), std::string::npos);
 }
 
 }  // namespace

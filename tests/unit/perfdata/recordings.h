@@ -12,7 +12,9 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
+#include "kvmprof/base/text.h"
 #include "kvmprof/perfdata/format/sample.h"
+#include "kvmprof/perfdata/perfdata_counters.h"
 #include "kvmprof/perfdata/read/reader.h"
 
 #include "heard.h"
@@ -120,7 +122,13 @@ struct Reading {
     }
     return found;
   }
-  bool noted(std::string_view words) const { return diagnostics.find(words) != std::string::npos; }
+  // With a count, that must be the diagnostic's last fact.
+  bool noted(const auto& counter, std::string_view count = "") const {
+    return std::ranges::any_of(split(diagnostics, '\n'), [&](std::string_view line) {
+      return line.starts_with(counter.name) &&
+             (count.empty() || line.ends_with(fmt::format(" {}", count)));
+    });
+  }
 
   Metadata metadata;
   std::vector<RecordBatch> batches;

@@ -102,7 +102,7 @@ TEST(Writer, AFullDiskLeavesWhatWasWrittenReadable) {
   EXPECT_THROW(writer.finish(metadata), Error);
   const Reading reading(path_of_fd(disk.get()));
   EXPECT_GE(reading.ips().size(), 500U);
-  EXPECT_TRUE(reading.noted("never finished"));
+  EXPECT_TRUE(reading.noted(kNeverFinished));
 }
 
 TEST(Writer, HeaderFeaturesAreReadBack) {
@@ -148,7 +148,7 @@ TEST(Extension, TravelsInManyRecordsAndKeepsItsPlaceInTime) {
 
   const Reading reading(file.path());
   ASSERT_EQ(reading.records.size(), 4U);
-  EXPECT_TRUE(reading.noted("with damage"));
+  EXPECT_TRUE(reading.noted(kDamagedRecords));
   const auto read = std::get<GuestSymbolFiles>(
       decode_extension(reading.records[2], kNative).value_or(Extension{}));
   EXPECT_EQ(read.machine, 77);

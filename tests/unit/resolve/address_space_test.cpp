@@ -17,7 +17,8 @@ using Model = std::array<std::optional<uint64_t>, kSize>;
 Model flatten(const AddressSpace& space) {
   Model places;
   for (uint64_t address = 0; address < kSize; ++address) {
-    if (const Mapping* mapping = space.find(address)) places[address] = mapping->dso_offset_of(address);
+    if (const Mapping* mapping = space.find(address))
+      places[address] = mapping->dso_offset_of(address);
   }
   return places;
 }

@@ -51,7 +51,7 @@ struct SampledFunction {
 std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t event,
                                                resolve::SymbolStore& store);
 
-// Holds the source files that it has read. For one thread, once the store has run.
+// Holds the source files that it has read. For one thread, once the recording is read.
 class Annotator {
  public:
   Annotator(resolve::SymbolStore& store, AnnotationSettings settings);

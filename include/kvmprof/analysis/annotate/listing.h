@@ -1,4 +1,4 @@
-// Instructions for the places of a recording, with their targets named as its functions are.
+// Instructions for the code of a recording, with their targets named as its functions are.
 #pragma once
 
 #include <string>
@@ -15,8 +15,8 @@ struct Listing {
   std::string why_none;  // the cause and the remedy; empty when there are instructions
 };
 
-// The instructions that begin in `places`.
-Listing list_code(const resolve::Dso& dso, AddressRange places, symbols::AssemblySyntax syntax,
+// The instructions that begin in `dso_offsets`.
+Listing list_code(const resolve::Dso& dso, AddressRange dso_offsets, symbols::AssemblySyntax syntax,
                   const resolve::Symbolizer& symbolizer);
 
 // The one instruction of a frame. There is none, and no reason, where a kernel has patched itself

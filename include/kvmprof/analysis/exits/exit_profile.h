@@ -78,18 +78,18 @@ class ExitProfile : public resolve::SampleSink {
   };
 
   void require(KvmEventKind kind) const;
-  VcpuThread* find_runner(int32_t tid);
-  void add_runner(const perfdata::SampleId& id, int32_t vcpu, VcpuActivity activity);
+  VcpuThread* find_thread(int32_t tid);
+  void add_thread(const perfdata::SampleId& id, int32_t vcpu, VcpuActivity activity);
   VcpuTimes& times_of(const GuestExit& exit);
 
-  void on_entry(VcpuThread& runner, uint64_t time);
-  void on_exit(VcpuThread& runner, const ExitReason& reason, const resolve::ResolvedSample& sample);
-  void on_access(VcpuThread& runner, const GuestAccess& access, uint64_t time);
+  void on_entry(VcpuThread& thread, uint64_t time);
+  void on_exit(VcpuThread& thread, const ExitReason& reason, const resolve::ResolvedSample& sample);
+  void on_access(VcpuThread& thread, const GuestAccess& access, uint64_t time);
   void on_switch(const perfdata::SwitchRecord& change, const perfdata::SampleId& id);
-  void heed_gaps(VcpuThread& runner, uint64_t now);
-  void spend(VcpuThread& runner, VcpuPhase state, uint64_t now) const;
-  bool counts(const VcpuThread& runner) const;
-  void complete(VcpuThread& runner, uint64_t end);
+  void heed_gaps(VcpuThread& thread, uint64_t now);
+  void spend(VcpuThread& thread, VcpuPhase state, uint64_t now) const;
+  bool counts(const VcpuThread& thread) const;
+  void complete(VcpuThread& thread, uint64_t end);
 
   ExitSettings settings_;
   resolve::SymbolStore* store_;
@@ -98,7 +98,7 @@ class ExitProfile : public resolve::SampleSink {
   std::vector<perfdata::TimeSpan> spans_;
   LossGaps gaps_;
   std::optional<ExitTable> table_;
-  absl::flat_hash_map<int32_t, VcpuThread> runners_;  // by tid
+  absl::flat_hash_map<int32_t, VcpuThread> threads_;                          // by tid
   std::map<std::pair<resolve::RecordedVm::Rank, int32_t>, VcpuTimes> times_;  // by VM and vCPU
   uint64_t now_ = 0;
   uint64_t dropped_ = 0;

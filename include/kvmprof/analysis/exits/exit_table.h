@@ -13,7 +13,8 @@ namespace kvmprof::analysis {
 enum class ExitKey : uint8_t { Reason, Vm, Vcpu, Port, Address, Msr, Symbol };
 enum class ExitOrder : uint8_t { Count, Total, Shortest, Mean, Longest };
 
-// The key that shows the events of a kind: an exit's reason, or the place of an access.
+// The key that shows the events of a kind: an exit's reason, or the port, address or MSR of an
+// access.
 ExitKey key_for(KvmEventKind kind);
 
 // One exit, or one access during an exit.
@@ -35,7 +36,9 @@ struct ExitGroup {
   int32_t vcpu = -1;
 
   bool operator==(const ExitGroup&) const = default;
-  uint64_t hash() const { return hash_of(vm, reason, function, access ? access->place : 0, vcpu); }
+  uint64_t hash() const {
+    return hash_of(vm, reason, function, access ? access->address : 0, vcpu);
+  }
 };
 
 struct ExitRow {
@@ -51,14 +54,14 @@ class ExitTable {
   bool has(ExitKey key) const { return (keys_ >> index_of(key) & 1) != 0; }
   void add(const GuestExit& exit, uint64_t time);
 
-  // The largest first, and equal ones as perf has them. They last until the next add().
+  // The largest first, and equal ones as perf has them. The rows last until the next add().
   std::vector<const ExitRow*> rows(ExitOrder order) const;
   uint64_t count() const { return count_; }
   uint64_t total() const { return total_; }
   void note_unnamed_exits(Diagnostics& diagnostics) const;
 
  private:
-  struct Place {
+  struct NamedSite {
     Name function = nullptr;
     bool is_named = false;
     bool in_kernel = false;
@@ -71,7 +74,7 @@ class ExitTable {
   Interner<ExitGroup, size_t> groups_;
   std::vector<ExitRow> rows_;  // by group
   NamePool names_;
-  std::vector<Place> places_;  // by frame
+  std::vector<NamedSite> sites_;  // by frame
   uint64_t unnamed_in_kernels_ = 0;
   uint64_t unnamed_elsewhere_ = 0;
   uint64_t count_ = 0;

@@ -29,11 +29,11 @@ class FlameTimeline {
     Counts base_total;  // nothing when it is not compared
   };
 
-  // Runs both. `base` may be null.
+  // Reads both selections to their end. `base` may be null.
   FlameTimeline(SampleSelection& samples, SampleSelection* base);
 
   const FlameTree& tree() const { return tree_; }
-  // Those that have samples.
+  // The events that have samples.
   const std::vector<SampledEvent>& events() const { return events_; }
   // In the order of node, event and slice.
   const std::vector<Cell>& cells() const { return cells_; }

@@ -13,7 +13,7 @@
 
 namespace kvmprof::analysis {
 
-// Its texts are printable.
+// What a box of a flame graph says. The texts are printable.
 struct FlameLabel {
   enum class Kind : uint8_t { Root, Vm, Host, Command, Function, Inlined, Unnamed };
 
@@ -60,13 +60,14 @@ struct FlameTree {
   Interner<Edge, uint32_t> edges;
 };
 
-// Grows a tree from the stacks of a store that has run. Each method returns the node reached.
+// Grows a tree from the stacks of a finished store. Each method returns the node reached.
 class StackPlacer {
  public:
   // Gets each label before the tree does. Without one, labels last as long as the store.
   using Rename = std::function<FlameLabel(FlameLabel)>;
 
-  StackPlacer(FlameTree& tree, const Filter& filter, resolve::SymbolStore& store, Rename rename = {});
+  StackPlacer(FlameTree& tree, const Filter& filter, resolve::SymbolStore& store,
+              Rename rename = {});
 
   uint32_t place_label(uint32_t base, const FlameLabel& label);
   uint32_t place_command(uint32_t base, Name comm, const resolve::RecordedVm* vm);

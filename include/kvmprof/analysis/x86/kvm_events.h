@@ -30,7 +30,7 @@ struct ExitReason {
 struct GuestAccess {
   KvmEventKind kind = KvmEventKind::Mmio;
   bool writes = false;
-  uint64_t place = 0;
+  uint64_t address = 0;  // or the number of a port or MSR
 
   auto operator<=>(const GuestAccess&) const = default;
 };

@@ -16,8 +16,7 @@ class GuestRoots {
   explicit GuestRoots(const KernelFiles& files);
 
   // In the order in which to search them.
-  std::vector<std::string> folders_of(int32_t pid, std::string_view name,
-                                      std::string_view uuid) const;
+  std::vector<std::string> folders_of(const GuestFacts& guest) const;
   // The roots that were given as VM=DIR.
   std::vector<GuestPath> bound() const;
 

@@ -20,6 +20,7 @@ namespace kvmprof::ksyms {
 
 struct GuestFacts {
   int32_t pid = 0;
+  uint32_t predecessors = 0;  // VMs that had the pid before this one
   std::string name;
   std::string uuid;
   KernelFacts own;
@@ -27,6 +28,12 @@ struct GuestFacts {
   KernelFacts default_guest;
   // Sampled addresses, whatever their mode flag says. User addresses may be among them.
   std::vector<uint64_t> sampled;
+
+  // A pid stands for one VM only: that which has `pid_predecessors`, and so by default the first.
+  bool is_called(std::string_view selector, uint32_t pid_predecessors = 0) const {
+    if (selector == std::to_string(pid) && predecessors != pid_predecessors) return false;
+    return names_vm(selector, pid, name, uuid);
+  }
 };
 
 // Where a kernel's parts lay when it ran, and their names as far as they are known.
@@ -79,7 +86,8 @@ struct KernelFiles {
 
 // One guest kernel's symbols as text, which is how a recording carries them.
 struct GuestSymbolText {
-  std::string vm;  // empty when offered to all
+  std::string vm;             // empty when offered to all
+  uint32_t predecessors = 0;  // when `vm` is a pid: as in GuestFacts
   std::string origin;
   BuildId build_id;
   std::string kallsyms;

@@ -18,7 +18,8 @@ struct ScriptExcerpt {
 
 // Runs the stream no further than the filter's times reach. The focus is on the first sample from
 // `focus_time` on, and about `reach` bytes are kept on either side of it.
-ScriptExcerpt read_script_excerpt(resolve::SampleStream& stream, const analysis::FilterSettings& filter,
+ScriptExcerpt read_script_excerpt(resolve::SampleStream& stream,
+                                  const analysis::FilterSettings& filter,
                                   const ScriptSettings& settings, uint64_t focus_time,
                                   size_t reach = size_t{16} << 20);
 

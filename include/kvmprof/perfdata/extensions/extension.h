@@ -14,7 +14,8 @@
 
 namespace kvmprof::perfdata {
 
-// A later one for the same pid replaces an earlier one.
+// A later description of the pid adds to this one, unless that is of another VM: see
+// resolve::VmLives.
 struct VmDescription {
   struct Vcpu {
     int32_t index = 0;
@@ -73,6 +74,9 @@ struct GuestCodeEnd {
 struct GuestStackMethod {
   int32_t machine = 0;
   std::string method;  // "orc", "fp" or "scan"
+
+  enum class Kind : uint8_t { Unwound, Scanned };
+  Kind kind() const { return method == "scan" ? Kind::Scanned : Kind::Unwound; }
 };
 
 // What ran in the guest at one sample: the next one of this vCPU's thread, if it has the same time.
@@ -131,7 +135,8 @@ using Extension = std::variant<VmDescription, FileIdentity, GuestSymbolFiles, Gu
 // kernel's records; with none, ahead of all that follows it in the file.
 void encode_extension(const Extension& extension, uint64_t time, ByteBuffer& out);
 
-// For a record as Reader delivers it, with its parts joined. Gives nothing for a damaged one.
+// For a record as a RecordSource delivers it, with its parts joined. Gives nothing for a damaged
+// one.
 std::optional<Extension> decode_extension(const Record& record, std::endian order);
 // Gives nothing, and costs little, for any other record.
 std::optional<RecordingTraits> decode_traits(const Record& record, std::endian order);

@@ -36,8 +36,8 @@ enum class AttrFlag : uint8_t {
   DeferOutput = 39,
 };
 
-// The kernel's perf_event_attr as far as perf 6.1 knows it, which is all that we write or need.
-// It is spelled out so that neither bit fields nor the age of the system's headers matter.
+// The kernel's perf_event_attr as far as perf 6.1 knows it, which is all that kvmprof needs.
+// The layout is spelled out, so that bit fields and the age of the system's headers do not matter.
 struct Attr {
   uint32_t type = 0;
   uint32_t size = sizeof(Attr);

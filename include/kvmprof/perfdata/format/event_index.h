@@ -42,25 +42,25 @@ class EventIndex {
 
  private:
   // Where a field lies: in bytes from the start of a sample, and from the end of other records.
-  struct Place {
+  struct FieldOffsets {
     std::optional<size_t> in_sample;
     std::optional<size_t> in_trailer;
   };
 
-  static Place place_of(const Attr& attr, uint64_t field);
+  static FieldOffsets offsets_of(const Attr& attr, uint64_t field);
 
   // A field that such records do not have reads as zero.
-  ByteReader field_at(const Place& place, const Record& record) const {
+  ByteReader field_at(const FieldOffsets& offsets, const Record& record) const {
     static constexpr uint64_t kAbsent = 0;
     const bool sample = record.type == RecordType::Sample;
-    const std::optional<size_t>& offset = sample ? place.in_sample : place.in_trailer;
+    const std::optional<size_t>& offset = sample ? offsets.in_sample : offsets.in_trailer;
     if (!offset) return ByteReader(bytes_of(kAbsent));
     return ByteReader(record.body, order_).at(sample ? *offset : record.body.size() - *offset);
   }
 
   std::endian order_;
-  Place id_;
-  std::vector<Place> times_;
+  FieldOffsets id_;
+  std::vector<FieldOffsets> times_;
   absl::flat_hash_map<uint64_t, uint16_t> events_;
 };
 

@@ -16,7 +16,7 @@ namespace kvmprof::perfdata {
 template <typename T>
 constexpr auto kFields = nullptr;
 
-// Both have a u32 count in front of a list.
+// Both dialects have a u32 count in front of a list.
 enum class Dialect : uint8_t {
   // Strings end in NUL and are padded to 64 bytes. Structures are their bare fields.
   PerfHeader,

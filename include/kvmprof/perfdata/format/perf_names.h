@@ -21,7 +21,7 @@ std::string bound_kernel_name(int32_t pid);
 std::string jit_name(int32_t pid);
 std::string nameless_comm(int32_t tid);
 
-// These two take the path in a kernel's map record.
+// `path` is that of a kernel's map record.
 bool is_kernel_image(std::string_view path);
 // "kvm_amd" for "[kvm_amd]" or ".../kvm-amd.ko.xz"; empty for what is no module.
 std::string module_name(std::string_view path);

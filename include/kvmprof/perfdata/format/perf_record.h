@@ -94,7 +94,7 @@ static_assert(sizeof(Record) == 32, "records are sorted by value");
 
 constexpr size_t kRecordHeaderSize = 8;
 
-// Appends it with its header.
+// Appends the record with its header.
 void encode_record(const Record& record, ByteBuffer& out);
 
 // Takes the next record, without its event and time: see EventIndex. Unless a whole one follows,

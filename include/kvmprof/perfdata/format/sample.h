@@ -49,7 +49,7 @@ bool decode_sample(const Record& record, const Attr& attr, std::endian order, Sa
 // Appends a whole record. Knows the fields that `record` can ask for.
 void encode_sample(const Sample& sample, const Attr& attr, ByteBuffer& out);
 
-struct Counter {
+struct CounterValue {
   uint64_t id = 0;
   uint64_t value = 0;  // a running total
 };
@@ -58,7 +58,7 @@ struct Counter {
 class CounterCursor {
  public:
   CounterCursor(const Sample& sample, const Attr& attr);
-  std::optional<Counter> next();
+  std::optional<CounterValue> next();
 
  private:
   ByteReader reader_;

@@ -156,7 +156,7 @@ struct PmuCapabilities {
   std::vector<PmuCapability> capabilities;
 };
 
-// What Reader learns about the file itself. Writer ignores it.
+// What the reader learns about the file itself. Writer ignores it.
 struct FileFacts {
   bool pipe_format = false;
   bool unfinished = false;

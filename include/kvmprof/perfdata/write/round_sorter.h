@@ -13,8 +13,8 @@ class EnvelopeJoiner;
 // Puts the records of a recording in the making into the order in which a reader will take them.
 class RoundSorter {
  public:
-  // `record` is as Reader delivers it, with the parts of an extension joined, and `encoded` is what
-  // was pushed for it. The end of a round comes after the records that it sets free.
+  // `record` is as a reader delivers it, with the parts of an extension joined, and `encoded` is
+  // what was pushed for it. The end of a round comes after the records that it sets free.
   using Receiver = std::function<void(const Record& record, Bytes encoded)>;
 
   RoundSorter(std::span<const Event> events, Receiver receiver);

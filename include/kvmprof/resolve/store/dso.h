@@ -23,7 +23,7 @@ class Dso : public std::enable_shared_from_this<Dso> {
     Kernel,
     Module,
     Ksymbol,  // kernel code in no image, such as a BPF program
-    Memory,  // nothing that could have names
+    Memory,   // nothing that could have names
   };
 
   // Equal names are one object, as with Name.
@@ -35,8 +35,8 @@ class Dso : public std::enable_shared_from_this<Dso> {
     SharedName short_name;  // as `report` shows it
     BuildId build_id;
     MachineId machine = MachineId::Host;  // of a kernel or module
-    uint64_t load_address = 0;      // of a module
-    bool in_guest_program = false;  // then the path means nothing on the host
+    uint64_t load_address = 0;            // of a module
+    bool in_guest_program = false;        // then the path means nothing on the host
   };
 
   struct Contents {
@@ -70,8 +70,8 @@ class Dso : public std::enable_shared_from_this<Dso> {
   std::optional<Code> code_at(uint64_t dso_offset) const;
   // The same for a binary that has a program(). For a kernel, asking may start a search for it.
   std::optional<Code> instructions_at(uint64_t dso_offset) const;
-  // The cause and the remedy.
-  std::string why_no_instructions() const;
+  // For all but a file: where the instructions are, or why there are none.
+  const ksyms::KernelCode& kernel_code() const { return kernel_code_.get(); }
   // Null for all but a file that was found.
   const unwind::CallFrameInfo* call_frame_info() const { return call_frame_info_.get().get(); }
 

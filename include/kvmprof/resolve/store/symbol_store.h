@@ -13,9 +13,9 @@ namespace kvmprof::resolve {
 
 class AddressSpace;
 
-// Owns what samples refer to: stacks, Dsos, names and VMs. A store only grows, so every id, name and
-// pointer from it lasts as long as it does. A recording has one store; a run with no end has one for
-// each epoch, and stores share the Dsos and VMs that they have in common. For one thread.
+// Owns what samples refer to: stacks, Dsos, names and VMs. A store only grows, so every id, name
+// and pointer from it lasts as long as it does. A recording has one store; a run with no end has
+// one for each epoch, and stores share the Dsos and VMs that they have in common. For one thread.
 class SymbolStore {
  public:
   SymbolStore(const perfdata::Metadata& metadata, const NamingSettings& naming, Workers& workers,
@@ -65,7 +65,7 @@ class StoreImporter {
   StoreImporter(SymbolStore& from, SymbolStore& to)
       : from_(from), to_(to), imported_(from.stacks().tops.size()) {}
 
-  // Each returns what stands for its argument in the later store.
+  // The result stands for the argument in the later store.
   [[nodiscard]] FrameId import(FrameId frame);
   [[nodiscard]] StackId import(StackId stack);
   [[nodiscard]] Name import_comm(Name comm);

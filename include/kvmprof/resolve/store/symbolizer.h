@@ -68,7 +68,7 @@ class Symbolizer {
   const Function& function(FunctionId id) const { return functions_[id]; }
   // Demangled and printable; empty when unknown. Lasts as long as the symbolizer.
   std::string_view name(FunctionId id);
-  // These show any symbol and any line in the same way.
+  // For a symbol or a line that no frame has, in the same form as a frame's.
   std::string shown_name(std::string_view symbol) const;
   InlineFrame level(FunctionId function, symbols::SourceLine source);
 

@@ -23,7 +23,7 @@ struct RecordedVm {
   int32_t pid = 0;  // of its VMM
   std::string name;
   std::string uuid;
-  std::string label;  // printable: the name, or else the pid
+  std::string label;          // printable: the name, or else the pid
   uint32_t predecessors = 0;  // VMs that had the pid before
   bool sampled = false;
   bool guessed_stacks = false;
@@ -71,7 +71,7 @@ class VmLives {
   void on_new_program(int32_t pid);
 
   std::map<RecordedVm::Rank, Life> lives_;
-  absl::flat_hash_map<int32_t, MachineId> present_;               // by pid
+  absl::flat_hash_map<int32_t, MachineId> present_;         // by pid
   absl::flat_hash_map<int32_t, RecordedVm*> vcpu_threads_;  // by tid
   uint32_t last_id_ = static_cast<uint32_t>(MachineId::DefaultGuest);
 };
