@@ -78,7 +78,7 @@ def test_options(kvmprof, perf, spinner):
     assert 0 <= round(float(our_sum[1]) - float(perfs_sum[1]), 1) <= 3
 
     assert "no samples in absent" in kvmprof("annotate", "absent", status=1).stderr
-    assert "neither att nor intel" in kvmprof("annotate", "-M", "arm", status=2).stderr
+    assert "choose from att, intel" in kvmprof("annotate", "-M", "arm", status=2).stderr
     assert "only one" in kvmprof("annotate", "leaf", "main", status=2).stderr
 
 
