@@ -24,7 +24,7 @@ class MmRecords final : public guest::MmListener {
   }
 
   // Every sample that has this number was taken before now, even one that is still on its way.
-  void end_mm(uint64_t mm) override { send(perfdata::GuestSpaceEnd{vmm_, mm}, clock_time(clock_)); }
+  void end_mm(uint64_t mm) override { send(perfdata::GuestMmEnd{vmm_, mm}, clock_time(clock_)); }
 
  private:
   void send(const perfdata::Extension& extension, uint64_t time) {

@@ -27,13 +27,13 @@ template <>
 constexpr auto kFields<GuestStackMethod> = [](auto& io, auto& it) { io(it.machine, it.method); };
 template <>
 constexpr auto kFields<GuestTask> =
-    [](auto& io, auto& it) { io(it.machine, it.vcpu_tid, it.pid, it.tid, it.comm, it.space); };
+    [](auto& io, auto& it) { io(it.machine, it.vcpu_tid, it.pid, it.tid, it.comm, it.mm); };
 template <>
 constexpr auto kFields<GuestMap> = [](auto& io, auto& it) {
-  io(it.machine, it.space, it.start, it.end, it.file_offset, it.path, it.file_size, it.build_id);
+  io(it.machine, it.mm, it.start, it.end, it.file_offset, it.path, it.file_size, it.build_id);
 };
 template <>
-constexpr auto kFields<GuestSpaceEnd> = [](auto& io, auto& it) { io(it.machine, it.space); };
+constexpr auto kFields<GuestMmEnd> = [](auto& io, auto& it) { io(it.machine, it.mm); };
 template <>
 constexpr auto kFields<Heartbeat::Vcpu> =
     [](auto& io, auto& it) { io(it.machine, it.index, it.tid); };

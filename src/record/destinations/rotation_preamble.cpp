@@ -47,7 +47,8 @@ void RotationPreamble::forget_file(const std::string& path, const perfdata::Inod
 
 void RotationPreamble::forget_guest(int32_t machine) {
   guests_.erase(machine);
-  identities_.erase(identities_.lower_bound({machine, "", {}}), identities_.lower_bound({machine + 1, "", {}}));
+  identities_.erase(identities_.lower_bound({machine, "", {}}),
+                    identities_.lower_bound({machine + 1, "", {}}));
 }
 
 void RotationPreamble::add_sideband(const perfdata::Sideband& sideband, Bytes encoded) {
@@ -68,30 +69,29 @@ void RotationPreamble::add_sideband(const perfdata::Sideband& sideband, Bytes en
 void RotationPreamble::add_extension(const perfdata::Extension& extension, Bytes encoded) {
   // Each kind is named, so that a new one does not compile until it has its place here.
   std::visit(
-      Overloaded{
-          [&](const perfdata::VmDescription& vm) {
-            guests_[vm.pid].description = copy_of(encoded);
-          },
-          [&](const perfdata::FileIdentity& file) {
-            identities_[{file.machine, file.path, file.inode}] = file.build_id;
-          },
-          [&](const perfdata::GuestSymbolFiles& files) {
-            ByteWriter(guests_[files.machine].given).bytes(encoded);
-          },
-          [&](const perfdata::GuestCode& code) { add_code(code, encoded); },
-          [&](const perfdata::GuestCodeEnd& end) {
-            guests_[end.machine].code.add({end.start, end.end}, copy_of(encoded));
-          },
-          [&](const perfdata::GuestStackMethod& stacks) {
-            guests_[stacks.machine].stack_method = copy_of(encoded);
-          },
-          [&](const perfdata::GuestMap& map) {
-            guests_[map.machine].mms[map.space].add({map.start, map.end}, copy_of(encoded));
-          },
-          [&](const perfdata::GuestSpaceEnd& end) { guests_[end.machine].mms.erase(end.space); },
-          [&](const perfdata::RecordingTraits&) { traits_ = copy_of(encoded); },
-          [](const perfdata::GuestTask&) {}, [](const perfdata::Heartbeat&) {},
-          [](const perfdata::FullRing&) {}},
+      Overloaded{[&](const perfdata::VmDescription& vm) {
+                   guests_[vm.pid].description = copy_of(encoded);
+                 },
+                 [&](const perfdata::FileIdentity& file) {
+                   identities_[{file.machine, file.path, file.inode}] = file.build_id;
+                 },
+                 [&](const perfdata::GuestSymbolFiles& files) {
+                   ByteWriter(guests_[files.machine].given).bytes(encoded);
+                 },
+                 [&](const perfdata::GuestCode& code) { add_code(code, encoded); },
+                 [&](const perfdata::GuestCodeEnd& end) {
+                   guests_[end.machine].code.add({end.start, end.end}, copy_of(encoded));
+                 },
+                 [&](const perfdata::GuestStackMethod& stacks) {
+                   guests_[stacks.machine].stack_method = copy_of(encoded);
+                 },
+                 [&](const perfdata::GuestMap& map) {
+                   guests_[map.machine].mms[map.mm].add({map.start, map.end}, copy_of(encoded));
+                 },
+                 [&](const perfdata::GuestMmEnd& end) { guests_[end.machine].mms.erase(end.mm); },
+                 [&](const perfdata::RecordingTraits&) { traits_ = copy_of(encoded); },
+                 [](const perfdata::GuestTask&) {}, [](const perfdata::Heartbeat&) {},
+                 [](const perfdata::FullRing&) {}},
       extension);
 }
 
@@ -150,7 +150,8 @@ void RotationPreamble::forget_the_dead() {
   });
   // A probe's last records may come after the end of its VMM.
   std::erase_if(guests_, [&](const auto& entry) {
-    return entry.second.description.empty() && entry.second.given.empty() && !has_process(entry.first);
+    return entry.second.description.empty() && entry.second.given.empty() &&
+           !has_process(entry.first);
   });
 }
 
@@ -171,7 +172,8 @@ ByteBuffer RotationPreamble::encode() const {
   kernel_symbols_.for_each(append);
   for (const auto& [tid, thread] : threads_) {
     if (!thread.name) continue;
-    encode_synthesized(perfdata::CommRecord{.pid = thread.pid, .tid = tid, .name = *thread.name}, 0, events_.front(), out);
+    encode_synthesized(perfdata::CommRecord{.pid = thread.pid, .tid = tid, .name = *thread.name}, 0,
+                       events_.front(), out);
   }
   for (const auto& process : processes_) {
     process.second.for_each([&](const auto& map) { encode_map(process.first, *map, out); });

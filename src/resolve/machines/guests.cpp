@@ -85,12 +85,12 @@ void Guests::apply(const perfdata::GuestTask& task, uint64_t time) {
 void Guests::apply(const perfdata::GuestMap& map) {
   Guest& owner = guest(map.machine);
   const Mapping mapping = catalog_.guest_mapping(map, roots_.folders_of(identity_of(owner.vm)));
-  if (map.space == 0) return;  // the number of no mm
-  AddressSpace& mm = owner.mms[map.space];
+  if (map.mm == 0) return;  // the number of no mm
+  AddressSpace& mm = owner.mms[map.mm];
   mapping.dso ? mm.map(mapping) : mm.unmap(mapping.range);
 }
 
-void Guests::apply(const perfdata::GuestSpaceEnd& end) { guest(end.machine).mms.erase(end.space); }
+void Guests::apply(const perfdata::GuestMmEnd& end) { guest(end.machine).mms.erase(end.mm); }
 
 Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,
                       AddressSpaces& spaces) {
@@ -113,7 +113,7 @@ Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record
     if (!told.comm.empty()) task.comm = store_->comm_history().intern(printable(told.comm));
     task.guest_pid = told.pid;
     task.guest_tid = told.tid;
-    mm = sampled.mms.find(told.space);
+    mm = sampled.mms.find(told.mm);
   }
   thread.announced.reset();
   if (mm != sampled.mms.end()) {

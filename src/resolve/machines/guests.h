@@ -32,7 +32,7 @@ class Guests {
   void apply(const perfdata::GuestStackMethod& stacks);
   void apply(const perfdata::GuestTask& task, uint64_t time);
   void apply(const perfdata::GuestMap& map);
-  void apply(const perfdata::GuestSpaceEnd& end);
+  void apply(const perfdata::GuestMmEnd& end);
 
   // Says who ran and what that task could see. Also corrects the sample's mode, and takes away user
   // registers that are not those of a guest's program. `upcoming` is the rest of the sample's

@@ -163,8 +163,8 @@ TEST_F(Sampler, SendsTheMapAndTheTaskAheadOfASampleWithTheGuestsStack) {
   EXPECT_EQ(got.samples.at(0).id, kEventId);
   const auto& map = std::get<perfdata::GuestMap>(got.extensions.at(0));
   const auto& found = std::get<perfdata::GuestTask>(got.extensions.at(1));
-  EXPECT_EQ(std::tie(map.path, map.start, map.space), std::tuple("/program", kCode, 1));
-  EXPECT_EQ(std::tie(found.machine, found.vcpu_tid, found.comm, found.space),
+  EXPECT_EQ(std::tie(map.path, map.start, map.mm), std::tuple("/program", kCode, 1));
+  EXPECT_EQ(std::tie(found.machine, found.vcpu_tid, found.comm, found.mm),
             std::tuple(kVmm, kVcpuTid, "worker", 1));
   EXPECT_EQ(counts.stops[static_cast<size_t>(unwind::StopReason::Complete)], 1);
   EXPECT_EQ(counts.lacks_first_page, 1);

@@ -86,13 +86,13 @@ struct GuestTask {
   int32_t pid = 0;
   int32_t tid = 0;
   std::string comm;
-  uint64_t space = 0;  // as in GuestMap; zero for a kernel thread, or when its maps are unknown
+  uint64_t mm = 0;  // as in GuestMap; zero for a kernel thread, or when its maps are unknown
 };
 
-// Code in a guest's user space. It replaces what the space had at these addresses.
+// Code in a guest's user space. It replaces what the mm had at these addresses.
 struct GuestMap {
   int32_t machine = 0;
-  uint64_t space = 0;  // the recorder's number for one run of one program, never used again
+  uint64_t mm = 0;  // the recorder's number for one run of one program, never used again
   uint64_t start = 0;
   uint64_t end = 0;
   uint64_t file_offset = 0;
@@ -101,10 +101,10 @@ struct GuestMap {
   BuildId build_id;
 };
 
-// No later sample is of this space.
-struct GuestSpaceEnd {
+// No later sample is of this mm.
+struct GuestMmEnd {
   int32_t machine = 0;
-  uint64_t space = 0;
+  uint64_t mm = 0;
 };
 
 // Every event was being recorded at this time. So a silent vCPU has not changed its state.
@@ -128,7 +128,7 @@ struct FullRing {
 // The order numbers the kinds in the file, so a new one goes at the end. Its fields are listed in
 // extension.cpp.
 using Extension = std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode,
-                               GuestCodeEnd, GuestStackMethod, GuestTask, GuestMap, GuestSpaceEnd,
+                               GuestCodeEnd, GuestStackMethod, GuestTask, GuestMap, GuestMmEnd,
                                Heartbeat, FullRing, RecordingTraits>;
 
 // Appends as many records as it takes. With a time it takes effect then, in order with the
