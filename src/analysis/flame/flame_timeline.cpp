@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "kvmprof/analysis/analysis_counters.h"
-#include "kvmprof/analysis/diff/event_pairs.h"
+#include "kvmprof/analysis/diff/difference.h"
 #include "kvmprof/analysis/samples/stable_names.h"
 #include "kvmprof/base/text.h"
 

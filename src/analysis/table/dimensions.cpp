@@ -50,6 +50,20 @@ void print_if_known(const Cell& cell, TextBuffer& out) {
   cell.number() < 0 ? out.put('-') : out.signed_decimal(cell.number());
 }
 
+// perf makes room only for the names that threads end with.
+size_t room_for_comm(const Cell& cell, size_t size) {
+  return !cell.key().vm() && cell.store.comm_history().was_passing(cell.key().comm()) ? 0 : size;
+}
+
+void print_stable_comm(const Cell& cell, TextBuffer& out) {
+  out.put(stable_comm(cell.key().comm(), cell.store));
+}
+
+void print_stable_dso(const Cell& cell, TextBuffer& out) {
+  const Name dso = cell.location().dso;
+  out.put(dso ? stable_dso_name(dso, cell.store) : dso_text(dso));
+}
+
 // A vCPU's thread runs all the tasks of its guest in turn, so it goes by the name of none.
 void print_thread(const Cell& cell, TextBuffer& out) {
   out.signed_decimal(cell.number(), 7);
@@ -89,12 +103,22 @@ void print_symbol(const Cell& cell, TextBuffer& out) {
   out.hex(function.start, kAddressDigits, '0');
 }
 
+// Code without a line goes by its function.
+void locate_source_line(const SourceCode& code, Location& location) {
+  location.position = code.position;
+  if (!code.position.file) location.function = code.function;
+}
+
 void print_source_line(const Cell& cell, TextBuffer& out) {
   const auto [file, line_or_offset] = cell.location().position;
   if (file) return out.print("{}:{}", *file, line_or_offset);
   const resolve::Function& function = cell.function();
   if (function.symbol.empty()) return out.print("{}[{:x}]", dso_text(function.dso), function.start);
   out.print("{}+{}", cell.function_name(), line_or_offset);
+}
+
+void print_stable_source_line(const Cell& cell, TextBuffer& out) {
+  cell.location().position.file ? print_source_line(cell, out) : out.put("??:0");
 }
 
 template <size_t Size>
@@ -113,16 +137,9 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
      .names_thread = true,
      .ranks = {[](auto& cell) { return rank_of(cell.key().comm()); }},
      .print = [](auto& cell, auto& out) { out.put(*cell.key().comm()); },
-     // perf makes room only for the names that threads end with.
-     .room =
-         [](auto& cell, size_t size) {
-           return !cell.key().vm() && cell.store.comm_history().was_passing(cell.key().comm())
-                      ? 0
-                      : size;
-         },
+     .room = room_for_comm,
      .listed_in = &FilterSettings::comms,
-     .print_stable = [](auto& cell,
-                        auto& out) { out.put(stable_comm(cell.key().comm(), cell.store)); }},
+     .print_stable = print_stable_comm},
 
     {.name = "pid",  // which in perf is the thread
      .heading = "    Pid:Command",
@@ -140,11 +157,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
      .print = [](auto& cell, auto& out) { out.put(dso_text(cell.location().dso)); },
      .room = [](auto& cell, size_t size) { return cell.location().dso ? size : kAddressDigits; },
      .listed_in = &FilterSettings::dsos,
-     .print_stable =
-         [](auto& cell, auto& out) {
-           const Name dso = cell.location().dso;
-           out.put(dso ? stable_dso_name(dso, cell.store) : dso_text(dso));
-         }},
+     .print_stable = print_stable_dso},
 
     {.name = "symbol",
      .heading = "Symbol",
@@ -156,22 +169,15 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
      .listed_in = &FilterSettings::symbols,
      .print_stable = print_stable_symbol},
 
-    {.name = "srcline",  // code without a line goes by its function
+    {.name = "srcline",
      .heading = "Source:Line",
-     .locate =
-         [](auto& code, auto& location) {
-           location.position = code.position;
-           if (!code.position.file) location.function = code.function;
-         },
+     .locate = locate_source_line,
      .naming = Naming::Lines,
      .ranks = {[](auto& cell) { return rank_of(cell.location().position.file); },
                if_no_line<by_function_name>, if_no_line<by_function_start>,
                [](auto& cell) { return Rank(cell.location().position.line_or_offset, {}); }},
      .print = print_source_line,
-     .print_stable =
-         [](auto& cell, auto& out) {
-           cell.location().position.file ? print_source_line(cell, out) : out.put("??:0");
-         }},
+     .print_stable = print_stable_source_line},
 
     {.name = "srcfile",
      .heading = "Source File",

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <regex.h>
+
 #include <map>
 #include <optional>
 #include <vector>
 
 #include "kvmprof/analysis/table/histogram.h"
-
-#include "table/parent_pattern.h"
+#include "kvmprof/base/error.h"
 
 namespace kvmprof::analysis {
 
@@ -24,6 +25,25 @@ struct PathNode {
   bool operator==(const PathNode& other) const {
     return location == other.location && call == other.call && selected == other.selected;
   }
+};
+
+// The extended regular expression of --parent.
+class ParentPattern {
+ public:
+  explicit ParentPattern(const std::string& pattern) {
+    if (regcomp(&compiled_, pattern.c_str(), REG_EXTENDED | REG_NOSUB) != 0)
+      fail_usage("--parent: '{}' is not an extended regular expression", pattern);
+  }
+  ParentPattern(const ParentPattern&) = delete;
+  ParentPattern& operator=(const ParentPattern&) = delete;
+  ~ParentPattern() { regfree(&compiled_); }
+
+  bool matches(std::string_view name) const {
+    return !name.empty() && regexec(&compiled_, std::string(name).c_str(), 0, nullptr, 0) == 0;
+  }
+
+ private:
+  regex_t compiled_{};
 };
 
 // Stacks differ by address, but a report sees only functions, so most of them turn out the same.

@@ -2,7 +2,7 @@
 #include "kvmprof/output/header/header_printer.h"
 #include "kvmprof/output/report/report_printer.h"
 #include "kvmprof/tui/browser/browser.h"
-#include "kvmprof/tui/terminal/progress_view.h"
+#include "kvmprof/tui/terminal/dialogs.h"
 
 #include "commands.h"
 #include "options/reading/reading_options.h"

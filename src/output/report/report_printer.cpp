@@ -1,14 +1,129 @@
 #include "kvmprof/output/report/report_printer.h"
 
+#include <algorithm>
+
 #include "kvmprof/base/text.h"
 
-#include "report/table_printer.h"
+#include "report/call_graph_printer.h"
 
 namespace kvmprof::output {
 namespace {
 
+using analysis::SortKey;
+
+constexpr size_t kLevelIndent = 3;
+
+// The headings and rows of one table, flat or as a hierarchy, with what stands under each row.
+class TablePrinter {
+ public:
+  TablePrinter(const analysis::Table& table, const ReportSettings& settings, bool row_names_root,
+               resolve::SymbolStore& store, Output& out)
+      : table_(table),
+        settings_(settings),
+        graphs_(settings.call_graph, table, row_names_root, settings.columns.colored,
+                store.symbolizer(), out),
+        workers_(store.workers()),
+        out_(out) {
+    for (Column& column : make_columns(table, settings.columns, store)) {
+      (settings.hierarchy && !column.key.is_metric() ? levels_ : columns_)
+          .push_back(std::move(column));
+    }
+  }
+
+  void print() {
+    if (!settings_.quiet) levels_.empty() ? print_headings() : print_hierarchy_headings();
+    print_rows(table_.rows, 0);
+    out_.put("\n\n");
+  }
+
+ private:
+  void print_headings() {
+    const std::string& separator = settings_.columns.separator;
+    for (const Column& column : columns_) {
+      out_.put(&column == &columns_.front() ? "# " : separator.empty() ? "  " : separator.c_str());
+      column.print_heading(out_);
+    }
+    if (!separator.empty()) return out_.put('\n');
+    for (const Column& column : columns_) {
+      out_.put(&column == &columns_.front() ? "\n# " : "  ");
+      out_.repeat('.', column.width);
+    }
+    out_.put("\n#\n");
+  }
+
+  void print_hierarchy_headings() {
+    out_.put("# ");
+    const size_t start = out_.size();
+    out_.repeat(' ', hierarchy_indent());
+    for (const Column& column : columns_) {
+      column.print_heading(out_);
+      out_.put("  ");
+    }
+    const size_t figures_width = out_.size() - start - 2;
+    std::vector<std::string_view> headings;
+    headings.reserve(levels_.size());
+    for (const Column& level : levels_) headings.push_back(trim(level.heading));
+    const std::string keys = join(headings, " / ");
+    out_.print("{}\n# {:.<{}}  {:.<{}}\n#\n", keys, "", figures_width, "", keys.size());
+  }
+
+  void print_rows(std::span<const analysis::Row> rows, size_t level) {
+    constexpr size_t kRowsAtOnce = 256;
+    while (!rows.empty()) {
+      const std::span<const analysis::Row> some = rows.first(std::min(rows.size(), kRowsAtOnce));
+      rows = rows.subspan(some.size());
+      std::vector<analysis::CallTree> trees(some.size());
+      workers_.for_each(table_.stacks.empty() ? 0 : some.size(), [&](size_t index, size_t) {
+        if (is_shown(some[index]))
+          trees[index] = table_.call_tree(some[index], settings_.call_graph);
+      });
+      for (size_t index = 0; index < some.size(); ++index) {
+        if (is_shown(some[index])) print_row(some[index], trees[index], level);
+      }
+    }
+  }
+
+  void print_row(const analysis::Row& row, const analysis::CallTree& tree, size_t level) {
+    out_.repeat(' ', level * kLevelIndent);
+    print_cells(row, columns_, out_, settings_.columns.separator);
+    if (!levels_.empty()) {
+      out_.repeat(' ', hierarchy_indent());
+      print_cells(row, std::span(levels_).subspan(level, 1), out_);
+    }
+    out_.put('\n');
+    print_samples(row);
+    if (!row.stacks().empty()) graphs_.print(tree, row.leader.with_children);
+    out_.flush_if_full();
+    print_rows(row.below(), level + 1);
+  }
+
+  bool is_shown(const analysis::Row& row) const {
+    return table_.percent_of(row) >= settings_.percent_limit;
+  }
+
+  void print_samples(const analysis::Row& row) {
+    for (const analysis::SampleMark& sample : row.samples()) {
+      out_.put("            sample at ");
+      analysis::print_time(sample.time, settings_.columns.style.nanoseconds, out_);
+      out_.print("  tid {}", sample.tid);
+      if (sample.cpu >= 0) out_.print("  cpu {}", sample.cpu);
+      out_.put('\n');
+    }
+  }
+
+  size_t hierarchy_indent() const { return (levels_.size() - 1) * kLevelIndent; }
+
+  const analysis::Table& table_;
+  const ReportSettings& settings_;
+  std::vector<Column> columns_;
+  std::vector<Column> levels_;  // in a hierarchy the keys, and then `columns_` has only figures
+  CallGraphPrinter graphs_;
+  Workers& workers_;
+  Output& out_;
+};
+
 // The one value that the filter holds a key to, if any. A symbol's address is no such value.
-const std::string* fixed_value(analysis::SortKey key, const analysis::FilterSettings& filter) {
+const std::string* fixed_value(SortKey key, const analysis::FilterSettings& filter) {
   if (key.is_metric() || !key.dimension->listed_in) return nullptr;
   const std::vector<std::string>& values = filter.*key.dimension->listed_in;
   if (values.size() != 1) return nullptr;
@@ -41,11 +156,9 @@ std::string describe_samples(const analysis::Table& table, const perfdata::Metad
 }
 
 analysis::SortKeys varying_keys(analysis::SortKeys keys, const analysis::FilterSettings& filter) {
-  const auto varies = [&](analysis::SortKey key) {
-    return key.dimension && !fixed_value(key, filter);
-  };
+  const auto varies = [&](SortKey key) { return key.dimension && !fixed_value(key, filter); };
   if (std::ranges::any_of(keys, varies))
-    std::erase_if(keys, [&](analysis::SortKey key) { return fixed_value(key, filter); });
+    std::erase_if(keys, [&](SortKey key) { return fixed_value(key, filter); });
   return keys;
 }
 
@@ -53,7 +166,7 @@ void print_report(const std::vector<analysis::Table>& tables, ReportSettings set
                   const analysis::FilterSettings& filter, resolve::SymbolStore& store,
                   Output& out) {
   const analysis::SortKeys keys = settings.columns.columns;
-  const auto first_key = std::ranges::find_if_not(keys, &analysis::SortKey::is_metric);
+  const auto first_key = std::ranges::find_if_not(keys, &SortKey::is_metric);
   const bool row_names_root =
       first_key != keys.end() && *first_key == analysis::dimensions::kSymbol &&
       settings.call_graph.key == analysis::CallGraphSettings::Key::Function &&
@@ -63,7 +176,7 @@ void print_report(const std::vector<analysis::Table>& tables, ReportSettings set
     out.put(
         "# To display the perf.data header info, please use --header/--header-only options.\n#\n");
   }
-  for (const analysis::SortKey key : keys) {
+  for (const SortKey key : keys) {
     if (has(settings.columns.columns, key)) continue;
     out.print("# {}: {}\n", key.dimension->name, printable(*fixed_value(key, filter)));
   }

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "kvmprof/base/text.h"
-#include "kvmprof/tui/terminal/dialogs.h"
 
 namespace kvmprof::tui {
 namespace {
@@ -15,12 +14,6 @@ constexpr std::array<std::pair<Detail, std::string_view>, 3> kDetails = {{
     {Detail::Instructions, " with instructions"},
     {Detail::SourceLines, " with source lines"},
 }};
-
-std::string time_text(uint64_t time) {
-  TextBuffer text;
-  analysis::print_time(time, true, text);
-  return std::string(text.text());
-}
 
 void add_each_detail(std::vector<MenuEntry>& entries, std::string_view label, Terminal& terminal,
                      const ScriptSource& recording, ScriptRequest request) {
@@ -76,13 +69,6 @@ std::vector<MenuEntry> script_entries(Terminal& terminal, const ScriptSource& re
     entries.push_back({"Show all samples", [&] { show_script(terminal, recording, {}); }});
   }
   return entries;
-}
-
-void run_menu(Terminal& terminal, std::string_view title, const std::vector<MenuEntry>& entries) {
-  std::vector<std::string> labels;
-  labels.reserve(entries.size());
-  for (const MenuEntry& entry : entries) labels.push_back(entry.label);
-  if (const auto choice = choose_from_menu(terminal, title, labels)) entries[*choice].act();
 }
 
 }  // namespace kvmprof::tui

@@ -7,11 +7,12 @@
 namespace kvmprof::tui {
 namespace {
 
+using analysis::Row;
 using Layout = analysis::CallGraphSettings::Layout;
 
 constexpr int kIndent = 3;
 
-std::string cells_text(const analysis::Row& row, std::span<const output::Column> columns) {
+std::string cells_text(const Row& row, std::span<const output::Column> columns) {
   TextBuffer text;
   output::print_cells(row, columns, text);
   return std::string(text.text());
@@ -107,7 +108,7 @@ class TableOutline::CallNode : public OutlineNode {
 
 class TableOutline::RowNode : public OutlineNode {
  public:
-  RowNode(const TableOutline& outline, const analysis::Row& row, size_t level)
+  RowNode(const TableOutline& outline, const Row& row, size_t level)
       : outline_(outline), row_(row), level_(level) {}
 
   Text text() const override {
@@ -175,7 +176,7 @@ class TableOutline::RowNode : public OutlineNode {
   }
 
   const TableOutline& outline_;
-  const analysis::Row& row_;
+  const Row& row_;
   size_t level_;
   std::unique_ptr<Graph> graph_;  // which the nodes below refer to
 };
@@ -207,25 +208,24 @@ std::string TableOutline::heading() const {
   return std::string(text.text());
 }
 
-OutlineNode::Nodes TableOutline::make_row_nodes(std::span<const analysis::Row> rows,
-                                                size_t level) const {
+OutlineNode::Nodes TableOutline::make_row_nodes(std::span<const Row> rows, size_t level) const {
   OutlineNode::Nodes nodes;
-  for (const analysis::Row& row : rows) {
+  for (const Row& row : rows) {
     if (table_.percent_of(row) >= settings_.percent_limit && passes_filter(row))
       nodes.push_back(std::make_unique<RowNode>(*this, row, level));
   }
   return nodes;
 }
 
-std::vector<const analysis::Row*> TableOutline::selected_rows() const {
-  std::vector<const analysis::Row*> selected;
+std::vector<const Row*> TableOutline::selected_rows() const {
+  std::vector<const Row*> selected;
   gather_selected(table_.rows, selected);
   return selected;
 }
 
-void TableOutline::gather_selected(std::span<const analysis::Row> rows,
-                                   std::vector<const analysis::Row*>& selected) const {
-  for (const analysis::Row& row : rows) {
+void TableOutline::gather_selected(std::span<const Row> rows,
+                                   std::vector<const Row*>& selected) const {
+  for (const Row& row : rows) {
     if (row.below().empty() && passes_filter(row)) selected.push_back(&row);
     gather_selected(row.below(), selected);
   }
@@ -236,11 +236,10 @@ std::span<const output::Column> TableOutline::columns_after_figures(size_t level
   return settings_.hierarchy && level < columns.size() ? columns.subspan(level, 1) : columns;
 }
 
-bool TableOutline::passes_filter(const analysis::Row& row) const {
+bool TableOutline::passes_filter(const Row& row) const {
   if (filter_.empty()) return true;
   if (!row.below().empty()) {
-    return std::ranges::any_of(row.below(),
-                               [&](const analysis::Row& lower) { return passes_filter(lower); });
+    return std::ranges::any_of(row.below(), [&](const Row& lower) { return passes_filter(lower); });
   }
   if (has_symbols_)
     return symbolizer_.name(row.location->function).find(filter_) != std::string::npos;

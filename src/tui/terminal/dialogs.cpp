@@ -127,6 +127,28 @@ class TextPager : public View {
   ListCursor top_;
 };
 
+class ProgressView : public View {
+ public:
+  ProgressView(std::string_view input, unsigned percent) : input_(input), percent_(percent) {}
+
+  void draw(Terminal& terminal) override {
+    constexpr int kWidestBar = 60;
+    const int width = std::clamp(terminal.width() - 2, 1, kWidestBar);
+    const int left = (terminal.width() - width) / 2;
+    const int line = terminal.height() / 2;
+    const size_t done = static_cast<size_t>(width) * percent_ / 100;
+    terminal.put(line - 1, left, fmt::format("Reading {:3}%  {}", percent_, input_));
+    terminal.put(line, left, std::string(static_cast<size_t>(width), '.'));
+    terminal.put(line, left, std::string(done, '#'), kBarStyle);
+  }
+
+  void on_key(KeyCode /*key*/) override {}
+
+ private:
+  std::string_view input_;
+  unsigned percent_;
+};
+
 }  // namespace
 
 bool leaves_view(KeyCode key) { return key == 'q' || key == kKeyEscape || key == kKeyLeft; }
@@ -138,6 +160,13 @@ std::optional<size_t> choose_from_menu(Terminal& terminal, std::string_view titl
   return menu.choice;
 }
 
+void run_menu(Terminal& terminal, std::string_view title, const std::vector<MenuEntry>& entries) {
+  std::vector<std::string> labels;
+  labels.reserve(entries.size());
+  for (const MenuEntry& entry : entries) labels.push_back(entry.label);
+  if (const auto choice = choose_from_menu(terminal, title, labels)) entries[*choice].act();
+}
+
 std::optional<std::string> ask_for_text(Terminal& terminal, std::string_view prompt) {
   Prompt view(prompt);
   terminal.run(view);
@@ -147,6 +176,11 @@ std::optional<std::string> ask_for_text(Terminal& terminal, std::string_view pro
 void page_text(Terminal& terminal, std::string_view title, std::string_view text) {
   TextPager pager(title, text);
   terminal.run(pager);
+}
+
+void show_progress(Terminal& terminal, std::string_view input, unsigned percent) {
+  ProgressView view(input, percent);
+  terminal.show(view);
 }
 
 }  // namespace kvmprof::tui

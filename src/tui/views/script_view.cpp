@@ -4,9 +4,8 @@
 #include <utility>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/output/report/columns.h"
 #include "kvmprof/output/script/script_excerpt.h"
-#include "kvmprof/tui/terminal/progress_view.h"
+#include "kvmprof/tui/terminal/dialogs.h"
 
 #include "views/listing_view.h"
 
@@ -15,20 +14,14 @@ namespace {
 
 constexpr uint64_t kContext = 10'000'000;
 
-std::string seconds(uint64_t time) {
-  TextBuffer text;
-  analysis::print_time(time, /*nanoseconds=*/true, text);
-  return std::string(text.text());
-}
-
 std::string title_of(const ScriptRequest& request) {
   std::string title = "Samples";
   if (request.tid) title += fmt::format(" of thread {}", *request.tid);
   if (request.cpu) title += fmt::format(" on CPU {}", *request.cpu);
-  if (request.moment) return title + " around " + seconds(*request.moment);
+  if (request.moment) return title + " around " + time_text(*request.moment);
   if (!request.slice) return title;
-  return fmt::format("{} from {} to {}", title, seconds(request.slice->first),
-                     seconds(request.slice->last));
+  return fmt::format("{} from {} to {}", title, time_text(request.slice->first),
+                     time_text(request.slice->last));
 }
 
 analysis::FilterSettings filter_for(const ScriptRequest& request) {
@@ -92,6 +85,12 @@ class ScriptView : public ListingView {
 };
 
 }  // namespace
+
+std::string time_text(uint64_t time) {
+  TextBuffer text;
+  analysis::print_time(time, /*nanoseconds=*/true, text);
+  return std::string(text.text());
+}
 
 void show_script(Terminal& terminal, const ScriptSource& source, const ScriptRequest& request) {
   output::ScriptExcerpt excerpt;

@@ -11,6 +11,11 @@
 
 namespace kvmprof::analysis {
 
+// For each of one recording's events, the index of its partner among another's: an event of the
+// same name, or else one that differs only in its modifiers. None is a partner twice.
+std::vector<std::optional<size_t>> pair_event_names(const std::vector<std::string_view>& events,
+                                                    const std::vector<std::string_view>& others);
+
 // One for each sort key.
 using RowNames = std::vector<std::string>;
 

@@ -1,10 +1,12 @@
-// Small views that run until the user has answered.
+// Small views that ask the user something, or tell something.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "kvmprof/tui/terminal/terminal.h"
 
@@ -17,10 +19,21 @@ bool leaves_view(KeyCode key);
 std::optional<size_t> choose_from_menu(Terminal& terminal, std::string_view title,
                                        std::span<const std::string> items, size_t first_choice = 0);
 
+struct MenuEntry {
+  std::string label;
+  std::function<void()> act;
+};
+
+// Does what the user chooses.
+void run_menu(Terminal& terminal, std::string_view title, const std::vector<MenuEntry>& entries);
+
 // A prompt in the last line. Gives nothing after Esc.
 std::optional<std::string> ask_for_text(Terminal& terminal, std::string_view prompt);
 
 // Lines of text on the whole screen.
 void page_text(Terminal& terminal, std::string_view title, std::string_view text);
+
+// Draws a bar once, and does not wait.
+void show_progress(Terminal& terminal, std::string_view input, unsigned percent);
 
 }  // namespace kvmprof::tui

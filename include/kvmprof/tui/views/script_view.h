@@ -32,4 +32,7 @@ struct ScriptRequest {
 // read again.
 void show_script(Terminal& terminal, const ScriptSource& source, const ScriptRequest& request);
 
+// A sample's time, as the script view shows it.
+std::string time_text(uint64_t time);
+
 }  // namespace kvmprof::tui
