@@ -98,8 +98,10 @@ def test_flame_graph_moves_zooms_and_marks(tmux, report, perf):
     tmux.wait_for(share(sum("recurse" in stack for stack in stacks), len(stacks)) + " match")
     answer(tmux, "heavy")
     tmux.wait_for("*[.] heavy")
-    tmux.press("n")
-    wait_for_status(tmux, f"{heavy} samples  [.] heavy")
+    # A sample in heavy's prologue has no frame for main, and so a box of its own, nearer the root.
+    strays = sum("heavy" in stack and "main" not in stack for stack in stacks)
+    tmux.press(*("nn" if strays else "n"))
+    wait_for_status(tmux, f"{heavy - strays} samples  [.] heavy")
     tmux.press("Right")
     tmux.wait_for("*[.] heavy")
     tmux.press("Left", "Up")
