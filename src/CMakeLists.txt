@@ -1,21 +1,18 @@
+# The least versions are Debian 12's, the oldest that kvmprof is built and tested with.
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(absl REQUIRED)
-find_package(nlohmann_json 3.11 REQUIRED)
+find_package(fmt 9.1 REQUIRED)
+find_package(ZLIB 1.2.13 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+find_package(zydis 4.0 REQUIRED)
+find_package(absl REQUIRED)  # accepts only an exact version, so pkg-config checks the least
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf)
-pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
-pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
-pkg_check_modules(liblzma REQUIRED IMPORTED_TARGET liblzma)
-pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
-pkg_check_modules(libtraceevent REQUIRED IMPORTED_TARGET libtraceevent)
-pkg_check_modules(libtracefs REQUIRED IMPORTED_TARGET libtracefs>=1.6.4)
-pkg_check_modules(ncursesw REQUIRED ncursesw)
+foreach(least absl_base>=20220623 libarchive>=3.6 libbpf>=1.1 libdw>=0.188 libelf>=0.188
+        liblzma>=5.4 libtraceevent>=1.7 libtracefs>=1.6.4 libunwind>=1.6 libzstd>=1.5.4 ncursesw>=6.4)
+  string(REGEX MATCH "^[^>]+" library ${least})
+  pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${least})
+endforeach()
 find_library(LIBIBERTY iberty REQUIRED)
-find_library(LIBZYDIS Zydis REQUIRED)
 find_path(PROTOZERO_HEADERS protozero/pbf_builder.hpp REQUIRED)
 # Only the headers: these libraries are loaded when they are needed. LLVM's libunwind lacks this one.
 find_path(LIBUNWIND_HEADERS libunwind-x86_64.h REQUIRED)
@@ -52,7 +49,7 @@ kvmprof_module(base LIBRARIES fmt::fmt absl::flat_hash_map absl::flat_hash_set a
 kvmprof_module(perfdata USES base LIBRARIES PkgConfig::libzstd PkgConfig::libtraceevent)
 
 kvmprof_module(symbols USES base LIBRARIES PkgConfig::libdw PkgConfig::libelf PkgConfig::liblzma
-               ${LIBIBERTY} ${LIBZYDIS})
+               ${LIBIBERTY} Zydis::Zydis)
 
 kvmprof_module(ksyms USES symbols)
 

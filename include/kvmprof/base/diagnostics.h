@@ -13,8 +13,6 @@
 #include <variant>
 #include <vector>
 
-#include <fmt/core.h>
-
 #include "kvmprof/base/bytes.h"
 
 namespace kvmprof::inline base {
@@ -43,7 +41,6 @@ struct Diagnostic {
 };
 
 inline constexpr Counter<std::string> kRepeatsLeftOut{"repeats_left_out"};
-inline constexpr Counter<std::string> kUnconverted{"unconverted"};
 
 // Counts problems, and hands each distinct one to a sink. Any thread may count; the sink is called
 // under a lock. A damaged file can have something wrong with each of a million names, so a counter
@@ -69,11 +66,6 @@ class Diagnostics {
     take({std::string(line.name), {Fact(static_cast<Facts>(facts))...}, "", true});
   }
   void take(const Diagnostic& diagnostic);
-
-  template <typename... Args>
-  void add(fmt::format_string<Args...> format, Args&&... args) {
-    count(kUnconverted, fmt::format(format, std::forward<Args>(args)...));
-  }
 
   // How often a counter was counted, told or not.
   uint64_t times(std::string_view counter) const;

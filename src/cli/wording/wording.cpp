@@ -9,7 +9,6 @@ namespace kvmprof::cli {
 
 Wording::Wording() {
   add(kRepeatsLeftOut, "further notes of the kind '{}' are left out for a while");
-  add(kUnconverted, "{}");
   add(output::kNotArchivedWithoutId, "left out {}: the recording has no build id for it");
   add(output::kNotArchivedNotFound, "left out {}: found no file with build id {}");
   add(output::kFoldedWithEvents,
