@@ -35,6 +35,8 @@ add_compile_options(-Wall -Wextra -Wconversion -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_UNITY_BUILD)
   # GCC takes a source that a unity file includes for a header.
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
+  # GCC collects its own garbage from 128 MiB on, which takes an eighth of such a file's time.
+  add_compile_options(--param=ggc-min-heapsize=1000000)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # False alarms inside std::string; see GCC bug 105329.

@@ -94,6 +94,11 @@ target_link_libraries(kvmprof_cli11 PRIVATE CLI11::CLI11)
 kvmprof_module(cli USES probe_child tui LIBRARIES kvmprof_cli11)
 target_compile_definitions(kvmprof_cli PRIVATE KVMPROF_VERSION="${PROJECT_VERSION}")
 
+# These modules mostly wait for the user or the kernel, and -O2 would only lengthen the build.
+foreach(module cli tui live probe events kvm)
+  target_compile_options(kvmprof_${module} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
+
 add_executable(kvmprof cli/main.cpp)
 target_link_libraries(kvmprof PRIVATE ${modules})
 set_target_properties(kvmprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
