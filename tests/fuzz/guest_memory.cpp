@@ -45,7 +45,7 @@ class Places {
   std::vector<std::vector<GuestPhysical>> by_page_;
 };
 
-class Guest final : public guest::SpaceListener {
+class Guest final : public guest::MmListener {
  public:
   Guest(const GuestScene& scene, const Places& places)
       : places_(places),
@@ -103,11 +103,11 @@ class Guest final : public guest::SpaceListener {
   std::string found;
 
  private:
-  uint64_t begin_space() override { return ++spaces_; }
-  void add_code(uint64_t /*space*/, const guest::NamedCode& code, uint64_t /*time*/) override {
+  uint64_t begin_mm() override { return ++mms_; }
+  void add_code(uint64_t /*mm*/, const guest::NamedCode& code, uint64_t /*time*/) override {
     found += code.path;
   }
-  void end_space(uint64_t /*space*/) override {}
+  void end_mm(uint64_t /*mm*/) override {}
 
   static uint64_t small(ByteReader& input) { return static_cast<uint64_t>(input.i16()); }
 
@@ -154,7 +154,7 @@ class Guest final : public guest::SpaceListener {
   }
 
   void walk() {
-    if (!plans_.tasks) plans_.tasks = guest::open_task_atlas(kernel_, *this, diagnostics_);
+    if (!plans_.tasks) plans_.tasks = guest::open_task_reader(kernel_, *this, diagnostics_);
     for (const guest::GuestUnwind method : {guest::GuestUnwind::Auto, guest::GuestUnwind::Scan}) {
       plans_.stacks = std::make_shared<guest::GuestUnwindPlan>(ram_, kernel_, watch_.modules(),
                                                                method, plans_.stacks.get());
@@ -172,7 +172,7 @@ class Guest final : public guest::SpaceListener {
   std::shared_ptr<guest::LinuxKernel> kernel_;
   guest::VcpuState vcpu_;
   uint64_t now_ = 0;
-  uint64_t spaces_ = 0;
+  uint64_t mms_ = 0;
   Diagnostics diagnostics_;
   guest::KernelWatch watch_{diagnostics_};
   guest::GuestPlans plans_;

@@ -82,11 +82,11 @@ inline GuestScene scene_with_tasks(bool has_maple_tree, std::optional<unwind::Or
       guest.add_mount(guest.root, guest.add_dentry(guest.top_of(guest.root), "usr"));
   const GuestVirtual program = guest.open(mount, guest.add_dentry(guest.top_of(mount), "program"));
   guest.cache_first_page(program, 7);
-  std::vector<guest::TaskKernel::Area> areas(9);
-  for (uint64_t i = 0; i < areas.size(); ++i) {
-    areas[i] = {range_of(kCode + (i * 8192), 4096), program, i};
+  std::vector<guest::TaskKernel::Vma> vmas(9);
+  for (uint64_t i = 0; i < vmas.size(); ++i) {
+    vmas[i] = {range_of(kCode + (i * 8192), 4096), program, i};
   }
-  guest.set_areas(task, areas);
+  guest.set_vmas(task, vmas);
   guest::PageTableBuilder& user = guest.user_spaces.at(task);
   user.write(GuestVirtual(kCode), guest::TaskKernel::first_page(7), guest::PageTableBuilder::kUser);
   user.write(GuestVirtual(kStack), words({kStack + 16, kCode + 0x40, 0, kCode + 0x2000}),
