@@ -13,8 +13,8 @@
 #include "kvmprof/events/open/workload.h"
 #include "kvmprof/record/record_counters.h"
 
-#include "record_pipeline.h"
 #include "destinations/switch_trigger.h"
+#include "record_pipeline.h"
 
 namespace kvmprof::record {
 namespace {
@@ -63,11 +63,12 @@ class RecordLoop {
   Ending run(milliseconds delay, bool ends_with_targets) {
     if (delay.count() > 0) sampling_start_ = Clock::now() + delay;
     trigger_.start_clock();
-    while (true) {
+    for (bool threads_have_ended = false;;) {
       if (signals_.take_stop_request()) return Ending::Signal;
       if (workload_ && workload_->has_ended()) return Ending::Command;
-      if (events_.threads_have_ended() && ends_with_targets) return Ending::Targets;
+      if (threads_have_ended && ends_with_targets) return Ending::Targets;
       wait();
+      threads_have_ended = events_.threads_have_ended();  // may take a wake-up, so collect next
       pipeline_.collect();
       do_what_is_due();
     }
@@ -81,18 +82,17 @@ class RecordLoop {
     const Clock::time_point deadline =
         std::min({next_flush_ + slack, sampling_start_, trigger_.deadline()});
     watched_.clear();
-    pipeline_.collector().list_descriptors([this](int fd) { watch(fd, POLLIN); });
-    watch(signals_.fd(), POLLIN);
-    watch(trigger_.fd(), POLLIN);
-    watch(events_.next_to_end(), 0);
+    pipeline_.collector().list_descriptors([this](int fd) { watch(fd); });
+    watch(signals_.fd());
+    watch(trigger_.fd());
+    // Polling an event takes the wake-up of its ring from the drainer, so that must wake this loop.
+    watch(events_.next_to_end());
 
     const milliseconds timeout = std::chrono::ceil<milliseconds>(std::max(deadline, now) - now);
     poll(watched_.data(), watched_.size(), static_cast<int>(timeout.count()));
   }
 
-  void watch(int fd, short events) {
-    watched_.push_back({.fd = fd, .events = events, .revents = 0});
-  }
+  void watch(int fd) { watched_.push_back({.fd = fd, .events = POLLIN, .revents = 0}); }
 
   void do_what_is_due() {
     if (Clock::now() >= sampling_start_) {
@@ -157,15 +157,16 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   if (isatty(output.fd()) != 0) {
     fail("{} is a terminal; redirect it, or name a file with -o", output.name());
   }
-  const events::Signals signals = settings.live ? events::Signals(kStopLiveSignal) : events::Signals();
+  const events::Signals signals =
+      settings.live ? events::Signals(kStopLiveSignal) : events::Signals();
   SwitchTrigger trigger(settings.switching);
 
   events::Targets targets = events::find_targets(
       settings.targets, workload ? std::optional(workload->pid()) : std::nullopt, diagnostics);
-  events::EventSet events(events::plan_events(settings.sampling, settings.targets, targets, diagnostics), targets,
-                          settings.sampling.ring_size, diagnostics);
-  RecordPipeline pipeline(settings, std::move(guest_kernels), targets, events, output,
-                           diagnostics);
+  events::EventSet events(
+      events::plan_events(settings.sampling, settings.targets, targets, diagnostics), targets,
+      settings.sampling.ring_size, diagnostics);
+  RecordPipeline pipeline(settings, std::move(guest_kernels), targets, events, output, diagnostics);
   RecordLoop loop(events, pipeline, signals, trigger, workload ? &*workload : nullptr);
 
   const auto set_priority = [whole_cpus = targets.kind == events::Targets::Kind::Cpus] {

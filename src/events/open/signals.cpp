@@ -52,6 +52,8 @@ std::jthread start_thread_without_signals(const char* name, std::function<void()
   sigset_t all;
   sigset_t former;
   sigfillset(&all);
+  // A fault whose signal is blocked kills at once, without the handler that restores the terminal.
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
   pthread_sigmask(SIG_SETMASK, &all, &former);
   std::jthread thread;
   try {

@@ -26,14 +26,16 @@ BuildIdCacheWriter::~BuildIdCacheWriter() {
   changed_.notify_all();
 }
 
-void BuildIdCacheWriter::store(const BuildId& id, CachedFile kind, std::string_view name, Bytes contents) {
+void BuildIdCacheWriter::store(const BuildId& id, CachedFile kind, std::string_view name,
+                               Bytes contents) {
   if (!cache_.store(id, kind, name, contents)) note_failure(errno);
 }
 
 void BuildIdCacheWriter::store(const MappedFile& file) {
   {
     std::unique_lock lock(mutex_);
-    std::erase_if(queue_, [&](const MappedFile& queued) { return queued.build_id == file.build_id && queued.path == file.path; });
+    // All paths of one build share an entry, so the copier must not start on any of them meanwhile.
+    std::erase_if(queue_, [&](const MappedFile& other) { return other.build_id == file.build_id; });
     changed_.wait(lock, [&] { return being_copied_ != file.build_id; });
   }
   if (const auto elf = open_if_unchanged(file)) {
@@ -46,7 +48,8 @@ void BuildIdCacheWriter::store(const MappedFile& file) {
 void BuildIdCacheWriter::store_in_background(const MappedFile& file, bool is_urgent) {
   if (has(file.build_id, CachedFile::Elf)) return;
   if (!copier_.joinable()) {
-    copier_ = events::start_thread_without_signals("kvmprof-cache", [this] { copy_queued_files(); });
+    copier_ =
+        events::start_thread_without_signals("kvmprof-cache", [this] { copy_queued_files(); });
     if (!copier_.joinable()) return;
   }
   const std::scoped_lock lock(mutex_);
@@ -66,10 +69,9 @@ void BuildIdCacheWriter::copy_queued_files() {
     try {
       const auto elf = open_if_unchanged(file);
       if (elf) std::ignore = cache_.store(file.build_id, CachedFile::Elf, file.path, elf->fd());
-      lock.lock();
-    } catch (const Error&) {
-      lock.lock();  // without sudo's caller's rights; store() will fail in the same way
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): store() will fail alike
     }
+    lock.lock();
     being_copied_ = {};
     changed_.notify_all();
   }

@@ -43,7 +43,8 @@ class EventSet {
 
   // Whether the targets were running threads, and all have ended along with their children.
   bool threads_have_ended();
-  // A descriptor that hangs up when it is worth asking that again, or -1.
+  // A descriptor that hangs up when it is worth asking that again, or -1. Asking, like any poll of
+  // an event, clears the readiness of the event's ring (perf_poll), so drain the rings afterwards.
   int next_to_end() const { return thread_fds_.empty() ? -1 : thread_fds_.back(); }
   // All that the kernel dropped, even where no later record told of it. Zero before Linux 6.0.
   LostCounts read_lost_counts() const;

@@ -24,8 +24,8 @@ class Signals {
   UniqueFd fd_;
 };
 
-// The new thread blocks all signals from its first instruction, so it never takes one that is meant
-// for a descriptor of Signals. Gives no thread, with errno set, at a limit on processes.
+// The new thread blocks all signals but faults from its first instruction, so it never takes one
+// that is meant for a descriptor of Signals. Gives no thread, with errno set, at a limit on pids.
 std::jthread start_thread_without_signals(const char* name, std::function<void()> body);
 
 }  // namespace kvmprof::events
