@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "kvmprof/guest/x86/linux/stack_walker.h"
+#include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/probe/protocol/probe_settings.h"
 
 #include "vcpu_capture.h"
@@ -21,11 +23,62 @@ class GuestSampleEncoder {
   // One of the snapshot's samples, with the guest's `stack` in place of the host's, and preceded by
   // its task, so that both are sent or neither. The bytes last until the next call.
   Bytes encode(perfdata::Sample sample, const VcpuSnapshot& snapshot,
-               const guest::GuestStack* stack = nullptr, uint64_t mm = 0);
+               const guest::GuestStack* stack = nullptr, uint64_t mm = 0) {
+    using perfdata::CpuMode;
+    records_.clear();
+    // The host kernel's own word on the mode is often wrong.
+    if (snapshot.shows(sample)) {
+      sample.mode = snapshot.registers->in_kernel() ? CpuMode::GuestKernel : CpuMode::GuestUser;
+    }
+    if (stack && stack->task) {
+      const auto& [pid, tid, comm] = *stack->task;
+      encode_extension(perfdata::GuestTask{vmm_, vcpu_tid_, pid, tid, comm, mm}, sample.time,
+                       records_);
+    }
+    if (stack && sampling_.takes_stacks()) replace_stack(*stack, sample);
+    sample.id = sample.stream_id = sampling_.id;
+    encode_sample(sample, sampling_.attr, records_);
+    return records_;
+  }
 
  private:
-  void replace_stack(const guest::GuestStack& stack, perfdata::Sample& sample);
-  void append_frames(uint64_t marker, std::span<const uint64_t> frames, std::optional<uint64_t> ip);
+  void replace_stack(const guest::GuestStack& stack, perfdata::Sample& sample) {
+    const perfdata::Attr& attr = sampling_.attr;
+    chain_.clear();
+    if (!attr.has(perfdata::AttrFlag::ExcludeCallchainKernel)) {
+      append_frames(PERF_CONTEXT_KERNEL, stack.kernel, sample.ip);
+    }
+    // With copies of user stacks the flag is set for another reason.
+    if (!attr.has(perfdata::AttrFlag::ExcludeCallchainUser) || attr.sample_stack_user > 0) {
+      append_frames(PERF_CONTEXT_USER, stack.user,
+                    stack.kernel.empty() ? std::optional(sample.ip) : std::nullopt);
+    }
+    const Bytes chain = std::as_bytes(std::span(chain_));
+    sample.callchain = ByteReader(chain);
+    sample.user_abi = 0;
+    sample.user_stack = {};
+    if (!stack.user_copy || !stack.user_registers) return;
+
+    // What a record has left for the chain and the copy, whatever other fields it has.
+    constexpr size_t kRoomForStack = 65'024;
+    registers_.clear();
+    sample.user_abi = stack.user_registers->to_sample(attr.sample_regs_user, registers_);
+    sample.user_registers = ByteReader(registers_);
+    sample.user_stack =
+        stack.user_copy->first(std::min(stack.user_copy->size(), kRoomForStack - chain.size()));
+  }
+
+  // The sample's `ip` replaces the innermost frame, which may be one emulated instruction further.
+  // The frames end at one that forges a marker: perf drops a chain with the markers for guests.
+  void append_frames(uint64_t marker, std::span<const uint64_t> frames,
+                     std::optional<uint64_t> ip) {
+    if (frames.empty()) return;
+    chain_.push_back(marker);
+    const auto first = chain_.insert(chain_.end(), frames.begin(), frames.end());
+    *first = ip.value_or(*first);
+    const auto is_forged = [](uint64_t frame) { return frame >= PERF_CONTEXT_MAX; };
+    chain_.erase(std::find_if(first, chain_.end(), is_forged), chain_.end());
+  }
 
   const ProbeSampling& sampling_;
   int vmm_;

@@ -1,12 +1,10 @@
-#include "guest_watcher.h"
-
 #include <algorithm>
 
-#include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/kvm/discover/vm.h"
 #include "kvmprof/kvm/ram/live_guest.h"
-#include "kvmprof/probe/probe_counters.h"
 #include "kvmprof/probe/protocol/watch_report.h"
+
+#include "probe_threads.h"
 
 namespace kvmprof::probe::child {
 namespace {

@@ -2,11 +2,15 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
+#include <ctime>
 #include <map>
 #include <set>
 #include <thread>
@@ -15,9 +19,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/probe/probe_counters.h"
 
-#include "guest_watcher.h"
-#include "hold_guards.h"
-#include "vcpu_sampler.h"
+#include "probe_threads.h"
 
 namespace kvmprof::probe::child {
 namespace {
@@ -26,12 +28,43 @@ using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 constexpr milliseconds kTick{250};
-constexpr milliseconds kHurriedTick{5};  // while it ends
+constexpr milliseconds kHurriedTick{5};  // while the probe ends
 constexpr milliseconds kSearchInterval{500};
 constexpr seconds kIdleSearchInterval{2};  // once all vCPUs seem to be traced
 constexpr milliseconds kLongestHold{500};
 constexpr seconds kLifePerTick{1};
 constexpr seconds kWatchersGrace{1};
+
+// Busy tracers must not keep the supervisor from feeding the dead man's switch.
+enum class Urgency : uint8_t { Tracer = 1, Supervisor = 2 };
+
+// Puts the calling thread, and those that it starts, ahead of vCPUs where that is allowed.
+void raise_thread_priority(Urgency urgency) {
+  const sched_param real_time{.sched_priority = static_cast<int>(urgency)};
+  if (sched_setscheduler(0, SCHED_FIFO, &real_time) != 0) setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+}
+
+// Kills this process when its time runs out, even if it is stopped or stuck in a page fault.
+// The kernel then lets go of all that it traces.
+class DeadMansSwitch {
+ public:
+  DeadMansSwitch() {
+    sigevent event{.sigev_signo = SIGKILL, .sigev_notify = SIGEV_SIGNAL};
+    if (timer_create(CLOCK_MONOTONIC, &event, &timer_) != 0) fail_errno("cannot create a timer");
+  }
+  DeadMansSwitch(const DeadMansSwitch&) = delete;
+  DeadMansSwitch& operator=(const DeadMansSwitch&) = delete;
+  ~DeadMansSwitch() { timer_delete(timer_); }
+
+  // Zero turns the switch off.
+  void grant(std::chrono::seconds time) {
+    const itimerspec once{.it_value = {.tv_sec = time.count()}};
+    timer_settime(timer_, 0, &once, nullptr);
+  }
+
+ private:
+  timer_t timer_{};
+};
 
 // The thread that traces and samples one vCPU.
 class TracerThread {

@@ -3,16 +3,48 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/guest/x86/linux/stack_walker.h"
+#include "kvmprof/perfdata/extensions/extension.h"
+#include "kvmprof/probe/probe_counters.h"
 #include "kvmprof/probe/protocol/probe_channel.h"
 #include "kvmprof/probe/protocol/probe_settings.h"
 #include "kvmprof/probe/protocol/probe_shared_memory.h"
 
-#include "mm_records.h"
-
 namespace kvmprof::probe::child {
 
-// What the threads of a probe share.
+// Sends the maps of one guest's processes to the recorder.
+class MmRecords final : public guest::MmListener {
+ public:
+  MmRecords(int vmm, clockid_t clock, ProbeOutbox& outbox)
+      : vmm_(vmm), clock_(clock), outbox_(outbox) {}
+
+  uint64_t begin_mm() override { return ++last_mm_; }
+
+  void add_code(uint64_t mm, const guest::NamedCode& code, uint64_t time) override {
+    send(perfdata::GuestMap{vmm_, mm, code.range.start, code.range.end, code.file_offset, code.path,
+                            code.file_size, code.build_id},
+         time);
+  }
+
+  // Every sample that has this number was taken before now, even one that is still on its way.
+  void end_mm(uint64_t mm) override { send(perfdata::GuestMmEnd{vmm_, mm}, clock_time(clock_)); }
+
+ private:
+  void send(const perfdata::Extension& extension, uint64_t time) {
+    ByteBuffer records;
+    perfdata::encode_extension(extension, time, records);
+    outbox_.add_among_samples(records);
+  }
+
+  int vmm_;
+  clockid_t clock_;
+  ProbeOutbox& outbox_;
+  std::atomic<uint64_t> last_mm_ = 0;
+};
+
+// What the threads of a probe share. The watcher publishes plans, of which a tracer takes a copy
+// for each hold, and tracers offer registers in return. The mutex is never held while reading.
 class ProbeState {
  public:
   // What the watcher wants of the tracers.
@@ -23,7 +55,14 @@ class ProbeState {
     bool needs_holds() const { return plans.any() || wants_registers; }
   };
 
-  ProbeState(const ProbeSettings& settings, ProbeSharedMemory& shared, int socket);
+  ProbeState(const ProbeSettings& settings, ProbeSharedMemory& shared, int socket)
+      : settings_(settings),
+        shared_(shared),
+        outbox_(socket),
+        mm_records_(settings.vmm, settings.clock, outbox_),
+        diagnostics_([this](const Diagnostic& told) {
+          outbox_.send(ProbeMessage::Note, as_bytes(told.pack()));
+        }) {}
 
   const ProbeSettings& settings() const { return settings_; }
   ProbeSharedMemory& shared() { return shared_; }
@@ -32,22 +71,52 @@ class ProbeState {
   Diagnostics& diagnostics() { return diagnostics_; }
   guest::MmListener& mm_records() { return mm_records_; }
 
-  // For the watcher. False, at once, when the recording ends; it then has a second to return.
-  bool sleep(std::chrono::milliseconds time);
+  // For the watcher. False, at once, when the recording ends, with a second left to return.
+  bool sleep(std::chrono::milliseconds time) {
+    std::unique_lock lock(mutex_);
+    return !stopped_.wait_for(lock, time, [this] { return is_stopping(); });
+  }
+
   // No vCPU is touched before the first plan or ask_for_registers(). While there is no plan,
   // samples have no stacks and no tasks.
-  void publish(guest::GuestPlans plans);
+  void publish(guest::GuestPlans plans) {
+    // Swapped, so that the old plans are freed after the lock is.
+    const std::scoped_lock lock(mutex_);
+    std::swap(config_.plans, plans);
+    config_.wants_registers = false;
+  }
+
   // For a plan that takes registers to make. Gives those of a recent sample; nothing at first.
   // Tracing then begins although no kernel was found, so nothing has shown that the guest is not
   // encrypted, and the KVM_RUN of one that is would fail from then on.
-  std::optional<guest::VcpuState> ask_for_registers();
+  std::optional<guest::VcpuState> ask_for_registers() {
+    const std::scoped_lock lock(mutex_);
+    config_.wants_registers = true;
+    return std::exchange(registers_, std::nullopt);
+  }
 
   // For the tracers.
-  CaptureConfig config();
-  void offer_registers(const guest::VcpuState& registers);
-  void note_no_stacks(std::string_view cause);
+  CaptureConfig config() {
+    const std::scoped_lock lock(mutex_);
+    return config_;
+  }
 
-  void stop();
+  void offer_registers(const guest::VcpuState& registers) {
+    const std::scoped_lock lock(mutex_);
+    registers_ = registers;
+  }
+
+  void note_no_stacks(std::string_view cause) {
+    diagnostics_.count(settings_.takes_stacks() ? kNoCaptureOfStacks : kNoCaptureOfTasks,
+                       settings_.vmm, cause);
+  }
+
+  void stop() {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+    stopped_.notify_all();
+  }
+
   bool is_stopping() const { return stopping_; }
 
  private:

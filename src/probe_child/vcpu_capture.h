@@ -54,7 +54,7 @@ struct TracerPulse {
   std::atomic<bool> has_held = false;  // since the supervisor last cleared it
 };
 
-// Makes the calling thread the tracer of the interval's. Throws Error.
+// Makes the calling thread the tracer of the interval's thread. Throws Error.
 std::unique_ptr<VcpuCapture> capture_by_ptrace(int vmm, const perfdata::Attr& attr,
                                                TraceInterval& interval, TracerPulse& pulse);
 

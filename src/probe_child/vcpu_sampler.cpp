@@ -1,9 +1,8 @@
-#include "vcpu_sampler.h"
-
 #include <algorithm>
 
 #include "guest_sample_encoder.h"
 #include "hold_budget.h"
+#include "probe_threads.h"
 
 namespace kvmprof::probe::child {
 namespace {

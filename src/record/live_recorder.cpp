@@ -4,9 +4,6 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <array>
-
-#include "kvmprof/base/error.h"
 #include "kvmprof/events/open/signals.h"
 #include "kvmprof/record/recorder.h"
 
@@ -23,7 +20,8 @@ LiveRecorder::LiveRecorder(RecordSettings settings, Diagnostics& diagnostics)
   fcntl(records_.get(), F_SETPIPE_SZ, kPipeSize);
   settings.output = path_of_fd(writing_end_.get());
   settings.live = true;
-  thread_ = events::start_thread_without_signals("kvmprof-record", [this, settings] { run(settings); });
+  thread_ =
+      events::start_thread_without_signals("kvmprof-record", [this, settings] { run(settings); });
   if (!thread_.joinable()) fail_errno("cannot start the recorder");
 }
 

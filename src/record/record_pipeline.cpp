@@ -1,21 +1,14 @@
 #include "record_pipeline.h"
 
-#include <algorithm>
-
-#include "kvmprof/base/error.h"
-#include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/base/os/process_status.h"
-#include "kvmprof/base/text.h"
-#include "kvmprof/events/catalog/tracefs.h"
+#include "kvmprof/events/catalog/tracepoint_folder.h"
 #include "kvmprof/events/open/kernel_limits.h"
-#include "kvmprof/record/host/this_machine.h"
 #include "kvmprof/record/record_counters.h"
 
 namespace kvmprof::record {
 namespace {
 
-perfdata::Metadata describe_run(const RecordSettings& settings,
-                                const events::EventSet& events) {
+perfdata::Metadata describe_run(const RecordSettings& settings, const events::EventSet& events) {
   perfdata::Metadata metadata;
   describe_this_machine(metadata);
   metadata.events = events.file_events();
@@ -44,17 +37,21 @@ HostKernel find_host_kernel(const perfdata::Metadata& metadata, const symbols::B
 }
 
 std::optional<VcpuTimelineObserver::Settings> plan_timeline(const events::EventPlan& plan,
-    const events::TargetSettings& chosen, const perfdata::Metadata& metadata) {
+                                                            const events::TargetSettings& chosen,
+                                                            const perfdata::Metadata& metadata) {
   const std::optional<size_t> entries = plan.event_with(events::EventRole::VcpuEntry);
   const std::optional<size_t> wakeups = plan.event_with(events::EventRole::Wakeup);
   if (!entries || !wakeups) return std::nullopt;
   const events::PlannedEvent& wakeup = plan.events[*wakeups];
-  return {{.clock = wakeup.attr.clock_id,
-           .entries = *entries,
-           .wakeups = *wakeups,
-           // When the targets are whole CPUs too, every thread's wakeups were asked for.
-           .woken = wakeup.whole_cpus ? perfdata::TracepointFormats(metadata.tracing_data).field(wakeup.attr, "pid") : std::nullopt,
-           .sees_whole_vcpus = chosen.tids.empty() && chosen.cpus.empty() && chosen.cgroups.empty()}};
+  return {
+      {.clock = wakeup.attr.clock_id,
+       .entries = *entries,
+       .wakeups = *wakeups,
+       // When the targets are whole CPUs too, every thread's wakeups were asked for.
+       .woken = wakeup.whole_cpus
+                    ? perfdata::TracepointFormats(metadata.tracing_data).field(wakeup.attr, "pid")
+                    : std::nullopt,
+       .sees_whole_vcpus = chosen.tids.empty() && chosen.cpus.empty() && chosen.cgroups.empty()}};
 }
 
 // A live reader is in the same process, and keeps programs open too.
@@ -77,7 +74,8 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
       destination_(make_destination(settings, output, metadata_, diagnostics)),
       sink_(*destination_, metadata_.events, events.plan().defers_stacks()),
       rings_(events),
-      host_(sink_, metadata_.events.front().attr, find_host_kernel(metadata_, cache_.cache(), diagnostics)),
+      host_(sink_, metadata_.events.front().attr,
+            find_host_kernel(metadata_, cache_.cache(), diagnostics)),
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
       vms_(settings, events.plan(), sink_, guests_, diagnostics),
       monitor_(settings.targets.vms, targets.vms),
@@ -92,7 +90,8 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
 }
 
 void RecordPipeline::synthesize_what_runs() {
-  sink_.write_extension(perfdata::RecordingTraits{.looks_into_guests = !settings_.targets.vms.empty()});
+  sink_.write_extension(
+      perfdata::RecordingTraits{.looks_into_guests = !settings_.targets.vms.empty()});
   for (const kvm::Vm& vm : targets_.vms) vms_.add(vm, false);
   host_.files().leave_descriptors(descriptors_to_spare(settings_), 0);
   host_.synthesize_kernel();
@@ -101,30 +100,28 @@ void RecordPipeline::synthesize_what_runs() {
     const int pid = targets_.threads.front().tid;
     sink_.write(perfdata::CommRecord{.pid = pid, .tid = pid, .name = "kvmprof-exec"});
   } else {
-    synthesize_vms();
-    synthesize_processes(targets_.kind == events::Targets::Kind::Cpus ? list_numbered_entries("/proc") : targets_.pids());
+    synthesize_processes();
   }
   sink_.release_all();
   destination_->finish_init();
 }
 
-void RecordPipeline::synthesize_processes(const std::vector<int>& pids) {
-  size_t hidden = 0;
-  for (const int pid : pids) {
-    if (!host_.synthesize_process(pid)) ++hidden;
-    // A new program must be opened while it runs. No round ends, so a reader holds the records back.
-    collector_.collect();
-  }
-  if (hidden > 0) diagnostics_.count(kProcessMapsHidden, hidden, pids.size());
-}
-
-void RecordPipeline::synthesize_vms() {
-  if (targets_.kind == events::Targets::Kind::Cpus) {
+void RecordPipeline::synthesize_processes() {
+  const bool whole_cpus = targets_.kind == events::Targets::Kind::Cpus;
+  if (whole_cpus) {
     for (const kvm::Vm& vm : kvm::find_running_vms().vms) guests_.synthesize(vm);
   }
   for (const int pid : targets_.pids()) {
     if (const std::optional<kvm::Vm> vm = kvm::describe_vm(pid)) guests_.synthesize(*vm);
   }
+  const std::vector<int> pids = whole_cpus ? list_numbered_entries("/proc") : targets_.pids();
+  size_t hidden = 0;
+  for (const int pid : pids) {
+    if (!host_.synthesize_process(pid)) ++hidden;
+    // A new program must be opened while it runs. No round ends, so readers hold the records back.
+    collector_.collect();
+  }
+  if (hidden > 0) diagnostics_.count(kProcessMapsHidden, hidden, pids.size());
 }
 
 void RecordPipeline::collect() {
@@ -155,7 +152,8 @@ void RecordPipeline::attach_late(int pid) {
   constexpr size_t kMoreThreads = 4;
   const size_t wanted = (threads_of(pid).size() + kMoreThreads) * events_.descriptors_per_thread();
   host_.files().leave_descriptors(events::spare_descriptors(), wanted);
-  const bool has_events = targets_.kind == events::Targets::Kind::Cpus || targets_.processes.contains(pid) ||
+  const bool has_events = targets_.kind == events::Targets::Kind::Cpus ||
+                          targets_.processes.contains(pid) ||
                           (targets_.follow_children && guests_.saw_start_of(pid));
   if (has_events) return;
   try {
@@ -254,7 +252,8 @@ void RecordPipeline::note_losses() const {
   }
   if (counts.lost_sideband > 0) diagnostics_.count(kLostSideband, counts.lost_sideband);
   if (counts.throttles > 0) {
-    diagnostics_.count(kThrottled, counts.throttles, events::perf_sysctl("max_sample_rate").value_or(0));
+    diagnostics_.count(kThrottled, counts.throttles,
+                       events::perf_sysctl("max_sample_rate").value_or(0));
   }
 }
 

@@ -4,7 +4,6 @@
 #include "kvmprof/record/recorder.h"
 
 #include "collect/collector.h"
-#include "collect/ring_source.h"
 #include "guests/vcpu_timeline_observer.h"
 #include "guests/watched_vms.h"
 #include "host/host_synthesizer.h"
@@ -12,7 +11,8 @@
 namespace kvmprof::record {
 
 // One recording in the making: wires sources and observers to a destination. The caller decides
-// when each step happens.
+// when each step happens. All steps run on the caller's thread; only the rings' drainer and the
+// cache's copier have threads of their own.
 class RecordPipeline : private RecordingContents {
  public:
   RecordPipeline(const RecordSettings& settings, std::vector<ksyms::GuestKernel> guest_kernels,
@@ -46,8 +46,7 @@ class RecordPipeline : private RecordingContents {
   void save_all_files() override;
   void forget_unused(RotationPreamble& preamble) override;
 
-  void synthesize_processes(const std::vector<int>& pids);
-  void synthesize_vms();
+  void synthesize_processes();
   void attach_late(int pid);
   void note_losses() const;
   bool fills_cache() const { return settings_.fill_cache && !settings_.buildid_dir.empty(); }

@@ -5,15 +5,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <algorithm>
-
-#include "kvmprof/base/error.h"
 #include "kvmprof/base/os/descriptor_limit.h"
-#include "kvmprof/base/text.h"
 #include "kvmprof/events/open/workload.h"
 #include "kvmprof/record/record_counters.h"
 
-#include "destinations/switch_trigger.h"
 #include "record_pipeline.h"
 
 namespace kvmprof::record {
@@ -25,7 +20,36 @@ using std::chrono::milliseconds;
 constexpr milliseconds kFlushInterval{200};
 constexpr std::chrono::seconds kLongestWaitForGuests{30};
 
-enum class Ending : uint8_t { Command, Targets, Signal };
+// Says when SIGUSR2 or the time asks for a new file. Without --switch-output, never.
+class SwitchTrigger {
+ public:
+  // Blocks the signal for good, so start the command first.
+  explicit SwitchTrigger(const std::optional<SwitchSettings>& settings) {
+    if (!settings) return;
+    interval_ = settings->interval;
+    signal_.emplace(SIGUSR2);
+  }
+
+  void start_clock() {
+    if (interval_) deadline_ = Clock::now() + *interval_;
+  }
+  int fd() const { return signal_ ? signal_->fd() : -1; }
+  Clock::time_point deadline() const { return deadline_; }
+
+  bool take_request() {
+    const bool signalled = signal_ && signal_->take_stop_request();
+    const Clock::time_point now = Clock::now();
+    if (!interval_ || now < deadline_) return signalled;
+    // The next deadline keeps to the beat, however late this call is.
+    deadline_ += *interval_ * (1 + ((now - deadline_) / *interval_));
+    return true;
+  }
+
+ private:
+  std::optional<std::chrono::seconds> interval_;
+  std::optional<events::Signals> signal_;
+  Clock::time_point deadline_ = Clock::time_point::max();
+};
 
 // Sleeps until there is something to do, and does it.
 class RecordLoop {
@@ -55,54 +79,49 @@ class RecordLoop {
   }
 
   void start_sampling() {
+    sampling_start_ = Clock::time_point::max();
     events_.start_sampling();
     pipeline_.vms().start_sampling();
     pipeline_.collector().announce(Moment::SamplingBegan);
   }
 
-  Ending run(milliseconds delay, bool ends_with_targets) {
+  // True when the recording ended because its targets did.
+  bool run(milliseconds delay, bool ends_with_targets) {
     if (delay.count() > 0) sampling_start_ = Clock::now() + delay;
     trigger_.start_clock();
-    for (bool threads_have_ended = false;;) {
-      if (signals_.take_stop_request()) return Ending::Signal;
-      if (workload_ && workload_->has_ended()) return Ending::Command;
-      if (threads_have_ended && ends_with_targets) return Ending::Targets;
+    while (true) {
+      if (signals_.take_stop_request() || (workload_ && workload_->has_ended())) return false;
+      if (events_.threads_have_ended() && ends_with_targets) return true;
       wait();
-      threads_have_ended = events_.threads_have_ended();  // may take a wake-up, so collect next
       pipeline_.collect();
-      do_what_is_due();
+      if (Clock::now() >= sampling_start_) start_sampling();
+      pipeline_.follow_vms();
+      pipeline_.switch_if_due();
+      if (trigger_.take_request()) pipeline_.ask_for_switch();
+      flush_if_due();
     }
   }
 
  private:
+  // Collect after each wait.
   void wait() {
     const Clock::time_point now = Clock::now();
     // A watcher's report will wake us soon enough, and each wake-up may take a vCPU's place.
     const milliseconds slack = pipeline_.vms().empty() ? milliseconds(0) : kFlushInterval;
     const Clock::time_point deadline =
         std::min({next_flush_ + slack, sampling_start_, trigger_.deadline()});
-    watched_.clear();
-    pipeline_.collector().list_descriptors([this](int fd) { watch(fd); });
+    std::vector<pollfd> watched;
+    const auto watch = [&](int fd) { watched.push_back({fd, POLLIN, 0}); };
+    pipeline_.collector().list_descriptors(watch);
     watch(signals_.fd());
     watch(trigger_.fd());
-    // Polling an event takes the wake-up of its ring from the drainer, so that must wake this loop.
+    // Polling an event takes the wake-up of its ring from the drainer, so this loop must wake up
+    // too.
     watch(events_.next_to_end());
 
     const milliseconds timeout = std::chrono::ceil<milliseconds>(std::max(deadline, now) - now);
-    poll(watched_.data(), watched_.size(), static_cast<int>(timeout.count()));
-  }
-
-  void watch(int fd) { watched_.push_back({.fd = fd, .events = POLLIN, .revents = 0}); }
-
-  void do_what_is_due() {
-    if (Clock::now() >= sampling_start_) {
-      start_sampling();
-      sampling_start_ = Clock::time_point::max();
-    }
-    pipeline_.follow_vms();
-    pipeline_.switch_if_due();
-    if (trigger_.take_request()) pipeline_.ask_for_switch();
-    flush_if_due();
+    poll(watched.data(), watched.size(), static_cast<int>(timeout.count()));
+    events_.forget_ended_threads();
   }
 
   void flush_if_due() {
@@ -117,7 +136,6 @@ class RecordLoop {
   const events::Signals& signals_;
   SwitchTrigger& trigger_;
   events::Workload* workload_;
-  std::vector<pollfd> watched_;
   Clock::time_point next_flush_ = Clock::now() + kFlushInterval;
   Clock::time_point sampling_start_ = Clock::time_point::max();
 };
@@ -185,11 +203,11 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   output.keep_previous();
   output.commit();
 
-  Ending ending{};
+  bool targets_ended = false;
   RecordSummary summary;
   try {
     // A VM that has stopped may come back while the command runs.
-    ending = loop.run(settings.sampling.delay, !has_vms || !workload);
+    targets_ended = loop.run(settings.sampling.delay, !has_vms || !workload);
     pipeline.collector().announce(Moment::SamplingEnds);
     events.stop();
     summary = pipeline.finish();
@@ -201,7 +219,7 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   if (workload) {
     // A command that outlasts the targets only set a limit, and it is we who end it.
     const int status = workload->end(signals);
-    summary.exit_status = ending == Ending::Targets ? 0 : status;
+    summary.exit_status = targets_ended ? 0 : status;
   }
   pipeline.fail_if_cache_was_full();
   return summary;

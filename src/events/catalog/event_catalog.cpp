@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/base/text.h"
 #include "kvmprof/events/catalog/pmu.h"
 #include "kvmprof/events/catalog/tracepoint_folder.h"
 #include "kvmprof/events/open/perf_event_open.h"

@@ -6,7 +6,6 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/shared_library.h"
-#include "kvmprof/base/text.h"
 
 namespace kvmprof::events {
 namespace {

@@ -30,10 +30,6 @@ uint64_t deposit_bits(uint64_t value, uint64_t mask) {
   return result;
 }
 
-bool equal_in_any_case(std::string_view left, std::string_view right) {
-  return lower_case(left) == lower_case(right);
-}
-
 }  // namespace
 
 std::vector<std::string> Pmu::aliases() const {
@@ -49,7 +45,7 @@ std::vector<std::string> Pmu::terms() const { return list_directory(folder + "/f
 
 std::optional<std::string> Pmu::definition_of(std::string_view alias) const {
   for (const std::string& file : aliases()) {
-    if (equal_in_any_case(file, alias)) return read_line(folder + "/events/" + file);
+    if (lower_case(file) == lower_case(alias)) return read_line(folder + "/events/" + file);
   }
   return std::nullopt;
 }

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/events/events_counters.h"
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/events/open/perf_event_open.h"
-#include "kvmprof/events/events_counters.h"
 
 namespace kvmprof::events {
 namespace {
@@ -52,7 +52,8 @@ void arrange_deferred_stacks(EventPlan& plan, Diagnostics& diagnostics) {
   for (PlannedEvent& event : plan.events) {
     if (!event.attr.has(perfdata::AttrFlag::DeferCallchain)) continue;
     event.attr.set(perfdata::AttrFlag::DeferOutput);
-    // An event of a whole CPU gets no user halves without a side-band flag. CommExec adds no records.
+    // An event of a whole CPU gets no user halves without a side-band flag. CommExec adds no
+    // records.
     event.attr.set(perfdata::AttrFlag::CommExec);
     if (event.cpus.empty() && !event.cgroup && event.terms.inherit != false) return;
   }
@@ -68,19 +69,19 @@ void fall_back_to_clock(ChosenEvent& event) {
 
 // Asks for less after the kernel answered `code`. False when there is nothing left to give up.
 bool relax(ChosenEvent& event, int code, Diagnostics& remarks) {
+  using enum perfdata::AttrFlag;
   perfdata::Attr& attr = event.attr;
-  if (is_denied(code) && !event.chose_privilege && !attr.has(perfdata::AttrFlag::ExcludeKernel)) {
-    attr.set(perfdata::AttrFlag::ExcludeKernel);
-    attr.set(perfdata::AttrFlag::ExcludeHypervisor);
+  if (is_denied(code) && !event.chose_privilege && !attr.has(ExcludeKernel)) {
+    attr.set(ExcludeKernel);
+    attr.set(ExcludeHypervisor);
     add_modifier_to_name(event.name, 'u');
     remarks.count(kUserSpaceOnly, explain_paranoia(1));
     return true;
   }
   // New kernels take a stack as a request for kernel addresses, even with the kernel excluded.
-  if (is_denied(code) && attr.has(perfdata::AttrFlag::ExcludeKernel) &&
-      attr.samples(PERF_SAMPLE_CALLCHAIN) &&
-      !attr.has(perfdata::AttrFlag::ExcludeCallchainKernel)) {
-    attr.set(perfdata::AttrFlag::ExcludeCallchainKernel);
+  if (is_denied(code) && attr.has(ExcludeKernel) && attr.samples(PERF_SAMPLE_CALLCHAIN) &&
+      !attr.has(ExcludeCallchainKernel)) {
+    attr.set(ExcludeCallchainKernel);
     return true;
   }
   if (!is_denied(code) && event.most_precise && attr.precision() > 0) {

@@ -6,16 +6,16 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
-#include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/events/events_counters.h"
+#include "kvmprof/events/open/kernel_limits.h"
 
-#include "syntax/call_graph_fields.h"
+#include "syntax/event_terms.h"
 
 namespace kvmprof::events {
 namespace {
 
 constexpr uint64_t kDefaultFrequency = 4000;
-// Each of these samples holds a vCPU.
+// Low, since each sample with a guest stack holds a vCPU.
 constexpr uint64_t kGuestStackFrequency = 99;
 
 uint64_t allowed_frequency(uint64_t wanted, Diagnostics& diagnostics) {
@@ -111,20 +111,17 @@ void assign_cgroups(std::vector<PlannedEvent>& events, const std::vector<std::st
 void watch_all_wakeups(PlannedEvent& wakeups, const Targets& targets) {
   wakeups.cgroup = {};
   wakeups.whole_cpus = targets.kind != Targets::Kind::Cpus;
-  // No exec would switch it on.
+  // No exec would switch on an event of a whole CPU.
   if (targets.kind == Targets::Kind::Command) wakeups.attr.set(perfdata::AttrFlag::Disabled, false);
 }
 
 uint64_t tracking_flags(const SamplingSettings& settings, const EventPlan& plan) {
+  using enum perfdata::AttrFlag;
   perfdata::Attr attr;
-  for (const perfdata::AttrFlag flag :
-       {perfdata::AttrFlag::Mmap, perfdata::AttrFlag::Mmap2, perfdata::AttrFlag::Comm,
-        perfdata::AttrFlag::CommExec, perfdata::AttrFlag::Task, perfdata::AttrFlag::Ksymbol}) {
-    attr.set(flag);
-  }
+  for (const auto flag : {Mmap, Mmap2, Comm, CommExec, Task, Ksymbol}) attr.set(flag);
   // perf reads a program's unwind tables through its data maps.
-  attr.set(perfdata::AttrFlag::MmapData, settings.with_address || plan.largest_stack_copy() > 0);
-  attr.set(perfdata::AttrFlag::BuildId, settings.build_ids_in_maps);
+  attr.set(MmapData, settings.with_address || plan.largest_stack_copy() > 0);
+  attr.set(BuildId, settings.build_ids_in_maps);
   return attr.flags;
 }
 
@@ -139,7 +136,8 @@ std::vector<ChosenEvent> choose_events(const std::vector<std::string>& texts) {
 EventRole role_of(const ChosenEvent& event, const SamplingSettings& settings, bool may_hold_vcpus) {
   const auto given = settings.roles.find(event.name);
   if (given != settings.roles.end()) return given->second;
-  const bool is_for_guests = settings.guest_tasks || !event.attr.has(perfdata::AttrFlag::ExcludeGuest);
+  const bool is_for_guests =
+      settings.guest_tasks || !event.attr.has(perfdata::AttrFlag::ExcludeGuest);
   return may_hold_vcpus && is_for_guests ? EventRole::HoldsVcpus : EventRole::Plain;
 }
 
@@ -167,8 +165,8 @@ bool EventPlan::defers_stacks() const {
   });
 }
 
-EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& chosen_targets, const Targets& targets,
-                      Diagnostics& diagnostics) {
+EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& chosen_targets,
+                      const Targets& targets, Diagnostics& diagnostics) {
   const bool looks_into_vms = !chosen_targets.vms.empty();
   EventPlan plan;
   plan.delayed = sampling.delay.count() > 0;
@@ -203,18 +201,13 @@ perfdata::Attr idle_event_like(const perfdata::Attr& other) {
   constexpr uint64_t kTrailerFields = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
                                       PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
                                       PERF_SAMPLE_IDENTIFIER;
-  perfdata::Attr attr;
-  attr.type = PERF_TYPE_SOFTWARE;
-  attr.config = PERF_COUNT_SW_DUMMY;
+  using enum perfdata::AttrFlag;
+  perfdata::Attr attr{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY};
   attr.sample_type = other.sample_type & kTrailerFields;
   attr.read_format = other.read_format & ~uint64_t{PERF_FORMAT_GROUP};
   attr.clock_id = other.clock_id;
-  attr.set(perfdata::AttrFlag::UseClockId, other.has(perfdata::AttrFlag::UseClockId));
-  for (const perfdata::AttrFlag flag :
-       {perfdata::AttrFlag::Disabled, perfdata::AttrFlag::SampleIdAll,
-        perfdata::AttrFlag::ExcludeKernel, perfdata::AttrFlag::ExcludeHypervisor}) {
-    attr.set(flag);
-  }
+  attr.set(UseClockId, other.has(UseClockId));
+  for (const auto flag : {Disabled, SampleIdAll, ExcludeKernel, ExcludeHypervisor}) attr.set(flag);
   return attr;
 }
 

@@ -1,6 +1,5 @@
 #include "kvmprof/events/open/event_set.h"
 
-#include <linux/perf_event.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -9,11 +8,10 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/process_status.h"
+#include "kvmprof/events/events_counters.h"
 #include "kvmprof/events/open/event_fallbacks.h"
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/events/open/perf_event_open.h"
-#include "kvmprof/events/events_counters.h"
-#include "kvmprof/perfdata/format/perf_record.h"
 
 namespace kvmprof::events {
 namespace {
@@ -37,17 +35,6 @@ UniqueFd open_on_target(std::string_view name, const perfdata::Attr& attr, Event
         "in the root's cgroup.subtree_control");
   }
   fail("cannot record {} on CPU {}: {}", name, target.cpu, explain_refusal(errno, attr, whole_cpu));
-}
-
-uint64_t read_lost_count(int fd, const perfdata::Attr& attr, size_t index_in_group,
-                         size_t group_size) {
-  if ((attr.read_format & PERF_FORMAT_LOST) == 0) return 0;
-  // Each event gives its value, its id and its losses. A group puts its size in front.
-  constexpr size_t kWords = 3;
-  const bool grouped = (attr.read_format & PERF_FORMAT_GROUP) != 0;
-  std::vector<uint64_t> words(grouped ? 1 + kWords * group_size : kWords);
-  if (read(fd, words.data(), words.size() * sizeof(uint64_t)) <= 0) return 0;
-  return grouped ? words[kWords * (index_in_group + 1)] : words.back();
 }
 
 }  // namespace
@@ -103,8 +90,7 @@ void EventSet::attach_until_stable(Targets& targets, Diagnostics& diagnostics) {
     detach_all();
     refused = attach_all(targets);
   }
-  if (refused > 0)
-    diagnostics.count(kThreadsRefused, refused);
+  if (refused > 0) diagnostics.count(kThreadsRefused, refused);
 }
 
 void EventSet::attach_to_whole_cpus() {
@@ -114,15 +100,13 @@ void EventSet::attach_to_whole_cpus() {
     for (const auto& [cpu, ring] : rings_.samples) {
       UniqueFd fd = open_on_target(event.name, event.attr,
                                    {.tid = TargetThread::kEveryThread, .cpu = cpu}, -1);
-      connect(events_.emplace_back(OpenEvent{std::move(fd), static_cast<uint16_t>(index)}), ring,
-              false);
+      add({std::move(fd), static_cast<uint16_t>(index)}, ring);
     }
   }
 }
 
 void EventSet::detach_all() {
   events_.clear();
-  trackers_.clear();
   thread_fds_.clear();
   file_ids_.clear();
   for (PlannedEvent& event : plan_.events) event.ids.clear();
@@ -155,11 +139,9 @@ void EventSet::attach_late(int pid, Diagnostics& diagnostics) {
   }
   close_ended();
   const size_t old_events = events_.size();
-  const size_t old_trackers = trackers_.size();
   const size_t old_threads = thread_fds_.size();
   const auto undo = [&] {
     events_.resize(old_events);
-    trackers_.resize(old_trackers);
     thread_fds_.resize(old_threads);
   };
   try {
@@ -188,13 +170,8 @@ void EventSet::attach_late(int pid, Diagnostics& diagnostics) {
 void EventSet::close_ended() {
   std::erase_if(events_, [this](const OpenEvent& opened) {
     if (!has_hung_up(opened.fd.get())) return false;
-    add_lost_samples(opened, lost_by_closed_);
+    add_losses(opened, lost_by_closed_);
     std::erase(thread_fds_, opened.fd.get());
-    return true;
-  });
-  std::erase_if(trackers_, [this](const OpenEvent& tracker) {
-    if (!has_hung_up(tracker.fd.get())) return false;
-    lost_by_closed_.sideband += read_lost_count(tracker.fd.get(), *tracker_attr_, 0, 1);
     return true;
   });
 }
@@ -211,7 +188,7 @@ bool EventSet::attach(const TargetThread& thread) {
   for (const auto& [cpu, ring] : rings_.sideband) {
     UniqueFd fd = open_on_target("processes", *tracker_attr_, {.tid = thread.tid, .cpu = cpu}, -1);
     if (!fd) return false;
-    connect(trackers_.emplace_back(OpenEvent{std::move(fd), 0}), ring, false);
+    add({.fd = std::move(fd), .is_tracker = true}, ring);
   }
   return true;
 }
@@ -228,19 +205,19 @@ bool EventSet::open_events(int tid, int cpu, const Ring& ring) {
     if (!fd) return false;
     if (leads) leader_fd = fd.get();
     // A reader takes differences of counts by id, so each counter that is read keeps its own.
-    connect(events_.emplace_back(OpenEvent{std::move(fd), static_cast<uint16_t>(index)}), ring,
-            event.attr.samples(PERF_SAMPLE_READ));
+    add({std::move(fd), static_cast<uint16_t>(index)}, ring, event.attr.samples(PERF_SAMPLE_READ));
   }
   return true;
 }
 
-void EventSet::connect(OpenEvent& opened, const Ring& ring, bool own_id) {
+void EventSet::add(OpenEvent opened, const Ring& ring, bool own_id) {
   const int fd = opened.fd.get();
   ring.connect(fd);
   if (ioctl(fd, PERF_EVENT_IOC_ID, &opened.id) != 0) fail_errno("cannot read an event's id");
   std::vector<uint64_t>& listed = plan_.events[opened.event].ids;
   if (own_id || listed.empty()) listed.push_back(opened.id);
   file_ids_[opened.id] = own_id ? opened.id : listed.front();
+  events_.push_back(std::move(opened));
 }
 
 std::vector<perfdata::Event> EventSet::file_events() const {
@@ -269,44 +246,53 @@ void EventSet::translate_ids(ByteBuffer& records) const {
 }
 
 void EventSet::forget_closed_ids() {
-  if (file_ids_.size() == events_.size() + trackers_.size()) return;
+  if (file_ids_.size() == events_.size()) return;
   const auto all = std::exchange(file_ids_, {});
   for (const OpenEvent& opened : events_) file_ids_.insert(*all.find(opened.id));
-  for (const OpenEvent& tracker : trackers_) file_ids_.insert(*all.find(tracker.id));
+}
+
+void EventSet::control(bool trackers, unsigned long request) const {
+  for (const OpenEvent& opened : events_) {
+    if (opened.is_tracker == trackers) ioctl(opened.fd.get(), request, 0);
+  }
 }
 
 void EventSet::start_tracking() {
-  for (const OpenEvent& tracker : trackers_) ioctl(tracker.fd.get(), PERF_EVENT_IOC_ENABLE, 0);
+  control(true, PERF_EVENT_IOC_ENABLE);
   if (!tracker_attr_) start_sampling();
 }
 
 void EventSet::start_sampling() {
   sampling_ = true;
-  for (const OpenEvent& opened : events_) ioctl(opened.fd.get(), PERF_EVENT_IOC_ENABLE, 0);
+  control(false, PERF_EVENT_IOC_ENABLE);
 }
 
+// The trackers stop last, so that the last samples have their maps.
 void EventSet::stop() const {
-  for (const OpenEvent& opened : events_) ioctl(opened.fd.get(), PERF_EVENT_IOC_DISABLE, 0);
-  for (const OpenEvent& tracker : trackers_) ioctl(tracker.fd.get(), PERF_EVENT_IOC_DISABLE, 0);
+  for (const bool trackers : {false, true}) control(trackers, PERF_EVENT_IOC_DISABLE);
 }
 
-bool EventSet::threads_have_ended() {
+void EventSet::forget_ended_threads() {
   while (!thread_fds_.empty() && has_hung_up(next_to_end())) thread_fds_.pop_back();
-  return follows_threads_ && thread_fds_.empty();
 }
 
-void EventSet::add_lost_samples(const OpenEvent& opened, LostCounts& lost) const {
+void EventSet::add_losses(const OpenEvent& opened, LostCounts& lost) const {
   const PlannedEvent& event = plan_.events[opened.event];
-  lost.samples[opened.event] += read_lost_count(opened.fd.get(), event.attr, opened.event - event.leader,
-                         plan_.events[event.leader].group_size);
+  const uint64_t format = (opened.is_tracker ? *tracker_attr_ : event.attr).read_format;
+  if ((format & PERF_FORMAT_LOST) == 0) return;
+  // Each event gives its value, its id and its losses. A group puts its size in front.
+  constexpr size_t kWords = 3;
+  const bool grouped = (format & PERF_FORMAT_GROUP) != 0;
+  std::vector<uint64_t> words(grouped ? 1 + kWords * plan_.events[event.leader].group_size
+                                      : kWords);
+  if (read(opened.fd.get(), words.data(), words.size() * sizeof(uint64_t)) <= 0) return;
+  uint64_t& total = opened.is_tracker ? lost.sideband : lost.samples[opened.event];
+  total += grouped ? words[kWords * (opened.event - event.leader + 1)] : words.back();
 }
 
 LostCounts EventSet::read_lost_counts() const {
   LostCounts lost = lost_by_closed_;
-  for (const OpenEvent& opened : events_) add_lost_samples(opened, lost);
-  for (const OpenEvent& tracker : trackers_) {
-    lost.sideband += read_lost_count(tracker.fd.get(), *tracker_attr_, 0, 1);
-  }
+  for (const OpenEvent& opened : events_) add_losses(opened, lost);
   return lost;
 }
 

@@ -6,13 +6,13 @@
 
 #include <algorithm>
 #include <climits>
-#include <set>
+#include <ranges>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/process_status.h"
 #include "kvmprof/base/text.h"
-#include "kvmprof/kvm/discover/vm_monitor.h"
 #include "kvmprof/events/events_counters.h"
+#include "kvmprof/kvm/discover/vm_monitor.h"
 
 namespace kvmprof::events {
 namespace {
@@ -111,10 +111,8 @@ Targets find_targets(const TargetSettings& settings, std::optional<int> command_
 }
 
 std::vector<int> Targets::pids() const {
-  std::vector<int> pids;
-  pids.reserve(processes.size());
-  for (const auto& [pid, pattern] : processes) pids.push_back(pid);
-  return pids;
+  const auto keys = std::views::keys(processes);
+  return {keys.begin(), keys.end()};
 }
 
 size_t add_new_threads(Targets& targets) {

@@ -5,8 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
-#include <utility>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/events/open/event_plan.h"
@@ -42,14 +40,6 @@ void Ring::connect(int event_fd) const {
   if (ioctl(event_fd, PERF_EVENT_IOC_SET_OUTPUT, fd_.get()) != 0) {
     fail_errno("cannot connect an event to its buffer");
   }
-}
-
-perf_event_mmap_page& Ring::control() const {
-  return *reinterpret_cast<perf_event_mmap_page*>(map_.bytes().data());
-}
-
-uint64_t Ring::head() const {
-  return std::atomic_ref(control().data_head).load(std::memory_order_acquire);
 }
 
 bool Ring::take_marked(ByteBuffer& out) {

@@ -63,7 +63,7 @@ void RingDrainer::run() {
 }
 
 void RingDrainer::drain(bool with_samples) {
-  // Code is mapped before it runs. So with the samples marked first, all of their maps are in.
+  // Code is mapped before it runs, so with the samples marked first, all of their maps are in.
   for (auto& [cpu, ring] : rings_.samples) ring.mark();
   for (auto& [cpu, ring] : rings_.sideband) {
     ring.mark();

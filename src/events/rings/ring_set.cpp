@@ -1,11 +1,10 @@
 #include "kvmprof/events/rings/ring_set.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/events/events_counters.h"
+#include "kvmprof/events/open/kernel_limits.h"
 
 namespace kvmprof::events {
 namespace {

@@ -1,10 +1,9 @@
-#include "syntax/call_graph_fields.h"
-
 #include <linux/perf_event.h>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
+#include "syntax/event_terms.h"
 #include "x86/sampled_registers.h"
 
 namespace kvmprof::events {

@@ -1,9 +1,7 @@
-#include "syntax/event_modifiers.h"
-
-#include <initializer_list>
-
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+
+#include "syntax/event_terms.h"
 
 namespace kvmprof::events {
 namespace {
@@ -12,23 +10,15 @@ constexpr std::string_view kModifiers = "ukhGHpPSDI";
 constexpr uint64_t kHighestPrecision = 3;
 
 // The first letter of a family shuts out the whole family, and each letter lets its own part in.
-void include(perfdata::Attr& attr, perfdata::AttrFlag part, bool& chosen,
-             std::initializer_list<perfdata::AttrFlag> family) {
-  if (!std::exchange(chosen, true)) {
-    for (const perfdata::AttrFlag flag : family) attr.set(flag);
+void include(ChosenEvent& event, perfdata::AttrFlag part) {
+  using enum perfdata::AttrFlag;
+  const bool is_machine = part == ExcludeHost || part == ExcludeGuest;
+  if (is_machine && !std::exchange(event.chose_machine, true)) {
+    for (const auto flag : {ExcludeHost, ExcludeGuest}) event.attr.set(flag);
+  } else if (!is_machine && !std::exchange(event.chose_privilege, true)) {
+    for (const auto flag : {ExcludeUser, ExcludeKernel, ExcludeHypervisor}) event.attr.set(flag);
   }
-  attr.set(part, false);
-}
-
-void include_privilege(ChosenEvent& event, perfdata::AttrFlag level) {
-  include(event.attr, level, event.chose_privilege,
-          {perfdata::AttrFlag::ExcludeUser, perfdata::AttrFlag::ExcludeKernel,
-           perfdata::AttrFlag::ExcludeHypervisor});
-}
-
-void include_machine(ChosenEvent& event, perfdata::AttrFlag machine) {
-  include(event.attr, machine, event.chose_machine,
-          {perfdata::AttrFlag::ExcludeHost, perfdata::AttrFlag::ExcludeGuest});
+  event.attr.set(part, false);
 }
 
 void raise_precision(perfdata::Attr& attr) {
@@ -37,22 +27,18 @@ void raise_precision(perfdata::Attr& attr) {
 }
 
 void apply_modifier(char letter, ChosenEvent& event) {
+  using enum perfdata::AttrFlag;
   switch (letter) {
     case 'u':
-      include_privilege(event, perfdata::AttrFlag::ExcludeUser);
-      break;
+      return include(event, ExcludeUser);
     case 'k':
-      include_privilege(event, perfdata::AttrFlag::ExcludeKernel);
-      break;
+      return include(event, ExcludeKernel);
     case 'h':
-      include_privilege(event, perfdata::AttrFlag::ExcludeHypervisor);
-      break;
+      return include(event, ExcludeHypervisor);
     case 'G':
-      include_machine(event, perfdata::AttrFlag::ExcludeGuest);
-      break;
+      return include(event, ExcludeGuest);
     case 'H':
-      include_machine(event, perfdata::AttrFlag::ExcludeHost);
-      break;
+      return include(event, ExcludeHost);
     case 'p':
       if (!event.most_precise) raise_precision(event.attr);
       break;
@@ -64,11 +50,9 @@ void apply_modifier(char letter, ChosenEvent& event) {
       event.reads_group = true;
       break;
     case 'D':
-      event.attr.set(perfdata::AttrFlag::Pinned);
-      break;
+      return event.attr.set(Pinned);
     case 'I':
-      event.attr.set(perfdata::AttrFlag::ExcludeIdle);
-      break;
+      return event.attr.set(ExcludeIdle);
     default:
       fail_usage("unknown modifier '{}'; the modifiers are {}", printable({&letter, 1}),
                  kModifiers);

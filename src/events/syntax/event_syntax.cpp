@@ -13,7 +13,6 @@
 #include "catalog/generic_events.h"
 #include "catalog/libpfm_events.h"
 #include "syntax/event_grammar.h"
-#include "syntax/event_modifiers.h"
 #include "syntax/event_terms.h"
 
 namespace kvmprof::events {
@@ -192,9 +191,8 @@ void add_group_for_each_kind_of_core(const Matches& members, const GroupText& te
                                      std::vector<ChosenEvent>& events) {
   std::vector<const Pmu*> kinds;
   for (const Match& member : members) {
-    if (is_on_one_kind_of_core(member) && std::ranges::count(kinds, member.pmu) == 0) {
-      kinds.push_back(member.pmu);
-    }
+    const bool is_new = std::ranges::count(kinds, member.pmu) == 0;
+    if (is_new && is_on_one_kind_of_core(member)) kinds.push_back(member.pmu);
   }
   if (kinds.empty()) add_group(members, text, events);
   for (const Pmu* kind : kinds) {
@@ -212,11 +210,8 @@ void add_events(const GroupText& group, const EventFinder& finder,
   for (const EventText& text : group.events) {
     std::ranges::move(finder.find(text), std::back_inserter(matches));
   }
-  if (group.has_braces) {
-    add_group_for_each_kind_of_core(matches, group, events);
-  } else {
-    for (const Match& match : matches) add_group({&match, 1}, group, events);
-  }
+  if (group.has_braces) return add_group_for_each_kind_of_core(matches, group, events);
+  for (const Match& match : matches) add_group({&match, 1}, group, events);
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
-#include "kvmprof/events/settings.h"
 
 #include "catalog/generic_events.h"
 

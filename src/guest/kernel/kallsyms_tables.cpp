@@ -1,7 +1,6 @@
 #include "kernel/kallsyms_tables.h"
 
 #include <algorithm>
-#include <string>
 #include <utility>
 
 #include "kvmprof/base/error.h"
@@ -47,8 +46,8 @@ bool starts_with_type(Bytes name, const KallsymsTokens& tokens) {
   return (letter >= 'a' && letter <= 'z') || letter == '?';
 }
 
-// Markers follow the names and give the position of every so many. That has been 256, with 8 bytes
-// each before Linux 4.20, and other words may come first.
+// Markers follow the names and give the position of every Nth. N has been 256, a marker had 8 bytes
+// before Linux 4.20, and other words may come first.
 bool markers_follow(Bytes image, size_t end_of_names, std::span<const uint32_t> positions) {
   const auto match = [&](size_t start, size_t width, size_t spacing) {
     ByteReader markers = ByteReader(image).at(start);

@@ -3,8 +3,6 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 
-#include <span>
-
 #include <absl/container/flat_hash_map.h>
 
 #include "kvmprof/base/error.h"
@@ -122,9 +120,8 @@ std::optional<Member> find_member(const btf* types, const btf_type* parent, std:
 
 struct KernelTypes::Index {
   explicit Index(BtfHandle loaded) : types(std::move(loaded)) {
-    for (uint32_t id = 1; id < btf__type_cnt(types.get()); ++id) {
-      add(btf__type_by_id(types.get(), id));
-    }
+    const uint32_t count = btf__type_cnt(types.get());
+    for (uint32_t id = 1; id < count; ++id) add(btf__type_by_id(types.get(), id));
   }
 
   void add(const btf_type* type) {

@@ -29,9 +29,8 @@ std::vector<GuestSymbol> symbols_by_keys(const TouchedMemory& memory, const Kern
                                          const Vmcoreinfo& info) {
   const GuestVirtual table = required_symbol(info, "kallsyms_token_table");
   const GuestVirtual count = required_symbol(info, "kallsyms_num_syms");
-  const GuestVirtual array = info.symbol("kallsyms_addresses")
-                                 ? required_symbol(info, "kallsyms_addresses")
-                                 : required_symbol(info, "kallsyms_offsets");
+  const std::optional<GuestVirtual> whole = info.symbol("kallsyms_addresses");
+  const GuestVirtual array = whole ? *whole : required_symbol(info, "kallsyms_offsets");
   const GuestVirtual start(align_down(std::min(count, array).value, kGuestPageSize));
   if (table - start > kKallsymsBeforeTokens || !mapping.holds_for(memory, table)) {
     fail("its kallsyms is not where its VMCOREINFO says");
@@ -60,12 +59,6 @@ std::vector<GuestSymbol> symbols_by_shape(const TouchedMemory& memory,
   if (!tokens) fail("its kallsyms has no token table");
   return decode_kallsyms(image, mapping.place - (table - start), mapping.word_size(),
                          KallsymsTables::around(image, *tokens, mapping.word_size()));
-}
-
-// A kernel without CONFIG_KALLSYMS_ALL may lack _text, but decoding made sure of the others.
-Range<GuestVirtual> text_of(const LinuxKernel& kernel) {
-  const GuestVirtual start = kernel.address_of("_stext").value_or(GuestVirtual());
-  return {kernel.address_of("_text").value_or(start), kernel.address_of("_etext").value_or(start)};
 }
 
 constexpr std::string_view kBanner = "Linux version ";
@@ -178,7 +171,10 @@ std::shared_ptr<const LinuxKernel> LinuxKernel::open(std::shared_ptr<const Physi
   kernel->word_size = mapping.word_size();
   kernel->symbols =
       info ? symbols_by_keys(touched, mapping, *info) : symbols_by_shape(touched, mapping);
-  kernel->text = text_of(*kernel);
+  // A kernel without CONFIG_KALLSYMS_ALL may lack _text, but decoding made sure of the others.
+  const GuestVirtual start = kernel->address_of("_stext").value_or(GuestVirtual());
+  kernel->text = {kernel->address_of("_text").value_or(start),
+                  kernel->address_of("_etext").value_or(start)};
   if (kernel->text.empty() || !mapping.holds_for(touched, kernel->text.start) ||
       !mapping.holds_for(touched, kernel->text.end - 1)) {
     fail("its page tables do not map its text");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string>
@@ -20,19 +21,60 @@ class StructReader {
   size_t word_size() const { return kernel_.word_size; }
 
   // A member that this kernel lacks has no size, and reads as zero. Of a long one, the start.
-  uint64_t value(GuestVirtual object, KernelField field);
+  uint64_t value(GuestVirtual object, KernelField field) {
+    uint64_t value = 0;
+    read(object + field.offset,
+         mutable_bytes_of(value).first(std::min<size_t>(field.size, sizeof value)));
+    return value;
+  }
+
   int32_t integer(GuestVirtual object, KernelField field) {
     return static_cast<int32_t>(value(object, field));
   }
   GuestVirtual pointer(GuestVirtual object, KernelField field) {
     return GuestVirtual(value(object, field));
   }
+
   // An element of the array that `field` is.
-  uint64_t word(GuestVirtual object, KernelField field, uint64_t index);
+  uint64_t word(GuestVirtual object, KernelField field, uint64_t index) {
+    return value(object + (index * word_size()),
+                 {field.offset, static_cast<uint32_t>(word_size())});
+  }
+
   // Up to the first NUL.
-  std::string text(GuestVirtual address, size_t size);
-  void read(GuestVirtual address, MutableBytes into);
-  std::optional<GuestPhysical> physical_of(GuestVirtual address);
+  std::string text(GuestVirtual address, size_t size) {
+    std::array<std::byte, 256> buffer{};
+    const MutableBytes bytes = MutableBytes(buffer).first(std::min(size, buffer.size()));
+    read(address, bytes);
+    return std::string(ByteReader(bytes).padded_string(bytes.size()));
+  }
+
+  void read(GuestVirtual address, MutableBytes into) {
+    for (MutableBytes rest = into; !rest.empty();) {
+      const size_t size = std::min(rest.size(), kGuestPageSize - (address.value % kGuestPageSize));
+      const std::optional<GuestPhysical> place = physical_of(address);
+      if (!place || !memory_.read(*place, rest.first(size))) {
+        ok_ = false;
+        std::ranges::fill(into, std::byte{});
+        return;
+      }
+      address = address + size;
+      rest = rest.subspan(size);
+    }
+  }
+
+  std::optional<GuestPhysical> physical_of(GuestVirtual address) {
+    const uint64_t number = address.value / kGuestPageSize;
+    Page& page = recent_[number % recent_.size()];
+    if (page.number != number) {
+      // A null pointer needs no look at the tables.
+      if (number == 0) return std::nullopt;
+      const auto found = translate(memory_, kernel_.tables, GuestVirtual(number * kGuestPageSize));
+      if (!found) return std::nullopt;
+      page = {number, found->address};
+    }
+    return page.start + (address.value % kGuestPageSize);
+  }
 
   bool ok() const { return ok_; }
   // Gives ok(), and starts afresh.

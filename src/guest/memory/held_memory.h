@@ -12,8 +12,8 @@ namespace kvmprof::guest {
 // A guest's RAM for as long as one vCPU is held, read in few system calls and a bounded number.
 //
 // Walks that start on one page of a stack need much the same pages and page-table entries, so each
-// begins by reading, in one batch, what the last ones used. It then follows the entries as they are
-// now: a wrong forecast costs further reads, and never gives old data.
+// begins by reading, in one batch, what the last ones used. The walk then follows the entries as
+// they are now: a wrong forecast costs further reads, and never gives old data.
 class HeldMemory final : public PhysicalMemory {
  public:
   static constexpr size_t kMaxReads = 64;
@@ -31,7 +31,7 @@ class HeldMemory final : public PhysicalMemory {
   // Allows as many reads again as a walk begins with, up to twice that in all.
   void allow_more_reads() { read_limit_ = std::min(reads_ + kMaxReads, kMaxReadsInAll); }
 
-  // For page-table entries and members of structs: it reads only the lines that they are in.
+  // For page-table entries and members of structs: reads only the lines that they are in.
   bool read_all(std::span<const Piece> pieces) const override;
   std::vector<Range<GuestPhysical>> touched() const override { return memory_->touched(); }
 

@@ -7,7 +7,7 @@
 namespace kvmprof::guest {
 
 // Remembers what some places in a guest's RAM held, and tells in one batched read whether they
-// still do. It goes by physical address, and does not notice when a page is mapped elsewhere.
+// still do. The addresses are physical, so a page that is mapped elsewhere goes unnoticed.
 class MemoryFingerprint {
  public:
   void expect(GuestPhysical address, Bytes bytes);

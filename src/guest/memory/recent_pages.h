@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "kvmprof/guest/x86/mmu/paging.h"
+
+#include "memory/read_by_blocks.h"
 
 namespace kvmprof::guest {
 
@@ -17,7 +20,10 @@ class RecentPages final : public PhysicalMemory {
   // What is read next is as it is now.
   void forget() { pages_ = {}; }
 
-  bool read_all(std::span<const Piece> pieces) const override;
+  bool read_all(std::span<const Piece> pieces) const override {
+    return read_by_blocks(pieces, kGuestPageSize, [this](GuestPhysical at) { return page(at); });
+  }
+
   std::vector<Range<GuestPhysical>> touched() const override { return memory_.touched(); }
 
  private:
@@ -28,7 +34,23 @@ class RecentPages final : public PhysicalMemory {
     uint64_t last_use = 0;  // zero for a free slot
   };
 
-  Bytes page(GuestPhysical start) const;
+  Bytes page(GuestPhysical start) const {
+    auto* slot = std::ranges::find_if(
+        pages_, [&](const Page& page) { return page.last_use != 0 && page.start == start; });
+    const bool is_cached = slot != pages_.end();
+    if (!is_cached) slot = std::ranges::min_element(pages_, {}, &Page::last_use);
+    const auto index = static_cast<size_t>(slot - pages_.begin());
+    const MutableBytes bytes =
+        MutableBytes(storage_).subspan(index * kGuestPageSize, kGuestPageSize);
+    if (!is_cached) {
+      if (allowance_ == 0) return {};
+      --allowance_;
+      *slot = {};
+      if (!memory_.read(start, bytes)) return {};
+    }
+    *slot = {start, ++uses_};
+    return bytes;
+  }
 
   const PhysicalMemory& memory_;
   mutable size_t allowance_;

@@ -21,7 +21,7 @@ struct ListedModule {
   ByteBuffer bytes;
 };
 
-// A kernel's list of modules. It is read without the kernel's lock, so it may change meanwhile.
+// A kernel's list of modules, which is read without the kernel's lock and may change meanwhile.
 class ModuleList {
  public:
   // Gives nothing, and says why, when the list cannot be found.

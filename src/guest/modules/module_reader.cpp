@@ -125,7 +125,7 @@ void ModuleReader::mark_exported(Bytes module, std::vector<GuestSymbol>& symbols
   }
 }
 
-// Notes are loaded with the read-only data. That may also hold firmware with a build id of its
+// Notes are loaded with the read-only data, which may also hold firmware with a build id of its
 // own, and then there is no telling which is the module's.
 ModuleReader::BuildIdNote ModuleReader::build_id_note(Bytes module) {
   const Range<GuestVirtual> region = layout_.read_only.in(module);

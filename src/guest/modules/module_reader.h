@@ -4,8 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "kvmprof/guest/modules/modules.h"
-
 #include "modules/module_layout.h"
 
 namespace kvmprof::guest {

@@ -1,7 +1,5 @@
 #include "tasks/executable_vmas.h"
 
-#include <algorithm>
-
 namespace kvmprof::guest {
 namespace {
 
@@ -54,8 +52,7 @@ std::optional<OpenFile> VmaReader::open_file(GuestVirtual file) {
   return reader_.take_ok() ? std::optional(found) : std::nullopt;
 }
 
-// Kernels with this tree also keep a list of VMAs, but a held vCPU cannot wait for a walk along
-// that.
+// Kernels with this tree also keep a list of VMAs, but a held vCPU cannot wait for a walk along it.
 GuestVirtual VmaReader::search_red_black_tree(uint64_t address) {
   const auto& fields = layout_.vmas.vma;
   GuestVirtual lowest;

@@ -1,7 +1,5 @@
 #include "tasks/guest_task_reader.h"
 
-#include <algorithm>
-
 #include "kvmprof/base/error.h"
 #include "kvmprof/guest/guest_counters.h"
 
@@ -16,9 +14,7 @@ std::optional<ProgramLayout> find_program_layout(const LinuxKernel& kernel,
                                                  Diagnostics& diagnostics) {
   try {
     ProgramLayout layout{VmaLayout(types), MappedFileLayout(kernel, types)};
-    if (!kernel.address_of("init_task")) {
-      diagnostics.count(kNoPageCache);
-    }
+    if (!kernel.address_of("init_task")) diagnostics.count(kNoPageCache);
     return layout;
   } catch (const Error& error) {
     diagnostics.count(kNoVmaLayout, error.what());

@@ -1,7 +1,6 @@
 #include "kvmprof/guest/tasks/processes.h"
 
 #include <algorithm>
-#include <bit>
 
 #include <absl/container/flat_hash_set.h>
 
@@ -61,7 +60,7 @@ class ProcessWalk {
         memory_(*kernel.memory, SIZE_MAX),
         reader_(memory_, kernel) {}
 
-  // Without a symbol it is found by its name, "swapper/0".
+  // Without a symbol, init_task is found by its name, "swapper/0".
   GuestVirtual find_first_task() {
     if (const auto address = kernel_.address_of("init_task")) return *address;
     for (const GuestVirtual name : search_kernel_data(kernel_, "swapper")) {

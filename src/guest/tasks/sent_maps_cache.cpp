@@ -1,23 +1,11 @@
 #include "tasks/sent_maps_cache.h"
 
-#include <algorithm>
-
 namespace kvmprof::guest {
 namespace {
 
 constexpr uint64_t kRetryNanoseconds = 1'000'000'000;
 
 }  // namespace
-
-const SentMapsCache::Entry* SentMapsCache::SentMm::find(const ExecutableVma& vma) const {
-  const auto found = entries.find(vma.range.end);
-  return found != entries.end() && found->second.vma == vma ? &found->second : nullptr;
-}
-
-SentMapsCache::Entries::iterator SentMapsCache::SentMm::first_in(AddressRange range) {
-  const auto found = entries.upper_bound(range.start);
-  return found != entries.end() && found->second.vma.range.overlaps(range) ? found : entries.end();
-}
 
 SentMapsCache::~SentMapsCache() {
   while (!mms_.empty()) end_oldest();

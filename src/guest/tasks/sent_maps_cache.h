@@ -57,8 +57,15 @@ class SentMapsCache {
   };
   using Entries = std::map<uint64_t, Entry>;  // by their ends; none overlap
   struct SentMm {
-    const Entry* find(const ExecutableVma& vma) const;
-    Entries::iterator first_in(AddressRange range);
+    const Entry* find(const ExecutableVma& vma) const {
+      const auto found = entries.find(vma.range.end);
+      return found != entries.end() && found->second.vma == vma ? &found->second : nullptr;
+    }
+    Entries::iterator first_in(AddressRange range) {
+      const auto found = entries.upper_bound(range.start);
+      return found != entries.end() && found->second.vma.range.overlaps(range) ? found
+                                                                               : entries.end();
+    }
 
     uint64_t id = 0;
     uint64_t number = 0;

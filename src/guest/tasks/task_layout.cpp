@@ -43,8 +43,8 @@ VmaLayout::VmaLayout(const KernelTypes& types)
           .flags = types.field("vm_area_struct", "vm_flags"),
           .pgoff = types.field("vm_area_struct", "vm_pgoff"),
           .file = types.field("vm_area_struct", "vm_file")} {
-  if (const auto root =
-          types.find_field("mm_struct", "mm_rb.rb_node")) {  // before 6.1 (524e00b36e8c)
+  // VMAs are in a red-black tree before Linux 6.1 (524e00b36e8c).
+  if (const auto root = types.find_field("mm_struct", "mm_rb.rb_node")) {
     mm.tree = *root;
     vma.node = types.field("vm_area_struct", "vm_rb");
     vma.left = types.field("vm_area_struct", "vm_rb.rb_left");

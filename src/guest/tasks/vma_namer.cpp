@@ -4,8 +4,6 @@
 #include <linux/limits.h>
 #include <linux/magic.h>
 
-#include <string>
-
 namespace kvmprof::guest {
 namespace {
 
@@ -44,6 +42,8 @@ BuildId build_id_in_first_page(Bytes page) {
 constexpr int kMaxSteps = 256;
 constexpr std::string_view kDeleted = " (deleted)";
 
+// Reads a path as /proc/PID/maps has it, but from the root of the file's mount namespace, whatever
+// the root of the process is. The path is empty when it leads nowhere.
 class PathReader {
  public:
   PathReader(StructReader& reader, const MappedFileLayout& layout)
@@ -108,14 +108,6 @@ class PathReader {
   const MappedFileLayout& layout_;
 };
 
-// As /proc/PID/maps has it, but from the root of the file's mount namespace, whatever the root of
-// the process is. Empty when it cannot be read.
-std::string read_file_path(StructReader& reader, const MappedFileLayout& layout,
-                           const OpenFile& file) {
-  std::string path = PathReader(reader, layout).path_of(file);
-  return reader.take_ok() ? std::move(path) : "";
-}
-
 }  // namespace
 
 VmaNamer::VmaNamer(const LinuxKernel& kernel, const ProgramLayout& layout, const GuestMm& mm)
@@ -129,7 +121,8 @@ NamedVma VmaNamer::name(const ExecutableVma& vma) {
   NamedCode named{.range = vma.range, .file_offset = vma.file_offset};
   std::optional<BuildId> build_id;
   if (vma.file) {
-    named.path = read_file_path(reader_, layout_.files, *vma.file);
+    named.path = PathReader(reader_, layout_.files).path_of(*vma.file);
+    if (!reader_.take_ok()) named.path.clear();
     named.file_size = vma.file->size;
     build_id = build_id_in_page_cache(*vma.file);
     if (!build_id) build_id = build_id_in_process(vma);

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/ranges.h"
 #include "kvmprof/guest/x86/mmu/paging.h"
 
 namespace kvmprof::guest {
@@ -18,7 +18,7 @@ constexpr uint64_t kMaxDumpNotesSize = 16 << 20;
 constexpr size_t kMaxSegments = 1 << 20;
 constexpr uint64_t kMaxAddress = uint64_t{1} << 52;
 
-// Reads QEMU's QEMUCPUState. That has no EFER, but the file is for x86-64 only in long mode.
+// Reads QEMU's QEMUCPUState, which has no EFER. But the file is for x86-64 only in long mode.
 VcpuState read_vcpu(ByteReader& note, bool is_x86_64) {
   enum : uint8_t { Cs, Ds, Es, Fs, Gs, Ss, Ldt, Tr, Gdt, Idt, SegmentCount };
   struct SegmentRegister {
@@ -150,8 +150,7 @@ std::vector<Range<GuestPhysical>> MemoryDump::touched() const {
           segment.range.start, GuestPhysical(align_down(address_at(data).value, kGuestPageSize)));
       const GuestPhysical end = std::min(
           segment.range.end, GuestPhysical(align_up(address_at(hole).value, kGuestPageSize)));
-      if (ranges.empty() || ranges.back().end < start) ranges.push_back({start, end});
-      ranges.back().end = end;
+      extend_ranges(ranges, {start, end});
     }
   }
   return ranges;

@@ -4,13 +4,13 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include <fmt/core.h>
 
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
-#include "kvmprof/base/vm_name.h"
 #include "kvmprof/kvm/ptrace/vcpu_tracer.h"
 
 namespace kvmprof::kvm {
@@ -82,10 +82,8 @@ class ThreadSearch {
   }
 
   std::vector<Vcpu> result() const {
-    std::vector<Vcpu> vcpus;
-    vcpus.reserve(vcpus_.size());
-    for (const auto& [index, vcpu] : vcpus_) vcpus.push_back(vcpu);
-    return vcpus;
+    const auto vcpus = std::views::values(vcpus_);
+    return {vcpus.begin(), vcpus.end()};
   }
 
  private:

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <set>
 
 #include <fmt/core.h>
 
+#include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/os/process_maps.h"
 #include "kvmprof/base/os/process_status.h"
@@ -48,7 +50,8 @@ class Process {
     Vm vm{.pid = pid_,
           .program = std::string(program),
           .vcpus = find_vcpu_threads(pid_, descriptors, folders_)};
-    if (!runs_a_vcpu(vm) && inherited(descriptors)) return std::nullopt;
+    const auto is_run = [](const Vcpu& vcpu) { return vcpu.evidence > ThreadEvidence::ThreadName; };
+    if (std::ranges::none_of(vm.vcpus, is_run) && inherited(descriptors)) return std::nullopt;
     identify_from_command_line(read("cmdline"), vm);
     return vm;
   }
@@ -57,11 +60,6 @@ class Process {
   bool denied() const { return denied_; }
 
  private:
-  static bool runs_a_vcpu(const Vm& vm) {
-    return std::ranges::any_of(
-        vm.vcpus, [](const Vcpu& vcpu) { return vcpu.evidence > ThreadEvidence::ThreadName; });
-  }
-
   // An exec drops the vCPUs' mappings; a fork alone leaves the parent's descriptors in place.
   bool inherited(const VcpuDescriptors& descriptors) const {
     if (!maps_a_vcpu()) return true;
@@ -96,6 +94,25 @@ class Process {
   bool denied_ = false;
 };
 
+std::string list_vms(const std::vector<Vm>& vms) {
+  std::vector<std::string> labels;
+  labels.reserve(vms.size());
+  for (const Vm& vm : vms) {
+    labels.push_back(
+        fmt::format("{} (pid {})", printable(vm.name.empty() ? vm.program : vm.name), vm.pid));
+  }
+  return join(labels, ", ");
+}
+
+[[noreturn]] void fail_unknown(const std::string& name, const RunningVms& running) {
+  const std::string blind_spot = running.uninspected > 0 ? "; " + running.blind_spot() : "";
+  if (running.vms.empty()) {
+    fail("no VM matches '{}': none was found running{}", printable(name), blind_spot);
+  }
+  fail("no VM matches '{}'; these are running: {}{}", printable(name), list_vms(running.vms),
+       blind_spot);
+}
+
 }  // namespace
 
 std::optional<Vm> describe_vm(int pid, const VmFolders& folders) {
@@ -123,6 +140,35 @@ std::string RunningVms::blind_spot() const {
   return fmt::format("{} process{} of other users could not be inspected; {} to see their VMs",
                      uninspected, uninspected == 1 ? "" : "es",
                      geteuid() == 0 ? "even root needs CAP_SYS_PTRACE" : "run as root");
+}
+
+VmSelectors parse_vm_list(std::string_view text, const VmFolders& folders) {
+  const VmSelector whole(text);
+  const std::vector<std::string_view> names = split(text, ',');
+  if (names.empty() || text.find(',') == std::string_view::npos ||
+      std::ranges::any_of(find_running_vms(folders).vms,
+                          [&](const Vm& vm) { return whole.selects(vm); })) {
+    return {whole};
+  }
+  return {names.begin(), names.end()};
+}
+
+std::vector<Vm> select_vms(const VmSelectors& names, const VmFolders& folders) {
+  const RunningVms running = find_running_vms(folders);
+  std::set<int> pids;
+  for (const VmSelector& name : names) {
+    std::vector<Vm> matches = running.vms;
+    std::erase_if(matches, [&](const Vm& vm) { return !name.selects(vm); });
+    if (!name.is_all() && matches.size() > 1) {
+      fail("'{}' matches several VMs: {}; name one by its pid or uuid", printable(name.text()),
+           list_vms(matches));
+    }
+    if (matches.empty()) fail_unknown(name.text(), running);
+    for (const Vm& vm : matches) pids.insert(vm.pid);
+  }
+  std::vector<Vm> selected = running.vms;
+  std::erase_if(selected, [&](const Vm& vm) { return !pids.contains(vm.pid); });
+  return selected;
 }
 
 }  // namespace kvmprof::kvm

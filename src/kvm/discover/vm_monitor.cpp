@@ -104,10 +104,6 @@ bool VmMonitor::classify_kthread(int pid) {
   return true;
 }
 
-bool VmMonitor::is_wanted(const Vm& vm) const {
-  return std::ranges::any_of(names_, [&](const VmSelector& name) { return name.selects(vm); });
-}
-
 void VmMonitor::examine(int pid, Candidate& candidate, VmChanges& changes) {
   candidate.next_poll = Clock::time_point::max();
   if (std::ranges::count(running_, pid, &Vm::pid) > 0 || classify_kthread(pid)) return;
@@ -116,7 +112,8 @@ void VmMonitor::examine(int pid, Candidate& candidate, VmChanges& changes) {
     const Clock::time_point now = Clock::now();
     candidate.next_poll =
         now + std::min<Clock::duration>((now - candidate.first_seen) / 2, kLongestPause);
-  } else if (is_wanted(*vm)) {
+  } else if (std::ranges::any_of(names_,
+                                 [&](const VmSelector& name) { return name.selects(*vm); })) {
     running_.push_back(*vm);
     changes.started.push_back(std::move(*vm));
   }

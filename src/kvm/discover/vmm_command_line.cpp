@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <optional>
-#include <string>
 
 #include "kvmprof/base/text.h"
 #include "kvmprof/guest/x86/mmu/paging.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <functional>
 #include <optional>
-#include <vector>
 
 #include "kvmprof/base/ranges.h"
 #include "kvmprof/guest/x86/mmu/paging.h"

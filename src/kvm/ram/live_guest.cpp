@@ -2,9 +2,6 @@
 
 #include <algorithm>
 #include <ctime>
-#include <optional>
-#include <utility>
-#include <vector>
 
 #include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/guest/x86/mmu/kernel_ram.h"

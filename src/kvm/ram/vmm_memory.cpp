@@ -6,8 +6,6 @@
 #include <array>
 #include <cerrno>
 #include <climits>
-#include <string>
-#include <utility>
 
 #include "kvmprof/base/ranges.h"
 #include "kvmprof/guest/x86/mmu/paging.h"

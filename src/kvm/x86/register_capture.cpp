@@ -65,9 +65,8 @@ long error_of(const user_regs_struct& call) { return static_cast<long>(-call.rax
 
 std::optional<uint64_t> RunPage::requests() const {
   uint64_t bits = 0;
-  if (!transfer(process_vm_readv, pid_, address_ + kRequestsOffset, mutable_bytes_of(bits))) {
-    return std::nullopt;
-  }
+  const VmmAddress field = address_ + kRequestsOffset;
+  if (!transfer(process_vm_readv, pid_, field, mutable_bytes_of(bits))) return std::nullopt;
   return bits;
 }
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -12,7 +11,6 @@
 #include <csignal>
 #include <thread>
 
-#include "kvmprof/base/error.h"
 #include "kvmprof/perfdata/format/clock_event.h"
 #include "kvmprof/probe/probe_counters.h"
 
@@ -52,7 +50,7 @@ int start_child(const char* command, int memfd, int socket) {
   sigprocmask(SIG_SETMASK, &all, nullptr);
   setsid();
   for (const int fd : {memfd, socket}) fcntl(fd, F_SETFD, 0);
-  // The child insists on this flag. It keeps the file capabilities that we have.
+  // The child insists on this flag, under which it keeps the file capabilities that we have.
   prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L);
   // The link leads to this very program, even after its file was replaced or deleted.
   execv("/proc/self/exe", const_cast<char* const*>(words.data()));

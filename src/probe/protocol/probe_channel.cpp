@@ -3,8 +3,6 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
-#include <utility>
-
 #include "kvmprof/base/error.h"
 
 namespace kvmprof::probe {
@@ -105,22 +103,17 @@ bool ProbeInbox::receive(int socket, const Handler& handler) {
     const ssize_t size = recv(socket, chunk_.data(), chunk_.size(), MSG_DONTWAIT);
     if (size <= 0) return size < 0 && (errno == EAGAIN || errno == EINTR);
     ByteWriter(arrived_).bytes(Bytes(chunk_).first(static_cast<size_t>(size)));
-    deliver(handler);
+    ByteReader reader(arrived_);
+    size_t delivered = 0;
+    for (;; delivered = reader.position()) {
+      const auto kind = static_cast<ProbeMessage>(reader.u8());
+      const Bytes payload = reader.bytes(reader.u64());
+      if (!reader.ok()) break;
+      handler(kind, payload);
+    }
+    arrived_.erase(arrived_.begin(), arrived_.begin() + static_cast<ptrdiff_t>(delivered));
   }
   return true;
-}
-
-void ProbeInbox::deliver(const Handler& handler) {
-  ByteReader reader(arrived_);
-  size_t delivered = 0;
-  while (true) {
-    const auto kind = static_cast<ProbeMessage>(reader.u8());
-    const Bytes payload = reader.bytes(reader.u64());
-    if (!reader.ok()) break;
-    handler(kind, payload);
-    delivered = reader.position();
-  }
-  arrived_.erase(arrived_.begin(), arrived_.begin() + static_cast<ptrdiff_t>(delivered));
 }
 
 }  // namespace kvmprof::probe

@@ -18,7 +18,7 @@
 #include "kvmprof/events/rings/ring_set.h"
 #include "kvmprof/kvm/ram/guest_ram.h"
 
-#include "host/running_kernel.h"
+#include "host/this_machine.h"
 
 namespace kvmprof::record {
 namespace {
@@ -65,11 +65,12 @@ Capability try_event(Capability capability, const perfdata::Attr& attr, int leve
   const bool denied = code == EACCES || code == EPERM;
   capability.answer = denied || code == ENOSYS ? No : Unavailable;
   if (denied) lower_paranoia(capability, level);
-  capability.detail += capability.commands.empty()
-                        ? ": " + events::explain_refusal(
-                                     code, attr, target.tid == events::TargetThread::kEveryThread)
-                        : fmt::format(": kernel.perf_event_paranoid is {}",
-                                      events::perf_sysctl("paranoid").value_or(0));
+  capability.detail +=
+      capability.commands.empty()
+          ? ": " + events::explain_refusal(code, attr,
+                                           target.tid == events::TargetThread::kEveryThread)
+          : fmt::format(": kernel.perf_event_paranoid is {}",
+                        events::perf_sysctl("paranoid").value_or(0));
   return capability;
 }
 
@@ -224,8 +225,8 @@ std::string obstacle_to(const kvm::Vm& vm) {
 
 Capability check_vm(const kvm::Vm& vm) {
   Capability capability{.name = fmt::format("vm:{}", vm.pid),
-                     .detail = fmt::format("record {} with names and stacks",
-                                           printable(vm.name.empty() ? vm.program : vm.name))};
+                        .detail = fmt::format("record {} with names and stacks",
+                                              printable(vm.name.empty() ? vm.program : vm.name))};
   std::string obstacle = obstacle_to(vm);
   if (!obstacle.empty() && geteuid() != 0) capability.commands = {kAsRoot};
   for (const kvm::Vcpu& vcpu : vm.vcpus) {

@@ -1,8 +1,5 @@
 #include "collect/collector.h"
 
-#include <linux/perf_event.h>
-
-#include <algorithm>
 #include <numeric>
 
 #include "kvmprof/base/os/clock_time.h"
@@ -27,7 +24,8 @@ std::optional<ProcessChange> process_change_of(const perfdata::Sideband& sideban
   if (comm && comm->exec) return ProcessChange{Exec, comm->pid, 0, sideband.id.time};
   const auto* const task = std::get_if<perfdata::TaskRecord>(&sideband.what);
   if (!task || task->pid != task->tid) return std::nullopt;
-  return ProcessChange{task->exit ? MainThreadExit : Start, task->pid, task->parent_pid, sideband.id.time};
+  return ProcessChange{task->exit ? MainThreadExit : Start, task->pid, task->parent_pid,
+                       sideband.id.time};
 }
 
 }  // namespace
@@ -53,7 +51,9 @@ void Collector::collect() {
 // The end of a round lets a reader go on up to the end of the one before, so all that the sources
 // have to say of that time must have been written.
 void Collector::try_end_round(bool even_if_empty) {
-  const auto lags = [&](const Inlet& inlet) { return inlet.source->settled_until() < last_round_end_; };
+  const auto lags = [&](const Inlet& inlet) {
+    return inlet.source->settled_until() < last_round_end_;
+  };
   if (!(round_has_records_ || even_if_empty) || std::ranges::any_of(inlets_, lags)) return;
   last_round_end_ = clock_time(events_.front().attr.clock_id);
   round_has_records_ = false;
@@ -105,7 +105,8 @@ uint64_t Collector::pass_on_ring(Inlet& inlet, Bytes records) {
 // Returns how many lost records this one tells of.
 uint64_t Collector::pass_on(const Record& record) {
   if (record.type == RecordType::Throttle) ++counts_.throttles;
-  const auto sideband = perfdata::is_sideband(record.type)
+  const auto sideband =
+      perfdata::is_sideband(record.type)
           ? perfdata::decode_sideband(record, events_[record.event].attr, std::endian::native)
           : std::nullopt;
   if (sideband) show_to_observers(*sideband);

@@ -1,7 +1,6 @@
 #include "collect/record_sink.h"
 
-#include <algorithm>
-#include <chrono>
+#include "kvmprof/base/os/clock_time.h"
 
 namespace kvmprof::record {
 namespace {
@@ -10,16 +9,16 @@ namespace {
 // on either side, this wait keeps what SIGKILL loses below a second.
 constexpr uint64_t kPatienceMs = 500;
 
-uint64_t now_ms() {
-  const auto now = std::chrono::steady_clock::now().time_since_epoch();
-  return static_cast<uint64_t>(now / std::chrono::milliseconds(1));
-}
+uint64_t now_ms() { return clock_time(CLOCK_MONOTONIC) / 1'000'000; }
 
 }  // namespace
 
 RecordSink::RecordSink(Destination& destination, std::span<const perfdata::Event> events,
                        bool defers_stacks)
-    : destination_(destination), events_(events.begin(), events.end()), index_(events), now_(now_ms()) {
+    : destination_(destination),
+      events_(events.begin(), events.end()),
+      index_(events),
+      now_(now_ms()) {
   if (defers_stacks)
     deferred_.emplace(events, std::endian::native, perfdata::DeferredStacks::Overflow::GiveUp);
 }
@@ -46,7 +45,8 @@ void RecordSink::write(const perfdata::Sample& sample, const perfdata::Attr& att
   write(scratch_, sample.time);
 }
 
-void RecordSink::write(const decltype(perfdata::Sideband::what)& what, uint64_t time, size_t event) {
+void RecordSink::write(const decltype(perfdata::Sideband::what)& what, uint64_t time,
+                       size_t event) {
   scratch_.clear();
   encode_synthesized(what, time, events_[event], scratch_);
   write(scratch_, time);

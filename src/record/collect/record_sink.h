@@ -22,7 +22,7 @@ class RecordSink {
   void write_extension(const perfdata::Extension& extension, uint64_t time = 0);
 
   // The time to give a record that must follow what happened at `time` and precede later samples.
-  // That is none once a reader has passed `time`, for which the record would come too late.
+  // The time is zero once a reader has passed `time`, since the record would be too late.
   uint64_t date_after(uint64_t time) const { return time > passed_by_readers_ ? time : 0; }
   uint64_t newest_time() const { return newest_; }
 

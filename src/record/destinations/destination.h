@@ -2,7 +2,7 @@
 
 #include "kvmprof/base/os/output_file.h"
 #include "kvmprof/perfdata/format/sideband.h"
-#include "kvmprof/perfdata/write/writer.h"
+#include "kvmprof/perfdata/header/metadata.h"
 #include "kvmprof/record/record_settings.h"
 
 namespace kvmprof::record {
@@ -51,7 +51,8 @@ class Destination {
 
 // A file, a pipe, a live reader's pipe or a series of files, as the settings and `output` say.
 std::unique_ptr<Destination> make_destination(const RecordSettings& settings, OutputFile& output,
-                                              const perfdata::Metadata& metadata, Diagnostics& diagnostics);
+                                              const perfdata::Metadata& metadata,
+                                              Diagnostics& diagnostics);
 
 // Appends a record that the recorder makes up, in the layout of `event`.
 void encode_synthesized(const decltype(perfdata::Sideband::what)& what, uint64_t time,

@@ -1,14 +1,11 @@
 #include "destinations/rotating_writer.h"
 
-#include <algorithm>
 #include <cstdio>
 #include <ctime>
 
 #include <fmt/chrono.h>
 
-#include "kvmprof/base/error.h"
 #include "kvmprof/base/os/sudo.h"
-#include "kvmprof/base/text.h"
 #include "kvmprof/record/record_counters.h"
 
 namespace kvmprof::record {
@@ -33,11 +30,7 @@ RotatingWriter::RotatingWriter(const RecordSettings& settings, OutputFile& first
       sorter_(metadata.events, std::bind_front(&RotatingWriter::write_sorted, this)),
       preamble_(metadata.events) {
   if (first.is_in_place()) fail("--switch-output needs a regular file, not {}", name_);
-  start_file(first, metadata);
-}
-
-void RotatingWriter::start_file(OutputFile& file, const perfdata::Metadata& metadata) {
-  writer_.emplace(file.take_fd(), perfdata::Writer::Settings{name_, false, settings_.compression_level}, metadata);
+  writer_.emplace(first.take_fd(), format(), metadata);
 }
 
 void RotatingWriter::finish_init() {
@@ -59,7 +52,7 @@ void RotatingWriter::flush(RecordingContents& contents) {
 
 bool RotatingWriter::switch_is_due() const {
   if (last_round_ && rounds_ >= *last_round_) return true;
-  // Were its beginning counted, a file could be full without a single sample.
+  // Were the preamble counted, a file could be full without a single sample.
   const std::optional<uint64_t> limit = settings_.switching->size;
   return limit && sample_times_ && writer_->size() - initial_size_ >= *limit;
 }
@@ -69,7 +62,7 @@ void RotatingWriter::switch_if_due(RecordingContents& contents) {
   finish_file(contents);
   contents.forget_unused(preamble_);
   OutputFile next(settings_.output);
-  start_file(next, contents.completed_metadata());
+  writer_.emplace(next.take_fd(), format(), contents.completed_metadata());
   writer_->write(preamble_.encode());
   finish_init();
   next.commit();

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "kvmprof/perfdata/write/round_sorter.h"
+#include "kvmprof/perfdata/write/writer.h"
 
 #include "destinations/destination.h"
 #include "destinations/rotation_preamble.h"
@@ -29,7 +30,7 @@ class RotatingWriter : public Destination {
 
  private:
   bool switch_is_due() const;
-  void start_file(OutputFile& file, const perfdata::Metadata& metadata);
+  perfdata::Writer::Settings format() const { return {name_, false, settings_.compression_level}; }
   void write_sorted(const perfdata::Record& record, Bytes encoded);
   void finish_file(RecordingContents& contents);
   void put_aside();

@@ -9,9 +9,6 @@
 namespace kvmprof::record {
 namespace {
 
-// A thread is still sampled for a moment after its exit record.
-constexpr uint64_t kAfterlifeNs = 1'000'000'000;
-
 ByteBuffer copy_of(Bytes bytes) { return {bytes.begin(), bytes.end()}; }
 
 }  // namespace
@@ -28,8 +25,6 @@ void RotationPreamble::add(const perfdata::Record& record, Bytes encoded) {
   now_ = std::max(now_, record.time);
   if (has_passed(last_sweep_)) forget_the_dead();
 }
-
-bool RotationPreamble::has_passed(uint64_t time) const { return time + kAfterlifeNs < now_; }
 
 std::set<std::pair<std::string_view, BuildId>> RotationPreamble::mapped_files() const {
   std::set<std::pair<std::string_view, BuildId>> files;
@@ -128,12 +123,9 @@ void RotationPreamble::add_task(const perfdata::TaskRecord& task, uint64_t time)
 
 void RotationPreamble::add_code(const perfdata::GuestCode& code, Bytes encoded) {
   Guest& guest = guests_[code.machine];
-  if (code.module.empty()) {
-    guest.kernel = copy_of(encoded);
-    guest.code = {};
-  } else {
-    guest.code.add({code.start, code.end}, copy_of(encoded));
-  }
+  if (!code.module.empty()) return guest.code.add({code.start, code.end}, copy_of(encoded));
+  guest.kernel = copy_of(encoded);
+  guest.code = {};
 }
 
 void RotationPreamble::forget_the_dead() {

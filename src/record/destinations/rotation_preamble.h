@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <set>
@@ -8,12 +9,46 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "kvmprof/base/address.h"
 #include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/perfdata/header/metadata.h"
 
-#include "destinations/range_map.h"
-
 namespace kvmprof::record {
+
+// Items for ranges of addresses, less those that a later one covers wholly. Replaying the rest in
+// their order gives the same address space.
+template <typename T>
+class RangeMap {
+ public:
+  void add(AddressRange range, T item) {
+    erase(range);
+    layers_.insert_or_assign({range.start, range.end}, Layer{++count_, std::move(item)});
+  }
+
+  void erase(AddressRange range) {
+    auto layer = layers_.lower_bound({range.start, 0});
+    while (layer != layers_.end() && layer->first.first < range.end) {
+      layer = layer->first.second <= range.end ? layers_.erase(layer) : std::next(layer);
+    }
+  }
+
+  void for_each(const auto& visit) const {
+    std::vector<const Layer*> in_order;
+    in_order.reserve(layers_.size());
+    for (const auto& [range, layer] : layers_) in_order.push_back(&layer);
+    std::ranges::sort(in_order, {}, &Layer::number);
+    for (const Layer* const layer : in_order) visit(layer->item);
+  }
+
+ private:
+  struct Layer {
+    uint64_t number;
+    T item;
+  };
+
+  std::map<std::pair<uint64_t, uint64_t>, Layer> layers_;
+  uint64_t count_ = 0;
+};
 
 // Of all records so far, those that later samples still depend on. A file that begins with them
 // reads as if all that went before were in it.
@@ -26,7 +61,7 @@ class RotationPreamble {
   ByteBuffer encode() const;
 
   // Whether all that happened at this time is in, along with its last samples.
-  bool has_passed(uint64_t time) const;
+  bool has_passed(uint64_t time) const { return time + kAfterlifeNs < now_; }
   bool has_process(int32_t pid) const { return processes_.contains(pid); }
   // The paths and build ids of what the host's living processes map.
   std::set<std::pair<std::string_view, BuildId>> mapped_files() const;
@@ -35,6 +70,9 @@ class RotationPreamble {
   void forget_guest(int32_t machine);
 
  private:
+  // A thread is still sampled for a moment after its exit record.
+  static constexpr uint64_t kAfterlifeNs = 1'000'000'000;
+
   // The machine, the path and the inode.
   using FileKey = std::tuple<int32_t, std::string, perfdata::Inode>;
 

@@ -1,8 +1,5 @@
 #include "files/build_id_cache_writer.h"
 
-#include <tuple>
-
-#include "kvmprof/base/error.h"
 #include "kvmprof/events/open/signals.h"
 #include "kvmprof/record/record_counters.h"
 
@@ -31,7 +28,8 @@ void BuildIdCacheWriter::store(const BuildId& id, CachedFile kind, std::string_v
   if (!cache_.store(id, kind, name, contents)) note_failure(errno);
 }
 
-void BuildIdCacheWriter::store(const MappedFile& file) {
+void BuildIdCacheWriter::store(MappedFile& file) {
+  file.saved = true;
   {
     std::unique_lock lock(mutex_);
     // All paths of one build share an entry, so the copier must not start on any of them meanwhile.

@@ -25,7 +25,8 @@ class BuildIdCacheWriter {
   bool has(const BuildId& id, symbols::CachedFile kind) const { return !!cache_.open(id, kind); }
 
   void store(const BuildId& id, symbols::CachedFile kind, std::string_view name, Bytes contents);
-  void store(const MappedFile& file);
+  // Marks the file as saved, whatever comes of it.
+  void store(MappedFile& file);
   // Does nothing if no thread can start.
   void store_in_background(const MappedFile& file, bool is_urgent);
 

@@ -2,11 +2,7 @@
 
 #include <linux/perf_event.h>
 
-#include <algorithm>
-#include <cerrno>
 #include <csignal>
-
-#include "kvmprof/perfdata/read/deferred_stacks.h"
 
 namespace kvmprof::record {
 namespace {

@@ -2,10 +2,6 @@
 
 #include <sys/stat.h>
 
-#include <chrono>
-
-#include <fmt/core.h>
-
 #include "kvmprof/perfdata/format/inode.h"
 
 namespace kvmprof::record {
@@ -43,12 +39,10 @@ std::optional<Opened> open_mapped_file(const perfdata::MmapRecord& map) {
         fmt::format("{}/root{}", proc, path), proc + "/exe", path}) {
     UniqueFd fd = open_regular_file(way);
     if (!fd || (map.build_id.empty() && !perfdata::has_inode(fd.get(), map.inode))) continue;
-    Opened opened;
-    opened.modified = modification_time(fd.get());
+    Opened opened{.modified = modification_time(fd.get())};
     opened.elf = symbols::ElfFile::open(std::move(fd));
-    if (map.build_id.empty() || (opened.elf && opened.elf->build_id() == map.build_id)) {
+    if (map.build_id.empty() || (opened.elf && opened.elf->build_id() == map.build_id))
       return opened;
-    }
   }
   return std::nullopt;
 }
@@ -117,7 +111,8 @@ void MappedFiles::mark_unused(RotationPreamble& preamble) {
   }
   std::erase_if(bindings_, [&](const auto& entry) {
     const MappedFile* const file = entry.second.file;
-    if (file && file->unused) preamble.forget_file(file->path, std::get<perfdata::Inode>(entry.first));
+    if (file && file->unused)
+      preamble.forget_file(file->path, std::get<perfdata::Inode>(entry.first));
     return !file || file->unused;
   });
 }

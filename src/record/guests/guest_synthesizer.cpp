@@ -1,9 +1,5 @@
 #include "guests/guest_synthesizer.h"
 
-#include <algorithm>
-
-#include "kvmprof/base/text.h"
-#include "kvmprof/base/vm_name.h"
 #include "kvmprof/perfdata/format/perf_names.h"
 #include "kvmprof/record/record_counters.h"
 
@@ -85,7 +81,8 @@ void GuestSynthesizer::write_kernel(GivenKernel& kernel, int32_t machine) {
                                                    .origin = symbols.origin,
                                                    .build_id = symbols.build_id,
                                                    .kallsyms = symbols.kallsyms,
-                                                   .modules = symbols.modules}, time);
+                                                   .modules = symbols.modules},
+                        time);
 
   if (!known.build_ids.empty()) return;
   const KernelMaps maps(sink_, machine, build_ids_in_maps_, time);
@@ -111,9 +108,9 @@ void GuestSynthesizer::synthesize_code(const perfdata::GuestCode& code, uint64_t
     found = {.symbols = {.build_id = code.build_id, .kallsyms = code.kallsyms}};
     const bool has_text = ksyms::find_kallsyms_address(code.kallsyms, "_text") == code.start;
     known.build_ids.push_back(maps.write_kernel({.build_id = code.build_id,
-                                            .text = range,
-                                            .reference_symbol = has_text ? "_text" : "_stext",
-                                            .reference_address = code.start}));
+                                                 .text = range,
+                                                 .reference_symbol = has_text ? "_text" : "_stext",
+                                                 .reference_address = code.start}));
   } else if (found && found->runs && found->modules.insert(code.module).second) {
     for (const std::string_view line : split(code.kallsyms, '\n')) {
       found->symbols.kallsyms += fmt::format("{}\t[{}]\n", line, code.module);
@@ -185,7 +182,8 @@ std::vector<perfdata::Heartbeat::Vcpu> GuestSynthesizer::halted_vcpus() const {
 
 std::vector<perfdata::BuildIdEntry> GuestSynthesizer::build_ids() const {
   std::vector<perfdata::BuildIdEntry> entries;
-  for (const auto& [machine, known] : vms_) std::ranges::copy(known.build_ids, std::back_inserter(entries));
+  for (const auto& [machine, known] : vms_)
+    std::ranges::copy(known.build_ids, std::back_inserter(entries));
   return entries;
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
+#include <utility>
 #include <vector>
 
 #include "kvmprof/probe/protocol/watch_report.h"
@@ -19,9 +21,31 @@ class GuestTimeline {
 
   explicit GuestTimeline(Listener listener) : listener_(std::move(listener)) {}
 
-  void apply(probe::WatchReport report);
+  void apply(probe::WatchReport report) {
+    std::erase_if(residents_, [&](const Resident& resident) {
+      if (!lies_in(resident.code, report.gone)) return false;
+      if (!lapsed_) end(resident);
+      return true;
+    });
+    const size_t already_told = lapsed_ ? 0 : residents_.size();
+    for (perfdata::GuestCode& code : report.came) {
+      const uint64_t since = beginning_of(code, report);
+      residents_.push_back({.code = std::move(code), .since = since});
+    }
+    for (Resident& resident : std::span(residents_).subspan(already_told)) {
+      if (lapsed_) resident.since = report.finished;
+      listener_.on_code(resident.code, resident.since);
+    }
+    last_seen_ = report.started;
+    lapsed_ = false;
+  }
+
   // Ends all code where the last report saw it. A later report brings back what is still there.
-  void lapse();
+  void lapse() {
+    if (std::exchange(lapsed_, true)) return;
+    for (const Resident& resident : residents_) end(resident);
+  }
+
   // A timeline also counts as lapsed before its first report.
   bool has_lapsed() const { return lapsed_; }
 
@@ -34,8 +58,24 @@ class GuestTimeline {
     uint64_t since = 0;
   };
 
-  uint64_t beginning_of(const perfdata::GuestCode& code, const probe::WatchReport& report) const;
-  void end(const Resident& resident) const;
+  static bool lies_in(const perfdata::GuestCode& code, std::span<const AddressRange> ranges) {
+    return std::ranges::any_of(
+        ranges, [&](AddressRange range) { return range.overlaps({code.start, code.end}); });
+  }
+
+  uint64_t beginning_of(const perfdata::GuestCode& code, const probe::WatchReport& report) const {
+    // Before a kernel was confirmed, firmware or another kernel may have run at its addresses.
+    if (code.module.empty()) return report.started;
+    if (lies_in(code, report.gone)) return report.finished;
+    // A module must not come before its kernel, which replaces all that the guest had.
+    return std::max(last_seen_, residents_.empty() ? 0 : residents_.front().since);
+  }
+
+  void end(const Resident& resident) const {
+    const perfdata::GuestCode& code = resident.code;
+    listener_.on_end({.machine = code.machine, .start = code.start, .end = code.end},
+                     std::max(last_seen_, resident.since));
+  }
 
   Listener listener_;
   std::vector<Resident> residents_;  // the kernel first

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/perfdata/tracepoints/tracepoints.h"
 
 #include "guests/guest_synthesizer.h"
@@ -23,9 +24,25 @@ class VcpuTimelineObserver : public RecordObserver {
   VcpuTimelineObserver(Settings settings, RecordSink& sink, GuestSynthesizer& guests)
       : settings_(settings), sink_(sink), guests_(guests) {}
 
-  bool on_sample(size_t event, const perfdata::Sample& sample) override;
-  void on_overflow(int cpu, uint64_t since, uint64_t until) override;
-  void on_moment(Moment moment) override;
+  bool on_sample(size_t event, const perfdata::Sample& sample) override {
+    if (event == settings_.entries) guests_.observe_vcpu(sample);
+    if (event != settings_.wakeups || !settings_.woken) return true;
+    return guests_.has_run_a_vcpu(
+        static_cast<int32_t>(settings_.woken->read(sample.raw).value_or(0)));
+  }
+
+  void on_overflow(int cpu, uint64_t since, uint64_t until) override {
+    sink_.write_extension(perfdata::FullRing{.cpu = cpu, .until = until}, since);
+  }
+
+  void on_moment(Moment moment) override {
+    if (moment == Moment::Flush && !has_heartbeat_) return;
+    const uint64_t now = clock_time(settings_.clock);
+    perfdata::Heartbeat beat;
+    if (!has_heartbeat_ && settings_.sees_whole_vcpus) beat.halted = guests_.halted_vcpus();
+    has_heartbeat_ = true;
+    sink_.write_extension(beat, now);
+  }
 
  private:
   Settings settings_;

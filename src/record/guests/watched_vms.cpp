@@ -1,10 +1,6 @@
 #include "guests/watched_vms.h"
 
-#include <algorithm>
-
-#include "kvmprof/base/error.h"
 #include "kvmprof/base/os/clock_time.h"
-#include "kvmprof/base/text.h"
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/record/record_counters.h"
 
@@ -31,7 +27,104 @@ std::optional<probe::ProbeSampling> plan_holds(const perfdata::Event& event,
   return stacks;
 }
 
+// How long rounds wait for a watcher. Their reader has to hold all records meanwhile.
+constexpr std::chrono::seconds kLongestSilence{5};
+
+// Samples by what went wrong with them.
+struct Shortfall {
+  Shortfall& add(std::string_view reason, uint64_t count) {
+    total += count;
+    if (count > 0) reasons.push_back(fmt::format("{} {}", count, reason));
+    return *this;
+  }
+
+  uint64_t total = 0;
+  std::vector<std::string> reasons;
+};
+
+double in_milliseconds(std::chrono::duration<double, std::milli> time) { return time.count(); }
+
 }  // namespace
+
+WatchedVm::WatchedVm(const probe::ProbeSettings& settings, ByteBuffer& samples, RecordSink& sink,
+                     GuestSynthesizer& synthesizer, Diagnostics& diagnostics)
+    : settings_(settings),
+      receiver_{.report = std::bind_front(&WatchedVm::take_report, this),
+                .sample = [&samples](Bytes sample) { ByteWriter(samples).bytes(sample); }},
+      sink_(sink),
+      diagnostics_(diagnostics),
+      timeline_({.on_code = std::bind_front(&GuestSynthesizer::synthesize_code, &synthesizer),
+                 .on_end = std::bind_front(&RecordSink::write_extension, &sink)}),
+      probe_(settings, diagnostics) {}
+
+void WatchedVm::receive() {
+  if (probe_.has_ended()) return;
+  // Read first: were we suspended after receiving, it would look like the watcher's silence.
+  const Clock::time_point now = Clock::now();
+  probe_.receive(receiver_);
+  if (probe_.has_ended() || now - last_heard_ > kLongestSilence) timeline_.lapse();
+}
+
+void WatchedVm::stop() {
+  if (!probe_.has_ended()) probe_.stop(receiver_);
+  timeline_.lapse();
+}
+
+void WatchedVm::take_report(probe::WatchReport report) {
+  answered_ = true;
+  last_heard_ = Clock::now();
+  // During a lapse rounds end without waiting, so the report may not be dated before now.
+  if (timeline_.has_lapsed()) resumed_ = clock_time(settings_.clock);
+  report.started = std::max(report.started, resumed_);
+  report.finished = std::max(report.finished, resumed_);
+  if (!report.stack_method.empty()) {
+    sink_.write_extension(
+        perfdata::GuestStackMethod{.machine = settings_.vmm, .method = report.stack_method},
+        report.started);
+  }
+  timeline_.apply(std::move(report));
+}
+
+void WatchedVm::note_stacks() const {
+  const probe::ProbeCounts& counts = probe_.counts();
+  if (counts.holds.count() > 0) {
+    diagnostics_.status(kVcpuHolds, settings_.label, counts.holds.count(),
+                        in_milliseconds(counts.holds.median()),
+                        in_milliseconds(counts.holds.longest()));
+  }
+
+  const bool takes_stacks = settings_.takes_stacks();
+  Shortfall missing;
+  missing.add("while the vCPU was not traced", untraced_);
+  missing.add(
+      takes_stacks ? "while no kernel or RAM was known" : "while no kernel with tasks was known",
+      counts.unplanned);
+  missing.add("as the vCPU had moved on", counts.moved_on);
+  missing.add("in a nested guest or unknown address space", counts.foreign);
+  missing.add("to keep holds rare (lower -F)", counts.spared);
+  Shortfall unfinished;
+  uint64_t samples = missing.total;
+  for (size_t index = 0; index < unwind::kStopReasons; ++index) {
+    const auto reason = static_cast<unwind::StopReason>(index);
+    samples += counts.stops[index];
+    if (reason == unwind::StopReason::Complete) continue;
+    unfinished.add(unwind::stop_reason_name(reason), counts.stops[index]);
+  }
+
+  const auto note = [&](const ShortfallCounter& counter, const Shortfall& shortfall) {
+    if (const double share = percent(shortfall.total, samples); share >= 1) {
+      diagnostics_.count(counter, label(), share, samples, join(shortfall.reasons, ", "));
+    }
+  };
+  note(takes_stacks ? kGuestStacksMissing : kGuestTasksMissing, missing);
+  note(kGuestStacksUnfinished, unfinished);
+  note(kGuestTasksUnknown,
+       Shortfall().add("while the guest switched address spaces", counts.taskless));
+  note(kGuestBuildIdsMissing,
+       Shortfall().add("as its first page was swapped out or never read", counts.lacks_first_page));
+  note(kGuestStackCopiesShort,
+       Shortfall().add("as a page was swapped out or never touched", counts.lacks_stack_page));
+}
 
 WatchedVms::WatchedVms(const RecordSettings& settings, const events::EventPlan& plan,
                        RecordSink& sink, GuestSynthesizer& synthesizer, Diagnostics& diagnostics)
@@ -39,7 +132,8 @@ WatchedVms::WatchedVms(const RecordSettings& settings, const events::EventPlan& 
       clock_(plan.events.front().attr.clock_id),
       sink_(sink),
       synthesizer_(synthesizer),
-      diagnostics_(diagnostics), probed_event_(plan.event_with(events::EventRole::HoldsVcpus)) {
+      diagnostics_(diagnostics),
+      probed_event_(plan.event_with(events::EventRole::HoldsVcpus)) {
   if (probed_event_) stacks_ = plan_holds(plan.events[*probed_event_], diagnostics);
 }
 
@@ -53,7 +147,8 @@ void WatchedVms::add(const kvm::Vm& vm, bool just_started) {
       .sampling = stacks_};
   try {
     WatchedVm& added =
-        vms_.try_emplace(vm.pid, settings, sink_, synthesizer_, diagnostics_).first->second;
+        vms_.try_emplace(vm.pid, settings, received_, sink_, synthesizer_, diagnostics_)
+            .first->second;
     if (sampling_) added.probe().start_sampling();
   } catch (const Error& error) {
     diagnostics_.count(kProbeNotStarted, settings.label, error.what());
@@ -64,7 +159,7 @@ void WatchedVms::remove(int pid) {
   const auto found = vms_.find(pid);
   if (found == vms_.end()) return;
   WatchedVm& vm = found->second;
-  vm.stop(received_);
+  vm.stop();
   vm.note_stacks();
   lost_by_ended_ += vm.probe().counts().lost;
   vms_.erase(found);
@@ -87,7 +182,7 @@ void WatchedVms::stop() {
   if (vms_.empty()) return;
   stop_time_ = clock_time(clock_);
   for (auto& [pid, vm] : vms_) vm.probe().ask_to_stop();
-  for (auto& [pid, vm] : vms_) vm.stop(received_);
+  for (auto& [pid, vm] : vms_) vm.stop();
 }
 
 void WatchedVms::list_descriptors(const std::function<void(int)>& visit) const {
@@ -95,7 +190,7 @@ void WatchedVms::list_descriptors(const std::function<void(int)>& visit) const {
 }
 
 void WatchedVms::drain(events::DrainedRecords& batch) {
-  for (auto& [pid, vm] : vms_) vm.receive(received_);
+  for (auto& [pid, vm] : vms_) vm.receive();
   batch.samples.clear();
   batch.samples.swap(received_);
 }
@@ -104,7 +199,8 @@ bool WatchedVms::admits(size_t event, const perfdata::Sample& sample, bool is_ow
   // A tracer follows its thread to every CPU, and stops a little later than the recorder's events.
   if (is_own) {
     const std::vector<int>& cpus = settings_.targets.cpus;
-    return sample.time <= stop_time_ && (cpus.empty() || std::ranges::binary_search(cpus, sample.cpu));
+    return sample.time <= stop_time_ &&
+           (cpus.empty() || std::ranges::binary_search(cpus, sample.cpu));
   }
   // The recorder's own sample must not count time that a tracer has counted.
   const auto found = stacks_ && event == probed_event_ ? vms_.find(sample.pid) : vms_.end();
@@ -126,10 +222,6 @@ events::LostCounts WatchedVms::lost() const {
   lost.samples.back() = lost_by_ended_;
   for (const auto& [pid, vm] : vms_) lost.samples.back() += vm.probe().counts().lost;
   return lost;
-}
-
-void WatchedVms::note_stacks() const {
-  for (const auto& [pid, vm] : vms_) vm.note_stacks();
 }
 
 }  // namespace kvmprof::record

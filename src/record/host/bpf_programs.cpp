@@ -1,5 +1,3 @@
-#include "host/bpf_programs.h"
-
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <linux/perf_event.h>
@@ -9,14 +7,10 @@
 
 #include "kvmprof/base/text.h"
 
+#include "host/this_machine.h"
+
 namespace kvmprof::record {
 namespace {
-
-struct BpfFunction {
-  uint64_t start = 0;
-  uint32_t size = 0;
-  std::string name;
-};
 
 bool query(int program, bpf_prog_info& info) {
   uint32_t size = sizeof info;
@@ -28,13 +22,9 @@ uint64_t address_of(std::vector<T>& items) {
   return reinterpret_cast<uintptr_t>(items.data());
 }
 
-std::string symbol_name(Bytes tag, std::string_view function) {
-  return fmt::format("bpf_prog_{}{}{}", hex_digits(tag), function.empty() ? "" : "_", function);
-}
-
-std::vector<BpfFunction> functions_of(int program) {
+void synthesize_functions(int program, RecordSink& sink) {
   bpf_prog_info summary{};
-  if (!query(program, summary)) return {};
+  if (!query(program, summary)) return;
   const uint32_t count = summary.nr_jited_ksyms;
   std::vector<uint64_t> starts(count);
   std::vector<uint32_t> sizes(count);
@@ -48,34 +38,31 @@ std::vector<BpfFunction> functions_of(int program) {
   lists.jited_func_lens = address_of(sizes);
   lists.prog_tags = address_of(tags);
   lists.func_info = address_of(types);
-  if (!query(program, lists)) return {};
+  if (!query(program, lists)) return;
 
   const CHandle<btf, btf__free> names(
       summary.nr_func_info > 0 ? btf__load_from_kernel_by_id(summary.btf_id) : nullptr);
-  std::vector<BpfFunction> functions;
   for (size_t i = 0; i < count; ++i) {
     const btf_type* const type = names ? btf__type_by_id(names.get(), types[i].type_id) : nullptr;
     // Without type information, the kernel calls each part of a program "F".
     const char* const name = type        ? btf__name_by_offset(names.get(), type->name_off)
                              : count > 1 ? "F"
                                          : summary.name;
-    functions.push_back({starts[i], sizes[i], symbol_name(tags[i], name)});
+    const std::string symbol =
+        fmt::format("bpf_prog_{}{}{}", hex_digits(tags[i]), *name ? "_" : "", name);
+    if (starts[i] == 0) continue;  // hidden, or not compiled
+    sink.write(perfdata::KsymbolRecord{.start = starts[i],
+                                       .size = sizes[i],
+                                       .kind = PERF_RECORD_KSYMBOL_TYPE_BPF,
+                                       .name = symbol});
   }
-  return functions;
 }
 
 }  // namespace
 
 void synthesize_bpf_programs(RecordSink& sink) {
   for (uint32_t id = 0; bpf_prog_get_next_id(id, &id) == 0;) {
-    const UniqueFd program(bpf_prog_get_fd_by_id(id));
-    for (const BpfFunction& function : functions_of(program.get())) {
-      if (function.start == 0) continue;  // hidden, or not compiled
-      sink.write(perfdata::KsymbolRecord{.start = function.start,
-                                         .size = function.size,
-                                         .kind = PERF_RECORD_KSYMBOL_TYPE_BPF,
-                                         .name = function.name});
-    }
+    synthesize_functions(UniqueFd(bpf_prog_get_fd_by_id(id)).get(), sink);
   }
 }
 

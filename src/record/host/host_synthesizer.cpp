@@ -2,13 +2,10 @@
 
 #include <sys/mman.h>
 
-#include <algorithm>
-#include <set>
-
 #include "kvmprof/base/os/process_maps.h"
 #include "kvmprof/base/os/process_status.h"
+#include "kvmprof/symbols/elf/vdso.h"
 
-#include "host/bpf_programs.h"
 #include "host/kernel_map_synthesizer.h"
 
 namespace kvmprof::record {
@@ -18,27 +15,19 @@ bool needs_saving(const MappedFile& file) {
   return file.hit && !file.saved && !file.build_id.empty();
 }
 
-void save(MappedFile& file, BuildIdCacheWriter& cache) {
-  file.saved = true;
-  cache.store(file);
-}
-
-perfdata::MmapRecord to_record(const ProcessMapping& mapping, int pid, int tid) {
-  perfdata::MmapRecord map;
-  map.pid = pid;
-  map.tid = tid;
-  map.start = mapping.range.start;
-  map.size = mapping.range.size();
-  map.file_offset = mapping.offset;
-  map.executable = mapping.executable;
-  map.is_mmap2 = true;
-  map.inode = {
-      .major = mapping.device_major, .minor = mapping.device_minor, .number = mapping.inode};
-  map.protection = (mapping.readable ? PROT_READ : 0U) | (mapping.writable ? PROT_WRITE : 0U) |
-                   (mapping.executable ? PROT_EXEC : 0U);
-  map.flags = mapping.shared ? MAP_SHARED : MAP_PRIVATE;
-  map.path = mapping.path.empty() ? std::string_view("//anon") : mapping.path;
-  return map;
+perfdata::MmapRecord to_record(const ProcessMapping& vma, int pid, int tid) {
+  return {.pid = pid,
+          .tid = tid,
+          .start = vma.range.start,
+          .size = vma.range.size(),
+          .file_offset = vma.offset,
+          .executable = vma.executable,
+          .is_mmap2 = true,
+          .inode = {.major = vma.device_major, .minor = vma.device_minor, .number = vma.inode},
+          .protection = (vma.readable ? PROT_READ : 0U) | (vma.writable ? PROT_WRITE : 0U) |
+                        (vma.executable ? PROT_EXEC : 0U),
+          .flags = vma.shared ? uint32_t{MAP_SHARED} : MAP_PRIVATE,
+          .path = vma.path.empty() ? std::string_view("//anon") : vma.path};
 }
 
 }  // namespace
@@ -49,16 +38,38 @@ void HostSynthesizer::synthesize_kernel() {
   for (const ksyms::KernelModule& module : kernel_.facts.modules) {
     const perfdata::BuildIdEntry entry =
         maps.write_module(module, kernel_.module_paths[module.name]);
-    MappedFile& file = files_.add(
-        {.path = entry.path, .build_id = entry.build_id, .mode = entry.mode});
+    MappedFile& file =
+        files_.add({.path = entry.path, .build_id = entry.build_id, .mode = entry.mode});
     hits_.add_mapping(perfdata::kHostMachine, module.range, file, 0);
   }
   synthesize_bpf_programs(sink_);
-  vdsos_.synthesize_own();
+  add_vdso(symbols::kVdsoName, sizeof(void*), symbols::own_vdso());
+}
+
+void HostSynthesizer::add_vdso(std::string_view name, size_t word_size, Bytes bytes) {
+  Vdso vdso{.name = std::string(name), .bytes = {bytes.begin(), bytes.end()}};
+  const auto elf = symbols::ElfFile::from_bytes(vdso.bytes);
+  if (!elf || elf->word_size() != word_size || elf->build_id().empty()) return;
+  vdso.build_id = elf->build_id();
+  sink_.write_extension(perfdata::FileIdentity{.path = vdso.name, .build_id = vdso.build_id});
+  vdsos_.push_back(std::move(vdso));
+}
+
+// The image comes from the first process that maps it.
+void HostSynthesizer::take_32_bit_vdso(const perfdata::MmapRecord& map) {
+  constexpr uint64_t kLargest = uint64_t{1} << 20;
+  if (map.size > kLargest || std::ranges::count(vdsos_, symbols::kVdso32Name, &Vdso::name) > 0)
+    return;
+  const UniqueFd memory = open_regular_file(fmt::format("/proc/{}/mem", map.tid));
+  ByteBuffer bytes(map.size);
+  if (memory && read_fully_at(memory.get(), bytes, map.start) == bytes.size()) {
+    add_vdso(symbols::kVdso32Name, sizeof(uint32_t), bytes);
+  }
 }
 
 bool HostSynthesizer::synthesize_process(int pid, uint64_t time) {
-  synthesize_thread(pid, pid, static_cast<int>(ProcessStatus(pid).number("PPid").value_or(0)), time);
+  synthesize_thread(pid, pid, static_cast<int>(ProcessStatus(pid).number("PPid").value_or(0)),
+                    time);
   std::vector<int> threads = threads_of(pid);
   std::erase(threads, pid);
   for (const int tid : threads) synthesize_thread(pid, tid, pid, time);
@@ -69,7 +80,8 @@ bool HostSynthesizer::synthesize_process(int pid, uint64_t time) {
     const auto text = try_read_file(fmt::format("/proc/{}/maps", tid));
     if (!text && errno == EACCES) return false;
     if (!text || text->empty()) continue;
-    for (const ProcessMapping& vma : parse_process_maps(*text)) synthesize_map(to_record(vma, pid, tid), time);
+    for (const ProcessMapping& vma : parse_process_maps(*text))
+      synthesize_map(to_record(vma, pid, tid), time);
     break;
   }
   return true;
@@ -80,7 +92,12 @@ void HostSynthesizer::synthesize_thread(int pid, int tid, int parent, uint64_t t
   if (!text) return;
   std::string_view name = *text;
   if (name.ends_with('\n')) name.remove_suffix(1);
-  const perfdata::TaskRecord fork{.pid = pid, .parent_pid = parent, .tid = tid, .parent_tid = parent, .time = time, .already_running = true};
+  const perfdata::TaskRecord fork{.pid = pid,
+                                  .parent_pid = parent,
+                                  .tid = tid,
+                                  .parent_tid = parent,
+                                  .time = time,
+                                  .already_running = true};
   sink_.write(fork, time);
   sink_.write(perfdata::CommRecord{.pid = pid, .tid = tid, .name = name}, time);
 }
@@ -93,19 +110,10 @@ void HostSynthesizer::synthesize_map(perfdata::MmapRecord map, uint64_t time) {
 }
 
 const MappedFile* HostSynthesizer::add_mapping(const perfdata::MmapRecord& map, uint64_t time) {
-  vdsos_.observe(map);
+  if (symbols::is_32_bit_vdso(map.path, map.start)) take_32_bit_vdso(map);
   MappedFile* const file = files_.identify(map, time);
   if (file) hits_.add_mapping(map.pid, range_of(map.start, map.size), *file, time);
   return file;
-}
-
-bool HostSynthesizer::on_sample(size_t /*event*/, const perfdata::Sample& sample) {
-  hits_.add_sample(sample);
-  return true;
-}
-
-void HostSynthesizer::on_moment(Moment moment) {
-  if (moment == Moment::Flush) hits_.sweep();
 }
 
 void HostSynthesizer::forget_unused(RotationPreamble& preamble) {
@@ -115,8 +123,8 @@ void HostSynthesizer::forget_unused(RotationPreamble& preamble) {
 }
 
 std::vector<perfdata::BuildIdEntry> HostSynthesizer::build_ids() const {
-  std::vector<perfdata::BuildIdEntry> entries = vdsos_.build_ids();
-  entries.insert(entries.begin(), kernel_entry_);
+  std::vector<perfdata::BuildIdEntry> entries{kernel_entry_};
+  for (const Vdso& vdso : vdsos_) entries.push_back({.build_id = vdso.build_id, .path = vdso.name});
   std::set<std::pair<std::string_view, BuildId>> listed;
   for (const MappedFile& file : files_.all()) {
     if (!file.hit || !listed.emplace(file.path, file.build_id).second) continue;
@@ -138,14 +146,14 @@ void HostSynthesizer::save_in_background(BuildIdCacheWriter& cache) {
 
 void HostSynthesizer::save_unreachable_files(BuildIdCacheWriter& cache) {
   for (MappedFile& file : files_.all()) {
-    if (needs_saving(file) && file.is_unreachable()) save(file, cache);
+    if (needs_saving(file) && file.is_unreachable()) cache.store(file);
   }
 }
 
 bool HostSynthesizer::save_a_hit_file(BuildIdCacheWriter& cache) {
   const auto next = std::ranges::find_if(files_.all(), needs_saving);
   if (next == files_.all().end()) return false;
-  save(*next, cache);
+  cache.store(*next);
   return true;
 }
 
@@ -155,7 +163,9 @@ void HostSynthesizer::save_kernel(BuildIdCacheWriter& cache) {
   if (!id.empty() && !kallsyms.empty()) {
     cache.store(id, symbols::CachedFile::Kallsyms, kernel_entry_.path, as_bytes(kallsyms));
   }
-  vdsos_.save_new(cache);
+  for (const Vdso& vdso : std::span(vdsos_).subspan(std::exchange(saved_vdsos_, vdsos_.size()))) {
+    cache.store(vdso.build_id, symbols::CachedFile::Vdso, symbols::kVdsoName, vdso.bytes);
+  }
 }
 
 }  // namespace kvmprof::record

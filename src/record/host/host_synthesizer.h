@@ -1,8 +1,8 @@
 #pragma once
 
+#include "files/build_id_cache_writer.h"
 #include "files/hit_tracker.h"
-#include "files/vdso_images.h"
-#include "host/running_kernel.h"
+#include "host/this_machine.h"
 
 namespace kvmprof::record {
 
@@ -12,7 +12,7 @@ class HostSynthesizer : public RecordObserver {
  public:
   // `attr` says which maps are wanted, and in which form.
   HostSynthesizer(RecordSink& sink, const perfdata::Attr& attr, HostKernel kernel)
- : sink_(sink), attr_(attr), kernel_(std::move(kernel)), files_(sink), vdsos_(sink) {}
+      : sink_(sink), attr_(attr), kernel_(std::move(kernel)), files_(sink) {}
 
   void synthesize_kernel();
   // From /proc, the records that the kernel would have written when the process started. Says
@@ -21,8 +21,13 @@ class HostSynthesizer : public RecordObserver {
 
   void on_map(const perfdata::MmapRecord& map, uint64_t time) override { add_mapping(map, time); }
   void on_process(const ProcessChange& change) override { hits_.add_process(change); }
-  bool on_sample(size_t event, const perfdata::Sample& sample) override;
-  void on_moment(Moment moment) override;
+  bool on_sample(size_t /*event*/, const perfdata::Sample& sample) override {
+    hits_.add_sample(sample);
+    return true;
+  }
+  void on_moment(Moment moment) override {
+    if (moment == Moment::Flush) hits_.sweep();
+  }
 
   MappedFiles& files() { return files_; }
   void forget_unused(RotationPreamble& preamble);
@@ -37,6 +42,15 @@ class HostSynthesizer : public RecordObserver {
   void save_kernel(BuildIdCacheWriter& cache);
 
  private:
+  // The vdso is in no file, and 32-bit processes get an image of their own.
+  struct Vdso {
+    std::string name;
+    BuildId build_id;
+    ByteBuffer bytes;
+  };
+
+  void add_vdso(std::string_view name, size_t word_size, Bytes bytes);
+  void take_32_bit_vdso(const perfdata::MmapRecord& map);
   void synthesize_thread(int pid, int tid, int parent, uint64_t time);
   void synthesize_map(perfdata::MmapRecord map, uint64_t time);
   const MappedFile* add_mapping(const perfdata::MmapRecord& map, uint64_t time);
@@ -46,7 +60,8 @@ class HostSynthesizer : public RecordObserver {
   HostKernel kernel_;
   perfdata::BuildIdEntry kernel_entry_;
   MappedFiles files_;
-  VdsoImages vdsos_;
+  std::vector<Vdso> vdsos_;
+  size_t saved_vdsos_ = 0;
   HitTracker hits_;
 };
 

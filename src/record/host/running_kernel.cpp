@@ -1,8 +1,8 @@
-#include "host/running_kernel.h"
-
 #include <algorithm>
 
 #include "kvmprof/base/text.h"
+
+#include "host/this_machine.h"
 
 namespace kvmprof::record {
 namespace {

@@ -1,15 +1,7 @@
-#include "kvmprof/record/host/this_machine.h"
+#include "host/this_machine.h"
 
 #include <sys/utsname.h>
 
-#include <algorithm>
-#include <array>
-#include <set>
-
-#include <fmt/core.h>
-
-#include "kvmprof/base/os/file.h"
-#include "kvmprof/base/text.h"
 #include "kvmprof/events/catalog/pmu.h"
 
 namespace kvmprof::record {
@@ -103,28 +95,24 @@ class CpuFolders {
   }
 
   std::vector<perfdata::CpuCache> caches() const {
-    std::vector<std::pair<int, perfdata::CpuCache>> by_first_cpu;
+    std::vector<perfdata::CpuCache> caches;
     for (const std::string& index :
          list_directory(fmt::format("{}/cpu{}/cache", path_, online_.front()))) {
       if (!index.starts_with("index")) continue;
       for (const Siblings& set : siblings("cache/" + index, "shared_cpu_list")) {
         const auto number = [&](const char* file) { return number_in(set.folder + file, 0U); };
-        by_first_cpu.emplace_back(set.cpus.front(),
-                                  perfdata::CpuCache{.level = number("level"),
-                                                     .line_size = number("coherency_line_size"),
-                                                     .sets = number("number_of_sets"),
-                                                     .ways = number("ways_of_associativity"),
-                                                     .type = read_line(set.folder + "type"),
-                                                     .size = read_line(set.folder + "size"),
-                                                     .cpus = set.list});
+        caches.push_back({.level = number("level"),
+                          .line_size = number("coherency_line_size"),
+                          .sets = number("number_of_sets"),
+                          .ways = number("ways_of_associativity"),
+                          .type = read_line(set.folder + "type"),
+                          .size = read_line(set.folder + "size"),
+                          .cpus = set.list});
       }
     }
-    std::ranges::stable_sort(by_first_cpu, {}, [](const auto& entry) {
-      return std::pair(entry.second.level, entry.first);
+    std::ranges::stable_sort(caches, {}, [](const perfdata::CpuCache& cache) {
+      return std::pair(cache.level, cpus_in(cache.cpus).front());
     });
-    std::vector<perfdata::CpuCache> caches;
-    caches.reserve(by_first_cpu.size());
-    for (auto& [cpu, cache] : by_first_cpu) caches.push_back(std::move(cache));
     return caches;
   }
 

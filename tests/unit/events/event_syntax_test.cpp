@@ -7,7 +7,7 @@
 #include <gtest/gtest.h>
 
 #include "kvmprof/events/catalog/event_catalog.h"
-#include "kvmprof/events/catalog/tracefs.h"
+#include "kvmprof/events/catalog/tracepoint_folder.h"
 
 #include "fake_tree.h"
 

@@ -1,11 +1,10 @@
-#include "vcpu_sampler.h"
-
 #include <sys/socket.h>
 
 #include <gtest/gtest.h>
 
 #include "guest/task_kernel.h"
 #include "guest_sample_encoder.h"
+#include "probe_threads.h"
 
 namespace kvmprof::probe::child {
 namespace {

@@ -1,4 +1,4 @@
-#include "kvmprof/record/host/this_machine.h"
+#include "host/this_machine.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>

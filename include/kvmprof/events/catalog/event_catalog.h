@@ -5,9 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "kvmprof/events/catalog/kernel_folders.h"
-
 namespace kvmprof::events {
+
+// Where the kernel describes its events.
+struct KernelFolders {
+  std::string sysfs = "/sys";
+  std::string tracefs;  // empty: wherever it is mounted, mounting it if need be
+};
 
 enum class EventKind : uint8_t { Hardware, Software, Cache, Pmu, Tracepoint, Libpfm };
 

@@ -15,7 +15,7 @@ struct Pmu {
   std::string name;
   std::string folder;
   uint32_t type = 0;
-  bool is_core = false;  // it counts the generic hardware events
+  bool is_core = false;  // counts the generic hardware events
   // One of several core PMUs, each for its own kind of core.
   bool is_hybrid = false;
   std::string cpus;  // as in sysfs; empty for all

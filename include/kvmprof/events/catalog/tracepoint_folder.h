@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "kvmprof/events/catalog/kernel_folders.h"
+#include "kvmprof/events/catalog/event_catalog.h"
+#include "kvmprof/perfdata/header/metadata.h"
 
 namespace kvmprof::events {
 
@@ -42,5 +44,9 @@ class TracepointFolder {
 
   std::string path_;
 };
+
+// Metadata::tracing_data for the tracepoints among `events`; empty when there are none.
+ByteBuffer read_tracing_data(std::span<const perfdata::Event> events,
+                             const KernelFolders& folders = {});
 
 }  // namespace kvmprof::events

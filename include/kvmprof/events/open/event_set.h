@@ -42,9 +42,11 @@ class EventSet {
   void stop() const;
 
   // Whether the targets were running threads, and all have ended along with their children.
-  bool threads_have_ended();
-  // A descriptor that hangs up when it is worth asking that again, or -1. Asking, like any poll of
-  // an event, clears the readiness of the event's ring (perf_poll), so drain the rings afterwards.
+  bool threads_have_ended() const { return follows_threads_ && thread_fds_.empty(); }
+  // Brings that answer up to date. Like any poll of an event, this clears the readiness of the
+  // event's ring (perf_poll), so drain the rings afterwards.
+  void forget_ended_threads();
+  // A descriptor that hangs up when it is worth calling that again, or -1.
   int next_to_end() const { return thread_fds_.empty() ? -1 : thread_fds_.back(); }
   // All that the kernel dropped, even where no later record told of it. Zero before Linux 6.0.
   LostCounts read_lost_counts() const;
@@ -53,11 +55,13 @@ class EventSet {
   struct OpenEvent {
     UniqueFd fd;
     uint16_t event = 0;
+    bool is_tracker = false;
     uint64_t id = 0;
   };
 
   void close_ended();
-  void add_lost_samples(const OpenEvent& opened, LostCounts& lost) const;
+  void control(bool trackers, unsigned long request) const;
+  void add_losses(const OpenEvent& opened, LostCounts& lost) const;
   void plan_tracker(const Targets& targets, Diagnostics& diagnostics);
   void attach_until_stable(Targets& targets, Diagnostics& diagnostics);
   size_t attach_all(const Targets& targets);
@@ -65,13 +69,12 @@ class EventSet {
   void detach_all();
   bool attach(const TargetThread& thread);
   bool open_events(int tid, int cpu, const Ring& ring);
-  void connect(OpenEvent& opened, const Ring& ring, bool own_id);
+  void add(OpenEvent opened, const Ring& ring, bool own_id = false);
 
   EventPlan plan_;
   std::optional<perfdata::Attr> tracker_attr_;  // none when the first event has to track
   RingSet rings_;
   std::vector<OpenEvent> events_;
-  std::vector<OpenEvent> trackers_;
   std::vector<int> thread_fds_;
   bool follows_threads_;
   bool follows_children_;

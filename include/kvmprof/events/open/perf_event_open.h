@@ -1,5 +1,9 @@
 #pragma once
 
+#include <linux/perf_event.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/perfdata/format/attr.h"
 
@@ -13,6 +17,15 @@ struct EventTarget {
 };
 
 // The system call. Gives no descriptor, with errno set, when the kernel refuses.
-UniqueFd open_perf_event(const perfdata::Attr& attr, EventTarget target = {}, int leader_fd = -1);
+inline UniqueFd open_perf_event(const perfdata::Attr& attr, EventTarget target = {},
+                                int leader_fd = -1) {
+  // A kernel that refuses the attr's size writes its own into it.
+  perfdata::Attr copy = attr;
+  const bool in_cgroup = target.cgroup_fd >= 0;
+  const unsigned long flags = PERF_FLAG_FD_CLOEXEC | (in_cgroup ? PERF_FLAG_PID_CGROUP : 0);
+  const int watched = in_cgroup ? target.cgroup_fd : target.tid;
+  return UniqueFd(
+      static_cast<int>(syscall(SYS_perf_event_open, &copy, watched, target.cpu, leader_fd, flags)));
+}
 
 }  // namespace kvmprof::events

@@ -13,7 +13,7 @@ namespace kvmprof::events {
 class Signals {
  public:
   Signals();
-  // For a thread that blocks all signals, and is asked to stop by this one alone.
+  // Watches for this signal alone, which then counts as the request to stop.
   explicit Signals(int stop_signal);
 
   int fd() const { return fd_.get(); }

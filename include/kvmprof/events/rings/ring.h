@@ -2,6 +2,7 @@
 
 #include <linux/perf_event.h>
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 
@@ -37,8 +38,12 @@ class Ring {
  private:
   Ring(UniqueFd fd, MemoryMap map)
       : fd_(std::move(fd)), map_(std::move(map)), data_(map_.bytes().subspan(page_size())) {}
-  perf_event_mmap_page& control() const;
-  uint64_t head() const;
+  perf_event_mmap_page& control() const {
+    return *reinterpret_cast<perf_event_mmap_page*>(map_.bytes().data());
+  }
+  uint64_t head() const {
+    return std::atomic_ref(control().data_head).load(std::memory_order_acquire);
+  }
 
   UniqueFd fd_;
   MemoryMap map_;

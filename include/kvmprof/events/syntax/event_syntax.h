@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "kvmprof/events/catalog/kernel_folders.h"
+#include "kvmprof/events/catalog/event_catalog.h"
 #include "kvmprof/perfdata/header/metadata.h"
 
 namespace kvmprof::events {
@@ -37,7 +37,7 @@ struct ChosenEvent : perfdata::Event {
 std::vector<ChosenEvent> parse_events(const std::vector<std::string>& texts,
                                       const KernelFolders& folders = {});
 
-// Renames it as perf does after falling back to user space: "cycles" becomes "cycles:u".
+// Renames an event as perf does after falling back to user space: "cycles" becomes "cycles:u".
 void add_modifier_to_name(std::string& name, char modifier);
 
 }  // namespace kvmprof::events

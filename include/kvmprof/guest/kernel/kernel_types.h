@@ -39,7 +39,7 @@ class KernelTypes {
   KernelField any_field(std::string_view structure,
                         std::initializer_list<std::string_view> paths) const;
 
-  // For what every kernel has. They throw Error, naming what is missing.
+  // For what every kernel has. Each throws Error, naming what is missing.
   KernelField field(std::string_view structure, std::string_view path) const;
   uint32_t size(std::string_view structure) const;
   int64_t enumerator(std::string_view name) const;

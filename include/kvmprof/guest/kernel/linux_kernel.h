@@ -37,7 +37,7 @@ struct KernelClue {
 void search_for_kernels(const PhysicalMemory& memory,
                         const std::function<bool(const KernelClue&)>& visit);
 
-// A kernel as it was when it was found, confirmed by its own page tables. It never changes.
+// A kernel as it was when it was found, confirmed by its own page tables. Immutable.
 struct LinuxKernel {
   // Throws Error, saying what did not hold.
   static std::shared_ptr<const LinuxKernel> open(std::shared_ptr<const PhysicalMemory> memory,

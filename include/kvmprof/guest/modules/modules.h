@@ -17,7 +17,7 @@ struct OrcLocation {
   uint64_t count = 0;
 };
 
-// One load of a module. It never changes: a module that does is another one.
+// One load of a module. A module that changes in the guest becomes another GuestModule.
 struct GuestModule {
   std::string name;
   Range<GuestVirtual> text;

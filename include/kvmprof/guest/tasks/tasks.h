@@ -16,7 +16,7 @@ struct CurrentTask {
   std::string comm;
 };
 
-// Some code of a user address space.
+// Some code of an mm.
 struct NamedCode {
   AddressRange range;
   uint64_t file_offset = 0;
@@ -27,7 +27,7 @@ struct NamedCode {
   bool operator==(const NamedCode&) const = default;
 };
 
-// Hears of the address spaces in which samples fall. Any vCPU's thread may call, and must not wait.
+// Hears of the mms in which samples fall. Any vCPU's thread may call, and must not wait.
 class MmListener {
  public:
   virtual ~MmListener() = default;

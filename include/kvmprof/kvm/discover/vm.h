@@ -1,4 +1,4 @@
-// Finds running VMs. It only reads what the kernel says of them, and never touches a VMM.
+// Finds running VMs. The search reads what the kernel says of them, and never touches a VMM.
 #pragma once
 
 #include <chrono>

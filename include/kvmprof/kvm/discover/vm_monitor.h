@@ -16,7 +16,7 @@ std::vector<Vm> find_target_vms(const VmSelectors& names, bool may_wait, Diagnos
 // vhost workers are kernel threads before Linux 6.4 (6e890c5d5021), and since then the VMM's own.
 std::vector<int> find_vhost_workers(const std::vector<Vm>& vms);
 
-// Notices which of the wanted VMs come and go while recording. It learns of them from /proc alone.
+// Notices which of the wanted VMs come and go while recording. All is learnt from /proc.
 class VmMonitor {
  public:
   struct VmChanges {
@@ -39,7 +39,6 @@ class VmMonitor {
     Clock::time_point next_poll;
   };
 
-  bool is_wanted(const Vm& vm) const;
   bool classify_kthread(int pid);
   void examine(int pid, Candidate& candidate, VmChanges& changes);
 

@@ -62,8 +62,6 @@ class ProbeInbox {
   bool receive(int socket, const Handler& handler);
 
  private:
-  void deliver(const Handler& handler);
-
   ByteBuffer chunk_ = ByteBuffer(size_t{256} << 10);
   ByteBuffer arrived_;
 };

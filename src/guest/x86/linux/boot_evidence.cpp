@@ -1,7 +1,6 @@
 #include "x86/linux/boot_evidence.h"
 
 #include <algorithm>
-#include <vector>
 
 namespace kvmprof::guest {
 namespace {

@@ -9,12 +9,12 @@
 
 namespace kvmprof::guest {
 
-// Gives nothing when another kernel has started since this one. Otherwise the witness holds until
-// firmware runs or another kernel starts.
+// Gives nothing when another kernel has started since this one. Otherwise the fingerprint holds
+// until firmware runs or another kernel starts.
 std::optional<MemoryFingerprint> fingerprint_of_boot(const LinuxKernel& kernel);
 
-// Whether each start of the firmware is sure to break that witness. SeaBIOS leaves the time of day
-// behind, while qboot writes the same bytes each time.
+// Whether each start of the firmware is sure to break that fingerprint. SeaBIOS leaves the time of
+// day behind, while qboot writes the same bytes each time.
 bool firmware_leaves_trace(const PhysicalMemory& memory);
 
 // Whether this vCPU's page faults go to this kernel.

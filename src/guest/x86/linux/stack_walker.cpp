@@ -1,11 +1,5 @@
 #include "kvmprof/guest/x86/linux/stack_walker.h"
 
-#include <array>
-#include <bit>
-#include <utility>
-
-#include "kvmprof/base/error.h"
-
 #include "x86/linux/syscall_stack.h"
 #include "x86/linux/task_tracker.h"
 #include "x86/mmu/held_mm.h"
@@ -150,10 +144,7 @@ void GuestStackWalker::walk_linux(const GuestPlans& plans, const LinuxKernel& ke
   } else {
     user = walk_kernel(*memory_, *plans.stacks->linux_, vcpu, max_frames, stack);
   }
-  if (user && copy_size_ > 0 && tasks_->has_mm()) {
-    copy_user_stack(vcpu, *user, stack);
-    return;
-  }
+  if (user && copy_size_ > 0 && tasks_->has_mm()) return copy_user_stack(vcpu, *user, stack);
   if (user) walk_user(*memory_, vcpu, *user, max_frames, stack);
   memory_->allow_more_reads();
   for (const uint64_t address : stack.user) tasks_->look_up(address);

@@ -22,9 +22,11 @@ std::optional<uint64_t> find_parked_user_sp(unwind::Memory& kernel, const VcpuSt
   const std::optional<uint64_t> tss = find_tss(kernel, vcpu);
   if (!tss) return std::nullopt;
   const uint64_t sp = vcpu.registers[VcpuState::Sp];
-  // On the way in it waits in a slot that Linux has no other use for, while sp holds the new CR3.
+  // On the way in the user's sp waits in a slot that Linux does not use, while sp holds the new
+  // CR3.
   if (((sp ^ vcpu.cr3) & kTablePair) == 0) return kernel.read(*tss + kTssSp2, 8);
-  // On the way out it is the first word on the CPU's entry stack, before rdi and perhaps rax.
+  // On the way out the user's sp is the first word on the CPU's entry stack, before rdi and perhaps
+  // rax.
   const std::optional<uint64_t> top = kernel.read(*tss + kTssSp0, 8);
   if (!top || sp >= *top || sp < *top - 24) return std::nullopt;
   return kernel.read(*top - 8, 8);

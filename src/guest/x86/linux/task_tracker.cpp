@@ -1,7 +1,5 @@
 #include "x86/linux/task_tracker.h"
 
-#include <algorithm>
-
 namespace kvmprof::guest {
 namespace {
 
@@ -40,14 +38,14 @@ std::optional<CurrentTask> TaskTracker::find_task(
   return found;
 }
 
-// Each CPU has a GDT of its own among its per-CPU variables, which it sees through an alias. So
-// that leads to the others in any mode, while the segment base is the user's until the entry code
-// has swapped it.
+// Each CPU has a GDT of its own among its per-CPU variables, which it sees through an alias. The
+// GDT thus leads to the other variables in any mode, while the segment base is the user's until the
+// entry code has swapped it.
 GuestVirtual TaskTracker::read_current(const VcpuState& vcpu) {
   StructReader& reader = *reader_;
   const PerCpuLayout& layout = task_reader_->per_cpu;
   const bool is_new = !slot_ || slot_->gdt_base != vcpu.gdt_base;
-  if (is_new || (!slot_->is_certain && vcpu.privilege == 0)) {
+  if (is_new || (!slot_->is_certain && vcpu.in_kernel())) {
     const std::optional<GuestPhysical> gdt = reader.physical_of(GuestVirtual(vcpu.gdt_base));
     if (!gdt) return {};
     const auto physical_of = [&](GuestVirtual variable) {
@@ -74,7 +72,7 @@ bool TaskTracker::enter_mm(GuestVirtual task, const VcpuState& vcpu) {
   const GuestVirtual mm = reader.pointer(task, layout.mm);
   // Kernel threads and exiting tasks run on whatever tables were loaded before them.
   if (mm == GuestVirtual() || (flags & kTaskIsKernelThread) != 0) {
-    return vcpu.privilege == 0 &&
+    return vcpu.in_kernel() &&
            (reader.pointer(task, layout.leader) == task || (flags & kTaskIsExiting) != 0);
   }
   const auto pgd = reader.physical_of(reader.pointer(mm, layout.pgd));
@@ -92,8 +90,6 @@ bool TaskTracker::enter_mm(GuestVirtual task, const VcpuState& vcpu) {
   has_mm_ = true;
   return true;
 }
-
-VmaReader TaskTracker::vmas() { return {*reader_, *task_reader_->programs, seen_.mm}; }
 
 void TaskTracker::look_up(uint64_t address) {
   const auto contains = [&](const ExecutableVma& vma) { return vma.range.contains(address); };
@@ -127,10 +123,6 @@ void TaskTracker::look_up_words(Bytes stack, size_t word_size) {
 bool TaskTracker::is_one_vma(AddressRange range) {
   const std::optional<VmaReader::Vma> vma = vmas().vma_at(range.start);
   return vma && range.end <= vma->range.end;
-}
-
-SampledMm TaskTracker::account_for_code(bool whole, uint64_t time) {
-  return has_mm_ ? task_reader_->account_for(seen_, whole, time) : SampledMm{};
 }
 
 }  // namespace kvmprof::guest

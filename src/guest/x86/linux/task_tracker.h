@@ -26,7 +26,9 @@ class TaskTracker {
   bool is_one_vma(AddressRange range);
 
   // For after the vCPU was let go.
-  SampledMm account_for_code(bool whole, uint64_t time);
+  SampledMm account_for_code(bool whole, uint64_t time) {
+    return has_mm_ ? task_reader_->account_for(seen_, whole, time) : SampledMm{};
+  }
 
  private:
   // Where this vCPU's pointer to its task lies.
@@ -38,7 +40,7 @@ class TaskTracker {
 
   GuestVirtual read_current(const VcpuState& vcpu);
   bool enter_mm(GuestVirtual task, const VcpuState& vcpu);
-  VmaReader vmas();
+  VmaReader vmas() { return {*reader_, *task_reader_->programs, seen_.mm}; }
 
   std::shared_ptr<GuestTaskReader> task_reader_;
   std::optional<Slot> slot_;

@@ -1,7 +1,5 @@
 #include "x86/mmu/held_mm.h"
 
-#include <algorithm>
-
 #include "x86/mmu/page_format.h"
 
 namespace kvmprof::guest {

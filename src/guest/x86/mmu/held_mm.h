@@ -1,4 +1,4 @@
-// The address spaces in which a held vCPU's stacks lie.
+// The mms in which a held vCPU's stacks lie.
 #pragma once
 
 #include <array>

@@ -1,7 +1,5 @@
 #include "kvmprof/guest/x86/mmu/kernel_ram.h"
 
-#include <array>
-#include <optional>
 #include <utility>
 
 #include "kvmprof/base/ranges.h"
@@ -17,8 +15,8 @@ using PageTable = std::array<uint64_t, 512>;
 constexpr unsigned kDirectoryLevel = 2;
 constexpr unsigned kGigabyteLevel = 3;
 
-// The direct map is the lowest thing in the kernel's half, and starts at a whole gigabyte. It is
-// read down to steps of 2 MiB, which takes one table for each gigabyte of RAM.
+// The direct map is the lowest thing in the kernel's half, and starts at a whole gigabyte. The
+// reader goes down to steps of 2 MiB, which takes one table for each gigabyte of RAM.
 class DirectMapReader {
  public:
   DirectMapReader(const LinuxKernel& kernel, GuestPhysical limit)

@@ -1,10 +1,7 @@
 #include "x86/mmu/kernel_tables.h"
 
-#include <algorithm>
-#include <array>
 #include <map>
 #include <set>
-#include <vector>
 
 #include "kvmprof/base/error.h"
 

@@ -68,8 +68,7 @@ class GuestStackWalker {
   ~GuestStackWalker();
 
   // Replaces `stack`, whose copy lasts until the next call. Without a plan for stacks its only
-  // frame is the vCPU's address. It has none for registers that are not this guest's, as a nested
-  // one's.
+  // frame is the vCPU's address. Registers of another guest, such as a nested one, give no frame.
   void walk(const GuestPlans& plans, const VcpuState& vcpu, size_t max_frames, GuestStack& stack);
   // For after the vCPU was let go. Tells the MmListener what it lacks of the last walk's code.
   SampledMm account_for_code(uint64_t time);

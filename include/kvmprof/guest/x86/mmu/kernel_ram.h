@@ -1,5 +1,5 @@
-// What a Linux guest itself knows of its RAM. It may lie, so this only chooses among layouts that
-// the host allows, and makes them smaller.
+// What a Linux guest itself knows of its RAM. The guest may lie, so its word only chooses among
+// layouts that the host allows, and makes them smaller.
 #pragma once
 
 #include <cstddef>

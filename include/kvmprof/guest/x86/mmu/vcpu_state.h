@@ -11,7 +11,8 @@ struct VcpuState {
 
   bool in_kernel() const { return privilege == 0; }
   // The instruction for which the guest left, such as a wrmsr, may be sampled and then emulated
-  // before the vCPU stops. That leaves the stack as it was. No instruction is longer than 15 bytes.
+  // before the vCPU stops, which leaves the stack as it was. No instruction is longer than 15
+  // bytes.
   bool stopped_at(uint64_t sampled_ip) const { return ip - sampled_ip <= 15; }
 
   std::array<uint64_t, 16> registers{};

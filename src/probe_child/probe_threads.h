@@ -1,3 +1,4 @@
+// What a probe's tracers and its watcher run. probe_main.cpp starts and supervises them.
 #pragma once
 
 #include "probe_state.h"
@@ -9,5 +10,9 @@ namespace kvmprof::probe::child {
 // held for a guest's stack and task where that is wanted and affordable, and counts the samples
 // that go without, by cause. Passes on the capture's errors.
 void sample_vcpu(ProbeState& probe, VcpuCapture& capture, TraceInterval& interval);
+
+// The probe's watcher. Until the recording ends it follows the guest's kernel and modules, sends a
+// WatchReport after each poll, and keeps the tracers' plans up to date.
+void watch_guest(ProbeState& probe);
 
 }  // namespace kvmprof::probe::child

@@ -1,8 +1,8 @@
-#include "kvmprof/probe/protocol/probe_counts.h"
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+
+#include "kvmprof/probe/protocol/probe_shared_memory.h"
 
 namespace kvmprof::probe {
 
