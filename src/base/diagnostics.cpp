@@ -6,9 +6,7 @@ namespace kvmprof::inline base {
 
 std::string Diagnostic::pack() const {
   std::string packed;
-  const auto number = [&](uint64_t value) {
-    packed += as_text(std::as_bytes(std::span(&value, 1)));
-  };
+  const auto number = [&](uint64_t value) { packed += as_text(bytes_of(value)); };
   const auto text = [&](std::string_view value) {
     number(value.size());
     packed += value;

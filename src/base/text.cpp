@@ -10,7 +10,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
 #include <fmt/core.h>
 
 namespace kvmprof::inline base {
@@ -73,15 +72,15 @@ std::string_view take_word(std::string_view& text) {
 }
 
 bool consume_prefix(std::string_view& text, std::string_view prefix) {
-  const size_t size = text.size();
-  text = from_absl(absl::StripPrefix(to_absl(text), to_absl(prefix)));
-  return text.size() + prefix.size() == size;
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
 }
 
 bool consume_suffix(std::string_view& text, std::string_view suffix) {
-  const size_t size = text.size();
-  text = from_absl(absl::StripSuffix(to_absl(text), to_absl(suffix)));
-  return text.size() + suffix.size() == size;
+  if (!text.ends_with(suffix)) return false;
+  text.remove_suffix(suffix.size());
+  return true;
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
@@ -171,9 +170,7 @@ std::string printable(std::string_view text) {
   while (!text.empty()) {
     const size_t length = printable_length(text);
     if (length == 0) {
-      constexpr std::string_view kDigits = "0123456789abcdef";
-      const auto byte = static_cast<unsigned char>(text[0]);
-      for (const char c : {'\\', 'x', kDigits[byte >> 4U], kDigits[byte & 0xfU]}) shown += c;
+      shown += "\\x" + hex_digits(as_bytes(text.substr(0, 1)));
     } else {
       shown += text.substr(0, length);
     }

@@ -18,7 +18,7 @@ class BuildId {
   // All zeros means that there is none.
   explicit BuildId(Bytes bytes);
 
-  // Finds it among ELF notes, such as those of /sys/kernel/notes.
+  // Finds the build id among ELF notes, such as those of /sys/kernel/notes.
   static BuildId from_notes(ByteReader notes);
 
   bool empty() const { return size_ == 0; }

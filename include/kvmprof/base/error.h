@@ -15,7 +15,7 @@ class Error : public std::runtime_error {
  public:
   explicit Error(const std::string& message, int code = 0) : runtime_error(message), code_(code) {}
 
-  // The errno behind it, or 0.
+  // The errno behind the failure, or 0.
   int code() const { return code_; }
 
  private:

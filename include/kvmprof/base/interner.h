@@ -35,9 +35,8 @@ uint64_t hash_of(Parts... parts) {
   return hash;
 }
 
-// Ids count up from zero in order of first appearance. A value needs == and hash().
-// A hash map beside the vector would hold each value twice, and these tables are most of our
-// memory.
+// Ids count up from zero in order of first appearance. A value needs == and hash(). A hash map
+// beside the vector would hold each value twice, and these tables are most of our memory.
 template <typename Value, typename Id>
 class Interner {
  public:
@@ -90,7 +89,11 @@ using Name = const std::string*;
 class NamePool {
  public:
   // The name lasts as long as the pool.
-  Name intern(std::string_view text);
+  Name intern(std::string_view text) {
+    const size_t index = texts_.intern({storage_.emplace_back(text)});
+    if (index + 1 < storage_.size()) storage_.pop_back();
+    return &storage_[index];
+  }
 
  private:
   struct Text {

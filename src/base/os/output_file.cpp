@@ -22,7 +22,7 @@ bool is_written_in_place(const std::string& path) {
   return stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
 }
 
-// The link would only be replaced, but whoever named it meant the file behind it.
+// A rename would only replace a symbolic link, but whoever named the link meant its target.
 bool is_link_to_forbidden_file(const std::string& path) {
   return !read_link(path).empty() && faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0 &&
          errno == EACCES;

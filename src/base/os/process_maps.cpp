@@ -10,11 +10,6 @@
 namespace kvmprof::inline base {
 namespace {
 
-// The kernel escapes a newline in a path, and nothing else.
-std::string unescape_path(std::string_view escaped) {
-  return absl::StrReplaceAll(std::string(escaped), {{"\\012", "\n"}});
-}
-
 // "7f00-7f80 r-xp 00001000 fe:01 1234    /usr/lib/libc.so.6"
 std::optional<ProcessMapping> parse_line(std::string_view line) {
   const auto start = parse_hex(take_until(line, '-'));
@@ -28,6 +23,7 @@ std::optional<ProcessMapping> parse_line(std::string_view line) {
     return std::nullopt;
   }
   line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
+  // The kernel escapes a newline in a path, and nothing else.
   return ProcessMapping{.range = {*start, *end},
                         .readable = permissions[0] == 'r',
                         .writable = permissions[1] == 'w',
@@ -37,7 +33,7 @@ std::optional<ProcessMapping> parse_line(std::string_view line) {
                         .device_major = *major,
                         .device_minor = *minor,
                         .inode = *inode,
-                        .path = unescape_path(line)};
+                        .path = absl::StrReplaceAll(std::string(line), {{"\\012", "\n"}})};
 }
 
 }  // namespace

@@ -71,7 +71,7 @@ CallersRights::CallersRights() {
   const std::optional<SudoCaller>& caller = sudo_caller();
   if (!caller || geteuid() != 0) return;
   former_ = {.gid = getegid(), .groups = own_groups()};
-  // The kernel forgets it whenever an id changes.
+  // The kernel forgets the parent-death signal whenever an id changes.
   prctl(PR_GET_PDEATHSIG, &former_->death_signal);
   if (set_thread_groups(caller->gid, caller->groups) && set_thread_user(caller->uid)) return;
   restore();

@@ -30,8 +30,6 @@ void run_unlocked(auto& loop, const auto& work, std::unique_lock<std::mutex>& lo
 
 }  // namespace
 
-Workers::Workers(size_t count) : count_(std::max<size_t>(count, 1)) {}
-
 Workers::~Workers() {
   const std::scoped_lock lock(mutex_);
   stopping_ = true;

@@ -27,8 +27,7 @@ void write_envelopes(uint16_t kind, uint64_t time, Bytes payload, ByteBuffer& ou
     const Bytes part = rest.bytes(std::min(rest.remaining(), kMaxPayload));
     RecordBuilder record(out, RecordType::Extension);
     record.bytes(as_bytes(kMagic));
-    record.u16(kVersion);
-    record.u16(kind);
+    record.fields(kVersion, kind);
     record.u8((first ? 0 : kContinues) | (rest.at_end() ? 0 : kMoreFollows));
     record.zeros(3);
     record.u64(time);

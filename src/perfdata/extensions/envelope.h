@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "kvmprof/perfdata/format/perf_record.h"
+#include "kvmprof/base/bytes.h"
 
 namespace kvmprof::perfdata {
 
@@ -16,7 +16,7 @@ bool is_known_kind(uint16_t kind);
 struct Envelope {
   uint16_t kind = 0;
   uint64_t time = 0;
-  bool continues = false;  // it is not the first part
+  bool continues = false;  // false in the first part
   bool more_follows = false;
   Bytes payload;
 };

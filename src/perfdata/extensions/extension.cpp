@@ -1,12 +1,10 @@
 #include "kvmprof/perfdata/extensions/extension.h"
 
-#include "kvmprof/perfdata/format/fields.h"
-
 #include "extensions/envelope.h"
 
 namespace kvmprof::perfdata {
 
-// These lists are the file format: add fields only at the end, and to docs/file-format.md too.
+// The field lists are the file format: add fields only at the end, and to docs/file-format.md too.
 template <>
 constexpr auto kFields<VmDescription::Vcpu> = [](auto& io, auto& it) { io(it.index, it.tid); };
 template <>

@@ -2,8 +2,6 @@
 
 #include <zstd.h>
 
-#include <optional>
-
 namespace kvmprof::perfdata {
 namespace {
 

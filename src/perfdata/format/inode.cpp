@@ -22,17 +22,14 @@ bool has_generation(int fd, uint64_t generation) {
          static_cast<uint32_t>(found) == generation;
 }
 
-// On btrfs, stat() gives each subvolume a device of its own, and on overlayfs each layer.
-bool has_device(int fd, const Inode& inode) {
-  struct stat status{};
-  return (fstat(fd, &status) == 0 && status.st_dev == makedev(inode.major, inode.minor)) ||
-         is_on(fd, BTRFS_SUPER_MAGIC) || is_on(fd, OVERLAYFS_SUPER_MAGIC);
-}
-
 }  // namespace
 
 bool has_inode(int fd, const Inode& inode) {
-  return has_inode_number(fd, inode) && has_device(fd, inode);
+  if (!has_inode_number(fd, inode)) return false;
+  // On btrfs, stat() gives each subvolume a device of its own, and on overlayfs each layer.
+  struct stat status{};
+  return (fstat(fd, &status) == 0 && status.st_dev == makedev(inode.major, inode.minor)) ||
+         is_on(fd, BTRFS_SUPER_MAGIC) || is_on(fd, OVERLAYFS_SUPER_MAGIC);
 }
 
 bool has_inode_number(int fd, const Inode& inode) {

@@ -49,15 +49,6 @@ std::string_view record_type_name(RecordType type) {
   return index < kToolNames.size() ? kToolNames[index] : "";
 }
 
-RecordBuilder::RecordBuilder(ByteBuffer& out, RecordType type, uint16_t misc)
-    : ByteWriter(out), start_(out.size()) {
-  u32(static_cast<uint32_t>(type));
-  u16(misc);
-  u16(0);
-}
-
-void RecordBuilder::align() { zeros(align_up(length(), 8) - length()); }
-
 void RecordBuilder::finish() {
   align();
   finish_unaligned();

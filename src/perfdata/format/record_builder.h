@@ -1,5 +1,7 @@
 #pragma once
 
+#include <concepts>
+
 #include "kvmprof/perfdata/format/perf_record.h"
 
 namespace kvmprof::perfdata {
@@ -10,10 +12,15 @@ constexpr size_t kMaxRecordBody = align_down(UINT16_MAX, 8) - kRecordHeaderSize;
 // Appends one record: the header at once, and its size when the body is complete.
 class RecordBuilder : public ByteWriter {
  public:
-  RecordBuilder(ByteBuffer& out, RecordType type, uint16_t misc = 0);
+  RecordBuilder(ByteBuffer& out, RecordType type, uint16_t misc = 0)
+      : ByteWriter(out), start_(out.size()) {
+    fields(static_cast<uint32_t>(type), misc, uint16_t{0});
+  }
 
+  // Appends each integer in the size of its type.
+  void fields(std::integral auto... values) { (bytes(bytes_of(values)), ...); }
   // Pads the record so far to a multiple of 8 bytes.
-  void align();
+  void align() { zeros(align_up(length(), 8) - length()); }
   void finish();
   void finish_unaligned();
 

@@ -4,7 +4,6 @@
 #include <linux/perf_event.h>
 
 #include <array>
-#include <bit>
 #include <cstdint>
 
 #include "kvmprof/perfdata/format/sample.h"

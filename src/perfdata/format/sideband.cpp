@@ -91,33 +91,22 @@ RecordBuilder encode_body(const MmapRecord& map, ByteBuffer& out) {
   RecordBuilder record(out, map.is_mmap2 ? RecordType::Mmap2 : RecordType::Mmap,
                        misc_of(map.mode, (map.executable ? 0 : PERF_RECORD_MISC_MMAP_DATA) |
                                              (with_build_id ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0)));
-  record.i32(map.pid);
-  record.i32(map.tid);
-  record.u64(map.start);
-  record.u64(map.size);
-  record.u64(map.file_offset);
+  record.fields(map.pid, map.tid, map.start, map.size, map.file_offset);
   if (with_build_id) {
     record.u8(static_cast<uint8_t>(map.build_id.bytes().size()));
     record.zeros(kBuildIdPadding);
     record.bytes(map.build_id.padded_bytes());
   } else if (map.is_mmap2) {
-    record.u32(map.inode.major);
-    record.u32(map.inode.minor);
-    record.u64(map.inode.number);
-    record.u64(map.inode.generation);
+    record.fields(map.inode.major, map.inode.minor, map.inode.number, map.inode.generation);
   }
-  if (map.is_mmap2) {
-    record.u32(map.protection);
-    record.u32(map.flags);
-  }
+  if (map.is_mmap2) record.fields(map.protection, map.flags);
   record.c_string(map.path, 8);
   return record;
 }
 
 RecordBuilder encode_body(const CommRecord& comm, ByteBuffer& out) {
   RecordBuilder record(out, RecordType::Comm, comm.exec ? PERF_RECORD_MISC_COMM_EXEC : 0);
-  record.i32(comm.pid);
-  record.i32(comm.tid);
+  record.fields(comm.pid, comm.tid);
   record.c_string(comm.name, 8);
   return record;
 }
@@ -125,11 +114,7 @@ RecordBuilder encode_body(const CommRecord& comm, ByteBuffer& out) {
 RecordBuilder encode_body(const TaskRecord& task, ByteBuffer& out) {
   RecordBuilder record(out, task.exit ? RecordType::Exit : RecordType::Fork,
                        task.already_running ? PERF_RECORD_MISC_FORK_EXEC : 0);
-  record.i32(task.pid);
-  record.i32(task.parent_pid);
-  record.i32(task.tid);
-  record.i32(task.parent_tid);
-  record.u64(task.time);
+  record.fields(task.pid, task.parent_pid, task.tid, task.parent_tid, task.time);
   return record;
 }
 
@@ -145,18 +130,13 @@ RecordBuilder encode_body(const SwitchRecord& change, ByteBuffer& out) {
       out, change.cpu_wide ? RecordType::SwitchCpuWide : RecordType::Switch,
       misc_of(CpuMode::Unknown, (change.out ? PERF_RECORD_MISC_SWITCH_OUT : 0) |
                                     (change.preempted ? PERF_RECORD_MISC_SWITCH_OUT_PREEMPT : 0)));
-  if (change.cpu_wide) {
-    record.i32(change.other_pid);
-    record.i32(change.other_tid);
-  }
+  if (change.cpu_wide) record.fields(change.other_pid, change.other_tid);
   return record;
 }
 
 RecordBuilder encode_body(const KsymbolRecord& symbol, ByteBuffer& out) {
   RecordBuilder record(out, RecordType::Ksymbol);
-  record.u64(symbol.start);
-  record.u32(symbol.size);
-  record.u16(symbol.kind);
+  record.fields(symbol.start, symbol.size, symbol.kind);
   record.u16(symbol.removed ? PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER : 0);
   record.c_string(symbol.name, 8);
   return record;

@@ -5,7 +5,6 @@
 #include "kvmprof/perfdata/format/fields.h"
 
 #include "extensions/envelope.h"
-#include "format/attr_codec.h"
 #include "format/record_builder.h"
 
 namespace kvmprof::perfdata {

@@ -5,8 +5,6 @@
 
 #include "kvmprof/base/error.h"
 
-#include "format/attr_codec.h"
-
 namespace kvmprof::perfdata {
 namespace {
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 #include "header/metadata_builder.h"
 #include "read/input.h"

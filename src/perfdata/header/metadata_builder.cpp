@@ -7,9 +7,7 @@
 #include "kvmprof/perfdata/format/event_index.h"
 #include "kvmprof/perfdata/tracepoints/tracepoints.h"
 
-#include "format/attr_codec.h"
 #include "header/feature_codec.h"
-#include "tracepoints/child_run.h"
 
 namespace kvmprof::perfdata {
 
@@ -38,8 +36,11 @@ bool MetadataBuilder::add_feature(uint64_t bit, ByteReader section) {
 bool MetadataBuilder::add_record(const Record& record) {
   ByteReader body(record.body, metadata_.order);
   switch (record.type) {
-    case RecordType::HeaderAttr:
-      return add_attr_record(body);
+    case RecordType::HeaderAttr: {
+      const uint32_t size = std::max(body.at(offsetof(Attr, size)).u32(), kSmallestAttr);
+      const Attr attr = decode_attr(body.take(size));
+      return body.ok() && add_event(attr, body);
+    }
     case RecordType::HeaderBuildId:
       // In a file such records repeat the header, and other threads rely on the metadata by now.
       return (finished_ && !metadata_.file.pipe_format) || decode_build_id(record, metadata_);
@@ -52,34 +53,23 @@ bool MetadataBuilder::add_record(const Record& record) {
       if (!body.at_end()) add_feature(bit, body.take(body.remaining()));
       break;
     }
-    case RecordType::EventUpdate:
-      if (!finished_) update_event(body);
-      break;
+    case RecordType::EventUpdate: {
+      constexpr uint64_t kName = 2;
+      if (finished_ || body.u64() != kName) return true;
+      const uint64_t id = body.u64();
+      renamed_[id] = body.padded_string(body.remaining());
+      return true;
+    }
     default:
       break;
   }
   return body.ok();
 }
 
-bool MetadataBuilder::add_attr_record(ByteReader body) {
-  const uint32_t size = std::max(body.at(offsetof(Attr, size)).u32(), kSmallestAttr);
-  const Attr attr = decode_attr(body.take(size));
-  return body.ok() && add_event(attr, body);
-}
-
-void MetadataBuilder::update_event(ByteReader body) {
-  constexpr uint64_t kName = 2;
-  if (body.u64() != kName) return;
-  const uint64_t id = body.u64();
-  renamed_[id] = body.padded_string(body.remaining());
-}
-
 void MetadataBuilder::finish() {
   close_event_list();
   finished_ = true;
-  // libtraceevent's parser recurses without a bound, and some of its error paths crash.
-  const auto parse_formats = [&] { const TracepointFormats parsed(metadata_.tracing_data); };
-  if (!metadata_.tracing_data.empty() && !runs_safely_in_child(parse_formats)) {
+  if (!metadata_.tracing_data.empty() && !parses_safely_in_child(metadata_.tracing_data)) {
     metadata_.tracing_data.clear();
     count_lost_feature();
   }

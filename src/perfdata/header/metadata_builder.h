@@ -14,7 +14,7 @@ class MetadataBuilder {
   Metadata& metadata() { return metadata_; }
   const Metadata& metadata() const { return metadata_; }
 
-  // False when there are too many.
+  // False when the list of events is full or closed.
   bool add_event(const Attr& attr, ByteReader ids);
   // Of a feature that comes twice, the first counts. False for a damaged one.
   bool add_feature(uint64_t bit, ByteReader section);
@@ -31,9 +31,6 @@ class MetadataBuilder {
   uint64_t lost_features() const { return lost_features_; }
 
  private:
-  bool add_attr_record(ByteReader body);
-  void update_event(ByteReader body);
-
   Metadata metadata_;
   std::map<uint64_t, std::string> renamed_;  // by id
   bool event_list_closed_ = false;

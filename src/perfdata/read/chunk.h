@@ -16,31 +16,27 @@ class Chunk;
 using ChunkRef = std::shared_ptr<Chunk>;
 
 // Reuses the chunks' memory, since fresh memory costs more in page faults than reading into it
-// does. Any thread may drop the last reference to a chunk, even after the pool is gone.
-class ChunkPool {
+// does. Any thread may drop the last reference to a chunk, and chunks keep their pool alive.
+class ChunkPool : public std::enable_shared_from_this<ChunkPool> {
  public:
   static constexpr size_t kChunkSize = size_t{128} << 10;
 
   ChunkRef take(size_t size = kChunkSize);
-  uint64_t bytes_in_use() const { return shelf_->bytes_in_use; }
-  // For the end of the input.
+  uint64_t bytes_in_use() const { return bytes_in_use_; }
+  // Frees the spare memory, at the end of the input.
   void stop_reusing();
 
  private:
   friend Chunk;
   using Storage = std::unique_ptr<std::byte[]>;  // NOLINT(*-c-arrays): a vector would zero it
 
-  struct Shelf {
-    Storage take(size_t size);
-    void put_back(Storage storage, size_t size);
+  Storage take_storage(size_t size);
+  void put_back(Storage storage, size_t size);
 
-    std::mutex mutex;
-    std::vector<Storage> spare;
-    size_t most_spare = 512;
-    std::atomic<uint64_t> bytes_in_use = 0;
-  };
-
-  std::shared_ptr<Shelf> shelf_ = std::make_shared<Shelf>();
+  std::mutex mutex_;
+  std::vector<Storage> spare_;
+  size_t most_spare_ = 512;
+  std::atomic<uint64_t> bytes_in_use_ = 0;
 };
 
 // A piece of the input. Its records may have to wait two rounds for their turn, which is tens of
@@ -48,12 +44,12 @@ class ChunkPool {
 // the bytes of delivered records; the rest belongs to the thread that reads the recording.
 class Chunk {
  public:
-  Chunk(std::shared_ptr<ChunkPool::Shelf> shelf, size_t size);
+  Chunk(std::shared_ptr<ChunkPool> pool, size_t size);
   Chunk(const Chunk&) = delete;
   Chunk& operator=(const Chunk&) = delete;
   ~Chunk();
 
-  // Not while it is aside.
+  // Not valid while the chunk is aside.
   MutableBytes bytes() const { return {storage_.get(), size_}; }
 
   // For a chunk that was filled from `file` at `offset`. Does nothing once it was pinned.
@@ -68,7 +64,7 @@ class Chunk {
  private:
   void bring_back();
 
-  std::shared_ptr<ChunkPool::Shelf> shelf_;
+  std::shared_ptr<ChunkPool> pool_;
   size_t size_;
   ChunkPool::Storage storage_;
   const Input* file_ = nullptr;  // while it is aside

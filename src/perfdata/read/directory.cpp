@@ -6,20 +6,11 @@
 #include "kvmprof/base/text.h"
 
 namespace kvmprof::perfdata {
-namespace {
-
-constexpr size_t kStepBytes = size_t{128} << 10;
-
-}  // namespace
 
 DirectoryStream::DirectoryStream(const std::string& path, const EventIndex& index,
                                  std::endian order, ChunkPool& pool)
     : input_(open_directory_member(path)), records_(input_, order, pool) {
-  survey(index, order, pool);
-  input_.select(0, input_.position());
-}
-
-void DirectoryStream::survey(const EventIndex& index, std::endian order, ChunkPool& pool) {
+  constexpr size_t kStepBytes = size_t{128} << 10;
   RecordStream stream(input_, order, pool);
   steps_.emplace_back();
   size_t bytes = 0;
@@ -40,20 +31,13 @@ void DirectoryStream::survey(const EventIndex& index, std::endian order, ChunkPo
   for (size_t step = steps_.size() - 1; step > 0; --step) {
     steps_[step - 1].earliest = std::min(steps_[step - 1].earliest, steps_[step].earliest);
   }
+  input_.select(0, input_.position());
 }
 
 size_t DirectoryStream::take_step() {
   const size_t records = steps_.front().records;
   steps_.pop_front();
   return records;
-}
-
-std::vector<std::string> list_directory_streams(const std::string& folder) {
-  std::vector<std::string> paths;
-  for (const std::string& name : list_directory(folder)) {
-    if (name.starts_with("data.")) paths.push_back(fmt::format("{}/{}", folder, name));
-  }
-  return paths;
 }
 
 Input open_directory_member(const std::string& path) {

@@ -4,10 +4,7 @@
 
 #include <cstdint>
 #include <deque>
-#include <memory>
-#include <optional>
 #include <string>
-#include <vector>
 
 #include "kvmprof/perfdata/format/event_index.h"
 
@@ -37,14 +34,10 @@ class DirectoryStream {
     uint64_t earliest = UINT64_MAX;
   };
 
-  void survey(const EventIndex& index, std::endian order, ChunkPool& pool);
-
   Input input_;
   RecordStream records_;
   std::deque<Step> steps_;
 };
-
-std::vector<std::string> list_directory_streams(const std::string& folder);
 
 // Opens a file whose name the user did not give.
 Input open_directory_member(const std::string& path);

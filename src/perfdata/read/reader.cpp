@@ -46,22 +46,22 @@ bool ends_preamble(RecordType type) {
          type == RecordType::FinishedRound;
 }
 
-void clear(RecordBatch& batch) {
-  batch.records.clear();
-  batch.chunks.clear();
-  batch.bytes = 0;
-}
-
+// Bytes flow from Input through RecordStream and RecordRouter into TimeQueue, which releases them
+// round by round, and then through DeferredStacks. The owner's thread calls read(), and one helper
+// may call read_ahead(). Whoever fills a batch holds source_mutex_; batches made in advance wait in
+// ahead_, under ahead_mutex_, which is always taken second.
 class Reader final : public RecordSource {
  public:
   Reader(const std::string& path, Diagnostics& diagnostics)
       : diagnostics_(diagnostics), input_(open_input(path)) {
     read_file_header(input_, builder_);
-    stream_.emplace(input_, metadata().order, pool_);
-    if (is_directory(path)) stream_paths_ = list_directory_streams(path);
+    stream_.emplace(input_, metadata().order, *pool_);
+    for (const std::string& name : list_directory(path)) {
+      if (name.starts_with("data.")) stream_paths_.push_back(fmt::format("{}/{}", path, name));
+    }
     read_preamble();
     for (const std::string& stream : stream_paths_) {
-      members_.emplace_back(stream, *index_, metadata().order, pool_);
+      members_.emplace_back(stream, *index_, metadata().order, *pool_);
     }
     if (metadata().directory_version && !is_directory(path))
       diagnostics_.count(kOnlyHeader, input_.name());
@@ -78,8 +78,8 @@ class Reader final : public RecordSource {
     if (take_from_ahead(batch)) return true;
     fill(batch);
     if (batch.records.empty() && drained_) {
-      pool_.stop_reusing();
-      note_faults();
+      pool_->stop_reusing();
+      count_faults();
     }
     return !batch.records.empty();
   }
@@ -105,8 +105,9 @@ class Reader final : public RecordSource {
   }
 
   ReadStatistics statistics() const override {
-    ReadStatistics statistics{.bytes_read = bytes_read(), .bytes_total = input_.size()};
-    router_.copy_counts(statistics);
+    ReadStatistics statistics = router_.statistics();
+    statistics.bytes_read = bytes_read();
+    statistics.bytes_total = input_.size();
     for (const DirectoryStream& member : members_) statistics.bytes_total += member.input().size();
     return statistics;
   }
@@ -152,10 +153,7 @@ class Reader final : public RecordSource {
   }
 
   void fill(RecordBatch& batch) {
-    if (!deferred_) {
-      fill_from_queue(batch);
-      return;
-    }
+    if (!deferred_) return fill_from_queue(batch);
     while (!deferred_->pop(batch)) {
       fill_from_queue(batch);
       if (batch.records.empty()) {
@@ -167,7 +165,9 @@ class Reader final : public RecordSource {
   }
 
   void fill_from_queue(RecordBatch& batch) {
-    clear(batch);
+    batch.records.clear();
+    batch.chunks.clear();
+    batch.bytes = 0;
     while (!queue_.pop(release_up_to_, *index_, batch)) {
       // Records without a time need not wait for anything.
       release_up_to_ = 0;
@@ -208,14 +208,11 @@ class Reader final : public RecordSource {
   void accept(const Record& record) {
     raise_allowance();
     router_.accept(record, stream_->chunk());
-    if (record.type == RecordType::FinishedRound) end_round();
-  }
-
-  // The writer has now been to every ring since the round before, so nothing older than the
-  // newest record of that round is still to come. A round says nothing of a directory's other
-  // streams.
-  void end_round() {
-    if (stream_paths_.empty()) release_up_to_ = std::exchange(newest_of_round_, queue_.newest());
+    // At the end of a round the writer has been to every ring since the round before, so nothing
+    // older than the newest record of that one is still to come. A round says nothing of a
+    // directory's other streams.
+    if (record.type == RecordType::FinishedRound && stream_paths_.empty())
+      release_up_to_ = std::exchange(newest_of_round_, queue_.newest());
   }
 
   bool advance_directory() {
@@ -233,7 +230,7 @@ class Reader final : public RecordSource {
     return true;
   }
 
-  uint64_t memory_in_use() const { return pool_.bytes_in_use() + queue_.overhead(); }
+  uint64_t memory_in_use() const { return pool_->bytes_in_use() + queue_.overhead(); }
 
   // Each stream of a directory also has a chunk to read into and one to expand into.
   uint64_t waiting_limit() const {
@@ -247,40 +244,40 @@ class Reader final : public RecordSource {
     return bytes;
   }
 
-  void note_faults() {
+  void count_faults() {
     const FileFacts& file = metadata().file;
     uint64_t aux_bytes = stream_->aux_bytes();
-    if (router_.described_too_much()) note_early_end(input_, &kExpandsTooMuch);
-    if (file.unfinished) note_early_end(input_, &kNeverFinished);
+    if (router_.described_too_much()) count_early_end(input_, &kExpandsTooMuch);
+    if (file.unfinished) count_early_end(input_, &kNeverFinished);
     if (queue_.has_missed()) diagnostics_.count(kChangedWhileRead, input_.name());
     if (input_.ended_early()) {
-      note_early_end(input_, &kCutShort);
+      count_early_end(input_, &kCutShort);
     } else if (!file.unfinished || stream_->fault() != &kCutShort) {
-      note_early_end(input_, stream_->fault());
+      count_early_end(input_, stream_->fault());
     }
     for (DirectoryStream& member : members_) {
-      note_early_end(member.input(), member.records().fault());
+      count_early_end(member.input(), member.records().fault());
       aux_bytes += member.records().aux_bytes();
     }
-    const auto note = [&](const InputCount& counter, uint64_t count) {
+    const auto tell = [&](const InputCount& counter, uint64_t count) {
       if (count > 0) diagnostics_.count(counter, input_.name(), count);
     };
-    router_.for_each_skipped(note);
-    note(kAuxBytes, aux_bytes);
-    note(kMissingUserStacks, deferred_ ? deferred_->incomplete() : 0);
-    note(kLateRecords, queue_.late_records() + (deferred_ ? deferred_->overtaken() : 0));
+    router_.for_each_skipped(tell);
+    tell(kAuxBytes, aux_bytes);
+    tell(kMissingUserStacks, deferred_ ? deferred_->incomplete() : 0);
+    tell(kLateRecords, queue_.late_records() + (deferred_ ? deferred_->overtaken() : 0));
   }
 
-  void note_early_end(const Input& input, const EarlyEnd* fault) {
+  void count_early_end(const Input& input, const EarlyEnd* fault) {
     if (fault) diagnostics_.count(*fault, input.name());
   }
 
   Diagnostics& diagnostics_;
   Input input_;
   MetadataBuilder builder_;
-  ChunkPool pool_;
+  std::shared_ptr<ChunkPool> pool_ = std::make_shared<ChunkPool>();
   TimeQueue queue_;
-  RecordRouter router_{builder_, pool_, queue_};
+  RecordRouter router_{builder_, *pool_, queue_};
   const EventIndex* index_ = nullptr;
   std::optional<RecordStream> stream_;
   std::optional<DeferredStacks> deferred_;

@@ -100,11 +100,12 @@ void RecordRouter::accept_whole_extension(Record record, const Envelope& envelop
   }
 }
 
-void RecordRouter::copy_counts(ReadStatistics& statistics) const {
-  statistics.lost_samples = lost_samples_;
+ReadStatistics RecordRouter::statistics() const {
+  ReadStatistics statistics{.lost_samples = lost_samples_};
   for (size_t type = 0; type < counts_.size(); ++type) {
     if (counts_[type] > 0) statistics.records[static_cast<RecordType>(type)] = counts_[type];
   }
+  return statistics;
 }
 
 void RecordRouter::for_each_skipped(

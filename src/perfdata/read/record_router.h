@@ -4,10 +4,9 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <string>
 
 #include "kvmprof/perfdata/format/event_index.h"
-#include "kvmprof/perfdata/read/reader.h"
+#include "kvmprof/perfdata/read/record_source.h"
 
 #include "extensions/envelope.h"
 #include "header/metadata_builder.h"
@@ -35,7 +34,7 @@ class RecordRouter {
   void allow_descriptions(uint64_t bytes) { allowed_bytes_ = bytes; }
   bool described_too_much() const { return described_bytes_ > allowed_bytes_; }
 
-  void copy_counts(ReadStatistics& statistics) const;
+  ReadStatistics statistics() const;  // without the bytes
   void for_each_skipped(const std::function<void(const InputCount&, uint64_t)>& visit) const;
 
  private:

@@ -44,7 +44,7 @@ RecordStream::RecordStream(Input& input, std::endian order, ChunkPool& pool)
       expanded_(pool, order, nullptr) {}
 
 std::optional<Record> RecordStream::next(bool may_wait) {
-  while (!ended_) {
+  while (!ended()) {
     if (const std::optional<Record> record = take_record(source_->unread())) {
       if (source_ == &expanded_) ++expanded_records_;
       return is_from_kernel(record->type) ? record : open(*record);
@@ -115,10 +115,8 @@ void RecordStream::expand_more() {
   if (!decompressor_) throw std::bad_alloc();
   const MutableBytes room = expanded_.room();
   ZSTD_outBuffer out{room.data(), room.size(), 0};
-  if (ZSTD_isError(ZSTD_decompressStream(decompressor_.get(), &out, &compressed_)) != 0) {
-    end(&kDamagedCompression);
-    return;
-  }
+  if (ZSTD_isError(ZSTD_decompressStream(decompressor_.get(), &out, &compressed_)) != 0)
+    return end(&kDamagedCompression);
   expanded_.filled(out.pos);
   expanded_bytes_ += out.pos;
   expanding_ = compressed_.pos < compressed_.size || out.pos == out.size;
@@ -141,11 +139,6 @@ bool RecordStream::take_payload(uint64_t size, ByteBuffer* keep) {
     size -= part.size();
   }
   return true;
-}
-
-void RecordStream::end(const EarlyEnd* fault) {
-  ended_ = true;
-  fault_ = fault;
 }
 
 }  // namespace kvmprof::perfdata

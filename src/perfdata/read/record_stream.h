@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string_view>
 
 #include "kvmprof/perfdata/format/perf_record.h"
 #include "kvmprof/perfdata/perfdata_counters.h"
@@ -49,7 +48,7 @@ class RecordStream {
   // The short cut past next(): shows `visit` the samples that come next and are already in memory.
   void for_each_sample(const auto& visit) {
     size_t count = 0;
-    for (ByteReader in = source_->unread(); !ended_; ++count) {
+    for (ByteReader in = source_->unread(); !ended(); ++count) {
       const size_t start = in.position();
       const std::optional<Record> record = take_record(in);
       if (!record || record->type != RecordType::Sample) {
@@ -63,9 +62,9 @@ class RecordStream {
   // Holds the last record, if that was the kernel's or an extension.
   const ChunkRef& chunk() const { return source_->chunk(); }
 
-  bool ended() const { return ended_; }
+  bool ended() const { return fault_.has_value(); }
   // Why the stream ended early, if it did.
-  const EarlyEnd* fault() const { return fault_; }
+  const EarlyEnd* fault() const { return fault_.value_or(nullptr); }
   uint64_t aux_bytes() const { return aux_bytes_; }
 
  private:
@@ -74,7 +73,7 @@ class RecordStream {
   bool read_more();
   void expand_more();
   bool take_payload(uint64_t size, ByteBuffer* keep);
-  void end(const EarlyEnd* fault);
+  void end(const EarlyEnd* fault) { fault_ = fault; }
 
   Input& input_;
   RecordBuffer plain_;
@@ -90,8 +89,7 @@ class RecordStream {
 
   ByteBuffer tracing_data_;
   uint64_t aux_bytes_ = 0;
-  bool ended_ = false;
-  const EarlyEnd* fault_ = nullptr;
+  std::optional<const EarlyEnd*> fault_;  // set at the end; null if that was a proper one
 };
 
 }  // namespace kvmprof::perfdata

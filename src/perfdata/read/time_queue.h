@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kvmprof/perfdata/format/event_index.h"
-#include "kvmprof/perfdata/read/reader.h"
+#include "kvmprof/perfdata/read/record_source.h"
 
 #include "read/chunk.h"
 

@@ -1,14 +1,21 @@
 #include "kvmprof/perfdata/tracepoints/tracepoints.h"
 
 #include <event-parse.h>
+#include <fcntl.h>
 #include <linux/perf_event.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
+#include <csignal>
 #include <map>
 #include <utility>
 
+#include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 
@@ -28,7 +35,38 @@ void write_text(ByteWriter& out, std::string_view text) {
 
 std::string_view take_text(ByteReader& in) { return as_text(in.bytes(in.u64())); }
 
+[[noreturn]] void parse_and_exit(Bytes tracing_data, int verdict) noexcept {
+  // A crash here is an answer: it leaves no core, no message and the terminal as it is.
+  prctl(PR_SET_DUMPABLE, 0);
+  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT}) std::signal(number, SIG_DFL);
+  if (verdict != STDERR_FILENO) close(STDERR_FILENO);
+  const rlimit one_second{.rlim_cur = 1, .rlim_max = 1};
+  setrlimit(RLIMIT_CPU, &one_second);
+  {
+    const TracepointFormats parsed(tracing_data);
+  }
+  write_fully(verdict, as_bytes("y"));
+  _exit(0);
+}
+
 }  // namespace
+
+// The answer comes through a pipe, since there is no exit status while SIGCHLD is ignored.
+bool parses_safely_in_child(Bytes tracing_data) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("cannot make a pipe");
+  const UniqueFd from_child(ends[0]);
+  UniqueFd to_parent(ends[1]);
+  const pid_t child = fork();
+  if (child < 0) fail_errno("cannot start a process");
+  if (child == 0) parse_and_exit(tracing_data, to_parent.get());
+  to_parent = {};
+  std::array<std::byte, 1> verdict{};
+  const bool survived = read_fully(from_child.get(), verdict) == 1;
+  while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
+  }
+  return survived;
+}
 
 ByteBuffer make_tracing_data(const TracingTexts& texts) {
   std::map<std::string_view, std::vector<std::string_view>> systems;
@@ -111,13 +149,7 @@ class TracepointFormats::Implementation {
     tep_print_event(tep_.get(), &text_, &record, "%s", TEP_PRINT_INFO);
     trace_seq_terminate(&text_);
     std::fill_n(raw_.begin(), sample.raw.size(), std::byte{0});
-
-    const std::string_view text = text_.buffer;
-    if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; })) {
-      out.put(text);
-    } else {
-      out.put(printable(text));
-    }
+    out.put(printable(text_.buffer));
   }
 
  private:

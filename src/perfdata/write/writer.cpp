@@ -9,12 +9,26 @@
 
 #include "kvmprof/base/error.h"
 
-#include "format/attr_codec.h"
 #include "format/record_builder.h"
 #include "header/feature_codec.h"
 #include "header/file_header.h"
 
 namespace kvmprof::perfdata {
+
+// The 104 bytes that begin the file form.
+struct FileHeader {
+  uint64_t magic = kFileMagic;
+  uint64_t size = kFileHeaderSize;
+  uint64_t attr_entry_size = sizeof(Attr) + kSectionSize;
+  uint64_t attrs_offset = 0;
+  uint64_t attrs_size = 0;
+  uint64_t data_offset = 0;
+  uint64_t data_size = 0;
+  uint64_t event_types_offset = kUnfinishedMark;
+  uint64_t event_types_size = 0;
+  std::array<uint64_t, 4> features{};
+};
+
 namespace {
 
 // Records gather up to this size before they are written. It is also the most that is compressed
@@ -30,8 +44,6 @@ bool is_vital(Feature feature) {
       Feature::EventDescriptions, Feature::Groups,   Feature::ClockData};
   return std::ranges::find(kVital, feature) != kVital.end();
 }
-
-void encode_marker(RecordType type, ByteBuffer& out) { RecordBuilder(out, type).finish(); }
 
 void encode_attr_record(const Event& event, ByteBuffer& out) {
   constexpr size_t kMaxIds = (kMaxRecordBody - sizeof(Attr)) / 8;
@@ -78,20 +90,6 @@ ByteBuffer encode_pipe_start(const Metadata& metadata) {
   return out;
 }
 
-// The 104 bytes that begin the file form.
-struct FileHeader {
-  uint64_t magic = kFileMagic;
-  uint64_t size = kFileHeaderSize;
-  uint64_t attr_entry_size = sizeof(Attr) + kSectionSize;
-  uint64_t attrs_offset = 0;
-  uint64_t attrs_size = 0;
-  uint64_t data_offset = 0;
-  uint64_t data_size = 0;
-  uint64_t event_types_offset = kUnfinishedMark;
-  uint64_t event_types_size = 0;
-  std::array<uint64_t, 4> features{};
-};
-
 ByteBuffer encode_file_start(const Metadata& metadata, FileHeader& header) {
   ByteBuffer bytes(sizeof header);
   ByteWriter out(bytes);
@@ -128,8 +126,10 @@ ByteBuffer encode_file_end(const Metadata& metadata, FileHeader& header) {
   return bytes;
 }
 
+}  // namespace
+
 // One zstd stream for the whole recording, cut into records of the type that perf 6.1 knows.
-class Compressor {
+class Writer::Compressor {
  public:
   explicit Compressor(int level) : context_(ZSTD_createCCtx()) {
     if (!context_) throw std::bad_alloc();
@@ -172,125 +172,88 @@ class Compressor {
   uint64_t compressed_bytes_ = 0;
 };
 
-}  // namespace
-
-class Writer::Implementation {
- public:
-  Implementation(UniqueFd fd, Settings settings, const Metadata& metadata)
-      : fd_(std::move(fd)), settings_(std::move(settings)) {
-    const Metadata completed = with_compression(metadata);
-    send(settings_.pipe_format ? encode_pipe_start(completed)
-                               : encode_file_start(completed, header_));
-    flush();
-  }
-
-  void write(Bytes records) {
-    if (buffer_.size() + records.size() > kBufferSize) flush();
-    if (records.size() < kBufferSize) {
-      ByteWriter(buffer_).bytes(records);
-      return;
-    }
-    emit(records);
-  }
-
-  void write_marker(RecordType type) { encode_marker(type, buffer_); }
-
-  void start_compression() {
-    flush();
-    if (settings_.compression_level != 0) compressor_.emplace(settings_.compression_level);
-  }
-
-  void flush() {
-    emit(buffer_);
-    buffer_.clear();
-    // With a true size in the header, perf too can read a recording that is killed.
-    header_.data_size = written_ - header_.data_offset;
-    rewrite_header();
-  }
-
-  void finish(const Metadata& metadata) {
-    flush();
-    if (settings_.pipe_format) return;
-    try {
-      send(encode_file_end(with_compression(metadata), header_));
-    } catch (const Error&) {
-      // A reader of the unfinished file would take a part of the features for records.
-      std::ignore = ftruncate(fd_.get(), static_cast<off_t>(written_));
-      throw;
-    }
-    rewrite_header();
-  }
-
-  uint64_t size() const { return written_ + (compressor_ ? 0 : buffer_.size()); }
-
- private:
-  Metadata with_compression(Metadata metadata) const {
-    metadata.directory_version.reset();
-    metadata.compression.reset();
-    if (settings_.compression_level != 0) {
-      metadata.compression = {.level = static_cast<uint32_t>(settings_.compression_level),
-                              .ratio = compressor_ ? compressor_->ratio() : 0,
-                              .buffer_size = 2 * kBufferSize};
-    }
-    return metadata;
-  }
-
-  void emit(Bytes records) {
-    if (!compressor_) {
-      send(records);
-      return;
-    }
-    for (ByteReader rest(records); !rest.at_end();) {
-      send(compressor_->compress(rest.bytes(std::min(rest.remaining(), kBufferSize))));
-    }
-  }
-
-  // After a failure the output ends inside a record, so whatever followed would be misread.
-  void send(Bytes bytes) {
-    if (error_ == 0 && !write_fully(fd_.get(), bytes)) error_ = errno;
-    check();
-    written_ += bytes.size();
-  }
-
-  void rewrite_header() {
-    if (settings_.pipe_format) return;
-    const auto bytes = std::bit_cast<std::array<std::byte, kFileHeaderSize>>(header_);
-    if (pwrite(fd_.get(), bytes.data(), bytes.size(), 0) < 0) error_ = errno;
-    check();
-  }
-
-  void check() const {
-    if (error_ == 0) return;
-    errno = error_;
-    fail_errno("cannot write {}", settings_.name);
-  }
-
-  UniqueFd fd_;
-  Settings settings_;
-  FileHeader header_;
-  ByteBuffer buffer_;
-  std::optional<Compressor> compressor_;
-  uint64_t written_ = 0;
-  int error_ = 0;
-};
-
 Writer::Writer(UniqueFd fd, Settings settings, const Metadata& metadata)
-    : implementation_(
-          std::make_unique<Implementation>(std::move(fd), std::move(settings), metadata)) {}
+    : fd_(std::move(fd)), settings_(std::move(settings)), header_(std::make_unique<FileHeader>()) {
+  const Metadata completed = with_compression(metadata);
+  send(settings_.pipe_format ? encode_pipe_start(completed)
+                             : encode_file_start(completed, *header_));
+  flush();
+}
 
 Writer::~Writer() = default;
 
-void Writer::write(Bytes records) { implementation_->write(records); }
-
-void Writer::finish_init() {
-  implementation_->write_marker(RecordType::FinishedInit);
-  implementation_->start_compression();
+void Writer::write(Bytes records) {
+  if (buffer_.size() + records.size() > kBufferSize) flush();
+  if (records.size() >= kBufferSize) return emit(records);
+  ByteWriter(buffer_).bytes(records);
 }
 
-void Writer::flush() { implementation_->flush(); }
+void Writer::finish_init() {
+  RecordBuilder(buffer_, RecordType::FinishedInit).finish();
+  flush();
+  if (settings_.compression_level != 0)
+    compressor_ = std::make_unique<Compressor>(settings_.compression_level);
+}
 
-void Writer::finish(const Metadata& metadata) { implementation_->finish(metadata); }
+void Writer::flush() {
+  emit(buffer_);
+  buffer_.clear();
+  // With a true size in the header, perf too can read a recording that is killed.
+  header_->data_size = written_ - header_->data_offset;
+  rewrite_header();
+}
 
-uint64_t Writer::size() const { return implementation_->size(); }
+void Writer::finish(const Metadata& metadata) {
+  flush();
+  if (settings_.pipe_format) return;
+  try {
+    send(encode_file_end(with_compression(metadata), *header_));
+  } catch (const Error&) {
+    // A reader of the unfinished file would take a part of the features for records.
+    std::ignore = ftruncate(fd_.get(), static_cast<off_t>(written_));
+    throw;
+  }
+  rewrite_header();
+}
+
+uint64_t Writer::size() const { return written_ + (compressor_ ? 0 : buffer_.size()); }
+
+Metadata Writer::with_compression(Metadata metadata) const {
+  metadata.directory_version.reset();
+  metadata.compression.reset();
+  if (settings_.compression_level != 0) {
+    metadata.compression = {.level = static_cast<uint32_t>(settings_.compression_level),
+                            .ratio = compressor_ ? compressor_->ratio() : 0,
+                            .buffer_size = 2 * kBufferSize};
+  }
+  return metadata;
+}
+
+void Writer::emit(Bytes records) {
+  if (!compressor_) return send(records);
+  for (ByteReader rest(records); !rest.at_end();) {
+    send(compressor_->compress(rest.bytes(std::min(rest.remaining(), kBufferSize))));
+  }
+}
+
+// After a failure the output ends inside a record, so whatever followed would be misread.
+void Writer::send(Bytes bytes) {
+  if (error_ == 0 && !write_fully(fd_.get(), bytes)) error_ = errno;
+  check();
+  written_ += bytes.size();
+}
+
+void Writer::rewrite_header() {
+  if (settings_.pipe_format) return;
+  const auto bytes = std::bit_cast<std::array<std::byte, kFileHeaderSize>>(*header_);
+  if (pwrite(fd_.get(), bytes.data(), bytes.size(), 0) < 0) error_ = errno;
+  check();
+}
+
+void Writer::check() const {
+  if (error_ == 0) return;
+  errno = error_;
+  fail_errno("cannot write {}", settings_.name);
+}
 
 }  // namespace kvmprof::perfdata

@@ -32,18 +32,12 @@ Bytes code_from(const ElfFile& file, ElfAddress address) {
 using RelocatedOperands = std::map<uint64_t, std::string_view>;
 
 RelocatedOperands read_relocations(const ElfFile& file) {
-  const size_t word = file.word_size();
-  const bool wide = word == 8;
-  const ElfSection* const section = file.section(wide ? ".rela.text" : ".rel.text");
-  if (file.type() != ET_REL || section == nullptr) return {};
+  if (file.type() != ET_REL) return {};
   const SymbolSection symbols(file, SHT_SYMTAB);
+  const Relocations entries(file, "text");
   RelocatedOperands relocations;
-  for (ByteReader entries = file.contents(*section); !entries.at_end();) {
-    ByteReader entry = entries.take(wide ? sizeof(Elf64_Rela) : sizeof(Elf32_Rel));
-    const uint64_t offset = entry.word(word);
-    const uint64_t symbol = entry.word(word) >> (wide ? 32 : 8);
-    if (entry.ok()) relocations[offset] = symbols.name_of(symbols[symbol]);
-  }
+  for (size_t index = 0; index < entries.size(); ++index)
+    relocations[entries[index].slot] = symbols.name_of(symbols[entries[index].symbol]);
   return relocations;
 }
 

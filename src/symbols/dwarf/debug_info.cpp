@@ -9,10 +9,6 @@ namespace kvmprof::symbols {
 
 DebugInfo::DebugInfo(const ElfFile& file, const ElfFile* shared, SplitDwarf split)
     : file_(file, shared, split) {
-  index_listed_units();
-}
-
-void DebugInfo::index_listed_units() {
   Dwarf_Aranges* list = nullptr;
   size_t count = 0;
   if (dwarf_getaranges(file_.handle(), &list, &count) != 0) return;

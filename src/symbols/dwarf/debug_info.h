@@ -16,7 +16,7 @@
 namespace kvmprof::symbols {
 
 // The lines and inlined calls in one file's DWARF. A unit is read when an address first falls in
-// it. Any thread may use it, and they take turns.
+// it. Any thread may ask, and a lock makes them take turns.
 class DebugInfo {
  public:
   // `shared` is the file that dwz made, already checked, or null.
@@ -33,7 +33,6 @@ class DebugInfo {
 
   std::optional<Place> locate(ElfAddress address);
   const InlineIndex& index_of(Dwarf_Die& unit);
-  void index_listed_units();
   RangeIndex index_unlisted_units();
 
   std::mutex mutex_;

@@ -29,7 +29,7 @@ bool is_needed(std::string_view section) {
 }
 
 // libdw reads and unpacks every section that it knows, unless the section claims to be empty.
-// This changes libelf's copy of the headers, not the file.
+// Only libelf's copy of the section headers is changed, not the file.
 void hide_unneeded_sections(const ElfFile& file) {
   for (const ElfSection& section : file.sections()) {
     if (is_needed(section.name)) continue;
@@ -39,12 +39,6 @@ void hide_unneeded_sections(const ElfFile& file) {
     header.sh_type = SHT_NOBITS;
     gelf_update_shdr(handle, &header);
   }
-}
-
-int find_no_debug_file(Dwfl_Module* /*module*/, void** /*data*/, const char* /*name*/,
-                       Dwarf_Addr /*base*/, const char* /*file*/, const char* /*link*/,
-                       GElf_Word /*crc*/, char** /*found*/) {
-  return -1;
 }
 
 std::string string_attribute(Dwarf_Die& die, unsigned name) {
@@ -69,12 +63,8 @@ DwarfFile::DwarfFile(const ElfFile& file, const ElfFile* shared, SplitDwarf spli
     : split_(split), ranges_left_(kRangesOfAnyFile + (file.fd() >= 0 ? file_size(file.fd()) : 0)) {
   if (file.type() == ET_REL) {
     open_relocatable(file);
-  } else {
-    open_linked(file, shared);
+    return;
   }
-}
-
-void DwarfFile::open_linked(const ElfFile& file, const ElfFile* shared) {
   linked_ = DwarfHandle(file);
   if (shared != nullptr) shared_ = DwarfHandle(*shared);
   dwarf_ = linked_.dwarf.get();
@@ -90,7 +80,7 @@ void DwarfFile::open_linked(const ElfFile& file, const ElfFile* shared) {
 
 // libdwfl gives each section an address, and applies the relocations to the DWARF.
 void DwarfFile::open_relocatable(const ElfFile& file) {
-  static constexpr Dwfl_Callbacks kCallbacks{.find_debuginfo = find_no_debug_file,
+  static constexpr Dwfl_Callbacks kCallbacks{.find_debuginfo = [](auto...) { return -1; },
                                              .section_address = dwfl_offline_section_address};
   const ElfSection* const text = file.section(".text");
   if (text == nullptr || file.fd() < 0 || file.section(".gnu_debugaltlink") != nullptr) return;

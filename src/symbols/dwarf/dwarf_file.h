@@ -44,7 +44,6 @@ class DwarfFile {
     CHandle<Dwarf, dwarf_end> dwarf;
   };
 
-  void open_linked(const ElfFile& file, const ElfFile* shared);
   void open_relocatable(const ElfFile& file);
   bool may_open_dwo(Dwarf_Die& skeleton) const;
 

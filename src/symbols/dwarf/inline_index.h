@@ -16,7 +16,7 @@ class InlineIndex {
  public:
   InlineIndex(DwarfFile& file, Dwarf_Die unit);
 
-  // Empty unless every one of them has a name.
+  // The inlined calls, innermost first. Empty unless each has a name.
   std::vector<InlinedCall> calls_at(uint64_t address, CallSites call_sites) const;
 
   // The linker moves a function that it drops to address zero, from where a long one reaches over

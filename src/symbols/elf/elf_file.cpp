@@ -3,10 +3,7 @@
 #include <fcntl.h>
 #include <gelf.h>
 
-#include <algorithm>
 #include <utility>
-
-#include "kvmprof/symbols/elf/string_table.h"
 
 namespace kvmprof::symbols {
 namespace {
@@ -102,20 +99,19 @@ void ElfFile::read_sections() {
   if (elf_getshdrnum(handle(), &count) != 0 || elf_getshdrstrndx(handle(), &names_index) != 0) {
     return;
   }
-  const StringTable names(
-      reader_of(elf_rawdata(elf_getscn(handle(), names_index), nullptr), order_));
+  const ByteReader names =
+      reader_of(elf_rawdata(elf_getscn(handle(), names_index), nullptr), order_);
   for (uint32_t index = 0; index < count; ++index) {
     GElf_Shdr header;
     if (gelf_getshdr(elf_getscn(handle(), index), &header) == nullptr) break;
-    sections_.push_back({.name = names.at(header.sh_name),
+    sections_.push_back({.name = string_at(names, header.sh_name),
                          .index = index,
                          .type = header.sh_type,
                          .flags = header.sh_flags,
                          .address = ElfAddress(header.sh_addr),
                          .offset = header.sh_offset,
                          .size = header.sh_size,
-                         .link = header.sh_link,
-                         .entry_size = header.sh_entsize});
+                         .link = header.sh_link});
   }
 }
 
@@ -126,7 +122,6 @@ void ElfFile::read_segments() {
     segments_.push_back({.address = ElfAddress(load.p_vaddr),
                          .offset = FileOffset(load.p_offset),
                          .file_size = load.p_filesz,
-                         .memory_size = load.p_memsz,
                          .executable = (load.p_flags & PF_X) != 0});
   }
 }
@@ -139,11 +134,11 @@ BuildId ElfFile::find_build_id() const {
     if (++areas > kMaxNoteAreas) break;
     if (const BuildId id = BuildId::from_notes(contents(section)); !id.empty()) return id;
   }
-  for (const GElf_Phdr& diagnostics : program_headers(handle(), PT_NOTE)) {
-    if (diagnostics.p_filesz > kMaxNotesSize) continue;
+  for (const GElf_Phdr& notes : program_headers(handle(), PT_NOTE)) {
+    if (notes.p_filesz > kMaxNotesSize) continue;
     if (++areas > kMaxNoteAreas) break;
     const Elf_Data* const data = elf_getdata_rawchunk(
-        handle(), static_cast<int64_t>(diagnostics.p_offset), diagnostics.p_filesz, ELF_T_BYTE);
+        handle(), static_cast<int64_t>(notes.p_offset), notes.p_filesz, ELF_T_BYTE);
     if (const BuildId id = BuildId::from_notes(reader_of(data, order_)); !id.empty()) return id;
   }
   return {};
@@ -185,8 +180,13 @@ const ElfSection* ElfFile::section_at(uint32_t index) const {
 }
 
 ByteReader ElfFile::contents(const ElfSection& section) const {
-  const auto held = lock();
+  const std::scoped_lock lock(mutex_);
   return reader_of(elf_rawdata(elf_getscn(handle(), section.index), nullptr), order_);
+}
+
+ByteReader ElfFile::contents(std::string_view section_name) const {
+  const ElfSection* const found = section(section_name);
+  return found != nullptr ? contents(*found) : ByteReader();
 }
 
 ByteBuffer ElfFile::copy_of(const ElfSection& section) const {

@@ -1,6 +1,7 @@
 #include "kvmprof/symbols/elf/elf_symbols.h"
 
 #include <elf.h>
+#include <lzma.h>
 
 #include <utility>
 
@@ -8,7 +9,6 @@
 
 #include "kvmprof/symbols/elf/symbol_section.h"
 
-#include "elf/mini_debug.h"
 #include "elf/plt.h"
 
 namespace kvmprof::symbols {
@@ -88,12 +88,36 @@ void add_symbols(const ElfFile& file, const SymbolSection& symbols, Tables& tabl
   }
 }
 
+// The ELF file that is packed into .gnu_debugdata, with the symbols that .dynsym lacks. Null when
+// there is none, or it is damaged or too large.
+std::shared_ptr<const ElfFile> unpack_mini_debug(const ElfFile& file) {
+  // Symbol tables shrink about tenfold, and `xz -9` wants 65 MB to unpack.
+  constexpr size_t kMaxImageSize = size_t{256} << 20;
+  constexpr uint64_t kMaxDecoderMemory = uint64_t{128} << 20;
+  constexpr size_t kStep = size_t{64} << 10;
+  const Bytes packed = file.contents(".gnu_debugdata").rest();
+  if (packed.empty()) return nullptr;
+  lzma_stream stream{};
+  const CHandle<lzma_stream, lzma_end> owner(&stream);
+  lzma_ret status = lzma_stream_decoder(&stream, kMaxDecoderMemory, 0);
+  stream.next_in = reinterpret_cast<const uint8_t*>(packed.data());
+  stream.avail_in = packed.size();
+  ByteBuffer image;
+  while (status == LZMA_OK && image.size() < kMaxImageSize) {
+    image.resize(stream.total_out + kStep);
+    stream.next_out = reinterpret_cast<uint8_t*>(image.data()) + stream.total_out;
+    stream.avail_out = kStep;
+    status = lzma_code(&stream, LZMA_FINISH);
+  }
+  image.resize(status == LZMA_STREAM_END ? stream.total_out : 0);
+  return image.empty() ? nullptr : ElfFile::from_bytes(std::move(image));
+}
+
 }  // namespace
 
 SymbolTable read_elf_symbols(const std::shared_ptr<const ElfFile>& file,
                              const std::shared_ptr<const ElfFile>& debug) {
-  // As in perf, both tables come from one file. So a debug file, which has no .dynsym, stands
-  // alone.
+  // As in perf, both tables come from one file, even from a debug file, which has no .dynsym.
   const bool debug_serves = debug && SymbolSection(*debug, SHT_SYMTAB).size() > 0;
   const ElfFile& source = debug_serves ? *debug : *file;
   const SymbolSection symtab(source, SHT_SYMTAB);

@@ -16,41 +16,6 @@ namespace {
 // Many entries may share one long name, and each gets a copy.
 constexpr size_t kMaxNamesSize = size_t{64} << 20;
 
-struct Relocation {
-  uint64_t slot = 0;
-  uint64_t symbol = 0;
-  uint64_t addend = 0;
-};
-
-// The entries of .rela.NAME or .rel.NAME; none when the file has neither.
-class Relocations {
- public:
-  Relocations(const ElfFile& file, const std::string& name)
-      : word_size_(file.word_size()), order_(file.order()) {
-    const ElfSection* section = file.section(".rela." + name);
-    has_addends_ = section != nullptr;
-    if (!has_addends_) section = file.section(".rel." + name);
-    if (section != nullptr) entries_ = file.copy_of(*section);
-  }
-
-  size_t size() const { return entries_.size() / entry_size(); }
-
-  Relocation operator[](size_t index) const {
-    ByteReader entry = ByteReader(entries_, order_).at(index * entry_size());
-    return {.slot = entry.word(word_size_),
-            .symbol = entry.word(word_size_) >> (word_size_ == 8 ? 32 : 8),
-            .addend = has_addends_ ? entry.word(word_size_) : 0};
-  }
-
- private:
-  size_t entry_size() const { return word_size_ * (has_addends_ ? 3 : 2); }
-
-  size_t word_size_;
-  std::endian order_;
-  bool has_addends_;
-  ByteBuffer entries_;
-};
-
 struct PltLayout {
   uint16_t machine;
   uint64_t header_size;

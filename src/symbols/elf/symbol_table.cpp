@@ -1,17 +1,15 @@
 #include "kvmprof/symbols/elf/symbol_table.h"
 
-#include <algorithm>
 #include <array>
 #include <numeric>
 #include <tuple>
-#include <utility>
 
 #include "kvmprof/symbols/elf/demangle.h"
 
 namespace kvmprof::symbols {
 namespace {
 
-// Unlike a pointer to the member, it is inlined.
+// Unlike a pointer to the member, a lambda is inlined.
 constexpr auto kStartOf = [](const Symbol& symbol) { return symbol.start(); };
 
 // The indexes of `symbols` by rising start, equal ones in their given order. A radix sort, because
@@ -153,13 +151,6 @@ void SymbolTableBuilder::add_unsized(uint64_t start, uint64_t limit, std::string
   bindings_.push_back(binding);
 }
 
-void SymbolTableBuilder::sort() {
-  if (std::ranges::is_sorted(symbols_, {}, kStartOf)) return;
-  const std::vector<uint32_t> order = order_by_start(symbols_);
-  symbols_ = rearranged(symbols_, order);
-  bindings_ = rearranged(bindings_, order);
-}
-
 size_t SymbolTableBuilder::choose_alias(size_t first, size_t end, NameJudge& judge) const {
   // perf stretches unsized symbols before it chooses, which gives the last alias a size.
   const auto standing = [&](size_t index) {
@@ -177,7 +168,11 @@ size_t SymbolTableBuilder::choose_alias(size_t first, size_t end, NameJudge& jud
 }
 
 SymbolTable SymbolTableBuilder::build() && {
-  sort();
+  if (!std::ranges::is_sorted(symbols_, {}, kStartOf)) {
+    const std::vector<uint32_t> order = order_by_start(symbols_);
+    symbols_ = rearranged(symbols_, order);
+    bindings_ = rearranged(bindings_, order);
+  }
   NameJudge judge;
   size_t kept = 0;
   uint64_t sized_end = 0;

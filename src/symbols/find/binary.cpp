@@ -14,9 +14,6 @@
 namespace kvmprof::symbols {
 
 struct Binary::Parts {
-  Parts(ElfPointer main_file, std::optional<FileSearch> file_search)
-      : file(std::move(main_file)), search(std::move(file_search)) {}
-
   ElfPointer find_debug_file() const {
     return search && file->has_code() ? search->find_debug_file(*file) : nullptr;
   }
@@ -60,14 +57,14 @@ std::unique_ptr<Binary> Binary::find(const GuestFile& mapped, const SearchPaths&
 std::unique_ptr<Binary> Binary::find(FileSearch search) {
   ElfPointer file = search.find_main_file();
   if (!file) return nullptr;
-  return std::unique_ptr<Binary>(
-      new Binary(std::make_unique<Parts>(std::move(file), std::move(search))));
+  auto binary = std::make_unique<Binary>(std::move(file));
+  binary->parts_->search.emplace(std::move(search));
+  return binary;
 }
 
-Binary::Binary(std::shared_ptr<const ElfFile> file)
-    : Binary(std::make_unique<Parts>(std::move(file), std::nullopt)) {}
-
-Binary::Binary(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+Binary::Binary(std::shared_ptr<const ElfFile> file) : parts_(std::make_unique<Parts>()) {
+  parts_->file = std::move(file);
+}
 
 Binary::~Binary() = default;
 

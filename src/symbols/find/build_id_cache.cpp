@@ -27,12 +27,6 @@ constexpr mode_t kFolderMode = 0755;
 constexpr mode_t kPrivateMode = 0600;
 constexpr mode_t kPublicMode = 0644;
 
-void remove_keeping_errno(const std::string& path) {
-  const int pending = errno;
-  unlink(path.c_str());
-  errno = pending;
-}
-
 bool make_entry_folder(const std::string& path) {
   if (is_directory(path)) return true;
   // An old cache has a file in this place.
@@ -47,7 +41,9 @@ bool write_atomically(const std::string& path, mode_t mode, const std::function<
   if (fill(fd.get()) && fchmod(fd.get(), mode) == 0 && rename(draft.c_str(), path.c_str()) == 0) {
     return true;
   }
-  remove_keeping_errno(draft);
+  const int pending = errno;
+  unlink(draft.c_str());
+  errno = pending;
   return false;
 }
 

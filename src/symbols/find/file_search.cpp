@@ -43,11 +43,6 @@ bool is_linked_file(const ElfFile& debug, const ElfFile& program, uint32_t crc) 
   return debug.build_id() == program.build_id();
 }
 
-ByteReader contents_of(const ElfFile& file, std::string_view section_name) {
-  const ElfSection* const section = file.section(section_name);
-  return section != nullptr ? file.contents(*section) : ByteReader();
-}
-
 }  // namespace
 
 bool has_dwarf(const ElfFile& file) {
@@ -135,8 +130,7 @@ ElfPointer FileSearch::find_vdso() const {
 
 ElfPointer FileSearch::open_recorded_path(const FileTree& tree, Diagnostics& refusals) const {
   if (!path_.starts_with('/')) return nullptr;
-  // For a guest, the host's file is a long shot: only a build id makes it right, and a miss is no
-  // news.
+  // Only a build id makes the host's file right for a guest, and a miss is no news.
   if (tree.role() == FileTree::Role::HostForGuest) {
     return build_id_.empty() ? nullptr : accept(tree.open(path_), build_id_);
   }
@@ -200,7 +194,7 @@ bool FileSearch::search_by_build_id(const BuildId& id, BestDebugFile& best) cons
 
 bool FileSearch::follow_debug_link(const ElfFile& program, const FileTree& tree,
                                    BestDebugFile& best, std::string& refused) const {
-  ByteReader link = contents_of(program, ".gnu_debuglink");
+  ByteReader link = program.contents(".gnu_debuglink");
   const std::string_view name = link.c_string();
   link.skip(align_up(link.position(), 4) - link.position());
   const uint32_t crc = link.u32();
@@ -222,7 +216,7 @@ bool FileSearch::follow_debug_link(const ElfFile& program, const FileTree& tree,
 }
 
 ElfPointer FileSearch::find_shared_dwarf(const ElfFile& debug) const {
-  ByteReader link = contents_of(debug, ".gnu_debugaltlink");
+  ByteReader link = debug.contents(".gnu_debugaltlink");
   const std::string name(link.c_string());
   const BuildId id(link.rest());
   if (id.empty()) return nullptr;

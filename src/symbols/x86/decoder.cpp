@@ -56,8 +56,7 @@ void lay_out(DecodedInstruction& decoded) {
   }
   const std::string_view mnemonic = take_until(rest, ' ');
   if (rest.empty()) return;
-  std::string text = fmt::format("{:6} {}", mnemonic, join(split(rest, ','), ","));
-  decoded.text = std::move(text);
+  decoded.text = fmt::format("{:6} {}", mnemonic, join(split(rest, ','), ","));
 }
 
 }  // namespace

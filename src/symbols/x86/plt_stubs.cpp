@@ -38,7 +38,9 @@ class EntryDecoder {
   explicit EntryDecoder(const ElfFile& file) : is_64_bit_(file.machine() == EM_X86_64) {
     const ElfSection* got = file.section(".got.plt");
     // mold points %ebx at .got even when there is a .got.plt.
-    if (got == nullptr || is_linked_by_mold(file)) got = file.section(".got");
+    const std::string_view comment = as_text(file.contents(".comment").rest());
+    if (got == nullptr || comment.find("mold ") != std::string_view::npos)
+      got = file.section(".got");
     if (got != nullptr) ebx_ = got->address.value;
   }
 
@@ -63,12 +65,6 @@ class EntryDecoder {
   }
 
  private:
-  static bool is_linked_by_mold(const ElfFile& file) {
-    const ElfSection* const comment = file.section(".comment");
-    return comment != nullptr &&
-           as_text(file.contents(*comment).rest()).find("mold ") != std::string_view::npos;
-  }
-
   bool is_64_bit_;
   // Where position-independent 32-bit code keeps %ebx.
   uint64_t ebx_ = 0;

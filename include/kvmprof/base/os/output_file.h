@@ -22,9 +22,9 @@ class OutputFile {
   std::string name() const { return path_ == kStandardOutput ? "standard output" : path_; }
   int fd() const { return fd_.get(); }
   UniqueFd take_fd() { return std::move(fd_); }
-  // Whether it can only be appended to.
+  // Whether the file can only be appended to.
   bool is_stream() const { return is_stream_; }
-  // Whether it is a device, a FIFO or a descriptor, on which the next two have no effect.
+  // A device, a FIFO or a descriptor, on which keep_previous() and commit() have no effect.
   bool is_in_place() const { return is_in_place_; }
 
   // Adds ".old" to what has the file's name.

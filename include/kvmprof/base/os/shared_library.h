@@ -5,7 +5,7 @@
 namespace kvmprof::inline base {
 
 // A library that few runs need, and that would cost each of them time and memory if it were linked.
-// Its symbols stay private. It is never unloaded, since libraries keep what they have allocated.
+// The symbols stay private. Nothing is unloaded, since libraries keep what they have allocated.
 class SharedLibrary {
  public:
   explicit SharedLibrary(const char* name);

@@ -20,8 +20,8 @@ struct SudoCaller {
 // Nothing unless we are root, and sudo says that another user made us so.
 const std::optional<SudoCaller>& sudo_caller();
 
-// Gives the calling thread the rights of sudo's caller, and no others, while the object lives. It
-// does nothing without sudo, or within another of its kind. The destructor leaves errno alone.
+// Gives the calling thread the rights of sudo's caller, and no others, while the object lives.
+// Has no effect without sudo, or inside another CallersRights. The destructor leaves errno alone.
 class CallersRights {
  public:
   CallersRights();

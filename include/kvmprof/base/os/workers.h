@@ -19,7 +19,7 @@ class Workers {
  public:
   using Task = std::function<void(size_t item, size_t worker)>;
 
-  explicit Workers(size_t count);
+  explicit Workers(size_t count) : count_(count > 0 ? count : 1) {}
   Workers(const Workers&) = delete;
   Workers& operator=(const Workers&) = delete;
   ~Workers();

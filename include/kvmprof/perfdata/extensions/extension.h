@@ -135,8 +135,7 @@ using Extension = std::variant<VmDescription, FileIdentity, GuestSymbolFiles, Gu
 // kernel's records; with none, ahead of all that follows it in the file.
 void encode_extension(const Extension& extension, uint64_t time, ByteBuffer& out);
 
-// For a record as a RecordSource delivers it, with its parts joined. Gives nothing for a damaged
-// one.
+// For a record as a RecordSource delivers it, with its parts joined. Nothing if it is damaged.
 std::optional<Extension> decode_extension(const Record& record, std::endian order);
 // Gives nothing, and costs little, for any other record.
 std::optional<RecordingTraits> decode_traits(const Record& record, std::endian order);

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+
+#include "kvmprof/base/bytes.h"
 
 namespace kvmprof::perfdata {
 
@@ -76,5 +79,15 @@ struct Attr {
   }
 };
 static_assert(sizeof(Attr) == 128, "perf 6.1 refuses files with larger attrs");
+
+// The size of the first perf_event_attr, which is also what a size of zero stands for.
+constexpr uint32_t kSmallestAttr = 64;
+
+// Takes an attr of any size. Fields that it is too short for are zero, and `size` stays the file's.
+Attr decode_attr(ByteReader bytes);
+void encode_attr(Attr attr, ByteWriter& out);
+
+// What perf calls an event that its recording does not name, such as "cycles:ppH".
+std::string name_from_attr(const Attr& attr);
 
 }  // namespace kvmprof::perfdata

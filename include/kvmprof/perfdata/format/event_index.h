@@ -28,7 +28,7 @@ class EventIndex {
   bool locate(Record& record) const {
     record.event = 0;
     ByteReader id_field = field_at(id_, record);
-    // Records that a tool made up have an id of zero.
+    // Records that a tool synthesized have an id of zero.
     if (const uint64_t id = id_field.u64(); id != 0) {
       const auto found = events_.find(id);
       if (found == events_.end() && record.type == RecordType::Sample) return false;

@@ -56,10 +56,7 @@ class FieldWriter {
 
   template <typename T>
   void put(const T& structure) {
-    if (dialect_ == Dialect::PerfHeader) {
-      kFields<T>(*this, structure);
-      return;
-    }
+    if (dialect_ == Dialect::PerfHeader) return kFields<T>(*this, structure);
     out_.u32(0);
     const size_t start = out_.size();
     kFields<T>(*this, structure);
@@ -104,10 +101,7 @@ class FieldReader {
 
   template <typename T>
   void get(T& structure) {
-    if (dialect_ == Dialect::PerfHeader) {
-      kFields<T>(*this, structure);
-      return;
-    }
+    if (dialect_ == Dialect::PerfHeader) return kFields<T>(*this, structure);
     ByteReader inside = in_.take(in_.u32());
     FieldReader fields(inside, dialect_, text_size_);
     kFields<T>(fields, structure);

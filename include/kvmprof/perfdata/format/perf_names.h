@@ -1,5 +1,4 @@
-// The names that perf gives to kernels, modules, JIT code and nameless threads, in files and
-// output.
+// perf's names for kernels, modules, JIT code and nameless threads, in files and in output.
 #pragma once
 
 #include <array>

@@ -31,7 +31,7 @@ enum class RecordType : uint32_t {
   TextPoke = 20,
   AuxOutputHwId = 21,
   CallchainDeferred = 22,
-  // From here on they are made by tools, and have no sample id at their end.
+  // Records from here on are made by tools, and have no sample id at their end.
   HeaderAttr = 64,
   Extension = 65,  // retired by perf, which skips it: see extension.h
   HeaderTracingData = 66,
@@ -76,7 +76,7 @@ constexpr bool is_kernel(CpuMode mode) {
   return mode == CpuMode::Kernel || mode == CpuMode::GuestKernel;
 }
 
-// Stand for a machine where a VMM's pid would.
+// A record names a guest by its VMM's pid. These values name the other machines.
 constexpr int32_t kHostMachine = -1;
 constexpr int32_t kDefaultGuest = 0;
 

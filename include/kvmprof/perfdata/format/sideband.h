@@ -51,7 +51,7 @@ struct TaskRecord {
   int32_t tid = 0;
   int32_t parent_tid = 0;
   uint64_t time = 0;
-  bool already_running = false;  // made up from /proc, so the parent's maps are not the child's
+  bool already_running = false;  // synthesized from /proc, so the parent's maps are not the child's
 };
 
 struct LostRecord {

@@ -168,12 +168,12 @@ struct FileFacts {
   bool has(Feature feature) const { return features[static_cast<size_t>(feature)]; }
 };
 
-// Writer leaves out the features whose fields are empty.
 // What one of kvmprof's recordings holds, as an extension at its start tells.
 struct RecordingTraits {
   bool looks_into_guests = false;  // and so may name guests' programs, which the header lacks
 };
 
+// Writer leaves out the features whose fields are empty.
 struct Metadata {
   std::endian order = std::endian::native;
   FileFacts file;

@@ -12,7 +12,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "kvmprof/perfdata/read/reader.h"
+#include "kvmprof/perfdata/read/record_source.h"
 
 namespace kvmprof::perfdata {
 

@@ -29,6 +29,10 @@ struct TracingTexts {
 // The blob for Metadata::tracing_data.
 ByteBuffer make_tracing_data(const TracingTexts& texts);
 
+// libtraceevent's parser recurses without a bound, and some of its error paths crash. This lets a
+// child process try the blob, and tells whether the child finished within a second of CPU time.
+bool parses_safely_in_child(Bytes tracing_data);
+
 struct KernelFunction {
   std::string_view name;
   uint64_t start = 0;

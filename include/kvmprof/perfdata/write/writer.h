@@ -8,6 +8,8 @@
 
 namespace kvmprof::perfdata {
 
+struct FileHeader;
+
 // Writes a recording that perf 6.1 opens. Whatever has been flushed can be read even if finish()
 // is never reached, event names and tracepoint formats included. Write errors throw Error.
 class Writer {
@@ -33,8 +35,21 @@ class Writer {
   uint64_t size() const;
 
  private:
-  class Implementation;
-  std::unique_ptr<Implementation> implementation_;
+  class Compressor;
+
+  Metadata with_compression(Metadata metadata) const;
+  void emit(Bytes records);
+  void send(Bytes bytes);
+  void rewrite_header();
+  void check() const;
+
+  UniqueFd fd_;
+  Settings settings_;
+  std::unique_ptr<FileHeader> header_;
+  ByteBuffer buffer_;
+  std::unique_ptr<Compressor> compressor_;
+  uint64_t written_ = 0;
+  int error_ = 0;
 };
 
 }  // namespace kvmprof::perfdata

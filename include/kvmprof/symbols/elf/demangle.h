@@ -9,7 +9,7 @@ namespace kvmprof::symbols {
 // Back references let a short name stand for an endless text. One that outgrows this stays mangled.
 constexpr size_t kMaxDemangledSize = size_t{64} << 10;
 
-// Whether it begins like a name that demangle() would change.
+// Whether `name` begins like a name that demangle() would change.
 bool is_mangled(std::string_view name);
 
 // C++ and Rust, as perf shows them: without parameters or hashes. Other names come back unchanged.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <memory>
@@ -22,7 +23,6 @@ struct ElfSegment {
   ElfAddress address;
   FileOffset offset;
   uint64_t file_size = 0;
-  uint64_t memory_size = 0;
   bool executable = false;
 };
 
@@ -35,8 +35,15 @@ struct ElfSection {
   uint64_t offset = 0;
   uint64_t size = 0;
   uint32_t link = 0;
-  uint64_t entry_size = 0;
 };
+
+// A string of a section such as .strtab, or nothing for an offset outside it.
+inline std::string_view string_at(const ByteReader& table, uint64_t offset) {
+  // Longer strings are cut, or a table without NULs would be scanned to its end for each symbol.
+  constexpr size_t kMaxLength = size_t{32} << 10;
+  ByteReader text = table.at(offset);
+  return text.padded_string(std::min(text.remaining(), kMaxLength));
+}
 
 // An ELF file of either class and byte order. Any thread may use it. It is read and not mapped, so
 // a file that shrinks meanwhile cannot raise SIGBUS. Damaged parts count as absent.
@@ -59,7 +66,7 @@ class ElfFile {
   // False for a file of debug information alone. Its offsets are then those of the program.
   bool has_code() const;
 
-  // The loadable ones.
+  // The PT_LOAD segments.
   std::span<const ElfSegment> segments() const { return segments_; }
   std::optional<ElfAddress> address_of(FileOffset offset) const;
   std::optional<FileOffset> offset_of(ElfAddress address) const;
@@ -71,6 +78,7 @@ class ElfFile {
   const ElfSection* section_at(uint32_t index) const;
   // The bytes as they are in the file. They last as long as this object.
   ByteReader contents(const ElfSection& section) const;
+  ByteReader contents(std::string_view section_name) const;  // empty when there is none
   // The same, for a large table that is needed only for a while.
   ByteBuffer copy_of(const ElfSection& section) const;
   // A copy that is decompressed, if the section is compressed.
@@ -78,9 +86,8 @@ class ElfFile {
 
   // -1 for an image in memory.
   int fd() const { return fd_.get(); }
-  // For libdw. libelf has no locks of its own, so hold lock() while using the handle.
+  // For libdw, and only on a file from reopen().
   Elf* handle() const { return elf_.get(); }
-  std::unique_lock<std::mutex> lock() const { return std::unique_lock(mutex_); }
 
  private:
   static void close(Elf* elf);
@@ -94,7 +101,7 @@ class ElfFile {
   UniqueFd fd_;
   ByteBuffer image_;
   CHandle<Elf, close> elf_;
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_;  // libelf has no locks of its own
   uint16_t machine_ = 0;
   uint16_t type_ = 0;
   size_t word_size_ = 0;

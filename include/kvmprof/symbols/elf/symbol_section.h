@@ -1,13 +1,14 @@
+// The tables of an ELF file that have entries of one size: symbols and relocations.
 #pragma once
 
 #include <elf.h>
 
 #include <cstdint>
+#include <string>
 #include <utility>
 
 #include "kvmprof/base/bytes.h"
 #include "kvmprof/symbols/elf/elf_file.h"
-#include "kvmprof/symbols/elf/string_table.h"
 
 namespace kvmprof::symbols {
 
@@ -52,10 +53,8 @@ class SymbolSection {
   }
 
   std::string_view name_of(const ElfSymbol& symbol) const {
-    if (unread_names_ != nullptr) {
-      names_ = StringTable(file_.contents(*std::exchange(unread_names_, nullptr)));
-    }
-    return names_.at(symbol.name_offset);
+    if (unread_names_ != nullptr) names_ = file_.contents(*std::exchange(unread_names_, nullptr));
+    return string_at(names_, symbol.name_offset);
   }
 
  private:
@@ -70,7 +69,42 @@ class SymbolSection {
   bool wide_;
   ByteBuffer entries_;
   mutable const ElfSection* unread_names_ = nullptr;
-  mutable StringTable names_{ByteReader()};
+  mutable ByteReader names_;
+};
+
+struct Relocation {
+  uint64_t slot = 0;
+  uint64_t symbol = 0;
+  uint64_t addend = 0;
+};
+
+// The entries of .rela.NAME or .rel.NAME; none when the file has neither.
+class Relocations {
+ public:
+  Relocations(const ElfFile& file, const std::string& name)
+      : word_size_(file.word_size()), order_(file.order()) {
+    const ElfSection* section = file.section(".rela." + name);
+    has_addends_ = section != nullptr;
+    if (!has_addends_) section = file.section(".rel." + name);
+    if (section != nullptr) entries_ = file.copy_of(*section);
+  }
+
+  size_t size() const { return entries_.size() / entry_size(); }
+
+  Relocation operator[](size_t index) const {
+    ByteReader entry = ByteReader(entries_, order_).at(index * entry_size());
+    return {.slot = entry.word(word_size_),
+            .symbol = entry.word(word_size_) >> (word_size_ == 8 ? 32 : 8),
+            .addend = has_addends_ ? entry.word(word_size_) : 0};
+  }
+
+ private:
+  size_t entry_size() const { return word_size_ * (has_addends_ ? 3 : 2); }
+
+  size_t word_size_;
+  std::endian order_;
+  bool has_addends_;
+  ByteBuffer entries_;
 };
 
 }  // namespace kvmprof::symbols

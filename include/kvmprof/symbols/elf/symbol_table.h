@@ -27,7 +27,7 @@ class Symbol {
   uint64_t end() const { return start_ + size_; }
   // As the file has it: mangled, and not yet printable.
   std::string_view name() const { return {name_, name_size_}; }
-  // Otherwise it is a label, and simply reaches to the next.
+  // A symbol without a size is a label, and reaches to the next symbol.
   bool is_sized() const { return sized_; }
 
  private:
@@ -92,7 +92,6 @@ class SymbolTableBuilder {
  private:
   class NameJudge;
 
-  void sort();
   // Of the sorted symbols from `first` to before `end`, which share their start.
   size_t choose_alias(size_t first, size_t end, NameJudge& judge) const;
 

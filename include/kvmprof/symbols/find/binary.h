@@ -48,7 +48,7 @@ struct GuestFile {
 class Binary {
  public:
   // Finds what a recording mapped from `path`, which may be "[vdso]". A file with another build id
-  // is never used, and gets a note unless the right one turns up. Gives nothing when none does.
+  // is never used, and is counted unless the right one turns up. Gives nothing when none does.
   // `diagnostics` must outlast the result.
   static std::unique_ptr<Binary> find(const std::string& path, const BuildId& build_id,
                                       const SearchPaths& paths, Diagnostics& diagnostics);
@@ -59,8 +59,6 @@ class Binary {
   // A file that stands alone, such as a vmlinux. The addresses of a relocatable one, such as a
   // kernel module, count from the start of its .text.
   explicit Binary(std::shared_ptr<const ElfFile> file);
-  Binary(const Binary&) = delete;
-  Binary& operator=(const Binary&) = delete;
   ~Binary();
 
   // The file with the code, or null when only its debug file was found.
@@ -68,7 +66,8 @@ class Binary {
   // The file with what was stripped from the program, or null. Asking may start a search for it.
   const ElfFile* debug_file() const;
 
-  // When there are any, its DWARF may be a guest's, whose paths must not lead out of them.
+  // The folders that stand for a guest's "/". Paths in that guest's DWARF must not lead out of
+  // them.
   std::span<const std::string> guest_roots() const;
 
   std::optional<ElfAddress> address_of(FileOffset offset) const;
@@ -85,7 +84,6 @@ class Binary {
  private:
   struct Parts;
 
-  explicit Binary(std::unique_ptr<Parts> parts);
   static std::unique_ptr<Binary> find(FileSearch search);
 
   std::unique_ptr<Parts> parts_;

@@ -1,4 +1,4 @@
-#include "format/attr_codec.h"
+#include "kvmprof/perfdata/format/attr.h"
 
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
@@ -7,6 +7,8 @@
 #include <span>
 
 #include <fmt/core.h>
+
+#include "kvmprof/perfdata/format/fields.h"
 
 namespace kvmprof::perfdata {
 namespace {
@@ -81,28 +83,12 @@ std::string modifiers(const Attr& attr) {
 
 Attr decode_attr(ByteReader bytes) {
   Attr attr;
-  attr.type = bytes.u32();
-  attr.size = bytes.u32();
-  attr.config = bytes.u64();
-  attr.period_or_frequency = bytes.u64();
-  attr.sample_type = bytes.u64();
-  attr.read_format = bytes.u64();
-  attr.flags = bytes.u64();
-  attr.wakeup = bytes.u32();
-  attr.breakpoint_type = bytes.u32();
-  attr.config1 = bytes.u64();
-  attr.config2 = bytes.u64();
-  attr.branch_sample_type = bytes.u64();
-  attr.sample_regs_user = bytes.u64();
-  attr.sample_stack_user = bytes.u32();
-  attr.clock_id = bytes.i32();
-  attr.sample_regs_intr = bytes.u64();
-  attr.aux_watermark = bytes.u32();
-  attr.sample_max_stack = bytes.u16();
-  attr.reserved = bytes.u16();
-  attr.aux_sample_size = bytes.u32();
-  attr.aux_action = bytes.u32();
-  attr.sig_data = bytes.u64();
+  FieldReader(bytes, Dialect::PerfHeader)(
+      attr.type, attr.size, attr.config, attr.period_or_frequency, attr.sample_type,
+      attr.read_format, attr.flags, attr.wakeup, attr.breakpoint_type, attr.config1, attr.config2,
+      attr.branch_sample_type, attr.sample_regs_user, attr.sample_stack_user, attr.clock_id,
+      attr.sample_regs_intr, attr.aux_watermark, attr.sample_max_stack, attr.reserved,
+      attr.aux_sample_size, attr.aux_action, attr.sig_data);
   if (bytes.order() == std::endian::big) mirror_flags(attr);
   return attr;
 }
