@@ -21,7 +21,7 @@ enum class StopReason : uint8_t {
 
 constexpr size_t kStopReasons = static_cast<size_t>(StopReason::NoProgress) + 1;
 
-// By reason.
+// How many unwinds ended for each reason.
 using StopCounts = std::array<uint64_t, kStopReasons>;
 
 constexpr std::string_view stop_reason_name(StopReason reason) {

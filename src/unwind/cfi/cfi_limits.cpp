@@ -124,16 +124,13 @@ class EntryLimiter {
   void limit(const Dwarf_FDE& fde) {
     const MutableBytes body = between(fde.start, fde.end);
     const auto layout = layouts_.find(fde.CIE_pointer);
-    ByteReader in(body);
     if (layout != layouts_.end()) {
+      ByteReader in(body);
       in.skip(2 * layout->second.address_size);
       if (layout->second.has_augmentation) in.skip(read_uleb128(in));
+      if (in.ok()) return limit_instructions(body.subspan(in.position()));
     }
-    if (layout != layouts_.end() && in.ok()) {
-      limit_instructions(body.subspan(in.position()));
-    } else {
-      std::ranges::fill(body, kInvalidInstruction);
-    }
+    std::ranges::fill(body, kInvalidInstruction);
   }
 
  private:

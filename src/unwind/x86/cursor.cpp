@@ -29,7 +29,7 @@ X86Cursor::Stop X86Cursor::step_by_rule(const FrameRule& rule) {
   return std::nullopt;
 }
 
-X86Cursor::Stop X86Cursor::step_by_frame_pointer(const CodeMap& code) {
+X86Cursor::Stop X86Cursor::step_by_frame_pointer(absl::FunctionRef<bool(uint64_t)> is_code) {
   const X86Registers::Abi& abi = registers_.abi();
   const uint64_t word = abi.word_size;
   const std::optional<uint64_t> bp = registers_.get(abi.bp);
@@ -43,7 +43,7 @@ X86Cursor::Stop X86Cursor::step_by_frame_pointer(const CodeMap& code) {
     const bool is_cut = evaluator_.failure() == StopReason::StackCut;
     return is_cut ? StopReason::StackCut : StopReason::NoUnwindInfo;
   }
-  if (!code.find(*caller_ip - 1)) return StopReason::NoUnwindInfo;
+  if (!is_code(*caller_ip - 1)) return StopReason::NoUnwindInfo;
   registers_.set(abi.sp, *bp + (2 * word));
   registers_.set(abi.bp, *caller_bp);
   registers_.set(abi.ip, *caller_ip);

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "kvmprof/unwind/unwinder.h"
+#include <absl/functional/function_ref.h>
 
 #include "cfi/evaluator.h"
 
@@ -21,8 +21,8 @@ class X86Cursor {
   uint64_t address() const { return interrupted_ ? ip() : ip() - 1; }
 
   Stop step_by_rule(const FrameRule& rule);
-  // Nothing vouches for bp, so the step is taken only if it leads into `code`.
-  Stop step_by_frame_pointer(const CodeMap& code);
+  // Nothing vouches for bp, so the step is taken only if it leads into code.
+  Stop step_by_frame_pointer(absl::FunctionRef<bool(uint64_t)> is_code);
 
  private:
   std::optional<uint64_t> cfa_by(const FrameRule& rule);

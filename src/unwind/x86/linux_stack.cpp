@@ -6,6 +6,14 @@
 namespace kvmprof::unwind {
 namespace {
 
+uint64_t plus(uint64_t address, int16_t offset) { return address + static_cast<uint64_t>(offset); }
+
+std::optional<X86Registers> user_registers_at(Memory& memory, std::optional<uint64_t> address,
+                                              size_t word_size) {
+  const auto saved = address ? read_pt_regs(memory, *address, word_size) : std::nullopt;
+  return saved ? std::optional(saved->registers) : std::nullopt;
+}
+
 // A place on a kernel stack. Each step moves it to the frame above, or else says why not.
 class LinuxCursor {
  public:
@@ -16,22 +24,163 @@ class LinuxCursor {
 
   uint64_t ip() const { return registers_.ip(); }
 
-  Stop step_by_orc();
-  Stop step_by_frame_pointer();
+  Stop step_by_orc() {
+    // A call may be the last instruction of its function.
+    const uint64_t address = interrupted_ ? ip() : ip() - 1;
+    const OrcTable* const table = memory_.orc_table_at(address);
+    return table != nullptr ? step_by_row(table->row_at(address)) : step_without_rows();
+  }
+
+  Stop step_by_frame_pointer() {
+    if (leave_by(step_out_of_frameless)) return std::nullopt;
+    const uint64_t bp = registers_.get(abi_.bp).value_or(0);
+    if (bp == 0) return StopReason::Complete;
+    if (const std::optional<uint64_t> address = encoded_pt_regs(bp)) {
+      return move_to_saved(read_pt_regs(memory_, *address, abi_.word_size), true);
+    }
+    return step_by_frame_record(bp);
+  }
+
   // Once the steps have stopped, for whatever reason.
-  std::optional<X86Registers> user_registers();
+  std::optional<X86Registers> user_registers() {
+    if (user_) return user_;
+    if (const auto address = find_user_pt_regs(memory_, registers_.sp(), abi_.word_size)) {
+      return user_registers_at(memory_, address, abi_.word_size);
+    }
+    return interrupted_ ? user_registers_in_entry_code() : std::nullopt;
+  }
 
  private:
-  Stop step_by_row(const OrcRow& row);
-  Stop step_without_rows();
-  Stop step_by_frame_record(uint64_t bp);
-  Stop move_to_caller(uint64_t sp, std::optional<uint64_t> bp);
-  Stop move_to_saved(const std::optional<SavedRegisters>& saved, bool interrupted);
-  Stop move_to(const X86Registers& next, bool interrupted);
-  std::optional<uint64_t> value_of(OrcRow::Base base) const;
-  std::optional<uint64_t> frame_by(const OrcRow& row);
-  std::optional<uint64_t> encoded_pt_regs(uint64_t bp) const;
-  std::optional<X86Registers> user_registers_in_entry_code();
+  // Only interrupted code can be without a frame.
+  bool leave_by(bool (*step_out)(X86Registers&, LiveMemory&)) {
+    if (!interrupted_ || !step_out(registers_, memory_)) return false;
+    interrupted_ = false;
+    return true;
+  }
+
+  Stop step_by_row(const OrcRow& row) {
+    if (row.kind == OrcRow::Kind::Outermost) return StopReason::Complete;
+    if (row.kind == OrcRow::Kind::Undefined)
+      return leave_by(step_out_of_thunk) ? Stop() : StopReason::NoUnwindInfo;
+    if (!value_of(row.frame_base)) return StopReason::BadRule;
+    const std::optional<uint64_t> frame = frame_by(row);
+    if (!frame) return StopReason::Unreadable;
+    if (row.kind == OrcRow::Kind::Registers) {
+      return move_to_saved(read_pt_regs(memory_, *frame, abi_.word_size), row.interrupted);
+    }
+
+    std::optional<uint64_t> bp = registers_.get(abi_.bp);
+    if (row.bp_base != OrcRow::Base::None) {
+      const auto base = row.bp_base == OrcRow::Base::Frame ? frame : value_of(row.bp_base);
+      bp = base ? word_at(plus(*base, row.bp_offset)) : std::nullopt;
+      if (!bp) return StopReason::Unreadable;
+    }
+    if (row.kind == OrcRow::Kind::Call) return move_to_caller(*frame, bp);
+    X86Registers current = registers_;
+    if (bp) current.set(abi_.bp, *bp);
+    return move_to_saved(read_interrupt_frame(memory_, *frame, current), row.interrupted);
+  }
+
+  // The code that the kernel generates has frame pointers. A module that is not known yet has none,
+  // and there bp may point at anything.
+  Stop step_without_rows() {
+    if (leave_by(step_out_of_frameless)) return std::nullopt;
+    const std::optional<uint64_t> bp = registers_.get(abi_.bp);
+    if (!bp || *bp - registers_.sp() >= kernel_stack_size(abi_.word_size)) {
+      return StopReason::NoUnwindInfo;
+    }
+    const std::optional<uint64_t> caller = word_at(*bp + abi_.word_size);
+    if (!caller || !is_return_address(memory_, *caller)) return StopReason::NoUnwindInfo;
+    return step_by_frame_record(*bp);
+  }
+
+  Stop step_by_frame_record(uint64_t bp) {
+    const std::optional<uint64_t> caller_bp = bp % abi_.word_size == 0 ? word_at(bp) : std::nullopt;
+    if (!caller_bp) return StopReason::NoUnwindInfo;
+    return move_to_caller(bp + (uint64_t{2} * abi_.word_size), caller_bp);
+  }
+
+  Stop move_to_caller(uint64_t sp, std::optional<uint64_t> bp) {
+    const std::optional<uint64_t> return_address = word_at(sp - abi_.word_size);
+    if (!return_address) return StopReason::Unreadable;
+    X86Registers caller(abi_);
+    caller.set(abi_.ip, *return_address);
+    caller.set(abi_.sp, sp);
+    if (bp) caller.set(abi_.bp, *bp);
+    return move_to(caller, false);
+  }
+
+  Stop move_to_saved(const std::optional<SavedRegisters>& saved, bool interrupted) {
+    if (!saved) return StopReason::Unreadable;
+    if (!saved->in_user_mode) return move_to(saved->registers, interrupted);
+    user_ = saved->registers;
+    return StopReason::Complete;
+  }
+
+  Stop move_to(const X86Registers& next, bool interrupted) {
+    if (!memory_.is_code(interrupted ? next.ip() : next.ip() - 1)) {
+      return entry_code_.boot.contains(next.ip()) ? StopReason::Complete : StopReason::UnmappedCode;
+    }
+    if (next.sp() <= registers_.sp()) {
+      const bool is_same_stack =
+          registers_.sp() - next.sp() < kernel_stack_size(abi_.word_size) / 4;
+      if (is_same_stack || --stack_changes_left_ < 0) return StopReason::NoProgress;
+    }
+    registers_ = next;
+    interrupted_ = interrupted;
+    return std::nullopt;
+  }
+
+  std::optional<uint64_t> value_of(OrcRow::Base base) const {
+    // In the order of OrcRow::Base.
+    constexpr size_t kNone = X86Registers::kMaxCount;
+    constexpr auto kNumbers = std::to_array<size_t>({kNone, kNone, 0, 1, 5, 6, 7, 10, 13});
+    return registers_.get(kNumbers[static_cast<size_t>(base)]);
+  }
+
+  std::optional<uint64_t> frame_by(const OrcRow& row) {
+    const uint64_t base = value_of(row.frame_base).value_or(0);
+    if (row.load == OrcRow::Load::Never) return plus(base, row.frame_offset);
+    if (row.load == OrcRow::Load::AfterAdding) return word_at(plus(base, row.frame_offset));
+    const std::optional<uint64_t> loaded = word_at(base);
+    return loaded ? std::optional(plus(*loaded, row.frame_offset)) : std::nullopt;
+  }
+
+  // Entry code points bp at its pt_regs, and marks it: x86-64 sets the lowest bit, and i386 clears
+  // the highest, which makes it look like the user's bp, which its system calls leave in place.
+  std::optional<uint64_t> encoded_pt_regs(uint64_t bp) const {
+    if (abi_.word_size == 8) return bp % 2 == 1 ? std::optional(bp - 1) : std::nullopt;
+    constexpr uint64_t kHighestBit = 0x80000000;
+    const uint64_t address = bp | kHighestBit;
+    const bool is_on_this_stack = address - registers_.sp() < kernel_stack_size(abi_.word_size);
+    return address != bp && is_on_this_stack ? std::optional(address) : std::nullopt;
+  }
+
+  // The registers of user space are in the processor until they are pushed, and once popped.
+  // With page-table isolation these are slow instructions, and often sampled.
+  std::optional<X86Registers> user_registers_in_entry_code() {
+    if (entry_code_.syscall.contains(ip())) {
+      constexpr size_t kCx = 2;  // where the instruction leaves the address to return to
+      X86Registers user = registers_;
+      user.set(abi_.ip, registers_.get(kCx).value_or(0));
+      // sp serves as a scratch register here. Only an address in the lower half can be the user's.
+      if (registers_.sp() >> 63 != 0 || registers_.sp() >> 40 == 0) {
+        user.set(abi_.sp, 0);
+        user.forget(abi_.sp);
+      }
+      return user;
+    }
+    if (!entry_code_.all.contains(ip())) return std::nullopt;
+    // Above the processor's frame there may be an error code and a scratch register.
+    for (uint64_t words = 0; words <= 2; ++words) {
+      const uint64_t address = registers_.sp() + (words * abi_.word_size);
+      const std::optional<SavedRegisters> saved =
+          read_interrupt_frame(memory_, address, registers_);
+      if (saved && saved->in_user_mode) return saved->registers;
+    }
+    return std::nullopt;
+  }
+
   std::optional<uint64_t> word_at(uint64_t address) {
     return memory_.read(address, abi_.word_size);
   }
@@ -45,170 +194,6 @@ class LinuxCursor {
   // Task, softirq, interrupt, and the stacks of the exceptions that can come on top of each other.
   int stack_changes_left_ = 8;
 };
-
-uint64_t plus(uint64_t address, int16_t offset) { return address + static_cast<uint64_t>(offset); }
-
-LinuxCursor::Stop LinuxCursor::step_by_orc() {
-  // A call may be the last instruction of its function.
-  const uint64_t address = interrupted_ ? ip() : ip() - 1;
-  const OrcTable* const table = memory_.orc_table_at(address);
-  return table != nullptr ? step_by_row(table->row_at(address)) : step_without_rows();
-}
-
-LinuxCursor::Stop LinuxCursor::step_by_row(const OrcRow& row) {
-  if (row.kind == OrcRow::Kind::Outermost) return StopReason::Complete;
-  if (row.kind == OrcRow::Kind::Undefined) {
-    if (!interrupted_ || !step_out_of_thunk(registers_, memory_)) return StopReason::NoUnwindInfo;
-    interrupted_ = false;
-    return std::nullopt;
-  }
-  if (!value_of(row.frame_base)) return StopReason::BadRule;
-  const std::optional<uint64_t> frame = frame_by(row);
-  if (!frame) return StopReason::Unreadable;
-  if (row.kind == OrcRow::Kind::Registers) {
-    return move_to_saved(read_pt_regs(memory_, *frame, abi_.word_size), row.interrupted);
-  }
-
-  std::optional<uint64_t> bp = registers_.get(abi_.bp);
-  if (row.bp_base != OrcRow::Base::None) {
-    const auto base = row.bp_base == OrcRow::Base::Frame ? frame : value_of(row.bp_base);
-    bp = base ? word_at(plus(*base, row.bp_offset)) : std::nullopt;
-    if (!bp) return StopReason::Unreadable;
-  }
-  if (row.kind == OrcRow::Kind::Call) return move_to_caller(*frame, bp);
-  X86Registers current = registers_;
-  if (bp) current.set(abi_.bp, *bp);
-  return move_to_saved(read_interrupt_frame(memory_, *frame, current), row.interrupted);
-}
-
-// The code that the kernel generates has frame pointers. A module that is not known yet has none,
-// and there bp may point at anything.
-LinuxCursor::Stop LinuxCursor::step_without_rows() {
-  if (interrupted_ && step_out_of_frameless(registers_, memory_)) {
-    interrupted_ = false;
-    return std::nullopt;
-  }
-  const std::optional<uint64_t> bp = registers_.get(abi_.bp);
-  if (!bp || *bp - registers_.sp() >= kernel_stack_size(abi_.word_size)) {
-    return StopReason::NoUnwindInfo;
-  }
-  const std::optional<uint64_t> caller = word_at(*bp + abi_.word_size);
-  if (!caller || !is_return_address(memory_, *caller)) return StopReason::NoUnwindInfo;
-  return step_by_frame_record(*bp);
-}
-
-LinuxCursor::Stop LinuxCursor::step_by_frame_pointer() {
-  if (interrupted_ && step_out_of_frameless(registers_, memory_)) {
-    interrupted_ = false;
-    return std::nullopt;
-  }
-  const uint64_t bp = registers_.get(abi_.bp).value_or(0);
-  if (bp == 0) return StopReason::Complete;
-  if (const std::optional<uint64_t> address = encoded_pt_regs(bp)) {
-    return move_to_saved(read_pt_regs(memory_, *address, abi_.word_size), true);
-  }
-  return step_by_frame_record(bp);
-}
-
-// Entry code points bp at its pt_regs, and marks it: x86-64 sets the lowest bit, and i386 clears
-// the highest, which makes it look like the bp of user space that its system calls leave in place.
-std::optional<uint64_t> LinuxCursor::encoded_pt_regs(uint64_t bp) const {
-  if (abi_.word_size == 8) return bp % 2 == 1 ? std::optional(bp - 1) : std::nullopt;
-  constexpr uint64_t kHighestBit = 0x80000000;
-  const uint64_t address = bp | kHighestBit;
-  const bool is_on_this_stack = address - registers_.sp() < kernel_stack_size(abi_.word_size);
-  return address != bp && is_on_this_stack ? std::optional(address) : std::nullopt;
-}
-
-LinuxCursor::Stop LinuxCursor::step_by_frame_record(uint64_t bp) {
-  const std::optional<uint64_t> caller_bp = bp % abi_.word_size == 0 ? word_at(bp) : std::nullopt;
-  if (!caller_bp) return StopReason::NoUnwindInfo;
-  return move_to_caller(bp + (uint64_t{2} * abi_.word_size), caller_bp);
-}
-
-LinuxCursor::Stop LinuxCursor::move_to_caller(uint64_t sp, std::optional<uint64_t> bp) {
-  const std::optional<uint64_t> return_address = word_at(sp - abi_.word_size);
-  if (!return_address) return StopReason::Unreadable;
-  X86Registers caller(abi_);
-  caller.set(abi_.ip, *return_address);
-  caller.set(abi_.sp, sp);
-  if (bp) caller.set(abi_.bp, *bp);
-  return move_to(caller, false);
-}
-
-LinuxCursor::Stop LinuxCursor::move_to_saved(const std::optional<SavedRegisters>& saved,
-                                             bool interrupted) {
-  if (!saved) return StopReason::Unreadable;
-  if (!saved->in_user_mode) return move_to(saved->registers, interrupted);
-  user_ = saved->registers;
-  return StopReason::Complete;
-}
-
-LinuxCursor::Stop LinuxCursor::move_to(const X86Registers& next, bool interrupted) {
-  if (!memory_.is_code(interrupted ? next.ip() : next.ip() - 1)) {
-    return entry_code_.boot.contains(next.ip()) ? StopReason::Complete : StopReason::UnmappedCode;
-  }
-  if (next.sp() <= registers_.sp()) {
-    const bool is_same_stack = registers_.sp() - next.sp() < kernel_stack_size(abi_.word_size) / 4;
-    if (is_same_stack || --stack_changes_left_ < 0) return StopReason::NoProgress;
-  }
-  registers_ = next;
-  interrupted_ = interrupted;
-  return std::nullopt;
-}
-
-std::optional<uint64_t> LinuxCursor::value_of(OrcRow::Base base) const {
-  // In the order of OrcRow::Base.
-  constexpr size_t kNone = X86Registers::kMaxCount;
-  constexpr auto kNumbers = std::to_array<size_t>({kNone, kNone, 0, 1, 5, 6, 7, 10, 13});
-  return registers_.get(kNumbers[static_cast<size_t>(base)]);
-}
-
-std::optional<uint64_t> LinuxCursor::frame_by(const OrcRow& row) {
-  const uint64_t base = value_of(row.frame_base).value_or(0);
-  if (row.load == OrcRow::Load::Never) return plus(base, row.frame_offset);
-  if (row.load == OrcRow::Load::AfterAdding) return word_at(plus(base, row.frame_offset));
-  const std::optional<uint64_t> loaded = word_at(base);
-  return loaded ? std::optional(plus(*loaded, row.frame_offset)) : std::nullopt;
-}
-
-std::optional<X86Registers> user_registers_at(Memory& memory, std::optional<uint64_t> address,
-                                              size_t word_size) {
-  const auto saved = address ? read_pt_regs(memory, *address, word_size) : std::nullopt;
-  return saved ? std::optional(saved->registers) : std::nullopt;
-}
-
-std::optional<X86Registers> LinuxCursor::user_registers() {
-  if (user_) return user_;
-  if (const auto address = find_user_pt_regs(memory_, registers_.sp(), abi_.word_size)) {
-    return user_registers_at(memory_, address, abi_.word_size);
-  }
-  return interrupted_ ? user_registers_in_entry_code() : std::nullopt;
-}
-
-// Before they are pushed and after they are popped, the registers of user space are still or again
-// in the processor. With page-table isolation these are slow instructions, and often sampled.
-std::optional<X86Registers> LinuxCursor::user_registers_in_entry_code() {
-  if (entry_code_.syscall.contains(ip())) {
-    constexpr size_t kCx = 2;  // where the instruction leaves the address to return to
-    X86Registers user = registers_;
-    user.set(abi_.ip, registers_.get(kCx).value_or(0));
-    // sp serves as a scratch register here. Only an address in the lower half can be the user's.
-    if (registers_.sp() >> 63 != 0 || registers_.sp() >> 40 == 0) {
-      user.set(abi_.sp, 0);
-      user.forget(abi_.sp);
-    }
-    return user;
-  }
-  if (!entry_code_.all.contains(ip())) return std::nullopt;
-  // Above the processor's frame there may be an error code and a scratch register.
-  for (uint64_t words = 0; words <= 2; ++words) {
-    const uint64_t address = registers_.sp() + (words * abi_.word_size);
-    const std::optional<SavedRegisters> saved = read_interrupt_frame(memory_, address, registers_);
-    if (saved && saved->in_user_mode) return saved->registers;
-  }
-  return std::nullopt;
-}
 
 // Scans a task's stack up to its pt_regs, and first the interrupt stack if `sp` is on one.
 LinuxStackEnd scan_linux_stacks(uint64_t sp, size_t word_size, LinuxMemory& memory,

@@ -4,22 +4,6 @@
 #include "x86/cursor.h"
 
 namespace kvmprof::unwind {
-namespace {
-
-class LiveCodeMap final : public CodeMap {
- public:
-  explicit LiveCodeMap(LiveMemory& memory) : memory_(memory) {}
-
-  std::optional<CodeRegion> find(uint64_t address) const override {
-    if (!memory_.is_code(address)) return std::nullopt;
-    return CodeRegion{range_of(address, 1), FileOffset(), nullptr};
-  }
-
- private:
-  LiveMemory& memory_;
-};
-
-}  // namespace
 
 StopReason walk_frame_pointers(X86Registers registers, LiveMemory& memory, size_t max_frames,
                                std::vector<uint64_t>& addresses) {
@@ -27,10 +11,10 @@ StopReason walk_frame_pointers(X86Registers registers, LiveMemory& memory, size_
   if (addresses.size() < max_frames && step_out_of_frameless(registers, memory)) {
     addresses.push_back(interrupted);
   }
-  const LiveCodeMap code(memory);
+  const auto is_code = [&](uint64_t address) { return memory.is_code(address); };
   for (X86Cursor cursor(registers, memory); addresses.size() < max_frames;) {
     addresses.push_back(cursor.ip());
-    const X86Cursor::Stop stop = cursor.step_by_frame_pointer(code);
+    const X86Cursor::Stop stop = cursor.step_by_frame_pointer(is_code);
     // Most chains end in start-up code that has no frame pointer, and not in a zero.
     if (stop) return stop == StopReason::NoUnwindInfo ? StopReason::Complete : *stop;
   }

@@ -16,13 +16,15 @@ class CallFrameInfo {
   explicit CallFrameInfo(ProgramSections program);
   ~CallFrameInfo();
 
-  const ProgramSections& program() const;
+  const ProgramSections& program() const { return program_; }
 
   // How to find the caller of the code at `offset`, or null. The rule lasts as long as this object.
   const FrameRule* rule_at(FileOffset offset) const;
 
  private:
   class Implementation;
+
+  ProgramSections program_;
   std::unique_ptr<Implementation> implementation_;
 };
 

@@ -170,23 +170,6 @@ const FunctionEntry* EntryIndex::find(ElfAddress address) const {
   return function.code.contains(address) ? &function : nullptr;
 }
 
-ProgramEntries::ProgramEntries(const ProgramSections& program)
-    : indexes_{Lazy<EntryIndex>(
-                   [&] { return EntryIndex(program.section(".eh_frame"), CfiFormat::EhFrame); }),
-               Lazy<EntryIndex>([&] {
-                 return EntryIndex(program.section(".debug_frame"), CfiFormat::DebugFrame);
-               }),
-               Lazy<EntryIndex>([&] {
-                 return EntryIndex(program.separate_debug_frame(), CfiFormat::DebugFrame);
-               })} {}
-
-const FunctionEntry* ProgramEntries::find(ElfAddress address) const {
-  for (const Lazy<EntryIndex>& index : indexes_) {
-    if (const FunctionEntry* function = index.get().find(address)) return function;
-  }
-  return nullptr;
-}
-
 void write_for_libunwind(const FunctionEntry& function, uint64_t start, ByteBuffer& image) {
   const CommonEntry& common = function.common;
   image.clear();

@@ -3,14 +3,12 @@
 // that the two unwinders cannot share a mistake.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
 
 #include "kvmprof/base/address.h"
 #include "kvmprof/base/bytes.h"
-#include "kvmprof/base/lazy.h"
 #include "kvmprof/unwind/cfi/program_sections.h"
 
 namespace kvmprof::unwind {
@@ -43,17 +41,6 @@ class EntryIndex {
  private:
   SectionCopy section_;
   std::vector<FunctionEntry> functions_;  // by start
-};
-
-// Each section is read when those before it have no answer.
-class ProgramEntries {
- public:
-  explicit ProgramEntries(const ProgramSections& program);
-
-  const FunctionEntry* find(ElfAddress address) const;
-
- private:
-  std::array<Lazy<EntryIndex>, 3> indexes_;
 };
 
 // Lays out a search table of one row, then the CIE and the FDE of `function` in their plainest
