@@ -6,13 +6,12 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/header/header_printer.h"
+#include "kvmprof/resolve/store/dso.h"
 #include "kvmprof/tui/terminal/dialogs.h"
 #include "kvmprof/tui/terminal/list_cursor.h"
 #include "kvmprof/tui/views/annotation_view.h"
 #include "kvmprof/tui/views/flame_view.h"
 
-#include "browser/outline_file.h"
-#include "browser/script_menu.h"
 #include "browser/table_outline.h"
 #include "browser/zoom_stack.h"
 
@@ -48,13 +47,13 @@ q             quit
 )";
 
 // The heaviest row's kernel, so that in a guest it is the guest's.
-Name find_kernel(std::span<const analysis::Row> rows) {
+Name find_kernel(std::span<const analysis::Row> rows, const resolve::SymbolStore& store) {
   for (const analysis::Row& row : rows) {
     const Name dso = row.location->dso;
-    if (dso && (dso->starts_with("[kernel.") || dso->starts_with("[guest.kernel.") ||
-                base_name(*dso).starts_with("vmlinux")))
-      return dso;
-    if (const Name lower = find_kernel(row.below())) return lower;
+    const resolve::Dso* const known = store.dso_called(dso);
+    if (known && known->kind() == resolve::Dso::Kind::Kernel) return dso;
+    if (dso && base_name(*dso).starts_with("vmlinux")) return dso;
+    if (const Name lower = find_kernel(row.below(), store)) return lower;
   }
   return nullptr;
 }
@@ -78,8 +77,7 @@ class Browser : public View {
       if (key == 'q') return close();
       if (key == '?' || key == 'h' || key == kKeyF1)
         return page_text(terminal_, "Keys", fmt::format("{}{}", kBrowserHelp, source_.help()));
-      const bool used = lists_events_ ? on_event_key(key) : on_row_key(key) || on_table_key(key);
-      if (!used) source_.on_key(key, terminal_);
+      lists_events_ ? on_event_key(key) : on_row_key(key);
     } catch (const Error& error) {
       message_ = error.what();
     }
@@ -184,104 +182,84 @@ class Browser : public View {
     widest_ = std::max(widest_, cells_of(whole));
   }
 
-  bool on_event_key(KeyCode key) {
+  void on_event_key(KeyCode key) {
     if (key == kKeyEnter || key == kKeyRight) {
       show_event(events_.index());
     } else if (key == kKeyEscape) {
       confirm_exit();
-    } else {
-      return events_.on_key(key);
+    } else if (!events_.on_key(key)) {
+      source_.on_key(key, terminal_);
     }
-    return true;
   }
 
-  bool on_row_key(KeyCode key) {
-    if (outline_.empty()) return false;
+  void on_row_key(KeyCode key) {
+    if (outline_.empty()) return on_table_key(key);
     OutlineNode& node = outline_.at_cursor();
     switch (key) {
       case kKeyEnter:
-        node.can_open() ? node.toggle() : open_menu();
-        break;
+        return node.can_open() ? node.toggle() : open_menu();
       case '+':
-        node.toggle();
-        break;
+        return node.toggle();
       case 'e':
       case 'c':
-        outline_.set_row_open(key == 'e');
-        break;
+        return outline_.set_row_open(key == 'e');
       case 'E':
       case 'C':
-        outline_.set_all_open(key == 'E');
-        break;
+        return outline_.set_all_open(key == 'E');
       case 'm':
       case kKeyRight:
-        open_menu();
-        break;
+        return open_menu();
       case 'a':
-        annotate();
-        break;
+        return annotate();
       case 'f':
-        open_flame_graph();
-        break;
+        return open_flame_graph();
       case 'k':
-        zoom_into_kernel();
-        break;
+        return zoom_into_kernel();
       case 'P':
-        message_ = save_outline(outline_) + " written";
-        break;
+        message_ = outline_.save() + " written";
+        return;
       default:
-        return outline_.move(key);
+        if (!outline_.move(key)) on_table_key(key);
     }
-    return true;
   }
 
-  bool on_table_key(KeyCode key) {
+  void on_table_key(KeyCode key) {
     switch (key) {
       case kKeyTab:
-        show_event(events_.index() + 1);
-        break;
+        return show_event(events_.index() + 1);
       case kKeyBackTab:
-        show_event(events_.index() + tables_.size() - 1);
-        break;
+        return show_event(events_.index() + tables_.size() - 1);
       case 'd':
-        toggle_zoom(ZoomKind::Dso);
-        break;
+        return toggle_zoom(ZoomKind::Dso);
       case 't':
-        toggle_zoom(ZoomKind::Thread);
-        break;
+        return toggle_zoom(ZoomKind::Thread);
       case 'v':
-        toggle_zoom(ZoomKind::Vm);
-        break;
+        return toggle_zoom(ZoomKind::Vm);
       case kKeyLeft:
       case kKeyEscape:
         if (!go_back() && key == kKeyEscape) confirm_exit();
-        break;
+        return;
       case '/':
-        ask_for_filter();
-        break;
+        return ask_for_filter();
       case 'L':
-        ask_for_percent_limit();
-        break;
+        return ask_for_percent_limit();
       case 'F':
         settings_.histogram.relative = !settings_.histogram.relative;
-        rebuild();
-        break;
+        return rebuild();
       case 'H':
         shows_heading_ = !shows_heading_;
-        break;
+        return;
       case 'i':
-        page_header();
-        break;
+        return page_header();
       case '<':
         first_column_ = std::max(first_column_ - kSidewaysStep, 0);
-        break;
+        return;
       case '>':
         if (first_column_ + terminal_.width() < widest_) first_column_ += kSidewaysStep;
-        break;
+        return;
       default:
-        return false;
+        source_.on_key(key, terminal_);
     }
-    return true;
   }
 
   void show_event(size_t index) {
@@ -316,7 +294,7 @@ class Browser : public View {
   }
 
   void zoom_into_kernel() {
-    const Name kernel = find_kernel(table().rows);
+    const Name kernel = find_kernel(table().rows, source_.store());
     if (!kernel) fail("no row has the kernel as its DSO");
     if (settings_.histogram.zoom.dso == *kernel) return toggle_zoom(ZoomKind::Dso);
     zooms_.zoom_into_dso(*kernel);
@@ -379,7 +357,7 @@ class Browser : public View {
         entries.push_back({*label, [this, kind] { toggle_zoom(kind); }});
     }
     if (settings_.recording) {
-      std::ranges::move(script_entries(terminal_, *settings_.recording, chosen,
+      std::ranges::move(script_entries(terminal_, *settings_.recording, *chosen.row, chosen.keys,
                                        source_.profile().settings().time_quantum),
                         std::back_inserter(entries));
     }

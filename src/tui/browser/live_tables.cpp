@@ -9,14 +9,12 @@ namespace kvmprof::tui {
 
 LiveTables::LiveTables(live::LiveFeed& feed, std::function<output::ReportPlan()> plan,
                        std::function<std::vector<std::string>()> latest_notes)
-    : feed_(feed),
-      plan_(std::move(plan)),
-      latest_notes_(std::move(latest_notes)),
-      told_(latest_notes_()) {}
+    : feed_(feed), plan_(std::move(plan)), latest_notes_(std::move(latest_notes)) {
+  latest_notes_();  // notes are kept only from the first call on
+}
 
 TableSource::News LiveTables::poll() {
   feed_.read();
-  told_ = latest_notes_();
   if (feed_.has_ended()) return News::End;
   return feed_.is_due() && !paused_ ? News::Tables : News::None;
 }
@@ -27,13 +25,13 @@ void LiveTables::refresh(BrowserSettings& settings) {
   settings.histogram.order = std::move(plan.histogram.order);
   settings.report.columns = std::move(plan.report.columns);
   feed_.refresh();
-  told_ = latest_notes_();
 }
 
 std::string LiveTables::status() const {
   std::vector<std::string> parts = {paused_ ? "paused" : feed_.rate()};
   if (feed_.past() == live::LiveFeed::Past::Vanishes) parts.emplace_back("last interval only");
-  if (!told_.empty()) parts.push_back(count_of(told_.size(), "note") + ": press 'n'");
+  if (const size_t notes = latest_notes_().size())
+    parts.push_back(count_of(notes, "note") + ": press 'n'");
   return join(parts, " | ");
 }
 
@@ -41,7 +39,7 @@ void LiveTables::on_key(KeyCode key, Terminal& terminal) {
   using Past = live::LiveFeed::Past;
   if (key == 'p') paused_ = !paused_;
   if (key == 'z') feed_.set_past(feed_.past() == Past::Fades ? Past::Vanishes : Past::Fades);
-  if (key == 'n') page_text(terminal, "Notes", join(told_, "\n"));
+  if (key == 'n') page_text(terminal, "Notes", join(latest_notes_(), "\n"));
 }
 
 std::string_view LiveTables::help() const {

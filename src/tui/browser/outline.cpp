@@ -1,13 +1,33 @@
 #include "browser/outline.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include <absl/container/flat_hash_map.h>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/base/os/sudo.h"
+#include "kvmprof/base/text.h"
+#include "kvmprof/base/text_buffer.h"
 
 namespace kvmprof::tui {
 namespace {
 
 using NodeSpan = std::span<const std::unique_ptr<OutlineNode>>;
+
+// Sets `name` to that of the file.
+UniqueFd create_next_file(std::string& name) {
+  constexpr int kMostFiles = 8192;
+  const CallersRights rights;
+  for (int number = 0;; ++number) {
+    name = fmt::format("perf.hist.{}", number);
+    if (UniqueFd file(open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)); file)
+      return file;
+    if (errno != EEXIST || number == kMostFiles) fail_errno("cannot create {}", name);
+  }
+}
 
 }  // namespace
 
@@ -84,8 +104,6 @@ Outline::Place Outline::find(std::span<const uint64_t> identities) {
   return place;
 }
 
-void Outline::go_to_start() { cursor_ = {0}; }
-
 void Outline::set_row_open(bool open) {
   while (!at_cursor().is_row()) cursor_.pop_back();
   at_cursor().set_all_open(open);
@@ -125,7 +143,7 @@ bool Outline::move(KeyCode key) {
   return true;
 }
 
-void Outline::visit_screen(size_t lines, const Visit& visit) {
+void Outline::visit_screen(size_t lines, const std::function<void(OutlineNode&, bool)>& visit) {
   if (empty() || lines == 0) return;
   page_ = lines;
   Place place = cursor_;
@@ -137,12 +155,19 @@ void Outline::visit_screen(size_t lines, const Visit& visit) {
   } while (--lines > 0 && step_forward(place));
 }
 
-void Outline::visit_all(const Visit& visit) {
-  if (empty()) return;
+std::string Outline::save() {
+  std::string name;
+  const UniqueFd file = create_next_file(name);
+  Output out(file.get());
   Place place = {0};
   do {
-    visit(at(place), place == cursor_);
+    OutlineNode& node = at(place);
+    const OutlineNode::Text text = node.text();
+    out.print("{:{}}{}{}{}\n", "", text.indent, node.sign(), text.figures, printable(text.label));
+    out.flush_if_full();
   } while (step_forward(place));
+  out.flush();
+  return name;
 }
 
 NodeSpan Outline::siblings(const Place& place) {

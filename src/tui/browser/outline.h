@@ -22,7 +22,7 @@ struct Subject {
   std::optional<resolve::FunctionId> function;  // the row's, or in a call tree the line's own
 };
 
-// What is open, by the nodes' identities. It lists only those that differ from their parent.
+// What is open, by the nodes' identities. Only nodes that differ from their parent are listed.
 struct Folding {
   uint64_t identity = 0;
   bool open = false;
@@ -50,7 +50,7 @@ class OutlineNode {
   virtual bool is_row() const = 0;
 
   bool can_open() const { return below_ ? !below_->empty() : may_have_below(); }
-  // Empty while it is closed.
+  // Empty while the node is closed.
   std::span<const std::unique_ptr<OutlineNode>> shown_below();
   // '-', '+', or a blank when there is nothing to open.
   char sign();
@@ -73,24 +73,24 @@ class OutlineNode {
 
 class Outline {
  public:
-  using Visit = std::function<void(OutlineNode&, bool at_cursor)>;
-
   // Drops the nodes, but remembers the cursor's place and what is open for the next ones.
   void clear();
   void fill(OutlineNode::Nodes nodes);
-  void go_to_start();
+  void go_to_start() { cursor_ = {0}; }
 
   bool empty() const { return nodes_.empty(); }
   // The next three methods need an outline that is not empty.
-  OutlineNode& at_cursor() { return *siblings(cursor_)[cursor_.back()]; }
+  OutlineNode& at_cursor() { return at(cursor_); }
   void set_row_open(bool open);
   // The arrows, PgUp, PgDn, space, Home and End. False for any other key.
   bool move(KeyCode key);
 
   void set_all_open(bool open);
 
-  void visit_screen(size_t lines, const Visit& visit);
-  void visit_all(const Visit& visit);
+  void visit_screen(size_t lines, const std::function<void(OutlineNode&, bool at_cursor)>& visit);
+  // Writes every line that is not folded away to the first free perf.hist.N, and returns that name.
+  // Needs an outline that is not empty. Throws Error.
+  std::string save();
 
  private:
   // The index of a node among its siblings, and of its ancestors before it.

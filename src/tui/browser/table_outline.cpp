@@ -73,16 +73,13 @@ class TableOutline::CallNode : public OutlineNode {
 
   Subject subject() const override {
     Subject subject = row_.subject();
-    subject.function = call_of(run_.calls[step_]).function;
+    subject.function = outline_.table_.distinct_calls[index_of(run_.calls[step_])].function;
     return subject;
   }
 
   bool is_row() const override { return false; }
 
  private:
-  const analysis::Call& call_of(analysis::CallId id) const {
-    return outline_.table_.distinct_calls[index_of(id)];
-  }
   bool is_folded() const { return outline_.settings_.call_graph.layout == Layout::Folded; }
   bool is_last() const { return step_ + 1 == run_.calls.size(); }
 

@@ -12,7 +12,7 @@ std::string_view noun_of(Kind kind) {
   return kind == Kind::Vm ? "VM" : kind == Kind::Thread ? "thread" : "DSO";
 }
 
-// Otherwise the thread of a guest's row is that of its vCPU.
+// Whether the row names a guest's task. If not, the thread of a guest's row is that of its vCPU.
 bool tells_guest_thread(const Subject& subject) {
   return subject.row->key->number(dimensions::kGuestTid) >= 0 &&
          (has(subject.keys, dimensions::kComm) || has(subject.keys, dimensions::kGuestTid));

@@ -127,28 +127,6 @@ class TextPager : public View {
   ListCursor top_;
 };
 
-class ProgressView : public View {
- public:
-  ProgressView(std::string_view input, unsigned percent) : input_(input), percent_(percent) {}
-
-  void draw(Terminal& terminal) override {
-    constexpr int kWidestBar = 60;
-    const int width = std::clamp(terminal.width() - 2, 1, kWidestBar);
-    const int left = (terminal.width() - width) / 2;
-    const int line = terminal.height() / 2;
-    const size_t done = static_cast<size_t>(width) * percent_ / 100;
-    terminal.put(line - 1, left, fmt::format("Reading {:3}%  {}", percent_, input_));
-    terminal.put(line, left, std::string(static_cast<size_t>(width), '.'));
-    terminal.put(line, left, std::string(done, '#'), kBarStyle);
-  }
-
-  void on_key(KeyCode /*key*/) override {}
-
- private:
-  std::string_view input_;
-  unsigned percent_;
-};
-
 }  // namespace
 
 bool leaves_view(KeyCode key) { return key == 'q' || key == kKeyEscape || key == kKeyLeft; }
@@ -179,8 +157,16 @@ void page_text(Terminal& terminal, std::string_view title, std::string_view text
 }
 
 void show_progress(Terminal& terminal, std::string_view input, unsigned percent) {
-  ProgressView view(input, percent);
-  terminal.show(view);
+  terminal.show([&] {
+    constexpr int kWidestBar = 60;
+    const int width = std::clamp(terminal.width() - 2, 1, kWidestBar);
+    const int left = (terminal.width() - width) / 2;
+    const int line = terminal.height() / 2;
+    const size_t done = static_cast<size_t>(width) * percent / 100;
+    terminal.put(line - 1, left, fmt::format("Reading {:3}%  {}", percent, input));
+    terminal.put(line, left, std::string(static_cast<size_t>(width), '.'));
+    terminal.put(line, left, std::string(done, '#'), kBarStyle);
+  });
 }
 
 }  // namespace kvmprof::tui

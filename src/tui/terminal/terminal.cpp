@@ -9,9 +9,10 @@
 #include <chrono>
 #include <clocale>
 #include <cstdio>
-#include <cstdlib>
 #include <cwchar>
 #include <optional>
+
+#include <absl/cleanup/cleanup.h>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
@@ -19,7 +20,7 @@
 
 #include "terminal/terminal_guard.h"
 
-// Last, since their macros take names such as `lines` and `columns`.
+// The headers of ncurses come last, since their macros take names such as `lines` and `columns`.
 #define NCURSES_NOMACROS
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
@@ -71,34 +72,24 @@ wchar_t take_character(std::string_view& text) {
 }
 
 KeyCode code_of_function_key(wint_t key) {
-  switch (key) {
-    case KEY_UP:
-      return kKeyUp;
-    case KEY_DOWN:
-      return kKeyDown;
-    case KEY_LEFT:
-      return kKeyLeft;
-    case KEY_RIGHT:
-      return kKeyRight;
-    case KEY_PPAGE:
-      return kKeyPageUp;
-    case KEY_NPAGE:
-      return kKeyPageDown;
-    case KEY_HOME:
-      return kKeyHome;
-    case KEY_END:
-      return kKeyEnd;
-    case KEY_BTAB:
-      return kKeyBackTab;
-    case KEY_F(1):
-      return kKeyF1;
-    case KEY_ENTER:
-      return kKeyEnter;
-    case KEY_BACKSPACE:
-      return kKeyBackspace;
-    default:
-      return kKeyRedraw;  // also for KEY_RESIZE
+  constexpr auto kCodes = std::to_array<std::pair<wint_t, KeyCode>>({
+      {KEY_UP, kKeyUp},
+      {KEY_DOWN, kKeyDown},
+      {KEY_LEFT, kKeyLeft},
+      {KEY_RIGHT, kKeyRight},
+      {KEY_PPAGE, kKeyPageUp},
+      {KEY_NPAGE, kKeyPageDown},
+      {KEY_HOME, kKeyHome},
+      {KEY_END, kKeyEnd},
+      {KEY_BTAB, kKeyBackTab},
+      {KEY_F(1), kKeyF1},
+      {KEY_ENTER, kKeyEnter},
+      {KEY_BACKSPACE, kKeyBackspace},
+  });
+  for (const auto& [curses_key, code] : kCodes) {
+    if (curses_key == key) return code;
   }
+  return kKeyRedraw;  // also for KEY_RESIZE
 }
 
 }  // namespace
@@ -129,7 +120,7 @@ class Terminal::Curses {
     wattr_set(stdscr, attributes, colored_ ? static_cast<short>(style.color) : short{0}, nullptr);
   }
 
-  // Nothing, when a tick passes without one.
+  // Nothing when a tick passes without a key.
   std::optional<KeyCode> read_key() const {
     wint_t key = 0;
     const int kind = wget_wch(stdscr, &key);
@@ -214,22 +205,16 @@ void Terminal::put_box(int line, int column, int lines, int columns) {
   mvwaddch(stdscr, bottom, right, ACS_LRCORNER);
 }
 
-class Terminal::InFront {
- public:
-  InFront(Terminal& terminal, View& view) : views_(terminal.views_) { views_.push_back(&view); }
-  ~InFront() { views_.pop_back(); }
-
- private:
-  std::vector<View*>& views_;
-};
-
-void Terminal::show(View& view) {
-  const InFront in_front(*this, view);
-  draw_views();
+// NOLINTNEXTLINE(*-to-static): curses is set up only while a Terminal lives
+void Terminal::show(const std::function<void()>& draw) {
+  werase(stdscr);
+  draw();
+  wrefresh(stdscr);
 }
 
 void Terminal::run(View& view) {
-  const InFront in_front(*this, view);
+  views_.push_back(&view);
+  const absl::Cleanup leave = [this] { views_.pop_back(); };
   auto last_tick = std::chrono::steady_clock::now();
   // A view that closes takes those in front of it along.
   for (bool stale = true; std::ranges::none_of(views_, &View::is_closed);) {
@@ -250,9 +235,9 @@ void Terminal::run(View& view) {
 void Terminal::draw_views() {
   size_t first = views_.size() - 1;
   while (first > 0 && !views_[first]->fills_screen()) --first;
-  werase(stdscr);
-  for (size_t index = first; index < views_.size(); ++index) views_[index]->draw(*this);
-  wrefresh(stdscr);
+  show([&] {
+    for (size_t index = first; index < views_.size(); ++index) views_[index]->draw(*this);
+  });
 }
 
 bool Terminal::tick_views() {

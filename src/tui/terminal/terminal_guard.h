@@ -4,7 +4,6 @@
 
 #include <csignal>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "kvmprof/base/os/file.h"

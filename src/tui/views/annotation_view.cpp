@@ -84,7 +84,7 @@ class AnnotationView : public ListingView {
     cursor().resize(shown_.size());
   }
 
-  // Or to the next that is shown.
+  // Goes to the next shown line when `line` is hidden.
   void go_to(const analysis::AnnotatedLine* line) {
     cursor().center_on(
         static_cast<size_t>(std::ranges::lower_bound(shown_, line) - shown_.begin()));

@@ -31,7 +31,7 @@ void ListingView::on_key(KeyCode key) {
   } else if (key == '/') {
     ask_and_search();
   } else if (key == 'n' || key == 'N') {
-    search(key == 'n' ? Direction::Forwards : Direction::Backwards);
+    search(/*forwards=*/key == 'n');
   } else if (leaves_view(key)) {
     close();
   }
@@ -42,15 +42,14 @@ void ListingView::ask_and_search() {
   const std::optional<std::string> answer = ask_for_text(terminal_, "Search: ");
   if (!answer) return;
   if (!answer->empty()) sought_ = *answer;
-  search(Direction::Forwards);
+  search(/*forwards=*/true);
 }
 
-void ListingView::search(Direction direction) {
+void ListingView::search(bool forwards) {
   if (sought_.empty()) return;
   const size_t count = cursor_.size();
   for (size_t step = 1; step <= count; ++step) {
-    const size_t index =
-        (cursor_.index() + (direction == Direction::Forwards ? step : count - step)) % count;
+    const size_t index = (cursor_.index() + (forwards ? step : count - step)) % count;
     if (text_at(index).find(sought_) != std::string::npos) return cursor_.center_on(index);
   }
   search_failed_ = true;

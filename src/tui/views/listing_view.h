@@ -26,10 +26,8 @@ class ListingView : public View {
   const ListCursor& cursor() const { return cursor_; }
 
  private:
-  enum class Direction : uint8_t { Forwards, Backwards };
-
   void ask_and_search();
-  void search(Direction direction);
+  void search(bool forwards);
 
   Terminal& terminal_;
   ListCursor cursor_;

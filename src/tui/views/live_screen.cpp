@@ -8,11 +8,6 @@
 #include "kvmprof/base/text.h"
 
 namespace kvmprof::tui {
-namespace {
-
-constexpr std::string_view kClearScreen = "\033[H\033[2J";
-
-}  // namespace
 
 LiveScreen::LiveScreen(Output& out) : out_(out) {
   termios keyboard{};
@@ -36,6 +31,7 @@ void LiveScreen::show(std::string_view page, const std::vector<std::string>& not
   if (ioctl(out_.fd(), TIOCGWINSZ, &size) != 0 || size.ws_row == 0) {
     out_.print("{}\n", page);
   } else {
+    constexpr std::string_view kClearScreen = "\033[H\033[2J";
     out_.put(kClearScreen);
     // The top of the page matters most, so nothing may scroll it away.
     std::string whole;

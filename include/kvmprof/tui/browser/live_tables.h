@@ -30,8 +30,7 @@ class LiveTables : public TableSource {
  private:
   live::LiveFeed& feed_;
   std::function<output::ReportPlan()> plan_;
-  std::function<std::vector<std::string>()> latest_notes_;
-  std::vector<std::string> told_;  // since stderr is out of sight
+  std::function<std::vector<std::string>()> latest_notes_;  // since stderr is out of sight
   bool paused_ = false;
 };
 

@@ -19,7 +19,7 @@ class ListCursor {
 
   void resize(size_t size);
   void move_to(size_t index);
-  // Also scrolls it to the middle.
+  // Moves the cursor, and scrolls its line to the middle of the screen.
   void center_on(size_t index);
   // The arrows, PgUp, PgDn, space, Home and End. False for any other key.
   bool on_key(KeyCode key);

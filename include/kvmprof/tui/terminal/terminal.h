@@ -2,6 +2,7 @@
 
 #include <climits>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -41,7 +42,7 @@ class View {
   virtual void on_key(KeyCode key) = 0;
   // Comes ten times a second, also while another view is in front. True asks for a redraw.
   virtual bool on_tick(bool /*in_front*/) { return false; }
-  // Otherwise it is drawn over the view that opened it.
+  // A view that does not fill the screen is drawn over the view that opened it.
   virtual bool fills_screen() const { return true; }
 
   void close() { closed_ = true; }
@@ -78,12 +79,11 @@ class Terminal {
 
   // Returns when the view has closed.
   void run(View& view);
-  // Draws a view once, for work that does not return to a loop.
-  void show(View& view);
+  // Replaces the screen with what `draw` puts, also for work that does not return to a loop.
+  void show(const std::function<void()>& draw);
 
  private:
   class Curses;
-  class InFront;
 
   void draw_views();
   bool tick_views();

@@ -5,7 +5,7 @@
 
 namespace kvmprof::tui {
 
-// Returns when the user leaves it. Without code it says why.
+// Returns when the user leaves the view. For a function without code, the view says why.
 void show_annotation(Terminal& terminal, const analysis::Annotation& annotation,
                      resolve::Symbolizer& symbolizer);
 

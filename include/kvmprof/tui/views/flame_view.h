@@ -7,7 +7,7 @@
 
 namespace kvmprof::tui {
 
-// Returns when the user leaves it. `subject` says what the graph is of.
+// Returns when the user leaves the view. `subject` says what the graph is of.
 void show_flame_graph(Terminal& terminal, const analysis::FlameGraph& graph,
                       std::string_view subject);
 

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 
+#include "kvmprof/analysis/table/histogram.h"
 #include "kvmprof/resolve/sample_sink.h"
-#include "kvmprof/tui/terminal/terminal.h"
+#include "kvmprof/tui/terminal/dialogs.h"
 
 namespace kvmprof::tui {
 
@@ -18,21 +18,10 @@ struct ScriptSource {
   std::function<std::unique_ptr<resolve::SampleStream>(Progress)> replay;
 };
 
-struct ScriptRequest {
-  enum class Detail : uint8_t { Plain, Instructions, SourceLines };
-
-  std::optional<uint64_t> moment;           // a sample's time: 10 ms on either side of it are shown
-  std::optional<perfdata::TimeSpan> slice;  // with neither, the whole recording
-  std::optional<int32_t> tid;
-  std::optional<int32_t> cpu;
-  Detail detail = Detail::Plain;
-};
-
-// `script --ns` in a view that returns when the user leaves it. Says so when the input cannot be
-// read again.
-void show_script(Terminal& terminal, const ScriptSource& source, const ScriptRequest& request);
-
-// A sample's time, as the script view shows it.
-std::string time_text(uint64_t time);
+// The entries of a row's menu that lead to the script view. `keys` are those that the row has a
+// value for. The entries refer to `terminal`, `recording` and `row`.
+std::vector<MenuEntry> script_entries(Terminal& terminal, const ScriptSource& recording,
+                                      const analysis::Row& row, const analysis::SortKeys& keys,
+                                      uint64_t time_quantum);
 
 }  // namespace kvmprof::tui
