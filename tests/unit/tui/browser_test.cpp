@@ -10,7 +10,7 @@ namespace {
 using Lines = std::vector<std::string>;
 using enum ZoomStack::Kind;
 
-struct Browsing : testing::Test, FakeTables {
+struct Browsing : testing::Test, FakeTables {  // NOLINT(misc-multiple-inheritance)
   void show(std::string_view keys, const std::string& symbol_filter = "") {
     outline.clear();
     const analysis::Table& table = build(keys);
