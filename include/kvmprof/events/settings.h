@@ -51,7 +51,7 @@ enum class EventRole : uint8_t {
 struct SamplingSettings {
   static constexpr uint64_t kHighestFrequency = UINT64_MAX;
 
-  std::vector<std::string> events;  // one text for each -e
+  std::vector<std::string> events;                      // one text for each -e
   std::map<std::string, EventRole, std::less<>> roles;  // by the event's name
   std::optional<uint64_t> frequency;
   std::optional<uint64_t> period;

@@ -61,8 +61,10 @@ class LiveDestination : public FileDestination {
 }  // namespace
 
 std::unique_ptr<Destination> make_destination(const RecordSettings& settings, OutputFile& output,
-                                              const perfdata::Metadata& metadata, Diagnostics& diagnostics) {
-  if (settings.switching) return std::make_unique<RotatingWriter>(settings, output, metadata, diagnostics);
+                                              const perfdata::Metadata& metadata,
+                                              Diagnostics& diagnostics) {
+  if (settings.switching)
+    return std::make_unique<RotatingWriter>(settings, output, metadata, diagnostics);
   const int level = settings.compression_level;
   if (settings.live) return std::make_unique<LiveDestination>(output, level, metadata);
   if (output.is_stream()) return std::make_unique<PipeDestination>(output, level, metadata);
@@ -71,7 +73,8 @@ std::unique_ptr<Destination> make_destination(const RecordSettings& settings, Ou
 
 void encode_synthesized(const decltype(perfdata::Sideband::what)& what, uint64_t time,
                         const perfdata::Event& event, ByteBuffer& out) {
-  const perfdata::SampleId origin{.pid = 0, .tid = 0, .time = time, .id = event.ids.front(), .cpu = 0};
+  const perfdata::SampleId origin{
+      .pid = 0, .tid = 0, .time = time, .id = event.ids.front(), .cpu = 0};
   perfdata::encode_sideband({.id = origin, .what = what}, event.attr, out);
 }
 

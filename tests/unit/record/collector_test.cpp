@@ -43,7 +43,7 @@ struct FakeObserver : RecordObserver {
   uint64_t refused_time = 0;
 };
 
-class CollectorTest : public testing::Test, protected SinkInMemory {
+class CollectorTest : public SinkInMemory {
  protected:
   CollectorTest() {
     collector_.add(rings_);

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int32_t kVmm = 1 << 23;  // above any pid that the kernel gives out
 
-class GuestObserversTest : public testing::Test, protected SinkInMemory {
+class GuestObserversTest : public SinkInMemory {
  protected:
   void run_vm(const std::string& name, int tid) {
     guests_.synthesize({.pid = kVmm, .name = name, .vcpus = {{.index = 0, .tid = tid}}});

@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 
 #include <fmt/core.h>
+#include <gtest/gtest.h>
 
 #include "kvmprof/base/overloaded.h"
 
@@ -76,7 +77,7 @@ class MemoryDestination : public Destination {
   ByteBuffer written;
 };
 
-struct SinkInMemory {
+struct SinkInMemory : testing::Test {
   // What was written since the last call.
   Lines take() { return describe_records(std::exchange(destination.written, {}), events); }
 

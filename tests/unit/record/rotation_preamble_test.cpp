@@ -12,7 +12,7 @@ namespace {
 
 constexpr uint64_t kSecond = 1'000'000'000;
 
-class RotationPreambleTest : public testing::Test, protected SinkInMemory {
+class RotationPreambleTest : public SinkInMemory {
  protected:
   // What a file would begin with after all that was written.
   Lines next_file_at(uint64_t time) {

@@ -28,8 +28,8 @@ struct EventPlan {
   bool defers_stacks() const;
 };
 
-EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& chosen_targets, const Targets& targets,
-                      Diagnostics& diagnostics);
+EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& chosen_targets,
+                      const Targets& targets, Diagnostics& diagnostics);
 
 // A disabled event that counts nothing and needs no privilege. Its records end like those of
 // `other`, and are on the same clock.

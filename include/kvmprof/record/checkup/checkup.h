@@ -1,5 +1,5 @@
-// What this machine and user can record, found by trying. The checks leave everything as it was, read
-// no guest memory and stop no vCPU.
+// What this machine and user can record, found by trying. The checks leave everything as it was,
+// read no guest memory and stop no vCPU.
 #pragma once
 
 #include <cstdint>
