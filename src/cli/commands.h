@@ -1,4 +1,4 @@
-// Each command is defined in the file of its name, in commands/.
+// Each command is defined in the file of its name, in commands/, and listed in program.cpp.
 #pragma once
 
 #include "kvmprof/cli/command.h"

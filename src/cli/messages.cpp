@@ -3,9 +3,6 @@
 #include <unistd.h>
 
 #include <utility>
-#include <vector>
-
-#include <fmt/core.h>
 
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"

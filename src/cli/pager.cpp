@@ -8,6 +8,7 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <system_error>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
@@ -37,7 +38,11 @@ std::unique_ptr<Pager> Pager::open(Messages& messages) {
   if (!tui::Terminal::is_available() || tcgetpgrp(STDOUT_FILENO) != getpgrp()) return nullptr;
   const std::string command = chosen_pager();
   if (command.empty() || command == "cat") return nullptr;
-  return std::make_unique<Pager>(std::string(kPreamble) + command, messages);
+  try {
+    return std::make_unique<Pager>(std::string(kPreamble) + command, messages);
+  } catch (const std::system_error&) {
+    return nullptr;  // no thread can be started, as at a limit on processes
+  }
 }
 
 Pager::Pager(std::string command, Messages& messages)
@@ -48,9 +53,9 @@ Pager::Pager(std::string command, Messages& messages)
   if (!terminal_ || pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("cannot start the pager");
   text_ = UniqueFd(ends[0]);
   const UniqueFd writing_end(ends[1]);
+  server_ = std::thread([this] { serve(); });  // first, so that a failure leaves nothing to undo
   dup2(writing_end.get(), STDOUT_FILENO);
   if (isatty(STDERR_FILENO)) messages_.hold();
-  server_ = std::thread([this] { serve(); });
 }
 
 Pager::~Pager() {

@@ -16,6 +16,7 @@
 #include "kvmprof/cli/parse/usage.h"
 #include "kvmprof/probe_child/probe_main.h"
 
+#include "commands.h"
 #include "messages.h"
 #include "options/common_options.h"
 #include "pager.h"
@@ -38,13 +39,7 @@ std::string default_buildid_dir() {
   return home ? std::string(home) + "/.debug" : ".debug";
 }
 
-void prepare_output(const CommandInfo& info, const Command& command, Context& context) {
-  if (command.takes_screen()) return;
-  context.colored = context.presentation.wants_color();
-  if (info.paged) context.open_pager();
-}
-
-// For words that name no command. They may still ask for help with a group, such as "guest".
+// Words that name no command may still ask for help with a group, such as "guest".
 int run_group(const Arguments& words, Context& context) {
   ChoiceNames names = {"help", "version"};
   std::vector<CommandInfo> group;
@@ -93,7 +88,10 @@ int run_command(const CommandInfo& info, const Arguments& arguments, Context& co
   if (info.operands.name.empty() && !operands.empty()) {
     fail_usage("'{}' takes only options, not '{}'", info.name, operands.front());
   }
-  prepare_output(info, *command, context);
+  if (!command->takes_screen()) {
+    context.colored = context.presentation.wants_color();
+    if (info.paged) context.open_pager();
+  }
   return command->run(operands, context);
 }
 
@@ -145,6 +143,17 @@ void give_back_large_blocks() {
 }
 
 }  // namespace
+
+// In the order of the help text.
+std::vector<CommandInfo> all_commands() {
+  return {kRecordCommand,    kReportCommand,        kScriptCommand,
+          kTopCommand,       kDiffCommand,          kAnnotateCommand,
+          kExportCommand,    kExitsRecordCommand,   kExitsReportCommand,
+          kExitsLiveCommand, kCheckCommand,         kListCommand,
+          kEvlistCommand,    kBuildIdListCommand,   kArchiveCommand,
+          kGuestListCommand, kGuestKallsymsCommand, kGuestModulesCommand,
+          kGuestPsCommand,   kGuestStacksCommand,   kKvmCommand};
+}
 
 int dispatch(const Arguments& words, Context& context) {
   for (const CommandInfo& command : all_commands()) {

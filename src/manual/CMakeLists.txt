@@ -1,6 +1,5 @@
 # A program for the build alone: it writes the man pages and the shells' completion.
-add_executable(write_manual write_manual.cpp bash_completion.cpp command_tree.cpp man_page.cpp
-               zsh_completion.cpp)
+add_executable(write_manual write_manual.cpp bash_completion.cpp command_tree.cpp zsh_completion.cpp)
 target_link_libraries(write_manual PRIVATE kvmprof_cli)
 target_precompile_headers(write_manual REUSE_FROM kvmprof_base)
 

@@ -16,12 +16,11 @@ std::string offer(cli::Completion completion, const ChoiceNames& choices) {
 }
 
 void print_option(const cli::Options::Option& option, TextBuffer& out) {
-  using Value = cli::Options::Value;
+  using enum cli::Options::Value;
+  const std::string value = option.value == None ? "" : offer(option.completion, option.choices);
   for (const std::string& name : option.names) {
-    const std::string value =
-        option.value == Value::None ? "" : offer(option.completion, option.choices);
     out.print("  values[{}]={}\n", name, value);
-    if (option.value == Value::Attached) out.print("  attached[{}]=yes\n", name);
+    if (option.value == Attached) out.print("  attached[{}]=yes\n", name);
   }
 }
 

@@ -61,8 +61,10 @@ class SampleResolver::Implementation {
   void run(SampleSink& sink) {
     deliver_batches(SIZE_MAX, sink);
     tell_progress(true);
-    if (!sink.has_enough()) machines_.guests().check_roots(settings_.kernel_files);
-    machines_.note_unused_files();
+    if (!settings_.kernel_files.offered_to_several) {
+      if (!sink.has_enough()) note_unused(machines_.guests().unused_roots(), diagnostics_);
+      note_unused(machines_.finder().unused_files(), diagnostics_);
+    }
     user_stacks_.note_unfinished(diagnostics_);
     note_guessed_stacks();
     note_losses();
@@ -122,18 +124,18 @@ class SampleResolver::Implementation {
     if (std::exchange(percent_told_, share) != share) settings_.on_progress(share);
   }
 
-  void share_out(UnwindBatch& backlog, const std::function<void()>& meanwhile) {
+  void share_out(UnwindBatch& pending, const std::function<void()>& meanwhile) {
     constexpr size_t kRecordsPerItem = 16;
-    const size_t count = backlog.waiting.size();
-    if (backlog.unwound.size() < count) backlog.unwound.resize(count);
+    const size_t count = pending.waiting.size();
+    if (pending.unwound.size() < count) pending.unwound.resize(count);
     const auto unwind_item = [&](size_t item, size_t worker) {
       const size_t first = item * kRecordsPerItem;
       for (size_t index = first; index < std::min(first + kRecordsPerItem, count); ++index) {
-        backlog.unwound[index].clear();
-        const auto* const sample = std::get_if<PendingSample>(&backlog.waiting[index]);
+        pending.unwound[index].clear();
+        const auto* const sample = std::get_if<PendingSample>(&pending.waiting[index]);
         if (sample == nullptr || !needs_unwinding(*sample)) continue;
         user_stacks_.unwind(sample->fields, attr_of(*sample->record), sample->spaces.user, worker,
-                            backlog.unwound[index]);
+                            pending.unwound[index]);
       }
     };
     const size_t reads = metadata_.file.pipe_format || workers_.count() == 1 ? 0 : 1;
@@ -201,16 +203,16 @@ class SampleResolver::Implementation {
     return true;
   }
 
-  void deliver_waiting(UnwindBatch& backlog, SampleSink& sink) {
-    for (size_t index = 0; index < backlog.waiting.size(); ++index) {
+  void deliver_waiting(UnwindBatch& pending, SampleSink& sink) {
+    for (size_t index = 0; index < pending.waiting.size(); ++index) {
       std::visit(
           Overloaded{
-              [&](const PendingSample& it) { deliver(it, backlog.unwound[index], sink); },
+              [&](const PendingSample& it) { deliver(it, pending.unwound[index], sink); },
               [&](const PendingSideband& it) { sink.on_sideband(*it.record, it.decoded, it.comm); },
               [&](const PendingExtension& it) { sink.on_extension(it.decoded, it.time); }},
-          backlog.waiting[index]);
+          pending.waiting[index]);
     }
-    backlog.waiting.clear();
+    pending.waiting.clear();
   }
 
   void deliver(const PendingSample& pending, std::span<const uint64_t> unwound, SampleSink& sink) {
@@ -301,6 +303,13 @@ unwind::StopCounts SampleResolver::unwind_stops() const {
 
 std::vector<const Dso*> SampleResolver::guest_files() const {
   return implementation_->machines_.catalog().guest_files();
+}
+
+ksyms::UnusedGuestFiles SampleResolver::unused_guest_files() const {
+  const Machines& machines = implementation_->machines_;
+  ksyms::UnusedGuestFiles unused = machines.guests().unused_roots();
+  std::ranges::move(machines.finder().unused_files(), std::back_inserter(unused));
+  return unused;
 }
 
 bool SampleResolver::catch_up(SampleSink& sink) { return implementation_->catch_up(sink); }

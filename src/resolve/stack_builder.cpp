@@ -30,10 +30,6 @@ std::optional<perfdata::CpuMode> mode_after(uint64_t marker, bool in_guest) {
 
 }  // namespace
 
-FrameId StackBuilder::own_frame(const perfdata::Sample& sample, const AddressSpaces& spaces) {
-  return frame({sample.ip, sample.mode, FrameRole::Executing}, spaces);
-}
-
 StackId StackBuilder::stack(const perfdata::Sample& sample, std::span<const uint64_t> unwound,
                             const AddressSpaces& spaces) {
   read_callchain(sample);

@@ -15,7 +15,9 @@ class StackBuilder {
  public:
   StackBuilder(Stacks& stacks, size_t max_depth) : stacks_(stacks), max_depth_(max_depth) {}
 
-  FrameId own_frame(const perfdata::Sample& sample, const AddressSpaces& spaces);
+  FrameId own_frame(const perfdata::Sample& sample, const AddressSpaces& spaces) {
+    return frame({sample.ip, sample.mode, FrameRole::Executing}, spaces);
+  }
   // `unwound`, unless it is empty, takes the place of the user part of the sample's chain.
   StackId stack(const perfdata::Sample& sample, std::span<const uint64_t> unwound,
                 const AddressSpaces& spaces);

@@ -11,7 +11,7 @@ inline constexpr Counter<> kTooManyGuestKernels{"too_many_guest_kernels"};
 inline constexpr Counter<std::string> kUnreadableGuestKernel{
     "unreadable_guest_kernel"};  // the error
 
-// Each begins with the file. A guest and a reason may follow.
+// The first fact of these counters is the file. A guest and a reason may follow.
 inline constexpr Counter<std::string> kStrippedVmlinux{"stripped_vmlinux"};
 inline constexpr Counter<std::string> kModulesWithoutKallsyms{"modules_without_kallsyms"};
 inline constexpr Counter<std::string> kModulesOfOtherBoot{"modules_of_other_boot"};

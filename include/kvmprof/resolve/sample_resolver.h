@@ -50,6 +50,8 @@ class SampleResolver final : public SampleStream {
   unwind::StopCounts unwind_stops() const;
   // Each file that a guest's programs had mapped.
   std::vector<const Dso*> guest_files() const;
+  // With KernelFiles::offered_to_several, run() leaves it to the caller to tell of these.
+  ksyms::UnusedGuestFiles unused_guest_files() const;
 
   // For a pipe that is still being written: hands `sink` what has come, or a few megabytes of it,
   // and never waits. Returns whether more may be there already.

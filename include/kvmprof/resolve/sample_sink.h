@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "kvmprof/resolve/store/symbol_store.h"
 
@@ -38,6 +39,15 @@ class SampleSink {
   virtual void on_extension(const perfdata::Extension& /*extension*/, uint64_t /*time*/) {}
   // Ends the reading early. What has been read by then still arrives.
   virtual bool has_enough() const { return false; }
+};
+
+// A sink for samples alone, made of a function.
+template <typename Visit>
+struct SampleVisitor final : SampleSink {
+  explicit SampleVisitor(Visit visit) : visit(std::move(visit)) {}
+  void on_sample(const ResolvedSample& sample) override { visit(sample); }
+
+  Visit visit;
 };
 
 // One pass over a recording, for code that can make its sink only once it has seen the store.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <compare>
+#include <ranges>
 
 #include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/base/text.h"
@@ -23,15 +24,12 @@ std::string_view without_modifiers(std::string_view event) {
              : event;
 }
 
-std::vector<std::string_view> event_names(const ComparedProfile& profile) {
-  std::vector<std::string_view> names;
-  names.reserve(profile.tables.size());
-  for (const NamedTable& table : profile.tables) names.push_back(table.event);
-  return names;
-}
-
 // By the baseline's event; null where `other` has none.
 Partners pair_events(const ComparedProfile& baseline, const ComparedProfile& other) {
+  const auto event_names = [](const ComparedProfile& profile) {
+    const auto names = std::views::transform(profile.tables, &NamedTable::event);
+    return std::vector<std::string_view>(names.begin(), names.end());
+  };
   Partners partners;
   for (const auto index : pair_event_names(event_names(baseline), event_names(other))) {
     partners.push_back(index ? &other.tables[*index] : nullptr);

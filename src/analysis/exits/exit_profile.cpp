@@ -16,15 +16,10 @@ bool has_switches(const perfdata::Event& event) {
   return event.attr.has(perfdata::AttrFlag::ContextSwitch);
 }
 
-// Leaves only whose exit it is.
+// Keeps only the VM and the vCPU.
 void clear(GuestExit& exit) { exit = {.vm = exit.vm, .vcpu = exit.vcpu}; }
 
 }  // namespace
-
-resolve::Resolved ExitSettings::resolved() const {
-  return std::ranges::count(keys, ExitKey::Symbol) > 0 ? resolve::Resolved::Exits
-                                                       : resolve::Resolved::None;
-}
 
 ExitProfile::ExitProfile(ExitSettings settings, resolve::SymbolStore& store,
                          std::vector<LossGap> foreknown)
@@ -38,6 +33,12 @@ ExitProfile::ExitProfile(ExitSettings settings, resolve::SymbolStore& store,
       knows_waiting_(decoder_.has(KvmEventKind::Wakeup) &&
                      std::ranges::any_of(store.metadata().events, has_switches)) {
   if (spans_.empty()) spans_.push_back({0, UINT64_MAX});
+  const auto require = [this](KvmEventKind kind) {
+    if (decoder_.has(kind)) return;
+    fail(
+        "the recording does not hold every {} of an x86 host; make one with 'kvmprof exits record'",
+        kKvmTracepoints[index_of(kind)]);
+  };
   require(KvmEventKind::Exit);
   require(KvmEventKind::Entry);
   for (const KvmEventKind kind : kAccessKinds) {
@@ -45,12 +46,6 @@ ExitProfile::ExitProfile(ExitSettings settings, resolve::SymbolStore& store,
     require(kind);
     needs_access_ |= kind == settings_.timed || !table_->has(ExitKey::Reason);
   }
-}
-
-void ExitProfile::require(KvmEventKind kind) const {
-  if (decoder_.has(kind)) return;
-  fail("the recording does not hold every {} of an x86 host; make one with 'kvmprof exits record'",
-       kKvmTracepoints[index_of(kind)]);
 }
 
 void ExitProfile::on_sample(const resolve::ResolvedSample& sample) {
@@ -140,7 +135,8 @@ void ExitProfile::on_entry(VcpuThread& thread, uint64_t time) {
   complete(thread, time);
   clear(thread.exit);
   thread.has_entered = true;
-  // Only now: at the end of a recording, exits may go on for a moment after the last entry.
+  // Unanswered exits count as dropped only here: at the end of a recording, exits may go on for a
+  // moment after the last entry.
   dropped_ += std::exchange(thread.unanswered, 0);
 }
 

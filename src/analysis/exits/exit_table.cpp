@@ -1,6 +1,7 @@
 #include "kvmprof/analysis/exits/exit_table.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include "kvmprof/analysis/analysis_counters.h"
@@ -10,18 +11,9 @@ namespace kvmprof::analysis {
 namespace {
 
 uint64_t figure_of(const Durations& times, ExitOrder order) {
-  switch (order) {
-    case ExitOrder::Total:
-      return times.total();
-    case ExitOrder::Shortest:
-      return times.shortest();
-    case ExitOrder::Mean:
-      return times.total() / times.count();
-    case ExitOrder::Longest:
-      return times.longest();
-    default:
-      return times.count();
-  }
+  const std::array by_order = {times.count(), times.total(), times.shortest(),
+                               times.total() / times.count(), times.longest()};
+  return by_order[index_of(order)];
 }
 
 // perf lists equal rows as its hash table holds them: by chain, and there the newest first.
@@ -33,16 +25,9 @@ uint64_t chain_in_perf(const ExitGroup& group) {
 }  // namespace
 
 ExitKey key_for(KvmEventKind kind) {
-  switch (kind) {
-    case KvmEventKind::Mmio:
-      return ExitKey::Address;
-    case KvmEventKind::Port:
-      return ExitKey::Port;
-    case KvmEventKind::Msr:
-      return ExitKey::Msr;
-    default:
-      return ExitKey::Reason;
-  }
+  if (kind == KvmEventKind::Mmio) return ExitKey::Address;
+  if (kind == KvmEventKind::Port) return ExitKey::Port;
+  return kind == KvmEventKind::Msr ? ExitKey::Msr : ExitKey::Reason;
 }
 
 ExitTable::ExitTable(const std::vector<ExitKey>& keys, resolve::SymbolStore& store)
@@ -81,13 +66,14 @@ Name ExitTable::function_of(const GuestExit& exit) {
   return site.function;
 }
 
-std::vector<const ExitRow*> ExitTable::rows(ExitOrder order) const {
+std::vector<const ExitRow*> ExitTable::rows(ExitOrder order, size_t most) const {
   std::vector<const ExitRow*> sorted;
   sorted.reserve(rows_.size());
   for (const ExitRow& row : rows_ | std::views::reverse) sorted.push_back(&row);
   std::ranges::stable_sort(sorted, {}, [&](const ExitRow* row) {
     return std::pair(UINT64_MAX - figure_of(row->times, order), chain_in_perf(row->group));
   });
+  sorted.resize(std::min(sorted.size(), most));
   return sorted;
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 // Old kernels date a LOST record just after the record that it came with.
 constexpr uint64_t kLostRecordLagNs = 5000;
-// Fewer cannot have filled even a ring of one page.
+// Fewer records cannot have filled even a ring of one page.
 constexpr uint64_t kRecordsInSmallestRing = 16;
 
 }  // namespace
@@ -42,11 +42,6 @@ void LossGaps::on_end() {
 void LossGaps::discover(const LossGap& gap) {
   if (gap.from < newest_) late_.push_back(gap);
   open(gap);
-}
-
-void LossGaps::open_next_foreknown() {
-  open(foreknown_.back());
-  foreknown_.pop_back();
 }
 
 void LossGaps::open(const LossGap& gap) {

@@ -1,6 +1,7 @@
 #include "kvmprof/analysis/flame/flame_graph.h"
 
 #include <algorithm>
+#include <functional>
 #include <tuple>
 
 #include "table/row_assigner.h"
@@ -8,26 +9,31 @@
 namespace kvmprof::analysis {
 namespace {
 
-class FlameBuilder {
- public:
-  FlameBuilder(const Filter& filter, resolve::SymbolStore& store) : placer_(tree_, filter, store) {}
-
-  void add(const SampleKey& key, const Profile::Entry& entry, const Counts& tally) {
+FlameGraph flame_graph_of(const Profile& profile, size_t event, const Filter& filter,
+                          resolve::SymbolStore& store, const auto& is_wanted) {
+  FlameTree tree;
+  StackPlacer placer(tree, filter, store);
+  std::vector<Counts> own(1);  // by node
+  profile.for_each([&](const Profile::Entry& entry, const Counts& counts) {
+    if (entry.event != event || !is_wanted(entry)) return;
+    const SampleKey& key = profile.key(entry.key);
     uint32_t node = FlameTree::kRoot;
-    if (key.vm()) node = placer_.place_label(node, {FlameLabel::Kind::Vm, key.vm()->label});
-    node = placer_.place_command(node, key.comm(), key.vm());
-    node = placer_.place_code(node, entry.frame, entry.stack);
-    own_.resize(tree_.edges.size());
-    own_[node] += tally;
-  }
+    if (key.vm()) node = placer.place_label(node, {FlameLabel::Kind::Vm, key.vm()->label});
+    node = placer.place_command(node, key.comm(), key.vm());
+    node = placer.place_code(node, entry.frame, entry.stack);
+    own.resize(tree.edges.size());
+    own[node] += counts;
+  });
+  return lay_out_flame_graph(tree, own);
+}
 
-  FlameGraph finish() const { return lay_out_flame_graph(tree_, own_); }
-
- private:
-  FlameTree tree_;
-  StackPlacer placer_;
-  std::vector<Counts> own_ = {Counts()};  // by node
-};
+// Numbers a row, or in a hierarchy the rows below it. Returns the highest number plus one.
+size_t number_rows(const Row& row, Paths& paths, RowAssigner& assigner) {
+  if (row.below().empty()) return assigner.row_of(*row.key, paths.id_of(*row.location)) + 1;
+  size_t count = 0;
+  for (const Row& lower : row.below()) count = std::max(count, number_rows(lower, paths, assigner));
+  return count;
+}
 
 }  // namespace
 
@@ -84,23 +90,22 @@ uint64_t FlameGraph::period_through(const std::vector<bool>& marked_labels) cons
 FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& settings,
                              size_t event, std::span<const Row* const> rows, Filter& filter,
                              resolve::SymbolStore& store) {
-  RowSelection selection(profile, settings, rows, filter, store);
-  FlameBuilder builder(filter, store);
-  profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
-    if (entry.event == event && selection.holds(entry)) {
-      builder.add(profile.key(entry.key), entry, tally);
-    }
+  // The chosen rows are numbered before any sample is assigned, and so have the lowest numbers.
+  Paths paths(profile, settings, filter, store);
+  RowAssigner assigner(paths);
+  size_t chosen = 0;
+  for (const Row* const row : rows) chosen = std::max(chosen, number_rows(*row, paths, assigner));
+
+  const auto is_chosen = [&](const auto& assignment) { return assignment.row < chosen; };
+  return flame_graph_of(profile, event, filter, store, [&](const Profile::Entry& entry) {
+    const std::optional<MergedSamples> samples = MergedSamples::of(entry, paths);
+    return samples && std::ranges::any_of(assigner.assign(*samples), is_chosen);
   });
-  return builder.finish();
 }
 
 FlameGraph build_flame_graph(const Profile& profile, size_t event, const Filter& filter,
                              resolve::SymbolStore& store) {
-  FlameBuilder builder(filter, store);
-  profile.for_each([&](const Profile::Entry& entry, const Counts& tally) {
-    if (entry.event == event && entry.selected) builder.add(profile.key(entry.key), entry, tally);
-  });
-  return builder.finish();
+  return flame_graph_of(profile, event, filter, store, std::mem_fn(&Profile::Entry::selected));
 }
 
 }  // namespace kvmprof::analysis

@@ -1,12 +1,14 @@
 #include "kvmprof/analysis/flame/flame_timeline.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/analysis/diff/difference.h"
-#include "kvmprof/analysis/samples/stable_names.h"
 #include "kvmprof/base/text.h"
+
+#include "samples/stable_names.h"
 
 namespace kvmprof::analysis {
 
@@ -35,11 +37,11 @@ class FlameTimeline::SlicedSamples {
   uint64_t slice_nanoseconds() const { return length_; }
   uint64_t slice_count() const { return last_ + 1; }
 
-  // Gets the index of a source, a slice and a tally.
+  // Gets the index of a source, a slice and their counts.
   template <typename Visit>
   void for_each(Visit visit) const {
-    for (size_t index = 0; index < tallies_.size(); ++index)
-      visit(keys_[index].source, keys_[index].slice, tallies_[index]);
+    for (size_t index = 0; index < counts_.size(); ++index)
+      visit(keys_[index].source, keys_[index].slice, counts_[index]);
   }
 
  private:
@@ -62,24 +64,24 @@ class FlameTimeline::SlicedSamples {
     count({sources_.intern(source), last_}, {sample.period, 1});
   }
 
-  void count(Key key, const Counts& tally) {
+  void count(Key key, const Counts& counts) {
     const size_t index = keys_.intern(key);
-    if (index == tallies_.size()) tallies_.emplace_back();
-    tallies_[index] += tally;
+    if (index == counts_.size()) counts_.emplace_back();
+    counts_[index] += counts;
   }
 
   void double_slices() {
     const Interner<Key, size_t> keys = std::exchange(keys_, {});
-    const std::vector<Counts> tallies = std::exchange(tallies_, {});
-    for (size_t index = 0; index < tallies.size(); ++index)
-      count({keys[index].source, static_cast<uint16_t>(keys[index].slice / 2)}, tallies[index]);
+    const std::vector<Counts> counts = std::exchange(counts_, {});
+    for (size_t index = 0; index < counts.size(); ++index)
+      count({keys[index].source, static_cast<uint16_t>(keys[index].slice / 2)}, counts[index]);
     length_ *= 2;
     last_ /= 2;
   }
 
   Interner<Source, uint32_t> sources_;
   Interner<Key, size_t> keys_;
-  std::vector<Counts> tallies_;  // by key
+  std::vector<Counts> counts_;  // by key
   uint64_t start_ = 0;
   uint64_t length_ = 1'000'000;
   uint16_t last_ = 0;
@@ -104,10 +106,10 @@ void FlameTimeline::add_recording(SampleSelection& samples) {
     events_.push_back({printable(recorded[event].name)});
   }
   const std::vector<uint32_t> nodes = place(sliced, samples);
-  sliced.for_each([&](uint32_t source, uint16_t slice, const Counts& tally) {
+  sliced.for_each([&](uint32_t source, uint16_t slice, const Counts& counts) {
     const uint16_t event = indices[sliced.sources()[source].event];
-    cells_.push_back({nodes[source], event, slice, tally});
-    events_[event].total += tally;
+    cells_.push_back({nodes[source], event, slice, counts});
+    events_[event].total += counts;
   });
 }
 
@@ -116,11 +118,10 @@ void FlameTimeline::add_base(SampleSelection& base) {
   Diagnostics& diagnostics = base.store().diagnostics();
   const std::vector<perfdata::Event>& recorded = base.store().metadata().events;
   const std::vector<size_t> sampled = base.events();
-  std::vector<std::string_view> ours;
+  const auto names = std::views::transform(events_, &SampledEvent::name);
+  const std::vector<std::string_view> ours(names.begin(), names.end());
   std::vector<std::string_view> theirs;
-  ours.reserve(events_.size());
   theirs.reserve(sampled.size());
-  for (const SampledEvent& event : events_) ours.push_back(event.name);
   for (const size_t event : sampled)
     theirs.push_back(*names_.intern(printable(recorded[event].name)));
 
@@ -136,11 +137,11 @@ void FlameTimeline::add_base(SampleSelection& base) {
     ++event;
   }
   const std::vector<uint32_t> nodes = place(sliced, base);
-  sliced.for_each([&](uint32_t source, uint16_t /*slice*/, const Counts& tally) {
+  sliced.for_each([&](uint32_t source, uint16_t /*slice*/, const Counts& counts) {
     const std::optional<uint16_t> event = indices[sliced.sources()[source].event];
     if (!event) return;
-    cells_.push_back({nodes[source], *event, slice_count_, tally});
-    events_[*event].base_total += tally;
+    cells_.push_back({nodes[source], *event, slice_count_, counts});
+    events_[*event].base_total += counts;
   });
 }
 
@@ -180,7 +181,7 @@ void FlameTimeline::merge_cells() {
   size_t kept = 0;
   for (const Cell& cell : cells_) {
     if (kept > 0 && key(cells_[kept - 1]) == key(cell)) {
-      cells_[kept - 1].tally += cell.tally;
+      cells_[kept - 1].counts += cell.counts;
     } else {
       cells_[kept++] = cell;
     }

@@ -3,13 +3,14 @@
 #include <linux/perf_event.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "kvmprof/analysis/analysis_counters.h"
-#include "kvmprof/analysis/samples/stable_names.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
-#include "kvmprof/base/vm_name.h"
 #include "kvmprof/resolve/store/dso.h"
+
+#include "samples/stable_names.h"
 
 namespace kvmprof::analysis {
 namespace {
@@ -22,10 +23,6 @@ bool lists(const List& list, const Value& value) {
 template <typename List, typename Value>
 bool admits(const List& list, const Value& value) {
   return list.empty() || lists(list, value);
-}
-
-bool is_meant(const VmSelector& selector, const resolve::RecordedVm* vm) {
-  return vm && selector.selects(*vm);
 }
 
 }  // namespace
@@ -62,7 +59,9 @@ bool Filter::hides(resolve::FrameId frame) const {
 }
 
 bool Filter::selects_task(const perfdata::SampleId& id, const resolve::Task& task) const {
-  const auto names_its_vm = [&](const VmSelector& selector) { return is_meant(selector, task.vm); };
+  const auto names_its_vm = [&](const VmSelector& selector) {
+    return task.vm && selector.selects(*task.vm);
+  };
   return (task.vm ? settings_.guests : settings_.host) && admits(settings_.comms, *task.comm) &&
          admits(settings_.pids, id.pid) && admits(settings_.tids, id.tid) &&
          (settings_.vms.empty() || std::ranges::any_of(settings_.vms, names_its_vm));
@@ -113,13 +112,9 @@ bool Filter::selects_address(const resolve::ResolvedSample& sample) {
 
 void Filter::note_unknown_vms(Diagnostics& diagnostics) const {
   const std::vector<const resolve::RecordedVm*> vms = store_.vms();
-  std::vector<std::string_view> labels;
-  labels.reserve(vms.size());
-  for (const resolve::RecordedVm* vm : vms) labels.push_back(vm->label);
+  const auto labels = std::views::transform(vms, &resolve::RecordedVm::label);
   for (const VmSelector& selector : settings_.vms) {
-    if (std::ranges::any_of(vms,
-                            [&](const resolve::RecordedVm* vm) { return is_meant(selector, vm); }))
-      continue;
+    if (std::ranges::any_of(vms, [&](const auto* vm) { return selector.selects(*vm); })) continue;
     vms.empty() ? diagnostics.count(kVmWithoutGuests, selector.text())
                 : diagnostics.count(kUnknownVm, selector.text(), join(labels, ", "));
   }

@@ -2,37 +2,29 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/resolve/store/dso.h"
 
 namespace kvmprof::analysis {
 namespace {
 
 using Visitor = std::function<void(const resolve::ResolvedSample&)>;
 
-class VisitingSink : public resolve::SampleSink {
- public:
-  explicit VisitingSink(Visitor visit) : visit_(std::move(visit)) {}
-  void on_sample(const resolve::ResolvedSample& sample) override { visit_(sample); }
-
- private:
-  Visitor visit_;
-};
-
 // "cycles" also stands for "cycles:u" and "cycles/freq=99/", unless an event has just that name.
 std::vector<size_t> find_events(const std::string& name,
                                 const std::vector<perfdata::Event>& events) {
   std::vector<size_t> exact;
   std::vector<size_t> longer;
-  std::vector<std::string> all;
   for (size_t index = 0; index < events.size(); ++index) {
     std::string_view rest = events[index].name;
-    all.push_back(printable(rest));
     if (!consume_prefix(rest, name)) continue;
     if (rest.empty()) exact.push_back(index);
     if (rest.starts_with(':') || rest.starts_with('/')) longer.push_back(index);
   }
+  const auto all = std::views::transform(events, [](auto& event) { return printable(event.name); });
   if (exact.empty() && longer.empty())
     fail("the recording has no event '{}'; it has: {}", printable(name), join(all, ", "));
   return exact.empty() ? longer : exact;
@@ -92,7 +84,7 @@ uint64_t SampleSelection::wall_clock_start() const {
 }
 
 void SampleSelection::run(const Visitor& visit) {
-  VisitingSink sink([&](const resolve::ResolvedSample& sample) {
+  resolve::SampleVisitor sink([&](const resolve::ResolvedSample& sample) {
     if (!chosen_[sample.event] || !filter_.in_scope(sample.fields)) return;
     if (const uint64_t time = sample.fields.time; time != 0)
       times_ = {times_.first == 0 ? time : std::min(times_.first, time),
@@ -100,9 +92,8 @@ void SampleSelection::run(const Visitor& visit) {
     visit(sample);
   });
   stream_.run(sink);
-  std::vector<resolve::FrameId> frames(store_.stacks().frames.size());
-  for (uint32_t index = 0; index < frames.size(); ++index) frames[index] = resolve::FrameId{index};
-  store_.symbolizer().load_symbols(frames);
+  const std::vector<const resolve::Dso*> dsos = store_.hit_dsos();
+  store_.workers().for_each(dsos.size(), [&](size_t item, size_t) { dsos[item]->symbols(); });
 }
 
 }  // namespace kvmprof::analysis

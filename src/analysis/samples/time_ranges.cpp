@@ -22,20 +22,10 @@ perfdata::TimeSpan parse_range(std::string_view text) {
   return {*first, *last};
 }
 
-}  // namespace
-
-TimeRanges::TimeRanges(std::string_view text) : text_(text) {
-  if (text.find('%') == std::string_view::npos) {
-    for (const std::string_view range : split(text, ' ')) spans_.push_back(parse_range(range));
-  } else {
-    for (const std::string_view share : split(text, ',')) shares_.push_back(parse_share(share));
-  }
-}
-
-TimeRanges::Share TimeRanges::parse_share(std::string_view text) {
+std::pair<double, double> parse_share(std::string_view text) {
   std::string_view rest = text;
   const auto first = parse_decimal(take_until(rest, '%'));
-  std::optional<Share> share;
+  std::optional<std::pair<double, double>> share;
   if (first && consume_prefix(rest, "-")) {
     const auto second = consume_suffix(rest, "%") ? parse_decimal(rest) : std::nullopt;
     if (second) share = {*first, *second};
@@ -44,12 +34,22 @@ TimeRanges::Share TimeRanges::parse_share(std::string_view text) {
         text.find('/') == std::string_view::npos ? 1U : parse_integer<uint32_t>(rest).value_or(0);
     if (slice > 0) share = {*first * (slice - 1), *first * slice};
   }
-  if (!share || share->from < 0 || share->from >= share->to || share->to > 100 + 1e-9) {
+  if (!share || share->first < 0 || share->first >= share->second || share->second > 100 + 1e-9) {
     fail_usage(
         "'{}' is no share of the recording; choose from 10%, 10%/2 (the second tenth) and 10%-30%",
         text);
   }
   return *share;
+}
+
+}  // namespace
+
+TimeRanges::TimeRanges(std::string_view text) : text_(text) {
+  if (text.find('%') == std::string_view::npos) {
+    for (const std::string_view range : split(text, ' ')) spans_.push_back(parse_range(range));
+  } else {
+    for (const std::string_view share : split(text, ',')) shares_.push_back(parse_share(share));
+  }
 }
 
 std::vector<perfdata::TimeSpan> TimeRanges::spans_in(const perfdata::Metadata& metadata) const {

@@ -10,12 +10,6 @@
 namespace kvmprof::analysis {
 namespace {
 
-Counts sum(std::span<const CallPath> paths) {
-  Counts total;
-  for (const CallPath& path : paths) total += path.counts;
-  return total;
-}
-
 // Takes the calls that all paths start with off them.
 std::span<const CallId> take_common_start(std::span<CallPath> paths) {
   std::span<const CallId> common = paths.front().calls;
@@ -123,7 +117,8 @@ void gather_chains(const CallTree& tree, std::vector<CallId>& calls,
 CallTree build_call_tree(std::vector<CallPath> paths, const CallGraphSettings& settings,
                          uint64_t total_period) {
   TreeBuilder builder(settings, total_period);
-  CallTree root{.total = sum(paths)};
+  CallTree root;
+  for (const CallPath& path : paths) root.total += path.counts;
   if (root.total.period >= builder.least_period(root)) builder.add_branches(root, paths);
   return root;
 }

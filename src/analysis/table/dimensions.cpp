@@ -2,9 +2,10 @@
 #include <algorithm>
 
 #include "kvmprof/analysis/samples/mode_labels.h"
-#include "kvmprof/analysis/samples/stable_names.h"
 #include "kvmprof/analysis/table/histogram.h"
 #include "kvmprof/resolve/store/dso.h"
+
+#include "samples/stable_names.h"
 
 namespace kvmprof::analysis {
 namespace {

@@ -5,7 +5,6 @@
 #include "kvmprof/base/text.h"
 
 #include "table/row_assigner.h"
-#include "table/row_order.h"
 
 namespace kvmprof::analysis {
 namespace {
@@ -165,15 +164,6 @@ Share& Share::operator+=(const Share& other) {
   guest_kernel += other.guest_kernel;
   guest_user += other.guest_user;
   return *this;
-}
-
-Row::Details& Row::add_details() {
-  if (!details) details = std::make_unique<Details>();
-  return *details;
-}
-
-void Row::set_member_count(size_t members) {
-  if (members > 1) add_details().followers.resize(members - 1);
 }
 
 Counts Table::total() const {

@@ -52,24 +52,4 @@ size_t RowAssigner::row_at(LocationId location) {
   return rows_.intern({reduced_ids_[index_of(key_id_)], location});
 }
 
-RowSelection::RowSelection(const Profile& profile, const HistogramSettings& settings,
-                           std::span<const Row* const> rows, Filter& filter,
-                           resolve::SymbolStore& store)
-    : paths_(profile, settings, filter, store) {
-  for (const Row* const row : rows) add(*row);
-}
-
-void RowSelection::add(const Row& row) {
-  for (const Row& lower : row.below()) add(lower);
-  if (!row.below().empty()) return;
-  row_count_ = std::max(row_count_, assigner_.row_of(*row.key, paths_.id_of(*row.location)) + 1);
-}
-
-bool RowSelection::holds(const Profile::Entry& entry) {
-  const std::optional<MergedSamples> samples = MergedSamples::of(entry, paths_);
-  return samples && std::ranges::any_of(assigner_.assign(*samples), [&](const auto& assignment) {
-           return assignment.row < row_count_;
-         });
-}
-
 }  // namespace kvmprof::analysis

@@ -44,7 +44,7 @@ class RowAssigner {
   std::span<const Assignment> assign(const MergedSamples& samples);
   size_t row_of(const SampleKey& key, LocationId location);
 
-  // These are of the samples that were last assigned. The path is in the order of display.
+  // The path, in the order of display, and the key of the samples that were last assigned.
   std::span<const PathNode> path() const { return path_; }
   SampleKeyId key_id() const { return key_id_; }
   const SampleKey& key(SampleKeyId id) const { return keys_[id]; }
@@ -71,20 +71,7 @@ class RowAssigner {
   std::vector<Assignment> assignments_;
 };
 
-// Leads back from rows to the entries of the profile that count for them.
-class RowSelection {
- public:
-  RowSelection(const Profile& profile, const HistogramSettings& settings,
-               std::span<const Row* const> rows, Filter& filter, resolve::SymbolStore& store);
-
-  bool holds(const Profile::Entry& entry);
-
- private:
-  void add(const Row& row);
-
-  Paths paths_;
-  RowAssigner assigner_{paths_};
-  size_t row_count_ = 0;  // the selected rows come first, and so have the lowest numbers
-};
+// Sorts the rows, and with a hierarchy nests them first.
+void arrange_rows(Table& table, const HistogramSettings& settings, resolve::SymbolStore& store);
 
 }  // namespace kvmprof::analysis

@@ -1,8 +1,9 @@
-#include "table/row_order.h"
 
 #include <algorithm>
 #include <functional>
 #include <utility>
+
+#include "table/row_assigner.h"
 
 namespace kvmprof::analysis {
 namespace {

@@ -9,13 +9,9 @@
 namespace kvmprof::analysis {
 namespace {
 
-struct FieldNames {
-  const char* subject;
-  const char* detail;
-};
-
-// By kind.
-constexpr auto kFieldNames = std::to_array<FieldNames>({{"vcpu_id", "vcpu_id"},
+// By kind: the fields for a Layout's subject and detail.
+constexpr auto kFieldNames =
+    std::to_array<std::pair<const char*, const char*>>({{"vcpu_id", "vcpu_id"},
                                                         {"exit_reason", "isa"},
                                                         {"gpa", "type"},
                                                         {"port", "rw"},
@@ -46,8 +42,8 @@ std::optional<KvmEventDecoder::Layout> KvmEventDecoder::layout_of(
     return std::nullopt;
   }
   const auto kind = static_cast<KvmEventKind>(known - kKvmTracepoints.begin());
-  const auto subject = formats_.field(attr, kFieldNames[index_of(kind)].subject);
-  const auto detail = formats_.field(attr, kFieldNames[index_of(kind)].detail);
+  const auto subject = formats_.field(attr, kFieldNames[index_of(kind)].first);
+  const auto detail = formats_.field(attr, kFieldNames[index_of(kind)].second);
   if (!subject || !detail || has(kind)) return std::nullopt;
   return Layout{kind, *subject, *detail};
 }

@@ -8,7 +8,6 @@
 
 #include "commands.h"
 #include "options/reading/reading_options.h"
-#include "options/reading/table_options.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -35,7 +34,7 @@ class AnnotateCommand : public Command {
     options.choice("-M,--disassembler-style", "STYLE", "the syntax: {} (default: att)", kSyntaxes,
                    syntax_);
     options.value("--percent-limit", "PERCENT", "leave out functions below this share",
-                  [this](std::string_view text) { percent_limit_ = percent_value(text); });
+                  parse_into(percent_limit_, percent_value));
   }
 
   // Options that shape the text ask for text.
@@ -81,10 +80,18 @@ class AnnotateCommand : public Command {
     uint64_t samples = 0;
   };
 
-  bool is_wanted(resolve::FunctionId function, resolve::Symbolizer& symbolizer) const {
-    const std::string_view mangled = symbolizer.function(function).symbol;
-    return !mangled.empty() &&
-           (symbol_.empty() || symbol_ == mangled || symbol_ == symbolizer.name(function));
+  std::vector<analysis::SampledFunction> wanted_functions(const analysis::Profile& profile,
+                                                          size_t event,
+                                                          resolve::SymbolStore& store) const {
+    std::vector<analysis::SampledFunction> functions = sampled_functions(profile, event, store);
+    std::erase_if(functions, [&](const analysis::SampledFunction& sampled) {
+      const std::string_view mangled = store.symbolizer().function(sampled.function).symbol;
+      return percent(sampled.total.period, profile.total(event).period) < percent_limit_ ||
+             mangled.empty() ||
+             (!symbol_.empty() && symbol_ != mangled &&
+              symbol_ != store.symbolizer().name(sampled.function));
+    });
+    return functions;
   }
 
   void browse(const analysis::Profile& profile, analysis::Annotator& annotator,
@@ -93,10 +100,8 @@ class AnnotateCommand : public Command {
     std::vector<analysis::SampledFunction> functions;
     std::vector<std::string> labels;
     for (size_t event = 0; event < store.metadata().events.size(); ++event) {
-      for (const analysis::SampledFunction& sampled :
-           analysis::sampled_functions(profile, event, store)) {
+      for (const analysis::SampledFunction& sampled : wanted_functions(profile, event, store)) {
         const double share = percent(sampled.total.period, profile.total(event).period);
-        if (share < percent_limit_ || !is_wanted(sampled.function, symbolizer)) continue;
         functions.push_back(sampled);
         labels.push_back(fmt::format("{:6.2f}%  {}  {}", share, store.metadata().events[event].name,
                                      symbolizer.name(sampled.function)));
@@ -116,10 +121,7 @@ class AnnotateCommand : public Command {
   void print_event(size_t event, const analysis::Profile& profile, analysis::Annotator& annotator,
                    resolve::SymbolStore& store, Output& out) {
     resolve::Symbolizer& symbolizer = store.symbolizer();
-    for (const analysis::SampledFunction& sampled :
-         analysis::sampled_functions(profile, event, store)) {
-      if (percent(sampled.total.period, profile.total(event).period) < percent_limit_) break;
-      if (!is_wanted(sampled.function, symbolizer)) continue;
+    for (const analysis::SampledFunction& sampled : wanted_functions(profile, event, store)) {
       const analysis::Annotation annotation = annotator.annotate(sampled);
       if (!annotation.lines.empty()) {
         output::print_annotation(annotation, event, layout_, store, out);

@@ -3,9 +3,8 @@
 #include "kvmprof/output/archive/build_archive.h"
 
 #include "commands.h"
-#include "hit_files.h"
+#include "options/common_options.h"
 #include "options/reading/reading_options.h"
-#include "options/symbol_options.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -32,9 +31,11 @@ class ArchiveCommand : public Command {
                                      context.diagnostics);
 
     const std::string output = input.substr(0, input.find_last_not_of('/') + 1) + ".tar.bz2";
-    const std::vector<const resolve::Dso*> sampled = find_hit_files(resolver);
-    const auto [builds, size] = output::write_build_archive(
-        output, sampled, resolver.metadata().build_ids, paths_, context.diagnostics);
+    resolve::SampleSink no_sink;
+    resolver.run(no_sink);
+    const auto [builds, size] =
+        output::write_build_archive(output, resolver.store().hit_dsos(),
+                                    resolver.metadata().build_ids, paths_, context.diagnostics);
     if (builds == 0) fail("found none of the files of {} by build id", input);
     context.messages.note(
         "{}, {} written to {}; unpack it with: mkdir -p ~/.debug && tar xf {} -C ~/.debug",

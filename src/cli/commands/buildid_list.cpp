@@ -10,27 +10,12 @@
 #include "kvmprof/symbols/elf/elf_file.h"
 
 #include "commands.h"
-#include "hit_files.h"
 #include "options/reading/reading_options.h"
 
 namespace kvmprof::cli {
 namespace {
 
-// Prints each file once.
-class BuildIdPrinter {
- public:
-  explicit BuildIdPrinter(Output& out) : out_(out) {}
-
-  void add(const BuildId& id, std::string_view path) {
-    if (printed_.emplace(path, id).second) out_.print("{:<40} {}\n", id.hex(), printable(path));
-  }
-
- private:
-  Output& out_;
-  std::set<std::pair<std::string_view, BuildId>> printed_;
-};
-
-// The header's table lacks them, and only such a recording is worth reading through for them.
+// The header's table lacks guests' programs, so a recording that may have some is read through.
 bool may_have_guest_programs(const perfdata::Metadata& metadata) {
   if (metadata.traits) return metadata.traits->looks_into_guests;
   // The first release wrote no traits, and took --v for --vm.
@@ -73,18 +58,24 @@ class BuildIdListCommand : public Command {
                                      {.stacks = false, .on_progress = context.show_progress},
                                      context.diagnostics);
     const perfdata::Metadata& metadata = resolver.metadata();
-    BuildIdPrinter listing(context.out);
+    std::set<std::pair<std::string_view, BuildId>> printed;
+    const auto print_once = [&](const BuildId& id, std::string_view file) {
+      if (printed.emplace(file, id).second)
+        context.out.print("{:<40} {}\n", id.hex(), printable(file));
+    };
+    resolve::SampleSink no_sink;
     const auto list = [&](const std::vector<const resolve::Dso*>& files) {
       for (const resolve::Dso* const dso : files) {
-        listing.add(dso->description().build_id, *dso->description().path);
+        print_once(dso->description().build_id, *dso->description().path);
       }
     };
     if (with_hits_ || metadata.file.unfinished || !metadata.file.has(perfdata::Feature::BuildIds)) {
-      list(find_hit_files(resolver));
+      resolver.run(no_sink);
+      list(resolver.store().hit_dsos());
     } else {
       for (const perfdata::BuildIdEntry& entry : metadata.build_ids)
-        listing.add(entry.build_id, entry.path);
-      if (may_have_guest_programs(metadata)) read_through(resolver);
+        print_once(entry.build_id, entry.path);
+      if (may_have_guest_programs(metadata)) resolver.run(no_sink);
     }
     if (!with_hits_) list(resolver.guest_files());
   }

@@ -14,16 +14,17 @@ class CheckCommand : public Command {
 
   int run(const Arguments& /*operands*/, Context& context) override {
     constexpr std::array<std::string_view, 3> kAnswers{"yes", "no", "n/a"};
-    const std::vector<record::Capability> abilities = record::check_abilities();
-    for (const record::Capability& ability : abilities) {
-      context.out.print("{:<12}  {:<3}  {}\n", ability.name,
-                        kAnswers.at(static_cast<size_t>(ability.answer)), ability.detail);
-      for (const std::string& command : ability.commands) {
+    const std::vector<record::Capability> capabilities = record::check_abilities();
+    for (const record::Capability& capability : capabilities) {
+      context.out.print("{:<12}  {:<3}  {}\n", capability.name,
+                        kAnswers.at(static_cast<size_t>(capability.answer)), capability.detail);
+      for (const std::string& command : capability.commands) {
         context.out.print("{:19}$ {}\n", "", command);
       }
     }
     using record::Capability;
-    return std::ranges::count(abilities, Capability::Answer::No, &Capability::answer) > 0 ? 1 : 0;
+    return std::ranges::count(capabilities, Capability::Answer::No, &Capability::answer) > 0 ? 1
+                                                                                             : 0;
   }
 };
 

@@ -8,7 +8,6 @@
 
 #include "commands.h"
 #include "options/reading/reading_options.h"
-#include "unused_guest_files.h"
 #include "wording/wording.h"
 
 namespace kvmprof::cli {
@@ -43,41 +42,34 @@ void check_count(std::string_view what, size_t count, size_t sides) {
              what, sides);
 }
 
-// Keeps other machines' samples out of the totals too.
-class VmSamples : public resolve::SampleSink {
- public:
-  VmSamples(const VmSelectors& vms, resolve::SymbolStore& store, resolve::SampleSink& next)
-      : filter_({.vms = vms}, store), next_(next) {}
+// Keeps other machines' samples out of the totals too. One of several VMs may be missing, not all.
+void read_vms(resolve::SampleResolver& resolver, const ReadingOptions& reading,
+              analysis::Profile& profile, Diagnostics& diagnostics) {
+  const analysis::Filter vms({.vms = reading.filter.vms}, resolver.store());
+  bool has_samples = false;
+  resolve::SampleVisitor sink([&](const resolve::ResolvedSample& sample) {
+    if (!vms.selects_task(sample.fields, sample.task)) return;
+    has_samples = true;
+    profile.on_sample(sample);
+  });
+  resolver.run(sink);
 
-  void on_sample(const resolve::ResolvedSample& sample) override {
-    if (!filter_.selects_task(sample.fields, sample.task)) return;
-    any_ = true;
-    next_.on_sample(sample);
-  }
-
-  // One of several VMs may be missing, but not all.
-  void check_vms(const std::string& path, Diagnostics& diagnostics) const {
-    Diagnostics refusal(
-        [&](const Diagnostic& told) { fail_usage("{}: {}", path, Wording().word(told)); });
-    filter_.note_unknown_vms(any_ ? diagnostics : refusal);
-  }
-
- private:
-  analysis::Filter filter_;
-  resolve::SampleSink& next_;
-  bool any_ = false;
-};
+  std::vector<Diagnostic> unknown;
+  Diagnostics collector([&](const Diagnostic& told) { unknown.push_back(told); });
+  vms.note_unknown_vms(has_samples ? diagnostics : collector);
+  if (!unknown.empty()) fail_usage("{}: {}", reading.input, Wording().word(unknown.front()));
+}
 
 class DiffCommand : public Command {
  public:
   void declare(Options& options) override {
     options.words("-c,--compute", "HOW", "what to show: {}:W1,W2 (default: delta-abs)",
                   choice_names(kComputations),
-                  [this](auto text) { settings_.computation = computation_value(text); });
+                  parse_into(settings_.computation, computation_value));
     options.flag("-b,--baseline-only", "only rows that the baseline and another file have",
                  settings_.baseline_only);
     options.value("-o,--order", "N", "sort by the column of file N; 0 is the baseline (default: 1)",
-                  [this](auto text) { settings_.leading_side = integer_value(text, 0, INT_MAX); });
+                  integer_into(settings_.leading_side, 0, INT_MAX));
     declare_percentage(options, relative_);
     declare_layout(options);
     options.value("--vm", kVmValue, "only this guest; give it once, or once for each file in order",
@@ -108,7 +100,7 @@ class DiffCommand : public Command {
       profiles.push_back(read_side(reading, label_of(side, paths[side]), context));
       if (paths.size() > 2 || vms_.size() > 1) layout_.legend.push_back(profiles.back().label);
     }
-    unused_files_.tell(reading_.resolver.kernel_files, context.diagnostics);
+    ksyms::note_unused(ksyms::unused_by_all(unused_files_), context.diagnostics);
 
     layout_.colored = context.colored;
     layout_.computation = settings_.computation;
@@ -128,10 +120,7 @@ class DiffCommand : public Command {
     options.flag("-F,--formula", "show how each figure was computed", layout_.formulas);
     options.flag("-q,--quiet", "print only the rows", layout_.quiet);
     options.value("-t,--field-separator", "TEXT", "put this between the columns",
-                  [this](std::string_view text) {
-                    if (text == ".") fail_usage("'.' is the one separator that cannot be used");
-                    layout_.separator = text;
-                  });
+                  parse_into(layout_.separator, separator_value));
   }
 
   Arguments paths_of(const Arguments& operands, const Context& context) const {
@@ -159,27 +148,26 @@ class DiffCommand : public Command {
     return vms_.size() > 1 ? fmt::format("{} (VM {})", path, listed(vms_[side])) : path;
   }
 
-  ReadingOptions reading_of(size_t side, const std::string& path) {
+  ReadingOptions reading_of(size_t side, const std::string& path) const {
     ReadingOptions reading = reading_;
     reading.input = path;
     reading.filter.vms = value_for(side, vms_);
     reading.filter.times = value_for(side, times_);
     ksyms::KernelFiles& files = reading.resolver.kernel_files;
     files.vms_of_interest = reading.filter.vms;
-    unused_files_.watch(files);
+    files.offered_to_several = true;
     return reading;
   }
 
   analysis::ComparedProfile read_side(const ReadingOptions& reading, const std::string& label,
-                                      Context& context) const {
+                                      Context& context) {
     Diagnostics diagnostics(context.diagnostics, label);
     resolve::SampleResolver resolver = reading.open(diagnostics);
     resolve::SymbolStore& store = resolver.store();
     analysis::Filter filter(reading.filter, store);
     analysis::Profile profile({.keys = layout_.keys}, filter, store.metadata().events.size());
-    VmSamples samples(reading.filter.vms, store, profile);
-    resolver.run(samples);
-    samples.check_vms(reading.input, diagnostics);
+    read_vms(resolver, reading, profile, diagnostics);
+    unused_files_.push_back(resolver.unused_guest_files());
 
     analysis::ComparedProfile side{label, name_tables(profile, filter, store)};
     if (std::ranges::all_of(side.tables, [](const auto& table) { return table.periods.empty(); })) {
@@ -214,7 +202,7 @@ class DiffCommand : public Command {
   bool relative_ = false;
   std::vector<VmSelectors> vms_;
   std::vector<analysis::TimeRanges> times_;
-  UnusedGuestFiles unused_files_;
+  std::vector<ksyms::UnusedGuestFiles> unused_files_;  // by side
 };
 
 }  // namespace

@@ -5,12 +5,10 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/export/export_formats.h"
-#include "kvmprof/output/flame/flame_files.h"
 
 #include "commands.h"
 #include "options/common_options.h"
 #include "options/reading/reading_options.h"
-#include "unused_guest_files.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -99,14 +97,15 @@ class ExportCommand : public Command {
     output::ExportFile out(output_, is_packed ? output::ExportFile::Packing::Gzip
                                               : output::ExportFile::Packing::Plain);
 
-    resolve::SampleResolver resolver = open_side(reading_.input, context.diagnostics);
+    reading_.resolver.kernel_files.offered_to_several = !base_.empty();
+    resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     analysis::SampleSelection samples(resolver, reading_.filter, events_);
     if (!format.draw) {
       format.write(samples, out);
     } else if (base_.empty()) {
       format.draw(analysis::FlameTimeline(samples, nullptr), title_of(reading_.input), out);
     } else {
-      format.draw(compare_with_base(samples, context),
+      format.draw(compare_with_base(samples, resolver, context),
                   fmt::format("{} compared with {}", title_of(reading_.input), title_of(base_)),
                   out);
     }
@@ -137,27 +136,24 @@ class ExportCommand : public Command {
     if (base_ == "-" && reading_.input == "-") fail_usage("standard input can be read only once");
   }
 
-  resolve::SampleResolver open_side(const std::string& input, Diagnostics& diagnostics) {
-    ReadingOptions side = reading_;
-    side.input = input;
-    if (!base_.empty()) unused_files_.watch(side.resolver.kernel_files);
-    return side.open(diagnostics);
-  }
-
-  analysis::FlameTimeline compare_with_base(analysis::SampleSelection& samples, Context& context) {
+  analysis::FlameTimeline compare_with_base(analysis::SampleSelection& samples,
+                                            const resolve::SampleResolver& resolver,
+                                            Context& context) const {
     Diagnostics diagnostics(context.diagnostics, base_);
-    resolve::SampleResolver resolver = open_side(base_, diagnostics);
+    resolve::SampleResolver base_resolver(perfdata::open_recording(base_, diagnostics),
+                                          reading_.resolver, diagnostics);
     // The base's events may have other names, and are chosen by pairing.
-    analysis::SampleSelection base(resolver, reading_.filter, {});
+    analysis::SampleSelection base(base_resolver, reading_.filter, {});
     analysis::FlameTimeline timeline(samples, &base);
     note_gaps(base, base_ + ": it", diagnostics, context.messages);
-    unused_files_.tell(reading_.resolver.kernel_files, context.diagnostics);
+    ksyms::note_unused(
+        ksyms::unused_by_all({resolver.unused_guest_files(), base_resolver.unused_guest_files()}),
+        context.diagnostics);
     return timeline;
   }
 
   ReadingOptions reading_;
   std::string base_;
-  UnusedGuestFiles unused_files_;
   std::string output_{OutputFile::kStandardOutput};
   std::string format_;
   bool no_pager_ = false;

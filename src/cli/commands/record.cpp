@@ -4,7 +4,6 @@
 #include <ctime>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/perfdata/format/perf_names.h"
 #include "kvmprof/record/recorder.h"
@@ -86,9 +85,8 @@ class RecordCommand : public Command {
             add_switch_condition(part, switching);
         },
         Options::Value::Optional);
-    options.value(
-        "--switch-max-files", "N", "keep only the last N finished files",
-        [this](std::string_view text) { max_files_ = integer_value(text, 1, INT32_MAX); });
+    options.value("--switch-max-files", "N", "keep only the last N finished files",
+                  integer_into(max_files_, 1, INT32_MAX));
   }
 
   static void declare_timing(Options& options, events::SamplingSettings& sampling) {
@@ -97,8 +95,7 @@ class RecordCommand : public Command {
                     sampling.delay = std::chrono::milliseconds(integer_value(text, 0, INT32_MAX));
                   });
     options.words("-k,--clockid", "CLOCK", "take times from this clock: {}",
-                  choice_names(perfdata::kClocks),
-                  [&](std::string_view text) { sampling.clock = clock_value(text); });
+                  choice_names(perfdata::kClocks), parse_into(sampling.clock, clock_value));
   }
 
   static void declare_fields(Options& options, events::SamplingSettings& sampling) {

@@ -11,14 +11,6 @@
 namespace kvmprof::cli {
 namespace {
 
-class SampleCounter : public resolve::SampleSink {
- public:
-  explicit SampleCounter(size_t event_count) : counts(event_count) {}
-  void on_sample(const resolve::ResolvedSample& sample) override { ++counts[sample.event]; }
-
-  std::vector<uint64_t> counts;
-};
-
 class RecordedTables : public tui::TableSource {
  public:
   RecordedTables(resolve::SampleResolver& resolver, const analysis::FilterSettings& filter,
@@ -32,13 +24,6 @@ class RecordedTables : public tui::TableSource {
   resolve::SymbolStore& store() override { return store_; }
   analysis::Filter& filter() override { return filter_; }
   const analysis::Profile& profile() override { return profile_; }
-
-  bool has_samples() const {
-    for (size_t event = 0; event < store_.metadata().events.size(); ++event) {
-      if (profile_.total(event).samples > 0) return true;
-    }
-    return false;
-  }
 
  private:
   resolve::SymbolStore& store_;
@@ -67,12 +52,18 @@ class ReportCommand : public Command {
     options.flag("--stats", "count the records by type, and why unwinding stopped", statistics_);
   }
 
-  bool takes_screen() const override { return wants_browser(); }
+  bool takes_screen() const override {
+    if (header_ || header_only_ || statistics_ || browses_ == false) return false;
+    const bool available = tui::Terminal::is_available();
+    if (browses_ && !available)
+      fail("--tui needs stdout to be a terminal with a known TERM; use --stdio for text");
+    return available;
+  }
 
   int run(const Arguments& /*operands*/, Context& context) override {
     reading_.complete(context);
     reading_.resolver.stacks = table_.choices().needs_stacks();
-    if (wants_browser()) return browse(context);
+    if (takes_screen()) return browse(context);
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     if (header_ || header_only_)
       output::print_header(resolver.metadata(), context.out, full_header_);
@@ -83,25 +74,19 @@ class ReportCommand : public Command {
 
  private:
   static void print_statistics(resolve::SampleResolver& resolver, Context& context) {
-    SampleCounter counter(resolver.metadata().events.size());
+    std::vector<uint64_t> counts(resolver.metadata().events.size());
+    resolve::SampleVisitor counter([&](const auto& sample) { ++counts[sample.event]; });
     resolver.run(counter);
-    output::print_record_counts(resolver.source().statistics(), resolver.metadata(), counter.counts,
+    output::print_record_counts(resolver.source().statistics(), resolver.metadata(), counts,
                                 context.out);
     output::print_stop_counts(resolver.unwind_stops(), context.out);
-  }
-
-  bool wants_browser() const {
-    if (header_ || header_only_ || statistics_ || browses_ == false) return false;
-    const bool available = tui::Terminal::is_available();
-    if (browses_ && !available)
-      fail("--tui needs stdout to be a terminal with a known TERM; use --stdio for text");
-    return available;
   }
 
   output::ReportPlan plan_and_note(RecordedTables& recorded, Context& context) const {
     output::ReportPlan plan =
         table_.plan(recorded.store().metadata(), recorded.profile().has_guest_samples(), context);
-    if (!recorded.has_samples()) context.messages.note("{} has no samples to show", reading_.input);
+    if (!recorded.profile().has_samples())
+      context.messages.note("{} has no samples to show", reading_.input);
     recorded.filter().note_unknown_vms(context.diagnostics);
     if (analysis::has(plan.histogram.keys, analysis::dimensions::kSymbol))
       recorded.profile().name_coverage().note_unnamed(recorded.store(), context.diagnostics);
@@ -118,28 +103,26 @@ class ReportCommand : public Command {
                          plan.report, reading_.filter, resolver.store(), context.out);
   }
 
-  int browse(Context& context) const {
+  int browse(Context& context) {
     // Opened late, so that a file which is refused at once does not make the screen flash.
     std::optional<tui::Terminal> terminal;
     const auto open = [&]() -> tui::Terminal& {
       return terminal ? *terminal : terminal.emplace(context.presentation.wants_color());
     };
-    resolve::ResolverSettings settings = reading_.resolver;
-    settings.on_progress = [&](unsigned percent) {
+    reading_.resolver.on_progress = [&](unsigned percent) {
       tui::show_progress(open(), reading_.input, percent);
     };
-    resolve::SampleResolver resolver(perfdata::open_recording(reading_.input, context.diagnostics),
-                                     settings, context.diagnostics);
+    resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     table_.check(resolver.metadata());
     RecordedTables recorded(resolver, reading_.filter,
                             tui::with_zoom_keys(table_.choices().profile_settings()));
     const output::ReportPlan plan = plan_and_note(recorded, context);
-    if (!recorded.has_samples()) return 0;
+    if (!recorded.profile().has_samples()) return 0;
     Diagnostics told_already;
     tui::browse_tables(open(), recorded,
                        {.histogram = plan.histogram,
                         .report = plan.report,
-                        .annotation = {.symfs = settings.paths.symfs},
+                        .annotation = {.symfs = reading_.resolver.paths.symfs},
                         .recording = script_source(told_already)});
     return 0;
   }

@@ -1,8 +1,5 @@
-#include "kvmprof/base/error.h"
 #include "kvmprof/base/os/descriptor_limit.h"
-#include "kvmprof/base/text.h"
 #include "kvmprof/events/open/signals.h"
-#include "kvmprof/ksyms/find/guest_roots.h"
 #include "kvmprof/kvm/discover/vm.h"
 #include "kvmprof/tui/browser/live_tables.h"
 
@@ -21,9 +18,9 @@ class TopCommand : public Command {
   void declare(Options& options) override {
     declare_recording(options, recording_);
     options.value("-d,--delay", "SECONDS", "the time between refreshes (default: 2)",
-                  [this](std::string_view text) { feed_.interval = live::interval_value(text); });
+                  parse_into(feed_.interval, live::interval_value));
     options.value("-E,--entries", "ROWS", "show only so many rows (default as text: 20)",
-                  [this](std::string_view text) { rows_ = integer_value(text, 1, UINT32_MAX); });
+                  integer_into(rows_, 1, UINT32_MAX));
     options.flag("-z,--zero", "show each interval alone, rather than letting older ones fade",
                  [this](bool on) {
                    feed_.past = on ? live::LiveFeed::Past::Vanishes : live::LiveFeed::Past::Fades;
@@ -50,12 +47,10 @@ class TopCommand : public Command {
   void complete(const Context& context) {
     complete_recording(recording_, context);
     // The recording has no end at which an unknown VM could be refused.
-    for (const auto& root : ksyms::GuestRoots(recording_.guest_files).bound())
+    for (const auto& root : recording_.guest_files.bound_roots())
       kvm::select_vms({VmSelector(root.vm)});
     feed_.profile = table_.choices().profile_settings();
-    feed_.resolver.kernel_files = recording_.guest_files;
-    feed_.resolver.guest_code = context.guests.run_vmm_code;
-    feed_.resolver.paths.buildid_dir = context.buildid_dir;
+    complete_resolver(feed_.resolver, context);
     recording_.sampling.with_cpu = analysis::has(feed_.profile.keys, analysis::dimensions::kCpu);
   }
 

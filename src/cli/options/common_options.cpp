@@ -3,9 +3,8 @@
 #include <array>
 #include <cstdlib>
 
+#include "kvmprof/base/os/file.h"
 #include "kvmprof/tui/terminal/terminal.h"
-
-#include "options/symbol_options.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -13,8 +12,10 @@ namespace {
 constexpr auto kColorChoices = std::to_array<Choice<std::optional<bool>>>(
     {{"always", true}, {"never", false}, {"auto", std::nullopt}});
 
-void declare_color(Options& options, std::string_view name, std::string_view help,
-                   Options::Value kind, std::optional<bool>& color) {
+void declare_color(
+    Options& options, std::optional<bool>& color, std::string_view name = "--color",
+    std::string_view help = "colour large shares (default: auto, which means on a terminal)",
+    Options::Value kind = Options::Value::Attached) {
   options.words(
       name, "", help, choice_names(kColorChoices),
       [&color](std::string_view when) {
@@ -23,10 +24,36 @@ void declare_color(Options& options, std::string_view name, std::string_view hel
       kind);
 }
 
-void declare_color(Options& options, std::optional<bool>& color) {
-  declare_color(options, "--color",
-                "colour large shares (default: auto, which means on a terminal)",
-                Options::Value::Attached, color);
+constexpr Placeholder kGuestFile{"[VM=]FILE", Completion::File};
+
+// Both a file's name and "guest=NAME" may hold a '=', so what exists decides.
+ksyms::GuestPath split_vm_and_path(const std::string& argument) {
+  const size_t first = argument.find('=', argument.starts_with("guest=") ? 6 : 1);
+  const size_t fallback = first == std::string::npos ? argument.find('=', 1) : first;
+  if (fallback == std::string::npos || path_exists(argument)) return {.vm = {}, .path = argument};
+  size_t split = argument.find('=', 1);
+  while (split != std::string::npos && !path_exists(argument.substr(split + 1))) {
+    split = argument.find('=', split + 1);
+  }
+  if (split == std::string::npos) split = fallback;
+  return {.vm = argument.substr(0, split), .path = argument.substr(split + 1)};
+}
+
+Options::Handler append_to(std::vector<ksyms::GuestPath>& paths) {
+  return
+      [&paths](std::string_view value) { paths.push_back(split_vm_and_path(std::string(value))); };
+}
+
+void declare_guest_options(Options& options, ksyms::KernelFiles& files, bool& guest_code) {
+  options.value("--guestkallsyms", kGuestFile, "a copy of a guest's /proc/kallsyms; repeatable",
+                append_to(files.guest_kallsyms));
+  options.value("--guestmodules", kGuestFile, "a copy of a guest's /proc/modules; repeatable",
+                append_to(files.guest_modules));
+  options.value("--guestvmlinux", kGuestFile, "a guest kernel's ELF file; repeatable",
+                append_to(files.guest_vmlinux));
+  declare_guest_mount(options, files);
+  options.flag("--guest-code", "guests run their VMM's own code, at the same addresses",
+               guest_code);
 }
 
 }  // namespace
@@ -35,6 +62,17 @@ bool Presentation::wants_color() const {
   if (color) return *color;
   const char* const no_color = std::getenv("NO_COLOR");
   return (no_color == nullptr || *no_color == '\0') && tui::Terminal::is_available();
+}
+
+void declare_guest_mount(Options& options, ksyms::KernelFiles& files) {
+  options.value("--guestmount", kFolderValue,
+                "DIR/PID/ is the root of the guest whose VMM has that pid", files.guest_mount);
+}
+
+void declare_guest_roots(Options& options, ksyms::KernelFiles& files) {
+  options.value("--guestroot", {"[VM=]DIR", Completion::Folder},
+                "a copy or mount of a guest's file system; repeatable",
+                append_to(files.guest_roots));
 }
 
 void declare_no_pager(Options& options, bool& no_pager) {
@@ -58,8 +96,8 @@ void CommonOptions::declare_for(const CommandInfo& command, Options& options) {
   if (command.guest_options == KernelsAndRoots) declare_guest_roots(options, guests.files);
   if (command.colored) {
     declare_color(options, presentation.color);
-    declare_color(options, "--stdio-color", "perf's name for --color", Options::Value::Optional,
-                  presentation.color);
+    declare_color(options, presentation.color, "--stdio-color", "perf's name for --color",
+                  Options::Value::Optional);
   }
   if (command.paged) declare_no_pager(options, presentation.no_pager);
   options.flag("-h,--help", "show this help", wants_help);

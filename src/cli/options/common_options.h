@@ -8,6 +8,9 @@
 namespace kvmprof::cli {
 
 void declare_no_pager(Options& options, bool& no_pager);
+void declare_guest_mount(Options& options, ksyms::KernelFiles& files);
+// For the commands that read a guest's programs, which `record` does not.
+void declare_guest_roots(Options& options, ksyms::KernelFiles& files);
 
 struct CommonOptions {
   // The options that stand before the command's name.

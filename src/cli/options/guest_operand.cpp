@@ -8,12 +8,12 @@
 
 namespace kvmprof::cli {
 
-void GuestOperand::declare(Options& options) {
+void GuestCommand::declare(Options& options) {
   options.value("--dump", kFileValue,
                 "read the ELF file of QEMU's dump-guest-memory, not a running VM", dump_);
 }
 
-OpenedGuest GuestOperand::open(const Arguments& operands) const {
+OpenedGuest GuestCommand::open(const Arguments& operands) const {
   if (operands.size() != (dump_.empty() ? 1 : 0)) {
     fail_usage("name one VM, as `kvmprof guest list` shows them, or give --dump FILE in its place");
   }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "kvmprof/cli/parse/options.h"
+#include "kvmprof/cli/command.h"
 #include "kvmprof/guest/kernel/linux_kernel.h"
 #include "kvmprof/kvm/discover/vm.h"
 
@@ -16,9 +16,11 @@ struct OpenedGuest {
   std::vector<guest::VcpuState> vcpus;  // only a dump has them
 };
 
-class GuestOperand {
+class GuestCommand : public Command {
  public:
-  void declare(Options& options);
+  void declare(Options& options) override;
+
+ protected:
   bool is_dump() const { return !dump_.empty(); }
 
   // `operands` name the VM, unless there is a dump. Fails when no Linux kernel runs there.

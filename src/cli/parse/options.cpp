@@ -180,6 +180,17 @@ uint64_t integer_value(std::string_view text, uint64_t lowest, uint64_t highest)
   return *number;
 }
 
+double percent_value(std::string_view text) {
+  const auto share = parse_decimal(text);
+  if (!share || *share < 0 || *share > 100) fail_usage("'{}' is not a number from 0 to 100", text);
+  return *share;
+}
+
+std::string_view separator_value(std::string_view text) {
+  if (text == ".") fail_usage("'.' is the one separator that cannot be used");
+  return text;
+}
+
 std::vector<int> id_list_value(std::string_view text) {
   std::vector<int> ids;
   for (const std::string_view item : split(text, ',')) {

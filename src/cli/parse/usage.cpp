@@ -1,5 +1,7 @@
 #include "kvmprof/cli/parse/usage.h"
 
+#include <array>
+
 #include "kvmprof/base/text.h"
 
 #include "options/common_options.h"
@@ -77,18 +79,10 @@ Usage usage_of(const CommandInfo& command) {
 }
 
 std::string option_synopsis(const Options::Option& option) {
-  std::string synopsis = join(option.names, ", ");
-  switch (option.value) {
-    case Options::Value::None:
-      return synopsis;
-    case Options::Value::Required:
-      return fmt::format("{} {}", synopsis, option.value_name);
-    case Options::Value::Attached:
-      return fmt::format("{}[={}]", synopsis, option.value_name);
-    case Options::Value::Optional:
-      return fmt::format("{} [{}]", synopsis, option.value_name);
-  }
-  return synopsis;
+  // By Options::Value.
+  constexpr std::array kForms = {"{}", "{} {}", "{}[={}]", "{} [{}]"};
+  return fmt::format(fmt::runtime(kForms[static_cast<size_t>(option.value)]),
+                     join(option.names, ", "), option.value_name);
 }
 
 void print_overview(TextBuffer& out) {

@@ -1,4 +1,5 @@
 #include "kvmprof/analysis/analysis_counters.h"
+#include "kvmprof/output/output_counters.h"
 
 #include "wording/wording.h"
 
@@ -47,6 +48,24 @@ void Wording::add_analysis() {
   add(kEventMissing, "{} has no event '{}' to compare");
   add(kEventNotInBaseline, "'{1}' of {0} is left out: the baseline has no such event");
   add(kEventRenamed, "'{1}' is compared with '{2}' of {0}");
+
+  add(kBaseLacksEvent, "there are no samples of '{}' to compare with");
+  add(kBaseEventRenamed, "'{}' is compared with '{}'");
+  add(kExitsLeftOut,
+      "left out {:#exit} ({:.1f}%) whose entry may have been lost; record with a larger -m");
+  add(kDamagedKvmEvents, "skipped {:#event} with damaged fields");
+  add(kUnnamedKernelExits,
+      "{:.1f}% of the exits have no name, in guest kernels: record with --vm, or pass "
+      "--guestkallsyms");
+  add(kUnnamedUserExits,
+      "{:.1f}% of the exits have no name, in guest programs: an exit does not tell its process; "
+      "for a guest with no OS, pass --guest-code or --guestvmlinux");
+  add(kNoInstructions, "no instructions for samples in {}: {}");
+
+  add(output::kNotArchivedWithoutId, "left out {}: the recording has no build id for it");
+  add(output::kNotArchivedNotFound, "left out {}: found no file with build id {}");
+  add(output::kFoldedWithEvents,
+      "each stack starts with its event, as there are several; --event picks one");
 }
 
 }  // namespace kvmprof::cli

@@ -1,6 +1,7 @@
-#include "kvmprof/analysis/analysis_counters.h"
+#include "kvmprof/ksyms/ksyms_counters.h"
 #include "kvmprof/perfdata/perfdata_counters.h"
 #include "kvmprof/resolve/resolve_counters.h"
+#include "kvmprof/symbols/symbols_counters.h"
 
 #include "wording/wording.h"
 
@@ -54,19 +55,59 @@ void Wording::add_reading() {
   add(kStacksUnfinished,
       "{:.1f}% of the stacks could not be unwound to their end; report --stats says why");
 
-  using namespace analysis;
-  add(kBaseLacksEvent, "there are no samples of '{}' to compare with");
-  add(kBaseEventRenamed, "'{}' is compared with '{}'");
-  add(kExitsLeftOut,
-      "left out {:#exit} ({:.1f}%) whose entry may have been lost; record with a larger -m");
-  add(kDamagedKvmEvents, "skipped {:#event} with damaged fields");
-  add(kUnnamedKernelExits,
-      "{:.1f}% of the exits have no name, in guest kernels: record with --vm, or pass "
-      "--guestkallsyms");
-  add(kUnnamedUserExits,
-      "{:.1f}% of the exits have no name, in guest programs: an exit does not tell its process; "
-      "for a guest with no OS, pass --guest-code or --guestvmlinux");
-  add(kNoInstructions, "no instructions for samples in {}: {}");
+  using namespace symbols;
+  add(kUnreadableFile, "no symbols from {}: {}");
+  add(kOtherBuild,
+      "no symbols from {}: its build id is {}, but {} was recorded; give the recorded file with "
+      "--symfs");
+  add(kOtherGuestBuild,
+      "no symbols from {}: its build id is {}, but {} was recorded; give the recorded file with "
+      "--guestroot");
+  add(kOtherSize,
+      "no symbols from {}: it has {} bytes, but the guest's had {}; give the recorded file with "
+      "--guestroot");
+  add(kUncheckableFile,
+      "no symbols from {}: the recording has neither a build id nor a size to check it by");
+  add(kOnlySizeFits, "symbols come from {}; its size fits, but no build id confirms it");
+  add(kOtherDebugFile,
+      "{} is not used: it is of another build than {}; install the matching debug file");
+  add(kNoSharedDwarf,
+      "inlined functions of {} are missing: their names are in {} with build id {}; install that "
+      "file");
+  add(kBadJitLines, "{}: skipped {:#line} not of the form START SIZE NAME");
+  add(kNoDebuginfodLibrary,
+      "no files from debuginfod: libdebuginfod.so.1 cannot be loaded; install it, or unset "
+      "DEBUGINFOD_URLS");
+
+  using namespace ksyms;
+  add(kHostAddressUnknown,
+      "no symbols for the host's kernel: the recording lacks its address, as when kptr_restrict "
+      "hides it; record as root, or give --kallsyms a copy from the same boot");
+  add(kHostKallsymsHidden,
+      "no symbols for the host's kernel: kptr_restrict hides the addresses in /proc/kallsyms; run "
+      "as root, or give --kallsyms a copy that root made");
+  add(kHostKernelNotFound,
+      "no symbols for the host's kernel: it is not the one that runs here, nor in the build-id "
+      "cache; give its --kallsyms or --vmlinux");
+  add(kTooManyGuestKernels,
+      "the recording carries too many guest kernels; the later ones are not used");
+  add(kUnreadableGuestKernel, "{}");
+  add(kStrippedVmlinux, "{} has no symbol table, so it gives code but no names");
+  add(kModulesWithoutKallsyms, "{} is not used: no --guestkallsyms of the same boot was given");
+  add(kModulesOfOtherBoot, "{} is not used: it is of another boot than the kallsyms next to it");
+  add(kRefusedForHost, "{} is not used for the host: {}");
+  add(kUnconfirmed,
+      "{1} takes its symbols from {0}; the addresses fit, but no build id confirms it");
+  add(kUnconfirmedAndShifted,
+      "{1} takes its symbols from {0}, shifted as from another boot; the size of the text fits, "
+      "but no build id confirms it");
+  add(kRefusedForGuest, "{} is not used for {}: {}");
+  add(kNothingFitsGuest,
+      "{} is not used for {}: {}; give that guest's own, as --guestkallsyms VM=FILE");
+  add(kEqualRivals,
+      "{} and {} differ but fit {} equally, so neither is used; bind the right one alone, as "
+      "VM=FILE");
+  add(kUnusedGuestFile, "{0} is not used: {2}");
 }
 
 }  // namespace kvmprof::cli

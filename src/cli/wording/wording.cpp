@@ -3,18 +3,11 @@
 #include <fmt/args.h>
 
 #include "kvmprof/base/error.h"
-#include "kvmprof/output/output_counters.h"
 
 namespace kvmprof::cli {
 
 Wording::Wording() {
   add(kRepeatsLeftOut, "further notes of the kind '{}' are left out for a while");
-  add(output::kNotArchivedWithoutId, "left out {}: the recording has no build id for it");
-  add(output::kNotArchivedNotFound, "left out {}: found no file with build id {}");
-  add(output::kFoldedWithEvents,
-      "each stack starts with its event, as there are several; --event picks one");
-  add_naming();
-  add_probing();
   add_recording();
   add_reading();
   add_analysis();

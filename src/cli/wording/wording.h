@@ -34,11 +34,9 @@ class Wording {
   std::string word(const Diagnostic& diagnostic) const;
 
  private:
-  void add_naming();
-  void add_probing();
-  void add_recording();
-  void add_reading();
-  void add_analysis();
+  void add_recording();  // events, record, kvm, guest and probe
+  void add_reading();    // perfdata, resolve, symbols and ksyms
+  void add_analysis();   // analysis and output
 
   std::map<std::string_view, fmt::string_view> sentences_;
 };

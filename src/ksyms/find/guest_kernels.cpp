@@ -9,13 +9,12 @@
 #include "kvmprof/ksyms/ksyms_counters.h"
 
 #include "find/kernel_store.h"
-#include "match/kernel_placement.h"
 
 namespace kvmprof::ksyms {
 namespace {
 
 constexpr size_t kMaxRefusalsPerVm = 3;
-// Each is tried for every VM that it may serve.
+// Each offer is tried for every VM that it may serve, so their number needs a bound.
 constexpr size_t kMaxOffers = 4096;
 constexpr ptrdiff_t kMaxOffersPerSelector = 64;
 
@@ -63,7 +62,7 @@ GuestKernelFinder::GuestKernelFinder(const KernelFiles& files, symbols::SearchPa
                                      Diagnostics& diagnostics)
     : paths_(std::move(paths)),
       diagnostics_(diagnostics),
-      on_unused_(files.on_unused),
+      offered_to_several_(files.offered_to_several),
       vms_of_interest_(files.vms_of_interest) {
   GuestFiles given = read_guest_files(files, diagnostics);
   for (GuestCandidate& candidate : given.candidates) offers_.push_back({std::move(candidate)});
@@ -124,7 +123,7 @@ std::vector<GuestKernelFinder::KernelCandidate> GuestKernelFinder::try_offers(
     if (silenced && offer.source != GuestSource::BoundFile) continue;
     KernelMatch match = match_kernel(offer.symbols, facts, guest.sampled);
     if (match.fits() && !match.supported && offer.vm.empty()) {
-      // Nothing speaks against it, but nothing says that it is this VM's either.
+      // Nothing speaks against the file, but nothing says that it is this VM's either.
       if (offer.first_refusal.empty()) {
         offer.first_refusal = fmt::format("{} has no sample in its text", label_of(guest));
       }
@@ -196,7 +195,7 @@ void GuestKernelFinder::note_refusals(const std::vector<KernelCandidate>& candid
     }
     const bool is_news =
         is_of_interest(guest) &&
-        (chosen == nullptr || (offer.source < GuestSource::UnboundFile && !on_unused_));
+        (chosen == nullptr || (offer.source < GuestSource::UnboundFile && !offered_to_several_));
     if (!candidate.match.fits() && is_news && told++ < kMaxRefusalsPerVm) {
       diagnostics_.count(chosen == nullptr ? kNothingFitsGuest : kRefusedForGuest,
                          offer.symbols.origin, vm, candidate.match.refusal);
@@ -214,23 +213,20 @@ bool GuestKernelFinder::in_offered_text(uint64_t address) const {
       offers_, [&](const Offer& offer) { return offer.symbols.text.contains(address); });
 }
 
-void GuestKernelFinder::note_unused_files() const {
+UnusedGuestFiles GuestKernelFinder::unused_files() const {
+  UnusedGuestFiles unused;
   for (const Offer& offer : offers_) {
     if (offer.source == GuestSource::BoundFile && !offer.met_its_vm) {
-      note_unused(offer,
-                  fmt::format("no VM called {} has kernel samples; name one by its name, its "
-                              "uuid or the pid of its VMM",
-                              printable(offer.vm)));
+      unused.push_back({offer.vm, offer.symbols.origin,
+                        fmt::format("no VM called {} has kernel samples; name one by its name, its "
+                                    "uuid or the pid of its VMM",
+                                    printable(offer.vm))});
     } else if (offer.source <= GuestSource::UnboundFile && !offer.accounted_for &&
                !offer.first_refusal.empty()) {
-      note_unused(offer, offer.first_refusal);
+      unused.push_back({offer.vm, offer.symbols.origin, offer.first_refusal});
     }
   }
-}
-
-void GuestKernelFinder::note_unused(const Offer& offer, const std::string& why) const {
-  if (on_unused_) return on_unused_(offer.vm, offer.symbols.origin, why);
-  diagnostics_.count(kUnusedGuestFile, offer.symbols.origin, offer.vm, why);
+  return unused;
 }
 
 bool GuestKernelFinder::is_of_interest(const GuestFacts& guest) const {

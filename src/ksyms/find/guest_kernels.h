@@ -23,14 +23,14 @@ class GuestKernelFinder {
   void offer(GuestSymbolText text);
   PlacedKernel find(const GuestFacts& guest);
   bool in_offered_text(uint64_t address) const;
-  void note_unused_files() const;
+  UnusedGuestFiles unused_files() const;
 
  private:
   struct Offer : GuestCandidate {
     uint32_t predecessors = 0;
     bool met_its_vm = false;
-    bool accounted_for = false;   // it served a VM, or a note says why it did not
-    std::string first_refusal{};  // NOLINT(*-redundant-member-init): may be left out
+    bool accounted_for = false;  // it served a VM, or a note says why it did not
+    std::string first_refusal{};
   };
 
   struct KernelCandidate {
@@ -46,12 +46,11 @@ class GuestKernelFinder {
                                 const GuestFacts& guest) const;
   void note_refusals(const std::vector<KernelCandidate>& candidates, const KernelCandidate* chosen,
                      const GuestFacts& guest);
-  void note_unused(const Offer& offer, const std::string& why) const;
   bool is_of_interest(const GuestFacts& guest) const;
 
   symbols::SearchPaths paths_;
   Diagnostics& diagnostics_;
-  decltype(KernelFiles::on_unused) on_unused_;
+  bool offered_to_several_;
   VmSelectors vms_of_interest_;
   std::vector<Offer> offers_;
   // What was found for a build id: its cached kallsyms, or with `true` its vmlinux.

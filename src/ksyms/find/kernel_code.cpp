@@ -4,11 +4,9 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
-#include "kvmprof/base/vm_name.h"
 #include "kvmprof/symbols/find/binary.h"
 
 #include "find/kernel_store.h"
-#include "parse/kernel_elf.h"
 
 namespace kvmprof::ksyms {
 namespace {
@@ -87,7 +85,7 @@ KernelCode KernelCodeFinder::place(const Vmlinux& vmlinux, const KernelCodeQuery
 
 const KernelCodeFinder::Vmlinux& KernelCodeFinder::installed(const BuildId& id) {
   const auto [entry, added] = installed_.try_emplace(id);
-  if (added) entry->second = read(find_vmlinux_code(id, paths_), "the installed vmlinux");
+  if (added) entry->second = read(find_code_file(id, "", paths_), "the installed vmlinux");
   return entry->second;
 }
 
@@ -119,7 +117,7 @@ KernelCode KernelCodeFinder::find_module(const KernelCodeQuery& query) const {
   if (query.build_id.empty()) {
     return no_code("the recording lacks the module's build id, so no .ko can be checked");
   }
-  const auto file = find_module_code(query.build_id, query.module, paths_);
+  const auto file = find_code_file(query.build_id, query.module, paths_);
   const symbols::PlacedSymbols object =
       file ? read_module_object(file, query.start) : symbols::PlacedSymbols();
   if (object.binary) return {object.binary, object.shift};

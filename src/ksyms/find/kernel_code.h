@@ -16,7 +16,7 @@ namespace kvmprof::ksyms {
 // Finds the vmlinux or .ko that holds the instructions of a kernel whose names are known.
 class KernelCodeFinder {
  public:
-  // Opens nothing until it is asked.
+  // Opens no file before find() needs it.
   KernelCodeFinder(const KernelFiles& files, symbols::SearchPaths paths);
 
   KernelCode find(const KernelCodeQuery& query);

@@ -12,7 +12,6 @@
 #include "kvmprof/ksyms/ksyms_counters.h"
 
 #include "parse/kallsyms_line.h"
-#include "parse/kernel_elf.h"
 
 namespace kvmprof::ksyms {
 namespace {
@@ -58,10 +57,7 @@ std::vector<KernelModule> checked_modules(std::string contents, const std::strin
 
 void add_symbol_file(const GuestPath& named, GuestFiles& files) {
   std::optional<KernelSymbols> symbols = read_kernel_file(named.path);
-  if (!symbols) {
-    files.silenced.push_back(named.vm);
-    return;
-  }
+  if (!symbols) return files.silenced.push_back(named.vm);
   const GuestSource source = named.vm.empty() ? GuestSource::UnboundFile : GuestSource::BoundFile;
   files.candidates.push_back({source, named.vm, std::move(*symbols)});
 }
@@ -80,11 +76,11 @@ void add_module_file(const GuestPath& named, GuestFiles& files, Diagnostics& dia
     }
     if (used) return;
   }
-  if (listed.empty() && files.silenced.empty()) {
+  if (!files.silenced.empty()) return;
+  if (listed.empty()) {
     fail("{} is empty; copy /proc/modules with cat, since scp and rsync take it for empty",
          named.path);
   }
-  if (!files.silenced.empty()) return;
   diagnostics.count(kModulesWithoutKallsyms, named.path);
 }
 
@@ -184,7 +180,39 @@ GuestKernel describe(const GuestCandidate& candidate) {
   return kernel;
 }
 
+bool serves_any_guest(const GuestPath& root) {
+  return root.vm.empty() || VmSelector(root.vm).is_all();
+}
+
 }  // namespace
+
+std::vector<GuestPath> KernelFiles::bound_roots() const {
+  std::vector<GuestPath> bound;
+  for (const GuestPath& root : guest_roots) {
+    if (!is_directory(root.path)) fail("--guestroot: {} is not a folder", root.path);
+    if (!serves_any_guest(root)) bound.push_back(root);
+  }
+  return bound;
+}
+
+std::vector<std::string> KernelFiles::roots_of(const GuestFacts& guest) const {
+  std::vector<std::string> own;
+  std::vector<std::string> shared;  // only for a guest that has no root of its own
+  for (const GuestPath& root : guest_roots) {
+    if (serves_any_guest(root)) {
+      shared.push_back(root.path);
+    } else if (guest.is_called(root.vm)) {
+      own.push_back(root.path);
+    }
+  }
+  if (!own.empty()) shared.clear();
+
+  const std::string mounted = fmt::format("{}/{}", guest_mount, guest.pid);
+  if (!guest_mount.empty() && guest.predecessors == 0 && is_directory(mounted))
+    own.push_back(mounted);
+  own.insert(own.end(), shared.begin(), shared.end());
+  return own;
+}
 
 KernelFiles without_stripped_vmlinuxes(KernelFiles files, Diagnostics& diagnostics) {
   const auto is_stripped = [&](const std::string& path) {
@@ -233,7 +261,7 @@ std::vector<GuestKernel> read_guest_kernels(const KernelFiles& files, Diagnostic
   for (auto candidate = candidates.begin(); candidate != candidates.end(); ++candidate) {
     const bool is_redundant_vmlinux =
         std::any_of(candidates.begin(), candidate, [&](const GuestCandidate& earlier) {
-          return candidate->symbols.is_vmlinux && earlier.vm == candidate->vm &&
+          return candidate->symbols.binary && earlier.vm == candidate->vm &&
                  earlier.symbols.build_id == candidate->symbols.build_id &&
                  earlier.symbols.is_same_kernel(candidate->symbols);
         });

@@ -1,10 +1,117 @@
 #include "kvmprof/ksyms/find/kernel_finder.h"
 
+#include <algorithm>
+#include <tuple>
+
+#include "kvmprof/base/error.h"
+#include "kvmprof/base/os/file.h"
+#include "kvmprof/ksyms/ksyms_counters.h"
+
 #include "find/guest_kernels.h"
-#include "find/host_kernel_search.h"
 #include "find/kernel_code.h"
+#include "find/kernel_files.h"
+#include "find/kernel_store.h"
+#include "match/kernel_match.h"
 
 namespace kvmprof::ksyms {
+
+namespace {
+
+bool may_be_running(const KernelFacts& facts) {
+  if (!facts.build_id.empty()) return facts.build_id == kernel_build_id();
+  return facts.release == read_line("/proc/sys/kernel/osrelease");
+}
+
+std::optional<KernelSymbols> read_running_kernel() {
+  try {
+    return parse_kallsyms(read_file("/proc/kallsyms"), "/proc/kallsyms");
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<PlacedKernel> place_if_fitting(const std::optional<KernelSymbols>& symbols,
+                                             const KernelFacts& facts) {
+  if (!symbols) return std::nullopt;
+  const KernelMatch match = match_kernel(*symbols, facts, {});
+  // Without a build id, only the address tells this kernel from another of the same release.
+  if (!match.fits() || (facts.build_id.empty() && match.shift != 0)) return std::nullopt;
+  return place_kernel(*symbols, match.shift, facts);
+}
+
+// A copy from the recorded boot may still be older than a module.
+bool is_complete(const PlacedKernel& kernel) {
+  return kernel.symbols.shift == 0 &&
+         std::ranges::all_of(kernel.modules, [](const KernelModule& module) {
+           return module.symbols.table != nullptr && module.symbols.shift == 0;
+         });
+}
+
+// Finds the symbols of the kernel that made a recording.
+class HostKernelFinder {
+ public:
+  HostKernelFinder(const KernelFiles& files, symbols::SearchPaths paths, Diagnostics& diagnostics)
+      : paths_(std::move(paths)), diagnostics_(diagnostics) {
+    for (const std::string& path : {files.kallsyms, files.vmlinux}) {
+      if (path.empty()) continue;
+      if (std::optional<KernelSymbols> symbols = read_kernel_file(path)) {
+        given_.push_back(std::move(*symbols));
+      } else {
+        silenced_ = true;
+      }
+    }
+  }
+
+  PlacedKernel find(const KernelFacts& facts) const {
+    for (const KernelSymbols& symbols : given_) {
+      const KernelMatch match = match_kernel(symbols, facts, {});
+      if (!match.fits()) {
+        diagnostics_.count(kRefusedForHost, symbols.origin, match.refusal);
+        continue;
+      }
+      PlacedKernel kernel = place_kernel(symbols, match.shift, facts);
+      add_module_objects(kernel, paths_);
+      return kernel;
+    }
+    if (silenced_) return place_without_symbols(facts);
+    PlacedKernel kernel = find_installed(facts);
+    add_module_objects(kernel, paths_);
+    return kernel;
+  }
+
+ private:
+  PlacedKernel find_installed(const KernelFacts& facts) const {
+    if (facts.reference_address == 0) {
+      diagnostics_.count(kHostAddressUnknown);
+      return place_without_symbols(facts);
+    }
+
+    // The cache goes first because the kernel takes a long time to print /proc/kallsyms.
+    const auto cached = place_if_fitting(find_cached_kallsyms(facts.build_id, paths_), facts);
+    if (cached && is_complete(*cached)) return *cached;
+
+    bool hidden = false;
+    if (may_be_running(facts)) {
+      const std::optional<KernelSymbols> running = read_running_kernel();
+      hidden = !running;
+      const auto kernel = place_if_fitting(running, facts);
+      if (kernel && (!cached || kernel->symbols.shift == 0 || cached->symbols.shift != 0))
+        return *kernel;
+    }
+    if (cached) return *cached;
+    if (auto kernel = place_if_fitting(find_vmlinux(facts.build_id, paths_), facts)) return *kernel;
+
+    diagnostics_.count(hidden ? kHostKallsymsHidden : kHostKernelNotFound);
+    return place_without_symbols(facts);
+  }
+
+  symbols::SearchPaths paths_;
+  Diagnostics& diagnostics_;
+  std::vector<KernelSymbols> given_;
+  bool silenced_ = false;  // by /dev/null as a file
+};
+
+}  // namespace
 
 struct KernelFinder::Implementation {
   HostKernelFinder host;
@@ -41,6 +148,27 @@ bool KernelFinder::in_offered_text(uint64_t address) const {
   return implementation_->guests.in_offered_text(address);
 }
 
-void KernelFinder::note_unused_files() { implementation_->guests.note_unused_files(); }
+UnusedGuestFiles KernelFinder::unused_files() const {
+  return implementation_->guests.unused_files();
+}
+
+void note_unused(const UnusedGuestFiles& files, Diagnostics& diagnostics) {
+  for (const auto& [vm, path, why, is_root] : files) {
+    if (is_root) fail("--guestroot: {}", why);
+    diagnostics.count(kUnusedGuestFile, path, vm, why);
+  }
+}
+
+UnusedGuestFiles unused_by_all(const std::vector<UnusedGuestFiles>& recordings) {
+  const auto argument = [](const UnusedGuestFile& file) { return std::tie(file.vm, file.path); };
+  UnusedGuestFiles files = recordings.front();
+  for (const UnusedGuestFiles& unused : recordings) {
+    std::erase_if(files, [&](const UnusedGuestFile& file) {
+      return std::ranges::count(unused, argument(file), argument) == 0;
+    });
+  }
+  std::ranges::stable_sort(files, {}, argument);
+  return files;
+}
 
 }  // namespace kvmprof::ksyms

@@ -9,8 +9,6 @@
 #include "kvmprof/symbols/find/debuginfod.h"
 #include "kvmprof/symbols/find/file_search.h"
 
-#include "parse/kernel_elf.h"
-
 namespace kvmprof::ksyms {
 namespace {
 
@@ -58,20 +56,6 @@ std::vector<std::string> vmlinux_paths(const symbols::SearchPaths& paths) {
   return found;
 }
 
-// Takes the first file with code, unless a later one has DWARF too.
-symbols::ElfPointer find_code(const BuildId& id, const symbols::SearchPaths& paths,
-                              std::vector<std::string> other_paths) {
-  symbols::ElfPointer best;
-  offer_elf_files(id, paths, std::move(other_paths), [&](const auto& file, const std::string&) {
-    if (file->has_code() && (!best || has_dwarf(*file))) best = file;
-    return best && has_dwarf(*best);
-  });
-  if (best || id.empty()) return best;
-  best = symbols::ElfFile::open(
-      symbols::fetch_from_debuginfod(id, symbols::ServedFile::Program).value_or(UniqueFd()));
-  return best && best->build_id() == id && best->has_code() ? best : nullptr;
-}
-
 }  // namespace
 
 std::optional<KernelSymbols> find_cached_kallsyms(const BuildId& id,
@@ -103,24 +87,30 @@ std::optional<KernelSymbols> find_vmlinux(const BuildId& id, const symbols::Sear
   return kernel;
 }
 
-symbols::PlacedSymbols find_module_object(const KernelModule& module,
-                                          const symbols::SearchPaths& paths) {
-  symbols::PlacedSymbols symbols;
-  offer_elf_files(module.build_id, paths, {}, [&](const auto& file, const std::string& /*origin*/) {
-    symbols = read_module_object(file, module.range.start);
-    return symbols.table != nullptr;
+void add_module_objects(PlacedKernel& kernel, const symbols::SearchPaths& paths) {
+  for (KernelModule& module : kernel.modules) {
+    if (module.symbols.table) continue;
+    offer_elf_files(module.build_id, paths, {}, [&](const auto& file, const std::string&) {
+      module.symbols = read_module_object(file, module.range.start);
+      return module.symbols.table != nullptr;
+    });
+  }
+}
+
+symbols::ElfPointer find_code_file(const BuildId& id, const std::string& module,
+                                   const symbols::SearchPaths& paths) {
+  std::vector<std::string> other_paths;
+  if (module.empty()) other_paths = vmlinux_paths(paths);
+  if (module.starts_with('/')) other_paths = {paths.debug_dir + module, module};
+  symbols::ElfPointer best;
+  offer_elf_files(id, paths, std::move(other_paths), [&](const auto& file, const std::string&) {
+    if (file->has_code() && (!best || has_dwarf(*file))) best = file;
+    return best && has_dwarf(*best);
   });
-  return symbols;
-}
-
-symbols::ElfPointer find_vmlinux_code(const BuildId& id, const symbols::SearchPaths& paths) {
-  return find_code(id, paths, vmlinux_paths(paths));
-}
-
-symbols::ElfPointer find_module_code(const BuildId& id, const std::string& path,
-                                     const symbols::SearchPaths& paths) {
-  if (!path.starts_with('/')) return find_code(id, paths, {});
-  return find_code(id, paths, {paths.debug_dir + path, path});
+  if (best || id.empty()) return best;
+  best = symbols::ElfFile::open(
+      symbols::fetch_from_debuginfod(id, symbols::ServedFile::Program).value_or(UniqueFd()));
+  return best && best->build_id() == id && best->has_code() ? best : nullptr;
 }
 
 }  // namespace kvmprof::ksyms

@@ -1,11 +1,11 @@
-// Judges whether a file's symbols are those of a kernel that ran. Nothing here does I/O.
+// Judges whether a file's symbols are those of a kernel that ran, and places them. No I/O here.
 #pragma once
 
 #include <cstdint>
 #include <span>
 #include <string>
 
-#include "kvmprof/ksyms/parse/kernel_facts.h"
+#include "kvmprof/ksyms/find/kernel_finder.h"
 
 #include "parse/kernel_symbols.h"
 
@@ -41,5 +41,11 @@ KernelMatch match_kernel(const KernelSymbols& symbols, const KernelFacts& facts,
 constexpr AddressRange shifted(AddressRange range, uint64_t shift) {
   return range_of(range.start + shift, range.size());
 }
+
+// Puts symbols that fit where the recording says that the kernel and each module lay.
+PlacedKernel place_kernel(const KernelSymbols& symbols, uint64_t shift, const KernelFacts& facts);
+
+// The recorded ranges alone.
+PlacedKernel place_without_symbols(const KernelFacts& facts);
 
 }  // namespace kvmprof::ksyms

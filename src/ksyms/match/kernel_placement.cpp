@@ -1,4 +1,3 @@
-#include "match/kernel_placement.h"
 
 #include <algorithm>
 #include <iterator>
@@ -7,7 +6,6 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
-#include "find/kernel_store.h"
 #include "match/kernel_match.h"
 
 namespace kvmprof::ksyms {
@@ -92,17 +90,10 @@ PlacedKernel place_kernel(const KernelSymbols& symbols, uint64_t shift, const Ke
 PlacedKernel place_without_symbols(const KernelFacts& facts) {
   PlacedKernel kernel{.text = facts.text,
                       .extent = facts.text,
-                      .symbols = {},
                       .modules = facts.modules,
                       .build_id = facts.build_id};
   separate(kernel.modules);
   return kernel;
-}
-
-void add_module_objects(PlacedKernel& kernel, const symbols::SearchPaths& paths) {
-  for (KernelModule& module : kernel.modules) {
-    if (!module.symbols.table) module.symbols = find_module_object(module, paths);
-  }
 }
 
 }  // namespace kvmprof::ksyms

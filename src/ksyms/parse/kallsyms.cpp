@@ -1,5 +1,4 @@
 // Turns the text of kallsyms into tables, with the names and ends that perf gives its symbols.
-#include "kvmprof/ksyms/parse/kallsyms.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -147,7 +146,7 @@ class KallsymsParser {
   // Only what lies in one of `sections` gets a name.
   std::shared_ptr<const symbols::SymbolTable> build_table(
       const Entries& entries, std::span<const AddressRange> sections) const {
-    // Half of the text, which need not stay.
+    // The names are copied, since they are only half of the text, which can then be freed.
     const auto names = std::make_shared<std::string>();
     names->reserve(std::transform_reduce(entries.begin(), entries.end(), size_t{0}, std::plus(),
                                          std::mem_fn(&KallsymsEntry::name_size)));

@@ -1,4 +1,3 @@
-#include "parse/kernel_elf.h"
 
 #include <elf.h>
 
@@ -11,6 +10,7 @@
 #include "kvmprof/symbols/find/binary.h"
 
 #include "parse/kallsyms_line.h"
+#include "parse/kernel_symbols.h"
 
 namespace kvmprof::ksyms {
 namespace {
@@ -55,7 +55,6 @@ KernelSymbols read_vmlinux(const std::shared_ptr<const symbols::ElfFile>& elf, s
   KernelSymbols kernel = parse_kallsyms(as_kallsyms(*elf, symbols), std::move(origin));
   kernel.build_id = elf->build_id();
   kernel.binary = std::make_shared<const symbols::Binary>(elf);
-  kernel.is_vmlinux = true;
   return kernel;
 }
 

@@ -4,8 +4,6 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "kvmprof/base/bytes.h"
-
 namespace kvmprof::ksyms {
 namespace {
 

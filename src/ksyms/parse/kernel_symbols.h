@@ -10,6 +10,7 @@
 #include "kvmprof/base/address.h"
 #include "kvmprof/base/build_id.h"
 #include "kvmprof/ksyms/parse/kernel_facts.h"
+#include "kvmprof/symbols/elf/elf_file.h"
 #include "kvmprof/symbols/elf/symbol_table.h"
 
 namespace kvmprof::ksyms {
@@ -42,7 +43,6 @@ struct ModuleSymbols {
 struct KernelSymbols {
   std::string origin;  // what notes call it
   BuildId build_id;
-  bool is_vmlinux = false;
   SectionBounds bounds;
   AddressRange text;
   AddressRange extent;  // with the init text
@@ -62,5 +62,12 @@ bool lie_alike(const symbols::PlacedSymbols& one, const symbols::PlacedSymbols& 
 
 // Reads kallsyms or System.map. Fails, naming `origin` and the cause, when it has no usable symbol.
 KernelSymbols parse_kallsyms(std::string text, std::string origin);
+
+// Fails, naming `origin` and the cause, for a file that is stripped or is no kernel.
+KernelSymbols read_vmlinux(const std::shared_ptr<const symbols::ElfFile>& elf, std::string origin);
+
+// The functions in the .text of a .ko that was loaded at `base`.
+symbols::PlacedSymbols read_module_object(const std::shared_ptr<const symbols::ElfFile>& elf,
+                                          uint64_t base);
 
 }  // namespace kvmprof::ksyms

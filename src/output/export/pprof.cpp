@@ -104,8 +104,8 @@ class PprofWriter {
 
   void write(const analysis::Profile& profile) {
     write_sample_types(profile);
-    profile.for_each([&](const analysis::Profile::Entry& entry, const analysis::Counts& tally) {
-      if (entry.selected) write_sample(profile.key(entry.key), entry, tally);
+    profile.for_each([&](const analysis::Profile::Entry& entry, const analysis::Counts& counts) {
+      if (entry.selected) write_sample(profile.key(entry.key), entry, counts);
     });
     for (size_t index = 0; index < mappings_.size(); ++index)
       write_mapping(index + 1, mappings_[index]);
@@ -164,7 +164,7 @@ class PprofWriter {
   }
 
   void write_sample(const analysis::SampleKey& key, const analysis::Profile::Entry& entry,
-                    const analysis::Counts& tally) {
+                    const analysis::Counts& counts) {
     Message<SampleField> sample;
     numbers_.clear();
     const auto add_frame = [&](resolve::FrameId frame) {
@@ -176,7 +176,7 @@ class PprofWriter {
 
     numbers_.clear();
     for (const size_t event : events_) {
-      const analysis::Counts own = event == entry.event ? tally : analysis::Counts();
+      const analysis::Counts own = event == entry.event ? counts : analysis::Counts();
       numbers_.insert(numbers_.end(), {own.samples, own.period});
     }
     sample.numbers(SampleField::Values, numbers_);

@@ -54,9 +54,9 @@ class Scale {
     return std::max(kLeastOfEvent / total.samples, kLeastOfSample);
   }
 
-  int64_t excess_weight(const analysis::Counts& tally) {
+  int64_t excess_weight(const analysis::Counts& counts) {
     if (total_.period == 0) return 0;
-    passed_ += tally;
+    passed_ += counts;
     const long double share = static_cast<long double>(passed_.period) / total_.period;
     const int64_t excess =
         std::llround((share * total_.samples - passed_.samples) * weight_of_sample_);
@@ -190,10 +190,10 @@ class FlamePacker {
       const Cell& cell = timeline_.cells()[index];
       const uint64_t place = cell.event * (uint64_t{timeline_.slice_count()} + 1) + cell.slice;
       places_.number(place - std::exchange(next_place, place + 1));
-      counts_.number((cell.tally.samples - 1) << 1 | (index + 1 < end ? 1 : 0));
+      counts_.number((cell.counts.samples - 1) << 1 | (index + 1 < end ? 1 : 0));
       auto& [scale, base_scale] = scales_[cell.event];
       weights_.signed_number(
-          (timeline_.is_of_base(cell) ? base_scale : scale).excess_weight(cell.tally));
+          (timeline_.is_of_base(cell) ? base_scale : scale).excess_weight(cell.counts));
     }
   }
 

@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "kvmprof/analysis/flame/flame_timeline.h"
-#include "kvmprof/base/text_buffer.h"
 
 namespace kvmprof::output {
 
@@ -17,12 +16,5 @@ extern const std::string_view kFlamePageScript;
 
 // What page/profile.js reads: base64, so that no name can end the element that holds it.
 std::string pack_flame_data(const analysis::FlameTimeline& timeline, std::string_view title);
-
-// For printable text, between tags.
-std::string escape_markup(std::string_view text);
-
-// An SVG file's opening tag, and a still picture of the first event.
-void start_flame_picture(const analysis::FlameTimeline& timeline, std::string_view title,
-                         TextBuffer& out);
 
 }  // namespace kvmprof::output

@@ -1,4 +1,5 @@
 #include <array>
+#include <ranges>
 #include <vector>
 
 #include "kvmprof/base/text.h"
@@ -23,25 +24,6 @@ constexpr std::string_view kBranchKinds =
     "USER KERNEL HV ANY ANY_CALL ANY_RETURN IND_CALL ABORT_TX IN_TX NO_TX COND CALL_STACK IND_JUMP "
     "CALL NO_FLAGS NO_CYCLES TYPE_SAVE HW_INDEX PRIV_SAVE COUNTERS";
 
-std::vector<std::string_view> names_of_bits(uint64_t bits, std::string_view names) {
-  std::vector<std::string_view> found;
-  for (; !names.empty(); bits >>= 1) {
-    const std::string_view name = take_word(names);
-    if ((bits & 1) != 0) found.push_back(name);
-  }
-  return found;
-}
-
-// perf lists four of the fields out of the order of their bits.
-std::vector<std::string_view> names_of_sample_fields(uint64_t bits) {
-  constexpr auto kGroups = std::to_array<uint64_t>({0x3fff, 0x70000, 0x8000, 0x4000, ~0x7ffffULL});
-  std::vector<std::string_view> found;
-  for (const uint64_t group : kGroups) {
-    for (const auto name : names_of_bits(bits & group, kSampleFields)) found.push_back(name);
-  }
-  return found;
-}
-
 class FieldList {
  public:
   explicit FieldList(std::string_view equals) : equals_(equals) {}
@@ -52,7 +34,16 @@ class FieldList {
   void hex(std::string_view name, uint64_t value) {
     if (value != 0) fields_.push_back(fmt::format("{}{}{:#x}", name, equals_, value));
   }
-  void bits(std::string_view name, const std::vector<std::string_view>& names) {
+  // Names the bits that are set, those within each of `masks` in turn.
+  void bits(std::string_view name, uint64_t value, std::string_view bit_names,
+            std::initializer_list<uint64_t> masks = {UINT64_MAX}) {
+    std::vector<std::string_view> names;
+    for (const uint64_t mask : masks) {
+      for (uint64_t rest = value & mask; const std::string_view bit_name : split(bit_names, ' ')) {
+        if ((rest & 1) != 0) names.push_back(bit_name);
+        rest >>= 1;
+      }
+    }
     if (!names.empty()) fields_.push_back(fmt::format("{}{}{}", name, equals_, join(names, "|")));
   }
   void flags(uint64_t bits) {
@@ -79,14 +70,16 @@ std::string describe_attr(const perfdata::Attr& attr, std::string_view equals) {
   list.decimal("size", attr.size);
   list.hex("config", attr.config);
   list.decimal("{ sample_period, sample_freq }", attr.period_or_frequency);
-  list.bits("sample_type", names_of_sample_fields(attr.sample_type));
-  list.bits("read_format", names_of_bits(attr.read_format, kReadFormats));
+  // perf lists four of the sample's fields out of the order of their bits.
+  list.bits("sample_type", attr.sample_type, kSampleFields,
+            {0x3fff, 0x70000, 0x8000, 0x4000, ~0x7ffffUL});
+  list.bits("read_format", attr.read_format, kReadFormats);
   list.flags(attr.flags);
   list.decimal("{ wakeup_events, wakeup_watermark }", attr.wakeup);
   list.decimal("bp_type", attr.breakpoint_type);
   list.hex("{ bp_addr, config1 }", attr.config1);
   list.hex("{ bp_len, config2 }", attr.config2);
-  list.bits("branch_sample_type", names_of_bits(attr.branch_sample_type, kBranchKinds));
+  list.bits("branch_sample_type", attr.branch_sample_type, kBranchKinds);
   list.hex("sample_regs_user", attr.sample_regs_user);
   list.decimal("sample_stack_user", attr.sample_stack_user);
   list.decimal("clockid", attr.clock_id);
@@ -100,11 +93,8 @@ std::string describe_attr(const perfdata::Attr& attr, std::string_view equals) {
 
 std::string describe_group(const perfdata::Metadata& metadata, size_t leader) {
   const perfdata::Event& first = metadata.events[leader];
-  std::vector<std::string_view> names;
-  for (const perfdata::Event& event :
-       std::span(metadata.events).subspan(leader, first.group_size)) {
-    names.emplace_back(event.name);
-  }
+  const auto names = std::span(metadata.events).subspan(leader, first.group_size) |
+                     std::views::transform(&perfdata::Event::name);
   return printable(fmt::format("{}{{{}}}", first.group_name, join(names, ",")));
 }
 

@@ -4,6 +4,9 @@
 #include <array>
 #include <bit>
 #include <ctime>
+#include <ranges>
+
+#include <absl/strings/str_replace.h>
 
 #include "kvmprof/base/text.h"
 #include "kvmprof/perfdata/format/perf_names.h"
@@ -11,38 +14,12 @@
 namespace kvmprof::output {
 namespace {
 
-constexpr auto kFeatureNames = std::to_array<std::string_view>({"",
-                                                                "TRACING_DATA",
-                                                                "BUILD_ID",
-                                                                "HOSTNAME",
-                                                                "OSRELEASE",
-                                                                "VERSION",
-                                                                "ARCH",
-                                                                "NRCPUS",
-                                                                "CPUDESC",
-                                                                "CPUID",
-                                                                "TOTAL_MEM",
-                                                                "CMDLINE",
-                                                                "EVENT_DESC",
-                                                                "CPU_TOPOLOGY",
-                                                                "NUMA_TOPOLOGY",
-                                                                "BRANCH_STACK",
-                                                                "PMU_MAPPINGS",
-                                                                "GROUP_DESC",
-                                                                "AUXTRACE",
-                                                                "STAT",
-                                                                "CACHE",
-                                                                "SAMPLE_TIME",
-                                                                "MEM_TOPOLOGY",
-                                                                "CLOCKID",
-                                                                "DIR_FORMAT",
-                                                                "BPF_PROG_INFO",
-                                                                "BPF_BTF",
-                                                                "COMPRESSED",
-                                                                "CPU_PMU_CAPS",
-                                                                "CLOCK_DATA",
-                                                                "HYBRID_TOPOLOGY",
-                                                                "PMU_CAPS"});
+// From bit 1 up.
+constexpr std::string_view kFeatureNames =
+    "TRACING_DATA BUILD_ID HOSTNAME OSRELEASE VERSION ARCH NRCPUS CPUDESC CPUID TOTAL_MEM CMDLINE "
+    "EVENT_DESC CPU_TOPOLOGY NUMA_TOPOLOGY BRANCH_STACK PMU_MAPPINGS GROUP_DESC AUXTRACE STAT "
+    "CACHE SAMPLE_TIME MEM_TOPOLOGY CLOCKID DIR_FORMAT BPF_PROG_INFO BPF_BTF COMPRESSED "
+    "CPU_PMU_CAPS CLOCK_DATA HYBRID_TOPOLOGY PMU_CAPS";
 
 constexpr uint64_t kSecond = 1'000'000'000;
 
@@ -95,12 +72,13 @@ class HeaderPrinter {
     // perf has closed its frame by the time that a pipe's features reach it.
     if (file.pipe_format) out_.put("# ========\n#\n");
     std::string missing;
-    for (size_t bit = 1; bit < kFeatureNames.size(); ++bit) {
+    for (size_t bit = 1; const std::string_view name : split(kFeatureNames, ' ')) {
       if (file.features[bit]) {
-        print_feature(static_cast<perfdata::Feature>(bit));
+        print_feature(static_cast<perfdata::Feature>(bit), name);
       } else {
-        missing += fmt::format("{} ", kFeatureNames[bit]);
+        missing += fmt::format("{} ", name);
       }
+      ++bit;
     }
     if (file.pipe_format) return;
     line("missing features: {}", missing);
@@ -113,7 +91,7 @@ class HeaderPrinter {
     out_.print("# {}\n", printable(fmt::format(format, std::forward<Args>(args)...)));
   }
 
-  void print_feature(perfdata::Feature feature) {
+  void print_feature(perfdata::Feature feature, std::string_view name) {
     using perfdata::Feature;
     switch (feature) {
       case Feature::Hostname:
@@ -165,41 +143,32 @@ class HeaderPrinter {
           print_capabilities(pmu.pmu, pmu.capabilities);
         break;
       case Feature::CpuTopology:
-        return print_long(feature, &HeaderPrinter::print_cpu_topology);
+        return full_ ? print_cpu_topology() : offer(name);
       case Feature::NumaTopology:
-        return print_long(feature, &HeaderPrinter::print_numa_nodes);
+        return full_ ? print_numa_nodes() : offer(name);
       case Feature::Caches:
-        return print_long(feature, &HeaderPrinter::print_caches);
+        return full_ ? print_caches() : offer(name);
       case Feature::MemoryTopology:
-        return print_long(feature, &HeaderPrinter::print_memory_topology);
+        return full_ ? print_memory_topology() : offer(name);
       case Feature::HybridTopology:
-        return print_long(feature, &HeaderPrinter::print_hybrid_pmus);
+        return full_ ? print_hybrid_pmus() : offer(name);
       default:
         break;
     }
   }
 
-  void print_long(perfdata::Feature feature, void (HeaderPrinter::*print_all)()) {
-    if (full_) return (this->*print_all)();
-    line("{} info available, use -I to display", kFeatureNames[static_cast<size_t>(feature)]);
-  }
+  void offer(std::string_view feature) { line("{} info available, use -I to display", feature); }
 
   void print_command_line() {
     std::string text;
-    for (const std::string& word : metadata_.command_line) {
-      for (const char c : word) text += c == '\'' ? "\\'" : std::string(1, c);
-      text += ' ';
-    }
-    line("cmdline : {}", text);
+    for (const std::string& word : metadata_.command_line) text += word + ' ';
+    line("cmdline : {}", absl::StrReplaceAll(text, {{"'", "\\'"}}));
   }
 
   void print_events() {
     for (const perfdata::Event& event : metadata_.events) {
-      std::vector<std::string> ids;
-      ids.reserve(event.ids.size());
-      for (const uint64_t id : event.ids) ids.push_back(std::to_string(id));
       line("event : name = {}, {}, {}", event.name,
-           ids.empty() ? "" : fmt::format(", id = {{ {} }}", join(ids, ", ")),
+           event.ids.empty() ? "" : ", id = { " + absl::StrJoin(event.ids, ", ") + " }",
            describe_attr(event.attr, " = "));
     }
   }
@@ -212,20 +181,16 @@ class HeaderPrinter {
   }
 
   void print_pmu_mappings() {
-    std::vector<std::string> items;
-    items.reserve(metadata_.pmu_mappings.size());
-    for (const perfdata::PmuMapping& pmu : metadata_.pmu_mappings) {
-      items.push_back(fmt::format("{} = {}", pmu.name, pmu.type));
-    }
+    const auto items = std::views::transform(metadata_.pmu_mappings, [](const auto& pmu) {
+      return fmt::format("{} = {}", pmu.name, pmu.type);
+    });
     line("pmu mappings: {}", items.empty() ? "not available" : join(items, ", "));
   }
 
   void print_capabilities(std::string_view pmu,
                           const std::vector<perfdata::PmuCapability>& capabilities) {
-    std::vector<std::string> items;
-    items.reserve(capabilities.size());
-    for (const auto& [name, value] : capabilities)
-      items.push_back(fmt::format("{}={}", name, value));
+    const auto items = std::views::transform(
+        capabilities, [](const auto& item) { return item.name + "=" + item.value; });
     line("{} pmu capabilities: {}", pmu, items.empty() ? "not available" : join(items, ", "));
   }
 

@@ -52,15 +52,15 @@ void print_heading(const analysis::Annotation& annotation, std::string_view dso,
   out.put('\n');
 }
 
-void print_figure(const analysis::Counts& tally, const analysis::Counts& total,
+void print_figure(const analysis::Counts& counts, const analysis::Counts& total,
                   const AnnotationLayout& layout, Output& out) {
   const Figure figure = layout.figure;
-  const double share = percent(tally.period, total.period);
+  const double share = percent(counts.period, total.period);
   const ShareColor color(share, layout.colored, out);
   if (figure == Figure::Percent) {
     out.print("{:8.2f}", share);
   } else {
-    out.decimal(figure == Figure::Samples ? tally.samples : tally.period, width_of(figure));
+    out.decimal(figure == Figure::Samples ? counts.samples : counts.period, width_of(figure));
   }
 }
 

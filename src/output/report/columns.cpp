@@ -1,5 +1,7 @@
 #include "kvmprof/output/report/columns.h"
 
+#include <absl/strings/str_replace.h>
+
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/report/share_color.h"
 
@@ -68,13 +70,11 @@ Column dimension_column(const analysis::Dimension& dimension, size_t width,
 // A separator must not turn up inside a cell.
 void print_separated_cell(const analysis::Row& row, const Column& column,
                           std::string_view separator, TextBuffer& out) {
+  if (column.key.is_metric()) return column.print(row, out);
   TextBuffer cell;
   column.print(row, cell);
-  for (std::string_view rest = cell.text(); !rest.empty();) {
-    const bool is_separator = !column.key.is_metric() && consume_prefix(rest, separator);
-    out.put(is_separator ? '.' : rest.front());
-    if (!is_separator) rest.remove_prefix(1);
-  }
+  out.put(absl::StrReplaceAll({cell.text().data(), cell.size()},
+                              {{{separator.data(), separator.size()}, "."}}));
 }
 
 }  // namespace
@@ -124,14 +124,9 @@ void print_call(const analysis::Call& call, analysis::CallGraphSettings::Key key
 
 void print_call_value(const analysis::Counts& counts, uint64_t whole,
                       analysis::CallGraphSettings::Value value, TextBuffer& out) {
-  switch (value) {
-    case analysis::CallGraphSettings::Value::Percent:
-      return out.print("{:.2f}%", percent(counts.period, whole));
-    case analysis::CallGraphSettings::Value::Period:
-      return out.decimal(counts.period);
-    case analysis::CallGraphSettings::Value::Count:
-      return out.decimal(counts.samples);
-  }
+  using enum analysis::CallGraphSettings::Value;
+  if (value == Percent) return out.print("{:.2f}%", percent(counts.period, whole));
+  out.decimal(value == Period ? counts.period : counts.samples);
 }
 
 }  // namespace kvmprof::output

@@ -1,10 +1,11 @@
 #include "kvmprof/output/report/difference_printer.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <cmath>
 #include <functional>
 
 #include "kvmprof/base/text.h"
+#include "kvmprof/output/report/columns.h"
 #include "kvmprof/output/report/share_color.h"
 
 namespace kvmprof::output {
@@ -32,7 +33,7 @@ class DifferencePrinter {
   void print() {
     if (!layout_.quiet) {
       print_title();
-      print_headings();
+      print_headings(columns_, layout_.separator, out_);
     }
     for (const Line& line : difference_.lines) print_line(line);
   }
@@ -41,11 +42,16 @@ class DifferencePrinter {
   using CellText = std::function<std::string(const Line&)>;
 
   struct LineColumn {
+    void print_heading(TextBuffer& out) const {
+      is_figure ? out.right(heading, width) : out.left(heading, width);
+    }
+
     std::string heading;
     size_t width = 0;
     bool is_figure = false;
     bool ragged = false;  // as the last column, it is not padded
     CellText text;
+    std::function<long double(const Line&)> share;  // if any, decides the colour
   };
 
   void add_figure_column(std::string_view name, size_t side, size_t width, CellText text) {
@@ -64,6 +70,9 @@ class DifferencePrinter {
       return fmt::format("{:.2f}{}", percent(*period, difference_.baseline_total),
                          separated_ ? "" : "%");
     });
+    columns_.back().share = [this](const Line& line) {
+      return percent(line.periods.front().value_or(0), difference_.baseline_total);
+    };
     if (!layout_.periods) return;
     add_figure_column("Base period", 0, kNumberWidth, [](const Line& line) {
       return std::to_string(line.periods.front().value_or(0));
@@ -76,19 +85,16 @@ class DifferencePrinter {
         return line.periods[side] ? std::invoke(text, this, line, side) : std::string();
       });
     };
-    switch (layout_.computation.kind) {
-      case Comparison::Delta:
-        add("Delta", kDeltaWidth, &DifferencePrinter::delta);
-        break;
-      case Comparison::DeltaAbs:
-        add("Delta Abs", kDeltaWidth, &DifferencePrinter::delta);
-        break;
-      case Comparison::Ratio:
-        add("Ratio", kNumberWidth, &DifferencePrinter::number);
-        break;
-      case Comparison::WeightedDiff:
-        add("Weighted diff", kNumberWidth, &DifferencePrinter::number);
-        break;
+    const analysis::Computation& computation = layout_.computation;
+    if (computation.needs_baseline()) {
+      add(computation.kind == Comparison::Ratio ? "Ratio" : "Weighted diff", kNumberWidth,
+          &DifferencePrinter::number);
+    } else {
+      add(computation.kind == Comparison::Delta ? "Delta" : "Delta Abs", kDeltaWidth,
+          &DifferencePrinter::delta);
+      columns_.back().share = [this, side](const Line& line) {
+        return line.periods[side] ? difference_.compute(layout_.computation, line, side) : 0;
+      };
     }
     if (layout_.formulas) add("Formula", kFormulaWidth, &DifferencePrinter::formula);
     if (!layout_.periods) return;
@@ -142,8 +148,6 @@ class DifferencePrinter {
     return name;
   }
 
-  std::string_view gap() const { return separated_ ? std::string_view(layout_.separator) : "  "; }
-
   void print_title() {
     out_.print("# Event '{}'\n#\n", printable(difference_.event));
     if (layout_.legend.empty()) return;
@@ -155,30 +159,16 @@ class DifferencePrinter {
     out_.put("#\n");
   }
 
-  void print_headings() {
-    for (const LineColumn& column : columns_) {
-      out_.put(&column == &columns_.front() ? "# " : gap());
-      column.is_figure ? out_.right(column.heading, column.width)
-                       : out_.left(column.heading, column.width);
-    }
-    out_.put('\n');
-    if (separated_) return;
-    for (const LineColumn& column : columns_) {
-      out_.put(&column == &columns_.front() ? "# " : gap());
-      out_.repeat('.', column.width);
-    }
-    out_.put("\n#\n");
-  }
-
   void print_line(const Line& line) {
     for (const LineColumn& column : columns_) {
-      if (!separated_ || &column != &columns_.front()) out_.put(gap());
+      if (!separated_ || &column != &columns_.front())
+        out_.put(separated_ ? layout_.separator.c_str() : "  ");
       const size_t width = column.ragged && &column == &columns_.back() ? 0 : column.width;
       const std::string text = column.text(line);
       const bool is_aligned_figure = column.is_figure && !separated_;
-      const bool is_share = is_aligned_figure && text.ends_with('%');
-      const ShareColor color(is_share ? std::strtod(text.c_str(), nullptr) : 0, layout_.colored,
-                             out_);
+      // The colour goes by the share as it is shown, to two decimals.
+      const long double share = column.share ? std::nearbyint(100 * column.share(line)) / 100 : 0;
+      const ShareColor color(static_cast<double>(share), layout_.colored && !separated_, out_);
       is_aligned_figure ? out_.right(text, width) : out_.left(text, width);
     }
     out_.put('\n');

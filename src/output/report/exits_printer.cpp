@@ -87,13 +87,6 @@ std::string cell_of(analysis::ExitKey key, const analysis::ExitGroup& group) {
   }
 }
 
-std::vector<const analysis::ExitRow*> shown_rows(const analysis::ExitTable& table,
-                                                 const ExitReportSettings& settings) {
-  std::vector<const analysis::ExitRow*> rows = table.rows(settings.order);
-  rows.resize(std::min(rows.size(), settings.max_rows));
-  return rows;
-}
-
 void print_vcpus(const analysis::ExitProfile& profile, TextBuffer& out) {
   Grid grid;
   grid.add_column("VM", Grid::Side::Left);
@@ -140,7 +133,7 @@ void print_table(const analysis::ExitProfile& profile, const ExitReportSettings&
     grid.add_column(kHeadings[index_of(key)],
                     key == analysis::ExitKey::Vcpu ? Grid::Side::Right : Grid::Side::Left);
   }
-  for (const analysis::ExitRow* row : shown_rows(table, settings)) {
+  for (const analysis::ExitRow* row : table.rows(settings.order, settings.max_rows)) {
     const analysis::Durations& times = row->times;
     Cells cells = {std::to_string(times.count()),       share(times.count(), table.count()),
                    share(times.total(), table.total()), microseconds(times.total()),
@@ -155,16 +148,9 @@ void print_table(const analysis::ExitProfile& profile, const ExitReportSettings&
 }
 
 std::string_view heading_in_perf(analysis::KvmEventKind timed) {
-  switch (timed) {
-    case analysis::KvmEventKind::Mmio:
-      return "MMIO Access";
-    case analysis::KvmEventKind::Port:
-      return "IO Port Access";
-    case analysis::KvmEventKind::Msr:
-      return "MSR Access";
-    default:
-      return "VM-EXIT";
-  }
+  if (timed == analysis::KvmEventKind::Mmio) return "MMIO Access";
+  if (timed == analysis::KvmEventKind::Port) return "IO Port Access";
+  return timed == analysis::KvmEventKind::Msr ? "MSR Access" : "VM-EXIT";
 }
 
 void print_perfs_table(const analysis::ExitProfile& profile, const ExitReportSettings& settings,
@@ -175,7 +161,7 @@ void print_perfs_table(const analysis::ExitProfile& profile, const ExitReportSet
             chosen.vcpu ? fmt::format("VCPU {}", *chosen.vcpu) : "all VCPUs");
   out.print("{:>20} {:>10} {:>9} {:>9} {:>11} {:>11} {:>16} \n\n", heading_in_perf(chosen.timed),
             "Samples", "Samples%", "Time%", "Min Time", "Max Time", "Avg time");
-  for (const analysis::ExitRow* row : shown_rows(table, settings)) {
+  for (const analysis::ExitRow* row : table.rows(settings.order, settings.max_rows)) {
     const analysis::Durations& times = row->times;
     out.print("{:>20.19} {:>10} {:>9} {:>9} {:>11} {:>11} {:>11} ( +-{:7.2f}% )\n",
               cell_of(analysis::key_for(chosen.timed), row->group), times.count(),

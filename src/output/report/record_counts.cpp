@@ -4,23 +4,13 @@
 #include "kvmprof/output/header/header_printer.h"
 
 namespace kvmprof::output {
-namespace {
-
-void print_count(std::string_view name, uint64_t count, Output& out) {
-  out.print("{:>16} events: {:10}", name, count);
-}
-
-void print_event_count(perfdata::RecordType type, uint64_t count, Output& out) {
-  if (count == 0) return;
-  print_count(perfdata::record_type_name(type), count, out);
-  out.put('\n');
-}
-
-}  // namespace
 
 void print_record_counts(const perfdata::ReadStatistics& statistics,
                          const perfdata::Metadata& metadata,
                          std::span<const uint64_t> samples_per_event, Output& out) {
+  const auto print_count = [&](std::string_view name, uint64_t count, std::string_view more = {}) {
+    out.print("{:>16} events: {:10}{}\n", name, count, more);
+  };
   uint64_t total = 0;
   for (const auto& [type, count] : statistics.records) total += count;
   out.put("\nAggregated stats:");
@@ -28,12 +18,11 @@ void print_record_counts(const perfdata::ReadStatistics& statistics,
     out.put(" (excludes AUX area (e.g. instruction trace) decoded / synthesized events)");
   }
   out.put('\n');
-  print_count("TOTAL", total, out);
-  out.put('\n');
+  print_count("TOTAL", total);
   for (const auto& [type, count] : statistics.records) {
     const std::string_view name = perfdata::record_type_name(type);
-    print_count(name.empty() ? "UNKNOWN" : name, count, out);
-    out.print("  ({:4.1f}%)\n", percent(count, total));
+    print_count(name.empty() ? "UNKNOWN" : name, count,
+                fmt::format("  ({:4.1f}%)", percent(count, total)));
   }
 
   for (size_t event = 0; event < samples_per_event.size(); ++event) {
@@ -41,8 +30,8 @@ void print_record_counts(const perfdata::ReadStatistics& statistics,
     const uint64_t lost = found == statistics.lost_samples.end() ? 0 : found->second;
     if (samples_per_event[event] == 0 && lost == 0) continue;
     out.print("{} stats:\n", printable(metadata.events[event].name));
-    print_event_count(perfdata::RecordType::Sample, samples_per_event[event], out);
-    print_event_count(perfdata::RecordType::LostSamples, lost, out);
+    if (samples_per_event[event] > 0) print_count("SAMPLE", samples_per_event[event]);
+    if (lost > 0) print_count("LOST_SAMPLES", lost);
   }
 }
 

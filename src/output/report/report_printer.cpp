@@ -1,10 +1,10 @@
 #include "kvmprof/output/report/report_printer.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "kvmprof/base/text.h"
-
-#include "report/call_graph_printer.h"
+#include "kvmprof/output/report/share_color.h"
 
 namespace kvmprof::output {
 namespace {
@@ -12,6 +12,127 @@ namespace {
 using analysis::SortKey;
 
 constexpr size_t kLevelIndent = 3;
+
+using Layout = analysis::CallGraphSettings::Layout;
+
+constexpr std::string_view kGraphIndent = "            ";
+constexpr std::string_view kOpenLevel = "|          ";
+constexpr std::string_view kClosedLevel = "           ";
+
+// Draws the call trees under a report's rows, as perf does.
+class CallGraphPrinter {
+ public:
+  // With `row_names_root`, a tree's first call is the row's own function, and is not shown.
+  CallGraphPrinter(const analysis::CallGraphSettings& settings, const analysis::Table& table,
+                   bool row_names_root, bool colored, resolve::Symbolizer& symbolizer, Output& out)
+      : settings_(settings),
+        table_(table),
+        total_period_(table.totals.front().period),
+        row_names_root_(row_names_root),
+        colored_(colored && settings.value == analysis::CallGraphSettings::Value::Percent),
+        symbolizer_(symbolizer),
+        out_(out) {}
+
+  void print(const analysis::CallTree& tree, uint64_t row_period) {
+    if (settings_.layout == Layout::Flat || settings_.layout == Layout::Folded) {
+      print_chains(tree);
+    } else {
+      print_graph(tree, row_period);
+    }
+  }
+
+ private:
+  void print_graph(const analysis::CallTree& tree, uint64_t row_period) {
+    const size_t start = out_.size();
+    std::string margin(kGraphIndent);
+    const analysis::CallTree* fork = &tree;
+    // A trunk that carries the whole row needs no figure.
+    if (tree.branches.size() == 1 && tree.branches.front().total.period == row_period) {
+      fork = &tree.branches.front();
+      std::span<const analysis::CallId> trunk = fork->calls.subspan(row_names_root_ ? 1 : 0);
+      if (settings_.print_limit > 0)
+        trunk = trunk.first(std::min(trunk.size(), settings_.print_limit));
+      for (const analysis::CallId call : trunk) {
+        if (margin == kGraphIndent) {
+          out_.print("{0}|\n{0}---", margin);
+          print_line("", call);
+          margin += "   ";
+        } else {
+          print_line(margin, call);
+        }
+      }
+    }
+    print_fork(*fork, settings_.layout == Layout::Fractal ? row_period : total_period_, margin);
+    if (out_.size() != start) out_.put('\n');
+  }
+
+  void print_fork(const analysis::CallTree& fork, uint64_t whole, std::string& margin) {
+    const bool fractal = settings_.layout == Layout::Fractal;
+    analysis::Counts rest{whole, fork.total.samples - fork.ending_here.samples};
+    for (size_t printed = 0; const analysis::CallTree& branch : fork.branches) {
+      rest.period -= branch.total.period;
+      rest.samples -= branch.total.samples;
+      const bool closes = &branch == &fork.branches.back() && !(fractal && rest.period > 0);
+      out_.print("{0}{1}\n{0}{2}--", margin, kOpenLevel, closes ? ' ' : '|');
+      print_value(branch.total, whole);
+      out_.put("--");
+      print_line("", branch.calls.front());
+
+      margin += closes ? kClosedLevel : kOpenLevel;
+      for (const analysis::CallId call : branch.calls.subspan(1)) print_line(margin, call);
+      print_fork(branch, fractal ? branch.total.period - branch.ending_here.period : whole, margin);
+      margin.resize(margin.size() - kOpenLevel.size());
+      if (++printed == settings_.print_limit) break;
+    }
+    if (fractal && rest.period > 0 && rest.period != whole) {
+      out_.print("{} --", margin);
+      print_value(rest, whole);
+      out_.put("--[...]\n");
+    }
+  }
+
+  void print_chains(const analysis::CallTree& tree) {
+    for (const analysis::CallChain& chain :
+         analysis::list_call_chains(tree, settings_, total_period_)) {
+      if (settings_.layout == Layout::Flat) {
+        out_.put(kClosedLevel);
+        print_value(chain.with_longer, total_period_);
+        out_.put('\n');
+        for (const analysis::CallId call : chain.calls) print_line("                ", call);
+      } else {
+        print_value(chain.counts, total_period_);
+        for (char separator = ' '; const analysis::CallId call : chain.calls) {
+          out_.put(std::exchange(separator, ';'));
+          print_label(call);
+        }
+      }
+      out_.put('\n');
+    }
+  }
+
+  void print_value(const analysis::Counts& counts, uint64_t whole) {
+    const ShareColor color(percent(counts.period, whole), colored_, out_);
+    print_call_value(counts, whole, settings_.value, out_);
+  }
+
+  void print_line(std::string_view margin, analysis::CallId call) {
+    out_.put(margin);
+    print_label(call);
+    out_.put('\n');
+  }
+
+  void print_label(analysis::CallId call) {
+    print_call(table_.distinct_calls[index_of(call)], settings_.key, symbolizer_, out_);
+  }
+
+  const analysis::CallGraphSettings& settings_;
+  const analysis::Table& table_;
+  uint64_t total_period_;
+  bool row_names_root_;
+  bool colored_;
+  resolve::Symbolizer& symbolizer_;
+  Output& out_;
+};
 
 // The headings and rows of one table, flat or as a hierarchy, with what stands under each row.
 class TablePrinter {
@@ -31,26 +152,14 @@ class TablePrinter {
   }
 
   void print() {
-    if (!settings_.quiet) levels_.empty() ? print_headings() : print_hierarchy_headings();
+    if (!settings_.quiet)
+      levels_.empty() ? print_headings(columns_, settings_.columns.separator, out_)
+                      : print_hierarchy_headings();
     print_rows(table_.rows, 0);
     out_.put("\n\n");
   }
 
  private:
-  void print_headings() {
-    const std::string& separator = settings_.columns.separator;
-    for (const Column& column : columns_) {
-      out_.put(&column == &columns_.front() ? "# " : separator.empty() ? "  " : separator.c_str());
-      column.print_heading(out_);
-    }
-    if (!separator.empty()) return out_.put('\n');
-    for (const Column& column : columns_) {
-      out_.put(&column == &columns_.front() ? "\n# " : "  ");
-      out_.repeat('.', column.width);
-    }
-    out_.put("\n#\n");
-  }
-
   void print_hierarchy_headings() {
     out_.put("# ");
     const size_t start = out_.size();
@@ -60,10 +169,8 @@ class TablePrinter {
       out_.put("  ");
     }
     const size_t figures_width = out_.size() - start - 2;
-    std::vector<std::string_view> headings;
-    headings.reserve(levels_.size());
-    for (const Column& level : levels_) headings.push_back(trim(level.heading));
-    const std::string keys = join(headings, " / ");
+    const auto heading = [](const Column& level) { return trim(level.heading); };
+    const std::string keys = join(std::views::transform(levels_, heading), " / ");
     out_.print("{}\n# {:.<{}}  {:.<{}}\n#\n", keys, "", figures_width, "", keys.size());
   }
 
@@ -141,9 +248,8 @@ std::string abbreviated(uint64_t count) {
 }  // namespace
 
 std::string describe_samples(const analysis::Table& table, const perfdata::Metadata& metadata) {
-  std::vector<std::string> names;
-  names.reserve(table.events.size());
-  for (const size_t event : table.events) names.push_back(printable(metadata.events[event].name));
+  const auto names = std::views::transform(
+      table.events, [&](size_t event) { return printable(metadata.events[event].name); });
   const perfdata::Event& leader = metadata.events[table.events.front()];
   std::string title = join(names, ", ");
   if (names.size() > 1 && leader.group_size == names.size()) {

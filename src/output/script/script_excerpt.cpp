@@ -14,12 +14,6 @@ uint64_t last_time_of(const std::vector<perfdata::TimeSpan>& times) {
 
 size_t footprint(const std::string& line) { return sizeof(std::string) + line.size(); }
 
-std::string without_tabs(std::string_view line) {
-  std::string text(line);
-  std::ranges::replace(text, '\t', ' ');
-  return text;
-}
-
 class ExcerptReader : public resolve::SampleSink {
  public:
   ExcerptReader(resolve::SymbolStore& store, const analysis::FilterSettings& filter,
@@ -58,7 +52,9 @@ class ExcerptReader : public resolve::SampleSink {
   size_t take_lines() {
     size_t bytes = 0;
     for (std::string_view text = text_.text(); !text.empty();) {
-      bytes += footprint(excerpt_.lines.emplace_back(without_tabs(take_until(text, '\n'))));
+      std::string& line = excerpt_.lines.emplace_back(take_until(text, '\n'));
+      std::ranges::replace(line, '\t', ' ');
+      bytes += footprint(line);
     }
     return bytes;
   }

@@ -43,19 +43,10 @@ constexpr auto kFields = std::to_array<FieldInfo>({
 });
 
 std::string_view kind_of(const perfdata::Attr& attr) {
-  switch (attr.type) {
-    case PERF_TYPE_HARDWARE:
-    case PERF_TYPE_HW_CACHE:
-      return "hw";
-    case PERF_TYPE_SOFTWARE:
-      return "sw";
-    case PERF_TYPE_TRACEPOINT:
-      return "trace";
-    case PERF_TYPE_BREAKPOINT:
-      return "break";
-    default:
-      return "raw";
-  }
+  if (attr.type == PERF_TYPE_HARDWARE || attr.type == PERF_TYPE_HW_CACHE) return "hw";
+  if (attr.type == PERF_TYPE_SOFTWARE) return "sw";
+  if (attr.type == PERF_TYPE_TRACEPOINT) return "trace";
+  return attr.type == PERF_TYPE_BREAKPOINT ? "break" : "raw";
 }
 
 Fields default_fields(const perfdata::Attr& attr) {

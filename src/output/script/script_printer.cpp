@@ -1,22 +1,80 @@
 #include "kvmprof/output/script/script_printer.h"
 
 #include <linux/perf_event.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <map>
 
 #include "kvmprof/base/overloaded.h"
 #include "kvmprof/base/text.h"
-#include "kvmprof/output/report/columns.h"
 #include "kvmprof/perfdata/tracepoints/tracepoints.h"
 #include "kvmprof/resolve/machines/address_space.h"
 #include "kvmprof/resolve/store/dso.h"
 
 #include "script/frame_text.h"
-#include "script/sideband_text.h"
 
 namespace kvmprof::output {
 namespace {
+
+// As printf's "%#x", which leaves zero bare.
+std::string prefixed_hex(uint64_t value) { return value == 0 ? "0" : fmt::format("{:#x}", value); }
+
+// The lines of `perf script --show-...-events`, from after "PERF_RECORD_".
+void print_record(const perfdata::MmapRecord& map, TextBuffer& out) {
+  out.print("MMAP{} {}/{}: [{}({}) @ {}", map.is_mmap2 ? "2" : "", map.pid, map.tid,
+            prefixed_hex(map.start), prefixed_hex(map.size), prefixed_hex(map.file_offset));
+  if (!map.is_mmap2) return out.print("]: {} {}", map.executable ? 'x' : 'r', printable(map.path));
+  if (map.build_id.empty()) {
+    out.print(" {:02x}:{:02x} {} {}", map.inode.major, map.inode.minor, map.inode.number,
+              map.inode.generation);
+  } else {
+    out.print(" <{}>", map.build_id.hex());
+  }
+  const auto right = [&](uint32_t bit, char letter) { return map.protection & bit ? letter : '-'; };
+  out.print("]: {}{}{}{} {}", right(PROT_READ, 'r'), right(PROT_WRITE, 'w'), right(PROT_EXEC, 'x'),
+            map.flags & MAP_SHARED ? 's' : 'p', printable(map.path));
+}
+
+void print_record(const perfdata::CommRecord& comm, TextBuffer& out) {
+  out.print("COMM{}: {}:{}/{}", comm.exec ? " exec" : "", printable(comm.name), comm.pid, comm.tid);
+}
+
+void print_record(const perfdata::TaskRecord& task, TextBuffer& out) {
+  out.print("{}({}:{}):({}:{})", task.exit ? "EXIT" : "FORK", task.pid, task.tid, task.parent_pid,
+            task.parent_tid);
+}
+
+void print_record(const perfdata::LostRecord& lost, TextBuffer& out) {
+  out.print("LOST lost {}", lost.count);
+}
+
+void print_record(const perfdata::SwitchRecord& change, TextBuffer& out) {
+  out.print("SWITCH{} {:11}", change.cpu_wide ? "_CPU_WIDE" : "",
+            !change.out        ? "IN"
+            : change.preempted ? "OUT preempt"
+                               : "OUT");
+  if (!change.cpu_wide) return;
+  out.print("  {} pid/tid: {:5}/{:<5}", change.out ? "next" : "prev", change.other_pid,
+            change.other_tid);
+}
+
+void print_record(const perfdata::KsymbolRecord& symbol, TextBuffer& out) {
+  out.print("KSYMBOL addr {:x} len {} type {} flags {:#x} name {}", symbol.start, symbol.size,
+            symbol.kind, symbol.removed ? 1 : 0, printable(symbol.name));
+}
+
+// What the field "misc" shows after the mode.
+std::string_view misc_letters(const perfdata::Sideband& record) {
+  return std::visit(
+      Overloaded{[](const perfdata::MmapRecord& map) { return map.executable ? "" : "M"; },
+                 [](const perfdata::CommRecord& comm) { return comm.exec ? "E" : ""; },
+                 [](const perfdata::SwitchRecord& change) {
+                   return !change.out ? "" : change.preempted ? "Sp" : "S";
+                 },
+                 [](const auto&) { return ""; }},
+      record.what);
+}
 
 // How the lines of one event look.
 struct EventFormat {
@@ -94,7 +152,9 @@ class ScriptPrinter : public resolve::SampleSink {
     if (!wanted || !filter_.in_scope(decoded.id)) return;
     print_start(formats_[record.event], decoded.id, {.comm = comm}, record.mode(),
                 misc_letters(decoded));
-    print_sideband(decoded, out_);
+    out_.put("PERF_RECORD_");
+    std::visit([&](const auto& what) { print_record(what, out_); }, decoded.what);
+    out_.put('\n');
     after_item_();
   }
 

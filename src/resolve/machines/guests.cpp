@@ -1,9 +1,8 @@
 #include "machines/guests.h"
 
-#include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
-#include "kvmprof/ksyms/parse/kallsyms.h"
+#include "kvmprof/ksyms/parse/kernel_facts.h"
 
 #include "machines/host_kernel.h"
 
@@ -29,9 +28,8 @@ Guests::Guests(perfdata::RecordSource& source, DsoCatalog& catalog, ksyms::Kerne
       finder_(finder),
       host_threads_(host_threads),
       store_(&store),
-      roots_(settings.kernel_files),
-      exit_sites_(exit_sites),
-      guest_code_(settings.guest_code) {}
+      settings_(settings),
+      exit_sites_(exit_sites) {}
 
 void Guests::apply(const perfdata::MmapRecord& map) {
   if (map.mode != perfdata::CpuMode::GuestKernel) return;
@@ -84,7 +82,8 @@ void Guests::apply(const perfdata::GuestTask& task, uint64_t time) {
 
 void Guests::apply(const perfdata::GuestMap& map) {
   Guest& owner = guest(map.machine);
-  const Mapping mapping = catalog_.guest_mapping(map, roots_.folders_of(identity_of(owner.vm)));
+  const Mapping mapping =
+      catalog_.guest_mapping(map, settings_.kernel_files.roots_of(identity_of(owner.vm)));
   if (map.mm == 0) return;  // the number of no mm
   AddressSpace& mm = owner.mms[map.mm];
   mapping.dso ? mm.map(mapping) : mm.unmap(mapping.range);
@@ -102,8 +101,8 @@ Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record
   if (!sampled.text.empty()) sample.mode = mode_by_address(sample.ip, sampled.text.start);
 
   spaces = {.kernel = sampled.kernel};
-  if (guest_code_ && sampled.text.empty()) {
-    spaces.kernel = spaces.user = *host_threads_.get(sample.pid, sample.tid).space;
+  if (settings_.guest_code && sampled.text.empty()) {
+    spaces.kernel = spaces.user = *host_threads_.get(sample.pid, sample.tid).mm;
   }
   Vcpu& thread = vcpu(sampled, sample.tid);
   Task task{thread.placeholder, &sampled.vm, thread.index};
@@ -124,8 +123,9 @@ Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record
   return task;
 }
 
-void Guests::check_roots(const ksyms::KernelFiles& files) const {
-  for (const ksyms::GuestPath& root : roots_.bound()) {
+ksyms::UnusedGuestFiles Guests::unused_roots() const {
+  ksyms::UnusedGuestFiles unused;
+  for (const ksyms::GuestPath& root : bound_roots_) {
     std::vector<std::string_view> others;
     for (const auto& [rank, guest] : guests_) {
       if (!identity_of(guest.vm).is_called(root.vm)) others.push_back(guest.vm.label);
@@ -134,9 +134,9 @@ void Guests::check_roots(const ksyms::KernelFiles& files) const {
     const std::string why =
         fmt::format("no VM matches '{}'; the recording has {}", printable(root.vm),
                     others.empty() ? "no guests" : "these guests: " + join(others, ", "));
-    if (!files.on_unused) fail("--guestroot: {}", why);
-    files.on_unused(root.vm, root.path, why);
+    unused.push_back({root.vm, root.path, why, true});
   }
+  return unused;
 }
 
 void Guests::move_to(SymbolStore& store) {

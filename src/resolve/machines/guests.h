@@ -3,7 +3,6 @@
 #include <map>
 #include <vector>
 
-#include "kvmprof/ksyms/find/guest_roots.h"
 #include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/perfdata/read/record_source.h"
 #include "kvmprof/resolve/machines/address_space.h"
@@ -11,7 +10,7 @@
 
 #include "machines/threads.h"
 #include "store/dso_catalog.h"
-#include "x86/exit_sites.h"
+#include "x86/guest_addresses.h"
 
 namespace kvmprof::resolve {
 
@@ -35,13 +34,12 @@ class Guests {
   void apply(const perfdata::GuestMmEnd& end);
 
   // Says who ran and what that task could see. Also corrects the sample's mode, and takes away user
-  // registers that are not those of a guest's program. `upcoming` is the rest of the sample's
-  // batch.
+  // registers that are not a guest program's. `upcoming` is the rest of the sample's batch.
   Task identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,
                 AddressSpaces& spaces);
 
-  // Fails, or tells `files.on_unused`, when a root was given for a VM that has not turned up.
-  void check_roots(const ksyms::KernelFiles& files) const;
+  // The roots that were given for a VM that has not turned up.
+  ksyms::UnusedGuestFiles unused_roots() const;
 
   // Forgets the guests that ended an epoch ago.
   void move_to(SymbolStore& store);
@@ -80,9 +78,9 @@ class Guests {
   ksyms::KernelFinder& finder_;
   Threads& host_threads_;
   SymbolStore* store_;
-  ksyms::GuestRoots roots_;
+  const ResolverSettings& settings_;
+  std::vector<ksyms::GuestPath> bound_roots_ = settings_.kernel_files.bound_roots();
   const ExitSites& exit_sites_;
-  bool guest_code_;
   ksyms::KernelFacts default_guest_;
   std::map<RecordedVm::Rank, Guest> guests_;
   // What the last look ahead saw of other guests, by pid, so that each need not look again.

@@ -42,7 +42,7 @@ void HostKernelSpace::map_image(const perfdata::MmapRecord& map) {
   const AddressRange range =
       map.start == 0 && map.size == 0 ? AddressRange{0, UINT64_MAX} : facts_.text;
   const BuildId build_id =
-      map.build_id.empty() ? catalog_.kernel_build_id(MachineId::Host) : map.build_id;
+      map.build_id.empty() ? catalog_.module_identity(MachineId::Host, "").build_id : map.build_id;
   const Mapping text = catalog_.kernel_mapping(
       {Dso::Kind::Kernel, range, perfdata::kHostKernelName, perfdata::kHostKernelName, build_id},
       [this] { return placed_.get().symbols; },

@@ -45,7 +45,7 @@ void Machines::apply(const perfdata::MmapRecord& map) {
   } else if (map.mode == perfdata::CpuMode::Kernel) {
     kernel_.apply(map);
   } else {
-    threads_.get(map.pid, map.tid).space->map(catalog_.user_mapping(map));
+    threads_.get(map.pid, map.tid).mm->map(catalog_.user_mapping(map));
   }
 }
 
@@ -66,7 +66,7 @@ Task Machines::identify(perfdata::Sample& sample, std::span<const perfdata::Reco
   if (perfdata::is_guest(sample.mode)) return guests_.identify(sample, upcoming, spaces);
   const Thread& thread = threads_.get(sample.pid, sample.tid);
   spaces.kernel = kernel_.space();
-  spaces.user = *thread.space;
+  spaces.user = *thread.mm;
   return {.comm = thread.comm};
 }
 

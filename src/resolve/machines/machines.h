@@ -30,7 +30,7 @@ class Machines {
   const Guests& guests() const { return guests_; }
   const DsoCatalog& catalog() const { return catalog_; }
   const ExitSites& exit_sites() const { return exit_sites_; }
-  void note_unused_files() { finder_.note_unused_files(); }
+  const ksyms::KernelFinder& finder() const { return finder_; }
 
   // Gives the store of a new epoch what is still mapped or running.
   void move_to(SymbolStore& store);

@@ -17,12 +17,12 @@ Threads::Threads(CommHistory& comms) : comms_(&comms) {
 Thread& Threads::get(int32_t pid, int32_t tid) {
   if (const auto found = threads_.find(tid); found != threads_.end()) return found->second;
   const bool leads = pid == tid || pid == -1;
-  return add(pid, tid, leads ? std::make_shared<AddressSpace>() : get(pid, pid).space);
+  return add(pid, tid, leads ? std::make_shared<AddressSpace>() : get(pid, pid).mm);
 }
 
-Thread& Threads::add(int32_t pid, int32_t tid, std::shared_ptr<AddressSpace> space, Name comm) {
+Thread& Threads::add(int32_t pid, int32_t tid, std::shared_ptr<AddressSpace> mm, Name comm) {
   Thread& thread = threads_[tid];
-  thread = {.pid = pid, .comm = comm ? comm : comms_->placeholder(tid), .space = std::move(space)};
+  thread = {.pid = pid, .comm = comm ? comm : comms_->placeholder(tid), .mm = std::move(mm)};
   comms_->on_new_thread(thread.comm);
   return thread;
 }
@@ -43,15 +43,15 @@ void Threads::fork(const perfdata::TaskRecord& task) {
   if (get(task.parent_pid, task.parent_tid).pid != task.parent_pid) threads_.erase(task.parent_tid);
   const Thread parent = get(task.parent_pid, task.parent_tid);
 
-  std::shared_ptr<AddressSpace> space;
+  std::shared_ptr<AddressSpace> mm;
   if (task.pid == parent.pid) {
-    space = parent.space;
+    mm = parent.mm;
   } else if (task.pid != task.tid) {
-    space = get(task.pid, task.pid).space;
+    mm = get(task.pid, task.pid).mm;
   } else {
-    space = std::make_shared<AddressSpace>(task.already_running ? AddressSpace() : *parent.space);
+    mm = std::make_shared<AddressSpace>(task.already_running ? AddressSpace() : *parent.mm);
   }
-  add(task.pid, task.tid, std::move(space),
+  add(task.pid, task.tid, std::move(mm),
       comms_->is_placeholder(parent.comm) ? nullptr : parent.comm);
 }
 
@@ -68,11 +68,11 @@ void Threads::exit(int32_t tid) {
 
 void Threads::move_to(SymbolStore& store) {
   const CommHistory& earlier = *std::exchange(comms_, &store.comm_history());
-  absl::flat_hash_set<const AddressSpace*> spaces;
+  absl::flat_hash_set<const AddressSpace*> mms;
   for (auto& [tid, thread] : threads_) {
     thread.comm = comms_->import(thread.comm, earlier);
     comms_->on_new_thread(thread.comm);
-    if (spaces.insert(thread.space.get()).second) store.keep_mapped(*thread.space);
+    if (mms.insert(thread.mm.get()).second) store.keep_mapped(*thread.mm);
   }
 }
 

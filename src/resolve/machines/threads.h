@@ -15,7 +15,7 @@ struct Thread {
   int32_t pid = -1;
   Name comm = nullptr;
   bool exited = false;
-  std::shared_ptr<AddressSpace> space;  // shared by the threads of a process
+  std::shared_ptr<AddressSpace> mm;  // shared by the threads of a process
 };
 
 // The host's threads as they are at the present record.
@@ -23,7 +23,7 @@ class Threads {
  public:
   explicit Threads(CommHistory& comms);
 
-  // Makes up a thread that no record has described. The reference lasts until the next call.
+  // Synthesizes a thread that no record has described. The reference lasts until the next call.
   Thread& get(int32_t pid, int32_t tid);
 
   void apply(const perfdata::CommRecord& comm);
@@ -33,7 +33,7 @@ class Threads {
   void move_to(SymbolStore& store);
 
  private:
-  Thread& add(int32_t pid, int32_t tid, std::shared_ptr<AddressSpace> space, Name comm = nullptr);
+  Thread& add(int32_t pid, int32_t tid, std::shared_ptr<AddressSpace> mm, Name comm = nullptr);
   void fork(const perfdata::TaskRecord& task);
   void exit(int32_t tid);
 

@@ -60,10 +60,6 @@ void DsoCatalog::learn(const perfdata::FileIdentity& identity) {
   }
 }
 
-BuildId DsoCatalog::kernel_build_id(MachineId machine) const {
-  return module_identity(machine, "").build_id;
-}
-
 perfdata::FileIdentity DsoCatalog::module_identity(MachineId machine,
                                                    std::string_view module) const {
   const auto found = kernel_parts_.find({machine, std::string(module)});
@@ -71,7 +67,7 @@ perfdata::FileIdentity DsoCatalog::module_identity(MachineId machine,
 }
 
 ksyms::KernelFacts DsoCatalog::with_build_ids(ksyms::KernelFacts facts, MachineId machine) const {
-  if (facts.build_id.empty()) facts.build_id = kernel_build_id(machine);
+  if (facts.build_id.empty()) facts.build_id = module_identity(machine, "").build_id;
   for (ksyms::KernelModule& module : facts.modules) {
     if (module.build_id.empty()) module.build_id = module_identity(machine, module.name).build_id;
   }
@@ -92,8 +88,8 @@ Mapping DsoCatalog::user_mapping(const perfdata::MmapRecord& map) {
                      perfdata::jit_name(map.pid), {}, load)};
   }
   if (is_anonymous(path)) {
-    const auto load = [] { return Dso::Contents(); };
-    return {range, map.start, user_dso(Dso::Kind::Memory, path, base_name(path), {}, load)};
+    return {range, map.start,
+            user_dso(Dso::Kind::Memory, path, base_name(path), {}, [] { return Dso::Contents(); })};
   }
   // Old kernels report the vdso's address as its offset.
   return {range, map.path == symbols::kVdsoName ? 0 : map.file_offset, file_dso(path, map)};

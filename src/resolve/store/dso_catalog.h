@@ -25,10 +25,9 @@ class DsoCatalog {
              Diagnostics& diagnostics);
 
   void learn(const perfdata::FileIdentity& identity);
-  BuildId kernel_build_id(MachineId machine) const;
   // Adds the build ids that the maps of a kernel and its modules did not have.
   ksyms::KernelFacts with_build_ids(ksyms::KernelFacts facts, MachineId machine) const;
-  // Empty for a module that has no build id on record.
+  // Empty for a module that has no build id on record. The kernel itself is the module "".
   perfdata::FileIdentity module_identity(MachineId machine, std::string_view module) const;
 
   // All processes that map the same file share its Dso.

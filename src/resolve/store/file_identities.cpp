@@ -15,7 +15,7 @@ bool is_this_host(const std::string& name) {
   return uname(&names) == 0 && name == names.nodename;
 }
 
-// Maps that were made up from /proc have no generation.
+// Maps that were synthesized from /proc have no generation.
 bool may_be_the_same(const perfdata::Inode& a, const perfdata::Inode& b) {
   return a.major == b.major && a.minor == b.minor && a.number == b.number &&
          (a.generation == b.generation || a.generation == 0 || b.generation == 0);

@@ -15,6 +15,15 @@ void SymbolStore::keep_mapped(const AddressSpace& space) {
   space.for_each([this](const Mapping& mapping) { keep(mapping.dso->shared_from_this()); });
 }
 
+std::vector<const Dso*> SymbolStore::hit_dsos() const {
+  absl::flat_hash_set<const Dso*> seen = {nullptr};
+  std::vector<const Dso*> dsos;
+  for (const Frame& frame : stacks_.frames.values()) {
+    if (seen.insert(frame.dso).second) dsos.push_back(frame.dso);
+  }
+  return dsos;
+}
+
 const Dso* SymbolStore::dso_called(Name short_name) const {
   const auto found = by_short_name_.find(short_name);
   return found == by_short_name_.end() ? nullptr : found->second;

@@ -1,8 +1,11 @@
-// What an address alone tells about the code of an x86 guest.
+// What an instruction's address tells about an x86 guest, in its samples and at its exits.
 #pragma once
 
-#include "kvmprof/base/address.h"
-#include "kvmprof/perfdata/format/perf_record.h"
+#include <optional>
+#include <vector>
+
+#include "kvmprof/base/bytes.h"
+#include "kvmprof/perfdata/tracepoints/tracepoints.h"
 
 namespace kvmprof::resolve {
 
@@ -15,5 +18,29 @@ inline perfdata::CpuMode mode_by_address(uint64_t address, uint64_t kernel_text 
                                                  : address >= align_down(kernel_text, kGigabyte);
   return kernel ? perfdata::CpuMode::GuestKernel : perfdata::CpuMode::GuestUser;
 }
+
+// Makes each kvm_exit a sample of the guest, at the instruction where it left.
+class ExitSites {
+ public:
+  ExitSites() = default;
+  explicit ExitSites(const perfdata::Metadata& metadata) {
+    const perfdata::TracepointFormats formats(metadata.tracing_data);
+    for (const perfdata::Event& event : metadata.events) {
+      const bool is_exit = formats.name(event.attr) == "kvm:kvm_exit";
+      addresses_.push_back(is_exit ? formats.field(event.attr, "guest_rip") : std::nullopt);
+    }
+  }
+
+  // False for a sample of any other event, which stays as it is.
+  bool move_into_guest(size_t event, perfdata::Sample& sample) const {
+    if (event >= addresses_.size() || !addresses_[event]) return false;
+    sample.ip = addresses_[event]->read(sample.raw).value_or(0);
+    sample.mode = mode_by_address(sample.ip);  // the tracepoint does not tell the privilege level
+    return true;
+  }
+
+ private:
+  std::vector<std::optional<perfdata::TracepointField>> addresses_;  // by event
+};
 
 }  // namespace kvmprof::resolve

@@ -4,7 +4,7 @@
 
 #include <gtest/gtest.h>
 
-#include "kvmprof/ksyms/parse/kallsyms.h"
+#include "kvmprof/ksyms/parse/kernel_facts.h"
 
 namespace kvmprof::output {
 namespace {

@@ -13,10 +13,10 @@ class ThreadsTest : public testing::Test {
   }
 
   void map(int32_t pid, int32_t tid, uint64_t start) {
-    threads.get(pid, tid).space->map({range_of(start, 0x1000)});
+    threads.get(pid, tid).mm->map({range_of(start, 0x1000)});
   }
   bool sees(int32_t pid, int32_t tid, uint64_t address) {
-    return threads.get(pid, tid).space->find(address) != nullptr;
+    return threads.get(pid, tid).mm->find(address) != nullptr;
   }
 
   CommHistory names;

@@ -8,10 +8,11 @@
 #include <vector>
 
 #include "kvmprof/analysis/samples/profile.h"
-#include "kvmprof/resolve/sample_sink.h"
 #include "kvmprof/symbols/disasm/assembly_syntax.h"
 
 namespace kvmprof::analysis {
+
+struct Listing;
 
 struct AnnotationSettings {
   symbols::AssemblySyntax syntax = symbols::AssemblySyntax::Att;
@@ -64,8 +65,13 @@ class Annotator {
   Annotation annotate(const Profile& profile, size_t event, resolve::FunctionId function);
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  class SourceFiles;
+
+  void add_lines(const Listing& listing, const SampledFunction& sampled, Annotation& annotation);
+
+  resolve::SymbolStore& store_;
+  AnnotationSettings settings_;
+  std::unique_ptr<SourceFiles> sources_;
 };
 
 }  // namespace kvmprof::analysis

@@ -13,7 +13,6 @@
 #include "kvmprof/analysis/exits/loss_gaps.h"
 #include "kvmprof/analysis/exits/vcpu_activity.h"
 #include "kvmprof/analysis/samples/filter.h"
-#include "kvmprof/resolve/sample_resolver.h"
 
 namespace kvmprof::analysis {
 
@@ -24,9 +23,6 @@ struct ExitSettings {
   std::optional<int32_t> vcpu;
   // Hears of each one that the table takes: when it ended, and how long it took.
   std::function<void(const GuestExit&, uint64_t end, uint64_t time)> on_exit;
-
-  // What the resolver must do for these keys.
-  resolve::Resolved resolved() const;
 };
 
 struct VcpuTimes {
@@ -77,7 +73,6 @@ class ExitProfile : public resolve::SampleSink {
     bool has_entered = false;
   };
 
-  void require(KvmEventKind kind) const;
   VcpuThread* find_thread(int32_t tid);
   void add_thread(const perfdata::SampleId& id, int32_t vcpu, VcpuActivity activity);
   VcpuTimes& times_of(const GuestExit& exit);

@@ -55,7 +55,7 @@ class ExitTable {
   void add(const GuestExit& exit, uint64_t time);
 
   // The largest first, and equal ones as perf has them. The rows last until the next add().
-  std::vector<const ExitRow*> rows(ExitOrder order) const;
+  std::vector<const ExitRow*> rows(ExitOrder order, size_t most = SIZE_MAX) const;
   uint64_t count() const { return count_; }
   uint64_t total() const { return total_; }
   void note_unnamed_exits(Diagnostics& diagnostics) const;

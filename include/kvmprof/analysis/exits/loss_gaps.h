@@ -37,7 +37,8 @@ class LossGaps {
 
   // Whether records may be missing between the two times: of that CPU, or else of any.
   bool interrupt(uint64_t since, uint64_t now, std::optional<int32_t> cpu) {
-    while (!foreknown_.empty() && foreknown_.back().from < now) open_next_foreknown();
+    for (; !foreknown_.empty() && foreknown_.back().from < now; foreknown_.pop_back())
+      open(foreknown_.back());
     return since < lossy_until_ && (!cpu || since < ring_of(*cpu).lossy_until);
   }
 
@@ -51,7 +52,8 @@ class LossGaps {
     uint64_t lossy_until = 0;
   };
 
-  // The first stands for every CPU that no machine has, such as the -1 of a record without one.
+  // The first ring stands for every CPU that no machine has, such as the -1 of a record without
+  // one.
   Ring& ring_of(int32_t cpu) {
     constexpr uint32_t kMostCpus = 8192;
     const size_t index = static_cast<uint32_t>(cpu) < kMostCpus ? static_cast<size_t>(cpu) + 1 : 0;
@@ -59,7 +61,6 @@ class LossGaps {
     return rings_[index];
   }
   void open(const LossGap& gap);
-  void open_next_foreknown();
   void discover(const LossGap& gap);
 
   std::vector<LossGap> foreknown_;  // the earliest last

@@ -33,7 +33,7 @@ struct FlameGraph {
   uint64_t period_through(const std::vector<bool>& marked_labels) const;
 };
 
-// Both take a tally for each node of the tree: that of the samples whose stack ends there.
+// `own` has an item for each node of the tree: the counts of the samples whose stack ends there.
 std::vector<Counts> add_up_subtrees(const FlameTree& tree, std::vector<Counts> own);
 FlameGraph lay_out_flame_graph(const FlameTree& tree, const std::vector<Counts>& own);
 

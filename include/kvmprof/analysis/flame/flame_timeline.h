@@ -20,7 +20,7 @@ class FlameTimeline {
     uint32_t node;
     uint16_t event;
     uint16_t slice;
-    Counts tally;
+    Counts counts;
   };
 
   struct SampledEvent {

@@ -9,7 +9,6 @@
 
 #include "kvmprof/analysis/samples/filter.h"
 #include "kvmprof/base/address.h"
-#include "kvmprof/resolve/sample_sink.h"
 
 namespace kvmprof::analysis {
 

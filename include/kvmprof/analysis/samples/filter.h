@@ -38,7 +38,7 @@ class Filter {
   bool hides(resolve::FrameId frame) const;
   bool selects_task(const perfdata::SampleId& id, const resolve::Task& task) const;
   bool selects_code(const resolve::ResolvedSample& sample);
-  // The same for a caller, which has no address of its own to match.
+  // As selects_code(), for a caller, which has no address of its own to match.
   bool selects_caller(resolve::FrameId frame, resolve::FunctionId function);
 
   bool needs_names() const { return !settings_.symbols.empty(); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -100,6 +101,7 @@ class Profile : public resolve::SampleSink {
   const SampleKey& key(SampleKeyId id) const { return keys_[id]; }
   // Of all samples in scope, selected or not.
   const Counts& total(size_t event) const { return totals_[event]; }
+  bool has_samples() const { return std::ranges::any_of(totals_, &Counts::samples); }
   bool has_guest_samples() const { return has_guest_samples_; }
   // Of the selected samples.
   NameCoverage name_coverage() const;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "kvmprof/base/text_buffer.h"
@@ -25,16 +26,9 @@ class TimeRanges {
   std::vector<perfdata::TimeSpan> spans_in(const perfdata::Metadata& metadata) const;
 
  private:
-  struct Share {
-    double from;
-    double to;
-  };
-
-  static Share parse_share(std::string_view text);
-
   std::string text_;
   std::vector<perfdata::TimeSpan> spans_;
-  std::vector<Share> shares_;
+  std::vector<std::pair<double, double>> shares_;  // from and to, in percent
 };
 
 // Nanoseconds, from "100ms" or "0.5s"; without a unit it is in nanoseconds. Throws UsageError.

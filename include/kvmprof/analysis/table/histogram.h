@@ -64,7 +64,9 @@ struct Row {
     return member == 0 ? leader : details->followers[member - 1];
   }
   Share& share(size_t member) { return member == 0 ? leader : details->followers[member - 1]; }
-  void set_member_count(size_t members);
+  void set_member_count(size_t members) {
+    if (members > 1) add_details().followers.resize(members - 1);
+  }
 
   // The leader's stacks that count for this row.
   std::span<const Stack> stacks() const { return part(&Details::stacks); }
@@ -72,10 +74,12 @@ struct Row {
   std::span<const SampleMark> samples() const { return part(&Details::samples); }
   // In a hierarchy, the rows of the next key.
   std::span<const Row> below() const { return part(&Details::below); }
-  Details& add_details();
+  Details& add_details() {
+    if (!details) details = std::make_unique<Details>();
+    return *details;
+  }
 
-  const SampleKey* key =
-      nullptr;  // of the last sample that counted, with all that the profile kept
+  const SampleKey* key = nullptr;  // the last counted sample's, with all that the profile kept
   const Location* location = nullptr;
   resolve::FrameId frame{};  // the first that counted
   uint32_t depth = 0;        // of the longest stack

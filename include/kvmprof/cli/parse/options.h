@@ -94,7 +94,17 @@ class Options {
 
 // For handlers: these throw UsageError, saying what was expected.
 uint64_t integer_value(std::string_view text, uint64_t lowest, uint64_t highest);
+double percent_value(std::string_view text);
+std::string_view separator_value(std::string_view text);
 std::vector<int> id_list_value(std::string_view text);
 std::vector<int> cpu_list_value(std::string_view text);
+
+// Handlers that store their value.
+Options::Handler parse_into(auto& target, auto parse) {
+  return [&target, parse](std::string_view text) { target = parse(text); };
+}
+Options::Handler integer_into(auto& target, uint64_t lowest, uint64_t highest) {
+  return [=, &target](std::string_view text) { target = integer_value(text, lowest, highest); };
+}
 
 }  // namespace kvmprof::cli

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -69,6 +68,11 @@ struct GuestPath {
 
 // What the user gave for the kernels, and for the guests' programs.
 struct KernelFiles {
+  // The roots that were given as VM=DIR. Fails for any --guestroot that is no folder.
+  std::vector<GuestPath> bound_roots() const;
+  // The copies or mounts of a guest's file system, in the order in which to search them.
+  std::vector<std::string> roots_of(const GuestFacts& guest) const;
+
   std::string kallsyms;
   std::string vmlinux;
   std::vector<GuestPath> guest_kallsyms;
@@ -77,12 +81,24 @@ struct KernelFiles {
   std::string guest_mount;
   std::vector<GuestPath> guest_roots;
 
-  // For a command that offers these files to several recordings. With `on_unused`, a file that
-  // served no guest goes there instead of into a note, since it may serve another recording.
-  std::function<void(const std::string& vm, const std::string& origin, const std::string& why)>
-      on_unused;
+  // A command offers these files to several recordings, so one that does not fit is no news.
+  bool offered_to_several = false;
   VmSelectors vms_of_interest;  // if any, no note speaks of the other guests
 };
+
+// A file or folder of KernelFiles that served no guest of a recording.
+struct UnusedGuestFile {
+  std::string vm;
+  std::string path;
+  std::string why;
+  bool is_root = false;
+};
+using UnusedGuestFiles = std::vector<UnusedGuestFile>;
+
+// Fails for a guest's root, and counts any other file.
+void note_unused(const UnusedGuestFiles& files, Diagnostics& diagnostics);
+// The files that served none of several recordings, with the first one's reasons.
+UnusedGuestFiles unused_by_all(const std::vector<UnusedGuestFiles>& recordings);
 
 // One guest kernel's symbols as text, which is how a recording carries them.
 struct GuestSymbolText {
@@ -121,8 +137,8 @@ class KernelFinder {
 
   // Whether `address` lies in the text of any guest kernel on offer.
   bool in_offered_text(uint64_t address) const;
-  // Notes each "VM=FILE" whose VM find_guest() never met.
-  void note_unused_files();
+  // The user's files that find_guest() has neither used nor already counted as refused.
+  UnusedGuestFiles unused_files() const;
 
  private:
   struct Implementation;

@@ -1,4 +1,4 @@
-// What is known of a kernel apart from its symbols, and how /proc and /sys tell it.
+// What is known of a kernel that ran, and how /proc and /sys tell it.
 #pragma once
 
 #include <cstdint>
@@ -41,5 +41,8 @@ std::optional<uint64_t> find_kallsyms_address(std::string_view kallsyms, std::st
 // From /sys under `root`; an empty root gives those of the running kernel.
 BuildId kernel_build_id(const std::string& root = {});
 BuildId module_build_id(const std::string& module, const std::string& root = {});
+
+// The functions in a text of /proc/kallsyms, without those of modules. None when it has none.
+symbols::PlacedSymbols read_kallsyms_symbols(std::string text);
 
 }  // namespace kvmprof::ksyms

@@ -1,13 +1,21 @@
-// The formats of `export`. Each runs the selection and writes all of its samples.
+// The formats of `export`.
 #pragma once
 
+#include "kvmprof/analysis/flame/flame_timeline.h"
 #include "kvmprof/analysis/samples/sample_selection.h"
 #include "kvmprof/output/export/export_file.h"
 
 namespace kvmprof::output {
 
+// Each writer runs the selection and writes all of its samples.
 void write_folded(analysis::SampleSelection& samples, ExportFile& out);
 void write_pprof(analysis::SampleSelection& samples, ExportFile& out);
 void write_firefox(analysis::SampleSelection& samples, ExportFile& out);
+
+// Both files hold one page; the SVG shows a picture until its script runs. `title` is printable.
+void write_flame_html(const analysis::FlameTimeline& timeline, std::string_view title,
+                      ExportFile& out);
+void write_flame_svg(const analysis::FlameTimeline& timeline, std::string_view title,
+                     ExportFile& out);
 
 }  // namespace kvmprof::output

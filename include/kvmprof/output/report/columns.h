@@ -33,6 +33,20 @@ struct ColumnSettings {
 std::vector<Column> make_columns(const analysis::Table& table, const ColumnSettings& settings,
                                  resolve::SymbolStore& store);
 
+// The comment above a table: the headings, and without a separator a row of dots below them.
+void print_headings(const auto& columns, std::string_view separator, TextBuffer& out) {
+  for (const auto& column : columns) {
+    out.put(&column == &columns.front() ? "# " : separator.empty() ? "  " : separator);
+    column.print_heading(out);
+  }
+  if (!separator.empty()) return out.put('\n');
+  for (const auto& column : columns) {
+    out.put(&column == &columns.front() ? "\n# " : "  ");
+    out.repeat('.', column.width);
+  }
+  out.put("\n#\n");
+}
+
 // Without a separator, two spaces go before each.
 void print_cells(const analysis::Row& row, std::span<const Column> columns, TextBuffer& out,
                  std::string_view separator = {});

@@ -17,7 +17,7 @@ struct DumpedCode {
   symbols::PlacedSymbols names;
 };
 
-// Prints a stack as `script` does, where there is no recording to take the names from.
+// Prints a stack with `script`'s own printer, where there is no recording to take the names from.
 void print_dump_frames(std::span<const uint64_t> addresses, std::span<const DumpedCode> code,
                        TextBuffer& out);
 

@@ -68,7 +68,8 @@ class Dso : public std::enable_shared_from_this<Dso> {
   std::optional<Hit> symbol_at(uint64_t dso_offset) const;
   // The ELF file behind a dso_offset, which a kernel has only when its vmlinux was found.
   std::optional<Code> code_at(uint64_t dso_offset) const;
-  // The same for a binary that has a program(). For a kernel, asking may start a search for it.
+  // As code_at(), for a binary that has a program(). For a kernel, asking may start a search for
+  // it.
   std::optional<Code> instructions_at(uint64_t dso_offset) const;
   // For all but a file: where the instructions are, or why there are none.
   const ksyms::KernelCode& kernel_code() const { return kernel_code_.get(); }

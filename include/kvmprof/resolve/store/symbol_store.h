@@ -39,6 +39,8 @@ class SymbolStore {
 
   const Dso* keep(std::shared_ptr<const Dso> dso);
   void keep_mapped(const AddressSpace& space);
+  // Each Dso that a frame fell in, in order of first appearance.
+  std::vector<const Dso*> hit_dsos() const;
   // One of the Dsos that have this short name.
   const Dso* dso_called(Name short_name) const;
 

@@ -73,7 +73,7 @@ class Symbolizer {
   InlineFrame level(FunctionId function, symbols::SourceLine source);
 
  private:
-  // An offset that does not fit is not remembered.
+  // Half the size of a Site. A site whose offset does not fit is resolved anew each time.
   struct KnownSite {
     static constexpr uint32_t kUnknown = UINT32_MAX;
 

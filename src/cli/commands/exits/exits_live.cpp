@@ -11,6 +11,7 @@
 
 #include "commands.h"
 #include "options/reading/exit_options.h"
+#include "options/reading/reading_options.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -28,10 +29,9 @@ class ExitsLiveCommand : public Command {
     declare_exit_recording(options, recording_);
     table_.declare(options);
     options.value("-d,--display", "SECONDS", "the time between tables (default: 1)",
-                  [this](std::string_view text) { interval_ = live::interval_value(text); });
-    options.value("-E,--entries", "ROWS", "show only so many rows", [this](std::string_view text) {
-      table_.report.max_rows = integer_value(text, 1, UINT32_MAX);
-    });
+                  parse_into(interval_, live::interval_value));
+    options.value("-E,--entries", "ROWS", "show only so many rows",
+                  integer_into(table_.report.max_rows, 1, UINT32_MAX));
     options.value("--duration", "MICROSECONDS",
                   "also list each exit that takes longer, but no halt",
                   [this](auto text) { slow_ns_ = 1000 * integer_value(text, 0, UINT32_MAX); });
@@ -51,9 +51,7 @@ class ExitsLiveCommand : public Command {
     table_.complete(context, resolver_);
     table_.name_targets(recording_.targets.pids, recording_.targets.vms);
     complete_exit_recording(recording_, context);
-    resolver_.kernel_files = recording_.guest_files;
-    resolver_.guest_code = context.guests.run_vmm_code;
-    resolver_.paths.buildid_dir = context.buildid_dir;
+    complete_resolver(resolver_, context);
     if (slow_ns_ == 0) return;
     table_.exits.on_exit = [this](const analysis::GuestExit& exit, uint64_t end, uint64_t time) {
       const bool halts = exit.reason != nullptr && exit.reason->halts;
@@ -74,6 +72,7 @@ class ExitsLiveCommand : public Command {
       if (!live.is_due() && !live.has_ended()) continue;
       profile.settle();
       show(profile, screen, context);
+      // The profile copies from the ending epoch's store, which must last until then.
       const std::shared_ptr<resolve::SymbolStore> earlier = live.resolver().epoch();
       live.resolver().start_epoch();
       profile.start_over(live.resolver().store());

@@ -11,7 +11,7 @@ class ExitsReportCommand : public Command {
     reading_.declare_input(options);
     declare_jobs(options, reading_.resolver.jobs);
     options.value("-p,--pid", "LIST", "only the VMs of these processes",
-                  [this](std::string_view text) { reading_.filter.pids = id_list_value(text); });
+                  parse_into(reading_.filter.pids, id_list_value));
     table_.declare(options);
     declare_force(options);
     options.value("--symfs", kFolderValue, "look for the host's files under DIR",
@@ -30,8 +30,7 @@ class ExitsReportCommand : public Command {
   }
 
  private:
-  // A loss that is told only after the records around it calls for a second pass, which knows of
-  // it.
+  // A loss that is told only after the records around it needs a second pass that foreknows it.
   void report(std::optional<std::vector<analysis::LossGap>> foreknown, Context& context) const {
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     analysis::ExitProfile profile(table_.exits, resolver.store(),

@@ -8,12 +8,10 @@
 namespace kvmprof::cli {
 namespace {
 
-class GuestKallsymsCommand : public Command {
+class GuestKallsymsCommand : public GuestCommand {
  public:
-  void declare(Options& options) override { guest_.declare(options); }
-
   int run(const Arguments& operands, Context& context) override {
-    const auto kernel = guest_.open(operands).kernel;
+    const auto kernel = open(operands).kernel;
     std::string lines;
     guest::append_kallsyms(kernel->symbols, kernel->word_size, "", /*only_text=*/false, lines);
     for (const auto& module : guest::read_guest_modules(*kernel, context.diagnostics)) {
@@ -23,9 +21,6 @@ class GuestKallsymsCommand : public Command {
     context.out.put(lines);
     return 0;
   }
-
- private:
-  GuestOperand guest_;
 };
 
 }  // namespace

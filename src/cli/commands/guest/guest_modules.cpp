@@ -6,17 +6,12 @@
 namespace kvmprof::cli {
 namespace {
 
-class GuestModulesCommand : public Command {
+class GuestModulesCommand : public GuestCommand {
  public:
-  void declare(Options& options) override { guest_.declare(options); }
-
   int run(const Arguments& operands, Context& context) override {
-    context.out.put(guest::guest_proc_modules(*guest_.open(operands).kernel, context.diagnostics));
+    context.out.put(guest::guest_proc_modules(*open(operands).kernel, context.diagnostics));
     return 0;
   }
-
- private:
-  GuestOperand guest_;
 };
 
 }  // namespace

@@ -8,16 +8,16 @@
 namespace kvmprof::cli {
 namespace {
 
-class GuestPsCommand : public Command {
+class GuestPsCommand : public GuestCommand {
  public:
   void declare(Options& options) override {
-    guest_.declare(options);
+    GuestCommand::declare(options);
     options.flag("-T,--threads", "show each thread, with its TID", shows_threads_);
   }
 
   int run(const Arguments& operands, Context& context) override {
     const std::vector<guest::GuestProcess> processes =
-        read(*guest_.open(operands).kernel, context.diagnostics);
+        read(*open(operands).kernel, context.diagnostics);
     Output& out = context.out;
     print_row(out, "PID", "TID", "PPID", "UID", "THREADS", "STATE", "NAME", "COMMAND");
     for (const guest::GuestProcess& process : processes) {
@@ -49,7 +49,6 @@ class GuestPsCommand : public Command {
     out.print("{:>7} {:>6} {:>7} {:<5} {:<15} {}\n", parent, user, threads, state, name, command);
   }
 
-  GuestOperand guest_;
   bool shows_threads_ = false;
 };
 

@@ -3,7 +3,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/guest/x86/linux/stack_walker.h"
-#include "kvmprof/ksyms/parse/kallsyms.h"
+#include "kvmprof/ksyms/parse/kernel_facts.h"
 #include "kvmprof/output/script/dump_frames.h"
 
 #include "commands.h"
@@ -29,18 +29,18 @@ std::vector<output::DumpedCode> code_of(const guest::LinuxKernel& kernel,
   return code;
 }
 
-class GuestStacksCommand : public Command {
+class GuestStacksCommand : public GuestCommand {
  public:
   void declare(Options& options) override {
-    guest_.declare(options);
+    GuestCommand::declare(options);
     declare_guest_unwind(options, choice_);
   }
 
   int run(const Arguments& operands, Context& context) override {
-    if (!operands.empty() || !guest_.is_dump()) {
+    if (!operands.empty() || !is_dump()) {
       fail_usage("give --dump FILE; for the stacks of a running VM use record --vm VM -g");
     }
-    const auto [kernel, vcpus] = guest_.open(operands);
+    const auto [kernel, vcpus] = open(operands);
     if (vcpus.empty()) fail("the dump has no registers; write it with QEMU's dump-guest-memory");
     const guest::GuestModules modules = guest::read_guest_modules(*kernel, context.diagnostics);
     const auto plan =
@@ -67,7 +67,6 @@ class GuestStacksCommand : public Command {
   }
 
  private:
-  GuestOperand guest_;
   guest::GuestUnwind choice_ = guest::GuestUnwind::Auto;
 };
 

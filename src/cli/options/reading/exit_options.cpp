@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include <absl/strings/str_join.h>
+
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
@@ -70,16 +72,14 @@ void ExitTableOptions::complete(const Context& context, resolve::ResolverSetting
     }
   }
   if (exits.keys.empty()) exits.keys = {analysis::key_for(exits.timed)};
-  resolver.resolved = exits.resolved();
+  const bool shows_code = std::ranges::count(exits.keys, analysis::ExitKey::Symbol) > 0;
+  resolver.resolved = shows_code ? resolve::Resolved::Exits : resolve::Resolved::None;
   resolver.stacks = false;
 }
 
 void ExitTableOptions::name_targets(const std::vector<int>& pids, const VmSelectors& vms) {
-  std::vector<std::string> numbers;
-  numbers.reserve(pids.size());
-  for (const int pid : pids) numbers.push_back(std::to_string(pid));
   if (!pids.empty()) {
-    report.whose = "pid(s) " + join(numbers, ",");
+    report.whose = "pid(s) " + absl::StrJoin(pids, ",");
   } else if (!vms.empty() && std::ranges::none_of(vms, &VmSelector::is_all)) {
     report.whose = "VM(s) " + listed(vms);
   }

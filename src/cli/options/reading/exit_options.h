@@ -3,8 +3,9 @@
 
 #include "kvmprof/analysis/exits/exit_profile.h"
 #include "kvmprof/cli/command.h"
-#include "kvmprof/record/record_settings.h"
 #include "kvmprof/output/report/exits_printer.h"
+#include "kvmprof/record/record_settings.h"
+#include "kvmprof/resolve/sample_resolver.h"
 
 namespace kvmprof::cli {
 

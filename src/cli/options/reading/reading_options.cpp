@@ -1,8 +1,8 @@
 #include "options/reading/reading_options.h"
 
-#include "kvmprof/analysis/samples/time_ranges.h"
 #include <filesystem>
 
+#include "kvmprof/analysis/samples/time_ranges.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/descriptor_limit.h"
 #include "kvmprof/base/os/file.h"
@@ -36,13 +36,11 @@ void declare_filters(Options& options, analysis::FilterSettings& filter,
   options.value("-S,--symbols", "LIST", "only these symbols or hexadecimal addresses",
                 names_into(filter.symbols));
   options.value("--addr-range", "N", "each address of -S stands for the N bytes from it on",
-                [&](auto text) { filter.address_range = integer_value(text, 1, UINT64_MAX); });
-  options.value("--pid", "LIST", "only these processes",
-                [&](auto text) { filter.pids = id_list_value(text); });
-  options.value("--tid", "LIST", "only these threads",
-                [&](auto text) { filter.tids = id_list_value(text); });
+                integer_into(filter.address_range, 1, UINT64_MAX));
+  options.value("--pid", "LIST", "only these processes", parse_into(filter.pids, id_list_value));
+  options.value("--tid", "LIST", "only these threads", parse_into(filter.tids, id_list_value));
   options.value(cpu_option, "LIST", "only these CPUs, such as 0,2-3",
-                [&](auto text) { filter.cpus = cpu_list_value(text); });
+                parse_into(filter.cpus, cpu_list_value));
 }
 
 void declare_naming(Options& options, resolve::NamingSettings& naming) {
@@ -63,7 +61,7 @@ void declare_jobs(Options& options, size_t& jobs) {
   constexpr uint64_t kMostJobs = 1024;
   jobs = available_cpus();
   options.value("--jobs", "N", "read with at most N threads (default: one for each CPU)",
-                [&](auto text) { jobs = integer_value(text, 1, kMostJobs); });
+                integer_into(jobs, 1, kMostJobs));
 }
 
 void declare_percentage(Options& options, bool& relative) {
@@ -104,7 +102,7 @@ void ReadingOptions::declare_for_any_file(Options& options, std::string_view com
   declare_filters(options, filter, comms_option, cpu_option);
   declare_naming(options, resolver.naming);
   options.value("--max-stack", "N", "read only the innermost N frames of a stack (default: 127)",
-                [this](auto text) { resolver.max_stack = integer_value(text, 0, kDeepestStack); });
+                integer_into(resolver.max_stack, 0, kDeepestStack));
   options.value("--kallsyms", kFileValue, "a copy of the host's /proc/kallsyms", kallsyms);
   options.value("-k,--vmlinux", kFileValue, "the host kernel's ELF file", vmlinux);
   options.value("--symfs", kFolderValue, "look for the host's files under DIR",
@@ -118,15 +116,19 @@ bool ReadingOptions::can_be_read_again() const {
   return input != "-" && !std::filesystem::is_other(input, missing);
 }
 
+void complete_resolver(resolve::ResolverSettings& resolver, const Context& context) {
+  resolver.kernel_files = context.guests.files;
+  resolver.guest_code = context.guests.run_vmm_code;
+  resolver.paths.buildid_dir = context.buildid_dir;
+}
+
 void ReadingOptions::complete(const Context& context) {
   raise_descriptor_limit();  // each program that was hit stays open
   if (input.empty()) input = context.default_file;
   resolver.on_progress = context.show_progress;
-  resolver.kernel_files = context.guests.files;
+  complete_resolver(resolver, context);
   resolver.kernel_files.kallsyms = kallsyms;
   resolver.kernel_files.vmlinux = vmlinux;
-  resolver.guest_code = context.guests.run_vmm_code;
-  resolver.paths.buildid_dir = context.buildid_dir;
   if (!resolver.paths.symfs.empty() && !is_directory(resolver.paths.symfs)) {
     fail("--symfs {} is not a folder", resolver.paths.symfs);
   }

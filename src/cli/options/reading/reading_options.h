@@ -14,8 +14,7 @@ struct ReadingOptions {
   void declare(Options& options);
   // Only -i, --vm and --time.
   void declare_input(Options& options);
-  // All but those, for a command that reads several files. `perf diff` has its own
-  // letters for two filters.
+  // All but -i, --vm and --time, for `diff`, which has perf's own letters for two filters.
   void declare_for_any_file(Options& options, std::string_view comms_option,
                             std::string_view cpu_option);
   // Adds what the words before the command say.
@@ -32,6 +31,9 @@ struct ReadingOptions {
   resolve::ResolverSettings resolver;
   analysis::FilterSettings filter;
 };
+
+// What the words before a command that reads samples say about their names.
+void complete_resolver(resolve::ResolverSettings& resolver, const Context& context);
 
 void declare_percentage(Options& options, bool& relative);
 void declare_force(Options& options);

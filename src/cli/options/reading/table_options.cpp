@@ -1,9 +1,10 @@
 #include "options/reading/table_options.h"
 
+#include <array>
+
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
-#include "options/reading/call_graph_syntax.h"
 #include "options/reading/reading_options.h"
 
 namespace kvmprof::cli {
@@ -11,13 +12,69 @@ namespace {
 
 constexpr uint64_t kWidestColumn = 4096;
 
-}  // namespace
+using Layout = analysis::CallGraphSettings::Layout;
+using Order = analysis::CallGraphSettings::Order;
+using Key = analysis::CallGraphSettings::Key;
+using BranchValue = analysis::CallGraphSettings::Value;
 
-double percent_value(std::string_view text) {
-  const auto share = parse_decimal(text);
-  if (!share || *share < 0 || *share > 100) fail_usage("'{}' is not a number from 0 to 100", text);
-  return *share;
+constexpr auto kLayouts = std::to_array<Choice<Layout>>({{"none", Layout::None},
+                                                         {"graph", Layout::Graph},
+                                                         {"flat", Layout::Flat},
+                                                         {"fractal", Layout::Fractal},
+                                                         {"folded", Layout::Folded}});
+constexpr auto kCallOrders =
+    std::to_array<Choice<Order>>({{"caller", Order::Caller}, {"callee", Order::Callee}});
+constexpr auto kNodeKeys = std::to_array<Choice<Key>>(
+    {{"function", Key::Function}, {"address", Key::Address}, {"srcline", Key::Srcline}});
+constexpr auto kBranchValues =
+    std::to_array<Choice<BranchValue>>({{"percent", BranchValue::Percent},
+                                        {"period", BranchValue::Period},
+                                        {"count", BranchValue::Count}});
+
+// Any start of a word will do.
+bool choose_by_prefix(std::string_view word, const auto& choices, auto& target) {
+  for (const auto& [name, value] : choices) {
+    if (!name.starts_with(word)) continue;
+    target = value;
+    return true;
+  }
+  return false;
 }
+
+bool apply_word(std::string_view word, output::TableChoices& choices) {
+  analysis::CallGraphSettings& settings = choices.histogram.call_graph;
+  return choose_by_prefix(word, kLayouts, settings.layout) ||
+         choose_by_prefix(word, kCallOrders, choices.call_graph_order) ||
+         choose_by_prefix(word, kNodeKeys, settings.key) ||
+         choose_by_prefix(word, kBranchValues, settings.value);
+}
+
+ChoiceNames call_graph_words() {
+  ChoiceNames all = choice_names(kLayouts);
+  for (const auto& names :
+       {choice_names(kCallOrders), choice_names(kNodeKeys), choice_names(kBranchValues)}) {
+    all.insert(all.end(), names.begin(), names.end());
+  }
+  return all;
+}
+
+// The value of `report -g`: words in any order, such as "fractal,2,callee".
+void parse_call_graph_style(std::string_view text, output::TableChoices& choices) {
+  analysis::CallGraphSettings& settings = choices.histogram.call_graph;
+  bool has_threshold = false;
+  for (const std::string_view word : split(text, ',')) {
+    if (apply_word(word, choices)) continue;
+    const auto number = parse_decimal(word);
+    if (!number || *number < 0) refuse_choice(word, call_graph_words());
+    if (std::exchange(has_threshold, true)) {
+      settings.print_limit = integer_value(word, 0, UINT32_MAX);
+    } else {
+      settings.threshold = *number;
+    }
+  }
+}
+
+}  // namespace
 
 TableOptions::TableOptions(std::string_view default_keys)
     : default_keys_(default_keys),
@@ -76,10 +133,7 @@ void TableOptions::declare_details(Options& options) {
   options.flag("-q,--quiet", "print only the rows", choices_.report.quiet);
   options.value("-t,--field-separator", "TEXT",
                 "put this between columns; in a name it becomes '.'",
-                [this](std::string_view text) {
-                  if (text == ".") fail_usage("'.' is the one separator that cannot be used");
-                  choices_.report.columns.separator = text;
-                });
+                parse_into(choices_.report.columns.separator, separator_value));
   options.flag("--group", "show the events of a group side by side, or all if there is none",
                choices_.group);
   options.value("--group-sort-idx", "N", "sort by a group's Nth event; the leader is 0",
@@ -96,14 +150,10 @@ void TableOptions::declare_details(Options& options) {
                choices_.histogram.needs_parent);
   options.value("--time-quantum", "TIME",
                 "the length of a slice for the key 'time' (default: 100ms)",
-                [this](std::string_view text) {
-                  choices_.profile.time_quantum = analysis::parse_time_quantum(text);
-                });
+                parse_into(choices_.profile.time_quantum, analysis::parse_time_quantum));
   options.flag("--ns", "print times to the nanosecond", choices_.report.columns.style.nanoseconds);
   options.value("--samples", "N", "keep N random samples of each row",
-                [this](std::string_view text) {
-                  choices_.profile.samples_per_row = integer_value(text, 0, UINT32_MAX);
-                });
+                integer_into(choices_.profile.samples_per_row, 0, UINT32_MAX));
 }
 
 void TableOptions::check(const perfdata::Metadata& metadata) const {

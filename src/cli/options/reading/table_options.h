@@ -5,9 +5,6 @@
 
 namespace kvmprof::cli {
 
-// For --percent-limit. Throws UsageError.
-double percent_value(std::string_view text);
-
 // The options that shape a table of samples.
 class TableOptions {
  public:

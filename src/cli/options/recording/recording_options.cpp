@@ -49,9 +49,8 @@ void declare_sampling(Options& options, record::RecordSettings& settings) {
                   sampling.frequency = text == "max" ? events::SamplingSettings::kHighestFrequency
                                                      : integer_value(text, 1, UINT32_MAX);
                 });
-  options.value("-c,--count", "N", "one sample every N events", [&](std::string_view text) {
-    sampling.period = integer_value(text, 1, INT64_MAX);
-  });
+  options.value("-c,--count", "N", "one sample every N events",
+                integer_into(sampling.period, 1, INT64_MAX));
   options.flag("-g", "record call stacks", [&](bool) {
     if (sampling.call_graph.mode == events::CallGraphMode::None) {
       sampling.call_graph.mode = events::CallGraphMode::FramePointers;
@@ -59,9 +58,7 @@ void declare_sampling(Options& options, record::RecordSettings& settings) {
   });
   options.words("--call-graph", "fp[,DEPTH][,defer]|dwarf[,SIZE]",
                 "record call stacks by frame pointers, or copy SIZE bytes of stack (default: 8192)",
-                {"fp", "dwarf"}, [&](std::string_view text) {
-                  sampling.call_graph = events::parse_call_graph(text);
-                });
+                {"fp", "dwarf"}, parse_into(sampling.call_graph, events::parse_call_graph));
   declare_guest_unwind(options, settings.guest_unwind);
   options.flag("--guest-tasks", "learn guests' processes and programs without -g; holds vCPUs too",
                sampling.guest_tasks);
@@ -82,13 +79,13 @@ void declare_guest_unwind(Options& options, guest::GuestUnwind& method) {
 void declare_targets(Options& options, events::TargetSettings& targets) {
   options.flag("-a,--all-cpus", "record everything, on all CPUs", targets.all_cpus);
   options.value("-C,--cpu", "LIST", "record on these CPUs, such as 0,2-3",
-                [&](std::string_view text) { targets.cpus = cpu_list_value(text); });
+                parse_into(targets.cpus, cpu_list_value));
   options.value("-p,--pid", "LIST", "record these processes",
                 [&](std::string_view text) { append(targets.pids, id_list_value(text)); });
   options.value("-t,--tid", "LIST", "record these threads",
                 [&](std::string_view text) { append(targets.tids, id_list_value(text)); });
   options.value("-u,--uid", {"USER", Completion::User}, "record this user's processes",
-                [&](std::string_view text) { targets.user = user_value(text); });
+                parse_into(targets.user, user_value));
   options.value("--vm", kVmValue, "record these VMs, or 'all', with names from the guest's memory",
                 [&](std::string_view text) { append(targets.vms, kvm::parse_vm_list(text)); });
   options.value("-G,--cgroup", "LIST", "record in one cgroup, or in one for each event",
@@ -104,7 +101,7 @@ void declare_targets(Options& options, events::TargetSettings& targets) {
 
 void declare_ring_size(Options& options, events::SamplingSettings& sampling) {
   options.value("-m,--mmap-pages", "SIZE", "each CPU's buffer, in pages or with B, K, M or G",
-                [&](std::string_view text) { sampling.ring_size = ring_size_value(text); });
+                parse_into(sampling.ring_size, ring_size_value));
 }
 
 void declare_output(Options& options, record::RecordSettings& settings, bool& quiet) {

@@ -1,4 +1,4 @@
-#include "options/symbol_options.h"
+#include "options/common_options.h"
 
 #include <gtest/gtest.h>
 

@@ -1,10 +1,15 @@
-#include "kvmprof/analysis/samples/stable_names.h"
+// Names without the pids and tids that perf puts into them, which hold for one run only.
+#pragma once
+
+#include <string_view>
 
 #include "kvmprof/resolve/store/dso.h"
+#include "kvmprof/resolve/store/symbol_store.h"
 
 namespace kvmprof::analysis {
 
-std::string_view stable_dso_name(Name name, const resolve::SymbolStore& store) {
+// "[guest.kernel.kallsyms]" for "[guest.kernel.kallsyms.PID]", and "[JIT]" for "[JIT] tid PID".
+inline std::string_view stable_dso_name(Name name, const resolve::SymbolStore& store) {
   using Kind = resolve::Dso::Kind;
   const resolve::Dso* const dso = store.dso_called(name);
   if (!dso) return *name;
@@ -14,11 +19,13 @@ std::string_view stable_dso_name(Name name, const resolve::SymbolStore& store) {
   return *name;
 }
 
-std::string_view stable_comm(Name comm, resolve::SymbolStore& store) {
+// "[unknown]" for ":TID".
+inline std::string_view stable_comm(Name comm, resolve::SymbolStore& store) {
   return store.comm_history().is_placeholder(comm) ? "[unknown]" : std::string_view(*comm);
 }
 
-std::string_view stable_machine_label(const resolve::RecordedVm* vm) {
+// "[guest]" for a VM that is known only by its pid.
+inline std::string_view stable_machine_label(const resolve::RecordedVm* vm) {
   return vm && vm->name.empty() ? "[guest]" : resolve::machine_label(vm);
 }
 
