@@ -73,8 +73,7 @@ void print_separated_cell(const analysis::Row& row, const Column& column,
   if (column.key.is_metric()) return column.print(row, out);
   TextBuffer cell;
   column.print(row, cell);
-  out.put(absl::StrReplaceAll({cell.text().data(), cell.size()},
-                              {{{separator.data(), separator.size()}, "."}}));
+  out.put(absl::StrReplaceAll(std::string(cell.text()), {{std::string(separator), "."}}));
 }
 
 }  // namespace

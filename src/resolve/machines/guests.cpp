@@ -200,11 +200,12 @@ std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid,
     const perfdata::Attr& attr = metadata.events[record.event].attr;
     perfdata::Sample sample;
     ++position;
-    if (record.type == perfdata::RecordType::Exit) {
-      const auto exit = perfdata::decode_sideband(record, attr, metadata.order);
-      const auto seen = sightings.find(exit ? std::get<perfdata::TaskRecord>(exit->what).tid : -1);
-      if (seen != sightings.end()) seen->second.has_ended = true;
-    }
+    const auto exit = record.type == perfdata::RecordType::Exit
+                          ? perfdata::decode_sideband(record, attr, metadata.order)
+                          : std::nullopt;
+    const auto ended =
+        exit ? sightings.find(std::get<perfdata::TaskRecord>(exit->what).tid) : sightings.end();
+    if (ended != sightings.end()) ended->second.has_ended = true;
     if (record.type == perfdata::RecordType::Sample &&
         perfdata::decode_sample(record, attr, metadata.order, sample) &&
         (perfdata::is_guest(sample.mode) || exit_sites_.move_into_guest(record.event, sample))) {

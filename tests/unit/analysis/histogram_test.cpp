@@ -1,10 +1,10 @@
 #include <gtest/gtest.h>
 
+#include "kvmprof/analysis/flame/flame_graph.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
 #include "fake_tables.h"
-#include "table/row_assigner.h"
 
 namespace kvmprof::analysis {
 namespace {
@@ -176,12 +176,9 @@ TEST_F(Tables, ARowLeadsBackToTheSamplesThatItCounts) {
   const Table& table = build("comm,symbol");
   ASSERT_EQ(table.rows.size(), 6U);
   for (const Row& row : table.rows) {
-    RowSelection selection(*profile, settings, std::array{&row}, *filter, store());
-    uint64_t period = 0;
-    profile->for_each([&](const Profile::Entry& entry, const Counts& counts) {
-      if (selection.holds(entry)) period += counts.period;
-    });
-    EXPECT_EQ(period, row.leader.with_children);
+    const FlameGraph graph =
+        build_flame_graph(*profile, settings, 0, std::array{&row}, *filter, store());
+    EXPECT_EQ(graph.nodes.front().total.period, row.leader.with_children);
   }
 }
 

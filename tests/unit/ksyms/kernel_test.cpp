@@ -300,12 +300,25 @@ TEST_F(Finder, HoldsTheDefaultGuestToTheSamples) {
 
 TEST_F(Finder, DoesNotFavourTheFileThatTheRecorderDescribed) {
   KernelFinder reader = finder();
-  reader.offer({"", "a", {}, kallsyms(), ""});
-  reader.offer({"", "b", {}, "ffffffff91000000 T _text\nffffffff91400000 T _etext\n", ""});
+  reader.offer({.origin = "a", .kallsyms = kallsyms()});
+  reader.offer(
+      {.origin = "b", .kallsyms = "ffffffff91000000 T _text\nffffffff91400000 T _etext\n"});
   GuestFacts guest = guest_at(kBoot, false);
   guest.default_guest = facts_at(kBoot);
   EXPECT_EQ(reader.find_guest(guest).symbols.table, nullptr);
   EXPECT_TRUE(told(kEqualRivals.name)) << told_;
+}
+
+TEST(UnusedFiles, AreThoseThatServeNoRecording) {
+  const UnusedGuestFiles unused = unused_by_all({{{"web1", "a", "first"}, {"db", "b", "first"}},
+                                                 {{"db", "b", "second"}, {"db", "a", "second"}}});
+  ASSERT_EQ(unused.size(), 1U);
+  EXPECT_EQ(unused[0].path + " " + unused[0].why, "b first");
+
+  Diagnostics diagnostics;
+  note_unused(unused, diagnostics);
+  EXPECT_EQ(diagnostics.times(kUnusedGuestFile.name), 1U);
+  EXPECT_THROW(note_unused({{.is_root = true}}, diagnostics), Error);
 }
 
 TEST_F(Finder, ReadsBackWhatTheRecorderCarries) {

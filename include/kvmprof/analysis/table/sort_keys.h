@@ -84,6 +84,7 @@ struct Metric {
 };
 
 // The rows that other code mentions. A new row need not be listed here.
+// NOLINTBEGIN(readability-identifier-naming): clang-tidy takes no reference for a constant
 namespace dimensions {
 extern const Dimension &kComm, &kDso, &kSymbol, &kSrcline, &kParent, &kCpu, &kTime, &kTid, &kTgid,
     &kVm, &kVcpu, &kGuestPid, &kGuestTid;
@@ -94,6 +95,7 @@ namespace metrics {
 extern const Metric &kOverhead, &kChildren, &kKernel, &kUser, &kGuestKernel, &kGuestUser, &kSamples,
     &kPeriod;
 }  // namespace metrics
+// NOLINTEND(readability-identifier-naming)
 
 // A dimension or a metric.
 struct SortKey {

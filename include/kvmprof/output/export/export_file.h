@@ -7,7 +7,7 @@
 #include "kvmprof/base/os/output_file.h"
 #include "kvmprof/base/text_buffer.h"
 
-struct gzFile_s;
+struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's name
 
 namespace kvmprof::output {
 

@@ -31,13 +31,12 @@ class ExitsReportCommand : public Command {
 
  private:
   // A loss that is told only after the records around it needs a second pass that foreknows it.
-  void report(std::optional<std::vector<analysis::LossGap>> foreknown, Context& context) const {
+  void report(const std::vector<analysis::LossGap>& foreknown, Context& context) const {
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
-    analysis::ExitProfile profile(table_.exits, resolver.store(),
-                                  foreknown.value_or(std::vector<analysis::LossGap>()));
+    analysis::ExitProfile profile(table_.exits, resolver.store(), foreknown);
     resolver.run(profile);
     profile.settle();
-    if (!foreknown && !profile.late_gaps().empty()) {
+    if (foreknown.empty() && !profile.late_gaps().empty()) {
       if (reading_.can_be_read_again()) return report(profile.late_gaps(), context);
       context.messages.note(
           "losses were told too late to be heeded in a stream, so a few times may be too long; "
