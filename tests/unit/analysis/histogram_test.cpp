@@ -11,6 +11,7 @@ namespace {
 
 using Rows = std::vector<std::string>;
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): a fixture must derive from testing::Test
 struct Tables : testing::Test, FakeTables {
   Tables() : FakeTables({"cycles", "faults"}) {}
 

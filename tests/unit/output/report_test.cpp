@@ -13,6 +13,7 @@ using GraphLayout = analysis::CallGraphSettings::Layout;
 
 analysis::SortKeys keys_of(std::string_view names) { return analysis::parse_sort_keys(names, {}); }
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): a fixture must derive from testing::Test
 struct Report : testing::Test, FakeTables {
   Report() {
     add_known_calls();

@@ -76,6 +76,7 @@ class RecordVector : public perfdata::RecordSource {
   std::vector<perfdata::Record> records_;
 };
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): a fixture must derive from testing::Test
 class ResolverTest : public testing::Test, public SampleSink {
  public:
   void on_sample(const ResolvedSample& sample) override {
