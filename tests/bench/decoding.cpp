@@ -10,14 +10,14 @@ namespace kvmprof {
 namespace {
 
 constexpr size_t kSamples = 1000;
-constexpr size_t kFrames = 32;
+constexpr size_t kChainLength = 32;
 constexpr size_t kRegisters = 20;
 constexpr size_t kStackBytes = 8192;
 
 ByteBuffer encode_samples(const perfdata::Attr& attr) {
   const ByteBuffer zeros(kStackBytes);
   perfdata::Sample sample;
-  sample.callchain = ByteReader(Bytes(zeros).first(kFrames * sizeof(uint64_t)));
+  sample.callchain = ByteReader(Bytes(zeros).first(kChainLength * sizeof(uint64_t)));
   sample.user_abi = PERF_SAMPLE_REGS_ABI_64;
   sample.user_registers = ByteReader(Bytes(zeros).first(kRegisters * sizeof(uint64_t)));
   sample.user_stack = zeros;

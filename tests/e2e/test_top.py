@@ -59,6 +59,10 @@ def samples_in(table, symbol="leaf"):
     return report_counts(table).get(symbol, 0)
 
 
+def resident_kib(pid):
+    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
 def test_a_pipe_gets_tables_with_perfs_columns(kvmprof, spinner, start):
     top = kvmprof.popen("top", *QUICKLY, "-p", start(spinner, FOR_EVER).pid)
     table = first(each_table(top), lambda table: samples_in(table) >= 50)

@@ -4,7 +4,6 @@
 #include "kvmprof/base/text.h"
 
 #include "match/kernel_match.h"
-#include "match/kernel_placement.h"
 #include "parse/kallsyms_line.h"
 #include "parse/kernel_symbols.h"
 #include "target.h"
