@@ -19,6 +19,9 @@ find_path(LIBUNWIND_HEADERS libunwind-x86_64.h REQUIRED)
 find_path(LIBARCHIVE_HEADERS archive_entry.h REQUIRED)
 find_path(LIBPFM_HEADERS perfmon/pfmlib_perf_event.h REQUIRED)
 
+# These mostly wait for the user or the kernel, and -O2 would only lengthen the build.
+set(cold_modules kvm events probe live tui cli)
+
 # A module sees its own headers and those of the modules that it uses, and no others: each gets an
 # include folder with one link in it. So a wrong dependency does not compile.
 function(kvmprof_module name)
@@ -33,10 +36,17 @@ function(kvmprof_module name)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include/kvmprof/${name} ${headers}/kvmprof/${name} SYMBOLIC)
   target_include_directories(kvmprof_${name} PUBLIC ${headers} PRIVATE ${name})
 
-  if(name STREQUAL base)
-    target_precompile_headers(kvmprof_base PRIVATE ${PRECOMPILED_HEADERS})
+  # Precompiled headers suit one level of optimisation. The first module of each level makes them.
+  set(level O2)
+  if(name IN_LIST cold_modules)
+    set(level O1)
+    target_compile_options(kvmprof_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
+  if(first_of_${level})
+    target_precompile_headers(kvmprof_${name} REUSE_FROM ${first_of_${level}})
   else()
-    target_precompile_headers(kvmprof_${name} REUSE_FROM kvmprof_base)
+    set(first_of_${level} kvmprof_${name} PARENT_SCOPE)
+    target_precompile_headers(kvmprof_${name} PRIVATE ${PRECOMPILED_HEADERS})
   endif()
 
   list(TRANSFORM module_USES PREPEND kvmprof_)
@@ -93,11 +103,6 @@ target_link_libraries(kvmprof_cli11 PRIVATE CLI11::CLI11)
 
 kvmprof_module(cli USES probe_child tui LIBRARIES kvmprof_cli11)
 target_compile_definitions(kvmprof_cli PRIVATE KVMPROF_VERSION="${PROJECT_VERSION}")
-
-# These modules mostly wait for the user or the kernel, and -O2 would only lengthen the build.
-foreach(module cli tui live probe events kvm)
-  target_compile_options(kvmprof_${module} PRIVATE $<$<CONFIG:Release>:-O1>)
-endforeach()
 
 add_executable(kvmprof cli/main.cpp)
 target_link_libraries(kvmprof PRIVATE ${modules})
