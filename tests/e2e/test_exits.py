@@ -6,8 +6,8 @@ import random
 
 import pytest
 
-from support.exits import (AMD, CPUID, HLT, IO, KERNEL, VMM, ExitRecording, assert_same_as_perf,
-                           exit_counts, exit_rows, vcpu_rows)
+from support.exits import (AMD, CPUID, HLT, IO, KERNEL, MSR_WRITE, VMM, ExitRecording,
+                           assert_same_as_perf, exit_counts, exit_rows, vcpu_rows)
 
 SHARES = ("Guest", "Exits", "Halted", "Steal")
 
@@ -53,6 +53,35 @@ def test_intel_as_perf_reads_it(kvmprof, perf, tmp_path):
         made.entry(100 * i + 10 + i * i)
         made.exit(100 * i + 90, reason)
     assert "IO_INSTRUCTION" in assert_same_as_perf(kvmprof, perf, made.write(tmp_path / "intel"))
+
+
+def test_intels_flags_make_no_other_reason(report):
+    made = ExitRecording()
+    for i, flags in enumerate([0, 1 << 26, 1 << 27]):
+        made.entry(10 * i)
+        made.exit(10 * i + 5, HLT | flags)
+    made.entry(30)
+    assert {name: count for name, (count, _) in totals(report(made)).items()} == {"HLT": 3}
+
+
+def test_a_fast_path_without_an_entry_loses_no_exit(report):
+    made = ExitRecording()
+    made.entry(0)
+    made.exit(10, MSR_WRITE)
+    made.exit(90, CPUID)
+    made.entry(100)
+    output = report(made)
+    assert set(totals(output)) == {"MSR_WRITE", "CPUID"} and output.stderr == ""
+    assert [row["Guest"] for row in vcpu_rows(output.stdout).values()] == [90]
+
+
+def test_a_kick_has_its_address(report):
+    made = ExitRecording()
+    made.entry(0)
+    made.exit(10, 49)
+    made.kick(11, 0xfe003000)
+    made.entry(12)
+    assert "0xfe003000" in report(made, "--sort", "address").stdout
 
 
 def test_names_come_from_the_recording(report):

@@ -4,7 +4,7 @@ import re
 import struct
 
 INTEL, AMD = 1, 2
-IO, HLT, CPUID = 30, 12, 10  # Intel's reasons
+IO, HLT, CPUID, MSR_WRITE = 30, 12, 10, 32  # Intel's reasons
 VMM = 100
 KERNEL = 0xffffffff81000000
 
@@ -12,7 +12,7 @@ _REASON = (
     '"vcpu %u reason %s%s%s rip 0x%lx", REC->vcpu_id, (REC->isa == 1) ? '
     '__print_symbolic(REC->exit_reason & 0xffff, { 10, "CPUID" }, { 12, "HLT" }, '
     '{ 30, "IO_INSTRUCTION" }, { 33, "INVALID_STATE" }, { 39, "MONITOR_INSTRUCTION" }, '
-    '{ 43, "TPR_BELOW_THRESHOLD" }, { 200, "NOT_YET_INVENTED" }) : '
+    '{ 32, "MSR_WRITE" }, { 43, "TPR_BELOW_THRESHOLD" }, { 200, "NOT_YET_INVENTED" }) : '
     '__print_symbolic(REC->exit_reason, { 0x040 + 14, "PF excp" }, { 0x078, "hlt" }), '
     '(REC->isa == 1 && REC->exit_reason & ~0xffff) ? " " : "", (REC->isa == 1) ? '
     '__print_flags(REC->exit_reason & ~0xffff, " ", { 0x80000000, "FAILED_VMENTRY" }) : "", '
@@ -22,8 +22,10 @@ _TRACEPOINTS = [
     ("kvm", "kvm_entry", ["vcpu_id"], '""'),
     ("kvm", "kvm_exit", ["exit_reason", "guest_rip", "isa", "vcpu_id", "info1", "info2"], _REASON),
     ("kvm", "kvm_pio", ["rw", "port"], '""'),
-    ("sched", "sched_wakeup", ["pid"], '""')]
-_ENTRY, _EXIT, _PIO, _WAKEUP = range(1, 5)
+    ("sched", "sched_wakeup", ["pid"], '""'),
+    ("kvm", "kvm_mmio", ["type", "gpa"], '""'),
+    ("kvm", "kvm_fast_mmio", ["gpa"], '""')]
+_ENTRY, _EXIT, _PIO, _WAKEUP, _MMIO, _FAST_MMIO = range(1, 7)
 _SAMPLE_TYPE = 0x10587  # IDENTIFIER, IP, TID, TIME, CPU, PERIOD, RAW
 _SAMPLE_ID_ALL, _CONTEXT_SWITCH = 1 << 18, 1 << 26
 
@@ -72,6 +74,9 @@ class ExitRecording:
 
     def port_write(self, time, port, cpu=0, vcpu=0):
         self._sample(_PIO, time, cpu, vcpu, 1, port)
+
+    def kick(self, time, address, cpu=0, vcpu=0):
+        self._sample(_FAST_MMIO, time, cpu, vcpu, address)
 
     def wakeup(self, time, cpu=0, vcpu=0):
         """The VMM's main thread wakes the vCPU's."""

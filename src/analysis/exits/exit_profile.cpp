@@ -143,6 +143,8 @@ void ExitProfile::on_entry(VcpuThread& thread, uint64_t time) {
 void ExitProfile::on_exit(VcpuThread& thread, const ExitReason& reason,
                           const resolve::ResolvedSample& sample) {
   const uint64_t time = sample.fields.time;
+  // With no entry and no gap since the last exit, that one ended at about its last event.
+  if (thread.exit.reason && thread.exit.reason->has_fast_path) on_entry(thread, thread.since);
   spend(thread, thread.activity.exit(reason.halts), time);
   if (counts(thread)) ++thread.unanswered;
   thread.exit.reason = &reason;

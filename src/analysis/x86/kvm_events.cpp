@@ -16,10 +16,18 @@ constexpr auto kFieldNames =
                                                         {"gpa", "type"},
                                                         {"port", "rw"},
                                                         {"ecx", "write"},
+                                                        {"gpa", "gpa"},
                                                         {"pid", "pid"}});
 
 constexpr auto kHalts =
     std::to_array<std::string_view>({"HLT", "hlt", "idle-halt", "vmgexit_ap_hlt_loop"});
+
+constexpr auto kFastPaths = std::to_array<std::string_view>({"MSR_WRITE", "PREEMPTION_TIMER"});
+
+// Intel's reasons have flags, as for a bus lock or an enclave. Only that of a failed entry makes
+// another reason.
+constexpr uint64_t kIsaVmx = 1;
+constexpr uint64_t kVmxReason = 0x8000'ffff;
 
 // kvm_mmio's types. A read that the VMM must answer comes again with its value.
 constexpr uint64_t kUnsatisfiedRead = 0;
@@ -66,10 +74,14 @@ std::optional<KvmEvent> KvmEventDecoder::decode(size_t event, const perfdata::Sa
   }
   switch (kind) {
     case KvmEventKind::Exit:
-      return KvmEvent{.kind = kind, .reason = &reason(*subject, *detail, event, sample)};
+      return KvmEvent{.kind = kind,
+                      .reason = &reason(*detail == kIsaVmx ? *subject & kVmxReason : *subject,
+                                        *detail, event, sample)};
     case KvmEventKind::Mmio:
       if (*detail == kUnsatisfiedRead) return std::nullopt;
       return KvmEvent{.kind = kind, .access = {kind, *detail == kMmioWrite, *subject}};
+    case KvmEventKind::FastMmio:  // a write without data, such as virtio's kick
+      return KvmEvent{.kind = KvmEventKind::Mmio, .access = {KvmEventKind::Mmio, true, *subject}};
     case KvmEventKind::Port:
     case KvmEventKind::Msr:
       return KvmEvent{.kind = kind, .access = {kind, *detail != 0, *subject}};
@@ -84,9 +96,11 @@ const ExitReason& KvmEventDecoder::reason(uint64_t code, uint64_t isa, size_t ev
   if (added) {
     std::string name =
         formats_.symbolic_name(metadata_.events[event].attr, sample, "reason ", " rip ");
+    if (isa == kIsaVmx) name.resize(std::min(name.size(), name.find(" 0x")));
     if (name.empty()) name = fmt::format("{:#x}", code);
     const bool halts = std::ranges::count(kHalts, name) > 0;
-    found->second = {std::move(name), code, halts};
+    const bool has_fast_path = std::ranges::count(kFastPaths, name) > 0;
+    found->second = {std::move(name), code, halts, has_fast_path};
   }
   return found->second;
 }

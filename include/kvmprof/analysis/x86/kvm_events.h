@@ -13,17 +13,18 @@
 
 namespace kvmprof::analysis {
 
-enum class KvmEventKind : uint8_t { Entry, Exit, Mmio, Port, Msr, Wakeup };
+enum class KvmEventKind : uint8_t { Entry, Exit, Mmio, Port, Msr, FastMmio, Wakeup };
 
 // By kind.
 constexpr auto kKvmTracepoints =
     std::to_array<std::string_view>({"kvm:kvm_entry", "kvm:kvm_exit", "kvm:kvm_mmio", "kvm:kvm_pio",
-                                     "kvm:kvm_msr", "sched:sched_wakeup"});
+                                     "kvm:kvm_msr", "kvm:kvm_fast_mmio", "sched:sched_wakeup"});
 
 struct ExitReason {
   std::string name;  // printable; the number when the format has no name for it
   uint64_t code = 0;
   bool halts = false;
+  bool has_fast_path = false;  // on which Linux 5.10 enters the guest again without a kvm_entry
 };
 
 // What a guest read or wrote.
