@@ -40,19 +40,36 @@ bool skip_instruction(LiveMemory& memory, uint64_t& address, std::string_view in
   return true;
 }
 
+// The target of a call or jump with this opcode and a distance of 32 bits, if one is at `ip`.
+std::optional<uint64_t> branch_target(LiveMemory& memory, uint64_t ip, uint8_t opcode) {
+  const std::optional<uint64_t> distance =
+      memory.read(ip, 1) == opcode ? memory.read(ip + 1, 4) : std::nullopt;
+  if (!distance) return std::nullopt;
+  return ip + 5 + static_cast<uint64_t>(int64_t{static_cast<int32_t>(*distance)});
+}
+
 // How many words lie above the return address, where the code at `ip` has no frame.
 std::optional<uint64_t> words_before_frame(LiveMemory& memory, uint64_t ip, size_t word_size) {
   const auto skip = [&](std::string_view bytes) { return skip_instruction(memory, ip, bytes); };
   const std::string_view set_bp = word_size == 8 ? "\x48\x89\xe5" : "\x89\xe5";
   constexpr std::string_view kPushBp = "U";
+  // A function may return by a jump to a thunk. AMD's against SRSO calls code that drops a word and
+  // returns.
+  constexpr std::string_view kSafeReturn = "\x48\x8d\x64\x24\x08\xc3";
+  ip = branch_target(memory, ip, 0xe9).value_or(ip);
   if (skip("\xc3")) return 0;
+  if (skip(kSafeReturn)) return 1;
+  if (auto callee = branch_target(memory, ip, 0xe8);
+      callee && skip_instruction(memory, *callee, kSafeReturn))
+    return 0;
   if (uint64_t before = ip - 1; skip(set_bp)) {
     return skip_instruction(memory, before, kPushBp) ? std::optional(1) : std::nullopt;
   }
-  // The forms of endbr, and the no-ops that Linux leaves in the place of a call to ftrace.
+  // The forms of endbr, sealed ones too, and the no-ops that Linux leaves in the place of a call to
+  // ftrace.
   for (const std::string_view no_op :
-       {"\xf3\x0f\x1e\xfa"sv, "\xf3\x0f\x1e\xfb"sv, "\x66\x0f\x1f\x00"sv, "\x0f\x1f\x44\x00\x00"sv,
-        "\x3e\x8d\x74\x26\x00"sv}) {
+       {"\xf3\x0f\x1e\xfa"sv, "\xf3\x0f\x1e\xfb"sv, "\x66\x0f\x1f\x00"sv, "\x0f\x1f\x40\xd6"sv,
+        "\x0f\x1f\x44\x00\x00"sv, "\x3e\x8d\x74\x26\x00"sv}) {
     skip(no_op);
   }
   return skip(kPushBp) && skip(set_bp) ? std::optional(0) : std::nullopt;
@@ -88,9 +105,10 @@ bool step_out_of_thunk(X86Registers& registers, LiveMemory& memory) {
   for (uint64_t pushed = 0; pushed <= 1; ++pushed) {
     const uint64_t slot = registers.sp() + (pushed * abi.word_size);
     const uint64_t caller = memory.read(slot, abi.word_size).value_or(0);
-    if (!memory.is_code(caller - 1) || memory.read(caller - 5, 1) != 0xe8) continue;
-    const int64_t distance = static_cast<int32_t>(memory.read(caller - 4, 4).value_or(0));
-    const uint64_t progress = registers.ip() - (caller + static_cast<uint64_t>(distance));
+    const auto callee =
+        memory.is_code(caller - 1) ? branch_target(memory, caller - 5, 0xe8) : std::nullopt;
+    if (!callee) continue;
+    const uint64_t progress = registers.ip() - *callee;
     const bool is_own_call = registers.ip() - caller < kThunkSize;
     if (is_own_call || progress >= kThunkSize || (progress == 0) != (pushed == 0)) continue;
     registers.set(abi.ip, caller);

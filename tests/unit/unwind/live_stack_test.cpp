@@ -326,6 +326,22 @@ TEST_F(LinuxStack, AFunctionWithoutItsFrameYetHidesNoCaller) {
   }
 }
 
+TEST_F(LinuxStack, AReturnThroughAThunkHidesNoCaller) {
+  const uint64_t sp = kTaskTop - 512;
+  // A sealed function that jumps to a plain thunk; another that jumps to AMD's against SRSO.
+  kernel.put_code(start(0), "\x0f\x1f\x40\xd6\x55\x48\x89\xe5\x5d\xe9\0\0\0\0\xc3"sv);
+  kernel.put_code(start(0) + 15, "\xe9\0\0\0\0\xe8\x02\0\0\0\x0f\x0b\x48\x8d\x64\x24\x08\xc3"sv);
+  kernel.put(sp - 8, {start(0) + 25, after_call(1)});
+  kernel.put(sp + 32, {0, after_call(2)});
+  for (const auto& [offset, pushed] :
+       std::map<uint64_t, uint64_t>{{0, 0}, {9, 0}, {15, 0}, {20, 0}, {27, 8}}) {
+    Addresses addresses;
+    const uint64_t ip = start(0) + offset;
+    walk_frame_pointers(at(ip, sp - pushed, sp + 32), kernel, 127, addresses);
+    EXPECT_EQ(addresses, (Addresses{ip, after_call(1), after_call(2)})) << offset;
+  }
+}
+
 TEST_F(LinuxStack, ScanningKnowsEachFormOfCall) {
   const std::map<std::string_view, bool> is_call = {{"\xff\xd0", true},
                                                     {"\xff\x13", true},
