@@ -98,7 +98,11 @@ Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record
     find_kernel(sampled, sample.ip, upcoming);
   }
   // KVM takes the privilege level from a cache that is often stale, so the address knows better.
-  if (!sampled.text.empty()) sample.mode = mode_by_address(sample.ip, sampled.text.start);
+  if (!sampled.text.empty()) {
+    sample.mode = mode_by_address(sample.ip, sampled.text.start);
+  } else if (in_upper_half(sample.ip)) {
+    sample.mode = perfdata::CpuMode::GuestKernel;
+  }
 
   spaces = {.kernel = sampled.kernel};
   if (settings_.guest_code && sampled.text.empty()) {
