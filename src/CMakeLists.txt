@@ -8,7 +8,8 @@ find_package(zydis 4.0 REQUIRED)
 find_package(absl REQUIRED)  # accepts only an exact version, so pkg-config checks the least
 find_package(PkgConfig REQUIRED)
 foreach(least absl_base>=20220623 libarchive>=3.6 libbpf>=1.1 libdw>=0.188 libelf>=0.188
-        liblzma>=5.4 libtraceevent>=1.7 libtracefs>=1.6.4 libunwind>=1.6 libzstd>=1.5.4 ncursesw>=6.4)
+        liblzma>=5.4 libseccomp>=2.5
+        libtraceevent>=1.7 libtracefs>=1.6.4 libunwind>=1.6 libzstd>=1.5.4 ncursesw>=6.4)
   string(REGEX MATCH "^[^>]+" library ${least})
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${least})
 endforeach()
@@ -68,7 +69,7 @@ target_include_directories(kvmprof_unwind SYSTEM PRIVATE ${LIBUNWIND_HEADERS})
 
 kvmprof_module(guest USES unwind LIBRARIES PkgConfig::libbpf PkgConfig::libelf)
 
-kvmprof_module(kvm USES guest LIBRARIES nlohmann_json::nlohmann_json)
+kvmprof_module(kvm USES guest LIBRARIES nlohmann_json::nlohmann_json PkgConfig::libseccomp)
 
 kvmprof_module(events USES perfdata kvm LIBRARIES PkgConfig::libtracefs)
 target_include_directories(kvmprof_events SYSTEM PRIVATE ${LIBPFM_HEADERS})

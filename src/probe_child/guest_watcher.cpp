@@ -5,6 +5,7 @@
 #include "kvmprof/probe/protocol/watch_report.h"
 
 #include "probe_threads.h"
+#include "vcpu_glimpse.h"
 
 namespace kvmprof::probe::child {
 namespace {
@@ -39,7 +40,8 @@ class GuestWatcher {
       : settings_(probe.settings()),
         probe_(probe),
         diagnostics_(probe.diagnostics(), "VM " + settings_.label),
-        guest_(settings_.vmm),
+        guest_(
+            settings_.vmm, [&probe] { return probe.shared().memslots.read(); }, diagnostics_),
         watch_(diagnostics_) {}
 
   void run() {
@@ -96,6 +98,7 @@ class GuestWatcher {
 
   void poll() {
     WatchReport report{.started = clock_time(settings_.clock)};
+    guest_.follow_ram();
     if (watch_.kernel()) add_changes(report);
     if (settings_.takes_stacks()) update_plan(report);
     if (const guest::GuestPlans plans{plan_, tasks_}; plans != published_) {
@@ -108,7 +111,8 @@ class GuestWatcher {
 
   void add_changes(WatchReport& report) {
     const guest::KernelChanges changes =
-        watch_.poll([this] { return kvm::guest_time_of(settings_.vmm); });
+        watch_.poll({[this] { return kvm::guest_time_of(settings_.vmm); },
+                     [this] { return VcpuGlimpse::take(settings_.vmm).ips; }});
     if (changes.kernel_ended) {
       report.gone.push_back(kEverything);
       kernel_ = nullptr;
@@ -171,11 +175,22 @@ class GuestWatcher {
     }
   }
 
+  // Asking for the registers of an encrypted vCPU makes its KVM_RUN fail from then on.
+  bool shows_registers() {
+    if (shows_registers_ || !glimpses_.is_due()) return shows_registers_;
+    const VcpuGlimpse glimpse = VcpuGlimpse::take(settings_.vmm);
+    shows_registers_ = glimpse.shows_registers();
+    if (!shows_registers_ && !glimpse.ips.empty()) diagnostics_.count(kRegistersHidden);
+    glimpses_.failed();
+    return shows_registers_;
+  }
+
   std::shared_ptr<const guest::GuestUnwindPlan> plan_from_registers() {
+    if (!shows_registers()) return nullptr;
     const std::optional<guest::VcpuState> registers = probe_.ask_for_registers();
     if (!registers || !ram_search_.is_due()) return nullptr;
     try {
-      return make_plan(kvm::find_guest_ram(settings_.vmm, *registers));
+      return make_plan(guest_.find_ram(*registers));
     } catch (const kvm::VmmUnreadable&) {
       throw;
     } catch (const Error&) {
@@ -198,8 +213,10 @@ class GuestWatcher {
   Clock::time_point eager_until_ = Clock::now() + std::chrono::seconds(2);
   BackOff kernel_search_;
   BackOff ram_search_;
+  BackOff glimpses_;
   std::string failure_;
   bool ever_found_ = false;
+  bool shows_registers_ = false;
 };
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "kvmprof/probe_child/probe_main.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/auxv.h>
@@ -17,6 +16,7 @@
 
 #include "kvmprof/base/os/process_status.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/kvm/confinement.h"
 #include "kvmprof/probe/probe_counters.h"
 
 #include "probe_threads.h"
@@ -28,7 +28,7 @@ using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 constexpr milliseconds kTick{250};
-constexpr milliseconds kHurriedTick{5};  // while the probe ends
+constexpr milliseconds kHurriedTick{5};  // while the probe attaches, and while it ends
 constexpr milliseconds kSearchInterval{500};
 constexpr seconds kIdleSearchInterval{2};  // once all vCPUs seem to be traced
 constexpr milliseconds kLongestHold{500};
@@ -71,14 +71,15 @@ class TracerThread {
  public:
   enum class Outcome : uint8_t {
     Running,
-    Left,     // another try may succeed, if the thread still runs a vCPU
+    Left,     // another try may succeed: if the thread still runs a vCPU, or its tracer leaves
     Refused,  // another try would fail too, and a note says why
   };
 
   TracerThread(ProbeState& probe, TraceInterval& interval)
-      : thread_([this, &probe, &interval] { run(probe, interval); }) {}
+      : interval_(interval), thread_([this, &probe, &interval] { run(probe, interval); }) {}
 
   Outcome outcome() const { return outcome_; }
+  bool has_attached() const { return interval_.start != UINT64_MAX; }
   bool is_stuck(Clock::time_point now) const {
     return pulse_.busy_since.load() < now - kLongestHold;
   }
@@ -100,9 +101,10 @@ class TracerThread {
     if (path_exists(fmt::format("/proc/{}", interval.changes.tid.load()))) {
       probe.note_no_stacks(error.what());
     }
-    outcome_ = Outcome::Refused;
+    outcome_ = error.code() == EBUSY ? Outcome::Left : Outcome::Refused;
   }
 
+  const TraceInterval& interval_;
   std::atomic<Outcome> outcome_ = Outcome::Running;
   TracerPulse pulse_;
   std::jthread thread_;
@@ -118,7 +120,13 @@ class Tracers {
   void tend(Clock::time_point now) {
     std::erase_if(running_,
                   [this](const auto& entry) { return has_ended(entry.first, entry.second); });
+    const bool is_attaching = probe_.shared().may_sample && probe_.shared().is_attaching;
     if (now >= next_search_ && may_attach()) search(now);
+    if (is_attaching && std::ranges::all_of(running_, [](const auto& entry) {
+          return entry.second.has_attached();
+        })) {
+      probe_.shared().is_attaching = false;
+    }
     for (auto& [tid, tracer] : running_) tracer.nudge();
     const bool is_stuck = std::ranges::any_of(
         running_, [&](const auto& entry) { return entry.second.is_stuck(now); });
@@ -185,9 +193,11 @@ class ProbeProcess {
 
   // Nothing is joined or freed, even after an exception, since the watcher may be stuck.
   [[noreturn]] void run() try {
+    kvm::confine(probe_.settings().sampling ? kvm::Duty::Tracing : kvm::Duty::Watching,
+                 probe_.settings().vmm, probe_.diagnostics());
     std::thread([this] { watch(); }).detach();
     if (probe_.settings().sampling) raise_thread_priority(Urgency::Supervisor);
-    while (!tick(kTick)) continue;
+    while (!tick(probe_.shared().is_attaching ? kHurriedTick : kTick)) continue;
 
     probe_.stop();
     const Clock::time_point stopped = next_tick_ = Clock::now();
@@ -221,14 +231,16 @@ class ProbeProcess {
       next_tick_ = now + interval;
     }
     const bool is_flushed = probe_.outbox().flush_if_overdue();
-    const auto events =
-        static_cast<short>((is_flushed ? 0 : POLLOUT) | (probe_.is_stopping() ? 0 : POLLRDHUP));
+    const auto events = static_cast<short>((is_flushed ? 0 : POLLOUT) |
+                                           (probe_.is_stopping() ? 0 : POLLIN | POLLRDHUP));
     std::array<pollfd, 2> watched = {{
         {.fd = events == 0 ? -1 : socket_, .events = events, .revents = 0},
         {.fd = probe_.outbox().backlog_fd(), .events = POLLIN, .revents = 0},
     }};
     poll(watched.data(), watched.size(),
          static_cast<int>(std::chrono::ceil<milliseconds>(next_tick_ - now).count()));
+    if (char byte = 0; (watched[0].revents & POLLIN) != 0 && read(socket_, &byte, 1) == 1)
+      next_tick_ = {};
     return (watched[0].revents & (POLLRDHUP | POLLHUP)) != 0;
   }
 
@@ -258,11 +270,7 @@ void restore_vmm(int vmm, ProbeSharedMemory& shared) {
 
 void isolate(int memfd, int socket) {
   prctl(PR_SET_NAME, kProcessName);
-  for (const int fd : list_numbered_entries("/proc/self/fd")) {
-    if (fd != memfd && fd != socket) close(fd);
-  }
-  // A library that prints must not hit a descriptor of ours.
-  for (int fd = 0; fd <= STDERR_FILENO; ++fd) open("/dev/null", O_RDWR | O_CLOEXEC);
+  kvm::close_descriptors_but(std::array{memfd, socket});
   // The kernel does this only for an exec that gains rights, and this one has merely kept them.
   if (getauxval(AT_SECURE) != 0) prctl(PR_SET_DUMPABLE, 0L);
 }

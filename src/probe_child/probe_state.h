@@ -87,8 +87,8 @@ class ProbeState {
   }
 
   // For a plan that takes registers to make. Gives those of a recent sample; nothing at first.
-  // Tracing then begins although no kernel was found, so nothing has shown that the guest is not
-  // encrypted, and the KVM_RUN of one that is would fail from then on.
+  // Tracing then begins although no kernel was found, so first make sure that the guest is not
+  // encrypted.
   std::optional<guest::VcpuState> ask_for_registers() {
     const std::scoped_lock lock(mutex_);
     config_.wants_registers = true;

@@ -86,6 +86,7 @@ class PtraceCapture final : public VcpuCapture {
     if (!holds_ && !attach(holds)) return std::nullopt;
     route_signal(holds);
     pulse_.busy_since = Clock::time_point::max();
+    ready_at_ = event_time();
     const kvm::VcpuTracer::Wakeup wakeup = tracer_.wait();
     pulse_.busy_since = woken_ = Clock::now();
     if (wakeup == Over) return std::nullopt;
@@ -102,11 +103,14 @@ class PtraceCapture final : public VcpuCapture {
 
   HoldCost release() override {
     tracer_.resume(in_guest_);
-    const Clock::duration hold = Clock::now() - woken_;
+    const uint64_t now = event_time();
+    const uint64_t woken =
+        now - static_cast<uint64_t>(std::chrono::nanoseconds(Clock::now() - woken_).count());
     pulse_.has_held = true;
     silent_checks_ = 0;
-    const uint64_t since_sample = samples_.empty() ? 0 : event_time() - samples_.back().time;
-    return {hold, std::chrono::nanoseconds(since_sample) - hold};
+    const auto first = std::ranges::find_if(
+        samples_, [this](const perfdata::Sample& sample) { return sample.time >= routed_at_; });
+    return HoldCost::of(first == samples_.end() ? woken : first->time, ready_at_, woken, now);
   }
 
   // The event falls silent before the tracer leaves.
@@ -189,6 +193,7 @@ class PtraceCapture final : public VcpuCapture {
 
   std::optional<bool> holds_;  // where the signal goes; nothing until the thread is prepared
   uint64_t routed_at_ = 0;
+  uint64_t ready_at_ = 0;  // when the tracer last began to wait
   Clock::time_point woken_;
   bool in_guest_ = false;
   int silent_checks_ = 0;

@@ -1,6 +1,7 @@
 // How samples, and the state of the guest at each, are had from one vCPU.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <span>
@@ -30,8 +31,17 @@ struct VcpuSnapshot {
 };
 
 struct HoldCost {
+  // From the times of the first sample that asked for a stop, of when the tracer was ready for one,
+  // of when it woke, and of the release. A tracer that is still naming the last sample's code keeps
+  // the vCPU waiting no less than one that walks its stack.
+  static HoldCost of(uint64_t sampled, uint64_t ready, uint64_t woken, uint64_t released) {
+    const uint64_t awaited = std::min(std::max(sampled, ready), woken);
+    return {std::chrono::nanoseconds(released - woken + (awaited - std::min(sampled, awaited))),
+            std::chrono::nanoseconds(woken - awaited)};
+  }
+
   Clock::duration hold;
-  Clock::duration approach;  // from the last sample to the snapshot
+  Clock::duration approach;  // the rest of the time from the sample to the snapshot
 };
 
 class VcpuCapture {

@@ -130,6 +130,7 @@ void RecordPipeline::collect() {
 }
 
 void RecordPipeline::follow_vms() {
+  vms_.follow_memslots();
   const kvm::VmMonitor::VmChanges changes = monitor_.poll();
   if (changes.ended.empty() && changes.started.empty() && changes.vhost_workers.empty()) return;
   // The last samples of those that ended, and the forks of those that started, are in the rings.

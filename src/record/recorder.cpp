@@ -80,8 +80,8 @@ class RecordLoop {
 
   void start_sampling() {
     sampling_start_ = Clock::time_point::max();
-    events_.start_sampling();
     pipeline_.vms().start_sampling();
+    events_.start_sampling();
     pipeline_.collector().announce(Moment::SamplingBegan);
   }
 

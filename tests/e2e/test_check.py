@@ -8,7 +8,7 @@ import pytest
 from support.check import abilities
 
 NAMES = ["programs", "counters", "kernel", "kernel-names", "cpus", "tracepoints", "buffers", "kvm",
-         "ptrace", "vms"]
+         "ptrace", "vms", "memslots", "overcommit", "guest-cycles"]
 
 
 def without_locked_memory():
@@ -35,6 +35,14 @@ def test_answers_agree_with_record(kvmprof, tracefs, user, limit):
              "tracepoints": records("-e", "sched:sched_switch:k"),
              "buffers": records("-e", "cpu-clock:u", unless="using buffers of")}
     assert {name: found[name].answer == "yes" for name in works} == works
+
+
+def test_only_what_is_asked_about_decides_the_status(kvmprof):
+    found = abilities(kvmprof("check", user="nobody", status=1).stdout)
+    for name in "overcommit", "vms", "memslots":
+        checked = kvmprof("check", name, user="nobody", status=int(found[name].answer != "yes"))
+        assert list(abilities(checked.stdout)) == [name]
+    assert "kernel-names" in kvmprof("check", "kernal", status=2).stderr
 
 
 def test_it_mounts_nothing(kvmprof, require):

@@ -19,7 +19,7 @@ constexpr size_t kMaxFrames = 32;
 class Places {
  public:
   explicit Places(const guest::SparseRam& ram) {
-    for (const auto& [start, end] : ram.touched()) {
+    for (const auto& [start, end] : ram.touched(guest::kAllRam)) {
       for (GuestPhysical page = start; page < end; page = page + guest::kGuestPageSize)
         add(ram, page);
     }
@@ -96,7 +96,13 @@ class Guest final : public guest::MmListener {
     found += guest::guest_proc_modules(*kernel_, diagnostics_);
     attempt([&] { guest::read_guest_processes(*kernel_, diagnostics_); });
     if (!watch_.kernel() && watch_.accepts(*kernel_)) watch_.follow(kernel_);
-    if (watch_.kernel()) watch_.poll([this] { return std::chrono::seconds(++now_); });
+    if (watch_.kernel()) {
+      watch_.poll({[this] { return std::chrono::seconds(++now_); },
+                   [this] {
+                     return std::vector{kernel_->text.start +
+                                        (now_ % 2 == 0 ? 0 : kernel_->text.size())};
+                   }});
+    }
     attempt([&] { walk(); });
   }
 
@@ -141,7 +147,7 @@ class Guest final : public guest::MmListener {
   }
 
   void search() {
-    guest::search_for_kernels(*ram_, [&](const guest::KernelClue& clue) {
+    const auto open = [&](const guest::KernelClue& clue) {
       std::shared_ptr<const guest::LinuxKernel> kernel;
       attempt([&] { kernel = guest::LinuxKernel::open(ram_, clue); });
       if (!kernel) return true;
@@ -150,7 +156,9 @@ class Guest final : public guest::MmListener {
       guest::ram_seen_by(*kernel, GuestPhysical(uint64_t{1} << 32));
       guest::count_nodes_in_place(*kernel);
       return false;
-    });
+    };
+    guest::follow_trampolines(*ram_, open);
+    guest::search_for_kernels(*ram_, open);
   }
 
   void walk() {

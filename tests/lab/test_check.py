@@ -47,7 +47,9 @@ def test_the_commands_grant_what_was_missing(host, strict):
 
 def test_root_may_record_each_vm(host, guests):
     found = abilities(host.run("kvmprof check").stdout)
-    assert found["kvm"].answer == "yes"
+    assert found["kvm"].answer == found["memslots"].answer == "yes"
+    asked = abilities(host.run(f"kvmprof check --vm {guests[0].name}").stdout)
+    assert list(asked) == [f"vm:{guests[0].pid}"]
     for guest in guests:
         assert found[f"vm:{guest.pid}"].answer == "yes"
         assert guest.name in found[f"vm:{guest.pid}"].detail

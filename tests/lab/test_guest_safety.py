@@ -243,6 +243,33 @@ def test_stopping_and_continuing_the_vmm(small, kvmprof):
     assert len(recorder.stacks_by_thread(kvmprof)) == 2
 
 
+def test_a_second_recorder_takes_over_when_the_first_ends(small, kvmprof):
+    with unharmed(small):
+        first = Recorder(small).attached()
+        second = Recorder(small)
+        second.wait_for_note("another tracer")
+        first.stop()
+        let_sample(second.attached().vmm)
+        second.stop()
+    assert second.stacks_by_thread(kvmprof)
+
+
+def test_an_encrypted_guest_is_left_alone(host, program):
+    """The VMM holds a stand-in for the device through which SEV is set up."""
+    host.run("mknod /dev/sev c 1 3")
+    vmm = SmallVmm(host, f"7< /dev/sev {program}", 1)
+    try:
+        before = vmm.state()
+        recorder = Recorder(vmm)
+        recorder.wait_for_note("is encrypted")
+        let_sample(vmm)
+        assert vmm.state() == before
+        assert "were held" not in recorder.stop()
+    finally:
+        vmm.stop()
+        host.run("rm /dev/sev")
+
+
 def test_another_tracer(small, kvmprof):
     first = Recorder(small).attached()
     second = Recorder(small)

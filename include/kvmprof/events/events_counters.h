@@ -9,6 +9,12 @@ inline constexpr Counter<uint64_t, uint64_t> kFrequencyLowered{"frequency_lowere
 inline constexpr Counter<> kGroupReadNotInherited{"group_read_not_inherited"};
 inline constexpr Counter<> kStacksNotDeferred{"stacks_not_deferred"};
 inline constexpr Counter<> kNoCycles{"no_cycles"};
+inline constexpr Counter<> kClockForMediatedPmu{"clock_for_mediated_pmu"};
+inline constexpr Counter<> kHoldsShareACounter{"holds_share_a_counter"};
+// With the event's name.
+inline constexpr Counter<std::string> kGuestsLeftOutForMediatedPmu{
+    "guests_left_out_for_mediated_pmu"};
+inline constexpr Counter<std::string> kHoldsOnSomeCpus{"holds_on_some_cpus"};
 inline constexpr Counter<uint64_t> kThreadsMayBeMissed{"threads_may_be_missed"};
 inline constexpr Counter<uint64_t> kLateThreadsMayBeMissed{"late_threads_may_be_missed"};
 inline constexpr Counter<uint64_t> kThreadsRefused{"threads_refused"};

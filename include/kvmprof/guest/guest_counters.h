@@ -6,6 +6,8 @@ namespace kvmprof::guest {
 
 // A text is the cause, after the module's name where there are two.
 inline constexpr Counter<> kJiffiesStoodStill{"jiffies_stood_still"};
+inline constexpr Counter<> kGuestPanicked{"guest_panicked"};
+inline constexpr Counter<> kGuestStuck{"guest_stuck"};
 inline constexpr Counter<std::string> kNoGuestModules{"no_guest_modules"};
 inline constexpr Counter<> kModuleListDamaged{"module_list_damaged"};
 inline constexpr Counter<> kModuleListChanging{"module_list_changing"};
@@ -15,5 +17,7 @@ inline constexpr Counter<> kTaskListDamaged{"task_list_damaged"};
 inline constexpr Counter<std::string> kNoTaskLayout{"no_task_layout"};
 inline constexpr Counter<std::string> kNoVmaLayout{"no_vma_layout"};
 inline constexpr Counter<> kNoPageCache{"no_page_cache"};
+inline constexpr Counter<> kDumpedStacksGuessed{"dumped_stacks_guessed"};
+inline constexpr Counter<uint64_t> kDumpedVcpuWithoutStack{"dumped_vcpu_without_stack"};
 
 }  // namespace kvmprof::guest

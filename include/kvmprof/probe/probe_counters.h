@@ -14,5 +14,6 @@ inline constexpr Counter<std::string> kNoKernelForNames{"no_kernel_for_names"};
 inline constexpr Counter<std::string> kNoKernelForStacks{"no_kernel_for_stacks"};
 inline constexpr Counter<std::string> kVmmUnreadable{"vmm_unreadable"};
 inline constexpr Counter<std::string> kNoUnwindPlan{"no_unwind_plan"};
+inline constexpr Counter<> kRegistersHidden{"registers_hidden"};
 
 }  // namespace kvmprof::probe

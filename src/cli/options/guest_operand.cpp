@@ -6,6 +6,8 @@
 #include "kvmprof/guest/x86/memory_dump.h"
 #include "kvmprof/kvm/ram/live_guest.h"
 
+#include "confined_child.h"
+
 namespace kvmprof::cli {
 
 void GuestCommand::declare(Options& options) {
@@ -13,25 +15,45 @@ void GuestCommand::declare(Options& options) {
                 "read the ELF file of QEMU's dump-guest-memory, not a running VM", dump_);
 }
 
-OpenedGuest GuestCommand::open(const Arguments& operands) const {
+int GuestCommand::run(const Arguments& operands, Context& context) {
   if (operands.size() != (dump_.empty() ? 1 : 0)) {
     fail_usage("name one VM, as `kvmprof guest list` shows them, or give --dump FILE in its place");
   }
   if (!dump_.empty()) {
-    const auto dump = std::make_shared<guest::MemoryDump>(dump_);
-    return {guest::find_dumped_kernel(dump, dump->vcpus(), dump_), dump->vcpus()};
+    // The name may be that of a descriptor, and the child closes those.
+    UniqueFd file = open_regular_file(dump_);
+    if (!file) fail_errno("cannot open {}", dump_);
+    context.out.put(run_confined(
+        {.file = file.get()}, context.diagnostics, [&](TextBuffer& out, Diagnostics& diagnostics) {
+          const auto dump = std::make_shared<guest::MemoryDump>(std::move(file), dump_);
+          print({guest::find_dumped_kernel(dump, dump->vcpus(), dump_), dump->vcpus()}, out,
+                diagnostics);
+        }));
+    return 0;
   }
   const std::vector<kvm::Vm> vms = kvm::select_vms(VmSelectors(operands.begin(), operands.end()));
   if (vms.size() > 1) fail_usage("{} VMs are running; name one of them", vms.size());
-  return {open_running_kernel(vms.front()), {}};
+  kvm::MemslotReader memslots;
+  context.out.put(look_into(vms.front(), memslots, context.diagnostics,
+                            std::bind_front(&GuestCommand::print, this)));
+  return 0;
 }
 
-std::shared_ptr<const guest::LinuxKernel> open_running_kernel(const kvm::Vm& vm) {
-  try {
-    return kvm::LiveGuest(vm.pid).find_kernel();
-  } catch (const Error& error) {
-    fail("VM {}: {}", vm.name.empty() ? std::to_string(vm.pid) : printable(vm.name), error.what());
-  }
+std::string look_into(const kvm::Vm& vm, kvm::MemslotReader& memslots, Diagnostics& diagnostics,
+                      const GuestPrinter& print) {
+  const std::optional<kvm::KvmMemslots> slots = memslots.read(vm.pid);
+  return run_confined({.vmm = vm.pid}, diagnostics, [&](TextBuffer& out, Diagnostics& counted) {
+    const std::string subject =
+        "VM " + (vm.name.empty() ? std::to_string(vm.pid) : printable(vm.name));
+    Diagnostics of_vm(counted, subject);
+    OpenedGuest guest;
+    try {
+      guest.kernel = kvm::LiveGuest(vm.pid, [&] { return slots; }, of_vm).find_kernel();
+    } catch (const Error& error) {
+      fail("{}: {}", subject, error.what());
+    }
+    print(guest, out, counted);
+  });
 }
 
 }  // namespace kvmprof::cli

@@ -8,6 +8,7 @@
 #include "kvmprof/cli/command.h"
 #include "kvmprof/guest/kernel/linux_kernel.h"
 #include "kvmprof/kvm/discover/vm.h"
+#include "kvmprof/kvm/ram/memslots.h"
 
 namespace kvmprof::cli {
 
@@ -19,18 +20,21 @@ struct OpenedGuest {
 class GuestCommand : public Command {
  public:
   void declare(Options& options) override;
+  // `operands` name the VM, unless there is a dump. Fails when no Linux kernel runs there.
+  int run(const Arguments& operands, Context& context) override;
 
  protected:
   bool is_dump() const { return !dump_.empty(); }
-
-  // `operands` name the VM, unless there is a dump. Fails when no Linux kernel runs there.
-  OpenedGuest open(const Arguments& operands) const;
+  // Runs in a confined child process.
+  virtual void print(const OpenedGuest& guest, TextBuffer& out, Diagnostics& diagnostics) const = 0;
 
  private:
   std::string dump_;
 };
 
-// Throws an Error that names the VM.
-std::shared_ptr<const guest::LinuxKernel> open_running_kernel(const kvm::Vm& vm);
+using GuestPrinter = std::function<void(const OpenedGuest&, TextBuffer&, Diagnostics&)>;
+// What `print` makes of a VM's kernel, in a confined child process. Throws Error.
+std::string look_into(const kvm::Vm& vm, kvm::MemslotReader& memslots, Diagnostics& diagnostics,
+                      const GuestPrinter& print);
 
 }  // namespace kvmprof::cli

@@ -18,6 +18,16 @@ void Wording::add_recording() {
       "the modifier S does not follow new threads and children; -a records them");
   add(kStacksNotDeferred, "this kernel cannot defer stacks; using --call-graph fp instead");
   add(kNoCycles, "this machine cannot sample cycles; using cpu-clock instead");
+  add(kClockForMediatedPmu,
+      "using cpu-clock: under KVM's mediated vPMU no counter can sample a guest");
+  add(kGuestsLeftOutForMediatedPmu,
+      "{} leaves guests out: under KVM's mediated vPMU it would keep VMs from starting; cpu-clock "
+      "can sample them");
+  add(kHoldsOnSomeCpus,
+      "guest stacks and tasks cover only the CPUs that have {}; cpu-clock covers all");
+  add(kHoldsShareACounter,
+      "most CPUs have one counter for ref-cycles, which holds must share with the recording; "
+      "cycles or cpu-clock need not");
   add(kThreadsMayBeMissed, "may miss {:#thread} that started while attaching; -a misses none");
   add(kLateThreadsMayBeMissed, "may miss threads of process {} that started while attaching");
   add(kThreadsRefused, "left out {:#thread} that only root may record");
@@ -67,9 +77,21 @@ void Wording::add_recording() {
 
   add(kvm::kNoVmYet, "no VM was found running; any that starts will be recorded");
   add(kvm::kVmsMayBeHidden, "{}");
+  add(kvm::kGuestRamMissing,
+      "{:size} of the guest's {:size} of RAM were not found in its VMM, so stacks and processes "
+      "there "
+      "are left out; KVM's memslots would have all of it: see `kvmprof check memslots`");
   add(guest::kJiffiesStoodStill,
-      "the guest ran while its kernel's clock stood still, so it rebooted or hung with "
-      "interrupts off; its samples have no names until a kernel's clock ticks");
+      "the guest ran outside its kernel while that kernel's clock stood still, so it has rebooted; "
+      "its "
+      "samples have no names until a kernel's clock ticks");
+  add(guest::kGuestPanicked, "the guest's kernel has panicked");
+  add(guest::kGuestStuck,
+      "the guest's kernel runs but its clock stands still: it has hung, spins with interrupts off, "
+      "or idles without leaving the guest");
+  add(guest::kDumpedStacksGuessed,
+      "these stacks are guesses: they were found by scanning, and may hold stale callers");
+  add(guest::kDumpedVcpuWithoutStack, "vCPU {} has no stack: it was offline or ran a nested guest");
   add(guest::kNoGuestModules, "the guest's modules are left out: {}");
   add(guest::kModuleListDamaged, "the guest's list of modules is damaged: some may be left out");
   add(guest::kModuleListChanging,
@@ -97,6 +119,10 @@ void Wording::add_recording() {
   add(probe::kNoKernelForStacks,
       "{}; without one its samples have no names and no stacks, but --guest-unwind fp or scan "
       "works for any guest that is not encrypted");
+  add(kvm::kNotConfined, "a guest's memory is parsed without a sandbox: {}");
+  add(probe::kRegistersHidden,
+      "its samples show no addresses, so the guest is taken to be encrypted and its vCPUs are left "
+      "alone");
   add(probe::kVmmUnreadable, "{}; recording plain samples");
   add(probe::kNoUnwindPlan, "{}; recording it without stacks");
 }

@@ -19,6 +19,7 @@ using Events = std::vector<ListedEvent>;
 
 bool opens(perfdata::Attr attr) {
   attr.set(perfdata::AttrFlag::Disabled);
+  attr.set(perfdata::AttrFlag::ExcludeGuest);  // see has_mediated_pmu()
   if (open_perf_event(attr)) return true;
   if (errno != EACCES && errno != EPERM) return false;
   attr.set(perfdata::AttrFlag::ExcludeKernel);
@@ -96,6 +97,13 @@ Events unsorted_events(EventKind kind, const KernelFolders& folders) {
 }
 
 }  // namespace
+
+bool has_mediated_pmu(const KernelFolders& folders) {
+  return std::ranges::any_of(std::array{"kvm_intel", "kvm_amd"}, [&](const char* module) {
+    return read_line(fmt::format("{}/module/{}/parameters/enable_mediated_pmu", folders.sysfs,
+                                 module)) == "Y";
+  });
+}
 
 std::vector<ListedEvent> list_events(EventKind kind, const KernelFolders& folders) {
   Events events = unsorted_events(kind, folders);

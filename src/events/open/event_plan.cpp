@@ -125,12 +125,53 @@ uint64_t tracking_flags(const SamplingSettings& settings, const EventPlan& plan)
   return attr.flags;
 }
 
-std::vector<ChosenEvent> choose_events(const std::vector<std::string>& texts) {
-  if (!texts.empty()) return parse_events(texts);
+std::vector<ChosenEvent> default_events(const SamplingSettings& sampling,
+                                        const TargetSettings& chosen, const Targets& targets,
+                                        const KernelFolders& folders, Diagnostics& diagnostics) {
   // Not precise, since on Intel a precise event cannot sample a guest.
-  std::vector<ChosenEvent> events = parse_events({"cycles"});
-  events.front().attr.set(perfdata::AttrFlag::ExcludeGuest, false);
+  std::vector<ChosenEvent> events = parse_events({"cycles"}, folders);
+  if (has_mediated_pmu(folders)) {
+    const bool may_meet_guests = targets.kind == Targets::Kind::Cpus || !chosen.vms.empty() ||
+                                 std::ranges::any_of(targets.pids(), [](int pid) {
+                                   return kvm::describe_vm(pid).has_value();
+                                 });
+    if (!may_meet_guests || !sampling.guests) {
+      for (ChosenEvent& event : events) event.attr.set(perfdata::AttrFlag::ExcludeGuest);
+      return events;
+    }
+    diagnostics.count(kClockForMediatedPmu);
+    return parse_events({"cpu-clock"}, folders);
+  }
+  // A hybrid CPU has cycles for each kind of core, and only one event can hold vCPUs.
+  const bool holds_vcpus = !chosen.vms.empty() && (sampling.guest_tasks ||
+                                                   sampling.call_graph.mode != CallGraphMode::None);
+  if (holds_vcpus && events.size() > 1) return parse_events({"cpu-clock"}, folders);
+  for (ChosenEvent& event : events) event.attr.set(perfdata::AttrFlag::ExcludeGuest, false);
   return events;
+}
+
+void keep_counter_from_guests(ChosenEvent& event, Diagnostics& diagnostics) {
+  const uint32_t type = event.attr.type;
+  // The cores of a hybrid CPU have PMUs with types of their own.
+  const bool is_counter = type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE ||
+                          type == PERF_TYPE_RAW || event.name.starts_with("cpu_");
+  if (!is_counter || event.attr.has(perfdata::AttrFlag::ExcludeGuest)) return;
+  if (event.attr.has(perfdata::AttrFlag::ExcludeHost)) {
+    fail(
+        "{} cannot sample guests under KVM's mediated vPMU, and would keep VMs from starting; use "
+        "cpu-clock",
+        event.name);
+  }
+  event.attr.set(perfdata::AttrFlag::ExcludeGuest);
+  diagnostics.count(kGuestsLeftOutForMediatedPmu, event.name);
+}
+
+void note_limits_of_holds(const ChosenEvent& event, Diagnostics& diagnostics) {
+  if (!event.cpus.empty()) diagnostics.count(kHoldsOnSomeCpus, event.name);
+  if (event.attr.type == PERF_TYPE_HARDWARE &&
+      static_cast<uint32_t>(event.attr.config) == PERF_COUNT_HW_REF_CPU_CYCLES) {
+    diagnostics.count(kHoldsShareACounter);
+  }
 }
 
 EventRole role_of(const ChosenEvent& event, const SamplingSettings& settings, bool may_hold_vcpus) {
@@ -166,11 +207,16 @@ bool EventPlan::defers_stacks() const {
 }
 
 EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& chosen_targets,
-                      const Targets& targets, Diagnostics& diagnostics) {
+                      const Targets& targets, Diagnostics& diagnostics,
+                      const KernelFolders& folders) {
+  const bool is_mediated = has_mediated_pmu(folders);
   const bool looks_into_vms = !chosen_targets.vms.empty();
   EventPlan plan;
   plan.delayed = sampling.delay.count() > 0;
-  std::vector<ChosenEvent> chosen = choose_events(sampling.events);
+  std::vector<ChosenEvent> chosen =
+      sampling.events.empty()
+          ? default_events(sampling, chosen_targets, targets, folders, diagnostics)
+          : parse_events(sampling.events, folders);
   for (ChosenEvent& event : chosen) {
     set_fields(event, sampling, targets);
     set_call_graph(event, sampling);
@@ -178,9 +224,11 @@ EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& ch
         looks_into_vms && (sampling.guest_tasks || event.attr.samples(PERF_SAMPLE_CALLCHAIN));
     set_rate(event, sampling, holds_vcpus ? kGuestStackFrequency : kDefaultFrequency, diagnostics);
     set_scope(event, sampling, targets);
+    if (is_mediated) keep_counter_from_guests(event, diagnostics);
     if (chosen.size() > 1) event.attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
     // A probe has one event for each vCPU, so only the first can hold them.
     const EventRole role = role_of(event, sampling, holds_vcpus && plan.events.empty());
+    if (role == EventRole::HoldsVcpus) note_limits_of_holds(event, diagnostics);
     plan.events.push_back({std::move(event), role, {}});
   }
   for (size_t i = 0; i < plan.events.size(); i += plan.events[i].group_size) {

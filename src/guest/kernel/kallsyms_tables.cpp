@@ -151,6 +151,27 @@ bool decode_addresses(Bytes image, GuestVirtual image_address, size_t word_size,
 
 }  // namespace
 
+// The offsets rise or fall in steps the size of a function. Those that count from their own slot
+// step back by its size between two names for one address.
+bool looks_like_offsets(Bytes sample) {
+  constexpr int32_t kMaxStep = 1 << 20;
+  bool rises = true;
+  bool falls = true;
+  bool uneven = false;
+  int32_t last_step = 0;
+  ByteReader offsets(sample);
+  for (uint32_t last = offsets.u32(); !offsets.at_end();) {
+    const uint32_t offset = offsets.u32();
+    const auto step = static_cast<int32_t>(offset - last);
+    rises &= step >= -4 && step < kMaxStep;
+    falls &= step <= 0 && step > -kMaxStep;
+    uneven |= last_step != 0 && step != last_step;
+    last = offset;
+    last_step = step;
+  }
+  return (rises || falls) && uneven;
+}
+
 std::optional<KallsymsTokens> KallsymsTokens::read(Bytes image, size_t table, size_t index) {
   KallsymsTokens tokens{table, index, {}};
   ByteReader offsets = ByteReader(image).at(index);
@@ -179,7 +200,8 @@ std::vector<size_t> KallsymsTokens::find(Bytes image) {
   return tables;
 }
 
-KallsymsTables KallsymsTables::around(Bytes image, const KallsymsTokens& tokens, size_t word_size) {
+std::optional<KallsymsTables> KallsymsTables::around(Bytes image, const KallsymsTokens& tokens,
+                                                     size_t word_size) {
   std::vector<uint32_t> positions;
   uint64_t probed = 0;
   for (size_t at = align_down(tokens.table, 4); at >= 4 && probed < kMaxProbedNames;) {
@@ -196,7 +218,7 @@ KallsymsTables KallsymsTables::around(Bytes image, const KallsymsTokens& tokens,
     }
     probed += positions.size();
   }
-  fail("no kallsyms names lie ahead of its token table");
+  return std::nullopt;
 }
 
 std::vector<GuestSymbol> decode_kallsyms(Bytes image, GuestVirtual image_address, size_t word_size,

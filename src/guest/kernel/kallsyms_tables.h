@@ -21,6 +21,10 @@ constexpr size_t kTokenIndexSize = 512;
 constexpr uint64_t kKallsymsBeforeTokens = 16 << 20;
 constexpr uint64_t kKallsymsAfterTokens = 5 << 20;
 
+// Whether so many bytes could come from the middle of the table of offsets.
+constexpr size_t kOffsetsSample = 32;
+bool looks_like_offsets(Bytes sample);
+
 // A name is a string of token numbers.
 struct KallsymsTokens {
   static std::optional<KallsymsTokens> read(Bytes image, size_t table, size_t index);
@@ -41,8 +45,9 @@ struct KallsymsAddresses {
 };
 
 struct KallsymsTables {
-  // Finds the other tables by their shape. Throws Error.
-  static KallsymsTables around(Bytes image, const KallsymsTokens& tokens, size_t word_size);
+  // Finds the other tables by their shape. Gives nothing when `image` does not have all the names.
+  static std::optional<KallsymsTables> around(Bytes image, const KallsymsTokens& tokens,
+                                              size_t word_size);
 
   KallsymsTokens tokens;
   size_t count = 0;  // of kallsyms_num_syms

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kvmprof/guest/kernel/linux_kernel.h"
+#include "kvmprof/guest/x86/linux/trampoline.h"
 
 #include "kernel/kallsyms_tables.h"
 #include "kernel/vmcoreinfo.h"
@@ -19,31 +20,10 @@ namespace {
 constexpr size_t kMaxVmcoreinfos = 16;
 constexpr size_t kMaxTokenTables = 16;
 constexpr size_t kMaxNeighbourhoods = 64;
-constexpr size_t kSampleSize = 32;
 constexpr uint64_t kChunkSize = 1 << 20;
 constexpr uint64_t kBlockSize = 4 << 20;
 // The offsets of the smallest kernel fill more pages than this.
 constexpr size_t kMinPagesOfOffsets = 8;
-
-// The offsets in kallsyms rise or fall in steps the size of a function. Those that count from their
-// own slot step back by its size between two names for one address.
-bool looks_like_offsets(ByteReader sample) {
-  constexpr int32_t kMaxStep = 1 << 20;
-  bool rises = true;
-  bool falls = true;
-  bool uneven = false;
-  int32_t last_step = 0;
-  for (uint32_t last = sample.u32(); !sample.at_end();) {
-    const uint32_t offset = sample.u32();
-    const auto step = static_cast<int32_t>(offset - last);
-    rises &= step >= -4 && step < kMaxStep;
-    falls &= step <= 0 && step > -kMaxStep;
-    uneven |= last_step != 0 && step != last_step;
-    last = offset;
-    last_step = step;
-  }
-  return (rises || falls) && uneven;
-}
 
 // VMCOREINFO is among the first pages that a kernel allocates, so it lies near one end of a stretch
 // of used RAM.
@@ -66,14 +46,42 @@ std::vector<GuestPhysical> blocks_from_the_edges(std::span<const Range<GuestPhys
   return blocks;
 }
 
+std::vector<GuestPhysical> token_tables_in(const TouchedMemory& memory,
+                                           Range<GuestPhysical> range) {
+  constexpr uint64_t kMargin = kMaxTokenTableSize + kTokenIndexSize + 8;
+  std::vector<GuestPhysical> tables;
+  for (const size_t table : KallsymsTokens::find(memory.copy({range.start, range.end + kMargin}))) {
+    if (table < range.size()) tables.push_back(range.start + table);
+  }
+  return tables;
+}
+
+// A swapped-out page is read only at every stride, and from the offsets on.
+std::optional<GuestPhysical> token_table_in_image(const TouchedMemory& memory,
+                                                  Range<GuestPhysical> part) {
+  constexpr uint64_t kStride = kMinPagesOfOffsets * kGuestPageSize;
+  const auto has_offsets = [&](GuestPhysical page) {
+    return looks_like_offsets(memory.copy({page, page + kOffsetsSample}));
+  };
+  GuestPhysical at(align_up(part.start.value, kGuestPageSize));
+  while (at < part.end && !(has_offsets(at) && has_offsets(at + kGuestPageSize))) at = at + kStride;
+  if (at >= part.end) return std::nullopt;
+  // The token table lies just ahead of the offsets, or follows them and the names.
+  for (at = at - std::min(at - part.start, 4 * kStride); at < part.end; at = at + kStride) {
+    const std::vector<GuestPhysical> tables = token_tables_in(memory, {at, at + kStride});
+    if (!tables.empty()) return tables.front();
+  }
+  return std::nullopt;
+}
+
 class KernelSearch {
  public:
-  KernelSearch(const PhysicalMemory& memory, const std::function<bool(const KernelClue&)>& visit)
-      : memory_(memory), visit_(visit) {}
+  KernelSearch(const PhysicalMemory& memory, const ClueVisitor& visit)
+      : memory_(memory, TouchedMemory::Swapped::Zeros), visit_(visit) {}
 
   // Reading all of RAM takes seconds, so a glance at each page tells where to look first.
   void run() {
-    const std::vector<Range<GuestPhysical>> touched = memory_.touched();
+    const PhysicalRanges touched = memory_.touched(kAllRam);
     for (const GuestPhysical block : blocks_from_the_edges(touched)) {
       if (!done_) glance_at_pages(block);
     }
@@ -88,9 +96,10 @@ class KernelSearch {
 
  private:
   void glance_at_pages(GuestPhysical page) {
-    const ByteBuffer samples = memory_.sample_pages(page, kBlockSize / kGuestPageSize, kSampleSize);
+    const ByteBuffer samples =
+        memory_.sample_pages(page, kBlockSize / kGuestPageSize, kOffsetsSample);
     for (ByteReader reader(samples); !reader.at_end(); page = page + kGuestPageSize) {
-      glance_at(page, reader.bytes(kSampleSize));
+      glance_at(page, reader.bytes(kOffsetsSample));
     }
   }
 
@@ -100,7 +109,7 @@ class KernelSearch {
         ++vmcoreinfos_;
         offer({KernelClue::Kind::Vmcoreinfo, page});
       }
-    } else if (looks_like_offsets(ByteReader(sample))) {
+    } else if (looks_like_offsets(sample)) {
       // A page or two may start among symbols of equal size.
       if (page - run_.end > 2 * kGuestPageSize) run_.start = page;
       run_.end = page + kGuestPageSize;
@@ -111,16 +120,13 @@ class KernelSearch {
   }
 
   void scan(Range<GuestPhysical> range) {
-    constexpr uint64_t kMargin = align_up(kMaxTokenTableSize + kTokenIndexSize + 8, kGuestPageSize);
     for (GuestPhysical chunk(align_down(range.start.value, kChunkSize));
          chunk < range.end && wants_token_tables(); chunk = chunk + kChunkSize) {
       if (!scanned_.insert(chunk).second) continue;
-      buffer_.resize(kChunkSize + kMargin);
-      if (!memory_.read(chunk, buffer_)) continue;
-      for (const size_t table : KallsymsTokens::find(buffer_)) {
-        if (table >= kChunkSize || !wants_token_tables()) break;
+      for (const GuestPhysical table : token_tables_in(memory_, {chunk, chunk + kChunkSize})) {
+        if (!wants_token_tables()) break;
         ++token_tables_;
-        offer({KernelClue::Kind::TokenTable, chunk + table});
+        offer({KernelClue::Kind::TokenTable, table});
       }
     }
   }
@@ -129,20 +135,29 @@ class KernelSearch {
   void offer(const KernelClue& clue) { done_ = done_ || !visit_(clue); }
 
   TouchedMemory memory_;
-  const std::function<bool(const KernelClue&)>& visit_;
+  const ClueVisitor& visit_;
   bool done_ = false;
   size_t vmcoreinfos_ = 0;
   size_t token_tables_ = 0;
   Range<GuestPhysical> run_;  // of pages that look like offsets
   std::vector<Range<GuestPhysical>> runs_;
   std::set<GuestPhysical> scanned_;
-  ByteBuffer buffer_;
 };
 
 }  // namespace
 
-void search_for_kernels(const PhysicalMemory& memory,
-                        const std::function<bool(const KernelClue&)>& visit) {
+void follow_trampolines(const PhysicalMemory& memory, const ClueVisitor& visit) {
+  for (const BootedImage& image : find_booted_images(memory)) {
+    for (const Range<GuestPhysical>& part : image.parts) {
+      const std::optional<GuestPhysical> table = token_table_in_image(TouchedMemory(memory), part);
+      if (!table) continue;
+      if (!visit({KernelClue::Kind::TokenTable, *table, image.tables})) return;
+      break;
+    }
+  }
+}
+
+void search_for_kernels(const PhysicalMemory& memory, const ClueVisitor& visit) {
   KernelSearch(memory, visit).run();
 }
 

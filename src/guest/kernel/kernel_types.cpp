@@ -3,6 +3,9 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 
+#include <array>
+#include <span>
+
 #include <absl/container/flat_hash_map.h>
 
 #include "kvmprof/base/error.h"
@@ -17,6 +20,8 @@ namespace {
 using BtfHandle = CHandle<btf, btf__free>;
 
 constexpr uint64_t kMaxBtfSize = 32 << 20;  // a distribution's has 4 to 7 MiB
+// Not sizeof(btf_header), which has grown while older guests have not.
+constexpr size_t kOldestBtfHeaderSize = 24;
 constexpr size_t kMaxTypeNameSize = 128;
 constexpr int kMaxNesting = 16;
 constexpr int kMaxMembersSearched = 1 << 16;
@@ -30,15 +35,14 @@ uint64_t btf_size(ByteReader header) {
   const uint64_t types_size = header.u32();
   const uint64_t strings = header.u32();
   const uint64_t size = header_size + strings + header.u32();
-  const bool fits = header_size >= sizeof(btf_header) && header_size % 4 == 0 && types == 0 &&
+  const bool fits = header_size >= kOldestBtfHeaderSize && header_size % 4 == 0 && types == 0 &&
                     types_size <= strings && size <= kMaxBtfSize;
   return header.ok() && marked && fits ? size : 0;
 }
 
 uint64_t btf_size_at(const LinuxKernel& kernel, GuestVirtual address) {
-  btf_header header{};
-  if (!kernel.read(address, mutable_bytes_of(header))) return 0;
-  return btf_size(ByteReader(bytes_of(header)));
+  std::array<std::byte, kOldestBtfHeaderSize> header{};
+  return kernel.read(address, header) ? btf_size(ByteReader(header)) : 0;
 }
 
 // BPF programs that are built into the kernel have small BTF of their own, so the largest is the
@@ -119,9 +123,11 @@ std::optional<Member> find_member(const btf* types, const btf_type* parent, std:
 }  // namespace
 
 struct KernelTypes::Index {
-  explicit Index(BtfHandle loaded) : types(std::move(loaded)) {
-    const uint32_t count = btf__type_cnt(types.get());
-    for (uint32_t id = 1; id < count; ++id) add(btf__type_by_id(types.get(), id));
+  explicit Index(BtfHandle loaded, BtfHandle kernels = {})
+      : base(std::move(kernels)), types(std::move(loaded)) {
+    for (uint32_t id = 1; id < btf__type_cnt(types.get()); ++id) {
+      add(btf__type_by_id(types.get(), id));
+    }
   }
 
   void add(const btf_type* type) {
@@ -146,6 +152,7 @@ struct KernelTypes::Index {
     return found != structs.end() ? found->second : nullptr;
   }
 
+  BtfHandle base;  // the kernel's, when `types` are a module's
   BtfHandle types;
   const btf_type* per_cpu_section = nullptr;
   absl::flat_hash_map<std::string_view, const btf_type*> structs;
@@ -154,6 +161,16 @@ struct KernelTypes::Index {
 
 KernelTypes::KernelTypes(const LinuxKernel& kernel)
     : index_(std::make_shared<Index>(load_btf(kernel))) {}
+
+KernelTypes::KernelTypes(const std::string& folder, const std::string& module) {
+  libbpf_set_print(nullptr);
+  BtfHandle kernel(btf__parse_raw((folder + "/vmlinux").c_str()));
+  if (!kernel) fail("this kernel has no BTF (CONFIG_DEBUG_INFO_BTF)");
+  // A module that is built in has no file.
+  BtfHandle split(btf__parse_raw_split((folder + "/" + module).c_str(), kernel.get()));
+  index_ = split ? std::make_shared<Index>(std::move(split), std::move(kernel))
+                 : std::make_shared<Index>(std::move(kernel));
+}
 
 std::optional<KernelField> KernelTypes::find_field(std::string_view structure,
                                                    std::string_view path) const {

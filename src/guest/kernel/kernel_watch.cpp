@@ -23,6 +23,7 @@ constexpr uint32_t kNoCpu = UINT32_MAX;
 // More than a quarter of an hour's. What overwrites a dead kernel's jiffies is seldom that near.
 constexpr uint32_t kMaxTicksBetweenPolls = 1 << 20;
 constexpr milliseconds kMaxRunWithoutTick{50};  // five ticks of the slowest kernel
+constexpr milliseconds kStallWorthTelling{500};
 constexpr uint64_t kClueSize = 256;
 
 // The variables in which a kernel shows that it lives, or that it is handing the machine over.
@@ -105,7 +106,7 @@ std::shared_ptr<const LinuxKernel> find_dumped_kernel(
     std::string_view path) {
   std::shared_ptr<const LinuxKernel> found;
   std::string refusal;
-  search_for_kernels(*dump, [&](const KernelClue& clue) {
+  const auto try_clue = [&](const KernelClue& clue) {
     try {
       const auto kernel = LinuxKernel::open(dump, clue);
       if (kernel_runs(*kernel, vcpus)) found = kernel;
@@ -114,7 +115,9 @@ std::shared_ptr<const LinuxKernel> find_dumped_kernel(
       if (refusal.empty()) refusal = error.what();
     }
     return !found;
-  });
+  };
+  follow_trampolines(*dump, try_clue);
+  if (!found) search_for_kernels(*dump, try_clue);
   if (found) return found;
   if (!refusal.empty()) fail("{} has traces of a Linux kernel, but {}", path, refusal);
   fail(
@@ -140,12 +143,26 @@ class KernelWatch::Boot {
 
   const std::shared_ptr<const LinuxKernel>& kernel() const { return kernel_; }
 
-  bool goes_on(const GuestClock& guest_time) {
+  bool goes_on(const VcpuSigns& vcpus, const GuestModules& modules) {
     // In this order, the last reading of a kernel that has ended is one from after its end.
     const bool undisturbed = fingerprint_ && fingerprint_->holds(*kernel_->memory);
     const auto earlier = std::exchange(last_, liveness_.read());
     if (!undisturbed || !last_.follows(earlier) || last_.leaving()) return false;
-    return !runs_without_ticks(last_.ticked_since(earlier), guest_time);
+    const bool ticked = last_.ticked_since(earlier);
+    seen_alive_ |= ticked;
+    const milliseconds stall = time_without_ticks(ticked, vcpus);
+    // A reset since the kernel was seen alive would have shown, if the firmware leaves a trace.
+    if (stall >= kMaxRunWithoutTick && !(seen_alive_ && resets_show_) &&
+        !is_what_runs(vcpus, modules)) {
+      diagnostics_.count(kJiffiesStoodStill);
+      return false;
+    }
+    if (last_.panic_cpu != kNoCpu) {
+      diagnostics_.count(kGuestPanicked);
+    } else if (stall >= kStallWorthTelling) {
+      diagnostics_.count(kGuestStuck);
+    }
+    return true;
   }
 
   bool ticked() {
@@ -156,16 +173,27 @@ class KernelWatch::Boot {
   GuestModules modules() { return list_ ? list_->modules() : GuestModules{}; }
 
  private:
-  // vCPUs that run while jiffies stand still mean a reset, or a kernel that spins with interrupts
-  // off. A kernel keeps its names if it was seen alive, and a reset since then would have shown.
-  bool runs_without_ticks(bool ticked, const GuestClock& clock) {
-    seen_alive_ |= ticked;
-    if (!liveness_.has_jiffies() || (seen_alive_ && resets_show_)) return false;
-    const milliseconds guest_time = clock();
+  // How long the vCPUs have run since jiffies last advanced.
+  milliseconds time_without_ticks(bool ticked, const VcpuSigns& vcpus) {
+    if (!liveness_.has_jiffies()) return {};
+    const milliseconds guest_time = vcpus.guest_time();
     if (ticked || !guest_time_at_tick_) guest_time_at_tick_ = guest_time;
-    if (guest_time - *guest_time_at_tick_ < kMaxRunWithoutTick) return false;
-    diagnostics_.count(kJiffiesStoodStill);
-    return true;
+    return guest_time - *guest_time_at_tick_;
+  }
+
+  // After a reset the vCPUs run firmware, a boot loader or another kernel. Those of a kernel that
+  // has panicked, spins with interrupts off or idles without exits stay within its code.
+  bool is_what_runs(const VcpuSigns& vcpus, const GuestModules& modules) const {
+    const milliseconds before = vcpus.guest_time();
+    const std::vector<GuestVirtual> ips = vcpus.sample_ips();
+    // Meanwhile the guest may have woken up, or have been paused.
+    if (liveness_.read().ticked_since(last_)) return true;
+    if (ips.empty()) return vcpus.guest_time() == before;
+    return std::ranges::all_of(ips, [&](GuestVirtual ip) {
+      return kernel_->text.contains(ip) || std::ranges::any_of(modules, [&](const auto& module) {
+               return module->text.contains(ip) || module->init_text.contains(ip);
+             });
+    });
   }
 
   std::shared_ptr<const LinuxKernel> kernel_;
@@ -198,9 +226,9 @@ void KernelWatch::follow(std::shared_ptr<const LinuxKernel> kernel) {
   ended_ = nullptr;
 }
 
-KernelChanges KernelWatch::poll(const GuestClock& guest_time) {
+KernelChanges KernelWatch::poll(const VcpuSigns& vcpus) {
   if (!running_) return {};
-  if (!running_->goes_on(guest_time)) {
+  if (!running_->goes_on(vcpus, modules_)) {
     ended_ = std::move(running_);
     return {.kernel_ended = true, .gone = std::exchange(modules_, {}), .came = {}};
   }

@@ -48,17 +48,73 @@ std::vector<GuestSymbol> symbols_by_keys(const TouchedMemory& memory, const Kern
       {*tokens, count - start, required_symbol(info, "kallsyms_names") - start, {addresses}});
 }
 
-// The mapping's place is the token table.
+// A copy of the kernel's image around its token table, which is the mapping's place.
+class TablesCopy {
+ public:
+  TablesCopy(const TouchedMemory& memory, const KernelMapping& mapping, uint64_t before,
+             uint64_t after)
+      : word_size_(mapping.word_size()),
+        table_(mapping.physical.value -
+               align_down(mapping.physical.value - std::min(mapping.physical.value, before),
+                          kGuestPageSize)),
+        start_(mapping.place - table_),
+        bytes_(memory.copy({mapping.physical - table_,
+                            mapping.physical + kMaxTokenTableSize + kTokenIndexSize + after})) {
+    const std::optional<KallsymsTokens> tokens = KallsymsTokens::read(bytes_, table_);
+    if (!tokens) fail("its kallsyms has no token table");
+    tables_ = KallsymsTables::around(bytes_, *tokens, word_size_);
+  }
+
+  bool has_names() const { return tables_.has_value(); }
+  uint64_t symbol_count() const { return ByteReader(bytes_).at(tables_->count).u32(); }
+  uint64_t names_to_table() const { return table_ - tables_->count; }
+
+  std::vector<GuestSymbol> decode() const {
+    if (!tables_) fail("no kallsyms names lie ahead of its token table");
+    return decode_kallsyms(bytes_, start_, word_size_, *tables_);
+  }
+
+ private:
+  size_t word_size_;
+  uint64_t table_;
+  GuestVirtual start_;
+  ByteBuffer bytes_;
+  std::optional<KallsymsTables> tables_;
+};
+
+// Nothing tells how large the tables are, and a page that is read may have to be swapped in. So the
+// copy grows until it has the names, and then by the offsets on the side where they seem to be.
 std::vector<GuestSymbol> symbols_by_shape(const TouchedMemory& memory,
                                           const KernelMapping& mapping) {
-  const GuestPhysical table = mapping.physical;
-  const GuestPhysical start(
-      align_down(table.value - std::min(table.value, kKallsymsBeforeTokens), kGuestPageSize));
-  const ByteBuffer image = memory.copy({start, table + kKallsymsAfterTokens});
-  const std::optional<KallsymsTokens> tokens = KallsymsTokens::read(image, table - start);
-  if (!tokens) fail("its kallsyms has no token table");
-  return decode_kallsyms(image, mapping.place - (table - start), mapping.word_size(),
-                         KallsymsTables::around(image, *tokens, mapping.word_size()));
+  constexpr uint64_t kFirstTry = 512 << 10;
+  constexpr uint64_t kBaseAndPadding = 32;
+  for (uint64_t before = kFirstTry; before < kKallsymsBeforeTokens; before += before / 4) {
+    const TablesCopy names(memory, mapping, before, 0);
+    if (!names.has_names()) continue;
+    const uint64_t offsets = (4 * names.symbol_count()) + kBaseAndPadding;
+    const GuestPhysical middle(align_down(mapping.physical.value + (offsets / 2), 4));
+    const bool follow = looks_like_offsets(memory.copy({middle, middle + kOffsetsSample}));
+    try {
+      return TablesCopy(memory, mapping, names.names_to_table() + (follow ? 0 : offsets),
+                        follow ? offsets : 0)
+          .decode();
+    } catch (const Error&) {
+      break;
+    }
+  }
+  return TablesCopy(memory, mapping, kKallsymsBeforeTokens, kKallsymsAfterTokens).decode();
+}
+
+KernelMapping mapping_for(const TouchedMemory& memory, const KernelClue& clue,
+                          const std::optional<Vmcoreinfo>& info) {
+  if (clue.tables) {
+    if (const auto mapping = find_place(memory, *clue.tables, clue.address)) return *mapping;
+    fail("its page tables do not map its symbols");
+  }
+  const KernelMapping mapping =
+      info ? kernel_mapping_from(memory, *info) : kernel_mapping_around(memory, clue.address);
+  check_kernel_tables(memory, mapping.tables);
+  return mapping;
 }
 
 constexpr std::string_view kBanner = "Linux version ";
@@ -160,9 +216,7 @@ std::shared_ptr<const LinuxKernel> LinuxKernel::open(std::shared_ptr<const Physi
   const TouchedMemory touched(*memory);
   std::optional<Vmcoreinfo> info;
   if (clue.kind == KernelClue::Kind::Vmcoreinfo) info.emplace(touched, clue.address);
-  const KernelMapping mapping =
-      info ? kernel_mapping_from(touched, *info) : kernel_mapping_around(touched, clue.address);
-  check_kernel_tables(touched, mapping.tables);
+  const KernelMapping mapping = mapping_for(touched, clue, info);
 
   auto kernel = std::make_shared<LinuxKernel>();
   kernel->memory = std::move(memory);
@@ -185,6 +239,9 @@ std::shared_ptr<const LinuxKernel> LinuxKernel::open(std::shared_ptr<const Physi
     if (!KernelMapping{kernel->tables, mapping.place, mapping.physical}.holds_for(touched, *top)) {
       fail("its top page table does not map it");
     }
+  } else if (clue.tables) {
+    // Before Linux 5.16 the trampoline's pgd maps nothing but the image.
+    kernel->tables = kernel_mapping_around(touched, clue.address).tables;
   }
 
   // The image knows better than a page that an earlier kernel in the same place may have left.

@@ -33,7 +33,9 @@ class HeldMemory final : public PhysicalMemory {
 
   // For page-table entries and members of structs: reads only the lines that they are in.
   bool read_all(std::span<const Piece> pieces) const override;
-  std::vector<Range<GuestPhysical>> touched() const override { return memory_->touched(); }
+  PhysicalRanges touched(Range<GuestPhysical> range) const override {
+    return memory_->touched(range);
+  }
 
  private:
   static constexpr size_t kLineSize = 512;

@@ -24,7 +24,9 @@ class RecentPages final : public PhysicalMemory {
     return read_by_blocks(pieces, kGuestPageSize, [this](GuestPhysical at) { return page(at); });
   }
 
-  std::vector<Range<GuestPhysical>> touched() const override { return memory_.touched(); }
+  PhysicalRanges touched(Range<GuestPhysical> range) const override {
+    return memory_.touched(range);
+  }
 
  private:
   static constexpr size_t kSlots = 24;

@@ -84,7 +84,7 @@ void ModuleLayout::find_symbols(const KernelTypes& types) {
   symbol_table = types.field("module", "kallsyms");
   table = {types.size("mod_kallsyms"), types.field("mod_kallsyms", "symtab"),
            types.field("mod_kallsyms", "num_symtab"), types.field("mod_kallsyms", "strtab"),
-           types.field("mod_kallsyms", "typetab")};
+           types.any_field("mod_kallsyms", {"typetab"})};
 
   exports = types.field("module", "syms");
   export_count = types.field("module", "num_syms");

@@ -18,6 +18,7 @@ constexpr size_t kMaxSymbolName = 511;  // KSYM_NAME_LEN, less the NUL
 struct RawSymbol {
   uint32_t name = 0;
   GuestVirtual address;
+  char type = 0;  // only where there is no table of types
 };
 
 size_t elf_symbol_size(size_t word_size) {
@@ -30,6 +31,12 @@ std::vector<RawSymbol> parse_symbols(ByteReader table, size_t word_size) {
     ByteReader symbol = table.take(elf_symbol_size(word_size));
     // In both classes the value is the second word.
     symbols.push_back({symbol.u32(), GuestVirtual(symbol.at(word_size).word(word_size))});
+    // Until Linux 4.20, and so in RHEL 8, the letter replaces st_info. In 5.0 and 5.1 it replaces
+    // st_size.
+    const uint8_t info =
+        symbol.at(word_size == 8 ? offsetof(Elf64_Sym, st_info) : offsetof(Elf32_Sym, st_info))
+            .u8();
+    symbols.back().type = static_cast<char>(info >= '?' ? info : symbol.at(2 * word_size).u8());
   }
   return symbols;
 }
@@ -71,7 +78,8 @@ std::vector<GuestSymbol> ModuleReader::symbols(Bytes module) {
   const auto pointer = [&](KernelField field) { return GuestVirtual(field.value_in(table)); };
   const uint64_t count = layout_.table.count.value_in(table);
   if (count == 0) return {};
-  const ByteBuffer types = read(pointer(layout_.table.types), count);
+  const ByteBuffer types =
+      layout_.table.types.size > 0 ? read(pointer(layout_.table.types), count) : ByteBuffer();
   spend(count * sizeof(GuestSymbol));
   const std::vector<RawSymbol> raw = parse_symbols(
       ByteReader(read(pointer(layout_.table.symbols), count, elf_symbol_size(kernel_.word_size))),
@@ -89,7 +97,9 @@ std::vector<GuestSymbol> ModuleReader::symbols(Bytes module) {
     name = name.substr(0, name.find('\0'));
     if (name.empty()) continue;
     spend(name.size());
-    symbols.push_back({raw[i].address, with_case(as_text(types)[i], false), std::string(name)});
+    symbols.push_back({raw[i].address,
+                       with_case(types.empty() ? raw[i].type : as_text(types)[i], false),
+                       std::string(name)});
   }
   mark_exported(module, symbols);
   return symbols;

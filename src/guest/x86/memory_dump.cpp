@@ -71,8 +71,7 @@ void read_vcpus(Elf* elf, const GElf_Phdr& segment, bool is_x86_64, std::vector<
 
 }  // namespace
 
-MemoryDump::MemoryDump(const std::string& path) : file_(open_regular_file(path)) {
-  if (!file_) fail_errno("cannot open {}", path);
+MemoryDump::MemoryDump(UniqueFd file, const std::string& path) : file_(std::move(file)) {
   elf_version(EV_CURRENT);
   const CHandle<Elf, elf_end> elf(elf_begin(file_.get(), ELF_C_READ, nullptr));
   GElf_Ehdr header;
@@ -101,6 +100,7 @@ MemoryDump::MemoryDump(const std::string& path) : file_(open_regular_file(path))
   }
   drop_overlaps();
   if (segments_.empty()) fail("{} holds no memory", path);
+  for (const Segment& segment : segments_) find_data(segment);
 }
 
 // A dump made with paging lists a page once for each address that maps it.
@@ -133,25 +133,27 @@ bool MemoryDump::read_piece(Piece piece) const {
   return true;
 }
 
-std::vector<Range<GuestPhysical>> MemoryDump::touched() const {
-  std::vector<Range<GuestPhysical>> ranges;
-  for (const Segment& segment : segments_) {
-    const auto address_at = [&](off_t offset) {
-      const uint64_t distance = static_cast<uint64_t>(offset) - segment.file_offset;
-      return segment.range.start + std::min(distance, segment.range.size());
-    };
-    for (auto hole = static_cast<off_t>(segment.file_offset);;) {
-      const off_t data = lseek(file_.get(), hole, SEEK_DATA);
-      if (data < 0 || address_at(data) == segment.range.end) break;
-      hole = lseek(file_.get(), data, SEEK_HOLE);
-      if (hole <= data) break;
-      // The file's blocks are not aligned with the guest's pages.
-      const GuestPhysical start = std::max(
-          segment.range.start, GuestPhysical(align_down(address_at(data).value, kGuestPageSize)));
-      const GuestPhysical end = std::min(
-          segment.range.end, GuestPhysical(align_up(address_at(hole).value, kGuestPageSize)));
-      extend_ranges(ranges, {start, end});
-    }
+void MemoryDump::find_data(const Segment& segment) {
+  const auto address_at = [&](off_t offset) {
+    return segment.range.start.value + (static_cast<uint64_t>(offset) - segment.file_offset);
+  };
+  for (auto hole = static_cast<off_t>(segment.file_offset);;) {
+    const off_t data = lseek(file_.get(), hole, SEEK_DATA);
+    if (data < 0 || address_at(data) >= segment.range.end.value) return;
+    hole = lseek(file_.get(), data, SEEK_HOLE);
+    if (hole <= data) return;
+    // The file's blocks are not aligned with the guest's pages.
+    const Range pages{GuestPhysical(align_down(address_at(data), kGuestPageSize)),
+                      GuestPhysical(align_up(address_at(hole), kGuestPageSize))};
+    extend_ranges(data_, intersection(pages, segment.range));
+  }
+}
+
+PhysicalRanges MemoryDump::touched(Range<GuestPhysical> range) const {
+  PhysicalRanges ranges;
+  for (auto data = std::ranges::upper_bound(data_, range.start, {}, &Range<GuestPhysical>::end);
+       data != data_.end() && data->start < range.end; ++data) {
+    extend_ranges(ranges, intersection(*data, range));
   }
   return ranges;
 }

@@ -18,6 +18,9 @@ namespace {
 
 // "16 0xc 0xae80 ..." for a thread that sleeps in the ioctl. One that is on a CPU shows "running".
 std::optional<int> descriptor_in_kvm_run(std::string_view syscall) {
+  // A worker that KVM starts within the ioctl, such as kvm-nx-lpage-recovery, shows that call for
+  // ever, but with no stack pointer and no instruction pointer.
+  if (trim(syscall).ends_with(" 0x0 0x0")) return std::nullopt;
   const auto number = parse_integer<int>(take_word(syscall));
   const auto fd = parse_hex(take_word(syscall));
   const auto request = parse_hex(take_word(syscall));

@@ -56,6 +56,18 @@ class Process {
     return vm;
   }
 
+  // SEV goes through /dev/sev. The private memory of SNP and TDX is a guest_memfd, which no VMM can
+  // map.
+  bool is_encrypted() const {
+    const std::vector<int> fds = list_numbered_entries(folder_ + "fd");
+    return ram_from_command_line(read("cmdline")).encrypted ||
+           std::ranges::any_of(fds, [&](int fd) {
+             const std::string link = read_link(fmt::format("{}fd/{}", folder_, fd));
+             return link == "/dev/sev" || (link.find("[kvm-gmem]") != std::string::npos &&
+                                           read("maps").find("[kvm-gmem]") == std::string::npos);
+           });
+  }
+
   // Whether as_vm() gave nothing for want of rights.
   bool denied() const { return denied_; }
 
@@ -125,6 +137,10 @@ std::chrono::milliseconds guest_time_of(int pid, const VmFolders& folders) {
   return std::chrono::milliseconds(ticks * 1000 / sysconf(_SC_CLK_TCK));
 }
 
+bool is_encrypted(int pid, const VmFolders& folders) {
+  return Process(pid, folders).is_encrypted();
+}
+
 RunningVms find_running_vms(const VmFolders& folders) {
   RunningVms running;
   for (const int pid : list_numbered_entries(folders.proc)) {
@@ -142,12 +158,18 @@ std::string RunningVms::blind_spot() const {
                      geteuid() == 0 ? "even root needs CAP_SYS_PTRACE" : "run as root");
 }
 
+bool is_selected(const Vm& vm, const VmSelector& selector, const VmFolders& folders) {
+  if (selector.selects(vm)) return true;
+  const std::optional<int> number = parse_integer<int>(selector.text());
+  return number && selector.text() == vm.vmid && !describe_vm(*number, folders);
+}
+
 VmSelectors parse_vm_list(std::string_view text, const VmFolders& folders) {
   const VmSelector whole(text);
   const std::vector<std::string_view> names = split(text, ',');
   if (names.empty() || text.find(',') == std::string_view::npos ||
       std::ranges::any_of(find_running_vms(folders).vms,
-                          [&](const Vm& vm) { return whole.selects(vm); })) {
+                          [&](const Vm& vm) { return is_selected(vm, whole, folders); })) {
     return {whole};
   }
   return {names.begin(), names.end()};
@@ -158,7 +180,7 @@ std::vector<Vm> select_vms(const VmSelectors& names, const VmFolders& folders) {
   std::set<int> pids;
   for (const VmSelector& name : names) {
     std::vector<Vm> matches = running.vms;
-    std::erase_if(matches, [&](const Vm& vm) { return !name.selects(vm); });
+    std::erase_if(matches, [&](const Vm& vm) { return !is_selected(vm, name, folders); });
     if (!name.is_all() && matches.size() > 1) {
       fail("'{}' matches several VMs: {}; name one by its pid or uuid", printable(name.text()),
            list_vms(matches));

@@ -113,7 +113,7 @@ void VmMonitor::examine(int pid, Candidate& candidate, VmChanges& changes) {
     candidate.next_poll =
         now + std::min<Clock::duration>((now - candidate.first_seen) / 2, kLongestPause);
   } else if (std::ranges::any_of(names_,
-                                 [&](const VmSelector& name) { return name.selects(*vm); })) {
+                                 [&](const VmSelector& name) { return is_selected(*vm, name); })) {
     running_.push_back(*vm);
     changes.started.push_back(std::move(*vm));
   }

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <utility>
 
 #include "kvmprof/base/text.h"
 #include "kvmprof/guest/x86/mmu/paging.h"
@@ -41,15 +44,20 @@ std::optional<std::string> guest_name(std::string_view text) {
   return first;
 }
 
-// Shows `visit` each option's name, and a function that takes its value if it has one.
+// Shows `visit` each option's name, and a function that takes its next value, if it has one.
 void for_each_option(std::string_view cmdline, auto visit) {
   take_until(cmdline, '\0');
   while (!cmdline.empty()) {
     std::string_view word = take_until(cmdline, '\0');
     if (!consume_prefix(word, "--") && !consume_prefix(word, "-")) continue;
-    const bool attached = word.find('=') != std::string_view::npos;
+    bool attached = word.find('=') != std::string_view::npos;
     const std::string_view option = take_until(word, '=');
-    visit(option, [&] { return attached ? word : take_until(cmdline, '\0'); });
+    const bool takes_many = option == "memory-zone";
+    visit(option, [&] {
+      if (std::exchange(attached, false)) return word;
+      return takes_many && cmdline.starts_with('-') ? std::string_view()
+                                                    : take_until(cmdline, '\0');
+    });
   }
 }
 
@@ -68,62 +76,120 @@ uint64_t size_item(std::string_view items, std::string_view key, uint64_t unit =
   return size_from(qemu_item(items, key).value_or(""), unit);
 }
 
-struct QemuObject {
-  std::string type, id;
-  uint64_t size = 0;
+// The value of -object or -device: items, or JSON as libvirt gives it.
+class QemuProperties {
+ public:
+  explicit QemuProperties(std::string_view text) : text_(text) {
+    if (!text_.starts_with('{')) return;
+    // QEMU's JSON may have single quotes.
+    if (text_.find('"') == std::string::npos) std::ranges::replace(text_, '\'', '"');
+    json_ = nlohmann::json::parse(std::exchange(text_, {}), nullptr, /*allow_exceptions=*/false);
+  }
+
+  // Among items, the first may go without its key.
+  std::string type(const char* key) const {
+    std::string named = text(key);
+    return named.empty() ? split_qemu_items(text_)[0] : named;
+  }
+
+  std::string text(const char* key) const {
+    const auto* const value = member<std::string>(key);
+    return value ? *value : qemu_item(text_, std::string(key) + '=').value_or("");
+  }
+
+  uint64_t size(const char* key) const {
+    if (const auto* const value = member<uint64_t>(key))
+      return align_up(*value, guest::kGuestPageSize);
+    const std::string item = qemu_item(text_, std::string(key) + '=').value_or("");
+    return item.starts_with("0x") ? parse_hex(item).value_or(0) : size_from(item, 1);
+  }
+
+ private:
+  template <typename T>
+  const T* member(const char* key) const {
+    const auto found = json_.find(key);
+    return found != json_.end() ? found->get_ptr<const T*>() : nullptr;
+  }
+
+  std::string text_;
+  nlohmann::json json_;
 };
 
-// The value of -object: items, or JSON as libvirt gives it.
-QemuObject parse_qemu_object(std::string text) {
-  if (!text.starts_with('{')) {
-    return {qemu_item(text, "qom-type=").value_or(split_qemu_items(text)[0]),
-            qemu_item(text, "id=").value_or(""), size_item(text, "size=")};
+class RamOptions {
+ public:
+  void take(std::string_view option, const auto& value) {
+    if (option == "m" || option == "mem") {
+      const std::string_view items = value();
+      total_ = size_from(qemu_item(items, "size=").value_or(split_qemu_items(items)[0]), 1 << 20);
+      stated_.may_grow = qemu_item(items, "maxmem=").has_value();
+    } else if (option == "memory") {
+      total_ = size_item(value(), "size=");
+    } else if (option == "memory-zone") {
+      for (std::string_view zone = value(); !zone.empty(); zone = value())
+        stated_.blocks.push_back(size_item(zone, "size="));
+    } else if (option == "platform") {
+      const std::string_view items = value();
+      stated_.encrypted |= qemu_item(items, "tdx=") == "on" || qemu_item(items, "sev_snp=") == "on";
+    } else if (option == "machine" || option == "M") {
+      if (const uint64_t limit = size_item(value(), "max-ram-below-4g=")) stated_.below_4g = limit;
+    } else if (option == "object") {
+      take_object(QemuProperties(value()));
+    } else if (option == "device") {
+      take_device(QemuProperties(value()));
+    } else if (option == "numa") {
+      take_node(value());
+    }
+    stated_.is_qemu |=
+        option == "machine" || option == "M" || option == "accel" || option == "enable-kvm";
   }
-  // QEMU's JSON may have single quotes.
-  if (text.find('"') == std::string::npos) std::ranges::replace(text, '\'', '"');
-  nlohmann::json object = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!object.is_object()) return {};
-  const auto string_at = [&](const char* key) {
-    const auto* const value = object[key].get_ptr<const std::string*>();
-    return value ? *value : "";
-  };
-  const auto* const size = object["size"].get_ptr<const uint64_t*>();
-  return {string_at("qom-type"), string_at("id"),
-          size ? align_up(*size, guest::kGuestPageSize) : 0};
-}
+
+  StatedRam finish() && {
+    for (const auto& [node, backend] : node_backends_)
+      stated_.blocks.push_back(backend_sizes_[backend]);
+    if (stated_.blocks.empty()) stated_.blocks = {total_};
+    std::erase(stated_.blocks, 0);
+    for (const auto& [backend, address] : devices_)
+      stated_.devices.push_back({backend_sizes_[backend], address});
+    return std::move(stated_);
+  }
+
+ private:
+  void take_object(const QemuProperties& object) {
+    const std::string type = object.type("qom-type");
+    backend_sizes_[object.text("id")] = object.size("size");
+    stated_.encrypted |= type == "sev-guest" || type == "sev-snp-guest" || type == "tdx-guest";
+  }
+
+  void take_device(const QemuProperties& device) {
+    const std::string type = device.type("driver");
+    if (type == "pc-dimm" || type == "nvdimm") {
+      devices_.emplace_back(device.text("memdev"), device.size("addr"));
+    } else if (type == "virtio-mem-pci" || type == "virtio-pmem-pci") {
+      devices_.emplace_back(device.text("memdev"), device.size("memaddr"));
+    }
+  }
+
+  void take_node(std::string_view items) {
+    const auto node = parse_integer(qemu_item(items, "nodeid=").value_or(""));
+    if (const auto backend = qemu_item(items, "memdev=")) {
+      node_backends_[node.value_or(node_backends_.size())] = *backend;
+    }
+  }
+
+  StatedRam stated_;
+  uint64_t total_ = 0;
+  std::map<std::string, uint64_t> backend_sizes_;
+  std::map<uint64_t, std::string> node_backends_;
+  std::vector<std::pair<std::string, uint64_t>> devices_;  // each one's backend and address
+};
 
 }  // namespace
 
 StatedRam ram_from_command_line(std::string_view cmdline) {
-  constexpr uint64_t kMebibyte = 1 << 20;
-  StatedRam stated;
-  uint64_t total = 0;
-  std::map<std::string, uint64_t> backend_sizes;
-  std::map<uint64_t, std::string> node_backends;
-  for_each_option(cmdline, [&](std::string_view option, const auto& value) {
-    if (option == "m") {
-      const std::string_view items = value();
-      total = size_from(qemu_item(items, "size=").value_or(split_qemu_items(items)[0]), kMebibyte);
-    } else if (option == "memory") {
-      total = size_item(value(), "size=");
-    } else if (option == "machine" || option == "M") {
-      if (const uint64_t limit = size_item(value(), "max-ram-below-4g=")) stated.below_4g = limit;
-    } else if (option == "object") {
-      const auto [type, id, size] = parse_qemu_object(std::string(value()));
-      backend_sizes[id] = size;
-      stated.encrypted |= type == "sev-guest" || type == "sev-snp-guest" || type == "tdx-guest";
-    } else if (option == "numa") {
-      const std::string_view items = value();
-      const auto node = parse_integer(qemu_item(items, "nodeid=").value_or(""));
-      if (const auto backend = qemu_item(items, "memdev=")) {
-        node_backends[node.value_or(node_backends.size())] = *backend;
-      }
-    }
-  });
-  for (const auto& [node, backend] : node_backends) stated.blocks.push_back(backend_sizes[backend]);
-  if (stated.blocks.empty()) stated.blocks = {total};
-  std::erase(stated.blocks, 0);
-  return stated;
+  RamOptions options;
+  for_each_option(cmdline,
+                  [&](std::string_view option, const auto& value) { options.take(option, value); });
+  return std::move(options).finish();
 }
 
 void identify_from_command_line(std::string_view cmdline, Vm& vm) {
@@ -140,6 +206,7 @@ void identify_from_command_line(std::string_view cmdline, Vm& vm) {
     }
   });
   if (vm.name.empty()) vm.name = id;
+  vm.vmid = id;
 }
 
 }  // namespace kvmprof::kvm

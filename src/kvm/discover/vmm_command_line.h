@@ -13,8 +13,19 @@ void identify_from_command_line(std::string_view cmdline, Vm& vm);
 
 // What a VMM was told of its guest's RAM. The guest has no say in it.
 struct StatedRam {
+  // A DIMM, or all the room of a virtio-mem device.
+  struct Device {
+    uint64_t size = 0;
+    uint64_t address = 0;  // zero for the first free one
+
+    bool operator==(const Device&) const = default;
+  };
+
   std::vector<uint64_t> blocks;  // the size of the whole or of each NUMA node; empty when unknown
   uint64_t below_4g = 0;         // a limit on the part below the PCI hole, or zero
+  std::vector<Device> devices;
+  bool may_grow = false;  // has room for memory devices
+  bool is_qemu = false;   // by its options
   bool encrypted = false;
 };
 

@@ -64,8 +64,10 @@ std::optional<TracedThread> seize(int pid, int tid) {
     const auto tracer = static_cast<int>(
         ProcessStatus(static_cast<int>(tracing_thread)).number("Tgid").value_or(0));
     if (tracer == getpid()) return std::nullopt;
-    fail("another tracer, {} ({}), is attached to a vCPU; detach it",
-         printable(read_line(fmt::format("/proc/{}/comm", tracer))), tracer);
+    throw Error(
+        fmt::format("another tracer, {} ({}), is attached to a vCPU; stacks begin when it detaches",
+                    printable(read_line(fmt::format("/proc/{}/comm", tracer))), tracer),
+        EBUSY);
   }
   fail(
       "cannot trace its vCPUs: {}; that takes CAP_SYS_PTRACE, and kernel.yama.ptrace_scope below 3",

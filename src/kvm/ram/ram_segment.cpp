@@ -1,21 +1,30 @@
 #include "ram/ram_segment.h"
 
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <string>
+#include <utility>
 
 #include <fmt/core.h>
 
+#include "kvmprof/base/error.h"
 #include "kvmprof/base/ranges.h"
 #include "kvmprof/guest/x86/mmu/paging.h"
 
 namespace kvmprof::kvm {
 namespace {
 
-constexpr uint64_t kPagesPerWord = 64;
-constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;  // in an entry of pagemap
+using guest::kGuestPageSize;
+
+// In an entry of pagemap.
+constexpr uint64_t kPagePresent = uint64_t{1} << 63;
+constexpr uint64_t kPageSwapped = uint64_t{1} << 62;
+constexpr uint64_t kPageExclusive = uint64_t{1} << 56;
 
 // Opens the file anew, so that seeking does not move the VMM's own descriptor.
 UniqueFd open_backing_file(int pid, const ProcessMapping& mapping) {
@@ -34,60 +43,52 @@ UniqueFd open_backing_file(int pid, const ProcessMapping& mapping) {
   return file;
 }
 
-// hugetlbfs and some others call a whole file data, however little of it there is.
-bool tells_holes(int fd) {
-  constexpr off_t kStatBlock = 512;
-  struct stat status{};
-  return fstat(fd, &status) == 0 && (status.st_blocks * kStatBlock >= status.st_size ||
-                                     lseek(fd, 0, SEEK_HOLE) < status.st_size);
-}
-
 }  // namespace
 
-RamSegment::RamSegment(int pid, std::shared_ptr<const UniqueFd> pagemap,
-                       const ProcessMapping& mapping, Range<VmmAddress> range)
-    : pagemap_(std::move(pagemap)),
+RamSegment::RamSegment(std::shared_ptr<const VmmFiles> files, const ProcessMapping& mapping,
+                       Range<VmmAddress> range, bool ksm_runs)
+    : files_(std::move(files)),
       range_(range),
       anonymous_(mapping.inode == 0),
-      file_(anonymous_ ? UniqueFd() : open_backing_file(pid, mapping)),
+      shared_(mapping.shared),
+      ksm_runs_(ksm_runs),
+      file_(anonymous_ ? UniqueFd() : open_backing_file(files_->pid, mapping)),
       file_offset_(mapping.offset + (range.start.value - mapping.range.start)),
-      resident_(align_up(page_count(), kPagesPerWord) / kPagesPerWord) {}
-
-uint64_t RamSegment::page_count() const {
-  return align_up(range_.size(), guest::kGuestPageSize) / guest::kGuestPageSize;
+      pages_(-1, align_up(range.size(), kGuestPageSize) / kGuestPageSize, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE) {
+  if (!pages_) fail_errno("cannot keep track of {} bytes of RAM", range.size());
 }
 
-bool RamSegment::was_resident(uint64_t page) const {
-  return (resident_[page / kPagesPerWord].load(std::memory_order_relaxed) >>
-              (page % kPagesPerWord) &
-          1) != 0;
-}
-
-// `entries` is room to work in, and says how many pages. Both are in whole words.
-void RamSegment::refresh(uint64_t first_page, std::span<uint64_t> entries) const {
-  entries =
-      entries.first(std::min(entries.size(), (resident_.size() * kPagesPerWord) - first_page));
-  const uint64_t position =
-      ((range_.start.value / guest::kGuestPageSize) + first_page) * sizeof(uint64_t);
-  if (read_fully_at(pagemap_->get(), std::as_writable_bytes(entries), position) !=
+// Gives the part of `room` that lies within the segment.
+std::span<uint64_t> RamSegment::read_pagemap(uint64_t first_page, std::span<uint64_t> room) const {
+  const std::span entries = room.first(std::min(room.size(), pages_.bytes().size() - first_page));
+  const uint64_t position = ((range_.start.value / kGuestPageSize) + first_page) * sizeof(uint64_t);
+  if (read_fully_at(files_->pagemap.get(), std::as_writable_bytes(entries), position) !=
       entries.size_bytes()) {
     std::ranges::fill(entries, 0);
   }
-  for (uint64_t page = 0; page < entries.size(); page += kPagesPerWord) {
-    uint64_t word = 0;
-    for (uint64_t bit = 0; bit < kPagesPerWord; ++bit) {
-      word |= static_cast<uint64_t>((entries[page + bit] & kPresentOrSwapped) != 0) << bit;
-    }
-    resident_[(first_page + page) / kPagesPerWord].store(word, std::memory_order_relaxed);
-  }
+  return entries;
 }
 
-bool RamSegment::is_resident(uint64_t offset) const {
-  const uint64_t page = offset / guest::kGuestPageSize;
-  if (was_resident(page)) return true;
-  std::array<uint64_t, 512> entries{};
-  refresh(align_down(page, entries.size()), entries);
-  return was_resident(page);
+RamSegment::Page RamSegment::page_at(uint64_t offset) const {
+  const auto known = [this](uint64_t page) { return std::atomic_ref(pages_.bytes()[page]); };
+  const uint64_t wanted = offset / kGuestPageSize;
+  if (static_cast<Page>(known(wanted).load(std::memory_order_relaxed)) == Page::Absent) {
+    std::array<uint64_t, 512> room{};
+    uint64_t page = align_down(wanted, room.size());
+    for (const uint64_t entry : read_pagemap(page, room)) {
+      const bool may_pin = shared_ || (!ksm_runs_ && (entry & kPageExclusive) != 0);
+      const Page kind = (entry & (kPagePresent | kPageSwapped)) == 0 ? Page::Absent
+                        : may_pin                                    ? Page::Pinnable
+                                                                     : Page::Delicate;
+      known(page++).store(static_cast<std::byte>(kind), std::memory_order_relaxed);
+    }
+  }
+  return static_cast<Page>(known(wanted).load(std::memory_order_relaxed));
+}
+
+bool RamSegment::read_gently(uint64_t offset, MutableBytes into) const {
+  return read_fully_at(files_->memory.get(), into, range_.start.value + offset) == into.size();
 }
 
 bool RamSegment::read_absent(uint64_t offset, MutableBytes into) const {
@@ -96,31 +97,28 @@ bool RamSegment::read_absent(uint64_t offset, MutableBytes into) const {
   return true;
 }
 
-std::vector<AddressRange> RamSegment::touched() const {
-  std::vector<uint64_t> entries(size_t{1} << 15);
-  for (uint64_t page = 0; page < page_count(); page += entries.size()) refresh(page, entries);
-
+std::vector<AddressRange> RamSegment::pages_with(uint64_t bits, AddressRange offsets) const {
+  constexpr uint64_t kPagesAtOnce = 1 << 15;
+  const uint64_t end = align_up(offsets.end, kGuestPageSize) / kGuestPageSize;
   std::vector<AddressRange> ranges;
-  for (uint64_t page = 0; page < page_count(); ++page) {
-    if (was_resident(page))
-      extend_ranges(ranges, range_of(page * guest::kGuestPageSize, guest::kGuestPageSize));
+  std::vector<uint64_t> room;
+  for (uint64_t page = offsets.start / kGuestPageSize; page < end;) {
+    room.resize(std::min(end - page, kPagesAtOnce));
+    for (const uint64_t entry : read_pagemap(page, room)) {
+      const AddressRange whole = range_of(page++ * kGuestPageSize, kGuestPageSize);
+      if ((entry & bits) != 0) extend_ranges(ranges, intersection(whole, offsets));
+    }
   }
-  if (file_ && tells_holes(file_.get())) add_file_data(ranges);
-  return united(std::move(ranges));
+  return ranges;
 }
 
-// A page that was swapped out, or that another process filled, is in the file alone.
-void RamSegment::add_file_data(std::vector<AddressRange>& ranges) const {
-  const AddressRange mapped = range_of(file_offset_, range_.size());
-  for (uint64_t position = mapped.start; position < mapped.end;) {
-    const off_t start = lseek(file_.get(), static_cast<off_t>(position), SEEK_DATA);
-    const off_t end = start < 0 ? start : lseek(file_.get(), start, SEEK_HOLE);
-    if (end <= start) return;
-    position = align_up(static_cast<uint64_t>(end), guest::kGuestPageSize);
-    const AddressRange data = intersection(
-        mapped, {align_down(static_cast<uint64_t>(start), guest::kGuestPageSize), position});
-    ranges.push_back({data.start - mapped.start, data.end - mapped.start});
-  }
+std::vector<AddressRange> RamSegment::resident(AddressRange offsets) const {
+  return pages_with(kPagePresent, offsets);
+}
+
+std::vector<AddressRange> RamSegment::touched(AddressRange offsets) const {
+  // A shared page that was swapped out, or that another process filled, is in the file alone.
+  return file_ ? std::vector{offsets} : pages_with(kPagePresent | kPageSwapped, offsets);
 }
 
 }  // namespace kvmprof::kvm

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -11,36 +10,57 @@
 
 namespace kvmprof::kvm {
 
-// Guest RAM within one of the VMM's mappings. It knows which pages the VMM has: reading any other
-// through the VMM's page tables would allocate it. Offsets count from the segment's start.
+// The files in /proc/PID through which a VMM is read.
+struct VmmFiles {
+  int pid = 0;
+  UniqueFd pagemap;
+  UniqueFd memory;
+};
+
+// Guest RAM within one of the VMM's mappings. It knows which pages the VMM has, and which of them
+// it shares, since a careless read would allocate the first kind and copy the second. Offsets count
+// from the segment's start. Any thread may use it.
 class RamSegment {
  public:
-  // `range` is a part of `mapping`, in whole pages.
-  RamSegment(int pid, std::shared_ptr<const UniqueFd> pagemap, const ProcessMapping& mapping,
-             Range<VmmAddress> range);
+  enum class Page : uint8_t {
+    Absent,
+    // May be swapped out, or shared by KSM or a fork. process_vm_readv pins pages, and a pin copies
+    // a shared anonymous page. /proc/PID/mem only takes a reference.
+    Delicate,
+    Pinnable,
+  };
+
+  // `range` is a part of `mapping`, in whole pages. While KSM runs, any page may be merged at any
+  // time.
+  RamSegment(std::shared_ptr<const VmmFiles> files, const ProcessMapping& mapping,
+             Range<VmmAddress> range, bool ksm_runs);
 
   VmmAddress start() const { return range_.start; }
 
-  // Asks the kernel only about a page that was absent the last time. Any thread may call it.
-  bool is_resident(uint64_t offset) const;
-  // For a page that is not: gives what the backing file has, or zeros.
+  // Asks the kernel only about a page that was absent the last time.
+  Page page_at(uint64_t offset) const;
+  // For pages that the VMM has.
+  bool read_gently(uint64_t offset, MutableBytes into) const;
+  // For the others: gives what the backing file has, or zeros.
   bool read_absent(uint64_t offset, MutableBytes into) const;
 
-  // What is resident or in the backing file, as rising offsets.
-  std::vector<AddressRange> touched() const;
+  // The parts of `offsets` that are in RAM now, rising.
+  std::vector<AddressRange> resident(AddressRange offsets) const;
+  // Also those that are swapped out, or may be in the backing file.
+  std::vector<AddressRange> touched(AddressRange offsets) const;
 
  private:
-  uint64_t page_count() const;
-  bool was_resident(uint64_t page) const;
-  void refresh(uint64_t first_page, std::span<uint64_t> entries) const;
-  void add_file_data(std::vector<AddressRange>& ranges) const;
+  std::span<uint64_t> read_pagemap(uint64_t first_page, std::span<uint64_t> room) const;
+  std::vector<AddressRange> pages_with(uint64_t bits, AddressRange offsets) const;
 
-  std::shared_ptr<const UniqueFd> pagemap_;
+  std::shared_ptr<const VmmFiles> files_;
   Range<VmmAddress> range_;
   bool anonymous_;
+  bool shared_;
+  bool ksm_runs_;
   UniqueFd file_;
   uint64_t file_offset_;
-  mutable std::vector<std::atomic<uint64_t>> resident_;  // a bit for each page
+  MemoryMap pages_;  // a Page for each, in memory that costs nothing until it is used
 };
 
 }  // namespace kvmprof::kvm

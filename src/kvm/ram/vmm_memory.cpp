@@ -9,9 +9,10 @@
 
 #include "kvmprof/base/ranges.h"
 #include "kvmprof/guest/x86/mmu/paging.h"
-#include "kvmprof/kvm/ram/guest_ram.h"
+#include "kvmprof/kvm/discover/vm.h"
+#include "kvmprof/kvm/ram/vmm_access.h"
 
-#include "ram/ram_segment.h"
+#include "ram/layout/ram_blocks.h"
 
 namespace kvmprof::kvm {
 namespace {
@@ -67,17 +68,28 @@ class VmmMemory : public guest::PhysicalMemory {
     return reads.flush();
   }
 
-  std::vector<Range<GuestPhysical>> touched() const override {
-    std::vector<Range<GuestPhysical>> ranges;
+  guest::PhysicalRanges touched(Range<GuestPhysical> range) const override {
+    return list(&RamSegment::touched, range);
+  }
+  guest::PhysicalRanges resident(Range<GuestPhysical> range) const override {
+    return list(&RamSegment::resident, range);
+  }
+
+ private:
+  guest::PhysicalRanges list(decltype(&RamSegment::touched) kind,
+                             Range<GuestPhysical> range) const {
+    guest::PhysicalRanges ranges;
     for (const auto& [guest, segment] : parts_) {
-      for (const auto [start, end] : segment.touched()) {
+      const Range part = intersection(guest, range);
+      if (part.empty()) continue;
+      for (const auto [start, end] :
+           (segment.*kind)({part.start - guest.start, part.end - guest.start})) {
         extend_ranges(ranges, {guest.start + start, guest.start + end});
       }
     }
     return ranges;
   }
 
- private:
   // Takes as many bytes as can be read in one way. None means failure.
   size_t read_some(GuestPhysical address, MutableBytes into, RemoteReads& reads) const {
     const auto part =
@@ -86,13 +98,14 @@ class VmmMemory : public guest::PhysicalMemory {
     const RamSegment& segment = part->segment;
     const uint64_t offset = address - part->guest.start;
     const uint64_t limit = offset + std::min<uint64_t>(into.size(), part->guest.end - address);
-    const bool resident = segment.is_resident(offset);
+    const RamSegment::Page kind = segment.page_at(offset);
     uint64_t end = align_up(offset + 1, guest::kGuestPageSize);
-    while (end < limit && segment.is_resident(end) == resident) end += guest::kGuestPageSize;
+    while (end < limit && segment.page_at(end) == kind) end += guest::kGuestPageSize;
 
     into = into.first(std::min(end, limit) - offset);
-    const bool ok =
-        resident ? reads.add(segment.start() + offset, into) : segment.read_absent(offset, into);
+    const bool ok = kind == RamSegment::Page::Pinnable   ? reads.add(segment.start() + offset, into)
+                    : kind == RamSegment::Page::Delicate ? segment.read_gently(offset, into)
+                                                         : segment.read_absent(offset, into);
     return ok ? into.size() : 0;
   }
 
@@ -130,32 +143,36 @@ void check_vmm_access(int pid) {
   if (!reads.flush() && errno != EFAULT) fail_unreadable(errno);
 }
 
-VmmProcess::VmmProcess(int pid) : pid_(pid) {
+bool ksm_runs() { return read_line("/sys/kernel/mm/ksm/run") == "1"; }
+
+VmmProcess::VmmProcess(int pid) {
   check_vmm_access(pid);
+  if (is_encrypted(pid)) throw VmmUnreadable(kEncryptedGuest);
   const std::string folder = fmt::format("/proc/{}/", pid);
-  UniqueFd pagemap = open_regular_file(folder + "pagemap");
-  if (!pagemap) fail_unreadable(errno);
-  pagemap_ = std::make_shared<UniqueFd>(std::move(pagemap));
+  const auto open_file = [&](const char* name) {
+    UniqueFd file = open_regular_file(folder + name);
+    if (!file) fail_unreadable(errno);
+    return file;
+  };
+  files_ = std::make_shared<VmmFiles>(VmmFiles{pid, open_file("pagemap"), open_file("mem")});
   maps_ = parse_process_maps(try_read_file(folder + "maps").value_or(""));
   stated_ram_ = ram_from_command_line(try_read_file(folder + "cmdline").value_or(""));
-  if (stated_ram_.encrypted) {
-    throw VmmUnreadable("the guest's memory is encrypted (SEV or TDX); profile it from inside");
-  }
 }
 
 std::shared_ptr<const guest::PhysicalMemory> VmmProcess::memory(const RamLayout& layout) const {
   std::vector<VmmMemory::Part> parts;
-  for (const RamLayout::Memslot& memslot : layout.memslots) {
+  for (const Memslot& memslot : layout.memslots) {
     if (memslot.doubtful) continue;
     for (const ProcessMapping& mapping : maps_) {
       const Range range = intersection(
           memslot.in_vmm(), {VmmAddress(mapping.range.start), VmmAddress(mapping.range.end)});
-      if (range.empty() || !mapping.readable) continue;
+      if (range.empty() || !mapping.readable || is_device_memory(mapping)) continue;
       const GuestPhysical start = memslot.guest.start + (range.start - memslot.vmm);
-      parts.push_back({{start, start + range.size()}, RamSegment(pid_, pagemap_, mapping, range)});
+      parts.push_back(
+          {{start, start + range.size()}, RamSegment(files_, mapping, range, ksm_runs_)});
     }
   }
-  return std::make_shared<VmmMemory>(pid_, std::move(parts));
+  return std::make_shared<VmmMemory>(files_->pid, std::move(parts));
 }
 
 }  // namespace kvmprof::kvm

@@ -5,8 +5,9 @@
 #include <numeric>
 
 #include "kvmprof/base/bytes.h"
+#include "kvmprof/base/ranges.h"
 
-#include "ram/ram_blocks.h"
+#include "ram/layout/ram_blocks.h"
 
 namespace kvmprof::kvm {
 namespace {
@@ -19,14 +20,18 @@ constexpr std::array kLowBlockSizes{3 * kGiB, 3328 * kMiB};
 constexpr uint64_t kMaxGapBetweenParts = 4 * kMiB;
 // More than a thread's stack, which might otherwise pass for the part above the hole.
 constexpr uint64_t kSmallestHighBlock = 16 * kMiB;
-constexpr uint64_t kMaxKeptByFirmware = 96 * kMiB;
+// Less than the distance between two splits. OVMF's share grows with the vCPUs and the RAM.
+constexpr uint64_t kMaxKeptByFirmware = 240 * kMiB;
+// QEMU puts what does not fit below the hole here if an AMD guest could ever reach the addresses
+// just below, which belong to HyperTransport.
+constexpr GuestPhysical kAboveHyperTransport{uint64_t{1} << 40};
 constexpr size_t kMaxOrders = 24;
 constexpr size_t kMaxLayouts = 1024;
 
 // Blocks in the order of their guest addresses.
 using Chain = std::vector<RamBlock>;
 
-RamLayout lay_out(const Chain& chain, uint64_t split) {
+RamLayout lay_out(const Chain& chain, uint64_t split, GuestPhysical high) {
   RamLayout layout;
   uint64_t placed = 0;
   for (const RamBlock& block : chain) {
@@ -38,14 +43,30 @@ RamLayout lay_out(const Chain& chain, uint64_t split) {
       for (const VmmAddress edge : {doubtful.start, doubtful.end}) {
         if (edge > at) end = std::min(end, edge);
       }
-      const GuestPhysical guest =
-          placed < split ? GuestPhysical(placed) : kAboveHole + (placed - split);
+      const GuestPhysical guest = placed < split ? GuestPhysical(placed) : high + (placed - split);
       layout.memslots.push_back({{guest, guest + (end - at)}, at, doubtful.contains(at)});
       placed += end - at;
       at = end;
     }
   }
   return layout;
+}
+
+bool uses(const RamLayout& layout, const RamBlock& block) {
+  return std::ranges::any_of(layout.memslots, [&](const Memslot& memslot) {
+    return memslot.in_vmm().overlaps(block.range);
+  });
+}
+
+// QEMU gives a memory device the first free place after the gigabyte in which the RAM ends.
+void plug(RamLayout& layout, const RamBlock& block, GuestPhysical start) {
+  const auto size = block.range.size();
+  for (const Memslot& memslot : layout.memslots) {
+    if (memslot.guest.overlaps({start, start + size})) start = memslot.guest.end;
+  }
+  layout.memslots.push_back({{start, start + size}, block.range.start});
+  std::ranges::sort(layout.memslots, {},
+                    [](const Memslot& memslot) { return memslot.guest.start; });
 }
 
 // The ways to give each size a block of its own. The first takes them in the order of their making.
@@ -70,7 +91,9 @@ std::vector<Chain> chains_of(const RamBlockFinder& finder, std::span<const uint6
 }
 
 bool are_neighbours(Range<VmmAddress> a, Range<VmmAddress> b) {
-  return std::min(b.start - a.end, a.start - b.end) <= kMaxGapBetweenParts;
+  // kvmtool maps the hole too, and takes the rights to it away.
+  return std::min(b.start - a.end, a.start - b.end) <= kMaxGapBetweenParts ||
+         b.start - a.start == kAboveHole.value;
 }
 
 class LayoutCandidates {
@@ -81,6 +104,7 @@ class LayoutCandidates {
   std::vector<RamLayout> list() && {
     if (!stated_.blocks.empty()) add_stated();
     if (layouts_.empty()) add_guessed();
+    add_parts_of_files();
     return std::move(layouts_);
   }
 
@@ -109,6 +133,17 @@ class LayoutCandidates {
     }
   }
 
+  // crosvm maps each range of guest addresses by itself, all from one file.
+  void add_parts_of_files() {
+    for (const Chain& chain : finder_.parts_of_files()) {
+      uint64_t split = 0;
+      for (const RamBlock& part : chain) {
+        split += part.range.size();
+        if (split >= kGiB || &part == &chain.back()) add(chain, split);
+      }
+    }
+  }
+
   void add_each_split(const Chain& chain) {
     if (stated_.below_4g != 0) add(chain, stated_.below_4g);
     for (const uint64_t split : kSplits) {
@@ -128,10 +163,33 @@ class LayoutCandidates {
   }
 
   void add(const Chain& chain, uint64_t split) {
-    RamLayout layout = lay_out(chain, std::min(split, kAboveHole.value));
-    if (layout.size() < smallest_ || layouts_.size() == kMaxLayouts) return;
-    if (std::ranges::find(layouts_, layout) == layouts_.end())
-      layouts_.push_back(std::move(layout));
+    for (const GuestPhysical high : {kAboveHole, kAboveHyperTransport}) {
+      RamLayout layout = lay_out(chain, std::min(split, kAboveHole.value), high);
+      if (layout.size() < smallest_ || layouts_.size() == kMaxLayouts) return;
+      if (stated_.may_grow) plug_devices(layout, high);
+      if (std::ranges::find(layouts_, layout) == layouts_.end())
+        layouts_.push_back(std::move(layout));
+      if (!stated_.is_qemu) return;
+    }
+  }
+
+  // Equal blocks are taken in the order of their making: first for the devices on the command line,
+  // and the rest for those that were plugged in since.
+  void plug_devices(RamLayout& layout, GuestPhysical high) const {
+    const GuestPhysical first =
+        std::max(high, GuestPhysical(align_up(layout.memslots.back().guest.end.value, kGiB)));
+    for (const auto& [size, address] : stated_.devices) {
+      const Chain blocks = finder_.of_size(size);
+      const auto block = std::ranges::find_if(blocks, [&](const RamBlock& each) {
+        return !each.shares_mapping && !uses(layout, each);
+      });
+      // Without this one, the places of all that follow are unknown.
+      if (block == blocks.end()) return;
+      plug(layout, *block, address != 0 ? GuestPhysical(address) : first);
+    }
+    for (const RamBlock& block : finder_.like_dimms()) {
+      if (!uses(layout, block)) plug(layout, block, first);
+    }
   }
 
   RamBlockFinder finder_;
@@ -149,16 +207,18 @@ std::vector<RamLayout> candidate_layouts(std::span<const ProcessMapping> maps,
 
 RamLayout confirmed_part(const RamLayout& layout, std::span<const Range<GuestPhysical>> seen) {
   Range<GuestPhysical> low;
-  Range high{kAboveHole, kAboveHole};
+  std::vector<Range<GuestPhysical>> kept{low};
   for (const Range<GuestPhysical> range : seen) {
-    (range.start < kAboveHole ? low : high).end = range.end;
+    if (range.start < kAboveHole) low.end = range.end;
+    extend_ranges(kept, {std::max(range.start, kAboveHole), range.end});
   }
   low.end = std::min(low.end, kAboveHole);
+  kept.front() = low;
 
   const uint64_t split = layout.within(std::array{Range{GuestPhysical(), kAboveHole}}).size();
   const bool same_split =
       low.end.value <= align_up(split, 2 * kMiB) && split <= low.end.value + kMaxKeptByFirmware;
-  return same_split ? layout.within(std::array{low, high}) : layout.within(std::array{low});
+  return same_split ? layout.within(kept) : layout.within(std::array{low});
 }
 
 RamLayout part_below_any_hole(const RamLayout& layout, const StatedRam& stated) {

@@ -8,7 +8,7 @@
 #include "kvmprof/base/os/process_maps.h"
 
 #include "discover/vmm_command_line.h"
-#include "ram/ram_layout.h"
+#include "ram/layout/ram_layout.h"
 
 namespace kvmprof::kvm {
 

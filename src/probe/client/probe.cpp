@@ -78,21 +78,30 @@ bool reap_child(int pid, milliseconds patience) {
 }  // namespace
 
 std::string_view unfit_for_guest_stacks(const perfdata::Attr& attr) {
-  if (!perfdata::is_clock_event(attr) && !is_cycles_event(attr)) {
+  const bool is_clock = perfdata::is_clock_event(attr);
+  if (!is_clock && !is_cycles_event(attr)) {
     return "the first event must be cycles, cpu-clock or task-clock";
   }
+  // Intel turns PEBS off in a guest, and AMD makes such an event IBS.
+  if (!is_clock && attr.precision() > 0)
+    return "a precise event cannot sample a guest; leave out the modifier p or P";
+  // The kernel judges a timer's sample by the host's registers.
+  if (is_clock && attr.has(perfdata::AttrFlag::ExcludeKernel))
+    return "a clock that leaves the kernel out sees no guest; leave out the modifier u";
   if (attr.has(perfdata::AttrFlag::ExcludeGuest)) return "the first event leaves guests out";
   if (attr.samples(PERF_SAMPLE_READ)) return "the first event has the modifier S";
   if (attr.period_or_frequency == 0) return "the first event takes no samples";
   return {};
 }
 
-Probe::Probe(const ProbeSettings& settings, Diagnostics& diagnostics)
+Probe::Probe(const ProbeSettings& settings, const std::optional<kvm::KvmMemslots>& memslots,
+             Diagnostics& diagnostics)
     : vmm_(settings.vmm),
       diagnostics_(diagnostics),
       memfd_(make_memfd(settings)),
       memory_(map_probe_memory(memfd_.get())),
       shared_(*std::construct_at(reinterpret_cast<ProbeSharedMemory*>(memory_.bytes().data()))) {
+  update_memslots(memslots);
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     fail_errno("cannot create a socket for the probe of VM {}", vmm_);
@@ -105,6 +114,18 @@ Probe::Probe(const ProbeSettings& settings, Diagnostics& diagnostics)
 
 Probe::~Probe() {
   if (socket_) reap_and_restore(kPatience);
+}
+
+void Probe::start_sampling() {
+  shared_.is_attaching = true;
+  shared_.may_sample = true;
+  send(fd(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void Probe::update_memslots(const std::optional<kvm::KvmMemslots>& memslots) {
+  if (!memslots || memslots == memslots_) return;
+  shared_.memslots.publish(*memslots);
+  memslots_ = memslots;
 }
 
 void Probe::receive(const Receiver& receiver) {

@@ -16,7 +16,8 @@
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/events/open/perf_event_open.h"
 #include "kvmprof/events/rings/ring_set.h"
-#include "kvmprof/kvm/ram/guest_ram.h"
+#include "kvmprof/kvm/ram/memslots.h"
+#include "kvmprof/kvm/ram/vmm_access.h"
 
 #include "host/this_machine.h"
 
@@ -49,6 +50,7 @@ perfdata::Attr test_event(uint32_t type, uint64_t config, bool in_kernel) {
   attr.type = type;
   attr.config = config;
   attr.period_or_frequency = 1'000'000;
+  attr.set(perfdata::AttrFlag::ExcludeGuest);  // see has_mediated_pmu()
   attr.set(perfdata::AttrFlag::ExcludeKernel, !in_kernel);
   attr.set(perfdata::AttrFlag::ExcludeHypervisor, !in_kernel);
   return attr;
@@ -214,19 +216,54 @@ Capability check_all_vms(const kvm::RunningVms& running) {
   return vms;
 }
 
+// The conditions of a host that follow limit what is recorded or change how, but forbid nothing. So
+// none of them is a `no`.
+Capability check_memslots() {
+  const std::string obstacle = kvm::MemslotReader().obstacle();
+  if (obstacle.empty()) return {"memslots", Yes, "read KVM's memslots, and so all RAM of any VMM"};
+  return {"memslots", Unavailable, "the layout of a guest's RAM is inferred: " + obstacle};
+}
+
+Capability check_overcommit() {
+  const bool has_swap = split(trim(try_read_file("/proc/swaps").value_or("")), '\n').size() > 1;
+  return {"overcommit", Yes,
+          fmt::format(
+              "read guests without making them grow: {}; {}",
+              kvm::ksm_runs() ? "KSM runs, so holds take a little longer" : "KSM is off",
+              has_swap ? "pages that hold what is asked for are swapped in" : "there is no swap")};
+}
+
+Capability check_guest_cycles(const Capability& counters) {
+  Capability cycles{"guest-cycles", Unavailable, "guests are sampled by cpu-clock: "};
+  if (events::has_mediated_pmu()) {
+    cycles.detail += "KVM's mediated vPMU gives them the counters";
+  } else if (counters.answer != Yes) {
+    cycles.detail += "see counters";
+  } else if (events::parse_events({"cycles"}).size() > 1) {
+    cycles.detail = "guest stacks are taken by cpu-clock: this CPU has several kinds of core";
+  } else {
+    return {cycles.name, Yes, "sample guests and take their stacks by cycles"};
+  }
+  return cycles;
+}
+
 std::string obstacle_to(const kvm::Vm& vm) {
-  if (!may_trace(vm.pid)) return "its VMM may not be traced; see ptrace, above";
+  if (!may_trace(vm.pid)) return "its VMM may not be traced; see `kvmprof check ptrace`";
   if (!events::open_perf_event(test_clock(true), {.tid = vm.pid})) {
-    return "its VMM may not be sampled; see kernel, above";
+    return "its VMM may not be sampled; see `kvmprof check kernel`";
   }
   if (kill(vm.pid, 0) != 0) return "its VMM may not be signalled, which guest stacks need";
   return "";
 }
 
 Capability check_vm(const kvm::Vm& vm) {
-  Capability capability{.name = fmt::format("vm:{}", vm.pid),
+  Capability capability{.name = capability_name(vm),
                         .detail = fmt::format("record {} with names and stacks",
                                               printable(vm.name.empty() ? vm.program : vm.name))};
+  if (kvm::is_encrypted(vm.pid)) {
+    return {capability.name, Unavailable,
+            capability.detail + ": it is encrypted, and is left alone"};
+  }
   std::string obstacle = obstacle_to(vm);
   if (!obstacle.empty() && geteuid() != 0) capability.commands = {kAsRoot};
   for (const kvm::Vcpu& vcpu : vm.vcpus) {
@@ -243,15 +280,18 @@ Capability check_vm(const kvm::Vm& vm) {
 
 }  // namespace
 
-std::vector<Capability> check_abilities() {
+std::string capability_name(const kvm::Vm& vm) { return fmt::format("vm:{}", vm.pid); }
+
+std::vector<Capability> check_capabilities() {
   raise_descriptor_limit();
   Diagnostics unheard;
   const events::Targets machine = events::find_targets({.all_cpus = true}, std::nullopt, unheard);
   const kvm::RunningVms running = kvm::find_running_vms();
+  const Capability counters = check_counters();
   std::vector<Capability> capabilities{
       try_event({.name = "programs", .detail = "sample this user's programs"}, test_clock(false),
                 kForUserSpace),
-      check_counters(),
+      counters,
       try_event({.name = "kernel", .detail = "sample the kernel and guests"}, test_clock(true),
                 kForKernel),
       check_kernel_names(),
@@ -261,7 +301,10 @@ std::vector<Capability> check_abilities() {
       check_buffers(machine),
       check_kvm(),
       check_ptrace(),
-      check_all_vms(running)};
+      check_all_vms(running),
+      check_memslots(),
+      check_overcommit(),
+      check_guest_cycles(counters)};
   std::ranges::transform(running.vms, std::back_inserter(capabilities), check_vm);
   return capabilities;
 }

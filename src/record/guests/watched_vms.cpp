@@ -1,5 +1,7 @@
 #include "guests/watched_vms.h"
 
+#include <thread>
+
 #include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/record/record_counters.h"
@@ -30,6 +32,9 @@ std::optional<probe::ProbeSampling> plan_holds(const perfdata::Event& event,
 // How long rounds wait for a watcher. Their reader has to hold all records meanwhile.
 constexpr std::chrono::seconds kLongestSilence{5};
 
+constexpr std::chrono::milliseconds kLongestWaitForTracers{500};
+constexpr std::chrono::milliseconds kMemslotInterval{200};
+
 // Samples by what went wrong with them.
 struct Shortfall {
   Shortfall& add(std::string_view reason, uint64_t count) {
@@ -46,8 +51,9 @@ double in_milliseconds(std::chrono::duration<double, std::milli> time) { return 
 
 }  // namespace
 
-WatchedVm::WatchedVm(const probe::ProbeSettings& settings, ByteBuffer& samples, RecordSink& sink,
-                     GuestSynthesizer& synthesizer, Diagnostics& diagnostics)
+WatchedVm::WatchedVm(const probe::ProbeSettings& settings,
+                     const std::optional<kvm::KvmMemslots>& memslots, ByteBuffer& samples,
+                     RecordSink& sink, GuestSynthesizer& synthesizer, Diagnostics& diagnostics)
     : settings_(settings),
       receiver_{.report = std::bind_front(&WatchedVm::take_report, this),
                 .sample = [&samples](Bytes sample) { ByteWriter(samples).bytes(sample); }},
@@ -55,7 +61,7 @@ WatchedVm::WatchedVm(const probe::ProbeSettings& settings, ByteBuffer& samples, 
       diagnostics_(diagnostics),
       timeline_({.on_code = std::bind_front(&GuestSynthesizer::synthesize_code, &synthesizer),
                  .on_end = std::bind_front(&RecordSink::write_extension, &sink)}),
-      probe_(settings, diagnostics) {}
+      probe_(settings, memslots, diagnostics) {}
 
 void WatchedVm::receive() {
   if (probe_.has_ended()) return;
@@ -145,10 +151,11 @@ void WatchedVms::add(const kvm::Vm& vm, bool just_started) {
       .unwind = settings_.guest_unwind,
       .just_started = just_started,
       .sampling = stacks_};
+  if (!memslots_) memslots_.emplace();
   try {
-    WatchedVm& added =
-        vms_.try_emplace(vm.pid, settings, received_, sink_, synthesizer_, diagnostics_)
-            .first->second;
+    WatchedVm& added = vms_.try_emplace(vm.pid, settings, memslots_->read(vm.pid), received_, sink_,
+                                        synthesizer_, diagnostics_)
+                           .first->second;
     if (sampling_) added.probe().start_sampling();
   } catch (const Error& error) {
     diagnostics_.count(kProbeNotStarted, settings.label, error.what());
@@ -163,6 +170,7 @@ void WatchedVms::remove(int pid) {
   vm.note_stacks();
   lost_by_ended_ += vm.probe().counts().lost;
   vms_.erase(found);
+  memslots_->forget(pid);
 }
 
 std::vector<std::string> WatchedVms::unanswered() const {
@@ -176,6 +184,19 @@ std::vector<std::string> WatchedVms::unanswered() const {
 void WatchedVms::start_sampling() {
   sampling_ = true;
   for (auto& [pid, vm] : vms_) vm.probe().start_sampling();
+  const auto limit = std::chrono::steady_clock::now() + kLongestWaitForTracers;
+  for (const auto& [pid, vm] : vms_) {
+    while (vm.probe().is_attaching() && std::chrono::steady_clock::now() < limit) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
+  }
+}
+
+void WatchedVms::follow_memslots() {
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_memslots_) return;
+  next_memslots_ = now + kMemslotInterval;
+  for (auto& [pid, vm] : vms_) vm.probe().update_memslots(memslots_->read(pid));
 }
 
 void WatchedVms::stop() {

@@ -16,8 +16,9 @@ namespace kvmprof::record {
 class WatchedVm {
  public:
   // receive() and stop() append the tracers' samples to `samples`.
-  WatchedVm(const probe::ProbeSettings& settings, ByteBuffer& samples, RecordSink& sink,
-            GuestSynthesizer& synthesizer, Diagnostics& diagnostics);
+  WatchedVm(const probe::ProbeSettings& settings, const std::optional<kvm::KvmMemslots>& memslots,
+            ByteBuffer& samples, RecordSink& sink, GuestSynthesizer& synthesizer,
+            Diagnostics& diagnostics);
 
   const std::string& label() const { return settings_.label; }
   probe::Probe& probe() { return probe_; }
@@ -65,7 +66,10 @@ class WatchedVms : public SampleSource {
   bool empty() const { return vms_.empty(); }
   // The labels of those whose first search for a kernel is not over.
   std::vector<std::string> unanswered() const;
+  // Waits a moment for the probes that are ready to attach, so that the first samples have stacks.
   void start_sampling();
+  // Tells the probes of memory that was plugged in or out.
+  void follow_memslots();
   // Stop the recorder's events first.
   void stop();
 
@@ -88,6 +92,8 @@ class WatchedVms : public SampleSource {
   Diagnostics& diagnostics_;
   std::optional<size_t> probed_event_;
   std::optional<probe::ProbeSampling> stacks_;
+  std::optional<kvm::MemslotReader> memslots_;  // from the first VM on
+  std::chrono::steady_clock::time_point next_memslots_;
   ByteBuffer received_;
   std::map<int, WatchedVm> vms_;
   bool sampling_ = false;

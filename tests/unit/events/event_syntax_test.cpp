@@ -8,6 +8,7 @@
 
 #include "kvmprof/events/catalog/event_catalog.h"
 #include "kvmprof/events/catalog/tracepoint_folder.h"
+#include "kvmprof/events/open/event_plan.h"
 
 #include "fake_tree.h"
 
@@ -202,6 +203,41 @@ TEST_F(Events, HybridCpusGetOneGroupForEachKindOfCore) {
   EXPECT_EQ(events[5].leader, 3U);
   EXPECT_EQ(events[2].cpus, (std::vector{0, 1}));
   EXPECT_EQ(events[5].cpus, (std::vector{2, 3}));
+}
+
+TEST_F(Events, HybridCpusHoldVcpusByAClock) {
+  make_hybrid();
+  Diagnostics diagnostics;
+  SamplingSettings sampling{.call_graph = {CallGraphMode::FramePointers}};
+  const auto plan = [&](const VmSelectors& vms) {
+    return plan_events(sampling, {.vms = vms}, {}, diagnostics, folders());
+  };
+  EXPECT_EQ(plan({}).events.size(), 2U);
+  EXPECT_EQ(plan({VmSelector("web1")}).events.at(0).name, "cpu-clock");
+  EXPECT_EQ(diagnostics.times("holds_on_some_cpus"), 0U);
+  sampling.events = {"ref-cycles"};
+  plan({VmSelector("web1")});
+  EXPECT_EQ(diagnostics.times("holds_on_some_cpus"), 1U);
+  EXPECT_EQ(diagnostics.times("holds_share_a_counter"), 1U);
+}
+
+TEST_F(Events, NoCounterIncludesGuestsUnderTheMediatedPmu) {
+  tree_.write("sys/module/kvm_intel/parameters/enable_mediated_pmu", "Y\n");
+  Diagnostics diagnostics;
+  const auto plan = [&](const Names& events, Targets::Kind kind) {
+    return plan_events({.events = events}, {}, {.kind = kind}, diagnostics, folders());
+  };
+  EXPECT_TRUE(
+      plan({}, Targets::Kind::Command).events.at(0).attr.has(perfdata::AttrFlag::ExcludeGuest));
+  EXPECT_EQ(plan({}, Targets::Kind::Cpus).events.at(0).name, "cpu-clock");
+  for (const PlannedEvent& event :
+       plan({"cycles:HG", "r10:HG", "LLC-loads:HG", "cpu-clock:HG"}, Targets::Kind::Cpus).events) {
+    EXPECT_EQ(event.attr.has(perfdata::AttrFlag::ExcludeGuest),
+              event.attr.type != PERF_TYPE_SOFTWARE)
+        << event.name;
+  }
+  EXPECT_EQ(diagnostics.times("guests_left_out_for_mediated_pmu"), 3U);
+  EXPECT_THROW(plan({"cycles:G"}, Targets::Kind::Cpus), Error);
 }
 
 TEST_F(Events, TracepointsTakeWildcards) {

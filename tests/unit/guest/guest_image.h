@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "kvmprof/base/ranges.h"
 #include "kvmprof/guest/x86/mmu/paging.h"
 
 namespace kvmprof::guest {
@@ -38,11 +39,11 @@ class SparseRam final : public PhysicalMemory {
     return true;
   }
 
-  std::vector<Range<GuestPhysical>> touched() const override {
-    std::vector<Range<GuestPhysical>> ranges;
-    for (const auto& [address, page] : pages_) {
-      if (ranges.empty() || ranges.back().end != address) ranges.push_back({address, address});
-      ranges.back().end = address + kGuestPageSize;
+  PhysicalRanges touched(Range<GuestPhysical> range) const override {
+    PhysicalRanges ranges;
+    for (auto page = pages_.lower_bound(range.start - (range.start.value % kGuestPageSize));
+         page != pages_.end() && page->first < range.end; ++page) {
+      extend_ranges(ranges, intersection(range, {page->first, page->first + kGuestPageSize}));
     }
     return ranges;
   }

@@ -71,6 +71,10 @@ class KernelImage {
 
   // What makes this the kernel that booted last.
   void write_trampoline() {
+    if (word_size == 4) {
+      ram_.write_word(GuestPhysical(0x9d000), (physical.value + 0x100) | uint64_t{31} << 48);
+      return ram_.write_word(GuestPhysical(0x9d008), physical.value + kTopTable - 0x100);
+    }
     uint64_t last = 0;
     ram_.read(space.tables().root + 0xff8, mutable_bytes_of(last));
     ram_.write_word(GuestPhysical(0x9c000), physical.value + 0x380063);

@@ -57,9 +57,11 @@ std::string listing(const std::vector<GuestSymbol>& symbols) {
 
 class KernelInRam : public testing::Test {
  public:
-  std::shared_ptr<const LinuxKernel> find() {
+  std::shared_ptr<const LinuxKernel> find() { return find_by(search_for_kernels); }
+
+  std::shared_ptr<const LinuxKernel> find_by(const auto& route) {
     std::shared_ptr<const LinuxKernel> kernel;
-    search_for_kernels(*ram, [&](const KernelClue& clue) {
+    route(*ram, [&](const KernelClue& clue) {
       try {
         kernel = LinuxKernel::open(ram, clue);
       } catch (const Error& error) {
@@ -98,6 +100,38 @@ TEST_F(KernelInRam, IsFoundInEachLayoutByEachRoute) {
       EXPECT_EQ(ram->untouched_pages_read, 0U);
     }
   }
+}
+
+TEST_F(KernelInRam, IsFoundInEachLayoutFromItsTrampoline) {
+  for (KernelRecipe recipe : releases()) {
+    // Whole addresses of 64 bits do not look like offsets, and are left to the search.
+    if (recipe.addresses == Whole && recipe.paging >= FourLevel) continue;
+    SCOPED_TRACE(recipe.release);
+    recipe.functions = 16'000;
+    recipe.has_vmcoreinfo = false;
+    recipe.all_symbols = recipe.paging != FiveLevel;
+    ram = std::make_shared<SparseRam>();
+    KernelImage image(*ram, recipe);
+    EXPECT_FALSE(find_by(follow_trampolines));
+    image.write_trampoline();
+
+    const std::shared_ptr<const LinuxKernel> kernel = find_by(follow_trampolines);
+    ASSERT_TRUE(kernel) << testing::PrintToString(refusals);
+    EXPECT_TRUE(listing(kernel->symbols) == listing(image.symbols));
+    EXPECT_EQ(kernel->tables, image.space.tables());
+  }
+}
+
+TEST_F(KernelInRam, TrampolineLeadsPastAnEarlierBootAndNeedsNoOtherRam) {
+  const KernelImage earlier(*ram,
+                            {.release = "6.1.0", .functions = 16'000, .load_address = 0x1000000});
+  KernelImage later(*ram, {.release = "6.12.0", .functions = 16'000, .load_address = 0x9000000});
+  later.write_trampoline();
+  ram->discard(KernelImage::kHighTables);
+  const std::shared_ptr<const LinuxKernel> kernel = find_by(follow_trampolines);
+  ASSERT_TRUE(kernel);
+  EXPECT_EQ(kernel->release, "6.12.0");
+  EXPECT_TRUE(refusals.empty());
 }
 
 TEST_F(KernelInRam, IsNamedByVmcoreinfoWhenItsImageDoesNotTell) {

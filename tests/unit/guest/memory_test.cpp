@@ -192,7 +192,7 @@ TEST_F(Dump, GivesRegistersAndOnlyTheMemoryThatItHolds) {
                                 {{0x5002, 3000, 4}, {0x5000, 2000, 4}, {0x9000, 3000, 4}});
   put(2000, as_bytes("abcd"));
   put(3000, as_bytes("cdef"));
-  const MemoryDump dump(path);
+  const MemoryDump dump(open_regular_file(path), path);
   ByteBuffer bytes(6);
   ASSERT_TRUE(dump.read(GuestPhysical(0x5000), bytes));
   EXPECT_EQ(as_text(bytes), "abcdef");
@@ -213,21 +213,21 @@ TEST_F(Dump, MayBeOf32BitsAndSparse) {
   constexpr uint32_t kSize = 64 << 20;
   write<Elf32_Ehdr, Elf32_Phdr>(EM_386, {{0, 2000, kSize}});
   put(2000 + kSize - 1, as_bytes("x"));
-  const MemoryDump dump(path);
+  const MemoryDump dump(open_regular_file(path), path);
   EXPECT_EQ(PageTables::of(dump.vcpus().at(0)).format, Format::Pae);
   if (lseek(file.get(), 0, SEEK_HOLE) > kSize) GTEST_SKIP() << "the file system keeps no holes";
-  const std::vector<Range<GuestPhysical>> touched = dump.touched();
+  const std::vector<Range<GuestPhysical>> touched = dump.touched(kAllRam);
   ASSERT_EQ(touched.size(), 2U);
   EXPECT_LT(touched[0].size() + touched[1].size(), kSize / 8);
   EXPECT_EQ(touched[1].end.value, kSize);
 }
 
 TEST_F(Dump, IsRefusedWhenCutShortOrOfAnotherKind) {
-  EXPECT_THROW(MemoryDump{path}, Error);
+  EXPECT_THROW(MemoryDump(open_regular_file(path), path), Error);
   write<Elf64_Ehdr, Elf64_Phdr>(EM_X86_64, {{0, 0, 1 << 20}});
-  EXPECT_THROW(MemoryDump{path}, Error);
+  EXPECT_THROW(MemoryDump(open_regular_file(path), path), Error);
   write<Elf64_Ehdr, Elf64_Phdr>(EM_AARCH64, {{0, 0, 100}});
-  EXPECT_THROW(MemoryDump{path}, Error);
+  EXPECT_THROW(MemoryDump(open_regular_file(path), path), Error);
 }
 
 }  // namespace

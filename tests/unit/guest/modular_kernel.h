@@ -1,8 +1,6 @@
 // A kernel with BTF, a list of modules and a trampoline, laid out as Linux lays them out.
 #pragma once
 
-#include <bpf/btf.h>
-
 #include <map>
 #include <memory>
 #include <string>
@@ -10,73 +8,17 @@
 
 #include <fmt/core.h>
 
-#include "kvmprof/base/os/file.h"
 #include "kvmprof/guest/kernel/linux_kernel.h"
 
+#include "btf_builder.h"
 #include "guest_image.h"
 
 namespace kvmprof::guest {
 
-// Writes BTF, and remembers where it put each member.
-class BtfBuilder {
- public:
-  struct Place {
-    uint64_t offset = 0;
-    size_t size = 0;
-  };
-
-  explicit BtfBuilder(size_t word_size) {
-    btf__set_pointer_size(get(), word_size);
-    character = btf__add_int(get(), "char", 1, 0);
-    integer = btf__add_int(get(), "int", 4, BTF_INT_SIGNED);
-    pointer = btf__add_ptr(get(), 0);
-  }
-
-  btf* get() const { return btf_.get(); }
-  int array(int type, uint32_t count) const { return btf__add_array(get(), integer, type, count); }
-
-  // Without padding.
-  int add_struct(const std::string& name, const std::vector<std::pair<std::string, int>>& members) {
-    uint32_t size = 0;
-    for (const auto& [member, type] : members) {
-      places[fmt::format("{}.{}", name, member)] = {size, size_of(type)};
-      size += size_of(type);
-    }
-    places[name] = {0, size};
-    const int id = btf__add_struct(get(), name.c_str(), size);
-    for (const auto& [member, type] : members) {
-      const auto bits =
-          static_cast<uint32_t>(8 * places.at(fmt::format("{}.{}", name, member)).offset);
-      btf__add_field(get(), member.c_str(), type, bits, 0);
-    }
-    return id;
-  }
-
-  void add_enum(const std::vector<const char*>& names) const {
-    btf__add_enum(get(), nullptr, 4);
-    for (int64_t value = 0; const char* name : names) btf__add_enum_value(get(), name, value++);
-  }
-
-  Bytes bytes() const {
-    uint32_t size = 0;
-    const void* const data = btf__raw_data(get(), &size);
-    return {static_cast<const std::byte*>(data), size};
-  }
-
-  int character = 0, integer = 0, pointer = 0;
-  std::map<std::string, Place> places;
-
- private:
-  uint32_t size_of(int type) const {
-    return static_cast<uint32_t>(btf__resolve_size(get(), static_cast<uint32_t>(type)));
-  }
-
-  CHandle<btf, btf__free> btf_{btf__new_empty()};
-};
-
 struct KernelFlavour {
   size_t word_size = 8;
-  bool has_mem_array = true;  // and with it build_id and relative exports
+  bool has_mem_array = true;   // and with it build_id and relative exports
+  bool has_type_table = true;  // RHEL 8 keeps a symbol's letter in its st_info
 };
 
 class ModularKernel {
@@ -211,9 +153,10 @@ class ModularKernel {
     types.add_struct("taint_flag", {{"c_true", types.character}, {"c_false", types.character}});
     const int list = types.add_struct("list_head", {{"next", pointer}, {"prev", pointer}});
     types.add_struct("module_use", {{"source_list", list}, {"source", pointer}});
-    types.add_struct(
-        "mod_kallsyms",
-        {{"symtab", pointer}, {"num_symtab", integer}, {"strtab", pointer}, {"typetab", pointer}});
+    types.add_struct("mod_kallsyms", {{"symtab", pointer},
+                                      {"num_symtab", integer},
+                                      {"strtab", pointer},
+                                      {flavour_.has_type_table ? "typetab" : "other", pointer}});
     const int arch = types.add_struct(
         "arch", {{"num_orcs", integer}, {"orc_unwind_ip", pointer}, {"orc_unwind", pointer}});
     std::vector<std::pair<std::string, int>> module = {
@@ -281,12 +224,13 @@ class ModularKernel {
       symbol = symbol + (wide() ? 24 : 16);
       write_word(symbol, name_offset);
       write_word(symbol + flavour_.word_size, base.value + offset);
+      if (!flavour_.has_type_table) write(symbol + 4, as_bytes(offset == 0x10 ? "t" : "d"));
     }
     write(table + 0x80, as_bytes("Uttd"));
     set(table, "mod_kallsyms.symtab", symbols.value);
     set(table, "mod_kallsyms.num_symtab", 4);
     set(table, "mod_kallsyms.strtab", strings.value);
-    set(table, "mod_kallsyms.typetab", table.value + 0x80);
+    if (flavour_.has_type_table) set(table, "mod_kallsyms.typetab", table.value + 0x80);
     set(module, "module.kallsyms", table.value);
 
     const GuestVirtual exported = base + kReadOnly + 0x100;

@@ -28,7 +28,8 @@ struct GuestWithModules : testing::TestWithParam<KernelFlavour> {
 
   // "-gone +came", or "ended".
   std::string poll(int guest_time = 0) {
-    const KernelChanges changes = watch.poll([&] { return milliseconds(guest_time); });
+    const KernelChanges changes =
+        watch.poll({[&] { return milliseconds(guest_time); }, [&] { return sampled_ips; }});
     std::string text = changes.kernel_ended ? "ended" : "";
     for (const auto& module : changes.gone) text += "-" + module->name;
     for (const auto& module : changes.came) text += "+" + module->name;
@@ -37,6 +38,7 @@ struct GuestWithModules : testing::TestWithParam<KernelFlavour> {
 
   std::shared_ptr<SparseRam> ram = std::make_shared<SparseRam>();
   ModularKernel guest{GetParam(), ram};
+  std::vector<GuestVirtual> sampled_ips{GuestVirtual(0xf0000)};  // firmware
   std::string told;
   Diagnostics diagnostics{as_lines([this](std::string_view text) { told += text; })};
   KernelWatch watch{diagnostics};
@@ -44,9 +46,11 @@ struct GuestWithModules : testing::TestWithParam<KernelFlavour> {
 
 INSTANTIATE_TEST_SUITE_P(Flavours, GuestWithModules,
                          testing::Values(KernelFlavour{8, true}, KernelFlavour{8, false},
-                                         KernelFlavour{4, true}, KernelFlavour{4, false}),
+                                         KernelFlavour{4, true}, KernelFlavour{4, false},
+                                         KernelFlavour{8, false, false}),
                          [](const auto& test) {
-                           return fmt::format("{}{}", test.param.has_mem_array ? "Mem" : "Layout",
+                           return fmt::format("{}{}{}", test.param.has_type_table ? "" : "Rhel",
+                                              test.param.has_mem_array ? "Mem" : "Layout",
                                               8 * test.param.word_size);
                          });
 
@@ -183,7 +187,7 @@ class RacingRam final : public PhysicalMemory {
     if (reads++ == read_) act_();
     return ram_.read_all(pieces);
   }
-  std::vector<Range<GuestPhysical>> touched() const override { return ram_.touched(); }
+  PhysicalRanges touched(Range<GuestPhysical> range) const override { return ram_.touched(range); }
 
   mutable size_t reads = 0;
 
@@ -256,7 +260,7 @@ TEST_P(GuestWithModules, QuietPollTakesThreeReadsAndTouchesNoNewPage) {
   for (uint64_t i = 0; i < 150; ++i) guest.load(fmt::format("m{}", i), i);
   ram->untouched_pages_read = 0;
   watch.follow(guest.kernel);
-  EXPECT_EQ(watch.poll([] { return milliseconds(0); }).came.size(), 150U);
+  EXPECT_EQ(watch.poll({[] { return milliseconds(0); }, {}}).came.size(), 150U);
   ram->reads = 0;
   EXPECT_EQ(poll(), "");
   EXPECT_EQ(ram->reads, 3U);
@@ -327,6 +331,25 @@ TEST_P(GuestWithModules, KernelThatWasSeenAliveMaySpinWithInterruptsOff) {
   guest.set("jiffies", 1001);
   EXPECT_EQ(poll(200), "");
   EXPECT_EQ(poll(9000), "");
+}
+
+TEST_P(GuestWithModules, KernelInTroubleKeepsItsNamesWhileSamplesStayInItsCode) {
+  guest.load("fat", 0);
+  sampled_ips = {guest.kernel->text.start + 16, guest.slot(0) + 16};
+  watch.follow(guest.kernel);
+  EXPECT_EQ(poll(0), "+fat");
+  EXPECT_EQ(poll(100), "");
+  EXPECT_EQ(told, "");
+  EXPECT_EQ(poll(1000), "");
+  EXPECT_TRUE(noted("guest_stuck"));
+  guest.set("panic_cpu", 0);
+  EXPECT_EQ(poll(1100), "");
+  EXPECT_TRUE(noted("guest_panicked"));
+
+  sampled_ips.clear();  // paused
+  EXPECT_EQ(poll(1100), "");
+  sampled_ips = {guest.kernel->text.start, GuestVirtual(0xf0000)};
+  EXPECT_EQ(poll(1200), "ended-fat");
 }
 
 TEST_P(GuestWithModules, RegistersTellADumpFromJustAfterAReset) {

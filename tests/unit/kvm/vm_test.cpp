@@ -136,6 +136,29 @@ TEST_F(VmSearch, DescribesAVm) {
   EXPECT_FALSE(describe_vm(51, folders()));
 }
 
+TEST_F(VmSearch, TakesNoWorkerOfKvmForAVcpu) {
+  add_vmm(50, {"qemu"});
+  add_thread(50, 51, "CPU 0/KVM", "running\n", 5);
+  add_thread(50, 52, "kvm-nx-lpage-re", "16 0xc 0xae80 0x0 0x2 0x0 0x0 0x0 0x0\n");
+  expect_vcpu(vcpus_of(50).at(0), 0, 51, ThreadEvidence::GuestTime);
+}
+
+TEST_F(VmSearch, SelectsByProxmoxsVmidUnlessThatIsAPid) {
+  add_vmm(50, {"kvm", "-id", "100", "-name", "db,debug-threads=on"});
+  add_vmm(60, {"kvm", "-id", "50", "-name", "web,debug-threads=on"});
+  EXPECT_EQ(select({"100"}), Numbers{50});
+  EXPECT_EQ(select({"50"}), Numbers{50});
+}
+
+TEST_F(VmSearch, KnowsAnEncryptedGuestOfAnyVmmByItsDescriptors) {
+  for (const int pid : {50, 60, 70}) add_vmm(pid, {"vmm"});
+  add_fd(60, 20, "/dev/sev");
+  add_fd(70, 20, "anon_inode:[kvm-gmem]");
+  EXPECT_FALSE(is_encrypted(50, folders()));
+  EXPECT_TRUE(is_encrypted(60, folders()));
+  EXPECT_TRUE(is_encrypted(70, folders()));
+}
+
 TEST_F(VmSearch, BelievesTheKernelOverThreadNames) {
   add_vmm(50, {"qemu"}, {0, 1, 2});
   add_thread(50, 51, "CPU 2/KVM", in_kvm_run(kFirstFd));

@@ -9,6 +9,26 @@ namespace {
 
 using std::chrono::microseconds;
 
+TEST(GuestStacks, TakeOnlyEventsThatSeeAGuest) {
+  const perfdata::Attr cycles{.type = PERF_TYPE_HARDWARE, .period_or_frequency = 99};
+  const perfdata::Attr clock{.type = PERF_TYPE_SOFTWARE, .period_or_frequency = 99};
+  EXPECT_EQ(unfit_for_guest_stacks(cycles), "");
+  EXPECT_EQ(unfit_for_guest_stacks(clock), "");
+  std::array unfit{cycles, cycles, clock};
+  unfit[0].set_precision(1);
+  unfit[1].config = PERF_COUNT_HW_INSTRUCTIONS;
+  unfit[2].set(perfdata::AttrFlag::ExcludeKernel);
+  for (const perfdata::Attr& attr : unfit) EXPECT_NE(unfit_for_guest_stacks(attr), "");
+}
+
+TEST(SharedMemslots, ArriveAsPublished) {
+  const auto shared = std::make_unique<SharedMemslots>();
+  EXPECT_EQ(shared->read(), std::nullopt);
+  const kvm::KvmMemslots memslots{{{{GuestPhysical(1), GuestPhysical(2)}, VmmAddress(3)}}, true};
+  shared->publish(memslots);
+  EXPECT_EQ(shared->read(), memslots);
+}
+
 TEST(ProbeSettings, ArriveWholeOrNotAtAll) {
   ProbeSettings sent{.vmm = 7,
                      .label = "web1",

@@ -19,7 +19,9 @@ namespace {
 
 class StartedProbe : public testing::Test {
  public:
-  void start() { probe.emplace(ProbeSettings{.vmm = getpid(), .label = "web1"}, diagnostics); }
+  void start() {
+    probe.emplace(ProbeSettings{.vmm = getpid(), .label = "web1"}, std::nullopt, diagnostics);
+  }
 
   bool awaits_report() {
     const int before = reports;
@@ -52,6 +54,7 @@ TEST_F(StartedProbe, IsIsolatedFromTheRecorder) {
   const std::string folder = fmt::format("/proc/{}/", pid);
   EXPECT_EQ(read_line(folder + "comm"), "vcpu-probe");
   EXPECT_EQ(getsid(pid), pid);
+  EXPECT_EQ(ProcessStatus(pid).number("Seccomp"), 2U);
   EXPECT_TRUE(ProcessStatus(pid).lists("SigBlk", SIGTERM));
   EXPECT_EQ(read_link(folder + "fd/1"), "/dev/null");
   EXPECT_NE(read_link(fmt::format("{}fd/{}", folder, inherited.get())), "/dev/zero");

@@ -5,6 +5,7 @@
 #include "guest/task_kernel.h"
 #include "guest_sample_encoder.h"
 #include "probe_threads.h"
+#include "vcpu_glimpse.h"
 
 namespace kvmprof::probe::child {
 namespace {
@@ -192,11 +193,31 @@ TEST_F(Sampler, GivesTheStackOnlyToSamplesThatTheRegistersShow) {
 }
 
 TEST_F(Sampler, CountsRegistersOfAnotherGuest) {
-  capture.registers.idt_base = 0;
+  capture.registers.idt_base = 0x1000;
   const Decoded got = run();
   EXPECT_EQ(got.chains, std::vector<Chain>(1));
   EXPECT_TRUE(got.extensions.empty());
   EXPECT_EQ(counts.foreign, 1);
+}
+
+TEST_F(Sampler, KnowsAKernelWithoutAnIdtByItsGdt) {
+  capture.registers.gdt_base = std::exchange(capture.registers.idt_base, 0);
+  EXPECT_EQ(run().chains.at(0).size(), 3);
+}
+
+TEST(HoldCost, IncludesTheTimeInWhichTheTracerWasBusy) {
+  const auto cost = [](uint64_t ready) {
+    const HoldCost of = HoldCost::of(/*sampled=*/1000, ready, /*woken=*/5000, /*released=*/5100);
+    return std::vector{of.hold.count(), of.approach.count()};
+  };
+  EXPECT_EQ(cost(500), (std::vector<int64_t>{100, 4000}));
+  EXPECT_EQ(cost(4900), (std::vector<int64_t>{4000, 100}));
+}
+
+TEST(VcpuGlimpse, ShowsNoRegistersOfAnEncryptedVcpu) {
+  EXPECT_FALSE(VcpuGlimpse().shows_registers());
+  EXPECT_FALSE((VcpuGlimpse{{GuestVirtual(0), GuestVirtual(0xfff0)}}.shows_registers()));
+  EXPECT_TRUE((VcpuGlimpse{{GuestVirtual(0), GuestVirtual(kCode)}}.shows_registers()));
 }
 
 TEST_F(Sampler, CountsATaskThatDoesNotOwnThePageTables) {

@@ -13,6 +13,10 @@ struct KernelFolders {
   std::string tracefs;  // empty: wherever it is mounted, mounting it if need be
 };
 
+// With KVM's mediated vPMU a guest has the counters to itself. The kernel refuses a counter that
+// includes guests while such a VM exists, and while such a counter is open, no VM can start.
+bool has_mediated_pmu(const KernelFolders& folders = {});
+
 enum class EventKind : uint8_t { Hardware, Software, Cache, Pmu, Tracepoint, Libpfm };
 
 struct ListedEvent {

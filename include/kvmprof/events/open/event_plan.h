@@ -29,7 +29,8 @@ struct EventPlan {
 };
 
 EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& chosen_targets,
-                      const Targets& targets, Diagnostics& diagnostics);
+                      const Targets& targets, Diagnostics& diagnostics,
+                      const KernelFolders& folders = {});
 
 // A disabled event that counts nothing and needs no privilege. Its records end like those of
 // `other`, and are on the same clock.

@@ -28,6 +28,8 @@ class KernelTypes {
 
   // Throws Error when the kernel has no BTF, or it is damaged.
   explicit KernelTypes(const LinuxKernel& kernel);
+  // Those of the host's own kernel and one of its modules, from a folder such as /sys/kernel/btf.
+  KernelTypes(const std::string& folder, const std::string& module);
 
   // `path` is as in C, such as "arch.num_orcs". Bit fields are not found.
   std::optional<KernelField> find_field(std::string_view structure, std::string_view path) const;

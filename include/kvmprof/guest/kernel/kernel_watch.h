@@ -27,8 +27,13 @@ struct KernelChanges {
   GuestModules came;
 };
 
-// Tells how long all vCPUs have run so far.
-using GuestClock = std::function<std::chrono::milliseconds()>;
+// What the host can tell of a guest's vCPUs without touching them.
+struct VcpuSigns {
+  // How long all of them have run so far.
+  std::function<std::chrono::milliseconds()> guest_time;
+  // Takes a few samples, which needs a moment.
+  std::function<std::vector<GuestVirtual>()> sample_ips;
+};
 
 // Follows the kernels of one VM, one after the other. Keep it across reboots: it remembers the
 // kernel that ended, whose remains may still pass kernel_runs().
@@ -42,9 +47,9 @@ class KernelWatch {
   // Starts on a kernel that was accepted. The next poll brings its modules.
   void follow(std::shared_ptr<const LinuxKernel> kernel);
 
-  // Costs a few batched reads when nothing has changed. `guest_time` is asked only where a reset
-  // could leave no trace in RAM, and so would show only as time in which no kernel ticks.
-  KernelChanges poll(const GuestClock& guest_time);
+  // Costs a few batched reads when nothing has changed. Samples are asked for only when the vCPUs
+  // run and the kernel's clock does not, since a reset may leave no other trace.
+  KernelChanges poll(const VcpuSigns& vcpus);
 
   // Null before follow() and after the kernel ended.
   std::shared_ptr<const LinuxKernel> kernel() const;

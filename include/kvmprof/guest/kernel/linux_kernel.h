@@ -30,12 +30,16 @@ struct KernelClue {
 
   Kind kind = Kind::Vmcoreinfo;
   GuestPhysical address;
+  // Page tables that map the clue, where a trampoline gave them.
+  std::optional<PageTables> tables;
 };
 
-// Shows `visit` a bounded number of clues, the cheapest to find first, until it returns false.
-// Finding clues does not depend on where the parts of the RAM lie.
-void search_for_kernels(const PhysicalMemory& memory,
-                        const std::function<bool(const KernelClue&)>& visit);
+// Each shows `visit` a bounded number of clues, the cheapest to find first, until it returns false.
+// The first reads little more than the kernel's symbols.
+// The second may read all that is resident, and swaps nothing in.
+using ClueVisitor = std::function<bool(const KernelClue&)>;
+void follow_trampolines(const PhysicalMemory& memory, const ClueVisitor& visit);
+void search_for_kernels(const PhysicalMemory& memory, const ClueVisitor& visit);
 
 // A kernel as it was when it was found, confirmed by its own page tables. Immutable.
 struct LinuxKernel {

@@ -15,11 +15,11 @@ namespace kvmprof::guest {
 class MemoryDump final : public PhysicalMemory {
  public:
   // Throws Error.
-  explicit MemoryDump(const std::string& path);
+  MemoryDump(UniqueFd file, const std::string& path);
 
   bool read_all(std::span<const Piece> pieces) const override;
   // Leaves out the holes of a sparse file.
-  std::vector<Range<GuestPhysical>> touched() const override;
+  PhysicalRanges touched(Range<GuestPhysical> range) const override;
 
   const std::vector<VcpuState>& vcpus() const { return vcpus_; }
 
@@ -30,10 +30,12 @@ class MemoryDump final : public PhysicalMemory {
   };
 
   void drop_overlaps();
+  void find_data(const Segment& segment);
   bool read_piece(Piece piece) const;
 
   UniqueFd file_;
   std::vector<Segment> segments_;  // by rising address
+  PhysicalRanges data_;            // what is not a hole in the file
   std::vector<VcpuState> vcpus_;
 };
 

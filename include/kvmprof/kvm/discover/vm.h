@@ -33,6 +33,7 @@ struct Vm {
   int pid = 0;
   std::string name;  // empty when it has none
   std::string uuid;
+  std::string vmid;         // Proxmox's number for it
   std::string program;      // such as "qemu-system-x86_64"
   std::vector<Vcpu> vcpus;  // by rising index; a VMM that has none yet is no VM
 };
@@ -56,13 +57,19 @@ std::optional<Vm> describe_vm(int pid, const VmFolders& folders = {});
 // How long all its vCPUs have run guest code. Zero when the process is gone.
 std::chrono::milliseconds guest_time_of(int pid, const VmFolders& folders = {});
 
+// Whether the VMM's command line or its descriptors show that its guest is a confidential one.
+bool is_encrypted(int pid, const VmFolders& folders = {});
+
 RunningVms find_running_vms(const VmFolders& folders = {});
+
+// Also by its VMID, unless that is the pid of a VMM.
+bool is_selected(const Vm& vm, const VmSelector& selector, const VmFolders& folders = {});
 
 // "a,b" is two VMs, unless it is the name of one that runs.
 VmSelectors parse_vm_list(std::string_view text, const VmFolders& folders = {});
 
-// The VMs that `names` stand for, each once: a name, a uuid, a pid or "all". Fails, listing the
-// running VMs, when one of them means none or several.
+// The VMs that `names` stand for, each once: a name, a uuid, a pid, a VMID or "all". Fails, listing
+// the running VMs, when one of them means none or several.
 std::vector<Vm> select_vms(const VmSelectors& names, const VmFolders& folders = {});
 
 }  // namespace kvmprof::kvm

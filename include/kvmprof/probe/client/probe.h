@@ -29,14 +29,17 @@ class Probe {
     std::function<void(Bytes)> sample;
   };
 
-  Probe(const ProbeSettings& settings, Diagnostics& diagnostics);
+  Probe(const ProbeSettings& settings, const std::optional<kvm::KvmMemslots>& memslots,
+        Diagnostics& diagnostics);
   Probe(const Probe&) = delete;
   Probe& operator=(const Probe&) = delete;
   // Stops the probe, if that was not done.
   ~Probe();
 
   // Lets the probe attach to vCPUs, as soon as its watcher does too.
-  void start_sampling() { shared_.may_sample = true; }
+  void start_sampling();
+  bool is_attaching() const { return shared_.is_attaching && !has_ended(); }
+  void update_memslots(const std::optional<kvm::KvmMemslots>& memslots);
 
   // Readable when receive() has work. -1 once the probe has ended.
   int fd() const { return socket_.get(); }
@@ -67,6 +70,7 @@ class Probe {
   ProbeSharedMemory& shared_;
   UniqueFd socket_;
   ProbeInbox inbox_;
+  std::optional<kvm::KvmMemslots> memslots_;  // as last published
   int pid_ = -1;
 };
 

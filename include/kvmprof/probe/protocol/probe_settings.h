@@ -1,7 +1,7 @@
 // How the recorder starts a probe: it runs its own program again as `vcpu-probe COMMAND MEMFD
 // SOCKET`, with the numbers of two open descriptors. The memfd holds ProbeSharedMemory and then the
-// encoded ProbeSettings. The socket carries messages to the recorder, and closing it ends the
-// probe.
+// encoded ProbeSettings. The socket carries messages to the recorder. A byte in the other direction
+// makes the probe look at the shared memory at once, and closing the socket ends the probe.
 #pragma once
 
 #include <linux/perf_event.h>

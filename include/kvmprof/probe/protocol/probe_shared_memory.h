@@ -13,11 +13,13 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/kvm/ptrace/vcpu_tracer.h"
+#include "kvmprof/kvm/ram/memslots.h"
 #include "kvmprof/unwind/stop_reason.h"
 
 namespace kvmprof::probe {
 
-// How long vCPUs were held: from when the tracer learnt of a stop until it let the thread go.
+// How long vCPUs were held: from when the tracer learnt of a stop until it let the thread go, and
+// before that for as long as the tracer was too busy to learn of it.
 class HoldTimes {
  public:
   void add(std::chrono::nanoseconds hold);
@@ -61,6 +63,21 @@ struct TraceInterval {
   std::atomic<uint64_t> last_sample = 0;
 };
 
+// A VM's memslots, which the recorder reads from the host's kernel because a probe may not. The
+// sequence number is odd while the recorder writes, and zero until it first has.
+class SharedMemslots {
+ public:
+  void publish(const kvm::KvmMemslots& memslots);
+  // Nothing before the first publication, and during any.
+  std::optional<kvm::KvmMemslots> read() const;
+
+ private:
+  std::atomic<uint64_t> sequence_ = 0;
+  std::atomic<size_t> count_ = 0;
+  std::atomic<bool> is_confidential_ = false;
+  std::array<std::array<std::atomic<uint64_t>, 3>, kvm::KvmMemslots::kMost> slots_{};
+};
+
 struct ProbeSharedMemory {
   // Twice as many as a VM can have vCPUs.
   static constexpr size_t kMostIntervals = 8192;
@@ -68,7 +85,10 @@ struct ProbeSharedMemory {
   std::span<TraceInterval> intervals() { return std::span(room).first(interval_count); }
 
   ProbeCounts counts;
+  SharedMemslots memslots;
   std::atomic<bool> may_sample = false;
+  // Set with `may_sample`. The probe clears it when it traces all the vCPUs that it can for now.
+  std::atomic<bool> is_attaching = false;
   std::atomic<size_t> interval_count = 0;
   std::array<TraceInterval, kMostIntervals> room;
 };

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "kvmprof/kvm/discover/vm.h"
+
 namespace kvmprof::record {
 
 struct Capability {
@@ -22,6 +24,8 @@ struct Capability {
 };
 
 // In such an order that no command undoes an earlier one.
-std::vector<Capability> check_abilities();
+std::vector<Capability> check_capabilities();
+// The one that says whether this VM can be recorded with names and stacks.
+std::string capability_name(const kvm::Vm& vm);
 
 }  // namespace kvmprof::record

@@ -9,17 +9,15 @@ namespace kvmprof::cli {
 namespace {
 
 class GuestKallsymsCommand : public GuestCommand {
- public:
-  int run(const Arguments& operands, Context& context) override {
-    const auto kernel = open(operands).kernel;
+  void print(const OpenedGuest& opened, TextBuffer& out, Diagnostics& diagnostics) const override {
+    const auto& kernel = opened.kernel;
     std::string lines;
     guest::append_kallsyms(kernel->symbols, kernel->word_size, "", /*only_text=*/false, lines);
-    for (const auto& module : guest::read_guest_modules(*kernel, context.diagnostics)) {
+    for (const auto& module : guest::read_guest_modules(*kernel, diagnostics)) {
       guest::append_kallsyms(module->symbols, kernel->word_size, module->name, /*only_text=*/false,
                              lines);
     }
-    context.out.put(lines);
-    return 0;
+    out.put(lines);
   }
 };
 

@@ -33,12 +33,14 @@ void print_table(const std::vector<kvm::Vm>& vms, const std::vector<std::string>
   }
 }
 
-std::string shown_release(const kvm::Vm& vm, Messages& messages) {
+std::string shown_release(const kvm::Vm& vm, kvm::MemslotReader& memslots, Context& context) {
   try {
-    const std::string release = open_running_kernel(vm)->release;
+    const std::string release = look_into(vm, memslots, context.diagnostics,
+                                          [](const OpenedGuest& guest, TextBuffer& out,
+                                             Diagnostics&) { out.put(guest.kernel->release); });
     if (!release.empty()) return printable(release);
   } catch (const Error& error) {
-    messages.note("{}", error.what());
+    context.messages.note("{}", error.what());
   }
   return "-";
 }
@@ -58,7 +60,9 @@ class GuestListCommand : public Command {
     std::vector<std::string> releases;
     if (!names_.empty()) {
       running.vms = kvm::select_vms(names_);
-      for (const kvm::Vm& vm : running.vms) releases.push_back(shown_release(vm, context.messages));
+      kvm::MemslotReader memslots;
+      for (const kvm::Vm& vm : running.vms)
+        releases.push_back(shown_release(vm, memslots, context));
     }
     print_table(running.vms, releases, context.out);
     if (running.uninspected > 0) context.messages.note("{}", running.blind_spot());

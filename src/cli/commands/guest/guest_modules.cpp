@@ -7,10 +7,8 @@ namespace kvmprof::cli {
 namespace {
 
 class GuestModulesCommand : public GuestCommand {
- public:
-  int run(const Arguments& operands, Context& context) override {
-    context.out.put(guest::guest_proc_modules(*open(operands).kernel, context.diagnostics));
-    return 0;
+  void print(const OpenedGuest& opened, TextBuffer& out, Diagnostics& diagnostics) const override {
+    out.put(guest::guest_proc_modules(*opened.kernel, diagnostics));
   }
 };
 

@@ -15,10 +15,9 @@ class GuestPsCommand : public GuestCommand {
     options.flag("-T,--threads", "show each thread, with its TID", shows_threads_);
   }
 
-  int run(const Arguments& operands, Context& context) override {
-    const std::vector<guest::GuestProcess> processes =
-        read(*open(operands).kernel, context.diagnostics);
-    Output& out = context.out;
+ private:
+  void print(const OpenedGuest& opened, TextBuffer& out, Diagnostics& diagnostics) const override {
+    const std::vector<guest::GuestProcess> processes = read(*opened.kernel, diagnostics);
     print_row(out, "PID", "TID", "PPID", "UID", "THREADS", "STATE", "NAME", "COMMAND");
     for (const guest::GuestProcess& process : processes) {
       const std::string command = printable(
@@ -29,10 +28,8 @@ class GuestPsCommand : public GuestCommand {
                   process.thread_count, thread.state, printable(thread.comm), command);
       }
     }
-    return 0;
   }
 
- private:
   static std::vector<guest::GuestProcess> read(const guest::LinuxKernel& kernel,
                                                Diagnostics& diagnostics) {
     try {
@@ -42,8 +39,8 @@ class GuestPsCommand : public GuestCommand {
     }
   }
 
-  void print_row(Output& out, auto pid, auto tid, auto parent, auto user, auto threads, auto state,
-                 std::string_view name, std::string_view command) const {
+  void print_row(TextBuffer& out, auto pid, auto tid, auto parent, auto user, auto threads,
+                 auto state, std::string_view name, std::string_view command) const {
     out.print("{:>7} ", pid);
     if (shows_threads_) out.print("{:>7} ", tid);
     out.print("{:>7} {:>6} {:>7} {:<5} {:<15} {}\n", parent, user, threads, state, name, command);

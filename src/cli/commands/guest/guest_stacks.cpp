@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/guest/guest_counters.h"
 #include "kvmprof/guest/x86/linux/stack_walker.h"
 #include "kvmprof/ksyms/parse/kernel_facts.h"
 #include "kvmprof/output/script/dump_frames.h"
@@ -40,15 +41,17 @@ class GuestStacksCommand : public GuestCommand {
     if (!operands.empty() || !is_dump()) {
       fail_usage("give --dump FILE; for the stacks of a running VM use record --vm VM -g");
     }
-    const auto [kernel, vcpus] = open(operands);
+    return GuestCommand::run(operands, context);
+  }
+
+ private:
+  void print(const OpenedGuest& opened, TextBuffer& out, Diagnostics& diagnostics) const override {
+    const auto& [kernel, vcpus] = opened;
     if (vcpus.empty()) fail("the dump has no registers; write it with QEMU's dump-guest-memory");
-    const guest::GuestModules modules = guest::read_guest_modules(*kernel, context.diagnostics);
+    const guest::GuestModules modules = guest::read_guest_modules(*kernel, diagnostics);
     const auto plan =
         std::make_shared<guest::GuestUnwindPlan>(kernel->memory, kernel, modules, choice_);
-    if (plan->method() == guest::GuestUnwind::Scan) {
-      context.messages.note(
-          "these stacks are guesses: they were found by scanning, and may hold stale callers");
-    }
+    if (plan->method() == guest::GuestUnwind::Scan) diagnostics.count(guest::kDumpedStacksGuessed);
 
     const std::vector<output::DumpedCode> code = code_of(*kernel, modules);
     guest::GuestStackWalker walker;
@@ -56,17 +59,15 @@ class GuestStacksCommand : public GuestCommand {
     for (size_t index = 0; index < vcpus.size(); ++index) {
       walker.walk({.stacks = plan}, vcpus[index], kMaxFrames, stack);
       if (stack.kernel.empty() && stack.user.empty()) {
-        context.messages.note("vCPU {} has no stack: it was offline or ran a nested guest", index);
+        diagnostics.count(guest::kDumpedVcpuWithoutStack, index);
       }
-      context.out.print("vCPU {}:\n", index);
-      output::print_dump_frames(stack.kernel, code, context.out);
-      output::print_dump_frames(stack.user, {}, context.out);
-      context.out.put('\n');
+      out.print("vCPU {}:\n", index);
+      output::print_dump_frames(stack.kernel, code, out);
+      output::print_dump_frames(stack.user, {}, out);
+      out.put('\n');
     }
-    return 0;
   }
 
- private:
   guest::GuestUnwind choice_ = guest::GuestUnwind::Auto;
 };
 

@@ -1,20 +1,19 @@
 #include "x86/linux/boot_evidence.h"
 
 #include <algorithm>
+#include <array>
+
+#include "kvmprof/guest/x86/linux/trampoline.h"
+
+#include "memory/touched_memory.h"
 
 namespace kvmprof::guest {
 namespace {
 
-// Linux leaves the first 64 KiB to the firmware, which keeps its vectors, clock and stack there.
-constexpr GuestPhysical kFirmwareEnd(64 << 10);
-constexpr GuestPhysical kLowMemoryEnd(640 << 10);
-
-std::vector<Range<GuestPhysical>> low_parts(std::vector<Range<GuestPhysical>> parts,
-                                            GuestPhysical end) {
-  for (auto& part : parts) part.end = std::min(part.end, end);
-  std::erase_if(parts, [](const auto& part) { return part.empty(); });
-  return parts;
-}
+// The firmware's part of RAM, but for the warm-reset vector, which Linux sets while it starts a
+// CPU.
+constexpr std::array kFirmwareMemory{Range{GuestPhysical(0), GuestPhysical(0x467)},
+                                     Range{GuestPhysical(0x46b), kFirmwareEnd}};
 
 // Each kernel puts the code that starts other CPUs, the trampoline, in the same place below 1 MiB,
 // with or without other CPUs. These are the bytes in it that are this kernel's alone.
@@ -29,7 +28,6 @@ std::vector<ByteBuffer> trampoline_marks(const LinuxKernel& kernel) {
                         mutable_bytes_of(entry));
     ByteWriter(marks[1]).u64(entry);
   } else if (const auto start_32 = kernel.address_of("startup_32_smp")) {
-    constexpr uint16_t kBootGdtLimit = 31;
     const auto place = translate(*kernel.memory, kernel.tables, *start_32);
     ByteWriter header(marks.emplace_back());
     header.u32(place ? static_cast<uint32_t>(place->address.value) : 0);
@@ -65,9 +63,11 @@ std::optional<GuestVirtual> page_fault_handler(const PhysicalMemory& memory,
 
 std::optional<MemoryFingerprint> fingerprint_of_boot(const LinuxKernel& kernel) {
   const PhysicalMemory& memory = *kernel.memory;
-  const auto low_memory = low_parts(memory.touched(), kLowMemoryEnd);
+  const PhysicalRanges low_memory = memory.touched(kLowMemory);
   MemoryFingerprint fingerprint;
-  for (const auto& part : low_parts(low_memory, kFirmwareEnd)) fingerprint.remember(memory, part);
+  for (const Range<GuestPhysical>& area : kFirmwareMemory) {
+    for (const auto& part : memory.touched(area)) fingerprint.remember(memory, part);
+  }
   for (const ByteBuffer& mark : trampoline_marks(kernel)) {
     const auto place = find_mark(memory, low_memory, mark);
     if (!place) return std::nullopt;
@@ -78,10 +78,7 @@ std::optional<MemoryFingerprint> fingerprint_of_boot(const LinuxKernel& kernel) 
 
 bool firmware_leaves_trace(const PhysicalMemory& memory) {
   constexpr GuestPhysical kBiosTicks(0x46c);
-  const auto touched = memory.touched();
-  uint32_t ticks = 0;
-  return !touched.empty() && touched.front().contains(kBiosTicks) &&
-         memory.read(kBiosTicks, mutable_bytes_of(ticks)) && ticks != 0;
+  return ByteReader(TouchedMemory(memory).copy({kBiosTicks, kBiosTicks + 4})).u32() != 0;
 }
 
 // The gates and the entry code are mapped even in the user's half of isolated page tables.

@@ -30,9 +30,10 @@ unwind::X86Registers registers_of(const VcpuState& vcpu) {
 bool runs_this_kernel(const HeldMemory& memory, const LinuxKernel& kernel, const VcpuState& vcpu) {
   const PageTables current = PageTables::of(vcpu);
   if (current.format != kernel.tables.format) return false;
-  const GuestVirtual idt(vcpu.idt_base);
-  const std::optional<Translation> own = translate(memory, kernel.tables, idt);
-  const std::optional<Translation> seen = own ? translate(memory, current, idt) : std::nullopt;
+  // A kernel that takes its events by FRED has no IDT, and maps its GDT in the same way.
+  const GuestVirtual table(vcpu.idt_base != 0 ? vcpu.idt_base : vcpu.gdt_base);
+  const std::optional<Translation> own = translate(memory, kernel.tables, table);
+  const std::optional<Translation> seen = own ? translate(memory, current, table) : std::nullopt;
   return seen && seen->address == own->address;
 }
 

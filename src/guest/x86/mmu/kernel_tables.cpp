@@ -4,6 +4,7 @@
 #include <set>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/guest/x86/linux/trampoline.h"
 
 #include "x86/mmu/page_format.h"
 
@@ -12,11 +13,7 @@ namespace {
 
 using Format = PageTables::Format;
 
-// On x86-64 the image lies in this gigabyte, moved by a multiple of 2 MiB.
-constexpr GuestVirtual kImageArea(0xffffffff80000000);
-constexpr uint64_t kImageAreaSize = 1 << 30;
-constexpr uint64_t kImageAlignment = 2 << 20;
-// On i386 it lies among all low memory, which starts at one of these.
+// On i386 the image lies among all low memory, which starts at one of these.
 constexpr std::array<uint64_t, 5> kPageOffsets{0xc0000000, 0xb0000000, 0x80000000, 0x78000000,
                                                0x40000000};
 
@@ -26,26 +23,6 @@ constexpr size_t kMaxTopTablesTried = 32;
 constexpr size_t kMaxTablesChecked = 1024;
 // Neither an address, nor a mark of encryption, nor used by Linux.
 constexpr uint64_t kEntryUnused = 0x0077'0000'0000'0000;
-
-std::optional<KernelMapping> find_place(const PhysicalMemory& memory, const PageTables& tables,
-                                        GuestPhysical physical) {
-  KernelMapping mapping{tables, {}, physical};
-  const auto is_at = [&](GuestVirtual place) {
-    mapping.place = place;
-    return mapping.holds_for(memory, place);
-  };
-  if (mapping.word_size() == 4) {
-    for (const uint64_t offset : kPageOffsets) {
-      if (is_at(GuestVirtual(offset + physical.value))) return mapping;
-    }
-    return std::nullopt;
-  }
-  for (uint64_t offset = physical.value % kImageAlignment; offset < kImageAreaSize;
-       offset += kImageAlignment) {
-    if (is_at(kImageArea + offset)) return mapping;
-  }
-  return std::nullopt;
-}
 
 // Each process has a pgd that maps the kernel, and may have it in a freed part of the image.
 // The kernel's own maps no user space, and the linker put it next to the table of its last entry.
@@ -66,7 +43,7 @@ bool another_kernel_has_booted(const TouchedMemory& memory, const PageTables& ta
   constexpr size_t kLastEntry = kGuestPageSize - 8;
   const uint64_t own =
       ByteReader(memory.copy({tables.root, tables.root + kGuestPageSize})).at(kLastEntry).u64();
-  const ByteBuffer low = memory.copy({GuestPhysical(0), GuestPhysical(640 << 10)});
+  const ByteBuffer low = memory.copy(kLowMemory);
   bool found_another = false;
   for (ByteReader pages(low); !pages.at_end();) {
     ByteReader page = pages.take(kGuestPageSize);
@@ -107,6 +84,26 @@ size_t KernelMapping::word_size() const { return PageFormat::of(tables.format).w
 
 const char* pgd_symbol(size_t word_size) {
   return word_size == 8 ? "init_top_pgt" : "swapper_pg_dir";
+}
+
+std::optional<KernelMapping> find_place(const PhysicalMemory& memory, const PageTables& tables,
+                                        GuestPhysical physical) {
+  KernelMapping mapping{tables, {}, physical};
+  const auto is_at = [&](GuestVirtual place) {
+    mapping.place = place;
+    return mapping.holds_for(memory, place);
+  };
+  if (mapping.word_size() == 4) {
+    for (const uint64_t offset : kPageOffsets) {
+      if (is_at(GuestVirtual(offset + physical.value))) return mapping;
+    }
+    return std::nullopt;
+  }
+  for (uint64_t offset = physical.value % kImageAlignment; offset < kImageAreaSize;
+       offset += kImageAlignment) {
+    if (is_at(kImageArea + offset)) return mapping;
+  }
+  return std::nullopt;
 }
 
 KernelMapping kernel_mapping_from(const TouchedMemory& memory, const Vmcoreinfo& info) {

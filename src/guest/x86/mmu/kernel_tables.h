@@ -8,6 +8,11 @@
 
 namespace kvmprof::guest {
 
+// On x86-64 the image lies in this gigabyte, moved by a multiple of 2 MiB.
+constexpr GuestVirtual kImageArea(0xffffffff80000000);
+constexpr uint64_t kImageAreaSize = 1 << 30;
+constexpr uint64_t kImageAlignment = 2 << 20;
+
 // A kernel's image is in one piece, so one place in it tells where all the others lie.
 struct KernelMapping {
   GuestPhysical physical_of(GuestVirtual address) const { return physical + (address - place); }
@@ -19,6 +24,10 @@ struct KernelMapping {
   GuestVirtual place;
   GuestPhysical physical;
 };
+
+// Where `tables` map this place in the image.
+std::optional<KernelMapping> find_place(const PhysicalMemory& memory, const PageTables& tables,
+                                        GuestPhysical physical);
 
 // Both ways to a mapping throw Error.
 KernelMapping kernel_mapping_from(const TouchedMemory& memory, const Vmcoreinfo& info);

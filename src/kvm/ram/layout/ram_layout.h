@@ -5,21 +5,12 @@
 #include <span>
 #include <vector>
 
-#include "kvmprof/base/address.h"
+#include "kvmprof/kvm/ram/memslots.h"
 
 namespace kvmprof::kvm {
 
-// Where a guest's RAM lies in its VMM. KVM does not show its memslots, so they are inferred.
+// Where a guest's RAM lies in its VMM, as KVM says or as it was inferred.
 struct RamLayout {
-  struct Memslot {
-    Range<GuestPhysical> guest;
-    VmmAddress vmm;
-    bool doubtful = false;  // perhaps the VMM's own memory, and so not to be read
-
-    Range<VmmAddress> in_vmm() const { return {vmm, vmm + guest.size()}; }
-    bool operator==(const Memslot&) const = default;
-  };
-
   // For guest addresses that equal the VMM's. The ranges may overlap.
   static RamLayout identity(std::vector<Range<VmmAddress>> ranges);
 

@@ -14,6 +14,9 @@ namespace kvmprof::kvm {
 constexpr uint64_t kMiB = uint64_t{1} << 20;
 constexpr uint64_t kGiB = uint64_t{1} << 30;
 
+// Such as the registers of a PCI device that was passed through, where a read can have effects.
+bool is_device_memory(const ProcessMapping& mapping);
+
 struct RamBlock {
   Range<VmmAddress> range;
   // When the block shares its mapping and could as well lie at the other end of it: the part that
@@ -30,6 +33,11 @@ class RamBlockFinder {
   std::vector<RamBlock> of_size(uint64_t size) const;
   // For a VMM that does not say how much RAM it has.
   std::vector<RamBlock> of_any_size() const;
+  // For each shared file that is mapped in several parts, those parts in the order of their
+  // offsets.
+  std::vector<std::vector<RamBlock>> parts_of_files() const;
+  // Those that QEMU may have made for memory that was plugged in.
+  std::vector<RamBlock> like_dimms() const;
 
  private:
   // Mappings that follow each other with no gap, and are all anonymous or continue one file.
@@ -41,6 +49,7 @@ class RamBlockFinder {
     Range<VmmAddress> whole() const { return {edges.front(), edges.back()}; }
   };
 
+  std::span<const ProcessMapping> maps_;
   std::vector<Run> runs_;
 };
 

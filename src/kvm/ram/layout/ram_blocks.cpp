@@ -1,8 +1,9 @@
-#include "ram/ram_blocks.h"
+#include "ram/layout/ram_blocks.h"
 
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <map>
 
 #include "kvmprof/base/bytes.h"
 
@@ -13,6 +14,8 @@ constexpr uint64_t kHugePage = 2 * kMiB;
 constexpr uint64_t kMallocArena = 64 * kMiB;
 // Nearly every guest has a multiple of this, and nearly nothing else in a VMM is as large.
 constexpr uint64_t kRoundSize = 64 * kMiB;
+// Linux on x86-64 brings plugged memory online in steps of this size.
+constexpr uint64_t kMemorySection = 128 * kMiB;
 constexpr size_t kMaxPieces = 64;
 
 bool is_anonymous(const ProcessMapping& mapping) {
@@ -21,7 +24,7 @@ bool is_anonymous(const ProcessMapping& mapping) {
 
 bool may_be_ram(const ProcessMapping& mapping) {
   if (!mapping.readable || !mapping.writable) return false;
-  return is_anonymous(mapping) || (mapping.inode != 0 && !mapping.path.starts_with("anon_inode:"));
+  return is_anonymous(mapping) || (mapping.inode != 0 && !is_device_memory(mapping));
 }
 
 bool follows_in_same_object(const ProcessMapping& before, const ProcessMapping& after) {
@@ -81,7 +84,13 @@ std::vector<RamBlock> by_falling_address(std::vector<RamBlock> blocks) {
 
 }  // namespace
 
-RamBlockFinder::RamBlockFinder(std::span<const ProcessMapping> maps) {
+bool is_device_memory(const ProcessMapping& mapping) {
+  const std::string& path = mapping.path;
+  return path.starts_with("anon_inode:") || path.starts_with("/dev/vfio/") ||
+         path.starts_with("/sys/");
+}
+
+RamBlockFinder::RamBlockFinder(std::span<const ProcessMapping> maps) : maps_(maps) {
   for (size_t i = 0; i < maps.size(); ++i) {
     const ProcessMapping& mapping = maps[i];
     if (!may_be_ram(mapping)) continue;
@@ -130,6 +139,36 @@ std::vector<RamBlock> RamBlockFinder::of_any_size() const {
       add_lone_mapping({edges[0], edges[1]}, edges.size() == 2 && run.guarded, blocks);
       add_joined(edges, blocks);
     }
+  }
+  return by_falling_address(blocks);
+}
+
+std::vector<std::vector<RamBlock>> RamBlockFinder::parts_of_files() const {
+  std::map<uint64_t, std::map<uint64_t, AddressRange>> by_inode_and_offset;
+  for (const ProcessMapping& mapping : maps_) {
+    if (may_be_ram(mapping) && mapping.shared)
+      by_inode_and_offset[mapping.inode][mapping.offset] = mapping.range;
+  }
+  std::vector<std::vector<RamBlock>> files;
+  for (const auto& [inode, by_offset] : by_inode_and_offset) {
+    std::vector<RamBlock> parts;
+    uint64_t size = 0;
+    for (const auto& [offset, range] : by_offset) {
+      if (offset != size) break;
+      parts.push_back({{VmmAddress(range.start), VmmAddress(range.end)}, {}});
+      size += range.size();
+    }
+    if (parts.size() > 1 && parts.size() <= kMaxPieces) files.push_back(std::move(parts));
+  }
+  return files;
+}
+
+std::vector<RamBlock> RamBlockFinder::like_dimms() const {
+  std::vector<RamBlock> blocks;
+  for (const Run& run : runs_) {
+    // A thread's stack before the block has a guard page at its other end.
+    const Range last{run.anonymous ? run.edges.end()[-2] : run.edges.front(), run.edges.back()};
+    if (run.guarded && last.size() % kMemorySection == 0) blocks.push_back({last, {}});
   }
   return by_falling_address(blocks);
 }

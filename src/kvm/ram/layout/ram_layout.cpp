@@ -1,4 +1,4 @@
-#include "ram/ram_layout.h"
+#include "ram/layout/ram_layout.h"
 
 #include <utility>
 
@@ -14,7 +14,7 @@ RamLayout RamLayout::identity(std::vector<Range<VmmAddress>> ranges) {
   return layout;
 }
 
-const RamLayout::Memslot* RamLayout::memslot_at(GuestPhysical address) const {
+const Memslot* RamLayout::memslot_at(GuestPhysical address) const {
   for (const Memslot& memslot : memslots) {
     if (memslot.guest.contains(address)) return &memslot;
   }

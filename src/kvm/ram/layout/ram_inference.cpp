@@ -1,21 +1,21 @@
-#include "kvmprof/kvm/ram/guest_ram.h"
+#include "ram/layout/ram_inference.h"
 
 #include <algorithm>
 #include <functional>
 #include <optional>
 
+#include "kvmprof/base/error.h"
 #include "kvmprof/base/ranges.h"
-#include "kvmprof/guest/x86/mmu/paging.h"
+#include "kvmprof/guest/x86/mmu/kernel_ram.h"
 
-#include "ram/ram_blocks.h"
-#include "ram/vmm_memory.h"
+#include "ram/layout/ram_blocks.h"
 #include "x86/vmm_ram_layouts.h"
 
 namespace kvmprof::kvm {
 namespace {
 
 RamLayout without_doubts(RamLayout layout) {
-  for (RamLayout::Memslot& memslot : layout.memslots) memslot.doubtful = false;
+  for (Memslot& memslot : layout.memslots) memslot.doubtful = false;
   return layout;
 }
 
@@ -42,8 +42,8 @@ std::optional<RamLayout> confirmed_by(const guest::VcpuState& vcpu, const VmmPro
 // The part of `a` that lies at the same place in `b`.
 RamLayout common_part(const RamLayout& a, const RamLayout& b) {
   std::vector<Range<GuestPhysical>> same;
-  for (const RamLayout::Memslot& ours : a.memslots) {
-    for (const RamLayout::Memslot& theirs : b.memslots) {
+  for (const Memslot& ours : a.memslots) {
+    for (const Memslot& theirs : b.memslots) {
       if (ours.vmm - ours.guest.start.value == theirs.vmm - theirs.guest.start.value) {
         extend_ranges(same, intersection(ours.guest, theirs.guest));
       }
@@ -71,10 +71,18 @@ std::optional<RamLayout> ram_from_zero(const guest::VcpuState& vcpu, const VmmPr
   return found;
 }
 
+RamLayout part_used_by(const guest::LinuxKernel& kernel, const VmmProcess& vmm,
+                       const RamLayout& layout) {
+  const auto seen =
+      guest::ram_seen_by(kernel, std::max(kAboveHole, layout.memslots.back().guest.end));
+  // An i386 kernel without data symbols does not say, and keeps itself in low memory.
+  if (seen.empty() && kernel.word_size == 4) return part_below_any_hole(layout, vmm.stated_ram());
+  return confirmed_part(layout, seen);
+}
+
 }  // namespace
 
-std::shared_ptr<const guest::PhysicalMemory> find_guest_ram(int pid, const guest::VcpuState& vcpu) {
-  const VmmProcess vmm(pid);
+RamLayout infer_ram(const VmmProcess& vmm, const guest::VcpuState& vcpu) {
   const guest::PageTables tables = guest::PageTables::of(vcpu);
   const bool paged = tables.format != guest::PageTables::Format::Off;
   std::optional<RamLayout> found = ram_from_zero(vcpu, vmm, paged);
@@ -87,7 +95,34 @@ std::shared_ptr<const guest::PhysicalMemory> find_guest_ram(int pid, const guest
         "found no RAM in the VMM in which the vCPU's page tables lead to its code; the guest may "
         "be nested or encrypted, or the VMM may lay out RAM in an unknown way");
   }
-  return vmm.memory(*found);
+  return *found;
+}
+
+std::vector<RamLayout> layouts_for_linux(const VmmProcess& vmm) {
+  constexpr uint64_t kSmallestLinuxGuest = 16 * kMiB;
+  return candidate_layouts(vmm.maps(), vmm.stated_ram(), kSmallestLinuxGuest);
+}
+
+std::optional<RamLayout> infer_layout(guest::LinuxKernel& kernel, const VmmProcess& vmm,
+                                      const RamLayout& opened) {
+  const std::optional<VmmAddress> root = opened.to_vmm(kernel.tables.root);
+  const std::optional<VmmAddress> clue = opened.to_vmm(kernel.clue.address);
+  std::pair<uint64_t, size_t> best_score;
+  RamLayout best;
+  for (const RamLayout& layout : layouts_for_linux(vmm)) {
+    if (layout.to_vmm(kernel.tables.root) != root || !clue || !layout.to_guest(*clue)) continue;
+    kernel.memory = vmm.memory(layout);
+    RamLayout confirmed = part_used_by(kernel, vmm, layout);
+    const bool has_nodes = vmm.stated_ram().blocks.size() > 1;
+    const std::pair score(confirmed.size(), has_nodes ? guest::count_nodes_in_place(kernel) : 0);
+    if (score <= best_score) continue;
+    best_score = score;
+    best = std::move(confirmed);
+  }
+  const std::optional<GuestPhysical> clue_address = clue ? best.to_guest(*clue) : std::nullopt;
+  if (!clue_address || !best.to_vmm(kernel.tables.root)) return std::nullopt;
+  kernel.clue.address = *clue_address;
+  return best;
 }
 
 }  // namespace kvmprof::kvm

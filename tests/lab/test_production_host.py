@@ -1,0 +1,197 @@
+"""What a production host does to a guest: plugs memory and CPUs in, merges its pages, swaps it out.
+
+The tests share one guest, and the last one makes it panic.
+"""
+
+import re
+import signal
+from collections import Counter
+from contextlib import contextmanager
+
+import pytest
+
+from kvmlab import Guest, build_program, fetch_kernel
+from kvmlab.initramfs import decompress_module
+from support.parse import script_samples
+from support.vmms import Vmm, wait_until
+
+MIB = 1 << 20
+PAGE = 4096
+BLOCKS = "/sys/devices/system/memory"
+KSM = "/sys/kernel/mm/ksm"
+# What kvmprof is run through: nothing, or what keeps KVM's memslots from it.
+WAYS = {"memslots": [], "inferred": [
+    "unshare", "--mount", "sh", "-c", 'mount --bind /dev/null /proc/kcore && exec "$@"', "-"]}
+
+
+@pytest.fixture(scope="module")
+def guest(host):
+    """As Proxmox starts one with memory hot-plug: most RAM comes as DIMMs."""
+    guest = Guest.start(
+        host, "grown", kernel="newer", memory="size=256M,slots=8,maxmem=8G", modules=["virtio_mem"],
+        append="memhp_default_state=online_kernel", qemu="""
+        -smp 1,sockets=2,maxcpus=2
+        -object memory-backend-ram,id=node,size=256M -numa node,nodeid=0,memdev=node
+        -object memory-backend-ram,id=a,size=128M -device pc-dimm,memdev=a,node=0
+        -object memory-backend-ram,id=b,size=128M -device pc-dimm,memdev=b,node=0
+        -object memory-backend-ram,id=c,size=256M -device virtio-mem-pci,id=vm,memdev=c""".split())
+    guest.wait_until_ready()
+    yield guest
+    guest.stop()
+
+
+def symbols_of(host, guest, wrapper=()):
+    result = host.run([*wrapper, "kvmprof", "guest", "kallsyms", guest.name])
+    assert result.stderr == ""
+    return result.stdout.splitlines()
+
+
+def true_symbols(guest):
+    return [line for line in guest.kallsyms.read_text().splitlines()
+            if not line.endswith(("[bpf]", "[__builtin__ftrace]"))]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_guest_with_dimms_has_all_symbols_and_processes(host, guest, way):
+    assert symbols_of(host, guest, WAYS[way]) == true_symbols(guest)
+    with guest.working():
+        pid = guest.run("pidof guest_workload").stdout.strip()
+        listed = host.run([*WAYS[way], "kvmprof", "guest", "ps", guest.name])
+    assert re.search(rf"(?m)^ *{pid} .* /guest_workload /run/rounds$", listed.stdout)
+    assert listed.stderr == ""
+
+
+@contextmanager
+def recording(host, guest, path, wrapper=()):
+    job = host.spawn([*wrapper, "kvmprof", "record", "-N", "--vm", guest.name, "-g", "-o", path])
+    try:
+        wait_until(Vmm(host, guest.pid).is_traced)
+        yield
+    finally:
+        job.send_signal(signal.SIGINT)
+        print(job.wait().stderr)
+
+
+def workload_samples(kvmprof, path, *options):
+    shown = kvmprof("script", "-i", path, "--vm", "all", "--comms", "guest_workload", *options)
+    return script_samples(shown.stdout)
+
+
+def assert_stacks_are_whole(samples):
+    """The workload's stacks all end in three functions of its own."""
+    whole = [s for s in samples if [f.dso for f in s.frames[-3:]] == ["/guest_workload"] * 3]
+    assert len(whole) >= max(30, 0.85 * len(samples))
+
+
+@pytest.mark.parametrize("way, device", [
+    ("inferred", "virtio-mem"), ("inferred", "dimm"), ("memslots", "dimm")])
+def test_memory_that_comes_during_a_recording(host, guest, kvmprof, way, device):
+    """A program's pages come from movable memory first, and only the new memory is that."""
+    def movable_blocks():
+        return guest.run(f"""for block in {BLOCKS}/memory*; do
+            [ "$(cat $block/state $block/valid_zones | xargs)" != "online Movable" ] || echo $block
+            done""").stdout.split()
+
+    path = host.shared / f"{way}-{device}.data"
+    guest.run(f"echo online_movable > {BLOCKS}/auto_online_blocks")
+    with recording(host, guest, path, WAYS[way]):
+        if device == "dimm":
+            guest.qmp("object-add", **{"qom-type": "memory-backend-ram"}, id=way, size=128 * MIB)
+            guest.qmp("device_add", driver="pc-dimm", memdev=way)
+        else:
+            guest.qmp("qom-set", path="vm", property="requested-size", value=128 * MIB)
+        block, = wait_until(movable_blocks)
+        with guest.working():
+            host.run("sleep 4")
+    guest.run(f"echo offline > {block}/state")
+    # Without memslots, it takes a failed read to learn of the new memory.
+    samples = workload_samples(kvmprof, path)
+    assert_stacks_are_whole(samples[len(samples) // 2:])
+
+
+def test_a_vcpu_that_comes_during_a_recording(host, guest, kvmprof):
+    path = host.shared / "vcpu.data"
+    with recording(host, guest, path):
+        guest.qmp("device_add", driver="host-x86_64-cpu",
+                  **{"socket-id": 1, "core-id": 0, "thread-id": 0})
+        guest.run("until echo 1 > /sys/devices/system/cpu/cpu1/online; do sleep 0.2; done")
+        with guest.working():
+            guest.run("taskset -p 2 $(pidof guest_workload)")
+            host.run("sleep 4")
+    assert_stacks_are_whole(workload_samples(kvmprof, path))
+    vcpus = kvmprof("script", "-i", path, "--comms", "guest_workload", "-F", "vcpu").stdout.split()
+    assert Counter(vcpus).most_common(1)[0][0] == "1"
+
+
+def test_the_first_samples_have_stacks(host, guest, kvmprof):
+    path = host.shared / "first.data"
+    with guest.working():
+        notes = host.run(f"kvmprof record -N --vm {guest.name} -g -o {path} -- sleep 1").stderr
+    assert "not traced" not in notes
+    assert_stacks_are_whole(workload_samples(kvmprof, path))
+
+
+def number(host, key, path):
+    return int(re.search(rf"(?m)^{key}:?\s+(\d+)", host.run(["cat", path]).stdout)[1])
+
+
+def test_merged_pages_stay_merged(host, guests, guest):
+    """One of the other guests runs the same kernel, so their tables of symbols and types merge."""
+    def pss():
+        return number(host, "Pss", f"/proc/{guest.pid}/smaps_rollup")
+
+    guest.qmp("stop")
+    before = pss()
+    try:
+        host.run(f"""cd {KSM}; echo 5000 > pages_to_scan; echo 1 > run
+            until [ $(< full_scans) -ge 3 ]; do sleep 0.5; done; echo 100 > pages_to_scan""",
+                 timeout=600)
+        merged = pss()
+        assert merged < before - 4096
+        copies = number(host, "cow_ksm", "/proc/vmstat")
+        assert symbols_of(host, guest) == true_symbols(guest)
+        host.run(f"kvmprof record -N --vm {guest.name} -g -o /dev/null -- sleep 1")
+        assert pss() - merged < 1024
+        # The other guests run meanwhile, and write to a few.
+        assert number(host, "cow_ksm", "/proc/vmstat") - copies < MIB // PAGE
+    finally:
+        host.run(f"echo 2 > {KSM}/run; echo 0 > {KSM}/run", timeout=600)
+        guest.qmp("cont")
+
+
+def test_little_more_than_the_tables_is_swapped_in(host, guest):
+    module, = fetch_kernel("stock").module_files(["brd"])
+    decompress_module(module, host.shared / "brd.ko")
+    page_out = build_program("page_out", host.shared)
+    addresses = {line.split()[2]: int(line.split()[0], 16) for line in true_symbols(guest)}
+    types = addresses["__stop_BTF"] - addresses["__start_BTF"]
+    # A symbol takes 4 bytes for its address, and about 13 for its name.
+    tables = types + 17 * len(addresses)
+
+    guest.qmp("stop")
+    try:
+        host.run(f"""set -e; /busybox insmod brd.ko rd_nr=1 rd_size={1 << 20}
+            mkswap /dev/ram0; swapon /dev/ram0; {page_out} {guest.pid}""")
+        assert number(host, "VmSwap", f"/proc/{guest.pid}/status") > 64 << 10
+        before = number(host, "pswpin", "/proc/vmstat")
+        assert symbols_of(host, guest) == true_symbols(guest)
+        swapped_in = PAGE * (number(host, "pswpin", "/proc/vmstat") - before)
+        print(f"swapped in {swapped_in / MIB:.1f} MiB for tables of {tables / MIB:.1f} MiB")
+        assert types < swapped_in < tables + 3 * MIB
+    finally:
+        host.run("swapoff /dev/ram0; /busybox rmmod brd", status=None)
+        guest.qmp("cont")
+
+
+def test_a_guest_that_has_panicked(host, guest, kvmprof):
+    guest.run("(sleep 1; echo c > /proc/sysrq-trigger) &")
+    wait_until(lambda: "end Kernel panic" in (guest.folder / "console.log").read_text("latin-1"))
+    for options in "", "-g":
+        path = host.shared / f"panic{options}.data"
+        notes = host.run(
+            f"kvmprof record -N --vm {guest.name} -F 99 {options} -o {path} -- sleep 2").stderr
+        assert "has panicked" in notes and "rebooted" not in notes
+        samples = script_samples(kvmprof("script", "-i", path, "--vm", "all").stdout)
+        assert len(samples) >= 30
+        assert not any("[unknown]" in sample.stack[:1] for sample in samples)
+    assert sum("sysrq_handle_crash" in sample.stack for sample in samples) > 0.9 * len(samples)
