@@ -108,8 +108,9 @@ class ByteReader {
   }
 
   std::string_view c_string() {
-    const size_t length = as_text(bytes_.subspan(position_)).find('\0');
-    return padded_string(length == std::string_view::npos ? UINT64_MAX : length + 1);
+    const std::string_view rest = as_text(bytes_.subspan(position_));
+    const std::string_view text = rest.substr(0, rest.find('\0'));
+    return bytes(text.size() + 1).empty() ? std::string_view() : text;
   }
 
   void fail() {

@@ -44,7 +44,7 @@ void ExitTable::add(const GuestExit& exit, uint64_t time) {
   if (exit.access && has(key_for(exit.access->kind))) group.access = exit.access;
 
   const size_t row = groups_.intern(group);
-  if (row == rows_.size()) rows_.push_back({group, {}});
+  if (row == rows_.size()) rows_.emplace_back().group = group;
   rows_[row].times.add(time);
   ++count_;
   total_ += time;

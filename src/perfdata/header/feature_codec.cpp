@@ -219,7 +219,8 @@ ByteBuffer encode_feature(Feature feature, const Metadata& metadata) {
   ByteBuffer out;
   switch (feature) {
     case Feature::TracingData:
-      return metadata.tracing_data;
+      ByteWriter(out).bytes(metadata.tracing_data);
+      break;
     case Feature::BuildIds:
       for (const BuildIdEntry& entry : metadata.build_ids) encode_build_id(entry, {}, out);
       break;
