@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import tool
-from support.tool import Tool
+from support.tool import Perf, Tool
 
 TESTS = Path(__file__).resolve().parent
 TRACEFS = Path("/sys/kernel/tracing")
@@ -58,7 +58,7 @@ def kvmprof(kvmprof_path, tmp_path):
 def perf(require, tmp_path):
     path = shutil.which("perf")
     require(path, "perf is not installed; run tools/setup")
-    program = Tool(Path(path), tmp_path)
+    program = Perf(Path(path), tmp_path)
     yield program
     program.close()
 

@@ -31,13 +31,15 @@ def totals(output, key="Reason"):
 
 @pytest.mark.parametrize("options", [
     "", "-k time", "--vcpu 0", "--vcpu 7", "-p 1", "--event ioport", "--event mmio", "--event msr"])
-def test_the_table_is_perfs(kvmprof, perf, from_lab, options):
+def test_the_table_is_perfs(kvmprof, perf, require, from_lab, options):
+    require(perf.is_the_model or options != "-k time",
+            "a perf after 6.1 sorts by the total time, not the mean", optional=True)
     table = assert_same_as_perf(kvmprof, perf, from_lab, *options.split())
     assert ("Total Samples:0," in table) == (options in ("--vcpu 7", "-p 1"))
 
 
 def test_perfs_file_name_and_short_commands(kvmprof, perf, from_lab):
-    assert kvmprof("kvm", "sta", "rep").stdout == perf("kvm", "sta", "rep").stderr
+    perf.assert_same(kvmprof("kvm", "sta", "rep").stdout, perf("kvm", "sta", "rep").stderr)
 
 
 def test_steal_is_not_made_up(kvmprof, from_lab):

@@ -204,7 +204,7 @@ def test_inlined_functions_and_lines(kvmprof, export, pprof, compile_program):
     assert usual.mappings[-1] == f"{program} {build_id(program)}"
     assert tuple(line.function for line in usual.lines[-4:]) == calls
     for line, mark in zip(usual.lines[-4:], ["calls outer", "calls middle", "calls inner", "loop"]):
-        path, number = line.source.rsplit(":", 1)
+        path, number = line.source.split(":")[:2]  # a newer pprof adds a column
         assert Path(path).read_text().splitlines()[int(number) - 1].endswith(f"// mark: {mark}")
 
 

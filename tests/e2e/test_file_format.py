@@ -29,10 +29,10 @@ def test_both_tools_see_the_same_samples(request, perf, kvmprof, writer, form):
     record(request.getfixturevalue(writer), "-e", "cpu-clock:u,page-faults:u", *form)
     expected = perf(*SAMPLES).stdout
     assert "cpu-clock:u" in expected and "page-faults:u" in expected
-    assert kvmprof(*SAMPLES).stdout == expected
+    perf.assert_same(kvmprof(*SAMPLES).stdout, expected)
     if "-" in form:
         piped = (kvmprof.folder / "perf.data").read_bytes()
-        assert kvmprof(*SAMPLES, "-i", "-", input=piped).stdout == expected
+        perf.assert_same(kvmprof(*SAMPLES, "-i", "-", input=piped).stdout, expected)
 
 
 @pytest.mark.parametrize("options", [[], ["-z"]], ids=" ".join)
@@ -40,7 +40,8 @@ def test_directory(perf, kvmprof, options):
     record(perf, "-e", "cpu-clock:u", "--threads", *options)
     assert (perf.folder / "perf.data/data.0").exists()
     expected = perf(*SAMPLES).stdout
-    assert expected and kvmprof(*SAMPLES).stdout == expected
+    assert expected
+    perf.assert_same(kvmprof(*SAMPLES).stdout, expected)
 
 
 def test_both_tools_read_a_killed_recording(perf, kvmprof):
@@ -66,7 +67,7 @@ def test_descriptions_are_those_of_perf(request, perf, kvmprof, writer):
                     "report --header-only -I", "report --stats"):
         expected = perf(*command.split()).stdout
         assert "cpu-clock" in expected
-        assert kvmprof(*command.split()).stdout == expected, command
+        perf.assert_same(kvmprof(*command.split()).stdout, expected, command)
 
 
 def test_tracepoint_fields(perf, kvmprof, tracefs):
@@ -80,11 +81,17 @@ def test_tracepoint_fields(perf, kvmprof, tracefs):
         assert kvmprof(*fields).stdout == perf(*fields).stdout
 
 
+def assert_same_build_ids(perf, ours, theirs):
+    """A perf after 6.1 sorts them by name."""
+    order = list if perf.is_the_model else sorted
+    assert order(ours.splitlines()) == order(theirs.splitlines())
+
+
 def test_build_ids(perf, kvmprof):
     record(perf, "-e", "cpu-clock:u")
     table = perf("buildid-list").stdout
     assert "libc.so" in table
-    assert kvmprof("buildid-list").stdout == table
+    assert_same_build_ids(perf, kvmprof("buildid-list").stdout, table)
     libc, = (line for line in table.splitlines() if "libc.so" in line)
     assert libc in kvmprof("buildid-list", "-H").stdout.splitlines()
 
@@ -101,7 +108,8 @@ def test_injected_build_ids(perf, kvmprof):
     perf("inject", "-b", "-i", "perf.data", "-o", "injected")
     assert "BUILD_ID" in perf("report", "--stats", "-i", "injected").stdout
     table = kvmprof("buildid-list", "-i", "injected").stdout
-    assert "libc.so" in table and table == perf("buildid-list", "-i", "injected").stdout
+    assert "libc.so" in table
+    assert_same_build_ids(perf, table, perf("buildid-list", "-i", "injected").stdout)
     assert "skipped" not in kvmprof("report", "-i", "injected").stderr
 
 

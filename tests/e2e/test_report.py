@@ -49,7 +49,7 @@ def test_call_graphs_are_drawn_as_perf_draws_them(kvmprof, perf, record):
         # perf takes the function after a call that never returns for the caller.
         expected = graph(perf, *options).replace("never_called", "never_returns")
         expected = expected.replace("[...] (inlined)", "[...]")
-        assert graph(kvmprof, *options) == expected, options
+        perf.assert_same(graph(kvmprof, *options), expected, options)
 
 
 def test_folded_stacks_and_the_percent_limit(kvmprof, perf, record):
@@ -59,12 +59,13 @@ def test_folded_stacks_and_the_percent_limit(kvmprof, perf, record):
     assert "spin;heavy;main" in expected
 
     def chains(text):
-        return with_ties_sorted([line.split() for line in text.splitlines() if line.strip()],
+        return with_ties_sorted([line.split() for line in perf.comparable(text) if line.strip()],
                                 lambda words: words[0])
 
     assert chains(kvmprof(*options).stdout) == chains(expected)
     limited = rows(kvmprof, "--percent-limit", "30")
-    assert limited == rows(perf, "--percent-limit", "30")
+    perf.assert_same(*("\n".join(f"{row.percents} {row.keys}" for row in table)
+                       for table in (limited, rows(perf, "--percent-limit", "30"))))
     assert 0 < len(limited) < len(rows(kvmprof))
 
 

@@ -1,4 +1,4 @@
-"""`script` beside perf's, byte for byte."""
+"""`script` beside perf's, byte for byte where that is perf 6.1."""
 
 import subprocess
 
@@ -21,7 +21,7 @@ def known_calls(perf, compile_program):
 def assert_same(kvmprof, perf, *options):
     expected = perf("script", *options).stdout
     assert expected
-    assert kvmprof("script", *options).stdout == expected, options
+    perf.assert_same(kvmprof("script", *options).stdout, expected, options)
 
 
 def test_fields_and_stacks(kvmprof, perf, compile_program):

@@ -1,6 +1,7 @@
 """DWARF stacks of a program whose calls are known, however it was built."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -176,7 +177,7 @@ def test_order_and_stacks_are_perfs_on_any_number_of_cpus(build, kvmprof, perf):
     assert text == kvmprof(*script, preexec_fn=lambda: os.sched_setaffinity(0, one_cpu)).stdout
 
     def heads(text):
-        return [line for line in text.splitlines() if not line.startswith("\t")]
+        return perf.comparable(re.sub(r"(?m)^\t.*\n", "", text))
 
     assert heads(text) == heads(perf(*script).stdout)
     ours, theirs = (script_samples(tool(*script[:2]).stdout) for tool in (kvmprof, perf))
@@ -184,7 +185,8 @@ def test_order_and_stacks_are_perfs_on_any_number_of_cpus(build, kvmprof, perf):
     assert len(pairs) > len(ours) / 2
     for mine, perfs in pairs:
         depth = perfs.stack.index("main") + 1  # perf often stops a frame later
-        assert [f.ip for f in mine.frames[:depth]] == [f.ip for f in perfs.frames[:depth]]
+        perf.assert_same(*("".join(f"\t{frame.ip:03x}\n" for frame in sample.frames[:depth])
+                           for sample in (mine, perfs)))
 
 
 def test_another_architecture_is_not_unwound(build, record, kvmprof, tmp_path):

@@ -171,7 +171,7 @@ def assert_same_as_perf(kvmprof, perf, path, *options):
     table = kvmprof("kvm", "-i", path, "stat", "report", *options).stdout
     # With --vcpu, perf 6.1 gives every minimum as zero.
     blurred = r"(?<=%) +[\d.]+us" if "--vcpu" in options else "^$"
-    assert re.sub(blurred, "", table) == re.sub(blurred, "", expected)
+    perf.assert_same(re.sub(blurred, "", table), re.sub(blurred, "", expected))
     rows = exit_rows(kvmprof("exits", "report", "-i", path, *options).stdout)
     assert [([*row.values()][-1], row["Count"], row["Min"], row["Max"], row["Mean"])
             for row in rows] == [

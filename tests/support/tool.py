@@ -1,10 +1,13 @@
 """Runs kvmprof or perf as a user would, cut off from that user's settings and caches."""
 
+import functools
 import os
 import pwd
+import re
 import shutil
 import signal
 import subprocess
+from itertools import zip_longest
 from typing import NamedTuple
 
 import pytest
@@ -89,6 +92,29 @@ class Tool:
         if not copy.exists():
             shutil.copy(self.path, copy)
         return copy
+
+
+class Perf(Tool):
+    """kvmprof prints as perf 6.1 does. Later ones have wider columns, and tips on stdout."""
+
+    @functools.cached_property
+    def is_the_model(self):
+        return self("version").stdout.startswith("perf version 6.1.")
+
+    def comparable(self, text):
+        """The lines of either tool's output: exact under perf 6.1, and otherwise their words."""
+        if self.is_the_model:
+            return text.split("\n")
+        # They show a frame's address in memory, not in its file. The place in the page is the same.
+        start_of_frame = r"^\t *|(?:--|;|^[ |]+|\[\.\] )0x"
+        text = re.sub(rf"(?m)({start_of_frame})[0-9a-f]*([0-9a-f]{{3}})\b", r"\1\2", text)
+        # They explain an event's type and config, and show a config of zero.
+        text = re.sub(r", config(:| =) 0 \(\w+\)| \((software|PERF_COUNT_\w+)\)", "", text)
+        return [" ".join(line.split()) for line in text.split("\n") if not line.startswith("# Tip")]
+
+    def assert_same(self, ours, theirs, *context):
+        for our_line, their_line in zip_longest(self.comparable(ours), self.comparable(theirs)):
+            assert our_line == their_line, f"{context}\nkvmprof: {our_line}\nperf:    {their_line}"
 
 
 def _decode(data):
