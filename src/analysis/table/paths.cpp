@@ -106,7 +106,7 @@ LocationId Paths::location_of(resolve::FrameId frame, const resolve::InlineFrame
                         naming_ == Naming::Lines ? position_of(frame, level) : Position()};
   Location location;
   for (const SortKey key : settings_.keys) {
-    if (key.dimension->locate) key.dimension->locate(code, location);
+    if (key.dimension->locate) (*key.dimension->locate)(code, location);
   }
   return locations_.intern(location);
 }

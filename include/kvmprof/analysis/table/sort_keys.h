@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -51,7 +52,8 @@ struct Dimension {
   // The sample's id in this dimension. Runs for each sample.
   uint64_t (*extract)(const resolve::ResolvedSample&, const ProfileSettings&) = nullptr;
   // Fills in the dimension's part of a location. Runs once for each distinct frame.
-  void (*locate)(const SourceCode&, Location&) = nullptr;
+  // Under UBSan, GCC cannot compare a function's address with null at compile time.
+  std::optional<void (*)(const SourceCode&, Location&)> locate;
   Naming naming = Naming::None;
   bool is_per_vm = false;     // equal ids, other than zero, are different things in different VMs
   bool shows_comm = false;    // so a profile must keep the comm too
