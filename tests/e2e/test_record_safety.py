@@ -96,7 +96,8 @@ def test_it_records_when_no_thread_can_start(kvmprof, perf, spinner, paranoid):
     target = subprocess.Popen([spinner, "1500"], user="nobody", stdout=subprocess.DEVNULL,
                               stdin=subprocess.DEVNULL, group=pwd.getpwnam("nobody").pw_gid)
     stderr = kvmprof("record", *CLOCK, "-m", 2, "-p", target.pid, user="nobody",
-                     preexec_fn=limit(resource.RLIMIT_NPROC, 1)).stderr
+                     preexec_fn=limit(resource.RLIMIT_NPROC, 1),
+                     env={"LSAN_OPTIONS": "detect_leaks=0"}).stderr
     assert target.wait() == 0
     assert summary(stderr).host > 500 and in_function("leaf", samples(perf))
 
@@ -135,6 +136,7 @@ def test_buffers_shrink_to_the_lock_limit(kvmprof, spinner, paranoid):
 
 
 def test_soft_descriptor_limit_is_raised_and_hard_one_named(kvmprof):
+    kvmprof.require_no_asan("UBSan needs spare descriptors to check an object's type")
     events = ["-e", ",".join(["cpu-clock"] * 20), "true"]
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     kvmprof("record", *events, preexec_fn=limit(resource.RLIMIT_NOFILE, 16, hard))

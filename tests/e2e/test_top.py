@@ -164,9 +164,8 @@ def test_wrong_usage(kvmprof, options, message):
     assert message in kvmprof("top", *options, status=2).stderr
 
 
-def test_memory_stays_level_in_a_storm_of_processes(kvmprof, compile_program, start, require):
-    require(b"libasan" not in kvmprof.path.read_bytes(), "the sanitizer holds on to freed memory",
-            optional=True)
+def test_memory_stays_level_in_a_storm_of_processes(kvmprof, compile_program, start):
+    kvmprof.require_no_asan("the sanitizer holds on to freed memory")
     churn = start(compile_program("churn", "-O0"), busy=False)
     top = kvmprof.popen("top", *QUICKLY, "-g", "-s", "comm,dso,symbol", "-p",
                         churn.pid, stdout=subprocess.DEVNULL)

@@ -80,6 +80,9 @@ class Tool:
         self._background.append(process)
         return process
 
+    def require_no_asan(self, why):
+        require(b"libasan" not in self.path.read_bytes(), why, optional=True)
+
     def close(self):
         for process in self._background:
             if process.poll() is None:

@@ -41,7 +41,7 @@ int GuestCommand::run(const Arguments& operands, Context& context) {
 
 std::string look_into(const kvm::Vm& vm, kvm::MemslotReader& memslots, Diagnostics& diagnostics,
                       const GuestPrinter& print) {
-  const std::optional<kvm::KvmMemslots> slots = memslots.read(vm.pid);
+  std::optional<kvm::KvmMemslots> slots = memslots.read(vm.pid);
   return run_confined({.vmm = vm.pid}, diagnostics, [&](TextBuffer& out, Diagnostics& counted) {
     const std::string subject =
         "VM " + (vm.name.empty() ? std::to_string(vm.pid) : printable(vm.name));
