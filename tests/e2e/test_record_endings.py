@@ -169,7 +169,7 @@ def test_a_run_that_starts_keeps_the_previous_file(kvmprof, earlier, tmp_path):
 ])
 def test_failed_start_changes_no_file(kvmprof, earlier, tmp_path, arguments, restriction):
     if restriction:
-        kvmprof.require_no_asan("UBSan needs descriptors and files of its own")
+        kvmprof.require_no_sanitizer("a sanitizer needs descriptors and files of its own")
     assert kvmprof("record", *arguments, status=None, preexec_fn=restriction).returncode in (1, 2)
     assert recordings(tmp_path) == EARLIER
 

@@ -136,7 +136,7 @@ def test_buffers_shrink_to_the_lock_limit(kvmprof, spinner, paranoid):
 
 
 def test_soft_descriptor_limit_is_raised_and_hard_one_named(kvmprof):
-    kvmprof.require_no_asan("UBSan needs spare descriptors to check an object's type")
+    kvmprof.require_no_sanitizer("UBSan needs spare descriptors to check an object's type")
     events = ["-e", ",".join(["cpu-clock"] * 20), "true"]
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     kvmprof("record", *events, preexec_fn=limit(resource.RLIMIT_NOFILE, 16, hard))

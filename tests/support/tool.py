@@ -80,8 +80,8 @@ class Tool:
         self._background.append(process)
         return process
 
-    def require_no_asan(self, why):
-        require(b"libasan" not in self.path.read_bytes(), why, optional=True)
+    def require_no_sanitizer(self, why):
+        require(not re.search(rb"lib[at]san", self.path.read_bytes()), why, optional=True)
 
     def close(self):
         for process in self._background:
