@@ -16,8 +16,10 @@ class TextBuffer {
   size_t size() const { return size_; }
   void clear() { size_ = 0; }
 
-  void put(char c) { *extend(1) = c; }
-  void put(std::string_view text) {
+  // In a module that is compiled as one unit, GCC would call these and extend() for each word
+  // printed.
+  [[gnu::always_inline]] void put(char c) { *extend(1) = c; }
+  [[gnu::always_inline]] void put(std::string_view text) {
     if (!text.empty()) std::memcpy(extend(text.size()), text.data(), text.size());
   }
   void repeat(char c, size_t count) {
@@ -37,7 +39,7 @@ class TextBuffer {
   }
 
  private:
-  char* extend(size_t count) {
+  [[gnu::always_inline]] char* extend(size_t count) {
     if (count > capacity_ - size_) [[unlikely]] {
       grow(count);
     }
