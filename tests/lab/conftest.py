@@ -1,29 +1,15 @@
-"""One lab for all tests in this folder, and the rule for when to start over."""
+"""One lab, with two guests, for all tests in this folder."""
 
-import os
 import re
 import shutil
 import subprocess
-import sys
 from functools import partial
 
 import pytest
 
-from kvmlab import Guest, Host, LabFault
+from kvmlab import Guest
+from support.lab import *  # noqa: F401, F403 (fixtures and hooks)
 from support.truth import Symbols
-
-MAX_RERUNS = 2
-RERUNS_VARIABLE = "KVMPROF_LAB_RERUNS"
-RERUN = pytest.StashKey[bool]()
-
-
-@pytest.fixture(scope="session")
-def host(require, kvmprof_path, tmp_path_factory):
-    missing = Host.missing_tools()
-    require(not missing, f"the lab needs {', '.join(missing)}; run tools/setup")
-    host = Host.start(tmp_path_factory.mktemp("lab"), kvmprof_path, seconds=3600)
-    yield host
-    host.stop()
 
 
 @pytest.fixture(scope="session")
@@ -68,20 +54,3 @@ def guests(host, guest_root, changing_code):
 def kernel_texts_overlap(*guests):
     addresses = [Symbols(guest.kallsyms.read_text()).addresses for guest in guests]
     return max(a["_stext"] for a in addresses) < min(a["_etext"] for a in addresses)
-
-
-def pytest_runtest_makereport(item, call):
-    """A fault of the emulator ends the run. It is repeated only if nothing failed before it."""
-    if call.excinfo and call.excinfo.errisinstance(LabFault):
-        failed = item.session.testsfailed or call.excinfo.value.__context__
-        item.config.stash.setdefault(RERUN, not failed)
-        item.session.shouldfail = "the lab broke down"
-
-
-def pytest_unconfigure(config):
-    reruns = int(os.environ.get(RERUNS_VARIABLE, 0))
-    if config.stash.get(RERUN, False) and reruns < MAX_RERUNS:
-        print(f"lab: a kernel crashed or nothing answered; rerun {reruns + 1} of {MAX_RERUNS}",
-              flush=True)
-        os.execve(sys.executable, sys.orig_argv, {**os.environ, RERUNS_VARIABLE: str(reruns + 1)})
-    print(f"lab: started over {reruns} times")

@@ -1,4 +1,4 @@
-"""The distribution's stock kernels, downloaded once into a cache that all checkouts share."""
+"""Stock kernels of this distribution or of Debian, downloaded once for all checkouts."""
 
 import fcntl
 import os
@@ -9,10 +9,12 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kvmprof/kernels"
 APT_GET = ["apt-get", "-qq", "-oAPT::Sandbox::User=root"]
+DEBIAN_KEYS = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 @dataclass(frozen=True)
@@ -32,24 +34,43 @@ class Kernel:
 
 
 def fetch_kernel(name: str) -> Kernel:
-    """`name` is "stock", "newer" or the name of a kernel package."""
-    return _cached(name, lambda root: _unpack(_find_packages(name), root))
+    """`name` is "stock", "newer", a kernel package, or SUITE/PACKAGE for another Debian suite's."""
+    suite, _, package = name.rpartition("/")
+    if not suite:
+        return _cached(name, lambda root: _unpack(_find_packages(name), root))
+    return _cached(name.replace("/", "_"), partial(_download_foreign, package, [], suite=suite))
 
 
 def fetch_i386_kernel(package: str) -> Kernel:
-    """With a static busybox in its tree. The system's own apt learns nothing of i386."""
-    def download(root: Path) -> None:
-        with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-            Path(folder, "partial").mkdir()
-            options = ["-oAPT::Architecture=i386", "-oAPT::Architectures=i386",
-                       f"-oDir::State::Lists={folder}", f"-oDir::Cache={folder}",
-                       f"-oDir::State::status={os.devnull}"]
-            _output(*APT_GET, *options, "update")
-            if not (packages := _kernel_parts(package, options)):
-                raise FileNotFoundError(f"apt offers no {package} for i386")
-            _unpack([*packages, "busybox-static"], root, options)
+    """With a static busybox in its tree."""
+    return _cached(package,
+                   partial(_download_foreign, package, ["busybox-static"], architecture="i386"))
 
-    return _cached(package, download)
+
+def _download_foreign(package: str, extras: list[str], root: Path, *, suite: str = "",
+                      architecture: str = "amd64") -> None:
+    """With lists of its own, so that the system's apt learns of no other suite or architecture."""
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        Path(folder, "lists/partial").mkdir(parents=True)
+        options = [f"-oAPT::Architecture={architecture}", f"-oAPT::Architectures={architecture}",
+                   f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}",
+                   f"-oDir::State::status={os.devnull}"]
+        if suite:
+            sources = Path(folder, "sources.list")
+            sources.write_text(f"deb [signed-by={DEBIAN_KEYS}] {_debian_mirror()} {suite} main\n")
+            options += [f"-oDir::Etc::SourceList={os.devnull}", f"-oDir::Etc::SourceParts={folder}"]
+        _output(*APT_GET, *options, "update")
+        if not (packages := _kernel_parts(package, options)):
+            raise FileNotFoundError(f"apt offers no {package} for {suite or architecture}")
+        _unpack([*packages, *extras], root, options)
+
+
+def _debian_mirror() -> str:
+    mirrors = _output("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian",
+                      "Label: Debian").split()
+    if not mirrors:
+        raise FileNotFoundError("apt knows no mirror of Debian; on Debian, try apt-get update")
+    return mirrors[0]
 
 
 def _cached(name: str, download: Callable[[Path], None]) -> Kernel:
@@ -82,7 +103,7 @@ def _kernel_parts(package: str, apt_options: Sequence[str] = ()) -> list[str]:
                                  text=True, env={**os.environ, "LC_ALL": "C"}).stdout
         if not listing.startswith(part + "\n"):
             return []
-        needed = re.findall(r"Depends: (linux-(?:image|binary|modules)-\S+)", listing)
+        needed = re.findall(r"Depends: (linux-(?:image|binary|modules|base)-\S+)", listing)
         parts += [name for name in needed if name not in parts and "unsigned" not in name]
     return parts
 
@@ -96,6 +117,10 @@ def _unpack(packages: list[str], root: Path, apt_options: Sequence[str] = ()) ->
             _output("dpkg-deb", "--extract", archive, tree)
         if not (tree / "lib").exists():
             (tree / "lib").symlink_to("usr/lib")
+        # The newest packages have their image among the modules, and a script copies it.
+        for image in tree.glob("lib/modules/*/vmlinuz"):
+            (tree / "boot").mkdir(exist_ok=True)
+            image.rename(Kernel(tree, image.parent.name).image)
         _output("/sbin/depmod", "--basedir", tree, _kernel_in(tree).release)
         tree.rename(root)
 

@@ -1,0 +1,3 @@
+"""Real kernels, hosts and VMMs that are too slow for CI. tools/test-matrix runs these tests."""
+
+from support.lab import *  # noqa: F401, F403 (fixtures and hooks)
