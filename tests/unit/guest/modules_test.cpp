@@ -86,6 +86,21 @@ TEST_P(GuestWithModules, TypesThatContainThemselvesEndTheSearch) {
   EXPECT_FALSE(KernelTypes(*guest.kernel).find_field("self", "loop.absent"));
 }
 
+// Not by libbpf, which writes the header of the kernel that it was built for.
+TEST_P(GuestWithModules, TypesWithTheShortestHeaderAreRead) {
+  const std::array<uint32_t, 6> header = {0x0001'eb9f, 24, 0, 40, 40, 12};
+  const std::array<uint32_t, 4> integer = {1, 0x0100'0000, 4, 32};
+  const std::array<uint32_t, 6> box = {5, 0x0400'0001, 16, 9, 1, 64};
+  guest.write(guest.at("__start_BTF"), bytes_of(header));
+  guest.write(guest.at("__start_BTF") + 24, bytes_of(integer));
+  guest.write(guest.at("__start_BTF") + 40, bytes_of(box));
+  guest.write(guest.at("__start_BTF") + 64, bytes_of("\0int\0box\0in"));
+
+  const KernelTypes read(*guest.kernel);
+  EXPECT_EQ(read.size("box"), 16U);
+  EXPECT_EQ(read.field("box", "in").offset, 8U);
+}
+
 TEST_P(GuestWithModules, ModulesAreFoundWithoutDataSymbols) {
   const GuestVirtual link = guest.member(guest.load("fat", 0), "module.list");
   guest.set(link, "list_head.prev", guest.at("modules").value);
