@@ -32,11 +32,6 @@ def guest(request, require, tmp_path_factory):
     (folder / "core").unlink(missing_ok=True)
 
 
-def own_kallsyms(guest):
-    """Without the modules, which cannot be found in a kernel that has only text symbols."""
-    return re.sub(r"(?m)^.*\t\[.*\n", "", (guest.folder / "kallsyms").read_text())
-
-
 def hide_vmcoreinfo(dump):
     content = dump.read_bytes()
     assert b"SYMBOL(kallsyms_names)" in content
@@ -50,14 +45,22 @@ def test_symbols_are_the_guests_own(kvmprof, guest, vmcoreinfo):
     guest.dump(dump)
     if not vmcoreinfo:
         hide_vmcoreinfo(dump)
-    expected = own_kallsyms(guest).splitlines()
-    assert len(expected) > 10000
+    expected = guest.kallsyms.read_text().splitlines()
+    assert len(expected) > 10000 and expected[-1].endswith("]")
     assert kvmprof("guest", "kallsyms", "--dump", dump).stdout.splitlines() == expected
+
+
+def test_modules_are_the_guests_own_though_it_has_no_btf(kvmprof, guest):
+    guest.run("test -e /sys/kernel/btf", status=1)
+    guest.dump(guest.folder / "core")
+    result = kvmprof("guest", "modules", "--dump", guest.folder / "core")
+    assert "virtio_console" in result.stdout
+    assert (result.stdout, result.stderr) == (guest.modules.read_text(), "")
 
 
 def test_stacks_are_the_workloads(kvmprof, guest):
     program = Symbols(subprocess.check_output(["nm", guest.folder / "guest_workload"], text=True))
-    addresses = Symbols(own_kallsyms(guest)).addresses
+    addresses = Symbols(guest.kallsyms.read_text()).addresses
     dump = guest.folder / "core"
     seen = set()
     for _ in range(MAX_DUMPS):

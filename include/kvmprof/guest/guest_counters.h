@@ -12,6 +12,8 @@ inline constexpr Counter<std::string> kNoGuestModules{"no_guest_modules"};
 inline constexpr Counter<> kModuleListDamaged{"module_list_damaged"};
 inline constexpr Counter<> kModuleListChanging{"module_list_changing"};
 inline constexpr Counter<std::string, std::string> kModuleDamaged{"module_damaged"};
+// What is not known, and why there are no types to tell.
+inline constexpr Counter<std::string, std::string> kModuleMemberUnknown{"module_member_unknown"};
 inline constexpr Counter<> kModuleUsersDamaged{"module_users_damaged"};
 inline constexpr Counter<> kTaskListDamaged{"task_list_damaged"};
 inline constexpr Counter<std::string> kNoTaskLayout{"no_task_layout"};

@@ -97,6 +97,7 @@ void Wording::add_recording() {
   add(guest::kModuleListChanging,
       "the guest's list of modules changed while it was read: some may be left out");
   add(guest::kModuleDamaged, "cannot read all of the guest's module {}: {}");
+  add(guest::kModuleMemberUnknown, "the {} of the guest's modules are left out: {}");
   add(guest::kModuleUsersDamaged,
       "a list of a module's users is damaged, or changed while it was read");
   add(guest::kTaskListDamaged,

@@ -38,18 +38,13 @@ ModuleLayout::ModuleLayout(const KernelTypes& types)
   if (size > kMaxModuleStruct || name.size > kMaxModuleNameSize || exported.size == 0) {
     fail("its kernel's BTF gives an impossible struct module");
   }
-  // The sysfs node is new with each load, which tells two builds apart that have no build id.
-  identity = {name,
-              text.base,
-              text.end,
-              init_text.base,
-              init_text.end,
-              symbol_table,
-              orc_count,
-              orc_rows,
-              types.any_field("module", {"core_kallsyms"}),
-              build_id,
-              types.any_field("module", {"mkobj.kobj.sd"})};
+  identify_by(types.any_field("module", {"core_kallsyms"}),
+              types.any_field("module", {"mkobj.kobj.sd"}));
+}
+
+void ModuleLayout::identify_by(KernelField core_symbols, KernelField sysfs_node) {
+  identity = {name,      text.base, text.end,     init_text.base, init_text.end, symbol_table,
+              orc_count, orc_rows,  core_symbols, build_id,       sysfs_node};
   std::erase_if(identity, [](KernelField field) { return field.size == 0; });
 }
 

@@ -20,8 +20,27 @@ struct ModuleLayout {
     KernelField base, start, end;
   };
 
+  // A struct kernel_symbol.
+  struct Export {
+    // Where `field` points to, of an entry that lies at `address`.
+    GuestVirtual target(KernelField field, GuestVirtual address, Bytes entry) const {
+      const uint64_t stored = field.value_in(entry);
+      if (!relative) return GuestVirtual(stored);
+      return address + field.offset + static_cast<uint64_t>(static_cast<int32_t>(stored));
+    }
+
+    uint32_t size = 0;
+    bool relative = false;  // each field is a distance from itself
+    KernelField value, name;
+  };
+
+  ModuleLayout() = default;
   // Throws Error when something is missing that all kernels have.
   explicit ModuleLayout(const KernelTypes& types);
+
+  // Sets `identity`, once the other fields are known. The module's node in sysfs is new with each
+  // load, which tells two builds apart that have no build id.
+  void identify_by(KernelField core_symbols, KernelField sysfs_node);
 
   uint32_t size = 0;
   KernelField next, name, state, taints;
@@ -39,11 +58,7 @@ struct ModuleLayout {
   } table;
 
   KernelField exports, export_count;
-  struct {
-    uint32_t size = 0;
-    bool relative = false;  // each field is a distance from itself
-    KernelField value, name;
-  } exported;
+  Export exported;
 
   KernelField references, users, init, exit;
   struct {

@@ -10,6 +10,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/guest/guest_counters.h"
 
+#include "modules/module_probe.h"
 #include "x86/linux/kernel_variables.h"
 
 namespace kvmprof::guest {
@@ -41,22 +42,56 @@ GuestModule describe(const LinuxKernel& kernel, const ModuleLayout& layout, Byte
 std::unique_ptr<ModuleList> ModuleList::open(const LinuxKernel& kernel, Diagnostics& diagnostics) {
   // A kernel without this function cannot load modules.
   if (!kernel.address_of("module_get_kallsym")) return nullptr;
-  try {
-    const KernelTypes types(kernel);
-    const auto head = find_module_list(kernel);
-    if (!head) fail("its kallsyms lacks the symbol 'modules' (CONFIG_KALLSYMS_ALL)");
-    return std::make_unique<ModuleList>(kernel, *head, types, diagnostics);
-  } catch (const Error& error) {
-    diagnostics.count(kNoGuestModules, error.what());
+  if (const auto head = find_module_list(kernel)) {
+    return std::make_unique<ModuleList>(kernel, *head, diagnostics);
   }
+  diagnostics.count(kNoGuestModules,
+                    "its kallsyms lacks the symbol 'modules' (CONFIG_KALLSYMS_ALL)");
   return nullptr;
 }
 
-ModuleList::ModuleList(const LinuxKernel& kernel, GuestVirtual head, const KernelTypes& types,
-                       Diagnostics& diagnostics)
-    : kernel_(kernel), diagnostics_(diagnostics), head_(head), layout_(types) {}
+ModuleList::ModuleList(const LinuxKernel& kernel, GuestVirtual head, Diagnostics& diagnostics)
+    : kernel_(kernel), diagnostics_(diagnostics), head_(head) {
+  try {
+    layout_ = ModuleLayout(KernelTypes(kernel));
+    knows_layout_ = true;
+  } catch (const Error& error) {
+    layout_ = start_of_module_layout(kernel.word_size);
+    why_probed_ = error.what();
+  }
+}
 
+// Each new module may show a member that the others leave empty, so each walk probes again.
 std::vector<ListedModule> ModuleList::walk() {
+  std::vector<ListedModule> listed = walk_until_steady();
+  if (!why_probed_.empty() && !listed.empty() && probe(listed)) return walk_until_steady();
+  if (!knows_layout_) listed.clear();
+  return listed;
+}
+
+// A failure leaves the layout as it was.
+bool ModuleList::probe(const std::vector<ListedModule>& listed) {
+  std::vector<GuestVirtual> addresses(listed.size());
+  std::ranges::transform(listed, addresses.begin(), &ListedModule::address);
+  const ByteBuffer newest = read_probed_bytes(kernel_, addresses.front());
+  try {
+    ProbedLayout probed = probe_module_layout(kernel_, addresses);
+    for (const std::string& what : probed.unknown) {
+      diagnostics_.count(kModuleMemberUnknown, what, why_probed_);
+    }
+    layout_ = std::move(probed.layout);
+    knows_layout_ = true;
+    return true;
+  } catch (const Error& error) {
+    if (knows_layout_) return false;
+    diagnostics_.count(kNoGuestModules, fmt::format("{}, and {}", why_probed_, error.what()));
+    // The last steps of loading change members that are not known yet.
+    fingerprint_.expect(kernel_, addresses.front(), newest);
+    return false;
+  }
+}
+
+std::vector<ListedModule> ModuleList::walk_until_steady() {
   std::vector<ListedModule> listed;
   for (int attempt = 0; attempt < kModuleListAttempts; ++attempt) {
     const bool whole = walk_once(listed);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "kvmprof/guest/modules/modules.h"
@@ -26,9 +27,9 @@ class ModuleList {
  public:
   // Gives nothing, and says why, when the list cannot be found.
   static std::unique_ptr<ModuleList> open(const LinuxKernel& kernel, Diagnostics& diagnostics);
-  ModuleList(const LinuxKernel& kernel, GuestVirtual head, const KernelTypes& types,
-             Diagnostics& diagnostics);
+  ModuleList(const LinuxKernel& kernel, GuestVirtual head, Diagnostics& diagnostics);
 
+  // Without BTF, each walk may add to it.
   const ModuleLayout& layout() const { return layout_; }
 
   // The modules that /proc/modules would show.
@@ -45,6 +46,8 @@ class ModuleList {
     std::shared_ptr<const GuestModule> module;
   };
 
+  std::vector<ListedModule> walk_until_steady();
+  bool probe(const std::vector<ListedModule>& listed);
   bool walk_once(std::vector<ListedModule>& listed);
   void reload();
   bool is_same(const ListedModule& a, Bytes b) const;
@@ -55,6 +58,8 @@ class ModuleList {
   Diagnostics& diagnostics_;
   GuestVirtual head_;
   ModuleLayout layout_;
+  std::string why_probed_;  // empty when the layout is that of the BTF
+  bool knows_layout_ = false;
   MemoryFingerprint fingerprint_;  // of all that the last walk and `loads_` rest on
   std::vector<Load> loads_;
   GuestModules modules_;

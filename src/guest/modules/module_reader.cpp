@@ -121,9 +121,7 @@ void ModuleReader::mark_exported(Bytes module, std::vector<GuestSymbol>& symbols
 
   for (size_t offset = 0; offset < exports.size(); offset += entry.size) {
     const auto target = [&](KernelField field) {
-      const uint64_t value = field.value_in(Bytes(exports).subspan(offset));
-      if (!entry.relative) return GuestVirtual(value);
-      return start + offset + field.offset + static_cast<uint64_t>(static_cast<int32_t>(value));
+      return entry.target(field, start + offset, Bytes(exports).subspan(offset));
     };
     const auto aliases = std::ranges::equal_range(by_address, target(entry.value), {}, address_of);
     spend((aliases.size() + 1) * kMaxSymbolName);

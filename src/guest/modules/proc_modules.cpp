@@ -22,7 +22,7 @@ class ProcModules {
         layout_(list.layout()),
         diagnostics_(diagnostics),
         listed_(list.walk()),
-        taint_table_(kernel.address_of("taint_flags")) {
+        taint_table_(layout_.taint.size > 0 ? kernel.address_of("taint_flags") : std::nullopt) {
     for (const ListedModule& module : listed_) {
       ByteReader name(layout_.name.bytes_in(module.bytes));
       names_[module.address.value] = printable(name.padded_string(layout_.name.size));

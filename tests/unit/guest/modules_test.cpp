@@ -163,12 +163,12 @@ TEST_P(GuestWithModules, LinesAreThoseOfProcModules) {
 
 TEST_P(GuestWithModules, WhatIsMissingIsNamed) {
   guest.load("fat", 0);
-  guest.forget("modules");
-  EXPECT_TRUE(modules().empty() && noted("CONFIG_KALLSYMS_ALL"));
   guest.write_word(guest.at("__start_BTF") + 12, UINT32_MAX);
   EXPECT_TRUE(modules().empty() && noted("BTF is damaged"));
   guest.forget("__start_BTF");
   EXPECT_TRUE(modules().empty() && noted("CONFIG_DEBUG_INFO_BTF"));
+  guest.forget("modules");
+  EXPECT_TRUE(modules().empty() && noted("CONFIG_KALLSYMS_ALL"));
 }
 
 TEST_P(GuestWithModules, ListThatLoopsEndsWithANote) {
