@@ -4,6 +4,7 @@ import collections
 import random
 import re
 import shutil
+import socketserver
 import subprocess
 from pathlib import Path
 
@@ -299,6 +300,32 @@ def test_debuginfod_gives_program_and_dwz_file(build, record, stacks, share_dwar
     debuginfod.take(build_id(shared), "debuginfo", shared)
     debuginfod.take(build_id(program), "executable", program)
     assert INLINED in stacks(DEBUGINFOD_URLS=debuginfod.url)
+
+
+class KeptAlive(socketserver.ThreadingMixIn, Debuginfod):
+    """Remembers the connection on which each request came."""
+
+    class Handler(Debuginfod.Handler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            self.server.ports[self.path] = self.client_address[1]
+            super().do_GET()
+
+    def __init__(self):
+        super().__init__()
+        self.ports = {}
+
+
+def test_debuginfod_connections_are_used_again(build, record, stacks, share_dwarf):
+    program = build()
+    shared = share_dwarf(program, "/nowhere")
+    record(program)
+    with KeptAlive() as server:
+        server.take(build_id(shared), "debuginfo", shared)
+        server.take(build_id(program), "executable", program)
+        assert INLINED in stacks(DEBUGINFOD_URLS=server.url)
+    assert len(set(server.ports.values())) < len(server.ports)
 
 
 def test_debuginfod_is_not_trusted(build, record, work, debuginfod):
