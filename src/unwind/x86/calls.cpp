@@ -48,10 +48,25 @@ std::optional<uint64_t> branch_target(LiveMemory& memory, uint64_t ip, uint8_t o
   return ip + 5 + static_cast<uint64_t>(int64_t{static_cast<int32_t>(*distance)});
 }
 
+std::string_view set_bp_instruction(size_t word_size) {
+  return word_size == 8 ? "\x48\x89\xe5" : "\x89\xe5";
+}
+
+// Instructions are not decoded, so this errs towards a frame. So does it for code that is too long.
+bool may_set_up_frame(LiveMemory& memory, AddressRange code, size_t word_size) {
+  constexpr uint64_t kMaxLeafSize = 2048;
+  if (code.size() > kMaxLeafSize) return true;
+  for (uint64_t at = code.start; at < code.end; ++at) {
+    if (!memory.read(at, 1) || skip_instruction(memory, at, set_bp_instruction(word_size)))
+      return true;
+  }
+  return false;
+}
+
 // How many words lie above the return address, where the code at `ip` has no frame.
 std::optional<uint64_t> words_before_frame(LiveMemory& memory, uint64_t ip, size_t word_size) {
   const auto skip = [&](std::string_view bytes) { return skip_instruction(memory, ip, bytes); };
-  const std::string_view set_bp = word_size == 8 ? "\x48\x89\xe5" : "\x89\xe5";
+  const std::string_view set_bp = set_bp_instruction(word_size);
   constexpr std::string_view kPushBp = "U";
   // A function may return by a jump to a thunk. AMD's against SRSO calls code that drops a word and
   // returns.
@@ -95,6 +110,20 @@ bool step_out_of_frameless(X86Registers& registers, LiveMemory& memory) {
   if (!caller || !is_return_address(memory, *caller)) return false;
   registers.set(abi.ip, *caller);
   registers.set(abi.sp, slot + abi.word_size);
+  return true;
+}
+
+bool step_out_of_leaf(X86Registers& registers, LinuxMemory& memory) {
+  const X86Registers::Abi& abi = registers.abi();
+  const std::optional<uint64_t> start = memory.function_start(registers.ip());
+  if (!start || may_set_up_frame(memory, {*start, registers.ip()}, abi.word_size)) return false;
+  const uint64_t caller = memory.read(registers.sp(), abi.word_size).value_or(0);
+  // A retpoline calls into itself, and then replaces that return address.
+  if (!is_return_address(memory, caller) || memory.function_start(caller - 1) == start) {
+    return step_out_of_thunk(registers, memory);
+  }
+  registers.set(abi.ip, caller);
+  registers.set(abi.sp, registers.sp() + abi.word_size);
   return true;
 }
 

@@ -12,6 +12,10 @@ bool is_return_address(LiveMemory& memory, uint64_t address);
 // caller from the frame pointers. Moves `registers` to that caller, if the code shows such a place.
 bool step_out_of_frameless(X86Registers& registers, LiveMemory& memory);
 
+// Compilers and assembly code give no frame to a function that calls nothing and needs no stack.
+// Moves `registers` to the caller, if their function has set none up so far.
+bool step_out_of_leaf(X86Registers& registers, LinuxMemory& memory);
+
 // No unwind table describes a retpoline. Moves `registers` to the caller, if they are in such a
 // short piece of code and the stack shows the very call that led there.
 bool step_out_of_thunk(X86Registers& registers, LiveMemory& memory);

@@ -32,7 +32,7 @@ class LinuxCursor {
   }
 
   Stop step_by_frame_pointer() {
-    if (leave_by(step_out_of_frameless)) return std::nullopt;
+    if (leave_by(step_out_of_frameless) || leave_by(step_out_of_leaf)) return std::nullopt;
     const uint64_t bp = registers_.get(abi_.bp).value_or(0);
     if (bp == 0) return StopReason::Complete;
     if (const std::optional<uint64_t> address = encoded_pt_regs(bp)) {
@@ -52,7 +52,7 @@ class LinuxCursor {
 
  private:
   // Only interrupted code can be without a frame.
-  bool leave_by(bool (*step_out)(X86Registers&, LiveMemory&)) {
+  bool leave_by(const auto& step_out) {
     if (!interrupted_ || !step_out(registers_, memory_)) return false;
     interrupted_ = false;
     return true;

@@ -142,6 +142,31 @@ TEST_F(GuestWalk, ASecondWalkTakesOneReadAndSeesAPageThatMoved) {
   EXPECT_EQ(stack.user, (Addresses{kUserCode, kUserCode + 0x80}));
 }
 
+TEST_F(GuestWalk, TellsALeafFromAColdPartByTheSymbols) {
+  constexpr uint64_t kModule = 0xffffffffc0001000;
+  const GuestVirtual text(kModule);
+  const GuestModules modules = {std::make_shared<GuestModule>(GuestModule{
+      .text = {text, text + 0x100},
+      .symbols = {
+          {text + 0x40, 't', "leaf"}, {text + 0x80, 't', "framed.cold"}, {text, 't', "framed"}}})};
+  kernel_space.write(text, as_bytes("\x55\x48\x89\xe5"));
+  kernel_space.write(GuestVirtual(function(1)), as_bytes("\x55\x48\x89\xe5"));
+  put(kernel_space, kSp, {after_call(9), 0, 0, after_call(3)}, kData);
+  vcpu.registers[VcpuState::Bp] = kSp + 16;
+  const GuestUnwindPlan by_frames = plan(GuestUnwind::FramePointers, modules);
+
+  for (const auto& [ip, is_leaf] : {std::pair{function(1) + 8, false},
+                                    {function(2) + 8, true},
+                                    {kModule + 8, false},
+                                    {kModule + 0x48, true},
+                                    {kModule + 0x88, false}}) {
+    vcpu.ip = ip;
+    walk(by_frames);
+    EXPECT_EQ(stack.kernel, (is_leaf ? Addresses{ip, after_call(9), after_call(3)}
+                                     : Addresses{ip, after_call(3)}));
+  }
+}
+
 TEST_F(GuestWalk, UsesAModulesRowsAndReadsThemOnce) {
   constexpr uint64_t kModule = 0xffffffffc0001000;
   build_with_orc(unwind::OrcFormat::Linux7Dot1, true);

@@ -59,8 +59,12 @@ class FakeKernel final : public LinuxMemory {
   const OrcTable* orc_table_at(uint64_t address) const override {
     return orc && address < kGenerated ? &*orc : nullptr;
   }
+  std::optional<uint64_t> function_start(uint64_t address) const override {
+    return has_symbols ? std::optional(address - (address % 0x100)) : std::nullopt;
+  }
 
   std::optional<OrcTable> orc;
+  bool has_symbols = false;
 
  private:
   AddressRange text_;
@@ -324,6 +328,37 @@ TEST_F(LinuxStack, AFunctionWithoutItsFrameYetHidesNoCaller) {
               StopReason::Complete);
     EXPECT_EQ(addresses, (Addresses{ip, after_call(1), after_call(2)})) << offset;
   }
+}
+
+TEST_F(LinuxStack, ALeafHidesNoCallerAndAFrameGetsNoStaleOne) {
+  const uint64_t sp = kTaskTop - 512;
+  kernel.has_symbols = true;
+  kernel.put(sp, {after_call(1)});
+  kernel.put(sp + 32, {0, after_call(2)});
+  const auto walk_from = [&](uint64_t ip) {
+    return walk(LinuxUnwind::FramePointers, at(ip, sp, sp + 32));
+  };
+  EXPECT_EQ(walk_from(body(0)), (Addresses{body(0), after_call(1), after_call(2)}));
+
+  // This one makes its frame only once it has seen that it needs one.
+  kernel.put_code(body(0) + 4, "\x55\x48\x89\xe5");
+  EXPECT_EQ(walk_from(body(0)), (Addresses{body(0), after_call(1), after_call(2)}));
+  EXPECT_EQ(walk_from(body(0) + 16), (Addresses{body(0) + 16, after_call(2)}));
+
+  kernel.put(sp, {body(1)});
+  EXPECT_EQ(walk_from(body(0)), (Addresses{body(0), after_call(2)}));
+}
+
+TEST_F(LinuxStack, ARetpolineIsNotItsOwnCaller) {
+  const uint64_t sp = kTaskTop - 512;
+  kernel.has_symbols = true;
+  kernel.put_code(start(0), "\xe8\x01\0\0\0\xcc\x48\x89\x04\x24\xc3"sv);
+  kernel.put_code(after_call(1) - 4,
+                  as_text(bytes_of(static_cast<uint32_t>(start(0) - after_call(1)))));
+  kernel.put(sp, {start(0) + 5, after_call(1)});
+  kernel.put(sp + 32, {0, after_call(2)});
+  EXPECT_EQ(walk(LinuxUnwind::FramePointers, at(start(0) + 6, sp, sp + 32)),
+            (Addresses{start(0) + 6, after_call(1), after_call(2)}));
 }
 
 TEST_F(LinuxStack, AReturnThroughAThunkHidesNoCaller) {

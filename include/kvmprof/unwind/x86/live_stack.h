@@ -33,6 +33,8 @@ class LinuxMemory : public LiveMemory {
  public:
   // Null for code that the kernel generated, such as BPF programs.
   virtual const OrcTable* orc_table_at(uint64_t address) const = 0;
+  // Where the function around `address` is entered. Nothing for a part that was moved out of one.
+  virtual std::optional<uint64_t> function_start(uint64_t address) const = 0;
 };
 
 // The code in which a kernel's stacks begin.

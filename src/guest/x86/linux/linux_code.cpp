@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 namespace kvmprof::guest {
 namespace {
@@ -180,6 +181,35 @@ const LinuxCode::Part* LinuxCode::part_at(GuestVirtual address) const {
   if (image_->text.contains(address)) return image_.get();
   const Extent* const extent = extent_at(address);
   return extent != nullptr ? extent->part.get() : nullptr;
+}
+
+std::optional<GuestVirtual> LinuxCode::function_start(GuestVirtual address) const {
+  const Part* const part = part_at(address);
+  if (part == nullptr || !part->text.contains(address)) return std::nullopt;
+  const auto start_of = [&](const auto& symbol) {
+    const bool is_cold = symbol.name.find(".cold") != std::string_view::npos;
+    return part->text.contains(symbol.address) && !is_cold ? std::optional(symbol.address)
+                                                           : std::nullopt;
+  };
+  if (part->module) {
+    // A module's symbols are in no order.
+    const GuestSymbol* last = nullptr;
+    for (const GuestSymbol& symbol : part->module->symbols) {
+      if (symbol.address <= address && (last == nullptr || symbol.address > last->address))
+        last = &symbol;
+    }
+    return last != nullptr ? start_of(*last) : std::nullopt;
+  }
+  size_t below = 0;
+  for (size_t above = kernel_->symbols.size(); below < above;) {
+    const size_t middle = std::midpoint(below, above);
+    if (kernel_->symbols[middle].address <= address) {
+      below = middle + 1;
+    } else {
+      above = middle;
+    }
+  }
+  return below > 0 ? start_of(kernel_->symbols[below - 1]) : std::nullopt;
 }
 
 void LinuxCode::read_kernel() {

@@ -28,6 +28,8 @@ class LinuxCode {
   GuestUnwind method() const { return method_; }
   const unwind::LinuxEntryCode& entry_code() const { return entry_code_; }
   const Part* part_at(GuestVirtual address) const;
+  // By the symbols. Nothing for a function's cold part, which runs in that function's frame.
+  std::optional<GuestVirtual> function_start(GuestVirtual address) const;
 
  private:
   struct Extent {

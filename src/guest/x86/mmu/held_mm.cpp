@@ -78,4 +78,9 @@ const unwind::OrcTable* HeldKernelMm::orc_table_at(uint64_t address) const {
   return part != nullptr && part->orc ? &*part->orc : nullptr;
 }
 
+std::optional<uint64_t> HeldKernelMm::function_start(uint64_t address) const {
+  const std::optional<GuestVirtual> start = code_.function_start(GuestVirtual(address));
+  return start ? std::optional(start->value) : std::nullopt;
+}
+
 }  // namespace kvmprof::guest

@@ -52,6 +52,7 @@ class HeldKernelMm final : public unwind::LinuxMemory {
   std::optional<uint64_t> read(uint64_t address, size_t size) override;
   bool is_code(uint64_t address) override;
   const unwind::OrcTable* orc_table_at(uint64_t address) const override;
+  std::optional<uint64_t> function_start(uint64_t address) const override;
 
  private:
   const LinuxCode& code_;
