@@ -6,6 +6,7 @@
 
 #include "guest/kernel_image.h"
 #include "guest/task_kernel.h"
+#include "guest/untyped_kernel.h"
 #include "orc_rows.h"
 
 namespace kvmprof {
@@ -34,6 +35,14 @@ inline GuestScene scene_with_modules(guest::KernelFlavour flavour) {
   guest.set(coming, "module.state", guest::ModularKernel::Coming);
   guest.set_init_text(coming, guest.slot(2), 0x100);
   if (!flavour.has_mem_array) guest.hide_in_code("modules", "module_get_kallsym");
+  return {*guest.ram, *guest.kernel, {}, "disk_open"};
+}
+
+inline GuestScene scene_without_btf(guest::UntypedFlavour flavour) {
+  guest::UntypedKernel guest(flavour);
+  guest.set_up_trampoline();
+  const GuestVirtual disk = guest.insert("disk", 0);
+  guest.add_use(guest.insert("net", 1), disk);
   return {*guest.ram, *guest.kernel, {}, "disk_open"};
 }
 
@@ -116,6 +125,8 @@ inline std::vector<GuestScene> guest_scenes() {
       scene_with_tasks(true, unwind::OrcFormat::Linux6Dot4),
       scene_with_tasks(false, unwind::OrcFormat::Linux4Dot14),
       scene_with_tasks(true, std::nullopt),
+      scene_without_btf({.name = "Mem"}),
+      scene_without_btf({.name = "Layout32", .word_size = 4, .has_mem_array = false}),
   };
 }
 
