@@ -12,9 +12,9 @@ namespace {
 struct ModulesWithoutBtf : testing::TestWithParam<UntypedFlavour> {
   GuestModules modules() { return read_guest_modules(*guest.kernel, diagnostics); }
   bool noted(std::string_view text) const { return told.find(text) != std::string::npos; }
-  uint64_t word() const { return GetParam().word_size; }
+  static uint64_t word() { return GetParam().word_size; }
 
-  std::string symbols_of(const GuestModule& module) const {
+  static std::string symbols_of(const GuestModule& module) {
     std::string lines;
     append_kallsyms(module.symbols, word(), module.name, false, lines);
     return lines;
