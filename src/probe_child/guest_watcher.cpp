@@ -1,7 +1,10 @@
+#include <malloc.h>
+
 #include <algorithm>
 
 #include "kvmprof/kvm/discover/vm.h"
 #include "kvmprof/kvm/ram/live_guest.h"
+#include "kvmprof/probe/protocol/table_pool.h"
 #include "kvmprof/probe/protocol/watch_report.h"
 
 #include "probe_threads.h"
@@ -41,7 +44,8 @@ class GuestWatcher {
         probe_(probe),
         diagnostics_(probe.diagnostics(), "VM " + settings_.label),
         guest_(
-            settings_.vmm, [&probe] { return probe.shared().memslots.read(); }, diagnostics_),
+            settings_.vmm, [&probe] { return probe.shared().memslots.read(); }, diagnostics_,
+            std::bind_front(&GuestWatcher::deduplicate, this)),
         watch_(diagnostics_) {}
 
   void run() {
@@ -49,8 +53,9 @@ class GuestWatcher {
       search_for_kernel();
       if (!settings_.just_started) note_missing_kernel();
       poll();
-      while (probe_.sleep(poll_interval())) {
-        if (!watch_.kernel() && kernel_search_.is_due()) search_for_kernel();
+      while (rests_ ? wakefulness_.rest() : wakefulness_.sleep(poll_interval())) {
+        const bool is_last_chance = wakefulness_.is_quiet() && !may_rest();
+        if (!watch_.kernel() && (kernel_search_.is_due() || is_last_chance)) search_for_kernel();
         poll();
       }
       // The last report vouches for the names of the last samples.
@@ -68,7 +73,21 @@ class GuestWatcher {
     return awaits_registers && Clock::now() < eager_until_ ? milliseconds(5) : kPollInterval;
   }
 
+  // The first probe to have a table keeps its own copy, and leaves another for the later ones.
+  SharedBytes deduplicate(SharedBytes table) {
+    if (!pool_ || table.bytes().size() < TablePool::kSmallestTable) return table;
+    if (std::optional<SharedBytes> pooled = pool_->find(table.bytes())) return *pooled;
+    probe_.outbox().send(ProbeMessage::Table, table.bytes());
+    return table;
+  }
+
+  // A guest that has fallen quiet without a kernel may have booted since the last search.
+  bool may_rest() const {
+    return wakefulness_.is_quiet() && (kernel_ || searched_at_ >= probe_.shared().last_active);
+  }
+
   void search_for_kernel() {
+    searched_at_ = clock_time(settings_.clock);
     try {
       watch_.follow(guest_.find_kernel(&watch_));
       ever_found_ = true;
@@ -106,7 +125,13 @@ class GuestWatcher {
       probe_.publish(plans);
     }
     report.finished = clock_time(settings_.clock);
+    report.rests = rests_ = may_rest();
+    if (rests_) wakefulness_.begin_rest();
     send(report);
+    if (report.came.empty()) return;
+    // Decoding has taken many times the memory that is kept.
+    report = {};
+    malloc_trim(0);
   }
 
   void add_changes(WatchReport& report) {
@@ -122,7 +147,7 @@ class GuestWatcher {
     }
     if (!kernel_) {
       kernel_ = watch_.kernel();
-      add_code("", kernel_->text, kernel_->build_id, kernel_->symbols, report);
+      add_code("", kernel_->text, kernel_->build_id, kernel_->symbols.unpack(), report);
       if (settings_.sampling)
         tasks_ = guest::open_task_reader(kernel_, probe_.mm_records(), diagnostics_);
     }
@@ -139,13 +164,16 @@ class GuestWatcher {
   }
 
   void add_code(const std::string& module, Range<GuestVirtual> text, const BuildId& build_id,
-                std::span<const guest::GuestSymbol> symbols, WatchReport& report) const {
+                std::vector<guest::GuestSymbol> symbols, WatchReport& report) const {
+    for (guest::GuestSymbol& symbol : symbols) {
+      symbol.address.value += perfdata::GuestSymbolTable::kStart - text.start.value;
+    }
     report.came.push_back({.machine = settings_.vmm,
                            .module = module,
                            .start = text.start.value,
                            .end = text.end.value,
                            .build_id = build_id});
-    guest::append_kallsyms(symbols, kernel_->word_size, "", true, report.came.back().kallsyms);
+    guest::append_kallsyms(symbols, sizeof(uint64_t), "", true, report.came.back().kallsyms);
   }
 
   bool unwinds_any_os() const {
@@ -203,6 +231,8 @@ class GuestWatcher {
 
   const ProbeSettings& settings_;
   ProbeState& probe_;
+  Wakefulness& wakefulness_ = probe_.wakefulness();
+  std::optional<TablePool> pool_ = TablePool::open(settings_.table_pool);
   Diagnostics diagnostics_;
   kvm::LiveGuest guest_;
   guest::KernelWatch watch_;
@@ -215,6 +245,8 @@ class GuestWatcher {
   BackOff ram_search_;
   BackOff glimpses_;
   std::string failure_;
+  uint64_t searched_at_ = 0;
+  bool rests_ = false;
   bool ever_found_ = false;
   bool shows_registers_ = false;
 };

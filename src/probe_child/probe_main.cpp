@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <ctime>
 #include <map>
 #include <set>
 #include <thread>
@@ -32,7 +31,7 @@ constexpr milliseconds kHurriedTick{5};  // while the probe attaches, and while 
 constexpr milliseconds kSearchInterval{500};
 constexpr seconds kIdleSearchInterval{2};  // once all vCPUs seem to be traced
 constexpr milliseconds kLongestHold{500};
-constexpr seconds kLifePerTick{1};
+constexpr seconds kLifePerFeeding{1};
 constexpr seconds kWatchersGrace{1};
 
 // Busy tracers must not keep the supervisor from feeding the dead man's switch.
@@ -44,28 +43,6 @@ void raise_thread_priority(Urgency urgency) {
   if (sched_setscheduler(0, SCHED_FIFO, &real_time) != 0) setpriority(PRIO_PROCESS, 0, PRIO_MIN);
 }
 
-// Kills this process when its time runs out, even if it is stopped or stuck in a page fault.
-// The kernel then lets go of all that it traces.
-class DeadMansSwitch {
- public:
-  DeadMansSwitch() {
-    sigevent event{.sigev_signo = SIGKILL, .sigev_notify = SIGEV_SIGNAL};
-    if (timer_create(CLOCK_MONOTONIC, &event, &timer_) != 0) fail_errno("cannot create a timer");
-  }
-  DeadMansSwitch(const DeadMansSwitch&) = delete;
-  DeadMansSwitch& operator=(const DeadMansSwitch&) = delete;
-  ~DeadMansSwitch() { timer_delete(timer_); }
-
-  // Zero turns the switch off.
-  void grant(std::chrono::seconds time) {
-    const itimerspec once{.it_value = {.tv_sec = time.count()}};
-    timer_settime(timer_, 0, &once, nullptr);
-  }
-
- private:
-  timer_t timer_{};
-};
-
 // The thread that traces and samples one vCPU.
 class TracerThread {
  public:
@@ -75,36 +52,42 @@ class TracerThread {
     Refused,  // another try would fail too, and a note says why
   };
 
-  TracerThread(ProbeState& probe, TraceInterval& interval)
-      : interval_(interval), thread_([this, &probe, &interval] { run(probe, interval); }) {}
+  TracerThread(ProbeState& probe, TraceInterval& interval, DeadMansSwitch& dead_mans_switch)
+      : interval_(interval), thread_([&, this] { run(probe, dead_mans_switch); }) {}
 
   Outcome outcome() const { return outcome_; }
   bool has_attached() const { return interval_.start != UINT64_MAX; }
   bool is_stuck(Clock::time_point now) const {
     return pulse_.busy_since.load() < now - kLongestHold;
   }
-  // Wakes the thread, unless a hold did since the last call. The signal may come before the wait.
-  void nudge() {
-    if (!pulse_.has_held.exchange(false)) pthread_kill(thread_.native_handle(), SIGURG);
+  bool is_attached() const { return pulse_.is_attached; }
+  // The tracer may have missed a signal, or signals may not arrive at all.
+  bool ran_without_a_hold() {
+    const bool has_held = pulse_.has_held.exchange(false);
+    return interval_.has_run.exchange(false) && !has_held;
   }
+  // Wakes the thread, unless the signal comes before its wait.
+  void nudge() { pthread_kill(thread_.native_handle(), SIGURG); }
 
  private:
-  void run(ProbeState& probe, TraceInterval& interval) try {
+  void run(ProbeState& probe, DeadMansSwitch& dead_mans_switch) try {
     raise_thread_priority(Urgency::Tracer);
     const ProbeSettings& settings = probe.settings();
-    sample_vcpu(probe, *capture_by_ptrace(settings.vmm, settings.sampling->attr, interval, pulse_),
-                interval);
+    sample_vcpu(probe,
+                *capture_by_ptrace(settings.vmm, settings.sampling->attr, interval_, pulse_,
+                                   dead_mans_switch),
+                interval_);
     outcome_ = Outcome::Left;
   } catch (const Error& error) {
     pulse_.busy_since = Clock::time_point::max();
     // Everything fails for a vCPU's thread that has just ended, and that needs no note.
-    if (path_exists(fmt::format("/proc/{}", interval.changes.tid.load()))) {
+    if (path_exists(fmt::format("/proc/{}", interval_.changes.tid.load()))) {
       probe.note_no_stacks(error.what());
     }
     outcome_ = error.code() == EBUSY ? Outcome::Left : Outcome::Refused;
   }
 
-  const TraceInterval& interval_;
+  TraceInterval& interval_;
   std::atomic<Outcome> outcome_ = Outcome::Running;
   TracerPulse pulse_;
   std::jthread thread_;
@@ -116,8 +99,14 @@ class Tracers {
   explicit Tracers(ProbeState& probe) : probe_(probe) {}
 
   bool empty() const { return running_.empty(); }
+  // Until the VM is idle, a tracer may arm the switch without a word.
+  bool need_tending() const {
+    return switch_.is_armed() ||
+           (!empty() && !(probe_.wakefulness().is_resting() && probe_.wakefulness().is_idle()));
+  }
 
-  void tend(Clock::time_point now) {
+  // With `has_news`, the plans may have changed.
+  void tend(Clock::time_point now, bool has_news) {
     std::erase_if(running_,
                   [this](const auto& entry) { return has_ended(entry.first, entry.second); });
     const bool is_attaching = probe_.shared().may_sample && probe_.shared().is_attaching;
@@ -127,15 +116,23 @@ class Tracers {
         })) {
       probe_.shared().is_attaching = false;
     }
-    for (auto& [tid, tracer] : running_) tracer.nudge();
+    const Wakefulness& wakefulness = probe_.wakefulness();
+    const bool concerns_attached = has_news || wakefulness.is_idle();
+    for (auto& [tid, tracer] : running_) {
+      if (tracer.ran_without_a_hold() || wakefulness.is_stopping() ||
+          (concerns_attached && tracer.is_attached())) {
+        tracer.nudge();
+      }
+    }
     const bool is_stuck = std::ranges::any_of(
         running_, [&](const auto& entry) { return entry.second.is_stuck(now); });
-    if (!is_stuck) switch_.grant(empty() ? seconds(0) : kLifePerTick);
+    if (!is_stuck) switch_.feed();
   }
 
  private:
   bool may_attach() {
-    return probe_.settings().sampling && probe_.shared().may_sample && !probe_.is_stopping() &&
+    return probe_.settings().sampling && probe_.shared().may_sample &&
+           !probe_.wakefulness().is_stopping() && !probe_.wakefulness().is_quiet() &&
            probe_.config().needs_holds();
   }
 
@@ -156,9 +153,9 @@ class Tracers {
         continue;
       TraceInterval* const interval = fresh_interval(tid);
       if (!interval) return probe_.note_no_stacks("its vCPUs change their threads too often");
-      switch_.grant(kLifePerTick);
-      running_.try_emplace(tid, probe_, *interval);
+      running_.try_emplace(tid, probe_, *interval, switch_);
     }
+    probe_.outbox().make_room_for(running_.size());
     if (known > 0 && running_.size() == known) next_search_ = now + kIdleSearchInterval;
   }
 
@@ -171,12 +168,12 @@ class Tracers {
       }
     }
     if (shared.interval_count == shared.room.size()) return nullptr;
-    shared.room[shared.interval_count].changes.tid = tid;
+    std::construct_at(&shared.room[shared.interval_count])->changes.tid = tid;
     return &shared.room[shared.interval_count++];
   }
 
   ProbeState& probe_;
-  DeadMansSwitch switch_;
+  DeadMansSwitch switch_{kLifePerFeeding};
   std::map<int, TracerThread> running_;
   std::set<int> refused_;
   Clock::time_point next_search_;
@@ -199,7 +196,7 @@ class ProbeProcess {
     if (probe_.settings().sampling) raise_thread_priority(Urgency::Supervisor);
     while (!tick(probe_.shared().is_attaching ? kHurriedTick : kTick)) continue;
 
-    probe_.stop();
+    probe_.wakefulness().stop();
     const Clock::time_point stopped = next_tick_ = Clock::now();
     const auto is_within = [&](seconds time) { return Clock::now() < stopped + time; };
     while (!tracers_.empty() && is_within(kTimeToRestore)) tick(kHurriedTick);
@@ -227,20 +224,31 @@ class ProbeProcess {
   bool tick(milliseconds interval) {
     const Clock::time_point now = Clock::now();
     if (now >= next_tick_) {
-      tracers_.tend(now);
+      tracers_.tend(now, std::exchange(has_news_, false));
       next_tick_ = now + interval;
     }
+    Wakefulness& wakefulness = probe_.wakefulness();
+    // A tracer that attaches again has roused the watcher first, and so has rung the bell.
+    const bool sleeps = (wakefulness.is_resting() || !is_watching_) && !tracers_.need_tending() &&
+                        interval == kTick && !wakefulness.is_stopping();
     const bool is_flushed = probe_.outbox().flush_if_overdue();
     const auto events = static_cast<short>((is_flushed ? 0 : POLLOUT) |
-                                           (probe_.is_stopping() ? 0 : POLLIN | POLLRDHUP));
-    std::array<pollfd, 2> watched = {{
+                                           (wakefulness.is_stopping() ? 0 : POLLIN | POLLRDHUP));
+    std::array<pollfd, 3> watched = {{
         {.fd = events == 0 ? -1 : socket_, .events = events, .revents = 0},
+        {.fd = wakefulness.bell(), .events = POLLIN, .revents = 0},
         {.fd = probe_.outbox().backlog_fd(), .events = POLLIN, .revents = 0},
     }};
     poll(watched.data(), watched.size(),
-         static_cast<int>(std::chrono::ceil<milliseconds>(next_tick_ - now).count()));
-    if (char byte = 0; (watched[0].revents & POLLIN) != 0 && read(socket_, &byte, 1) == 1)
+         sleeps ? -1 : static_cast<int>(std::chrono::ceil<milliseconds>(next_tick_ - now).count()));
+    if (char byte = 0; (watched[0].revents & POLLIN) != 0 && read(socket_, &byte, 1) == 1) {
+      wakefulness.rouse();
       next_tick_ = {};
+    }
+    if (eventfd_t rings = 0; watched[1].revents != 0 && eventfd_read(watched[1].fd, &rings) == 0) {
+      has_news_ = true;
+      next_tick_ = {};
+    }
     return (watched[0].revents & (POLLRDHUP | POLLHUP)) != 0;
   }
 
@@ -248,13 +256,14 @@ class ProbeProcess {
   ProbeState probe_;
   Tracers tracers_;
   std::atomic<bool> is_watching_ = true;
+  bool has_news_ = false;
   Clock::time_point next_tick_;
 };
 
 // The successor's work: attaching and detaching undoes whatever the undo log lists.
 void restore_vmm(int vmm, ProbeSharedMemory& shared) {
-  DeadMansSwitch dead_mans_switch;
-  dead_mans_switch.grant(kTimeToRestore);
+  DeadMansSwitch dead_mans_switch(kTimeToRestore);
+  const DeadMansSwitch::Armed armed(dead_mans_switch);
   raise_thread_priority(Urgency::Tracer);
   std::vector<std::jthread> threads;
   for (TraceInterval& interval : shared.intervals()) {
@@ -268,19 +277,19 @@ void restore_vmm(int vmm, ProbeSharedMemory& shared) {
   }
 }
 
-void isolate(int memfd, int socket) {
+void isolate(std::span<const int> descriptors) {
   prctl(PR_SET_NAME, kProcessName);
-  kvm::close_descriptors_but(std::array{memfd, socket});
+  kvm::close_descriptors_but(descriptors);
   // The kernel does this only for an exec that gains rights, and this one has merely kept them.
   if (getauxval(AT_SECURE) != 0) prctl(PR_SET_DUMPABLE, 0L);
 }
 
 [[noreturn]] void run_child(bool is_successor, int memfd, int socket) try {
-  isolate(memfd, socket);
   const MemoryMap memory = map_probe_memory(memfd);
   auto& shared = *reinterpret_cast<ProbeSharedMemory*>(memory.bytes().data());
   const auto settings = decode_probe_settings(memory.bytes().subspan(sizeof shared));
   if (!settings) _exit(1);
+  isolate(std::array{memfd, socket, is_successor ? -1 : settings->table_pool});
   if (is_successor) {
     restore_vmm(settings->vmm, shared);
     _exit(0);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <mutex>
 
 #include "kvmprof/base/os/clock_time.h"
@@ -10,6 +9,8 @@
 #include "kvmprof/probe/protocol/probe_channel.h"
 #include "kvmprof/probe/protocol/probe_settings.h"
 #include "kvmprof/probe/protocol/probe_shared_memory.h"
+
+#include "wakefulness.h"
 
 namespace kvmprof::probe::child {
 
@@ -58,6 +59,7 @@ class ProbeState {
   ProbeState(const ProbeSettings& settings, ProbeSharedMemory& shared, int socket)
       : settings_(settings),
         shared_(shared),
+        wakefulness_(shared, settings.clock),
         outbox_(socket),
         mm_records_(settings.vmm, settings.clock, outbox_),
         diagnostics_([this](const Diagnostic& told) {
@@ -66,16 +68,11 @@ class ProbeState {
 
   const ProbeSettings& settings() const { return settings_; }
   ProbeSharedMemory& shared() { return shared_; }
+  Wakefulness& wakefulness() { return wakefulness_; }
   ProbeOutbox& outbox() { return outbox_; }
   // What is counted here comes out of the recorder's diagnostics.
   Diagnostics& diagnostics() { return diagnostics_; }
   guest::MmListener& mm_records() { return mm_records_; }
-
-  // For the watcher. False, at once, when the recording ends, with a second left to return.
-  bool sleep(std::chrono::milliseconds time) {
-    std::unique_lock lock(mutex_);
-    return !stopped_.wait_for(lock, time, [this] { return is_stopping(); });
-  }
 
   // No vCPU is touched before the first plan or ask_for_registers(). While there is no plan,
   // samples have no stacks and no tasks.
@@ -84,6 +81,7 @@ class ProbeState {
     const std::scoped_lock lock(mutex_);
     std::swap(config_.plans, plans);
     config_.wants_registers = false;
+    wakefulness_.call_supervisor();
   }
 
   // For a plan that takes registers to make. Gives those of a recent sample; nothing at first.
@@ -111,23 +109,14 @@ class ProbeState {
                        settings_.vmm, cause);
   }
 
-  void stop() {
-    const std::scoped_lock lock(mutex_);
-    stopping_ = true;
-    stopped_.notify_all();
-  }
-
-  bool is_stopping() const { return stopping_; }
-
  private:
   const ProbeSettings& settings_;
   ProbeSharedMemory& shared_;
+  Wakefulness wakefulness_;
   ProbeOutbox outbox_;
   MmRecords mm_records_;
   Diagnostics diagnostics_;
   std::mutex mutex_;
-  std::condition_variable stopped_;
-  std::atomic<bool> stopping_ = false;
   CaptureConfig config_;
   std::optional<guest::VcpuState> registers_;
 };

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -58,36 +59,46 @@ events::Ring open_with_ring(const perfdata::Attr& attr, int tid) {
 }
 
 // These signals only cut the thread's wait short. The supervisor sends SIGURG; the event, either.
+constexpr std::array kWakeups{SIGURG, SIGWINCH};
+
+// Gives the mask as it was.
+sigset_t mask_wakeups(int how) {
+  sigset_t wakeups;
+  sigemptyset(&wakeups);
+  for (const int signal : kWakeups) sigaddset(&wakeups, signal);
+  sigset_t before;
+  pthread_sigmask(how, &wakeups, &before);
+  return before;
+}
+
 void accept_wakeups() {
   struct sigaction action{};
   action.sa_handler = [](int) {};
-  sigset_t wakeups;
-  sigemptyset(&wakeups);
-  for (const int signal : {SIGURG, SIGWINCH}) {
-    sigaction(signal, &action, nullptr);
-    sigaddset(&wakeups, signal);
-  }
-  pthread_sigmask(SIG_UNBLOCK, &wakeups, nullptr);
+  for (const int signal : kWakeups) sigaction(signal, &action, nullptr);
+  mask_wakeups(SIG_UNBLOCK);
 }
 
 // An event on the vCPU's thread sends a signal at each sample. For a hold the signal goes to that
 // thread, which stops because it is traced. Otherwise it goes to the tracer, and only wakes it.
 class PtraceCapture final : public VcpuCapture {
  public:
-  PtraceCapture(int vmm, const perfdata::Attr& attr, TraceInterval& interval, TracerPulse& pulse)
-      : interval_(interval),
+  PtraceCapture(int vmm, const perfdata::Attr& attr, TraceInterval& interval, TracerPulse& pulse,
+                DeadMansSwitch& dead_mans_switch)
+      : vmm_(vmm),
+        interval_(interval),
         pulse_(pulse),
+        dead_mans_switch_(dead_mans_switch),
         attr_(signalling_attr(attr)),
-        ring_(open_with_ring(attr_, interval.changes.tid)),
-        tracer_(vmm, interval.changes) {}
+        ring_(open_with_ring(attr_, interval.changes.tid)) {}
 
   std::optional<VcpuSnapshot> next(bool holds) override {
     using enum kvm::VcpuTracer::Wakeup;
-    if (!holds_ && !attach(holds)) return std::nullopt;
+    if (!tracer_ && is_sampling()) return attach_again(holds);
+    if (!tracer_ && !attach(holds)) return std::nullopt;
     route_signal(holds);
     pulse_.busy_since = Clock::time_point::max();
     ready_at_ = event_time();
-    const kvm::VcpuTracer::Wakeup wakeup = tracer_.wait();
+    const kvm::VcpuTracer::Wakeup wakeup = tracer_->wait();
     pulse_.busy_since = woken_ = Clock::now();
     if (wakeup == Over) return std::nullopt;
     if (wakeup == Nothing && holds) {
@@ -96,13 +107,27 @@ class PtraceCapture final : public VcpuCapture {
     }
     VcpuSnapshot snapshot = take_snapshot();
     snapshot.is_held = wakeup == Held;
-    in_guest_ = std::ranges::any_of(samples_, perfdata::is_guest, &perfdata::Sample::mode);
-    if (snapshot.is_held && in_guest_) snapshot.registers = tracer_.registers();
+    if (snapshot.is_held && in_guest_) snapshot.registers = tracer_->registers();
+    return snapshot;
+  }
+
+  std::optional<VcpuSnapshot> next_untraced() override {
+    if (!is_sampling()) return std::nullopt;
+    if (tracer_) detach();
+    // Nobody nudges an idle tracer, so no signal may fall between the look and the wait.
+    const sigset_t accepting = mask_wakeups(SIG_BLOCK);
+    VcpuSnapshot snapshot = take_snapshot();
+    pollfd thread{.fd = ring_.fd(), .events = 0, .revents = 0};
+    const bool has_ended = snapshot.samples.empty() && ppoll(&thread, 1, nullptr, &accepting) > 0;
+    mask_wakeups(SIG_UNBLOCK);
+    if (has_ended) return std::nullopt;
+    snapshot.taken = Clock::now();
+    snapshot.is_untraced = true;
     return snapshot;
   }
 
   HoldCost release() override {
-    tracer_.resume(in_guest_);
+    tracer_->resume(in_guest_);
     const uint64_t now = event_time();
     const uint64_t woken =
         now - static_cast<uint64_t>(std::chrono::nanoseconds(Clock::now() - woken_).count());
@@ -115,7 +140,7 @@ class PtraceCapture final : public VcpuCapture {
 
   // The event falls silent before the tracer leaves.
   VcpuSnapshot stop() override {
-    if (holds_) pulse_.busy_since = Clock::time_point::max();
+    if (is_sampling()) pulse_.busy_since = Clock::time_point::max();
     ioctl(ring_.fd(), PERF_EVENT_IOC_DISABLE, 0);
     interval_.end = event_time();
     return take_snapshot();
@@ -124,16 +149,46 @@ class PtraceCapture final : public VcpuCapture {
  private:
   uint64_t event_time() const { return clock_time(attr_.clock_id); }
 
+  bool is_sampling() const { return interval_.start != UINT64_MAX; }
+
   bool attach(bool holds) {
-    if (!tracer_.hold()) return false;
+    armed_.emplace(dead_mans_switch_);
+    pulse_.is_attached = true;
+    tracer_.emplace(vmm_, interval_.changes);
+    if (!tracer_->hold()) return false;
     pulse_.busy_since = Clock::now();
-    if (!tracer_.prepare(ring_.fd())) return false;
+    if (!tracer_->prepare(ring_.fd())) return false;
+    holds_.reset();
     route_signal(holds);
-    // The thread is held, so the recorder has no sample of it from after this time yet.
-    interval_.start = event_time();
-    ioctl(ring_.fd(), PERF_EVENT_IOC_ENABLE, 0);
-    tracer_.resume(true);
+    if (!is_sampling()) {
+      // The thread is held, so the recorder has no sample of it from after this time yet.
+      interval_.start = event_time();
+      ioctl(ring_.fd(), PERF_EVENT_IOC_ENABLE, 0);
+    }
+    tracer_->resume(true);
     return true;
+  }
+
+  std::optional<VcpuSnapshot> attach_again(bool holds) {
+    // A thread can be prepared only within KVM_RUN, where a guest's sample has just shown it to be.
+    if (!in_guest_ || !attach(holds)) return next_untraced();
+    // The event was on all the while, and no stop will tell of those samples.
+    silent_checks_ = 0;
+    VcpuSnapshot snapshot = take_snapshot();
+    snapshot.taken = Clock::now();
+    snapshot.is_untraced = true;
+    return snapshot;
+  }
+
+  void detach() {
+    route_signal(false);
+    pulse_.busy_since = Clock::time_point::max();
+    tracer_->hold_to_leave();
+    pulse_.busy_since = Clock::now();
+    tracer_.reset();
+    pulse_.busy_since = Clock::time_point::max();
+    pulse_.is_attached = false;
+    armed_.reset();
   }
 
   void route_signal(bool holds) {
@@ -141,7 +196,7 @@ class PtraceCapture final : public VcpuCapture {
     // In this order: until a signal is chosen it is SIGIO, which kills.
     const f_owner_ex owner{F_OWNER_TID, holds ? interval_.changes.tid.load() : gettid()};
     const int fd = ring_.fd();
-    if (fcntl(fd, F_SETSIG, tracer_.signal()) != 0 || fcntl(fd, F_SETOWN_EX, &owner) != 0 ||
+    if (fcntl(fd, F_SETSIG, tracer_->signal()) != 0 || fcntl(fd, F_SETOWN_EX, &owner) != 0 ||
         fcntl(fd, F_SETFL, O_ASYNC) != 0) {
       if (errno != ESRCH) fail_errno("cannot make an event signal a vCPU");
     }
@@ -170,13 +225,14 @@ class PtraceCapture final : public VcpuCapture {
   VcpuSnapshot take_snapshot() {
     const uint64_t lost = collect();
     were_yielded_ = true;
+    in_guest_ = std::ranges::any_of(samples_, perfdata::is_guest, &perfdata::Sample::mode);
     return {.taken = woken_, .samples = samples_, .lost = lost, .holding_since = routed_at_};
   }
 
   // The kernel drops the signal without a word when user ids or a security module forbid it.
   void check_that_signals_arrive() {
     collect();
-    if (samples_.empty() || tracer_.signal_is_on_its_way()) return;
+    if (samples_.empty() || tracer_->signal_is_on_its_way()) return;
     if (woken_ - last_silent_check_ < kSilentCheckInterval) return;
     last_silent_check_ = woken_;
     if (++silent_checks_ < kMostSilentChecks) return;
@@ -185,11 +241,14 @@ class PtraceCapture final : public VcpuCapture {
         "run as root or as the VMM's user");
   }
 
+  int vmm_;
   TraceInterval& interval_;
   TracerPulse& pulse_;
+  DeadMansSwitch& dead_mans_switch_;
   perfdata::Attr attr_;
   events::Ring ring_;
-  kvm::VcpuTracer tracer_;
+  std::optional<DeadMansSwitch::Armed> armed_;
+  std::optional<kvm::VcpuTracer> tracer_;
 
   std::optional<bool> holds_;  // where the signal goes; nothing until the thread is prepared
   uint64_t routed_at_ = 0;
@@ -207,9 +266,10 @@ class PtraceCapture final : public VcpuCapture {
 }  // namespace
 
 std::unique_ptr<VcpuCapture> capture_by_ptrace(int vmm, const perfdata::Attr& attr,
-                                               TraceInterval& interval, TracerPulse& pulse) {
+                                               TraceInterval& interval, TracerPulse& pulse,
+                                               DeadMansSwitch& dead_mans_switch) {
   accept_wakeups();
-  return std::make_unique<PtraceCapture>(vmm, attr, interval, pulse);
+  return std::make_unique<PtraceCapture>(vmm, attr, interval, pulse, dead_mans_switch);
 }
 
 }  // namespace kvmprof::probe::child

@@ -10,6 +10,8 @@
 #include "kvmprof/perfdata/format/sample.h"
 #include "kvmprof/probe/protocol/probe_shared_memory.h"
 
+#include "dead_mans_switch.h"
+
 namespace kvmprof::probe::child {
 
 using Clock = std::chrono::steady_clock;
@@ -26,6 +28,7 @@ struct VcpuSnapshot {
   std::span<const perfdata::Sample> samples;
   uint64_t lost = 0;     // samples that the kernel dropped
   bool is_held = false;  // the vCPU stands still, and with it its stack, until release()
+  bool is_untraced = false;
   std::optional<guest::VcpuState> registers;
   uint64_t holding_since = 0;  // after an earlier sample the guest ran on
 };
@@ -51,6 +54,8 @@ class VcpuCapture {
   // Waits for samples, and with `holds` stops the vCPU at each. A signal to the calling thread cuts
   // the wait short. Gives nothing when the vCPU can be captured no longer. Throws Error.
   virtual std::optional<VcpuSnapshot> next(bool holds) = 0;
+  // The same, but first leaves the vCPU as it was found. A later next() takes it again.
+  virtual std::optional<VcpuSnapshot> next_untraced() = 0;
   // Lets a held vCPU go.
   virtual HoldCost release() = 0;
   // Ends the sampling, and gives the samples that are left.
@@ -61,11 +66,13 @@ class VcpuCapture {
 struct TracerPulse {
   // Since when the thread has been unable to answer a stop of its vCPU.
   std::atomic<Clock::time_point> busy_since = Clock::time_point::max();
+  std::atomic<bool> is_attached = false;
   std::atomic<bool> has_held = false;  // since the supervisor last cleared it
 };
 
 // Makes the calling thread the tracer of the interval's thread. Throws Error.
 std::unique_ptr<VcpuCapture> capture_by_ptrace(int vmm, const perfdata::Attr& attr,
-                                               TraceInterval& interval, TracerPulse& pulse);
+                                               TraceInterval& interval, TracerPulse& pulse,
+                                               DeadMansSwitch& dead_mans_switch);
 
 }  // namespace kvmprof::probe::child

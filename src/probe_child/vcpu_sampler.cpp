@@ -21,8 +21,10 @@ class VcpuSampler {
   ~VcpuSampler() { forward_all(capture_.stop(), {}); }
 
   void run() {
-    for (Clock::time_point now; !probe_.is_stopping();) {
-      const std::optional<VcpuSnapshot> snapshot = capture_.next(decide_on_holds(now));
+    const Wakefulness& wakefulness = probe_.wakefulness();
+    for (Clock::time_point now; !wakefulness.is_stopping();) {
+      const std::optional<VcpuSnapshot> snapshot =
+          wakefulness.is_idle() ? capture_.next_untraced() : capture_.next(decide_on_holds(now));
       if (!snapshot) return;
       now = snapshot->taken;
       forward_all(*snapshot, snapshot->is_held ? serve_hold(*snapshot) : guest::GuestPlans{});
@@ -63,12 +65,21 @@ class VcpuSampler {
       if (!probe_.outbox().offer_sample(records)) ++counts_.lost;
     }
     counts_.lost += snapshot.lost;
+    if (!snapshot.samples.empty()) stay_awake(snapshot.samples.back().time);
+  }
+
+  // The recorder ends rounds without waiting for a probe that rests, so these samples must hurry.
+  void stay_awake(uint64_t time) {
+    probe_.shared().note_activity(time);
+    if (!probe_.wakefulness().is_resting()) return;
+    probe_.outbox().flush();
+    probe_.wakefulness().rouse();
   }
 
   Bytes complete(const perfdata::Sample& sample, const VcpuSnapshot& snapshot,
                  const guest::GuestPlans& plans) {
     if (!snapshot.shows(sample)) {
-      if (is_guest(sample.mode)) ++*why_no_stack_;
+      if (is_guest(sample.mode)) ++(snapshot.is_untraced ? counts_.woken : *why_no_stack_);
       return encoder_.encode(sample, snapshot);
     }
     if (!plans.any() || (stack_.kernel.empty() && stack_.user.empty() && !stack_.user_copy)) {

@@ -73,7 +73,7 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
       metadata_(describe_run(settings, events)),
       destination_(make_destination(settings, output, metadata_, diagnostics)),
       sink_(*destination_, metadata_.events, events.plan().defers_stacks()),
-      rings_(events),
+      rings_(events, targets.pids()),
       host_(sink_, metadata_.events.front().attr,
             find_host_kernel(metadata_, cache_.cache(), diagnostics)),
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
@@ -93,7 +93,9 @@ void RecordPipeline::synthesize_what_runs() {
   sink_.write_extension(
       perfdata::RecordingTraits{.looks_into_guests = !settings_.targets.vms.empty()});
   for (const kvm::Vm& vm : targets_.vms) vms_.add(vm, false);
-  host_.files().leave_descriptors(descriptors_to_spare(settings_), 0);
+  // Among many VMs, the first samples tell which should go first.
+  if (targets_.vms.size() <= WatchedVms::kFew) vms_.start_probes();
+  host_.files().leave_descriptors(descriptors_to_spare(settings_), vms_.descriptors_to_come());
   host_.synthesize_kernel();
   guests_.synthesize_kernels();
   if (targets_.kind == events::Targets::Kind::Command) {
@@ -108,20 +110,23 @@ void RecordPipeline::synthesize_what_runs() {
 
 void RecordPipeline::synthesize_processes() {
   const bool whole_cpus = targets_.kind == events::Targets::Kind::Cpus;
-  if (whole_cpus) {
-    for (const kvm::Vm& vm : kvm::find_running_vms().vms) guests_.synthesize(vm);
-  }
-  for (const int pid : targets_.pids()) {
-    if (const std::optional<kvm::Vm> vm = kvm::describe_vm(pid)) guests_.synthesize(*vm);
-  }
   const std::vector<int> pids = whole_cpus ? list_numbered_entries("/proc") : targets_.pids();
+  for (const int pid : pids) {
+    const auto known = std::ranges::find(targets_.vms, pid, &kvm::Vm::pid);
+    const std::optional<kvm::Vm> vm = known != targets_.vms.end() ? *known : kvm::describe_vm(pid);
+    if (vm) guests_.synthesize(*vm);
+  }
   size_t hidden = 0;
   for (const int pid : pids) {
     if (!host_.synthesize_process(pid)) ++hidden;
     // A new program must be opened while it runs. No round ends, so readers hold the records back.
-    collector_.collect();
+    collector_.collect_sideband();
   }
   if (hidden > 0) diagnostics_.count(kProcessMapsHidden, hidden, pids.size());
+}
+
+bool RecordPipeline::targets_have_ended() const {
+  return events_.sees_bystanders() ? !monitor_.sees_any_vm() : events_.threads_have_ended();
 }
 
 void RecordPipeline::collect() {
@@ -130,6 +135,7 @@ void RecordPipeline::collect() {
 }
 
 void RecordPipeline::follow_vms() {
+  vms_.start_probes();
   vms_.follow_memslots();
   const kvm::VmMonitor::VmChanges changes = monitor_.poll();
   if (changes.ended.empty() && changes.started.empty() && changes.vhost_workers.empty()) return;
@@ -145,7 +151,8 @@ void RecordPipeline::follow_vms() {
     vms_.add(vm, true);
   }
   for (const int pid : changes.vhost_workers) attach_late(pid);
-  host_.files().leave_descriptors(descriptors_to_spare(settings_), 0);
+  host_.files().leave_descriptors(descriptors_to_spare(settings_), vms_.descriptors_to_come());
+  vms_.start_probes();
 }
 
 void RecordPipeline::attach_late(int pid) {
@@ -161,6 +168,7 @@ void RecordPipeline::attach_late(int pid) {
     // Dated, the synthesized start comes after the end of an earlier process with this pid.
     const uint64_t now = clock_time(metadata_.events.front().attr.clock_id);
     events_.attach_late(pid, diagnostics_);
+    rings_.add_target(pid);
     guests_.on_process({.pid = pid, .time = now});
     host_.synthesize_process(pid, now);
   } catch (const Error& error) {
@@ -239,7 +247,7 @@ RecordSummary RecordPipeline::finish() {
 
 void RecordPipeline::note_losses() const {
   const CollectedCounts& counts = collector_.counts();
-  const uint64_t taken = counts.host_samples + counts.guest_samples;
+  const uint64_t taken = counts.host_samples + counts.guest_samples + rings_.bystanders_samples();
   if (const uint64_t lost = counts.lost_samples; lost > 0) {
     diagnostics_.count(kLostSamples, lost, percent(lost, lost + taken));
   }

@@ -25,6 +25,7 @@ class RecordPipeline : private RecordingContents {
 
   // Start tracking first, so that nothing falls between /proc and the kernel's records.
   void synthesize_what_runs();
+  bool targets_have_ended() const;
   // Takes what the sources hold, and ends a round if they allow it.
   void collect();
   // Takes on the VMs that have started, and lets go of those that have ended.

@@ -65,7 +65,7 @@ class RecordLoop {
   // Samples that come before a guest's kernel is known have no names and no stacks.
   void wait_for_guests(Diagnostics& diagnostics) {
     const Clock::time_point limit = Clock::now() + kLongestWaitForGuests;
-    while (!pipeline_.vms().unanswered().empty() && !events_.threads_have_ended()) {
+    while (!pipeline_.vms().unanswered().empty() && !pipeline_.targets_have_ended()) {
       if (signals_.take_stop_request()) fail("interrupted while searching the guests' memory");
       if (Clock::now() >= limit) {
         diagnostics.count(kStillSearchingGuests, join(pipeline_.vms().unanswered(), ", "));
@@ -91,7 +91,7 @@ class RecordLoop {
     trigger_.start_clock();
     while (true) {
       if (signals_.take_stop_request() || (workload_ && workload_->has_ended())) return false;
-      if (events_.threads_have_ended() && ends_with_targets) return true;
+      if (pipeline_.targets_have_ended() && ends_with_targets) return true;
       wait();
       pipeline_.collect();
       if (Clock::now() >= sampling_start_) start_sampling();
@@ -184,21 +184,28 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   events::EventSet events(
       events::plan_events(settings.sampling, settings.targets, targets, diagnostics), targets,
       settings.sampling.ring_size, diagnostics);
+  // The events of a command switch themselves on when it is loaded.
+  const bool is_command = targets.kind == events::Targets::Kind::Command;
+  const bool starts_now = !is_command && settings.sampling.delay.count() == 0;
+  // Even to describe many VMs takes long, and the rings hold the samples meanwhile.
+  if (starts_now && targets.vms.size() > WatchedVms::kFew) {
+    events.start_tracking();
+    events.start_sampling();
+  }
   RecordPipeline pipeline(settings, std::move(guest_kernels), targets, events, output, diagnostics);
   RecordLoop loop(events, pipeline, signals, trigger, workload ? &*workload : nullptr);
 
-  const auto set_priority = [whole_cpus = targets.kind == events::Targets::Kind::Cpus] {
+  const auto set_priority = [whole_cpus = targets.kind == events::Targets::Kind::Cpus ||
+                                          events.sees_bystanders()] {
     if (whole_cpus) get_ahead_of_the_load();
   };
   pipeline.rings().start_thread(set_priority);
   set_priority();
-  // The events of a command switch themselves on when it is loaded.
-  const bool is_command = targets.kind == events::Targets::Kind::Command;
   if (!is_command) events.start_tracking();
   pipeline.synthesize_what_runs();
   loop.wait_for_guests(diagnostics);
   if (signals.take_stop_request()) fail("interrupted before the recording began");
-  if (!is_command && settings.sampling.delay.count() == 0) loop.start_sampling();
+  if (starts_now) loop.start_sampling();
   if (workload) workload->start();
   output.keep_previous();
   output.commit();

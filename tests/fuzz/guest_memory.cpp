@@ -75,7 +75,7 @@ class Guest final : public guest::MmListener {
           break;
         }
         case Symbol:
-          if (!plans_.stacks && !kernel_->symbols.empty()) move_symbol(input, size);
+          if (!plans_.stacks && kernel_->symbols.size() > 0) move_symbol(input, size);
           break;
         case Register: {
           uint64_t& value = take_register(input);
@@ -89,7 +89,7 @@ class Guest final : public guest::MmListener {
   }
 
   void read() {
-    if (kernel_->symbols.empty()) return search();
+    if (kernel_->symbols.size() == 0) return search();
     for (const auto& module : guest::read_guest_modules(*kernel_, diagnostics_)) {
       guest::append_kallsyms(module->symbols, kernel_->word_size, module->name, false, found);
     }
@@ -124,9 +124,11 @@ class Guest final : public guest::MmListener {
   }
 
   void move_symbol(ByteReader& input, size_t size) {
-    guest::GuestSymbol& symbol = kernel_->symbols[input.u8() % kernel_->symbols.size()];
-    symbol.address.value ^= input.word(size);
-    if (size == 1) symbol.name = "unknown";
+    guest::edit_symbols(*kernel_, [&](std::vector<guest::GuestSymbol>& symbols) {
+      guest::GuestSymbol& symbol = symbols[input.u8() % symbols.size()];
+      symbol.address.value ^= input.word(size);
+      if (size == 1) symbol.name = "unknown";
+    });
   }
 
   uint64_t& take_register(ByteReader& input) {
@@ -151,7 +153,7 @@ class Guest final : public guest::MmListener {
       std::shared_ptr<const guest::LinuxKernel> kernel;
       attempt([&] { kernel = guest::LinuxKernel::open(ram_, clue); });
       if (!kernel) return true;
-      guest::append_kallsyms(kernel->symbols, kernel->word_size, {}, true, found);
+      guest::append_kallsyms(kernel->symbols.unpack(), kernel->word_size, {}, true, found);
       guest::kernel_runs(*kernel);
       guest::ram_seen_by(*kernel, GuestPhysical(uint64_t{1} << 32));
       guest::count_nodes_in_place(*kernel);

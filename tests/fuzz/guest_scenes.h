@@ -60,7 +60,7 @@ inline GuestScene scene_with_tasks(bool has_maple_tree, std::optional<unwind::Or
 
   guest::TaskKernel guest(has_maple_tree);
   const auto name = [&](uint64_t address, std::string symbol) {
-    guest.kernel->symbols.push_back({GuestVirtual(address), 'T', std::move(symbol)});
+    add_symbol(*guest.kernel, {GuestVirtual(address), 'T', std::move(symbol)});
   };
   for (uint64_t number = 0; number < 10; ++number) {
     name(function(number), fmt::format("f{}", number));

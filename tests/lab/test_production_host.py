@@ -11,8 +11,10 @@ from contextlib import contextmanager
 import pytest
 
 from kvmlab import Guest, build_program, fetch_kernel
+from kvmlab.crowd import probes_of, resting_vms
 from kvmlab.initramfs import decompress_module
 from support.parse import script_samples
+from support.truth import Symbols
 from support.vmms import Vmm, wait_until
 
 MIB = 1 << 20
@@ -129,6 +131,32 @@ def test_the_first_samples_have_stacks(host, guest, kvmprof):
         notes = host.run(f"kvmprof record -N --vm {guest.name} -g -o {path} -- sleep 1").stderr
     assert "not traced" not in notes
     assert_stacks_are_whole(workload_samples(kvmprof, path))
+
+
+def test_guests_of_one_kernel_share_its_tables(host, guests, guest, kvmprof):
+    """The idle one joins later, and so gets its tables from the other."""
+    path = host.shared / "twins.data"
+    with resting_vms(host, 2):
+        job = host.spawn(["kvmprof", "record", "-N", "--vm", "all", "-g", "-o", path])
+        try:
+            for twin in guests[1], guest:
+                with twin.working():
+                    wait_until(Vmm(host, twin.pid).is_traced)
+                    host.run("sleep 2")
+            wait_until(lambda: len(probes_of(host, job.pid)) == 5)
+        finally:
+            job.send_signal(signal.SIGINT)
+            print(job.wait().stderr)
+    for twin in guests[1], guest:
+        truth = Symbols(twin.kallsyms.read_text())
+        samples = script_samples(kvmprof("script", "-i", path, "--vm", twin.name).stdout)
+        leaves = [sample.frames[0] for sample in samples if "do_syscall_64" in sample.stack]
+        assert len(leaves) >= 5
+        assert all(leaf.symbol in truth.names_at(leaf.ip) for leaf in leaves)
+    # Of the three Linux guests, two have the same kernel. Only a kernel's table takes several
+    # records, of which the first has kind 13 and the flag 1.
+    tables = re.findall(rb"(?s)KVMPROF!\x01\x00\x0d\x00\x01", path.read_bytes())
+    assert len(tables) == len({twin.kernel.image for twin in (*guests, guest)})
 
 
 def number(host, key, path):

@@ -23,6 +23,7 @@ inline constexpr Counter<std::string, std::string> kGivenKernelUnused{"given_ker
 inline constexpr Counter<std::string> kStillSearchingGuests{"still_searching_guests"};
 inline constexpr Counter<std::string, std::string, std::string> kEventCannotHold{
     "event_cannot_hold"};
+inline constexpr Counter<uint64_t, uint64_t> kSampledBeforeItsTurn{"sampled_before_its_turn"};
 inline constexpr Counter<std::string> kSamplesHoldVcpus{"samples_hold_vcpus"};
 
 // The first fact of each is the VM's label.

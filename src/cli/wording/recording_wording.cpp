@@ -62,6 +62,9 @@ void Wording::add_recording() {
 
   add(kGivenKernelUnused, "{} was not used: no recorded VM is called {}; see `kvmprof guest list`");
   add(kStillSearchingGuests, "starting while the memory of {} is still being searched");
+  add(kSampledBeforeItsTurn,
+      "{:#guest sample} of {:#VM} came before kvmprof had looked into their guests, and have no "
+      "names or stacks; record for longer, or name fewer VMs");
   add(kEventCannotHold, "recording {} without {}: {}");
   add(kSamplesHoldVcpus, "taking {}, for which each sample holds its vCPU briefly");
   add(kProbeNotStarted, "VM {}: {}; recording plain samples");

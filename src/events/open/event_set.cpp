@@ -17,6 +17,10 @@ namespace kvmprof::events {
 namespace {
 
 constexpr int kAttempts = 8;
+// An event on a whole CPU also interrupts the other tenants, so a few threads keep their own.
+constexpr size_t kMostDescriptorsOnThreads = 1024;
+constexpr size_t kThreadsOfLaterVms = 64;
+constexpr size_t kMostVmsOnThreads = 16;
 
 bool has_hung_up(int fd) {
   pollfd state{.fd = fd, .events = 0, .revents = 0};
@@ -47,8 +51,15 @@ EventSet::EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_
   const std::vector<UniqueFd> test_events = fit_plan_to_machine(plan_, targets, diagnostics);
   rings_ = create_rings(targets, plan_, ring_size, diagnostics);
   lost_by_closed_.samples.resize(plan_.events.size());
+  sees_bystanders_ = whole_cpus_are_cheaper(targets);
   plan_tracker(targets, diagnostics);
-  attach_until_stable(targets, diagnostics);
+  if (sees_bystanders_) {
+    follows_threads_ = false;
+    attach({.tid = TargetThread::kEveryThread});
+    thread_fds_.clear();
+  } else {
+    attach_until_stable(targets, diagnostics);
+  }
   attach_to_whole_cpus();
   // The file needs ids even while there is nothing to record. The kernel's count up from one.
   uint64_t unused_id = INT64_MAX;
@@ -57,7 +68,25 @@ EventSet::EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_
   }
 }
 
+bool EventSet::reads_counts() const {
+  return std::ranges::any_of(plan_.events, [](const perfdata::Event& event) {
+    return event.attr.samples(PERF_SAMPLE_READ);
+  });
+}
+
+// The counts of a whole CPU would include the bystanders', which nobody can take out again.
+bool EventSet::whole_cpus_are_cheaper(const Targets& targets) const {
+  if (!targets.only_vms || !targets.follow_children || reads_counts()) return false;
+  const size_t threads = targets.threads.size() + (targets.any_vm ? kThreadsOfLaterVms : 0);
+  const bool is_too_much =
+      targets.vms.size() > kMostVmsOnThreads ||
+      threads * descriptors_per_thread() > std::min(kMostDescriptorsOnThreads, spare_descriptors());
+  return is_too_much && open_perf_event(idle_event_like({}), {.tid = TargetThread::kEveryThread,
+                                                              .cpu = targets.cpus.front()});
+}
+
 size_t EventSet::descriptors_per_thread() const {
+  if (sees_bystanders_) return 0;
   return rings_.sideband.size() + (rings_.samples.size() * plan_.events.size());
 }
 
@@ -132,11 +161,8 @@ size_t EventSet::attach_all(const Targets& targets) {
 }
 
 void EventSet::attach_late(int pid, Diagnostics& diagnostics) {
-  if (std::ranges::any_of(plan_.events, [](const perfdata::Event& event) {
-        return event.attr.samples(PERF_SAMPLE_READ);
-      })) {
-    fail("the modifier S takes no threads after the start");
-  }
+  if (sees_bystanders_) return;
+  if (reads_counts()) fail("the modifier S takes no threads after the start");
   close_ended();
   const size_t old_events = events_.size();
   const size_t old_threads = thread_fds_.size();

@@ -35,7 +35,9 @@ size_t spare_descriptors() {
 
 std::string explain_descriptor_limit() {
   return fmt::format(
-      "the limit on open files is {}; raise it with `ulimit -n`, or record fewer threads or events",
+      "the limit on open files is {}; raise it with `ulimit -n`, or record fewer threads or "
+      "events; "
+      "-a needs none for each thread",
       limit_of(RLIMIT_NOFILE).rlim_cur);
 }
 

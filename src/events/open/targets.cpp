@@ -99,6 +99,8 @@ Targets find_targets(const TargetSettings& settings, std::optional<int> command_
     if (!settings.cgroups.empty()) fail_usage("-G records whole CPUs, so not with -p, -t or -u");
     if (settings.all_cpus) diagnostics.count(kAllCpusIgnored);
     targets.kind = Targets::Kind::RunningThreads;
+    targets.only_vms = settings.pids.empty() && settings.tids.empty() && !settings.user;
+    targets.any_vm = std::ranges::any_of(settings.vms, &VmSelector::is_all);
     add_running_threads(settings, targets);
   } else if (settings.all_cpus || !settings.cpus.empty() || !settings.cgroups.empty() ||
              !command_pid) {

@@ -223,8 +223,8 @@ std::shared_ptr<const LinuxKernel> LinuxKernel::open(std::shared_ptr<const Physi
   kernel->clue = clue;
   kernel->tables = mapping.tables;
   kernel->word_size = mapping.word_size();
-  kernel->symbols =
-      info ? symbols_by_keys(touched, mapping, *info) : symbols_by_shape(touched, mapping);
+  kernel->symbols = PackedSymbols(info ? symbols_by_keys(touched, mapping, *info)
+                                       : symbols_by_shape(touched, mapping));
   // A kernel without CONFIG_KALLSYMS_ALL may lack _text, but decoding made sure of the others.
   const GuestVirtual start = kernel->address_of("_stext").value_or(GuestVirtual());
   kernel->text = {kernel->address_of("_text").value_or(start),
@@ -250,11 +250,6 @@ std::shared_ptr<const LinuxKernel> LinuxKernel::open(std::shared_ptr<const Physi
   if (info && kernel->release.empty()) kernel->release = printable(info->text("OSRELEASE"));
   kernel->build_id = info && build_id.empty() ? info->build_id() : build_id;
   return kernel;
-}
-
-std::optional<GuestVirtual> LinuxKernel::address_of(std::string_view symbol) const {
-  const auto found = std::ranges::find(symbols, symbol, &GuestSymbol::name);
-  return found == symbols.end() ? std::nullopt : std::optional(found->address);
 }
 
 std::optional<uint64_t> LinuxKernel::read_word(GuestVirtual address) const {

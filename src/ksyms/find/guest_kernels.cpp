@@ -98,7 +98,7 @@ PlacedKernel GuestKernelFinder::find(const GuestFacts& guest) {
       silenced_, [&](const std::string& selector) { return applies_to(selector, guest); });
 
   std::vector<KernelCandidate> candidates = try_offers(guest, facts, silenced);
-  if (!silenced) try_build_id(guest, facts, candidates);
+  if (!silenced && !guest.is_found_later) try_build_id(guest, facts, candidates);
   const KernelCandidate* const chosen = choose(candidates, guest);
   note_refusals(candidates, chosen, guest);
 

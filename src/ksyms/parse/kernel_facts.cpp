@@ -63,6 +63,16 @@ std::optional<uint64_t> find_kallsyms_address(std::string_view kallsyms, std::st
   return std::nullopt;
 }
 
+std::string move_kallsyms(std::string_view kallsyms, uint64_t shift, std::string_view module) {
+  TextBuffer text;
+  while (std::optional<KallsymsLine> line = take_kallsyms_line(kallsyms)) {
+    line->address += shift;
+    line->module = module;
+    append_kallsyms_line(*line, text);
+  }
+  return std::string(text.text());
+}
+
 BuildId kernel_build_id(const std::string& root) {
   return build_id_in_notes(root, "/sys/kernel/notes");
 }

@@ -133,9 +133,14 @@ class VcpuTracer::Attachment {
     held_.reset();
   }
 
-  void release() {
+  void hold_to_leave() {
     // The VMM may have unmapped the page. Asking takes too long to do with the thread held.
     if (!held_ && changes_.added_requests != 0) run_pages_ = find_run_pages(pid_);
+    hold();
+  }
+
+  void release() {
+    hold_to_leave();
     for (int tries = 0; hold() && !must_leave() && !is_settled() && tries < kSettlingTries;
          ++tries) {
       resume(false);
@@ -265,6 +270,7 @@ VcpuTracer::~VcpuTracer() { attachment_->release(); }
 
 int VcpuTracer::signal() const { return attachment_->signal(); }
 bool VcpuTracer::hold() { return attachment_->hold(); }
+void VcpuTracer::hold_to_leave() { attachment_->hold_to_leave(); }
 bool VcpuTracer::prepare(int fd) { return attachment_->prepare(fd); }
 VcpuTracer::Wakeup VcpuTracer::wait() { return attachment_->wait(); }
 bool VcpuTracer::signal_is_on_its_way() const { return attachment_->signal_is_on_its_way(); }

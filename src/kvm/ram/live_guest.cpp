@@ -55,7 +55,7 @@ class KernelOpener {
   }
 
   // Throws Error when none was found.
-  std::pair<std::shared_ptr<const LinuxKernel>, std::shared_ptr<FollowedRam>> result() const {
+  std::pair<std::shared_ptr<LinuxKernel>, std::shared_ptr<FollowedRam>> result() const {
     if (has_found()) return {kernel_, ram_};
     if (saw_stopped_kernel_) {
       fail(
@@ -84,7 +84,7 @@ class KernelOpener {
   bool infers_;
   guest::KernelWatch* watch_;
   std::chrono::nanoseconds deadline_ = thread_cpu_time() + kMaxTimeForClues;
-  std::shared_ptr<const LinuxKernel> kernel_;
+  std::shared_ptr<LinuxKernel> kernel_;
   std::shared_ptr<FollowedRam> ram_;
   std::string refusal_;
   bool saw_stopped_kernel_ = false;
@@ -124,7 +124,11 @@ void LiveGuest::search(guest::KernelWatch* watch) {
     opener.try_clues(guest::search_for_kernels, *booted);
     if (!opener.has_found() && !opener.saw_stopped_kernel()) scanned_in_vain_ = boot;
   }
-  std::tie(kernel_, ram_) = opener.result();
+  const auto [kernel, ram] = opener.result();
+  kernel->symbols.deduplicate(deduplicator_);
+  kernel->deduplicate = deduplicator_;
+  kernel_ = kernel;
+  ram_ = ram;
   ram_is_stale_ = false;
 }
 

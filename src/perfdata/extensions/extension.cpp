@@ -41,6 +41,8 @@ template <>
 constexpr auto kFields<FullRing> = [](auto& io, auto& it) { io(it.cpu, it.until); };
 template <>
 constexpr auto kFields<RecordingTraits> = [](auto& io, auto& it) { io(it.looks_into_guests); };
+template <>
+constexpr auto kFields<GuestSymbolTable> = [](auto& io, auto& it) { io(it.number, it.kallsyms); };
 
 namespace {
 

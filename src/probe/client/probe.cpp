@@ -11,6 +11,7 @@
 #include <csignal>
 #include <thread>
 
+#include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/perfdata/format/clock_event.h"
 #include "kvmprof/probe/probe_counters.h"
 
@@ -40,7 +41,7 @@ UniqueFd make_memfd(const ProbeSettings& settings) {
 }
 
 // Gives the pid, or -1. Neither Ctrl-Z nor a signal to our group reaches the child.
-int start_child(const char* command, int memfd, int socket) {
+int start_child(const char* command, int memfd, int socket, int table_pool) {
   const std::array<std::string, 2> fds = {std::to_string(memfd), std::to_string(socket)};
   const std::array<const char*, 5> words = {kProcessName, command, fds[0].c_str(), fds[1].c_str()};
   sigset_t all;
@@ -49,7 +50,7 @@ int start_child(const char* command, int memfd, int socket) {
   // Another thread may have held any lock, so only system calls are allowed from here on.
   sigprocmask(SIG_SETMASK, &all, nullptr);
   setsid();
-  for (const int fd : {memfd, socket}) fcntl(fd, F_SETFD, 0);
+  for (const int fd : {memfd, socket, table_pool}) fcntl(fd, F_SETFD, 0);
   // The child insists on this flag, under which it keeps the file capabilities that we have.
   prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L);
   // The link leads to this very program, even after its file was replaced or deleted.
@@ -97,10 +98,11 @@ std::string_view unfit_for_guest_stacks(const perfdata::Attr& attr) {
 Probe::Probe(const ProbeSettings& settings, const std::optional<kvm::KvmMemslots>& memslots,
              Diagnostics& diagnostics)
     : vmm_(settings.vmm),
+      clock_(settings.clock),
       diagnostics_(diagnostics),
       memfd_(make_memfd(settings)),
       memory_(map_probe_memory(memfd_.get())),
-      shared_(*std::construct_at(reinterpret_cast<ProbeSharedMemory*>(memory_.bytes().data()))) {
+      shared_(*reinterpret_cast<ProbeSharedMemory*>(memory_.bytes().data())) {
   update_memslots(memslots);
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -108,7 +110,7 @@ Probe::Probe(const ProbeSettings& settings, const std::optional<kvm::KvmMemslots
   }
   socket_ = UniqueFd(ends[0]);
   const UniqueFd far_end(ends[1]);
-  pid_ = start_child(kProbeCommand, memfd_.get(), far_end.get());
+  pid_ = start_child(kProbeCommand, memfd_.get(), far_end.get(), settings.table_pool);
   if (pid_ < 0) fail_errno("cannot start the probe of VM {}", vmm_);
 }
 
@@ -119,8 +121,11 @@ Probe::~Probe() {
 void Probe::start_sampling() {
   shared_.is_attaching = true;
   shared_.may_sample = true;
-  send(fd(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+  shared_.note_activity(clock_time(clock_));
+  rouse();
 }
+
+void Probe::rouse() const { send(fd(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL); }
 
 void Probe::update_memslots(const std::optional<kvm::KvmMemslots>& memslots) {
   if (!memslots || memslots == memslots_) return;
@@ -131,16 +136,27 @@ void Probe::update_memslots(const std::optional<kvm::KvmMemslots>& memslots) {
 void Probe::receive(const Receiver& receiver) {
   const auto deliver = [&](ProbeMessage kind, Bytes payload) {
     if (kind == ProbeMessage::Sample) return receiver.sample(payload);
-    if (kind == ProbeMessage::Note) return diagnostics_.take(Diagnostic::unpack(payload));
+    if (kind == ProbeMessage::Table) return receiver.table(payload);
+    if (kind == ProbeMessage::Note) return receiver.note(Diagnostic::unpack(payload));
     if (auto report = decode_watch_report(payload)) receiver.report(std::move(*report));
   };
   if (socket_ && !inbox_.receive(fd(), deliver)) reap_and_restore(kPatience);
 }
 
-bool Probe::covers(int tid, uint64_t time) const {
-  return std::ranges::any_of(shared_.intervals(), [&](const TraceInterval& interval) {
-    return interval.changes.tid == tid && interval.start <= time && time < interval.end;
-  });
+bool Probe::covers(int tid, uint64_t time) {
+  for (TraceInterval& interval : shared_.intervals()) {
+    if (interval.changes.tid != tid || time < interval.start || time >= interval.end) continue;
+    interval.has_run = true;
+    return true;
+  }
+  return false;
+}
+
+void Probe::kill_if_stopped() const {
+  if (has_ended() || shared_.intervals().empty()) return;
+  siginfo_t stop{};
+  waitid(P_PID, static_cast<id_t>(pid_), &stop, WSTOPPED | WNOHANG | WNOWAIT);
+  if (stop.si_pid == pid_) kill(pid_, SIGKILL);
 }
 
 void Probe::ask_to_stop() const { shutdown(fd(), SHUT_WR); }
@@ -161,7 +177,7 @@ void Probe::reap_and_restore(milliseconds patience) {
     if (interval.end == UINT64_MAX) interval.end = interval.last_sample + 1;
   }
   if (has_changes()) {
-    const int successor = start_child(kRestoreCommand, memfd_.get(), -1);
+    const int successor = start_child(kRestoreCommand, memfd_.get(), -1, -1);
     if (successor > 0) reap_child(successor, kPatience);
   }
   diagnostics_.count(kProbeDied, vmm_);

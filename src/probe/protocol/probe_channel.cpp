@@ -3,19 +3,29 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include <array>
+
 #include "kvmprof/base/error.h"
 
 namespace kvmprof::probe {
 namespace {
 
 constexpr size_t kMostWaitingBytes = size_t{256} << 20;
-constexpr size_t kMostWaitingSampleBytes = size_t{256} << 10;
+// A third of a second, with copies of the stack at 99 Hz.
+constexpr size_t kSampleBytesPerVcpu = size_t{256} << 10;
 constexpr size_t kSampleBatchBytes = size_t{64} << 10;
-constexpr int kMostChunksAtOnce = 64;
+constexpr size_t kChunkBytes = size_t{64} << 10;
+constexpr int kMostChunksAtOnce = 256;
+
+// A kernel's symbols take megabytes for a moment, and there may be hundreds of probes.
+void release_if_large(ByteBuffer& buffer) {
+  if (buffer.empty() && buffer.capacity() > size_t{1} << 20) buffer.shrink_to_fit();
+}
 
 }  // namespace
 
-ProbeOutbox::ProbeOutbox(int socket) : socket_(socket), backlog_(eventfd(0, EFD_NONBLOCK)) {
+ProbeOutbox::ProbeOutbox(int socket)
+    : socket_(socket), backlog_(eventfd(0, EFD_NONBLOCK)), most_sample_bytes_(kSampleBytesPerVcpu) {
   if (!backlog_) fail_errno("cannot create an eventfd");
 }
 
@@ -29,7 +39,7 @@ void ProbeOutbox::send(ProbeMessage kind, Bytes payload) {
 
 bool ProbeOutbox::offer_sample(Bytes record) {
   const std::scoped_lock lock(mutex_);
-  if (sample_bytes_ >= kMostWaitingSampleBytes) return false;
+  if (sample_bytes_ >= most_sample_bytes_) return false;
   append_sample(record);
   return true;
 }
@@ -41,7 +51,12 @@ void ProbeOutbox::add_among_samples(Bytes records) {
 
 bool ProbeOutbox::has_room_for_samples() {
   const std::scoped_lock lock(mutex_);
-  return sample_bytes_ < kMostWaitingSampleBytes;
+  return sample_bytes_ < most_sample_bytes_;
+}
+
+void ProbeOutbox::make_room_for(size_t vcpus) {
+  const std::scoped_lock lock(mutex_);
+  most_sample_bytes_ = std::max(most_sample_bytes_, vcpus * kSampleBytesPerVcpu);
 }
 
 bool ProbeOutbox::flush() {
@@ -92,17 +107,19 @@ void ProbeOutbox::write_some() {
   // With the recorder gone, nothing is worth keeping.
   if (taken < 0 && errno == EPIPE) sent_ = queue_.size();
   has_backlog_ = waiting() > 0;
+  sample_bytes_ = std::min(sample_bytes_, waiting());
   if (sent_ < waiting()) return;
   queue_.erase(queue_.begin(), queue_.begin() + static_cast<ptrdiff_t>(sent_));
   sent_ = 0;
-  if (queue_.empty()) sample_bytes_ = 0;
+  release_if_large(queue_);
 }
 
 bool ProbeInbox::receive(int socket, const Handler& handler) {
+  std::array<std::byte, kChunkBytes> chunk;  // NOLINT(*-member-init): recv fills what is used
   for (int chunks = 0; chunks < kMostChunksAtOnce; ++chunks) {
-    const ssize_t size = recv(socket, chunk_.data(), chunk_.size(), MSG_DONTWAIT);
+    const ssize_t size = recv(socket, chunk.data(), chunk.size(), MSG_DONTWAIT);
     if (size <= 0) return size < 0 && (errno == EAGAIN || errno == EINTR);
-    ByteWriter(arrived_).bytes(Bytes(chunk_).first(static_cast<size_t>(size)));
+    ByteWriter(arrived_).bytes(Bytes(chunk).first(static_cast<size_t>(size)));
     ByteReader reader(arrived_);
     size_t delivered = 0;
     for (;; delivered = reader.position()) {
@@ -112,6 +129,7 @@ bool ProbeInbox::receive(int socket, const Handler& handler) {
       handler(kind, payload);
     }
     arrived_.erase(arrived_.begin(), arrived_.begin() + static_cast<ptrdiff_t>(delivered));
+    release_if_large(arrived_);
   }
   return true;
 }

@@ -39,12 +39,28 @@ void Collector::announce(Moment moment) const {
 }
 
 void Collector::collect() {
+  drain_sources();
+  for (Inlet& inlet : inlets_) {
+    for (const events::DrainedRecords& held : std::exchange(inlet.held, {})) {
+      pass_on_samples(inlet, held);
+    }
+    pass_on_samples(inlet, inlet.batch);
+  }
+}
+
+void Collector::collect_sideband() {
+  drain_sources();
+  for (Inlet& inlet : inlets_) {
+    if (!inlet.batch.samples.empty()) inlet.held.push_back(std::exchange(inlet.batch, {}));
+  }
+}
+
+void Collector::drain_sources() {
   // Drained last and passed on first, the process records cover the samples of every source.
   for (size_t i = inlets_.size(); i-- > 0;) inlets_[i].source->drain(inlets_[i].batch);
-  for (Inlet& inlet : inlets_) {
+  for (const Inlet& inlet : inlets_) {
     round_has_records_ |= !inlet.batch.sideband.empty() || !inlet.batch.samples.empty();
     pass_on_sideband(inlet.batch.sideband);
-    pass_on_samples(inlet);
   }
 }
 
@@ -69,10 +85,10 @@ void Collector::pass_on_sideband(Bytes records) {
   for (const Record& record : in_time_order_) counts_.lost_sideband += pass_on(record);
 }
 
-void Collector::pass_on_samples(Inlet& inlet) {
-  const Bytes records = inlet.batch.samples;
+void Collector::pass_on_samples(Inlet& inlet, const events::DrainedRecords& batch) {
+  const Bytes records = batch.samples;
   size_t start = 0;
-  for (const auto& [cpu, end, until] : inlet.batch.overflows) {
+  for (const auto& [cpu, end, until] : batch.overflows) {
     const uint64_t since = pass_on_ring(inlet, records.subspan(start, end - start));
     for (RecordObserver* const observer : observers_) observer->on_overflow(cpu, since, until);
     start = end;
@@ -109,6 +125,8 @@ uint64_t Collector::pass_on(const Record& record) {
       perfdata::is_sideband(record.type)
           ? perfdata::decode_sideband(record, events_[record.event].attr, std::endian::native)
           : std::nullopt;
+  const auto admits = [&](const Inlet& inlet) { return inlet.source->admits_sideband(*sideband); };
+  if (sideband && !std::ranges::all_of(inlets_, admits)) return 0;
   if (sideband) show_to_observers(*sideband);
   sink_.write(record);
   const auto* const loss = sideband ? std::get_if<perfdata::LostRecord>(&sideband->what) : nullptr;

@@ -29,6 +29,8 @@ class Collector {
   void list_descriptors(const std::function<void(int)>& visit) const;
   // One pass over all sources.
   void collect();
+  // Keeps the samples back for the next collect(), since what they fall in is not described yet.
+  void collect_sideband();
   // Ends the round unless a source lags behind, or the round is empty and that is not wanted.
   void try_end_round(bool even_if_empty);
   void announce(Moment moment) const;
@@ -41,12 +43,14 @@ class Collector {
   struct Inlet {
     SampleSource* source = nullptr;
     events::DrainedRecords batch;
+    std::vector<events::DrainedRecords> held;
     uint64_t lost_samples = 0;           // as LOST records have told
     std::map<size_t, uint64_t> charged;  // those samples, by event
   };
 
+  void drain_sources();
   void pass_on_sideband(Bytes records);
-  void pass_on_samples(Inlet& inlet);
+  void pass_on_samples(Inlet& inlet, const events::DrainedRecords& batch);
   uint64_t pass_on_ring(Inlet& inlet, Bytes records);
   void pass_on_sample(const Inlet& inlet, const perfdata::Record& record, Bytes encoded);
   uint64_t pass_on(const perfdata::Record& record);

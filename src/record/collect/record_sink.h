@@ -24,6 +24,8 @@ class RecordSink {
   // The time to give a record that must follow what happened at `time` and precede later samples.
   // The time is zero once a reader has passed `time`, since the record would be too late.
   uint64_t date_after(uint64_t time) const { return time > passed_by_readers_ ? time : 0; }
+  // The earliest time that a record may still have.
+  uint64_t earliest_date() const { return passed_by_readers_ + 1; }
   uint64_t newest_time() const { return newest_; }
 
   void finish_round();

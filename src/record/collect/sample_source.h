@@ -4,6 +4,8 @@
 #include "kvmprof/events/rings/ring_drainer.h"
 #include "kvmprof/perfdata/format/sample.h"
 
+#include "collect/bystander_filter.h"
+
 namespace kvmprof::record {
 
 // Where records come from: the kernel's rings, or the probes.
@@ -19,6 +21,8 @@ class SampleSource {
   virtual bool admits(size_t /*event*/, const perfdata::Sample& /*sample*/, bool /*is_own*/) {
     return true;
   }
+  // The same for the records that describe processes.
+  virtual bool admits_sideband(const perfdata::Sideband& /*sideband*/) { return true; }
   // For a source that lags: the time up to which all of its records have been drained.
   virtual uint64_t settled_until() const { return UINT64_MAX; }
   // All that the source has dropped so far, whether or not a LOST record has told of it.
@@ -30,9 +34,15 @@ class SampleSource {
 // The kernel's rings, with the ids of their records translated for the file.
 class RingSource : public SampleSource {
  public:
-  explicit RingSource(events::EventSet& events)
-      : events_(events), drainer_(events.rings(), events.plan().events.front().attr.clock_id) {}
+  RingSource(events::EventSet& events, std::span<const int> targets)
+      : events_(events), drainer_(events.rings(), events.plan().events.front().attr.clock_id) {
+    if (events.sees_bystanders()) filter_.emplace(targets);
+  }
 
+  void add_target(int pid) {
+    if (filter_) filter_->add_target(pid);
+  }
+  uint64_t bystanders_samples() const { return bystanders_samples_; }
   void start_thread(const std::function<void()>& prepare) { drainer_.start_thread(prepare); }
 
   void list_descriptors(const std::function<void(int)>& visit) const override {
@@ -45,12 +55,23 @@ class RingSource : public SampleSource {
     events_.forget_closed_ids();
     has_overflowed_ |= !batch.overflows.empty();
   }
+  bool admits(size_t event, const perfdata::Sample& sample, bool is_own) override {
+    const bool is_wanted = !filter_ || !is_own || filter_->is_target(sample.pid) ||
+                           events_.plan().events[event].whole_cpus;
+    if (!is_wanted) ++bystanders_samples_;
+    return is_wanted;
+  }
+  bool admits_sideband(const perfdata::Sideband& sideband) override {
+    return !filter_ || filter_->admits(sideband);
+  }
   events::LostCounts lost() const override { return events_.read_lost_counts(); }
   bool has_overflowed() const override { return has_overflowed_; }
 
  private:
   events::EventSet& events_;
   events::RingDrainer drainer_;
+  std::optional<BystanderFilter> filter_;
+  uint64_t bystanders_samples_ = 0;
   bool has_overflowed_ = false;
 };
 

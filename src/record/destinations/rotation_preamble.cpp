@@ -73,6 +73,10 @@ void RotationPreamble::add_extension(const perfdata::Extension& extension, Bytes
                  [&](const perfdata::GuestSymbolFiles& files) {
                    ByteWriter(guests_[files.machine].given).bytes(encoded);
                  },
+                 [&](const perfdata::GuestSymbolTable& table) {
+                   symbol_tables_.erase(table.number);
+                   if (!table.kallsyms.empty()) symbol_tables_[table.number] = copy_of(encoded);
+                 },
                  [&](const perfdata::GuestCode& code) { add_code(code, encoded); },
                  [&](const perfdata::GuestCodeEnd& end) {
                    guests_[end.machine].code.add({end.start, end.end}, copy_of(encoded));
@@ -170,6 +174,7 @@ ByteBuffer RotationPreamble::encode() const {
   for (const auto& process : processes_) {
     process.second.for_each([&](const auto& map) { encode_map(process.first, *map, out); });
   }
+  for (const auto& [number, table] : symbol_tables_) append(table);
   for (const auto& [machine, guest] : guests_) {
     append(guest.description);
     append(guest.given);

@@ -116,6 +116,7 @@ class RotationPreamble {
   RangeMap<ByteBuffer> kernel_symbols_;
   std::map<int32_t, Thread> threads_;
   absl::flat_hash_map<int32_t, Maps> processes_;
+  std::map<uint64_t, ByteBuffer> symbol_tables_;
   std::map<int32_t, Guest> guests_;
   uint64_t now_ = 0;  // the time of the newest record
   uint64_t last_sweep_ = 0;

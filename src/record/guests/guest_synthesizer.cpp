@@ -22,12 +22,15 @@ void merge_vcpus(std::vector<perfdata::VmDescription::Vcpu>& known,
   }
 }
 
-void save_kallsyms(const ksyms::GuestSymbolText& symbols, BuildIdCacheWriter& cache) {
-  if (symbols.build_id.empty() || symbols.kallsyms.empty()) return;
-  // A guest may run the host's own build, whose copy must stay.
-  if (cache.has(symbols.build_id, symbols::CachedFile::Kallsyms)) return;
-  cache.store(symbols.build_id, symbols::CachedFile::Kallsyms, perfdata::kGuestKernelName,
-              as_bytes(symbols.kallsyms));
+// A guest may run the host's own build, whose copy must stay.
+bool lacks_kallsyms(const BuildIdCacheWriter& cache, const BuildId& build_id) {
+  return !build_id.empty() && !cache.has(build_id, symbols::CachedFile::Kallsyms);
+}
+
+void save_kallsyms(BuildIdCacheWriter& cache, const BuildId& build_id, std::string_view kallsyms) {
+  if (kallsyms.empty()) return;
+  cache.store(build_id, symbols::CachedFile::Kallsyms, perfdata::kGuestKernelName,
+              as_bytes(kallsyms));
 }
 
 }  // namespace
@@ -102,19 +105,18 @@ void GuestSynthesizer::synthesize_code(const perfdata::GuestCode& code, uint64_t
   const AddressRange range{code.start, code.end};
   KnownVm& known = known_vm(code.machine);
   std::optional<FoundKernel>& found = known.found;
+  const FoundKernel::Part part{symbol_tables_.text_of(code), code.start};
   if (code.module.empty()) {
     if (found) found->runs = false;
     if (!known.build_ids.empty()) return;
-    found = {.symbols = {.build_id = code.build_id, .kallsyms = code.kallsyms}};
-    const bool has_text = ksyms::find_kallsyms_address(code.kallsyms, "_text") == code.start;
+    found = {.build_id = code.build_id, .parts = {{"", part}}};
+    const bool has_text = part.table && ksyms::find_kallsyms_address(*part.table, "_text") ==
+                                            perfdata::GuestSymbolTable::kStart;
     known.build_ids.push_back(maps.write_kernel({.build_id = code.build_id,
                                                  .text = range,
                                                  .reference_symbol = has_text ? "_text" : "_stext",
                                                  .reference_address = code.start}));
-  } else if (found && found->runs && found->modules.insert(code.module).second) {
-    for (const std::string_view line : split(code.kallsyms, '\n')) {
-      found->symbols.kallsyms += fmt::format("{}\t[{}]\n", line, code.module);
-    }
+  } else if (found && found->runs && found->parts.emplace(code.module, part).second) {
     perfdata::BuildIdEntry entry =
         maps.write_module({.name = code.module, .range = range, .build_id = code.build_id});
     if (!entry.build_id.empty()) known.build_ids.push_back(std::move(entry));
@@ -188,9 +190,18 @@ std::vector<perfdata::BuildIdEntry> GuestSynthesizer::build_ids() const {
 }
 
 void GuestSynthesizer::save_files(BuildIdCacheWriter& cache) const {
-  for (const GivenKernel& kernel : kernels_) save_kallsyms(kernel.symbols, cache);
+  for (const GivenKernel& kernel : kernels_) {
+    const ksyms::GuestSymbolText& given = kernel.symbols;
+    if (lacks_kallsyms(cache, given.build_id)) save_kallsyms(cache, given.build_id, given.kallsyms);
+  }
   for (const auto& [machine, known] : vms_) {
-    if (known.found) save_kallsyms(known.found->symbols, cache);
+    if (!known.found || !lacks_kallsyms(cache, known.found->build_id)) continue;
+    std::string kallsyms;
+    for (const auto& [module, part] : known.found->parts) {
+      const uint64_t shift = part.start - perfdata::GuestSymbolTable::kStart;
+      if (part.table) kallsyms += ksyms::move_kallsyms(*part.table, shift, module);
+    }
+    save_kallsyms(cache, known.found->build_id, kallsyms);
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "collect/record_observer.h"
 #include "files/build_id_cache_writer.h"
+#include "guests/shared_symbol_tables.h"
 
 namespace kvmprof::record {
 
@@ -23,7 +24,9 @@ class GuestSynthesizer : public RecordObserver {
   // Writes the kernels that need no running VM: those for all guests, and those for a pid.
   void synthesize_kernels();
   void synthesize(const kvm::Vm& vm);
+  // For code that has passed through symbol_tables().
   void synthesize_code(const perfdata::GuestCode& code, uint64_t time);
+  SharedSymbolTables& symbol_tables() { return symbol_tables_; }
 
   void on_process(const ProcessChange& change) override;
   bool on_sample(size_t event, const perfdata::Sample& sample) override;
@@ -45,8 +48,13 @@ class GuestSynthesizer : public RecordObserver {
   using Clock = std::chrono::steady_clock;
 
   struct FoundKernel {
-    ksyms::GuestSymbolText symbols;
-    std::set<std::string> modules;
+    struct Part {
+      std::shared_ptr<const std::string> table;
+      uint64_t start = 0;
+    };
+
+    BuildId build_id;
+    std::map<std::string, Part> parts;  // by module, so the kernel comes first
     bool runs = true;
   };
   struct GivenKernel : ksyms::GuestKernel {
@@ -70,6 +78,7 @@ class GuestSynthesizer : public RecordObserver {
 
   RecordSink& sink_;
   bool build_ids_in_maps_;
+  SharedSymbolTables symbol_tables_{sink_};
   std::vector<GivenKernel> kernels_;
   std::map<int32_t, KnownVm> vms_;
   absl::flat_hash_map<int32_t, int32_t> vmm_of_vcpu_;   // by tid

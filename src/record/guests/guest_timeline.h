@@ -46,6 +46,9 @@ class GuestTimeline {
     for (const Resident& resident : residents_) end(resident);
   }
 
+  // For when no sample needs names between the last report and `time`.
+  void skip_to(uint64_t time) { last_seen_ = std::max(last_seen_, time); }
+
   // A timeline also counts as lapsed before its first report.
   bool has_lapsed() const { return lapsed_; }
 
@@ -67,8 +70,11 @@ class GuestTimeline {
     // Before a kernel was confirmed, firmware or another kernel may have run at its addresses.
     if (code.module.empty()) return report.started;
     if (lies_in(code, report.gone)) return report.finished;
+    // In a longer gap between two polls, another module may have come and gone at these addresses.
+    constexpr uint64_t kLongestGapNs = 1'000'000'000;
     // A module must not come before its kernel, which replaces all that the guest had.
-    return std::max(last_seen_, residents_.empty() ? 0 : residents_.front().since);
+    return std::max({last_seen_, report.started - std::min(report.started, kLongestGapNs),
+                     residents_.empty() ? 0 : residents_.front().since});
   }
 
   void end(const Resident& resident) const {

@@ -1,5 +1,7 @@
 #include "guests/watched_vms.h"
 
+#include <sys/epoll.h>
+
 #include <thread>
 
 #include "kvmprof/base/os/clock_time.h"
@@ -11,6 +13,12 @@ namespace {
 
 // What a tracer's sample may take to get from its ring to the recorder.
 constexpr uint64_t kTransitNs = 50'000'000;
+constexpr std::chrono::milliseconds kLongestWaitForTracers{500};
+constexpr std::chrono::milliseconds kMemslotInterval{200};
+// A search that takes longer, as in a guest that is swapped out, no longer keeps others waiting.
+constexpr std::chrono::seconds kLongestTurn{10};
+
+size_t lanes_for_searches() { return std::clamp(std::thread::hardware_concurrency() / 4, 2U, 8U); }
 
 std::optional<probe::ProbeSampling> plan_holds(const perfdata::Event& event,
                                                Diagnostics& diagnostics) {
@@ -29,140 +37,69 @@ std::optional<probe::ProbeSampling> plan_holds(const perfdata::Event& event,
   return stacks;
 }
 
-// How long rounds wait for a watcher. Their reader has to hold all records meanwhile.
-constexpr std::chrono::seconds kLongestSilence{5};
-
-constexpr std::chrono::milliseconds kLongestWaitForTracers{500};
-constexpr std::chrono::milliseconds kMemslotInterval{200};
-
-// Samples by what went wrong with them.
-struct Shortfall {
-  Shortfall& add(std::string_view reason, uint64_t count) {
-    total += count;
-    if (count > 0) reasons.push_back(fmt::format("{} {}", count, reason));
-    return *this;
-  }
-
-  uint64_t total = 0;
-  std::vector<std::string> reasons;
-};
-
-double in_milliseconds(std::chrono::duration<double, std::milli> time) { return time.count(); }
-
 }  // namespace
-
-WatchedVm::WatchedVm(const probe::ProbeSettings& settings,
-                     const std::optional<kvm::KvmMemslots>& memslots, ByteBuffer& samples,
-                     RecordSink& sink, GuestSynthesizer& synthesizer, Diagnostics& diagnostics)
-    : settings_(settings),
-      receiver_{.report = std::bind_front(&WatchedVm::take_report, this),
-                .sample = [&samples](Bytes sample) { ByteWriter(samples).bytes(sample); }},
-      sink_(sink),
-      diagnostics_(diagnostics),
-      timeline_({.on_code = std::bind_front(&GuestSynthesizer::synthesize_code, &synthesizer),
-                 .on_end = std::bind_front(&RecordSink::write_extension, &sink)}),
-      probe_(settings, memslots, diagnostics) {}
-
-void WatchedVm::receive() {
-  if (probe_.has_ended()) return;
-  // Read first: were we suspended after receiving, it would look like the watcher's silence.
-  const Clock::time_point now = Clock::now();
-  probe_.receive(receiver_);
-  if (probe_.has_ended() || now - last_heard_ > kLongestSilence) timeline_.lapse();
-}
-
-void WatchedVm::stop() {
-  if (!probe_.has_ended()) probe_.stop(receiver_);
-  timeline_.lapse();
-}
-
-void WatchedVm::take_report(probe::WatchReport report) {
-  answered_ = true;
-  last_heard_ = Clock::now();
-  // During a lapse rounds end without waiting, so the report may not be dated before now.
-  if (timeline_.has_lapsed()) resumed_ = clock_time(settings_.clock);
-  report.started = std::max(report.started, resumed_);
-  report.finished = std::max(report.finished, resumed_);
-  if (!report.stack_method.empty()) {
-    sink_.write_extension(
-        perfdata::GuestStackMethod{.machine = settings_.vmm, .method = report.stack_method},
-        report.started);
-  }
-  timeline_.apply(std::move(report));
-}
-
-void WatchedVm::note_stacks() const {
-  const probe::ProbeCounts& counts = probe_.counts();
-  if (counts.holds.count() > 0) {
-    diagnostics_.status(kVcpuHolds, settings_.label, counts.holds.count(),
-                        in_milliseconds(counts.holds.median()),
-                        in_milliseconds(counts.holds.longest()));
-  }
-
-  const bool takes_stacks = settings_.takes_stacks();
-  Shortfall missing;
-  missing.add("while the vCPU was not traced", untraced_);
-  missing.add(
-      takes_stacks ? "while no kernel or RAM was known" : "while no kernel with tasks was known",
-      counts.unplanned);
-  missing.add("as the vCPU had moved on", counts.moved_on);
-  missing.add("in a nested guest or unknown address space", counts.foreign);
-  missing.add("to keep holds rare (lower -F)", counts.spared);
-  Shortfall unfinished;
-  uint64_t samples = missing.total;
-  for (size_t index = 0; index < unwind::kStopReasons; ++index) {
-    const auto reason = static_cast<unwind::StopReason>(index);
-    samples += counts.stops[index];
-    if (reason == unwind::StopReason::Complete) continue;
-    unfinished.add(unwind::stop_reason_name(reason), counts.stops[index]);
-  }
-
-  const auto note = [&](const ShortfallCounter& counter, const Shortfall& shortfall) {
-    if (const double share = percent(shortfall.total, samples); share >= 1) {
-      diagnostics_.count(counter, label(), share, samples, join(shortfall.reasons, ", "));
-    }
-  };
-  note(takes_stacks ? kGuestStacksMissing : kGuestTasksMissing, missing);
-  note(kGuestStacksUnfinished, unfinished);
-  note(kGuestTasksUnknown,
-       Shortfall().add("while the guest switched address spaces", counts.taskless));
-  note(kGuestBuildIdsMissing,
-       Shortfall().add("as its first page was swapped out or never read", counts.lacks_first_page));
-  note(kGuestStackCopiesShort,
-       Shortfall().add("as a page was swapped out or never touched", counts.lacks_stack_page));
-}
 
 WatchedVms::WatchedVms(const RecordSettings& settings, const events::EventPlan& plan,
                        RecordSink& sink, GuestSynthesizer& synthesizer, Diagnostics& diagnostics)
     : settings_(settings),
       clock_(plan.events.front().attr.clock_id),
-      sink_(sink),
-      synthesizer_(synthesizer),
-      diagnostics_(diagnostics),
-      probed_event_(plan.event_with(events::EventRole::HoldsVcpus)) {
+      outlets_{.sink = sink, .synthesizer = synthesizer, .diagnostics = diagnostics},
+      probed_event_(plan.event_with(events::EventRole::HoldsVcpus)),
+      entry_event_(plan.event_with(events::EventRole::VcpuEntry)),
+      queue_(lanes_for_searches()) {
   if (probed_event_) stacks_ = plan_holds(plan.events[*probed_event_], diagnostics);
+  if (settings.targets.vms.empty()) return;
+  readable_probes_ = UniqueFd(epoll_create1(EPOLL_CLOEXEC));
+  if (!readable_probes_) fail_errno("cannot wait for probes");
 }
 
 void WatchedVms::add(const kvm::Vm& vm, bool just_started) {
-  const probe::ProbeSettings settings{
-      .vmm = vm.pid,
-      .label = vm.name.empty() ? std::to_string(vm.pid) : printable(vm.name),
-      .clock = clock_,
-      .unwind = settings_.guest_unwind,
-      .just_started = just_started,
-      .sampling = stacks_};
-  if (!memslots_) memslots_.emplace();
-  try {
-    WatchedVm& added = vms_.try_emplace(vm.pid, settings, memslots_->read(vm.pid), received_, sink_,
-                                        synthesizer_, diagnostics_)
-                           .first->second;
-    if (sampling_) added.probe().start_sampling();
-  } catch (const Error& error) {
-    diagnostics_.count(kProbeNotStarted, settings.label, error.what());
+  queue_.add({.vmm = vm.pid,
+              .label = vm.name.empty() ? std::to_string(vm.pid) : printable(vm.name),
+              .clock = clock_,
+              .unwind = settings_.guest_unwind,
+              .just_started = just_started,
+              .sampling = stacks_});
+  if (!just_started) early_samples_[vm.pid] = 0;
+}
+
+void WatchedVms::start_probes() {
+  const auto takes_a_turn = [now = Clock::now()](const auto& entry) {
+    return !entry.second.has_answered() && now - entry.second.started() < kLongestTurn;
+  };
+  if (queue_.size() == 0 && std::ranges::none_of(vms_, takes_a_turn)) return outlets_.notes.flush();
+  const bool take_turns = !are_few();
+  if (take_turns && queue_.size() > 0 && !outlets_.tables)
+    outlets_.tables = probe::TablePool::create();
+  while (queue_.size() > 0) {
+    const auto searches = take_turns ? std::ranges::count_if(vms_, takes_a_turn) : 0;
+    std::optional<probe::ProbeSettings> next = queue_.take_next(static_cast<size_t>(searches));
+    if (!next) return;
+    start_probe(std::move(*next));
   }
 }
 
+void WatchedVms::start_probe(probe::ProbeSettings settings) try {
+  const int pid = settings.vmm;
+  if (events::spare_descriptors() < kDescriptorsPerProbe)
+    fail("{}", events::explain_descriptor_limit());
+  if (!memslots_) memslots_.emplace();
+  if (outlets_.tables) settings.table_pool = outlets_.tables->fd();
+  probe::Probe& probe =
+      vms_.try_emplace(pid, settings, memslots_->read(pid), outlets_).first->second.probe();
+  epoll_event readable{.events = EPOLLIN, .data = {.fd = pid}};
+  if (epoll_ctl(readable_probes_.get(), EPOLL_CTL_ADD, probe.fd(), &readable) != 0) {
+    const std::string cause = errno_text(errno);
+    vms_.erase(pid);
+    fail("cannot wait for its probe: {}", cause);
+  }
+  if (sampling_) probe.start_sampling();
+} catch (const Error& error) {
+  outlets_.diagnostics.count(kProbeNotStarted, settings.label, error.what());
+}
+
 void WatchedVms::remove(int pid) {
+  queue_.remove(pid);
   const auto found = vms_.find(pid);
   if (found == vms_.end()) return;
   WatchedVm& vm = found->second;
@@ -171,6 +108,7 @@ void WatchedVms::remove(int pid) {
   lost_by_ended_ += vm.probe().counts().lost;
   vms_.erase(found);
   memslots_->forget(pid);
+  outlets_.synthesizer.symbol_tables().release(pid, {0, UINT64_MAX}, clock_time(clock_));
 }
 
 std::vector<std::string> WatchedVms::unanswered() const {
@@ -184,19 +122,21 @@ std::vector<std::string> WatchedVms::unanswered() const {
 void WatchedVms::start_sampling() {
   sampling_ = true;
   for (auto& [pid, vm] : vms_) vm.probe().start_sampling();
-  const auto limit = std::chrono::steady_clock::now() + kLongestWaitForTracers;
+  const auto limit = Clock::now() + kLongestWaitForTracers;
   for (const auto& [pid, vm] : vms_) {
-    while (vm.probe().is_attaching() && std::chrono::steady_clock::now() < limit) {
+    while (vm.probe().is_attaching() && Clock::now() < limit) {
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
   }
 }
 
 void WatchedVms::follow_memslots() {
-  const auto now = std::chrono::steady_clock::now();
+  const auto now = Clock::now();
   if (now < next_memslots_) return;
   next_memslots_ = now + kMemslotInterval;
-  for (auto& [pid, vm] : vms_) vm.probe().update_memslots(memslots_->read(pid));
+  for (auto& [pid, vm] : vms_) {
+    if (!vm.rests()) vm.probe().update_memslots(memslots_->read(pid));
+  }
 }
 
 void WatchedVms::stop() {
@@ -204,19 +144,29 @@ void WatchedVms::stop() {
   stop_time_ = clock_time(clock_);
   for (auto& [pid, vm] : vms_) vm.probe().ask_to_stop();
   for (auto& [pid, vm] : vms_) vm.stop();
-}
-
-void WatchedVms::list_descriptors(const std::function<void(int)>& visit) const {
-  for (const auto& [pid, vm] : vms_) visit(vm.probe().fd());
+  outlets_.notes.flush();
 }
 
 void WatchedVms::drain(events::DrainedRecords& batch) {
-  for (auto& [pid, vm] : vms_) vm.receive();
+  // Read first: were we suspended after receiving, it would look like a watcher's silence.
+  const Clock::time_point now = Clock::now();
+  std::vector<epoll_event> ready(vms_.size() + 1);
+  const int count =
+      epoll_wait(readable_probes_.get(), ready.data(), static_cast<int>(ready.size()), 0);
+  ready.resize(static_cast<size_t>(std::max(count, 0)));
+  for (const epoll_event& event : ready) {
+    const int pid = event.data.fd;
+    if (const auto found = vms_.find(pid); found != vms_.end()) found->second.receive();
+  }
+  for (auto& [pid, vm] : vms_) vm.check_silence(now);
   batch.samples.clear();
-  batch.samples.swap(received_);
+  batch.samples.swap(outlets_.samples);
 }
 
 bool WatchedVms::admits(size_t event, const perfdata::Sample& sample, bool is_own) {
+  const auto found = vms_.find(sample.pid);
+  WatchedVm* const vm = found == vms_.end() ? nullptr : &found->second;
+  if (vm) vm->note_sample(sample.time);
   // A tracer follows its thread to every CPU, and stops a little later than the recorder's events.
   if (is_own) {
     const std::vector<int>& cpus = settings_.targets.cpus;
@@ -224,12 +174,27 @@ bool WatchedVms::admits(size_t event, const perfdata::Sample& sample, bool is_ow
            (cpus.empty() || std::ranges::binary_search(cpus, sample.cpu));
   }
   // The recorder's own sample must not count time that a tracer has counted.
-  const auto found = stacks_ && event == probed_event_ ? vms_.find(sample.pid) : vms_.end();
-  if (found == vms_.end()) return true;
-  WatchedVm& vm = found->second;
-  if (vm.probe().covers(sample.tid, sample.time)) return false;
-  if (perfdata::is_guest(sample.mode)) vm.count_untraced_sample();
+  const bool is_probed = vm && stacks_ && event == probed_event_;
+  if (is_probed && vm->probe().covers(sample.tid, sample.time)) return false;
+  if (!perfdata::is_guest(sample.mode) && event != entry_event_) return true;
+  if (vm ? !vm->had_answered_at(sample.time) : queue_.count_guest_sample(sample.pid)) {
+    if (const auto early = early_samples_.find(sample.pid); early != early_samples_.end())
+      ++early->second;
+  } else if (is_probed) {
+    vm->count_untraced_sample();
+  }
   return true;
+}
+
+void WatchedVms::note_stacks() const {
+  for (const auto& [pid, vm] : vms_) vm.note_stacks();
+  uint64_t samples = 0;
+  size_t vms = 0;
+  for (const auto& [pid, early] : early_samples_) {
+    samples += early;
+    vms += early > 0 ? 1 : 0;
+  }
+  if (samples > 0) outlets_.diagnostics.count(kSampledBeforeItsTurn, samples, vms);
 }
 
 uint64_t WatchedVms::settled_until() const {

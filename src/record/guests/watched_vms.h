@@ -3,68 +3,32 @@
 #include <chrono>
 #include <map>
 
-#include "kvmprof/probe/client/probe.h"
 #include "kvmprof/record/record_settings.h"
 
 #include "collect/sample_source.h"
-#include "guests/guest_synthesizer.h"
-#include "guests/guest_timeline.h"
+#include "guests/join_queue.h"
+#include "guests/watched_vm.h"
 
 namespace kvmprof::record {
-
-// The recorder's side of one VM that it looks into: owns the probe, and writes what that finds.
-class WatchedVm {
- public:
-  // receive() and stop() append the tracers' samples to `samples`.
-  WatchedVm(const probe::ProbeSettings& settings, const std::optional<kvm::KvmMemslots>& memslots,
-            ByteBuffer& samples, RecordSink& sink, GuestSynthesizer& synthesizer,
-            Diagnostics& diagnostics);
-
-  const std::string& label() const { return settings_.label; }
-  probe::Probe& probe() { return probe_; }
-  const probe::Probe& probe() const { return probe_; }
-
-  void receive();
-  void stop();
-
-  // Whether the first search for a kernel is over.
-  bool has_answered() const { return answered_ || probe_.has_ended(); }
-  uint64_t settled_until() const { return timeline_.settled_until(); }
-
-  // For a guest sample that would have had a stack, had a tracer taken it.
-  void count_untraced_sample() { ++untraced_; }
-  // Tells what the stacks cost the guest, and what they lack.
-  void note_stacks() const;
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  void take_report(probe::WatchReport report);
-
-  probe::ProbeSettings settings_;
-  probe::Probe::Receiver receiver_;
-  RecordSink& sink_;
-  Diagnostics& diagnostics_;
-  GuestTimeline timeline_;
-  probe::Probe probe_;
-  Clock::time_point last_heard_;
-  uint64_t resumed_ = 0;
-  bool answered_ = false;
-  uint64_t untraced_ = 0;
-};
 
 // The VMs that --vm looks into, and their probes as a source of records.
 class WatchedVms : public SampleSource {
  public:
+  // Up to so many get their probes at once, and sampling waits for them. More take turns.
+  static constexpr size_t kFew = 4;
+
   WatchedVms(const RecordSettings& settings, const events::EventPlan& plan, RecordSink& sink,
              GuestSynthesizer& synthesizer, Diagnostics& diagnostics);
 
   void add(const kvm::Vm& vm, bool just_started);
+  // Starts the probes whose turn it is.
+  void start_probes();
   // For a VMM that has exited. Collect the rings first.
   void remove(int pid);
 
   bool empty() const { return vms_.empty(); }
-  // The labels of those whose first search for a kernel is not over.
+  size_t descriptors_to_come() const { return kDescriptorsPerProbe * queue_.size(); }
+  // The labels of those whose first search for a kernel has begun and is not over.
   std::vector<std::string> unanswered() const;
   // Waits a moment for the probes that are ready to attach, so that the first samples have stacks.
   void start_sampling();
@@ -73,29 +37,39 @@ class WatchedVms : public SampleSource {
   // Stop the recorder's events first.
   void stop();
 
-  void list_descriptors(const std::function<void(int)>& visit) const override;
+  void list_descriptors(const std::function<void(int)>& visit) const override {
+    visit(readable_probes_.get());
+  }
   // Also writes what the watchers found. Among the samples are the guests' tasks and maps.
   void drain(events::DrainedRecords& batch) override;
   bool admits(size_t event, const perfdata::Sample& sample, bool is_own) override;
   uint64_t settled_until() const override;
   events::LostCounts lost() const override;
 
-  void note_stacks() const {
-    for (const auto& [pid, vm] : vms_) vm.note_stacks();
-  }
+  void note_stacks() const;
 
  private:
+  using Clock = WatchedVm::Clock;
+
+  // Its socket and its shared memory.
+  static constexpr size_t kDescriptorsPerProbe = 2;
+
+  bool are_few() const { return vms_.size() + queue_.size() <= kFew; }
+  void start_probe(probe::ProbeSettings settings);
+
   const RecordSettings& settings_;
   clockid_t clock_;
-  RecordSink& sink_;
-  GuestSynthesizer& synthesizer_;
-  Diagnostics& diagnostics_;
+  WatchedVm::Outlets outlets_;
   std::optional<size_t> probed_event_;
+  std::optional<size_t> entry_event_;  // shows a guest at work, though its samples are the host's
   std::optional<probe::ProbeSampling> stacks_;
-  std::optional<kvm::MemslotReader> memslots_;  // from the first VM on
-  std::chrono::steady_clock::time_point next_memslots_;
-  ByteBuffer received_;
+  std::optional<kvm::MemslotReader> memslots_;  // from the first probe on
+  Clock::time_point next_memslots_;
+  UniqueFd readable_probes_;  // an epoll set, so that a round costs nothing for a silent probe
+  JoinQueue queue_;
   std::map<int, WatchedVm> vms_;
+  // Guest samples from before a VM's first search was over, by pid. Later VMs are booting then.
+  std::map<int, uint64_t> early_samples_;
   bool sampling_ = false;
   uint64_t stop_time_ = UINT64_MAX;
   uint64_t lost_by_ended_ = 0;

@@ -53,6 +53,23 @@ void Guests::apply(const perfdata::GuestSymbolFiles& files) {
                  .modules = files.modules});
 }
 
+void Guests::apply(const perfdata::GuestSymbolTable& table) {
+  tables_.erase(table.number);
+  if (table.kallsyms.empty()) return;
+  tables_[table.number] = std::make_shared<Lazy<symbols::PlacedSymbols>>(
+      [text = table.kallsyms]() mutable { return ksyms::read_kallsyms_symbols(std::move(text)); });
+}
+
+std::function<symbols::PlacedSymbols()> Guests::symbols_of(const perfdata::GuestCode& code) const {
+  const auto found = tables_.find(code.table);
+  if (found == tables_.end()) {
+    return [text = code.kallsyms] { return ksyms::read_kallsyms_symbols(text); };
+  }
+  return [table = found->second, shift = code.start - perfdata::GuestSymbolTable::kStart] {
+    return symbols::PlacedSymbols{.table = table->get().table, .shift = shift};
+  };
+}
+
 void Guests::apply(const perfdata::GuestCode& code) {
   Guest& owner = guest(code.machine);
   const AddressRange range{code.start, code.end};
@@ -64,7 +81,7 @@ void Guests::apply(const perfdata::GuestCode& code) {
   }
   map_code(owner, perfdata::bound_kernel_name(code.machine), range,
            {.module = code.module, .build_id = code.build_id, .start = code.start},
-           [text = code.kallsyms] { return ksyms::read_kallsyms_symbols(text); });
+           symbols_of(code));
 }
 
 void Guests::apply(const perfdata::GuestCodeEnd& end) {
@@ -182,6 +199,9 @@ void Guests::find_kernel(Guest& guest, uint64_t address,
   guest.kernel_sought = true;
   ksyms::GuestFacts facts = identity_of(guest.vm);
   facts.own = catalog_.with_build_ids(guest.facts, guest.vm.id);
+  const std::optional<perfdata::RecordingTraits>& traits = source_.metadata().traits;
+  facts.is_found_later =
+      traits && traits->looks_into_guests && facts.own.text.empty() && !facts.own.build_id.empty();
   facts.default_guest = catalog_.with_build_ids(default_guest_, MachineId::DefaultGuest);
   facts.sampled = upcoming_addresses(guest.vm.pid, upcoming);
   facts.sampled.push_back(address);

@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "kvmprof/base/lazy.h"
 #include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/perfdata/read/record_source.h"
 #include "kvmprof/resolve/machines/address_space.h"
@@ -26,6 +27,7 @@ class Guests {
   void apply(const perfdata::MmapRecord& map);
   void apply(const perfdata::VmDescription& description, uint64_t time);
   void apply(const perfdata::GuestSymbolFiles& files);
+  void apply(const perfdata::GuestSymbolTable& table);
   void apply(const perfdata::GuestCode& code);
   void apply(const perfdata::GuestCodeEnd& end);
   void apply(const perfdata::GuestStackMethod& stacks);
@@ -62,6 +64,7 @@ class Guests {
     absl::flat_hash_map<uint64_t, AddressSpace> mms;  // by the recorder's number
   };
 
+  std::function<symbols::PlacedSymbols()> symbols_of(const perfdata::GuestCode& code) const;
   Guest& guest(const RecordedVm& vm);
   Guest& guest(int32_t pid) { return guest(lives().present(pid)); }
   Vcpu& vcpu(Guest& guest, int32_t tid);
@@ -83,6 +86,7 @@ class Guests {
   const ExitSites& exit_sites_;
   ksyms::KernelFacts default_guest_;
   std::map<RecordedVm::Rank, Guest> guests_;
+  std::map<uint64_t, std::shared_ptr<const Lazy<symbols::PlacedSymbols>>> tables_;  // by number
   // What the last look ahead saw of other guests, by pid, so that each need not look again.
   std::map<int32_t, std::vector<uint64_t>> foreseen_;
 };

@@ -95,8 +95,8 @@ std::optional<OrcFormat> probe_orc_format(Bytes rows) {
   return winner.format;
 }
 
-OrcTable::OrcTable(OrcFormat format, uint64_t addresses_start, ByteBuffer addresses,
-                   ByteBuffer rows)
+OrcTable::OrcTable(OrcFormat format, uint64_t addresses_start, SharedBytes addresses,
+                   SharedBytes rows)
     : format_(format),
       addresses_start_(addresses_start),
       addresses_(std::move(addresses)),
@@ -105,7 +105,7 @@ OrcTable::OrcTable(OrcFormat format, uint64_t addresses_start, ByteBuffer addres
 OrcRow OrcTable::row_at(uint64_t address) const {
   // Not the library's search, which may assume that a guest has sorted its table.
   size_t after = 0;
-  for (size_t end = addresses_.size() / kAddressSize; after < end;) {
+  for (size_t end = addresses_.bytes().size() / kAddressSize; after < end;) {
     const size_t middle = after + ((end - after) / 2);
     if (address_of(middle) <= address) {
       after = middle + 1;
@@ -123,12 +123,12 @@ OrcRow OrcTable::row_at(uint64_t address) const {
 
 uint64_t OrcTable::address_of(size_t index) const {
   const size_t offset = index * kAddressSize;
-  const int64_t distance = ByteReader(addresses_, std::endian::little).at(offset).i32();
+  const int64_t distance = ByteReader(addresses_.bytes(), std::endian::little).at(offset).i32();
   return addresses_start_ + offset + static_cast<uint64_t>(distance);
 }
 
 OrcRow OrcTable::row(size_t index) const {
-  ByteReader reader = ByteReader(rows_, std::endian::little).at(index * kRowSize);
+  ByteReader reader = ByteReader(rows_.bytes(), std::endian::little).at(index * kRowSize);
   return decode_row(format_, read_stored_row(reader));
 }
 

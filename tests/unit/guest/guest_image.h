@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "kvmprof/base/ranges.h"
-#include "kvmprof/guest/x86/mmu/paging.h"
+#include "kvmprof/guest/kernel/linux_kernel.h"
 
 namespace kvmprof::guest {
 
@@ -149,5 +149,19 @@ class PageTableBuilder {
   PageTables tables_;
   GuestPhysical free_;
 };
+
+inline void edit_symbols(LinuxKernel& kernel, const auto& edit) {
+  std::vector<GuestSymbol> symbols = kernel.symbols.unpack();
+  edit(symbols);
+  kernel.symbols = PackedSymbols(symbols);
+}
+
+inline void add_symbol(LinuxKernel& kernel, const GuestSymbol& symbol) {
+  edit_symbols(kernel, [&](auto& symbols) { symbols.push_back(symbol); });
+}
+
+inline void erase_symbols(LinuxKernel& kernel, const auto& is_unwanted) {
+  edit_symbols(kernel, [&](auto& symbols) { std::erase_if(symbols, is_unwanted); });
+}
 
 }  // namespace kvmprof::guest

@@ -91,7 +91,7 @@ TEST_F(KernelInRam, IsFoundInEachLayoutByEachRoute) {
       ASSERT_TRUE(kernel) << testing::PrintToString(refusals);
       const bool has_keys = recipe.has_vmcoreinfo && recipe.vmcoreinfo_has_kallsyms;
       EXPECT_EQ(kernel->clue.kind, has_keys ? Kind::Vmcoreinfo : Kind::TokenTable);
-      EXPECT_TRUE(listing(kernel->symbols) == listing(image.symbols));
+      EXPECT_TRUE(listing(kernel->symbols.unpack()) == listing(image.symbols));
       EXPECT_EQ(kernel->tables, image.space.tables());
       EXPECT_EQ(kernel->word_size, image.word_size);
       EXPECT_EQ(kernel->text, (Range{image.start, image.start + KernelImage::kTextSize}));
@@ -117,7 +117,7 @@ TEST_F(KernelInRam, IsFoundInEachLayoutFromItsTrampoline) {
 
     const std::shared_ptr<const LinuxKernel> kernel = find_by(follow_trampolines);
     ASSERT_TRUE(kernel) << testing::PrintToString(refusals);
-    EXPECT_TRUE(listing(kernel->symbols) == listing(image.symbols));
+    EXPECT_TRUE(listing(kernel->symbols.unpack()) == listing(image.symbols));
     EXPECT_EQ(kernel->tables, image.space.tables());
   }
 }

@@ -45,15 +45,16 @@ class ModularKernel {
     kernel->text = {base, base + kGuestPageSize};
     kernel->clue.address = space_.allocate();
     write(base, ByteBuffer(0x3000));
-    kernel->symbols = {{base + 0x70, 'T', wide() ? "secondary_startup_64" : "startup_32_smp"},
+    kernel->symbols =
+        PackedSymbols({{base + 0x70, 'T', wide() ? "secondary_startup_64" : "startup_32_smp"},
                        {base + 0x100, 't', "jiffies_read"},
                        {base + 0x200, 'T', "module_get_kallsym"},
                        {base + 0x10000, 'T', "_sinittext"},
-                       {base + 0x4ff8, 'R', "__start_BTF"}};
+                       {base + 0x4ff8, 'R', "__start_BTF"}});
     for (GuestVirtual next = base + 0x2000;
          const char* name : {"modules", "jiffies", "system_state", "panic_cpu", "kexec_crash_image",
                              "init_task", "taint_flags"}) {
-      kernel->symbols.push_back({std::exchange(next, next + 0x40), 'D', name});
+      add_symbol(*kernel, {std::exchange(next, next + 0x40), 'D', name});
     }
     describe_types();
     write(at("__start_BTF"), types.bytes());
@@ -79,7 +80,7 @@ class ModularKernel {
     return object + types.places.at(name).offset;
   }
   void forget(std::string_view symbol) const {
-    std::erase_if(kernel->symbols, [&](const auto& known) { return known.name == symbol; });
+    erase_symbols(*kernel, [&](const auto& known) { return known.name == symbol; });
   }
 
   // As in a kernel without CONFIG_KALLSYMS_ALL, where only code knows a variable's address.

@@ -61,7 +61,7 @@ class GuestWalk : public testing::Test {
   }
 
   void name(uint64_t address, const std::string& symbol) {
-    kernel->symbols.push_back({GuestVirtual(address), 'T', symbol});
+    add_symbol(*kernel, {GuestVirtual(address), 'T', symbol});
   }
   static void put(PageTableBuilder& space, uint64_t address, const Addresses& words,
                   uint64_t flags = 0) {

@@ -34,12 +34,12 @@ class TaskKernel {
     write(GuestVirtual(kText), ByteBuffer(0x4000));
     write(GuestVirtual(kText + 0x4000), types.bytes());
     write(GuestVirtual(kText + 0x1000), bytes_of(kVmemmap));
-    kernel->symbols = {{GuestVirtual(kText + 0x10000), 'T', "_sinittext"},
-                       {GuestVirtual(kText + 0x1000), 'D', "vmemmap_base"},
-                       {GuestVirtual(kText + 0x4000), 'R', "__start_BTF"},
-                       {idle, 'D', "init_task"},
-                       {GuestVirtual(0x1000), 'A', "gdt_page"},
-                       {GuestVirtual(0x2040), 'A', current_name()}};
+    kernel->symbols = PackedSymbols({{GuestVirtual(kText + 0x10000), 'T', "_sinittext"},
+                                     {GuestVirtual(kText + 0x1000), 'D', "vmemmap_base"},
+                                     {GuestVirtual(kText + 0x4000), 'R', "__start_BTF"},
+                                     {idle, 'D', "init_task"},
+                                     {GuestVirtual(0x1000), 'A', "gdt_page"},
+                                     {GuestVirtual(0x2040), 'A', current_name()}});
     for (uint64_t offset = 0; offset < 0x3000; offset += kGuestPageSize) {
       space_.map(GuestVirtual(kPerCpu + offset), GuestPhysical(0x80000 + offset));
     }

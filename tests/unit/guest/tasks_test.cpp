@@ -75,7 +75,7 @@ class GuestTasks : public testing::TestWithParam<bool> {
     guest.user_spaces.at(task).write(GuestVirtual(address), bytes, PageTableBuilder::kUser);
   }
   void drop_data_symbols() const {
-    std::erase_if(guest.kernel->symbols, [](const GuestSymbol& each) { return each.type != 'T'; });
+    erase_symbols(*guest.kernel, [](const GuestSymbol& each) { return each.type != 'T'; });
   }
 
   TaskKernel guest{GetParam()};
@@ -226,7 +226,7 @@ TEST_P(GuestTasks, DoesWithoutDataSymbols) {
 }
 
 TEST_P(GuestTasks, SaysThatItNeedsBtf) {
-  std::erase_if(guest.kernel->symbols, [](const GuestSymbol& each) { return each.type == 'R'; });
+  erase_symbols(*guest.kernel, [](const GuestSymbol& each) { return each.type == 'R'; });
   EXPECT_EQ(open_task_reader(guest.kernel, heard, diagnostics), nullptr);
   EXPECT_NE(said.find("no_task_layout its kernel has no BTF"), std::string::npos);
   EXPECT_THROW(read_guest_processes(*guest.kernel, diagnostics), Error);

@@ -223,7 +223,7 @@ TEST(RamSeenByKernel, I386TellsByItsE820Table) {
   }
   guest::LinuxKernel kernel = kernel_in(ram);
   kernel.word_size = 4;
-  kernel.symbols = {{GuestVirtual(0), 'D', "e820_table"}};
+  kernel.symbols = guest::PackedSymbols({{GuestVirtual(0), 'D', "e820_table"}});
   EXPECT_EQ(guest::ram_seen_by(kernel, kAboveHole + kGiB),
             (GuestRanges{guest_range(0, kGiB), guest_range(4 * kGiB, kGiB)}));
   ram.put(kPage, UINT32_MAX);

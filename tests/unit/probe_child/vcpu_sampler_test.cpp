@@ -74,6 +74,11 @@ class FakeCapture final : public VcpuCapture {
                         .registers = holds ? std::optional(registers) : std::nullopt,
                         .holding_since = holding_since};
   }
+  std::optional<VcpuSnapshot> next_untraced() override {
+    ++untraced_waits;
+    samples.front().time = clock_time(CLOCK_MONOTONIC);
+    return VcpuSnapshot{.samples = samples, .is_untraced = true};
+  }
   HoldCost release() override {
     EXPECT_TRUE(std::exchange(is_held, false));
     on_release();
@@ -92,6 +97,7 @@ class FakeCapture final : public VcpuCapture {
   std::function<void()> on_release = [] {};
 
   std::vector<bool> asked;
+  int untraced_waits = 0;
   bool is_held = false;
 };
 
@@ -267,9 +273,18 @@ TEST_F(Sampler, SendsWhatIsLeftWhenTheCaptureFails) {
   EXPECT_EQ(received().samples.at(1).ip, kCode + 7);
 }
 
+TEST_F(Sampler, TracesAnIdleVmAgainAfterItsFirstSample) {
+  shared->last_active = clock_time(CLOCK_MONOTONIC) - 6'000'000'000;
+  probe.wakefulness().begin_rest();
+  EXPECT_EQ(run().chains, (std::vector<Chain>{{}, {PERF_CONTEXT_USER, kCode, kCode + 0x40}}));
+  EXPECT_EQ(capture.untraced_waits, 1);
+  EXPECT_EQ(counts.woken, 1);
+  EXPECT_FALSE(probe.wakefulness().is_resting());
+}
+
 TEST_F(Sampler, EndsWithTheProbe) {
   capture.count = 100;
-  capture.on_release = [this] { probe.stop(); };
+  capture.on_release = [this] { probe.wakefulness().stop(); };
   EXPECT_EQ(run().samples.size(), 1);
 }
 

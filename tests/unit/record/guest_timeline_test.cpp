@@ -64,6 +64,11 @@ TEST_F(GuestTimelineTest, CountsANewKernelAndItsModulesFromWhenItWasConfirmed) {
             (Lines{"900: +5", "900: a+40"}));
 }
 
+TEST_F(GuestTimelineTest, DatesAModuleNoMoreThanASecondBack) {
+  EXPECT_EQ(apply({.started = 5'000'000'000, .finished = 5'000'000'005, .came = {code("b", 50)}}),
+            Lines{"4000000000: b+50"});
+}
+
 TEST_F(GuestTimelineTest, BringsBackWhatOutlastedASilence) {
   EXPECT_EQ(lapse(), (Lines{"200: -0", "200: -20"}));
   EXPECT_EQ(settled_until(), probe::WatchReport::kForever);

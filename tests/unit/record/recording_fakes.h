@@ -34,6 +34,9 @@ inline std::string describe_extension(const perfdata::Extension& extension) {
                  [](const perfdata::GuestSymbolFiles& files) { return "symbols " + files.origin; },
                  [](const perfdata::FileIdentity& file) { return "identity " + file.path; },
                  [](const perfdata::FullRing& full) { return fmt::format("full {}", full.cpu); },
+                 [](const perfdata::GuestSymbolTable& table) {
+                   return fmt::format("table {} {}", table.number, table.kallsyms);
+                 },
                  [](const perfdata::Heartbeat&) { return std::string("heartbeat"); },
                  [](const perfdata::RecordingTraits&) { return std::string("traits"); },
                  [](const auto&) { return std::string("extension"); }},

@@ -48,6 +48,13 @@ TEST_F(RotationPreambleTest, AVmEndsWithItsProcessOrWhenItsPidIsUsedAgain) {
   EXPECT_EQ(next_file_at(3 * kSecond), Lines{});
 }
 
+TEST_F(RotationPreambleTest, ASymbolTableStaysUntilItsEnd) {
+  sink.write_extension(perfdata::GuestSymbolTable{1, "a"});
+  sink.write_extension(perfdata::GuestSymbolTable{2, "b"});
+  sink.write_extension(perfdata::GuestSymbolTable{1, ""}, 5);
+  EXPECT_EQ(next_file_at(6), Lines{"0 table 2 b"});
+}
+
 TEST_F(RotationPreambleTest, OnlyFilesThatAreMappedOrRecentOutlastASwitch) {
   MappedFiles files(sink);
   files.add({.path = "/running"});

@@ -157,6 +157,20 @@ TEST_F(ResolverTest, AnotherVmWithThePidInheritsNoKernelTaskOrMap) {
                           "db1 postgres - "}));
 }
 
+TEST_F(ResolverTest, GuestsWithOneSymbolTableHaveItEachAtTheirOwnAddress) {
+  constexpr uint64_t kStart = perfdata::GuestSymbolTable::kStart;
+  records.extension(
+      perfdata::GuestSymbolTable{5, fmt::format("{:x} T first\n{:x} T second\n{:x} T _etext\n",
+                                                kStart, kStart + 0x800, kStart + 0x1000)});
+  for (const auto& [vmm, text] : {std::pair(200, kGuestText), std::pair(300, kGuestText - 0x800)}) {
+    records.extension(
+        perfdata::GuestCode{.machine = vmm, .start = text, .end = text + 0x1000, .table = 5});
+    records.sample(CpuMode::GuestKernel, vmm, vmm, kGuestText);
+  }
+  EXPECT_EQ(run(), Calls({"200 :200 [guest.kernel.kallsyms.200] first",
+                          "300 :300 [guest.kernel.kallsyms.300] second"}));
+}
+
 TEST_F(ResolverTest, ARepeatedDescriptionIsOfTheSameVm) {
   describe("web1", 201);
   boot("web_idle");

@@ -117,7 +117,8 @@ class Orc : public LinuxStack, public testing::WithParamInterface<OrcFormat> {
     }
     table.add(start(rows.size()), {"end"});
     ASSERT_EQ(probe_orc_format(table.rows), GetParam());
-    kernel.orc.emplace(GetParam(), table.start, table.addresses, table.rows);
+    kernel.orc.emplace(GetParam(), table.start, SharedBytes(table.addresses),
+                       SharedBytes(table.rows));
   }
   Addresses walk(const X86Registers& registers) {
     return LinuxStack::walk(LinuxUnwind::Orc, registers);
@@ -244,7 +245,8 @@ TEST_P(Orc, GivesA32BitProgramItsOwnRegisters) {
 TEST_F(LinuxStack, OldEntryCodeAddsToSpBeforeItLoads) {
   TestOrcTable table(OrcFormat::Linux4Dot14, kText + 0x100000);
   table.add(start(0), {"regs", "sp indirect", 8});
-  kernel.orc.emplace(OrcFormat::Linux4Dot14, table.start, table.addresses, table.rows);
+  kernel.orc.emplace(OrcFormat::Linux4Dot14, table.start, SharedBytes(table.addresses),
+                     SharedBytes(table.rows));
   const uint64_t regs = kTaskTop - 1024;
   kernel.put(kIrqTop - 16, {after_call(7), regs});
   kernel.put_pt_regs(regs, kUserIp, 0x33, kUserBp - 8, kUserBp);
@@ -256,7 +258,8 @@ TEST(OrcTable, PrefersARealRowToATerminatorAndRefusesOtherData) {
   TestOrcTable table(OrcFormat::Linux6Dot4, kText + 0x100000);
   table.add(start(1), {"call", "sp", 8});
   table.add(start(1), {"undefined"});
-  const OrcTable orc(OrcFormat::Linux6Dot4, table.start, table.addresses, table.rows);
+  const OrcTable orc(OrcFormat::Linux6Dot4, table.start, SharedBytes(table.addresses),
+                     SharedBytes(table.rows));
   EXPECT_EQ(orc.row_at(start(1)).kind, OrcRow::Kind::Call);
   EXPECT_EQ(orc.row_at(start(1) - 1).kind, OrcRow::Kind::Undefined);
   EXPECT_FALSE(probe_orc_format(ByteBuffer(600)));

@@ -16,6 +16,7 @@ struct LostCounts {
 
 // The open events: one for each planned event, thread and CPU, and a tracker beside them that
 // reports what the threads map and start. In the file, the tracker passes for the first event.
+// Where the threads of VMs would take too many descriptors, the events are on whole CPUs instead.
 class EventSet {
  public:
   // Opens everything disabled, and adds the threads that start meanwhile to the targets.
@@ -27,6 +28,9 @@ class EventSet {
   std::vector<perfdata::Event> file_events() const;
   const EventPlan& plan() const { return plan_; }
   RingSet& rings() { return rings_; }
+  // Whether the rings also get the records of processes that are no targets, for the caller to
+  // drop.
+  bool sees_bystanders() const { return sees_bystanders_; }
 
   // Replaces the kernel's ids in whole records, one for each descriptor, by those of the file.
   void translate_ids(ByteBuffer& records) const;
@@ -41,7 +45,7 @@ class EventSet {
   void start_sampling();
   void stop() const;
 
-  // Whether the targets were running threads, and all have ended along with their children.
+  // Whether the events were on running threads, and all have ended along with their children.
   bool threads_have_ended() const { return follows_threads_ && thread_fds_.empty(); }
   // Brings that answer up to date. Like any poll of an event, this clears the readiness of the
   // event's ring (perf_poll), so drain the rings afterwards.
@@ -62,6 +66,8 @@ class EventSet {
   void close_ended();
   void control(bool trackers, unsigned long request) const;
   void add_losses(const OpenEvent& opened, LostCounts& lost) const;
+  bool reads_counts() const;
+  bool whole_cpus_are_cheaper(const Targets& targets) const;
   void plan_tracker(const Targets& targets, Diagnostics& diagnostics);
   void attach_until_stable(Targets& targets, Diagnostics& diagnostics);
   size_t attach_all(const Targets& targets);
@@ -78,6 +84,7 @@ class EventSet {
   std::vector<int> thread_fds_;
   bool follows_threads_;
   bool follows_children_;
+  bool sees_bystanders_ = false;
   bool sampling_ = false;
   LostCounts lost_by_closed_;
   absl::flat_hash_map<uint64_t, uint64_t> file_ids_;  // by the kernel's id

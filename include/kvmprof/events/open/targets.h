@@ -33,6 +33,8 @@ struct Targets {
   std::map<int, TargetThread> processes;
   std::optional<uid_t> user;
   std::vector<kvm::Vm> vms;   // those of --vm that run at the start
+  bool only_vms = false;      // no option chose other threads beside theirs
+  bool any_vm = false;        // each VM that starts later will be a target too
   bool may_be_empty = false;  // whether VMs may yet come, and something else sets the duration
 
   std::vector<int> pids() const;

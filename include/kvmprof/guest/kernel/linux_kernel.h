@@ -9,15 +9,10 @@
 #include <vector>
 
 #include "kvmprof/base/build_id.h"
+#include "kvmprof/guest/kernel/packed_symbols.h"
 #include "kvmprof/guest/x86/mmu/paging.h"
 
 namespace kvmprof::guest {
-
-struct GuestSymbol {
-  GuestVirtual address;
-  char type = 0;  // the letter of nm
-  std::string name;
-};
 
 // Appends lines as /proc/kallsyms has them. A name that could break a line is escaped.
 void append_kallsyms(std::span<const GuestSymbol> symbols, size_t word_size,
@@ -47,7 +42,9 @@ struct LinuxKernel {
   static std::shared_ptr<const LinuxKernel> open(std::shared_ptr<const PhysicalMemory> memory,
                                                  const KernelClue& clue);
 
-  std::optional<GuestVirtual> address_of(std::string_view symbol) const;
+  std::optional<GuestVirtual> address_of(std::string_view symbol) const {
+    return symbols.address_of(symbol);
+  }
   bool read(GuestVirtual address, MutableBytes into) const {
     return read_virtual(*memory, tables, address, into);
   }
@@ -60,8 +57,10 @@ struct LinuxKernel {
   size_t word_size = 8;
   std::string release;
   BuildId build_id;
-  Range<GuestVirtual> text;          // _text to _etext
-  std::vector<GuestSymbol> symbols;  // in the order of /proc/kallsyms
+  Range<GuestVirtual> text;  // _text to _etext
+  PackedSymbols symbols;     // in the order of /proc/kallsyms
+  // For the large tables that are read from this kernel later, and kept.
+  Deduplicator deduplicate = std::identity();
 };
 
 }  // namespace kvmprof::guest

@@ -23,6 +23,9 @@ struct GuestFacts {
   std::string name;
   std::string uuid;
   KernelFacts own;
+  // A probe found the kernel of that build id only later. The cache may have the build's symbols,
+  // but from any guest, and nothing says yet where this one's kernel lies.
+  bool is_found_later = false;
   // perf describes one "default guest" and lets it stand for all. It holds for those that it fits.
   KernelFacts default_guest;
   // Sampled addresses, whatever their mode flag says. User addresses may be among them.

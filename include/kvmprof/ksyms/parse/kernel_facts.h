@@ -38,6 +38,9 @@ std::vector<KernelModule> parse_modules(std::string_view text);
 // when the kernel hid it.
 std::optional<uint64_t> find_kallsyms_address(std::string_view kallsyms, std::string_view name);
 
+// The same lines with `shift` added to each address, and with `module` in the last column.
+std::string move_kallsyms(std::string_view kallsyms, uint64_t shift, std::string_view module);
+
 // From /sys under `root`; an empty root gives those of the running kernel.
 BuildId kernel_build_id(const std::string& root = {});
 BuildId module_build_id(const std::string& module, const std::string& root = {});

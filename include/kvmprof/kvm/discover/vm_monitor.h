@@ -29,6 +29,7 @@ class VmMonitor {
 
   // May be called at any rate: most calls do nothing.
   VmChanges poll();
+  bool sees_any_vm() const { return !running_.empty(); }
 
  private:
   using Clock = std::chrono::steady_clock;

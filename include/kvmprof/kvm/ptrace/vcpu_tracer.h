@@ -48,6 +48,9 @@ class VcpuTracer {
   int signal() const;
   // Stops the thread, letting the VMM's signals through meanwhile. False when it is gone.
   bool hold();
+  // Does the part of leaving that can take long, as the thread may be frozen or wait for a disk.
+  // Only the destructor may follow.
+  void hold_to_leave();
   // Prepares the held thread for signals from `fd`. False when it was not in KVM_RUN.
   // Never for an encrypted guest: its KVM_RUN would fail from then on. Throws Error.
   bool prepare(int fd);

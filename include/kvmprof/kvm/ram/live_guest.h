@@ -23,8 +23,12 @@ class LiveGuest {
   // Gives the VM's memslots as they are now. Without them the layout of its RAM is inferred.
   using MemslotSource = std::function<std::optional<KvmMemslots>()>;
 
-  LiveGuest(int pid, MemslotSource memslots, Diagnostics& diagnostics)
-      : pid_(pid), source_(std::move(memslots)), diagnostics_(diagnostics) {}
+  LiveGuest(int pid, MemslotSource memslots, Diagnostics& diagnostics,
+            Deduplicator deduplicator = std::identity())
+      : pid_(pid),
+        source_(std::move(memslots)),
+        deduplicator_(std::move(deduplicator)),
+        diagnostics_(diagnostics) {}
 
   // The kernel that `watch` accepts, or without one, that passes kernel_runs(). Never null.
   // Throws VmmUnreadable, or Error when no kernel runs there now, as one may later.
@@ -42,6 +46,7 @@ class LiveGuest {
 
   int pid_;
   MemslotSource source_;
+  Deduplicator deduplicator_;
   Diagnostics& diagnostics_;
   std::optional<KvmMemslots> memslots_;
   std::shared_ptr<FollowedRam> ram_;

@@ -55,12 +55,13 @@ struct GuestCode {
   uint64_t end = 0;
   BuildId build_id;
   std::string kallsyms;  // in the format of /proc/kallsyms, with no module column
+  uint64_t table = 0;    // in its place, the number of a GuestSymbolTable
 };
 
 // Unlike the other lists this one is public, since a probe sends GuestCode to the recorder.
 template <>
 inline constexpr auto kFields<GuestCode> = [](auto& io, auto& it) {
-  io(it.machine, it.module, it.start, it.end, it.build_id, it.kallsyms);
+  io(it.machine, it.module, it.start, it.end, it.build_id, it.kallsyms, it.table);
 };
 
 // From its time on, these addresses of a guest may hold other code.
@@ -125,11 +126,21 @@ struct FullRing {
   uint64_t until = 0;
 };
 
+// The symbols of all GuestCode with this number, which is never used again. Without symbols it says
+// that no later code has the number.
+struct GuestSymbolTable {
+  // The lines have the addresses that the symbols would have if their code started here.
+  static constexpr uint64_t kStart = 0xffff'ffff'0000'0000;
+
+  uint64_t number = 0;
+  std::string kallsyms;
+};
+
 // The order numbers the kinds in the file, so a new one goes at the end. Its fields are listed in
 // extension.cpp.
 using Extension = std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode,
                                GuestCodeEnd, GuestStackMethod, GuestTask, GuestMap, GuestMmEnd,
-                               Heartbeat, FullRing, RecordingTraits>;
+                               Heartbeat, FullRing, RecordingTraits, GuestSymbolTable>;
 
 // Appends as many records as it takes. With a time it takes effect then, in order with the
 // kernel's records; with none, ahead of all that follows it in the file.

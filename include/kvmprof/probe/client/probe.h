@@ -27,6 +27,9 @@ class Probe {
     std::function<void(WatchReport)> report;
     // Whole records, valid during the call: extensions, and samples as in ProbeSampling.
     std::function<void(Bytes)> sample;
+    Diagnostics::Sink note;
+    // One that the probe did not find in its TablePool.
+    std::function<void(Bytes)> table;
   };
 
   Probe(const ProbeSettings& settings, const std::optional<kvm::KvmMemslots>& memslots,
@@ -39,6 +42,9 @@ class Probe {
   // Lets the probe attach to vCPUs, as soon as its watcher does too.
   void start_sampling();
   bool is_attaching() const { return shared_.is_attaching && !has_ended(); }
+  // A probe that is told of no sample of its VMM comes to rest, and says so in its last report.
+  void note_sample(uint64_t time) { shared_.note_activity(time); }
+  void rouse() const;
   void update_memslots(const std::optional<kvm::KvmMemslots>& memslots);
 
   // Readable when receive() has work. -1 once the probe has ended.
@@ -48,9 +54,12 @@ class Probe {
   bool has_ended() const { return !socket_; }
 
   // Whether the probe sampled this thread at that time, so that the recorder's own sample of the
-  // first event must go. The answer is up to date for every sample that is in a ring.
-  bool covers(int tid, uint64_t time) const;
+  // first event must go. The answer is up to date for every sample that is in a ring. The probe
+  // learns from the question that the thread has run.
+  bool covers(int tid, uint64_t time);
 
+  // A probe that was stopped while it traced nothing has no dead man's switch, yet covers samples.
+  void kill_if_stopped() const;
   // Does not wait, so that many probes can end at once.
   void ask_to_stop() const;
   // Receives until the probe has ended, for a bounded time. The VMM is then as it was.
@@ -64,6 +73,7 @@ class Probe {
   bool has_changes() const;
 
   int vmm_;
+  clockid_t clock_;
   Diagnostics& diagnostics_;
   UniqueFd memfd_;
   MemoryMap memory_;

@@ -9,7 +9,7 @@
 
 namespace kvmprof::probe {
 
-enum class ProbeMessage : uint8_t { Report, Note, Sample };
+enum class ProbeMessage : uint8_t { Report, Note, Sample, Table };
 
 // The probe's end. A message is its kind, its size and its payload, and all arrive in order. Any
 // thread may send. What the socket does not take at once waits here for the supervisor's flush().
@@ -25,6 +25,7 @@ class ProbeOutbox {
   // For what later samples count on. Never waits, and takes their room if there is no other.
   void add_among_samples(Bytes records);
   bool has_room_for_samples();
+  void make_room_for(size_t vcpus);
 
   // Sends what the socket takes. True when nothing is left.
   bool flush();
@@ -48,7 +49,8 @@ class ProbeOutbox {
   std::condition_variable drained_;
   ByteBuffer queue_;
   size_t sent_ = 0;
-  size_t sample_bytes_ = 0;   // queued since the queue was last empty
+  size_t sample_bytes_ = 0;  // at most so many of those waiting are samples
+  size_t most_sample_bytes_;
   bool has_backlog_ = false;  // the socket is full, and it is for flush() to go on
   bool had_message_ = false;
   bool closed_ = false;
@@ -62,7 +64,6 @@ class ProbeInbox {
   bool receive(int socket, const Handler& handler);
 
  private:
-  ByteBuffer chunk_ = ByteBuffer(size_t{256} << 10);
   ByteBuffer arrived_;
 };
 

@@ -1,7 +1,7 @@
 // How the recorder starts a probe: it runs its own program again as `vcpu-probe COMMAND MEMFD
 // SOCKET`, with the numbers of two open descriptors. The memfd holds ProbeSharedMemory and then the
 // encoded ProbeSettings. The socket carries messages to the recorder. A byte in the other direction
-// makes the probe look at the shared memory at once, and closing the socket ends the probe.
+// rouses the probe, which then looks at the shared memory, and closing the socket ends the probe.
 #pragma once
 
 #include <linux/perf_event.h>
@@ -41,6 +41,7 @@ struct ProbeSettings {
   clockid_t clock = CLOCK_MONOTONIC;
   guest::GuestUnwind unwind = guest::GuestUnwind::Auto;
   bool just_started = false;              // so that it is no news when no kernel runs yet
+  int table_pool = -1;                    // the descriptor of a TablePool, which the probe inherits
   std::optional<ProbeSampling> sampling;  // without it no vCPU is traced
 
   bool takes_stacks() const { return sampling && sampling->takes_stacks(); }

@@ -46,6 +46,7 @@ struct ProbeCounts {
   std::atomic<uint64_t> foreign = 0;    // or not this guest's, as a nested one's
   std::atomic<uint64_t> unplanned = 0;  // there was no plan
   std::atomic<uint64_t> spared = 0;     // the vCPU was not held: holds took too much of its time
+  std::atomic<uint64_t> woken = 0;      // or not traced, since the VM had been idle
 
   // What the other guest samples lack.
   std::atomic<uint64_t> taskless = 0;          // the task did not own the vCPU's page tables
@@ -61,6 +62,7 @@ struct TraceInterval {
   std::atomic<uint64_t> start = UINT64_MAX;
   std::atomic<uint64_t> end = UINT64_MAX;
   std::atomic<uint64_t> last_sample = 0;
+  std::atomic<bool> has_run = false;  // the recorder sets it, and the probe clears it
 };
 
 // A VM's memslots, which the recorder reads from the host's kernel because a probe may not. The
@@ -78,17 +80,23 @@ class SharedMemslots {
   std::array<std::array<std::atomic<uint64_t>, 3>, kvm::KvmMemslots::kMost> slots_{};
 };
 
+// All zeros are its first state, so that pages which are never used take no memory.
 struct ProbeSharedMemory {
   // Twice as many as a VM can have vCPUs.
   static constexpr size_t kMostIntervals = 8192;
 
   std::span<TraceInterval> intervals() { return std::span(room).first(interval_count); }
+  void note_activity(uint64_t time) {
+    if (time > last_active) last_active = time;
+  }
 
   ProbeCounts counts;
   SharedMemslots memslots;
   std::atomic<bool> may_sample = false;
   // Set with `may_sample`. The probe clears it when it traces all the vCPUs that it can for now.
   std::atomic<bool> is_attaching = false;
+  // The time of the VMM's newest sample, or of another reason for the probe to be awake.
+  std::atomic<uint64_t> last_active = 0;
   std::atomic<size_t> interval_count = 0;
   std::array<TraceInterval, kMostIntervals> room;
 };

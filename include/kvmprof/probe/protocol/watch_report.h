@@ -17,8 +17,11 @@ struct WatchReport {
   uint64_t started = 0;  // kForever when no report will follow
   uint64_t finished = 0;
   std::vector<AddressRange> gone;
-  std::vector<perfdata::GuestCode> came;  // a kernel comes ahead of its modules
-  std::string stack_method;               // empty unless it changed
+  // A kernel comes ahead of its modules. The symbols are as in a GuestSymbolTable.
+  std::vector<perfdata::GuestCode> came;
+  std::string stack_method;  // empty unless it changed
+  bool rests =
+      false;  // the VM is quiet, so the next poll waits for a sample that is later than this one
 };
 
 ByteBuffer encode_watch_report(const WatchReport& report);

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "kvmprof/base/bytes.h"
+#include "kvmprof/base/shared_bytes.h"
 
 namespace kvmprof::unwind {
 
@@ -40,7 +40,7 @@ class OrcTable {
   static constexpr size_t kRowSize = 6;
 
   // Each of `addresses` is relative to its own place, and they lay at `addresses_start`.
-  OrcTable(OrcFormat format, uint64_t addresses_start, ByteBuffer addresses, ByteBuffer rows);
+  OrcTable(OrcFormat format, uint64_t addresses_start, SharedBytes addresses, SharedBytes rows);
 
   OrcFormat format() const { return format_; }
   OrcRow row_at(uint64_t address) const;
@@ -51,8 +51,8 @@ class OrcTable {
 
   OrcFormat format_;
   uint64_t addresses_start_;
-  ByteBuffer addresses_;
-  ByteBuffer rows_;
+  SharedBytes addresses_;
+  SharedBytes rows_;
 };
 
 }  // namespace kvmprof::unwind

@@ -12,7 +12,8 @@ class GuestKallsymsCommand : public GuestCommand {
   void print(const OpenedGuest& opened, TextBuffer& out, Diagnostics& diagnostics) const override {
     const auto& kernel = opened.kernel;
     std::string lines;
-    guest::append_kallsyms(kernel->symbols, kernel->word_size, "", /*only_text=*/false, lines);
+    guest::append_kallsyms(kernel->symbols.unpack(), kernel->word_size, "", /*only_text=*/false,
+                           lines);
     for (const auto& module : guest::read_guest_modules(*kernel, diagnostics)) {
       guest::append_kallsyms(module->symbols, kernel->word_size, module->name, /*only_text=*/false,
                              lines);

@@ -67,7 +67,9 @@ std::optional<unwind::OrcTable> read_orc(const LinuxKernel& kernel, const OrcLoc
   }
   if (!format) format = unwind::probe_orc_format(rows);
   if (!format) return std::nullopt;
-  return unwind::OrcTable(*format, location.addresses.value, std::move(addresses), std::move(rows));
+  return unwind::OrcTable(*format, location.addresses.value,
+                          kernel.deduplicate(SharedBytes(std::move(addresses))),
+                          kernel.deduplicate(SharedBytes(std::move(rows))));
 }
 
 // Without CONFIG_KALLSYMS_ALL nothing names the tables, which lie between the text and the init
@@ -110,7 +112,8 @@ constexpr uint64_t kMaxCopied = uint64_t{128} << 20;
 bool has_frame_pointers(const LinuxKernel& kernel) {
   constexpr size_t kFunctionsWanted = 64;
   std::vector<GuestVirtual> functions;
-  for (const GuestSymbol& symbol : kernel.symbols) {
+  for (size_t i = 0; i < kernel.symbols.size(); ++i) {
+    const PackedSymbols::Entry symbol = kernel.symbols[i];
     const bool is_padding = symbol.name.starts_with("__pfx_") || symbol.name.starts_with("__cfi_");
     if (kernel.text.contains(symbol.address) && !is_padding && !symbol.name.ends_with(".cold")) {
       functions.push_back(symbol.address);
@@ -135,8 +138,9 @@ AddressRange extent_of(const LinuxKernel& kernel, std::span<const std::string_vi
     last = std::max(last, kernel.address_of(label).value_or(last));
   }
   GuestVirtual end = kernel.text.end;
-  for (const GuestSymbol& symbol : kernel.symbols) {
-    if (symbol.address > last) end = std::min(end, symbol.address);
+  for (size_t i = 0; i < kernel.symbols.size(); ++i) {
+    if (const GuestVirtual address = kernel.symbols[i].address; address > last)
+      end = std::min(end, address);
   }
   return {start->value, end.value};
 }
