@@ -14,10 +14,13 @@ RERUN = pytest.StashKey[bool]()
 
 @pytest.fixture(scope="session")
 def start_host(require, kvmprof_path, tmp_path_factory):
-    """start_host(kernel) boots a host, which the caller stops."""
+    """start_host(kernel, ...) boots a host, which the caller stops."""
     missing = Host.missing_tools()
     require(not missing, f"the lab needs {', '.join(missing)}; run tools/setup")
-    return lambda kernel: Host.start(tmp_path_factory.mktemp("lab"), kvmprof_path, kernel, 3600)
+
+    def start(kernel, **options):
+        return Host.start(tmp_path_factory.mktemp("lab"), kvmprof_path, kernel, 3600, **options)
+    return start
 
 
 @pytest.fixture(scope="session")

@@ -37,12 +37,12 @@ class Guest:
     @classmethod
     def start(cls, host: Host, name: str, *, kernel: str = "stock", vcpus: int = 1,
               memory: str = "256M", machine: str = "pc", append: str = "",
-              qemu: Sequence[str] = (), modules: Sequence[str] = (),
+              qemu: Sequence[str] = (), modules: Sequence[str] = (), wrapper: Sequence[str] = (),
               files: Mapping[str, Path] | None = None) -> "Guest":
         """Returns while the guest boots, so that several can; go on with wait_until_ready().
 
         `append` and `qemu` add to the kernel's and QEMU's arguments, `modules` are loaded at boot,
-        and `files` maps paths in the guest to files outside.
+        `wrapper` execs QEMU, and `files` maps paths in the guest to files outside.
         """
         folder = host.shared / "guests" / name
         folder.mkdir(parents=True)
@@ -61,7 +61,7 @@ class Guest:
                     "-serial", f"file:{folder}/console.log", "-kernel", f"{folder}/vmlinuz",
                     "-initrd", f"{folder}/initramfs", "-append", f"{KERNEL_ARGUMENTS} {append}"]
         state = {"kernel": kernel, "agent": agent, "monitor": monitor,
-                 "job": str(host.spawn([*command, *qemu]).folder)}
+                 "job": str(host.spawn([*wrapper, *command, *qemu]).folder)}
         (folder / "state.json").write_text(json.dumps(state))
         return cls(host, name)
 

@@ -60,8 +60,12 @@ class Host:
 
     @classmethod
     def start(cls, folder: Path, kvmprof: Path, kernel: str = "stock",
-              seconds: int = 1800) -> "Host":
-        """Boots a host that is switched off after `seconds`. `folder` must be empty or missing."""
+              seconds: int = 1800, append: str = "", cpus: int = 1) -> "Host":
+        """Boots a host that is switched off after `seconds`.
+
+        `folder` must be empty or missing. `append` adds to the kernel's arguments. Several `cpus`
+        suit only guests without an OS: the emulator then delivers some injected interrupts twice.
+        """
         host = cls(folder)
         host.folder.mkdir(parents=True, exist_ok=True)
         if any(host.folder.iterdir()):
@@ -69,7 +73,7 @@ class Host:
         for name in ("ports", "shared/jobs"):
             (host.folder / name).mkdir(parents=True)
         (host.folder / "kvmprof").symlink_to(kvmprof.absolute())
-        host._launch(kernel, seconds)
+        host._launch(kernel, seconds, append, cpus)
         try:
             host._agent.shell("test -c /dev/kvm", timeout=180).expect(0)
         except BaseException:
@@ -128,16 +132,18 @@ class Host:
         shutil.copy2(built, copy)
         self.control(f"rm -f /opt/bin/kvmprof; cp {shlex.quote(str(copy))} /opt/bin").expect(0)
 
-    def _launch(self, kernel_name: str, seconds: int) -> None:
+    def _launch(self, kernel_name: str, seconds: int, append: str, cpus: int) -> None:
         kernel = fetch_kernel(kernel_name)
         write_initramfs(self.folder / "initramfs", kernel,
                         ["virtio_pci", "9pnet_virtio", "9p", "kvm_amd"],
                         SETUP.format(shared=shlex.quote(str(self.shared))), {})
-        # One CPU: with more, the emulator can deliver an injected interrupt twice.
-        command = f"""timeout {seconds} {EMULATOR} -accel tcg -cpu max -smp 1 -m 4096 -nodefaults
-            -display none -no-reboot -serial file:console.log -initrd initramfs
+        # With a thread for each CPU, one can go on running code that the kernel patched on another.
+        accel = "tcg,thread=single" if cpus > 1 else "tcg"
+        command = f"""timeout {seconds} {EMULATOR} -accel {accel} -cpu max -smp {cpus} -m 4096
+            -nodefaults -display none -no-reboot -serial file:console.log -initrd initramfs
             -device virtio-serial-pci""".split()
-        command += ["-kernel", str(kernel.image), "-append", f"{KERNEL_ARGUMENTS} mitigations=off"]
+        command += ["-kernel", str(kernel.image),
+                    "-append", f"{KERNEL_ARGUMENTS} mitigations=off {append}"]
         for number in range(1, PORTS + 1):
             Channel.create(self.port(number))
             command += ["-chardev", f"pipe,id=port{number},path=ports/{number}",
