@@ -13,6 +13,7 @@ import pytest
 from kvmlab import Guest, build_program, fetch_kernel
 from kvmlab.crowd import probes_of, resting_vms
 from kvmlab.initramfs import decompress_module
+from support.live_guests import WAYS, own_symbols, read_symbols, with_vmid_option
 from support.parse import script_samples
 from support.truth import Symbols
 from support.vmms import Vmm, wait_until
@@ -20,19 +21,17 @@ from support.vmms import Vmm, wait_until
 MIB = 1 << 20
 PAGE = 4096
 BLOCKS = "/sys/devices/system/memory"
+VMID = "900100"
 KSM = "/sys/kernel/mm/ksm"
-# What kvmprof is run through: nothing, or what keeps KVM's memslots from it.
-WAYS = {"memslots": [], "inferred": [
-    "unshare", "--mount", "sh", "-c", 'mount --bind /dev/null /proc/kcore && exec "$@"', "-"]}
 
 
 @pytest.fixture(scope="module")
-def guest(host):
+def guest(host, compile_program):
     """As Proxmox starts one with memory hot-plug: most RAM comes as DIMMs."""
     guest = Guest.start(
         host, "grown", kernel="newer", memory="size=256M,slots=8,maxmem=8G", modules=["virtio_mem"],
-        append="memhp_default_state=online_kernel", qemu="""
-        -smp 1,sockets=2,maxcpus=2
+        append="memhp_default_state=online_kernel", wrapper=with_vmid_option(host, compile_program),
+        qemu=f"""-id {VMID} -name grown -smp 1,sockets=2,maxcpus=2
         -object memory-backend-ram,id=node,size=256M -numa node,nodeid=0,memdev=node
         -object memory-backend-ram,id=a,size=128M -device pc-dimm,memdev=a,node=0
         -object memory-backend-ram,id=b,size=128M -device pc-dimm,memdev=b,node=0
@@ -42,25 +41,19 @@ def guest(host):
     guest.stop()
 
 
-def symbols_of(host, guest, wrapper=()):
-    result = host.run([*wrapper, "kvmprof", "guest", "kallsyms", guest.name])
-    assert result.stderr == ""
-    return result.stdout.splitlines()
-
-
-def true_symbols(guest):
-    return [line for line in guest.kallsyms.read_text().splitlines()
-            if not line.endswith(("[bpf]", "[__builtin__ftrace]"))]
-
-
 @pytest.mark.parametrize("way", WAYS)
 def test_a_guest_with_dimms_has_all_symbols_and_processes(host, guest, way):
-    assert symbols_of(host, guest, WAYS[way]) == true_symbols(guest)
+    assert read_symbols(host, guest.name, WAYS[way]) == own_symbols(guest.kallsyms)
     with guest.working():
         pid = guest.run("pidof guest_workload").stdout.strip()
         listed = host.run([*WAYS[way], "kvmprof", "guest", "ps", guest.name])
     assert re.search(rf"(?m)^ *{pid} .* /guest_workload /run/rounds$", listed.stdout)
     assert listed.stderr == ""
+
+
+def test_a_vmid_chooses_the_guest(host, guest):
+    _, row = host.run(["kvmprof", "guest", "list", "--vm", VMID]).stdout.splitlines()
+    assert row.split()[:2] == [guest.name, str(guest.pid)]
 
 
 @contextmanager
@@ -177,7 +170,7 @@ def test_merged_pages_stay_merged(host, guests, guest):
         merged = pss()
         assert merged < before - 4096
         copies = number(host, "cow_ksm", "/proc/vmstat")
-        assert symbols_of(host, guest) == true_symbols(guest)
+        assert read_symbols(host, guest.name) == own_symbols(guest.kallsyms)
         host.run(f"kvmprof record -N --vm {guest.name} -g -o /dev/null -- sleep 1")
         assert pss() - merged < 1024
         # The other guests run meanwhile, and write to a few.
@@ -191,7 +184,7 @@ def test_little_more_than_the_tables_is_swapped_in(host, guest):
     module, = fetch_kernel("stock").module_files(["brd"])
     decompress_module(module, host.shared / "brd.ko")
     page_out = build_program("page_out", host.shared)
-    addresses = {line.split()[2]: int(line.split()[0], 16) for line in true_symbols(guest)}
+    addresses = {line.split()[2]: int(line.split()[0], 16) for line in own_symbols(guest.kallsyms)}
     types = addresses["__stop_BTF"] - addresses["__start_BTF"]
     # A symbol takes 4 bytes for its address, and about 13 for its name.
     tables = types + 17 * len(addresses)
@@ -202,7 +195,7 @@ def test_little_more_than_the_tables_is_swapped_in(host, guest):
             mkswap /dev/ram0; swapon /dev/ram0; {page_out} {guest.pid}""")
         assert number(host, "VmSwap", f"/proc/{guest.pid}/status") > 64 << 10
         before = number(host, "pswpin", "/proc/vmstat")
-        assert symbols_of(host, guest) == true_symbols(guest)
+        assert read_symbols(host, guest.name) == own_symbols(guest.kallsyms)
         swapped_in = PAGE * (number(host, "pswpin", "/proc/vmstat") - before)
         print(f"swapped in {swapped_in / MIB:.1f} MiB for tables of {tables / MIB:.1f} MiB")
         assert types < swapped_in < tables + 3 * MIB
