@@ -1,28 +1,18 @@
 // Sets up a VM whose guest has no OS and runs functions of the VMM at their host addresses.
 #pragma once
 
-#include <linux/kvm.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/ioctl.h>
+#include "kvm_setup.h"
 
-enum { kPageSize = 4096, kEntries = 512, kMaxCpuidEntries = 256 };
+enum { kPageSize = 4096, kEntries = 512 };
 enum { kPresentWritableUser = 0x7, kLargePage = 0x80, kLargePageShift = 21 };
-enum { kCodeSegment = 11, kDataSegment = 3 };
 static const uint64_t kCr0ProtectedPaging = 0x80000011;
+// With interrupts off, Bochs never leaves a guest for those of the host.
+static const uint64_t kInterruptsOn = 0x202;
 static const uint64_t kCr4Pae = 0x20;
 static const uint64_t kEferLongMode = 0x500;
 
 extern char __executable_start[], _end[];
 static _Alignas(kPageSize) uint64_t page_tables[3][kEntries];
-
-static long checked(long result, const char* what) {
-  if (result >= 0) return result;
-  perror(what);
-  exit(1);
-}
-#define CHECK(call) checked((long)(call), #call)
 
 // Guest-virtual, guest-physical and host addresses are all the same.
 static void map_own_image(int vm) {
@@ -39,26 +29,6 @@ static void map_own_image(int vm) {
   }
 }
 
-// KVM allows long mode only to a vCPU whose CPUID offers it.
-static void copy_cpuid(int kvm, int vcpu) {
-  struct kvm_cpuid2* cpuid = calloc(1, sizeof *cpuid + kMaxCpuidEntries * sizeof *cpuid->entries);
-  cpuid->nent = kMaxCpuidEntries;
-  CHECK(ioctl(kvm, KVM_GET_SUPPORTED_CPUID, cpuid));
-  CHECK(ioctl(vcpu, KVM_SET_CPUID2, cpuid));
-  free(cpuid);
-}
-
-static struct kvm_segment flat_segment(int index, int type, int ring) {
-  return (struct kvm_segment){.limit = UINT32_MAX,
-                              .selector = index << 3 | ring,
-                              .type = type,
-                              .present = 1,
-                              .dpl = ring,
-                              .s = 1,
-                              .l = type == kCodeSegment,
-                              .g = 1};
-}
-
 static void set_registers(int vcpu, int ring, void (*entry)(), char* stack_end, void* argument) {
   struct kvm_sregs special;
   CHECK(ioctl(vcpu, KVM_GET_SREGS, &special));
@@ -73,6 +43,6 @@ static void set_registers(int vcpu, int ring, void (*entry)(), char* stack_end, 
   const struct kvm_regs general = {.rip = (uint64_t)entry,
                                    .rdi = (uint64_t)argument,
                                    .rsp = (uint64_t)stack_end - 8,
-                                   .rflags = 2};
+                                   .rflags = kInterruptsOn};
   CHECK(ioctl(vcpu, KVM_SET_REGS, &general));
 }
