@@ -10,6 +10,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/events/open/perf_event_open.h"
 #include "kvmprof/events/rings/ring.h"
+#include "kvmprof/kvm/real_time.h"
 #include "kvmprof/perfdata/format/clock_event.h"
 
 #include "vcpu_capture.h"
@@ -151,7 +152,13 @@ class PtraceCapture final : public VcpuCapture {
 
   bool is_sampling() const { return interval_.start != UINT64_MAX; }
 
+  void require_timely_signals() const {
+    if (const auto late = kvm::late_signals_to(interval_.changes.tid))
+      fail("{}; see `kvmprof check`", late->cause);
+  }
+
   bool attach(bool holds) {
+    require_timely_signals();
     armed_.emplace(dead_mans_switch_);
     pulse_.is_attached = true;
     tracer_.emplace(vmm_, interval_.changes);
@@ -236,6 +243,7 @@ class PtraceCapture final : public VcpuCapture {
     if (woken_ - last_silent_check_ < kSilentCheckInterval) return;
     last_silent_check_ = woken_;
     if (++silent_checks_ < kMostSilentChecks) return;
+    require_timely_signals();
     fail(
         "the signal that stops a vCPU does not arrive; the VMM must not block it, and kvmprof must "
         "run as root or as the VMM's user");

@@ -131,6 +131,8 @@ ProcessStat parse_process_stat(std::string_view text) {
   constexpr uint64_t kForkNoExec = 0x40;
   return {.parent = static_cast<int>(field(4)),
           .forked_without_exec = (field(9) & kForkNoExec) != 0,
+          .cpu = static_cast<int>(field(39)),
+          .real_time_priority = static_cast<int>(field(40)),
           .guest_ticks = field(43)};
 }
 

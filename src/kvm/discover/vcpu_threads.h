@@ -11,6 +11,8 @@ namespace kvmprof::kvm {
 struct ProcessStat {
   int parent = 0;
   bool forked_without_exec = false;
+  int cpu = 0;  // where it ran last
+  int real_time_priority = 0;
   uint64_t guest_ticks = 0;
 };
 

@@ -18,6 +18,7 @@
 #include "kvmprof/events/rings/ring_set.h"
 #include "kvmprof/kvm/ram/memslots.h"
 #include "kvmprof/kvm/ram/vmm_access.h"
+#include "kvmprof/kvm/real_time.h"
 
 #include "host/this_machine.h"
 
@@ -256,6 +257,18 @@ std::string obstacle_to(const kvm::Vm& vm) {
   return "";
 }
 
+std::string late_signals_of(const kvm::Vm& vm, std::vector<std::string>& commands) {
+  std::string cause;
+  for (const kvm::Vcpu& vcpu : vm.vcpus) {
+    const std::optional<kvm::LateSignals> late = kvm::late_signals_to(vcpu.tid);
+    if (!late) continue;
+    cause = late->cause;
+    if (!late->command.empty() && std::ranges::count(commands, late->command) == 0)
+      commands.push_back(late->command);
+  }
+  return cause;
+}
+
 Capability check_vm(const kvm::Vm& vm) {
   Capability capability{.name = capability_name(vm),
                         .detail = fmt::format("record {} with names and stacks",
@@ -272,6 +285,7 @@ Capability check_vm(const kvm::Vm& vm) {
     obstacle = fmt::format("process {} traces a vCPU already; detach it",
                            ProcessStatus(static_cast<int>(tracer)).number("Tgid").value_or(tracer));
   }
+  if (obstacle.empty()) obstacle = late_signals_of(vm, capability.commands);
   if (obstacle.empty()) return capability;
   capability.answer = No;
   capability.detail += ": " + obstacle;
