@@ -28,8 +28,8 @@ class UntypedKernel : public ModularKernel {
         shape_(flavour),
         word_(flavour.word_size) {
     forget("__start_BTF");
-    kernel->symbols.push_back({kernel->text.start + 0x300, 'T', "unwind_module_init"});
-    kernel->symbols.push_back({kernel->text.start + 0x400, 'T', "module_refcount"});
+    add_symbol(*kernel, {kernel->text.start + 0x300, 'T', "unwind_module_init"});
+    add_symbol(*kernel, {kernel->text.start + 0x400, 'T', "module_refcount"});
     make_list(bugs());
     lay_out();
   }
