@@ -120,6 +120,9 @@ class GuestWatcher {
     guest_.follow_ram();
     if (watch_.kernel()) add_changes(report);
     if (settings_.takes_stacks()) update_plan(report);
+    // Decoding a kernel has taken many times the memory that is kept. Giving it back locks the
+    // heap, so it must be done while no tracer can be holding a vCPU.
+    if (!report.came.empty() && !published_.any()) malloc_trim(0);
     if (const guest::GuestPlans plans{plan_, tasks_}; plans != published_) {
       published_ = plans;
       probe_.publish(plans);
@@ -128,10 +131,6 @@ class GuestWatcher {
     report.rests = rests_ = may_rest();
     if (rests_) wakefulness_.begin_rest();
     send(report);
-    if (report.came.empty()) return;
-    // Decoding has taken many times the memory that is kept.
-    report = {};
-    malloc_trim(0);
   }
 
   void add_changes(WatchReport& report) {

@@ -11,7 +11,7 @@ from support.truth import KERNEL_HALF, Symbols
 from support.vmms import Vmm, wait_until
 
 BARE_STACK = ["guest_leaf", "guest_round", "guest_main"]
-RESTING = 20
+RESTING = 16
 
 
 @pytest.fixture(scope="module")
@@ -33,10 +33,12 @@ def test_the_busy_guest_joins_first_and_bystanders_stay_out(host, guests, crowd,
             assert Vmm(host, busy.pid).probe() in probes_of(host, recorder.pid)[:4]
             time.sleep(2)
             bystander.send_signal(signal.SIGKILL)
+            busy.run("killall -STOP guest_workload")
             wait_until(lambda: len(probes_of(host, recorder.pid)) == RESTING + len(guests))
         finally:
             bystander.send_signal(signal.SIGKILL)
             recorder.send_signal(signal.SIGINT)
+            busy.run("killall -CONT guest_workload")
     notes = recorder.wait().stderr
     assert "came before kvmprof had looked into their guests" in notes
     assert notes.count("\n") < 15

@@ -27,7 +27,9 @@ class WatchedVms : public SampleSource {
   void remove(int pid);
 
   bool empty() const { return vms_.empty(); }
-  size_t descriptors_to_come() const { return kDescriptorsPerProbe * queue_.size(); }
+  size_t descriptors_to_come() const {
+    return kDescriptorsForAllProbes + (kDescriptorsPerProbe * queue_.size());
+  }
   // The labels of those whose first search for a kernel has begun and is not over.
   std::vector<std::string> unanswered() const;
   // Waits a moment for the probes that are ready to attach, so that the first samples have stacks.
@@ -53,6 +55,8 @@ class WatchedVms : public SampleSource {
 
   // Its socket and its shared memory.
   static constexpr size_t kDescriptorsPerProbe = 2;
+  // The table pool, and what memslots are read through.
+  static constexpr size_t kDescriptorsForAllProbes = 4;
 
   bool are_few() const { return vms_.size() + queue_.size() <= kFew; }
   void start_probe(probe::ProbeSettings settings);
