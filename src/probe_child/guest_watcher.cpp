@@ -7,6 +7,7 @@
 #include "kvmprof/probe/protocol/table_pool.h"
 #include "kvmprof/probe/protocol/watch_report.h"
 
+#include "copy_records.h"
 #include "probe_threads.h"
 #include "vcpu_glimpse.h"
 
@@ -128,7 +129,8 @@ class GuestWatcher {
       probe_.publish(plans);
     }
     report.finished = clock_time(settings_.clock);
-    report.rests = rests_ = may_rest();
+    if (tasks_) report.owes_from = guest::copy_sampled_code(*tasks_, report.finished);
+    report.rests = rests_ = may_rest() && !report.owes_from;
     if (rests_) wakefulness_.begin_rest();
     send(report);
   }
@@ -148,7 +150,8 @@ class GuestWatcher {
       kernel_ = watch_.kernel();
       add_code("", kernel_->text, kernel_->build_id, kernel_->symbols.unpack(), report);
       if (settings_.sampling)
-        tasks_ = guest::open_task_reader(kernel_, probe_.mm_records(), diagnostics_);
+        tasks_ = guest::open_task_reader(kernel_, probe_.mm_records(), diagnostics_,
+                                         settings_.copies_files ? &copies_ : nullptr);
     }
     for (const auto& module : changes.gone) {
       for (const auto text : {module->text, module->init_text}) {
@@ -232,6 +235,7 @@ class GuestWatcher {
   ProbeState& probe_;
   Wakefulness& wakefulness_ = probe_.wakefulness();
   std::optional<TablePool> pool_ = TablePool::open(settings_.table_pool);
+  CopyRecords copies_{settings_.vmm, probe_.outbox()};
   Diagnostics diagnostics_;
   kvm::LiveGuest guest_;
   guest::KernelWatch watch_;

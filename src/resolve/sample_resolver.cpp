@@ -46,6 +46,11 @@ struct UnwindBatch {
   std::vector<std::vector<uint64_t>> unwound;
 };
 
+bool is_copy_of_file(const perfdata::Extension& extension) {
+  return std::holds_alternative<perfdata::GuestFileExcerpt>(extension) ||
+         std::holds_alternative<perfdata::GuestFileCode>(extension);
+}
+
 }  // namespace
 
 class SampleResolver::Implementation {
@@ -107,6 +112,7 @@ class SampleResolver::Implementation {
         take_in(filling_.batch.records, sink);
       };
       share_out(unwinding_, meanwhile);
+      machines_.commit_copies();
       std::swap(filling_, unwinding_);
       tell_progress(false);
     }
@@ -134,7 +140,7 @@ class SampleResolver::Implementation {
         pending.unwound[index].clear();
         const auto* const sample = std::get_if<PendingSample>(&pending.waiting[index]);
         if (sample == nullptr || !needs_unwinding(*sample)) continue;
-        user_stacks_.unwind(sample->fields, attr_of(*sample->record), sample->spaces.user, worker,
+        user_stacks_.unwind(sample->fields, attr_of(*sample->record), sample->spaces, worker,
                             pending.unwound[index]);
       }
     };
@@ -165,6 +171,7 @@ class SampleResolver::Implementation {
       if (anything_waits()) {
         filling_.waiting.emplace_back(PendingExtension{std::move(*extension), record.time});
       } else {
+        if (is_copy_of_file(*extension)) machines_.commit_copies();
         sink.on_extension(*extension, record.time);
       }
       return true;

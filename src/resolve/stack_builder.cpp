@@ -44,7 +44,8 @@ StackId StackBuilder::stack(const perfdata::Sample& sample, std::span<const uint
   }
 
   LastStack& last = last_stacks_[static_cast<uint32_t>(sample.tid) % last_stacks_.size()];
-  if (!last.spaces.user.is_copy_of(spaces.user) || !last.spaces.kernel.is_copy_of(spaces.kernel)) {
+  if (!last.spaces.user.is_copy_of(spaces.user) || !last.spaces.kernel.is_copy_of(spaces.kernel) ||
+      last.spaces.generated != spaces.generated) {
     last.spaces = spaces;
     last.levels.clear();
   }
@@ -86,6 +87,9 @@ FrameId StackBuilder::frame(const Entry& entry, const AddressSpaces& spaces) {
     mapping = spaces.kernel.find(entry.address);
   } else if (entry.mode == perfdata::CpuMode::User || entry.mode == perfdata::CpuMode::GuestUser) {
     mapping = spaces.user.find(entry.address);
+    if (spaces.generated && mapping && mapping->dso->is_generated_in_guest()) {
+      if (const Mapping* const named = spaces.generated->names.find(entry.address)) mapping = named;
+    }
   }
   if (mapping && mapping->tentative && !mapping->dso->symbol_at(entry.address)) mapping = nullptr;
   if (!mapping) return stacks_.frames.intern({nullptr, entry.address, entry.mode});

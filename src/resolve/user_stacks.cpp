@@ -20,17 +20,22 @@ constexpr double kPercentWorthANote = 5;
 
 class MappedCode final : public unwind::CodeMap {
  public:
-  explicit MappedCode(const AddressSpace& space) : space_(space) {}
+  explicit MappedCode(const AddressSpaces& spaces) : spaces_(spaces) {}
 
   std::optional<unwind::CodeRegion> find(uint64_t address) const override {
-    const Mapping* const mapping = space_.find(address);
+    const Mapping* mapping = spaces_.user.find(address);
     if (mapping == nullptr || mapping->dso->kind() == Dso::Kind::Memory) return std::nullopt;
+    if (spaces_.generated && mapping->dso->is_generated_in_guest()) {
+      mapping = spaces_.generated->instructions.find(address);
+      // The next address may lie in a part of which there is a copy.
+      if (mapping == nullptr) return unwind::CodeRegion{range_of(address, 1)};
+    }
     return unwind::CodeRegion{mapping->range, FileOffset(mapping->dso_offset),
                               mapping->dso->call_frame_info()};
   }
 
  private:
-  const AddressSpace& space_;
+  const AddressSpaces& spaces_;
 };
 
 bool has_failed(unwind::StopReason reason) {
@@ -75,7 +80,7 @@ bool UserStacks::has_stack_copies(const perfdata::Attr& attr) const {
 }
 
 void UserStacks::unwind(const perfdata::Sample& sample, const perfdata::Attr& attr,
-                        const AddressSpace& space, size_t worker,
+                        const AddressSpaces& spaces, size_t worker,
                         std::vector<uint64_t>& addresses) {
   auto& [unwinder, stops, lacking_guest_file] = workers_[worker];
   if (!unwinder) unwinder = unwind::make_unwinder(kind_);
@@ -86,10 +91,10 @@ void UserStacks::unwind(const perfdata::Sample& sample, const perfdata::Attr& at
     const bool is_full =
         sample.user_stack.size() >= std::min(attr.sample_stack_user, kSurelyGranted);
     unwind::StackCopy memory(registers->sp(), sample.user_stack, is_full);
-    reason = unwinder->unwind(*registers, memory, MappedCode(space), max_frames_, addresses);
+    reason = unwinder->unwind(*registers, memory, MappedCode(spaces), max_frames_, addresses);
   }
   ++stops[static_cast<size_t>(reason)];
-  if (has_failed(reason) && !addresses.empty() && lacks_guest_file(space, addresses.back())) {
+  if (has_failed(reason) && !addresses.empty() && lacks_guest_file(spaces.user, addresses.back())) {
     ++lacking_guest_file;
   }
 }

@@ -23,8 +23,8 @@ class UserStacks {
   }
 
   // Workers may call this at the same time, each with its own number.
-  void unwind(const perfdata::Sample& sample, const perfdata::Attr& attr, const AddressSpace& space,
-              size_t worker, std::vector<uint64_t>& addresses);
+  void unwind(const perfdata::Sample& sample, const perfdata::Attr& attr,
+              const AddressSpaces& spaces, size_t worker, std::vector<uint64_t>& addresses);
 
   // An unwinder remembers rules by the address of their Dso, which another may get.
   void forget_rules();

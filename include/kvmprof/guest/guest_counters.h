@@ -19,6 +19,8 @@ inline constexpr Counter<> kTaskListDamaged{"task_list_damaged"};
 inline constexpr Counter<std::string> kNoTaskLayout{"no_task_layout"};
 inline constexpr Counter<std::string> kNoVmaLayout{"no_vma_layout"};
 inline constexpr Counter<> kNoPageCache{"no_page_cache"};
+inline constexpr Counter<uint64_t> kGuestFileTooLarge{"guest_file_too_large"};
+inline constexpr Counter<uint64_t> kGuestFilesAtLimit{"guest_files_at_limit"};
 inline constexpr Counter<> kDumpedStacksGuessed{"dumped_stacks_guessed"};
 inline constexpr Counter<uint64_t> kDumpedVcpuWithoutStack{"dumped_vcpu_without_stack"};
 

@@ -19,6 +19,7 @@ struct RecordSettings {
   events::TargetSettings targets;
   events::SamplingSettings sampling;
   guest::GuestUnwind guest_unwind = guest::GuestUnwind::Auto;
+  bool copies_guest_files = true;
   ksyms::KernelFiles guest_files;
   std::string output;  // "-" is standard output
   std::optional<SwitchSettings> switching;

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "kvmprof/resolve/store/dso.h"
+#include "kvmprof/symbols/elf/elf_file.h"
 
 namespace kvmprof::analysis {
 namespace {
@@ -14,7 +15,10 @@ constexpr uint64_t kMaxListedBytes = uint64_t{4} << 20;
 
 std::string why_no_instructions(const resolve::Dso& dso) {
   if (dso.kind() != resolve::Dso::Kind::File) return dso.kernel_code().why_none;
-  if (dso.binary() && dso.binary()->program()) return "that part of the file is not loaded as code";
+  const symbols::ElfFile* const program = dso.binary() ? dso.binary()->program() : nullptr;
+  if (program && program->is_excerpt())
+    return "the recording has only its symbols; give the file with --guestroot";
+  if (program) return "that part of the file is not loaded as code";
   return fmt::format("{} found; give the recorded one with {}",
                      dso.binary() ? "only its debug file was" : "the file was not",
                      dso.description().in_guest_program ? "--guestroot" : "--symfs");

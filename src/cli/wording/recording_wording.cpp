@@ -105,6 +105,12 @@ void Wording::add_recording() {
       "a list of a module's users is damaged, or changed while it was read");
   add(guest::kTaskListDamaged,
       "the guest's lists of tasks are damaged, too long or changing: some may be left out");
+  add(guest::kGuestFileTooLarge,
+      "a program's symbols and unwind tables take over {} MiB, so some stay out of the recording; "
+      "give its file with --guestroot when reading");
+  add(guest::kGuestFilesAtLimit,
+      "{} MiB of its programs' symbols and code were copied, which is the limit; give the files of "
+      "later ones with --guestroot when reading");
   add(guest::kNoPageCache,
       "its samples have processes and programs, but build ids only where a process has touched "
       "a file's first page: its kallsyms has no data symbols (CONFIG_KALLSYMS_ALL)");

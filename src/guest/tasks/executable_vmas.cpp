@@ -1,5 +1,7 @@
 #include "tasks/executable_vmas.h"
 
+#include "kvmprof/base/interner.h"
+
 namespace kvmprof::guest {
 namespace {
 
@@ -15,7 +17,27 @@ constexpr uint64_t kMapleBranch = 2;
 constexpr uint64_t kMapleBranchWithGaps = 3;
 constexpr uint64_t maple_type(uint64_t pointer) { return (pointer >> 3) & 0xf; }
 
+void read_inode(StructReader& reader, const MappedFileLayout& layout, OpenFile& file) {
+  file.size = reader.value(file.inode, layout.inode.size);
+  std::ranges::transform(layout.inode.stamps, file.stamps.begin(),
+                         [&](KernelField stamp) { return reader.value(file.inode, stamp); });
+}
+
 }  // namespace
+
+bool OpenFile::still_has_its_inode(StructReader& reader, const MappedFileLayout& layout) const {
+  OpenFile now = *this;
+  read_inode(reader, layout, now);
+  return reader.take_ok() && now == *this;
+}
+
+uint64_t GuestMm::file_number_of(const ExecutableVma& vma) const {
+  if (!vma.file) return vma.range.start == vdso ? hash_of(vdso_image.value) | 1 : 0;
+  const auto& stamps = vma.file->stamps;
+  return hash_of(vma.file->inode.value, vma.file->size, stamps[0], stamps[1], stamps[2],
+                 stamps[3]) |
+         1;
+}
 
 std::optional<VmaReader::Vma> VmaReader::vma_at(uint64_t address) {
   const GuestVirtual object = layout_.vmas.has_maple_tree() ? search_maple_tree(address).vma
@@ -46,9 +68,7 @@ std::optional<OpenFile> VmaReader::open_file(GuestVirtual file) {
   OpenFile found{.file = file,
                  .dentry = reader_.pointer(file + layout.file.path.offset, layout.path.dentry),
                  .inode = reader_.pointer(file, layout.file.inode)};
-  found.size = reader_.value(found.inode, layout.inode.size);
-  std::ranges::transform(layout.inode.stamps, found.stamps.begin(),
-                         [&](KernelField stamp) { return reader_.value(found.inode, stamp); });
+  read_inode(reader_, layout, found);
   return reader_.take_ok() ? std::optional(found) : std::nullopt;
 }
 

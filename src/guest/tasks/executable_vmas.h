@@ -12,15 +12,7 @@ namespace kvmprof::guest {
 struct ProgramLayout {
   VmaLayout vmas;
   MappedFileLayout files;
-};
-
-// One mm_struct.
-struct GuestMm {
-  GuestVirtual address;
-  uint64_t id = 0;  // context.ctx_id, which the kernel never uses again
-  PageTables tables;
-  uint64_t code_pages = 0;
-  uint64_t vdso = 0;
+  std::optional<NameLookupLayout> names;
 };
 
 // The kernel reuses the memory of all its objects at once, so their addresses do not tell two
@@ -30,6 +22,7 @@ struct OpenFile {
   uint64_t size = 0;
   std::array<uint64_t, 4> stamps{};
 
+  bool still_has_its_inode(StructReader& reader, const MappedFileLayout& layout) const;
   bool operator==(const OpenFile&) const = default;
 };
 
@@ -40,6 +33,20 @@ struct ExecutableVma {
   std::optional<OpenFile> file;
 
   bool operator==(const ExecutableVma&) const = default;
+};
+
+// One mm_struct.
+struct GuestMm {
+  // The same for all that map one file, in any process. Zero for code that no file or vdso holds.
+  uint64_t file_number_of(const ExecutableVma& vma) const;
+
+  GuestVirtual address;
+  uint64_t id = 0;  // context.ctx_id, which the kernel never uses again
+  PageTables tables;
+  uint64_t code_pages = 0;
+  uint64_t vdso = 0;
+  GuestVirtual vdso_image;
+  GuestVirtual task;  // the one that was sampled
 };
 
 class VmaReader {

@@ -9,11 +9,19 @@ namespace {
 // The VMAs surveyed for one sample. The next sample goes on from there.
 constexpr int kMaxSurveyed = 1024;
 
+// Without it, generated code merely has no names.
+std::optional<NameLookupLayout> find_name_lookup_layout(const KernelTypes& types) try {
+  return NameLookupLayout(types);
+} catch (const Error&) {
+  return std::nullopt;
+}
+
 std::optional<ProgramLayout> find_program_layout(const LinuxKernel& kernel,
                                                  const KernelTypes& types,
                                                  Diagnostics& diagnostics) {
   try {
-    ProgramLayout layout{VmaLayout(types), MappedFileLayout(kernel, types)};
+    ProgramLayout layout{VmaLayout(types), MappedFileLayout(kernel, types),
+                         find_name_lookup_layout(types)};
     if (!kernel.address_of("init_task")) diagnostics.count(kNoPageCache);
     return layout;
   } catch (const Error& error) {
@@ -34,12 +42,14 @@ bool was_seen(const SampledVmas& seen, AddressRange range) {
 
 GuestTaskReader::GuestTaskReader(std::shared_ptr<const LinuxKernel> linux_kernel,
                                  const KernelTypes& types, MmListener& listener,
-                                 Diagnostics& diagnostics)
+                                 CopyListener* copies, Diagnostics& diagnostics)
     : kernel(std::move(linux_kernel)),
       tasks(types),
       per_cpu(*kernel, types),
       programs(find_program_layout(*kernel, types, diagnostics)),
-      sent_maps(listener) {}
+      sent_maps(listener) {
+  if (copies && programs) copier.emplace(*kernel, *programs, *copies, diagnostics);
+}
 
 SampledMm GuestTaskReader::account_for(const SampledVmas& seen, bool whole, uint64_t time) {
   const SentMapsCache::Wants wants = sent_maps.wants(seen, time);
@@ -50,7 +60,9 @@ SampledMm GuestTaskReader::account_for(const SampledVmas& seen, bool whole, uint
     for (const ExecutableVma& vma : wants.vmas) findings.code.push_back(namer.name(vma));
     if (surveys) survey(seen, wants.survey_from, namer, findings);
   }
-  return sent_maps.enter(seen, findings, time);
+  const SampledMm mm = sent_maps.enter(seen, findings, time);
+  if (copier && mm.number != 0) copier->wish_for(seen, mm.number, time);
+  return mm;
 }
 
 void GuestTaskReader::survey(const SampledVmas& seen, uint64_t address, VmaNamer& namer,
@@ -69,14 +81,20 @@ void GuestTaskReader::survey(const SampledVmas& seen, uint64_t address, VmaNamer
 }
 
 std::shared_ptr<GuestTaskReader> open_task_reader(std::shared_ptr<const LinuxKernel> kernel,
-                                                  MmListener& listener, Diagnostics& diagnostics) {
+                                                  MmListener& listener, Diagnostics& diagnostics,
+                                                  CopyListener* copies) {
   try {
     const KernelTypes types(*kernel);
-    return std::make_shared<GuestTaskReader>(std::move(kernel), types, listener, diagnostics);
+    return std::make_shared<GuestTaskReader>(std::move(kernel), types, listener, copies,
+                                             diagnostics);
   } catch (const Error& error) {
     diagnostics.count(kNoTaskLayout, error.what());
     return nullptr;
   }
+}
+
+std::optional<uint64_t> copy_sampled_code(GuestTaskReader& reader, uint64_t now) {
+  return reader.copier ? reader.copier->copy(now) : std::nullopt;
 }
 
 }  // namespace kvmprof::guest

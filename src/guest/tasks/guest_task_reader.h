@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "files/code_copier.h"
 #include "tasks/sent_maps_cache.h"
 #include "x86/linux/kernel_variables.h"
 
@@ -12,7 +13,7 @@ class GuestTaskReader {
  public:
   // Throws Error when not even tasks can be read.
   GuestTaskReader(std::shared_ptr<const LinuxKernel> linux_kernel, const KernelTypes& types,
-                  MmListener& listener, Diagnostics& diagnostics);
+                  MmListener& listener, CopyListener* copies, Diagnostics& diagnostics);
 
   // For after the vCPU was let go. `whole` asks for all code of the mm, not only what was seen.
   SampledMm account_for(const SampledVmas& seen, bool whole, uint64_t time);
@@ -22,6 +23,7 @@ class GuestTaskReader {
   const PerCpuLayout per_cpu;
   const std::optional<ProgramLayout> programs;
   SentMapsCache sent_maps;
+  std::optional<CodeCopier> copier;
 
  private:
   void survey(const SampledVmas& seen, uint64_t address, VmaNamer& namer,

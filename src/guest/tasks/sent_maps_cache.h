@@ -17,6 +17,7 @@ struct SampledVmas {
   GuestMm mm;
   std::vector<ExecutableVma> vmas;           // at the sample's addresses
   std::vector<uint64_t> unmapped_addresses;  // of the sample, at which no VMA was found
+  std::vector<uint64_t> unwound_addresses;   // any that unwinding a copy of its stack may come to
 };
 
 // What the listener was told of each mm, within bounds. Any thread may call. For a

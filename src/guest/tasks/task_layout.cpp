@@ -18,8 +18,10 @@ std::optional<MappedFileLayout::PageCache> find_page_cache(const LinuxKernel& ke
            .uptodate = uint64_t{1} << uptodate_bit,
            .root = *root,
            .slots = *slots,
+           .shift = types.any_field("xa_node", {"shift"}),
            .flags = types.any_field("page", {"flags"}),
-           .mapping = types.any_field("page", {"mapping"})}};
+           .mapping = types.any_field("page", {"mapping"}),
+           .index = types.any_field("page", {"index", "__folio_index"})}};
 }
 
 }  // namespace
@@ -36,7 +38,10 @@ TaskLayout::TaskLayout(const KernelTypes& types)
 VmaLayout::VmaLayout(const KernelTypes& types)
     : mm{.id = types.field("mm_struct", "context.ctx_id"),
          .code_pages = types.field("mm_struct", "exec_vm"),
-         .vdso = types.any_field("mm_struct", {"context.vdso"})},
+         .vdso = types.any_field("mm_struct", {"context.vdso"}),
+         .vdso_image = types.any_field("mm_struct", {"context.vdso_image"})},
+      vdso{.data = types.any_field("vdso_image", {"data"}),
+           .size = types.any_field("vdso_image", {"size"})},
       vma{.start = types.field("vm_area_struct", "vm_start"),
           .end = types.field("vm_area_struct", "vm_end"),
           .mm = types.field("vm_area_struct", "vm_mm"),
@@ -62,6 +67,8 @@ MappedFileLayout::MappedFileLayout(const LinuxKernel& kernel, const KernelTypes&
            .path = types.field("file", "f_path"),
            .overlay_path = types.any_field("backing_file", {"user_path"})},
       inode{.size = types.field("inode", "i_size"),
+            .pages = types.any_field("inode", {"i_mapping"}),
+            .file_system = types.any_field("inode", {"i_sb"}),
             .stamps = {types.any_field("inode", {"i_ino"}),
                        types.any_field("inode", {"i_generation"}),
                        types.any_field("inode",
@@ -82,5 +89,22 @@ MappedFileLayout::MappedFileLayout(const LinuxKernel& kernel, const KernelTypes&
             .mountpoint = types.field("mount", "mnt_mountpoint")},
       file_system_magic(types.field("super_block", "s_magic")),
       page_cache(find_page_cache(kernel, types)) {}
+
+NameLookupLayout::NameLookupLayout(const KernelTypes& types)
+    : task{.folders = types.field("task_struct", "fs"),
+           .pid = types.field("task_struct", "thread_pid"),
+           .leader = types.field("task_struct", "group_leader"),
+           .mm = types.field("task_struct", "mm")},
+      root(types.field("fs_struct", "root")),
+      pid{.level = types.field("pid", "level"),
+          .numbers = types.field("pid", "numbers"),
+          .number = types.field("upid", "nr"),
+          .number_size = types.size("upid")},
+      // Linux 6.8 renamed these two.
+      dentry{.children = types.any_field("dentry", {"d_children", "d_subdirs"}),
+             .sibling = types.any_field("dentry", {"d_sib", "d_child"})},
+      mount{.children = types.field("mount", "mnt_mounts"),
+            .sibling = types.field("mount", "mnt_child")},
+      inode_size(types.size("inode")) {}
 
 }  // namespace kvmprof::guest

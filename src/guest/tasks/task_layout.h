@@ -28,8 +28,11 @@ struct VmaLayout {
   bool has_maple_tree() const { return plain_node.slots.size != 0; }
 
   struct {
-    KernelField id, code_pages, vdso, tree;
+    KernelField id, code_pages, vdso, vdso_image, tree;
   } mm;
+  struct {
+    KernelField data, size;
+  } vdso;
   struct {
     KernelField start, end, mm, flags, pgoff, file;
     KernelField node, left, right;  // of the red-black tree
@@ -44,7 +47,7 @@ struct MappedFileLayout {
     KernelField inode, pages, path, overlay_path;
   } file;
   struct {
-    KernelField size;
+    KernelField size, pages, file_system;
     std::array<KernelField, 4> stamps;
   } inode;
   struct {
@@ -62,9 +65,27 @@ struct MappedFileLayout {
     GuestVirtual vmemmap;    // the struct page of physical address 0
     uint32_t page_size = 0;  // of that struct
     uint64_t uptodate = 0;   // among its flags
-    KernelField root, slots, flags, mapping;
+    KernelField root, slots, shift, flags, mapping, index;
   };
   std::optional<PageCache> page_cache;
+};
+
+// What it takes to find a file by its name, as a process would.
+struct NameLookupLayout {
+  explicit NameLookupLayout(const KernelTypes& types);
+
+  struct {
+    KernelField folders, pid, leader, mm;
+  } task;
+  KernelField root;  // of fs_struct
+  struct {
+    KernelField level, numbers, number;
+    uint32_t number_size = 0;
+  } pid;
+  struct {
+    KernelField children, sibling;
+  } dentry, mount;
+  uint32_t inode_size = 0;
 };
 
 }  // namespace kvmprof::guest

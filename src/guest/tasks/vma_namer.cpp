@@ -4,13 +4,14 @@
 #include <linux/limits.h>
 #include <linux/magic.h>
 
+#include "files/page_cache.h"
+
 namespace kvmprof::guest {
 namespace {
 
 // The tracer answers no stop while it reads. Naming a file takes about twenty reads.
 constexpr size_t kMaxReads = 1024;
 constexpr size_t kReadsForLastFile = 128;
-constexpr int kMaxXarrayDepth = 11;
 // Between the start of a file and its code.
 constexpr int kMaxEarlierVmas = 4;
 
@@ -137,6 +138,7 @@ NamedVma VmaNamer::name(const ExecutableVma& vma) {
   }
   if (named.path.empty()) return {vma, {.range = vma.range}, false};
   named.build_id = build_id.value_or(BuildId());
+  named.file = mm_.file_number_of(vma);
   return {vma, std::move(named), build_id.has_value()};
 }
 
@@ -156,25 +158,12 @@ std::optional<ExecutableVma> VmaNamer::next_code(uint64_t& address) {
 }
 
 std::optional<BuildId> VmaNamer::build_id_in_page_cache(const OpenFile& file) {
-  if (!layout_.files.page_cache) return std::nullopt;
-  const MappedFileLayout::PageCache& cache = *layout_.files.page_cache;
   const GuestVirtual mapping = reader_.pointer(file.file, layout_.files.file.pages);
-  // In an xarray the low bits are 2 for a node, and odd for what is left of an evicted folio.
-  uint64_t entry = reader_.value(mapping, cache.root);
-  for (int depth = 0; depth < kMaxXarrayDepth && entry % 4 == 2; ++depth) {
-    entry = reader_.word(GuestVirtual(entry - 2), cache.slots, 0);
-  }
-  const GuestVirtual folio(entry);
-  const auto is_valid = [&] {
-    const bool uptodate = (reader_.value(folio, cache.flags) & cache.uptodate) != 0;
-    const bool is_owned = reader_.pointer(folio, cache.mapping) == mapping;
-    return reader_.take_ok() && uptodate && is_owned && entry % 4 == 0;
-  };
-  if (!is_valid()) return std::nullopt;
-  const std::optional<BuildId> id =
-      build_id_at(GuestPhysical((folio - cache.vmemmap) / cache.page_size * kGuestPageSize));
+  const std::optional<GuestPhysical> page = find_cached_page(reader_, layout_.files, mapping, 0);
+  if (!page) return std::nullopt;
+  const std::optional<BuildId> id = build_id_at(*page);
   memory_.forget();
-  return is_valid() ? id : std::nullopt;
+  return find_cached_page(reader_, layout_.files, mapping, 0) == page ? id : std::nullopt;
 }
 
 std::optional<BuildId> VmaNamer::build_id_in_process(const ExecutableVma& vma) {

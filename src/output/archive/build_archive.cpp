@@ -116,6 +116,9 @@ struct BuildPacker {
     using enum resolve::Dso::Kind;
     const resolve::Dso::Description& file = dso.description();
     if (file.in_guest_program) {
+      // An excerpt is in the recording already, and a guest's word must not get into a cache.
+      const symbols::ElfFile* const program = dso.binary() ? dso.binary()->program() : nullptr;
+      if ((program && program->is_excerpt()) || dso.is_generated_in_guest()) return;
       if (wants(*file.path, file.build_id)) pack(*file.path, file.build_id, dso.binary(), {});
     } else if (file.kind == File || file.kind == Jit || !file.build_id.empty()) {
       add(*file.path, file.build_id);

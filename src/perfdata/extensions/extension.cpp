@@ -28,7 +28,8 @@ constexpr auto kFields<GuestTask> =
     [](auto& io, auto& it) { io(it.machine, it.vcpu_tid, it.pid, it.tid, it.comm, it.mm); };
 template <>
 constexpr auto kFields<GuestMap> = [](auto& io, auto& it) {
-  io(it.machine, it.mm, it.start, it.end, it.file_offset, it.path, it.file_size, it.build_id);
+  io(it.machine, it.mm, it.start, it.end, it.file_offset, it.path, it.file_size, it.build_id,
+     it.file);
 };
 template <>
 constexpr auto kFields<GuestMmEnd> = [](auto& io, auto& it) { io(it.machine, it.mm); };
@@ -43,6 +44,18 @@ template <>
 constexpr auto kFields<RecordingTraits> = [](auto& io, auto& it) { io(it.looks_into_guests); };
 template <>
 constexpr auto kFields<GuestSymbolTable> = [](auto& io, auto& it) { io(it.number, it.kallsyms); };
+template <>
+constexpr auto kFields<GuestFileExcerpt> =
+    [](auto& io, auto& it) { io(it.machine, it.file, it.image); };
+template <>
+constexpr auto kFields<GuestFileCode> =
+    [](auto& io, auto& it) { io(it.machine, it.file, it.offset, it.code); };
+template <>
+constexpr auto kFields<GuestJitNames> =
+    [](auto& io, auto& it) { io(it.machine, it.mm, it.replaces, it.lines); };
+template <>
+constexpr auto kFields<GuestGeneratedCode> =
+    [](auto& io, auto& it) { io(it.machine, it.mm, it.address, it.code); };
 
 namespace {
 

@@ -17,13 +17,14 @@ constexpr auto kFields<probe::ProbeSampling> =
     [](auto& io, auto& it) { io(it.attr, it.id, it.max_frames); };
 template <>
 constexpr auto kFields<probe::ProbeSettings> = [](auto& io, auto& it) {
-  io(it.vmm, it.label, it.clock, it.unwind, it.just_started, it.table_pool, it.sampling);
+  io(it.vmm, it.label, it.clock, it.unwind, it.just_started, it.copies_files, it.table_pool,
+     it.sampling);
 };
 template <>
 constexpr auto kFields<AddressRange> = [](auto& io, auto& it) { io(it.start, it.end); };
 template <>
 constexpr auto kFields<probe::WatchReport> = [](auto& io, auto& it) {
-  io(it.started, it.finished, it.gone, it.came, it.stack_method, it.rests);
+  io(it.started, it.finished, it.gone, it.came, it.stack_method, it.rests, it.owes_from);
 };
 
 }  // namespace kvmprof::perfdata

@@ -85,7 +85,23 @@ void RotationPreamble::add_extension(const perfdata::Extension& extension, Bytes
                    guests_[stacks.machine].stack_method = copy_of(encoded);
                  },
                  [&](const perfdata::GuestMap& map) {
-                   guests_[map.machine].mms[map.mm].add({map.start, map.end}, copy_of(encoded));
+                   guests_[map.machine].mms[map.mm].maps.add({map.start, map.end},
+                                                             copy_of(encoded));
+                 },
+                 [&](const perfdata::GuestFileExcerpt& file) {
+                   ByteWriter(guests_[file.machine].files).bytes(encoded);
+                 },
+                 [&](const perfdata::GuestFileCode& file) {
+                   ByteWriter(guests_[file.machine].files).bytes(encoded);
+                 },
+                 [&](const perfdata::GuestJitNames& names) {
+                   ByteBuffer& kept = guests_[names.machine].mms[names.mm].jit_names;
+                   if (names.replaces) kept.clear();
+                   ByteWriter(kept).bytes(encoded);
+                 },
+                 [&](const perfdata::GuestGeneratedCode& pages) {
+                   guests_[pages.machine].mms[pages.mm].generated_code.add(
+                       range_of(pages.address, pages.code.size()), copy_of(encoded));
                  },
                  [&](const perfdata::GuestMmEnd& end) { guests_[end.machine].mms.erase(end.mm); },
                  [&](const perfdata::RecordingTraits&) { traits_ = copy_of(encoded); },
@@ -181,7 +197,12 @@ ByteBuffer RotationPreamble::encode() const {
     append(guest.stack_method);
     append(guest.kernel);
     guest.code.for_each(append);
-    for (const auto& [number, maps] : guest.mms) maps.for_each(append);
+    append(guest.files);
+    for (const auto& [number, mm] : guest.mms) {
+      mm.maps.for_each(append);
+      append(mm.jit_names);
+      mm.generated_code.for_each(append);
+    }
   }
   return out;
 }

@@ -89,6 +89,11 @@ class RotationPreamble {
   // A fork copies the pointers alone.
   using Maps = RangeMap<std::shared_ptr<const Map>>;
 
+  struct MmRecords {
+    RangeMap<ByteBuffer> maps;
+    ByteBuffer jit_names;
+    RangeMap<ByteBuffer> generated_code;
+  };
   struct Guest {
     ByteBuffer description;
     ByteBuffer given;  // symbols from the user, and the maps that perf goes by
@@ -96,7 +101,8 @@ class RotationPreamble {
     // A kernel stays after its end, which tells a reader to take no other symbols for the guest.
     ByteBuffer kernel;
     RangeMap<ByteBuffer> code;
-    std::map<uint64_t, RangeMap<ByteBuffer>> mms;
+    ByteBuffer files;  // a probe sends each once, so any later mm may need it
+    std::map<uint64_t, MmRecords> mms;
   };
 
   void add_sideband(const perfdata::Sideband& sideband, Bytes encoded);

@@ -82,6 +82,7 @@ void WatchedVm::take_report(probe::WatchReport report) {
   last_heard_ = Clock::now();
   last_poll_ = report.started;
   rests_ = report.rests;
+  owes_from_ = report.owes_from;
   rouse_if_sampled();
 
   // Rounds end without waiting during a lapse or a rest, so the report may not be dated before

@@ -46,7 +46,8 @@ class WatchedVm {
   Clock::time_point started() const { return started_; }
   bool rests() const { return rests_; }
   uint64_t settled_until() const {
-    return rests_ ? probe::WatchReport::kForever : timeline_.settled_until();
+    if (rests_ || timeline_.has_lapsed()) return probe::WatchReport::kForever;
+    return std::min(timeline_.settled_until(), owes_from_.value_or(UINT64_MAX));
   }
 
   // For a guest sample that would have had a stack, had a tracer taken it.
@@ -69,6 +70,7 @@ class WatchedVm {
   Clock::time_point started_ = Clock::now();
   Clock::time_point last_heard_;
   uint64_t last_poll_ = 0;
+  std::optional<uint64_t> owes_from_;
   uint64_t newest_sample_ = 0;
   uint64_t resumed_ = 0;
   uint64_t answered_at_ = UINT64_MAX;

@@ -59,6 +59,7 @@ void WatchedVms::add(const kvm::Vm& vm, bool just_started) {
               .clock = clock_,
               .unwind = settings_.guest_unwind,
               .just_started = just_started,
+              .copies_files = settings_.copies_guest_files,
               .sampling = stacks_});
   if (!just_started) early_samples_[vm.pid] = 0;
 }

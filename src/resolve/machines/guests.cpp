@@ -99,14 +99,12 @@ void Guests::apply(const perfdata::GuestTask& task, uint64_t time) {
 
 void Guests::apply(const perfdata::GuestMap& map) {
   Guest& owner = guest(map.machine);
-  const Mapping mapping =
-      catalog_.guest_mapping(map, settings_.kernel_files.roots_of(identity_of(owner.vm)));
-  if (map.mm == 0) return;  // the number of no mm
-  AddressSpace& mm = owner.mms[map.mm];
-  mapping.dso ? mm.map(mapping) : mm.unmap(mapping.range);
+  owner.programs.apply(map, settings_.kernel_files.roots_of(identity_of(owner.vm)));
 }
 
-void Guests::apply(const perfdata::GuestMmEnd& end) { guest(end.machine).mms.erase(end.mm); }
+void Guests::commit_copies() {
+  for (auto& [rank, guest] : guests_) guest.programs.commit_copies();
+}
 
 Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,
                       AddressSpaces& spaces) {
@@ -127,17 +125,18 @@ Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record
   }
   Vcpu& thread = vcpu(sampled, sample.tid);
   Task task{thread.placeholder, &sampled.vm, thread.index};
-  auto mm = sampled.mms.end();
+  const GuestPrograms::UserSpace* mm = nullptr;
   if (thread.announced && thread.announced->second == sample.time) {
     const perfdata::GuestTask& told = thread.announced->first;
     if (!told.comm.empty()) task.comm = store_->comm_history().intern(printable(told.comm));
     task.guest_pid = told.pid;
     task.guest_tid = told.tid;
-    mm = sampled.mms.find(told.mm);
+    mm = sampled.programs.find(told.mm);
   }
   thread.announced.reset();
-  if (mm != sampled.mms.end()) {
-    spaces.user = mm->second;
+  if (mm) {
+    spaces.user = mm->maps;
+    spaces.generated = mm->generated;
   } else {
     sample.user_abi = 0;  // the kernel puts the VMM's registers into a guest's sample
   }
@@ -167,7 +166,7 @@ void Guests::move_to(SymbolStore& store) {
   std::erase_if(guests_, [&](const auto& entry) { return !lives().holds(entry.first); });
   for (auto& [rank, guest] : guests_) {
     store.keep_mapped(guest.kernel);
-    for (const auto& [number, mm] : guest.mms) store.keep_mapped(mm);
+    guest.programs.keep_dsos_in(store);
     for (auto& [tid, vcpu] : guest.vcpus) vcpu.placeholder = nullptr;
   }
 }
@@ -175,7 +174,9 @@ void Guests::move_to(SymbolStore& store) {
 Guests::Guest& Guests::guest(const RecordedVm& vm) {
   if (const auto found = guests_.find(vm.rank()); found != guests_.end()) return found->second;
   if (vm.predecessors > 0) foreseen_.erase(vm.pid);
-  Guest guest{.vm = vm, .kernel_sought = guests_.size() >= kMaxGuestsJudged};
+  Guest guest{.vm = vm,
+              .programs = GuestPrograms(catalog_),
+              .kernel_sought = guests_.size() >= kMaxGuestsJudged};
   return guests_.emplace(vm.rank(), std::move(guest)).first->second;
 }
 

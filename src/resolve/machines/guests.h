@@ -9,6 +9,7 @@
 #include "kvmprof/resolve/machines/address_space.h"
 #include "kvmprof/resolve/sample_resolver.h"
 
+#include "machines/guest_programs.h"
 #include "machines/threads.h"
 #include "store/dso_catalog.h"
 #include "x86/guest_addresses.h"
@@ -33,7 +34,10 @@ class Guests {
   void apply(const perfdata::GuestStackMethod& stacks);
   void apply(const perfdata::GuestTask& task, uint64_t time);
   void apply(const perfdata::GuestMap& map);
-  void apply(const perfdata::GuestMmEnd& end);
+  // For the other records about programs.
+  void apply(const auto& record) { guest(record.machine).programs.apply(record); }
+  // Copies of files take effect here. No other thread may be using a Dso.
+  void commit_copies();
 
   // Says who ran and what that task could see. Also corrects the sample's mode, and takes away user
   // registers that are not a guest program's. `upcoming` is the rest of the sample's batch.
@@ -56,12 +60,12 @@ class Guests {
 
   struct Guest {
     const RecordedVm& vm;
+    GuestPrograms programs;
     ksyms::KernelFacts facts;
     std::map<int32_t, Vcpu> vcpus;  // by tid
     bool kernel_sought = false;
     AddressRange text;
     AddressSpace kernel;
-    absl::flat_hash_map<uint64_t, AddressSpace> mms;  // by the recorder's number
   };
 
   std::function<symbols::PlacedSymbols()> symbols_of(const perfdata::GuestCode& code) const;

@@ -1,6 +1,9 @@
 #include "kvmprof/resolve/store/binary_sections.h"
 
+#include <elf.h>
+
 #include "kvmprof/symbols/elf/elf_file.h"
+#include "kvmprof/symbols/find/copied_file.h"
 
 namespace kvmprof::resolve {
 namespace {
@@ -17,13 +20,26 @@ unwind::SectionCopy copy_section(const symbols::ElfFile* file, std::string_view 
 
 unwind::ProgramSections sections_of(const symbols::Binary& binary) {
   const symbols::ElfFile& file = *(binary.program() ? binary.program() : binary.debug_file());
-  return {
-      .machine = file.machine(),
-      .word_size = file.word_size(),
-      .entry_point = file.entry_point(),
-      .address_of = [&](FileOffset offset) { return binary.address_of(offset); },
-      .section = [&](std::string_view name) { return copy_section(binary.program(), name); },
-      .separate_debug_frame = [&] { return copy_section(binary.debug_file(), ".debug_frame"); }};
+  return {.machine = file.machine(),
+          .word_size = file.word_size(),
+          .entry_point = file.entry_point(),
+          .address_of = [&](FileOffset offset) { return binary.address_of(offset); },
+          .section = [&](std::string_view name) { return copy_section(binary.program(), name); },
+          .separate_debug_frame = [&] { return copy_section(binary.debug_file(), ".debug_frame"); },
+          .read_code = [&](ElfAddress address,
+                           MutableBytes into) { return binary.read_code(address, into); }};
+}
+
+unwind::ProgramSections sections_of(std::shared_ptr<const symbols::CopiedFile> generated) {
+  return {.machine = EM_X86_64,
+          .word_size = sizeof(uint64_t),
+          .address_of = [](FileOffset offset) { return ElfAddress(offset.value); },
+          .section = [](std::string_view) { return unwind::SectionCopy(); },
+          .separate_debug_frame = [] { return unwind::SectionCopy(); },
+          .read_code =
+              [code = std::move(generated)](ElfAddress address, MutableBytes into) {
+                return code->read_code(FileOffset(address.value), into);
+              }};
 }
 
 }  // namespace kvmprof::resolve

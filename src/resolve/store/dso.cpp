@@ -1,6 +1,7 @@
 #include "kvmprof/resolve/store/dso.h"
 
 #include "kvmprof/resolve/store/binary_sections.h"
+#include "kvmprof/symbols/elf/elf_file.h"
 
 namespace kvmprof::resolve {
 
@@ -13,6 +14,9 @@ Dso::Dso(Description description, std::function<Contents()> load, CodeSearch sea
         return search(contents_.get().symbols);
       }),
       call_frame_info_([this] {
+        if (is_generated_in_guest() && contents_.get().generated) {
+          return std::make_unique<unwind::CallFrameInfo>(*contents_.get().generated);
+        }
         const symbols::Binary* const file = kind() == Kind::File ? binary() : nullptr;
         return file != nullptr ? std::make_unique<unwind::CallFrameInfo>(sections_of(*file))
                                : nullptr;
@@ -35,7 +39,7 @@ std::optional<Dso::Hit> Dso::symbol_at(uint64_t dso_offset) const {
 }
 
 std::optional<Dso::Code> Dso::code_at(uint64_t dso_offset) const {
-  const auto& [file, symbols] = contents_.get();
+  const auto& [file, symbols, generated] = contents_.get();
   if (symbols.binary) return Code{symbols.binary.get(), ElfAddress(dso_offset - symbols.shift)};
   const auto address = file ? file->address_of(FileOffset(dso_offset)) : std::nullopt;
   if (!address) return std::nullopt;
@@ -44,7 +48,8 @@ std::optional<Dso::Code> Dso::code_at(uint64_t dso_offset) const {
 
 std::optional<Dso::Code> Dso::instructions_at(uint64_t dso_offset) const {
   if (kind() == Kind::File) {
-    return binary() && binary()->program() ? code_at(dso_offset) : std::nullopt;
+    const symbols::ElfFile* const program = binary() ? binary()->program() : nullptr;
+    return program && !program->is_excerpt() ? code_at(dso_offset) : std::nullopt;
   }
   const ksyms::KernelCode& code = kernel_code_.get();
   if (!code.binary) return std::nullopt;

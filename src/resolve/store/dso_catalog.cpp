@@ -110,26 +110,35 @@ const Dso* DsoCatalog::file_dso(const std::string& path, const perfdata::MmapRec
   return user_dso(Dso::Kind::File, path, base_name(path), verdict, load);
 }
 
-Mapping DsoCatalog::guest_mapping(const perfdata::GuestMap& map, std::vector<std::string> roots) {
+Mapping DsoCatalog::guest_mapping(const perfdata::GuestMap& map, std::vector<std::string> roots,
+                                  std::shared_ptr<const symbols::CopiedFile> copy) {
   const AddressRange range{map.start, map.end};
   if (map.path.empty()) return {range};
   if (is_anonymous(map.path)) {
     return {range, map.start, guest_dso(Dso::Kind::Jit, {.path = map.path})};
   }
   return {range, map.file_offset,
-          guest_dso(Dso::Kind::File, {map.path, map.build_id, map.file_size, std::move(roots)})};
+          guest_dso(Dso::Kind::File,
+                    {map.path, map.build_id, map.file_size, std::move(roots), std::move(copy)})};
+}
+
+const Dso* DsoCatalog::generated_dso(std::function<Dso::Contents()> load) {
+  return store_->keep(std::make_shared<Dso>(describe_guest_code(Dso::Kind::Jit, {.path = "//anon"}),
+                                            std::move(load)));
+}
+
+Dso::Description DsoCatalog::describe_guest_code(Dso::Kind kind, const symbols::GuestFile& file) {
+  return {.kind = kind,
+          .path = shown(file.path),
+          .short_name = shown(kind == Dso::Kind::File ? base_name(file.path) : perfdata::kJitName),
+          .build_id = file.build_id,
+          .in_guest_program = true};
 }
 
 const Dso* DsoCatalog::guest_dso(Dso::Kind kind, const symbols::GuestFile& file) {
   const bool is_file = kind == Dso::Kind::File;
   return store_->keep(find_or_make(guest_dsos_[file], [&] {
-    const Dso::Description description{
-        .kind = kind,
-        .path = shown(file.path),
-        .short_name = shown(is_file ? base_name(file.path) : perfdata::kJitName),
-        .build_id = file.build_id,
-        .in_guest_program = true};
-    return std::make_shared<Dso>(description, [this, file, is_file] {
+    return std::make_shared<Dso>(describe_guest_code(kind, file), [this, file, is_file] {
       return Dso::Contents{is_file ? symbols::Binary::find(file, paths_, diagnostics_) : nullptr};
     });
   }));

@@ -32,8 +32,12 @@ class DsoCatalog {
 
   // All processes that map the same file share its Dso.
   Mapping user_mapping(const perfdata::MmapRecord& map);
-  // Guests with the same `roots` share Dsos too. Code that nothing is known of has no Dso.
-  Mapping guest_mapping(const perfdata::GuestMap& map, std::vector<std::string> roots);
+  // Guests with the same `roots` and no `copy` share Dsos too. Code that nothing is known of has no
+  // Dso.
+  Mapping guest_mapping(const perfdata::GuestMap& map, std::vector<std::string> roots,
+                        std::shared_ptr<const symbols::CopiedFile> copy);
+  // For some of the code that one process of a guest has generated.
+  const Dso* generated_dso(std::function<Dso::Contents()> load);
   std::vector<const Dso*> guest_files() const;
 
   struct KernelPart {
@@ -55,6 +59,7 @@ class DsoCatalog {
   const Dso* file_dso(const std::string& path, const perfdata::MmapRecord& map);
   const Dso* user_dso(Dso::Kind kind, const std::string& path, std::string_view short_name,
                       const FileIdentities::Verdict& verdict, std::function<Dso::Contents()> load);
+  Dso::Description describe_guest_code(Dso::Kind kind, const symbols::GuestFile& file);
   const Dso* guest_dso(Dso::Kind kind, const symbols::GuestFile& file);
 
   const symbols::SearchPaths& paths_;

@@ -65,6 +65,12 @@ std::shared_ptr<const ElfFile> ElfFile::from_bytes(ByteBuffer image) {
   return file->read_headers() ? file : nullptr;
 }
 
+std::shared_ptr<const ElfFile> ElfFile::from_excerpt(ByteBuffer image) {
+  const std::shared_ptr<ElfFile> file(new ElfFile({}, std::move(image)));
+  file->is_excerpt_ = true;
+  return file->read_headers() ? file : nullptr;
+}
+
 std::shared_ptr<const ElfFile> ElfFile::reopen() const {
   // libelf reads with pread(), so the two may share a file position.
   return fd_ ? open(UniqueFd(fcntl(fd_.get(), F_DUPFD_CLOEXEC, 0))) : from_bytes(image_);
@@ -146,7 +152,7 @@ BuildId ElfFile::find_build_id() const {
 
 bool ElfFile::has_code() const {
   const ElfSection* const text = section(".text");
-  return text == nullptr || text->type != SHT_NOBITS;
+  return is_excerpt_ || text == nullptr || text->type != SHT_NOBITS;
 }
 
 std::optional<ElfAddress> ElfFile::address_of(FileOffset offset) const {
@@ -200,6 +206,14 @@ ByteBuffer ElfFile::copy_of(const ElfSection& section) const {
   ByteBuffer bytes(section.size);
   return read_fully_at(fd(), bytes, section.offset) == bytes.size() ? std::move(bytes)
                                                                     : ByteBuffer();
+}
+
+size_t ElfFile::read(FileOffset offset, MutableBytes into) const {
+  if (fd_) return read_fully_at(fd(), into, offset.value).value_or(0);
+  ByteReader rest = ByteReader(image_).at(offset.value);
+  const Bytes bytes = rest.bytes(std::min(rest.remaining(), into.size()));
+  std::ranges::copy(bytes, into.begin());
+  return bytes.size();
 }
 
 ByteBuffer ElfFile::expanded_copy_of(const ElfSection& section) const {

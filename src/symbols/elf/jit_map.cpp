@@ -64,20 +64,25 @@ std::shared_ptr<const SymbolTable> read_jit_map(int32_t pid, const SearchPaths& 
     return nullptr;
   }
 
+  uint64_t skipped = 0;
+  auto table = std::make_shared<const SymbolTable>(parse_jit_map(*std::move(contents), skipped));
+  if (skipped > 0) diagnostics.count(kBadJitLines, path, skipped);
+  return table;
+}
+
+SymbolTable parse_jit_map(std::string text, uint64_t& skipped) {
   SymbolTableBuilder builder;
   std::vector<Symbol> entries;
-  uint64_t skipped = 0;
-  for (std::string_view text = builder.keep(std::move(*contents)); !text.empty();) {
-    const std::string_view line = take_until(text, '\n');
+  for (std::string_view rest = builder.keep(std::move(text)); !rest.empty();) {
+    const std::string_view line = take_until(rest, '\n');
     if (const std::optional<Symbol> entry = parse_entry(line)) {
       entries.push_back(*entry);
     } else if (!trim(line).empty()) {
       ++skipped;
     }
   }
-  if (skipped > 0) diagnostics.count(kBadJitLines, path, skipped);
   add_surviving_parts(entries, builder);
-  return std::make_shared<const SymbolTable>(std::move(builder).build());
+  return std::move(builder).build();
 }
 
 }  // namespace kvmprof::symbols

@@ -7,6 +7,7 @@
 #include "kvmprof/base/lazy.h"
 #include "kvmprof/symbols/elf/elf_file.h"
 #include "kvmprof/symbols/elf/elf_symbols.h"
+#include "kvmprof/symbols/find/copied_file.h"
 #include "kvmprof/symbols/find/file_search.h"
 
 #include "dwarf/debug_info.h"
@@ -19,7 +20,7 @@ struct Binary::Parts {
   }
 
   SymbolTable read_symbols() const {
-    const bool stripped = file->section_of_type(SHT_SYMTAB) == nullptr;
+    const bool stripped = file->is_excerpt() || file->section_of_type(SHT_SYMTAB) == nullptr;
     return read_elf_symbols(file, stripped ? debug.get() : nullptr);
   }
 
@@ -80,6 +81,19 @@ std::span<const std::string> Binary::guest_roots() const { return parts_->guest_
 
 std::optional<ElfAddress> Binary::address_of(FileOffset offset) const {
   return parts_->file->address_of(offset);
+}
+
+size_t Binary::read_code(ElfAddress address, MutableBytes into) const {
+  const ElfFile& file = *parts_->file;
+  for (const ElfSegment& segment : file.segments()) {
+    const uint64_t distance = address - segment.address;
+    if (!segment.executable || distance >= segment.file_size || !file.has_code()) continue;
+    into = into.first(std::min(into.size(), segment.file_size - distance));
+    const FileOffset offset = segment.offset + distance;
+    return file.is_excerpt() && parts_->search ? parts_->search->copy()->read_code(offset, into)
+                                               : file.read(offset, into);
+  }
+  return 0;
 }
 
 const SymbolTable& Binary::symbols() const { return parts_->symbols.get(); }

@@ -11,12 +11,15 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/symbols/elf/vdso.h"
+#include "kvmprof/symbols/find/copied_file.h"
 #include "kvmprof/symbols/symbols_counters.h"
 
 namespace kvmprof::symbols {
 namespace {
 
-bool has_symtab(const ElfFile& file) { return file.section_of_type(SHT_SYMTAB) != nullptr; }
+bool has_symtab(const ElfFile& file) {
+  return !file.is_excerpt() && file.section_of_type(SHT_SYMTAB) != nullptr;
+}
 
 ElfPointer accept(const ElfPointer& file, const BuildId& id) {
   return file && !id.empty() && file->build_id() == id ? file : nullptr;
@@ -96,6 +99,7 @@ FileSearch::FileSearch(const GuestFile& mapped, const SearchPaths& paths, Diagno
     : FileSearch(mapped.path, mapped.build_id, paths, diagnostics) {
   size_ = mapped.size;
   guest_roots_ = mapped.roots;
+  copy_ = mapped.copy;
   trees_.clear();
   for (const std::string& root : guest_roots_) {
     trees_.emplace_back(FileTree::Role::Guest, SearchPaths{.symfs = root});
@@ -115,6 +119,10 @@ ElfPointer FileSearch::find_main_file() const {
   if (!file) file = accept(cache_.open(build_id_, CachedFile::Elf), build_id_);
   if (!file) file = fetch(build_id_, ServedFile::Program);
   if (file) return file;
+  if (const ElfPointer excerpt = open_excerpt()) {
+    if (first_refusal) diagnostics_.take(*first_refusal);
+    return excerpt;
+  }
 
   BestDebugFile best(nullptr);
   if (!search_by_build_id(build_id_, best)) best.offer(fetch(build_id_, ServedFile::Debug));
@@ -126,6 +134,11 @@ ElfPointer FileSearch::find_vdso() const {
   if (ElfPointer file = accept(cache_.open(build_id_, CachedFile::Vdso), build_id_)) return file;
   const Bytes image = own_vdso();
   return accept(ElfFile::from_bytes(ByteBuffer(image.begin(), image.end())), build_id_);
+}
+
+ElfPointer FileSearch::open_excerpt() const {
+  const ElfPointer file = copy_ ? ElfFile::from_excerpt(copy_->excerpt()) : nullptr;
+  return build_id_.empty() ? file : accept(file, build_id_);
 }
 
 ElfPointer FileSearch::open_recorded_path(const FileTree& tree, Diagnostics& refusals) const {

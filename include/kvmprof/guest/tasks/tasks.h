@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "kvmprof/base/diagnostics.h"
@@ -23,6 +24,7 @@ struct NamedCode {
   std::string path;  // or "[vdso]" or "//anon"; empty when nothing is known of these addresses
   uint64_t file_size = 0;
   BuildId build_id;
+  uint64_t file = 0;  // the number under which a CopyListener may hear of it, or zero
 
   bool operator==(const NamedCode&) const = default;
 };
@@ -39,6 +41,19 @@ class MmListener {
   virtual void end_mm(uint64_t mm) = 0;
 };
 
+// Gets what names and unwinds the code of samples. The numbers are those of an MmListener.
+class CopyListener {
+ public:
+  virtual ~CopyListener() = default;
+
+  // An ELF file with the symbols and unwind tables that the guest's memory had of a file.
+  virtual void add_excerpt(uint64_t file, Bytes image) = 0;
+  virtual void add_file_code(uint64_t file, FileOffset offset, Bytes code) = 0;
+  // These two are for the samples from `time` on. `lines` are those of a /tmp/perf-PID.map.
+  virtual void add_jit_names(uint64_t mm, std::string_view lines, bool replaces, uint64_t time) = 0;
+  virtual void add_generated_code(uint64_t mm, uint64_t address, Bytes code, uint64_t time) = 0;
+};
+
 struct SampledMm {
   uint64_t number = 0;            // zero for a kernel thread, or when its code is unknown
   bool lacks_first_page = false;  // of a file that the sample is in, so that has no build id yet
@@ -47,8 +62,14 @@ struct SampledMm {
 // How one kernel keeps its tasks, and what the listener was told of their code. All vCPUs share it.
 class GuestTaskReader;
 
-// Null when tasks cannot be read. Counts each step that is out of reach, and why.
+// Null when tasks cannot be read. Counts each step that is out of reach, and why. With `copies`,
+// samples leave wishes for their files and code.
 std::shared_ptr<GuestTaskReader> open_task_reader(std::shared_ptr<const LinuxKernel> kernel,
-                                                  MmListener& listener, Diagnostics& diagnostics);
+                                                  MmListener& listener, Diagnostics& diagnostics,
+                                                  CopyListener* copies = nullptr);
+
+// Meets those wishes, as far as the bounds allow. For one thread, which must not be a tracer. Gives
+// the time of the oldest sample that still waits.
+std::optional<uint64_t> copy_sampled_code(GuestTaskReader& reader, uint64_t now);
 
 }  // namespace kvmprof::guest

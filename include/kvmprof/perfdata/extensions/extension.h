@@ -100,6 +100,7 @@ struct GuestMap {
   std::string path;        // in the guest, or "[vdso]" or "//anon"; empty when nothing is known
   uint64_t file_size = 0;  // zero when unknown
   BuildId build_id;
+  uint64_t file = 0;  // the number that its GuestFileExcerpt would have, or zero
 };
 
 // No later sample is of this mm.
@@ -136,11 +137,44 @@ struct GuestSymbolTable {
   std::string kallsyms;
 };
 
+// An ELF file with what the guest's memory had of one file's symbols and unwind tables. It is that
+// guest's word, and so names no other machine's code.
+struct GuestFileExcerpt {
+  int32_t machine = 0;
+  uint64_t file = 0;
+  std::string image;
+};
+
+// Whole pages of the same file's code, but for its last.
+struct GuestFileCode {
+  int32_t machine = 0;
+  uint64_t file = 0;
+  uint64_t offset = 0;
+  std::string code;
+};
+
+// New lines of the /tmp/perf-PID.map of an mm's process.
+struct GuestJitNames {
+  int32_t machine = 0;
+  uint64_t mm = 0;
+  bool replaces = false;  // the earlier lines no longer hold
+  std::string lines;
+};
+
+// What the pages from `address` on held, in code of an mm that is from no file.
+struct GuestGeneratedCode {
+  int32_t machine = 0;
+  uint64_t mm = 0;
+  uint64_t address = 0;
+  std::string code;
+};
+
 // The order numbers the kinds in the file, so a new one goes at the end. Its fields are listed in
 // extension.cpp.
 using Extension = std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode,
                                GuestCodeEnd, GuestStackMethod, GuestTask, GuestMap, GuestMmEnd,
-                               Heartbeat, FullRing, RecordingTraits, GuestSymbolTable>;
+                               Heartbeat, FullRing, RecordingTraits, GuestSymbolTable,
+                               GuestFileExcerpt, GuestFileCode, GuestJitNames, GuestGeneratedCode>;
 
 // Appends as many records as it takes. With a time it takes effect then, in order with the
 // kernel's records; with none, ahead of all that follows it in the file.

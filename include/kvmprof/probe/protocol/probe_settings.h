@@ -40,7 +40,8 @@ struct ProbeSettings {
   std::string label;  // what notes call the VM
   clockid_t clock = CLOCK_MONOTONIC;
   guest::GuestUnwind unwind = guest::GuestUnwind::Auto;
-  bool just_started = false;              // so that it is no news when no kernel runs yet
+  bool just_started = false;  // so that it is no news when no kernel runs yet
+  bool copies_files = true;
   int table_pool = -1;                    // the descriptor of a TablePool, which the probe inherits
   std::optional<ProbeSampling> sampling;  // without it no vCPU is traced
 

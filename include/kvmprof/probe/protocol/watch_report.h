@@ -22,6 +22,8 @@ struct WatchReport {
   std::string stack_method;  // empty unless it changed
   bool rests =
       false;  // the VM is quiet, so the next poll waits for a sample that is later than this one
+  // The time of the oldest sample whose files or code are still to be sent.
+  std::optional<uint64_t> owes_from;
 };
 
 ByteBuffer encode_watch_report(const WatchReport& report);

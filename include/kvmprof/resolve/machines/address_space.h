@@ -39,10 +39,17 @@ class AddressSpace {
   std::shared_ptr<const Node> root_;
 };
 
+// What a recording tells of the code that a guest's process has made at run time.
+struct GeneratedCode {
+  AddressSpace names;
+  AddressSpace instructions;
+};
+
 // All that a thread could see at one moment.
 struct AddressSpaces {
   AddressSpace kernel;
   AddressSpace user;
+  std::shared_ptr<const GeneratedCode> generated;  // counts only within a guest's Jit mappings
 };
 
 }  // namespace kvmprof::resolve

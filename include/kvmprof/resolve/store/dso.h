@@ -40,8 +40,9 @@ class Dso : public std::enable_shared_from_this<Dso> {
   };
 
   struct Contents {
-    std::unique_ptr<symbols::Binary> binary;  // for a file
-    symbols::PlacedSymbols symbols;           // for the rest
+    std::unique_ptr<symbols::Binary> binary;           // for a file
+    symbols::PlacedSymbols symbols;                    // for the rest
+    std::optional<unwind::ProgramSections> generated;  // for a copy of generated code
   };
 
   struct Hit {
@@ -61,6 +62,9 @@ class Dso : public std::enable_shared_from_this<Dso> {
 
   const Description& description() const { return description_; }
   Kind kind() const { return description_.kind; }
+  bool is_generated_in_guest() const {
+    return kind() == Kind::Jit && description_.in_guest_program;
+  }
   const symbols::Binary* binary() const { return contents_.get().binary.get(); }
 
   // Reads the symbols, so that several threads can share out the work ahead of the look-ups.
@@ -73,7 +77,7 @@ class Dso : public std::enable_shared_from_this<Dso> {
   std::optional<Code> instructions_at(uint64_t dso_offset) const;
   // For all but a file: where the instructions are, or why there are none.
   const ksyms::KernelCode& kernel_code() const { return kernel_code_.get(); }
-  // Null for all but a file that was found.
+  // Null for all but a file that was found, and a copy of generated code.
   const unwind::CallFrameInfo* call_frame_info() const { return call_frame_info_.get().get(); }
 
  private:

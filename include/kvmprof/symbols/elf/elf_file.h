@@ -52,6 +52,8 @@ class ElfFile {
   // Each gives null for what is not ELF, and so does open() for no descriptor.
   static std::shared_ptr<const ElfFile> open(UniqueFd fd);
   static std::shared_ptr<const ElfFile> from_bytes(ByteBuffer image);
+  // One that has a program's segments, and only some of its sections and symbols.
+  static std::shared_ptr<const ElfFile> from_excerpt(ByteBuffer image);
 
   // The same file with a libelf handle of its own, or null. libdw changes the sections that it
   // reads and has no locks, so each user of libdw takes one.
@@ -65,6 +67,8 @@ class ElfFile {
   std::endian order() const { return order_; }
   // False for a file of debug information alone. Its offsets are then those of the program.
   bool has_code() const;
+  // It passes for the program, though its .text is empty.
+  bool is_excerpt() const { return is_excerpt_; }
 
   // The PT_LOAD segments.
   std::span<const ElfSegment> segments() const { return segments_; }
@@ -83,6 +87,9 @@ class ElfFile {
   ByteBuffer copy_of(const ElfSection& section) const;
   // A copy that is decompressed, if the section is compressed.
   ByteBuffer expanded_copy_of(const ElfSection& section) const;
+
+  // Gives how many bytes there were.
+  size_t read(FileOffset offset, MutableBytes into) const;
 
   // -1 for an image in memory.
   int fd() const { return fd_.get(); }
@@ -110,6 +117,7 @@ class ElfFile {
   std::vector<ElfSegment> segments_;
   std::vector<ElfSection> sections_;
   BuildId build_id_;
+  bool is_excerpt_ = false;
 };
 
 }  // namespace kvmprof::symbols

@@ -14,4 +14,7 @@ namespace kvmprof::symbols {
 std::shared_ptr<const SymbolTable> read_jit_map(int32_t pid, const SearchPaths& paths,
                                                 Diagnostics& diagnostics);
 
+// The same for the text of such a file. Adds the lines that are no entries to `skipped`.
+SymbolTable parse_jit_map(std::string text, uint64_t& skipped);
+
 }  // namespace kvmprof::symbols

@@ -16,6 +16,7 @@
 
 namespace kvmprof::symbols {
 
+class CopiedFile;
 class ElfFile;
 class FileSearch;
 
@@ -37,8 +38,9 @@ enum class CallSites : uint8_t { Skip, Read };
 struct GuestFile {
   std::string path;
   BuildId build_id;
-  uint64_t size = 0;               // zero when unknown
-  std::vector<std::string> roots;  // folders that stand for the guest's "/"
+  uint64_t size = 0;                       // zero when unknown
+  std::vector<std::string> roots;          // folders that stand for the guest's "/"
+  std::shared_ptr<const CopiedFile> copy;  // serves when the file itself is nowhere
 
   auto operator<=>(const GuestFile&) const = default;
 };
@@ -71,6 +73,8 @@ class Binary {
   std::span<const std::string> guest_roots() const;
 
   std::optional<ElfAddress> address_of(FileOffset offset) const;
+  // Gives how many bytes of code from `address` on it has read, which may be fewer than there are.
+  size_t read_code(ElfAddress address, MutableBytes into) const;
   // In ELF addresses.
   const SymbolTable& symbols() const;
 

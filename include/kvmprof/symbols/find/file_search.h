@@ -28,7 +28,7 @@ class FileSearch {
              Diagnostics& diagnostics);
   FileSearch(const GuestFile& mapped, const SearchPaths& paths, Diagnostics& diagnostics);
 
-  // The program, or else its debug file.
+  // The program, or else what a recording has of it, or else its debug file.
   ElfPointer find_main_file() const;
   // A file with the symbol table or the DWARF that `program` lacks, and if possible with both.
   ElfPointer find_debug_file(const ElfFile& program) const;
@@ -36,11 +36,13 @@ class FileSearch {
   ElfPointer find_shared_dwarf(const ElfFile& debug) const;
 
   std::span<const std::string> guest_roots() const { return guest_roots_; }
+  const CopiedFile* copy() const { return copy_.get(); }
 
  private:
   class BestDebugFile;
 
   ElfPointer find_vdso() const;
+  ElfPointer open_excerpt() const;
   ElfPointer open_recorded_path(const FileTree& tree, Diagnostics& refusals) const;
   bool is_mapped_file(const ElfFile& file, const FileTree& tree, Diagnostics& refusals) const;
   bool search_by_build_id(const BuildId& id, BestDebugFile& best) const;
@@ -53,6 +55,7 @@ class FileSearch {
   BuildId build_id_;
   uint64_t size_ = 0;  // known only for a guest's file
   std::vector<std::string> guest_roots_;
+  std::shared_ptr<const CopiedFile> copy_;
   std::vector<FileTree> trees_;  // the host's comes last
   BuildIdCache cache_;
   Diagnostics& diagnostics_;

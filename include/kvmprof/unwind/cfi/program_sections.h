@@ -27,6 +27,9 @@ struct ProgramSections {
   std::function<SectionCopy(std::string_view name)> section;
   // The .debug_frame of its debug file. Asked for last, since that may start a search.
   std::function<SectionCopy()> separate_debug_frame;
+  // Reads machine code, and gives how many bytes. That may be fewer than there are, so ask again
+  // until it gives none. A guest's program has only some pages, and may have more at a later call.
+  std::function<size_t(ElfAddress, MutableBytes)> read_code;
 };
 
 }  // namespace kvmprof::unwind

@@ -62,6 +62,9 @@ void declare_sampling(Options& options, record::RecordSettings& settings) {
   declare_guest_unwind(options, settings.guest_unwind);
   options.flag("--guest-tasks", "learn guests' processes and programs without -g; holds vCPUs too",
                sampling.guest_tasks);
+  options.flag("--no-guest-files",
+               "keep the symbols and code of guests' programs out of the recording",
+               [&](bool on) { settings.copies_guest_files = !on; });
   options.flag("--user-callchains", "record only the user's half of each stack",
                sampling.only_user_stacks);
   options.flag("--kernel-callchains", "record only the kernel's half of each stack",

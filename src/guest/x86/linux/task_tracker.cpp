@@ -84,9 +84,12 @@ bool TaskTracker::enter_mm(GuestVirtual task, const VcpuState& vcpu) {
               .id = reader.value(mm, fields.id),
               .tables = PageTables::of(vcpu),
               .code_pages = reader.value(mm, fields.code_pages),
-              .vdso = reader.value(mm, fields.vdso)};
+              .vdso = reader.value(mm, fields.vdso),
+              .vdso_image = reader.pointer(mm, fields.vdso_image),
+              .task = task};
   seen_.vmas.clear();
   seen_.unmapped_addresses.clear();
+  seen_.unwound_addresses.clear();
   has_mm_ = true;
   return true;
 }
@@ -107,7 +110,9 @@ void TaskTracker::look_up(uint64_t address) {
   }
 }
 
-void TaskTracker::look_up_words(Bytes stack, size_t word_size) {
+void TaskTracker::look_up_copy(uint64_t ip, Bytes stack, size_t word_size) {
+  look_up(ip);
+  seen_.unwound_addresses.push_back(ip);
   const SentMapsCache::Ranges ranges = task_reader_->sent_maps.ranges_of(seen_.mm);
   if (!ranges) return;
   for (ByteReader words(stack); words.remaining() >= word_size;) {
@@ -117,6 +122,7 @@ void TaskTracker::look_up_words(Bytes stack, size_t word_size) {
     // One unmapped address is enough to take the name from the whole range.
     const auto is_in_range = [&](uint64_t unmapped) { return range->contains(unmapped); };
     if (std::ranges::none_of(seen_.unmapped_addresses, is_in_range)) look_up(word);
+    seen_.unwound_addresses.push_back(word);
   }
 }
 

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+
+#include "kvmprof/base/address.h"
+#include "kvmprof/base/bytes.h"
+
+namespace kvmprof::symbols {
+
+// What a recording holds of one file of one guest. It grows while the recording is read, but never
+// while another thread looks at it.
+class CopiedFile {
+ public:
+  void set_excerpt(Bytes image) { excerpt_.assign(image.begin(), image.end()); }
+  void add_code(FileOffset offset, Bytes code) {
+    code_.try_emplace(offset, code.begin(), code.end());
+  }
+
+  const ByteBuffer& excerpt() const { return excerpt_; }
+  // Gives how many bytes from `offset` on are there, at most those of one piece.
+  size_t read_code(FileOffset offset, MutableBytes into) const {
+    const auto after = code_.upper_bound(offset);
+    if (after == code_.begin()) return 0;
+    const auto& [start, piece] = *std::prev(after);
+    ByteReader rest = ByteReader(piece).at(offset - start);
+    const Bytes code = rest.bytes(std::min(rest.remaining(), into.size()));
+    std::ranges::copy(code, into.begin());
+    return code.size();
+  }
+
+ private:
+  ByteBuffer excerpt_;
+  std::map<FileOffset, ByteBuffer> code_;
+};
+
+}  // namespace kvmprof::symbols

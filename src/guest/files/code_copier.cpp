@@ -1,0 +1,207 @@
+#include "files/code_copier.h"
+
+#include <chrono>
+
+#include "kvmprof/guest/guest_counters.h"
+
+#include "files/elf_excerpt.h"
+#include "files/page_cache.h"
+#include "memory/recent_pages.h"
+
+namespace kvmprof::guest {
+namespace {
+
+constexpr uint64_t kSecondNs = 1'000'000'000;
+constexpr uint64_t kNever = UINT64_MAX;
+constexpr size_t kMaxWishes = 1 << 14;
+constexpr size_t kMaxRememberedWishes = 1 << 18;
+constexpr size_t kMaxJitMaps = 4096;
+// Of a call to copy(), whose caller has other duties.
+constexpr std::chrono::seconds kLongestCopying{1};
+// Unwinding by instructions reads the function of an address, and few are longer.
+constexpr uint64_t kPagesAroundCode = 16;
+// A wish takes some reads of the kernel's structures, whatever comes of it.
+constexpr uint64_t kCostOfAWish = 16 * kGuestPageSize;
+
+}  // namespace
+
+void CodeCopier::wish_for(const SampledVmas& seen, uint64_t mm, uint64_t time) {
+  const std::scoped_lock lock(mutex_);
+  for (const ExecutableVma& vma : seen.vmas) {
+    const uint64_t file = seen.mm.file_number_of(vma);
+    const auto wish = [&](Subject of_file, Subject of_mm, uint64_t page) {
+      add_wish({{file != 0 ? of_file : of_mm, file != 0 ? file : mm, page}, seen.mm, vma, time});
+    };
+    wish(Subject::Excerpt, Subject::JitNames, 0);
+    if (file != 0 && !vma.file) continue;  // the vdso has all of its tables
+    for (const uint64_t address : seen.unwound_addresses) {
+      if (!vma.range.contains(address)) continue;
+      const uint64_t place = vma.file ? address - vma.range.start + vma.file_offset : address;
+      wish(Subject::FileCode, Subject::GeneratedCode, place / kGuestPageSize);
+    }
+  }
+}
+
+void CodeCopier::add_wish(const Wish& wish) {
+  if (not_before_.size() == kMaxRememberedWishes) not_before_.clear();
+  uint64_t& not_before = not_before_[wish.key];
+  if (wish.time < not_before || wishes_.size() == kMaxWishes) return;
+  not_before = kNever;
+  wishes_.push_back(wish);
+}
+
+std::optional<uint64_t> CodeCopier::copy(uint64_t now) {
+  const auto deadline = std::chrono::steady_clock::now() + kLongestCopying;
+  busy_until_ = std::max(busy_until_, now);
+  for (std::unique_lock lock(mutex_); !wishes_.empty();) {
+    const Wish wish = wishes_.front();
+    if (busy_until_ > now + kSecondNs || std::chrono::steady_clock::now() > deadline) {
+      return wish.time;
+    }
+    wishes_.pop_front();
+    lock.unlock();
+    const bool is_settled = copied_ >= kMaxCopiedPerGuest || meet(wish);
+    lock.lock();
+    // A reader must meet a file before its first sample with a build id, so that one cannot wait.
+    const bool is_urgent =
+        get<Subject>(wish.key) == Subject::Excerpt || get<Subject>(wish.key) == Subject::JitNames;
+    if (!is_settled) not_before_[wish.key] = is_urgent ? 0 : now + kSecondNs;
+  }
+  return std::nullopt;
+}
+
+bool CodeCopier::meet(const Wish& wish) {
+  const auto [subject, owner, page] = wish.key;
+  pay_for(kCostOfAWish);
+  switch (subject) {
+    case Subject::Excerpt:
+      return files_.contains(owner) || copy_excerpt(owner, wish);
+    case Subject::FileCode:
+      return copy_file_code(owner, page, wish.vma);
+    case Subject::JitNames:
+      copy_jit_names(owner, wish);
+      break;
+    case Subject::GeneratedCode:
+      copy_generated_code(owner, page, wish);
+      break;
+  }
+  return false;
+}
+
+bool CodeCopier::copy_excerpt(uint64_t file, const Wish& wish) {
+  uint64_t allowance = kMaxReadPerFile;
+  bool has_first_page = false;
+  const std::optional<ElfExcerpt> excerpt = ElfExcerpt::make([&](AddressRange offsets) {
+    if (offsets.size() > allowance) {
+      diagnostics_.count(kGuestFileTooLarge, kMaxReadPerFile >> 20);
+      return FilePart();
+    }
+    // Many small reads must run out of it too.
+    allowance -= std::min(allowance, std::max(offsets.size(), kGuestPageSize));
+    FilePart part =
+        wish.vma.file ? read_file(*wish.vma.file, offsets) : read_vdso(wish.mm.vdso_image, offsets);
+    has_first_page |= offsets.start == 0 && part.is_whole();
+    return part;
+  });
+  if (excerpt && may_keep(excerpt->image.size())) {
+    files_[file].has_all_unwind_tables = excerpt->has_all_unwind_tables;
+    listener_.add_excerpt(file, excerpt->image);
+  }
+  return has_first_page;
+}
+
+// Where there are tables, code only shows whether a return address follows a call.
+bool CodeCopier::copy_file_code(uint64_t file, uint64_t page, const ExecutableVma& vma) {
+  const auto known = files_.find(file);
+  if (known == files_.end() || !vma.file) return false;
+  const OpenFile& open = *vma.file;
+  auto& [has_all_unwind_tables, pages] = known->second;
+  const uint64_t reach = has_all_unwind_tables ? 0 : kPagesAroundCode;
+  const AddressRange around{page - std::min(page, std::max<uint64_t>(reach, 1)), page + reach + 1};
+  const uint64_t code_start = vma.file_offset / kGuestPageSize;
+  const uint64_t limit = std::min(around.end, code_start + (vma.range.size() / kGuestPageSize));
+  for (uint64_t first = std::max(around.start, code_start), end = 0; first < limit;
+       first = end + 1) {
+    for (end = first; end < limit && !pages.contains(end);) ++end;
+    const FilePart part =
+        read_file(open, {first * kGuestPageSize, std::min(end * kGuestPageSize, open.size)});
+    for (const AddressRange run : part.runs) {
+      if (!may_keep(run.size())) return true;
+      listener_.add_file_code(file, FileOffset((first * kGuestPageSize) + run.start),
+                              part.at(run.start, run.size()));
+      for (uint64_t at = run.start; at < run.end; at += kGuestPageSize)
+        pages.insert(first + (at / kGuestPageSize));
+    }
+  }
+  return pages.contains(page);
+}
+
+void CodeCopier::copy_jit_names(uint64_t mm, const Wish& wish) {
+  if (jit_maps_.size() == kMaxJitMaps) jit_maps_.clear();
+  const JitMapReader::News news = jit_maps_[mm].read(kernel_, layout_, wish.mm);
+  pay_for(news.bytes_read);
+  if ((news.replaces || !news.lines.empty()) && may_keep(news.lines.size())) {
+    listener_.add_jit_names(mm, news.lines, news.replaces, wish.time);
+  }
+}
+
+// With the pages on either side, into which the function may reach.
+void CodeCopier::copy_generated_code(uint64_t mm, uint64_t page, const Wish& wish) {
+  const RecentPages memory(*kernel_.memory, SIZE_MAX);
+  const auto read_page = [&](uint64_t number) {
+    const uint64_t address = number * kGuestPageSize;
+    const auto place = wish.vma.range.contains(address)
+                           ? translate(memory, wish.mm.tables, GuestVirtual(address))
+                           : std::nullopt;
+    ByteBuffer bytes(kGuestPageSize);
+    const bool has =
+        place && place->executable &&
+        !kernel_.memory->resident({place->address, place->address + kGuestPageSize}).empty() &&
+        kernel_.memory->read(place->address, bytes);
+    return has ? bytes : ByteBuffer();
+  };
+  const ByteBuffer middle = read_page(page);
+  if (middle.empty()) return;
+  ByteBuffer code = read_page(page - 1);
+  const uint64_t start = (page * kGuestPageSize) - code.size();
+  ByteWriter(code).bytes(middle);
+  ByteWriter(code).bytes(read_page(page + 1));
+
+  // The page tables may have gone to another process meanwhile.
+  StructReader reader(*kernel_.memory, kernel_);
+  if (reader.value(wish.mm.address, layout_.vmas.mm.id) != wish.mm.id) return;
+  if (generated_hashes_.size() == kMaxRememberedWishes) generated_hashes_.clear();
+  const size_t hash = std::hash<std::string_view>()(as_text(code));
+  // A compiler that never rests must leave room for files.
+  if (copied_ > kMaxCopiedPerGuest / 2 || std::exchange(generated_hashes_[wish.key], hash) == hash)
+    return;
+  if (may_keep(code.size())) listener_.add_generated_code(mm, start, code, wish.time);
+}
+
+FilePart CodeCopier::read_file(const OpenFile& open, AddressRange offsets) {
+  if (offsets.empty() || offsets.end > open.size) return {};
+  pay_for(offsets.size());
+  FilePart part = read_cached_file(kernel_, layout_.files, open.inode, offsets);
+  StructReader reader(*kernel_.memory, kernel_);
+  return open.still_has_its_inode(reader, layout_.files) ? std::move(part) : FilePart();
+}
+
+FilePart CodeCopier::read_vdso(GuestVirtual image, AddressRange offsets) {
+  StructReader reader(*kernel_.memory, kernel_);
+  if (offsets.empty() || offsets.end > reader.value(image, layout_.vmas.vdso.size)) return {};
+  pay_for(offsets.size());
+  FilePart part{.bytes = ByteBuffer(offsets.size()), .runs = {{0, offsets.size()}}};
+  reader.read(reader.pointer(image, layout_.vmas.vdso.data) + offsets.start, part.bytes);
+  return reader.ok() ? std::move(part) : FilePart();
+}
+
+void CodeCopier::pay_for(uint64_t size) { busy_until_ += size * kSecondNs / kMaxReadPerSecond; }
+
+bool CodeCopier::may_keep(size_t size) {
+  copied_ += size;
+  if (copied_ < kMaxCopiedPerGuest) return true;
+  diagnostics_.count(kGuestFilesAtLimit, kMaxCopiedPerGuest >> 20);
+  return false;
+}
+
+}  // namespace kvmprof::guest
