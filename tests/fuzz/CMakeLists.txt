@@ -30,6 +30,7 @@ function(kvmprof_fuzz_target name module)
 endfunction()
 
 kvmprof_fuzz_target(cfi unwind)
+kvmprof_fuzz_target(elf_excerpt guest)
 kvmprof_fuzz_target(guest_memory guest)
 kvmprof_fuzz_target(kallsyms ksyms)
 kvmprof_fuzz_target(perf_data analysis)

@@ -45,7 +45,7 @@ class Places {
   std::vector<std::vector<GuestPhysical>> by_page_;
 };
 
-class Guest final : public guest::MmListener {
+class Guest final : public guest::MmListener, guest::CopyListener {
  public:
   Guest(const GuestScene& scene, const Places& places)
       : places_(places),
@@ -114,6 +114,14 @@ class Guest final : public guest::MmListener {
     found += code.path;
   }
   void end_mm(uint64_t /*mm*/) override {}
+  void add_excerpt(uint64_t /*file*/, Bytes /*image*/) override {}
+  void add_file_code(uint64_t /*file*/, FileOffset /*offset*/, Bytes /*code*/) override {}
+  void add_jit_names(uint64_t /*mm*/, std::string_view lines, bool /*replaces*/,
+                     uint64_t /*time*/) override {
+    insist(lines.empty() || lines.ends_with('\n'), "a JIT map comes in whole lines");
+  }
+  void add_generated_code(uint64_t /*mm*/, uint64_t /*address*/, Bytes /*code*/,
+                          uint64_t /*time*/) override {}
 
   static uint64_t small(ByteReader& input) { return static_cast<uint64_t>(input.i16()); }
 
@@ -164,7 +172,7 @@ class Guest final : public guest::MmListener {
   }
 
   void walk() {
-    if (!plans_.tasks) plans_.tasks = guest::open_task_reader(kernel_, *this, diagnostics_);
+    if (!plans_.tasks) plans_.tasks = guest::open_task_reader(kernel_, *this, diagnostics_, this);
     for (const guest::GuestUnwind method : {guest::GuestUnwind::Auto, guest::GuestUnwind::Scan}) {
       plans_.stacks = std::make_shared<guest::GuestUnwindPlan>(ram_, kernel_, watch_.modules(),
                                                                method, plans_.stacks.get());
@@ -173,6 +181,7 @@ class Guest final : public guest::MmListener {
         walker.walk(plans_, vcpu_, kMaxFrames, stack);
         insist(stack.kernel.size() + stack.user.size() <= kMaxFrames, "a walk keeps to its limit");
         walker.account_for_code(++now_ * 1'000'000'000);
+        if (plans_.tasks) guest::copy_sampled_code(*plans_.tasks, now_ * 1'000'000'000);
       }
     }
   }

@@ -95,6 +95,12 @@ inline GuestScene scene_with_tasks(bool has_maple_tree, std::optional<unwind::Or
   for (uint64_t i = 0; i < vmas.size(); ++i) {
     vmas[i] = {range_of(kCode + (i * 8192), 4096), program, i};
   }
+  // The second caller is generated code.
+  vmas[1] = {range_of(kCode + 0x2000, 4096)};
+  const GuestVirtual folder = guest.add_dentry(guest.top_of(guest.root), "tmp");
+  guest.cache_file(guest.open(guest.root, guest.add_dentry(folder, "perf-7.map")),
+                   as_bytes("403000 10 made\n"));
+  guest.enter_namespaces(task, guest.root, 7);
   guest.set_vmas(task, vmas);
   guest::PageTableBuilder& user = guest.user_spaces.at(task);
   user.write(GuestVirtual(kCode), guest::TaskKernel::first_page(7), guest::PageTableBuilder::kUser);

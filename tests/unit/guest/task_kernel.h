@@ -77,6 +77,8 @@ class TaskKernel {
     set(member(mount, "mount.mnt"), "vfsmount.mnt_sb", system.value);
     set(mount, "mount.mnt_parent", parent == GuestVirtual() ? mount.value : parent.value);
     set(mount, "mount.mnt_mountpoint", place.value);
+    if (parent != GuestVirtual())
+      link(member(mount, "mount.mnt_child"), member(parent, "mount.mnt_mounts"));
     return mount;
   }
   GuestVirtual top_of(GuestVirtual mount) const {
@@ -91,6 +93,8 @@ class TaskKernel {
     set(dentry, "dentry.d_parent", parent == GuestVirtual() ? dentry.value : parent.value);
     if (parent == GuestVirtual()) return dentry;
     set(dentry, "dentry.d_hash", 1);
+    set(dentry, "dentry.d_inode", 1);
+    link(member(dentry, "dentry.d_sib"), member(parent, "dentry.d_children"));
     set(dentry, "dentry.d_sb", get(parent, "dentry.d_sb").value);
     return dentry;
   }
@@ -107,6 +111,7 @@ class TaskKernel {
     set(dentry, "dentry.d_inode", inode.value);
     set(file, "file.f_inode", inode.value);
     set(file, "file.f_mapping", allocate().value);
+    set(inode, "inode.i_mapping", get(file, "file.f_mapping").value);
     set_path(member(file, "file.f_path"), mount, dentry);
     return file;
   }
@@ -116,26 +121,64 @@ class TaskKernel {
   static ByteBuffer first_page(uint8_t build) {
     ByteBuffer page;
     ByteWriter out(page);
-    out.bytes(bytes_of(
-        Elf64_Ehdr{.e_ident = {0x7f, 'E', 'L', 'F', ELFCLASS64}, .e_phoff = 64, .e_phnum = 1}));
+    out.bytes(bytes_of(Elf64_Ehdr{.e_ident = {0x7f, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB},
+                                  .e_type = ET_DYN,
+                                  .e_phoff = 64,
+                                  .e_phnum = 1}));
     out.bytes(bytes_of(Elf64_Phdr{.p_type = PT_NOTE, .p_offset = 120, .p_filesz = 36}));
     out.bytes(bytes_of(std::array<uint32_t, 4>{4, 20, NT_GNU_BUILD_ID, 0x554e47}));
     out.bytes(ByteBuffer(20, std::byte{build}));
     return page;
   }
 
-  // Returns the struct page.
-  GuestVirtual cache_first_page(GuestVirtual file, uint8_t build) {
-    const GuestPhysical frame = space_.allocate();
-    ram->write(frame, first_page(build));
-    const GuestVirtual page(kVmemmap + (frame.value / kGuestPageSize * 16));
-    const GuestVirtual owner = get(file, "file.f_mapping");
-    const GuestVirtual node = allocate();
+  // The xarray has two levels.
+  void set_cache_entry(GuestVirtual file, uint64_t index, uint64_t entry) {
+    const auto node_at = [&](GuestVirtual slot, uint64_t shift) {
+      if (kernel->read_word(slot) == 0) write(slot, bytes_of(allocate().value + 2));
+      const GuestVirtual node(kernel->read_word(slot).value() - 2);
+      set(node, "xa_node.shift", shift);
+      return member(node, "xa_node.slots");
+    };
+    const GuestVirtual top =
+        node_at(member(get(file, "file.f_mapping"), "address_space.i_pages"), 4);
+    write(node_at(top + (index / 16 * 8), 0) + (index % 16 * 8), bytes_of(entry));
+  }
+
+  // As one folio, whose struct page it returns.
+  GuestVirtual cache_pages(GuestVirtual file, uint64_t index, Bytes contents) {
+    const GuestPhysical frame = next_frame_;
+    const uint64_t pages = align_up(contents.size(), kGuestPageSize) / kGuestPageSize;
+    next_frame_ = frame + (pages * kGuestPageSize);
+    ram->write(frame, contents);
+    const GuestVirtual page(kVmemmap + (frame.value / kGuestPageSize * 32));
     set(page, "page.flags", 4);
-    set(page, "page.mapping", owner.value);
-    set(node, "xa_node.slots", page.value);
-    set(owner, "address_space.i_pages", node.value + 2);
+    set(page, "page.mapping", get(file, "file.f_mapping").value);
+    set(page, "page.index", index);
+    for (uint64_t at = index; at < index + pages; ++at) {
+      set_cache_entry(file, at, at == index ? page.value : (index % 16 * 4) + 2);
+    }
     return page;
+  }
+  GuestVirtual cache_first_page(GuestVirtual file, uint8_t build) {
+    return cache_pages(file, 0, first_page(build));
+  }
+  void cache_file(GuestVirtual file, Bytes contents) {
+    set(get(file, "file.f_inode"), "inode.i_size", contents.size());
+    for (uint64_t at = 0; at < contents.size(); at += kGuestPageSize) {
+      cache_pages(file, at / kGuestPageSize,
+                  contents.subspan(at, std::min(kGuestPageSize, contents.size() - at)));
+    }
+  }
+
+  // Gives the task a root, and a number in a pid namespace below the first.
+  void enter_namespaces(GuestVirtual task, GuestVirtual mount, uint64_t own_pid) {
+    const GuestVirtual folders = allocate();
+    const GuestVirtual pid = allocate();
+    set_path(member(folders, "fs_struct.root"), mount, top_of(mount));
+    set(task, "task_struct.fs", folders.value);
+    set(pid, "pid.level", 1);
+    write(member(pid, "pid.numbers"), bytes_of(std::array<uint64_t, 4>{1, 0, own_pid}));
+    set(task, "task_struct.thread_pid", pid.value);
   }
 
   // It has the next pid, and an address space without VMAs.
@@ -219,6 +262,11 @@ class TaskKernel {
     uint64_t last = 0;
   };
 
+  void link(GuestVirtual item, GuestVirtual head) {
+    write(item, bytes_of(kernel->read_word(head).value()));
+    write(head, bytes_of(item.value));
+  }
+
   const char* current_name() const { return has_maple_tree_ ? "pcpu_hot" : "current_task"; }
 
   uint64_t build_binary_tree(std::span<const Slot> slots) {
@@ -259,7 +307,7 @@ class TaskKernel {
     const int integer = types.integer;
     const auto words = [&](uint32_t count) { return types.array(types.pointer, count); };
     const int list = add("list_head", "next prev");
-    add("task_struct", "mm group_leader real_parent real_cred signal",
+    add("task_struct", "mm group_leader real_parent real_cred signal fs thread_pid",
         {{"__state", integer},
          {"exit_state", integer},
          {"flags", integer},
@@ -285,15 +333,17 @@ class TaskKernel {
     const int path = add("path", "mnt dentry");
     const int file = add("file", "f_inode f_mapping", {{"f_path", path}});
     add("backing_file", "", {{"file", file}, {"user_path", path}});
-    add("inode", "i_size i_ino i_generation i_mtime_sec i_mtime_nsec");
-    add("dentry", "d_parent d_inode d_sb",
+    add("inode", "i_size i_ino i_generation i_mtime_sec i_mtime_nsec i_mapping i_sb");
+    add("fs_struct", "", {{"root", path}});
+    add("pid", "", {{"level", integer}, {"numbers", types.array(add("upid", "nr ns"), 1)}});
+    add("dentry", "d_parent d_inode d_sb d_sib d_children",
         {{"d_hash", add("node", "pprev")}, {"d_name", add("qstr", "name", {{"len", integer}})}});
-    add("mount", "mnt_parent mnt_mountpoint",
+    add("mount", "mnt_parent mnt_mountpoint mnt_child mnt_mounts",
         {{"hash", list}, {"mnt", add("vfsmount", "mnt_root mnt_sb")}});
     add("super_block", "s_magic");
     add("address_space", "", {{"i_pages", add("xarray", "xa_head")}});
-    add("xa_node", "", {{"parent", types.pointer}, {"slots", words(16)}});
-    add("page", "flags mapping");
+    add("xa_node", "shift", {{"parent", types.pointer}, {"slots", words(16)}});
+    add("page", "flags mapping index private");
     types.add_enum({"PG_locked", "PG_referenced", "PG_uptodate"});
 
     const int gdt = btf__add_var(types.get(), "gdt_page", BTF_VAR_GLOBAL_ALLOCATED, integer);
@@ -308,6 +358,7 @@ class TaskKernel {
   PageTableBuilder space_{
       *ram, {PageTables::Format::FourLevel, GuestPhysical(0x1000)}, GuestPhysical(0x100000)};
   GuestVirtual heap_{0xffff'8880'1000'0000};
+  GuestPhysical next_frame_{0x800000};
   uint32_t last_pid_ = 0;
 };
 

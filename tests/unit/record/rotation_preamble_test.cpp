@@ -55,6 +55,18 @@ TEST_F(RotationPreambleTest, ASymbolTableStaysUntilItsEnd) {
   EXPECT_EQ(next_file_at(6), Lines{"0 table 2 b"});
 }
 
+TEST_F(RotationPreambleTest, AGuestsFilesOutlastItsMmsButTheirGeneratedCodeDoesNot) {
+  sink.write(fork_of(7), 1);
+  sink.write_extension(perfdata::GuestFileExcerpt{.machine = 7}, 2);
+  sink.write_extension(perfdata::GuestFileCode{.machine = 7}, 3);
+  sink.write_extension(perfdata::GuestJitNames{.machine = 7, .mm = 1}, 4);
+  sink.write_extension(perfdata::GuestJitNames{.machine = 7, .mm = 1, .replaces = true}, 5);
+  sink.write_extension(perfdata::GuestGeneratedCode{.machine = 7, .mm = 1, .code = "x"}, 6);
+  EXPECT_EQ(next_file_at(7), (Lines{"2 extension", "3 extension", "5 extension", "6 extension"}));
+  sink.write_extension(perfdata::GuestMmEnd{7, 1}, 8);
+  EXPECT_EQ(next_file_at(9), (Lines{"2 extension", "3 extension"}));
+}
+
 TEST_F(RotationPreambleTest, OnlyFilesThatAreMappedOrRecentOutlastASwitch) {
   MappedFiles files(sink);
   files.add({.path = "/running"});

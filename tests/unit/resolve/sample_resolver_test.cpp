@@ -143,6 +143,25 @@ TEST_F(ResolverTest, AGuestsTaskAndMapsServeOneSample) {
   EXPECT_EQ(run(), Calls({"web1 worker nginx ", "web1 :201 - "}));
 }
 
+TEST_F(ResolverTest, GeneratedCodeInAGuestHasTheNameOfItsTimeAndProcess) {
+  describe("web1", 201);
+  const auto sample = [&](uint64_t mm) {
+    records.extension(perfdata::GuestTask{kVmm, 201, 40, 41, "node", mm});
+    records.sample(CpuMode::GuestUser, kVmm, 201, 0x1800);
+  };
+  records.extension(perfdata::GuestJitNames{kVmm, 7, false, "1800 10 first\n"});
+  for (const uint64_t mm : {7U, 8U}) {
+    records.extension(perfdata::GuestMap{kVmm, mm, 0x1000, 0x2000, 0, "//anon"});
+    sample(mm);
+  }
+  records.extension(perfdata::GuestJitNames{kVmm, 7, false, "17f0 20 second\n"});
+  sample(7);
+  records.extension(perfdata::GuestJitNames{kVmm, 7, true, ""});
+  sample(7);
+  EXPECT_EQ(run(), Calls({"web1 node [JIT] first", "web1 node [JIT] ", "web1 node [JIT] second",
+                          "web1 node [JIT] "}));
+}
+
 TEST_F(ResolverTest, AnotherVmWithThePidInheritsNoKernelTaskOrMap) {
   describe("web1", 201);
   boot("web_idle");
