@@ -64,7 +64,7 @@ kvmprof_module(symbols USES base LIBRARIES PkgConfig::libdw PkgConfig::libelf Pk
 
 kvmprof_module(ksyms USES symbols)
 
-kvmprof_module(unwind USES base LIBRARIES PkgConfig::libdw PkgConfig::libelf)
+kvmprof_module(unwind USES base LIBRARIES PkgConfig::libdw PkgConfig::libelf Zydis::Zydis)
 target_include_directories(kvmprof_unwind SYSTEM PRIVATE ${LIBUNWIND_HEADERS})
 
 kvmprof_module(guest USES unwind LIBRARIES PkgConfig::libbpf PkgConfig::libelf)

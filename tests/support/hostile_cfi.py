@@ -61,16 +61,11 @@ BROKEN = {
     "underflows_the_stack": cfa_is(DROP * 100 + PLUS),
     "picks_below_the_stack": cfa_is(constant(0) + b"\x15\xff"),
     "has_an_empty_expression": cfa_is(b""),
-    "has_a_huge_expression": b"\x0f" + uleb(HUGE),
-    "has_an_endless_number": b"\x0e" + b"\xff" * 100,
     "reads_outside": cfa_is(constant(-8) + DEREF),
     "reads_a_huge_word": cfa_is(register(RSP) + b"\x94\xff"),
     "asks_for_its_own_cfa": cfa_is(b"\x9c"),
     "has_a_huge_frame": cfa(RSP, 2**62),
-    "uses_a_huge_register": cfa(2**31, 8),
     "copies_a_huge_register": b"\x09" + uleb(RIP) + uleb(2**40),
-    "saves_a_register_that_takes_160_mb": b"\x05" + uleb(10**7) + uleb(1),
-    "restores_too_often": RESTORE_STATE * 100,
     "never_advances": cfa(RSP, 0) + RETURNS_TO_ITSELF,
     "moves_down": cfa(RSP, 2**64 - 16) + RETURNS_TO_ITSELF,
     "creeps_up": cfa(RSP, 1) + RETURNS_TO_ITSELF,
@@ -81,6 +76,11 @@ BROKEN = {
 
 # These leave the true caller within reach, so an unwinder may find it or give up.
 ODD = {
+    "restores_too_often": RESTORE_STATE * 100,
+    "saves_a_register_that_takes_160_mb": b"\x05" + uleb(10**7) + uleb(1),
+    "uses_a_huge_register": cfa(2**31, 8),
+    "has_an_endless_number": b"\x0e" + b"\xff" * 100,
+    "has_a_huge_expression": b"\x0f" + uleb(HUGE),
     "remembers_too_often": REMEMBER_STATE * 20000,
     "remembers_many_registers": b"\x07" + uleb(2**20) + REMEMBER_STATE * 200,
     "loops_for_another_register": value_is(RBX, skip(-3)),

@@ -23,6 +23,7 @@ unwind::ProgramSections sections_of(const symbols::Binary& binary) {
   return {.machine = file.machine(),
           .word_size = file.word_size(),
           .entry_point = file.entry_point(),
+          .has_holes = file.is_excerpt(),
           .address_of = [&](FileOffset offset) { return binary.address_of(offset); },
           .section = [&](std::string_view name) { return copy_section(binary.program(), name); },
           .separate_debug_frame = [&] { return copy_section(binary.debug_file(), ".debug_frame"); },

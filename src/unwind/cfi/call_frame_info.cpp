@@ -19,6 +19,7 @@
 
 #include "cfi/cfi_limits.h"
 #include "cfi/frame_rule.h"
+#include "x86/code/code_rules.h"
 #include "x86/stubs.h"
 
 namespace kvmprof::unwind {
@@ -232,18 +233,19 @@ class CallFrameInfo::Implementation {
  public:
   explicit Implementation(const ProgramSections& program) : program_(program) {}
 
-  const FrameRule* rule_at(FileOffset offset) {
+  const FrameRule* rule_at(FileOffset offset, FramePlace place) {
     const std::unique_lock lock = lock_eagerly(mutex_);
-    const auto [found, added] = by_offset_.try_emplace(offset.value);
+    const auto [found, added] = by_offset_.try_emplace({offset.value, place});
     if (added) {
-      if (auto rule = decode(offset)) found->second = &*rules_.insert(*std::move(rule)).first;
+      if (auto rule = decode(offset, place))
+        found->second = &*rules_.insert(*std::move(rule)).first;
     }
     return found->second;
   }
 
  private:
-  // The cheapest source comes first: the last may have to search for a file.
-  std::optional<FrameRule> decode(FileOffset offset) const {
+  // The cheapest table comes first: the last may have to search for a file.
+  std::optional<FrameRule> decode(FileOffset offset, FramePlace place) {
     const std::optional<ElfAddress> address = program_.address_of(offset);
     const X86Registers::Abi* const abi = x86_abi_of(program_);
     if (!address || abi == nullptr) return std::nullopt;
@@ -252,6 +254,7 @@ class CallFrameInfo::Implementation {
     if (!rule) rule = debug_frame_.get().rule_at(*address, *abi);
     if (!rule) rule = stubs_.get().rule_at(*address, *abi);
     if (!rule) rule = separate_debug_frame_.get().rule_at(*address, *abi);
+    if (!rule && abi->word_size == 8) rule = code_rules_.rule_at(*address, place);
     return rule;
   }
 
@@ -264,8 +267,9 @@ class CallFrameInfo::Implementation {
   Lazy<X86Stubs> stubs_{[this] { return X86Stubs(program_); }};
   Lazy<CfiTable> separate_debug_frame_{
       [this] { return CfiTable(program_, program_.separate_debug_frame(), false); }};
+  X86CodeRules code_rules_{program_};
   std::set<FrameRule> rules_;  // a few hundred serve a whole program
-  absl::flat_hash_map<uint64_t, const FrameRule*> by_offset_;
+  absl::flat_hash_map<std::pair<uint64_t, FramePlace>, const FrameRule*> by_offset_;
 };
 
 CallFrameInfo::CallFrameInfo(ProgramSections program)
@@ -273,8 +277,8 @@ CallFrameInfo::CallFrameInfo(ProgramSections program)
 
 CallFrameInfo::~CallFrameInfo() = default;
 
-const FrameRule* CallFrameInfo::rule_at(FileOffset offset) const {
-  return implementation_->rule_at(offset);
+const FrameRule* CallFrameInfo::rule_at(FileOffset offset, FramePlace place) const {
+  return implementation_->rule_at(offset, place);
 }
 
 }  // namespace kvmprof::unwind

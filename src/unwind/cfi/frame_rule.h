@@ -44,12 +44,14 @@ struct FrameRule {
   };
 
   Kind kind = Kind::Unusable;
+  bool is_from_code = false;  // and not from a table, so a step by it is checked
   uint8_t word_size = 0;
   uint8_t cfa_register = 0;
   int32_t cfa_offset = 0;
   Expression cfa_expression;  // if there is one, it replaces the two above
   std::vector<Saved> saved;
   std::vector<Computed> computed;
+  uint16_t forgotten = 0;  // a bit for each register whose place is not known
 
   auto operator<=>(const FrameRule&) const = default;
 };

@@ -1,5 +1,6 @@
 #include "x86/cursor.h"
 
+#include <bit>
 #include <utility>
 
 namespace kvmprof::unwind {
@@ -20,6 +21,9 @@ X86Cursor::Stop X86Cursor::step_by_rule(const FrameRule& rule) {
     const uint64_t address = registers_.wrap(*cfa + static_cast<uint64_t>(offset));
     if (const Stop stop = restore_saved(number, address, callee_sp)) return stop;
   }
+
+  for (unsigned left = rule.forgotten; left != 0; left &= left - 1)
+    registers_.forget(static_cast<size_t>(std::countr_zero(left)));
 
   const bool is_signal = rule.kind == FrameRule::Kind::Signal;
   if (const Stop stop = check_progress(callee_sp, is_signal)) return stop;

@@ -4,6 +4,8 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "kvmprof/unwind/cfi/call_frame_info.h"
+
 #include "cfi/evaluator.h"
 
 namespace kvmprof::unwind {
@@ -19,6 +21,7 @@ class X86Cursor {
   uint64_t ip() const { return registers_.ip(); }
   // In the instruction that is under way. A call may be the last of its function.
   uint64_t address() const { return interrupted_ ? ip() : ip() - 1; }
+  FramePlace place() const { return interrupted_ ? FramePlace::Interrupted : FramePlace::InCall; }
 
   Stop step_by_rule(const FrameRule& rule);
   // Nothing vouches for bp, so the step is taken only if it leads into code.

@@ -2,7 +2,10 @@
 
 #include <elf.h>
 
+#include <array>
 #include <string_view>
+
+#include "x86/code/code_view.h"
 
 namespace kvmprof::unwind {
 namespace {
@@ -52,9 +55,11 @@ X86Stubs::X86Stubs(const ProgramSections& program) : program_(program) {
 // is told by what it does first: it clears bp or hands sp to a function.
 bool X86Stubs::is_entry_code(ElfAddress address) const {
   if (address - program_.entry_point >= kEntryCodeSize) return false;
-  const SectionCopy text = program_.section(".text");
-  std::string_view code =
-      as_text(ByteReader(text.bytes).at(program_.entry_point - text.address).rest());
+  std::array<std::byte, 8> bytes{};
+  read_program_code(program_, program_.entry_point, bytes);
+  std::string_view code = as_text(bytes);
+  constexpr std::string_view kEndbr64 = "\xf3\x0f\x1e\xfa";
+  if (code.starts_with(kEndbr64)) code.remove_prefix(kEndbr64.size());
   constexpr char kRexW = 0x48;
   if (code.starts_with(kRexW)) code.remove_prefix(1);
   return code.starts_with("\x31\xed") || code.starts_with("\x89\xe7") ||

@@ -23,6 +23,8 @@ struct ProgramSections {
   uint16_t machine = 0;  // EM_*
   size_t word_size = 0;
   ElfAddress entry_point;
+  // Only parts of its tables are here, so code without a description need not keep a frame pointer.
+  bool has_holes = false;
   std::function<std::optional<ElfAddress>(FileOffset)> address_of;
   std::function<SectionCopy(std::string_view name)> section;
   // The .debug_frame of its debug file. Asked for last, since that may start a search.

@@ -1,0 +1,46 @@
+// Follows the code from a frame's address to its function's return.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "kvmprof/unwind/cfi/call_frame_info.h"
+
+#include "x86/code/code_view.h"
+#include "x86/code/frame_state.h"
+
+namespace kvmprof::unwind {
+
+// Where the caller's registers are, in terms of rsp and rbp at the frame's address.
+struct CallerPlace {
+  SymbolicValue cfa;
+  SymbolicValue bp;
+};
+
+// One path from the frame's address, as far as `address`.
+struct PathPoint {
+  uint64_t address = 0;
+  FrameState state;
+  uint32_t calls = 0;  // that it has passed, each of which may never return
+  // rsp at the first of them. The ABI has the CFA, and rsp at each call, at a multiple of 16.
+  SymbolicValue aligned;
+  // The longest jump forward while the frame stood, which leads from a cold part to the hot one.
+  int32_t longest_jump = 0;
+  uint64_t landing = 0;
+  bool is_indirect_jump = false;
+
+  bool allows_cfa(SymbolicValue cfa) const;
+};
+
+struct WayOut {
+  std::vector<PathPoint> points;      // all that were seen, those behind fewer calls first
+  std::optional<CallerPlace> caller;  // if the last point is a return
+  bool has_calls = false;
+
+  // Then the processor could go this very way, and nothing was assumed.
+  bool is_certain() const { return caller && points.back().calls == 0; }
+};
+
+WayOut find_way_out(CodeView& code, uint64_t address, FramePlace place);
+
+}  // namespace kvmprof::unwind
