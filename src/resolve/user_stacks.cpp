@@ -8,6 +8,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/resolve/resolve_counters.h"
 #include "kvmprof/resolve/store/dso.h"
+#include "kvmprof/symbols/elf/elf_file.h"
 
 namespace kvmprof::resolve {
 namespace {
@@ -45,9 +46,11 @@ bool has_failed(unwind::StopReason reason) {
 
 bool lacks_guest_file(const AddressSpace& space, uint64_t address) {
   const Mapping* const mapping = space.find(address);
-  return mapping != nullptr && mapping->dso->description().in_guest_program &&
-         mapping->dso->description().path->starts_with('/') &&
-         mapping->dso->kind() == Dso::Kind::File && mapping->dso->binary() == nullptr;
+  if (mapping == nullptr || mapping->dso->kind() != Dso::Kind::File) return false;
+  const Dso::Description& file = mapping->dso->description();
+  const symbols::Binary* const binary = mapping->dso->binary();
+  return file.in_guest_program && file.path->starts_with('/') &&
+         (binary == nullptr || (binary->program() != nullptr && binary->program()->is_excerpt()));
 }
 
 // A recording that does not say is taken to be from a machine like this one.

@@ -98,15 +98,19 @@ def fault_of(sample, ip, process, kernel):
     return None
 
 
-@pytest.mark.parametrize("unwinder", ["builtin", "libunwind"])
+@pytest.mark.parametrize("unwinder, files", [
+    ("builtin", "given"), ("libunwind", "given"), ("builtin", "recorded")])
 @pytest.mark.parametrize("index", [0, 1], ids=["stock", "newer"])
-def test_process_function_and_whole_stack(recording, guests, guest_root, kvmprof, index, unwinder):
+def test_process_function_and_whole_stack(recording, guests, guest_root, kvmprof, index, unwinder,
+                                          files, tmp_path):
     """Every sample counts, unless its stack proves that it is of a kernel thread."""
     guest = guests[index]
     kernel = Symbols(guest.kallsyms.read_text())
     script = ["script", "-i", recording.path, "--vm", guest.name, "--no-inline",
               "--time", f"{recording.start},{recording.end}",
-              "--guestroot", f"{guest.name}={guest_root}", "--unwinder", unwinder]
+              # The guests have this machine's C library, which an empty --symfs hides.
+              f"--guestroot={guest.name}={guest_root}" if files == "given"
+              else f"--symfs={tmp_path}", "--unwinder", unwinder]
     samples = script_samples(kvmprof(*script).stdout)
     tasks = kvmprof(*script, "-G", "-F", "guest_pid,guest_tid,ip").stdout.splitlines()
 
@@ -125,6 +129,15 @@ def test_process_function_and_whole_stack(recording, guests, guest_root, kvmprof
     assert faults.total() >= 100
     assert faults[None] >= 0.95 * faults.total()
     assert paths >= {(name, function) for name in PROGRAMS for function in ("spin_leaf", *CALLERS)}
+
+
+def test_no_guest_files_leaves_only_paths(host, guests, kvmprof):
+    path = host.shared / "bare.data"
+    with guests[0].working():
+        host.run(f"kvmprof record -N --vm stock -g --no-guest-files -o {path} -- sleep 1")
+    frames = [frame for sample in script_samples(kvmprof("script", "-i", path).stdout)
+              for frame in sample.frames if frame.dso == "/guest_workload"]
+    assert len(frames) > 20 and {frame.symbol for frame in frames} == {"[unknown]"}
 
 
 def test_perf_shows_as_many_samples(recording, kvmprof, perf):

@@ -59,7 +59,7 @@ def output_of(outputs, pattern):
 def test_readme(run_examples):
     outputs, _ = run_examples("README.md")
     assert "[g] do_syscall_64" in output_of(outputs, "kvmprof report$")
-    assert "[u] spin_leaf" in output_of(outputs, "report --guestroot")
+    assert "[u] spin_leaf" in output_of(outputs, "kvmprof report$")
     assert "Steal" in output_of(outputs, "exits report")
     assert re.search(r"\[g\] [a-z_]+", output_of(outputs, "report --guestkallsyms"))
 

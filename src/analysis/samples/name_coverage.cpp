@@ -7,6 +7,7 @@
 #include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/resolve/store/dso.h"
+#include "kvmprof/symbols/elf/elf_file.h"
 
 namespace kvmprof::analysis {
 namespace {
@@ -19,9 +20,19 @@ bool is_generated(const resolve::Dso& dso) {
   return dso.kind() == DsoKind::Jit || dso.kind() == DsoKind::Ksymbol;
 }
 
+// Whether the whole file could name more than its excerpt, which lists the sections that it lacks.
+// One that was made without section headers lists no .rodata.
+bool may_have_more_symbols(const symbols::Binary& binary) {
+  const symbols::ElfFile* const file = binary.program();
+  return file && file->is_excerpt() &&
+         (!file->section(".rodata") || file->section(".symtab") ||
+          file->section(".gnu_debugdata") || file->section(".gopclntab"));
+}
+
 UnnamedSamples cause_in_guest_program(const resolve::Dso& dso) {
   if (is_generated(dso)) return kUnnamedGuestJit;
-  if (dso.binary()) return kUnnamedGuestStripped;
+  if (dso.binary())
+    return may_have_more_symbols(*dso.binary()) ? kUnnamedGuestUncached : kUnnamedGuestStripped;
   return dso.description().path->starts_with('/') ? kUnnamedGuestNoFile : kUnnamedGuestVdso;
 }
 

@@ -40,8 +40,13 @@ void Wording::add_analysis() {
       "{:.1f}% of the samples have no name, in code that guest kernels map into programs (most in "
       "{}): install the debug package of that kernel on this host");
   add(kUnnamedGuestJit,
-      "{:.1f}% of the samples have no name, in code that guests generated (most in {}): no file "
-      "has its names");
+      "{:.1f}% of the samples have no name, in code that guests generated (most in {}): have the "
+      "runtime write /tmp/perf-PID.map, as with node --perf-basic-prof or python3 -X perf, and "
+      "record again");
+  add(kUnnamedGuestUncached,
+      "{:.1f}% of the samples have no name, in guest programs whose symbols were not in the "
+      "guest's memory (most in {}): pass a copy or mount of the guest's file system as --guestroot "
+      "VM=DIR");
 
   add(kUnknownVm, "--vm {} matches no sample; the recording has these guests: {}");
   add(kVmWithoutGuests, "--vm {} matches no sample; the recording has no guest samples");
