@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/guest/tasks/tasks.h"
 #include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/probe/protocol/probe_channel.h"
@@ -10,7 +11,8 @@ namespace kvmprof::probe::child {
 // ahead, and these records overtake them when a reader sorts: by having no time, or an earlier one.
 class CopyRecords final : public guest::CopyListener {
  public:
-  CopyRecords(int vmm, ProbeOutbox& outbox) : vmm_(vmm), outbox_(outbox) {}
+  CopyRecords(int vmm, clockid_t clock, ProbeOutbox& outbox)
+      : vmm_(vmm), clock_(clock), outbox_(outbox) {}
 
   void add_excerpt(uint64_t file, Bytes image) override {
     send(perfdata::GuestFileExcerpt{vmm_, file, std::string(as_text(image))}, 0);
@@ -19,7 +21,8 @@ class CopyRecords final : public guest::CopyListener {
     send(perfdata::GuestFileCode{vmm_, file, offset.value, std::string(as_text(code))}, 0);
   }
   void add_jit_names(uint64_t mm, std::string_view lines, bool replaces, uint64_t time) override {
-    send(perfdata::GuestJitNames{vmm_, mm, replaces, std::string(lines)}, time - 1);
+    send(perfdata::GuestJitNames{vmm_, mm, replaces, std::string(lines), clock_time(clock_)},
+         time - 1);
   }
   void add_generated_code(uint64_t mm, uint64_t address, Bytes code, uint64_t time) override {
     send(perfdata::GuestGeneratedCode{vmm_, mm, address, std::string(as_text(code))}, time - 1);
@@ -33,6 +36,7 @@ class CopyRecords final : public guest::CopyListener {
   }
 
   int vmm_;
+  clockid_t clock_;
   ProbeOutbox& outbox_;
 };
 

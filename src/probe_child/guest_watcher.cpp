@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kvmprof/guest/guest_counters.h"
 #include "kvmprof/kvm/discover/vm.h"
 #include "kvmprof/kvm/ram/live_guest.h"
 #include "kvmprof/probe/protocol/table_pool.h"
@@ -61,6 +62,7 @@ class GuestWatcher {
       }
       // The last report vouches for the names of the last samples.
       poll();
+      if (owes_copies_) diagnostics_.count(guest::kGuestFilesLate);
       if (settings_.just_started) note_missing_kernel();
     } catch (const kvm::VmmUnreadable& error) {
       give_up(error);
@@ -130,7 +132,8 @@ class GuestWatcher {
     }
     report.finished = clock_time(settings_.clock);
     if (tasks_) report.owes_from = guest::copy_sampled_code(*tasks_, report.finished);
-    report.rests = rests_ = may_rest() && !report.owes_from;
+    owes_copies_ = report.owes_from.has_value();
+    report.rests = rests_ = may_rest() && !owes_copies_;
     if (rests_) wakefulness_.begin_rest();
     send(report);
   }
@@ -235,7 +238,7 @@ class GuestWatcher {
   ProbeState& probe_;
   Wakefulness& wakefulness_ = probe_.wakefulness();
   std::optional<TablePool> pool_ = TablePool::open(settings_.table_pool);
-  CopyRecords copies_{settings_.vmm, probe_.outbox()};
+  CopyRecords copies_{settings_.vmm, settings_.clock, probe_.outbox()};
   Diagnostics diagnostics_;
   kvm::LiveGuest guest_;
   guest::KernelWatch watch_;
@@ -250,6 +253,7 @@ class GuestWatcher {
   std::string failure_;
   uint64_t searched_at_ = 0;
   bool rests_ = false;
+  bool owes_copies_ = false;
   bool ever_found_ = false;
   bool shows_registers_ = false;
 };

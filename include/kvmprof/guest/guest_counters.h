@@ -21,6 +21,8 @@ inline constexpr Counter<std::string> kNoVmaLayout{"no_vma_layout"};
 inline constexpr Counter<> kNoPageCache{"no_page_cache"};
 inline constexpr Counter<uint64_t> kGuestFileTooLarge{"guest_file_too_large"};
 inline constexpr Counter<uint64_t> kGuestFilesAtLimit{"guest_files_at_limit"};
+inline constexpr Counter<> kGuestFilesLate{"guest_files_late"};
+inline constexpr Counter<uint64_t> kGuestJitMapLost{"guest_jit_map_lost"};
 inline constexpr Counter<> kDumpedStacksGuessed{"dumped_stacks_guessed"};
 inline constexpr Counter<uint64_t> kDumpedVcpuWithoutStack{"dumped_vcpu_without_stack"};
 

@@ -20,5 +20,6 @@ inline constexpr Counter<double, uint64_t, uint64_t> kStacksCut{"stacks_cut"};
 inline constexpr Counter<double, uint64_t> kStacksCutAtLimit{"stacks_cut_at_limit"};
 inline constexpr Counter<double> kStacksLackGuestFile{"stacks_lack_guest_file"};
 inline constexpr Counter<double> kStacksUnfinished{"stacks_unfinished"};
+inline constexpr Counter<uint64_t> kTooManyJitLines{"too_many_jit_lines"};
 
 }  // namespace kvmprof::resolve

@@ -50,6 +50,9 @@ void Wording::add_reading() {
   add(kStacksCutAtLimit,
       "{:.1f}% of the stacks were cut at the {} bytes that were copied; "
       "no copy can be larger, but --call-graph fp needs none");
+  add(kTooManyJitLines,
+      "the guests' JIT maps have over {} lines, so later samples in their generated code have no "
+      "names; record for a shorter time");
   add(kStacksLackGuestFile,
       "{:.1f}% of the stacks end in a guest's file that was not found; pass --guestroot VM=DIR");
   add(kStacksUnfinished,

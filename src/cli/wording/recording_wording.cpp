@@ -111,6 +111,12 @@ void Wording::add_recording() {
   add(guest::kGuestFilesAtLimit,
       "{} MiB of its programs' symbols and code were copied, which is the limit; give the files of "
       "later ones with --guestroot when reading");
+  add(guest::kGuestFilesLate,
+      "its programs' symbols and code could not be copied as fast as they were sampled, so some "
+      "samples lack names or frames; give the files with --guestroot when reading");
+  add(guest::kGuestJitMapLost,
+      "a /tmp/perf-PID.map is gone or has over {} MiB, so that process's generated code has no "
+      "names");
   add(guest::kNoPageCache,
       "its samples have processes and programs, but build ids only where a process has touched "
       "a file's first page: its kallsyms has no data symbols (CONFIG_KALLSYMS_ALL)");

@@ -20,59 +20,87 @@ constexpr size_t kMaxJitMaps = 4096;
 constexpr std::chrono::seconds kLongestCopying{1};
 // Unwinding by instructions reads the function of an address, and few are longer.
 constexpr uint64_t kPagesAroundCode = 16;
-// A wish takes some reads of the kernel's structures, whatever comes of it.
-constexpr uint64_t kCostOfAWish = 16 * kGuestPageSize;
+// The whole recording waits for a wish, that of other VMs too.
+constexpr uint64_t kLongestWaitNs = 4 * kSecondNs;
 
 }  // namespace
 
-void CodeCopier::wish_for(const SampledVmas& seen, uint64_t mm, uint64_t time) {
-  const std::scoped_lock lock(mutex_);
-  for (const ExecutableVma& vma : seen.vmas) {
-    const uint64_t file = seen.mm.file_number_of(vma);
-    const auto wish = [&](Subject of_file, Subject of_mm, uint64_t page) {
-      add_wish({{file != 0 ? of_file : of_mm, file != 0 ? file : mm, page}, seen.mm, vma, time});
-    };
-    wish(Subject::Excerpt, Subject::JitNames, 0);
-    if (file != 0 && !vma.file) continue;  // the vdso has all of its tables
-    for (const uint64_t address : seen.unwound_addresses) {
-      if (!vma.range.contains(address)) continue;
-      const uint64_t place = vma.file ? address - vma.range.start + vma.file_offset : address;
-      wish(Subject::FileCode, Subject::GeneratedCode, place / kGuestPageSize);
-    }
-  }
+CodeCopier::CodeCopier(const LinuxKernel& kernel, const ProgramLayout& layout,
+                       CopyListener& listener, Diagnostics& diagnostics)
+    : memory_(std::make_shared<MeteredMemory>(kernel.memory)),
+      kernel_(kernel),
+      layout_(layout),
+      listener_(listener),
+      diagnostics_(diagnostics) {
+  kernel_.memory = memory_;
+}
+
+void CodeCopier::wish_for(const Sampled& sample, const NamedVma& code,
+                          std::optional<uint64_t> address) {
+  const ExecutableVma& vma = code.vma;
+  const uint64_t file = code.named.file;
+  const bool is_vdso = file != 0 && !vma.file;
+  if (code.named.path.empty() || (file != 0 && !is_vdso && !layout_.files.page_cache)) return;
+  const auto wish = [&](Subject of_file, Subject of_mm, uint64_t page) {
+    add_wish({{file != 0 ? of_file : of_mm, file != 0 ? file : sample.mm_number, page},
+              sample.mm,
+              vma,
+              sample.time});
+  };
+  wish(Subject::Excerpt, Subject::JitNames, 0);
+  if (!address || is_vdso) return;  // the vdso has all of its tables
+  const uint64_t place = file != 0 ? *address - vma.range.start + vma.file_offset : *address;
+  wish(Subject::FileCode, Subject::GeneratedCode, place / kGuestPageSize);
 }
 
 void CodeCopier::add_wish(const Wish& wish) {
-  if (not_before_.size() == kMaxRememberedWishes) not_before_.clear();
+  const std::scoped_lock lock(mutex_);
+  const Subject subject = get<Subject>(wish.key);
+  std::deque<Wish>& queue = subject == Subject::Excerpt || subject == Subject::JitNames
+                                ? wishes_for_names_
+                                : wishes_for_code_;
+  if (not_before_.size() >= kMaxRememberedWishes) not_before_.clear();
   uint64_t& not_before = not_before_[wish.key];
-  if (wish.time < not_before || wishes_.size() == kMaxWishes) return;
+  if (wish.time < not_before || queue.size() == kMaxWishes) return;
   not_before = kNever;
-  wishes_.push_back(wish);
+  queue.push_back(wish);
 }
 
 std::optional<uint64_t> CodeCopier::copy(uint64_t now) {
   const auto deadline = std::chrono::steady_clock::now() + kLongestCopying;
   busy_until_ = std::max(busy_until_, now);
-  for (std::unique_lock lock(mutex_); !wishes_.empty();) {
-    const Wish wish = wishes_.front();
-    if (busy_until_ > now + kSecondNs || std::chrono::steady_clock::now() > deadline) {
-      return wish.time;
+  std::unique_lock lock(mutex_);
+  for (std::deque<Wish>* const queue : {&wishes_for_names_, &wishes_for_code_}) {
+    while (!queue->empty()) {
+      const Wish wish = queue->front();
+      const bool is_overdue = wish.time + kLongestWaitNs < now;
+      const bool is_busy =
+          busy_until_ > now + kSecondNs || std::chrono::steady_clock::now() > deadline;
+      if (is_busy && !is_overdue) break;
+      queue->pop_front();
+      lock.unlock();
+      if (is_busy) diagnostics_.count(kGuestFilesLate);
+      const bool is_settled = !is_busy && meet(wish);
+      pay_for(memory_->take_bytes_read());
+      lock.lock();
+      // Names are wanted at once, and instructions seldom change.
+      if (!is_settled) not_before_[wish.key] = queue == &wishes_for_names_ ? 0 : now + kSecondNs;
     }
-    wishes_.pop_front();
-    lock.unlock();
-    const bool is_settled = copied_ >= kMaxCopiedPerGuest || meet(wish);
-    lock.lock();
-    // A reader must meet a file before its first sample with a build id, so that one cannot wait.
-    const bool is_urgent =
-        get<Subject>(wish.key) == Subject::Excerpt || get<Subject>(wish.key) == Subject::JitNames;
-    if (!is_settled) not_before_[wish.key] = is_urgent ? 0 : now + kSecondNs;
   }
-  return std::nullopt;
+  return oldest_wish();
+}
+
+std::optional<uint64_t> CodeCopier::oldest_wish() const {
+  const auto first = [](const std::deque<Wish>& queue) {
+    return queue.empty() ? kNever : queue.front().time;
+  };
+  const uint64_t time = std::min(first(wishes_for_names_), first(wishes_for_code_));
+  return time == kNever ? std::nullopt : std::optional(time);
 }
 
 bool CodeCopier::meet(const Wish& wish) {
   const auto [subject, owner, page] = wish.key;
-  pay_for(kCostOfAWish);
+  if (copied_ >= kMaxCopiedPerGuest && subject != Subject::JitNames) return true;
   switch (subject) {
     case Subject::Excerpt:
       return files_.contains(owner) || copy_excerpt(owner, wish);
@@ -139,9 +167,13 @@ bool CodeCopier::copy_file_code(uint64_t file, uint64_t page, const ExecutableVm
 void CodeCopier::copy_jit_names(uint64_t mm, const Wish& wish) {
   if (jit_maps_.size() == kMaxJitMaps) jit_maps_.clear();
   const JitMapReader::News news = jit_maps_[mm].read(kernel_, layout_, wish.mm);
-  pay_for(news.bytes_read);
-  if ((news.replaces || !news.lines.empty()) && may_keep(news.lines.size())) {
-    listener_.add_jit_names(mm, news.lines, news.replaces, wish.time);
+  // Without the later lines, the earlier ones could name code that has been replaced.
+  const bool is_lost = news.is_lost || (!news.lines.empty() && !may_keep(news.lines.size()));
+  if (news.is_lost) diagnostics_.count(kGuestJitMapLost, JitMapReader::kMaxSize >> 20);
+  pay_for(news.size_asked_for);
+  if (is_lost || news.replaces || !news.lines.empty()) {
+    listener_.add_jit_names(mm, is_lost ? std::string_view() : news.lines, is_lost || news.replaces,
+                            wish.time);
   }
 }
 
@@ -154,10 +186,7 @@ void CodeCopier::copy_generated_code(uint64_t mm, uint64_t page, const Wish& wis
                            ? translate(memory, wish.mm.tables, GuestVirtual(address))
                            : std::nullopt;
     ByteBuffer bytes(kGuestPageSize);
-    const bool has =
-        place && place->executable &&
-        !kernel_.memory->resident({place->address, place->address + kGuestPageSize}).empty() &&
-        kernel_.memory->read(place->address, bytes);
+    const bool has = place && place->executable && memory_->read(place->address, bytes);
     return has ? bytes : ByteBuffer();
   };
   const ByteBuffer middle = read_page(page);
@@ -170,7 +199,7 @@ void CodeCopier::copy_generated_code(uint64_t mm, uint64_t page, const Wish& wis
   // The page tables may have gone to another process meanwhile.
   StructReader reader(*kernel_.memory, kernel_);
   if (reader.value(wish.mm.address, layout_.vmas.mm.id) != wish.mm.id) return;
-  if (generated_hashes_.size() == kMaxRememberedWishes) generated_hashes_.clear();
+  if (generated_hashes_.size() >= kMaxRememberedWishes) generated_hashes_.clear();
   const size_t hash = std::hash<std::string_view>()(as_text(code));
   // A compiler that never rests must leave room for files.
   if (copied_ > kMaxCopiedPerGuest / 2 || std::exchange(generated_hashes_[wish.key], hash) == hash)
@@ -180,8 +209,11 @@ void CodeCopier::copy_generated_code(uint64_t mm, uint64_t page, const Wish& wis
 
 FilePart CodeCopier::read_file(const OpenFile& open, AddressRange offsets) {
   if (offsets.empty() || offsets.end > open.size) return {};
-  pay_for(offsets.size());
   FilePart part = read_cached_file(kernel_, layout_.files, open.inode, offsets);
+  // A hole takes no read of its own, but as much time and memory.
+  uint64_t missing = offsets.size();
+  for (const AddressRange run : part.runs) missing -= run.size();
+  pay_for(missing);
   StructReader reader(*kernel_.memory, kernel_);
   return open.still_has_its_inode(reader, layout_.files) ? std::move(part) : FilePart();
 }
@@ -189,7 +221,6 @@ FilePart CodeCopier::read_file(const OpenFile& open, AddressRange offsets) {
 FilePart CodeCopier::read_vdso(GuestVirtual image, AddressRange offsets) {
   StructReader reader(*kernel_.memory, kernel_);
   if (offsets.empty() || offsets.end > reader.value(image, layout_.vmas.vdso.size)) return {};
-  pay_for(offsets.size());
   FilePart part{.bytes = ByteBuffer(offsets.size()), .runs = {{0, offsets.size()}}};
   reader.read(reader.pointer(image, layout_.vmas.vdso.data) + offsets.start, part.bytes);
   return reader.ok() ? std::move(part) : FilePart();

@@ -10,6 +10,7 @@
 
 #include "files/file_part.h"
 #include "files/jit_map_reader.h"
+#include "files/metered_memory.h"
 #include "tasks/sent_maps_cache.h"
 
 namespace kvmprof::guest {
@@ -22,12 +23,18 @@ class CodeCopier {
   static constexpr uint64_t kMaxCopiedPerGuest = uint64_t{256} << 20;
   static constexpr uint64_t kMaxReadPerSecond = uint64_t{32} << 20;
 
-  CodeCopier(const LinuxKernel& kernel, const ProgramLayout& layout, CopyListener& listener,
-             Diagnostics& diagnostics)
-      : kernel_(kernel), layout_(layout), listener_(listener), diagnostics_(diagnostics) {}
+  // Whose code is wished for.
+  struct Sampled {
+    GuestMm mm;
+    uint64_t mm_number = 0;  // the MmListener's
+    uint64_t time = 0;
+  };
 
-  // Any thread may call. `mm` is the MmListener's number.
-  void wish_for(const SampledVmas& seen, uint64_t mm, uint64_t time);
+  CodeCopier(const LinuxKernel& kernel, const ProgramLayout& layout, CopyListener& listener,
+             Diagnostics& diagnostics);
+
+  // For the names of `code`, and for its instructions around `address`. Any thread may call.
+  void wish_for(const Sampled& sample, const NamedVma& code, std::optional<uint64_t> address);
   // For one thread. Gives the time of the oldest wish that is left for a later call.
   std::optional<uint64_t> copy(uint64_t now);
 
@@ -48,6 +55,7 @@ class CodeCopier {
   };
 
   void add_wish(const Wish& wish);
+  std::optional<uint64_t> oldest_wish() const;
   // Each gives false when a later sample should ask again.
   bool meet(const Wish& wish);
   bool copy_excerpt(uint64_t file, const Wish& wish);
@@ -60,13 +68,15 @@ class CodeCopier {
   void pay_for(uint64_t size);
   bool may_keep(size_t size);
 
-  const LinuxKernel& kernel_;
+  std::shared_ptr<MeteredMemory> memory_;
+  LinuxKernel kernel_;  // with that memory
   const ProgramLayout& layout_;
   CopyListener& listener_;
   Diagnostics& diagnostics_;
 
-  std::mutex mutex_;  // for the next two
-  std::deque<Wish> wishes_;
+  std::mutex mutex_;  // for the next three
+  std::deque<Wish> wishes_for_names_;
+  std::deque<Wish> wishes_for_code_;
   absl::flat_hash_map<WishKey, uint64_t> not_before_;  // when each may be wished for again
 
   absl::flat_hash_map<uint64_t, CopiedPages> files_;

@@ -7,6 +7,8 @@ namespace {
 
 // After its length: the id of a CIE, version 1, no augmentation, two factors and a register.
 constexpr std::array<uint8_t, 9> kIdleCie{0, 0, 0, 0, 1, 0, 1, 0x78, 16};
+// The largest programs have half as many functions.
+constexpr size_t kMaxEntries = 1 << 20;
 constexpr uint64_t kSmallestGap = sizeof(uint32_t) + kIdleCie.size();
 
 class WholeEntries {
@@ -15,7 +17,8 @@ class WholeEntries {
 
   // Takes the entries from `position` up to a hole, the end, or one that it has.
   void follow(uint64_t position) {
-    for (Bytes entry = entry_at(position); !entry.empty() && !found_.contains(position);) {
+    for (Bytes entry = entry_at(position);
+         !entry.empty() && !found_.contains(position) && found_.size() < kMaxEntries;) {
       found_[position] = entry;
       position += entry.size();
       entry = entry_at(position);

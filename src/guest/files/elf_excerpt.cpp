@@ -20,7 +20,8 @@ ByteBuffer whole_entries(FilePart table, size_t entry_size) {
     zero_out(table.bytes, {run.start, std::min(align_up(run.start, entry_size), run.end)});
     zero_out(table.bytes, {std::max(align_down(run.end, entry_size), run.start), run.end});
   }
-  return table.runs.empty() ? ByteBuffer() : std::move(table.bytes);
+  table.bytes.resize(table.runs.empty() ? 0 : align_down(table.runs.back().end, entry_size));
+  return std::move(table.bytes);
 }
 
 // A name that runs into a hole becomes empty, since its start may well be another's name.
@@ -29,7 +30,8 @@ ByteBuffer whole_strings(FilePart table) {
     const size_t last_end = as_text(table.at(run.start, run.size())).rfind('\0');
     zero_out(table.bytes, {run.start + (last_end + 1), run.end});
   }
-  return table.runs.empty() ? ByteBuffer() : std::move(table.bytes);
+  table.bytes.resize(table.runs.empty() ? 0 : table.runs.back().end);
+  return std::move(table.bytes);
 }
 
 // Go's table has no entry and no name with the byte 0xff throughout, so that stands for what is
@@ -87,17 +89,17 @@ class ExcerptMaker {
 
   void keep_small(size_t index) {
     const Section& section = outline_.sections[index];
-    if (section.type == SHT_NOTE && section.size <= kGuestPageSize) keep_if_whole(index);
-    // No stub of the PLT crosses a multiple of 16.
-    if (section.name.starts_with(".plt") || section.name == ".iplt") {
-      contents_[index] = read(index).bytes;
-    }
+    const bool is_note = section.type == SHT_NOTE && section.name.starts_with(".note");
+    // A stub of the PLT reaches to the next one that is there.
+    const bool is_plt = section.name.starts_with(".plt") || section.name == ".iplt";
+    if (is_plt || (is_note && section.size <= kGuestPageSize)) keep_if_whole(index);
   }
 
   void keep_large(size_t index) {
     const Section& section = outline_.sections[index];
     if (section.name == ".gnu_debugdata") {
-      keep_if_whole(index);
+      // Its symbols without a size cannot be taken out.
+      if (has_all_symbols_) keep_if_whole(index);
       has_all_symbols_ &= !contents_[index].empty();
     } else if (section.name.ends_with(".gopclntab")) {
       contents_[index] = go_function_names(read(index));

@@ -14,7 +14,8 @@ namespace {
 class DentryWalk {
  public:
   DentryWalk(const LinuxKernel& kernel, const ProgramLayout& layout, const NameLookupLayout& names)
-      : layout_(layout),
+      : kernel_(kernel),
+        layout_(layout),
         names_(names),
         memory_(*kernel.memory, kMaxReads),
         reader_(memory_, kernel) {}
@@ -40,9 +41,12 @@ class DentryWalk {
       inode = reader_.pointer(upper, files.dentry.inode);
     }
     const File file{inode, reader_.value(inode, files.inode.size)};
-    const GuestVirtual tasks_mm = reader_.pointer(mm.task, names_.task.mm);
-    const bool is_same_process = reader_.value(tasks_mm, layout_.vmas.mm.id) == mm.id;
-    return reader_.ok() && is_same_process ? std::optional(file) : std::nullopt;
+    return reader_.take_ok() ? std::optional(file) : std::nullopt;
+  }
+
+  bool is_still_its_task(const GuestMm& mm) const {
+    StructReader reader(*kernel_.memory, kernel_);
+    return reader.value(reader.pointer(mm.task, names_.task.mm), layout_.vmas.mm.id) == mm.id;
   }
 
  private:
@@ -91,6 +95,7 @@ class DentryWalk {
     return false;
   }
 
+  const LinuxKernel& kernel_;
   const ProgramLayout& layout_;
   const NameLookupLayout& names_;
   RecentPages memory_;
@@ -104,8 +109,13 @@ JitMapReader::News JitMapReader::read(const LinuxKernel& kernel, const ProgramLa
                                       const GuestMm& mm) {
   constexpr size_t kRemembered = 64;
   if (!layout.names) return {};
-  const auto file = DentryWalk(kernel, layout, *layout.names).find_jit_map(mm);
-  if (!file || file->size > kMaxSize) return {};
+  DentryWalk walk(kernel, layout, *layout.names);
+  const auto file = walk.find_jit_map(mm);
+  if (!walk.is_still_its_task(mm)) return {};
+  if (!file || file->size > kMaxSize) {
+    const bool had_names = std::exchange(*this, {}).position_ > 0;
+    return {.is_lost = had_names || file.has_value()};
+  }
 
   News news;
   uint64_t start = position_ - last_bytes_.size();
@@ -119,7 +129,7 @@ JitMapReader::News JitMapReader::read(const LinuxKernel& kernel, const ProgramLa
     start = known = 0;
     part = read_cached_file(kernel, layout.files, inode_, {0, file->size});
   }
-  news.bytes_read = part.bytes.size();
+  news.size_asked_for = part.bytes.size();
   std::string_view text = as_text(part.bytes);
   text = text.substr(0, text.rfind('\n') + 1);
   position_ = start + text.size();

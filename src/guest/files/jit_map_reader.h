@@ -10,12 +10,13 @@ namespace kvmprof::guest {
 // Follows the /tmp/perf-PID.map of one process, as that process's namespaces show it.
 class JitMapReader {
  public:
-  static constexpr uint64_t kMaxSize = uint64_t{64} << 20;
+  static constexpr uint64_t kMaxSize = uint64_t{32} << 20;
 
   struct News {
     std::string lines;
     bool replaces = false;  // earlier lines no longer hold
-    uint64_t bytes_read = 0;
+    bool is_lost = false;   // it is too large, or no longer to be found
+    uint64_t size_asked_for = 0;
   };
 
   // The whole lines that the file has gained since the last call.

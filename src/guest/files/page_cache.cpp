@@ -35,7 +35,9 @@ using PagePlaces = std::vector<std::optional<GuestPhysical>>;
 
 PagePlaces find_cached_pages(const LinuxKernel& kernel, const MappedFileLayout& layout,
                              GuestVirtual inode, AddressRange indexes) {
-  const RecentPages memory(*kernel.memory, SIZE_MAX);
+  // Each page's struct may lie elsewhere, under page tables of its own.
+  constexpr size_t kReadsPerPage = 4;
+  const RecentPages memory(*kernel.memory, 64 + (kReadsPerPage * indexes.size()));
   StructReader reader(memory, kernel);
   PagePlaces places(indexes.size());
   // Before Linux 6.7, hugetlbfs counts its files' pages in huge ones.
@@ -47,23 +49,6 @@ PagePlaces find_cached_pages(const LinuxKernel& kernel, const MappedFileLayout& 
     places[index - indexes.start] = find_cached_page(reader, layout, mapping, index);
   }
   return places;
-}
-
-// Forgets the places that could not be read.
-void read_resident_pages(const PhysicalMemory& memory, PagePlaces& places, MutableBytes into) {
-  for (size_t first = 0, end = 1; first < places.size(); first = end++) {
-    if (!places[first]) continue;
-    const GuestPhysical start = *places[first];
-    while (end < places.size() && places[end] == start + ((end - first) * kGuestPageSize)) ++end;
-    std::fill_n(places.begin() + static_cast<ptrdiff_t>(first), end - first, std::nullopt);
-    for (const auto run : memory.resident({start, start + ((end - first) * kGuestPageSize)})) {
-      const size_t position = (first * kGuestPageSize) + (run.start - start);
-      if (!memory.read(run.start, into.subspan(position, run.size()))) continue;
-      for (uint64_t done = 0; done + kGuestPageSize <= run.size(); done += kGuestPageSize) {
-        places[(position + done) / kGuestPageSize] = run.start + done;
-      }
-    }
-  }
 }
 
 }  // namespace
@@ -88,7 +73,10 @@ FilePart read_cached_file(const LinuxKernel& kernel, const MappedFileLayout& lay
                              ((offsets.end - 1) / kGuestPageSize) + 1};
   PagePlaces places = find_cached_pages(kernel, layout, inode, indexes);
   ByteBuffer pages(indexes.size() * kGuestPageSize);
-  read_resident_pages(*kernel.memory, places, pages);
+  for (size_t page = 0; page < places.size(); ++page) {
+    const MutableBytes into = MutableBytes(pages).subspan(page * kGuestPageSize, kGuestPageSize);
+    if (places[page] && !kernel.memory->read(*places[page], into)) places[page].reset();
+  }
   const PagePlaces places_now = find_cached_pages(kernel, layout, inode, indexes);
 
   FilePart part{.bytes = ByteBuffer(offsets.size())};

@@ -12,7 +12,7 @@ namespace kvmprof::guest {
 std::optional<GuestPhysical> find_cached_page(StructReader& reader, const MappedFileLayout& layout,
                                               GuestVirtual mapping, uint64_t index);
 
-// Pages that the host has swapped out count as missing too. The caller vouches for the inode.
+// The caller vouches for the inode.
 FilePart read_cached_file(const LinuxKernel& kernel, const MappedFileLayout& layout,
                           GuestVirtual inode, AddressRange offsets);
 

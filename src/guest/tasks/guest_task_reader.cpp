@@ -60,8 +60,15 @@ SampledMm GuestTaskReader::account_for(const SampledVmas& seen, bool whole, uint
     for (const ExecutableVma& vma : wants.vmas) findings.code.push_back(namer.name(vma));
     if (surveys) survey(seen, wants.survey_from, namer, findings);
   }
+  if (!copier) {
+    for (NamedVma& code : findings.code) code.named.file = 0;
+  }
   const SampledMm mm = sent_maps.enter(seen, findings, time);
-  if (copier && mm.number != 0) copier->wish_for(seen, mm.number, time);
+  if (copier && mm.number != 0) {
+    sent_maps.visit_code(seen, [&](const NamedVma& code, std::optional<uint64_t> address) {
+      copier->wish_for({seen.mm, mm.number, time}, code, address);
+    });
+  }
   return mm;
 }
 

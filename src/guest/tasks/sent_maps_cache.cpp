@@ -29,6 +29,28 @@ bool SentMapsCache::knows(const GuestMm& mm, const ExecutableVma& vma) {
   return known != nullptr && known->find(vma) != nullptr;
 }
 
+void SentMapsCache::visit_code(
+    const SampledVmas& seen,
+    const std::function<void(const NamedVma&, std::optional<uint64_t>)>& visit) {
+  const std::scoped_lock lock(mutex_);
+  SentMm* const mm = find(seen.mm);
+  if (mm == nullptr) return;
+  for (const ExecutableVma& vma : seen.vmas) {
+    if (const Entry* const entry = mm->find(vma)) visit(*entry, std::nullopt);
+  }
+  if (!seen.stack) return;
+  const auto visit_at = [&](uint64_t address) {
+    const auto entry = mm->first_in(range_of(address, 1));
+    // An executable stack is full of pointers to its own data.
+    if (entry == mm->entries.end() || entry->second.vma.range.contains(seen.stack->sp)) return;
+    visit(entry->second, address);
+  };
+  visit_at(seen.stack->ip);
+  for (ByteReader words(seen.stack->words); words.remaining() >= seen.stack->word_size;) {
+    visit_at(words.word(seen.stack->word_size));
+  }
+}
+
 SentMapsCache::Wants SentMapsCache::wants(const SampledVmas& seen, uint64_t time) {
   const std::scoped_lock lock(mutex_);
   SentMm& mm = use(seen.mm);

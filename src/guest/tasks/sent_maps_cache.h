@@ -17,7 +17,15 @@ struct SampledVmas {
   GuestMm mm;
   std::vector<ExecutableVma> vmas;           // at the sample's addresses
   std::vector<uint64_t> unmapped_addresses;  // of the sample, at which no VMA was found
-  std::vector<uint64_t> unwound_addresses;   // any that unwinding a copy of its stack may come to
+  // For a stack that is unwound later: where it starts, and all its words. They last until the next
+  // hold.
+  struct Copy {
+    uint64_t ip = 0;
+    uint64_t sp = 0;
+    Bytes words;
+    size_t word_size = 0;
+  };
+  std::optional<Copy> stack;
 };
 
 // What the listener was told of each mm, within bounds. Any thread may call. For a
@@ -46,6 +54,11 @@ class SentMapsCache {
   // The ranges of the code that the listener was told of, rising. Null for a new mm.
   Ranges ranges_of(const GuestMm& mm);
   bool knows(const GuestMm& mm, const ExecutableVma& vma);
+
+  // Shows `visit` the code of the sample's own addresses, with none, and then that of each address
+  // to which unwinding its stack may come.
+  void visit_code(const SampledVmas& seen,
+                  const std::function<void(const NamedVma&, std::optional<uint64_t>)>& visit);
 
   Wants wants(const SampledVmas& seen, uint64_t time);
   // Tells the listener all that a sample at `time` needs and that it has not heard.

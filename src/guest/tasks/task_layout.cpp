@@ -12,16 +12,25 @@ std::optional<MappedFileLayout::PageCache> find_page_cache(const LinuxKernel& ke
   const uint32_t page_size = types.find_size("page").value_or(0);
   const auto uptodate_bit =
       static_cast<uint64_t>(types.find_enumerator("PG_uptodate").value_or(-1));
-  if (!vmemmap || !root || !slots || page_size == 0 || uptodate_bit >= 64) return std::nullopt;
+  const auto shift = types.find_field("xa_node", "shift");
+  // A folio begins as the struct page of its first page, which is all that there is before
+  // Linux 5.16.
+  const std::string_view folio = types.find_size("folio") ? "folio" : "page";
+  const auto flags = types.find_field(folio, "flags");
+  const auto mapping = types.find_field(folio, "mapping");
+  const auto index = types.find_field(folio, "index");
+  if (!vmemmap || !root || !slots || !shift || !flags || !mapping || !index || page_size == 0 ||
+      uptodate_bit >= 64)
+    return std::nullopt;
   return {{.vmemmap = GuestVirtual(*vmemmap),
            .page_size = page_size,
            .uptodate = uint64_t{1} << uptodate_bit,
            .root = *root,
            .slots = *slots,
-           .shift = types.any_field("xa_node", {"shift"}),
-           .flags = types.any_field("page", {"flags"}),
-           .mapping = types.any_field("page", {"mapping"}),
-           .index = types.any_field("page", {"index", "__folio_index"})}};
+           .shift = *shift,
+           .flags = *flags,
+           .mapping = *mapping,
+           .index = *index}};
 }
 
 }  // namespace

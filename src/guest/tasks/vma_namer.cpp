@@ -138,6 +138,10 @@ NamedVma VmaNamer::name(const ExecutableVma& vma) {
   }
   if (named.path.empty()) return {vma, {.range = vma.range}, false};
   named.build_id = build_id.value_or(BuildId());
+  // .NET and PHP generate code in shared memory, which the kernel keeps as a file.
+  if (named.path == "/memfd:doublemapper (deleted)" || named.path == "/dev/zero (deleted)") {
+    return {vma, {.range = vma.range, .path = "//anon"}};
+  }
   named.file = mm_.file_number_of(vma);
   return {vma, std::move(named), build_id.has_value()};
 }

@@ -52,7 +52,7 @@ constexpr auto kFields<GuestFileCode> =
     [](auto& io, auto& it) { io(it.machine, it.file, it.offset, it.code); };
 template <>
 constexpr auto kFields<GuestJitNames> =
-    [](auto& io, auto& it) { io(it.machine, it.mm, it.replaces, it.lines); };
+    [](auto& io, auto& it) { io(it.machine, it.mm, it.replaces, it.lines, it.read_at); };
 template <>
 constexpr auto kFields<GuestGeneratedCode> =
     [](auto& io, auto& it) { io(it.machine, it.mm, it.address, it.code); };

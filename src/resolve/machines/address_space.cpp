@@ -77,6 +77,14 @@ const Mapping* AddressSpace::find(uint64_t address) const {
   return node ? &node->mapping : nullptr;
 }
 
+bool AddressSpace::has_any_in(AddressRange range) const {
+  const Node* node = root_.get();
+  while (node && !node->mapping.range.overlaps(range)) {
+    node = (range.start < node->mapping.range.start ? node->lower : node->higher).get();
+  }
+  return node != nullptr;
+}
+
 void AddressSpace::for_each(const std::function<void(const Mapping&)>& visit) const {
   visit_all(root_, visit);
 }

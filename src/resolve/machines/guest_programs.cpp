@@ -6,8 +6,7 @@
 namespace kvmprof::resolve {
 
 void GuestPrograms::apply(const perfdata::GuestMap& map, std::vector<std::string> roots) {
-  const Mapping mapping =
-      catalog_.guest_mapping(map, std::move(roots), map.file != 0 ? copy_of(map.file) : nullptr);
+  const Mapping mapping = copies_.mapping_of(map, std::move(roots));
   if (map.mm == 0) return;  // the number of no mm
   AddressSpace& maps = mms_[map.mm].maps;
   mapping.dso ? maps.map(mapping) : maps.unmap(mapping.range);
@@ -15,15 +14,26 @@ void GuestPrograms::apply(const perfdata::GuestMap& map, std::vector<std::string
 
 // Each batch of lines is a Dso of its own, so that an earlier sample keeps the name of its time.
 void GuestPrograms::apply(const perfdata::GuestJitNames& names) {
+  const auto text = std::make_shared<const std::string>(names.lines);
   uint64_t skipped = 0;
+  const std::vector<symbols::Symbol> entries = symbols::parse_jit_map(*text, skipped);
   const auto table =
-      std::make_shared<const symbols::SymbolTable>(symbols::parse_jit_map(names.lines, skipped));
-  const Dso* const dso =
+      std::make_shared<const symbols::SymbolTable>(symbols::table_of_jit_entries(entries, text));
+  const Dso* const named =
       catalog_.generated_dso([table] { return Dso::Contents{.symbols = {table}}; });
-  AddressSpace& named = change_generated_code(names.mm).names;
-  if (names.replaces) named = {};
-  for (const symbols::Symbol& symbol : table->symbols()) {
-    named.map({{symbol.start(), symbol.end()}, symbol.start(), dso});
+  const Dso* const nameless = catalog_.generated_dso([] { return Dso::Contents(); });
+
+  UserSpace& mm = mms_[names.mm];
+  mm.settle_names();
+  AddressSpace& meanwhile = mm.change_generated_code().names;
+  if (names.replaces) meanwhile = {};
+  AddressSpace& coming = mm.coming_names.emplace(meanwhile);
+  mm.doubts_end = names.read_at;
+  for (const symbols::Symbol& entry : entries) {
+    const AddressRange range{entry.start(), entry.end()};
+    const bool is_in_doubt = names.replaces || meanwhile.has_any_in(range);
+    meanwhile.map({range, range.start, is_in_doubt ? nameless : named});
+    coming.map({range, range.start, named});
   }
 }
 
@@ -32,44 +42,56 @@ void GuestPrograms::apply(const perfdata::GuestGeneratedCode& pages) {
   code->add_code(FileOffset(pages.address), as_bytes(pages.code));
   const Dso* const dso =
       catalog_.generated_dso([code] { return Dso::Contents{.generated = sections_of(code)}; });
-  change_generated_code(pages.mm).instructions.map(
+  mms_[pages.mm].change_generated_code().instructions.map(
       {range_of(pages.address, pages.code.size()), pages.address, dso});
 }
 
-void GuestPrograms::commit_copies() {
-  for (const perfdata::GuestFileExcerpt& excerpt : std::exchange(staged_excerpts_, {})) {
-    copy_of(excerpt.file)->set_excerpt(as_bytes(excerpt.image));
-  }
-  for (const perfdata::GuestFileCode& pages : std::exchange(staged_code_, {})) {
-    copy_of(pages.file)->add_code(FileOffset(pages.offset), as_bytes(pages.code));
+void GuestPrograms::apply(const perfdata::GuestFileExcerpt& excerpt) {
+  // An excerpt is seldom late, and each that is costs a look at all maps.
+  constexpr size_t kMaxLateExcerpts = 256;
+  const GuestCopies::Successors successors = copies_.add(excerpt);
+  if (successors.empty() || ++late_excerpts_ > kMaxLateExcerpts) return;
+  for (auto& [number, mm] : mms_) {
+    AddressSpace(mm.maps).for_each([&maps = mm.maps, &successors](Mapping mapping) {
+      const auto successor = successors.find(mapping.dso);
+      if (successor == successors.end()) return;
+      mapping.dso = successor->second;
+      maps.map(mapping);
+    });
   }
 }
 
-const GuestPrograms::UserSpace* GuestPrograms::find(uint64_t mm) const {
+bool GuestPrograms::show(uint64_t mm, uint64_t time, AddressSpaces& spaces) {
   const auto found = mms_.find(mm);
-  return found == mms_.end() ? nullptr : &found->second;
+  if (found == mms_.end()) return false;
+  UserSpace& user = found->second;
+  if (time >= user.doubts_end) user.settle_names();
+  spaces.user = user.maps;
+  spaces.generated = user.generated;
+  return true;
 }
 
-void GuestPrograms::keep_dsos_in(SymbolStore& store) const {
+void GuestPrograms::move_to(SymbolStore& store) {
+  copies_.forget_unused();
+  late_excerpts_ = 0;
   for (const auto& [number, mm] : mms_) {
     store.keep_mapped(mm.maps);
+    if (mm.coming_names) store.keep_mapped(*mm.coming_names);
     if (!mm.generated) continue;
     store.keep_mapped(mm.generated->names);
     store.keep_mapped(mm.generated->instructions);
   }
 }
 
-const std::shared_ptr<symbols::CopiedFile>& GuestPrograms::copy_of(uint64_t file) {
-  std::shared_ptr<symbols::CopiedFile>& copy = copies_[file];
-  if (!copy) copy = std::make_shared<symbols::CopiedFile>();
-  return copy;
+GeneratedCode& GuestPrograms::UserSpace::change_generated_code() {
+  const auto changed = std::make_shared<GeneratedCode>(generated ? *generated : GeneratedCode());
+  generated = changed;
+  return *changed;
 }
 
-GeneratedCode& GuestPrograms::change_generated_code(uint64_t mm) {
-  std::shared_ptr<const GeneratedCode>& current = mms_[mm].generated;
-  const auto changed = std::make_shared<GeneratedCode>(current ? *current : GeneratedCode());
-  current = changed;
-  return *changed;
+void GuestPrograms::UserSpace::settle_names() {
+  if (coming_names) change_generated_code().names = *coming_names;
+  coming_names.reset();
 }
 
 }  // namespace kvmprof::resolve

@@ -3,6 +3,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
 #include "kvmprof/ksyms/parse/kernel_facts.h"
+#include "kvmprof/resolve/resolve_counters.h"
 
 #include "machines/host_kernel.h"
 
@@ -102,8 +103,20 @@ void Guests::apply(const perfdata::GuestMap& map) {
   owner.programs.apply(map, settings_.kernel_files.roots_of(identity_of(owner.vm)));
 }
 
+void Guests::apply(const perfdata::GuestJitNames& names) {
+  // Each takes some microseconds, and hundreds of bytes.
+  constexpr size_t kMaxJitLines = 1 << 19;
+  jit_lines_ += static_cast<size_t>(std::ranges::count(names.lines, '\n'));
+  GuestPrograms& programs = guest(names.machine).programs;
+  if (jit_lines_ <= kMaxJitLines) return programs.apply(names);
+  catalog_.diagnostics().count(kTooManyJitLines, kMaxJitLines);
+  programs.apply(perfdata::GuestJitNames{.mm = names.mm, .replaces = true});
+}
+
 void Guests::commit_copies() {
-  for (auto& [rank, guest] : guests_) guest.programs.commit_copies();
+  for (const auto& [programs, record] : std::exchange(staged_, {})) {
+    std::visit([&to = *programs](const auto& copy) { to.apply(copy); }, record);
+  }
 }
 
 Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,
@@ -125,21 +138,17 @@ Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record
   }
   Vcpu& thread = vcpu(sampled, sample.tid);
   Task task{thread.placeholder, &sampled.vm, thread.index};
-  const GuestPrograms::UserSpace* mm = nullptr;
+  bool has_mm = false;
   if (thread.announced && thread.announced->second == sample.time) {
     const perfdata::GuestTask& told = thread.announced->first;
     if (!told.comm.empty()) task.comm = store_->comm_history().intern(printable(told.comm));
     task.guest_pid = told.pid;
     task.guest_tid = told.tid;
-    mm = sampled.programs.find(told.mm);
+    has_mm = sampled.programs.show(told.mm, sample.time, spaces);
   }
   thread.announced.reset();
-  if (mm) {
-    spaces.user = mm->maps;
-    spaces.generated = mm->generated;
-  } else {
-    sample.user_abi = 0;  // the kernel puts the VMM's registers into a guest's sample
-  }
+  // The kernel puts the VMM's registers into a guest's sample.
+  if (!has_mm) sample.user_abi = 0;
   return task;
 }
 
@@ -163,10 +172,11 @@ void Guests::move_to(SymbolStore& store) {
   store.vm_lives() = lives().survivors();
   store_ = &store;
   foreseen_.clear();
+  jit_lines_ = 0;
   std::erase_if(guests_, [&](const auto& entry) { return !lives().holds(entry.first); });
   for (auto& [rank, guest] : guests_) {
     store.keep_mapped(guest.kernel);
-    guest.programs.keep_dsos_in(store);
+    guest.programs.move_to(store);
     for (auto& [tid, vcpu] : guest.vcpus) vcpu.placeholder = nullptr;
   }
 }

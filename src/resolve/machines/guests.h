@@ -34,9 +34,18 @@ class Guests {
   void apply(const perfdata::GuestStackMethod& stacks);
   void apply(const perfdata::GuestTask& task, uint64_t time);
   void apply(const perfdata::GuestMap& map);
-  // For the other records about programs.
-  void apply(const auto& record) { guest(record.machine).programs.apply(record); }
-  // Copies of files take effect here. No other thread may be using a Dso.
+  void apply(const perfdata::GuestMmEnd& end) { guest(end.machine).programs.apply(end); }
+  void apply(const perfdata::GuestJitNames& names);
+  void apply(const perfdata::GuestGeneratedCode& pages) {
+    guest(pages.machine).programs.apply(pages);
+  }
+  // These two take effect at the next commit_copies(), during which no other thread may use a Dso.
+  void apply(const perfdata::GuestFileExcerpt& excerpt) {
+    staged_.emplace_back(&guest(excerpt.machine).programs, excerpt);
+  }
+  void apply(const perfdata::GuestFileCode& pages) {
+    staged_.emplace_back(&guest(pages.machine).programs, pages);
+  }
   void commit_copies();
 
   // Says who ran and what that task could see. Also corrects the sample's mode, and takes away user
@@ -90,6 +99,10 @@ class Guests {
   const ExitSites& exit_sites_;
   ksyms::KernelFacts default_guest_;
   std::map<RecordedVm::Rank, Guest> guests_;
+  std::vector<
+      std::pair<GuestPrograms*, std::variant<perfdata::GuestFileExcerpt, perfdata::GuestFileCode>>>
+      staged_;
+  size_t jit_lines_ = 0;                                                            // in this epoch
   std::map<uint64_t, std::shared_ptr<const Lazy<symbols::PlacedSymbols>>> tables_;  // by number
   // What the last look ahead saw of other guests, by pid, so that each need not look again.
   std::map<int32_t, std::vector<uint64_t>> foreseen_;

@@ -24,6 +24,8 @@ class DsoCatalog {
   DsoCatalog(perfdata::RecordSource& source, SymbolStore& store, const symbols::SearchPaths& paths,
              Diagnostics& diagnostics);
 
+  Diagnostics& diagnostics() const { return diagnostics_; }
+
   void learn(const perfdata::FileIdentity& identity);
   // Adds the build ids that the maps of a kernel and its modules did not have.
   ksyms::KernelFacts with_build_ids(ksyms::KernelFacts facts, MachineId machine) const;

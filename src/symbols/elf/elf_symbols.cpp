@@ -97,13 +97,16 @@ std::shared_ptr<const ElfFile> unpack_mini_debug(const ElfFile& file) {
   constexpr size_t kStep = size_t{64} << 10;
   const Bytes packed = file.contents(".gnu_debugdata").rest();
   if (packed.empty()) return nullptr;
+  // A guest can send any number of files.
+  const size_t max_size =
+      file.is_excerpt() ? std::min(32 * packed.size(), kMaxImageSize) : kMaxImageSize;
   lzma_stream stream{};
   const CHandle<lzma_stream, lzma_end> owner(&stream);
   lzma_ret status = lzma_stream_decoder(&stream, kMaxDecoderMemory, 0);
   stream.next_in = reinterpret_cast<const uint8_t*>(packed.data());
   stream.avail_in = packed.size();
   ByteBuffer image;
-  while (status == LZMA_OK && image.size() < kMaxImageSize) {
+  while (status == LZMA_OK && image.size() < max_size) {
     image.resize(stream.total_out + kStep);
     stream.next_out = reinterpret_cast<uint8_t*>(image.data()) + stream.total_out;
     stream.avail_out = kStep;
@@ -132,7 +135,8 @@ SymbolTable read_elf_symbols(const std::shared_ptr<const ElfFile>& file,
     tables.all.keep_alive(mini);
     add_symbols(*mini, SymbolSection(*mini, SHT_SYMTAB), tables);
   }
-  if (adds_anything(dynsym, symtab)) add_symbols(source, dynsym, tables);
+  // In an excerpt, the names of a whole .symtab may be missing.
+  if (source.is_excerpt() || adds_anything(dynsym, symtab)) add_symbols(source, dynsym, tables);
   add_plt_symbols(plt, std::move(tables.indirect_functions).build(), tables.all);
   return std::move(tables.all).build();
 }

@@ -64,23 +64,30 @@ std::shared_ptr<const SymbolTable> read_jit_map(int32_t pid, const SearchPaths& 
     return nullptr;
   }
 
+  const auto text = std::make_shared<const std::string>(*std::move(contents));
   uint64_t skipped = 0;
-  auto table = std::make_shared<const SymbolTable>(parse_jit_map(*std::move(contents), skipped));
+  const std::vector<Symbol> entries = parse_jit_map(*text, skipped);
   if (skipped > 0) diagnostics.count(kBadJitLines, path, skipped);
-  return table;
+  return std::make_shared<const SymbolTable>(table_of_jit_entries(entries, text));
 }
 
-SymbolTable parse_jit_map(std::string text, uint64_t& skipped) {
-  SymbolTableBuilder builder;
+std::vector<Symbol> parse_jit_map(std::string_view text, uint64_t& skipped) {
   std::vector<Symbol> entries;
-  for (std::string_view rest = builder.keep(std::move(text)); !rest.empty();) {
-    const std::string_view line = take_until(rest, '\n');
+  while (!text.empty()) {
+    const std::string_view line = take_until(text, '\n');
     if (const std::optional<Symbol> entry = parse_entry(line)) {
       entries.push_back(*entry);
     } else if (!trim(line).empty()) {
       ++skipped;
     }
   }
+  return entries;
+}
+
+SymbolTable table_of_jit_entries(std::span<const Symbol> entries,
+                                 std::shared_ptr<const void> storage) {
+  SymbolTableBuilder builder;
+  builder.keep_alive(std::move(storage));
   add_surviving_parts(entries, builder);
   return std::move(builder).build();
 }

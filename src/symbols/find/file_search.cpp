@@ -51,7 +51,7 @@ bool is_linked_file(const ElfFile& debug, const ElfFile& program, uint32_t crc) 
 bool has_dwarf(const ElfFile& file) {
   const ElfSection* section = file.section(".debug_info");
   if (section == nullptr) section = file.section(".zdebug_info");
-  return section != nullptr && section->type != SHT_NOBITS;
+  return section != nullptr && section->type != SHT_NOBITS && !file.is_excerpt();
 }
 
 // Keeps the first of the files that add the most to a program. Symbols count for more than DWARF.

@@ -106,6 +106,19 @@ TEST_F(CodeCopierTest, CopiesAFileAndEachPageAroundItsSamplesOnce) {
   EXPECT_EQ(sample(kProgram + (25 * kGuestPageSize)), (Lines{"pages 10+1", "pages 18+22"}));
 }
 
+TEST_F(CodeCopierTest, CopiesACallersFileAtAProcesssFirstSample) {
+  constexpr uint64_t kStack = 0x7ffc'0000'0000;
+  guest.user_spaces.at(task).write(GuestVirtual(kStack), bytes_of(kProgram),
+                                   PageTableBuilder::kUser);
+  VcpuState vcpu = guest.run(task, kGenerated);
+  vcpu.registers[VcpuState::Sp] = kStack;
+  GuestStack stack;
+  walker.walk(plans, vcpu, 127, stack);
+  walker.account_for_code(now);
+  copy_sampled_code(*plans.tasks, now);
+  EXPECT_EQ(heard, (Lines{"excerpt", "pages 0+17"}));
+}
+
 TEST_F(CodeCopierTest, CopiesNothingOfAFileThatHasChangedSinceItsSample) {
   take_sample(kProgram);
   guest.set(inode_of(program), "inode.i_mtime_nsec", 1);
@@ -133,6 +146,7 @@ TEST_F(CodeCopierTest, RefusesATableThatIsTooLargeAndPacesItselfAfterALargeOne) 
   const std::optional<uint64_t> owed = claim((CodeCopier::kMaxReadPerSecond / 4) + 1024);
   EXPECT_EQ(owed, now);
   EXPECT_EQ(copy_sampled_code(*plans.tasks, now + 1'000'000'000), std::nullopt);
+  EXPECT_EQ(diagnostics.times(kGuestFilesLate.name), 0);
 }
 
 TEST_F(CodeCopierTest, CopiesGeneratedCodeAgainWhenItHasChanged) {
@@ -165,6 +179,9 @@ TEST_F(CodeCopierTest, FollowsTheJitMapThatTheProcessSees) {
   EXPECT_EQ(after("a\nbc\n"), Lines{});
   EXPECT_EQ(after("x\nyz\nw\n"), Lines{"only x\nyz\nw\n"});
   EXPECT_EQ(after(std::string_view("x\nyz\nw\nv\n\0\0u\nt\n", 15)), Lines{"only t\n"});
+  guest.set(guest.get(guest.member(map, "file.f_path"), "path.dentry"), "dentry.d_hash", 0);
+  EXPECT_EQ(sample(kGenerated), Lines{"only "});
+  EXPECT_EQ(diagnostics.times(kGuestJitMapLost.name), 1);
 }
 
 }  // namespace

@@ -97,9 +97,7 @@ INSTANTIATE_TEST_SUITE_P(Trees, GuestTasks, testing::Bool());
 TEST_P(GuestTasks, NamesTheTaskAndItsFileOnceAndThenReadsOnce) {
   guest.cache_first_page(program, 7);
   guest.set(task, "task_struct.pid", 9);
-  const NamedCode code = sample(kCode + 8);
-  EXPECT_EQ(code, (NamedCode{page_at(kCode), 4096, "/program", 12345, build(7), code.file}));
-  EXPECT_NE(code.file, 0);
+  EXPECT_EQ(sample(kCode + 8), (NamedCode{page_at(kCode), 4096, "/program", 12345, build(7)}));
   const CurrentTask found = stack.task.value_or(CurrentTask{});
   EXPECT_EQ(std::tie(found.pid, found.tid, found.comm), std::tuple(1, 9, "worker"));
   const VcpuState vcpu = guest.run(task, kCode);

@@ -154,12 +154,15 @@ TEST_F(ResolverTest, GeneratedCodeInAGuestHasTheNameOfItsTimeAndProcess) {
     records.extension(perfdata::GuestMap{kVmm, mm, 0x1000, 0x2000, 0, "//anon"});
     sample(mm);
   }
+  // The sample is older than the reading, and so may be of either.
+  records.extension(perfdata::GuestJitNames{kVmm, 7, false, "17f0 20 other\n", UINT64_MAX});
+  sample(7);
   records.extension(perfdata::GuestJitNames{kVmm, 7, false, "17f0 20 second\n"});
   sample(7);
   records.extension(perfdata::GuestJitNames{kVmm, 7, true, ""});
   sample(7);
-  EXPECT_EQ(run(), Calls({"web1 node [JIT] first", "web1 node [JIT] ", "web1 node [JIT] second",
-                          "web1 node [JIT] "}));
+  EXPECT_EQ(run(), Calls({"web1 node [JIT] first", "web1 node [JIT] ", "web1 node [JIT] ",
+                          "web1 node [JIT] second", "web1 node [JIT] "}));
 }
 
 TEST_F(ResolverTest, AnotherVmWithThePidInheritsNoKernelTaskOrMap) {

@@ -159,6 +159,8 @@ struct GuestJitNames {
   uint64_t mm = 0;
   bool replaces = false;  // the earlier lines no longer hold
   std::string lines;
+  // Until then, addresses that several lines claim may hold the code of either.
+  uint64_t read_at = 0;
 };
 
 // What the pages from `address` on held, in code of an mm that is from no file.

@@ -24,6 +24,7 @@ struct Mapping {
 class AddressSpace {
  public:
   const Mapping* find(uint64_t address) const;
+  bool has_any_in(AddressRange range) const;
   void for_each(const std::function<void(const Mapping&)>& visit) const;
 
   // Covers whatever lay in its range.

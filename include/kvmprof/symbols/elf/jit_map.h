@@ -14,7 +14,11 @@ namespace kvmprof::symbols {
 std::shared_ptr<const SymbolTable> read_jit_map(int32_t pid, const SearchPaths& paths,
                                                 Diagnostics& diagnostics);
 
-// The same for the text of such a file. Adds the lines that are no entries to `skipped`.
-SymbolTable parse_jit_map(std::string text, uint64_t& skipped);
+// The entries of such a file, in its order, with names that point into `text`. Adds the other lines
+// to `skipped`.
+std::vector<Symbol> parse_jit_map(std::string_view text, uint64_t& skipped);
+// The last entry for an address wins. `storage` holds the names.
+SymbolTable table_of_jit_entries(std::span<const Symbol> entries,
+                                 std::shared_ptr<const void> storage);
 
 }  // namespace kvmprof::symbols

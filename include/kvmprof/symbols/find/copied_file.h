@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 
 #include "kvmprof/base/address.h"
@@ -17,7 +18,13 @@ class CopiedFile {
     code_.try_emplace(offset, code.begin(), code.end());
   }
 
-  const ByteBuffer& excerpt() const { return excerpt_; }
+  const ByteBuffer& excerpt() const {
+    was_asked_for_ = true;
+    return excerpt_;
+  }
+  bool has_excerpt() const { return !excerpt_.empty(); }
+  // Whoever has asked keeps the answer.
+  bool was_asked_for() const { return was_asked_for_; }
   // Gives how many bytes from `offset` on are there, at most those of one piece.
   size_t read_code(FileOffset offset, MutableBytes into) const {
     const auto after = code_.upper_bound(offset);
@@ -31,6 +38,7 @@ class CopiedFile {
 
  private:
   ByteBuffer excerpt_;
+  mutable std::atomic<bool> was_asked_for_ = false;
   std::map<FileOffset, ByteBuffer> code_;
 };
 

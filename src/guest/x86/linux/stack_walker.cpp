@@ -161,7 +161,7 @@ void GuestStackWalker::copy_user_stack(const VcpuState& vcpu, const unwind::X86R
   stack.user_registers = user;
   stack.user_copy = copy_;
   memory_->allow_more_reads();
-  tasks_->look_up_copy(user.ip(), copy_, user.abi().word_size);
+  tasks_->look_up_copy({user.ip(), user.sp(), copy_, user.abi().word_size});
   stack.copy_lacks_page =
       copy_.size() < copy_size_ && tasks_->is_one_vma({user.sp(), user.sp() + copy_.size() + 1});
 }

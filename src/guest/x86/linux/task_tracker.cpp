@@ -89,7 +89,7 @@ bool TaskTracker::enter_mm(GuestVirtual task, const VcpuState& vcpu) {
               .task = task};
   seen_.vmas.clear();
   seen_.unmapped_addresses.clear();
-  seen_.unwound_addresses.clear();
+  seen_.stack.reset();
   has_mm_ = true;
   return true;
 }
@@ -110,19 +110,18 @@ void TaskTracker::look_up(uint64_t address) {
   }
 }
 
-void TaskTracker::look_up_copy(uint64_t ip, Bytes stack, size_t word_size) {
-  look_up(ip);
-  seen_.unwound_addresses.push_back(ip);
+void TaskTracker::look_up_copy(const SampledVmas::Copy& stack) {
+  seen_.stack = stack;
+  look_up(stack.ip);
   const SentMapsCache::Ranges ranges = task_reader_->sent_maps.ranges_of(seen_.mm);
   if (!ranges) return;
-  for (ByteReader words(stack); words.remaining() >= word_size;) {
-    const uint64_t word = words.word(word_size);
+  for (ByteReader words(stack.words); words.remaining() >= stack.word_size;) {
+    const uint64_t word = words.word(stack.word_size);
     const auto range = std::ranges::upper_bound(*ranges, word, {}, &AddressRange::end);
     if (range == ranges->end() || !range->contains(word)) continue;
     // One unmapped address is enough to take the name from the whole range.
     const auto is_in_range = [&](uint64_t unmapped) { return range->contains(unmapped); };
     if (std::ranges::none_of(seen_.unmapped_addresses, is_in_range)) look_up(word);
-    seen_.unwound_addresses.push_back(word);
   }
 }
 

@@ -22,7 +22,7 @@ class TaskTracker {
 
   void look_up(uint64_t address);
   // For a stack that is unwound later: checks what was told of any code that a word points into.
-  void look_up_copy(uint64_t ip, Bytes stack, size_t word_size);
+  void look_up_copy(const SampledVmas::Copy& stack);
   bool is_one_vma(AddressRange range);
 
   // For after the vCPU was let go.
