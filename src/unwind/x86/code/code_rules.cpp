@@ -5,8 +5,6 @@
 
 #include "kvmprof/unwind/x86/registers.h"
 
-#include "x86/code/landmarks.h"
-
 namespace kvmprof::unwind {
 namespace {
 
@@ -79,8 +77,9 @@ bool fits_return(const WayOut& way, const PathPoint& point, const FrameState& in
 struct Meeting {
   const PathPoint* point = nullptr;
   FrameState inside;
-  bool is_reached = false;  // the walk from the start got to the address itself
-  bool is_enough = false;   // for a function that has no return to confirm it
+  bool is_reached = false;   // the walk from the start got to the address itself
+  bool is_straight = false;  // and passed no call
+  bool is_enough = false;    // for a function that has no return to confirm it
 };
 
 // A walk from the start ends at a jump table, so for most of a switch the two meet further on.
@@ -88,23 +87,42 @@ struct Meeting {
 std::optional<Meeting> find_meeting(const WayOut& way, const FunctionWalk& walk, int64_t pushed) {
   const std::optional<FrameState>& table = walk.at_jump_table;
   for (const PathPoint& point : way.points) {
-    if (const auto visit = walk.visits.find(point.address); visit != walk.visits.end()) {
-      const FrameState& inside = visit->second.state;
-      const bool is_reached = &point == way.points.data();
-      return Meeting{&point, inside, is_reached,
-                     is_reached || (table && is_same_frame(*table, inside))};
-    }
+    const auto visit = walk.visits.find(point.address);
+    if (visit == walk.visits.end()) continue;
+    const auto& [inside, resumed_at] = visit->second;
+    const bool is_reached = &point == way.points.data();
+    return Meeting{.point = &point,
+                   .inside = inside,
+                   .is_reached = is_reached,
+                   .is_straight = is_reached && resumed_at == 0,
+                   .is_enough = is_reached || (table && is_same_frame(*table, inside))};
   }
   if (!table) return std::nullopt;
-  // An interpreter ends each case with a jump of its own. A tail call would give up the frame
-  // first.
+  // An interpreter ends each case with a jump of its own. A tail call gives up the frame first.
   for (const PathPoint& point : way.points) {
-    if (point.is_indirect_jump && point.calls > 0 && point.state.sp == kFirstSp.plus(pushed))
+    if (point.is_indirect_jump && point.aligned.is_address() && point.state.sp == kFirstSp.plus(pushed))
       return Meeting{.point = &point, .inside = *table, .is_enough = true};
   }
   Meeting assumed{.point = way.points.data(), .inside = *table};
   assumed.inside.sp = table->sp.plus(-pushed);
   return assumed;
+}
+
+// Most of an interpreter's cases call nothing and lead nowhere but through the table again. They are
+// known by lying amid code with the table's frame.
+std::optional<CallerPlace> from_dispatch(const WayOut& way, const FunctionWalk& walk,
+                                         const LeadIn& lead_in) {
+  const uint64_t address = way.points.front().address;
+  if (address > walk.last_in_table_frame || walk.jumps_without_frame || lead_in.has_popped ||
+      walk.visits.contains(address) || !walk.at_jump_table) {
+    return std::nullopt;
+  }
+  const auto jump = std::ranges::find_if(way.points, &PathPoint::is_indirect_jump);
+  if (jump == way.points.end() || jump->doubts > 0 || jump->state.sp != kFirstSp ||
+      lead_in.pushed != 0) {
+    return std::nullopt;
+  }
+  return join_paths(*jump, *walk.at_jump_table);
 }
 
 // A call that never returns leaves its arguments on the stack, and the way out knows nothing of
@@ -140,36 +158,54 @@ std::optional<CallerPlace> X86CodeRules::find_caller(uint64_t address, FramePlac
   const WayOut way = find_way_out(code_, address, place);
   if (way.is_certain()) return way.caller;
   if (way.points.empty()) return std::nullopt;
-  if (const auto caller = from_own_start(address, way)) return caller;
-  return from_hot_part(way);
+  return from_own_start(address, way);
 }
 
 std::optional<CallerPlace> X86CodeRules::from_own_start(uint64_t address, const WayOut& way) {
   const uint64_t lowest = lowest_start_for(address);
-  const int64_t pushed = pushed_before(code_, address);
+  const LeadIn lead_in = lead_in_to(code_, address);
+  std::optional<CallerPlace> unconfirmed;
+  bool is_nearest = true;
   int tries = 0;
   int others = 0;
   for (auto start = start_before(address, lowest);
        start && others < kMaxOtherFunctions && ++tries <= kMaxStarts;
        start = start_before(*start - 1, lowest)) {
     const FunctionWalk& walk = walk_from(*start, ColdParts::Skip);
-    const bool is_nearest = others == 0;
-    others += walk.calls ? 1 : 0;
-    const std::optional<Meeting> meeting = find_meeting(way, walk, pushed);
-    const auto caller = meeting ? join_paths(*meeting->point, meeting->inside) : std::nullopt;
-    if (!caller || !counts_arguments(*meeting, walk, *caller, pushed)) continue;
-    if (way.caller && fits_return(way, *meeting->point, meeting->inside, *caller)) return caller;
-    if (way.caller && walk.returns) break;
+    const StartSign sign = start_sign_at(code_, *start);
+    const bool is_marked = is_nearest && sign == StartSign::Marked;
+    const bool is_aligned = is_nearest && sign == StartSign::Aligned;
+    is_nearest &= !walk.calls;
+    others += walk.calls && (walk.returns || !way.caller) ? 1 : 0;
+    if (const auto caller = is_marked ? from_dispatch(way, walk, lead_in) : std::nullopt)
+      return caller;
 
+    const std::optional<Meeting> meeting = find_meeting(way, walk, lead_in.pushed);
+    const auto caller = meeting ? join_paths(*meeting->point, meeting->inside) : std::nullopt;
+    if (!caller || !counts_arguments(*meeting, walk, *caller, lead_in.pushed)) continue;
+    if (meeting->is_straight && is_marked) return caller;
+    if (!meeting->is_straight && lies_among_cold_parts(*start, sign, way)) break;
+    if (way.caller && fits_return(way, *meeting->point, meeting->inside, *caller)) return caller;
+    if (way.caller && walk.returns) {
+      if (is_marked && meeting->is_reached) return std::nullopt;
+      break;
+    }
     // The function never returns, and any way out has strayed into another. Only its calls and the
     // look of its start can vouch for it.
-    if (!is_nearest || !way.has_calls || !(way.caller ? meeting->is_reached : meeting->is_enough))
-      continue;
-    const StartSign sign = start_sign_at(code_, *start);
-    if (sign == StartSign::Marked || (sign == StartSign::Aligned && caller->bp.is_loaded))
-      return caller;
+    if ((is_marked || (is_aligned && caller->bp.is_loaded)) && way.has_calls &&
+        (way.caller ? meeting->is_reached : meeting->is_enough)) {
+      unconfirmed = caller;
+    }
   }
-  return std::nullopt;
+  return unconfirmed ? unconfirmed : from_hot_part(way);
+}
+
+// There, both walks may run through calls that never return, and agree by chance.
+bool X86CodeRules::lies_among_cold_parts(uint64_t start, StartSign sign, const WayOut& way) {
+  constexpr int32_t kJumpToHotPart = 4096;
+  if (sign == StartSign::Marked) return false;
+  return is_failure_stub(code_, start) ||
+         (sign == StartSign::Break && way.caller && way.points.back().longest_jump > kJumpToHotPart);
 }
 
 // In a cold part, what follows a call that never returns belongs to another function. So the one in

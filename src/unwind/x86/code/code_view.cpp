@@ -62,11 +62,14 @@ StackEffect CodeView::effect_at(uint64_t address) {
 }
 
 std::optional<uint64_t> CodeView::behind_call(uint64_t address) {
+  using enum StackEffect::Kind;
   constexpr int kMaxNops = 16;
   for (int nops = 0; nops < kMaxNops; ++nops) {
     const StackEffect effect = effect_at(address);
-    if (effect.kind == StackEffect::Kind::Endbr && nops > 0) return std::nullopt;
-    if (effect.kind != StackEffect::Kind::Nop) break;
+    const bool is_prologue = effect.kind == Endbr || effect.kind == PushBp ||
+                             (effect.kind == AddToSp && effect.operand < 0);
+    if (is_prologue && nops > 0 && address % 16 == 0) return std::nullopt;
+    if (effect.kind != Nop) break;
     address += effect.length;
   }
   return address;

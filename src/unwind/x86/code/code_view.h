@@ -23,8 +23,8 @@ class CodeView {
   const ProgramSections& program() const { return program_; }
   size_t read(uint64_t address, MutableBytes into);
   StackEffect effect_at(uint64_t address);
-  // Where the code goes on behind a call that ends at `address`. Nothing if padding and an endbr64
-  // follow, since control gets there only from elsewhere.
+  // Where the code goes on behind a call that ends at `address`. Nothing if padding and the next
+  // function follow.
   std::optional<uint64_t> behind_call(uint64_t address);
 
   // Whether the function returns and calls nothing. Compilers leave the stack unaligned for those.

@@ -1,5 +1,6 @@
 #include "x86/code/function_walk.h"
 
+#include <algorithm>
 #include <deque>
 
 #include <absl/container/flat_hash_set.h>
@@ -30,6 +31,10 @@ class FunctionWalker {
       }
     } while (!is_false_ && blamed != dead_ends_.size());
     if (is_false_ || !(walk_.returns || walk_.calls || walk_.at_jump_table)) walk_ = {};
+    for (const auto& [address, visit] : walk_.visits) {
+      if (walk_.at_jump_table && is_same_frame(*walk_.at_jump_table, visit.state))
+        walk_.last_in_table_frame = std::max(walk_.last_in_table_frame, address);
+    }
     return std::move(walk_);
   }
 
@@ -93,6 +98,7 @@ class FunctionWalker {
       case Stop:
         break;
       case IndirectJump:
+        walk_.jumps_without_frame |= state.sp == kFirstSp && visit.resumed_at == 0;
         if (!walk_.at_jump_table && state.sp != kFirstSp) walk_.at_jump_table = state;
         break;
       case Return:

@@ -18,6 +18,8 @@ struct FunctionWalk {
   absl::flat_hash_map<uint64_t, Visit> visits;
   // At the first indirect jump that has a frame, and so is no tail call.
   std::optional<FrameState> at_jump_table;
+  uint64_t last_in_table_frame = 0;  // the highest address with that frame
+  bool jumps_without_frame = false;  // indirectly
   bool returns = false;
   bool calls = false;
 };

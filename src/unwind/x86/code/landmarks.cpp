@@ -100,10 +100,8 @@ StartSign start_sign_at(CodeView& code, uint64_t address) {
   // Zeros between code, or before it, would put the decoding out of step.
   const bool follows_zeros = as_text(bytes).starts_with("\0\0\0\0\0\0\0\0"sv) ||
                              as_text(bytes).substr(0, kMargin).ends_with("\xc3\0\0\0\0\0"sv);
-  if (as_text(bytes).substr(kMargin).starts_with(kEndbr) ||
-      (follows_zeros && bytes[kMargin] != std::byte{})) {
-    return is_aligned ? Marked : Break;
-  }
+  if (as_text(bytes).substr(kMargin).starts_with(kEndbr)) return is_aligned ? Marked : Break;
+  if (follows_zeros && bytes[kMargin] != std::byte{}) return is_aligned ? Aligned : Break;
   StackEffect last;
   uint64_t padding = 0;
   const bool is_in_step = decode_up_to(code, address, 96, [&](const StackEffect& effect) {
@@ -113,19 +111,29 @@ StartSign start_sign_at(CodeView& code, uint64_t address) {
     if (!is_nop) last = effect;
   });
   if (!is_in_step || !(last.is_call() || last.ends_flow())) return None;
-  if (!is_aligned) return Break;
+  if (!is_aligned || (last.is_call() && padding == 0)) return Break;
   return padding > 1 ? Marked : Aligned;
 }
 
-int64_t pushed_before(CodeView& code, uint64_t address) {
-  int64_t pushed = 0;
+bool is_failure_stub(CodeView& code, uint64_t address) {
+  const ByteBuffer bytes = read_around(code, {address, address});
+  std::string_view start = as_text(bytes).substr(kMargin);
+  if (start.starts_with(kEndbr)) start.remove_prefix(kEndbr.size());
+  constexpr char kPushRax = 0x50;
+  return start.starts_with(kPushRax);
+}
+
+LeadIn lead_in_to(CodeView& code, uint64_t address) {
+  using enum StackEffect::Kind;
+  LeadIn lead_in;
   decode_up_to(code, address, 256, [&](const StackEffect& effect) {
-    if (effect.kind == StackEffect::Kind::AddToSp) pushed -= effect.operand;
-    if (effect.kind == StackEffect::Kind::PushBp) pushed += 8;
-    if (effect.kind == StackEffect::Kind::PopBp) pushed -= 8;
-    if (effect.ends_flow() || effect.is_call() || pushed < 0) pushed = 0;
+    if (effect.kind == AddToSp) lead_in.pushed -= effect.operand;
+    if (effect.kind == PushBp) lead_in.pushed += 8;
+    if (effect.kind == PopBp || effect.kind == Leave) lead_in.pushed -= 8;
+    if (lead_in.pushed < 0) lead_in = {.has_popped = true};
+    if (effect.ends_flow() || effect.is_call()) lead_in = {};
   });
-  return pushed;
+  return lead_in;
 }
 
 bool is_signal_trampoline(const ProgramSections& program, ElfAddress address) {

@@ -19,8 +19,16 @@ enum class StartSign : uint8_t {
 };
 StartSign start_sign_at(CodeView& code, uint64_t address);
 
-// By how many bytes the straight code up to `address` has lowered rsp, as for a call's arguments.
-int64_t pushed_before(CodeView& code, uint64_t address);
+// Whether a function starts as those do with which gcc throws or aborts. Others' cold parts follow
+// it, and so nothing behind its first call need be its own.
+bool is_failure_stub(CodeView& code, uint64_t address);
+
+// What the straight code up to an address has done to rsp since its last call.
+struct LeadIn {
+  int64_t pushed = 0;  // bytes, as for the arguments of the next
+  bool has_popped = false;
+};
+LeadIn lead_in_to(CodeView& code, uint64_t address);
 
 // Whether the code at `address` makes the system call that ends a signal handler.
 bool is_signal_trampoline(const ProgramSections& program, ElfAddress address);

@@ -37,7 +37,7 @@ class WayOutSearch {
   bool is_new(const PathPoint& point) {
     const auto [found, added] = seen_.try_emplace(point.address, point.state.sp);
     if (added) way_.points.push_back(point);
-    sp_varies_ |= point.calls == 0 && found->second != point.state.sp;
+    sp_varies_ |= point.doubts == 0 && found->second != point.state.sp;
     return added;
   }
 
@@ -51,8 +51,8 @@ class WayOutSearch {
     const SymbolicValue sp = point.state.sp;
     if (!point.aligned.is_address()) point.aligned = sp;
     if (sp.base == point.aligned.base && (sp.offset - point.aligned.offset) % 16 != 0) return;
-    constexpr uint32_t kMaxCalls = 128;
-    if (++point.calls <= kMaxCalls && code_.behind_call(next)) open_.push_back(point);
+    constexpr uint32_t kMaxDoubts = 128;
+    if (++point.doubts <= kMaxDoubts && code_.behind_call(next)) open_.push_back(point);
   }
 
   void jump(PathPoint point, const StackEffect& effect) {
@@ -62,7 +62,13 @@ class WayOutSearch {
       point.longest_jump = effect.operand;
       point.landing = point.address;
     }
-    open_.push_front(point);
+    constexpr int32_t kLongestLoop = 4096;
+    if (effect.kind == StackEffect::Kind::Branch && effect.operand < -kLongestLoop) {
+      ++point.doubts;
+      open_.push_back(point);
+    } else {
+      open_.push_front(point);
+    }
   }
 
   void follow(const PathPoint& point) {
@@ -74,7 +80,7 @@ class WayOutSearch {
       case Stop:
         break;
       case IndirectJump:
-        way_.points.back().is_indirect_jump = true;
+        way_.points.back().is_indirect_jump = way_.has_indirect_jumps = true;
         break;
       case Return:
         if (const SymbolicValue cfa = point.state.sp.plus(8); point.allows_cfa(cfa))
@@ -112,7 +118,7 @@ class WayOutSearch {
 bool PathPoint::allows_cfa(SymbolicValue cfa) const {
   if (!cfa.is_address() || cfa.offset < 8) return false;
   // A frame pointer has one place, and whatever else is in rbp says nothing of the frame.
-  if (!cfa.is_from_sp()) return calls == 0 || cfa.offset == 16;
+  if (!cfa.is_from_sp()) return doubts == 0 || cfa.offset == 16;
   return !aligned.is_from_sp() || (cfa.offset - aligned.offset) % 16 == 0;
 }
 

@@ -21,8 +21,10 @@ struct CallerPlace {
 struct PathPoint {
   uint64_t address = 0;
   FrameState state;
-  uint32_t calls = 0;  // that it has passed, each of which may never return
-  // rsp at the first of them. The ABI has the CFA, and rsp at each call, at a multiple of 16.
+  // The calls that it has passed, which may never return, and the branches to cold parts, which may
+  // be empty.
+  uint32_t doubts = 0;
+  // rsp at the first call. The ABI has the CFA, and rsp at each call, at a multiple of 16.
   SymbolicValue aligned;
   // The longest jump forward while the frame stood, which leads from a cold part to the hot one.
   int32_t longest_jump = 0;
@@ -33,12 +35,14 @@ struct PathPoint {
 };
 
 struct WayOut {
-  std::vector<PathPoint> points;      // all that were seen, those behind fewer calls first
+  std::vector<PathPoint> points;      // all that were seen, those with fewer doubts first
   std::optional<CallerPlace> caller;  // if the last point is a return
   bool has_calls = false;
+  bool has_indirect_jumps = false;
 
-  // Then the processor could go this very way, and nothing was assumed.
-  bool is_certain() const { return caller && points.back().calls == 0; }
+  // Then the processor could go this very way, and nothing was assumed. Beside a jump table, the
+  // branch for a value that cannot occur may lead anywhere.
+  bool is_certain() const { return caller && points.back().doubts == 0 && !has_indirect_jumps; }
 };
 
 WayOut find_way_out(CodeView& code, uint64_t address, FramePlace place);
