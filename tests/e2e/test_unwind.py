@@ -140,6 +140,23 @@ def test_frame_pointers_lead_through_code_without_cfi(build, record):
     assert_whole(samples, ["spin"])
 
 
+@pytest.mark.parametrize("flags", [
+    ("-O1",), ("-O2",), ("-Os",), ("-O2", "-fcf-protection", "-fstack-protector-all"),
+], ids=" ".join)
+def test_code_with_neither_cfi_nor_frame_pointers_is_read(build, record, kvmprof, flags):
+    program = build(NO_EH_FRAME, "-g0", "-fno-optimize-sibling-calls", *flags)
+    assert ".debug_frame" not in sections(program)
+    samples = within(record(program, "large_frame", mode="dwarf,32768"), "spin")
+    assert len(samples) >= 5
+    assert {tuple(sample.stack[:3]) for sample in samples} == {("spin", "large_frame", "middle")}
+    if flags[0] == "-O2":  # others leave no sign of where outer starts, and it never returns
+        assert_whole(samples, ["spin", "large_frame"])
+    assert all(sample.stack[3:5] in (["outer"], ["outer", "main"]) for sample in samples)
+
+    others = script_samples(kvmprof("script", "--unwinder", "libunwind").stdout)
+    assert {tuple(sample.stack) for sample in within(others, "spin")} == {("spin",)}
+
+
 def test_a_thread_ends_where_it_started(build, record, kvmprof):
     samples = within(record(build("-static"), "thread"), "spin")
     assert {tuple(sample.stack[:3]) for sample in samples} == {

@@ -100,7 +100,8 @@ std::optional<Meeting> find_meeting(const WayOut& way, const FunctionWalk& walk,
   if (!table) return std::nullopt;
   // An interpreter ends each case with a jump of its own. A tail call gives up the frame first.
   for (const PathPoint& point : way.points) {
-    if (point.is_indirect_jump && point.aligned.is_address() && point.state.sp == kFirstSp.plus(pushed))
+    if (point.is_indirect_jump && point.aligned.is_address() &&
+        point.state.sp == kFirstSp.plus(pushed))
       return Meeting{.point = &point, .inside = *table, .is_enough = true};
   }
   Meeting assumed{.point = way.points.data(), .inside = *table};
@@ -108,8 +109,8 @@ std::optional<Meeting> find_meeting(const WayOut& way, const FunctionWalk& walk,
   return assumed;
 }
 
-// Most of an interpreter's cases call nothing and lead nowhere but through the table again. They are
-// known by lying amid code with the table's frame.
+// Most of an interpreter's cases call nothing and lead nowhere but through the table again. They
+// are known by lying amid code with the table's frame.
 std::optional<CallerPlace> from_dispatch(const WayOut& way, const FunctionWalk& walk,
                                          const LeadIn& lead_in) {
   const uint64_t address = way.points.front().address;
@@ -204,8 +205,8 @@ std::optional<CallerPlace> X86CodeRules::from_own_start(uint64_t address, const 
 bool X86CodeRules::lies_among_cold_parts(uint64_t start, StartSign sign, const WayOut& way) {
   constexpr int32_t kJumpToHotPart = 4096;
   if (sign == StartSign::Marked) return false;
-  return is_failure_stub(code_, start) ||
-         (sign == StartSign::Break && way.caller && way.points.back().longest_jump > kJumpToHotPart);
+  return is_failure_stub(code_, start) || (sign == StartSign::Break && way.caller &&
+                                           way.points.back().longest_jump > kJumpToHotPart);
 }
 
 // In a cold part, what follows a call that never returns belongs to another function. So the one in

@@ -17,6 +17,8 @@ class X86CodeRules {
   explicit X86CodeRules(const ProgramSections& program) : code_(program) {}
 
   std::optional<FrameRule> rule_at(ElfAddress address, FramePlace place);
+  // How many instructions it has looked at so far.
+  uint64_t steps() const { return code_.steps(); }
 
  private:
   std::optional<CallerPlace> find_caller(uint64_t address, FramePlace place);

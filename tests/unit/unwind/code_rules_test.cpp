@@ -1,0 +1,274 @@
+#include "x86/code/code_rules.h"
+
+#include <ucontext.h>
+
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include "unwind/bare_code.h"
+
+namespace kvmprof::unwind {
+namespace {
+
+using namespace std::string_literals;
+
+const std::string kEndbr64 = "\xf3\x0f\x1e\xfa";
+const std::string kPushRax = "P";
+const std::string kPushRbx = "S";
+const std::string kPushRbp = "U";
+const std::string kPopRbx = "[";
+const std::string kPopRbp = "]";
+const std::string kSetFramePointer = "\x48\x89\xe5";
+const std::string kClearRbp = "\x31\xed";
+const std::string kClearRax = "\x31\xc0";
+const std::string kSubRaxFromRsp = "\x48\x29\xc4";
+const std::string kLeave = "\xc9";
+const std::string kRet = "\xc3";
+const std::string kCallRax = "\xff\xd0";
+const std::string kJumpRax = "\xff\xe0";
+const std::string kTrap = "\x0f\x0b";
+
+std::string sub_rsp(char bytes) { return "\x48\x83\xec"s + bytes; }
+std::string add_rsp(char bytes) { return "\x48\x83\xc4"s + bytes; }
+
+class Listing {
+ public:
+  // Each gives the offset behind what it has added.
+  size_t add(const std::string& code) { return (code_ += code).size(); }
+  size_t align(size_t to = 16) { return add(std::string(to - (code_.size() % to), '\x90')); }
+  size_t call(size_t target) { return add_relative("\xe8", target); }
+  size_t jump(size_t target) { return add_relative("\xe9", target); }
+  size_t branch(size_t target) { return add_relative("\x0f\x84", target); }
+
+  Bytes bytes() const { return as_bytes(code_); }
+
+ private:
+  size_t add_relative(const std::string& opcode, size_t target) {
+    const auto distance = static_cast<int32_t>(target - (add(opcode) + 4));
+    return add(std::string(as_text(bytes_of(distance))));
+  }
+
+  std::string code_;
+};
+
+std::string rule_text(const BareCode& code, size_t offset, FramePlace place) {
+  const FrameRule* rule = code.cfi().rule_at(FileOffset(BareCode::kStart + offset), place);
+  if (rule == nullptr) return "none";
+  constexpr X86Registers::Abi kAbi = X86Registers::kAbi64;
+  std::string text =
+      fmt::format("{}+{}", rule->cfa_register == kAbi.sp ? "rsp" : "rbp", rule->cfa_offset);
+  for (const auto [number, slot] : rule->saved) {
+    if (number == kAbi.bp) text += fmt::format(", rbp at {}", slot);
+  }
+  return text;
+}
+
+std::string rule_at(const Listing& listing, size_t offset) {
+  return rule_text(BareCode(listing.bytes()), offset, FramePlace::Interrupted);
+}
+
+std::string rule_of_call(const Listing& listing, size_t return_offset) {
+  return rule_text(BareCode(listing.bytes()), return_offset - 1, FramePlace::InCall);
+}
+
+TEST(CodeRules, FollowEachInstructionOfAFunction) {
+  const std::vector<std::pair<std::string, std::string>> steps = {
+      {kPushRbp, "rsp+8"},
+      {kPushRbx, "rsp+16, rbp at -16"},
+      {sub_rsp(24), "rsp+24, rbp at -16"},
+      {kClearRbp, "rsp+48, rbp at -16"},
+      {kCallRax, "rsp+48, rbp at -16"},
+      {add_rsp(24), "rsp+48, rbp at -16"},
+      {kPopRbx, "rsp+24, rbp at -16"},
+      {kPopRbp, "rsp+16, rbp at -16"},
+      {kRet, "rsp+8"}};
+  Listing listing;
+  for (const auto& step : steps) listing.add(step.first);
+  for (size_t offset = 0; const auto& [code, rule] : steps) {
+    EXPECT_EQ(rule_at(listing, offset), rule) << offset;
+    offset += code.size();
+  }
+}
+
+TEST(CodeRules, UseTheFramePointerOfAFrameThatVaries) {
+  Listing listing;
+  const size_t call = listing.add(kPushRbp + kSetFramePointer + kSubRaxFromRsp + kCallRax);
+  listing.add(kLeave + kRet);
+  EXPECT_EQ(rule_of_call(listing, call), "rbp+16, rbp at -16");
+}
+
+TEST(CodeRules, HaveNoneForAFrameThatVariesWithoutOne) {
+  Listing listing;
+  const size_t call = listing.add(kPushRbx + kSubRaxFromRsp + kCallRax);
+  listing.add("\x48\x89\xdc" + kPopRbx + kRet);  // mov %rbx, %rsp
+  EXPECT_EQ(rule_of_call(listing, call), "none");
+}
+
+TEST(CodeRules, DescribeALoopThatNeverEnds) {
+  Listing listing;
+  const size_t loop = listing.add(kEndbr64 + kPushRbx + sub_rsp(32));
+  const size_t call = listing.add(kCallRax);
+  listing.jump(loop);
+  EXPECT_EQ(rule_of_call(listing, call), "rsp+48");
+}
+
+TEST(CodeRules, DoNotRunIntoTheNextFunction) {
+  Listing listing;
+  const size_t call = listing.add(kEndbr64 + sub_rsp(40) + kCallRax);
+  listing.add(kClearRax + kRet);
+  EXPECT_EQ(rule_of_call(listing, call), "rsp+48");
+}
+
+TEST(CodeRules, AllowAnUnalignedCallOnlyOfALeaf) {
+  for (const bool is_leaf : {true, false}) {
+    Listing listing;
+    listing.add((is_leaf ? kClearRax : kPushRax + kCallRax + add_rsp(8)) + kRet);
+    listing.align();
+    listing.add(sub_rsp(16));
+    const size_t call = listing.call(0);
+    listing.add(add_rsp(16) + kRet);
+    EXPECT_EQ(rule_of_call(listing, call), is_leaf ? "rsp+24" : "none");
+  }
+}
+
+TEST(CodeRules, ReachTheCasesOfASwitch) {
+  Listing listing;
+  listing.add(kEndbr64 + kPushRbx + sub_rsp(16) + kJumpRax);
+  const size_t plain = listing.add(kCallRax);
+  listing.add(add_rsp(16) + kPopRbx + kRet);
+  const size_t with_arguments = listing.add(kPushRax + kPushRax + kCallRax);
+  listing.add(add_rsp(32) + kPopRbx + kRet);
+  // This call never returns, so what follows knows nothing of its arguments.
+  const size_t failing = listing.add(kPushRax + kPushRax + kCallRax);
+  listing.add(add_rsp(16) + kPopRbx + kRet);
+  EXPECT_EQ(rule_of_call(listing, plain), "rsp+32");
+  EXPECT_EQ(rule_of_call(listing, with_arguments), "rsp+48");
+  EXPECT_EQ(rule_of_call(listing, failing), "none");
+}
+
+TEST(CodeRules, ReachTheCasesOfAnInterpreter) {
+  constexpr size_t kExit = 64;
+  Listing listing;
+  listing.add(kEndbr64 + kPushRbx + sub_rsp(16));
+  listing.branch(kExit);
+  const size_t quick_case = listing.add(kJumpRax);
+  const size_t call = listing.add(kClearRax + kJumpRax + kCallRax);
+  const size_t tail_call = listing.add(kJumpRax + add_rsp(16) + kPopRbx);
+  listing.add(kJumpRax);
+  listing.align(kExit);
+  listing.add(add_rsp(16) + kPopRbx + kRet);
+  EXPECT_EQ(rule_at(listing, quick_case), "rsp+32");
+  EXPECT_EQ(rule_of_call(listing, call), "rsp+32");
+  EXPECT_EQ(rule_at(listing, tail_call), "none");
+}
+
+TEST(CodeRules, GiveAColdPartOnlyItsOwnFunctionsFrame) {
+  constexpr size_t kHot = 8192;
+  constexpr size_t kRejoin = kHot + 14;
+  Listing listing;
+  const size_t of_another = listing.add(kTrap + kCallRax);
+  const size_t own = listing.add(kCallRax);
+  listing.jump(kRejoin);
+  listing.align(kHot);
+  listing.add(kEndbr64 + sub_rsp(56));
+  ASSERT_EQ(listing.branch(of_another), kRejoin);
+  listing.add(kCallRax + add_rsp(56) + kRet);
+  EXPECT_EQ(rule_of_call(listing, own), "rsp+64");
+  EXPECT_EQ(rule_of_call(listing, of_another), "none");
+}
+
+TEST(CodeRules, SeeCodeThatComesLater) {
+  Listing listing;
+  const size_t second = listing.add(kClearRax);
+  listing.jump(4096);
+  listing.align(4096);
+  listing.add(kPopRbx + kRet);
+  BareCode code(listing.bytes());
+  code.show_only(4096);
+  EXPECT_EQ(rule_text(code, 0, FramePlace::Interrupted), "none");
+  code.show_only(8192);
+  EXPECT_EQ(rule_text(code, second, FramePlace::Interrupted), "rsp+16");
+}
+
+TEST(CodeRules, BoundTheWorkForHostileCode) {
+  // Every few bytes could start a function that runs to the end, and none ever returns.
+  std::string code;
+  while (code.size() < (1 << 20)) code += kEndbr64;
+  const BareCode bare(as_bytes(code));
+  X86CodeRules rules(bare.cfi().program());
+  EXPECT_FALSE(rules.rule_at(ElfAddress(BareCode::kStart + (1 << 18)), FramePlace::Interrupted));
+  EXPECT_LT(rules.steps(), 2'000'000U);
+}
+
+struct Unwound {
+  std::vector<uint64_t> offsets;
+  StopReason reason;
+  bool operator==(const Unwound&) const = default;
+};
+
+constexpr uint64_t kStackTop = 0x7000;
+
+Unwound unwind_from(const BareCode& code, size_t offset, const std::vector<uint64_t>& words) {
+  X86Registers registers(X86Registers::kAbi64);
+  registers.set(registers.abi().ip, BareCode::kStart + offset);
+  registers.set(registers.abi().sp, kStackTop);
+  registers.set(registers.abi().bp, kStackTop);
+  StackCopy stack(kStackTop, std::as_bytes(std::span(words)), true);
+  Unwound unwound;
+  unwound.reason =
+      make_unwinder(UnwinderKind::Builtin)->unwind(registers, stack, code, 16, unwound.offsets);
+  for (uint64_t& address : unwound.offsets) address -= BareCode::kStart;
+  return unwound;
+}
+
+TEST(StepByCode, LandsOnlyBehindACall) {
+  Listing listing;
+  listing.add(kRet);
+  listing.align();
+  // Python's trampoline.
+  const size_t call = listing.add(sub_rsp(8) + "\xff\xd1");
+  const size_t no_call = listing.add(add_rsp(8));
+  listing.add(kRet);
+  const size_t calls_nothing = listing.call(1 << 24);
+  listing.add(kTrap);
+  const BareCode code(listing.bytes());
+  const uint64_t start = BareCode::kStart;
+  EXPECT_EQ(unwind_from(code, 0, {start + call, 0, start + call}),
+            (Unwound{{0, call - 1, call - 1}, StopReason::StackCut}));
+  for (const size_t offset : {no_call, calls_nothing}) {
+    EXPECT_EQ(unwind_from(code, 0, {start + offset, 0}), (Unwound{{0}, StopReason::NoUnwindInfo}));
+  }
+}
+
+TEST(StepByCode, PassesASignalFrame) {
+  Listing listing;
+  const size_t interrupted = listing.add(kRet);
+  listing.add(kTrap);
+  const size_t trampoline = listing.align();
+  listing.add("\x48\xc7\xc0\x0f\0\0\0\x0f\x05"s);
+  // The handler's return address, and then a ucontext_t.
+  ucontext_t context{};
+  context.uc_mcontext.gregs[REG_RIP] = static_cast<greg_t>(BareCode::kStart + interrupted);
+  context.uc_mcontext.gregs[REG_RSP] = kStackTop + 4096;
+  std::vector<uint64_t> words(1 + (sizeof context / 8), BareCode::kStart + trampoline);
+  std::memcpy(&words[1], &context, sizeof context);
+  EXPECT_EQ(unwind_from(BareCode(listing.bytes(), true), 0, words).offsets,
+            (std::vector<uint64_t>{0, trampoline, interrupted}));
+}
+
+TEST(StepByCode, TrustsNoFramePointerWhereTablesHaveHoles) {
+  Listing listing;
+  const size_t call = listing.add(kTrap + kCallRax);
+  listing.add(kTrap);
+  const std::vector<uint64_t> words = {0, BareCode::kStart + call};
+  EXPECT_EQ(unwind_from(BareCode(listing.bytes(), false), 0, words).offsets.size(), 2U);
+  EXPECT_EQ(unwind_from(BareCode(listing.bytes(), true), 0, words),
+            (Unwound{{0}, StopReason::NoUnwindInfo}));
+}
+
+}  // namespace
+}  // namespace kvmprof::unwind
