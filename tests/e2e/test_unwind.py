@@ -149,9 +149,10 @@ def test_code_with_neither_cfi_nor_frame_pointers_is_read(build, record, kvmprof
     samples = within(record(program, "large_frame", mode="dwarf,32768"), "spin")
     assert len(samples) >= 5
     assert {tuple(sample.stack[:3]) for sample in samples} == {("spin", "large_frame", "middle")}
-    if flags[0] == "-O2":  # others leave no sign of where outer starts, and it never returns
+    if flags[0] == "-O2":
         assert_whole(samples, ["spin", "large_frame"])
-    assert all(sample.stack[3:5] in (["outer"], ["outer", "main"]) for sample in samples)
+    # Without its alignment nothing shows where a function that never returns starts.
+    assert all(sample.stack[2:5] == CALLERS[:len(sample.stack) - 2] for sample in samples)
 
     others = script_samples(kvmprof("script", "--unwinder", "libunwind").stdout)
     assert {tuple(sample.stack) for sample in within(others, "spin")} == {("spin",)}

@@ -116,6 +116,16 @@ TEST(CodeRules, DescribeALoopThatNeverEnds) {
   EXPECT_EQ(rule_of_call(listing, call), "rsp+48");
 }
 
+TEST(CodeRules, DoNotAddUpTheArgumentsOfCallsThatNeverReturn) {
+  Listing listing;
+  listing.add(kEndbr64 + kPushRbx + kCallRax);
+  const size_t first = listing.add(kPushRax + kPushRax + kCallRax);
+  const size_t second = listing.add(kPushRax + kPushRax + kCallRax);
+  listing.add(kTrap);
+  EXPECT_EQ(rule_of_call(listing, first), "rsp+32");
+  EXPECT_EQ(rule_of_call(listing, second), "none");
+}
+
 TEST(CodeRules, DoNotRunIntoTheNextFunction) {
   Listing listing;
   const size_t call = listing.add(kEndbr64 + sub_rsp(40) + kCallRax);

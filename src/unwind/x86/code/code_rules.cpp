@@ -176,7 +176,9 @@ std::optional<CallerPlace> X86CodeRules::from_own_start(uint64_t address, const 
     const StartSign sign = start_sign_at(code_, *start);
     const bool is_marked = is_nearest && sign == StartSign::Marked;
     const bool is_aligned = is_nearest && sign == StartSign::Aligned;
-    is_nearest &= !walk.calls;
+    // A function may set up its frame late, at what looks like a start of its own.
+    const auto own = walk.visits.find(address);
+    is_nearest &= !walk.calls || (own != walk.visits.end() && own->second.resumed_at == 0);
     others += walk.calls && (walk.returns || !way.caller) ? 1 : 0;
     if (const auto caller = is_marked ? from_dispatch(way, walk, lead_in) : std::nullopt)
       return caller;
@@ -184,7 +186,7 @@ std::optional<CallerPlace> X86CodeRules::from_own_start(uint64_t address, const 
     const std::optional<Meeting> meeting = find_meeting(way, walk, lead_in.pushed);
     const auto caller = meeting ? join_paths(*meeting->point, meeting->inside) : std::nullopt;
     if (!caller || !counts_arguments(*meeting, walk, *caller, lead_in.pushed)) continue;
-    if (meeting->is_straight && is_marked) return caller;
+    if (meeting->is_straight && (is_marked || is_aligned)) return caller;
     if (!meeting->is_straight && lies_among_cold_parts(*start, sign, way)) break;
     if (way.caller && fits_return(way, *meeting->point, meeting->inside, *caller)) return caller;
     if (way.caller && walk.returns) {
@@ -193,7 +195,12 @@ std::optional<CallerPlace> X86CodeRules::from_own_start(uint64_t address, const 
     }
     // The function never returns, and any way out has strayed into another. Only its calls and the
     // look of its start can vouch for it.
-    if ((is_marked || (is_aligned && caller->bp.is_loaded)) && way.has_calls &&
+    const bool is_plausible =
+        (is_marked || (is_aligned && caller->bp.is_loaded)) && !is_failure_stub(code_, *start);
+    const bool has_usual_depth =
+        !caller->cfa.is_from_sp() ||
+        caller->cfa.offset == 8 - int64_t{walk.highest_at_call} + lead_in.pushed;
+    if (is_plausible && has_usual_depth && way.has_calls &&
         (way.caller ? meeting->is_reached : meeting->is_enough)) {
       unconfirmed = caller;
     }

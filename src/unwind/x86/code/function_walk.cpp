@@ -71,6 +71,7 @@ class FunctionWalker {
       open_.push_front({end, visit});
     } else if (is_aligned || visit.state.has_frame_pointer()) {
       walk_.calls = true;
+      if (is_aligned) walk_.highest_at_call = std::max(walk_.highest_at_call, sp.offset);
       const std::optional<uint64_t> next = code_.behind_call(end);
       if (next && !dead_ends_.contains(*next)) open_.push_back({*next, {visit.state, *next}, true});
     } else {
@@ -124,8 +125,10 @@ class FunctionWalker {
         if (!uses_callers_bp && keeps_to_abi(state)) {
           open_.push_front({address + effect.length, visit});
         } else {
-          // Only among cold parts does a call lead into a frame of another size.
-          is_false_ |= lowest_ != 0 && !state.has_frame_pointer();
+          // Only among cold parts does a call lead into a frame of another size. Behind it may also
+          // lie a program's entry code.
+          const bool is_next_function = address == visit.resumed_at && address % 16 == 0;
+          is_false_ |= lowest_ != 0 && !state.has_frame_pointer() && !is_next_function;
           blame(visit);
         }
     }
