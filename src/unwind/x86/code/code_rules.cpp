@@ -197,9 +197,8 @@ std::optional<CallerPlace> X86CodeRules::from_own_start(uint64_t address, const 
     // look of its start can vouch for it.
     const bool is_plausible =
         (is_marked || (is_aligned && caller->bp.is_loaded)) && !is_failure_stub(code_, *start);
-    const bool has_usual_depth =
-        !caller->cfa.is_from_sp() ||
-        caller->cfa.offset == 8 - int64_t{walk.highest_at_call} + lead_in.pushed;
+    const bool has_usual_depth = !caller->cfa.is_from_sp() ||
+                                 caller->cfa.offset == 8 - int64_t{walk.body_sp} + lead_in.pushed;
     if (is_plausible && has_usual_depth && way.has_calls &&
         (way.caller ? meeting->is_reached : meeting->is_enough)) {
       unconfirmed = caller;

@@ -35,6 +35,8 @@ class FunctionWalker {
       if (walk_.at_jump_table && is_same_frame(*walk_.at_jump_table, visit.state))
         walk_.last_in_table_frame = std::max(walk_.last_in_table_frame, address);
     }
+    if (walk_.at_jump_table && walk_.at_jump_table->sp.is_from_sp())
+      walk_.body_sp = std::max(walk_.body_sp, walk_.at_jump_table->sp.offset);
     return std::move(walk_);
   }
 
@@ -71,7 +73,7 @@ class FunctionWalker {
       open_.push_front({end, visit});
     } else if (is_aligned || visit.state.has_frame_pointer()) {
       walk_.calls = true;
-      if (is_aligned) walk_.highest_at_call = std::max(walk_.highest_at_call, sp.offset);
+      if (is_aligned) walk_.body_sp = std::max(walk_.body_sp, sp.offset);
       const std::optional<uint64_t> next = code_.behind_call(end);
       if (next && !dead_ends_.contains(*next)) open_.push_back({*next, {visit.state, *next}, true});
     } else {

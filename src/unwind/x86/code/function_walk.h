@@ -18,9 +18,10 @@ struct FunctionWalk {
   absl::flat_hash_map<uint64_t, Visit> visits;
   // At the first indirect jump that has a frame, and so is no tail call.
   std::optional<FrameState> at_jump_table;
-  uint64_t last_in_table_frame = 0;     // the highest address with that frame
-  bool jumps_without_frame = false;     // indirectly
-  int32_t highest_at_call = INT32_MIN;  // rsp, and so that of a call with nothing pushed for it
+  uint64_t last_in_table_frame = 0;  // the highest address with that frame
+  bool jumps_without_frame = false;  // indirectly
+  // The highest rsp at a call or at the jump table, and so that with no arguments pushed.
+  int32_t body_sp = INT32_MIN;
   bool returns = false;
   bool calls = false;
 };
