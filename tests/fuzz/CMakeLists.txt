@@ -31,6 +31,7 @@ endfunction()
 
 kvmprof_fuzz_target(cfi unwind)
 kvmprof_fuzz_target(elf_excerpt guest)
+kvmprof_fuzz_target(go_table symbols)
 kvmprof_fuzz_target(guest_memory guest)
 kvmprof_fuzz_target(kallsyms ksyms)
 kvmprof_fuzz_target(machine_code unwind)

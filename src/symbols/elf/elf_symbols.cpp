@@ -9,6 +9,7 @@
 
 #include "kvmprof/symbols/elf/symbol_section.h"
 
+#include "elf/go_functions.h"
 #include "elf/plt.h"
 
 namespace kvmprof::symbols {
@@ -137,6 +138,7 @@ SymbolTable read_elf_symbols(const std::shared_ptr<const ElfFile>& file,
   }
   // In an excerpt, the names of a whole .symtab may be missing.
   if (source.is_excerpt() || adds_anything(dynsym, symtab)) add_symbols(source, dynsym, tables);
+  if (symtab.size() == 0 || source.is_excerpt()) add_go_functions(*file, tables.all);
   add_plt_symbols(plt, std::move(tables.indirect_functions).build(), tables.all);
   return std::move(tables.all).build();
 }

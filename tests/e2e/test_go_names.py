@@ -1,0 +1,47 @@
+"""Stripped Go programs, against the symbol table that they had."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.guest_recording import GuestRecording, Run
+from support.parse import report_counts, script_samples
+from support.tool import Tool
+
+SOURCE = Path(__file__).parents[1] / "programs/go_spinner.go"
+SPIN = "main.(*counter).spin"
+
+
+@pytest.fixture(params=["exe", "pie"])
+def program(request, require, tmp_path):
+    require(shutil.which("go"), "Go is not installed; run tools/setup")
+    go = Tool(Path(shutil.which("go")), tmp_path)
+    go("build", f"-buildmode={request.param}", "-ldflags=-B 0x" + "ab" * 20, "-o", "whole", SOURCE,
+       env={"GOPROXY": "off", "GOFLAGS": "", "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"})
+    go.close()
+    subprocess.run(["strip", "-o", tmp_path / "app", tmp_path / "whole"], check=True)
+    return tmp_path / "app"
+
+
+def test_stripping_takes_no_name(kvmprof, perf, program, tmp_path):
+    perf("record", "-N", "-B", "--no-bpf-event", "-e", "cpu-clock:u", "-F", 2000, "-g",
+         "-o", "perf.data", program)
+    run = Run(tmp_path / "perf.data")
+    guest = GuestRecording(run, web=500)
+    guest.map(500, 1, run.maps_with(program, path="/app"))
+    guest.run(500, 1, run.samples)
+    guest.save(tmp_path / "guest.data")
+
+    def stacks():
+        # Only the symbol table tells apart the two calling conventions of one function.
+        return [[name.removesuffix(".abi0") for name in sample.stack]
+                for sample in script_samples(kvmprof("script").stdout)]
+
+    stripped = stacks()
+    in_guest = report_counts(kvmprof("report", "-i", "guest.data", "-n", "--no-children", "-g",
+                                     "none", "-s", "symbol", "--guestroot", ".").stdout)
+    shutil.copy(tmp_path / "whole", program)
+    assert stripped == stacks()
+    assert in_guest[SPIN] == sum(stack[0] == SPIN for stack in stripped) > len(stripped) / 2

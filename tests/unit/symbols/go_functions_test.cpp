@@ -1,0 +1,63 @@
+#include <gtest/gtest.h>
+
+#include "kvmprof/symbols/elf/elf_symbols.h"
+
+#include "go_program.h"
+
+namespace kvmprof::symbols {
+namespace {
+
+using GoNames = std::vector<std::string>;
+
+// What each 32 bytes of .text are called, which must be the same for all of them.
+GoNames go_names_in(const ElfImage& image, const std::string& table) {
+  const SymbolTable symbols = read_elf_symbols(go_program_with(image, table));
+  GoNames names(ElfImage::kTextSize / 32);
+  for (const Symbol& symbol : symbols.symbols()) {
+    EXPECT_EQ(symbol.start() % 32, 0);
+    EXPECT_EQ(symbol.end() - symbol.start(), 32);
+    names.at((symbol.start() - ElfImage::kTextAddress) / 32) = symbol.name();
+  }
+  return names;
+}
+
+GoNames eight_go_functions() {
+  return {"main.a", "main.(*T).b", "main.c", "main.é", "main.e", "main.f", "main.g", "runtime.h"};
+}
+
+TEST(GoFunctions, AreReadInEitherClassAndByteOrder) {
+  for (const ElfImage& image : {ElfImage{}, ElfImage{.word = 4}, ElfImage{.big_endian = true}}) {
+    EXPECT_EQ(go_names_in(image, go_table_of(image, eight_go_functions())), eight_go_functions());
+  }
+}
+
+TEST(GoFunctions, WithNoAddressInTheHeaderTheyMustFillTheText) {
+  const ElfImage image;
+  EXPECT_EQ(go_names_in(image, go_table_of(image, eight_go_functions(), 0)), eight_go_functions());
+  EXPECT_EQ(go_names_in(image, go_table_of(image, {"main.a"}, 0)), GoNames(8));
+  EXPECT_EQ(go_names_in(image, go_table_of(image, {"main.a"}, ElfImage::kTextAddress + 32)).at(1),
+            "main.a");
+}
+
+TEST(GoFunctions, NoHoleOrCutGivesAWrongName) {
+  const ElfImage image;
+  const GoNames truth = eight_go_functions();
+  const std::string whole = go_table_of(image, truth);
+  const auto count_named = [&](const std::string& table) {
+    const GoNames names = go_names_in(image, table);
+    for (size_t index = 0; index < names.size(); ++index) {
+      EXPECT_TRUE(names[index].empty() || names[index] == truth[index]) << names[index];
+    }
+    return 8 - std::ranges::count(names, "");
+  };
+  constexpr size_t kHeaderSize = 72;
+  for (size_t at = kHeaderSize; at < whole.size(); ++at) {
+    EXPECT_LT(count_named(whole.substr(0, at)), 8);
+    const size_t size = std::min<size_t>(8, whole.size() - at);
+    const auto named = count_named(std::string(whole).replace(at, size, size, '\xff'));
+    EXPECT_TRUE(named >= 4 && named < 8) << at;
+  }
+}
+
+}  // namespace
+}  // namespace kvmprof::symbols
