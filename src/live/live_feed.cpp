@@ -14,8 +14,9 @@ LiveFeed::LiveFeed(record::LiveRecorder& recorder, const Settings& settings,
     : LiveReader(recorder, settings.resolver, settings.interval, diagnostics),
       diagnostics_(diagnostics),
       past_(settings.past),
+      tasks_(settings.tasks),
       shown_(std::make_shared<ProfileSnapshot>(resolver().epoch(), settings.profile)),
-      incoming_(std::make_shared<ProfileSnapshot>(resolver().epoch(), settings.profile)),
+      incoming_(std::make_shared<ProfileSnapshot>(resolver().epoch(), settings.profile, tasks_)),
       judges_names_(analysis::has(settings.profile.keys, analysis::dimensions::kSymbol)) {}
 
 void LiveFeed::read() {
@@ -38,7 +39,8 @@ void LiveFeed::refresh() {
   if (past_ == Past::Fades) incoming_->add_faded(*shown_);
   shown_ = std::move(incoming_);
   resolver().start_epoch();
-  incoming_ = std::make_shared<ProfileSnapshot>(resolver().epoch(), shown_->profile().settings());
+  incoming_ =
+      std::make_shared<ProfileSnapshot>(resolver().epoch(), shown_->profile().settings(), tasks_);
   start_interval();
 }
 

@@ -118,6 +118,24 @@ def test_keys_and_filters(kvmprof, processes):
     assert table("pid") == [(19, "501::501"), (5, "601::601")]
 
 
+@pytest.mark.parametrize("options, expected", [
+    ("--guest-pid 70", {"shop": 8, "worker": 7, r"sql\x1b": 5}),
+    ("--guest-pid 70 --vm web", {"shop": 8, "worker": 7}),
+    ("--guest-tid 71,501", {"worker": 7}),
+    ("--guest-pid 71", {})])
+def test_filters_by_the_guests_numbers(kvmprof, processes, options, expected):
+    words = options.split()
+    report = kvmprof("report", "-n", "--no-children", "-g", "none", "-s", "comm", *words)
+    assert report_counts(report.stdout) == expected
+    assert Counter(kvmprof("script", "-F", "comm", *words).stdout.split()) == expected
+    folded = kvmprof("export", *words).stdout.splitlines()
+    assert sum(int(line.split()[-1]) for line in folded) == sum(expected.values())
+
+
+def test_top_refuses_a_filter_that_nothing_could_pass(kvmprof):
+    assert "--guest-tasks" in kvmprof("top", "--guest-pid", "1", status=2).stderr
+
+
 def test_script_fields(kvmprof, processes):
     script = kvmprof("script", "-F", "guest_tid,tid,comm,guest_pid").stdout
     assert Counter(" ".join(line.split()) for line in script.splitlines()) == {

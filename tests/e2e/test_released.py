@@ -74,6 +74,12 @@ def test_options_keep_their_choices(kvmprof, words, choices):
     kvmprof(*words, "no-such-choice", status=2)
 
 
+@pytest.mark.parametrize("words", ["report --guest-", "script --guest-c", "top --guest-t",
+                                   "report --group- 0", "report --no-gr"])
+def test_newer_options_take_no_abbreviation_away(kvmprof, words):
+    kvmprof(*words.split(), "--help")
+
+
 def test_kvm_keeps_its_subcommands(kvmprof):
     for words in ("record", "report", "top", "diff", "buildid-list", "rec", "stat record",
                   "stat report", "stat live"):

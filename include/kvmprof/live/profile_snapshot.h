@@ -11,11 +11,14 @@ namespace kvmprof::live {
 class ProfileSnapshot : public resolve::SampleSink {
  public:
   ProfileSnapshot(std::shared_ptr<resolve::SymbolStore> store,
-                  const analysis::ProfileSettings& settings)
-      : store_(std::move(store)), profile_(settings, filter_, store_->metadata().events.size()) {}
+                  const analysis::ProfileSettings& settings, analysis::FilterSettings tasks = {})
+      : store_(std::move(store)),
+        filter_(std::move(tasks), *store_),
+        profile_(settings, filter_, store_->metadata().events.size()) {}
 
+  // Samples of other tasks do not even count in the totals, where they could not fade.
   void on_sample(const resolve::ResolvedSample& sample) override {
-    add(sample, {sample.period, 1});
+    if (filter_.selects_task(sample.fields, sample.task)) add(sample, {sample.period, 1});
   }
   // Copies seven of every eight samples, which is how perf top fades. A chain of snapshots so holds
   // about eight intervals' worth however long it gets, and none depends on an earlier one.
@@ -36,7 +39,7 @@ class ProfileSnapshot : public resolve::SampleSink {
   void add(const resolve::ResolvedSample& sample, const analysis::Counts& counts);
 
   std::shared_ptr<resolve::SymbolStore> store_;
-  analysis::Filter filter_{{}, *store_};
+  analysis::Filter filter_;
   analysis::Profile profile_;
   std::vector<std::optional<Exemplar>> exemplars_;  // by key
   uint64_t samples_ = 0;

@@ -64,6 +64,8 @@ bool Filter::selects_task(const perfdata::SampleId& id, const resolve::Task& tas
   };
   return (task.vm ? settings_.guests : settings_.host) && admits(settings_.comms, *task.comm) &&
          admits(settings_.pids, id.pid) && admits(settings_.tids, id.tid) &&
+         admits(settings_.guest_pids, task.guest_pid) &&
+         admits(settings_.guest_tids, task.guest_tid) &&
          (settings_.vms.empty() || std::ranges::any_of(settings_.vms, names_its_vm));
 }
 

@@ -1,3 +1,4 @@
+#include "kvmprof/base/error.h"
 #include "kvmprof/base/os/descriptor_limit.h"
 #include "kvmprof/events/open/signals.h"
 #include "kvmprof/kvm/discover/vm.h"
@@ -27,6 +28,7 @@ class TopCommand : public Command {
                  });
     options.flag("--stdio", "print a table for each interval", as_text_);
     table_.declare_columns(options, "--fields");
+    declare_guest_filters(options, feed_.tasks);
     declare_jobs(options, feed_.resolver.jobs);
   }
 
@@ -46,12 +48,23 @@ class TopCommand : public Command {
  private:
   void complete(const Context& context) {
     complete_recording(recording_, context);
+    check_guest_filters();
     // The recording has no end at which an unknown VM could be refused.
     for (const auto& root : recording_.guest_files.bound_roots())
       kvm::select_vms({VmSelector(root.vm)});
     feed_.profile = table_.choices().profile_settings();
     complete_resolver(feed_.resolver, context);
     recording_.sampling.with_cpu = analysis::has(feed_.profile.keys, analysis::dimensions::kCpu);
+  }
+
+  void check_guest_filters() const {
+    const analysis::FilterSettings& tasks = feed_.tasks;
+    if (tasks.guest_pids.empty() && tasks.guest_tids.empty()) return;
+    if (recording_.targets.vms.empty() ||
+        (!recording_.sampling.guest_tasks &&
+         recording_.sampling.call_graph.mode == events::CallGraphMode::None)) {
+      fail_usage("choosing among a guest's tasks needs --vm, and --guest-tasks or -g");
+    }
   }
 
   void browse(record::LiveRecorder& recorder, Context& context) const {

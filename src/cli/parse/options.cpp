@@ -26,11 +26,11 @@ class PerfSyntax {
       : unread_(arguments.begin(), arguments.end()) {
     for (const Option& option : table) {
       for (const std::string& name : option.names) {
-        spellings_.push_back({name, option.value, &option.apply});
+        spellings_.push_back({name, option.value, &option.apply, option.yields});
         if (!option.negate || !name.starts_with("--")) continue;
         spellings_.push_back(
             {name.starts_with("--no-") ? "--" + name.substr(5) : "--no-" + name.substr(2),
-             Value::None, &option.negate});
+             Value::None, &option.negate, option.yields});
       }
     }
   }
@@ -56,6 +56,7 @@ class PerfSyntax {
     std::string name;
     Value value;
     const Options::Handler* apply;
+    bool yields;
   };
 
   std::string_view take_next() {
@@ -69,11 +70,15 @@ class PerfSyntax {
     if (exact != spellings_.end()) return *exact;
     if (typed[1] != '-') fail_usage("there is no option {}", typed);
     ChoiceNames meant;
+    ChoiceNames older;
     ChoiceNames all;
     for (const Spelling& known : spellings_) {
       if (known.name[1] == '-') all.push_back(known.name);
-      if (known.name.starts_with(typed)) meant.push_back(known.name);
+      if (!known.name.starts_with(typed)) continue;
+      meant.push_back(known.name);
+      if (!known.yields) older.push_back(known.name);
     }
+    if (older.size() == 1) return find(older.front());
     if (meant.empty()) fail_usage("there is no option {}{}", typed, suggestion_for(typed, all));
     if (meant.size() > 1) fail_usage("{} could mean {}", typed, join(meant, " or "));
     return find(meant.front());

@@ -53,6 +53,17 @@ TEST_F(SnapshotTest, SevenOfEightSamplesGoOnWithTheirNamesWhenTheEarlierStoreIsG
   EXPECT_EQ(shown->store().vms().at(0)->name, "web1");
 }
 
+TEST_F(SnapshotTest, OnlyTheChosenTasksCount) {
+  FakeSamples samples;
+  samples.add({.stack = {"app!chosen"}, .vm = "web1", .guest_pid = 7}, 8);
+  samples.add({.stack = {"app!other"}, .vm = "web1", .guest_pid = 9}, 4).add({});
+  shown = std::make_shared<ProfileSnapshot>(samples.epoch(), analysis::ProfileSettings(),
+                                            analysis::FilterSettings{.guest_pids = {7}});
+  samples.run(*shown);
+  EXPECT_EQ(contents(), (std::map<std::string, uint64_t>{{"chosen;", 8}}));
+  EXPECT_EQ(shown->profile().total(0).samples, 8);
+}
+
 TEST_F(SnapshotTest, StacksWithOneSampleFadeAtTheSameRateAndLeaveNothingBehind) {
   FakeSamples samples;
   for (int index = 0; index < 64; ++index) samples.add({.stack = {fmt::format("f{}", index)}});

@@ -21,6 +21,8 @@ struct FilterSettings {
   std::vector<std::string> comms;
   std::vector<int> pids;
   std::vector<int> tids;
+  std::vector<int> guest_pids;
+  std::vector<int> guest_tids;
   std::vector<std::string> dsos;
   std::vector<std::string> symbols;  // names and hexadecimal addresses; "add" is both
   uint64_t address_range = 0;        // when set, each address stands for this many bytes

@@ -56,6 +56,7 @@ class Options {
     std::string help;
     Handler apply;
     Handler negate;
+    bool yields = false;
   };
 
   // Flags also answer to "--no-NAME"; one declared as "--no-NAME" also answers to "--NAME".
@@ -78,6 +79,10 @@ class Options {
     words(names, placeholder, help, choice_names(choices),
           [&](std::string_view text) { target = choose(choices, text).value; });
   }
+
+  // For the option that was declared last, when it is newer than a release: a start of its name
+  // that meant another option goes on meaning that.
+  void yield_abbreviations() { table_.back().yields = true; }
 
   // The first word that is no option then ends the options, as a command to run does.
   void stop_at_first_operand() { stop_at_first_operand_ = true; }

@@ -64,6 +64,15 @@ void declare_jobs(Options& options, size_t& jobs) {
                 integer_into(jobs, 1, kMostJobs));
 }
 
+void declare_guest_filters(Options& options, analysis::FilterSettings& filter) {
+  options.value("--guest-pid", "LIST", "only these processes of guests",
+                parse_into(filter.guest_pids, id_list_value));
+  options.yield_abbreviations();
+  options.value("--guest-tid", "LIST", "only these threads of guests",
+                parse_into(filter.guest_tids, id_list_value));
+  options.yield_abbreviations();
+}
+
 void declare_percentage(Options& options, bool& relative) {
   static constexpr auto kBases =
       std::to_array<Choice<bool>>({{"absolute", false}, {"relative", true}});
@@ -100,6 +109,7 @@ void ReadingOptions::declare_for_any_file(Options& options, std::string_view com
     if (!skip) fail_usage("kvmprof does not decode hardware traces");
   });
   declare_filters(options, filter, comms_option, cpu_option);
+  declare_guest_filters(options, filter);
   declare_naming(options, resolver.naming);
   options.value("--max-stack", "N", "read only the innermost N frames of a stack (default: 127)",
                 integer_into(resolver.max_stack, 0, kDeepestStack));

@@ -35,6 +35,7 @@ struct ReadingOptions {
 // What the words before a command that reads samples say about their names.
 void complete_resolver(resolve::ResolverSettings& resolver, const Context& context);
 
+void declare_guest_filters(Options& options, analysis::FilterSettings& filter);
 void declare_percentage(Options& options, bool& relative);
 void declare_force(Options& options);
 void declare_jobs(Options& options, size_t& jobs);
