@@ -23,7 +23,8 @@ class GuestSampleEncoder {
   // One of the snapshot's samples, with the guest's `stack` in place of the host's, and preceded by
   // its task, so that both are sent or neither. The bytes last until the next call.
   Bytes encode(perfdata::Sample sample, const VcpuSnapshot& snapshot,
-               const guest::GuestStack* stack = nullptr, uint64_t mm = 0) {
+               const guest::GuestStack* stack = nullptr, uint64_t mm = 0,
+               std::string_view cgroup = {}) {
     using perfdata::CpuMode;
     records_.clear();
     // The host kernel's own word on the mode is often wrong.
@@ -32,8 +33,9 @@ class GuestSampleEncoder {
     }
     if (stack && stack->task) {
       const auto& [pid, tid, comm] = *stack->task;
-      encode_extension(perfdata::GuestTask{vmm_, vcpu_tid_, pid, tid, comm, mm}, sample.time,
-                       records_);
+      encode_extension(
+          perfdata::GuestTask{vmm_, vcpu_tid_, pid, tid, comm, mm, std::string(cgroup)},
+          sample.time, records_);
     }
     if (stack && sampling_.takes_stacks()) replace_stack(*stack, sample);
     sample.id = sample.stream_id = sampling_.id;

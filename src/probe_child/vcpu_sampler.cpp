@@ -91,7 +91,7 @@ class VcpuSampler {
     counts_.lacks_stack_page += stack_.copy_lacks_page ? 1 : 0;
     counts_.taskless += plans.tasks && !stack_.task ? 1 : 0;
     counts_.lacks_first_page += mm.lacks_first_page ? 1 : 0;
-    return encoder_.encode(sample, snapshot, &stack_, mm.number);
+    return encoder_.encode(sample, snapshot, &stack_, mm.number, walker_.cgroup_path());
   }
 
   ProbeState& probe_;

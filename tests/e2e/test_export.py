@@ -97,6 +97,15 @@ def test_a_folded_name_is_neither_a_comment_nor_a_count(kvmprof, tmp_path):
     assert kvmprof("export").stdout == "\\x23 a b;app;[JIT] tid\\x2012 1\n"
 
 
+def test_pprof_has_the_guests_cgroup(export, pprof, tmp_path):
+    recording = GuestRecording(clock_header(), web1=100)
+    for cgroup in ("/system.slice/nginx.service", "/", None):
+        recording.run(100, 0, [sample_at(PROGRAM)], cgroup=cgroup)
+    recording.save(tmp_path / "perf.data")
+    found = pprof_samples(pprof("-raw", export(".pb.gz")))
+    assert [each.labels.get("guest_cgroup") for each in found] == ["nginx.service", "/", None]
+
+
 def test_pprof_has_labels_build_ids_and_names_as_text(export, pprof, guests):
     raw = pprof("-raw", export(".pb.gz"))
     raw.encode()  # fails for a byte that was not UTF-8

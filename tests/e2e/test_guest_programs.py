@@ -136,6 +136,41 @@ def test_top_refuses_a_filter_that_nothing_could_pass(kvmprof):
     assert "--guest-tasks" in kvmprof("top", "--guest-pid", "1", status=2).stderr
 
 
+ID, OTHER_ID = "0123456789abcdef" * 4, "fedcba9876543210" * 4
+CGROUPS = {
+    f"/system.slice/docker-{ID}.scope": "0123456789ab",
+    f"/docker/{ID}/system.slice/cron.service": "0123456789ab",
+    f"/machine.slice/libpod-{ID}.scope/container": "0123456789ab",
+    f"/machine.slice/libpod-conmon-{ID}.scope": f"libpod-conmon-{ID}.scope",
+    f"/docker/{ID}/kubepods.slice/kubepods-pod1.slice/cri-containerd-{OTHER_ID}.scope":
+        "fedcba987654",
+    f"/kubepods/burstable/pod1/crio-{OTHER_ID}": "fedcba987654",
+    f"/system.slice/containerd.service/kubepods-pod1.slice:cri-containerd:{OTHER_ID}":
+        "fedcba987654",
+    "/system.slice/systemd-udevd.service/udev": "systemd-udevd.service",
+    "/user.slice/user@1000.service/app.slice/a\x1b.scope": r"a\x1b.scope",
+    f"/jobs.slice/{ID}0": f"/jobs.slice/{ID}0",
+    "/": "/",
+    None: "-",
+}
+
+
+def test_cgroups_go_by_container_or_unit(kvmprof, run, tmp_path):
+    recording = GuestRecording(run, web=WEB)
+    for path in CGROUPS:
+        recording.run(WEB, 0, run.samples[-1:], cgroup=path)
+    recording.save(tmp_path / "perf.data")
+
+    def shown(*options):
+        return kvmprof("script", "-F", "guest_cgroup", *options).stdout.split()
+
+    assert shown() == list(CGROUPS.values())
+    report = kvmprof("report", "-n", "--no-children", "-g", "none", "-s", "guest_cgroup")
+    assert report_counts(report.stdout) == Counter(CGROUPS.values())
+    assert shown("--guest-cgroup", f"{OTHER_ID},/") == ["fedcba987654"] * 3 + ["/"]
+    assert shown("--guest-cgroup", "systemd-udevd.service") == ["systemd-udevd.service"]
+
+
 def test_script_fields(kvmprof, processes):
     script = kvmprof("script", "-F", "guest_tid,tid,comm,guest_pid").stdout
     assert Counter(" ".join(line.split()) for line in script.splitlines()) == {

@@ -181,6 +181,7 @@ class Guest final : public guest::MmListener, guest::CopyListener {
         walker.walk(plans_, vcpu_, kMaxFrames, stack);
         insist(stack.kernel.size() + stack.user.size() <= kMaxFrames, "a walk keeps to its limit");
         walker.account_for_code(++now_ * 1'000'000'000);
+        insist(walker.cgroup_path().size() <= 1024, "a cgroup's path keeps to its limit");
         if (plans_.tasks) guest::copy_sampled_code(*plans_.tasks, now_ * 1'000'000'000);
       }
     }

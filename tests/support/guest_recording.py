@@ -79,9 +79,9 @@ class GuestRecording:
     def end(self, vm, space):
         self._extend(SPACE_END, struct.pack("<iQ", vm, space))
 
-    def task(self, vm, space, comm, pid, tid):
+    def task(self, vm, space, comm, pid, tid, cgroup=None):
         self._extend(TASK, struct.pack("<iiii", vm, vm + 1, pid, tid) + _string(comm)
-                     + struct.pack("<Q", space))
+                     + struct.pack("<Q", space) + (_string(cgroup) if cgroup else b""))
 
     def tick(self):
         self._time += 1000
@@ -93,9 +93,9 @@ class GuestRecording:
         self._data += sample
         self.tick()
 
-    def run(self, vm, space, samples, comm="app", pid=70, tid=71):
+    def run(self, vm, space, samples, comm="app", pid=70, tid=71, cgroup=None):
         for record in samples:
-            self.task(vm, space, comm, pid, tid)
+            self.task(vm, space, comm, pid, tid, cgroup)
             self.sample(vm, record)
 
     def save(self, path):

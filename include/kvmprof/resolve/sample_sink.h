@@ -15,6 +15,7 @@ struct Task {
   int32_t vcpu = -1;
   int32_t guest_pid = -1;  // as the guest's kernel counts them, when the recording tells
   int32_t guest_tid = -1;
+  Name guest_cgroup = nullptr;  // short and printable, and kept among the comms
 };
 
 // The task, the frame and the stack belong to a SymbolStore. The rest lasts for one call of a sink.

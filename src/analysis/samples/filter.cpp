@@ -8,6 +8,7 @@
 #include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/resolve/cgroup_name.h"
 #include "kvmprof/resolve/store/dso.h"
 
 #include "samples/stable_names.h"
@@ -39,6 +40,9 @@ Filter::Filter(FilterSettings settings, resolve::SymbolStore& store)
         "--cpu needs each sample's CPU, which this recording lacks; record with -a or "
         "--sample-cpu");
   }
+  for (std::string& cgroup : settings_.guest_cgroups) {
+    cgroup = std::string(resolve::short_cgroup_name(cgroup));
+  }
   for (const std::string& symbol : settings_.symbols) {
     if (const auto address = parse_hex(symbol)) addresses_.push_back(*address);
   }
@@ -66,6 +70,8 @@ bool Filter::selects_task(const perfdata::SampleId& id, const resolve::Task& tas
          admits(settings_.pids, id.pid) && admits(settings_.tids, id.tid) &&
          admits(settings_.guest_pids, task.guest_pid) &&
          admits(settings_.guest_tids, task.guest_tid) &&
+         (settings_.guest_cgroups.empty() ||
+          (task.guest_cgroup && lists(settings_.guest_cgroups, *task.guest_cgroup))) &&
          (settings_.vms.empty() || std::ranges::any_of(settings_.vms, names_its_vm));
 }
 

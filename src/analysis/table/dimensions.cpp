@@ -262,6 +262,16 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
      .ranks = {by_number, by_vmm_pid},
      .print = print_if_known,
      .in_diff = InDiff::AsComm},
+
+    {.name = "guest_cgroup",
+     .heading = "Guest cgroup",
+     .extract = [](auto& sample, auto&) { return SampleKey::id_of(sample.task.guest_cgroup); },
+     .ranks = {[](auto& cell) { return rank_of(cell.key().guest_cgroup()); }},
+     .print =
+         [](auto& cell, auto& out) {
+           const Name cgroup = cell.key().guest_cgroup();
+           out.put(cgroup ? std::string_view(*cgroup) : "-");
+         }},
 }));
 
 static_assert(std::ranges::max(kDimensions, {}, &Dimension::slot).slot < SampleKey::kSlots);
@@ -289,6 +299,7 @@ constinit const Dimension& kVm = dimension_named("vm");
 constinit const Dimension& kVcpu = dimension_named("vcpu");
 constinit const Dimension& kGuestPid = dimension_named("guest_pid");
 constinit const Dimension& kGuestTid = dimension_named("guest_tid");
+constinit const Dimension& kGuestCgroup = dimension_named("guest_cgroup");
 
 std::span<const Dimension> all() { return kDimensions; }
 }  // namespace dimensions

@@ -59,7 +59,7 @@ class TopCommand : public Command {
 
   void check_guest_filters() const {
     const analysis::FilterSettings& tasks = feed_.tasks;
-    if (tasks.guest_pids.empty() && tasks.guest_tids.empty()) return;
+    if (tasks.guest_pids.empty() && tasks.guest_tids.empty() && tasks.guest_cgroups.empty()) return;
     if (recording_.targets.vms.empty() ||
         (!recording_.sampling.guest_tasks &&
          recording_.sampling.call_graph.mode == events::CallGraphMode::None)) {

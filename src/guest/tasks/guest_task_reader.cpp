@@ -45,6 +45,7 @@ GuestTaskReader::GuestTaskReader(std::shared_ptr<const LinuxKernel> linux_kernel
                                  CopyListener* copies, Diagnostics& diagnostics)
     : kernel(std::move(linux_kernel)),
       tasks(types),
+      cgroups(types),
       per_cpu(*kernel, types),
       programs(find_program_layout(*kernel, types, diagnostics)),
       sent_maps(listener) {

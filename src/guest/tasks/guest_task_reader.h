@@ -5,6 +5,7 @@
 
 #include "files/code_copier.h"
 #include "tasks/sent_maps_cache.h"
+#include "tasks/task_cgroups.h"
 #include "x86/linux/kernel_variables.h"
 
 namespace kvmprof::guest {
@@ -20,6 +21,7 @@ class GuestTaskReader {
 
   const std::shared_ptr<const LinuxKernel> kernel;
   const TaskLayout tasks;
+  const CgroupLayout cgroups;
   const PerCpuLayout per_cpu;
   const std::optional<ProgramLayout> programs;
   SentMapsCache sent_maps;

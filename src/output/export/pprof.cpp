@@ -203,6 +203,7 @@ class PprofWriter {
           std::pair("guest_pid", &dimensions::kGuestPid)}) {
       if (key.number(*dimension) >= 0) add(name, std::to_string(key.number(*dimension)));
     }
+    if (const Name cgroup = key.guest_cgroup()) add("guest_cgroup", *cgroup);
     return std::string(sample.bytes());
   }
 
@@ -301,8 +302,9 @@ class PprofWriter {
 }  // namespace
 
 void write_pprof(analysis::SampleSelection& samples, ExportFile& out) {
-  const analysis::Profile profile = samples.count(
-      {.keys = {dimensions::kComm, dimensions::kVcpu, dimensions::kTgid, dimensions::kGuestPid}});
+  const analysis::Profile profile =
+      samples.count({.keys = {dimensions::kComm, dimensions::kVcpu, dimensions::kTgid,
+                              dimensions::kGuestPid, dimensions::kGuestCgroup}});
   PprofWriter(samples, out).write(profile);
 }
 

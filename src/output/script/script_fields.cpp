@@ -24,6 +24,7 @@ constexpr auto kFields = std::to_array<FieldInfo>({
     {Field::Tid, "tid", PERF_SAMPLE_TID},
     {Field::GuestPid, "guest_pid"},
     {Field::GuestTid, "guest_tid"},
+    {Field::GuestCgroup, "guest_cgroup"},
     {Field::Cpu, "cpu", PERF_SAMPLE_CPU},
     {Field::Misc, "misc"},
     {Field::Time, "time", PERF_SAMPLE_TIME},

@@ -183,6 +183,10 @@ class ScriptPrinter : public resolve::SampleSink {
     print_thread(fields, id);
     if (fields.has(Field::GuestPid)) print_if_known(task.guest_pid, 5);
     if (fields.has(Field::GuestTid)) print_if_known(task.guest_tid, 5);
+    if (fields.has(Field::GuestCgroup)) {
+      out_.right(task.guest_cgroup ? std::string_view(*task.guest_cgroup) : "-", 12);
+      out_.put(' ');
+    }
     if (fields.has(Field::Cpu)) {
       out_.put('[');
       id.cpu < 0 ? out_.print("{:03}", id.cpu)

@@ -24,8 +24,9 @@ constexpr auto kFields<GuestCodeEnd> = [](auto& io, auto& it) { io(it.machine, i
 template <>
 constexpr auto kFields<GuestStackMethod> = [](auto& io, auto& it) { io(it.machine, it.method); };
 template <>
-constexpr auto kFields<GuestTask> =
-    [](auto& io, auto& it) { io(it.machine, it.vcpu_tid, it.pid, it.tid, it.comm, it.mm); };
+constexpr auto kFields<GuestTask> = [](auto& io, auto& it) {
+  io(it.machine, it.vcpu_tid, it.pid, it.tid, it.comm, it.mm, it.cgroup);
+};
 template <>
 constexpr auto kFields<GuestMap> = [](auto& io, auto& it) {
   io(it.machine, it.mm, it.start, it.end, it.file_offset, it.path, it.file_size, it.build_id,

@@ -3,6 +3,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/base/vm_name.h"
 #include "kvmprof/ksyms/parse/kernel_facts.h"
+#include "kvmprof/resolve/cgroup_name.h"
 #include "kvmprof/resolve/resolve_counters.h"
 
 #include "machines/host_kernel.h"
@@ -145,6 +146,7 @@ Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record
     task.guest_pid = told.pid;
     task.guest_tid = told.tid;
     has_mm = sampled.programs.show(told.mm, sample.time, spaces);
+    if (!told.cgroup.empty()) task.guest_cgroup = name_cgroup(thread, told.cgroup);
   }
   thread.announced.reset();
   // The kernel puts the VMM's registers into a guest's sample.
@@ -177,7 +179,7 @@ void Guests::move_to(SymbolStore& store) {
   for (auto& [rank, guest] : guests_) {
     store.keep_mapped(guest.kernel);
     guest.programs.move_to(store);
-    for (auto& [tid, vcpu] : guest.vcpus) vcpu.placeholder = nullptr;
+    for (auto& [tid, vcpu] : guest.vcpus) vcpu.placeholder = vcpu.cgroup = nullptr;
   }
 }
 
@@ -198,6 +200,14 @@ Guests::Vcpu& Guests::vcpu(Guest& guest, int32_t tid) {
       vcpu.index = *index;
   }
   return vcpu;
+}
+
+Name Guests::name_cgroup(Vcpu& vcpu, const std::string& path) {
+  if (!vcpu.cgroup || vcpu.cgroup_path != path) {
+    vcpu.cgroup_path = path;
+    vcpu.cgroup = store_->comm_history().intern(printable(short_cgroup_name(path)));
+  }
+  return vcpu.cgroup;
 }
 
 bool Guests::could_be_kernel(const Guest& guest, uint64_t address) const {

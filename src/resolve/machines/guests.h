@@ -65,6 +65,9 @@ class Guests {
     Name placeholder = nullptr;  // the comm of a sample whose task is unknown
     // The task for this vCPU's next sample, provided that the sample has this time.
     std::optional<std::pair<perfdata::GuestTask, uint64_t>> announced;
+    // The last sample's cgroup, which the next one mostly shares.
+    std::string cgroup_path;
+    Name cgroup = nullptr;
   };
 
   struct Guest {
@@ -81,6 +84,7 @@ class Guests {
   Guest& guest(const RecordedVm& vm);
   Guest& guest(int32_t pid) { return guest(lives().present(pid)); }
   Vcpu& vcpu(Guest& guest, int32_t tid);
+  Name name_cgroup(Vcpu& vcpu, const std::string& path);
   bool could_be_kernel(const Guest& guest, uint64_t address) const;
   void find_kernel(Guest& guest, uint64_t address, std::span<const perfdata::Record> upcoming);
   std::vector<uint64_t> upcoming_addresses(int32_t pid, std::span<const perfdata::Record> upcoming);

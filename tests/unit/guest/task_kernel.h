@@ -211,6 +211,24 @@ class TaskKernel {
     return task;
   }
 
+  // Moves the task into a new cgroup, and returns that.
+  GuestVirtual enter_cgroup(GuestVirtual task, std::string_view path) {
+    GuestVirtual node = allocate();
+    for (const std::string_view name : split(path, '/')) {
+      const GuestVirtual parent = std::exchange(node, allocate());
+      write(node + 128, as_bytes(name));
+      set(node, "kernfs_node.name", node.value + 128);
+      set(node, "kernfs_node." + node_parent(), parent.value);
+    }
+    const GuestVirtual cgroup = allocate();
+    const GuestVirtual membership = allocate();
+    set(cgroup, "cgroup.kn", node.value);
+    set(membership, "css_set.dfl_cgrp", cgroup.value);
+    set(task, "task_struct.cgroups", membership.value);
+    return cgroup;
+  }
+  std::string node_parent() const { return has_maple_tree_ ? "__parent" : "parent"; }
+
   // `VMAs` rise. The old tree and its VMAs stay in memory, as freed ones do.
   void set_vmas(GuestVirtual task, const std::vector<Vma>& vmas) {
     const GuestVirtual mm = get(task, "task_struct.mm");
@@ -307,7 +325,7 @@ class TaskKernel {
     const int integer = types.integer;
     const auto words = [&](uint32_t count) { return types.array(types.pointer, count); };
     const int list = add("list_head", "next prev");
-    add("task_struct", "mm group_leader real_parent real_cred signal fs thread_pid",
+    add("task_struct", "mm group_leader real_parent real_cred signal fs thread_pid cgroups",
         {{"__state", integer},
          {"exit_state", integer},
          {"flags", integer},
@@ -318,6 +336,9 @@ class TaskKernel {
          {"thread_node", list}});
     add("signal_struct", "", {{"nr_threads", integer}, {"thread_head", list}});
     add("cred", "", {{"euid", integer}});
+    add("css_set", "dfl_cgrp");
+    add("cgroup", "kn", {{"self", add("cgroup_subsys_state", "flags serial_nr")}});
+    add("kernfs_node", node_parent() + " name");
     add("pcpu_hot", "current_task");
     add("mm_struct", "pgd exec_vm arg_start arg_end",
         {{"context", add("context", "ctx_id vdso")},

@@ -110,6 +110,50 @@ TEST_P(GuestTasks, NamesTheTaskAndItsFileOnceAndThenReadsOnce) {
   EXPECT_EQ(said, "");
 }
 
+TEST_P(GuestTasks, FollowsTheTaskAmongCgroupsAndReadsEachPathOnce) {
+  const VcpuState vcpu = guest.run(task, kCode);
+  hold(vcpu);
+  EXPECT_EQ(std::pair(comm(), walker->cgroup_path()),
+            (std::pair<std::string, std::string_view>("worker", "")));
+  for (const std::string_view path : {"/", "/system.slice/nginx.service", "/a/b/c"}) {
+    guest.enter_cgroup(task, path);
+    hold(vcpu);
+    EXPECT_EQ(walker->cgroup_path(), path);
+    guest.ram->reads = 0;
+    hold(vcpu);
+    EXPECT_EQ(walker->cgroup_path(), path);
+    EXPECT_EQ(guest.ram->reads, 1);
+  }
+}
+
+TEST_P(GuestTasks, CgroupInAnothersMemoryNeverGetsItsPath) {
+  const VcpuState vcpu = guest.run(task, kCode);
+  const GuestVirtual next_node = guest.get(guest.enter_cgroup(task, "/next"), "cgroup.kn");
+  const GuestVirtual cgroup = guest.enter_cgroup(task, "/first");
+  const auto renumber = [&](uint64_t serial) {
+    guest.set(guest.member(cgroup, "cgroup.self"), "cgroup_subsys_state.serial_nr", serial);
+  };
+  hold(vcpu);
+  EXPECT_EQ(walker->cgroup_path(), "/first");
+  renumber(1);
+  hold(vcpu);
+  renumber(2);
+  guest.set(cgroup, "cgroup.kn", next_node.value);
+  EXPECT_EQ(walker->cgroup_path(), "");
+  hold(vcpu);
+  EXPECT_EQ(walker->cgroup_path(), "/next");
+}
+
+TEST_P(GuestTasks, CgroupInALoopOrWithAHugePathHasNone) {
+  const GuestVirtual node = guest.get(guest.enter_cgroup(task, "/a"), "cgroup.kn");
+  guest.set(node, "kernfs_node." + guest.node_parent(), node.value);
+  sample(kCode);
+  EXPECT_EQ(walker->cgroup_path(), "");
+  guest.enter_cgroup(task, join(std::vector(11, std::string(100, 'x')), "/"));
+  sample(kCode);
+  EXPECT_EQ(walker->cgroup_path(), "");
+}
+
 TEST_P(GuestTasks, FindsEachOfManyAreasAndNothingBetween) {
   std::vector<TaskKernel::Vma> vmas(500);
   for (uint64_t i = 0; i < vmas.size(); ++i) {

@@ -40,6 +40,7 @@ class SampleKey {
     return static_cast<int32_t>(ids_[dimension.slot] - 1);
   }
   Name comm() const { return std::bit_cast<Name>(ids_[dimensions::kComm.slot]); }
+  Name guest_cgroup() const { return std::bit_cast<Name>(ids_[dimensions::kGuestCgroup.slot]); }
   const resolve::RecordedVm* vm() const {
     return std::bit_cast<const resolve::RecordedVm*>(ids_[dimensions::kVm.slot]);
   }

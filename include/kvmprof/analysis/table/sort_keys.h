@@ -89,7 +89,7 @@ struct Metric {
 // NOLINTBEGIN(readability-identifier-naming): clang-tidy takes no reference for a constant
 namespace dimensions {
 extern const Dimension &kComm, &kDso, &kSymbol, &kSrcline, &kParent, &kCpu, &kTime, &kTid, &kTgid,
-    &kVm, &kVcpu, &kGuestPid, &kGuestTid;
+    &kVm, &kVcpu, &kGuestPid, &kGuestTid, &kGuestCgroup;
 std::span<const Dimension> all();
 }  // namespace dimensions
 

@@ -18,6 +18,7 @@ enum class Field : uint8_t {
   Tid,
   GuestPid,
   GuestTid,
+  GuestCgroup,
   Cpu,
   Misc,
   Time,

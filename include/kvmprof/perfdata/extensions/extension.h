@@ -87,7 +87,8 @@ struct GuestTask {
   int32_t pid = 0;
   int32_t tid = 0;
   std::string comm;
-  uint64_t mm = 0;  // as in GuestMap; zero for a kernel thread, or when its maps are unknown
+  uint64_t mm = 0;     // as in GuestMap; zero for a kernel thread, or when its maps are unknown
+  std::string cgroup;  // its path in the v2 hierarchy; empty when unknown
 };
 
 // Code in a guest's user space. It replaces what the mm had at these addresses.

@@ -71,6 +71,9 @@ void declare_guest_filters(Options& options, analysis::FilterSettings& filter) {
   options.value("--guest-tid", "LIST", "only these threads of guests",
                 parse_into(filter.guest_tids, id_list_value));
   options.yield_abbreviations();
+  options.value("--guest-cgroup", "LIST", "only these containers, units or cgroups of guests",
+                names_into(filter.guest_cgroups));
+  options.yield_abbreviations();
 }
 
 void declare_percentage(Options& options, bool& relative) {

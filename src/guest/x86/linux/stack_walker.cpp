@@ -123,6 +123,8 @@ void GuestStackWalker::walk(const GuestPlans& plans, const VcpuState& vcpu, size
   } else {
     walk_unknown_os(*memory_, plans.stacks->method_, vcpu, max_frames, stack);
   }
+  // Last, so that it takes no reads from the stack.
+  if (stack.task) tasks_->note_cgroup();
   memory_->end();
 }
 
@@ -165,6 +167,8 @@ void GuestStackWalker::copy_user_stack(const VcpuState& vcpu, const unwind::X86R
   stack.copy_lacks_page =
       copy_.size() < copy_size_ && tasks_->is_one_vma({user.sp(), user.sp() + copy_.size() + 1});
 }
+
+std::string_view GuestStackWalker::cgroup_path() { return tasks_->cgroup_path(); }
 
 SampledMm GuestStackWalker::account_for_code(uint64_t time) {
   return tasks_->account_for_code(copy_size_ > 0, time);

@@ -23,6 +23,7 @@ std::optional<CurrentTask> TaskTracker::find_task(
   if (task_reader_ != task_reader) {
     task_reader_ = task_reader;
     slot_.reset();
+    cgroup_paths_ = {};
   }
   StructReader& reader = reader_.emplace(memory, *task_reader_->kernel);
   const TaskLayout& layout = task_reader_->tasks;
@@ -35,6 +36,7 @@ std::optional<CurrentTask> TaskTracker::find_task(
     has_mm_ = false;
     return std::nullopt;
   }
+  task_ = task;
   return found;
 }
 

@@ -16,7 +16,10 @@ class TaskTracker {
   std::optional<CurrentTask> find_task(HeldMemory& memory, const VcpuState& vcpu,
                                        const std::shared_ptr<GuestTaskReader>& task_reader);
   // Starts on a hold in which tasks are not read.
-  void forget_task() { has_mm_ = false; }
+  void forget_task() {
+    has_mm_ = false;
+    cgroup_ = {};
+  }
   // Whether the task has a user space whose code can be named.
   bool has_mm() const { return has_mm_; }
 
@@ -24,10 +27,16 @@ class TaskTracker {
   // For a stack that is unwound later: checks what was told of any code that a word points into.
   void look_up_copy(const SampledVmas::Copy& stack);
   bool is_one_vma(AddressRange range);
+  // Of the task that was found.
+  void note_cgroup() { cgroup_ = identify_cgroup(*reader_, task_reader_->cgroups, task_); }
 
   // For after the vCPU was let go.
   SampledMm account_for_code(bool whole, uint64_t time) {
     return has_mm_ ? task_reader_->account_for(seen_, whole, time) : SampledMm{};
+  }
+  std::string_view cgroup_path() {
+    return task_reader_ ? cgroup_paths_.of(cgroup_, *task_reader_->kernel, task_reader_->cgroups)
+                        : std::string_view();
   }
 
  private:
@@ -47,6 +56,9 @@ class TaskTracker {
   std::optional<StructReader> reader_;
   bool has_mm_ = false;
   SampledVmas seen_;
+  GuestVirtual task_;
+  CgroupIdentity cgroup_;
+  CgroupPaths cgroup_paths_;
 };
 
 }  // namespace kvmprof::guest

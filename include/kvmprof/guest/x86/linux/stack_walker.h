@@ -72,6 +72,9 @@ class GuestStackWalker {
   void walk(const GuestPlans& plans, const VcpuState& vcpu, size_t max_frames, GuestStack& stack);
   // For after the vCPU was let go. Tells the MmListener what it lacks of the last walk's code.
   SampledMm account_for_code(uint64_t time);
+  // Also for then: where the last walk's task is among cgroups, or empty. Lasts until the next
+  // call.
+  std::string_view cgroup_path();
 
  private:
   void walk_linux(const GuestPlans& plans, const LinuxKernel& kernel, const VcpuState& vcpu,
