@@ -18,6 +18,7 @@ namespace {
 constexpr int kTaskListAttempts = 3;
 constexpr size_t kMaxTasks = 1 << 18;
 constexpr size_t kMaxCommandLine = 4096;
+constexpr size_t kMaxWholeCommandLine = 6 << 20;  // what exec allows
 constexpr size_t kMaxCommandLines = 64 << 20;
 
 struct ProcessLayout : TaskLayout {
@@ -34,12 +35,14 @@ struct ProcessLayout : TaskLayout {
         thread_count(types.field("signal_struct", "nr_threads")),
         user(types.field("cred", "euid")),
         arguments(types.field("mm_struct", "arg_start")),
-        arguments_end(types.field("mm_struct", "arg_end")) {}
+        arguments_end(types.field("mm_struct", "arg_end")),
+        environment(types.any_field("mm_struct", {"env_start"})),
+        environment_end(types.any_field("mm_struct", {"env_end"})) {}
 
   KernelField next_process, next_thread, parent, state, exit_state, credentials, signals;
-  KernelField first_thread, thread_count;  // of signal_struct
-  KernelField user;                        // of cred
-  KernelField arguments, arguments_end;    // of mm_struct
+  KernelField first_thread, thread_count;                              // of signal_struct
+  KernelField user;                                                    // of cred
+  KernelField arguments, arguments_end, environment, environment_end;  // of mm_struct
 };
 
 char state_letter(uint64_t state) {
@@ -54,9 +57,11 @@ char state_letter(uint64_t state) {
 // One pass over the lists, which may change under it.
 class ProcessWalk {
  public:
-  ProcessWalk(const LinuxKernel& kernel, const ProcessLayout& layout)
+  ProcessWalk(const LinuxKernel& kernel, const ProcessLayout& layout,
+              CommandLines lines = CommandLines::Start)
       : kernel_(kernel),
         layout_(layout),
+        lines_(lines),
         memory_(*kernel.memory, SIZE_MAX),
         reader_(memory_, kernel) {}
 
@@ -126,18 +131,52 @@ class ProcessWalk {
     tables.root = *pgd;
     const Range arguments{reader_.pointer(mm, layout_.arguments),
                           reader_.pointer(mm, layout_.arguments_end)};
-    std::string line(std::min(arguments.size(), kMaxCommandLine), '\0');
-    if (!read_virtual(memory_, tables, arguments.start, std::as_writable_bytes(std::span(line)))) {
-      return {};
-    }
+    std::string line =
+        lines_ == CommandLines::Whole
+            ? read_whole_line(mm, tables, arguments)
+            : read_user_text(tables, arguments.start, std::min(arguments.size(), kMaxCommandLine));
     command_bytes_ += line.size();
     line.erase(line.find_last_not_of('\0') + 1);
     std::ranges::replace(line, '\0', ' ');
     return line;
   }
 
+  // Empty unless all of it is in RAM.
+  std::string read_user_text(const PageTables& tables, GuestVirtual start, size_t size) {
+    std::string text(size, '\0');
+    return read_virtual(memory_, tables, start, std::as_writable_bytes(std::span(text))) ? text
+                                                                                         : "";
+  }
+
+  // A program that overwrote the NUL after its last argument has set a title. That is one string
+  // of up to a page, which may run on into the environment.
+  std::string read_whole_line(GuestVirtual mm, const PageTables& tables,
+                              Range<GuestVirtual> arguments) {
+    if (arguments.empty()) return {};
+    const std::string last = read_user_text(tables, arguments.end - 1, 1);
+    const bool is_title = !last.empty() && last[0] != '\0';
+    if (is_title && reader_.pointer(mm, layout_.environment) == arguments.end) {
+      arguments.end = std::max(arguments.end, reader_.pointer(mm, layout_.environment_end));
+    }
+    const size_t size =
+        std::min(arguments.size(), is_title ? kGuestPageSize : kMaxWholeCommandLine);
+    std::string line;
+    while (line.size() < size) {
+      const GuestVirtual next = arguments.start + line.size();
+      const std::string part = read_user_text(
+          tables, next,
+          std::min(size - line.size(), kGuestPageSize - (next.value % kGuestPageSize)));
+      if (part.empty()) return line.empty() ? line : line + "...";
+      if (is_title && part.find('\0') != std::string::npos)
+        return line + part.substr(0, part.find('\0'));
+      line += part;
+    }
+    return line;
+  }
+
   const LinuxKernel& kernel_;
   const ProcessLayout& layout_;
+  CommandLines lines_;
   RecentPages memory_;
   StructReader reader_;
   size_t visits_ = 0;
@@ -147,12 +186,13 @@ class ProcessWalk {
 
 }  // namespace
 
-std::vector<GuestProcess> read_guest_processes(const LinuxKernel& kernel,
-                                               Diagnostics& diagnostics) {
+std::vector<GuestProcess> read_guest_processes(const LinuxKernel& kernel, Diagnostics& diagnostics,
+                                               CommandLines lines) {
   const ProcessLayout layout{KernelTypes(kernel)};
   const GuestVirtual first_task = ProcessWalk(kernel, layout).find_first_task();
   std::vector<GuestProcess> processes;
-  for (int attempt = 1; !ProcessWalk(kernel, layout).read_all(first_task, processes); ++attempt) {
+  for (int attempt = 1; !ProcessWalk(kernel, layout, lines).read_all(first_task, processes);
+       ++attempt) {
     if (attempt < kTaskListAttempts) continue;
     diagnostics.count(kTaskListDamaged);
     break;

@@ -340,7 +340,7 @@ class TaskKernel {
     add("cgroup", "kn", {{"self", add("cgroup_subsys_state", "flags serial_nr")}});
     add("kernfs_node", node_parent() + " name");
     add("pcpu_hot", "current_task");
-    add("mm_struct", "pgd exec_vm arg_start arg_end",
+    add("mm_struct", "pgd exec_vm arg_start arg_end env_start env_end",
         {{"context", add("context", "ctx_id vdso")},
          has_maple_tree_ ? Members::value_type("mm_mt", add("maple_tree", "ma_root"))
                          : Members::value_type("mm_rb", add("rb_root", "rb_node"))});

@@ -373,5 +373,26 @@ TEST_P(GuestTasks, ListsProcessesEvenFromADamagedList) {
   EXPECT_NE(said.find("task_list_damaged"), std::string::npos);
 }
 
+TEST_P(GuestTasks, WholeCommandLineHasAllArgumentsOrTheTitle) {
+  using namespace std::string_literals;
+  const auto line_of = [&](const std::string& memory, uint64_t arguments, uint64_t environment,
+                           CommandLines lines = CommandLines::Whole) {
+    write_user(kStack, as_bytes(memory));
+    guest.set(mm, "mm_struct.arg_start", kStack);
+    guest.set(mm, "mm_struct.arg_end", kStack + arguments);
+    guest.set(mm, "mm_struct.env_start", kStack + arguments);
+    guest.set(mm, "mm_struct.env_end", kStack + arguments + environment);
+    return read_guest_processes(*guest.kernel, diagnostics, lines).at(0).command_line;
+  };
+  EXPECT_EQ(line_of("nginx\0-q\0KEY=secret\0"s, 9, 11), "nginx -q");
+  EXPECT_EQ(line_of("nginx: worker\0ecret\0"s, 9, 11), "nginx: worker");
+  EXPECT_EQ(line_of("nginx: worker\0ecret\0"s, 9, 11, CommandLines::Start), "nginx: wo");
+  EXPECT_EQ(line_of("nginx: worker\0ecret\0"s, 9, 2), "nginx: work");
+  const std::string pages(8192, 'x');
+  EXPECT_EQ(line_of(pages, 9, 8000), pages.substr(4096));
+  EXPECT_EQ(line_of(pages, 9000, 0), pages + "...");
+  EXPECT_EQ(line_of(pages + "\0y\0"s, 8195, 0), pages + " y");
+}
+
 }  // namespace
 }  // namespace kvmprof::guest

@@ -25,7 +25,13 @@ struct GuestProcess {
   std::vector<GuestThread> threads;  // with the leader, by rising tid
 };
 
+enum class CommandLines : uint8_t {
+  Start,  // the first page's worth of the arguments
+  Whole,  // as /proc/PID/cmdline has them, and ending in "..." where the rest cannot be read
+};
+
 // By rising pid. The guest runs on meanwhile. Throws Error when its kernel does not tell of them.
-std::vector<GuestProcess> read_guest_processes(const LinuxKernel& kernel, Diagnostics& diagnostics);
+std::vector<GuestProcess> read_guest_processes(const LinuxKernel& kernel, Diagnostics& diagnostics,
+                                               CommandLines lines = CommandLines::Start);
 
 }  // namespace kvmprof::guest

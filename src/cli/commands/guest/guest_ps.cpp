@@ -13,6 +13,10 @@ class GuestPsCommand : public GuestCommand {
   void declare(Options& options) override {
     GuestCommand::declare(options);
     options.flag("-T,--threads", "show each thread, with its TID", shows_threads_);
+    options.flag(
+        "-f,--full", "show whole command lines, and the titles that programs set",
+        [this](bool on) { lines_ = on ? guest::CommandLines::Whole : guest::CommandLines::Start; });
+    options.yield_abbreviations();
   }
 
  private:
@@ -30,10 +34,10 @@ class GuestPsCommand : public GuestCommand {
     }
   }
 
-  static std::vector<guest::GuestProcess> read(const guest::LinuxKernel& kernel,
-                                               Diagnostics& diagnostics) {
+  std::vector<guest::GuestProcess> read(const guest::LinuxKernel& kernel,
+                                        Diagnostics& diagnostics) const {
     try {
-      return read_guest_processes(kernel, diagnostics);
+      return read_guest_processes(kernel, diagnostics, lines_);
     } catch (const Error& error) {
       fail("cannot list the guest's processes: {}", error.what());
     }
@@ -47,6 +51,7 @@ class GuestPsCommand : public GuestCommand {
   }
 
   bool shows_threads_ = false;
+  guest::CommandLines lines_ = guest::CommandLines::Start;
 };
 
 }  // namespace
