@@ -85,7 +85,7 @@ FlameLabel StackPlacer::label_of(resolve::FunctionId id) {
   using Kind = FlameLabel::Kind;
   resolve::Symbolizer& symbolizer = store_.symbolizer();
   const resolve::Function& function = symbolizer.function(id);
-  if (function.symbol.empty()) {
+  if (!function.has_label()) {
     return {Kind::Unnamed, function.dso ? std::string_view(*function.dso) : "[unknown]",
             function.dso, function.mode};
   }

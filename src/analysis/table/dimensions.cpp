@@ -78,7 +78,7 @@ void print_provenance(const Cell& cell, TextBuffer& out) {
   const resolve::Frame& frame = cell.store.stacks().frames[cell.row.frame];
   const bool is_guest = perfdata::is_guest(frame.mode);
   const auto is = [&](Kind kind) {
-    return frame.dso && frame.dso->kind() == kind && !cell.function_name().empty();
+    return frame.dso && frame.dso->kind() == kind && !cell.function().symbol.empty();
   };
   char source = '!';
   if (is(Kind::File)) source = 'd';
@@ -91,14 +91,14 @@ void print_provenance(const Cell& cell, TextBuffer& out) {
 void print_stable_symbol(const Cell& cell, TextBuffer& out) {
   const resolve::Function& function = cell.function();
   out.put(label_of(function.mode).tag);
-  out.put(function.symbol.empty() ? "[unknown]" : cell.function_name());
+  out.put(function.has_label() ? cell.function_name() : "[unknown]");
   if (function.inlined && !function.symbol.empty()) out.put(" (inlined)");
 }
 
 void print_symbol(const Cell& cell, TextBuffer& out) {
   if (cell.style.verbose) print_provenance(cell, out);
   const resolve::Function& function = cell.function();
-  if (!function.symbol.empty()) return print_stable_symbol(cell, out);
+  if (function.has_label()) return print_stable_symbol(cell, out);
   out.put(label_of(function.mode).tag);
   if (function.start != 0) out.put("0x");
   out.hex(function.start, kAddressDigits, '0');
@@ -114,7 +114,7 @@ void print_source_line(const Cell& cell, TextBuffer& out) {
   const auto [file, line_or_offset] = cell.location().position;
   if (file) return out.print("{}:{}", *file, line_or_offset);
   const resolve::Function& function = cell.function();
-  if (function.symbol.empty()) return out.print("{}[{:x}]", dso_text(function.dso), function.start);
+  if (!function.has_label()) return out.print("{}[{:x}]", dso_text(function.dso), function.start);
   out.print("{}+{}", cell.function_name(), line_or_offset);
 }
 

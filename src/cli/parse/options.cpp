@@ -75,6 +75,8 @@ class PerfSyntax {
     for (const Spelling& known : spellings_) {
       if (known.name[1] == '-') all.push_back(known.name);
       if (!known.name.starts_with(typed)) continue;
+      // perf's --group stays refused where there is only --group-unnamed.
+      if (known.yields && known.name[typed.size()] == '-') continue;
       meant.push_back(known.name);
       if (!known.yields) older.push_back(known.name);
     }

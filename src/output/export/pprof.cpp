@@ -229,7 +229,7 @@ class PprofWriter {
     }
     location.number(LocationField::Address, address);
     for (const resolve::InlineFrame& level : levels) {
-      if (store_.symbolizer().function(level.function).symbol.empty()) continue;
+      if (!store_.symbolizer().function(level.function).has_label()) continue;
       location.message(LocationField::Line, Message<LineField>()
                                                 .number(LineField::Function, function(level))
                                                 .number(LineField::Line, level.line));

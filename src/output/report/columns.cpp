@@ -109,7 +109,7 @@ void print_cells(const analysis::Row& row, std::span<const Column> columns, Text
 void print_call(const analysis::Call& call, analysis::CallGraphSettings::Key key,
                 resolve::Symbolizer& symbolizer, TextBuffer& out) {
   const resolve::Function& function = symbolizer.function(call.function);
-  if (function.symbol.empty()) {
+  if (!function.has_label()) {
     if (function.start != 0) out.put("0x");
     return out.hex(function.start);
   }

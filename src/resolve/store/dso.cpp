@@ -20,6 +20,10 @@ Dso::Dso(Description description, std::function<Contents()> load, CodeSearch sea
         const symbols::Binary* const file = kind() == Kind::File ? binary() : nullptr;
         return file != nullptr ? std::make_unique<unwind::CallFrameInfo>(sections_of(*file))
                                : nullptr;
+      }),
+      function_bounds_([this] {
+        const unwind::ProgramSections program = sections_of(*binary());
+        return unwind::FunctionBounds(program.section(".eh_frame"), program.word_size);
       }) {}
 
 const symbols::SymbolTable* Dso::symbols() const {
@@ -36,6 +40,13 @@ std::optional<Dso::Hit> Dso::symbol_at(uint64_t dso_offset) const {
   const symbols::Symbol* const symbol = table->find(address);
   if (!symbol) return std::nullopt;
   return Hit{symbol, address - symbol->start()};
+}
+
+std::optional<uint64_t> Dso::function_start(uint64_t dso_offset) const {
+  const auto code = kind() == Kind::File && binary() ? code_at(dso_offset) : std::nullopt;
+  const auto start = code ? function_bounds_.get().start_of(code->address) : std::nullopt;
+  if (!start || code->address - *start > dso_offset) return std::nullopt;
+  return dso_offset - (code->address - *start);
 }
 
 std::optional<Dso::Code> Dso::code_at(uint64_t dso_offset) const {

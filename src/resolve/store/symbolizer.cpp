@@ -54,13 +54,22 @@ Site Symbolizer::resolve(const Frame& frame) {
   if (!frame.dso) return {functions_.intern({.start = frame.dso_offset, .mode = frame.mode})};
   const Dso::Description& dso = frame.dso->description();
   const auto hit = find_symbol(frame);
-  if (!hit) {
-    return {functions_.intern(
-        {dso.short_name.get(), {}, frame.dso_offset - dso.load_address, frame.mode})};
-  }
+  if (!hit) return resolve_unnamed(frame);
   return {functions_.intern(
               {dso.short_name.get(), hit->symbol->name(), hit->symbol->start(), frame.mode}),
           hit->offset};
+}
+
+Site Symbolizer::resolve_unnamed(const Frame& frame) {
+  const Dso::Description& dso = frame.dso->description();
+  const uint64_t inside = frame.dso_offset - (frame.role == FrameRole::Returning ? 1 : 0);
+  const auto known = settings_.group_unnamed ? frame.dso->function_start(inside) : std::nullopt;
+  const uint64_t start = known.value_or(frame.dso_offset);
+  return {functions_.intern({.dso = dso.short_name.get(),
+                             .start = start - dso.load_address,
+                             .mode = frame.mode,
+                             .grouped = known.has_value()}),
+          frame.dso_offset - start};
 }
 
 std::vector<InlineFrame> Symbolizer::levels(FrameId frame, Lines lines) {
@@ -104,8 +113,11 @@ std::string_view Symbolizer::name(FunctionId id) {
   if (index_of(id) >= names_.size()) names_.resize(functions_.size());
   Name& name = names_[index_of(id)];
   if (!name) {
-    if (functions_[id].symbol.empty()) return {};
-    name = &name_storage_.emplace_back(shown_name(functions_[id].symbol));
+    const Function& function = functions_[id];
+    if (!function.has_label()) return {};
+    name = &name_storage_.emplace_back(
+        function.symbol.empty() ? fmt::format("{}+{:#x}", base_name(*function.dso), function.start)
+                                : shown_name(function.symbol));
   }
   return *name;
 }

@@ -11,6 +11,7 @@
 #include "kvmprof/symbols/elf/symbol_table.h"
 #include "kvmprof/symbols/find/binary.h"
 #include "kvmprof/unwind/cfi/call_frame_info.h"
+#include "kvmprof/unwind/cfi/function_bounds.h"
 
 namespace kvmprof::resolve {
 
@@ -70,6 +71,8 @@ class Dso : public std::enable_shared_from_this<Dso> {
   // Reads the symbols, so that several threads can share out the work ahead of the look-ups.
   const symbols::SymbolTable* symbols() const;
   std::optional<Hit> symbol_at(uint64_t dso_offset) const;
+  // The dso_offset at which the function around this one starts, if a file's .eh_frame tells.
+  std::optional<uint64_t> function_start(uint64_t dso_offset) const;
   // The ELF file behind a dso_offset, which a kernel has only when its vmlinux was found.
   std::optional<Code> code_at(uint64_t dso_offset) const;
   // As code_at(), for a binary that has a program(). For a kernel, asking may start a search for
@@ -85,6 +88,7 @@ class Dso : public std::enable_shared_from_this<Dso> {
   Lazy<Contents> contents_;
   Lazy<ksyms::KernelCode> kernel_code_;
   Lazy<std::unique_ptr<unwind::CallFrameInfo>> call_frame_info_;
+  Lazy<unwind::FunctionBounds> function_bounds_;
 };
 
 }  // namespace kvmprof::resolve

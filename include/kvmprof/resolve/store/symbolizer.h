@@ -15,14 +15,16 @@ namespace kvmprof::resolve {
 
 enum class FunctionId : uint32_t {};
 
-// Code with no name is a function for each address, as in perf.
+// Code with no name is a function for each address, as in perf, unless it is grouped.
 struct Function {
   Name dso = nullptr;       // its short name; none outside all maps
   std::string_view symbol;  // mangled; empty when unknown
   uint64_t start = 0;       // when unknown, the address that `report` shows for it
   perfdata::CpuMode mode = perfdata::CpuMode::Unknown;
   bool inlined = false;  // then `start` is that of the function which it became part of
+  bool grouped = false;  // it has no symbol, but known bounds, and goes by its file and its start
 
+  bool has_label() const { return grouped || !symbol.empty(); }
   bool operator==(const Function&) const = default;
   uint64_t hash() const { return hash_of(dso, start, symbol.size()); }
 };
@@ -39,6 +41,7 @@ struct NamingSettings {
   Inlining inlining = Inlining::InUnwoundFrames;
   bool demangle = true;
   bool full_source_paths = false;
+  bool group_unnamed = false;
 };
 
 // One of the functions that a frame is in, and the line there.
@@ -66,7 +69,7 @@ class Symbolizer {
   InlineFrame own_level(FrameId frame, Lines lines);
 
   const Function& function(FunctionId id) const { return functions_[id]; }
-  // Demangled and printable; empty when unknown. Lasts as long as the symbolizer.
+  // Demangled and printable; empty when it has no label. Lasts as long as the symbolizer.
   std::string_view name(FunctionId id);
   // For a symbol or a line that no frame has, in the same form as a frame's.
   std::string shown_name(std::string_view symbol) const;
@@ -82,6 +85,7 @@ class Symbolizer {
   };
 
   Site resolve(const Frame& frame);
+  Site resolve_unnamed(const Frame& frame);
 
   const Stacks& stacks_;
   NamingSettings settings_;

@@ -76,6 +76,12 @@ void declare_guest_filters(Options& options, analysis::FilterSettings& filter) {
   options.yield_abbreviations();
 }
 
+void declare_grouping(Options& options, resolve::NamingSettings& naming) {
+  options.flag("--group-unnamed", "join the unnamed addresses of one function, as in nginx+0x4a2b0",
+               naming.group_unnamed);
+  options.yield_abbreviations();
+}
+
 void declare_percentage(Options& options, bool& relative) {
   static constexpr auto kBases =
       std::to_array<Choice<bool>>({{"absolute", false}, {"relative", true}});
@@ -114,6 +120,7 @@ void ReadingOptions::declare_for_any_file(Options& options, std::string_view com
   declare_filters(options, filter, comms_option, cpu_option);
   declare_guest_filters(options, filter);
   declare_naming(options, resolver.naming);
+  declare_grouping(options, resolver.naming);
   options.value("--max-stack", "N", "read only the innermost N frames of a stack (default: 127)",
                 integer_into(resolver.max_stack, 0, kDeepestStack));
   options.value("--kallsyms", kFileValue, "a copy of the host's /proc/kallsyms", kallsyms);

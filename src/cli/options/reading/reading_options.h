@@ -36,6 +36,7 @@ struct ReadingOptions {
 void complete_resolver(resolve::ResolverSettings& resolver, const Context& context);
 
 void declare_guest_filters(Options& options, analysis::FilterSettings& filter);
+void declare_grouping(Options& options, resolve::NamingSettings& naming);
 void declare_percentage(Options& options, bool& relative);
 void declare_force(Options& options);
 void declare_jobs(Options& options, size_t& jobs);

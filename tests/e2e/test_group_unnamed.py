@@ -1,0 +1,54 @@
+"""--group-unnamed, against what the symbols said before the program was stripped."""
+
+import re
+import shutil
+import subprocess
+from collections import Counter
+
+import pytest
+
+from support.guest_recording import GuestRecording, Run
+from support.parse import report_counts, script_samples
+
+TABLE = ("report", "-n", "--no-children", "-g", "none", "-s", "symbol", "-d", "app")
+
+
+@pytest.fixture(params=["-pie", "-no-pie"])
+def program(request, compile_program, perf, tmp_path):
+    app = shutil.copy(compile_program("unwind_cases", "-pthread", request.param), tmp_path / "app")
+    perf("record", "-N", "-B", "--no-bpf-event", "-e", "cpu-clock:u", "-F", 4000,
+         "--call-graph", "dwarf,2048", "-o", "perf.data", app, "spin")
+    return app
+
+
+def strip(program, *options):
+    """Returns the label that each function should have then."""
+    listing = subprocess.check_output(["objdump", "-dF", program], text=True)
+    subprocess.run(["strip", *options, program], check=True)
+    return {name: f"app+{offset}"
+            for name, offset in re.findall(r"(?m)^\w+ <(\w+)> \(File Offset: (\w+)\):", listing)}
+
+
+def test_a_function_is_one_row_and_one_frame(kvmprof, program, tmp_path):
+    def stacks(*options):
+        samples = script_samples(kvmprof("script", "--no-inline", *options).stdout)
+        return Counter(tuple(sample.stack) for sample in samples)
+
+    rows, named = report_counts(kvmprof(*TABLE).stdout), stacks()
+    labels = strip(program)
+    expected = {labels.get(name, name): count for name, count in rows.items()}
+    assert expected[labels["spin"]] > 10
+    assert not any("app+" in row for row in report_counts(kvmprof(*TABLE).stdout))
+    assert report_counts(kvmprof(*TABLE, "--group-unnamed").stdout) == expected
+    assert stacks("--group-unnamed") == {
+        tuple(labels.get(name, name) for name in stack): count for stack, count in named.items()}
+    assert f"{labels['middle']};{labels['spin']} " in kvmprof("export", "--group-unnamed").stdout
+    assert labels["spin"] not in kvmprof(*TABLE, "--group-unnamed", "-U").stdout
+
+    run = Run(tmp_path / "perf.data")
+    guest = GuestRecording(run, web=500)
+    guest.map(500, 1, run.maps_with(program, path="/app"))
+    guest.run(500, 1, run.samples)
+    guest.save(tmp_path / "guest.data")
+    in_guest = kvmprof(*TABLE, "--group-unnamed", "-i", "guest.data", "--guestroot", ".")
+    assert report_counts(in_guest.stdout) == expected
