@@ -66,6 +66,47 @@ def test_debug_file_and_kernel_symbols_come_along(kvmprof, perf, spinner, tmp_pa
     assert " T _etext\n" in kallsyms.read_text() and list(cache.glob(".build-id/*/*/vdso"))
 
 
+def test_a_bundle_is_all_that_a_reader_needs(kvmprof, perf, spinner, tmp_path):
+    shutil.copy(spinner, tmp_path / "program")
+    subprocess.run(["objcopy", "-R", ".note.gnu.build-id", spinner, tmp_path / "plain"], check=True)
+    kvmprof("record", *CLOCK, "-N", "sh", "-c", "./program 100; ./plain 100")
+    commands = ["script", "evlist", "buildid-list", "export"]
+    expected = [kvmprof(command).stdout for command in commands]
+    assert {each.comm for each in in_function("leaf", samples(kvmprof))} == {"program", "plain"}
+    assert "report -i perf.data.tar.zst" in kvmprof("archive", "--bundle").stderr
+    bundle = tmp_path / "perf.data.tar.zst"
+    assert bundle.stat().st_mode & 0o777 == 0o600
+    for name in ("program", "plain", "perf.data"):
+        (tmp_path / name).unlink()
+
+    home = tmp_path / "elsewhere"
+    home.mkdir()
+    bare = {"HOME": str(home), "TMPDIR": str(home)}
+    assert [kvmprof(command, "-i", bundle, env=bare).stdout for command in commands] == expected
+    assert "leaf" in kvmprof("diff", bundle, bundle, env=bare).stdout
+    assert not list(home.iterdir())
+    subprocess.run(["tar", "xf", bundle, "-C", home], check=True)
+    found = samples(perf, "-i", home / "perf.data", "--symfs", home)
+    assert {each.comm for each in in_function("leaf", found)} == {"program", "plain"}
+
+    bundle.write_bytes(bundle.read_bytes()[:-2000])
+    assert "is damaged" in kvmprof("report", "-i", bundle, status=1).stderr
+
+
+def test_a_bundle_has_the_kernels_names_and_jit_maps(kvmprof, compile_program, tmp_path,
+                                                     may_sample_kernel):
+    root = tmp_path / "root"
+    (root / "tmp").mkdir(parents=True)
+    kvmprof("record", *CLOCK, "-N", compile_program("jit_compiler"), root / "tmp")
+    kvmprof("archive", "--bundle", "--symfs", root)
+    shutil.rmtree(root)
+    assert "compiled again" in kvmprof("script", "-i", "perf.data.tar.zst").stdout
+    kallsyms = subprocess.check_output(["tar", "xOf", "perf.data.tar.zst", "--wildcards",
+                                        "*/kallsyms"], cwd=tmp_path, text=True)
+    with open("/proc/kallsyms") as running:
+        assert next(line for line in running if line.endswith(" _etext\n")) in kallsyms
+
+
 def test_what_is_missing_is_named(kvmprof, spinner, tmp_path):
     shutil.copy(spinner, tmp_path / "program")
     kvmprof("record", *CLOCK, "-N", "sh", "-c", "./program 200; rm program")

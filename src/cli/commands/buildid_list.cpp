@@ -4,7 +4,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/ksyms/parse/kernel_facts.h"
-#include "kvmprof/perfdata/read/reader.h"
+#include "kvmprof/output/archive/bundle.h"
 #include "kvmprof/resolve/sample_resolver.h"
 #include "kvmprof/resolve/store/dso.h"
 #include "kvmprof/symbols/elf/elf_file.h"
@@ -54,9 +54,9 @@ class BuildIdListCommand : public Command {
   }
 
   void print_recording(const std::string& path, Context& context) const {
-    resolve::SampleResolver resolver(perfdata::open_recording(path, context.diagnostics),
-                                     {.stacks = false, .on_progress = context.show_progress},
-                                     context.diagnostics);
+    resolve::SampleResolver resolver(
+        output::open_recording_or_bundle(path, nullptr, context.diagnostics),
+        {.stacks = false, .on_progress = context.show_progress}, context.diagnostics);
     const perfdata::Metadata& metadata = resolver.metadata();
     std::set<std::pair<std::string_view, BuildId>> printed;
     const auto print_once = [&](const BuildId& id, std::string_view file) {

@@ -2,8 +2,8 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/output/archive/bundle.h"
 #include "kvmprof/output/header/header_printer.h"
-#include "kvmprof/perfdata/read/reader.h"
 #include "kvmprof/perfdata/tracepoints/tracepoints.h"
 
 #include "commands.h"
@@ -25,8 +25,8 @@ class EvlistCommand : public Command {
 
   int run(const Arguments& /*operands*/, Context& context) override {
     if (groups_ && (frequency_ || verbose_)) fail_usage("--group goes with neither -F nor -v");
-    const auto reader = perfdata::open_recording(input_.empty() ? context.default_file : input_,
-                                                 context.diagnostics);
+    const auto reader = output::open_recording_or_bundle(
+        input_.empty() ? context.default_file : input_, nullptr, context.diagnostics);
     const perfdata::Metadata& metadata = reader->metadata();
     const perfdata::TracepointFormats formats(trace_fields_ ? Bytes(metadata.tracing_data)
                                                             : Bytes());

@@ -140,8 +140,7 @@ class ExportCommand : public Command {
                                             const resolve::SampleResolver& resolver,
                                             Context& context) const {
     Diagnostics diagnostics(context.diagnostics, base_);
-    resolve::SampleResolver base_resolver(perfdata::open_recording(base_, diagnostics),
-                                          reading_.resolver, diagnostics);
+    resolve::SampleResolver base_resolver = open_samples(base_, reading_.resolver, diagnostics);
     // The base's events may have other names, and are chosen by pairing.
     analysis::SampleSelection base(base_resolver, reading_.filter, {});
     analysis::FlameTimeline timeline(samples, &base);

@@ -1,4 +1,5 @@
 #include "kvmprof/base/error.h"
+#include "kvmprof/output/archive/bundle.h"
 #include "kvmprof/output/header/header_printer.h"
 #include "kvmprof/output/report/report_printer.h"
 #include "kvmprof/tui/browser/browser.h"
@@ -135,8 +136,8 @@ class ReportCommand : public Command {
             "first");
       resolve::ResolverSettings settings = reading_.resolver;
       settings.on_progress = std::move(on_progress);
-      return std::make_unique<resolve::SampleResolver>(
-          perfdata::open_recording(reading_.input, diagnostics), settings, diagnostics);
+      auto source = output::open_recording_or_bundle(reading_.input, &settings.paths, diagnostics);
+      return std::make_unique<resolve::SampleResolver>(std::move(source), settings, diagnostics);
     };
     return {reading_.input, replay};
   }

@@ -26,7 +26,7 @@ void offer_elf_files(const BuildId& id, const symbols::SearchPaths& paths,
     const auto file = symbols::ElfFile::open(std::move(fd));
     return file && file->build_id() == id && use(file, std::string(origin));
   };
-  const symbols::BuildIdCache cache(paths.cache_directory());
+  const symbols::BuildIdCache cache(paths);
   for (const symbols::CachedFile kind : {symbols::CachedFile::Debug, symbols::CachedFile::Elf}) {
     if (offer(kCacheOrigin, cache.open(id, kind))) return;
   }
@@ -61,8 +61,7 @@ std::vector<std::string> vmlinux_paths(const symbols::SearchPaths& paths) {
 std::optional<KernelSymbols> find_cached_kallsyms(const BuildId& id,
                                                   const symbols::SearchPaths& paths) {
   if (id.empty()) return std::nullopt;
-  const UniqueFd fd =
-      symbols::BuildIdCache(paths.cache_directory()).open(id, symbols::CachedFile::Kallsyms);
+  const UniqueFd fd = symbols::BuildIdCache(paths).open(id, symbols::CachedFile::Kallsyms);
   if (!fd) return std::nullopt;
   try {
     KernelSymbols symbols =

@@ -1,24 +1,24 @@
 #include "kvmprof/output/archive/build_archive.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <ctime>
+#include <filesystem>
+#include <map>
 #include <memory>
 #include <set>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/output_file.h"
-#include "kvmprof/base/os/shared_library.h"
+#include "kvmprof/ksyms/parse/kernel_facts.h"
+#include "kvmprof/output/archive/bundle.h"
 #include "kvmprof/output/output_counters.h"
 #include "kvmprof/symbols/elf/elf_file.h"
 #include "kvmprof/symbols/elf/vdso.h"
 #include "kvmprof/symbols/find/build_id_cache.h"
 
-// Linking to the library would have it, libxml2 and ICU loaded at every start of kvmprof.
-#define LIBARCHIVE(name) SharedLibrary("libarchive.so.13").function<decltype(name)>(#name)
+#include "archive/libarchive.h"
 
 namespace kvmprof::output {
 namespace {
@@ -26,27 +26,30 @@ namespace {
 constexpr size_t kTarPieceSize = size_t{256} << 10;
 constexpr mode_t kPublicMode = 0644;
 
-// Writes a .tar.bz2 that only its owner may read. The file gets its name in finish(), so a failure
-// leaves an earlier one alone.
+enum class TarKind : uint8_t { Archive, Bundle };
+
+// Writes a compressed tar file that only its owner may read. The file gets its name in finish(), so
+// a failure leaves an earlier one alone.
 class TarFile {
  public:
   // GNU's format holds a name of any length as the bytes that it is, whatever the locale.
-  explicit TarFile(std::string path)
+  TarFile(std::string path, TarKind kind)
       : file_(std::move(path)),
         tar_(LIBARCHIVE(archive_write_new)(), LIBARCHIVE(archive_write_free)) {
     if (!tar_) throw std::bad_alloc();
     check(LIBARCHIVE(archive_write_set_format_gnutar)(tar_.get()));
-    check(LIBARCHIVE(archive_write_add_filter_bzip2)(tar_.get()));
+    check(kind == TarKind::Bundle ? LIBARCHIVE(archive_write_add_filter_zstd)(tar_.get())
+                                  : LIBARCHIVE(archive_write_add_filter_bzip2)(tar_.get()));
     check(LIBARCHIVE(archive_write_open_fd)(tar_.get(), file_.fd()));
   }
 
-  void add_file(const std::string& name, int fd) {
+  void add_file(const std::string& name, int fd, bool keeps_time = false) {
     struct stat status{};
     if (fstat(fd, &status) != 0) fail_errno("cannot read {}", name);
     const auto size = static_cast<uint64_t>(status.st_size);
     // The copy must not be open to more users than the original is.
     add_header(name, S_IFREG | ((status.st_mode & S_IROTH) != 0 ? kPublicMode : S_IRUSR | S_IWUSR),
-               size);
+               size, nullptr, keeps_time ? status.st_mtime : time(nullptr));
     ByteBuffer buffer(kTarPieceSize);
     for (uint64_t offset = 0; offset < size; offset += buffer.size()) {
       const MutableBytes piece = MutableBytes(buffer).first(std::min(buffer.size(), size - offset));
@@ -55,8 +58,8 @@ class TarFile {
     }
   }
 
-  void add_file(const std::string& name, Bytes contents) {
-    add_header(name, S_IFREG | kPublicMode, contents.size());
+  void add_file(const std::string& name, Bytes contents, mode_t mode = kPublicMode) {
+    add_header(name, S_IFREG | mode, contents.size());
     write(contents);
   }
 
@@ -72,8 +75,8 @@ class TarFile {
   }
 
  private:
-  void add_header(const std::string& name, mode_t mode, uint64_t size,
-                  const char* target = nullptr) {
+  void add_header(const std::string& name, mode_t mode, uint64_t size, const char* target = nullptr,
+                  time_t modified = time(nullptr)) {
     const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(
         LIBARCHIVE(archive_entry_new)(), LIBARCHIVE(archive_entry_free));
     if (!entry) throw std::bad_alloc();
@@ -81,7 +84,7 @@ class TarFile {
     LIBARCHIVE(archive_entry_copy_symlink)(entry.get(), target);
     LIBARCHIVE(archive_entry_set_mode)(entry.get(), mode);
     LIBARCHIVE(archive_entry_set_size)(entry.get(), static_cast<int64_t>(size));
-    LIBARCHIVE(archive_entry_set_mtime)(entry.get(), time(nullptr), 0);
+    LIBARCHIVE(archive_entry_set_mtime)(entry.get(), modified, 0);
     check(LIBARCHIVE(archive_write_header)(tar_.get(), entry.get()));
   }
 
@@ -103,12 +106,24 @@ class TarFile {
 
 using symbols::CachedFile;
 
+// Empty unless the running kernel has this build id, and shows its addresses.
+std::string running_kallsyms(const BuildId& id) {
+  if (id != ksyms::kernel_build_id()) return {};
+  std::string text = try_read_file("/proc/kallsyms").value_or("");
+  const size_t end_of_text = text.find(" _etext\n");
+  const size_t line = text.rfind('\n', end_of_text) + 1;
+  if (end_of_text == std::string::npos || text[text.find_first_not_of('0', line)] == ' ')
+    text.clear();
+  return text;
+}
+
 struct BuildPacker {
   void add(const std::string& path, const BuildId& id) {
     if (!wants(path, id)) return;
     // In an old cache the entry is the file itself, whatever its kind.
-    const UniqueFd kallsyms =
-        path.starts_with("[kernel") ? cache.open(id, CachedFile::Kallsyms) : UniqueFd();
+    const bool is_kernel = path.starts_with("[kernel");
+    const UniqueFd kallsyms = is_kernel ? cache.open(id, CachedFile::Kallsyms) : UniqueFd();
+    if (is_kernel && !kallsyms && kind == TarKind::Bundle && pack_running_kernel(id)) return;
     pack(path, id, symbols::Binary::find(path, id, paths, diagnostics).get(), kallsyms);
   }
 
@@ -125,6 +140,15 @@ struct BuildPacker {
     }
   }
 
+  bool pack_running_kernel(const BuildId& id) {
+    const std::string text = running_kallsyms(id);
+    if (text.empty()) return false;
+    const std::string folder = symbols::cache_entry_folder(id, CachedFile::Kallsyms, {});
+    tar.add_file(member(folder, CachedFile::Kallsyms), as_bytes(text), S_IRUSR | S_IWUSR);
+    finish_build(id, folder);
+    return true;
+  }
+
   bool wants(const std::string& path, const BuildId& id) {
     if (id.empty()) diagnostics.count(kNotArchivedWithoutId, path);
     return !id.empty() && !packed.contains(id);
@@ -137,9 +161,7 @@ struct BuildPacker {
     const CachedFile code = is_vdso ? CachedFile::Vdso : CachedFile::Elf;
     const std::string folder = symbols::cache_entry_folder(
         id, kallsyms ? CachedFile::Kallsyms : code, is_vdso ? symbols::kVdsoName : path);
-    const auto name = [&](CachedFile kind) {
-      return fmt::format("{}/{}", folder, symbols::cached_file_name(kind));
-    };
+    const auto name = [&](CachedFile file) { return member(folder, file); };
     if (kallsyms) tar.add_file(name(CachedFile::Kallsyms), kallsyms.get());
     if (const symbols::ElfFile* const program = binary ? binary->program() : nullptr) {
       program->fd() >= 0 ? tar.add_file(name(code), program->fd())
@@ -149,16 +171,50 @@ struct BuildPacker {
         debug && debug->fd() >= 0) {
       tar.add_file(name(CachedFile::Debug), debug->fd());
     }
-    tar.add_link(symbols::build_id_path(id), "../../" + folder);
+    finish_build(id, folder);
+  }
+
+  std::string_view top() const { return kind == TarKind::Bundle ? kBundledCache : ""; }
+
+  std::string member(const std::string& folder, CachedFile file) const {
+    return fmt::format("{}{}/{}", top(), folder, symbols::cached_file_name(file));
+  }
+
+  void finish_build(const BuildId& id, const std::string& folder) {
+    tar.add_link(std::string(top()) + symbols::build_id_path(id), "../../" + folder);
     packed.insert(id);
   }
 
   TarFile tar;
+  TarKind kind;
   const symbols::SearchPaths& paths;
   Diagnostics& diagnostics;
-  symbols::BuildIdCache cache{paths.cache_directory()};
+  symbols::BuildIdCache cache{paths};
   std::set<BuildId> packed;
 };
+
+// The paths of the host's programs and JIT maps that have no build id, and gave names. A path that
+// also stood for an earlier file is left out, since a reader could not tell the two apart.
+std::set<std::string> paths_to_bundle(std::span<const resolve::Dso* const> sampled) {
+  std::map<std::string, bool> serves;
+  for (const resolve::Dso* const dso : sampled) {
+    const resolve::Dso::Description& file = dso->description();
+    const bool is_file =
+        file.kind == resolve::Dso::Kind::File || file.kind == resolve::Dso::Kind::Jit;
+    if (!is_file || file.in_guest_program || !file.build_id.empty()) continue;
+    serves.try_emplace(*file.path, true).first->second &= dso->symbols() != nullptr;
+  }
+  std::set<std::string> paths;
+  for (const auto& [path, is_sound] : serves) {
+    // No name may lead out of the folder in which tar unpacks, or onto another member.
+    const bool is_plain = path.starts_with('/') &&
+                          std::filesystem::path(path).lexically_normal().native() == path &&
+                          !path.starts_with("//") && path.substr(1) != kBundledRecording &&
+                          !path.substr(1).starts_with(kBundledCache);
+    if (is_sound && is_plain) paths.insert(path);
+  }
+  return paths;
+}
 
 }  // namespace
 
@@ -166,10 +222,33 @@ ArchiveSummary write_build_archive(const std::string& path,
                                    std::span<const resolve::Dso* const> sampled,
                                    std::span<const perfdata::BuildIdEntry> listed,
                                    const symbols::SearchPaths& paths, Diagnostics& diagnostics) {
-  BuildPacker packer{TarFile(path), paths, diagnostics};
+  BuildPacker packer{TarFile(path, TarKind::Archive), TarKind::Archive, paths, diagnostics};
   for (const resolve::Dso* const dso : sampled) packer.add(*dso);
   for (const perfdata::BuildIdEntry& entry : listed) packer.add(entry.path, entry.build_id);
   return {packer.packed.size(), packer.packed.empty() ? 0 : packer.tar.finish()};
+}
+
+ArchiveSummary write_bundle(const std::string& path, const std::string& recording,
+                            std::vector<const resolve::Dso*> sampled,
+                            std::span<const perfdata::BuildIdEntry> listed,
+                            const symbols::SearchPaths& paths, Diagnostics& diagnostics) {
+  BuildPacker packer{TarFile(path, TarKind::Bundle), TarKind::Bundle, paths, diagnostics};
+  packer.tar.add_file(std::string(kBundledRecording), open_for_reading(recording).get(), true);
+  for (const std::string& plain : paths_to_bundle(sampled)) {
+    const UniqueFd file = paths.open(plain);
+    if (!file) continue;
+    packer.tar.add_file(plain.substr(1), file.get());
+    std::erase_if(sampled, [&](const resolve::Dso* dso) {
+      const resolve::Dso::Description& each = dso->description();
+      return *each.path == plain && each.build_id.empty() && !each.in_guest_program;
+    });
+  }
+  // A guest chooses its build ids, and must not take the place of a file of the host.
+  std::ranges::stable_partition(
+      sampled, [](const resolve::Dso* dso) { return !dso->description().in_guest_program; });
+  for (const resolve::Dso* const dso : sampled) packer.add(*dso);
+  for (const perfdata::BuildIdEntry& entry : listed) packer.add(entry.path, entry.build_id);
+  return {packer.packed.size(), packer.tar.finish()};
 }
 
 }  // namespace kvmprof::output

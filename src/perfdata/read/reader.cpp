@@ -52,8 +52,8 @@ bool ends_preamble(RecordType type) {
 // ahead_, under ahead_mutex_, which is always taken second.
 class Reader final : public RecordSource {
  public:
-  Reader(const std::string& path, Diagnostics& diagnostics)
-      : diagnostics_(diagnostics), input_(open_input(path)) {
+  Reader(Input input, const std::string& path, Diagnostics& diagnostics)
+      : diagnostics_(diagnostics), input_(std::move(input)) {
     read_file_header(input_, builder_);
     stream_.emplace(input_, metadata().order, *pool_);
     for (const std::string& name : list_directory(path)) {
@@ -297,7 +297,12 @@ class Reader final : public RecordSource {
 }  // namespace
 
 std::unique_ptr<RecordSource> open_recording(const std::string& path, Diagnostics& diagnostics) {
-  return std::make_unique<Reader>(path, diagnostics);
+  return std::make_unique<Reader>(open_input(path), path, diagnostics);
+}
+
+std::unique_ptr<RecordSource> open_recording(UniqueFd file, const std::string& name,
+                                             Diagnostics& diagnostics) {
+  return std::make_unique<Reader>(Input(std::move(file), printable(name)), name, diagnostics);
 }
 
 }  // namespace kvmprof::perfdata

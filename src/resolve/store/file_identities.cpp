@@ -38,7 +38,8 @@ void FileIdentities::Path::add_inode(const perfdata::Inode& inode) {
 
 FileIdentities::FileIdentities(perfdata::RecordSource& source, const symbols::SearchPaths& paths)
     : search_paths_(paths),
-      recorded_here_(paths.symfs.empty() && is_this_host(source.metadata().hostname)) {
+      recorded_here_(paths.symfs.empty() && !paths.bundle &&
+                     is_this_host(source.metadata().hostname)) {
   const perfdata::Metadata& metadata = source.metadata();
   // Our own table repeats the extensions, so it says nothing of a file that they leave out.
   // The first release wrote no traits.

@@ -109,6 +109,10 @@ std::string cache_entry_folder(const BuildId& id, CachedFile kind, std::string_v
 }
 
 UniqueFd BuildIdCache::open(const BuildId& id, CachedFile kind) const {
+  if (bundle_) {
+    if (UniqueFd fd = bundle_->open(fmt::format("{}/{}", id.hex(), cached_file_name(kind))))
+      return fd;
+  }
   errno = ENOENT;
   if (directory_.empty() || id.empty()) return {};
   const std::string link = directory_ + "/" + build_id_path(id);

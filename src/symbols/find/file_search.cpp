@@ -92,7 +92,7 @@ FileSearch::FileSearch(std::string_view recorded_path, const BuildId& build_id,
       path_(recorded_path),
       build_id_(build_id),
       trees_{FileTree(FileTree::Role::Host, paths)},
-      cache_(paths.cache_directory()),
+      cache_(paths),
       diagnostics_(diagnostics) {}
 
 FileSearch::FileSearch(const GuestFile& mapped, const SearchPaths& paths, Diagnostics& diagnostics)

@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "kvmprof/perfdata/header/metadata.h"
 #include "kvmprof/resolve/store/dso.h"
@@ -19,5 +20,11 @@ ArchiveSummary write_build_archive(const std::string& path,
                                    std::span<const resolve::Dso* const> sampled,
                                    std::span<const perfdata::BuildIdEntry> listed,
                                    const symbols::SearchPaths& paths, Diagnostics& diagnostics);
+
+// Writes a bundle: those files, the host's that have no build id, and the file `recording`.
+ArchiveSummary write_bundle(const std::string& path, const std::string& recording,
+                            std::vector<const resolve::Dso*> sampled,
+                            std::span<const perfdata::BuildIdEntry> listed,
+                            const symbols::SearchPaths& paths, Diagnostics& diagnostics);
 
 }  // namespace kvmprof::output

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "kvmprof/base/diagnostics.h"
+#include "kvmprof/base/os/file.h"
 #include "kvmprof/perfdata/read/record_source.h"
 
 namespace kvmprof::perfdata {
@@ -12,5 +13,8 @@ namespace kvmprof::perfdata {
 // joined to their samples. Memory follows the number of CPUs; in a pipe or a compressed file, the
 // size of a round. Fails, saying what the file seems to be, for anything that is no recording.
 std::unique_ptr<RecordSource> open_recording(const std::string& path, Diagnostics& diagnostics);
+// The same for a file that is open, and that messages call `name`.
+std::unique_ptr<RecordSource> open_recording(UniqueFd file, const std::string& name,
+                                             Diagnostics& diagnostics);
 
 }  // namespace kvmprof::perfdata

@@ -9,6 +9,7 @@
 #include "kvmprof/base/build_id.h"
 #include "kvmprof/base/bytes.h"
 #include "kvmprof/base/os/file.h"
+#include "kvmprof/symbols/find/search_paths.h"
 
 namespace kvmprof::symbols {
 
@@ -29,6 +30,8 @@ class BuildIdCache {
  public:
   // With an empty `directory` nothing is found and nothing is stored.
   explicit BuildIdCache(std::string directory) : directory_(std::move(directory)) {}
+  explicit BuildIdCache(const SearchPaths& paths)
+      : directory_(paths.cache_directory()), bundle_(paths.bundle) {}
 
   // No descriptor when there is no such entry. Check the build id of an ELF file all the same:
   // perf stores hard links, which change along with the original.
@@ -46,6 +49,7 @@ class BuildIdCache {
              const std::function<bool(int)>& fill) const;
 
   std::string directory_;
+  std::shared_ptr<const BundledFiles> bundle_;
 };
 
 }  // namespace kvmprof::symbols

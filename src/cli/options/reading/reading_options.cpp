@@ -7,6 +7,7 @@
 #include "kvmprof/base/os/descriptor_limit.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/output/archive/bundle.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -56,6 +57,12 @@ constexpr auto kUnwinders = std::to_array<Choice<unwind::UnwinderKind>>(
     {{"builtin", unwind::UnwinderKind::Builtin}, {"libunwind", unwind::UnwinderKind::Libunwind}});
 
 }  // namespace
+
+resolve::SampleResolver open_samples(const std::string& path, resolve::ResolverSettings settings,
+                                     Diagnostics& diagnostics) {
+  auto source = output::open_recording_or_bundle(path, &settings.paths, diagnostics);
+  return {std::move(source), settings, diagnostics};
+}
 
 void declare_jobs(Options& options, size_t& jobs) {
   constexpr uint64_t kMostJobs = 1024;

@@ -9,6 +9,10 @@
 
 namespace kvmprof::cli {
 
+// `path` may be a bundle.
+resolve::SampleResolver open_samples(const std::string& path, resolve::ResolverSettings settings,
+                                     Diagnostics& diagnostics);
+
 // What the commands that read samples have in common: the file, its symbols, and filters.
 struct ReadingOptions {
   void declare(Options& options);
@@ -20,7 +24,7 @@ struct ReadingOptions {
   // Adds what the words before the command say.
   void complete(const Context& context);
   resolve::SampleResolver open(Diagnostics& diagnostics) const {
-    return {perfdata::open_recording(input, diagnostics), resolver, diagnostics};
+    return open_samples(input, resolver, diagnostics);
   }
   // Otherwise the input is a pipe.
   bool can_be_read_again() const;
