@@ -32,7 +32,9 @@ def strip(program, *options):
 def test_a_function_is_one_row_and_one_frame(kvmprof, program, tmp_path):
     def stacks(*options):
         samples = script_samples(kvmprof("script", "--no-inline", *options).stdout)
-        return Counter(tuple(sample.stack) for sample in samples)
+        # The loader has a _start of its own.
+        return Counter(tuple(name for name, frame in zip(sample.stack, sample.frames)
+                             if frame.dso == str(program)) for sample in samples)
 
     rows, named = report_counts(kvmprof(*TABLE).stdout), stacks()
     labels = strip(program)
@@ -40,6 +42,7 @@ def test_a_function_is_one_row_and_one_frame(kvmprof, program, tmp_path):
     assert expected[labels["spin"]] > 10
     assert not any("app+" in row for row in report_counts(kvmprof(*TABLE).stdout))
     assert report_counts(kvmprof(*TABLE, "--group-unnamed").stdout) == expected
+    assert any("middle" in stack for stack in named)
     assert stacks("--group-unnamed") == {
         tuple(labels.get(name, name) for name in stack): count for stack, count in named.items()}
     assert f"{labels['middle']};{labels['spin']} " in kvmprof("export", "--group-unnamed").stdout
