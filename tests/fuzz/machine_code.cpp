@@ -25,8 +25,8 @@ void read_rules(const unwind::BareCode& code, uint64_t size) {
 void unwind_stack(const unwind::BareCode& code, uint64_t size) {
   constexpr uint64_t kStack = 0x7000;
   constexpr size_t kMaxFrames = 8;
-  std::vector<uint64_t> words;
-  for (uint64_t index = 0; index < 64; ++index) words.push_back(kCode + (index * 7 % size));
+  std::vector<uint64_t> words(64);
+  for (uint64_t index = 0; index < words.size(); ++index) words[index] = kCode + (index * 7 % size);
   unwind::StackCopy memory(kStack, std::as_bytes(std::span(words)), true);
   unwind::X86Registers registers(unwind::X86Registers::kAbi64);
   for (size_t number = 0; number < registers.abi().ip; ++number) registers.set(number, kStack);

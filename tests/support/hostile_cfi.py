@@ -74,8 +74,8 @@ BROKEN = {
         (REMEMBER_STATE + RESTORE_STATE) * 2000 + cfa(RSP, 1) + RETURNS_TO_ITSELF),
 }
 
-# These leave the true caller within reach, so an unwinder may find it or give up. A description that
-# is refused outright counts as none, and then the code is read.
+# These leave the true caller within reach, so an unwinder may find it or give up. A description
+# that is refused outright counts as none, and then the code is read.
 ODD = {
     "restores_too_often": RESTORE_STATE * 100,
     "saves_a_register_that_takes_160_mb": b"\x05" + uleb(10**7) + uleb(1),

@@ -134,9 +134,11 @@ TEST(CodeRules, DoNotRunIntoTheNextFunction) {
 }
 
 TEST(CodeRules, AllowAnUnalignedCallOnlyOfALeaf) {
+  const std::string calling_body = kPushRax + kCallRax + add_rsp(8);
   for (const bool is_leaf : {true, false}) {
     Listing listing;
-    listing.add((is_leaf ? kClearRax : kPushRax + kCallRax + add_rsp(8)) + kRet);
+    if (!is_leaf) listing.add(calling_body);
+    listing.add(kRet);
     listing.align();
     listing.add(sub_rsp(16));
     const size_t call = listing.call(0);
@@ -262,7 +264,8 @@ TEST(StepByCode, PassesASignalFrame) {
   listing.add("\x48\xc7\xc0\x0f\0\0\0\x0f\x05"s);
   // The handler's return address, and then a ucontext_t.
   ucontext_t context{};
-  context.uc_mcontext.gregs[REG_RIP] = static_cast<greg_t>(BareCode::kStart + interrupted);
+  const uint64_t ip = BareCode::kStart + interrupted;
+  context.uc_mcontext.gregs[REG_RIP] = static_cast<greg_t>(ip);
   context.uc_mcontext.gregs[REG_RSP] = kStackTop + 4096;
   std::vector<uint64_t> words(1 + (sizeof context / 8), BareCode::kStart + trampoline);
   std::memcpy(&words[1], &context, sizeof context);

@@ -5,7 +5,6 @@
 
 #include "cfi/frame_rule.h"
 #include "x86/code/function_walk.h"
-#include "x86/code/landmarks.h"
 #include "x86/code/way_out.h"
 
 namespace kvmprof::unwind {
@@ -24,7 +23,6 @@ class X86CodeRules {
   std::optional<CallerPlace> find_caller(uint64_t address, FramePlace place);
   std::optional<CallerPlace> from_own_start(uint64_t address, const WayOut& way);
   std::optional<CallerPlace> from_hot_part(const WayOut& way);
-  bool lies_among_cold_parts(uint64_t start, StartSign sign, const WayOut& way);
   // The last start up to `address` from which the code keeps to the ABI, down to `lowest`.
   std::optional<uint64_t> start_before(uint64_t address, uint64_t lowest);
   // It lasts until the next call.
