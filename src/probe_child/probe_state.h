@@ -24,7 +24,7 @@ class MmRecords final : public guest::MmListener {
 
   void add_code(uint64_t mm, const guest::NamedCode& code, uint64_t time) override {
     send(perfdata::GuestMap{vmm_, mm, code.range.start, code.range.end, code.file_offset, code.path,
-                            code.file_size, code.build_id, code.file},
+                            code.file_size, code.build_id, code.file, code.outer_path},
          time);
   }
 

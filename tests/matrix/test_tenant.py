@@ -47,7 +47,7 @@ def stacks(recording, kvmprof):
                 for sample in script_samples(shown.stdout)]
 
     found = defaultdict(list)
-    whole = read(f"--guestroot=web1={DISK}/root", f"--guestroot=web1={DISK}/root/srv/image")
+    whole = read(f"--guestroot=web1={DISK}/root")
     for (comm, alone), (_, true) in zip(read(), whole, strict=True):
         if true:
             found[comm].append((alone, true))
@@ -70,6 +70,10 @@ def test_nine_of_ten_stacks_are_those_that_all_files_give(stacks, comm):
     print(f"{comm}: {len(same)} of {len(stacks[comm])} stacks")
     assert len(same) >= max(100, 0.9 * len(stacks[comm]))
     assert sum("main" in [frame.symbol for frame in true] for true in same) >= 0.85 * len(same)
+
+
+def test_the_containers_program_is_found_under_the_guests_root(stacks):
+    assert sum(true[0].symbol == "spin_leaf" for _, true in stacks["worker"]) >= 20
 
 
 def test_python_functions_have_their_names(stacks):

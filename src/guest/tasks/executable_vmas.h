@@ -13,6 +13,7 @@ struct ProgramLayout {
   VmaLayout vmas;
   MappedFileLayout files;
   std::optional<NameLookupLayout> names;
+  std::optional<GuestVirtual> first_task;  // init_task
 };
 
 // The kernel reuses the memory of all its objects at once, so their addresses do not tell two

@@ -9,7 +9,7 @@ namespace {
 // The VMAs surveyed for one sample. The next sample goes on from there.
 constexpr int kMaxSurveyed = 1024;
 
-// Without it, generated code merely has no names.
+// Without it, generated code merely has no names, and containers' files no outer paths.
 std::optional<NameLookupLayout> find_name_lookup_layout(const KernelTypes& types) try {
   return NameLookupLayout(types);
 } catch (const Error&) {
@@ -21,8 +21,8 @@ std::optional<ProgramLayout> find_program_layout(const LinuxKernel& kernel,
                                                  Diagnostics& diagnostics) {
   try {
     ProgramLayout layout{VmaLayout(types), MappedFileLayout(kernel, types),
-                         find_name_lookup_layout(types)};
-    if (!kernel.address_of("init_task")) diagnostics.count(kNoPageCache);
+                         find_name_lookup_layout(types), kernel.address_of("init_task")};
+    if (!layout.first_task) diagnostics.count(kNoPageCache);
     return layout;
   } catch (const Error& error) {
     diagnostics.count(kNoVmaLayout, error.what());

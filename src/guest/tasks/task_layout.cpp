@@ -114,6 +114,8 @@ NameLookupLayout::NameLookupLayout(const KernelTypes& types)
              .sibling = types.any_field("dentry", {"d_sib", "d_child"})},
       mount{.children = types.field("mount", "mnt_mounts"),
             .sibling = types.field("mount", "mnt_child")},
+      first_alias(types.any_field("inode", {"i_dentry"})),
+      alias(types.any_field("dentry", {"d_u.d_alias", "d_alias"})),
       inode_size(types.size("inode")) {}
 
 }  // namespace kvmprof::guest

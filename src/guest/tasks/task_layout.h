@@ -85,6 +85,8 @@ struct NameLookupLayout {
   struct {
     KernelField children, sibling;
   } dentry, mount;
+  KernelField first_alias;  // of an inode: the link to a dentry of its
+  KernelField alias;        // that link, in the dentry
   uint32_t inode_size = 0;
 };
 

@@ -1,10 +1,9 @@
 #include "tasks/vma_namer.h"
 
 #include <elf.h>
-#include <linux/limits.h>
-#include <linux/magic.h>
 
 #include "files/page_cache.h"
+#include "tasks/path_reader.h"
 
 namespace kvmprof::guest {
 namespace {
@@ -40,75 +39,6 @@ BuildId build_id_in_first_page(Bytes page) {
              : build_id_in_segments<Elf64_Ehdr, Elf64_Phdr>(page);
 }
 
-constexpr int kMaxSteps = 256;
-constexpr std::string_view kDeleted = " (deleted)";
-
-// Reads a path as /proc/PID/maps has it, but from the root of the file's mount namespace, whatever
-// the root of the process is. The path is empty when it leads nowhere.
-class PathReader {
- public:
-  PathReader(StructReader& reader, const MappedFileLayout& layout)
-      : reader_(reader), layout_(layout) {}
-
-  std::string path_of(const OpenFile& file) {
-    // overlayfs maps the file of a layer in place of its own. Since Linux 6.7 that file has the
-    // layer's path, and the path that was opened follows it.
-    if (layout_.file.overlay_path.size != 0) {
-      const MountedDentry opened = read_path(file.file + layout_.file.overlay_path.offset);
-      const bool is_backing_file = is_in_overlay(opened);
-      if (reader_.take_ok() && is_backing_file) return path_of(opened);
-    }
-    const MountedDentry at = read_path(file.file + layout_.file.path.offset);
-    const bool is_its_name =
-        reader_.pointer(at.dentry, layout_.dentry.inode) == file.inode || is_in_overlay(at);
-    return is_its_name ? path_of(at) : "";
-  }
-
- private:
-  struct MountedDentry {
-    GuestVirtual mount, dentry;
-  };
-
-  MountedDentry read_path(GuestVirtual path) {
-    return {reader_.pointer(path, layout_.path.mount) - layout_.mount.inner.offset,
-            reader_.pointer(path, layout_.path.dentry)};
-  }
-
-  bool is_in_overlay(MountedDentry at) {
-    const GuestVirtual system = reader_.pointer(at.dentry, layout_.dentry.file_system);
-    return reader_.pointer(at.mount, layout_.mount.file_system) == system &&
-           reader_.value(system, layout_.file_system_magic) == OVERLAYFS_SUPER_MAGIC;
-  }
-
-  std::string name_of(GuestVirtual dentry) {
-    return "/" + reader_.text(reader_.pointer(dentry, layout_.dentry.name),
-                              reader_.value(dentry, layout_.dentry.name_size));
-  }
-
-  std::string path_of(MountedDentry at) {
-    const bool is_unlinked = reader_.value(at.dentry, layout_.dentry.hashed) == 0;
-    std::string path(is_unlinked ? kDeleted : "");
-    for (int step = 0; step < kMaxSteps && path.size() < PATH_MAX && reader_.ok(); ++step) {
-      if (at.dentry == reader_.pointer(at.mount, layout_.mount.root)) {
-        const GuestVirtual parent = reader_.pointer(at.mount, layout_.mount.parent);
-        if (parent == at.mount) return path.starts_with('/') ? path : "";
-        at = {parent, reader_.pointer(at.mount, layout_.mount.mountpoint)};
-        continue;
-      }
-      path.insert(0, name_of(at.dentry));
-      const GuestVirtual parent = reader_.pointer(at.dentry, layout_.dentry.parent);
-      // A file in no folder, such as a memfd, is its own parent. A folder that is its own parent
-      // was moved out from under its bind mount.
-      if (parent == at.dentry) return step == 0 ? path : "";
-      at.dentry = parent;
-    }
-    return "";
-  }
-
-  StructReader& reader_;
-  const MappedFileLayout& layout_;
-};
-
 }  // namespace
 
 VmaNamer::VmaNamer(const LinuxKernel& kernel, const ProgramLayout& layout, const GuestMm& mm)
@@ -122,8 +52,11 @@ NamedVma VmaNamer::name(const ExecutableVma& vma) {
   NamedCode named{.range = vma.range, .file_offset = vma.file_offset};
   std::optional<BuildId> build_id;
   if (vma.file) {
-    named.path = PathReader(reader_, layout_.files).path_of(*vma.file);
+    PathReader paths(reader_, layout_);
+    named.path = paths.path_of(*vma.file);
     if (!reader_.take_ok()) named.path.clear();
+    named.outer_path = paths.outer_path_of(*vma.file);
+    if (!reader_.take_ok() || named.outer_path == named.path) named.outer_path.clear();
     named.file_size = vma.file->size;
     build_id = build_id_in_page_cache(*vma.file);
     if (!build_id) build_id = build_id_in_process(vma);

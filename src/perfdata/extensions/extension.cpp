@@ -30,7 +30,7 @@ constexpr auto kFields<GuestTask> = [](auto& io, auto& it) {
 template <>
 constexpr auto kFields<GuestMap> = [](auto& io, auto& it) {
   io(it.machine, it.mm, it.start, it.end, it.file_offset, it.path, it.file_size, it.build_id,
-     it.file);
+     it.file, it.outer_path);
 };
 template <>
 constexpr auto kFields<GuestMmEnd> = [](auto& io, auto& it) { io(it.machine, it.mm); };

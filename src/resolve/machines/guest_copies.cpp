@@ -8,8 +8,9 @@ Mapping GuestCopies::mapping_of(const perfdata::GuestMap& map, std::vector<std::
   if (map.file == 0) return catalog_.guest_mapping(map, std::move(roots), nullptr);
   Copy& copy = copies_[map.file];
   bool may_use = std::ranges::any_of(copy.users, [&](const Copy::User& user) {
-    return std::tie(user.map.path, user.map.build_id, user.map.file_size, user.roots) ==
-           std::tie(map.path, map.build_id, map.file_size, roots);
+    return std::tie(user.map.path, user.map.outer_path, user.map.build_id, user.map.file_size,
+                    user.roots) ==
+           std::tie(map.path, map.outer_path, map.build_id, map.file_size, roots);
   });
   if (!may_use && copy.users.size() < kMaxUsers) {
     copy.users.push_back({map, roots});

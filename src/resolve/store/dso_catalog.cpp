@@ -118,8 +118,8 @@ Mapping DsoCatalog::guest_mapping(const perfdata::GuestMap& map, std::vector<std
     return {range, map.start, guest_dso(Dso::Kind::Jit, {.path = map.path})};
   }
   return {range, map.file_offset,
-          guest_dso(Dso::Kind::File,
-                    {map.path, map.build_id, map.file_size, std::move(roots), std::move(copy)})};
+          guest_dso(Dso::Kind::File, {map.path, map.build_id, map.file_size, std::move(roots),
+                                      std::move(copy), map.outer_path})};
 }
 
 const Dso* DsoCatalog::generated_dso(std::function<Dso::Contents()> load) {

@@ -100,6 +100,7 @@ FileSearch::FileSearch(const GuestFile& mapped, const SearchPaths& paths, Diagno
   size_ = mapped.size;
   guest_roots_ = mapped.roots;
   copy_ = mapped.copy;
+  outer_path_ = mapped.outer_path;
   trees_.clear();
   for (const std::string& root : guest_roots_) {
     trees_.emplace_back(FileTree::Role::Guest, SearchPaths{.symfs = root});
@@ -114,7 +115,9 @@ ElfPointer FileSearch::find_main_file() const {
       [&](const Diagnostic& refusal) { first_refusal = first_refusal.value_or(refusal); });
   ElfPointer file = path_.starts_with("[vdso") ? find_vdso() : nullptr;
   for (const FileTree& tree : trees_) {
-    if (!file) file = open_recorded_path(tree, refusals);
+    if (!file && tree.role() == FileTree::Role::Guest)
+      file = open_recorded_path(tree, outer_path_, refusals);
+    if (!file) file = open_recorded_path(tree, path_, refusals);
   }
   if (!file) file = accept(cache_.open(build_id_, CachedFile::Elf), build_id_);
   if (!file) file = fetch(build_id_, ServedFile::Program);
@@ -141,40 +144,41 @@ ElfPointer FileSearch::open_excerpt() const {
   return build_id_.empty() ? file : accept(file, build_id_);
 }
 
-ElfPointer FileSearch::open_recorded_path(const FileTree& tree, Diagnostics& refusals) const {
-  if (!path_.starts_with('/')) return nullptr;
+ElfPointer FileSearch::open_recorded_path(const FileTree& tree, const std::string& path,
+                                          Diagnostics& refusals) const {
+  if (!path.starts_with('/')) return nullptr;
   // Only a build id makes the host's file right for a guest, and a miss is no news.
   if (tree.role() == FileTree::Role::HostForGuest) {
-    return build_id_.empty() ? nullptr : accept(tree.open(path_), build_id_);
+    return build_id_.empty() ? nullptr : accept(tree.open(path), build_id_);
   }
   // What is there now in place of a deleted file is another file, unless a build id says not.
   if (was_deleted_ && build_id_.empty()) return nullptr;
 
-  UniqueFd fd = tree.open(path_);
+  UniqueFd fd = tree.open(path);
   if (!fd && (errno == EACCES || errno == EMFILE || errno == ENOSYS)) {
     const std::string cause = errno_text(errno);
-    refusals.count(kUnreadableFile, tree.shown(path_), cause);
+    refusals.count(kUnreadableFile, tree.shown(path), cause);
   }
   ElfPointer file = ElfFile::open(std::move(fd));
-  return file && is_mapped_file(*file, tree, refusals) ? file : nullptr;
+  return file && is_mapped_file(*file, tree, path, refusals) ? file : nullptr;
 }
 
-bool FileSearch::is_mapped_file(const ElfFile& file, const FileTree& tree,
+bool FileSearch::is_mapped_file(const ElfFile& file, const FileTree& tree, const std::string& path,
                                 Diagnostics& refusals) const {
   const bool is_guests = tree.role() == FileTree::Role::Guest;
   if (build_id_.empty() ? !is_guests : file.build_id() == build_id_) return true;
-  const std::string path = tree.shown(path_);
+  const std::string shown = tree.shown(path);
   const uint64_t size = file_size(file.fd());
   if (!build_id_.empty()) {
-    refusals.count(is_guests ? kOtherGuestBuild : kOtherBuild, path,
+    refusals.count(is_guests ? kOtherGuestBuild : kOtherBuild, shown,
                    file.build_id().empty() ? "missing" : file.build_id().hex(), build_id_.hex());
   } else if (size == size_) {
-    diagnostics_.count(kOnlySizeFits, path);
+    diagnostics_.count(kOnlySizeFits, shown);
     return true;
   } else if (size_ == 0) {
-    refusals.count(kUncheckableFile, path);
+    refusals.count(kUncheckableFile, shown);
   } else {
-    refusals.count(kOtherSize, path, size, size_);
+    refusals.count(kOtherSize, shown, size, size_);
   }
   return false;
 }

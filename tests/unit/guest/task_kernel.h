@@ -354,10 +354,10 @@ class TaskKernel {
     const int path = add("path", "mnt dentry");
     const int file = add("file", "f_inode f_mapping", {{"f_path", path}});
     add("backing_file", "", {{"file", file}, {"user_path", path}});
-    add("inode", "i_size i_ino i_generation i_mtime_sec i_mtime_nsec i_mapping i_sb");
+    add("inode", "i_size i_ino i_generation i_mtime_sec i_mtime_nsec i_mapping i_sb i_dentry");
     add("fs_struct", "", {{"root", path}});
     add("pid", "", {{"level", integer}, {"numbers", types.array(add("upid", "nr ns"), 1)}});
-    add("dentry", "d_parent d_inode d_sb d_sib d_children",
+    add("dentry", "d_parent d_inode d_sb d_sib d_children d_alias",
         {{"d_hash", add("node", "pprev")}, {"d_name", add("qstr", "name", {{"len", integer}})}});
     add("mount", "mnt_parent mnt_mountpoint mnt_child mnt_mounts",
         {{"hash", list}, {"mnt", add("vfsmount", "mnt_root mnt_sb")}});

@@ -248,6 +248,25 @@ TEST_P(GuestTasks, PathsAreThoseOfProcMaps) {
   EXPECT_EQ(told(kCode).build_id, build(3));
 }
 
+TEST_P(GuestTasks, AContainersFileAlsoHasThePathThatTheGuestSees) {
+  guest.enter_namespaces(guest.idle, guest.root, 0);
+  const GuestVirtual disk =
+      guest.add_mount(guest.root, guest.add_dentry(guest.top_of(guest.root), "var"));
+  const GuestVirtual in_layer =
+      guest.add_dentry(guest.add_dentry(guest.top_of(disk), "layer"), "app");
+  const GuestVirtual file = guest.open(disk, in_layer);
+  EXPECT_EQ(path_of(file), "/var/layer/app");
+  EXPECT_EQ(told(kCode).outer_path, "");
+
+  const GuestVirtual overlay = guest.add_mount({}, {}, OVERLAYFS_SUPER_MAGIC);
+  guest.set_path(guest.member(file, "file.f_path"), overlay,
+                 guest.add_dentry(guest.top_of(overlay), "app"));
+  guest.set(guest.get(file, "file.f_inode"), "inode.i_dentry",
+            guest.member(in_layer, "dentry.d_alias").value);
+  EXPECT_EQ(path_of(file), "/app");
+  EXPECT_EQ(told(kCode).outer_path, "/var/layer/app");
+}
+
 TEST_P(GuestTasks, BuildIdComesWhenItsPageDoes) {
   const GuestVirtual page = guest.cache_first_page(program, 7);
   guest.set(page, "page.flags", 0);

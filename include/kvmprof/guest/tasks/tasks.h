@@ -24,7 +24,8 @@ struct NamedCode {
   std::string path;  // or "[vdso]" or "//anon"; empty when nothing is known of these addresses
   uint64_t file_size = 0;
   BuildId build_id;
-  uint64_t file = 0;  // the number under which a CopyListener may hear of it, or zero
+  uint64_t file = 0;       // the number under which a CopyListener may hear of it, or zero
+  std::string outer_path;  // in the guest's first mount namespace, if that differs
 
   bool operator==(const NamedCode&) const = default;
 };

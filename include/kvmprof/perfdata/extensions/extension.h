@@ -101,7 +101,8 @@ struct GuestMap {
   std::string path;        // in the guest, or "[vdso]" or "//anon"; empty when nothing is known
   uint64_t file_size = 0;  // zero when unknown
   BuildId build_id;
-  uint64_t file = 0;  // the number that its GuestFileExcerpt would have, or zero
+  uint64_t file = 0;       // the number that its GuestFileExcerpt would have, or zero
+  std::string outer_path;  // of a container's file: where the guest's first mount namespace has it
 };
 
 // No later sample is of this mm.

@@ -41,6 +41,7 @@ struct GuestFile {
   uint64_t size = 0;                       // zero when unknown
   std::vector<std::string> roots;          // folders that stand for the guest's "/"
   std::shared_ptr<const CopiedFile> copy;  // serves when the file itself is nowhere
+  std::string outer_path;  // where the roots have a container's file; empty for any other
 
   auto operator<=>(const GuestFile&) const = default;
 };

@@ -43,8 +43,10 @@ class FileSearch {
 
   ElfPointer find_vdso() const;
   ElfPointer open_excerpt() const;
-  ElfPointer open_recorded_path(const FileTree& tree, Diagnostics& refusals) const;
-  bool is_mapped_file(const ElfFile& file, const FileTree& tree, Diagnostics& refusals) const;
+  ElfPointer open_recorded_path(const FileTree& tree, const std::string& path,
+                                Diagnostics& refusals) const;
+  bool is_mapped_file(const ElfFile& file, const FileTree& tree, const std::string& path,
+                      Diagnostics& refusals) const;
   bool search_by_build_id(const BuildId& id, BestDebugFile& best) const;
   bool follow_debug_link(const ElfFile& program, const FileTree& tree, BestDebugFile& best,
                          std::string& refused) const;
@@ -52,6 +54,7 @@ class FileSearch {
 
   bool was_deleted_;
   std::string path_;
+  std::string outer_path_;
   BuildId build_id_;
   uint64_t size_ = 0;  // known only for a guest's file
   std::vector<std::string> guest_roots_;
