@@ -42,7 +42,8 @@ class StartedProbe : public testing::Test {
   std::vector<std::string> subjects;
   Diagnostics diagnostics{[this](const Diagnostic& told) { subjects.push_back(told.subject); }};
   int reports = 0;
-  Probe::Receiver receiver{.report = [this](const WatchReport&) { ++reports; }};
+  Probe::Receiver receiver{.report = [this](const WatchReport&) { ++reports; },
+                           .note = [this](const Diagnostic& note) { diagnostics.take(note); }};
   std::optional<Probe> probe;
 };
 
