@@ -65,6 +65,7 @@ void declare_sampling(Options& options, record::RecordSettings& settings) {
   options.flag("--no-guest-files",
                "keep the symbols and code of guests' programs out of the recording",
                [&](bool on) { settings.copies_guest_files = !on; });
+  options.yield_abbreviations();
   options.flag("--user-callchains", "record only the user's half of each stack",
                sampling.only_user_stacks);
   options.flag("--kernel-callchains", "record only the kernel's half of each stack",
