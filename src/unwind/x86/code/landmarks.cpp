@@ -81,6 +81,8 @@ bool decode_up_to(CodeView& code, uint64_t address, uint64_t back,
 }  // namespace
 
 std::vector<uint64_t> start_candidates(CodeView& code, AddressRange range) {
+  std::array<std::byte, 1> byte{};
+  if (code.read(range.start, byte) == 0 && code.read(range.end - 1, byte) == 0) return {};
   const ByteBuffer bytes = read_around(code, range);
   std::vector<uint64_t> starts;
   for (uint64_t address = range.start; address < range.end; ++address) {

@@ -8,7 +8,8 @@
 
 namespace kvmprof::unwind {
 
-// The places in `range` at which a function could start, in their order.
+// The places in `range` at which a function could start, in their order. None if the code at
+// both its ends is missing.
 std::vector<uint64_t> start_candidates(CodeView& code, AddressRange range);
 
 enum class StartSign : uint8_t {
