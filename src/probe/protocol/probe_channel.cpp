@@ -11,8 +11,6 @@ namespace kvmprof::probe {
 namespace {
 
 constexpr size_t kMostWaitingBytes = size_t{256} << 20;
-// A third of a second, with copies of the stack at 99 Hz.
-constexpr size_t kSampleBytesPerVcpu = size_t{256} << 10;
 constexpr size_t kSampleBatchBytes = size_t{64} << 10;
 constexpr size_t kChunkBytes = size_t{64} << 10;
 constexpr int kMostChunksAtOnce = 256;
@@ -24,8 +22,7 @@ void release_if_large(ByteBuffer& buffer) {
 
 }  // namespace
 
-ProbeOutbox::ProbeOutbox(int socket)
-    : socket_(socket), backlog_(eventfd(0, EFD_NONBLOCK)), most_sample_bytes_(kSampleBytesPerVcpu) {
+ProbeOutbox::ProbeOutbox(int socket) : socket_(socket), backlog_(eventfd(0, EFD_NONBLOCK)) {
   if (!backlog_) fail_errno("cannot create an eventfd");
 }
 

@@ -37,6 +37,9 @@ class ProbeOutbox {
   void close();
 
  private:
+  // A third of a second, with copies of the stack at 99 Hz.
+  static constexpr size_t kSampleBytesPerVcpu = size_t{256} << 10;
+
   void append(ProbeMessage kind, Bytes payload);
   void append_sample(Bytes records);
   void push();
@@ -50,7 +53,7 @@ class ProbeOutbox {
   ByteBuffer queue_;
   size_t sent_ = 0;
   size_t sample_bytes_ = 0;  // at most so many of those waiting are samples
-  size_t most_sample_bytes_;
+  size_t most_sample_bytes_ = kSampleBytesPerVcpu;
   bool has_backlog_ = false;  // the socket is full, and it is for flush() to go on
   bool had_message_ = false;
   bool closed_ = false;
