@@ -34,5 +34,5 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # The libraries are loaded when they are asked for, so dpkg-shlibdeps cannot see them.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libarchive13, libpfm4")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libdebuginfod1, libunwind8, less")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, libguestfs0")
 include(CPack)

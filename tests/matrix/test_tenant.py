@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from kvmlab.programs import PROJECT
+from support.guestfs import guestfs_environment
 from support.parse import script_samples
 from support.truth import KERNEL_HALF
 
@@ -74,6 +75,16 @@ def test_nine_of_ten_stacks_are_those_that_all_files_give(stacks, comm):
 
 def test_the_containers_program_is_found_under_the_guests_root(stacks):
     assert sum(true[0].symbol == "spin_leaf" for _, true in stacks["worker"]) >= 20
+
+
+def test_the_disk_gives_what_its_unpacked_files_give(recording, kvmprof, require):
+    def read(root, **settings):
+        return script_samples(kvmprof("script", "-i", recording, "--vm", "web1",
+                                      f"--guestroot=web1={DISK / root}", **settings).stdout)
+
+    samples = read("disk.qcow2", env=guestfs_environment(require), timeout=600)
+    assert [each.frames for each in samples] == [each.frames for each in read("root")]
+    assert sum(each.comm == "worker" and "spin_leaf" in each.stack for each in samples) >= 20
 
 
 def test_python_functions_have_their_names(stacks):

@@ -9,7 +9,8 @@ from .guests import GUEST_USER, SAMPLE, records
 from .recording import build_id
 
 MMAP2, EXTENSION = 10, 65
-VM, CODE, TASK, MAP, SPACE_END = 1, 4, 7, 8, 9
+HOSTNAME = 3
+FEATURE, VM, CODE, TASK, MAP, SPACE_END = 0, 1, 4, 7, 8, 9
 HEADER_SIZE, DATA_SECTION, PROTECTION = 104, 40, 64
 
 
@@ -65,11 +66,23 @@ class GuestRecording:
             names = _string(name) + _string(f"uuid-{pid}")
             self._extend(VM, struct.pack("<i", pid) + names + vcpus)
 
-    def map(self, vm, space, maps):
+    def hostname(self, name):
+        """As a header feature, which stands at the start of the data."""
+        rest, self._data = self._data, bytearray()
+        section = struct.pack("<I", len(name) + 1) + name.encode() + b"\0"
+        self._append(FEATURE, 0, struct.pack("<BII", HOSTNAME, 0, len(section)) + section)
+        self._data += rest
+
+    def disks(self, vm, disks):
+        self._extend(VM, struct.pack("<i", vm) + 2 * _string("") + struct.pack("<II", 0, len(disks))
+                     + b"".join(_structure(_string(path) + _string(form)) for path, form in disks))
+
+    def map(self, vm, space, maps, outer_path=""):
         for each in maps:
             digits = bytes.fromhex(each.build_id)
             self._extend(MAP, struct.pack("<iQQQQ", vm, space, *each[:3]) + _string(each.path)
-                         + struct.pack("<QB", each.size, len(digits)) + digits)
+                         + struct.pack("<QB", each.size, len(digits)) + digits
+                         + (bytes(8) + _string(outer_path) if outer_path else b""))
 
     def kernel(self, vm, start, end, kallsyms, build_id):
         digits = bytes.fromhex(build_id)
@@ -105,6 +118,9 @@ class GuestRecording:
         path.write_bytes(header + self._data)
 
     def _extend(self, kind, fields):
-        body = b"KVMPROF!" + struct.pack("<HH4xQ", 1, kind, self._time) + _structure(fields)
+        self._append(kind, self._time, _structure(fields))
+
+    def _append(self, kind, time, payload):
+        body = b"KVMPROF!" + struct.pack("<HH4xQ", 1, kind, time) + payload
         body += bytes(-len(body) % 8)
         self._data += struct.pack("<IHH", EXTENSION, 0, 8 + len(body)) + body

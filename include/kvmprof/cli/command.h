@@ -38,6 +38,7 @@ struct GuestOptions {
 
   ksyms::KernelFiles files;
   bool run_vmm_code = false;
+  bool uses_noted_disks = false;
 };
 
 // What the words before a command decide, and where it prints.

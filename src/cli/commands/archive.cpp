@@ -2,6 +2,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/disks/disk_roots.h"
 #include "kvmprof/output/archive/build_archive.h"
 
 #include "commands.h"
@@ -19,6 +20,7 @@ class ArchiveCommand : public Command {
     options.yield_abbreviations();
     options.value("--symfs", kFolderValue, "look for the host's files under DIR", paths_.symfs);
     declare_guest_roots(options, guest_files_);
+    declare_guest_disks(options, uses_noted_disks_);
     declare_guest_mount(options, guest_files_);
     declare_jobs(options, jobs_);
   }
@@ -31,6 +33,8 @@ class ArchiveCommand : public Command {
         bundles_ && path_exists(input) && !std::filesystem::is_regular_file(input, none)) {
       fail("--bundle takes a recording that is one file, which {} is not", printable(input));
     }
+    guest_files_.guest_roots = disks::roots_from_disks(
+        {input, guest_files_.guest_roots, uses_noted_disks_}, context.diagnostics);
     paths_.buildid_dir = context.buildid_dir;
     resolve::SampleResolver resolver(perfdata::open_recording(input, context.diagnostics),
                                      {.paths = paths_,
@@ -65,6 +69,7 @@ class ArchiveCommand : public Command {
  private:
   symbols::SearchPaths paths_;
   ksyms::KernelFiles guest_files_;
+  bool uses_noted_disks_ = false;
   size_t jobs_ = 1;
   bool bundles_ = false;
 };

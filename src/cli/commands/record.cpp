@@ -5,6 +5,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/disks/completion.h"
 #include "kvmprof/perfdata/format/perf_names.h"
 #include "kvmprof/record/recorder.h"
 
@@ -56,6 +57,9 @@ class RecordCommand : public Command {
     declare_fields(options, settings_.sampling);
     declare_output(options, settings_, quiet_);
     declare_switching(options);
+    options.flag("--guest-disks",
+                 "at the end, add guests' symbols and unwind tables from their disks", completes_);
+    options.yield_abbreviations();
   }
 
   int run(const Arguments& operands, Context& context) override {
@@ -65,16 +69,36 @@ class RecordCommand : public Command {
     if (settings_.output.empty()) settings_.output = context.default_file;
     settings_.command = operands;
     if (quiet_) context.messages.drop_notes();
+    completes_ |= context.guests.uses_noted_disks;
+    if (completes_) check_completion();
 
     const record::RecordSummary summary = record::record(settings_, context.diagnostics);
     context.messages.note("{}, {}, {} lost, {} written to {}",
                           count_of(summary.host_samples, "host sample"),
                           count_of(summary.guest_samples, "guest sample"), summary.lost,
                           human_size(summary.size), summary.destination);
+    if (completes_) complete_file(context);
     return summary.exit_status;
   }
 
  private:
+  void check_completion() const {
+    if (settings_.output == "-" || settings_.switching)
+      fail_usage(
+          "--guest-disks completes one file; with a pipe or --switch-output, give it to report");
+    if (!settings_.copies_guest_files) fail_usage("--guest-disks contradicts --no-guest-files");
+    disks::require_libguestfs();
+  }
+
+  void complete_file(Context& context) const {
+    try {
+      const size_t count = disks::complete_from_disks(settings_.output, context.diagnostics);
+      context.messages.note("added {} from guests' disks", count_of(count, "file"));
+    } catch (const Error& error) {
+      fail("{}; the recording is kept, without the disks' files", error.what());
+    }
+  }
+
   void declare_switching(Options& options) {
     options.value(
         "--switch-output", "TIME|SIZE",
@@ -113,6 +137,7 @@ class RecordCommand : public Command {
   record::RecordSettings settings_;
   std::optional<uint64_t> max_files_;
   bool quiet_ = false;
+  bool completes_ = false;
 };
 
 }  // namespace

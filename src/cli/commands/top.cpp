@@ -1,5 +1,8 @@
+#include <algorithm>
+
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/descriptor_limit.h"
+#include "kvmprof/disks/disk_roots.h"
 #include "kvmprof/events/open/signals.h"
 #include "kvmprof/kvm/discover/vm.h"
 #include "kvmprof/tui/browser/live_tables.h"
@@ -49,6 +52,13 @@ class TopCommand : public Command {
  private:
   void complete(const Context& context) {
     complete_recording(recording_, context);
+    if (context.guests.uses_noted_disks ||
+        std::ranges::any_of(context.guests.files.guest_roots, disks::is_disk,
+                            &ksyms::GuestPath::path)) {
+      fail_usage(
+          "top cannot know which files it will need of a disk; mount that with 'guestmount --ro', "
+          "and pass --guestroot VM=DIR");
+    }
     check_guest_filters();
     // The recording has no end at which an unknown VM could be refused.
     for (const auto& root : recording_.guest_files.bound_roots())

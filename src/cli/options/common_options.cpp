@@ -70,9 +70,15 @@ void declare_guest_mount(Options& options, ksyms::KernelFiles& files) {
 }
 
 void declare_guest_roots(Options& options, ksyms::KernelFiles& files) {
-  options.value("--guestroot", {"[VM=]DIR", Completion::Folder},
-                "a copy or mount of a guest's file system; repeatable",
+  options.value("--guestroot", {"[VM=]DIR|IMAGE", Completion::File},
+                "a copy or mount of a guest's file system, or its disk; repeatable",
                 append_to(files.guest_roots));
+}
+
+void declare_guest_disks(Options& options, bool& uses_noted_disks) {
+  options.flag("--guest-disks", "take guests' files from the disks that their VMs had",
+               uses_noted_disks);
+  options.yield_abbreviations();
 }
 
 void declare_no_pager(Options& options, bool& no_pager) {
@@ -93,7 +99,10 @@ void CommonOptions::declare_for(const CommandInfo& command, Options& options) {
   using enum GuestOptions::Offered;
   if (command.guest_options != None)
     declare_guest_options(options, guests.files, guests.run_vmm_code);
-  if (command.guest_options == KernelsAndRoots) declare_guest_roots(options, guests.files);
+  if (command.guest_options == KernelsAndRoots) {
+    declare_guest_roots(options, guests.files);
+    declare_guest_disks(options, guests.uses_noted_disks);
+  }
   if (command.colored) {
     declare_color(options, presentation.color);
     declare_color(options, presentation.color, "--stdio-color", "perf's name for --color",

@@ -11,6 +11,7 @@ void declare_no_pager(Options& options, bool& no_pager);
 void declare_guest_mount(Options& options, ksyms::KernelFiles& files);
 // For the commands that read a guest's programs, which `record` does not.
 void declare_guest_roots(Options& options, ksyms::KernelFiles& files);
+void declare_guest_disks(Options& options, bool& uses_noted_disks);
 
 struct CommonOptions {
   // The options that stand before the command's name.

@@ -1,3 +1,4 @@
+#include "kvmprof/disks/disks_counters.h"
 #include "kvmprof/ksyms/ksyms_counters.h"
 #include "kvmprof/perfdata/perfdata_counters.h"
 #include "kvmprof/resolve/resolve_counters.h"
@@ -57,6 +58,12 @@ void Wording::add_reading() {
       "{:.1f}% of the stacks end in a guest's file that was not found; pass --guestroot VM=DIR");
   add(kStacksUnfinished,
       "{:.1f}% of the stacks could not be unwound to their end; report --stats says why");
+
+  using namespace disks;
+  add(kOpeningDisks, "reading {} with libguestfs; its files are kept in {}");
+  add(kNotOnDisks, "not found on {} as recorded: {:#file}, such as {}");
+  add(kNoDisksNoted, "the recording names no disk of {}; pass --guestroot VM=IMAGE");
+  add(kNotedDiskGone, "cannot read the disk of {} that was at {}; pass --guestroot VM=IMAGE");
 
   using namespace symbols;
   add(kUnreadableFile, "no symbols from {}: {}");

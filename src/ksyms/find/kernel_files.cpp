@@ -189,7 +189,7 @@ bool serves_any_guest(const GuestPath& root) {
 std::vector<GuestPath> KernelFiles::bound_roots() const {
   std::vector<GuestPath> bound;
   for (const GuestPath& root : guest_roots) {
-    if (!is_directory(root.path)) fail("--guestroot: {} is not a folder", root.path);
+    if (!is_directory(root.path)) fail("--guestroot: {} is not a folder or a disk", root.path);
     if (!serves_any_guest(root)) bound.push_back(root);
   }
   return bound;

@@ -52,7 +52,7 @@ void for_each_option(std::string_view cmdline, auto visit) {
     if (!consume_prefix(word, "--") && !consume_prefix(word, "-")) continue;
     bool attached = word.find('=') != std::string_view::npos;
     const std::string_view option = take_until(word, '=');
-    const bool takes_many = option == "memory-zone";
+    const bool takes_many = option == "memory-zone" || option == "disk";
     visit(option, [&] {
       if (std::exchange(attached, false)) return word;
       return takes_many && cmdline.starts_with('-') ? std::string_view()
@@ -105,10 +105,16 @@ class QemuProperties {
   }
 
  private:
+  // As among items, "file.driver" is a member's member.
   template <typename T>
-  const T* member(const char* key) const {
-    const auto found = json_.find(key);
-    return found != json_.end() ? found->get_ptr<const T*>() : nullptr;
+  const T* member(std::string_view key) const {
+    const nlohmann::json* value = &json_;
+    while (!key.empty()) {
+      const auto found = value->find(std::string(take_until(key, '.')));
+      if (found == value->end()) return nullptr;
+      value = &*found;
+    }
+    return value->get_ptr<const T*>();
   }
 
   std::string text_;
@@ -183,7 +189,72 @@ class RamOptions {
   std::vector<std::pair<std::string, uint64_t>> devices_;  // each one's backend and address
 };
 
+class DiskOptions {
+ public:
+  void take(std::string_view option, const auto& value) {
+    if (option == "drive") {
+      const QemuProperties drive(value());
+      if (drive.text("media") == "cdrom" || drive.text("if") == "pflash") return;
+      add(drive.text("file"), drive.text("format"));
+    } else if (option.size() == 3 && option.starts_with("hd")) {
+      add(std::string(value()), "");
+    } else if (option == "disk") {
+      for (std::string_view disk = value(); !disk.empty(); disk = value())
+        add(qemu_item(disk, "path=").value_or(""), qemu_item(disk, "image_type=").value_or(""));
+    } else if (option == "blockdev") {
+      const QemuProperties node(value());
+      nodes_.emplace(node.text("node-name"), node);
+    } else if (option == "device") {
+      const QemuProperties device(value());
+      if (!device.type("driver").ends_with("-cd")) attached_.push_back(device.text("drive"));
+    }
+  }
+
+  std::vector<VmDisk> finish() && {
+    for (const std::string& name : attached_) {
+      if (!name.empty() && nodes_.contains(name)) follow(&nodes_.at(name));
+    }
+    return std::move(disks_);
+  }
+
+ private:
+  void add(std::string path, std::string format) {
+    if (!path.empty()) disks_.push_back({std::move(path), std::move(format)});
+  }
+
+  // A node's "file" is the name of the next one, or that node itself.
+  void follow(const QemuProperties* node) {
+    constexpr int kMaxNodes = 8;
+    std::string prefix;
+    std::string format = "raw";
+    const auto text = [&](const char* key) { return node->text((prefix + key).c_str()); };
+    for (int step = 0; step < kMaxNodes; ++step) {
+      const std::string driver = text("driver");
+      if (driver == "file" || driver == "host_device") return add(text("filename"), format);
+      if (driver != "raw" && driver != "throttle" && driver != "copy-on-read") format = driver;
+      if (const auto next = nodes_.find(text("file"));
+          next != nodes_.end() && !next->first.empty()) {
+        node = &next->second;
+        prefix.clear();
+      } else {
+        prefix += "file.";
+      }
+    }
+  }
+
+  std::vector<VmDisk> disks_;
+  std::map<std::string, QemuProperties> nodes_;
+  std::vector<std::string> attached_;  // the nodes that devices use
+};
+
 }  // namespace
+
+std::vector<VmDisk> disks_from_command_line(std::string_view cmdline) {
+  DiskOptions options;
+  for_each_option(cmdline,
+                  [&](std::string_view option, const auto& value) { options.take(option, value); });
+  return std::move(options).finish();
+}
 
 StatedRam ram_from_command_line(std::string_view cmdline) {
   RamOptions options;

@@ -5,11 +5,15 @@
 #include <vector>
 
 #include "kvmprof/kvm/discover/vm.h"
+#include "kvmprof/kvm/discover/vm_disks.h"
 
 namespace kvmprof::kvm {
 
 // Sets the name and the uuid from the text of /proc/PID/cmdline.
 void identify_from_command_line(std::string_view cmdline, Vm& vm);
+
+// With their paths as given. No CD, firmware or backing file is among them.
+std::vector<VmDisk> disks_from_command_line(std::string_view cmdline);
 
 // What a VMM was told of its guest's RAM. The guest has no say in it.
 struct StatedRam {

@@ -8,8 +8,10 @@ namespace kvmprof::perfdata {
 template <>
 constexpr auto kFields<VmDescription::Vcpu> = [](auto& io, auto& it) { io(it.index, it.tid); };
 template <>
+constexpr auto kFields<VmDescription::Disk> = [](auto& io, auto& it) { io(it.path, it.format); };
+template <>
 constexpr auto kFields<VmDescription> =
-    [](auto& io, auto& it) { io(it.pid, it.name, it.uuid, it.vcpus); };
+    [](auto& io, auto& it) { io(it.pid, it.name, it.uuid, it.vcpus, it.disks); };
 template <>
 constexpr auto kFields<Inode> =
     [](auto& io, auto& it) { io(it.major, it.minor, it.number, it.generation); };

@@ -1,5 +1,6 @@
 #include "guests/guest_synthesizer.h"
 
+#include "kvmprof/kvm/discover/vm_disks.h"
 #include "kvmprof/perfdata/format/perf_names.h"
 #include "kvmprof/record/record_counters.h"
 
@@ -64,6 +65,10 @@ void GuestSynthesizer::synthesize(const kvm::Vm& vm) {
   description.name = vm.name;
   description.uuid = vm.uuid;
   merge_vcpus(description.vcpus, vm.vcpus);
+  if (description.disks.empty()) {
+    for (const auto& [path, format] : kvm::open_disks_of(vm.pid))
+      description.disks.push_back({path, format});
+  }
   for (const auto& vcpu : description.vcpus) vmm_of_vcpu_[vcpu.tid] = vm.pid;
   sink_.write_extension(description, sink_.date_after(known.since));
   for (GivenKernel& kernel : kernels_) {

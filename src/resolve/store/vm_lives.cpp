@@ -35,7 +35,7 @@ void VmLives::apply(const perfdata::VmDescription& description, uint64_t time) {
   const auto differ = [](const std::string& a, const std::string& b) {
     return !a.empty() && !b.empty() && a != b;
   };
-  const auto& [pid, name, uuid, vcpus] = description;
+  const auto& [pid, name, uuid, vcpus, disks] = description;
   const Life& known = life_of(pid);
   if (known.ended || differ(known.vm->name, name) || differ(known.vm->uuid, uuid)) {
     // A description without a time can overtake the last records of the earlier VM.

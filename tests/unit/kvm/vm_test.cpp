@@ -23,6 +23,60 @@ Vm identify(const Words& words) {
   return vm;
 }
 
+using Disks = std::vector<VmDisk>;
+
+Disks named_disks(const Words& words) { return disks_from_command_line(cmdline_of(words)); }
+
+TEST(VmDisks, FollowEachSpelling) {
+  EXPECT_EQ(named_disks({"qemu", "-hda", "a", "-drive", "if=virtio,file=b,,c,format=raw", "-drive",
+                         "file=cd,media=cdrom", "-drive", "if=pflash,file=firmware"}),
+            (Disks{{"a", ""}, {"b,c", "raw"}}));
+  EXPECT_EQ(
+      named_disks({"cloud-hypervisor", "--disk", "path=a", "path=b,readonly=on", "--cpus", "1"}),
+      (Disks{{"a", ""}, {"b", ""}}));
+  EXPECT_EQ(
+      named_disks({"qemu", "-blockdev", "node-name=d,driver=qcow2,file.driver=file,file.filename=a",
+                   "-device", "virtio-blk,drive=d"}),
+      (Disks{{"a", "qcow2"}}));
+}
+
+TEST(VmDisks, AreTheNodesThatDevicesUse) {
+  EXPECT_EQ(
+      named_disks(
+          {"qemu",
+           "-blockdev",
+           R"({"driver":"file","filename":"/base","node-name":"s2"})",
+           "-blockdev",
+           R"({"driver":"raw","file":"s2","node-name":"f2"})",
+           "-blockdev",
+           R"({"driver":"file","filename":"/top","node-name":"s1"})",
+           "-blockdev",
+           R"({"driver":"qcow2","file":"s1","backing":"f2","node-name":"f1"})",
+           "-blockdev",
+           R"({"driver":"throttle","file":{"driver":"host_device","filename":"/dev/a"},"node-name":"t"})",
+           "-blockdev",
+           R"({"driver":"raw","file":"loop","node-name":"loop"})",
+           "-device",
+           R"({"driver":"virtio-blk-pci","drive":"f1"})",
+           "-device",
+           "scsi-hd,drive=t",
+           "-device",
+           "ide-cd,drive=f2",
+           "-device",
+           "ide-hd,drive=loop"}),
+      (Disks{{"/top", "qcow2"}, {"/dev/a", "raw"}}));
+}
+
+TEST(VmDisks, CountOnlyWhenTheVmmHasThemOpen) {
+  const FakeTree tree;
+  tree.write("images/own", "");
+  tree.write("images/foreign", "");
+  tree.write("7/cmdline", cmdline_of({"qemu", "-hda", "own", "-hdb", "foreign", "-hdc", "gone"}));
+  tree.link("7/cwd", tree.root() + "/images");
+  tree.link("7/fd/9", tree.root() + "/images/own");
+  EXPECT_EQ(open_disks_of(7, {.proc = tree.root()}), (Disks{{tree.root() + "/images/own", ""}}));
+}
+
 TEST(VmName, FollowsEachVmmsSpelling) {
   EXPECT_EQ(identify({"qemu", "-name", "web1"}).name, "web1");
   EXPECT_EQ(identify({"qemu", "--name", "web1,process=other"}).name, "web1");

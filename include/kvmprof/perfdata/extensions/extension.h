@@ -21,11 +21,16 @@ struct VmDescription {
     int32_t index = 0;
     int32_t tid = 0;
   };
+  struct Disk {
+    std::string path;    // on the host
+    std::string format;  // as QEMU calls it; empty when the VMM was not told
+  };
 
   int32_t pid = 0;
   std::string name;
   std::string uuid;
   std::vector<Vcpu> vcpus;
+  std::vector<Disk> disks;
 };
 
 // The build id of what later maps of this path and inode hold. Unlike the header's table, it tells

@@ -7,6 +7,7 @@
 #include "kvmprof/base/os/descriptor_limit.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/disks/disk_roots.h"
 #include "kvmprof/output/archive/bundle.h"
 
 namespace kvmprof::cli {
@@ -138,6 +139,17 @@ void ReadingOptions::declare_for_any_file(Options& options, std::string_view com
                  resolver.unwinder);
 }
 
+resolve::SampleResolver ReadingOptions::open(Diagnostics& diagnostics) const {
+  resolve::ResolverSettings settings = resolver;
+  std::vector<ksyms::GuestPath>& roots = settings.kernel_files.guest_roots;
+  const auto open_again = [&](Diagnostics& unheard) {
+    return output::open_recording_or_bundle(input, nullptr, unheard);
+  };
+  roots = disks::roots_from_disks({input, roots, uses_noted_disks, filter.vms, open_again},
+                                  diagnostics);
+  return open_samples(input, std::move(settings), diagnostics);
+}
+
 bool ReadingOptions::can_be_read_again() const {
   std::error_code missing;
   return input != "-" && !std::filesystem::is_other(input, missing);
@@ -154,6 +166,7 @@ void ReadingOptions::complete(const Context& context) {
   if (input.empty()) input = context.default_file;
   resolver.on_progress = context.show_progress;
   complete_resolver(resolver, context);
+  uses_noted_disks = context.guests.uses_noted_disks;
   resolver.kernel_files.kallsyms = kallsyms;
   resolver.kernel_files.vmlinux = vmlinux;
   if (!resolver.paths.symfs.empty() && !is_directory(resolver.paths.symfs)) {

@@ -23,15 +23,14 @@ struct ReadingOptions {
                             std::string_view cpu_option);
   // Adds what the words before the command say.
   void complete(const Context& context);
-  resolve::SampleResolver open(Diagnostics& diagnostics) const {
-    return open_samples(input, resolver, diagnostics);
-  }
+  resolve::SampleResolver open(Diagnostics& diagnostics) const;
   // Otherwise the input is a pipe.
   bool can_be_read_again() const;
 
   std::string input;
   std::string kallsyms;
   std::string vmlinux;
+  bool uses_noted_disks = false;
   resolve::ResolverSettings resolver;
   analysis::FilterSettings filter;
 };

@@ -1,0 +1,27 @@
+#include "kvmprof/guest/files/whole_excerpt.h"
+
+#include "kvmprof/base/os/file.h"
+
+#include "files/code_copier.h"
+#include "files/elf_excerpt.h"
+
+namespace kvmprof::guest {
+
+std::optional<ByteBuffer> excerpt_of_whole_file(int fd) {
+  uint64_t allowance = CodeCopier::kMaxReadPerFile;
+  bool is_cut = false;
+  auto excerpt = ElfExcerpt::make([&](AddressRange range) {
+    FilePart part;
+    is_cut |= range.size() > allowance;
+    if (is_cut) return part;
+    allowance -= range.size();
+    part.bytes.resize(range.size());
+    if (const size_t count = read_fully_at(fd, part.bytes, range.start).value_or(0); count != 0)
+      part.add_run({0, count});
+    return part;
+  });
+  if (!excerpt || is_cut) return std::nullopt;
+  return std::move(excerpt->image);
+}
+
+}  // namespace kvmprof::guest
