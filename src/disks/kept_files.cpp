@@ -22,7 +22,6 @@ namespace kvmprof::disks {
 namespace {
 
 constexpr uint64_t kMaxKeptFileSize = uint64_t{2} << 30;
-constexpr uint64_t kMaxDownload = uint64_t{8} << 30;
 constexpr int kDownloadStep = 1 << 20;  // a message of libguestfs holds under 4 MiB
 constexpr size_t kMaxBuildsPerPath = 16;
 constexpr mode_t kPrivateFolder = 0700;
@@ -62,8 +61,7 @@ std::string debug_path_of(const BuildId& id) {
 
 }  // namespace
 
-KeptFiles::KeptFiles(Disks disks, const std::string& recording)
-    : disks_(std::move(disks)), allowance_(kMaxDownload) {
+KeptFiles::KeptFiles(Disks disks, const std::string& recording) : disks_(std::move(disks)) {
   std::string identity;
   for (auto& disk : disks_) {
     // The inode tells a disk from the next one of its name. The times change while a VM runs.

@@ -44,7 +44,7 @@ class KeptFiles {
   Disks disks_;
   std::string folder_;
   std::string recording_key_;
-  uint64_t allowance_;  // of bytes to download
+  uint64_t allowance_ = uint64_t{8} << 30;  // of bytes to download
 };
 
 }  // namespace kvmprof::disks

@@ -18,6 +18,7 @@ inline constexpr UnnamedSamples kUnnamedGuestStripped{"unnamed_guest_user_stripp
 inline constexpr UnnamedSamples kUnnamedGuestNoFile{"unnamed_guest_user_no_file"};
 inline constexpr UnnamedSamples kUnnamedGuestVdso{"unnamed_guest_vdso"};
 inline constexpr UnnamedSamples kUnnamedGuestUncached{"unnamed_guest_uncached"};
+inline constexpr UnnamedSamples kUnnamedGuestNotInRoot{"unnamed_guest_not_in_root"};
 inline constexpr UnnamedSamples kUnnamedGuestJit{"unnamed_guest_jit"};
 
 // The selector, and the labels of the recording's VMs.

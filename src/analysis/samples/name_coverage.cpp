@@ -31,8 +31,10 @@ bool may_have_more_symbols(const symbols::Binary& binary) {
 
 UnnamedSamples cause_in_guest_program(const resolve::Dso& dso) {
   if (is_generated(dso)) return kUnnamedGuestJit;
-  if (dso.binary())
-    return may_have_more_symbols(*dso.binary()) ? kUnnamedGuestUncached : kUnnamedGuestStripped;
+  if (const symbols::Binary* const binary = dso.binary()) {
+    if (!may_have_more_symbols(*binary)) return kUnnamedGuestStripped;
+    return binary->guest_roots().empty() ? kUnnamedGuestUncached : kUnnamedGuestNotInRoot;
+  }
   return dso.description().path->starts_with('/') ? kUnnamedGuestNoFile : kUnnamedGuestVdso;
 }
 

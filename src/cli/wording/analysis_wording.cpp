@@ -45,8 +45,11 @@ void Wording::add_analysis() {
       "record again");
   add(kUnnamedGuestUncached,
       "{:.1f}% of the samples have no name, in guest programs whose symbols were not in the "
-      "guest's memory (most in {}): pass a copy or mount of the guest's file system as --guestroot "
-      "VM=DIR");
+      "guest's memory (most in {}): pass --guest-disks on its host, or its disk as --guestroot "
+      "VM=IMAGE");
+  add(kUnnamedGuestNotInRoot,
+      "{:.1f}% of the samples have no name, in guest programs that the guest's given files lack "
+      "(most in {}): pass a folder with that build at that path as another --guestroot VM=DIR");
 
   add(kUnknownVm, "--vm {} matches no sample; the recording has these guests: {}");
   add(kVmWithoutGuests, "--vm {} matches no sample; the recording has no guest samples");

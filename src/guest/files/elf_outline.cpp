@@ -136,7 +136,9 @@ class OutlineReader {
   void infer_dynamic_symbols(const ElfOutline::Segment& segment) {
     std::map<uint64_t, uint64_t> values;
     const ByteBuffer bytes = whole(segment.offset, segment.size);
-    for (ByteReader entries(bytes); const uint64_t tag = entries.word(outline_.word_size);) {
+    for (ByteReader entries(bytes); !entries.at_end();) {
+      const uint64_t tag = entries.word(outline_.word_size);
+      if (tag == DT_NULL) break;
       values[tag] = entries.word(outline_.word_size);
     }
     const uint64_t count = values.contains(DT_GNU_HASH)

@@ -16,7 +16,7 @@ namespace {
 
 // A process with a program, and with code of its own making after that.
 class CodeCopierTest : public testing::Test, MmListener, CopyListener {
- protected:
+ public:
   static constexpr uint64_t kProgram = 0x400000;
   static constexpr uint64_t kGenerated = 0x800000;
   static constexpr uint64_t kPages = 40;

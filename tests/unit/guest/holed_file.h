@@ -6,7 +6,7 @@ namespace kvmprof::guest {
 
 // Reads `file`, which must outlast the result, but for the blocks whose numbers are missing.
 inline FilePartReader with_holes(Bytes file, uint64_t block_size,
-                                 std::function<bool(uint64_t)> is_missing) {
+                                 const std::function<bool(uint64_t)>& is_missing) {
   return [=](AddressRange offsets) {
     if (offsets.empty() || offsets.end > file.size()) return FilePart();
     FilePart part{.bytes = ByteBuffer(offsets.size())};
