@@ -85,6 +85,10 @@ def compile_program(tmp_path_factory):
         compiler = "c++" if source.suffix == ".cpp" else "cc"
         subprocess.run([compiler, "-O1", "-g", "-fno-omit-frame-pointer", "-o", program, source,
                         *flags], check=True)
+        # `_init` has no size, and perf 6.1 stretches it over the PLT, where a sample may fall.
+        if all(flag.startswith(("-O", "-D", "-f", "-pthread")) and "-ld=" not in flag
+               for flag in flags):
+            subprocess.run(["objcopy", "--strip-symbol=_init", program], check=True)
         return program
     return build
 

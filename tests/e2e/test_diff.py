@@ -30,9 +30,7 @@ def recordings(require, compile_program, tmp_path_factory):
     perf = Tool(Path(shutil.which("perf")), folder)
 
     def record(name, program, split, events="cpu-clock:u", *options):
-        """Now and then a sample falls into the PLT or the start-up code. perf gives it the name of
-        `_init`, which has no size, so the two tools rightly differ; such a recording is made anew.
-        """
+        """Now and then a sample falls into the start-up code; such a recording is made anew."""
         for _ in range(20):
             perf("record", "-N", "--no-bpf-event", "-e", events, "-o", name, *options, program,
                  *split)
