@@ -144,16 +144,18 @@ class Writer::Compressor {
   // What it returns can be expanded without anything that comes later.
   Bytes compress(Bytes plain) {
     records_.clear();
-    ZSTD_inBuffer in{plain.data(), plain.size(), 0};
-    for (size_t left = 1; left > 0;) {
-      ZSTD_outBuffer out{piece_.data(), piece_.size(), 0};
-      left = ZSTD_compressStream2(context_.get(), &out, &in, ZSTD_e_flush);
-      if (ZSTD_isError(left) != 0) fail("cannot compress records: {}", ZSTD_getErrorName(left));
-      RecordBuilder record(records_, RecordType::Compressed);
-      record.bytes(Bytes(piece_).first(out.pos));
-      // Padding would become part of the stream.
-      record.finish_unaligned();
+    // perf fails at a record that completes no block, so even one that hardly shrinks must fit.
+    constexpr size_t kLargestBlock = size_t{63} << 10;
+    ZSTD_outBuffer out{piece_.data(), piece_.size(), 0};
+    for (size_t done = 0; done < plain.size(); done += kLargestBlock) {
+      ZSTD_inBuffer in{&plain[done], std::min(kLargestBlock, plain.size() - done), 0};
+      for (size_t left = 1; left > 0;) {
+        left = ZSTD_compressStream2(context_.get(), &out, &in, ZSTD_e_flush);
+        if (ZSTD_isError(left) != 0) fail("cannot compress records: {}", ZSTD_getErrorName(left));
+        if (out.pos == out.size) add_record(std::exchange(out.pos, 0));
+      }
     }
+    if (out.pos > 0) add_record(out.pos);
     plain_bytes_ += plain.size();
     compressed_bytes_ += records_.size();
     return records_;
@@ -165,6 +167,13 @@ class Writer::Compressor {
   }
 
  private:
+  void add_record(size_t size) {
+    RecordBuilder record(records_, RecordType::Compressed);
+    record.bytes(Bytes(piece_).first(size));
+    // Padding would become part of the stream.
+    record.finish_unaligned();
+  }
+
   CHandle<ZSTD_CCtx, ZSTD_freeCCtx> context_;
   ByteBuffer piece_ = ByteBuffer(kMaxRecordBody);
   ByteBuffer records_;

@@ -1,5 +1,7 @@
 #include "kvmprof/perfdata/write/writer.h"
 
+#include <zstd.h>
+
 #include <random>
 
 #include "kvmprof/perfdata/extensions/extension.h"
@@ -127,6 +129,31 @@ TEST(Writer, HeaderFeaturesAreReadBack) {
   EXPECT_EQ(read.memory_topology.value_or(MemoryTopology{}).nodes.at(0).words, (Ips{1, 1}));
   EXPECT_EQ(read.clock_data.value_or(ClockData{}).clock_ns, 3U);
   EXPECT_EQ(read.pmu_capabilities.at(0).capabilities.at(0).value, "32");
+}
+
+// perf takes a record that gives nothing for an error.
+TEST(Writer, EachCompressedRecordGivesSomethingEvenOfDataThatHardlyShrinks) {
+  std::mt19937 random(1);  // NOLINT(cert-*,*-random-generator-seed): the same data each time
+  ByteBuffer noise(400'000);
+  for (std::byte& byte : noise) byte = static_cast<std::byte>(random() % 128);
+  const MemoryFile file;
+  Writer writer(file.open(), {"test", false, 1}, two_events());
+  writer.finish_init();
+  const size_t start = read_file(file.path()).size();
+  writer.write(noise);
+  writer.flush();
+
+  const std::string written = read_file(file.path()).substr(start);
+  const CHandle<ZSTD_DCtx, ZSTD_freeDCtx> stream(ZSTD_createDCtx());
+  ByteBuffer expanded(noise.size());
+  ZSTD_outBuffer out{expanded.data(), expanded.size(), 0};
+  for (ByteReader records(as_bytes(written)); const auto record = take_record(records);) {
+    ZSTD_inBuffer in{record->body.data(), record->body.size(), 0};
+    const size_t before = out.pos;
+    ZSTD_decompressStream(stream.get(), &out, &in);
+    EXPECT_GT(out.pos, before);
+  }
+  EXPECT_TRUE(expanded == noise);
 }
 
 TEST(Extension, TravelsInManyRecordsAndKeepsItsPlaceInTime) {
