@@ -94,7 +94,11 @@ void add_go_functions(const ElfFile& file, SymbolTableBuilder& symbols) {
     if (name.size() > patience) return;
     patience -= name.size();
     if (name.size() < 2 || name.back() != '\0') continue;
-    symbols.add(*base + start, end - start, name.substr(0, name.size() - 1), Binding::Weak);
+    // A size includes the padding. A signal handler returns to the start of the function after this
+    // one, which would look like the end of a call here.
+    const bool precedes_sigreturn = name.starts_with("runtime.cgoSigtramp") && end - start > 1;
+    symbols.add(*base + start, end - start - (precedes_sigreturn ? 1 : 0),
+                name.substr(0, name.size() - 1), Binding::Weak);
     covered = end;
   }
 }

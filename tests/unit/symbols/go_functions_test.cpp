@@ -39,6 +39,14 @@ TEST(GoFunctions, WithNoAddressInTheHeaderTheyMustFillTheText) {
             "main.a");
 }
 
+TEST(GoFunctions, TheByteBeforeASignalsReturnAddressHasNoName) {
+  const ElfImage image;
+  const SymbolTable symbols = read_elf_symbols(
+      go_program_with(image, go_table_of(image, {"runtime.cgoSigtramp", "runtime.sigreturn"})));
+  EXPECT_NE(symbols.find(ElfImage::kTextAddress + 30), nullptr);
+  EXPECT_EQ(symbols.find(ElfImage::kTextAddress + 31), nullptr);
+}
+
 TEST(GoFunctions, NoHoleOrCutGivesAWrongName) {
   const ElfImage image;
   const GoNames truth = eight_go_functions();
