@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "kvmprof/base/ranges.h"
 #include "kvmprof/guest/x86/mmu/paging.h"
 
 namespace kvmprof::guest {
@@ -20,14 +21,6 @@ struct FilePart {
     const auto run = std::ranges::upper_bound(runs, position, {}, &AddressRange::end);
     const bool has = run != runs.end() && run->start <= position && size <= run->end - position;
     return has ? Bytes(bytes).subspan(position, size) : Bytes();
-  }
-
-  void add_run(AddressRange run) {
-    if (!runs.empty() && runs.back().end == run.start) {
-      runs.back().end = run.end;
-    } else {
-      runs.push_back(run);
-    }
   }
 };
 

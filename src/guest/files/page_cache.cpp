@@ -86,7 +86,7 @@ FilePart read_cached_file(const LinuxKernel& kernel, const MappedFileLayout& lay
     const AddressRange run{std::max(page * kGuestPageSize, lead) - lead,
                            std::min(((page + 1) * kGuestPageSize) - lead, offsets.size())};
     std::copy_n(&pages[run.start + lead], run.size(), &part.bytes[run.start]);
-    part.add_run(run);
+    extend_ranges(part.runs, run);
   }
   return part;
 }

@@ -16,8 +16,7 @@ std::optional<ByteBuffer> excerpt_of_whole_file(int fd) {
     if (is_cut) return part;
     allowance -= range.size();
     part.bytes.resize(range.size());
-    if (const size_t count = read_fully_at(fd, part.bytes, range.start).value_or(0); count != 0)
-      part.add_run({0, count});
+    extend_ranges(part.runs, {0, read_fully_at(fd, part.bytes, range.start).value_or(0)});
     return part;
   });
   if (!excerpt || is_cut) return std::nullopt;

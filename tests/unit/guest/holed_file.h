@@ -14,7 +14,7 @@ inline FilePartReader with_holes(Bytes file, uint64_t block_size,
       end = std::min(align_up(at + 1, block_size), offsets.end);
       if (is_missing(at / block_size)) continue;
       std::ranges::copy(file.subspan(at, end - at), &part.bytes[at - offsets.start]);
-      part.add_run({at - offsets.start, end - offsets.start});
+      extend_ranges(part.runs, {at - offsets.start, end - offsets.start});
     }
     return part;
   };
