@@ -15,7 +15,6 @@ constexpr uint64_t kSecondNs = 1'000'000'000;
 constexpr uint64_t kNever = UINT64_MAX;
 constexpr size_t kMaxWishes = 1 << 14;
 constexpr size_t kMaxRememberedWishes = 1 << 18;
-constexpr size_t kMaxJitMaps = 4096;
 // Of a call to copy(), whose caller has other duties.
 constexpr std::chrono::seconds kLongestCopying{1};
 // Unwinding by instructions reads the function of an address, and few are longer.
@@ -61,7 +60,9 @@ void CodeCopier::add_wish(const Wish& wish) {
                                 : wishes_for_code_;
   if (not_before_.size() >= kMaxRememberedWishes) not_before_.clear();
   uint64_t& not_before = not_before_[wish.key];
-  if (wish.time < not_before || queue.size() == kMaxWishes) return;
+  // A JIT map that is not looked at would leave stale names. Its wishes are few, and soon overdue.
+  const bool has_room = queue.size() < kMaxWishes || subject == Subject::JitNames;
+  if (wish.time < not_before || !has_room) return;
   not_before = kNever;
   queue.push_back(wish);
 }
@@ -79,7 +80,7 @@ std::optional<uint64_t> CodeCopier::copy(uint64_t now) {
       if (is_busy && !is_overdue) break;
       queue->pop_front();
       lock.unlock();
-      if (is_busy) diagnostics_.count(kGuestFilesLate);
+      if (is_busy) give_up(wish);
       const bool is_settled = !is_busy && meet(wish);
       pay_for(memory_->take_bytes_read());
       lock.lock();
@@ -114,6 +115,12 @@ bool CodeCopier::meet(const Wish& wish) {
       break;
   }
   return false;
+}
+
+void CodeCopier::give_up(const Wish& wish) {
+  diagnostics_.count(kGuestFilesLate);
+  const auto [subject, owner, page] = wish.key;
+  if (subject == Subject::JitNames) withdraw_jit_names(owner, wish.time);
 }
 
 bool CodeCopier::copy_excerpt(uint64_t file, const Wish& wish) {
@@ -165,16 +172,25 @@ bool CodeCopier::copy_file_code(uint64_t file, uint64_t page, const ExecutableVm
 }
 
 void CodeCopier::copy_jit_names(uint64_t mm, const Wish& wish) {
-  if (jit_maps_.size() == kMaxJitMaps) jit_maps_.clear();
+  if (jit_maps_.size() == kMaxJitMaps && !jit_maps_.contains(mm)) {
+    // The lowest number is that of the oldest process.
+    withdraw_jit_names(jit_maps_.begin()->first, wish.time);
+  }
   const JitMapReader::News news = jit_maps_[mm].read(kernel_, layout_, wish.mm);
   // Without the later lines, the earlier ones could name code that has been replaced.
   const bool is_lost = news.is_lost || (!news.lines.empty() && !may_keep(news.lines.size()));
   if (news.is_lost) diagnostics_.count(kGuestJitMapLost, JitMapReader::kMaxSize >> 20);
-  pay_for(news.size_asked_for);
+  pay_for(news.missing_size);
   if (is_lost || news.replaces || !news.lines.empty()) {
     listener_.add_jit_names(mm, is_lost ? std::string_view() : news.lines, is_lost || news.replaces,
                             wish.time);
   }
+}
+
+// Names hold only while their map is followed. A later sample starts again from its first line.
+void CodeCopier::withdraw_jit_names(uint64_t mm, uint64_t time) {
+  const auto followed = jit_maps_.extract(mm);
+  if (followed && followed.mapped().has_given_names()) listener_.add_jit_names(mm, {}, true, time);
 }
 
 // With the pages on either side, into which the function may reach.
@@ -210,10 +226,7 @@ void CodeCopier::copy_generated_code(uint64_t mm, uint64_t page, const Wish& wis
 FilePart CodeCopier::read_file(const OpenFile& open, AddressRange offsets) {
   if (offsets.empty() || offsets.end > open.size) return {};
   FilePart part = read_cached_file(kernel_, layout_.files, open.inode, offsets);
-  // A hole takes no read of its own, but as much time and memory.
-  uint64_t missing = offsets.size();
-  for (const AddressRange run : part.runs) missing -= run.size();
-  pay_for(missing);
+  pay_for(part.missing_size());
   StructReader reader(*kernel_.memory, kernel_);
   return open.still_has_its_inode(reader, layout_.files) ? std::move(part) : FilePart();
 }
@@ -226,6 +239,7 @@ FilePart CodeCopier::read_vdso(GuestVirtual image, AddressRange offsets) {
   return reader.ok() ? std::move(part) : FilePart();
 }
 
+// For what was read, and for holes, which take no read but as much time and memory.
 void CodeCopier::pay_for(uint64_t size) { busy_until_ += size * kSecondNs / kMaxReadPerSecond; }
 
 bool CodeCopier::may_keep(size_t size) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <mutex>
 
 #include <absl/container/flat_hash_map.h>
@@ -22,6 +23,7 @@ class CodeCopier {
   static constexpr uint64_t kMaxReadPerFile = uint64_t{64} << 20;
   static constexpr uint64_t kMaxCopiedPerGuest = uint64_t{256} << 20;
   static constexpr uint64_t kMaxReadPerSecond = uint64_t{32} << 20;
+  static constexpr size_t kMaxJitMaps = 4096;
 
   // Whose code is wished for.
   struct Sampled {
@@ -56,11 +58,13 @@ class CodeCopier {
 
   void add_wish(const Wish& wish);
   std::optional<uint64_t> oldest_wish() const;
+  void give_up(const Wish& wish);
   // Each gives false when a later sample should ask again.
   bool meet(const Wish& wish);
   bool copy_excerpt(uint64_t file, const Wish& wish);
   bool copy_file_code(uint64_t file, uint64_t page, const ExecutableVma& vma);
   void copy_jit_names(uint64_t mm, const Wish& wish);
+  void withdraw_jit_names(uint64_t mm, uint64_t time);
   void copy_generated_code(uint64_t mm, uint64_t page, const Wish& wish);
 
   FilePart read_file(const OpenFile& open, AddressRange offsets);
@@ -80,7 +84,7 @@ class CodeCopier {
   absl::flat_hash_map<WishKey, uint64_t> not_before_;  // when each may be wished for again
 
   absl::flat_hash_map<uint64_t, CopiedPages> files_;
-  absl::flat_hash_map<uint64_t, JitMapReader> jit_maps_;  // by mm
+  std::map<uint64_t, JitMapReader> jit_maps_;  // by mm
   absl::flat_hash_map<WishKey, size_t> generated_hashes_;
   uint64_t copied_ = 0;
   uint64_t busy_until_ = 0;  // when all that was read will have been paid for

@@ -14,6 +14,11 @@ struct FilePart {
   ByteBuffer bytes;                // zeros in the holes
   std::vector<AddressRange> runs;  // what is there, rising and apart
 
+  uint64_t missing_size() const {
+    uint64_t missing = bytes.size();
+    for (const AddressRange run : runs) missing -= run.size();
+    return missing;
+  }
   bool is_whole() const { return runs.size() == 1 && runs.front().size() == bytes.size(); }
 
   // Empty unless all of these bytes are there.

@@ -51,7 +51,6 @@ class DentryWalk {
 
  private:
   static constexpr size_t kMaxReads = 4096;
-  static constexpr int kMaxListLength = 1 << 14;
   static constexpr int kMaxStackedMounts = 8;
 
   int32_t own_pid(GuestVirtual task) {
@@ -70,21 +69,11 @@ class DentryWalk {
            reader_.text(reader_.pointer(dentry, fields.name), name.size()) == name;
   }
 
-  // For a list that ends at its head, or at null.
-  GuestVirtual find_in_list(GuestVirtual head, KernelField link, const auto& is_wanted) {
-    GuestVirtual next(reader_.word(head, {}, 0));
-    for (int count = 0; count < kMaxListLength && next != head && next.value != 0; ++count) {
-      if (is_wanted(next - link.offset)) return next - link.offset;
-      next = GuestVirtual(reader_.word(next, {}, 0));
-    }
-    return {};
-  }
-
   bool descend(std::string_view name) {
-    dentry_ = find_in_list(dentry_ + names_.dentry.children.offset, names_.dentry.sibling,
-                           [&](GuestVirtual child) { return is_called(child, name); });
+    dentry_ = reader_.find_in_list(dentry_ + names_.dentry.children.offset, names_.dentry.sibling,
+                                   [&](GuestVirtual child) { return is_called(child, name); });
     for (int count = 0; count < kMaxStackedMounts && dentry_.value != 0; ++count) {
-      const GuestVirtual cover = find_in_list(
+      const GuestVirtual cover = reader_.find_in_list(
           mount_ + names_.mount.children.offset, names_.mount.sibling, [&](GuestVirtual child) {
             return reader_.pointer(child, layout_.files.mount.mountpoint) == dentry_;
           });
@@ -113,7 +102,7 @@ JitMapReader::News JitMapReader::read(const LinuxKernel& kernel, const ProgramLa
   const auto file = walk.find_jit_map(mm);
   if (!walk.is_still_its_task(mm)) return {};
   if (!file || file->size > kMaxSize) {
-    const bool had_names = std::exchange(*this, {}).position_ > 0;
+    const bool had_names = std::exchange(*this, {}).has_given_names();
     return {.is_lost = had_names || file.has_value()};
   }
 
@@ -124,12 +113,12 @@ JitMapReader::News JitMapReader::read(const LinuxKernel& kernel, const ProgramLa
                       : FilePart();
   size_t known = last_bytes_.size();
   if (file->inode != inode_ || !as_text(part.bytes).starts_with(last_bytes_)) {
-    news.replaces = position_ > 0;
+    news.replaces = has_given_names();
     inode_ = file->inode;
     start = known = 0;
     part = read_cached_file(kernel, layout.files, inode_, {0, file->size});
   }
-  news.size_asked_for = part.bytes.size();
+  news.missing_size = part.missing_size();
   std::string_view text = as_text(part.bytes);
   text = text.substr(0, text.rfind('\n') + 1);
   position_ = start + text.size();

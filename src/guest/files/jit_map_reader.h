@@ -16,11 +16,12 @@ class JitMapReader {
     std::string lines;
     bool replaces = false;  // earlier lines no longer hold
     bool is_lost = false;   // it is too large, or no longer to be found
-    uint64_t size_asked_for = 0;
+    uint64_t missing_size = 0;
   };
 
   // The whole lines that the file has gained since the last call.
   News read(const LinuxKernel& kernel, const ProgramLayout& layout, const GuestMm& mm);
+  bool has_given_names() const { return position_ > 0; }
 
  private:
   GuestVirtual inode_;

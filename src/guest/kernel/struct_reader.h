@@ -49,6 +49,17 @@ class StructReader {
     return std::string(ByteReader(bytes).padded_string(bytes.size()));
   }
 
+  // The first entry that `is_wanted`, or null, of a list that ends at its head or at null.
+  GuestVirtual find_in_list(GuestVirtual head, KernelField link, const auto& is_wanted) {
+    constexpr int kMaxLength = 1 << 14;
+    GuestVirtual next(word(head, {}, 0));
+    for (int count = 0; count < kMaxLength && next != head && next.value != 0; ++count) {
+      if (is_wanted(next - link.offset)) return next - link.offset;
+      next = GuestVirtual(word(next, {}, 0));
+    }
+    return {};
+  }
+
   void read(GuestVirtual address, MutableBytes into) {
     for (MutableBytes rest = into; !rest.empty();) {
       const size_t size = std::min(rest.size(), kGuestPageSize - (address.value % kGuestPageSize));

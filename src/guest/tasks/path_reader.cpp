@@ -89,12 +89,12 @@ std::string PathReader::outer_path_of(const OpenFile& file) {
     if (reader_.pointer(at.mount, layout_.mount.file_system) == system) {
       if (std::string path = path_of(at); !path.empty()) return path;
     }
-    const GuestVirtual head = at.mount + names_->mount.children.offset;
-    for (GuestVirtual link(reader_.word(head, {}, 0));
-         link != head && link.value != 0 && mounts.size() < kMaxMountsSearched;
-         link = GuestVirtual(reader_.word(link, {}, 0))) {
-      mounts.push_back(link - names_->mount.sibling.offset);
-    }
+    reader_.find_in_list(at.mount + names_->mount.children.offset, names_->mount.sibling,
+                         [&](GuestVirtual child) {
+                           if (mounts.size() == kMaxMountsSearched) return true;
+                           mounts.push_back(child);
+                           return false;
+                         });
   }
   return "";
 }

@@ -33,6 +33,26 @@ class CodeCopierTest : public testing::Test, MmListener, CopyListener {
     return read_cached_file(*guest.kernel, plans.tasks->programs->files, inode_of(file), offsets);
   }
 
+  // Gives the program a dynamic segment, whose table of hashes is in the page after.
+  void claim_hash_table(uint64_t buckets) {
+    ByteWriter out(contents);
+    out.patch(offsetof(Elf64_Ehdr, e_phnum), uint16_t{2});
+    out.patch(64, Elf64_Phdr{.p_type = PT_LOAD, .p_filesz = uint64_t{1} << 40});
+    out.patch(64 + sizeof(Elf64_Phdr),
+              Elf64_Phdr{.p_type = PT_DYNAMIC, .p_offset = 512, .p_filesz = 32});
+    out.patch(512, std::array<uint64_t, 4>{DT_GNU_HASH, kGuestPageSize});
+    out.patch(kGuestPageSize, std::array<uint64_t, 2>{buckets});
+    guest.cache_file(program, contents);
+    guest.set(inode_of(program), "inode.i_size", (uint64_t{1} << 40) + buckets);
+  }
+
+  void write_jit_map(std::string_view lines) {
+    const GuestVirtual folder = guest.add_dentry(guest.top_of(guest.root), "tmp");
+    guest.cache_file(guest.open(guest.root, guest.add_dentry(folder, "perf-7.map")),
+                     as_bytes(lines));
+    guest.enter_namespaces(task, guest.root, 7);
+  }
+
   void take_sample(uint64_t ip) {
     GuestStack stack;
     walker.walk(plans, guest.run(task, ip), 127, stack);
@@ -45,7 +65,7 @@ class CodeCopierTest : public testing::Test, MmListener, CopyListener {
     return std::exchange(heard, {});
   }
 
-  uint64_t begin_mm() override { return 1; }
+  uint64_t begin_mm() override { return ++last_mm; }
   void add_code(uint64_t /*mm*/, const NamedCode& /*code*/, uint64_t /*time*/) override {}
   void end_mm(uint64_t /*mm*/) override {}
   void add_excerpt(uint64_t /*file*/, Bytes /*image*/) override { heard.emplace_back("excerpt"); }
@@ -74,6 +94,7 @@ class CodeCopierTest : public testing::Test, MmListener, CopyListener {
                    open_task_reader(guest.kernel, *this, diagnostics, this)};
   GuestStackWalker walker{8192};
   uint64_t now = 0;
+  uint64_t last_mm = 0;
   Lines heard;
 };
 
@@ -128,16 +149,7 @@ TEST_F(CodeCopierTest, CopiesNothingOfAFileThatHasChangedSinceItsSample) {
 
 TEST_F(CodeCopierTest, RefusesATableThatIsTooLargeAndPacesItselfAfterALargeOne) {
   const auto claim = [&](uint64_t buckets) {
-    // A dynamic segment, whose table of hashes is in the page after.
-    ByteWriter out(contents);
-    out.patch(offsetof(Elf64_Ehdr, e_phnum), uint16_t{2});
-    out.patch(64, Elf64_Phdr{.p_type = PT_LOAD, .p_filesz = uint64_t{1} << 40});
-    out.patch(64 + sizeof(Elf64_Phdr),
-              Elf64_Phdr{.p_type = PT_DYNAMIC, .p_offset = 512, .p_filesz = 32});
-    out.patch(512, std::array<uint64_t, 4>{DT_GNU_HASH, kGuestPageSize});
-    out.patch(kGuestPageSize, std::array<uint64_t, 2>{buckets});
-    guest.cache_file(program, contents);
-    guest.set(inode_of(program), "inode.i_size", (uint64_t{1} << 40) + buckets);
+    claim_hash_table(buckets);
     take_sample(kProgram);
     return copy_sampled_code(*plans.tasks, now);
   };
@@ -182,6 +194,27 @@ TEST_F(CodeCopierTest, FollowsTheJitMapThatTheProcessSees) {
   guest.set(guest.get(guest.member(map, "file.f_path"), "path.dentry"), "dentry.d_hash", 0);
   EXPECT_EQ(sample(kGenerated), Lines{"only "});
   EXPECT_EQ(diagnostics.times(kGuestJitMapLost.name), 1);
+}
+
+TEST_F(CodeCopierTest, WithdrawsJitNamesThatItHadNoTimeToCheck) {
+  write_jit_map("a\n");
+  EXPECT_EQ(sample(kGenerated), Lines{"also a\n"});
+  claim_hash_table((CodeCopier::kMaxReadPerSecond / 4) + 1024);
+  take_sample(kProgram);
+  take_sample(kGenerated);
+  copy_sampled_code(*plans.tasks, now += 5'000'000'000);
+  EXPECT_EQ(std::exchange(heard, {}).back(), "only ");
+  EXPECT_EQ(sample(kGenerated), Lines{"also a\n"});
+}
+
+TEST_F(CodeCopierTest, WithdrawsJitNamesWhenItStopsFollowingTheirMap) {
+  write_jit_map("a\n");
+  for (size_t count = 0; count < CodeCopier::kMaxJitMaps; ++count) {
+    ASSERT_EQ(sample(kGenerated), Lines{"also a\n"});
+    guest.set(guest.member(guest.get(task, "task_struct.mm"), "mm_struct.context"),
+              "context.ctx_id", 1000 + count);
+  }
+  EXPECT_EQ(sample(kGenerated), (Lines{"only ", "also a\n"}));
 }
 
 }  // namespace
