@@ -63,6 +63,15 @@ def let_sample(guest):
     assert_works(guest)
 
 
+def is_left_alone(small):
+    """For longer than the limit on holds would explain. Its vCPUs sleep only when they are held."""
+    def holds():
+        files = " ".join(f"/proc/{tid}/status" for tid in small.vcpu_threads())
+        return small.host.control(f"grep ^voluntary_ctxt {files}").expect(0).stdout
+    before = holds()
+    return all(let_sample(small) or holds() == before for _ in range(3))
+
+
 @contextmanager
 def unharmed(vmm, guest=None):
     before = vmm.state()
@@ -186,8 +195,7 @@ def test_blocked_pipe(small):
         reader.send_signal(signal.SIGSTOP)
         ask = f"cat /proc/{recorder.job.pid}/wchan"
         wait_until(lambda: "pipe_write" in host.control(ask).stdout)
-        for _ in range(3):
-            let_sample(small)
+        wait_until(lambda: is_left_alone(small))  # as it is once the probe's queue is full
         reader.send_signal(signal.SIGCONT)
         assert re.search(r"lost \d+ samples", recorder.stop())
 

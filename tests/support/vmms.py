@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 # Of kvm_valid_regs in struct kvm_run.
 VALID_REGS_OFFSET = 288
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 120
 
 
 def bit(number):
