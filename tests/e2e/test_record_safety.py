@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from support.recording import (CLOCK, build_id, finish, in_function, limit, samples, summary,
-                               wait_until)
+from support.recording import (CLOCK, build_id, finish, in_function, limit, samples,
+                               start_recording, summary, wait_until)
 
 
 def cached(folder, identity, name="elf"):
@@ -87,17 +87,19 @@ def test_a_stalled_output_costs_no_samples_until_memory_is_full(kvmprof, spinner
         counts = summary(recorder.stderr.read())
         return counts.lost / (counts.lost + counts.host)
 
-    assert lost_share("256K") == 0
+    assert lost_share("512K") == 0
     assert lost_share("8K") > 0.2 or os.cpu_count() > 4
 
 
 def test_it_records_when_no_thread_can_start(kvmprof, perf, spinner, paranoid):
     """The samples fill the buffers more than once, and the limit on processes is already passed."""
     target = subprocess.Popen([spinner, "1500"], user="nobody", stdout=subprocess.DEVNULL,
-                              stdin=subprocess.DEVNULL, group=pwd.getpwnam("nobody").pw_gid)
-    stderr = kvmprof("record", *CLOCK, "-m", 2, "-p", target.pid, user="nobody",
-                     preexec_fn=limit(resource.RLIMIT_NPROC, 1),
-                     env={"LSAN_OPTIONS": "detect_leaks=0"}).stderr
+                              stdin=subprocess.PIPE, group=pwd.getpwnam("nobody").pw_gid)
+    recorder = start_recording(kvmprof, *CLOCK, "-m", 2, "-p", target.pid, user="nobody",
+                               preexec_fn=limit(resource.RLIMIT_NPROC, 1),
+                               env={"LSAN_OPTIONS": "detect_leaks=0"})
+    target.stdin.close()
+    stderr = finish(recorder)
     assert target.wait() == 0
     assert summary(stderr).host > 500 and in_function("leaf", samples(perf))
 

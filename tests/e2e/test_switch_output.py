@@ -83,8 +83,9 @@ def test_a_program_that_was_overwritten_keeps_its_names(kvmprof, compile_program
 
 def test_each_file_names_the_kernel_and_dates_its_own_samples(
         kvmprof, perf, tmp_path, may_sample_kernel):
-    kvmprof("record", *CLOCK, "--switch-output=1s", "timeout", "1.7", "dd", "if=/dev/zero",
-            "of=/dev/null", "bs=1M", status=124)
+    copy = "dd if=/dev/zero of=/dev/null bs=1M count=2000"
+    kvmprof("record", *CLOCK, "--switch-output=1s", "sh", "-c",
+            f"until ls perf.data.2*; do {copy}; done; {copy}")
     last = finished(tmp_path)[1]
     for reader in (kvmprof, perf):
         read = script_samples(reader("script", "-i", last).stdout)

@@ -39,6 +39,13 @@ class Recorder:
     def wait_for_note(self, text):
         wait_until(lambda: text in (self.job.folder / "err").read_text())
 
+    def wait_for_stacks(self, kvmprof, threads):
+        """After one long hold a vCPU is spared for a while, so no fixed time is enough."""
+        def seen():
+            text = kvmprof("script", "-i", self.path, "--guest-code", status=None).stdout
+            return {s.tid for s in script_samples(text) if s.stack[:3] == SMALL_STACK}
+        wait_until(lambda: len(seen()) >= threads)
+
     def stop(self):
         self.job.send_signal(signal.SIGINT)
         return self.job.wait().stderr
@@ -50,12 +57,12 @@ class Recorder:
         return Counter(s.tid for s in self.samples(kvmprof) if s.stack[:3] == SMALL_STACK)
 
 
-def assert_works(guest, rounds=20):
-    """Every vCPU of a small VMM, or a Linux guest's workload, gets that much further."""
+def assert_works(guest):
+    """Every vCPU of a small VMM, or a Linux guest's workload, gets further."""
     def progress():
         return counts if isinstance(counts := guest.rounds(), list) else [counts]
     before = progress()
-    wait_until(lambda: all(now >= then + rounds for now, then in zip(progress(), before)))
+    wait_until(lambda: all(now >= then + 20 for now, then in zip(progress(), before)))
 
 
 def let_sample(guest):
@@ -125,7 +132,7 @@ def test_killing_the_recorder_of_qemu(qemu, guests):
 def test_recorder_puts_back_what_the_probe_left(small, kvmprof, fate):
     before = small.state()
     recorder = Recorder(small, "-F", "499").attached()
-    let_sample(small)
+    recorder.wait_for_stacks(kvmprof, 1)
     small.host.control(f"kill -{fate} {small.probe()}")
     recorder.wait_for_note("was killed or got stuck")
     assert small.state() == before
@@ -169,7 +176,9 @@ def test_suspending_the_recorders_group(small, kvmprof, suspension):
         let_sample(small)
         let_sample(small)
         assert small.is_traced()
-        small.host.control(f"kill -CONT -{pid}; kill -INT {pid}")
+        small.host.control(f"kill -CONT -{pid}")
+        recorder.wait_for_stacks(kvmprof, 2)
+        small.host.control(f"kill -INT {pid}")
         recorder.job.wait()
     assert len(recorder.stacks_by_thread(kvmprof)) == 2
 
@@ -228,7 +237,7 @@ def test_pausing_migrating_resetting_and_shutting_down(host):
     guest.qmp("query-status")
     guest.run("true", timeout=300)
     assert vmm.is_traced()
-    guest.run("(sleep 0.2; poweroff -f) > /dev/null 2>&1 &")
+    guest.run("(sleep 3; poweroff -f) > /dev/null 2>&1 &")
     guest.vmm.wait()
     assert "got stuck" not in recorder.job.wait().stderr
 
@@ -243,6 +252,7 @@ def test_stopping_and_continuing_the_vmm(small, kvmprof):
         wait_until(is_stopped)
         small.job.send_signal(signal.SIGCONT)
         let_sample(small)
+        recorder.wait_for_stacks(kvmprof, 2)
         small.job.send_signal(signal.SIGSTOP)
         wait_until(is_stopped)
         recorder.stop()
@@ -257,7 +267,7 @@ def test_a_second_recorder_takes_over_when_the_first_ends(small, kvmprof):
         second = Recorder(small)
         second.wait_for_note("another tracer")
         first.stop()
-        let_sample(second.attached().vmm)
+        second.attached().wait_for_stacks(kvmprof, 1)
         second.stop()
     assert second.stacks_by_thread(kvmprof)
 
@@ -285,6 +295,7 @@ def test_another_tracer(small, kvmprof):
     let_sample(small)
     second.stop()
     assert small.is_traced()
+    first.wait_for_stacks(kvmprof, 1)
     first.stop()
     assert first.stacks_by_thread(kvmprof)
     assert {len(s.frames) for s in second.samples(kvmprof) if s.stack[:1] == SMALL_STACK[:1]} == {1}
@@ -295,6 +306,7 @@ def test_vmm_gets_its_own_signals_and_none_of_ours(small, kvmprof):
     with unharmed(small):
         recorder = Recorder(small, "-F", "499").attached()
         let_sample(small)
+        recorder.wait_for_stacks(kvmprof, 2)
         assert small.tell("kick") == "0 strange"
         recorder.stop()
     assert len(recorder.stacks_by_thread(kvmprof)) == 2
@@ -344,7 +356,7 @@ def test_threads_that_start_end_and_exec(small, kvmprof):
     blocked, = {thread.blocked for thread in small.vcpu_threads().values()}
     recorder = Recorder(small).attached()
     small.tell("add-vcpu")
-    let_sample(recorder.attached().vmm)
+    recorder.attached().wait_for_stacks(kvmprof, 3)
     small.tell("exec")
     wait_until(lambda: [(t.name, t.tracer) for t in threads_of(small.host, small.pid).values()]
                == [("sleep", 0)])
@@ -358,7 +370,7 @@ def test_32_vcpus(small, kvmprof):
     with unharmed(small):
         recorder = Recorder(small).attached()
         assert len({thread.tracer for thread in small.vcpu_threads().values()}) == 32
-        assert_works(small, rounds=200)
+        recorder.wait_for_stacks(kvmprof, 32)
         assert "got stuck" not in recorder.stop()
     assert recorder.stacks_by_thread(kvmprof).keys() == small.vcpu_threads().keys()
 

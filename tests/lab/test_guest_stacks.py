@@ -1,11 +1,11 @@
 """Guest stacks against the workload's source, the guest's own unwinder and its machine code."""
 
 import signal
-from itertools import dropwhile
 
 import pytest
 
 from kvmlab import build_program
+from support.vmms import Vmm, wait_until
 from support.workload_stacks import (OUTER, PROBED, SYSTEM_CALLS, Truth, guest_samples,
                                      record_workloads, split, stacks_of)
 
@@ -59,17 +59,23 @@ def test_interrupts_lead_back_to_the_interrupted_task(recording, truths, kvmprof
 def test_stacks_go_through_a_module(host, truths, kvmprof):
     truth = truths["newer"]
     path = host.shared / "module.data"
-    truth.guest.run("truncate -s 256M /run/disk; losetup /dev/loop0 /run/disk; "
-                    "while dd if=/dev/loop0 of=/dev/null iflag=direct bs=1M; do :; done 2>&- & "
-                    "echo $! > /run/reader")
+
+    def module_stacks():
+        return [sample.frames for sample in guest_samples(kvmprof, path)
+                if ("loop_process_work", "[loop]") in [frame[1:] for frame in sample.frames]]
+
+    recorder = host.spawn(["kvmprof", "record", "--vm", "newer", "-g", "-o", path])
     try:
-        host.run(["kvmprof", "record", "--vm", "newer", "-g", "-o", path, "--", "sleep", "3"])
+        wait_until(lambda: path.exists() and Vmm(host, truth.guest.pid).is_traced())
+        truth.guest.run("truncate -s 256M /run/disk; losetup /dev/loop0 /run/disk; "
+                        "while dd if=/dev/loop0 of=/dev/null iflag=direct bs=1M; do :; done 2>&- & "
+                        "echo $! > /run/reader")
+        wait_until(lambda: len(module_stacks()) >= 10)
     finally:
+        recorder.send_signal(signal.SIGINT)
         truth.guest.run("kill $(cat /run/reader); killall dd; losetup -d /dev/loop0; rm /run/disk")
-    stacks = [sample.frames for sample in guest_samples(kvmprof, path)
-              if ("loop_process_work", "[loop]") in [frame[1:] for frame in sample.frames]]
-    assert len(stacks) >= 10
-    for frames in stacks:
+    recorder.wait()
+    for frames in module_stacks():
         outer = [frame.symbol for frame in frames if not frame.symbol.startswith("ret_from_fork")]
         assert outer[-4:] == ["loop_process_work", "process_one_work", "worker_thread", "kthread"]
 
@@ -103,7 +109,7 @@ def test_guest_without_an_os(host, small_vmm, kvmprof, ring, mode, method, names
     vmm = host.spawn([small_vmm, ring, "60", *filter(None, [mode])])
     try:
         host.run(f"until ls -l /proc/{vmm.pid}/fd | grep -q kvm-vcpu; do sleep 0.1; done; "
-                 f"kvmprof record --vm {vmm.pid} -g --guest-unwind {method} -o {path} -- sleep 1")
+                 f"kvmprof record --vm {vmm.pid} -g --guest-unwind {method} -o {path} -- sleep 1.5")
     finally:
         vmm.send_signal(signal.SIGALRM)
         vmm.wait()
@@ -111,7 +117,7 @@ def test_guest_without_an_os(host, small_vmm, kvmprof, ring, mode, method, names
     stacks = [sample.stack for sample in guest_samples(kvmprof, path, option)]
     true = ([[leaf, "guest_round", "guest_main"] for leaf in ("guest_hot", "guest_warm")]
             if mode is None else [["guest_hot32", "guest_round32", "guest_main32"]])
-    # The first samples show where the RAM is.
-    stacks = list(dropwhile(lambda stack: len(stack) == 1, stacks))
-    assert len(stacks) >= 30
-    assert sum(stack in true for stack in stacks) >= 0.95 * len(stacks), stacks[:10]
+    # The first samples show where the RAM is, and those after a long hold are spared.
+    walked = [stack for stack in stacks if len(stack) > 1]
+    assert len(walked) >= max(30, len(stacks) / 2)
+    assert sum(stack in true for stack in walked) >= 0.95 * len(walked), walked[:10]

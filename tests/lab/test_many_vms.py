@@ -31,7 +31,8 @@ def test_the_busy_guest_joins_first_and_bystanders_stay_out(host, guests, crowd,
             wait_until(lambda: recorder.poll() or Vmm(host, busy.pid).is_traced())
             assert not (result := recorder.poll()), result.stderr
             assert Vmm(host, busy.pid).probe() in probes_of(host, recorder.pid)[:4]
-            time.sleep(2)
+            wait_until(lambda: kvmprof("script", "-i", path, "--vm", busy.name,
+                                       status=None).stdout.count(" do_syscall_64+") >= 10)
             bystander.send_signal(signal.SIGKILL)
             busy.run("killall -STOP guest_workload")
             wait_until(lambda: len(probes_of(host, recorder.pid)) == RESTING + len(guests))

@@ -205,7 +205,7 @@ def test_little_more_than_the_tables_is_swapped_in(host, guest):
 
 
 def test_a_guest_that_has_panicked(host, guest, kvmprof):
-    guest.run("(sleep 1; echo c > /proc/sysrq-trigger) &")
+    guest.run("(sleep 3; echo c > /proc/sysrq-trigger) &")
     wait_until(lambda: "end Kernel panic" in (guest.folder / "console.log").read_text("latin-1"))
     for options in "", "-g":
         path = host.shared / f"panic{options}.data"
