@@ -28,12 +28,7 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"PERFFILE", "is in perf's oldest format, which kvmprof does not read: use perf itself"},
 });
 
-struct Section {
-  uint64_t offset = 0;
-  uint64_t size = 0;
-};
-
-Section take_section(ByteReader& in) { return {in.u64(), in.u64()}; }
+FileSection take_section(ByteReader& in) { return {in.u64(), in.u64()}; }
 
 std::string_view verdict_on(std::string_view start) {
   if (start.empty()) return "is empty: nothing was recorded into it";
@@ -70,7 +65,7 @@ class SectionReader {
  public:
   explicit SectionReader(const Input& input) : input_(input), budget_(input.size()) {}
 
-  std::optional<ByteBuffer> read(Section section) {
+  std::optional<ByteBuffer> read(FileSection section) {
     if (section.size > budget_) return std::nullopt;
     ByteBuffer bytes = input_.read_at(section.offset, section.size);
     budget_ -= bytes.size();
@@ -83,7 +78,8 @@ class SectionReader {
   uint64_t budget_;
 };
 
-bool read_events(const Input& input, Section attrs, uint64_t entry_size, MetadataBuilder& builder) {
+bool read_events(const Input& input, FileSection attrs, uint64_t entry_size,
+                 MetadataBuilder& builder) {
   const std::endian order = builder.metadata().order;
   SectionReader sections(input);
   const std::optional<ByteBuffer> table = sections.read(attrs);
@@ -120,9 +116,9 @@ void read_sections(Input& input, uint64_t header_size, MetadataBuilder& builder)
   const ByteBuffer bytes = input.read(std::min(header_size, kFileHeaderSize) - kPipeHeaderSize);
   ByteReader header(bytes, builder.metadata().order);
   const uint64_t entry_size = header.u64();
-  const Section attrs = take_section(header);
-  const Section data = take_section(header);
-  const Section event_types = take_section(header);
+  const FileSection attrs = take_section(header);
+  const FileSection data = take_section(header);
+  const FileSection event_types = take_section(header);
   const std::bitset<256> features =
       header_size >= kFileHeaderSize ? decode_bitmap(header.take(32)) : 0;
   if (!header.ok()) fail("{} is cut short inside its header", input.name());

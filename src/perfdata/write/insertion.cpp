@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 
 #include "kvmprof/base/error.h"
@@ -15,22 +14,6 @@
 
 namespace kvmprof::perfdata {
 namespace {
-
-struct PlacedSection {
-  uint64_t offset = 0;
-  uint64_t size = 0;
-};
-
-struct FinishedHeader {
-  uint64_t magic = 0;
-  uint64_t size = 0;
-  uint64_t attr_size = 0;
-  PlacedSection attrs;
-  PlacedSection data;
-  PlacedSection event_types;
-  std::array<uint64_t, 4> features{};
-};
-static_assert(sizeof(FinishedHeader) == kFileHeaderSize);
 
 // Copies one file to its successor, from the start on.
 class FileRewriter {
@@ -86,9 +69,9 @@ class FileRewriter {
 
 void insert_after_init(const std::string& path, Bytes records) {
   FileRewriter file(path);
-  const auto header = file.peek<FinishedHeader>(0);
-  const uint64_t data_end = header.data.offset + header.data.size;
-  uint64_t place = header.data.offset;
+  const auto header = file.peek<FileHeader>(0);
+  const uint64_t data_end = header.data_offset + header.data_size;
+  uint64_t place = header.data_offset;
   for (bool is_past_init = false; !is_past_init;) {
     const auto record = file.peek<perf_event_header>(place);
     if (header.magic != kFileMagic || record.size == 0 || place >= data_end)
@@ -97,13 +80,13 @@ void insert_after_init(const std::string& path, Bytes records) {
     place += record.size;
   }
 
-  file.change_next<FinishedHeader>([&](FinishedHeader& it) { it.data.size += records.size(); });
+  file.change_next<FileHeader>([&](FileHeader& it) { it.data_size += records.size(); });
   file.copy_up_to(place);
   file.insert(records);
   file.copy_up_to(data_end);
   for (const uint64_t word : header.features) {
     for (int left = std::popcount(word); left > 0; --left)
-      file.change_next<PlacedSection>([&](PlacedSection& it) { it.offset += records.size(); });
+      file.change_next<FileSection>([&](FileSection& it) { it.offset += records.size(); });
   }
   file.finish();
 }

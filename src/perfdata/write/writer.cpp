@@ -15,20 +15,6 @@
 
 namespace kvmprof::perfdata {
 
-// The 104 bytes that begin the file form.
-struct FileHeader {
-  uint64_t magic = kFileMagic;
-  uint64_t size = kFileHeaderSize;
-  uint64_t attr_entry_size = sizeof(Attr) + kSectionSize;
-  uint64_t attrs_offset = 0;
-  uint64_t attrs_size = 0;
-  uint64_t data_offset = 0;
-  uint64_t data_size = 0;
-  uint64_t event_types_offset = kUnfinishedMark;
-  uint64_t event_types_size = 0;
-  std::array<uint64_t, 4> features{};
-};
-
 namespace {
 
 // Records gather up to this size before they are written. It is also the most that is compressed
