@@ -80,7 +80,7 @@ def test_an_idle_vm_costs_no_wakeups_and_has_stacks_when_it_wakes(host, crowd, k
         time.sleep(3)
         assert len(idle) == 2 and Footprint.of(host, idle).wakeups == wakeups
 
-        woken = float(host.control("cat /proc/uptime").stdout.split()[0])
+        woken = host.uptime()
         vmm.toggle()
         time.sleep(2)
         vmm.toggle()

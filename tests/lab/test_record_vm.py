@@ -92,11 +92,6 @@ def assert_named(samples, kallsyms, at_least):
     assert sum(is_named(sample.frames[0]) for sample in samples) >= 0.95 * len(samples)
 
 
-def uptime(host):
-    """The host never sleeps, so this is CLOCK_MONOTONIC."""
-    return float(host.run("cat /proc/uptime").stdout.split()[0])
-
-
 def during(start, end, samples):
     tick = 0.01  # of /proc/uptime
     return [sample for sample in samples if start <= float(sample.time) <= end + tick]
@@ -226,7 +221,7 @@ class Life(NamedTuple):
 
 def wait_for_names(host, guest, path):
     """While a guest boots its kernel is sought only now and then, so it is found a little late."""
-    script = f"kvmprof script -i {path} --pid {guest.pid} --time {uptime(host)}, -G -F ip,dso"
+    script = f"kvmprof script -i {path} --pid {guest.pid} --time {host.uptime()}, -G -F ip,dso"
 
     def has_names():
         with guest.working():
@@ -249,24 +244,24 @@ def life(host, guests, tmp_path_factory):
         wait_for_names(host, guest, path)
         kallsyms = guest.kallsyms.read_text()
         for name, work in MODULE_WORK.items():
-            start = uptime(host)
+            start = host.uptime()
             own = guest.run(f"insmod /{name}.ko && grep -F '[{name}]' /proc/kallsyms").stdout
             guest.run(f"{work} && rmmod {name}")
-            epochs[name] = Epoch(start, uptime(host), kallsyms + own)
+            epochs[name] = Epoch(start, host.uptime(), kallsyms + own)
 
-        before_reset = uptime(host)
+        before_reset = host.uptime()
         guest.qmp("system_reset")
         guest.qmp("query-status")
-        epochs["first boot"] = Epoch(0, uptime(host), kallsyms)
+        epochs["first boot"] = Epoch(0, host.uptime(), kallsyms)
         guest.wait_until_ready()
         epochs["second boot"] = Epoch(before_reset, math.inf, guest.kallsyms.read_text())
 
         wait_for_names(host, guest, path)
         open_ended = host.spawn("exec kvmprof record -N --vm brief -o vm_brief.data")
-        start = uptime(host)
+        start = host.uptime()
         with guest.working():
             host.run("sleep 2")
-        epochs["at work"] = Epoch(start, uptime(host), guest.kallsyms.read_text())
+        epochs["at work"] = Epoch(start, host.uptime(), guest.kallsyms.read_text())
     finally:
         guest.stop()
     open_ended.wait()

@@ -124,6 +124,10 @@ class Host:
         """Runs something brief in the agent's own busybox shell."""
         return self._agent.shell(command)
 
+    def uptime(self) -> float:
+        """The host never sleeps, so this is CLOCK_MONOTONIC, the clock of the samples."""
+        return float(self.control("cat /proc/uptime").stdout.split()[0])
+
     def _install_kvmprof(self) -> None:
         """Keeps the newest build on the host's PATH, and in its RAM, from where it runs fastest."""
         built, copy = self.folder / "kvmprof", self.shared / "jobs/kvmprof"
