@@ -73,8 +73,10 @@ std::shared_ptr<const SymbolTable> read_jit_map(int32_t pid, const SearchPaths& 
 
 std::vector<Symbol> parse_jit_map(std::string_view text, uint64_t& skipped) {
   std::vector<Symbol> entries;
+  // Among lines that end as usual, a carriage return may be part of a name.
+  const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
   while (!text.empty()) {
-    const std::string_view line = take_until(text, '\n');
+    const std::string_view line = take_until(text, line_end);
     if (const std::optional<Symbol> entry = parse_entry(line)) {
       entries.push_back(*entry);
     } else if (!trim(line).empty()) {

@@ -381,5 +381,16 @@ TEST_F(Files, LastJitEntryWins) {
   EXPECT_FALSE(read_jit_map(INT32_MAX, paths_, diagnostics_));
 }
 
+TEST_F(Files, JitMapsMayHaveAnyLineEnds) {
+  paths_.symfs = root_;
+  for (const std::string line_end : {"\n", "\r\n", "\r"}) {
+    write("/tmp/perf-7.map", fmt::format("100 8 first{0}200 8 second one{0}", line_end));
+    const auto table = read_jit_map(7, paths_, diagnostics_);
+    ASSERT_TRUE(table);
+    EXPECT_EQ(name_at(*table, 0x100), "first");
+    EXPECT_EQ(name_at(*table, 0x200), "second one");
+  }
+}
+
 }  // namespace
 }  // namespace kvmprof::symbols
