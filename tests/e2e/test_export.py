@@ -106,6 +106,25 @@ def test_pprof_has_the_guests_cgroup(export, pprof, tmp_path):
     assert [each.labels.get("guest_cgroup") for each in found] == ["nginx.service", "/", None]
 
 
+def test_cgroup_as_a_level(kvmprof, export, tmp_path):
+    recording = GuestRecording(clock_header(), web1=100)
+    for cgroup in ("/system.slice/a;\n.service", f"/docker/{'ab' * 32}", f"/docker/{'ab' * 32}", None):
+        recording.run(100, 0, [sample_at(PROGRAM)], cgroup=cgroup)
+    recording.save(tmp_path / "perf.data")
+    levels = "--levels", "guest_cgroup"
+    assert kvmprof("export").stdout == "web1;app;[unknown] 4\n"
+    assert folded_counts(kvmprof("export", *levels).stdout) == {
+        ("web1", "a\\x3b\\x0a.service", "app", "[unknown]"): 1,
+        ("web1", "abababababab", "app", "[unknown]"): 2, ("web1", "app", "[unknown]"): 1}
+    assert [each.stack[:-1] for each in firefox_samples(export(".json", *levels))] == [
+        ("a;\\x0a.service", "app"), *2 * [("abababababab", "app")], ("app",)]
+    assert {each.stack[:-1] for each in firefox_samples(export(".json"))} == {("app",)}
+    assert "abababababab" not in export(".svg").read_text()
+    for options in [], ["--base=perf.data"]:
+        assert ">abababababab<" in export(".svg", *levels, *options).read_text()
+    assert "choose from guest_cgroup" in kvmprof("export", "--levels=dso", status=2).stderr
+
+
 def test_pprof_has_labels_build_ids_and_names_as_text(export, pprof, guests):
     raw = pprof("-raw", export(".pb.gz"))
     raw.encode()  # fails for a byte that was not UTF-8

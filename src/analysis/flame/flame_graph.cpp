@@ -9,8 +9,9 @@
 namespace kvmprof::analysis {
 namespace {
 
-FlameGraph flame_graph_of(const Profile& profile, size_t event, const Filter& filter,
-                          resolve::SymbolStore& store, const auto& is_wanted) {
+FlameGraph flame_graph_of(const Profile& profile, size_t event, const StackLevels& levels,
+                          const Filter& filter, resolve::SymbolStore& store,
+                          const auto& is_wanted) {
   FlameTree tree;
   StackPlacer placer(tree, filter, store);
   std::vector<Counts> own(1);  // by node
@@ -19,6 +20,7 @@ FlameGraph flame_graph_of(const Profile& profile, size_t event, const Filter& fi
     const SampleKey& key = profile.key(entry.key);
     uint32_t node = FlameTree::kRoot;
     if (key.vm()) node = placer.place_label(node, {FlameLabel::Kind::Vm, key.vm()->label});
+    node = placer.place_levels(node, levels, key);
     node = placer.place_command(node, key.comm(), key.vm());
     node = placer.place_code(node, entry.frame, entry.stack);
     own.resize(tree.edges.size());
@@ -97,15 +99,16 @@ FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& se
   for (const Row* const row : rows) chosen = std::max(chosen, number_rows(*row, paths, assigner));
 
   const auto is_chosen = [&](const auto& assignment) { return assignment.row < chosen; };
-  return flame_graph_of(profile, event, filter, store, [&](const Profile::Entry& entry) {
+  return flame_graph_of(profile, event, {}, filter, store, [&](const Profile::Entry& entry) {
     const std::optional<MergedSamples> samples = MergedSamples::of(entry, paths);
     return samples && std::ranges::any_of(assigner.assign(*samples), is_chosen);
   });
 }
 
-FlameGraph build_flame_graph(const Profile& profile, size_t event, const Filter& filter,
-                             resolve::SymbolStore& store) {
-  return flame_graph_of(profile, event, filter, store, std::mem_fn(&Profile::Entry::selected));
+FlameGraph build_flame_graph(const Profile& profile, size_t event, const StackLevels& levels,
+                             const Filter& filter, resolve::SymbolStore& store) {
+  return flame_graph_of(profile, event, levels, filter, store,
+                        std::mem_fn(&Profile::Entry::selected));
 }
 
 }  // namespace kvmprof::analysis

@@ -23,17 +23,21 @@ class FlameTimeline::SlicedSamples {
     Name comm;
     resolve::FrameId frame;
     resolve::StackId stack;
-    size_t event;
+    SampleKeyId levels;
+    uint16_t event;
 
     bool operator==(const Source&) const = default;
-    uint64_t hash() const { return hash_of(comm, index_of(frame) << 32 | index_of(stack), event); }
+    uint64_t hash() const {
+      return hash_of(comm, index_of(frame) << 32 | index_of(stack), index_of(levels) << 16 | event);
+    }
   };
 
-  explicit SlicedSamples(SampleSelection& samples) {
+  SlicedSamples(SampleSelection& samples, const StackLevels& levels) : level_keys_(levels) {
     samples.for_each([this](const resolve::ResolvedSample& sample) { add(sample); });
   }
 
   const std::vector<Source>& sources() const { return sources_.values(); }
+  const LevelKeys& level_keys() const { return level_keys_; }
   uint64_t slice_nanoseconds() const { return length_; }
   uint64_t slice_count() const { return last_ + 1; }
 
@@ -60,7 +64,9 @@ class FlameTimeline::SlicedSamples {
     const uint64_t elapsed = std::max(time, start_) - start_;
     while (elapsed / length_ >= kMostSlices) double_slices();
     last_ = std::max(last_, static_cast<uint16_t>(elapsed / length_));
-    const Source source{sample.task.vm, sample.task.comm, sample.frame, sample.stack, sample.event};
+    const Source source{
+        sample.task.vm, sample.task.comm,          sample.frame,
+        sample.stack,   level_keys_.id_of(sample), static_cast<uint16_t>(sample.event)};
     count({sources_.intern(source), last_}, {sample.period, 1});
   }
 
@@ -79,6 +85,7 @@ class FlameTimeline::SlicedSamples {
     last_ /= 2;
   }
 
+  LevelKeys level_keys_;
   Interner<Source, uint32_t> sources_;
   Interner<Key, size_t> keys_;
   std::vector<Counts> counts_;  // by key
@@ -87,15 +94,15 @@ class FlameTimeline::SlicedSamples {
   uint16_t last_ = 0;
 };
 
-FlameTimeline::FlameTimeline(SampleSelection& samples, SampleSelection* base)
-    : compares_(base != nullptr) {
+FlameTimeline::FlameTimeline(SampleSelection& samples, SampleSelection* base, StackLevels levels)
+    : compares_(base != nullptr), levels_(std::move(levels)) {
   add_recording(samples);
   if (base) add_base(*base);
   merge_cells();
 }
 
 void FlameTimeline::add_recording(SampleSelection& samples) {
-  const SlicedSamples sliced(samples);
+  const SlicedSamples sliced(samples, levels_);
   slice_count_ = static_cast<uint16_t>(sliced.slice_count());
   slice_nanoseconds_ = sliced.slice_nanoseconds();
 
@@ -114,7 +121,7 @@ void FlameTimeline::add_recording(SampleSelection& samples) {
 }
 
 void FlameTimeline::add_base(SampleSelection& base) {
-  const SlicedSamples sliced(base);
+  const SlicedSamples sliced(base, levels_);
   Diagnostics& diagnostics = base.store().diagnostics();
   const std::vector<perfdata::Event>& recorded = base.store().metadata().events;
   const std::vector<size_t> sampled = base.events();
@@ -151,11 +158,12 @@ std::vector<uint32_t> FlameTimeline::place(const SlicedSamples& sliced, SampleSe
                      [&](FlameLabel label) { return adopt(label, samples.store()); });
   std::vector<uint32_t> nodes;
   nodes.reserve(sliced.sources().size());
-  for (const auto& [vm, comm, frame, stack, event] : sliced.sources()) {
+  for (const auto& [vm, comm, frame, stack, levels, event] : sliced.sources()) {
     const std::string_view name = compares_ ? stable_machine_label(vm) : resolve::machine_label(vm);
     const uint32_t machine =
         placer.place_label(FlameTree::kRoot, {vm ? Kind::Vm : Kind::Host, name});
-    nodes.push_back(placer.place_code(placer.place_command(machine, comm, vm), frame, stack));
+    const uint32_t group = placer.place_levels(machine, levels_, sliced.level_keys()[levels]);
+    nodes.push_back(placer.place_code(placer.place_command(group, comm, vm), frame, stack));
   }
   return nodes;
 }

@@ -39,6 +39,15 @@ uint32_t StackPlacer::place_label(uint32_t base, const FlameLabel& label) {
   return tree_.edges.intern({base, intern(label)});
 }
 
+uint32_t StackPlacer::place_levels(uint32_t base, const StackLevels& levels, const SampleKey& key,
+                                   Name place) {
+  for (const Dimension* const level : levels) {
+    if (const uint64_t id = key[*level]; id != 0)
+      base = place_label(base, {FlameLabel::Kind::Level, level->level_name(id), place});
+  }
+  return base;
+}
+
 uint32_t StackPlacer::place_command(uint32_t base, Name comm, const resolve::RecordedVm* vm) {
   if (!comm) return base;
   if (!vm) comm = store_.comm_history().in_hindsight(comm);

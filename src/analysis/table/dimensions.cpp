@@ -266,6 +266,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
     {.name = "guest_cgroup",
      .heading = "Guest cgroup",
      .extract = [](auto& sample, auto&) { return SampleKey::id_of(sample.task.guest_cgroup); },
+     .level_name = [](uint64_t id) { return std::string_view(*std::bit_cast<Name>(id)); },
      .ranks = {[](auto& cell) { return rank_of(cell.key().guest_cgroup()); }},
      .print =
          [](auto& cell, auto& out) {

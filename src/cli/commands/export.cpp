@@ -17,7 +17,8 @@ struct ExportFormat {
   std::string_view name;
   std::string_view ending;
   // A format either writes or draws.
-  void (*write)(analysis::SampleSelection& samples, output::ExportFile& out);
+  void (*write)(analysis::SampleSelection& samples, const analysis::StackLevels& levels,
+                output::ExportFile& out);
   void (*draw)(const analysis::FlameTimeline& timeline, std::string_view title,
                output::ExportFile& out);
 };
@@ -82,6 +83,9 @@ class ExportCommand : public Command {
                   [this](auto name) { events_.emplace_back(name); });
     options.value("--base", kFileValue,
                   "colour a flame graph by its difference from this recording", base_);
+    options.words("--levels", "KEYS", "put these keys between the VM and the command: {}",
+                  analysis::stack_level_names(), parse_into(levels_, analysis::parse_stack_levels));
+    options.yield_abbreviations();
     reading_.declare(options);
     options.flag("-U,--hide-unresolved", "leave out code that has no name",
                  reading_.filter.hide_unnamed);
@@ -101,9 +105,10 @@ class ExportCommand : public Command {
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     analysis::SampleSelection samples(resolver, reading_.filter, events_);
     if (!format.draw) {
-      format.write(samples, out);
+      format.write(samples, levels_, out);
     } else if (base_.empty()) {
-      format.draw(analysis::FlameTimeline(samples, nullptr), title_of(reading_.input), out);
+      format.draw(analysis::FlameTimeline(samples, nullptr, levels_), title_of(reading_.input),
+                  out);
     } else {
       format.draw(compare_with_base(samples, resolver, context),
                   fmt::format("{} compared with {}", title_of(reading_.input), title_of(base_)),
@@ -143,7 +148,7 @@ class ExportCommand : public Command {
     resolve::SampleResolver base_resolver = open_samples(base_, reading_.resolver, diagnostics);
     // The base's events may have other names, and are chosen by pairing.
     analysis::SampleSelection base(base_resolver, reading_.filter, {});
-    analysis::FlameTimeline timeline(samples, &base);
+    analysis::FlameTimeline timeline(samples, &base, levels_);
     note_gaps(base, base_ + ": it", diagnostics, context.messages);
     ksyms::note_unused(
         ksyms::unused_by_all({resolver.unused_guest_files(), base_resolver.unused_guest_files()}),
@@ -155,6 +160,7 @@ class ExportCommand : public Command {
   std::string base_;
   std::string output_{OutputFile::kStandardOutput};
   std::string format_;
+  analysis::StackLevels levels_;
   bool no_pager_ = false;
   std::vector<std::string> events_;
 };

@@ -39,9 +39,12 @@ struct Activity {
   const resolve::RecordedVm* vm;
   resolve::FrameId frame;
   resolve::StackId stack;
+  analysis::SampleKeyId levels;
 
   bool operator==(const Activity&) const = default;
-  uint64_t hash() const { return hash_of(guest_comm, vm, index_of(frame) << 32 | index_of(stack)); }
+  uint64_t hash() const {
+    return hash_of(guest_comm, vm, index_of(frame) << 32 | index_of(stack), index_of(levels));
+  }
 };
 
 struct [[gnu::packed]] Moment {
@@ -67,9 +70,11 @@ struct Timelines {
     if (task.vm || !owner.vm) owner = task;
     const Name guest_comm = task.guest_pid >= 0 ? task.comm : nullptr;
     tracks[{fields.pid, fields.tid, sample.event}].push_back(
-        {fields.time, activities.intern({guest_comm, task.vm, sample.frame, sample.stack})});
+        {fields.time, activities.intern({guest_comm, task.vm, sample.frame, sample.stack,
+                                         level_keys.id_of(sample)})});
   }
 
+  analysis::LevelKeys level_keys;
   std::map<TrackId, std::deque<Moment>> tracks;
   absl::flat_hash_map<std::pair<int32_t, int32_t>, resolve::Task> owners;  // by pid and tid
   Interner<Activity, uint32_t> activities;
@@ -101,13 +106,15 @@ class TrackNumbers {
   std::vector<uint32_t> items_;
 };
 
-std::vector<uint32_t> place_all(const std::vector<Activity>& activities,
-                                analysis::SampleSelection& samples, analysis::FlameTree& tree) {
+std::vector<uint32_t> place_all(const Timelines& timelines, analysis::SampleSelection& samples,
+                                analysis::FlameTree& tree) {
   analysis::StackPlacer placer(tree, samples.filter(), samples.store());
   std::vector<uint32_t> ends;
-  ends.reserve(activities.size());
-  for (const auto& [comm, vm, frame, stack] : activities) {
-    uint32_t base = analysis::FlameTree::kRoot;
+  ends.reserve(timelines.activities.size());
+  const analysis::LevelKeys& keys = timelines.level_keys;
+  for (const auto& [comm, vm, frame, stack, levels] : timelines.activities.values()) {
+    uint32_t base = placer.place_levels(analysis::FlameTree::kRoot, keys.levels(), keys[levels],
+                                        vm ? &vm->label : nullptr);
     if (comm)
       base = placer.place_label(base, {analysis::FlameLabel::Kind::Command, *comm, &vm->label});
     ends.push_back(placer.place_code(base, frame, stack));
@@ -136,7 +143,7 @@ class FirefoxWriter {
         timelines_(timelines),
         out_(out),
         events_(samples.events()),
-        ends_(place_all(timelines.activities.values(), samples, tree_)),
+        ends_(place_all(timelines, samples, tree_)),
         stacks_(tree_.edges.size()),
         frames_(tree_.labels.size()),
         strings_(tree_.labels.size()) {}
@@ -317,8 +324,9 @@ class FirefoxWriter {
 
 }  // namespace
 
-void write_firefox(analysis::SampleSelection& samples, ExportFile& out) {
-  Timelines timelines;
+void write_firefox(analysis::SampleSelection& samples, const analysis::StackLevels& levels,
+                   ExportFile& out) {
+  Timelines timelines{analysis::LevelKeys(levels)};
   samples.for_each([&](const resolve::ResolvedSample& sample) { timelines.add(sample); });
   FirefoxWriter(samples, timelines, out).write();
 }

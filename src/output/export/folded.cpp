@@ -87,14 +87,17 @@ class FoldedPrinter {
 
 }  // namespace
 
-void write_folded(analysis::SampleSelection& samples, ExportFile& out) {
+void write_folded(analysis::SampleSelection& samples, const analysis::StackLevels& levels,
+                  ExportFile& out) {
   resolve::SymbolStore& store = samples.store();
-  const analysis::Profile profile = samples.count({.keys = {analysis::dimensions::kComm}});
+  analysis::SortKeys keys{analysis::dimensions::kComm};
+  for (const analysis::Dimension* const level : levels) keys.emplace_back(*level);
+  const analysis::Profile profile = samples.count({.keys = keys});
   const std::vector<size_t> events = samples.events();
   if (events.size() > 1) store.diagnostics().count(kFoldedWithEvents);
   for (const size_t event : events) {
     const analysis::FlameGraph graph =
-        analysis::build_flame_graph(profile, event, samples.filter(), store);
+        analysis::build_flame_graph(profile, event, levels, samples.filter(), store);
     const std::string name = folded_name(printable(store.metadata().events[event].name));
     FoldedPrinter(graph, out).print(events.size() > 1 ? name + ';' : "");
   }

@@ -301,7 +301,8 @@ class PprofWriter {
 
 }  // namespace
 
-void write_pprof(analysis::SampleSelection& samples, ExportFile& out) {
+void write_pprof(analysis::SampleSelection& samples, const analysis::StackLevels& /*levels*/,
+                 ExportFile& out) {
   const analysis::Profile profile =
       samples.count({.keys = {dimensions::kComm, dimensions::kVcpu, dimensions::kTgid,
                               dimensions::kGuestPid, dimensions::kGuestCgroup}});

@@ -19,11 +19,11 @@ using nlohmann::json;
 
 class ExportTest : public testing::Test {
  protected:
-  std::string exported(FakeSamples& samples, void (*write)(analysis::SampleSelection&, ExportFile&),
+  std::string exported(FakeSamples& samples, decltype(&write_folded) write,
                        ExportFile::Packing packing = ExportFile::Packing::Plain) const {
     analysis::SampleSelection selection(samples, {}, {});
     ExportFile out(path_, packing);
-    write(selection, out);
+    write(selection, {}, out);
     out.finish();
     return read_file(path_);
   }

@@ -22,8 +22,8 @@ struct FlameNode {
   uint64_t own_period = 0;
 };
 
-// Under the root come the VM of a guest's sample, the command if the profile has kept it, and the
-// stack. The texts last as long as the store.
+// Under the root come the VM of a guest's sample, any levels, the command if the profile has kept
+// it, and the stack. The texts last as long as the store.
 struct FlameGraph {
   std::vector<FlameLabel> labels;
   // The root, and then level by level from left to right. Of siblings the heaviest is first.
@@ -42,8 +42,8 @@ FlameGraph lay_out_flame_graph(const FlameTree& tree, const std::vector<Counts>&
 FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& settings,
                              size_t event, std::span<const Row* const> rows, Filter& filter,
                              resolve::SymbolStore& store);
-// Of all selected samples of `event`.
-FlameGraph build_flame_graph(const Profile& profile, size_t event, const Filter& filter,
-                             resolve::SymbolStore& store);
+// Of all selected samples of `event`. The profile must have kept the keys of the levels.
+FlameGraph build_flame_graph(const Profile& profile, size_t event, const StackLevels& levels,
+                             const Filter& filter, resolve::SymbolStore& store);
 
 }  // namespace kvmprof::analysis

@@ -10,7 +10,7 @@
 
 namespace kvmprof::analysis {
 
-// Under the root come the machine, the command and the stack.
+// Under the root come the machine, any levels, the command and the stack.
 class FlameTimeline {
  public:
   static constexpr uint32_t kMostSlices = 256;
@@ -30,7 +30,7 @@ class FlameTimeline {
   };
 
   // Reads both selections to their end. `base` may be null.
-  FlameTimeline(SampleSelection& samples, SampleSelection* base);
+  FlameTimeline(SampleSelection& samples, SampleSelection* base, StackLevels levels = {});
 
   const FlameTree& tree() const { return tree_; }
   // The events that have samples.
@@ -52,6 +52,7 @@ class FlameTimeline {
   void merge_cells();
 
   bool compares_;
+  StackLevels levels_;
   NamePool names_;
   FlameTree tree_;
   std::vector<SampledEvent> events_;

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kvmprof/analysis/flame/stack_levels.h"
 #include "kvmprof/analysis/samples/filter.h"
 #include "kvmprof/base/address.h"
 
@@ -14,7 +15,7 @@ namespace kvmprof::analysis {
 
 // What a box of a flame graph says. The texts are printable.
 struct FlameLabel {
-  enum class Kind : uint8_t { Root, Vm, Host, Command, Function, Inlined, Unnamed };
+  enum class Kind : uint8_t { Root, Vm, Host, Level, Command, Function, Inlined, Unnamed };
 
   Kind kind = Kind::Root;
   std::string_view name;  // all unnamed code of a DSO goes by the DSO's name
@@ -69,6 +70,9 @@ class StackPlacer {
               Rename rename = {});
 
   uint32_t place_label(uint32_t base, const FlameLabel& label);
+  // Leaves out the levels for which `key` has nothing. The labels get `place` as their DSO.
+  uint32_t place_levels(uint32_t base, const StackLevels& levels, const SampleKey& key,
+                        Name place = nullptr);
   uint32_t place_command(uint32_t base, Name comm, const resolve::RecordedVm* vm);
   // A sample without a stack has its own function there.
   uint32_t place_code(uint32_t base, resolve::FrameId frame, resolve::StackId stack);

@@ -59,6 +59,10 @@ struct Dimension {
   bool shows_comm = false;    // so a profile must keep the comm too
   bool names_thread = false;  // a row's thread can be zoomed into
 
+  // For a sample's dimension that can be a level of its stack: the printable name of an id other
+  // than zero. It lasts as long as the store.
+  std::string_view (*level_name)(uint64_t id) = nullptr;
+
   // Each criterion decides among the rows that those before it left tied.
   std::array<Rank (*)(const Cell&), 4> ranks = {rank_by_id};
 

@@ -7,10 +7,14 @@
 
 namespace kvmprof::output {
 
-// Each writer runs the selection and writes all of its samples.
-void write_folded(analysis::SampleSelection& samples, ExportFile& out);
-void write_pprof(analysis::SampleSelection& samples, ExportFile& out);
-void write_firefox(analysis::SampleSelection& samples, ExportFile& out);
+// Each writer runs the selection and writes all of its samples. pprof has labels in place of
+// levels.
+void write_folded(analysis::SampleSelection& samples, const analysis::StackLevels& levels,
+                  ExportFile& out);
+void write_pprof(analysis::SampleSelection& samples, const analysis::StackLevels& levels,
+                 ExportFile& out);
+void write_firefox(analysis::SampleSelection& samples, const analysis::StackLevels& levels,
+                   ExportFile& out);
 
 // Both files hold one page; the SVG shows a picture until its script runs. `title` is printable.
 void write_flame_html(const analysis::FlameTimeline& timeline, std::string_view title,
