@@ -6,6 +6,7 @@
 
 #include "kvmprof/base/text.h"
 #include "kvmprof/resolve/store/vm_lives.h"
+#include "kvmprof/symbols/find/binary.h"
 
 namespace kvmprof::disks {
 namespace {
@@ -16,11 +17,11 @@ constexpr size_t kMaxDisksPerGuest = 32;
 std::optional<WantedFile> file_of(const perfdata::GuestMap& map) {
   std::string_view recorded = map.path;
   std::string_view outer = map.outer_path;
-  const bool was_deleted = consume_suffix(recorded, " (deleted)");
+  consume_suffix(recorded, " (deleted)");
   consume_suffix(outer, " (deleted)");
   const std::optional<std::string> path = plain_guest_path(recorded);
-  const bool can_be_checked = !map.build_id.empty() || (map.file_size != 0 && !was_deleted);
-  if (!path || !can_be_checked) return std::nullopt;
+  if (!path || !symbols::GuestFile{map.path, map.build_id, map.file_size}.can_be_checked())
+    return std::nullopt;
   return WantedFile{*path, plain_guest_path(outer).value_or(""), map.build_id, map.file_size};
 }
 

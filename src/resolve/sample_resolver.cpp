@@ -70,7 +70,7 @@ class SampleResolver::Implementation {
       if (!sink.has_enough()) note_unused(machines_.guests().unused_roots(), diagnostics_);
       note_unused(machines_.finder().unused_files(), diagnostics_);
     }
-    user_stacks_.note_unfinished(diagnostics_);
+    user_stacks_.note_unfinished(store_->vms(), diagnostics_);
     note_guessed_stacks();
     note_losses();
   }
@@ -140,8 +140,9 @@ class SampleResolver::Implementation {
         pending.unwound[index].clear();
         const auto* const sample = std::get_if<PendingSample>(&pending.waiting[index]);
         if (sample == nullptr || !needs_unwinding(*sample)) continue;
-        user_stacks_.unwind(sample->fields, attr_of(*sample->record), sample->spaces, worker,
-                            pending.unwound[index]);
+        const RecordedVm* const vm = sample->task->vm;
+        user_stacks_.unwind(sample->fields, attr_of(*sample->record), vm ? vm->id : MachineId::Host,
+                            sample->spaces, worker, pending.unwound[index]);
       }
     };
     const size_t reads = metadata_.file.pipe_format || workers_.count() == 1 ? 0 : 1;

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "kvmprof/base/text.h"
 #include "kvmprof/resolve/resolve_counters.h"
 #include "kvmprof/resolve/store/dso.h"
-#include "kvmprof/symbols/elf/elf_file.h"
 
 namespace kvmprof::resolve {
 namespace {
@@ -44,13 +44,14 @@ bool has_failed(unwind::StopReason reason) {
          reason != unwind::StopReason::DepthLimit;
 }
 
-bool lacks_guest_file(const AddressSpace& space, uint64_t address) {
+// Where the guest's file at this address was looked for, if the whole of it was not found.
+std::optional<Dso::Sought> lacking_guest_file(const AddressSpace& space, uint64_t address) {
   const Mapping* const mapping = space.find(address);
-  if (mapping == nullptr || mapping->dso->kind() != Dso::Kind::File) return false;
+  if (mapping == nullptr || mapping->dso->kind() != Dso::Kind::File) return std::nullopt;
   const Dso::Description& file = mapping->dso->description();
-  const symbols::Binary* const binary = mapping->dso->binary();
-  return file.in_guest_program && file.path->starts_with('/') &&
-         (binary == nullptr || (binary->program() != nullptr && binary->program()->is_excerpt()));
+  if (!file.in_guest_program || !file.path->starts_with('/') || mapping->dso->has_whole_file())
+    return std::nullopt;
+  return file.sought;
 }
 
 // A recording that does not say is taken to be from a machine like this one.
@@ -66,6 +67,7 @@ UserStacks::UserStacks(const perfdata::Metadata& metadata, const ResolverSetting
     : kind_(settings.unwinder),
       max_frames_(settings.max_stack),
       enabled_(settings.stacks),
+      vms_of_interest_(settings.kernel_files.vms_of_interest),
       workers_(workers) {
   for (const perfdata::Event& event : metadata.events) {
     if (has_stack_copies(event.attr))
@@ -83,9 +85,9 @@ bool UserStacks::has_stack_copies(const perfdata::Attr& attr) const {
 }
 
 void UserStacks::unwind(const perfdata::Sample& sample, const perfdata::Attr& attr,
-                        const AddressSpaces& spaces, size_t worker,
+                        MachineId machine, const AddressSpaces& spaces, size_t worker,
                         std::vector<uint64_t>& addresses) {
-  auto& [unwinder, stops, lacking_guest_file] = workers_[worker];
+  auto& [unwinder, stops, lacking_file] = workers_[worker];
   if (!unwinder) unwinder = unwind::make_unwinder(kind_);
   unwind::StopReason reason = unwind::StopReason::Unreadable;
   if (const auto registers = unwind::X86Registers::from_sample(
@@ -97,9 +99,9 @@ void UserStacks::unwind(const perfdata::Sample& sample, const perfdata::Attr& at
     reason = unwinder->unwind(*registers, memory, MappedCode(spaces), max_frames_, addresses);
   }
   ++stops[static_cast<size_t>(reason)];
-  if (has_failed(reason) && !addresses.empty() && lacks_guest_file(spaces.user, addresses.back())) {
-    ++lacking_guest_file;
-  }
+  if (!has_failed(reason) || addresses.empty()) return;
+  const std::optional<Dso::Sought> sought = lacking_guest_file(spaces.user, addresses.back());
+  if (sought && sought != Dso::Sought::InVain) ++lacking_file[{machine, *sought}];
 }
 
 void UserStacks::forget_rules() {
@@ -114,15 +116,27 @@ unwind::StopCounts UserStacks::stops() const {
   return sum;
 }
 
-void UserStacks::note_unfinished(Diagnostics& diagnostics) const {
+void UserStacks::note_unfinished(std::span<const RecordedVm* const> vms,
+                                 Diagnostics& diagnostics) const {
   const unwind::StopCounts counts = stops();
   const auto count = [&](unwind::StopReason reason) { return counts[static_cast<size_t>(reason)]; };
   const uint64_t total = std::accumulate(counts.begin(), counts.end(), uint64_t{0});
   const uint64_t cut = count(unwind::StopReason::StackCut);
-  uint64_t lacking = 0;
-  for (const Worker& worker : workers_) lacking += worker.lacking_guest_file;
-  const uint64_t failed = total - cut - lacking - count(unwind::StopReason::Complete) -
-                          count(unwind::StopReason::DepthLimit);
+  uint64_t failed =
+      total - cut - count(unwind::StopReason::Complete) - count(unwind::StopReason::DepthLimit);
+  std::set<MachineId> ignored;
+  for (const RecordedVm* const vm : vms) {
+    const auto selects = [&](const VmSelector& selector) { return selector.selects(*vm); };
+    if (!vms_of_interest_.empty() && std::ranges::none_of(vms_of_interest_, selects))
+      ignored.insert(vm->id);
+  }
+  std::map<Dso::Sought, uint64_t> lacking;
+  for (const Worker& worker : workers_) {
+    for (const auto& [place, stacks] : worker.lacking_file) {
+      failed -= stacks;
+      if (!ignored.contains(place.first)) lacking[place.second] += stacks;
+    }
+  }
   const auto note = [&](const auto& counter, uint64_t stacks, auto... facts) {
     const double share = percent(stacks, total);
     if (share >= kPercentWorthANote) diagnostics.count(counter, share, facts...);
@@ -130,7 +144,8 @@ void UserStacks::note_unfinished(Diagnostics& diagnostics) const {
   copy_size_ < kSurelyGranted
       ? note(kStacksCut, cut, copy_size_, std::min(4 * copy_size_, kLargestCopy))
       : note(kStacksCutAtLimit, cut, copy_size_);
-  note(kStacksLackGuestFile, lacking);
+  note(kStacksLackGuestFile, lacking[Dso::Sought::OnHost]);
+  note(kStacksNotInRoot, lacking[Dso::Sought::AlsoInRoots]);
   note(kStacksUnfinished, failed);
 }
 

@@ -108,7 +108,8 @@ def test_pprof_has_the_guests_cgroup(export, pprof, tmp_path):
 
 def test_cgroup_as_a_level(kvmprof, export, tmp_path):
     recording = GuestRecording(clock_header(), web1=100)
-    for cgroup in ("/system.slice/a;\n.service", f"/docker/{'ab' * 32}", f"/docker/{'ab' * 32}", None):
+    container = "/docker/" + "ab" * 32
+    for cgroup in ("/system.slice/a;\n.service", container, container, None):
         recording.run(100, 0, [sample_at(PROGRAM)], cgroup=cgroup)
     recording.save(tmp_path / "perf.data")
     levels = "--levels", "guest_cgroup"

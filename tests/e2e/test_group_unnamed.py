@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import struct
 import subprocess
 from collections import Counter
 
@@ -55,3 +56,39 @@ def test_a_function_is_one_row_and_one_frame(kvmprof, program, tmp_path):
     guest.save(tmp_path / "guest.data")
     in_guest = kvmprof(*TABLE, "--group-unnamed", "-i", "guest.data", "--guestroot", ".")
     assert report_counts(in_guest.stdout) == expected
+
+
+def with_hole(program, function_start):
+    """The file with one entry of .eh_frame made a filler, as in an excerpt."""
+    def shown(*command):
+        return subprocess.check_output([*command, program], text=True)
+
+    section = int(re.search(r" \.eh_frame +\w+ +\w+ +\w+ +(\w+)", shown("objdump", "-h"))[1], 16)
+    position, length = (int(number, 16) for number in re.search(
+        rf"(?m)^(\w+) (\w+) \w+ FDE .* pc=0*{function_start:x}\.\.",
+        shown("readelf", "-wf")).groups())
+    image = bytearray(program.read_bytes())
+    struct.pack_into(f"{length}s", image, section + position + 4, b"\0\0\0\0\1\0\1\x78\x10")
+    return bytes(image)
+
+
+def test_an_excerpt_with_holes_groups_by_the_entries_that_it_has(kvmprof, program, tmp_path):
+    listing = subprocess.check_output(["nm", program], text=True)
+    starts = {name: int(start, 16) for start, name in re.findall(r"(?m)^(\w+) [tT] (\w+)", listing)}
+    samples = report_counts(kvmprof(*TABLE).stdout)["spin"]
+    label = strip(program)["spin"]
+    run = Run(tmp_path / "perf.data")
+
+    def rows(lost_function, *options):
+        guest = GuestRecording(run, web=500)
+        guest.excerpt(500, 1, with_hole(program, starts[lost_function]))
+        guest.map(500, 1, run.maps_with(program, path="/app", file=1))
+        guest.run(500, 1, run.samples)
+        guest.save(tmp_path / "guest.data")
+        return report_counts(kvmprof(*TABLE, "-i", "guest.data", *options).stdout)
+
+    # The entry of _start is the first.
+    assert rows("_start", "--group-unnamed")[label] == samples
+    alone = rows("spin", "--group-unnamed")
+    assert sum(count for row, count in alone.items() if row.startswith("0x")) >= samples
+    assert rows("spin", "--group-unnamed", "--guestroot=.")[label] == samples

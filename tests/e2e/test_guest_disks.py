@@ -102,6 +102,22 @@ def test_another_build_is_not_kept(bench, compile_program, tmp_path):
     assert not [path for path in (tmp_path / ".cache").rglob("*") if path.is_file()]
 
 
+def test_a_folder_makes_up_for_a_disk_as_the_note_says(bench, program, tmp_path):
+    notes = bench("script", "--vm=web", IMAGE).stderr
+    assert f"put {PATH} with build id {build_id(program)} under a new folder" in notes
+    assert "VM=" not in notes
+    bench.install(program)
+    (tmp_path / "root").rename(tmp_path / "new")
+    assert bench.is_named(IMAGE, "--guestroot=web=new")
+
+
+def test_kept_files_may_be_deleted(bench, program, tmp_path):
+    bench.install(program)
+    assert bench.is_named(IMAGE)
+    shutil.rmtree(tmp_path / ".cache/kvmprof/disks")
+    assert bench.is_named(IMAGE) and bench.asked().count("launch") == 2
+
+
 def test_a_new_recording_looks_again(bench, program):
     assert not bench.is_named(IMAGE)
     bench.install(program)

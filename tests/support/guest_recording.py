@@ -10,7 +10,7 @@ from .recording import build_id
 
 MMAP2, EXTENSION = 10, 65
 HOSTNAME = 3
-FEATURE, VM, CODE, TASK, MAP, SPACE_END = 0, 1, 4, 7, 8, 9
+FEATURE, VM, CODE, TASK, MAP, SPACE_END, EXCERPT = 0, 1, 4, 7, 8, 9, 14
 HEADER_SIZE, DATA_SECTION, PROTECTION = 104, 40, 64
 
 
@@ -21,6 +21,7 @@ class Map(NamedTuple):
     path: str
     size: int
     build_id: str
+    file: int = 0  # the number of its excerpt
 
 
 class Run:
@@ -82,7 +83,11 @@ class GuestRecording:
             digits = bytes.fromhex(each.build_id)
             self._extend(MAP, struct.pack("<iQQQQ", vm, space, *each[:3]) + _string(each.path)
                          + struct.pack("<QB", each.size, len(digits)) + digits
-                         + (bytes(8) + _string(outer_path) if outer_path else b""))
+                         + (struct.pack("<Q", each.file) + _string(outer_path)
+                            if each.file or outer_path else b""))
+
+    def excerpt(self, vm, file, image):
+        self._append(EXCERPT, 0, _structure(struct.pack("<iQII", vm, file, 0, len(image)) + image))
 
     def kernel(self, vm, start, end, kallsyms, build_id):
         digits = bytes.fromhex(build_id)

@@ -4,16 +4,24 @@
 
 namespace kvmprof::analysis {
 
-// Samples without a name, by cause: their share in percent, and the DSO that has most of them.
-using UnnamedSamples = Counter<double, std::string>;
+// Samples without a name, by cause: their share in percent, the DSO that has most of them, and the
+// file that would name those, if any would.
+using UnnamedSamples = Counter<double, std::string, std::string>;
 inline constexpr UnnamedSamples kUnnamedKernel{"unnamed_kernel"};
 inline constexpr UnnamedSamples kUnnamedStripped{"unnamed_stripped"};
 inline constexpr UnnamedSamples kUnnamedJit{"unnamed_jit"};
+inline constexpr UnnamedSamples kUnnamedOutsideKernel{"unnamed_outside_kernel"};
+inline constexpr UnnamedSamples kUnnamedOutsideSymbols{"unnamed_outside_symbols"};
+inline constexpr UnnamedSamples kUnnamedOutsideJitMap{"unnamed_outside_jit_map"};
+inline constexpr UnnamedSamples kUnnamedNoFile{"unnamed_no_file"};
+inline constexpr UnnamedSamples kUnnamedUncheckable{"unnamed_uncheckable"};
 inline constexpr UnnamedSamples kUnnamedUnmapped{"unnamed_no_map"};
 inline constexpr UnnamedSamples kUnnamedGuestKernel{"unnamed_guest_kernel"};
 inline constexpr UnnamedSamples kUnmappedGuestKernel{"unnamed_guest_kernel_no_map"};
-inline constexpr UnnamedSamples kUnnamedGuestUser{"unnamed_guest_user"};
+inline constexpr UnnamedSamples kUnnamedOutsideGuestKernel{"unnamed_outside_guest_kernel"};
+inline constexpr UnnamedSamples kUnnamedGuestNoTasks{"unnamed_guest_no_tasks"};
 inline constexpr UnnamedSamples kUnmappedGuestUser{"unnamed_guest_user_no_map"};
+inline constexpr UnnamedSamples kUnnamedGuestNoBuildId{"unnamed_guest_no_build_id"};
 inline constexpr UnnamedSamples kUnnamedGuestStripped{"unnamed_guest_user_stripped"};
 inline constexpr UnnamedSamples kUnnamedGuestNoFile{"unnamed_guest_user_no_file"};
 inline constexpr UnnamedSamples kUnnamedGuestVdso{"unnamed_guest_vdso"};
@@ -38,6 +46,7 @@ inline constexpr Counter<std::string, std::string> kBaseEventRenamed{"base_event
 inline constexpr Counter<uint64_t, double> kExitsLeftOut{"exits_left_out"};
 inline constexpr Counter<uint64_t> kDamagedKvmEvents{"damaged_kvm_events"};
 inline constexpr Counter<double> kUnnamedKernelExits{"unnamed_kernel_exits"};
+inline constexpr Counter<double> kExitsOutsideSymbols{"exits_outside_symbols"};
 inline constexpr Counter<double> kUnnamedUserExits{"unnamed_user_exits"};
 
 inline constexpr Counter<std::string, std::string> kNoInstructions{"no_instructions"};  // DSO, why

@@ -15,13 +15,21 @@ constexpr uint64_t kMaxListedBytes = uint64_t{4} << 20;
 
 std::string why_no_instructions(const resolve::Dso& dso) {
   if (dso.kind() != resolve::Dso::Kind::File) return dso.kernel_code().why_none;
-  const symbols::ElfFile* const program = dso.binary() ? dso.binary()->program() : nullptr;
-  if (program && program->is_excerpt())
-    return "the recording has only its symbols; give the file with --guestroot";
-  if (program) return "that part of the file is not loaded as code";
-  return fmt::format("{} found; give the recorded one with {}",
-                     dso.binary() ? "only its debug file was" : "the file was not",
-                     dso.description().in_guest_program ? "--guestroot" : "--symfs");
+  if (dso.has_whole_file()) return "that part of the file is not loaded as code";
+  const std::string_view lack = !dso.binary()                ? "the file was not found"
+                                : dso.binary()->is_excerpt() ? "the recording has only its symbols"
+                                                             : "only its debug file was found";
+  const resolve::Dso::Description& file = dso.description();
+  switch (file.sought) {
+    case resolve::Dso::Sought::InVain:
+      return fmt::format("{}, and the recording has nothing to check a file by", lack);
+    case resolve::Dso::Sought::AlsoInRoots:
+      return fmt::format("{}; add a folder with the recorded build as a further --guestroot", lack);
+    case resolve::Dso::Sought::OnHost:
+      break;
+  }
+  return fmt::format("{}; give the recorded one with {}", lack,
+                     file.in_guest_program ? "--guestroot" : "--symfs");
 }
 
 }  // namespace

@@ -81,7 +81,9 @@ void ExitTable::note_unnamed_exits(Diagnostics& diagnostics) const {
   const auto note = [&](const Counter<double>& counter, uint64_t exits) {
     if (const double share = percent(exits, count_); share >= 1) diagnostics.count(counter, share);
   };
-  note(kUnnamedKernelExits, unnamed_in_kernels_);
+  const bool has_symbols =
+      std::ranges::all_of(store_.vms(), &resolve::RecordedVm::has_kernel_symbols);
+  note(has_symbols ? kExitsOutsideSymbols : kUnnamedKernelExits, unnamed_in_kernels_);
   note(kUnnamedUserExits, unnamed_elsewhere_);
 }
 

@@ -8,6 +8,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/resolve/store/dso.h"
 #include "kvmprof/symbols/elf/elf_file.h"
+#include "kvmprof/symbols/find/build_id_cache.h"
 
 namespace kvmprof::analysis {
 namespace {
@@ -16,64 +17,104 @@ using DsoKind = resolve::Dso::Kind;
 
 constexpr double kNoteworthyPercent = 1;
 
-bool is_generated(const resolve::Dso& dso) {
-  return dso.kind() == DsoKind::Jit || dso.kind() == DsoKind::Ksymbol;
-}
+struct Cause {
+  UnnamedSamples counter;
+  std::string wanted_file;
+};
 
 // Whether the whole file could name more than its excerpt, which lists the sections that it lacks.
 // One that was made without section headers lists no .rodata.
-bool may_have_more_symbols(const symbols::Binary& binary) {
-  const symbols::ElfFile* const file = binary.program();
-  return file && file->is_excerpt() &&
-         (!file->section(".rodata") || file->section(".symtab") ||
-          file->section(".gnu_debugdata") || file->section(".gopclntab"));
+bool may_have_more_symbols(const symbols::ElfFile& excerpt) {
+  return !excerpt.section(".rodata") || excerpt.section(".symtab") ||
+         excerpt.section(".gnu_debugdata") || excerpt.section(".gopclntab");
 }
 
-UnnamedSamples cause_in_guest_program(const resolve::Dso& dso) {
-  if (is_generated(dso)) return kUnnamedGuestJit;
-  if (const symbols::Binary* const binary = dso.binary()) {
-    if (!may_have_more_symbols(*binary)) return kUnnamedGuestStripped;
-    return binary->guest_roots().empty() ? kUnnamedGuestUncached : kUnnamedGuestNotInRoot;
-  }
-  return dso.description().path->starts_with('/') ? kUnnamedGuestNoFile : kUnnamedGuestVdso;
+std::string recorded_build(const resolve::Dso::Description& file) {
+  std::string_view path = *file.path;
+  consume_suffix(path, " (deleted)");
+  return file.build_id.empty() ? fmt::format("{} as it was recorded", path)
+                               : fmt::format("{} with build id {}", path, file.build_id.hex());
 }
 
-UnnamedSamples cause_of(const resolve::Frame& frame) {
-  const resolve::Dso* const dso = frame.dso;
-  if (dso && dso->description().in_guest_program) return cause_in_guest_program(*dso);
-  if (perfdata::is_guest(frame.mode) && !(dso && dso->kind() == DsoKind::File))
-    return perfdata::is_kernel(frame.mode) ? kUnnamedGuestKernel : kUnnamedGuestUser;
-  if (!dso) return kUnnamedUnmapped;
-  if (dso->kind() == DsoKind::Kernel || dso->kind() == DsoKind::Module) return kUnnamedKernel;
-  return is_generated(*dso) ? kUnnamedJit : kUnnamedStripped;
+Cause cause_of_lacking_file(const resolve::Dso& dso) {
+  const resolve::Dso::Description& file = dso.description();
+  if (!file.path->starts_with('/'))
+    return {file.in_guest_program ? kUnnamedGuestVdso : kUnnamedStripped};
+  if (file.sought == resolve::Dso::Sought::InVain) return {kUnnamedUncheckable};
+  if (!file.in_guest_program) return {kUnnamedNoFile, recorded_build(file)};
+  if (file.sought == resolve::Dso::Sought::AlsoInRoots)
+    return {kUnnamedGuestNotInRoot, recorded_build(file)};
+  return {dso.binary() && dso.binary()->is_excerpt() ? kUnnamedGuestUncached : kUnnamedGuestNoFile};
+}
+
+Cause cause_in_file(const resolve::Dso& dso) {
+  const symbols::Binary* const binary = dso.binary();
+  if (!binary || !binary->program()) return cause_of_lacking_file(dso);
+  if (binary->has_all_symbols()) return {kUnnamedOutsideSymbols};
+  if (binary->is_excerpt() && may_have_more_symbols(*binary->program()))
+    return cause_of_lacking_file(dso);
+  const resolve::Dso::Description& file = dso.description();
+  if (!file.in_guest_program) return {kUnnamedStripped};
+  if (!file.path->starts_with('/')) return {kUnnamedGuestVdso};
+  if (file.build_id.empty()) return {kUnnamedGuestNoBuildId};
+  return {kUnnamedGuestStripped, fmt::format("{}/{}.debug", symbols::SearchPaths().debug_dir,
+                                             symbols::build_id_path(file.build_id))};
+}
+
+// Code with no DSO does not tell its VM, so a step is given for as long as any VM could use it.
+Cause cause_outside_guest_programs(const resolve::Dso* dso, perfdata::CpuMode mode,
+                                   const resolve::SymbolStore& store) {
+  const auto all_vms = [&](bool resolve::RecordedVm::* have) {
+    return std::ranges::all_of(store.vms(), have);
+  };
+  if (!perfdata::is_kernel(mode))
+    return {all_vms(&resolve::RecordedVm::has_tasks) ? kUnmappedGuestUser : kUnnamedGuestNoTasks};
+  if ((dso && dso->symbols()) || all_vms(&resolve::RecordedVm::has_kernel_symbols))
+    return {kUnnamedOutsideGuestKernel};
+  return {dso ? kUnnamedGuestKernel : kUnmappedGuestKernel};
+}
+
+Cause cause_of(const resolve::Dso* dso, perfdata::CpuMode mode, const resolve::SymbolStore& store) {
+  if (dso && dso->kind() == DsoKind::File) return cause_in_file(*dso);
+  if (dso && dso->is_generated_in_guest()) return {kUnnamedGuestJit};
+  if (perfdata::is_guest(mode)) return cause_outside_guest_programs(dso, mode, store);
+  if (!dso || dso->kind() == DsoKind::Memory) return {kUnnamedUnmapped};
+  if (dso->kind() == DsoKind::Jit) return {dso->symbols() ? kUnnamedOutsideJitMap : kUnnamedJit};
+  return {dso->symbols() ? kUnnamedOutsideKernel : kUnnamedKernel};
 }
 
 }  // namespace
 
 void NameCoverage::note_unnamed(resolve::SymbolStore& store, Diagnostics& diagnostics) const {
   resolve::Symbolizer& symbolizer = store.symbolizer();
-  std::map<std::string_view, std::map<std::string_view, uint64_t>> samples_by_cause_and_dso;
+  std::map<std::pair<const resolve::Dso*, perfdata::CpuMode>, uint64_t> unnamed;
   for (size_t index = 0; index < samples_by_frame_.size(); ++index) {
     if (samples_by_frame_[index] == 0) continue;
-    const auto frame = static_cast<resolve::FrameId>(index);
-    const resolve::Function& function = symbolizer.function(symbolizer.site(frame).function);
-    if (!function.symbol.empty()) continue;
-    const std::string_view cause = cause_of(store.stacks().frames[frame]).name;
-    const std::string_view dso = function.dso ? std::string_view(*function.dso) : "";
-    samples_by_cause_and_dso[cause][dso] += samples_by_frame_[index];
+    const auto id = static_cast<resolve::FrameId>(index);
+    if (!symbolizer.function(symbolizer.site(id).function).symbol.empty()) continue;
+    const resolve::Frame& frame = store.stacks().frames[id];
+    unnamed[{frame.dso, frame.mode}] += samples_by_frame_[index];
+  }
+
+  using Culprit = std::pair<std::string_view, std::string>;  // the DSO's name, and its wanted file
+  std::map<std::string_view, std::map<Culprit, uint64_t>> samples_by_cause;
+  for (const auto& [place, samples] : unnamed) {
+    const auto [dso, mode] = place;
+    const Cause cause = cause_of(dso, mode, store);
+    const std::string_view name = dso ? std::string_view(*dso->description().short_name) : "";
+    samples_by_cause[cause.counter.name][{name, cause.wanted_file}] += samples;
   }
 
   const uint64_t total = std::reduce(samples_by_frame_.begin(), samples_by_frame_.end());
-  for (const auto& [cause, by_dso] : samples_by_cause_and_dso) {
+  for (const auto& [cause, by_culprit] : samples_by_cause) {
     uint64_t samples = 0;
-    for (const auto& [dso, count] : by_dso) samples += count;
+    for (const auto& [culprit, count] : by_culprit) samples += count;
     if (percent(samples, total) < kNoteworthyPercent) continue;
-    const std::string_view worst =
-        std::ranges::max_element(by_dso, {}, [](const auto& entry) { return entry.second; })->first;
-    UnnamedSamples counter{cause};
-    if (worst.empty() && cause == kUnnamedGuestKernel.name) counter = kUnmappedGuestKernel;
-    if (worst.empty() && cause == kUnnamedGuestUser.name) counter = kUnmappedGuestUser;
-    diagnostics.count(counter, percent(samples, total), worst);
+    const auto& [worst, wanted_file] =
+        std::ranges::max_element(by_culprit, {}, [](const auto& entry) {
+          return entry.second;
+        })->first;
+    diagnostics.count(UnnamedSamples{cause}, percent(samples, total), worst, wanted_file);
   }
 }
 

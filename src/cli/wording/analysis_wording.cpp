@@ -8,14 +8,30 @@ namespace kvmprof::cli {
 void Wording::add_analysis() {
   using namespace analysis;
   add(kUnnamedKernel,
-      "{:.1f}% of the samples have no name, in the host's kernel (most in {}): pass --kallsyms or "
-      "--vmlinux");
+      "{:.1f}% of the samples have no name, in the host's kernel (most in {}): pass as --kallsyms "
+      "a copy of /proc/kallsyms that root made while that code was loaded");
+  add(kUnnamedOutsideKernel,
+      "{:.1f}% of the samples have no name, in the host's kernel but outside its symbols, as in "
+      "trampolines and code that was freed after boot");
   add(kUnnamedStripped,
       "{:.1f}% of the samples have no name, in programs without symbols (most in {}): install "
-      "their debug symbols");
+      "their debug symbols, under --symfs if that is given");
+  add(kUnnamedNoFile,
+      "{:.1f}% of the samples have no name, in programs whose files were not found (most in {}): "
+      "put {} under the folder that --symfs names");
+  add(kUnnamedUncheckable,
+      "{:.1f}% of the samples have no name, in programs for which the recording can confirm no "
+      "file (most in {}): start them from files with build ids, and record again with `kvmprof "
+      "record`");
+  add(kUnnamedOutsideSymbols,
+      "{:.1f}% of the samples have no name, in code that its file's symbol table leaves out (most "
+      "in {}): --group-unnamed joins them by function");
   add(kUnnamedJit,
       "{:.1f}% of the samples have no name, in generated code (most in {}): have the runtime write "
       "/tmp/perf-PID.map");
+  add(kUnnamedOutsideJitMap,
+      "{:.1f}% of the samples have no name, in generated code that its JIT map lacks (most in {}): "
+      "have the runtime write the map from its start, or again after the recording");
   add(kUnnamedUnmapped,
       "{:.1f}% of the samples have no name, in no recorded map: its record may have been lost");
   add(kUnnamedGuestKernel,
@@ -24,32 +40,40 @@ void Wording::add_analysis() {
   add(kUnmappedGuestKernel,
       "{:.1f}% of the samples have no name, in guest kernels: record with --vm, or pass "
       "--guestkallsyms, or --guest-code for a guest with no OS");
-  add(kUnnamedGuestUser,
-      "{:.1f}% of the samples have no name, in guest programs (most in {}): their maps are not "
-      "recorded; that takes --vm with -g or --guest-tasks");
-  add(kUnmappedGuestUser,
+  add(kUnnamedOutsideGuestKernel,
+      "{:.1f}% of the samples have no name, in guest kernels but outside their symbols, as in BPF "
+      "programs; if a --guestkallsyms is older than a module, save it again");
+  add(kUnnamedGuestNoTasks,
       "{:.1f}% of the samples have no name, in guest programs: their maps are not recorded; that "
-      "takes --vm with -g or --guest-tasks");
+      "takes --vm with -g or --guest-tasks, and a guest kernel with BTF");
+  add(kUnmappedGuestUser,
+      "{:.1f}% of the samples have no name, in guest programs whose process or map could not be "
+      "read; the notes at the end of `record` say why");
   add(kUnnamedGuestStripped,
       "{:.1f}% of the samples have no name, in guest programs without symbols (most in {}): put "
-      "their debug files under --guestroot, or on this host");
+      "its debug file at {} on this host, under --symfs if that is given");
+  add(kUnnamedGuestNoBuildId,
+      "{:.1f}% of the samples have no name, in guest programs with neither symbols nor a build id "
+      "(most in {}): run unstripped builds, and record again");
   add(kUnnamedGuestNoFile,
       "{:.1f}% of the samples have no name, in guest programs whose files were not found (most in "
-      "{}): pass a copy or mount of the guest's file system as --guestroot VM=DIR");
+      "{}): pass a copy or mount of the guest's file system as --guestroot VM=DIR, or its disk as "
+      "VM=IMAGE");
+  add(kUnnamedGuestUncached,
+      "{:.1f}% of the samples have no name, in guest programs whose symbols were not in the "
+      "guest's memory (most in {}): pass a copy or mount of the guest's file system as --guestroot "
+      "VM=DIR, or its disk as VM=IMAGE");
+  add(kUnnamedGuestNotInRoot,
+      "{:.1f}% of the samples have no name, in guest programs that the given folders and disks "
+      "lack (most in {}): put {} under a new folder, and add that as a further --guestroot for the "
+      "same VMs");
   add(kUnnamedGuestVdso,
       "{:.1f}% of the samples have no name, in code that guest kernels map into programs (most in "
       "{}): install the debug package of that kernel on this host");
   add(kUnnamedGuestJit,
       "{:.1f}% of the samples have no name, in code that guests generated (most in {}): have the "
       "runtime write /tmp/perf-PID.map, as with node --perf-basic-prof or python3 -X perf, and "
-      "record again");
-  add(kUnnamedGuestUncached,
-      "{:.1f}% of the samples have no name, in guest programs whose symbols were not in the "
-      "guest's memory (most in {}): pass --guest-disks on its host, or its disk as --guestroot "
-      "VM=IMAGE");
-  add(kUnnamedGuestNotInRoot,
-      "{:.1f}% of the samples have no name, in guest programs that the guest's given files lack "
-      "(most in {}): pass a folder with that build at that path as another --guestroot VM=DIR");
+      "record without --no-guest-files");
 
   add(kUnknownVm, "--vm {} matches no sample; the recording has these guests: {}");
   add(kVmWithoutGuests, "--vm {} matches no sample; the recording has no guest samples");
@@ -65,6 +89,9 @@ void Wording::add_analysis() {
   add(kUnnamedKernelExits,
       "{:.1f}% of the exits have no name, in guest kernels: record with --vm, or pass "
       "--guestkallsyms");
+  add(kExitsOutsideSymbols,
+      "{:.1f}% of the exits have no name, in guest kernels but outside their symbols, as in BPF "
+      "programs; if a --guestkallsyms is older than a module, save it again");
   add(kUnnamedUserExits,
       "{:.1f}% of the exits have no name, in guest programs: an exit does not tell its process; "
       "for a guest with no OS, pass --guest-code or --guestvmlinux");

@@ -56,6 +56,10 @@ void Wording::add_reading() {
       "names; record for a shorter time");
   add(kStacksLackGuestFile,
       "{:.1f}% of the stacks end in a guest's file that was not found; pass --guestroot VM=DIR");
+  add(kStacksNotInRoot,
+      "{:.1f}% of the stacks end in a guest's file that the given folders and disks lack; put the "
+      "build that `kvmprof buildid-list` names under a new folder, and add that as a further "
+      "--guestroot for the same VMs");
   add(kStacksUnfinished,
       "{:.1f}% of the stacks could not be unwound to their end; report --stats says why");
 
@@ -68,14 +72,14 @@ void Wording::add_reading() {
   using namespace symbols;
   add(kUnreadableFile, "no symbols from {}: {}");
   add(kOtherBuild,
-      "no symbols from {}: its build id is {}, but {} was recorded; give the recorded file with "
-      "--symfs");
+      "no symbols from {}: its build id is {}, but {} was recorded; put that build under the "
+      "folder that --symfs names");
   add(kOtherGuestBuild,
-      "no symbols from {}: its build id is {}, but {} was recorded; give the recorded file with "
-      "--guestroot");
+      "no symbols from {}: its build id is {}, but {} was recorded; put that build under a new "
+      "folder, and add that as a further --guestroot for the same VMs");
   add(kOtherSize,
-      "no symbols from {}: it has {} bytes, but the guest's had {}; give the recorded file with "
-      "--guestroot");
+      "no symbols from {}: it has {} bytes, but the guest's had {}; put that file under a new "
+      "folder, and add that as a further --guestroot for the same VMs");
   add(kUncheckableFile,
       "no symbols from {}: the recording has neither a build id nor a size to check it by");
   add(kOnlySizeFits, "symbols come from {}; its size fits, but no build id confirms it");

@@ -110,10 +110,7 @@ using symbols::CachedFile;
 std::string running_kallsyms(const BuildId& id) {
   if (id != ksyms::kernel_build_id()) return {};
   std::string text = try_read_file("/proc/kallsyms").value_or("");
-  const size_t end_of_text = text.find(" _etext\n");
-  const size_t line = text.rfind('\n', end_of_text) + 1;
-  if (end_of_text == std::string::npos || text[text.find_first_not_of('0', line)] == ' ')
-    text.clear();
+  if (ksyms::find_kallsyms_address(text, "_etext").value_or(0) == 0) text.clear();
   return text;
 }
 
@@ -132,8 +129,7 @@ struct BuildPacker {
     const resolve::Dso::Description& file = dso.description();
     if (file.in_guest_program) {
       // An excerpt is in the recording already, and a guest's word must not get into a cache.
-      const symbols::ElfFile* const program = dso.binary() ? dso.binary()->program() : nullptr;
-      if ((program && program->is_excerpt()) || dso.is_generated_in_guest()) return;
+      if ((dso.binary() && dso.binary()->is_excerpt()) || dso.is_generated_in_guest()) return;
       if (wants(*file.path, file.build_id)) pack(*file.path, file.build_id, dso.binary(), {});
     } else if (file.kind == File || file.kind == Jit || !file.build_id.empty()) {
       add(*file.path, file.build_id);

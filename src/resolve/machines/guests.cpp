@@ -80,6 +80,7 @@ void Guests::apply(const perfdata::GuestCode& code) {
     owner.kernel_sought = true;
     owner.text = range;
     owner.kernel = {};
+    lives().present(code.machine).has_kernel_symbols = true;
   }
   map_code(owner, perfdata::bound_kernel_name(code.machine), range,
            {.module = code.module, .build_id = code.build_id, .start = code.start},
@@ -96,7 +97,9 @@ void Guests::apply(const perfdata::GuestStackMethod& stacks) {
 }
 
 void Guests::apply(const perfdata::GuestTask& task, uint64_t time) {
-  guest(task.machine).vcpus[task.vcpu_tid].announced.emplace(task, time);
+  Guest& owner = guest(task.machine);
+  if (!owner.vm.has_tasks) lives().present(task.machine).has_tasks = true;
+  owner.vcpus[task.vcpu_tid].announced.emplace(task, time);
 }
 
 void Guests::apply(const perfdata::GuestMap& map) {
@@ -288,6 +291,7 @@ void Guests::map_code(Guest& guest, const std::string& kernel_name, AddressRange
 
 void Guests::map_kernel(Guest& guest, const ksyms::PlacedKernel& kernel) {
   guest.text = kernel.text;
+  if (kernel.symbols.table) lives().present(guest.vm.pid).has_kernel_symbols = true;
   const std::string name =
       kernel.bound_to_vm ? perfdata::bound_kernel_name(guest.vm.pid) : perfdata::kGuestKernelName;
   map_code(guest, name, kernel.extent.empty() ? kernel.text : kernel.extent,

@@ -1,7 +1,6 @@
 #include "kvmprof/resolve/store/dso.h"
 
 #include "kvmprof/resolve/store/binary_sections.h"
-#include "kvmprof/symbols/elf/elf_file.h"
 
 namespace kvmprof::resolve {
 
@@ -58,10 +57,7 @@ std::optional<Dso::Code> Dso::code_at(uint64_t dso_offset) const {
 }
 
 std::optional<Dso::Code> Dso::instructions_at(uint64_t dso_offset) const {
-  if (kind() == Kind::File) {
-    const symbols::ElfFile* const program = binary() ? binary()->program() : nullptr;
-    return program && !program->is_excerpt() ? code_at(dso_offset) : std::nullopt;
-  }
+  if (kind() == Kind::File) return has_whole_file() ? code_at(dso_offset) : std::nullopt;
   const ksyms::KernelCode& code = kernel_code_.get();
   if (!code.binary) return std::nullopt;
   return Code{code.binary.get(), ElfAddress(dso_offset - code.shift)};

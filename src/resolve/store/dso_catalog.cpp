@@ -132,7 +132,10 @@ Dso::Description DsoCatalog::describe_guest_code(Dso::Kind kind, const symbols::
           .path = shown(file.path),
           .short_name = shown(kind == Dso::Kind::File ? base_name(file.path) : perfdata::kJitName),
           .build_id = file.build_id,
-          .in_guest_program = true};
+          .in_guest_program = true,
+          .sought = !file.can_be_checked() ? Dso::Sought::InVain
+                    : file.roots.empty()   ? Dso::Sought::OnHost
+                                           : Dso::Sought::AlsoInRoots};
 }
 
 const Dso* DsoCatalog::guest_dso(Dso::Kind kind, const symbols::GuestFile& file) {
@@ -192,8 +195,9 @@ const Dso* DsoCatalog::user_dso(Dso::Kind kind, const std::string& path,
                                 std::function<Dso::Contents()> load) {
   const std::string key = kind == Dso::Kind::File ? usual_spelling(path, paths_) : path;
   return store_->keep(find_or_make(user_dsos_[{key, verdict.build_id, verdict.doubt}], [&] {
-    return std::make_shared<Dso>(
-        Dso::Description{kind, shown(path), shown(short_name), verdict.build_id}, std::move(load));
+    Dso::Description description{kind, shown(path), shown(short_name), verdict.build_id};
+    if (verdict.doubt != FileIdentities::Doubt::None) description.sought = Dso::Sought::InVain;
+    return std::make_shared<Dso>(description, std::move(load));
   }));
 }
 

@@ -5,6 +5,8 @@
 
 #include <utility>
 
+#include "kvmprof/symbols/elf/image_reading.h"
+
 namespace kvmprof::symbols {
 namespace {
 
@@ -210,10 +212,7 @@ ByteBuffer ElfFile::copy_of(const ElfSection& section) const {
 
 size_t ElfFile::read(FileOffset offset, MutableBytes into) const {
   if (fd_) return read_fully_at(fd(), into, offset.value).value_or(0);
-  ByteReader rest = ByteReader(image_).at(offset.value);
-  const Bytes bytes = rest.bytes(std::min(rest.remaining(), into.size()));
-  std::ranges::copy(bytes, into.begin());
-  return bytes.size();
+  return read_image_at(image_, into, offset.value);
 }
 
 ByteBuffer ElfFile::expanded_copy_of(const ElfSection& section) const {

@@ -1,7 +1,5 @@
 #include "kvmprof/symbols/find/binary.h"
 
-#include <elf.h>
-
 #include <utility>
 
 #include "kvmprof/base/lazy.h"
@@ -20,8 +18,7 @@ struct Binary::Parts {
   }
 
   SymbolTable read_symbols() const {
-    const bool stripped = file->is_excerpt() || file->section_of_type(SHT_SYMTAB) == nullptr;
-    return read_elf_symbols(file, stripped ? debug.get() : nullptr);
+    return read_elf_symbols(file, has_symtab(*file) ? nullptr : debug.get());
   }
 
   std::unique_ptr<DebugInfo> read_dwarf() const {
@@ -75,6 +72,12 @@ const ElfFile* Binary::program() const {
 
 const ElfFile* Binary::debug_file() const {
   return program() != nullptr ? parts_->debug.get().get() : parts_->file.get();
+}
+
+bool Binary::is_excerpt() const { return parts_->file->is_excerpt(); }
+
+bool Binary::has_all_symbols() const {
+  return has_symtab(*parts_->file) || (debug_file() != nullptr && has_symtab(*debug_file()));
 }
 
 std::span<const std::string> Binary::guest_roots() const { return parts_->guest_roots(); }

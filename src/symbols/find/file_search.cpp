@@ -17,10 +17,6 @@
 namespace kvmprof::symbols {
 namespace {
 
-bool has_symtab(const ElfFile& file) {
-  return !file.is_excerpt() && file.section_of_type(SHT_SYMTAB) != nullptr;
-}
-
 ElfPointer accept(const ElfPointer& file, const BuildId& id) {
   return file && !id.empty() && file->build_id() == id ? file : nullptr;
 }
@@ -47,6 +43,10 @@ bool is_linked_file(const ElfFile& debug, const ElfFile& program, uint32_t crc) 
 }
 
 }  // namespace
+
+bool has_symtab(const ElfFile& file) {
+  return !file.is_excerpt() && file.section_of_type(SHT_SYMTAB) != nullptr;
+}
 
 bool has_dwarf(const ElfFile& file) {
   const ElfSection* section = file.section(".debug_info");

@@ -71,7 +71,7 @@ TEST_F(Filtering, AskingTheFilterAgainLeavesTheShareOfUnnamedSamples) {
   Profile other({}, *fake.filter, 1);
   fake.add({.stack = {"stripped!"}}, 4).run(other);
   fake.profile->name_coverage().note_unnamed(fake.store(), diagnostics);
-  EXPECT_EQ(notes, Notes{"unnamed_stripped 25 stripped"});
+  EXPECT_EQ(notes, Notes{"unnamed_stripped 25 stripped "});
 }
 
 size_t entries_by(std::string_view keys, FakeSamples& samples) {

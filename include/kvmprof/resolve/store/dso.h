@@ -27,6 +27,13 @@ class Dso : public std::enable_shared_from_this<Dso> {
     Memory,   // nothing that could have names
   };
 
+  // Where a file is looked for, which tells what the user could still do if it is not found.
+  enum class Sought : uint8_t {
+    OnHost,
+    AlsoInRoots,  // the user gave folders or disks for its guest
+    InVain,       // the recording has nothing by which a file could be taken for it
+  };
+
   // Equal names are one object, as with Name.
   using SharedName = std::shared_ptr<const std::string>;
 
@@ -38,6 +45,7 @@ class Dso : public std::enable_shared_from_this<Dso> {
     MachineId machine = MachineId::Host;  // of a kernel or module
     uint64_t load_address = 0;            // of a module
     bool in_guest_program = false;        // then the path means nothing on the host
+    Sought sought = Sought::OnHost;
   };
 
   struct Contents {
@@ -67,6 +75,8 @@ class Dso : public std::enable_shared_from_this<Dso> {
     return kind() == Kind::Jit && description_.in_guest_program;
   }
   const symbols::Binary* binary() const { return contents_.get().binary.get(); }
+  // False when only an excerpt or a debug file was found.
+  bool has_whole_file() const { return binary() && binary()->program() && !binary()->is_excerpt(); }
 
   // Reads the symbols, so that several threads can share out the work ahead of the look-ups.
   const symbols::SymbolTable* symbols() const;

@@ -27,6 +27,8 @@ struct RecordedVm {
   uint32_t predecessors = 0;  // VMs that had the pid before
   bool sampled = false;
   bool guessed_stacks = false;
+  bool has_tasks = false;
+  bool has_kernel_symbols = false;
 
   // VMs are listed by pid, and the lives of one pid from the first to the last.
   using Rank = std::pair<int32_t, MachineId>;

@@ -43,6 +43,11 @@ struct GuestFile {
   std::shared_ptr<const CopiedFile> copy;  // serves when the file itself is nowhere
   std::string outer_path;  // where the roots have a container's file; empty for any other
 
+  // What is now in place of a deleted file is another, unless a build id says not.
+  bool can_be_checked() const {
+    return !build_id.empty() || (size != 0 && !path.ends_with(" (deleted)"));
+  }
+
   auto operator<=>(const GuestFile&) const = default;
 };
 
@@ -68,6 +73,10 @@ class Binary {
   const ElfFile* program() const;
   // The file with what was stripped from the program, or null. Asking may start a search for it.
   const ElfFile* debug_file() const;
+  // Whether the program is only what a recording holds of it.
+  bool is_excerpt() const;
+  // Whether symbols() come from a whole .symtab, to which no other file would add.
+  bool has_all_symbols() const;
 
   // The folders that stand for a guest's "/". Paths in that guest's DWARF must not lead out of
   // them.

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <map>
 
 #include "kvmprof/base/address.h"
 #include "kvmprof/base/bytes.h"
+#include "kvmprof/symbols/elf/image_reading.h"
 
 namespace kvmprof::symbols {
 
@@ -30,10 +30,7 @@ class CopiedFile {
     const auto after = code_.upper_bound(offset);
     if (after == code_.begin()) return 0;
     const auto& [start, piece] = *std::prev(after);
-    ByteReader rest = ByteReader(piece).at(offset - start);
-    const Bytes code = rest.bytes(std::min(rest.remaining(), into.size()));
-    std::ranges::copy(code, into.begin());
-    return code.size();
+    return read_image_at(piece, into, offset - start);
   }
 
  private:

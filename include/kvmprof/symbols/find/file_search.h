@@ -19,6 +19,7 @@ namespace kvmprof::symbols {
 
 using ElfPointer = std::shared_ptr<const ElfFile>;
 
+bool has_symtab(const ElfFile& file);
 bool has_dwarf(const ElfFile& file);
 
 // Looks for the files of one build. Each is checked, wherever it comes from. Null means none.

@@ -169,6 +169,7 @@ void ReadingOptions::complete(const Context& context) {
   uses_noted_disks = context.guests.uses_noted_disks;
   resolver.kernel_files.kallsyms = kallsyms;
   resolver.kernel_files.vmlinux = vmlinux;
+  resolver.kernel_files.vms_of_interest = filter.vms;
   if (!resolver.paths.symfs.empty() && !is_directory(resolver.paths.symfs)) {
     fail("--symfs {} is not a folder", resolver.paths.symfs);
   }
