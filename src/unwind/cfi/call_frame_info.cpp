@@ -19,7 +19,7 @@
 
 #include "cfi/cfi_limits.h"
 #include "cfi/frame_rule.h"
-#include "x86/code/code_rules.h"
+#include "x86/inference/code_rules.h"
 #include "x86/stubs.h"
 
 namespace kvmprof::unwind {

@@ -1,9 +1,10 @@
 // Compares the rules that are read from programs' code with those of their own .eh_frame.
 //
-//   code_rules_check [--instructions] [--every N] [--list] PROGRAM...
+//   code_rules_check [--instructions] [--every N] [--window] [--list] PROGRAM...
 //
 // It looks at each call, or with --instructions at each instruction as a sample's own frame.
 // --every takes only each Nth, and --list prints every address whose rule is not the same.
+// --window hides all code but what a guest's recording holds for that one address.
 #include <elf.h>
 
 #include <algorithm>
@@ -19,15 +20,18 @@
 #include "kvmprof/symbols/elf/elf_file.h"
 #include "kvmprof/unwind/x86/registers.h"
 
-#include "x86/code/code_rules.h"
+#include "x86/inference/code_rules.h"
 
 namespace kvmprof::unwind {
 namespace {
 
 constexpr X86Registers::Abi kAbi = X86Registers::kAbi64;
+// As in src/guest/files/code_copier.cpp.
+constexpr uint64_t kPagesAroundCode = 16;
 
 struct CheckOptions {
   bool instructions = false;
+  bool window = false;
   bool list = false;
   uint64_t every = 1;
 };
@@ -66,6 +70,34 @@ std::string describe(const FrameRule& rule) {
                      slot_of(rule, kAbi.bp).value_or(0));
 }
 
+// Reads rules from the pages around each address alone.
+class WindowedRules {
+ public:
+  explicit WindowedRules(const ProgramSections& whole) : program_(whole) {
+    program_.read_code = [this, &whole](ElfAddress address, MutableBytes into) -> size_t {
+      if (!window_.contains(address.value)) return 0;
+      const size_t size = std::min<uint64_t>(into.size(), window_.end - address.value);
+      return whole.read_code(address, into.first(size));
+    };
+  }
+
+  std::optional<FrameRule> rule_at(ElfAddress address, FramePlace place) {
+    constexpr uint64_t kPage = 4096;
+    constexpr uint64_t kReach = kPagesAroundCode * kPage;
+    const uint64_t page = address.value / kPage * kPage;
+    if (const uint64_t end = page + kPage + kReach; end != window_.end) {
+      window_ = {page - std::min(page, kReach), end};
+      rules_.emplace(program_);
+    }
+    return rules_->rule_at(address, place);
+  }
+
+ private:
+  ProgramSections program_;
+  AddressRange window_;
+  std::optional<X86CodeRules> rules_;
+};
+
 VerdictCounts check_program(const std::string& path, const CheckOptions& options) {
   VerdictCounts counts{};
   const auto file = symbols::ElfFile::open(open_regular_file(path));
@@ -75,6 +107,7 @@ VerdictCounts check_program(const std::string& path, const CheckOptions& options
   const symbols::Binary binary(file);
   const ProgramSections program = resolve::sections_of(binary);
   X86CodeRules rules(program);
+  WindowedRules windowed_rules(program);
   ProgramSections without_code = program;
   without_code.read_code = nullptr;
   without_code.separate_debug_frame = [] { return SectionCopy(); };
@@ -92,12 +125,14 @@ VerdictCounts check_program(const std::string& path, const CheckOptions& options
     if (!(options.instructions ? runs : effect.is_call()) || ++sites % options.every != 0) continue;
     const FrameRule* const table = tables.rule_at(FileOffset(text->offset + at), place);
     if (table == nullptr) continue;
-    const std::optional<FrameRule> read = rules.rule_at(text->address + at, place);
+    const ElfAddress address = text->address + at;
+    const std::optional<FrameRule> read =
+        options.window ? windowed_rules.rule_at(address, place) : rules.rule_at(address, place);
     const Verdict verdict = judge(*table, read);
     ++counts[verdict];
     if (options.list && verdict != Same) {
-      fmt::print("{} {} {:x} table {} code {}\n", kVerdictNames[verdict], path,
-                 (text->address + at).value, describe(*table), read ? describe(*read) : "none");
+      fmt::print("{} {} {:x} table {} code {}\n", kVerdictNames[verdict], path, address.value,
+                 describe(*table), read ? describe(*read) : "none");
     }
   }
   return counts;
@@ -117,6 +152,8 @@ void check_programs(std::span<char*> arguments) {
     const std::string argument = arguments[index];
     if (argument == "--instructions") {
       options.instructions = true;
+    } else if (argument == "--window") {
+      options.window = true;
     } else if (argument == "--list") {
       options.list = true;
     } else if (argument == "--every" && index + 1 < arguments.size()) {

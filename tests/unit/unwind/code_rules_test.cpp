@@ -1,5 +1,6 @@
-#include "x86/code/code_rules.h"
+#include "x86/inference/code_rules.h"
 
+#include <sys/syscall.h>
 #include <ucontext.h>
 
 #include <cstring>
@@ -30,7 +31,10 @@ const std::string kLeave = "\xc9";
 const std::string kRet = "\xc3";
 const std::string kCallRax = "\xff\xd0";
 const std::string kJumpRax = "\xff\xe0";
+const std::string kSystemCall = "\x0f\x05";
 const std::string kTrap = "\x0f\x0b";
+// The offset of a callee whose code is missing.
+constexpr size_t kElsewhere = 1 << 20;
 
 std::string sub_rsp(char bytes) { return "\x48\x83\xec"s + bytes; }
 std::string add_rsp(char bytes) { return "\x48\x83\xc4"s + bytes; }
@@ -191,6 +195,146 @@ TEST(CodeRules, GiveAColdPartOnlyItsOwnFunctionsFrame) {
   listing.add(kCallRax + add_rsp(56) + kRet);
   EXPECT_EQ(rule_of_call(listing, own), "rsp+64");
   EXPECT_EQ(rule_of_call(listing, of_another), "none");
+}
+
+TEST(CodeRules, CountArgumentsThatAnEarlierCallHasLeft) {
+  const std::string two_calls = kPushRax + kPushRax + kCallRax + kCallRax;
+  Listing listing;
+  listing.add(kEndbr64 + kPushRbx + sub_rsp(16) + kJumpRax);
+  const size_t popped_late = listing.add(two_calls);
+  listing.add(add_rsp(32) + kPopRbx + kRet);
+  // As when it prints a message and exits. Another case follows.
+  const size_t never_popped = listing.add(two_calls);
+  listing.add(add_rsp(16) + kPopRbx + kRet);
+  EXPECT_EQ(rule_of_call(listing, popped_late), "rsp+48");
+  EXPECT_EQ(rule_of_call(listing, never_popped), "none");
+}
+
+TEST(CodeRules, EndAFunctionAtPaddingThatNoJumpExplains) {
+  Listing listing;
+  const size_t last = listing.add(kEndbr64 + kPushRbx + kCallRax);
+  listing.align();
+  const size_t without_prologue = listing.add(kClearRax + kCallRax);
+  listing.add(kTrap);
+  EXPECT_EQ(rule_of_call(listing, last), "rsp+16");
+  EXPECT_EQ(rule_of_call(listing, without_prologue), "none");
+}
+
+TEST(CodeRules, PassThePaddingBeforeALoop) {
+  for (const bool has_switch : {false, true}) {
+    Listing listing;
+    listing.add(kEndbr64 + kPushRbx + sub_rsp(16) + kCallRax);
+    const size_t loop = listing.align();
+    const size_t call = listing.add(has_switch ? kJumpRax + kCallRax : kCallRax);
+    listing.jump(loop);
+    EXPECT_EQ(rule_of_call(listing, call), "rsp+32") << has_switch;
+  }
+}
+
+TEST(CodeRules, LearnThatACalleeNeverReturns) {
+  Listing listing;
+  listing.add(kEndbr64 + kPushRbx);
+  const size_t own = listing.call(kElsewhere);
+  const size_t in_another_cold_part = listing.add(kCallRax);
+  listing.call(kElsewhere);
+  listing.align(32);
+  listing.add(kClearRax + kTrap);
+  EXPECT_EQ(rule_of_call(listing, own), "rsp+16");
+  EXPECT_EQ(rule_of_call(listing, in_another_cold_part), "none");
+}
+
+TEST(CodeRules, KeepAFramePointerFromTheNextFunction) {
+  Listing listing;
+  listing.add(kEndbr64 + kPushRbp + kSetFramePointer + "\x48" + kClearRax);
+  ASSERT_EQ(listing.call(kElsewhere), 16U);
+  const size_t call = listing.add(kPushRbx + kCallRax);
+  listing.add(kTrap);
+  EXPECT_EQ(rule_of_call(listing, call), "none");
+}
+
+TEST(CodeRules, KeepAStartWhoseErrorPathFallsIntoItsEpilogue) {
+  constexpr size_t kSwitch = 64;
+  const std::string failure = kPushRax + kPushRax + kCallRax;
+  const std::string epilogue = add_rsp(8) + kPopRbp + kPopRbx + kPopRbx + kPopRbx + kRet;
+  Listing listing;
+  listing.add(kEndbr64 + kPushRbx + sub_rsp(16) + kJumpRax);
+  listing.align();
+  listing.add(kEndbr64 + kPushRbx + kPushRbx + kPushRbx + kPushRbp + sub_rsp(8) + kCallRax);
+  listing.branch(kSwitch);
+  listing.add(failure + epilogue);
+  listing.align(kSwitch);
+  const size_t plain = listing.add(kJumpRax + kCallRax);
+  // The way out of this one is 16 bytes short, which fits the frame of the first function.
+  const size_t misled = listing.add(epilogue + kCallRax);
+  listing.add(failure + add_rsp(8) + kPopRbx + kPopRbx + kPopRbx + kPopRbx + kRet);
+  EXPECT_EQ(rule_of_call(listing, plain), "rsp+48, rbp at -40");
+  EXPECT_EQ(rule_of_call(listing, misled), "none");
+}
+
+TEST(CodeRules, GiveACaseTheFrameOfTheNearestSwitch) {
+  Listing listing;
+  listing.add(kEndbr64 + kPushRbx + sub_rsp(16) + kJumpRax);
+  listing.align();
+  const size_t dispatch = listing.add(kEndbr64 + kPushRbx + sub_rsp(48));
+  const size_t call = listing.add(kJumpRax + kCallRax);
+  listing.jump(dispatch);
+  EXPECT_EQ(rule_of_call(listing, call), "rsp+64");
+}
+
+TEST(CodeRules, DoNotTakeATailCallsSwitchForTheirOwn) {
+  constexpr size_t kCallee = 32;
+  Listing listing;
+  listing.add(kEndbr64 + kPushRbx + kPushRbx + kPushRbx + kJumpRax);
+  const size_t last_pop = listing.add(kCallRax + kPopRbx + kPopRbx);
+  listing.add(kPopRbx);
+  listing.jump(kCallee);
+  listing.align(kCallee);
+  listing.add(kPushRbx + kCallRax + kJumpRax);
+  EXPECT_EQ(rule_at(listing, last_pop), "none");
+}
+
+TEST(CodeRules, DoNotRunIntoTheEntryCode) {
+  Listing listing;
+  const size_t entry = listing.add(kEndbr64 + kPushRbp + kCallRax);
+  listing.add(kClearRbp + kCallRax + kTrap);
+  const BareCode code(listing.bytes());
+  ProgramSections program = code.cfi().program();
+  const ElfAddress address(BareCode::kStart + entry);
+  EXPECT_TRUE(X86CodeRules(program).rule_at(address, FramePlace::Interrupted));
+  program.entry_point = address;
+  EXPECT_FALSE(X86CodeRules(program).rule_at(address, FramePlace::Interrupted));
+}
+
+TEST(CodeRules, KnowThatExitNeverReturns) {
+  for (const int number : {SYS_exit, SYS_exit_group, SYS_getpid}) {
+    Listing listing;
+    listing.add("\xb8" + std::string(as_text(bytes_of(number))) + kSystemCall + kRet);
+    EXPECT_EQ(rule_at(listing, 0), number == SYS_getpid ? "rsp+8" : "none");
+  }
+}
+
+TEST(CodeRules, KnowBothInstructionsOfASignalsTrampoline) {
+  for (const std::string& move : {"\x48\xc7\xc0\x0f\0\0\0"s, "\xb8\x0f\0\0\0"s}) {
+    const BareCode code(as_bytes(move + kSystemCall + kRet));
+    for (const size_t offset : {size_t{0}, move.size()}) {
+      const FrameRule* rule =
+          code.cfi().rule_at(FileOffset(BareCode::kStart + offset), FramePlace::Interrupted);
+      EXPECT_TRUE(rule != nullptr && rule->kind == FrameRule::Kind::Signal) << offset;
+    }
+  }
+}
+
+TEST(CodeView, AsksOnlyOnceForWhatIsMissing) {
+  int reads = 0;
+  const ProgramSections program{.read_code = [&](ElfAddress, MutableBytes) {
+    ++reads;
+    return size_t{0};
+  }};
+  CodeView code(program);
+  code.effect_at(BareCode::kStart);
+  const int first_reads = reads;
+  EXPECT_EQ(code.effect_at(BareCode::kStart).length, 0);
+  EXPECT_EQ(reads, first_reads);
 }
 
 TEST(CodeRules, SeeCodeThatComesLater) {

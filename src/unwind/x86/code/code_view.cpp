@@ -1,6 +1,7 @@
 #include "x86/code/code_view.h"
 
 #include <algorithm>
+#include <string_view>
 #include <vector>
 
 #include <absl/container/flat_hash_set.h>
@@ -54,11 +55,25 @@ StackEffect CodeView::effect_at(uint64_t address) {
     block->size = read(address - index, block->bytes);
   }
   StackEffect& effect = block->effects[index];
-  if (effect.length != 0) return effect;
-  if (index + kMaxInstructionSize <= block->size)
-    return effect = decode_stack_effect(Bytes(block->bytes).subspan(index, kMaxInstructionSize));
-  std::array<std::byte, kMaxInstructionSize> bytes{};
-  return effect = decode_stack_effect(Bytes(bytes).first(read(address, bytes)));
+  if (block->is_decoded[index]) return effect;
+  block->is_decoded[index] = true;
+  if (index + kMaxInstructionSize <= block->size) {
+    effect = decode_stack_effect(Bytes(block->bytes).subspan(index, kMaxInstructionSize));
+  } else {
+    std::array<std::byte, kMaxInstructionSize> bytes{};
+    effect = decode_stack_effect(Bytes(bytes).first(read(address, bytes)));
+  }
+  if (effect.kind == StackEffect::Kind::SystemCall && is_last_system_call(address))
+    effect.kind = StackEffect::Kind::Stop;
+  return effect;
+}
+
+bool CodeView::is_last_system_call(uint64_t address) {
+  using namespace std::string_view_literals;
+  // mov $60 or $231, %eax, which stand for exit and exit_group
+  std::array<std::byte, 5> bytes{};
+  const std::string_view before = as_text(Bytes(bytes).first(read(address - bytes.size(), bytes)));
+  return before == "\xb8\x3c\0\0\0"sv || before == "\xb8\xe7\0\0\0"sv;
 }
 
 std::optional<uint64_t> CodeView::behind_call(uint64_t address) {
@@ -72,7 +87,7 @@ std::optional<uint64_t> CodeView::behind_call(uint64_t address) {
     if (effect.kind != Nop) break;
     address += effect.length;
   }
-  return address;
+  return address != program_.entry_point.value ? std::optional(address) : std::nullopt;
 }
 
 bool CodeView::is_leaf(uint64_t function) {

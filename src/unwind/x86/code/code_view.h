@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <memory>
 #include <optional>
 
@@ -24,7 +25,7 @@ class CodeView {
   size_t read(uint64_t address, MutableBytes into);
   StackEffect effect_at(uint64_t address);
   // Where the code goes on behind a call that ends at `address`. Nothing if padding and the next
-  // function follow.
+  // function follow, or the program's entry code.
   std::optional<uint64_t> behind_call(uint64_t address);
 
   // Whether the function returns and calls nothing. Compilers leave the stack unaligned for those.
@@ -43,9 +44,11 @@ class CodeView {
   struct Block {
     std::array<std::byte, kBlockSize + kMaxInstructionSize> bytes{};
     size_t size = 0;
-    std::array<StackEffect, kBlockSize> effects{};  // no length until it is decoded
+    std::array<StackEffect, kBlockSize> effects{};
+    std::bitset<kBlockSize> is_decoded;
   };
 
+  bool is_last_system_call(uint64_t address);
   bool explore_leaf(uint64_t function);
 
   const ProgramSections& program_;

@@ -128,22 +128,32 @@ bool is_failure_stub(CodeView& code, uint64_t address) {
 LeadIn lead_in_to(CodeView& code, uint64_t address) {
   using enum StackEffect::Kind;
   LeadIn lead_in;
-  decode_up_to(code, address, 256, [&](const StackEffect& effect) {
+  bool follows_call = false;
+  decode_up_to(code, address, 384, [&](const StackEffect& effect) {
     if (effect.kind == AddToSp) lead_in.pushed -= effect.operand;
     if (effect.kind == PushBp) lead_in.pushed += 8;
     if (effect.kind == PopBp || effect.kind == Leave) lead_in.pushed -= 8;
+    lead_in.left_over = std::min(lead_in.left_over, lead_in.pushed);
     if (lead_in.pushed < 0) lead_in = {.has_popped = true};
-    if (effect.ends_flow() || effect.is_call()) lead_in = {};
+    if (effect.is_call()) lead_in = {.pushed = lead_in.pushed, .left_over = lead_in.pushed};
+    if (effect.ends_flow() || (follows_call && effect.kind == Nop)) lead_in = {};
+    follows_call = effect.is_call();
   });
   return lead_in;
 }
 
-bool is_signal_trampoline(const ProgramSections& program, ElfAddress address) {
-  // mov $15, %rax or %eax; syscall
+bool is_in_signal_trampoline(const ProgramSections& program, ElfAddress address) {
   std::array<std::byte, 9> bytes{};
-  const std::string_view code =
-      as_text(Bytes(bytes).first(read_program_code(program, address, bytes)));
-  return code == "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv || code.starts_with("\xb8\x0f\0\0\0\x0f\x05"sv);
+  const auto code_at = [&](ElfAddress place) {
+    return as_text(Bytes(bytes).first(read_program_code(program, place, bytes)));
+  };
+  // mov $15, %rax or %eax; syscall
+  constexpr std::string_view kLong = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv;
+  constexpr std::string_view kShort = "\xb8\x0f\0\0\0\x0f\x05"sv;
+  const std::string_view code = code_at(address);
+  if (!code.starts_with("\x0f\x05")) return code == kLong || code.starts_with(kShort);
+  return code_at(address - (kLong.size() - 2)) == kLong ||
+         code_at(address - (kShort.size() - 2)).starts_with(kShort);
 }
 
 std::optional<PrecedingCall> call_before(const ProgramSections& program, ElfAddress address) {

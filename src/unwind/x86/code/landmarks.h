@@ -24,15 +24,18 @@ StartSign start_sign_at(CodeView& code, uint64_t address);
 // it, and so nothing behind its first call need be its own.
 bool is_failure_stub(CodeView& code, uint64_t address);
 
-// What the straight code up to an address has done to rsp since its last call.
+// What the straight code up to an address has done to rsp.
 struct LeadIn {
-  int64_t pushed = 0;  // bytes, as for the arguments of the next
-  bool has_popped = false;
+  int64_t pushed = 0;  // bytes, as for arguments
+  // Those of them that earlier calls have left. gcc pops late, or never if an exit follows. But if
+  // such a call does not return, they are not on the stack here.
+  int64_t left_over = 0;
+  bool has_popped = false;  // more than that, since the last call
 };
 LeadIn lead_in_to(CodeView& code, uint64_t address);
 
-// Whether the code at `address` makes the system call that ends a signal handler.
-bool is_signal_trampoline(const ProgramSections& program, ElfAddress address);
+// Whether `address` is one of the two instructions of the system call that ends a signal handler.
+bool is_in_signal_trampoline(const ProgramSections& program, ElfAddress address);
 
 // The call that ends just before `address`, if one could.
 struct PrecedingCall {

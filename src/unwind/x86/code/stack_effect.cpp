@@ -133,6 +133,7 @@ StackEffect effect_of(const ZydisDecodedInstruction& instruction, DecodedOperand
   if (const auto effect = effect_on_frame(instruction, operands[0], operands[1])) return *effect;
   const ZydisMnemonic name = instruction.mnemonic;
   if (name == ZYDIS_MNEMONIC_ENDBR64) return {Endbr};
+  if (name == ZYDIS_MNEMONIC_SYSCALL) return {SystemCall};
   if (name == ZYDIS_MNEMONIC_HLT || name == ZYDIS_MNEMONIC_UD0 || name == ZYDIS_MNEMONIC_UD1 ||
       name == ZYDIS_MNEMONIC_UD2) {
     return {};

@@ -13,6 +13,7 @@ struct StackEffect {
     Plain,
     Nop,
     Endbr,
+    SystemCall,
     // The operand of the next three is the distance from the instruction's end to its target.
     Call,
     Jump,

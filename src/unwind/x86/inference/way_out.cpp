@@ -1,4 +1,4 @@
-#include "x86/code/way_out.h"
+#include "x86/inference/way_out.h"
 
 #include <deque>
 

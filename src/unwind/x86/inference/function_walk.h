@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "x86/code/code_view.h"
-#include "x86/code/frame_state.h"
+#include "x86/inference/frame_state.h"
 
 namespace kvmprof::unwind {
 

@@ -7,7 +7,7 @@
 #include "kvmprof/unwind/cfi/call_frame_info.h"
 
 #include "x86/code/code_view.h"
-#include "x86/code/frame_state.h"
+#include "x86/inference/frame_state.h"
 
 namespace kvmprof::unwind {
 

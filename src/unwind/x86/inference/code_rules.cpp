@@ -1,11 +1,11 @@
-#include "x86/code/code_rules.h"
+#include "x86/inference/code_rules.h"
 
 #include <algorithm>
 #include <array>
 
 #include "kvmprof/unwind/x86/registers.h"
 
-#include "x86/code/start_evidence.h"
+#include "x86/inference/start_evidence.h"
 
 namespace kvmprof::unwind {
 namespace {
@@ -53,7 +53,7 @@ FrameRule rule_for(const CallerPlace& caller) {
 }  // namespace
 
 std::optional<FrameRule> X86CodeRules::rule_at(ElfAddress address, FramePlace place) {
-  if (is_signal_trampoline(code_.program(), address + (place == FramePlace::InCall ? 1 : 0)))
+  if (is_in_signal_trampoline(code_.program(), address + (place == FramePlace::InCall ? 1 : 0)))
     return signal_frame_rule();
 
   // Real programs stay far below these, and hostile ones cannot take the most for every address.
@@ -79,8 +79,9 @@ std::optional<CallerPlace> X86CodeRules::find_caller(uint64_t address, FramePlac
 
 std::optional<CallerPlace> X86CodeRules::from_own_start(uint64_t address, const WayOut& way) {
   const uint64_t lowest = lowest_start_for(address);
-  const LeadIn lead_in = lead_in_to(code_, address);
+  const Lazy<LeadIn> lead_in([&] { return lead_in_to(code_, address); });
   std::optional<CallerPlace> unconfirmed;
+  std::optional<FrameState> nearer_frame;  // at the address, from a start with no call between
   bool is_nearest = true;
   int tries = 0;
   int others = 0;
@@ -92,10 +93,17 @@ std::optional<CallerPlace> X86CodeRules::from_own_start(uint64_t address, const 
     if (weight == StartWeight::Confirmed) return caller;
     if (weight == StartWeight::Contradicted) return std::nullopt;
     if (weight == StartWeight::Doubtful) break;
-    if (weight == StartWeight::Unconfirmed) unconfirmed = caller;
-    // A function may set up its frame late, at what looks like a start of its own.
     const auto own = walk.visits.find(address);
-    is_nearest &= !walk.calls || (own != walk.visits.end() && own->second.resumed_at == 0);
+    const bool is_reached = own != walk.visits.end();
+    if (weight == StartWeight::Unconfirmed) {
+      // With a frame pointer, a walk can stray through a whole prologue and keep to the ABI.
+      if (is_reached && nearer_frame && !is_same_frame(*nearer_frame, own->second.state)) break;
+      unconfirmed = caller;
+    }
+    // A function may set up its frame late, at what looks like a start of its own.
+    const bool is_straight = is_reached && own->second.resumed_at == 0;
+    is_nearest &= is_straight || !(walk.calls || walk.at_jump_table);
+    if (is_straight && walk.calls && !nearer_frame) nearer_frame = own->second.state;
     if (walk.calls && (walk.returns || !way.caller)) ++others;
   }
   return unconfirmed ? unconfirmed : from_hot_part(way);
@@ -127,17 +135,18 @@ std::optional<uint64_t> X86CodeRules::start_before(uint64_t address, uint64_t lo
   constexpr size_t kMaxWindows = 1 << 16;
   if (starts_.size() > kMaxWindows) starts_.clear();
   for (uint64_t window = (address / kWindowSize) + 1; window-- > lowest / kWindowSize;) {
-    if (!starts_.contains(window)) {
+    auto known = starts_.find(window);
+    if (known == starts_.end()) {
       std::vector<uint64_t> starts =
           start_candidates(code_, range_of(window * kWindowSize, kWindowSize));
       std::erase_if(starts, [&](uint64_t start) {
         return is_spent() || walk_from(start, ColdParts::Skip).visits.empty() ||
                start_sign_at(code_, start) == StartSign::None;
       });
-      if (!is_spent()) starts_[window] = std::move(starts);
+      if (!is_spent()) known = starts_.emplace(window, std::move(starts)).first;
     }
     if (is_spent()) break;
-    const std::vector<uint64_t>& starts = starts_.at(window);
+    const std::vector<uint64_t>& starts = known->second;
     const auto after = std::ranges::upper_bound(starts, address);
     if (after != starts.begin())
       return after[-1] >= lowest ? std::optional(after[-1]) : std::nullopt;

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "cfi/frame_rule.h"
-#include "x86/code/function_walk.h"
-#include "x86/code/way_out.h"
+#include "x86/inference/function_walk.h"
+#include "x86/inference/way_out.h"
 
 namespace kvmprof::unwind {
 

@@ -3,9 +3,11 @@
 
 #include <optional>
 
-#include "x86/code/function_walk.h"
+#include "kvmprof/base/lazy.h"
+
 #include "x86/code/landmarks.h"
-#include "x86/code/way_out.h"
+#include "x86/inference/function_walk.h"
+#include "x86/inference/way_out.h"
 
 namespace kvmprof::unwind {
 
@@ -36,6 +38,6 @@ struct StartEvidence {
 };
 
 StartEvidence weigh_start(CodeView& code, const PossibleStart& start, const WayOut& way,
-                          const LeadIn& lead_in);
+                          const Lazy<LeadIn>& lead_in);
 
 }  // namespace kvmprof::unwind

@@ -1,4 +1,4 @@
-#include "x86/code/start_evidence.h"
+#include "x86/inference/start_evidence.h"
 
 #include <algorithm>
 
@@ -14,8 +14,9 @@ struct Meeting {
 };
 
 // A walk from the start ends at a jump table, so for most of a switch the two meet further on.
-// `pushed` is for the arguments of a call at the address.
-std::optional<Meeting> find_meeting(const WayOut& way, const FunctionWalk& walk, int64_t pushed) {
+std::optional<Meeting> find_meeting(const WayOut& way, const PossibleStart& start,
+                                    const Lazy<LeadIn>& lead_in) {
+  const FunctionWalk& walk = start.walk;
   const std::optional<FrameState>& table = walk.at_jump_table;
   for (const PathPoint& point : way.points) {
     const auto visit = walk.visits.find(point.address);
@@ -28,7 +29,9 @@ std::optional<Meeting> find_meeting(const WayOut& way, const FunctionWalk& walk,
                    .is_straight = is_reached && resumed_at == 0,
                    .is_enough = is_reached || (table && is_same_frame(*table, inside))};
   }
-  if (!table) return std::nullopt;
+  // Only its place is left to tie the address to this table's frame, which an epilogue has left.
+  if (!table || !start.is_nearest || lead_in.get().has_popped) return std::nullopt;
+  const int64_t pushed = lead_in.get().pushed;
   // An interpreter ends each case with a jump of its own. A tail call gives up the frame first.
   for (const PathPoint& point : way.points) {
     if (point.is_indirect_jump && point.aligned.is_address() &&
@@ -43,15 +46,15 @@ std::optional<Meeting> find_meeting(const WayOut& way, const FunctionWalk& walk,
 // Most of an interpreter's cases call nothing and lead nowhere but through the table again. They
 // are known by lying amid code with the table's frame.
 std::optional<CallerPlace> from_dispatch(const WayOut& way, const FunctionWalk& walk,
-                                         const LeadIn& lead_in) {
+                                         const Lazy<LeadIn>& lead_in) {
   const uint64_t address = way.points.front().address;
-  if (address > walk.last_in_table_frame || walk.jumps_without_frame || lead_in.has_popped ||
-      walk.visits.contains(address) || !walk.at_jump_table) {
+  if (address > walk.last_in_table_frame || walk.jumps_without_frame ||
+      walk.visits.contains(address) || !walk.at_jump_table || lead_in.get().has_popped) {
     return std::nullopt;
   }
   const auto jump = std::ranges::find_if(way.points, &PathPoint::is_indirect_jump);
   if (jump == way.points.end() || jump->doubts > 0 || jump->state.sp != kFirstSp ||
-      lead_in.pushed != 0) {
+      lead_in.get().pushed != 0) {
     return std::nullopt;
   }
   return join_paths(*jump, *walk.at_jump_table);
@@ -60,10 +63,10 @@ std::optional<CallerPlace> from_dispatch(const WayOut& way, const FunctionWalk& 
 // A call that never returns leaves its arguments on the stack, and the way out knows nothing of
 // them.
 bool counts_arguments(const Meeting& meeting, const FunctionWalk& walk, const CallerPlace& caller,
-                      int64_t pushed) {
+                      const Lazy<LeadIn>& lead_in) {
   if (meeting.is_reached || !caller.cfa.is_from_sp()) return true;
   const FrameState& body = walk.at_jump_table.value_or(meeting.inside);
-  return caller.cfa.offset == 8 - body.sp.offset + pushed;
+  return caller.cfa.offset == 8 - body.sp.offset + lead_in.get().pushed;
 }
 
 // There, both walks may run through calls that never return, and agree by chance.
@@ -77,7 +80,8 @@ bool lies_among_cold_parts(CodeView& code, uint64_t start, StartSign sign, const
 // The function never returns, and any way out has strayed into another. Only its calls can vouch
 // for it.
 bool stands_alone(const Meeting& meeting, const FunctionWalk& walk, const WayOut& way,
-                  const CallerPlace& caller, int64_t pushed) {
+                  const CallerPlace& caller, const Lazy<LeadIn>& lead_in) {
+  const int64_t pushed = lead_in.get().pushed - lead_in.get().left_over;
   const bool has_usual_depth =
       !caller.cfa.is_from_sp() || caller.cfa.offset == 8 - int64_t{walk.body_sp} + pushed;
   return has_usual_depth && way.has_calls && (way.caller ? meeting.is_reached : meeting.is_enough);
@@ -110,7 +114,7 @@ bool fits_return(const WayOut& way, const PathPoint& point, const FrameState& in
 }
 
 StartEvidence weigh_start(CodeView& code, const PossibleStart& start, const WayOut& way,
-                          const LeadIn& lead_in) {
+                          const Lazy<LeadIn>& lead_in) {
   using enum StartWeight;
   const FunctionWalk& walk = start.walk;
   const StartSign sign = start_sign_at(code, start.address);
@@ -119,10 +123,10 @@ StartEvidence weigh_start(CodeView& code, const PossibleStart& start, const WayO
   if (const auto caller = from_dispatch(way, walk, lead_in); caller && is_marked)
     return {Confirmed, caller};
 
-  const std::optional<Meeting> meeting = find_meeting(way, walk, lead_in.pushed);
+  const std::optional<Meeting> meeting = find_meeting(way, start, lead_in);
   if (!meeting) return {};
   const std::optional<CallerPlace> caller = join_paths(*meeting->point, meeting->inside);
-  if (!caller || !counts_arguments(*meeting, walk, *caller, lead_in.pushed)) return {};
+  if (!caller || !counts_arguments(*meeting, walk, *caller, lead_in)) return {};
   if (meeting->is_straight && (is_marked || is_aligned)) return {Confirmed, caller};
   if (!meeting->is_straight && lies_among_cold_parts(code, start.address, sign, way))
     return {Doubtful};
@@ -133,7 +137,7 @@ StartEvidence weigh_start(CodeView& code, const PossibleStart& start, const WayO
 
   const bool is_plausible =
       (is_marked || (is_aligned && caller->bp.is_loaded)) && !is_failure_stub(code, start.address);
-  if (!is_plausible || !stands_alone(*meeting, walk, way, *caller, lead_in.pushed)) return {};
+  if (!is_plausible || !stands_alone(*meeting, walk, way, *caller, lead_in)) return {};
   return {Unconfirmed, caller};
 }
 

@@ -1,4 +1,4 @@
-#include "x86/code/frame_state.h"
+#include "x86/inference/frame_state.h"
 
 #include <cstdlib>
 
