@@ -1,13 +1,14 @@
 // The input is machine code with no unwind tables. Rules are read from it, and stacks unwound.
 #include "target.h"
 #include "unwind/bare_code.h"
-#include "x86/code/code_rules.h"
+#include "x86/inference/code_rules.h"
 
 namespace kvmprof {
 namespace {
 
 constexpr uint64_t kCode = unwind::BareCode::kStart;
-constexpr uint64_t kPlaces = 16;
+// Each may search all the code before it, and so they are most of what an input costs.
+constexpr uint64_t kPlaces = 3;
 
 void read_rules(const unwind::BareCode& code, uint64_t size) {
   constexpr uint64_t kMostSteps = 2'000'000;
@@ -15,7 +16,8 @@ void read_rules(const unwind::BareCode& code, uint64_t size) {
   for (uint64_t index = 0; index < kPlaces; ++index) {
     for (const auto place : {unwind::FramePlace::Interrupted, unwind::FramePlace::InCall}) {
       const uint64_t steps = rules.steps();
-      const auto rule = rules.rule_at(ElfAddress(kCode + (index * size / kPlaces)), place);
+      const auto rule =
+          rules.rule_at(ElfAddress(kCode + ((index + 1) * size / (kPlaces + 1))), place);
       insist(rules.steps() - steps < kMostSteps, "an address takes bounded work");
       insist(!rule || !rule->is_from_code || rule->cfa_offset >= 8, "a caller lies further up");
     }
