@@ -60,9 +60,9 @@ class GuestWatcher {
         if (!watch_.kernel() && (kernel_search_.is_due() || is_last_chance)) search_for_kernel();
         poll();
       }
-      // The last report vouches for the names of the last samples.
-      poll();
-      if (owes_copies_) diagnostics_.count(guest::kGuestFilesLate);
+      // The last report vouches for the names of the last samples, so no copy may come before it.
+      send(look_at_guest());
+      if (copy_code(clock_time(settings_.clock))) diagnostics_.count(guest::kGuestFilesLate);
       if (settings_.just_started) note_missing_kernel();
     } catch (const kvm::VmmUnreadable& error) {
       give_up(error);
@@ -119,6 +119,19 @@ class GuestWatcher {
   }
 
   void poll() {
+    WatchReport report = look_at_guest();
+    report.owes_from = copy_code(report.finished);
+    report.rests = rests_ = may_rest() && !report.owes_from;
+    if (rests_) wakefulness_.begin_rest();
+    send(report);
+  }
+
+  // Gives the time of the oldest sample whose code is still to be copied.
+  std::optional<uint64_t> copy_code(uint64_t now) {
+    return tasks_ ? guest::copy_sampled_code(*tasks_, now) : std::nullopt;
+  }
+
+  WatchReport look_at_guest() {
     WatchReport report{.started = clock_time(settings_.clock)};
     guest_.follow_ram();
     if (watch_.kernel()) add_changes(report);
@@ -131,11 +144,7 @@ class GuestWatcher {
       probe_.publish(plans);
     }
     report.finished = clock_time(settings_.clock);
-    if (tasks_) report.owes_from = guest::copy_sampled_code(*tasks_, report.finished);
-    owes_copies_ = report.owes_from.has_value();
-    report.rests = rests_ = may_rest() && !owes_copies_;
-    if (rests_) wakefulness_.begin_rest();
-    send(report);
+    return report;
   }
 
   void add_changes(WatchReport& report) {
@@ -155,6 +164,7 @@ class GuestWatcher {
       if (settings_.sampling)
         tasks_ = guest::open_task_reader(kernel_, probe_.mm_records(), diagnostics_,
                                          settings_.copies_files ? &copies_ : nullptr);
+      if (tasks_ && settings_.copies_files) wakefulness_.expect_slow_stop();
     }
     for (const auto& module : changes.gone) {
       for (const auto text : {module->text, module->init_text}) {
@@ -253,7 +263,6 @@ class GuestWatcher {
   std::string failure_;
   uint64_t searched_at_ = 0;
   bool rests_ = false;
-  bool owes_copies_ = false;
   bool ever_found_ = false;
   bool shows_registers_ = false;
 };

@@ -201,7 +201,10 @@ class ProbeProcess {
     const auto is_within = [&](seconds time) { return Clock::now() < stopped + time; };
     while (!tracers_.empty() && is_within(kTimeToRestore)) tick(kHurriedTick);
     if (!tracers_.empty()) _exit(1);
-    while (is_watching_ && is_within(kWatchersGrace)) tick(kHurriedTick);
+    const auto is_copying = [&] { return is_watching_ && probe_.wakefulness().stops_slowly(); };
+    while (is_watching_ && is_within(is_copying() ? kTimeToRestore : kWatchersGrace))
+      tick(kHurriedTick);
+    if (is_copying()) probe_.diagnostics().count(kWatcherCutShort, probe_.settings().vmm);
     probe_.outbox().close();
     while (!probe_.outbox().flush()) tick(kTick);
     _exit(0);

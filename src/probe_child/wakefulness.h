@@ -25,7 +25,7 @@ class Wakefulness {
   // For the watcher, before it tells the recorder. Its next rest() then lasts until rouse().
   void begin_rest() { is_resting_ = true; }
   bool is_resting() const { return is_resting_; }
-  // Each gives false, at once, when the recording ends, with a second left to return.
+  // Each gives false, at once, when the recording ends, with little time left to return.
   bool sleep(std::chrono::milliseconds time) {
     std::unique_lock lock(mutex_);
     return !changed_.wait_for(lock, time, [this] { return is_stopping(); });
@@ -58,6 +58,9 @@ class Wakefulness {
     changed_.notify_all();
   }
   bool is_stopping() const { return is_stopping_; }
+  // For a watcher that copies files, since it cannot leave off in the middle of one.
+  void expect_slow_stop() { stops_slowly_ = true; }
+  bool stops_slowly() const { return stops_slowly_; }
 
  private:
   std::chrono::nanoseconds quiet_time() const {
@@ -78,6 +81,7 @@ class Wakefulness {
   std::condition_variable changed_;
   std::atomic<bool> is_resting_ = false;
   std::atomic<bool> is_stopping_ = false;
+  std::atomic<bool> stops_slowly_ = false;
 };
 
 }  // namespace kvmprof::probe::child

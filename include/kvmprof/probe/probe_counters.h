@@ -7,6 +7,7 @@ namespace kvmprof::probe {
 // The number is the VMM's pid, and the text is the cause.
 inline constexpr Counter<uint64_t> kProbeDied{"probe_died"};
 inline constexpr Counter<uint64_t> kVmmNotRestored{"vmm_not_restored"};
+inline constexpr Counter<uint64_t> kWatcherCutShort{"watcher_cut_short"};
 inline constexpr Counter<uint64_t, std::string> kWatcherFailed{"watcher_failed"};
 inline constexpr Counter<uint64_t, std::string> kNoCaptureOfStacks{"no_capture_of_stacks"};
 inline constexpr Counter<uint64_t, std::string> kNoCaptureOfTasks{"no_capture_of_tasks"};

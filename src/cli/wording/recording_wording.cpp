@@ -127,6 +127,8 @@ void Wording::add_recording() {
   add(probe::kProbeDied, "the probe of VM {} was killed or got stuck; only plain samples follow");
   add(probe::kVmmNotRestored,
       "could not put back the signal mask and kvm_valid_regs of a vCPU of VM {}; they do no harm");
+  add(probe::kWatcherCutShort,
+      "VM {} was still being read when the recording had to end, so some samples may lack names");
   add(probe::kWatcherFailed, "stopped watching VM {}: {}");
   add(probe::kNoCaptureOfStacks, "samples of VM {} will lack guest stacks: {}");
   add(probe::kNoCaptureOfTasks, "samples of VM {} will lack guest tasks: {}");
