@@ -16,6 +16,11 @@ unwind::SectionCopy copy_section(const symbols::ElfFile* file, std::string_view 
   return {section->address, file->expanded_copy_of(*section)};
 }
 
+// A program that is all Go has no .eh_frame to miss, and keeps frame pointers.
+bool may_lack_tables(const symbols::ElfFile& file) {
+  return file.is_excerpt() && (file.section(".eh_frame") || !file.section(".gopclntab"));
+}
+
 }  // namespace
 
 unwind::ProgramSections sections_of(const symbols::Binary& binary) {
@@ -23,7 +28,7 @@ unwind::ProgramSections sections_of(const symbols::Binary& binary) {
   return {.machine = file.machine(),
           .word_size = file.word_size(),
           .entry_point = file.entry_point(),
-          .has_holes = file.is_excerpt(),
+          .has_holes = may_lack_tables(file),
           .address_of = [&](FileOffset offset) { return binary.address_of(offset); },
           .section = [&](std::string_view name) { return copy_section(binary.program(), name); },
           .separate_debug_frame = [&] { return copy_section(binary.debug_file(), ".debug_frame"); },

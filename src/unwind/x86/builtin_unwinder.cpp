@@ -67,6 +67,7 @@ class BuiltinUnwinder final : public Unwinder {
 
   X86Cursor::Stop step(X86Cursor& cursor, const FrameRule* rule, const CodeRegion& region,
                        const CodeMap& code) {
+    if (rule == nullptr && !may_trust_frame_pointer(region)) return step_along_chain(cursor, code);
     if (rule == nullptr) return step_blindly(cursor, region, code);
     if (!rule->is_from_code) return cursor.step_by_rule(*rule);
 
@@ -78,6 +79,19 @@ class BuiltinUnwinder final : public Unwinder {
     if (!step_blindly(by_frame_pointer, region, code) && by_frame_pointer.ip() == cursor.ip())
       return std::nullopt;
     return StopReason::NoUnwindInfo;
+  }
+
+  // By the frame pointer, where the stack itself shows that there is one. A bp that points at a
+  // buffer may find an old return address there, but hardly the link to another.
+  X86Cursor::Stop step_along_chain(X86Cursor& cursor, const CodeMap& code) {
+    const auto is_code = [&](uint64_t at) { return code.find(at).has_value(); };
+    const auto follows_link = [&](X86Cursor& from) {
+      return !from.step_by_frame_pointer(is_code) && is_return_point(from.ip(), code);
+    };
+    if (!cursor.has_no_return_below_frame_pointer(is_code) || !follows_link(cursor))
+      return StopReason::NoUnwindInfo;
+    X86Cursor further = cursor;
+    return follows_link(further) ? X86Cursor::Stop() : StopReason::NoUnwindInfo;
   }
 
   // Whether a call, or the kernel for a signal's handler, could have pushed `address`.

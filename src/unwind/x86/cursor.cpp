@@ -56,6 +56,17 @@ X86Cursor::Stop X86Cursor::step_by_frame_pointer(absl::FunctionRef<bool(uint64_t
   return std::nullopt;
 }
 
+bool X86Cursor::has_no_return_below_frame_pointer(absl::FunctionRef<bool(uint64_t)> is_code) {
+  const uint64_t size = registers_.abi().word_size;
+  const std::optional<uint64_t> bp = registers_.get(registers_.abi().bp);
+  if (!bp) return false;
+  for (uint64_t address = registers_.sp(); address < *bp; address += size) {
+    const std::optional<uint64_t> word = evaluator_.read(address, size);
+    if (!word || is_code(*word - 1)) return false;
+  }
+  return true;
+}
+
 std::optional<uint64_t> X86Cursor::cfa_by(const FrameRule& rule) {
   if (!rule.cfa_expression.empty()) {
     return evaluator_.evaluate(rule.cfa_expression, registers_, std::nullopt);

@@ -26,6 +26,9 @@ class X86Cursor {
   Stop step_by_rule(const FrameRule& rule);
   // Nothing vouches for bp, so the step is taken only if it leads into code.
   Stop step_by_frame_pointer(absl::FunctionRef<bool(uint64_t)> is_code);
+  // Whether no word between sp and bp leads into code. The function's return address is then not
+  // among them, and a step by the frame pointer skips no caller.
+  bool has_no_return_below_frame_pointer(absl::FunctionRef<bool(uint64_t)> is_code);
 
  private:
   std::optional<uint64_t> cfa_by(const FrameRule& rule);

@@ -368,11 +368,12 @@ struct Unwound {
 
 constexpr uint64_t kStackTop = 0x7000;
 
-Unwound unwind_from(const BareCode& code, size_t offset, const std::vector<uint64_t>& words) {
+Unwound unwind_from(const BareCode& code, size_t offset, const std::vector<uint64_t>& words,
+                    uint64_t bp = kStackTop) {
   X86Registers registers(X86Registers::kAbi64);
   registers.set(registers.abi().ip, BareCode::kStart + offset);
   registers.set(registers.abi().sp, kStackTop);
-  registers.set(registers.abi().bp, kStackTop);
+  registers.set(registers.abi().bp, bp);
   StackCopy stack(kStackTop, std::as_bytes(std::span(words)), true);
   Unwound unwound;
   unwound.reason =
@@ -425,6 +426,30 @@ TEST(StepByCode, TrustsNoFramePointerWhereTablesHaveHoles) {
   EXPECT_EQ(unwind_from(BareCode(listing.bytes(), false), 0, words).offsets.size(), 2U);
   EXPECT_EQ(unwind_from(BareCode(listing.bytes(), true), 0, words),
             (Unwound{{0}, StopReason::NoUnwindInfo}));
+}
+
+TEST(StepByCode, FollowsAChainOfFramesWhereTablesHaveHoles) {
+  Listing listing;
+  const size_t call = listing.add(kTrap + kCallRax);
+  listing.add(kTrap);
+  const BareCode code(listing.bytes(), true);
+  const uint64_t back = BareCode::kStart + call;
+  const auto frames = [&](uint64_t local, uint64_t second_return) {
+    const std::vector<uint64_t> words = {local, kStackTop + 24, back, 0, second_return};
+    return unwind_from(code, 0, words, kStackTop + 8).offsets.size();
+  };
+  EXPECT_EQ(frames(7, back), 2U);
+  EXPECT_EQ(frames(back, back), 1U) << "the local could be the true return address";
+  EXPECT_EQ(frames(7, back - 1), 1U) << "the second link leads behind no call";
+}
+
+TEST(StepByCode, EndsWhereAThreadBegan) {
+  Listing listing;
+  listing.add(kRet);
+  const size_t call = listing.add(kTrap + kCallRax);
+  listing.add("\x48\x89\xc7\xb8\x3c\0\0\0\x0f\x05"s + kTrap);
+  EXPECT_EQ(unwind_from(BareCode(listing.bytes(), true), 0, {BareCode::kStart + call}),
+            (Unwound{{0, call - 1}, StopReason::Complete}));
 }
 
 }  // namespace

@@ -156,6 +156,13 @@ bool is_in_signal_trampoline(const ProgramSections& program, ElfAddress address)
          code_at(address - (kShort.size() - 2)).starts_with(kShort);
 }
 
+bool is_thread_exit(const ProgramSections& program, ElfAddress address) {
+  // mov %rax, %rdi; mov $60, %eax; syscall
+  std::array<std::byte, 10> bytes{};
+  return as_text(Bytes(bytes).first(read_program_code(program, address, bytes))) ==
+         "\x48\x89\xc7\xb8\x3c\0\0\0\x0f\x05"sv;
+}
+
 std::optional<PrecedingCall> call_before(const ProgramSections& program, ElfAddress address) {
   // Without its prefixes, which do not change that it is a call. The direct one is the likeliest.
   for (const size_t length : {5U, 2U, 3U, 6U, 4U, 7U}) {

@@ -37,6 +37,9 @@ LeadIn lead_in_to(CodeView& code, uint64_t address);
 // Whether `address` is one of the two instructions of the system call that ends a signal handler.
 bool is_in_signal_trampoline(const ProgramSections& program, ElfAddress address);
 
+// Whether the code at `address` ends the thread with what a call has returned, as in glibc's clone.
+bool is_thread_exit(const ProgramSections& program, ElfAddress address);
+
 // The call that ends just before `address`, if one could.
 struct PrecedingCall {
   std::optional<int32_t> distance;  // from `address` to the target of a direct one

@@ -55,6 +55,8 @@ FrameRule rule_for(const CallerPlace& caller) {
 std::optional<FrameRule> X86CodeRules::rule_at(ElfAddress address, FramePlace place) {
   if (is_in_signal_trampoline(code_.program(), address + (place == FramePlace::InCall ? 1 : 0)))
     return signal_frame_rule();
+  if (place == FramePlace::InCall && is_thread_exit(code_.program(), address + 1))
+    return FrameRule{.kind = FrameRule::Kind::Outermost, .word_size = 8};
 
   // Real programs stay far below these, and hostile ones cannot take the most for every address.
   constexpr uint64_t kStepsOfAddress = 1 << 20;
