@@ -93,6 +93,20 @@ def compile_program(tmp_path_factory):
     return build
 
 
+@pytest.fixture(scope="session")
+def compile_go(require, tmp_path_factory):
+    """compile_go(name, *flags) builds programs/NAME.go and returns its path."""
+    def build(name, *flags):
+        require(shutil.which("go"), "Go is not installed; run tools/setup")
+        folder = tmp_path_factory.mktemp("program")
+        go = Tool(Path(shutil.which("go")), folder)
+        go("build", *flags, "-o", name, TESTS / f"programs/{name}.go",
+           env={"GOPROXY": "off", "GOFLAGS": "", "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"})
+        go.close()
+        return folder / name
+    return build
+
+
 @pytest.fixture
 def tracefs(require):
     """Makes tracepoints available. A mount that this needs is private to the test run."""

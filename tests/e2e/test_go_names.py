@@ -2,25 +2,19 @@
 
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from support.guest_recording import GuestRecording, Run
 from support.parse import report_counts, script_samples
-from support.tool import Tool
 
-SOURCE = Path(__file__).parents[1] / "programs/go_spinner.go"
 SPIN = "main.(*counter).spin"
 
 
 @pytest.fixture(params=["exe", "pie"])
-def program(request, require, tmp_path):
-    require(shutil.which("go"), "Go is not installed; run tools/setup")
-    go = Tool(Path(shutil.which("go")), tmp_path)
-    go("build", f"-buildmode={request.param}", "-ldflags=-B 0x" + "ab" * 20, "-o", "whole", SOURCE,
-       env={"GOPROXY": "off", "GOFLAGS": "", "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"})
-    go.close()
+def program(request, compile_go, tmp_path):
+    shutil.copy(compile_go("go_spinner", f"-buildmode={request.param}",
+                           "-ldflags=-B 0x" + "ab" * 20), tmp_path / "whole")
     subprocess.run(["strip", "-o", tmp_path / "app", tmp_path / "whole"], check=True)
     return tmp_path / "app"
 

@@ -1,13 +1,11 @@
 """One lab, with two guests, for all tests in this folder."""
 
-import re
-import shutil
-import subprocess
 from functools import partial
 
 import pytest
 
 from kvmlab import Guest
+from support.containers import install
 from support.lab import *  # noqa: F401, F403 (fixtures and hooks)
 from support.truth import Symbols
 
@@ -17,13 +15,20 @@ def guest_root(compile_program, tmp_path_factory):
     """Files of both guests: the workload without frame pointers, static and with its libraries."""
     root = tmp_path_factory.mktemp("root")
     build = partial(compile_program, "guest_workload", "-fomit-frame-pointer")
-    files = {"/opt/static": build("-static"), "/opt/dynamic": build()}
-    libraries = subprocess.check_output(["ldd", build()], text=True)
-    files.update((path, path) for path in re.findall(r"\s(/\S+)", libraries))
-    for path, source in files.items():
-        (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(source, root / path[1:])
+    install(root, "/opt/static", build("-static"))
+    install(root, "/opt/dynamic", build())
     return root
+
+
+@pytest.fixture(scope="session")
+def container_image(compile_program, compile_go, tmp_path_factory):
+    """The folder /image of both guests."""
+    image = tmp_path_factory.mktemp("image")
+    install(image, "/busybox", "/bin/busybox")
+    install(image, "/unwind_cases",
+            compile_program("unwind_cases", "-pthread", "-fomit-frame-pointer"))
+    install(image, "/go_spinner", compile_go("go_spinner", "-ldflags=-s -w"))
+    return image
 
 
 @pytest.fixture(scope="session")
@@ -32,17 +37,19 @@ def changing_code(compile_program):
 
 
 @pytest.fixture(scope="session")
-def guests(host, guest_root, changing_code):
+def guests(host, guest_root, container_image, changing_code):
     """Two idle guests with different kernels: on Debian 12, Linux 6.1 and 6.12.
 
     The second has a third of its RAM above 4 GiB, and its user page tables lack the kernel.
     """
-    files = {str(path.relative_to(guest_root)): path
-             for path in guest_root.rglob("*") if path.is_file()}
+    files = {f"{folder}/{path.relative_to(root)}": path
+             for folder, root in (("", guest_root), ("/image", container_image))
+             for path in root.rglob("*") if path.is_file()}
     files["changing_code"] = changing_code
-    stock = Guest.start(host, "stock", files=files)
+    stock = Guest.start(host, "stock", modules=["overlay"], files=files)
     newer = Guest.start(host, "newer", kernel="newer", vcpus=2, machine="q35", memory="3G",
-                        append="pti=on", modules=["dummy", "loop", "nls_utf8"], files=files)
+                        append="pti=on", modules=["dummy", "loop", "nls_utf8", "overlay"],
+                        files=files)
     stock.wait_until_ready()
     newer.wait_until_ready()
     # Addresses cannot tell two kernels apart when KASLR happens to put them in one place.

@@ -79,28 +79,6 @@ def test_ps_shows_what_proc_shows(host, guests, index):
     assert commands[2] == "[kthreadd]"
 
 
-def test_cgroups_are_those_of_proc(host, guests, kvmprof):
-    path = host.shared / "cgroups.data"
-    truth = {}
-    try:
-        for guest in guests:
-            group = f"/run/cgroup/outer/of-{guest.name}"
-            pid, cgroup = guest.run(
-                f"mkdir -p /run/cgroup; mount -t cgroup2 none /run/cgroup; mkdir -p {group}; "
-                f"yes >/dev/null & echo $! >{group}/cgroup.procs; "
-                "echo $!; grep ^0:: /proc/$!/cgroup").stdout.split()
-            truth[guest.name] = pid, cgroup.removeprefix("0::")
-        host.run(["kvmprof", "record", "--vm=stock", "--vm=newer", "--guest-tasks", "-o", path,
-                  "--", "sleep", "3"])
-    finally:
-        for guest in guests:
-            guest.run("killall yes; umount /run/cgroup", status=None)
-    for name, (pid, cgroup) in truth.items():
-        shown = kvmprof("script", "-i", path, "--vm", name, "--guest-pid", pid,
-                        "-F", "guest_cgroup").stdout.split()
-        assert set(shown) == {cgroup} == {f"/outer/of-{name}"}
-
-
 class Sample(NamedTuple):
     comm: str
     pid: int

@@ -1,5 +1,7 @@
-// Spends its time in main.(*counter).spin, called by main.outer.
+// Spends its time in main.(*counter).spin, called by main.outer. With an argument it never ends.
 package main
+
+import "os"
 
 type counter struct{ value uint64 }
 
@@ -13,4 +15,8 @@ func (c *counter) spin() {
 //go:noinline
 func outer(c *counter) { c.spin() }
 
-func main() { outer(&counter{}) }
+func main() {
+	for again := true; again; again = len(os.Args) > 1 {
+		outer(&counter{})
+	}
+}
