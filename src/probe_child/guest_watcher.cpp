@@ -1,8 +1,8 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <thread>
 
-#include "kvmprof/guest/guest_counters.h"
 #include "kvmprof/kvm/discover/vm.h"
 #include "kvmprof/kvm/ram/live_guest.h"
 #include "kvmprof/probe/protocol/table_pool.h"
@@ -62,7 +62,8 @@ class GuestWatcher {
       }
       // The last report vouches for the names of the last samples, so no copy may come before it.
       send(look_at_guest());
-      if (copy_code(clock_time(settings_.clock))) diagnostics_.count(guest::kGuestFilesLate);
+      // This ends, since the copier gives up on a sample that has waited too long.
+      while (copy_code(clock_time(settings_.clock))) std::this_thread::sleep_for(milliseconds(10));
       if (settings_.just_started) note_missing_kernel();
     } catch (const kvm::VmmUnreadable& error) {
       give_up(error);

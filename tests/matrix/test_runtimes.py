@@ -97,7 +97,7 @@ def test_generated_code_has_its_names_and_stacks_go_on(host, guests, root, stack
         assert [frame.ip for frame in frames] == [frame.ip for frame in true[:len(frames)]]
         names = [frame.symbol for frame in frames]
         for frame in frames:
-            if "perf-" in frame.dso:
+            if frame.dso == "//anon":
                 assert frame.symbol == name_in_map(jit_map, frame.ip)
         complete += (len(frames) == len(true) and outermost in names
                      and "checksum" in names[0] and "buildReport" in names[1])
