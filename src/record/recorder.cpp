@@ -162,7 +162,9 @@ void get_ahead_of_the_load() {
 
 RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   const bool has_vms = !settings.targets.vms.empty();
-  if (has_vms || !settings.sampling.roles.empty()) prepare_for_dating(settings);
+  if (has_vms || !settings.sampling.roles.empty() || settings.sampling.host_off_cpu) {
+    prepare_for_dating(settings);
+  }
   std::vector<ksyms::GuestKernel> guest_kernels =
       ksyms::read_guest_kernels(settings.guest_files, diagnostics);
   std::optional<events::Workload> workload;

@@ -43,9 +43,11 @@ CallGraph parse_call_graph(std::string_view text);
 // What an event's samples mean to the recorder, beyond being written.
 enum class EventRole : uint8_t {
   Plain,
-  HoldsVcpus,  // a probe takes its place on each vCPU's thread, for guest stacks or tasks
-  VcpuEntry,   // its thread runs a vCPU; the recording then tells what vCPUs do between events
-  Wakeup,      // wanted for the wakeups of vCPUs, whichever thread causes them
+  HoldsVcpus,   // a probe takes its place on each vCPU's thread, for guest stacks or tasks
+  VcpuEntry,    // its thread runs a vCPU; the recording then tells what vCPUs do between events
+  Wakeup,       // wanted for the wakeups of vCPUs, whichever thread causes them
+  HostOffCpu,   // the recorder makes its samples, of the time for which the host's threads wait
+  GuestOffCpu,  // the probes make its samples, of the time for which the guests' tasks wait
 };
 
 struct SamplingSettings {
@@ -61,6 +63,8 @@ struct SamplingSettings {
   std::optional<size_t> ring_size;  // bytes for each CPU: a power of two, and at least a page
   std::optional<bool> with_period;
   bool guest_tasks = false;  // also without stacks
+  bool host_off_cpu = false;
+  bool guest_off_cpu = false;  // in the VMs that are looked into, if any
   bool only_user_stacks = false;
   bool only_kernel_stacks = false;
   bool with_address = false;

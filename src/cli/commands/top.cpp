@@ -72,7 +72,7 @@ class TopCommand : public Command {
     const analysis::FilterSettings& tasks = feed_.tasks;
     if (tasks.guest_pids.empty() && tasks.guest_tids.empty() && tasks.guest_cgroups.empty()) return;
     if (recording_.targets.vms.empty() ||
-        (!recording_.sampling.guest_tasks &&
+        (!recording_.sampling.guest_tasks && !recording_.sampling.guest_off_cpu &&
          recording_.sampling.call_graph.mode == events::CallGraphMode::None)) {
       fail_usage("choosing among a guest's tasks needs --vm, and --guest-tasks or -g");
     }

@@ -115,6 +115,7 @@ std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& target
   std::vector<Diagnostic> held;
   Diagnostics remarks([&](const Diagnostic& remark) { held.push_back(remark); });
   for (PlannedEvent& event : plan.events) {
+    if (!event.is_opened()) continue;
     const EventTarget target = test_target(plan.events[event.leader], targets);
     const int leader = event.leader < test_events.size() ? test_events[event.leader].get() : -1;
     const std::string name_as_given = event.name;

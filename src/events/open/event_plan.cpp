@@ -8,6 +8,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/events/events_counters.h"
 #include "kvmprof/events/open/kernel_limits.h"
+#include "kvmprof/perfdata/header/off_cpu_events.h"
 
 #include "syntax/event_terms.h"
 
@@ -182,6 +183,35 @@ EventRole role_of(const ChosenEvent& event, const SamplingSettings& settings, bo
   return may_hold_vcpus && is_for_guests ? EventRole::HoldsVcpus : EventRole::Plain;
 }
 
+// A wait says little without its stack. So where no option asks for stacks, they are of the kind
+// that an event's terms ask for, or else by frame pointers.
+SamplingTerms stacks_of_waits(const SamplingSettings& settings, const EventPlan& plan) {
+  if (settings.call_graph.mode != CallGraphMode::None) return {};
+  for (const PlannedEvent& event : plan.events) {
+    if (event.attr.samples(PERF_SAMPLE_CALLCHAIN)) return event.terms;
+  }
+  return {.call_graph = "fp"};
+}
+
+// The attr is like that of perf's own offcpu-time. It must have no raw data, in which perf 6.16
+// would look for the sample's fields.
+void add_off_cpu_event(EventPlan& plan, std::string_view name, EventRole role,
+                       const SamplingSettings& settings, const Targets& targets) {
+  ChosenEvent event;
+  event.name = name;
+  event.leader = plan.events.size();
+  event.terms = stacks_of_waits(settings, plan);
+  event.attr = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_BPF_OUTPUT};
+  event.attr.period_or_frequency = 1;
+  event.attr.set(perfdata::AttrFlag::Frequency);
+  set_fields(event, settings, targets);
+  set_call_graph(event, settings);
+  event.attr.set(perfdata::AttrFlag::DeferCallchain, false);
+  event.attr.sample_type &= ~uint64_t{PERF_SAMPLE_RAW | PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC};
+  event.attr.sample_type |= PERF_SAMPLE_PERIOD;
+  plan.events.push_back({std::move(event), role, {}});
+}
+
 }  // namespace
 
 std::optional<size_t> EventPlan::event_with(EventRole role) const {
@@ -196,7 +226,9 @@ bool PlannedEvent::opens_on(int cpu) const {
 
 size_t EventPlan::largest_stack_copy() const {
   uint32_t size = 0;
-  for (const PlannedEvent& event : events) size = std::max(size, event.attr.sample_stack_user);
+  for (const PlannedEvent& event : events) {
+    if (event.is_opened()) size = std::max(size, event.attr.sample_stack_user);
+  }
   return size;
 }
 
@@ -225,11 +257,20 @@ EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& ch
     set_rate(event, sampling, holds_vcpus ? kGuestStackFrequency : kDefaultFrequency, diagnostics);
     set_scope(event, sampling, targets);
     if (is_mediated) keep_counter_from_guests(event, diagnostics);
-    if (chosen.size() > 1) event.attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
     // A probe has one event for each vCPU, so only the first can hold them.
     const EventRole role = role_of(event, sampling, holds_vcpus && plan.events.empty());
     if (role == EventRole::HoldsVcpus) note_limits_of_holds(event, diagnostics);
     plan.events.push_back({std::move(event), role, {}});
+  }
+  assign_cgroups(plan.events, chosen_targets.cgroups);
+  if (sampling.host_off_cpu) {
+    add_off_cpu_event(plan, perfdata::kHostOffCpuEvent, EventRole::HostOffCpu, sampling, targets);
+  }
+  if (sampling.guest_off_cpu && looks_into_vms) {
+    add_off_cpu_event(plan, perfdata::kGuestOffCpuEvent, EventRole::GuestOffCpu, sampling, targets);
+  }
+  for (PlannedEvent& event : plan.events) {
+    if (plan.events.size() > 1) event.attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
   }
   for (size_t i = 0; i < plan.events.size(); i += plan.events[i].group_size) {
     join_group(std::span(plan.events).subspan(i, plan.events[i].group_size), plan.delayed, targets,
@@ -238,7 +279,6 @@ EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& ch
   plan.tracking_flags = tracking_flags(sampling, plan);
   // Switches are as many as samples, so they travel with those.
   plan.events.front().attr.set(perfdata::AttrFlag::ContextSwitch, sampling.switch_events);
-  assign_cgroups(plan.events, chosen_targets.cgroups);
   if (const auto wakeups = plan.event_with(EventRole::Wakeup)) {
     watch_all_wakeups(plan.events[*wakeups], targets);
   }

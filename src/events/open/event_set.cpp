@@ -87,7 +87,8 @@ bool EventSet::whole_cpus_are_cheaper(const Targets& targets) const {
 
 size_t EventSet::descriptors_per_thread() const {
   if (sees_bystanders_) return 0;
-  return rings_.sideband.size() + (rings_.samples.size() * plan_.events.size());
+  const auto opened = std::ranges::count_if(plan_.events, &PlannedEvent::is_opened);
+  return rings_.sideband.size() + (rings_.samples.size() * static_cast<size_t>(opened));
 }
 
 void EventSet::plan_tracker(const Targets& targets, Diagnostics& diagnostics) {
@@ -224,7 +225,8 @@ bool EventSet::open_events(int tid, int cpu, const Ring& ring) {
   for (size_t index = 0; index < plan_.events.size(); ++index) {
     const PlannedEvent& event = plan_.events[index];
     const PlannedEvent& leader = plan_.events[event.leader];
-    if (event.whole_cpus || !leader.opens_on(cpu) || !event.opens_on(cpu)) continue;
+    if (!event.is_opened() || event.whole_cpus) continue;
+    if (!leader.opens_on(cpu) || !event.opens_on(cpu)) continue;
     const bool leads = event.leader == index;
     const EventTarget target{.tid = tid, .cpu = cpu, .cgroup_fd = leader.cgroup.get()};
     UniqueFd fd = open_on_target(event.name, event.attr, target, leads ? -1 : leader_fd);

@@ -34,5 +34,28 @@ TEST(EventRoles, OneEventHoldsVcpusAndOnlyForGuestStacksOrTasks) {
   EXPECT_EQ(plan_for_threads(sampling, vm).event_with(EventRole::HoldsVcpus), 0U);
 }
 
+TEST(OffCpuEvents, HaveStacksAndHoldNoVcpu) {
+  const SamplingSettings sampling{
+      .events = {"cpu-clock"}, .host_off_cpu = true, .guest_off_cpu = true, .with_raw_data = true};
+  EXPECT_FALSE(plan_for_threads(sampling).event_with(EventRole::GuestOffCpu));
+  const EventPlan plan = plan_for_threads(sampling, {.vms = {VmSelector("web1")}});
+  EXPECT_FALSE(plan.event_with(EventRole::HoldsVcpus));
+  EXPECT_EQ(plan.event_with(EventRole::HostOffCpu), 1U);
+  ASSERT_EQ(plan.event_with(EventRole::GuestOffCpu), 2U);
+  EXPECT_FALSE(plan.events[0].attr.samples(PERF_SAMPLE_CALLCHAIN));
+  EXPECT_TRUE(plan.events[0].attr.samples(PERF_SAMPLE_IDENTIFIER));
+  EXPECT_TRUE(plan.events[2].attr.samples(PERF_SAMPLE_CALLCHAIN));
+  EXPECT_FALSE(plan.events[2].attr.samples(PERF_SAMPLE_RAW | PERF_SAMPLE_STACK_USER));
+}
+
+TEST(OffCpuEvents, TakeTheKindOfStackFromAnEventsTerms) {
+  const EventPlan plan =
+      plan_for_threads({.events = {"cpu-clock/call-graph=dwarf/", "cs"}, .guest_off_cpu = true},
+                       {.vms = {VmSelector("web1")}});
+  EXPECT_EQ(plan.event_with(EventRole::HoldsVcpus), 0U);
+  EXPECT_FALSE(plan.events[1].attr.samples(PERF_SAMPLE_CALLCHAIN));
+  EXPECT_TRUE(plan.events.at(2).attr.samples(PERF_SAMPLE_STACK_USER));
+}
+
 }  // namespace
 }  // namespace kvmprof::events

@@ -14,6 +14,8 @@ struct PlannedEvent : ChosenEvent {
   UniqueFd cgroup;
   bool whole_cpus = false;  // whichever threads the others follow
 
+  // False for an event that is only in the file. Those come last.
+  bool is_opened() const { return role != EventRole::HostOffCpu && role != EventRole::GuestOffCpu; }
   bool opens_on(int cpu) const;
 };
 
@@ -24,7 +26,7 @@ struct EventPlan {
   bool delayed = false;  // whether sampling starts later than tracking
 
   std::optional<size_t> event_with(EventRole role) const;
-  size_t largest_stack_copy() const;
+  size_t largest_stack_copy() const;  // by the kernel
   bool defers_stacks() const;
 };
 

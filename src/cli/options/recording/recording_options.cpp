@@ -66,6 +66,9 @@ void declare_sampling(Options& options, record::RecordSettings& settings) {
                "keep the symbols and code of guests' programs out of the recording",
                [&](bool on) { settings.copies_guest_files = !on; });
   options.yield_abbreviations();
+  options.flag("--off-cpu", "also record where threads wait, and with --vm the guests' tasks",
+               [&](bool on) { sampling.host_off_cpu = sampling.guest_off_cpu = on; });
+  options.yield_abbreviations();
   options.flag("--user-callchains", "record only the user's half of each stack",
                sampling.only_user_stacks);
   options.flag("--kernel-callchains", "record only the kernel's half of each stack",
@@ -134,8 +137,10 @@ void complete_recording(record::RecordSettings& settings, const Context& context
   if (sampling.only_user_stacks && sampling.only_kernel_stacks) {
     fail_usage("--user-callchains and --kernel-callchains leave no stack together; give one");
   }
+  const bool has_stacks =
+      sampling.guest_off_cpu || sampling.call_graph.mode != events::CallGraphMode::None;
   if (settings.guest_unwind != guest::GuestUnwind::Auto &&
-      (settings.targets.vms.empty() || sampling.call_graph.mode == events::CallGraphMode::None)) {
+      (settings.targets.vms.empty() || !has_stacks)) {
     fail_usage("--guest-unwind needs --vm and -g");
   }
   if (sampling.guest_tasks && settings.targets.vms.empty()) fail_usage("--guest-tasks needs --vm");
