@@ -1,5 +1,7 @@
 #include "kvmprof/events/open/event_plan.h"
 
+#include <linux/perf_event.h>
+
 #include <gtest/gtest.h>
 
 namespace kvmprof::events {
