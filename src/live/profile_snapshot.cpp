@@ -23,9 +23,7 @@ void ProfileSnapshot::add_faded(ProfileSnapshot& earlier) {
 
     auto [fields, task] = *earlier.exemplars_[index_of(entry.key)];
     if (!task.vm) task.comm = earlier.store().comm_history().in_hindsight(task.comm);
-    task.comm = importer.import_comm(task.comm);
-    if (task.guest_cgroup) task.guest_cgroup = importer.import_comm(task.guest_cgroup);
-    task.vm = importer.import(task.vm);
+    task = import_task(task, importer);
     add({fields, entry.event, counts.period, task, importer.import(entry.frame),
          importer.import(entry.stack)},
         counts);

@@ -1,16 +1,18 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <thread>
 
+#include "kvmprof/guest/guest_counters.h"
 #include "kvmprof/kvm/discover/vm.h"
 #include "kvmprof/kvm/ram/live_guest.h"
 #include "kvmprof/probe/protocol/table_pool.h"
 #include "kvmprof/probe/protocol/watch_report.h"
 
-#include "copy_records.h"
 #include "probe_threads.h"
+#include "records/code_records.h"
+#include "records/copy_records.h"
 #include "vcpu_glimpse.h"
+#include "wait_sampler.h"
 
 namespace kvmprof::probe::child {
 namespace {
@@ -60,10 +62,10 @@ class GuestWatcher {
         if (!watch_.kernel() && (kernel_search_.is_due() || is_last_chance)) search_for_kernel();
         poll();
       }
+      if (waits_) waits_->look_for_the_last_time({plan_, tasks_});
       // The last report vouches for the names of the last samples, so no copy may come before it.
       send(look_at_guest());
-      // This ends, since the copier gives up on a sample that has waited too long.
-      while (copy_code(clock_time(settings_.clock))) std::this_thread::sleep_for(milliseconds(10));
+      if (tasks_) finish_copying(*tasks_, settings_.clock);
       if (settings_.just_started) note_missing_kernel();
     } catch (const kvm::VmmUnreadable& error) {
       give_up(error);
@@ -72,7 +74,8 @@ class GuestWatcher {
 
  private:
   // Another OS has no stacks until a first sample's registers have led to its RAM.
-  milliseconds poll_interval() const {
+  milliseconds poll_interval() {
+    if (waits_) return waits_->pause();
     const bool awaits_registers = unwinds_any_os() && !plan_ && !kernel_;
     return awaits_registers && Clock::now() < eager_until_ ? milliseconds(5) : kPollInterval;
   }
@@ -86,8 +89,10 @@ class GuestWatcher {
   }
 
   // A guest that has fallen quiet without a kernel may have booted since the last search.
+  // Tasks wait all the more in a quiet one.
   bool may_rest() const {
-    return wakefulness_.is_quiet() && (kernel_ || searched_at_ >= probe_.shared().last_active);
+    return !waits_ && wakefulness_.is_quiet() &&
+           (kernel_ || searched_at_ >= probe_.shared().last_active);
   }
 
   void search_for_kernel() {
@@ -105,7 +110,7 @@ class GuestWatcher {
 
   void note_missing_kernel() {
     if (ever_found_) return;
-    const bool lacks_stacks = settings_.takes_stacks() && !unwinds_any_os();
+    const bool lacks_stacks = settings_.walks_stacks() && !unwinds_any_os();
     diagnostics_.count(lacks_stacks ? kNoKernelForStacks : kNoKernelForNames, failure_);
   }
 
@@ -121,10 +126,31 @@ class GuestWatcher {
 
   void poll() {
     WatchReport report = look_at_guest();
+    look_at_waits();
     report.owes_from = copy_code(report.finished);
     report.rests = rests_ = may_rest() && !report.owes_from;
     if (rests_) wakefulness_.begin_rest();
     send(report);
+  }
+
+  void look_at_waits() try {
+    if (!settings_.waits || !plan_ || !tasks_) return;
+    if (waits_) return waits_->look({plan_, tasks_});
+    if (std::exchange(has_tried_waits_, true)) return;
+    if (settings_.is_snapshot) return survey_tasks(*settings_.waits);
+    waits_.emplace(probe_, *settings_.waits, kernel_, diagnostics_);
+  } catch (const kvm::VmmUnreadable&) {
+    throw;
+  } catch (const Error& error) {
+    diagnostics_.count(guest::kNoWaitLayout, error.what());
+  }
+
+  void survey_tasks(const ProbeSampling& event) {
+    WaitRecords records(settings_.vmm, event, settings_.keeps_idle_kernel_threads, outlet_);
+    probe_.shared().counts.running =
+        guest::survey_tasks(kernel_, {plan_, tasks_}, records.settings(),
+                            clock_time(settings_.clock), records, diagnostics_);
+    records.flush();
   }
 
   // Gives the time of the oldest sample whose code is still to be copied.
@@ -136,11 +162,14 @@ class GuestWatcher {
     WatchReport report{.started = clock_time(settings_.clock)};
     guest_.follow_ram();
     if (watch_.kernel()) add_changes(report);
-    if (settings_.takes_stacks()) update_plan(report);
+    if (settings_.walks_stacks()) update_plan(report);
+    if (!plan_ || !tasks_) waits_.reset();
     // Decoding a kernel has taken many times the memory that is kept. Giving it back locks the
     // heap, so it must be done while no tracer can be holding a vCPU.
     if (!report.came.empty() && !published_.any()) malloc_trim(0);
-    if (const guest::GuestPlans plans{plan_, tasks_}; plans != published_) {
+    const guest::GuestPlans plans{settings_.takes_stacks() ? plan_ : nullptr,
+                                  settings_.sampling ? tasks_ : nullptr};
+    if (plans != published_) {
       published_ = plans;
       probe_.publish(plans);
     }
@@ -156,13 +185,14 @@ class GuestWatcher {
       report.gone.push_back(kEverything);
       kernel_ = nullptr;
       tasks_ = nullptr;
+      has_tried_waits_ = false;
       kernel_search_ = {};
       return;
     }
     if (!kernel_) {
       kernel_ = watch_.kernel();
-      add_code("", kernel_->text, kernel_->build_id, kernel_->symbols.unpack(), report);
-      if (settings_.sampling)
+      CodeRecords(settings_.vmm, report).add(*kernel_);
+      if (settings_.sampling || settings_.waits)
         tasks_ = guest::open_task_reader(kernel_, probe_.mm_records(), diagnostics_,
                                          settings_.copies_files ? &copies_ : nullptr);
       if (tasks_ && settings_.copies_files) wakefulness_.expect_slow_stop();
@@ -172,24 +202,7 @@ class GuestWatcher {
         if (!text.empty()) report.gone.push_back(plain_range(text));
       }
     }
-    for (const auto& module : changes.came) {
-      for (const auto text : {module->text, module->init_text}) {
-        if (!text.empty()) add_code(module->name, text, module->build_id, module->symbols, report);
-      }
-    }
-  }
-
-  void add_code(const std::string& module, Range<GuestVirtual> text, const BuildId& build_id,
-                std::vector<guest::GuestSymbol> symbols, WatchReport& report) const {
-    for (guest::GuestSymbol& symbol : symbols) {
-      symbol.address.value += perfdata::GuestSymbolTable::kStart - text.start.value;
-    }
-    report.came.push_back({.machine = settings_.vmm,
-                           .module = module,
-                           .start = text.start.value,
-                           .end = text.end.value,
-                           .build_id = build_id});
-    guest::append_kallsyms(symbols, sizeof(uint64_t), "", true, report.came.back().kallsyms);
+    CodeRecords(settings_.vmm, report).add(changes.came);
   }
 
   bool unwinds_any_os() const {
@@ -249,13 +262,16 @@ class GuestWatcher {
   ProbeState& probe_;
   Wakefulness& wakefulness_ = probe_.wakefulness();
   std::optional<TablePool> pool_ = TablePool::open(settings_.table_pool);
-  CopyRecords copies_{settings_.vmm, settings_.clock, probe_.outbox()};
+  RecordOutlet outlet_ =
+      std::bind_front(&ProbeOutbox::send, &probe_.outbox(), ProbeMessage::Sample);
+  CopyRecords copies_{settings_.vmm, settings_.clock, outlet_};
   Diagnostics diagnostics_;
   kvm::LiveGuest guest_;
   guest::KernelWatch watch_;
   std::shared_ptr<const guest::LinuxKernel> kernel_;  // the one that the recorder was told of
   std::shared_ptr<const guest::GuestUnwindPlan> plan_;
   std::shared_ptr<guest::GuestTaskReader> tasks_;
+  std::optional<WaitSampler> waits_;
   guest::GuestPlans published_;
   Clock::time_point eager_until_ = Clock::now() + std::chrono::seconds(2);
   BackOff kernel_search_;
@@ -263,6 +279,7 @@ class GuestWatcher {
   BackOff glimpses_;
   std::string failure_;
   uint64_t searched_at_ = 0;
+  bool has_tried_waits_ = false;  // with this kernel
   bool rests_ = false;
   bool ever_found_ = false;
   bool shows_registers_ = false;

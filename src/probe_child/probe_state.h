@@ -2,47 +2,16 @@
 
 #include <mutex>
 
-#include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/guest/x86/linux/stack_walker.h"
-#include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/probe/probe_counters.h"
 #include "kvmprof/probe/protocol/probe_channel.h"
 #include "kvmprof/probe/protocol/probe_settings.h"
 #include "kvmprof/probe/protocol/probe_shared_memory.h"
 
+#include "records/mm_records.h"
 #include "wakefulness.h"
 
 namespace kvmprof::probe::child {
-
-// Sends the maps of one guest's processes to the recorder.
-class MmRecords final : public guest::MmListener {
- public:
-  MmRecords(int vmm, clockid_t clock, ProbeOutbox& outbox)
-      : vmm_(vmm), clock_(clock), outbox_(outbox) {}
-
-  uint64_t begin_mm() override { return ++last_mm_; }
-
-  void add_code(uint64_t mm, const guest::NamedCode& code, uint64_t time) override {
-    send(perfdata::GuestMap{vmm_, mm, code.range.start, code.range.end, code.file_offset, code.path,
-                            code.file_size, code.build_id, code.file, code.outer_path},
-         time);
-  }
-
-  // Every sample that has this number was taken before now, even one that is still on its way.
-  void end_mm(uint64_t mm) override { send(perfdata::GuestMmEnd{vmm_, mm}, clock_time(clock_)); }
-
- private:
-  void send(const perfdata::Extension& extension, uint64_t time) {
-    ByteBuffer records;
-    perfdata::encode_extension(extension, time, records);
-    outbox_.add_among_samples(records);
-  }
-
-  int vmm_;
-  clockid_t clock_;
-  ProbeOutbox& outbox_;
-  std::atomic<uint64_t> last_mm_ = 0;
-};
 
 // What the threads of a probe share. The watcher publishes plans, of which a tracer takes a copy
 // for each hold, and tracers offer registers in return. The mutex is never held while reading.
@@ -61,7 +30,8 @@ class ProbeState {
         shared_(shared),
         wakefulness_(shared, settings.clock),
         outbox_(socket),
-        mm_records_(settings.vmm, settings.clock, outbox_),
+        mm_records_(settings.vmm, settings.clock,
+                    std::bind_front(&ProbeOutbox::add_among_samples, &outbox_)),
         diagnostics_([this](const Diagnostic& told) {
           outbox_.send(ProbeMessage::Note, as_bytes(told.pack()));
         }) {}

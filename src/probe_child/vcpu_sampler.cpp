@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "guest_sample_encoder.h"
 #include "hold_budget.h"
 #include "probe_threads.h"
+#include "records/guest_sample_encoder.h"
 
 namespace kvmprof::probe::child {
 namespace {
@@ -34,7 +34,8 @@ class VcpuSampler {
  private:
   // False when a hold would be of no use, or cost too much.
   bool decide_on_holds(Clock::time_point now) {
-    const bool is_wanted = probe_.config().needs_holds();
+    const bool is_wanted =
+        probe_.config().needs_holds() && !(probe_.settings().is_snapshot && has_stack_);
     const bool holds =
         budget_.allows_holds(now) && is_wanted && probe_.outbox().has_room_for_samples();
     why_no_stack_ = holds ? &counts_.moved_on : is_wanted ? &counts_.spared : &counts_.unplanned;
@@ -87,6 +88,7 @@ class VcpuSampler {
       return encoder_.encode(sample, snapshot);
     }
     const auto mm = stack_.task ? walker_.account_for_code(sample.time) : guest::SampledMm{};
+    has_stack_ = true;
     ++counts_.stops[static_cast<size_t>(stack_.stop)];
     counts_.lacks_stack_page += stack_.copy_lacks_page ? 1 : 0;
     counts_.taskless += plans.tasks && !stack_.task ? 1 : 0;
@@ -99,6 +101,7 @@ class VcpuSampler {
   TraceInterval& interval_;
   ProbeCounts& counts_;
   std::atomic<uint64_t>* why_no_stack_ = &counts_.unplanned;
+  bool has_stack_ = false;  // of any sample so far
   HoldBudget budget_;
   guest::GuestStackWalker walker_;
   guest::GuestStack stack_;

@@ -86,6 +86,7 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
     collector_.add(timeline_.emplace(*timeline, sink_, guests_));
   }
   collector_.add(host_);
+  guests_.ignore_event(events.plan().event_with(events::EventRole::GuestOffCpu));
   collector_.add(guests_);
 }
 

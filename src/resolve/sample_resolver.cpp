@@ -7,8 +7,10 @@
 
 #include "kvmprof/base/overloaded.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/header/off_cpu_events.h"
 #include "kvmprof/resolve/resolve_counters.h"
 
+#include "lasting_waits.h"
 #include "machines/machines.h"
 #include "stack_builder.h"
 #include "user_stacks.h"
@@ -88,6 +90,7 @@ class SampleResolver::Implementation {
     const std::shared_ptr<SymbolStore> earlier = std::exchange(store_, make_store());
     store_->add_lost_samples(earlier->lost_samples());
     machines_.move_to(*store_);
+    lasting_waits_.move(*earlier, *store_);
     stack_builder_.emplace(store_->stacks(), settings_.max_stack);
     user_stacks_.forget_rules();
   }
@@ -173,7 +176,7 @@ class SampleResolver::Implementation {
         filling_.waiting.emplace_back(PendingExtension{std::move(*extension), record.time});
       } else {
         if (is_copy_of_file(*extension)) machines_.commit_copies();
-        sink.on_extension(*extension, record.time);
+        deliver(*extension, record.time, sink);
       }
       return true;
     }
@@ -194,7 +197,9 @@ class SampleResolver::Implementation {
   }
 
   bool handle_sample(const Record& record, std::span<const Record> upcoming, SampleSink& sink) {
-    if (skips_samples_) return true;
+    // A wait may go on for longer than samples are skipped.
+    if (skips_samples_ && metadata_.events[record.event].name != perfdata::kGuestOffCpuEvent)
+      return true;
     if (!perfdata::decode_sample(record, attr_of(record), metadata_.order, sample_.fields))
       return false;
     sample_.record = &record;
@@ -217,10 +222,17 @@ class SampleResolver::Implementation {
           Overloaded{
               [&](const PendingSample& it) { deliver(it, pending.unwound[index], sink); },
               [&](const PendingSideband& it) { sink.on_sideband(*it.record, it.decoded, it.comm); },
-              [&](const PendingExtension& it) { sink.on_extension(it.decoded, it.time); }},
+              [&](const PendingExtension& it) { deliver(it.decoded, it.time, sink); }},
           pending.waiting[index]);
     }
     pending.waiting.clear();
+  }
+
+  void deliver(const perfdata::Extension& extension, uint64_t time, SampleSink& sink) {
+    sink.on_extension(extension, time);
+    if (const auto* const look = std::get_if<perfdata::GuestLook>(&extension)) {
+      lasting_waits_.apply(*look, time, skips_samples_ ? nullptr : &sink);
+    }
   }
 
   void deliver(const PendingSample& pending, std::span<const uint64_t> unwound, SampleSink& sink) {
@@ -239,6 +251,9 @@ class SampleResolver::Implementation {
         stack_builder_->own_frame(fields, spaces),
         has_stack ? stack_builder_->stack(fields, unwound, spaces) : StackId::Empty,
         task->vm ? &machines_.host_kernel() : &spaces.kernel};
+    if (task->wait_goes_on) lasting_waits_.add(sample);
+    // A wait without a period is there only to go on.
+    if (skips_samples_ || (task->wait_goes_on && sample.period == 0)) return;
     if (!attr.samples(PERF_SAMPLE_READ)) return sink.on_sample(sample);
     // The sample speaks for each event whose counter it read, with what that gained as its period.
     perfdata::CounterCursor counters(fields, attr);
@@ -283,6 +298,7 @@ class SampleResolver::Implementation {
   std::shared_ptr<SymbolStore> store_ = make_store();
   Machines machines_;
   UserStacks user_stacks_;
+  LastingWaits lasting_waits_;
   std::optional<StackBuilder> stack_builder_{std::in_place, store_->stacks(), settings_.max_stack};
   absl::flat_hash_map<uint64_t, uint64_t> counters_;  // the last value of each, by id
   PendingSample sample_;  // kept, since assigning an unchanged address space costs nothing

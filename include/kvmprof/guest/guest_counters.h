@@ -23,6 +23,12 @@ inline constexpr Counter<uint64_t> kGuestFileTooLarge{"guest_file_too_large"};
 inline constexpr Counter<uint64_t> kGuestFilesAtLimit{"guest_files_at_limit"};
 inline constexpr Counter<> kGuestFilesLate{"guest_files_late"};
 inline constexpr Counter<uint64_t> kGuestJitMapLost{"guest_jit_map_lost"};
+inline constexpr Counter<std::string> kNoWaitLayout{"no_wait_layout"};
+// So many of all walks.
+inline constexpr Counter<uint64_t, uint64_t> kWaitsChanged{"waits_changed"};
+inline constexpr Counter<uint64_t, uint64_t> kWaitsUnfinished{"waits_unfinished"};
+inline constexpr Counter<uint64_t, uint64_t> kTaskStacksUnfinished{"task_stacks_unfinished"};
+inline constexpr Counter<uint64_t> kWaitsPutOff{"waits_put_off"};
 inline constexpr Counter<> kDumpedStacksGuessed{"dumped_stacks_guessed"};
 inline constexpr Counter<uint64_t> kDumpedVcpuWithoutStack{"dumped_vcpu_without_stack"};
 

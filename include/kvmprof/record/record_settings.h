@@ -20,6 +20,7 @@ struct RecordSettings {
   events::SamplingSettings sampling;
   guest::GuestUnwind guest_unwind = guest::GuestUnwind::Auto;
   bool copies_guest_files = true;
+  bool keeps_idle_kernel_threads = false;  // among the guests' waiting tasks
   ksyms::KernelFiles guest_files;
   std::string output;  // "-" is standard output
   std::optional<SwitchSettings> switching;

@@ -16,7 +16,21 @@ struct Task {
   int32_t guest_pid = -1;  // as the guest's kernel counts them, when the recording tells
   int32_t guest_tid = -1;
   Name guest_cgroup = nullptr;  // short and printable, and kept among the comms
+  // Of a guest's task that waits: the letter of /proc/PID/stat, or '?'. Zero for one that runs.
+  char guest_state = 0;
+  // How often that task has left a CPU since its last sample as one that waits. These add up to
+  // zero for a task that never ran during the recording.
+  uint32_t guest_switches = 0;
+  bool wait_goes_on = false;  // the resolver will repeat the sample
 };
+
+// The same task in the store of a later epoch.
+inline Task import_task(Task task, StoreImporter& importer) {
+  task.comm = importer.import_comm(task.comm);
+  if (task.guest_cgroup) task.guest_cgroup = importer.import_comm(task.guest_cgroup);
+  task.vm = importer.import(task.vm);
+  return task;
+}
 
 // The task, the frame and the stack belong to a SymbolStore. The rest lasts for one call of a sink.
 struct ResolvedSample {

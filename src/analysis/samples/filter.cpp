@@ -70,6 +70,7 @@ bool Filter::selects_task(const perfdata::SampleId& id, const resolve::Task& tas
          admits(settings_.pids, id.pid) && admits(settings_.tids, id.tid) &&
          admits(settings_.guest_pids, task.guest_pid) &&
          admits(settings_.guest_tids, task.guest_tid) &&
+         admits(settings_.guest_states, task.guest_state) &&
          (settings_.guest_cgroups.empty() ||
           (task.guest_cgroup && lists(settings_.guest_cgroups, *task.guest_cgroup))) &&
          (settings_.vms.empty() || std::ranges::any_of(settings_.vms, names_its_vm));

@@ -3,6 +3,7 @@
 
 #include "kvmprof/analysis/samples/mode_labels.h"
 #include "kvmprof/analysis/table/histogram.h"
+#include "kvmprof/resolve/guest_state.h"
 #include "kvmprof/resolve/store/dso.h"
 
 #include "samples/stable_names.h"
@@ -273,6 +274,15 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
            const Name cgroup = cell.key().guest_cgroup();
            out.put(cgroup ? std::string_view(*cgroup) : "-");
          }},
+
+    {.name = "guest_state",
+     .heading = "State",
+     .extract = [](auto& sample, auto&) -> uint64_t {
+       return static_cast<uint8_t>(sample.task.guest_state);
+     },
+     .level_name = [](uint64_t id) { return resolve::guest_state_name(static_cast<char>(id)); },
+     .print = [](auto& cell,
+                 auto& out) { out.put(resolve::guest_state_name(static_cast<char>(cell.id()))); }},
 }));
 
 static_assert(std::ranges::max(kDimensions, {}, &Dimension::slot).slot < SampleKey::kSlots);
@@ -301,6 +311,7 @@ constinit const Dimension& kVcpu = dimension_named("vcpu");
 constinit const Dimension& kGuestPid = dimension_named("guest_pid");
 constinit const Dimension& kGuestTid = dimension_named("guest_tid");
 constinit const Dimension& kGuestCgroup = dimension_named("guest_cgroup");
+constinit const Dimension& kGuestState = dimension_named("guest_state");
 
 std::span<const Dimension> all() { return kDimensions; }
 }  // namespace dimensions

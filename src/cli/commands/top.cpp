@@ -70,6 +70,10 @@ class TopCommand : public Command {
 
   void check_guest_filters() const {
     const analysis::FilterSettings& tasks = feed_.tasks;
+    if (!tasks.guest_states.empty() &&
+        (recording_.targets.vms.empty() || !recording_.sampling.guest_off_cpu)) {
+      fail_usage("--guest-state needs --vm and --off-cpu");
+    }
     if (tasks.guest_pids.empty() && tasks.guest_tids.empty() && tasks.guest_cgroups.empty()) return;
     if (recording_.targets.vms.empty() ||
         (!recording_.sampling.guest_tasks && !recording_.sampling.guest_off_cpu &&

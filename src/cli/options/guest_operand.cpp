@@ -23,20 +23,26 @@ int GuestCommand::run(const Arguments& operands, Context& context) {
     // The name may be that of a descriptor, and the child closes those.
     UniqueFd file = open_regular_file(dump_);
     if (!file) fail_errno("cannot open {}", dump_);
-    context.out.put(run_confined(
+    const std::string printed = run_confined(
         {.file = file.get()}, context.diagnostics, [&](TextBuffer& out, Diagnostics& diagnostics) {
           const auto dump = std::make_shared<guest::MemoryDump>(std::move(file), dump_);
           print({guest::find_dumped_kernel(dump, dump->vcpus(), dump_), dump->vcpus()}, out,
                 diagnostics);
-        }));
+        });
+    show(printed, context);
     return 0;
   }
+  const kvm::Vm vm = select_one_vm(operands);
+  kvm::MemslotReader memslots;
+  show(look_into(vm, memslots, context.diagnostics, std::bind_front(&GuestCommand::print, this)),
+       context);
+  return 0;
+}
+
+kvm::Vm select_one_vm(const Arguments& operands) {
   const std::vector<kvm::Vm> vms = kvm::select_vms(VmSelectors(operands.begin(), operands.end()));
   if (vms.size() > 1) fail_usage("{} VMs are running; name one of them", vms.size());
-  kvm::MemslotReader memslots;
-  context.out.put(look_into(vms.front(), memslots, context.diagnostics,
-                            std::bind_front(&GuestCommand::print, this)));
-  return 0;
+  return vms.front();
 }
 
 std::string look_into(const kvm::Vm& vm, kvm::MemslotReader& memslots, Diagnostics& diagnostics,

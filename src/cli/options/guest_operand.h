@@ -27,10 +27,15 @@ class GuestCommand : public Command {
   bool is_dump() const { return !dump_.empty(); }
   // Runs in a confined child process.
   virtual void print(const OpenedGuest& guest, TextBuffer& out, Diagnostics& diagnostics) const = 0;
+  // Gets what that printed, in this process.
+  virtual void show(std::string_view printed, Context& context) const { context.out.put(printed); }
 
  private:
   std::string dump_;
 };
+
+// Fails unless `operands` stand for one running VM.
+kvm::Vm select_one_vm(const Arguments& operands);
 
 using GuestPrinter = std::function<void(const OpenedGuest&, TextBuffer&, Diagnostics&)>;
 // What `print` makes of a VM's kernel, in a confined child process. Throws Error.

@@ -121,6 +121,15 @@ void Wording::add_recording() {
       "its samples have processes and programs, but build ids only where a process has touched "
       "a file's first page: its kallsyms has no data symbols (CONFIG_KALLSYMS_ALL)");
   add(guest::kNoVmaLayout, "its samples have processes, but no programs: {}");
+  add(guest::kNoWaitLayout, "its waiting tasks cannot be sampled: {}");
+  add(guest::kWaitsChanged,
+      "dropped {} of {:#stack} of waiting tasks, which woke while they were read");
+  add(guest::kWaitsUnfinished, "{} of {:#stack} of waiting tasks are unfinished");
+  add(guest::kTaskStacksUnfinished,
+      "{} of {:#user stack} end early: they are very deep, or the guest's memory lacks a page of "
+      "them or of their unwind tables");
+  add(guest::kWaitsPutOff,
+      "there was no time to read {:#waiting task} before the recording ended; record for longer");
   add(guest::kNoTaskLayout,
       "its samples have the kernel's names, but no processes or programs: {}");
 

@@ -2,9 +2,9 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/events/x86/sampled_registers.h"
 
 #include "syntax/event_terms.h"
-#include "x86/sampled_registers.h"
 
 namespace kvmprof::events {
 namespace {

@@ -9,6 +9,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/export/export_formats.h"
 #include "kvmprof/perfdata/format/clock_event.h"
+#include "kvmprof/resolve/guest_state.h"
 #include "kvmprof/resolve/store/dso.h"
 
 namespace kvmprof::output {
@@ -204,6 +205,7 @@ class PprofWriter {
       if (key.number(*dimension) >= 0) add(name, std::to_string(key.number(*dimension)));
     }
     if (const Name cgroup = key.guest_cgroup()) add("guest_cgroup", *cgroup);
+    if (const char state = key.guest_state()) add("guest_state", resolve::guest_state_name(state));
     return std::string(sample.bytes());
   }
 
@@ -303,9 +305,9 @@ class PprofWriter {
 
 void write_pprof(analysis::SampleSelection& samples, const analysis::StackLevels& /*levels*/,
                  ExportFile& out) {
-  const analysis::Profile profile =
-      samples.count({.keys = {dimensions::kComm, dimensions::kVcpu, dimensions::kTgid,
-                              dimensions::kGuestPid, dimensions::kGuestCgroup}});
+  const analysis::Profile profile = samples.count(
+      {.keys = {dimensions::kComm, dimensions::kVcpu, dimensions::kTgid, dimensions::kGuestPid,
+                dimensions::kGuestCgroup, dimensions::kGuestState}});
   PprofWriter(samples, out).write(profile);
 }
 

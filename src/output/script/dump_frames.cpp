@@ -8,6 +8,28 @@
 #include "script/frame_text.h"
 
 namespace kvmprof::output {
+namespace {
+
+// Null outside all of `code`.
+std::shared_ptr<resolve::Dso> dumped_dso_at(GuestVirtual address,
+                                            std::span<const DumpedCode> code) {
+  const auto part = std::ranges::find_if(code, [&](const DumpedCode& each) {
+    return each.text.contains(address) || each.init_text.contains(address);
+  });
+  if (part == code.end()) return nullptr;
+  const auto name = std::make_shared<const std::string>("[" + printable(part->owner) + "]");
+  return std::make_shared<resolve::Dso>(
+      resolve::Dso::Description{resolve::Dso::Kind::Kernel, name, name},
+      [part] { return resolve::Dso::Contents{.symbols = part->names}; });
+}
+
+}  // namespace
+
+std::string dumped_function_name(GuestVirtual address, std::span<const DumpedCode> code) {
+  const auto dso = dumped_dso_at(address, code);
+  const auto hit = dso ? dso->symbol_at(address.value) : std::nullopt;
+  return hit ? printable(hit->symbol->name()) : fmt::format("{:#x}", address.value);
+}
 
 void print_dump_frames(std::span<const uint64_t> addresses, std::span<const DumpedCode> code,
                        TextBuffer& out) {
@@ -17,16 +39,9 @@ void print_dump_frames(std::span<const uint64_t> addresses, std::span<const Dump
   resolve::SymbolStore store(no_recording, {.demangle = false}, workers, diagnostics);
   FrameText text({Field::Sym, Field::Symoff, Field::Dso}, store);
   for (const uint64_t address : addresses) {
-    const auto part = std::ranges::find_if(code, [at = GuestVirtual(address)](const auto& each) {
-      return each.text.contains(at) || each.init_text.contains(at);
-    });
     resolve::Frame frame{.dso_offset = address};
-    if (part != code.end()) {
-      const auto name = std::make_shared<const std::string>("[" + printable(part->owner) + "]");
-      frame.dso = store.keep(std::make_shared<resolve::Dso>(
-          resolve::Dso::Description{resolve::Dso::Kind::Kernel, name, name},
-          [part] { return resolve::Dso::Contents{.symbols = part->names}; }));
-    }
+    if (auto dso = dumped_dso_at(GuestVirtual(address), code))
+      frame.dso = store.keep(std::move(dso));
     out.put(text.stack_line(store.stacks().frames.intern(frame)));
   }
 }

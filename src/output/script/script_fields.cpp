@@ -25,6 +25,7 @@ constexpr auto kFields = std::to_array<FieldInfo>({
     {Field::GuestPid, "guest_pid"},
     {Field::GuestTid, "guest_tid"},
     {Field::GuestCgroup, "guest_cgroup"},
+    {Field::GuestState, "guest_state"},
     {Field::Cpu, "cpu", PERF_SAMPLE_CPU},
     {Field::Misc, "misc"},
     {Field::Time, "time", PERF_SAMPLE_TIME},

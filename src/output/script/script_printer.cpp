@@ -9,6 +9,7 @@
 #include "kvmprof/base/overloaded.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/perfdata/tracepoints/tracepoints.h"
+#include "kvmprof/resolve/guest_state.h"
 #include "kvmprof/resolve/machines/address_space.h"
 #include "kvmprof/resolve/store/dso.h"
 
@@ -185,6 +186,10 @@ class ScriptPrinter : public resolve::SampleSink {
     if (fields.has(Field::GuestTid)) print_if_known(task.guest_tid, 5);
     if (fields.has(Field::GuestCgroup)) {
       out_.right(task.guest_cgroup ? std::string_view(*task.guest_cgroup) : "-", 12);
+      out_.put(' ');
+    }
+    if (fields.has(Field::GuestState)) {
+      out_.put(resolve::guest_state_name(task.guest_state));
       out_.put(' ');
     }
     if (fields.has(Field::Cpu)) {

@@ -27,7 +27,8 @@ template <>
 constexpr auto kFields<GuestStackMethod> = [](auto& io, auto& it) { io(it.machine, it.method); };
 template <>
 constexpr auto kFields<GuestTask> = [](auto& io, auto& it) {
-  io(it.machine, it.vcpu_tid, it.pid, it.tid, it.comm, it.mm, it.cgroup);
+  io(it.machine, it.vcpu_tid, it.pid, it.tid, it.comm, it.mm, it.cgroup, it.state, it.switches,
+     it.goes_on);
 };
 template <>
 constexpr auto kFields<GuestMap> = [](auto& io, auto& it) {
@@ -59,6 +60,9 @@ constexpr auto kFields<GuestJitNames> =
 template <>
 constexpr auto kFields<GuestGeneratedCode> =
     [](auto& io, auto& it) { io(it.machine, it.mm, it.address, it.code); };
+template <>
+constexpr auto kFields<GuestLook> =
+    [](auto& io, auto& it) { io(it.machine, it.period, it.moved, it.ends_all); };
 
 namespace {
 

@@ -120,6 +120,7 @@ Probe::~Probe() {
 
 void Probe::start_sampling() {
   shared_.is_attaching = true;
+  shared_.sampling_since = clock_time(clock_);
   shared_.may_sample = true;
   shared_.note_activity(clock_time(clock_));
   rouse();

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "kvmprof/base/overloaded.h"
+#include "kvmprof/perfdata/header/off_cpu_events.h"
 
 #include "destinations/destination.h"
 
@@ -13,6 +14,13 @@ ByteBuffer copy_of(Bytes bytes) { return {bytes.begin(), bytes.end()}; }
 
 }  // namespace
 
+RotationPreamble::RotationPreamble(std::vector<perfdata::Event> events)
+    : events_(std::move(events)) {
+  for (size_t event = 0; event < events_.size(); ++event) {
+    if (events_[event].name == perfdata::kGuestOffCpuEvent) wait_event_ = event;
+  }
+}
+
 void RotationPreamble::add(const perfdata::Record& record, Bytes encoded) {
   if (record.type == perfdata::RecordType::Extension) {
     const auto extension = perfdata::decode_extension(record, std::endian::native);
@@ -21,6 +29,8 @@ void RotationPreamble::add(const perfdata::Record& record, Bytes encoded) {
     const auto sideband =
         perfdata::decode_sideband(record, events_[record.event].attr, std::endian::native);
     if (sideband) add_sideband(*sideband, encoded);
+  } else if (record.type == perfdata::RecordType::Sample && record.event == wait_event_) {
+    add_wait(record, encoded);
   }
   now_ = std::max(now_, record.time);
   if (has_passed(last_sweep_)) forget_the_dead();
@@ -105,9 +115,19 @@ void RotationPreamble::add_extension(const perfdata::Extension& extension, Bytes
                  },
                  [&](const perfdata::GuestMmEnd& end) { guests_[end.machine].mms.erase(end.mm); },
                  [&](const perfdata::RecordingTraits&) { traits_ = copy_of(encoded); },
-                 [](const perfdata::GuestTask&) {}, [](const perfdata::Heartbeat&) {},
-                 [](const perfdata::FullRing&) {}},
+                 [&](const perfdata::GuestTask& task) {
+                   if (task.state != 0) guests_[task.machine].waits.add(task);
+                 },
+                 [&](const perfdata::GuestLook& look) { guests_[look.machine].waits.add(look); },
+                 [](const perfdata::Heartbeat&) {}, [](const perfdata::FullRing&) {}},
       extension);
+}
+
+void RotationPreamble::add_wait(const perfdata::Record& record, Bytes encoded) {
+  perfdata::Sample sample;
+  if (decode_sample(record, events_[record.event].attr, std::endian::native, sample)) {
+    guests_[sample.pid].waits.add_sample(encoded);
+  }
 }
 
 void RotationPreamble::add_map(const perfdata::MmapRecord& map, Bytes encoded) {
@@ -203,6 +223,7 @@ ByteBuffer RotationPreamble::encode() const {
       append(mm.jit_names);
       mm.generated_code.for_each(append);
     }
+    if (wait_event_) guest.waits.encode(events_[*wait_event_].attr, now_, out);
   }
   return out;
 }

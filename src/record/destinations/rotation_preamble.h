@@ -13,6 +13,8 @@
 #include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/perfdata/header/metadata.h"
 
+#include "destinations/open_waits.h"
+
 namespace kvmprof::record {
 
 // Items for ranges of addresses, less those that a later one covers wholly. Replaying the rest in
@@ -54,7 +56,7 @@ class RangeMap {
 // reads as if all that went before were in it.
 class RotationPreamble {
  public:
-  explicit RotationPreamble(std::vector<perfdata::Event> events) : events_(std::move(events)) {}
+  explicit RotationPreamble(std::vector<perfdata::Event> events);
 
   // As a RoundSorter delivers them.
   void add(const perfdata::Record& record, Bytes encoded);
@@ -103,10 +105,12 @@ class RotationPreamble {
     RangeMap<ByteBuffer> code;
     ByteBuffer files;  // a probe sends each once, so any later mm may need it
     std::map<uint64_t, MmRecords> mms;
+    OpenWaits waits;
   };
 
   void add_sideband(const perfdata::Sideband& sideband, Bytes encoded);
   void add_extension(const perfdata::Extension& extension, Bytes encoded);
+  void add_wait(const perfdata::Record& record, Bytes encoded);
   void add_map(const perfdata::MmapRecord& map, Bytes encoded);
   void add_task(const perfdata::TaskRecord& task, uint64_t time);
   void add_code(const perfdata::GuestCode& code, Bytes encoded);
@@ -116,6 +120,7 @@ class RotationPreamble {
   void encode_map(int32_t pid, const Map& map, ByteBuffer& out) const;
 
   std::vector<perfdata::Event> events_;
+  std::optional<size_t> wait_event_;  // of guests' tasks
   std::map<FileKey, BuildId> identities_;
   ByteBuffer traits_;
   ByteBuffer kernel_maps_;

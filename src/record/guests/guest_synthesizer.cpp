@@ -152,8 +152,8 @@ void GuestSynthesizer::forget_unused(RotationPreamble& preamble) {
   }
 }
 
-bool GuestSynthesizer::on_sample(size_t /*event*/, const perfdata::Sample& sample) {
-  if (perfdata::is_guest(sample.mode)) observe_vcpu(sample);
+bool GuestSynthesizer::on_sample(size_t event, const perfdata::Sample& sample) {
+  if (perfdata::is_guest(sample.mode) && event != ignored_event_) observe_vcpu(sample);
   return true;
 }
 

@@ -21,6 +21,9 @@ class GuestSynthesizer : public RecordObserver {
   GuestSynthesizer(RecordSink& sink, std::vector<ksyms::GuestKernel> kernels,
                    bool build_ids_in_maps);
 
+  // For the event whose samples are of a guest, but not of a vCPU.
+  void ignore_event(std::optional<size_t> event) { ignored_event_ = event; }
+
   // Writes the kernels that need no running VM: those for all guests, and those for a pid.
   void synthesize_kernels();
   void synthesize(const kvm::Vm& vm);
@@ -78,6 +81,7 @@ class GuestSynthesizer : public RecordObserver {
 
   RecordSink& sink_;
   bool build_ids_in_maps_;
+  std::optional<size_t> ignored_event_;
   SharedSymbolTables symbol_tables_{sink_};
   std::vector<GivenKernel> kernels_;
   std::map<int32_t, KnownVm> vms_;

@@ -20,20 +20,24 @@ constexpr std::chrono::seconds kLongestTurn{10};
 
 size_t lanes_for_searches() { return std::clamp(std::thread::hardware_concurrency() / 4, 2U, 8U); }
 
+probe::ProbeSampling sampling_of(const perfdata::Event& event) {
+  probe::ProbeSampling sampling{.attr = event.attr, .id = event.ids.front()};
+  if (event.attr.sample_max_stack > 0) {
+    sampling.max_frames = event.attr.sample_max_stack;
+  } else if (const auto limit = events::perf_sysctl("max_stack"); limit > 0) {
+    sampling.max_frames = static_cast<size_t>(*limit);
+  }
+  return sampling;
+}
+
 std::optional<probe::ProbeSampling> plan_holds(const perfdata::Event& event,
                                                Diagnostics& diagnostics) {
-  const perfdata::Attr& attr = event.attr;
-  probe::ProbeSampling stacks{.attr = attr, .id = event.ids.front()};
-  if (const std::string_view reason = probe::unfit_for_guest_stacks(attr); !reason.empty()) {
+  const probe::ProbeSampling stacks = sampling_of(event);
+  if (const std::string_view reason = probe::unfit_for_guest_stacks(event.attr); !reason.empty()) {
     diagnostics.count(kEventCannotHold, event.name, stacks.purpose(), reason);
     return std::nullopt;
   }
   diagnostics.count(kSamplesHoldVcpus, stacks.purpose());
-  if (attr.sample_max_stack > 0) {
-    stacks.max_frames = attr.sample_max_stack;
-  } else if (const auto limit = events::perf_sysctl("max_stack"); limit > 0) {
-    stacks.max_frames = static_cast<size_t>(*limit);
-  }
   return stacks;
 }
 
@@ -46,8 +50,10 @@ WatchedVms::WatchedVms(const RecordSettings& settings, const events::EventPlan& 
       outlets_{.sink = sink, .synthesizer = synthesizer, .diagnostics = diagnostics},
       probed_event_(plan.event_with(events::EventRole::HoldsVcpus)),
       entry_event_(plan.event_with(events::EventRole::VcpuEntry)),
+      wait_event_(plan.event_with(events::EventRole::GuestOffCpu)),
       queue_(lanes_for_searches()) {
   if (probed_event_) stacks_ = plan_holds(plan.events[*probed_event_], diagnostics);
+  if (wait_event_) waits_ = sampling_of(plan.events[*wait_event_]);
   if (settings.targets.vms.empty()) return;
   readable_probes_ = UniqueFd(epoll_create1(EPOLL_CLOEXEC));
   if (!readable_probes_) fail_errno("cannot wait for probes");
@@ -60,7 +66,9 @@ void WatchedVms::add(const kvm::Vm& vm, bool just_started) {
               .unwind = settings_.guest_unwind,
               .just_started = just_started,
               .copies_files = settings_.copies_guest_files,
-              .sampling = stacks_});
+              .sampling = stacks_,
+              .waits = waits_,
+              .keeps_idle_kernel_threads = settings_.keeps_idle_kernel_threads});
   if (!just_started) early_samples_[vm.pid] = 0;
 }
 
@@ -165,6 +173,8 @@ void WatchedVms::drain(events::DrainedRecords& batch) {
 }
 
 bool WatchedVms::admits(size_t event, const perfdata::Sample& sample, bool is_own) {
+  // A waiting task is on no CPU, and is no sign of a VM at work.
+  if (event == wait_event_) return true;
   const auto found = vms_.find(sample.pid);
   WatchedVm* const vm = found == vms_.end() ? nullptr : &found->second;
   if (vm) vm->note_sample(sample.time);

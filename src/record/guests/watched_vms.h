@@ -66,7 +66,9 @@ class WatchedVms : public SampleSource {
   WatchedVm::Outlets outlets_;
   std::optional<size_t> probed_event_;
   std::optional<size_t> entry_event_;  // shows a guest at work, though its samples are the host's
+  std::optional<size_t> wait_event_;
   std::optional<probe::ProbeSampling> stacks_;
+  std::optional<probe::ProbeSampling> waits_;
   std::optional<kvm::MemslotReader> memslots_;  // from the first probe on
   Clock::time_point next_memslots_;
   UniqueFd readable_probes_;  // an epoll set, so that a round costs nothing for a silent probe

@@ -4,6 +4,7 @@
 #include "kvmprof/base/vm_name.h"
 #include "kvmprof/ksyms/parse/kernel_facts.h"
 #include "kvmprof/resolve/cgroup_name.h"
+#include "kvmprof/resolve/guest_state.h"
 #include "kvmprof/resolve/resolve_counters.h"
 
 #include "machines/host_kernel.h"
@@ -148,6 +149,12 @@ Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record
     if (!told.comm.empty()) task.comm = store_->comm_history().intern(printable(told.comm));
     task.guest_pid = told.pid;
     task.guest_tid = told.tid;
+    if (told.state != 0) {
+      task.vcpu = -1;
+      task.guest_state = kGuestStates.find(told.state) != std::string_view::npos ? told.state : '?';
+      task.guest_switches = static_cast<uint32_t>(std::min<uint64_t>(told.switches, UINT32_MAX));
+      task.wait_goes_on = told.goes_on;
+    }
     has_mm = sampled.programs.show(told.mm, sample.time, spaces);
     if (!told.cgroup.empty()) task.guest_cgroup = name_cgroup(thread, told.cgroup);
   }

@@ -34,7 +34,7 @@ void Machines::apply(const perfdata::Extension& extension, uint64_t time) {
                         [&](const perfdata::GuestTask& task) { guests_.apply(task, time); },
                         [&](const perfdata::VmDescription& vm) { guests_.apply(vm, time); },
                         [](const perfdata::Heartbeat&) {}, [](const perfdata::FullRing&) {},
-                        [](const perfdata::RecordingTraits&) {},
+                        [](const perfdata::RecordingTraits&) {}, [](const perfdata::GuestLook&) {},
                         [&](const auto& about_guest) { guests_.apply(about_guest); }},
              extension);
 }

@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "guest/task_kernel.h"
-#include "guest_sample_encoder.h"
 #include "probe_threads.h"
+#include "records/guest_sample_encoder.h"
 #include "vcpu_glimpse.h"
 
 namespace kvmprof::probe::child {

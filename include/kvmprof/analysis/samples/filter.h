@@ -24,6 +24,7 @@ struct FilterSettings {
   std::vector<int> guest_pids;
   std::vector<int> guest_tids;
   std::vector<std::string> guest_cgroups;  // by short name, path or whole id
+  std::vector<char> guest_states;
   std::vector<std::string> dsos;
   std::vector<std::string> symbols;  // names and hexadecimal addresses; "add" is both
   uint64_t address_range = 0;        // when set, each address stands for this many bytes

@@ -41,6 +41,7 @@ class SampleKey {
   }
   Name comm() const { return std::bit_cast<Name>(ids_[dimensions::kComm.slot]); }
   Name guest_cgroup() const { return std::bit_cast<Name>(ids_[dimensions::kGuestCgroup.slot]); }
+  char guest_state() const { return static_cast<char>(ids_[dimensions::kGuestState.slot]); }
   const resolve::RecordedVm* vm() const {
     return std::bit_cast<const resolve::RecordedVm*>(ids_[dimensions::kVm.slot]);
   }

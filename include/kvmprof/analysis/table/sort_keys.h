@@ -93,7 +93,7 @@ struct Metric {
 // NOLINTBEGIN(readability-identifier-naming): clang-tidy takes no reference for a constant
 namespace dimensions {
 extern const Dimension &kComm, &kDso, &kSymbol, &kSrcline, &kParent, &kCpu, &kTime, &kTid, &kTgid,
-    &kVm, &kVcpu, &kGuestPid, &kGuestTid, &kGuestCgroup;
+    &kVm, &kVcpu, &kGuestPid, &kGuestTid, &kGuestCgroup, &kGuestState;
 std::span<const Dimension> all();
 }  // namespace dimensions
 

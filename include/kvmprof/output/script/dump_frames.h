@@ -21,4 +21,7 @@ struct DumpedCode {
 void print_dump_frames(std::span<const uint64_t> addresses, std::span<const DumpedCode> code,
                        TextBuffer& out);
 
+// Printable. An address that has no name is given in hexadecimal.
+std::string dumped_function_name(GuestVirtual address, std::span<const DumpedCode> code);
+
 }  // namespace kvmprof::output

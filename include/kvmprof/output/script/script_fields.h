@@ -19,6 +19,7 @@ enum class Field : uint8_t {
   GuestPid,
   GuestTid,
   GuestCgroup,
+  GuestState,
   Cpu,
   Misc,
   Time,

@@ -85,7 +85,8 @@ struct GuestStackMethod {
   Kind kind() const { return method == "scan" ? Kind::Scanned : Kind::Unwound; }
 };
 
-// What ran in the guest at one sample: the next one of this vCPU's thread, if it has the same time.
+// The guest's task at one sample: the next one of this vCPU's thread, if it has the same time. For
+// a task that is on no vCPU, the VMM's main thread stands in.
 struct GuestTask {
   int32_t machine = 0;
   int32_t vcpu_tid = 0;  // on the host
@@ -94,6 +95,10 @@ struct GuestTask {
   std::string comm;
   uint64_t mm = 0;     // as in GuestMap; zero for a kernel thread, or when its maps are unknown
   std::string cgroup;  // its path in the v2 hierarchy; empty when unknown
+  // The rest is for a task that waits.
+  char state = 0;         // the letter of /proc/PID/stat, or '?' for a sleep that was not seen
+  uint64_t switches = 0;  // how often it has left a CPU since its last such sample
+  bool goes_on = false;   // the sample holds for each later GuestLook, until one ends it
 };
 
 // Code in a guest's user space. It replaces what the mm had at these addresses.
@@ -178,12 +183,21 @@ struct GuestGeneratedCode {
   std::string code;
 };
 
+// A look at a guest's waiting tasks. Each sample that goes on counts again, with this period.
+struct GuestLook {
+  int32_t machine = 0;
+  uint64_t period = 0;
+  std::vector<int32_t> moved;  // the tids whose samples go on no longer
+  bool ends_all = false;
+};
+
 // The order numbers the kinds in the file, so a new one goes at the end. Its fields are listed in
 // extension.cpp.
-using Extension = std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode,
-                               GuestCodeEnd, GuestStackMethod, GuestTask, GuestMap, GuestMmEnd,
-                               Heartbeat, FullRing, RecordingTraits, GuestSymbolTable,
-                               GuestFileExcerpt, GuestFileCode, GuestJitNames, GuestGeneratedCode>;
+using Extension =
+    std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode, GuestCodeEnd,
+                 GuestStackMethod, GuestTask, GuestMap, GuestMmEnd, Heartbeat, FullRing,
+                 RecordingTraits, GuestSymbolTable, GuestFileExcerpt, GuestFileCode, GuestJitNames,
+                 GuestGeneratedCode, GuestLook>;
 
 // Appends as many records as it takes. With a time it takes effect then, in order with the
 // kernel's records; with none, ahead of all that follows it in the file.

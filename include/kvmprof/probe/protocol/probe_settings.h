@@ -24,9 +24,9 @@ inline constexpr const char* kRestoreCommand = "__restore";
 // The time that a probe or a successor allows itself for restoring the VMM.
 inline constexpr std::chrono::seconds kTimeToRestore{5};
 
-// The event that takes the place of the recorder's first one on each vCPU's thread.
+// An event of which a probe makes the samples.
 struct ProbeSampling {
-  perfdata::Attr attr;  // as in the file: a clock or cycles, with a clock id
+  perfdata::Attr attr;  // as in the file, with a clock id
   uint64_t id = 0;      // for its samples to bear
   size_t max_frames = 127;
 
@@ -42,10 +42,17 @@ struct ProbeSettings {
   guest::GuestUnwind unwind = guest::GuestUnwind::Auto;
   bool just_started = false;  // so that it is no news when no kernel runs yet
   bool copies_files = true;
-  int table_pool = -1;                    // the descriptor of a TablePool, which the probe inherits
-  std::optional<ProbeSampling> sampling;  // without it no vCPU is traced
+  int table_pool = -1;  // the descriptor of a TablePool, which the probe inherits
+  // Takes the place of the recorder's first event on each vCPU's thread: a clock or cycles. Without
+  // it no vCPU is traced.
+  std::optional<ProbeSampling> sampling;
+  std::optional<ProbeSampling> waits;  // for the tasks that are off their CPUs
+  bool keeps_idle_kernel_threads = false;
+  // The probe's first report follows one sample of each task, and each vCPU gives one stack.
+  bool is_snapshot = false;
 
   bool takes_stacks() const { return sampling && sampling->takes_stacks(); }
+  bool walks_stacks() const { return takes_stacks() || waits; }
 };
 
 ByteBuffer encode_probe_settings(const ProbeSettings& settings);

@@ -53,7 +53,8 @@ struct ProbeCounts {
   std::atomic<uint64_t> lacks_first_page = 0;  // of a file, which so has no build id
   std::atomic<uint64_t> lacks_stack_page = 0;  // so that the copy ends early
 
-  std::atomic<uint64_t> lost = 0;  // samples that the recorder did not take in time
+  std::atomic<uint64_t> lost = 0;     // samples that the recorder did not take in time
+  std::atomic<uint64_t> running = 0;  // the tasks that a snapshot found on CPUs
 };
 
 // One thread from attach to detach, with its undo log. Times are on the recording's clock.
@@ -93,6 +94,7 @@ struct ProbeSharedMemory {
   ProbeCounts counts;
   SharedMemslots memslots;
   std::atomic<bool> may_sample = false;
+  std::atomic<uint64_t> sampling_since = 0;  // set before `may_sample`
   // Set with `may_sample`. The probe clears it when it traces all the vCPUs that it can for now.
   std::atomic<bool> is_attaching = false;
   // The time of the VMM's newest sample, or of another reason for the probe to be awake.

@@ -9,26 +9,13 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/disks/disk_roots.h"
 #include "kvmprof/output/archive/bundle.h"
+#include "kvmprof/resolve/guest_state.h"
 
 namespace kvmprof::cli {
 namespace {
 
 // What fits into one record.
 constexpr uint64_t kDeepestStack = 8192;
-
-// As in perf, "file://PATH" stands for the lines of that file.
-Options::Handler names_into(std::vector<std::string>& names) {
-  return [&names](std::string_view list) {
-    for (std::string_view item : split(list, ',')) {
-      if (!consume_prefix(item, "file://")) {
-        names.emplace_back(item);
-        continue;
-      }
-      const std::string lines = read_file(std::string(item));
-      for (const std::string_view line : split(lines, '\n')) names.emplace_back(line);
-    }
-  };
-}
 
 void declare_filters(Options& options, analysis::FilterSettings& filter,
                      std::string_view comms_option, std::string_view cpu_option) {
@@ -59,6 +46,19 @@ constexpr auto kUnwinders = std::to_array<Choice<unwind::UnwinderKind>>(
 
 }  // namespace
 
+Options::Handler names_into(std::vector<std::string>& names) {
+  return [&names](std::string_view list) {
+    for (std::string_view item : split(list, ',')) {
+      if (!consume_prefix(item, "file://")) {
+        names.emplace_back(item);
+        continue;
+      }
+      const std::string lines = read_file(std::string(item));
+      for (const std::string_view line : split(lines, '\n')) names.emplace_back(line);
+    }
+  };
+}
+
 resolve::SampleResolver open_samples(const std::string& path, resolve::ResolverSettings settings,
                                      Diagnostics& diagnostics) {
   auto source = output::open_recording_or_bundle(path, &settings.paths, diagnostics);
@@ -82,6 +82,21 @@ void declare_guest_filters(Options& options, analysis::FilterSettings& filter) {
   options.value("--guest-cgroup", "LIST", "only these containers, units or cgroups of guests",
                 names_into(filter.guest_cgroups));
   options.yield_abbreviations();
+  options.value("--guest-state", "LIST",
+                "only guests' tasks that wait in these states, such as D,R",
+                parse_into(filter.guest_states, guest_states_value));
+  options.yield_abbreviations();
+}
+
+std::vector<char> guest_states_value(std::string_view list) {
+  std::vector<char> states;
+  std::ranges::remove_copy(list, std::back_inserter(states), ',');
+  const auto is_state = [](char letter) { return resolve::guest_state_name(letter) != "-"; };
+  if (states.empty() || !std::ranges::all_of(states, is_state)) {
+    fail_usage("expected states out of {}, such as D,R, not '{}'", resolve::kGuestStates,
+               printable(list));
+  }
+  return states;
 }
 
 void declare_grouping(Options& options, resolve::NamingSettings& naming) {

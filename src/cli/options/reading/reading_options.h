@@ -38,7 +38,10 @@ struct ReadingOptions {
 // What the words before a command that reads samples say about their names.
 void complete_resolver(resolve::ResolverSettings& resolver, const Context& context);
 
+// As in perf, "file://PATH" stands for the lines of that file.
+Options::Handler names_into(std::vector<std::string>& names);
 void declare_guest_filters(Options& options, analysis::FilterSettings& filter);
+std::vector<char> guest_states_value(std::string_view list);
 void declare_grouping(Options& options, resolve::NamingSettings& naming);
 void declare_percentage(Options& options, bool& relative);
 void declare_force(Options& options);

@@ -69,6 +69,9 @@ void declare_sampling(Options& options, record::RecordSettings& settings) {
   options.flag("--off-cpu", "also record where threads wait, and with --vm the guests' tasks",
                [&](bool on) { sampling.host_off_cpu = sampling.guest_off_cpu = on; });
   options.yield_abbreviations();
+  options.flag("--idle-kthreads", "with --off-cpu, keep the guests' idle kernel threads",
+               settings.keeps_idle_kernel_threads);
+  options.yield_abbreviations();
   options.flag("--user-callchains", "record only the user's half of each stack",
                sampling.only_user_stacks);
   options.flag("--kernel-callchains", "record only the kernel's half of each stack",
@@ -144,6 +147,10 @@ void complete_recording(record::RecordSettings& settings, const Context& context
     fail_usage("--guest-unwind needs --vm and -g");
   }
   if (sampling.guest_tasks && settings.targets.vms.empty()) fail_usage("--guest-tasks needs --vm");
+  if (settings.keeps_idle_kernel_threads &&
+      (settings.targets.vms.empty() || !sampling.guest_off_cpu)) {
+    fail_usage("--idle-kthreads needs --vm and --off-cpu");
+  }
   if (context.kvm) {
     sampling.host = context.kvm->host;
     sampling.guests = context.kvm->guest;

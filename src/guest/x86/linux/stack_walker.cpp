@@ -1,5 +1,6 @@
 #include "kvmprof/guest/x86/linux/stack_walker.h"
 
+#include "x86/linux/switch_frame.h"
 #include "x86/linux/syscall_stack.h"
 #include "x86/linux/task_tracker.h"
 #include "x86/mmu/held_mm.h"
@@ -58,10 +59,10 @@ std::optional<unwind::X86Registers> walk_kernel(HeldMemory& memory, const LinuxC
   return end.user;
 }
 
-void walk_user(HeldMemory& memory, const VcpuState& vcpu, const unwind::X86Registers& registers,
+void walk_user(HeldMemory& memory, const PageTables& tables, const unwind::X86Registers& registers,
                size_t max_frames, GuestStack& stack) {
-  HeldMm user(memory, PageTables::of(vcpu), HeldMm::Pages::LinuxUser);
-  if (vcpu.privilege != kUserRing && !user.is_code(registers.ip())) return;
+  HeldMm user(memory, tables, HeldMm::Pages::LinuxUser);
+  if (!stack.kernel.empty() && !user.is_code(registers.ip())) return;
   stack.user_registers = registers;
   const unwind::StopReason stop =
       unwind::walk_frame_pointers(registers, user, max_frames - stack.kernel.size(), stack.user);
@@ -108,21 +109,48 @@ GuestStackWalker::~GuestStackWalker() = default;
 
 void GuestStackWalker::walk(const GuestPlans& plans, const VcpuState& vcpu, size_t max_frames,
                             GuestStack& stack) {
-  stack.kernel.clear();
-  stack.user.clear();
-  stack = {.kernel = std::move(stack.kernel), .user = std::move(stack.user)};
-  tasks_->forget_task();
   const LinuxKernel* kernel = plans.tasks ? plans.tasks->kernel.get() : nullptr;
   if (plans.stacks && plans.stacks->linux_) kernel = &plans.stacks->linux_->kernel();
 
   const uint64_t stack_page = vcpu.registers[VcpuState::Sp] / kGuestPageSize;
-  memory_->begin(kernel != nullptr ? *kernel->memory : *plans.stacks->memory_,
-                 stack_page ^ std::rotl(PageTables::of(vcpu).root.value, 20));
+  begin(kernel != nullptr ? *kernel->memory : *plans.stacks->memory_,
+        stack_page ^ std::rotl(PageTables::of(vcpu).root.value, 20), stack);
   if (kernel != nullptr) {
     walk_linux(plans, *kernel, vcpu, max_frames, stack);
   } else {
     walk_unknown_os(*memory_, plans.stacks->method_, vcpu, max_frames, stack);
   }
+  end(stack);
+}
+
+void GuestStackWalker::walk(const GuestPlans& plans, const SwitchFrame& frame, GuestVirtual task,
+                            size_t max_frames, GuestStack& stack) {
+  const LinuxCode& code = *plans.stacks->linux_;
+  begin(*code.kernel().memory, task.value, stack);
+  if (plans.tasks) stack.task = tasks_->enter_waiting_task(*memory_, task, plans.tasks);
+  StructReader reader(*memory_, code.kernel());
+  HeldKernelMm kernel(*memory_, code);
+  const std::optional<unwind::X86Registers> registers = frame.registers_of(task, reader);
+  if (!registers || !kernel.is_code(registers->ip())) {
+    stack.stop = registers ? unwind::StopReason::UnmappedCode : unwind::StopReason::Unreadable;
+    return end(stack);
+  }
+  const auto [stop, user] = unwind::walk_linux_stack(
+      linux_unwind(code.method()), *registers, kernel, code.entry_code(), max_frames, stack.kernel);
+  stack.stop = stop;
+  if (user && tasks_->own_tables()) add_user_stack(*tasks_->own_tables(), *user, max_frames, stack);
+  end(stack);
+}
+
+void GuestStackWalker::begin(const PhysicalMemory& memory, uint64_t situation, GuestStack& stack) {
+  stack.kernel.clear();
+  stack.user.clear();
+  stack = {.kernel = std::move(stack.kernel), .user = std::move(stack.user)};
+  tasks_->forget_task();
+  memory_->begin(memory, situation);
+}
+
+void GuestStackWalker::end(const GuestStack& stack) {
   // Last, so that it takes no reads from the stack.
   if (stack.task) tasks_->note_cgroup();
   memory_->end();
@@ -147,19 +175,25 @@ void GuestStackWalker::walk_linux(const GuestPlans& plans, const LinuxKernel& ke
   } else {
     user = walk_kernel(*memory_, *plans.stacks->linux_, vcpu, max_frames, stack);
   }
-  if (user && copy_size_ > 0 && tasks_->has_mm()) return copy_user_stack(vcpu, *user, stack);
-  if (user) walk_user(*memory_, vcpu, *user, max_frames, stack);
+  if (user) return add_user_stack(PageTables::of(vcpu), *user, max_frames, stack);
+  memory_->allow_more_reads();
+  if (!stack.user.empty()) tasks_->look_up(vcpu.ip);
+}
+
+void GuestStackWalker::add_user_stack(const PageTables& tables, const unwind::X86Registers& user,
+                                      size_t max_frames, GuestStack& stack) {
+  if (copy_size_ > 0 && tasks_->has_mm()) return copy_user_stack(tables, user, stack);
+  walk_user(*memory_, tables, user, max_frames, stack);
   memory_->allow_more_reads();
   for (const uint64_t address : stack.user) tasks_->look_up(address);
 }
 
-void GuestStackWalker::copy_user_stack(const VcpuState& vcpu, const unwind::X86Registers& user,
+void GuestStackWalker::copy_user_stack(const PageTables& tables, const unwind::X86Registers& user,
                                        GuestStack& stack) {
   // A worker of io_uring has a user space, and zeros for registers.
   if (user.ip() == 0 && user.sp() == 0) return;
   copy_.clear();
-  HeldMm(*memory_, PageTables::of(vcpu), HeldMm::Pages::LinuxUser)
-      .copy(user.sp(), copy_size_, copy_);
+  HeldMm(*memory_, tables, HeldMm::Pages::LinuxUser).copy(user.sp(), copy_size_, copy_);
   stack.user_registers = user;
   stack.user_copy = copy_;
   memory_->allow_more_reads();

@@ -19,21 +19,35 @@ bool is_loaded(GuestPhysical pgd, const VcpuState& vcpu) {
 std::optional<CurrentTask> TaskTracker::find_task(
     HeldMemory& memory, const VcpuState& vcpu,
     const std::shared_ptr<GuestTaskReader>& task_reader) {
-  has_mm_ = false;
+  begin(memory, task_reader);
+  return enter(read_current(vcpu), &vcpu);
+}
+
+std::optional<CurrentTask> TaskTracker::enter_waiting_task(
+    HeldMemory& memory, GuestVirtual task, const std::shared_ptr<GuestTaskReader>& task_reader) {
+  begin(memory, task_reader);
+  return enter(task, nullptr);
+}
+
+void TaskTracker::begin(HeldMemory& memory, const std::shared_ptr<GuestTaskReader>& task_reader) {
+  forget_task();
   if (task_reader_ != task_reader) {
     task_reader_ = task_reader;
     slot_.reset();
     cgroup_paths_ = {};
   }
-  StructReader& reader = reader_.emplace(memory, *task_reader_->kernel);
+  reader_.emplace(memory, *task_reader_->kernel);
+}
+
+std::optional<CurrentTask> TaskTracker::enter(GuestVirtual task, const VcpuState* vcpu) {
+  StructReader& reader = *reader_;
   const TaskLayout& layout = task_reader_->tasks;
-  const GuestVirtual task = read_current(vcpu);
   CurrentTask found{.pid = reader.integer(task, layout.pid),
                     .tid = reader.integer(task, layout.tid),
                     .comm = reader.text(task + layout.comm.offset, layout.comm.size)};
   const auto is_pid = [](int32_t id) { return id >= 0 && id <= TaskLayout::kMostPids; };
   if (!is_pid(found.pid) || !is_pid(found.tid) || !enter_mm(task, vcpu) || !reader.take_ok()) {
-    has_mm_ = false;
+    forget_task();
     return std::nullopt;
   }
   task_ = task;
@@ -67,24 +81,26 @@ GuestVirtual TaskTracker::read_current(const VcpuState& vcpu) {
 }
 
 // False when the vCPU's state cannot be this task's.
-bool TaskTracker::enter_mm(GuestVirtual task, const VcpuState& vcpu) {
+bool TaskTracker::enter_mm(GuestVirtual task, const VcpuState* vcpu) {
   StructReader& reader = *reader_;
   const TaskLayout& layout = task_reader_->tasks;
   const uint64_t flags = reader.value(task, layout.flags);
   const GuestVirtual mm = reader.pointer(task, layout.mm);
   // Kernel threads and exiting tasks run on whatever tables were loaded before them.
   if (mm == GuestVirtual() || (flags & kTaskIsKernelThread) != 0) {
-    return vcpu.in_kernel() &&
+    return (vcpu == nullptr || vcpu->in_kernel()) &&
            (reader.pointer(task, layout.leader) == task || (flags & kTaskIsExiting) != 0);
   }
   const auto pgd = reader.physical_of(reader.pointer(mm, layout.pgd));
-  if (!pgd || !is_loaded(*pgd, vcpu)) return false;
+  if (!pgd || (vcpu != nullptr && !is_loaded(*pgd, *vcpu))) return false;
+  own_tables_ = vcpu != nullptr ? PageTables::of(*vcpu) : task_reader_->kernel->tables;
+  if (vcpu == nullptr) own_tables_->root = *pgd;
   if (!task_reader_->programs) return true;
 
   const auto& fields = task_reader_->programs->vmas.mm;
   seen_.mm = {.address = mm,
               .id = reader.value(mm, fields.id),
-              .tables = PageTables::of(vcpu),
+              .tables = *own_tables_,
               .code_pages = reader.value(mm, fields.code_pages),
               .vdso = reader.value(mm, fields.vdso),
               .vdso_image = reader.pointer(mm, fields.vdso_image),

@@ -15,13 +15,19 @@ class TaskTracker {
   // middle of a switch.
   std::optional<CurrentTask> find_task(HeldMemory& memory, const VcpuState& vcpu,
                                        const std::shared_ptr<GuestTaskReader>& task_reader);
+  // Starts on a task that is off its CPU.
+  std::optional<CurrentTask> enter_waiting_task(
+      HeldMemory& memory, GuestVirtual task, const std::shared_ptr<GuestTaskReader>& task_reader);
   // Starts on a hold in which tasks are not read.
   void forget_task() {
     has_mm_ = false;
+    own_tables_.reset();
     cgroup_ = {};
   }
   // Whether the task has a user space whose code can be named.
   bool has_mm() const { return has_mm_; }
+  // Nothing for a task without a user space.
+  const std::optional<PageTables>& own_tables() const { return own_tables_; }
 
   void look_up(uint64_t address);
   // For a stack that is unwound later: checks what was told of any code that a word points into.
@@ -47,14 +53,18 @@ class TaskTracker {
     bool is_certain = false;
   };
 
+  void begin(HeldMemory& memory, const std::shared_ptr<GuestTaskReader>& task_reader);
   GuestVirtual read_current(const VcpuState& vcpu);
-  bool enter_mm(GuestVirtual task, const VcpuState& vcpu);
+  // `vcpu` is the one that runs the task, if any.
+  std::optional<CurrentTask> enter(GuestVirtual task, const VcpuState* vcpu);
+  bool enter_mm(GuestVirtual task, const VcpuState* vcpu);
   VmaReader vmas() { return {*reader_, *task_reader_->programs, seen_.mm}; }
 
   std::shared_ptr<GuestTaskReader> task_reader_;
   std::optional<Slot> slot_;
   std::optional<StructReader> reader_;
   bool has_mm_ = false;
+  std::optional<PageTables> own_tables_;
   SampledVmas seen_;
   GuestVirtual task_;
   CgroupIdentity cgroup_;

@@ -15,6 +15,7 @@ namespace kvmprof::guest {
 
 class HeldMemory;
 class LinuxCode;
+class SwitchFrame;
 class TaskTracker;
 
 // What walking one guest's stacks takes, read ahead so that no vCPU waits for it. Never changes.
@@ -60,7 +61,8 @@ struct GuestStack {
   std::optional<CurrentTask> task;
 };
 
-// Walks the stacks of one vCPU, in few reads: it remembers where the last ones lay.
+// Walks the stacks of one vCPU, or of tasks that are on none, in few reads: it remembers where the
+// last ones lay.
 class GuestStackWalker {
  public:
   // With a `copy_size`, user stacks whose code can be named are copied instead of walked.
@@ -70,6 +72,10 @@ class GuestStackWalker {
   // Replaces `stack`, whose copy lasts until the next call. Without a plan for stacks its only
   // frame is the vCPU's address. Registers of another guest, such as a nested one, give no frame.
   void walk(const GuestPlans& plans, const VcpuState& vcpu, size_t max_frames, GuestStack& stack);
+  // The same for a task that is off its CPU, with a plan for Linux. The task may wake at any time,
+  // so the result counts only if it has not. Without a reader of tasks it ends with the kernel.
+  void walk(const GuestPlans& plans, const SwitchFrame& frame, GuestVirtual task, size_t max_frames,
+            GuestStack& stack);
   // For after the vCPU was let go. Tells the MmListener what it lacks of the last walk's code.
   SampledMm account_for_code(uint64_t time);
   // Also for then: where the last walk's task is among cgroups, or empty. Lasts until the next
@@ -79,7 +85,12 @@ class GuestStackWalker {
  private:
   void walk_linux(const GuestPlans& plans, const LinuxKernel& kernel, const VcpuState& vcpu,
                   size_t max_frames, GuestStack& stack);
-  void copy_user_stack(const VcpuState& vcpu, const unwind::X86Registers& user, GuestStack& stack);
+  void begin(const PhysicalMemory& memory, uint64_t situation, GuestStack& stack);
+  void end(const GuestStack& stack);
+  void add_user_stack(const PageTables& tables, const unwind::X86Registers& user, size_t max_frames,
+                      GuestStack& stack);
+  void copy_user_stack(const PageTables& tables, const unwind::X86Registers& user,
+                       GuestStack& stack);
 
   size_t copy_size_;
   std::unique_ptr<HeldMemory> memory_;

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <thread>
+
 #include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/guest/tasks/tasks.h"
-#include "kvmprof/perfdata/extensions/extension.h"
-#include "kvmprof/probe/protocol/probe_channel.h"
+
+#include "records/record_outlet.h"
 
 namespace kvmprof::probe::child {
 
@@ -11,8 +13,8 @@ namespace kvmprof::probe::child {
 // ahead, and these records overtake them when a reader sorts: by having no time, or an earlier one.
 class CopyRecords final : public guest::CopyListener {
  public:
-  CopyRecords(int vmm, clockid_t clock, ProbeOutbox& outbox)
-      : vmm_(vmm), clock_(clock), outbox_(outbox) {}
+  CopyRecords(int vmm, clockid_t clock, RecordOutlet outlet)
+      : vmm_(vmm), clock_(clock), outlet_(std::move(outlet)) {}
 
   void add_excerpt(uint64_t file, Bytes image) override {
     send(perfdata::GuestFileExcerpt{vmm_, file, std::string(as_text(image))}, 0);
@@ -30,14 +32,19 @@ class CopyRecords final : public guest::CopyListener {
 
  private:
   void send(const perfdata::Extension& extension, uint64_t time) {
-    ByteBuffer records;
-    perfdata::encode_extension(extension, time, records);
-    outbox_.send(ProbeMessage::Sample, records);
+    send_extension(extension, time, outlet_);
   }
 
   int vmm_;
   clockid_t clock_;
-  ProbeOutbox& outbox_;
+  RecordOutlet outlet_;
 };
+
+// This ends, since the copier gives up on a sample that has waited too long.
+inline void finish_copying(guest::GuestTaskReader& tasks, clockid_t clock) {
+  while (guest::copy_sampled_code(tasks, clock_time(clock))) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
 
 }  // namespace kvmprof::probe::child

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "kvmprof/guest/x86/linux/stack_walker.h"
+#include "kvmprof/guest/waits/waiting_tasks.h"
 #include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/probe/protocol/probe_settings.h"
 
@@ -11,7 +11,8 @@
 
 namespace kvmprof::probe::child {
 
-// Turns what was captured of one vCPU into records. Reads no guest memory, and counts nothing.
+// Turns what was captured of one vCPU, or seen of tasks, into records. Reads no guest memory, and
+// counts nothing.
 class GuestSampleEncoder {
  public:
   GuestSampleEncoder(const ProbeSampling& sampling, int vmm, int vcpu_tid)
@@ -39,6 +40,26 @@ class GuestSampleEncoder {
     }
     if (stack && sampling_.takes_stacks()) replace_stack(*stack, sample);
     sample.id = sample.stream_id = sampling_.id;
+    encode_sample(sample, sampling_.attr, records_);
+    return records_;
+  }
+
+  // The same for a task that was seen without a sample of the kernel's.
+  Bytes encode(const guest::TaskSample& seen, uint64_t time) {
+    const guest::GuestStack& stack = seen.stack;
+    const auto [pid, tid, comm] = stack.task.value_or(guest::CurrentTask());
+    records_.clear();
+    encode_extension(
+        perfdata::GuestTask{vmm_, vcpu_tid_, pid, tid, comm, seen.mm, std::string(seen.cgroup),
+                            seen.state, seen.switches, seen.goes_on},
+        time, records_);
+    perfdata::Sample sample{{vmm_, vcpu_tid_, time, sampling_.id, sampling_.id}};
+    const bool is_in_user = stack.kernel.empty() && stack.user_registers;
+    sample.mode = is_in_user ? perfdata::CpuMode::GuestUser : perfdata::CpuMode::GuestKernel;
+    if (!stack.kernel.empty()) sample.ip = stack.kernel.front();
+    if (is_in_user) sample.ip = stack.user_registers->ip();
+    sample.period = seen.waited;
+    replace_stack(stack, sample);
     encode_sample(sample, sampling_.attr, records_);
     return records_;
   }
