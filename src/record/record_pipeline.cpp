@@ -81,6 +81,16 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
       monitor_(settings.targets.vms, targets.vms),
       collector_(metadata_.events, sink_) {
   collector_.add(rings_);
+  if (const auto index = events.plan().event_with(events::EventRole::HostOffCpu)) {
+    waits_.emplace(
+        HostWaits::Settings{.index = *index,
+                            .event = metadata_.events[*index],
+                            .has_whole_cpus = targets.kind == events::Targets::Kind::Cpus,
+                            .list_recorded_threads = [this] { return recorded_threads(); }},
+        host_);
+    collector_.add(static_cast<SampleSource&>(*waits_));
+    collector_.add(static_cast<RecordObserver&>(*waits_));
+  }
   if (!settings.targets.vms.empty()) collector_.add(vms_);
   if (const auto timeline = plan_timeline(events.plan(), settings.targets, metadata_)) {
     collector_.add(timeline_.emplace(*timeline, sink_, guests_));
@@ -112,6 +122,7 @@ void RecordPipeline::synthesize_what_runs() {
 void RecordPipeline::synthesize_processes() {
   const bool whole_cpus = targets_.kind == events::Targets::Kind::Cpus;
   const std::vector<int> pids = whole_cpus ? list_numbered_entries("/proc") : targets_.pids();
+  if (whole_cpus || !targets_.vms.empty()) guests_.find_helpers();
   for (const int pid : pids) {
     const auto known = std::ranges::find(targets_.vms, pid, &kvm::Vm::pid);
     const std::optional<kvm::Vm> vm = known != targets_.vms.end() ? *known : kvm::describe_vm(pid);
@@ -124,6 +135,31 @@ void RecordPipeline::synthesize_processes() {
     collector_.collect_sideband();
   }
   if (hidden > 0) diagnostics_.count(kProcessMapsHidden, hidden, pids.size());
+}
+
+// Only those that surely have events: any other would seem never to wake up.
+std::vector<HostWaits::ThreadId> RecordPipeline::recorded_threads() const {
+  std::vector<HostWaits::ThreadId> threads;
+  if (!settings_.targets.cgroups.empty()) return threads;
+  std::set<int> attached;
+  for (const events::TargetThread& thread : targets_.threads) {
+    if (thread.sampled) attached.insert(thread.tid);
+  }
+  for (const int pid : list_numbered_entries("/proc")) {
+    const auto target = targets_.processes.find(pid);
+    const bool is_target = target != targets_.processes.end();
+    const bool is_command =
+        targets_.kind == events::Targets::Kind::Command && attached.contains(pid);
+    const bool has_inherited = is_command || (is_target && target->second.sampled) ||
+                               (settings_.targets.tids.empty() && guests_.saw_start_of(pid));
+    const bool is_whole =
+        targets_.kind == events::Targets::Kind::Cpus || (targets_.follow_children && has_inherited);
+    if (!is_whole && !is_target && !is_command) continue;
+    for (const int tid : threads_of(pid)) {
+      if (is_whole || attached.contains(tid)) threads.push_back({pid, tid});
+    }
+  }
+  return threads;
 }
 
 bool RecordPipeline::targets_have_ended() const {
@@ -139,19 +175,20 @@ void RecordPipeline::follow_vms() {
   vms_.start_probes();
   vms_.follow_memslots();
   const kvm::VmMonitor::VmChanges changes = monitor_.poll();
-  if (changes.ended.empty() && changes.started.empty() && changes.vhost_workers.empty()) return;
+  if (changes.ended.empty() && changes.started.empty() && changes.helpers.empty()) return;
   // The last samples of those that ended, and the forks of those that started, are in the rings.
   collect();
   for (const int pid : changes.ended) {
     vms_.remove(pid);
     targets_.processes.erase(pid);  // a later process with this pid has no events
   }
+  if (!changes.helpers.empty()) guests_.find_helpers();
   for (const kvm::Vm& vm : changes.started) {
     attach_late(vm.pid);
     guests_.synthesize(vm);
     vms_.add(vm, true);
   }
-  for (const int pid : changes.vhost_workers) attach_late(pid);
+  for (const int pid : changes.helpers) attach_late(pid);
   host_.files().leave_descriptors(descriptors_to_spare(settings_), vms_.descriptors_to_come());
   vms_.start_probes();
 }
@@ -172,6 +209,7 @@ void RecordPipeline::attach_late(int pid) {
     rings_.add_target(pid);
     guests_.on_process({.pid = pid, .time = now});
     host_.synthesize_process(pid, now);
+    if (waits_) waits_->look_for_sleepers();
   } catch (const Error& error) {
     diagnostics_.count(kLateProcessLeftOut, pid, error.what());
   }
@@ -184,6 +222,10 @@ void RecordPipeline::flush() {
 }
 
 void RecordPipeline::ask_for_switch() {
+  if (waits_) {
+    waits_->cut();
+    collector_.collect();
+  }
   destination_->ask_for_switch();
   collect();
 }
@@ -230,6 +272,10 @@ void RecordPipeline::abandon() {
 RecordSummary RecordPipeline::finish() {
   has_stopped_ = true;
   vms_.stop();
+  if (waits_) {
+    collector_.collect();
+    waits_->finish();
+  }
   collect();
   collector_.write_untold_losses();
   sink_.release_all();
@@ -260,6 +306,7 @@ void RecordPipeline::note_losses() const {
   if (const double share = percent(sink_.incomplete_stacks(), taken); share >= 1) {
     diagnostics_.count(kUserStacksOverdue, sink_.incomplete_stacks(), share);
   }
+  if (waits_ && waits_->gaps() > 0) diagnostics_.count(kWaitsCutShort);
   if (counts.lost_sideband > 0) diagnostics_.count(kLostSideband, counts.lost_sideband);
   if (counts.throttles > 0) {
     diagnostics_.count(kThrottled, counts.throttles,

@@ -7,6 +7,7 @@
 #include "guests/vcpu_timeline_observer.h"
 #include "guests/watched_vms.h"
 #include "host/host_synthesizer.h"
+#include "waits/host_waits.h"
 
 namespace kvmprof::record {
 
@@ -48,6 +49,7 @@ class RecordPipeline : private RecordingContents {
   void forget_unused(RotationPreamble& preamble) override;
 
   void synthesize_processes();
+  std::vector<HostWaits::ThreadId> recorded_threads() const;
   void attach_late(int pid);
   void note_losses() const;
   bool fills_cache() const { return settings_.fill_cache && !settings_.buildid_dir.empty(); }
@@ -63,6 +65,7 @@ class RecordPipeline : private RecordingContents {
   RingSource rings_;
   HostSynthesizer host_;
   GuestSynthesizer guests_;
+  std::optional<HostWaits> waits_;
   std::optional<VcpuTimelineObserver> timeline_;
   WatchedVms vms_;
   kvm::VmMonitor monitor_;

@@ -8,6 +8,7 @@ from kvmlab import Guest, build_program
 from support.check import abilities
 from support.exits import exit_counts, vcpu_rows
 from support.live_guests import WAYS, assert_workload_is_seen, own_symbols, read_symbols
+from support.owners import check_owners
 from support.vmms import Vmm, threads_of, wait_until
 
 KVM_WORKER = "kvm-nx-lpage-re"
@@ -51,6 +52,11 @@ def test_kicks_count_under_their_address(host, kvmprof):
               build_program("kicking_vmm", host.shared), 321])
     text = kvmprof("exits", "report", "-i", path, "-s", "address").stdout
     assert exit_counts(text, "Address") == {("0x30000000:W",): 321}
+
+
+def test_a_vm_is_charged_for_its_workers(host, kvmprof):
+    """The vhost worker is a thread of the VMM, and the PIT's is still the kernel's."""
+    check_owners(host, kvmprof)
 
 
 def test_an_idle_guest_is_halted(host, guest, kvmprof):

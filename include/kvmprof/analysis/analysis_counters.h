@@ -31,6 +31,9 @@ inline constexpr UnnamedSamples kUnnamedGuestJit{"unnamed_guest_jit"};
 
 // The selector, and the labels of the recording's VMs.
 inline constexpr Counter<std::string, std::string> kUnknownVm{"unknown_vm"};
+inline constexpr Counter<std::string, std::string> kUnknownOwner{"unknown_owner"};
+inline constexpr Counter<double> kHaltsLeftOut{"halts_left_out"};
+inline constexpr Counter<double> kRunningTasksUnknown{"running_tasks_unknown"};
 inline constexpr Counter<std::string> kVmWithoutGuests{"vm_without_guests"};
 
 // Of `diff`: each has a side's label first, and then events.

@@ -4,9 +4,20 @@
 #include <cstdint>
 #include <utility>
 
+#include "kvmprof/base/choices.h"
 #include "kvmprof/resolve/store/symbol_store.h"
 
 namespace kvmprof::resolve {
+
+// Where a sample's time went. The last is for the host's programs other than VMMs.
+enum class Side : uint8_t { Guest, HostKernel, Vmm, HostUser };
+
+constexpr auto kSides = std::to_array<Choice<Side>>({{"guest", Side::Guest},
+                                                     {"host-kernel", Side::HostKernel},
+                                                     {"vmm", Side::Vmm},
+                                                     {"host-user", Side::HostUser}});
+
+constexpr std::string_view name_of(Side side) { return kSides[static_cast<size_t>(side)].name; }
 
 // Who ran when a sample was taken.
 struct Task {
@@ -21,7 +32,9 @@ struct Task {
   // How often that task has left a CPU since its last sample as one that waits. These add up to
   // zero for a task that never ran during the recording.
   uint32_t guest_switches = 0;
-  bool wait_goes_on = false;  // the resolver will repeat the sample
+  bool wait_goes_on = false;          // the resolver will repeat the sample
+  const RecordedVm* owner = nullptr;  // the guest that ran, or for which the host did
+  Side side = Side::HostUser;
 };
 
 // The same task in the store of a later epoch.
@@ -29,6 +42,7 @@ inline Task import_task(Task task, StoreImporter& importer) {
   task.comm = importer.import_comm(task.comm);
   if (task.guest_cgroup) task.guest_cgroup = importer.import_comm(task.guest_cgroup);
   task.vm = importer.import(task.vm);
+  task.owner = importer.import(task.owner);
   return task;
 }
 

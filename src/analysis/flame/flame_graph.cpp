@@ -9,25 +9,32 @@
 namespace kvmprof::analysis {
 namespace {
 
-FlameGraph flame_graph_of(const Profile& profile, size_t event, const StackLevels& levels,
-                          const Filter& filter, resolve::SymbolStore& store,
-                          const auto& is_wanted) {
-  FlameTree tree;
-  StackPlacer placer(tree, filter, store);
-  std::vector<Counts> own(1);  // by node
-  profile.for_each([&](const Profile::Entry& entry, const Counts& counts) {
-    if (entry.event != event || !is_wanted(entry)) return;
-    const SampleKey& key = profile.key(entry.key);
+// Gathers stacks into a graph.
+class FlameBuilder {
+ public:
+  FlameBuilder(const StackLevels& levels, const Filter& filter, resolve::SymbolStore& store)
+      : levels_(levels), upper_levels_(levels_above_tower(levels)), placer_(tree_, filter, store) {}
+
+  void add(const SampleKey& key, const Profile::Entry& entry, const Counts& counts, bool waits) {
     uint32_t node = FlameTree::kRoot;
-    if (key.vm()) node = placer.place_label(node, {FlameLabel::Kind::Vm, key.vm()->label});
-    node = placer.place_levels(node, levels, key);
-    node = placer.place_command(node, key.comm(), key.vm());
-    node = placer.place_code(node, entry.frame, entry.stack);
-    own.resize(tree.edges.size());
-    own[node] += counts;
-  });
-  return lay_out_flame_graph(tree, own);
-}
+    if (const resolve::RecordedVm* const tower = tower_of(levels_, key, key.vm()))
+      node = placer_.place_label(node, {FlameLabel::Kind::Vm, tower->label});
+    node = placer_.place_levels(node, upper_levels_, key);
+    node = placer_.place_command(node, key.comm(), key.vm());
+    node = placer_.place_code(node, entry.frame, entry.stack, waits);
+    own_.resize(tree_.edges.size());
+    own_[node] += counts;
+  }
+
+  FlameGraph lay_out() const { return lay_out_flame_graph(tree_, own_); }
+
+ private:
+  StackLevels levels_;
+  StackLevels upper_levels_;
+  FlameTree tree_;
+  StackPlacer placer_;
+  std::vector<Counts> own_ = std::vector<Counts>(1);  // by node
+};
 
 // Numbers a row, or in a hierarchy the rows below it. Returns the highest number plus one.
 size_t number_rows(const Row& row, Paths& paths, RowAssigner& assigner) {
@@ -99,16 +106,28 @@ FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& se
   for (const Row* const row : rows) chosen = std::max(chosen, number_rows(*row, paths, assigner));
 
   const auto is_chosen = [&](const auto& assignment) { return assignment.row < chosen; };
-  return flame_graph_of(profile, event, {}, filter, store, [&](const Profile::Entry& entry) {
-    const std::optional<MergedSamples> samples = MergedSamples::of(entry, paths);
-    return samples && std::ranges::any_of(assigner.assign(*samples), is_chosen);
+  FlameBuilder builder({}, filter, store);
+  profile.for_each([&](const Profile::Entry& entry, const Counts& counts) {
+    const auto samples = entry.event == event ? MergedSamples::of(entry, paths) : std::nullopt;
+    if (samples && std::ranges::any_of(assigner.assign(*samples), is_chosen))
+      builder.add(profile.key(entry.key), entry, counts, false);
   });
+  return builder.lay_out();
 }
 
-FlameGraph build_flame_graph(const Profile& profile, size_t event, const StackLevels& levels,
-                             const Filter& filter, resolve::SymbolStore& store) {
-  return flame_graph_of(profile, event, levels, filter, store,
-                        std::mem_fn(&Profile::Entry::selected));
+void for_each_flame_graph(SampleSelection& samples, const StackLevels& levels,
+                          const std::function<void(size_t, const FlameGraph&)>& visit) {
+  SortKeys keys{dimensions::kComm};
+  for (const Dimension* const level : levels) keys.emplace_back(*level);
+  const Profile profile = samples.count({.keys = keys});
+  for (const size_t event : samples.events()) {
+    FlameBuilder builder(levels, samples.filter(), samples.store());
+    profile.for_each([&](const Profile::Entry& entry, const Counts& counts) {
+      if (entry.selected && samples.shown_as(entry.event) == event)
+        builder.add(profile.key(entry.key), entry, counts, samples.is_wait(entry.event));
+    });
+    visit(event, builder.lay_out());
+  }
 }
 
 }  // namespace kvmprof::analysis

@@ -95,7 +95,9 @@ class FlameTimeline::SlicedSamples {
 };
 
 FlameTimeline::FlameTimeline(SampleSelection& samples, SampleSelection* base, StackLevels levels)
-    : compares_(base != nullptr), levels_(std::move(levels)) {
+    : compares_(base != nullptr),
+      is_wall_clock_(samples.wall_clock().has_value()),
+      levels_(std::move(levels)) {
   add_recording(samples);
   if (base) add_base(*base);
   merge_cells();
@@ -106,15 +108,14 @@ void FlameTimeline::add_recording(SampleSelection& samples) {
   slice_count_ = static_cast<uint16_t>(sliced.slice_count());
   slice_nanoseconds_ = sliced.slice_nanoseconds();
 
-  const std::vector<perfdata::Event>& recorded = samples.store().metadata().events;
-  std::vector<uint16_t> indices(recorded.size());
+  std::vector<uint16_t> indices(samples.store().metadata().events.size());
   for (const size_t event : samples.events()) {
     indices[event] = static_cast<uint16_t>(events_.size());
-    events_.push_back({printable(recorded[event].name)});
+    events_.push_back({samples.name_of(event)});
   }
   const std::vector<uint32_t> nodes = place(sliced, samples);
   sliced.for_each([&](uint32_t source, uint16_t slice, const Counts& counts) {
-    const uint16_t event = indices[sliced.sources()[source].event];
+    const uint16_t event = indices[samples.shown_as(sliced.sources()[source].event)];
     cells_.push_back({nodes[source], event, slice, counts});
     events_[event].total += counts;
   });
@@ -129,8 +130,7 @@ void FlameTimeline::add_base(SampleSelection& base) {
   const std::vector<std::string_view> ours(names.begin(), names.end());
   std::vector<std::string_view> theirs;
   theirs.reserve(sampled.size());
-  for (const size_t event : sampled)
-    theirs.push_back(*names_.intern(printable(recorded[event].name)));
+  for (const size_t event : sampled) theirs.push_back(*names_.intern(base.name_of(event)));
 
   std::vector<std::optional<uint16_t>> indices(recorded.size());
   for (uint16_t event = 0; const auto partner : pair_event_names(ours, theirs)) {
@@ -145,7 +145,7 @@ void FlameTimeline::add_base(SampleSelection& base) {
   }
   const std::vector<uint32_t> nodes = place(sliced, base);
   sliced.for_each([&](uint32_t source, uint16_t /*slice*/, const Counts& counts) {
-    const std::optional<uint16_t> event = indices[sliced.sources()[source].event];
+    const std::optional<uint16_t> event = indices[base.shown_as(sliced.sources()[source].event)];
     if (!event) return;
     cells_.push_back({nodes[source], *event, slice_count_, counts});
     events_[*event].base_total += counts;
@@ -158,12 +158,15 @@ std::vector<uint32_t> FlameTimeline::place(const SlicedSamples& sliced, SampleSe
                      [&](FlameLabel label) { return adopt(label, samples.store()); });
   std::vector<uint32_t> nodes;
   nodes.reserve(sliced.sources().size());
+  const StackLevels upper_levels = levels_above_tower(levels_);
   for (const auto& [vm, comm, frame, stack, levels, event] : sliced.sources()) {
-    const std::string_view name = compares_ ? stable_machine_label(vm) : resolve::machine_label(vm);
-    const uint32_t machine =
-        placer.place_label(FlameTree::kRoot, {vm ? Kind::Vm : Kind::Host, name});
-    const uint32_t group = placer.place_levels(machine, levels_, sliced.level_keys()[levels]);
-    nodes.push_back(placer.place_code(placer.place_command(group, comm, vm), frame, stack));
+    const SampleKey& key = sliced.level_keys()[levels];
+    const resolve::RecordedVm* const tower = tower_of(levels_, key, vm);
+    const std::string_view name =
+        compares_ ? stable_machine_label(tower) : resolve::machine_label(tower);
+    uint32_t node = placer.place_label(FlameTree::kRoot, {tower ? Kind::Vm : Kind::Host, name});
+    node = placer.place_command(placer.place_levels(node, upper_levels, key), comm, vm);
+    nodes.push_back(placer.place_code(node, frame, stack, samples.is_wait(event)));
   }
   return nodes;
 }

@@ -32,7 +32,6 @@ StackPlacer::StackPlacer(FlameTree& tree, const Filter& filter, resolve::SymbolS
       store_(store),
       stacks_(store.stacks()),
       rename_(std::move(rename)),
-      label_ranges_(stacks_.frames.size()),
       placements_(stacks_.tops.size()) {}
 
 uint32_t StackPlacer::place_label(uint32_t base, const FlameLabel& label) {
@@ -54,29 +53,37 @@ uint32_t StackPlacer::place_command(uint32_t base, Name comm, const resolve::Rec
   return place_label(base, {FlameLabel::Kind::Command, *comm});
 }
 
-uint32_t StackPlacer::place_code(uint32_t base, resolve::FrameId frame, resolve::StackId stack) {
-  if (stack == resolve::StackId::Empty) return descend(base, frame);
+uint32_t StackPlacer::place_code(uint32_t base, resolve::FrameId frame, resolve::StackId stack,
+                                 bool waits) {
+  if (waits) {
+    base = place_label(base, {.kind = FlameLabel::Kind::Level, .name = "[waiting]", .waits = true});
+  }
+  if (stack == resolve::StackId::Empty) return descend(base, frame, waits);
   for (; stack != resolve::StackId::Empty && placements_[index_of(stack)].base != base;
        stack = stacks_.tops[stack].callers) {
     unplaced_.push_back(stack);
   }
   uint32_t node = stack == resolve::StackId::Empty ? base : placements_[index_of(stack)].node;
   for (; !unplaced_.empty(); unplaced_.pop_back()) {
-    node = descend(node, stacks_.tops[unplaced_.back()].frame);
+    node = descend(node, stacks_.tops[unplaced_.back()].frame, waits);
     placements_[index_of(unplaced_.back())] = {base, node};
   }
   return node;
 }
 
-uint32_t StackPlacer::descend(uint32_t node, resolve::FrameId frame) {
+uint32_t StackPlacer::descend(uint32_t node, resolve::FrameId frame, bool waits) {
   if (filter_.hides(frame)) return node;
-  Range<uint32_t>& range = label_ranges_[index_of(frame)];
+  std::vector<Range<uint32_t>>& ranges = label_ranges_[waits ? 1 : 0];
+  if (ranges.empty()) ranges.resize(stacks_.frames.size());
+  Range<uint32_t>& range = ranges[index_of(frame)];
   if (range.empty()) {
     range.start = static_cast<uint32_t>(frame_labels_.size());
     const std::vector<resolve::InlineFrame> levels =
         store_.symbolizer().levels(frame, resolve::Lines::Skip);
     for (const resolve::InlineFrame& level : levels | std::views::reverse) {
-      frame_labels_.push_back(intern(label_of(level.function)));
+      FlameLabel label = label_of(level.function);
+      label.waits = waits;
+      frame_labels_.push_back(intern(label));
     }
     range.end = static_cast<uint32_t>(frame_labels_.size());
   }

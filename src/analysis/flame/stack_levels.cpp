@@ -23,6 +23,16 @@ StackLevels parse_stack_levels(std::string_view text) {
   return levels;
 }
 
+const resolve::RecordedVm* tower_of(const StackLevels& levels, const SampleKey& key,
+                                    const resolve::RecordedVm* vm) {
+  return std::ranges::count(levels, &dimensions::kOwner) > 0 ? key.owner() : vm;
+}
+
+StackLevels levels_above_tower(StackLevels levels) {
+  std::erase(levels, &dimensions::kOwner);
+  return levels;
+}
+
 SampleKeyId LevelKeys::id_of(const resolve::ResolvedSample& sample) {
   if (levels_.empty()) return {};
   SampleKey key;

@@ -66,6 +66,12 @@ bool Filter::selects_task(const perfdata::SampleId& id, const resolve::Task& tas
   const auto names_its_vm = [&](const VmSelector& selector) {
     return task.vm && selector.selects(*task.vm);
   };
+  const auto names_its_owner = [&](const VmSelector& selector) {
+    return task.owner && selector.selects(*task.owner);
+  };
+  if (!settings_.owners.empty() && std::ranges::none_of(settings_.owners, names_its_owner))
+    return false;
+  if (!admits(settings_.sides, task.side)) return false;
   return (task.vm ? settings_.guests : settings_.host) && admits(settings_.comms, *task.comm) &&
          admits(settings_.pids, id.pid) && admits(settings_.tids, id.tid) &&
          admits(settings_.guest_pids, task.guest_pid) &&
@@ -126,6 +132,14 @@ void Filter::note_unknown_vms(Diagnostics& diagnostics) const {
     if (std::ranges::any_of(vms, [&](const auto* vm) { return selector.selects(*vm); })) continue;
     vms.empty() ? diagnostics.count(kVmWithoutGuests, selector.text())
                 : diagnostics.count(kUnknownVm, selector.text(), join(labels, ", "));
+  }
+  const std::vector<const resolve::RecordedVm*> owners = store_.vm_lives().with_vmms();
+  for (const VmSelector& selector : settings_.owners) {
+    if (std::ranges::any_of(owners, [&](const auto* vm) { return selector.selects(*vm); }))
+      continue;
+    const std::string known =
+        join(std::views::transform(owners, &resolve::RecordedVm::label), ", ");
+    diagnostics.count(kUnknownOwner, selector.text(), owners.empty() ? "none" : known);
   }
 }
 

@@ -43,20 +43,29 @@ SampleSelection::SampleSelection(resolve::SampleStream& stream, const FilterSett
   }
 }
 
+std::string SampleSelection::name_of(size_t shown_event) const {
+  return printable(wall_clock_ ? WallClock::kName : store_.metadata().events[shown_event].name);
+}
+
 void SampleSelection::for_each(const Visitor& visit) {
   run([&](const resolve::ResolvedSample& sample) {
     if (filter_.hides(sample.frame) || !filter_.selects(sample)) return;
-    ++counts_[sample.event];
+    ++counts_[shown_as(sample.event)];
     coverage_.add(sample.frame);
-    visit(sample);
+    if (!wall_clock_) return visit(sample);
+    resolve::ResolvedSample renamed = sample;
+    renamed.task.comm = wall_clock_->name_of_thread(sample);
+    visit(renamed);
   });
 }
 
-Profile SampleSelection::count(const ProfileSettings& settings) {
-  Profile profile(settings, filter_, chosen_.size());
+Profile SampleSelection::count(ProfileSettings settings) {
+  if (wall_clock_)
+    settings.name_thread = std::bind_front(&WallClock::name_of_thread, &*wall_clock_);
+  Profile profile(std::move(settings), filter_, chosen_.size());
   run([&](const resolve::ResolvedSample& sample) { profile.on_sample(sample); });
   profile.for_each([&](const Profile::Entry& entry, const Counts& counts) {
-    if (entry.selected) counts_[entry.event] += counts.samples;
+    if (entry.selected) counts_[shown_as(entry.event)] += counts.samples;
   });
   coverage_ = profile.name_coverage();
   return profile;
@@ -89,9 +98,10 @@ void SampleSelection::run(const Visitor& visit) {
     if (const uint64_t time = sample.fields.time; time != 0)
       times_ = {times_.first == 0 ? time : std::min(times_.first, time),
                 std::max(times_.last, time)};
-    visit(sample);
+    if (!wall_clock_ || wall_clock_->counts(sample)) visit(sample);
   });
   stream_.run(sink);
+  if (wall_clock_) wall_clock_->note_gaps();
   const std::vector<const resolve::Dso*> dsos = store_.hit_dsos();
   store_.workers().for_each(dsos.size(), [&](size_t item, size_t) { dsos[item]->symbols(); });
 }

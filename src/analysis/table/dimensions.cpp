@@ -48,6 +48,8 @@ std::string_view parent_name(const Cell& cell) {
   return cell.store.symbolizer().name(static_cast<resolve::FunctionId>(cell.id() - 1));
 }
 
+std::string_view side_name(uint64_t id) { return name_of(static_cast<resolve::Side>(id - 1)); }
+
 void print_if_known(const Cell& cell, TextBuffer& out) {
   cell.number() < 0 ? out.put('-') : out.signed_decimal(cell.number());
 }
@@ -135,7 +137,11 @@ consteval std::array<Dimension, Size> with_slots(std::array<Dimension, Size> row
 constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
     {.name = "comm",
      .heading = "Command",
-     .extract = [](auto& sample, auto&) { return SampleKey::id_of(sample.task.comm); },
+     .extract =
+         [](auto& sample, auto& settings) {
+           return SampleKey::id_of(settings.name_thread ? settings.name_thread(sample)
+                                                        : sample.task.comm);
+         },
      .names_thread = true,
      .ranks = {[](auto& cell) { return rank_of(cell.key().comm()); }},
      .print = [](auto& cell, auto& out) { out.put(*cell.key().comm()); },
@@ -283,6 +289,25 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
      .level_name = [](uint64_t id) { return resolve::guest_state_name(static_cast<char>(id)); },
      .print = [](auto& cell,
                  auto& out) { out.put(resolve::guest_state_name(static_cast<char>(cell.id()))); }},
+
+    {.name = "owner",
+     .heading = "Owner",
+     .yields_abbreviations = true,
+     .extract = [](auto& sample, auto&) { return SampleKey::id_of(sample.task.owner); },
+     .level_name =
+         [](uint64_t id) {
+           return resolve::machine_label(std::bit_cast<const resolve::RecordedVm*>(id));
+         },
+     .ranks = {[](auto& cell) { return Rank(0, resolve::machine_label(cell.key().owner())); }},
+     .print = [](auto& cell, auto& out) { out.put(resolve::machine_label(cell.key().owner())); },
+     .print_stable = [](auto& cell,
+                        auto& out) { out.put(stable_machine_label(cell.key().owner())); }},
+
+    {.name = "side",
+     .heading = "Side",
+     .extract = [](auto& sample, auto&) { return static_cast<uint64_t>(sample.task.side) + 1; },
+     .level_name = side_name,
+     .print = [](auto& cell, auto& out) { out.put(side_name(cell.id())); }},
 }));
 
 static_assert(std::ranges::max(kDimensions, {}, &Dimension::slot).slot < SampleKey::kSlots);
@@ -310,6 +335,8 @@ constinit const Dimension& kVm = dimension_named("vm");
 constinit const Dimension& kVcpu = dimension_named("vcpu");
 constinit const Dimension& kGuestPid = dimension_named("guest_pid");
 constinit const Dimension& kGuestTid = dimension_named("guest_tid");
+constinit const Dimension& kOwner = dimension_named("owner");
+constinit const Dimension& kSide = dimension_named("side");
 constinit const Dimension& kGuestCgroup = dimension_named("guest_cgroup");
 constinit const Dimension& kGuestState = dimension_named("guest_state");
 

@@ -28,12 +28,16 @@ consteval const Metric& metric_named(std::string_view name) {
 // A whole name wins, and then the first that starts so.
 std::optional<SortKey> find_key(std::string_view text) {
   for (const size_t length : {std::string_view::npos, text.size()}) {
+    std::optional<SortKey> yielding;
     for (const Dimension& dimension : dimensions::all()) {
-      if (dimension.name.substr(0, length) == text) return dimension;
+      if (dimension.name.substr(0, length) != text) continue;
+      if (!dimension.yields_abbreviations) return dimension;
+      yielding = dimension;
     }
     for (const Metric& metric : kMetrics) {
       if (metric.name.substr(0, length) == text) return metric;
     }
+    if (yielding) return yielding;
   }
   return std::nullopt;
 }

@@ -21,6 +21,7 @@ struct ExportFormat {
                 output::ExportFile& out);
   void (*draw)(const analysis::FlameTimeline& timeline, std::string_view title,
                output::ExportFile& out);
+  bool knows_threads = false;  // otherwise only a frame's name can tell them apart
 };
 
 // Of rows with the same name, the first serves a file with any other ending.
@@ -28,9 +29,9 @@ constexpr std::array kFormats = {
     ExportFormat{"flamegraph", ".html", nullptr, output::write_flame_html},
     ExportFormat{"flamegraph", ".svg", nullptr, output::write_flame_svg},
     ExportFormat{"folded", ".folded", output::write_folded},
-    ExportFormat{"pprof", ".pb.gz", output::write_pprof},
-    ExportFormat{"firefox", ".json", output::write_firefox},
-    ExportFormat{"firefox", ".json.gz", output::write_firefox},
+    ExportFormat{"pprof", ".pb.gz", output::write_pprof, nullptr, true},
+    ExportFormat{"firefox", ".json", output::write_firefox, nullptr, true},
+    ExportFormat{"firefox", ".json.gz", output::write_firefox, nullptr, true},
 };
 
 ChoiceNames list_formats(std::string_view ExportFormat::* field) {
@@ -86,6 +87,9 @@ class ExportCommand : public Command {
     options.words("--levels", "KEYS", "put these keys between the VM and the command: {}",
                   analysis::stack_level_names(), parse_into(levels_, analysis::parse_stack_levels));
     options.yield_abbreviations();
+    options.flag("--wall-clock", "show each thread's running and waiting time together",
+                 wall_clock_);
+    options.yield_abbreviations();
     reading_.declare(options);
     options.flag("-U,--hide-unresolved", "leave out code that has no name",
                  reading_.filter.hide_unnamed);
@@ -104,6 +108,11 @@ class ExportCommand : public Command {
     reading_.resolver.kernel_files.offered_to_several = !base_.empty();
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     analysis::SampleSelection samples(resolver, reading_.filter, events_);
+    if (wall_clock_) {
+      // Two recordings have no tids in common.
+      using enum analysis::WallClock::Threads;
+      samples.use_wall_clock(format.knows_threads || !base_.empty() ? ByCommand : ByCommandAndTid);
+    }
     if (!format.draw) {
       format.write(samples, levels_, out);
     } else if (base_.empty()) {
@@ -148,6 +157,7 @@ class ExportCommand : public Command {
     resolve::SampleResolver base_resolver = open_samples(base_, reading_.resolver, diagnostics);
     // The base's events may have other names, and are chosen by pairing.
     analysis::SampleSelection base(base_resolver, reading_.filter, {});
+    if (wall_clock_) base.use_wall_clock(analysis::WallClock::Threads::ByCommand);
     analysis::FlameTimeline timeline(samples, &base, levels_);
     note_gaps(base, base_ + ": it", diagnostics, context.messages);
     ksyms::note_unused(
@@ -161,6 +171,7 @@ class ExportCommand : public Command {
   std::string output_{OutputFile::kStandardOutput};
   std::string format_;
   analysis::StackLevels levels_;
+  bool wall_clock_ = false;
   bool no_pager_ = false;
   std::vector<std::string> events_;
 };
@@ -174,6 +185,7 @@ const CommandInfo kExportCommand = {
         "kvmprof export -o flame.html\n"
         "kvmprof export --base perf.data.old -o change.svg\n"
         "kvmprof export --vm web1 > web1.folded\n"
+        "kvmprof export --wall-clock -o wall.html\n"
         "kvmprof export --event cycles -o cycles.pb.gz\n"
         "kvmprof export --guestroot web1=/mnt/web1 -o profile.json.gz",
     .guest_options = GuestOptions::Offered::KernelsAndRoots,

@@ -32,6 +32,7 @@ class TopCommand : public Command {
     options.flag("--stdio", "print a table for each interval", as_text_);
     table_.declare_columns(options, "--fields");
     declare_guest_filters(options, feed_.tasks);
+    declare_owner_filters(options, feed_.tasks);
     declare_grouping(options, feed_.resolver.naming);
     declare_jobs(options, feed_.resolver.jobs);
   }

@@ -76,6 +76,14 @@ void Wording::add_analysis() {
       "record without --no-guest-files");
 
   add(kUnknownVm, "--vm {} matches no sample; the recording has these guests: {}");
+  add(kUnknownOwner, "--owner {} matches no VM; the recording has: {}");
+  add(kHaltsLeftOut,
+      "left out {:.1f} s for which vCPUs were halted, as their guests' waiting tasks stand for "
+      "that "
+      "time");
+  add(kRunningTasksUnknown,
+      "{:.1f}% of the guests' running time has no task, and stands apart from the tasks' waiting; "
+      "record with -g or --guest-tasks");
   add(kVmWithoutGuests, "--vm {} matches no sample; the recording has no guest samples");
   add(kEventMissing, "{} has no event '{}' to compare");
   add(kEventNotInBaseline, "'{1}' of {0} is left out: the baseline has no such event");

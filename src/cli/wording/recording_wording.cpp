@@ -44,6 +44,9 @@ void Wording::add_recording() {
   add(kUserStacksOverdue,
       "the deferred user stack of {:#sample} ({:.1f}%) did not come in time; --call-graph fp has "
       "no such gaps");
+  add(kWaitsCutShort,
+      "offcpu-time lacks the times at which a buffer was full, and some after them; raise -m, or "
+      "take smaller stacks");
   add(kLostSideband, "lost {:#record} of processes and their maps, so some samples may lack names");
   add(kThrottled,
       "the kernel paused sampling {:#time} to keep to kernel.perf_event_max_sample_rate ({}); "

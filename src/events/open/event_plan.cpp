@@ -129,6 +129,8 @@ uint64_t tracking_flags(const SamplingSettings& settings, const EventPlan& plan)
 std::vector<ChosenEvent> default_events(const SamplingSettings& sampling,
                                         const TargetSettings& chosen, const Targets& targets,
                                         const KernelFolders& folders, Diagnostics& diagnostics) {
+  // Only a clock's samples can be added to time off the CPU.
+  if (sampling.host_off_cpu || sampling.guest_off_cpu) return parse_events({"cpu-clock"}, folders);
   // Not precise, since on Intel a precise event cannot sample a guest.
   std::vector<ChosenEvent> events = parse_events({"cycles"}, folders);
   if (has_mediated_pmu(folders)) {
@@ -183,6 +185,16 @@ EventRole role_of(const ChosenEvent& event, const SamplingSettings& settings, bo
   return may_hold_vcpus && is_for_guests ? EventRole::HoldsVcpus : EventRole::Plain;
 }
 
+// As perf describes its own offcpu-time.
+perfdata::Attr as_off_cpu_event(perfdata::Attr attr) {
+  attr.type = PERF_TYPE_SOFTWARE;
+  attr.config = PERF_COUNT_SW_BPF_OUTPUT;
+  attr.period_or_frequency = 1;
+  attr.set(perfdata::AttrFlag::Frequency);
+  attr.set(perfdata::AttrFlag::ContextSwitch, false);
+  return attr;
+}
+
 // A wait says little without its stack. So where no option asks for stacks, they are of the kind
 // that an event's terms ask for, or else by frame pointers.
 SamplingTerms stacks_of_waits(const SamplingSettings& settings, const EventPlan& plan) {
@@ -193,23 +205,36 @@ SamplingTerms stacks_of_waits(const SamplingSettings& settings, const EventPlan&
   return {.call_graph = "fp"};
 }
 
-// The attr is like that of perf's own offcpu-time. It must have no raw data, in which perf 6.16
-// would look for the sample's fields.
-void add_off_cpu_event(EventPlan& plan, std::string_view name, EventRole role,
-                       const SamplingSettings& settings, const Targets& targets) {
+// The samples must have no raw data, in which newer perfs would look for their fields.
+PlannedEvent& add_off_cpu_event(EventPlan& plan, std::string_view name, EventRole role,
+                                const SamplingSettings& settings, const Targets& targets) {
   ChosenEvent event;
   event.name = name;
   event.leader = plan.events.size();
   event.terms = stacks_of_waits(settings, plan);
-  event.attr = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_BPF_OUTPUT};
-  event.attr.period_or_frequency = 1;
-  event.attr.set(perfdata::AttrFlag::Frequency);
+  event.attr = as_off_cpu_event({});
   set_fields(event, settings, targets);
   set_call_graph(event, settings);
   event.attr.set(perfdata::AttrFlag::DeferCallchain, false);
   event.attr.sample_type &= ~uint64_t{PERF_SAMPLE_RAW | PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC};
   event.attr.sample_type |= PERF_SAMPLE_PERIOD;
-  plan.events.push_back({std::move(event), role, {}});
+  return plan.events.emplace_back(PlannedEvent{std::move(event), role, {}});
+}
+
+// In the place of offcpu-time, the kernel gives a stack when a thread leaves a CPU, and a record
+// when it is back.
+void watch_context_switches(PlannedEvent& event, const TargetSettings& chosen,
+                            const Targets& targets) {
+  if (targets.cpus != targets.online_cpus) {
+    fail_usage("--off-cpu needs all CPUs, since a thread may wake up on any; leave out -C");
+  }
+  event.attr.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
+  event.attr.set(perfdata::AttrFlag::Frequency, false);
+  event.attr.set(perfdata::AttrFlag::ContextSwitch);
+  event.attr.set(perfdata::AttrFlag::Inherit, targets.follow_children);
+  event.chose_privilege = true;  // switches happen in the kernel, so user space alone has none
+  if (!chosen.cgroups.empty() && !chosen.cgroups.front().empty())
+    event.cgroup = open_cgroup(chosen.cgroups.front());
 }
 
 }  // namespace
@@ -218,6 +243,10 @@ std::optional<size_t> EventPlan::event_with(EventRole role) const {
   const auto found = std::ranges::find(events, role, &PlannedEvent::role);
   if (found == events.end()) return std::nullopt;
   return found - events.begin();
+}
+
+perfdata::Attr PlannedEvent::attr_in_file() const {
+  return role == EventRole::HostOffCpu ? as_off_cpu_event(attr) : attr;
 }
 
 bool PlannedEvent::opens_on(int cpu) const {
@@ -264,7 +293,9 @@ EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& ch
   }
   assign_cgroups(plan.events, chosen_targets.cgroups);
   if (sampling.host_off_cpu) {
-    add_off_cpu_event(plan, perfdata::kHostOffCpuEvent, EventRole::HostOffCpu, sampling, targets);
+    watch_context_switches(add_off_cpu_event(plan, perfdata::kHostOffCpuEvent,
+                                             EventRole::HostOffCpu, sampling, targets),
+                           chosen_targets, targets);
   }
   if (sampling.guest_off_cpu && looks_into_vms) {
     add_off_cpu_event(plan, perfdata::kGuestOffCpuEvent, EventRole::GuestOffCpu, sampling, targets);

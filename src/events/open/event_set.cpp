@@ -250,6 +250,7 @@ void EventSet::add(OpenEvent opened, const Ring& ring, bool own_id) {
 
 std::vector<perfdata::Event> EventSet::file_events() const {
   std::vector<perfdata::Event> events(plan_.events.begin(), plan_.events.end());
+  for (size_t i = 0; i < events.size(); ++i) events[i].attr = plan_.events[i].attr_in_file();
   events.front().attr.flags |= plan_.tracking_flags;
   for (perfdata::Event& event : events) {
     event.attr.set(perfdata::AttrFlag::DeferCallchain, false);

@@ -12,6 +12,7 @@
 #include "kvmprof/base/os/process_status.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/events/events_counters.h"
+#include "kvmprof/kvm/discover/vm_helpers.h"
 #include "kvmprof/kvm/discover/vm_monitor.h"
 
 namespace kvmprof::events {
@@ -47,7 +48,7 @@ void add_running_threads(const TargetSettings& settings, Targets& targets) {
   for (const int pid : settings.pids) targets.processes[process_of(pid, "process")] = {};
   for (const kvm::Vm& vm : targets.vms) targets.processes[vm.pid] = {};
   if (!targets.vms.empty()) {
-    for (const int pid : kvm::find_vhost_workers(targets.vms)) {
+    for (const int pid : kvm::helpers_of(targets.vms, kvm::find_vm_helpers())) {
       targets.processes[pid].may_be_refused = true;
     }
   }

@@ -129,8 +129,11 @@ ProcessStat parse_process_stat(std::string_view text) {
     return number - 3 < from_third.size() ? parse_integer(from_third[number - 3]).value_or(0) : 0;
   };
   constexpr uint64_t kForkNoExec = 0x40;
+  constexpr uint64_t kKernelThread = 0x200000;
   return {.parent = static_cast<int>(field(4)),
           .forked_without_exec = (field(9) & kForkNoExec) != 0,
+          .is_kernel_thread = (field(9) & kKernelThread) != 0,
+          .start_ticks = field(22),
           .cpu = static_cast<int>(field(39)),
           .real_time_priority = static_cast<int>(field(40)),
           .guest_ticks = field(43)};

@@ -11,6 +11,8 @@ namespace kvmprof::kvm {
 struct ProcessStat {
   int parent = 0;
   bool forked_without_exec = false;
+  bool is_kernel_thread = false;
+  uint64_t start_ticks = 0;
   int cpu = 0;  // where it ran last
   int real_time_priority = 0;
   uint64_t guest_ticks = 0;

@@ -1,11 +1,12 @@
 #include "kvmprof/kvm/discover/vm_monitor.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/os/process_status.h"
-#include "kvmprof/base/text.h"
+#include "kvmprof/kvm/discover/vm_helpers.h"
 #include "kvmprof/kvm/kvm_counters.h"
 
 namespace kvmprof::kvm {
@@ -17,19 +18,6 @@ constexpr int kTimePerScanTime = 200;
 constexpr std::chrono::seconds kLongestScanInterval{2};
 constexpr std::chrono::seconds kLongestPause{8};
 
-// A worker is named for the thread that set up its device.
-std::optional<int> vhost_owner(int pid) {
-  const std::string comm = read_line(fmt::format("/proc/{}/comm", pid));
-  std::string_view name = comm;
-  if (!consume_prefix(name, "vhost-") || ProcessStatus(pid).has_mm()) return std::nullopt;
-  return parse_integer<int>(name);
-}
-
-bool is_thread_of_any(int tid, const std::vector<Vm>& vms) {
-  const auto pid = static_cast<int>(ProcessStatus(tid).number("Tgid").value_or(0));
-  return std::ranges::count(vms, pid, &Vm::pid) > 0;
-}
-
 }  // namespace
 
 std::vector<Vm> find_target_vms(const VmSelectors& names, bool may_wait, Diagnostics& diagnostics) {
@@ -40,15 +28,6 @@ std::vector<Vm> find_target_vms(const VmSelectors& names, bool may_wait, Diagnos
     if (running.uninspected > 0) diagnostics.count(kVmsMayBeHidden, running.blind_spot());
   }
   return std::move(running.vms);
-}
-
-std::vector<int> find_vhost_workers(const std::vector<Vm>& vms) {
-  std::vector<int> pids = list_numbered_entries("/proc");
-  std::erase_if(pids, [&](int pid) {
-    const std::optional<int> owner = vhost_owner(pid);
-    return !owner || !is_thread_of_any(*owner, vms);
-  });
-  return pids;
 }
 
 VmMonitor::VmMonitor(VmSelectors names, const std::vector<Vm>& running)
@@ -84,13 +63,8 @@ VmMonitor::VmChanges VmMonitor::poll() {
     Candidate& candidate = processes_.try_emplace(pid, Candidate{now, now}).first->second;
     if (now >= candidate.next_poll) examine(pid, candidate, changes);
   }
-  std::erase_if(unclaimed_workers_, [&](const auto& entry) {
-    const auto& [worker, owner] = entry;
-    if (!processes_.contains(worker)) return true;
-    if (!is_thread_of_any(owner, running_)) return false;
-    changes.vhost_workers.push_back(worker);
-    return true;
-  });
+  if (std::exchange(saw_new_helper_, false) || !changes.started.empty())
+    changes.helpers = helpers_of(running_, find_vm_helpers());
   const std::chrono::nanoseconds cost(clock_time(CLOCK_THREAD_CPUTIME_ID) - cpu_time_before);
   next_poll_ = now + std::clamp<Clock::duration>(cost * kTimePerScanTime, kScanInterval,
                                                  kLongestScanInterval);
@@ -100,7 +74,7 @@ VmMonitor::VmChanges VmMonitor::poll() {
 // False for a process with memory, which may yet become a VM.
 bool VmMonitor::classify_kthread(int pid) {
   if (ProcessStatus(pid).has_mm()) return false;
-  if (const auto owner = vhost_owner(pid)) unclaimed_workers_[pid] = *owner;
+  saw_new_helper_ |= is_vm_helper(pid);
   return true;
 }
 

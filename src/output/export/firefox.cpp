@@ -33,6 +33,8 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kCategori
     {"Guest user", "green"},
 }};
 
+constexpr std::pair<std::string_view, std::string_view> kWaitingCategory = {"Waiting", "lightblue"};
+
 // What a sample shows.
 struct Activity {
   Name guest_comm;  // a vCPU runs many tasks, so each of its stacks starts with one
@@ -40,6 +42,7 @@ struct Activity {
   resolve::FrameId frame;
   resolve::StackId stack;
   analysis::SampleKeyId levels;
+  bool waits;
 
   bool operator==(const Activity&) const = default;
   uint64_t hash() const {
@@ -57,26 +60,61 @@ struct TrackId {
   int32_t pid;
   int32_t tid;
   size_t event;
+  int32_t guest_tid = -1;  // in wall-clock time a guest's task has a track, with no tid of the host
 
   auto operator<=>(const TrackId&) const = default;
 };
 
 // A vCPU's track also has what the host did on its thread.
 struct Timelines {
-  void add(const resolve::ResolvedSample& sample) {
+  // Time that ends at a moment.
+  struct Span {
+    Moment end;
+    uint64_t length;
+  };
+
+  void add(const resolve::ResolvedSample& sample, const analysis::SampleSelection& samples) {
     const resolve::Task& task = sample.task;
     const perfdata::Sample& fields = sample.fields;
-    resolve::Task& owner = owners[{fields.pid, fields.tid}];
-    if (task.vm || !owner.vm) owner = task;
+    TrackId id{fields.pid, fields.tid, samples.shown_as(sample.event)};
+    if (samples.wall_clock() && task.guest_tid >= 0) id = {id.pid, -1, id.event, task.guest_tid};
+    resolve::Task& runner = runners[{id.pid, id.tid, id.guest_tid}];
+    if (task.vm || !runner.vm) runner = task;
     const Name guest_comm = task.guest_pid >= 0 ? task.comm : nullptr;
-    tracks[{fields.pid, fields.tid, sample.event}].push_back(
-        {fields.time, activities.intern({guest_comm, task.vm, sample.frame, sample.stack,
-                                         level_keys.id_of(sample)})});
+    const Moment moment{
+        fields.time, activities.intern({guest_comm, task.vm, sample.frame, sample.stack,
+                                        level_keys.id_of(sample), samples.is_wait(sample.event)})};
+    if (!samples.wall_clock()) return tracks[id].push_back(moment);
+    spans[id].push_back({moment, sample.period});
+  }
+
+  // The format has no weights, so time becomes a moment for each interval of it.
+  void tick_off_spans(uint64_t shortest_interval) {
+    constexpr uint64_t kMostMoments = 1'000'000;
+    long double total = 0;
+    for (const auto& [id, of_track] : spans) {
+      for (const Span& span : of_track) total += span.length;
+    }
+    const long double needed = std::min<long double>(total / kMostMoments, INT64_MAX);
+    interval = std::max({shortest_interval, static_cast<uint64_t>(needed), uint64_t{1}});
+    for (const auto& [id, of_track] : std::exchange(spans, {})) {
+      uint64_t carried = interval / 2;
+      for (const auto& [end, length] : of_track) {
+        carried += length % interval;
+        const uint64_t count = (length / interval) + (carried / interval);
+        carried %= interval;
+        const uint64_t time = end.time;
+        for (uint64_t back = count; back-- > 0;)
+          tracks[id].push_back({time - std::min(time, back * interval), end.activity});
+      }
+    }
   }
 
   analysis::LevelKeys level_keys;
   std::map<TrackId, std::deque<Moment>> tracks;
-  absl::flat_hash_map<std::pair<int32_t, int32_t>, resolve::Task> owners;  // by pid and tid
+  std::map<TrackId, std::deque<Span>> spans;
+  uint64_t interval = 0;  // between the moments that were made of spans
+  absl::flat_hash_map<std::tuple<int32_t, int32_t, int32_t>, resolve::Task> runners;  // of tracks
   Interner<Activity, uint32_t> activities;
 };
 
@@ -112,12 +150,12 @@ std::vector<uint32_t> place_all(const Timelines& timelines, analysis::SampleSele
   std::vector<uint32_t> ends;
   ends.reserve(timelines.activities.size());
   const analysis::LevelKeys& keys = timelines.level_keys;
-  for (const auto& [comm, vm, frame, stack, levels] : timelines.activities.values()) {
+  for (const auto& [comm, vm, frame, stack, levels, waits] : timelines.activities.values()) {
     uint32_t base = placer.place_levels(analysis::FlameTree::kRoot, keys.levels(), keys[levels],
                                         vm ? &vm->label : nullptr);
     if (comm)
       base = placer.place_label(base, {analysis::FlameLabel::Kind::Command, *comm, &vm->label});
-    ends.push_back(placer.place_code(base, frame, stack));
+    ends.push_back(placer.place_code(base, frame, stack, waits));
   }
   return ends;
 }
@@ -187,6 +225,13 @@ class FirefoxWriter {
     out_.put(']');
   }
 
+  double interval() const {
+    if (timelines_.interval > 0)
+      return static_cast<double>(timelines_.interval) / kNanosecondsPerMillisecond;
+    if (events_.empty()) return 1;
+    return sampling_interval(samples_.store().metadata().events[events_.front()].attr);
+  }
+
   // Samples keep their own times, so the profile starts when their clock did.
   Json meta() const {
     const perfdata::Metadata& metadata = samples_.store().metadata();
@@ -195,12 +240,15 @@ class FirefoxWriter {
     for (const auto& [name, color] : kCategories) {
       categories.push_back({{"name", name}, {"color", color}, {"subcategories", {"Other"}}});
     }
+    if (samples_.wall_clock()) {
+      const auto [name, color] = kWaitingCategory;
+      categories.push_back({{"name", name}, {"color", color}, {"subcategories", {"Other"}}});
+    }
     const auto start_time =
         static_cast<long double>(start - std::min(start, samples_.times().first));
     return {{"startTime", start_time / kNanosecondsPerMillisecond},
             {"version", kFormatVersion},
-            {"interval",
-             events_.empty() ? 1 : sampling_interval(metadata.events[events_.front()].attr)},
+            {"interval", interval()},
             {"product", printable(metadata.hostname.empty() ? "kvmprof" : metadata.hostname)},
             {"oscpu", printable("Linux " + metadata.os_release)},
             {"CPUName", printable(metadata.cpu_description)},
@@ -215,11 +263,13 @@ class FirefoxWriter {
             {"categories", categories}};
   }
 
-  std::string track_name(const TrackId& id, const resolve::Task& owner) const {
+  std::string track_name(const TrackId& id, const resolve::Task& runner) const {
+    if (id.guest_tid >= 0)
+      return fmt::format("{} {}/{}", runner.vm->label, *runner.comm, id.guest_tid);
     resolve::SymbolStore& store = samples_.store();
-    std::string name = !owner.vm         ? *store.comm_history().in_hindsight(owner.comm)
-                       : owner.vcpu >= 0 ? fmt::format("{} vCPU {}", owner.vm->label, owner.vcpu)
-                                         : fmt::format("{} thread {}", owner.vm->label, id.tid);
+    std::string name = !runner.vm         ? *store.comm_history().in_hindsight(runner.comm)
+                       : runner.vcpu >= 0 ? fmt::format("{} vCPU {}", runner.vm->label, runner.vcpu)
+                                          : fmt::format("{} thread {}", runner.vm->label, id.tid);
     if (events_.size() > 1) name += fmt::format(" ({})", store.metadata().events[id.event].name);
     return name;
   }
@@ -227,13 +277,14 @@ class FirefoxWriter {
   void write_track(const TrackId& id, std::deque<Moment>& moments) {
     // The viewer knows a process's main thread by this name, and shows processName for it.
     const bool is_main = id.pid == id.tid && std::exchange(last_led_pid_, id.pid) != id.pid;
-    const resolve::Task& owner = timelines_.owners.at({id.pid, id.tid});
-    const std::string name = track_name(id, owner);
+    const resolve::Task& runner = timelines_.runners.at({id.pid, id.tid, id.guest_tid});
+    const std::string name = track_name(id, runner);
     write_around(
         {{"name", printable(is_main ? "GeckoMain" : name)},
-         {"processName", printable(owner.vm && !is_main ? owner.vm->label : name)},
+         {"processName", printable(runner.vm && !is_main ? runner.vm->label : name)},
          {"pid", id.pid},
-         {"tid", id.tid},
+         {"tid",
+          id.guest_tid < 0 ? Json(id.tid) : Json(fmt::format("{}.{}", id.pid, id.guest_tid))},
          {"processType", "default"},
          {"registerTime", 0},
          {"unregisterTime", nullptr},
@@ -289,8 +340,9 @@ class FirefoxWriter {
   // Each frame has the string of its own number.
   void write_frames() {
     write_list(frames_.items(), [&](uint32_t label) {
-      out_.print("[{},false,0,null,null,null,null,{},0]", frames_.add(label),
-                 index_of(tree_.labels[label].mode));
+      out_.print(
+          "[{},false,0,null,null,null,null,{},0]", frames_.add(label),
+          tree_.labels[label].waits ? kCategories.size() : index_of(tree_.labels[label].mode));
     });
   }
 
@@ -327,7 +379,12 @@ class FirefoxWriter {
 void write_firefox(analysis::SampleSelection& samples, const analysis::StackLevels& levels,
                    ExportFile& out) {
   Timelines timelines{analysis::LevelKeys(levels)};
-  samples.for_each([&](const resolve::ResolvedSample& sample) { timelines.add(sample); });
+  samples.for_each([&](const resolve::ResolvedSample& sample) { timelines.add(sample, samples); });
+  if (const auto& wall_clock = samples.wall_clock()) {
+    const perfdata::Attr& clock = samples.store().metadata().events[wall_clock->clock()].attr;
+    const double nanoseconds = sampling_interval(clock) * kNanosecondsPerMillisecond;
+    timelines.tick_off_spans(static_cast<uint64_t>(std::min(nanoseconds, 1e18)));
+  }
   FirefoxWriter(samples, timelines, out).write();
 }
 

@@ -27,7 +27,8 @@ std::string folded_name(std::string_view name) {
 // the DSO, are walked together, so that no line comes twice.
 class FoldedPrinter {
  public:
-  FoldedPrinter(const analysis::FlameGraph& graph, ExportFile& out) : graph_(graph), out_(out) {
+  FoldedPrinter(const analysis::FlameGraph& graph, bool counts_microseconds, ExportFile& out)
+      : graph_(graph), counts_microseconds_(counts_microseconds), out_(out) {
     for (const analysis::FlameLabel& label : graph.labels)
       names_.push_back(folded_name(label.frame_name()));
   }
@@ -41,10 +42,10 @@ class FoldedPrinter {
         namesakes.push_back(pending_.back().node);
       line.resize(first.column);
       line += first.name;
-      if (const uint64_t samples = push_children(namesakes, line.size() + 1); samples > 0) {
+      if (const uint64_t amount = push_children(namesakes, line.size() + 1); amount > 0) {
         out_.put(line);
         out_.put(' ');
-        out_.decimal(samples);
+        out_.decimal(amount);
         out_.put('\n');
         out_.flush_if_full();
       }
@@ -63,23 +64,26 @@ class FoldedPrinter {
     }
   };
 
-  // Returns how many samples end in the parents.
+  // Returns how many samples, or microseconds, end in the parents.
   uint64_t push_children(std::span<const uint32_t> parents, size_t column) {
     const auto first = std::ssize(pending_);
     uint64_t samples = 0;
+    uint64_t nanoseconds = 0;
     for (const uint32_t parent : parents) {
       const analysis::FlameNode& node = graph_.nodes[parent];
       samples += node.total.samples;
+      nanoseconds += node.own_period;
       for (uint32_t child = node.children.start; child < node.children.end; ++child) {
         samples -= graph_.nodes[child].total.samples;
         pending_.push_back({column, names_[graph_.nodes[child].label], child});
       }
     }
     std::ranges::sort(pending_.begin() + first, pending_.end(), std::greater(), &Pending::name);
-    return samples;
+    return counts_microseconds_ ? (nanoseconds + 500) / 1000 : samples;
   }
 
   const analysis::FlameGraph& graph_;
+  bool counts_microseconds_;
   ExportFile& out_;
   std::vector<std::string> names_;  // by label
   std::vector<Pending> pending_;    // the next is last
@@ -89,18 +93,13 @@ class FoldedPrinter {
 
 void write_folded(analysis::SampleSelection& samples, const analysis::StackLevels& levels,
                   ExportFile& out) {
-  resolve::SymbolStore& store = samples.store();
-  analysis::SortKeys keys{analysis::dimensions::kComm};
-  for (const analysis::Dimension* const level : levels) keys.emplace_back(*level);
-  const analysis::Profile profile = samples.count({.keys = keys});
-  const std::vector<size_t> events = samples.events();
-  if (events.size() > 1) store.diagnostics().count(kFoldedWithEvents);
-  for (const size_t event : events) {
-    const analysis::FlameGraph graph =
-        analysis::build_flame_graph(profile, event, levels, samples.filter(), store);
-    const std::string name = folded_name(printable(store.metadata().events[event].name));
-    FoldedPrinter(graph, out).print(events.size() > 1 ? name + ';' : "");
-  }
+  analysis::for_each_flame_graph(samples, levels, [&](size_t event, const auto& graph) {
+    const bool has_others = samples.events().size() > 1;
+    if (has_others && event == samples.events().front())
+      samples.store().diagnostics().count(kFoldedWithEvents);
+    FoldedPrinter(graph, samples.wall_clock().has_value(), out)
+        .print(has_others ? folded_name(samples.name_of(event)) + ';' : "");
+  });
 }
 
 }  // namespace kvmprof::output

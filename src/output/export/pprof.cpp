@@ -9,6 +9,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/export/export_formats.h"
 #include "kvmprof/perfdata/format/clock_event.h"
+#include "kvmprof/perfdata/header/off_cpu_events.h"
 #include "kvmprof/resolve/guest_state.h"
 #include "kvmprof/resolve/store/dso.h"
 
@@ -150,17 +151,20 @@ class PprofWriter {
     for (const size_t index : events_) {
       const perfdata::Event& event = store_.metadata().events[index];
       const bool is_clock = perfdata::is_clock_event(event.attr);
-      const std::string name = is_alone && is_clock ? "cpu" : printable(event.name);
-      const std::string_view unit = is_clock ? "nanoseconds" : "count";
+      const std::string name = samples_.wall_clock()  ? "wall"
+                               : is_alone && is_clock ? "cpu"
+                                                      : printable(event.name);
+      const std::string_view unit = is_clock || is_off_cpu_event(event) ? "nanoseconds" : "count";
       if (!is_alone) put_type(ProfileField::SampleType, name + "_samples", "count");
       put_type(ProfileField::SampleType, name, unit);
       if (index != events_.front()) continue;
       put_type(ProfileField::PeriodType, name, unit);
       const analysis::Counts& total = profile.total(index);
-      out_.put(Message<ProfileField>()
-                   .number(ProfileField::Period, total.period / total.samples)
-                   .number(ProfileField::DefaultSampleType, string(name))
-                   .bytes());
+      out_.put(
+          Message<ProfileField>()
+              .number(ProfileField::Period, total.period / std::max<uint64_t>(total.samples, 1))
+              .number(ProfileField::DefaultSampleType, string(name))
+              .bytes());
     }
   }
 
@@ -177,20 +181,22 @@ class PprofWriter {
 
     numbers_.clear();
     for (const size_t event : events_) {
-      const analysis::Counts own = event == entry.event ? counts : analysis::Counts();
+      const analysis::Counts own =
+          event == samples_.shown_as(entry.event) ? counts : analysis::Counts();
       numbers_.insert(numbers_.end(), {own.samples, own.period});
     }
     sample.numbers(SampleField::Values, numbers_);
 
-    const auto [labels, is_new] = labels_.try_emplace(entry.key);
-    if (is_new) labels->second = encode_labels(key);
+    const bool waits = samples_.is_wait(entry.event);
+    const auto [labels, is_new] = labels_.try_emplace({entry.key, waits});
+    if (is_new) labels->second = encode_labels(key, waits);
     std::string whole(sample.bytes());
     out_.put(Message<ProfileField>().text(ProfileField::Sample, whole += labels->second).bytes());
     out_.flush_if_full();
   }
 
   // Numbers are text too: readers drop a numeric label that is zero, and servers index only text.
-  std::string encode_labels(const analysis::SampleKey& key) {
+  std::string encode_labels(const analysis::SampleKey& key, bool waits) {
     Message<SampleField> sample;
     const auto add = [&](std::string_view name, std::string_view text) {
       sample.message(SampleField::Label, Message<LabelField>()
@@ -198,10 +204,14 @@ class PprofWriter {
                                              .number(LabelField::Text, string(text)));
     };
     add("vm", resolve::machine_label(key.vm()));
+    add("owner", resolve::machine_label(key.owner()));
+    add("side", dimensions::kSide.level_name(key[dimensions::kSide]));
+    if (samples_.wall_clock()) add("state", waits ? "waiting" : "running");
     add("comm", *key.in_hindsight(store_.comm_history()).comm());
     for (const auto& [name, dimension] :
          {std::pair("vcpu", &dimensions::kVcpu), std::pair("pid", &dimensions::kTgid),
-          std::pair("guest_pid", &dimensions::kGuestPid)}) {
+          std::pair("guest_pid", &dimensions::kGuestPid), std::pair("tid", &dimensions::kTid),
+          std::pair("guest_tid", &dimensions::kGuestTid)}) {
       if (key.number(*dimension) >= 0) add(name, std::to_string(key.number(*dimension)));
     }
     if (const Name cgroup = key.guest_cgroup()) add("guest_cgroup", *cgroup);
@@ -294,7 +304,7 @@ class PprofWriter {
   std::vector<size_t> events_;
   std::vector<bool> located_;  // by frame
   absl::flat_hash_map<std::string, uint64_t> strings_;
-  absl::flat_hash_map<analysis::SampleKeyId, std::string> labels_;
+  absl::flat_hash_map<std::pair<analysis::SampleKeyId, bool>, std::string> labels_;
   absl::flat_hash_map<std::pair<resolve::FunctionId, Name>, uint64_t> functions_;
   absl::flat_hash_map<const resolve::Dso*, uint64_t> mapping_ids_;
   std::vector<UsedDso> mappings_;
@@ -305,9 +315,11 @@ class PprofWriter {
 
 void write_pprof(analysis::SampleSelection& samples, const analysis::StackLevels& /*levels*/,
                  ExportFile& out) {
-  const analysis::Profile profile = samples.count(
-      {.keys = {dimensions::kComm, dimensions::kVcpu, dimensions::kTgid, dimensions::kGuestPid,
-                dimensions::kGuestCgroup, dimensions::kGuestState}});
+  analysis::SortKeys keys{dimensions::kComm,     dimensions::kVcpu,        dimensions::kTgid,
+                          dimensions::kGuestPid, dimensions::kGuestCgroup, dimensions::kGuestState};
+  analysis::add_keys(keys, {dimensions::kOwner, dimensions::kSide});
+  if (samples.wall_clock()) analysis::add_keys(keys, {dimensions::kTid, dimensions::kGuestTid});
+  const analysis::Profile profile = samples.count({.keys = keys});
   PprofWriter(samples, out).write(profile);
 }
 

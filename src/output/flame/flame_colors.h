@@ -20,14 +20,23 @@ struct FlameRealm {
   std::string_view name = analysis::label_of(mode).name;
 };
 
-// The host is warm and guests are cool. The last is for all else, and is not in the legend.
-constexpr std::array<FlameRealm, 5> kFlameRealms = {{
+// The host is warm and guests are cool. The last two are for waits and for all else.
+constexpr std::array<FlameRealm, 6> kFlameRealms = {{
     {perfdata::CpuMode::Kernel, 0xf58f6e},
     {perfdata::CpuMode::User, 0xf8cf62},
     {perfdata::CpuMode::GuestKernel, 0x6fb4ec},
     {perfdata::CpuMode::GuestUser, 0x83d69a},
+    {perfdata::CpuMode::Unknown, 0xbfa3e6, "waiting"},
     {perfdata::CpuMode::Unknown, 0xc9d0d8},
 }};
+constexpr size_t kWaitingRealm = kFlameRealms.size() - 2;
+
+// A realm without a name is not in the legend.
+inline auto flame_realms(bool with_waits) {
+  auto realms = kFlameRealms;
+  if (!with_waits) realms[kWaitingRealm].name = {};
+  return realms;
+}
 
 // For a share that has changed by less than `below` hundredths of a percentage point.
 struct FlameChange {
@@ -52,10 +61,11 @@ inline std::string css_color(uint32_t rgb) { return fmt::format("#{:06x}", rgb);
 
 // An index into kFlameRealms.
 inline size_t realm_of(const analysis::FlameLabel& label) {
-  const auto* const last = kFlameRealms.end() - 1;
-  const auto* const found =
-      std::ranges::find(kFlameRealms.begin(), last, label.mode, &FlameRealm::mode);
-  return static_cast<size_t>(found - kFlameRealms.begin());
+  if (label.waits) return kWaitingRealm;
+  for (size_t realm = 0; realm < kWaitingRealm; ++realm) {
+    if (kFlameRealms[realm].mode == label.mode) return realm;
+  }
+  return kFlameRealms.size() - 1;
 }
 
 // The realm's colour, in a shade that goes by the label's name, so that neighbours stand apart.

@@ -126,7 +126,8 @@ class FlamePacker {
   void put_head(std::string_view title) {
     put_texts({title});
     head_.number(kFlameRealms.size());
-    for (const FlameRealm& realm : kFlameRealms) put_texts({realm.name, css_color(realm.rgb)});
+    for (const FlameRealm& realm : flame_realms(timeline_.is_wall_clock()))
+      put_texts({realm.name, css_color(realm.rgb)});
     head_.number(kFlameChanges.size());
     for (const FlameChange& change : kFlameChanges) {
       put_texts({change.name, css_color(change.rgb)});
@@ -137,6 +138,10 @@ class FlamePacker {
       put_texts({event.name});
       head_.number(Scale::weight_of_sample(event.total));
       head_.number(event.base_total.samples > 0 ? 1 : 0);
+      // The nanoseconds of an average sample, for an event that is shown as time.
+      for (const analysis::Counts& total : {event.total, event.base_total})
+        head_.number(timeline_.is_wall_clock() && total.samples > 0 ? total.period / total.samples
+                                                                    : 0);
     }
     head_.number(tree_.labels.size());
     for (uint32_t id = 0; id < tree_.labels.size(); ++id) put_label(tree_.labels[id], callees_[id]);

@@ -49,7 +49,8 @@ std::string shortened(const std::string& text, double room) {
 // Writes an SVG file's opening tag, and a still picture of the first event.
 class FlamePainter {
  public:
-  FlamePainter(const analysis::FlameTimeline& timeline, TextBuffer& out) : out_(out) {
+  FlamePainter(const analysis::FlameTimeline& timeline, TextBuffer& out)
+      : out_(out), is_wall_clock_(timeline.is_wall_clock()) {
     const analysis::FlameTree& tree = timeline.tree();
     std::vector<analysis::Counts> own(tree.edges.size());
     std::vector<analysis::Counts> own_of_base(own.size());
@@ -86,6 +87,10 @@ class FlamePainter {
  private:
   const analysis::Counts& total() const { return graph_.nodes.front().total; }
   bool is_compared() const { return base_.front().samples > 0; }
+  std::string amount_of(const analysis::Counts& counts) const {
+    if (!is_wall_clock_) return count_of(counts.samples, "sample");
+    return fmt::format("{:.3f} s", static_cast<double>(counts.period) / 1e9);
+  }
   double width_of(uint64_t period) const {
     return percent(period, total().period) / 100 * (kWidth - 2 * kMargin);
   }
@@ -95,9 +100,8 @@ class FlamePainter {
                "{1}</text>\n"
                R"(<text x="{0}" y="48" fill="#52606d">{2}{3}</text>)"
                "\n",
-               kMargin, escape_markup(title), count_of(total().samples, "sample"),
-               escape_markup(event_));
-    is_compared() ? paint_legend(kFlameChanges) : paint_legend(kFlameRealms);
+               kMargin, escape_markup(title), amount_of(total()), escape_markup(event_));
+    is_compared() ? paint_legend(kFlameChanges) : paint_legend(flame_realms(is_wall_clock_));
   }
 
   void paint_legend(const auto& keys) {
@@ -118,13 +122,12 @@ class FlamePainter {
     const analysis::FlameLabel& label = graph_.labels[node.label];
     const std::string caption = label.caption();
     const double share = percent(node.total.period, total().period);
-    out_.print("<g><title>{}\n{:.2f}%, {}", escape_markup(caption), share,
-               count_of(node.total.samples, "sample"));
+    out_.print("<g><title>{}\n{:.2f}%, {}", escape_markup(caption), share, amount_of(node.total));
     uint32_t color = color_of(label);
     if (is_compared()) {
       const analysis::Counts& base = base_[node.source];
       const double base_share = percent(base.period, base_.front().period);
-      out_.print("\nbase {:.2f}%, {}", base_share, count_of(base.samples, "sample"));
+      out_.print("\nbase {:.2f}%, {}", base_share, amount_of(base));
       color = color_of_change(share - base_share);
     }
 
@@ -139,6 +142,7 @@ class FlamePainter {
   }
 
   TextBuffer& out_;
+  bool is_wall_clock_;
   analysis::FlameGraph graph_;
   std::vector<analysis::Counts> base_;  // by node of the tree
   std::string event_;

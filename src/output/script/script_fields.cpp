@@ -17,6 +17,8 @@ struct FieldInfo {
 };
 
 constexpr auto kFields = std::to_array<FieldInfo>({
+    {Field::Owner, "owner"},
+    {Field::Side, "side"},
     {Field::Vm, "vm"},
     {Field::Vcpu, "vcpu"},
     {Field::Comm, "comm"},

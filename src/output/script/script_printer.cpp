@@ -172,6 +172,11 @@ class ScriptPrinter : public resolve::SampleSink {
                    const resolve::Task& task, perfdata::CpuMode mode,
                    std::string_view more_misc = {}) {
     const Fields fields = format.fields;
+    if (fields.has(Field::Owner)) {
+      out_.right(resolve::machine_label(task.owner), 12);
+      out_.put(' ');
+    }
+    if (fields.has(Field::Side)) out_.print("{:>11} ", name_of(task.side));
     if (fields.has(Field::Vm)) {
       out_.right(resolve::machine_label(task.vm), 12);
       out_.put(' ');

@@ -10,8 +10,10 @@ constexpr auto kFields<VmDescription::Vcpu> = [](auto& io, auto& it) { io(it.ind
 template <>
 constexpr auto kFields<VmDescription::Disk> = [](auto& io, auto& it) { io(it.path, it.format); };
 template <>
+constexpr auto kFields<VmDescription::Helper> = [](auto& io, auto& it) { io(it.pid); };
+template <>
 constexpr auto kFields<VmDescription> =
-    [](auto& io, auto& it) { io(it.pid, it.name, it.uuid, it.vcpus, it.disks); };
+    [](auto& io, auto& it) { io(it.pid, it.name, it.uuid, it.vcpus, it.disks, it.helpers); };
 template <>
 constexpr auto kFields<Inode> =
     [](auto& io, auto& it) { io(it.major, it.minor, it.number, it.generation); };

@@ -46,6 +46,7 @@ void Collector::collect() {
     }
     pass_on_samples(inlet, inlet.batch);
   }
+  for (RecordObserver* const observer : observers_) observer->on_collected();
 }
 
 void Collector::collect_sideband() {

@@ -31,6 +31,8 @@ class RecordObserver {
   virtual bool on_sample(size_t event, const perfdata::Sample& sample) = 0;
   // Records of this CPU may be missing between the two times.
   virtual void on_overflow(int /*cpu*/, uint64_t /*since*/, uint64_t /*until*/) {}
+  // Every record that a source held when this pass began has been seen.
+  virtual void on_collected() {}
   virtual void on_moment(Moment /*moment*/) {}
 };
 

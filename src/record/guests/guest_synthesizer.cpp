@@ -1,5 +1,6 @@
 #include "guests/guest_synthesizer.h"
 
+#include "kvmprof/base/vm_helper_name.h"
 #include "kvmprof/kvm/discover/vm_disks.h"
 #include "kvmprof/perfdata/format/perf_names.h"
 #include "kvmprof/record/record_counters.h"
@@ -21,6 +22,14 @@ void merge_vcpus(std::vector<perfdata::VmDescription::Vcpu>& known,
     });
     known.push_back({.index = vcpu.index, .tid = vcpu.tid});
   }
+}
+
+std::vector<perfdata::VmDescription::Helper> list_helpers(const kvm::VmHelpers& all, int32_t vmm) {
+  std::vector<perfdata::VmDescription::Helper> helpers;
+  if (const auto found = all.find(vmm); found != all.end()) {
+    for (const int pid : found->second) helpers.push_back({pid});
+  }
+  return helpers;
 }
 
 // A guest may run the host's own build, whose copy must stay.
@@ -65,6 +74,7 @@ void GuestSynthesizer::synthesize(const kvm::Vm& vm) {
   description.name = vm.name;
   description.uuid = vm.uuid;
   merge_vcpus(description.vcpus, vm.vcpus);
+  description.helpers = list_helpers(helpers_, vm.pid);
   if (description.disks.empty()) {
     for (const auto& [path, format] : kvm::open_disks_of(vm.pid))
       description.disks.push_back({path, format});
@@ -77,6 +87,22 @@ void GuestSynthesizer::synthesize(const kvm::Vm& vm) {
       write_kernel(kernel, vm.pid);
     }
   }
+}
+
+void GuestSynthesizer::find_helpers() {
+  helpers_ = kvm::find_vm_helpers();
+  for (const auto& [pid, known] : vms_) {
+    if (known.written.pid == 0 || known.written.helpers == list_helpers(helpers_, pid)) continue;
+    if (const std::optional<kvm::Vm> vm = kvm::describe_vm(pid)) synthesize(*vm);
+  }
+}
+
+void GuestSynthesizer::on_moment(Moment moment) {
+  if (moment != Moment::Flush) return;
+  const bool has_new_helper =
+      std::ranges::any_of(named_kernel_threads_, [](int pid) { return kvm::is_vm_helper(pid); });
+  named_kernel_threads_ = std::exchange(new_kernel_threads_, {});
+  if (std::exchange(lost_a_helper_, false) || has_new_helper) find_helpers();
 }
 
 void GuestSynthesizer::write_kernel(GivenKernel& kernel, int32_t machine) {
@@ -129,8 +155,12 @@ void GuestSynthesizer::synthesize_code(const perfdata::GuestCode& code, uint64_t
 }
 
 void GuestSynthesizer::on_process(const ProcessChange& change) {
-  if (change.kind == ProcessChange::Kind::MainThreadExit) start_times_.erase(change.pid);
+  if (change.kind == ProcessChange::Kind::MainThreadExit) {
+    start_times_.erase(change.pid);
+    for (auto& [vmm, pids] : helpers_) lost_a_helper_ |= std::erase(pids, change.pid) > 0;
+  }
   if (change.kind != ProcessChange::Kind::Start) return;
+  if (change.parent == kKthreaddPid) new_kernel_threads_.push_back(change.pid);
   start_times_[change.pid] = change.time;
   forget(change.pid);
 }

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <set>
 
-#include "kvmprof/kvm/discover/vm.h"
+#include "kvmprof/kvm/discover/vm_helpers.h"
 
 #include "collect/record_observer.h"
 #include "files/build_id_cache_writer.h"
@@ -27,12 +27,15 @@ class GuestSynthesizer : public RecordObserver {
   // Writes the kernels that need no running VM: those for all guests, and those for a pid.
   void synthesize_kernels();
   void synthesize(const kvm::Vm& vm);
+  // Looks for the kernel threads that work for VMs, and describes anew each VM that has others.
+  void find_helpers();
   // For code that has passed through symbol_tables().
   void synthesize_code(const perfdata::GuestCode& code, uint64_t time);
   SharedSymbolTables& symbol_tables() { return symbol_tables_; }
 
   void on_process(const ProcessChange& change) override;
   bool on_sample(size_t event, const perfdata::Sample& sample) override;
+  void on_moment(Moment moment) override;
   // For a sample that shows that its thread runs a vCPU.
   void observe_vcpu(const perfdata::Sample& sample);
   void forget_unused(RotationPreamble& preamble);
@@ -85,6 +88,11 @@ class GuestSynthesizer : public RecordObserver {
   SharedSymbolTables symbol_tables_{sink_};
   std::vector<GivenKernel> kernels_;
   std::map<int32_t, KnownVm> vms_;
+  kvm::VmHelpers helpers_;
+  // A kernel thread gets its name after its start, so it is looked at a whole flush later.
+  std::vector<int32_t> new_kernel_threads_;
+  std::vector<int32_t> named_kernel_threads_;
+  bool lost_a_helper_ = false;
   absl::flat_hash_map<int32_t, int32_t> vmm_of_vcpu_;   // by tid
   absl::flat_hash_map<int32_t, uint64_t> start_times_;  // of living processes
 };

@@ -12,17 +12,20 @@ Machines::Machines(perfdata::RecordSource& source, SymbolStore& store,
       threads_(store.comm_history()),
       exit_sites_(settings.resolved == Resolved::Exits ? ExitSites(source.metadata())
                                                        : ExitSites()),
-      guests_(source, catalog_, finder_, threads_, store, exit_sites_, settings) {}
+      guests_(source, catalog_, finder_, threads_, store, exit_sites_, settings),
+      owners_(source, threads_) {}
 
 void Machines::apply(const perfdata::Sideband& record) {
   std::visit(Overloaded{[&](const perfdata::MmapRecord& map) { apply(map); },
                         [&](const perfdata::CommRecord& comm) {
                           threads_.apply(comm);
                           guests_.lives().apply(comm);
+                          owners_.apply(comm);
                         },
                         [&](const perfdata::TaskRecord& task) {
                           threads_.apply(task);
                           guests_.lives().apply(task);
+                          owners_.apply(task);
                         },
                         [&](const perfdata::KsymbolRecord& symbol) { kernel_.apply(symbol); },
                         [](const perfdata::LostRecord&) {}, [](const perfdata::SwitchRecord&) {}},
@@ -32,7 +35,10 @@ void Machines::apply(const perfdata::Sideband& record) {
 void Machines::apply(const perfdata::Extension& extension, uint64_t time) {
   std::visit(Overloaded{[&](const perfdata::FileIdentity& identity) { catalog_.learn(identity); },
                         [&](const perfdata::GuestTask& task) { guests_.apply(task, time); },
-                        [&](const perfdata::VmDescription& vm) { guests_.apply(vm, time); },
+                        [&](const perfdata::VmDescription& vm) {
+                          guests_.apply(vm, time);
+                          owners_.apply(vm);
+                        },
                         [](const perfdata::Heartbeat&) {}, [](const perfdata::FullRing&) {},
                         [](const perfdata::RecordingTraits&) {}, [](const perfdata::GuestLook&) {},
                         [&](const auto& about_guest) { guests_.apply(about_guest); }},
@@ -46,6 +52,7 @@ void Machines::apply(const perfdata::MmapRecord& map) {
     kernel_.apply(map);
   } else {
     threads_.get(map.pid, map.tid).mm->map(catalog_.user_mapping(map));
+    owners_.apply(map);
   }
 }
 
@@ -63,11 +70,20 @@ Name Machines::comm_of(const perfdata::Sideband& record) {
 
 Task Machines::identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,
                         AddressSpaces& spaces) {
-  if (perfdata::is_guest(sample.mode)) return guests_.identify(sample, upcoming, spaces);
+  if (perfdata::is_guest(sample.mode)) {
+    Task task = guests_.identify(sample, upcoming, spaces);
+    task.owner = task.vm;
+    task.side = Side::Guest;
+    return task;
+  }
+  const RecordedVm* const owner = owners_.owner_of(sample, upcoming, guests_.lives());
+  const Side program = owner ? Side::Vmm : Side::HostUser;
   const Thread& thread = threads_.get(sample.pid, sample.tid);
   spaces.kernel = kernel_.space();
   spaces.user = *thread.mm;
-  return {.comm = thread.comm};
+  return {.comm = thread.comm,
+          .owner = owner,
+          .side = sample.mode == perfdata::CpuMode::User ? program : Side::HostKernel};
 }
 
 void Machines::move_to(SymbolStore& store) {

@@ -6,6 +6,7 @@
 
 #include "machines/guests.h"
 #include "machines/host_kernel.h"
+#include "machines/owners.h"
 #include "machines/threads.h"
 #include "store/dso_catalog.h"
 
@@ -45,6 +46,7 @@ class Machines {
   Threads threads_;
   ExitSites exit_sites_;
   Guests guests_;
+  Owners owners_;
 };
 
 }  // namespace kvmprof::resolve

@@ -25,6 +25,10 @@ class Threads {
 
   // Synthesizes a thread that no record has described. The reference lasts until the next call.
   Thread& get(int32_t pid, int32_t tid);
+  std::optional<int32_t> process_of(int32_t tid) const {
+    const auto found = threads_.find(tid);
+    return found == threads_.end() ? std::nullopt : std::optional(found->second.pid);
+  }
 
   void apply(const perfdata::CommRecord& comm);
   void apply(const perfdata::TaskRecord& task);

@@ -35,7 +35,7 @@ void VmLives::apply(const perfdata::VmDescription& description, uint64_t time) {
   const auto differ = [](const std::string& a, const std::string& b) {
     return !a.empty() && !b.empty() && a != b;
   };
-  const auto& [pid, name, uuid, vcpus, disks] = description;
+  const auto& [pid, name, uuid, vcpus, disks, helpers] = description;
   const Life& known = life_of(pid);
   if (known.ended || differ(known.vm->name, name) || differ(known.vm->uuid, uuid)) {
     // A description without a time can overtake the last records of the earlier VM.
@@ -44,6 +44,7 @@ void VmLives::apply(const perfdata::VmDescription& description, uint64_t time) {
     life_of(pid).awaits_predecessors_exit = is_early;
     if (!is_early || vcpus.empty()) forget_threads(pid);
   }
+  life_of(pid).has_vmm = true;
   RecordedVm& vm = present(pid);
   if (!uuid.empty()) vm.uuid = uuid;
   if (!name.empty()) vm.label = printable(vm.name = name);
@@ -58,7 +59,7 @@ MachineId VmLives::machine_of(int32_t field) {
 const RecordedVm& VmLives::run_by(int32_t pid, int32_t tid) {
   auto known = vcpu_threads_.find(tid);
   if (known == vcpu_threads_.end() || known->second->pid != pid) {
-    if (life_of(pid).ended) on_new_program(pid);
+    expect_vmm(pid);
     known = vcpu_threads_.insert_or_assign(tid, &present(pid)).first;
   }
   known->second->sampled = true;
@@ -69,6 +70,26 @@ std::vector<const RecordedVm*> VmLives::sampled() const {
   std::vector<const RecordedVm*> vms;
   for (const auto& [rank, life] : lives_) {
     if (life.vm->sampled) vms.push_back(life.vm.get());
+  }
+  return vms;
+}
+
+void VmLives::expect_vmm(int32_t pid) {
+  if (life_of(pid).ended) on_new_program(pid);
+  life_of(pid).has_vmm = true;
+}
+
+const RecordedVm* VmLives::vm_of_vmm(int32_t pid) const {
+  const auto present = present_.find(pid);
+  if (present == present_.end()) return nullptr;
+  const Life& life = lives_.at(*present);
+  return life.has_vmm ? life.vm.get() : nullptr;
+}
+
+std::vector<const RecordedVm*> VmLives::with_vmms() const {
+  std::vector<const RecordedVm*> vms;
+  for (const auto& [rank, life] : lives_) {
+    if (life.has_vmm) vms.push_back(life.vm.get());
   }
   return vms;
 }

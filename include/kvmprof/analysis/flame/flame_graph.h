@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kvmprof/analysis/flame/flame_tree.h"
+#include "kvmprof/analysis/samples/sample_selection.h"
 #include "kvmprof/analysis/table/histogram.h"
 #include "kvmprof/base/address.h"
 
@@ -42,8 +43,8 @@ FlameGraph lay_out_flame_graph(const FlameTree& tree, const std::vector<Counts>&
 FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& settings,
                              size_t event, std::span<const Row* const> rows, Filter& filter,
                              resolve::SymbolStore& store);
-// Of all selected samples of `event`. The profile must have kept the keys of the levels.
-FlameGraph build_flame_graph(const Profile& profile, size_t event, const StackLevels& levels,
-                             const Filter& filter, resolve::SymbolStore& store);
+// Runs the selection, and gives a graph for each of its events.
+void for_each_flame_graph(SampleSelection& samples, const StackLevels& levels,
+                          const std::function<void(size_t event, const FlameGraph&)>& visit);
 
 }  // namespace kvmprof::analysis

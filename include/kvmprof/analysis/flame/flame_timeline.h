@@ -33,6 +33,8 @@ class FlameTimeline {
   FlameTimeline(SampleSelection& samples, SampleSelection* base, StackLevels levels = {});
 
   const FlameTree& tree() const { return tree_; }
+  // Then there is one event, whose periods are nanoseconds of running and waiting.
+  bool is_wall_clock() const { return is_wall_clock_; }
   // The events that have samples.
   const std::vector<SampledEvent>& events() const { return events_; }
   // In the order of node, event and slice.
@@ -52,6 +54,7 @@ class FlameTimeline {
   void merge_cells();
 
   bool compares_;
+  bool is_wall_clock_;
   StackLevels levels_;
   NamePool names_;
   FlameTree tree_;

@@ -21,6 +21,7 @@ struct FlameLabel {
   std::string_view name;  // all unnamed code of a DSO goes by the DSO's name
   Name dso = nullptr;
   perfdata::CpuMode mode = perfdata::CpuMode::Unknown;
+  bool waits = false;  // only beside running time
 
   // The name, with what tells its kind: "VM web1", "[libc.so.6]".
   std::string caption() const;
@@ -74,8 +75,9 @@ class StackPlacer {
   uint32_t place_levels(uint32_t base, const StackLevels& levels, const SampleKey& key,
                         Name place = nullptr);
   uint32_t place_command(uint32_t base, Name comm, const resolve::RecordedVm* vm);
-  // A sample without a stack has its own function there.
-  uint32_t place_code(uint32_t base, resolve::FrameId frame, resolve::StackId stack);
+  // A sample without a stack has its own function there. A wait stands on a frame that says so.
+  uint32_t place_code(uint32_t base, resolve::FrameId frame, resolve::StackId stack,
+                      bool waits = false);
 
  private:
   // Where a stack ended when it last stood on `base`. Few stacks are seen on more than one.
@@ -84,7 +86,7 @@ class StackPlacer {
     uint32_t node = UINT32_MAX;
   };
 
-  uint32_t descend(uint32_t node, resolve::FrameId frame);
+  uint32_t descend(uint32_t node, resolve::FrameId frame, bool waits);
   uint32_t intern(const FlameLabel& label);
   FlameLabel label_of(resolve::FunctionId id);
 
@@ -93,9 +95,10 @@ class StackPlacer {
   resolve::SymbolStore& store_;
   const resolve::Stacks& stacks_;
   Rename rename_;
-  std::vector<Range<uint32_t>> label_ranges_;  // by frame; empty until needed
-  std::vector<uint32_t> frame_labels_;         // outermost first
-  std::vector<Placement> placements_;          // by stack
+  // For running and for waiting, by frame; empty until needed.
+  std::array<std::vector<Range<uint32_t>>, 2> label_ranges_;
+  std::vector<uint32_t> frame_labels_;  // outermost first
+  std::vector<Placement> placements_;   // by stack
   std::vector<resolve::StackId> unplaced_;
 };
 

@@ -16,6 +16,11 @@ ChoiceNames stack_level_names();
 // A comma-separated list of those names. Throws UsageError with the valid choices.
 StackLevels parse_stack_levels(std::string_view text);
 
+// A sample stands on its VM, or with `owner` among the levels on that, wherever it is in the list.
+const resolve::RecordedVm* tower_of(const StackLevels& levels, const SampleKey& key,
+                                    const resolve::RecordedVm* vm);
+StackLevels levels_above_tower(StackLevels levels);
+
 // Numbers the distinct ways in which samples fill the levels.
 class LevelKeys {
  public:

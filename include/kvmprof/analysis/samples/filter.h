@@ -18,6 +18,8 @@ struct FilterSettings {
   bool host = true;
   bool guests = true;
   VmSelectors vms;
+  VmSelectors owners;
+  std::vector<resolve::Side> sides;
   std::vector<std::string> comms;
   std::vector<int> pids;
   std::vector<int> tids;
@@ -52,7 +54,7 @@ class Filter {
            selects_code(sample);
   }
 
-  // Counts each --vm that no guest sample belongs to.
+  // Counts each --vm that no guest sample belongs to, and each --owner that is no known VM.
   void note_unknown_vms(Diagnostics& diagnostics) const;
 
  private:

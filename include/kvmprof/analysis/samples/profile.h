@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -45,6 +46,9 @@ class SampleKey {
   const resolve::RecordedVm* vm() const {
     return std::bit_cast<const resolve::RecordedVm*>(ids_[dimensions::kVm.slot]);
   }
+  const resolve::RecordedVm* owner() const {
+    return std::bit_cast<const resolve::RecordedVm*>(ids_[dimensions::kOwner.slot]);
+  }
 
   resolve::MachineId machine() const { return vm() ? vm()->id : resolve::MachineId::Host; }
 
@@ -66,6 +70,8 @@ struct ProfileSettings {
   SortKeys keys;  // what they tell apart is kept, and always the VM
   uint64_t time_quantum = 100'000'000;
   size_t samples_per_row = 0;
+  // What to keep in the place of a sample's command. Filters still go by the real one.
+  std::function<Name(const resolve::ResolvedSample&)> name_thread;
 };
 
 // Counts equal samples together. Its size follows the distinct stacks, not the recording.

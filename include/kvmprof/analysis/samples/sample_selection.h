@@ -6,6 +6,7 @@
 
 #include "kvmprof/analysis/samples/filter.h"
 #include "kvmprof/analysis/samples/profile.h"
+#include "kvmprof/analysis/samples/wall_clock.h"
 
 namespace kvmprof::analysis {
 
@@ -16,15 +17,23 @@ class SampleSelection {
   SampleSelection(resolve::SampleStream& stream, const FilterSettings& filter,
                   const std::vector<std::string>& event_names);
 
+  // Before the run: keeps only running and waiting time, which are then to be shown as one event.
+  void use_wall_clock(WallClock::Threads threads) { wall_clock_.emplace(store_, chosen_, threads); }
+  const std::optional<WallClock>& wall_clock() const { return wall_clock_; }
+  bool is_wait(size_t event) const { return wall_clock_ && wall_clock_->is_wait(event); }
+  // The event as which the samples of this one are shown.
+  size_t shown_as(size_t event) const { return wall_clock_ ? wall_clock_->clock() : event; }
+  std::string name_of(size_t shown_event) const;  // printable
+
   resolve::SymbolStore& store() const { return store_; }
   const Filter& filter() const { return filter_; }
 
   // Both methods run the stream, so only one may be called.
   void for_each(const std::function<void(const resolve::ResolvedSample&)>& visit);
   // What the filter's DSOs and symbols leave out is there too, in entries that are not `selected`.
-  Profile count(const ProfileSettings& settings);
+  Profile count(ProfileSettings settings);
 
-  // The rest is valid after the run. The events are those that have a selected sample.
+  // The rest is valid after the run. The events are those shown for a selected sample.
   std::vector<size_t> events() const;
   uint64_t size() const;
   const NameCoverage& name_coverage() const { return coverage_; }
@@ -41,6 +50,7 @@ class SampleSelection {
   Filter filter_;
   std::vector<bool> chosen_;      // by event
   std::vector<uint64_t> counts_;  // by event
+  std::optional<WallClock> wall_clock_;
   NameCoverage coverage_;
   perfdata::TimeSpan times_;
 };

@@ -48,6 +48,7 @@ struct Dimension {
 
   std::string_view name;
   std::string_view heading;
+  bool yields_abbreviations = false;  // to the metrics, which had them first
 
   // The sample's id in this dimension. Runs for each sample.
   uint64_t (*extract)(const resolve::ResolvedSample&, const ProfileSettings&) = nullptr;
@@ -93,7 +94,7 @@ struct Metric {
 // NOLINTBEGIN(readability-identifier-naming): clang-tidy takes no reference for a constant
 namespace dimensions {
 extern const Dimension &kComm, &kDso, &kSymbol, &kSrcline, &kParent, &kCpu, &kTime, &kTid, &kTgid,
-    &kVm, &kVcpu, &kGuestPid, &kGuestTid, &kGuestCgroup, &kGuestState;
+    &kVm, &kVcpu, &kGuestPid, &kGuestTid, &kGuestCgroup, &kGuestState, &kOwner, &kSide;
 std::span<const Dimension> all();
 }  // namespace dimensions
 

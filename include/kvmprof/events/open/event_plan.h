@@ -15,7 +15,9 @@ struct PlannedEvent : ChosenEvent {
   bool whole_cpus = false;  // whichever threads the others follow
 
   // False for an event that is only in the file. Those come last.
-  bool is_opened() const { return role != EventRole::HostOffCpu && role != EventRole::GuestOffCpu; }
+  bool is_opened() const { return role != EventRole::GuestOffCpu; }
+  // The kernel is asked for `attr`, which differs where the recorder makes the samples.
+  perfdata::Attr attr_in_file() const;
   bool opens_on(int cpu) const;
 };
 

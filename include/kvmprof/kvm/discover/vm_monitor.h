@@ -13,16 +13,13 @@ namespace kvmprof::kvm {
 // The VMs that the values of --vm stand for now. With `may_wait`, "all" may be none yet.
 std::vector<Vm> find_target_vms(const VmSelectors& names, bool may_wait, Diagnostics& diagnostics);
 
-// vhost workers are kernel threads before Linux 6.4 (6e890c5d5021), and since then the VMM's own.
-std::vector<int> find_vhost_workers(const std::vector<Vm>& vms);
-
 // Notices which of the wanted VMs come and go while recording. All is learnt from /proc.
 class VmMonitor {
  public:
   struct VmChanges {
     std::vector<int> ended;
     std::vector<Vm> started;
-    std::vector<int> vhost_workers;  // may repeat one that was there from the start
+    std::vector<int> helpers;  // kernel threads; may repeat those that were there before
   };
 
   VmMonitor(VmSelectors names, const std::vector<Vm>& running);
@@ -46,7 +43,7 @@ class VmMonitor {
   VmSelectors names_;
   std::vector<Vm> running_;
   std::map<int, Candidate> processes_;
-  std::map<int, int> unclaimed_workers_;  // with the thread that each one serves
+  bool saw_new_helper_ = false;
   Clock::time_point next_poll_;
 };
 

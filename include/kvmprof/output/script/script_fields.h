@@ -11,6 +11,8 @@
 namespace kvmprof::output {
 
 enum class Field : uint8_t {
+  Owner,
+  Side,
   Vm,
   Vcpu,
   Comm,

@@ -25,12 +25,19 @@ struct VmDescription {
     std::string path;    // on the host
     std::string format;  // as QEMU calls it; empty when the VMM was not told
   };
+  // A kernel thread that works for this VM, until its exit.
+  struct Helper {
+    int32_t pid = 0;
+
+    bool operator==(const Helper&) const = default;
+  };
 
   int32_t pid = 0;
   std::string name;
   std::string uuid;
   std::vector<Vcpu> vcpus;
   std::vector<Disk> disks;
+  std::vector<Helper> helpers;
 };
 
 // The build id of what later maps of this path and inode hold. Unlike the header's table, it tells

@@ -53,6 +53,12 @@ class VmLives {
   // The VM that this thread runs a vCPU of, which is among sampled() from now on.
   const RecordedVm& run_by(int32_t pid, int32_t tid);
   std::vector<const RecordedVm*> sampled() const;
+  bool runs_vcpu(int32_t tid) const { return vcpu_threads_.contains(tid); }
+
+  // A process is known for a VMM by a description, by a guest's sample, or by this call.
+  void expect_vmm(int32_t pid);
+  const RecordedVm* vm_of_vmm(int32_t pid) const;
+  std::vector<const RecordedVm*> with_vmms() const;
 
   // For the next epoch: without the VMs that had ended before this one began.
   VmLives survivors() const;
@@ -62,6 +68,7 @@ class VmLives {
  private:
   struct Life {
     std::shared_ptr<RecordedVm> vm;
+    bool has_vmm = false;
     bool awaits_predecessors_exit = false;
     bool ended = false;
     bool ended_in_earlier_epoch = false;

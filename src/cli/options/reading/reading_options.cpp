@@ -99,6 +99,20 @@ std::vector<char> guest_states_value(std::string_view list) {
   return states;
 }
 
+void declare_owner_filters(Options& options, analysis::FilterSettings& filter) {
+  options.value("--owner", kVmValue, "only these guests, with all that the host does for them",
+                [&](std::string_view list) {
+                  for (const std::string_view vm : split(list, ',')) filter.owners.emplace_back(vm);
+                });
+  options.yield_abbreviations();
+  options.words("--side", "LIST", "only these sides: {}", choice_names(resolve::kSides),
+                [&](std::string_view list) {
+                  for (const std::string_view side : split(list, ','))
+                    filter.sides.push_back(choose(resolve::kSides, side).value);
+                });
+  options.yield_abbreviations();
+}
+
 void declare_grouping(Options& options, resolve::NamingSettings& naming) {
   options.flag("--group-unnamed", "join the unnamed addresses of one function, as in nginx+0x4a2b0",
                naming.group_unnamed);
@@ -142,6 +156,7 @@ void ReadingOptions::declare_for_any_file(Options& options, std::string_view com
   });
   declare_filters(options, filter, comms_option, cpu_option);
   declare_guest_filters(options, filter);
+  declare_owner_filters(options, filter);
   declare_naming(options, resolver.naming);
   declare_grouping(options, resolver.naming);
   options.value("--max-stack", "N", "read only the innermost N frames of a stack (default: 127)",

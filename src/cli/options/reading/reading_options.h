@@ -42,6 +42,7 @@ void complete_resolver(resolve::ResolverSettings& resolver, const Context& conte
 Options::Handler names_into(std::vector<std::string>& names);
 void declare_guest_filters(Options& options, analysis::FilterSettings& filter);
 std::vector<char> guest_states_value(std::string_view list);
+void declare_owner_filters(Options& options, analysis::FilterSettings& filter);
 void declare_grouping(Options& options, resolve::NamingSettings& naming);
 void declare_percentage(Options& options, bool& relative);
 void declare_force(Options& options);

@@ -148,7 +148,15 @@ class Page {
   // Of tallies by side, that of `side` with its share.
   pick(tallies, side) {
     const { samples, weight } = tallies[this.sides.indexOf(side)];
-    return { samples, share: weight / (side.all.weight || 1) };
+    return { samples, weight, share: weight / (side.all.weight || 1) };
+  }
+
+  // A number of samples, or in wall-clock time their seconds.
+  amountOf({ samples, weight }, side) {
+    const { weightOfSample, secondsOfSample, secondsOfBaseSample } = this.event;
+    const seconds = side === this.base ? secondsOfBaseSample : secondsOfSample;
+    if (seconds === 0) return countOfSamples(samples);
+    return `${(weight / weightOfSample * seconds).toFixed(3)} s`;
   }
 
   changeOf(tallies) {
@@ -164,8 +172,8 @@ class Page {
 
   figures(tallies) {
     const figureOf = side => {
-      const { samples, share } = this.pick(tallies, side);
-      return `${percent(share)}, ${countOfSamples(samples)}`;
+      const tally = this.pick(tallies, side);
+      return `${percent(tally.share)}, ${this.amountOf(tally, side)}`;
     };
     if (!this.event.isCompared) return [figureOf(this.now)];
     const points = 100 * this.changeOf(tallies);
@@ -175,7 +183,7 @@ class Page {
 
   summary() {
     const { now, base, range } = this;
-    let text = `${countOfSamples(now.all.samples)} of ${this.event.name}`;
+    let text = `${this.amountOf(now.all, now)} of ${this.event.name}`;
     if (range) {
       const time = slice => (slice * this.profile.sliceSeconds).toFixed(3);
       text += ` from ${time(range.first)} s to ${time(range.last + 1)} s`;
@@ -216,7 +224,8 @@ class Page {
   ownFigure(box) {
     const own = field => box.children.reduce(
       (rest, child) => rest - child.tallies[0][field], box.tallies[0][field]);
-    return `${percent(own("weight") / (this.root.weight || 1))}, ${countOfSamples(own("samples"))}`;
+    const amount = this.amountOf({ samples: own("samples"), weight: own("weight") }, this.sides[0]);
+    return `${percent(own("weight") / (this.root.weight || 1))}, ${amount}`;
   }
 }
 

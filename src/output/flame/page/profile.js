@@ -50,6 +50,7 @@ function readHead(head, texts) {
   const readKey = () => ({ name: text(), color: text() });
   const readEvent = () => ({
     name: text(), weightOfSample: head.number(), isCompared: head.number() === 1,
+    secondsOfSample: head.number() / 1e9, secondsOfBaseSample: head.number() / 1e9,
   });
   const readLabel = () => ({
     name: text(), dso: text(), color: text(), realm: head.number(),

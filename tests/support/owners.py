@@ -1,0 +1,118 @@
+"""VMs with kernel threads of their own, and what the host's /proc counts for them."""
+
+import contextlib
+import re
+import signal
+from collections import Counter
+from typing import NamedTuple
+
+from kvmlab import build_program
+
+from .vmms import wait_until
+
+_HELPER = re.compile(r"vhost-|kvm-pit/|kvm-nx-")
+
+
+class HostThread(NamedTuple):
+    pid: int
+    name: str
+    nanoseconds: int  # on a CPU
+    guest_ticks: int
+
+
+class HelpedVm(NamedTuple):
+    pid: int
+    tids: set  # of the VMM, and of the kernel threads that appeared with it
+
+
+def parse_threads(text):
+    """From the output of THREADS."""
+    threads = {}
+    for pid, tid, name, rest in re.findall(r"/proc/(\d+)/task/(\d+)/stat:\d+ \((.*)\) (.*)", text):
+        if ran := re.search(rf"/task/{tid}/schedstat:(\d+)", text):
+            threads[int(tid)] = HostThread(int(pid), name, int(ran[1]), int(rest.split()[40]))
+    return threads
+
+
+THREADS = "grep -s . /proc/[0-9]*/task/*/{stat,schedstat} || true"
+
+
+@contextlib.contextmanager
+def helped_vm(host, name, wrapper=()):
+    """Runs tests/programs/helped_vmm.c, which keeps the host's CPU busy."""
+    program, ready = host.shared / "helped_vmm", host.shared / f"{name}.ready"
+    if not program.exists():
+        build_program("helped_vmm", host.shared, "-pthread")
+    ready.unlink(missing_ok=True)
+    before = parse_threads(host.run(THREADS).stdout)
+    job = host.spawn([*wrapper, program, ready])
+    try:
+        wait_until(lambda: ready.exists() or job.poll())
+        assert not job.poll(), job.poll()
+        new = {tid: thread for tid, thread in parse_threads(host.run(THREADS).stdout).items()
+               if tid not in before}
+        pid, = {thread.pid for thread in new.values() if thread.name == "helped_vmm"}
+        yield HelpedVm(pid, {tid for tid, thread in new.items()
+                             if thread.pid == pid or _HELPER.match(thread.name)})
+    finally:
+        job.send_signal(signal.SIGKILL)
+        job.wait(status=None)
+
+
+def charges(kvmprof, path, *options):
+    """Nanoseconds of cpu-clock by owner, side and tid."""
+    text = kvmprof("script", "-i", path, "-F", "owner,side,tid,period,event", *options).stdout
+    totals = Counter()
+    for owner, side, tid, period, event in map(str.split, text.splitlines()):
+        if event == "cpu-clock:":
+            totals[owner, side, int(tid)] += int(period)
+    return totals
+
+
+def check_owners(host, kvmprof):
+    """Two VMs, of which one is in a pid namespace and starts during a recording."""
+    whole, alone, late = (host.shared / f"owners-{name}.data" for name in ("all", "vm", "late"))
+    late.unlink(missing_ok=True)
+    with contextlib.ExitStack() as stack:
+        plain = stack.enter_context(helped_vm(host, "plain"))
+        watching = host.spawn(f"exec kvmprof record -N -a -F 499 -e cpu-clock -o {late}")
+        try:
+            wait_until(late.exists)
+            boxed = stack.enter_context(
+                helped_vm(host, "boxed", ["unshare", "--pid", "--fork", "--kill-child"]))
+            host.run("sleep 2")
+        finally:
+            watching.send_signal(signal.SIGINT)
+            watching.wait()
+        # The shell takes a helper's name, and counts by /proc while the recording runs.
+        script = (f"printf vhost-{plain.pid} > /proc/self/comm; {THREADS}; echo between; sleep 3; "
+                  f"{THREADS}")
+        counted = host.run(["kvmprof", "record", "-N", "-a", "-F", "997", "-e", "cpu-clock", "-o",
+                            whole, "--", "bash", "-c", script]).stdout
+        host.run(f"kvmprof record -N --vm {boxed.pid} -F 997 -e cpu-clock -o {alone} -- sleep 2")
+
+    before, after = map(parse_threads, counted.split("between\n"))
+    charged = charges(kvmprof, whole)
+    print(kvmprof("report", "-i", whole, "--stdio", "--sort", "owner,side,comm").stdout)
+    truth = {tid: str(vm.pid) for vm in (plain, boxed) for tid in vm.tids}
+    for owner, _, tid in charged:
+        assert owner == truth.get(tid, "[host]") or owner not in truth.values() and tid not in truth
+
+    ran = {tid: after[tid].nanoseconds - before[tid].nanoseconds for tid in truth}
+    of_both = sum(period for (_, _, tid), period in charged.items() if tid in truth)
+    for vm in (plain, boxed):
+        own = {key: period for key, period in charged.items() if key[0] == str(vm.pid)}
+        share = sum(ran[tid] for tid in vm.tids) / sum(ran.values())
+        print(f"{vm.pid}: /proc {share:.3f}, kvmprof {sum(own.values()) / of_both:.3f}")
+        assert abs(sum(own.values()) / of_both - share) < 0.08
+        assert {side for _, side, _ in own} == {"guest", "host-kernel", "vmm"}
+        in_guest = 1e7 * (after[vm.pid].guest_ticks - before[vm.pid].guest_ticks)
+        counted_share = in_guest / sum(ran[tid] for tid in vm.tids)
+        sampled_share = own[str(vm.pid), "guest", vm.pid] / sum(own.values())
+        print(f"{vm.pid} in the guest: /proc {counted_share:.3f}, kvmprof {sampled_share:.3f}")
+        assert abs(sampled_share - counted_share) < 0.2
+
+    for path, vm in ((whole, plain), (whole, boxed), (alone, boxed), (late, boxed)):
+        names = {after[tid].name for _, _, tid in charges(kvmprof, path, "--owner", vm.pid)}
+        for kind in ("vhost-", "kvm-pit/"):
+            assert any(name.startswith(kind) for name in names), (path, kind, names)
