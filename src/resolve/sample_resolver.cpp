@@ -67,6 +67,7 @@ class SampleResolver::Implementation {
 
   void run(SampleSink& sink) {
     deliver_batches(SIZE_MAX, sink);
+    lasting_waits_.settle(sink);
     tell_progress(true);
     if (!settings_.kernel_files.offered_to_several) {
       if (!sink.has_enough()) note_unused(machines_.guests().unused_roots(), diagnostics_);

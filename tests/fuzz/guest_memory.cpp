@@ -4,6 +4,7 @@
 
 #include "kvmprof/guest/kernel/kernel_watch.h"
 #include "kvmprof/guest/tasks/processes.h"
+#include "kvmprof/guest/waits/waiting_tasks.h"
 #include "kvmprof/guest/x86/linux/stack_walker.h"
 #include "kvmprof/guest/x86/mmu/kernel_ram.h"
 
@@ -14,6 +15,7 @@ namespace kvmprof {
 namespace {
 
 constexpr size_t kMaxFrames = 32;
+constexpr uint64_t kSecondNs = 1'000'000'000;
 
 // Most of a page is zeros that nobody reads, so edits land near what is not.
 class Places {
@@ -45,7 +47,7 @@ class Places {
   std::vector<std::vector<GuestPhysical>> by_page_;
 };
 
-class Guest final : public guest::MmListener, guest::CopyListener {
+class Guest final : public guest::MmListener, guest::CopyListener, guest::WaitListener {
  public:
   Guest(const GuestScene& scene, const Places& places)
       : places_(places),
@@ -104,6 +106,7 @@ class Guest final : public guest::MmListener, guest::CopyListener {
                    }});
     }
     attempt([&] { walk(); });
+    attempt([&] { look_at_waits(); });
   }
 
   std::string found;
@@ -122,6 +125,15 @@ class Guest final : public guest::MmListener, guest::CopyListener {
   }
   void add_generated_code(uint64_t /*mm*/, uint64_t /*address*/, Bytes /*code*/,
                           uint64_t /*time*/) override {}
+
+  void add_look(uint64_t /*period*/, std::span<const int32_t> /*moved*/,
+                uint64_t /*time*/) override {}
+  void add_sample(const guest::TaskSample& sample, uint64_t /*time*/) override {
+    insist(sample.stack.task.has_value(), "a waiting task's sample names it");
+    insist(sample.stack.kernel.size() + sample.stack.user.size() <= kMaxFrames,
+           "a waiting task's walk keeps to its limit");
+    insist(sample.waited <= now_ * kSecondNs, "no task waits for longer than it was watched");
+  }
 
   static uint64_t small(ByteReader& input) { return static_cast<uint64_t>(input.i16()); }
 
@@ -180,11 +192,25 @@ class Guest final : public guest::MmListener, guest::CopyListener {
         guest::GuestStack stack;
         walker.walk(plans_, vcpu_, kMaxFrames, stack);
         insist(stack.kernel.size() + stack.user.size() <= kMaxFrames, "a walk keeps to its limit");
-        walker.account_for_code(++now_ * 1'000'000'000);
+        walker.account_for_code(++now_ * kSecondNs);
         insist(walker.cgroup_path().size() <= 1024, "a cgroup's path keeps to its limit");
-        if (plans_.tasks) guest::copy_sampled_code(*plans_.tasks, now_ * 1'000'000'000);
+        if (plans_.tasks) guest::copy_sampled_code(*plans_.tasks, now_ * kSecondNs);
       }
     }
+  }
+
+  void look_at_waits() {
+    if (!plans_.tasks || !plans_.stacks) return;
+    guest::read_task_waits(kernel_, watch_.modules(), diagnostics_);
+    guest::survey_tasks(kernel_, plans_, {kMaxFrames, 0, true}, ++now_ * kSecondNs, *this,
+                        diagnostics_);
+    if (!waits_) {
+      guest::WaitListener& listener = *this;
+      waits_.emplace(kernel_, guest::WaitSettings{kMaxFrames, 512}, listener, diagnostics_);
+      waits_->prepare();
+    }
+    waits_->look(plans_, kSecondNs, ++now_ * kSecondNs, guest::WaitingTasks::Deadline::max());
+    waits_->finish(plans_, now_ * kSecondNs);
   }
 
   const Places& places_;
@@ -196,6 +222,7 @@ class Guest final : public guest::MmListener, guest::CopyListener {
   Diagnostics diagnostics_;
   guest::KernelWatch watch_{diagnostics_};
   guest::GuestPlans plans_;
+  std::optional<guest::WaitingTasks> waits_;
   std::array<guest::GuestStackWalker, 2> walkers_{guest::GuestStackWalker(),
                                                   guest::GuestStackWalker(512)};
 };

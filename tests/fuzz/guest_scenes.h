@@ -109,6 +109,8 @@ inline GuestScene scene_with_tasks(bool has_maple_tree, std::optional<unwind::Or
   guest.set(guest.get(task, "task_struct.mm"), "mm_struct.arg_start", kStack);
   guest.set(guest.get(task, "task_struct.mm"), "mm_struct.arg_end", kStack + 8);
 
+  // To the vCPU the task runs, and to the scheduler it sleeps in the same place.
+  guest.switch_out(task, 1, function(1) + 8, sp, sp);
   guest::VcpuState vcpu = guest.run(task, function(1) + 8);
   vcpu.privilege = 0;
   vcpu.registers[guest::VcpuState::Sp] = vcpu.registers[guest::VcpuState::Bp] = sp;

@@ -8,6 +8,7 @@ from kvmlab import Guest
 from support.containers import install
 from support.lab import *  # noqa: F401, F403 (fixtures and hooks)
 from support.truth import Symbols
+from support.waits import waiting_tasks_files
 
 
 @pytest.fixture(scope="session")
@@ -37,7 +38,7 @@ def changing_code(compile_program):
 
 
 @pytest.fixture(scope="session")
-def guests(host, guest_root, container_image, changing_code):
+def guests(host, guest_root, container_image, changing_code, compile_program):
     """Two idle guests with different kernels: on Debian 12, Linux 6.1 and 6.12.
 
     The second has a third of its RAM above 4 GiB, and its user page tables lack the kernel.
@@ -46,6 +47,7 @@ def guests(host, guest_root, container_image, changing_code):
              for folder, root in (("", guest_root), ("/image", container_image))
              for path in root.rglob("*") if path.is_file()}
     files["changing_code"] = changing_code
+    files |= waiting_tasks_files(compile_program)
     stock = Guest.start(host, "stock", modules=["overlay"], files=files)
     newer = Guest.start(host, "newer", kernel="newer", vcpus=2, machine="q35", memory="3G",
                         append="pti=on", modules=["dummy", "loop", "nls_utf8", "overlay"],

@@ -264,6 +264,16 @@ class TaskKernel {
             .privilege = 3};
   }
 
+  // Takes the task off its CPU, in a function that will go on at `ip` with these registers.
+  void switch_out(GuestVirtual task, uint64_t state, uint64_t ip, uint64_t sp, uint64_t bp) {
+    write(GuestVirtual(sp - 16), bytes_of(std::array{bp, ip}));
+    set(task, "task_struct.thread", sp - 16);
+    set(task, "task_struct.__state", state);
+    set(task, "task_struct.on_cpu", 0);
+    const std::string count = state == 0 ? "task_struct.nivcsw" : "task_struct.nvcsw";
+    set(task, count, get(task, count).value + 1);
+  }
+
   // Moves the per-CPU page with the current task away from its neighbours.
   void scatter_per_cpu_pages() { space_.map(GuestVirtual(kPerCpu + 0x2000), space_.allocate()); }
 
@@ -325,7 +335,9 @@ class TaskKernel {
     const int integer = types.integer;
     const auto words = [&](uint32_t count) { return types.array(types.pointer, count); };
     const int list = add("list_head", "next prev");
-    add("task_struct", "mm group_leader real_parent real_cred signal fs thread_pid cgroups",
+    add("task_struct",
+        "mm group_leader real_parent real_cred signal fs thread_pid cgroups nvcsw nivcsw "
+        "start_time",
         {{"__state", integer},
          {"exit_state", integer},
          {"flags", integer},
@@ -333,7 +345,13 @@ class TaskKernel {
          {"tgid", integer},
          {"comm", types.array(types.character, 16)},
          {"tasks", list},
-         {"thread_node", list}});
+         {"thread_node", list},
+         {"on_cpu", integer},
+         {"prio", integer},
+         {"se", add("sched_entity", "sum_exec_runtime prev_sum_exec_runtime")},
+         {"sched_info", add("sched_info", "run_delay last_arrival last_queued")},
+         {"thread", add("thread_struct", "sp")}});
+    add("inactive_task_frame", "bp ret_addr");
     add("signal_struct", "", {{"nr_threads", integer}, {"thread_head", list}});
     add("cred", "", {{"euid", integer}});
     add("css_set", "dfl_cgrp");

@@ -26,10 +26,11 @@ class RecordVector : public perfdata::RecordSource {
     constexpr uint64_t kSpAndIp = 3 << 7;
     metadata_.events.push_back(
         {.attr = {.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-                                 PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER |
-                                 PERF_SAMPLE_STACK_USER,
+                                 PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN |
+                                 PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
                   .sample_regs_user = kSpAndIp,
-                  .sample_stack_user = 16}});
+                  .sample_stack_user = 16},
+         .name = "guest-offcpu-time"});
   }
 
   void sample(CpuMode mode, int32_t pid, int32_t tid, uint64_t ip, bool with_stack = false) {
@@ -40,6 +41,20 @@ class RecordVector : public perfdata::RecordSource {
       sample.user_abi = PERF_SAMPLE_REGS_ABI_64;
       sample.user_registers = ByteReader(sample.user_stack = kZeros);
     }
+    encode_sample(sample, attr(), bytes_.emplace_back());
+    take(kTime);
+  }
+  void lasting_wait(const std::string& comm, int32_t tid, uint64_t period) {
+    extension(perfdata::GuestTask{.machine = kVmm,
+                                  .vcpu_tid = kVmm,
+                                  .tid = tid,
+                                  .comm = comm,
+                                  .state = 'D',
+                                  .switches = 3,
+                                  .goes_on = true});
+    perfdata::Sample sample{{.pid = kVmm, .tid = kVmm, .time = kTime}, CpuMode::GuestKernel};
+    sample.ip = kGuestText;
+    sample.period = period;
     encode_sample(sample, attr(), bytes_.emplace_back());
     take(kTime);
   }
@@ -273,6 +288,48 @@ TEST_F(ResolverTest, AnEpochKeepsItsNamesAndLaterOnesOnlyWhatStillRuns) {
   EXPECT_EQ(task.vm->name, "web1");
   first.reset();
   EXPECT_TRUE(kernel.expired());
+}
+
+TEST_F(ResolverTest, AWaitCountsAtEachLookUntilOneEndsItAndOutlastsAnEpoch) {
+  describe("web1", kVmm);
+  boot("io_schedule");
+  records.lasting_wait("dd", 7, 100);
+  EXPECT_EQ(run(), Calls({"web1 dd [guest.kernel.kallsyms.200] io_schedule"}));
+  EXPECT_EQ(std::tuple(last_task.guest_state, last_task.guest_switches, last_task.vcpu),
+            std::tuple('D', 3U, -1));
+
+  // While samples are skipped, a wait is only noted.
+  resolver.skip_samples(true);
+  records.lasting_wait("tar", 8, 100);
+  records.extension(perfdata::GuestLook{kVmm, 100});
+  EXPECT_EQ(run(), Calls());
+  resolver.skip_samples(false);
+  resolver.start_epoch();
+  records.lasting_wait("sync", 9, 0);
+  records.extension(perfdata::GuestLook{kVmm, 100, {7}});
+  records.extension(perfdata::GuestLook{.machine = kVmm, .ends_all = true});
+  records.extension(perfdata::GuestLook{kVmm, 100});
+  EXPECT_EQ(run(), Calls({"web1 tar [guest.kernel.kallsyms.200] io_schedule",
+                          "web1 sync [guest.kernel.kallsyms.200] io_schedule"}));
+  EXPECT_EQ(last_task.guest_switches, 0U);
+}
+
+TEST_F(ResolverTest, ManyLooksAtManyWaitsAreJoinedAndKeepTheirTime) {
+  constexpr int32_t kTasks = 4000;
+  constexpr uint64_t kLooks = 3000;
+  for (int32_t tid = 1; tid <= kTasks; ++tid) records.lasting_wait("crowd", tid, 0);
+  for (uint64_t look = 0; look < kLooks; ++look) records.extension(perfdata::GuestLook{kVmm, 10});
+  records.extension(perfdata::GuestLook{kVmm, 10, {1}});
+  uint64_t count = 0;
+  std::vector<uint64_t> times(kTasks + 1);
+  SampleVisitor sink([&](const ResolvedSample& sample) {
+    ++count;
+    times[static_cast<size_t>(sample.task.guest_tid)] += sample.period;
+  });
+  resolver.run(sink);
+  EXPECT_LT(count, kTasks * kLooks / 2);
+  EXPECT_EQ(times[1], 10 * kLooks);
+  EXPECT_EQ(std::ranges::count(times, 10 * (kLooks + 1)), kTasks - 1);
 }
 
 }  // namespace
