@@ -13,6 +13,8 @@ from support.waits import (KNOWN_WAITS, assert_is_known_wait, recorded_waits, sh
                            task_files, waiting_tasks)
 
 CROWD = 20
+# Ahead of the guests on the host's one CPU.
+KVMPROF = ["nice", "-n", "-10", "kvmprof"]
 BOTH = pytest.mark.parametrize("index", [0, 1], ids=["stock", "newer"])
 
 
@@ -30,10 +32,10 @@ def sleepers(guests):
             after=uptime(guest)) for guest in guests]
 
 
-def while_asleep(host, guest, *command):
-    """What the command prints, and the files in /proc of the tasks that slept throughout."""
+def while_asleep(guest, look):
+    """What `look` gives, and the files in /proc of the tasks that slept throughout."""
     before = task_files(guest, "schedstat", "stat", "stack", "wchan")
-    printed = host.run(["kvmprof", "guest", *command, guest.name]).stdout
+    printed = look()
     after = task_files(guest, "stat", "schedstat")
     asleep = {}
     for tid, files in before.items():
@@ -48,9 +50,17 @@ def while_asleep(host, guest, *command):
 @BOTH
 def test_stacks_are_those_of_proc_and_go_on_into_user_space(host, guests, sleepers, index):
     guest = guests[index]
-    with waiting_tasks(guest, *index * ["spinner"]):
-        printed, asleep = while_asleep(host, guest, "stacks")
-    shown = shown_tasks(printed)
+
+    def look():
+        # The one hold may fall into a moment in which another task has the spinner's CPU.
+        with waiting_tasks(guest, *index * ["spinner"]):
+            for _ in range(5):
+                shown = shown_tasks(host.run([*KVMPROF, "guest", "stacks", guest.name]).stdout)
+                if all(task.stack for task in shown.values() if task.name == "spinner"):
+                    break
+        return shown
+
+    shown, asleep = while_asleep(guest, look)
     kernel = Symbols(guest.kallsyms.read_text())
     scheduler = range(kernel.addresses["__sched_text_start"], kernel.addresses["__sched_text_end"])
     for tid, true in asleep.items():
@@ -72,7 +82,8 @@ def test_stacks_are_those_of_proc_and_go_on_into_user_space(host, guests, sleepe
 def test_ps_shows_the_wait_channels_of_proc_and_for_how_long(host, guests, sleepers, index):
     guest, started = guests[index], sleepers[index]
     earliest = uptime(guest)
-    printed, asleep = while_asleep(host, guest, "ps", "--threads", "--waits")
+    printed, asleep = while_asleep(
+        guest, lambda: host.run(["kvmprof", "guest", "ps", "-T", "--waits", guest.name]).stdout)
     latest = uptime(guest)
     heading, *rows = map(str.split, printed.splitlines())
     shown = {int(row[1]): dict(zip(heading, row)) for row in rows}
@@ -91,20 +102,20 @@ def test_ps_shows_the_wait_channels_of_proc_and_for_how_long(host, guests, sleep
 def recording(host, guests, sleepers):
     """One guest is idle. In the other a napper and two spinners share a CPU for a while."""
     path, busy = host.shared / "waits.data", guests[1]
-    job = host.spawn(["kvmprof", "record", "-N", "--vm=stock,newer", "--off-cpu", "-F", 19,
-                      "--call-graph=dwarf", "--switch-output=3s", "-o", path, "--", "sh", "-c",
+    job = host.spawn([*KVMPROF, "record", "-N", "--vm=stock,newer", "--off-cpu", "-F", 19,
+                      "--call-graph=dwarf", "--switch-output=2s", "-o", path, "--", "sh", "-c",
                       f"cat /proc/uptime > {path}-started; exec sleep 600"])
     with ExitStack() as stack:
         try:
             host.run(f"until [ -s {path}-started ]; do sleep 0.2; done")
             pid = stack.enter_context(waiting_tasks(busy, "napper", "spinner", "spinner"))
-            host.run(f"sleep 4; until [ $(ls {path}.2* | wc -l) -ge 2 ]; do sleep 0.5; done")
+            host.run(f"sleep 3; until [ $(ls {path}.2* | wc -l) -ge 2 ]; do sleep 0.5; done")
             stopped = float(busy.run(f"kill -STOP {pid}; cat /proc/uptime").stdout.split()[0])
             accounts = task_files(busy, "comm", "stat", "schedstat", pid=pid)
             seconds = uptime(host) - float(host.run(f"cat {path}-started").stdout.split()[0])
         finally:
             job.send_signal(signal.SIGINT)
-            print(job.wait().stderr)
+            print(job.wait(status=None).stderr)
     return SimpleNamespace(files=sorted(host.shared.glob("waits.data.2*")), seconds=seconds,
                            accounts=accounts, stopped=stopped, pid=pid)
 

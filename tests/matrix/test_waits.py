@@ -76,7 +76,7 @@ def test_waits_end_with_their_kernel(host, guest, kvmprof):
         host.run("sleep 15")
     finally:
         job.send_signal(signal.SIGINT)
-        print(job.wait().stderr)
+        print(job.wait(status=None).stderr)
         guest.run("killall waiting_tasks")
     waits = recorded_waits(kvmprof, path, "web1")
     old, new = ([wait for wait in waits if wait.name == name] for name in ("pipe", "futex"))

@@ -86,7 +86,8 @@ class WaitingTasks::Watch {
   // The lists cost more than all else, and gain a task only by a fork.
   void add_new_tasks() {
     const auto forks = fork_counter_ ? finder_.kernel().read_word(*fork_counter_) : std::nullopt;
-    if (forks && forks == listed_at_) return;
+    // A counter that cannot be read is that of a VM that has ended.
+    if (fork_counter_ && (!forks || forks == listed_at_)) return;
     listed_at_ = finder_.list(listed_) ? forks : std::nullopt;
     for (const TaskPlace place : listed_) {
       if (tasks_.size() == TaskFinder::kMaxTasks) return diagnostics_.count(kTaskListDamaged);
