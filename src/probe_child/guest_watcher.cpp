@@ -11,6 +11,7 @@
 #include "probe_threads.h"
 #include "records/code_records.h"
 #include "records/copy_records.h"
+#include "records/device_watch.h"
 #include "vcpu_glimpse.h"
 #include "wait_sampler.h"
 
@@ -162,6 +163,7 @@ class GuestWatcher {
     WatchReport report{.started = clock_time(settings_.clock)};
     guest_.follow_ram();
     if (watch_.kernel()) add_changes(report);
+    if (settings_.explains_exits) devices_.poll(kernel_, clock_time(settings_.clock));
     if (settings_.walks_stacks()) update_plan(report);
     if (!plan_ || !tasks_) waits_.reset();
     // Decoding a kernel has taken many times the memory that is kept. Giving it back locks the
@@ -265,6 +267,7 @@ class GuestWatcher {
   RecordOutlet outlet_ =
       std::bind_front(&ProbeOutbox::send, &probe_.outbox(), ProbeMessage::Sample);
   CopyRecords copies_{settings_.vmm, settings_.clock, outlet_};
+  DeviceWatch devices_{settings_.vmm, outlet_};
   Diagnostics diagnostics_;
   kvm::LiveGuest guest_;
   guest::KernelWatch watch_;

@@ -108,7 +108,7 @@ class PtraceCapture final : public VcpuCapture {
     }
     VcpuSnapshot snapshot = take_snapshot();
     snapshot.is_held = wakeup == Held;
-    if (snapshot.is_held && in_guest_) snapshot.registers = tracer_->registers();
+    if (snapshot.is_held) snapshot.registers = tracer_->registers();
     return snapshot;
   }
 

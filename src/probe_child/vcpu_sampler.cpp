@@ -50,7 +50,16 @@ class VcpuSampler {
     if (is_of_use && config.plans.any()) {
       walker_.walk(config.plans, *snapshot.registers, encoder_.max_frames(), stack_);
     }
+    // A guest that exits much is seldom sampled, but a hold during an exit shows its task too.
+    std::optional<uint64_t> task_time;
+    if (!is_of_use && probe_.settings().explains_exits && snapshot.registers &&
+        config.plans.tasks) {
+      walker_.walk({.tasks = config.plans.tasks}, *snapshot.registers, 1, stack_);
+      task_time = clock_time(probe_.settings().clock);
+    }
     const HoldCost cost = capture_.release();
+    if (task_time && stack_.task)
+      probe_.outbox().offer_sample(encoder_.encode(*stack_.task, *task_time));
 
     counts_.holds.add(cost.hold);
     budget_.spend(cost.hold, cost.approach);

@@ -92,6 +92,13 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
     collector_.add(static_cast<RecordObserver&>(*waits_));
   }
   if (!settings.targets.vms.empty()) collector_.add(vms_);
+  // Ahead of the timeline, which leaves wakeups out.
+  if (const auto scheduling = SchedulerEvents::of(events.plan(), metadata_)) {
+    const clockid_t clock = metadata_.events.front().attr.clock_id;
+    const bool holds = events.plan().event_with(events::EventRole::HoldsVcpus).has_value();
+    collector_.add(steal_.emplace(*scheduling, clock, holds, sink_, guests_));
+    collector_.add(counters_.emplace(clock, sink_, guests_));
+  }
   if (const auto timeline = plan_timeline(events.plan(), settings.targets, metadata_)) {
     collector_.add(timeline_.emplace(*timeline, sink_, guests_));
   }

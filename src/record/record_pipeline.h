@@ -7,6 +7,8 @@
 #include "guests/vcpu_timeline_observer.h"
 #include "guests/watched_vms.h"
 #include "host/host_synthesizer.h"
+#include "steal/steal_observer.h"
+#include "steal/vm_counter_poller.h"
 #include "waits/host_waits.h"
 
 namespace kvmprof::record {
@@ -67,6 +69,8 @@ class RecordPipeline : private RecordingContents {
   GuestSynthesizer guests_;
   std::optional<HostWaits> waits_;
   std::optional<VcpuTimelineObserver> timeline_;
+  std::optional<StealObserver> steal_;
+  std::optional<VmCounterPoller> counters_;
   WatchedVms vms_;
   kvm::VmMonitor monitor_;
   Collector collector_;

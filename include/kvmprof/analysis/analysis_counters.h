@@ -51,6 +51,9 @@ inline constexpr Counter<uint64_t> kDamagedKvmEvents{"damaged_kvm_events"};
 inline constexpr Counter<double> kUnnamedKernelExits{"unnamed_kernel_exits"};
 inline constexpr Counter<double> kExitsOutsideSymbols{"exits_outside_symbols"};
 inline constexpr Counter<double> kUnnamedUserExits{"unnamed_user_exits"};
+inline constexpr Counter<double> kExitsWithoutComm{"exits_without_comm"};
+inline constexpr Counter<> kNoTasksForExits{"no_tasks_for_exits"};
+inline constexpr Counter<std::string> kNoResourceTrees{"no_resource_trees"};  // the VMs' labels
 
 inline constexpr Counter<std::string, std::string> kNoInstructions{"no_instructions"};  // DSO, why
 

@@ -46,6 +46,8 @@ enum class EventRole : uint8_t {
   HoldsVcpus,   // a probe takes its place on each vCPU's thread, for guest stacks or tasks
   VcpuEntry,    // its thread runs a vCPU; the recording then tells what vCPUs do between events
   Wakeup,       // wanted for the wakeups of vCPUs, whichever thread causes them
+  CpuSwitch,    // wanted on all CPUs, to tell what runs while a vCPU waits
+  Migration,    // the same, to tell for which CPU it waits
   HostOffCpu,   // the recorder makes its samples, of the time for which the host's threads wait
   GuestOffCpu,  // the probes make its samples, of the time for which the guests' tasks wait
 };
@@ -53,8 +55,9 @@ enum class EventRole : uint8_t {
 struct SamplingSettings {
   static constexpr uint64_t kHighestFrequency = UINT64_MAX;
 
-  std::vector<std::string> events;                      // one text for each -e
-  std::map<std::string, EventRole, std::less<>> roles;  // by the event's name
+  std::vector<std::string> events;                          // one text for each -e
+  std::map<std::string, EventRole, std::less<>> roles;      // by the event's name
+  std::map<std::string, std::string, std::less<>> filters;  // of tracepoints, by name too
   std::optional<uint64_t> frequency;
   std::optional<uint64_t> period;
   CallGraph call_graph;

@@ -1,16 +1,20 @@
 #include "kvmprof/analysis/exits/exit_profile.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/overloaded.h"
 #include "kvmprof/base/text.h"
 
 namespace kvmprof::analysis {
 namespace {
 
 constexpr std::array kAccessKinds = {KvmEventKind::Mmio, KvmEventKind::Port, KvmEventKind::Msr};
+// So many exits between two samples mean that sampling has stopped.
+constexpr size_t kMostUnclaimedExits = 1 << 16;
 
 bool has_switches(const perfdata::Event& event) {
   return event.attr.has(perfdata::AttrFlag::ContextSwitch);
@@ -18,6 +22,30 @@ bool has_switches(const perfdata::Event& event) {
 
 // Keeps only the VM and the vCPU.
 void clear(GuestExit& exit) { exit = {.vm = exit.vm, .vcpu = exit.vcpu}; }
+
+Taker taker_of(const perfdata::CpuTaken& taken, const resolve::RecordedVm& victim) {
+  using enum perfdata::CpuTaken::By;
+  switch (taken.by) {
+    case Vm:
+      if (taken.pid == victim.pid) return {TakerKind::OwnThreads};
+      return {TakerKind::Vm, taken.name.empty() ? std::to_string(taken.pid) : printable(taken.name),
+              taken.pid};
+    case Process:
+      return {TakerKind::Process, printable(taken.name), taken.pid};
+    case KernelThread:
+      return {TakerKind::KernelThread, printable(taken.name), taken.pid};
+    case Idle:
+      return {TakerKind::Idle};
+    case Kvmprof:
+      return {TakerKind::Kvmprof};
+    default:
+      return {};
+  }
+}
+
+bool is_same_turn(const perfdata::GuestTask& first, const perfdata::GuestTask& second) {
+  return first.tid == second.tid && first.turn == second.turn && first.comm == second.comm;
+}
 
 }  // namespace
 
@@ -46,6 +74,10 @@ ExitProfile::ExitProfile(ExitSettings settings, resolve::SymbolStore& store,
     require(kind);
     needs_access_ |= kind == settings_.timed || !table_->has(ExitKey::Reason);
   }
+  needs_access_ |= table_->has(ExitKey::Device) && !table_->has(ExitKey::Reason);
+  if (settings_.excludes_steal && !knows_waiting_) {
+    fail("the recording lacks the events that tell steal; make one with 'kvmprof exits record'");
+  }
 }
 
 void ExitProfile::on_sample(const resolve::ResolvedSample& sample) {
@@ -71,6 +103,12 @@ void ExitProfile::on_sample(const resolve::ResolvedSample& sample) {
       return on_entry(*thread, id.time);
     case KvmEventKind::Exit:
       return on_exit(*thread, *event->reason, sample);
+    case KvmEventKind::ToVmm:
+      spend(*thread, thread->activity.state(), id.time);
+      return thread->clock.on_return_to_vmm(event->id != 0);
+    case KvmEventKind::ToKvm:
+      spend(*thread, thread->activity.state(), id.time);
+      return thread->clock.on_return_to_kvm();
     default:
       return on_access(*thread, event->access, id.time);
   }
@@ -87,27 +125,99 @@ void ExitProfile::on_sideband(const perfdata::Record& /*record*/, const perfdata
     if (VcpuThread* const thread = task->exit ? find_thread(task->tid) : nullptr) {
       heed_gaps(*thread, task->time);
       spend(*thread, thread->activity.state(), task->time);
+      add_unclaimed(*thread, nullptr);
     }
     threads_.erase(task->tid);
   }
 }
 
 void ExitProfile::on_extension(const perfdata::Extension& extension, uint64_t time) {
-  if (const auto* full = std::get_if<perfdata::FullRing>(&extension)) {
-    gaps_.on_announcement({full->cpu, time, full->until});
-  } else if (const auto* described = std::get_if<perfdata::VmDescription>(&extension)) {
-    // The pid may have passed to another VM with no record of the threads' exits.
-    absl::erase_if(threads_, [&](const auto& entry) {
+  // The pid may have passed to another VM with no record of the threads' exits.
+  const auto on_description = [&](const perfdata::VmDescription& described) {
+    absl::erase_if(threads_, [&](auto& entry) {
       const resolve::RecordedVm* const vm = entry.second.exit.vm;
-      return vm->pid == described->pid && vm != &store_->vm_lives().run_by(vm->pid, entry.first);
+      const bool has_ended =
+          vm->pid == described.pid && vm != &store_->vm_lives().run_by(vm->pid, entry.first);
+      if (has_ended) add_unclaimed(entry.second, nullptr);
+      return has_ended;
     });
-  } else if (const auto* beat = std::get_if<perfdata::Heartbeat>(&extension)) {
-    now_ = std::max(now_, time);
-    for (const auto& [pid, vcpu, tid] : beat->halted) {
-      if (threads_.contains(tid)) continue;
-      add_thread({.pid = pid, .tid = tid, .time = time}, vcpu, VcpuActivity::halted());
+  };
+  std::visit(Overloaded{on_description,
+                        [&](const perfdata::FullRing& full) {
+                          gaps_.on_announcement({full.cpu, time, full.until});
+                        },
+                        [&](const perfdata::Heartbeat& beat) { on_heartbeat(beat, time); },
+                        [&](const perfdata::CpuTaken& taken) { on_taken(taken, time); },
+                        [&](const perfdata::VcpuHeld& hold) { on_hold(hold, time); },
+                        [&](const perfdata::VmCounters& counters) { on_counters(counters, time); },
+                        [&](const perfdata::GuestTask& task) { on_task(task); },
+                        [&](const perfdata::GuestResources& resources) {
+                          devices_.learn(store_->vm_lives().present(resources.machine), resources);
+                        },
+                        [](const auto&) {}},
+             extension);
+}
+
+void ExitProfile::on_heartbeat(const perfdata::Heartbeat& beat, uint64_t time) {
+  now_ = std::max(now_, time);
+  for (const auto& [pid, vcpu, tid] : beat.halted) {
+    if (threads_.contains(tid)) continue;
+    add_thread({.pid = pid, .tid = tid, .time = time}, vcpu, VcpuActivity::halted());
+  }
+}
+
+void ExitProfile::on_taken(const perfdata::CpuTaken& taken, uint64_t time) {
+  knows_takers_ = true;
+  VcpuThread* const thread = find_thread(taken.vcpu_tid);
+  if (!thread) return;
+  wait_until(*thread, time);
+  thread->wait.cpu = taken.cpu;
+  thread->wait.taker = taker_of(taken, *thread->exit.vm);
+}
+
+void ExitProfile::on_hold(const perfdata::VcpuHeld& hold, uint64_t time) {
+  VcpuThread* const thread = find_thread(hold.vcpu_tid);
+  if (!thread) return;
+  heed_gaps(*thread, time);
+  spend(*thread, thread->activity.state(), time);
+  thread->clock.on_hold();
+}
+
+void ExitProfile::on_counters(const perfdata::VmCounters& counters, uint64_t time) {
+  knows_takers_ = true;
+  StealAccount& account = account_of(store_->vm_lives().present(counters.machine));
+  if (account.has_quota()) {
+    for (auto& [tid, thread] : threads_) {
+      if (thread.account == &account) wait_until(thread, time);
     }
   }
+  account.add(counters, time);
+}
+
+void ExitProfile::on_task(const perfdata::GuestTask& task) {
+  if (task.state != 0) return;  // it waits, on no vCPU
+  has_tasks_ = true;
+  VcpuThread* const thread = table_->has(ExitKey::Comm) ? find_thread(task.vcpu_tid) : nullptr;
+  if (!thread) return;
+  const Name comm = store_->comm_history().intern(printable(task.comm));
+  add_unclaimed(*thread, thread->task && is_same_turn(*thread->task, task) ? comm : nullptr);
+  thread->task = task.turn != 0 ? std::optional(task) : std::nullopt;
+  // The guest stands still during an exit.
+  if (thread->exit.reason) thread->exit.comm = comm;
+}
+
+void ExitProfile::add_unclaimed(VcpuThread& thread, Name comm) {
+  for (auto& [exit, time] : thread.unclaimed) {
+    exit.comm = comm;
+    table_->add(exit, time);
+  }
+  thread.unclaimed.clear();
+}
+
+// Does nothing unless the thread waits.
+void ExitProfile::wait_until(VcpuThread& thread, uint64_t time) {
+  heed_gaps(thread, time);
+  if (thread.activity.state() == VcpuPhase::Waiting) spend(thread, VcpuPhase::Waiting, time);
 }
 
 ExitProfile::VcpuThread* ExitProfile::find_thread(int32_t tid) {
@@ -117,11 +227,14 @@ ExitProfile::VcpuThread* ExitProfile::find_thread(int32_t tid) {
 
 void ExitProfile::add_thread(const perfdata::SampleId& id, int32_t vcpu, VcpuActivity activity) {
   const resolve::RecordedVm& vm = store_->vm_lives().run_by(id.pid, id.tid);
-  VcpuThread& thread = threads_[id.tid] = {
-      .exit = {.vm = &vm, .vcpu = vcpu}, .activity = activity, .since = id.time};
+  VcpuThread& thread = threads_[id.tid] = {.exit = {.vm = &vm, .vcpu = vcpu},
+                                           .activity = activity,
+                                           .since = id.time,
+                                           .wait = {.tid = id.tid}};
   if (filter_->selects_task(id, {.comm = &vm.label, .vm = &vm}) &&
       settings_.vcpu.value_or(vcpu) == vcpu) {
     thread.times = &times_of(thread.exit);
+    thread.account = &account_of(vm);
   }
 }
 
@@ -130,11 +243,16 @@ VcpuTimes& ExitProfile::times_of(const GuestExit& exit) {
       .first->second;
 }
 
+StealAccount& ExitProfile::account_of(const resolve::RecordedVm& vm) {
+  return accounts_.try_emplace(vm.rank(), spans_).first->second;
+}
+
 void ExitProfile::on_entry(VcpuThread& thread, uint64_t time) {
   spend(thread, thread.activity.enter(), time);
   complete(thread, time);
   clear(thread.exit);
   thread.has_entered = true;
+  thread.clock.on_return_to_kvm();
   // Unanswered exits count as dropped only here: at the end of a recording, exits may go on for a
   // moment after the last entry.
   dropped_ += std::exchange(thread.unanswered, 0);
@@ -151,14 +269,17 @@ void ExitProfile::on_exit(VcpuThread& thread, const ExitReason& reason,
   thread.exit.frame = sample.frame;
   thread.exit.address = sample.fields.ip;
   thread.exit.access.reset();
+  thread.exit.comm = nullptr;
   thread.start = time;
+  thread.clock = {};
 }
 
 // perf times a read of memory from the exit to its value, and any other access up to the entry.
 void ExitProfile::on_access(VcpuThread& thread, const GuestAccess& access, uint64_t time) {
   spend(thread, thread.activity.state(), time);
   if (settings_.timed == KvmEventKind::Exit) {
-    if (table_->has(key_for(access.kind))) thread.exit.access = access;
+    if (table_->has(key_for(access.kind)) || table_->has(ExitKey::Device))
+      thread.exit.access = access;
   } else if (access.kind == settings_.timed) {
     if (access.kind == KvmEventKind::Mmio && !access.writes) {
       if (!thread.exit.access) thread.exit.access = access;
@@ -166,6 +287,7 @@ void ExitProfile::on_access(VcpuThread& thread, const GuestAccess& access, uint6
     } else {
       thread.exit.access = access;
       thread.start = time;
+      thread.clock.restart();
     }
   }
 }
@@ -179,6 +301,9 @@ void ExitProfile::on_switch(const perfdata::SwitchRecord& change, const perfdata
   spend(*thread, change.out ? activity.switch_out(change.preempted) : activity.switch_in(),
         id.time);
   thread->cpu = id.cpu;
+  if (change.out) return thread->clock.on_switch_out(change.preempted);
+  thread->clock.on_switch_in();
+  thread->wait.taker = {};
 }
 
 // A thread that is not known to have stayed on its CPU may have lost records on any.
@@ -190,15 +315,23 @@ void ExitProfile::heed_gaps(VcpuThread& thread, uint64_t now) {
   thread.start.reset();
   clear(thread.exit);
   thread.activity = {};
+  thread.clock = {};
+  thread.wait.taker = {};
 }
 
 void ExitProfile::spend(VcpuThread& thread, VcpuPhase state, uint64_t now) const {
+  if (now <= thread.since) return;
+  const uint64_t since = std::exchange(thread.since, now);
+  state = thread.clock.spend(state, now - since);
   for (const perfdata::TimeSpan span : spans_) {
-    const uint64_t first = std::max(thread.since, span.first);
+    const uint64_t first = std::max(since, span.first);
     const uint64_t last = std::min(now, span.last);
     if (first < last) thread.times->by_state[index_of(state)] += last - first;
   }
-  thread.since = std::max(thread.since, now);
+  if (state != VcpuPhase::Waiting || !knows_takers_) return;
+  thread.wait.from = since;
+  thread.wait.until = now;
+  thread.account->add(thread.wait);
 }
 
 // Whether what is under way belongs in the table. perf knows a vCPU from its first entry on.
@@ -209,8 +342,18 @@ bool ExitProfile::counts(const VcpuThread& thread) const {
 
 void ExitProfile::complete(VcpuThread& thread, uint64_t end) {
   if (counts(thread) && end >= *thread.start) {
-    table_->add(thread.exit, end - *thread.start);
-    if (settings_.on_exit) settings_.on_exit(thread.exit, end, end - *thread.start);
+    GuestExit& exit = thread.exit;
+    const ExitTime time = thread.clock.read(end - *thread.start, !settings_.excludes_steal);
+    if (table_->has(ExitKey::Device)) {
+      exit.device = exit.access ? devices_.of(*exit.vm, *exit.access) : nullptr;
+    }
+    if (exit.comm || !thread.task) {
+      table_->add(exit, time);
+    } else {
+      if (thread.unclaimed.size() == kMostUnclaimedExits) add_unclaimed(thread, nullptr);
+      thread.unclaimed.emplace_back(exit, time);
+    }
+    if (settings_.on_exit) settings_.on_exit(exit, end, time.whole);
   }
   thread.start.reset();
 }
@@ -221,6 +364,7 @@ void ExitProfile::settle() {
     if (!thread.times) continue;
     heed_gaps(thread, now_);
     spend(thread, thread.activity.state(), now_);
+    add_unclaimed(thread, nullptr);
   }
 }
 
@@ -232,8 +376,12 @@ void ExitProfile::start_over(resolve::SymbolStore& store) {
     GuestExit& exit = thread.exit;
     exit.vm = importer.import(exit.vm);
     if (exit.reason && table_->has(ExitKey::Symbol)) exit.frame = importer.import(exit.frame);
+    if (exit.comm) exit.comm = importer.import_comm(exit.comm);
     if (thread.times) thread.times = &times_of(exit);
   }
+  std::erase_if(accounts_, [&](const auto& entry) { return !store.vm_lives().holds(entry.first); });
+  for (auto& [vm, account] : accounts_) account.start_over();
+  devices_.start_over(store.vm_lives());
   filter_.emplace(settings_.filter, store);
   table_.emplace(settings_.keys, store);
 }
@@ -247,13 +395,38 @@ std::vector<VcpuTimes> ExitProfile::vcpus() const {
   return vcpus;
 }
 
+std::vector<VmSteal> ExitProfile::steal() const {
+  std::vector<VmSteal> vms;
+  for (const auto& [vm, vcpu, by_state] : vcpus()) {
+    if (vms.empty() || vms.back().vm != vm) {
+      const StealAccount& account = accounts_.at(vm->rank());
+      VmSteal& steal = vms.emplace_back(VmSteal{
+          .vm = vm, .takers = account.takers(!settings_.is_live), .usage = account.usage()});
+      for (const StolenTime& stolen : steal.takers) steal.stolen += stolen.time;
+    }
+    vms.back().vcpu_time += std::reduce(by_state.begin(), by_state.end());
+  }
+  return vms;
+}
+
+void ExitProfile::note_missing_names(Diagnostics& diagnostics) const {
+  table_->note_unnamed_exits(diagnostics);
+  devices_.note_missing_trees(diagnostics);
+  if (!table_->has(ExitKey::Comm)) return;
+  if (!has_tasks_) {
+    diagnostics.count(kNoTasksForExits);
+  } else if (const double share = percent(table_->without_comm(), table_->count()); share >= 1) {
+    diagnostics.count(kExitsWithoutComm, share);
+  }
+}
+
 void ExitProfile::note_shortcomings(Diagnostics& diagnostics) const {
   if (dropped_ > 0)
     diagnostics.count(kExitsLeftOut, dropped_, percent(dropped_, dropped_ + table_->count()));
   if (const uint64_t damaged = decoder_.damaged_samples())
     diagnostics.count(kDamagedKvmEvents, damaged);
   filter_->note_unknown_vms(diagnostics);
-  table_->note_unnamed_exits(diagnostics);
+  note_missing_names(diagnostics);
 }
 
 }  // namespace kvmprof::analysis

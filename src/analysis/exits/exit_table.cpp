@@ -35,19 +35,24 @@ ExitTable::ExitTable(const std::vector<ExitKey>& keys, resolve::SymbolStore& sto
   for (const ExitKey key : keys) keys_ |= 1U << index_of(key);
 }
 
-void ExitTable::add(const GuestExit& exit, uint64_t time) {
+void ExitTable::add(const GuestExit& exit, const ExitTime& time) {
   ExitGroup group;
   if (has(ExitKey::Vm)) group.vm = exit.vm;
   if (has(ExitKey::Vcpu)) group.vcpu = exit.vcpu;
   if (has(ExitKey::Reason)) group.reason = exit.reason;
   if (has(ExitKey::Symbol) && exit.reason) group.function = function_of(exit);
   if (exit.access && has(key_for(exit.access->kind))) group.access = exit.access;
+  group.device = exit.device;
+  group.comm = exit.comm;
 
   const size_t row = groups_.intern(group);
   if (row == rows_.size()) rows_.emplace_back().group = group;
-  rows_[row].times.add(time);
+  rows_[row].times.add(time.whole);
+  rows_[row].in_vmm += time.in_vmm;
+  rows_[row].stolen += time.stolen;
+  if (!exit.comm) ++without_comm_;
   ++count_;
-  total_ += time;
+  total_ += time.whole;
 }
 
 // Names rather than functions, so that the rows of guests with different kernels add up.

@@ -17,7 +17,9 @@ constexpr auto kFieldNames =
                                                         {"port", "rw"},
                                                         {"ecx", "write"},
                                                         {"gpa", "gpa"},
-                                                        {"pid", "pid"}});
+                                                        {"pid", "pid"},
+                                                        {"errno", "errno"},
+                                                        {"load", "load"}});
 
 constexpr auto kHalts =
     std::to_array<std::string_view>({"HLT", "hlt", "idle-halt", "vmgexit_ap_hlt_loop"});
@@ -85,6 +87,8 @@ std::optional<KvmEvent> KvmEventDecoder::decode(size_t event, const perfdata::Sa
     case KvmEventKind::Port:
     case KvmEventKind::Msr:
       return KvmEvent{.kind = kind, .access = {kind, *detail != 0, *subject}};
+    case KvmEventKind::ToKvm:
+      return *subject != 0 ? std::optional(KvmEvent{.kind = kind}) : std::nullopt;
     default:
       return KvmEvent{.kind = kind, .id = static_cast<int32_t>(*subject)};
   }

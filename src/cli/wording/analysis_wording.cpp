@@ -103,6 +103,15 @@ void Wording::add_analysis() {
   add(kUnnamedUserExits,
       "{:.1f}% of the exits have no name, in guest programs: an exit does not tell its process; "
       "for a guest with no OS, pass --guest-code or --guestvmlinux");
+  add(kExitsWithoutComm,
+      "{:.1f}% of the exits have no process: the guest switched tasks between the samples around "
+      "them, or there were none");
+  add(kNoTasksForExits,
+      "the recording does not tell the processes behind exits; that takes 'exits record --vm VM "
+      "--guest-tasks', and a guest kernel with BTF");
+  add(kNoResourceTrees,
+      "the devices of {} show as numbers: their names come from a Linux guest's memory, which "
+      "'exits record --vm' reads");
   add(kNoInstructions, "no instructions for samples in {}: {}");
 
   add(output::kNotArchivedWithoutId, "left out {}: the recording has no build id for it");

@@ -108,12 +108,13 @@ void assign_cgroups(std::vector<PlannedEvent>& events, const std::vector<std::st
   }
 }
 
-// A wakeup happens in whoever causes it, and not every kernel also shows it to the woken thread.
-void watch_all_wakeups(PlannedEvent& wakeups, const Targets& targets) {
-  wakeups.cgroup = {};
-  wakeups.whole_cpus = targets.kind != Targets::Kind::Cpus;
+// The scheduler's events happen in whichever thread runs, and not every kernel also shows a wakeup
+// to the woken thread.
+void watch_all_threads(PlannedEvent& event, const Targets& targets) {
+  event.cgroup = {};
+  event.whole_cpus = targets.kind != Targets::Kind::Cpus;
   // No exec would switch on an event of a whole CPU.
-  if (targets.kind == Targets::Kind::Command) wakeups.attr.set(perfdata::AttrFlag::Disabled, false);
+  if (targets.kind == Targets::Kind::Command) event.attr.set(perfdata::AttrFlag::Disabled, false);
 }
 
 uint64_t tracking_flags(const SamplingSettings& settings, const EventPlan& plan) {
@@ -310,8 +311,12 @@ EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& ch
   plan.tracking_flags = tracking_flags(sampling, plan);
   // Switches are as many as samples, so they travel with those.
   plan.events.front().attr.set(perfdata::AttrFlag::ContextSwitch, sampling.switch_events);
-  if (const auto wakeups = plan.event_with(EventRole::Wakeup)) {
-    watch_all_wakeups(plan.events[*wakeups], targets);
+  for (const EventRole role : {EventRole::Wakeup, EventRole::CpuSwitch, EventRole::Migration}) {
+    if (const auto index = plan.event_with(role)) watch_all_threads(plan.events[*index], targets);
+  }
+  for (PlannedEvent& event : plan.events) {
+    const auto filter = sampling.filters.find(event.name);
+    if (filter != sampling.filters.end()) event.filter = filter->second;
   }
   return plan;
 }

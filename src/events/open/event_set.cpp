@@ -242,6 +242,11 @@ void EventSet::add(OpenEvent opened, const Ring& ring, bool own_id) {
   const int fd = opened.fd.get();
   ring.connect(fd);
   if (ioctl(fd, PERF_EVENT_IOC_ID, &opened.id) != 0) fail_errno("cannot read an event's id");
+  if (const std::string& filter = plan_.events[opened.event].filter;
+      !opened.is_tracker && !filter.empty() &&
+      ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter.c_str()) != 0) {
+    fail_errno("cannot filter {}", plan_.events[opened.event].name);
+  }
   std::vector<uint64_t>& listed = plan_.events[opened.event].ids;
   if (own_id || listed.empty()) listed.push_back(opened.id);
   file_ids_[opened.id] = own_id ? opened.id : listed.front();

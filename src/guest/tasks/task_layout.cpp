@@ -42,6 +42,8 @@ TaskLayout::TaskLayout(const KernelTypes& types)
       flags(types.field("task_struct", "flags")),
       leader(types.field("task_struct", "group_leader")),
       mm(types.field("task_struct", "mm")),
+      voluntary_switches(types.any_field("task_struct", {"nvcsw"})),
+      forced_switches(types.any_field("task_struct", {"nivcsw"})),
       pgd(types.field("mm_struct", "pgd")) {}
 
 VmaLayout::VmaLayout(const KernelTypes& types)

@@ -15,7 +15,8 @@ struct TaskLayout {
   explicit TaskLayout(const KernelTypes& types);
 
   KernelField tid, pid, comm, flags, leader, mm;  // of task_struct
-  KernelField pgd;                                // of mm_struct
+  KernelField voluntary_switches, forced_switches;
+  KernelField pgd;  // of mm_struct
 };
 
 struct VmaLayout {

@@ -16,7 +16,8 @@ namespace {
 
 constexpr uint64_t kNeededRequests = KVM_SYNC_X86_REGS | KVM_SYNC_X86_SREGS;
 constexpr size_t kRequestsOffset = offsetof(kvm_run, kvm_valid_regs);
-constexpr uint16_t kRanNestedGuest = 1 << 2;   // in kvm_run::flags, since Linux 6.11
+constexpr uint16_t kRanNestedGuest = 1 << 2;  // in kvm_run::flags, since Linux 6.11
+constexpr uint64_t kInterruptFlag = 1 << 9;
 constexpr uint64_t kProtectedMode = 1;         // in CR0
 constexpr uint64_t kLongModeActive = 1 << 10;  // in EFER
 
@@ -47,6 +48,7 @@ guest::VcpuState state_of(const kvm_regs& general, const kvm_sregs& special) {
   state.idt_base = special.idt.base;
   state.long_mode = (special.efer & kLongModeActive) != 0;
   state.code_is_64_bit = special.cs.l != 0;
+  state.takes_interrupts = (general.rflags & kInterruptFlag) != 0;
   state.privilege = is_protected ? special.cs.selector & 3 : 0;
   return state;
 }

@@ -23,7 +23,6 @@ class Grid {
     columns_.push_back({heading.size(), side});
   }
 
-  // Cells beyond the last column are dropped.
   void add_line(Cells cells) {
     for (size_t i = 0; i < columns_.size(); ++i) {
       columns_[i].width = std::max(columns_[i].width, cells[i].size());
@@ -31,9 +30,9 @@ class Grid {
     lines_.push_back(std::move(cells));
   }
 
-  void print(TextBuffer& out) const {
+  void print(TextBuffer& out, bool as_comment = false) const {
     for (const Cells& cells : lines_) {
-      out.put(&cells == &lines_.front() ? '#' : ' ');
+      out.put(as_comment || &cells == &lines_.front() ? '#' : ' ');
       for (size_t i = 0; i < columns_.size(); ++i) {
         out.put(i == 0 ? " " : "  ");
         if (columns_[i].side == Side::Right) {
@@ -81,6 +80,10 @@ std::string cell_of(analysis::ExitKey key, const analysis::ExitGroup& group) {
       return std::to_string(group.vcpu);
     case analysis::ExitKey::Symbol:
       return std::string(group.function ? *group.function : kNone);
+    case analysis::ExitKey::Device:
+      return std::string(group.device ? *group.device : kNone);
+    case analysis::ExitKey::Comm:
+      return std::string(group.comm ? *group.comm : kNone);
     default:
       const bool applies = group.access && analysis::key_for(group.access->kind) == key;
       return applies ? access_name(*group.access) : std::string(kNone);
@@ -88,28 +91,34 @@ std::string cell_of(analysis::ExitKey key, const analysis::ExitGroup& group) {
 }
 
 void print_vcpus(const analysis::ExitProfile& profile, TextBuffer& out) {
+  using enum analysis::VcpuPhase;
+  constexpr auto kHeadings =
+      std::to_array({"Guest", "Exits", "Halted", "Steal", "Unknown", "Held"});
+  const std::vector<analysis::VcpuTimes> vcpus = profile.vcpus();
+  if (vcpus.empty()) return;
+  const auto whole = [](const analysis::VcpuTimes& times) {
+    return std::reduce(times.by_state.begin(), times.by_state.end());
+  };
+  const auto cell = [&](const analysis::VcpuTimes& times, analysis::VcpuPhase phase) {
+    const bool is_known = profile.knows_waiting() || phase != Waiting;
+    return is_known ? share(times.by_state[index_of(phase)], whole(times)) : "n/a";
+  };
+  std::vector phases = {Guest, Handling, Halted, Waiting};
+  for (const analysis::VcpuPhase rare : {Unknown, Held}) {
+    const auto shows = [&](const auto& times) { return cell(times, rare) != share(0, 1); };
+    if (std::ranges::any_of(vcpus, shows)) phases.push_back(rare);
+  }
+
   Grid grid;
   grid.add_column("VM", Grid::Side::Left);
-  for (const char* heading : {"vCPU", "Time", "Guest", "Exits", "Halted", "Steal"}) {
-    grid.add_column(heading, Grid::Side::Right);
+  for (const char* heading : {"vCPU", "Time"}) grid.add_column(heading, Grid::Side::Right);
+  for (const auto phase : phases) grid.add_column(kHeadings[index_of(phase)], Grid::Side::Right);
+  for (const analysis::VcpuTimes& times : vcpus) {
+    Cells cells = {times.vm->label, std::to_string(times.vcpu),
+                   fmt::format("{:.3f}s", static_cast<double>(whole(times)) / 1e9)};
+    for (const auto phase : phases) cells.push_back(cell(times, phase));
+    grid.add_line(std::move(cells));
   }
-  std::vector<Cells> lines;
-  bool any_unknown = false;
-  for (const auto& [vm, vcpu, by_state] : profile.vcpus()) {
-    const uint64_t whole = std::reduce(by_state.begin(), by_state.end());
-    Cells cells = {vm->label, std::to_string(vcpu),
-                   fmt::format("{:.3f}s", static_cast<double>(whole) / 1e9)};
-    for (size_t state = 0; state < analysis::kVcpuPhases; ++state) {
-      const bool is_known =
-          profile.knows_waiting() || state != index_of(analysis::VcpuPhase::Waiting);
-      cells.push_back(is_known ? share(by_state[state], whole) : "n/a");
-    }
-    any_unknown |= cells.back() != share(0, whole);
-    lines.push_back(std::move(cells));
-  }
-  if (lines.empty()) return;
-  if (any_unknown) grid.add_column("Unknown", Grid::Side::Right);
-  for (Cells& cells : lines) grid.add_line(std::move(cells));
   grid.print(out);
   if (!profile.knows_waiting()) {
     out.put(
@@ -121,13 +130,16 @@ void print_vcpus(const analysis::ExitProfile& profile, TextBuffer& out) {
 void print_table(const analysis::ExitProfile& profile, const ExitReportSettings& settings,
                  TextBuffer& out) {
   constexpr auto kHeadings =
-      std::to_array({"Reason", "VM", "vCPU", "Port", "Address", "MSR", "Symbol"});
+      std::to_array({"Reason", "VM", "vCPU", "Port", "Address", "MSR", "Symbol", "Device", "Comm"});
   const analysis::ExitTable& table = profile.table();
   const std::vector<analysis::ExitKey>& keys = profile.settings().keys;
   Grid grid;
   for (const char* heading :
        {"Count", "Share", "Time%", "Total", "Min", "Mean", "p50", "p99", "Max"}) {
     grid.add_column(heading, Grid::Side::Right);
+  }
+  if (settings.splits_times) {
+    for (const char* heading : {"KVM", "VMM", "Steal"}) grid.add_column(heading, Grid::Side::Right);
   }
   for (const analysis::ExitKey key : keys) {
     grid.add_column(kHeadings[index_of(key)],
@@ -140,11 +152,40 @@ void print_table(const analysis::ExitProfile& profile, const ExitReportSettings&
                    microseconds(times.shortest()),      microseconds(times.mean()),
                    microseconds(times.percentile(50)),  microseconds(times.percentile(99)),
                    microseconds(times.longest())};
+    if (settings.splits_times) {
+      for (const uint64_t part : {row->in_kvm(), row->in_vmm, row->stolen}) {
+        cells.push_back(share(part, times.total()));
+      }
+    }
     for (const analysis::ExitKey key : keys) cells.push_back(cell_of(key, row->group));
     grid.add_line(std::move(cells));
   }
-  out.print("# {}, {} in all\n", count_of(table.count(), "exit"), microseconds(table.total()));
+  out.print("# {}, {} in all{}\n", count_of(table.count(), "exit"), microseconds(table.total()),
+            profile.settings().excludes_steal ? ", less steal" : "");
   grid.print(out);
+}
+
+std::string in_milliseconds(uint64_t nanoseconds) {
+  return fmt::format("{:.3f}ms", static_cast<double>(nanoseconds) / 1e6);
+}
+
+// Those beyond `most` share the last line.
+void add_takers(const analysis::VmSteal& steal, size_t most, Grid& grid) {
+  constexpr auto kKinds = std::to_array(
+      {"unknown", "vm", "process", "kthread", "idle", "kvmprof", "own threads", "quota"});
+  const auto add = [&](uint64_t time, std::string kind, int32_t pid, std::string_view name) {
+    grid.add_line({in_milliseconds(time), share(time, steal.stolen), share(time, steal.vcpu_time),
+                   steal.vm->label, std::move(kind),
+                   pid != 0 ? std::to_string(pid) : std::string(kNone),
+                   std::string(name.empty() ? kNone : name)});
+  };
+  const size_t shown = steal.takers.size() <= most ? steal.takers.size() : most - 1;
+  uint64_t rest = steal.stolen;
+  for (const auto& [taker, time] : std::span(steal.takers).first(shown)) {
+    add(time, kKinds[index_of(taker.kind)], taker.pid, taker.name);
+    rest -= time;
+  }
+  if (rest > 0) add(rest, "others", 0, fmt::format("{} more", steal.takers.size() - shown));
 }
 
 std::string_view heading_in_perf(analysis::KvmEventKind timed) {
@@ -180,6 +221,32 @@ void print_exits(const analysis::ExitProfile& profile, const ExitReportSettings&
   if (settings.as_perf) return print_perfs_table(profile, settings, out);
   print_vcpus(profile, out);
   print_table(profile, settings, out);
+}
+
+void print_steal(const analysis::ExitProfile& profile, TextBuffer& out) {
+  const bool is_live = profile.settings().is_live;
+  const std::vector<analysis::VmSteal> vms = profile.steal();
+  Grid grid;
+  for (const char* heading : {"Stolen", "Share", "Time%"})
+    grid.add_column(heading, Grid::Side::Right);
+  for (const char* heading : {"From", "By"}) grid.add_column(heading, Grid::Side::Left);
+  grid.add_column("Pid", Grid::Side::Right);
+  grid.add_column("Name", Grid::Side::Left);
+  uint64_t stolen = 0;
+  for (const analysis::VmSteal& steal : vms) {
+    add_takers(steal, is_live ? 5 : 20, grid);
+    stolen += steal.stolen;
+  }
+  out.print("{}\n# {} of steal in all\n", is_live ? "#" : "", in_milliseconds(stolen));
+  if (stolen > 0) grid.print(out, is_live);
+  for (const analysis::VmSteal& steal : vms) {
+    for (const auto& [cgroup, allowed, period, throttled, periods] : steal.usage.quotas) {
+      if (throttled == 0) continue;
+      out.print("# {}: the cgroup {} allows {:.0f}% of a CPU, and was throttled for {} in {}\n",
+                steal.vm->label, cgroup, percent(allowed, period), in_milliseconds(throttled),
+                count_of(periods, "period"));
+    }
+  }
 }
 
 void print_slow_exit(const analysis::GuestExit& exit, uint64_t end, uint64_t time,

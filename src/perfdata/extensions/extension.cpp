@@ -30,7 +30,7 @@ constexpr auto kFields<GuestStackMethod> = [](auto& io, auto& it) { io(it.machin
 template <>
 constexpr auto kFields<GuestTask> = [](auto& io, auto& it) {
   io(it.machine, it.vcpu_tid, it.pid, it.tid, it.comm, it.mm, it.cgroup, it.state, it.switches,
-     it.goes_on);
+     it.goes_on, it.turn);
 };
 template <>
 constexpr auto kFields<GuestMap> = [](auto& io, auto& it) {
@@ -65,6 +65,25 @@ constexpr auto kFields<GuestGeneratedCode> =
 template <>
 constexpr auto kFields<GuestLook> =
     [](auto& io, auto& it) { io(it.machine, it.period, it.moved, it.ends_all); };
+template <>
+constexpr auto kFields<CpuTaken> =
+    [](auto& io, auto& it) { io(it.vcpu_tid, it.cpu, it.by, it.pid, it.name); };
+template <>
+constexpr auto kFields<VcpuHeld> = [](auto& io, auto& it) { io(it.vcpu_tid); };
+template <>
+constexpr auto kFields<VmCounters::Quota> = [](auto& io, auto& it) {
+  io(it.cgroup, it.allowed, it.period, it.throttled, it.throttled_periods, it.vcpu_tids);
+};
+template <>
+constexpr auto kFields<VmCounters> = [](auto& io, auto& it) {
+  io(it.machine, it.minor_faults, it.major_faults, it.swapped, it.quotas);
+};
+template <>
+constexpr auto kFields<GuestResources::Entry> =
+    [](auto& io, auto& it) { io(it.first, it.last, it.name); };
+template <>
+constexpr auto kFields<GuestResources> =
+    [](auto& io, auto& it) { io(it.machine, it.ports, it.memory); };
 
 namespace {
 

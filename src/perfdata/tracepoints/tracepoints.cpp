@@ -249,6 +249,17 @@ std::optional<TracepointField> TracepointFormats::field(const Attr& attr,
                        implementation_->order());
 }
 
+std::optional<TracepointText> TracepointFormats::text_field(const Attr& attr,
+                                                            const std::string& name) const {
+  tep_event* const event = implementation_->find(attr);
+  const tep_format_field* const field = event ? tep_find_field(event, name.c_str()) : nullptr;
+  if (!field || (field->flags & TEP_FIELD_IS_STRING) == 0) return std::nullopt;
+  return TracepointText{.offset = static_cast<uint32_t>(field->offset),
+                        .size = static_cast<uint32_t>(field->size),
+                        .is_elsewhere = (field->flags & TEP_FIELD_IS_DYNAMIC) != 0,
+                        .order = implementation_->order()};
+}
+
 std::string TracepointFormats::symbolic_name(const Attr& attr, const Sample& sample,
                                              std::string_view before,
                                              std::string_view after) const {

@@ -17,8 +17,8 @@ constexpr auto kFields<probe::ProbeSampling> =
     [](auto& io, auto& it) { io(it.attr, it.id, it.max_frames); };
 template <>
 constexpr auto kFields<probe::ProbeSettings> = [](auto& io, auto& it) {
-  io(it.vmm, it.label, it.clock, it.unwind, it.just_started, it.copies_files, it.table_pool,
-     it.sampling, it.waits, it.keeps_idle_kernel_threads, it.is_snapshot);
+  io(it.vmm, it.label, it.clock, it.unwind, it.just_started, it.copies_files, it.explains_exits,
+     it.table_pool, it.sampling, it.waits, it.keeps_idle_kernel_threads, it.is_snapshot);
 };
 template <>
 constexpr auto kFields<AddressRange> = [](auto& io, auto& it) { io(it.start, it.end); };

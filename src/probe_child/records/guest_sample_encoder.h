@@ -32,12 +32,7 @@ class GuestSampleEncoder {
     if (snapshot.shows(sample)) {
       sample.mode = snapshot.registers->in_kernel() ? CpuMode::GuestKernel : CpuMode::GuestUser;
     }
-    if (stack && stack->task) {
-      const auto& [pid, tid, comm] = *stack->task;
-      encode_extension(
-          perfdata::GuestTask{vmm_, vcpu_tid_, pid, tid, comm, mm, std::string(cgroup)},
-          sample.time, records_);
-    }
+    if (stack && stack->task) append_task(*stack->task, sample.time, mm, cgroup);
     if (stack && sampling_.takes_stacks()) replace_stack(*stack, sample);
     sample.id = sample.stream_id = sampling_.id;
     encode_sample(sample, sampling_.attr, records_);
@@ -47,7 +42,7 @@ class GuestSampleEncoder {
   // The same for a task that was seen without a sample of the kernel's.
   Bytes encode(const guest::TaskSample& seen, uint64_t time) {
     const guest::GuestStack& stack = seen.stack;
-    const auto [pid, tid, comm] = stack.task.value_or(guest::CurrentTask());
+    const auto [pid, tid, comm, turn] = stack.task.value_or(guest::CurrentTask());
     records_.clear();
     encode_extension(
         perfdata::GuestTask{vmm_, vcpu_tid_, pid, tid, comm, seen.mm, std::string(seen.cgroup),
@@ -64,7 +59,27 @@ class GuestSampleEncoder {
     return records_;
   }
 
+  // For a hold without a sample of the guest.
+  Bytes encode(const guest::CurrentTask& task, uint64_t time) {
+    records_.clear();
+    append_task(task, time, 0, {});
+    return records_;
+  }
+
  private:
+  void append_task(const guest::CurrentTask& task, uint64_t time, uint64_t mm,
+                   std::string_view cgroup) {
+    encode_extension(perfdata::GuestTask{.machine = vmm_,
+                                         .vcpu_tid = vcpu_tid_,
+                                         .pid = task.pid,
+                                         .tid = task.tid,
+                                         .comm = task.comm,
+                                         .mm = mm,
+                                         .cgroup = std::string(cgroup),
+                                         .turn = task.turn},
+                     time, records_);
+  }
+
   void replace_stack(const guest::GuestStack& stack, perfdata::Sample& sample) {
     const perfdata::Attr& attr = sampling_.attr;
     chain_.clear();

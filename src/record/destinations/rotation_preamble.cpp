@@ -115,11 +115,18 @@ void RotationPreamble::add_extension(const perfdata::Extension& extension, Bytes
                  },
                  [&](const perfdata::GuestMmEnd& end) { guests_[end.machine].mms.erase(end.mm); },
                  [&](const perfdata::RecordingTraits&) { traits_ = copy_of(encoded); },
+                 [&](const perfdata::GuestResources& resources) {
+                   guests_[resources.machine].resources = copy_of(encoded);
+                 },
+                 [](const perfdata::CpuTaken&) {},
+                 [](const perfdata::VcpuHeld&) {},
+                 [](const perfdata::VmCounters&) {},
                  [&](const perfdata::GuestTask& task) {
                    if (task.state != 0) guests_[task.machine].waits.add(task);
                  },
                  [&](const perfdata::GuestLook& look) { guests_[look.machine].waits.add(look); },
-                 [](const perfdata::Heartbeat&) {}, [](const perfdata::FullRing&) {}},
+                 [](const perfdata::Heartbeat&) {},
+                 [](const perfdata::FullRing&) {}},
       extension);
 }
 
@@ -215,6 +222,7 @@ ByteBuffer RotationPreamble::encode() const {
     append(guest.description);
     append(guest.given);
     append(guest.stack_method);
+    append(guest.resources);
     append(guest.kernel);
     guest.code.for_each(append);
     append(guest.files);

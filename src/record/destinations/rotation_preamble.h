@@ -100,6 +100,7 @@ class RotationPreamble {
     ByteBuffer description;
     ByteBuffer given;  // symbols from the user, and the maps that perf goes by
     ByteBuffer stack_method;
+    ByteBuffer resources;
     // A kernel stays after its end, which tells a reader to take no other symbols for the guest.
     ByteBuffer kernel;
     RangeMap<ByteBuffer> code;

@@ -205,6 +205,14 @@ void GuestSynthesizer::observe_vcpu(const perfdata::Sample& sample) {
   synthesize(*vm);
 }
 
+std::vector<const perfdata::VmDescription*> GuestSynthesizer::described_vms() const {
+  std::vector<const perfdata::VmDescription*> described;
+  for (const auto& [pid, known] : vms_) {
+    if (known.written.pid != 0) described.push_back(&known.written);
+  }
+  return described;
+}
+
 std::vector<perfdata::Heartbeat::Vcpu> GuestSynthesizer::halted_vcpus() const {
   std::vector<perfdata::Heartbeat::Vcpu> halted;
   for (const auto& [pid, known] : vms_) {

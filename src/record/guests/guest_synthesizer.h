@@ -43,6 +43,7 @@ class GuestSynthesizer : public RecordObserver {
   // Whether a recorded thread started this process, which then has its parent's events.
   bool saw_start_of(int32_t pid) const { return start_times_.contains(pid); }
   bool has_run_a_vcpu(int32_t tid) const { return vmm_of_vcpu_.contains(tid); }
+  std::vector<const perfdata::VmDescription*> described_vms() const;
   // Those of the described VMs that sleep in KVM right now.
   std::vector<perfdata::Heartbeat::Vcpu> halted_vcpus() const;
 

@@ -66,6 +66,7 @@ void WatchedVms::add(const kvm::Vm& vm, bool just_started) {
               .unwind = settings_.guest_unwind,
               .just_started = just_started,
               .copies_files = settings_.copies_guest_files,
+              .explains_exits = entry_event_.has_value(),
               .sampling = stacks_,
               .waits = waits_,
               .keeps_idle_kernel_threads = settings_.keeps_idle_kernel_threads});

@@ -9,8 +9,10 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "kvmprof/analysis/exits/device_names.h"
 #include "kvmprof/analysis/exits/exit_table.h"
 #include "kvmprof/analysis/exits/loss_gaps.h"
+#include "kvmprof/analysis/exits/steal_account.h"
 #include "kvmprof/analysis/exits/vcpu_activity.h"
 #include "kvmprof/analysis/samples/filter.h"
 
@@ -21,6 +23,8 @@ struct ExitSettings {
   std::vector<ExitKey> keys;
   FilterSettings filter;  // VMs, pids and times
   std::optional<int32_t> vcpu;
+  bool excludes_steal = false;  // from the times of exits
+  bool is_live = false;         // more records follow each settle()
   // Hears of each one that the table takes: when it ended, and how long it took.
   std::function<void(const GuestExit&, uint64_t end, uint64_t time)> on_exit;
 };
@@ -55,9 +59,19 @@ class ExitProfile : public resolve::SampleSink {
   std::vector<VcpuTimes> vcpus() const;
   // Otherwise the time spent waiting is part of that spent halted or handling exits.
   bool knows_waiting() const { return knows_waiting_; }
+  // For each VM of vcpus(), in that order.
+  std::vector<VmSteal> steal() const;
+  // Otherwise steal() has neither takers nor usage.
+  bool knows_takers() const { return knows_takers_; }
+  // Otherwise the VMM's part of each exit counts as KVM's.
+  bool knows_vmm_time() const {
+    return decoder_.has(KvmEventKind::ToVmm) && decoder_.has(KvmEventKind::ToKvm);
+  }
   uint64_t dropped_exits() const { return dropped_; }
   // The results are right only if the profile was told of these beforehand.
   const std::vector<LossGap>& late_gaps() const { return gaps_.late(); }
+  void note_missing_names(Diagnostics& diagnostics) const;
+  // Those too.
   void note_shortcomings(Diagnostics& diagnostics) const;
 
  private:
@@ -66,21 +80,35 @@ class ExitProfile : public resolve::SampleSink {
     GuestExit exit;                 // the one under way
     std::optional<uint64_t> start;  // of what is being timed
     VcpuActivity activity;
+    ExitClock clock;
     VcpuTimes* times = nullptr;  // none when it is filtered out
+    StealAccount* account = nullptr;
     uint64_t since = 0;
     int32_t cpu = -1;
     uint32_t unanswered = 0;  // exits since the last entry that another exit has followed
     bool has_entered = false;
+    VcpuWait wait;                            // its CPU and taker hold while the thread waits
+    std::optional<perfdata::GuestTask> task;  // the last, if its turn is known
+    // The exits since then, which the next task may show to be of the same.
+    std::vector<std::pair<GuestExit, ExitTime>> unclaimed;
   };
 
   VcpuThread* find_thread(int32_t tid);
   void add_thread(const perfdata::SampleId& id, int32_t vcpu, VcpuActivity activity);
   VcpuTimes& times_of(const GuestExit& exit);
+  StealAccount& account_of(const resolve::RecordedVm& vm);
 
   void on_entry(VcpuThread& thread, uint64_t time);
   void on_exit(VcpuThread& thread, const ExitReason& reason, const resolve::ResolvedSample& sample);
   void on_access(VcpuThread& thread, const GuestAccess& access, uint64_t time);
   void on_switch(const perfdata::SwitchRecord& change, const perfdata::SampleId& id);
+  void on_heartbeat(const perfdata::Heartbeat& beat, uint64_t time);
+  void on_taken(const perfdata::CpuTaken& taken, uint64_t time);
+  void on_hold(const perfdata::VcpuHeld& hold, uint64_t time);
+  void on_counters(const perfdata::VmCounters& counters, uint64_t time);
+  void on_task(const perfdata::GuestTask& task);
+  void wait_until(VcpuThread& thread, uint64_t time);
+  void add_unclaimed(VcpuThread& thread, Name comm);
   void heed_gaps(VcpuThread& thread, uint64_t now);
   void spend(VcpuThread& thread, VcpuPhase state, uint64_t now) const;
   bool counts(const VcpuThread& thread) const;
@@ -95,9 +123,13 @@ class ExitProfile : public resolve::SampleSink {
   std::optional<ExitTable> table_;
   absl::flat_hash_map<int32_t, VcpuThread> threads_;                          // by tid
   std::map<std::pair<resolve::RecordedVm::Rank, int32_t>, VcpuTimes> times_;  // by VM and vCPU
+  std::map<resolve::RecordedVm::Rank, StealAccount> accounts_;
+  DeviceNames devices_;
   uint64_t now_ = 0;
   uint64_t dropped_ = 0;
   bool knows_waiting_ = false;
+  bool knows_takers_ = false;
+  bool has_tasks_ = false;
   bool needs_access_ = false;
 };
 

@@ -5,12 +5,13 @@
 #include <vector>
 
 #include "kvmprof/analysis/exits/durations.h"
+#include "kvmprof/analysis/exits/exit_clock.h"
 #include "kvmprof/analysis/x86/kvm_events.h"
 #include "kvmprof/resolve/sample_sink.h"
 
 namespace kvmprof::analysis {
 
-enum class ExitKey : uint8_t { Reason, Vm, Vcpu, Port, Address, Msr, Symbol };
+enum class ExitKey : uint8_t { Reason, Vm, Vcpu, Port, Address, Msr, Symbol, Device, Comm };
 enum class ExitOrder : uint8_t { Count, Total, Shortest, Mean, Longest };
 
 // The key that shows the events of a kind: an exit's reason, or the port, address or MSR of an
@@ -25,6 +26,8 @@ struct GuestExit {
   resolve::FrameId frame{};            // these two go with the reason
   uint64_t address = 0;
   std::optional<GuestAccess> access;
+  Name device = nullptr;  // of the access
+  Name comm = nullptr;    // of the guest's task, where that is certain
 };
 
 // What the keys leave out has its default.
@@ -34,16 +37,23 @@ struct ExitGroup {
   Name function = nullptr;  // or else the address
   std::optional<GuestAccess> access;
   int32_t vcpu = -1;
+  Name device = nullptr;
+  Name comm = nullptr;
 
   bool operator==(const ExitGroup&) const = default;
   uint64_t hash() const {
-    return hash_of(vm, reason, function, access ? access->address : 0, vcpu);
+    return hash_of(vm, reason, function, access ? access->address : 0, vcpu, device, comm);
   }
 };
 
 struct ExitRow {
+  // Without the events that tell them, the other two are part of this.
+  uint64_t in_kvm() const { return times.total() - in_vmm - stolen; }
+
   ExitGroup group;
   Durations times;
+  uint64_t in_vmm = 0;
+  uint64_t stolen = 0;
 };
 
 // Groups exits by their keys.
@@ -52,12 +62,13 @@ class ExitTable {
   ExitTable(const std::vector<ExitKey>& keys, resolve::SymbolStore& store);
 
   bool has(ExitKey key) const { return (keys_ >> index_of(key) & 1) != 0; }
-  void add(const GuestExit& exit, uint64_t time);
+  void add(const GuestExit& exit, const ExitTime& time);
 
   // The largest first, and equal ones as perf has them. The rows last until the next add().
   std::vector<const ExitRow*> rows(ExitOrder order, size_t most = SIZE_MAX) const;
   uint64_t count() const { return count_; }
   uint64_t total() const { return total_; }
+  uint64_t without_comm() const { return without_comm_; }
   void note_unnamed_exits(Diagnostics& diagnostics) const;
 
  private:
@@ -77,6 +88,7 @@ class ExitTable {
   std::vector<NamedSite> sites_;  // by frame
   uint64_t unnamed_in_kernels_ = 0;
   uint64_t unnamed_elsewhere_ = 0;
+  uint64_t without_comm_ = 0;
   uint64_t count_ = 0;
   uint64_t total_ = 0;
 };

@@ -5,8 +5,9 @@
 
 namespace kvmprof::analysis {
 
-enum class VcpuPhase : uint8_t { Guest, Handling, Halted, Waiting, Unknown };
-constexpr size_t kVcpuPhases = 5;
+// Waiting is steal. Held is what kvmprof itself takes, by stopping the vCPU for a sample.
+enum class VcpuPhase : uint8_t { Guest, Handling, Halted, Waiting, Unknown, Held };
+constexpr size_t kVcpuPhases = 6;
 
 // What a vCPU is doing, by what KVM and the scheduler last said of it. Each step returns what it
 // did since the step before, which is unknown when the two do not fit together.

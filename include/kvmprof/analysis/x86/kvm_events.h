@@ -13,12 +13,12 @@
 
 namespace kvmprof::analysis {
 
-enum class KvmEventKind : uint8_t { Entry, Exit, Mmio, Port, Msr, FastMmio, Wakeup };
+enum class KvmEventKind : uint8_t { Entry, Exit, Mmio, Port, Msr, FastMmio, Wakeup, ToVmm, ToKvm };
 
-// By kind.
-constexpr auto kKvmTracepoints =
-    std::to_array<std::string_view>({"kvm:kvm_entry", "kvm:kvm_exit", "kvm:kvm_mmio", "kvm:kvm_pio",
-                                     "kvm:kvm_msr", "kvm:kvm_fast_mmio", "sched:sched_wakeup"});
+// By kind. KVM_RUN loads the guest's FPU when it begins, and has no tracepoint of its own for that.
+constexpr auto kKvmTracepoints = std::to_array<std::string_view>(
+    {"kvm:kvm_entry", "kvm:kvm_exit", "kvm:kvm_mmio", "kvm:kvm_pio", "kvm:kvm_msr",
+     "kvm:kvm_fast_mmio", "sched:sched_wakeup", "kvm:kvm_userspace_exit", "kvm:kvm_fpu"});
 
 struct ExitReason {
   std::string name;  // printable; the number when the format has no name for it
@@ -38,7 +38,7 @@ struct GuestAccess {
 
 struct KvmEvent {
   KvmEventKind kind = KvmEventKind::Entry;
-  int32_t id = 0;                      // an entry's vCPU, or the thread that is woken
+  int32_t id = 0;  // an entry's vCPU, the thread that is woken, or KVM_RUN's error
   const ExitReason* reason = nullptr;  // lasts as long as the decoder
   GuestAccess access;
 };

@@ -15,6 +15,7 @@ struct CurrentTask {
   int32_t pid = 0;  // of the process, in the guest's first pid namespace
   int32_t tid = 0;
   std::string comm;
+  uint64_t turn = 0;  // one more than its count of context switches, or zero for unknown
 };
 
 // Some code of an mm.

@@ -11,6 +11,7 @@ namespace kvmprof::output {
 struct ExitReportSettings {
   analysis::ExitOrder order = analysis::ExitOrder::Count;
   size_t max_rows = SIZE_MAX;
+  bool splits_times = false;      // into KVM's, the VMM's and steal
   bool as_perf = false;           // the table of `perf kvm stat`, and nothing else
   std::string whose = "all VMs";  // for that table's heading
 };
@@ -18,6 +19,10 @@ struct ExitReportSettings {
 // Where each vCPU's time went, and below that the exits.
 void print_exits(const analysis::ExitProfile& profile, const ExitReportSettings& settings,
                  TextBuffer& out);
+
+// Who ran while each VM's vCPUs waited, and the quotas that throttled it. In a live view each line
+// is a comment, and there are fewer.
+void print_steal(const analysis::ExitProfile& profile, TextBuffer& out);
 
 // The line of `perf kvm stat live --duration`.
 void print_slow_exit(const analysis::GuestExit& exit, uint64_t end, uint64_t time, TextBuffer& out);

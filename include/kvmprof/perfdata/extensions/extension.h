@@ -93,7 +93,8 @@ struct GuestStackMethod {
 };
 
 // The guest's task at one sample: the next one of this vCPU's thread, if it has the same time. For
-// a task that is on no vCPU, the VMM's main thread stands in.
+// a task that is on no vCPU, the VMM's main thread stands in. With no such sample, it tells of an
+// exit.
 struct GuestTask {
   int32_t machine = 0;
   int32_t vcpu_tid = 0;  // on the host
@@ -102,10 +103,13 @@ struct GuestTask {
   std::string comm;
   uint64_t mm = 0;     // as in GuestMap; zero for a kernel thread, or when its maps are unknown
   std::string cgroup;  // its path in the v2 hierarchy; empty when unknown
-  // The rest is for a task that waits.
+  // The next three are for a task that waits.
   char state = 0;         // the letter of /proc/PID/stat, or '?' for a sleep that was not seen
   uint64_t switches = 0;  // how often it has left a CPU since its last such sample
   bool goes_on = false;   // the sample holds for each later GuestLook, until one ends it
+  // One more than its count of context switches, or zero for unknown. So it has not left this vCPU
+  // between two records with the same turn.
+  uint64_t turn = 0;
 };
 
 // Code in a guest's user space. It replaces what the mm had at these addresses.
@@ -198,13 +202,61 @@ struct GuestLook {
   bool ends_all = false;
 };
 
+// From its time on, and until the vCPU runs, this is what runs on the CPU for which it waits.
+struct CpuTaken {
+  enum class By : uint8_t { Unknown, Vm, Process, KernelThread, Idle, Kvmprof };
+
+  int32_t vcpu_tid = 0;
+  int32_t cpu = 0;
+  By by = By::Unknown;
+  int32_t pid = 0;   // of the VMM, the process or the kernel thread
+  std::string name;  // a VM may have none
+};
+
+// The vCPU's thread is about to leave its CPU, since a probe has stopped it.
+struct VcpuHeld {
+  int32_t vcpu_tid = 0;
+};
+
+// What the host had counted for a VM by this time.
+struct VmCounters {
+  // A cgroup that limits the CPU time of some of its vCPUs. Times are nanoseconds.
+  struct Quota {
+    std::string cgroup;
+    uint64_t allowed = 0;  // in each period
+    uint64_t period = 0;
+    uint64_t throttled = 0;  // summed over the CPUs, each time when it ends
+    uint64_t throttled_periods = 0;
+    std::vector<int32_t> vcpu_tids;  // empty when it limits the whole VMM
+  };
+
+  int32_t machine = 0;
+  uint64_t minor_faults = 0;
+  uint64_t major_faults = 0;
+  uint64_t swapped = 0;  // bytes of private memory
+  std::vector<Quota> quotas;
+};
+
+// A guest's /proc/ioports and /proc/iomem from its time on. Each entry precedes those within it.
+struct GuestResources {
+  struct Entry {
+    uint64_t first = 0;
+    uint64_t last = 0;
+    std::string name;
+  };
+
+  int32_t machine = 0;
+  std::vector<Entry> ports;
+  std::vector<Entry> memory;
+};
+
 // The order numbers the kinds in the file, so a new one goes at the end. Its fields are listed in
 // extension.cpp.
 using Extension =
     std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode, GuestCodeEnd,
                  GuestStackMethod, GuestTask, GuestMap, GuestMmEnd, Heartbeat, FullRing,
                  RecordingTraits, GuestSymbolTable, GuestFileExcerpt, GuestFileCode, GuestJitNames,
-                 GuestGeneratedCode, GuestLook>;
+                 GuestGeneratedCode, GuestLook, CpuTaken, VcpuHeld, VmCounters, GuestResources>;
 
 // Appends as many records as it takes. With a time it takes effect then, in order with the
 // kernel's records; with none, ahead of all that follows it in the file.

@@ -53,6 +53,22 @@ struct TracepointField {
   }
 };
 
+// Where they have a string: in place, or else wherever the field's two halves say.
+struct TracepointText {
+  uint32_t offset = 0;
+  uint32_t size = 0;
+  bool is_elsewhere = false;
+  std::endian order = std::endian::native;
+
+  // Empty when the sample is too short.
+  std::string_view read(Bytes raw) const {
+    const ByteReader sample(raw, order);
+    if (!is_elsewhere) return sample.at(offset).padded_string(size);
+    const uint32_t place = sample.at(offset).u32();
+    return sample.at(place & UINT16_MAX).padded_string(place >> 16);
+  }
+};
+
 // The formats of a recording's tracepoints, through libtraceevent. For one thread.
 class TracepointFormats {
  public:
@@ -64,6 +80,7 @@ class TracepointFormats {
   std::string name(const Attr& attr) const;
   std::vector<std::string> field_names(const Attr& attr) const;
   std::optional<TracepointField> field(const Attr& attr, const std::string& name) const;
+  std::optional<TracepointText> text_field(const Attr& attr, const std::string& name) const;
   // What the format's tables call a value: the text that it prints between `before` and `after`.
   // Empty when it prints no such text. This is slow, so callers keep the result.
   std::string symbolic_name(const Attr& attr, const Sample& sample, std::string_view before,

@@ -42,7 +42,8 @@ struct ProbeSettings {
   guest::GuestUnwind unwind = guest::GuestUnwind::Auto;
   bool just_started = false;  // so that it is no news when no kernel runs yet
   bool copies_files = true;
-  int table_pool = -1;  // the descriptor of a TablePool, which the probe inherits
+  bool explains_exits = false;  // by the guest's devices, and by its task at every hold
+  int table_pool = -1;          // the descriptor of a TablePool, which the probe inherits
   // Takes the place of the recorder's first event on each vCPU's thread: a clock or cycles. Without
   // it no vCPU is traced.
   std::optional<ProbeSampling> sampling;

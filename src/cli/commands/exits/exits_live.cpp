@@ -52,6 +52,7 @@ class ExitsLiveCommand : public Command {
     table_.name_targets(recording_.targets.pids, recording_.targets.vms);
     complete_exit_recording(recording_, context);
     complete_resolver(resolver_, context);
+    table_.exits.is_live = true;
     if (slow_ns_ == 0) return;
     table_.exits.on_exit = [this](const analysis::GuestExit& exit, uint64_t end, uint64_t time) {
       const bool halts = exit.reason != nullptr && exit.reason->halts;
@@ -84,7 +85,7 @@ class ExitsLiveCommand : public Command {
     Diagnostics& diagnostics = context.diagnostics;
     // Only once, since the share would differ each time.
     if (profile.table().count() > 0 && !std::exchange(judged_names_, true)) {
-      profile.table().note_unnamed_exits(diagnostics);
+      profile.note_missing_names(diagnostics);
     }
     TextBuffer page;
     if (!table_.report.as_perf) page.put("# kvmprof exits live: ");
@@ -94,6 +95,7 @@ class ExitsLiveCommand : public Command {
     if (const uint64_t dropped = profile.dropped_exits(); dropped > 0) {
       page.print("# Left out: {} whose entry may have been lost\n", count_of(dropped, "exit"));
     }
+    if (table_.lists_takers.value_or(!table_.report.as_perf)) output::print_steal(profile, page);
     page.put(slow_exits_.text());
     slow_exits_.clear();
     screen.show(page.text(), context.messages.latest_notes());

@@ -1,3 +1,5 @@
+#include "kvmprof/base/error.h"
+
 #include "commands.h"
 #include "options/reading/exit_options.h"
 #include "options/reading/reading_options.h"
@@ -34,6 +36,11 @@ class ExitsReportCommand : public Command {
   void report(const std::vector<analysis::LossGap>& foreknown, Context& context) const {
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     analysis::ExitProfile profile(table_.exits, resolver.store(), foreknown);
+    if (table_.report.splits_times && !profile.knows_vmm_time()) {
+      fail(
+          "the recording does not tell the VMM's time from KVM's; make one with 'kvmprof exits "
+          "record'");
+    }
     resolver.run(profile);
     profile.settle();
     if (foreknown.empty() && !profile.late_gaps().empty()) {
@@ -43,7 +50,14 @@ class ExitsReportCommand : public Command {
           "save it and read the file");
     }
     output::print_exits(profile, table_.report, context.out);
+    const bool lists_takers = table_.lists_takers.value_or(false);
+    if (lists_takers && profile.knows_takers()) output::print_steal(profile, context.out);
     context.out.flush();
+    if (lists_takers && !profile.knows_takers()) {
+      context.messages.note(
+          "the recording does not tell who ran while vCPUs waited; make one with 'kvmprof exits "
+          "record'");
+    }
     profile.note_shortcomings(context.diagnostics);
     if (resolver.store().vms().empty())
       context.messages.note(
@@ -62,6 +76,7 @@ const CommandInfo kExitsReportCommand = {
     .examples =
         "kvmprof exits report\n"
         "kvmprof exits report --vm web1 --sort reason,sym\n"
+        "kvmprof exits report --steal --sort reason,device --split\n"
         "kvmprof kvm stat report --event ioport -k time",
     .paged = true,
     .guest_options = GuestOptions::Offered::Kernels,

@@ -28,7 +28,9 @@ constexpr auto kKeys =
                                               {"address", analysis::ExitKey::Address},
                                               {"msr", analysis::ExitKey::Msr},
                                               {"sym", analysis::ExitKey::Symbol},
-                                              {"symbol", analysis::ExitKey::Symbol}});
+                                              {"symbol", analysis::ExitKey::Symbol},
+                                              {"device", analysis::ExitKey::Device},
+                                              {"comm", analysis::ExitKey::Comm}});
 
 // "time" is the mean, as in perf 6.1. The last three are those of later versions.
 constexpr auto kOrders =
@@ -57,12 +59,23 @@ void ExitTableOptions::declare(Options& options) {
         text == "-1" ? std::nullopt : std::optional<int32_t>(integer_value(text, 0, INT32_MAX));
   });
   options.flag("--stdio", "accepted for perf's sake: the output is always text", [](bool) {});
+  options.flag("--steal", "list who ran while each VM's vCPUs waited for a CPU",
+               [this](bool on) { lists_takers = on; });
+  options.yield_abbreviations();
+  options.flag("--exclude-steal", "take steal out of the times of exits", exits.excludes_steal);
+  options.yield_abbreviations();
+  options.flag("--split", "show how much of each row's time was KVM's, the VMM's and steal",
+               report.splits_times);
+  options.yield_abbreviations();
 }
 
 void ExitTableOptions::complete(const Context& context, resolve::ResolverSettings& resolver) {
   report.as_perf = context.kvm.has_value();
   if (report.as_perf && !exits.keys.empty()) {
     fail_usage("perf's table has no --sort; 'kvmprof exits' takes it");
+  }
+  if (report.as_perf && report.splits_times) {
+    fail_usage("perf's table has no --split; 'kvmprof exits' takes it");
   }
   for (const auto& [name, kind] : kEvents) {
     const bool is_other_access = exits.timed != analysis::KvmEventKind::Exit &&
@@ -88,16 +101,26 @@ void ExitTableOptions::name_targets(const std::vector<int>& pids, const VmSelect
 void declare_exit_recording(Options& options, record::RecordSettings& settings) {
   declare_targets(options, settings.targets);
   declare_ring_size(options, settings.sampling);
+  options.flag("--guest-tasks", "learn the guests' processes, for --sort comm; holds vCPUs",
+               settings.sampling.guest_tasks);
+  options.yield_abbreviations();
 }
 
 void complete_exit_recording(record::RecordSettings& settings, const Context& context) {
   complete_recording(settings, context);
   events::SamplingSettings& sampling = settings.sampling;
   sampling.host = sampling.guests = true;  // it is the host that sees an exit
-  sampling.events.assign(analysis::kKvmTracepoints.begin(), analysis::kKvmTracepoints.end());
-  sampling.switch_events = true;
+  if (sampling.guest_tasks && sampling.events.empty()) sampling.events.emplace_back("cpu-clock");
+  // Switches are written as the first event writes its samples, and need their CPU.
+  sampling.switch_events = sampling.with_cpu = true;
+  sampling.events.insert(sampling.events.end(), analysis::kKvmTracepoints.begin(),
+                         analysis::kKvmTracepoints.end());
+  sampling.events.insert(sampling.events.end(), {"sched:sched_switch", "sched:sched_migrate_task"});
   sampling.roles = {{"kvm:kvm_entry", events::EventRole::VcpuEntry},
-                    {"sched:sched_wakeup", events::EventRole::Wakeup}};
+                    {"sched:sched_wakeup", events::EventRole::Wakeup},
+                    {"sched:sched_switch", events::EventRole::CpuSwitch},
+                    {"sched:sched_migrate_task", events::EventRole::Migration}};
+  sampling.filters = {{"kvm:kvm_fpu", "load == 1"}};
   if (!settings.targets.cpus.empty()) {
     context.messages.note(
         "with -C, the times are right only for vCPUs that never run on other CPUs");

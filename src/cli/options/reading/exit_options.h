@@ -19,10 +19,12 @@ struct ExitTableOptions {
 
   analysis::ExitSettings exits;
   output::ExitReportSettings report;
+  std::optional<bool> lists_takers;
 };
 
 void declare_exit_recording(Options& options, record::RecordSettings& settings);
-// Chooses the events.
+// Adds the events. To hold vCPUs, set `guest_tasks`, or first put an event into the settings, with
+// its rate and stacks as terms so that the tracepoints do not get them.
 void complete_exit_recording(record::RecordSettings& settings, const Context& context);
 
 }  // namespace kvmprof::cli

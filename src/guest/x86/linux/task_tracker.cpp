@@ -45,6 +45,11 @@ std::optional<CurrentTask> TaskTracker::enter(GuestVirtual task, const VcpuState
   CurrentTask found{.pid = reader.integer(task, layout.pid),
                     .tid = reader.integer(task, layout.tid),
                     .comm = reader.text(task + layout.comm.offset, layout.comm.size)};
+  // __schedule() counts a switch before it makes it, with interrupts off in between.
+  if (vcpu && vcpu->takes_interrupts && layout.voluntary_switches.size > 0) {
+    found.turn = 1 + reader.value(task, layout.voluntary_switches) +
+                 reader.value(task, layout.forced_switches);
+  }
   const auto is_pid = [](int32_t id) { return id >= 0 && id <= TaskLayout::kMostPids; };
   if (!is_pid(found.pid) || !is_pid(found.tid) || !enter_mm(task, vcpu) || !reader.take_ok()) {
     forget_task();

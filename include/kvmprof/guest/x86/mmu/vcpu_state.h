@@ -24,9 +24,10 @@ struct VcpuState {
   uint64_t gs_base = 0;
   uint64_t gdt_base = 0;
   uint64_t idt_base = 0;
-  bool long_mode = false;       // EFER.LMA
-  bool code_is_64_bit = false;  // CS.L
-  uint8_t privilege = 0;        // 0 to 3
+  bool long_mode = false;         // EFER.LMA
+  bool code_is_64_bit = false;    // CS.L
+  bool takes_interrupts = false;  // RFLAGS.IF
+  uint8_t privilege = 0;          // 0 to 3
 };
 
 }  // namespace kvmprof::guest
