@@ -99,6 +99,8 @@ def test_live(host, guests):
         text = job.wait().stdout
     last_table = text.split(LIVE_HEADING)[-1]
     assert set(vcpu_rows(last_table)) >= {("stock", 0), ("newer", 0), ("newer", 1)}
+    takers = last_table.split(" of steal in all\n")[1].split("\n")
+    assert takers[0].split()[:2] == ["#", "Stolen"] and takers[1].startswith("# ")
     assert " event took " in text and "hlt event took" not in text
 
 

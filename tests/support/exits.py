@@ -25,7 +25,12 @@ _TRACEPOINTS = [
     ("sched", "sched_wakeup", ["pid"], '""'),
     ("kvm", "kvm_mmio", ["type", "gpa"], '""'),
     ("kvm", "kvm_fast_mmio", ["gpa"], '""')]
-_ENTRY, _EXIT, _PIO, _WAKEUP, _MMIO, _FAST_MMIO = range(1, 7)
+_MORE_TRACEPOINTS = [
+    ("kvm", "kvm_msr", ["write", "ecx"], '""'),
+    ("kvm", "kvm_userspace_exit", ["errno"], '""'),
+    ("kvm", "kvm_fpu", ["load"], '""')]
+_ENTRY, _EXIT, _PIO, _WAKEUP, _MMIO, _FAST_MMIO, _MSR, _USERSPACE_EXIT, _FPU = range(1, 10)
+_TAKERS = ("unknown", "vm", "process", "kthread", "idle", "kvmprof")
 _SAMPLE_TYPE = 0x10587  # IDENTIFIER, IP, TID, TIME, CPU, PERIOD, RAW
 _SAMPLE_ID_ALL, _CONTEXT_SWITCH = 1 << 18, 1 << 26
 
@@ -59,11 +64,24 @@ def _record(kind, misc, body):
     return struct.pack("<IHH", kind, misc, 8 + len(body)) + body
 
 
+def _string(text):
+    return struct.pack("<II", 0, len(text.encode())) + text.encode()
+
+
+def _structure(fields):
+    return struct.pack("<I", len(fields)) + fields
+
+
+def _list(items):
+    return struct.pack("<I", len(items)) + b"".join(items)
+
+
 class ExitRecording:
     """Records go into the file in the order of the calls. Times are microseconds from second 1."""
 
-    def __init__(self, scheduling=False):
+    def __init__(self, scheduling=False, all_events=False):
         self.scheduling = scheduling
+        self.tracepoints = _TRACEPOINTS + _MORE_TRACEPOINTS * all_events
         self.records = []
 
     def entry(self, time, cpu=0, vcpu=0):
@@ -77,6 +95,15 @@ class ExitRecording:
 
     def kick(self, time, address, cpu=0, vcpu=0):
         self._sample(_FAST_MMIO, time, cpu, vcpu, address)
+
+    def msr_write(self, time, msr):
+        self._sample(_MSR, time, 0, 0, 1, msr)
+
+    def to_vmm(self, time, error=0):
+        self._sample(_USERSPACE_EXIT, time, 0, 0, error)
+
+    def to_kvm(self, time):
+        self._sample(_FPU, time, 0, 0, 1)
 
     def wakeup(self, time, cpu=0, vcpu=0):
         """The VMM's main thread wakes the vCPU's."""
@@ -96,16 +123,37 @@ class ExitRecording:
         self.records.append(_record(13, 0, struct.pack("<Q24xQ", count, _ENTRY)))
 
     def full_ring(self, time, until, cpu):
-        payload = struct.pack("<IiQ", 12, cpu, self._ns(until))
-        envelope = struct.pack("<8sHH4xQ", b"KVMPROF!", 1, 11, self._ns(time))
-        self.records.append(_record(65, 0, envelope + payload))
+        self._extension(11, time, struct.pack("<iQ", cpu, self._ns(until)))
+
+    def task(self, time, comm, tid, turn):
+        self._extension(7, time, struct.pack("<4i", VMM, VMM + 1, tid, tid) + _string(comm)
+                        + bytes(8) + _string("") + bytes(10) + struct.pack("<Q", turn))
+
+    def taken(self, time, by, name="", pid=0, cpu=0, vcpu=0):
+        self._extension(19, time, struct.pack("<iiBi", VMM + 1 + vcpu, cpu, _TAKERS.index(by), pid)
+                        + _string(name))
+
+    def held(self, time):
+        self._extension(20, time, struct.pack("<i", VMM + 1))
+
+    def counters(self, time, *quotas):
+        """Each quota is a cgroup, how long and how often it was throttled, and perhaps its vCPUs."""
+        self._extension(21, time, struct.pack("<i24x", VMM) + _list([
+            _structure(_string(cgroup) + struct.pack("<4Q", 10**7, 10**8, throttled * 1000, periods)
+                       + _list([struct.pack("<i", VMM + 1 + vcpu) for vcpu in vcpus]))
+            for cgroup, throttled, periods, *vcpus in quotas]))
+
+    def resources(self, time, ports=(), memory=()):
+        self._extension(22, time, struct.pack("<i", VMM) + b"".join(
+            _list([_structure(struct.pack("<QQ", first, last) + _string(name))
+                   for first, last, name in tree]) for tree in (ports, memory)))
 
     def end_round(self):
         self.records.append(_record(68, 0, b""))
 
     def write(self, path, more=()):
         """`more` yields further records, so that they need not all be in memory."""
-        count = len(_TRACEPOINTS)
+        count = len(self.tracepoints)
         attrs_at = 104 + 8 * count
         data_at = attrs_at + 144 * count
         flags = _SAMPLE_ID_ALL | _CONTEXT_SWITCH * self.scheduling
@@ -118,7 +166,8 @@ class ExitRecording:
             file.writelines(self.records)
             file.writelines(more)
             end = file.tell()
-            tracing, cpu_id = tracing_data(), struct.pack("<I64s", 64, b"GenuineIntel,6,85,4")
+            tracing = tracing_data(self.tracepoints)
+            cpu_id = struct.pack("<I64s", 64, b"GenuineIntel,6,85,4")
             file.write(struct.pack("<4Q", end + 32, len(tracing), end + 32 + len(tracing),
                                    len(cpu_id)) + tracing + cpu_id)
             file.seek(0)
@@ -135,6 +184,10 @@ class ExitRecording:
             f"<QQiiQQQIQ{len(fields)}Q4x", event, KERNEL, VMM, VMM + 1 + vcpu, self._ns(time), cpu,
             1, 12 + 8 * len(fields), event, *fields)))
 
+    def _extension(self, kind, time, fields):
+        body = struct.pack("<8sHH4xQ", b"KVMPROF!", 1, kind, self._ns(time)) + _structure(fields)
+        self.records.append(_record(65, 0, body + bytes(-len(body) % 8)))
+
     def _sideband(self, kind, misc, body, time, cpu, vcpu):
         trailer = struct.pack("<iiQQQ", VMM, VMM + 1 + vcpu, self._ns(time), cpu, _ENTRY)
         self.records.append(_record(kind, misc, body + trailer))
@@ -148,7 +201,7 @@ def _table(text, first_heading):
 
 
 def _value(cell):
-    number = re.fullmatch(r"([\d.]+)(us|s|%)", cell)
+    number = re.fullmatch(r"([\d.]+)(us|ms|s|%)", cell)
     return float(number[1]) if number else cell
 
 
@@ -159,6 +212,15 @@ def vcpu_rows(text):
 
 def exit_rows(text):
     return _table(text, "Count")
+
+
+def steal_rows(text):
+    return _table(text, "Stolen")
+
+
+def stolen_times(text):
+    """Milliseconds, by the kind of taker and its name."""
+    return {(row["By"], row["Name"]): row["Stolen"] for row in steal_rows(text)}
 
 
 def exit_counts(text, *headings):

@@ -28,8 +28,10 @@ std::string path_in(const std::vector<perfdata::GuestResources::Entry>& tree, ui
 }  // namespace
 
 void DeviceNames::learn(const resolve::RecordedVm& vm, const perfdata::GuestResources& resources) {
-  trees_[vm.rank()] = resources;
-  if (resources.ports.empty() && resources.memory.empty()) trees_.erase(vm.rank());
+  constexpr size_t kMostEntries = 8192;  // as many as a probe sends
+  const size_t entries = resources.ports.size() + resources.memory.size();
+  trees_.erase(vm.rank());
+  if (entries > 0 && entries <= kMostEntries) trees_.emplace(vm.rank(), resources);
   known_.clear();
 }
 

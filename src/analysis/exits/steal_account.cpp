@@ -9,8 +9,10 @@
 namespace kvmprof::analysis {
 namespace {
 
-// The recorder's counters come long before so many.
+// No recorder comes near these.
 constexpr size_t kMostKeptWaits = 1 << 18;
+constexpr size_t kMostUnfinishedWaits = 4096;
+constexpr size_t kMostQuotas = 1024;
 
 // A counter starts again when its cgroup is made anew.
 uint64_t growth(uint64_t earlier, uint64_t later) { return later - std::min(earlier, later); }
@@ -23,7 +25,9 @@ std::vector<VcpuWait> take_unfinished(std::vector<VcpuWait>& waits, uint64_t tim
   for (auto first = waits.begin(); first != waits.end();) {
     auto end = std::adjacent_find(first, waits.end(), std::not_fn(continues));
     if (end != waits.end()) ++end;
-    std::vector<VcpuWait>& into = std::prev(end)->until < time ? finished : unfinished;
+    const bool has_room =
+        unfinished.size() + static_cast<size_t>(end - first) <= kMostUnfinishedWaits;
+    std::vector<VcpuWait>& into = std::prev(end)->until >= time && has_room ? unfinished : finished;
     into.insert(into.end(), first, end);
     first = end;
   }
@@ -40,6 +44,7 @@ void StealAccount::add(const VcpuWait& wait) {
 }
 
 void StealAccount::add(const perfdata::VmCounters& counters, uint64_t time) {
+  if (counters.quotas.size() > kMostQuotas) return;
   std::vector<VcpuWait> unfinished;
   if (!counters.quotas.empty()) unfinished = take_unfinished(kept_, time);
   uint64_t unfinished_time = 0;
@@ -87,7 +92,10 @@ void StealAccount::note_usage(const perfdata::VmCounters& counters, uint64_t tim
   for (const perfdata::VmCounters::Quota& quota : counters.quotas) {
     const std::string cgroup = printable(quota.cgroup);
     auto use = std::ranges::find(usage_.quotas, cgroup, &QuotaUse::cgroup);
-    if (use == usage_.quotas.end()) use = usage_.quotas.insert(use, {.cgroup = cgroup});
+    if (use == usage_.quotas.end()) {
+      if (usage_.quotas.size() == kMostQuotas) continue;
+      use = usage_.quotas.insert(use, {.cgroup = cgroup});
+    }
     const Throttling throttling = throttling_since_last(quota);
     use->allowed = quota.allowed;
     use->period = quota.period;
