@@ -301,7 +301,8 @@ RecordSummary RecordPipeline::finish() {
 
 void RecordPipeline::note_losses() const {
   const CollectedCounts& counts = collector_.counts();
-  const uint64_t taken = counts.host_samples + counts.guest_samples + rings_.bystanders_samples();
+  const uint64_t taken = counts.host_samples + counts.guest_samples + rings_.bystanders_samples() +
+                         (waits_ ? waits_->switches() : 0);
   if (const uint64_t lost = counts.lost_samples; lost > 0) {
     diagnostics_.count(kLostSamples, lost, percent(lost, lost + taken));
   }
@@ -313,7 +314,7 @@ void RecordPipeline::note_losses() const {
   if (const double share = percent(sink_.incomplete_stacks(), taken); share >= 1) {
     diagnostics_.count(kUserStacksOverdue, sink_.incomplete_stacks(), share);
   }
-  if (waits_ && waits_->gaps() > 0) diagnostics_.count(kWaitsCutShort);
+  if (waits_ && waits_->has_gaps()) diagnostics_.count(kWaitsCutShort);
   if (counts.lost_sideband > 0) diagnostics_.count(kLostSideband, counts.lost_sideband);
   if (counts.throttles > 0) {
     diagnostics_.count(kThrottled, counts.throttles,

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from support import crafted
 from support.exports import firefox_samples, folded_counts, pprof_samples
 from support.guest_recording import GuestRecording, Map
 from support.guests import BUILD_IDS, GUEST_KERNEL, NO_HOST, SAMPLE, records, unpack_guests
@@ -132,6 +133,7 @@ def test_pprof_has_labels_build_ids_and_names_as_text(export, pprof, guests):
     web1 = {"vm": "web1", "vcpu": "0", "comm": "nginx", "pid": "100", "guest_pid": "70"}
     other = {"vm": NASTY_SHOWN + "\\x0avm", "vcpu": "0", "comm": NASTY_SHOWN + "\\x0a",
              "pid": "200", "guest_pid": "80"}
+    web1, other = ({**labels, "owner": labels["vm"], "side": "guest"} for labels in (web1, other))
     expected = [(web1, stack, count, f"[guest.kernel.kallsyms.100] {KERNEL_IDS[100]}")
                 for stack, count in WEB1.items()] + [
         (other, ("entry", NASTY_SHOWN), 2, f"[guest.kernel.kallsyms.200] {KERNEL_IDS[200]}"),
@@ -141,6 +143,14 @@ def test_pprof_has_labels_build_ids_and_names_as_text(export, pprof, guests):
         (labels, stack, {"samples/count": count, "cpu/nanoseconds": count * PERIOD}, mapping)
         for labels, stack, count, mapping in expected]
     assert f"PeriodType: cpu nanoseconds\nPeriod: {PERIOD}\n" in raw
+
+
+def test_pprof_has_wall_clock_time_by_state(kvmprof, pprof, tmp_path):
+    (tmp_path / "perf.data").write_bytes(crafted.running_and_waiting())
+    kvmprof("export", "--wall-clock", "-o", "wall.pb.gz")
+    assert {(each.labels["tid"], each.labels["state"]): each.values["wall/nanoseconds"]
+            for each in pprof_samples(pprof("-raw", "wall.pb.gz"))} == {
+        ("100", "running"): 1e9, ("100", "waiting"): 3e9}
 
 
 @pytest.mark.parametrize("ending", [".json", ".json.gz"])

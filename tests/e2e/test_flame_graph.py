@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support import browser as chromium
+from support import crafted
 from support.recording import wait_until
 from support.stack_recording import StackRecording
 
@@ -277,3 +278,16 @@ def test_names_stay_text(show, browser, tmp_path, ending):
 def test_no_samples(show, browser, ending):
     show(busy_host(), "--comms", "nobody", ending=ending)
     assert browser.text("#summary") == "There are no samples."
+
+
+def test_wall_clock_time_is_in_seconds_and_tells_waits_apart(browser, kvmprof, tmp_path):
+    (tmp_path / "perf.data").write_bytes(crafted.running_and_waiting())
+    kvmprof("export", "--wall-clock", "-o", "wall.html")
+    browser.resize(1200, 600)
+    browser.open_flame_graph(tmp_path / "wall.html")
+    page = Page(browser)
+    assert browser.text("#summary") == "4.000 s of wall-clock time"
+    assert page.name(2, 0.5) == "server/100"
+    assert page.tooltip(3, 0.3) == ["[waiting]", "waiting", "75.00%, 3.000 s"]
+    assert page.tooltip(4, 0.3)[1] == "waiting" and page.tooltip(3, 0.9)[1] == "host user"
+    assert browser.errors() == []

@@ -70,6 +70,13 @@ def exit_of(pid, time=1):
     return _sideband(4, struct.pack("<iiiiQ", pid, 1, pid, 1, time), pid, time)
 
 
+def running_and_waiting():
+    """A thread "server" runs for one second, and is off the CPU for three."""
+    name = record(78, struct.pack("<QQ", 2, 2) + b"offcpu-time\0")
+    return (start(event(), event(ids=(2,), config=10)) + name + comm(b"server")
+            + sample(period=500_000_000) * 2 + sample(event=2, period=3_000_000_000))
+
+
 def zstd(data, *options):
     return subprocess.run(["zstd", "-qc", *options], input=data, capture_output=True,
                           check=True).stdout

@@ -11,13 +11,13 @@ from kvmlab import build_program
 from .vmms import wait_until
 
 _HELPER = re.compile(r"vhost-|kvm-pit/|kvm-nx-")
+_NICE, _GUEST_NICE = 1, 9  # columns of /proc/stat
 
 
 class HostThread(NamedTuple):
     pid: int
     name: str
     nanoseconds: int  # on a CPU
-    guest_ticks: int
 
 
 class HelpedVm(NamedTuple):
@@ -28,24 +28,24 @@ class HelpedVm(NamedTuple):
 def parse_threads(text):
     """From the output of THREADS."""
     threads = {}
-    for pid, tid, name, rest in re.findall(r"/proc/(\d+)/task/(\d+)/stat:\d+ \((.*)\) (.*)", text):
+    for pid, tid, name in re.findall(r"/proc/(\d+)/task/(\d+)/stat:\d+ \((.*)\) ", text):
         if ran := re.search(rf"/task/{tid}/schedstat:(\d+)", text):
-            threads[int(tid)] = HostThread(int(pid), name, int(ran[1]), int(rest.split()[40]))
+            threads[int(tid)] = HostThread(int(pid), name, int(ran[1]))
     return threads
 
 
-THREADS = "grep -s . /proc/[0-9]*/task/*/{stat,schedstat} || true"
+THREADS = "grep -s . /proc/[0-9]*/task/*/{stat,schedstat} /proc/stat || true"
 
 
 @contextlib.contextmanager
 def helped_vm(host, name, wrapper=()):
-    """Runs tests/programs/helped_vmm.c, which keeps the host's CPU busy."""
+    """Runs tests/programs/helped_vmm.c, which takes all the CPU time that others leave."""
     program, ready = host.shared / "helped_vmm", host.shared / f"{name}.ready"
     if not program.exists():
         build_program("helped_vmm", host.shared, "-pthread")
     ready.unlink(missing_ok=True)
     before = parse_threads(host.run(THREADS).stdout)
-    job = host.spawn([*wrapper, program, ready])
+    job = host.spawn(["nice", "-n", "19", *wrapper, program, ready])
     try:
         wait_until(lambda: ready.exists() or job.poll())
         assert not job.poll(), job.poll()
@@ -75,28 +75,28 @@ def check_owners(host, kvmprof):
     late.unlink(missing_ok=True)
     with contextlib.ExitStack() as stack:
         plain = stack.enter_context(helped_vm(host, "plain"))
-        watching = host.spawn(f"exec kvmprof record -N -a -F 499 -e cpu-clock -o {late}")
+        watching = host.spawn(f"exec kvmprof record -N -a -F 997 -e cpu-clock -o {late}")
         try:
             wait_until(late.exists)
             boxed = stack.enter_context(
                 helped_vm(host, "boxed", ["unshare", "--pid", "--fork", "--kill-child"]))
-            host.run("sleep 2")
+            host.run("sleep 1.5")
         finally:
             watching.send_signal(signal.SIGINT)
             watching.wait()
         # The shell takes a helper's name, and counts by /proc while the recording runs.
-        script = (f"printf vhost-{plain.pid} > /proc/self/comm; {THREADS}; echo between; sleep 3; "
+        script = (f"printf vhost-{plain.pid} > /proc/self/comm; {THREADS}; echo between; sleep 2; "
                   f"{THREADS}")
         counted = host.run(["kvmprof", "record", "-N", "-a", "-F", "997", "-e", "cpu-clock", "-o",
                             whole, "--", "bash", "-c", script]).stdout
-        host.run(f"kvmprof record -N --vm {boxed.pid} -F 997 -e cpu-clock -o {alone} -- sleep 2")
+        host.run(f"kvmprof record -N --vm {boxed.pid} -F 997 -e cpu-clock -o {alone} -- sleep 1")
 
     before, after = map(parse_threads, counted.split("between\n"))
     charged = charges(kvmprof, whole)
     print(kvmprof("report", "-i", whole, "--stdio", "--sort", "owner,side,comm").stdout)
     truth = {tid: str(vm.pid) for vm in (plain, boxed) for tid in vm.tids}
     for owner, _, tid in charged:
-        assert owner == truth.get(tid, "[host]") or owner not in truth.values() and tid not in truth
+        assert owner == truth[tid] if tid in truth else owner not in truth.values()
 
     ran = {tid: after[tid].nanoseconds - before[tid].nanoseconds for tid in truth}
     of_both = sum(period for (_, _, tid), period in charged.items() if tid in truth)
@@ -106,11 +106,14 @@ def check_owners(host, kvmprof):
         print(f"{vm.pid}: /proc {share:.3f}, kvmprof {sum(own.values()) / of_both:.3f}")
         assert abs(sum(own.values()) / of_both - share) < 0.08
         assert {side for _, side, _ in own} == {"guest", "host-kernel", "vmm"}
-        in_guest = 1e7 * (after[vm.pid].guest_ticks - before[vm.pid].guest_ticks)
-        counted_share = in_guest / sum(ran[tid] for tid in vm.tids)
-        sampled_share = own[str(vm.pid), "guest", vm.pid] / sum(own.values())
-        print(f"{vm.pid} in the guest: /proc {counted_share:.3f}, kvmprof {sampled_share:.3f}")
-        assert abs(sampled_share - counted_share) < 0.2
+
+    # Only these VMMs are nice. The host's column for that has their own code and their guests.
+    first, last = ([*map(int, line.split())] for line in re.findall(r"/proc/stat:cpu (.*)", counted))
+    counted_share = (last[_GUEST_NICE] - first[_GUEST_NICE]) / (last[_NICE] - first[_NICE])
+    guest, vmm = (sum(period for (_, its, tid), period in charged.items()
+                      if its == side and tid in truth) for side in ("guest", "vmm"))
+    print(f"guests against VMMs: /proc {counted_share:.3f}, kvmprof {guest / (guest + vmm):.3f}")
+    assert abs(guest / (guest + vmm) - counted_share) < 0.2
 
     for path, vm in ((whole, plain), (whole, boxed), (alone, boxed), (late, boxed)):
         names = {after[tid].name for _, _, tid in charges(kvmprof, path, "--owner", vm.pid)}

@@ -144,7 +144,13 @@ class FakeSamples : public resolve::SampleStream {
     sink.on_sample({fields,
                     sample.event,
                     sample.period,
-                    {comm, vm, sample.vcpu, sample.guest_pid, sample.guest_tid},
+                    {.comm = comm,
+                     .vm = vm,
+                     .vcpu = sample.vcpu,
+                     .guest_pid = sample.guest_pid,
+                     .guest_tid = sample.guest_tid,
+                     .owner = vm,
+                     .side = vm ? resolve::Side::Guest : resolve::Side::HostUser},
                     top.frame,
                     stack});
   }

@@ -35,6 +35,7 @@ uint64_t HostWaits::now() const { return clock_time(attr_.clock_id); }
 bool HostWaits::admits(size_t event, const perfdata::Sample& sample, bool is_own) {
   if (is_own || event != settings_.index) return true;
   is_sampling_ = true;
+  ++switches_;
   if (is_wanted(sample.pid, sample.tid))
     changes_.push_back({Change::Kind::Out, sample.time, sample.tid, 0, keep_stack(sample)});
   return false;
@@ -86,7 +87,7 @@ ByteBuffer HostWaits::keep_stack(perfdata::Sample sample) {
 void HostWaits::add_gap(uint64_t since, uint64_t until) {
   changes_.push_back({Change::Kind::Gap, since, 0, until});
   misses_sleepers_ = true;
-  ++gaps_;
+  has_gaps_ = true;
 }
 
 void HostWaits::on_moment(Moment moment) {

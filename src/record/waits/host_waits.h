@@ -33,8 +33,8 @@ class HostWaits : public SampleSource, public RecordObserver {
   void cut();
   // The same for good, once the events are off and a pass has emptied the rings.
   void finish();
-  // How often records may have been missing.
-  uint64_t gaps() const { return gaps_; }
+  uint64_t switches() const { return switches_; }
+  bool has_gaps() const { return has_gaps_; }
 
   void list_descriptors(const std::function<void(int)>& /*visit*/) const override {}
   void drain(events::DrainedRecords& batch) override;
@@ -83,7 +83,8 @@ class HostWaits : public SampleSource, public RecordObserver {
   uint64_t next_search_ = 0;
   bool is_sampling_ = false;
   bool misses_sleepers_ = false;
-  uint64_t gaps_ = 0;
+  bool has_gaps_ = false;
+  uint64_t switches_ = 0;
 };
 
 }  // namespace kvmprof::record

@@ -119,7 +119,7 @@ TEST_F(ExportTest, PprofHasTheStackTheValuesAndTheGuestsLabels) {
   for (const auto& label : proto_fields(sample, 3))
     labels += fmt::format("{}={} ", strings.at(proto_number(label, 1)),
                           strings.at(proto_number(label, 2)));
-  EXPECT_EQ(labels, "vm=web1 comm=nginx vcpu=0 pid=200 guest_pid=7 ");
+  EXPECT_EQ(labels, "vm=web1 owner=web1 side=guest comm=nginx vcpu=0 pid=200 guest_pid=7 ");
 }
 
 TEST_F(ExportTest, FirefoxHasATrackForEachThreadWithItsOwnTables) {
