@@ -196,7 +196,7 @@ TEST(Extension, MayHaveFewerOrMoreFieldsThanWeKnow) {
   EXPECT_EQ(vm.name, "web");
   EXPECT_TRUE(vm.vcpus.empty());
 
-  fields.u32(0).u32(0).u32(1).u32(12).u32(0).u32(13).u32(99).u32(0).text("later");
+  fields.u32(0).u32(0).u32(1).u32(12).u32(0).u32(13).u32(99).u32(0).u32(0).text("later");
   vm = std::get<VmDescription>(decode_kind(1, fields).value_or(FileIdentity{}));
   EXPECT_EQ(vm.pid, 12);
   EXPECT_EQ(vm.vcpus.at(0).tid, 13);
