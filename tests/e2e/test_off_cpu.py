@@ -49,7 +49,8 @@ def test_waits_have_their_times_and_stacks(kvmprof, perf, program, options):
     assert time_in("long_nap", found) == pytest.approx(own["long_nap"], rel=0.1)
     # These two share samples, in proportion to their times.
     pooled = own["brief_nap"] + own["short_nap"]
-    assert time_in("brief_nap", found) + time_in("short_nap", found) == pytest.approx(pooled, rel=0.1)
+    both = time_in("brief_nap", found) + time_in("short_nap", found)
+    assert both == pytest.approx(pooled, rel=0.1)
     assert time_in("short_nap", found) == pytest.approx(own["short_nap"], abs=pooled / 4)
     assert time_in("never_wakes", found) == pytest.approx(own["elapsed"], rel=0.15)
     for reader in (perf, kvmprof):
@@ -59,7 +60,8 @@ def test_waits_have_their_times_and_stacks(kvmprof, perf, program, options):
 
 
 def test_a_thread_that_switches_often_gives_few_samples(kvmprof, perf, program):
-    result = kvmprof("record", "--off-cpu", "-m", "16M", "taskset", "-c", "0", program, "rally", 20000)
+    result = kvmprof("record", "--off-cpu", "-m", "16M", "taskset", "-c", "0",
+                     program, "rally", 20000)
     own, found = own_figures(result.stdout), [it for it in waits(perf) if it.comm == "known_waits"]
     assert len(found) < 2 * own["elapsed"] / 1e7 + 20
     of_main = sum(it.period for it in found if it.tid == it.pid and "take_byte" in it.stack)

@@ -47,7 +47,8 @@ def test_filters_and_exports(table, kvmprof):
         ("200", "guest"): 7, ("200", "vmm"): 3}
     assert "the recording has: 200" in kvmprof("script", "--owner", "web1").stderr
     assert "host-kernel" in kvmprof("script", "--side", "host", status=2).stderr
-    stacks = folded_counts(kvmprof("export", "--levels", "owner,side", "--side", "host-kernel").stdout)
+    stacks = folded_counts(
+        kvmprof("export", "--levels", "owner,side", "--side", "host-kernel").stdout)
     assert {stack[:-1]: count for stack, count in stacks.items()} == {
         ("200", "host-kernel", "vhost-200"): 4, ("200", "host-kernel", "kvm-pit/200"): 1,
         ("200", "host-kernel", "CPU 0/KVM"): 4, ("host-kernel", "kworker/0:1"): 6}

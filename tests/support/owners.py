@@ -108,7 +108,8 @@ def check_owners(host, kvmprof):
         assert {side for _, side, _ in own} == {"guest", "host-kernel", "vmm"}
 
     # Only these VMMs are nice. The host's column for that has their own code and their guests.
-    first, last = ([*map(int, line.split())] for line in re.findall(r"/proc/stat:cpu (.*)", counted))
+    first, last = ([*map(int, line.split())]
+                   for line in re.findall(r"/proc/stat:cpu (.*)", counted))
     counted_share = (last[_GUEST_NICE] - first[_GUEST_NICE]) / (last[_NICE] - first[_NICE])
     guest, vmm = (sum(period for (_, its, tid), period in charged.items()
                       if its == side and tid in truth) for side in ("guest", "vmm"))
