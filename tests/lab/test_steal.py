@@ -9,16 +9,18 @@ from support.contention import (RIVAL, busy_host_process, busy_neighbour, cpu_qu
 from support.exits import exit_rows, steal_rows, vcpu_rows
 
 
-def record_between_looks(host, path, look, *options):
-    """Returns by how much each number that `look` prints has grown during the recording."""
-    numbers = host.run(["kvmprof", "exits", "record", "-o", path, *options, "--", "sh", "-c",
-                        f"{look}; sleep 3; {look}"]).stdout.split()
-    half = len(numbers) // 2
-    return [int(late) - int(early) for early, late in zip(numbers[:half], numbers[half:])]
+def record_between_looks(host, path, files, *options):
+    """Returns the span between two looks, for --time, and how much each number in `files` grew."""
+    look = f"cat /proc/uptime {' '.join(files)}"
+    text = host.run(["kvmprof", "exits", "record", "-N", "-o", path, *options, "--", "sh", "-c",
+                     f"{look}; echo =; sleep 3; {look}"]).stdout
+    early, late = (re.findall(r"(?m)(?:^|(?<= ))[\d.]+", half) for half in text.split("="))
+    grown = [int(second) - int(first) for first, second in zip(early[2:], late[2:], strict=True)]
+    return f"{early[0]},{late[0]}", grown
 
 
-def vcpu_schedstat(guest):
-    tid = guest.qmp("query-cpus-fast")[0]["thread-id"]
+def vcpu_schedstat(guest, vcpu=0):
+    tid = guest.qmp("query-cpus-fast")[vcpu]["thread-id"]
     return f"/proc/{guest.pid}/task/{tid}/schedstat"
 
 
@@ -37,13 +39,13 @@ def test_a_neighbour_and_a_host_process(host, guests, kvmprof):
     guest, neighbour = guests
     path = host.shared / "neighbour.data"
     with busy_neighbour(guest, neighbour), busy_host_process(host) as rival:
-        threads = " ".join(f"/proc/{neighbour.pid}/task/{vcpu['thread-id']}/schedstat"
-                           for vcpu in neighbour.qmp("query-cpus-fast"))
-        look = f"cut -d' ' -f1,2 {vcpu_schedstat(guest)} /proc/{rival.pid}/schedstat {threads}"
+        files = [vcpu_schedstat(guest), f"/proc/{rival.pid}/schedstat",
+                 vcpu_schedstat(neighbour, 0), vcpu_schedstat(neighbour, 1)]
         before = guests_own_ticks(guest)
-        ran, waited, rivals, _, *neighbours = record_between_looks(host, path, look, "--vm=stock")
+        span, grown = record_between_looks(host, path, files, "--vm=stock")
         after = guests_own_ticks(guest)
-    text = kvmprof("exits", "report", "-i", path, "--steal").stdout
+    ran, waited, _, rivals, _, _, *neighbours = grown
+    text = kvmprof("exits", "report", "-i", path, "--steal", "--time", span).stdout
     print(text)
     (vm, _), = vcpus = vcpu_rows(text)
     steal = vcpus[vm, 0]["Steal"]
@@ -51,10 +53,10 @@ def test_a_neighbour_and_a_host_process(host, guests, kvmprof):
     # The guest's count includes the recorder's start, which takes the CPU too.
     assert steal == pytest.approx(100 * (after[0] - before[0]) / (after[1] - before[1]), abs=20)
     taken = shares(text)
-    assert set(list(taken)[:2]) == {("vm", "newer"), ("process", RIVAL)}
+    assert min(taken["vm", "newer"], taken["process", RIVAL]) > 12
     assert taken["process", RIVAL] == pytest.approx(100 * rivals / (ran + waited), abs=8)
     assert taken["vm", "newer"] == pytest.approx(
-        100 * sum(neighbours[::2]) / (ran + waited), abs=8)
+        100 * sum(neighbours[::3]) / (ran + waited), abs=8)
     assert sum(taken.values()) == pytest.approx(steal, abs=0.5)
     assert taken.get(("unknown", "-"), 0) < 2
     assert "sched_switch" not in kvmprof("script", "-i", path, "-F", "event").stdout
@@ -64,10 +66,11 @@ def test_a_quota_is_not_blamed_on_what_ran_meanwhile(host, guests, kvmprof):
     guest = guests[0]
     path = host.shared / "quota.data"
     with guest.working(), busy_host_process(host), cpu_quota(guest, 15) as cgroup:
-        look = (f"cut -d' ' -f1,2 {vcpu_schedstat(guest)}; "
-                f"sed -n 's/^throttled_usec//p' {cgroup}/cpu.stat")
-        ran, waited, throttled = record_between_looks(host, path, look)
-    text = kvmprof("exits", "report", "-i", path, "--steal", "--vm", "stock").stdout
+        keys = [line.split()[0] for line in host.run(f"cat {cgroup}/cpu.stat").stdout.splitlines()]
+        span, (ran, waited, _, *counts) = record_between_looks(
+            host, path, [vcpu_schedstat(guest), f"{cgroup}/cpu.stat"])
+    throttled = dict(zip(keys, counts, strict=True))["throttled_usec"]
+    text = kvmprof("exits", "report", "-i", path, "--steal", "--vm=stock", "--time", span).stdout
     print(text)
     assert vcpu_rows(text)["stock", 0]["Steal"] == pytest.approx(
         100 * waited / (ran + waited), abs=8)
@@ -84,15 +87,14 @@ def names_in(tree, address):
                     if int(first, 16) <= address <= int(last, 16))
 
 
-@pytest.mark.parametrize("which", [0, 1])
-def test_a_hammered_serial_port(host, guests, kvmprof, perf, which):
-    guest = guests[which]
-    path = host.shared / f"serial-{guest.name}.data"
-    stop = host.shared / f"serial-{guest.name}.stop"
-    started = stop.with_suffix(".started")
+def test_a_hammered_serial_port(host, guests, kvmprof, perf):
+    guest = guests[0]
+    path = host.shared / "serial.data"
+    stop = path.with_suffix(".stop")
+    started = path.with_suffix(".started")
     with serial_hammer(guest):
-        job = host.spawn(["kvmprof", "exits", "record", "--vm", guest.name, "--guest-tasks", "-o",
-                          path, "--", "sh", "-c",
+        job = host.spawn(["kvmprof", "exits", "record", "--vm", guest.name, "--guest-tasks",
+                          "-N", "-o", path, "--", "sh", "-c",
                           f"touch {started}; sleep 2; until [ -e {stop} ]; do sleep 0.2; done"])
         try:
             host.run(f"until [ -e {started} -o -e {job.folder}/status ]; do sleep 0.2; done")

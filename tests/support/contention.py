@@ -41,7 +41,10 @@ def cpu_quota(guest, percent):
 
 @contextmanager
 def serial_hammer(guest):
-    """`dd` writes to the guest's console without a pause."""
+    """`dd` writes to the guest's console without a pause.
+
+    Only for a guest with one vCPU: with two, one feeds the other's interrupt handler for ever.
+    """
     guest.run("dd if=/dev/zero of=/dev/ttyS0 bs=64 2> /dev/null & echo $! > /run/hammer")
     try:
         yield

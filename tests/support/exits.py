@@ -137,7 +137,7 @@ class ExitRecording:
         self._extension(20, time, struct.pack("<i", VMM + 1))
 
     def counters(self, time, *quotas):
-        """Each quota is a cgroup, how long and how often it was throttled, and perhaps its vCPUs."""
+        """Each quota is a cgroup, how long and how often it was throttled, and any vCPUs."""
         self._extension(21, time, struct.pack("<i24x", VMM) + _list([
             _structure(_string(cgroup) + struct.pack("<4Q", 10**7, 10**8, throttled * 1000, periods)
                        + _list([struct.pack("<i", VMM + 1 + vcpu) for vcpu in vcpus]))
