@@ -59,7 +59,7 @@ class GuestWatcher {
       if (!settings_.just_started) note_missing_kernel();
       poll();
       while (rests_ ? wakefulness_.rest() : wakefulness_.sleep(poll_interval())) {
-        const bool is_last_chance = wakefulness_.is_quiet() && !may_rest();
+        const bool is_last_chance = wakefulness_.is_quiet() && owes_a_search();
         if (!watch_.kernel() && (kernel_search_.is_due() || is_last_chance)) search_for_kernel();
         poll();
       }
@@ -90,11 +90,9 @@ class GuestWatcher {
   }
 
   // A guest that has fallen quiet without a kernel may have booted since the last search.
-  // Tasks wait all the more in a quiet one.
-  bool may_rest() const {
-    return !waits_ && wakefulness_.is_quiet() &&
-           (kernel_ || searched_at_ >= probe_.shared().last_active);
-  }
+  bool owes_a_search() const { return !kernel_ && searched_at_ < probe_.shared().last_active; }
+  // Tasks wait all the more in a quiet guest, also in one whose kernel is still to be found.
+  bool may_rest() const { return !settings_.waits && wakefulness_.is_quiet() && !owes_a_search(); }
 
   void search_for_kernel() {
     searched_at_ = clock_time(settings_.clock);

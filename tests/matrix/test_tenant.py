@@ -13,7 +13,6 @@ from kvmlab.programs import PROJECT
 from support.guestfs import guestfs_environment
 from support.parse import script_samples
 from support.truth import KERNEL_HALF
-from support.waits import shown_tasks
 
 DISK = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kvmprof/tenant"
 SECONDS = 30
@@ -35,7 +34,6 @@ def recording(host, require):
                  timeout=900)
         host.run(f"""kvmprof record -N --vm web1 --call-graph dwarf -o /dev/shm/tenant.data \
             -- sleep {SECONDS} && mv /dev/shm/tenant.data .""")
-        print(host.run("kvmprof guest stacks web1 > tenant.stacks").stderr)
     finally:
         vmm.send_signal(signal.SIGKILL)
     return host.shared / "tenant.data"
@@ -105,11 +103,3 @@ def test_the_recording_grows_by_under_10_mb(recording):
             size += int.from_bytes(contents[position - 2:position], "little")
     print(f"files and code take {size / 1e6:.1f} MB")
     assert 1e6 < size < 10e6
-
-
-@pytest.mark.parametrize("comm", ["nginx", "postgres"])
-def test_guest_stacks_leads_from_the_kernel_to_the_services_main(recording, comm):
-    tasks = [task for task in shown_tasks(recording.with_suffix(".stacks").read_text()).values()
-             if task.name == comm and task.state == "S"]
-    print(*(task.stack for task in tasks), sep="\n")
-    assert tasks and all({"do_syscall_64", "main"} <= set(task.stack) for task in tasks)

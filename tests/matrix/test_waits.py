@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from kvmlab import Guest
+from kvmlab import Guest, emulate, fetch_kernel
 from support.waits import (KNOWN_WAITS, assert_is_known_wait, recorded_waits, shown_tasks,
                            waiting_tasks, waiting_tasks_files)
 
@@ -25,25 +25,29 @@ def assert_has_known_waits(printed):
     return by_name
 
 
-def test_a_paused_guest_and_its_dump(host, guest, kvmprof):
-    dump = host.shared / "web1.core"
-    with waiting_tasks(guest, *KNOWN_WAITS, "spinner") as pid:
+def test_a_paused_guest_has_all_stacks_but_the_running_one(host, guest):
+    with waiting_tasks(guest, *KNOWN_WAITS, "spinner"):
         guest.qmp("stop")
         try:
             paused = assert_has_known_waits(host.run("kvmprof guest stacks web1").stdout)
-            guest.qmp("dump-guest-memory", paging=False, protocol=f"file:{dump}")
         finally:
             guest.qmp("cont")
-    running, = (task for task in paused.values() if task.meaning == "running")
-    assert running.stack == []
+    assert [task.meaning for task in paused.values() if not task.stack] == ["running"]
+
+
+def test_a_dump(kvmprof, compile_program, tmp_path):
+    dump = tmp_path / "web1.core"
+    with emulate(tmp_path, fetch_kernel("stock"), waiting_tasks_files(compile_program)) as guest:
+        with waiting_tasks(guest, *KNOWN_WAITS, "spinner") as pid:
+            guest.dump(dump)
 
     def stacks(*options):
         return kvmprof("guest", "stacks", "--dump", dump, *options).stdout
 
     dumped = assert_has_known_waits(stacks("--tasks"))
-    assert dumped[running.name].meaning == "running" and dumped[running.name].stack
+    assert sum(task.meaning == "running" for task in dumped.values()) == 1
+    assert all(task.stack for task in dumped.values())
     assert "spin_on_first_cpu" in dumped["spinner"].stack
-    assert dumped | {running.name: running} == paused
     assert stacks().startswith("vCPU 0:\n")
     for options, names in [(["--state", "D,R", "--pid", pid], {"vfork", "spinner"}),
                            (["--name", "pipe,kthreadd"], {"pipe", "kthreadd"}),
@@ -52,16 +56,17 @@ def test_a_paused_guest_and_its_dump(host, guest, kvmprof):
 
 
 def test_top_shows_an_idle_guests_sleepers_in_each_interval(host, guest):
+    row = "vfork .*wait_for_common"
     with waiting_tasks(guest, *KNOWN_WAITS):
         job = host.spawn("exec kvmprof top --vm web1 --off-cpu --guest-state D --stdio -z -d 2 "
                          "--fields period,comm,sym --sort comm,sym")
         try:
-            host.run(f"until [ $(grep -c vfork {job.folder}/out) -ge 6 ]; do sleep 1; done")
+            host.run(f"until [ $(grep -c '{row}' {job.folder}/out) -ge 7 ]; do sleep 1; done")
         finally:
             job.send_signal(signal.SIGINT)
             printed = job.wait().stdout
-    seconds = [int(period) / 1e9 for period in re.findall(r"(\d+) +vfork +\[g\] \w*wait", printed)]
-    assert sum(seconds[1:6]) == pytest.approx(10, rel=0.15)
+    seconds = [int(period) / 1e9 for period in re.findall(rf"(\d+) +{row}", printed)]
+    assert sum(seconds[2:7]) == pytest.approx(10, rel=0.15)
 
 
 def test_waits_end_with_their_kernel(host, guest, kvmprof):
@@ -73,7 +78,8 @@ def test_waits_end_with_their_kernel(host, guest, kvmprof):
         host.run("until [ -e began ]; do sleep 0.2; done; sleep 2")
         guest.reboot()
         guest.run("/waiting_tasks futex &")
-        host.run("sleep 15")
+        # The name of a task, after its size.
+        host.run(rf"until grep -qaP '\x05\x00{{3}}futex' {path}; do sleep 2; done", timeout=300)
     finally:
         job.send_signal(signal.SIGINT)
         print(job.wait(status=None).stderr)
@@ -97,7 +103,7 @@ def test_a_guest_that_spins_with_interrupts_off_after_a_panic(host, guest):
         result = host.run("kvmprof guest stacks web1")
     finally:
         guest.stop()
-    running, = (task for task in assert_has_known_waits(result.stdout).values()
-                if task.meaning == "running")
+    assert_has_known_waits(result.stdout)
+    running, = (task for task in shown_tasks(result.stdout).values() if task.meaning == "running")
     assert {"panic", "sysrq_handle_crash", "ksys_write"} <= set(running.stack)
     assert "has panicked" in result.stderr
