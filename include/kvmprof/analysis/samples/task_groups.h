@@ -37,6 +37,7 @@ class TaskGroups final : public resolve::SampleSink {
       if (filter.selects_task({}, task)) by_stack[{state, stack}].push_back(task);
     }
     std::vector<TaskGroup> groups;
+    groups.reserve(by_stack.size());
     for (auto& [key, tasks] : by_stack) groups.push_back({key.first, key.second, std::move(tasks)});
     std::ranges::stable_sort(groups, {}, [](const TaskGroup& group) {
       const resolve::Task& first = group.tasks.front();
