@@ -4,7 +4,7 @@
 #include "kvmprof/guest/waits/waiting_tasks.h"
 
 #include "commands.h"
-#include "commands/guest/kernel_code.h"
+#include "commands/guest/guest_code_names.h"
 #include "options/guest_operand.h"
 
 namespace kvmprof::cli {

@@ -15,7 +15,7 @@
 #include "kvmprof/probe_child/dump_snapshot.h"
 
 #include "commands.h"
-#include "commands/guest/kernel_code.h"
+#include "commands/guest/guest_code_names.h"
 #include "options/guest_operand.h"
 #include "options/reading/reading_options.h"
 #include "options/recording/recording_options.h"
