@@ -23,6 +23,7 @@ extern const CommandInfo kGuestPsCommand;
 extern const CommandInfo kGuestStacksCommand;
 extern const CommandInfo kKvmCommand;
 extern const CommandInfo kTopCommand;
+extern const CommandInfo kWhyCommand;
 extern const CommandInfo kListCommand;
 extern const CommandInfo kRecordCommand;
 extern const CommandInfo kReportCommand;

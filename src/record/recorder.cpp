@@ -86,11 +86,13 @@ class RecordLoop {
   }
 
   // True when the recording ended because its targets did.
-  bool run(milliseconds delay, bool ends_with_targets) {
+  bool run(milliseconds delay, std::optional<milliseconds> duration, bool ends_with_targets) {
+    if (duration) end_ = Clock::now() + delay + *duration;
     if (delay.count() > 0) sampling_start_ = Clock::now() + delay;
     trigger_.start_clock();
     while (true) {
       if (signals_.take_stop_request() || (workload_ && workload_->has_ended())) return false;
+      if (Clock::now() >= end_) return false;
       if (pipeline_.targets_have_ended() && ends_with_targets) return true;
       wait();
       pipeline_.collect();
@@ -109,7 +111,7 @@ class RecordLoop {
     // A watcher's report will wake us soon enough, and each wake-up may take a vCPU's place.
     const milliseconds slack = pipeline_.vms().empty() ? milliseconds(0) : kFlushInterval;
     const Clock::time_point deadline =
-        std::min({next_flush_ + slack, sampling_start_, trigger_.deadline()});
+        std::min({next_flush_ + slack, sampling_start_, end_, trigger_.deadline()});
     std::vector<pollfd> watched;
     const auto watch = [&](int fd) { watched.push_back({fd, POLLIN, 0}); };
     pipeline_.collector().list_descriptors(watch);
@@ -138,6 +140,7 @@ class RecordLoop {
   events::Workload* workload_;
   Clock::time_point next_flush_ = Clock::now() + kFlushInterval;
   Clock::time_point sampling_start_ = Clock::time_point::max();
+  Clock::time_point end_ = Clock::time_point::max();
 };
 
 // Probes and heartbeats need the time, and no process can read perf's own clock. A tracer follows a
@@ -216,7 +219,7 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   RecordSummary summary;
   try {
     // A VM that has stopped may come back while the command runs.
-    targets_ended = loop.run(settings.sampling.delay, !has_vms || !workload);
+    targets_ended = loop.run(settings.sampling.delay, settings.duration, !has_vms || !workload);
     pipeline.collector().announce(Moment::SamplingEnds);
     events.stop();
     summary = pipeline.finish();

@@ -41,6 +41,7 @@ def changing_code(compile_program):
 def guests(host, guest_root, container_image, changing_code, compile_program):
     """Two idle guests with different kernels: on Debian 12, Linux 6.1 and 6.12.
 
+    The first has a disk that gives 1 MiB a second.
     The second has a third of its RAM above 4 GiB, and its user page tables lack the kernel.
     """
     files = {f"{folder}/{path.relative_to(root)}": path
@@ -48,7 +49,9 @@ def guests(host, guest_root, container_image, changing_code, compile_program):
              for path in root.rglob("*") if path.is_file()}
     files["changing_code"] = changing_code
     files |= waiting_tasks_files(compile_program)
-    stock = Guest.start(host, "stock", modules=["overlay"], files=files)
+    slow_disk = "driver=null-co,read-zeroes=on,if=virtio,throttling.bps-total=1048576"
+    stock = Guest.start(host, "stock", modules=["overlay", "virtio_blk"], files=files,
+                        qemu=["-drive", slow_disk])
     newer = Guest.start(host, "newer", kernel="newer", vcpus=2, machine="q35", memory="3G",
                         append="pti=on", modules=["dummy", "loop", "nls_utf8", "overlay"],
                         files=files)

@@ -13,7 +13,8 @@ _REASON = (
     '__print_symbolic(REC->exit_reason & 0xffff, { 10, "CPUID" }, { 12, "HLT" }, '
     '{ 30, "IO_INSTRUCTION" }, { 33, "INVALID_STATE" }, { 39, "MONITOR_INSTRUCTION" }, '
     '{ 32, "MSR_WRITE" }, { 43, "TPR_BELOW_THRESHOLD" }, { 200, "NOT_YET_INVENTED" }) : '
-    '__print_symbolic(REC->exit_reason, { 0x040 + 14, "PF excp" }, { 0x078, "hlt" }), '
+    '__print_symbolic(REC->exit_reason, { 0x040 + 14, "PF excp" }, { 0x078, "hlt" }, '
+    '{ 0x400, "npf" }), '
     '(REC->isa == 1 && REC->exit_reason & ~0xffff) ? " " : "", (REC->isa == 1) ? '
     '__print_flags(REC->exit_reason & ~0xffff, " ", { 0x80000000, "FAILED_VMENTRY" }) : "", '
     'REC->guest_rip')

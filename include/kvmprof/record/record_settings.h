@@ -16,6 +16,7 @@ struct SwitchSettings {
 
 struct RecordSettings {
   std::vector<std::string> command;
+  std::optional<std::chrono::milliseconds> duration;  // of the sampling, at most
   events::TargetSettings targets;
   events::SamplingSettings sampling;
   guest::GuestUnwind guest_unwind = guest::GuestUnwind::Auto;

@@ -20,8 +20,9 @@ struct RecordSummary {
 // For the recorder's thread alone. No terminal and no shell sends it.
 constexpr int kStopLiveSignal = SIGURG;
 
-// Records until the command or the targets end, or until SIGINT, SIGTERM or SIGHUP arrives.
-// Those signals stay blocked afterwards. With `live`, only kStopLiveSignal ends the recording.
+// Records until the command, the duration or the targets end, or until SIGINT, SIGTERM or SIGHUP
+// arrives. Those signals stay blocked afterwards. With `live`, only kStopLiveSignal ends the
+// recording.
 RecordSummary record(RecordSettings settings, Diagnostics& diagnostics);
 
 }  // namespace kvmprof::record

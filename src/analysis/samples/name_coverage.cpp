@@ -17,7 +17,7 @@ using DsoKind = resolve::Dso::Kind;
 
 constexpr double kNoteworthyPercent = 1;
 
-struct Cause {
+struct NamelessCause {
   UnnamedSamples counter;
   std::string wanted_file;
 };
@@ -36,7 +36,7 @@ std::string recorded_build(const resolve::Dso::Description& file) {
                                : fmt::format("{} with build id {}", path, file.build_id.hex());
 }
 
-Cause cause_of_lacking_file(const resolve::Dso& dso) {
+NamelessCause cause_of_lacking_file(const resolve::Dso& dso) {
   const resolve::Dso::Description& file = dso.description();
   if (!file.path->starts_with('/'))
     return {file.in_guest_program ? kUnnamedGuestVdso : kUnnamedStripped};
@@ -47,7 +47,7 @@ Cause cause_of_lacking_file(const resolve::Dso& dso) {
   return {dso.binary() && dso.binary()->is_excerpt() ? kUnnamedGuestUncached : kUnnamedGuestNoFile};
 }
 
-Cause cause_in_file(const resolve::Dso& dso) {
+NamelessCause cause_in_file(const resolve::Dso& dso) {
   const symbols::Binary* const binary = dso.binary();
   if (!binary || !binary->program()) return cause_of_lacking_file(dso);
   if (binary->has_all_symbols()) return {kUnnamedOutsideSymbols};
@@ -62,8 +62,8 @@ Cause cause_in_file(const resolve::Dso& dso) {
 }
 
 // Code with no DSO does not tell its VM, so a step is given for as long as any VM could use it.
-Cause cause_outside_guest_programs(const resolve::Dso* dso, perfdata::CpuMode mode,
-                                   const resolve::SymbolStore& store) {
+NamelessCause cause_outside_guest_programs(const resolve::Dso* dso, perfdata::CpuMode mode,
+                                           const resolve::SymbolStore& store) {
   const auto all_vms = [&](bool resolve::RecordedVm::* have) {
     return std::ranges::all_of(store.vms(), have);
   };
@@ -74,7 +74,8 @@ Cause cause_outside_guest_programs(const resolve::Dso* dso, perfdata::CpuMode mo
   return {dso ? kUnnamedGuestKernel : kUnmappedGuestKernel};
 }
 
-Cause cause_of(const resolve::Dso* dso, perfdata::CpuMode mode, const resolve::SymbolStore& store) {
+NamelessCause cause_of(const resolve::Dso* dso, perfdata::CpuMode mode,
+                       const resolve::SymbolStore& store) {
   if (dso && dso->kind() == DsoKind::File) return cause_in_file(*dso);
   if (dso && dso->is_generated_in_guest()) return {kUnnamedGuestJit};
   if (perfdata::is_guest(mode)) return cause_outside_guest_programs(dso, mode, store);
@@ -100,7 +101,7 @@ void NameCoverage::note_unnamed(resolve::SymbolStore& store, Diagnostics& diagno
   std::map<std::string_view, std::map<Culprit, uint64_t>> samples_by_cause;
   for (const auto& [place, samples] : unnamed) {
     const auto [dso, mode] = place;
-    const Cause cause = cause_of(dso, mode, store);
+    const NamelessCause cause = cause_of(dso, mode, store);
     const std::string_view name = dso ? std::string_view(*dso->description().short_name) : "";
     samples_by_cause[cause.counter.name][{name, cause.wanted_file}] += samples;
   }

@@ -24,6 +24,9 @@ constexpr auto kFieldNames =
 constexpr auto kHalts =
     std::to_array<std::string_view>({"HLT", "hlt", "idle-halt", "vmgexit_ap_hlt_loop"});
 
+// Without nested paging, the guest's own faults cannot be told from these.
+constexpr auto kPageFaults = std::to_array<std::string_view>({"EPT_VIOLATION", "npf"});
+
 constexpr auto kFastPaths = std::to_array<std::string_view>({"MSR_WRITE", "PREEMPTION_TIMER"});
 
 // Intel's reasons have flags, as for a bus lock or an enclave. Only that of a failed entry makes
@@ -104,7 +107,8 @@ const ExitReason& KvmEventDecoder::reason(uint64_t code, uint64_t isa, size_t ev
     if (name.empty()) name = fmt::format("{:#x}", code);
     const bool halts = std::ranges::count(kHalts, name) > 0;
     const bool has_fast_path = std::ranges::count(kFastPaths, name) > 0;
-    found->second = {std::move(name), code, halts, has_fast_path};
+    const bool lacks_page = std::ranges::count(kPageFaults, name) > 0;
+    found->second = {std::move(name), code, halts, has_fast_path, lacks_page};
   }
   return found->second;
 }

@@ -25,6 +25,7 @@ struct ExitReason {
   uint64_t code = 0;
   bool halts = false;
   bool has_fast_path = false;  // on which Linux 5.10 enters the guest again without a kvm_entry
+  bool lacks_page = false;     // which may also be that of a device
 };
 
 // What a guest read or wrote.

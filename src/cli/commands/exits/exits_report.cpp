@@ -27,27 +27,20 @@ class ExitsReportCommand : public Command {
     table_.exits.filter = reading_.filter;
     table_.exits.filter.guests = true;
 
-    report({}, context);
+    read_exits(reading_, table_.exits, context,
+               [&](const analysis::ExitProfile& profile, resolve::SymbolStore& store) {
+                 report(profile, store, context);
+               });
     return 0;
   }
 
  private:
-  // A loss that is told only after the records around it needs a second pass that foreknows it.
-  void report(const std::vector<analysis::LossGap>& foreknown, Context& context) const {
-    resolve::SampleResolver resolver = reading_.open(context.diagnostics);
-    analysis::ExitProfile profile(table_.exits, resolver.store(), foreknown);
+  void report(const analysis::ExitProfile& profile, const resolve::SymbolStore& store,
+              Context& context) const {
     if (table_.report.splits_times && !profile.knows_vmm_time()) {
       fail(
           "the recording does not tell the VMM's time from KVM's; make one with 'kvmprof exits "
           "record'");
-    }
-    resolver.run(profile);
-    profile.settle();
-    if (foreknown.empty() && !profile.late_gaps().empty()) {
-      if (reading_.can_be_read_again()) return report(profile.late_gaps(), context);
-      context.messages.note(
-          "losses were told too late to be heeded in a stream, so a few times may be too long; "
-          "save it and read the file");
     }
     output::print_exits(profile, table_.report, context.out);
     const bool lists_takers = table_.lists_takers.value_or(false);
@@ -59,7 +52,7 @@ class ExitsReportCommand : public Command {
           "record'");
     }
     profile.note_shortcomings(context.diagnostics);
-    if (resolver.store().vms().empty())
+    if (store.vms().empty())
       context.messages.note(
           "no guest ran in what was recorded; record with -a, --vm or a VMM's -p");
   }

@@ -98,6 +98,25 @@ void ExitTableOptions::name_targets(const std::vector<int>& pids, const VmSelect
   }
 }
 
+// A loss that is told only after the records around it needs a second pass that foreknows it.
+void read_exits(const ReadingOptions& reading, const analysis::ExitSettings& settings,
+                Context& context, const ExitsVisitor& visit) {
+  for (std::vector<analysis::LossGap> foreknown;;) {
+    resolve::SampleResolver resolver = reading.open(context.diagnostics);
+    analysis::ExitProfile profile(settings, resolver.store(), foreknown);
+    resolver.run(profile);
+    profile.settle();
+    if (foreknown.empty() && !profile.late_gaps().empty()) {
+      foreknown = profile.late_gaps();
+      if (reading.can_be_read_again()) continue;
+      context.messages.note(
+          "losses were told too late to be heeded in a stream, so a few times may be too long; "
+          "save it and read the file");
+    }
+    return visit(profile, resolver.store());
+  }
+}
+
 void declare_exit_recording(Options& options, record::RecordSettings& settings) {
   declare_targets(options, settings.targets);
   declare_ring_size(options, settings.sampling);

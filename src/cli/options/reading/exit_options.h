@@ -7,6 +7,8 @@
 #include "kvmprof/record/record_settings.h"
 #include "kvmprof/resolve/sample_resolver.h"
 
+#include "options/reading/reading_options.h"
+
 namespace kvmprof::cli {
 
 // Which exits to show, and how.
@@ -21,6 +23,11 @@ struct ExitTableOptions {
   output::ExitReportSettings report;
   std::optional<bool> lists_takers;
 };
+
+using ExitsVisitor = std::function<void(const analysis::ExitProfile&, resolve::SymbolStore&)>;
+// Shows `visit` the profile of the whole recording.
+void read_exits(const ReadingOptions& reading, const analysis::ExitSettings& settings,
+                Context& context, const ExitsVisitor& visit);
 
 void declare_exit_recording(Options& options, record::RecordSettings& settings);
 // Adds the events. To hold vCPUs, set `guest_tasks`, or first put an event into the settings, with

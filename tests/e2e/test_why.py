@@ -1,0 +1,114 @@
+"""`why -i` on made-up recordings, whose times are known exactly."""
+
+import json
+import shlex
+
+import pytest
+
+from support.exits import AMD, CPUID, HLT, IO, ExitRecording
+
+INTERRUPT = 1
+NESTED_PAGE_FAULT = 0x400
+
+
+@pytest.fixture
+def made():
+    made = ExitRecording(scheduling=True, all_events=True)
+    made.entry(0)
+    return made
+
+
+@pytest.fixture
+def why(kvmprof, tmp_path, made):
+    return lambda *options, name="made.data", **settings: kvmprof(
+        "why", "-i", made.write(tmp_path / name), *options, **settings)
+
+
+def causes(why):
+    return json.loads(why("--json").stdout)["causes"]
+
+
+def halt(made, time, until, vcpu=0):
+    made.exit(time, HLT, vcpu, vcpu)
+    made.entry(until, vcpu, vcpu)
+
+
+def preempt(made, time, *takers):
+    made.exit(time, INTERRUPT)
+    made.switch_out(time, preempted=True)
+    for length, *who in takers:
+        made.taken(time, *who)
+        time += length
+    made.switch_in(time)
+    made.entry(time)
+
+
+def test_causes_come_largest_first_and_small_ones_stay_out(made, why, kvmprof):
+    made.resources(0, ports=[(0x3f8, 0x3ff, "serial\x1b[2J")])
+    preempt(made, 10, (300, "vm", "db", 7), (100, "process", "cc1", 8), (50, "kvmprof"))
+    made.exit(470, IO)
+    made.port_write(470, 0x3f8)
+    made.to_vmm(520)
+    made.to_kvm(670)
+    made.entry(670)
+    made.exit(680, CPUID)
+    made.entry(770)
+    halt(made, 780, 1000)
+    steal, exits = causes(why)
+    assert steal["time_ns"] == 400_000
+    assert [(taker["name"], taker["time_ns"]) for taker in steal["takers"]] == [
+        ("db", 300_000), ("cc1", 100_000)]
+    assert (exits["device"], exits["time_ns"], exits["vmm_ns"]) == (
+        "serial\\x1b[2J", 200_000, 150_000)
+
+    screen = why(name="it's here.data").stdout
+    assert "     0    4.0%   29.0%   22.0%   45.0%" in screen
+    assert "40% of the vCPUs' time\n    75.0%  the VM db (7)\n" in screen
+    assert "75% in the VMM and 25% in KVM" in screen and "\x1b" not in screen
+    assert "Watching took 5%" in screen and "waits of the guest's tasks were not" in screen
+    commands = [line[5:] for line in screen.splitlines() if line.startswith("   $ ")]
+    assert [word in kvmprof(*shlex.split(command)[1:]).stdout
+            for command, word in zip(commands, ("cc1", "serial"), strict=True)] == [True, True]
+
+
+def test_an_idle_guest_and_what_was_not_measured(made, why):
+    halt(made, 10, 1000)
+    assert "\nNothing stands out in what was measured.\n" in why().stdout
+    assert json.loads(why("--json").stdout)["unmeasured"][-1] == "waits"
+
+
+def test_faults_on_memory_are_apart_from_those_on_devices(made, why):
+    made.exit(10, NESTED_PAGE_FAULT, isa=AMD)
+    made.entry(510)
+    made.exit(520, NESTED_PAGE_FAULT, isa=AMD)
+    made.kick(520, 0xfe000000)
+    made.entry(820)
+    halt(made, 830, 1000)
+    assert [(cause["kind"], cause["time_ns"]) for cause in causes(why)] == [
+        ("memory", 500_000), ("exits", 300_000)]
+
+
+def test_one_busy_vcpu_among_many_matters_and_they_fit_the_screen(made, why):
+    for vcpu in range(1, 64):
+        made.entry(0, vcpu, vcpu)
+    for vcpu in range(63):
+        made.exit(1, HLT, vcpu, vcpu)
+    made.exit(999, HLT, 63, 63)
+    for vcpu in range(64):
+        made.entry(1000, vcpu, vcpu)
+    assert [cause["kind"] for cause in causes(why)] == ["code"]
+    lines = why().stdout.splitlines()
+    assert len(lines) <= 24 and lines[3].split()[:2] == ["63", "99.9%"]
+    assert lines[10].split()[:4] == ["others", "0.1%", "0.0%", "99.9%"]
+
+
+@pytest.mark.parametrize("words, status, message", [
+    ([], 2, "name one VM"), (["a", "b"], 2, "name one VM"),
+    (["-i", "made.data", "-d", "3"], 2, "-i records nothing"),
+    (["-i", "-"], 2, "must be a file"), (["web1", "-o", "/dev/null"], 2, "must be a file"),
+    (["web1", "-d", "0.1"], 2, "from 1 to 600"), (["no-such-vm"], 1, "VM"),
+    (["-i", "made.data", "db"], 1, "no VM matches 'db'; the recording has 100")])
+def test_refusals(made, kvmprof, tmp_path, words, status, message):
+    halt(made, 10, 1000)
+    made.write(tmp_path / "made.data")
+    assert message in kvmprof("why", *words, status=status).stderr
