@@ -40,6 +40,7 @@ def run_examples(host, guests, guest_root, kvmprof, tmp_path):
 
     def run(words):
         text = shlex.join(words).replace("/mnt/web1", "root").replace("sleep 10", "sleep 3")
+        text = text.replace("why web1", "why web1 -d 1")
         words = shlex.split(re.sub(r"web1(?!\.)", guest.name, text))
         result = on_host(words[1:]) if words[0] == "sudo" else kvmprof(*words[1:], cwd=folder)
         print(f"$ {text}\n{result.stderr}{result.stdout[:1500]}")
@@ -60,14 +61,18 @@ def test_readme(run_examples):
     outputs, _ = run_examples("README.md")
     assert "[g] do_syscall_64" in output_of(outputs, "kvmprof report$")
     assert "[u] spin_leaf" in output_of(outputs, "kvmprof report$")
-    assert "Steal" in output_of(outputs, "exits report")
+    assert re.search(r"dynamic \(\d+\) ran", output_of(outputs, "why"))
+    assert "of steal in all" in output_of(outputs, "exits report")
     assert re.search(r"\[g\] [a-z_]+", output_of(outputs, "report --guestkallsyms"))
 
 
 def test_guide(run_examples, guests):
     outputs, folder = run_examples("docs/guide.md")
     assert guests[0].run("uname -r").stdout.strip() in output_of(outputs, "guest list")
-    assert "Steal" in output_of(outputs, "exits report")
+    assert "-i why.data" in output_of(outputs, "kvmprof why")
+    assert "in state S" in output_of(outputs, "guest stacks")
+    assert (folder / "wall.html").read_text().startswith("<!")
+    assert "of steal in all" in output_of(outputs, "exits report")
     assert "[g] do_syscall_64" in output_of(outputs, "kvmprof report$")
     assert re.search(r"dynamic +\d+ +\[u\] spin_leaf", output_of(outputs, "guest_pid"))
     assert re.search(r"(?s) do_syscall_64\+.* main\+", output_of(outputs, "script"))

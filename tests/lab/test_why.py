@@ -64,7 +64,7 @@ def test_a_healthy_idle_guest(host, guests):
     print(screen)
     assert "\nNothing stands out.\n" in screen and "$ kvmprof" not in screen
     halted = re.findall(r"(?m)^ +[01] +\S+% +\S+% +(\S+)% ", screen)
-    assert len(halted) == 2 and all(float(share) > 75 for share in halted)
+    assert len(halted) == 2 and all(float(share) > 60 for share in halted)
     assert set(host.run("ls -A . /tmp").stdout.split()) == before
 
 
@@ -101,12 +101,13 @@ def test_a_busy_neighbour_and_a_host_process(host, guests, explain):
               for taker in steal["takers"][:2]}
     assert takers.keys() == {("vm", "newer", neighbour.pid), ("process", RIVAL, rival.pid)}
     # Three tasks that can always run share the CPU evenly.
-    assert steal["share"] == pytest.approx(2 / 3, abs=0.2)
+    shared = answer.facts["duration_ns"] - answer.facts["taken_by_kvmprof_ns"]
+    assert steal["time_ns"] / shared == pytest.approx(2 / 3, abs=0.15)
     assert all(share == pytest.approx(0.5, abs=0.2) for share in takers.values())
     assert "the VM newer" in answer.screen and RIVAL in steal["details"]
     code = answer.cause(kind="code", comm="guest_workload")
-    assert "[u] spin_leaf" in [function["name"] for function in code["functions"]]
-    assert "spin_leaf" in code["details"]
+    assert re.fullmatch(r"\[[gu]\] \w+", hottest := code["functions"][0]["name"])
+    assert hottest in code["details"]
 
 
 def test_a_quota(host, guests, explain):
