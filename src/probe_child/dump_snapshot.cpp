@@ -61,7 +61,7 @@ ByteBuffer take_dump_snapshot(const std::shared_ptr<const guest::LinuxKernel>& k
   guest::survey_tasks(kernel, plans, samples.settings(), time, samples, diagnostics);
   add_running_tasks(plans, vcpus, time, samples, diagnostics);
   samples.flush();
-  finish_copying(*plans.tasks, clock);
+  finish_copying(*plans.tasks, clock, guest::kSnapshotsPatienceNs);
   return std::exchange(records, {});
 }
 

@@ -66,7 +66,7 @@ class GuestWatcher {
       if (waits_) waits_->look_for_the_last_time({plan_, tasks_});
       // The last report vouches for the names of the last samples, so no copy may come before it.
       send(look_at_guest());
-      if (tasks_) finish_copying(*tasks_, settings_.clock);
+      if (tasks_) finish_copying(*tasks_, settings_.clock, guest::kRecordingsPatienceNs);
       if (settings_.just_started) note_missing_kernel();
     } catch (const kvm::VmmUnreadable& error) {
       give_up(error);
@@ -154,7 +154,9 @@ class GuestWatcher {
 
   // Gives the time of the oldest sample whose code is still to be copied.
   std::optional<uint64_t> copy_code(uint64_t now) {
-    return tasks_ ? guest::copy_sampled_code(*tasks_, now) : std::nullopt;
+    const uint64_t patience =
+        settings_.is_snapshot ? guest::kSnapshotsPatienceNs : guest::kRecordingsPatienceNs;
+    return tasks_ ? guest::copy_sampled_code(*tasks_, now, patience) : std::nullopt;
   }
 
   WatchReport look_at_guest() {
@@ -163,7 +165,10 @@ class GuestWatcher {
     if (watch_.kernel()) add_changes(report);
     if (settings_.explains_exits) devices_.poll(kernel_, clock_time(settings_.clock));
     if (settings_.walks_stacks()) update_plan(report);
-    if (!plan_ || !tasks_) waits_.reset();
+    if (waits_ && (!plan_ || !tasks_)) {
+      waits_.reset();
+      has_tried_waits_ = false;
+    }
     // Decoding a kernel has taken many times the memory that is kept. Giving it back locks the
     // heap, so it must be done while no tracer can be holding a vCPU.
     if (!report.came.empty() && !published_.any()) malloc_trim(0);
@@ -195,7 +200,7 @@ class GuestWatcher {
       if (settings_.sampling || settings_.waits)
         tasks_ = guest::open_task_reader(kernel_, probe_.mm_records(), diagnostics_,
                                          settings_.copies_files ? &copies_ : nullptr);
-      if (tasks_ && settings_.copies_files) wakefulness_.expect_slow_stop();
+      if (tasks_ && (settings_.copies_files || settings_.waits)) wakefulness_.expect_slow_stop();
     }
     for (const auto& module : changes.gone) {
       for (const auto text : {module->text, module->init_text}) {

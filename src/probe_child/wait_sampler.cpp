@@ -43,7 +43,7 @@ void WaitSampler::look_anyway(const guest::GuestPlans& plans) {
   const uint64_t last = std::exchange(looked_at_, time);
   if (!may_sample) return tasks_.prepare();
   const uint64_t since = std::max<uint64_t>(last, probe_.shared().sampling_since);
-  tasks_.look(plans, time - since, time, Clock::now() + kLongestLook);
+  tasks_.look(plans, time - since, time, kLongestLook);
   records_.flush();
 }
 

@@ -46,9 +46,12 @@ class LastingWaits {
     if (sink == nullptr) return;
     guest.watched += look.period;
     guest.looked_at = time;
-    credit_ = std::min(credit_ + kCreditPerLook, kMostCredit);
-    if (credit_ < guest.waits.size()) return;
-    credit_ -= guest.waits.size();
+    // Each guest earns its own, so that one with few waits cannot keep another's from being told.
+    guest.credit += kCreditPerLook;
+    const size_t lacking = guest.waits.size() - std::min(guest.waits.size(), guest.credit);
+    if (credit_ < lacking) return;
+    credit_ -= lacking;
+    guest.credit = 0;
     repeat_all(guest, *sink);
   }
 
@@ -87,6 +90,7 @@ class LastingWaits {
     std::map<int32_t, Wait> waits;  // by tid
     uint64_t watched = 0;           // the periods of all looks
     uint64_t looked_at = 0;
+    size_t credit = 0;
   };
 
   static void repeat(const WatchedGuest& guest, Wait& wait, SampleSink& sink) {

@@ -209,7 +209,7 @@ class Guest final : public guest::MmListener, guest::CopyListener, guest::WaitLi
       waits_.emplace(kernel_, guest::WaitSettings{kMaxFrames, 512}, listener, diagnostics_);
       waits_->prepare();
     }
-    waits_->look(plans_, kSecondNs, ++now_ * kSecondNs, guest::WaitingTasks::Deadline::max());
+    waits_->look(plans_, kSecondNs, ++now_ * kSecondNs, std::chrono::hours(1));
     waits_->finish(plans_, now_ * kSecondNs);
   }
 

@@ -36,7 +36,7 @@ def while_asleep(guest, look):
     """What `look` gives, and the files in /proc of the tasks that slept throughout."""
     before = task_files(guest, "schedstat", "stat", "stack", "wchan")
     printed = look()
-    after = task_files(guest, "stat", "schedstat")
+    after = task_files(guest, "schedstat")
     asleep = {}
     for tid, files in before.items():
         state = files["stat"].rpartition(") ")[2][:1]
@@ -131,7 +131,7 @@ def test_each_file_has_the_sleepers_for_all_of_its_time(recording, guests, kvmpr
             if wait.name in KNOWN_WAITS:
                 assert_is_known_wait(wait.name, wait.state, wait.stack)
             assert wait.state != "I" and wait.name != "kthreadd"
-        assert times["futex"] == times["vfork"] == times["pipe"]
+        assert [times["futex"], times["vfork"]] == pytest.approx(2 * [times["pipe"]])
         assert times["crowd"] == pytest.approx(CROWD * times["pipe"])
         looks = [wait.end for wait in waits if wait.name == "pipe"]
         # The last file may have begun after the last look.
@@ -147,14 +147,16 @@ def test_running_and_waiting_add_up_to_a_threads_life(recording, kvmprof):
              for wait in recorded_waits(kvmprof, file, "newer", "--guest-pid", recording.pid)]
     threads = {tid: files for tid, files in recording.accounts.items() if tid != recording.pid}
     assert len(threads) == 3
+    # A new task is taken to be one interval old. The main thread sleeps through each.
+    longest_look = max(wait.seconds for wait in waits if wait.tid == recording.pid)
     for tid, files in threads.items():
         life = recording.stopped - int(files["stat"].split()[21]) / 100
         running, runnable = (int(time) / 1e9 for time in files["schedstat"].split()[:2])
         ours = {states: sum(wait.seconds for wait in waits if wait.tid == tid
                             and wait.state in states) for states in ("R", "SD?")}
         print(files["comm"].strip(), life, running, runnable, ours)
-        assert ours["R"] == pytest.approx(runnable, abs=0.2 * life)
-        assert running + ours["R"] + ours["SD?"] == pytest.approx(life, rel=0.2)
+        assert ours["R"] == pytest.approx(runnable, abs=0.2 * life + longest_look)
+        assert running + sum(ours.values()) == pytest.approx(life, abs=0.2 * life + longest_look)
     assert any("take_nap" in wait.stack for wait in waits if wait.name == "napper")
     assert any("spin_on_first_cpu" in wait.stack for wait in waits if wait.state == "R")
 

@@ -28,6 +28,7 @@ inline constexpr Counter<std::string> kNoWaitLayout{"no_wait_layout"};
 inline constexpr Counter<uint64_t, uint64_t> kWaitsChanged{"waits_changed"};
 inline constexpr Counter<uint64_t, uint64_t> kWaitsUnfinished{"waits_unfinished"};
 inline constexpr Counter<uint64_t, uint64_t> kTaskStacksUnfinished{"task_stacks_unfinished"};
+inline constexpr Counter<uint64_t> kTooManyStackCopies{"too_many_stack_copies"};  // MiB
 inline constexpr Counter<uint64_t> kWaitsPutOff{"waits_put_off"};
 inline constexpr Counter<> kDumpedStacksGuessed{"dumped_stacks_guessed"};
 inline constexpr Counter<uint64_t> kDumpedVcpuWithoutStack{"dumped_vcpu_without_stack"};

@@ -131,6 +131,8 @@ void Wording::add_recording() {
   add(guest::kTaskStacksUnfinished,
       "{} of {:#user stack} end early: they are very deep, or the guest's memory lacks a page of "
       "them or of their unwind tables");
+  add(guest::kTooManyStackCopies,
+      "the tasks' stacks take over {} MiB, so the later ones end with the kernel's frames");
   add(guest::kWaitsPutOff,
       "there was no time to read {:#waiting task} before the recording ended; record for longer");
   add(guest::kNoTaskLayout,

@@ -39,9 +39,10 @@ class ResourceWalk {
   }
 
  private:
-  enum Word : uint8_t { kName = 0, kParent = 3, kSibling, kChild };
+  // The words of a struct resource, after its two addresses.
+  static constexpr uint64_t kName = 0, kParent = 3, kSibling = 4, kChild = 5;
 
-  GuestVirtual link(GuestVirtual node, Word word) {
+  GuestVirtual link(GuestVirtual node, uint64_t word) {
     return GuestVirtual(reader_.word(node, {.offset = 2 * address_size_}, word));
   }
 

@@ -19,8 +19,6 @@ constexpr size_t kMaxRememberedWishes = 1 << 18;
 constexpr std::chrono::seconds kLongestCopying{1};
 // Unwinding by instructions reads the function of an address, and few are longer.
 constexpr uint64_t kPagesAroundCode = 16;
-// The whole recording waits for a wish, that of other VMs too.
-constexpr uint64_t kLongestWaitNs = 4 * kSecondNs;
 
 }  // namespace
 
@@ -67,14 +65,14 @@ void CodeCopier::add_wish(const Wish& wish) {
   queue.push_back(wish);
 }
 
-std::optional<uint64_t> CodeCopier::copy(uint64_t now) {
+std::optional<uint64_t> CodeCopier::copy(uint64_t now, uint64_t patience) {
   const auto deadline = std::chrono::steady_clock::now() + kLongestCopying;
   busy_until_ = std::max(busy_until_, now);
   std::unique_lock lock(mutex_);
   for (std::deque<Wish>* const queue : {&wishes_for_names_, &wishes_for_code_}) {
     while (!queue->empty()) {
       const Wish wish = queue->front();
-      const bool is_overdue = wish.time + kLongestWaitNs < now;
+      const bool is_overdue = wish.time + patience < now;
       const bool is_busy =
           busy_until_ > now + kSecondNs || std::chrono::steady_clock::now() > deadline;
       if (is_busy && !is_overdue) break;

@@ -38,7 +38,7 @@ class CodeCopier {
   // For the names of `code`, and for its instructions around `address`. Any thread may call.
   void wish_for(const Sampled& sample, const NamedVma& code, std::optional<uint64_t> address);
   // For one thread. Gives the time of the oldest wish that is left for a later call.
-  std::optional<uint64_t> copy(uint64_t now);
+  std::optional<uint64_t> copy(uint64_t now, uint64_t patience);
 
  private:
   enum class Subject : uint8_t { Excerpt, FileCode, JitNames, GeneratedCode };

@@ -101,8 +101,9 @@ std::shared_ptr<GuestTaskReader> open_task_reader(std::shared_ptr<const LinuxKer
   }
 }
 
-std::optional<uint64_t> copy_sampled_code(GuestTaskReader& reader, uint64_t now) {
-  return reader.copier ? reader.copier->copy(now) : std::nullopt;
+std::optional<uint64_t> copy_sampled_code(GuestTaskReader& reader, uint64_t now,
+                                          uint64_t patience) {
+  return reader.copier ? reader.copier->copy(now, patience) : std::nullopt;
 }
 
 }  // namespace kvmprof::guest

@@ -39,7 +39,7 @@ SchedulerLayout::SchedulerLayout(const KernelTypes& types)
       run_delay(types.any_field("task_struct", {"sched_info.run_delay"})),
       arrived(types.any_field("task_struct", {"sched_info.last_arrival"})),
       queued(types.any_field("task_struct", {"sched_info.last_queued"})),
-      activity{hull_of({state, on_cpu}), hull_of({sleeps, preemptions})},
+      activity{hull_of({state, on_cpu}), hull_of({sleeps, preemptions, started})},
       status(
           hull_of({tid, pid, comm, flags, state, exit_state, on_cpu, sleeps, preemptions, started,
                    priority, runtime, runtime_when_picked, run_delay, arrived, queued})) {
@@ -55,7 +55,8 @@ TaskActivity TaskActivity::in(const std::array<Bytes, 2>& parts, const Scheduler
   return {.state = state,
           .is_on_cpu = layout.on_cpu.size != 0 ? value(0, layout.on_cpu) != 0 : state == 0,
           .sleeps = value(1, layout.sleeps),
-          .preemptions = value(1, layout.preemptions)};
+          .preemptions = value(1, layout.preemptions),
+          .started = value(1, layout.started)};
 }
 
 std::optional<TaskStatus> TaskStatus::read(const PhysicalMemory& memory, GuestPhysical task,
@@ -81,7 +82,6 @@ std::optional<TaskStatus> TaskStatus::read(const PhysicalMemory& memory, GuestPh
           TaskActivity::in({bytes_of(layout.activity[0]), bytes_of(layout.activity[1])}, layout),
       .state = state_letter(value(layout.state) | value(layout.exit_state)),
       .is_kernel_thread = (value(layout.flags) & kKernelThread) != 0,
-      .started = value(layout.started),
       .runtime = value(layout.runtime)};
   const auto is_pid = [](int32_t id) { return id > 0 && id <= TaskLayout::kMostPids; };
   if (!is_pid(status.task.pid) || !is_pid(status.task.tid)) return std::nullopt;

@@ -35,6 +35,7 @@ struct TaskActivity {
   bool is_on_cpu = false;
   uint64_t sleeps = 0;
   uint64_t preemptions = 0;
+  uint64_t started = 0;  // a later task in the same memory may well have the same counts
 };
 
 // A task at one moment. Times are nanoseconds by the guest's scheduler.
@@ -45,7 +46,7 @@ struct TaskStatus {
 
   // The memory of one task serves the next, and so may its tid.
   bool is_same_task(const TaskStatus& other) const {
-    return task.tid == other.task.tid && started == other.started;
+    return task.tid == other.task.tid && activity.started == other.activity.started;
   }
   bool has_exited() const { return state == 'Z' || state == 'X'; }
   bool is_idle_kernel_thread() const { return is_kernel_thread && state != 'R' && state != 'D'; }
@@ -54,7 +55,6 @@ struct TaskStatus {
   TaskActivity activity;
   char state = 'R';
   bool is_kernel_thread = false;
-  uint64_t started = 0;
   uint64_t runtime = 0;
   // These three are known only where the kernel keeps sched_info.
   std::optional<uint64_t> run_delay;  // all waits for a CPU that are over

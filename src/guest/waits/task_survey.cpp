@@ -27,10 +27,16 @@ size_t survey_tasks(std::shared_ptr<const LinuxKernel> kernel, const GuestPlans&
                     const WaitSettings& settings, uint64_t time, WaitListener& listener,
                     Diagnostics& diagnostics) {
   TaskFinder finder(std::move(kernel), settings.copy_size, diagnostics);
+  constexpr size_t kMostCopiedBytes = size_t{256} << 20;
   size_t running = 0;
+  size_t copied = 0;
   visit_tasks(finder, plans, settings.max_frames, [&](const TaskStatus& status, GuestStack& stack) {
     if (status.is_idle_kernel_thread() && !settings.idle_kernel_threads) return;
     running += status.activity.is_on_cpu ? 1 : 0;
+    if (stack.user_copy && (copied += stack.user_copy->size()) > kMostCopiedBytes) {
+      diagnostics.count(kTooManyStackCopies, kMostCopiedBytes >> 20);
+      stack.user_copy.reset();
+    }
     const bool has_code = stack.task.has_value();
     stack.task = status.task;
     finder.scheduler().drop_switching_frames(stack.kernel);

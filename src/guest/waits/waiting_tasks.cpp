@@ -28,9 +28,11 @@ class WaitingTasks::Watch {
     forget_the_gone();
   }
 
-  void look(const GuestPlans& plans, uint64_t period, uint64_t time, Deadline deadline) {
+  void look(const GuestPlans& plans, uint64_t period, uint64_t time,
+            std::chrono::milliseconds longest_walking) {
     add_new_tasks();
     glance_at_all();
+    const auto deadline = std::chrono::steady_clock::now() + longest_walking;
     moved_.clear();
     for (Followed& task : tasks_) {
       if (!task.has_moved) continue;
@@ -44,7 +46,7 @@ class WaitingTasks::Watch {
       Followed& task = tasks_[index];
       if (task.told != Told::Nothing) {
         task.account.stay(task.status->state, period);
-      } else if (first_put_off < index || std::chrono::steady_clock::now() > deadline) {
+      } else if (first_put_off < index || std::chrono::steady_clock::now() >= deadline) {
         first_put_off = std::min(first_put_off, index);
         task.put_off += period;
         continue;
@@ -81,6 +83,7 @@ class WaitingTasks::Watch {
     uint64_t put_off = 0;   // the time since its last visit, but for the present look's period
     bool has_moved = true;
     bool is_gone = false;
+    bool lacked_maps = false;  // at its last walk
   };
 
   // The lists cost more than all else, and gain a task only by a fork.
@@ -158,15 +161,19 @@ class WaitingTasks::Watch {
     } else if (has_stack) {
       finder_.scheduler().drop_switching_frames(stack_.kernel);
       if (stack_.kernel.empty()) stack_.kernel = {finder_.scheduler().entry().value};
+      const uint64_t mm = finder_.walker().account_for_code(time).number;
+      // A vCPU's later sample may have changed the maps, which is worth one more walk.
+      const bool lacks_maps = stack_.user_registers && mm == 0;
+      const bool goes_on = std::exchange(task.lacked_maps, lacks_maps) || !lacks_maps;
       listener_.add_sample({.stack = stack_,
                             .state = status->state,
                             .waited = task.account.take(kind),
                             .switches = std::exchange(task.switches, 0),
-                            .goes_on = true,
-                            .mm = finder_.walker().account_for_code(time).number,
+                            .goes_on = goes_on,
+                            .mm = mm,
                             .cgroup = finder_.walker().cgroup_path()},
                            time);
-      task.told = Told::Wait;
+      if (goes_on) task.told = Told::Wait;
     }
   }
 
@@ -226,8 +233,8 @@ WaitingTasks::~WaitingTasks() = default;
 void WaitingTasks::prepare() { watch_->prepare(); }
 
 void WaitingTasks::look(const GuestPlans& plans, uint64_t period, uint64_t time,
-                        Deadline deadline) {
-  watch_->look(plans, period, time, deadline);
+                        std::chrono::milliseconds longest_walking) {
+  watch_->look(plans, period, time, longest_walking);
 }
 
 void WaitingTasks::finish(const GuestPlans& plans, uint64_t time) { watch_->finish(plans, time); }

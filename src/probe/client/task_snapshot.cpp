@@ -90,21 +90,24 @@ void encode_snapshot_code(int vmm, WatchReport report, ByteBuffer& records) {
   }
 }
 
-ByteBuffer take_task_snapshot(const kvm::Vm& vm, guest::GuestUnwind unwind,
+ByteBuffer take_task_snapshot(const kvm::Vm& vm, guest::GuestUnwind unwind, RunningTasks running,
                               Diagnostics& diagnostics) {
   ProbeSettings settings = snapshot_settings(vm.pid, unwind);
   settings.label = vm.name.empty() ? std::to_string(vm.pid) : printable(vm.name);
   std::optional<WatchReport> first;
   std::optional<std::string> failure;
+  bool owes_copies = false;
   ByteBuffer samples;
   const Probe::Receiver receiver{
       .report =
           [&](WatchReport report) {
+            owes_copies = report.owes_from.has_value();
             if (!first) first = std::move(report);
           },
       .sample = [&](Bytes records) { ByteWriter(samples).bytes(records); },
       .note =
           [&](const Diagnostic& note) {
+            if (note.counter == kWatcherFailed.name) failure = "its probe failed";
             if (!leaves_no_snapshot(note)) return diagnostics.take(note);
             if (!failure) failure = std::get<std::string>(note.facts.front());
           },
@@ -112,7 +115,10 @@ ByteBuffer take_task_snapshot(const kvm::Vm& vm, guest::GuestUnwind unwind,
 
   Probe probe(settings, kvm::MemslotReader().read(vm.pid), diagnostics);
   receive_until(probe, receiver, [&] { return first || failure; });
-  if (first && !failure) hold_running_vcpus(vm.pid, probe, receiver);
+  if (first && first->came.empty()) first.reset();
+  if (first && !failure && running == RunningTasks::Hold)
+    hold_running_vcpus(vm.pid, probe, receiver);
+  receive_until(probe, receiver, [&] { return !owes_copies || failure; });
   probe.stop(receiver);
   if (!first || failure) {
     fail("VM {}: {}", settings.label, failure.value_or("its memory could not be read"));

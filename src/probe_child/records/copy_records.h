@@ -41,8 +41,8 @@ class CopyRecords final : public guest::CopyListener {
 };
 
 // This ends, since the copier gives up on a sample that has waited too long.
-inline void finish_copying(guest::GuestTaskReader& tasks, clockid_t clock) {
-  while (guest::copy_sampled_code(tasks, clock_time(clock))) {
+inline void finish_copying(guest::GuestTaskReader& tasks, clockid_t clock, uint64_t patience) {
+  while (guest::copy_sampled_code(tasks, clock_time(clock), patience)) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
 }

@@ -10,7 +10,7 @@ namespace {
 // Its kallsyms has no symbol for either root.
 class ResourceKernel {
  public:
-  enum Word : uint8_t { kName = 0, kParent = 3, kSibling, kChild };
+  enum Word : uint8_t { NameWord = 0, ParentWord = 3, SiblingWord = 4, ChildWord = 5 };
 
   ResourceKernel(KernelRecipe recipe, size_t address_size)
       : image_(*ram_, std::move(recipe)), address_size_(address_size) {}
@@ -21,11 +21,11 @@ class ResourceKernel {
     ram_->write_word(image_.physical + node, first, address_size_);
     ram_->write_word(image_.physical + node + address_size_, last, address_size_);
     ram_->write(image_.physical + node + kNameOffset, as_bytes(name));
-    link(node, kName, node + kNameOffset);
+    link(node, NameWord, node + kNameOffset);
     if (parent == 0) return node;
-    link(node, kParent, parent);
+    link(node, ParentWord, parent);
     const uint64_t elder = std::exchange(youngest_[parent], node);
-    elder == 0 ? link(parent, kChild, node) : link(elder, kSibling, node);
+    elder == 0 ? link(parent, ChildWord, node) : link(elder, SiblingWord, node);
     return node;
   }
 
@@ -72,7 +72,7 @@ TEST(ResourceTrees, AreFoundWithoutSymbolsForEachWordSize) {
 TEST(ResourceTrees, LoopsAndStrayPointersGiveNothing) {
   using enum ResourceKernel::Word;
   for (const auto& [word, distance] :
-       {std::pair(kSibling, 0U), {kChild, 0U}, {kParent, 0U}, {kName, 1U << 28}}) {
+       {std::pair(SiblingWord, 0U), {ChildWord, 0U}, {ParentWord, 0U}, {NameWord, 1U << 28}}) {
     ResourceKernel kernel({}, 8);
     kernel.add(0, 0, UINT32_MAX, "PCI mem");
     const uint64_t serial = kernel.add(kernel.add(0, 0, 0xffff, "PCI IO"), 0x3f8, 0x3ff, "serial");

@@ -43,7 +43,7 @@ class Waits : public testing::Test, public WaitListener, public MmListener {
 
   Waits() {
     guest.kernel->memory = ram;
-    for (uint8_t function = 0; function < kNames.size(); ++function) {
+    for (uint8_t function = 0; function < uint8_t{kNames.size()}; ++function) {
       add_symbol(*guest.kernel, {GuestVirtual(start_of(function)), 'T', kNames[function]});
       guest.write(GuestVirtual(start_of(function)), as_bytes("\x55\x48\x89\xe5"));
     }
@@ -115,8 +115,8 @@ class Waits : public testing::Test, public WaitListener, public MmListener {
     tasks->prepare();
   }
   Told look(uint64_t milliseconds = 100,
-            WaitingTasks::Deadline deadline = WaitingTasks::Deadline::max()) {
-    tasks->look(plans, milliseconds * kMs, ++now, deadline);
+            std::chrono::milliseconds longest_walking = std::chrono::hours(1)) {
+    tasks->look(plans, milliseconds * kMs, ++now, longest_walking);
     return std::exchange(told, {});
   }
   Told finish() {
@@ -148,7 +148,7 @@ class Waits : public testing::Test, public WaitListener, public MmListener {
   }
   void end_mm(uint64_t /*mm*/) override {}
 
-  const GuestVirtual kForks{TaskKernel::kText + 0x1100};
+  static constexpr GuestVirtual kForks{TaskKernel::kText + 0x1100};
   TaskKernel guest{true};
   const GuestVirtual program = guest.open("app");
   std::shared_ptr<RestlessRam> ram = std::make_shared<RestlessRam>(guest.ram);
@@ -240,6 +240,16 @@ TEST_F(Waits, ATaskThatWakesWhileItIsReadGivesNoStack) {
   watch();
   on_reading_stack_of(task, [&] { guest.set(task, "task_struct.on_cpu", 1); });
   EXPECT_EQ(look(), Told{});
+}
+
+TEST_F(Waits, ASuccessorWithTheSameCountsIsNotTakenForTheTaskThatEnded) {
+  const GuestVirtual task = sleeper("first");
+  watch();
+  look();
+  guest.set(task, "task_struct.start_time", 5);
+  guest.write(guest.member(task, "task_struct.comm"), as_bytes("later"));
+  EXPECT_EQ(look(), Told{"1 moved"});
+  EXPECT_EQ(look(), Told{"later S 100 ms, pipe_read entry..."});
 }
 
 TEST_F(Waits, NewTasksAreFoundAndTheMemoryOfAnEndedOneServesAnother) {

@@ -70,8 +70,14 @@ std::shared_ptr<GuestTaskReader> open_task_reader(std::shared_ptr<const LinuxKer
                                                   MmListener& listener, Diagnostics& diagnostics,
                                                   CopyListener* copies = nullptr);
 
+// How long a wish may wait. A whole recording waits with it, that of other VMs too. For a snapshot
+// all wishes come at once, and only its user waits.
+inline constexpr uint64_t kRecordingsPatienceNs = 4'000'000'000;
+inline constexpr uint64_t kSnapshotsPatienceNs = 30'000'000'000;
+
 // Meets those wishes, as far as the bounds allow. For one thread, which must not be a tracer. Gives
 // the time of the oldest sample that still waits.
-std::optional<uint64_t> copy_sampled_code(GuestTaskReader& reader, uint64_t now);
+std::optional<uint64_t> copy_sampled_code(GuestTaskReader& reader, uint64_t now,
+                                          uint64_t patience = kRecordingsPatienceNs);
 
 }  // namespace kvmprof::guest

@@ -44,8 +44,6 @@ struct WaitSettings {
 // two small parts of a batched read. For one thread; the plans must be whole, and that kernel's.
 class WaitingTasks {
  public:
-  using Deadline = std::chrono::steady_clock::time_point;
-
   // Throws Error when the kernel does not tell enough of its tasks.
   WaitingTasks(std::shared_ptr<const LinuxKernel> kernel, const WaitSettings& settings,
                WaitListener& listener, Diagnostics& diagnostics);
@@ -53,9 +51,10 @@ class WaitingTasks {
 
   // Forgets how long tasks have waited so far. Walks no stack, and tells the listener nothing.
   void prepare();
-  // Tells of the `period` since the last look, or since prepare(). At the deadline the remaining
-  // tasks are left for the next look, which then tells of all their time.
-  void look(const GuestPlans& plans, uint64_t period, uint64_t time, Deadline deadline);
+  // Tells of the `period` since the last look, or since prepare(). After the longest walking the
+  // remaining tasks are left for the next look, which then tells of all their time.
+  void look(const GuestPlans& plans, uint64_t period, uint64_t time,
+            std::chrono::milliseconds longest_walking);
   // After the last look: tells of the time for which no place was found, and counts what is amiss.
   void finish(const GuestPlans& plans, uint64_t time);
 

@@ -68,8 +68,13 @@ class GuestStacksCommand : public GuestCommand {
 
   int run(const Arguments& operands, Context& context) override {
     if (is_dump() || operands.size() != 1) return GuestCommand::run(operands, context);
-    print_tasks(probe::take_task_snapshot(select_one_vm(operands), choice_, context.diagnostics),
-                context);
+    const std::vector<char>& states = filter_.guest_states;
+    const auto running = states.empty() || std::ranges::count(states, 'R') > 0
+                             ? probe::RunningTasks::Hold
+                             : probe::RunningTasks::Leave;
+    print_tasks(
+        probe::take_task_snapshot(select_one_vm(operands), choice_, running, context.diagnostics),
+        context);
     return 0;
   }
 
