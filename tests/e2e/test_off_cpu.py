@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -86,7 +87,8 @@ def test_no_wait_spans_lost_records(kvmprof, perf, program):
 
 @pytest.mark.parametrize("whole_machine", [False, True])
 def test_threads_that_sleep_throughout(kvmprof, perf, sleeper, whole_machine):
-    target = ("-a", "-F", "99") if whole_machine else ("-p", sleeper.pid, "--call-graph", "dwarf")
+    target = (("-a", "-F", "99", "-m", "32M") if whole_machine
+              else ("-p", sleeper.pid, "--call-graph", "dwarf"))
     kvmprof("record", "--off-cpu", "-N", *target, "sleep", "0.5")
     stacks = folded_counts(kvmprof("export", "--wall-clock", "--pid", sleeper.pid).stdout)
     assert len({stack[0] for stack in stacks}) == len(stacks) == 2
@@ -108,9 +110,15 @@ def test_each_file_of_a_series_has_the_sleepers(kvmprof, perf, sleeper, tmp_path
 def test_top_shows_sleepers(kvmprof, sleeper):
     top = kvmprof.popen("top", "--stdio", "--off-cpu", "-d", "0.5", "-p", sleeper.pid,
                         stdout=subprocess.PIPE)
-    assert any("take_byte" in line for line in top.stdout)
+    shows_sleeper = any("take_byte" in line for line in islice(top.stdout, 2000))
     top.send_signal(signal.SIGINT)
     finish(top)
+    assert shows_sleeper
+
+
+def test_a_clock_that_leaves_out_the_kernel_is_noted(kvmprof, program):
+    kvmprof("record", "--off-cpu", "-e", "cpu-clock:u", program)
+    assert "cpu-clock:u leaves out a part" in kvmprof("export", "--wall-clock").stderr
 
 
 def test_wall_clock_time_adds_up_for_each_thread(kvmprof, program, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from support.exits import AMD, CPUID, HLT, IO, ExitRecording
 
 INTERRUPT = 1
+EINTR = 2**32 - 4
 NESTED_PAGE_FAULT = 0x400
 
 
@@ -86,6 +87,34 @@ def test_faults_on_memory_are_apart_from_those_on_devices(made, why):
     halt(made, 830, 1000)
     assert [(cause["kind"], cause["time_ns"]) for cause in causes(why)] == [
         ("memory", 500_000), ("exits", 300_000)]
+
+
+def test_small_kinds_of_exits_add_up(made, why):
+    for index in range(16):
+        made.exit(50 * index, IO)
+        made.port_write(50 * index, 0x7000 + index)
+        made.entry(50 * index + 45)
+    halt(made, 800, 1000)
+    assert [(cause["reason"], cause["device"], cause["time_ns"]) for cause in causes(why)] == [
+        ("IO_INSTRUCTION", None, 720_000)]
+
+
+def test_a_halted_vcpu_that_its_vmm_keeps(made, why):
+    made.exit(10, HLT)
+    made.to_vmm(100, EINTR)
+    made.to_kvm(900)
+    made.entry(1000)
+    assert [(cause["kind"], cause["time_ns"]) for cause in causes(why)] == [("absence", 800_000)]
+
+
+def test_the_routine_of_many_vcpus_is_no_cause(made, why):
+    vcpus = range(64)
+    for time, step in ((0, made.entry), (0, lambda *at: made.exit(at[0], CPUID, *at[1:])),
+                       (9, made.entry), (9, lambda *at: made.exit(at[0], HLT, *at[1:])),
+                       (1000, made.entry)):
+        for vcpu in vcpus:
+            step(time, vcpu, vcpu)
+    assert causes(why) == []
 
 
 def test_one_busy_vcpu_among_many_matters_and_they_fit_the_screen(made, why):

@@ -64,7 +64,7 @@ def top_of_chosen_tasks(host, loads):
     try:
         wait_for("kvmprof top")
         freeze(loads, False)
-        wait_for("main")
+        wait_for("counter).spin")
     finally:
         job.send_signal(signal.SIGINT)
         loads.go.guest.run(f"echo 1 > {loads.go.cgroup}/../cgroup.kill")
@@ -87,8 +87,8 @@ def recording(host, guests):
             loads = {guest.name: prepare_loads(guest, stack) for guest in guests}
             host.run(f"until [ -e {path}.started ]; do sleep 0.2; done")
             for guest in guests:
-                guest.run(": > /dev/start")
-            host.run("sleep 5")
+                guest.run("sleep 5 > /dev/start &")  # also for a reader that comes late
+            host.run("sleep 7")
             for each in loads.values():
                 freeze(each, True)
         finally:

@@ -60,7 +60,7 @@ class Rate:
 
 def test_a_healthy_idle_guest(host, guests):
     before = set(host.run("ls -A . /tmp").stdout.split())
-    screen = host.run("kvmprof why newer -d 2").stdout
+    screen = host.run("kvmprof why newer -d 4").stdout
     print(screen)
     assert "\nNothing stands out.\n" in screen and "$ kvmprof" not in screen
     halted = re.findall(r"(?m)^ +[01] +\S+% +\S+% +(\S+)% ", screen)
@@ -68,9 +68,19 @@ def test_a_healthy_idle_guest(host, guests):
     assert set(host.run("ls -A . /tmp").stdout.split()) == before
 
 
+def test_a_paused_guest(host, guests):
+    guests[0].qmp("stop")
+    try:
+        cause, = json.loads(host.run("kvmprof why stock -d 1 --json").stdout)["causes"]
+    finally:
+        guests[0].qmp("cont")
+    assert (cause["kind"], cause["unseen_vcpus"]) == ("absence", 1) and cause["time_ns"] > 0.9e9
+
+
 def test_a_throttled_disk_a_pipe_and_a_futex(guests, explain):
     guest = guests[0]
-    reader = int(guest.run("dd if=/dev/vda of=/dev/null iflag=direct bs=256k 2>&- & echo $!").stdout)
+    started = guest.run("dd if=/dev/vda of=/dev/null iflag=direct bs=256k 2>&- & echo $!")
+    reader = int(started.stdout)
     try:
         with waiting_tasks(guest, "pipe", "futex") as pid:
             reading = Rate(guest, "awk '{print $4 / 1000}' /sys/block/vda/stat")
@@ -80,14 +90,14 @@ def test_a_throttled_disk_a_pipe_and_a_futex(guests, explain):
         guest.run(f"kill {reader}")
     answer = read()
     disk = answer.cause(**{"for": "disk", "comm": "dd", "pid": reader, "state": "D"})
-    assert answer.facts["causes"][0]["for"] == "disk" and disk["has_run"]
+    assert answer.facts["causes"][0].get("for") == "disk" and disk["has_run"]
     assert disk["share"] == pytest.approx(reading, abs=0.25) and "blkdev_" in disk["details"]
     for kind, name, function in (("pipe_read", "pipe", "await_message"),
                                  ("futex", "futex", "await_turn")):
         wait = answer.cause(**{"for": kind, "comm": name, "pid": pid, "has_run": False})
         assert wait["share"] == pytest.approx(1, abs=0.2)
         assert function in wait["user_stack"] and function in wait["details"]
-    assert len(answer.facts["causes"]) == 3
+    assert sum(cause["kind"] == "wait" for cause in answer.facts["causes"]) == 3
 
 
 def test_a_busy_neighbour_and_a_host_process(host, guests, explain):

@@ -25,6 +25,7 @@ struct ResolverSettings {
   NamingSettings naming;
   bool guest_code = false;
   bool stacks = true;
+  bool foresees_owners = true;  // which in perf's recordings takes a look ahead, and its memory
   size_t max_stack = 127;
   unwind::UnwinderKind unwinder = unwind::UnwinderKind::Builtin;
   size_t jobs = 1;

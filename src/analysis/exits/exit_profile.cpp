@@ -160,6 +160,7 @@ void ExitProfile::on_extension(const perfdata::Extension& extension, uint64_t ti
 
 void ExitProfile::on_heartbeat(const perfdata::Heartbeat& beat, uint64_t time) {
   now_ = std::max(now_, time);
+  first_heartbeat_ = std::min(first_heartbeat_, time);
   for (const auto& [pid, vcpu, tid] : beat.halted) {
     if (threads_.contains(tid)) continue;
     add_thread({.pid = pid, .tid = tid, .time = time}, vcpu, VcpuActivity::halted());
@@ -326,7 +327,11 @@ void ExitProfile::spend(VcpuThread& thread, VcpuPhase state, uint64_t now) const
   for (const perfdata::TimeSpan span : spans_) {
     const uint64_t first = std::max(since, span.first);
     const uint64_t last = std::min(now, span.last);
-    if (first < last) thread.times->by_state[index_of(state)] += last - first;
+    if (first >= last) continue;
+    thread.times->by_state[index_of(state)] += last - first;
+    if (state == VcpuPhase::Halted && thread.clock.is_kept_by_vmm()) {
+      thread.times->halted_in_vmm += last - first;
+    }
   }
   if (state != VcpuPhase::Waiting || !knows_takers_) return;
   thread.wait.from = since;
@@ -397,7 +402,7 @@ std::vector<VcpuTimes> ExitProfile::vcpus() const {
 
 std::vector<VmSteal> ExitProfile::steal() const {
   std::vector<VmSteal> vms;
-  for (const auto& [vm, vcpu, by_state] : vcpus()) {
+  for (const auto& [vm, vcpu, by_state, halted_in_vmm] : vcpus()) {
     if (vms.empty() || vms.back().vm != vm) {
       const StealAccount& account = accounts_.at(vm->rank());
       VmSteal& steal = vms.emplace_back(VmSteal{

@@ -51,6 +51,19 @@ std::vector<UnbrokenWait> likeliest_first(const std::vector<VcpuWait>& waits,
   return unbroken;
 }
 
+// Appends the parts of `wait`, of which those within the spans are the quota's.
+void split_by(const ThrottledSpans& spans, VcpuWait wait, const Taker& quota,
+              std::vector<VcpuWait>& parts) {
+  while (wait.from < wait.until) {
+    const auto span = first_within(spans, wait.cpu, wait.from, wait.until);
+    const bool is_throttled = span && span->first == wait.from;
+    VcpuWait& part = parts.emplace_back(wait);
+    if (span) part.until = is_throttled ? span->last : span->first;
+    if (is_throttled) part.taker = quota;
+    wait.from = part.until;
+  }
+}
+
 }  // namespace
 
 uint64_t charge_to_quota(const perfdata::VmCounters::Quota& quota, uint64_t time, uint64_t periods,
@@ -72,17 +85,8 @@ uint64_t charge_to_quota(const perfdata::VmCounters::Quota& quota, uint64_t time
   }
 
   const Taker taker{.kind = TakerKind::Quota, .name = printable(quota.cgroup)};
-  for (VcpuWait& wait : std::exchange(waits, {})) {
-    while (wait.from < wait.until) {
-      const auto span = may_be_throttled(wait)
-                            ? first_within(spans, wait.cpu, wait.from, wait.until)
-                            : std::nullopt;
-      const bool is_throttled = span && span->first == wait.from;
-      VcpuWait& part = waits.emplace_back(wait);
-      if (span) part.until = is_throttled ? span->last : span->first;
-      if (is_throttled) part.taker = taker;
-      wait.from = part.until;
-    }
+  for (const VcpuWait& wait : std::exchange(waits, {})) {
+    may_be_throttled(wait) ? split_by(spans, wait, taker, waits) : waits.push_back(wait);
   }
   return time;
 }

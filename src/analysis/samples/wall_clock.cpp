@@ -36,11 +36,14 @@ WallClock::WallClock(resolve::SymbolStore& store, std::vector<bool>& chosen, Thr
 
 bool WallClock::counts(const resolve::ResolvedSample& sample) {
   if (!has_guest_waits_) return true;
+  if (is_wait(sample.event) && sample.task.vm) with_waits_.insert(sample.task.vm);
   if (!is_wait(sample.event) && sample.task.vm) {
     in_guests_ += sample.period;
     if (sample.task.guest_tid < 0) in_unknown_tasks_ += sample.period;
   }
-  if (!is_wait(sample.event) || sample.task.vm || !sample.task.owner || !is_halt(sample))
+  // Nothing stands for the halts of a guest whose tasks are unknown.
+  if (!is_wait(sample.event) || sample.task.vm || !with_waits_.contains(sample.task.owner) ||
+      !is_halt(sample))
     return true;
   halted_ += sample.period;
   return false;
@@ -73,6 +76,11 @@ Name WallClock::name_of_thread(const resolve::ResolvedSample& sample) {
 }
 
 void WallClock::note_gaps() const {
+  using enum perfdata::AttrFlag;
+  const perfdata::Event& clock = store_.metadata().events[clock_];
+  if (clock.attr.has(ExcludeUser) || clock.attr.has(ExcludeKernel) || clock.attr.has(ExcludeHost)) {
+    store_.diagnostics().count(kClockLeavesOutTime, printable(clock.name));
+  }
   constexpr double kNanosecondsPerSecond = 1e9;
   if (halted_ > 0) {
     store_.diagnostics().count(kHaltsLeftOut, static_cast<double>(halted_) / kNanosecondsPerSecond);

@@ -41,6 +41,25 @@ Cause cause_of(const std::string& command, const Runner& runner) {
                                    .functions = largest_first(runner.by_function)}};
 }
 
+// Waits of one kind. The stack with the most time speaks for all.
+struct WaitGroup {
+  void add(WaitGroup other) {
+    time += other.time;
+    tids.merge(other.tids);
+    const bool has_run = wait.has_run || other.wait.has_run;
+    if (std::pair(other.most, other.wait.pid) > std::pair(most, wait.pid)) {
+      most = other.most;
+      wait = std::move(other.wait);
+    }
+    wait.has_run = has_run;
+  }
+
+  uint64_t time = 0;
+  std::set<int32_t> tids;
+  uint64_t most = 0;
+  Cause::Wait wait;
+};
+
 }  // namespace
 
 void GuestCauses::on_sample(const resolve::ResolvedSample& sample) {
@@ -68,8 +87,9 @@ void GuestCauses::add_code(Diagnosis& diagnosis) const {
   double all = 0;
   for (const uint64_t period : std::views::values(periods_)) all += static_cast<double>(period);
   if (all == 0) {
-    if (diagnosis.matters(in_guest)) diagnosis.unmeasured.push_back(Unmeasured::Code);
-    return diagnosis.add({in_guest, Cause::Code{}});
+    const Cause unknown{in_guest, Cause::Code{}};
+    if (diagnosis.matters(unknown)) diagnosis.unmeasured.push_back(Unmeasured::Code);
+    return diagnosis.add(unknown);
   }
 
   resolve::Symbolizer& symbolizer = store_.symbolizer();
@@ -88,7 +108,7 @@ void GuestCauses::add_code(Diagnosis& diagnosis) const {
   }
   Runner others;
   for (const auto& [command, runner] : runners) {
-    if (!command.empty() && diagnosis.matters(runner.time)) {
+    if (!command.empty() && diagnosis.matters(cause_of(command, runner))) {
       diagnosis.add(cause_of(command, runner));
       continue;
     }
@@ -100,42 +120,39 @@ void GuestCauses::add_code(Diagnosis& diagnosis) const {
 
 void GuestCauses::add_waits(Diagnosis& diagnosis) const {
   if (sleeps_.empty()) diagnosis.unmeasured.push_back(Unmeasured::Waits);
-  struct Group {
-    Sleepers all;
-    std::pair<uint64_t, int32_t> longest;  // its time and pid
-    Cause::Wait wait;
-  };
-  std::map<std::pair<WaitKind, std::string>, Group> groups;  // by command, but all queue together
+  // By command, but all that wait for a vCPU are in one queue. Those without one come first.
+  std::map<std::pair<WaitKind, std::optional<std::string>>, WaitGroup> groups;
   std::set<int32_t> resting;
   for (const auto& [sleep, sleepers] : sleeps_) {
-    Cause::Wait wait{.command = *sleep.comm, .pid = sleep.pid, .state = sleep.state};
+    resting.insert(sleepers.tids.begin(), sleepers.tids.end());
+    Cause::Wait wait{.command = *sleep.comm,
+                     .pid = sleep.pid,
+                     .state = sleep.state,
+                     .has_run = sleepers.has_run};
     name_stack(sleep.stack, store_, wait);
-    wait.kind = kind_of_wait(wait);
-    const bool is_pool = may_be_normal(wait.kind) && sleepers.tids.size() > 1;
-    if (wait.kind == WaitKind::Work || (is_pool && wait.kind != WaitKind::Stopped)) {
-      resting.insert(sleepers.tids.begin(), sleepers.tids.end());
-      continue;
-    }
-    Group& group = groups[{wait.kind, wait.kind == WaitKind::Vcpu ? "" : wait.command}];
-    group.all.time += sleepers.time;
-    group.all.tids.insert(sleepers.tids.begin(), sleepers.tids.end());
-    group.all.has_run |= sleepers.has_run;
-    if (const std::pair length(sleepers.time, sleep.pid); length > group.longest) {
-      group.longest = length;
-      group.wait = std::move(wait);
-    }
+    const WaitKind kind = wait.kind = kind_of_wait(wait);
+    const bool is_pool =
+        may_be_normal(kind) && kind != WaitKind::Stopped && sleepers.tids.size() > 1;
+    if (kind == WaitKind::Work || is_pool) continue;
+    WaitGroup& group =
+        groups[{kind, kind == WaitKind::Vcpu ? std::nullopt : std::optional(wait.command)}];
+    group.add({sleepers.time, sleepers.tids, sleepers.time, std::move(wait)});
   }
-  for (auto& [all, longest, wait] : std::views::values(groups)) {
-    // A busy guest always has a short queue, and one that lacks a host CPU has it for that reason.
-    const uint64_t excused =
-        diagnosis.time_in(VcpuPhase::Waiting) + diagnosis.time_in(VcpuPhase::Held);
-    const bool is_queue = wait.kind == WaitKind::Vcpu;
-    if (is_queue && all.time < excused + (diagnosis.vcpu_time() / 2)) continue;
-    if (!diagnosis.matters(all.time)) continue;
-    for (const int32_t tid : all.tids) resting.erase(tid);
-    wait.tasks = all.tids.size();
-    wait.has_run = all.has_run;
-    diagnosis.add({all.time, std::move(wait)});
+  // A busy guest always has a short queue, and one that lacks a host CPU has it for that reason.
+  const uint64_t usual_queue = (diagnosis.vcpu_time() / 2) + diagnosis.time_in(VcpuPhase::Waiting) +
+                               diagnosis.time_in(VcpuPhase::Held);
+  while (!groups.empty()) {
+    auto last = groups.extract(std::prev(groups.end()));
+    const auto& [kind, command] = last.key();
+    WaitGroup& group = last.mapped();
+    if (kind == WaitKind::Vcpu && group.time < usual_queue) continue;
+    group.wait.tasks = group.tids.size();
+    if (const Cause cause{group.time, group.wait}; diagnosis.matters(cause)) {
+      diagnosis.add(cause);
+      for (const int32_t tid : group.tids) resting.erase(tid);
+    } else if (command && !may_be_normal(kind)) {
+      groups[{kind, std::nullopt}].add(std::move(group));
+    }
   }
   diagnosis.resting_tasks = resting.size();
 }

@@ -23,41 +23,59 @@ void add_steal(const VmSteal& steal, Diagnosis& diagnosis) {
   diagnosis.add({stolen, std::move(by_others)});
 }
 
-void add_exits(const ExitTable& table, const resolve::RecordedVm& vm, const VmUsage& usage,
-               Diagnosis& diagnosis) {
-  struct Kind {
-    uint64_t time = 0;
-    Cause::Exits exits;
-    std::map<std::string, uint64_t> by_command;
-  };
-  std::map<std::pair<std::string, std::string>, Kind> kinds;  // by reason and device
-  Cause::Memory memory{.major_faults = usage.major_faults};
-  uint64_t in_faults = 0;
-  uint64_t ended = 0;
+// Exits of one reason and device, or of several.
+struct ExitKind {
+  void add(const ExitKind& other) {
+    time += other.time;
+    count += other.count;
+    in_vmm += other.in_vmm;
+    for (const auto& [command, part] : other.by_command) by_command[command] += part;
+  }
+
+  uint64_t time = 0;
+  uint64_t count = 0;
+  uint64_t in_vmm = 0;
+  std::map<std::string, uint64_t> by_command;
+};
+using ExitKinds = std::map<std::pair<std::string, std::string>, ExitKind>;  // by reason and device
+
+// A kind that is too small joins the others of its reason, and then all that are left.
+void add_exit_kinds(ExitKinds kinds, Diagnosis& diagnosis) {
+  // The keys without a device, and then without a reason, come first.
+  while (!kinds.empty()) {
+    const auto last = kinds.extract(std::prev(kinds.end()));
+    const auto& [reason, device] = last.key();
+    const ExitKind& kind = last.mapped();
+    Cause cause{kind.time, Cause::Exits{reason, device, kind.count, kind.in_vmm,
+                                        largest_first(kind.by_command)}};
+    if (diagnosis.matters(cause)) {
+      diagnosis.add(std::move(cause));
+    } else if (!reason.empty()) {
+      kinds[{device.empty() ? "" : reason, ""}].add(kind);
+    }
+  }
+}
+
+// Returns the time of all exits but halts.
+uint64_t add_exits(const ExitTable& table, const resolve::RecordedVm& vm, const VmUsage& usage,
+                   Diagnosis& diagnosis) {
+  ExitKinds kinds;
+  ExitKind faults;
+  uint64_t time = 0;
   for (const ExitRow* const row : table.rows(ExitOrder::Total)) {
     const ExitGroup& group = row->group;
     if (group.vm != &vm || group.reason->halts) continue;
-    ended += row->times.total();
+    ExitKind part{row->times.total(), row->times.count(), row->in_vmm};
+    if (group.comm) part.by_command[*group.comm] = part.time;
+    time += part.time;
     // A fault at a device's address is that device's.
-    if (group.reason->lacks_page && !group.device) {
-      memory.faults += row->times.count();
-      in_faults += row->times.total();
-      continue;
-    }
-    Kind& kind = kinds[{group.reason->name, group.device ? *group.device : ""}];
-    kind.time += row->times.total();
-    kind.exits.count += row->times.count();
-    kind.exits.in_vmm += row->in_vmm;
-    if (group.comm) kind.by_command[*group.comm] += row->times.total();
+    const bool is_fault = group.reason->lacks_page && !group.device;
+    (is_fault ? faults : kinds[{group.reason->name, group.device ? *group.device : ""}]).add(part);
   }
-  for (auto& [key, kind] : kinds) {
-    std::tie(kind.exits.reason, kind.exits.device) = key;
-    kind.exits.commands = largest_first(kind.by_command);
-    diagnosis.add({kind.time, std::move(kind.exits)});
-  }
-  diagnosis.add({in_faults, memory});
-  const uint64_t outside = diagnosis.time_in(VcpuPhase::Handling);
-  diagnosis.add({outside - std::min(outside, ended), Cause::Absence{}});
+  add_exit_kinds(std::move(kinds), diagnosis);
+  const auto swap_growth = static_cast<int64_t>(usage.swapped_at_last - usage.swapped_at_first);
+  diagnosis.add({faults.time, Cause::Memory{faults.count, usage.major_faults, swap_growth}});
+  return time;
 }
 
 }  // namespace
@@ -70,19 +88,21 @@ ExitSettings exit_settings_for_diagnosis(const FilterSettings& filter) {
 
 Diagnosis diagnose_host(const ExitProfile& profile, const resolve::RecordedVm& vm) {
   Diagnosis diagnosis{.vm = vm.label, .vmm = vm.pid};
+  uint64_t halted_in_vmm = 0;
   for (const VcpuTimes& times : profile.vcpus()) {
     if (times.vm != &vm) continue;
     const Diagnosis::Vcpu& vcpu = diagnosis.vcpus.emplace_back(times.vcpu, times.by_state);
     diagnosis.duration = std::max(diagnosis.duration, vcpu.time());
+    halted_in_vmm += times.halted_in_vmm;
   }
+  if (diagnosis.vcpus.empty()) diagnosis.duration = profile.recorded_time();
+  diagnosis.unseen_vcpus = vm.vcpu_count - std::min(vm.vcpu_count, diagnosis.vcpus.size());
   const auto lack = [&](bool is_lacking, Unmeasured what) {
     if (is_lacking) diagnosis.unmeasured.push_back(what);
   };
-  lack(diagnosis.vcpus.empty(), Unmeasured::Vcpus);
-  lack(!profile.knows_waiting(), Unmeasured::Steal);
-  lack(profile.knows_waiting() && !profile.knows_takers(), Unmeasured::Takers);
+  lack(!profile.knows_takers(), Unmeasured::Takers);
   lack(!profile.knows_vmm_time(), Unmeasured::VmmTime);
-  lack(diagnosis.matters(diagnosis.time_in(VcpuPhase::Unknown)), Unmeasured::LostTime);
+  lack(diagnosis.time_in(VcpuPhase::Unknown) > diagnosis.vcpu_time() / 10, Unmeasured::LostTime);
 
   const std::vector<VmSteal> steals = profile.steal();
   const auto found = std::ranges::find(steals, &vm, &VmSteal::vm);
@@ -94,7 +114,10 @@ Diagnosis diagnose_host(const ExitProfile& profile, const resolve::RecordedVm& v
   } else {
     diagnosis.add({diagnosis.time_in(VcpuPhase::Waiting), Cause::Steal{}});
   }
-  add_exits(profile.table(), vm, steal.usage, diagnosis);
+  const uint64_t ended = add_exits(profile.table(), vm, steal.usage, diagnosis);
+  const uint64_t unended = std::max(diagnosis.time_in(VcpuPhase::Handling), ended) - ended;
+  diagnosis.add({unended + halted_in_vmm + (diagnosis.unseen_vcpus * diagnosis.duration),
+                 Cause::Absence{diagnosis.unseen_vcpus}});
   return diagnosis;
 }
 

@@ -12,7 +12,8 @@ using Parts = std::initializer_list<std::string_view>;
 
 // Parts of names, since versions and compilers add prefixes and suffixes.
 bool has_part(std::string_view name, Parts parts) {
-  return std::ranges::any_of(parts, [&](auto part) { return name.find(part) != name.npos; });
+  return std::ranges::any_of(parts,
+                             [&](auto part) { return name.find(part) != std::string_view::npos; });
 }
 
 bool passes(std::span<const std::string> stack, Parts parts) {

@@ -64,6 +64,10 @@ class ReportCommand : public Command {
   int run(const Arguments& /*operands*/, Context& context) override {
     reading_.complete(context);
     reading_.resolver.stacks = table_.choices().needs_stacks();
+    const analysis::SortKeys keys = table_.choices().profile_settings().keys;
+    if (!has(keys, analysis::dimensions::kOwner) && !has(keys, analysis::dimensions::kSide)) {
+      reading_.show_no_owners();
+    }
     if (takes_screen()) return browse(context);
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     if (header_ || header_only_)

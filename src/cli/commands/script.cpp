@@ -32,6 +32,10 @@ class ScriptCommand : public Command {
   int run(const Arguments& /*operands*/, Context& context) override {
     reading_.complete(context);
     reading_.resolver.stacks = settings_.stacks;
+    if (!settings_.fields.asks_for(output::Field::Owner) &&
+        !settings_.fields.asks_for(output::Field::Side)) {
+      reading_.show_no_owners();
+    }
     if (isatty(context.out.fd())) reading_.resolver.on_progress = nullptr;  // the samples show it
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     resolve::SymbolStore& store = resolver.store();

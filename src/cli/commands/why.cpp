@@ -9,6 +9,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/why/diagnosis_printer.h"
 #include "kvmprof/record/recorder.h"
+#include "kvmprof/resolve/resolve_counters.h"
 
 #include "commands.h"
 #include "options/guest_operand.h"
@@ -50,6 +51,7 @@ const resolve::RecordedVm& select_recorded_vm(const resolve::SymbolStore& store,
   std::vector<const resolve::RecordedVm*> vms = store.vms();
   if (vms.empty()) fail("no vCPU ran in this recording");
   std::vector<std::string_view> labels;
+  labels.reserve(vms.size());
   for (const resolve::RecordedVm* const vm : vms) labels.push_back(vm->label);
   std::erase_if(vms, [&](const resolve::RecordedVm* vm) { return !selector.selects(*vm); });
   if (vms.empty()) {
@@ -58,6 +60,13 @@ const resolve::RecordedVm& select_recorded_vm(const resolve::SymbolStore& store,
   }
   if (vms.size() > 1) fail_usage("name one of the recording's VMs: {}", join(labels, ", "));
   return *vms.front();
+}
+
+// Causes go by the innermost frames, and the remedies of these notes are options of `record`.
+bool is_about_outer_frames(const Diagnostic& note) {
+  return note.counter == resolve::kStacksCut.name ||
+         note.counter == resolve::kStacksCutAtLimit.name ||
+         note.counter == resolve::kStacksUnfinished.name;
 }
 
 class WhyCommand : public Command {
@@ -138,7 +147,10 @@ class WhyCommand : public Command {
                  vm = found;
                });
 
-    resolve::SampleResolver resolver = reading_.open(context.diagnostics);
+    Diagnostics of_stacks([&](const Diagnostic& note) {
+      if (!is_about_outer_frames(note)) context.diagnostics.take(note);
+    });
+    resolve::SampleResolver resolver = reading_.open(of_stacks);
     analysis::GuestCauses guest(vm, resolver.store());
     resolver.run(guest);
     guest.add_to(diagnosis);

@@ -79,8 +79,10 @@ void Wording::add_analysis() {
   add(kUnknownOwner, "--owner {} matches no VM; the recording has: {}");
   add(kHaltsLeftOut,
       "left out {:.1f} s for which vCPUs were halted, as their guests' waiting tasks stand for "
-      "that "
-      "time");
+      "that time");
+  add(kClockLeavesOutTime,
+      "{} leaves out a part of the running time, so threads are narrower than their wall-clock "
+      "time; record with -e cpu-clock");
   add(kRunningTasksUnknown,
       "{:.1f}% of the guests' running time has no task, and stands apart from the tasks' waiting; "
       "record with -g or --guest-tasks");

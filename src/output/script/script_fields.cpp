@@ -99,6 +99,11 @@ void FieldChoice::apply(std::string_view list, Choice& choice) {
   }
 }
 
+bool FieldChoice::asks_for(Field field) const {
+  return std::ranges::any_of(choices_,
+                             [&](const Choice& choice) { return choice.added.has(field); });
+}
+
 std::vector<Fields> FieldChoice::fields_for(const perfdata::Metadata& metadata) const {
   std::vector<Fields> by_event;
   for (const perfdata::Event& event : metadata.events) {

@@ -46,17 +46,22 @@ Json json_of(const Cause::Quota& quota) {
 
 Json json_of(const Cause::Exits& exits) {
   return {{"kind", "exits"},
-          {"reason", exits.reason},
+          {"reason", or_null(!exits.reason.empty(), exits.reason)},
           {"device", or_null(!exits.device.empty(), exits.device)},
           {"count", exits.count},
           {"vmm_ns", exits.in_vmm},
           {"comms", json_of(exits.commands)}};
 }
 
-Json json_of(const Cause::Absence& /*absence*/) { return {{"kind", "absence"}}; }
+Json json_of(const Cause::Absence& absence) {
+  return {{"kind", "absence"}, {"unseen_vcpus", absence.unseen_vcpus}};
+}
 
 Json json_of(const Cause::Memory& memory) {
-  return {{"kind", "memory"}, {"faults", memory.faults}, {"major_faults", memory.major_faults}};
+  return {{"kind", "memory"},
+          {"faults", memory.faults},
+          {"major_faults", memory.major_faults},
+          {"swap_growth_bytes", memory.swap_growth}};
 }
 
 Json json_of(const Cause::Code& code) {
@@ -95,8 +100,7 @@ Json json_of(const analysis::Diagnosis::Vcpu& vcpu) {
 
 void print_diagnosis_as_json(const analysis::Diagnosis& diagnosis, const std::string& recording,
                              TextBuffer& out) {
-  constexpr auto kUnmeasured =
-      std::to_array({"vcpus", "steal", "takers", "vmm_time", "code", "waits", "lost_time"});
+  constexpr auto kUnmeasured = std::to_array({"takers", "vmm_time", "code", "waits", "lost_time"});
   Json whole = {{"vm", diagnosis.vm},
                 {"pid", diagnosis.vmm},
                 {"duration_ns", diagnosis.duration},

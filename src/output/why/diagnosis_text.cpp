@@ -49,7 +49,8 @@ class DiagnosisText {
 
   void print(const std::string& recording) {
     out_.print("{}: {}, watched for {}\n\n", diagnosis_.vm,
-               count_of(diagnosis_.vcpus.size(), "vCPU"), in_seconds(diagnosis_.duration));
+               count_of(diagnosis_.vcpus.size() + diagnosis_.unseen_vcpus, "vCPU"),
+               in_seconds(diagnosis_.duration));
     print_vcpus();
     if (diagnosis_.causes.empty()) {
       out_.print("Nothing stands out{}.\n\n",
@@ -86,10 +87,8 @@ class DiagnosisText {
       out_.print("{:>6}", is_rest ? "others" : std::to_string(vcpu.index));
       using enum VcpuPhase;
       for (const VcpuPhase phase : {Guest, Handling, Halted, Waiting, Held, Unknown}) {
-        const bool is_known = phase != Waiting || !lacks(analysis::Unmeasured::Steal);
         const double share = percent(vcpu.by_phase[index_of(phase)], vcpu.time());
-        out_.print("{:>{}}", is_known ? fmt::format("{:.1f}%", share) : "n/a",
-                   phase == Unknown ? 9 : 8);
+        out_.print("{:>{}.1f}%", share, phase == Unknown ? 8 : 7);
       }
       out_.put('\n');
     }
@@ -124,10 +123,10 @@ class DiagnosisText {
   }
 
   void print(const Cause::Exits& exits, uint64_t time) {
-    print_heading(exits.device.empty()
-                      ? "Exits for " + exits.reason
-                      : fmt::format("Exits for {} ({})", cut_to_fit(exits.device), exits.reason),
-                  time);
+    const std::string what = exits.device.empty()
+                                 ? exits.reason
+                                 : fmt::format("{} ({})", cut_to_fit(exits.device), exits.reason);
+    print_heading("Exits for " + (what.empty() ? "various reasons" : what), time);
     out_.print("   {} of {:.1f} us each", count_of(exits.count, "exit"),
                static_cast<double>(time) / 1e3 / static_cast<double>(exits.count));
     if (!lacks(analysis::Unmeasured::VmmTime)) {
@@ -140,15 +139,25 @@ class DiagnosisText {
     }
   }
 
-  void print(const Cause::Absence& /*absence*/, uint64_t time) {
-    print_heading("vCPUs left the guest and did not come back", time);
-    out_.put("   That happens when a VM is paused, or its VMM is blocked\n");
+  void print(const Cause::Absence& absence, uint64_t time) {
+    print_heading("vCPUs were kept out of the guest", time);
+    if (absence.unseen_vcpus > 0) {
+      out_.print("   {} never entered it, and had not halted\n",
+                 count_of(absence.unseen_vcpus, "vCPU"));
+    }
+    out_.print("   That happens when a VM is paused{} its VMM is blocked{}\n",
+               absence.unseen_vcpus > 0 ? "," : " or",
+               absence.unseen_vcpus > 0 ? ", or a vCPU gets no CPU at all" : "");
   }
 
   void print(const Cause::Memory& memory, uint64_t time) {
-    print_heading("The host had to supply the guest's memory", time);
-    out_.print("   {} of the guest; the VMM waited for swap or a disk in {}\n",
-               count_of(memory.faults, "fault"), count_of(memory.major_faults, "major fault"));
+    print_heading("The host handled faults on the guest's memory", time);
+    out_.print("   {}, as at a first touch, and with swap, NUMA balancing or a migration\n",
+               count_of(memory.faults, "fault"));
+    out_.print("   The VMM had {}, and {} of it went {} swap\n",
+               count_of(memory.major_faults, "major fault"),
+               human_size(static_cast<uint64_t>(std::abs(memory.swap_growth))),
+               memory.swap_growth < 0 ? "out of" : "into");
   }
 
   void print(const Cause::Code& code, uint64_t time) {
@@ -195,12 +204,10 @@ class DiagnosisText {
 
   void print_remarks() {
     constexpr auto kUnmeasured = std::to_array(
-        {"No vCPU entered the guest or was seen halted, as when a VM is paused.",
-         "Steal was not recorded, and so counts as part of Exits and Halted.",
-         "Who took the CPU was not recorded.", "The VMM's part of the exits was not recorded.",
+        {"Who took the CPU was not recorded.", "The VMM's part of the exits was not recorded.",
          "The guest's code was not sampled.",
-         "The waits of the guest's tasks were not measured; 'kvmprof why' needs Linux with BTF "
-         "there.",
+         "The waits of the guest's tasks were not recorded; 'kvmprof why VM' does that for Linux "
+         "with BTF.",
          "Records were lost, so much of the time is unknown; a larger -m avoids that."});
     if (diagnosis_.causes.size() > kMostCauses) {
       out_.print("--json has {} more.\n",
@@ -211,7 +218,7 @@ class DiagnosisText {
     }
     if (diagnosis_.resting_tasks > 0) {
       out_.print(
-          "{} waited for work, a time, a child or the network.\n",
+          "{} slept for no reason that stands out.\n",
           count_of(diagnosis_.resting_tasks, diagnosis_.causes.empty() ? "task" : "other task"));
     }
     if (diagnosis_.swapped_bytes > 0) {

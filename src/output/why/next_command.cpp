@@ -56,9 +56,12 @@ std::string next_command(const analysis::Cause& cause, const analysis::Diagnosis
       Overloaded{
           [&](const Cause::Steal&) { return exits("--steal"); },
           [&](const Cause::Quota&) { return exits("--steal"); },
-          [&](const Cause::Exits&) { return exits("--sort reason,device,sym --split"); },
+          [&](const Cause::Exits&) { return exits("--sort reason,device,sym --split -k total"); },
           [&](const Cause::Memory&) { return exits("--sort reason,sym -k total"); },
-          [&](const Cause::Absence&) { return fmt::format("kvmprof top --vm {} --off-cpu", vm); },
+          [&](const Cause::Absence&) {
+            return is_live ? fmt::format("kvmprof top --vm {} --off-cpu", vm)
+                           : exits("--sort vcpu,reason --split -k total");
+          },
           for_code, for_wait},
       cause.what);
 }

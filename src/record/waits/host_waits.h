@@ -10,6 +10,7 @@ namespace kvmprof::record {
 // The source of offcpu-time. Under that event's id the kernel writes a sample whenever a thread
 // leaves a CPU, and a record whenever one arrives. Those are kept from the file, put in time order,
 // and replaced by samples whose periods are the times between.
+// NOLINTNEXTLINE(misc-multiple-inheritance): both are interfaces, though with default methods
 class HostWaits : public SampleSource, public RecordObserver {
  public:
   struct ThreadId {

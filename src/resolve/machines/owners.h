@@ -12,8 +12,8 @@ namespace kvmprof::resolve {
 // a helper goes by its name.
 class Owners {
  public:
-  Owners(perfdata::RecordSource& source, const Threads& threads)
-      : source_(source), threads_(threads) {}
+  Owners(perfdata::RecordSource& source, const Threads& threads, bool foresees)
+      : source_(source), threads_(threads), foresees_(foresees) {}
 
   void apply(const perfdata::TaskRecord& task);
   void apply(const perfdata::CommRecord& comm);
@@ -45,6 +45,7 @@ class Owners {
 
   perfdata::RecordSource& source_;
   const Threads& threads_;
+  bool foresees_;
   absl::flat_hash_map<int32_t, int32_t> listed_helpers_;  // with their VMMs
   absl::flat_hash_set<int32_t> kernel_threads_;
   absl::flat_hash_map<int32_t, Helper> named_helpers_;

@@ -48,6 +48,7 @@ void VmLives::apply(const perfdata::VmDescription& description, uint64_t time) {
   RecordedVm& vm = present(pid);
   if (!uuid.empty()) vm.uuid = uuid;
   if (!name.empty()) vm.label = printable(vm.name = name);
+  vm.vcpu_count = std::max(vm.vcpu_count, vcpus.size());
   for (const auto& [index, tid] : vcpus) vcpu_threads_[tid] = &vm;
 }
 

@@ -38,6 +38,7 @@ TEST(Diagnosis, PutsWaitsThatMayBeNormalLastAndKeepsPagingOfAnySize) {
   diagnosis.add({99'999'999, Cause::Steal{}});
   diagnosis.add({300'000'000, Cause::Wait{.kind = WaitKind::Disk}});
   std::vector<uint64_t> times;
+  times.reserve(diagnosis.causes.size());
   for (const Cause& cause : diagnosis.causes) times.push_back(cause.time);
   EXPECT_EQ(times, (std::vector<uint64_t>{300'000'000, 2'000, 1'000'000'000}));
 }

@@ -8,7 +8,8 @@ namespace kvmprof::kvm {
 namespace {
 
 struct VmHelpersTest : testing::Test {
-  void add_process(int pid, std::string_view name, int start, bool of_kernel, int own_pid = 0) {
+  void add_process(int pid, std::string_view name, int start, bool of_kernel,
+                   int own_pid = 0) const {
     const std::string stat = fmt::format("{} ({}) S 1 0 0 0 0 {} 0 0 0 0 0 0 0 0 20 0 1 0 {} 0\n",
                                          pid, name, of_kernel ? 0x200040 : 0x400000, start);
     tree.write(fmt::format("{}/stat", pid), stat);
@@ -18,7 +19,7 @@ struct VmHelpersTest : testing::Test {
         fmt::format("{}/status", pid),
         fmt::format("Name:\tx\nTgid:\t{0}\nNSpid:\t{0}\t{1}\n", pid, own_pid ? own_pid : pid));
   }
-  void add_vmm(int pid, int start, int own_pid = 0) {
+  void add_vmm(int pid, int start, int own_pid = 0) const {
     add_process(pid, "qemu", start, false, own_pid);
     tree.link(fmt::format("{}/fd/9", pid), "anon_inode:kvm-vm");
   }

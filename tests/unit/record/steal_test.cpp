@@ -78,6 +78,7 @@ std::vector<std::string> quotas_read(const FakeTree& tree) {
   EXPECT_EQ(std::tuple(counters.minor_faults, counters.major_faults, counters.swapped),
             std::tuple(77U, 5U, 12U << 10));
   std::vector<std::string> lines;
+  lines.reserve(counters.quotas.size());
   for (const auto& [cgroup, allowed, period, throttled, periods, tids] : counters.quotas) {
     lines.push_back(fmt::format("{} {}/{} {} in {} [{}]", cgroup, allowed, period, throttled,
                                 periods, absl::StrJoin(tids, ",")));

@@ -38,7 +38,7 @@ TEST_F(WaitLedgerTest, ShortWaitsKeepTheirSumAndShares) {
   }
   EXPECT_EQ(spans, 10'000U);
   EXPECT_EQ(times[1] + times[2], 100'000 * kMs);
-  EXPECT_NEAR(static_cast<double>(times[2] / kMs), 20'000, 3000);
+  EXPECT_NEAR(static_cast<double>(times[2]) / kMs, 20'000, 3000);
 }
 
 TEST_F(WaitLedgerTest, NoWaitSpansAGap) {

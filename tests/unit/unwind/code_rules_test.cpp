@@ -221,9 +221,10 @@ TEST(CodeRules, EndAFunctionAtPaddingThatNoJumpExplains) {
 }
 
 TEST(CodeRules, PassThePaddingBeforeALoop) {
+  const std::string start = kEndbr64 + kPushRbx + sub_rsp(16) + kCallRax;
   for (const bool has_switch : {false, true}) {
     Listing listing;
-    listing.add(kEndbr64 + kPushRbx + sub_rsp(16) + kCallRax);
+    listing.add(start);
     const size_t loop = listing.align();
     const size_t call = listing.add(has_switch ? kJumpRax + kCallRax : kCallRax);
     listing.jump(loop);
@@ -245,7 +246,7 @@ TEST(CodeRules, LearnThatACalleeNeverReturns) {
 
 TEST(CodeRules, KeepAFramePointerFromTheNextFunction) {
   Listing listing;
-  listing.add(kEndbr64 + kPushRbp + kSetFramePointer + "\x48" + kClearRax);
+  listing.add(kEndbr64 + kPushRbp + kSetFramePointer + char{0x48} + kClearRax);
   ASSERT_EQ(listing.call(kElsewhere), 16U);
   const size_t call = listing.add(kPushRbx + kCallRax);
   listing.add(kTrap);
@@ -306,16 +307,18 @@ TEST(CodeRules, DoNotRunIntoTheEntryCode) {
 }
 
 TEST(CodeRules, KnowThatExitNeverReturns) {
+  const std::string ending = kSystemCall + kRet;
   for (const int number : {SYS_exit, SYS_exit_group, SYS_getpid}) {
     Listing listing;
-    listing.add("\xb8" + std::string(as_text(bytes_of(number))) + kSystemCall + kRet);
+    listing.add(std::string("\xb8").append(as_text(bytes_of(number))).append(ending));
     EXPECT_EQ(rule_at(listing, 0), number == SYS_getpid ? "rsp+8" : "none");
   }
 }
 
 TEST(CodeRules, KnowBothInstructionsOfASignalsTrampoline) {
+  const std::string ending = kSystemCall + kRet;
   for (const std::string& move : {"\x48\xc7\xc0\x0f\0\0\0"s, "\xb8\x0f\0\0\0"s}) {
-    const BareCode code(as_bytes(move + kSystemCall + kRet));
+    const BareCode code(as_bytes(move + ending));
     for (const size_t offset : {size_t{0}, move.size()}) {
       const FrameRule* rule =
           code.cfi().rule_at(FileOffset(BareCode::kStart + offset), FramePlace::Interrupted);

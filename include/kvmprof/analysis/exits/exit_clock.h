@@ -41,6 +41,8 @@ class ExitClock {
     if (hold_ == Hold::Stopped) hold_ = side_ == Side::Signal ? Hold::Returning : Hold::None;
   }
 
+  bool is_kept_by_vmm() const { return side_ == Side::Signal && hold_ == Hold::None; }
+
   // Gives the phase that this time counts as for the vCPU.
   VcpuPhase spend(VcpuPhase phase, uint64_t time) {
     if (hold_ != Hold::None) {

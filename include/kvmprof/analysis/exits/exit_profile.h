@@ -33,6 +33,7 @@ struct VcpuTimes {
   const resolve::RecordedVm* vm = nullptr;
   int32_t vcpu = 0;
   std::array<uint64_t, kVcpuPhases> by_state{};
+  uint64_t halted_in_vmm = 0;  // the part of Halted after the VMM had called the vCPU out of KVM
 };
 
 // Pairs each exit with its entry as perf does, but never across lost records, and divides up the
@@ -67,6 +68,8 @@ class ExitProfile : public resolve::SampleSink {
   bool knows_vmm_time() const {
     return decoder_.has(KvmEventKind::ToVmm) && decoder_.has(KvmEventKind::ToKvm);
   }
+  // For which the events were on. Zero unless kvmprof recorded them.
+  uint64_t recorded_time() const { return now_ - std::min(now_, first_heartbeat_); }
   uint64_t dropped_exits() const { return dropped_; }
   // The results are right only if the profile was told of these beforehand.
   const std::vector<LossGap>& late_gaps() const { return gaps_.late(); }
@@ -126,6 +129,7 @@ class ExitProfile : public resolve::SampleSink {
   std::map<resolve::RecordedVm::Rank, StealAccount> accounts_;
   DeviceNames devices_;
   uint64_t now_ = 0;
+  uint64_t first_heartbeat_ = UINT64_MAX;
   uint64_t dropped_ = 0;
   bool knows_waiting_ = false;
   bool knows_takers_ = false;

@@ -46,17 +46,20 @@ struct Cause {
     QuotaUse use;
   };
   struct Exits {
-    std::string reason;
-    std::string device;  // empty without an access
+    std::string reason;  // empty for all that are too small to tell apart
+    std::string device;  // empty without an access, and for several
     uint64_t count = 0;
     uint64_t in_vmm = 0;
     std::vector<TimedName> commands;  // as far as they are certain
   };
-  // Outside the guest, in an exit that did not end.
-  struct Absence {};
+  // Outside the guest, without an exit that ended.
+  struct Absence {
+    size_t unseen_vcpus = 0;  // which neither entered the guest nor were halted
+  };
   struct Memory {
     uint64_t faults = 0;
-    uint64_t major_faults = 0;  // of the VMM
+    uint64_t major_faults = 0;  // of the VMM; those that KVM resolves asynchronously are missing
+    int64_t swap_growth = 0;    // bytes
   };
   struct Code {
     std::string command;  // empty for tasks that are unknown, or too small to tell apart
@@ -79,7 +82,7 @@ struct Cause {
 };
 
 // What the recording cannot tell, so that no cause of that kind could be found.
-enum class Unmeasured : uint8_t { Vcpus, Steal, Takers, VmmTime, Code, Waits, LostTime };
+enum class Unmeasured : uint8_t { Takers, VmmTime, Code, Waits, LostTime };
 
 struct Diagnosis {
   struct Vcpu {
@@ -91,8 +94,7 @@ struct Diagnosis {
 
   uint64_t time_in(VcpuPhase phase) const;
   uint64_t vcpu_time() const;
-  // Whether so much time is worth naming.
-  bool matters(uint64_t time) const;
+  bool matters(const Cause& cause) const;
   // Keeps the causes that matter, in their order.
   void add(Cause cause);
 
@@ -100,6 +102,7 @@ struct Diagnosis {
   int32_t vmm = 0;
   uint64_t duration = 0;
   std::vector<Vcpu> vcpus;
+  size_t unseen_vcpus = 0;
   std::vector<Cause> causes;  // largest first, but waits that may be normal last
   std::vector<Unmeasured> unmeasured;
   uint64_t taken_by_kvmprof = 0;  // as holds and as steal

@@ -67,6 +67,7 @@ class FieldChoice {
   // Throws UsageError.
   void parse(std::string_view text);
 
+  bool asks_for(Field field) const;
   // By event. Fails when the user asks for what no event has recorded.
   std::vector<Fields> fields_for(const perfdata::Metadata& metadata) const;
 

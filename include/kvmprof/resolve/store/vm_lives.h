@@ -25,6 +25,7 @@ struct RecordedVm {
   std::string uuid;
   std::string label;          // printable: the name, or else the pid
   uint32_t predecessors = 0;  // VMs that had the pid before
+  size_t vcpu_count = 0;      // as far as it was described
   bool sampled = false;
   bool guessed_stacks = false;
   bool has_tasks = false;

@@ -23,6 +23,10 @@ struct ReadingOptions {
                             std::string_view cpu_option);
   // Adds what the words before the command say.
   void complete(const Context& context);
+  // For a command that shows neither `owner` nor `side`, which a filter may still need.
+  void show_no_owners() {
+    resolver.foresees_owners = !filter.owners.empty() || !filter.sides.empty();
+  }
   resolve::SampleResolver open(Diagnostics& diagnostics) const;
   // Otherwise the input is a pipe.
   bool can_be_read_again() const;
