@@ -33,7 +33,8 @@ size_t survey_tasks(std::shared_ptr<const LinuxKernel> kernel, const GuestPlans&
   visit_tasks(finder, plans, settings.max_frames, [&](const TaskStatus& status, GuestStack& stack) {
     if (status.is_idle_kernel_thread() && !settings.idle_kernel_threads) return;
     running += status.activity.is_on_cpu ? 1 : 0;
-    if (stack.user_copy && (copied += stack.user_copy->size()) > kMostCopiedBytes) {
+    copied += stack.user_copy.value_or(Bytes()).size();
+    if (stack.user_copy && copied > kMostCopiedBytes) {
       diagnostics.count(kTooManyStackCopies, kMostCopiedBytes >> 20);
       stack.user_copy.reset();
     }
