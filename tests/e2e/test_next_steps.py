@@ -177,7 +177,7 @@ def test_symbol_table_that_leaves_a_function_out(reader):
     reader.place("app", reader.stripped("--keep-symbol=main"))
     assert "--group-unnamed" in reader.step()
     grouped = reader.report("--group-unnamed").stdout
-    assert " app+0x" in grouped and grouped.count("[.]") < reader.report().stdout.count("[.]")
+    assert " app+0x" in grouped and " app+0x" not in reader.report().stdout
 
 
 def test_jit_map_is_missing_and_then_too_old(reader):

@@ -36,14 +36,13 @@ WallClock::WallClock(resolve::SymbolStore& store, std::vector<bool>& chosen, Thr
 
 bool WallClock::counts(const resolve::ResolvedSample& sample) {
   if (!has_guest_waits_) return true;
-  if (is_wait(sample.event) && sample.task.vm) with_waits_.insert(sample.task.vm);
   if (!is_wait(sample.event) && sample.task.vm) {
     in_guests_ += sample.period;
     if (sample.task.guest_tid < 0) in_unknown_tasks_ += sample.period;
   }
   // Nothing stands for the halts of a guest whose tasks are unknown.
-  if (!is_wait(sample.event) || sample.task.vm || !with_waits_.contains(sample.task.owner) ||
-      !is_halt(sample))
+  if (!is_wait(sample.event) || sample.task.vm || !sample.task.owner ||
+      !sample.task.owner->has_waits || !is_halt(sample))
     return true;
   halted_ += sample.period;
   return false;

@@ -40,9 +40,9 @@ void Machines::apply(const perfdata::Extension& extension, uint64_t time) {
                           owners_.apply(vm);
                         },
                         [](const perfdata::Heartbeat&) {}, [](const perfdata::FullRing&) {},
-                        [](const perfdata::RecordingTraits&) {}, [](const perfdata::GuestLook&) {},
-                        [](const perfdata::CpuTaken&) {}, [](const perfdata::VcpuHeld&) {},
-                        [](const perfdata::VmCounters&) {}, [](const perfdata::GuestResources&) {},
+                        [](const perfdata::RecordingTraits&) {}, [](const perfdata::CpuTaken&) {},
+                        [](const perfdata::VcpuHeld&) {}, [](const perfdata::VmCounters&) {},
+                        [](const perfdata::GuestResources&) {},
                         [&](const auto& about_guest) { guests_.apply(about_guest); }},
              extension);
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "kvmprof/resolve/sample_sink.h"
@@ -35,7 +34,6 @@ class WallClock {
   size_t clock_ = 0;
   bool has_guest_waits_ = false;
   absl::flat_hash_map<std::pair<Name, int32_t>, Name> thread_names_;
-  std::set<const resolve::RecordedVm*> with_waits_;  // so far
   uint64_t halted_ = 0;
   uint64_t in_guests_ = 0;
   uint64_t in_unknown_tasks_ = 0;

@@ -29,6 +29,7 @@ struct RecordedVm {
   bool sampled = false;
   bool guessed_stacks = false;
   bool has_tasks = false;
+  bool has_waits = false;  // its waiting tasks are looked at
   bool has_kernel_symbols = false;
 
   // VMs are listed by pid, and the lives of one pid from the first to the last.
