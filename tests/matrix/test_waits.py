@@ -85,7 +85,8 @@ def test_waits_end_with_their_kernel(host, guest, kvmprof):
         print(job.wait(status=None).stderr)
         guest.run("killall waiting_tasks")
     waits = recorded_waits(kvmprof, path, "web1")
-    old, new = ([wait for wait in waits if wait.name == name] for name in ("pipe", "futex"))
+    old, new = ([wait for wait in waits if (wait.name, wait.state) == (name, "S")]
+                for name in ("pipe", "futex"))
     assert old[-1].end < new[0].end
     assert "pipe_read" in old[-1].stack[0] and new[-1].stack[0].startswith("futex_wait")
     assert any(wait.state == "I" and "worker_thread" in wait.stack for wait in waits)
