@@ -25,9 +25,9 @@ def vcpu_schedstat(guest, vcpu=0):
 
 
 def guests_own_ticks(guest):
-    """Its steal, and all of its time."""
-    ticks = [int(word) for word in guest.run("head -1 /proc/stat").stdout.split()[1:9]]
-    return ticks[7], sum(ticks)
+    """Its steal, and its uptime. The other columns miss each tick that came after much steal."""
+    uptime, _, _, *ticks = guest.run("cat /proc/uptime; head -1 /proc/stat").stdout.split()
+    return int(ticks[7]), 100 * float(uptime)
 
 
 def shares(text):
@@ -50,6 +50,7 @@ def test_a_neighbour_and_a_host_process(host, guests, kvmprof):
     (vm, _), = vcpus = vcpu_rows(text)
     steal = vcpus[vm, 0]["Steal"]
     assert vm == "stock" and steal == pytest.approx(100 * waited / (ran + waited), abs=8)
+    print(before, after)
     # The guest's count includes the recorder's start, which takes the CPU too.
     assert steal == pytest.approx(100 * (after[0] - before[0]) / (after[1] - before[1]), abs=20)
     taken = shares(text)
