@@ -24,9 +24,12 @@ class StartedProbe : public testing::Test {
   }
 
   bool awaits_report() {
+    // Under a sanitizer, the search for a guest has this program's vast shadow memory to go
+    // through.
+    constexpr int kPatienceMs = 300'000;
     const int before = reports;
     pollfd watched{.fd = probe->fd(), .events = POLLIN};
-    while (reports == before && !probe->has_ended() && poll(&watched, 1, 30'000) == 1) {
+    while (reports == before && !probe->has_ended() && poll(&watched, 1, kPatienceMs) == 1) {
       probe->receive(receiver);
     }
     return reports > before;
