@@ -3,19 +3,23 @@
 import ctypes
 import functools
 import os
+import platform
 import shutil
 import subprocess
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from kvmlab.newest_perf import fetch_newest_perf
 from support import tool
 from support.tool import Perf, Tool
 
 TESTS = Path(__file__).resolve().parent
 TRACEFS = Path("/sys/kernel/tracing")
 CLONE_NEWNS = 0x20000
+PERFS = os.environ.get("KVMPROF_PERFS", "installed newest").split()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -54,13 +58,34 @@ def kvmprof(kvmprof_path, tmp_path):
     program.close()
 
 
-@pytest.fixture
-def perf(require, tmp_path):
+@pytest.fixture(scope="session")
+def installed_perf_path(require):
     path = shutil.which("perf")
     require(path, "perf is not installed; run tools/setup")
-    program = Perf(Path(path), tmp_path)
-    yield program
-    program.close()
+    return Path(path)
+
+
+@pytest.fixture(scope="session")
+def newest_perf_path(require):
+    try:
+        return fetch_newest_perf()
+    except (OSError, subprocess.CalledProcessError) as error:
+        off_debian = platform.freedesktop_os_release()["ID"] != "debian"
+        require(False, f"the newest perf cannot be fetched: {error}", optional=off_debian)
+
+
+@pytest.fixture(params=PERFS)
+def perf(request, tmp_path):
+    """The test runs once with each perf."""
+    with closing(Perf(request.getfixturevalue(f"{request.param}_perf_path"), tmp_path)) as program:
+        yield program
+
+
+@pytest.fixture
+def installed_perf(installed_perf_path, tmp_path):
+    """For a test that is slow, and in which perf's version plays no part."""
+    with closing(Perf(installed_perf_path, tmp_path)) as program:
+        yield program
 
 
 @pytest.fixture(scope="session")

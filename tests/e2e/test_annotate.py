@@ -71,11 +71,12 @@ def test_options(kvmprof, perf, spinner):
 
     ours, perfs = (tool("annotate", "--stdio", "-l", "leaf").stdout for tool in (kvmprof, perf))
     assert re.search(r" Percent .*\n-+\n", ours)[0] == re.search(r" Percent .*\n-+\n", perfs)[0]
-    our_sum, perfs_sum = (re.search(r"(?m)^( +[\d.]+) (spinner\.c:\d+)$", text)
-                          for text in (ours, perfs))
-    assert (len(our_sum[1]), our_sum[2]) == (len(perfs_sum[1]), perfs_sum[2])
-    # perf leaves a line's instructions of 0.5% or less out of its sum.
-    assert 0 <= round(float(our_sum[1]) - float(perfs_sum[1]), 1) <= 3
+    if perf.is_the_model:  # 7.3 sums by address, since it finds no lines here
+        our_sum, perfs_sum = (re.search(r"(?m)^( +[\d.]+) (spinner\.c:\d+)$", text)
+                              for text in (ours, perfs))
+        assert (len(our_sum[1]), our_sum[2]) == (len(perfs_sum[1]), perfs_sum[2])
+        # perf leaves a line's instructions of 0.5% or less out of its sum.
+        assert 0 <= round(float(our_sum[1]) - float(perfs_sum[1]), 1) <= 3
 
     assert "no samples in absent" in kvmprof("annotate", "absent", status=1).stderr
     assert "choose from att, intel" in kvmprof("annotate", "-M", "arm", status=2).stderr

@@ -138,7 +138,9 @@ def test_perfs_recording_of_two_programs_at_one_path(kvmprof, perf, install, pip
     install()
     record(perf, "--no-bpf-event", "sh", "-c", REPLACE, pipe=pipe)
     assert hot_names(kvmprof) == ["[unknown]", "newer"]
-    assert "no symbols for some samples" in kvmprof("script").stderr
+    # A later perf has a build id in each map, so that the note can name the lost build.
+    note = "no symbols for some samples" if perf.is_the_model else "was recorded; put that build"
+    assert note in kvmprof("script").stderr
 
 
 def test_perfs_recording_of_a_deleted_program(kvmprof, perf, install):

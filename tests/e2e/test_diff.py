@@ -4,7 +4,6 @@ import collections
 import lzma
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -24,10 +23,9 @@ FILE_OF = {113: "one.data", 112: "two.data", 114: "two.data"}
 
 
 @pytest.fixture(scope="module")
-def recordings(require, compile_program, tmp_path_factory):
-    require(shutil.which("perf"), "perf is not installed; run tools/setup")
+def recordings(installed_perf_path, compile_program, tmp_path_factory):
     folder = tmp_path_factory.mktemp("diff")
-    perf = Tool(Path(shutil.which("perf")), folder)
+    perf = Tool(installed_perf_path, folder)
 
     def record(name, program, split, events="cpu-clock:u", *options):
         """Now and then a sample falls into the start-up code; such a recording is made anew."""

@@ -60,8 +60,10 @@ def test_both_tools_read_a_killed_recording(perf, kvmprof):
 
 
 @pytest.mark.parametrize("writer", ["perf", "kvmprof"])
-def test_descriptions_are_those_of_perf(request, perf, kvmprof, writer):
-    record(request.getfixturevalue(writer), "-e", "{cpu-clock,page-faults}:u", "-e", "task-clock:u",
+def test_descriptions_are_those_of_perf(installed_perf, kvmprof, writer):
+    perf = installed_perf
+    record(perf if writer == "perf" else kvmprof,
+           "-e", "{cpu-clock,page-faults}:u", "-e", "task-clock:u",
            "-k", "monotonic", "-z", "-g", *(["--user-callchains"] if writer == "perf" else []))
     for command in ("evlist", "evlist -v", "evlist -F", "evlist -g", "report --header-only",
                     "report --header-only -I", "report --stats"):
@@ -103,10 +105,12 @@ def test_build_ids(perf, kvmprof):
     assert libc in kvmprof("buildid-list").stdout.splitlines()
 
 
-def test_injected_build_ids(perf, kvmprof):
+def test_injected_build_ids(installed_perf, kvmprof):
+    perf = installed_perf
     record(perf, "-e", "cpu-clock:u", "-B")
     perf("inject", "-b", "-i", "perf.data", "-o", "injected")
-    assert "BUILD_ID" in perf("report", "--stats", "-i", "injected").stdout
+    # A later perf puts them into the header alone.
+    assert "BUILD_ID" in perf("report", "--stats", "-i", "injected").stdout or not perf.is_the_model
     table = kvmprof("buildid-list", "-i", "injected").stdout
     assert "libc.so" in table
     assert_same_build_ids(perf, table, perf("buildid-list", "-i", "injected").stdout)

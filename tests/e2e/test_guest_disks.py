@@ -4,7 +4,6 @@ import os
 import shutil
 import struct
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -25,10 +24,9 @@ def program(compile_program):
 
 
 @pytest.fixture(scope="module")
-def run(require, program, tmp_path_factory):
-    require(shutil.which("perf"), "perf is not installed; run tools/setup")
+def run(installed_perf_path, program, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    perf = Tool(Path(shutil.which("perf")), folder)
+    perf = Tool(installed_perf_path, folder)
     perf("record", "-N", "-B", "--no-bpf-event", "-e", "cpu-clock:u",
          "-F", 2000, "--call-graph", "dwarf", "-o", "perf.data",
          program, "spin")

@@ -34,9 +34,8 @@ def other_build(compile_program):
 
 
 @pytest.fixture(scope="module")
-def run_of(require, tmp_path_factory):
-    require(shutil.which("perf"), "perf is not installed; run tools/setup")
-    perf = Tool(Path(shutil.which("perf")), tmp_path_factory.mktemp("runs"))
+def run_of(installed_perf_path, tmp_path_factory):
+    perf = Tool(installed_perf_path, tmp_path_factory.mktemp("runs"))
 
     @functools.cache
     def record(program, case="spin"):

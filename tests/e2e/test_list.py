@@ -1,6 +1,7 @@
 """`kvmprof list` against `perf list`."""
 
 import os
+import re
 
 import pytest
 
@@ -10,9 +11,13 @@ def rows(output, label):
 
 
 def test_software_events_are_perfs(kvmprof, perf):
-    expected = rows(perf("list", "sw"), "Software event")
-    assert expected
-    assert kvmprof("list", "sw").stdout.splitlines() == expected
+    ours, theirs = kvmprof("list", "sw").stdout, perf("list", "sw")
+    assert "cpu-clock" in ours
+    if perf.is_the_model:
+        assert ours.splitlines() == rows(theirs, "Software event")
+    else:  # each alias has a row, and each row a description
+        names = set(re.findall(r"(?m)^  (\S+)\n +\[[^:]*Unit:\s+software", theirs.stdout))
+        assert set(ours.replace("[Software event]", "").split()) - {"OR"} == names
 
 
 @pytest.mark.parametrize("category, label", [("hw", "Hardware event"),

@@ -30,7 +30,8 @@ def ranking(tool, *options):
 
 
 def test_columns_are_perfs(kvmprof, perf, record):
-    record()
+    # A later perf notes the first and last time only in its pass for build ids.
+    record(*([] if perf.is_the_model else ["--no-buildid-mmap"]))
     for options in (["-F", "overhead,sample,period,sym"], ["-F", "sym,overhead"], ["-F", "+period"],
                     ["--show-total-period", "-n", "--show-cpu-utilization"], ["-t", ",", "-n"],
                     ["-w", "10,5,6,12"], ["--hierarchy", "-n"], ["-U", "-n"], ["-s", "sample,dso"],

@@ -30,7 +30,8 @@ def relay(compile_program, tmp_path):
 @pytest.mark.parametrize("options", [
     ["--switch-output=1s"], ["--switch-output", "1K", "-z", "--buildid-mmap"],
     ["--switch-output=16K", "--call-graph=fp,defer"]], ids=["time", "compressed", "deferred"])
-def test_each_sample_is_in_one_file_with_its_names(kvmprof, perf, relay, tmp_path, options):
+def test_each_sample_is_in_one_file_with_its_names(kvmprof, installed_perf, relay, tmp_path,
+                                                   options):
     """The processes of later files got their maps from ancestors that have long ended."""
     recorded = kvmprof("record", *FAULTS, *options, relay, 45)
     (tmp_path / "page_relay").unlink()
@@ -38,7 +39,7 @@ def test_each_sample_is_in_one_file_with_its_names(kvmprof, perf, relay, tmp_pat
     assert len(files) >= 3 and not (tmp_path / "perf.data").exists()
 
     first = int(recorded.stdout, 16)
-    for reader in (kvmprof, perf):
+    for reader in (kvmprof, installed_perf):
         lines = [line.split() for file in files for line in
                  reader("script", "-i", file, "-G", "-F", "comm,addr,ip,sym").stdout.splitlines()]
         assert len(lines) == summary(recorded.stderr).host
@@ -127,7 +128,7 @@ def test_the_closing_line_comes_after_any_number_of_files(kvmprof):
     assert int(re.search(r"written to (\d+) files", finish(recorder))[1]) > 210
 
 
-def test_programs_that_have_ended_are_let_go(kvmprof, perf, spinner, tmp_path):
+def test_programs_that_have_ended_are_let_go(kvmprof, installed_perf, spinner, tmp_path):
     script = (f"for n in $(seq 30); do cp {spinner} brief$n; ./brief$n 20; rm brief$n; done "
               f"</dev/null >/dev/null; cp {spinner} lasting; "
               "./lasting 100000 & read _; kill $!")
@@ -145,7 +146,7 @@ def test_programs_that_have_ended_are_let_go(kvmprof, perf, spinner, tmp_path):
 
     assert any("/brief" in path for path in held())
     wait_until(holds_none, 20)
-    wait_until(lambda: in_function("leaf", samples(perf, "-i", switch(recorder))))
+    wait_until(lambda: in_function("leaf", samples(installed_perf, "-i", switch(recorder))))
     finish(recorder)
     assert f"{tmp_path}/brief".encode() not in finished(tmp_path)[-1].read_bytes()
     first = script_samples(kvmprof("script", "-i", finished(tmp_path)[0]).stdout)

@@ -32,6 +32,7 @@ _MORE_TRACEPOINTS = [
     ("kvm", "kvm_fpu", ["load"], '""')]
 _ENTRY, _EXIT, _PIO, _WAKEUP, _MMIO, _FAST_MMIO, _MSR, _USERSPACE_EXIT, _FPU = range(1, 10)
 _TAKERS = ("unknown", "vm", "process", "kthread", "idle", "kvmprof")
+_CPUS = 64
 _SAMPLE_TYPE = 0x10587  # IDENTIFIER, IP, TID, TIME, CPU, PERIOD, RAW
 _SAMPLE_ID_ALL, _CONTEXT_SWITCH = 1 << 18, 1 << 26
 
@@ -169,11 +170,15 @@ class ExitRecording:
             end = file.tell()
             tracing = tracing_data(self.tracepoints)
             cpu_id = struct.pack("<I64s", 64, b"GenuineIntel,6,85,4")
-            file.write(struct.pack("<4Q", end + 32, len(tracing), end + 32 + len(tracing),
-                                   len(cpu_id)) + tracing + cpu_id)
+            sections = [tracing, struct.pack("<II", _CPUS, _CPUS), cpu_id]
+            offset = end + 16 * len(sections)
+            for section in sections:
+                file.write(struct.pack("<QQ", offset, len(section)))
+                offset += len(section)
+            file.writelines(sections)
             file.seek(0)
             file.write(struct.pack("<8s6Q16xQ24x", b"PERFILE2", 104, 144, attrs_at, 144 * count,
-                                   data_at, end - data_at, 1 << 1 | 1 << 9))
+                                   data_at, end - data_at, 1 << 1 | 1 << 7 | 1 << 9))
         return path
 
     @staticmethod

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .kernels import CACHE
+from .debian import CACHE
 
 
 def adopt_kernel(root: Path) -> str:
@@ -13,8 +13,8 @@ def adopt_kernel(root: Path) -> str:
     images = list(root.glob("boot/vmlinuz-*"))
     if len(images) != 1:
         raise FileNotFoundError(f"{root}/boot must have one vmlinuz-RELEASE")
-    link = CACHE / images[0].name.replace("vmlinuz", "built", 1)
-    CACHE.mkdir(parents=True, exist_ok=True)
+    link = CACHE / "kernels" / images[0].name.replace("vmlinuz", "built", 1)
+    link.parent.mkdir(parents=True, exist_ok=True)
     link.unlink(missing_ok=True)
     link.symlink_to(root.resolve())
     return link.name

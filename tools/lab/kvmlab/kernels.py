@@ -1,20 +1,16 @@
 """Stock kernels of this distribution or of Debian, downloaded once for all checkouts."""
 
-import fcntl
 import os
 import platform
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kvmprof/kernels"
-APT_GET = ["apt-get", "-qq", "-oAPT::Sandbox::User=root"]
-DEBIAN_KEYS = "/usr/share/keyrings/debian-archive-keyring.gpg"
+from .debian import cached, foreign_lists, output_of, unpack
 
 
 @dataclass(frozen=True)
@@ -28,8 +24,8 @@ class Kernel:
 
     def module_files(self, names: list[str]) -> list[Path]:
         """The files of these modules and of those that they need, in the order to load them."""
-        listing = _output("/sbin/modprobe", "--dirname", self.root, "--set-version", self.release,
-                          "--config", os.devnull, "--show-depends", "--all", *names)
+        listing = output_of("/sbin/modprobe", "--dirname", self.root, "--set-version", self.release,
+                            "--config", os.devnull, "--show-depends", "--all", *names)
         return [Path(path) for path in dict.fromkeys(re.findall(r"(?m)^insmod (\S+)", listing))]
 
 
@@ -49,38 +45,14 @@ def fetch_i386_kernel(package: str) -> Kernel:
 
 def _download_foreign(package: str, extras: list[str], root: Path, *, suite: str = "",
                       architecture: str = "amd64") -> None:
-    """With lists of its own, so that the system's apt learns of no other suite or architecture."""
-    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-        Path(folder, "lists/partial").mkdir(parents=True)
-        options = [f"-oAPT::Architecture={architecture}", f"-oAPT::Architectures={architecture}",
-                   f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}",
-                   f"-oDir::State::status={os.devnull}"]
-        if suite:
-            sources = Path(folder, "sources.list")
-            sources.write_text(f"deb [signed-by={DEBIAN_KEYS}] {_debian_mirror()} {suite} main\n")
-            options += [f"-oDir::Etc::SourceList={os.devnull}", f"-oDir::Etc::SourceParts={folder}"]
-        _output(*APT_GET, *options, "update")
+    with foreign_lists([suite] if suite else [], architecture) as options:
         if not (packages := _kernel_parts(package, options)):
             raise FileNotFoundError(f"apt offers no {package} for {suite or architecture}")
         _unpack([*packages, *extras], root, options)
 
 
-def _debian_mirror() -> str:
-    mirrors = _output("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian",
-                      "Label: Debian").split()
-    if not mirrors:
-        raise FileNotFoundError("apt knows no mirror of Debian; on Debian, try apt-get update")
-    return mirrors[0]
-
-
 def _cached(name: str, download: Callable[[Path], None]) -> Kernel:
-    CACHE.mkdir(parents=True, exist_ok=True)
-    root = CACHE / name
-    with open(CACHE / f"{name}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not root.exists():
-            download(root)
-    return _kernel_in(root)
+    return _kernel_in(cached(f"kernels/{name}", download))
 
 
 def _find_packages(name: str) -> list[str]:
@@ -108,26 +80,17 @@ def _kernel_parts(package: str, apt_options: Sequence[str] = ()) -> list[str]:
     return parts
 
 
-def _unpack(packages: list[str], root: Path, apt_options: Sequence[str] = ()) -> None:
-    print(f"lab: downloading {' '.join(packages)} to {root}", file=sys.stderr)
-    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-        subprocess.run([*APT_GET, *apt_options, "download", *packages], cwd=folder, check=True)
-        tree = Path(folder, "tree")
-        for archive in Path(folder).glob("*.deb"):
-            _output("dpkg-deb", "--extract", archive, tree)
-        if not (tree / "lib").exists():
-            (tree / "lib").symlink_to("usr/lib")
-        # The newest packages have their image among the modules, and a script copies it.
-        for image in tree.glob("lib/modules/*/vmlinuz"):
-            (tree / "boot").mkdir(exist_ok=True)
-            image.rename(Kernel(tree, image.parent.name).image)
-        _output("/sbin/depmod", "--basedir", tree, _kernel_in(tree).release)
-        tree.rename(root)
+def _unpack(packages: list[str], tree: Path, apt_options: Sequence[str] = ()) -> None:
+    print(f"lab: downloading {' '.join(packages)}", file=sys.stderr)
+    unpack(packages, tree, apt_options)
+    if not (tree / "lib").exists():
+        (tree / "lib").symlink_to("usr/lib")
+    # The newest packages have their image among the modules, and a script copies it.
+    for image in tree.glob("lib/modules/*/vmlinuz"):
+        (tree / "boot").mkdir(exist_ok=True)
+        image.rename(Kernel(tree, image.parent.name).image)
+    output_of("/sbin/depmod", "--basedir", tree, _kernel_in(tree).release)
 
 
 def _kernel_in(root: Path) -> Kernel:
     return Kernel(root, next(root.glob("boot/vmlinuz-*")).name.removeprefix("vmlinuz-"))
-
-
-def _output(*command: str | Path) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
