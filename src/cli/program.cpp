@@ -74,7 +74,7 @@ int run_command(const CommandInfo& info, const Arguments& arguments, Context& co
 
   Arguments operands;
   try {
-    operands = options.parse(arguments);
+    operands = options.parse(arguments, &context.given);
   } catch (const UsageError& error) {
     fail_usage("{}\n'kvmprof {} --help' lists the options", error.what(), info.name);
   }
@@ -92,6 +92,11 @@ int run_command(const CommandInfo& info, const Arguments& arguments, Context& co
     context.colored = context.presentation.wants_color();
     if (info.paged) context.open_pager();
   }
+  if (command->is_quiet()) context.messages.drop_notes();
+  if (info.subcommands.empty()) {
+    for (const auto& [earlier, later] : context.given.replaced())
+      context.messages.note("'{}' is ignored, since '{}' follows it", earlier, later);
+  }
   return command->run(operands, context);
 }
 
@@ -99,7 +104,8 @@ int run_words(Context& context) {
   Options options;
   CommonOptions common{.buildid_dir = context.buildid_dir};
   common.declare_global(options);
-  Arguments words = options.parse({context.command_line.begin() + 1, context.command_line.end()});
+  Arguments words =
+      options.parse({context.command_line.begin() + 1, context.command_line.end()}, &context.given);
   context.presentation = common.presentation;
   context.buildid_dir = common.buildid_dir;
 

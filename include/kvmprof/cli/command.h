@@ -21,6 +21,7 @@ class Messages;
 struct KvmSpelling {
   bool host = false;
   bool guest = true;
+  bool names_file = false;  // with -i or -o, which is then Context::default_file
 };
 
 // What --color and --no-pager say.
@@ -48,6 +49,7 @@ struct Context {
   Diagnostics& diagnostics;                             // ends up in `messages`
   std::function<void(unsigned percent)> show_progress;  // empty unless stderr is a terminal
   Arguments command_line;
+  GivenValues given;
   std::string buildid_dir;
   Presentation presentation;
   GuestOptions guests;
@@ -64,6 +66,8 @@ class Command {
   virtual void declare(Options& options) = 0;
   // Whether, with these options, it draws on the whole terminal instead of printing text.
   virtual bool takes_screen() const { return false; }
+  // Whether, with these options, it prints no notes.
+  virtual bool is_quiet() const { return false; }
   // Returns the exit status.
   virtual int run(const Arguments& operands, Context& context) = 0;
 };

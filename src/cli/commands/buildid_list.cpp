@@ -10,6 +10,7 @@
 #include "kvmprof/symbols/elf/elf_file.h"
 
 #include "commands.h"
+#include "options/reading/default_input.h"
 #include "options/reading/reading_options.h"
 
 namespace kvmprof::cli {
@@ -35,7 +36,7 @@ class BuildIdListCommand : public Command {
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
-    const std::string& path = input_.empty() ? context.default_file : input_;
+    const std::string path = input_.empty() && !kernel_ ? default_input(context) : input_;
     if (kernel_) {
       print_alone(ksyms::kernel_build_id(), "the running kernel", context.out);
     } else if (const auto elf =

@@ -16,6 +16,7 @@ class CheckCommand : public Command {
                   [this](std::string_view text) {
                     std::ranges::copy(kvm::parse_vm_list(text), std::back_inserter(vms_));
                   });
+    options.repeatable();
   }
 
   int run(const Arguments& operands, Context& context) override {

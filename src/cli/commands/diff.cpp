@@ -78,6 +78,7 @@ class DiffCommand : public Command {
                     if (vms.empty()) fail_usage("expected a name, a uuid, a pid or 'all'");
                     vms_.emplace_back(vms.begin(), vms.end());
                   });
+    options.repeatable();
     options.value("--time", "SPAN[:SPAN...]", "only this span, as in report; or one for each file",
                   [this](std::string_view text) {
                     times_.clear();
@@ -89,6 +90,12 @@ class DiffCommand : public Command {
   int run(const Arguments& operands, Context& context) override {
     const Arguments paths = paths_of(operands, context);
     check(paths);
+    if (context.kvm && context.kvm->names_file &&
+        std::ranges::count(paths, context.default_file) == 0) {
+      context.messages.note("'{}' is ignored, since diff takes its files as operands",
+                            context.default_file);
+    }
+    reading_.input = paths.front();
     reading_.complete(context);
     reading_.resolver.stacks = analysis::has(layout_.keys, analysis::dimensions::kParent);
 
@@ -116,6 +123,9 @@ class DiffCommand : public Command {
                   analysis::diff_key_names(), [this](auto text) {
                     layout_.keys = analysis::parse_diff_keys(text, layout_.keys);
                   });
+    options.combines([](std::string_view text) {
+      return std::vector<Assignment>{{.text = std::string(text), .adds = text.starts_with('+')}};
+    });
     options.flag("-p,--period", "add columns of periods", layout_.periods);
     options.flag("-F,--formula", "show how each figure was computed", layout_.formulas);
     options.flag("-q,--quiet", "print only the rows", layout_.quiet);

@@ -7,6 +7,7 @@
 #include "kvmprof/perfdata/tracepoints/tracepoints.h"
 
 #include "commands.h"
+#include "options/reading/default_input.h"
 #include "options/reading/reading_options.h"
 
 namespace kvmprof::cli {
@@ -26,7 +27,7 @@ class EvlistCommand : public Command {
   int run(const Arguments& /*operands*/, Context& context) override {
     if (groups_ && (frequency_ || verbose_)) fail_usage("--group goes with neither -F nor -v");
     const auto reader = output::open_recording_or_bundle(
-        input_.empty() ? context.default_file : input_, nullptr, context.diagnostics);
+        input_.empty() ? default_input(context) : input_, nullptr, context.diagnostics);
     const perfdata::Metadata& metadata = reader->metadata();
     const perfdata::TracepointFormats formats(trace_fields_ ? Bytes(metadata.tracing_data)
                                                             : Bytes());

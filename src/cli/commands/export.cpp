@@ -82,6 +82,7 @@ class ExportCommand : public Command {
                   [this](auto name) { format_ = name; });
     options.value("-e,--event", "NAME", "only this event; may be repeated (default: all)",
                   [this](auto name) { events_.emplace_back(name); });
+    options.repeatable();
     options.value("--base", kFileValue,
                   "colour a flame graph by its difference from this recording", base_);
     options.words("--levels", "KEYS", "put these keys between the VM and the command: {}",
@@ -97,6 +98,7 @@ class ExportCommand : public Command {
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
+    if (base_ == "-" && reading_.input.empty()) reading_.input = context.default_file;
     reading_.complete(context);
     const ExportFormat& format = choose_format(format_, output_);
     if (!base_.empty()) check_base(format);

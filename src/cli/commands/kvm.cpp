@@ -3,6 +3,7 @@
 #include <span>
 
 #include "commands.h"
+#include "messages.h"
 #include "parse/suggestion.h"
 
 namespace kvmprof::cli {
@@ -42,6 +43,7 @@ class KvmCommand : public Command {
     options.flag("--guest", "take the guests' samples (the default)", spelling_.guest);
     options.value("-i,--input", kFileValue, "the recording to read", file_);
     options.value("-o,--output", kFileValue, "the recording to write", file_);
+    options.sets_the_same_as("--input");
   }
 
   int run(const Arguments& operands, Context& context) override {
@@ -49,6 +51,9 @@ class KvmCommand : public Command {
     translate("kvm", kSubcommands, words, 0);
     if (words[0] == "exits") translate("kvm stat", kStatSubcommands, words, 1);
     if (!spelling_.host && !spelling_.guest) fail_usage("--no-guest needs --host");
+    spelling_.names_file = !file_.empty();
+    if (spelling_.names_file && (words[0] == "top" || (words[0] == "exits" && words[1] == "live")))
+      context.messages.note("'{}' is ignored, since a live view has no file", file_);
     context.kvm = spelling_;
     context.default_file = !file_.empty()     ? file_
                            : !spelling_.host  ? "perf.data.guest"

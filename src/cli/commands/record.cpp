@@ -60,7 +60,12 @@ class RecordCommand : public Command {
     options.flag("--guest-disks",
                  "at the end, add guests' symbols and unwind tables from their disks", completes_);
     options.yield_abbreviations();
+    options.inert("--aio", "a slow write never holds up the buffers", Options::Value::Attached,
+                  "N");
+    options.yield_abbreviations();
   }
+
+  bool is_quiet() const override { return quiet_; }
 
   int run(const Arguments& operands, Context& context) override {
     complete_recording(settings_, context);
@@ -68,7 +73,6 @@ class RecordCommand : public Command {
     if (settings_.switching) settings_.switching->max_files = max_files_;
     if (settings_.output.empty()) settings_.output = context.default_file;
     settings_.command = operands;
-    if (quiet_) context.messages.drop_notes();
     completes_ |= context.guests.uses_noted_disks;
     if (completes_) check_completion();
 

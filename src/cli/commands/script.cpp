@@ -9,6 +9,15 @@
 namespace kvmprof::cli {
 namespace {
 
+// A list may be for one kind of event, as in "sw:comm", and may only add and drop, as in "+pid".
+std::vector<Assignment> assignments_of_fields(std::string_view text) {
+  const size_t colon = text.find(':');
+  const size_t list = colon == std::string_view::npos ? 0 : colon + 1;
+  return {{.text = std::string(text),
+           .aspect = std::string(text.substr(0, list)),
+           .adds = text.find_first_of("+-", list) == list}};
+}
+
 class ScriptCommand : public Command {
  public:
   void declare(Options& options) override {
@@ -16,6 +25,7 @@ class ScriptCommand : public Command {
     options.words("-F,--fields", "LIST", "what to print, or with + and - what to add and drop: {}",
                   output::FieldChoice::names(),
                   [this](std::string_view text) { settings_.fields.parse(text); });
+    options.combines(assignments_of_fields);
     options.flag("-G,--hide-call-graph", "print one line for each sample",
                  [this](bool hide) { settings_.stacks = !hide; });
     options.flag("--ns", "print times to the nanosecond", settings_.nanoseconds);

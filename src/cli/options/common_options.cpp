@@ -47,10 +47,13 @@ Options::Handler append_to(std::vector<ksyms::GuestPath>& paths) {
 void declare_guest_options(Options& options, ksyms::KernelFiles& files, bool& guest_code) {
   options.value("--guestkallsyms", kGuestFile, "a copy of a guest's /proc/kallsyms; repeatable",
                 append_to(files.guest_kallsyms));
+  options.repeatable();
   options.value("--guestmodules", kGuestFile, "a copy of a guest's /proc/modules; repeatable",
                 append_to(files.guest_modules));
+  options.repeatable();
   options.value("--guestvmlinux", kGuestFile, "a guest kernel's ELF file; repeatable",
                 append_to(files.guest_vmlinux));
+  options.repeatable();
   declare_guest_mount(options, files);
   options.flag("--guest-code", "guests run their VMM's own code, at the same addresses",
                guest_code);
@@ -73,6 +76,7 @@ void declare_guest_roots(Options& options, ksyms::KernelFiles& files) {
   options.value("--guestroot", {"[VM=]DIR|IMAGE", Completion::File},
                 "a copy or mount of a guest's file system, or its disk; repeatable",
                 append_to(files.guest_roots));
+  options.repeatable();
 }
 
 void declare_guest_disks(Options& options, bool& uses_noted_disks) {
@@ -107,6 +111,7 @@ void CommonOptions::declare_for(const CommandInfo& command, Options& options) {
     declare_color(options, presentation.color);
     declare_color(options, presentation.color, "--stdio-color", "perf's name for --color",
                   Options::Value::Optional);
+    options.sets_the_same_as("--color");
   }
   if (command.paged) declare_no_pager(options, presentation.no_pager);
   options.flag("-h,--help", "show this help", wants_help);

@@ -1,6 +1,7 @@
 #include "kvmprof/cli/parse/options.h"
 
 #include <algorithm>
+#include <cctype>
 #include <climits>
 #include <deque>
 
@@ -16,21 +17,50 @@ namespace {
 using Option = Options::Option;
 using Value = Options::Value;
 
+// perf reads numbers with strtol(), which skips blanks and a plus sign. Wrappers rely on that, and
+// pass "-F 99" as one word.
+std::string with_bare_numbers(std::string_view value) {
+  std::string bare;
+  while (!value.empty()) {
+    const std::string_view item = value.substr(0, std::min(value.find(','), value.size() - 1) + 1);
+    value.remove_prefix(item.size());
+    std::string_view number = item.substr(std::min(item.find_first_not_of(" \t\n"), item.size()));
+    consume_prefix(number, "+");
+    const std::string_view digits = number.substr(number.starts_with('-') ? 1 : 0);
+    const bool is_number = !digits.empty() && std::isdigit(static_cast<uint8_t>(digits[0])) != 0;
+    bare += is_number ? number : item;
+  }
+  return bare;
+}
+
+// Gives the value as it was taken. A name may begin with a blank, so that is tried first.
+std::string apply_value(const Options::Handler& apply, const std::string& value) {
+  try {
+    apply(value);
+    return value;
+  } catch (const UsageError&) {
+    std::string bare = with_bare_numbers(value);
+    if (bare == value) throw;
+    apply(bare);
+    return bare;
+  }
+}
+
 // The pre-pass, which rewrites what perf's syntax has and CLI11's lacks. A long name is spelled
 // out, and an optional or empty value becomes a word of its own. Operands are set aside, since
 // CLI11 would split "[a,b]". CLI11 learns only of the options that occur: it compares each new
 // option with all earlier ones, which for a whole table takes longer than many a command.
 class PerfSyntax {
  public:
-  PerfSyntax(std::span<const Option> table, const Arguments& arguments)
-      : unread_(arguments.begin(), arguments.end()) {
+  PerfSyntax(std::span<const Option> table, const Arguments& arguments, GivenValues* given)
+      : unread_(arguments.begin(), arguments.end()), given_(given) {
     for (const Option& option : table) {
       for (const std::string& name : option.names) {
-        spellings_.push_back({name, option.value, &option.apply, option.yields});
+        spellings_.push_back({name, option.value, &option.apply, &option});
         if (!option.negate || !name.starts_with("--")) continue;
         spellings_.push_back(
             {name.starts_with("--no-") ? "--" + name.substr(5) : "--no-" + name.substr(2),
-             Value::None, &option.negate, option.yields});
+             Value::None, &option.negate, &option});
       }
     }
   }
@@ -56,7 +86,7 @@ class PerfSyntax {
     std::string name;
     Value value;
     const Options::Handler* apply;
-    bool yields;
+    const Option* option;
   };
 
   std::string_view take_next() {
@@ -76,9 +106,9 @@ class PerfSyntax {
       if (known.name[1] == '-') all.push_back(known.name);
       if (!known.name.starts_with(typed)) continue;
       // perf's --group stays refused where there is only --group-unnamed.
-      if (known.yields && known.name[typed.size()] == '-') continue;
+      if (known.option->yields && known.name[typed.size()] == '-') continue;
       meant.push_back(known.name);
-      if (!known.yields) older.push_back(known.name);
+      if (!known.option->yields) older.push_back(known.name);
     }
     if (older.size() == 1) return find(older.front());
     if (meant.empty()) fail_usage("there is no option {}{}", typed, suggestion_for(typed, all));
@@ -89,14 +119,21 @@ class PerfSyntax {
   const Spelling& use(std::string_view typed) {
     const Spelling& spelling = find(typed);
     last_used_ = spelling.name;
-    used_[spelling.name] = {spelling.value != Value::None, [&spelling](const std::string& value) {
-                              try {
-                                (*spelling.apply)(value);
-                              } catch (const UsageError& error) {
-                                fail_usage("{}: {}", spelling.name, error.what());
-                              }
-                            }};
+    used_[spelling.name] = {spelling.value != Value::None,
+                            [&, this](const std::string& value) { apply(spelling, value); }};
     return spelling;
+  }
+
+  void apply(const Spelling& spelling, const std::string& typed) const try {
+    const std::string value = apply_value(*spelling.apply, typed);
+    if (given_ == nullptr || spelling.value == Value::None) return;
+    const Option& option = *spelling.option;
+    for (Assignment& assignment :
+         option.assignments ? option.assignments(value) : std::vector<Assignment>{{value}}) {
+      given_->add(option.setting, spelling.name, std::move(assignment));
+    }
+  } catch (const UsageError& error) {
+    fail_usage("{}: {}", spelling.name, error.what());
   }
 
   void pass_long_option(std::string_view word) {
@@ -129,6 +166,7 @@ class PerfSyntax {
 
   std::vector<Spelling> spellings_;
   std::deque<std::string_view> unread_;
+  GivenValues* given_;
   Arguments words_;  // for CLI11
   Cli11Options used_;
   std::string_view last_used_;
@@ -157,7 +195,8 @@ void Options::value(std::string_view names, Placeholder placeholder, std::string
                     .value_name = std::string(placeholder.name),
                     .completion = placeholder.completion,
                     .help = std::string(help),
-                    .apply = std::move(apply)});
+                    .apply = std::move(apply),
+                    .setting = std::string(spellings.back())});
 }
 
 void Options::value(std::string_view names, Placeholder placeholder, std::string_view help,
@@ -175,8 +214,20 @@ void Options::words(std::string_view names, Placeholder placeholder, std::string
   option.choices = std::move(choices);
 }
 
-Arguments Options::parse(const Arguments& arguments) const {
-  return PerfSyntax(table_, arguments).parse(stop_at_first_operand_);
+void Options::inert(std::string_view names, std::string_view reason, Value kind,
+                    Placeholder placeholder) {
+  const std::string help = fmt::format("accepted for perf's sake, and changes nothing: {}", reason);
+  if (kind == Value::None) return flag(names, help, [](bool) {});
+  value(names, placeholder, help, [](std::string_view) {}, kind);
+  repeatable();
+}
+
+void Options::repeatable() {
+  combines([](std::string_view) { return std::vector<Assignment>(); });
+}
+
+Arguments Options::parse(const Arguments& arguments, GivenValues* given) const {
+  return PerfSyntax(table_, arguments, given).parse(stop_at_first_operand_);
 }
 
 uint64_t integer_value(std::string_view text, uint64_t lowest, uint64_t highest) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "kvmprof/base/choices.h"
+#include "kvmprof/cli/parse/given_values.h"
 
 namespace kvmprof::cli {
 
@@ -39,6 +40,7 @@ class Options {
  public:
   // May throw UsageError; the parser puts the option's name in front.
   using Handler = std::function<void(std::string_view value)>;
+  using Assignments = std::function<std::vector<Assignment>(std::string_view value)>;
 
   enum class Value : uint8_t {
     None,
@@ -57,6 +59,8 @@ class Options {
     Handler apply;
     Handler negate;
     bool yields = false;
+    std::string setting;      // options with the same one replace each other's values
+    Assignments assignments;  // without it, a value replaces all earlier ones
   };
 
   // Flags also answer to "--no-NAME"; one declared as "--no-NAME" also answers to "--NAME".
@@ -80,6 +84,16 @@ class Options {
           [&](std::string_view text) { target = choose(choices, text).value; });
   }
 
+  // An option of perf's that scripts pass, and for which there is nothing to do, as `reason` says.
+  void inert(std::string_view names, std::string_view reason, Value kind = Value::None,
+             Placeholder placeholder = {});
+
+  // For the option that was declared last. Unless it has one of the first two, the user is told of
+  // each value but the last.
+  void repeatable();
+  void combines(Assignments assignments) { table_.back().assignments = std::move(assignments); }
+  void sets_the_same_as(std::string_view long_name) { table_.back().setting = long_name; }
+
   // For the option that was declared last, when it is newer than a release: a start of its name
   // that meant another option goes on meaning that.
   void yield_abbreviations() { table_.back().yields = true; }
@@ -87,8 +101,8 @@ class Options {
   // The first word that is no option then ends the options, as a command to run does.
   void stop_at_first_operand() { stop_at_first_operand_ = true; }
 
-  // Applies the options in order, and returns the other words.
-  Arguments parse(const Arguments& arguments) const;
+  // Applies the options in order, and returns the other words. Their values join `given`.
+  Arguments parse(const Arguments& arguments, GivenValues* given = nullptr) const;
 
   std::span<const Option> table() const { return table_; }
 

@@ -20,8 +20,9 @@ class ExitsRecordCommand : public Command {
     declare_output(options, settings_, quiet_);
   }
 
+  bool is_quiet() const override { return quiet_; }
+
   int run(const Arguments& operands, Context& context) override {
-    if (quiet_) context.messages.drop_notes();
     complete_exit_recording(settings_, context);
     if (settings_.output.empty()) settings_.output = context.default_file;
     settings_.command = operands;

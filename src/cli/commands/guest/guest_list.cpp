@@ -53,6 +53,7 @@ class GuestListCommand : public Command {
                   [this](std::string_view text) {
                     std::ranges::copy(kvm::parse_vm_list(text), std::back_inserter(names_));
                   });
+    options.repeatable();
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {

@@ -64,6 +64,7 @@ class GuestStacksCommand : public GuestCommand {
     declare_filter(options, "--tid", "only these threads",
                    parse_into(filter_.guest_tids, id_list_value));
     declare_filter(options, "--name", "only tasks with these names", names_into(filter_.comms));
+    options.repeatable();
   }
 
   int run(const Arguments& operands, Context& context) override {

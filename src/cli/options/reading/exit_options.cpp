@@ -58,7 +58,7 @@ void ExitTableOptions::declare(Options& options) {
     exits.vcpu =
         text == "-1" ? std::nullopt : std::optional<int32_t>(integer_value(text, 0, INT32_MAX));
   });
-  options.flag("--stdio", "accepted for perf's sake: the output is always text", [](bool) {});
+  options.inert("--stdio", "the output is always text");
   options.flag("--steal", "list who ran while each VM's vCPUs waited for a CPU",
                [this](bool on) { lists_takers = on; });
   options.yield_abbreviations();

@@ -11,6 +11,8 @@
 #include "kvmprof/output/archive/bundle.h"
 #include "kvmprof/resolve/guest_state.h"
 
+#include "options/reading/default_input.h"
+
 namespace kvmprof::cli {
 namespace {
 
@@ -20,10 +22,13 @@ constexpr uint64_t kDeepestStack = 8192;
 void declare_filters(Options& options, analysis::FilterSettings& filter,
                      std::string_view comms_option, std::string_view cpu_option) {
   options.value(comms_option, "LIST", "only these commands", names_into(filter.comms));
+  options.repeatable();
   options.value("-d,--dsos", "LIST", "only these programs, libraries and modules",
                 names_into(filter.dsos));
+  options.repeatable();
   options.value("-S,--symbols", "LIST", "only these symbols or hexadecimal addresses",
                 names_into(filter.symbols));
+  options.repeatable();
   options.value("--addr-range", "N", "each address of -S stands for the N bytes from it on",
                 integer_into(filter.address_range, 1, UINT64_MAX));
   options.value("--pid", "LIST", "only these processes", parse_into(filter.pids, id_list_value));
@@ -81,6 +86,7 @@ void declare_guest_filters(Options& options, analysis::FilterSettings& filter) {
   options.yield_abbreviations();
   options.value("--guest-cgroup", "LIST", "only these containers, units or cgroups of guests",
                 names_into(filter.guest_cgroups));
+  options.repeatable();
   options.yield_abbreviations();
   options.value("--guest-state", "LIST",
                 "only guests' tasks that wait in these states, such as D,R",
@@ -104,12 +110,14 @@ void declare_owner_filters(Options& options, analysis::FilterSettings& filter) {
                 [&](std::string_view list) {
                   for (const std::string_view vm : split(list, ',')) filter.owners.emplace_back(vm);
                 });
+  options.repeatable();
   options.yield_abbreviations();
   options.words("--side", "LIST", "only these sides: {}", choice_names(resolve::kSides),
                 [&](std::string_view list) {
                   for (const std::string_view side : split(list, ','))
                     filter.sides.push_back(choose(resolve::kSides, side).value);
                 });
+  options.repeatable();
   options.yield_abbreviations();
 }
 
@@ -126,9 +134,7 @@ void declare_percentage(Options& options, bool& relative) {
                  relative);
 }
 
-void declare_force(Options& options) {
-  options.flag("-f,--force", "accepted for perf's sake: any readable file is read", [](bool) {});
-}
+void declare_force(Options& options) { options.inert("-f,--force", "any readable file is read"); }
 
 void ReadingOptions::declare(Options& options) {
   declare_input(options);
@@ -142,6 +148,7 @@ void ReadingOptions::declare_input(Options& options) {
                 [this](std::string_view list) {
                   for (const std::string_view vm : split(list, ',')) filter.vms.emplace_back(vm);
                 });
+  options.repeatable();
   options.value("--time", "SPANS",
                 "only these times: START,STOP in seconds, or shares such as 10%/2 and 0%-25%",
                 [this](auto text) { filter.times = analysis::TimeRanges(text); });
@@ -193,7 +200,7 @@ void complete_resolver(resolve::ResolverSettings& resolver, const Context& conte
 
 void ReadingOptions::complete(const Context& context) {
   raise_descriptor_limit();  // each program that was hit stays open
-  if (input.empty()) input = context.default_file;
+  if (input.empty()) input = default_input(context);
   resolver.on_progress = context.show_progress;
   complete_resolver(resolver, context);
   uses_noted_disks = context.guests.uses_noted_disks;

@@ -41,12 +41,13 @@ bool choose_by_prefix(std::string_view word, const auto& choices, auto& target) 
   return false;
 }
 
-bool apply_word(std::string_view word, output::TableChoices& choices) {
+// Gives what the word has set, or nothing if it is no such word.
+std::string_view apply_word(std::string_view word, output::TableChoices& choices) {
   analysis::CallGraphSettings& settings = choices.histogram.call_graph;
-  return choose_by_prefix(word, kLayouts, settings.layout) ||
-         choose_by_prefix(word, kCallOrders, choices.call_graph_order) ||
-         choose_by_prefix(word, kNodeKeys, settings.key) ||
-         choose_by_prefix(word, kBranchValues, settings.value);
+  if (choose_by_prefix(word, kLayouts, settings.layout)) return "layout";
+  if (choose_by_prefix(word, kCallOrders, choices.call_graph_order)) return "order";
+  if (choose_by_prefix(word, kNodeKeys, settings.key)) return "key";
+  return choose_by_prefix(word, kBranchValues, settings.value) ? "value" : "";
 }
 
 ChoiceNames call_graph_words() {
@@ -63,7 +64,7 @@ void parse_call_graph_style(std::string_view text, output::TableChoices& choices
   analysis::CallGraphSettings& settings = choices.histogram.call_graph;
   bool has_threshold = false;
   for (const std::string_view word : split(text, ',')) {
-    if (apply_word(word, choices)) continue;
+    if (!apply_word(word, choices).empty()) continue;
     const auto number = parse_decimal(word);
     if (!number || *number < 0) refuse_choice(word, call_graph_words());
     if (std::exchange(has_threshold, true)) {
@@ -72,6 +73,19 @@ void parse_call_graph_style(std::string_view text, output::TableChoices& choices
       settings.threshold = *number;
     }
   }
+}
+
+// A second -g replaces only the words that it has one of the same kind for.
+std::vector<Assignment> assignments_of_call_graph_style(std::string_view text) {
+  std::vector<Assignment> assignments;
+  output::TableChoices unused;
+  bool has_threshold = false;
+  for (const std::string_view word : split(text, ',')) {
+    std::string_view aspect = apply_word(word, unused);
+    if (aspect.empty()) aspect = std::exchange(has_threshold, true) ? "limit" : "threshold";
+    assignments.push_back({std::string(word), std::string(aspect)});
+  }
+  return assignments;
 }
 
 }  // namespace
@@ -123,6 +137,7 @@ void TableOptions::declare_call_graphs(Options& options) {
       "how to draw call graphs: {}, a threshold and a print limit (default: graph,0.5,caller)",
       call_graph_words(), [this](std::string_view text) { parse_call_graph_style(text, choices_); },
       Options::Value::Optional);
+  options.combines(assignments_of_call_graph_style);
   options.flag("-G,--inverted", "draw call graphs from the callers down", [this](bool on) {
     choices_.call_graph_order = on ? analysis::CallGraphSettings::Order::Caller
                                    : analysis::CallGraphSettings::Order::Callee;

@@ -43,6 +43,7 @@ void declare_sampling(Options& options, record::RecordSettings& settings) {
   options.value("-e,--event", {"EVENTS", Completion::Event},
                 "what to sample; see 'kvmprof list' (default: cycles)",
                 [&](std::string_view text) { sampling.events.emplace_back(text); });
+  options.repeatable();
   options.value("-F,--freq", "HZ",
                 "samples a second, or 'max' (default: 4000; 99 for guest stacks or tasks)",
                 [&](std::string_view text) {
@@ -92,12 +93,15 @@ void declare_targets(Options& options, events::TargetSettings& targets) {
                 parse_into(targets.cpus, cpu_list_value));
   options.value("-p,--pid", "LIST", "record these processes",
                 [&](std::string_view text) { append(targets.pids, id_list_value(text)); });
+  options.repeatable();
   options.value("-t,--tid", "LIST", "record these threads",
                 [&](std::string_view text) { append(targets.tids, id_list_value(text)); });
+  options.repeatable();
   options.value("-u,--uid", {"USER", Completion::User}, "record this user's processes",
                 parse_into(targets.user, user_value));
   options.value("--vm", kVmValue, "record these VMs, or 'all', with names from the guest's memory",
                 [&](std::string_view text) { append(targets.vms, kvm::parse_vm_list(text)); });
+  options.repeatable();
   options.value("-G,--cgroup", "LIST", "record in one cgroup, or in one for each event",
                 [&](std::string_view text) {
                   const auto count = std::ranges::count(text, ',') + 1;
@@ -105,6 +109,7 @@ void declare_targets(Options& options, events::TargetSettings& targets) {
                     targets.cgroups.emplace_back(take_until(text, ','));
                   }
                 });
+  options.repeatable();
   options.flag("-i,--no-inherit", "do not follow new threads and children",
                [&](bool on) { targets.follow_children = !on; });
 }
@@ -117,6 +122,7 @@ void declare_ring_size(Options& options, events::SamplingSettings& sampling) {
 void declare_output(Options& options, record::RecordSettings& settings, bool& quiet) {
   options.value("-o,--output", kFileValue, "where to write; '-' is standard output",
                 settings.output);
+  options.sets_the_same_as("--input");  // which after `kvm` names the output too
   options.value(
       "-z,--compression-level", "LEVEL", "compress with zstd (default level: 1)",
       [&](std::string_view text) {
