@@ -27,7 +27,7 @@ using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 constexpr milliseconds kTick{250};
-constexpr milliseconds kHurriedTick{5};  // while the probe attaches, and while it ends
+constexpr milliseconds kHurriedTick{5};  // while the probe attaches, lets go or ends
 constexpr milliseconds kSearchInterval{500};
 constexpr seconds kIdleSearchInterval{2};  // once all vCPUs seem to be traced
 constexpr milliseconds kLongestHold{500};
@@ -109,17 +109,19 @@ class Tracers {
   void tend(Clock::time_point now, bool has_news) {
     std::erase_if(running_,
                   [this](const auto& entry) { return has_ended(entry.first, entry.second); });
-    const bool is_attaching = probe_.shared().may_sample && probe_.shared().is_attaching;
+    const bool is_switching = probe_.shared().is_switching;
+    const bool may_hold = probe_.shared().may_hold;
+    if (!may_hold) next_search_ = {};
     if (now >= next_search_ && may_attach()) search(now);
-    if (is_attaching && std::ranges::all_of(running_, [](const auto& entry) {
-          return entry.second.has_attached();
+    if (is_switching && std::ranges::all_of(running_, [&](const auto& entry) {
+          return may_hold && entry.second.has_attached();
         })) {
-      probe_.shared().is_attaching = false;
+      probe_.shared().is_switching = false;
     }
     const Wakefulness& wakefulness = probe_.wakefulness();
     const bool concerns_attached = has_news || wakefulness.is_idle();
     for (auto& [tid, tracer] : running_) {
-      if (tracer.ran_without_a_hold() || wakefulness.is_stopping() ||
+      if (tracer.ran_without_a_hold() || wakefulness.is_stopping() || !may_hold ||
           (concerns_attached && tracer.is_attached())) {
         tracer.nudge();
       }
@@ -131,7 +133,7 @@ class Tracers {
 
  private:
   bool may_attach() {
-    return probe_.settings().sampling && probe_.shared().may_sample &&
+    return probe_.settings().sampling && probe_.shared().may_hold &&
            !probe_.wakefulness().is_stopping() && !probe_.wakefulness().is_quiet() &&
            probe_.config().needs_holds();
   }
@@ -194,7 +196,7 @@ class ProbeProcess {
                  probe_.settings().vmm, probe_.diagnostics());
     std::thread([this] { watch(); }).detach();
     if (probe_.settings().sampling) raise_thread_priority(Urgency::Supervisor);
-    while (!tick(probe_.shared().is_attaching ? kHurriedTick : kTick)) continue;
+    while (!tick(probe_.shared().is_switching ? kHurriedTick : kTick)) continue;
 
     probe_.wakefulness().stop();
     const Clock::time_point stopped = next_tick_ = Clock::now();

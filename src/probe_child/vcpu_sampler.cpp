@@ -22,7 +22,7 @@ class VcpuSampler {
 
   void run() {
     const Wakefulness& wakefulness = probe_.wakefulness();
-    for (Clock::time_point now; !wakefulness.is_stopping();) {
+    for (Clock::time_point now; !wakefulness.is_stopping() && probe_.shared().may_hold;) {
       const std::optional<VcpuSnapshot> snapshot =
           wakefulness.is_idle() ? capture_.next_untraced() : capture_.next(decide_on_holds(now));
       if (!snapshot) return;

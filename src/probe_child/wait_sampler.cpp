@@ -38,12 +38,16 @@ void WaitSampler::look_for_the_last_time(const guest::GuestPlans& plans) {
 void WaitSampler::look_anyway(const guest::GuestPlans& plans) {
   // The watcher has other duties, and the recorder's rounds wait for it.
   constexpr std::chrono::milliseconds kLongestLook{500};
-  const bool may_sample = probe_.shared().may_sample;
   const uint64_t time = now();
   const uint64_t last = std::exchange(looked_at_, time);
-  if (!may_sample) return tasks_.prepare();
-  const uint64_t since = std::max<uint64_t>(last, probe_.shared().sampling_since);
-  tasks_.look(plans, time - since, time, kLongestLook);
+  const uint64_t until = std::min<uint64_t>(time, probe_.shared().waits_until);
+  const uint64_t since = std::max<uint64_t>(last, probe_.shared().waits_since);
+  if (until <= since) {
+    if (std::exchange(has_open_waits_, false)) records_.end_all_waits(time);
+    return tasks_.prepare();
+  }
+  has_open_waits_ = true;
+  tasks_.look(plans, until - since, time, kLongestLook);
   records_.flush();
 }
 

@@ -31,7 +31,8 @@ class WaitSampler {
   WaitRecords records_;
   guest::WaitingTasks tasks_;
   uint64_t looked_at_;
-  uint64_t paid_until_ = 0;  // when the looks so far will have taken no more than their share
+  bool has_open_waits_ = false;  // in the recording
+  uint64_t paid_until_ = 0;      // when the looks so far will have taken no more than their share
   std::minstd_rand random_{static_cast<uint32_t>(now())};
 };
 

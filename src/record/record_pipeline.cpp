@@ -169,6 +169,31 @@ std::vector<HostWaits::ThreadId> RecordPipeline::recorded_threads() const {
   return threads;
 }
 
+// Probes are the first to start and the last to stop, so that no guest sample lacks its stack.
+void RecordPipeline::set_sampling(std::span<const size_t> chosen, bool on) {
+  const events::EventPlan& plan = events_.plan();
+  const auto will_be_on = [&](size_t event) {
+    const bool is_chosen = std::ranges::any_of(chosen, [&](size_t other) {
+      return plan.events[other].leader == plan.events[event].leader;
+    });
+    return is_chosen ? on : events_.is_sampling(event);
+  };
+  const auto switch_events = [&] {
+    for (const size_t event : chosen) events_.set_sampling(event, on);
+  };
+  const std::optional<size_t> waits = plan.event_with(events::EventRole::HostOffCpu);
+  const bool switches_waits = waits && will_be_on(*waits) != events_.is_sampling(*waits);
+  if (on) {
+    vms_.set_sampling(will_be_on);
+    switch_events();
+    if (switches_waits) waits_->on_moment(Moment::SamplingBegan);
+  } else {
+    switches_waits ? waits_->pause(switch_events) : switch_events();
+    vms_.set_sampling(will_be_on);
+    collect();
+  }
+}
+
 bool RecordPipeline::targets_have_ended() const {
   return events_.sees_bystanders() ? !monitor_.sees_any_vm() : events_.threads_have_ended();
 }

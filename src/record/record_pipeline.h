@@ -23,11 +23,14 @@ class RecordPipeline : private RecordingContents {
                  Diagnostics& diagnostics);
 
   RingSource& rings() { return rings_; }
+  const perfdata::Metadata& metadata() const { return metadata_; }
   WatchedVms& vms() { return vms_; }
   const Collector& collector() const { return collector_; }
 
   // Start tracking first, so that nothing falls between /proc and the kernel's records.
   void synthesize_what_runs();
+  // Switches the groups of these events, and the probes that sample in their place.
+  void set_sampling(std::span<const size_t> chosen, bool on);
   bool targets_have_ended() const;
   // Takes what the sources hold, and ends a round if they allow it.
   void collect();

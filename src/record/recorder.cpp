@@ -10,6 +10,7 @@
 #include "kvmprof/record/record_counters.h"
 
 #include "record_pipeline.h"
+#include "remote_control.h"
 
 namespace kvmprof::record {
 namespace {
@@ -80,23 +81,29 @@ class RecordLoop {
 
   void start_sampling() {
     sampling_start_ = Clock::time_point::max();
-    pipeline_.vms().start_sampling();
+    pipeline_.vms().set_sampling([](size_t) { return true; });
     events_.start_sampling();
     pipeline_.collector().announce(Moment::SamplingBegan);
   }
 
   // True when the recording ended because its targets did.
-  bool run(milliseconds delay, std::optional<milliseconds> duration, bool ends_with_targets) {
+  bool run(milliseconds delay, std::optional<milliseconds> duration, bool ends_with_targets,
+           RemoteControl& control) {
     if (duration) end_ = Clock::now() + delay + *duration;
     if (delay.count() > 0) sampling_start_ = Clock::now() + delay;
+    if (delay.count() != 0) control.confirm(false);
     trigger_.start_clock();
     while (true) {
       if (signals_.take_stop_request() || (workload_ && workload_->has_ended())) return false;
       if (Clock::now() >= end_) return false;
       if (pipeline_.targets_have_ended() && ends_with_targets) return true;
-      wait();
+      wait(control.fd());
       pipeline_.collect();
-      if (Clock::now() >= sampling_start_) start_sampling();
+      if (Clock::now() >= sampling_start_) {
+        start_sampling();
+        control.confirm(true);
+      }
+      if (control.obey(pipeline_)) return false;
       pipeline_.follow_vms();
       pipeline_.switch_if_due();
       if (trigger_.take_request()) pipeline_.ask_for_switch();
@@ -106,7 +113,7 @@ class RecordLoop {
 
  private:
   // Collect after each wait.
-  void wait() {
+  void wait(int commands = -1) {
     const Clock::time_point now = Clock::now();
     // A watcher's report will wake us soon enough, and each wake-up may take a vCPU's place.
     const milliseconds slack = pipeline_.vms().empty() ? milliseconds(0) : kFlushInterval;
@@ -117,6 +124,7 @@ class RecordLoop {
     pipeline_.collector().list_descriptors(watch);
     watch(signals_.fd());
     watch(trigger_.fd());
+    watch(commands);
     // Polling an event takes the wake-up of its ring from the drainer, so this loop must wake up
     // too.
     watch(events_.next_to_end());
@@ -164,6 +172,8 @@ void get_ahead_of_the_load() {
 }  // namespace
 
 RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
+  RemoteControl control(settings.control, diagnostics);
+  settings.sampling.may_pause = settings.control.ends.has_value();
   const bool has_vms = !settings.targets.vms.empty();
   if (has_vms || !settings.sampling.roles.empty() || settings.sampling.host_off_cpu) {
     prepare_for_dating(settings);
@@ -219,7 +229,8 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   RecordSummary summary;
   try {
     // A VM that has stopped may come back while the command runs.
-    targets_ended = loop.run(settings.sampling.delay, settings.duration, !has_vms || !workload);
+    targets_ended =
+        loop.run(settings.sampling.delay, settings.duration, !has_vms || !workload, control);
     pipeline.collector().announce(Moment::SamplingEnds);
     events.stop();
     summary = pipeline.finish();

@@ -18,6 +18,10 @@ inline constexpr Counter<std::string> kHoldsOnSomeCpus{"holds_on_some_cpus"};
 inline constexpr Counter<uint64_t> kThreadsMayBeMissed{"threads_may_be_missed"};
 inline constexpr Counter<uint64_t> kLateThreadsMayBeMissed{"late_threads_may_be_missed"};
 inline constexpr Counter<uint64_t> kThreadsRefused{"threads_refused"};
+// Of --control: with what was sent, or why no answer could be.
+inline constexpr Counter<std::string> kUnknownControlCommand{"unknown_control_command"};
+inline constexpr Counter<std::string> kUnknownControlEvent{"unknown_control_event"};
+inline constexpr Counter<std::string> kAckNotSent{"ack_not_sent"};
 // The last fact of each explains a limit, in the words that errors use too (kernel_limits.h).
 inline constexpr Counter<std::string> kUserSpaceOnly{"user_space_only"};
 inline constexpr Counter<std::string> kRingsShared{"rings_shared"};

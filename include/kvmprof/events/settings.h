@@ -54,6 +54,7 @@ enum class EventRole : uint8_t {
 
 struct SamplingSettings {
   static constexpr uint64_t kHighestFrequency = UINT64_MAX;
+  static constexpr std::chrono::milliseconds kUntilEnabled{-1};  // as a delay
 
   std::vector<std::string> events;                          // one text for each -e
   std::map<std::string, EventRole, std::less<>> roles;      // by the event's name
@@ -65,6 +66,7 @@ struct SamplingSettings {
   std::optional<clockid_t> clock;
   std::optional<size_t> ring_size;  // bytes for each CPU: a power of two, and at least a page
   std::optional<bool> with_period;
+  bool may_pause = false;
   bool guest_tasks = false;  // also without stacks
   bool host_off_cpu = false;
   bool guest_off_cpu = false;  // in the VMs that are looked into, if any

@@ -1,9 +1,11 @@
 // What to record and where to put it, as docs/record.md describes it.
 #pragma once
 
+#include "kvmprof/events/open/control_channel.h"
 #include "kvmprof/events/settings.h"
 #include "kvmprof/guest/stacks/guest_unwind.h"
 #include "kvmprof/ksyms/find/kernel_finder.h"
+#include "kvmprof/perfdata/header/metadata.h"
 
 namespace kvmprof::record {
 
@@ -14,11 +16,20 @@ struct SwitchSettings {
   std::optional<uint64_t> max_files;  // to keep, of the finished ones
 };
 
+struct ControlSettings {
+  std::optional<events::ControlEnds> ends;
+  // Gets perf's line whenever events go on or off.
+  std::function<void(std::string_view line)> confirm = [](std::string_view) {};
+  // False when `evlist` has no such option.
+  std::function<bool(const perfdata::Metadata& metadata, std::string_view option)> list_events;
+};
+
 struct RecordSettings {
   std::vector<std::string> command;
   std::optional<std::chrono::milliseconds> duration;  // of the sampling, at most
   events::TargetSettings targets;
   events::SamplingSettings sampling;
+  ControlSettings control;
   guest::GuestUnwind guest_unwind = guest::GuestUnwind::Auto;
   bool copies_guest_files = true;
   bool keeps_idle_kernel_threads = false;  // among the guests' waiting tasks

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -10,6 +12,7 @@
 #include "kvmprof/record/recorder.h"
 
 #include "commands.h"
+#include "event_listing.h"
 #include "options/recording/recording_options.h"
 
 namespace kvmprof::cli {
@@ -48,6 +51,19 @@ void add_switch_condition(std::string_view text, record::SwitchSettings& switchi
   }
 }
 
+// The answers to --control are perf's lines, with no name in front, since scripts wait for them.
+bool list_controlled_events(const perfdata::Metadata& metadata, std::string_view option) {
+  const EventListing listing{
+      .frequency = option == "-F", .verbose = option == "-v", .groups = option == "-g"};
+  if (!option.empty() && !listing.frequency && !listing.verbose && !listing.groups) return false;
+  write_fully(STDERR_FILENO, as_bytes(listing.of(metadata)));
+  return true;
+}
+
+void confirm_switch(std::string_view line) {
+  write_fully(STDERR_FILENO, as_bytes(fmt::format("{}\n", line)));
+}
+
 class RecordCommand : public Command {
  public:
   void declare(Options& options) override {
@@ -59,6 +75,11 @@ class RecordCommand : public Command {
     declare_switching(options);
     options.flag("--guest-disks",
                  "at the end, add guests' symbols and unwind tables from their disks", completes_);
+    options.yield_abbreviations();
+    options.value(
+        "--control", "fifo:CTL[,ACK]|fd:CTL[,ACK]",
+        "take enable, disable, stop and perf's other commands from CTL, and answer on ACK",
+        parse_into(settings_.control.ends, events::parse_control_ends));
     options.yield_abbreviations();
     options.inert("--aio", "a slow write never holds up the buffers", Options::Value::Attached,
                   "N");
@@ -73,6 +94,7 @@ class RecordCommand : public Command {
     if (settings_.switching) settings_.switching->max_files = max_files_;
     if (settings_.output.empty()) settings_.output = context.default_file;
     settings_.command = operands;
+    complete_control(context);
     completes_ |= context.guests.uses_noted_disks;
     if (completes_) check_completion();
 
@@ -86,6 +108,15 @@ class RecordCommand : public Command {
   }
 
  private:
+  void complete_control(Context& context) {
+    record::ControlSettings& control = settings_.control;
+    const bool awaits_enable = settings_.sampling.delay == events::SamplingSettings::kUntilEnabled;
+    if (awaits_enable && !control.ends)
+      context.messages.note("nothing will be sampled: -D -1 waits for 'enable' from --control");
+    control.list_events = list_controlled_events;
+    if (!quiet_ && (control.ends || awaits_enable)) control.confirm = confirm_switch;
+  }
+
   void check_completion() const {
     if (settings_.output == "-" || settings_.switching)
       fail_usage(
@@ -118,9 +149,12 @@ class RecordCommand : public Command {
   }
 
   static void declare_timing(Options& options, events::SamplingSettings& sampling) {
-    options.value("-D,--delay", "MS", "start sampling after this many milliseconds",
+    options.value("-D,--delay", "MS",
+                  "start sampling after this many milliseconds; -1 leaves it to --control",
                   [&](std::string_view text) {
-                    sampling.delay = std::chrono::milliseconds(integer_value(text, 0, INT32_MAX));
+                    sampling.delay =
+                        text == "-1" ? events::SamplingSettings::kUntilEnabled
+                                     : std::chrono::milliseconds(integer_value(text, 0, INT32_MAX));
                   });
     options.words("-k,--clockid", "CLOCK", "take times from this clock: {}",
                   choice_names(perfdata::kClocks), parse_into(sampling.clock, clock_value));

@@ -18,6 +18,11 @@ void Wording::add_recording() {
       "the modifier S does not follow new threads and children; -a records them");
   add(kStacksNotDeferred, "this kernel cannot defer stacks; using --call-graph fp instead");
   add(kNoCycles, "this machine cannot sample cycles; using cpu-clock instead");
+  add(kUnknownControlCommand,
+      "--control: '{}' is none of enable [EVENT], disable [EVENT], evlist [-v|-g|-F], snapshot, "
+      "stop and ping");
+  add(kUnknownControlEvent, "--control: no event is called '{}'; the command evlist names them");
+  add(kAckNotSent, "--control: commands are carried out, but their acks cannot be sent: {}");
   add(kClockForMediatedPmu,
       "using cpu-clock: under KVM's mediated vPMU no counter can sample a guest");
   add(kGuestsLeftOutForMediatedPmu,

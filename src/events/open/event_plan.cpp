@@ -274,7 +274,8 @@ EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& ch
   const bool is_mediated = has_mediated_pmu(folders);
   const bool looks_into_vms = !chosen_targets.vms.empty();
   EventPlan plan;
-  plan.delayed = sampling.delay.count() > 0;
+  plan.delayed = sampling.delay.count() != 0;
+  plan.may_pause = sampling.may_pause;
   std::vector<ChosenEvent> chosen =
       sampling.events.empty()
           ? default_events(sampling, chosen_targets, targets, folders, diagnostics)

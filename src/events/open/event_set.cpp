@@ -51,6 +51,8 @@ EventSet::EventSet(EventPlan plan, Targets& targets, std::optional<size_t> ring_
   const std::vector<UniqueFd> test_events = fit_plan_to_machine(plan_, targets, diagnostics);
   rings_ = create_rings(targets, plan_, ring_size, diagnostics);
   lost_by_closed_.samples.resize(plan_.events.size());
+  sampled_groups_.resize(plan_.events.size(),
+                         targets.kind == Targets::Kind::Command && !plan_.delayed);
   sees_bystanders_ = whole_cpus_are_cheaper(targets);
   plan_tracker(targets, diagnostics);
   if (sees_bystanders_) {
@@ -94,7 +96,8 @@ size_t EventSet::descriptors_per_thread() const {
 void EventSet::plan_tracker(const Targets& targets, Diagnostics& diagnostics) {
   perfdata::Attr& first = plan_.events.front().attr;
   const bool first_can_track = targets.kind == Targets::Kind::RunningThreads &&
-                               targets.cpus == targets.online_cpus && !plan_.delayed;
+                               targets.cpus == targets.online_cpus && !plan_.delayed &&
+                               !plan_.may_pause;
   if (first_can_track && targets.threads.size() * descriptors_per_thread() > spare_descriptors()) {
     diagnostics.count(kRingsShared, explain_descriptor_limit());
     first.flags |= plan_.tracking_flags;
@@ -190,7 +193,10 @@ void EventSet::attach_late(int pid, Diagnostics& diagnostics) {
     throw;
   }
   start_tracking();
-  if (sampling_) start_sampling();
+  for (const OpenEvent& opened : std::span(events_).subspan(old_events)) {
+    if (!opened.is_tracker && is_sampling(opened.event))
+      ioctl(opened.fd.get(), PERF_EVENT_IOC_ENABLE, 0);
+  }
 }
 
 // VMs may come and go for days, and the descriptors must last.
@@ -297,8 +303,19 @@ void EventSet::start_tracking() {
 }
 
 void EventSet::start_sampling() {
-  sampling_ = true;
+  sampled_groups_.assign(sampled_groups_.size(), true);
   control(false, PERF_EVENT_IOC_ENABLE);
+}
+
+// The members of a group stay enabled, and count only while their leader does.
+void EventSet::set_sampling(size_t event, bool on) {
+  const size_t leader = plan_.events[event].leader;
+  if (sampled_groups_[leader] == on) return;
+  sampled_groups_[leader] = on;
+  for (const OpenEvent& opened : events_) {
+    if (opened.is_tracker || opened.event != leader) continue;
+    ioctl(opened.fd.get(), on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+  }
 }
 
 // The trackers stop last, so that the last samples have their maps.

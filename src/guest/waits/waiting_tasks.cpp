@@ -22,6 +22,7 @@ class WaitingTasks::Watch {
     add_new_tasks();
     glance_at_all();
     for (Followed& task : tasks_) {
+      task.told = Told::Nothing;  // it may move unseen, so the next look tells of it anew
       if (!task.has_moved) continue;
       if (std::optional<TaskStatus> status = read_again(task)) task.status = std::move(*status);
     }

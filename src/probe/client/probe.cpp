@@ -118,11 +118,22 @@ Probe::~Probe() {
   if (socket_) reap_and_restore(kPatience);
 }
 
-void Probe::start_sampling() {
-  shared_.is_attaching = true;
-  shared_.sampling_since = clock_time(clock_);
-  shared_.may_sample = true;
-  shared_.note_activity(clock_time(clock_));
+void Probe::set_sampling(Sampled sampled) {
+  const uint64_t now = clock_time(clock_);
+  if (sampled.waits != (shared_.waits_until == UINT64_MAX)) {
+    if (sampled.waits) shared_.waits_since = now;
+    shared_.waits_until = sampled.waits ? UINT64_MAX : now;
+  }
+  if (sampled.holds != shared_.may_hold) {
+    // There may be any number of pauses, so each thread gets its interval again.
+    for (TraceInterval& interval : shared_.intervals()) {
+      if (sampled.holds && interval.end != UINT64_MAX && !interval.changes.any())
+        interval.start = UINT64_MAX;
+    }
+    shared_.may_hold = sampled.holds;
+    shared_.is_switching = true;
+  }
+  shared_.note_activity(now);
   rouse();
 }
 

@@ -44,7 +44,7 @@ void hold_running_vcpus(int vmm, Probe& probe, const Probe::Receiver& receiver) 
   const ProbeCounts& counts = probe.counts();
   const uint64_t wanted = std::max<uint64_t>(counts.running, vcpus_at_work(vmm));
   if (wanted == 0) return;
-  probe.start_sampling();
+  probe.set_sampling({.holds = true, .waits = true});
   const auto limit = std::chrono::steady_clock::now() + kPatience;
   receive_until(probe, receiver, [&] {
     return std::accumulate(counts.stops.begin(), counts.stops.end(), uint64_t{0}) >= wanted ||

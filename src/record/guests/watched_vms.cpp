@@ -103,7 +103,7 @@ void WatchedVms::start_probe(probe::ProbeSettings settings) try {
     vms_.erase(pid);
     fail("cannot wait for its probe: {}", cause);
   }
-  if (sampling_) probe.start_sampling();
+  if (sampled_ != probe::Probe::Sampled()) probe.set_sampling(sampled_);
 } catch (const Error& error) {
   outlets_.diagnostics.count(kProbeNotStarted, settings.label, error.what());
 }
@@ -129,12 +129,13 @@ std::vector<std::string> WatchedVms::unanswered() const {
   return labels;
 }
 
-void WatchedVms::start_sampling() {
-  sampling_ = true;
-  for (auto& [pid, vm] : vms_) vm.probe().start_sampling();
+void WatchedVms::set_sampling(const std::function<bool(size_t event)>& is_on) {
+  sampled_ = {.holds = probed_event_ && is_on(*probed_event_),
+              .waits = wait_event_ && is_on(*wait_event_)};
+  for (auto& [pid, vm] : vms_) vm.probe().set_sampling(sampled_);
   const auto limit = Clock::now() + kLongestWaitForTracers;
   for (const auto& [pid, vm] : vms_) {
-    while (vm.probe().is_attaching() && Clock::now() < limit) {
+    while (vm.probe().is_switching() && Clock::now() < limit) {
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
   }

@@ -32,8 +32,9 @@ class WatchedVms : public SampleSource {
   }
   // The labels of those whose first search for a kernel has begun and is not over.
   std::vector<std::string> unanswered() const;
-  // Waits a moment for the probes that are ready to attach, so that the first samples have stacks.
-  void start_sampling();
+  // Waits a moment for the probes that are ready to attach, so that the first samples have stacks,
+  // or for those that let go.
+  void set_sampling(const std::function<bool(size_t event)>& is_on);
   // Tells the probes of memory that was plugged in or out.
   void follow_memslots();
   // Stop the recorder's events first.
@@ -76,7 +77,7 @@ class WatchedVms : public SampleSource {
   std::map<int, WatchedVm> vms_;
   // Guest samples from before a VM's first search was over, by pid. Later VMs are booting then.
   std::map<int, uint64_t> early_samples_;
-  bool sampling_ = false;
+  probe::Probe::Sampled sampled_;
   uint64_t stop_time_ = UINT64_MAX;
   uint64_t lost_by_ended_ = 0;
 };

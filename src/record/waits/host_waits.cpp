@@ -92,8 +92,12 @@ void HostWaits::add_gap(uint64_t since, uint64_t until) {
 
 void HostWaits::on_moment(Moment moment) {
   if (moment == Moment::SamplingEnds) end_ = now();
-  if (moment == Moment::SamplingBegan) is_sampling_ = misses_sleepers_ = true;
-  if (is_sampling_ && misses_sleepers_ && end_ == UINT64_MAX && now() >= next_search_)
+  if (moment == Moment::SamplingBegan) {
+    is_sampling_ = misses_sleepers_ = true;
+    is_paused_ = false;
+  }
+  if (is_sampling_ && !is_paused_ && misses_sleepers_ && end_ == UINT64_MAX &&
+      now() >= next_search_)
     add_sleepers();
 }
 
@@ -107,6 +111,14 @@ void HostWaits::add_sleepers() {
     });
   }
   next_search_ = since + std::min((now() - since) * kTimePerSearchTime, 10 * kSecondNs);
+}
+
+void HostWaits::pause(const std::function<void()>& switch_off) {
+  const uint64_t since = now();
+  switch_off();
+  changes_.push_back({Change::Kind::Gap, since, 0, now()});
+  is_paused_ = true;
+  next_search_ = 0;
 }
 
 void HostWaits::cut() { changes_.push_back({Change::Kind::Cut, now() - kPublishingNs}); }

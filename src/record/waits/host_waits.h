@@ -30,6 +30,8 @@ class HostWaits : public SampleSource, public RecordObserver {
 
   // Threads that are asleep already give no switch, so they are looked for in /proc.
   void look_for_sleepers() { misses_sleepers_ = true; }
+  // No time counts from the moment before `switch_off` until the next SamplingBegan.
+  void pause(const std::function<void()>& switch_off);
   // After two more passes of the collector, all waiting up to now has been written.
   void cut();
   // The same for good, once the events are off and a pass has emptied the rings.
@@ -83,6 +85,7 @@ class HostWaits : public SampleSource, public RecordObserver {
   uint64_t next_cut_ = 0;
   uint64_t next_search_ = 0;
   bool is_sampling_ = false;
+  bool is_paused_ = false;
   bool misses_sleepers_ = false;
   bool has_gaps_ = false;
   uint64_t switches_ = 0;

@@ -113,6 +113,7 @@ class Sampler : public testing::Test {
     capture.registers.registers[guest::VcpuState::Sp] = kFrame - 16;
     capture.registers.registers[guest::VcpuState::Bp] = kFrame;
     interval.changes.tid = kVcpuTid;
+    shared->may_hold = true;
     publish_plans();
   }
 

@@ -26,7 +26,8 @@ struct EventPlan {
   std::vector<PlannedEvent> events;
   // The flags that ask for the records which describe processes and the kernel's code.
   uint64_t tracking_flags = 0;
-  bool delayed = false;  // whether sampling starts later than tracking
+  bool delayed = false;    // whether sampling starts later than tracking
+  bool may_pause = false;  // while tracking goes on
 
   std::optional<size_t> event_with(EventRole role) const;
   size_t largest_stack_copy() const;  // by the kernel

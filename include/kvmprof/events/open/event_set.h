@@ -43,6 +43,9 @@ class EventSet {
 
   void start_tracking();
   void start_sampling();
+  // For the group of that event.
+  void set_sampling(size_t event, bool on);
+  bool is_sampling(size_t event) const { return sampled_groups_[plan_.events[event].leader]; }
   void stop() const;
 
   // Whether the events were on running threads, and all have ended along with their children.
@@ -85,7 +88,7 @@ class EventSet {
   bool follows_threads_;
   bool follows_children_;
   bool sees_bystanders_ = false;
-  bool sampling_ = false;
+  std::vector<bool> sampled_groups_;  // by leader
   LostCounts lost_by_closed_;
   absl::flat_hash_map<uint64_t, uint64_t> file_ids_;  // by the kernel's id
 };

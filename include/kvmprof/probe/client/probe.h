@@ -32,6 +32,13 @@ class Probe {
     std::function<void(Bytes)> table;
   };
 
+  struct Sampled {
+    bool holds = false;
+    bool waits = false;
+
+    bool operator==(const Sampled&) const = default;
+  };
+
   Probe(const ProbeSettings& settings, const std::optional<kvm::KvmMemslots>& memslots,
         Diagnostics& diagnostics);
   Probe(const Probe&) = delete;
@@ -39,9 +46,10 @@ class Probe {
   // Stops the probe, if that was not done.
   ~Probe();
 
-  // Lets the probe attach to vCPUs, as soon as its watcher does too.
-  void start_sampling();
-  bool is_attaching() const { return shared_.is_attaching && !has_ended(); }
+  // With `holds`, the probe attaches to vCPUs as soon as its watcher lets it; without, it lets go
+  // of them. Before holds go on again, ask covers() about all samples so far.
+  void set_sampling(Sampled sampled);
+  bool is_switching() const { return shared_.is_switching && !has_ended(); }
   // A probe that is told of no sample of its VMM comes to rest, and says so in its last report.
   void note_sample(uint64_t time) { shared_.note_activity(time); }
   void rouse() const;

@@ -93,10 +93,13 @@ struct ProbeSharedMemory {
 
   ProbeCounts counts;
   SharedMemslots memslots;
-  std::atomic<bool> may_sample = false;
-  std::atomic<uint64_t> sampling_since = 0;  // set before `may_sample`
-  // Set with `may_sample`. The probe clears it when it traces all the vCPUs that it can for now.
-  std::atomic<bool> is_attaching = false;
+  std::atomic<bool> may_hold = false;
+  // Set after `may_hold` has changed. The probe clears it when it traces all the vCPUs that it can
+  // for now, or none any more.
+  std::atomic<bool> is_switching = false;
+  // The latest span in which the waits of tasks count. Its start is written first.
+  std::atomic<uint64_t> waits_since = 0;
+  std::atomic<uint64_t> waits_until = 0;
   // The time of the VMM's newest sample, or of another reason for the probe to be awake.
   std::atomic<uint64_t> last_active = 0;
   std::atomic<size_t> interval_count = 0;
