@@ -34,9 +34,9 @@ def test_the_readme_lists_every_page():
 
 
 @pytest.mark.parametrize("command", PERF_COMMANDS)
-def test_exactly_the_missing_options_are_listed(kvmprof, perf, require, command):
-    require(perf.is_the_model, "the list is for perf 6.1", optional=True)
-    usage = perf(*command.split(), "-h", status=None)
+def test_exactly_the_missing_options_are_listed(kvmprof, installed_perf, require, command):
+    require(installed_perf.is_the_model, "the list is for perf 6.1", optional=True)
+    usage = installed_perf(*command.split(), "-h", status=None)
     perfs = re.findall(rf"(?m)^ {{2,8}}(?:-\w, )?({LONG_OPTION})", usage.stdout + usage.stderr)
     shown = kvmprof(*command.split(), "--help").stdout.replace("[no-]", "")
     ours = {name.replace("--no-", "--") for name in re.findall(LONG_OPTION, shown)}

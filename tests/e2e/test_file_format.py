@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import signal
 import struct
 import time
@@ -9,6 +10,7 @@ import time
 import pytest
 
 from support import crafted
+from support.recording import in_function, samples
 
 BUSY = ["sh", "-c", "i=0; while [ $i -lt 60000 ]; do i=$((i+1)); done"]
 SAMPLES = ["script", "-F", "tid,time,event,period,ip", "--ns"]
@@ -55,21 +57,70 @@ def test_both_tools_read_a_killed_recording(perf, kvmprof):
     assert "cpu-clock:u" in ours.stdout and "never finished" in ours.stderr
     # The event's name is in an extension, so perf makes one up.
     times = ["script", "-F", "time", "--ns"]
-    theirs = perf(*times).stdout
-    assert theirs and kvmprof(*times).stdout.startswith(theirs)
+    theirs = perf(*times)
+    assert theirs.stdout and kvmprof(*times).stdout.startswith(theirs.stdout)
+    # The header's features follow the data, so there are none yet.
+    assert [line for line in theirs.stderr.splitlines() if "HEADER_NRCPUS" not in line] == []
 
 
 @pytest.mark.parametrize("writer", ["perf", "kvmprof"])
-def test_descriptions_are_those_of_perf(installed_perf, kvmprof, writer):
-    perf = installed_perf
-    record(perf if writer == "perf" else kvmprof,
-           "-e", "{cpu-clock,page-faults}:u", "-e", "task-clock:u",
+def test_descriptions_are_those_of_perf(request, perf, kvmprof, writer):
+    record(request.getfixturevalue(writer), "-e", "{cpu-clock,page-faults}:u", "-e", "task-clock:u",
            "-k", "monotonic", "-z", "-g", *(["--user-callchains"] if writer == "perf" else []))
     for command in ("evlist", "evlist -v", "evlist -F", "evlist -g", "report --header-only",
                     "report --header-only -I", "report --stats"):
         expected = perf(*command.split()).stdout
         assert "cpu-clock" in expected
         perf.assert_same(kvmprof(*command.split()).stdout, expected, command)
+
+
+@pytest.mark.parametrize("options", [
+    "", "-z -g", "-o - -g", "--call-graph dwarf,1024", "--call-graph fp,defer", "--off-cpu",
+    "--buildid-mmap --switch-events -d", "-e sched:sched_process_exec -e cpu-clock",
+    "--switch-output=1K"])
+def test_perf_has_no_word_on_our_files(perf, kvmprof, may_sample_kernel, tracefs, options):
+    record(kvmprof, "-F", 200, *options.split())
+    last = max(kvmprof.folder.glob("perf.data*"))
+    # The last file of a series may lack samples, and `report` would say so.
+    commands = ["script", "evlist", "buildid-list",
+                "report --header-only" if "output" in options else "report --stdio --header"]
+    for command in commands:
+        assert perf(*command.split(), "-i", last).stderr == "", command
+
+
+def test_perf_finds_the_end_of_a_pipes_features(installed_perf, kvmprof, require):
+    """Only there does it join events for --group."""
+    require(installed_perf.is_the_model, "a later perf has another mark", optional=True)
+    record(kvmprof, "-e", "cpu-clock:u,task-clock:u", "-o", "-")
+    report = installed_perf("report", "--stdio", "--group", "-i", "perf.data").stdout
+    assert "cpu-clock:u, task-clock:u" in report
+
+
+@pytest.mark.parametrize("options", [
+    "-z -g", "-o - -z", "--threads", "--call-graph dwarf,1024", "-a",
+    "-o - -e sched:sched_process_exec -e cpu-clock", "-e {cpu-clock,page-faults}:S",
+    "--namespaces --all-cgroups --switch-events -s -d"])
+def test_we_skip_nothing_in_perfs_files(perf, kvmprof, may_sample_kernel, tracefs, options):
+    record(perf, "-F", 500, *options.split())
+    for command in ("report", "buildid-list", "export --format folded -o -"):
+        result = kvmprof(*command.split())
+        assert result.stdout and not re.search("skipped|damaged|whole record", result.stderr)
+    perf.assert_same(kvmprof(*SAMPLES, "-G").stdout, perf(*SAMPLES, "-G").stdout)
+
+
+def test_stacks_that_perf_deferred(perf, kvmprof, spinner, may_sample_kernel, require):
+    require(not perf.is_the_model, "perf 6.1 cannot defer stacks", optional=True)
+    perf("record", "-N", "--no-bpf-event", "-o", "perf.data", "-e", "cpu-clock", "--call-graph",
+         "fp,defer", spinner, 30)
+    ours, theirs = ({it.time: it.stack[:4] for it in in_function("leaf", samples(tool))}
+                    for tool in (kvmprof, perf))
+    assert ours == theirs and ["leaf", "outer", "work", "main"] in ours.values()
+
+
+def test_shares_of_time_need_the_first_and_last_sample(perf, kvmprof):
+    """perf writes zeros for them."""
+    record(perf, "-e", "cpu-clock:u", "-B")
+    assert "give seconds" in kvmprof("report", "--time", "10%/2", status=1).stderr
 
 
 def test_tracepoint_fields(perf, kvmprof, tracefs):
@@ -105,8 +156,7 @@ def test_build_ids(perf, kvmprof):
     assert libc in kvmprof("buildid-list").stdout.splitlines()
 
 
-def test_injected_build_ids(installed_perf, kvmprof):
-    perf = installed_perf
+def test_injected_build_ids(perf, kvmprof):
     record(perf, "-e", "cpu-clock:u", "-B")
     perf("inject", "-b", "-i", "perf.data", "-o", "injected")
     # A later perf puts them into the header alone.

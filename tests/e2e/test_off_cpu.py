@@ -98,13 +98,13 @@ def test_threads_that_sleep_throughout(kvmprof, perf, sleeper, whole_machine):
     assert len({it.tid for it in waits(perf, "--pid", sleeper.pid)}) == 2
 
 
-def test_each_file_of_a_series_has_the_sleepers(kvmprof, perf, sleeper, tmp_path):
+def test_each_file_of_a_series_has_the_sleepers(kvmprof, installed_perf, sleeper, tmp_path):
     recorder = start_recording(kvmprof, "--off-cpu", "-p", sleeper.pid, "--switch-output", "1s")
     wait_until(lambda: len(list(tmp_path.glob("perf.data.2*"))) >= 2)
     recorder.send_signal(signal.SIGINT)
     finish(recorder)
     for path in sorted(tmp_path.glob("perf.data.2*"))[:2]:
-        assert time_in("take_byte", waits(perf, "-i", path)) > 0
+        assert time_in("take_byte", waits(installed_perf, "-i", path)) > 0
 
 
 def test_top_shows_sleepers(kvmprof, sleeper):

@@ -1,11 +1,4 @@
 """One lab, with two guests, for all tests in this folder."""
 
-import pytest
-
 from support.lab import *  # noqa: F401, F403 (fixtures and hooks)
 from support.lab_guests import *  # noqa: F401, F403 (fixtures)
-
-
-@pytest.fixture
-def perf(installed_perf):
-    return installed_perf

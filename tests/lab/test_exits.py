@@ -28,11 +28,11 @@ def vmm(host):
     return build_program("exiting_vmm", host.shared)
 
 
-def test_known_exits_stand_under_their_functions(host, vmm, kvmprof, perf):
+def test_known_exits_stand_under_their_functions(host, vmm, kvmprof, installed_perf):
     path = host.shared / "known-exits.data"
     host.run(["kvmprof", "kvm", "-o", path, "stat", "record", vmm, "1234"])
     for event in ("vmexit", "ioport", "mmio", "msr"):
-        assert_same_as_perf(kvmprof, perf, path, "--event", event)
+        assert_same_as_perf(kvmprof, installed_perf, path, "--event", event)
     keys = "port,address,msr,sym"
     text = kvmprof("exits", "report", "-i", path, "--guest-code", "-s", keys).stdout
     assert exit_counts(text, "Port", "Address", "MSR", "Symbol") == {
@@ -75,11 +75,11 @@ def test_steal_is_what_the_scheduler_counts(host, vmm, kvmprof):
     assert rows[halted, 0]["Halted"] == 100
 
 
-def test_exits_of_linux_guests(host, guests, kvmprof, perf):
+def test_exits_of_linux_guests(host, guests, kvmprof, installed_perf):
     path = host.shared / "vm-exits.data"
     told = host.run(["kvmprof", "exits", "record", "--vm=newer", "-o", path, "sleep", "3"]).stderr
     assert "held" not in told
-    assert_same_as_perf(kvmprof, perf, path)
+    assert_same_as_perf(kvmprof, installed_perf, path)
     text = kvmprof("exits", "report", "-i", path, "--sort", "reason,sym").stdout
     print(text)
     rows = vcpu_rows(text)

@@ -7,7 +7,8 @@ from kvmlab import Guest, build_program
 from support.parse import script_samples
 
 
-def test_the_file_is_completed_or_else_kept(host, compile_program, kvmprof, perf, tmp_path):
+def test_the_file_is_completed_or_else_kept(host, compile_program, kvmprof, installed_perf,
+                                            tmp_path):
     folder = host.shared / "disks"
     (folder / "root").mkdir(parents=True)
     shutil.copy(compile_program("folder_guestfs", "-shared", "-fPIC"), folder / "libguestfs.so.0")
@@ -25,7 +26,8 @@ def test_the_file_is_completed_or_else_kept(host, compile_program, kvmprof, perf
 
     def names(name):
         samples = script_samples(kvmprof("script", "-i", folder / name).stdout)
-        shown = perf("script", "-i", folder / name, "--guestkallsyms", "/dev/null", "--no-inline")
+        shown = installed_perf("script", "-i", folder / name, "--guestkallsyms", "/dev/null",
+                               "--no-inline")
         assert len(script_samples(shown.stdout)) == len(samples)
         return [frame.symbol for sample in samples for frame in sample.frames[:1]
                 if frame.dso == "/guest_workload"]

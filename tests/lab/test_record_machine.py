@@ -18,7 +18,7 @@ def programs(host, spinner, compile_program):
 
 
 @pytest.fixture
-def spinning(host, programs, perf):
+def spinning(host, programs, installed_perf):
     """Records while `first` runs as root, and `second` as nobody in a cgroup. Returns which of them
     perf then finds at work."""
     def record(options):
@@ -31,7 +31,7 @@ def spinning(host, programs, perf):
             until grep -q second /proc/$second/comm; do sleep 0.1; done
             {RECORD} {options} -o spinning.data -- sleep 0.5; status=$?
             kill $first $second; exit $status""")
-        read = samples(perf, "-i", host.shared / "spinning.data")
+        read = samples(installed_perf, "-i", host.shared / "spinning.data")
         return {sample.comm for sample in in_function("leaf", read)}
     return record
 
@@ -49,10 +49,11 @@ def test_targets(spinning, options, expected):
 @pytest.mark.parametrize("options, files", [
     ("-o kernel.data true", "kernel.data"),
     ("-o later.data --switch-output=1s sleep 3", "later.data.*")], ids=["first", "later"])
-def test_modules_and_bpf_programs_lie_where_the_kernel_says(host, programs, perf, options, files):
+def test_modules_and_bpf_programs_lie_where_the_kernel_says(host, programs, installed_perf,
+                                                            options, files):
     host.run(["./bpf_loader", f"{RECORD} -a {options} && cp /proc/modules modules && "
                               "grep -F '[bpf]' /proc/kallsyms > bpf"])
-    dump = perf("script", "-f", "-D", "-i", max(host.shared.glob(files))).stdout
+    dump = installed_perf("script", "-f", "-D", "-i", max(host.shared.glob(files))).stdout
 
     expected = {(line.split()[0], line.split()[2])
                 for line in (host.shared / "bpf").read_text().splitlines()}
@@ -65,20 +66,20 @@ def test_modules_and_bpf_programs_lie_where_the_kernel_says(host, programs, perf
         assert f"MMAP -1/0: [{address}({int(size):#x}) @ 0]: x [{name}]" in dump
 
 
-def test_program_of_a_container_that_has_ended(host, programs, perf):
+def test_program_of_a_container_that_has_ended(host, programs, installed_perf):
     """The program is on a file system that only its own mount namespace has."""
     host.run(f"""{RECORD.replace("record", "--buildid-dir cache record")} -o container.data \\
         unshare --mount sh -c 'mkdir -p private && mount -t tmpfs tmpfs private &&
                                cp first private/hidden && private/hidden 500'""")
-    script = perf("--buildid-dir", host.shared / "cache", "script", "-f",
-                  "-i", host.shared / "container.data").stdout
+    script = installed_perf("--buildid-dir", host.shared / "cache", "script", "-f",
+                            "-i", host.shared / "container.data").stdout
     assert script.count(" leaf+") > 50
 
 
-def test_old_kernel_falls_back_from_deferred_stacks(host, programs, perf):
+def test_old_kernel_falls_back_from_deferred_stacks(host, programs, installed_perf):
     host.run(f"{RECORD} --call-graph fp,defer -o defer.data ./first 300 </dev/null 2>defer.notes")
     assert "cannot defer stacks" in (host.shared / "defer.notes").read_text()
-    read = samples(perf, "-i", host.shared / "defer.data")
+    read = samples(installed_perf, "-i", host.shared / "defer.data")
     assert ["leaf", "outer", "work", "main"] in [sample.stack[:4] for sample in read]
 
 

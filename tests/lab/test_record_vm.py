@@ -165,7 +165,7 @@ def test_perf_shows_the_same_samples(way, record, kvmprof, perf):
     assert "out of order" not in expected.stderr
     ours = kvmprof(*script)
     assert "too late" not in ours.stderr
-    assert ours.stdout.splitlines() == expected.stdout.splitlines()
+    perf.assert_same(ours.stdout, expected.stdout)
 
 
 def test_perf_shows_guest_stacks(record, guests, kvmprof, perf, tmp_path):

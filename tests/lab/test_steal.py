@@ -88,7 +88,7 @@ def names_in(tree, address):
                     if int(first, 16) <= address <= int(last, 16))
 
 
-def test_a_hammered_serial_port(host, guests, kvmprof, perf):
+def test_a_hammered_serial_port(host, guests, kvmprof, installed_perf):
     guest = guests[0]
     path = host.shared / "serial.data"
     stop = path.with_suffix(".stop")
@@ -127,4 +127,4 @@ def test_a_hammered_serial_port(host, guests, kvmprof, perf):
     comms = {row["Comm"] for row in exit_rows(report("--sort", "device,comm"))
              if row["Device"] == "serial"}
     assert "-" in comms and any(comm == "dd" or comm.startswith("swapper/") for comm in comms)
-    assert "kvm:kvm_exit" in perf("script", "-f", "-i", path, "-F", "event").stdout
+    assert "kvm:kvm_exit" in installed_perf("script", "-f", "-i", path, "-F", "event").stdout

@@ -7,7 +7,7 @@ from support.recording import summary
 from support.truth import KERNEL_HALF, Symbols, raw_samples
 
 
-def test_a_later_file_stands_alone(host, guests, guest_root, kvmprof, perf):
+def test_a_later_file_stands_alone(host, guests, guest_root, kvmprof, installed_perf):
     guest = guests[0]
     path = host.shared / "series.data"
     guest.run("/opt/static /run/static & until [ -s /run/static ]; do sleep 0.01; done")
@@ -20,7 +20,8 @@ def test_a_later_file_stands_alone(host, guests, guest_root, kvmprof, perf):
         guest.run("killall static; rm -f /run/static")
     counted = summary(job.wait().stderr)
     files = sorted(host.shared.glob("series.data.2*"))
-    assert sum(len(raw_samples(perf, file)) for file in files) == counted.host + counted.guest
+    in_files = sum(len(raw_samples(installed_perf, file)) for file in files)
+    assert in_files == counted.host + counted.guest
 
     samples = script_samples(kvmprof("script", "-i", files[2], "--vm", guest.name, "--no-inline",
                                      "--guestroot", f"{guest.name}={guest_root}").stdout)

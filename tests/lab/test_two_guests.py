@@ -152,6 +152,6 @@ def test_perf_shows_the_same_samples(way, record, symbol_options, kvmprof, perf)
     path = record(way, *symbol_options.get(way, []))
     script = ["script", "-i", path, "-F", "pid,tid,time,period,ip", "-G", "--ns"]
     # perf hides guest samples unless it has some guest option.
-    expected = perf(*script, "--guestkallsyms", "/dev/null").stdout.splitlines()
-    assert len(expected) == len(raw_samples(perf, path))
-    assert kvmprof(*script).stdout.splitlines() == expected
+    expected = perf(*script, "--guestkallsyms", "/dev/null").stdout
+    assert len(expected.splitlines()) == len(raw_samples(perf, path))
+    perf.assert_same(kvmprof(*script).stdout, expected)

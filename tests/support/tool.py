@@ -13,6 +13,7 @@ from typing import NamedTuple
 import pytest
 
 TIMEOUT_SECONDS = 120
+_LATER_LINE = re.compile(r"# +(Tip|e_machine|e_flags|cacheline size|(bpf_prog_|btf )info empty)")
 SANITIZER_OPTIONS = {name: value for name, value in os.environ.items()
                      if name.endswith("SAN_OPTIONS")}
 
@@ -112,8 +113,10 @@ class Perf(Tool):
         start_of_frame = r"^\t *|(?:--|;|^[ |]+|\[\.\] )0x"
         text = re.sub(rf"(?m)({start_of_frame})[0-9a-f]*([0-9a-f]{{3}})\b", r"\1\2", text)
         # They explain an event's type and config, and show a config of zero.
-        text = re.sub(r", config(:| =) 0 \(\w+\)| \((software|PERF_COUNT_\w+)\)", "", text)
-        return [" ".join(line.split()) for line in text.split("\n") if not line.startswith("# Tip")]
+        text = re.sub(r", config(:| =) 0 \(\w+\)| \((software|PERF_[A-Z_]+)\)", "", text)
+        # They know more of the header's features.
+        text = re.sub(r" (CPU_DOMAIN_INFO|E_MACHINE|CLN_SIZE)\b", "", text)
+        return [" ".join(line.split()) for line in text.split("\n") if not _LATER_LINE.match(line)]
 
     def assert_same(self, ours, theirs, *context):
         for our_line, their_line in zip_longest(self.comparable(ours), self.comparable(theirs)):

@@ -18,7 +18,8 @@ class RawSample(NamedTuple):
 
 def raw_samples(perf, path):
     """Every sample in the file, from perf's dump of its records."""
-    dump = perf("report", "--dump-raw-trace", "-i", path).stdout
+    dump, notes, _ = perf("report", "--dump-raw-trace", "-i", path)
+    assert "too small" not in notes
     return [RawSample(int(pid), int(ip, 16), int(misc, 16) & 7 in _GUEST_MODES)
             for misc, pid, ip in _RAW_SAMPLE.findall(dump)]
 

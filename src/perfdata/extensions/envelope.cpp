@@ -13,6 +13,8 @@ constexpr std::string_view kMagic = "KVMPROF!";
 constexpr uint16_t kVersion = 1;
 constexpr size_t kHeaderSize = 24;
 constexpr size_t kMaxPayload = kMaxRecordBody - kHeaderSize;
+// perf 7.3 warns of a record that is shorter than the 80 bytes which the type once had.
+constexpr size_t kMinPayload = 80 - kRecordHeaderSize - kHeaderSize;
 constexpr size_t kMaxJoinedSize = size_t{256} << 20;
 
 constexpr uint8_t kMoreFollows = 1;
@@ -32,6 +34,8 @@ void write_envelopes(uint16_t kind, uint64_t time, Bytes payload, ByteBuffer& ou
     record.zeros(3);
     record.u64(time);
     record.bytes(part);
+    // Each payload tells its own size, so no reader takes these for fields.
+    record.zeros(kMinPayload - std::min(kMinPayload, part.size()));
     record.finish();
   } while (!rest.at_end());
 }

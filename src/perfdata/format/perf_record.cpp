@@ -34,11 +34,12 @@ constexpr auto kKernelNames = std::to_array<std::string_view>({"",
                                                                "CALLCHAIN_DEFERRED"});
 
 constexpr auto kToolNames = std::to_array<std::string_view>(
-    {"ATTR",        "EVENT_TYPE",    "TRACING_DATA", "BUILD_ID",       "FINISHED_ROUND",
-     "ID_INDEX",    "AUXTRACE_INFO", "AUXTRACE",     "AUXTRACE_ERROR", "THREAD_MAP",
-     "CPU_MAP",     "STAT_CONFIG",   "STAT",         "STAT_ROUND",     "EVENT_UPDATE",
-     "TIME_CONV",   "FEATURE",       "COMPRESSED",   "FINISHED_INIT",  "COMPRESSED2",
-     "BPF_METADATA"});
+    {"ATTR",           "EVENT_TYPE",    "TRACING_DATA",    "BUILD_ID",
+     "FINISHED_ROUND", "ID_INDEX",      "AUXTRACE_INFO",   "AUXTRACE",
+     "AUXTRACE_ERROR", "THREAD_MAP",    "CPU_MAP",         "STAT_CONFIG",
+     "STAT",           "STAT_ROUND",    "EVENT_UPDATE",    "TIME_CONV",
+     "FEATURE",        "COMPRESSED",    "FINISHED_INIT",   "COMPRESSED2",
+     "BPF_METADATA",   "SCHEDSTAT_CPU", "SCHEDSTAT_DOMAIN"});
 
 }  // namespace
 

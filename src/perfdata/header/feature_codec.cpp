@@ -283,6 +283,11 @@ bool decode_feature(Feature feature, ByteReader section, Metadata& metadata) {
     case Feature::MemoryTopology:
       decode_memory_topology(section, metadata);
       break;
+    case Feature::SampleTimes:
+      decode_member(section, metadata.sample_times);
+      // perf writes zeros unless it made a pass for build ids, which newer ones do not by default.
+      if (metadata.sample_times && metadata.sample_times->last == 0) metadata.sample_times.reset();
+      break;
     default:
       for_each_plain_feature(metadata, [&](Feature candidate, auto& member) {
         if (candidate == feature) decode_member(section, member);

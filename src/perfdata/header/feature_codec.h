@@ -9,6 +9,9 @@ namespace kvmprof::perfdata {
 
 // perf 6.1 knows the features below this one, and ends their list in a pipe with it.
 constexpr uint64_t kFeatureCount = 32;
+// perf 7.3 adds the scheduler's domains, the ELF machine and the size of a cache line. No command
+// needs them.
+constexpr uint64_t kNewestFeatureCount = 35;
 
 struct FeatureSection {
   Feature feature{};

@@ -23,7 +23,7 @@ bool MetadataBuilder::add_event(const Attr& attr, ByteReader ids) {
 
 bool MetadataBuilder::add_feature(uint64_t bit, ByteReader section) {
   if (bit >= kFeatureCount) {
-    ++unknown_features_;
+    if (bit >= kNewestFeatureCount) ++unknown_features_;
   } else if (!finished_ && !metadata_.file.features[bit]) {
     const bool decoded = decode_feature(static_cast<Feature>(bit), section, metadata_);
     metadata_.file.features[bit] = decoded;

@@ -46,6 +46,18 @@ void encode_feature_record(uint64_t bit, Bytes section, ByteBuffer& out) {
   record.finish();
 }
 
+// The number that ends the list for perf 6.1 is that of the scheduler's domains for 7.3, which
+// warns unless each CPU has an entry. So each has one, without domains.
+void encode_end_of_features(const Metadata& metadata, ByteBuffer& out) {
+  constexpr uint32_t kMaxCpus = (kMaxRecordBody / 8) - 2;
+  RecordBuilder record(out, RecordType::HeaderFeature);
+  record.u64(kFeatureCount);
+  record.zeros(2 * sizeof(uint32_t));  // the version of schedstat, and the most domains of a CPU
+  const uint32_t cpus = std::min(metadata.cpu_counts.value_or(CpuCounts()).online, kMaxCpus);
+  for (uint32_t cpu = 0; cpu < cpus; ++cpu) record.fields(cpu, uint32_t{0});
+  record.finish();
+}
+
 void encode_tracing_record(Bytes blob, ByteBuffer& out) {
   const size_t padded_size = align_up(blob.size(), 8);
   RecordBuilder record(out, RecordType::HeaderTracingData);
@@ -68,7 +80,7 @@ ByteBuffer encode_pipe_start(const Metadata& metadata) {
       encode_inline_feature(section, out);
     }
   }
-  encode_feature_record(kFeatureCount, {}, out);
+  encode_end_of_features(metadata, out);
   if (!metadata.tracing_data.empty()) encode_tracing_record(metadata.tracing_data, out);
   for (const BuildIdEntry& entry : metadata.build_ids) {
     encode_build_id(entry, RecordType::HeaderBuildId, out);

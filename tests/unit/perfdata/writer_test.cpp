@@ -182,6 +182,26 @@ TEST(Extension, TravelsInManyRecordsAndKeepsItsPlaceInTime) {
   EXPECT_TRUE(read.kallsyms == files.kallsyms && read.modules == files.modules);
 }
 
+// perf 7.3 warns of shorter ones.
+TEST(Extension, EachRecordHasAtLeast80Bytes) {
+  for (const size_t length : {0U, 30U, 65'480U, 65'490U}) {
+    ByteBuffer bytes;
+    VmDescription vm{.pid = 7};
+    vm.helpers.resize(length / 8, {.pid = 9});
+    encode_extension(vm, 0, bytes);
+    for (ByteReader reader(bytes); const auto record = take_record(reader);) {
+      EXPECT_GE(kRecordHeaderSize + record->body.size(), 80U) << length;
+    }
+    const MemoryFile file;
+    Writer writer(file.open(), {}, two_events());
+    writer.write(bytes);
+    writer.finish(two_events());
+    const Reading reading(file.path());
+    const auto read = decode_extension(reading.records.at(0), kNative).value_or(FileIdentity{});
+    EXPECT_EQ(std::get<VmDescription>(read).helpers.size(), vm.helpers.size());
+  }
+}
+
 // The layout of docs/file-format.md.
 std::optional<Extension> decode_kind(uint16_t kind, const Blob& fields) {
   Blob body{fields.order};
