@@ -8,6 +8,7 @@
 #include "kvmprof/base/overloaded.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/perfdata/header/off_cpu_events.h"
+#include "kvmprof/perfdata/read/counter_gains.h"
 #include "kvmprof/resolve/resolve_counters.h"
 
 #include "lasting_waits.h"
@@ -181,6 +182,10 @@ class SampleResolver::Implementation {
       }
       return true;
     }
+    if (record.type == perfdata::RecordType::IdIndex) {
+      counter_gains_.learn_ids(ByteReader(record.body, metadata_.order));
+      return true;
+    }
     const auto sideband = perfdata::decode_sideband(record, attr_of(record), metadata_.order);
     if (!sideband) return false;
     machines_.apply(*sideband);
@@ -188,18 +193,19 @@ class SampleResolver::Implementation {
       store_->add_lost_samples(lost->only_samples ? lost->count : 0);
       lost_records_ += lost->only_samples ? 0 : lost->count;
     }
-    const Name comm = machines_.comm_of(*sideband);
+    const PendingSideband pending{&record, *sideband, machines_.comm_of(*sideband)};
     if (anything_waits()) {
-      filling_.waiting.emplace_back(PendingSideband{&record, *sideband, comm});
+      filling_.waiting.emplace_back(pending);
     } else {
-      sink.on_sideband(record, *sideband, comm);
+      deliver(pending, sink);
     }
     return true;
   }
 
   bool handle_sample(const Record& record, std::span<const Record> upcoming, SampleSink& sink) {
-    // A wait may go on for longer than samples are skipped.
-    if (skips_samples_ && metadata_.events[record.event].name != perfdata::kGuestOffCpuEvent)
+    // A wait may go on for longer than samples are skipped, and so does a counter.
+    if (skips_samples_ && metadata_.events[record.event].name != perfdata::kGuestOffCpuEvent &&
+        !attr_of(record).samples(PERF_SAMPLE_READ))
       return true;
     if (!perfdata::decode_sample(record, attr_of(record), metadata_.order, sample_.fields))
       return false;
@@ -220,13 +226,17 @@ class SampleResolver::Implementation {
   void deliver_waiting(UnwindBatch& pending, SampleSink& sink) {
     for (size_t index = 0; index < pending.waiting.size(); ++index) {
       std::visit(
-          Overloaded{
-              [&](const PendingSample& it) { deliver(it, pending.unwound[index], sink); },
-              [&](const PendingSideband& it) { sink.on_sideband(*it.record, it.decoded, it.comm); },
-              [&](const PendingExtension& it) { deliver(it.decoded, it.time, sink); }},
+          Overloaded{[&](const PendingSample& it) { deliver(it, pending.unwound[index], sink); },
+                     [&](const PendingSideband& it) { deliver(it, sink); },
+                     [&](const PendingExtension& it) { deliver(it.decoded, it.time, sink); }},
           pending.waiting[index]);
     }
     pending.waiting.clear();
+  }
+
+  void deliver(const PendingSideband& pending, SampleSink& sink) {
+    counter_gains_.apply(pending.decoded);
+    sink.on_sideband(*pending.record, pending.decoded, pending.comm);
   }
 
   void deliver(const perfdata::Extension& extension, uint64_t time, SampleSink& sink) {
@@ -254,16 +264,19 @@ class SampleResolver::Implementation {
         task->vm ? &machines_.host_kernel() : &spaces.kernel};
     if (task->wait_goes_on) lasting_waits_.add(sample);
     // A wait without a period is there only to go on.
-    if (skips_samples_ || (task->wait_goes_on && sample.period == 0)) return;
-    if (!attr.samples(PERF_SAMPLE_READ)) return sink.on_sample(sample);
-    // The sample speaks for each event whose counter it read, with what that gained as its period.
-    perfdata::CounterCursor counters(fields, attr);
-    while (const auto counter = counters.next()) {
-      const auto event = source_->event_with_id(counter->id);
-      if (!event) continue;
+    if (task->wait_goes_on && sample.period == 0) return;
+    if (attr.samples(PERF_SAMPLE_READ)) return deliver_gains(sample, attr, sink);
+    if (!skips_samples_) sink.on_sample(sample);
+  }
+
+  // The sample speaks for each event whose counter it read, with what that gained as its period.
+  void deliver_gains(ResolvedSample sample, const perfdata::Attr& attr, SampleSink& sink) {
+    for (const auto& [id, gain] : counter_gains_.take(sample.fields, attr)) {
+      const auto event = source_->event_with_id(id);
+      if (!event || gain == 0 || skips_samples_) continue;
       sample.event = *event;
-      sample.period = counter->value - std::exchange(counters_[counter->id], counter->value);
-      if (sample.period != 0) sink.on_sample(sample);
+      sample.period = gain;
+      sink.on_sample(sample);
     }
   }
 
@@ -289,6 +302,7 @@ class SampleResolver::Implementation {
       diagnostics_.count(kRecordsWereLost, lost, percent(lost, lost + samples_));
     }
     if (damaged_records_ > 0) diagnostics_.count(kUndecodedRecords, damaged_records_);
+    if (counter_gains_.breaks() > 0) diagnostics_.count(kBrokenCounts, counter_gains_.breaks());
   }
 
   ResolverSettings settings_;
@@ -301,7 +315,7 @@ class SampleResolver::Implementation {
   UserStacks user_stacks_;
   LastingWaits lasting_waits_;
   std::optional<StackBuilder> stack_builder_{std::in_place, store_->stacks(), settings_.max_stack};
-  absl::flat_hash_map<uint64_t, uint64_t> counters_;  // the last value of each, by id
+  perfdata::CounterGains counter_gains_{metadata_.events};
   PendingSample sample_;  // kept, since assigning an unchanged address space costs nothing
   UnwindBatch filling_;
   UnwindBatch unwinding_;

@@ -8,6 +8,7 @@ namespace kvmprof::resolve {
 inline constexpr Counter<uint64_t, double> kRecordsWereLost{"records_were_lost"};
 inline constexpr Counter<> kRecordsAreBeingLost{"records_are_being_lost"};
 inline constexpr Counter<uint64_t> kUndecodedRecords{"undecoded_records"};
+inline constexpr Counter<uint64_t> kBrokenCounts{"broken_counts"};       // samples
 inline constexpr Counter<std::string> kGuessedStacks{"guessed_stacks"};  // the VM
 
 // The path.

@@ -35,6 +35,8 @@ void Wording::add_reading() {
       "{:#record} ({:.1f}%) were lost while recording; a larger -m or a lower -F would help");
   add(kRecordsAreBeingLost, "records are being lost; a larger -m or a lower -F would help");
   add(kUndecodedRecords, "skipped {:#damaged record}");
+  add(kBrokenCounts,
+      "the counts in {:#sample} do not follow from earlier ones; periods there may be wrong");
   add(kGuessedStacks,
       "the stacks of {} are guesses: they were found by scanning, and may hold stale callers");
   add(kMappedFileReplaced,

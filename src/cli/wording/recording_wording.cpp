@@ -15,7 +15,7 @@ void Wording::add_recording() {
       "sampling at {} Hz instead of {}: that is kernel.perf_event_max_sample_rate, which root can "
       "raise");
   add(kGroupReadNotInherited,
-      "the modifier S does not follow new threads and children; -a records them");
+      "on this kernel the modifier S does not follow new threads and children; -a records them");
   add(kStacksNotDeferred, "this kernel cannot defer stacks; using --call-graph fp instead");
   add(kNoCycles, "this machine cannot sample cycles; using cpu-clock instead");
   add(kUnknownControlCommand,

@@ -8,6 +8,7 @@
 #include "kvmprof/events/events_counters.h"
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/events/open/perf_event_open.h"
+#include "kvmprof/perfdata/read/counter_gains.h"
 
 namespace kvmprof::events {
 namespace {
@@ -56,6 +57,18 @@ void arrange_deferred_stacks(EventPlan& plan, Diagnostics& diagnostics) {
     // records.
     event.attr.set(perfdata::AttrFlag::CommExec);
     if (event.cpus.empty() && !event.cgroup && event.terms.inherit != false) return;
+  }
+}
+
+void arrange_inherited_counts(EventPlan& plan, Diagnostics& diagnostics) {
+  if (std::ranges::none_of(plan.events, perfdata::counts_by_thread, &PlannedEvent::attr)) return;
+  perfdata::Attr reading = idle_event_like({});
+  reading.sample_type |= PERF_SAMPLE_READ | PERF_SAMPLE_TID;
+  reading.set(perfdata::AttrFlag::Inherit);  // together since Linux 6.12
+  if (!is_too_new(reading)) return;
+  diagnostics.count(kGroupReadNotInherited);
+  for (PlannedEvent& event : plan.events) {
+    if (event.attr.samples(PERF_SAMPLE_READ)) event.attr.set(perfdata::AttrFlag::Inherit, false);
   }
 }
 
@@ -110,6 +123,7 @@ std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& target
                                           Diagnostics& diagnostics) {
   drop_what_the_kernel_lacks(plan);
   arrange_deferred_stacks(plan, diagnostics);
+  arrange_inherited_counts(plan, diagnostics);
   std::vector<UniqueFd> test_events;
   // A fallback is worth telling only if every event opens in the end.
   std::vector<Diagnostic> held;

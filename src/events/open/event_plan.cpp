@@ -73,19 +73,17 @@ void set_scope(ChosenEvent& event, const SamplingSettings& settings, const Targe
 }
 
 // The members of a group are switched on and off with their leader.
-void join_group(std::span<PlannedEvent> group, bool delayed, const Targets& targets,
-                Diagnostics& diagnostics) {
+void join_group(std::span<PlannedEvent> group, bool delayed, const Targets& targets) {
   perfdata::Attr& leader = group.front().attr;
   leader.set(perfdata::AttrFlag::Disabled);
   leader.set(perfdata::AttrFlag::EnableOnExec, targets.kind == Targets::Kind::Command && !delayed);
   if (!leader.samples(PERF_SAMPLE_READ)) return;
 
-  // Each new thread would count from zero under the same id, and kernels before 6.12 refuse that.
-  if (leader.has(perfdata::AttrFlag::Inherit) && targets.kind != Targets::Kind::Cpus) {
-    diagnostics.count(kGroupReadNotInherited);
-  }
+  // With this flag, counts are taken to be those of single threads.
+  const bool inherits =
+      leader.has(perfdata::AttrFlag::Inherit) && targets.kind != Targets::Kind::Cpus;
   for (PlannedEvent& event : group) {
-    event.attr.set(perfdata::AttrFlag::Inherit, false);
+    event.attr.set(perfdata::AttrFlag::Inherit, inherits);
     if (group.size() > 1) event.attr.read_format |= PERF_FORMAT_GROUP;
   }
   for (PlannedEvent& member : group.subspan(1)) {
@@ -306,8 +304,7 @@ EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& ch
     if (plan.events.size() > 1) event.attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
   }
   for (size_t i = 0; i < plan.events.size(); i += plan.events[i].group_size) {
-    join_group(std::span(plan.events).subspan(i, plan.events[i].group_size), plan.delayed, targets,
-               diagnostics);
+    join_group(std::span(plan.events).subspan(i, plan.events[i].group_size), plan.delayed, targets);
   }
   plan.tracking_flags = tracking_flags(sampling, plan);
   // Switches are as many as samples, so they travel with those.

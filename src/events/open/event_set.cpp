@@ -266,6 +266,8 @@ std::vector<perfdata::Event> EventSet::file_events() const {
   for (perfdata::Event& event : events) {
     event.attr.set(perfdata::AttrFlag::DeferCallchain, false);
     event.attr.set(perfdata::AttrFlag::DeferOutput, false);
+    // The file has one total for each id, whichever threads counted: see RunningTotals.
+    if (event.attr.samples(PERF_SAMPLE_READ)) event.attr.set(perfdata::AttrFlag::Inherit, false);
   }
   return events;
 }

@@ -34,6 +34,8 @@ void RecordRouter::accept(Record record, const ChunkRef& chunk) {
     }
   } else if (record.type == RecordType::Extension) {
     accept_extension(record, chunk);
+  } else if (record.type == RecordType::IdIndex) {
+    queue_.push(record, chunk);
   } else if (!builder_.add_record(record)) {
     ++damaged_;
   }

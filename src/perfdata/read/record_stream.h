@@ -59,7 +59,7 @@ class RecordStream {
     }
     if (source_ == &expanded_) expanded_records_ += count;
   }
-  // Holds the last record, if that was the kernel's or an extension.
+  // Holds the last record, unless that was HeaderTracingData.
   const ChunkRef& chunk() const { return source_->chunk(); }
 
   bool ended() const { return fault_.has_value(); }

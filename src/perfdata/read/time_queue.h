@@ -23,7 +23,7 @@ class TimeQueue {
     const uint64_t time = key_of(record);
     const auto start = static_cast<uint32_t>(record.body.data() - chunk->bytes().data());
     if (chunk != growing_.chunk || start != growing_.end + kRecordHeaderSize ||
-        time < growing_last_ || record.type == RecordType::Extension) {
+        time < growing_last_ || !is_from_kernel(record.type)) {
       start_run(record, chunk, start);
     }
     growing_.end = start + static_cast<uint32_t>(record.body.size());

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
+
 #include "kvmprof/events/open/event_set.h"
 #include "kvmprof/events/rings/ring_drainer.h"
 #include "kvmprof/perfdata/format/sample.h"
+#include "kvmprof/perfdata/write/running_totals.h"
 
 #include "collect/bystander_filter.h"
 
@@ -37,6 +40,9 @@ class RingSource : public SampleSource {
   RingSource(events::EventSet& events, std::span<const int> targets)
       : events_(events), drainer_(events.rings(), events.plan().events.front().attr.clock_id) {
     if (events.sees_bystanders()) filter_.emplace(targets);
+    const std::vector<events::PlannedEvent>& planned = events.plan().events;
+    if (std::ranges::any_of(planned, perfdata::counts_by_thread, &events::PlannedEvent::attr))
+      totals_.emplace(std::vector<perfdata::Event>(planned.begin(), planned.end()));
   }
 
   void add_target(int pid) {
@@ -53,6 +59,10 @@ class RingSource : public SampleSource {
     events_.translate_ids(batch.sideband);
     events_.translate_ids(batch.samples);
     events_.forget_closed_ids();
+    if (totals_) {
+      totals_->rewrite(batch.sideband);
+      totals_->rewrite(batch.samples);
+    }
     has_overflowed_ |= !batch.overflows.empty();
   }
   bool admits(size_t event, const perfdata::Sample& sample, bool is_own) override {
@@ -71,6 +81,7 @@ class RingSource : public SampleSource {
   events::EventSet& events_;
   events::RingDrainer drainer_;
   std::optional<BystanderFilter> filter_;
+  std::optional<perfdata::RunningTotals> totals_;
   uint64_t bystanders_samples_ = 0;
   bool has_overflowed_ = false;
 };

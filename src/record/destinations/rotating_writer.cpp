@@ -31,6 +31,7 @@ RotatingWriter::RotatingWriter(const RecordSettings& settings, OutputFile& first
       preamble_(metadata.events) {
   if (first.is_in_place()) fail("--switch-output needs a regular file, not {}", name_);
   writer_.emplace(first.take_fd(), format(), metadata);
+  if (perfdata::reads_counters(metadata.events)) totals_.emplace(metadata.events);
 }
 
 void RotatingWriter::finish_init() {
@@ -39,7 +40,13 @@ void RotatingWriter::finish_init() {
 }
 
 void RotatingWriter::write_sorted(const perfdata::Record& record, Bytes encoded) {
-  writer_->write(encoded);
+  if (totals_ && record.type == perfdata::RecordType::Sample) {
+    rewritten_.assign(encoded.begin(), encoded.end());
+    totals_->rewrite(rewritten_);
+    writer_->write(rewritten_);
+  } else {
+    writer_->write(encoded);
+  }
   preamble_.add(record, encoded);
   if (record.type == perfdata::RecordType::FinishedRound) ++rounds_;
   if (record.type == perfdata::RecordType::Sample) extend(sample_times_, record.time);
@@ -61,6 +68,7 @@ void RotatingWriter::switch_if_due(RecordingContents& contents) {
   if (!switch_is_due()) return;
   finish_file(contents);
   contents.forget_unused(preamble_);
+  if (totals_) totals_->restart();
   OutputFile next(settings_.output);
   writer_.emplace(next.take_fd(), format(), contents.completed_metadata());
   writer_->write(preamble_.encode());

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "kvmprof/perfdata/write/round_sorter.h"
+#include "kvmprof/perfdata/write/running_totals.h"
 #include "kvmprof/perfdata/write/writer.h"
 
 #include "destinations/destination.h"
@@ -41,6 +42,8 @@ class RotatingWriter : public Destination {
   std::optional<perfdata::Writer> writer_;
   perfdata::RoundSorter sorter_;
   RotationPreamble preamble_;
+  std::optional<perfdata::RunningTotals> totals_;  // so that each file counts from zero
+  ByteBuffer rewritten_;
   std::optional<perfdata::TimeSpan> sample_times_;
   uint64_t initial_size_ = 0;
   uint64_t finished_size_ = 0;

@@ -38,8 +38,8 @@ class RecordSource {
   virtual std::optional<size_t> event_with_id(uint64_t id) const = 0;
   virtual ReadStatistics statistics() const = 0;
 
-  // Replaces the batch with the next samples, side-band records and extensions: at most a few
-  // thousand, or a megabyte or two. On a pipe, read() does not wait for more once it has some.
+  // Replaces the batch with the next samples, side-band records, ID_INDEX and extensions: a few
+  // thousand at most, or a megabyte or two. On a pipe, read() waits for no more once it has some.
   // At the end it returns false and counts what was skipped, cut or damaged.
   virtual bool read(RecordBatch& batch) = 0;
   // Shows `visit` the records that read() will deliver next, until it returns false or a bounded
