@@ -28,11 +28,11 @@ def vmm(host):
     return build_program("exiting_vmm", host.shared)
 
 
-def test_known_exits_stand_under_their_functions(host, vmm, kvmprof, installed_perf):
+def test_known_exits_stand_under_their_functions(host, vmm, kvmprof, perf):
     path = host.shared / "known-exits.data"
     host.run(["kvmprof", "kvm", "-o", path, "stat", "record", vmm, "1234"])
     for event in ("vmexit", "ioport", "mmio", "msr"):
-        assert_same_as_perf(kvmprof, installed_perf, path, "--event", event)
+        assert_same_as_perf(kvmprof, perf, path, "--event", event)
     keys = "port,address,msr,sym"
     text = kvmprof("exits", "report", "-i", path, "--guest-code", "-s", keys).stdout
     assert exit_counts(text, "Port", "Address", "MSR", "Symbol") == {

@@ -83,6 +83,15 @@ def test_old_kernel_falls_back_from_deferred_stacks(host, programs, installed_pe
     assert ["leaf", "outer", "work", "main"] in [sample.stack[:4] for sample in read]
 
 
+def test_old_kernel_reads_the_counts_of_one_thread(host, programs, installed_perf):
+    notes = host.run("kvmprof record -e '{cpu-clock,task-clock}:S' -F 500 -o counts.data "
+                     "./first 200 1 </dev/null").stderr
+    assert "the modifier S does not follow new threads" in notes
+    read = samples(installed_perf, "-i", host.shared / "counts.data")
+    assert {sample.event.split(":")[0] for sample in read} == {"cpu-clock", "task-clock"}
+    assert len({sample.tid for sample in read}) == 1
+
+
 def test_the_idle_stack_is_named_back_into_the_init_text(host):
     listing = host.run(f"{RECORD} -a -g -o idle.data sleep 0.5 && "
                        "kvmprof script -i idle.data --comms swapper -F ip,sym").stdout
