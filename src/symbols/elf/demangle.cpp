@@ -16,6 +16,8 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 
+#include "elf/runtime_names.h"
+
 namespace kvmprof::symbols {
 namespace {
 
@@ -104,10 +106,22 @@ bool has_countless_paths(const std::string& name) {
   return false;
 }
 
+bool is_cpp_or_rust(std::string_view name) {
+  return name.starts_with("_Z") || name.starts_with("_R") || name.starts_with("_GLOBAL_");
+}
+
+std::optional<std::string> demangle_cpp_or_rust(const std::string& name) {
+  if (binds_countless_lifetimes(name) || has_countless_paths(name)) return std::nullopt;
+  // Rust goes first, since its legacy names are valid C++ names too.
+  std::optional<std::string> text = run(rust_demangle_callback, name);
+  return text ? std::move(text) : run(cplus_demangle_v3_callback, name);
+}
+
 }  // namespace
 
 bool is_mangled(std::string_view name) {
-  return name.starts_with("_Z") || name.starts_with("_R") || name.starts_with("_GLOBAL_");
+  return is_cpp_or_rust(name) || name.starts_with("caml") ||
+         (name.starts_with('L') && name.find(';') != std::string_view::npos);
 }
 
 std::string demangle(std::string_view name) {
@@ -115,12 +129,9 @@ std::string demangle(std::string_view name) {
   constexpr std::string_view kPltSuffix = "@plt";
   std::string_view stem = name;
   const bool is_stub = consume_suffix(stem, kPltSuffix);
-  const std::string mangled(stem);
-  if (binds_countless_lifetimes(mangled) || has_countless_paths(mangled)) return std::string(name);
-
-  // Rust goes first, since its legacy names are valid C++ names too.
-  std::optional<std::string> text = run(rust_demangle_callback, mangled);
-  if (!text) text = run(cplus_demangle_v3_callback, mangled);
+  std::optional<std::string> text = is_cpp_or_rust(stem) ? demangle_cpp_or_rust(std::string(stem))
+                                    : stem.starts_with('L') ? demangle_java(stem)
+                                                            : demangle_ocaml(stem);
   if (!text) return std::string(name);
   if (is_stub) *text += kPltSuffix;
   return std::move(*text);
