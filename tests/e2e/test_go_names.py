@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from support.every_byte import drop_section_headers
 from support.guest_recording import GuestRecording, Run
 from support.parse import report_counts, script_samples
 
@@ -36,6 +37,8 @@ def test_stripping_takes_no_name(kvmprof, perf, program, tmp_path):
     stripped = stacks()
     in_guest = report_counts(kvmprof("report", "-i", "guest.data", "-n", "--no-children", "-g",
                                      "none", "-s", "symbol", "--guestroot", ".").stdout)
+    drop_section_headers(program)
+    assert stripped == stacks()
     shutil.copy(tmp_path / "whole", program)
     assert stripped == stacks()
     assert in_guest[SPIN] == sum(stack[0] == SPIN for stack in stripped) > len(stripped) / 2

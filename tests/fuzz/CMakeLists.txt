@@ -30,6 +30,7 @@ function(kvmprof_fuzz_target name module)
 endfunction()
 
 kvmprof_fuzz_target(cfi unwind)
+target_link_libraries(fuzz_cfi PRIVATE kvmprof_symbols)
 kvmprof_fuzz_target(elf_excerpt guest)
 kvmprof_fuzz_target(go_table symbols)
 kvmprof_fuzz_target(guest_memory guest)

@@ -1,6 +1,6 @@
 // The input is a byte that chooses the machine, the section and the unwinder; the size of an
 // .eh_frame_hdr, and that; and then call frame information. Stacks are unwound by it.
-#include "kvmprof/unwind/cfi/function_bounds.h"
+#include "kvmprof/symbols/elf/function_bounds.h"
 #include "kvmprof/unwind/unwinder.h"
 
 #include "target.h"
@@ -48,7 +48,8 @@ void try_input(Bytes input) {
   const std::unique_ptr<unwind::Unwinder> unwinder = unwind::make_unwinder(
       (choice & Libunwind) != 0 ? unwind::UnwinderKind::Libunwind : unwind::UnwinderKind::Builtin);
 
-  const unwind::FunctionBounds bounds(sections_in(choice, reader)[".eh_frame"], abi.word_size);
+  const unwind::SectionCopy frames = sections_in(choice, reader)[".eh_frame"];
+  const symbols::FunctionBounds bounds(ByteReader(frames.bytes), frames.address, abi.word_size);
   const ElfAddress inside(kText + 0x20);
   insist(bounds.start_of(inside).value_or(inside) <= inside, "a function starts before its code");
 

@@ -62,6 +62,13 @@ def mapping(path, address=CODE, size=0x1000, pid=PID, time=1, mode=USER):
                      mode)
 
 
+def mapping_of_build(path, digits, size):
+    """The whole file at CODE, with its build id."""
+    identity = bytes.fromhex(digits)
+    fields = struct.pack("<iiQQQB3x20sII", PID, PID, CODE, size, 0, len(identity), identity, 5, 2)
+    return _sideband(10, fields + path + b"\0", PID, 1, USER | 1 << 14)
+
+
 def fork(pid, parent, time=1):
     return _sideband(7, struct.pack("<iiiiQ", pid, parent, pid, parent, time), pid, time)
 

@@ -14,6 +14,10 @@ inline constexpr Counter<std::string> kUncheckableFile{"uncheckable_file"};
 inline constexpr Counter<std::string> kOnlySizeFits{"only_size_fits"};
 inline constexpr Counter<std::string, std::string> kOtherDebugFile{"other_debug_file"};
 inline constexpr Counter<std::string, std::string, std::string> kNoSharedDwarf{"no_shared_dwarf"};
+inline constexpr Counter<std::string, std::string> kMisplacedDebugFile{"misplaced_debug_file"};
+inline constexpr Counter<std::string, std::string> kNoDwarfSupplement{"no_dwarf_supplement"};
+inline constexpr Counter<std::string, std::string, std::string> kNoSplitDwarf{"no_split_dwarf"};
+inline constexpr Counter<std::string> kUnreadableDwarf{"unreadable_dwarf"};
 inline constexpr Counter<std::string, uint64_t> kBadJitLines{"bad_jit_lines"};
 
 inline constexpr Counter<> kNoDebuginfodLibrary{"no_debuginfod_library"};

@@ -90,6 +90,18 @@ void Wording::add_reading() {
   add(kNoSharedDwarf,
       "inlined functions of {} are missing: their names are in {} with build id {}; install that "
       "file");
+  add(kMisplacedDebugFile,
+      "{} is not used: its code is laid out otherwise than that of {}, as when a program is "
+      "rewritten after linking; install a debug file that was made from the program as it is now");
+  add(kNoDwarfSupplement,
+      "inlined functions of {} are missing: their names are in the supplementary DWARF file {}, "
+      "which is absent or of another build; install that file");
+  add(kNoSplitDwarf,
+      "inlined functions of {} are missing: its split DWARF, such as {}, is absent, unreadable or "
+      "of another build; put the .dwo files of its build back, or their package at {}");
+  add(kUnreadableDwarf,
+      "source lines and inlined functions of {} are missing: its DWARF is damaged, or of a form or "
+      "compression that kvmprof cannot read");
   add(kBadJitLines, "{}: skipped {:#line} not of the form START SIZE NAME");
   add(kNoDebuginfodLibrary,
       "no files from debuginfod: libdebuginfod.so.1 cannot be loaded; install it, or unset "

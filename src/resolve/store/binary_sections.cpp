@@ -2,7 +2,9 @@
 
 #include <elf.h>
 
+#include "kvmprof/symbols/elf/debug_placement.h"
 #include "kvmprof/symbols/elf/elf_file.h"
+#include "kvmprof/symbols/elf/function_bounds.h"
 #include "kvmprof/symbols/find/copied_file.h"
 
 namespace kvmprof::resolve {
@@ -14,6 +16,17 @@ unwind::SectionCopy copy_section(const symbols::ElfFile* file, std::string_view 
   if (section == nullptr && name == ".debug_frame") section = file->section(".zdebug_frame");
   if (section == nullptr) return {};
   return {section->address, file->expanded_copy_of(*section)};
+}
+
+unwind::SectionCopy copy_separate_debug_frame(const symbols::Binary& binary) {
+  const symbols::ElfFile* const debug = binary.debug_file();
+  unwind::SectionCopy frames = copy_section(debug, ".debug_frame");
+  if (debug != nullptr && binary.program() != nullptr) {
+    symbols::move_debug_frame(frames.bytes,
+                              symbols::debug_shift(*binary.program(), *debug).value_or(0),
+                              debug->word_size());
+  }
+  return frames;
 }
 
 // A program that is all Go has no .eh_frame to miss, and keeps frame pointers.
@@ -31,7 +44,7 @@ unwind::ProgramSections sections_of(const symbols::Binary& binary) {
           .has_holes = may_lack_tables(file),
           .address_of = [&](FileOffset offset) { return binary.address_of(offset); },
           .section = [&](std::string_view name) { return copy_section(binary.program(), name); },
-          .separate_debug_frame = [&] { return copy_section(binary.debug_file(), ".debug_frame"); },
+          .separate_debug_frame = [&] { return copy_separate_debug_frame(binary); },
           .read_code = [&](ElfAddress address,
                            MutableBytes into) { return binary.read_code(address, into); }};
 }

@@ -22,7 +22,8 @@ Dso::Dso(Description description, std::function<Contents()> load, CodeSearch sea
       }),
       function_bounds_([this] {
         const unwind::ProgramSections program = sections_of(*binary());
-        return unwind::FunctionBounds(program.section(".eh_frame"), program.word_size);
+        const unwind::SectionCopy frames = program.section(".eh_frame");
+        return symbols::FunctionBounds(ByteReader(frames.bytes), frames.address, program.word_size);
       }) {}
 
 const symbols::SymbolTable* Dso::symbols() const {

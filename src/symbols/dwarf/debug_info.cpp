@@ -7,8 +7,9 @@
 
 namespace kvmprof::symbols {
 
-DebugInfo::DebugInfo(const ElfFile& file, const ElfFile* shared, SplitDwarf split)
-    : file_(file, shared, split) {
+DebugInfo::DebugInfo(const ElfFile& file, const ElfFile* shared, const FileSearch* search,
+                     uint64_t shift)
+    : file_(file, shared, search, shift) {
   Dwarf_Aranges* list = nullptr;
   size_t count = 0;
   if (dwarf_getaranges(file_.handle(), &list, &count) != 0) return;
@@ -23,6 +24,14 @@ DebugInfo::DebugInfo(const ElfFile& file, const ElfFile* shared, SplitDwarf spli
   }
   std::ranges::sort(listed_offsets_);
   listed_units_ = RangeIndex(std::move(entries));
+}
+
+bool DebugInfo::is_readable() {
+  const std::scoped_lock held(mutex_);
+  Dwarf_CU* unit = nullptr;
+  Dwarf_Die die;
+  return dwarf_get_units(file_.handle(), nullptr, &unit, nullptr, nullptr, &die, nullptr) == 0 &&
+         die.cu != nullptr && dwarf_tag(&die) != 0;
 }
 
 RangeIndex DebugInfo::index_unlisted_units() {

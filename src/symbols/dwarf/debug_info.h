@@ -19,8 +19,11 @@ namespace kvmprof::symbols {
 // it. Any thread may ask, and a lock makes them take turns.
 class DebugInfo {
  public:
-  // `shared` is the file that dwz made, already checked, or null.
-  DebugInfo(const ElfFile& file, const ElfFile* shared, SplitDwarf split);
+  // As for DwarfFile.
+  DebugInfo(const ElfFile& file, const ElfFile* shared, const FileSearch* search, uint64_t shift);
+
+  // Whether libdw understands at least the first unit.
+  bool is_readable();
 
   std::vector<InlinedCall> inlined_calls(ElfAddress address, CallSites call_sites);
   SourceLine source_line(ElfAddress address);

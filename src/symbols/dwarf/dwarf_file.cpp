@@ -9,9 +9,9 @@
 #include <string_view>
 #include <utility>
 
-#include <fmt/core.h>
-
 #include "kvmprof/base/text.h"
+
+#include "dwarf/dwarf_image.h"
 
 namespace kvmprof::symbols {
 namespace {
@@ -41,26 +41,31 @@ void hide_unneeded_sections(const ElfFile& file) {
   }
 }
 
-std::string string_attribute(Dwarf_Die& die, unsigned name) {
-  Dwarf_Attribute attribute;
-  const char* const text = dwarf_formstring(dwarf_attr(&die, name, &attribute));
-  return text != nullptr ? text : "";
-}
-
-std::string path_from(std::string_view folder, const std::string& path) {
-  return path.starts_with('/') ? path : fmt::format("{}/{}", folder, path);
+// A file of its own for libdw, with no more in it than is needed.
+std::shared_ptr<const ElfFile> prepare_for_libdw(const ElfFile& original) {
+  const auto is_needed_dwarf = [](const ElfSection& section) {
+    return (section.name.starts_with(".debug_") || section.name.starts_with(".zdebug_")) &&
+           is_needed(section.name);
+  };
+  if (std::ranges::any_of(original.sections(), [&](const ElfSection& section) {
+        return is_needed_dwarf(section) && original.is_packed_with_zstd(section);
+      })) {
+    return ElfFile::from_bytes(expanded_image_of(original, is_needed_dwarf));
+  }
+  std::shared_ptr<const ElfFile> file = original.reopen();
+  if (file) hide_unneeded_sections(*file);
+  return file;
 }
 
 }  // namespace
 
-DwarfFile::DwarfHandle::DwarfHandle(const ElfFile& original) : file(original.reopen()) {
-  if (!file) return;
-  hide_unneeded_sections(*file);
-  dwarf.reset(dwarf_begin_elf(file->handle(), DWARF_C_READ, nullptr));
+DwarfFile::DwarfHandle::DwarfHandle(const ElfFile& original) : file(prepare_for_libdw(original)) {
+  if (file) dwarf.reset(dwarf_begin_elf(file->handle(), DWARF_C_READ, nullptr));
 }
 
-DwarfFile::DwarfFile(const ElfFile& file, const ElfFile* shared, SplitDwarf split)
-    : split_(split), ranges_left_(kRangesOfAnyFile + (file.fd() >= 0 ? file_size(file.fd()) : 0)) {
+DwarfFile::DwarfFile(const ElfFile& file, const ElfFile* shared, const FileSearch* search,
+                     uint64_t shift)
+    : split_search_(file, search), origin_(-shift), ranges_left_(kRangesOfAnyFile + file.size()) {
   if (file.type() == ET_REL) {
     open_relocatable(file);
     return;
@@ -83,14 +88,14 @@ void DwarfFile::open_relocatable(const ElfFile& file) {
   static constexpr Dwfl_Callbacks kCallbacks{.find_debuginfo = [](auto...) { return -1; },
                                              .section_address = dwfl_offline_section_address};
   const ElfSection* const text = file.section(".text");
-  if (text == nullptr || file.fd() < 0 || file.section(".gnu_debugaltlink") != nullptr) return;
+  if (text == nullptr || file.section(".gnu_debugaltlink") != nullptr) return;
   // Given a path, libdwfl would map the file, and one that shrinks would raise SIGBUS.
-  std::optional<std::string> image = try_read_file(path_of_fd(file.fd()));
-  if (!image) return;
-  relocated_image_ = std::move(*image);
+  relocated_image_ = expanded_image_of(file, [](const ElfSection&) { return true; });
+  if (relocated_image_.empty()) return;
   relocated_.reset(dwfl_begin(&kCallbacks));
   Dwfl_Module* const module = dwfl_report_offline_memory(
-      relocated_.get(), "", "", relocated_image_.data(), relocated_image_.size());
+      relocated_.get(), "", "", reinterpret_cast<char*>(relocated_image_.data()),
+      relocated_image_.size());
   if (module == nullptr || dwfl_report_end(relocated_.get(), nullptr, nullptr) != 0) return;
 
   Dwarf_Addr bias = 0;
@@ -108,7 +113,8 @@ std::optional<uint64_t> DwarfFile::address_of(ElfAddress address) const {
   return placed;
 }
 
-std::vector<AddressRange> DwarfFile::ranges_of(Dwarf_Die& die) {
+std::vector<AddressRange> DwarfFile::ranges_of(Dwarf_Die& die, const SplitUnit* split) {
+  if (split != nullptr) return split->ranges_of(die, ranges_left_);
   std::vector<AddressRange> ranges;
   Dwarf_Addr base = 0;
   AddressRange range;
@@ -120,26 +126,26 @@ std::vector<AddressRange> DwarfFile::ranges_of(Dwarf_Die& die) {
   return ranges;
 }
 
-Dwarf_Die DwarfFile::contents_of(Dwarf_Die unit) const {
-  uint8_t type = 0;
-  dwarf_cu_info(unit.cu, nullptr, &type, nullptr, nullptr, nullptr, nullptr, nullptr);
-  if (type != DW_UT_skeleton || !may_open_dwo(unit)) return unit;
-  Dwarf_Die split{};
-  dwarf_cu_info(unit.cu, nullptr, nullptr, nullptr, &split, nullptr, nullptr, nullptr);
-  return split.cu != nullptr ? split : unit;
+// As libdw has it, which is decompressed.
+ByteReader DwarfFile::table(std::string_view stem) const {
+  const ElfSection* section = linked_.file->section(".debug_" + std::string(stem));
+  if (section == nullptr) section = linked_.file->section(".zdebug_" + std::string(stem));
+  const Elf_Data* const data =
+      section != nullptr ? elf_getdata(elf_getscn(linked_.file->handle(), section->index), nullptr)
+                         : nullptr;
+  if (data == nullptr || data->d_buf == nullptr) return {};
+  return ByteReader(Bytes(static_cast<const std::byte*>(data->d_buf), data->d_size),
+                    linked_.file->order());
 }
 
-// libdw tries these two paths and checks the unit's id, but it would open a FIFO or a device too.
-bool DwarfFile::may_open_dwo(Dwarf_Die& skeleton) const {
-  if (!linked_.file || split_ == SplitDwarf::Skip) return false;
-  std::string name = string_attribute(skeleton, DW_AT_dwo_name);
-  if (name.empty()) name = string_attribute(skeleton, DW_AT_GNU_dwo_name);
-  const std::string own_path = read_link(path_of_fd(linked_.file->fd()));
-  const std::string_view beside = directory_name(own_path);
-  const std::string compiled_in = path_from(beside, string_attribute(skeleton, DW_AT_comp_dir));
-  return std::ranges::all_of(
-      std::array{path_from(beside, name), path_from(compiled_in, name)},
-      [](const std::string& path) { return !path_exists(path) || open_regular_file(path); });
+std::unique_ptr<SplitUnit> DwarfFile::split_unit_of(Dwarf_Die& unit) {
+  uint8_t type = 0;
+  dwarf_cu_info(unit.cu, nullptr, &type, nullptr, nullptr, nullptr, nullptr, nullptr);
+  if (type != DW_UT_skeleton || !linked_.file) return nullptr;
+  std::unique_ptr<SplitUnit> split =
+      split_search_.find(unit, Skeleton(unit, table("addr"), table("ranges")));
+  if (split) ranges_left_ += split->size();
+  return split;
 }
 
 }  // namespace kvmprof::symbols

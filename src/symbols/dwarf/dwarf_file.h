@@ -10,16 +10,16 @@
 #include "kvmprof/symbols/elf/elf_file.h"
 
 #include "dwarf/range_index.h"
+#include "dwarf/split_search.h"
 
 namespace kvmprof::symbols {
-
-enum class SplitDwarf : uint8_t { Skip, Open };
 
 // libdw, opened on one file for its units and lines. For one thread at a time.
 class DwarfFile {
  public:
-  // `shared` is the file that dwz made, already checked, or null.
-  DwarfFile(const ElfFile& file, const ElfFile* shared, SplitDwarf split);
+  // `shared` is the file that dwz made, already checked, or null. `search` found `file`, or is
+  // null. `shift` turns the file's addresses into the program's.
+  DwarfFile(const ElfFile& file, const ElfFile* shared, const FileSearch* search, uint64_t shift);
 
   // Null when the DWARF is missing or damaged.
   Dwarf* handle() const { return dwarf_; }
@@ -29,11 +29,12 @@ class DwarfFile {
   // False for code that the linker dropped, whose DWARF stays behind with an address such as zero.
   bool is_code(uint64_t address) const { return code_.find(address).has_value(); }
 
-  // What `die` covers, in dropped code too.
-  std::vector<AddressRange> ranges_of(Dwarf_Die& die);
+  // What `die` covers, in dropped code too. `split` is the split unit that it is in, if any.
+  std::vector<AddressRange> ranges_of(Dwarf_Die& die, const SplitUnit* split = nullptr);
 
-  // The entry that has the functions of `unit` as its children: with split DWARF, in a .dwo file.
-  Dwarf_Die contents_of(Dwarf_Die unit) const;
+  // Where the functions of `unit` are if it is a skeleton. Otherwise null, and when they are
+  // missing.
+  std::unique_ptr<SplitUnit> split_unit_of(Dwarf_Die& unit);
 
  private:
   struct DwarfHandle {
@@ -45,15 +46,15 @@ class DwarfFile {
   };
 
   void open_relocatable(const ElfFile& file);
-  bool may_open_dwo(Dwarf_Die& skeleton) const;
+  ByteReader table(std::string_view stem) const;
 
-  SplitDwarf split_;
+  SplitSearch split_search_;
   DwarfHandle shared_;
   DwarfHandle linked_;
-  std::string relocated_image_;
+  ByteBuffer relocated_image_;
   CHandle<Dwfl, dwfl_end> relocated_;
   Dwarf* dwarf_ = nullptr;
-  uint64_t origin_ = 0;
+  uint64_t origin_;  // what turns an address of the program into one of the DWARF
   RangeIndex code_;
   // Any number of entries may name one long list of ranges.
   uint64_t ranges_left_;

@@ -6,19 +6,43 @@
 #include <string_view>
 #include <utility>
 
+#include "dwarf/dwarf_attributes.h"
+
 namespace kvmprof::symbols {
 namespace {
 
 constexpr int kMaxDepth = 512;
 
-// The attribute is seldom in the entry itself, but in its abstract origin or specification.
-std::string_view function_name(Dwarf_Die& die) {
-  for (const unsigned name : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
-    Dwarf_Attribute attribute;
-    const char* const text = dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
-    if (text != nullptr) return text;
+// libdw 0.188 looks for the target of a reference into a supplementary file in the wrong file.
+bool move_to_origin(Dwarf_Die& die) {
+  Dwarf_Attribute reference;
+  if (dwarf_attr(&die, DW_AT_abstract_origin, &reference) == nullptr &&
+      dwarf_attr(&die, DW_AT_specification, &reference) == nullptr) {
+    return false;
   }
-  return {};
+  if (reference.form != DW_FORM_ref_sup4 && reference.form != DW_FORM_ref_sup8) {
+    return dwarf_formref_die(&reference, &die) != nullptr;
+  }
+  const std::optional<uint64_t> offset = written_number(reference);
+  return offset && dwarf_offdie(dwarf_getalt(dwarf_cu_getdwarf(die.cu)), *offset, &die) != nullptr;
+}
+
+// The attribute is seldom in the entry itself, but in its abstract origin or specification.
+std::string_view function_name(Dwarf_Die die) {
+  constexpr int kMaxOrigins = 16;
+  const auto text_of = [&](unsigned name) {
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr(&die, name, &attribute));
+  };
+  const char* plain = nullptr;
+  for (int origins = 0; origins < kMaxOrigins; ++origins) {
+    for (const unsigned name : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name}) {
+      if (const char* const linkage = text_of(name)) return linkage;
+    }
+    if (plain == nullptr) plain = text_of(DW_AT_name);
+    if (!move_to_origin(die)) break;
+  }
+  return plain != nullptr ? plain : "";
 }
 
 bool read_number(Dwarf_Die& die, unsigned name, Dwarf_Word& number) {
@@ -26,12 +50,10 @@ bool read_number(Dwarf_Die& die, unsigned name, Dwarf_Word& number) {
   return dwarf_formudata(dwarf_attr(&die, name, &attribute), &number) == 0;
 }
 
-SourceLine call_site_of(Dwarf_Die& die) {
-  Dwarf_Die unit;
+SourceLine call_site_of(Dwarf_Die& die, Dwarf_Die unit) {
   Dwarf_Files* files = nullptr;
   Dwarf_Word index = 0;
-  if (!read_number(die, DW_AT_call_file, index) ||
-      dwarf_getsrcfiles(dwarf_diecu(&die, &unit, nullptr, nullptr), &files, nullptr) != 0) {
+  if (!read_number(die, DW_AT_call_file, index) || dwarf_getsrcfiles(&unit, &files, nullptr) != 0) {
     return {};
   }
   const char* const file = dwarf_filesrc(files, index, nullptr, nullptr);
@@ -96,7 +118,7 @@ class InlineIndex::Walk {
   // The DIE's ranges go to the scope that is added next. False when they hold no code.
   bool add_ranges(Dwarf_Die& die) {
     const size_t count = kept_.size();
-    for (const AddressRange range : file_.ranges_of(die)) {
+    for (const AddressRange range : file_.ranges_of(die, index_.split_.get())) {
       (file_.is_code(range.start) ? kept_ : dropped_).push_back({range, index_.scopes_.size()});
     }
     return kept_.size() > count;
@@ -114,8 +136,9 @@ class InlineIndex::Walk {
   Dwarf_Off reached_ = 0;
 };
 
-InlineIndex::InlineIndex(DwarfFile& file, Dwarf_Die unit) {
-  Dwarf_Die contents = file.contents_of(unit);
+InlineIndex::InlineIndex(DwarfFile& file, Dwarf_Die unit)
+    : unit_(unit), split_(file.split_unit_of(unit)) {
+  Dwarf_Die contents = split_ ? split_->root() : unit;
   dwarf_ = dwarf_cu_getdwarf(contents.cu);
   Walk(file, *this).run(contents);
 }
@@ -130,7 +153,8 @@ std::vector<InlinedCall> InlineIndex::calls_at(uint64_t address, CallSites call_
     if (dwarf_offdie(dwarf_, scope.entry, &die) == nullptr) return {};
     const std::string_view name = function_name(die);
     if (name.empty()) return {};
-    calls.push_back({name, call_sites == CallSites::Read ? call_site_of(die) : SourceLine()});
+    calls.push_back(
+        {name, call_sites == CallSites::Read ? call_site_of(die, unit_) : SourceLine()});
   }
   return calls;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "kvmprof/symbols/find/binary.h"
@@ -34,6 +35,8 @@ class InlineIndex {
 
   class Walk;
 
+  Dwarf_Die unit_;  // with split DWARF the skeleton, which has the table of files
+  std::unique_ptr<SplitUnit> split_;
   Dwarf* dwarf_;
   std::vector<Scope> scopes_;
   RangeIndex innermost_;

@@ -7,10 +7,12 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "kvmprof/symbols/elf/debug_placement.h"
 #include "kvmprof/symbols/elf/symbol_section.h"
 
 #include "elf/go_functions.h"
 #include "elf/plt.h"
+#include "elf/unsized_code.h"
 
 namespace kvmprof::symbols {
 namespace {
@@ -63,25 +65,75 @@ bool adds_anything(const SymbolSection& dynsym, const SymbolSection& symtab) {
   return false;
 }
 
-void add_symbols(const ElfFile& file, const SymbolSection& symbols, Tables& tables) {
+const ElfSection* section_of(const ElfFile& file, const ElfSymbol& symbol) {
+  if (symbol.section == SHN_UNDEF || symbol.section >= SHN_LORESERVE) return nullptr;
+  if (!file.has_inferred_sections()) return file.section_at(symbol.section);
+  for (const ElfSection& section : file.sections()) {
+    const bool is_segment = section.name == ".text" || section.name == ".data";
+    if (is_segment && symbol.value - section.address.value < section.size) return &section;
+  }
+  return nullptr;
+}
+
+bool is_code(const ElfSection& section) { return (section.flags & SHF_EXECINSTR) != 0; }
+
+// Each of these sections is one function.
+bool is_init_or_fini(const ElfSection& section) {
+  return section.name == ".init" || section.name == ".fini";
+}
+
+// A table of symbols, and what to add to its addresses.
+struct SymbolSource {
+  const ElfFile& file;
+  const SymbolSection& symbols;
+  uint64_t shift = 0;
+};
+
+// `strip -x` leaves a .symtab without local names. One of plain assembly may never have had any.
+UnsizedCode survey_code(const ElfFile& program, const CodeReader& read_code,
+                        const SymbolSource& symtab) {
+  bool has_locals = false;
+  bool has_sizes = false;
+  std::vector<uint64_t> marks;
+  for (size_t index = 0; index < symtab.symbols.size(); ++index) {
+    const ElfSymbol symbol = symtab.symbols[index];
+    const ElfSection* const section = section_of(symtab.file, symbol);
+    if (section == nullptr || !is_code(*section) || symbol.type() == STT_SECTION) continue;
+    if (!names_a_place(symbol, *section)) {
+      marks.push_back(symbol.value + symtab.shift);
+      continue;
+    }
+    has_locals |= symbol.binding() == STB_LOCAL && symbol.visibility() == STV_DEFAULT;
+    has_sizes |= symbol.size > 0;
+  }
+  const bool is_whole = symtab.symbols.size() > 0 && (has_locals || !has_sizes);
+  return {program, read_code,
+          is_whole ? UnsizedCode::Names::OfAllFunctions : UnsizedCode::Names::OfSomeFunctions,
+          std::move(marks)};
+}
+
+void add_symbols(const SymbolSource& source, UnsizedCode& unsized, Tables& tables) {
+  const auto& [file, symbols, shift] = source;
   const bool relocatable = file.type() == ET_REL;
   const ElfSection* const text = file.section(".text");
   for (size_t index = 0; index < symbols.size(); ++index) {
     const ElfSymbol symbol = symbols[index];
-    if (symbol.section == SHN_UNDEF || symbol.section >= SHN_LORESERVE) continue;
-    const ElfSection* const section = file.section_at(symbol.section);
+    const ElfSection* const section = section_of(file, symbol);
     if (section == nullptr || (relocatable && section != text)) continue;
     if (!names_a_place(symbol, *section)) continue;
     const std::string_view name = symbols.name_of(symbol);
     if (name.empty() || is_mapping_label(file.machine(), symbol, name)) continue;
 
-    const uint64_t start = start_of(file.machine(), symbol);
+    const uint64_t start = start_of(file.machine(), symbol) + shift;
+    const AddressRange extent =
+        range_of(relocatable ? 0 : section->address.value + shift, section->size);
     if (symbol.size > 0) {
       tables.all.add(start, symbol.size, name, binding_of(symbol));
-    } else {
-      const AddressRange extent = range_of(relocatable ? 0 : section->address.value, section->size);
-      if (extent.contains(start))
-        tables.all.add_unsized(start, extent.end, name, binding_of(symbol));
+    } else if (extent.contains(start)) {
+      const bool has_neighbours = is_code(*section) && !relocatable && !is_init_or_fini(*section);
+      tables.all.add_unsized(start,
+                             has_neighbours ? unsized.end_of({start, extent.end}) : extent.end,
+                             name, binding_of(symbol));
     }
     if (symbol.type() == STT_GNU_IFUNC) {
       tables.indirect_functions.add(start, 1, name, binding_of(symbol));
@@ -120,24 +172,34 @@ std::shared_ptr<const ElfFile> unpack_mini_debug(const ElfFile& file) {
 }  // namespace
 
 SymbolTable read_elf_symbols(const std::shared_ptr<const ElfFile>& file,
-                             const std::shared_ptr<const ElfFile>& debug) {
+                             const std::shared_ptr<const ElfFile>& debug,
+                             const CodeReader& read_code) {
   // As in perf, both tables come from one file, even from a debug file, which has no .dynsym.
-  const bool debug_serves = debug && SymbolSection(*debug, SHT_SYMTAB).size() > 0;
+  const std::optional<uint64_t> shift = debug ? debug_shift(*file, *debug) : std::nullopt;
+  const bool debug_serves = shift && SymbolSection(*debug, SHT_SYMTAB).size() > 0;
   const ElfFile& source = debug_serves ? *debug : *file;
   const SymbolSection symtab(source, SHT_SYMTAB);
   const SymbolSection dynsym(source, SHT_DYNSYM);
   const std::vector<PltEntry> plt = read_plt(*file);
 
+  const auto mini = symtab.size() == 0 ? unpack_mini_debug(*file) : nullptr;
+  const std::optional<uint64_t> mini_shift = mini ? debug_shift(*file, *mini) : std::nullopt;
+  std::optional<SymbolSection> mini_symtab;
+  if (mini_shift) mini_symtab.emplace(*mini, SHT_SYMTAB);
+  const uint64_t source_shift = debug_serves ? *shift : 0;
+  const SymbolSource fullest = mini_symtab ? SymbolSource{*mini, *mini_symtab, *mini_shift}
+                                           : SymbolSource{source, symtab, source_shift};
+  UnsizedCode unsized = survey_code(*file, read_code, fullest);
+
   Tables tables;
   tables.all.keep_alive(debug_serves ? debug : file);
-  tables.all.reserve(symtab.size() + dynsym.size() + plt.size());
-  add_symbols(source, symtab, tables);
-  if (const auto mini = symtab.size() == 0 ? unpack_mini_debug(*file) : nullptr) {
-    tables.all.keep_alive(mini);
-    add_symbols(*mini, SymbolSection(*mini, SHT_SYMTAB), tables);
-  }
+  tables.all.keep_alive(mini);
+  tables.all.reserve(fullest.symbols.size() + dynsym.size() + plt.size());
+  add_symbols(fullest, unsized, tables);
   // In an excerpt, the names of a whole .symtab may be missing.
-  if (source.is_excerpt() || adds_anything(dynsym, symtab)) add_symbols(source, dynsym, tables);
+  if (source.is_excerpt() || adds_anything(dynsym, symtab)) {
+    add_symbols({source, dynsym, source_shift}, unsized, tables);
+  }
   if (symtab.size() == 0 || source.is_excerpt()) add_go_functions(*file, tables.all);
   add_plt_symbols(plt, std::move(tables.indirect_functions).build(), tables.all);
   return std::move(tables.all).build();

@@ -186,6 +186,9 @@ SymbolTable SymbolTableBuilder::build() && {
       // A label inside a function is not what that code is called.
       if (range.start < sized_end) continue;
       if (next < symbols_.size()) range.end = std::min(range.end, symbols_[next].start());
+      for (const Symbol& alias : std::span(symbols_).subspan(first, next - first)) {
+        if (alias.is_sized()) range.end = std::min(range.end, alias.end());
+      }
     }
     if (!range.empty()) symbols_[kept++] = Symbol(range, best.name(), best.is_sized());
   }

@@ -3,10 +3,12 @@
 #include <utility>
 
 #include "kvmprof/base/lazy.h"
+#include "kvmprof/symbols/elf/debug_placement.h"
 #include "kvmprof/symbols/elf/elf_file.h"
 #include "kvmprof/symbols/elf/elf_symbols.h"
 #include "kvmprof/symbols/find/copied_file.h"
 #include "kvmprof/symbols/find/file_search.h"
+#include "kvmprof/symbols/symbols_counters.h"
 
 #include "dwarf/debug_info.h"
 
@@ -18,16 +20,22 @@ struct Binary::Parts {
   }
 
   SymbolTable read_symbols() const {
-    return read_elf_symbols(file, has_symtab(*file) ? nullptr : debug.get());
+    return read_elf_symbols(
+        file, has_symtab(*file) ? nullptr : debug.get(),
+        [this](ElfAddress address, MutableBytes into) { return read_code(address, into); });
   }
+
+  size_t read_code(ElfAddress address, MutableBytes into) const;
 
   std::unique_ptr<DebugInfo> read_dwarf() const {
     const ElfPointer& source = has_dwarf(*file) ? file : debug.get();
     if (!source || !has_dwarf(*source)) return nullptr;
     const ElfPointer shared = search ? search->find_shared_dwarf(*source) : nullptr;
-    // libdw opens a .dwo by itself, wherever the DWARF says.
-    return std::make_unique<DebugInfo>(*source, shared.get(),
-                                       guest_roots().empty() ? SplitDwarf::Open : SplitDwarf::Skip);
+    auto info = std::make_unique<DebugInfo>(*source, shared.get(), search ? &*search : nullptr,
+                                            debug_shift(*file, *source).value_or(0));
+    if (info->is_readable()) return info;
+    if (search) search->diagnostics().count(kUnreadableDwarf, printable(search->path()));
+    return nullptr;
   }
 
   std::span<const std::string> guest_roots() const {
@@ -86,17 +94,20 @@ std::optional<ElfAddress> Binary::address_of(FileOffset offset) const {
   return parts_->file->address_of(offset);
 }
 
-size_t Binary::read_code(ElfAddress address, MutableBytes into) const {
-  const ElfFile& file = *parts_->file;
-  for (const ElfSegment& segment : file.segments()) {
+size_t Binary::Parts::read_code(ElfAddress address, MutableBytes into) const {
+  for (const ElfSegment& segment : file->segments()) {
     const uint64_t distance = address - segment.address;
-    if (!segment.executable || distance >= segment.file_size || !file.has_code()) continue;
+    if (!segment.executable || distance >= segment.file_size || !file->has_code()) continue;
     into = into.first(std::min(into.size(), segment.file_size - distance));
     const FileOffset offset = segment.offset + distance;
-    return file.is_excerpt() && parts_->search ? parts_->search->copy()->read_code(offset, into)
-                                               : file.read(offset, into);
+    return file->is_excerpt() && search ? search->copy()->read_code(offset, into)
+                                        : file->read(offset, into);
   }
   return 0;
+}
+
+size_t Binary::read_code(ElfAddress address, MutableBytes into) const {
+  return parts_->read_code(address, into);
 }
 
 const SymbolTable& Binary::symbols() const { return parts_->symbols.get(); }

@@ -9,7 +9,9 @@
 #include <utility>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/leb128.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/symbols/elf/debug_placement.h"
 #include "kvmprof/symbols/elf/vdso.h"
 #include "kvmprof/symbols/find/copied_file.h"
 #include "kvmprof/symbols/symbols_counters.h"
@@ -42,6 +44,22 @@ bool is_linked_file(const ElfFile& debug, const ElfFile& program, uint32_t crc) 
   return debug.build_id() == program.build_id();
 }
 
+// The .debug_sup of DWARF 5, which a file and its supplement both have.
+struct SupplementLink {
+  explicit SupplementLink(const ElfFile& file) {
+    const ElfSection* const section = file.section(".debug_sup");
+    const ByteBuffer bytes = section != nullptr ? file.expanded_copy_of(*section) : ByteBuffer();
+    ByteReader fields = ByteReader(bytes).at(2);
+    is_supplement = fields.u8() != 0;
+    name = fields.c_string();
+    checksum = as_text(fields.bytes(read_uleb128(fields)));
+  }
+
+  bool is_supplement = false;
+  std::string name;
+  std::string checksum;
+};
+
 }  // namespace
 
 bool has_symtab(const ElfFile& file) {
@@ -58,14 +76,20 @@ bool has_dwarf(const ElfFile& file) {
 class FileSearch::BestDebugFile {
  public:
   explicit BestDebugFile(const ElfFile* program)
-      : wanted_(kAll & ~(program != nullptr ? parts_of(*program) : 0)) {}
+      : program_(program), wanted_(kAll & ~(program != nullptr ? parts_of(*program) : 0)) {}
 
   bool is_complete() const { return found_ == wanted_; }
   const ElfPointer& file() const { return file_; }
+  // One of the right build whose addresses do not fit the program.
+  const ElfPointer& misplaced() const { return misplaced_; }
 
   // Takes null too. Returns is_complete().
   bool offer(ElfPointer file) {
     if (const unsigned parts = file ? parts_of(*file) & wanted_ : 0; parts > found_) {
+      if (program_ != nullptr && !describes_code_of(*program_, *file)) {
+        misplaced_ = std::move(file);
+        return false;
+      }
       found_ = parts;
       file_ = std::move(file);
     }
@@ -81,9 +105,11 @@ class FileSearch::BestDebugFile {
     return (has_symtab(file) ? kSymtab : 0) | (has_dwarf(file) ? kDwarf : 0);
   }
 
+  const ElfFile* program_;
   unsigned wanted_;
   unsigned found_ = 0;
   ElfPointer file_;
+  ElfPointer misplaced_;
 };
 
 FileSearch::FileSearch(std::string_view recorded_path, const BuildId& build_id,
@@ -194,6 +220,10 @@ ElfPointer FileSearch::find_debug_file(const ElfFile& program) const {
     best.offer(fetch(program.build_id(), ServedFile::Debug));
   }
   if (!best.file() && !refused.empty()) diagnostics_.count(kOtherDebugFile, refused, path_);
+  if (!best.file() && best.misplaced()) {
+    diagnostics_.count(kMisplacedDebugFile,
+                       printable(read_link(path_of_fd(best.misplaced()->fd()))), printable(path_));
+  }
   return best.file();
 }
 
@@ -236,21 +266,56 @@ ElfPointer FileSearch::find_shared_dwarf(const ElfFile& debug) const {
   ByteReader link = debug.contents(".gnu_debugaltlink");
   const std::string name(link.c_string());
   const BuildId id(link.rest());
-  if (id.empty()) return nullptr;
+  if (id.empty()) return find_supplement(debug);
 
   ElfPointer file = accept(cache_.open(id, CachedFile::Debug), id);
   for (const FileTree& tree : trees_) {
-    const auto open_from = [&](std::string_view folder) {
-      return accept(tree.open(name.starts_with('/') ? name : fmt::format("{}/{}", folder, name)),
-                    id);
-    };
     if (!file) file = accept(tree.open_debug_file(id), id);
-    if (!file) file = open_from(tree.folder_of(debug.fd()));
-    if (!file) file = open_from(directory_name(path_));  // `debug` may be a copy in the cache
+  }
+  if (!file) {
+    file =
+        follow_dwz_link(debug, name, [&](const ElfFile& found) { return found.build_id() == id; });
   }
   if (!file) file = fetch(id, ServedFile::Debug);
   if (!file) diagnostics_.count(kNoSharedDwarf, path_, name, id.hex());
   return file;
+}
+
+ElfPointer FileSearch::find_supplement(const ElfFile& debug) const {
+  const SupplementLink link(debug);
+  if (link.name.empty() || link.is_supplement) return nullptr;
+  const auto fits = [&](const ElfFile& found) {
+    const SupplementLink own(found);
+    return own.is_supplement && !own.checksum.empty() && own.checksum == link.checksum;
+  };
+  ElfPointer file = follow_dwz_link(debug, link.name, fits);
+  if (!file) diagnostics_.count(kNoDwarfSupplement, printable(path_), printable(link.name));
+  return file;
+}
+
+ElfPointer FileSearch::follow_dwz_link(const ElfFile& debug, const std::string& name,
+                                       const std::function<bool(const ElfFile&)>& fits) const {
+  for (const FileTree& tree : trees_) {
+    // `debug` may be a copy in the cache.
+    for (const std::string& folder :
+         {tree.folder_of(debug.fd()), std::string(directory_name(path_))}) {
+      ElfPointer file = ElfFile::open(
+          tree.open(name.starts_with('/') ? name : fmt::format("{}/{}", folder, name)));
+      if (file && fits(*file)) return file;
+    }
+  }
+  return nullptr;
+}
+
+std::vector<FileTree> FileSearch::own_trees() const {
+  std::vector<FileTree> trees = trees_;
+  if (!guest_roots_.empty()) {
+    trees.pop_back();
+  } else {
+    // A build folder is seldom part of the image that --symfs names.
+    trees.emplace_back(trees_.back().role(), SearchPaths());
+  }
+  return trees;
 }
 
 ElfPointer FileSearch::fetch(const BuildId& id, ServedFile kind) const {

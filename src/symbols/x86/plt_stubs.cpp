@@ -97,6 +97,18 @@ void decode_section(const EntryDecoder& decoder, uint64_t base, const ByteReader
 std::vector<PltEntry> decode_x86_plt(const ElfFile& file) {
   std::vector<PltEntry> entries;
   const EntryDecoder decoder(file);
+  if (file.has_inferred_sections()) {
+    // The PLT is somewhere in the code, and only a jump through a slot of its own shows an entry.
+    for (const ElfSection& code : file.sections()) {
+      if (code.name != ".text") continue;
+      const ByteBuffer bytes = file.copy_of(code);
+      const uint64_t first = align_up(code.address.value, kEntryAlignment);
+      ByteReader aligned = ByteReader(bytes).at(first - code.address.value);
+      decode_section(decoder, first, ByteReader(aligned.rest()), entries);
+    }
+    std::erase_if(entries, [](const PltEntry& entry) { return !entry.slot; });
+    return entries;
+  }
   for (const std::string_view name : {".plt", ".plt.sec", ".plt.got", ".iplt"}) {
     if (const ElfSection* const section = file.section(name)) {
       decode_section(decoder, section->address.value, file.contents(*section), entries);

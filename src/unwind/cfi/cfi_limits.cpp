@@ -9,7 +9,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "leb128.h"
+#include "kvmprof/base/leb128.h"
 
 namespace kvmprof::unwind {
 namespace {

@@ -119,6 +119,15 @@ TEST(Demangle, ReadsRustsImplementationsAndClosures) {
   EXPECT_EQ(demangle("_RNvCs1DG234_7mycrate3foo.llvm.1234"), "mycrate::foo");
 }
 
+TEST(Demangle, LeavesWhatOnlyLooksLikeOcamlOrJava) {
+  for (const char* name : {"caml", "camlInit", "camlInit.part.0", "caml_alloc__small", "Load;it",
+                           "La/B;::run(I)V", "La/B;run(I", "La/B;run(Q)V", "L;run()V"}) {
+    EXPECT_EQ(demangle(name), name);
+  }
+  // perf would give the brackets to the int.
+  EXPECT_EQ(demangle("La/B;f([La/C;I)V"), "a.B.f(a.C, int)");
+}
+
 TEST(Demangle, LeavesNamesThatWouldNeverEnd) {
   // Each template argument holds the one before it twice.
   std::string doubling = "1BI1AIiiE";

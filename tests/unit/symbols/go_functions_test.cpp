@@ -39,6 +39,37 @@ TEST(GoFunctions, WithNoAddressInTheHeaderTheyMustFillTheText) {
             "main.a");
 }
 
+// As a C linker leaves it: the table amid other data, and Go's code after that of C.
+TEST(GoFunctions, AreFoundInAMergedSectionAndPlacedByTheRuntimesData) {
+  constexpr uint64_t kTable = 0x500010;
+  constexpr uint64_t kModule = 0x600000;
+  constexpr uint64_t kCode = ElfImage::kTextAddress + 64;
+  for (const bool is_relocated : {false, true}) {
+    ElfImage image;
+    const std::string table = go_table_of(image, {"main.a", "main.b"}, 0);
+    std::string module(256, 0);
+    std::string relocations;
+    for (const auto& [index, value] :
+         {std::pair{0UL, kTable}, {1, kTable + 72}, {20, kCode}, {22, kCode}}) {
+      if (is_relocated) {
+        relocations += image.number(kModule + (8 * index), 8) + image.number(R_X86_64_RELATIVE, 8) +
+                       image.number(value, 8);
+      } else {
+        module.replace(8 * index, 8, image.number(value, 8));
+      }
+    }
+    image.sections.insert(image.sections.end(), {{".data.rel.ro", SHT_PROGBITS, kTable - 16,
+                                                  table.substr(0, 8) + "a decoy." + table},
+                                                 {".go.buildinfo", SHT_PROGBITS, 0, ""},
+                                                 {".noptrdata", SHT_PROGBITS, kModule, module},
+                                                 {".rela.dyn", SHT_RELA, 0, relocations}});
+    const SymbolTable symbols = read_elf_symbols(ElfImage::load(image.bytes()));
+    ASSERT_EQ(symbols.symbols().size(), 2);
+    EXPECT_EQ(symbols.symbols()[1].start(), kCode + 32);
+    EXPECT_EQ(symbols.symbols()[1].name(), "main.b");
+  }
+}
+
 TEST(GoFunctions, TheByteBeforeASignalsReturnAddressHasNoName) {
   const ElfImage image;
   const SymbolTable symbols = read_elf_symbols(

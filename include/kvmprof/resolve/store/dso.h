@@ -8,10 +8,10 @@
 #include "kvmprof/base/lazy.h"
 #include "kvmprof/ksyms/find/kernel_finder.h"
 #include "kvmprof/resolve/store/vm_lives.h"
+#include "kvmprof/symbols/elf/function_bounds.h"
 #include "kvmprof/symbols/elf/symbol_table.h"
 #include "kvmprof/symbols/find/binary.h"
 #include "kvmprof/unwind/cfi/call_frame_info.h"
-#include "kvmprof/unwind/cfi/function_bounds.h"
 
 namespace kvmprof::resolve {
 
@@ -98,7 +98,7 @@ class Dso : public std::enable_shared_from_this<Dso> {
   Lazy<Contents> contents_;
   Lazy<ksyms::KernelCode> kernel_code_;
   Lazy<std::unique_ptr<unwind::CallFrameInfo>> call_frame_info_;
-  Lazy<unwind::FunctionBounds> function_bounds_;
+  Lazy<symbols::FunctionBounds> function_bounds_;
 };
 
 }  // namespace kvmprof::resolve

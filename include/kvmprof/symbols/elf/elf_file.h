@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -35,6 +36,8 @@ struct ElfSection {
   uint64_t offset = 0;
   uint64_t size = 0;
   uint32_t link = 0;
+
+  bool is_compressed() const;
 };
 
 // A string of a section such as .strtab, or nothing for an offset outside it.
@@ -75,6 +78,9 @@ class ElfFile {
   std::optional<ElfAddress> address_of(FileOffset offset) const;
   std::optional<FileOffset> offset_of(ElfAddress address) const;
 
+  // Where section headers are missing or bogus, the segments stand in for them, with the tables
+  // that they lead to. The section numbers of symbols then mean nothing.
+  bool has_inferred_sections() const { return first_inferred_ < sections_.size(); }
   std::span<const ElfSection> sections() const { return sections_; }
   // Each gives the first that fits, or null.
   const ElfSection* section(std::string_view name) const;
@@ -85,11 +91,16 @@ class ElfFile {
   ByteReader contents(std::string_view section_name) const;  // empty when there is none
   // The same, for a large table that is needed only for a while.
   ByteBuffer copy_of(const ElfSection& section) const;
-  // A copy that is decompressed, if the section is compressed.
+  // A copy that is decompressed, if the section is compressed. Empty when that fails.
   ByteBuffer expanded_copy_of(const ElfSection& section) const;
+  // libelf unpacks zstd only since 0.189, and only if it was built for it.
+  bool is_packed_with_zstd(const ElfSection& section) const;
 
   // Gives how many bytes there were.
   size_t read(FileOffset offset, MutableBytes into) const;
+  // Empty unless all of them are there.
+  ByteBuffer copy_of(FileOffset offset, uint64_t size) const;
+  uint64_t size() const;
 
   // -1 for an image in memory.
   int fd() const { return fd_.get(); }
@@ -103,6 +114,7 @@ class ElfFile {
   bool read_headers();
   void read_sections();
   void read_segments();
+  void make_up_for_section_headers();
   BuildId find_build_id() const;
 
   UniqueFd fd_;
@@ -116,6 +128,8 @@ class ElfFile {
   std::endian order_ = std::endian::native;
   std::vector<ElfSegment> segments_;
   std::vector<ElfSection> sections_;
+  size_t first_inferred_ = SIZE_MAX;
+  mutable std::map<uint32_t, ByteBuffer> inferred_contents_;
   BuildId build_id_;
   bool is_excerpt_ = false;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -37,6 +38,10 @@ class FileSearch {
   ElfPointer find_shared_dwarf(const ElfFile& debug) const;
 
   std::span<const std::string> guest_roots() const { return guest_roots_; }
+  // Where files without a build id may be looked for: a guest's roots, or else the host.
+  std::vector<FileTree> own_trees() const;
+  const std::string& path() const { return path_; }
+  Diagnostics& diagnostics() const { return diagnostics_; }
   const CopiedFile* copy() const { return copy_.get(); }
 
  private:
@@ -51,6 +56,9 @@ class FileSearch {
   bool search_by_build_id(const BuildId& id, BestDebugFile& best) const;
   bool follow_debug_link(const ElfFile& program, const FileTree& tree, BestDebugFile& best,
                          std::string& refused) const;
+  ElfPointer find_supplement(const ElfFile& debug) const;
+  ElfPointer follow_dwz_link(const ElfFile& debug, const std::string& name,
+                             const std::function<bool(const ElfFile&)>& fits) const;
   ElfPointer fetch(const BuildId& id, ServedFile kind) const;
 
   bool was_deleted_;

@@ -8,7 +8,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "leb128.h"
+#include "kvmprof/base/leb128.h"
+
 #include "x86/libunwind/libunwind_vetting.h"
 
 namespace kvmprof::unwind {

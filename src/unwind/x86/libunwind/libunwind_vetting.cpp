@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "leb128.h"
+#include "kvmprof/base/leb128.h"
 
 namespace kvmprof::unwind {
 namespace {

@@ -1,17 +1,17 @@
-#include "kvmprof/unwind/cfi/function_bounds.h"
+#include "kvmprof/symbols/elf/function_bounds.h"
 
 #include <gtest/gtest.h>
 
-namespace kvmprof::unwind {
+namespace kvmprof::symbols {
 namespace {
 
 using namespace std::string_view_literals;
 
 // Functions at 0x1000 and 0x1100 of 0x40 bytes each, and between their entries a CIE that fills a
 // hole.
-SectionCopy frames_with_filler() {
-  SectionCopy frames{ElfAddress(0x9000)};
-  ByteWriter out(frames.bytes);
+ByteBuffer frames_with_filler() {
+  ByteBuffer frames;
+  ByteWriter out(frames);
   const auto add_cie = [&](std::string_view fields) {
     out.u32(static_cast<uint32_t>(4 + fields.size()));
     out.u32(0);
@@ -31,22 +31,25 @@ SectionCopy frames_with_filler() {
 }
 
 TEST(FunctionBounds, CoverWhatEntriesCoverAndNothingBetween) {
-  const FunctionBounds bounds(frames_with_filler(), 8);
+  const ByteBuffer frames = frames_with_filler();
+  const FunctionBounds bounds(ByteReader(frames), ElfAddress(0x9000), 8);
   for (const uint64_t start : {0x1000U, 0x1100U}) {
     EXPECT_EQ(bounds.start_of(ElfAddress(start - 1)), std::nullopt);
     EXPECT_EQ(bounds.start_of(ElfAddress(start)), ElfAddress(start));
     EXPECT_EQ(bounds.start_of(ElfAddress(start + 0x3f)), ElfAddress(start));
     EXPECT_EQ(bounds.start_of(ElfAddress(start + 0x40)), std::nullopt);
+    EXPECT_EQ(bounds.end_of(ElfAddress(start + 1)), ElfAddress(start + 0x40));
+    EXPECT_EQ(bounds.next_start(ElfAddress(start - 1)), ElfAddress(start));
   }
 }
 
 TEST(FunctionBounds, AnEntryThatIsCutOffCoversNothing) {
-  SectionCopy frames = frames_with_filler();
-  frames.bytes.pop_back();
-  const FunctionBounds bounds(frames, 8);
+  ByteBuffer frames = frames_with_filler();
+  frames.pop_back();
+  const FunctionBounds bounds(ByteReader(frames), ElfAddress(0x9000), 8);
   EXPECT_EQ(bounds.start_of(ElfAddress(0x1000)), std::nullopt);
   EXPECT_EQ(bounds.start_of(ElfAddress(0x1100)), ElfAddress(0x1100));
 }
 
 }  // namespace
-}  // namespace kvmprof::unwind
+}  // namespace kvmprof::symbols

@@ -4,7 +4,7 @@
 
 #include "kvmprof/base/bytes.h"
 
-namespace kvmprof::unwind {
+namespace kvmprof::inline base {
 
 inline uint64_t read_uleb128(ByteReader& reader) {
   uint64_t value = 0;
@@ -25,4 +25,4 @@ inline int64_t read_sleb128(ByteReader& reader) {
   return static_cast<int64_t>(value << (64 - bits)) >> (64 - bits);
 }
 
-}  // namespace kvmprof::unwind
+}  // namespace kvmprof::inline base
