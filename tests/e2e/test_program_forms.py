@@ -188,9 +188,18 @@ def test_split_dwarf(two_units, tmp_path, flags):
     assert code.frames() != frames and f"such as {tmp_path}/second.dwo" in code.notes
 
 
+def test_a_skeleton_with_inlined_calls_of_its_own(two_units, require):
+    """rustc writes those too."""
+    require(shutil.which("clang++") and shutil.which("llvm-addr2line"), "LLVM is not installed",
+            optional=True)
+    code, frames = two_units("-gdwarf-4", "-gsplit-dwarf", "-fsplit-dwarf-inlining",
+                             compiler="clang++")
+    assert (code.frames(), code.notes) == (frames, "")
+
+
 # GNU's dwp knows no DWARF 5, and llvm-dwp 14 never ends on that of GCC.
-@pytest.mark.parametrize("version, compiler, packer", [("-gdwarf-4", "c++", "dwp"),
-                                                       ("-gdwarf-5", "clang++", "llvm-dwp")])
+@pytest.mark.parametrize("version, compiler, packer", [
+    ("-gdwarf-4", "c++", "dwp"), ("-gdwarf-5", "clang++", "llvm-dwp")])
 def test_packed_dwarf(two_units, require, tmp_path, version, compiler, packer):
     require(shutil.which(compiler) and shutil.which(packer), f"{packer} is not installed",
             optional=packer == "llvm-dwp")

@@ -78,7 +78,7 @@ SourceLine DebugInfo::source_line(ElfAddress address) {
   std::optional<Place> place = locate(address);
   // libdw sorts a unit's rows by address, which mixes those of dropped code with the true ones.
   if (!place || index_of(place->unit).under_dropped_code(place->address)) return {};
-  Dwarf_Line* const row = dwarf_getsrc_die(&place->unit, place->address);
+  Dwarf_Line* const row = file_.lines_of(place->unit).row_at(place->address);
   const char* const file = dwarf_linesrc(row, nullptr, nullptr);
   int line = 0;
   if (file == nullptr || dwarf_lineno(row, &line) != 0) return {};

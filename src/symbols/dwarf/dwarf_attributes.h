@@ -15,6 +15,13 @@ inline std::string string_attribute(Dwarf_Die& die, unsigned name) {
   return text != nullptr ? text : "";
 }
 
+// In DWARF 4, libdw takes a skeleton for a split unit if it has children, as those of rustc and of
+// -fsplit-dwarf-inlining do.
+inline bool is_skeleton(Dwarf_Die& unit) {
+  return dwarf_tag(&unit) == DW_TAG_skeleton_unit || dwarf_hasattr(&unit, DW_AT_dwo_name) != 0 ||
+         dwarf_hasattr(&unit, DW_AT_GNU_dwo_name) != 0;
+}
+
 // The number as it is written, where libdw would look for what it points to.
 inline std::optional<uint64_t> written_number(Dwarf_Attribute attribute) {
   uint8_t offset_size = 0;

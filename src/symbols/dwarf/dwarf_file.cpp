@@ -11,6 +11,7 @@
 
 #include "kvmprof/base/text.h"
 
+#include "dwarf/dwarf_attributes.h"
 #include "dwarf/dwarf_image.h"
 
 namespace kvmprof::symbols {
@@ -126,6 +127,10 @@ std::vector<AddressRange> DwarfFile::ranges_of(Dwarf_Die& die, const SplitUnit* 
   return ranges;
 }
 
+const LineTable& DwarfFile::lines_of(Dwarf_Die unit) {
+  return line_tables_.try_emplace(dwarf_dieoffset(&unit), unit).first->second;
+}
+
 // As libdw has it, which is decompressed.
 ByteReader DwarfFile::table(std::string_view stem) const {
   const ElfSection* section = linked_.file->section(".debug_" + std::string(stem));
@@ -139,9 +144,7 @@ ByteReader DwarfFile::table(std::string_view stem) const {
 }
 
 std::unique_ptr<SplitUnit> DwarfFile::split_unit_of(Dwarf_Die& unit) {
-  uint8_t type = 0;
-  dwarf_cu_info(unit.cu, nullptr, &type, nullptr, nullptr, nullptr, nullptr, nullptr);
-  if (type != DW_UT_skeleton || !linked_.file) return nullptr;
+  if (!is_skeleton(unit) || !linked_.file) return nullptr;
   std::unique_ptr<SplitUnit> split =
       split_search_.find(unit, Skeleton(unit, table("addr"), table("ranges")));
   if (split) ranges_left_ += split->size();

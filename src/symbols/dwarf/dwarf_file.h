@@ -3,12 +3,14 @@
 #include <elfutils/libdwfl.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "kvmprof/symbols/elf/elf_file.h"
 
+#include "dwarf/line_table.h"
 #include "dwarf/range_index.h"
 #include "dwarf/split_search.h"
 
@@ -31,6 +33,9 @@ class DwarfFile {
 
   // What `die` covers, in dropped code too. `split` is the split unit that it is in, if any.
   std::vector<AddressRange> ranges_of(Dwarf_Die& die, const SplitUnit* split = nullptr);
+
+  // Read when first asked for.
+  const LineTable& lines_of(Dwarf_Die unit);
 
   // Where the functions of `unit` are if it is a skeleton. Otherwise null, and when they are
   // missing.
@@ -56,6 +61,7 @@ class DwarfFile {
   Dwarf* dwarf_ = nullptr;
   uint64_t origin_;  // what turns an address of the program into one of the DWARF
   RangeIndex code_;
+  std::map<Dwarf_Off, LineTable> line_tables_;  // by their unit
   // Any number of entries may name one long list of ranges.
   uint64_t ranges_left_;
 };

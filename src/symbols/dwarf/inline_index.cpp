@@ -50,13 +50,9 @@ bool read_number(Dwarf_Die& die, unsigned name, Dwarf_Word& number) {
   return dwarf_formudata(dwarf_attr(&die, name, &attribute), &number) == 0;
 }
 
-SourceLine call_site_of(Dwarf_Die& die, Dwarf_Die unit) {
-  Dwarf_Files* files = nullptr;
+SourceLine call_site_of(Dwarf_Die& die, const LineTable& lines) {
   Dwarf_Word index = 0;
-  if (!read_number(die, DW_AT_call_file, index) || dwarf_getsrcfiles(&unit, &files, nullptr) != 0) {
-    return {};
-  }
-  const char* const file = dwarf_filesrc(files, index, nullptr, nullptr);
+  const char* const file = read_number(die, DW_AT_call_file, index) ? lines.file(index) : nullptr;
   if (file == nullptr) return {};
   Dwarf_Word line = 0;
   read_number(die, DW_AT_call_line, line);
@@ -137,7 +133,7 @@ class InlineIndex::Walk {
 };
 
 InlineIndex::InlineIndex(DwarfFile& file, Dwarf_Die unit)
-    : unit_(unit), split_(file.split_unit_of(unit)) {
+    : file_(file), unit_(unit), split_(file.split_unit_of(unit)) {
   Dwarf_Die contents = split_ ? split_->root() : unit;
   dwarf_ = dwarf_cu_getdwarf(contents.cu);
   Walk(file, *this).run(contents);
@@ -153,8 +149,8 @@ std::vector<InlinedCall> InlineIndex::calls_at(uint64_t address, CallSites call_
     if (dwarf_offdie(dwarf_, scope.entry, &die) == nullptr) return {};
     const std::string_view name = function_name(die);
     if (name.empty()) return {};
-    calls.push_back(
-        {name, call_sites == CallSites::Read ? call_site_of(die, unit_) : SourceLine()});
+    calls.push_back({name, call_sites == CallSites::Read ? call_site_of(die, file_.lines_of(unit_))
+                                                         : SourceLine()});
   }
   return calls;
 }

@@ -35,6 +35,7 @@ class InlineIndex {
 
   class Walk;
 
+  DwarfFile& file_;
   Dwarf_Die unit_;  // with split DWARF the skeleton, which has the table of files
   std::unique_ptr<SplitUnit> split_;
   Dwarf* dwarf_;
