@@ -77,7 +77,8 @@ BtfHandle load_btf(const LinuxKernel& kernel) {
     libbpf_set_print(nullptr);  // its complaints would quote the guest on the terminal
     types.reset(btf__new(bytes.data(), static_cast<uint32_t>(bytes.size())));
   }
-  if (!types) fail("its kernel's BTF is damaged");
+  // Nothing here tells the two apart: a guest clears its RAM before its old kernel is seen to end.
+  if (!types) fail("its kernel's BTF is damaged, or a reboot has just overwritten it");
   btf__set_pointer_size(types.get(), kernel.word_size);
   return types;
 }
