@@ -9,15 +9,13 @@ import subprocess
 
 import pytest
 
-from support import crafted as c
+from support import crafted as c, usage
+from support.escaping import (ESCAPED, EVIL, ON_RECORDINGS, ON_RUNNING_VMS, RAW_CONTROL,
+                              SHOW_NO_GUESTS_TEXT, assert_harmless)
+from support.exits import IO, ExitRecording
 from support.recording import build_id, finish
 from support.tmux import Tmux
 
-CONTROLS = "\x1b[31m\n\r\x07\x7f\u009b\u202e\u2066\u200f\u2028"
-EVIL = b"<" + CONTROLS.encode() + b"\x9b>"
-ESCAPED = (r"<\x1b[31m\x0a\x0d\x07\x7f\xc2\x9b\xe2\x80\xae\xe2\x81\xa6\xe2\x80\x8f\xe2\x80\xa8"
-           r"\x9b>")
-RAW_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u200f\u2028\u202e\u2066\udc80-\udcff]")
 IN_OPEN = 0x20
 
 
@@ -38,6 +36,7 @@ def evil_names(save, compile_program, tmp_path):
     one, two = struct.pack("<I", 1), struct.pack("<I", 2)
     kallsyms = c.string(b"%x t %s\n" % (c.KERNEL, b"".join(EVIL.split())))
     task = struct.pack("<iiii", 7, 7, 1, 1) + c.string(EVIL) + struct.pack("<Q", 1)
+    task += c.string(b"/" + EVIL)
     guest_map = struct.pack("<iQQQQ", 7, 1, c.CODE, 2 * c.CODE, 0) + c.string(b"/" + EVIL)
     listed = struct.pack("<i24s", -1, bytes.fromhex(build_id(built))) + program + b"\0"
     save(c.start(c.event([1]), c.event([2])), c.record(78, struct.pack("<QQ", 2, 1) + EVIL + b"\0"),
@@ -56,20 +55,44 @@ def evil_names(save, compile_program, tmp_path):
          *(c.sample(ip=c.KERNEL + at, pid=7, mode=c.GUEST_KERNEL) for at in (0, 1 << 25)))
 
 
-@pytest.mark.parametrize("command", [
-    "report --stdio --header -I", "report --stdio --group --sort comm,pid,vm,dso,symbol,srcline",
-    "report --stdio --hierarchy -v --sort srcfile,symbol", "report --stdio -t ,", "report --stats",
-    "report --stdio --vm none", "script --header --show-task-events --show-mmap-events",
-    "script -F +srcline,+vm", "annotate --stdio -l", "diff perf.data perf.data", "evlist -v",
-    "evlist -g", "buildid-list", "buildid-list -H", "archive", "export", "export -e none",
-    "export --format flamegraph"])
-def test_control_characters_are_escaped(kvmprof, evil_names, command):
+@pytest.fixture
+def evil_exits(tmp_path):
+    """So have the VM, its task and device, its quota and what takes its CPU."""
+    name = EVIL.decode(errors="surrogateescape")
+    made = ExitRecording(scheduling=True, all_events=True)
+    made.describe(name)
+    made.resources(0, ports=[(0x3f8, 0x3ff, name)])
+    made.counters(0, (name, 0, 0, 0))
+    made.entry(0)
+    made.task(5, name, 70, 1)
+    made.exit(10, IO)
+    made.port_write(10, 0x3f8)
+    made.switch_out(300, preempted=True)
+    for time, taker in (300, "process"), (500, "vm"), (700, "kthread"):
+        made.taken(time, taker, name, 8)
+    made.switch_in(900)
+    made.entry(900)
+    made.task(950, name, 70, 1)
+    made.counters(1000, (name, 100, 1, 0))
+    made.exit(1000, IO)
+    made.write(tmp_path / "exits.data")
+
+
+def test_no_command_is_without_a_test_of_its_escaping(kvmprof):
+    runs = [line.split() for line in ON_RECORDINGS + ON_RUNNING_VMS + SHOW_NO_GUESTS_TEXT]
+    commands = usage.commands(kvmprof)
+    assert ["guest", "ps"] in commands
+    assert [words for words in commands if all(run[:len(words)] != words for run in runs)] == []
+
+
+@pytest.mark.parametrize("command", ON_RECORDINGS)
+def test_control_characters_are_escaped(kvmprof, evil_names, evil_exits, command):
     output = kvmprof(*command.split(), status=None)
     shown = output.stdout + output.stderr
     assert output.returncode in (0, 1), shown
-    assert RAW_CONTROL.findall(shown) == [] and "[31m\n" not in shown, shown
+    assert_harmless(shown)
     if "flamegraph" not in command:  # its names are packed
-        assert ESCAPED in shown
+        assert (ESCAPED.replace("\\", "\\\\") if "--json" in command else ESCAPED) in shown
 
 
 def test_the_browser_escapes_control_characters(kvmprof_path, evil_names, tmp_path):

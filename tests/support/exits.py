@@ -67,7 +67,8 @@ def _record(kind, misc, body):
 
 
 def _string(text):
-    return struct.pack("<II", 0, len(text.encode())) + text.encode()
+    stored = text.encode(errors="surrogateescape")
+    return struct.pack("<II", 0, len(stored)) + stored
 
 
 def _structure(fields):
@@ -126,6 +127,10 @@ class ExitRecording:
 
     def full_ring(self, time, until, cpu):
         self._extension(11, time, struct.pack("<iQ", cpu, self._ns(until)))
+
+    def describe(self, name):
+        self._extension(1, 0, struct.pack("<i", VMM) + _string(name) + _string("")
+                        + _list([_structure(struct.pack("<ii", 0, VMM + 1))]))
 
     def task(self, time, comm, tid, turn):
         self._extension(7, time, struct.pack("<4i", VMM, VMM + 1, tid, tid) + _string(comm)
