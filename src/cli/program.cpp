@@ -92,6 +92,9 @@ int run_command(const CommandInfo& info, const Arguments& arguments, Context& co
     context.colored = context.presentation.wants_color();
     if (info.paged) context.open_pager();
   }
+  context.option_names.clear();
+  for (const Options::Option& option : options.table())
+    std::ranges::copy(option.names, std::back_inserter(context.option_names));
   if (command->is_quiet()) context.messages.drop_notes();
   if (info.subcommands.empty()) {
     for (const auto& [earlier, later] : context.given.replaced())
@@ -177,14 +180,16 @@ int run_program(const Arguments& command_line) {
   probe::child::run_if_started_as_probe(command_line);
   Output out(STDOUT_FILENO);
   Messages messages;
-  const Lazy<Wording> wording([] { return Wording(); });
+  Arguments option_names;
+  const Lazy<Wording> wording([&] { return Wording(option_names); });
   Diagnostics diagnostics(
       [&](const Diagnostic& told) { messages.note("{}", wording.get().word(told)); });
   Context context{.out = out,
                   .messages = messages,
                   .diagnostics = diagnostics,
                   .command_line = command_line,
-                  .buildid_dir = default_buildid_dir()};
+                  .buildid_dir = default_buildid_dir(),
+                  .option_names = option_names};
   std::unique_ptr<Pager> pager;
   context.open_pager = [&] {
     if (!context.presentation.no_pager) pager = Pager::open(messages);

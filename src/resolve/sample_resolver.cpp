@@ -13,6 +13,7 @@
 
 #include "lasting_waits.h"
 #include "machines/machines.h"
+#include "shown_samples.h"
 #include "stack_builder.h"
 #include "user_stacks.h"
 
@@ -27,6 +28,7 @@ struct PendingSample {
   perfdata::Sample fields;
   std::optional<Task> task;  // none when the sample is not to be resolved
   AddressSpaces spaces;
+  StackEnd stack_end = StackEnd::NotUnwound;
 };
 
 struct PendingSideband {
@@ -68,13 +70,14 @@ class SampleResolver::Implementation {
 
   void run(SampleSink& sink) {
     deliver_batches(SIZE_MAX, sink);
-    lasting_waits_.settle(sink);
+    SampleVisitor repeats([&](const ResolvedSample& wait) { hand_over(wait, sink); });
+    lasting_waits_.settle(repeats);
     tell_progress(true);
     if (!settings_.kernel_files.offered_to_several) {
       if (!sink.has_enough()) note_unused(machines_.guests().unused_roots(), diagnostics_);
       note_unused(machines_.finder().unused_files(), diagnostics_);
     }
-    user_stacks_.note_unfinished(store_->vms(), diagnostics_);
+    shown_.note_stacks(user_stacks_.copy_size(), diagnostics_);
     note_guessed_stacks();
     note_losses();
   }
@@ -95,6 +98,7 @@ class SampleResolver::Implementation {
     lasting_waits_.move(*earlier, *store_);
     stack_builder_.emplace(store_->stacks(), settings_.max_stack);
     user_stacks_.forget_rules();
+    shown_.forget_stacks();
   }
 
  private:
@@ -107,6 +111,7 @@ class SampleResolver::Implementation {
   // While the workers read ahead and unwind one batch, this thread delivers the one before and
   // takes in the next.
   size_t deliver_batches(size_t limit, SampleSink& sink) {
+    shown_.focus_on(sink.focus(), store_->stacks());
     size_t count = 0;
     for (bool more = true; more || !unwinding_.waiting.empty();) {
       const auto meanwhile = [&] {
@@ -143,11 +148,10 @@ class SampleResolver::Implementation {
       const size_t first = item * kRecordsPerItem;
       for (size_t index = first; index < std::min(first + kRecordsPerItem, count); ++index) {
         pending.unwound[index].clear();
-        const auto* const sample = std::get_if<PendingSample>(&pending.waiting[index]);
+        auto* const sample = std::get_if<PendingSample>(&pending.waiting[index]);
         if (sample == nullptr || !needs_unwinding(*sample)) continue;
-        const RecordedVm* const vm = sample->task->vm;
-        user_stacks_.unwind(sample->fields, attr_of(*sample->record), vm ? vm->id : MachineId::Host,
-                            sample->spaces, worker, pending.unwound[index]);
+        sample->stack_end = user_stacks_.unwind(sample->fields, attr_of(*sample->record),
+                                                sample->spaces, worker, pending.unwound[index]);
       }
     };
     const size_t reads = metadata_.file.pipe_format || workers_.count() == 1 ? 0 : 1;
@@ -242,12 +246,13 @@ class SampleResolver::Implementation {
   void deliver(const perfdata::Extension& extension, uint64_t time, SampleSink& sink) {
     sink.on_extension(extension, time);
     if (const auto* const look = std::get_if<perfdata::GuestLook>(&extension)) {
-      lasting_waits_.apply(*look, time, skips_samples_ ? nullptr : &sink);
+      SampleVisitor repeats([&](const ResolvedSample& wait) { hand_over(wait, sink); });
+      lasting_waits_.apply(*look, time, skips_samples_ ? nullptr : &repeats);
     }
   }
 
   void deliver(const PendingSample& pending, std::span<const uint64_t> unwound, SampleSink& sink) {
-    const auto& [record, fields, task, spaces] = pending;
+    const auto& [record, fields, task, spaces, stack_end] = pending;
     ++samples_;
     if (!task)
       return sink.on_sample({fields, record->event, fields.period, {}, {}, StackId::Empty});
@@ -264,20 +269,27 @@ class SampleResolver::Implementation {
         task->vm ? &machines_.host_kernel() : &spaces.kernel};
     if (task->wait_goes_on) lasting_waits_.add(sample);
     // A wait without a period is there only to go on.
-    if (task->wait_goes_on && sample.period == 0) return;
-    if (attr.samples(PERF_SAMPLE_READ)) return deliver_gains(sample, attr, sink);
-    if (!skips_samples_) sink.on_sample(sample);
+    if (task->wait_goes_on && sample.period == 0) return shown_.add(sample, stack_end);
+    if (attr.samples(PERF_SAMPLE_READ)) return deliver_gains(sample, attr, stack_end, sink);
+    if (!skips_samples_) hand_over(sample, sink, stack_end);
   }
 
   // The sample speaks for each event whose counter it read, with what that gained as its period.
-  void deliver_gains(ResolvedSample sample, const perfdata::Attr& attr, SampleSink& sink) {
+  void deliver_gains(ResolvedSample sample, const perfdata::Attr& attr, StackEnd stack_end,
+                     SampleSink& sink) {
     for (const auto& [id, gain] : counter_gains_.take(sample.fields, attr)) {
       const auto event = source_->event_with_id(id);
       if (!event || gain == 0 || skips_samples_) continue;
       sample.event = *event;
       sample.period = gain;
-      sink.on_sample(sample);
+      hand_over(sample, sink, stack_end);
     }
+  }
+
+  void hand_over(const ResolvedSample& sample, SampleSink& sink,
+                 StackEnd stack_end = StackEnd::NotUnwound) {
+    shown_.add(sample, stack_end);
+    sink.on_sample(sample);
   }
 
   bool needs_unwinding(const PendingSample& sample) const {
@@ -292,7 +304,8 @@ class SampleResolver::Implementation {
 
   void note_guessed_stacks() {
     for (const RecordedVm* vm : store_->vms()) {
-      if (settings_.stacks && vm->guessed_stacks) diagnostics_.count(kGuessedStacks, vm->label);
+      if (settings_.stacks && vm->guessed_stacks)
+        machines_.catalog().diagnostics_of(*vm).count(kGuessedStacks, vm->label);
     }
   }
 
@@ -313,6 +326,7 @@ class SampleResolver::Implementation {
   std::shared_ptr<SymbolStore> store_ = make_store();
   Machines machines_;
   UserStacks user_stacks_;
+  ShownSamples shown_{machines_.catalog()};
   LastingWaits lasting_waits_;
   std::optional<StackBuilder> stack_builder_{std::in_place, store_->stacks(), settings_.max_stack};
   perfdata::CounterGains counter_gains_{metadata_.events};

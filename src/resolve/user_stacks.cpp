@@ -3,8 +3,6 @@
 #include <linux/perf_event.h>
 
 #include <algorithm>
-#include <numeric>
-#include <set>
 
 #include "kvmprof/base/text.h"
 #include "kvmprof/resolve/resolve_counters.h"
@@ -12,12 +10,6 @@
 
 namespace kvmprof::resolve {
 namespace {
-
-constexpr uint32_t kLargestCopy = 65528;
-// A record ends at 64 KiB, so the kernel shortens the largest copies by what else the sample holds.
-constexpr uint32_t kSurelyGranted = 60 << 10;
-// Of all stacks. A few always end early, such as those taken during an exec.
-constexpr double kPercentWorthANote = 5;
 
 class MappedCode final : public unwind::CodeMap {
  public:
@@ -39,19 +31,18 @@ class MappedCode final : public unwind::CodeMap {
   const AddressSpaces& spaces_;
 };
 
-bool has_failed(unwind::StopReason reason) {
-  return reason != unwind::StopReason::Complete && reason != unwind::StopReason::StackCut &&
-         reason != unwind::StopReason::DepthLimit;
-}
-
-// Where the guest's file at this address was looked for, if the whole of it was not found.
-std::optional<Dso::Sought> lacking_guest_file(const AddressSpace& space, uint64_t address) {
-  const Mapping* const mapping = space.find(address);
-  if (mapping == nullptr || mapping->dso->kind() != Dso::Kind::File) return std::nullopt;
-  const Dso::Description& file = mapping->dso->description();
-  if (!file.in_guest_program || !file.path->starts_with('/') || mapping->dso->has_whole_file())
-    return std::nullopt;
-  return file.sought;
+// A guest's file is to blame only if the whole of it could still be found, and would tell more.
+StackEnd end_of_failed(unwind::StopReason reason, const Mapping* last) {
+  if (last == nullptr || last->dso->kind() != Dso::Kind::File) return StackEnd::Failed;
+  const Dso& dso = *last->dso;
+  const Dso::Description& file = dso.description();
+  if (!file.in_guest_program || !file.path->starts_with('/') || dso.has_whole_file() ||
+      file.sought == Dso::Sought::InVain)
+    return StackEnd::Failed;
+  const bool has_excerpt = dso.binary() && dso.binary()->is_excerpt();
+  if (has_excerpt && reason != unwind::StopReason::NoUnwindInfo) return StackEnd::Failed;
+  if (file.sought == Dso::Sought::AlsoInRoots) return StackEnd::InFileThatRootsLack;
+  return has_excerpt ? StackEnd::BeyondExcerpt : StackEnd::InUnfoundFile;
 }
 
 // A recording that does not say is taken to be from a machine like this one.
@@ -67,7 +58,6 @@ UserStacks::UserStacks(const perfdata::Metadata& metadata, const ResolverSetting
     : kind_(settings.unwinder),
       max_frames_(settings.max_stack),
       enabled_(settings.stacks),
-      vms_of_interest_(settings.kernel_files.vms_of_interest),
       workers_(workers) {
   for (const perfdata::Event& event : metadata.events) {
     if (has_stack_copies(event.attr))
@@ -84,10 +74,10 @@ bool UserStacks::has_stack_copies(const perfdata::Attr& attr) const {
   return enabled_ && (attr.sample_type & kNeeded) == kNeeded;
 }
 
-void UserStacks::unwind(const perfdata::Sample& sample, const perfdata::Attr& attr,
-                        MachineId machine, const AddressSpaces& spaces, size_t worker,
-                        std::vector<uint64_t>& addresses) {
-  auto& [unwinder, stops, lacking_file] = workers_[worker];
+StackEnd UserStacks::unwind(const perfdata::Sample& sample, const perfdata::Attr& attr,
+                            const AddressSpaces& spaces, size_t worker,
+                            std::vector<uint64_t>& addresses) {
+  auto& [unwinder, stops] = workers_[worker];
   if (!unwinder) unwinder = unwind::make_unwinder(kind_);
   unwind::StopReason reason = unwind::StopReason::Unreadable;
   if (const auto registers = unwind::X86Registers::from_sample(
@@ -99,9 +89,10 @@ void UserStacks::unwind(const perfdata::Sample& sample, const perfdata::Attr& at
     reason = unwinder->unwind(*registers, memory, MappedCode(spaces), max_frames_, addresses);
   }
   ++stops[static_cast<size_t>(reason)];
-  if (!has_failed(reason) || addresses.empty()) return;
-  const std::optional<Dso::Sought> sought = lacking_guest_file(spaces.user, addresses.back());
-  if (sought && sought != Dso::Sought::InVain) ++lacking_file[{machine, *sought}];
+  using enum unwind::StopReason;
+  if (reason == Complete || reason == DepthLimit) return StackEnd::Whole;
+  if (reason == StackCut) return StackEnd::Cut;
+  return end_of_failed(reason, addresses.empty() ? nullptr : spaces.user.find(addresses.back()));
 }
 
 void UserStacks::forget_rules() {
@@ -114,39 +105,6 @@ unwind::StopCounts UserStacks::stops() const {
     std::ranges::transform(sum, worker.stops, sum.begin(), std::plus());
   }
   return sum;
-}
-
-void UserStacks::note_unfinished(std::span<const RecordedVm* const> vms,
-                                 Diagnostics& diagnostics) const {
-  const unwind::StopCounts counts = stops();
-  const auto count = [&](unwind::StopReason reason) { return counts[static_cast<size_t>(reason)]; };
-  const uint64_t total = std::accumulate(counts.begin(), counts.end(), uint64_t{0});
-  const uint64_t cut = count(unwind::StopReason::StackCut);
-  uint64_t failed =
-      total - cut - count(unwind::StopReason::Complete) - count(unwind::StopReason::DepthLimit);
-  std::set<MachineId> ignored;
-  for (const RecordedVm* const vm : vms) {
-    const auto selects = [&](const VmSelector& selector) { return selector.selects(*vm); };
-    if (!vms_of_interest_.empty() && std::ranges::none_of(vms_of_interest_, selects))
-      ignored.insert(vm->id);
-  }
-  std::map<Dso::Sought, uint64_t> lacking;
-  for (const Worker& worker : workers_) {
-    for (const auto& [place, stacks] : worker.lacking_file) {
-      failed -= stacks;
-      if (!ignored.contains(place.first)) lacking[place.second] += stacks;
-    }
-  }
-  const auto note = [&](const auto& counter, uint64_t stacks, auto... facts) {
-    const double share = percent(stacks, total);
-    if (share >= kPercentWorthANote) diagnostics.count(counter, share, facts...);
-  };
-  copy_size_ < kSurelyGranted
-      ? note(kStacksCut, cut, copy_size_, std::min(4 * copy_size_, kLargestCopy))
-      : note(kStacksCutAtLimit, cut, copy_size_);
-  note(kStacksLackGuestFile, lacking[Dso::Sought::OnHost]);
-  note(kStacksNotInRoot, lacking[Dso::Sought::AlsoInRoots]);
-  note(kStacksUnfinished, failed);
 }
 
 }  // namespace kvmprof::resolve

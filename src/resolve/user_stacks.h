@@ -1,8 +1,6 @@
 #pragma once
 
-#include <map>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "kvmprof/base/diagnostics.h"
@@ -15,9 +13,26 @@
 
 namespace kvmprof::resolve {
 
+// How the unwinding of a stack ended, by what a user could do about it.
+enum class StackEnd : uint8_t {
+  NotUnwound,
+  Whole,  // or as deep as was asked for
+  Cut,
+  InUnfoundFile,  // this and the next two are in a guest's file
+  BeyondExcerpt,
+  InFileThatRootsLack,
+  Failed,
+};
+
+constexpr size_t kStackEnds = static_cast<size_t>(StackEnd::Failed) + 1;
+
 // Unwinds the copies of user stacks that `--call-graph dwarf` puts into samples.
 class UserStacks {
  public:
+  // A record ends at 64 KiB, so the kernel shortens the largest copies by what else the sample
+  // holds.
+  static constexpr uint32_t kSurelyGranted = 60 << 10;
+
   UserStacks(const perfdata::Metadata& metadata, const ResolverSettings& settings, size_t workers,
              Diagnostics& diagnostics);
 
@@ -26,23 +41,20 @@ class UserStacks {
   }
 
   // Workers may call this at the same time, each with its own number.
-  void unwind(const perfdata::Sample& sample, const perfdata::Attr& attr, MachineId machine,
-              const AddressSpaces& spaces, size_t worker, std::vector<uint64_t>& addresses);
+  StackEnd unwind(const perfdata::Sample& sample, const perfdata::Attr& attr,
+                  const AddressSpaces& spaces, size_t worker, std::vector<uint64_t>& addresses);
 
   // An unwinder remembers rules by the address of their Dso, which another may get.
   void forget_rules();
 
   unwind::StopCounts stops() const;
-  // Asks for the files of the guests of interest alone.
-  void note_unfinished(std::span<const RecordedVm* const> vms, Diagnostics& diagnostics) const;
+  uint32_t copy_size() const { return copy_size_; }
 
  private:
   // On a cache line of its own.
   struct alignas(64) Worker {
     std::unique_ptr<unwind::Unwinder> unwinder;
     unwind::StopCounts stops{};
-    // Of the stacks that failed, those that end in a guest's file that was not found.
-    std::map<std::pair<MachineId, Dso::Sought>, uint64_t> lacking_file;
   };
 
   bool has_stack_copies(const perfdata::Attr& attr) const;
@@ -50,7 +62,6 @@ class UserStacks {
   unwind::UnwinderKind kind_;
   size_t max_frames_;
   bool enabled_;
-  VmSelectors vms_of_interest_;
   uint32_t copy_size_ = 0;  // the largest that any event asks for
   std::vector<Worker> workers_;
 };

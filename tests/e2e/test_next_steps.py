@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from support import usage
 from support.guest_recording import GuestRecording, Run
 from support.recording import build_id
 
@@ -178,6 +179,32 @@ def test_symbol_table_that_leaves_a_function_out(reader):
     assert "--group-unnamed" in reader.step()
     grouped = reader.report("--group-unnamed").stdout
     assert " app+0x" in grouped and " app+0x" not in reader.report().stdout
+    assert "put the unstripped build in its place" in reader.step()
+    reader.place("app")
+    assert reader.sees_names()
+
+
+def test_excerpt_without_unwind_tables(reader):
+    bare = reader.stripped("--keep-symbol=spin", "-R", ".eh_frame", "-R", ".eh_frame_hdr")
+    reader.record_in_guest(bare.read_bytes())
+    notes = reader.kvmprof("script").stderr
+    assert "pass the whole file with --guestroot VM=DIR" in notes and "not found;" not in notes
+    reader.place("root" + PATH)
+    assert "of the stacks end" not in reader.kvmprof("script", "--guestroot=web=root").stderr
+
+
+def test_top_names_no_option_that_it_lacks(kvmprof, compile_program, tmp_path):
+    subprocess.run(["strip", "-o", tmp_path / "bare", compile_program("spinner", "-pthread")],
+                   check=True)
+    with subprocess.Popen([tmp_path / "bare", "60000"], stdin=subprocess.DEVNULL) as program:
+        try:
+            top = kvmprof.popen("top", "--stdio", "-d", 1, "-e", "cpu-clock:u", "-p", program.pid,
+                                stdout=subprocess.DEVNULL)
+            note = next(line for line in top.stderr if "have no name" in line)
+        finally:
+            program.kill()
+    assert "install their debug symbols" in note
+    assert set(re.findall(r"--[\w-]+", note)) <= usage.options(kvmprof("top", "--help").stdout)
 
 
 def test_jit_map_is_missing_and_then_too_old(reader):

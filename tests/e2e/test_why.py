@@ -141,3 +141,24 @@ def test_refusals(made, kvmprof, tmp_path, words, status, message):
     halt(made, 10, 1000)
     made.write(tmp_path / "made.data")
     assert message in kvmprof("why", *words, status=status).stderr
+
+
+def test_exits_that_are_left_out_at_a_loss_are_told(made, why):
+    halt(made, 10, 100)
+    made.exit(200, CPUID)
+    made.lost(300)
+    made.entry(300)
+    halt(made, 310, 400)
+    notes = why().stderr
+    assert "left out 1 exit " in notes and "larger -m" in notes and "-F" not in notes
+
+
+@pytest.mark.parametrize("operands", [[], ["web"]])
+def test_a_vm_that_was_paused_throughout(kvmprof, tmp_path, operands):
+    made = ExitRecording(scheduling=True, all_events=True)
+    made.describe("web")
+    made.heartbeat(0)
+    made.heartbeat(10**6)
+    shown = kvmprof("why", "--json", "-i", made.write(tmp_path / "paused"), *operands).stdout
+    cause, = json.loads(shown)["causes"]
+    assert (cause["kind"], cause["unseen_vcpus"], cause["time_ns"]) == ("absence", 1, 10**9)

@@ -132,6 +132,9 @@ class ExitRecording:
         self._extension(1, 0, struct.pack("<i", VMM) + _string(name) + _string("")
                         + _list([_structure(struct.pack("<ii", 0, VMM + 1))]))
 
+    def heartbeat(self, time):
+        self._extension(10, time, _list([]))
+
     def task(self, time, comm, tid, turn):
         self._extension(7, time, struct.pack("<4i", VMM, VMM + 1, tid, tid) + _string(comm)
                         + bytes(8) + _string("") + bytes(10) + struct.pack("<Q", turn))

@@ -57,6 +57,7 @@ struct Context {
   std::function<void()> open_pager;
   std::string default_file = "perf.data";
   std::optional<KvmSpelling> kvm;
+  Arguments& option_names;  // of the command that runs: a note names no other as its remedy
 };
 
 // One run of one command: the object holds what its options say.

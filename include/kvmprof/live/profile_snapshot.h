@@ -20,6 +20,7 @@ class ProfileSnapshot : public resolve::SampleSink {
   void on_sample(const resolve::ResolvedSample& sample) override {
     if (filter_.selects_task(sample.fields, sample.task)) add(sample, {sample.period, 1});
   }
+  std::optional<resolve::Focus> focus() override { return filter_.focus(); }
   // Copies seven of every eight samples, which is how perf top fades. A chain of snapshots so holds
   // about eight intervals' worth however long it gets, and none depends on an earlier one.
   void add_faded(ProfileSnapshot& earlier);

@@ -20,6 +20,7 @@ inline constexpr Counter<std::string> kForeignStacks{"foreign_stacks"};  // the 
 inline constexpr Counter<double, uint64_t, uint64_t> kStacksCut{"stacks_cut"};
 inline constexpr Counter<double, uint64_t> kStacksCutAtLimit{"stacks_cut_at_limit"};
 inline constexpr Counter<double> kStacksLackGuestFile{"stacks_lack_guest_file"};
+inline constexpr Counter<double> kStacksLeaveExcerpt{"stacks_leave_excerpt"};
 inline constexpr Counter<double> kStacksNotInRoot{"stacks_not_in_root"};
 inline constexpr Counter<double> kStacksUnfinished{"stacks_unfinished"};
 inline constexpr Counter<uint64_t> kTooManyJitLines{"too_many_jit_lines"};

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <utility>
 
 #include "kvmprof/base/choices.h"
@@ -57,6 +59,16 @@ struct ResolvedSample {
   const AddressSpace* host_kernel = nullptr;  // for the addresses in a tracepoint's fields
 };
 
+// What a sink shows of the samples that it gets. The resolver's notes speak of that alone.
+struct Focus {
+  std::function<bool(const ResolvedSample&)> has_task;  // by all about the sample but its code
+  std::function<bool(const ResolvedSample&)> has_code;
+  // For the other samples of a task: a file may be shown as a caller, and a symbol that was asked
+  // for may be in a file that has no names.
+  std::function<bool(FrameId)> has_file;
+  bool has_outer_frames = true;  // otherwise it is no news that a stack is not whole
+};
+
 // Gets its calls in the order of the records, on one thread, each after its record has taken
 // effect.
 class SampleSink {
@@ -66,6 +78,8 @@ class SampleSink {
   virtual void on_sideband(const perfdata::Record& /*record*/,
                            const perfdata::Sideband& /*decoded*/, Name /*comm*/) {}
   virtual void on_extension(const perfdata::Extension& /*extension*/, uint64_t /*time*/) {}
+  // None for a sink that leaves nothing out.
+  virtual std::optional<Focus> focus() { return std::nullopt; }
   // Ends the reading early. What has been read by then still arrives.
   virtual bool has_enough() const { return false; }
 };
@@ -73,10 +87,13 @@ class SampleSink {
 // A sink for samples alone, made of a function.
 template <typename Visit>
 struct SampleVisitor final : SampleSink {
-  explicit SampleVisitor(Visit visit) : visit(std::move(visit)) {}
+  explicit SampleVisitor(Visit visit, std::optional<Focus> shown = {})
+      : visit(std::move(visit)), shown(std::move(shown)) {}
   void on_sample(const ResolvedSample& sample) override { visit(sample); }
+  std::optional<Focus> focus() override { return shown; }
 
   Visit visit;
+  std::optional<Focus> shown;
 };
 
 // One pass over a recording, for code that can make its sink only once it has seen the store.

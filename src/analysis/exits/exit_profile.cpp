@@ -425,11 +425,15 @@ void ExitProfile::note_missing_names(Diagnostics& diagnostics) const {
   }
 }
 
-void ExitProfile::note_shortcomings(Diagnostics& diagnostics) const {
+void ExitProfile::note_omitted_exits(Diagnostics& diagnostics) const {
   if (dropped_ > 0)
     diagnostics.count(kExitsLeftOut, dropped_, percent(dropped_, dropped_ + table_->count()));
   if (const uint64_t damaged = decoder_.damaged_samples())
     diagnostics.count(kDamagedKvmEvents, damaged);
+}
+
+void ExitProfile::note_shortcomings(Diagnostics& diagnostics) const {
+  note_omitted_exits(diagnostics);
   filter_->note_unknown_vms(diagnostics);
   note_missing_names(diagnostics);
 }

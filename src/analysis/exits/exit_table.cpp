@@ -67,7 +67,10 @@ Name ExitTable::function_of(const GuestExit& exit) {
             .is_named = !name.empty(),
             .in_kernel = perfdata::is_kernel(symbolizer.function(function).mode)};
   }
-  if (!site.is_named) ++(site.in_kernel ? unnamed_in_kernels_ : unnamed_elsewhere_);
+  if (site.is_named) return site.function;
+  ++(!site.in_kernel               ? unnamed_elsewhere_
+     : exit.vm->has_kernel_symbols ? outside_symbols_
+                                   : unnamed_in_kernels_);
   return site.function;
 }
 
@@ -86,9 +89,8 @@ void ExitTable::note_unnamed_exits(Diagnostics& diagnostics) const {
   const auto note = [&](const Counter<double>& counter, uint64_t exits) {
     if (const double share = percent(exits, count_); share >= 1) diagnostics.count(counter, share);
   };
-  const bool has_symbols =
-      std::ranges::all_of(store_.vms(), &resolve::RecordedVm::has_kernel_symbols);
-  note(has_symbols ? kExitsOutsideSymbols : kUnnamedKernelExits, unnamed_in_kernels_);
+  note(kUnnamedKernelExits, unnamed_in_kernels_);
+  note(kExitsOutsideSymbols, outside_symbols_);
   note(kUnnamedUserExits, unnamed_elsewhere_);
 }
 

@@ -125,6 +125,24 @@ bool Filter::selects_address(const resolve::ResolvedSample& sample) {
          lists(addresses_, ip - store_.symbolizer().site(sample.frame).offset);
 }
 
+std::optional<resolve::Focus> Filter::focus(std::vector<bool> events) {
+  const FilterSettings& by = settings_;
+  const auto are_empty = [](const auto&... lists) { return (lists.empty() && ...); };
+  if (by.host && by.guests && !lists(events, false) &&
+      are_empty(by.cpus, times_, by.vms, by.owners, by.sides, by.comms, by.pids, by.tids,
+                by.guest_pids, by.guest_tids, by.guest_cgroups, by.guest_states, by.dsos,
+                by.symbols))
+    return std::nullopt;
+  const auto has_task = [this, events = std::move(events)](const resolve::ResolvedSample& sample) {
+    return (events.empty() || events[sample.event]) && in_scope(sample.fields) &&
+           selects_task(sample.fields, sample.task);
+  };
+  return resolve::Focus{
+      .has_task = has_task,
+      .has_code = [this](const resolve::ResolvedSample& sample) { return selects_code(sample); },
+      .has_file = [this](resolve::FrameId frame) { return verdict(frame).dso; }};
+}
+
 void Filter::note_unknown_vms(Diagnostics& diagnostics) const {
   const std::vector<const resolve::RecordedVm*> vms = store_.vms();
   const auto labels = std::views::transform(vms, &resolve::RecordedVm::label);

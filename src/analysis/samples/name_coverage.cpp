@@ -14,6 +14,7 @@ namespace kvmprof::analysis {
 namespace {
 
 using DsoKind = resolve::Dso::Kind;
+using ShownVms = absl::flat_hash_set<const resolve::RecordedVm*>;
 
 constexpr double kNoteworthyPercent = 1;
 
@@ -61,11 +62,12 @@ NamelessCause cause_in_file(const resolve::Dso& dso) {
                                              symbols::build_id_path(file.build_id))};
 }
 
-// Code with no DSO does not tell its VM, so a step is given for as long as any VM could use it.
+// Code with no DSO does not tell its VM, so a step is given for as long as any shown VM could use
+// it.
 NamelessCause cause_outside_guest_programs(const resolve::Dso* dso, perfdata::CpuMode mode,
-                                           const resolve::SymbolStore& store) {
-  const auto all_vms = [&](bool resolve::RecordedVm::* have) {
-    return std::ranges::all_of(store.vms(), have);
+                                           const ShownVms& vms) {
+  const auto all_vms = [&](bool resolve::RecordedVm::*have) {
+    return std::ranges::all_of(vms, have);
   };
   if (!perfdata::is_kernel(mode))
     return {all_vms(&resolve::RecordedVm::has_tasks) ? kUnmappedGuestUser : kUnnamedGuestNoTasks};
@@ -74,11 +76,10 @@ NamelessCause cause_outside_guest_programs(const resolve::Dso* dso, perfdata::Cp
   return {dso ? kUnnamedGuestKernel : kUnmappedGuestKernel};
 }
 
-NamelessCause cause_of(const resolve::Dso* dso, perfdata::CpuMode mode,
-                       const resolve::SymbolStore& store) {
+NamelessCause cause_of(const resolve::Dso* dso, perfdata::CpuMode mode, const ShownVms& vms) {
   if (dso && dso->kind() == DsoKind::File) return cause_in_file(*dso);
   if (dso && dso->is_generated_in_guest()) return {kUnnamedGuestJit};
-  if (perfdata::is_guest(mode)) return cause_outside_guest_programs(dso, mode, store);
+  if (perfdata::is_guest(mode)) return cause_outside_guest_programs(dso, mode, vms);
   if (!dso || dso->kind() == DsoKind::Memory) return {kUnnamedUnmapped};
   if (dso->kind() == DsoKind::Jit) return {dso->symbols() ? kUnnamedOutsideJitMap : kUnnamedJit};
   return {dso->symbols() ? kUnnamedOutsideKernel : kUnnamedKernel};
@@ -101,7 +102,7 @@ void NameCoverage::note_unnamed(resolve::SymbolStore& store, Diagnostics& diagno
   std::map<std::string_view, std::map<Culprit, uint64_t>> samples_by_cause;
   for (const auto& [place, samples] : unnamed) {
     const auto [dso, mode] = place;
-    const NamelessCause cause = cause_of(dso, mode, store);
+    const NamelessCause cause = cause_of(dso, mode, vms_);
     const std::string_view name = dso ? std::string_view(*dso->description().short_name) : "";
     samples_by_cause[cause.counter.name][{name, cause.wanted_file}] += samples;
   }

@@ -88,7 +88,7 @@ SampleKeyId Profile::key_of(const resolve::ResolvedSample& sample) {
 NameCoverage Profile::name_coverage() const {
   NameCoverage coverage;
   for_each([&](const Entry& entry, const Counts& counts) {
-    if (entry.selected) coverage.add(entry.frame, counts.samples);
+    if (entry.selected) coverage.add(entry.frame, key(entry.key).vm(), counts.samples);
   });
   return coverage;
 }

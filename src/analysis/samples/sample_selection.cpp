@@ -51,7 +51,7 @@ void SampleSelection::for_each(const Visitor& visit) {
   run([&](const resolve::ResolvedSample& sample) {
     if (filter_.hides(sample.frame) || !filter_.selects(sample)) return;
     ++counts_[shown_as(sample.event)];
-    coverage_.add(sample.frame);
+    coverage_.add(sample.frame, sample.task.vm);
     if (!wall_clock_) return visit(sample);
     resolve::ResolvedSample renamed = sample;
     renamed.task.comm = wall_clock_->name_of_thread(sample);
@@ -93,16 +93,18 @@ uint64_t SampleSelection::wall_clock_start() const {
 }
 
 void SampleSelection::run(const Visitor& visit) {
-  resolve::SampleVisitor sink([&](const resolve::ResolvedSample& sample) {
+  const auto take = [&](const resolve::ResolvedSample& sample) {
     if (!chosen_[sample.event] || !filter_.in_scope(sample.fields)) return;
     if (const uint64_t time = sample.fields.time; time != 0)
       times_ = {times_.first == 0 ? time : std::min(times_.first, time),
                 std::max(times_.last, time)};
-    if (!wall_clock_ || wall_clock_->counts(sample)) visit(sample);
-  });
+    if (!wall_clock_ || wall_clock_->counts(sample, filter_.selects(sample))) visit(sample);
+  };
+  resolve::SampleVisitor sink(take, filter_.focus(chosen_));
   stream_.run(sink);
   if (wall_clock_) wall_clock_->note_gaps();
-  const std::vector<const resolve::Dso*> dsos = store_.hit_dsos();
+  std::vector<const resolve::Dso*> dsos = store_.hit_dsos();
+  std::erase_if(dsos, std::mem_fn(&resolve::Dso::is_out_of_focus));
   store_.workers().for_each(dsos.size(), [&](size_t item, size_t) { dsos[item]->symbols(); });
 }
 

@@ -34,9 +34,9 @@ WallClock::WallClock(resolve::SymbolStore& store, std::vector<bool>& chosen, Thr
   }
 }
 
-bool WallClock::counts(const resolve::ResolvedSample& sample) {
+bool WallClock::counts(const resolve::ResolvedSample& sample, bool is_selected) {
   if (!has_guest_waits_) return true;
-  if (!is_wait(sample.event) && sample.task.vm) {
+  if (is_selected && !is_wait(sample.event) && sample.task.vm) {
     in_guests_ += sample.period;
     if (sample.task.guest_tid < 0) in_unknown_tasks_ += sample.period;
   }
@@ -44,7 +44,7 @@ bool WallClock::counts(const resolve::ResolvedSample& sample) {
   if (!is_wait(sample.event) || sample.task.vm || !sample.task.owner ||
       !sample.task.owner->has_waits || !is_halt(sample))
     return true;
-  halted_ += sample.period;
+  if (is_selected) halted_ += sample.period;
   return false;
 }
 

@@ -64,7 +64,7 @@ struct WaitGroup {
 
 void GuestCauses::on_sample(const resolve::ResolvedSample& sample) {
   const resolve::Task& task = sample.task;
-  if (!task.vm || std::pair(task.vm->pid, task.vm->predecessors) != life_) return;
+  if (!is_ours(task)) return;
   if (task.guest_state == 0) {
     periods_[{task.guest_pid >= 0 ? task.comm : nullptr, task.guest_pid, sample.frame}] +=
         sample.period;
@@ -74,6 +74,14 @@ void GuestCauses::on_sample(const resolve::ResolvedSample& sample) {
   sleepers.time += sample.period;
   sleepers.tids.insert(task.guest_tid);
   sleepers.has_run |= task.guest_switches > 0;
+}
+
+// Causes go by the innermost frames.
+std::optional<resolve::Focus> GuestCauses::focus() {
+  return resolve::Focus{
+      .has_task = [this](const resolve::ResolvedSample& sample) { return is_ours(sample.task); },
+      .has_code = [](const resolve::ResolvedSample&) { return true; },
+      .has_outer_frames = false};
 }
 
 void GuestCauses::add_to(Diagnosis& diagnosis) const {

@@ -47,11 +47,12 @@ void read_vms(resolve::SampleResolver& resolver, const ReadingOptions& reading,
               analysis::Profile& profile, Diagnostics& diagnostics) {
   const analysis::Filter vms({.vms = reading.filter.vms}, resolver.store());
   bool has_samples = false;
-  resolve::SampleVisitor sink([&](const resolve::ResolvedSample& sample) {
+  const auto take = [&](const resolve::ResolvedSample& sample) {
     if (!vms.selects_task(sample.fields, sample.task)) return;
     has_samples = true;
     profile.on_sample(sample);
-  });
+  };
+  resolve::SampleVisitor sink(take, profile.focus());
   resolver.run(sink);
 
   std::vector<Diagnostic> unknown;

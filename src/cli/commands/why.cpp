@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include <filesystem>
+#include <functional>
 
 #include "kvmprof/analysis/why/guest_causes.h"
 #include "kvmprof/analysis/why/host_causes.h"
@@ -9,7 +10,6 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/why/diagnosis_printer.h"
 #include "kvmprof/record/recorder.h"
-#include "kvmprof/resolve/resolve_counters.h"
 
 #include "commands.h"
 #include "options/guest_operand.h"
@@ -46,27 +46,23 @@ UniqueFd create_scratch_file() {
   return file;
 }
 
-const resolve::RecordedVm& select_recorded_vm(const resolve::SymbolStore& store,
+// A VM that was paused throughout is known by its description alone.
+const resolve::RecordedVm& select_recorded_vm(resolve::SymbolStore& store,
                                               const VmSelector& selector) {
+  const auto is_selected = [&](const resolve::RecordedVm* vm) { return selector.selects(*vm); };
   std::vector<const resolve::RecordedVm*> vms = store.vms();
+  if (std::ranges::none_of(vms, is_selected)) vms = store.vm_lives().with_vmms();
   if (vms.empty()) fail("no vCPU ran in this recording");
   std::vector<std::string_view> labels;
   labels.reserve(vms.size());
   for (const resolve::RecordedVm* const vm : vms) labels.push_back(vm->label);
-  std::erase_if(vms, [&](const resolve::RecordedVm* vm) { return !selector.selects(*vm); });
+  std::erase_if(vms, std::not_fn(is_selected));
   if (vms.empty()) {
     fail("no VM matches '{}'; the recording has {}", printable(selector.text()),
          join(labels, ", "));
   }
   if (vms.size() > 1) fail_usage("name one of the recording's VMs: {}", join(labels, ", "));
   return *vms.front();
-}
-
-// Causes go by the innermost frames, and the remedies of these notes are options of `record`.
-bool is_about_outer_frames(const Diagnostic& note) {
-  return note.counter == resolve::kStacksCut.name ||
-         note.counter == resolve::kStacksCutAtLimit.name ||
-         note.counter == resolve::kStacksUnfinished.name;
 }
 
 class WhyCommand : public Command {
@@ -144,13 +140,11 @@ class WhyCommand : public Command {
                                                         ? store.vm_lives().present(*vmm)
                                                         : select_recorded_vm(store, selector);
                  diagnosis = analysis::diagnose_host(profile, found);
+                 profile.note_omitted_exits(context.diagnostics);
                  vm = found;
                });
 
-    Diagnostics of_stacks([&](const Diagnostic& note) {
-      if (!is_about_outer_frames(note)) context.diagnostics.take(note);
-    });
-    resolve::SampleResolver resolver = reading_.open(of_stacks);
+    resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     analysis::GuestCauses guest(vm, resolver.store());
     resolver.run(guest);
     guest.add_to(diagnosis);

@@ -12,7 +12,8 @@ void Wording::add_analysis() {
       "a copy of /proc/kallsyms that root made while that code was loaded");
   add(kUnnamedOutsideKernel,
       "{:.1f}% of the samples have no name, in the host's kernel but outside its symbols, as in "
-      "trampolines and code that was freed after boot");
+      "trampolines and code that was freed after boot; for BPF programs, set "
+      "net.core.bpf_jit_kallsyms to 1 and record again as root");
   add(kUnnamedStripped,
       "{:.1f}% of the samples have no name, in programs without symbols (most in {}): install "
       "their debug symbols, under --symfs if that is given");
@@ -25,7 +26,8 @@ void Wording::add_analysis() {
       "record`");
   add(kUnnamedOutsideSymbols,
       "{:.1f}% of the samples have no name, in code that its file's symbol table leaves out (most "
-      "in {}): --group-unnamed joins them by function");
+      "in {}): if symbols were stripped, put the unstripped build in its place; "
+      "otherwise --group-unnamed joins them by function");
   add(kUnnamedJit,
       "{:.1f}% of the samples have no name, in generated code (most in {}): have the runtime write "
       "/tmp/perf-PID.map");
@@ -33,7 +35,8 @@ void Wording::add_analysis() {
       "{:.1f}% of the samples have no name, in generated code that its JIT map lacks (most in {}): "
       "have the runtime write the map from its start, or again after the recording");
   add(kUnnamedUnmapped,
-      "{:.1f}% of the samples have no name, in no recorded map: its record may have been lost");
+      "{:.1f}% of the samples have no name, in no recorded map: record with a larger -m if records "
+      "were lost, and as root if the process was another user's");
   add(kUnnamedGuestKernel,
       "{:.1f}% of the samples have no name, in guest kernels (most in {}): record with --vm, or "
       "pass --guestkallsyms, or --guest-code for a guest with no OS");

@@ -58,12 +58,16 @@ void Wording::add_reading() {
       "names; record for a shorter time");
   add(kStacksLackGuestFile,
       "{:.1f}% of the stacks end in a guest's file that was not found; pass --guestroot VM=DIR");
+  add(kStacksLeaveExcerpt,
+      "{:.1f}% of the stacks end in a guest's file, at code for which the recording's excerpt has "
+      "no unwind tables; pass the whole file with --guestroot VM=DIR");
   add(kStacksNotInRoot,
       "{:.1f}% of the stacks end in a guest's file that the given folders and disks lack; put the "
       "build that `kvmprof buildid-list` names under a new folder, and add that as a further "
       "--guestroot for the same VMs");
   add(kStacksUnfinished,
-      "{:.1f}% of the stacks could not be unwound to their end; report --stats says why");
+      "{:.1f}% of the stacks could not be unwound to their end; `kvmprof report --stats` counts "
+      "the reasons, for the whole recording");
 
   using namespace disks;
   add(kOpeningDisks, "reading {} with libguestfs; its files are kept in {}");

@@ -6,11 +6,12 @@
 
 namespace kvmprof::cli {
 
-Wording::Wording() {
+Wording::Wording(std::vector<std::string> option_names) : option_names_(std::move(option_names)) {
   add(kRepeatsLeftOut, "further notes of the kind '{}' are left out for a while");
   add_recording();
   add_reading();
   add_analysis();
+  add_other_remedies();
 }
 
 std::string Wording::word(const Diagnostic& diagnostic) const {

@@ -1,10 +1,12 @@
 // The sentence for each counter and status line of the other modules.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 #include <fmt/core.h>
 
@@ -23,12 +25,21 @@ class Wording {
   using Shown = std::conditional_t<std::is_integral_v<T>, Quantity, T>;
 
  public:
-  Wording();
+  // For a command with these options. With none, each counter has its first sentence.
+  explicit Wording(std::vector<std::string> option_names = {});
 
   // The compiler checks the sentence against the counter's facts.
   template <typename... Facts>
   void add(const Counter<Facts...>& counter, fmt::format_string<Shown<Facts>...> sentence) {
     sentences_[counter.name] = sentence;
+  }
+
+  // Replaces the counter's sentence in a command that lacks the option.
+  template <typename... Facts>
+  void add_without(std::string_view option, const Counter<Facts...>& counter,
+                   fmt::format_string<Shown<Facts>...> sentence) {
+    if (!option_names_.empty() && std::ranges::count(option_names_, option) == 0)
+      sentences_[counter.name] = sentence;
   }
 
   std::string word(const Diagnostic& diagnostic) const;
@@ -37,7 +48,9 @@ class Wording {
   void add_recording();  // events, record, kvm, guest and probe
   void add_reading();    // perfdata, resolve, symbols and ksyms
   void add_analysis();   // analysis and output
+  void add_other_remedies();
 
+  std::vector<std::string> option_names_;
   std::map<std::string_view, fmt::string_view> sentences_;
 };
 

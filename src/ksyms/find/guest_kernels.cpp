@@ -108,8 +108,8 @@ PlacedKernel GuestKernelFinder::find(const GuestFacts& guest) {
   if (!silenced) add_module_objects(kernel, paths_);
   kernel.bound_to_vm = trusted.own || (chosen != nullptr && !chosen->offer->vm.empty());
   if (chosen != nullptr && !chosen->match.confirmed && is_of_interest(guest)) {
-    diagnostics_.count(chosen->match.shift == 0 ? kUnconfirmed : kUnconfirmedAndShifted,
-                       chosen->offer->symbols.origin, label_of(guest));
+    notes_on(guest).count(chosen->match.shift == 0 ? kUnconfirmed : kUnconfirmedAndShifted,
+                          chosen->offer->symbols.origin, label_of(guest));
   }
   return kernel;
 }
@@ -173,8 +173,8 @@ const GuestKernelFinder::KernelCandidate* GuestKernelFinder::choose(
       continue;
     }
     if (!is_of_interest(guest)) return nullptr;
-    diagnostics_.count(kEqualRivals, best->offer->symbols.origin, rival.offer->symbols.origin,
-                       label_of(guest));
+    notes_on(guest).count(kEqualRivals, best->offer->symbols.origin, rival.offer->symbols.origin,
+                          label_of(guest));
     best->offer->accounted_for = rival.offer->accounted_for = true;
     return nullptr;
   }
@@ -197,8 +197,8 @@ void GuestKernelFinder::note_refusals(const std::vector<KernelCandidate>& candid
         is_of_interest(guest) &&
         (chosen == nullptr || (offer.source < GuestSource::UnboundFile && !offered_to_several_));
     if (!candidate.match.fits() && is_news && told++ < kMaxRefusalsPerVm) {
-      diagnostics_.count(chosen == nullptr ? kNothingFitsGuest : kRefusedForGuest,
-                         offer.symbols.origin, vm, candidate.match.refusal);
+      notes_on(guest).count(chosen == nullptr ? kNothingFitsGuest : kRefusedForGuest,
+                            offer.symbols.origin, vm, candidate.match.refusal);
       offer.accounted_for = true;
     } else if (offer.first_refusal.empty()) {
       offer.first_refusal = candidate.match.fits()

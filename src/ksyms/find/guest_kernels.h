@@ -46,6 +46,9 @@ class GuestKernelFinder {
                                 const GuestFacts& guest) const;
   void note_refusals(const std::vector<KernelCandidate>& candidates, const KernelCandidate* chosen,
                      const GuestFacts& guest);
+  Diagnostics& notes_on(const GuestFacts& guest) const {
+    return guest.notes != nullptr ? *guest.notes : diagnostics_;
+  }
   bool is_of_interest(const GuestFacts& guest) const;
 
   symbols::SearchPaths paths_;

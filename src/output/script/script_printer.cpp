@@ -117,7 +117,7 @@ class ScriptPrinter : public resolve::SampleSink {
     const EventFormat& format = formats_[sample.event];
     const Fields fields = format.fields;
     if (fields.empty() || !filter_.selects(sample)) return;
-    printed_.add(sample.frame);
+    printed_.add(sample.frame, sample.task.vm);
     print_start(format, sample.fields, sample.task, sample.fields.mode);
     if (fields.has(Field::Period)) {
       out_.decimal(sample.period, 10);
@@ -137,6 +137,8 @@ class ScriptPrinter : public resolve::SampleSink {
     out_.put('\n');
     after_item_();
   }
+
+  std::optional<resolve::Focus> focus() override { return filter_.focus(); }
 
   void on_sideband(const perfdata::Record& record, const perfdata::Sideband& decoded,
                    Name comm) override {

@@ -236,6 +236,7 @@ void Guests::find_kernel(Guest& guest, uint64_t address,
   facts.default_guest = catalog_.with_build_ids(default_guest_, MachineId::DefaultGuest);
   facts.sampled = upcoming_addresses(guest.vm.pid, upcoming);
   facts.sampled.push_back(address);
+  facts.notes = &catalog_.diagnostics_of(guest.vm);
   map_kernel(guest, finder_.find_guest(facts));
 }
 

@@ -30,7 +30,7 @@ class Machines {
   const AddressSpace& host_kernel() const { return kernel_.space(); }
   const Guests& guests() const { return guests_; }
   void commit_copies() { guests_.commit_copies(); }
-  const DsoCatalog& catalog() const { return catalog_; }
+  DsoCatalog& catalog() { return catalog_; }
   const ExitSites& exit_sites() const { return exit_sites_; }
   const ksyms::KernelFinder& finder() const { return finder_; }
 

@@ -51,6 +51,23 @@ DsoCatalog::DsoCatalog(perfdata::RecordSource& source, SymbolStore& store,
   }
 }
 
+Diagnostics& DsoCatalog::diagnostics_of(const RecordedVm& vm) {
+  return gates_notes_ ? gate_of(vm).diagnostics() : diagnostics_;
+}
+
+NoteGate& DsoCatalog::gate_of(const RecordedVm& vm) {
+  return vm_gates_.try_emplace(vm.rank(), diagnostics_).first->second;
+}
+
+std::shared_ptr<const Dso> DsoCatalog::make_dso(Dso::Description description, Load load,
+                                                Dso::CodeSearch search) {
+  if (gates_notes_) description.notes = std::make_shared<NoteGate>(diagnostics_);
+  Diagnostics& notes = gates_notes_ ? description.notes->diagnostics() : diagnostics_;
+  return std::make_shared<Dso>(
+      std::move(description), [&notes, load = std::move(load)] { return load(notes); },
+      std::move(search));
+}
+
 void DsoCatalog::learn(const perfdata::FileIdentity& identity) {
   const MachineId machine = store_->vm_lives().machine_of(identity.machine);
   if (machine == MachineId::Host) files_.learn(identity);
@@ -80,8 +97,8 @@ Mapping DsoCatalog::user_mapping(const perfdata::MmapRecord& map) {
                              ? symbols::kVdso32Name
                              : map.path);
   if (is_anonymous(path) && map.executable) {
-    const auto load = [this, pid = map.pid] {
-      return Dso::Contents{.symbols = {symbols::read_jit_map(pid, paths_, diagnostics_)}};
+    const auto load = [this, pid = map.pid](Diagnostics& notes) {
+      return Dso::Contents{.symbols = {symbols::read_jit_map(pid, paths_, notes)}};
     };
     return {range, map.start,
             user_dso(Dso::Kind::Jit, fmt::format("/tmp/perf-{}.map", map.pid),
@@ -89,7 +106,8 @@ Mapping DsoCatalog::user_mapping(const perfdata::MmapRecord& map) {
   }
   if (is_anonymous(path)) {
     return {range, map.start,
-            user_dso(Dso::Kind::Memory, path, base_name(path), {}, [] { return Dso::Contents(); })};
+            user_dso(Dso::Kind::Memory, path, base_name(path), {},
+                     [](Diagnostics&) { return Dso::Contents(); })};
   }
   // Old kernels report the vdso's address as its offset.
   return {range, map.path == symbols::kVdsoName ? 0 : map.file_offset, file_dso(path, map)};
@@ -98,13 +116,12 @@ Mapping DsoCatalog::user_mapping(const perfdata::MmapRecord& map) {
 const Dso* DsoCatalog::file_dso(const std::string& path, const perfdata::MmapRecord& map) {
   FileIdentities::Verdict verdict{.build_id = map.build_id};
   if (map.build_id.empty()) verdict = files_.identify(path, map.inode, map.executable);
-  const auto load = [this, path, verdict] {
+  const auto load = [this, path, verdict](Diagnostics& notes) {
     if (verdict.doubt == FileIdentities::Doubt::None) {
-      return Dso::Contents{.binary =
-                               symbols::Binary::find(path, verdict.build_id, paths_, diagnostics_)};
+      return Dso::Contents{.binary = symbols::Binary::find(path, verdict.build_id, paths_, notes)};
     }
     const bool is_replaced = verdict.doubt == FileIdentities::Doubt::Replaced;
-    diagnostics_.count(is_replaced ? kMappedFileReplaced : kMappedFileAmbiguous, printable(path));
+    notes.count(is_replaced ? kMappedFileReplaced : kMappedFileAmbiguous, printable(path));
     return Dso::Contents();
   };
   return user_dso(Dso::Kind::File, path, base_name(path), verdict, load);
@@ -141,8 +158,8 @@ Dso::Description DsoCatalog::describe_guest_code(Dso::Kind kind, const symbols::
 const Dso* DsoCatalog::guest_dso(Dso::Kind kind, const symbols::GuestFile& file) {
   const bool is_file = kind == Dso::Kind::File;
   return store_->keep(find_or_make(guest_dsos_[file], [&] {
-    return std::make_shared<Dso>(describe_guest_code(kind, file), [this, file, is_file] {
-      return Dso::Contents{is_file ? symbols::Binary::find(file, paths_, diagnostics_) : nullptr};
+    return make_dso(describe_guest_code(kind, file), [this, file, is_file](Diagnostics& notes) {
+      return Dso::Contents{is_file ? symbols::Binary::find(file, paths_, notes) : nullptr};
     });
   }));
 }
@@ -166,8 +183,9 @@ Mapping DsoCatalog::kernel_mapping(const KernelPart& part,
       .build_id = part.build_id,
       .machine = part.machine,
       .load_address = part.kind == Dso::Kind::Module ? part.range.start : 0};
-  const Dso* const dso = store_->keep(std::make_shared<Dso>(
-      description, [load = std::move(load)] { return Dso::Contents{.symbols = load()}; },
+  const Dso* const dso = store_->keep(make_dso(
+      description,
+      [load = std::move(load)](Diagnostics&) { return Dso::Contents{.symbols = load()}; },
       std::move(search)));
   return {part.range, part.range.start, dso};
 }
@@ -178,6 +196,7 @@ void DsoCatalog::move_to(SymbolStore& store) {
   std::erase_if(user_dsos_, has_expired);
   std::erase_if(guest_dsos_, has_expired);
   absl::erase_if(names_, has_expired);
+  std::erase_if(vm_gates_, [&](const auto& gate) { return !store.vm_lives().holds(gate.first); });
   std::erase_if(kernel_parts_, [&](const auto& part) {
     const MachineId machine = part.first.first;
     return machine > MachineId::DefaultGuest &&
@@ -192,12 +211,12 @@ Dso::SharedName DsoCatalog::shown(std::string_view name) {
 
 const Dso* DsoCatalog::user_dso(Dso::Kind kind, const std::string& path,
                                 std::string_view short_name, const FileIdentities::Verdict& verdict,
-                                std::function<Dso::Contents()> load) {
+                                Load load) {
   const std::string key = kind == Dso::Kind::File ? usual_spelling(path, paths_) : path;
   return store_->keep(find_or_make(user_dsos_[{key, verdict.build_id, verdict.doubt}], [&] {
     Dso::Description description{kind, shown(path), shown(short_name), verdict.build_id};
     if (verdict.doubt != FileIdentities::Doubt::None) description.sought = Dso::Sought::InVain;
-    return std::make_shared<Dso>(description, std::move(load));
+    return make_dso(description, std::move(load));
   }));
 }
 

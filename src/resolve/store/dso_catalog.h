@@ -25,6 +25,10 @@ class DsoCatalog {
              Diagnostics& diagnostics);
 
   Diagnostics& diagnostics() const { return diagnostics_; }
+  // From now on, the notes on each new Dso and on each VM wait behind a gate.
+  void gate_notes() { gates_notes_ = true; }
+  Diagnostics& diagnostics_of(const RecordedVm& vm);
+  NoteGate& gate_of(const RecordedVm& vm);
 
   void learn(const perfdata::FileIdentity& identity);
   // Adds the build ids that the maps of a kernel and its modules did not have.
@@ -57,16 +61,22 @@ class DsoCatalog {
   void move_to(SymbolStore& store);
 
  private:
+  using Load = std::function<Dso::Contents(Diagnostics& notes)>;
+
+  std::shared_ptr<const Dso> make_dso(Dso::Description description, Load load,
+                                      Dso::CodeSearch search = {});
   Dso::SharedName shown(std::string_view name);
   const Dso* file_dso(const std::string& path, const perfdata::MmapRecord& map);
   const Dso* user_dso(Dso::Kind kind, const std::string& path, std::string_view short_name,
-                      const FileIdentities::Verdict& verdict, std::function<Dso::Contents()> load);
+                      const FileIdentities::Verdict& verdict, Load load);
   Dso::Description describe_guest_code(Dso::Kind kind, const symbols::GuestFile& file);
   const Dso* guest_dso(Dso::Kind kind, const symbols::GuestFile& file);
 
   const symbols::SearchPaths& paths_;
   SymbolStore* store_;
   Diagnostics& diagnostics_;
+  bool gates_notes_ = false;
+  std::map<RecordedVm::Rank, NoteGate> vm_gates_;
   bool has_32_bit_vdso_;  // beside the 64-bit one
   FileIdentities files_;
   // By module name; the kernel itself has none.

@@ -48,6 +48,7 @@ class ExitProfile : public resolve::SampleSink {
   void on_sideband(const perfdata::Record& record, const perfdata::Sideband& decoded,
                    Name comm) override;
   void on_extension(const perfdata::Extension& extension, uint64_t time) override;
+  std::optional<resolve::Focus> focus() override { return filter_->focus(); }
 
   // Brings the times of silent vCPUs up to the newest record. Call it before reading the results.
   void settle();
@@ -74,7 +75,8 @@ class ExitProfile : public resolve::SampleSink {
   // The results are right only if the profile was told of these beforehand.
   const std::vector<LossGap>& late_gaps() const { return gaps_.late(); }
   void note_missing_names(Diagnostics& diagnostics) const;
-  // Those too.
+  void note_omitted_exits(Diagnostics& diagnostics) const;
+  // Both of those, and the VMs that were asked for in vain.
   void note_shortcomings(Diagnostics& diagnostics) const;
 
  private:

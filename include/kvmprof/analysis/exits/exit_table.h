@@ -85,8 +85,9 @@ class ExitTable {
   Interner<ExitGroup, size_t> groups_;
   std::vector<ExitRow> rows_;  // by group
   NamePool names_;
-  std::vector<NamedSite> sites_;  // by frame
-  uint64_t unnamed_in_kernels_ = 0;
+  std::vector<NamedSite> sites_;     // by frame
+  uint64_t unnamed_in_kernels_ = 0;  // that have no symbols
+  uint64_t outside_symbols_ = 0;
   uint64_t unnamed_elsewhere_ = 0;
   uint64_t without_comm_ = 0;
   uint64_t count_ = 0;

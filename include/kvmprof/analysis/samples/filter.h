@@ -54,6 +54,10 @@ class Filter {
            selects_code(sample);
   }
 
+  // For a sink that goes by this filter, and shows only the `events` if those are given by index.
+  // None when that leaves nothing out.
+  std::optional<resolve::Focus> focus(std::vector<bool> events = {});
+
   // Counts each --vm that no guest sample belongs to, and each --owner that is no known VM.
   void note_unknown_vms(Diagnostics& diagnostics) const;
 

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include <absl/container/flat_hash_set.h>
+
 #include "kvmprof/resolve/sample_sink.h"
 
 namespace kvmprof::analysis {
@@ -10,7 +12,8 @@ namespace kvmprof::analysis {
 // Where the samples that a command shows fell, to tell afterwards how many have no name.
 class NameCoverage {
  public:
-  void add(resolve::FrameId frame, uint64_t samples = 1) {
+  void add(resolve::FrameId frame, const resolve::RecordedVm* vm, uint64_t samples = 1) {
+    if (vm) vms_.insert(vm);
     if (index_of(frame) >= samples_by_frame_.size()) samples_by_frame_.resize(index_of(frame) + 1);
     samples_by_frame_[index_of(frame)] += samples;
   }
@@ -20,6 +23,7 @@ class NameCoverage {
 
  private:
   std::vector<uint64_t> samples_by_frame_;
+  absl::flat_hash_set<const resolve::RecordedVm*> vms_;
 };
 
 }  // namespace kvmprof::analysis

@@ -95,6 +95,7 @@ class Profile : public resolve::SampleSink {
   void on_sample(const resolve::ResolvedSample& sample) override {
     add(sample, {sample.period, 1});
   }
+  std::optional<resolve::Focus> focus() override { return filter_.focus(); }
   // Returns the sample's key, unless the filter leaves the sample out.
   std::optional<SampleKeyId> add(const resolve::ResolvedSample& sample, const Counts& counts);
 

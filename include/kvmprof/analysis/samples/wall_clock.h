@@ -20,8 +20,9 @@ class WallClock {
   size_t clock() const { return clock_; }
   bool is_wait(size_t event) const { return event != clock_; }
 
-  // False for a vCPU's halt, where the guest's own waiting tasks account for that time.
-  bool counts(const resolve::ResolvedSample& sample);
+  // False for a vCPU's halt, where the guest's own waiting tasks account for that time. The notes
+  // speak only of samples that are selected.
+  bool counts(const resolve::ResolvedSample& sample, bool is_selected);
   // The command under which the sample's thread is shown.
   Name name_of_thread(const resolve::ResolvedSample& sample);
   void note_gaps() const;

@@ -16,6 +16,7 @@ class GuestCauses final : public resolve::SampleSink {
       : life_(vm.pid, vm.predecessors), store_(store) {}
 
   void on_sample(const resolve::ResolvedSample& sample) override;
+  std::optional<resolve::Focus> focus() override;
   // `diagnosis` has the vCPUs' times.
   void add_to(Diagnosis& diagnosis) const;
 
@@ -41,6 +42,9 @@ class GuestCauses final : public resolve::SampleSink {
     bool has_run = false;
   };
 
+  bool is_ours(const resolve::Task& task) const {
+    return task.vm && std::pair(task.vm->pid, task.vm->predecessors) == life_;
+  }
   void add_code(Diagnosis& diagnosis) const;
   void add_waits(Diagnosis& diagnosis) const;
 

@@ -30,6 +30,7 @@ struct GuestFacts {
   KernelFacts default_guest;
   // Sampled addresses, whatever their mode flag says. User addresses may be among them.
   std::vector<uint64_t> sampled;
+  Diagnostics* notes = nullptr;  // for those on this guest, in place of the finder's own
 
   // A pid stands for one VM only: that which has `pid_predecessors`, and so by default the first.
   bool is_called(std::string_view selector, uint32_t pid_predecessors = 0) const {

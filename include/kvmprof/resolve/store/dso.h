@@ -7,6 +7,7 @@
 
 #include "kvmprof/base/lazy.h"
 #include "kvmprof/ksyms/find/kernel_finder.h"
+#include "kvmprof/resolve/store/note_gate.h"
 #include "kvmprof/resolve/store/vm_lives.h"
 #include "kvmprof/symbols/elf/function_bounds.h"
 #include "kvmprof/symbols/elf/symbol_table.h"
@@ -46,6 +47,7 @@ class Dso : public std::enable_shared_from_this<Dso> {
     uint64_t load_address = 0;            // of a module
     bool in_guest_program = false;        // then the path means nothing on the host
     Sought sought = Sought::OnHost;
+    std::shared_ptr<NoteGate> notes;  // only when samples are filtered
   };
 
   struct Contents {
@@ -74,6 +76,8 @@ class Dso : public std::enable_shared_from_this<Dso> {
   bool is_generated_in_guest() const {
     return kind() == Kind::Jit && description_.in_guest_program;
   }
+  // Whether the filters have left out all of its samples so far.
+  bool is_out_of_focus() const { return description_.notes && !description_.notes->is_open(); }
   const symbols::Binary* binary() const { return contents_.get().binary.get(); }
   // False when only an excerpt or a debug file was found.
   bool has_whole_file() const { return binary() && binary()->program() && !binary()->is_excerpt(); }
