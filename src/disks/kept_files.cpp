@@ -10,6 +10,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/output_file.h"
+#include "kvmprof/base/os/stop_request.h"
 #include "kvmprof/base/os/sudo.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/disks/disks_counters.h"
@@ -205,6 +206,7 @@ bool KeptFiles::download(Appliance& appliance, const std::string& place, const W
 // Only folders and hard links are made, so no path can lead elsewhere.
 void KeptFiles::link_all(const std::set<WantedFile>& files, const std::string& view) const {
   const CallersRights rights;
+  const HeldSignals held;
   const std::string draft = fmt::format("{}.{}", view, getpid());
   make_kept_folder(draft + "/0");
   std::set<std::string> linked;

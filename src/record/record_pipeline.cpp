@@ -251,6 +251,18 @@ void RecordPipeline::flush() {
   collector_.announce(Moment::Flush);
   sink_.release_ready();
   destination_->flush(*this);
+  let_go_of_files();
+}
+
+void RecordPipeline::let_go_of_files() {
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_look_at_files_) return;
+  next_look_at_files_ = now + std::chrono::seconds(1);
+  // A series forgets at its switches, and a file lists at its end all that was hit.
+  using enum HostSynthesizer::Forgettable;
+  const auto unless_a_series = settings_.live ? All : NotHit;
+  host_.let_go_of_files(fills_cache() ? &cache_ : nullptr,
+                        settings_.switching ? None : unless_a_series);
 }
 
 void RecordPipeline::ask_for_switch() {
@@ -272,12 +284,15 @@ void RecordPipeline::save_in_background() {
   host_.save_in_background(cache_);
 }
 
+bool RecordPipeline::save_large_files_in_background() {
+  return fills_cache() && host_.save_large_files_in_background(cache_);
+}
+
 void RecordPipeline::save_all_files() {
   if (!fills_cache()) return;
   host_.save_kernel(cache_);
   guests_.save_files(cache_);
-  // At a switch, new programs are opened between the copies. No round ends, so the file that is
-  // being finished gets no more samples.
+  // At a switch, new programs are opened between the copies.
   while (host_.save_a_hit_file(cache_)) {
     if (!has_stopped_) collector_.collect();
   }

@@ -50,12 +50,14 @@ class RecordPipeline : private RecordingContents {
   perfdata::Metadata completed_metadata() const override;
   void save_unreachable_files() override;
   void save_in_background() override;
+  bool save_large_files_in_background() override;
   void save_all_files() override;
   void forget_unused(RotationPreamble& preamble) override;
 
   void synthesize_processes();
   std::vector<HostWaits::ThreadId> recorded_threads() const;
   void attach_late(int pid);
+  void let_go_of_files();
   void note_losses() const;
   bool fills_cache() const { return settings_.fill_cache && !settings_.buildid_dir.empty(); }
 
@@ -77,6 +79,7 @@ class RecordPipeline : private RecordingContents {
   WatchedVms vms_;
   kvm::VmMonitor monitor_;
   Collector collector_;
+  std::chrono::steady_clock::time_point next_look_at_files_;
   bool has_stopped_ = false;
 };
 

@@ -20,6 +20,7 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kFlushInterval{200};
 constexpr std::chrono::seconds kLongestWaitForGuests{30};
+constexpr int kEndedBySigterm = 128 + SIGTERM;
 
 // Says when SIGUSR2 or the time asks for a new file. Without --switch-output, never.
 class SwitchTrigger {
@@ -180,16 +181,15 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   }
   std::vector<ksyms::GuestKernel> guest_kernels =
       ksyms::read_guest_kernels(settings.guest_files, diagnostics);
-  std::optional<events::Workload> workload;
-  if (!settings.command.empty()) {
-    workload.emplace(settings.command, settings.output == OutputFile::kStandardOutput);
-  }
-  raise_descriptor_limit();
   // Opening a FIFO waits for its reader, and Ctrl-C must still work then.
   OutputFile output(settings.output);
   if (isatty(output.fd()) != 0) {
     fail("{} is a terminal; redirect it, or name a file with -o", output.name());
   }
+  output.keep_messages_out();
+  std::optional<events::Workload> workload;
+  if (!settings.command.empty()) workload.emplace(settings.command, output.inherited_descriptors());
+  raise_descriptor_limit();
   const events::Signals signals =
       settings.live ? events::Signals(kStopLiveSignal) : events::Signals();
   SwitchTrigger trigger(settings.switching);
@@ -241,8 +241,9 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   }
   if (workload) {
     // A command that outlasts the targets only set a limit, and it is we who end it.
-    const int status = workload->end(signals);
-    summary.exit_status = targets_ended ? 0 : status;
+    const std::optional<int> status = workload->end(signals);
+    if (!status) diagnostics.count(kCommandLeftRunning, workload->pid());
+    summary.exit_status = targets_ended ? 0 : status.value_or(kEndedBySigterm);
   }
   pipeline.fail_if_cache_was_full();
   return summary;

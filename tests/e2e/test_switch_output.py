@@ -117,6 +117,69 @@ def switch(recorder):
     return line.split()[-1]
 
 
+def start_series(kvmprof, *options):
+    """Its command is `cat`, which ends with finish()."""
+    recorder = kvmprof.popen("record", *FAULTS, "-N", "--switch-output", *options, "--", "cat",
+                             stdin=subprocess.PIPE)
+    print(file=recorder.stdin, flush=True)
+    recorder.stdout.readline()
+    switch(recorder)
+    return recorder
+
+
+def test_two_series_share_a_name(kvmprof, tmp_path):
+    first = start_series(kvmprof, "--switch-max-files=1")
+    wait_until((tmp_path / "perf.data").exists)
+    second = start_series(kvmprof)
+    for recorder in (first, second, first):
+        switch(recorder)
+    wait_until(lambda: list(tmp_path.glob("perf.data.run*")))
+    finish(first)
+    finish(second)
+    assert sorted(tmp_path.iterdir()) == finished(tmp_path) and len(finished(tmp_path)) == 1 + 3
+
+
+def replace(path):
+    path.unlink()
+    path.write_text("theirs")
+
+
+@pytest.mark.parametrize("meddle, note", [
+    (Path.unlink, "was deleted"), (replace, "was deleted"),
+    (lambda path: path.rename(path.parent.with_name("moved")), "stays as"),
+    (lambda path: path.write_text("theirs"), "something else wrote"),
+    (lambda path: shutil.rmtree(path.parent), "was deleted"),
+    (lambda path: path.parent.rename(path.parent.with_name("renamed")), "renamed/perf.data.2")],
+    ids=["deleted", "replaced", "moved", "overwritten", "folder removed", "folder renamed"])
+def test_a_series_survives_what_others_do(kvmprof, perf, tmp_path, meddle, note):
+    path = tmp_path / "folder/perf.data"
+    path.parent.mkdir()
+    recorder = kvmprof.popen("record", *FAULTS, "-N", "-o", path, "--switch-output", "--", "cat",
+                             stdin=subprocess.PIPE)
+    wait_until(lambda: path.exists() and "cat" in kvmprof("script", "-i", path).stdout)
+    recorder.send_signal(signal.SIGSTOP)
+    os.waitpid(recorder.pid, os.WUNTRACED)
+    meddle(path)
+    is_theirs = path.exists()
+    recorder.send_signal(signal.SIGUSR2)
+    recorder.send_signal(signal.SIGCONT)
+    wait_until(lambda: finished(path.parent) or (path.exists() and not is_theirs))
+    notes = finish(recorder)
+    assert note in notes, notes
+    if is_theirs:
+        assert path.read_text() == "theirs"
+    files = [*tmp_path.glob("*/perf.data.2*"), *tmp_path.glob("moved")]
+    count = sum(len(perf("script", "-i", file, "-F", "comm").stdout.split()) for file in files)
+    assert count == summary(notes).host or "something else" in note
+
+
+def test_a_finished_file_that_was_replaced_is_not_deleted(kvmprof, tmp_path):
+    recorder = start_series(kvmprof, "--switch-max-files=1")
+    theirs, = finished(tmp_path)
+    replace(theirs)
+    assert "is not deleted" in finish(recorder) and theirs.read_text() == "theirs"
+
+
 def test_the_closing_line_comes_after_any_number_of_files(kvmprof):
     recorder = start_recording(kvmprof, "-e", "cpu-clock:u", "-N", "--switch-output",
                                "--switch-max-files=1", "--", "cat", stdin=subprocess.PIPE)

@@ -18,6 +18,15 @@ inline constexpr Counter<uint64_t, std::string> kLateProcessLeftOut{"late_proces
 inline constexpr Counter<std::string> kCacheNotFilled{"cache_not_filled"};
 inline constexpr Counter<std::string> kChangedBeforeSaving{"changed_before_saving"};
 inline constexpr Counter<std::string, std::string> kOldFileNotDeleted{"old_file_not_deleted"};
+inline constexpr Counter<std::string> kNotCachedInTime{"not_cached_in_time"};
+inline constexpr Counter<uint64_t> kCommandLeftRunning{"command_left_running"};
+inline constexpr Counter<std::string> kOldFileChanged{"old_file_changed"};
+inline constexpr Counter<std::string, std::string> kSeriesNameTaken{"series_name_taken"};
+inline constexpr Counter<std::string, std::string> kSeriesFileMoved{"series_file_moved"};
+inline constexpr Counter<std::string, std::string> kSeriesFileRestored{"series_file_restored"};
+inline constexpr Counter<std::string> kSeriesFileOverwritten{"series_file_overwritten"};
+inline constexpr Counter<std::string, std::string> kSeriesFileNotRenamed{"series_file_not_renamed"};
+inline constexpr Counter<std::string, std::string> kSwitchPutOff{"switch_put_off"};
 inline constexpr StatusLine<std::string> kFileFinished{{"file_finished"}};
 
 inline constexpr Counter<std::string, std::string> kGivenKernelUnused{"given_kernel_unused"};

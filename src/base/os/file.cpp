@@ -8,9 +8,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <filesystem>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/os/stop_request.h"
 #include "kvmprof/base/text.h"
 
 namespace kvmprof::inline base {
@@ -109,9 +111,17 @@ std::optional<size_t> read_fully_at(int fd, MutableBytes buffer, uint64_t offset
 }
 
 bool write_fully(int fd, Bytes bytes) {
-  return repeat_until_done(bytes.size(), [&](size_t done) {
-           return write(fd, bytes.data() + done, bytes.size() - done);
-         }) == bytes.size();
+  while (!bytes.empty()) {
+    size_t size = bytes.size();
+    if (must_not_block() && lseek(fd, 0, SEEK_CUR) < 0) {
+      if (!wait_briefly_for_room(fd)) return false;
+      size = std::min<size_t>(size, PIPE_BUF);  // all that a pipe with room is sure to take
+    }
+    const ssize_t count = write(fd, bytes.data(), size);
+    if (count == 0 || (count < 0 && errno != EINTR)) return false;
+    if (count > 0) bytes = bytes.subspan(static_cast<size_t>(count));
+  }
+  return true;
 }
 
 std::optional<std::string> try_read_file(const std::string& path) {

@@ -6,6 +6,8 @@
 #include <ctime>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/os/output_file.h"
+#include "kvmprof/base/os/stop_request.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/disks/completion.h"
 #include "kvmprof/perfdata/format/perf_names.h"
@@ -118,7 +120,7 @@ class RecordCommand : public Command {
   }
 
   void check_completion() const {
-    if (settings_.output == "-" || settings_.switching)
+    if (OutputFile::is_written_in_place(settings_.output) || settings_.switching)
       fail_usage(
           "--guest-disks completes one file; with a pipe or --switch-output, give it to report");
     if (!settings_.copies_guest_files) fail_usage("--guest-disks contradicts --no-guest-files");
@@ -126,6 +128,7 @@ class RecordCommand : public Command {
   }
 
   void complete_file(Context& context) const {
+    die_of_stop_requests();  // the recording is whole, and is replaced in one step
     try {
       const size_t count = disks::complete_from_disks(settings_.output, context.diagnostics);
       context.messages.note("added {} from guests' disks", count_of(count, "file"));

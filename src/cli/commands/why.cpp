@@ -112,6 +112,9 @@ class WhyCommand : public Command {
     if (!ReadingOptions{.input = reads ? reading_.input : recording_.output}.can_be_read_again()) {
       fail_usage("the recording is read twice, so it must be a file and no pipe or device");
     }
+    if (std::error_code none; std::filesystem::equivalent(recording_.output, "/dev/stdout", none)) {
+      fail_usage("the answer goes to standard output, so -o must name another file");
+    }
   }
 
   void watch(const kvm::Vm& vm, Context& context) {

@@ -66,6 +66,19 @@ void Wording::add_recording() {
       "cannot fill the build-id cache: {}; choose another with --buildid-dir, or use -N");
   add(kChangedBeforeSaving, "{} changed before it could be saved, so its samples may lack names");
   add(kOldFileNotDeleted, "cannot delete {}: {}");
+  add(kNotCachedInTime,
+      "stopped before {} was copied to the build-id cache; it has names while it stays as it is");
+  add(kCommandLeftRunning,
+      "the command has not ended on SIGTERM, and is left running; `kill -KILL {}` ends it");
+  add(kOldFileChanged, "{} was changed or replaced since it was finished, so it is not deleted");
+  add(kSeriesNameTaken, "{} is not this run's file, so the file in progress is {}");
+  add(kSeriesFileMoved, "{} was moved while it was written, and stays as {}");
+  add(kSeriesFileRestored,
+      "{} was deleted or moved away while it was written; its samples are in {}");
+  add(kSeriesFileOverwritten,
+      "something else wrote to {}, so its samples are lost; going on with a new file");
+  add(kSeriesFileNotRenamed, "{} is finished, but cannot be renamed: {}");
+  add(kSwitchPutOff, "cannot begin a new {}: {}; the file in progress goes on");
   add(kFileFinished, "finished {}");
 
   add(kGivenKernelUnused, "{} was not used: no recorded VM is called {}; see `kvmprof guest list`");

@@ -7,14 +7,10 @@
 #include <system_error>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/os/stop_request.h"
 
 namespace kvmprof::events {
 namespace {
-
-bool is_ignored(int number) {
-  struct sigaction action{};
-  return sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
-}
 
 UniqueFd watch_for(const std::vector<int>& numbers) {
   // With SIGCHLD ignored, the kernel would discard the exit status of the command and of probes.
@@ -33,10 +29,9 @@ UniqueFd watch_for(const std::vector<int>& numbers) {
 Signals::Signals() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  std::vector<int> numbers{SIGINT, SIGTERM, SIGCHLD};
-  // A blocked signal is queued even when it is ignored, which would defeat nohup.
-  if (!is_ignored(SIGHUP)) numbers.push_back(SIGHUP);
-  fd_ = watch_for(numbers);
+  const int relay = SIGRTMAX - 1;
+  fd_ = watch_for({relay, SIGCHLD});
+  catch_stop_requests(relay);
 }
 
 Signals::Signals(int stop_signal) : fd_(watch_for({stop_signal})) {}

@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include <array>
+#include <chrono>
 #include <csignal>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/os/stop_request.h"
 #include "kvmprof/base/text.h"
 
 namespace kvmprof::events {
@@ -16,6 +18,8 @@ namespace {
 
 constexpr int kNotRun = 127;
 constexpr int kKilledBase = 128;
+constexpr std::chrono::seconds kTimeToEnd{3};
+constexpr int kEndPollMs = 100;
 
 [[noreturn]] void run_when_told(std::vector<std::string>& command, int channel) {
   std::vector<char*> words;
@@ -34,7 +38,7 @@ constexpr int kKilledBase = 128;
 
 }  // namespace
 
-Workload::Workload(std::vector<std::string> command, bool stdout_to_stderr)
+Workload::Workload(std::vector<std::string> command, const std::vector<int>& diverted)
     : program_(printable(command.front())) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -47,12 +51,12 @@ Workload::Workload(std::vector<std::string> command, bool stdout_to_stderr)
   if (pid_ < 0) fail_errno("cannot start {}", program_);
   if (pid_ > 0) return;
   channel_ = {};
-  if (stdout_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
+  for (const int fd : diverted) dup2(STDERR_FILENO, fd);
   run_when_told(command, childs_end.get());
 }
 
 Workload::~Workload() {
-  if (!has_ended()) kill(pid_, SIGTERM);
+  if (!has_ended() && !is_left_running_) kill(pid_, SIGTERM);
 }
 
 void Workload::start() {
@@ -72,17 +76,25 @@ bool Workload::has_ended() {
   return status_.has_value();
 }
 
-int Workload::end(const Signals& signals) {
+std::optional<int> Workload::end(const Signals& signals) {
   if (!has_ended()) {
     kill(pid_, SIGTERM);
     kill(pid_, SIGCONT);
   }
+  std::optional<std::chrono::steady_clock::time_point> limit;
   while (!has_ended()) {
+    const auto now = std::chrono::steady_clock::now();
+    if (!limit && stop_was_requested()) limit = now + kTimeToEnd;
+    is_left_running_ = limit && now >= *limit;
+    if (is_left_running_) break;
     pollfd arrival{.fd = signals.fd(), .events = POLLIN, .revents = 0};
-    poll(&arrival, 1, -1);
-    if (signals.take_stop_request()) kill(pid_, SIGKILL);
+    poll(&arrival, 1, limit ? kEndPollMs : -1);
+    if (signals.take_stop_request()) {
+      kill(pid_, SIGKILL);
+      limit.reset();
+    }
   }
-  return *status_;
+  return status_;
 }
 
 }  // namespace kvmprof::events

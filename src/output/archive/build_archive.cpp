@@ -10,6 +10,7 @@
 #include <set>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/os/file_copy.h"
 #include "kvmprof/base/os/output_file.h"
 #include "kvmprof/ksyms/parse/kernel_facts.h"
 #include "kvmprof/output/archive/bundle.h"
@@ -37,6 +38,7 @@ class TarFile {
       : file_(std::move(path)),
         tar_(LIBARCHIVE(archive_write_new)(), LIBARCHIVE(archive_write_free)) {
     if (!tar_) throw std::bad_alloc();
+    file_.keep_messages_out();
     check(LIBARCHIVE(archive_write_set_format_gnutar)(tar_.get()));
     check(kind == TarKind::Bundle ? LIBARCHIVE(archive_write_add_filter_zstd)(tar_.get())
                                   : LIBARCHIVE(archive_write_add_filter_bzip2)(tar_.get()));
@@ -47,9 +49,8 @@ class TarFile {
     struct stat status{};
     if (fstat(fd, &status) != 0) fail_errno("cannot read {}", name);
     const auto size = static_cast<uint64_t>(status.st_size);
-    // The copy must not be open to more users than the original is.
-    add_header(name, S_IFREG | ((status.st_mode & S_IROTH) != 0 ? kPublicMode : S_IRUSR | S_IWUSR),
-               size, nullptr, keeps_time ? status.st_mtime : time(nullptr));
+    add_header(name, S_IFREG | mode_for_copy_of(fd), size, nullptr,
+               keeps_time ? status.st_mtime : time(nullptr));
     ByteBuffer buffer(kTarPieceSize);
     for (uint64_t offset = 0; offset < size; offset += buffer.size()) {
       const MutableBytes piece = MutableBytes(buffer).first(std::min(buffer.size(), size - offset));
@@ -71,7 +72,7 @@ class TarFile {
   uint64_t finish() {
     check(LIBARCHIVE(archive_write_close)(tar_.get()));
     file_.commit();
-    return file_size(file_.fd());
+    return static_cast<uint64_t>(LIBARCHIVE(archive_filter_bytes)(tar_.get(), -1));
   }
 
  private:

@@ -13,8 +13,10 @@ constexpr size_t kPieceSize = size_t{128} << 10;
 
 }  // namespace
 
-ExportFile::ExportFile(std::string path, Packing packing)
-    : file_(std::move(path), OutputFile::kAsUmaskAllows), gzip_(nullptr, gzclose) {
+ExportFile::ExportFile(const std::string& path, Packing packing)
+    : file_(path, OutputFile::kAsUmaskAllows), gzip_(nullptr, gzclose) {
+  // Text on standard output is like any report: whoever adds stderr to it wants to read both.
+  if (packing != Packing::Plain || path != OutputFile::kStandardOutput) file_.keep_messages_out();
   if (packing == Packing::Plain) return;
   if (isatty(file_.fd()) != 0)
     fail("{} is a terminal; redirect it, or name a file with -o", file_.name());

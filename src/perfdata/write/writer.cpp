@@ -190,6 +190,7 @@ Writer::Writer(UniqueFd fd, Settings settings, const Metadata& metadata)
 Writer::~Writer() = default;
 
 void Writer::write(Bytes records) {
+  take_back();
   if (buffer_.size() + records.size() > kBufferSize) flush();
   if (records.size() >= kBufferSize) return emit(records);
   ByteWriter(buffer_).bytes(records);
@@ -210,7 +211,25 @@ void Writer::flush() {
   rewrite_header();
 }
 
+// The records are not compressed, since the stream could not go back.
+void Writer::write_for_now(Bytes records) {
+  emit(std::exchange(buffer_, {}));
+  send(records);
+  written_for_now_ += records.size();
+  flush();
+}
+
+void Writer::take_back() {
+  if (written_for_now_ == 0) return;
+  written_ -= std::exchange(written_for_now_, 0);
+  flush();
+  const auto end = static_cast<off_t>(written_);
+  if (ftruncate(fd_.get(), end) != 0 || lseek(fd_.get(), end, SEEK_SET) < 0) error_ = errno;
+  check();
+}
+
 void Writer::finish(const Metadata& metadata) {
+  take_back();
   flush();
   if (settings_.pipe_format) return;
   try {

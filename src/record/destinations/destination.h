@@ -9,7 +9,7 @@ namespace kvmprof::record {
 
 class RotationPreamble;
 
-// What a destination may ask of the recording. With -N, the three that save do nothing.
+// What a destination may ask of the recording. With -N, those that save do nothing.
 class RecordingContents {
  public:
   virtual ~RecordingContents() = default;
@@ -18,6 +18,8 @@ class RecordingContents {
   // Each copies files that samples fell in to the build-id cache.
   virtual void save_unreachable_files() = 0;
   virtual void save_in_background() = 0;
+  // True until they are saved.
+  virtual bool save_large_files_in_background() = 0;
   virtual void save_all_files() = 0;
   // Between two files of a series: drops what no process needs any more, from the preamble too.
   virtual void forget_unused(RotationPreamble& preamble) = 0;

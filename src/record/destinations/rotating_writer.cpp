@@ -1,37 +1,35 @@
 #include "destinations/rotating_writer.h"
 
-#include <cstdio>
-#include <ctime>
+#include <csignal>
 
-#include <fmt/chrono.h>
-
-#include "kvmprof/base/os/sudo.h"
 #include "kvmprof/record/record_counters.h"
 
 namespace kvmprof::record {
 namespace {
 
-constexpr std::chrono::milliseconds kStampStep{10};
+// With more than this in memory, a switch waits for the cache and not beside it.
+constexpr size_t kMostBytesAfterCut = size_t{64} << 20;
 
-// perf's form: the local time, down to hundredths of a second.
-std::string with_stamp(const std::string& path, std::chrono::system_clock::time_point time) {
-  return fmt::format("{}.{:%Y%m%d%H%M%S}{:02}", path,
-                     fmt::localtime(std::chrono::system_clock::to_time_t(time)),
-                     time.time_since_epoch() % std::chrono::seconds(1) / kStampStep);
+const std::string& plain_target_of(const OutputFile& first) {
+  if (first.is_in_place()) fail("--switch-output needs a regular file, not {}", first.name());
+  return first.target();
 }
+
+bool thread_is_gone(int32_t tid) { return tid > 0 && kill(tid, 0) != 0 && errno == ESRCH; }
 
 }  // namespace
 
 RotatingWriter::RotatingWriter(const RecordSettings& settings, OutputFile& first,
                                const perfdata::Metadata& metadata, Diagnostics& diagnostics)
-    : settings_(settings),
+    : compression_level_(settings.compression_level),
+      size_limit_(settings.switching->size),
       diagnostics_(diagnostics),
-      name_(first.name()),
-      sorter_(metadata.events, std::bind_front(&RotatingWriter::write_sorted, this)),
-      preamble_(metadata.events) {
-  if (first.is_in_place()) fail("--switch-output needs a regular file, not {}", name_);
+      series_(plain_target_of(first), first.fd(), settings.switching->max_files, diagnostics),
+      preamble_(metadata.events),
+      sorter_(metadata.events, std::bind_front(&RotationPreamble::add, &preamble_)) {
   writer_.emplace(first.take_fd(), format(), metadata);
-  if (perfdata::reads_counters(metadata.events)) totals_.emplace(metadata.events);
+  if (perfdata::reads_counters(metadata.events))
+    totals_ = std::make_unique<perfdata::RunningTotals>(metadata.events);
 }
 
 void RotatingWriter::finish_init() {
@@ -39,83 +37,142 @@ void RotatingWriter::finish_init() {
   initial_size_ = writer_->size();
 }
 
-void RotatingWriter::write_sorted(const perfdata::Record& record, Bytes encoded) {
-  if (totals_ && record.type == perfdata::RecordType::Sample) {
-    rewritten_.assign(encoded.begin(), encoded.end());
-    totals_->rewrite(rewritten_);
-    writer_->write(rewritten_);
-  } else {
-    writer_->write(encoded);
+void RotatingWriter::write(Bytes records) {
+  ByteReader reader(records);
+  for (size_t start = 0; const auto record = perfdata::take_record(reader);
+       start = reader.position()) {
+    write_record(sorter_.locate(*record), records.subspan(start, reader.position() - start));
   }
-  preamble_.add(record, encoded);
-  if (record.type == perfdata::RecordType::FinishedRound) ++rounds_;
+}
+
+void RotatingWriter::write_record(const perfdata::Record& record, Bytes encoded) {
+  if (!cut_) {
+    writer_->write(with_counts(totals_.get(), record, encoded));
+    note_in_file(record, encoded);
+  } else {
+    ByteWriter(cut_->unflushed).bytes(with_counts(cut_->totals.get(), record, encoded));
+    if (cut_->is_complete || record.time > cut_->time) {
+      ByteWriter(cut_->after).bytes(encoded);
+    } else {
+      ByteWriter(cut_->before).bytes(with_counts(totals_.get(), record, encoded));
+      note_in_file(record, encoded);
+    }
+  }
+  if (record.type == perfdata::RecordType::FinishedRound) end_round();
+}
+
+// The result lasts until the next call.
+Bytes RotatingWriter::with_counts(perfdata::RunningTotals* totals, const perfdata::Record& record,
+                                  Bytes encoded) {
+  if (totals == nullptr || record.type != perfdata::RecordType::Sample) return encoded;
+  rewritten_.assign(encoded.begin(), encoded.end());
+  totals->rewrite(rewritten_);
+  return rewritten_;
+}
+
+void RotatingWriter::note_in_file(const perfdata::Record& record, Bytes encoded) {
+  sorter_.push(encoded);
+  newest_ = std::max(newest_, record.time);
   if (record.type == perfdata::RecordType::Sample) extend(sample_times_, record.time);
 }
 
+// No record is older than the newest before the end of the previous round.
+void RotatingWriter::end_round() {
+  if (cut_) {
+    cut_->is_complete = true;
+    return;
+  }
+  const Clock::time_point now = Clock::now();
+  if (std::exchange(newest_of_last_round_, newest_) != newest_) last_news_ = now;
+  if (is_replaying_) return;
+  // Were the preamble counted, a file could be full without a single sample.
+  const bool is_full =
+      size_limit_ && sample_times_ && writer_->size() - initial_size_ >= *size_limit_;
+  if (!std::exchange(is_asked_, false) && !is_full) return;
+  const std::chrono::nanoseconds afterlife(RotationPreamble::kAfterlifeNs);
+  cut_ = Cut{.time = newest_, .follows_a_lull = now - last_news_ > afterlife};
+  if (totals_) cut_->totals = std::make_unique<perfdata::RunningTotals>(*totals_);
+}
+
 void RotatingWriter::flush(RecordingContents& contents) {
-  writer_->flush();
+  leave_if_overwritten(contents);
+  cut_ ? writer_->write_for_now(std::exchange(cut_->unflushed, {})) : writer_->flush();
   contents.save_in_background();
 }
 
-bool RotatingWriter::switch_is_due() const {
-  if (last_round_ && rounds_ >= *last_round_) return true;
-  // Were the preamble counted, a file could be full without a single sample.
-  const std::optional<uint64_t> limit = settings_.switching->size;
-  return limit && sample_times_ && writer_->size() - initial_size_ >= *limit;
+void RotatingWriter::switch_if_due(RecordingContents& contents) {
+  leave_if_overwritten(contents);
+  if (!cut_ || !cut_->is_complete) return;
+  // A file may be read as soon as it has its name.
+  if (contents.save_large_files_in_background() && cut_->after.size() < kMostBytesAfterCut) return;
+  writer_->write_for_now(std::exchange(cut_->unflushed, {}));
+  contents.save_all_files();
+
+  UniqueFd next = series_.prepare_next();
+  if (!next) {
+    diagnostics_.count(kSwitchPutOff, series_.path(), errno_text(errno));
+    call_off_cut();
+    initial_size_ = writer_->size();
+    return;
+  }
+  const Cut cut = *std::exchange(cut_, std::nullopt);
+  writer_->write(cut.before);
+  finish_file(contents);
+  sorter_.release_all();
+  preamble_.prepare_switch(cut.follows_a_lull, thread_is_gone);
+  contents.forget_unused(preamble_);
+  begin_file(std::move(next), contents);
+  replay(cut.after);
+  flush(contents);
 }
 
-void RotatingWriter::switch_if_due(RecordingContents& contents) {
-  if (!switch_is_due()) return;
-  finish_file(contents);
-  contents.forget_unused(preamble_);
+// Puts all that waits into the file in progress.
+void RotatingWriter::call_off_cut() {
+  const std::optional<Cut> cut = std::exchange(cut_, std::nullopt);
+  if (!cut) return;
+  writer_->write(cut->before);
+  replay(cut->after);
+}
+
+// No cut is made at these rounds: a request that came meanwhile is for a later time.
+void RotatingWriter::replay(Bytes records) {
+  is_replaying_ = true;
+  write(records);
+  is_replaying_ = false;
+}
+
+void RotatingWriter::leave_if_overwritten(RecordingContents& contents) {
+  if (!series_.was_overwritten()) return;
+  series_.disown();
+  UniqueFd next = series_.prepare_next();
+  if (!next) fail_errno("cannot begin a new {}", series_.path());
+  sorter_.release_all();
+  sample_times_.reset();
+  begin_file(std::move(next), contents);
+}
+
+void RotatingWriter::begin_file(UniqueFd fd, RecordingContents& contents) {
   if (totals_) totals_->restart();
-  OutputFile next(settings_.output);
-  writer_.emplace(next.take_fd(), format(), contents.completed_metadata());
+  writer_.emplace(std::move(fd), format(), contents.completed_metadata());
   writer_->write(preamble_.encode());
   finish_init();
-  next.commit();
-  last_round_.reset();
+  series_.begin_next();
 }
 
 void RotatingWriter::finish(RecordingContents& contents) {
-  sorter_.release_all();
+  leave_if_overwritten(contents);
+  call_off_cut();
+  writer_->flush();
+  contents.save_all_files();
   finish_file(contents);
 }
 
 void RotatingWriter::finish_file(RecordingContents& contents) {
-  // A file may be read as soon as it has its name.
-  contents.save_all_files();
   perfdata::Metadata metadata = contents.completed_metadata();
   metadata.sample_times = std::exchange(sample_times_, std::nullopt);
   writer_->finish(metadata);
   finished_size_ += writer_->size();
-  ++finished_files_;
-  put_aside();
-}
-
-void RotatingWriter::put_aside() {
-  last_stamp_ = std::max(std::chrono::system_clock::now(), last_stamp_ + kStampStep);
-  while (path_exists(with_stamp(name_, last_stamp_))) last_stamp_ += kStampStep;
-  const std::string name = with_stamp(name_, last_stamp_);
-  if (const CallersRights rights; rename(name_.c_str(), name.c_str()) != 0) {
-    fail_errno("cannot rename {} to {}", name_, name);
-  }
-  diagnostics_.status(kFileFinished, name);
-
-  const std::optional<uint64_t> most = settings_.switching->max_files;
-  if (!most) return;
-  kept_.push_back(name);
-  if (kept_.size() <= *most) return;
-  if (!remove_output(kept_.front()) && errno != ENOENT) {
-    diagnostics_.count(kOldFileNotDeleted, kept_.front(), errno_text(errno));
-  }
-  kept_.pop_front();
-}
-
-std::string RotatingWriter::name() const {
-  const uint64_t deleted = kept_.empty() ? 0 : finished_files_ - kept_.size();
-  return fmt::format("{} called {}.TIME{}", count_of(finished_files_, "file"), name_,
-                     deleted > 0 ? fmt::format(", {} of them since deleted", deleted) : "");
+  series_.put_aside();
 }
 
 }  // namespace kvmprof::record

@@ -22,6 +22,8 @@ RotationPreamble::RotationPreamble(std::vector<perfdata::Event> events)
 }
 
 void RotationPreamble::add(const perfdata::Record& record, Bytes encoded) {
+  is_in_lull_ = false;
+  now_ = std::max(now_, record.time);
   if (record.type == perfdata::RecordType::Extension) {
     const auto extension = perfdata::decode_extension(record, std::endian::native);
     if (extension) add_extension(*extension, encoded);
@@ -32,8 +34,31 @@ void RotationPreamble::add(const perfdata::Record& record, Bytes encoded) {
   } else if (record.type == perfdata::RecordType::Sample && record.event == wait_event_) {
     add_wait(record, encoded);
   }
-  now_ = std::max(now_, record.time);
   if (has_passed(last_sweep_)) forget_the_dead();
+}
+
+void RotationPreamble::prepare_switch(bool follows_a_lull,
+                                      const std::function<bool(int32_t)>& is_gone) {
+  is_in_lull_ = follows_a_lull;
+  forget_the_dead();
+  // A thread that is gone now may have samples after the cut, but not after the next one.
+  for (auto& [tid, thread] : threads_) {
+    if (thread.exit_time) continue;
+    const bool is_missed = is_gone(tid);
+    if (std::exchange(thread.was_missed, is_missed) && is_missed) thread.exit_time = now_;
+  }
+  // A copy has no time and overtakes the map that shows its use, by as long as a probe may lag.
+  constexpr uint64_t kLongestLagNs = 10'000'000'000;
+  for (auto& [machine, guest] : guests_) {
+    if (!has_passed(guest.boot_time + kLongestLagNs)) continue;
+    std::erase_if(guest.files, [](const auto& entry) { return entry.second.is_of_earlier_boot; });
+  }
+}
+
+RotationPreamble::GuestFile& RotationPreamble::use_file(int32_t machine, uint64_t file) {
+  GuestFile& used = guests_[machine].files[file];
+  used.is_of_earlier_boot = false;
+  return used;
 }
 
 std::set<std::pair<std::string_view, BuildId>> RotationPreamble::mapped_files() const {
@@ -95,14 +120,19 @@ void RotationPreamble::add_extension(const perfdata::Extension& extension, Bytes
                    guests_[stacks.machine].stack_method = copy_of(encoded);
                  },
                  [&](const perfdata::GuestMap& map) {
+                   if (guests_[map.machine].files.contains(map.file))
+                     use_file(map.machine, map.file);
                    guests_[map.machine].mms[map.mm].maps.add({map.start, map.end},
                                                              copy_of(encoded));
                  },
                  [&](const perfdata::GuestFileExcerpt& file) {
-                   ByteWriter(guests_[file.machine].files).bytes(encoded);
+                   // A reader takes the first.
+                   ByteBuffer& kept = use_file(file.machine, file.file).excerpt;
+                   if (kept.empty()) kept = copy_of(encoded);
                  },
                  [&](const perfdata::GuestFileCode& file) {
-                   ByteWriter(guests_[file.machine].files).bytes(encoded);
+                   ByteBuffer& kept = use_file(file.machine, file.file).code[file.offset];
+                   if (kept.size() < encoded.size()) kept = copy_of(encoded);
                  },
                  [&](const perfdata::GuestJitNames& names) {
                    ByteBuffer& kept = guests_[names.machine].mms[names.mm].jit_names;
@@ -173,6 +203,12 @@ void RotationPreamble::add_code(const perfdata::GuestCode& code, Bytes encoded) 
   if (!code.module.empty()) return guest.code.add({code.start, code.end}, copy_of(encoded));
   guest.kernel = copy_of(encoded);
   guest.code = {};
+  // The same kernel is told of again after a lapse.
+  const std::pair boot(code.start, code.build_id);
+  const auto former = std::exchange(guest.boot, boot);
+  if (former == boot || former.first == 0) return;
+  guest.boot_time = now_;
+  for (auto& [number, file] : guest.files) file.is_of_earlier_boot = true;
 }
 
 void RotationPreamble::forget_the_dead() {
@@ -225,7 +261,10 @@ ByteBuffer RotationPreamble::encode() const {
     append(guest.resources);
     append(guest.kernel);
     guest.code.for_each(append);
-    append(guest.files);
+    for (const auto& [number, file] : guest.files) {
+      append(file.excerpt);
+      for (const auto& [offset, pages] : file.code) append(pages);
+    }
     for (const auto& [number, mm] : guest.mms) {
       mm.maps.for_each(append);
       append(mm.jit_names);

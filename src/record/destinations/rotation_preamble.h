@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
@@ -56,14 +57,23 @@ class RangeMap {
 // reads as if all that went before were in it.
 class RotationPreamble {
  public:
+  // A thread is still sampled for a moment after its exit record.
+  static constexpr uint64_t kAfterlifeNs = 1'000'000'000;
+
   explicit RotationPreamble(std::vector<perfdata::Event> events);
 
   // As a RoundSorter delivers them.
   void add(const perfdata::Record& record, Bytes encoded);
   ByteBuffer encode() const;
+  // Forgets what has ended. Only records move this object's time on, so it has to be told when none
+  // has come for longer than an afterlife. `is_gone` finds the threads whose exit records were
+  // lost.
+  void prepare_switch(bool follows_a_lull, const std::function<bool(int32_t tid)>& is_gone);
 
   // Whether all that happened at this time is in, along with its last samples.
-  bool has_passed(uint64_t time) const { return time + kAfterlifeNs < now_; }
+  bool has_passed(uint64_t time) const {
+    return time + kAfterlifeNs < now_ || (is_in_lull_ && time <= now_);
+  }
   bool has_process(int32_t pid) const { return processes_.contains(pid); }
   // The paths and build ids of what the host's living processes map.
   std::set<std::pair<std::string_view, BuildId>> mapped_files() const;
@@ -72,9 +82,6 @@ class RotationPreamble {
   void forget_guest(int32_t machine);
 
  private:
-  // A thread is still sampled for a moment after its exit record.
-  static constexpr uint64_t kAfterlifeNs = 1'000'000'000;
-
   // The machine, the path and the inode.
   using FileKey = std::tuple<int32_t, std::string, perfdata::Inode>;
 
@@ -87,6 +94,7 @@ class RotationPreamble {
     int32_t pid = 0;
     std::optional<std::string> name;
     std::optional<uint64_t> exit_time;
+    bool was_missed = false;  // at the last switch
   };
   // A fork copies the pointers alone.
   using Maps = RangeMap<std::shared_ptr<const Map>>;
@@ -96,6 +104,12 @@ class RotationPreamble {
     ByteBuffer jit_names;
     RangeMap<ByteBuffer> generated_code;
   };
+  // A probe sends each once for a boot, so any later mm of that boot may need it.
+  struct GuestFile {
+    ByteBuffer excerpt;
+    std::map<uint64_t, ByteBuffer> code;  // by offset
+    bool is_of_earlier_boot = false;
+  };
   struct Guest {
     ByteBuffer description;
     ByteBuffer given;  // symbols from the user, and the maps that perf goes by
@@ -104,7 +118,9 @@ class RotationPreamble {
     // A kernel stays after its end, which tells a reader to take no other symbols for the guest.
     ByteBuffer kernel;
     RangeMap<ByteBuffer> code;
-    ByteBuffer files;  // a probe sends each once, so any later mm may need it
+    std::pair<uint64_t, BuildId> boot;  // the kernel's address and build
+    uint64_t boot_time = 0;
+    std::map<uint64_t, GuestFile> files;
     std::map<uint64_t, MmRecords> mms;
     OpenWaits waits;
   };
@@ -115,6 +131,7 @@ class RotationPreamble {
   void add_map(const perfdata::MmapRecord& map, Bytes encoded);
   void add_task(const perfdata::TaskRecord& task, uint64_t time);
   void add_code(const perfdata::GuestCode& code, Bytes encoded);
+  GuestFile& use_file(int32_t machine, uint64_t file);
   void forget_the_dead();
   BuildId identity_of(const std::string& path, const perfdata::Inode& inode) const;
 
@@ -132,6 +149,7 @@ class RotationPreamble {
   std::map<int32_t, Guest> guests_;
   uint64_t now_ = 0;  // the time of the newest record
   uint64_t last_sweep_ = 0;
+  bool is_in_lull_ = false;
 };
 
 }  // namespace kvmprof::record

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <thread>
@@ -29,23 +30,28 @@ class BuildIdCacheWriter {
   void store(MappedFile& file);
   // Does nothing if no thread can start.
   void store_in_background(const MappedFile& file, bool is_urgent);
+  // Whether the thread has yet to finish such a file.
+  bool is_copying(const std::function<bool(const MappedFile&)>& matches);
 
   // For the very end. A cache that may not be written is somebody's choice; a full one is a fault.
   void fail_if_full() const;
 
  private:
   void copy_queued_files();
+  bool copy(const MappedFile& file, int fd);
+  bool is_out_of_time();
   void note_failure(int code);
 
   std::string directory_;
   symbols::BuildIdCache cache_;
   Diagnostics& diagnostics_;
-  int lack_of_room_ = 0;  // an errno
+  int lack_of_room_ = 0;                // an errno
+  std::atomic<uint64_t> deadline_ = 0;  // set by the first copy after a request to stop
 
   std::mutex mutex_;  // for the next three
   std::deque<MappedFile> queue_;
-  BuildId being_copied_;
-  bool must_stop_ = false;
+  std::optional<MappedFile> being_copied_;
+  std::atomic<bool> must_stop_ = false;
   std::condition_variable changed_;
   std::jthread copier_;
 };

@@ -111,6 +111,15 @@ void HitTracker::forget_unused_files() {
   for (auto& [pid, mappings] : not_yet_hit_) {
     std::erase_if(mappings, [](const Mapping& mapping) { return mapping.file->unused; });
   }
+  absl::erase_if(not_yet_hit_, [](const auto& entry) { return entry.second.empty(); });
+}
+
+absl::flat_hash_set<const MappedFile*> HitTracker::files_in_reach() const {
+  absl::flat_hash_set<const MappedFile*> files;
+  for (const auto& [pid, mappings] : not_yet_hit_) {
+    for (const Mapping& mapping : mappings) files.insert(mapping.file);
+  }
+  return files;
 }
 
 }  // namespace kvmprof::record

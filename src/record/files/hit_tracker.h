@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include "kvmprof/base/address.h"
 
@@ -23,6 +24,8 @@ class HitTracker {
   // Forgets the mappings that had gone before the previous call, whose samples are in by now.
   void sweep();
   void forget_unused_files();
+  // Those without a hit that a process may still have mapped.
+  absl::flat_hash_set<const MappedFile*> files_in_reach() const;
 
  private:
   struct Mapping {

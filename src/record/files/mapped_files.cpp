@@ -57,12 +57,20 @@ bool MappedFile::is_unreachable() const {
          named.st_dev != opened.st_dev || named.st_ino != opened.st_ino;
 }
 
+bool MappedFile::is_deleted() const {
+  struct stat status{};
+  return held && fstat(held->fd(), &status) == 0 && status.st_nlink == 0;
+}
+
 MappedFile* MappedFiles::identify(const perfdata::MmapRecord& map, uint64_t time) {
   // "//anon" and its like are the kernel's names for what is no file.
   if (!map.executable || !map.path.starts_with('/') || map.path.starts_with("//")) return nullptr;
   Binding& binding = bindings_[{std::string(map.path), map.inode, map.build_id}];
   MappedFile* const known = binding.file;
-  if (known) known->last_mapped = std::max(known->last_mapped, time);
+  if (known) {
+    known->last_mapped = std::max(known->last_mapped, time);
+    known->idle_looks = 0;
+  }
   if (known && known->held && modification_time(known->held->fd()) == binding.modified) {
     return binding.file;
   }
@@ -71,7 +79,10 @@ MappedFile* MappedFiles::identify(const perfdata::MmapRecord& map, uint64_t time
   if (!opened) return binding.file;
   binding.modified = opened->modified;
   const BuildId build_id = opened->elf ? opened->elf->build_id() : BuildId();
-  if (build_id == (known ? known->build_id : BuildId())) return binding.file;
+  if (build_id == (known ? known->build_id : BuildId())) {
+    if (known) hold(*known, opened->elf);
+    return known;
+  }
 
   const std::string path(map.path);
   if (map.build_id.empty()) {
@@ -82,11 +93,18 @@ MappedFile* MappedFiles::identify(const perfdata::MmapRecord& map, uint64_t time
   binding.file = &add({.path = path, .build_id = build_id, .last_mapped = time});
   binding.file->small = opened->elf && file_size(opened->elf->fd()) <= kLargestSmallFile;
   binding.file->fragile = binding.file->small && is_being_worked_on(opened->elf->fd());
-  if (opened->elf && spare_descriptors_ > 0) {
-    --spare_descriptors_;
-    binding.file->held = opened->elf;
-  }
+  hold(*binding.file, opened->elf);
   return binding.file;
+}
+
+void MappedFiles::hold(MappedFile& file, std::shared_ptr<const symbols::ElfFile> elf) {
+  if (!elf || file.held || spare_descriptors_ == 0) return;
+  --spare_descriptors_;
+  file.held = std::move(elf);
+}
+
+void MappedFiles::close(MappedFile& file) {
+  if (std::exchange(file.held, nullptr)) ++spare_descriptors_;
 }
 
 void MappedFiles::leave_descriptors(size_t spare, size_t wanted) {
@@ -109,15 +127,15 @@ void MappedFiles::mark_unused(RotationPreamble& preamble) {
     file.unused = file.mode == perfdata::CpuMode::User && preamble.has_passed(file.last_mapped) &&
                   !mapped.contains({file.path, file.build_id});
   }
-  std::erase_if(bindings_, [&](const auto& entry) {
-    const MappedFile* const file = entry.second.file;
-    if (file && file->unused)
-      preamble.forget_file(file->path, std::get<perfdata::Inode>(entry.first));
-    return !file || file->unused;
-  });
+  for (const auto& [key, binding] : bindings_) {
+    if (binding.file && binding.file->unused)
+      preamble.forget_file(binding.file->path, std::get<perfdata::Inode>(key));
+  }
 }
 
 void MappedFiles::drop_unused() {
+  std::erase_if(bindings_,
+                [](const auto& entry) { return !entry.second.file || entry.second.file->unused; });
   std::erase_if(files_, [&](const MappedFile& file) {
     if (file.unused && file.held) ++spare_descriptors_;
     return file.unused;

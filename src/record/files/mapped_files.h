@@ -23,11 +23,14 @@ struct MappedFile {
   bool hit = false;
   bool begun = false;  // to be saved in the background
   bool saved = false;
-  bool unused = false;  // and about to be dropped
+  bool unused = false;     // and about to be dropped
+  uint8_t idle_looks = 0;  // at which it was out of reach, since it was last mapped
   uint64_t last_mapped = 0;
 
   // Whether the file is held, and its path leads elsewhere or nowhere.
   bool is_unreachable() const;
+  // Whether the file is held, and has no name left.
+  bool is_deleted() const;
 };
 
 // The programs and libraries that processes map. Each is opened while its process lives and is
@@ -48,6 +51,8 @@ class MappedFiles {
   // Marks the files that no process maps any more, and has the preamble forget their identities.
   void mark_unused(RotationPreamble& preamble);
   void drop_unused();
+  // The file is held again if a process maps it again.
+  void close(MappedFile& file);
 
   std::list<MappedFile>& all() { return files_; }
   const std::list<MappedFile>& all() const { return files_; }
@@ -57,6 +62,8 @@ class MappedFiles {
     MappedFile* file = nullptr;
     uint64_t modified = 0;
   };
+
+  void hold(MappedFile& file, std::shared_ptr<const symbols::ElfFile> elf);
 
   RecordSink& sink_;
   size_t spare_descriptors_ = 0;

@@ -122,6 +122,37 @@ void HostSynthesizer::forget_unused(RotationPreamble& preamble) {
   files_.drop_unused();
 }
 
+void HostSynthesizer::let_go_of_files(BuildIdCacheWriter* cache, Forgettable forgettable) {
+  // A file that is mapped time and again is not worth closing.
+  constexpr uint8_t kLooksBeforeClosing = 2;
+  // Nothing tells of an munmap, so a deleted file that seems to stay mapped is saved in any case.
+  constexpr uint8_t kLooksBeforeSaving = 5;
+  std::optional<absl::flat_hash_set<const MappedFile*>> in_reach;
+  for (MappedFile& file : files_.all()) {
+    if (!file.is_unreachable()) continue;
+    if (file.idle_looks < kLooksBeforeSaving) ++file.idle_looks;
+    if (file.idle_looks < kLooksBeforeClosing) continue;
+    if (!file.hit) {
+      if (!in_reach) in_reach = hits_.files_in_reach();
+      if (in_reach->contains(&file)) {
+        file.hit = file.idle_looks == kLooksBeforeSaving && file.is_deleted();
+        continue;
+      }
+    } else if (cache && needs_saving(file)) {
+      const auto is_this = [&](const MappedFile& other) { return other.build_id == file.build_id; };
+      if (cache->is_copying(is_this)) continue;
+      cache->store(file);
+    }
+    // The identity of a file that seems new has no time, and would overtake a map that still waits.
+    const bool was_read = sink_.date_after(file.last_mapped) == 0;
+    if (forgettable == Forgettable::All && !was_read) continue;
+    files_.close(file);
+    file.unused = file.hit ? forgettable == Forgettable::All : forgettable != Forgettable::None;
+  }
+  hits_.forget_unused_files();
+  files_.drop_unused();
+}
+
 std::vector<perfdata::BuildIdEntry> HostSynthesizer::build_ids() const {
   std::vector<perfdata::BuildIdEntry> entries{kernel_entry_};
   for (const Vdso& vdso : vdsos_) entries.push_back({.build_id = vdso.build_id, .path = vdso.name});
@@ -142,6 +173,15 @@ void HostSynthesizer::save_in_background(BuildIdCacheWriter& cache) {
     file.begun = is_at_risk || file.small;
     if (file.begun) cache.store_in_background(file, is_at_risk);
   }
+}
+
+bool HostSynthesizer::save_large_files_in_background(BuildIdCacheWriter& cache) {
+  const auto is_large = [](const MappedFile& file) { return !file.small; };
+  for (MappedFile& file : files_.all()) {
+    if (needs_saving(file) && is_large(file) && !std::exchange(file.begun, true))
+      cache.store_in_background(file, false);
+  }
+  return cache.is_copying(is_large);
 }
 
 void HostSynthesizer::save_unreachable_files(BuildIdCacheWriter& cache) {

@@ -31,10 +31,17 @@ class HostSynthesizer : public RecordObserver {
 
   MappedFiles& files() { return files_; }
   void forget_unused(RotationPreamble& preamble);
+  // Which entries of closed files nothing will ask for again.
+  enum class Forgettable : uint8_t { None, NotHit, All };
+  // Closes the files that are deleted or in a container, once they are saved or can get no sample.
+  // `cache` is null if nothing is saved. For every second or so.
+  void let_go_of_files(BuildIdCacheWriter* cache, Forgettable forgettable);
 
   std::vector<perfdata::BuildIdEntry> build_ids() const;
   // The files that are at risk of losing their names, and after them the small ones.
   void save_in_background(BuildIdCacheWriter& cache);
+  // True while the cache's thread is at work on one.
+  bool save_large_files_in_background(BuildIdCacheWriter& cache);
   void save_unreachable_files(BuildIdCacheWriter& cache);
   // False when none is left.
   bool save_a_hit_file(BuildIdCacheWriter& cache);

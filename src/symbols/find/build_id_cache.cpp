@@ -1,8 +1,6 @@
 #include "kvmprof/symbols/find/build_id_cache.h"
 
 #include <fcntl.h>
-#include <linux/fs.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +11,8 @@
 
 #include <fmt/core.h>
 
+#include "kvmprof/base/os/draft.h"
+#include "kvmprof/base/os/file_copy.h"
 #include "kvmprof/base/os/sudo.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/symbols/elf/elf_file.h"
@@ -24,27 +24,37 @@ constexpr std::string_view kLinksFolder = ".build-id";
 // perf looks for a kallsyms here, without following the link.
 constexpr std::string_view kKallsymsFolder = "[kernel.kallsyms]";
 constexpr mode_t kFolderMode = 0755;
+constexpr mode_t kPrivateFolderMode = 0700;
 constexpr mode_t kPrivateMode = 0600;
 constexpr mode_t kPublicMode = 0644;
 
-bool make_entry_folder(const std::string& path) {
+// The folders repeat the original's path, and show their names to no more users than those do.
+bool make_entry_folder(const std::string& cache, const std::string& folder, mode_t file_mode) {
+  const std::string path = cache + "/" + folder;
   if (is_directory(path)) return true;
   // An old cache has a file in this place.
   unlink(path.c_str());
-  return make_directories(path, kFolderMode);
+  if (!make_directories(cache, kFolderMode)) return false;
+  for (size_t end = 0; end != std::string::npos;) {
+    end = folder.find('/', end + 1);
+    const std::string part = "/" + folder.substr(0, end);
+    const bool is_public = file_mode == kPublicMode || is_open_to_all(part);
+    if (mkdir((cache + part).c_str(), is_public ? kFolderMode : kPrivateFolderMode) != 0 &&
+        errno != EEXIST) {
+      return false;
+    }
+  }
+  return true;
 }
 
 bool write_atomically(const std::string& path, mode_t mode, const std::function<bool(int)>& fill) {
-  std::string draft = path + ".XXXXXX";
-  const UniqueFd fd(mkostemp(draft.data(), O_CLOEXEC));
-  if (!fd) return false;
-  if (fill(fd.get()) && fchmod(fd.get(), mode) == 0 && rename(draft.c_str(), path.c_str()) == 0) {
-    return true;
-  }
-  const int pending = errno;
-  unlink(draft.c_str());
-  errno = pending;
-  return false;
+  Draft draft(path, kPrivateMode);
+  return draft && fill(draft.fd()) && fchmod(draft.fd(), mode) == 0 && draft.replace(path);
+}
+
+bool others_may_read(int fd) {
+  struct stat status{};
+  return fstat(fd, &status) == 0 && (status.st_mode & (S_IRGRP | S_IROTH)) != 0;
 }
 
 // Leaves a link that works alone: it may lead to other files of the same build.
@@ -53,35 +63,6 @@ bool make_link(const std::string& link, const std::string& folder) {
   if (!make_directories(std::string(directory_name(link)), kFolderMode)) return false;
   unlink(link.c_str());
   return symlink(("../../" + folder).c_str(), link.c_str()) == 0 || errno == EEXIST;
-}
-
-// Files in /proc claim to be empty and cannot be spliced.
-bool copy_through_buffer(int from, int to) {
-  ByteBuffer buffer(size_t{256} << 10);
-  for (uint64_t offset = 0;; offset += buffer.size()) {
-    const std::optional<size_t> count = read_fully_at(from, buffer, offset);
-    if (!count || !write_fully(to, Bytes(buffer).first(*count))) return false;
-    if (*count < buffer.size()) return true;
-  }
-}
-
-// Leaves the position of `from` alone.
-bool copy_contents(int from, int to) {
-  if (ioctl(to, FICLONE, from) == 0) return true;
-  const auto size = static_cast<off_t>(file_size(from));
-  off_t offset = 0;
-  while (offset < size) {
-    const auto left = static_cast<size_t>(size - offset);
-    if (copy_file_range(from, &offset, to, nullptr, left, 0) <= 0) break;
-  }
-  // The kernel also refuses to copy between file systems.
-  return offset == 0 ? copy_through_buffer(from, to) : offset == size;
-}
-
-// The copy must not be open to more users than the original is.
-mode_t mode_for_copy_of(int fd) {
-  struct stat status{};
-  return fstat(fd, &status) == 0 && (status.st_mode & S_IROTH) != 0 ? kPublicMode : kPrivateMode;
 }
 
 }  // namespace
@@ -123,13 +104,17 @@ UniqueFd BuildIdCache::open(const BuildId& id, CachedFile kind) const {
   return kind == CachedFile::Debug ? UniqueFd() : open_regular_file(entry);
 }
 
-bool BuildIdCache::store(const BuildId& id, CachedFile kind, std::string_view name, int fd) const {
-  return store(id, kind, name, mode_for_copy_of(fd), [&](int to) { return copy_contents(fd, to); });
+bool BuildIdCache::store(const BuildId& id, CachedFile kind, std::string_view name, int fd,
+                         const std::function<bool()>& gives_up) const {
+  return store(id, kind, name, mode_for_copy_of(fd),
+               [&](int to) { return copy_contents(fd, to, gives_up); });
 }
 
 bool BuildIdCache::store(const BuildId& id, CachedFile kind, std::string_view name,
                          Bytes contents) const {
-  return store(id, kind, name, kPublicMode, [&](int to) { return write_fully(to, contents); });
+  // Every process has the vdso. Of other bytes, nobody knows who may see them.
+  const mode_t mode = kind == CachedFile::Vdso ? kPublicMode : kPrivateMode;
+  return store(id, kind, name, mode, [&](int to) { return write_fully(to, contents); });
 }
 
 bool BuildIdCache::store(const BuildId& id, CachedFile kind, std::string_view name, mode_t mode,
@@ -141,15 +126,19 @@ bool BuildIdCache::store(const BuildId& id, CachedFile kind, std::string_view na
   const CallersRights rights;
   const std::string link = directory_ + "/" + build_id_path(id);
   const bool is_kallsyms = kind == CachedFile::Kallsyms;
+  if (is_kallsyms) mode = kPrivateMode;
+  const std::string folder = cache_entry_folder(id, kind, name);
   if (!is_kallsyms) {
     const std::shared_ptr<const ElfFile> present = ElfFile::open(open(id, kind));
-    if (present && present->build_id() == id) return true;
+    // Such an entry is replaced. It may be perf's hard link, whose mode is the original's too.
+    const bool is_too_open = present && mode == kPrivateMode && others_may_read(present->fd()) &&
+                             read_link(link) == "../../" + folder;
+    if (present && present->build_id() == id && !is_too_open) return true;
   }
-  const std::string folder = cache_entry_folder(id, kind, name);
-  const std::string entry = !is_kallsyms && is_directory(link) ? link : directory_ + "/" + folder;
-  return make_entry_folder(entry) &&
-         write_atomically(fmt::format("{}/{}", entry, cached_file_name(kind)),
-                          is_kallsyms ? kPrivateMode : mode, fill) &&
+  const bool has_entry = !is_kallsyms && is_directory(link);
+  const std::string entry = has_entry ? link : directory_ + "/" + folder;
+  return (has_entry || make_entry_folder(directory_, folder, mode)) &&
+         write_atomically(fmt::format("{}/{}", entry, cached_file_name(kind)), mode, fill) &&
          make_link(link, folder);
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kvmprof/base/os/shared_library.h"
+#include "kvmprof/base/os/stop_request.h"
 
 namespace kvmprof::symbols {
 namespace {
@@ -16,11 +17,13 @@ namespace {
 class DebuginfodClients {
  public:
   std::optional<UniqueFd> fetch(const BuildId& id, ServedFile kind) {
-    if (!library_.is_loaded()) return std::nullopt;
+    if (!library_.is_loaded() || stop_was_requested()) return std::nullopt;
     auto* const find = library_.function<decltype(debuginfod_find_debuginfo)>(
         kind == ServedFile::Debug ? "debuginfod_find_debuginfo" : "debuginfod_find_executable");
     debuginfod_client* const client = take();
     if (client == nullptr) return std::nullopt;
+    library_.function<decltype(debuginfod_set_progressfn)>("debuginfod_set_progressfn")(
+        client, [](debuginfod_client*, long, long) { return stop_was_requested() ? 1 : 0; });
     const int fd = find(client, reinterpret_cast<const unsigned char*>(id.bytes().data()),
                         static_cast<int>(id.bytes().size()), nullptr);
     const std::scoped_lock lock(mutex_);

@@ -21,6 +21,19 @@ std::atomic<const TerminalGuard*>& active_guard() {
   return guard;
 }
 
+// A terminal that takes no output would keep a handler that restores it waiting for ever. The
+// signal that is being handled stays blocked, since a hang-up comes twice.
+void die_soon_of(int number) {
+  constexpr unsigned kSecondsToRestore = 2;
+  std::signal(number, SIG_DFL);
+  std::signal(SIGALRM, SIG_DFL);
+  sigset_t only_alarm;
+  sigemptyset(&only_alarm);
+  sigaddset(&only_alarm, SIGALRM);
+  pthread_sigmask(SIG_UNBLOCK, &only_alarm, nullptr);
+  alarm(kSecondsToRestore);
+}
+
 }  // namespace
 
 TerminalGuard::TerminalGuard(std::string leave)
@@ -54,6 +67,7 @@ void TerminalGuard::catch_fatal_signals() {
 }
 
 void TerminalGuard::on_fatal_signal(int number) {
+  die_soon_of(number);
   const TerminalGuard* const guard = active_guard().exchange(nullptr);
   // After Ctrl-Z the terminal is back already, and belongs to the shell.
   const pid_t foreground = tcgetpgrp(STDOUT_FILENO);
@@ -62,7 +76,6 @@ void TerminalGuard::on_fatal_signal(int number) {
     tcsetattr(STDOUT_FILENO, TCSANOW, &guard->modes_);
   }
   if (guard != nullptr) guard->release_stderr();
-  std::signal(number, SIG_DFL);
   std::raise(number);
 }
 

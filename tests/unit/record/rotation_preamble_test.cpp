@@ -67,6 +67,32 @@ TEST_F(RotationPreambleTest, AGuestsFilesOutlastItsMmsButTheirGeneratedCodeDoesN
   EXPECT_EQ(next_file_at(9), (Lines{"2 extension", "3 extension"}));
 }
 
+TEST_F(RotationPreambleTest, AGuestsFilesGoWithItsBootUnlessTheyAreUsedAgain) {
+  sink.write(fork_of(7), 1);
+  sink.write_extension(perfdata::GuestCode{.machine = 7, .start = 0x1000}, 2);
+  sink.write_extension(perfdata::GuestFileExcerpt{.machine = 7, .file = 1}, 3);
+  sink.write_extension(perfdata::GuestFileExcerpt{.machine = 7, .file = 2}, 4);
+  sink.write_extension(perfdata::GuestCode{.machine = 7, .start = 0x2000}, 5);
+  sink.write_extension(perfdata::GuestFileExcerpt{.machine = 7, .file = 2}, 6);
+  next_file_at(60 * kSecond);
+  preamble_.prepare_switch(false, [](int32_t) { return false; });
+  EXPECT_EQ(next_file_at(60 * kSecond), (Lines{"5 extension", "4 extension"}));
+}
+
+TEST_F(RotationPreambleTest, AProcessEndsInALullOrWithoutItsExitRecord) {
+  sink.write(map_of(7, "/exited"), 1);
+  sink.write(map_of(8, "/vanished"), 2);
+  exit_at(7, 3);
+  next_file_at(3);
+  const auto switch_in_lull = [&] {
+    preamble_.prepare_switch(true, [](int32_t) { return true; });
+    return describe_records(preamble_.encode(), events);
+  };
+  EXPECT_EQ(switch_in_lull(), Lines{"0 map 8 /vanished"});
+  switch_in_lull();
+  EXPECT_EQ(switch_in_lull(), Lines{});
+}
+
 TEST_F(RotationPreambleTest, OnlyFilesThatAreMappedOrRecentOutlastASwitch) {
   MappedFiles files(sink);
   files.add({.path = "/running"});

@@ -81,7 +81,8 @@ bool path_exists(const std::string& path);
 std::optional<size_t> read_fully(int fd, MutableBytes buffer);
 std::optional<size_t> read_fully_at(int fd, MutableBytes buffer, uint64_t offset);
 
-// False, with errno set, unless everything was written.
+// False, with errno set, unless everything was written. After a request to stop, the main thread
+// gives up on a reader that has stalled.
 bool write_fully(int fd, Bytes bytes);
 
 // Fails with a message that names the file.

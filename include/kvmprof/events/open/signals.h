@@ -8,7 +8,7 @@
 namespace kvmprof::events {
 
 // Turns the signals that ask us to stop, and the end of a child, into a readable descriptor.
-// A closed pipe and a file size limit become write errors. The signals stay blocked for good, so
+// A closed pipe and a file size limit become write errors. The signals stay caught for good, so
 // that a second Ctrl-C cannot cut off the end of a recording.
 class Signals {
  public:

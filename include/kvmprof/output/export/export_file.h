@@ -17,7 +17,7 @@ class ExportFile : public TextBuffer {
   enum class Packing : uint8_t { Plain, Gzip };
 
   // "-" is standard output. Refuses to send gzip to a terminal.
-  ExportFile(std::string path, Packing packing);
+  ExportFile(const std::string& path, Packing packing);
 
   // Writers call this between items.
   void flush_if_full();

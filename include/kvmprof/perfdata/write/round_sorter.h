@@ -23,6 +23,8 @@ class RoundSorter {
   // Whole records, back to back. Those without a time do not wait.
   void push(Bytes records);
   void release_all() { release(UINT64_MAX); }
+  // The record with its event, and with the time by which it is sorted.
+  Record locate(Record record) const;
 
  private:
   struct Waiting {
@@ -31,7 +33,6 @@ class RoundSorter {
     size_t size = 0;
   };
 
-  Record locate(Record record) const;
   void release(uint64_t limit);
   void deliver(Record record, Bytes encoded);
 

@@ -29,6 +29,8 @@ class Writer {
   // Closes the records that describe what already ran. Compression starts here.
   void finish_init();
   void flush();
+  // Flushes, and adds records that stay only until the next write() or finish(). Not for a pipe.
+  void write_for_now(Bytes records);
   // Adds the header's features. The events must be those that the constructor saw.
   void finish(const Metadata& metadata);
 
@@ -38,6 +40,7 @@ class Writer {
   class Compressor;
 
   Metadata with_compression(Metadata metadata) const;
+  void take_back();
   void emit(Bytes records);
   void send(Bytes bytes);
   void rewrite_header();
@@ -49,6 +52,7 @@ class Writer {
   ByteBuffer buffer_;
   std::unique_ptr<Compressor> compressor_;
   uint64_t written_ = 0;
+  uint64_t written_for_now_ = 0;  // the last part of `written_`
   int error_ = 0;
 };
 

@@ -40,8 +40,10 @@ class BuildIdCache {
   // `name` is what the recording calls the file: a path, "[kernel.kallsyms]" or "[vdso]".
   // An entry appears whole or not at all. A sound ELF entry is left as it is; a kallsyms is
   // replaced, since its addresses change with each boot, and only its owner may read it.
+  // No copy is open to more users than its original. `gives_up` is as for copy_contents().
   // Both return false, with errno set, on failure.
-  bool store(const BuildId& id, CachedFile kind, std::string_view name, int fd) const;
+  bool store(const BuildId& id, CachedFile kind, std::string_view name, int fd,
+             const std::function<bool()>& gives_up = {}) const;
   bool store(const BuildId& id, CachedFile kind, std::string_view name, Bytes contents) const;
 
  private:
