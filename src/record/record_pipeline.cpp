@@ -74,8 +74,9 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
       destination_(make_destination(settings, output, metadata_, diagnostics)),
       sink_(*destination_, metadata_.events, events.plan().defers_stacks()),
       rings_(events, targets.pids()),
+      jit_(sink_, metadata_.events.front().attr, diagnostics),
       host_(sink_, metadata_.events.front().attr,
-            find_host_kernel(metadata_, cache_.cache(), diagnostics)),
+            find_host_kernel(metadata_, cache_.cache(), diagnostics), jit_),
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
       vms_(settings, events.plan(), sink_, guests_, diagnostics),
       monitor_(settings.targets.vms, targets.vms),
@@ -103,6 +104,7 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
     collector_.add(timeline_.emplace(*timeline, sink_, guests_));
   }
   collector_.add(host_);
+  collector_.add(jit_);
   guests_.ignore_event(events.plan().event_with(events::EventRole::GuestOffCpu));
   collector_.add(guests_);
 }
@@ -324,6 +326,7 @@ RecordSummary RecordPipeline::finish() {
     waits_->finish();
   }
   collect();
+  jit_.finish();
   collector_.write_untold_losses();
   sink_.release_all();
   destination_->finish(*this);

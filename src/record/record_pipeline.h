@@ -7,6 +7,7 @@
 #include "guests/vcpu_timeline_observer.h"
 #include "guests/watched_vms.h"
 #include "host/host_synthesizer.h"
+#include "jit/jit_keeper.h"
 #include "steal/steal_observer.h"
 #include "steal/vm_counter_poller.h"
 #include "waits/host_waits.h"
@@ -70,6 +71,7 @@ class RecordPipeline : private RecordingContents {
   std::unique_ptr<Destination> destination_;
   RecordSink sink_;
   RingSource rings_;
+  JitKeeper jit_;
   HostSynthesizer host_;
   GuestSynthesizer guests_;
   std::optional<HostWaits> waits_;

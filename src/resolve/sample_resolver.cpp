@@ -96,7 +96,7 @@ class SampleResolver::Implementation {
     store_->add_lost_samples(earlier->lost_samples());
     machines_.move_to(*store_);
     lasting_waits_.move(*earlier, *store_);
-    stack_builder_.emplace(store_->stacks(), settings_.max_stack);
+    stack_builder_.emplace(store_->stacks(), machines_.host_jit(), settings_.max_stack);
     user_stacks_.forget_rules();
     shown_.forget_stacks();
   }
@@ -328,7 +328,8 @@ class SampleResolver::Implementation {
   UserStacks user_stacks_;
   ShownSamples shown_{machines_.catalog()};
   LastingWaits lasting_waits_;
-  std::optional<StackBuilder> stack_builder_{std::in_place, store_->stacks(), settings_.max_stack};
+  std::optional<StackBuilder> stack_builder_{std::in_place, store_->stacks(), machines_.host_jit(),
+                                             settings_.max_stack};
   perfdata::CounterGains counter_gains_{metadata_.events};
   PendingSample sample_;  // kept, since assigning an unchanged address space costs nothing
   UnwindBatch filling_;

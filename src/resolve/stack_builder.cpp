@@ -45,15 +45,20 @@ StackId StackBuilder::stack(const perfdata::Sample& sample, std::span<const uint
 
   LastStack& last = last_stacks_[static_cast<uint32_t>(sample.tid) % last_stacks_.size()];
   if (!last.spaces.user.is_copy_of(spaces.user) || !last.spaces.kernel.is_copy_of(spaces.kernel) ||
-      last.spaces.generated != spaces.generated) {
+      last.spaces.generated != spaces.generated || last.pid != sample.pid ||
+      last.jit_revision != jit_.revision() || sample.time >= last.holds_until) {
     last.spaces = spaces;
+    last.pid = sample.pid;
+    last.jit_revision = jit_.revision();
+    last.holds_until = UINT64_MAX;
     last.levels.clear();
   }
   StackId stack = StackId::Empty;
   for (size_t depth = 0; const Entry& entry : entries_ | std::views::reverse) {
     if (depth == last.levels.size() || last.levels[depth].first != entry) {
       last.levels.resize(depth);
-      last.levels.emplace_back(entry, stacks_.tops.intern({stack, frame(entry, spaces)}));
+      const FrameId top = frame(entry, sample, spaces, last.holds_until);
+      last.levels.emplace_back(entry, stacks_.tops.intern({stack, top}));
     }
     stack = last.levels[depth++].second;
   }
@@ -81,7 +86,8 @@ void StackBuilder::read_callchain(const perfdata::Sample& sample) {
   }
 }
 
-FrameId StackBuilder::frame(const Entry& entry, const AddressSpaces& spaces) {
+FrameId StackBuilder::frame(const Entry& entry, const perfdata::Sample& sample,
+                            const AddressSpaces& spaces, uint64_t& holds_until) {
   const Mapping* mapping = nullptr;
   if (perfdata::is_kernel(entry.mode)) {
     mapping = spaces.kernel.find(entry.address);
@@ -93,6 +99,16 @@ FrameId StackBuilder::frame(const Entry& entry, const AddressSpaces& spaces) {
   }
   if (mapping && mapping->tentative && !mapping->dso->symbol_at(entry.address)) mapping = nullptr;
   if (!mapping) return stacks_.frames.intern({nullptr, entry.address, entry.mode});
+  if (mapping->may_be_generated) {
+    const auto ask = [&](uint64_t address) {
+      const HostJit::Found found = jit_.find(*mapping, address, sample.pid, sample.time);
+      holds_until = std::min(holds_until, found.holds_until);
+      return found.dso;
+    };
+    // A call may be the last instruction of its function.
+    const Dso* const dso = ask(entry.address - (entry.role == FrameRole::Returning ? 1 : 0));
+    if (dso) return stacks_.frames.intern({dso, entry.address, entry.mode, entry.role});
+  }
   return stacks_.frames.intern(
       {mapping->dso, mapping->dso_offset_of(entry.address), entry.mode, entry.role});
 }

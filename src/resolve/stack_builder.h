@@ -8,15 +8,19 @@
 #include "kvmprof/resolve/machines/address_space.h"
 #include "kvmprof/resolve/store/stacks.h"
 
+#include "jit/host_jit.h"
+
 namespace kvmprof::resolve {
 
 // Turns a sample's addresses into interned frames and stacks.
 class StackBuilder {
  public:
-  StackBuilder(Stacks& stacks, size_t max_depth) : stacks_(stacks), max_depth_(max_depth) {}
+  StackBuilder(Stacks& stacks, HostJit& jit, size_t max_depth)
+      : stacks_(stacks), jit_(jit), max_depth_(max_depth) {}
 
   FrameId own_frame(const perfdata::Sample& sample, const AddressSpaces& spaces) {
-    return frame({sample.ip, sample.mode, FrameRole::Executing}, spaces);
+    uint64_t holds_until = UINT64_MAX;
+    return frame({sample.ip, sample.mode, FrameRole::Executing}, sample, spaces, holds_until);
   }
   // `unwound`, unless it is empty, takes the place of the user part of the sample's chain.
   StackId stack(const perfdata::Sample& sample, std::span<const uint64_t> unwound,
@@ -35,12 +39,19 @@ class StackBuilder {
   struct LastStack {
     AddressSpaces spaces;
     std::vector<std::pair<Entry, StackId>> levels;  // outermost first
+    // The names of generated code are one process's, and hold for a time.
+    int32_t pid = 0;
+    uint64_t jit_revision = 0;
+    uint64_t holds_until = UINT64_MAX;
   };
 
   void read_callchain(const perfdata::Sample& sample);
-  FrameId frame(const Entry& entry, const AddressSpaces& spaces);
+  // Lowers `holds_until` to the time from which the entry may be another frame.
+  FrameId frame(const Entry& entry, const perfdata::Sample& sample, const AddressSpaces& spaces,
+                uint64_t& holds_until);
 
   Stacks& stacks_;
+  HostJit& jit_;
   size_t max_depth_;
   std::vector<Entry> entries_;  // innermost first
   std::array<LastStack, 256> last_stacks_;

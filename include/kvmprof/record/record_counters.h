@@ -17,6 +17,7 @@ inline constexpr Counter<uint64_t, uint64_t> kProcessMapsHidden{"process_maps_hi
 inline constexpr Counter<uint64_t, std::string> kLateProcessLeftOut{"late_process_left_out"};
 inline constexpr Counter<std::string> kCacheNotFilled{"cache_not_filled"};
 inline constexpr Counter<std::string> kChangedBeforeSaving{"changed_before_saving"};
+inline constexpr Counter<std::string, std::string> kJitFileNotKept{"jit_file_not_kept"};
 inline constexpr Counter<std::string, std::string> kOldFileNotDeleted{"old_file_not_deleted"};
 inline constexpr Counter<std::string> kNotCachedInTime{"not_cached_in_time"};
 inline constexpr Counter<uint64_t> kCommandLeftRunning{"command_left_running"};

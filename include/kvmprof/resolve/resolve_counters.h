@@ -25,4 +25,12 @@ inline constexpr Counter<double> kStacksNotInRoot{"stacks_not_in_root"};
 inline constexpr Counter<double> kStacksUnfinished{"stacks_unfinished"};
 inline constexpr Counter<uint64_t> kTooManyJitLines{"too_many_jit_lines"};
 
+// The path of a JIT map or dump.
+inline constexpr Counter<std::string, std::string> kJitFileOfAnotherMachine{
+    "jit_file_of_another_machine"};  // and the recording's host
+inline constexpr Counter<std::string> kJitFileNewerThanProcess{"jit_file_newer_than_process"};
+inline constexpr Counter<std::string> kJitFileOfEitherProgram{"jit_file_of_either_program"};
+inline constexpr Counter<std::string> kJitDumpHasOtherClock{"jit_dump_has_other_clock"};
+inline constexpr Counter<uint64_t> kJitNamesOverlap{"jit_names_overlap"};  // the pid
+
 }  // namespace kvmprof::resolve

@@ -19,6 +19,9 @@ inline constexpr Counter<std::string, std::string> kNoDwarfSupplement{"no_dwarf_
 inline constexpr Counter<std::string, std::string, std::string> kNoSplitDwarf{"no_split_dwarf"};
 inline constexpr Counter<std::string> kUnreadableDwarf{"unreadable_dwarf"};
 inline constexpr Counter<std::string, uint64_t> kBadJitLines{"bad_jit_lines"};
+inline constexpr Counter<std::string> kDamagedJitFile{"damaged_jit_file"};
+inline constexpr Counter<std::string> kJitFileOlderThanProcess{"jit_file_older_than_process"};
+inline constexpr Counter<std::string> kJitFileOfAnotherUser{"jit_file_of_another_user"};
 
 inline constexpr Counter<> kNoDebuginfodLibrary{"no_debuginfod_library"};
 

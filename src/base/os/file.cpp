@@ -32,6 +32,16 @@ UniqueFd reopen_if_regular(const UniqueFd& pinned) {
   return UniqueFd(open(path_of_fd(pinned.get()).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
 
+UniqueFd pin_in(const std::string& root, const std::string& path, uint64_t flags) {
+  const UniqueFd folder(open(root.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!folder) return {};
+  const open_how how{.flags = O_PATH | O_CLOEXEC | flags,
+                     .mode = 0,
+                     .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+  return UniqueFd(
+      static_cast<int>(syscall(SYS_openat2, folder.get(), path.c_str(), &how, sizeof how)));
+}
+
 template <typename Transfer>
 std::optional<size_t> repeat_until_done(size_t size, Transfer transfer) {
   size_t done = 0;
@@ -73,12 +83,11 @@ UniqueFd open_regular_file(const std::string& path) {
 }
 
 UniqueFd open_regular_file_in(const std::string& root, const std::string& path) {
-  const UniqueFd folder(open(root.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  if (!folder) return {};
-  const open_how how{
-      .flags = O_PATH | O_CLOEXEC, .mode = 0, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-  const long pinned = syscall(SYS_openat2, folder.get(), path.c_str(), &how, sizeof how);
-  return reopen_if_regular(UniqueFd(static_cast<int>(pinned)));
+  return reopen_if_regular(pin_in(root, path, 0));
+}
+
+UniqueFd open_folder_in(const std::string& root, const std::string& path) {
+  return pin_in(root, path, O_DIRECTORY);
 }
 
 std::string path_of_fd(int fd) { return fmt::format("/proc/self/fd/{}", fd); }

@@ -17,6 +17,11 @@ std::optional<uint32_t> ProcessStatus::number(std::string_view key) const {
   return parse_integer<uint32_t>(take_word(numbers));
 }
 
+std::optional<uint32_t> ProcessStatus::last_number(std::string_view key) const {
+  const std::string_view numbers = field_of(text_, key);
+  return parse_integer<uint32_t>(numbers.substr(numbers.find_last_of(" \t") + 1));
+}
+
 bool ProcessStatus::lists(std::string_view key, int signal) const {
   return (parse_hex(field_of(text_, key)).value_or(0) >> (signal - 1) & 1) != 0;
 }

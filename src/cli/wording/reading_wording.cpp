@@ -56,6 +56,20 @@ void Wording::add_reading() {
   add(kTooManyJitLines,
       "the guests' JIT maps have over {} lines, so later samples in their generated code have no "
       "names; record for a shorter time");
+  add(kJitFileOfAnotherMachine,
+      "no names from {}: the recording is from another machine, {}; if the file is from there "
+      "too, pass --symfs /");
+  add(kJitFileNewerThanProcess,
+      "no names from {}: it was written after the process had ended; if it is a copy of that "
+      "process's file, pass --symfs /");
+  add(kJitFileOfEitherProgram,
+      "no names from {} for a program that may not have written it: several with that pid made "
+      "code; `kvmprof record` keeps the names of each");
+  add(kJitDumpHasOtherClock,
+      "{} has another clock than the recording, so addresses that it uses more than once have no "
+      "name; record with `kvmprof record`");
+  add(kJitNamesOverlap,
+      "the generated code of process {} has no names: too many of its entries overlap");
   add(kStacksLackGuestFile,
       "{:.1f}% of the stacks end in a guest's file that was not found; pass --guestroot VM=DIR");
   add(kStacksLeaveExcerpt,
@@ -107,6 +121,10 @@ void Wording::add_reading() {
       "source lines and inlined functions of {} are missing: its DWARF is damaged, or of a form or "
       "compression that kvmprof cannot read");
   add(kBadJitLines, "{}: skipped {:#line} not of the form START SIZE NAME");
+  add(kDamagedJitFile, "{} is damaged: no names are taken from the rest of it");
+  add(kJitFileOlderThanProcess,
+      "no names from {}: it is older than the process, so an earlier one wrote it");
+  add(kJitFileOfAnotherUser, "no names from {}: it belongs to another user than the process");
   add(kNoDebuginfodLibrary,
       "no files from debuginfod: libdebuginfod.so.1 cannot be loaded; install it, or unset "
       "DEBUGINFOD_URLS");

@@ -65,6 +65,7 @@ void Wording::add_recording() {
   add(kCacheNotFilled,
       "cannot fill the build-id cache: {}; choose another with --buildid-dir, or use -N");
   add(kChangedBeforeSaving, "{} changed before it could be saved, so its samples may lack names");
+  add(kJitFileNotKept, "the recording lacks names of generated code from {}: {}");
   add(kOldFileNotDeleted, "cannot delete {}: {}");
   add(kNotCachedInTime,
       "stopped before {} was copied to the build-id cache; it has names while it stays as it is");

@@ -128,6 +128,7 @@ struct BuildPacker {
   void add(const resolve::Dso& dso) {
     using enum resolve::Dso::Kind;
     const resolve::Dso::Description& file = dso.description();
+    if (file.needs_no_file) return;
     if (file.in_guest_program) {
       // An excerpt is in the recording already, and a guest's word must not get into a cache.
       if ((dso.binary() && dso.binary()->is_excerpt()) || dso.is_generated_in_guest()) return;
@@ -198,7 +199,7 @@ std::set<std::string> paths_to_bundle(std::span<const resolve::Dso* const> sampl
     const resolve::Dso::Description& file = dso->description();
     const bool is_file =
         file.kind == resolve::Dso::Kind::File || file.kind == resolve::Dso::Kind::Jit;
-    if (!is_file || file.in_guest_program || !file.build_id.empty()) continue;
+    if (!is_file || file.in_guest_program || file.needs_no_file || !file.build_id.empty()) continue;
     serves.try_emplace(*file.path, true).first->second &= dso->symbols() != nullptr;
   }
   std::set<std::string> paths;

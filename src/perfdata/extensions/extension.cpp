@@ -84,6 +84,14 @@ constexpr auto kFields<GuestResources::Entry> =
 template <>
 constexpr auto kFields<GuestResources> =
     [](auto& io, auto& it) { io(it.machine, it.ports, it.memory); };
+template <>
+constexpr auto kFields<JitNames::Entry> =
+    [](auto& io, auto& it) { io(it.start, it.end, it.earliest, it.latest, it.name); };
+template <>
+constexpr auto kFields<JitNames> = [](auto& io, auto& it) {
+  io(it.pid, it.parent, it.time, it.wall_lead, it.started, it.skips_lines, it.is_from_dump,
+     it.entries);
+};
 
 namespace {
 
@@ -97,6 +105,15 @@ std::optional<Extension> empty_extension(uint16_t kind) {
     if (kind == kFirstKind + Index) return Extension(std::in_place_index<Index>);
     return empty_extension<Index + 1>(kind);
   }
+}
+
+template <typename Kind>
+std::optional<Kind> decode_only(const Record& record, std::endian order) {
+  const auto envelope =
+      record.type == RecordType::Extension ? open_envelope(record.body, order) : std::nullopt;
+  if (!envelope || envelope->kind != kFirstKind + Extension(Kind()).index()) return std::nullopt;
+  std::optional<Extension> extension = decode_extension(record, order);
+  return extension ? std::optional(std::get<Kind>(std::move(*extension))) : std::nullopt;
 }
 
 }  // namespace
@@ -134,12 +151,11 @@ std::optional<Extension> decode_extension(const Record& record, std::endian orde
 }
 
 std::optional<RecordingTraits> decode_traits(const Record& record, std::endian order) {
-  const auto envelope =
-      record.type == RecordType::Extension ? open_envelope(record.body, order) : std::nullopt;
-  if (!envelope || envelope->kind != kFirstKind + Extension(RecordingTraits()).index())
-    return std::nullopt;
-  const std::optional<Extension> extension = decode_extension(record, order);
-  return extension ? std::optional(std::get<RecordingTraits>(*extension)) : std::nullopt;
+  return decode_only<RecordingTraits>(record, order);
+}
+
+std::optional<JitNames> decode_jit_names(const Record& record, std::endian order) {
+  return decode_only<JitNames>(record, order);
 }
 
 }  // namespace kvmprof::perfdata

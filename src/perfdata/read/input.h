@@ -14,6 +14,7 @@ class Input {
   Input(UniqueFd fd, std::string name);
 
   const std::string& name() const { return name_; }
+  int fd() const { return fd_.get(); }
   bool is_file() const { return is_file_; }
   // As it was on opening; zero for a pipe.
   uint64_t size() const { return size_; }

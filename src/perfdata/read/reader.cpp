@@ -53,7 +53,7 @@ bool ends_preamble(RecordType type) {
 class Reader final : public RecordSource {
  public:
   Reader(Input input, const std::string& path, Diagnostics& diagnostics)
-      : diagnostics_(diagnostics), input_(std::move(input)) {
+      : diagnostics_(diagnostics), input_(std::move(input)), path_(path) {
     read_file_header(input_, builder_);
     stream_.emplace(input_, metadata().order, *pool_);
     for (const std::string& name : list_directory(path)) {
@@ -88,6 +88,13 @@ class Reader final : public RecordSource {
     constexpr size_t kBatchesAhead = 2;
     const std::scoped_lock lock(source_mutex_);
     if (count_ahead() < kBatchesAhead) add_ahead();
+  }
+
+  bool can_be_read_again() const override { return input_.is_file(); }
+  std::unique_ptr<RecordSource> read_again(Diagnostics& diagnostics) const override {
+    // A file is read by offsets, so the two do not disturb each other.
+    Input again(UniqueFd(fcntl(input_.fd(), F_DUPFD_CLOEXEC, 0)), input_.name());
+    return std::make_unique<Reader>(std::move(again), path_, diagnostics);
   }
 
   void stop_waiting() override { waits_ = false; }
@@ -274,6 +281,7 @@ class Reader final : public RecordSource {
 
   Diagnostics& diagnostics_;
   Input input_;
+  std::string path_;
   MetadataBuilder builder_;
   std::shared_ptr<ChunkPool> pool_ = std::make_shared<ChunkPool>();
   TimeQueue queue_;

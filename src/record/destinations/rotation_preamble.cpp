@@ -148,6 +148,7 @@ void RotationPreamble::add_extension(const perfdata::Extension& extension, Bytes
                  [&](const perfdata::GuestResources& resources) {
                    guests_[resources.machine].resources = copy_of(encoded);
                  },
+                 [&](const perfdata::JitNames& names) { jit_names_.add(names); },
                  [](const perfdata::CpuTaken&) {},
                  [](const perfdata::VcpuHeld&) {},
                  [](const perfdata::VmCounters&) {},
@@ -223,6 +224,8 @@ void RotationPreamble::forget_the_dead() {
     if (entry.first != perfdata::kDefaultGuest) forget_guest(entry.first);
     return true;
   });
+  jit_names_.forget_unused(now_ - std::min(now_, kAfterlifeNs),
+                           [&](int32_t pid) { return living.contains(pid); });
   // A probe's last records may come after the end of its VMM.
   std::erase_if(guests_, [&](const auto& entry) {
     return entry.second.description.empty() && entry.second.given.empty() &&
@@ -253,6 +256,7 @@ ByteBuffer RotationPreamble::encode() const {
   for (const auto& process : processes_) {
     process.second.for_each([&](const auto& map) { encode_map(process.first, *map, out); });
   }
+  jit_names_.encode(out);
   for (const auto& [number, table] : symbol_tables_) append(table);
   for (const auto& [machine, guest] : guests_) {
     append(guest.description);

@@ -15,6 +15,7 @@
 #include "kvmprof/perfdata/header/metadata.h"
 
 #include "destinations/open_waits.h"
+#include "jit/living_jit_names.h"
 
 namespace kvmprof::record {
 
@@ -145,6 +146,7 @@ class RotationPreamble {
   RangeMap<ByteBuffer> kernel_symbols_;
   std::map<int32_t, Thread> threads_;
   absl::flat_hash_map<int32_t, Maps> processes_;
+  LivingJitNames jit_names_;
   std::map<uint64_t, ByteBuffer> symbol_tables_;
   std::map<int32_t, Guest> guests_;
   uint64_t now_ = 0;  // the time of the newest record

@@ -104,6 +104,7 @@ void HostSynthesizer::synthesize_thread(int pid, int tid, int parent, uint64_t t
 
 void HostSynthesizer::synthesize_map(perfdata::MmapRecord map, uint64_t time) {
   if (!map.executable && !attr_.has(perfdata::AttrFlag::MmapData)) return;
+  jit_.on_map(map, time);
   const MappedFile* const file = add_mapping(map, time);
   if (file && attr_.has(perfdata::AttrFlag::BuildId)) map.build_id = file->build_id;
   sink_.write(map, time);

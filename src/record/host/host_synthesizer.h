@@ -10,9 +10,10 @@ namespace kvmprof::record {
 // follows what is mapped afterwards, and saves the files that were hit.
 class HostSynthesizer : public RecordObserver {
  public:
-  // `attr` says which maps are wanted, and in which form.
-  HostSynthesizer(RecordSink& sink, const perfdata::Attr& attr, HostKernel kernel)
-      : sink_(sink), attr_(attr), kernel_(std::move(kernel)), files_(sink) {}
+  // `attr` says which maps are wanted, and in which form. `jit` is shown the synthesized ones.
+  HostSynthesizer(RecordSink& sink, const perfdata::Attr& attr, HostKernel kernel,
+                  RecordObserver& jit)
+      : sink_(sink), attr_(attr), kernel_(std::move(kernel)), jit_(jit), files_(sink) {}
 
   void synthesize_kernel();
   // From /proc, the records that the kernel would have written when the process started. Says
@@ -65,6 +66,7 @@ class HostSynthesizer : public RecordObserver {
   RecordSink& sink_;
   perfdata::Attr attr_;
   HostKernel kernel_;
+  RecordObserver& jit_;
   perfdata::BuildIdEntry kernel_entry_;
   MappedFiles files_;
   std::vector<Vdso> vdsos_;

@@ -47,7 +47,10 @@ Tree join_trees(const Tree& lower, const Tree& higher) {
 // What is left of `mapping` within `range`.
 Tree remnant(const Mapping* mapping, AddressRange range) {
   if (range.empty()) return {};
-  return make_tree({range, mapping->dso_offset_of(range.start), mapping->dso, mapping->tentative});
+  Mapping rest = *mapping;
+  rest.range = range;
+  rest.dso_offset = mapping->dso_offset_of(range.start);
+  return make_tree(rest);
 }
 
 Tree replace(const AddressSpace& space, const Tree& tree, AddressRange range, const Tree& middle) {

@@ -1,7 +1,7 @@
 #include "machines/guest_programs.h"
 
 #include "kvmprof/resolve/store/binary_sections.h"
-#include "kvmprof/symbols/elf/jit_map.h"
+#include "kvmprof/symbols/jit/jit_map.h"
 
 namespace kvmprof::resolve {
 

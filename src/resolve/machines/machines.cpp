@@ -8,6 +8,7 @@ Machines::Machines(perfdata::RecordSource& source, SymbolStore& store,
                    const ResolverSettings& settings, Diagnostics& diagnostics)
     : finder_(settings.kernel_files, settings.paths, diagnostics),
       catalog_(source, store, settings.paths, diagnostics),
+      jit_(source, catalog_, settings.paths),
       kernel_(source.metadata(), catalog_, finder_),
       threads_(store.comm_history()),
       exit_sites_(settings.resolved == Resolved::Exits ? ExitSites(source.metadata())
@@ -16,6 +17,7 @@ Machines::Machines(perfdata::RecordSource& source, SymbolStore& store,
       owners_(source, threads_, settings.foresees_owners) {}
 
 void Machines::apply(const perfdata::Sideband& record) {
+  jit_.apply(record);
   std::visit(Overloaded{[&](const perfdata::MmapRecord& map) { apply(map); },
                         [&](const perfdata::CommRecord& comm) {
                           threads_.apply(comm);
@@ -43,6 +45,7 @@ void Machines::apply(const perfdata::Extension& extension, uint64_t time) {
                         [](const perfdata::RecordingTraits&) {}, [](const perfdata::CpuTaken&) {},
                         [](const perfdata::VcpuHeld&) {}, [](const perfdata::VmCounters&) {},
                         [](const perfdata::GuestResources&) {},
+                        [&](const perfdata::JitNames& names) { jit_.apply(names); },
                         [&](const auto& about_guest) { guests_.apply(about_guest); }},
              extension);
 }
@@ -92,6 +95,7 @@ void Machines::move_to(SymbolStore& store) {
   guests_.move_to(store);
   threads_.move_to(store);
   kernel_.keep_dsos_in(store);
+  jit_.forget_the_past();
   catalog_.move_to(store);
 }
 

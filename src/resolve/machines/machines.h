@@ -4,6 +4,7 @@
 #include "kvmprof/perfdata/read/record_source.h"
 #include "kvmprof/resolve/sample_resolver.h"
 
+#include "jit/host_jit.h"
 #include "machines/guests.h"
 #include "machines/host_kernel.h"
 #include "machines/owners.h"
@@ -28,6 +29,7 @@ class Machines {
   Name comm_of(const perfdata::Sideband& record);
 
   const AddressSpace& host_kernel() const { return kernel_.space(); }
+  HostJit& host_jit() { return jit_; }
   const Guests& guests() const { return guests_; }
   void commit_copies() { guests_.commit_copies(); }
   DsoCatalog& catalog() { return catalog_; }
@@ -42,6 +44,7 @@ class Machines {
 
   ksyms::KernelFinder finder_;
   DsoCatalog catalog_;
+  HostJit jit_;
   HostKernelSpace kernel_;
   Threads threads_;
   ExitSites exit_sites_;

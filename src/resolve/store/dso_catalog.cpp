@@ -6,17 +6,11 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/resolve/resolve_counters.h"
-#include "kvmprof/symbols/elf/jit_map.h"
 #include "kvmprof/symbols/elf/vdso.h"
+#include "kvmprof/symbols/jit/runtime_files.h"
 
 namespace kvmprof::resolve {
 namespace {
-
-bool is_anonymous(std::string_view path) {
-  constexpr auto kPrefixes = std::to_array<std::string_view>(
-      {"//anon", "/dev/zero", "/anon_hugepage", "[stack", "[heap]", "/SYSV", "[anon:"});
-  return std::ranges::any_of(kPrefixes, [&](auto prefix) { return path.starts_with(prefix); });
-}
 
 template <typename T, typename Make>
 std::shared_ptr<const T> find_or_make(std::weak_ptr<const T>& known, Make make) {
@@ -96,21 +90,26 @@ Mapping DsoCatalog::user_mapping(const perfdata::MmapRecord& map) {
   const std::string path(has_32_bit_vdso_ && symbols::is_32_bit_vdso(map.path, map.start)
                              ? symbols::kVdso32Name
                              : map.path);
-  if (is_anonymous(path) && map.executable) {
-    const auto load = [this, pid = map.pid](Diagnostics& notes) {
-      return Dso::Contents{.symbols = {symbols::read_jit_map(pid, paths_, notes)}};
-    };
-    return {range, map.start,
-            user_dso(Dso::Kind::Jit, fmt::format("/tmp/perf-{}.map", map.pid),
-                     perfdata::jit_name(map.pid), {}, load)};
+  if (symbols::is_anonymous(path) && map.executable) {
+    return {
+        .range = range,
+        .dso_offset = map.start,
+        .dso = user_dso(Dso::Kind::Jit, symbols::jit_map_path(map.pid), perfdata::jit_name(map.pid),
+                        {}, [](Diagnostics&) { return Dso::Contents(); }),
+        .may_be_generated = true};
   }
-  if (is_anonymous(path)) {
+  if (symbols::is_anonymous(path)) {
     return {range, map.start,
             user_dso(Dso::Kind::Memory, path, base_name(path), {},
                      [](Diagnostics&) { return Dso::Contents(); })};
   }
-  // Old kernels report the vdso's address as its offset.
-  return {range, map.path == symbols::kVdsoName ? 0 : map.file_offset, file_dso(path, map)};
+  const Dso* const file = file_dso(path, map);
+  return {.range = range,
+          // Old kernels report the vdso's address as its offset.
+          .dso_offset = map.path == symbols::kVdsoName ? 0 : map.file_offset,
+          .dso = file,
+          .may_be_generated = map.executable && file->description().build_id.empty() &&
+                              symbols::may_be_code_memory(path, map.flags)};
 }
 
 const Dso* DsoCatalog::file_dso(const std::string& path, const perfdata::MmapRecord& map) {
@@ -131,7 +130,7 @@ Mapping DsoCatalog::guest_mapping(const perfdata::GuestMap& map, std::vector<std
                                   std::shared_ptr<const symbols::CopiedFile> copy) {
   const AddressRange range{map.start, map.end};
   if (map.path.empty()) return {range};
-  if (is_anonymous(map.path)) {
+  if (symbols::is_anonymous(map.path)) {
     return {range, map.start, guest_dso(Dso::Kind::Jit, {.path = map.path})};
   }
   return {range, map.file_offset,
@@ -142,6 +141,22 @@ Mapping DsoCatalog::guest_mapping(const perfdata::GuestMap& map, std::vector<std
 const Dso* DsoCatalog::generated_dso(std::function<Dso::Contents()> load) {
   return store_->keep(std::make_shared<Dso>(describe_guest_code(Dso::Kind::Jit, {.path = "//anon"}),
                                             std::move(load)));
+}
+
+const Dso* DsoCatalog::host_generated_dso(const Dso& mapped, std::string_view path,
+                                          std::string_view short_name, bool needs_no_file,
+                                          std::function<Dso::Contents()> load) {
+  const Dso::Description description{.kind = Dso::Kind::Jit,
+                                     .path = shown(path),
+                                     .short_name = shown(short_name),
+                                     .notes = mapped.description().notes,
+                                     .needs_no_file = needs_no_file};
+  return store_->keep(std::make_shared<Dso>(description, std::move(load)));
+}
+
+const Dso* DsoCatalog::keep(const std::weak_ptr<const Dso>& dso) {
+  std::shared_ptr<const Dso> shared = dso.lock();
+  return shared ? store_->keep(std::move(shared)) : nullptr;
 }
 
 Dso::Description DsoCatalog::describe_guest_code(Dso::Kind kind, const symbols::GuestFile& file) {

@@ -45,6 +45,12 @@ class DsoCatalog {
   // For some of the code that one process of a guest has generated.
   const Dso* generated_dso(std::function<Dso::Contents()> load);
   std::vector<const Dso*> guest_files() const;
+  // For some of the code that a process of the host has generated. It shares the notes of `mapped`.
+  const Dso* host_generated_dso(const Dso& mapped, std::string_view path,
+                                std::string_view short_name, bool needs_no_file,
+                                std::function<Dso::Contents()> load);
+  // Gives the present store a Dso of an earlier one. Null if no store has it any more.
+  const Dso* keep(const std::weak_ptr<const Dso>& dso);
 
   struct KernelPart {
     Dso::Kind kind;

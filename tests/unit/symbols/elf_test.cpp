@@ -10,7 +10,6 @@
 
 #include "kvmprof/symbols/elf/demangle.h"
 #include "kvmprof/symbols/elf/elf_symbols.h"
-#include "kvmprof/symbols/elf/jit_map.h"
 #include "kvmprof/symbols/elf/vdso.h"
 #include "kvmprof/symbols/find/binary.h"
 #include "kvmprof/symbols/find/build_id_cache.h"
@@ -372,33 +371,6 @@ TEST_F(Files, CacheReadsOldEntriesAndKeepsKallsymsPrivate) {
 
   write("/cache/" + build_id_path(id_of('a')), program('a', "old"));
   EXPECT_EQ(first_function("/gone", id_of('a')), "old");
-}
-
-TEST_F(Files, LastJitEntryWins) {
-  paths_.symfs = root_;
-  write("/tmp/perf-7.map",
-        "100 40 old\n200 8 inner\nnonsense\n0x110 0x10 JS:*hot a.js:1\n1f0 20 outer\n100 4 new");
-  const auto table = read_jit_map(7, paths_, diagnostics_);
-  ASSERT_TRUE(table);
-  EXPECT_EQ(name_at(*table, 0x100), "new");
-  EXPECT_EQ(name_at(*table, 0x104), "old");
-  EXPECT_EQ(name_at(*table, 0x11f), "JS:*hot a.js:1");
-  EXPECT_EQ(name_at(*table, 0x120), "old");
-  EXPECT_EQ(name_at(*table, 0x140), "");
-  EXPECT_EQ(name_at(*table, 0x204), "outer");
-  EXPECT_TRUE(noted_.starts_with("bad_jit_lines") && noted_.ends_with(" 1")) << noted_;
-  EXPECT_FALSE(read_jit_map(INT32_MAX, paths_, diagnostics_));
-}
-
-TEST_F(Files, JitMapsMayHaveAnyLineEnds) {
-  paths_.symfs = root_;
-  for (const std::string line_end : {"\n", "\r\n", "\r"}) {
-    write("/tmp/perf-7.map", fmt::format("100 8 first{0}200 8 second one{0}", line_end));
-    const auto table = read_jit_map(7, paths_, diagnostics_);
-    ASSERT_TRUE(table);
-    EXPECT_EQ(name_at(*table, 0x100), "first");
-    EXPECT_EQ(name_at(*table, 0x200), "second one");
-  }
 }
 
 }  // namespace

@@ -109,6 +109,6 @@ def jit_maps_in_place(folder: Path) -> Iterator[None]:
     with ExitStack() as placed:
         for kept in folder.glob("perf-*.map"):
             if not (place := Path("/tmp", kept.name)).exists():
-                shutil.copyfile(kept, place)
+                shutil.copy2(kept, place)  # its time ties it to the recording
                 placed.callback(place.unlink)
         yield

@@ -69,6 +69,8 @@ UniqueFd open_regular_file(const std::string& path);
 
 // The same for a path inside `root`, which neither ".." nor a symbolic link can lead out of.
 UniqueFd open_regular_file_in(const std::string& root, const std::string& path);
+// A folder inside `root` in the same way, which serves only to reach what is in it.
+UniqueFd open_folder_in(const std::string& root, const std::string& path);
 
 // A path that reaches an open file even after it was deleted.
 std::string path_of_fd(int fd);

@@ -17,6 +17,8 @@ class ProcessStatus {
   bool has_mm() const;
   // The first number of a field such as "Tgid" or "Uid".
   std::optional<uint32_t> number(std::string_view key) const;
+  // The last one, which for "NStgid" is the pid that the process knows itself by.
+  std::optional<uint32_t> last_number(std::string_view key) const;
   // Whether a mask such as "SigBlk" has the signal.
   bool lists(std::string_view key, int signal) const;
 

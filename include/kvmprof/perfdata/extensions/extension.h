@@ -250,13 +250,35 @@ struct GuestResources {
   std::vector<Entry> memory;
 };
 
+// What a runtime on the host has called its generated code, in one run of one program. It has no
+// date, and may come before or after its samples. Times are the recording's unless said otherwise.
+struct JitNames {
+  struct Entry {
+    uint64_t start = 0;
+    uint64_t end = 0;
+    // The code took the place of what was there at some time between these two.
+    uint64_t earliest = 0;
+    uint64_t latest = 0;
+    std::string name;  // empty where code has moved away
+  };
+
+  int32_t pid = 0;
+  int32_t parent = 0;        // if it was forked at `time`, and so has that process's code
+  uint64_t time = 0;         // in the run, and before it ran any such code
+  uint64_t wall_lead = 0;    // what the wall clock shows more, modulo 2^64; zero when unknown
+  uint64_t started = 0;      // the run, on the wall clock; zero when unknown
+  bool skips_lines = false;  // its map begins with those of an earlier run
+  bool is_from_dump = false;
+  std::vector<Entry> entries;
+};
+
 // The order numbers the kinds in the file, so a new one goes at the end. Its fields are listed in
 // extension.cpp.
-using Extension =
-    std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode, GuestCodeEnd,
-                 GuestStackMethod, GuestTask, GuestMap, GuestMmEnd, Heartbeat, FullRing,
-                 RecordingTraits, GuestSymbolTable, GuestFileExcerpt, GuestFileCode, GuestJitNames,
-                 GuestGeneratedCode, GuestLook, CpuTaken, VcpuHeld, VmCounters, GuestResources>;
+using Extension = std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode,
+                               GuestCodeEnd, GuestStackMethod, GuestTask, GuestMap, GuestMmEnd,
+                               Heartbeat, FullRing, RecordingTraits, GuestSymbolTable,
+                               GuestFileExcerpt, GuestFileCode, GuestJitNames, GuestGeneratedCode,
+                               GuestLook, CpuTaken, VcpuHeld, VmCounters, GuestResources, JitNames>;
 
 // Appends as many records as it takes. With a time it takes effect then, in order with the
 // kernel's records; with none, ahead of all that follows it in the file.
@@ -264,7 +286,8 @@ void encode_extension(const Extension& extension, uint64_t time, ByteBuffer& out
 
 // For a record as a RecordSource delivers it, with its parts joined. Nothing if it is damaged.
 std::optional<Extension> decode_extension(const Record& record, std::endian order);
-// Gives nothing, and costs little, for any other record.
+// Each gives nothing, and costs little, for any other record.
 std::optional<RecordingTraits> decode_traits(const Record& record, std::endian order);
+std::optional<JitNames> decode_jit_names(const Record& record, std::endian order);
 
 }  // namespace kvmprof::perfdata

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "kvmprof/base/diagnostics.h"
 #include "kvmprof/perfdata/format/perf_record.h"
 #include "kvmprof/perfdata/header/metadata.h"
 
@@ -45,6 +46,12 @@ class RecordSource {
   // Shows `visit` the records that read() will deliver next, until it returns false or a bounded
   // amount of the input is held in memory.
   virtual void look_ahead(const std::function<bool(const Record&)>& visit) = 0;
+
+  // A file can be read from its start by a second source, which leaves this one as it is.
+  virtual bool can_be_read_again() const { return false; }
+  virtual std::unique_ptr<RecordSource> read_again(Diagnostics& /*diagnostics*/) const {
+    return nullptr;
+  }
 
   // Gets a later read() its batch. Another thread may call this while the owner is in any of these
   // functions but stop_waiting() and statistics(). Not for the pipe format, whose metadata grows.

@@ -14,7 +14,8 @@ struct Mapping {
   AddressRange range;
   uint64_t dso_offset = 0;  // where in the Dso the range starts
   const Dso* dso = nullptr;
-  bool tentative = false;  // holds only for addresses at which the Dso has a symbol
+  bool tentative = false;         // holds only for addresses at which the Dso has a symbol
+  bool may_be_generated = false;  // by a process of the host
 
   uint64_t dso_offset_of(uint64_t address) const { return address - range.start + dso_offset; }
 };

@@ -48,6 +48,7 @@ class Dso : public std::enable_shared_from_this<Dso> {
     bool in_guest_program = false;        // then the path means nothing on the host
     Sought sought = Sought::OnHost;
     std::shared_ptr<NoteGate> notes;  // only when samples are filtered
+    bool needs_no_file = false;       // generated code whose names, if any, are in the recording
   };
 
   struct Contents {

@@ -1,16 +1,13 @@
-#include "kvmprof/symbols/elf/jit_map.h"
+#include "kvmprof/symbols/jit/jit_map.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <ranges>
 #include <utility>
 
 #include <absl/container/btree_map.h>
 
 #include "kvmprof/base/address.h"
-#include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
-#include "kvmprof/symbols/symbols_counters.h"
 
 namespace kvmprof::symbols {
 namespace {
@@ -46,33 +43,17 @@ void add_surviving_parts(std::span<const Symbol> entries, SymbolTableBuilder& bu
   }
 }
 
-std::optional<std::string> read_map_text(const std::string& path, const SearchPaths& paths) {
-  UniqueFd fd = paths.open(path);
-  // perf reads the map from /tmp even with --symfs.
-  if (!fd && !paths.symfs.empty()) fd = open_regular_file(path);
-  return fd ? try_read_file(path_of_fd(fd.get())) : std::nullopt;
-}
-
 }  // namespace
 
-std::shared_ptr<const SymbolTable> read_jit_map(int32_t pid, const SearchPaths& paths,
-                                                Diagnostics& diagnostics) {
-  const std::string path = fmt::format("/tmp/perf-{}.map", pid);
-  std::optional<std::string> contents = read_map_text(path, paths);
-  if (!contents) {
-    if (errno != ENOENT) diagnostics.count(kUnreadableFile, path, errno_text(errno));
-    return nullptr;
-  }
-
-  const auto text = std::make_shared<const std::string>(*std::move(contents));
-  uint64_t skipped = 0;
-  const std::vector<Symbol> entries = parse_jit_map(*text, skipped);
-  if (skipped > 0) diagnostics.count(kBadJitLines, path, skipped);
-  return std::make_shared<const SymbolTable>(table_of_jit_entries(entries, text));
+std::string_view without_cut_line(std::string_view text, uint64_t offset) {
+  constexpr uint64_t kSmallestBuffer = 1024;
+  if ((offset + text.size()) % kSmallestBuffer != 0) return text;
+  return text.substr(0, text.find_last_of("\r\n") + 1);
 }
 
 std::vector<Symbol> parse_jit_map(std::string_view text, uint64_t& skipped) {
   std::vector<Symbol> entries;
+  consume_prefix(text, "\xef\xbb\xbf");  // a byte order mark
   // Among lines that end as usual, a carriage return may be part of a name.
   const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
   while (!text.empty()) {
