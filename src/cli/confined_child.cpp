@@ -32,6 +32,8 @@ void answer(int fd, Answer kind, std::string_view payload) {
     TextBuffer text;
     parse(text, diagnostics);
     answer(fd, Answer::Text, text.text());
+  } catch (const std::bad_alloc&) {
+    answer(fd, Answer::Failure, "the process that read the guest is out of memory");
   } catch (const std::exception& error) {
     answer(fd, Answer::Failure, error.what());
   }

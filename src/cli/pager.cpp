@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/os/pipe.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/tui/terminal/terminal.h"
 
@@ -20,6 +21,7 @@ namespace {
 // The shell's statuses for a program that it cannot run, and for one that it cannot find.
 constexpr int kNotRunnable = 126;
 constexpr int kNotFound = 127;
+constexpr size_t kComparedBytes = 4096;
 
 std::string chosen_pager() {
   for (const char* const variable : {"PERF_PAGER", "PAGER"}) {
@@ -42,6 +44,8 @@ std::unique_ptr<Pager> Pager::open(Messages& messages) {
     return std::make_unique<Pager>(std::string(kPreamble) + command, messages);
   } catch (const std::system_error&) {
     return nullptr;  // no thread can be started, as at a limit on processes
+  } catch (const Error&) {
+    return nullptr;  // or there is no descriptor left
   }
 }
 
@@ -84,6 +88,7 @@ bool Pager::run_pager() const {
     std::signal(SIGINT, on_interrupt);
     std::signal(SIGQUIT, on_quit);
   };
+  const std::optional<std::string> start = peek_into_pipe(text_.get(), kComparedBytes);
   const pid_t pid = fork();
   if (pid == 0) {
     restore_signals();
@@ -95,6 +100,8 @@ bool Pager::run_pager() const {
   int status = 0;
   while (pid > 0 && waitpid(pid, &status, 0) < 0 && errno == EINTR) continue;
   restore_signals();
+  // A shell that cannot fork has no status of its own for that, but it leaves the text unread.
+  if (status != 0 && start && peek_into_pipe(text_.get(), start->size()) == start) return false;
   return pid > 0 && WEXITSTATUS(status) != kNotFound && WEXITSTATUS(status) != kNotRunnable;
 }
 

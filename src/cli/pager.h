@@ -25,7 +25,7 @@ class Pager {
 
  private:
   void serve();
-  // False if there is no such program.
+  // False if there is no such program, or it failed before it had read anything.
   bool run_pager() const;
   void copy_to_terminal() const;
 

@@ -21,6 +21,7 @@
 #include "options/common_options.h"
 #include "pager.h"
 #include "parse/suggestion.h"
+#include "scarcity.h"
 #include "wording/wording.h"
 
 namespace kvmprof::cli {
@@ -175,6 +176,7 @@ int dispatch(const Arguments& words, Context& context) {
 }
 
 int run_program(const Arguments& command_line) {
+  prepare_for_lack_of_memory();
   occupy_closed_standard_descriptors();
   give_back_large_blocks();
   probe::child::run_if_started_as_probe(command_line);
@@ -200,10 +202,11 @@ int run_program(const Arguments& command_line) {
   try {
     const int status = run_words(context);
     out.flush();
+    if (const auto shortage = describe_shortage()) messages.note("{}", *shortage);
     return status;
   } catch (const UsageError& error) {
     messages.print_usage_error(error.what());
-    return kWrongUsage;
+    if (!describe_shortage()) return kWrongUsage;
   } catch (const std::bad_alloc&) {
     messages.print("out of memory");
   } catch (const Error& error) {
@@ -213,6 +216,7 @@ int run_program(const Arguments& command_line) {
   } catch (const std::exception& error) {
     messages.print(printable(error.what()));
   }
+  if (const auto shortage = describe_shortage()) messages.print(*shortage);
   return kFailure;
 }
 

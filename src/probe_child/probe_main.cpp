@@ -11,12 +11,14 @@
 #include <csignal>
 #include <map>
 #include <set>
+#include <system_error>
 #include <thread>
 
 #include "kvmprof/base/os/process_status.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/kvm/confinement.h"
 #include "kvmprof/probe/probe_counters.h"
+#include "kvmprof/probe/protocol/watch_report.h"
 
 #include "probe_threads.h"
 
@@ -85,6 +87,10 @@ class TracerThread {
       probe.note_no_stacks(error.what());
     }
     outcome_ = error.code() == EBUSY ? Outcome::Left : Outcome::Refused;
+  } catch (const std::bad_alloc&) {
+    pulse_.busy_since = Clock::time_point::max();
+    probe.note_no_stacks("the probe is out of memory");
+    outcome_ = Outcome::Refused;
   }
 
   TraceInterval& interval_;
@@ -155,7 +161,11 @@ class Tracers {
         continue;
       TraceInterval* const interval = fresh_interval(tid);
       if (!interval) return probe_.note_no_stacks("its vCPUs change their threads too often");
-      running_.try_emplace(tid, probe_, *interval, switch_);
+      try {
+        running_.try_emplace(tid, probe_, *interval, switch_);
+      } catch (const std::system_error& error) {
+        probe_.note_no_stacks("cannot start a thread: " + error.code().message());
+      }
     }
     probe_.outbox().make_room_for(running_.size());
     if (known > 0 && running_.size() == known) next_search_ = now + kIdleSearchInterval;
@@ -194,7 +204,7 @@ class ProbeProcess {
   [[noreturn]] void run() try {
     kvm::confine(probe_.settings().sampling ? kvm::Duty::Tracing : kvm::Duty::Watching,
                  probe_.settings().vmm, probe_.diagnostics());
-    std::thread([this] { watch(); }).detach();
+    start_watcher();
     if (probe_.settings().sampling) raise_thread_priority(Urgency::Supervisor);
     while (!tick(probe_.shared().is_switching ? kHurriedTick : kTick)) continue;
 
@@ -215,6 +225,16 @@ class ProbeProcess {
   }
 
  private:
+  void start_watcher() try {
+    std::thread([this] { watch(); }).detach();
+  } catch (const std::system_error& error) {
+    probe_.diagnostics().count(kWatcherFailed, probe_.settings().vmm,
+                               "cannot start a thread: " + error.code().message());
+    probe_.outbox().send(ProbeMessage::Report,
+                         encode_watch_report({.started = WatchReport::kForever}));
+    is_watching_ = false;
+  }
+
   void watch() {
     try {
       watch_guest(probe_);
@@ -273,12 +293,17 @@ void restore_vmm(int vmm, ProbeSharedMemory& shared) {
   std::vector<std::jthread> threads;
   for (TraceInterval& interval : shared.intervals()) {
     if (!interval.changes.any()) continue;
-    threads.emplace_back([vmm, &interval] {
+    const auto restore = [vmm, &interval] {
       try {
         const kvm::VcpuTracer leaves_at_once(vmm, interval.changes);
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the undo log shows what is left
       }
-    });
+    };
+    try {
+      threads.emplace_back(restore);
+    } catch (const std::system_error&) {
+      restore();
+    }
   }
 }
 

@@ -22,7 +22,7 @@ LiveRecorder::LiveRecorder(RecordSettings settings, Diagnostics& diagnostics)
   settings.live = true;
   thread_ =
       events::start_thread_without_signals("kvmprof-record", [this, settings] { run(settings); });
-  if (!thread_.joinable()) fail_errno("cannot start the recorder");
+  if (!thread_.joinable()) fail_errno("cannot start the recorder's thread");
 }
 
 void LiveRecorder::run(const RecordSettings& settings) {
@@ -58,7 +58,7 @@ void LiveRecorder::end_thread() {
   if (!thread_.joinable()) return;
   pthread_kill(thread_.native_handle(), kStopLiveSignal);
   // The recorder cannot end before its last records are out.
-  ByteBuffer unwanted(kPipeSize);
+  std::array<std::byte, 16 << 10> unwanted{};  // not from the heap, which may be used up
   while (read_fully(fd(), unwanted) == unwanted.size()) {
   }
   thread_.join();

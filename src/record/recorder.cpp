@@ -234,7 +234,7 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
     pipeline.collector().announce(Moment::SamplingEnds);
     events.stop();
     summary = pipeline.finish();
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     events.stop();
     pipeline.abandon();
     throw;

@@ -14,7 +14,10 @@ class Lazy {
   explicit Lazy(std::function<T()> make) : make_(std::move(make)) {}
 
   const T& get() const {
-    std::call_once(once_, [this] { value_.emplace(std::exchange(make_, nullptr)()); });
+    std::call_once(once_, [this] {
+      value_.emplace(make_());
+      make_ = nullptr;  // only now, since the next caller tries again after an exception
+    });
     return *value_;
   }
 

@@ -12,6 +12,7 @@
 #include <filesystem>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/os/shortage.h"
 #include "kvmprof/base/os/stop_request.h"
 #include "kvmprof/base/text.h"
 
@@ -21,6 +22,11 @@ namespace {
 // Whole files are symbol lists and the like; this stops /dev/zero.
 constexpr size_t kMaxWholeFile = size_t{512} << 20;
 
+UniqueFd own_opened(long fd) {
+  if (fd < 0) remember_shortage(errno);
+  return UniqueFd(static_cast<int>(fd));
+}
+
 // An O_PATH descriptor pins the inode without opening it, so the check cannot be raced.
 UniqueFd reopen_if_regular(const UniqueFd& pinned) {
   struct stat status{};
@@ -29,17 +35,16 @@ UniqueFd reopen_if_regular(const UniqueFd& pinned) {
     errno = S_ISDIR(status.st_mode) ? EISDIR : ENODEV;
     return {};
   }
-  return UniqueFd(open(path_of_fd(pinned.get()).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  return own_opened(open(path_of_fd(pinned.get()).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
 
 UniqueFd pin_in(const std::string& root, const std::string& path, uint64_t flags) {
-  const UniqueFd folder(open(root.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  const UniqueFd folder = own_opened(open(root.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (!folder) return {};
   const open_how how{.flags = O_PATH | O_CLOEXEC | flags,
                      .mode = 0,
                      .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-  return UniqueFd(
-      static_cast<int>(syscall(SYS_openat2, folder.get(), path.c_str(), &how, sizeof how)));
+  return own_opened(syscall(SYS_openat2, folder.get(), path.c_str(), &how, sizeof how));
 }
 
 template <typename Transfer>
@@ -79,7 +84,7 @@ UniqueFd open_for_reading(const std::string& path) {
 }
 
 UniqueFd open_regular_file(const std::string& path) {
-  return reopen_if_regular(UniqueFd(open(path.c_str(), O_PATH | O_CLOEXEC)));
+  return reopen_if_regular(own_opened(open(path.c_str(), O_PATH | O_CLOEXEC)));
 }
 
 UniqueFd open_regular_file_in(const std::string& root, const std::string& path) {
@@ -134,7 +139,7 @@ bool write_fully(int fd, Bytes bytes) {
 }
 
 std::optional<std::string> try_read_file(const std::string& path) {
-  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const UniqueFd fd = own_opened(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!fd) return std::nullopt;
   std::string text;
   // Files in /proc and pipes claim a size of zero.
@@ -177,6 +182,7 @@ std::vector<std::string> list_directory(const std::string& path) {
        entry.increment(error)) {
     names.push_back(entry->path().filename());
   }
+  remember_shortage(error.value());
   std::ranges::sort(names);
   return names;
 }

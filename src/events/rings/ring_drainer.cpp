@@ -33,7 +33,15 @@ void RingDrainer::start_thread(const std::function<void()>& prepare) {
   if (!has_records_ || !must_stop_) return;
   thread_ = start_thread_without_signals("kvmprof-rings", [this, prepare] {
     prepare();
-    run();
+    std::unique_lock lock(mutex_, std::defer_lock);
+    try {
+      run(lock);
+    } catch (const std::bad_alloc&) {
+      // The lock stays held from a copy that failed, since the batch may end in half a record.
+      if (!lock) lock.lock();
+      failure_ = std::current_exception();
+      eventfd_write(has_records_.get(), 1);
+    }
   });
 }
 
@@ -43,7 +51,7 @@ void RingDrainer::list_descriptors(const std::function<void(int)>& visit) const 
   for (const auto& [cpu, ring] : rings_.sideband) visit(ring.fd());
 }
 
-void RingDrainer::run() {
+void RingDrainer::run(std::unique_lock<std::mutex>& lock) {
   std::vector<pollfd> watched{{must_stop_.get(), POLLIN, 0}};
   for (const auto& [cpu, ring] : rings_.samples) watched.push_back({ring.fd(), POLLIN, 0});
   const size_t without_sideband = watched.size();
@@ -55,9 +63,9 @@ void RingDrainer::run() {
     pauses = std::ranges::any_of(std::span(watched).first(count).subspan(without_sideband),
                                  &pollfd::revents);
     if (ready <= 0) continue;
-    if (const std::scoped_lock lock(mutex_); drained_.sideband.size() < bound_) {
-      drain(drained_.samples.size() < bound_);
-    }
+    lock.lock();
+    if (drained_.sideband.size() < bound_) drain(drained_.samples.size() < bound_);
+    lock.unlock();
     eventfd_write(has_records_.get(), 1);
   }
 }
@@ -83,6 +91,7 @@ void RingDrainer::take(DrainedRecords& batch) {
   eventfd_t unused = 0;
   eventfd_read(has_records_.get(), &unused);
   const std::scoped_lock lock(mutex_);
+  if (failure_) std::rethrow_exception(failure_);
   drain(true);
   std::swap(batch, drained_);
 }

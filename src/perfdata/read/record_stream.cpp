@@ -1,5 +1,7 @@
 #include "read/record_stream.h"
 
+#include <zstd_errors.h>
+
 #include <algorithm>
 #include <new>
 
@@ -115,8 +117,9 @@ void RecordStream::expand_more() {
   if (!decompressor_) throw std::bad_alloc();
   const MutableBytes room = expanded_.room();
   ZSTD_outBuffer out{room.data(), room.size(), 0};
-  if (ZSTD_isError(ZSTD_decompressStream(decompressor_.get(), &out, &compressed_)) != 0)
-    return end(&kDamagedCompression);
+  const size_t result = ZSTD_decompressStream(decompressor_.get(), &out, &compressed_);
+  if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation) throw std::bad_alloc();
+  if (ZSTD_isError(result) != 0) return end(&kDamagedCompression);
   expanded_.filled(out.pos);
   expanded_bytes_ += out.pos;
   expanding_ = compressed_.pos < compressed_.size || out.pos == out.size;

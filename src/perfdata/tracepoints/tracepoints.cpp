@@ -17,6 +17,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
+#include "kvmprof/base/os/shortage.h"
 #include "kvmprof/base/text.h"
 
 #include "tracepoints/print_guard.h"
@@ -42,10 +43,13 @@ std::string_view take_text(ByteReader& in) { return as_text(in.bytes(in.u64()));
   if (verdict != STDERR_FILENO) close(STDERR_FILENO);
   const rlimit one_second{.rlim_cur = 1, .rlim_max = 1};
   setrlimit(RLIMIT_CPU, &one_second);
-  {
+  int code = 0;
+  try {
     const TracepointFormats parsed(tracing_data);
+  } catch (const std::bad_alloc&) {
+    code = ENOMEM;
   }
-  write_fully(verdict, as_bytes("y"));
+  write_fully(verdict, bytes_of(code));
   _exit(0);
 }
 
@@ -54,17 +58,19 @@ std::string_view take_text(ByteReader& in) { return as_text(in.bytes(in.u64()));
 // The answer comes through a pipe, since there is no exit status while SIGCHLD is ignored.
 bool parses_safely_in_child(Bytes tracing_data) {
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("cannot make a pipe");
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    fail_errno("cannot make a pipe to check the tracepoints' formats");
   const UniqueFd from_child(ends[0]);
   UniqueFd to_parent(ends[1]);
   const pid_t child = fork();
-  if (child < 0) fail_errno("cannot start a process");
+  if (child < 0) fail_errno("cannot start a process to check the tracepoints' formats");
   if (child == 0) parse_and_exit(tracing_data, to_parent.get());
   to_parent = {};
-  std::array<std::byte, 1> verdict{};
-  const bool survived = read_fully(from_child.get(), verdict) == 1;
+  int code = 0;
+  const bool survived = read_fully(from_child.get(), mutable_bytes_of(code)) == sizeof code;
   while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
   }
+  if (code == ENOMEM) throw std::bad_alloc();
   return survived;
 }
 
@@ -111,6 +117,7 @@ class TracepointFormats::Implementation {
     if (find_function_) tep_set_function_resolver(tep_.get(), resolve_function, this);
     trace_seq_init(&text_);
     // Plugins claim their events by name, so they come first.
+    const ShortageWatch watch;
     if (!tracing_data.empty()) plugins_ = tep_load_plugins(tep_.get());
     parse(ByteReader(tracing_data));
   }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "kvmprof/base/os/shortage.h"
+
 namespace kvmprof::symbols {
 
 DebugInfo::DebugInfo(const ElfFile& file, const ElfFile* shared, const FileSearch* search,
@@ -67,6 +69,7 @@ const InlineIndex& DebugInfo::index_of(Dwarf_Die& unit) {
 }
 
 std::vector<InlinedCall> DebugInfo::inlined_calls(ElfAddress address, CallSites call_sites) {
+  const ShortageWatch watch;
   const std::scoped_lock held(mutex_);
   std::optional<Place> place = locate(address);
   if (!place) return {};
@@ -74,6 +77,7 @@ std::vector<InlinedCall> DebugInfo::inlined_calls(ElfAddress address, CallSites 
 }
 
 SourceLine DebugInfo::source_line(ElfAddress address) {
+  const ShortageWatch watch;
   const std::scoped_lock held(mutex_);
   std::optional<Place> place = locate(address);
   // libdw sorts a unit's rows by address, which mixes those of dropped code with the true ones.

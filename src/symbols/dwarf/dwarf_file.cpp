@@ -9,6 +9,7 @@
 #include <string_view>
 #include <utility>
 
+#include "kvmprof/base/os/shortage.h"
 #include "kvmprof/base/text.h"
 
 #include "dwarf/dwarf_attributes.h"
@@ -54,7 +55,14 @@ std::shared_ptr<const ElfFile> prepare_for_libdw(const ElfFile& original) {
     return ElfFile::from_bytes(expanded_image_of(original, is_needed_dwarf));
   }
   std::shared_ptr<const ElfFile> file = original.reopen();
-  if (file) hide_unneeded_sections(*file);
+  if (!file) return nullptr;
+  hide_unneeded_sections(*file);
+  // libdw would do this itself, but leaves out without a word what it has no memory for.
+  for (const ElfSection& section : file->sections()) {
+    if (!is_needed_dwarf(section) || (section.flags & SHF_COMPRESSED) == 0) continue;
+    const ShortageWatch watch;
+    elf_compress(elf_getscn(file->handle(), section.index), 0, 0);
+  }
   return file;
 }
 

@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "kvmprof/base/os/shortage.h"
 #include "kvmprof/symbols/elf/image_reading.h"
 
 #include "elf/inferred_sections.h"
@@ -119,11 +120,13 @@ std::shared_ptr<const ElfFile> ElfFile::from_excerpt(ByteBuffer image) {
 }
 
 std::shared_ptr<const ElfFile> ElfFile::reopen() const {
+  const ShortageWatch watch;
   // libelf reads with pread(), so the two may share a file position.
   return fd_ ? open(UniqueFd(fcntl(fd_.get(), F_DUPFD_CLOEXEC, 0))) : from_bytes(image_);
 }
 
 ElfFile::ElfFile(UniqueFd fd, ByteBuffer image) : fd_(std::move(fd)), image_(std::move(image)) {
+  const ShortageWatch watch;
   // libelf wants this once, and stores it without a lock.
   [[maybe_unused]] static const unsigned kVersion = elf_version(EV_CURRENT);
   elf_.reset(fd_ ? elf_begin(fd_.get(), ELF_C_READ, nullptr)
@@ -133,6 +136,7 @@ ElfFile::ElfFile(UniqueFd fd, ByteBuffer image) : fd_(std::move(fd)), image_(std
 void ElfFile::close(Elf* elf) { elf_end(elf); }
 
 bool ElfFile::read_headers() {
+  const ShortageWatch watch;
   GElf_Ehdr header;
   if (elf_kind(handle()) != ELF_K_ELF || gelf_getehdr(handle(), &header) == nullptr) return false;
   machine_ = header.e_machine;
@@ -258,6 +262,7 @@ const ElfSection* ElfFile::section_at(uint32_t index) const {
 }
 
 ByteReader ElfFile::contents(const ElfSection& section) const {
+  const ShortageWatch watch;
   const std::scoped_lock lock(mutex_);
   if (section.index < first_inferred_) {
     return reader_of(elf_rawdata(elf_getscn(handle(), section.index), nullptr), order_);
@@ -296,6 +301,7 @@ bool ElfFile::is_packed_with_zstd(const ElfSection& section) const {
 }
 
 ByteBuffer ElfFile::expanded_copy_of(const ElfSection& section) const {
+  const ShortageWatch watch;
   if (!section.is_compressed()) return copy_of(section);
   if (is_packed_with_zstd(section)) {
     return unpack_zstd_section(ByteReader(copy_of(section), order_), word_size_);

@@ -165,6 +165,7 @@ std::shared_ptr<const ElfFile> unpack_mini_debug(const ElfFile& file) {
     stream.avail_out = kStep;
     status = lzma_code(&stream, LZMA_FINISH);
   }
+  if (status == LZMA_MEM_ERROR) throw std::bad_alloc();
   image.resize(status == LZMA_STREAM_END ? stream.total_out : 0);
   return image.empty() ? nullptr : ElfFile::from_bytes(std::move(image));
 }

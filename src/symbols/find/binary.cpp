@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "kvmprof/base/lazy.h"
+#include "kvmprof/base/os/shortage.h"
 #include "kvmprof/symbols/elf/debug_placement.h"
 #include "kvmprof/symbols/elf/elf_file.h"
 #include "kvmprof/symbols/elf/elf_symbols.h"
@@ -31,6 +32,7 @@ struct Binary::Parts {
     const ElfPointer& source = has_dwarf(*file) ? file : debug.get();
     if (!source || !has_dwarf(*source)) return nullptr;
     const ElfPointer shared = search ? search->find_shared_dwarf(*source) : nullptr;
+    const ShortageWatch watch;
     auto info = std::make_unique<DebugInfo>(*source, shared.get(), search ? &*search : nullptr,
                                             debug_shift(*file, *source).value_or(0));
     if (info->is_readable()) return info;

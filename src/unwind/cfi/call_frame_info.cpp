@@ -16,6 +16,7 @@
 
 #include "kvmprof/base/lazy.h"
 #include "kvmprof/base/os/file.h"
+#include "kvmprof/base/os/shortage.h"
 
 #include "cfi/cfi_limits.h"
 #include "cfi/frame_rule.h"
@@ -173,6 +174,7 @@ class CfiTable {
  public:
   // `frames` is the .eh_frame of `program`, or a .debug_frame. It may be empty.
   CfiTable(const ProgramSections& program, const SectionCopy& frames, bool is_eh_frame) {
+    const ShortageWatch watch;
     if (frames.bytes.empty()) return;
     const SectionCopy search_table = is_eh_frame ? program.section(".eh_frame_hdr") : SectionCopy();
     const auto wrap = program.word_size == 4 ? wrap_sections<Elf32_Ehdr, Elf32_Shdr>
@@ -201,6 +203,7 @@ class CfiTable {
   }
 
   std::optional<FrameRule> rule_at(ElfAddress address, const X86Registers::Abi& abi) const {
+    const ShortageWatch watch;
     Dwarf_Frame* found = nullptr;
     if (dwarf_cfi_addrframe(table_, address.value, &found) != 0) return std::nullopt;
     const CHandle<Dwarf_Frame, std::free> row(found);

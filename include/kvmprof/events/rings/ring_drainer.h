@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <mutex>
 #include <thread>
@@ -36,11 +37,11 @@ class RingDrainer {
   void start_thread(const std::function<void()>& prepare);
   // Those that become readable when take() has work.
   void list_descriptors(const std::function<void(int)>& visit) const;
-  // Replaces `batch` with all that the kernel has written by now.
+  // Replaces `batch` with all that the kernel has written by now. Rethrows what ended the thread.
   void take(DrainedRecords& batch);
 
  private:
-  void run();
+  void run(std::unique_lock<std::mutex>& lock);
   void drain(bool with_samples);
 
   RingSet& rings_;
@@ -50,6 +51,7 @@ class RingDrainer {
   UniqueFd must_stop_;
   std::mutex mutex_;
   DrainedRecords drained_;
+  std::exception_ptr failure_;
   std::jthread thread_;
 };
 
