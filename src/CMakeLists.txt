@@ -60,7 +60,7 @@ kvmprof_module(base LIBRARIES fmt::fmt absl::flat_hash_map absl::flat_hash_set a
 kvmprof_module(perfdata USES base LIBRARIES PkgConfig::libzstd PkgConfig::libtraceevent)
 
 kvmprof_module(symbols USES base LIBRARIES PkgConfig::libdw PkgConfig::libelf PkgConfig::liblzma
-               PkgConfig::libzstd ${LIBIBERTY} Zydis::Zydis)
+               PkgConfig::libzstd ZLIB::ZLIB ${LIBIBERTY} Zydis::Zydis)
 
 kvmprof_module(ksyms USES symbols)
 

@@ -62,11 +62,18 @@ def mapping(path, address=CODE, size=0x1000, pid=PID, time=1, mode=USER):
                      mode)
 
 
+def file_mapping(path, address=CODE, size=0x1000, offset=0, inode=(0, 0, 0, 0), build_id=b"",
+                 pid=PID, mode=USER):
+    """`inode` is a major, a minor, a number and a generation. A build id takes its place."""
+    identity = (struct.pack("<B3x20s", len(build_id), build_id) if build_id
+                else struct.pack("<IIQQ", *inode))
+    body = struct.pack("<iiQQQ24sII", pid, pid, address, size, offset, identity, 5, 2)
+    return _sideband(10, body + bytes(path) + b"\0", pid, 1, mode | bool(build_id) << 14)
+
+
 def mapping_of_build(path, digits, size):
     """The whole file at CODE, with its build id."""
-    identity = bytes.fromhex(digits)
-    fields = struct.pack("<iiQQQB3x20sII", PID, PID, CODE, size, 0, len(identity), identity, 5, 2)
-    return _sideband(10, fields + path + b"\0", PID, 1, USER | 1 << 14)
+    return file_mapping(path, size=size, build_id=bytes.fromhex(digits))
 
 
 def fork(pid, parent, time=1):

@@ -13,6 +13,10 @@ inline constexpr Counter<std::string> kUnreadableGuestKernel{
 
 // The first fact of these counters is the file. A guest and a reason may follow.
 inline constexpr Counter<std::string> kStrippedVmlinux{"stripped_vmlinux"};
+inline constexpr Counter<std::string> kUnconfirmedForHost{"unconfirmed_for_host"};
+inline constexpr Counter<std::string> kUnconfirmedModuleFile{"unconfirmed_module_file"};
+inline constexpr Counter<std::string, std::string, std::string> kOtherModuleBuild{
+    "other_module_build"};
 inline constexpr Counter<std::string> kModulesWithoutKallsyms{"modules_without_kallsyms"};
 inline constexpr Counter<std::string> kModulesOfOtherBoot{"modules_of_other_boot"};
 inline constexpr Counter<std::string, std::string> kRefusedForHost{"refused_for_host"};

@@ -8,12 +8,17 @@ namespace kvmprof::resolve {
 inline constexpr Counter<uint64_t, double> kRecordsWereLost{"records_were_lost"};
 inline constexpr Counter<> kRecordsAreBeingLost{"records_are_being_lost"};
 inline constexpr Counter<uint64_t> kUndecodedRecords{"undecoded_records"};
-inline constexpr Counter<uint64_t> kBrokenCounts{"broken_counts"};       // samples
-inline constexpr Counter<std::string> kGuessedStacks{"guessed_stacks"};  // the VM
+inline constexpr Counter<uint64_t> kBrokenCounts{"broken_counts"};                   // samples
+inline constexpr Counter<std::string> kGuessedStacks{"guessed_stacks"};              // the VM
+inline constexpr Counter<std::string> kHostFlaggedAsGuest{"host_flagged_as_guest"};  // the VM
 
 // The path.
 inline constexpr Counter<std::string> kMappedFileReplaced{"mapped_file_replaced"};
 inline constexpr Counter<std::string> kMappedFileAmbiguous{"mapped_file_ambiguous"};
+inline constexpr Counter<std::string> kMappedFileChanged{"mapped_file_changed"};
+inline constexpr Counter<std::string> kMappedFileMisfits{"mapped_file_misfits"};
+inline constexpr Counter<std::string> kMappedFileOfOtherHost{"mapped_file_of_other_host"};
+inline constexpr Counter<std::string> kMappedFileUnconfirmed{"mapped_file_unconfirmed"};
 
 inline constexpr Counter<std::string> kForeignStacks{"foreign_stacks"};  // the architecture
 // The share of stacks, the bytes that were copied, and a better size.

@@ -45,6 +45,20 @@ void Wording::add_reading() {
   add(kMappedFileAmbiguous,
       "no symbols for some samples in {}: several files had that path; "
       "`kvmprof record` keeps such files by build id");
+  add(kMappedFileChanged,
+      "no symbols from {}: it was written after the recording, which has no build id for it; put "
+      "the file that ran under the folder that --symfs names");
+  add(kMappedFileMisfits,
+      "no symbols from {}: it is not the file that ran, whose code lay elsewhere in it; put that "
+      "file under the folder that --symfs names");
+  add(kMappedFileOfOtherHost,
+      "no symbols from {}: the recording is of another host, and has no build id for it; put that "
+      "host's file under the folder that --symfs names");
+  add(kMappedFileUnconfirmed,
+      "the names from {} are unconfirmed: the recording has no build id for it");
+  add(kHostFlaggedAsGuest,
+      "some samples that are flagged as those of guest {} lie in the host's kernel, and get no "
+      "name");
   add(kForeignStacks,
       "stacks have only their kernel part: kvmprof unwinds x86 programs, and these are {}");
   add(kStacksCut,
@@ -143,6 +157,14 @@ void Wording::add_reading() {
       "the recording carries too many guest kernels; the later ones are not used");
   add(kUnreadableGuestKernel, "{}");
   add(kStrippedVmlinux, "{} has no symbol table, so it gives code but no names");
+  add(kUnconfirmedForHost,
+      "the host's kernel takes its symbols from {}, but neither a build id nor its address "
+      "confirms them");
+  add(kUnconfirmedModuleFile,
+      "the names from {} are unconfirmed: the recording has no build id for that module");
+  add(kOtherModuleBuild,
+      "no symbols from {}: its build id is {}, but {} was recorded; put that build under the "
+      "folder that --symfs names");
   add(kModulesWithoutKallsyms, "{} is not used: no --guestkallsyms of the same boot was given");
   add(kModulesOfOtherBoot, "{} is not used: it is of another boot than the kallsyms next to it");
   add(kRefusedForHost, "{} is not used for the host: {}");

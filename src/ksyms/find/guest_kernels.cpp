@@ -9,6 +9,7 @@
 #include "kvmprof/ksyms/ksyms_counters.h"
 
 #include "find/kernel_store.h"
+#include "find/module_files.h"
 
 namespace kvmprof::ksyms {
 namespace {
@@ -36,13 +37,14 @@ struct TrustedFacts {
 TrustedFacts trusted_facts(const GuestFacts& guest, bool heed_default_guest) {
   const KernelFacts& own = guest.own;
   if (!own.text.empty()) {
-    if (weigh_samples(guest.sampled, own.text).contradicts) return {};
+    if (weigh_samples(guest.sampled, own.text, guest.host_text).contradicts) return {};
     return {own, true};
   }
   const KernelFacts& shared = guest.default_guest;
   const bool other_build =
       !own.build_id.empty() && !shared.build_id.empty() && own.build_id != shared.build_id;
-  if (!heed_default_guest || other_build || !weigh_samples(guest.sampled, shared.text).confirms()) {
+  if (!heed_default_guest || other_build ||
+      !weigh_samples(guest.sampled, shared.text, guest.host_text).confirms()) {
     return {own, !own.modules.empty()};
   }
   TrustedFacts facts{shared, false};
@@ -60,10 +62,7 @@ auto rank_of(const GuestCandidate& candidate, const KernelMatch& match) {
 
 GuestKernelFinder::GuestKernelFinder(const KernelFiles& files, symbols::SearchPaths paths,
                                      Diagnostics& diagnostics)
-    : paths_(std::move(paths)),
-      diagnostics_(diagnostics),
-      offered_to_several_(files.offered_to_several),
-      vms_of_interest_(files.vms_of_interest) {
+    : files_(files), paths_(std::move(paths)), diagnostics_(diagnostics) {
   GuestFiles given = read_guest_files(files, diagnostics);
   for (GuestCandidate& candidate : given.candidates) offers_.push_back({std::move(candidate)});
   silenced_ = std::move(given.silenced);
@@ -105,7 +104,7 @@ PlacedKernel GuestKernelFinder::find(const GuestFacts& guest) {
   PlacedKernel kernel = chosen != nullptr
                             ? place_kernel(chosen->offer->symbols, chosen->match.shift, facts)
                             : place_without_symbols(facts);
-  if (!silenced) add_module_objects(kernel, paths_);
+  if (!silenced) kernel.names_of = ModuleFiles{paths_, files_.roots_of(guest), {}, diagnostics_};
   kernel.bound_to_vm = trusted.own || (chosen != nullptr && !chosen->offer->vm.empty());
   if (chosen != nullptr && !chosen->match.confirmed && is_of_interest(guest)) {
     notes_on(guest).count(chosen->match.shift == 0 ? kUnconfirmed : kUnconfirmedAndShifted,
@@ -121,7 +120,7 @@ std::vector<GuestKernelFinder::KernelCandidate> GuestKernelFinder::try_offers(
     if (!applies_to(offer.vm, guest, offer.predecessors)) continue;
     offer.met_its_vm = true;
     if (silenced && offer.source != GuestSource::BoundFile) continue;
-    KernelMatch match = match_kernel(offer.symbols, facts, guest.sampled);
+    KernelMatch match = match_kernel(offer.symbols, facts, guest.sampled, guest.host_text);
     if (match.fits() && !match.supported && offer.vm.empty()) {
       // Nothing speaks against the file, but nothing says that it is this VM's either.
       if (offer.first_refusal.empty()) {
@@ -146,12 +145,13 @@ void GuestKernelFinder::try_build_id(const GuestFacts& guest, const KernelFacts&
     // Many VMs run one kernel, and share its table.
     const auto [stored, added] = stored_.try_emplace({facts.build_id, vmlinux});
     if (added) {
-      auto symbols = (vmlinux ? find_vmlinux : find_cached_kallsyms)(facts.build_id, paths_);
+      auto symbols =
+          vmlinux ? find_vmlinux(facts.build_id, paths_) : find_cached_kallsyms(facts, paths_);
       if (symbols) stored->second = Offer{{GuestSource::Installed, {}, std::move(*symbols)}};
     }
     std::optional<Offer>& offer = stored->second;
     if (!offer) continue;
-    KernelMatch match = match_kernel(offer->symbols, facts, guest.sampled);
+    KernelMatch match = match_kernel(offer->symbols, facts, guest.sampled, guest.host_text);
     if (!match.fits() || match.supported) candidates.push_back({&*offer, std::move(match)});
   }
 }
@@ -193,9 +193,9 @@ void GuestKernelFinder::note_refusals(const std::vector<KernelCandidate>& candid
       offer.accounted_for = true;
       continue;
     }
-    const bool is_news =
-        is_of_interest(guest) &&
-        (chosen == nullptr || (offer.source < GuestSource::UnboundFile && !offered_to_several_));
+    const bool is_news = is_of_interest(guest) &&
+                         (chosen == nullptr ||
+                          (offer.source < GuestSource::UnboundFile && !files_.offered_to_several));
     if (!candidate.match.fits() && is_news && told++ < kMaxRefusalsPerVm) {
       notes_on(guest).count(chosen == nullptr ? kNothingFitsGuest : kRefusedForGuest,
                             offer.symbols.origin, vm, candidate.match.refusal);
@@ -230,8 +230,8 @@ UnusedGuestFiles GuestKernelFinder::unused_files() const {
 }
 
 bool GuestKernelFinder::is_of_interest(const GuestFacts& guest) const {
-  return vms_of_interest_.empty() ||
-         std::ranges::any_of(vms_of_interest_,
+  return files_.vms_of_interest.empty() ||
+         std::ranges::any_of(files_.vms_of_interest,
                              [&](const VmSelector& vm) { return vm.selects(guest); });
 }
 

@@ -51,10 +51,9 @@ class GuestKernelFinder {
   }
   bool is_of_interest(const GuestFacts& guest) const;
 
+  KernelFiles files_;
   symbols::SearchPaths paths_;
   Diagnostics& diagnostics_;
-  bool offered_to_several_;
-  VmSelectors vms_of_interest_;
   std::vector<Offer> offers_;
   // What was found for a build id: its cached kallsyms, or with `true` its vmlinux.
   std::map<std::pair<BuildId, bool>, std::optional<Offer>> stored_;

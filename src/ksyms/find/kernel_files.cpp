@@ -11,6 +11,7 @@
 #include "kvmprof/base/text_buffer.h"
 #include "kvmprof/ksyms/ksyms_counters.h"
 
+#include "find/kernel_store.h"
 #include "parse/kallsyms_line.h"
 
 namespace kvmprof::ksyms {
@@ -136,6 +137,16 @@ void add_mounted_guests(const std::string& directory, GuestFiles& files, Diagnos
   for (const std::string& failure : failures) diagnostics.count(kUnreadableGuestKernel, failure);
 }
 
+// `perf inject --guest-data` brings along what `perf record --kcore` copied in the guest.
+void add_recorded_guests(const std::string& recording, GuestFiles& files) {
+  for (const std::string& name : list_directory(recording)) {
+    std::string_view pid = name;
+    if (!consume_prefix(pid, "kcore_dir__") || !parse_integer(pid)) continue;
+    if (auto symbols = read_kcore_folder(fmt::format("{}/{}", recording, name)))
+      files.candidates.push_back({GuestSource::Recording, std::string(pid), std::move(*symbols)});
+  }
+}
+
 // A vmlinux knows the build id but not where the kernel was loaded; a kallsyms knows the opposite.
 void share_build_ids(std::vector<GuestCandidate>& candidates) {
   for (GuestCandidate& candidate : candidates) {
@@ -251,6 +262,7 @@ GuestFiles read_guest_files(const KernelFiles& files, Diagnostics& diagnostics) 
   for (const GuestPath& named : files.guest_vmlinux) add_symbol_file(named, result);
   for (const GuestPath& named : files.guest_modules) add_module_file(named, result, diagnostics);
   if (!files.guest_mount.empty()) add_mounted_guests(files.guest_mount, result, diagnostics);
+  if (!files.recording_folder.empty()) add_recorded_guests(files.recording_folder, result);
   share_build_ids(result.candidates);
   return result;
 }

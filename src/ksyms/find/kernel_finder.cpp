@@ -11,6 +11,7 @@
 #include "find/kernel_code.h"
 #include "find/kernel_files.h"
 #include "find/kernel_store.h"
+#include "find/module_files.h"
 #include "match/kernel_match.h"
 
 namespace kvmprof::ksyms {
@@ -24,7 +25,9 @@ bool may_be_running(const KernelFacts& facts) {
 
 std::optional<KernelSymbols> read_running_kernel() {
   try {
-    return parse_kallsyms(read_file("/proc/kallsyms"), "/proc/kallsyms");
+    KernelSymbols running = parse_kallsyms(read_file("/proc/kallsyms"), "/proc/kallsyms");
+    for (ModuleSymbols& module : running.modules) module.build_id = module_build_id(module.name);
+    return running;
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -51,7 +54,9 @@ bool is_complete(const PlacedKernel& kernel) {
 class HostKernelFinder {
  public:
   HostKernelFinder(const KernelFiles& files, symbols::SearchPaths paths, Diagnostics& diagnostics)
-      : paths_(std::move(paths)), diagnostics_(diagnostics) {
+      : paths_(std::move(paths)),
+        recording_folder_(files.recording_folder),
+        diagnostics_(diagnostics) {
     for (const std::string& path : {files.kallsyms, files.vmlinux}) {
       if (path.empty()) continue;
       if (std::optional<KernelSymbols> symbols = read_kernel_file(path)) {
@@ -63,31 +68,51 @@ class HostKernelFinder {
   }
 
   PlacedKernel find(const KernelFacts& facts) const {
+    std::optional<PlacedKernel> given = find_given(facts);
+    if (!given && silenced_) return place_without_symbols(facts);
+    PlacedKernel kernel = given ? std::move(*given) : find_installed(facts);
+    std::vector<std::string> roots;
+    if (!paths_.symfs.empty()) roots.push_back(paths_.symfs);
+    kernel.names_of = ModuleFiles{paths_, std::move(roots), facts.release, diagnostics_};
+    return kernel;
+  }
+
+ private:
+  std::optional<PlacedKernel> find_given(const KernelFacts& facts) const {
     for (const KernelSymbols& symbols : given_) {
       const KernelMatch match = match_kernel(symbols, facts, {});
       if (!match.fits()) {
         diagnostics_.count(kRefusedForHost, symbols.origin, match.refusal);
         continue;
       }
-      PlacedKernel kernel = place_kernel(symbols, match.shift, facts);
-      add_module_objects(kernel, paths_);
-      return kernel;
+      if (!match.confirmed && (!match.supported || match.shift != 0))
+        diagnostics_.count(kUnconfirmedForHost, symbols.origin);
+      return place_kernel(symbols, match.shift, facts);
     }
-    if (silenced_) return place_without_symbols(facts);
-    PlacedKernel kernel = find_installed(facts);
-    add_module_objects(kernel, paths_);
-    return kernel;
+    return std::nullopt;
   }
 
- private:
+  // `perf record --kcore` makes its copy as the recording ends.
+  std::optional<PlacedKernel> find_in_recording(const KernelFacts& facts) const {
+    if (recording_folder_.empty()) return std::nullopt;
+    const auto symbols = read_kcore_folder(recording_folder_ + "/kcore_dir");
+    if (!symbols) return std::nullopt;
+    const KernelMatch match = match_kernel(*symbols, facts, {});
+    if (match.fits() && match.shift == 0) return place_kernel(*symbols, 0, facts);
+    diagnostics_.count(kRefusedForHost, symbols->origin,
+                       match.fits() ? "it is of another kernel or boot" : match.refusal);
+    return std::nullopt;
+  }
+
   PlacedKernel find_installed(const KernelFacts& facts) const {
+    if (auto kernel = find_in_recording(facts)) return *kernel;
     if (facts.reference_address == 0) {
       diagnostics_.count(kHostAddressUnknown);
       return place_without_symbols(facts);
     }
 
     // The cache goes first because the kernel takes a long time to print /proc/kallsyms.
-    const auto cached = place_if_fitting(find_cached_kallsyms(facts.build_id, paths_), facts);
+    const auto cached = place_if_fitting(find_cached_kallsyms(facts, paths_), facts);
     if (cached && is_complete(*cached)) return *cached;
 
     bool hidden = false;
@@ -106,6 +131,7 @@ class HostKernelFinder {
   }
 
   symbols::SearchPaths paths_;
+  std::string recording_folder_;
   Diagnostics& diagnostics_;
   std::vector<KernelSymbols> given_;
   bool silenced_ = false;  // by /dev/null as a file

@@ -21,6 +21,10 @@ constexpr AddressRange kUpperHalf{uint64_t{1} << 63, UINT64_MAX};
 
 // A few samples may come from a boot loader, or from the kernel before a reboot.
 constexpr double kMaxPercentOutside = 2;
+// No kernel's text is larger, so code further from a text than this is another kernel's.
+constexpr uint64_t kMaxTextSize = uint64_t{32} << 20;
+// With a larger share, those inside the text may be the strays.
+constexpr double kMaxPercentStray = 34;
 // Where the layout is not known, modules may lie next to the text.
 constexpr double kMaxPercentOutsideElsewhere = 90;
 // Another kernel's padding takes about 3% of the addresses.
@@ -33,6 +37,27 @@ AddressRange image_area(AddressRange extent) {
   }
   if (x86::kKernelImageArea.contains(extent.start)) return x86::kKernelImageArea;
   return {align_down(extent.start, kMaxImageSize), range_of(extent.end, kMaxImageSize).end};
+}
+
+// Of the samples in `area` and outside `extent`, how many are strays, given that `inside` samples
+// are not. Where the host's text overlaps the extent, those inside may be the host's and prove
+// nothing.
+uint64_t count_strays(std::span<const uint64_t> sampled, AddressRange extent, AddressRange area,
+                      AddressRange host_text, uint64_t inside) {
+  // An old perf gave the text no real end.
+  if (host_text.size() > kMaxImageSize) host_text = range_of(host_text.start, kMaxTextSize);
+  if (inside == 0 || host_text.overlaps(extent)) return 0;
+  const AddressRange nearby{extent.start - std::min(extent.start, kMaxTextSize),
+                            range_of(extent.end, kMaxTextSize).end};
+  uint64_t certain = 0;
+  uint64_t likely = 0;
+  for (const uint64_t address : sampled) {
+    if (extent.contains(address) || !area.contains(address)) continue;
+    const bool is_far = !nearby.contains(address);
+    const bool is_hosts = host_text.contains(address);
+    if (is_far || is_hosts) ++(is_far && is_hosts ? certain : likely);
+  }
+  return certain + (percent(likely, likely + inside) <= kMaxPercentStray ? likely : 0);
 }
 
 // perf's map ends at _etext, or from 6.8 at _edata.
@@ -80,7 +105,8 @@ std::string refuse_by_padding(const symbols::SymbolTable& table, uint64_t shift,
 
 }  // namespace
 
-SampleEvidence weigh_samples(std::span<const uint64_t> sampled, AddressRange extent) {
+SampleEvidence weigh_samples(std::span<const uint64_t> sampled, AddressRange extent,
+                             AddressRange host_text) {
   const bool is_x86 = x86::kKernelImageArea.contains(extent.start);
   const AddressRange area = image_area(extent);
   const AddressRange any_kernel = is_x86 ? x86::kKernelImageArea : kUpperHalf;
@@ -95,6 +121,7 @@ SampleEvidence weigh_samples(std::span<const uint64_t> sampled, AddressRange ext
       ++far_away;
     }
   }
+  evidence.outside -= count_strays(sampled, extent, area, host_text, evidence.inside);
   // With none inside, these are not its modules but a kernel that lies elsewhere.
   if (evidence.inside == 0) evidence.outside += far_away;
   evidence.contradicts = percent(evidence.outside, evidence.inside + evidence.outside) >
@@ -111,7 +138,7 @@ AddressRange recorded_text(const KernelFacts& facts) {
 }
 
 KernelMatch match_kernel(const KernelSymbols& symbols, const KernelFacts& facts,
-                         std::span<const uint64_t> sampled) {
+                         std::span<const uint64_t> sampled, AddressRange host_text) {
   KernelMatch match;
   const auto refuse = [&](std::string reason) {
     match.refusal = std::move(reason);
@@ -139,7 +166,8 @@ KernelMatch match_kernel(const KernelSymbols& symbols, const KernelFacts& facts,
     return refuse(std::move(why));
   }
 
-  const SampleEvidence evidence = weigh_samples(sampled, shifted(symbols.extent, match.shift));
+  const SampleEvidence evidence =
+      weigh_samples(sampled, shifted(symbols.extent, match.shift), host_text);
   const auto unnamed = static_cast<uint64_t>(std::ranges::count_if(sampled, [&](uint64_t address) {
     return symbols.extent.contains(address - match.shift) &&
            symbols.table->find(address - match.shift) == nullptr;

@@ -11,7 +11,9 @@
 
 namespace kvmprof::ksyms {
 
-// How sampled addresses lie with respect to a kernel's text. User addresses count for neither side.
+// How sampled addresses lie with respect to a kernel's text. User addresses count for neither side,
+// and nor do strays: samples of another kernel, such as the host's, that were flagged as this
+// one's.
 struct SampleEvidence {
   uint64_t inside = 0;
   uint64_t outside = 0;
@@ -21,7 +23,8 @@ struct SampleEvidence {
 };
 
 // `extent` is the text, and the init text too where that is known.
-SampleEvidence weigh_samples(std::span<const uint64_t> sampled, AddressRange extent);
+SampleEvidence weigh_samples(std::span<const uint64_t> sampled, AddressRange extent,
+                             AddressRange host_text = {});
 
 // The text as recorded. Empty when there is none, or when an old perf gave it no real end.
 AddressRange recorded_text(const KernelFacts& facts);
@@ -36,7 +39,7 @@ struct KernelMatch {
 };
 
 KernelMatch match_kernel(const KernelSymbols& symbols, const KernelFacts& facts,
-                         std::span<const uint64_t> sampled);
+                         std::span<const uint64_t> sampled, AddressRange host_text = {});
 
 constexpr AddressRange shifted(AddressRange range, uint64_t shift) {
   return range_of(range.start + shift, range.size());

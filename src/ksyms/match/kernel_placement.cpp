@@ -53,7 +53,7 @@ std::vector<KernelModule> unrecorded_modules(const KernelSymbols& symbols,
     const auto after = std::ranges::upper_bound(recorded, range.start, {}, start_of);
     const bool replaced = after != recorded.begin() && (after - 1)->range.contains(range.start);
     if (replaced || names.contains(known.name)) continue;
-    modules.push_back({known.name, range, known.build_id, {known.table}});
+    modules.push_back({known.name, range, known.build_id, {known.table}, known.table != nullptr});
   }
   return modules;
 }
@@ -75,6 +75,7 @@ PlacedKernel place_kernel(const KernelSymbols& symbols, uint64_t shift, const Ke
     if (known == by_name.end() || !known->second->table) continue;
     const auto distance = module_shift(*known->second, module, shift != 0);
     if (distance) module.symbols = {known->second->table, *distance};
+    module.confirmed = distance && !module.build_id.empty() && !known->second->build_id.empty();
     // Without KASLR only the modules tell one boot from another.
     same_boot = same_boot && distance == 0;
   }

@@ -2,7 +2,9 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <map>
 
+#include "kvmprof/base/bytes.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text_buffer.h"
 #include "kvmprof/symbols/elf/elf_symbols.h"
@@ -41,6 +43,55 @@ std::string as_kallsyms(const symbols::ElfFile& elf, const symbols::SymbolSectio
   return std::string(text.text());
 }
 
+// Where the loader puts the code that stays, by section. It goes by the order of the file.
+std::map<uint32_t, uint64_t> lay_out_code(const symbols::ElfFile& module) {
+  constexpr uint64_t kLoadedCode = SHF_ALLOC | SHF_EXECINSTR;
+  // A kernel that cannot unload modules drops their code for that along with the code for init.
+  const bool keeps_exit =
+      as_text(module.contents(".modinfo").rest()).find(" mod_unload ") != std::string_view::npos;
+  std::map<uint32_t, uint64_t> offsets;
+  uint64_t end = 0;
+  for (const symbols::ElfSection& section : module.sections()) {
+    if ((section.flags & kLoadedCode) != kLoadedCode || section.name.starts_with(".init")) continue;
+    if (section.name.starts_with(".exit") && !keeps_exit) break;
+    // Elsewhere the loader makes room for stubs, in sections of its own choice.
+    if (end > 0 && module.machine() != EM_X86_64 && module.machine() != EM_386) break;
+    end = align_up(end, std::max<uint64_t>(section.alignment, 1));
+    if (section.size > 0) offsets[section.index] = end;
+    end += section.size;
+  }
+  return offsets;
+}
+
+// Adds to the symbols of .text the functions of the sections that follow it.
+symbols::SymbolTable with_later_sections(const std::shared_ptr<const symbols::ElfFile>& module,
+                                         const std::map<uint32_t, uint64_t>& offsets) {
+  const auto text =
+      std::make_shared<const symbols::SymbolTable>(symbols::read_elf_symbols(module, nullptr));
+  symbols::SymbolTableBuilder builder;
+  builder.keep_alive(text);
+  builder.keep_alive(module);
+  for (const symbols::Symbol& symbol : text->symbols()) {
+    if (symbol.is_sized()) {
+      builder.add(symbol.start(), symbol.end() - symbol.start(), symbol.name(),
+                  symbols::Binding::Global);
+    } else {
+      builder.add_unsized(symbol.start(), symbol.end(), symbol.name(), symbols::Binding::Global);
+    }
+  }
+  const symbols::SymbolSection entries(*module, SHT_SYMTAB);
+  for (size_t index = 0; index < entries.size(); ++index) {
+    const symbols::ElfSymbol symbol = entries[index];
+    const auto section = offsets.find(symbol.section);
+    if (section == offsets.end() || section == offsets.begin()) continue;
+    if (symbol.type() != STT_FUNC || symbol.size == 0) continue;
+    builder.add(
+        section->second + symbol.value, symbol.size, entries.name_of(symbol),
+        symbol.binding() == STB_GLOBAL ? symbols::Binding::Global : symbols::Binding::Local);
+  }
+  return std::move(builder).build();
+}
+
 }  // namespace
 
 KernelSymbols read_vmlinux(const std::shared_ptr<const symbols::ElfFile>& elf, std::string origin) {
@@ -60,14 +111,12 @@ KernelSymbols read_vmlinux(const std::shared_ptr<const symbols::ElfFile>& elf, s
 
 symbols::PlacedSymbols read_module_object(const std::shared_ptr<const symbols::ElfFile>& elf,
                                           uint64_t base) {
-  // The loader lays out the sections of code in the order of the file, those for init apart.
-  const auto first = std::ranges::find_if(elf->sections(), [](const symbols::ElfSection& section) {
-    return (section.flags & SHF_EXECINSTR) != 0 && section.size > 0 &&
-           !section.name.starts_with(".init");
-  });
-  if (elf->type() != ET_REL || first == elf->sections().end() || first->name != ".text") return {};
-  auto table =
-      std::make_shared<const symbols::SymbolTable>(symbols::read_elf_symbols(elf, nullptr));
+  const std::map<uint32_t, uint64_t> offsets = lay_out_code(*elf);
+  if (elf->type() != ET_REL || offsets.empty() ||
+      elf->section_at(offsets.begin()->first)->name != ".text") {
+    return {};
+  }
+  auto table = std::make_shared<const symbols::SymbolTable>(with_later_sections(elf, offsets));
   if (table->symbols().empty()) return {};
   return {.table = std::move(table),
           .shift = base,

@@ -133,6 +133,10 @@ struct BuildPacker {
       // An excerpt is in the recording already, and a guest's word must not get into a cache.
       if ((dso.binary() && dso.binary()->is_excerpt()) || dso.is_generated_in_guest()) return;
       if (wants(*file.path, file.build_id)) pack(*file.path, file.build_id, dso.binary(), {});
+    } else if (file.kind == Module && file.path->starts_with('[') && !file.build_id.empty()) {
+      // Only the search among kernels' files knows where a module of that name lies.
+      if (wants(*file.path, file.build_id))
+        pack(*file.path, file.build_id, dso.kernel_code().binary.get(), {});
     } else if (file.kind == File || file.kind == Jit || !file.build_id.empty()) {
       add(*file.path, file.build_id);
     }

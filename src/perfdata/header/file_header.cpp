@@ -143,6 +143,7 @@ void read_file_header(Input& input, MetadataBuilder& builder) {
   const bool little = ByteReader(start, std::endian::little).u64() == kFileMagic;
   metadata.order = little ? std::endian::little : std::endian::big;
   metadata.file.modified = input.modified();
+  if (input.is_file()) metadata.file.modified_ns = input.modified_ns();
 
   ByteReader in(start, metadata.order);
   const uint64_t magic = in.u64();

@@ -25,6 +25,7 @@ Input::Input(UniqueFd fd, std::string name) : fd_(std::move(fd)), name_(std::mov
   is_file_ = S_ISREG(status.st_mode);
   size_ = is_file_ ? static_cast<uint64_t>(status.st_size) : 0;
   modified_ = status.st_mtime;
+  modified_ns_ = static_cast<uint32_t>(status.st_mtim.tv_nsec);
 }
 
 void Input::select(uint64_t offset, uint64_t size) {

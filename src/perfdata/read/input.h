@@ -19,6 +19,7 @@ class Input {
   // As it was on opening; zero for a pipe.
   uint64_t size() const { return size_; }
   int64_t modified() const { return modified_; }
+  uint32_t modified_ns() const { return modified_ns_; }
   uint64_t position() const { return position_; }
 
   // Confines a file's later reads to a part of it. A size of UINT64_MAX means all the rest.
@@ -41,6 +42,7 @@ class Input {
   bool is_file_ = false;
   uint64_t size_ = 0;
   int64_t modified_ = 0;
+  uint32_t modified_ns_ = 0;
   uint64_t position_ = 0;
   uint64_t end_ = UINT64_MAX;
   bool ended_early_ = false;

@@ -24,11 +24,12 @@ ksyms::GuestFacts identity_of(const RecordedVm& vm) {
 }  // namespace
 
 Guests::Guests(perfdata::RecordSource& source, DsoCatalog& catalog, ksyms::KernelFinder& finder,
-               Threads& host_threads, SymbolStore& store, const ExitSites& exit_sites,
-               const ResolverSettings& settings)
+               const ksyms::KernelFacts& host_kernel, Threads& host_threads, SymbolStore& store,
+               const ExitSites& exit_sites, const ResolverSettings& settings)
     : source_(source),
       catalog_(catalog),
       finder_(finder),
+      host_kernel_(host_kernel),
       host_threads_(host_threads),
       store_(&store),
       settings_(settings),
@@ -140,6 +141,7 @@ Task Guests::identify(perfdata::Sample& sample, std::span<const perfdata::Record
   spaces = {.kernel = sampled.kernel};
   if (settings_.guest_code && sampled.text.empty()) {
     spaces.kernel = spaces.user = *host_threads_.get(sample.pid, sample.tid).mm;
+    sample.mode = code_levels_.level_of(sample, spaces.user, upcoming);
   }
   Vcpu& thread = vcpu(sampled, sample.tid);
   Task task{thread.placeholder, &sampled.vm, thread.index};
@@ -236,8 +238,25 @@ void Guests::find_kernel(Guest& guest, uint64_t address,
   facts.default_guest = catalog_.with_build_ids(default_guest_, MachineId::DefaultGuest);
   facts.sampled = upcoming_addresses(guest.vm.pid, upcoming);
   facts.sampled.push_back(address);
+  facts.host_text = host_kernel_.text;
   facts.notes = &catalog_.diagnostics_of(guest.vm);
   map_kernel(guest, finder_.find_guest(facts));
+  allow_for_strays(guest, facts.sampled);
+}
+
+// A host that flags its own work as the guest's does so in KVM's modules too, and the modules of
+// two kernels lie in the same area.
+void Guests::allow_for_strays(Guest& guest, std::span<const uint64_t> sampled) {
+  const AddressRange host = host_kernel_.text;
+  if (guest.text.empty() || host.overlaps(guest.text)) return;
+  const auto is_hosts = [&](uint64_t address) {
+    return host.contains(address) && guest.kernel.find(address) == nullptr;
+  };
+  if (std::ranges::none_of(sampled, is_hosts)) return;
+  catalog_.diagnostics_of(guest.vm).count(kHostFlaggedAsGuest, guest.vm.label);
+  for (const ksyms::KernelModule& module : host_kernel_.modules) {
+    if (module.name == "kvm" || module.name.starts_with("kvm_")) guest.kernel.unmap(module.range);
+  }
 }
 
 std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid,
@@ -308,7 +327,7 @@ void Guests::map_kernel(Guest& guest, const ksyms::PlacedKernel& kernel) {
   for (const ksyms::KernelModule& module : kernel.modules) {
     map_code(guest, name, module.range,
              {.module = module.name, .build_id = module.build_id, .start = module.range.start},
-             [symbols = module.symbols] { return symbols; });
+             [names_of = kernel.names_of, module] { return names_of(module); });
   }
 }
 

@@ -9,6 +9,7 @@
 #include "kvmprof/resolve/machines/address_space.h"
 #include "kvmprof/resolve/sample_resolver.h"
 
+#include "machines/guest_code_levels.h"
 #include "machines/guest_programs.h"
 #include "machines/threads.h"
 #include "store/dso_catalog.h"
@@ -20,8 +21,8 @@ namespace kvmprof::resolve {
 class Guests {
  public:
   Guests(perfdata::RecordSource& source, DsoCatalog& catalog, ksyms::KernelFinder& finder,
-         Threads& host_threads, SymbolStore& store, const ExitSites& exit_sites,
-         const ResolverSettings& settings);
+         const ksyms::KernelFacts& host_kernel, Threads& host_threads, SymbolStore& store,
+         const ExitSites& exit_sites, const ResolverSettings& settings);
 
   VmLives& lives() { return store_->vm_lives(); }
 
@@ -93,15 +94,18 @@ class Guests {
   void map_code(Guest& guest, const std::string& kernel_name, AddressRange range,
                 ksyms::KernelCodeQuery query, std::function<symbols::PlacedSymbols()> load);
   void map_kernel(Guest& guest, const ksyms::PlacedKernel& kernel);
+  void allow_for_strays(Guest& guest, std::span<const uint64_t> sampled);
 
   perfdata::RecordSource& source_;
   DsoCatalog& catalog_;
   ksyms::KernelFinder& finder_;
+  const ksyms::KernelFacts& host_kernel_;
   Threads& host_threads_;
   SymbolStore* store_;
   const ResolverSettings& settings_;
   std::vector<ksyms::GuestPath> bound_roots_ = settings_.kernel_files.bound_roots();
   const ExitSites& exit_sites_;
+  GuestCodeLevels code_levels_{source_};
   ksyms::KernelFacts default_guest_;
   std::map<RecordedVm::Rank, Guest> guests_;
   std::vector<

@@ -17,7 +17,10 @@ void learn_from_map(const perfdata::MmapRecord& map, ksyms::KernelFacts& facts) 
     facts.reference_address = map.file_offset;
     facts.build_id = map.build_id;
   } else if (std::string name = perfdata::module_name(map.path); !name.empty()) {
-    facts.modules.push_back({.name = std::move(name), .range = range, .build_id = map.build_id});
+    facts.modules.push_back({.name = std::move(name),
+                             .range = range,
+                             .build_id = map.build_id,
+                             .path = std::string(map.path.starts_with('/') ? map.path : "")});
   }
 }
 
@@ -38,6 +41,8 @@ void HostKernelSpace::apply(const perfdata::MmapRecord& map) {
 void HostKernelSpace::map_image(const perfdata::MmapRecord& map) {
   if (std::exchange(has_image_, true)) return;
   learn_from_map(map, facts_);
+  if (!map.build_id.empty())
+    catalog_.learn({.path = perfdata::kHostKernelName, .build_id = map.build_id});
   // Recorded without the right to see kernel addresses, the map is all zeros.
   const AddressRange range =
       map.start == 0 && map.size == 0 ? AddressRange{0, UINT64_MAX} : facts_.text;
@@ -67,7 +72,7 @@ void HostKernelSpace::map_module(const perfdata::MmapRecord& map) {
     const auto found = std::ranges::find_if(modules, [&](const ksyms::KernelModule& module) {
       return module.range.start == start && module.name == name;
     });
-    return found == modules.end() ? symbols::PlacedSymbols() : found->symbols;
+    return found == modules.end() ? symbols::PlacedSymbols() : placed_.get().names_of(*found);
   };
   const std::string short_name = name.empty() ? std::string(map.path) : "[" + name + "]";
   // perf shows a module's path only when the build-id table has it.

@@ -24,6 +24,7 @@ class HostKernelSpace {
   void apply(const perfdata::KsymbolRecord& symbol);
 
   const AddressSpace& space() const { return space_; }
+  const ksyms::KernelFacts& facts() const { return facts_; }
   void keep_dsos_in(SymbolStore& store) const;
 
  private:

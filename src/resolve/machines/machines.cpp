@@ -13,7 +13,7 @@ Machines::Machines(perfdata::RecordSource& source, SymbolStore& store,
       threads_(store.comm_history()),
       exit_sites_(settings.resolved == Resolved::Exits ? ExitSites(source.metadata())
                                                        : ExitSites()),
-      guests_(source, catalog_, finder_, threads_, store, exit_sites_, settings),
+      guests_(source, catalog_, finder_, kernel_.facts(), threads_, store, exit_sites_, settings),
       owners_(source, threads_, settings.foresees_owners) {}
 
 void Machines::apply(const perfdata::Sideband& record) {

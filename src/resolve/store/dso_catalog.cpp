@@ -19,6 +19,24 @@ std::shared_ptr<const T> find_or_make(std::weak_ptr<const T>& known, Make make) 
   return shared;
 }
 
+const Counter<std::string>& counter_of(FileIdentities::Doubt doubt) {
+  using enum FileIdentities::Doubt;
+  switch (doubt) {
+    case Replaced:
+      return kMappedFileReplaced;
+    case Changed:
+      return kMappedFileChanged;
+    case Misfit:
+      return kMappedFileMisfits;
+    case OtherHost:
+      return kMappedFileOfOtherHost;
+    case Ambiguous:
+      return kMappedFileAmbiguous;
+    default:
+      return kMappedFileUnconfirmed;
+  }
+}
+
 // One file has endless roundabout paths, which the kernel never writes. They must not each load it.
 std::string usual_spelling(const std::string& path, const symbols::SearchPaths& paths) {
   constexpr std::array kDetours = {"//", "/./", "/../", "/proc/", "/dev/fd/", "/sys/"};
@@ -80,7 +98,9 @@ perfdata::FileIdentity DsoCatalog::module_identity(MachineId machine,
 ksyms::KernelFacts DsoCatalog::with_build_ids(ksyms::KernelFacts facts, MachineId machine) const {
   if (facts.build_id.empty()) facts.build_id = module_identity(machine, "").build_id;
   for (ksyms::KernelModule& module : facts.modules) {
-    if (module.build_id.empty()) module.build_id = module_identity(machine, module.name).build_id;
+    const perfdata::FileIdentity listed = module_identity(machine, module.name);
+    if (module.build_id.empty()) module.build_id = listed.build_id;
+    if (module.path.empty() && listed.path.starts_with('/')) module.path = listed.path;
   }
   return facts;
 }
@@ -114,14 +134,15 @@ Mapping DsoCatalog::user_mapping(const perfdata::MmapRecord& map) {
 
 const Dso* DsoCatalog::file_dso(const std::string& path, const perfdata::MmapRecord& map) {
   FileIdentities::Verdict verdict{.build_id = map.build_id};
-  if (map.build_id.empty()) verdict = files_.identify(path, map.inode, map.executable);
+  if (map.build_id.empty()) verdict = files_.identify(path, map);
   const auto load = [this, path, verdict](Diagnostics& notes) {
-    if (verdict.doubt == FileIdentities::Doubt::None) {
-      return Dso::Contents{.binary = symbols::Binary::find(path, verdict.build_id, paths_, notes)};
+    if (verdict.doubt != FileIdentities::Doubt::None) {
+      const std::string root = path.starts_with('/') ? paths_.symfs : "";
+      notes.count(counter_of(verdict.doubt), printable(root + path));
     }
-    const bool is_replaced = verdict.doubt == FileIdentities::Doubt::Replaced;
-    notes.count(is_replaced ? kMappedFileReplaced : kMappedFileAmbiguous, printable(path));
-    return Dso::Contents();
+    if (verdict.refuses_file()) return Dso::Contents();
+    const BuildId& id = verdict.build_id.empty() ? verdict.inferred : verdict.build_id;
+    return Dso::Contents{.binary = symbols::Binary::find(path, id, paths_, notes)};
   };
   return user_dso(Dso::Kind::File, path, base_name(path), verdict, load);
 }
@@ -230,7 +251,7 @@ const Dso* DsoCatalog::user_dso(Dso::Kind kind, const std::string& path,
   const std::string key = kind == Dso::Kind::File ? usual_spelling(path, paths_) : path;
   return store_->keep(find_or_make(user_dsos_[{key, verdict.build_id, verdict.doubt}], [&] {
     Dso::Description description{kind, shown(path), shown(short_name), verdict.build_id};
-    if (verdict.doubt != FileIdentities::Doubt::None) description.sought = Dso::Sought::InVain;
+    if (verdict.refuses_file()) description.sought = Dso::Sought::InVain;
     return make_dso(description, std::move(load));
   }));
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "kvmprof/perfdata/extensions/extension.h"
@@ -16,19 +17,27 @@ class FileIdentities {
  public:
   enum class Doubt : uint8_t {
     None,
-    Replaced,   // the file at that path is provably another
-    Ambiguous,  // the header's build id may be that of another file of that path
+    Unconfirmed,  // nothing speaks against the file at that path, and nothing for it
+    Replaced,     // it is provably another
+    Changed,      // it was written after the recording
+    Misfit,       // it has no segment that could have been mapped so
+    OtherHost,    // it merely has the path of a file on another machine
+    Ambiguous,    // the header's build id may be that of another file of that path
   };
 
   struct Verdict {
     BuildId build_id;
-    Doubt doubt = Doubt::None;  // with any other, no file may lend its names
+    Doubt doubt = Doubt::None;
+    BuildId inferred;  // for a vdso without one on record: that of the running kernel's
+
+    bool refuses_file() const { return doubt > Doubt::Unconfirmed; }
   };
 
   FileIdentities(perfdata::RecordSource& source, const symbols::SearchPaths& paths);
 
   void learn(const perfdata::FileIdentity& identity);
-  Verdict identify(const std::string& path, const perfdata::Inode& inode, bool executable);
+  // For a map without a build id of its own. `path` is as the table of build ids has it.
+  Verdict identify(const std::string& path, const perfdata::MmapRecord& map);
 
  private:
   struct Path {
@@ -41,13 +50,16 @@ class FileIdentities {
   };
 
   void look_for_several_inodes(perfdata::RecordSource& source);
-  Verdict ask_the_disk(const std::string& path, const perfdata::Inode& inode,
-                       const Path& known) const;
+  Verdict infer_vdso() const;
+  Verdict choose_listed(const perfdata::MmapRecord& map, const Path& known) const;
+  Doubt judge_without_build_id(const perfdata::MmapRecord& map) const;
 
+  const perfdata::Metadata& metadata_;
   const symbols::SearchPaths& search_paths_;
   bool recorded_here_;
   std::map<std::string, Path, std::less<>> paths_;
-  std::map<std::pair<std::string, perfdata::Inode>, Verdict> from_disk_;
+  // By the path, inode, offset and size of a map.
+  std::map<std::tuple<std::string, perfdata::Inode, uint64_t, uint64_t>, Verdict> from_disk_;
 };
 
 }  // namespace kvmprof::resolve

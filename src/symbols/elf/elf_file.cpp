@@ -169,7 +169,8 @@ void ElfFile::read_sections() {
                          .address = ElfAddress(header.sh_addr),
                          .offset = header.sh_offset,
                          .size = header.sh_size,
-                         .link = header.sh_link});
+                         .link = header.sh_link,
+                         .alignment = header.sh_addralign});
   }
 }
 

@@ -14,6 +14,7 @@
 #include "kvmprof/symbols/elf/debug_placement.h"
 #include "kvmprof/symbols/elf/vdso.h"
 #include "kvmprof/symbols/find/copied_file.h"
+#include "kvmprof/symbols/find/packed_module.h"
 #include "kvmprof/symbols/symbols_counters.h"
 
 namespace kvmprof::symbols {
@@ -25,6 +26,11 @@ ElfPointer accept(const ElfPointer& file, const BuildId& id) {
 
 ElfPointer accept(UniqueFd fd, const BuildId& id) {
   return accept(ElfFile::open(std::move(fd)), id);
+}
+
+UniqueFd unpack_if_module(UniqueFd fd, std::string_view path) {
+  if (base_name(path).find(".ko.") == std::string_view::npos) return fd;
+  return unpack_module(std::move(fd));
 }
 
 std::optional<uint32_t> crc_of(int fd) {
@@ -145,7 +151,8 @@ ElfPointer FileSearch::find_main_file() const {
       file = open_recorded_path(tree, outer_path_, refusals);
     if (!file) file = open_recorded_path(tree, path_, refusals);
   }
-  if (!file) file = accept(cache_.open(build_id_, CachedFile::Elf), build_id_);
+  if (!file)
+    file = accept(unpack_if_module(cache_.open(build_id_, CachedFile::Elf), path_), build_id_);
   if (!file) file = fetch(build_id_, ServedFile::Program);
   if (file) return file;
   if (const ElfPointer excerpt = open_excerpt()) {
@@ -185,7 +192,7 @@ ElfPointer FileSearch::open_recorded_path(const FileTree& tree, const std::strin
     const std::string cause = errno_text(errno);
     refusals.count(kUnreadableFile, tree.shown(path), cause);
   }
-  ElfPointer file = ElfFile::open(std::move(fd));
+  ElfPointer file = ElfFile::open(unpack_if_module(std::move(fd), path));
   return file && is_mapped_file(*file, tree, path, refusals) ? file : nullptr;
 }
 

@@ -194,6 +194,23 @@ TEST(KernelMatch, AllowsForModulesWithoutKaslr) {
   EXPECT_TRUE(weigh_samples(std::vector{kOtherBoot}, text).contradicts);
 }
 
+TEST(KernelMatch, TellsStraysFromEvidenceAgainstAFile) {
+  const AddressRange text = range_of(kBoot, kTextSize);
+  const auto confirms = [&](size_t inside, size_t others, uint64_t at, AddressRange host = {}) {
+    std::vector<uint64_t> sampled(inside, kBoot);
+    sampled.insert(sampled.end(), others, at);
+    return weigh_samples(sampled, text, host).confirms();
+  };
+  const uint64_t near = kBoot + (2 * kTextSize);
+  EXPECT_TRUE(confirms(70, 30, kOtherBoot));
+  EXPECT_FALSE(confirms(60, 40, kOtherBoot));
+  EXPECT_TRUE(confirms(5, 95, kOtherBoot, range_of(kOtherBoot, kTextSize)));
+  EXPECT_FALSE(confirms(90, 10, near));  // a larger kernel, or one that lies a little further on
+  EXPECT_TRUE(confirms(90, 10, near, range_of(near, kTextSize)));
+  EXPECT_FALSE(confirms(10, 90, near, range_of(near, kTextSize)));
+  EXPECT_FALSE(confirms(90, 10, kOtherBoot, text));  // the host's own kallsyms
+}
+
 class Finder : public testing::Test {
  protected:
   void SetUp() override { ASSERT_NE(mkdtemp(folder_.data()), nullptr); }

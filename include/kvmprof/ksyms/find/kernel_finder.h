@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -30,6 +31,7 @@ struct GuestFacts {
   KernelFacts default_guest;
   // Sampled addresses, whatever their mode flag says. User addresses may be among them.
   std::vector<uint64_t> sampled;
+  AddressRange host_text;        // some hosts flag their own work as a guest's; empty when unknown
   Diagnostics* notes = nullptr;  // for those on this guest, in place of the finder's own
 
   // A pid stands for one VM only: that which has `pid_predecessors`, and so by default the first.
@@ -47,6 +49,8 @@ struct PlacedKernel {
   std::vector<KernelModule> modules;
   bool bound_to_vm = false;  // known for this very VM, rather than offered to all
   BuildId build_id;
+  // The best names for one of `modules`. It may look for the module's file; any thread may ask.
+  std::function<symbols::PlacedSymbols(const KernelModule&)> names_of = &KernelModule::symbols;
 };
 
 // A kernel or module whose instructions are wanted.
@@ -84,6 +88,7 @@ struct KernelFiles {
   std::vector<GuestPath> guest_vmlinux;
   std::string guest_mount;
   std::vector<GuestPath> guest_roots;
+  std::string recording_folder;  // of a recording that is one, and so may hold copies of /proc
 
   // A command offers these files to several recordings, so one that does not fit is no news.
   bool offered_to_several = false;

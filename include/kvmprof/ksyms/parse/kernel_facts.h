@@ -17,7 +17,9 @@ struct KernelModule {
   std::string name;  // as in /proc/modules
   AddressRange range;
   BuildId build_id;
-  symbols::PlacedSymbols symbols;
+  symbols::PlacedSymbols symbols;  // from a kallsyms
+  bool confirmed = false;          // whether a build id ties `symbols` to this module
+  std::string path;                // of its file, if the recording tells
 };
 
 // What a recording offers about one kernel. Any of it may be missing.

@@ -160,7 +160,8 @@ struct PmuCapabilities {
 struct FileFacts {
   bool pipe_format = false;
   bool unfinished = false;
-  int64_t modified = 0;  // seconds since the epoch
+  int64_t modified = 0;                 // seconds since the epoch
+  std::optional<uint32_t> modified_ns;  // within that second; none for a pipe
   uint64_t data_offset = 0;
   uint64_t data_size = 0;
   std::bitset<256> features;

@@ -36,6 +36,7 @@ struct ElfSection {
   uint64_t offset = 0;
   uint64_t size = 0;
   uint32_t link = 0;
+  uint64_t alignment = 0;
 
   bool is_compressed() const;
 };

@@ -67,6 +67,7 @@ Options::Handler names_into(std::vector<std::string>& names) {
 resolve::SampleResolver open_samples(const std::string& path, resolve::ResolverSettings settings,
                                      Diagnostics& diagnostics) {
   auto source = output::open_recording_or_bundle(path, &settings.paths, diagnostics);
+  if (is_directory(path)) settings.kernel_files.recording_folder = path;
   return {std::move(source), settings, diagnostics};
 }
 
