@@ -10,10 +10,12 @@ namespace kvmprof::perfdata {
 namespace {
 
 constexpr uint64_t kAlways = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TIME;
-constexpr uint64_t kSometimes = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_ADDR |
-                                PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD |
-                                PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW | PERF_SAMPLE_STACK_USER |
-                                PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC;
+constexpr uint64_t kSometimes =
+    PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_ADDR | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
+    PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW | PERF_SAMPLE_STACK_USER |
+    PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_TRANSACTION |
+    PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_CGROUP |
+    PERF_SAMPLE_DATA_PAGE_SIZE | PERF_SAMPLE_CODE_PAGE_SIZE | PERF_SAMPLE_AUX;
 
 // The fields that its event asks for.
 std::string describe(const Sample& sample, const Attr& attr) {
@@ -32,6 +34,12 @@ std::string describe(const Sample& sample, const Attr& attr) {
   add(PERF_SAMPLE_STACK_USER, as_text(sample.user_stack));
   add(PERF_SAMPLE_WEIGHT, sample.weight);
   add(PERF_SAMPLE_DATA_SRC, sample.data_source);
+  add(PERF_SAMPLE_TRANSACTION, sample.transaction);
+  add(PERF_SAMPLE_PHYS_ADDR, sample.physical_address);
+  add(PERF_SAMPLE_CGROUP, sample.cgroup);
+  add(PERF_SAMPLE_DATA_PAGE_SIZE, sample.data_page_size);
+  add(PERF_SAMPLE_CODE_PAGE_SIZE, sample.code_page_size);
+  add(PERF_SAMPLE_AUX, as_text(sample.aux));
   return text;
 }
 
@@ -79,11 +87,13 @@ class RandomRecording {
       return bytes;
     }
     Sample sample{id};
-    for (uint64_t* field :
-         {&sample.ip, &sample.address, &sample.period, &sample.weight, &sample.data_source}) {
+    for (uint64_t* field : {&sample.ip, &sample.address, &sample.period, &sample.weight,
+                            &sample.data_source, &sample.transaction, &sample.physical_address,
+                            &sample.cgroup, &sample.data_page_size, &sample.code_page_size}) {
       *field = random_();
     }
     sample.callchain = ByteReader(as_bytes(text(8 * below(20))));
+    sample.aux = as_bytes(text(8 * below(4)));
     sample.raw = as_bytes(text(4 + (8 * below(10))));
     sample.user_stack = as_bytes(text(below(20) == 0 ? below(60'000) : below(3)));
     encode_sample(sample, event.attr, bytes);

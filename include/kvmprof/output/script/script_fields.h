@@ -55,8 +55,8 @@ class Fields {
   }
 
  private:
-  static constexpr uint32_t bit(Field field) { return 1U << static_cast<int>(field); }
-  uint32_t bits_ = 0;
+  static constexpr uint64_t bit(Field field) { return uint64_t{1} << static_cast<int>(field); }
+  uint64_t bits_ = 0;
 };
 
 // What `script -F` has said so far.

@@ -28,17 +28,29 @@ struct Sample : SampleId {
   ByteReader counters;   // PERF_SAMPLE_READ: see CounterCursor
   ByteReader callchain;  // u64 addresses and PERF_CONTEXT_ markers, innermost first
   Bytes raw;
+  ByteReader branch_stack;  // with its count in front: see BranchCursor
   uint64_t user_abi = 0;
   ByteReader user_registers;  // a u64 for each bit of the attr's mask
   Bytes user_stack;           // only the part that the kernel filled
   uint64_t weight = 0;
+  uint16_t instruction_latency = 0;  // these two only with PERF_SAMPLE_WEIGHT_STRUCT
+  uint16_t retire_latency = 0;
   uint64_t data_source = 0;
+  uint64_t transaction = 0;
+  uint64_t interrupt_abi = 0;
+  ByteReader interrupt_registers;
+  uint64_t physical_address = 0;
+  uint64_t cgroup = 0;
+  uint64_t data_page_size = 0;
+  uint64_t code_page_size = 0;
+  Bytes aux;  // the end of a hardware trace
 
   // A copy that may outlast the record.
   Sample without_views() const {
     Sample copy = *this;
-    copy.counters = copy.callchain = copy.user_registers = {};
-    copy.raw = copy.user_stack = {};
+    copy.counters = copy.callchain = copy.branch_stack = {};
+    copy.user_registers = copy.interrupt_registers = {};
+    copy.raw = copy.user_stack = copy.aux = {};
     return copy;
   }
 };
@@ -46,7 +58,7 @@ struct Sample : SampleId {
 // False when the record is too short for what its attr promises.
 bool decode_sample(const Record& record, const Attr& attr, std::endian order, Sample& sample);
 
-// Appends a whole record. Knows the fields that `record` can ask for.
+// Appends a whole record.
 void encode_sample(const Sample& sample, const Attr& attr, ByteBuffer& out);
 
 struct CounterValue {
@@ -64,6 +76,24 @@ class CounterCursor {
   ByteReader reader_;
   uint64_t read_format_;
   uint64_t left_ = 1;
+};
+
+// A branch that the CPU took.
+struct Branch {
+  uint64_t from = 0;
+  uint64_t to = 0;
+  uint64_t flags = 0;  // the bit fields of perf_branch_entry
+};
+
+// Walks Sample::branch_stack, from the latest branch back.
+class BranchCursor {
+ public:
+  BranchCursor(const Sample& sample, const Attr& attr);
+  std::optional<Branch> next();
+
+ private:
+  ByteReader reader_;
+  uint64_t left_;
 };
 
 }  // namespace kvmprof::perfdata
