@@ -19,6 +19,7 @@
 #include "commands.h"
 #include "messages.h"
 #include "options/common_options.h"
+#include "options/refusals.h"
 #include "pager.h"
 #include "parse/suggestion.h"
 #include "scarcity.h"
@@ -55,8 +56,8 @@ int run_group(const Arguments& words, Context& context) {
     second_words.emplace_back(rest);
   }
   if (group.empty()) {
-    fail_usage("there is no command '{}'{}\n'kvmprof --help' lists the commands", words.front(),
-               suggestion_for(words.front(), names));
+    fail_usage("there is no command '{}'{}{}\n'kvmprof --help' lists the commands", words.front(),
+               suggestion_for(words.front(), names), explain_missing_command(words.front()));
   }
   const std::string second_word = words.size() > 1 ? words[1] : "";
   if (second_word != "--help" && second_word != "-h") {
@@ -72,6 +73,7 @@ int run_command(const CommandInfo& info, const Arguments& arguments, Context& co
   command->declare(options);
   CommonOptions common{.presentation = context.presentation, .guests = context.guests};
   common.declare_for(info, options);
+  declare_refusals(info.name, options);
 
   Arguments operands;
   try {
@@ -108,6 +110,7 @@ int run_words(Context& context) {
   Options options;
   CommonOptions common{.buildid_dir = context.buildid_dir};
   common.declare_global(options);
+  declare_refusals("", options);
   Arguments words =
       options.parse({context.command_line.begin() + 1, context.command_line.end()}, &context.given);
   context.presentation = common.presentation;

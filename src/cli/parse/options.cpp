@@ -52,8 +52,9 @@ std::string apply_value(const Options::Handler& apply, const std::string& value)
 // option with all earlier ones, which for a whole table takes longer than many a command.
 class PerfSyntax {
  public:
-  PerfSyntax(std::span<const Option> table, const Arguments& arguments, GivenValues* given)
-      : unread_(arguments.begin(), arguments.end()), given_(given) {
+  PerfSyntax(std::span<const Option> table, std::span<const Options::Refused> refused,
+             const Arguments& arguments, GivenValues* given)
+      : refused_(refused), unread_(arguments.begin(), arguments.end()), given_(given) {
     for (const Option& option : table) {
       for (const std::string& name : option.names) {
         spellings_.push_back({name, option.value, &option.apply, &option});
@@ -95,10 +96,25 @@ class PerfSyntax {
     return word;
   }
 
+  // Fails if `typed` is the name of a refused option, or with `may_be_short` the start of just one.
+  void explain_refusal(std::string_view typed, bool may_be_short) const {
+    std::vector<std::pair<std::string_view, std::string_view>> meant;
+    for (const auto& [names, explanation] : refused_) {
+      for (const std::string& name : names) {
+        if (name == typed) fail_usage("there is no option {}: {}", name, explanation);
+        if (may_be_short && name.starts_with(typed)) meant.emplace_back(name, explanation);
+      }
+    }
+    if (meant.size() == 1) fail_usage("there is no option {}: {}", meant[0].first, meant[0].second);
+  }
+
   const Spelling& find(std::string_view typed) const {
     const auto exact = std::ranges::find(spellings_, typed, &Spelling::name);
     if (exact != spellings_.end()) return *exact;
-    if (typed[1] != '-') fail_usage("there is no option {}", typed);
+    if (typed[1] != '-') {
+      explain_refusal(typed, false);
+      fail_usage("there is no option {}", typed);
+    }
     ChoiceNames meant;
     ChoiceNames older;
     ChoiceNames all;
@@ -111,6 +127,7 @@ class PerfSyntax {
       if (!known.option->yields) older.push_back(known.name);
     }
     if (older.size() == 1) return find(older.front());
+    if (meant.size() != 1) explain_refusal(typed, meant.empty());
     if (meant.empty()) fail_usage("there is no option {}{}", typed, suggestion_for(typed, all));
     if (meant.size() > 1) fail_usage("{} could mean {}", typed, join(meant, " or "));
     return find(meant.front());
@@ -165,6 +182,7 @@ class PerfSyntax {
   }
 
   std::vector<Spelling> spellings_;
+  std::span<const Options::Refused> refused_;
   std::deque<std::string_view> unread_;
   GivenValues* given_;
   Arguments words_;  // for CLI11
@@ -222,12 +240,18 @@ void Options::inert(std::string_view names, std::string_view reason, Value kind,
   repeatable();
 }
 
+void Options::refuse(std::string_view names, std::string_view reason, std::string_view instead) {
+  const std::vector<std::string_view> spellings = split(names, ',');
+  refused_.push_back(
+      {{spellings.begin(), spellings.end()}, fmt::format("{}\n{}", reason, instead)});
+}
+
 void Options::repeatable() {
   combines([](std::string_view) { return std::vector<Assignment>(); });
 }
 
 Arguments Options::parse(const Arguments& arguments, GivenValues* given) const {
-  return PerfSyntax(table_, arguments, given).parse(stop_at_first_operand_);
+  return PerfSyntax(table_, refused_, arguments, given).parse(stop_at_first_operand_);
 }
 
 uint64_t integer_value(std::string_view text, uint64_t lowest, uint64_t highest) {

@@ -55,6 +55,16 @@ TEST_F(OptionsTest, TellsTheTwoKindsOfOptionalValueApart) {
   EXPECT_EQ(graph + level, "<><3>");
 }
 
+TEST_F(OptionsTest, ARefusedOptionTakesNoAbbreviationAway) {
+  options.refuse("-x,--all-of-it", "why", "what");
+  options.refuse("--child", "why", "what");
+  options.parse({"--all", "--child"});
+  EXPECT_TRUE(all);
+  EXPECT_EQ(children, true);
+  EXPECT_EQ(refusal({"--all-o"}), "there is no option --all-of-it: why\nwhat");
+  EXPECT_EQ(refusal({"-ax"}), "there is no option -x: why\nwhat");
+}
+
 TEST_F(OptionsTest, LeavesACommandsOwnOptionsAlone) {
   options.stop_at_first_operand();
   EXPECT_EQ(options.parse({"-a", "ls", "-F"}), (Arguments{"ls", "-F"}));

@@ -63,6 +63,12 @@ class Options {
     Assignments assignments;  // without it, a value replaces all earlier ones
   };
 
+  // An option of perf's that kvmprof will not have.
+  struct Refused {
+    std::vector<std::string> names;
+    std::string explanation;
+  };
+
   // Flags also answer to "--no-NAME"; one declared as "--no-NAME" also answers to "--NAME".
   void flag(std::string_view names, std::string_view help, std::function<void(bool)> set);
   void flag(std::string_view names, std::string_view help, bool& target);
@@ -88,6 +94,10 @@ class Options {
   void inert(std::string_view names, std::string_view reason, Value kind = Value::None,
              Placeholder placeholder = {});
 
+  // Only words the error for `names`: they take no abbreviation from an option of the table, and
+  // are in neither the help nor the completion.
+  void refuse(std::string_view names, std::string_view reason, std::string_view instead);
+
   // For the option that was declared last. Unless it has one of the first two, the user is told of
   // each value but the last.
   void repeatable();
@@ -108,6 +118,7 @@ class Options {
 
  private:
   std::vector<Option> table_;
+  std::vector<Refused> refused_;
   bool stop_at_first_operand_ = false;
 };
 

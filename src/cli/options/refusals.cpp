@@ -1,0 +1,85 @@
+#include "options/refusals.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
+
+#include "kvmprof/base/text.h"
+
+namespace kvmprof::cli {
+namespace {
+
+struct OptionRefusal {
+  std::string_view commands;  // parted by commas
+  std::string_view options;   // parted by blanks, each as Options takes its names
+  std::string_view reason;
+  std::string_view instead;
+};
+
+constexpr auto kOptionRefusals = std::to_array<OptionRefusal>({
+    {"script", "-s,--script -g,--gen-script -l,--list", "kvmprof embeds neither Python nor Perl",
+     "pipe 'kvmprof script -F FIELDS' into your program, or run 'perf script' on the same file"},
+    {"script", "--dlfilter --dlarg --list-dlfilters", "kvmprof loads no filter plug-ins",
+     "choose samples with --comms, --dsos, --symbols or --time, or run 'perf script' on the same "
+     "file"},
+    {"record", "--clang-path --clang-opt", "kvmprof compiles no BPF programs",
+     "choose among a tracepoint's events with --filter, or use bpftrace"},
+    {"report,annotate", "--gtk", "kvmprof has no GTK interface",
+     "use --tui, or open the page from 'kvmprof export -o graph.html'"},
+});
+
+struct CommandRefusal {
+  std::string_view names;  // parted by blanks
+  std::string_view reason;
+  std::string_view instead;
+};
+
+constexpr auto kCommandRefusals = std::to_array<CommandRefusal>({
+    {"sched timechart", "kvmprof draws no timeline of the scheduler",
+     "'kvmprof why' and 'kvmprof record --off-cpu' tell who waits, and for what"},
+    {"lock kmem kwork", "kvmprof has no analyses of single kernel subsystems",
+     "record their tracepoints with 'kvmprof record -g -e', and read that with 'kvmprof report'"},
+    {"mem", "kvmprof does not choose a CPU's memory events",
+     "name one to 'kvmprof record -d -W -e', and read that with 'kvmprof report --mem-mode'"},
+    {"c2c", "kvmprof has no analysis of shared cache lines",
+     "use 'kvmprof report --mem-mode --sort dcacheline,snoop', or 'perf c2c report' on the file"},
+    {"trace ftrace", "kvmprof does not trace calls as they happen",
+     "use strace or trace-cmd, or 'kvmprof record -e' with tracepoints and then 'kvmprof script'"},
+    {"probe", "kvmprof does not define tracepoints",
+     "add them with 'perf probe' or in tracefs; 'kvmprof record -e' then takes them"},
+    {"data", "kvmprof writes neither CTF nor perf's JSON",
+     "use 'kvmprof export', or 'perf data convert' on the same file"},
+    {"iostat", "kvmprof does not map PCIe ports to their counters",
+     "name the uncore events to 'kvmprof stat -a -e'"},
+    {"daemon", "kvmprof does not supervise recorders",
+     "run 'kvmprof record --switch-output' as a service, with --control"},
+    {"config", "kvmprof reads no configuration file", "pass options, or put them into an alias"},
+    {"kallsyms", "kvmprof does not look up the host's symbols by name", "search /proc/kallsyms"},
+    {"bench test", "kvmprof has neither benchmarks nor self-tests built in",
+     "'kvmprof check' tells what works on this machine"},
+});
+
+bool names_word(std::string_view list, char separator, std::string_view word) {
+  return std::ranges::count(split(list, separator), word) > 0;
+}
+
+}  // namespace
+
+void declare_refusals(std::string_view command, Options& options) {
+  for (const OptionRefusal& refusal : kOptionRefusals) {
+    if (refusal.commands != command && !names_word(refusal.commands, ',', command)) continue;
+    for (const std::string_view names : split(refusal.options, ' '))
+      options.refuse(names, refusal.reason, refusal.instead);
+  }
+}
+
+std::string explain_missing_command(std::string_view name) {
+  for (const CommandRefusal& refusal : kCommandRefusals) {
+    if (names_word(refusal.names, ' ', name))
+      return fmt::format("\n{}\n{}", refusal.reason, refusal.instead);
+  }
+  return {};
+}
+
+}  // namespace kvmprof::cli
