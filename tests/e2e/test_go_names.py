@@ -30,9 +30,10 @@ def test_stripping_takes_no_name(kvmprof, perf, program, tmp_path):
     guest.save(tmp_path / "guest.data")
 
     def stacks():
+        # --symfs vouches for the file, which changes after the recording.
         # Only the symbol table tells apart the two calling conventions of one function.
         return [[name.removesuffix(".abi0") for name in sample.stack]
-                for sample in script_samples(kvmprof("script").stdout)]
+                for sample in script_samples(kvmprof("script", "--symfs", "/").stdout)]
 
     stripped = stacks()
     in_guest = report_counts(kvmprof("report", "-i", "guest.data", "-n", "--no-children", "-g",

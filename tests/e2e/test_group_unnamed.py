@@ -17,7 +17,7 @@ TABLE = ("report", "-n", "--no-children", "-g", "none", "-s", "symbol", "-d", "a
 @pytest.fixture(params=["-pie", "-no-pie"])
 def program(request, compile_program, perf, tmp_path):
     app = shutil.copy(compile_program("unwind_cases", "-pthread", request.param), tmp_path / "app")
-    perf("record", "-N", "-B", "--no-bpf-event", "-e", "cpu-clock:u", "-F", 4000,
+    perf("record", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-F", 4000,
          "--call-graph", "dwarf,2048", "-o", "perf.data", app, "spin")
     return app
 

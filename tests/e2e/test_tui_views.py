@@ -69,8 +69,11 @@ def wait_for_status(tmux, text):
 def wait_for_cursor_on(tmux, pattern):
     """The line between the bars that is in reverse video."""
     def found(screen):
-        return any(re.search(r"\x1b\[(\d+;)*7m", line) and re.search(pattern, line)
-                   for line in screen.splitlines()[1:-1])
+        bar, *lines, _ = screen.splitlines()
+        # tmux names a style only where it changes, so the first line may go on in the bar's.
+        goes_on = not re.search(r"\x1b\[(0|27)[;m]", bar.split("7m")[-1] + lines[0])
+        return any((re.search(r"\x1b\[(\d+;)*7m", line) or (goes_on and index == 0))
+                   and re.search(pattern, line) for index, line in enumerate(lines))
     tmux.wait_until(found, styles=True)
 
 

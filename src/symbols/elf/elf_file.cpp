@@ -194,8 +194,8 @@ void ElfFile::make_up_for_section_headers() {
   const auto code = std::ranges::find(segments_, true, &ElfSegment::executable);
   if (is_excerpt_ || !has_code() || code == segments_.end()) return;
   // The segment of a file that `perf inject --jit` wrote need not agree with its sections.
+  if (section(".symtab") != nullptr) return;
   const bool has_text = section(".text") != nullptr;
-  if (has_text && section(".symtab") != nullptr) return;
   const bool are_placed = std::ranges::any_of(
       sections_, [&](const ElfSection& section) { return lies_in(section, *code); });
   if ((has_text && are_placed) || range_of(code->offset.value, code->file_size).end > size())
