@@ -11,6 +11,7 @@
 #include "kvmprof/perfdata/read/counter_gains.h"
 #include "kvmprof/resolve/resolve_counters.h"
 
+#include "event_switch.h"
 #include "lasting_waits.h"
 #include "machines/machines.h"
 #include "shown_samples.h"
@@ -46,7 +47,8 @@ struct PendingExtension {
 // or those of samples before them.
 struct UnwindBatch {
   perfdata::RecordBatch batch;
-  std::vector<std::variant<PendingSample, PendingSideband, PendingExtension>> waiting;
+  std::vector<std::variant<PendingSample, PendingSideband, PendingExtension, ResolvedVerbatim>>
+      waiting;
   // By the index in `waiting`. This vector never shrinks, so that those in it are used again.
   std::vector<std::vector<uint64_t>> unwound;
 };
@@ -112,6 +114,7 @@ class SampleResolver::Implementation {
   // takes in the next.
   size_t deliver_batches(size_t limit, SampleSink& sink) {
     shown_.focus_on(sink.focus(), store_->stacks());
+    event_switch_.focus_on(sink);
     size_t count = 0;
     for (bool more = true; more || !unwinding_.waiting.empty();) {
       const auto meanwhile = [&] {
@@ -186,6 +189,10 @@ class SampleResolver::Implementation {
       }
       return true;
     }
+    if (record.type == perfdata::kVerbatimType) {
+      handle_verbatim(record, sink);
+      return true;
+    }
     if (record.type == perfdata::RecordType::IdIndex) {
       counter_gains_.learn_ids(ByteReader(record.body, metadata_.order));
       return true;
@@ -204,6 +211,17 @@ class SampleResolver::Implementation {
       deliver(pending, sink);
     }
     return true;
+  }
+
+  void handle_verbatim(const Record& carrier, SampleSink& sink) {
+    ResolvedVerbatim verbatim{perfdata::open_verbatim(carrier, metadata_)};
+    verbatim.comm = machines_.comm_of(verbatim.id);
+    verbatim.host_kernel = &machines_.host_kernel();
+    if (anything_waits()) {
+      filling_.waiting.emplace_back(verbatim);
+    } else {
+      deliver(verbatim, sink);
+    }
   }
 
   bool handle_sample(const Record& record, std::span<const Record> upcoming, SampleSink& sink) {
@@ -232,10 +250,16 @@ class SampleResolver::Implementation {
       std::visit(
           Overloaded{[&](const PendingSample& it) { deliver(it, pending.unwound[index], sink); },
                      [&](const PendingSideband& it) { deliver(it, sink); },
+                     [&](const ResolvedVerbatim& it) { deliver(it, sink); },
                      [&](const PendingExtension& it) { deliver(it.decoded, it.time, sink); }},
           pending.waiting[index]);
     }
     pending.waiting.clear();
+  }
+
+  void deliver(const ResolvedVerbatim& verbatim, SampleSink& sink) {
+    if (onlooker_) onlooker_->on_verbatim(verbatim);
+    sink.on_verbatim(verbatim);
   }
 
   void deliver(const PendingSideband& pending, SampleSink& sink) {
@@ -288,6 +312,8 @@ class SampleResolver::Implementation {
 
   void hand_over(const ResolvedSample& sample, SampleSink& sink,
                  StackEnd stack_end = StackEnd::NotUnwound) {
+    if (onlooker_) onlooker_->on_sample(sample);
+    if (!event_switch_.passes(sample)) return;
     shown_.add(sample, stack_end);
     sink.on_sample(sample);
   }
@@ -322,6 +348,8 @@ class SampleResolver::Implementation {
   Diagnostics& diagnostics_;
   std::unique_ptr<perfdata::RecordSource> source_;
   const perfdata::Metadata& metadata_ = source_->metadata();
+  EventSwitch event_switch_{settings_.event_switch, metadata_};
+  SampleSink* onlooker_ = nullptr;
   Workers workers_{settings_.jobs};
   std::shared_ptr<SymbolStore> store_ = make_store();
   Machines machines_;
@@ -348,6 +376,8 @@ SampleResolver::SampleResolver(std::unique_ptr<perfdata::RecordSource> source,
 SampleResolver::~SampleResolver() = default;
 
 const perfdata::RecordSource& SampleResolver::source() const { return *implementation_->source_; }
+
+void SampleResolver::set_onlooker(SampleSink& onlooker) { implementation_->onlooker_ = &onlooker; }
 
 void SampleResolver::run(SampleSink& sink) { implementation_->run(sink); }
 

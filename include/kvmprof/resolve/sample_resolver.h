@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "kvmprof/ksyms/find/kernel_finder.h"
 #include "kvmprof/perfdata/read/record_source.h"
@@ -18,6 +19,14 @@ enum class Resolved : uint8_t {
   None,
 };
 
+// Samples count only from one of the event `on` to the next of `off`. Either name may be empty.
+struct EventSwitchSettings {
+  std::string on;
+  std::string off;
+  bool shows_both = false;   // the samples that switch count too
+  bool heeds_focus = false;  // a sample that the sink leaves out does not switch
+};
+
 struct ResolverSettings {
   Resolved resolved = Resolved::All;
   symbols::SearchPaths paths;
@@ -29,6 +38,7 @@ struct ResolverSettings {
   size_t max_stack = 127;
   unwind::UnwinderKind unwinder = unwind::UnwinderKind::Builtin;
   size_t jobs = 1;
+  EventSwitchSettings event_switch;
   // Only for a large file: hears of each new percentage read, and of 100 when the run is over.
   std::function<void(unsigned percent)> on_progress;
 };
@@ -45,6 +55,9 @@ class SampleResolver final : public SampleStream {
   const perfdata::RecordSource& source() const;
   const perfdata::Metadata& metadata() const { return source().metadata(); }
   SymbolStore& store() override { return *epoch(); }
+
+  // `onlooker` gets each sample and verbatim record just before the sink does.
+  void set_onlooker(SampleSink& onlooker);
 
   // In the end, run() fails if a guest's root was given for a VM that the recording lacks.
   void run(SampleSink& sink) override;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kvmprof/base/choices.h"
+#include "kvmprof/perfdata/read/verbatim.h"
 #include "kvmprof/resolve/store/symbol_store.h"
 
 namespace kvmprof::resolve {
@@ -59,6 +60,12 @@ struct ResolvedSample {
   const AddressSpace* host_kernel = nullptr;  // for the addresses in a tracepoint's fields
 };
 
+// Lasts for one call of a sink.
+struct ResolvedVerbatim : perfdata::VerbatimRecord {
+  Name comm = nullptr;  // of the thread that ran
+  const AddressSpace* host_kernel = nullptr;
+};
+
 // What a sink shows of the samples that it gets. The resolver's notes speak of that alone.
 struct Focus {
   std::function<bool(const ResolvedSample&)> has_task;  // by all about the sample but its code
@@ -78,6 +85,8 @@ class SampleSink {
   virtual void on_sideband(const perfdata::Record& /*record*/,
                            const perfdata::Sideband& /*decoded*/, Name /*comm*/) {}
   virtual void on_extension(const perfdata::Extension& /*extension*/, uint64_t /*time*/) {}
+  // Only for those that the source was told to copy, and before they take effect.
+  virtual void on_verbatim(const ResolvedVerbatim& /*verbatim*/) {}
   // None for a sink that leaves nothing out.
   virtual std::optional<Focus> focus() { return std::nullopt; }
   // Ends the reading early. What has been read by then still arrives.

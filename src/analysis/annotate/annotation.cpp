@@ -7,10 +7,8 @@
 #include <fmt/core.h>
 
 #include "kvmprof/analysis/annotate/listing.h"
-#include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/resolve/store/dso.h"
-#include "kvmprof/symbols/find/search_paths.h"
 
 namespace kvmprof::analysis {
 namespace {
@@ -36,6 +34,12 @@ Counts counts_within(const SampledFunction& sampled, uint64_t offset, size_t siz
     counts += hit->second;
   }
   return counts;
+}
+
+std::string flattened(std::string_view source_line) {
+  std::string line(trim(source_line));
+  std::ranges::replace(line, '\t', ' ');
+  return printable(line);
 }
 
 }  // namespace
@@ -66,69 +70,9 @@ std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t ev
   return functions;
 }
 
-// Reads the files that DWARF names, each once.
-class Annotator::SourceFiles {
- public:
-  // Printable, and without its indentation. Nothing when the file or the line is under no root.
-  std::optional<std::string> text_of(const symbols::SourceLine& source,
-                                     std::span<const std::string> roots) {
-    // What lies under the same name in the current folder may be any project's.
-    if (!source.file.starts_with('/') && !source.build_folder.starts_with('/')) return std::nullopt;
-    const std::string path = source.file.starts_with('/')
-                                 ? std::string(source.file)
-                                 : fmt::format("{}/{}", source.build_folder, source.file);
-    for (const std::string& root : roots) {
-      const File& file = file_at(root, path);
-      if (source.line == 0 || source.line > file.line_starts.size()) continue;
-      std::string_view rest = std::string_view(file.text).substr(file.line_starts[source.line - 1]);
-      std::string line(trim(take_until(rest, '\n')).substr(0, kMaxLineSize));
-      std::ranges::replace(line, '\t', ' ');
-      return printable(line);
-    }
-    return std::nullopt;
-  }
-
- private:
-  static constexpr uint64_t kMaxFileSize = uint64_t{16} << 20;
-  static constexpr size_t kMaxBytesHeld = size_t{64} << 20;
-  static constexpr size_t kMaxLineSize = 400;
-
-  struct File {
-    std::string text;
-    std::vector<uint32_t> line_starts;
-  };
-
-  const File& file_at(const std::string& root, const std::string& path) {
-    if (bytes_held_ > kMaxBytesHeld) {
-      files_.clear();
-      bytes_held_ = 0;
-    }
-    const auto [entry, added] = files_.try_emplace({root, path});
-    File& file = entry->second;
-    const UniqueFd fd = added ? symbols::SearchPaths{.symfs = root}.open(path) : UniqueFd();
-    if (!fd) return file;
-
-    // No more than the file's stated size is read, which for those of /proc is zero.
-    file.text.resize(std::min(file_size(fd.get()), kMaxFileSize));
-    file.text.resize(
-        read_fully(fd.get(), std::as_writable_bytes(std::span(file.text))).value_or(0));
-    for (std::string_view rest = file.text; !rest.empty(); take_until(rest, '\n')) {
-      file.line_starts.push_back(static_cast<uint32_t>(file.text.size() - rest.size()));
-    }
-    bytes_held_ += file.text.size();
-    return file;
-  }
-
-  std::map<std::pair<std::string, std::string>, File> files_;  // by root and path
-  size_t bytes_held_ = 0;
-};
-
 void Annotator::add_lines(const Listing& listing, const SampledFunction& sampled,
                           Annotation& annotation) {
   const ElfAddress start = listing.instructions.front().address;
-  // A guest's sources are looked for nowhere but under its roots.
-  std::span<const std::string> roots = listing.binary->guest_roots();
-  if (roots.empty()) roots = {&settings_.symfs, 1};
   resolve::InlineFrame previous;
   for (const symbols::Instruction& instruction : listing.instructions) {
     const symbols::SourceLine source =
@@ -139,8 +83,8 @@ void Annotator::add_lines(const Listing& listing, const SampledFunction& sampled
     if (level.line != 0 && (level.file != previous.file || level.line != previous.line)) {
       AnnotatedLine& heading = annotation.lines.emplace_back(line);
       heading.kind = AnnotatedLine::Kind::Source;
-      heading.text =
-          sources_->text_of(source, roots).value_or(fmt::format("{}:{}", *level.file, level.line));
+      const auto text = sources_.text_of(source, *listing.binary, settings_.symfs);
+      heading.text = text ? flattened(*text) : fmt::format("{}:{}", *level.file, level.line);
     }
     previous = level;
     line.text = instruction.text;
@@ -150,9 +94,7 @@ void Annotator::add_lines(const Listing& listing, const SampledFunction& sampled
 }
 
 Annotator::Annotator(resolve::SymbolStore& store, AnnotationSettings settings)
-    : store_(store), settings_(std::move(settings)), sources_(std::make_unique<SourceFiles>()) {}
-
-Annotator::~Annotator() = default;
+    : store_(store), settings_(std::move(settings)) {}
 
 Annotation Annotator::annotate(const SampledFunction& sampled) {
   Annotation annotation{.function = sampled.function, .total = sampled.total};

@@ -8,6 +8,7 @@
 
 #include "commands.h"
 #include "options/reading/reading_options.h"
+#include "options/reading/stream_options.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -21,6 +22,7 @@ class AnnotateCommand : public Command {
  public:
   void declare(Options& options) override {
     reading_.declare(options);
+    dump_.declare(options);
     options.value("-s,--symbol", "SYMBOL", "the function to show (default: all that have samples)",
                   symbol_);
     options.flag("--stdio", "print text, even on a terminal", stdio_);
@@ -39,7 +41,7 @@ class AnnotateCommand : public Command {
 
   // Options that shape the text ask for text.
   bool takes_screen() const override {
-    return !stdio_ && layout_.figure == Figure::Percent && !layout_.line_summary &&
+    return !stdio_ && !dump_.wanted && layout_.figure == Figure::Percent && !layout_.line_summary &&
            tui::Terminal::is_available();
   }
 
@@ -49,7 +51,12 @@ class AnnotateCommand : public Command {
     reading_.complete(context);
     reading_.resolver.stacks = false;
     layout_.colored = context.colored;
+    dump_.prepare(reading_, context);
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
+    if (dump_.wanted) {
+      dump_and_count_records(resolver, context.out);
+      return 0;
+    }
     resolve::SymbolStore& store = resolver.store();
     analysis::Filter filter(reading_.filter, store);
     analysis::Profile profile({}, filter, store.metadata().events.size());
@@ -156,6 +163,7 @@ class AnnotateCommand : public Command {
   }
 
   ReadingOptions reading_;
+  DumpOptions dump_;
   std::string symbol_;
   output::AnnotationLayout layout_;
   symbols::AssemblySyntax syntax_ = symbols::AssemblySyntax::Att;

@@ -3,11 +3,13 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/output/dump/raw_dump.h"
 #include "kvmprof/output/report/difference_printer.h"
 #include "kvmprof/output/report/report_printer.h"
 
 #include "commands.h"
 #include "options/reading/reading_options.h"
+#include "options/reading/stream_options.h"
 #include "wording/wording.h"
 
 namespace kvmprof::cli {
@@ -73,6 +75,7 @@ class DiffCommand : public Command {
                   integer_into(settings_.leading_side, 0, INT_MAX));
     declare_percentage(options, relative_);
     declare_layout(options);
+    dump_.declare(options);
     options.value("--vm", kVmValue, "only this guest; give it once, or once for each file in order",
                   [this](std::string_view list) {
                     const std::vector<std::string_view> vms = split(list, ',');
@@ -98,6 +101,7 @@ class DiffCommand : public Command {
     }
     reading_.input = paths.front();
     reading_.complete(context);
+    dump_.prepare(reading_, context);
     reading_.resolver.stacks = analysis::has(layout_.keys, analysis::dimensions::kParent);
 
     std::vector<analysis::ComparedProfile> profiles;
@@ -175,6 +179,8 @@ class DiffCommand : public Command {
     Diagnostics diagnostics(context.diagnostics, label);
     resolve::SampleResolver resolver = reading.open(diagnostics);
     resolve::SymbolStore& store = resolver.store();
+    output::RawDump dump(store, output::RawDump::Wording::Report, context.out);
+    if (dump_.wanted) resolver.set_onlooker(dump);
     analysis::Filter filter(reading.filter, store);
     analysis::Profile profile({.keys = layout_.keys}, filter, store.metadata().events.size());
     read_vms(resolver, reading, profile, diagnostics);
@@ -207,6 +213,7 @@ class DiffCommand : public Command {
   }
 
   ReadingOptions reading_;
+  DumpOptions dump_;
   analysis::DifferenceSettings settings_;
   output::DifferenceLayout layout_{
       .keys = {analysis::dimensions::kDso, analysis::dimensions::kSymbol}};

@@ -2,15 +2,22 @@
 #include "kvmprof/output/archive/bundle.h"
 #include "kvmprof/output/header/header_printer.h"
 #include "kvmprof/output/report/report_printer.h"
+#include "kvmprof/output/report/task_tree.h"
+#include "kvmprof/output/report/thread_counts.h"
 #include "kvmprof/tui/browser/browser.h"
 #include "kvmprof/tui/terminal/dialogs.h"
 
 #include "commands.h"
 #include "options/reading/reading_options.h"
+#include "options/reading/stream_options.h"
 #include "options/reading/table_options.h"
 
 namespace kvmprof::cli {
 namespace {
+
+constexpr auto kThreadLayouts = std::to_array<Choice<output::ThreadCounts::Layout>>(
+    {{"normal", output::ThreadCounts::Layout::RowPerThread},
+     {"raw", output::ThreadCounts::Layout::RowPerCount}});
 
 class RecordedTables : public tui::TableSource {
  public:
@@ -51,10 +58,13 @@ class ReportCommand : public Command {
     options.flag("--header-only", "print nothing but the header", header_only_);
     options.flag("-I,--show-info", "add the topologies to the header", full_header_);
     options.flag("--stats", "count the records by type, and why unwinding stopped", statistics_);
+    declare_record_views(options);
+    declare_event_switch(options, reading_.resolver.event_switch);
   }
 
   bool takes_screen() const override {
     if (header_ || header_only_ || statistics_ || browses_ == false) return false;
+    if (dump_.wanted || tasks_ || maps_ || thread_counts_) return false;
     const bool available = tui::Terminal::is_available();
     if (browses_ && !available)
       fail("--tui needs stdout to be a terminal with a known TERM; use --stdio for text");
@@ -69,22 +79,71 @@ class ReportCommand : public Command {
       reading_.show_no_owners();
     }
     if (takes_screen()) return browse(context);
+    prepare_record_views(context);
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     if (header_ || header_only_)
       output::print_header(resolver.metadata(), context.out, full_header_);
     if (header_only_) return 0;
-    statistics_ ? print_statistics(resolver, context) : print_tables(resolver, context);
+    if (tasks_ || maps_) {
+      print_tasks(resolver, context.out);
+    } else if (dump_.wanted) {
+      print_dump(resolver, context.out);
+    } else if (statistics_) {
+      count_records(resolver, context.out);
+      output::print_stop_counts(resolver.unwind_stops(), context.out);
+    } else {
+      thread_counts_ ? print_tables_and_threads(resolver, context)
+                     : print_tables(resolver, context);
+    }
     return 0;
   }
 
  private:
-  static void print_statistics(resolve::SampleResolver& resolver, Context& context) {
-    std::vector<uint64_t> counts(resolver.metadata().events.size());
-    resolve::SampleVisitor counter([&](const auto& sample) { ++counts[sample.event]; });
-    resolver.run(counter);
-    output::print_record_counts(resolver.source().statistics(), resolver.metadata(), counts,
-                                context.out);
-    output::print_stop_counts(resolver.unwind_stops(), context.out);
+  void declare_record_views(Options& options) {
+    dump_.declare(options);
+    options.flag("--disable-order", "with -D, keep the order of the file", dump_.keeps_file_order);
+    options.yield_abbreviations();
+    options.flag("--tasks", "print the host's threads as a tree", tasks_);
+    options.yield_abbreviations();
+    options.flag("--mmaps", "as --tasks, with what each has mapped", maps_);
+    options.yield_abbreviations();
+    options.flag("-T,--threads", "add each thread's counts, from `record -s`", thread_counts_);
+    options.yield_abbreviations();
+    options.choice("--pretty", "", "with -T, a row for each thread (default), or for each count",
+                   kThreadLayouts, thread_layout_);
+    options.yield_abbreviations();
+  }
+
+  void prepare_record_views(const Context& context) {
+    const bool lists_tasks = tasks_ || maps_;
+    if (lists_tasks && (statistics_ || dump_.wanted))
+      fail_usage("--tasks and --mmaps go with neither --stats nor -D");
+    if (lists_tasks) reading_.resolver.resolved = resolve::Resolved::None;
+    if (lists_tasks || dump_.wanted) reading_.resolver.stacks = false;
+    if (thread_counts_) reading_.records.wants_verbatim = output::ThreadCounts::wants;
+    dump_.prepare(reading_, context);
+  }
+
+  void print_tasks(resolve::SampleResolver& resolver, Output& out) const {
+    output::TaskTree tree(maps_);
+    resolver.run(tree);
+    tree.print(out);
+  }
+
+  void print_dump(resolve::SampleResolver& resolver, Output& out) const {
+    if (!header_ && !statistics_ && !table_.choices().report.quiet) output::print_header_hint(out);
+    dump_and_count_records(resolver, out);
+  }
+
+  void print_tables_and_threads(resolve::SampleResolver& resolver, Context& context) const {
+    output::ThreadCounts counts(resolver.source());
+    resolver.set_onlooker(counts);
+    print_tables(resolver, context);
+    counts.print(thread_layout_, context.out);
+    if (counts.empty()) {
+      context.messages.note("{} has no counts of threads that ended; record with -s",
+                            reading_.input);
+    }
   }
 
   output::ReportPlan plan_and_note(RecordedTables& recorded, Context& context) const {
@@ -153,6 +212,11 @@ class ReportCommand : public Command {
   bool header_only_ = false;
   bool full_header_ = false;
   bool statistics_ = false;
+  DumpOptions dump_;
+  bool tasks_ = false;
+  bool maps_ = false;
+  bool thread_counts_ = false;
+  output::ThreadCounts::Layout thread_layout_ = output::ThreadCounts::Layout::RowPerThread;
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include "commands.h"
 #include "options/reading/reading_options.h"
+#include "options/reading/stream_options.h"
 #include "options/reading/table_options.h"
 #include "options/recording/recording_options.h"
 
@@ -35,6 +36,7 @@ class TopCommand : public Command {
     declare_owner_filters(options, feed_.tasks);
     declare_grouping(options, feed_.resolver.naming);
     declare_jobs(options, feed_.resolver.jobs);
+    declare_event_switch(options, feed_.resolver.event_switch);
   }
 
   bool takes_screen() const override { return !as_text_ && tui::Terminal::is_available(); }

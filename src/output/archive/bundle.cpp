@@ -100,17 +100,18 @@ class BundleReader {
 
 }  // namespace
 
-std::unique_ptr<perfdata::RecordSource> open_recording_or_bundle(const std::string& path,
-                                                                 symbols::SearchPaths* paths,
-                                                                 Diagnostics& diagnostics) {
+std::unique_ptr<perfdata::RecordSource> open_recording_or_bundle(
+    const std::string& path, symbols::SearchPaths* paths, Diagnostics& diagnostics,
+    const perfdata::ReadSettings& settings) {
   const UniqueFd file = path == "-" ? UniqueFd() : open_regular_file(path);
-  if (!file || !starts_as_zstd(file.get())) return perfdata::open_recording(path, diagnostics);
+  if (!file || !starts_as_zstd(file.get()))
+    return perfdata::open_recording(path, diagnostics, settings);
   BundleReader bundle(file.get(), path);
-  if (!bundle.is_bundle()) return perfdata::open_recording(path, diagnostics);
+  if (!bundle.is_bundle()) return perfdata::open_recording(path, diagnostics, settings);
   UniqueFd recording = bundle.unpack_entry();
   if (paths != nullptr)
     paths->bundle = std::make_shared<symbols::BundledFiles>(bundle.unpack_rest());
-  return perfdata::open_recording(std::move(recording), path, diagnostics);
+  return perfdata::open_recording(std::move(recording), path, diagnostics, settings);
 }
 
 }  // namespace kvmprof::output

@@ -268,6 +268,11 @@ class HeaderPrinter {
 
 }  // namespace
 
+void print_header_hint(Output& out) {
+  out.put(
+      "# To display the perf.data header info, please use --header/--header-only options.\n#\n");
+}
+
 void print_header(const perfdata::Metadata& metadata, Output& out, bool full) {
   HeaderPrinter(metadata, out, full).print();
 }

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "kvmprof/base/text.h"
+#include "kvmprof/output/header/header_printer.h"
 #include "kvmprof/output/report/share_color.h"
 
 namespace kvmprof::output {
@@ -278,10 +279,7 @@ void print_report(const std::vector<analysis::Table>& tables, ReportSettings set
       settings.call_graph.key == analysis::CallGraphSettings::Key::Function &&
       settings.call_graph.order == analysis::CallGraphSettings::Order::Callee;
   if (!settings.hierarchy) settings.columns.columns = varying_keys(keys, filter);
-  if (!settings.quiet && !settings.after_header) {
-    out.put(
-        "# To display the perf.data header info, please use --header/--header-only options.\n#\n");
-  }
+  if (!settings.quiet && !settings.after_header) print_header_hint(out);
   for (const SortKey key : keys) {
     if (has(settings.columns.columns, key)) continue;
     out.print("# {}: {}\n", key.dimension->name, printable(*fixed_value(key, filter)));

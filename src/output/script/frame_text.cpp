@@ -1,5 +1,7 @@
 #include "script/frame_text.h"
 
+#include <algorithm>
+
 #include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/analysis/annotate/listing.h"
 #include "kvmprof/resolve/store/dso.h"
@@ -50,7 +52,25 @@ void FrameText::put_stack_lines(resolve::FrameId frame) {
     text_.hex(store_.stacks().frames[frame].dso_offset, 16);
     describe(frame, level, text_);
     text_.put('\n');
+    if (!stop_symbols_.empty() &&
+        std::ranges::count(stop_symbols_, store_.symbolizer().name(level.function)) > 0) {
+      stops_.insert(frame);
+      break;
+    }
   }
+}
+
+std::string_view FrameText::path_of(const resolve::Frame& code) const {
+  if (!code.dso) return "[unknown]";
+  const resolve::Dso::Description& dso = code.dso->description();
+  if (!kernel_paths_ || dso.machine != resolve::MachineId::Host) return *dso.path;
+  if (dso.kind == resolve::Dso::Kind::Kernel && !kernel_paths_->image.empty() &&
+      code.dso->code_at(code.dso_offset))
+    return kernel_paths_->image;
+  const auto module = kernel_paths_->modules.find(*dso.short_name);
+  const bool is_known =
+      dso.kind == resolve::Dso::Kind::Module && module != kernel_paths_->modules.end();
+  return is_known ? module->second : *dso.path;
 }
 
 resolve::InlineFrame FrameText::own_level(resolve::FrameId frame) {
@@ -73,7 +93,7 @@ void FrameText::describe(resolve::FrameId frame, const resolve::InlineFrame& lev
   }
   if (fields_.has(Field::Dso) && !inlined) {
     out.put(" (");
-    out.put(code.dso ? std::string_view(*code.dso->description().path) : "[unknown]");
+    out.put(path_of(code));
     out.put(')');
   }
   if (fields_.has(Field::Srcline) && level.file) {

@@ -2,7 +2,12 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
+#include <string>
 #include <vector>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include "kvmprof/base/text_buffer.h"
 #include "kvmprof/output/script/script_fields.h"
@@ -10,15 +15,26 @@
 
 namespace kvmprof::output {
 
+// The files of the host's kernel, for --show-kernel-path.
+struct KernelPaths {
+  std::string image;                                      // printable, as are the modules' paths
+  absl::flat_hash_map<std::string, std::string> modules;  // by short name
+};
+
 // What `script` prints for a frame under one choice of fields. What is costly is formatted once.
 class FrameText {
  public:
-  FrameText(Fields fields, resolve::SymbolStore& store) : fields_(fields), store_(store) {}
+  // The last two must outlast it.
+  FrameText(Fields fields, resolve::SymbolStore& store, const KernelPaths* kernel_paths = nullptr,
+            std::span<const std::string> stop_symbols = {})
+      : fields_(fields), store_(store), kernel_paths_(kernel_paths), stop_symbols_(stop_symbols) {}
 
   // " symbol+0x1f (dso)", to follow an address.
   void put_description(resolve::FrameId frame, TextBuffer& out);
   // A frame's whole lines in a stack: one more for each inlined function.
   std::string_view stack_line(resolve::FrameId frame) { return cached(frame, Part::StackLine); }
+  // After stack_line(): whether those lines end at a stop symbol.
+  bool ends_stack(resolve::FrameId frame) const { return stops_.contains(frame); }
   // " ilen: 2 insn: 89 07", to end a sample.
   std::string_view instruction(resolve::FrameId frame) { return cached(frame, Part::Instruction); }
 
@@ -42,7 +58,10 @@ class FrameText {
   void add(resolve::FrameId frame, Part part);
   void put_stack_lines(resolve::FrameId frame);
   void put_instruction(resolve::FrameId frame);
-  bool needs_names() const { return fields_.has(Field::Sym) || fields_.has(Field::Srcline); }
+  bool needs_names() const {
+    return fields_.has(Field::Sym) || fields_.has(Field::Srcline) || !stop_symbols_.empty();
+  }
+  std::string_view path_of(const resolve::Frame& code) const;
   resolve::Lines lines() const {
     return fields_.has(Field::Srcline) ? resolve::Lines::Read : resolve::Lines::Skip;
   }
@@ -51,6 +70,9 @@ class FrameText {
 
   Fields fields_;
   resolve::SymbolStore& store_;
+  const KernelPaths* kernel_paths_;
+  std::span<const std::string> stop_symbols_;
+  absl::flat_hash_set<resolve::FrameId> stops_;
   TextBuffer text_;
   std::array<std::vector<Slice>, 3> slices_;  // by part and frame
 };

@@ -1,69 +1,26 @@
 #include "kvmprof/output/script/script_printer.h"
 
 #include <linux/perf_event.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <map>
 
 #include "kvmprof/base/overloaded.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/format/perf_names.h"
 #include "kvmprof/perfdata/tracepoints/tracepoints.h"
 #include "kvmprof/resolve/guest_state.h"
 #include "kvmprof/resolve/machines/address_space.h"
 #include "kvmprof/resolve/store/dso.h"
 
+#include "dump/record_text.h"
+#include "script/bpf_output.h"
 #include "script/frame_text.h"
+#include "script/script_clock.h"
+#include "script/source_code_lines.h"
 
 namespace kvmprof::output {
 namespace {
-
-// As printf's "%#x", which leaves zero bare.
-std::string prefixed_hex(uint64_t value) { return value == 0 ? "0" : fmt::format("{:#x}", value); }
-
-// The lines of `perf script --show-...-events`, from after "PERF_RECORD_".
-void print_record(const perfdata::MmapRecord& map, TextBuffer& out) {
-  out.print("MMAP{} {}/{}: [{}({}) @ {}", map.is_mmap2 ? "2" : "", map.pid, map.tid,
-            prefixed_hex(map.start), prefixed_hex(map.size), prefixed_hex(map.file_offset));
-  if (!map.is_mmap2) return out.print("]: {} {}", map.executable ? 'x' : 'r', printable(map.path));
-  if (map.build_id.empty()) {
-    out.print(" {:02x}:{:02x} {} {}", map.inode.major, map.inode.minor, map.inode.number,
-              map.inode.generation);
-  } else {
-    out.print(" <{}>", map.build_id.hex());
-  }
-  const auto right = [&](uint32_t bit, char letter) { return map.protection & bit ? letter : '-'; };
-  out.print("]: {}{}{}{} {}", right(PROT_READ, 'r'), right(PROT_WRITE, 'w'), right(PROT_EXEC, 'x'),
-            map.flags & MAP_SHARED ? 's' : 'p', printable(map.path));
-}
-
-void print_record(const perfdata::CommRecord& comm, TextBuffer& out) {
-  out.print("COMM{}: {}:{}/{}", comm.exec ? " exec" : "", printable(comm.name), comm.pid, comm.tid);
-}
-
-void print_record(const perfdata::TaskRecord& task, TextBuffer& out) {
-  out.print("{}({}:{}):({}:{})", task.exit ? "EXIT" : "FORK", task.pid, task.tid, task.parent_pid,
-            task.parent_tid);
-}
-
-void print_record(const perfdata::LostRecord& lost, TextBuffer& out) {
-  out.print("LOST lost {}", lost.count);
-}
-
-void print_record(const perfdata::SwitchRecord& change, TextBuffer& out) {
-  out.print("SWITCH{} {:11}", change.cpu_wide ? "_CPU_WIDE" : "",
-            !change.out        ? "IN"
-            : change.preempted ? "OUT preempt"
-                               : "OUT");
-  if (!change.cpu_wide) return;
-  out.print("  {} pid/tid: {:5}/{:<5}", change.out ? "next" : "prev", change.other_pid,
-            change.other_tid);
-}
-
-void print_record(const perfdata::KsymbolRecord& symbol, TextBuffer& out) {
-  out.print("KSYMBOL addr {:x} len {} type {} flags {:#x} name {}", symbol.start, symbol.size,
-            symbol.kind, symbol.removed ? 1 : 0, printable(symbol.name));
-}
 
 // What the field "misc" shows after the mode.
 std::string_view misc_letters(const perfdata::Sideband& record) {
@@ -109,7 +66,11 @@ class ScriptPrinter : public resolve::SampleSink {
            .label = fmt::format("{:>{}}: ", printable(event.name), label_width),
            .stacks = settings.stacks && fields.has(Field::Ip) &&
                      event.attr.samples(PERF_SAMPLE_CALLCHAIN),
-           .frames = &frame_texts_.try_emplace(fields, fields, store).first->second});
+           .frames = &frame_texts_
+                          .try_emplace(fields, fields, store,
+                                       settings.kernel_paths ? &kernel_paths_ : nullptr,
+                                       settings.stop_symbols)
+                          .first->second});
     }
   }
 
@@ -131,10 +92,14 @@ class ScriptPrinter : public resolve::SampleSink {
     if (fields.has(Field::Addr)) out_.hex(sample.fields.address, 16);
     if (fields.has(Field::Weight)) out_.decimal(sample.fields.weight, 16);
     if (fields.has(Field::Ip)) print_code(format, sample);
+    if (fields.has(Field::BpfOutput) && is_bpf_output(store_.metadata().events[sample.event]))
+      print_bpf_output(sample.fields.raw, out_);
     if (fields.has(Field::Insnlen) || fields.has(Field::Insn) || fields.has(Field::Disasm)) {
       out_.put(format.frames->instruction(sample.frame));
     }
     out_.put('\n');
+    if (fields.has(Field::Srccode)) source_code_.print(sample, out_);
+    if (settings_.after_sample) settings_.after_sample(sample.event, out_);
     after_item_();
   }
 
@@ -142,6 +107,7 @@ class ScriptPrinter : public resolve::SampleSink {
 
   void on_sideband(const perfdata::Record& record, const perfdata::Sideband& decoded,
                    Name comm) override {
+    if (settings_.kernel_paths) learn_module_path(decoded);
     const bool wanted = std::visit(
         Overloaded{[&](const perfdata::MmapRecord&) { return settings_.mmap_events; },
                    [&](const perfdata::CommRecord&) { return settings_.task_events; },
@@ -150,18 +116,42 @@ class ScriptPrinter : public resolve::SampleSink {
                    [&](const perfdata::LostRecord& lost) {
                      return settings_.lost_events && !lost.only_samples;
                    },
-                   [](const perfdata::KsymbolRecord&) { return false; }},
+                   [&](const perfdata::KsymbolRecord&) {
+                     return settings_.bpf_events || settings_.text_poke_events;
+                   }},
         decoded.what);
     if (!wanted || !filter_.in_scope(decoded.id)) return;
     print_start(formats_[record.event], decoded.id, {.comm = comm}, record.mode(),
                 misc_letters(decoded));
     out_.put("PERF_RECORD_");
-    std::visit([&](const auto& what) { print_record(what, out_); }, decoded.what);
+    print_sideband(decoded, out_);
     out_.put('\n');
     after_item_();
   }
 
+  void on_verbatim(const resolve::ResolvedVerbatim& verbatim) override {
+    const perfdata::Record& record = verbatim.record;
+    if (!settings_.shows_verbatim(record.type)) return;
+    if (record.type == perfdata::RecordType::FinishedRound) {
+      out_.put("PERF_RECORD_FINISHED_ROUND\n");
+    } else if (filter_.in_scope(verbatim.id)) {
+      print_start(formats_[record.event], verbatim.id, {.comm = verbatim.comm}, record.mode());
+      out_.put("PERF_RECORD_");
+      if (!print_kernel_notice(verbatim, store_.metadata().order, out_))
+        out_.print("{}: damaged", perfdata::record_type_name(record.type));
+      out_.put('\n');
+    }
+    after_item_();
+  }
+
  private:
+  void learn_module_path(const perfdata::Sideband& record) {
+    const auto* const map = std::get_if<perfdata::MmapRecord>(&record.what);
+    if (!map || map->mode != perfdata::CpuMode::Kernel || !map->path.starts_with('/')) return;
+    kernel_paths_.modules[printable("[" + perfdata::module_name(map->path) + "]")] =
+        printable(map->path);
+  }
+
   std::optional<perfdata::KernelFunction> kernel_function_at(uint64_t address) const {
     const resolve::Mapping* const mapping = host_kernel_ ? host_kernel_->find(address) : nullptr;
     const auto hit =
@@ -183,9 +173,11 @@ class ScriptPrinter : public resolve::SampleSink {
       out_.right(resolve::machine_label(task.vm), 12);
       out_.put(' ');
     }
+    if (fields.has(Field::MachinePid) && task.vm) out_.print("VM:{:5} ", task.vm->pid);
     if (fields.has(Field::Vcpu)) print_if_known(task.vcpu, 3);
     if (fields.has(Field::Comm)) {
-      out_.right(*task.comm, format.stacks ? 0 : 16);
+      settings_.narrow_start ? out_.print("{:>8.8}", *task.comm)
+                             : out_.right(*task.comm, format.stacks ? 0 : 16);
       out_.put(' ');
     }
     print_thread(fields, id);
@@ -199,7 +191,9 @@ class ScriptPrinter : public resolve::SampleSink {
       out_.put(resolve::guest_state_name(task.guest_state));
       out_.put(' ');
     }
-    if (fields.has(Field::Cpu)) {
+    if (fields.has(Field::Cpu) && settings_.narrow_start) {
+      out_.print("{:3} ", id.cpu);
+    } else if (fields.has(Field::Cpu)) {
       out_.put('[');
       id.cpu < 0 ? out_.print("{:03}", id.cpu)
                  : out_.decimal(static_cast<uint64_t>(id.cpu), 3, '0');
@@ -211,10 +205,8 @@ class ScriptPrinter : public resolve::SampleSink {
       out_.put(letter);
       out_.left(more_misc, 6 - letter.size());
     }
-    if (fields.has(Field::Time)) {
-      analysis::print_time(id.time, settings_.nanoseconds, out_, 5);
-      out_.put(": ");
-    }
+    if (fields.has(Field::Tod)) clock_.put_time_of_day(id.time, out_);
+    if (fields.has(Field::Time)) clock_.put_time(id.time, out_);
   }
 
   void print_if_known(int32_t number, size_t width) {
@@ -234,8 +226,12 @@ class ScriptPrinter : public resolve::SampleSink {
   void print_code(const EventFormat& format, const resolve::ResolvedSample& sample) {
     if (format.stacks) {
       out_.put('\n');
+      const bool may_stop = !settings_.stop_symbols.empty();
+      bool has_stopped = false;
       store_.stacks().for_each_frame(sample.stack, [&](resolve::FrameId frame) {
+        if (has_stopped) return;
         out_.put(format.frames->stack_line(frame));
+        has_stopped = may_stop && format.frames->ends_stack(frame);
       });
     } else {
       out_.put(' ');
@@ -251,12 +247,26 @@ class ScriptPrinter : public resolve::SampleSink {
   TextBuffer& out_;
   analysis::NameCoverage& printed_;
   std::function<void()> after_item_;
+  ScriptClock clock_{settings_, store_.metadata()};
+  SourceCodeLines source_code_{store_, settings_.symfs};
+  KernelPaths kernel_paths_{.image = printable(settings_.vmlinux)};
   std::map<Fields, FrameText> frame_texts_;
   std::vector<EventFormat> formats_;
   const resolve::AddressSpace* host_kernel_ = nullptr;  // of the sample being printed
 };
 
 }  // namespace
+
+bool is_bpf_output(const perfdata::Event& event) {
+  return event.attr.type == PERF_TYPE_SOFTWARE && event.attr.config == PERF_COUNT_SW_BPF_OUTPUT &&
+         event.attr.samples(PERF_SAMPLE_RAW);
+}
+
+bool ScriptSettings::shows_verbatim(perfdata::RecordType type) const {
+  return (round_events && type == perfdata::RecordType::FinishedRound) ||
+         (bpf_events && type == perfdata::RecordType::BpfEvent) ||
+         (text_poke_events && type == perfdata::RecordType::TextPoke);
+}
 
 bool ScriptSettings::shows_symbols(const perfdata::Metadata& metadata) const {
   return std::ranges::any_of(fields.fields_for(metadata), [](Fields shown) {

@@ -42,6 +42,17 @@ inline void read_ids_and_cpu(ByteReader& in, const Attr& attr, SampleId& id) {
   }
 }
 
+inline ByteReader trailer_of(const ByteReader& body, const Attr& attr) {
+  return body.at(body.remaining() - trailer_size(attr));
+}
+
+inline void read_trailer(ByteReader& trailer, const Attr& attr, SampleId& id) {
+  if (!attr.has(AttrFlag::SampleIdAll)) return;
+  read_thread_and_time(trailer, attr, id);
+  read_ids_and_cpu(trailer, attr, id);
+  if (attr.samples(PERF_SAMPLE_IDENTIFIER)) id.id = trailer.u64();
+}
+
 inline void write_thread_and_time(ByteWriter& out, const Attr& attr, const SampleId& id) {
   if (attr.samples(PERF_SAMPLE_TID)) {
     out.i32(id.pid);

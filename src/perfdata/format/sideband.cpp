@@ -164,13 +164,9 @@ bool is_sideband(RecordType type) {
 
 std::optional<Sideband> decode_sideband(const Record& record, const Attr& attr, std::endian order) {
   ByteReader body(record.body, order);
-  ByteReader trailer = body.at(record.body.size() - trailer_size(attr));
+  ByteReader trailer = trailer_of(body, attr);
   Sideband sideband{.what = decode_body(record, body)};
-  if (attr.has(AttrFlag::SampleIdAll)) {
-    read_thread_and_time(trailer, attr, sideband.id);
-    read_ids_and_cpu(trailer, attr, sideband.id);
-    if (attr.samples(PERF_SAMPLE_IDENTIFIER)) sideband.id.id = trailer.u64();
-  }
+  read_trailer(trailer, attr, sideband.id);
   if (!body.ok() || !trailer.ok()) return std::nullopt;
   return sideband;
 }

@@ -15,6 +15,7 @@
 #include "header/file_header.h"
 #include "read/directory.h"
 #include "read/record_router.h"
+#include "read/verbatim_copier.h"
 
 namespace kvmprof::perfdata {
 namespace {
@@ -52,16 +53,24 @@ bool ends_preamble(RecordType type) {
 // ahead_, under ahead_mutex_, which is always taken second.
 class Reader final : public RecordSource {
  public:
-  Reader(Input input, const std::string& path, Diagnostics& diagnostics)
-      : diagnostics_(diagnostics), input_(std::move(input)), path_(path) {
+  Reader(Input input, const std::string& path, Diagnostics& diagnostics,
+         const ReadSettings& settings = {})
+      : diagnostics_(diagnostics),
+        input_(std::move(input)),
+        path_(path),
+        copier_(settings.wants_verbatim, router_, *pool_, queue_) {
     read_file_header(input_, builder_);
     stream_.emplace(input_, metadata().order, *pool_);
+    if (settings.keeps_file_order) queue_.keep_file_order();
+    metadata().file.pipe_format ? copier_.watch(*stream_, "pipe", input_.position())
+                                : copier_.watch(*stream_, input_.name());
     for (const std::string& name : list_directory(path)) {
       if (name.starts_with("data.")) stream_paths_.push_back(fmt::format("{}/{}", path, name));
     }
     read_preamble();
     for (const std::string& stream : stream_paths_) {
-      members_.emplace_back(stream, *index_, metadata().order, *pool_);
+      DirectoryStream& member = members_.emplace_back(stream, *index_, metadata().order, *pool_);
+      copier_.watch(member.records(), member.input().name());
     }
     if (metadata().directory_version && !is_directory(path))
       diagnostics_.count(kOnlyHeader, input_.name());
@@ -203,7 +212,8 @@ class Reader final : public RecordSource {
     if (!record) return stream_->ended();
     accept(*record);
     // What follows the end of a round must not join the records that it lets go.
-    if (record->type != RecordType::FinishedRound) router_.accept_samples(*stream_);
+    if (record->type != RecordType::FinishedRound && !copier_.copies_samples())
+      router_.accept_samples(*stream_);
     return true;
   }
 
@@ -286,6 +296,7 @@ class Reader final : public RecordSource {
   std::shared_ptr<ChunkPool> pool_ = std::make_shared<ChunkPool>();
   TimeQueue queue_;
   RecordRouter router_{builder_, *pool_, queue_};
+  VerbatimCopier copier_;
   const EventIndex* index_ = nullptr;
   std::optional<RecordStream> stream_;
   std::optional<DeferredStacks> deferred_;
@@ -304,13 +315,16 @@ class Reader final : public RecordSource {
 
 }  // namespace
 
-std::unique_ptr<RecordSource> open_recording(const std::string& path, Diagnostics& diagnostics) {
-  return std::make_unique<Reader>(open_input(path), path, diagnostics);
+std::unique_ptr<RecordSource> open_recording(const std::string& path, Diagnostics& diagnostics,
+                                             const ReadSettings& settings) {
+  return std::make_unique<Reader>(open_input(path), path, diagnostics, settings);
 }
 
 std::unique_ptr<RecordSource> open_recording(UniqueFd file, const std::string& name,
-                                             Diagnostics& diagnostics) {
-  return std::make_unique<Reader>(Input(std::move(file), printable(name)), name, diagnostics);
+                                             Diagnostics& diagnostics,
+                                             const ReadSettings& settings) {
+  return std::make_unique<Reader>(Input(std::move(file), printable(name)), name, diagnostics,
+                                  settings);
 }
 
 }  // namespace kvmprof::perfdata

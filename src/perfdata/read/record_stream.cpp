@@ -49,11 +49,20 @@ std::optional<Record> RecordStream::next(bool may_wait) {
   while (!ended()) {
     if (const std::optional<Record> record = take_record(source_->unread())) {
       if (source_ == &expanded_) ++expanded_records_;
+      if (witness_) show(*record);
       return is_from_kernel(record->type) ? record : open(*record);
     }
     if (!refill(may_wait)) break;
   }
   return std::nullopt;
+}
+
+void RecordStream::show(const Record& record) {
+  if (source_ == &plain_) {
+    shown_offset_ =
+        input_.position() - plain_.unread().remaining() - record.body.size() - kRecordHeaderSize;
+  }
+  witness_(record, shown_offset_);
 }
 
 // Deals with the records that stand for more than their own bytes.

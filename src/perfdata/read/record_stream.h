@@ -3,6 +3,7 @@
 #include <zstd.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "kvmprof/perfdata/format/perf_record.h"
@@ -42,6 +43,11 @@ class RecordStream {
  public:
   RecordStream(Input& input, std::endian order, ChunkPool& pool);
 
+  // Sees each record that next() meets as it lies there, behind its header, and its offset in the
+  // input. For what is compressed, that is the offset of the record that holds it.
+  using Witness = std::function<void(const Record&, uint64_t offset)>;
+  void show_records_to(Witness witness) { witness_ = std::move(witness); }
+
   // Gives nothing at the end, and if it would have to wait but may not.
   // The body of HeaderTracingData is the blob that follows it; that of Auxtrace is empty.
   std::optional<Record> next(bool may_wait = true);
@@ -69,6 +75,7 @@ class RecordStream {
 
  private:
   std::optional<Record> open(Record record);
+  void show(const Record& record);
   bool refill(bool may_wait);
   bool read_more();
   void expand_more();
@@ -86,6 +93,9 @@ class RecordStream {
   uint64_t compressed_bytes_ = 0;
   uint64_t expanded_bytes_ = 0;
   uint64_t expanded_records_ = 0;
+
+  Witness witness_;
+  uint64_t shown_offset_ = 0;
 
   ByteBuffer tracing_data_;
   uint64_t aux_bytes_ = 0;

@@ -3,6 +3,8 @@
 #include <functional>
 #include <utility>
 
+#include "kvmprof/perfdata/read/verbatim.h"
+
 namespace kvmprof::perfdata {
 namespace {
 
@@ -83,7 +85,7 @@ void TimeQueue::hand_over(const Run& run, RecordBatch& batch) {
   batch.bytes += first.body.size();
   if (run.time >= last_popped_) {
     last_popped_ = run.time;
-  } else if (run.time != 0) {
+  } else if (run.time != 0 && first.type != kVerbatimType) {
     ++late_records_;
   }
 }

@@ -67,7 +67,7 @@ Name Machines::comm_of(const perfdata::Sideband& record) {
         if constexpr (requires { what.tid; }) {
           return threads_.get(what.pid, what.tid).comm;
         } else {
-          return threads_.get(record.id.pid, record.id.tid).comm;
+          return comm_of(record.id);
         }
       },
       record.what);

@@ -27,6 +27,7 @@ class Machines {
                 AddressSpaces& spaces);
   // Of the thread that the record is about, or else of the one that ran.
   Name comm_of(const perfdata::Sideband& record);
+  Name comm_of(const perfdata::SampleId& id) { return threads_.get(id.pid, id.tid).comm; }
 
   const AddressSpace& host_kernel() const { return kernel_.space(); }
   HostJit& host_jit() { return jit_; }

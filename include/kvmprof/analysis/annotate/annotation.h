@@ -3,10 +3,10 @@
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <string>
 #include <vector>
 
+#include "kvmprof/analysis/annotate/source_files.h"
 #include "kvmprof/analysis/samples/profile.h"
 #include "kvmprof/symbols/disasm/assembly_syntax.h"
 
@@ -56,7 +56,6 @@ std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t ev
 class Annotator {
  public:
   Annotator(resolve::SymbolStore& store, AnnotationSettings settings);
-  ~Annotator();
 
   Annotation annotate(const SampledFunction& sampled);
   // Takes the function of any row: one that has samples only in its callees shows its code with no
@@ -65,13 +64,11 @@ class Annotator {
   Annotation annotate(const Profile& profile, size_t event, resolve::FunctionId function);
 
  private:
-  class SourceFiles;
-
   void add_lines(const Listing& listing, const SampledFunction& sampled, Annotation& annotation);
 
   resolve::SymbolStore& store_;
   AnnotationSettings settings_;
-  std::unique_ptr<SourceFiles> sources_;
+  SourceFiles sources_;
 };
 
 }  // namespace kvmprof::analysis

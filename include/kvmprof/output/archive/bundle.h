@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "kvmprof/base/diagnostics.h"
-#include "kvmprof/perfdata/read/record_source.h"
+#include "kvmprof/perfdata/read/reader.h"
 #include "kvmprof/symbols/find/search_paths.h"
 
 namespace kvmprof::output {
@@ -17,8 +17,8 @@ inline constexpr std::string_view kBundledCache = ".debug/";
 
 // As perfdata::open_recording(), but `path` may be a bundle. Its other files then join `paths`,
 // unless that is null.
-std::unique_ptr<perfdata::RecordSource> open_recording_or_bundle(const std::string& path,
-                                                                 symbols::SearchPaths* paths,
-                                                                 Diagnostics& diagnostics);
+std::unique_ptr<perfdata::RecordSource> open_recording_or_bundle(
+    const std::string& path, symbols::SearchPaths* paths, Diagnostics& diagnostics,
+    const perfdata::ReadSettings& settings = {});
 
 }  // namespace kvmprof::output

@@ -15,6 +15,9 @@ namespace kvmprof::output {
 // `report --header-only`; with `full`, the topologies that -I adds.
 void print_header(const perfdata::Metadata& metadata, Output& out, bool full);
 
+// What `report` starts with in its place.
+void print_header_hint(Output& out);
+
 // `report --stats`.
 void print_record_counts(const perfdata::ReadStatistics& statistics,
                          const perfdata::Metadata& metadata,

@@ -65,8 +65,9 @@ Options::Handler names_into(std::vector<std::string>& names) {
 }
 
 resolve::SampleResolver open_samples(const std::string& path, resolve::ResolverSettings settings,
-                                     Diagnostics& diagnostics) {
-  auto source = output::open_recording_or_bundle(path, &settings.paths, diagnostics);
+                                     Diagnostics& diagnostics,
+                                     const perfdata::ReadSettings& records) {
+  auto source = output::open_recording_or_bundle(path, &settings.paths, diagnostics, records);
   if (is_directory(path)) settings.kernel_files.recording_folder = path;
   return {std::move(source), settings, diagnostics};
 }
@@ -185,7 +186,7 @@ resolve::SampleResolver ReadingOptions::open(Diagnostics& diagnostics) const {
   };
   roots = disks::roots_from_disks({input, roots, uses_noted_disks, filter.vms, open_again},
                                   diagnostics);
-  return open_samples(input, std::move(settings), diagnostics);
+  return open_samples(input, std::move(settings), diagnostics, records);
 }
 
 bool ReadingOptions::can_be_read_again() const {

@@ -11,7 +11,8 @@ namespace kvmprof::cli {
 
 // `path` may be a bundle.
 resolve::SampleResolver open_samples(const std::string& path, resolve::ResolverSettings settings,
-                                     Diagnostics& diagnostics);
+                                     Diagnostics& diagnostics,
+                                     const perfdata::ReadSettings& records = {});
 
 // What the commands that read samples have in common: the file, its symbols, and filters.
 struct ReadingOptions {
@@ -35,6 +36,7 @@ struct ReadingOptions {
   std::string kallsyms;
   std::string vmlinux;
   bool uses_noted_disks = false;
+  perfdata::ReadSettings records;
   resolve::ResolverSettings resolver;
   analysis::FilterSettings filter;
 };

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "kvmprof/symbols/find/binary.h"
+
+namespace kvmprof::analysis {
+
+// Reads the files that DWARF names, each once.
+class SourceFiles {
+ public:
+  // A line of `binary`'s source, which is not yet printable and lasts until the next call. A
+  // guest's sources are looked for nowhere but under its roots, and the host's under `symfs`.
+  std::optional<std::string_view> text_of(const symbols::SourceLine& source,
+                                          const symbols::Binary& binary, const std::string& symfs);
+
+ private:
+  struct File {
+    std::string text;
+    std::vector<uint32_t> line_starts;
+  };
+
+  const File& file_at(const std::string& root, const std::string& path);
+
+  std::map<std::pair<std::string, std::string>, File> files_;  // by root and path
+  size_t bytes_held_ = 0;
+};
+
+}  // namespace kvmprof::analysis
