@@ -203,6 +203,7 @@ bool RecordPipeline::targets_have_ended() const {
 void RecordPipeline::collect() {
   collector_.collect();
   collector_.try_end_round(destination_->wants_empty_rounds());
+  if (settings_.sampling.shape.unbuffered) destination_->flush(*this);
 }
 
 void RecordPipeline::follow_vms() {

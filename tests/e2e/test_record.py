@@ -223,7 +223,7 @@ def test_kvm_spelling(kvmprof, perf, spinner, options, file, excluded):
 
 
 @pytest.mark.parametrize("options, status, message", [
-    (["--call-graph", "lbr"], 2, "lbr"),
+    (["--call-graph", "lbr,8"], 2, "lbr"),
     (["--call-graph", "dwarf,65536"], 2, "65528"),
     (["-g", "--user-callchains", "--kernel-callchains"], 2, "give one"),
     (["--call-graph", "fp,later"], 2, "later"),

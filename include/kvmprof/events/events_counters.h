@@ -8,6 +8,8 @@ inline constexpr Counter<> kAllCpusIgnored{"all_cpus_ignored"};
 inline constexpr Counter<uint64_t, uint64_t> kFrequencyLowered{"frequency_lowered"};
 inline constexpr Counter<> kGroupReadNotInherited{"group_read_not_inherited"};
 inline constexpr Counter<> kStacksNotDeferred{"stacks_not_deferred"};
+inline constexpr Counter<> kFewUnwindRegisters{"few_unwind_registers"};
+inline constexpr Counter<> kPerThreadIgnored{"per_thread_ignored"};
 inline constexpr Counter<> kNoCycles{"no_cycles"};
 inline constexpr Counter<> kClockForMediatedPmu{"clock_for_mediated_pmu"};
 inline constexpr Counter<> kHoldsShareACounter{"holds_share_a_counter"};

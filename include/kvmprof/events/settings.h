@@ -24,9 +24,10 @@ struct TargetSettings {
   VmSelectors vms;                   // to look into; unless all CPUs are recorded, also to record
   std::vector<std::string> cgroups;  // one for all events, or one for each; an empty name is none
   std::optional<bool> follow_children;
+  bool per_thread = false;  // no new threads are followed, and each has its own hardware trace
 };
 
-enum class CallGraphMode : uint8_t { None, FramePointers, Dwarf };
+enum class CallGraphMode : uint8_t { None, FramePointers, Dwarf, LastBranches };
 
 struct CallGraph {
   static constexpr uint32_t kLargestStackCopy = 65528;  // a record's size has 16 bits
@@ -39,6 +40,29 @@ struct CallGraph {
 
 // The value of --call-graph. Throws UsageError.
 CallGraph parse_call_graph(std::string_view text);
+
+// A --filter or an --exclude-perf, which is for the events of the -e before it.
+struct EventFilter {
+  size_t list = 0;                  // the index of that -e
+  std::optional<std::string> text;  // none for --exclude-perf
+};
+
+// What perf's options ask of each chosen event, beyond its rate and its stacks.
+struct EventShape {
+  uint64_t fields = 0;    // PERF_SAMPLE_ bits
+  uint64_t branches = 0;  // PERF_SAMPLE_BRANCH_ bits
+  uint64_t interrupt_registers = 0;
+  uint64_t user_registers = 0;
+  std::vector<EventFilter> filters;
+  bool only_user = false;
+  bool only_kernel = false;
+  bool one_group = false;
+  bool takes_samples = true;
+  bool counts_of_threads = false;  // each thread's is written when it ends
+  bool running_times = false;
+  bool strict_frequency = false;
+  bool unbuffered = false;
+};
 
 // What an event's samples mean to the recorder, beyond being written.
 enum class EventRole : uint8_t {
@@ -79,6 +103,7 @@ struct SamplingSettings {
   bool build_ids_in_maps = false;
   bool host = true;
   bool guests = true;
+  EventShape shape;
 };
 
 }  // namespace kvmprof::events

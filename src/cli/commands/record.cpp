@@ -16,6 +16,7 @@
 #include "commands.h"
 #include "event_listing.h"
 #include "options/recording/recording_options.h"
+#include "options/recording/shape_options.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -73,6 +74,10 @@ class RecordCommand : public Command {
     declare_recording(options, settings_);
     declare_timing(options, settings_.sampling);
     declare_fields(options, settings_.sampling);
+    declare_shape(options, settings_.sampling);
+    options.flag("--per-thread", "keep to the present threads, each with its own hardware trace",
+                 settings_.targets.per_thread);
+    options.yield_abbreviations();
     declare_output(options, settings_, quiet_);
     declare_switching(options);
     options.flag("--guest-disks",

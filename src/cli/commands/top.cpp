@@ -12,6 +12,7 @@
 #include "options/reading/stream_options.h"
 #include "options/reading/table_options.h"
 #include "options/recording/recording_options.h"
+#include "options/recording/shape_options.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -22,6 +23,8 @@ class TopCommand : public Command {
  public:
   void declare(Options& options) override {
     declare_recording(options, recording_);
+    declare_narrowing(options, recording_.sampling.events, recording_.sampling.shape);
+    declare_branch_sampling(options, recording_.sampling.shape);
     options.value("-d,--delay", "SECONDS", "the time between refreshes (default: 2)",
                   parse_into(feed_.interval, live::interval_value));
     options.value("-E,--entries", "ROWS", "show only so many rows (default as text: 20)",

@@ -17,6 +17,10 @@ void Wording::add_recording() {
   add(kGroupReadNotInherited,
       "on this kernel the modifier S does not follow new threads and children; -a records them");
   add(kStacksNotDeferred, "this kernel cannot defer stacks; using --call-graph fp instead");
+  add(kFewUnwindRegisters,
+      "dwarf stacks end where they need a register that --user-regs leaves out; bp is the "
+      "likeliest");
+  add(kPerThreadIgnored, "--per-thread has no effect together with -a, -C or -G");
   add(kNoCycles, "this machine cannot sample cycles; using cpu-clock instead");
   add(kUnknownControlCommand,
       "--control: '{}' is none of enable [EVENT], disable [EVENT], evlist [-v|-g|-F], snapshot, "

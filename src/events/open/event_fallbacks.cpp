@@ -8,6 +8,7 @@
 #include "kvmprof/events/events_counters.h"
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/events/open/perf_event_open.h"
+#include "kvmprof/events/x86/sampled_registers.h"
 #include "kvmprof/perfdata/read/counter_gains.h"
 
 namespace kvmprof::events {
@@ -21,7 +22,24 @@ bool is_unsupported(int code) {
 
 bool is_too_new(const perfdata::Attr& attr) { return !open_perf_event(attr) && errno == EINVAL; }
 
+bool is_too_new(const EventPlan& plan, uint64_t fields) {
+  perfdata::Attr attr = idle_event_like({});
+  for (const PlannedEvent& event : plan.events) attr.sample_type |= event.attr.sample_type & fields;
+  return attr.samples(fields) && is_too_new(attr);
+}
+
+void fit_fields_to_the_kernel(EventPlan& plan) {
+  if (is_too_new(plan, PERF_SAMPLE_DATA_PAGE_SIZE | PERF_SAMPLE_CODE_PAGE_SIZE))
+    fail("--data-page-size and --code-page-size need Linux 5.11 or newer");
+  if (!is_too_new(plan, PERF_SAMPLE_WEIGHT_STRUCT)) return;  // Linux 5.12
+  for (PlannedEvent& event : plan.events) {
+    if (event.attr.samples(PERF_SAMPLE_WEIGHT_STRUCT))
+      event.attr.sample_type ^= PERF_SAMPLE_WEIGHT_STRUCT | PERF_SAMPLE_WEIGHT;
+  }
+}
+
 void drop_what_the_kernel_lacks(EventPlan& plan) {
+  fit_fields_to_the_kernel(plan);
   const perfdata::Attr plain = idle_event_like({});
   perfdata::Attr attr = plain;
   attr.read_format = PERF_FORMAT_LOST;  // Linux 6.0
@@ -101,13 +119,40 @@ bool relax(ChosenEvent& event, int code, Diagnostics& remarks) {
     attr.set_precision(attr.precision() - 1);
     return true;
   }
+  if (code == EINVAL && (attr.branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX) != 0) {
+    attr.branch_sample_type &= ~uint64_t{PERF_SAMPLE_BRANCH_HW_INDEX};  // Linux 5.7
+    return true;
+  }
   const bool cycles = attr.type == PERF_TYPE_HARDWARE && attr.config == PERF_COUNT_HW_CPU_CYCLES;
-  if (cycles && is_unsupported(code) && (code != EOPNOTSUPP || attr.precision() == 0)) {
+  const bool asks_for_more = attr.precision() > 0 || attr.samples(PERF_SAMPLE_BRANCH_STACK);
+  if (cycles && is_unsupported(code) && (code != EOPNOTSUPP || !asks_for_more)) {
     fall_back_to_clock(event);
     remarks.count(kNoCycles);
     return true;
   }
   return false;
+}
+
+// Empty when nothing speaks for the breakpoint as the cause.
+std::string_view explain_breakpoint(int code, const perfdata::Attr& attr) {
+  if (code == ENOSPC) return "the CPU has four debug registers, and all are in use";
+  if (code == EPERM && static_cast<int64_t>(attr.config1) < 0)
+    return "only root may set a breakpoint in the kernel";
+  if (code != EINVAL && code != EOPNOTSUPP) return {};
+  return "this CPU cannot watch that; it takes w or rw on 1, 2, 4 or 8 bytes at a multiple of that "
+         "length, or x without a length, and a kernel address needs the kernel included";
+}
+
+// The same for what a sample is to hold.
+std::string_view explain_contents(int code, const perfdata::Attr& attr) {
+  if (code != EINVAL && code != EOPNOTSUPP) return {};
+  if (attr.samples(PERF_SAMPLE_BRANCH_STACK)) {
+    return "this machine records no such branches with it; -b, -j and lbr stacks need a hardware "
+           "event and a CPU that keeps its last branches, which most VMs lack";
+  }
+  if ((attr.sample_regs_intr | attr.sample_regs_user) >> kFirstVectorRegister != 0)
+    return "XMM registers need -I, a precise hardware event, and an Intel CPU since Ice Lake";
+  return {};
 }
 
 // Our own thread stands in for the targets, which may vanish or belong to somebody else.
@@ -143,14 +188,24 @@ std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& target
     }
     test_events.push_back(std::move(fd));
   }
+  // The real events need the debug registers.
+  for (size_t i = 0; i < test_events.size(); ++i) {
+    if (plan.events[i].attr.type == PERF_TYPE_BREAKPOINT) test_events[i] = {};
+  }
   for (const Diagnostic& remark : held) diagnostics.take(remark);
   return test_events;
 }
 
 std::string explain_refusal(int code, const perfdata::Attr& attr, bool whole_cpu) {
+  std::string_view cause = explain_contents(code, attr);
+  if (cause.empty() && attr.type == PERF_TYPE_BREAKPOINT) cause = explain_breakpoint(code, attr);
+  if (!cause.empty()) return std::string(cause);
   if (is_denied(code)) {
     if (attr.type == PERF_TYPE_TRACEPOINT) return explain_paranoia(-1);
-    return explain_paranoia(whole_cpu ? 0 : attr.has(perfdata::AttrFlag::ExcludeKernel) ? 2 : 1);
+    const bool sees_kernel =
+        !attr.has(perfdata::AttrFlag::ExcludeKernel) || attr.samples(PERF_SAMPLE_PHYS_ADDR) ||
+        (attr.branch_sample_type & (PERF_SAMPLE_BRANCH_KERNEL | PERF_SAMPLE_BRANCH_HV)) != 0;
+    return explain_paranoia(whole_cpu ? 0 : sees_kernel ? 1 : 2);
   }
   if (code == EOPNOTSUPP && attr.precision() > 0) {
     return "this machine cannot sample it so precisely; use fewer p modifiers, or P";

@@ -7,6 +7,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/events/events_counters.h"
+#include "kvmprof/events/open/event_shape.h"
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/perfdata/header/off_cpu_events.h"
 
@@ -19,9 +20,13 @@ constexpr uint64_t kDefaultFrequency = 4000;
 // Low, since each sample with a guest stack holds a vCPU.
 constexpr uint64_t kGuestStackFrequency = 99;
 
-uint64_t allowed_frequency(uint64_t wanted, Diagnostics& diagnostics) {
+uint64_t allowed_frequency(uint64_t wanted, bool is_strict, Diagnostics& diagnostics) {
   const auto limit = static_cast<uint64_t>(perf_sysctl("max_sample_rate").value_or(INT32_MAX));
   if (wanted > limit && wanted != SamplingSettings::kHighestFrequency) {
+    if (is_strict) {
+      fail("cannot sample at {} Hz: kernel.perf_event_max_sample_rate is {}, which root can raise",
+           wanted, limit);
+    }
     diagnostics.count(kFrequencyLowered, limit, wanted);
   }
   return std::min(wanted, limit);
@@ -33,11 +38,14 @@ void set_rate(ChosenEvent& event, const SamplingSettings& settings, uint64_t def
   std::optional<uint64_t> period = has_own_rate ? event.terms.period : settings.period;
   const auto frequency = has_own_rate ? event.terms.frequency : settings.frequency;
   const bool is_tracepoint = event.attr.type == PERF_TYPE_TRACEPOINT;
-  if (is_tracepoint && !period && !frequency) period = 1;
+  const bool is_breakpoint = event.attr.type == PERF_TYPE_BREAKPOINT;
+  if ((is_tracepoint || is_breakpoint) && !period && !frequency) period = 1;
 
   event.attr.set(perfdata::AttrFlag::Frequency, !period);
   event.attr.period_or_frequency =
-      period ? *period : allowed_frequency(frequency.value_or(default_frequency), diagnostics);
+      period ? *period
+             : allowed_frequency(frequency.value_or(default_frequency),
+                                 settings.shape.strict_frequency, diagnostics);
   // With the period in each sample, the kernel samples every occurrence of a software event.
   if (settings.with_period.value_or(!period || (is_tracepoint && period == 1))) {
     event.attr.sample_type |= PERF_SAMPLE_PERIOD;
@@ -57,6 +65,8 @@ void set_fields(ChosenEvent& event, const SamplingSettings& settings, const Targ
   if (settings.with_address) attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC;
   if (event.reads_group) attr.sample_type |= PERF_SAMPLE_READ;
   attr.read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST;
+  if (settings.shape.running_times || settings.shape.counts_of_threads)
+    attr.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
   attr.set(perfdata::AttrFlag::SampleIdAll);
   attr.set(perfdata::AttrFlag::UseClockId, settings.clock.has_value());
   attr.clock_id = settings.clock.value_or(0);
@@ -90,6 +100,7 @@ void join_group(std::span<PlannedEvent> group, bool delayed, const Targets& targ
     member.attr.set(perfdata::AttrFlag::Frequency, false);
     member.attr.period_or_frequency = 0;
     member.attr.sample_type = leader.sample_type;
+    member.attr.branch_sample_type = leader.branch_sample_type;
     member.attr.sample_regs_user = leader.sample_regs_user;
     member.attr.sample_stack_user = leader.sample_stack_user;
   }
@@ -195,11 +206,13 @@ perfdata::Attr as_off_cpu_event(perfdata::Attr attr) {
 }
 
 // A wait says little without its stack. So where no option asks for stacks, they are of the kind
-// that an event's terms ask for, or else by frame pointers.
+// that an event's terms ask for, or else by frame pointers. Only a counter can read the CPU's own.
 SamplingTerms stacks_of_waits(const SamplingSettings& settings, const EventPlan& plan) {
+  if (settings.call_graph.mode == CallGraphMode::LastBranches) return {.call_graph = "fp"};
   if (settings.call_graph.mode != CallGraphMode::None) return {};
   for (const PlannedEvent& event : plan.events) {
-    if (event.attr.samples(PERF_SAMPLE_CALLCHAIN)) return event.terms;
+    if (event.attr.samples(PERF_SAMPLE_CALLCHAIN) && event.terms.call_graph != "lbr")
+      return event.terms;
   }
   return {.call_graph = "fp"};
 }
@@ -278,12 +291,14 @@ EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& ch
       sampling.events.empty()
           ? default_events(sampling, chosen_targets, targets, folders, diagnostics)
           : parse_events(sampling.events, folders);
+  narrow_events(chosen, sampling.shape);
   for (ChosenEvent& event : chosen) {
     set_fields(event, sampling, targets);
     set_call_graph(event, sampling);
     const bool holds_vcpus =
         looks_into_vms && (sampling.guest_tasks || event.attr.samples(PERF_SAMPLE_CALLCHAIN));
     set_rate(event, sampling, holds_vcpus ? kGuestStackFrequency : kDefaultFrequency, diagnostics);
+    shape_samples(event, sampling.shape, diagnostics);
     set_scope(event, sampling, targets);
     if (is_mediated) keep_counter_from_guests(event, diagnostics);
     // A probe has one event for each vCPU, so only the first can hold them.

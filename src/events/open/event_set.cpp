@@ -5,11 +5,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/process_status.h"
 #include "kvmprof/events/events_counters.h"
 #include "kvmprof/events/open/event_fallbacks.h"
+#include "kvmprof/events/open/event_shape.h"
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/events/open/perf_event_open.h"
 
@@ -25,6 +27,11 @@ constexpr size_t kMostVmsOnThreads = 16;
 bool has_hung_up(int fd) {
   pollfd state{.fd = fd, .events = 0, .revents = 0};
   return poll(&state, 1, 0) > 0;
+}
+
+size_t count_times(uint64_t read_format) {
+  constexpr uint64_t kTimes = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+  return static_cast<size_t>(std::popcount(read_format & kTimes));
 }
 
 // Gives no descriptor, with errno set, when the thread is gone or is not ours to watch.
@@ -79,6 +86,7 @@ bool EventSet::reads_counts() const {
 // The counts of a whole CPU would include the bystanders', which nobody can take out again.
 bool EventSet::whole_cpus_are_cheaper(const Targets& targets) const {
   if (!targets.only_vms || !targets.follow_children || reads_counts()) return false;
+  if (plan_.events.front().attr.has(perfdata::AttrFlag::InheritStat)) return false;
   const size_t threads = targets.threads.size() + (targets.any_vm ? kThreadsOfLaterVms : 0);
   const bool is_too_much =
       targets.vms.size() > kMostVmsOnThreads ||
@@ -248,11 +256,7 @@ void EventSet::add(OpenEvent opened, const Ring& ring, bool own_id) {
   const int fd = opened.fd.get();
   ring.connect(fd);
   if (ioctl(fd, PERF_EVENT_IOC_ID, &opened.id) != 0) fail_errno("cannot read an event's id");
-  if (const std::string& filter = plan_.events[opened.event].filter;
-      !opened.is_tracker && !filter.empty() &&
-      ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter.c_str()) != 0) {
-    fail_errno("cannot filter {}", plan_.events[opened.event].name);
-  }
+  if (!opened.is_tracker) set_filter(fd, plan_.events[opened.event]);
   std::vector<uint64_t>& listed = plan_.events[opened.event].ids;
   if (own_id || listed.empty()) listed.push_back(opened.id);
   file_ids_[opened.id] = own_id ? opened.id : listed.front();
@@ -277,13 +281,17 @@ void EventSet::translate_ids(ByteBuffer& records) const {
     const auto found = file_ids_.find(ByteReader(records).at(position).u64());
     if (found != file_ids_.end()) ByteWriter(records).patch(position, found->second);
   };
-  const bool all_have_ids = plan_.events.front().attr.samples(PERF_SAMPLE_IDENTIFIER);
+  const perfdata::Attr& first = plan_.events.front().attr;
+  const bool all_have_ids = first.samples(PERF_SAMPLE_IDENTIFIER);
   for (ByteReader reader(records); const auto record = perfdata::take_record(reader);) {
     const size_t end = reader.position();
     const size_t body = end - record->body.size();
     const bool is_sample = record->type == perfdata::RecordType::Sample;
     if (all_have_ids) translate(is_sample ? body : end - sizeof(uint64_t));
     if (record->type == perfdata::RecordType::Lost) translate(body);
+    // A thread's count follows its pid and tid, and ends in the id. A group's ids are the file's.
+    if (record->type == perfdata::RecordType::Read)
+      translate(body + (sizeof(uint64_t) * (2 + count_times(first.read_format))));
   }
 }
 
@@ -333,14 +341,16 @@ void EventSet::add_losses(const OpenEvent& opened, LostCounts& lost) const {
   const PlannedEvent& event = plan_.events[opened.event];
   const uint64_t format = (opened.is_tracker ? *tracker_attr_ : event.attr).read_format;
   if ((format & PERF_FORMAT_LOST) == 0) return;
-  // Each event gives its value, its id and its losses. A group puts its size in front.
+  // Each event gives its value, its id and its losses. A group puts its size and its times in
+  // front, and an event on its own has the times after its value.
   constexpr size_t kWords = 3;
   const bool grouped = (format & PERF_FORMAT_GROUP) != 0;
-  std::vector<uint64_t> words(grouped ? 1 + kWords * plan_.events[event.leader].group_size
-                                      : kWords);
+  const size_t times = count_times(format);
+  std::vector<uint64_t> words(
+      times + (grouped ? 1 + kWords * plan_.events[event.leader].group_size : kWords));
   if (read(opened.fd.get(), words.data(), words.size() * sizeof(uint64_t)) <= 0) return;
   uint64_t& total = opened.is_tracker ? lost.sideband : lost.samples[opened.event];
-  total += grouped ? words[kWords * (opened.event - event.leader + 1)] : words.back();
+  total += grouped ? words[times + kWords * (opened.event - event.leader + 1)] : words.back();
 }
 
 LostCounts EventSet::read_lost_counts() const {

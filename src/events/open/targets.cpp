@@ -61,6 +61,15 @@ void add_running_threads(const TargetSettings& settings, Targets& targets) {
   }
 }
 
+void keep_threads_apart(const TargetSettings& settings, Targets& targets,
+                        Diagnostics& diagnostics) {
+  if (targets.kind == Targets::Kind::Cpus || !settings.cpus.empty())
+    return diagnostics.count(kPerThreadIgnored);
+  if (settings.follow_children == true) fail_usage("--per-thread contradicts --inherit; give one");
+  targets.per_thread = true;
+  targets.follow_children = false;
+}
+
 // A version 1 hierarchy with perf_event takes that controller away from the unified one.
 std::string cgroup_root() {
   std::string unified;
@@ -110,6 +119,7 @@ Targets find_targets(const TargetSettings& settings, std::optional<int> command_
   } else {
     targets.threads.push_back({.tid = *command_pid});
   }
+  if (settings.per_thread) keep_threads_apart(settings, targets, diagnostics);
   return targets;
 }
 

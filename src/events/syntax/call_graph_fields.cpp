@@ -53,8 +53,10 @@ CallGraph parse_call_graph(std::string_view text) {
   if ((mode == "none" || mode == "no") && text.empty()) return {};
   if (mode == "fp") return parse_frame_pointer_options(text);
   if (mode == "dwarf") return parse_dwarf_options(text);
-  if (mode == "lbr") fail_usage("lbr stacks are not supported; use fp or dwarf");
-  fail_usage("unknown kind of stack '{}'; use fp or dwarf", printable(mode));
+  if (mode != "lbr")
+    fail_usage("unknown kind of stack '{}'; use fp, dwarf or lbr", printable(mode));
+  if (!text.empty()) fail_usage("nothing may follow 'lbr', since the CPU sets the depth");
+  return {.mode = CallGraphMode::LastBranches};
 }
 
 void set_call_graph(ChosenEvent& event, const SamplingSettings& settings) {
@@ -71,6 +73,13 @@ void set_call_graph(ChosenEvent& event, const SamplingSettings& settings) {
     attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
     attr.sample_regs_user = kUnwindRegisters;
     attr.sample_stack_user = static_cast<uint32_t>(align_up(graph.stack_size, 8));
+  } else if (graph.mode == CallGraphMode::LastBranches) {
+    // The CPU keeps a stack of calls for user space only.
+    if (attr.has(perfdata::AttrFlag::ExcludeUser)) return;
+    attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
+    attr.branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_CALL_STACK |
+                              PERF_SAMPLE_BRANCH_NO_FLAGS | PERF_SAMPLE_BRANCH_NO_CYCLES |
+                              PERF_SAMPLE_BRANCH_HW_INDEX;
   } else {
     attr.set(perfdata::AttrFlag::DeferCallchain, graph.defer);
   }

@@ -3,6 +3,8 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
+#include "syntax/breakpoints.h"
+
 namespace kvmprof::events {
 namespace {
 
@@ -29,7 +31,13 @@ EventText take_event(std::string_view& text) {
   const std::string_view start = text;
   EventText event{.name = take_before(text, ",/{}")};
   if (event.name.empty()) fail_usage("the name of an event is missing");
-  if (event.name.starts_with("mem:")) fail_usage("breakpoint events are not supported");
+  // A breakpoint's length has a slash too, and no term begins with a digit.
+  if (event.name.starts_with(kBreakpointPrefix) && text.starts_with('/') &&
+      text.find_first_of("0123456789") == 1) {
+    text.remove_prefix(1);
+    take_before(text, ",/{}");
+    event.name = trim(start.substr(0, start.size() - text.size()));
+  }
   if (consume_prefix(text, "/")) {
     event.terms = split_terms(take_before(text, "/"));
     if (!consume_prefix(text, "/")) fail_usage("the terms have no closing '/'");

@@ -73,7 +73,7 @@ void add_modifier_to_name(std::string& name, char modifier) {
   const size_t separator = name.find_last_of(":/");
   const bool has_place_for_it =
       separator != std::string::npos &&
-      (name[separator] == '/' || are_modifiers(std::string_view(name).substr(separator + 1)));
+      (name.ends_with('/') || are_modifiers(std::string_view(name).substr(separator + 1)));
   if (!has_place_for_it) name += ':';
   name += modifier;
 }

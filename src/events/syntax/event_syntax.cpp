@@ -12,6 +12,7 @@
 
 #include "catalog/generic_events.h"
 #include "catalog/libpfm_events.h"
+#include "syntax/breakpoints.h"
 #include "syntax/event_grammar.h"
 #include "syntax/event_terms.h"
 
@@ -65,7 +66,8 @@ class EventFinder {
   }
 
   Matches find_by_name(const EventText& text) const {
-    Matches matches = find_generic(text);
+    Matches matches = find_breakpoint(text);
+    if (matches.empty()) matches = find_generic(text);
     if (matches.empty()) {
       // Aliases alone take their PMU's terms as well as the common ones.
       if (matches = find_aliases(text); !matches.empty()) return matches;
@@ -75,6 +77,13 @@ class EventFinder {
       if (text.terms) apply_common_terms(*text.terms, match.event);
     }
     return matches;
+  }
+
+  static Matches find_breakpoint(const EventText& text) {
+    std::string_view rest = text.name;
+    if (!consume_prefix(rest, kBreakpointPrefix)) return {};
+    const perfdata::Attr attr = take_breakpoint(rest);
+    return {match_of(attr, text.whole, rest)};
   }
 
   Matches find_generic(const EventText& text) const {
@@ -220,12 +229,15 @@ std::vector<ChosenEvent> parse_events(const std::vector<std::string>& texts,
                                       const KernelFolders& folders) {
   const EventFinder finder(folders);
   std::vector<ChosenEvent> events;
-  for (const std::string& text : texts) {
+  for (size_t list = 0; const std::string& text : texts) {
+    const size_t first = events.size();
     try {
       for (const GroupText& group : split_event_list(text)) add_events(group, finder, events);
     } catch (const UsageError& error) {
       fail_usage("-e '{}': {}", printable(text), error.what());
     }
+    for (ChosenEvent& event : std::span(events).subspan(first)) event.list = list;
+    ++list;
   }
   return events;
 }

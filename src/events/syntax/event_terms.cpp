@@ -6,6 +6,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/events/syntax/sample_contents.h"
 
 #include "catalog/generic_events.h"
 
@@ -13,8 +14,9 @@ namespace kvmprof::events {
 namespace {
 
 constexpr std::string_view kCommonTerms =
-    "period, freq, name, call-graph, max-stack, stack-size, time, inherit, no-inherit, config, "
-    "config1, config2";
+    "period, freq, name, call-graph, max-stack, stack-size, time, inherit, no-inherit, "
+    "branch_type, "
+    "config, config1, config2";
 
 // A term without a value stands for 1.
 uint64_t number_of(const TermText& term, uint64_t lowest = 0, uint64_t highest = UINT64_MAX) {
@@ -44,6 +46,8 @@ bool apply_common_term(const TermText& term, ChosenEvent& event) {
     event.name = text_of(term);
   } else if (term.name == "call-graph") {
     sampling.call_graph = text_of(term);
+  } else if (term.name == "branch_type") {
+    sampling.branches = term.value == "no" ? 0 : parse_branch_filter(text_of(term));
   } else if (term.name == "max-stack") {
     sampling.max_stack = static_cast<uint16_t>(number_of(term, 1, UINT16_MAX));
   } else if (term.name == "stack-size") {

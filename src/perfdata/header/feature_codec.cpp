@@ -1,5 +1,7 @@
 #include "header/feature_codec.h"
 
+#include <linux/perf_event.h>
+
 #include <algorithm>
 
 #include "kvmprof/perfdata/format/fields.h"
@@ -215,6 +217,13 @@ void decode_build_ids(ByteReader& in, Metadata& metadata) {
   }
 }
 
+// perf opens such a recording in its view of branches, which does not suit a stack of calls.
+bool samples_branches(const Attr& attr) {
+  const bool is_stack = attr.samples(PERF_SAMPLE_CALLCHAIN) &&
+                        (attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK) != 0;
+  return attr.samples(PERF_SAMPLE_BRANCH_STACK) && !is_stack;
+}
+
 ByteBuffer encode_feature(Feature feature, const Metadata& metadata) {
   ByteBuffer out;
   switch (feature) {
@@ -254,7 +263,9 @@ std::vector<FeatureSection> encode_features(const Metadata& metadata) {
   for (uint64_t bit = 0; bit < kFeatureCount; ++bit) {
     const auto feature = static_cast<Feature>(bit);
     ByteBuffer bytes = encode_feature(feature, metadata);
-    if (!bytes.empty()) sections.push_back({feature, std::move(bytes)});
+    const bool is_a_mark = feature == Feature::BranchStack &&
+                           std::ranges::any_of(metadata.events, samples_branches, &Event::attr);
+    if (!bytes.empty() || is_a_mark) sections.push_back({feature, std::move(bytes)});
   }
   return sections;
 }

@@ -88,7 +88,8 @@ std::string_view unfit_for_guest_stacks(const perfdata::Attr& attr) {
     return "a precise event cannot sample a guest; leave out the modifier p or P";
   // The kernel judges a timer's sample by the host's registers.
   if (is_clock && attr.has(perfdata::AttrFlag::ExcludeKernel))
-    return "a clock that leaves the kernel out sees no guest; leave out the modifier u";
+    return "a clock that leaves the kernel out sees no guest; leave out the modifier u or "
+           "--all-user";
   if (attr.has(perfdata::AttrFlag::ExcludeGuest)) return "the first event leaves guests out";
   if (attr.samples(PERF_SAMPLE_READ)) return "the first event has the modifier S";
   if (attr.period_or_frequency == 0) return "the first event takes no samples";

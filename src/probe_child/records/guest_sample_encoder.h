@@ -19,7 +19,10 @@ class GuestSampleEncoder {
       : sampling_(sampling), vmm_(vmm), vcpu_tid_(vcpu_tid) {}
 
   // What the user allows, and a record of 64 KiB has room for.
-  size_t max_frames() const { return std::min<size_t>(sampling_.max_frames, 8000); }
+  size_t max_frames() const {
+    const bool has_more = sampling_.attr.samples(PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_REGS_INTR);
+    return std::min<size_t>(sampling_.max_frames, has_more ? 7000 : 8000);
+  }
 
   // One of the snapshot's samples, with the guest's `stack` in place of the host's, and preceded by
   // its task, so that both are sent or neither. The bytes last until the next call.
@@ -93,17 +96,20 @@ class GuestSampleEncoder {
     }
     const Bytes chain = std::as_bytes(std::span(chain_));
     sample.callchain = ByteReader(chain);
+    // The calls that the CPU kept are the VMM's, and a reader would take them for the guest's.
+    if ((attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK) != 0) sample.branch_stack = {};
     sample.user_abi = 0;
     sample.user_stack = {};
     if (!stack.user_copy || !stack.user_registers) return;
 
-    // What a record has left for the chain and the copy, whatever other fields it has.
+    // What a record has left for the parts whose size varies, whatever other fields it has.
     constexpr size_t kRoomForStack = 65'024;
     registers_.clear();
     sample.user_abi = stack.user_registers->to_sample(attr.sample_regs_user, registers_);
     sample.user_registers = ByteReader(registers_);
-    sample.user_stack =
-        stack.user_copy->first(std::min(stack.user_copy->size(), kRoomForStack - chain.size()));
+    const size_t room = kRoomForStack - chain.size() - sample.branch_stack.remaining() -
+                        sample.interrupt_registers.remaining();
+    sample.user_stack = stack.user_copy->first(std::min(stack.user_copy->size(), room));
   }
 
   // The sample's `ip` replaces the innermost frame, which may be one emulated instruction further.

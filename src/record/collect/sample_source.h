@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "kvmprof/events/open/event_set.h"
@@ -66,6 +68,7 @@ class RingSource : public SampleSource {
     has_overflowed_ |= !batch.overflows.empty();
   }
   bool admits(size_t event, const perfdata::Sample& sample, bool is_own) override {
+    if (events_.plan().events[event].leaves_us_out && sample.pid == own_pid_) return false;
     const bool is_wanted = !filter_ || !is_own || filter_->is_target(sample.pid) ||
                            events_.plan().events[event].whole_cpus;
     if (!is_wanted) ++bystanders_samples_;
@@ -82,6 +85,7 @@ class RingSource : public SampleSource {
   events::RingDrainer drainer_;
   std::optional<BystanderFilter> filter_;
   std::optional<perfdata::RunningTotals> totals_;
+  int32_t own_pid_ = getpid();
   uint64_t bystanders_samples_ = 0;
   bool has_overflowed_ = false;
 };

@@ -52,6 +52,11 @@ void HitTracker::add_sample(const perfdata::Sample& sample) {
   // A guest's address counts as the VMM's, which it is for --guest-code.
   add_address(sample.mode == perfdata::CpuMode::Kernel ? perfdata::kHostMachine : sample.pid,
               sample.ip);
+  // Taken for addresses, the count and the flags among the branches can only add hits.
+  for (ByteReader words = sample.branch_stack; !words.at_end();) {
+    const uint64_t word = words.u64();
+    add_address(static_cast<int64_t>(word) < 0 ? perfdata::kHostMachine : sample.pid, word);
+  }
   int32_t owner = sample.pid;
   for (ByteReader chain = sample.callchain; !chain.at_end();) {
     const uint64_t entry = chain.u64();

@@ -4,6 +4,8 @@
 
 #include <gtest/gtest.h>
 
+#include "kvmprof/events/syntax/sample_contents.h"
+
 namespace kvmprof::events {
 namespace {
 
@@ -57,6 +59,27 @@ TEST(OffCpuEvents, TakeTheKindOfStackFromAnEventsTerms) {
   EXPECT_EQ(plan.event_with(EventRole::HoldsVcpus), 0U);
   EXPECT_FALSE(plan.events[1].attr.samples(PERF_SAMPLE_CALLCHAIN));
   EXPECT_TRUE(plan.events.at(2).attr.samples(PERF_SAMPLE_STACK_USER));
+}
+
+// The bits are those that `perf record -vv` shows for the same options.
+TEST(Branches, ComeFromTheOptionUnlessATermSaysOtherwise) {
+  const EventPlan plan =
+      plan_for_threads({.events = {"cycles", "cs/branch_type='any_call,u'/,faults/branch_type=no/"},
+                        .shape = {.branches = parse_branch_filter("ANY,save_type,priv,k")}});
+  EXPECT_EQ(plan.events.front().attr.branch_sample_type, 0x5000aU);
+  const auto last = plan.events.rbegin();
+  EXPECT_EQ(last[1].attr.branch_sample_type, 0x11U);
+  EXPECT_TRUE(last[1].attr.samples(PERF_SAMPLE_BRANCH_STACK));
+  EXPECT_FALSE(last[0].attr.samples(PERF_SAMPLE_BRANCH_STACK));
+}
+
+TEST(Branches, GiveStacksToCountersButNotToWaits) {
+  const EventPlan plan = plan_for_threads(
+      {.events = {"cycles"}, .call_graph = parse_call_graph("lbr"), .host_off_cpu = true});
+  EXPECT_EQ(plan.events.front().attr.branch_sample_type, 0x2c801U);
+  EXPECT_TRUE(plan.events.front().attr.samples(PERF_SAMPLE_CALLCHAIN));
+  EXPECT_TRUE(plan.events.back().attr.samples(PERF_SAMPLE_CALLCHAIN));
+  EXPECT_FALSE(plan.events.back().attr.samples(PERF_SAMPLE_BRANCH_STACK));
 }
 
 }  // namespace

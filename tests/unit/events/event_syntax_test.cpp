@@ -300,7 +300,11 @@ TEST_F(Events, BadTextIsRefusedWithTheReason) {
   expect_refusal("cs/period=soon/", "needs a number");
   expect_refusal("cs/name='a/", "quote");
   expect_refusal("cs/umask=1/", "unknown term 'umask'");
-  expect_refusal("mem:0x1000", "breakpoint");
+  expect_refusal("mem:main", "needs an address");
+  expect_refusal("mem:0x1000/3", "length");
+  expect_refusal("mem:0x1000:wx", "on code (x) or on data");
+  expect_refusal("mem:0x1000:ww", "expected the access");
+  expect_refusal("cs/branch_type=some/", "any_call");
 }
 
 TEST(EventNames, TakeAModifierWhereItBelongs) {

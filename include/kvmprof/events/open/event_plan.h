@@ -13,7 +13,6 @@ struct PlannedEvent : ChosenEvent {
   EventRole role = EventRole::Plain;
   UniqueFd cgroup;
   bool whole_cpus = false;  // whichever threads the others follow
-  std::string filter;       // of a tracepoint, for the kernel
 
   // False for an event that is only in the file. Those come last.
   bool is_opened() const { return role != EventRole::GuestOffCpu; }

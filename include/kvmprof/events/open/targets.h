@@ -29,6 +29,7 @@ struct Targets {
   std::vector<int> cpus;  // to sample
   std::vector<int> online_cpus;
   bool follow_children = true;
+  bool per_thread = false;
   // Where to look for more running threads: each process has the pattern for its own.
   std::map<int, TargetThread> processes;
   std::optional<uid_t> user;

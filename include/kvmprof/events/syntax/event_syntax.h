@@ -20,6 +20,7 @@ struct SamplingTerms {
   std::optional<uint32_t> stack_size;
   std::optional<bool> time;
   std::optional<bool> inherit;
+  std::optional<uint64_t> branches;  // zero turns them off
 };
 
 // The attr says what to count and where, and nothing of how to sample. `ids` is empty.
@@ -30,6 +31,9 @@ struct ChosenEvent : perfdata::Event {
   bool chose_machine = false;    // G or H
   bool most_precise = false;     // P: the attr has the highest precision, to be lowered as needed
   bool reads_group = false;      // S: the leader samples, and reads the other members' counts
+  size_t list = 0;               // the index of the text that it came from
+  std::string filter;            // for the kernel: see set_filter()
+  bool leaves_us_out = false;    // --exclude-perf, of which the filter covers one thread
 };
 
 // One text for each -e. Event::leader is an index into the result.

@@ -57,9 +57,10 @@ void declare_sampling(Options& options, record::RecordSettings& settings) {
       sampling.call_graph.mode = events::CallGraphMode::FramePointers;
     }
   });
-  options.words("--call-graph", "fp[,DEPTH][,defer]|dwarf[,SIZE]",
-                "record call stacks by frame pointers, or copy SIZE bytes of stack (default: 8192)",
-                {"fp", "dwarf"}, parse_into(sampling.call_graph, events::parse_call_graph));
+  options.words("--call-graph", "fp[,DEPTH][,defer]|dwarf[,SIZE]|lbr",
+                "record call stacks by frame pointers, from a copy of SIZE bytes of stack "
+                "(default: 8192), or from the CPU",
+                {"fp", "dwarf", "lbr"}, parse_into(sampling.call_graph, events::parse_call_graph));
   declare_guest_unwind(options, settings.guest_unwind);
   options.flag("--guest-tasks", "learn guests' processes and programs without -g; holds vCPUs too",
                sampling.guest_tasks);
