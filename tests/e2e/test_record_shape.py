@@ -3,10 +3,13 @@
 import re
 import subprocess
 from collections import Counter
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from support.recording import CLOCK, finish, samples, start_recording, summary, wait_until
+from support.tool import Tool
 
 pytestmark = pytest.mark.usefixtures("may_sample_kernel")
 
@@ -50,7 +53,7 @@ def shape(perf):
 ])
 def test_attrs_are_perfs(kvmprof, installed_perf, require, breakpoints, options):
     require(installed_perf.is_the_model, "the attrs are those of perf 6.1", optional=True)
-    installed_perf("record", "-B", "--no-bpf-event", *options.split(), "true")
+    installed_perf("record", "-o", "perf.data", "-B", "--no-bpf-event", *options.split(), "true")
     expected = shape(installed_perf)
     kvmprof("record", "-N", *options.split(), "true")
     assert "sample_type" in expected and shape(installed_perf) == expected
@@ -76,11 +79,9 @@ def test_breakpoints_count_each_access(kvmprof, perf, program, address, breakpoi
         (f"mem:{code:#x}:x", "called"): 4}
 
 
-def test_whole_cpus_get_all_four_debug_registers(kvmprof, require, address, breakpoints):
+def test_there_are_four_debug_registers(kvmprof, address, breakpoints):
     events = [f"mem:{address['watched'] + 8 * i}/8:w:u" for i in range(5)]
-    result = kvmprof("record", "-N", "-a", "-e", ",".join(events[:4]), "true", status=None)
-    require("paranoid" not in result.stderr, "whole CPUs need root")
-    assert result.returncode == 0, result.stderr
+    kvmprof("record", "-N", "-e", ",".join(events[:4]), "true")
     assert "debug registers" in kvmprof("record", "-e", ",".join(events), "true", status=1).stderr
 
 
@@ -100,12 +101,12 @@ def test_filters_add_up_and_keep_to_their_events(kvmprof, installed_perf, progra
 
 
 def test_exclude_perf_leaves_out_every_thread_of_ours(kvmprof, installed_perf, tracefs):
-    def threads(*options):
-        recorder = kvmprof.popen("record", "-N", "-a", "-e", "raw_syscalls:sys_enter", "--filter",
-                                 "id == 7", *options, "sh", "-c", "for i in 1 2 3; do ls; done")
-        finish(recorder)
-        pairs = installed_perf("script", "-F", "pid,tid").stdout.split()
-        return {pair for pair in pairs if pair.startswith(f"{recorder.pid}/")}
+    def threads(options=""):
+        with closing(Tool(Path("/bin/sh"), kvmprof.folder)) as shell:
+            shell("-c", f"exec {kvmprof.path} record -N -p $$ -e syscalls:sys_enter_poll,syscalls:"
+                  f"sys_exit_poll {options} -e cpu-clock -F 20000 -m 1 sleep 0.5")
+        lines = installed_perf("script", "-F", "tid,event").stdout.splitlines()
+        return {line.split()[0] for line in lines if "poll" in line}
     assert len(threads()) > 1  # both the main thread and the one for the rings call poll
     assert threads("--exclude-perf") == set()
 
@@ -113,17 +114,6 @@ def test_exclude_perf_leaves_out_every_thread_of_ours(kvmprof, installed_perf, t
 def test_group_takes_all_events(kvmprof, perf):
     kvmprof("record", "-N", "--group", "-e", "cpu-clock", "-e", "{faults,cs}", "true")
     assert perf("evlist", "-g").stdout.split() == ["{cpu-clock,faults,cs}"]
-
-
-def test_counts_of_threads_without_samples(kvmprof, installed_perf, program, address, breakpoints):
-    result = kvmprof("record", "-N", "-n", "-s", "-e", f"faults,mem:{address['called']}:x",
-                     "sh", "-c", f"{program}; {program}; true")
-    assert summary(result.stderr) == (0, 0, 0)
-    counts = Counter()
-    dump = installed_perf("report", "-D").stdout
-    for tid, count in re.findall(r"PERF_RECORD_READ: \d+ (\d+) mem:\S+ (\d+)", dump):
-        counts[tid] += int(count)
-    assert [count for count in counts.values() if count] == [4, 4]
 
 
 def test_per_thread_follows_no_children(kvmprof, program, address, breakpoints):

@@ -289,8 +289,8 @@ void EventSet::translate_ids(ByteBuffer& records) const {
     const bool is_sample = record->type == perfdata::RecordType::Sample;
     if (all_have_ids) translate(is_sample ? body : end - sizeof(uint64_t));
     if (record->type == perfdata::RecordType::Lost) translate(body);
-    // A thread's count follows its pid and tid, and ends in the id. A group's ids are the file's.
-    if (record->type == perfdata::RecordType::Read)
+    // A thread's count follows its pid and tid, and ends in the id. The modifier S keeps its ids.
+    if (record->type == perfdata::RecordType::Read && !reads_counts())
       translate(body + (sizeof(uint64_t) * (2 + count_times(first.read_format))));
   }
 }
