@@ -54,6 +54,26 @@ std::optional<VcpuTimelineObserver::Settings> plan_timeline(const events::EventP
        .sees_whole_vcpus = chosen.tids.empty() && chosen.cpus.empty() && chosen.cgroups.empty()}};
 }
 
+// The events of waits come last. Waits that go on cannot be cut out from among samples that stay.
+Overwriting plan_overwriting(const events::SamplingSettings& sampling, events::EventSet& events) {
+  const auto is_of_waits = [](const events::PlannedEvent& event) {
+    return event.role == events::EventRole::HostOffCpu ||
+           event.role == events::EventRole::GuestOffCpu;
+  };
+  Overwriting overwriting;
+  bool overwrites_all = true;
+  for (const events::PlannedEvent& event : events.plan().events) {
+    const bool is_overwritten = is_of_waits(event)
+                                    ? overwrites_all && sampling.overwrite
+                                    : event.terms.overwrite.value_or(sampling.overwrite);
+    overwrites_all &= is_overwritten;
+    overwriting.events.push_back(is_overwritten);
+  }
+  for (const auto& [cpu, ring] : events.rings().samples)
+    overwriting.bytes += sampling.ring_size.value_or(ring.size());
+  return overwriting;
+}
+
 // A live reader is in the same process, and keeps programs open too.
 size_t descriptors_to_spare(const RecordSettings& settings) {
   return events::spare_descriptors() / (settings.live ? 2 : 1);
@@ -71,12 +91,14 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
       diagnostics_(diagnostics),
       cache_(settings.buildid_dir, diagnostics),
       metadata_(describe_run(settings, events)),
-      destination_(make_destination(settings, output, metadata_, diagnostics)),
+      overwriting_(plan_overwriting(settings.sampling, events)),
+      destination_(make_destination(settings, output, metadata_, overwriting_, diagnostics)),
       sink_(*destination_, metadata_.events, events.plan().defers_stacks()),
       rings_(events, targets.pids()),
       jit_(sink_, metadata_.events.front().attr, diagnostics),
       host_(sink_, metadata_.events.front().attr,
-            find_host_kernel(metadata_, cache_.cache(), diagnostics), jit_),
+            find_host_kernel(metadata_, cache_.cache(), diagnostics), jit_, settings.synthesis,
+            settings.listed_builds == ListedBuilds::All),
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
       vms_(settings, events.plan(), sink_, guests_, diagnostics),
       monitor_(settings.targets.vms, targets.vms),
@@ -107,6 +129,10 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
   collector_.add(jit_);
   guests_.ignore_event(events.plan().event_with(events::EventRole::GuestOffCpu));
   collector_.add(guests_);
+  if (settings.sampling.with_cgroups) cgroups_.emplace(sink_);
+  if (cgroups_ && settings.synthesis.cgroups) collector_.add(*cgroups_);
+  if (!settings.sampling.switch_output_events.empty())
+    collector_.add(switcher_.emplace(events.plan(), *destination_));
 }
 
 void RecordPipeline::synthesize_what_runs() {
@@ -118,9 +144,11 @@ void RecordPipeline::synthesize_what_runs() {
   host_.files().leave_descriptors(descriptors_to_spare(settings_), vms_.descriptors_to_come());
   host_.synthesize_kernel();
   guests_.synthesize_kernels();
+  if (cgroups_ && settings_.synthesis.cgroups) cgroups_->synthesize_all();
   if (targets_.kind == events::Targets::Kind::Command) {
     const int pid = targets_.threads.front().tid;
     sink_.write(perfdata::CommRecord{.pid = pid, .tid = pid, .name = "kvmprof-exec"});
+    if (settings_.sampling.with_namespaces) synthesize_namespaces(pid, pid, 0, sink_);
   } else {
     synthesize_processes();
   }
@@ -277,6 +305,16 @@ void RecordPipeline::ask_for_switch() {
   collect();
 }
 
+void RecordPipeline::ask_for_snapshot() {
+  if (overwriting_.is_wanted() && settings_.switching) ask_for_switch();
+}
+
+bool RecordPipeline::is_at_size_limit() const {
+  if (!settings_.max_size || destination_->size() < *settings_.max_size) return false;
+  diagnostics_.count(kSizeLimitReached, *settings_.max_size);
+  return true;
+}
+
 void RecordPipeline::save_unreachable_files() {
   if (fills_cache()) host_.save_unreachable_files(cache_);
 }
@@ -304,11 +342,13 @@ void RecordPipeline::save_all_files() {
 void RecordPipeline::forget_unused(RotationPreamble& preamble) {
   host_.forget_unused(preamble);
   guests_.forget_unused(preamble);
+  if (cgroups_) cgroups_->forget_unused(preamble);
 }
 
 perfdata::Metadata RecordPipeline::completed_metadata() const {
   perfdata::Metadata metadata = metadata_;
   metadata.sample_times = collector_.counts().sample_times;
+  if (settings_.listed_builds == ListedBuilds::None) return metadata;
   metadata.build_ids = host_.build_ids();
   std::ranges::copy(guests_.build_ids(), std::back_inserter(metadata.build_ids));
   return metadata;
@@ -336,11 +376,15 @@ RecordSummary RecordPipeline::finish() {
   vms_.note_stacks();
   note_losses();
   const CollectedCounts& counts = collector_.counts();
-  return {.host_samples = counts.host_samples,
-          .guest_samples = counts.guest_samples,
+  const SampleCounts gone = destination_->overwritten();
+  if (gone.host + gone.guest > 0)
+    diagnostics_.count(kSamplesOverwritten, gone.host + gone.guest, overwriting_.bytes);
+  return {.host_samples = counts.host_samples - gone.host,
+          .guest_samples = counts.guest_samples - gone.guest,
           .lost = counts.lost_samples + counts.lost_sideband,
           .size = destination_->size(),
-          .destination = destination_->name()};
+          .destination = destination_->name(),
+          .build_ids = host_.build_ids()};
 }
 
 void RecordPipeline::note_losses() const {

@@ -4,8 +4,10 @@
 #include "kvmprof/record/recorder.h"
 
 #include "collect/collector.h"
+#include "destinations/switch_on_events.h"
 #include "guests/vcpu_timeline_observer.h"
 #include "guests/watched_vms.h"
+#include "host/cgroup_synthesizer.h"
 #include "host/host_synthesizer.h"
 #include "jit/jit_keeper.h"
 #include "steal/steal_observer.h"
@@ -42,6 +44,12 @@ class RecordPipeline : private RecordingContents {
   // Ends the file after what has been sampled by now, once that is in.
   void ask_for_switch();
   void switch_if_due() { destination_->switch_if_due(*this); }
+  // The same where only the last samples are kept, and otherwise nothing.
+  void ask_for_snapshot();
+  // Whether some samples end a file, and so should not lie in the rings for long.
+  bool awaits_samples() const { return switcher_.has_value(); }
+  // Says so, when it is.
+  bool is_at_size_limit() const;
   // Stop the events before either.
   RecordSummary finish();
   void abandon();
@@ -68,12 +76,15 @@ class RecordPipeline : private RecordingContents {
   Diagnostics& diagnostics_;
   BuildIdCacheWriter cache_;
   perfdata::Metadata metadata_;
+  Overwriting overwriting_;
   std::unique_ptr<Destination> destination_;
   RecordSink sink_;
   RingSource rings_;
   JitKeeper jit_;
   HostSynthesizer host_;
   GuestSynthesizer guests_;
+  std::optional<CgroupSynthesizer> cgroups_;
+  std::optional<SwitchOnEvents> switcher_;
   std::optional<HostWaits> waits_;
   std::optional<VcpuTimelineObserver> timeline_;
   std::optional<StealObserver> steal_;

@@ -9,6 +9,7 @@
 #include "kvmprof/events/open/workload.h"
 #include "kvmprof/record/record_counters.h"
 
+#include "destinations/kcore_folder.h"
 #include "record_pipeline.h"
 #include "remote_control.h"
 
@@ -19,6 +20,7 @@ using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
 constexpr milliseconds kFlushInterval{200};
+constexpr milliseconds kSwitchEventInterval{10};
 constexpr std::chrono::seconds kLongestWaitForGuests{30};
 constexpr int kEndedBySigterm = 128 + SIGTERM;
 
@@ -96,7 +98,7 @@ class RecordLoop {
     trigger_.start_clock();
     while (true) {
       if (signals_.take_stop_request() || (workload_ && workload_->has_ended())) return false;
-      if (Clock::now() >= end_) return false;
+      if (Clock::now() >= end_ || pipeline_.is_at_size_limit()) return false;
       if (pipeline_.targets_have_ended() && ends_with_targets) return true;
       wait(control.fd());
       pipeline_.collect();
@@ -118,8 +120,10 @@ class RecordLoop {
     const Clock::time_point now = Clock::now();
     // A watcher's report will wake us soon enough, and each wake-up may take a vCPU's place.
     const milliseconds slack = pipeline_.vms().empty() ? milliseconds(0) : kFlushInterval;
+    const Clock::time_point next_pass =
+        pipeline_.awaits_samples() ? now + kSwitchEventInterval : next_flush_ + slack;
     const Clock::time_point deadline =
-        std::min({next_flush_ + slack, sampling_start_, end_, trigger_.deadline()});
+        std::min({next_pass, sampling_start_, end_, trigger_.deadline()});
     std::vector<pollfd> watched;
     const auto watch = [&](int fd) { watched.push_back({fd, POLLIN, 0}); };
     pipeline_.collector().list_descriptors(watch);
@@ -170,6 +174,30 @@ void get_ahead_of_the_load() {
   }
 }
 
+// For the calling thread alone, as above. False, with errno set, when the kernel refuses.
+bool run_in_real_time(int priority) {
+  const sched_param parameter{.sched_priority = priority};
+  return sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &parameter) == 0;
+}
+
+// With overwriting -m says how much is kept, and a small ring would only lose samples on the way.
+std::optional<size_t> size_of_rings(const events::SamplingSettings& sampling,
+                                    const events::EventPlan& plan) {
+  constexpr size_t kAmple = size_t{8} << 20;
+  const bool overwrites = std::ranges::any_of(plan.events, [&](const events::PlannedEvent& event) {
+    return event.terms.overwrite.value_or(sampling.overwrite);
+  });
+  return overwrites && sampling.ring_size < kAmple ? std::nullopt : sampling.ring_size;
+}
+
+OpenedEvents describe_opened(const perfdata::Metadata& metadata, const events::Targets& targets,
+                             events::EventSet& events) {
+  const bool whole_cpus = targets.kind == events::Targets::Kind::Cpus || events.sees_bystanders();
+  OpenedEvents opened{metadata, whole_cpus ? 0 : targets.threads.size(), targets.cpus.size()};
+  for (const auto& [cpu, ring] : events.rings().samples) opened.buffer_bytes += ring.size();
+  return opened;
+}
+
 }  // namespace
 
 RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
@@ -181,6 +209,13 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   }
   std::vector<ksyms::GuestKernel> guest_kernels =
       ksyms::read_guest_kernels(settings.guest_files, diagnostics);
+  if (settings.realtime_priority > 0 && !run_in_real_time(settings.realtime_priority)) {
+    fail("cannot run at real-time priority {}: {}; run as root, or raise `ulimit -r`",
+         settings.realtime_priority, errno_text(errno));
+  }
+  std::optional<KcoreFolder> kcore;
+  if (settings.with_kcore) kcore.emplace();
+  make_way_for_recording(settings.output);
   // Opening a FIFO waits for its reader, and Ctrl-C must still work then.
   OutputFile output(settings.output);
   if (isatty(output.fd()) != 0) {
@@ -196,9 +231,10 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
 
   events::Targets targets = events::find_targets(
       settings.targets, workload ? std::optional(workload->pid()) : std::nullopt, diagnostics);
-  events::EventSet events(
-      events::plan_events(settings.sampling, settings.targets, targets, diagnostics), targets,
-      settings.sampling.ring_size, diagnostics);
+  events::EventPlan plan =
+      events::plan_events(settings.sampling, settings.targets, targets, diagnostics);
+  const std::optional<size_t> ring_size = size_of_rings(settings.sampling, plan);
+  events::EventSet events(std::move(plan), targets, ring_size, diagnostics);
   // The events of a command switch themselves on when it is loaded.
   const bool is_command = targets.kind == events::Targets::Kind::Command;
   const bool starts_now = !is_command && settings.sampling.delay.count() == 0;
@@ -208,10 +244,13 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
     events.start_sampling();
   }
   RecordPipeline pipeline(settings, std::move(guest_kernels), targets, events, output, diagnostics);
+  settings.on_opened(describe_opened(pipeline.metadata(), targets, events));
   RecordLoop loop(events, pipeline, signals, trigger, workload ? &*workload : nullptr);
 
   const auto set_priority = [whole_cpus = targets.kind == events::Targets::Kind::Cpus ||
-                                          events.sees_bystanders()] {
+                                          events.sees_bystanders(),
+                             priority = settings.realtime_priority] {
+    if (priority > 0 && run_in_real_time(priority)) return;
     if (whole_cpus) get_ahead_of_the_load();
   };
   pipeline.rings().start_thread(set_priority);
@@ -245,6 +284,7 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
     if (!status) diagnostics.count(kCommandLeftRunning, workload->pid());
     summary.exit_status = targets_ended ? 0 : status.value_or(kEndedBySigterm);
   }
+  if (kcore) kcore->wrap(settings.stamps_name ? summary.destination : output.target());
   pipeline.fail_if_cache_was_full();
   return summary;
 }

@@ -21,7 +21,7 @@ bool RemoteControl::obey(RecordPipeline& pipeline) {
     if (command.kind == Enable || command.kind == Disable) switch_events(command, pipeline);
     if (command.kind == ListEvents && !settings_.list_events(pipeline.metadata(), command.argument))
       diagnostics_.count(events::kUnknownControlCommand, "evlist " + command.argument);
-    // A snapshot is of a hardware trace, and without one perf too only answers.
+    if (command.kind == Snapshot) pipeline.ask_for_snapshot();
     channel_->acknowledge();
     if (command.kind == Stop) return true;
   }

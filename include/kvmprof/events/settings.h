@@ -83,6 +83,7 @@ struct SamplingSettings {
   std::vector<std::string> events;                          // one text for each -e
   std::map<std::string, EventRole, std::less<>> roles;      // by the event's name
   std::map<std::string, std::string, std::less<>> filters;  // of tracepoints, by name too
+  std::vector<std::string> switch_output_events;
   std::optional<uint64_t> frequency;
   std::optional<uint64_t> period;
   CallGraph call_graph;
@@ -100,6 +101,9 @@ struct SamplingSettings {
   bool with_raw_data = false;
   bool with_cpu = false;
   bool switch_events = false;
+  bool with_cgroups = false;
+  bool with_namespaces = false;
+  bool overwrite = false;  // for each event whose terms do not say
   bool build_ids_in_maps = false;
   bool host = true;
   bool guests = true;

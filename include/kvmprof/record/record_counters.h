@@ -28,6 +28,9 @@ inline constexpr Counter<std::string, std::string> kSeriesFileRestored{"series_f
 inline constexpr Counter<std::string> kSeriesFileOverwritten{"series_file_overwritten"};
 inline constexpr Counter<std::string, std::string> kSeriesFileNotRenamed{"series_file_not_renamed"};
 inline constexpr Counter<std::string, std::string> kSwitchPutOff{"switch_put_off"};
+inline constexpr Counter<uint64_t> kSizeLimitReached{"size_limit_reached"};
+inline constexpr Counter<uint64_t, uint64_t> kSamplesOverwritten{"samples_overwritten"};
+inline constexpr Counter<uint64_t, uint64_t> kDebugFilesNotServed{"debug_files_not_served"};
 inline constexpr StatusLine<std::string> kFileFinished{{"file_finished"}};
 
 inline constexpr Counter<std::string, std::string> kGivenKernelUnused{"given_kernel_unused"};

@@ -24,6 +24,24 @@ struct ControlSettings {
   std::function<bool(const perfdata::Metadata& metadata, std::string_view option)> list_events;
 };
 
+// What to describe of that which exists before the recording.
+struct Synthesis {
+  bool threads = true;
+  bool maps = true;
+  bool cgroups = true;
+};
+
+// Which of the host's files the header lists with their build ids.
+enum class ListedBuilds : uint8_t { None, Hit, All };
+
+// For --verbose: what was opened in the end.
+struct OpenedEvents {
+  const perfdata::Metadata& metadata;
+  size_t threads = 0;  // none for whole CPUs
+  size_t cpus = 0;
+  uint64_t buffer_bytes = 0;  // for the samples of all CPUs
+};
+
 struct RecordSettings {
   std::vector<std::string> command;
   std::optional<std::chrono::milliseconds> duration;  // of the sampling, at most
@@ -36,6 +54,13 @@ struct RecordSettings {
   ksyms::KernelFiles guest_files;
   std::string output;  // "-" is standard output
   std::optional<SwitchSettings> switching;
+  bool stamps_name = false;          // of a single file, as each of a series has it
+  std::optional<uint64_t> max_size;  // of all output
+  bool with_kcore = false;
+  Synthesis synthesis;
+  ListedBuilds listed_builds = ListedBuilds::Hit;
+  int realtime_priority = 0;  // zero for none
+  std::function<void(const OpenedEvents&)> on_opened = [](const OpenedEvents&) {};
   int compression_level = 0;
   std::string buildid_dir;
   bool fill_cache = true;

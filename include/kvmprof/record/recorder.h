@@ -13,8 +13,9 @@ struct RecordSummary {
   uint64_t guest_samples = 0;
   uint64_t lost = 0;
   uint64_t size = 0;
-  std::string destination;  // for messages
-  int exit_status = 0;      // the command's
+  std::string destination;  // for messages; of a single file, its path
+  std::vector<perfdata::BuildIdEntry> build_ids;
+  int exit_status = 0;  // the command's
 };
 
 // For the recorder's thread alone. No terminal and no shell sends it.

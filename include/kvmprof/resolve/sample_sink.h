@@ -38,12 +38,17 @@ struct Task {
   bool wait_goes_on = false;          // the resolver will repeat the sample
   const RecordedVm* owner = nullptr;  // the guest that ran, or for which the host did
   Side side = Side::HostUser;
+  // Of the host's thread, when the recording tells. Both are printable, and kept among the comms.
+  Name cgroup = nullptr;
+  Name cgroup_namespace = nullptr;  // "DEVICE/0xINODE"
 };
 
 // The same task in the store of a later epoch.
 inline Task import_task(Task task, StoreImporter& importer) {
   task.comm = importer.import_comm(task.comm);
-  if (task.guest_cgroup) task.guest_cgroup = importer.import_comm(task.guest_cgroup);
+  for (Name* const name : {&task.guest_cgroup, &task.cgroup, &task.cgroup_namespace}) {
+    if (*name) *name = importer.import_comm(*name);
+  }
   task.vm = importer.import(task.vm);
   task.owner = importer.import(task.owner);
   return task;

@@ -50,6 +50,13 @@ std::string_view parent_name(const Cell& cell) {
 
 std::string_view side_name(uint64_t id) { return name_of(static_cast<resolve::Side>(id - 1)); }
 
+Rank by_interned_name(const Cell& cell) { return rank_of(std::bit_cast<Name>(cell.id())); }
+
+void print_interned_name(const Cell& cell, std::string_view if_none, TextBuffer& out) {
+  const Name name = std::bit_cast<Name>(cell.id());
+  out.put(name ? std::string_view(*name) : if_none);
+}
+
 void print_if_known(const Cell& cell, TextBuffer& out) {
   cell.number() < 0 ? out.put('-') : out.signed_decimal(cell.number());
 }
@@ -308,6 +315,20 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
      .extract = [](auto& sample, auto&) { return static_cast<uint64_t>(sample.task.side) + 1; },
      .level_name = side_name,
      .print = [](auto& cell, auto& out) { out.put(side_name(cell.id())); }},
+
+    {.name = "cgroup",
+     .heading = "Cgroup",
+     .extract = [](auto& sample, auto&) { return SampleKey::id_of(sample.task.cgroup); },
+     .ranks = {by_interned_name},
+     .print = [](auto& cell, auto& out) { print_interned_name(cell, "N/A", out); },
+     .ragged = true},
+
+    {.name = "cgroup_id",
+     .heading = "cgroup id (dev/inode)",
+     .extract = [](auto& sample, auto&) { return SampleKey::id_of(sample.task.cgroup_namespace); },
+     .ranks = {by_interned_name},
+     .print = [](auto& cell, auto& out) { print_interned_name(cell, "0/0x0", out); },
+     .ragged = true},
 }));
 
 static_assert(std::ranges::max(kDimensions, {}, &Dimension::slot).slot < SampleKey::kSlots);

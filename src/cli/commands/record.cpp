@@ -16,6 +16,7 @@
 #include "commands.h"
 #include "event_listing.h"
 #include "options/recording/recording_options.h"
+#include "options/recording/run_options.h"
 #include "options/recording/shape_options.h"
 
 namespace kvmprof::cli {
@@ -80,6 +81,7 @@ class RecordCommand : public Command {
     options.yield_abbreviations();
     declare_output(options, settings_, quiet_);
     declare_switching(options);
+    run_.declare(options);
     options.flag("--guest-disks",
                  "at the end, add guests' symbols and unwind tables from their disks", completes_);
     options.yield_abbreviations();
@@ -97,20 +99,25 @@ class RecordCommand : public Command {
 
   int run(const Arguments& operands, Context& context) override {
     complete_recording(settings_, context);
+    if (settings_.output.empty()) settings_.output = context.default_file;
+    run_.complete(context);
     if (max_files_ && !settings_.switching) fail_usage("--switch-max-files needs --switch-output");
     if (settings_.switching) settings_.switching->max_files = max_files_;
-    if (settings_.output.empty()) settings_.output = context.default_file;
     settings_.command = operands;
     complete_control(context);
     completes_ |= context.guests.uses_noted_disks;
     if (completes_) check_completion();
+    if (run_.is_dry()) return 0;
 
+    run_.before_recording();
     const record::RecordSummary summary = record::record(settings_, context.diagnostics);
     context.messages.note("{}, {}, {} lost, {} written to {}",
                           count_of(summary.host_samples, "host sample"),
                           count_of(summary.guest_samples, "guest sample"), summary.lost,
                           human_size(summary.size), summary.destination);
-    if (completes_) complete_file(context);
+    if (completes_)
+      complete_file(settings_.stamps_name ? summary.destination : settings_.output, context);
+    run_.after_recording(summary, context);
     return summary.exit_status;
   }
 
@@ -129,13 +136,15 @@ class RecordCommand : public Command {
       fail_usage(
           "--guest-disks completes one file; with a pipe or --switch-output, give it to report");
     if (!settings_.copies_guest_files) fail_usage("--guest-disks contradicts --no-guest-files");
+    if (settings_.with_kcore)
+      fail_usage("--guest-disks completes a file, and --kcore makes a folder");
     disks::require_libguestfs();
   }
 
-  void complete_file(Context& context) const {
+  static void complete_file(const std::string& path, Context& context) {
     die_of_stop_requests();  // the recording is whole, and is replaced in one step
     try {
-      const size_t count = disks::complete_from_disks(settings_.output, context.diagnostics);
+      const size_t count = disks::complete_from_disks(path, context.diagnostics);
       context.messages.note("added {} from guests' disks", count_of(count, "file"));
     } catch (const Error& error) {
       fail("{}; the recording is kept, without the disks' files", error.what());
@@ -181,6 +190,7 @@ class RecordCommand : public Command {
   }
 
   record::RecordSettings settings_;
+  RunOptions run_{settings_};
   std::optional<uint64_t> max_files_;
   bool quiet_ = false;
   bool completes_ = false;

@@ -42,6 +42,12 @@ class ScriptCommand : public Command {
     options.flag("--show-task-events", "also print forks, exits and new names",
                  settings_.task_events);
     options.flag("--show-mmap-events", "also print mappings", settings_.mmap_events);
+    options.flag("--show-cgroup-events", "also print cgroups' ids and paths",
+                 settings_.cgroup_events);
+    options.yield_abbreviations();
+    options.flag("--show-namespace-events", "also print threads' namespaces",
+                 settings_.namespace_events);
+    options.yield_abbreviations();
     options.flag("--show-switch-events", "also print context switches", settings_.switch_events);
     options.flag("--show-lost-events", "also print where records were lost", settings_.lost_events);
     options.flag("--header", "print the recording's header first", header_);

@@ -12,6 +12,7 @@
 #include "options/reading/stream_options.h"
 #include "options/reading/table_options.h"
 #include "options/recording/recording_options.h"
+#include "options/recording/run_options.h"
 #include "options/recording/shape_options.h"
 
 namespace kvmprof::cli {
@@ -25,6 +26,9 @@ class TopCommand : public Command {
     declare_recording(options, recording_);
     declare_narrowing(options, recording_.sampling.events, recording_.sampling.shape);
     declare_branch_sampling(options, recording_.sampling.shape);
+    declare_live_run(options, recording_);
+    options.inert("--overwrite", "a thread of its own always empties the buffers");
+    options.yield_abbreviations();
     options.value("-d,--delay", "SECONDS", "the time between refreshes (default: 2)",
                   parse_into(feed_.interval, live::interval_value));
     options.value("-E,--entries", "ROWS", "show only so many rows (default as text: 20)",

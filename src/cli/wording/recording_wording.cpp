@@ -84,6 +84,10 @@ void Wording::add_recording() {
       "something else wrote to {}, so its samples are lost; going on with a new file");
   add(kSeriesFileNotRenamed, "{} is finished, but cannot be renamed: {}");
   add(kSwitchPutOff, "cannot begin a new {}: {}; the file in progress goes on");
+  add(kSizeLimitReached, "the size limit of {:size} is reached; stopping");
+  add(kSamplesOverwritten,
+      "overwrote {:#older sample}; -m sets how much is kept, now {:size} for all CPUs");
+  add(kDebugFilesNotServed, "debuginfod gave no debug file for {} of {:#program}");
   add(kFileFinished, "finished {}");
 
   add(kGivenKernelUnused, "{} was not used: no recorded VM is called {}; see `kvmprof guest list`");

@@ -58,6 +58,19 @@ void drop_what_the_kernel_lacks(EventPlan& plan) {
   }
 }
 
+// Without a test of their own, these would seem to be faults of the first event.
+void check_container_records(const EventPlan& plan) {
+  const perfdata::Attr asked{.flags = plan.tracking_flags};
+  perfdata::Attr attr = idle_event_like({});
+  attr.sample_type = PERF_SAMPLE_CGROUP;
+  if (asked.has(perfdata::AttrFlag::Cgroup) && is_too_new(attr))
+    fail("--all-cgroups needs Linux 5.7 or newer, with CONFIG_CGROUP_PERF");
+  attr = idle_event_like({});
+  attr.set(perfdata::AttrFlag::Namespaces);
+  if (asked.has(perfdata::AttrFlag::Namespaces) && !open_perf_event(attr) && is_denied(errno))
+    fail("--namespaces needs CAP_PERFMON; run as root");
+}
+
 // User halves go to the events that ask for them, and one that opens everywhere is enough.
 void arrange_deferred_stacks(EventPlan& plan, Diagnostics& diagnostics) {
   if (!plan.defers_stacks()) return;
@@ -167,6 +180,7 @@ EventTarget test_target(const PlannedEvent& leader, const Targets& targets) {
 std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& targets,
                                           Diagnostics& diagnostics) {
   drop_what_the_kernel_lacks(plan);
+  check_container_records(plan);
   arrange_deferred_stacks(plan, diagnostics);
   arrange_inherited_counts(plan, diagnostics);
   std::vector<UniqueFd> test_events;

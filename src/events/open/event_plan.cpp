@@ -9,6 +9,7 @@
 #include "kvmprof/events/events_counters.h"
 #include "kvmprof/events/open/event_shape.h"
 #include "kvmprof/events/open/kernel_limits.h"
+#include "kvmprof/perfdata/format/clock_event.h"
 #include "kvmprof/perfdata/header/off_cpu_events.h"
 
 #include "syntax/event_terms.h"
@@ -63,6 +64,7 @@ void set_fields(ChosenEvent& event, const SamplingSettings& settings, const Targ
     attr.sample_type |= PERF_SAMPLE_CPU;
   }
   if (settings.with_address) attr.sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC;
+  if (settings.with_cgroups) attr.sample_type |= PERF_SAMPLE_CGROUP;
   if (event.reads_group) attr.sample_type |= PERF_SAMPLE_READ;
   attr.read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST;
   if (settings.shape.running_times || settings.shape.counts_of_threads)
@@ -133,6 +135,8 @@ uint64_t tracking_flags(const SamplingSettings& settings, const EventPlan& plan)
   // perf reads a program's unwind tables through its data maps.
   attr.set(MmapData, settings.with_address || plan.largest_stack_copy() > 0);
   attr.set(BuildId, settings.build_ids_in_maps);
+  attr.set(Cgroup, settings.with_cgroups);
+  attr.set(Namespaces, settings.with_namespaces);
   return attr.flags;
 }
 
@@ -161,6 +165,24 @@ std::vector<ChosenEvent> default_events(const SamplingSettings& sampling,
   if (holds_vcpus && events.size() > 1) return parse_events({"cpu-clock"}, folders);
   for (ChosenEvent& event : events) event.attr.set(perfdata::AttrFlag::ExcludeGuest, false);
   return events;
+}
+
+// An event that is recorded anyway keeps its rate. Any other has a sample for each occurrence,
+// unless it counts time or the hardware's work.
+void add_switch_events(std::vector<ChosenEvent> more, std::vector<ChosenEvent>& chosen) {
+  for (ChosenEvent& event : more) {
+    if (event.group_size > 1) fail_usage("--switch-output-event takes no group");
+    auto same = std::ranges::find(chosen, event.name, &ChosenEvent::name);
+    if (same == chosen.end()) {
+      const uint32_t type = event.attr.type;
+      const bool is_rare = type == PERF_TYPE_TRACEPOINT || type == PERF_TYPE_BREAKPOINT ||
+                           (type == PERF_TYPE_SOFTWARE && !is_clock_event(event.attr));
+      if (is_rare && !event.terms.period && !event.terms.frequency) event.terms.period = 1;
+      event.leader = chosen.size();
+      same = chosen.insert(chosen.end(), std::move(event));
+    }
+    same->switches_output = true;
+  }
 }
 
 void keep_counter_from_guests(ChosenEvent& event, Diagnostics& diagnostics) {
@@ -292,6 +314,7 @@ EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& ch
           ? default_events(sampling, chosen_targets, targets, folders, diagnostics)
           : parse_events(sampling.events, folders);
   narrow_events(chosen, sampling.shape);
+  add_switch_events(parse_events(sampling.switch_output_events, folders), chosen);
   for (ChosenEvent& event : chosen) {
     set_fields(event, sampling, targets);
     set_call_graph(event, sampling);

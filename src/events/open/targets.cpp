@@ -70,6 +70,8 @@ void keep_threads_apart(const TargetSettings& settings, Targets& targets,
   targets.follow_children = false;
 }
 
+}  // namespace
+
 // A version 1 hierarchy with perf_event takes that controller away from the unified one.
 std::string cgroup_root() {
   std::string unified;
@@ -82,11 +84,9 @@ std::string cgroup_root() {
     if (type == "cgroup" && hasmntopt(&mount, "perf_event")) return mount.mnt_dir;
     if (type == "cgroup2" && unified.empty()) unified = mount.mnt_dir;
   }
-  if (unified.empty()) fail("no cgroup file system is mounted, which -G needs");
+  if (unified.empty()) fail("no cgroup file system is mounted, which -G and --all-cgroups need");
   return unified;
 }
-
-}  // namespace
 
 Targets find_targets(const TargetSettings& settings, std::optional<int> command_pid,
                      Diagnostics& diagnostics) {

@@ -14,9 +14,8 @@ namespace kvmprof::events {
 namespace {
 
 constexpr std::string_view kCommonTerms =
-    "period, freq, name, call-graph, max-stack, stack-size, time, inherit, no-inherit, "
-    "branch_type, "
-    "config, config1, config2";
+    "period, freq, name, call-graph, max-stack, stack-size, time, inherit, no-inherit, overwrite, "
+    "no-overwrite, branch_type, config, config1, config2";
 
 // A term without a value stands for 1.
 uint64_t number_of(const TermText& term, uint64_t lowest = 0, uint64_t highest = UINT64_MAX) {
@@ -56,6 +55,8 @@ bool apply_common_term(const TermText& term, ChosenEvent& event) {
     sampling.time = number_of(term, 0, 1) == 1;
   } else if (term.name == "inherit" || term.name == "no-inherit") {
     sampling.inherit = (number_of(term, 0, 1) == 1) == (term.name == "inherit");
+  } else if (term.name == "overwrite" || term.name == "no-overwrite") {
+    sampling.overwrite = (number_of(term, 0, 1) == 1) == (term.name == "overwrite");
   } else {
     return false;
   }

@@ -1,4 +1,4 @@
-#include "ram/kcore.h"
+#include "kvmprof/kvm/ram/kcore.h"
 
 #include <gelf.h>
 

@@ -9,8 +9,7 @@
 #include "kvmprof/base/os/process_status.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/guest/x86/mmu/paging.h"
-
-#include "ram/kcore.h"
+#include "kvmprof/kvm/ram/kcore.h"
 
 namespace kvmprof::kvm {
 namespace {

@@ -54,6 +54,21 @@ void print_record(const perfdata::KsymbolRecord& symbol, TextBuffer& out) {
             symbol.kind, symbol.removed ? 1 : 0, printable(symbol.name));
 }
 
+void print_record(const perfdata::CgroupRecord& cgroup, TextBuffer& out) {
+  out.print("CGROUP cgroup: {} {}", cgroup.id, printable(cgroup.path));
+}
+
+void print_record(const perfdata::NamespacesRecord& spaces, TextBuffer& out) {
+  constexpr size_t kLinksInLine = 4;
+  out.print("NAMESPACES {}/{} - nr_namespaces: {}\n\t\t[", spaces.pid, spaces.tid, spaces.count);
+  for (size_t index = 0; index < spaces.count; ++index) {
+    if (index > 0) out.put(index % kLinksInLine == 0 ? ", \n\t\t " : ", ");
+    out.print("{}/{}: {}/{}", index, perfdata::NamespacesRecord::kNames[index],
+              spaces.links[index].device, prefixed_hex(spaces.links[index].inode));
+  }
+  out.put(']');
+}
+
 void print_poked_bytes(std::string_view age, Bytes bytes, TextBuffer& out) {
   constexpr size_t kBytesPerLine = 16;
   for (size_t at = 0; at < bytes.size(); ++at) {

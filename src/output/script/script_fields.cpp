@@ -29,6 +29,7 @@ constexpr auto kFields = std::to_array<FieldInfo>({
     {Field::GuestTid, "guest_tid"},
     {Field::GuestCgroup, "guest_cgroup"},
     {Field::GuestState, "guest_state"},
+    {Field::Cgroup, "cgroup", PERF_SAMPLE_CGROUP},
     {Field::Cpu, "cpu", PERF_SAMPLE_CPU},
     {Field::Misc, "misc"},
     {Field::Tod, "tod", PERF_SAMPLE_TIME},

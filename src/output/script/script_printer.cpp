@@ -91,6 +91,8 @@ class ScriptPrinter : public resolve::SampleSink {
     }
     if (fields.has(Field::Addr)) out_.hex(sample.fields.address, 16);
     if (fields.has(Field::Weight)) out_.decimal(sample.fields.weight, 16);
+    if (fields.has(Field::Cgroup))
+      out_.print(" {}", sample.task.cgroup ? std::string_view(*sample.task.cgroup) : "unknown");
     if (fields.has(Field::Ip)) print_code(format, sample);
     if (fields.has(Field::BpfOutput) && is_bpf_output(store_.metadata().events[sample.event]))
       print_bpf_output(sample.fields.raw, out_);
@@ -116,6 +118,8 @@ class ScriptPrinter : public resolve::SampleSink {
                    [&](const perfdata::LostRecord& lost) {
                      return settings_.lost_events && !lost.only_samples;
                    },
+                   [&](const perfdata::CgroupRecord&) { return settings_.cgroup_events; },
+                   [&](const perfdata::NamespacesRecord&) { return settings_.namespace_events; },
                    [&](const perfdata::KsymbolRecord&) {
                      return settings_.bpf_events || settings_.text_poke_events;
                    }},

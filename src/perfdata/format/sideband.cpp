@@ -1,5 +1,8 @@
 #include "kvmprof/perfdata/format/sideband.h"
 
+#include <algorithm>
+#include <span>
+
 #include "format/record_builder.h"
 #include "format/sample_layout.h"
 
@@ -51,6 +54,13 @@ SwitchRecord decode_switch(const Record& record, ByteReader& in) {
   return change;
 }
 
+NamespacesRecord decode_namespaces(ByteReader& in) {
+  NamespacesRecord spaces{.pid = in.i32(), .tid = in.i32()};
+  spaces.count = std::min<uint64_t>(in.u64(), spaces.links.size());
+  for (auto& link : std::span(spaces.links).first(spaces.count)) link = {in.u64(), in.u64()};
+  return spaces;
+}
+
 decltype(Sideband::what) decode_body(const Record& record, ByteReader& in) {
   switch (record.type) {
     case RecordType::Mmap:
@@ -80,6 +90,10 @@ decltype(Sideband::what) decode_body(const Record& record, ByteReader& in) {
                            .kind = in.u16(),
                            .removed = (in.u16() & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER) != 0,
                            .name = take_name(in)};
+    case RecordType::Cgroup:
+      return CgroupRecord{.id = in.u64(), .path = take_name(in)};
+    case RecordType::Namespaces:
+      return decode_namespaces(in);
     default:
       in.fail();
       return {};
@@ -142,6 +156,21 @@ RecordBuilder encode_body(const KsymbolRecord& symbol, ByteBuffer& out) {
   return record;
 }
 
+RecordBuilder encode_body(const CgroupRecord& cgroup, ByteBuffer& out) {
+  RecordBuilder record(out, RecordType::Cgroup);
+  record.u64(cgroup.id);
+  record.c_string(cgroup.path, 8);
+  return record;
+}
+
+RecordBuilder encode_body(const NamespacesRecord& spaces, ByteBuffer& out) {
+  RecordBuilder record(out, RecordType::Namespaces);
+  record.fields(spaces.pid, spaces.tid, uint64_t{spaces.count});
+  for (const auto& [device, inode] : std::span(spaces.links).first(spaces.count))
+    record.fields(device, inode);
+  return record;
+}
+
 }  // namespace
 
 bool is_sideband(RecordType type) {
@@ -156,6 +185,8 @@ bool is_sideband(RecordType type) {
     case RecordType::Switch:
     case RecordType::SwitchCpuWide:
     case RecordType::Ksymbol:
+    case RecordType::Cgroup:
+    case RecordType::Namespaces:
       return true;
     default:
       return false;

@@ -29,6 +29,8 @@ class BystanderFilter {
         Overloaded{follow, [&](const perfdata::MmapRecord& map) { return is_target(map.pid); },
                    [&](const perfdata::CommRecord& comm) { return is_target(comm.pid); },
                    [&](const perfdata::SwitchRecord&) { return is_target(sideband.id.pid); },
+                   [&](const perfdata::NamespacesRecord& its) { return is_target(its.pid); },
+                   [](const perfdata::CgroupRecord&) { return true; },
                    [](const perfdata::LostRecord&) { return true; },
                    [](const perfdata::KsymbolRecord&) { return true; }},
         sideband.what);

@@ -136,9 +136,11 @@ uint64_t Collector::pass_on(const Record& record) {
 
 void Collector::show_to_observers(const perfdata::Sideband& sideband) const {
   const auto* const map = std::get_if<perfdata::MmapRecord>(&sideband.what);
+  const auto* const cgroup = std::get_if<perfdata::CgroupRecord>(&sideband.what);
   const std::optional<ProcessChange> change = process_change_of(sideband);
   for (RecordObserver* const observer : observers_) {
     if (map) observer->on_map(*map, sideband.id.time);
+    if (cgroup) observer->on_cgroup(*cgroup);
     if (change) observer->on_process(*change);
   }
 }

@@ -27,6 +27,7 @@ class RecordObserver {
 
   virtual void on_map(const perfdata::MmapRecord& /*map*/, uint64_t /*time*/) {}
   virtual void on_process(const ProcessChange& /*change*/) {}
+  virtual void on_cgroup(const perfdata::CgroupRecord& /*cgroup*/) {}
   // False leaves the sample out, and later observers do not see it.
   virtual bool on_sample(size_t event, const perfdata::Sample& sample) = 0;
   // Records of this CPU may be missing between the two times.

@@ -1,5 +1,6 @@
 #include "destinations/destination.h"
 
+#include "destinations/flight_recorder.h"
 #include "destinations/rotating_writer.h"
 
 namespace kvmprof::record {
@@ -27,6 +28,23 @@ class FileDestination : public Destination {
  protected:
   std::string name_;
   perfdata::Writer writer_;
+};
+
+// Gets the time into its name when it is finished.
+class StampedDestination : public FileDestination {
+ public:
+  StampedDestination(std::unique_ptr<FileSeries> series, OutputFile& output, int compression_level,
+                     const perfdata::Metadata& metadata)
+      : FileDestination(output, compression_level, metadata), series_(std::move(series)) {}
+
+  void finish(RecordingContents& contents) override {
+    FileDestination::finish(contents);
+    series_->put_aside();
+    name_ = series_->last_name();
+  }
+
+ private:
+  std::unique_ptr<FileSeries> series_;
 };
 
 // The reader of a pipe looks for a program at its first sample, and cannot wait for the end.
@@ -62,11 +80,16 @@ class LiveDestination : public FileDestination {
 
 std::unique_ptr<Destination> make_destination(const RecordSettings& settings, OutputFile& output,
                                               const perfdata::Metadata& metadata,
+                                              const Overwriting& overwriting,
                                               Diagnostics& diagnostics) {
+  if (overwriting.is_wanted() && !settings.live)
+    return std::make_unique<FlightRecorder>(settings, output, metadata, overwriting, diagnostics);
   if (settings.switching)
     return std::make_unique<RotatingWriter>(settings, output, metadata, diagnostics);
   const int level = settings.compression_level;
   if (settings.live) return std::make_unique<LiveDestination>(output, level, metadata);
+  if (auto series = make_series(settings, output, diagnostics))
+    return std::make_unique<StampedDestination>(std::move(series), output, level, metadata);
   if (output.is_stream()) return std::make_unique<PipeDestination>(output, level, metadata);
   return std::make_unique<FileDestination>(output, level, metadata);
 }

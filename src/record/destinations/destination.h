@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "kvmprof/base/os/output_file.h"
 #include "kvmprof/perfdata/format/sideband.h"
 #include "kvmprof/perfdata/header/metadata.h"
@@ -25,6 +27,19 @@ class RecordingContents {
   virtual void forget_unused(RotationPreamble& preamble) = 0;
 };
 
+// The events of which only the last samples are kept.
+struct Overwriting {
+  std::vector<bool> events;
+  uint64_t bytes = 0;  // of their samples
+
+  bool is_wanted() const { return std::ranges::count(events, true) > 0; }
+};
+
+struct SampleCounts {
+  uint64_t host = 0;
+  uint64_t guest = 0;
+};
+
 // Where a recording goes. Each kind knows when its reader needs the programs in the build-id cache.
 class Destination {
  public:
@@ -44,16 +59,21 @@ class Destination {
   virtual bool wants_empty_rounds() const { return false; }
   // Ends the file of a series as soon as it has all records of the round in progress.
   virtual void ask_for_switch() {}
+  // The same for a sample that is about to be written. The file may end right after it.
+  virtual void ask_for_switch_at(uint64_t /*time*/) { ask_for_switch(); }
   virtual void switch_if_due(RecordingContents& /*contents*/) {}
 
-  // After finish(): the bytes written, and a name for messages.
+  virtual SampleCounts overwritten() const { return {}; }
+  // The bytes written so far, to all files.
   virtual uint64_t size() const = 0;
+  // After finish(), for messages.
   virtual std::string name() const = 0;
 };
 
 // A file, a pipe, a live reader's pipe or a series of files, as the settings and `output` say.
 std::unique_ptr<Destination> make_destination(const RecordSettings& settings, OutputFile& output,
                                               const perfdata::Metadata& metadata,
+                                              const Overwriting& overwriting,
                                               Diagnostics& diagnostics);
 
 // Appends a record that the recorder makes up, in the layout of `event`.

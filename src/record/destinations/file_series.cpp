@@ -93,6 +93,7 @@ void FileSeries::put_aside() {
   const CallersRights rights;
   ++finished_files_;
   const std::string found = find_current();
+  last_name_ = found;
   if (found.empty()) return keep(restore_current());
   // Another recorder moves what it finds to ".old", where the next one would replace it.
   const bool is_in_folder = found == current_name_ || found == current_name_ + ".old";
@@ -126,6 +127,7 @@ std::string FileSeries::restore_current() {
 }
 
 void FileSeries::keep(const std::string& name) {
+  last_name_ = name;
   diagnostics_.status(kFileFinished, name);
   if (!max_files_) return;
   kept_.push_back({name, fingerprint_of(name)});
@@ -174,6 +176,18 @@ std::string FileSeries::description() const {
   return fmt::format(
       "{} called {}.TIME{}", count_of(finished_files_, "file"), path_,
       deleted_files_ > 0 ? fmt::format(", {} of them since deleted", deleted_files_) : "");
+}
+
+std::unique_ptr<FileSeries> make_series(const RecordSettings& settings, const OutputFile& first,
+                                        Diagnostics& diagnostics) {
+  if (!settings.switching && !settings.stamps_name) return nullptr;
+  if (first.is_in_place()) {
+    fail("{} needs a regular file, not {}",
+         settings.switching ? "--switch-output" : "--timestamp-filename", first.name());
+  }
+  return std::make_unique<FileSeries>(first.target(), first.fd(),
+                                      settings.switching.value_or(SwitchSettings()).max_files,
+                                      diagnostics);
 }
 
 }  // namespace kvmprof::record

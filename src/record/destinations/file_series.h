@@ -6,6 +6,8 @@
 
 #include "kvmprof/base/diagnostics.h"
 #include "kvmprof/base/os/draft.h"
+#include "kvmprof/base/os/output_file.h"
+#include "kvmprof/record/record_settings.h"
 
 namespace kvmprof::record {
 
@@ -31,6 +33,8 @@ class FileSeries {
   void begin_next();
 
   const std::string& path() const { return path_; }
+  // Of the file that was last put aside.
+  const std::string& last_name() const { return last_name_; }
   // Of all finished files, for the closing line.
   std::string description() const;
 
@@ -57,11 +61,17 @@ class FileSeries {
   Diagnostics& diagnostics_;
   UniqueFd current_;  // shares its position with the writer's descriptor
   std::string current_name_;
+  std::string last_name_;
   std::optional<Draft> next_;
   std::deque<Finished> kept_;
   uint64_t finished_files_ = 0;
   uint64_t deleted_files_ = 0;
   std::chrono::system_clock::time_point last_stamp_;
 };
+
+// Null unless finished files are to get the time into their names. Call it before the output's
+// descriptor is taken.
+std::unique_ptr<FileSeries> make_series(const RecordSettings& settings, const OutputFile& first,
+                                        Diagnostics& diagnostics);
 
 }  // namespace kvmprof::record

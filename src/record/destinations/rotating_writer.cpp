@@ -1,7 +1,5 @@
 #include "destinations/rotating_writer.h"
 
-#include <csignal>
-
 #include "kvmprof/record/record_counters.h"
 
 namespace kvmprof::record {
@@ -10,13 +8,6 @@ namespace {
 // With more than this in memory, a switch waits for the cache and not beside it.
 constexpr size_t kMostBytesAfterCut = size_t{64} << 20;
 
-const std::string& plain_target_of(const OutputFile& first) {
-  if (first.is_in_place()) fail("--switch-output needs a regular file, not {}", first.name());
-  return first.target();
-}
-
-bool thread_is_gone(int32_t tid) { return tid > 0 && kill(tid, 0) != 0 && errno == ESRCH; }
-
 }  // namespace
 
 RotatingWriter::RotatingWriter(const RecordSettings& settings, OutputFile& first,
@@ -24,7 +15,7 @@ RotatingWriter::RotatingWriter(const RecordSettings& settings, OutputFile& first
     : compression_level_(settings.compression_level),
       size_limit_(settings.switching->size),
       diagnostics_(diagnostics),
-      series_(plain_target_of(first), first.fd(), settings.switching->max_files, diagnostics),
+      series_(make_series(settings, first, diagnostics)),
       preamble_(metadata.events),
       sorter_(metadata.events, std::bind_front(&RotationPreamble::add, &preamble_)) {
   writer_.emplace(first.take_fd(), format(), metadata);
@@ -108,9 +99,9 @@ void RotatingWriter::switch_if_due(RecordingContents& contents) {
   writer_->write_for_now(std::exchange(cut_->unflushed, {}));
   contents.save_all_files();
 
-  UniqueFd next = series_.prepare_next();
+  UniqueFd next = series_->prepare_next();
   if (!next) {
-    diagnostics_.count(kSwitchPutOff, series_.path(), errno_text(errno));
+    diagnostics_.count(kSwitchPutOff, series_->path(), errno_text(errno));
     call_off_cut();
     initial_size_ = writer_->size();
     return;
@@ -142,10 +133,10 @@ void RotatingWriter::replay(Bytes records) {
 }
 
 void RotatingWriter::leave_if_overwritten(RecordingContents& contents) {
-  if (!series_.was_overwritten()) return;
-  series_.disown();
-  UniqueFd next = series_.prepare_next();
-  if (!next) fail_errno("cannot begin a new {}", series_.path());
+  if (!series_->was_overwritten()) return;
+  series_->disown();
+  UniqueFd next = series_->prepare_next();
+  if (!next) fail_errno("cannot begin a new {}", series_->path());
   sorter_.release_all();
   sample_times_.reset();
   begin_file(std::move(next), contents);
@@ -156,7 +147,7 @@ void RotatingWriter::begin_file(UniqueFd fd, RecordingContents& contents) {
   writer_.emplace(std::move(fd), format(), contents.completed_metadata());
   writer_->write(preamble_.encode());
   finish_init();
-  series_.begin_next();
+  series_->begin_next();
 }
 
 void RotatingWriter::finish(RecordingContents& contents) {
@@ -165,6 +156,7 @@ void RotatingWriter::finish(RecordingContents& contents) {
   writer_->flush();
   contents.save_all_files();
   finish_file(contents);
+  writer_.reset();
 }
 
 void RotatingWriter::finish_file(RecordingContents& contents) {
@@ -172,7 +164,7 @@ void RotatingWriter::finish_file(RecordingContents& contents) {
   metadata.sample_times = std::exchange(sample_times_, std::nullopt);
   writer_->finish(metadata);
   finished_size_ += writer_->size();
-  series_.put_aside();
+  series_->put_aside();
 }
 
 }  // namespace kvmprof::record

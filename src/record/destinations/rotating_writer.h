@@ -27,8 +27,8 @@ class RotatingWriter : public Destination {
   bool wants_empty_rounds() const override { return true; }
   void ask_for_switch() override { is_asked_ = true; }
   void switch_if_due(RecordingContents& contents) override;
-  uint64_t size() const override { return finished_size_; }
-  std::string name() const override { return series_.description(); }
+  uint64_t size() const override { return finished_size_ + (writer_ ? writer_->size() : 0); }
+  std::string name() const override { return series_->description(); }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -43,7 +43,7 @@ class RotatingWriter : public Destination {
     std::unique_ptr<perfdata::RunningTotals> totals;  // of the old file with all of those
   };
 
-  perfdata::Writer::Settings format() const { return {series_.path(), false, compression_level_}; }
+  perfdata::Writer::Settings format() const { return {series_->path(), false, compression_level_}; }
   void write_record(const perfdata::Record& record, Bytes encoded);
   Bytes with_counts(perfdata::RunningTotals* totals, const perfdata::Record& record, Bytes encoded);
   void note_in_file(const perfdata::Record& record, Bytes encoded);
@@ -57,7 +57,7 @@ class RotatingWriter : public Destination {
   int compression_level_;
   std::optional<uint64_t> size_limit_;
   Diagnostics& diagnostics_;
-  FileSeries series_;
+  std::unique_ptr<FileSeries> series_;
   std::optional<perfdata::Writer> writer_;
   RotationPreamble preamble_;
   perfdata::RoundSorter sorter_;                     // for the preamble

@@ -1,5 +1,8 @@
 #include "destinations/rotation_preamble.h"
 
+#include <cerrno>
+#include <csignal>
+
 #include <absl/container/flat_hash_set.h>
 
 #include "kvmprof/base/overloaded.h"
@@ -13,6 +16,8 @@ namespace {
 ByteBuffer copy_of(Bytes bytes) { return {bytes.begin(), bytes.end()}; }
 
 }  // namespace
+
+bool thread_is_gone(int32_t tid) { return tid > 0 && kill(tid, 0) != 0 && errno == ESRCH; }
 
 RotationPreamble::RotationPreamble(std::vector<perfdata::Event> events)
     : events_(std::move(events)) {
@@ -81,19 +86,42 @@ void RotationPreamble::forget_guest(int32_t machine) {
                     identities_.lower_bound({machine + 1, "", {}}));
 }
 
+// One that is gone now may have samples after the cut, but not after the next one.
+void RotationPreamble::forget_cgroups(
+    const std::function<bool(uint64_t, const std::string&)>& is_gone,
+    const std::function<void(uint64_t)>& on_forgotten) {
+  for (auto entry = cgroups_.begin(); entry != cgroups_.end();) {
+    const bool is_missed = is_gone(entry->first, entry->second.path);
+    const bool is_over = std::exchange(entry->second.was_missed, is_missed) && is_missed;
+    if (is_over) on_forgotten(entry->first);
+    entry = is_over ? cgroups_.erase(entry) : std::next(entry);
+  }
+}
+
 void RotationPreamble::add_sideband(const perfdata::Sideband& sideband, Bytes encoded) {
   const auto add_symbol = [&](const perfdata::KsymbolRecord& symbol) {
     const AddressRange range = range_of(symbol.start, symbol.size);
     symbol.removed ? kernel_symbols_.erase(range) : kernel_symbols_.add(range, copy_of(encoded));
   };
-  std::visit(Overloaded{[&](const perfdata::MmapRecord& map) { add_map(map, encoded); },
-                        [&](const perfdata::CommRecord& comm) {
-                          threads_[comm.tid] = {.pid = comm.pid, .name = std::string(comm.name)};
-                        },
-                        [&](const perfdata::TaskRecord& task) { add_task(task, sideband.id.time); },
-                        add_symbol, [](const perfdata::LostRecord&) {},
-                        [](const perfdata::SwitchRecord&) {}},
-             sideband.what);
+  std::visit(
+      Overloaded{
+          [&](const perfdata::MmapRecord& map) { add_map(map, encoded); },
+          [&](const perfdata::CommRecord& comm) {
+            Thread& thread = threads_[comm.tid];
+            thread = {.pid = comm.pid,
+                      .name = std::string(comm.name),
+                      .namespaces = std::move(thread.namespaces)};
+          },
+          [&](const perfdata::NamespacesRecord& spaces) {
+            threads_.try_emplace(spaces.tid, Thread{.pid = spaces.pid}).first->second.namespaces =
+                copy_of(encoded);
+          },
+          [&](const perfdata::CgroupRecord& cgroup) {
+            cgroups_[cgroup.id] = {.path = std::string(cgroup.path)};
+          },
+          [&](const perfdata::TaskRecord& task) { add_task(task, sideband.id.time); }, add_symbol,
+          [](const perfdata::LostRecord&) {}, [](const perfdata::SwitchRecord&) {}},
+      sideband.what);
 }
 
 void RotationPreamble::add_extension(const perfdata::Extension& extension, Bytes encoded) {
@@ -248,7 +276,10 @@ ByteBuffer RotationPreamble::encode() const {
   }
   append(kernel_maps_);
   kernel_symbols_.for_each(append);
+  for (const auto& [id, cgroup] : cgroups_)
+    encode_synthesized(perfdata::CgroupRecord{id, cgroup.path}, 0, events_.front(), out);
   for (const auto& [tid, thread] : threads_) {
+    append(thread.namespaces);
     if (!thread.name) continue;
     encode_synthesized(perfdata::CommRecord{.pid = thread.pid, .tid = tid, .name = *thread.name}, 0,
                        events_.front(), out);

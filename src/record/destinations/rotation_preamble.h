@@ -81,6 +81,9 @@ class RotationPreamble {
   // Only the synthesizer that wrote an identity knows when no later map will rely on it.
   void forget_file(const std::string& path, const perfdata::Inode& inode);
   void forget_guest(int32_t machine);
+  // No record tells of a cgroup's end, so each is looked for at each switch.
+  void forget_cgroups(const std::function<bool(uint64_t id, const std::string& path)>& is_gone,
+                      const std::function<void(uint64_t id)>& on_forgotten);
 
  private:
   // The machine, the path and the inode.
@@ -96,6 +99,11 @@ class RotationPreamble {
     std::optional<std::string> name;
     std::optional<uint64_t> exit_time;
     bool was_missed = false;  // at the last switch
+    ByteBuffer namespaces;
+  };
+  struct Cgroup {
+    std::string path;
+    bool was_missed = false;
   };
   // A fork copies the pointers alone.
   using Maps = RangeMap<std::shared_ptr<const Map>>;
@@ -144,6 +152,7 @@ class RotationPreamble {
   ByteBuffer traits_;
   ByteBuffer kernel_maps_;
   RangeMap<ByteBuffer> kernel_symbols_;
+  std::map<uint64_t, Cgroup> cgroups_;
   std::map<int32_t, Thread> threads_;
   absl::flat_hash_map<int32_t, Maps> processes_;
   LivingJitNames jit_names_;
@@ -153,5 +162,8 @@ class RotationPreamble {
   uint64_t last_sweep_ = 0;
   bool is_in_lull_ = false;
 };
+
+// For prepare_switch().
+bool thread_is_gone(int32_t tid);
 
 }  // namespace kvmprof::record

@@ -6,6 +6,7 @@
 #include "kvmprof/base/os/process_status.h"
 #include "kvmprof/symbols/elf/vdso.h"
 
+#include "host/cgroup_synthesizer.h"
 #include "host/kernel_map_synthesizer.h"
 
 namespace kvmprof::record {
@@ -38,8 +39,10 @@ void HostSynthesizer::synthesize_kernel() {
   for (const ksyms::KernelModule& module : kernel_.facts.modules) {
     const perfdata::BuildIdEntry entry =
         maps.write_module(module, kernel_.module_paths[module.name]);
-    MappedFile& file =
-        files_.add({.path = entry.path, .build_id = entry.build_id, .mode = entry.mode});
+    MappedFile& file = files_.add({.path = entry.path,
+                                   .build_id = entry.build_id,
+                                   .mode = entry.mode,
+                                   .hit = lists_all_files_});
     hits_.add_mapping(perfdata::kHostMachine, module.range, file, 0);
   }
   synthesize_bpf_programs(sink_);
@@ -68,11 +71,13 @@ void HostSynthesizer::take_32_bit_vdso(const perfdata::MmapRecord& map) {
 }
 
 bool HostSynthesizer::synthesize_process(int pid, uint64_t time) {
+  if (!wanted_.threads) return true;
   synthesize_thread(pid, pid, static_cast<int>(ProcessStatus(pid).number("PPid").value_or(0)),
                     time);
   std::vector<int> threads = threads_of(pid);
   std::erase(threads, pid);
   for (const int tid : threads) synthesize_thread(pid, tid, pid, time);
+  if (!wanted_.maps) return true;
 
   // A main thread that has ended shows no maps, but the others still do.
   threads.insert(threads.begin(), pid);
@@ -100,6 +105,7 @@ void HostSynthesizer::synthesize_thread(int pid, int tid, int parent, uint64_t t
                                   .already_running = true};
   sink_.write(fork, time);
   sink_.write(perfdata::CommRecord{.pid = pid, .tid = tid, .name = name}, time);
+  if (attr_.has(perfdata::AttrFlag::Namespaces)) synthesize_namespaces(pid, tid, time, sink_);
 }
 
 void HostSynthesizer::synthesize_map(perfdata::MmapRecord map, uint64_t time) {
@@ -113,6 +119,7 @@ void HostSynthesizer::synthesize_map(perfdata::MmapRecord map, uint64_t time) {
 const MappedFile* HostSynthesizer::add_mapping(const perfdata::MmapRecord& map, uint64_t time) {
   if (symbols::is_32_bit_vdso(map.path, map.start)) take_32_bit_vdso(map);
   MappedFile* const file = files_.identify(map, time);
+  if (file && lists_all_files_) file->hit = true;
   if (file) hits_.add_mapping(map.pid, range_of(map.start, map.size), *file, time);
   return file;
 }

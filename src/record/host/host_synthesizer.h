@@ -12,8 +12,14 @@ class HostSynthesizer : public RecordObserver {
  public:
   // `attr` says which maps are wanted, and in which form. `jit` is shown the synthesized ones.
   HostSynthesizer(RecordSink& sink, const perfdata::Attr& attr, HostKernel kernel,
-                  RecordObserver& jit)
-      : sink_(sink), attr_(attr), kernel_(std::move(kernel)), jit_(jit), files_(sink) {}
+                  RecordObserver& jit, Synthesis wanted = {}, bool lists_all_files = false)
+      : sink_(sink),
+        attr_(attr),
+        kernel_(std::move(kernel)),
+        jit_(jit),
+        wanted_(wanted),
+        lists_all_files_(lists_all_files),
+        files_(sink) {}
 
   void synthesize_kernel();
   // From /proc, the records that the kernel would have written when the process started. Says
@@ -67,6 +73,8 @@ class HostSynthesizer : public RecordObserver {
   perfdata::Attr attr_;
   HostKernel kernel_;
   RecordObserver& jit_;
+  Synthesis wanted_;
+  bool lists_all_files_;  // as if each had been hit
   perfdata::BuildIdEntry kernel_entry_;
   MappedFiles files_;
   std::vector<Vdso> vdsos_;

@@ -30,6 +30,7 @@ void SleeperReader::read(int pid, int tid,
   sample.tid = tid;
   sample.cpu = 0;  // as in perf's samples of this event
   sample.mode = perfdata::CpuMode::Kernel;
+  if (cgroups_) sample.cgroup = cgroups_->of_thread(tid).value_or(HostCgroup()).id;
   ByteBuffer chain;
   if (!attr_.has(perfdata::AttrFlag::ExcludeCallchainKernel)) add_kernel_frames(folder, chain);
   sample.ip = ByteReader(chain).at(sizeof(uint64_t)).u64();

@@ -11,6 +11,7 @@ Machines::Machines(perfdata::RecordSource& source, SymbolStore& store,
       jit_(source, catalog_, settings.paths),
       kernel_(source.metadata(), catalog_, finder_),
       threads_(store.comm_history()),
+      cgroups_(store.comm_history()),
       exit_sites_(settings.resolved == Resolved::Exits ? ExitSites(source.metadata())
                                                        : ExitSites()),
       guests_(source, catalog_, finder_, kernel_.facts(), threads_, store, exit_sites_, settings),
@@ -26,10 +27,13 @@ void Machines::apply(const perfdata::Sideband& record) {
                         },
                         [&](const perfdata::TaskRecord& task) {
                           threads_.apply(task);
+                          cgroups_.apply(task);
                           guests_.lives().apply(task);
                           owners_.apply(task);
                         },
                         [&](const perfdata::KsymbolRecord& symbol) { kernel_.apply(symbol); },
+                        [&](const perfdata::CgroupRecord& cgroup) { cgroups_.apply(cgroup); },
+                        [&](const perfdata::NamespacesRecord& spaces) { cgroups_.apply(spaces); },
                         [](const perfdata::LostRecord&) {}, [](const perfdata::SwitchRecord&) {}},
              record.what);
 }
@@ -79,6 +83,7 @@ Task Machines::identify(perfdata::Sample& sample, std::span<const perfdata::Reco
     Task task = guests_.identify(sample, upcoming, spaces);
     task.owner = task.vm;
     task.side = Side::Guest;
+    cgroups_.describe(sample, task);
     return task;
   }
   const RecordedVm* const owner = owners_.owner_of(sample, upcoming, guests_.lives());
@@ -86,14 +91,17 @@ Task Machines::identify(perfdata::Sample& sample, std::span<const perfdata::Reco
   const Thread& thread = threads_.get(sample.pid, sample.tid);
   spaces.kernel = kernel_.space();
   spaces.user = *thread.mm;
-  return {.comm = thread.comm,
-          .owner = owner,
-          .side = sample.mode == perfdata::CpuMode::User ? program : Side::HostKernel};
+  Task task{.comm = thread.comm,
+            .owner = owner,
+            .side = sample.mode == perfdata::CpuMode::User ? program : Side::HostKernel};
+  cgroups_.describe(sample, task);
+  return task;
 }
 
 void Machines::move_to(SymbolStore& store) {
   guests_.move_to(store);
   threads_.move_to(store);
+  cgroups_.move_to(store);
   kernel_.keep_dsos_in(store);
   jit_.forget_the_past();
   catalog_.move_to(store);

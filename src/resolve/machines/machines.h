@@ -6,6 +6,7 @@
 
 #include "jit/host_jit.h"
 #include "machines/guests.h"
+#include "machines/host_cgroups.h"
 #include "machines/host_kernel.h"
 #include "machines/owners.h"
 #include "machines/threads.h"
@@ -48,6 +49,7 @@ class Machines {
   HostJit jit_;
   HostKernelSpace kernel_;
   Threads threads_;
+  HostCgroups cgroups_;
   ExitSites exit_sites_;
   Guests guests_;
   Owners owners_;

@@ -26,7 +26,8 @@ class DestinationTest : public testing::Test, protected RecordingContents {
   // What is asked for at a flush, and then at the end.
   std::string policy_of(int fd, const RecordSettings& settings) {
     OutputFile output(path_of_fd(fd));
-    const auto destination = make_destination(settings, output, completed_metadata(), diagnostics_);
+    const auto destination =
+        make_destination(settings, output, completed_metadata(), {}, diagnostics_);
     destination->flush(*this);
     asked_ += "| ";
     destination->finish(*this);
@@ -72,7 +73,7 @@ TEST_F(DestinationTest, AFileHoldsAllThatWasFlushedWhileItsSwitchWaits) {
   };
   OutputFile output(path);
   const auto series = make_destination({.switching = SwitchSettings(), .compression_level = 1},
-                                       output, completed_metadata(), diagnostics_);
+                                       output, completed_metadata(), {}, diagnostics_);
   output.commit();
   series->finish_init();
   const std::vector<perfdata::Event> events = make_events(1);

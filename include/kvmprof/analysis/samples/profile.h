@@ -29,7 +29,7 @@ struct Counts {
 // All about a sample but its code: an id for each dimension, and zero for those not asked for.
 class SampleKey {
  public:
-  static constexpr size_t kSlots = 16;
+  static constexpr size_t kSlots = 17;
 
   // Zero stands for null, and for the -1 of an unknown pid or CPU.
   static uint64_t id_of(const void* interned) { return std::bit_cast<uint64_t>(interned); }

@@ -48,7 +48,9 @@ Targets find_targets(const TargetSettings& settings, std::optional<int> command_
 // Adds the running threads that are not among the targets yet, and returns their number.
 size_t add_new_threads(Targets& targets);
 
-// `name` counts from the root of the hierarchy that has the perf_event controller.
+// Where the hierarchy with the perf_event controller is mounted. Throws Error.
+std::string cgroup_root();
+// `name` counts from there.
 UniqueFd open_cgroup(const std::string& name);
 
 }  // namespace kvmprof::events

@@ -21,12 +21,14 @@ struct SamplingTerms {
   std::optional<bool> time;
   std::optional<bool> inherit;
   std::optional<uint64_t> branches;  // zero turns them off
+  std::optional<bool> overwrite;
 };
 
 // The attr says what to count and where, and nothing of how to sample. `ids` is empty.
 struct ChosenEvent : perfdata::Event {
   std::vector<int> cpus;  // the only CPUs on which its PMU opens; empty for all
   SamplingTerms terms;
+  bool switches_output = false;  // each of its samples ends a file of a series
   bool chose_privilege = false;  // u, k or h: no fallback may change what it excludes
   bool chose_machine = false;    // G or H
   bool most_precise = false;     // P: the attr has the highest precision, to be lowered as needed

@@ -23,6 +23,7 @@ enum class Field : uint8_t {
   GuestTid,
   GuestCgroup,
   GuestState,
+  Cgroup,
   Cpu,
   Misc,
   Tod,

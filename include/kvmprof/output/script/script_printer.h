@@ -21,6 +21,8 @@ struct ScriptSettings {
   bool task_events = false;
   bool mmap_events = false;
   bool switch_events = false;
+  bool cgroup_events = false;
+  bool namespace_events = false;
   bool lost_events = false;
   bool round_events = false;
   bool bpf_events = false;

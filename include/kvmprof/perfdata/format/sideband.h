@@ -1,6 +1,7 @@
 // The records that describe what runs, between the samples.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -77,9 +78,34 @@ struct KsymbolRecord {
   std::string_view name;
 };
 
+// The path of a cgroup that samples name by its id. Nothing tells of a cgroup's end.
+struct CgroupRecord {
+  uint64_t id = 0;
+  std::string_view path;
+};
+
+// A thread's namespaces, each known by the inode that /proc/PID/ns leads to.
+struct NamespacesRecord {
+  static constexpr auto kNames =
+      std::to_array<std::string_view>({"net", "uts", "ipc", "pid", "user", "mnt", "cgroup"});
+  static constexpr size_t kCgroup = 6;
+
+  struct Link {
+    uint64_t device = 0;
+    uint64_t inode = 0;
+  };
+
+  int32_t pid = 0;
+  int32_t tid = 0;
+  size_t count = kNames.size();  // of the links that are known
+  std::array<Link, kNames.size()> links{};
+};
+
 struct Sideband {
   SampleId id;
-  std::variant<MmapRecord, CommRecord, TaskRecord, LostRecord, SwitchRecord, KsymbolRecord> what;
+  std::variant<MmapRecord, CommRecord, TaskRecord, LostRecord, SwitchRecord, KsymbolRecord,
+               CgroupRecord, NamespacesRecord>
+      what;
 };
 
 bool is_sideband(RecordType type);

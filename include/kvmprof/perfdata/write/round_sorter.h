@@ -23,6 +23,7 @@ class RoundSorter {
   // Whole records, back to back. Those without a time do not wait.
   void push(Bytes records);
   void release_all() { release(UINT64_MAX); }
+  uint64_t newest_time() const { return newest_; }
   // The record with its event, and with the time by which it is sorted.
   Record locate(Record record) const;
 

@@ -1,0 +1,30 @@
+"""`record --overwrite` and `--kcore`, which need a guest and /proc/kcore."""
+
+import re
+
+from support.parse import script_samples
+from support.recording import summary
+from support.truth import KERNEL_HALF, Symbols, raw_samples
+
+
+def test_the_last_samples_of_a_guest_have_names(host, guests, kvmprof, installed_perf):
+    guest = guests[0]
+    path = host.shared / "flight.data"
+    with guest.working():
+        stderr = host.run(["kvmprof", "record", f"--vm={guest.name}", "-g", "--off-cpu", "-z", "-N",
+                           "--all-cgroups", "--namespaces", "--overwrite", "-m4", "--kcore", "-o",
+                           path, "sleep", "4"]).stderr
+    counted = summary(stderr)
+    assert "overwrote" in stderr
+    assert len(raw_samples(installed_perf, path)) == counted.host + counted.guest
+
+    samples = script_samples(kvmprof("script", "-i", path, "--vm", guest.name).stdout)
+    kernel = Symbols(guest.kallsyms.read_text())
+    in_kernel = [sample.frames[0] for sample in samples
+                 if sample.frames and sample.frames[0].ip >= KERNEL_HALF]
+    assert in_kernel and all(frame.symbol in kernel.names_at(frame.ip) for frame in in_kernel)
+    assert not [sample for sample in samples if sample.comm.startswith(":")]
+
+    # perf takes a kernel's code from the folder only if that fits its symbols and modules.
+    told = installed_perf("report", "-fv", "--stdio", "-g", "none", "-i", path).stderr
+    assert re.search(r"Using \S+/kcore_dir/kcore for kernel", told)
