@@ -39,7 +39,7 @@ def test_dump_is_perfs(kvmprof, model, options):
         commands += [("report", "-D", "--disable-order"),
                      ("script", "--dump-unsorted-raw-trace", "-F", "tid,time")]
     for command in commands:
-        expected = model(*command).stdout.replace("ROUND: unhandled!", "ROUND")
+        expected = model(*command).stdout
         assert "PERF_RECORD_SAMPLE(IP" in expected
         model.assert_same(kvmprof(*command).stdout, expected, command)
 
@@ -55,14 +55,14 @@ def test_annotate_and_diff_dump_as_report_does(kvmprof, tmp_path):
 
 def test_every_record_is_dumped_where_it_lies(kvmprof, tmp_path):
     records = [crafted.event(), crafted.vm(b"web1", 7, time=5), crafted.extension(999, b"x"),
-               crafted.record(50, b"new"), crafted.record(10, b"short"), crafted.record(73, b"\xff"),
-               crafted.comm(b"a\x1b[2Jb"), crafted.ROUND]
+               crafted.record(50, b"new"), crafted.record(10, b"short"),
+               crafted.record(73, b"\xff"), crafted.comm(b"a\x1b[2Jb"), crafted.ROUND]
     save(tmp_path, crafted.start(*records))
     dump = kvmprof("script", "--dump-unsorted-raw-trace").stdout
     assert meanings(dump) == [
         "ATTR", "EVENT_TYPE: kvmprof vm kind: 1 time: 5",
         "EVENT_TYPE: kvmprof unknown kind: 999 time: 1", "UNKNOWN", "MMAP2: damaged",
-        "THREAD_MAP: damaged", r"COMM: a\x1b[2Jb:100/100", "FINISHED_ROUND"]
+        "THREAD_MAP: damaged", r"COMM: a\x1b[2Jb:100/100", "FINISHED_ROUND: unhandled!"]
     assert "\x1b" not in dump
     offsets = [int(offset, 16) for offset in re.findall(r"(?m)^(\w+)@pipe", dump)]
     assert offsets == [sum(map(len, records[:count])) for count in range(len(records))]
@@ -78,9 +78,9 @@ def test_branches_and_losses_are_dumped_as_by_perf(kvmprof, model, tmp_path):
     save(tmp_path, crafted.start(crafted.record(64, attr + struct.pack("<Q", 1))),
          crafted.record(9, struct.pack("<QiiQQ", 32, 1, 1, 5, len(flags)) + branches, crafted.USER),
          *(crafted.record(kind, struct.pack(f"<{words}Q", *range(1, words + 1)) + trailer)
-           for kind, words in [(2, 2), (11, 3), (12, 1), (21, 1)]))
+           for kind, words in [(2, 2), (5, 3), (6, 3), (11, 3), (12, 1), (13, 1), (21, 1)]))
     command = ("script", "-D", "-i", "perf.data")
-    model.assert_same(kvmprof(*command).stdout, model(*command).stdout.replace("-1 -1 0", "0 0"))
+    model.assert_same(kvmprof(*command).stdout, model(*command).stdout)
 
 
 def test_tasks_and_maps_are_perfs(kvmprof, model, spinner):
@@ -101,7 +101,8 @@ def test_counts_of_threads_are_perfs(kvmprof, model):
     model(*RECORD, "-e", "cpu-clock:u,page-faults:u", "-s", *WORK)
 
     def table(tool, *options):
-        return re.search(r"(?ms)^# +PID +TID.*", tool("report", "--stdio", "-T", *options).stdout)[0]
+        report = tool("report", "--stdio", "-T", *options).stdout
+        return re.search(r"(?ms)^# +PID +TID.*", report)[0]
 
     assert "page-faults:u" in table(model)
     model.assert_same(table(kvmprof), table(model))

@@ -17,7 +17,8 @@ def save(tmp_path, *parts):
 def named_events(*names):
     ids = range(1, len(names) + 1)
     return crafted.start(*(crafted.event(ids=(id,)) for id in ids)) + b"".join(
-        crafted.record(78, struct.pack("<QQ", 2, id) + name + b"\0") for id, name in zip(ids, names))
+        crafted.record(78, struct.pack("<QQ", 2, id) + name + b"\0")
+        for id, name in zip(ids, names))
 
 
 def notice(kind, body):
@@ -57,12 +58,14 @@ def test_rounds_and_the_kernels_notices(kvmprof, installed_perf, tmp_path):
          notice(18, struct.pack("<HHI8x", 2, 0, 7)),
          notice(20, struct.pack("<QHH", 0x1000, 2, 18) + bytes(range(20))), crafted.ROUND)
     for kind, text in [("round", "FINISHED_ROUND"), ("bpf", "id 7"), ("text-poke", "New bytes")]:
-        assert text in assert_same(kvmprof, installed_perf, "-i", "perf.data", f"--show-{kind}-events")
+        assert text in assert_same(kvmprof, installed_perf, "-i", "perf.data",
+                                   f"--show-{kind}-events")
 
 
 def test_output_of_bpf_programs(kvmprof, installed_perf, tmp_path):
     def output(data):
-        return crafted.record(9, struct.pack("<QQiiQQQQI", 1, 0, 1, 1, 1, 0, 1, 0, len(data)) + data)
+        start = struct.pack("<QQiiQQQQI", 1, 0, 1, 1, 1, 0, 1, 0, len(data))
+        return crafted.record(9, start + data)
 
     save(tmp_path, crafted.start(crafted.event(config=10)),
          crafted.record(78, struct.pack("<QQ", 2, 1) + b"bpf-output\0"),
@@ -127,5 +130,6 @@ def test_events_switch_samples_on_and_off(kvmprof, tmp_path, options, periods):
 def test_in_script_only_selected_samples_switch(kvmprof, tmp_path):
     save(tmp_path, named_events(b"work", b"on"), crafted.sample(event=2, pid=5),
          crafted.sample(period=2), crafted.sample(event=2), crafted.sample(period=3))
-    assert kvmprof("script", "-F", "period", "--tid", 100, "--switch-on", "on").stdout.split() == ["3"]
+    shown = kvmprof("script", "-F", "period", "--tid", 100, "--switch-on", "on").stdout
+    assert shown.split() == ["3"]
     assert "choose from work, on" in kvmprof("script", "--switch-on", "of", status=1).stderr

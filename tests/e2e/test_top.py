@@ -92,6 +92,14 @@ def test_stacks_outlast_refreshes(kvmprof, spinner, start, mode):
         assert re.search(r"main\n[ |]+work\n[ |%.\d\n-]+outer\n", table)
 
 
+def test_a_switch_stays_off_across_refreshes(kvmprof, spinner, start):
+    target = start(spinner, FOR_EVER)
+    top = kvmprof.popen("top", *QUICKLY, "-z", "-e", "cpu-clock:u", "--switch-off", "cpu-clock:u",
+                        "--show-on-off-events", "-p", target.pid)
+    tables = each_table(top)
+    assert [samples_in(table) for table in (first(tables, samples_in), next(tables))] == [1, 0]
+
+
 def test_entries_limits_the_rows(kvmprof, spinner, start):
     top = kvmprof.popen("top", *QUICKLY, "-g", "-E", 2, "-p", start(spinner, FOR_EVER).pid)
     assert len(report_rows(first(each_table(top), report_rows))) == 2

@@ -21,6 +21,7 @@ ON_RECORDINGS = [
     "diff perf.data perf.data", "evlist -v", "evlist -g", "buildid-list", "buildid-list -H",
     "archive", "export", "export -e none", "export --levels guest_cgroup",
     "export --format flamegraph", "kvm -i perf.data report --stdio",
+    "report -D", "report --mmaps", "script -L --show-kernel-path --per-event-dump",
     "exits report -i exits.data --sort vm,device,comm", "exits report -i exits.data --steal",
     "exits report -i exits.data --vm none", "kvm -i exits.data stat report --vm none",
     "why -i exits.data", "why -i exits.data --json", "why -i exits.data none"]
@@ -35,4 +36,6 @@ SHOW_NO_GUESTS_TEXT = ["check", "list"]
 
 
 def assert_harmless(shown):
-    assert RAW_CONTROL.findall(shown) == [] and "[31m\n" not in shown, shown
+    # A row of a hexadecimal dump ends with whatever its 16th byte is.
+    text = re.sub(r"(?m)^\.  \w{4}: .{66}$", "", shown)
+    assert RAW_CONTROL.findall(shown) == [] and "[31m\n" not in text, shown

@@ -54,7 +54,7 @@ class AnnotateCommand : public Command {
     dump_.prepare(reading_, context);
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     if (dump_.wanted) {
-      dump_and_count_records(resolver, context.out);
+      dump_.print_with_counts(resolver, context.out);
       return 0;
     }
     resolve::SymbolStore& store = resolver.store();

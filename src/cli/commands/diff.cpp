@@ -179,7 +179,8 @@ class DiffCommand : public Command {
     Diagnostics diagnostics(context.diagnostics, label);
     resolve::SampleResolver resolver = reading.open(diagnostics);
     resolve::SymbolStore& store = resolver.store();
-    output::RawDump dump(store, output::RawDump::Wording::Report, context.out);
+    output::RawDump dump(store, output::RawDump::Wording::Report, dump_.keeps_file_order,
+                         context.out);
     if (dump_.wanted) resolver.set_onlooker(dump);
     analysis::Filter filter(reading.filter, store);
     analysis::Profile profile({.keys = layout_.keys}, filter, store.metadata().events.size());

@@ -132,7 +132,7 @@ class ReportCommand : public Command {
 
   void print_dump(resolve::SampleResolver& resolver, Output& out) const {
     if (!header_ && !statistics_ && !table_.choices().report.quiet) output::print_header_hint(out);
-    dump_and_count_records(resolver, out);
+    dump_.print_with_counts(resolver, out);
   }
 
   void print_tables_and_threads(resolve::SampleResolver& resolver, Context& context) const {

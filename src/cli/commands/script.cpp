@@ -73,7 +73,8 @@ class ScriptCommand : public Command {
     if (header_only_) return 0;
 
     analysis::Filter filter(reading_.filter, store);
-    output::RawDump dump(store, output::RawDump::Wording::Script, context.out);
+    output::RawDump dump(store, output::RawDump::Wording::Script, dump_.keeps_file_order,
+                         context.out);
     if (dump_.wanted) resolver.set_onlooker(dump);
     if (checks_order_) {
       check_order(resolver, filter, context);

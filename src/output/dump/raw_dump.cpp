@@ -10,8 +10,12 @@
 
 namespace kvmprof::output {
 
-RawDump::RawDump(resolve::SymbolStore& store, Wording wording, Output& out)
-    : store_(store), wording_(wording), out_(out) {
+RawDump::RawDump(resolve::SymbolStore& store, Wording wording, bool in_file_order, Output& out)
+    : store_(store),
+      wording_(wording),
+      in_file_order_(in_file_order),
+      out_(out),
+      knows_events_(!store.metadata().file.pipe_format) {
   for (const perfdata::Event& event : store.metadata().events)
     sampled_by_any_ |= event.attr.sample_type;
 }
@@ -37,6 +41,7 @@ void RawDump::on_verbatim(const resolve::ResolvedVerbatim& verbatim) {
   print_moment(record, dumped_sample_.value_or(verbatim.id));
   out_.print("{} [{:#x}]: PERF_RECORD_", offset, verbatim.bytes.size());
   is_sample ? dump_sample(sample, attr, metadata.arch, out_) : print_meaning(verbatim);
+  knows_events_ |= record.type == perfdata::RecordType::HeaderAttr;
   out_.flush_if_full();
 }
 
@@ -68,7 +73,7 @@ void RawDump::print_bytes(Bytes bytes) {
 void RawDump::print_moment(const perfdata::Record& record, const perfdata::SampleId& id) {
   const std::vector<perfdata::Event>& events = store_.metadata().events;
   if (record.type != perfdata::RecordType::Sample &&
-      !events.front().attr.has(perfdata::AttrFlag::SampleIdAll))
+      !(knows_events_ && events.front().attr.has(perfdata::AttrFlag::SampleIdAll)))
     return out_.put("-1 -1 ");
   const bool from_kernel = perfdata::is_from_kernel(record.type);
   if ((sampled_by_any_ & PERF_SAMPLE_CPU) != 0)
@@ -91,7 +96,10 @@ void RawDump::print_meaning(const resolve::ResolvedVerbatim& verbatim) {
       return out_.print("{}: damaged\n", name);
     out_.print("{}{}", name, details.text());
   }
-  if (is_unhandled(type)) out_.put(": unhandled!\n");
+  if (is_unhandled(type))
+    out_.put(": unhandled!\n");
+  else if (type == perfdata::RecordType::FinishedRound)
+    out_.put('\n');
 }
 
 // False, with nothing printed, for a record that is too short.
@@ -111,9 +119,10 @@ bool RawDump::print_kernel_record(const resolve::ResolvedVerbatim& verbatim) {
   if (!sideband) {
     if (!print_kernel_notice(verbatim, metadata.order, out_)) return false;
   } else if (const auto* const lost = std::get_if<perfdata::LostRecord>(&sideband->what)) {
-    lost->only_samples
-        ? out_.print("LOST_SAMPLES: id:{}: lost samples :{}", sideband->id.id, lost->count)
-        : out_.print("LOST: id:{}: lost:{}", lost->id, lost->count);
+    const bool has_id = event.attr.samples(PERF_SAMPLE_ID | PERF_SAMPLE_IDENTIFIER);
+    lost->only_samples ? out_.print("LOST_SAMPLES: id:{}: lost samples :{}",
+                                    has_id ? sideband->id.id : UINT64_MAX, lost->count)
+                       : out_.print("LOST: id:{}: lost:{}", lost->id, lost->count);
   } else {
     print_sideband(*sideband, out_);
   }
@@ -124,11 +133,14 @@ bool RawDump::print_kernel_record(const resolve::ResolvedVerbatim& verbatim) {
 bool RawDump::is_unhandled(perfdata::RecordType type) const {
   using enum perfdata::RecordType;
   switch (type) {
-    case Throttle:
-    case Unthrottle:
+    case FinishedRound:
+      return in_file_order_ ||
+             !store_.metadata().events.front().attr.has(perfdata::AttrFlag::SampleIdAll);
     case TimeConv:
     case FinishedInit:
       return true;
+    case Throttle:
+    case Unthrottle:
     case ThreadMap:
     case CpuMap:
     case StatConfig:

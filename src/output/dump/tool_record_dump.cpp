@@ -2,8 +2,10 @@
 
 #include <array>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
+#include "kvmprof/base/choices.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/perfdata/read/verbatim.h"
 
@@ -46,38 +48,41 @@ void dump_thread_map(ByteReader& in, TextBuffer& out) {
   out.put('\n');
 }
 
-// A list, a mask or a range. -1 stands for any CPU.
-std::vector<int> take_cpu_map(ByteReader& in) {
+// A list, a mask or a range, as the first and last of each run. -1 stands for any CPU.
+std::vector<std::pair<int, int>> take_cpu_map(ByteReader& in) {
   enum Form : uint8_t { List, Mask, Range };
-  std::vector<int> cpus;
+  std::vector<std::pair<int, int>> runs;
+  const auto add = [&](int cpu) {
+    if (runs.empty() || runs.back().second + 1 != cpu) runs.emplace_back(cpu, cpu);
+    runs.back().second = cpu;
+  };
   const uint16_t form = in.u16();
   if (form == List) {
-    for (uint64_t left = in.checked_count(in.u16(), 2); left > 0; --left) cpus.push_back(in.i16());
+    for (uint64_t left = in.checked_count(in.u16(), 2); left > 0; --left) add(in.i16());
   } else if (form == Mask) {
     const uint16_t words = in.u16();
     const int word_size = in.u16() == 4 ? 4 : 8;
     if (word_size == 8) in.skip(4);
     for (int index = 0; index < words && in.ok(); ++index) {
       for (uint64_t word = in.word(static_cast<size_t>(word_size)); word != 0; word &= word - 1)
-        cpus.push_back((index * word_size * 8) + std::countr_zero(word));
+        add((index * word_size * 8) + std::countr_zero(word));
     }
   } else if (form == Range) {
-    if (in.u8() != 0) cpus.push_back(-1);
+    if (in.u8() != 0) add(-1);
     in.skip(1);
-    const auto [first, last] = std::array<int, 2>{in.u16(), in.u16()};
-    for (int cpu = first; cpu <= last; ++cpu) cpus.push_back(cpu);
+    add(in.u16());
+    runs.back().second = in.u16();
   } else {
     in.fail();
   }
-  return cpus;
+  return runs;
 }
 
 void dump_cpu_map(ByteReader& in, TextBuffer& out) {
-  const std::vector<int> cpus = take_cpu_map(in);
-  for (size_t first = 0, last = 0; first < cpus.size(); first = ++last) {
-    while (last + 1 < cpus.size() && cpus[last + 1] == cpus[last] + 1) ++last;
-    out.print("{}{}", first > 0 ? "," : "", cpus[first]);
-    if (last > first) out.print("-{}", cpus[last]);
+  std::string_view comma;
+  for (const auto& [first, last] : take_cpu_map(in)) {
+    out.print("{}{}", std::exchange(comma, ","), first);
+    if (last > first) out.print("-{}", last);
   }
   out.put('\n');
 }
@@ -132,6 +137,35 @@ void dump_stat_round(ByteReader& in, TextBuffer& out) {
   out.print("\n... time {}, type {}\n", in.u64(), is_last ? "FINAL" : "INTERVAL");
 }
 
+// Of Intel PT, as many as the writer knew. The table tells which are masks.
+void dump_trace_settings(ByteReader& in, TextBuffer& out) {
+  constexpr uint32_t kIntelPt = 1;
+  static constexpr auto kSettings = std::to_array<Choice<bool>>({{"PMU Type", false},
+                                                                 {"Time Shift", false},
+                                                                 {"Time Muliplier", false},
+                                                                 {"Time Zero", false},
+                                                                 {"Cap Time Zero", false},
+                                                                 {"TSC bit", true},
+                                                                 {"NoRETComp bit", true},
+                                                                 {"Have sched_switch", false},
+                                                                 {"Snapshot mode", false},
+                                                                 {"Per-cpu maps", false},
+                                                                 {"MTC bit", true},
+                                                                 {"MTC freq bits", true},
+                                                                 {"TSC:CTC numerator", false},
+                                                                 {"TSC:CTC denominator", false},
+                                                                 {"CYC bit", true},
+                                                                 {"Max non-turbo ratio", false},
+                                                                 {"Filter string len.", false}});
+  const uint32_t kind = in.u32();
+  in.u32();
+  out.print(" type: {}\n", kind);
+  for (const auto& [name, is_mask] : kSettings) {
+    if (kind != kIntelPt || in.at_end()) return;
+    out.print("  {:19} {}\n", name, is_mask ? prefixed_hex(in.u64()) : std::to_string(in.u64()));
+  }
+}
+
 void dump_trace_piece(ByteReader& in, TextBuffer& out) {
   const auto [size, offset, reference] = std::array{in.u64(), in.u64(), in.u64()};
   const uint32_t index = in.u32();
@@ -156,14 +190,11 @@ bool dump_tool_record(const perfdata::Record& record, std::endian order, TextBuf
     case RecordType::Extension:
       dump_extension(record, order, out);
       break;
-    case RecordType::FinishedRound:
-      out.put('\n');
-      break;
     case RecordType::IdIndex:
       dump_id_index(in, out);
       break;
     case RecordType::AuxtraceInfo:
-      out.print(" type: {}\n", in.u32());
+      dump_trace_settings(in, out);
       break;
     case RecordType::Auxtrace:
       dump_trace_piece(in, out);

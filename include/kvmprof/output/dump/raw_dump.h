@@ -16,7 +16,7 @@ class RawDump : public resolve::SampleSink {
   // perf's commands mark different records as unhandled.
   enum class Wording : uint8_t { Report, Script };
 
-  RawDump(resolve::SymbolStore& store, Wording wording, Output& out);
+  RawDump(resolve::SymbolStore& store, Wording wording, bool in_file_order, Output& out);
 
   static bool wants(perfdata::RecordType type);
 
@@ -32,7 +32,9 @@ class RawDump : public resolve::SampleSink {
 
   resolve::SymbolStore& store_;
   Wording wording_;
+  bool in_file_order_;
   Output& out_;
+  bool knows_events_;  // in the pipe format, only after the first record that describes one
   uint64_t sampled_by_any_ = 0;  // PERF_SAMPLE_ bits
   // The last record, if that was a sample. The resolver also makes samples that no record holds.
   std::optional<perfdata::SampleId> dumped_sample_;

@@ -26,8 +26,8 @@ void count_records(resolve::SampleResolver& resolver, Output& out) {
   output::print_record_counts(resolver.source().statistics(), resolver.metadata(), counts, out);
 }
 
-void dump_and_count_records(resolve::SampleResolver& resolver, Output& out) {
-  output::RawDump dump(resolver.store(), output::RawDump::Wording::Report, out);
+void DumpOptions::print_with_counts(resolve::SampleResolver& resolver, Output& out) const {
+  output::RawDump dump(resolver.store(), output::RawDump::Wording::Report, keeps_file_order, out);
   resolver.set_onlooker(dump);
   count_records(resolver, out);
 }

@@ -12,6 +12,8 @@ struct DumpOptions {
   void declare(Options& options);
   // Makes `reading` give a RawDump what it needs, if one is wanted.
   void prepare(ReadingOptions& reading, const Context& context) const;
+  // Prints the dump, and then as count_records().
+  void print_with_counts(resolve::SampleResolver& resolver, Output& out) const;
 
   bool wanted = false;
   bool keeps_file_order = false;
@@ -19,8 +21,6 @@ struct DumpOptions {
 
 // Reads the recording, and prints what `report --stats` does about records and samples.
 void count_records(resolve::SampleResolver& resolver, Output& out);
-// The same, after the dump.
-void dump_and_count_records(resolve::SampleResolver& resolver, Output& out);
 
 void declare_event_switch(Options& options, resolve::EventSwitchSettings& settings);
 
