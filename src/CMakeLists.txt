@@ -21,7 +21,7 @@ find_path(LIBARCHIVE_HEADERS archive_entry.h REQUIRED)
 find_path(LIBPFM_HEADERS perfmon/pfmlib_perf_event.h REQUIRED)
 
 # These mostly wait for the user or the kernel, and -O2 would only lengthen the build.
-set(cold_modules kvm events probe live tui disks cli)
+set(cold_modules kvm events counting probe live tui disks cli)
 
 # A module sees its own headers and those of the modules that it uses, and no others: each gets an
 # include folder with one link in it. So a wrong dependency does not compile.
@@ -92,6 +92,8 @@ target_include_directories(kvmprof_output SYSTEM PRIVATE ${PROTOZERO_HEADERS} ${
 target_link_libraries(kvmprof_output PRIVATE nlohmann_json::nlohmann_json)
 include(output/flame/page/embed.cmake)
 
+kvmprof_module(counting USES events analysis)
+
 kvmprof_module(live USES record analysis)
 
 kvmprof_module(tui USES live output LIBRARIES ${ncursesw_LINK_LIBRARIES})
@@ -104,7 +106,7 @@ set_source_files_properties(cli/parse/cli11_parser.cpp PROPERTIES SKIP_UNITY_BUI
 target_compile_options(kvmprof_cli11 PRIVATE -O0)
 target_link_libraries(kvmprof_cli11 PRIVATE CLI11::CLI11)
 
-kvmprof_module(cli USES disks probe_child tui LIBRARIES kvmprof_cli11)
+kvmprof_module(cli USES counting disks probe_child tui LIBRARIES kvmprof_cli11)
 target_compile_definitions(kvmprof_cli PRIVATE KVMPROF_VERSION="${PROJECT_VERSION}")
 
 add_executable(kvmprof cli/main.cpp)

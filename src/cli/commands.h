@@ -22,6 +22,7 @@ extern const CommandInfo kGuestModulesCommand;
 extern const CommandInfo kGuestPsCommand;
 extern const CommandInfo kGuestStacksCommand;
 extern const CommandInfo kKvmCommand;
+extern const CommandInfo kStatCommand;
 extern const CommandInfo kTopCommand;
 extern const CommandInfo kWhyCommand;
 extern const CommandInfo kListCommand;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "kvmprof/base/os/descriptor_limit.h"
+#include "kvmprof/events/events_counters.h"
 #include "kvmprof/events/open/workload.h"
 #include "kvmprof/record/record_counters.h"
 
@@ -281,7 +282,7 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   if (workload) {
     // A command that outlasts the targets only set a limit, and it is we who end it.
     const std::optional<int> status = workload->end(signals);
-    if (!status) diagnostics.count(kCommandLeftRunning, workload->pid());
+    if (!status) diagnostics.count(events::kCommandLeftRunning, workload->pid());
     summary.exit_status = targets_ended ? 0 : status.value_or(kEndedBySigterm);
   }
   if (kcore) kcore->wrap(settings.stamps_name ? summary.destination : output.target());

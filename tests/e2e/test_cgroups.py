@@ -99,3 +99,13 @@ def test_keys_without_records(kvmprof, spinner):
     kvmprof("record", "-Ne", "cpu-clock:u", spinner, "20")
     assert re.search(r"N/A +0/0x0 +spinner", rows(kvmprof))
     assert "do not have it" in kvmprof("script", "-F", "+cgroup", status=1).stderr
+
+
+def test_stat_counts_only_what_happens_in_the_cgroup(kvmprof, cgroup, compile_program):
+    cgroup.mkdir()
+    program = compile_program("known_counts", "-pthread")
+    result = kvmprof("stat", "-x,", "-a", "-e", "faults:u,faults:u", "-G", f"{cgroup.name},", "sh",
+                     "-c", f"{program} 5000; echo $$ > {cgroup}/cgroup.procs; {program} 1000")
+    inside, everywhere = (line.split(",") for line in result.stderr.splitlines())
+    assert inside[3] == cgroup.name and 1000 < int(inside[0]) < 2000
+    assert everywhere[3] == "" and int(everywhere[0]) > 6000

@@ -30,6 +30,7 @@ ON_RUNNING_VMS = [
     "guest list", "guest list --vm VMM", "guest kallsyms VMM", "guest modules VMM",
     "guest ps -Tfw stock", "guest stacks stock", "record --vm VMM -o hostile.data sleep 0.1",
     "exits record --vm VMM -o hostile.data sleep 0.1", "why VMM -d 1",
+    "stat --vm VMM --timeout 1", "stat -p VMM --per-thread -x, --timeout 1",
     "exits live --vm stock --guest-tasks --sort vm,comm",
     "top --vm stock --guest-tasks --stdio --sort comm,dso"]
 SHOW_NO_GUESTS_TEXT = ["check", "list"]

@@ -20,6 +20,7 @@ inline constexpr Counter<std::string> kHoldsOnSomeCpus{"holds_on_some_cpus"};
 inline constexpr Counter<uint64_t> kThreadsMayBeMissed{"threads_may_be_missed"};
 inline constexpr Counter<uint64_t> kLateThreadsMayBeMissed{"late_threads_may_be_missed"};
 inline constexpr Counter<uint64_t> kThreadsRefused{"threads_refused"};
+inline constexpr Counter<uint64_t> kCommandLeftRunning{"command_left_running"};
 // Of --control: with what was sent, or why no answer could be.
 inline constexpr Counter<std::string> kUnknownControlCommand{"unknown_control_command"};
 inline constexpr Counter<std::string> kUnknownControlEvent{"unknown_control_event"};

@@ -20,7 +20,6 @@ inline constexpr Counter<std::string> kChangedBeforeSaving{"changed_before_savin
 inline constexpr Counter<std::string, std::string> kJitFileNotKept{"jit_file_not_kept"};
 inline constexpr Counter<std::string, std::string> kOldFileNotDeleted{"old_file_not_deleted"};
 inline constexpr Counter<std::string> kNotCachedInTime{"not_cached_in_time"};
-inline constexpr Counter<uint64_t> kCommandLeftRunning{"command_left_running"};
 inline constexpr Counter<std::string> kOldFileChanged{"old_file_changed"};
 inline constexpr Counter<std::string, std::string> kSeriesNameTaken{"series_name_taken"};
 inline constexpr Counter<std::string, std::string> kSeriesFileMoved{"series_file_moved"};

@@ -1,6 +1,10 @@
 // `perf kvm`'s spelling of the other commands.
+#include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <span>
+
+#include "kvmprof/base/os/file.h"
 
 #include "commands.h"
 #include "messages.h"
@@ -23,16 +27,31 @@ constexpr auto kSubcommands = std::to_array<Subcommand>({
 constexpr auto kStatSubcommands =
     std::to_array<Subcommand>({{"record", "record"}, {"report", "report"}, {"live", "live"}});
 
-// Puts kvmprof's own word in place of perf's, of which three letters are enough.
+// Three letters of perf's word are enough.
+const Subcommand* find_subcommand(std::span<const Subcommand> choices, std::string_view typed) {
+  const auto found = std::ranges::find_if(choices, [&](const Subcommand& choice) {
+    return typed.size() >= 3 && choice.name.starts_with(typed);
+  });
+  return found == choices.end() ? nullptr : &*found;
+}
+
+// Puts kvmprof's own word in place of perf's.
 void translate(std::string_view command, std::span<const Subcommand> choices, Arguments& words,
                size_t index) {
   const std::string typed = index < words.size() ? words[index] : "";
-  for (const auto& [name, own_name] : choices) {
-    if (typed.size() < 3 || !name.starts_with(typed)) continue;
-    words[index] = own_name;
-    return;
-  }
-  refuse_subcommand(command, typed, choice_names(choices));
+  const Subcommand* const found = find_subcommand(choices, typed);
+  if (found == nullptr) refuse_subcommand(command, typed, choice_names(choices));
+  words[index] = found->value;
+}
+
+// Whether the word after `kvm stat` is an option or a program. Any other is taken for a slip.
+bool begins_counting(std::string_view word) {
+  if (word.empty() || find_subcommand(kStatSubcommands, word) != nullptr) return false;
+  if (word.starts_with('-') || word.find('/') != std::string_view::npos) return true;
+  const char* const path = std::getenv("PATH");
+  return std::ranges::any_of(
+      split(path != nullptr ? path : "/bin:/usr/bin", ':'),
+      [&](std::string_view folder) { return path_exists(fmt::format("{}/{}", folder, word)); });
 }
 
 class KvmCommand : public Command {
@@ -49,11 +68,14 @@ class KvmCommand : public Command {
   int run(const Arguments& operands, Context& context) override {
     Arguments words = operands;
     translate("kvm", kSubcommands, words, 0);
+    if (words[0] == "exits" && words.size() > 1 && begins_counting(words[1])) words[0] = "stat";
     if (words[0] == "exits") translate("kvm stat", kStatSubcommands, words, 1);
     if (!spelling_.host && !spelling_.guest) fail_usage("--no-guest needs --host");
     spelling_.names_file = !file_.empty();
     if (spelling_.names_file && (words[0] == "top" || (words[0] == "exits" && words[1] == "live")))
       context.messages.note("'{}' is ignored, since a live view has no file", file_);
+    if (spelling_.names_file && words[0] == "stat")
+      context.messages.note("'{}' is ignored, since counts go to the -o after 'stat'", file_);
     context.kvm = spelling_;
     context.default_file = !file_.empty()     ? file_
                            : !spelling_.host  ? "perf.data.guest"
@@ -77,7 +99,8 @@ const CommandInfo kKvmCommand = {
     .examples =
         "kvmprof kvm --guestkallsyms kallsyms record -a -- sleep 1\n"
         "kvmprof kvm report\n"
-        "kvmprof kvm stat report --event ioport",
+        "kvmprof kvm stat report --event ioport\n"
+        "kvmprof kvm stat -e cycles,instructions -p 1234 -- sleep 1",
     .guest_options = GuestOptions::Offered::KernelsAndRoots,
     .make = make_command<KvmCommand>,
 };

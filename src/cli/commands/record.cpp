@@ -85,10 +85,7 @@ class RecordCommand : public Command {
     options.flag("--guest-disks",
                  "at the end, add guests' symbols and unwind tables from their disks", completes_);
     options.yield_abbreviations();
-    options.value(
-        "--control", "fifo:CTL[,ACK]|fd:CTL[,ACK]",
-        "take enable, disable, stop and perf's other commands from CTL, and answer on ACK",
-        parse_into(settings_.control.ends, events::parse_control_ends));
+    declare_control(options, settings_.control.ends);
     options.yield_abbreviations();
     options.inert("--aio", "a slow write never holds up the buffers", Options::Value::Attached,
                   "N");
@@ -168,11 +165,7 @@ class RecordCommand : public Command {
   static void declare_timing(Options& options, events::SamplingSettings& sampling) {
     options.value("-D,--delay", "MS",
                   "start sampling after this many milliseconds; -1 leaves it to --control",
-                  [&](std::string_view text) {
-                    sampling.delay =
-                        text == "-1" ? events::SamplingSettings::kUntilEnabled
-                                     : std::chrono::milliseconds(integer_value(text, 0, INT32_MAX));
-                  });
+                  parse_into(sampling.delay, delay_value));
     options.words("-k,--clockid", "CLOCK", "take times from this clock: {}",
                   choice_names(perfdata::kClocks), parse_into(sampling.clock, clock_value));
   }

@@ -108,7 +108,7 @@ void Wording::add_recording() {
   add(kGuestStackCopiesShort,
       "VM {}: {:.1f}% of {:#guest sample} have a short copy of the user stack: {}");
 
-  add(kvm::kNoVmYet, "no VM was found running; any that starts will be recorded");
+  add(kvm::kNoVmYet, "no VM was found running; any that starts will be included");
   add(kvm::kVmsMayBeHidden, "{}");
   add(kvm::kGuestRamMissing,
       "{:size} of the guest's {:size} of RAM were not found in its VMM, so stacks and processes "

@@ -11,6 +11,7 @@ Wording::Wording(std::vector<std::string> option_names) : option_names_(std::mov
   add_recording();
   add_reading();
   add_analysis();
+  add_counting();
   add_other_remedies();
 }
 

@@ -48,6 +48,7 @@ class Wording {
   void add_recording();  // events, record, kvm, guest and probe
   void add_reading();    // perfdata, resolve, symbols and ksyms
   void add_analysis();   // analysis and output
+  void add_counting();
   void add_other_remedies();
 
   std::vector<std::string> option_names_;

@@ -30,6 +30,13 @@ uint64_t deposit_bits(uint64_t value, uint64_t mask) {
   return result;
 }
 
+std::optional<std::string> path_of_alias(const Pmu& pmu, std::string_view alias) {
+  for (const std::string& file : pmu.aliases()) {
+    if (lower_case(file) == lower_case(alias)) return pmu.folder + "/events/" + file;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::vector<std::string> Pmu::aliases() const {
@@ -44,10 +51,19 @@ std::vector<std::string> Pmu::aliases() const {
 std::vector<std::string> Pmu::terms() const { return list_directory(folder + "/format"); }
 
 std::optional<std::string> Pmu::definition_of(std::string_view alias) const {
-  for (const std::string& file : aliases()) {
-    if (lower_case(file) == lower_case(alias)) return read_line(folder + "/events/" + file);
-  }
-  return std::nullopt;
+  const auto path = path_of_alias(*this, alias);
+  return path ? std::optional(read_line(*path)) : std::nullopt;
+}
+
+EventMeasure Pmu::measure_of(std::string_view alias) const {
+  const auto path = path_of_alias(*this, alias);
+  if (!path) return {};
+  const std::string text = read_line(*path + ".scale");
+  double scale = 0;
+  std::from_chars(text.data(), text.data() + text.size(), scale);
+  return {.unit = printable(read_line(*path + ".unit")),
+          .scale = scale > 0 ? scale : 1,
+          .is_snapshot = path_exists(*path + ".snapshot")};
 }
 
 void Pmu::set_term(perfdata::Attr& attr, std::string_view term, uint64_t value) const {

@@ -14,12 +14,6 @@
 namespace kvmprof::events {
 namespace {
 
-bool is_denied(int code) { return code == EACCES || code == EPERM; }
-
-bool is_unsupported(int code) {
-  return code == ENOENT || code == ENODEV || code == ENXIO || code == EOPNOTSUPP;
-}
-
 bool is_too_new(const perfdata::Attr& attr) { return !open_perf_event(attr) && errno == EINVAL; }
 
 bool is_too_new(const EventPlan& plan, uint64_t fields) {

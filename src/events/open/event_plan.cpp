@@ -7,6 +7,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/events/events_counters.h"
+#include "kvmprof/events/open/core_counters.h"
 #include "kvmprof/events/open/event_shape.h"
 #include "kvmprof/events/open/kernel_limits.h"
 #include "kvmprof/perfdata/format/clock_event.h"
@@ -186,11 +187,7 @@ void add_switch_events(std::vector<ChosenEvent> more, std::vector<ChosenEvent>& 
 }
 
 void keep_counter_from_guests(ChosenEvent& event, Diagnostics& diagnostics) {
-  const uint32_t type = event.attr.type;
-  // The cores of a hybrid CPU have PMUs with types of their own.
-  const bool is_counter = type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE ||
-                          type == PERF_TYPE_RAW || event.name.starts_with("cpu_");
-  if (!is_counter || event.attr.has(perfdata::AttrFlag::ExcludeGuest)) return;
+  if (!is_core_counter(event) || event.attr.has(perfdata::AttrFlag::ExcludeGuest)) return;
   if (event.attr.has(perfdata::AttrFlag::ExcludeHost)) {
     fail(
         "{} cannot sample guests under KVM's mediated vPMU, and would keep VMs from starting; use "

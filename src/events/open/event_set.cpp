@@ -41,9 +41,7 @@ UniqueFd open_on_target(std::string_view name, const perfdata::Attr& attr, Event
   const bool whole_cpu = target.tid == TargetThread::kEveryThread;
   if (fd || (!whole_cpu && (errno == ESRCH || errno == EACCES || errno == EPERM))) return fd;
   if (errno == ENOENT && target.cgroup_fd >= 0) {
-    fail(
-        "cannot record in that cgroup: it has no perf_event controller yet; enable any controller "
-        "in the root's cgroup.subtree_control");
+    fail("cannot record in that cgroup: {}", kCgroupLacksController);
   }
   fail("cannot record {} on CPU {}: {}", name, target.cpu, explain_refusal(errno, attr, whole_cpu));
 }

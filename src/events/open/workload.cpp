@@ -38,7 +38,8 @@ constexpr int kEndPollMs = 100;
 
 }  // namespace
 
-Workload::Workload(std::vector<std::string> command, const std::vector<int>& diverted)
+Workload::Workload(std::vector<std::string> command, const std::vector<int>& diverted,
+                   const Inheritance& inheritance)
     : program_(printable(command.front())) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -51,6 +52,7 @@ Workload::Workload(std::vector<std::string> command, const std::vector<int>& div
   if (pid_ < 0) fail_errno("cannot start {}", program_);
   if (pid_ > 0) return;
   channel_ = {};
+  inheritance.restore();
   for (const int fd : diverted) dup2(STDERR_FILENO, fd);
   run_when_told(command, childs_end.get());
 }

@@ -42,11 +42,12 @@ void tie_to_pmu(Match& match, const Pmu& pmu, const EventText& text) {
 // Tries the meanings of a name from the cheapest to the dearest.
 class EventFinder {
  public:
-  explicit EventFinder(const KernelFolders& folders)
-      : folders_(folders), pmus_(read_pmus(folders.sysfs)) {}
+  EventFinder(const KernelFolders& folders, const ChoiceNames& own_events)
+      : folders_(folders), own_events_(own_events), pmus_(read_pmus(folders.sysfs)) {}
 
   Matches find(const EventText& text) const {
     Matches matches = find_on_named_pmu(text);
+    if (matches.empty()) matches = find_own(text);
     if (matches.empty()) matches = find_by_name(text);
     for (Match& match : matches) {
       apply_modifiers(match.modifiers, match.event);
@@ -63,6 +64,13 @@ class EventFinder {
     match.pmu = &*pmu;
     apply_pmu_terms(*pmu, *text.terms, match.event);
     return {match};
+  }
+
+  Matches find_own(const EventText& text) const {
+    std::string_view modifiers = text.name;
+    if (text.terms || std::ranges::count(own_events_, take_until(modifiers, ':')) == 0) return {};
+    return {match_of({.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY}, text.whole,
+                     modifiers)};
   }
 
   Matches find_by_name(const EventText& text) const {
@@ -166,6 +174,7 @@ class EventFinder {
   }
 
   const KernelFolders& folders_;
+  const ChoiceNames& own_events_;
   std::vector<Pmu> pmus_;
 };
 
@@ -226,8 +235,8 @@ void add_events(const GroupText& group, const EventFinder& finder,
 }  // namespace
 
 std::vector<ChosenEvent> parse_events(const std::vector<std::string>& texts,
-                                      const KernelFolders& folders) {
-  const EventFinder finder(folders);
+                                      const KernelFolders& folders, const ChoiceNames& own_events) {
+  const EventFinder finder(folders, own_events);
   std::vector<ChosenEvent> events;
   for (size_t list = 0; const std::string& text : texts) {
     const size_t first = events.size();

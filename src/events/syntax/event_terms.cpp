@@ -93,6 +93,7 @@ bool apply_event_name(const Pmu& pmu, std::string_view name, std::span<const Ter
                       ChosenEvent& event) {
   if (const auto definition = pmu.definition_of(name)) {
     apply_definition(pmu, *definition, given, event);
+    event.measure = pmu.measure_of(name);
     return true;
   }
   const auto generic = find_generic_event(name);

@@ -11,6 +11,13 @@
 
 namespace kvmprof::events {
 
+// What an event's count means.
+struct EventMeasure {
+  std::string unit;          // such as "Joules"
+  double scale = 1;          // to that unit
+  bool is_snapshot = false;  // a level, rather than a total that grows
+};
+
 struct Pmu {
   std::string name;
   std::string folder;
@@ -26,6 +33,7 @@ struct Pmu {
 
   // Such as "event=0x3c,umask=0x01". The case of `alias` does not matter.
   std::optional<std::string> definition_of(std::string_view alias) const;
+  EventMeasure measure_of(std::string_view alias) const;
 
   // Replaces the bits that one of terms() stands for. Throws UsageError if `value` does not fit.
   void set_term(perfdata::Attr& attr, std::string_view term, uint64_t value) const;

@@ -14,6 +14,11 @@ namespace kvmprof::events {
 [[nodiscard]] std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& targets,
                                                         Diagnostics& diagnostics);
 
+// What ENOENT means for an event in a cgroup.
+inline constexpr std::string_view kCgroupLacksController =
+    "it has no perf_event controller yet; enable any controller in the root's "
+    "cgroup.subtree_control";
+
 // The cause and the remedy for an errno of perf_event_open.
 std::string explain_refusal(int code, const perfdata::Attr& attr, bool whole_cpu);
 

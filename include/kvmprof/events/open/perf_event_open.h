@@ -4,6 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cerrno>
+
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/perfdata/format/attr.h"
 
@@ -15,6 +17,13 @@ struct EventTarget {
   int cpu = -1;        // -1: every CPU
   int cgroup_fd = -1;  // takes the place of `tid`
 };
+
+// Two kinds of errno from the system call.
+inline bool is_denied(int code) { return code == EACCES || code == EPERM; }
+
+inline bool is_unsupported(int code) {
+  return code == ENOENT || code == ENODEV || code == ENXIO || code == EOPNOTSUPP;
+}
 
 // The system call. Gives no descriptor, with errno set, when the kernel refuses.
 inline UniqueFd open_perf_event(const perfdata::Attr& attr, EventTarget target = {},

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kvmprof/base/os/file.h"
+#include "kvmprof/events/open/inheritance.h"
 #include "kvmprof/events/open/signals.h"
 
 namespace kvmprof::events {
@@ -14,7 +15,8 @@ namespace kvmprof::events {
 class Workload {
  public:
   // What the command writes to one of the `diverted` descriptors goes to stderr.
-  Workload(std::vector<std::string> command, const std::vector<int>& diverted);
+  Workload(std::vector<std::string> command, const std::vector<int>& diverted,
+           const Inheritance& inheritance = {});
   Workload(const Workload&) = delete;
   Workload& operator=(const Workload&) = delete;
   // Asks a command that still runs to end, and does not wait for it.

@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "kvmprof/base/choices.h"
 #include "kvmprof/events/catalog/event_catalog.h"
+#include "kvmprof/events/catalog/pmu.h"
 #include "kvmprof/perfdata/header/metadata.h"
 
 namespace kvmprof::events {
@@ -29,6 +31,7 @@ struct ChosenEvent : perfdata::Event {
   std::vector<int> cpus;  // the only CPUs on which its PMU opens; empty for all
   SamplingTerms terms;
   bool switches_output = false;  // each of its samples ends a file of a series
+  EventMeasure measure;
   bool chose_privilege = false;  // u, k or h: no fallback may change what it excludes
   bool chose_machine = false;    // G or H
   bool most_precise = false;     // P: the attr has the highest precision, to be lowered as needed
@@ -40,8 +43,10 @@ struct ChosenEvent : perfdata::Event {
 
 // One text for each -e. Event::leader is an index into the result.
 // Throws UsageError for bad syntax and unknown names, and Error when tracefs is out of reach.
+// `own_events` are those that the caller measures itself. They come as dummy events.
 std::vector<ChosenEvent> parse_events(const std::vector<std::string>& texts,
-                                      const KernelFolders& folders = {});
+                                      const KernelFolders& folders = {},
+                                      const ChoiceNames& own_events = {});
 
 // Renames an event as perf does after falling back to user space: "cycles" becomes "cycles:u".
 void add_modifier_to_name(std::string& name, char modifier);

@@ -88,22 +88,32 @@ void declare_guest_unwind(Options& options, guest::GuestUnwind& method) {
                  guest::kGuestUnwindChoices, method);
 }
 
-void declare_targets(Options& options, events::TargetSettings& targets) {
-  options.flag("-a,--all-cpus", "record everything, on all CPUs", targets.all_cpus);
-  options.value("-C,--cpu", "LIST", "record on these CPUs, such as 0,2-3",
+void declare_targets(Options& options, events::TargetSettings& targets, TargetUse use) {
+  const bool records = use == TargetUse::Recording;
+  const auto help = [&](std::string_view rest) {
+    return fmt::format("{} {}", records ? "record" : "count", rest);
+  };
+  options.flag("-a,--all-cpus", help("everything, on all CPUs"), targets.all_cpus);
+  options.value("-C,--cpu", "LIST", help("on these CPUs, such as 0,2-3"),
                 parse_into(targets.cpus, cpu_list_value));
-  options.value("-p,--pid", "LIST", "record these processes",
+  options.value("-p,--pid", "LIST", help("these processes"),
                 [&](std::string_view text) { append(targets.pids, id_list_value(text)); });
   options.repeatable();
-  options.value("-t,--tid", "LIST", "record these threads",
+  options.value("-t,--tid", "LIST", help("these threads"),
                 [&](std::string_view text) { append(targets.tids, id_list_value(text)); });
   options.repeatable();
-  options.value("-u,--uid", {"USER", Completion::User}, "record this user's processes",
-                parse_into(targets.user, user_value));
-  options.value("--vm", kVmValue, "record these VMs, or 'all', with names from the guest's memory",
-                [&](std::string_view text) { append(targets.vms, kvm::parse_vm_list(text)); });
+  if (records) {
+    options.value("-u,--uid", {"USER", Completion::User}, "record this user's processes",
+                  parse_into(targets.user, user_value));
+  }
+  options.value(
+      "--vm", kVmValue,
+      records
+          ? "record these VMs, or 'all', with names from the guest's memory"
+          : "count these VMs, or 'all': each apart, with guest and host time and KVM's counters",
+      [&](std::string_view text) { append(targets.vms, kvm::parse_vm_list(text)); });
   options.repeatable();
-  options.value("-G,--cgroup", "LIST", "record in one cgroup, or in one for each event",
+  options.value("-G,--cgroup", "LIST", help("in one cgroup, or in one for each event"),
                 [&](std::string_view text) {
                   const auto count = std::ranges::count(text, ',') + 1;
                   for (int i = 0; i < count; ++i) {
@@ -113,6 +123,17 @@ void declare_targets(Options& options, events::TargetSettings& targets) {
   options.repeatable();
   options.flag("-i,--no-inherit", "do not follow new threads and children",
                [&](bool on) { targets.follow_children = !on; });
+}
+
+void declare_control(Options& options, std::optional<events::ControlEnds>& ends) {
+  options.value("--control", "fifo:CTL[,ACK]|fd:CTL[,ACK]",
+                "take enable, disable, stop and perf's other commands from CTL, and answer on ACK",
+                parse_into(ends, events::parse_control_ends));
+}
+
+std::chrono::milliseconds delay_value(std::string_view text) {
+  return text == "-1" ? events::SamplingSettings::kUntilEnabled
+                      : std::chrono::milliseconds(integer_value(text, 0, INT32_MAX));
 }
 
 void declare_ring_size(Options& options, events::SamplingSettings& sampling) {

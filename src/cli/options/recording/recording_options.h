@@ -9,8 +9,13 @@ namespace kvmprof::cli {
 void declare_recording(Options& options, record::RecordSettings& settings);
 // Parts of declare_recording().
 void declare_guest_unwind(Options& options, guest::GuestUnwind& method);
-void declare_targets(Options& options, events::TargetSettings& targets);
+enum class TargetUse : uint8_t { Recording, Counting };
+void declare_targets(Options& options, events::TargetSettings& targets,
+                     TargetUse use = TargetUse::Recording);
 void declare_ring_size(Options& options, events::SamplingSettings& sampling);
+void declare_control(Options& options, std::optional<events::ControlEnds>& ends);
+// The value of -D.
+std::chrono::milliseconds delay_value(std::string_view text);
 // For the commands that write a file.
 void declare_output(Options& options, record::RecordSettings& settings, bool& quiet);
 // Refuses options that contradict each other, and adds what the words before the command say.
