@@ -32,7 +32,7 @@ perf's files.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # The libraries are loaded when they are asked for, so dpkg-shlibdeps cannot see them.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libarchive13, libpfm4")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libarchive13, libipt2, libpfm4")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libdebuginfod1, libunwind8, less")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, libguestfs0")
 include(CPack)

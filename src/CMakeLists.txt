@@ -18,6 +18,7 @@ find_path(PROTOZERO_HEADERS protozero/pbf_builder.hpp REQUIRED)
 # Only the headers: these libraries are loaded when they are needed. LLVM's libunwind lacks this one.
 find_path(LIBUNWIND_HEADERS libunwind-x86_64.h REQUIRED)
 find_path(LIBARCHIVE_HEADERS archive_entry.h REQUIRED)
+find_path(LIBIPT_HEADERS intel-pt.h REQUIRED)
 find_path(LIBPFM_HEADERS perfmon/pfmlib_perf_event.h REQUIRED)
 
 # These mostly wait for the user or the kernel, and -O2 would only lengthen the build.
@@ -67,6 +68,9 @@ kvmprof_module(ksyms USES symbols)
 kvmprof_module(unwind USES base LIBRARIES PkgConfig::libdw PkgConfig::libelf Zydis::Zydis)
 target_include_directories(kvmprof_unwind SYSTEM PRIVATE ${LIBUNWIND_HEADERS})
 
+kvmprof_module(trace USES base LIBRARIES Zydis::Zydis)
+target_include_directories(kvmprof_trace SYSTEM PRIVATE ${LIBIPT_HEADERS})
+
 kvmprof_module(guest USES unwind LIBRARIES PkgConfig::libbpf PkgConfig::libelf)
 
 kvmprof_module(kvm USES guest LIBRARIES nlohmann_json::nlohmann_json PkgConfig::libseccomp)
@@ -81,7 +85,7 @@ kvmprof_module(probe_child USES probe)
 
 kvmprof_module(record USES probe ksyms LIBRARIES PkgConfig::libbpf)
 
-kvmprof_module(resolve USES perfdata ksyms unwind)
+kvmprof_module(resolve USES perfdata ksyms trace unwind)
 
 kvmprof_module(disks USES guest resolve)
 

@@ -16,6 +16,7 @@
 #include "machines/machines.h"
 #include "shown_samples.h"
 #include "stack_builder.h"
+#include "traces/trace_replay.h"
 #include "user_stacks.h"
 
 namespace kvmprof::resolve {
@@ -68,10 +69,17 @@ class SampleResolver::Implementation {
         diagnostics_(diagnostics),
         source_(std::move(source)),
         machines_(*source_, *store_, settings_, diagnostics),
-        user_stacks_(metadata_, settings_, workers_.count(), diagnostics) {}
+        user_stacks_(metadata_, settings_, workers_.count(), diagnostics) {
+    if (!trace_plan_) return;
+    traces_.emplace(*trace_plan_, metadata_, machines_,
+                    TracedCode(settings_.kernel_files.recording_folder, diagnostics),
+                    TraceSampler(*trace_plan_, *stack_builder_,
+                                 std::bind_front(&Implementation::deliver_traced, this)));
+  }
 
   void run(SampleSink& sink) {
     deliver_batches(SIZE_MAX, sink);
+    if (traces_) traces_->finish(sink, diagnostics_);
     SampleVisitor repeats([&](const ResolvedSample& wait) { hand_over(wait, sink); });
     lasting_waits_.settle(repeats);
     tell_progress(true);
@@ -122,7 +130,8 @@ class SampleResolver::Implementation {
         more = more && count < limit && !sink.has_enough() && source_->read(filling_.batch);
         if (!more) return;
         ++count;
-        take_in(filling_.batch.records, sink);
+        traces_ ? take_in_among_traces(filling_.batch.records, sink)
+                : take_in(filling_.batch.records, sink);
       };
       share_out(unwinding_, meanwhile);
       machines_.commit_copies();
@@ -149,13 +158,7 @@ class SampleResolver::Implementation {
     if (pending.unwound.size() < count) pending.unwound.resize(count);
     const auto unwind_item = [&](size_t item, size_t worker) {
       const size_t first = item * kRecordsPerItem;
-      for (size_t index = first; index < std::min(first + kRecordsPerItem, count); ++index) {
-        pending.unwound[index].clear();
-        auto* const sample = std::get_if<PendingSample>(&pending.waiting[index]);
-        if (sample == nullptr || !needs_unwinding(*sample)) continue;
-        sample->stack_end = user_stacks_.unwind(sample->fields, attr_of(*sample->record),
-                                                sample->spaces, worker, pending.unwound[index]);
-      }
+      unwind_some(pending, first, std::min(first + kRecordsPerItem, count), worker);
     };
     const size_t reads = metadata_.file.pipe_format || workers_.count() == 1 ? 0 : 1;
     const auto do_item = [&](size_t item, size_t worker) {
@@ -163,6 +166,27 @@ class SampleResolver::Implementation {
     };
     workers_.for_each(reads + ((count + kRecordsPerItem - 1) / kRecordsPerItem), do_item,
                       meanwhile);
+  }
+
+  void unwind_some(UnwindBatch& pending, size_t first, size_t end, size_t worker) {
+    for (size_t index = first; index < end; ++index) {
+      pending.unwound[index].clear();
+      auto* const sample = std::get_if<PendingSample>(&pending.waiting[index]);
+      if (sample == nullptr || !needs_unwinding(*sample)) continue;
+      sample->stack_end = user_stacks_.unwind(sample->fields, attr_of(*sample->record),
+                                              sample->spaces, worker, pending.unwound[index]);
+    }
+  }
+
+  // A trace's samples come between the records, so none of those may wait for a worker.
+  void take_in_among_traces(std::span<const Record> records, SampleSink& sink) {
+    for (; !records.empty(); records = records.subspan(1)) {
+      traces_->catch_up_with(records.front(), sink);
+      if (!handle(records.front(), records.subspan(1), sink)) ++damaged_records_;
+      filling_.unwound.resize(filling_.waiting.size());
+      unwind_some(filling_, 0, filling_.waiting.size(), 0);
+      deliver_waiting(filling_, sink);
+    }
   }
 
   void take_in(std::span<const Record> records, SampleSink& sink) {
@@ -298,6 +322,19 @@ class SampleResolver::Implementation {
     if (!skips_samples_) hand_over(sample, sink, stack_end);
   }
 
+  void deliver_traced(size_t event, const perfdata::Sample& fields, const CodeView& view,
+                      const TraceDetail& detail, SampleSink& sink) {
+    const bool has_stack = settings_.stacks && !fields.callchain.at_end();
+    hand_over({.fields = fields,
+               .event = event,
+               .period = fields.period,
+               .task = view.task,
+               .frame = stack_builder_->own_frame(fields, view.spaces),
+               .stack = has_stack ? stack_builder_->stack(fields, {}, view.spaces) : StackId::Empty,
+               .trace = &detail},
+              sink);
+  }
+
   // The sample speaks for each event whose counter it read, with what that gained as its period.
   void deliver_gains(ResolvedSample sample, const perfdata::Attr& attr, StackEnd stack_end,
                      SampleSink& sink) {
@@ -347,6 +384,8 @@ class SampleResolver::Implementation {
   ResolverSettings settings_;
   Diagnostics& diagnostics_;
   std::unique_ptr<perfdata::RecordSource> source_;
+  // This adds events, and so comes before all that looks at them.
+  std::optional<TracePlan> trace_plan_ = plan_traces(*source_, settings_.trace, diagnostics_);
   const perfdata::Metadata& metadata_ = source_->metadata();
   EventSwitch event_switch_{settings_.event_switch, metadata_};
   SampleSink* onlooker_ = nullptr;
@@ -359,6 +398,7 @@ class SampleResolver::Implementation {
   std::optional<StackBuilder> stack_builder_{std::in_place, store_->stacks(), machines_.host_jit(),
                                              settings_.max_stack};
   perfdata::CounterGains counter_gains_{metadata_.events};
+  std::optional<TraceReplay> traces_;
   PendingSample sample_;  // kept, since assigning an unchanged address space costs nothing
   UnwindBatch filling_;
   UnwindBatch unwinding_;

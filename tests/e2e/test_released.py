@@ -18,7 +18,7 @@ SCRIPT_FIELDS = ("vm vcpu comm pid tid guest_pid guest_tid cpu misc time period 
                  "weight ip sym symoff dso srcline insnlen insn disasm")
 
 # The opposites of options that only confirm what kvmprof always does.
-REFUSED = {"--itrace", "--branch-stack", "--no-timestamp"}
+REFUSED = {"--branch-stack", "--no-timestamp"}
 
 # A command line that ends in an option, and the words which that option takes.
 CHOICES = [

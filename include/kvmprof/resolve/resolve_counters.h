@@ -30,6 +30,22 @@ inline constexpr Counter<double> kStacksNotInRoot{"stacks_not_in_root"};
 inline constexpr Counter<double> kStacksUnfinished{"stacks_unfinished"};
 inline constexpr Counter<uint64_t> kTooManyJitLines{"too_many_jit_lines"};
 
+inline constexpr Counter<> kNoTraceToDecode{"no_trace_to_decode"};
+inline constexpr Counter<> kTraceLacksBranches{"trace_lacks_branches"};
+inline constexpr Counter<> kTraceLacksSwitches{"trace_lacks_switches"};
+inline constexpr Counter<> kSleepStatesSkipped{"sleep_states_skipped"};
+inline constexpr Counter<> kTraceLacksKernelCode{"trace_lacks_kernel_code"};
+inline constexpr Counter<std::string> kTraceLacksGuestCode{"trace_lacks_guest_code"};  // the VM
+inline constexpr Counter<std::string> kTraceLacksCode{"trace_lacks_code"};             // the path
+// Gaps in traces, by their cause.
+inline constexpr Counter<uint64_t> kTraceIsDamaged{"trace_is_damaged"};
+inline constexpr Counter<uint64_t> kTraceLeftKnownCode{"trace_left_known_code"};
+inline constexpr Counter<uint64_t> kTraceMisfits{"trace_misfits"};
+inline constexpr Counter<uint64_t> kTraceOverflowed{"trace_overflowed"};
+inline constexpr Counter<uint64_t> kTraceWasLost{"trace_was_lost"};
+inline constexpr Counter<uint64_t> kTraceIsEndless{"trace_is_endless"};
+inline constexpr Counter<uint64_t> kTraceHasSnapshots{"trace_has_snapshots"};
+
 // The path of a JIT map or dump.
 inline constexpr Counter<std::string, std::string> kJitFileOfAnotherMachine{
     "jit_file_of_another_machine"};  // and the recording's host

@@ -8,6 +8,7 @@
 #include "kvmprof/ksyms/find/kernel_finder.h"
 #include "kvmprof/perfdata/read/record_source.h"
 #include "kvmprof/resolve/sample_sink.h"
+#include "kvmprof/resolve/trace_settings.h"
 #include "kvmprof/unwind/unwinder.h"
 
 namespace kvmprof::resolve {
@@ -39,6 +40,7 @@ struct ResolverSettings {
   unwind::UnwinderKind unwinder = unwind::UnwinderKind::Builtin;
   size_t jobs = 1;
   EventSwitchSettings event_switch;
+  std::optional<TraceSettings> trace;  // needs a source that can be read again
   // Only for a large file: hears of each new percentage read, and of 100 when the run is over.
   std::function<void(unsigned percent)> on_progress;
 };

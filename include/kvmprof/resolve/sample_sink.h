@@ -54,6 +54,9 @@ inline Task import_task(Task task, StoreImporter& importer) {
   return task;
 }
 
+struct TraceDetail;
+struct TraceError;
+
 // The task, the frame and the stack belong to a SymbolStore. The rest lasts for one call of a sink.
 struct ResolvedSample {
   const perfdata::Sample& fields;
@@ -63,6 +66,7 @@ struct ResolvedSample {
   FrameId frame;
   StackId stack;
   const AddressSpace* host_kernel = nullptr;  // for the addresses in a tracepoint's fields
+  const TraceDetail* trace = nullptr;         // for a sample that was made from a hardware trace
 };
 
 // Lasts for one call of a sink.
@@ -92,6 +96,7 @@ class SampleSink {
   virtual void on_extension(const perfdata::Extension& /*extension*/, uint64_t /*time*/) {}
   // Only for those that the source was told to copy, and before they take effect.
   virtual void on_verbatim(const ResolvedVerbatim& /*verbatim*/) {}
+  virtual void on_trace_error(const TraceError& /*error*/) {}
   // None for a sink that leaves nothing out.
   virtual std::optional<Focus> focus() { return std::nullopt; }
   // Ends the reading early. What has been read by then still arrives.

@@ -1,4 +1,5 @@
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/os/file.h"
 #include "kvmprof/output/archive/bundle.h"
 #include "kvmprof/output/header/header_printer.h"
 #include "kvmprof/output/report/report_printer.h"
@@ -199,6 +200,7 @@ class ReportCommand : public Command {
             "first");
       resolve::ResolverSettings settings = reading_.resolver;
       settings.on_progress = std::move(on_progress);
+      if (is_directory(reading_.input)) settings.kernel_files.recording_folder = reading_.input;
       auto source = output::open_recording_or_bundle(reading_.input, &settings.paths, diagnostics);
       return std::make_unique<resolve::SampleResolver>(std::move(source), settings, diagnostics);
     };

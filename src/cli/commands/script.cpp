@@ -31,6 +31,7 @@ bool has_program_output(const perfdata::Event& event) {
 class ScriptCommand : public Command {
  public:
   void declare(Options& options) override {
+    reading_.trace.default_letters = "cxwpe";
     reading_.declare(options);
     options.words("-F,--fields", "LIST", "what to print, or with + and - what to add and drop: {}",
                   output::FieldChoice::names(),
@@ -56,10 +57,12 @@ class ScriptCommand : public Command {
     declare_lines(options);
     declare_records(options);
     declare_event_switch(options, reading_.resolver.event_switch);
+    trace_views_.declare(options, reading_.resolver.trace, settings_);
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
     reading_.complete(context);
+    trace_views_.complete(settings_);
     reading_.resolver.stacks = settings_.stacks;
     if (!settings_.fields.asks_for(output::Field::Owner) &&
         !settings_.fields.asks_for(output::Field::Side)) {
@@ -193,6 +196,7 @@ class ScriptCommand : public Command {
   }
 
   ReadingOptions reading_;
+  TraceViewOptions trace_views_;
   output::ScriptSettings settings_;
   bool header_ = false;
   bool header_only_ = false;

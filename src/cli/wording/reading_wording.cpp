@@ -26,7 +26,8 @@ void Wording::add_reading() {
       "{}: skipped {:#header feature} that this version of kvmprof does not know");
   add(kDamagedRecords, "{}: skipped {:#record} with damage, or of no known event");
   add(kDamagedFeatures, "{}: skipped {:#header feature} with damage, or cut short");
-  add(kAuxBytes, "{}: skipped {:size} of AUX trace data, which only perf decodes");
+  add(kAuxBytes,
+      "{}: skipped {:size} of AUX trace data; --itrace in script or report decodes Intel PT");
   add(kMissingUserStacks, "{}: the deferred user stack of {:#sample} never came");
   add(kLateRecords, "{}: {:#record} came too late to be put in time order");
 
@@ -35,6 +36,28 @@ void Wording::add_reading() {
       "{:#record} ({:.1f}%) were lost while recording; a larger -m or a lower -F would help");
   add(kRecordsAreBeingLost, "records are being lost; a larger -m or a lower -F would help");
   add(kUndecodedRecords, "skipped {:#damaged record}");
+  add(kNoTraceToDecode, "the recording has no Intel PT trace to decode");
+  add(kTraceLacksBranches, "the trace was recorded with branch=0, so it has no path to decode");
+  add(kTraceLacksSwitches,
+      "without times and context switches, all of a CPU's trace is taken for one thread's; record "
+      "with --per-thread, or with tsc=1 and --switch-events");
+  add(kSleepStatesSkipped, "the trace's events mwait, pwre, exstop and pwrx are left out");
+  add(kTraceLacksKernelCode,
+      "the trace leads into code of the host's kernel that is not at hand; record with --kcore, "
+      "or give --vmlinux");
+  add(kTraceLacksGuestCode,
+      "the trace leads into code of {} that is not at hand; give --guestvmlinux for its kernel, "
+      "or --guest-code if it runs its VMM's code");
+  add(kTraceLacksCode, "the trace leads into {}, whose code is not at hand");
+  add(kTraceIsDamaged, "the trace has {:#gap} at packets that are damaged or unknown");
+  add(kTraceLeftKnownCode, "the trace has {:#gap} where its code is not at hand");
+  add(kTraceMisfits,
+      "the trace has {:#gap} where it does not match the code; a kernel changes its own, which "
+      "record --kcore copies");
+  add(kTraceOverflowed, "the trace has {:#gap} where the CPU could not write it fast enough");
+  add(kTraceWasLost, "the trace has {:#gap} where data was lost; record with a larger -m ,PAGES");
+  add(kTraceIsEndless, "the trace has {:#gap} where the code never comes to its next packet");
+  add(kTraceHasSnapshots, "the trace has {:#gap} between snapshots");
   add(kBrokenCounts,
       "the counts in {:#sample} do not follow from earlier ones; periods there may be wrong");
   add(kGuessedStacks,

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
 #include <filesystem>
@@ -112,6 +113,28 @@ std::unique_ptr<perfdata::RecordSource> open_recording_or_bundle(
   if (paths != nullptr)
     paths->bundle = std::make_shared<symbols::BundledFiles>(bundle.unpack_rest());
   return perfdata::open_recording(std::move(recording), path, diagnostics, settings);
+}
+
+std::unique_ptr<perfdata::RecordSource> open_for_several_passes(
+    const std::string& path, symbols::SearchPaths* paths, Diagnostics& diagnostics,
+    const perfdata::ReadSettings& settings) {
+  const bool is_stdin = path == "-";
+  struct stat status{};
+  is_stdin ? fstat(STDIN_FILENO, &status) : stat(path.c_str(), &status);
+  if (!S_ISFIFO(status.st_mode) && !S_ISSOCK(status.st_mode))
+    return open_recording_or_bundle(path, paths, diagnostics, settings);
+  const std::string name = is_stdin ? "standard input" : path;
+  const UniqueFd named_pipe = is_stdin ? UniqueFd() : open_for_reading(path);
+  UniqueFd copy = make_nameless_file();
+  ByteBuffer piece(kBundlePieceSize);
+  for (;;) {
+    const std::optional<size_t> size =
+        read_fully(is_stdin ? STDIN_FILENO : named_pipe.get(), piece);
+    if (!size) fail_errno("cannot read {}", printable(name));
+    if (*size == 0) return perfdata::open_recording(std::move(copy), name, diagnostics, settings);
+    if (!write_fully(copy.get(), Bytes(piece).first(*size)))
+      fail_errno("cannot save {} in the folder for temporary files (TMPDIR)", printable(name));
+  }
 }
 
 }  // namespace kvmprof::output

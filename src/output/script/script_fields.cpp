@@ -6,6 +6,7 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/resolve/trace_detail.h"
 
 namespace kvmprof::output {
 namespace {
@@ -49,12 +50,17 @@ constexpr auto kFields = std::to_array<FieldInfo>({
     {Field::Insnlen, "insnlen", PERF_SAMPLE_IP},
     {Field::Insn, "insn", PERF_SAMPLE_IP},
     {Field::Disasm, "disasm", PERF_SAMPLE_IP},
+    {Field::Flags, "flags"},
+    {Field::Callindent, "callindent"},
+    {Field::Ipc, "ipc"},
+    {Field::Synth, "synth"},
 });
 
 std::string_view kind_of(const perfdata::Attr& attr) {
   if (attr.type == PERF_TYPE_HARDWARE || attr.type == PERF_TYPE_HW_CACHE) return "hw";
   if (attr.type == PERF_TYPE_SOFTWARE) return "sw";
   if (attr.type == PERF_TYPE_TRACEPOINT) return "trace";
+  if (attr.type == resolve::kSynthesizedType) return "synth";
   return attr.type == PERF_TYPE_BREAKPOINT ? "break" : "raw";
 }
 
@@ -67,6 +73,10 @@ Fields default_fields(const perfdata::Attr& attr) {
     fields.set(field, !is_tracepoint || attr.samples(PERF_SAMPLE_CALLCHAIN));
   }
   for (const Field field : {Addr, Weight}) fields.set(field, kind_of(attr) == "raw");
+  if (kind_of(attr) == "synth") {
+    fields.set(Synth, true);
+    fields.set(Period, false);
+  }
   return fields;
 }
 
@@ -111,13 +121,21 @@ bool FieldChoice::asks_for(Field field) const {
 
 std::vector<Fields> FieldChoice::fields_for(const perfdata::Metadata& metadata) const {
   std::vector<Fields> by_event;
+  // Then fields are chosen for the trace's samples, whatever the recorded events have.
+  const bool decodes_trace = std::ranges::any_of(metadata.events, &perfdata::Event::is_from_trace);
   for (const perfdata::Event& event : metadata.events) {
     const Choice& choice = choices_[static_cast<size_t>(
         std::ranges::find(kKinds, kind_of(event.attr)) - kKinds.begin())];
     Fields fields = choice.replaces_defaults ? Fields() : default_fields(event.attr);
+    // As in perf, any choice of fields but +flags drops a branch's target, unless it names addr.
+    const bool is_plain = !choice.replaces_defaults && choice.removed.empty() &&
+                          (choice.added.empty() || choice.added == Fields{Field::Flags});
+    if (event.is_from_trace && event.attr.samples(PERF_SAMPLE_ADDR) && is_plain)
+      fields.set(Field::Addr, true);
     for (const auto& [field, name, needs] : kFields) {
-      const bool recorded = needs == 0 || event.attr.samples(needs);
-      if (choice.added.has(field) && !recorded && !is_dummy(event.attr)) {
+      const bool recorded =
+          needs == 0 || event.attr.samples(needs) || (event.is_from_trace && field == Field::Addr);
+      if (choice.added.has(field) && !recorded && !is_dummy(event.attr) && !decodes_trace) {
         fail("cannot print the field '{}': the samples of {} do not have it", name, event.name);
       }
       fields.set(field, recorded && !choice.removed.has(field) &&

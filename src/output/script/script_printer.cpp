@@ -18,6 +18,7 @@
 #include "script/frame_text.h"
 #include "script/script_clock.h"
 #include "script/source_code_lines.h"
+#include "script/trace_text.h"
 
 namespace kvmprof::output {
 namespace {
@@ -77,6 +78,7 @@ class ScriptPrinter : public resolve::SampleSink {
   void on_sample(const resolve::ResolvedSample& sample) override {
     const EventFormat& format = formats_[sample.event];
     const Fields fields = format.fields;
+    if (!settings_.graph_functions.empty() && !trace_text_.is_in_graph(sample)) return;
     if (fields.empty() || !filter_.selects(sample)) return;
     printed_.add(sample.frame, sample.task.vm);
     print_start(format, sample.fields, sample.task, sample.fields.mode);
@@ -85,6 +87,12 @@ class ScriptPrinter : public resolve::SampleSink {
       out_.put(' ');
     }
     if (fields.has(Field::Event)) out_.put(format.label);
+    if (fields.has(Field::Flags)) trace_text_.put_flags(sample);
+    if (sample.trace && sample.trace->is_branch) {
+      trace_text_.put_branch(sample, fields, *format.frames);
+      return end_sample(sample, fields);
+    }
+    if (sample.trace && fields.has(Field::Synth)) trace_text_.put_payload(*sample.trace);
     if (fields.has(Field::Trace) && !sample.fields.raw.empty()) {
       host_kernel_ = sample.host_kernel;
       tracepoints_.print(store_.metadata().events[sample.event].attr, sample.fields, out_);
@@ -96,12 +104,14 @@ class ScriptPrinter : public resolve::SampleSink {
     if (fields.has(Field::Ip)) print_code(format, sample);
     if (fields.has(Field::BpfOutput) && is_bpf_output(store_.metadata().events[sample.event]))
       print_bpf_output(sample.fields.raw, out_);
-    if (fields.has(Field::Insnlen) || fields.has(Field::Insn) || fields.has(Field::Disasm)) {
-      out_.put(format.frames->instruction(sample.frame));
-    }
-    out_.put('\n');
-    if (fields.has(Field::Srccode)) source_code_.print(sample, out_);
-    if (settings_.after_sample) settings_.after_sample(sample.event, out_);
+    trace_text_.put_instruction(sample, fields, *format.frames);
+    if (sample.trace && fields.has(Field::Ipc)) trace_text_.put_speed(*sample.trace);
+    end_sample(sample, fields);
+  }
+
+  void on_trace_error(const resolve::TraceError& error) override {
+    if (!filter_.in_scope(error.id)) return;
+    trace_text_.put_error(error);
     after_item_();
   }
 
@@ -149,6 +159,13 @@ class ScriptPrinter : public resolve::SampleSink {
   }
 
  private:
+  void end_sample(const resolve::ResolvedSample& sample, Fields fields) {
+    out_.put('\n');
+    if (fields.has(Field::Srccode)) source_code_.print(sample, out_);
+    if (settings_.after_sample) settings_.after_sample(sample.event, out_);
+    after_item_();
+  }
+
   void learn_module_path(const perfdata::Sideband& record) {
     const auto* const map = std::get_if<perfdata::MmapRecord>(&record.what);
     if (!map || map->mode != perfdata::CpuMode::Kernel || !map->path.starts_with('/')) return;
@@ -254,6 +271,7 @@ class ScriptPrinter : public resolve::SampleSink {
   ScriptClock clock_{settings_, store_.metadata()};
   SourceCodeLines source_code_{store_, settings_.symfs};
   KernelPaths kernel_paths_{.image = printable(settings_.vmlinux)};
+  TraceText trace_text_{settings_, store_, out_};
   std::map<Fields, FrameText> frame_texts_;
   std::vector<EventFormat> formats_;
   const resolve::AddressSpace* host_kernel_ = nullptr;  // of the sample being printed

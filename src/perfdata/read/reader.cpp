@@ -13,6 +13,7 @@
 #include "kvmprof/perfdata/read/deferred_stacks.h"
 
 #include "header/file_header.h"
+#include "read/aux_scan.h"
 #include "read/directory.h"
 #include "read/record_router.h"
 #include "read/verbatim_copier.h"
@@ -101,9 +102,16 @@ class Reader final : public RecordSource {
 
   bool can_be_read_again() const override { return input_.is_file(); }
   std::unique_ptr<RecordSource> read_again(Diagnostics& diagnostics) const override {
-    // A file is read by offsets, so the two do not disturb each other.
-    Input again(UniqueFd(fcntl(input_.fd(), F_DUPFD_CLOEXEC, 0)), input_.name());
-    return std::make_unique<Reader>(std::move(again), path_, diagnostics);
+    return std::make_unique<Reader>(input_again(), path_, diagnostics);
+  }
+
+  AuxTraces find_traces() const override {
+    return input_.is_file() ? scan_for_traces(input_again(), metadata(), *index_) : AuxTraces();
+  }
+  void adopt_traces(const std::vector<Event>& events) override {
+    std::ranges::copy(events, std::back_inserter(builder_.metadata().events));
+    prepare_for_deferred_stacks();
+    skips_traces_ = false;
   }
 
   void stop_waiting() override { waits_ = false; }
@@ -129,6 +137,11 @@ class Reader final : public RecordSource {
   }
 
  private:
+  // A file is read by offsets, so the two do not disturb each other.
+  Input input_again() const {
+    return {UniqueFd(fcntl(input_.fd(), F_DUPFD_CLOEXEC, 0)), input_.name()};
+  }
+
   size_t count_ahead() {
     const std::scoped_lock lock(ahead_mutex_);
     return ahead_.size();
@@ -163,6 +176,10 @@ class Reader final : public RecordSource {
     index_ = router_.index();
     if (index_ == nullptr) fail("{} is damaged or cut short: it lists no events", input_.name());
     builder_.finish();
+    prepare_for_deferred_stacks();
+  }
+
+  void prepare_for_deferred_stacks() {
     if (defers_stacks(metadata().events)) {
       deferred_.emplace(metadata().events, metadata().order, DeferredStacks::Overflow::Overtake);
     }
@@ -280,7 +297,7 @@ class Reader final : public RecordSource {
       if (count > 0) diagnostics_.count(counter, input_.name(), count);
     };
     router_.for_each_skipped(tell);
-    tell(kAuxBytes, aux_bytes);
+    tell(kAuxBytes, skips_traces_ ? aux_bytes : 0);
     tell(kMissingUserStacks, deferred_ ? deferred_->incomplete() : 0);
     tell(kLateRecords, queue_.late_records() + (deferred_ ? deferred_->overtaken() : 0));
   }
@@ -307,6 +324,7 @@ class Reader final : public RecordSource {
   uint64_t release_up_to_ = 0;
   bool drained_ = false;
   bool waits_ = true;
+  bool skips_traces_ = true;
 
   std::mutex source_mutex_;  // for all of the above
   std::mutex ahead_mutex_;   // so that taking a batch need not wait for the next

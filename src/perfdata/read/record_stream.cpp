@@ -88,9 +88,11 @@ std::optional<Record> RecordStream::open(Record record) {
     case RecordType::Auxtrace: {
       const uint64_t size = body.u64();
       if (source_ == &expanded_) break;
+      aux_header_.assign(record.body.begin(), record.body.end());
+      aux_position_ = input_.position() - plain_.unread().remaining();
       if (!take_payload(size, nullptr)) return std::nullopt;
       aux_bytes_ += size;
-      return Record{.type = record.type};
+      return Record{.type = record.type, .body = aux_header_};
     }
     default:
       return record;

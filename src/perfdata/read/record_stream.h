@@ -49,7 +49,7 @@ class RecordStream {
   void show_records_to(Witness witness) { witness_ = std::move(witness); }
 
   // Gives nothing at the end, and if it would have to wait but may not.
-  // The body of HeaderTracingData is the blob that follows it; that of Auxtrace is empty.
+  // The body of HeaderTracingData is the blob that follows it; that of Auxtrace lacks the trace.
   std::optional<Record> next(bool may_wait = true);
   // The short cut past next(): shows `visit` the samples that come next and are already in memory.
   void for_each_sample(const auto& visit) {
@@ -65,13 +65,15 @@ class RecordStream {
     }
     if (source_ == &expanded_) expanded_records_ += count;
   }
-  // Holds the last record, unless that was HeaderTracingData.
+  // Holds the last record, unless that was HeaderTracingData or Auxtrace.
   const ChunkRef& chunk() const { return source_->chunk(); }
 
   bool ended() const { return fault_.has_value(); }
   // Why the stream ended early, if it did.
   const EarlyEnd* fault() const { return fault_.value_or(nullptr); }
   uint64_t aux_bytes() const { return aux_bytes_; }
+  // Where in the input the trace of the last Auxtrace record begins.
+  uint64_t aux_position() const { return aux_position_; }
 
  private:
   std::optional<Record> open(Record record);
@@ -98,6 +100,8 @@ class RecordStream {
   uint64_t shown_offset_ = 0;
 
   ByteBuffer tracing_data_;
+  ByteBuffer aux_header_;
+  uint64_t aux_position_ = 0;
   uint64_t aux_bytes_ = 0;
   std::optional<const EarlyEnd*> fault_;  // set at the end; null if that was a proper one
 };

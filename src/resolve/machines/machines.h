@@ -31,6 +31,7 @@ class Machines {
   Name comm_of(const perfdata::SampleId& id) { return threads_.get(id.pid, id.tid).comm; }
 
   const AddressSpace& host_kernel() const { return kernel_.space(); }
+  const Threads& threads() const { return threads_; }
   HostJit& host_jit() { return jit_; }
   const Guests& guests() const { return guests_; }
   void commit_copies() { guests_.commit_copies(); }

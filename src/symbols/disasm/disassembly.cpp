@@ -79,4 +79,9 @@ std::vector<Instruction> disassemble(const ElfFile& file, Range<ElfAddress> rang
   return instructions;
 }
 
+std::string disassemble_one(Bytes code, uint64_t address, bool is_64_bit) {
+  const x86::InstructionDecoder decoder(is_64_bit ? EM_X86_64 : EM_386, AssemblySyntax::Att);
+  return decoder.decode(code, address).text;
+}
+
 }  // namespace kvmprof::symbols

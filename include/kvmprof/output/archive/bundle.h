@@ -21,4 +21,9 @@ std::unique_ptr<perfdata::RecordSource> open_recording_or_bundle(
     const std::string& path, symbols::SearchPaths* paths, Diagnostics& diagnostics,
     const perfdata::ReadSettings& settings = {});
 
+// The same, but a pipe is first saved to a temporary file, so that it can be read again.
+std::unique_ptr<perfdata::RecordSource> open_for_several_passes(
+    const std::string& path, symbols::SearchPaths* paths, Diagnostics& diagnostics,
+    const perfdata::ReadSettings& settings);
+
 }  // namespace kvmprof::output

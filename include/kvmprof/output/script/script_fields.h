@@ -43,6 +43,10 @@ enum class Field : uint8_t {
   Insnlen,
   Insn,
   Disasm,
+  Flags,
+  Callindent,
+  Ipc,
+  Synth,
 };
 
 class Fields {
@@ -68,7 +72,8 @@ class Fields {
 class FieldChoice {
  public:
   static ChoiceNames names();
-  // "comm,tid", "+pid,-period", or either after "hw:", "sw:", "trace:", "raw:" or "break:".
+  // "comm,tid", "+pid,-period", or either after "hw:", "sw:", "trace:", "raw:", "break:" or
+  // "synth:".
   // Throws UsageError.
   void parse(std::string_view text);
 
@@ -83,7 +88,8 @@ class FieldChoice {
     Fields removed;
   };
 
-  static constexpr std::array<std::string_view, 5> kKinds = {"hw", "sw", "trace", "raw", "break"};
+  static constexpr std::array<std::string_view, 6> kKinds = {"hw",  "sw",    "trace",
+                                                             "raw", "break", "synth"};
   static void apply(std::string_view list, Choice& choice);
 
   std::array<Choice, kKinds.size()> choices_;

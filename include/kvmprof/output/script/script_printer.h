@@ -35,6 +35,8 @@ struct ScriptSettings {
   std::string symfs;
   // Gets `out` when it ends with the text of a sample of that event.
   std::function<void(size_t event, TextBuffer& out)> after_sample;
+  std::vector<std::string> graph_functions;
+  size_t path_width = 0;  // of the file before the field callindent
 
   // Whether the printer needs the records of this type verbatim.
   bool shows_verbatim(perfdata::RecordType type) const;

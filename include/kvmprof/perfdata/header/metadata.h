@@ -21,6 +21,7 @@ struct Event {
   size_t leader = 0;       // its own index unless it follows another in a group
   size_t group_size = 1;   // on a leader: the members, itself included, which follow it directly
   std::string group_name;  // on a leader; empty for an anonymous group
+  bool is_from_trace = false;  // in no file: its samples are made by decoding a hardware trace
 };
 
 struct BuildIdEntry {

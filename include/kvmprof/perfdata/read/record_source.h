@@ -10,6 +10,7 @@
 #include "kvmprof/base/diagnostics.h"
 #include "kvmprof/perfdata/format/perf_record.h"
 #include "kvmprof/perfdata/header/metadata.h"
+#include "kvmprof/perfdata/read/aux_traces.h"
 
 namespace kvmprof::perfdata {
 
@@ -33,8 +34,8 @@ class RecordSource {
  public:
   virtual ~RecordSource() = default;
 
-  // There is at least one event, and the events never change. Only the build ids can grow, in a
-  // pipe from `perf inject -b`.
+  // There is at least one event, and the events never change once reading has begun. Only the
+  // build ids can grow, in a pipe from `perf inject -b`.
   virtual const Metadata& metadata() const = 0;
   virtual std::optional<size_t> event_with_id(uint64_t id) const = 0;
   virtual ReadStatistics statistics() const = 0;
@@ -52,6 +53,11 @@ class RecordSource {
   virtual std::unique_ptr<RecordSource> read_again(Diagnostics& /*diagnostics*/) const {
     return nullptr;
   }
+
+  // Takes a pass over the input, and so finds none unless that can be read again.
+  virtual AuxTraces find_traces() const { return {}; }
+  // Before the first read(): the caller will decode those traces, into samples of these events.
+  virtual void adopt_traces(const std::vector<Event>& /*events*/) {}
 
   // Gets a later read() its batch. Another thread may call this while the owner is in any of these
   // functions but stop_waiting() and statistics(). Not for the pipe format, whose metadata grows.

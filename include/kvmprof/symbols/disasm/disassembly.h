@@ -28,4 +28,7 @@ bool can_disassemble(const ElfFile& file);
 std::vector<Instruction> disassemble(const ElfFile& file, Range<ElfAddress> range,
                                      AssemblySyntax syntax, const TargetNamer& name_target);
 
+// The first instruction of x86 code that ran at `address`, in AT&T syntax.
+std::string disassemble_one(Bytes code, uint64_t address, bool is_64_bit);
+
 }  // namespace kvmprof::symbols

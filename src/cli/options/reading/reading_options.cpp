@@ -67,7 +67,9 @@ Options::Handler names_into(std::vector<std::string>& names) {
 resolve::SampleResolver open_samples(const std::string& path, resolve::ResolverSettings settings,
                                      Diagnostics& diagnostics,
                                      const perfdata::ReadSettings& records) {
-  auto source = output::open_recording_or_bundle(path, &settings.paths, diagnostics, records);
+  const auto open =
+      settings.trace ? output::open_for_several_passes : output::open_recording_or_bundle;
+  auto source = open(path, &settings.paths, diagnostics, records);
   if (is_directory(path)) settings.kernel_files.recording_folder = path;
   return {std::move(source), settings, diagnostics};
 }
@@ -160,9 +162,7 @@ void ReadingOptions::declare_for_any_file(Options& options, std::string_view com
                                           std::string_view cpu_option) {
   declare_force(options);
   declare_jobs(options, resolver.jobs);
-  options.flag("--no-itrace", "skip hardware trace data, as kvmprof always does", [](bool skip) {
-    if (!skip) fail_usage("kvmprof does not decode hardware traces");
-  });
+  trace.declare(options, resolver.trace);
   declare_filters(options, filter, comms_option, cpu_option);
   declare_guest_filters(options, filter);
   declare_owner_filters(options, filter);

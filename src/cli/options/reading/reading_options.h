@@ -7,6 +7,8 @@
 #include "kvmprof/perfdata/read/reader.h"
 #include "kvmprof/resolve/sample_resolver.h"
 
+#include "options/reading/trace_options.h"
+
 namespace kvmprof::cli {
 
 // `path` may be a bundle.
@@ -39,6 +41,7 @@ struct ReadingOptions {
   perfdata::ReadSettings records;
   resolve::ResolverSettings resolver;
   analysis::FilterSettings filter;
+  TraceOptions trace;
 };
 
 // What the words before a command that reads samples say about their names.
