@@ -14,9 +14,9 @@ LiveFeed::LiveFeed(record::LiveRecorder& recorder, const Settings& settings,
     : LiveReader(recorder, settings.resolver, settings.interval, diagnostics),
       diagnostics_(diagnostics),
       past_(settings.past),
-      tasks_(settings.tasks),
+      filter_(settings.filter),
       shown_(std::make_shared<ProfileSnapshot>(resolver().epoch(), settings.profile)),
-      incoming_(std::make_shared<ProfileSnapshot>(resolver().epoch(), settings.profile, tasks_)),
+      incoming_(std::make_shared<ProfileSnapshot>(resolver().epoch(), settings.profile, filter_)),
       judges_names_(analysis::has(settings.profile.keys, analysis::dimensions::kSymbol)) {}
 
 void LiveFeed::read() {
@@ -40,7 +40,7 @@ void LiveFeed::refresh() {
   shown_ = std::move(incoming_);
   resolver().start_epoch();
   incoming_ =
-      std::make_shared<ProfileSnapshot>(resolver().epoch(), shown_->profile().settings(), tasks_);
+      std::make_shared<ProfileSnapshot>(resolver().epoch(), shown_->profile().settings(), filter_);
   start_interval();
 }
 

@@ -1,10 +1,47 @@
 #include "kvmprof/live/profile_snapshot.h"
 
 namespace kvmprof::live {
+namespace {
+
+constexpr uint64_t kFadeDivisor = 8;
+
+analysis::FilterSettings of_any_command(analysis::FilterSettings filter) {
+  filter.comms.clear();
+  return filter;
+}
+
+analysis::Counts without(const analysis::Counts& counts, uint64_t dropped) {
+  return {counts.period - (counts.period / counts.samples * dropped), counts.samples - dropped};
+}
+
+}  // namespace
+
+ProfileSnapshot::ProfileSnapshot(std::shared_ptr<resolve::SymbolStore> store,
+                                 const analysis::ProfileSettings& settings,
+                                 const analysis::FilterSettings& filter)
+    : store_(std::move(store)),
+      filter_(filter, *store_),
+      counted_(of_any_command(filter), *store_),
+      profile_(settings, filter_, store_->metadata().events.size()),
+      of_other_commands_(store_->metadata().events.size()) {}
+
+void ProfileSnapshot::on_sample(const resolve::ResolvedSample& sample) {
+  if (counted_.selects_task(sample.fields, sample.task) && !filter_.hides(sample.frame))
+    add(sample, {sample.period, 1});
+}
+
+void ProfileSnapshot::add_other_commands(size_t event, const analysis::Counts& counts) {
+  of_other_commands_[event] += counts;
+  profile_.add_to_total(event, counts);
+}
 
 void ProfileSnapshot::add(const resolve::ResolvedSample& sample, const analysis::Counts& counts) {
   samples_ += counts.samples;
-  const size_t key = index_of(*profile_.add(sample, counts));
+  if (!filter_.selects_task(sample.fields, sample.task))
+    return add_other_commands(sample.event, counts);
+  const std::optional<analysis::SampleKeyId> id = profile_.add(sample, counts);
+  if (!id) return;
+  const size_t key = index_of(*id);
   if (key >= exemplars_.size()) exemplars_.resize(key + 1);
   if (!exemplars_[key]) exemplars_[key] = {sample.fields.without_views(), sample.task};
 }
@@ -12,14 +49,18 @@ void ProfileSnapshot::add(const resolve::ResolvedSample& sample, const analysis:
 // Whole samples are dropped, counting on from entry to entry. Scaling each entry instead would
 // keep those with one sample for ever, or lose them at once, and they are most of any profile.
 void ProfileSnapshot::add_faded(ProfileSnapshot& earlier) {
-  constexpr uint64_t kFadeDivisor = 8;
+  for (size_t event = 0; event < earlier.of_other_commands_.size(); ++event) {
+    const analysis::Counts& counts = earlier.of_other_commands_[event];
+    const uint64_t dropped = (counts.samples + kFadeDivisor - 1) / kFadeDivisor;
+    if (dropped < counts.samples) add_other_commands(event, without(counts, dropped));
+  }
   resolve::StoreImporter importer(earlier.store(), store());
   spared_ = earlier.spared_;
   earlier.profile_.for_each([&](const auto& entry, analysis::Counts counts) {
     const uint64_t dropped = (spared_ + counts.samples) / kFadeDivisor;
     spared_ = (spared_ + counts.samples) % kFadeDivisor;
     if (dropped == counts.samples) return;
-    counts = {counts.period - (counts.period / counts.samples * dropped), counts.samples - dropped};
+    counts = without(counts, dropped);
 
     auto [fields, task] = *earlier.exemplars_[index_of(entry.key)];
     if (!task.vm) task.comm = earlier.store().comm_history().in_hindsight(task.comm);

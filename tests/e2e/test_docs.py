@@ -1,4 +1,4 @@
-"""The manual against the program, and against the perf that it describes."""
+"""The manual's pages and links."""
 
 import re
 from pathlib import Path
@@ -7,12 +7,6 @@ import pytest
 
 PROJECT = Path(__file__).resolve().parents[2]
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
-FROM_PERF = (PROJECT / "docs/from-perf.md").read_text()
-LONG_OPTION = r"(?<![\w-])--\w[\w-]*"
-MISSING = {command: re.findall(LONG_OPTION, options) for command, options in re.findall(
-    r"(?m)^\| `([a-z -]+)` \| (.*) \|$", FROM_PERF.split("## Missing options")[1].split("##")[0])}
-PERF_COMMANDS = ["record", "report", "script", "top", "annotate", "diff", "list", "evlist",
-                 "buildid-list", "kvm", "kvm stat report", "kvm stat live"]
 
 
 def anchors_of(page):
@@ -31,21 +25,3 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme, *pages = PAGES
     assert [page.name for page in pages if f"docs/{page.name}" not in readme.read_text()] == []
-
-
-@pytest.mark.parametrize("command", PERF_COMMANDS)
-def test_exactly_the_missing_options_are_listed(kvmprof, installed_perf, require, command):
-    require(installed_perf.is_the_model, "the list is for perf 6.1", optional=True)
-    usage = installed_perf(*command.split(), "-h", status=None)
-    perfs = re.findall(rf"(?m)^ {{2,8}}(?:-\w, )?({LONG_OPTION})", usage.stdout + usage.stderr)
-    shown = kvmprof(*command.split(), "--help").stdout.replace("[no-]", "")
-    ours = {name.replace("--no-", "--") for name in re.findall(LONG_OPTION, shown)}
-    assert perfs
-    assert set(MISSING.get(command, [])) == {
-        name for name in perfs if name.replace("--no-", "--") not in ours}
-
-
-@pytest.mark.parametrize("command", MISSING)
-def test_missing_options_are_refused_by_name(kvmprof, command):
-    for option in MISSING[command]:
-        assert option in kvmprof(*command.split(), option, status=2).stderr

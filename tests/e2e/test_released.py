@@ -75,7 +75,9 @@ def test_options_keep_their_choices(kvmprof, words, choices):
 
 
 @pytest.mark.parametrize("words", ["report --guest-", "script --guest-c", "top --guest-t",
-                                   "report --group- 0", "report --no-gr"])
+                                   "report --group- 0", "report --no-gr", "report --so sym",
+                                   "report --percent- 1", "annotate --so", "annotate --stdio-",
+                                   "top --k", "top --cou 1", "script --dem", "diff --unw builtin"])
 def test_newer_options_take_no_abbreviation_away(kvmprof, words):
     kvmprof(*words.split(), "--help")
 

@@ -232,3 +232,28 @@ def test_a_failure_to_start_stays_on_the_terminal(tmux, kvmprof_path):
     tmux.start(kvmprof_path, "top", "-p", 2**31 - 1)
     assert tmux.wait_for_exit() == 1
     assert str(2**31 - 1) in tmux.screen()
+
+
+@pytest.mark.parametrize("options, symbols", [
+    ("-g --symbols outer,work", {"outer", "work"}),
+    ("-g --no-children --ignore-callees ^outer$ -f 20", {"outer"}),
+    ("-g --max-stack 2 -f 40 -K --dsos spinner --comms spinner", {"leaf", "outer"})])
+def test_filters_choose_the_rows(kvmprof, spinner, start, options, symbols):
+    top = kvmprof.popen("top", *QUICKLY, *options.split(), "-p", start(spinner, FOR_EVER).pid)
+    first(each_table(top), lambda table: set(report_counts(table)) == symbols)
+
+
+def test_other_commands_count_in_the_total_and_hidden_code_does_not(kvmprof, spinner, start):
+    target = start(spinner, FOR_EVER)
+    others = each_table(kvmprof.popen("top", *QUICKLY, "--comms", "absent", "-p", target.pid))
+    assert not report_rows(first(others, lambda table: re.search(r"# Samples: \d\d", table)))
+    hidden = each_table(kvmprof.popen("top", *QUICKLY, "-U", "-p", target.pid))
+    assert not any("# Samples" in table for table in islice(hidden, 5))
+    target.send_signal(signal.SIGSTOP)
+    first(others, lambda table: "# Samples" not in table)
+
+
+def test_a_function_is_annotated_as_it_runs(kvmprof, spinner, start):
+    top = kvmprof.popen("top", *QUICKLY, "--sym-annotate", "leaf", "-M", "intel",
+                        "-p", start(spinner, FOR_EVER).pid)
+    assert "push   rbp" in first(each_table(top), lambda table: "<leaf>:" in table)

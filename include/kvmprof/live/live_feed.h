@@ -19,7 +19,7 @@ class LiveFeed : public LiveReader {
   struct Settings {
     resolve::ResolverSettings resolver;
     analysis::ProfileSettings profile;
-    analysis::FilterSettings tasks;  // only its lists of tasks may be set
+    analysis::FilterSettings filter;  // by neither time nor CPU
     std::chrono::milliseconds interval{2000};
     Past past = Past::Fades;
   };
@@ -43,7 +43,7 @@ class LiveFeed : public LiveReader {
  private:
   Diagnostics& diagnostics_;
   Past past_;
-  analysis::FilterSettings tasks_;
+  analysis::FilterSettings filter_;
   std::shared_ptr<ProfileSnapshot> shown_;
   std::shared_ptr<ProfileSnapshot> incoming_;
   Clock::time_point last_taken_ = interval_start();

@@ -11,15 +11,10 @@ namespace kvmprof::live {
 class ProfileSnapshot : public resolve::SampleSink {
  public:
   ProfileSnapshot(std::shared_ptr<resolve::SymbolStore> store,
-                  const analysis::ProfileSettings& settings, analysis::FilterSettings tasks = {})
-      : store_(std::move(store)),
-        filter_(std::move(tasks), *store_),
-        profile_(settings, filter_, store_->metadata().events.size()) {}
+                  const analysis::ProfileSettings& settings,
+                  const analysis::FilterSettings& filter = {});
 
-  // Samples of other tasks do not even count in the totals, where they could not fade.
-  void on_sample(const resolve::ResolvedSample& sample) override {
-    if (filter_.selects_task(sample.fields, sample.task)) add(sample, {sample.period, 1});
-  }
+  void on_sample(const resolve::ResolvedSample& sample) override;
   std::optional<resolve::Focus> focus() override { return filter_.focus(); }
   // Copies seven of every eight samples, which is how perf top fades. A chain of snapshots so holds
   // about eight intervals' worth however long it gets, and none depends on an earlier one.
@@ -38,11 +33,14 @@ class ProfileSnapshot : public resolve::SampleSink {
   };
 
   void add(const resolve::ResolvedSample& sample, const analysis::Counts& counts);
+  void add_other_commands(size_t event, const analysis::Counts& counts);
 
   std::shared_ptr<resolve::SymbolStore> store_;
   analysis::Filter filter_;
+  analysis::Filter counted_;  // of the tasks that count in the totals: any command's, as in perf
   analysis::Profile profile_;
-  std::vector<std::optional<Exemplar>> exemplars_;  // by key
+  std::vector<analysis::Counts> of_other_commands_;  // by event
+  std::vector<std::optional<Exemplar>> exemplars_;   // by key
   uint64_t samples_ = 0;
   uint64_t spared_ = 0;  // samples that were copied since one was last dropped
 };

@@ -42,7 +42,28 @@ std::string flattened(std::string_view source_line) {
   return printable(line);
 }
 
+// objdump's column, which has room for seven bytes.
+std::string encoding_of(Bytes bytes) {
+  std::string text;
+  for (const auto byte : bytes) text += fmt::format("{:02x} ", static_cast<unsigned>(byte));
+  return fmt::format("{:<24}", text);
+}
+
 }  // namespace
+
+double Annotation::share_of(const Counts& counts) const {
+  return percent_type.by_hits ? percent(counts.samples, whole.samples)
+                              : percent(counts.period, whole.period);
+}
+
+bool SampledFunction::is_called(std::string_view name, resolve::Symbolizer& symbolizer) const {
+  return name == symbolizer.function(function).symbol || name == symbolizer.name(function);
+}
+
+bool SampledFunction::is_same_code(const SampledFunction& other) const {
+  const auto table_of = [](const resolve::Dso* file) { return file ? file->symbols() : nullptr; };
+  return function == other.function && table_of(dso) == table_of(other.dso);
+}
 
 std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t event,
                                                resolve::SymbolStore& store) {
@@ -63,6 +84,7 @@ std::vector<SampledFunction> sampled_functions(const Profile& profile, size_t ev
     if (added) functions.push_back(std::move(around));
     SampledFunction& function = functions[index->second];
     function.total += counts;
+    function.of_event = profile.total(event);
     function.by_offset[store.symbolizer().site(frame).offset] += counts;
   }
   std::ranges::stable_sort(functions, std::greater(),
@@ -88,16 +110,23 @@ void Annotator::add_lines(const Listing& listing, const SampledFunction& sampled
     }
     previous = level;
     line.text = instruction.text;
+    if (settings_.encodings) line.encoding = encoding_of(instruction.bytes);
     line.tally = counts_within(sampled, instruction.address - start, instruction.bytes.size());
     annotation.lines.push_back(std::move(line));
   }
 }
 
 Annotator::Annotator(resolve::SymbolStore& store, AnnotationSettings settings)
-    : store_(store), settings_(std::move(settings)) {}
+    : store_(store),
+      settings_(std::move(settings)),
+      sources_(settings_.prefix, settings_.stripped_folders) {}
 
 Annotation Annotator::annotate(const SampledFunction& sampled) {
-  Annotation annotation{.function = sampled.function, .total = sampled.total};
+  Annotation annotation{.function = sampled.function,
+                        .path = sampled.dso ? sampled.dso->description().path.get() : nullptr,
+                        .total = sampled.total,
+                        .percent_type = settings_.percent_type,
+                        .whole = settings_.percent_type.global ? sampled.of_event : sampled.total};
   resolve::Symbolizer& symbolizer = store_.symbolizer();
   const bool named = !symbolizer.function(sampled.function).symbol.empty();
   const auto hit = named && sampled.dso ? sampled.dso->symbol_at(sampled.dso_offset) : std::nullopt;

@@ -53,7 +53,8 @@ Listing list_code(const resolve::Dso& dso, AddressRange dso_offsets, symbols::As
   const auto name_target = [&](ElfAddress target) -> std::string {
     const auto hit = symbol_at(target);
     if (!hit) return {};
-    const std::string name = symbolizer.shown_name(hit->symbol->name());
+    const std::string name =
+        symbolizer.shown_name(hit->symbol->name(), dso.kind() != resolve::Dso::Kind::File);
     return hit->offset == 0 ? name : fmt::format("{}+{:#x}", name, hit->offset);
   };
 

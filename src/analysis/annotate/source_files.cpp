@@ -9,6 +9,18 @@
 #include "kvmprof/symbols/find/search_paths.h"
 
 namespace kvmprof::analysis {
+namespace {
+
+std::string_view without_folders(std::string_view path, size_t count) {
+  for (; count > 0; --count) {
+    const size_t slash = path.find('/', path.find_first_not_of('/'));
+    if (slash == std::string_view::npos) break;
+    path.remove_prefix(slash);
+  }
+  return path;
+}
+
+}  // namespace
 
 std::optional<std::string_view> SourceFiles::text_of(const symbols::SourceLine& source,
                                                      const symbols::Binary& binary,
@@ -21,8 +33,9 @@ std::optional<std::string_view> SourceFiles::text_of(const symbols::SourceLine& 
                                : fmt::format("{}/{}", source.build_folder, source.file);
   std::span<const std::string> roots = binary.guest_roots();
   if (roots.empty()) roots = {&symfs, 1};
+  if (!prefix_.empty()) roots = {&prefix_, 1};
   for (const std::string& root : roots) {
-    const File& file = file_at(root, path);
+    const File& file = file_at(root, std::string(without_folders(path, stripped_folders_)));
     if (source.line == 0 || source.line > file.line_starts.size()) continue;
     std::string_view rest = std::string_view(file.text).substr(file.line_starts[source.line - 1]);
     const std::string_view line = take_until(rest, '\n');

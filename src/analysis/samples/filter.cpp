@@ -46,6 +46,8 @@ Filter::Filter(FilterSettings settings, resolve::SymbolStore& store)
   for (const std::string& symbol : settings_.symbols) {
     if (const auto address = parse_hex(symbol)) addresses_.push_back(*address);
   }
+  if (!settings_.ignored_callees.empty())
+    cutter_ = std::make_unique<CalleeCutter>(settings_.ignored_callees, store);
 }
 
 bool Filter::in_scope(const perfdata::SampleId& id) const {
@@ -57,6 +59,10 @@ bool Filter::in_scope(const perfdata::SampleId& id) const {
 }
 
 bool Filter::hides(resolve::FrameId frame) const {
+  if (settings_.hide_kernel || settings_.hide_user) {
+    const bool in_kernel = perfdata::is_kernel(store_.stacks().frames[frame].mode);
+    if (in_kernel ? settings_.hide_kernel : settings_.hide_user) return true;
+  }
   resolve::Symbolizer& symbolizer = store_.symbolizer();
   return settings_.hide_unnamed &&
          symbolizer.function(symbolizer.site(frame).function).symbol.empty();
@@ -83,17 +89,23 @@ bool Filter::selects_task(const perfdata::SampleId& id, const resolve::Task& tas
 }
 
 bool Filter::selects_code(const resolve::ResolvedSample& sample) {
-  const auto [dso, name] = verdict(sample.frame);
-  return dso && (name || selects_address(sample));
+  const auto [dso, name, part] = verdict(sample.frame);
+  return dso && part && (name || selects_address(sample));
 }
 
 bool Filter::selects_caller(resolve::FrameId frame, resolve::FunctionId function) {
-  return verdict(frame).dso && (settings_.symbols.empty() ||
-                                lists(settings_.symbols, store_.symbolizer().name(function)));
+  return verdict(frame).dso && has_part(function) &&
+         (settings_.symbols.empty() ||
+          lists(settings_.symbols, store_.symbolizer().name(function)));
+}
+
+bool Filter::has_part(resolve::FunctionId function) const {
+  return settings_.symbol_part.empty() ||
+         store_.symbolizer().name(function).find(settings_.symbol_part) != std::string_view::npos;
 }
 
 Filter::Verdict Filter::verdict(resolve::FrameId frame) {
-  if (settings_.dsos.empty() && settings_.symbols.empty()) return {};
+  if (settings_.dsos.empty() && !needs_names()) return {};
   if (index_of(frame) >= verdicts_.size()) verdicts_.resize(store_.stacks().frames.size());
   std::optional<Verdict>& known = verdicts_[index_of(frame)];
   if (known) return *known;
@@ -107,9 +119,11 @@ Filter::Verdict Filter::verdict(resolve::FrameId frame) {
                             lists(settings_.dsos, *dso->description().path)
                       : lists(settings_.dsos, "[unknown]");
   }
-  if (verdict.dso && !settings_.symbols.empty()) {
+  if (verdict.dso && needs_names()) {
     resolve::Symbolizer& symbolizer = store_.symbolizer();
-    verdict.name = lists(settings_.symbols, symbolizer.name(symbolizer.site(frame).function));
+    const resolve::FunctionId function = symbolizer.site(frame).function;
+    verdict.name = admits(settings_.symbols, symbolizer.name(function));
+    verdict.part = has_part(function);
   }
   return known.emplace(verdict);
 }
@@ -131,7 +145,7 @@ std::optional<resolve::Focus> Filter::focus(std::vector<bool> events) {
   if (by.host && by.guests && !lists(events, false) &&
       are_empty(by.cpus, times_, by.vms, by.owners, by.sides, by.comms, by.pids, by.tids,
                 by.guest_pids, by.guest_tids, by.guest_cgroups, by.guest_states, by.dsos,
-                by.symbols))
+                by.symbols, by.symbol_part))
     return std::nullopt;
   const auto has_task = [this, events = std::move(events)](const resolve::ResolvedSample& sample) {
     return (events.empty() || events[sample.event]) && in_scope(sample.fields) &&

@@ -53,6 +53,7 @@ Profile::Profile(ProfileSettings settings, Filter& filter, size_t event_count)
 
 std::optional<SampleKeyId> Profile::add(const resolve::ResolvedSample& sample,
                                         const Counts& counts) {
+  if (const auto shorter = filter_.cut_callees(sample)) return add(*shorter, counts);
   const perfdata::Sample& fields = sample.fields;
   if (!filter_.in_scope(fields) || filter_.hides(sample.frame)) return std::nullopt;
   totals_[sample.event] += counts;

@@ -9,19 +9,6 @@
 namespace kvmprof::analysis {
 namespace {
 
-std::vector<std::vector<size_t>> event_groups(const perfdata::Metadata& metadata,
-                                              HistogramSettings::Grouping grouping) {
-  using Grouping = HistogramSettings::Grouping;
-  std::vector<std::vector<size_t>> groups;
-  for (size_t event = 0; event < metadata.events.size(); ++event) {
-    const bool follows = grouping == Grouping::All || (grouping == Grouping::AsRecorded &&
-                                                       metadata.events[event].leader != event);
-    if (!follows || groups.empty()) groups.emplace_back();
-    groups.back().push_back(event);
-  }
-  return groups;
-}
-
 // The samples of one event. The vectors go by the ids of `merged`.
 struct EventSamples {
   Interner<MergedSamples, size_t> merged;
@@ -78,6 +65,10 @@ class TableBuilder {
       if (std::exchange(last_counted_[assignment.row], &samples) == &samples) continue;
       const auto first_call = static_cast<uint32_t>(assignment.first_call);
       row.key = key;
+      if (settings_.count_limit > 0) {
+        samples_.resize(table_.rows.size());
+        samples_[assignment.row] += counts.samples;
+      }
       row.share(member).with_children += counts.period;
       row.depth = std::max(row.depth, static_cast<uint32_t>(assigner_.path().size()) - first_call);
       if (has_graph) row.add_details().stacks.push_back({stack, first_call});
@@ -95,6 +86,13 @@ class TableBuilder {
     for (size_t index = 0; index < listed_.size(); ++index) {
       table_.rows[index].add_details().samples = listed_[index].in_time_order();
     }
+    if (settings_.count_limit == 0) return;
+    std::vector<Row> frequent;
+    for (size_t index = 0; index < samples_.size(); ++index) {
+      if (samples_[index] > settings_.count_limit)
+        frequent.push_back(std::move(table_.rows[index]));
+    }
+    table_.rows = std::move(frequent);
   }
 
  private:
@@ -127,6 +125,7 @@ class TableBuilder {
   RowAssigner assigner_;
   std::vector<const MergedSamples*> last_counted_;  // by row
   std::vector<Reservoir> listed_;                   // by row
+  std::vector<uint64_t> samples_;                   // by row, and only for a count limit
 };
 
 std::vector<Table> fill_tables(const Profile& profile, const HistogramSettings& settings,
@@ -136,7 +135,7 @@ std::vector<Table> fill_tables(const Profile& profile, const HistogramSettings& 
   const auto has_samples = [&](size_t event) { return profile.total(event).samples > 0; };
   std::vector<Table> tables;
   for (const std::vector<size_t>& events : event_groups(store.metadata(), settings.grouping)) {
-    if (std::ranges::none_of(events, has_samples)) continue;
+    if (settings.skips_empty && std::ranges::none_of(events, has_samples)) continue;
     Table& table = tables.emplace_back(Table{.events = events, .distinct_calls = paths.calls()});
     // Nearly always enough, and room that stays unused is never touched.
     table.rows.reserve(by_event[events.front()].counts.size());
@@ -155,6 +154,19 @@ std::vector<Table> fill_tables(const Profile& profile, const HistogramSettings& 
 }
 
 }  // namespace
+
+std::vector<std::vector<size_t>> event_groups(const perfdata::Metadata& metadata,
+                                              HistogramSettings::Grouping grouping) {
+  using Grouping = HistogramSettings::Grouping;
+  std::vector<std::vector<size_t>> groups;
+  for (size_t event = 0; event < metadata.events.size(); ++event) {
+    const bool follows = grouping == Grouping::All || (grouping == Grouping::AsRecorded &&
+                                                       metadata.events[event].leader != event);
+    if (!follows || groups.empty()) groups.emplace_back();
+    groups.back().push_back(event);
+  }
+  return groups;
+}
 
 Share& Share::operator+=(const Share& other) {
   self += other.self;

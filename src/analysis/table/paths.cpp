@@ -53,7 +53,8 @@ Paths::Paths(const Profile& profile, const HistogramSettings& settings, Filter& 
       store_(store),
       own_locations_(store.stacks().frames.size()),
       node_ranges_(store.stacks().frames.size()) {
-  if (has(settings.keys, dimensions::kParent)) parent_pattern_.emplace(settings.parent_pattern);
+  if (has(settings.keys, dimensions::kParent))
+    parent_pattern_.emplace("--parent", settings.parent_pattern);
   const resolve::Stacks& stacks = store.stacks();
   const UsedIds used = find_usage(profile, stacks);
   if (naming_ != Naming::None) store.symbolizer().load_symbols(used.frames);

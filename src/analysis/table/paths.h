@@ -1,13 +1,11 @@
 #pragma once
 
-#include <regex.h>
-
 #include <map>
 #include <optional>
 #include <vector>
 
+#include "kvmprof/analysis/samples/name_pattern.h"
 #include "kvmprof/analysis/table/histogram.h"
-#include "kvmprof/base/error.h"
 
 namespace kvmprof::analysis {
 
@@ -25,25 +23,6 @@ struct PathNode {
   bool operator==(const PathNode& other) const {
     return location == other.location && call == other.call && selected == other.selected;
   }
-};
-
-// The extended regular expression of --parent.
-class ParentPattern {
- public:
-  explicit ParentPattern(const std::string& pattern) {
-    if (regcomp(&compiled_, pattern.c_str(), REG_EXTENDED | REG_NOSUB) != 0)
-      fail_usage("--parent: '{}' is not an extended regular expression", pattern);
-  }
-  ParentPattern(const ParentPattern&) = delete;
-  ParentPattern& operator=(const ParentPattern&) = delete;
-  ~ParentPattern() { regfree(&compiled_); }
-
-  bool matches(std::string_view name) const {
-    return !name.empty() && regexec(&compiled_, std::string(name).c_str(), 0, nullptr, 0) == 0;
-  }
-
- private:
-  regex_t compiled_{};
 };
 
 // Stacks differ by address, but a report sees only functions, so most of them turn out the same.
@@ -96,7 +75,7 @@ class Paths {
 
   const Profile& profile_;
   const HistogramSettings& settings_;
-  std::optional<ParentPattern> parent_pattern_;
+  std::optional<NamePattern> parent_pattern_;
   std::map<std::string_view, resolve::FunctionId> parents_;  // by name
   bool needs_calls_;
   Naming naming_;

@@ -1,12 +1,16 @@
+#include <algorithm>
 #include <map>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/report/annotation_printer.h"
+#include "kvmprof/output/report/report_plan.h"
 #include "kvmprof/tui/terminal/dialogs.h"
 #include "kvmprof/tui/views/annotation_view.h"
 
 #include "commands.h"
+#include "options/common_options.h"
+#include "options/reading/annotation_options.h"
 #include "options/reading/reading_options.h"
 #include "options/reading/stream_options.h"
 
@@ -15,9 +19,6 @@ namespace {
 
 using Figure = output::AnnotationLayout::Figure;
 
-constexpr auto kSyntaxes = std::to_array<Choice<symbols::AssemblySyntax>>(
-    {{"att", symbols::AssemblySyntax::Att}, {"intel", symbols::AssemblySyntax::Intel}});
-
 class AnnotateCommand : public Command {
  public:
   void declare(Options& options) override {
@@ -25,32 +26,56 @@ class AnnotateCommand : public Command {
     dump_.declare(options);
     options.value("-s,--symbol", "SYMBOL", "the function to show (default: all that have samples)",
                   symbol_);
-    options.flag("--stdio", "print text, even on a terminal", stdio_);
+    options.flag("--stdio", "print text, even on a terminal",
+                 [this](bool on) { browses_ = on ? std::optional(false) : std::nullopt; });
+    options.flag("--stdio2", "print text with labels and arrows for jumps", layout_.compact);
+    options.yield_abbreviations();
+    options.flag("--tui", "open the terminal interface (default on a terminal)", browses_);
+    options.yield_abbreviations();
     options.flag("-n,--show-nr-samples", "show sample counts instead of percentages",
                  [this](bool on) { layout_.figure = on ? Figure::Samples : Figure::Percent; });
     options.flag("--show-total-period", "show periods instead of percentages",
                  [this](bool on) { layout_.figure = on ? Figure::Period : Figure::Percent; });
-    options.flag("--source", "show source lines among the instructions (the default)",
-                 layout_.source);
+    declare_annotation(options, settings_, true);
     options.flag("-l,--print-line", "add up the samples of each source line", layout_.line_summary);
-    options.choice("-M,--disassembler-style", "STYLE", "the syntax: {} (default: att)", kSyntaxes,
-                   syntax_);
     options.value("--percent-limit", "PERCENT", "leave out functions below this share",
                   parse_into(percent_limit_, percent_value));
+    options.flag("-P,--full-paths", "show files with their folders", layout_.full_paths);
+    options.yield_abbreviations();
+    options.flag("--group", "show the events of a group side by side, or all if there is none",
+                 groups_);
+    options.yield_abbreviations();
+    options.flag("-v,--verbose", "first list the sampled addresses", layout_.hit_counts);
+    options.yield_abbreviations();
+    options.flag("-q,--quiet", "print no notes", quiet_);
+    options.yield_abbreviations();
+    options.inert("--skip-missing", "a function without code is always skipped, with a note");
+    options.yield_abbreviations();
+    declare_modules(options);
   }
 
   // Options that shape the text ask for text.
   bool takes_screen() const override {
-    return !stdio_ && !dump_.wanted && layout_.figure == Figure::Percent && !layout_.line_summary &&
-           tui::Terminal::is_available();
+    const bool shapes_text = layout_.figure != Figure::Percent || layout_.line_summary ||
+                             layout_.compact || layout_.hit_counts || groups_ || dump_.wanted;
+    if (shapes_text && browses_ == true)
+      fail_usage("--tui excludes -D, -n, -l, -v, --show-total-period, --group and --stdio2");
+    return !shapes_text && opens_screen(browses_);
   }
+
+  bool is_quiet() const override { return quiet_; }
 
   int run(const Arguments& operands, Context& context) override {
     if (operands.size() + (symbol_.empty() ? 0 : 1) > 1) fail_usage("name only one symbol");
     if (!operands.empty()) symbol_ = operands.front();
     reading_.complete(context);
     reading_.resolver.stacks = false;
+    reading_.resolver.naming.full_source_paths |= layout_.full_paths;
+    check_annotation(settings_);
     layout_.colored = context.colored;
+    layout_.source = settings_.source;
+    settings_.source |= layout_.line_summary;
+    settings_.symfs = reading_.resolver.paths.symfs;
     dump_.prepare(reading_, context);
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     if (dump_.wanted) {
@@ -62,15 +87,13 @@ class AnnotateCommand : public Command {
     analysis::Profile profile({}, filter, store.metadata().events.size());
     resolver.run(profile);
 
-    analysis::Annotator annotator(store, {.syntax = syntax_,
-                                          .source = layout_.source || layout_.line_summary,
-                                          .symfs = reading_.resolver.paths.symfs});
+    analysis::Annotator annotator(store, settings_);
     if (takes_screen()) {
       browse(profile, annotator, store, context.presentation.wants_color());
     } else {
-      for (size_t event = 0; event < store.metadata().events.size(); ++event) {
-        print_event(event, profile, annotator, store, context.out);
-      }
+      const auto grouping = output::TableChoices{.group = groups_}.grouping(store.metadata());
+      for (const std::vector<size_t>& events : analysis::event_groups(store.metadata(), grouping))
+        print_events(events, profile, annotator, store, context.out);
     }
     context.out.flush();
     filter.note_unknown_vms(context.diagnostics);
@@ -95,8 +118,7 @@ class AnnotateCommand : public Command {
       const std::string_view mangled = store.symbolizer().function(sampled.function).symbol;
       return percent(sampled.total.period, profile.total(event).period) < percent_limit_ ||
              mangled.empty() ||
-             (!symbol_.empty() && symbol_ != mangled &&
-              symbol_ != store.symbolizer().name(sampled.function));
+             (!symbol_.empty() && !sampled.is_called(symbol_, store.symbolizer()));
     });
     return functions;
   }
@@ -125,21 +147,57 @@ class AnnotateCommand : public Command {
     while ((choice = tui::choose_from_menu(terminal, "Annotate", labels, *choice))) show(*choice);
   }
 
-  void print_event(size_t event, const analysis::Profile& profile, analysis::Annotator& annotator,
-                   resolve::SymbolStore& store, Output& out) {
-    resolve::Symbolizer& symbolizer = store.symbolizer();
-    for (const analysis::SampledFunction& sampled : wanted_functions(profile, event, store)) {
-      const analysis::Annotation annotation = annotator.annotate(sampled);
-      if (!annotation.lines.empty()) {
-        output::print_annotation(annotation, event, layout_, store, out);
-        printed_ = true;
-        continue;
+  // The functions come in the leader's order, and then those that only other events have.
+  void print_events(const std::vector<size_t>& events, const analysis::Profile& profile,
+                    analysis::Annotator& annotator, resolve::SymbolStore& store, Output& out) {
+    using Functions = std::vector<analysis::SampledFunction>;
+    Functions wanted = wanted_functions(profile, events.front(), store);
+    std::vector<Functions> by_member;
+    for (size_t member = 0; events.size() > 1 && member < events.size(); ++member) {
+      by_member.push_back(sampled_functions(profile, events[member], store));
+      for (analysis::SampledFunction& more : wanted_functions(profile, events[member], store)) {
+        if (!find_code(wanted, more)) wanted.push_back(std::move(more));
       }
-      Unshown& unshown = unshown_[fmt::format("{}: {}", *symbolizer.function(sampled.function).dso,
-                                              annotation.why_no_code)];
-      if (unshown.functions++ == 0) unshown.hottest = symbolizer.name(sampled.function);
-      unshown.samples += sampled.total.samples;
     }
+    for (const analysis::SampledFunction& sampled : wanted) {
+      const analysis::SampledFunction unsampled{
+          .function = sampled.function, .dso = sampled.dso, .dso_offset = sampled.dso_offset};
+      std::vector<output::AnnotatedEvent> columns;
+      for (size_t member = 0; member < events.size(); ++member) {
+        const auto* const own =
+            by_member.empty() ? &sampled : find_code(by_member[member], sampled);
+        columns.push_back({events[member], annotator.annotate(own ? *own : unsampled)});
+      }
+      print_function(columns, store, out);
+    }
+  }
+
+  static const analysis::SampledFunction* find_code(
+      const std::vector<analysis::SampledFunction>& functions,
+      const analysis::SampledFunction& wanted) {
+    const auto found = std::ranges::find_if(functions, [&](const analysis::SampledFunction& each) {
+      return each.is_same_code(wanted);
+    });
+    return found == functions.end() ? nullptr : &*found;
+  }
+
+  void print_function(const std::vector<output::AnnotatedEvent>& columns,
+                      resolve::SymbolStore& store, Output& out) {
+    const analysis::Annotation& first = columns.front().annotation;
+    const auto is_listed = [&](const output::AnnotatedEvent& column) {
+      return !first.lines.empty() && column.annotation.lines.size() == first.lines.size();
+    };
+    if (std::ranges::all_of(columns, is_listed)) {
+      output::print_annotation(columns, layout_, store, out);
+      printed_ = true;
+      return;
+    }
+    resolve::Symbolizer& symbolizer = store.symbolizer();
+    Unshown& unshown = unshown_[fmt::format("{}: {}", *symbolizer.function(first.function).dso,
+                                            first.why_no_code)];
+    if (unshown.functions++ == 0) unshown.hottest = symbolizer.name(first.function);
+    for (const output::AnnotatedEvent& column : columns)
+      unshown.samples += column.annotation.total.samples;
   }
 
   // Fails when nothing was shown.
@@ -166,9 +224,11 @@ class AnnotateCommand : public Command {
   DumpOptions dump_;
   std::string symbol_;
   output::AnnotationLayout layout_;
-  symbols::AssemblySyntax syntax_ = symbols::AssemblySyntax::Att;
+  analysis::AnnotationSettings settings_;
   double percent_limit_ = 0;
-  bool stdio_ = false;
+  std::optional<bool> browses_;
+  bool groups_ = false;
+  bool quiet_ = false;
   bool printed_ = false;
   std::map<std::string, Unshown> unshown_;  // by file and reason
 };

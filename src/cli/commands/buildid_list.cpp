@@ -2,6 +2,7 @@
 #include <set>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/ksyms/parse/kernel_facts.h"
 #include "kvmprof/output/archive/bundle.h"
@@ -32,10 +33,18 @@ class BuildIdListCommand : public Command {
                   input_);
     options.flag("-H,--with-hits", "list only the files that samples fell in", with_hits_);
     options.flag("-k,--kernel", "show the build id of the running kernel", kernel_);
+    options.flag("-m,--kernel-maps",
+                 "show the running kernel and its modules, with their addresses", kernel_maps_);
+    options.yield_abbreviations();
     declare_force(options);
+    options.inert("-v,--verbose", "all that goes wrong is told anyway");
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
+    if (kernel_maps_ && !kernel_) {
+      print_kernel_maps(context);
+      return 0;
+    }
     const std::string path = input_.empty() && !kernel_ ? default_input(context) : input_;
     if (kernel_) {
       print_alone(ksyms::kernel_build_id(), "the running kernel", context.out);
@@ -52,6 +61,21 @@ class BuildIdListCommand : public Command {
   static void print_alone(const BuildId& id, std::string_view owner, Output& out) {
     if (id.empty()) fail("{} has no build id", owner);
     out.print("{}\n", id.hex());
+  }
+
+  static void print_kernel_maps(Context& context) {
+    const auto print = [&](const BuildId& id, AddressRange range, std::string_view name) {
+      context.out.print("{} {:16x} {:16x} [{}]\n", id.hex(), range.start, range.end,
+                        printable(name));
+    };
+    const std::string kallsyms = try_read_file("/proc/kallsyms").value_or("");
+    const AddressRange text{ksyms::find_kallsyms_address(kallsyms, "_text").value_or(0),
+                            ksyms::find_kallsyms_address(kallsyms, "_etext").value_or(0)};
+    if (text.start == 0)
+      context.messages.note("the kernel hides its addresses from this user; run as root");
+    print(ksyms::kernel_build_id(), text, "kernel.kallsyms");
+    for (const auto& module : ksyms::parse_modules(try_read_file("/proc/modules").value_or("")))
+      print(ksyms::module_build_id(module.name), module.range, module.name);
   }
 
   void print_recording(const std::string& path, Context& context) const {
@@ -84,6 +108,7 @@ class BuildIdListCommand : public Command {
   std::string input_;
   bool with_hits_ = false;
   bool kernel_ = false;
+  bool kernel_maps_ = false;
 };
 
 }  // namespace

@@ -89,6 +89,9 @@ class DiffCommand : public Command {
                     for (const std::string_view span : split(text, ':')) times_.emplace_back(span);
                   });
     reading_.declare_for_any_file(options, "-C,--comms", "--cpu");
+    options.flag("-v,--verbose", "list the recordings, and show and match whole paths", verbose_);
+    options.yield_abbreviations();
+    declare_modules(options);
   }
 
   int run(const Arguments& operands, Context& context) override {
@@ -110,7 +113,8 @@ class DiffCommand : public Command {
       // The first of `kvm diff`'s own two files has nothing but the host's samples.
       reading.filter.host |= side == 0 && operands.empty() && vms_.size() <= 1;
       profiles.push_back(read_side(reading, label_of(side, paths[side]), context));
-      if (paths.size() > 2 || vms_.size() > 1) layout_.legend.push_back(profiles.back().label);
+      if (verbose_ || paths.size() > 2 || vms_.size() > 1)
+        layout_.legend.push_back(profiles.back().label);
     }
     ksyms::note_unused(ksyms::unused_by_all(unused_files_), context.diagnostics);
 
@@ -205,6 +209,7 @@ class DiffCommand : public Command {
     const analysis::HistogramSettings settings{
         .keys = layout_.keys,
         .relative = relative_,
+        .verbose = verbose_,
         .grouping = analysis::HistogramSettings::Grouping::None,
         .call_graph = {.layout = analysis::CallGraphSettings::Layout::None}};
     for (const analysis::Table& table : analysis::build_tables(profile, settings, filter, store)) {
@@ -219,6 +224,7 @@ class DiffCommand : public Command {
   output::DifferenceLayout layout_{
       .keys = {analysis::dimensions::kDso, analysis::dimensions::kSymbol}};
   bool relative_ = false;
+  bool verbose_ = false;
   std::vector<VmSelectors> vms_;
   std::vector<analysis::TimeRanges> times_;
   std::vector<ksyms::UnusedGuestFiles> unused_files_;  // by side

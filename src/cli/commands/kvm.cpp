@@ -63,6 +63,8 @@ class KvmCommand : public Command {
     options.value("-i,--input", kFileValue, "the recording to read", file_);
     options.value("-o,--output", kFileValue, "the recording to write", file_);
     options.sets_the_same_as("--input");
+    options.flag("-v,--verbose", "give -v to the command that follows, unless that is stat",
+                 verbose_);
   }
 
   int run(const Arguments& operands, Context& context) override {
@@ -76,6 +78,8 @@ class KvmCommand : public Command {
       context.messages.note("'{}' is ignored, since a live view has no file", file_);
     if (spelling_.names_file && words[0] == "stat")
       context.messages.note("'{}' is ignored, since counts go to the -o after 'stat'", file_);
+    if (verbose_ && words[0] != "exits" && words[0] != "stat")
+      words.insert(words.begin() + 1, "-v");
     context.kvm = spelling_;
     context.default_file = !file_.empty()     ? file_
                            : !spelling_.host  ? "perf.data.guest"
@@ -87,6 +91,7 @@ class KvmCommand : public Command {
  private:
   KvmSpelling spelling_;
   std::string file_;
+  bool verbose_ = false;
 };
 
 }  // namespace

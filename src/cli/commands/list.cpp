@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/events/catalog/event_catalog.h"
+#include "kvmprof/events/catalog/pmu.h"
 
 #include "commands.h"
 
@@ -29,10 +31,20 @@ constexpr auto kCategories = std::to_array<Category>({
 class ListCommand : public Command {
  public:
   void declare(Options& options) override {
-    options.flag("--raw-dump", "Print only the names, on one line", raw_dump_);
+    options.flag("--raw-dump", "print only the names, on one line", raw_dump_);
+    options.flag("-d,--desc", "describe the vendor's events", describes_);
+    options.flag("-v,--long-desc", "describe their unit masks too", describes_fully_);
+    options.flag("--details", "show how each PMU's event is encoded", shows_encodings_);
+    options.value("--cputype", "core|atom", "of a hybrid CPU, only this kind of core's events",
+                  [this](std::string_view type) { core_pmu_ = fmt::format("cpu_{}", type); });
+    options.value("--unit", "PMU", "only this PMU's events", unit_);
+    options.inert("--deprecated", "no event is hidden for its age");
+    options.inert("--debug", "all that goes wrong is told anyway");
   }
 
   int run(const Arguments& operands, Context& context) override {
+    require_pmu(core_pmu_);
+    require_pmu(unit_);
     if (operands.empty()) list_everything(context);
     for (const std::string& operand : operands) {
       if (list_operand(operand, context) == 0) {
@@ -43,10 +55,24 @@ class ListCommand : public Command {
   }
 
  private:
+  static void require_pmu(const std::string& name) {
+    if (name.empty()) return;
+    const std::vector<events::Pmu> pmus = events::read_pmus(events::KernelFolders().sysfs);
+    if (std::ranges::count(pmus, name, &events::Pmu::name) > 0) return;
+    fail("this machine has no PMU '{}', only {}", name,
+         join(std::views::transform(pmus, &events::Pmu::name), ", "));
+  }
+
+  bool is_of_wanted_pmu(const events::ListedEvent& event) const {
+    return (unit_.empty() || event.pmu == unit_) &&
+           (core_pmu_.empty() || !event.pmu.starts_with("cpu_") || event.pmu == core_pmu_);
+  }
+
   void list_everything(Context& context) const {
     for (const Category& category : kCategories) {
       list_if_allowed(category, "*", context);
-      if (category.kind == events::EventKind::Pmu && !raw_dump_ && events::has_core_pmu()) {
+      if (category.kind == events::EventKind::Pmu && !raw_dump_ && unit_.empty() &&
+          events::has_core_pmu()) {
         print_row("rNNN", "Raw hardware event descriptor", context.out);
         print_row("cpu/t1=v1[,t2=v2,t3 ...]/modifier", "Raw hardware event descriptor",
                   context.out);
@@ -83,7 +109,8 @@ class ListCommand : public Command {
   size_t list(const Category& category, const std::string& glob, Output& out) const {
     std::vector<events::ListedEvent> events = events::list_events(category.kind);
     std::erase_if(events, [&](const events::ListedEvent& event) {
-      return !matches_glob(glob, event.name) && !matches_glob(glob, event.alias);
+      return !is_of_wanted_pmu(event) ||
+             (!matches_glob(glob, event.name) && !matches_glob(glob, event.alias));
     });
     for (const events::ListedEvent& event : events) {
       if (raw_dump_) {
@@ -91,9 +118,18 @@ class ListCommand : public Command {
       } else {
         print_row(event.alias.empty() ? event.name : event.name + " OR " + event.alias,
                   category.label, out);
+        print_details(event, out);
       }
     }
     return events.size();
+  }
+
+  void print_details(const events::ListedEvent& event, Output& out) const {
+    if ((describes_ || describes_fully_) && !event.description.empty()) {
+      const bool with_mask = describes_fully_ && !event.selection.empty();
+      out.print("       [{}{}]\n", event.description, with_mask ? ": " + event.selection : "");
+    }
+    if (shows_encodings_ && !event.encoding.empty()) out.print("        {}\n", event.encoding);
   }
 
   static void print_row(std::string_view name, std::string_view label, Output& out) {
@@ -101,6 +137,11 @@ class ListCommand : public Command {
   }
 
   bool raw_dump_ = false;
+  bool describes_ = false;
+  bool describes_fully_ = false;
+  bool shows_encodings_ = false;
+  std::string core_pmu_;
+  std::string unit_;
 };
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include "kvmprof/analysis/samples/stack_lender.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/output/archive/bundle.h"
@@ -9,6 +10,8 @@
 #include "kvmprof/tui/terminal/dialogs.h"
 
 #include "commands.h"
+#include "options/common_options.h"
+#include "options/reading/annotation_options.h"
 #include "options/reading/reading_options.h"
 #include "options/reading/stream_options.h"
 #include "options/reading/table_options.h"
@@ -23,11 +26,17 @@ constexpr auto kThreadLayouts = std::to_array<Choice<output::ThreadCounts::Layou
 class RecordedTables : public tui::TableSource {
  public:
   RecordedTables(resolve::SampleResolver& resolver, const analysis::FilterSettings& filter,
-                 const analysis::ProfileSettings& settings)
+                 const analysis::ProfileSettings& settings, bool lends_stacks)
       : store_(resolver.store()),
         filter_(filter, store_),
         profile_(settings, filter_, store_.metadata().events.size()) {
-    resolver.run(profile_);
+    analysis::StackLender lender(store_.metadata());
+    resolve::SampleVisitor borrower(
+        [&](const resolve::ResolvedSample& sample) {
+          profile_.on_sample(lender.with_stack(sample));
+        },
+        profile_.focus());
+    lends_stacks ? resolver.run(borrower) : resolver.run(profile_);
   }
 
   resolve::SymbolStore& store() override { return store_; }
@@ -51,6 +60,12 @@ class ReportCommand : public Command {
     table_.declare_details(options);
     options.flag("-U,--hide-unresolved", "leave out code that has no name",
                  reading_.filter.hide_unnamed);
+    options.value("--symbol-filter", "TEXT", "only symbols that contain this",
+                  reading_.filter.symbol_part);
+    options.yield_abbreviations();
+    declare_ignored_callees(options, reading_.filter);
+    declare_annotation(options, annotation_);
+    declare_modules(options);
     options.flag("--no-branch-stack", "report samples rather than branches, as kvmprof always does",
                  [](bool plain) {
                    if (!plain) fail_usage("kvmprof does not report branch stacks");
@@ -64,17 +79,16 @@ class ReportCommand : public Command {
   }
 
   bool takes_screen() const override {
-    if (header_ || header_only_ || statistics_ || browses_ == false) return false;
     if (dump_.wanted || tasks_ || maps_ || thread_counts_) return false;
-    const bool available = tui::Terminal::is_available();
-    if (browses_ && !available)
-      fail("--tui needs stdout to be a terminal with a known TERM; use --stdio for text");
-    return available;
+    return !header_ && !header_only_ && !statistics_ && opens_screen(browses_);
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {
     reading_.complete(context);
-    reading_.resolver.stacks = table_.choices().needs_stacks();
+    reading_.resolver.stacks =
+        table_.choices().needs_stacks() || !reading_.filter.ignored_callees.empty();
+    check_annotation(annotation_);
+    annotation_.symfs = reading_.resolver.paths.symfs;
     const analysis::SortKeys keys = table_.choices().profile_settings().keys;
     if (!has(keys, analysis::dimensions::kOwner) && !has(keys, analysis::dimensions::kSide)) {
       reading_.show_no_owners();
@@ -90,7 +104,7 @@ class ReportCommand : public Command {
     } else if (dump_.wanted) {
       print_dump(resolver, context.out);
     } else if (statistics_) {
-      count_records(resolver, context.out);
+      count_records(resolver, table_.choices().histogram.skips_empty, context.out);
       output::print_stop_counts(resolver.unwind_stops(), context.out);
     } else {
       thread_counts_ ? print_tables_and_threads(resolver, context)
@@ -160,7 +174,8 @@ class ReportCommand : public Command {
 
   void print_tables(resolve::SampleResolver& resolver, Context& context) const {
     table_.check(resolver.metadata());
-    RecordedTables recorded(resolver, reading_.filter, table_.choices().profile_settings());
+    RecordedTables recorded(resolver, reading_.filter, table_.choices().profile_settings(),
+                            table_.choices().report.lends_stacks);
     output::ReportPlan plan = plan_and_note(recorded, context);
     plan.report.after_header = header_;
     output::print_report(analysis::build_tables(recorded.profile(), plan.histogram,
@@ -180,14 +195,15 @@ class ReportCommand : public Command {
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
     table_.check(resolver.metadata());
     RecordedTables recorded(resolver, reading_.filter,
-                            tui::with_zoom_keys(table_.choices().profile_settings()));
+                            tui::with_zoom_keys(table_.choices().profile_settings()),
+                            table_.choices().report.lends_stacks);
     const output::ReportPlan plan = plan_and_note(recorded, context);
     if (!recorded.profile().has_samples()) return 0;
     Diagnostics told_already;
     tui::browse_tables(open(), recorded,
                        {.histogram = plan.histogram,
                         .report = plan.report,
-                        .annotation = {.symfs = reading_.resolver.paths.symfs},
+                        .annotation = annotation_,
                         .recording = script_source(told_already)});
     return 0;
   }
@@ -209,6 +225,7 @@ class ReportCommand : public Command {
 
   ReadingOptions reading_;
   TableOptions table_;
+  analysis::AnnotationSettings annotation_;
   std::optional<bool> browses_;
   bool header_ = false;
   bool header_only_ = false;

@@ -130,7 +130,7 @@ class ScriptCommand : public Command {
     if (from_first_line_ && from_previous_line_) fail_usage("choose --reltime or --deltatime");
     if (from_first_line_) settings_.time_origin = output::TimeOrigin::FirstLine;
     if (from_previous_line_) settings_.time_origin = output::TimeOrigin::PreviousLine;
-    settings_.vmlinux = reading_.vmlinux;
+    settings_.vmlinux = reading_.host_kernel.vmlinux;
     settings_.symfs = reading_.resolver.paths.symfs;
     if (files_per_event_ && (dump_.wanted || dump_.keeps_file_order))
       fail_usage("-D prints to standard output, and so does not go with --per-event-dump");

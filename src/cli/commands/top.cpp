@@ -5,9 +5,12 @@
 #include "kvmprof/disks/disk_roots.h"
 #include "kvmprof/events/open/signals.h"
 #include "kvmprof/kvm/discover/vm.h"
+#include "kvmprof/output/report/annotation_printer.h"
 #include "kvmprof/tui/browser/live_tables.h"
 
 #include "commands.h"
+#include "options/common_options.h"
+#include "options/reading/annotation_options.h"
 #include "options/reading/reading_options.h"
 #include "options/reading/stream_options.h"
 #include "options/reading/table_options.h"
@@ -37,16 +40,27 @@ class TopCommand : public Command {
                  [this](bool on) {
                    feed_.past = on ? live::LiveFeed::Past::Vanishes : live::LiveFeed::Past::Fades;
                  });
-    options.flag("--stdio", "print a table for each interval", as_text_);
+    options.flag("--stdio", "print a table for each interval",
+                 [this](bool on) { browses_ = on ? std::optional(false) : std::nullopt; });
+    options.flag("--tui", "open the terminal interface (default on a terminal)", browses_);
+    options.yield_abbreviations();
     table_.declare_columns(options, "--fields");
-    declare_guest_filters(options, feed_.tasks);
-    declare_owner_filters(options, feed_.tasks);
+    table_.declare_group_order(options);
+    options.yield_abbreviations();
+    declare_code_filters(options);
+    declare_guest_filters(options, feed_.filter);
+    declare_owner_filters(options, feed_.filter);
     declare_grouping(options, feed_.resolver.naming);
     declare_jobs(options, feed_.resolver.jobs);
     declare_event_switch(options, feed_.resolver.event_switch);
+    declare_names(options);
+    options.value("--sym-annotate", "SYMBOL", "print this function's instructions, not the table",
+                  annotated_);
+    options.yield_abbreviations();
+    declare_annotation(options, annotation_);
   }
 
-  bool takes_screen() const override { return !as_text_ && tui::Terminal::is_available(); }
+  bool takes_screen() const override { return annotated_.empty() && opens_screen(browses_); }
 
   int run(const Arguments& /*operands*/, Context& context) override {
     const bool browses = takes_screen();
@@ -60,7 +74,40 @@ class TopCommand : public Command {
   }
 
  private:
+  void declare_code_filters(Options& options) {
+    analysis::FilterSettings& filter = feed_.filter;
+    const auto declare_list = [&](const char* name, const char* help, Arguments& names) {
+      options.value(name, "LIST", help, names_into(names));
+      options.repeatable();
+      options.yield_abbreviations();
+    };
+    declare_list("--comms", "only these commands", filter.comms);
+    declare_list("--dsos", "only these programs, libraries and modules", filter.dsos);
+    declare_list("--symbols", "only these symbols", filter.symbols);
+    options.flag("-K,--hide_kernel_symbols", "leave out kernels' code", filter.hide_kernel);
+    options.yield_abbreviations();
+    options.flag("-U,--hide_user_symbols", "leave out programs' code", filter.hide_user);
+    options.yield_abbreviations();
+    options.value("-f,--count-filter", "N", "only rows with more than N samples",
+                  integer_into(count_limit_, 0, UINT64_MAX));
+    options.yield_abbreviations();
+    declare_ignored_callees(options, filter);
+  }
+
+  void declare_names(Options& options) {
+    host_kernel_.declare(options, true);
+    declare_kernel_demangling(options, feed_.resolver.naming);
+    declare_addr2line(options);
+    declare_max_stack(options, feed_.resolver);
+    options.yield_abbreviations();
+    options.inert("--force", "any readable file is read");
+    options.yield_abbreviations();
+  }
+
   void complete(const Context& context) {
+    if (browses_ == true && !annotated_.empty())
+      fail_usage("--sym-annotate prints text; in the terminal interface, press 'a' on a row");
+    check_annotation(annotation_);
     complete_recording(recording_, context);
     if (context.guests.uses_noted_disks ||
         std::ranges::any_of(context.guests.files.guest_roots, disks::is_disk,
@@ -75,11 +122,12 @@ class TopCommand : public Command {
       kvm::select_vms({VmSelector(root.vm)});
     feed_.profile = table_.choices().profile_settings();
     complete_resolver(feed_.resolver, context);
+    host_kernel_.complete(feed_.resolver.kernel_files);
     recording_.sampling.with_cpu = analysis::has(feed_.profile.keys, analysis::dimensions::kCpu);
   }
 
   void check_guest_filters() const {
-    const analysis::FilterSettings& tasks = feed_.tasks;
+    const analysis::FilterSettings& tasks = feed_.filter;
     if (!tasks.guest_states.empty() &&
         (recording_.targets.vms.empty() || !recording_.sampling.guest_off_cpu)) {
       fail_usage("--guest-state needs --vm and --off-cpu");
@@ -100,9 +148,11 @@ class TopCommand : public Command {
         [&] { return context.messages.latest_notes(); });
     const output::ReportPlan plan = plan_for(feed, context);
     tui::Terminal terminal(context.presentation.wants_color());
-    tui::browse_tables(
-        terminal, tables,
-        {.histogram = plan.histogram, .report = plan.report, .max_rows = rows_.value_or(SIZE_MAX)});
+    tui::browse_tables(terminal, tables,
+                       {.histogram = plan.histogram,
+                        .report = plan.report,
+                        .annotation = annotation_,
+                        .max_rows = rows_.value_or(SIZE_MAX)});
   }
 
   void print_tables(record::LiveRecorder& recorder, Context& context) const {
@@ -124,21 +174,47 @@ class TopCommand : public Command {
     output::ReportPlan plan = plan_for(feed, context);
     plan.report.after_header = true;
     context.out.print("# kvmprof top: {}\n", feed.rate());
-    output::print_report(feed.tables(plan.histogram, rows_.value_or(kRowsAsText)), plan.report, {},
-                         feed.shown()->store(), context.out);
+    if (annotated_.empty() || !print_annotation(*feed.shown(), context)) {
+      output::print_report(feed.tables(plan.histogram, rows_.value_or(kRowsAsText)), plan.report,
+                           feed_.filter, feed.shown()->store(), context.out);
+    }
     context.out.flush();
+  }
+
+  // False while the function has no samples. Fails if it has no code.
+  bool print_annotation(live::ProfileSnapshot& shown, Context& context) const {
+    resolve::SymbolStore& store = shown.store();
+    analysis::Annotator annotator(store, annotation_);
+    bool printed = false;
+    for (size_t event = 0; event < store.metadata().events.size(); ++event) {
+      for (const auto& sampled : sampled_functions(shown.profile(), event, store)) {
+        if (!sampled.is_called(annotated_, store.symbolizer())) continue;
+        const output::AnnotatedEvent column{event, annotator.annotate(sampled)};
+        if (column.annotation.lines.empty())
+          fail("no code for {}: {}", annotated_, column.annotation.why_no_code);
+        output::print_annotation({&column, 1}, {.colored = context.colored}, store, context.out);
+        printed = true;
+      }
+    }
+    return printed;
   }
 
   output::ReportPlan plan_for(live::LiveFeed& feed, const Context& context) const {
     const bool has_guests = !recording_.targets.vms.empty() || !feed.shown()->store().vms().empty();
-    return table_.plan(feed.resolver().metadata(), has_guests, context);
+    output::ReportPlan plan = table_.plan(feed.resolver().metadata(), has_guests, context);
+    plan.histogram.count_limit = count_limit_;
+    return plan;
   }
 
   record::RecordSettings recording_;
   live::LiveFeed::Settings feed_;
   TableOptions table_{"dso,symbol"};
   std::optional<size_t> rows_;
-  bool as_text_ = false;
+  std::optional<bool> browses_;
+  uint64_t count_limit_ = 0;
+  HostKernelOptions host_kernel_;
+  std::string annotated_;
+  analysis::AnnotationSettings annotation_;
 };
 
 }  // namespace

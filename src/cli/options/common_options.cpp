@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/tui/terminal/terminal.h"
 
@@ -65,6 +66,14 @@ bool Presentation::wants_color() const {
   if (color) return *color;
   const char* const no_color = std::getenv("NO_COLOR");
   return (no_color == nullptr || *no_color == '\0') && tui::Terminal::is_available();
+}
+
+bool opens_screen(std::optional<bool> wanted) {
+  if (wanted == false) return false;
+  const bool available = tui::Terminal::is_available();
+  if (wanted && !available)
+    fail("--tui needs stdout to be a terminal with a known TERM; use --stdio for text");
+  return available;
 }
 
 void declare_guest_mount(Options& options, ksyms::KernelFiles& files) {

@@ -8,6 +8,10 @@
 namespace kvmprof::cli {
 
 void declare_no_pager(Options& options, bool& no_pager);
+// For what --tui and --stdio have said, if anything. Fails when a screen is wanted and none is
+// there.
+bool opens_screen(std::optional<bool> wanted);
+
 void declare_guest_mount(Options& options, ksyms::KernelFiles& files);
 // For the commands that read a guest's programs, which `record` does not.
 void declare_guest_roots(Options& options, ksyms::KernelFiles& files);

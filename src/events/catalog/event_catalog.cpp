@@ -44,7 +44,8 @@ Events generic_events_that_open(uint32_t type, const KernelFolders& folders) {
       continue;
     }
     for (const Pmu& pmu : hybrid) {
-      if (opens_on(pmu)) events.push_back({.name = fmt::format("{}/{}/", pmu.name, event.name)});
+      if (opens_on(pmu))
+        events.push_back({.name = fmt::format("{}/{}/", pmu.name, event.name), .pmu = pmu.name});
     }
   }
   return events;
@@ -55,8 +56,11 @@ Events pmu_events(const KernelFolders& folders) {
   for (const Pmu& pmu : read_pmus(folders.sysfs)) {
     for (const std::string& alias : pmu.aliases()) {
       const std::string spelled_out = fmt::format("{}/{}/", pmu.name, alias);
-      events.push_back(pmu.is_core ? ListedEvent{.name = alias, .alias = spelled_out}
-                                   : ListedEvent{.name = spelled_out});
+      events.push_back(
+          {.name = pmu.is_core ? alias : spelled_out,
+           .alias = pmu.is_core ? spelled_out : "",
+           .pmu = pmu.name,
+           .encoding = fmt::format("{}/{}/", pmu.name, pmu.definition_of(alias).value_or(""))});
     }
   }
   return events;
@@ -70,11 +74,25 @@ Events tracepoints(const KernelFolders& folders) {
   return events;
 }
 
+void add_libpfm_encoding(ListedEvent& event, const std::vector<Pmu>& pmus) try {
+  const std::optional<perfdata::Attr> attr = find_libpfm_event(event.name);
+  if (!attr) return;
+  const auto pmu = std::ranges::find(pmus, attr->type, &Pmu::type);
+  if (pmu == pmus.end()) return;
+  event.pmu = pmu->name;
+  event.encoding =
+      fmt::format("{}/config={:#x}{}/", pmu->name, attr->config,
+                  attr->config1 == 0 ? "" : fmt::format(",config1={:#x}", attr->config1));
+} catch (const UsageError&) {
+  event.encoding.clear();  // its mask counts only together with another
+}
+
 // The library goes by the CPU's model, even in a VM that has no counters.
 Events libpfm_events(const KernelFolders& folders) {
-  Events events;
-  if (!has_core_pmu(folders)) return events;
-  for (std::string& name : libpfm_event_names()) events.push_back({.name = std::move(name)});
+  if (!has_core_pmu(folders)) return {};
+  const std::vector<Pmu> pmus = read_pmus(folders.sysfs);
+  Events events = described_libpfm_events();
+  for (ListedEvent& event : events) add_libpfm_encoding(event, pmus);
   return events;
 }
 

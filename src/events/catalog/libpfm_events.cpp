@@ -24,24 +24,37 @@ pfm_event_info_t describe_event(int event) {
   return info;
 }
 
-std::vector<std::string_view> unit_masks(const pfm_event_info_t& event) {
-  std::vector<std::string_view> masks;
+struct UnitMask {
+  std::string_view name;
+  std::string description;
+};
+
+std::string text_or_empty(const char* text) { return text ? text : ""; }
+
+std::vector<UnitMask> unit_masks(const pfm_event_info_t& event) {
+  std::vector<UnitMask> masks;
   for (int index = 0; index < event.nattrs; ++index) {
     pfm_event_attr_info_t info{.size = sizeof info};
     const int status = LIBPFM(pfm_get_event_attr_info)(event.idx, index, PFM_OS_PERF_EVENT, &info);
-    if (status == PFM_SUCCESS && info.type == PFM_ATTR_UMASK) masks.emplace_back(info.name);
+    if (status == PFM_SUCCESS && info.type == PFM_ATTR_UMASK)
+      masks.push_back({info.name, text_or_empty(info.desc)});
   }
   return masks;
 }
 
-void add_event_names(const pfm_pmu_info_t& pmu, std::vector<std::string>& names) {
+void add_events_of(const pfm_pmu_info_t& pmu, std::vector<ListedEvent>& events) {
   for (int index = pmu.first_event; index >= 0; index = LIBPFM(pfm_get_event_next)(index)) {
     const pfm_event_info_t event = describe_event(index);
     if (event.name == nullptr) continue;
     const std::string name = fmt::format("{}::{}", pmu.name, event.name);
-    const std::vector<std::string_view> masks = unit_masks(event);
-    if (masks.empty()) names.push_back(name);
-    for (const std::string_view mask : masks) names.push_back(fmt::format("{}:{}", name, mask));
+    const std::string description = text_or_empty(event.desc);
+    const std::vector<UnitMask> masks = unit_masks(event);
+    if (masks.empty()) events.push_back({.name = name, .description = description});
+    for (const UnitMask& mask : masks) {
+      events.push_back({.name = fmt::format("{}:{}", name, mask.name),
+                        .description = description,
+                        .selection = mask.description});
+    }
   }
 }
 
@@ -73,20 +86,21 @@ std::optional<perfdata::Attr> find_libpfm_event(const std::string& name) {
 
 bool is_libpfm_unit_mask(const std::string& event, std::string_view word) {
   const int index = library_is_ready() ? LIBPFM(pfm_find_event)(event.c_str()) : -1;
-  return index >= 0 && std::ranges::count(unit_masks(describe_event(index)), word) > 0;
+  return index >= 0 &&
+         std::ranges::count(unit_masks(describe_event(index)), word, &UnitMask::name) > 0;
 }
 
-std::vector<std::string> libpfm_event_names() {
-  std::vector<std::string> names;
-  if (!library_is_ready()) return names;
+std::vector<ListedEvent> described_libpfm_events() {
+  std::vector<ListedEvent> events;
+  if (!library_is_ready()) return events;
   // The library may know more PMUs than its header did when this was built.
   constexpr int kMaxPmus = 2048;
   for (int id = 0; id < kMaxPmus; ++id) {
     pfm_pmu_info_t pmu{.size = sizeof pmu};
     if (LIBPFM(pfm_get_pmu_info)(static_cast<pfm_pmu_t>(id), &pmu) != PFM_SUCCESS) continue;
-    if (pmu.is_present != 0 && pmu.type == PFM_PMU_TYPE_CORE) add_event_names(pmu, names);
+    if (pmu.is_present != 0 && pmu.type == PFM_PMU_TYPE_CORE) add_events_of(pmu, events);
   }
-  return names;
+  return events;
 }
 
 }  // namespace kvmprof::events

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kvmprof/events/catalog/event_catalog.h"
 #include "kvmprof/perfdata/format/attr.h"
 
 namespace kvmprof::events {
@@ -16,7 +17,7 @@ std::optional<perfdata::Attr> find_libpfm_event(const std::string& name);
 
 bool is_libpfm_unit_mask(const std::string& event, std::string_view word);
 
-// "PMU::EVENT[:MASK]" for this machine's core PMUs.
-std::vector<std::string> libpfm_event_names();
+// "PMU::EVENT[:MASK]" for this machine's core PMUs, with their descriptions.
+std::vector<ListedEvent> described_libpfm_events();
 
 }  // namespace kvmprof::events

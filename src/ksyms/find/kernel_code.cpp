@@ -26,7 +26,7 @@ std::string advice(const KernelCodeQuery& query) {
 }  // namespace
 
 KernelCodeFinder::KernelCodeFinder(const KernelFiles& files, symbols::SearchPaths paths)
-    : paths_(std::move(paths)) {
+    : paths_(std::move(paths)), seeks_host_vmlinux_(files.seeks_host_vmlinux) {
   for (const std::string& path : {files.vmlinux, files.kallsyms}) {
     if (!path.empty()) given_.push_back({.named = {.path = path}});
   }
@@ -90,6 +90,8 @@ const KernelCodeFinder::Vmlinux& KernelCodeFinder::installed(const BuildId& id) 
 }
 
 KernelCode KernelCodeFinder::find_kernel(const KernelCodeQuery& query) {
+  if (!query.guest && !seeks_host_vmlinux_)
+    return no_code("its code is in a vmlinux; leave out --ignore-vmlinux");
   const auto is_meant = [&guest = query.guest](const GivenFile& given) {
     if (!guest) return !given.for_guests;
     const std::string& vm = given.named.vm;

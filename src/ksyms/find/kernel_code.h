@@ -41,6 +41,7 @@ class KernelCodeFinder {
   KernelCode find_module(const KernelCodeQuery& query) const;
 
   symbols::SearchPaths paths_;
+  bool seeks_host_vmlinux_;
   std::vector<GivenFile> given_;
   std::map<BuildId, Vmlinux> installed_;  // many VMs run one kernel, and share its DWARF
 };

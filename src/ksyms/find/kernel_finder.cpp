@@ -56,6 +56,7 @@ class HostKernelFinder {
   HostKernelFinder(const KernelFiles& files, symbols::SearchPaths paths, Diagnostics& diagnostics)
       : paths_(std::move(paths)),
         recording_folder_(files.recording_folder),
+        seeks_vmlinux_(files.seeks_host_vmlinux),
         diagnostics_(diagnostics) {
     for (const std::string& path : {files.kallsyms, files.vmlinux}) {
       if (path.empty()) continue;
@@ -124,7 +125,10 @@ class HostKernelFinder {
         return *kernel;
     }
     if (cached) return *cached;
-    if (auto kernel = place_if_fitting(find_vmlinux(facts.build_id, paths_), facts)) return *kernel;
+    if (seeks_vmlinux_) {
+      if (auto kernel = place_if_fitting(find_vmlinux(facts.build_id, paths_), facts))
+        return *kernel;
+    }
 
     diagnostics_.count(hidden ? kHostKallsymsHidden : kHostKernelNotFound);
     return place_without_symbols(facts);
@@ -132,6 +136,7 @@ class HostKernelFinder {
 
   symbols::SearchPaths paths_;
   std::string recording_folder_;
+  bool seeks_vmlinux_;
   Diagnostics& diagnostics_;
   std::vector<KernelSymbols> given_;
   bool silenced_ = false;  // by /dev/null as a file

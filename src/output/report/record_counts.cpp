@@ -7,7 +7,8 @@ namespace kvmprof::output {
 
 void print_record_counts(const perfdata::ReadStatistics& statistics,
                          const perfdata::Metadata& metadata,
-                         std::span<const uint64_t> samples_per_event, Output& out) {
+                         std::span<const uint64_t> samples_per_event, bool skips_empty,
+                         Output& out) {
   const auto print_count = [&](std::string_view name, uint64_t count, std::string_view more = {}) {
     out.print("{:>16} events: {:10}{}\n", name, count, more);
   };
@@ -19,7 +20,12 @@ void print_record_counts(const perfdata::ReadStatistics& statistics,
   }
   out.put('\n');
   print_count("TOTAL", total);
-  for (const auto& [type, count] : statistics.records) {
+  auto records = statistics.records;
+  for (uint32_t type = 0; !skips_empty && type <= UINT8_MAX; ++type) {
+    const decltype(records)::key_type known{type};
+    if (!perfdata::record_type_name(known).empty()) records.try_emplace(known);
+  }
+  for (const auto& [type, count] : records) {
     const std::string_view name = perfdata::record_type_name(type);
     print_count(name.empty() ? "UNKNOWN" : name, count,
                 fmt::format("  ({:4.1f}%)", percent(count, total)));
@@ -28,7 +34,7 @@ void print_record_counts(const perfdata::ReadStatistics& statistics,
   for (size_t event = 0; event < samples_per_event.size(); ++event) {
     const auto found = statistics.lost_samples.find(event);
     const uint64_t lost = found == statistics.lost_samples.end() ? 0 : found->second;
-    if (samples_per_event[event] == 0 && lost == 0) continue;
+    if (skips_empty && samples_per_event[event] == 0 && lost == 0) continue;
     out.print("{} stats:\n", printable(metadata.events[event].name));
     if (samples_per_event[event] > 0) print_count("SAMPLE", samples_per_event[event]);
     if (lost > 0) print_count("LOST_SAMPLES", lost);

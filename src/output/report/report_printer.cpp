@@ -1,5 +1,7 @@
 #include "kvmprof/output/report/report_printer.h"
 
+#include <linux/perf_event.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -248,18 +250,21 @@ std::string abbreviated(uint64_t count) {
 
 }  // namespace
 
-std::string describe_samples(const analysis::Table& table, const perfdata::Metadata& metadata) {
+std::string name_events(const std::vector<size_t>& events, const perfdata::Metadata& metadata) {
   const auto names = std::views::transform(
-      table.events, [&](size_t event) { return printable(metadata.events[event].name); });
-  const perfdata::Event& leader = metadata.events[table.events.front()];
-  std::string title = join(names, ", ");
-  if (names.size() > 1 && leader.group_size == names.size()) {
-    title =
-        fmt::format("{} {{ {} }}",
-                    leader.group_name.empty() ? "anon group" : printable(leader.group_name), title);
-  }
+      events, [&](size_t event) { return printable(metadata.events[event].name); });
+  const perfdata::Event& leader = metadata.events[events.front()];
+  if (names.size() == 1 || leader.group_size != names.size()) return join(names, ", ");
+  return fmt::format("{} {{ {} }}",
+                     leader.group_name.empty() ? "anon group" : printable(leader.group_name),
+                     join(names, ", "));
+}
+
+std::string describe_samples(const analysis::Table& table, const perfdata::Metadata& metadata) {
+  const bool is_group =
+      table.events.size() > 1 || metadata.events[table.events.front()].group_size > 1;
   return fmt::format("Samples: {} of event{} '{}'", abbreviated(table.total().samples),
-                     names.size() > 1 || leader.group_size > 1 ? "s" : "", title);
+                     is_group ? "s" : "", name_events(table.events, metadata));
 }
 
 analysis::SortKeys varying_keys(analysis::SortKeys keys, const analysis::FilterSettings& filter) {
@@ -293,8 +298,11 @@ void print_report(const std::vector<analysis::Table>& tables, ReportSettings set
       filter.times.text().empty() ? "" : fmt::format(" (time slices: {})", filter.times.text());
   for (const analysis::Table& table : tables) {
     if (!settings.quiet) {
-      out.print("# {}{}\n# Event count (approx.): {}\n#\n",
-                describe_samples(table, store.metadata()), slices, table.total().period);
+      const perfdata::Attr& attr = store.metadata().events[table.events.front()].attr;
+      const bool borrows = settings.lends_stacks && !attr.samples(PERF_SAMPLE_CALLCHAIN);
+      out.print("# {}{}{}\n# Event count (approx.): {}\n#\n",
+                describe_samples(table, store.metadata()),
+                borrows ? ", show reference callgraph" : "", slices, table.total().period);
     }
     TablePrinter(table, settings, row_names_root, store, out).print();
   }

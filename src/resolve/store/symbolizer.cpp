@@ -117,13 +117,15 @@ std::string_view Symbolizer::name(FunctionId id) {
     if (!function.has_label()) return {};
     name = &name_storage_.emplace_back(
         function.symbol.empty() ? fmt::format("{}+{:#x}", base_name(*function.dso), function.start)
-                                : shown_name(function.symbol));
+                                : shown_name(function.symbol, perfdata::is_kernel(function.mode)));
   }
   return *name;
 }
 
-std::string Symbolizer::shown_name(std::string_view symbol) const {
-  return printable(settings_.demangle ? symbols::demangle(symbol) : symbol);
+std::string Symbolizer::shown_name(std::string_view symbol, bool in_kernel) const {
+  const bool demangles =
+      in_kernel ? settings_.demangle_kernel.value_or(settings_.demangle) : settings_.demangle;
+  return printable(demangles ? symbols::demangle(symbol) : symbol);
 }
 
 }  // namespace kvmprof::resolve

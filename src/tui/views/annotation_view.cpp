@@ -56,7 +56,8 @@ class AnnotationView : public ListingView {
     if (line.kind == analysis::AnnotatedLine::Kind::Source) {
       return fmt::format("{:8} | {:<5} {}", "", line.line, line.text);
     }
-    return fmt::format("{:>8} |   {:x}:  {}", figure_of(line), line.address, line.text);
+    return fmt::format("{:>8} |   {:x}:  {}{}", figure_of(line), line.address, line.encoding,
+                       line.text);
   }
 
   TextStyle style_at(size_t index) const override {
@@ -66,7 +67,7 @@ class AnnotationView : public ListingView {
   }
 
   double share_of(const analysis::AnnotatedLine& line) const {
-    return percent(line.tally.period, annotation_.total.period);
+    return annotation_.share_of(line.tally);
   }
 
   std::string figure_of(const analysis::AnnotatedLine& line) const {

@@ -327,5 +327,17 @@ TEST_F(Events, TheCatalogShowsWhatTheFoldersHold) {
   EXPECT_EQ(std::ranges::count(libpfm, "skl::UOPS_ISSUED:ANY"), 1);
 }
 
+// Intel's manual gives UOPS_ISSUED.ANY the event 0x0e and the mask 0x01.
+TEST_F(Events, TheCatalogDescribesAndEncodesAVendorsEvent) {
+  add_core_pmu("cpu", 4);
+  const std::vector<ListedEvent> events = list_events(EventKind::Libpfm, folders());
+  const auto event = std::ranges::find(events, "skl::UOPS_ISSUED:ANY", &ListedEvent::name);
+  ASSERT_NE(event, events.end());
+  EXPECT_EQ(event->pmu, "cpu");
+  EXPECT_EQ(parse_events({event->encoding}, folders()).front().attr.config & 0xffff, 0x010eU);
+  EXPECT_FALSE(event->description.empty());
+  EXPECT_NE(event->selection, event->description);
+}
+
 }  // namespace
 }  // namespace kvmprof::events

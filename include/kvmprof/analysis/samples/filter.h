@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "kvmprof/analysis/samples/callee_cutter.h"
 #include "kvmprof/analysis/samples/time_ranges.h"
 #include "kvmprof/base/vm_name.h"
 #include "kvmprof/resolve/sample_sink.h"
@@ -30,7 +32,11 @@ struct FilterSettings {
   std::vector<std::string> dsos;
   std::vector<std::string> symbols;  // names and hexadecimal addresses; "add" is both
   uint64_t address_range = 0;        // when set, each address stands for this many bytes
+  std::string symbol_part;           // what a name must contain
   bool hide_unnamed = false;
+  bool hide_kernel = false;  // these two are for the host and guests alike
+  bool hide_user = false;
+  std::string ignored_callees;  // a pattern for the functions that get their callees' samples
 };
 
 class Filter {
@@ -47,7 +53,12 @@ class Filter {
   // As selects_code(), for a caller, which has no address of its own to match.
   bool selects_caller(resolve::FrameId frame, resolve::FunctionId function);
 
-  bool needs_names() const { return !settings_.symbols.empty(); }
+  // Nothing for a sample that stays as it is.
+  std::optional<resolve::ResolvedSample> cut_callees(const resolve::ResolvedSample& sample) {
+    return cutter_ ? cutter_->cut(sample) : std::nullopt;
+  }
+
+  bool needs_names() const { return !settings_.symbols.empty() || !settings_.symbol_part.empty(); }
 
   bool selects(const resolve::ResolvedSample& sample) {
     return in_scope(sample.fields) && selects_task(sample.fields, sample.task) &&
@@ -65,9 +76,11 @@ class Filter {
   struct Verdict {
     bool dso = true;
     bool name = true;
+    bool part = true;
   };
 
   Verdict verdict(resolve::FrameId frame);
+  bool has_part(resolve::FunctionId function) const;
   bool selects_address(const resolve::ResolvedSample& sample);
 
   FilterSettings settings_;
@@ -75,6 +88,7 @@ class Filter {
   std::vector<perfdata::TimeSpan> times_;
   std::vector<uint64_t> addresses_;
   std::vector<std::optional<Verdict>> verdicts_;  // by frame
+  std::unique_ptr<CalleeCutter> cutter_;
 };
 
 }  // namespace kvmprof::analysis

@@ -98,6 +98,8 @@ class Profile : public resolve::SampleSink {
   std::optional<resolve::Focus> focus() override { return filter_.focus(); }
   // Returns the sample's key, unless the filter leaves the sample out.
   std::optional<SampleKeyId> add(const resolve::ResolvedSample& sample, const Counts& counts);
+  // For samples that are in scope, but of tasks that are not selected.
+  void add_to_total(size_t event, const Counts& counts) { totals_[event] += counts; }
 
   // In order of first appearance.
   template <typename Visit>

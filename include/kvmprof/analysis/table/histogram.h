@@ -160,8 +160,10 @@ struct HistogramSettings {
   SortKeys order;  // then the overhead and the keys
   bool children = false;
   bool hierarchy = false;
-  bool relative = false;  // totals count only the selected samples
-  bool verbose = false;   // a DSO goes by its path
+  bool relative = false;     // totals count only the selected samples
+  bool verbose = false;      // a DSO goes by its path
+  bool skips_empty = true;   // an event without samples gets no table
+  uint64_t count_limit = 0;  // a row needs more samples than this, with its children
   Grouping grouping = Grouping::AsRecorded;
   size_t group_sort_index = 0;
   std::string parent_pattern = "^sys_|^do_page_fault";
@@ -170,7 +172,10 @@ struct HistogramSettings {
   Zoom zoom;
 };
 
-// Events without samples get no table.
+// The events of each table.
+std::vector<std::vector<size_t>> event_groups(const perfdata::Metadata& metadata,
+                                              HistogramSettings::Grouping grouping);
+
 std::vector<Table> build_tables(const Profile& profile, const HistogramSettings& settings,
                                 Filter& filter, resolve::SymbolStore& store);
 

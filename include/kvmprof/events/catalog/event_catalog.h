@@ -21,7 +21,12 @@ enum class EventKind : uint8_t { Hardware, Software, Cache, Pmu, Tracepoint, Lib
 
 struct ListedEvent {
   std::string name;
-  std::string alias;  // may be empty
+  // These may be empty.
+  std::string alias;
+  std::string pmu;          // as sysfs calls it, if the event is one PMU's own
+  std::string encoding;     // the same event, as -e takes it without any table
+  std::string description;  // of the event as a whole
+  std::string selection;    // what its unit mask picks out of that
 };
 
 // Sorted by name. Generic events are listed only if they open.

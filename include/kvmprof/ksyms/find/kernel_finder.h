@@ -83,6 +83,7 @@ struct KernelFiles {
 
   std::string kallsyms;
   std::string vmlinux;
+  bool seeks_host_vmlinux = true;
   std::vector<GuestPath> guest_kallsyms;
   std::vector<GuestPath> guest_modules;
   std::vector<GuestPath> guest_vmlinux;

@@ -21,7 +21,8 @@ void print_header_hint(Output& out);
 // `report --stats`.
 void print_record_counts(const perfdata::ReadStatistics& statistics,
                          const perfdata::Metadata& metadata,
-                         std::span<const uint64_t> samples_per_event, Output& out);
+                         std::span<const uint64_t> samples_per_event, bool skips_empty,
+                         Output& out);
 
 // The fields that are not zero, such as "type: 1, size: 128" when `equals` is ": ".
 std::string describe_attr(const perfdata::Attr& attr, std::string_view equals);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "kvmprof/analysis/annotate/annotation.h"
 #include "kvmprof/base/text_buffer.h"
@@ -14,10 +15,19 @@ struct AnnotationLayout {
   bool colored = false;
   bool source = true;
   bool line_summary = false;  // also marks each hot instruction with its line
+  bool full_paths = false;
+  bool hit_counts = false;  // a list of the sampled addresses comes first
+  bool compact = false;     // as `perf annotate --stdio2`, with labels in the place of addresses
 };
 
-// In the layout of `perf annotate --stdio`. The annotation must have lines.
-void print_annotation(const analysis::Annotation& annotation, size_t event,
-                      const AnnotationLayout& layout, resolve::SymbolStore& store, Output& out);
+// One function's annotation for one of the events that stand side by side.
+struct AnnotatedEvent {
+  size_t event = 0;
+  analysis::Annotation annotation;
+};
+
+// In the layouts of `perf annotate`. All columns must have the same lines, and some.
+void print_annotation(std::span<const AnnotatedEvent> columns, const AnnotationLayout& layout,
+                      resolve::SymbolStore& store, Output& out);
 
 }  // namespace kvmprof::output

@@ -14,8 +14,11 @@ struct ReportSettings {
   bool hierarchy = false;
   bool quiet = false;
   bool after_header = false;
+  bool lends_stacks = false;  // events without stacks show those of another
 };
 
+// "cycles", or "anon group { cycles, instructions }".
+std::string name_events(const std::vector<size_t>& events, const perfdata::Metadata& metadata);
 // "Samples: 4K of event 'cycles'".
 std::string describe_samples(const analysis::Table& table, const perfdata::Metadata& metadata);
 

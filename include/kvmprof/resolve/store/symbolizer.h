@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -40,6 +41,7 @@ struct NamingSettings {
 
   Inlining inlining = Inlining::InUnwoundFrames;
   bool demangle = true;
+  std::optional<bool> demangle_kernel;  // otherwise as `demangle`
   bool full_source_paths = false;
   bool group_unnamed = false;
 };
@@ -72,7 +74,7 @@ class Symbolizer {
   // Demangled and printable; empty when it has no label. Lasts as long as the symbolizer.
   std::string_view name(FunctionId id);
   // For a symbol or a line that no frame has, in the same form as a frame's.
-  std::string shown_name(std::string_view symbol) const;
+  std::string shown_name(std::string_view symbol, bool in_kernel) const;
   InlineFrame level(FunctionId function, symbols::SourceLine source);
 
  private:

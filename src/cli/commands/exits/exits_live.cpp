@@ -35,6 +35,11 @@ class ExitsLiveCommand : public Command {
     options.value("--duration", "MICROSECONDS",
                   "also list each exit that takes longer, but no halt",
                   [this](auto text) { slow_ns_ = 1000 * integer_value(text, 0, UINT32_MAX); });
+    options.inert("-v,--verbose", "all that goes wrong is told anyway");
+    options.yield_abbreviations();
+    options.inert("--proc-map-timeout", "a process's maps are always read whole",
+                  Options::Value::Required, "MS");
+    options.yield_abbreviations();
   }
 
   int run(const Arguments& /*operands*/, Context& context) override {

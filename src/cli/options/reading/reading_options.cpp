@@ -42,6 +42,12 @@ void declare_naming(Options& options, resolve::NamingSettings& naming) {
   options.flag("--inline", "show inlined functions in all stacks (default: in DWARF stacks)",
                [&](bool on) { naming.inlining = on ? Inlining::InAllFrames : Inlining::None; });
   options.flag("--demangle", "demangle C++ and Rust names (the default)", naming.demangle);
+  declare_kernel_demangling(options, naming);
+  declare_addr2line(options);
+  options.inert("--addr2line-style", "lines are read with libdw", Options::Value::Required, "LIST");
+  options.yield_abbreviations();
+  options.inert("--unwind-style", "--unwinder chooses", Options::Value::Required, "LIST");
+  options.yield_abbreviations();
   options.flag("--full-source-path", "show source files with their folders",
                naming.full_source_paths);
 }
@@ -131,6 +137,48 @@ void declare_grouping(Options& options, resolve::NamingSettings& naming) {
   options.yield_abbreviations();
 }
 
+void declare_kernel_demangling(Options& options, resolve::NamingSettings& naming) {
+  options.flag("--demangle-kernel", "demangle kernels' names too (default: as the others)",
+               naming.demangle_kernel);
+  options.yield_abbreviations();
+}
+
+void declare_max_stack(Options& options, resolve::ResolverSettings& resolver) {
+  options.value("--max-stack", "N", "read only the innermost N frames of a stack (default: 127)",
+                integer_into(resolver.max_stack, 0, kDeepestStack));
+}
+
+void declare_ignored_callees(Options& options, analysis::FilterSettings& filter) {
+  options.value("--ignore-callees", "REGEX", "give matching functions their callees' samples",
+                filter.ignored_callees);
+  options.yield_abbreviations();
+}
+
+void HostKernelOptions::declare(Options& options, bool yields) {
+  options.value("--kallsyms", kFileValue, "a copy of the host's /proc/kallsyms", kallsyms);
+  if (yields) options.yield_abbreviations();
+  options.value("-k,--vmlinux", kFileValue, "the host kernel's ELF file", vmlinux);
+  if (yields) options.yield_abbreviations();
+  options.flag("--ignore-vmlinux", "use no vmlinux for the host", ignores_vmlinux);
+  options.yield_abbreviations();
+}
+
+void HostKernelOptions::complete(ksyms::KernelFiles& files) const {
+  files.kallsyms = kallsyms;
+  files.vmlinux = ignores_vmlinux ? "" : vmlinux;
+  files.seeks_host_vmlinux = !ignores_vmlinux;
+}
+
+void declare_modules(Options& options) {
+  options.inert("-m,--modules", "modules' symbols are always read");
+  options.yield_abbreviations();
+}
+
+void declare_addr2line(Options& options) {
+  options.inert("--addr2line", "lines are read with libdw", Options::Value::Required, kFileValue);
+  options.yield_abbreviations();
+}
+
 void declare_percentage(Options& options, bool& relative) {
   static constexpr auto kBases =
       std::to_array<Choice<bool>>({{"absolute", false}, {"relative", true}});
@@ -168,10 +216,8 @@ void ReadingOptions::declare_for_any_file(Options& options, std::string_view com
   declare_owner_filters(options, filter);
   declare_naming(options, resolver.naming);
   declare_grouping(options, resolver.naming);
-  options.value("--max-stack", "N", "read only the innermost N frames of a stack (default: 127)",
-                integer_into(resolver.max_stack, 0, kDeepestStack));
-  options.value("--kallsyms", kFileValue, "a copy of the host's /proc/kallsyms", kallsyms);
-  options.value("-k,--vmlinux", kFileValue, "the host kernel's ELF file", vmlinux);
+  declare_max_stack(options, resolver);
+  host_kernel.declare(options);
   options.value("--symfs", kFolderValue, "look for the host's files under DIR",
                 resolver.paths.symfs);
   options.choice("--unwinder", "NAME", "for DWARF stacks: {} (default: builtin)", kUnwinders,
@@ -206,8 +252,7 @@ void ReadingOptions::complete(const Context& context) {
   resolver.on_progress = context.show_progress;
   complete_resolver(resolver, context);
   uses_noted_disks = context.guests.uses_noted_disks;
-  resolver.kernel_files.kallsyms = kallsyms;
-  resolver.kernel_files.vmlinux = vmlinux;
+  host_kernel.complete(resolver.kernel_files);
   resolver.kernel_files.vms_of_interest = filter.vms;
   if (!resolver.paths.symfs.empty() && !is_directory(resolver.paths.symfs)) {
     fail("--symfs {} is not a folder", resolver.paths.symfs);

@@ -16,6 +16,17 @@ resolve::SampleResolver open_samples(const std::string& path, resolve::ResolverS
                                      Diagnostics& diagnostics,
                                      const perfdata::ReadSettings& records = {});
 
+// What the user says of the host kernel's symbols.
+struct HostKernelOptions {
+  // In `top` they are newer than the rest.
+  void declare(Options& options, bool yields = false);
+  void complete(ksyms::KernelFiles& files) const;
+
+  std::string kallsyms;
+  std::string vmlinux;
+  bool ignores_vmlinux = false;
+};
+
 // What the commands that read samples have in common: the file, its symbols, and filters.
 struct ReadingOptions {
   void declare(Options& options);
@@ -35,8 +46,7 @@ struct ReadingOptions {
   bool can_be_read_again() const;
 
   std::string input;
-  std::string kallsyms;
-  std::string vmlinux;
+  HostKernelOptions host_kernel;
   bool uses_noted_disks = false;
   perfdata::ReadSettings records;
   resolve::ResolverSettings resolver;
@@ -53,7 +63,12 @@ void declare_guest_filters(Options& options, analysis::FilterSettings& filter);
 std::vector<char> guest_states_value(std::string_view list);
 void declare_owner_filters(Options& options, analysis::FilterSettings& filter);
 void declare_grouping(Options& options, resolve::NamingSettings& naming);
+void declare_kernel_demangling(Options& options, resolve::NamingSettings& naming);
+void declare_max_stack(Options& options, resolve::ResolverSettings& resolver);
+void declare_ignored_callees(Options& options, analysis::FilterSettings& filter);
 void declare_percentage(Options& options, bool& relative);
+void declare_modules(Options& options);
+void declare_addr2line(Options& options);
 void declare_force(Options& options);
 void declare_jobs(Options& options, size_t& jobs);
 

@@ -19,17 +19,18 @@ void DumpOptions::prepare(ReadingOptions& reading, const Context& context) const
   if (isatty(context.out.fd())) reading.resolver.on_progress = nullptr;  // the records show it
 }
 
-void count_records(resolve::SampleResolver& resolver, Output& out) {
+void count_records(resolve::SampleResolver& resolver, bool skips_empty, Output& out) {
   std::vector<uint64_t> counts(resolver.metadata().events.size());
   resolve::SampleVisitor counter([&](const auto& sample) { ++counts[sample.event]; });
   resolver.run(counter);
-  output::print_record_counts(resolver.source().statistics(), resolver.metadata(), counts, out);
+  output::print_record_counts(resolver.source().statistics(), resolver.metadata(), counts,
+                              skips_empty, out);
 }
 
 void DumpOptions::print_with_counts(resolve::SampleResolver& resolver, Output& out) const {
   output::RawDump dump(resolver.store(), output::RawDump::Wording::Report, keeps_file_order, out);
   resolver.set_onlooker(dump);
-  count_records(resolver, out);
+  count_records(resolver, true, out);
 }
 
 void declare_event_switch(Options& options, resolve::EventSwitchSettings& settings) {

@@ -20,7 +20,7 @@ struct DumpOptions {
 };
 
 // Reads the recording, and prints what `report --stats` does about records and samples.
-void count_records(resolve::SampleResolver& resolver, Output& out);
+void count_records(resolve::SampleResolver& resolver, bool skips_empty, Output& out);
 
 void declare_event_switch(Options& options, resolve::EventSwitchSettings& settings);
 

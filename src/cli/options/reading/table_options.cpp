@@ -112,7 +112,7 @@ void TableOptions::declare_columns(Options& options, std::string_view fields_opt
                choices_.cpu_utilization);
   options.flag("--children", "count a function's callees towards it (default with stacks)",
                choices_.children);
-  options.flag("--hierarchy", "nest the rows by their keys", choices_.histogram.hierarchy);
+  options.flag("-H,--hierarchy", "nest the rows by their keys", choices_.histogram.hierarchy);
   declare_percentage(options, choices_.histogram.relative);
   options.value("--percent-limit", "PERCENT", "leave out rows and branches below this share",
                 [this](std::string_view text) {
@@ -144,6 +144,14 @@ void TableOptions::declare_call_graphs(Options& options) {
   });
 }
 
+void TableOptions::declare_group_order(Options& options) {
+  options.value("--group-sort-idx", "N", "sort by a group's Nth event; the leader is 0",
+                [this](std::string_view text) {
+                  choices_.histogram.group_sort_index = integer_value(text, 0, UINT16_MAX);
+                  sorts_by_member_ = true;
+                });
+}
+
 void TableOptions::declare_details(Options& options) {
   options.flag("-q,--quiet", "print only the rows", choices_.report.quiet);
   options.value("-t,--field-separator", "TEXT",
@@ -151,11 +159,13 @@ void TableOptions::declare_details(Options& options) {
                 parse_into(choices_.report.columns.separator, separator_value));
   options.flag("--group", "show the events of a group side by side, or all if there is none",
                choices_.group);
-  options.value("--group-sort-idx", "N", "sort by a group's Nth event; the leader is 0",
-                [this](std::string_view text) {
-                  choices_.histogram.group_sort_index = integer_value(text, 0, UINT16_MAX);
-                  sorts_by_member_ = true;
-                });
+  declare_group_order(options);
+  options.flag("--skip-empty", "leave out events that have no samples (the default)",
+               choices_.histogram.skips_empty);
+  options.yield_abbreviations();
+  options.flag("--show-ref-call-graph", "give events without stacks those of an event with them",
+               choices_.report.lends_stacks);
+  options.yield_abbreviations();
   options.value("-p,--parent", "REGEX", "add the first matching function of each stack as a key",
                 [this](std::string_view text) {
                   choices_.histogram.parent_pattern = text;

@@ -16,6 +16,7 @@ class TableOptions {
   void declare_call_graphs(Options& options);
   // Groups, parents, time slices and listed samples.
   void declare_details(Options& options);
+  void declare_group_order(Options& options);
 
   // Fails for options that contradict each other or the recording.
   void check(const perfdata::Metadata& metadata) const;
