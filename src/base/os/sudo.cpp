@@ -40,8 +40,15 @@ std::vector<gid_t> own_groups() {
 }
 
 std::optional<SudoCaller> find_caller() {
-  const std::optional<id_t> uid = id_in("SUDO_UID");
-  const std::optional<id_t> gid = id_in("SUDO_GID");
+  std::optional<id_t> uid = id_in("SUDO_UID");
+  std::optional<id_t> gid = id_in("SUDO_GID");
+  // hotspot records through pkexec, which tells only the user.
+  if (const std::optional<id_t> other = uid ? std::nullopt : id_in("PKEXEC_UID")) {
+    if (const passwd* const account = getpwuid(*other)) {
+      uid = other;
+      gid = account->pw_gid;
+    }
+  }
   if (geteuid() != 0 || !uid || !gid || *uid == 0) return std::nullopt;
   SudoCaller caller{.uid = *uid, .gid = *gid, .name = std::to_string(*uid)};
   if (const passwd* const account = getpwuid(*uid)) {

@@ -148,6 +148,7 @@ void declare_output(Options& options, record::RecordSettings& settings, bool& qu
   options.value(
       "-z,--compression-level", "LEVEL", "compress with zstd (default level: 1)",
       [&](std::string_view text) {
+        consume_prefix(text, "=");  // cargo-flamegraph passes -z=3
         settings.compression_level =
             text.empty() ? 1 : static_cast<int>(integer_value(text, 0, kHighestCompression));
       },
