@@ -22,7 +22,7 @@ find_path(LIBIPT_HEADERS intel-pt.h REQUIRED)
 find_path(LIBPFM_HEADERS perfmon/pfmlib_perf_event.h REQUIRED)
 
 # These mostly wait for the user or the kernel, and -O2 would only lengthen the build.
-set(cold_modules kvm events counting probe live tui disks cli)
+set(cold_modules kvm events counting probe live tui disks inject cli)
 
 # A module sees its own headers and those of the modules that it uses, and no others: each gets an
 # include folder with one link in it. So a wrong dependency does not compile.
@@ -89,6 +89,8 @@ kvmprof_module(resolve USES perfdata ksyms trace unwind)
 
 kvmprof_module(disks USES guest resolve)
 
+kvmprof_module(inject USES resolve)
+
 kvmprof_module(analysis USES resolve)
 
 kvmprof_module(output USES analysis LIBRARIES ZLIB::ZLIB)
@@ -110,7 +112,7 @@ set_source_files_properties(cli/parse/cli11_parser.cpp PROPERTIES SKIP_UNITY_BUI
 target_compile_options(kvmprof_cli11 PRIVATE -O0)
 target_link_libraries(kvmprof_cli11 PRIVATE CLI11::CLI11)
 
-kvmprof_module(cli USES counting disks probe_child tui LIBRARIES kvmprof_cli11)
+kvmprof_module(cli USES counting disks inject probe_child tui LIBRARIES kvmprof_cli11)
 target_compile_definitions(kvmprof_cli PRIVATE KVMPROF_VERSION="${PROJECT_VERSION}")
 
 add_executable(kvmprof cli/main.cpp)

@@ -8,6 +8,7 @@
 namespace kvmprof::cli {
 
 extern const CommandInfo kArchiveCommand;
+extern const CommandInfo kBuildIdCacheCommand;
 extern const CommandInfo kBuildIdListCommand;
 extern const CommandInfo kCheckCommand;
 extern const CommandInfo kDiffCommand;
@@ -21,9 +22,11 @@ extern const CommandInfo kGuestListCommand;
 extern const CommandInfo kGuestModulesCommand;
 extern const CommandInfo kGuestPsCommand;
 extern const CommandInfo kGuestStacksCommand;
+extern const CommandInfo kInjectCommand;
 extern const CommandInfo kKvmCommand;
 extern const CommandInfo kStatCommand;
 extern const CommandInfo kTopCommand;
+extern const CommandInfo kVersionCommand;
 extern const CommandInfo kWhyCommand;
 extern const CommandInfo kListCommand;
 extern const CommandInfo kRecordCommand;

@@ -11,6 +11,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/lazy.h"
 #include "kvmprof/base/os/file.h"
+#include "kvmprof/base/os/stop_request.h"
 #include "kvmprof/base/os/sudo.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/cli/parse/usage.h"
@@ -120,10 +121,10 @@ int run_words(Context& context) {
     words.erase(words.begin());
     common.wants_help = true;
   }
-  if (common.wants_version || words == Arguments{"version"}) {
-    context.out.put("kvmprof " KVMPROF_VERSION "\n");
-    return 0;
-  }
+  if (common.wants_version || words == Arguments{"version"})
+    return run_command(kVersionCommand, {}, context);
+  if (!words.empty() && words.front() == "version")
+    return run_command(kVersionCommand, {words.begin() + 1, words.end()}, context);
   if (words.empty()) {
     if (common.wants_help) context.open_pager();
     print_overview(context.out);
@@ -137,6 +138,15 @@ int run_words(Context& context) {
 bool is_about_closed_output(const Error& error) {
   pollfd output{.fd = STDOUT_FILENO, .events = 0, .revents = 0};
   return error.code() == EPIPE && poll(&output, 1, 0) == 1;
+}
+
+// perf dies of the signal that ended its recording, and cargo-flamegraph takes any other failure
+// for an error. To a shell, both ends look the same.
+void die_as_perf_would(int status) {
+  const bool is_terminated = status == 128 + SIGTERM;
+  if (!is_terminated && status != 128 + SIGINT && (status == 0 || !stop_was_requested())) return;
+  die_of_stop_requests();
+  std::ignore = raise(is_terminated ? SIGTERM : SIGINT);
 }
 
 // With stderr closed, the next file to be opened would get its number, and the notes with it. The
@@ -159,14 +169,15 @@ void give_back_large_blocks() {
 
 // In the order of the help text.
 std::vector<CommandInfo> all_commands() {
-  return {kWhyCommand,           kRecordCommand,       kReportCommand,
-          kScriptCommand,        kTopCommand,          kStatCommand,
-          kDiffCommand,          kAnnotateCommand,     kExportCommand,
-          kExitsRecordCommand,   kExitsReportCommand,  kExitsLiveCommand,
-          kCheckCommand,         kListCommand,         kEvlistCommand,
-          kBuildIdListCommand,   kArchiveCommand,      kGuestListCommand,
-          kGuestKallsymsCommand, kGuestModulesCommand, kGuestPsCommand,
-          kGuestStacksCommand,   kKvmCommand};
+  return {kWhyCommand,          kRecordCommand,       kReportCommand,
+          kScriptCommand,       kTopCommand,          kStatCommand,
+          kDiffCommand,         kAnnotateCommand,     kExportCommand,
+          kExitsRecordCommand,  kExitsReportCommand,  kExitsLiveCommand,
+          kCheckCommand,        kListCommand,         kEvlistCommand,
+          kBuildIdListCommand,  kBuildIdCacheCommand, kInjectCommand,
+          kArchiveCommand,      kGuestListCommand,    kGuestKallsymsCommand,
+          kGuestModulesCommand, kGuestPsCommand,      kGuestStacksCommand,
+          kKvmCommand};
 }
 
 int dispatch(const Arguments& words, Context& context) {
@@ -206,6 +217,7 @@ int run_program(const Arguments& command_line) {
     const int status = run_words(context);
     out.flush();
     if (const auto shortage = describe_shortage()) messages.note("{}", *shortage);
+    if (base_name(command_line.front()) == "perf") die_as_perf_would(status);
     return status;
   } catch (const UsageError& error) {
     messages.print_usage_error(error.what());

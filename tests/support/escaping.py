@@ -19,6 +19,7 @@ ON_RECORDINGS = [
     "report --stdio --owner none", "script --header --show-task-events --show-mmap-events",
     "script -F +srcline,+vm,+owner,+guest_cgroup", "annotate --stdio -l",
     "diff perf.data perf.data", "evlist -v", "evlist -g", "buildid-list", "buildid-list -H",
+    "inject -v --buildid-all -i perf.data -o copy.data", "buildid-cache -M perf.data",
     "archive", "export", "export -e none", "export --levels guest_cgroup",
     "export --format flamegraph", "kvm -i perf.data report --stdio",
     "report -D", "report --mmaps", "script -L --show-kernel-path --per-event-dump",

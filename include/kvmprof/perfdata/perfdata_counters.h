@@ -7,6 +7,7 @@ namespace kvmprof::perfdata {
 // The first fact of each counter is the name of the input.
 inline constexpr Counter<std::string> kOnlyHeader{"only_header"};
 inline constexpr Counter<std::string> kChangedWhileRead{"changed_while_read"};
+inline constexpr Counter<std::string> kKcoreNotCopied{"kcore_not_copied"};
 
 // Why an input was read only up to its last whole record.
 using EarlyEnd = Counter<std::string>;
@@ -19,6 +20,7 @@ inline constexpr EarlyEnd kExpandsTooMuch{"expands_too_much"};
 using InputCount = Counter<std::string, uint64_t>;
 inline constexpr InputCount kUnknownRecords{"unknown_records"};
 inline constexpr InputCount kUnknownFeatures{"unknown_features"};
+inline constexpr InputCount kFeaturesNotForPipes{"features_not_for_pipes"};
 inline constexpr InputCount kDamagedRecords{"damaged_records"};
 inline constexpr InputCount kDamagedFeatures{"damaged_features"};
 inline constexpr InputCount kAuxBytes{"aux_bytes"};

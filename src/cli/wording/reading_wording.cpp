@@ -1,4 +1,5 @@
 #include "kvmprof/disks/disks_counters.h"
+#include "kvmprof/inject/inject_counters.h"
 #include "kvmprof/ksyms/ksyms_counters.h"
 #include "kvmprof/perfdata/perfdata_counters.h"
 #include "kvmprof/resolve/resolve_counters.h"
@@ -30,6 +31,22 @@ void Wording::add_reading() {
       "{}: skipped {:size} of AUX trace data; --itrace in script or report decodes Intel PT");
   add(kMissingUserStacks, "{}: the deferred user stack of {:#sample} never came");
   add(kLateRecords, "{}: {:#record} came too late to be put in time order");
+  add(kFeaturesNotForPipes, "{}: left out {:#header feature} that perf 6.1 refuses in a pipe");
+  add(kKcoreNotCopied, "{}: the copy is one file, without the kernel's code in kcore_dir");
+
+  using namespace inject;
+  add(kDumpNotInjected,
+      "no code from {}: it is gone, or is not that process's; for a copy under DIR, pass --symfs "
+      "DIR");
+  add(kCodeOfUnknownTime,
+      "{} has another clock than the recording: left out {:#function} whose addresses were used "
+      "more than once; record with -k monotonic");
+  add(kImagesElsewhere, "the folder of {} cannot be written: its functions' files go into {}");
+  add(kNoBuildIdToInject, "no build id for {}: what was mapped is no longer there");
+  add(kInjectedButNotCached, "some files are not in the build-id cache {}: {}");
+  add(kBuildIdsOfAnotherMachine,
+      "no build ids are taken from this machine, since the recording is from {}; if its files are "
+      "under DIR, pass --symfs DIR");
 
   using namespace resolve;
   add(kRecordsWereLost,

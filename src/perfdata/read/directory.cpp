@@ -1,5 +1,8 @@
 #include "read/directory.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "kvmprof/base/error.h"
@@ -44,6 +47,18 @@ Input open_directory_member(const std::string& path) {
   UniqueFd fd = open_regular_file(path);
   if (!fd) fail_errno("cannot open {}", printable(path));
   return {std::move(fd), printable(path)};
+}
+
+Input open_input(const std::string& path) {
+  if (path == "-") {
+    if (isatty(STDIN_FILENO) != 0) fail("standard input is a terminal: pipe a recording into it");
+    return {UniqueFd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)), "standard input"};
+  }
+  if (!is_directory(path)) return {open_for_reading(path), printable(path)};
+  if (!path_exists(path + "/data")) {
+    fail("{} is a folder, but no recording: it has no file called data", printable(path));
+  }
+  return open_directory_member(path + "/data");
 }
 
 }  // namespace kvmprof::perfdata

@@ -39,6 +39,8 @@ class DirectoryStream {
   std::deque<Step> steps_;
 };
 
+// A file, "-" for standard input, or the header of a directory.
+Input open_input(const std::string& path);
 // Opens a file whose name the user did not give.
 Input open_directory_member(const std::string& path);
 

@@ -1,7 +1,6 @@
 #include "kvmprof/perfdata/read/reader.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <deque>
@@ -29,18 +28,6 @@ constexpr uint64_t kMaxWaitingPerByte = 8;
 constexpr uint64_t kMaxDescribed = uint64_t{128} << 20;
 constexpr uint64_t kMaxDescribedPerByte = 64;
 constexpr uint64_t kSmallFile = uint64_t{5} << 20;
-
-Input open_input(const std::string& path) {
-  if (path == "-") {
-    if (isatty(STDIN_FILENO) != 0) fail("standard input is a terminal: pipe a recording into it");
-    return {UniqueFd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)), "standard input"};
-  }
-  if (!is_directory(path)) return {open_for_reading(path), printable(path)};
-  if (!path_exists(path + "/data")) {
-    fail("{} is a folder, but no recording: it has no file called data", printable(path));
-  }
-  return open_directory_member(path + "/data");
-}
 
 // Tools say what the events are called before any of these.
 bool ends_preamble(RecordType type) {

@@ -31,6 +31,14 @@ bool is_vital(Feature feature) {
   return std::ranges::find(kVital, feature) != kVital.end();
 }
 
+std::vector<FeatureSection> sections_of(const Metadata& metadata, RawFeatures features) {
+  for (FeatureSection& section : encode_features(metadata))
+    features.try_emplace(section.feature, std::move(section.bytes));
+  std::vector<FeatureSection> sections;
+  for (auto& [feature, bytes] : features) sections.push_back({feature, std::move(bytes)});
+  return sections;
+}
+
 void encode_attr_record(const Event& event, ByteBuffer& out) {
   constexpr size_t kMaxIds = (kMaxRecordBody - sizeof(Attr)) / 8;
   RecordBuilder record(out, RecordType::HeaderAttr);
@@ -67,12 +75,12 @@ void encode_tracing_record(Bytes blob, ByteBuffer& out) {
   record.zeros(padded_size - blob.size());
 }
 
-ByteBuffer encode_pipe_start(const Metadata& metadata) {
+ByteBuffer encode_pipe_start(const Metadata& metadata, const RawFeatures& raw) {
   ByteBuffer out;
   ByteWriter(out).u64(kFileMagic);
   ByteWriter(out).u64(kPipeHeaderSize);
   for (const Event& event : metadata.events) encode_attr_record(event, out);
-  for (const FeatureSection& section : encode_features(metadata)) {
+  for (const FeatureSection& section : sections_of(metadata, raw)) {
     if (section.feature == Feature::TracingData || section.feature == Feature::BuildIds) continue;
     if (sizeof(uint64_t) + section.bytes.size() <= kMaxRecordBody) {
       encode_feature_record(static_cast<uint64_t>(section.feature), section.bytes, out);
@@ -80,7 +88,8 @@ ByteBuffer encode_pipe_start(const Metadata& metadata) {
       encode_inline_feature(section, out);
     }
   }
-  encode_end_of_features(metadata, out);
+  // Without the number of CPUs, perf 7.3 fails at that record.
+  if (metadata.cpu_counts) encode_end_of_features(metadata, out);
   if (!metadata.tracing_data.empty()) encode_tracing_record(metadata.tracing_data, out);
   for (const BuildIdEntry& entry : metadata.build_ids) {
     encode_build_id(entry, RecordType::HeaderBuildId, out);
@@ -108,13 +117,14 @@ ByteBuffer encode_file_start(const Metadata& metadata, FileHeader& header) {
   return bytes;
 }
 
-ByteBuffer encode_file_end(const Metadata& metadata, FileHeader& header) {
-  const std::vector<FeatureSection> sections = encode_features(metadata);
+ByteBuffer encode_file_end(const Metadata& metadata, const RawFeatures& raw, FileHeader& header) {
+  const std::vector<FeatureSection> sections = sections_of(metadata, raw);
   ByteBuffer bytes;
   ByteWriter out(bytes);
   uint64_t offset = header.data_offset + header.data_size + (sections.size() * kSectionSize);
   for (const FeatureSection& section : sections) {
-    header.features[0] |= uint64_t{1} << static_cast<int>(section.feature);
+    const auto bit = static_cast<size_t>(section.feature);
+    header.features[bit / 64] |= uint64_t{1} << (bit % 64);
     out.u64(offset);
     out.u64(section.bytes.size());
     offset += section.bytes.size();
@@ -182,7 +192,7 @@ class Writer::Compressor {
 Writer::Writer(UniqueFd fd, Settings settings, const Metadata& metadata)
     : fd_(std::move(fd)), settings_(std::move(settings)), header_(std::make_unique<FileHeader>()) {
   const Metadata completed = with_compression(metadata);
-  send(settings_.pipe_format ? encode_pipe_start(completed)
+  send(settings_.pipe_format ? encode_pipe_start(completed, settings_.raw_features)
                              : encode_file_start(completed, *header_));
   flush();
 }
@@ -233,7 +243,7 @@ void Writer::finish(const Metadata& metadata) {
   flush();
   if (settings_.pipe_format) return;
   try {
-    send(encode_file_end(with_compression(metadata), *header_));
+    send(encode_file_end(with_compression(metadata), settings_.raw_features, *header_));
   } catch (const Error&) {
     // A reader of the unfinished file would take a part of the features for records.
     std::ignore = ftruncate(fd_.get(), static_cast<off_t>(written_));

@@ -19,21 +19,7 @@ void HostJit::apply(const perfdata::JitNames& names) {
 
 void HostJit::survey() {
   Diagnostics told_already;
-  const std::unique_ptr<perfdata::RecordSource> source = source_.read_again(told_already);
-  const perfdata::Metadata& metadata = source->metadata();
-  for (perfdata::RecordBatch batch; source->read(batch);) {
-    for (const perfdata::Record& record : batch.records) {
-      if (record.type == perfdata::RecordType::Sample) {
-        runs_.pass(record.time);
-      } else if (record.type == perfdata::RecordType::Extension) {
-        if (auto names = perfdata::decode_jit_names(record, metadata.order))
-          runs_.apply(std::move(*names));
-      } else if (const auto sideband = perfdata::decode_sideband(
-                     record, metadata.events[record.event].attr, metadata.order)) {
-        runs_.apply(*sideband);
-      }
-    }
-  }
+  runs_.survey(*source_.read_again(told_already));
 }
 
 HostJit::Found HostJit::find(const Mapping& mapping, uint64_t address, int32_t pid, uint64_t time) {

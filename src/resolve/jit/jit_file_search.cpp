@@ -162,37 +162,43 @@ bool JitFileSearch::read_map(CodeHistory& history) const {
   return true;
 }
 
+UniqueFd JitFileSearch::open_dump() const {
+  UniqueFd file = open_given(run_.dump_path);
+  if (file) return file;
+  if (is_running())
+    file = open_regular_file_in(fmt::format("/proc/{}/root", run_.pid), run_.dump_path);
+  if (!file) file = open_regular_file(run_.dump_path);
+  const std::string path = printable(run_.dump_path);
+  file = if_it_fits(std::move(file), path);
+  if (file && run_.dump_inode.number != 0 &&
+      !perfdata::has_inode_number(file.get(), run_.dump_inode)) {
+    diagnostics_.count(kMappedFileReplaced, path);
+    return {};
+  }
+  return file;
+}
+
+Range<uint64_t> JitFileSearch::plausible_dump_times() const {
+  const perfdata::Attr& attr = metadata_.events.front().attr;
+  if (!attr.has(perfdata::AttrFlag::UseClockId) || attr.clock_id != CLOCK_MONOTONIC) return {};
+  // A process that outlived the recording may have gone on for long, but not for decades.
+  constexpr uint64_t kYear = kJitSecond * 3600 * 24 * 365;
+  return {run_.saw_start ? run_.start : 1,
+          later_by(run_.end.value_or(time_), run_.end ? kJitSecond : kYear)};
+}
+
 bool JitFileSearch::read_dump(CodeHistory& history) const {
   if (run_.dump_path.empty()) return false;
   const std::string path = printable(run_.dump_path);
-  UniqueFd file = open_given(run_.dump_path);
-  if (!file) {
-    if (kept_ && !kept_->names.dump.empty() && run_.end) return false;
-    if (is_running())
-      file = open_regular_file_in(fmt::format("/proc/{}/root", run_.pid), run_.dump_path);
-    if (!file) file = open_regular_file(run_.dump_path);
-    file = if_it_fits(std::move(file), path);
-    if (file && run_.dump_inode.number != 0 &&
-        !perfdata::has_inode_number(file.get(), run_.dump_inode)) {
-      diagnostics_.count(kMappedFileReplaced, path);
-      return false;
-    }
-  }
-  const std::optional<std::string> bytes = contents_of(file, path);
+  const bool is_all_kept = kept_ && !kept_->names.dump.empty() && run_.end;
+  const std::optional<std::string> bytes =
+      contents_of(is_all_kept ? open_given(run_.dump_path) : open_dump(), path);
   if (!bytes) return false;
 
-  const perfdata::Attr& attr = metadata_.events.front().attr;
-  Range<uint64_t> plausible;
-  if (attr.has(perfdata::AttrFlag::UseClockId) && attr.clock_id == CLOCK_MONOTONIC) {
-    // A process that outlived the recording may have gone on for long, but not for decades.
-    constexpr uint64_t kYear = kJitSecond * 3600 * 24 * 365;
-    plausible = {run_.saw_start ? run_.start : 1,
-                 later_by(run_.end.value_or(time_), run_.end ? kJitSecond : kYear)};
-  }
   symbols::JitDumpNames names;
   Bytes rest = as_bytes(*bytes);
   bool has_other_clock = false;
-  for (auto& [range, name, time] : names.read(rest, plausible)) {
+  for (auto& [range, name, time] : names.read(rest, plausible_dump_times())) {
     has_other_clock |= !time && history.find(range.start, 0).is_claimed;
     if (history.add(
             {range.start, range.end, time.value_or(0), time.value_or(UINT64_MAX), std::move(name)}))

@@ -20,6 +20,11 @@ class JitFileSearch {
   bool read_map(CodeHistory& history) const;
   bool read_dump(CodeHistory& history) const;
 
+  // No descriptor if the run's dump is gone or fails a check.
+  UniqueFd open_dump() const;
+  // Those that a dump on the recording's clock may have. Empty for a clock that no dump has.
+  Range<uint64_t> plausible_dump_times() const;
+
  private:
   Range<uint64_t> on_wall_clock(uint64_t time) const;
   Range<uint64_t> writing_time_of(const ProcessRun& run) const;

@@ -48,6 +48,24 @@ void ProcessRuns::apply(const perfdata::Sideband& record) {
   }
 }
 
+void ProcessRuns::survey(perfdata::RecordSource& source, const Visitor& visit) {
+  const perfdata::Metadata& metadata = source.metadata();
+  for (perfdata::RecordBatch batch; source.read(batch);) {
+    for (const perfdata::Record& record : batch.records) {
+      if (record.type == perfdata::RecordType::Sample) {
+        pass(record.time);
+      } else if (record.type == perfdata::RecordType::Extension) {
+        if (auto names = perfdata::decode_jit_names(record, metadata.order))
+          apply(std::move(*names));
+      } else if (const auto sideband = perfdata::decode_sideband(
+                     record, metadata.events[record.event].attr, metadata.order)) {
+        apply(*sideband);
+        if (visit) visit(record, *sideband);
+      }
+    }
+  }
+}
+
 void ProcessRuns::begin(ProcessRun run) {
   ProcessRun* const earlier = last_of_pid(runs_, run.pid, run.start);
   if (earlier && !earlier->end) earlier->end = run.start;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "kvmprof/perfdata/extensions/extension.h"
+#include "kvmprof/perfdata/read/record_source.h"
 
 #include "jit/code_history.h"
 
@@ -47,6 +48,9 @@ class ProcessRuns {
 
   void apply(const perfdata::Sideband& record);
   void apply(perfdata::JitNames names);
+  // Applies a whole recording, and shows `visit` each side-band record that has taken effect.
+  using Visitor = std::function<void(const perfdata::Record&, const perfdata::Sideband&)>;
+  void survey(perfdata::RecordSource& source, const Visitor& visit = {});
   void pass(uint64_t time) { now_ = std::max(now_, time); }
   uint64_t now() const { return now_; }
 

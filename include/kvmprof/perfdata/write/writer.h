@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 
 #include "kvmprof/base/os/file.h"
@@ -10,6 +11,9 @@ namespace kvmprof::perfdata {
 
 struct FileHeader;
 
+// Sections of the header as another recording has them. They go before what the metadata says.
+using RawFeatures = std::map<Feature, ByteBuffer>;
+
 // Writes a recording that perf 6.1 opens. Whatever has been flushed can be read even if finish()
 // is never reached, event names and tracepoint formats included. Write errors throw Error.
 class Writer {
@@ -18,6 +22,7 @@ class Writer {
     std::string name;  // for messages
     bool pipe_format = false;
     int compression_level = 0;  // zstd's; zero is off
+    RawFeatures raw_features;
   };
 
   Writer(UniqueFd fd, Settings settings, const Metadata& metadata);
@@ -31,6 +36,10 @@ class Writer {
   void flush();
   // Flushes, and adds records that stay only until the next write() or finish(). Not for a pipe.
   void write_for_now(Bytes records);
+  // For finish().
+  void set_raw_feature(Feature feature, ByteBuffer section) {
+    settings_.raw_features[feature] = std::move(section);
+  }
   // Adds the header's features. The events must be those that the constructor saw.
   void finish(const Metadata& metadata);
 
