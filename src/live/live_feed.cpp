@@ -17,7 +17,8 @@ LiveFeed::LiveFeed(record::LiveRecorder& recorder, const Settings& settings,
       filter_(settings.filter),
       shown_(std::make_shared<ProfileSnapshot>(resolver().epoch(), settings.profile)),
       incoming_(std::make_shared<ProfileSnapshot>(resolver().epoch(), settings.profile, filter_)),
-      judges_names_(analysis::has(settings.profile.keys, analysis::dimensions::kSymbol)) {}
+      judges_names_(analysis::has(settings.profile.keys, analysis::dimensions::kSymbol) ||
+                    settings.profile.counted == analysis::Counted::Branches) {}
 
 void LiveFeed::read() {
   // While nobody refreshes, samples would pile up without bound.

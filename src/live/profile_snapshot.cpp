@@ -26,8 +26,11 @@ ProfileSnapshot::ProfileSnapshot(std::shared_ptr<resolve::SymbolStore> store,
       of_other_commands_(store_->metadata().events.size()) {}
 
 void ProfileSnapshot::on_sample(const resolve::ResolvedSample& sample) {
-  if (counted_.selects_task(sample.fields, sample.task) && !filter_.hides(sample.frame))
-    add(sample, {sample.period, 1});
+  if (!counted_.selects_task(sample.fields, sample.task) || filter_.hides(sample.frame)) return;
+  profile_.for_each_item(
+      sample, [this](const resolve::ResolvedSample& item, const analysis::Particulars* more) {
+        add(item, {item.period, 1}, more);
+      });
 }
 
 void ProfileSnapshot::add_other_commands(size_t event, const analysis::Counts& counts) {
@@ -35,15 +38,18 @@ void ProfileSnapshot::add_other_commands(size_t event, const analysis::Counts& c
   profile_.add_to_total(event, counts);
 }
 
-void ProfileSnapshot::add(const resolve::ResolvedSample& sample, const analysis::Counts& counts) {
+void ProfileSnapshot::add(const resolve::ResolvedSample& sample, const analysis::Counts& counts,
+                          const analysis::Particulars* particulars) {
   samples_ += counts.samples;
   if (!filter_.selects_task(sample.fields, sample.task))
     return add_other_commands(sample.event, counts);
-  const std::optional<analysis::SampleKeyId> id = profile_.add(sample, counts);
+  const std::optional<analysis::SampleKeyId> id = profile_.add(sample, counts, particulars);
   if (!id) return;
   const size_t key = index_of(*id);
   if (key >= exemplars_.size()) exemplars_.resize(key + 1);
-  if (!exemplars_[key]) exemplars_[key] = {sample.fields.without_views(), sample.task};
+  if (exemplars_[key]) return;
+  exemplars_[key] = {sample.fields.without_views(), sample.task, sample.frame,
+                     particulars ? std::optional(*particulars) : std::nullopt};
 }
 
 // Whole samples are dropped, counting on from entry to entry. Scaling each entry instead would
@@ -62,12 +68,15 @@ void ProfileSnapshot::add_faded(ProfileSnapshot& earlier) {
     if (dropped == counts.samples) return;
     counts = without(counts, dropped);
 
-    auto [fields, task] = *earlier.exemplars_[index_of(entry.key)];
+    auto [fields, task, frame, particulars] = *earlier.exemplars_[index_of(entry.key)];
     if (!task.vm) task.comm = earlier.store().comm_history().in_hindsight(task.comm);
     task = import_task(task, importer);
-    add({fields, entry.event, counts.period, task, importer.import(entry.frame),
+    // The entry of a branch has the frame of its target.
+    (particulars && particulars->branch ? particulars->branch->target.frame : frame) = entry.frame;
+    if (particulars) particulars->import(importer);
+    add({fields, entry.event, counts.period, task, importer.import(frame),
          importer.import(entry.stack)},
-        counts);
+        counts, particulars ? &*particulars : nullptr);
   });
 }
 

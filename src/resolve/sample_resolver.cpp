@@ -10,7 +10,9 @@
 #include "kvmprof/perfdata/header/off_cpu_events.h"
 #include "kvmprof/perfdata/read/counter_gains.h"
 #include "kvmprof/resolve/resolve_counters.h"
+#include "kvmprof/resolve/surroundings.h"
 
+#include "branches/lbr_stacks.h"
 #include "event_switch.h"
 #include "lasting_waits.h"
 #include "machines/machines.h"
@@ -307,14 +309,16 @@ class SampleResolver::Implementation {
 
     const perfdata::Attr& attr = attr_of(*record);
     const bool has_stack = settings_.stacks && attr.samples(PERF_SAMPLE_CALLCHAIN);
-    ResolvedSample sample{
-        fields,
-        record->event,
-        fields.period,
-        *task,
-        stack_builder_->own_frame(fields, spaces),
-        has_stack ? stack_builder_->stack(fields, unwound, spaces) : StackId::Empty,
-        task->vm ? &machines_.host_kernel() : &spaces.kernel};
+    ResolvedSample sample{fields,
+                          record->event,
+                          fields.period,
+                          *task,
+                          stack_builder_->own_frame(fields, spaces),
+                          has_stack ? stack_of(fields, attr, unwound, spaces) : StackId::Empty,
+                          task->vm ? &machines_.host_kernel() : &spaces.kernel};
+    const Surroundings surroundings(
+        fields, attr, spaces, task->vm ? machines_.host_kernel() : spaces.kernel, *stack_builder_);
+    sample.surroundings = &surroundings;
     if (task->wait_goes_on) lasting_waits_.add(sample);
     // A wait without a period is there only to go on.
     if (task->wait_goes_on && sample.period == 0) return shown_.add(sample, stack_end);
@@ -325,14 +329,25 @@ class SampleResolver::Implementation {
   void deliver_traced(size_t event, const perfdata::Sample& fields, const CodeView& view,
                       const TraceDetail& detail, SampleSink& sink) {
     const bool has_stack = settings_.stacks && !fields.callchain.at_end();
+    const Surroundings surroundings(fields, metadata_.events[event].attr, view.spaces,
+                                    machines_.host_kernel(), *stack_builder_);
     hand_over({.fields = fields,
                .event = event,
                .period = fields.period,
                .task = view.task,
                .frame = stack_builder_->own_frame(fields, view.spaces),
                .stack = has_stack ? stack_builder_->stack(fields, {}, view.spaces) : StackId::Empty,
-               .trace = &detail},
+               .trace = &detail,
+               .surroundings = &surroundings},
               sink);
+  }
+
+  StackId stack_of(const perfdata::Sample& fields, const perfdata::Attr& attr,
+                   std::span<const uint64_t> unwound, const AddressSpaces& spaces) {
+    if (!unwound.empty() || !perfdata::has_branch_call_stack(attr))
+      return stack_builder_->stack(fields, unwound, spaces);
+    return stack_builder_->stack(fields, lbr_stacks_.read(fields, attr), spaces,
+                                 FrameRole::Executing);
   }
 
   // The sample speaks for each event whose counter it read, with what that gained as its period.
@@ -393,6 +408,7 @@ class SampleResolver::Implementation {
   std::shared_ptr<SymbolStore> store_ = make_store();
   Machines machines_;
   UserStacks user_stacks_;
+  LbrStacks lbr_stacks_{metadata_, settings_.stitches_lbr, settings_.max_stack};
   ShownSamples shown_{machines_.catalog()};
   LastingWaits lasting_waits_;
   std::optional<StackBuilder> stack_builder_{std::in_place, store_->stacks(), machines_.host_jit(),

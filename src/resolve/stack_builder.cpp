@@ -31,13 +31,16 @@ std::optional<perfdata::CpuMode> mode_after(uint64_t marker, bool in_guest) {
 }  // namespace
 
 StackId StackBuilder::stack(const perfdata::Sample& sample, std::span<const uint64_t> unwound,
-                            const AddressSpaces& spaces) {
+                            const AddressSpaces& spaces, FrameRole unwound_role) {
   read_callchain(sample);
   if (!unwound.empty()) {
     const perfdata::CpuMode user =
         perfdata::is_guest(sample.mode) ? perfdata::CpuMode::GuestUser : perfdata::CpuMode::User;
     std::erase_if(entries_, [&](const Entry& entry) { return entry.mode == user; });
-    for (const uint64_t address : unwound) entries_.push_back({address, user, FrameRole::Unwound});
+    for (const uint64_t address : unwound) entries_.push_back({address, user, unwound_role});
+    // An unwinder keeps to the limit by itself.
+    if (unwound_role != FrameRole::Unwound && entries_.size() > max_depth_)
+      entries_.resize(max_depth_);
   }
   if (entries_.empty() && perfdata::is_guest(sample.mode)) {
     entries_.push_back({sample.ip, sample.mode, FrameRole::Executing});

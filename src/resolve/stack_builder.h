@@ -19,12 +19,17 @@ class StackBuilder {
       : stacks_(stacks), jit_(jit), max_depth_(max_depth) {}
 
   FrameId own_frame(const perfdata::Sample& sample, const AddressSpaces& spaces) {
+    return frame_at(sample.ip, sample.mode, sample, spaces);
+  }
+  FrameId frame_at(uint64_t address, perfdata::CpuMode mode, const perfdata::Sample& sample,
+                   const AddressSpaces& spaces) {
     uint64_t holds_until = UINT64_MAX;
-    return frame({sample.ip, sample.mode, FrameRole::Executing}, sample, spaces, holds_until);
+    return frame({address, mode, FrameRole::Executing}, sample, spaces, holds_until);
   }
   // `unwound`, unless it is empty, takes the place of the user part of the sample's chain.
   StackId stack(const perfdata::Sample& sample, std::span<const uint64_t> unwound,
-                const AddressSpaces& spaces);
+                const AddressSpaces& spaces, FrameRole unwound_role = FrameRole::Unwound);
+  const Stacks& stacks() const { return stacks_; }
 
  private:
   struct Entry {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/header/architecture.h"
 #include "kvmprof/resolve/resolve_counters.h"
 #include "kvmprof/resolve/store/dso.h"
 
@@ -45,12 +46,6 @@ StackEnd end_of_failed(unwind::StopReason reason, const Mapping* last) {
   return has_excerpt ? StackEnd::BeyondExcerpt : StackEnd::InUnfoundFile;
 }
 
-// A recording that does not say is taken to be from a machine like this one.
-bool is_x86(std::string_view arch) {
-  return arch.empty() || arch == "amd64" || arch.starts_with("x86") ||
-         (arch.starts_with('i') && arch.ends_with("86"));
-}
-
 }  // namespace
 
 UserStacks::UserStacks(const perfdata::Metadata& metadata, const ResolverSettings& settings,
@@ -63,7 +58,7 @@ UserStacks::UserStacks(const perfdata::Metadata& metadata, const ResolverSetting
     if (has_stack_copies(event.attr))
       copy_size_ = std::max(copy_size_, event.attr.sample_stack_user);
   }
-  if (is_x86(metadata.arch)) return;
+  if (perfdata::is_x86(metadata.arch)) return;
   enabled_ = false;
   if (copy_size_ > 0) diagnostics.count(kForeignStacks, printable(metadata.arch));
 }

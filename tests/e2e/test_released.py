@@ -17,8 +17,8 @@ FIGURES = ("overhead overhead_sys overhead_us overhead_guest_sys overhead_guest_
 SCRIPT_FIELDS = ("vm vcpu comm pid tid guest_pid guest_tid cpu misc time period event trace addr "
                  "weight ip sym symoff dso srcline insnlen insn disasm")
 
-# The opposites of options that only confirm what kvmprof always does.
-REFUSED = {"--branch-stack", "--no-timestamp"}
+# The opposite of an option that only confirms what kvmprof always does.
+REFUSED = {"--no-timestamp"}
 
 # A command line that ends in an option, and the words which that option takes.
 CHOICES = [

@@ -34,8 +34,8 @@ void try_input(Bytes input) {
                                    diagnostics);
   resolve::SymbolStore& store = resolver.store();
   analysis::Filter filter({}, store);
-  const analysis::SortKeys keys(analysis::dimensions::all().begin(),
-                                analysis::dimensions::all().end());
+  const auto all = analysis::dimensions::all();
+  const analysis::SortKeys keys(all.begin(), all.end());
   analysis::Profile profile({.keys = keys}, filter, store.metadata().events.size());
   resolver.run(profile);
   profile.for_each([&](const analysis::Profile::Entry& entry, const analysis::Counts&) {

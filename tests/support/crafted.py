@@ -57,9 +57,9 @@ def comm(name, pid=PID, time=1):
     return _sideband(3, struct.pack("<ii", pid, pid) + name + b"\0", pid, time)
 
 
-def mapping(path, address=CODE, size=0x1000, pid=PID, time=1, mode=USER):
-    return _sideband(1, struct.pack("<iiQQQ", pid, pid, address, size, 0) + path + b"\0", pid, time,
-                     mode)
+def mapping(path, address=CODE, size=0x1000, pid=PID, time=1, mode=USER, offset=0):
+    return _sideband(1, struct.pack("<iiQQQ", pid, pid, address, size, offset) + path + b"\0", pid,
+                     time, mode)
 
 
 def file_mapping(path, address=CODE, size=0x1000, offset=0, inode=(0, 0, 0, 0), build_id=b"",

@@ -17,7 +17,7 @@ struct FakeTables : FakeSamples {
   // The profile keeps every dimension, as it must for a zoom.
   const analysis::Table& build(std::string_view keys) {
     settings.keys = analysis::parse_sort_keys(keys, {});
-    const std::span<const analysis::Dimension> all = analysis::dimensions::all();
+    const auto all = analysis::dimensions::all();
     filter.emplace(filter_settings, store());
     profile.emplace(analysis::ProfileSettings{.keys = {all.begin(), all.end()}}, *filter,
                     metadata.events.size());

@@ -32,6 +32,7 @@ inline constexpr UnnamedSamples kUnnamedGuestJit{"unnamed_guest_jit"};
 // The selector, and the labels of the recording's VMs.
 inline constexpr Counter<std::string, std::string> kUnknownVm{"unknown_vm"};
 inline constexpr Counter<std::string, std::string> kUnknownOwner{"unknown_owner"};
+inline constexpr Counter<> kNoBranchCycles{"no_branch_cycles"};
 inline constexpr Counter<double> kHaltsLeftOut{"halts_left_out"};
 inline constexpr Counter<std::string> kClockLeavesOutTime{"clock_leaves_out_time"};  // the event
 inline constexpr Counter<double> kRunningTasksUnknown{"running_tasks_unknown"};

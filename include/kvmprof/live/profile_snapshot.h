@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "kvmprof/analysis/details/particulars.h"
 #include "kvmprof/analysis/samples/profile.h"
 
 namespace kvmprof::live {
@@ -30,9 +31,12 @@ class ProfileSnapshot : public resolve::SampleSink {
   struct Exemplar {
     perfdata::Sample fields;
     resolve::Task task;
+    resolve::FrameId frame;
+    std::optional<analysis::Particulars> particulars;
   };
 
-  void add(const resolve::ResolvedSample& sample, const analysis::Counts& counts);
+  void add(const resolve::ResolvedSample& sample, const analysis::Counts& counts,
+           const analysis::Particulars* particulars);
   void add_other_commands(size_t event, const analysis::Counts& counts);
 
   std::shared_ptr<resolve::SymbolStore> store_;

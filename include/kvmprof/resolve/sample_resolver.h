@@ -37,6 +37,7 @@ struct ResolverSettings {
   bool stacks = true;
   bool foresees_owners = true;  // which in perf's recordings takes a look ahead, and its memory
   size_t max_stack = 127;
+  bool stitches_lbr = false;
   unwind::UnwinderKind unwinder = unwind::UnwinderKind::Builtin;
   size_t jobs = 1;
   EventSwitchSettings event_switch;

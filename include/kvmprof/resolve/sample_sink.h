@@ -12,6 +12,8 @@
 
 namespace kvmprof::resolve {
 
+class Surroundings;
+
 // Where a sample's time went. The last is for the host's programs other than VMMs.
 enum class Side : uint8_t { Guest, HostKernel, Vmm, HostUser };
 
@@ -65,8 +67,9 @@ struct ResolvedSample {
   Task task;
   FrameId frame;
   StackId stack;
-  const AddressSpace* host_kernel = nullptr;  // for the addresses in a tracepoint's fields
-  const TraceDetail* trace = nullptr;         // for a sample that was made from a hardware trace
+  const AddressSpace* host_kernel = nullptr;   // for the addresses in a tracepoint's fields
+  const TraceDetail* trace = nullptr;          // for a sample that was made from a hardware trace
+  const Surroundings* surroundings = nullptr;  // none for a sample that is only repeated
 };
 
 // Lasts for one call of a sink.

@@ -26,12 +26,8 @@ std::string_view without_modifiers(std::string_view event) {
 
 // By the baseline's event; null where `other` has none.
 Partners pair_events(const ComparedProfile& baseline, const ComparedProfile& other) {
-  const auto event_names = [](const ComparedProfile& profile) {
-    const auto names = std::views::transform(profile.tables, &NamedTable::event);
-    return std::vector<std::string_view>(names.begin(), names.end());
-  };
   Partners partners;
-  for (const auto index : pair_event_names(event_names(baseline), event_names(other))) {
+  for (const auto index : pair_event_names(baseline.event_names(), other.event_names())) {
     partners.push_back(index ? &other.tables[*index] : nullptr);
   }
   return partners;
@@ -128,6 +124,11 @@ std::vector<std::optional<size_t>> pair_event_names(const std::vector<std::strin
     }
   }
   return partners;
+}
+
+std::vector<std::string_view> ComparedProfile::event_names() const {
+  const auto names = std::views::transform(tables, &NamedTable::event);
+  return {names.begin(), names.end()};
 }
 
 NamedTable name_rows(const Table& table, const SortKeys& keys, resolve::SymbolStore& store) {

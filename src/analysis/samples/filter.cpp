@@ -28,6 +28,12 @@ bool admits(const List& list, const Value& value) {
 
 }  // namespace
 
+int32_t socket_of(int32_t cpu, const perfdata::Metadata& metadata) {
+  const auto& topology = metadata.cpu_topology;
+  if (!topology || cpu < 0 || index_of(cpu) >= topology->cpus.size()) return -1;
+  return topology->cpus[index_of(cpu)].socket;
+}
+
 Filter::Filter(FilterSettings settings, resolve::SymbolStore& store)
     : settings_(std::move(settings)),
       store_(store),
@@ -39,6 +45,12 @@ Filter::Filter(FilterSettings settings, resolve::SymbolStore& store)
     fail(
         "--cpu needs each sample's CPU, which this recording lacks; record with -a or "
         "--sample-cpu");
+  }
+  if (!settings_.sockets.empty() && (std::ranges::none_of(store.metadata().events, has_cpu) ||
+                                     socket_of(0, store.metadata()) < 0)) {
+    fail(
+        "--socket-filter needs each sample's CPU and the CPUs' sockets, which this recording "
+        "lacks; record with -a or --sample-cpu");
   }
   for (std::string& cgroup : settings_.guest_cgroups) {
     cgroup = std::string(resolve::short_cgroup_name(cgroup));
@@ -78,6 +90,8 @@ bool Filter::selects_task(const perfdata::SampleId& id, const resolve::Task& tas
   if (!settings_.owners.empty() && std::ranges::none_of(settings_.owners, names_its_owner))
     return false;
   if (!admits(settings_.sides, task.side)) return false;
+  if (!settings_.sockets.empty() && !lists(settings_.sockets, socket_of(id.cpu, store_.metadata())))
+    return false;
   return (task.vm ? settings_.guests : settings_.host) && admits(settings_.comms, *task.comm) &&
          admits(settings_.pids, id.pid) && admits(settings_.tids, id.tid) &&
          admits(settings_.guest_pids, task.guest_pid) &&
@@ -143,8 +157,8 @@ std::optional<resolve::Focus> Filter::focus(std::vector<bool> events) {
   const FilterSettings& by = settings_;
   const auto are_empty = [](const auto&... lists) { return (lists.empty() && ...); };
   if (by.host && by.guests && !lists(events, false) &&
-      are_empty(by.cpus, times_, by.vms, by.owners, by.sides, by.comms, by.pids, by.tids,
-                by.guest_pids, by.guest_tids, by.guest_cgroups, by.guest_states, by.dsos,
+      are_empty(by.cpus, by.sockets, times_, by.vms, by.owners, by.sides, by.comms, by.pids,
+                by.tids, by.guest_pids, by.guest_tids, by.guest_cgroups, by.guest_states, by.dsos,
                 by.symbols, by.symbol_part))
     return std::nullopt;
   const auto has_task = [this, events = std::move(events)](const resolve::ResolvedSample& sample) {

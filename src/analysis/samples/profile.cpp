@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include "details/examiner.h"
+
 namespace kvmprof::analysis {
 namespace {
 
@@ -21,6 +23,31 @@ std::vector<const Dimension*> dimensions_to_extract(const SortKeys& keys) {
 
 }  // namespace
 
+uint64_t RareIds::get(const Dimension& dimension) const {
+  if (!ids_) return 0;
+  const auto found = std::ranges::find(*ids_, &dimension, &Ids::value_type::first);
+  return found == ids_->end() ? 0 : found->second;
+}
+
+uint64_t& RareIds::find_or_add(const Dimension& dimension) {
+  if (!ids_) ids_ = std::make_unique<Ids>();
+  const auto found = std::ranges::find(*ids_, &dimension, &Ids::value_type::first);
+  return found == ids_->end() ? ids_->emplace_back(&dimension, 0).second : found->second;
+}
+
+bool RareIds::is_within(const RareIds& other) const {
+  const auto agrees = [&](const auto& entry) { return other.get(*entry.first) == entry.second; };
+  return !ids_ || std::ranges::all_of(*ids_, agrees);
+}
+
+// Neither the order nor an id of zero may matter.
+uint64_t RareIds::hash() const {
+  if (!ids_) return 0;
+  uint64_t sum = 0;
+  for (const auto& [dimension, id] : *ids_) sum += id == 0 ? 0 : hash_of(dimension, id);
+  return sum;
+}
+
 SampleKey SampleKey::in_hindsight(const resolve::CommHistory& history) const {
   SampleKey key = *this;
   if (!vm()) key[dimensions::kComm] = id_of(history.in_hindsight(comm()));
@@ -38,7 +65,7 @@ SampleKey SampleKey::reduced_to(const SortKeys& keys) const {
 }
 
 uint64_t SampleKey::hash() const {
-  uint64_t hash = 0;
+  uint64_t hash = rare_.hash();
   for (const uint64_t id : ids_) hash = id == 0 ? hash + 1 : hash_of(hash ^ id);
   return hash_of(hash);
 }
@@ -47,22 +74,27 @@ Profile::Profile(ProfileSettings settings, Filter& filter, size_t event_count)
     : settings_(std::move(settings)),
       extracted_(dimensions_to_extract(settings_.keys)),
       filter_(filter),
+      examiner_(Examiner::is_needed(settings_) ? std::make_shared<Examiner>(settings_, filter)
+                                               : nullptr),
       last_key_id_(keys_.intern(last_key_)),
       draws_(static_cast<uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count())),
       totals_(event_count) {}
 
-std::optional<SampleKeyId> Profile::add(const resolve::ResolvedSample& sample,
-                                        const Counts& counts) {
-  if (const auto shorter = filter_.cut_callees(sample)) return add(*shorter, counts);
+std::optional<SampleKeyId> Profile::add(const resolve::ResolvedSample& sample, const Counts& counts,
+                                        const Particulars* particulars) {
+  if (const auto shorter = filter_.cut_callees(sample)) return add(*shorter, counts, particulars);
   const perfdata::Sample& fields = sample.fields;
   if (!filter_.in_scope(fields) || filter_.hides(sample.frame)) return std::nullopt;
   totals_[sample.event] += counts;
   has_guest_samples_ |= sample.task.vm != nullptr;
   if (!filter_.selects_task(fields, sample.task)) return std::nullopt;
 
-  const SampleKeyId key = key_of(sample);
+  const SampleKeyId key = key_of(sample, particulars);
+  // As in perf, filters go by a branch's sample, and the keys of code by its target.
+  const resolve::FrameId frame =
+      particulars && particulars->branch ? particulars->branch->target.frame : sample.frame;
   const size_t index =
-      entries_.intern({key, sample.frame, sample.stack, static_cast<uint16_t>(sample.event),
+      entries_.intern({key, frame, sample.stack, static_cast<uint16_t>(sample.event),
                        filter_.selects_code(sample)});
   if (index == counts_.size()) counts_.emplace_back();
   counts_[index] += counts;
@@ -75,11 +107,27 @@ std::optional<SampleKeyId> Profile::add(const resolve::ResolvedSample& sample,
   return key;
 }
 
+void Profile::examine(const resolve::ResolvedSample& sample, const ItemVisitor& visit) {
+  if (filter_.in_scope(sample.fields)) examiner_->for_each_item(sample, visit);
+}
+
+const BranchTally& Profile::branch_tally() const { return examiner_->branch_tally(); }
+
+Name Profile::remark(resolve::FrameId frame) const {
+  return examiner_ ? examiner_->remark(frame) : nullptr;
+}
+
 // Most samples have the key of the one before, which then need not be looked up.
-SampleKeyId Profile::key_of(const resolve::ResolvedSample& sample) {
+SampleKeyId Profile::key_of(const resolve::ResolvedSample& sample, const Particulars* particulars) {
   bool changed = false;
   for (const Dimension* const dimension : extracted_) {
     const uint64_t id = dimension->extract(sample, settings_);
+    changed |= std::exchange(last_key_[*dimension], id) != id;
+  }
+  for (size_t index = 0; particulars && index < settings_.keys.size(); ++index) {
+    const Dimension* const dimension = settings_.keys[index].dimension;
+    if (!dimension || !dimension->examine) continue;
+    const uint64_t id = dimension->examine({sample, *particulars, *examiner_});
     changed |= std::exchange(last_key_[*dimension], id) != id;
   }
   if (changed) last_key_id_ = keys_.intern(last_key_);

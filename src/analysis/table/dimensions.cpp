@@ -1,4 +1,4 @@
-// All that there is to know about each sort key. To add one, add a row to kDimensions.
+// All that there is to know about each common sort key. To add one, add a row to kDimensions.
 #include <algorithm>
 
 #include "kvmprof/analysis/samples/mode_labels.h"
@@ -6,6 +6,7 @@
 #include "kvmprof/resolve/guest_state.h"
 #include "kvmprof/resolve/store/dso.h"
 
+#include "details/rare_keys.h"
 #include "samples/stable_names.h"
 
 namespace kvmprof::analysis {
@@ -135,7 +136,7 @@ void print_stable_source_line(const Cell& cell, TextBuffer& out) {
 template <size_t Size>
 consteval std::array<Dimension, Size> with_slots(std::array<Dimension, Size> rows) {
   for (size_t slot = 0; Dimension& row : rows) {
-    if (!row.locate) row.slot = slot++;
+    if (!row.locate && slot < SampleKey::kSlots) row.slot = slot++;
   }
   return rows;
 }
@@ -331,8 +332,6 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
      .ragged = true},
 }));
 
-static_assert(std::ranges::max(kDimensions, {}, &Dimension::slot).slot < SampleKey::kSlots);
-
 consteval const Dimension& dimension_named(std::string_view name) {
   return *std::ranges::find(kDimensions, name, &Dimension::name);
 }
@@ -361,7 +360,11 @@ constinit const Dimension& kSide = dimension_named("side");
 constinit const Dimension& kGuestCgroup = dimension_named("guest_cgroup");
 constinit const Dimension& kGuestState = dimension_named("guest_state");
 
-std::span<const Dimension> all() { return kDimensions; }
+std::span<const std::span<const Dimension>> tables() {
+  static const std::array kTables = {std::span<const Dimension>(kDimensions), detail_dimensions(),
+                                     branch_dimensions(), access_dimensions()};
+  return kTables;
+}
 }  // namespace dimensions
 
 }  // namespace kvmprof::analysis

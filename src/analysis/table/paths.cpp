@@ -104,7 +104,8 @@ std::span<const PathNode> Paths::nodes_of(resolve::FrameId frame) {
 
 LocationId Paths::location_of(resolve::FrameId frame, const resolve::InlineFrame& level) {
   const SourceCode code{dso_of(frame), level.function,
-                        naming_ == Naming::Lines ? position_of(frame, level) : Position()};
+                        naming_ == Naming::Lines ? position_of(frame, level) : Position(),
+                        store_.stacks().frames[frame]};
   Location location;
   for (const SortKey key : settings_.keys) {
     if (key.dimension->locate) (*key.dimension->locate)(code, location);
@@ -143,8 +144,10 @@ CallId Paths::call_of(resolve::FrameId frame, const resolve::InlineFrame& level)
   if (!needs_calls_) return {};
   Call call{.function = level.function};
   if (settings_.call_graph.key != Key::Function) call.position = position_of(frame, level);
-  if (settings_.call_graph.key == Key::Address)
+  if (settings_.call_graph.key == Key::Address) {
     call.dso_offset = store_.stacks().frames[frame].dso_offset;
+    call.remark = profile_.remark(frame);
+  }
   return calls_.intern(call);
 }
 

@@ -8,7 +8,10 @@
 namespace kvmprof::analysis {
 namespace {
 
-using Criterion = std::function<Rank(const Row&)>;
+struct Criterion {
+  std::function<Rank(const Row&)> rank;
+  bool falls = false;
+};
 using Criteria = std::vector<Criterion>;
 
 Rank falling(uint64_t number) { return {~number, {}}; }
@@ -32,8 +35,12 @@ struct RankedRow {
 void sort_ties(std::span<RankedRow> tied, std::span<const Row> rows,
                std::span<const Criterion> criteria) {
   for (; tied.size() > 1 && !criteria.empty(); criteria = criteria.subspan(1)) {
-    for (RankedRow& row : tied) row.rank = criteria.front()(rows[row.index]);
-    if (!std::is_sorted(tied.begin(), tied.end())) std::stable_sort(tied.begin(), tied.end());
+    for (RankedRow& row : tied) row.rank = criteria.front().rank(rows[row.index]);
+    if (criteria.front().falls) {
+      std::stable_sort(tied.rbegin(), tied.rend());
+    } else if (!std::is_sorted(tied.begin(), tied.end())) {
+      std::stable_sort(tied.begin(), tied.end());
+    }
     while (tied.front().rank != tied.back().rank) {
       const auto differs = [&](const RankedRow& row) { return row.rank != tied.front().rank; };
       const auto count = static_cast<size_t>(std::ranges::find_if(tied, differs) - tied.begin());
@@ -82,7 +89,9 @@ class RowOrder {
     sort_rows(rows, criteria);
     std::vector<Row> heads;
     for (Row& row : rows) {
-      const auto differs = [&](const Criterion& rank) { return rank(heads.back()) != rank(row); };
+      const auto differs = [&](const Criterion& by) {
+        return by.rank(heads.back()) != by.rank(row);
+      };
       if (heads.empty() || std::ranges::any_of(criteria, differs)) {
         heads.push_back({.key = row.key, .location = row.location, .frame = row.frame});
         heads.back().set_member_count(members_);
@@ -100,8 +109,9 @@ class RowOrder {
     Criteria criteria;
     for (const auto rank : key.dimension->ranks) {
       if (!rank) break;
-      criteria.emplace_back(
-          [this, key, rank](const Row& row) { return rank({row, *key.dimension, store_}); });
+      criteria.push_back(
+          {[this, key, rank](const Row& row) { return rank({row, *key.dimension, store_}); },
+           key.dimension->falls});
     }
     return criteria;
   }
@@ -109,7 +119,8 @@ class RowOrder {
   // The heavier first: by the chosen member of a group, then by the others, the leader last.
   Criteria by_metric(const Metric& metric) const {
     const auto by_member = [&metric](size_t member) {
-      return [&metric, member](const Row& row) { return falling(metric.of(row.share(member))); };
+      return Criterion{
+          [&metric, member](const Row& row) { return falling(metric.of(row.share(member))); }};
     };
     const size_t chosen = settings_.group_sort_index < members_ ? settings_.group_sort_index : 0;
     Criteria criteria = {by_member(chosen)};
@@ -119,9 +130,9 @@ class RowOrder {
     if (&metric == &metrics::kChildren) {
       // A function stands above those that it calls.
       const bool callers_first = settings_.call_graph.order == CallGraphSettings::Order::Caller;
-      criteria.emplace_back([callers_first](const Row& row) {
+      criteria.push_back({[callers_first](const Row& row) {
         return callers_first ? falling(row.depth) : Rank(row.depth, {});
-      });
+      }});
     }
     return criteria;
   }

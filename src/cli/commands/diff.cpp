@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <climits>
 
+#include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/dump/raw_dump.h"
+#include "kvmprof/output/report/block_printer.h"
 #include "kvmprof/output/report/difference_printer.h"
 #include "kvmprof/output/report/report_printer.h"
 
@@ -19,6 +21,7 @@ constexpr auto kComputations = std::to_array<Choice<analysis::Computation::Kind>
     {"delta", analysis::Computation::Kind::Delta},
     {"delta-abs", analysis::Computation::Kind::DeltaAbs},
     {"ratio", analysis::Computation::Kind::Ratio},
+    {"cycles", analysis::Computation::Kind::Cycles},
     {"wdiff", analysis::Computation::Kind::WeightedDiff},
 });
 
@@ -46,13 +49,15 @@ void check_count(std::string_view what, size_t count, size_t sides) {
 
 // Keeps other machines' samples out of the totals too. One of several VMs may be missing, not all.
 void read_vms(resolve::SampleResolver& resolver, const ReadingOptions& reading,
-              analysis::Profile& profile, Diagnostics& diagnostics) {
+              analysis::Profile& profile, std::optional<analysis::BlockCycles>& blocks,
+              Diagnostics& diagnostics) {
   const analysis::Filter vms({.vms = reading.filter.vms}, resolver.store());
   bool has_samples = false;
   const auto take = [&](const resolve::ResolvedSample& sample) {
     if (!vms.selects_task(sample.fields, sample.task)) return;
     has_samples = true;
     profile.on_sample(sample);
+    if (blocks) blocks->on_sample(sample);
   };
   resolve::SampleVisitor sink(take, profile.focus());
   resolver.run(sink);
@@ -117,6 +122,7 @@ class DiffCommand : public Command {
         layout_.legend.push_back(profiles.back().label);
     }
     ksyms::note_unused(ksyms::unused_by_all(unused_files_), context.diagnostics);
+    if (compares_blocks()) return print_blocks(profiles, context);
 
     layout_.colored = context.colored;
     layout_.computation = settings_.computation;
@@ -127,6 +133,26 @@ class DiffCommand : public Command {
   }
 
  private:
+  bool compares_blocks() const {
+    return settings_.computation.kind == analysis::Computation::Kind::Cycles;
+  }
+
+  int print_blocks(const std::vector<analysis::ComparedProfile>& profiles, Context& context) const {
+    const auto partners =
+        analysis::pair_event_names(profiles[0].event_names(), profiles[1].event_names());
+    for (size_t event = 0; event < partners.size(); ++event) {
+      const analysis::NamedTable& baseline = profiles[0].tables[event];
+      if (blocks_[0][event].branches == 0) continue;
+      if (!partners[event]) {
+        context.diagnostics.count(analysis::kEventMissing, profiles[1].label, baseline.event);
+        continue;
+      }
+      output::print_block_changes(baseline, blocks_[0][event], blocks_[1][*partners[event]],
+                                  layout_.quiet, context.out);
+    }
+    return 0;
+  }
+
   void declare_layout(Options& options) {
     options.words("-s,--sort", "KEYS", "what rows match by: {} (default: dso,symbol)",
                   analysis::diff_key_names(), [this](auto text) {
@@ -160,6 +186,11 @@ class DiffCommand : public Command {
       fail_usage("-o: '{}' is not the number of a file, from 0 to {}", settings_.leading_side,
                  paths.size() - 1);
     }
+    const analysis::SortKeys functions = {analysis::dimensions::kDso,
+                                          analysis::dimensions::kSymbol};
+    if (compares_blocks() && (paths.size() != 2 || layout_.keys != functions ||
+                              !layout_.separator.empty() || layout_.periods || layout_.formulas))
+      fail_usage("-c cycles compares two files by dso,symbol, and takes none of -t, -p and -F");
     if (std::ranges::count(paths, "-") > 1) fail_usage("standard input can be read only once");
   }
 
@@ -188,15 +219,21 @@ class DiffCommand : public Command {
     if (dump_.wanted) resolver.set_onlooker(dump);
     analysis::Filter filter(reading.filter, store);
     analysis::Profile profile({.keys = layout_.keys}, filter, store.metadata().events.size());
-    read_vms(resolver, reading, profile, diagnostics);
+    std::optional<analysis::BlockCycles> blocks;
+    if (compares_blocks()) blocks.emplace(filter);
+    read_vms(resolver, reading, profile, blocks, diagnostics);
+    if (blocks) blocks_.push_back(blocks->tables());
     unused_files_.push_back(resolver.unused_guest_files());
 
     analysis::ComparedProfile side{label, name_tables(profile, filter, store)};
     if (std::ranges::all_of(side.tables, [](const auto& table) { return table.periods.empty(); })) {
       context.messages.note("{}: there are no samples to compare", label);
     }
-    if (analysis::has(layout_.keys, analysis::dimensions::kSymbol))
+    if (blocks) {
+      blocks->note_gaps(diagnostics);
+    } else if (analysis::has(layout_.keys, analysis::dimensions::kSymbol)) {
       profile.name_coverage().note_unnamed(store, diagnostics);
+    }
     return side;
   }
 
@@ -227,7 +264,8 @@ class DiffCommand : public Command {
   bool verbose_ = false;
   std::vector<VmSelectors> vms_;
   std::vector<analysis::TimeRanges> times_;
-  std::vector<ksyms::UnusedGuestFiles> unused_files_;  // by side
+  std::vector<ksyms::UnusedGuestFiles> unused_files_;      // by side
+  std::vector<std::vector<analysis::BlockTable>> blocks_;  // by side and event
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/output/archive/bundle.h"
 #include "kvmprof/output/header/header_printer.h"
+#include "kvmprof/output/report/block_printer.h"
 #include "kvmprof/output/report/report_printer.h"
 #include "kvmprof/output/report/task_tree.h"
 #include "kvmprof/output/report/thread_counts.h"
@@ -65,11 +66,16 @@ class ReportCommand : public Command {
     options.yield_abbreviations();
     declare_ignored_callees(options, reading_.filter);
     declare_annotation(options, annotation_);
-    declare_modules(options);
-    options.flag("--no-branch-stack", "report samples rather than branches, as kvmprof always does",
-                 [](bool plain) {
-                   if (!plain) fail_usage("kvmprof does not report branch stacks");
-                 });
+    table_.declare_counting(options);
+    options.flag("--total-cycles", "list the blocks between branches by their cycles, as text",
+                 blocks_);
+    options.yield_abbreviations();
+    declare_stitching(options, reading_.resolver);
+    options.value("--socket-filter", "N", "only the CPUs of this socket",
+                  [this](std::string_view text) {
+                    reading_.filter.sockets = {static_cast<int>(integer_value(text, 0, INT32_MAX))};
+                  });
+    options.yield_abbreviations();
     options.flag("--header", "print the recording's header first", header_);
     options.flag("--header-only", "print nothing but the header", header_only_);
     options.flag("-I,--show-info", "add the topologies to the header", full_header_);
@@ -79,7 +85,7 @@ class ReportCommand : public Command {
   }
 
   bool takes_screen() const override {
-    if (dump_.wanted || tasks_ || maps_ || thread_counts_) return false;
+    if (dump_.wanted || tasks_ || maps_ || thread_counts_ || blocks_) return false;
     return !header_ && !header_only_ && !statistics_ && opens_screen(browses_);
   }
 
@@ -106,6 +112,8 @@ class ReportCommand : public Command {
     } else if (statistics_) {
       count_records(resolver, table_.choices().histogram.skips_empty, context.out);
       output::print_stop_counts(resolver.unwind_stops(), context.out);
+    } else if (blocks_) {
+      print_blocks(resolver, context);
     } else {
       thread_counts_ ? print_tables_and_threads(resolver, context)
                      : print_tables(resolver, context);
@@ -161,13 +169,23 @@ class ReportCommand : public Command {
     }
   }
 
+  void print_blocks(resolve::SampleResolver& resolver, Context& context) const {
+    analysis::Filter filter(reading_.filter, resolver.store());
+    analysis::BlockCycles blocks(filter);
+    resolver.run(blocks);
+    output::print_blocks(blocks.tables(), table_.choices().report, resolver.store(), context.out);
+    filter.note_unknown_vms(context.diagnostics);
+    blocks.note_gaps(context.diagnostics);
+  }
+
   output::ReportPlan plan_and_note(RecordedTables& recorded, Context& context) const {
     output::ReportPlan plan =
         table_.plan(recorded.store().metadata(), recorded.profile().has_guest_samples(), context);
     if (!recorded.profile().has_samples())
       context.messages.note("{} has no samples to show", reading_.input);
     recorded.filter().note_unknown_vms(context.diagnostics);
-    if (analysis::has(plan.histogram.keys, analysis::dimensions::kSymbol))
+    table_.note_other_views(recorded.store().metadata(), context);
+    if (analysis::has(plan.histogram.keys, analysis::dimensions::kSymbol) || counts_branches())
       recorded.profile().name_coverage().note_unnamed(recorded.store(), context.diagnostics);
     return plan;
   }
@@ -181,7 +199,11 @@ class ReportCommand : public Command {
     output::print_report(analysis::build_tables(recorded.profile(), plan.histogram,
                                                 recorded.filter(), resolver.store()),
                          plan.report, reading_.filter, resolver.store(), context.out);
+    if (counts_branches() && !plan.report.quiet)
+      output::print_branch_kinds(recorded.profile().branch_tally(), context.out);
   }
+
+  bool counts_branches() const { return table_.choices().counted() == analysis::Counted::Branches; }
 
   int browse(Context& context) {
     // Opened late, so that a file which is refused at once does not make the screen flash.
@@ -236,6 +258,7 @@ class ReportCommand : public Command {
   bool maps_ = false;
   bool thread_counts_ = false;
   output::ThreadCounts::Layout thread_layout_ = output::ThreadCounts::Layout::RowPerThread;
+  bool blocks_ = false;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "kvmprof/output/script/script_printer.h"
 
 #include "commands.h"
+#include "messages.h"
 #include "options/reading/reading_options.h"
 #include "options/reading/stream_options.h"
 
@@ -39,6 +40,10 @@ class ScriptCommand : public Command {
     options.combines(assignments_of_fields);
     options.flag("-G,--hide-call-graph", "print one line for each sample",
                  [this](bool hide) { settings_.stacks = !hide; });
+    options.value("--max-blocks", "N", "for brstackinsn, only the last N blocks of each sample",
+                  integer_into(settings_.max_blocks, 0, UINT32_MAX));
+    options.yield_abbreviations();
+    declare_stitching(options, reading_.resolver);
     options.flag("--ns", "print times to the nanosecond", settings_.nanoseconds);
     options.flag("--show-task-events", "also print forks, exits and new names",
                  settings_.task_events);
@@ -75,6 +80,8 @@ class ScriptCommand : public Command {
     if (header_ || header_only_) output::print_header(store.metadata(), context.out, full_header_);
     if (header_only_) return 0;
 
+    if (const ChoiceNames more = settings_.fields.withheld(store.metadata()); !more.empty())
+      context.messages.note("the samples have more fields: add them with -F +{}", join(more, ",+"));
     analysis::Filter filter(reading_.filter, store);
     output::RawDump dump(store, output::RawDump::Wording::Script, dump_.keeps_file_order,
                          context.out);

@@ -1,3 +1,5 @@
+#include <linux/perf_event.h>
+
 #include <algorithm>
 
 #include "kvmprof/base/error.h"
@@ -51,6 +53,7 @@ class TopCommand : public Command {
     declare_guest_filters(options, feed_.filter);
     declare_owner_filters(options, feed_.filter);
     declare_grouping(options, feed_.resolver.naming);
+    declare_stitching(options, feed_.resolver);
     declare_jobs(options, feed_.resolver.jobs);
     declare_event_switch(options, feed_.resolver.event_switch);
     declare_names(options);
@@ -120,10 +123,13 @@ class TopCommand : public Command {
     // The recording has no end at which an unknown VM could be refused.
     for (const auto& root : recording_.guest_files.bound_roots())
       kvm::select_vms({VmSelector(root.vm)});
+    const uint64_t branches = recording_.sampling.shape.branches;
+    if (branches != 0 && (branches & PERF_SAMPLE_BRANCH_CALL_STACK) == 0) table_.count_branches();
     feed_.profile = table_.choices().profile_settings();
     complete_resolver(feed_.resolver, context);
     host_kernel_.complete(feed_.resolver.kernel_files);
-    recording_.sampling.with_cpu = analysis::has(feed_.profile.keys, analysis::dimensions::kCpu);
+    recording_.sampling.with_cpu = analysis::has(feed_.profile.keys, analysis::dimensions::kCpu) ||
+                                   analysis::has(feed_.profile.keys, analysis::dimensions::kSocket);
   }
 
   void check_guest_filters() const {

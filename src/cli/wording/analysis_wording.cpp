@@ -80,6 +80,9 @@ void Wording::add_analysis() {
 
   add(kUnknownVm, "--vm {} matches no sample; the recording has these guests: {}");
   add(kUnknownOwner, "--owner {} matches no VM; the recording has: {}");
+  add(kNoBranchCycles,
+      "the branches have no cycles, and so there are no blocks to show: the CPU does not count "
+      "them, or -j no_cycles turned that off");
   add(kHaltsLeftOut,
       "left out {:.1f} s for which vCPUs were halted, as their guests' waiting tasks stand for "
       "that time");

@@ -7,10 +7,13 @@
 #include <bit>
 #include <vector>
 
+#include "kvmprof/analysis/details/access_words.h"
 #include "kvmprof/base/choices.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/format/branch_flags.h"
 
 #include "dump/record_text.h"
+#include "dump/register_name.h"
 
 namespace kvmprof::output {
 namespace {
@@ -30,10 +33,6 @@ void dump_addresses(std::string_view title, std::span<const uint64_t> addresses,
     out.print("..... {:2}: {:016x}\n", index, addresses[index]);
 }
 
-bool branches_are_calls(const perfdata::Attr& attr) {
-  return (attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK) != 0;
-}
-
 // Where the latest call went, and where each one came from.
 std::vector<uint64_t> calls_in_branches(const perfdata::Sample& sample,
                                         const perfdata::Attr& attr) {
@@ -48,7 +47,7 @@ std::vector<uint64_t> calls_in_branches(const perfdata::Sample& sample,
 void dump_chains(const perfdata::Sample& sample, const perfdata::Attr& attr, TextBuffer& out) {
   const std::vector<uint64_t> chain = words_in(sample.callchain);
   const auto user = std::ranges::find(chain, PERF_CONTEXT_USER);
-  if (branches_are_calls(attr) && user != chain.end()) {
+  if (perfdata::has_branch_call_stack(attr) && user != chain.end()) {
     std::vector<uint64_t> joined = calls_in_branches(sample, attr);
     if (!joined.empty()) {
       joined.insert(joined.begin(), chain.begin(), user + 1);
@@ -58,20 +57,8 @@ void dump_chains(const perfdata::Sample& sample, const perfdata::Attr& attr, Tex
   dump_addresses("FP chain", chain, out);
 }
 
-std::string_view dumped_branch_type(uint64_t flags) {
-  static constexpr auto kTypes = std::to_array<std::string_view>(
-      {"", "COND", "UNCOND", "IND", "CALL", "IND_CALL", "RET", "SYSCALL", "SYSRET", "COND_CALL",
-       "COND_RET", "ERET", "IRQ", "SERROR", "NO_TX"});
-  static constexpr auto kLaterTypes = std::to_array<std::string_view>(
-      {"FAULT_ALGN", "FAULT_DATA", "FAULT_INST", "ARCH_1", "ARCH_2", "ARCH_3", "ARCH_4", "ARCH_5"});
-  const uint64_t type = flags >> 20 & 15;
-  const uint64_t later_type = flags >> 26 & 15;
-  if (type < kTypes.size()) return kTypes[type];
-  return later_type < kLaterTypes.size() ? kLaterTypes[later_type] : "";
-}
-
 void dump_branches(const perfdata::Sample& sample, const perfdata::Attr& attr, TextBuffer& out) {
-  if (branches_are_calls(attr)) {
+  if (perfdata::has_branch_call_stack(attr)) {
     const std::vector<uint64_t> calls = calls_in_branches(sample, attr);
     // perf counts the function that runs, even when no call tells which that is.
     return calls.empty() ? out.put("... branch callstack: nr:1\n")
@@ -84,18 +71,9 @@ void dump_branches(const perfdata::Sample& sample, const perfdata::Attr& attr, T
     const auto mark = [&](int bit, char letter) { return (flags >> bit & 1) != 0 ? letter : ' '; };
     out.print("..... {:2}: {:016x} -> {:016x} {} cycles {}{}{}{} {:x} {}\n", index, branch->from,
               branch->to, flags >> 4 & UINT16_MAX, mark(0, 'M'), mark(1, 'P'), mark(3, 'A'),
-              mark(2, 'T'), flags >> 33, dumped_branch_type(flags));
+              mark(2, 'T'), flags >> 33,
+              perfdata::kBranchKinds[perfdata::BranchFlags{flags}.kind()]);
   }
-}
-
-std::string dumped_register_name(size_t number, std::string_view arch) {
-  static constexpr auto kNames =
-      std::to_array<std::string_view>({"AX", "BX", "CX", "DX", "SI", "DI", "BP", "SP", "IP",
-                                       "FLAGS", "CS", "SS", "DS", "ES", "FS", "GS"});
-  if (!arch.empty() && !arch.starts_with("x86") && !arch.ends_with("86")) return "unknown";
-  if (number < kNames.size()) return std::string(kNames[number]);
-  if (number < 24) return fmt::format("R{}", number - 8);
-  return number < 32 ? "unknown" : fmt::format("XMM{}", (number - 32) / 2);
 }
 
 void dump_registers(std::string_view kind, uint64_t abi, uint64_t mask, ByteReader values,
@@ -107,7 +85,7 @@ void dump_registers(std::string_view kind, uint64_t abi, uint64_t mask, ByteRead
                                              : "unknown");
   for (; mask != 0; mask &= mask - 1) {
     const auto number = static_cast<size_t>(std::countr_zero(mask));
-    out.print(".... {:5} 0x{:016x}\n", dumped_register_name(number, arch), values.u64());
+    out.print(".... {:5} 0x{:016x}\n", register_name(number, arch), values.u64());
   }
 }
 
@@ -117,13 +95,6 @@ size_t offset_of_user_stack(const perfdata::Sample& sample, perfdata::Attr attr)
   ByteBuffer start;
   perfdata::encode_sample(sample, attr, start);
   return start.size();
-}
-
-std::string dumped_page_size(uint64_t size) {
-  if (size == 0) return "N/A";
-  std::string_view units = "BKMG";
-  for (; size >= 2048 && units.size() > 1; size /= 1024) units.remove_prefix(1);
-  return fmt::format("{}{}", size, units.front());
 }
 
 void dump_access(const perfdata::Sample& sample, const perfdata::Attr& attr, TextBuffer& out) {
@@ -137,9 +108,9 @@ void dump_access(const perfdata::Sample& sample, const perfdata::Attr& attr, Tex
   if (attr.samples(PERF_SAMPLE_PHYS_ADDR))
     out.print(" .. phys_addr: {:#x}\n", sample.physical_address);
   if (attr.samples(PERF_SAMPLE_DATA_PAGE_SIZE))
-    out.print(" .. data page size: {}\n", dumped_page_size(sample.data_page_size));
+    out.print(" .. data page size: {}\n", analysis::describe_page_size(sample.data_page_size));
   if (attr.samples(PERF_SAMPLE_CODE_PAGE_SIZE))
-    out.print(" .. code page size: {}\n", dumped_page_size(sample.code_page_size));
+    out.print(" .. code page size: {}\n", analysis::describe_page_size(sample.code_page_size));
   if (attr.samples(PERF_SAMPLE_TRANSACTION))
     out.print("... transaction: {:x}\n", sample.transaction);
 }

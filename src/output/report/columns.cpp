@@ -111,14 +111,16 @@ void print_call(const analysis::Call& call, analysis::CallGraphSettings::Key key
   const resolve::Function& function = symbolizer.function(call.function);
   if (!function.has_label()) {
     if (function.start != 0) out.put("0x");
-    return out.hex(function.start);
+    out.hex(function.start);
+  } else {
+    out.put(symbolizer.name(call.function));
+    if (key != analysis::CallGraphSettings::Key::Function) {
+      const auto [file, line_or_offset] = call.position;
+      file ? out.print(" {}:{}", *file, line_or_offset) : out.print(" +{}", line_or_offset);
+    }
+    if (function.inlined) out.put(" (inlined)");
   }
-  out.put(symbolizer.name(call.function));
-  if (key != analysis::CallGraphSettings::Key::Function) {
-    const auto [file, line_or_offset] = call.position;
-    file ? out.print(" {}:{}", *file, line_or_offset) : out.print(" +{}", line_or_offset);
-  }
-  if (function.inlined) out.put(" (inlined)");
+  if (call.remark) out.put(*call.remark);
 }
 
 void print_call_value(const analysis::Counts& counts, uint64_t whole,

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "kvmprof/analysis/details/branch_tally.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/header/header_printer.h"
 #include "kvmprof/output/report/share_color.h"
@@ -241,6 +242,18 @@ const std::string* fixed_value(SortKey key, const analysis::FilterSettings& filt
                                                                            : values.data();
 }
 
+void print_total(const analysis::Table& table, const ReportSettings& settings,
+                 const analysis::FilterSettings& filter, Output& out) {
+  if (settings.order_of_accesses) {
+    out.print("# Total weight : {}\n# Sort order   : {}\n", table.total().period,
+              printable(*settings.order_of_accesses));
+  } else {
+    out.print("# Event count (approx.): {}\n", table.total().period);
+  }
+  for (const int socket : filter.sockets) out.print("# Processor Socket: {}\n", socket);
+  out.put("#\n");
+}
+
 // "917 ", "4K": cut, not rounded.
 std::string abbreviated(uint64_t count) {
   std::string_view units = " KMG";
@@ -265,6 +278,15 @@ std::string describe_samples(const analysis::Table& table, const perfdata::Metad
       table.events.size() > 1 || metadata.events[table.events.front()].group_size > 1;
   return fmt::format("Samples: {} of event{} '{}'", abbreviated(table.total().samples),
                      is_group ? "s" : "", name_events(table.events, metadata));
+}
+
+void print_branch_kinds(const analysis::BranchTally& tally, Output& out) {
+  if (tally.classified == 0) return;
+  out.put("#\n# Branch Statistics:\n#\n");
+  for (const auto& counts : {tally.directions(), tally.crossings(), tally.kinds()}) {
+    for (const auto& [name, count] : counts)
+      out.print("{:>8}: {:5.1f}%\n", name, percent(count, tally.classified));
+  }
 }
 
 analysis::SortKeys varying_keys(analysis::SortKeys keys, const analysis::FilterSettings& filter) {
@@ -300,9 +322,9 @@ void print_report(const std::vector<analysis::Table>& tables, ReportSettings set
     if (!settings.quiet) {
       const perfdata::Attr& attr = store.metadata().events[table.events.front()].attr;
       const bool borrows = settings.lends_stacks && !attr.samples(PERF_SAMPLE_CALLCHAIN);
-      out.print("# {}{}{}\n# Event count (approx.): {}\n#\n",
-                describe_samples(table, store.metadata()),
-                borrows ? ", show reference callgraph" : "", slices, table.total().period);
+      out.print("# {}{}{}\n", describe_samples(table, store.metadata()),
+                borrows ? ", show reference callgraph" : "", slices);
+      print_total(table, settings, filter, out);
     }
     TablePrinter(table, settings, row_names_root, store, out).print();
   }

@@ -40,6 +40,21 @@ constexpr auto kFields = std::to_array<FieldInfo>({
     {Field::Trace, "trace"},
     {Field::Addr, "addr", PERF_SAMPLE_ADDR},
     {Field::Weight, "weight", PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT},
+    {Field::DataSrc, "data_src", PERF_SAMPLE_DATA_SRC},
+    {Field::InsLat, "ins_lat", PERF_SAMPLE_WEIGHT_STRUCT},
+    {Field::RetireLat, "retire_lat", PERF_SAMPLE_WEIGHT_STRUCT},
+    {Field::Iregs, "iregs", PERF_SAMPLE_REGS_INTR},
+    {Field::Uregs, "uregs", PERF_SAMPLE_REGS_USER},
+    // As in perf, these print nothing for a sample without branches.
+    {Field::Brstack, "brstack"},
+    {Field::Brstacksym, "brstacksym"},
+    {Field::Brstackoff, "brstackoff"},
+    {Field::Brstackinsn, "brstackinsn"},
+    {Field::Brstackinsnlen, "brstackinsnlen"},
+    {Field::Brstackdisasm, "brstackdisasm"},
+    {Field::PhysAddr, "phys_addr", PERF_SAMPLE_PHYS_ADDR},
+    {Field::DataPageSize, "data_page_size", PERF_SAMPLE_DATA_PAGE_SIZE},
+    {Field::CodePageSize, "code_page_size", PERF_SAMPLE_CODE_PAGE_SIZE},
     {Field::Ip, "ip", PERF_SAMPLE_IP},
     {Field::Sym, "sym"},
     {Field::Symoff, "symoff"},
@@ -84,6 +99,19 @@ bool is_dummy(const perfdata::Attr& attr) {
   return attr.type == PERF_TYPE_SOFTWARE && attr.config == PERF_COUNT_SW_DUMMY;
 }
 
+// Between two branches of chosen kinds, the code may have gone anywhere.
+void require_all_branches(const perfdata::Metadata& metadata) {
+  const auto has_all = [](const perfdata::Event& event) {
+    return event.attr.samples(PERF_SAMPLE_BRANCH_STACK) &&
+           (event.attr.branch_sample_type & PERF_SAMPLE_BRANCH_ANY) != 0;
+  };
+  if (std::ranges::none_of(metadata.events, has_all)) {
+    fail(
+        "the instructions between branches need branches of every kind, which this recording "
+        "lacks; record with -b");
+  }
+}
+
 }  // namespace
 
 ChoiceNames FieldChoice::names() { return choice_names(kFields); }
@@ -119,7 +147,28 @@ bool FieldChoice::asks_for(Field field) const {
                              [&](const Choice& choice) { return choice.added.has(field); });
 }
 
+ChoiceNames FieldChoice::withheld(const perfdata::Metadata& metadata) const {
+  using enum Field;
+  constexpr Fields kOfRawEvents = {DataSrc, InsLat, PhysAddr, DataPageSize, CodePageSize};
+  const auto is_chosen = [](const Choice& choice) {
+    return choice.replaces_defaults || !choice.added.empty() || !choice.removed.empty();
+  };
+  ChoiceNames names;
+  if (std::ranges::any_of(choices_, is_chosen)) return names;
+  for (const FieldInfo& info : kFields) {
+    const auto has_it = [&](const perfdata::Event& event) {
+      return kind_of(event.attr) == "raw" && event.attr.samples(info.needs);
+    };
+    if (kOfRawEvents.has(info.field) && std::ranges::any_of(metadata.events, has_it))
+      names.push_back(info.name);
+  }
+  return names;
+}
+
 std::vector<Fields> FieldChoice::fields_for(const perfdata::Metadata& metadata) const {
+  if (asks_for(Field::Brstackinsn) || asks_for(Field::Brstackinsnlen) ||
+      asks_for(Field::Brstackdisasm))
+    require_all_branches(metadata);
   std::vector<Fields> by_event;
   // Then fields are chosen for the trace's samples, whatever the recorded events have.
   const bool decodes_trace = std::ranges::any_of(metadata.events, &perfdata::Event::is_from_trace);

@@ -10,11 +10,11 @@
 #include "kvmprof/perfdata/format/perf_names.h"
 #include "kvmprof/perfdata/tracepoints/tracepoints.h"
 #include "kvmprof/resolve/guest_state.h"
-#include "kvmprof/resolve/machines/address_space.h"
-#include "kvmprof/resolve/store/dso.h"
+#include "kvmprof/resolve/kernel_function.h"
 
 #include "dump/record_text.h"
 #include "script/bpf_output.h"
+#include "script/detail_text.h"
 #include "script/frame_text.h"
 #include "script/script_clock.h"
 #include "script/source_code_lines.h"
@@ -52,7 +52,9 @@ class ScriptPrinter : public resolve::SampleSink {
         filter_(filter),
         settings_(settings),
         tracepoints_(store.metadata().tracing_data,
-                     [this](uint64_t address) { return kernel_function_at(address); }),
+                     [this](uint64_t address) {
+                       return resolve::kernel_function_at(host_kernel_, address);
+                     }),
         out_(out),
         printed_(printed),
         after_item_(std::move(after_item)) {
@@ -98,13 +100,16 @@ class ScriptPrinter : public resolve::SampleSink {
       tracepoints_.print(store_.metadata().events[sample.event].attr, sample.fields, out_);
     }
     if (fields.has(Field::Addr)) out_.hex(sample.fields.address, 16);
-    if (fields.has(Field::Weight)) out_.decimal(sample.fields.weight, 16);
+    const bool has_details = fields.has_any(DetailText::kOwnFields);
+    if (has_details) details_.put_before_code(fields, sample.fields);
     if (fields.has(Field::Cgroup))
       out_.print(" {}", sample.task.cgroup ? std::string_view(*sample.task.cgroup) : "unknown");
     if (fields.has(Field::Ip)) print_code(format, sample);
+    if (has_details) details_.put_after_code(fields, sample);
     if (fields.has(Field::BpfOutput) && is_bpf_output(store_.metadata().events[sample.event]))
       print_bpf_output(sample.fields.raw, out_);
     trace_text_.put_instruction(sample, fields, *format.frames);
+    if (has_details) details_.put_at_end(fields, sample);
     if (sample.trace && fields.has(Field::Ipc)) trace_text_.put_speed(*sample.trace);
     end_sample(sample, fields);
   }
@@ -171,14 +176,6 @@ class ScriptPrinter : public resolve::SampleSink {
     if (!map || map->mode != perfdata::CpuMode::Kernel || !map->path.starts_with('/')) return;
     kernel_paths_.modules[printable("[" + perfdata::module_name(map->path) + "]")] =
         printable(map->path);
-  }
-
-  std::optional<perfdata::KernelFunction> kernel_function_at(uint64_t address) const {
-    const resolve::Mapping* const mapping = host_kernel_ ? host_kernel_->find(address) : nullptr;
-    const auto hit =
-        mapping ? mapping->dso->symbol_at(mapping->dso_offset_of(address)) : std::nullopt;
-    if (!hit) return std::nullopt;
-    return perfdata::KernelFunction{hit->symbol->name(), address - hit->offset};
   }
 
   void print_start(const EventFormat& format, const perfdata::SampleId& id,
@@ -272,6 +269,7 @@ class ScriptPrinter : public resolve::SampleSink {
   SourceCodeLines source_code_{store_, settings_.symfs};
   KernelPaths kernel_paths_{.image = printable(settings_.vmlinux)};
   TraceText trace_text_{settings_, store_, out_};
+  DetailText details_{store_, settings_.max_blocks, out_};
   std::map<Fields, FrameText> frame_texts_;
   std::vector<EventFormat> formats_;
   const resolve::AddressSpace* host_kernel_ = nullptr;  // of the sample being printed

@@ -135,7 +135,7 @@ class TracepointFormats::Implementation {
 
   std::endian order() const { return order_; }
 
-  void print(tep_event& event, const Sample& sample, TextBuffer& out) {
+  void print(tep_event& event, const Sample& sample, TextBuffer& out, Form form = Form::Formatted) {
     const PrintGuard& guard = guards_.try_emplace(event.id, event, order_).first->second;
     if (!guard.fields_fit(sample.raw)) {
       out.put("[damaged fields]");
@@ -153,7 +153,8 @@ class TracepointFormats::Implementation {
     record.size = static_cast<int>(sample.raw.size());
     record.data = raw_.data();
     trace_seq_reset(&text_);
-    tep_print_event(tep_.get(), &text_, &record, "%s", TEP_PRINT_INFO);
+    form == Form::Fields ? tep_print_fields(&text_, record.data, record.size, &event)
+                         : tep_print_event(tep_.get(), &text_, &record, "%s", TEP_PRINT_INFO);
     trace_seq_terminate(&text_);
     std::fill_n(raw_.begin(), sample.raw.size(), std::byte{0});
     out.put(printable(text_.buffer));
@@ -286,8 +287,10 @@ std::string TracepointFormats::symbolic_name(const Attr& attr, const Sample& sam
   return end == std::string_view::npos ? "" : std::string(trim(text.substr(0, end)));
 }
 
-void TracepointFormats::print(const Attr& attr, const Sample& sample, TextBuffer& out) const {
-  if (tep_event* event = implementation_->find(attr)) implementation_->print(*event, sample, out);
+void TracepointFormats::print(const Attr& attr, const Sample& sample, TextBuffer& out,
+                              Form form) const {
+  if (tep_event* event = implementation_->find(attr))
+    implementation_->print(*event, sample, out, form);
 }
 
 }  // namespace kvmprof::perfdata

@@ -72,7 +72,8 @@ std::vector<Instruction> disassemble(const ElfFile& file, Range<ElfAddress> rang
     const x86::DecodedInstruction decoded = decoder.decode(code, address.value);
     instructions.push_back(
         {address, code.first(decoded.size),
-         decoded.text + describe_targets(decoded, address, relocations, name_target)});
+         decoded.text + describe_targets(decoded, address, relocations, name_target),
+         decoded.branches});
     code = code.subspan(decoded.size);
     address = address + decoded.size;
   }

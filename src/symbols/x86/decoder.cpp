@@ -35,6 +35,13 @@ void find_targets(const ZydisDecodedInstruction& instruction,
   }
 }
 
+bool may_branch(const ZydisDecodedInstruction& instruction) {
+  const ZydisInstructionCategory category = instruction.meta.category;
+  return instruction.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE || category == ZYDIS_CATEGORY_RET ||
+         category == ZYDIS_CATEGORY_SYSCALL || category == ZYDIS_CATEGORY_SYSRET ||
+         category == ZYDIS_CATEGORY_INTERRUPT;
+}
+
 // AT&T marks the operand of an indirect branch with a star, which Zydis 4.0 leaves out.
 void mark_if_indirect(const ZydisDecodedInstruction& instruction, DecodedInstruction& decoded) {
   const bool branches =
@@ -89,7 +96,8 @@ DecodedInstruction InstructionDecoder::decode(Bytes code, uint64_t address) cons
                                                   text.size(), address, nullptr))) {
     return {};
   }
-  DecodedInstruction decoded{.size = instruction.length, .text = text.data()};
+  DecodedInstruction decoded{
+      .size = instruction.length, .text = text.data(), .branches = may_branch(instruction)};
   find_targets(instruction, std::span(operands).first(instruction.operand_count_visible), address,
                decoded);
   if (syntax_ == AssemblySyntax::Att) mark_if_indirect(instruction, decoded);

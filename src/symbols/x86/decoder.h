@@ -16,6 +16,7 @@ struct DecodedInstruction {
   std::string text = "(bad)";
   std::optional<uint64_t> branch_target;  // `text` ends with it
   std::optional<uint64_t> data_target;    // of an operand that is relative to the instruction
+  bool branches = false;
 };
 
 class InstructionDecoder {

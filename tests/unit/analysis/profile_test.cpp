@@ -97,6 +97,23 @@ TEST(Profile, TellsSamplesApartOnlyByItsKeys) {
   EXPECT_EQ(entries_by("tid", samples), 4U) << "a thread's row shows its comm";
 }
 
+TEST(SampleKey, RareIdsAreEqualInAnyOrderAndZeroIsAsNone) {
+  SampleKey one;
+  one[dimensions::kSocket] = 1;
+  one[dimensions::kDsoSize] = 2;
+  SampleKey other;
+  other[dimensions::kTrace] = 0;
+  EXPECT_TRUE(other == SampleKey());
+  other[dimensions::kDsoSize] = 2;
+  other[dimensions::kSocket] = 1;
+  EXPECT_TRUE(one == other);
+  EXPECT_EQ(one.hash(), other.hash());
+  SampleKey copy = one;
+  copy[dimensions::kSocket] = 3;
+  EXPECT_FALSE(copy == one);
+  EXPECT_TRUE(copy.reduced_to({dimensions::kDsoSize}) == one.reduced_to({dimensions::kDsoSize}));
+}
+
 TEST(SampleKey, HoldsAnyNumberAndIsUnknownByDefault) {
   SampleKey key;
   EXPECT_EQ(key.number(dimensions::kCpu), -1);

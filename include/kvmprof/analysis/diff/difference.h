@@ -30,13 +30,21 @@ struct NamedTable {
 NamedTable name_rows(const Table& table, const SortKeys& keys, resolve::SymbolStore& store);
 
 struct ComparedProfile {
+  std::vector<std::string_view> event_names() const;
+
   std::string label;
   std::vector<NamedTable> tables;  // one for each event, with samples or not
 };
 
 // perf's `diff -c`.
 struct Computation {
-  enum class Kind : uint8_t { Delta, DeltaAbs, Ratio, WeightedDiff };
+  enum class Kind : uint8_t {
+    Delta,
+    DeltaAbs,
+    Ratio,
+    WeightedDiff,
+    Cycles
+  };  // the last is of blocks, and no Difference has it
 
   Kind kind = Kind::DeltaAbs;
   int64_t baseline_weight = 1;

@@ -16,6 +16,7 @@ namespace kvmprof::analysis {
 // An empty list lets everything through.
 struct FilterSettings {
   std::vector<int> cpus;
+  std::vector<int> sockets;
   TimeRanges times;
   bool host = true;
   bool guests = true;
@@ -39,6 +40,9 @@ struct FilterSettings {
   std::string ignored_callees;  // a pattern for the functions that get their callees' samples
 };
 
+// -1 when the recording does not tell.
+int32_t socket_of(int32_t cpu, const perfdata::Metadata& metadata);
+
 class Filter {
  public:
   // Fails when the recording lacks what a filter goes by.
@@ -59,6 +63,7 @@ class Filter {
   }
 
   bool needs_names() const { return !settings_.symbols.empty() || !settings_.symbol_part.empty(); }
+  resolve::SymbolStore& store() const { return store_; }
 
   bool selects(const resolve::ResolvedSample& sample) {
     return in_scope(sample.fields) && selects_task(sample.fields, sample.task) &&

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -14,6 +15,10 @@
 #include "kvmprof/analysis/table/sort_keys.h"
 
 namespace kvmprof::analysis {
+
+class Examiner;
+struct BranchTally;
+struct Particulars;
 
 struct Counts {
   uint64_t period = 0;
@@ -26,19 +31,51 @@ struct Counts {
   }
 };
 
+// The ids of dimensions that have no slot. Without any, this is a null pointer.
+class RareIds {
+ public:
+  RareIds() = default;
+  RareIds(const RareIds& other) : ids_(other.ids_ ? std::make_unique<Ids>(*other.ids_) : nullptr) {}
+  RareIds(RareIds&&) = default;
+  RareIds& operator=(RareIds other) {
+    ids_.swap(other.ids_);
+    return *this;
+  }
+  ~RareIds() = default;
+
+  uint64_t get(const Dimension& dimension) const;
+  uint64_t& find_or_add(const Dimension& dimension);
+
+  bool operator==(const RareIds& other) const {
+    return (!ids_ && !other.ids_) || (is_within(other) && other.is_within(*this));
+  }
+  uint64_t hash() const;
+
+ private:
+  using Ids = std::vector<std::pair<const Dimension*, uint64_t>>;
+
+  bool is_within(const RareIds& other) const;
+
+  std::unique_ptr<Ids> ids_;
+};
+
 // All about a sample but its code: an id for each dimension, and zero for those not asked for.
 class SampleKey {
  public:
-  static constexpr size_t kSlots = 17;
+  static constexpr size_t kSlots = 15;
 
   // Zero stands for null, and for the -1 of an unknown pid or CPU.
   static uint64_t id_of(const void* interned) { return std::bit_cast<uint64_t>(interned); }
   static uint64_t id_of(int32_t number) { return static_cast<uint32_t>(number) + 1U; }
 
-  uint64_t operator[](const Dimension& dimension) const { return ids_[dimension.slot]; }
-  uint64_t& operator[](const Dimension& dimension) { return ids_[dimension.slot]; }
+  uint64_t operator[](const Dimension& dimension) const {
+    return dimension.slot < kSlots ? ids_[dimension.slot] : rare_.get(dimension);
+  }
+  uint64_t& operator[](const Dimension& dimension) {
+    return dimension.slot < kSlots ? ids_[dimension.slot] : rare_.find_or_add(dimension);
+  }
   int32_t number(const Dimension& dimension) const {
-    return static_cast<int32_t>(ids_[dimension.slot] - 1);
+    return static_cast<int32_t>((*this)[dimension] - 1);
   }
   Name comm() const { return std::bit_cast<Name>(ids_[dimensions::kComm.slot]); }
   Name guest_cgroup() const { return std::bit_cast<Name>(ids_[dimensions::kGuestCgroup.slot]); }
@@ -62,7 +99,9 @@ class SampleKey {
 
  private:
   std::array<uint64_t, kSlots> ids_{};
+  RareIds rare_;
 };
+static_assert(sizeof(SampleKey) == 128, "a report by time or thread has very many");
 
 enum class SampleKeyId : uint32_t {};
 
@@ -70,6 +109,10 @@ struct ProfileSettings {
   SortKeys keys;  // what they tell apart is kept, and always the VM
   uint64_t time_quantum = 100'000'000;
   size_t samples_per_row = 0;
+  Counted counted = Counted::Samples;
+  bool branch_history = false;
+  bool raw_trace = false;
+  bool whole_paths = false;  // for the DSOs of branches and data
   // What to keep in the place of a sample's command. Filters still go by the real one.
   std::function<Name(const resolve::ResolvedSample&)> name_thread;
 };
@@ -90,14 +133,24 @@ class Profile : public resolve::SampleSink {
     }
   };
 
+  using ItemVisitor = std::function<void(const resolve::ResolvedSample&, const Particulars*)>;
+
   Profile(ProfileSettings settings, Filter& filter, size_t event_count);
 
   void on_sample(const resolve::ResolvedSample& sample) override {
-    add(sample, {sample.period, 1});
+    for_each_item(sample, [this](const resolve::ResolvedSample& item, const Particulars* more) {
+      add(item, {item.period, 1}, more);
+    });
+  }
+  // Visits what is to be added for a sample: mostly just that, with no particulars.
+  template <typename Visit>
+  void for_each_item(const resolve::ResolvedSample& sample, Visit visit) {
+    examiner_ ? examine(sample, visit) : visit(sample, nullptr);
   }
   std::optional<resolve::Focus> focus() override { return filter_.focus(); }
   // Returns the sample's key, unless the filter leaves the sample out.
-  std::optional<SampleKeyId> add(const resolve::ResolvedSample& sample, const Counts& counts);
+  std::optional<SampleKeyId> add(const resolve::ResolvedSample& sample, const Counts& counts,
+                                 const Particulars* particulars = nullptr);
   // For samples that are in scope, but of tasks that are not selected.
   void add_to_total(size_t event, const Counts& counts) { totals_[event] += counts; }
 
@@ -116,13 +169,19 @@ class Profile : public resolve::SampleSink {
   bool has_guest_samples() const { return has_guest_samples_; }
   // Of the selected samples.
   NameCoverage name_coverage() const;
+  // Only where branches are counted.
+  const BranchTally& branch_tally() const;
+  // What a call graph adds to the frame's name, if anything.
+  Name remark(resolve::FrameId frame) const;
 
  private:
-  SampleKeyId key_of(const resolve::ResolvedSample& sample);
+  void examine(const resolve::ResolvedSample& sample, const ItemVisitor& visit);
+  SampleKeyId key_of(const resolve::ResolvedSample& sample, const Particulars* particulars);
 
   ProfileSettings settings_;
   std::vector<const Dimension*> extracted_;
   Filter& filter_;
+  std::shared_ptr<Examiner> examiner_;  // none in an ordinary report
   Interner<SampleKey, SampleKeyId> keys_;
   SampleKey last_key_;
   SampleKeyId last_key_id_;

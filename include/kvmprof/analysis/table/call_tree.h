@@ -36,6 +36,7 @@ struct Call {
   resolve::FunctionId function{};
   Position position;
   uint64_t dso_offset = 0;
+  Name remark = nullptr;  // on the branch that starts or ends here; the profile owns it
 
   bool operator==(const Call&) const = default;
   uint64_t hash() const { return hash_of(function, position.line_or_offset, dso_offset); }

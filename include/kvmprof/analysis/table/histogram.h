@@ -17,17 +17,21 @@ struct SourceCode {
   Name dso = nullptr;
   resolve::FunctionId function{};
   Position position;
+  resolve::Frame frame;
 };
 
 // The code that a row stands for, as far as the sort keys tell.
 struct Location {
   Name dso = nullptr;
   resolve::FunctionId function{};
+  uint32_t symbol_size = 0;
   Name file = nullptr;
   Position position;
 
   bool operator==(const Location&) const = default;
-  uint64_t hash() const { return hash_of(dso, function, file, position.line_or_offset); }
+  uint64_t hash() const {
+    return hash_of(dso, index_of(function) << 32 | symbol_size, file, position.line_or_offset);
+  }
 };
 
 inline std::string_view dso_text(Name dso) { return dso ? std::string_view(*dso) : "[unknown]"; }

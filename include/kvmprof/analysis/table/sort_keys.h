@@ -1,10 +1,12 @@
 // The columns of a table. Dimensions tell rows apart, and metrics measure them. Each is one row of
-// a table, in dimensions.cpp or sort_keys.cpp, from which all that commands do with it follows.
+// a table, from which all that commands do with it follows: in dimensions.cpp, in sort_keys.cpp, or
+// for the rare dimensions in src/analysis/details.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,6 +23,7 @@ struct ProfileSettings;
 struct Share;
 struct Location;
 struct SourceCode;
+struct Specimen;
 
 struct CellStyle {
   bool nanoseconds = false;
@@ -33,14 +36,20 @@ using Rank = std::pair<uint64_t, std::string_view>;
 // What must be read about a frame. Each includes those before it.
 enum class Naming : uint8_t { None, Symbols, Lines };
 
-// A dimension is one of a sample, with `extract`, or one of code, with `locate`. A sample's needs
-// only a name, a heading and `extract`: by default its id is shown and ordered as a number.
+// What a table counts: samples by their period, each of their branches once, or samples by their
+// weight.
+enum class Counted : uint8_t { Samples, Branches, Accesses };
+
+// A dimension is one of a sample, with `extract` or `examine`, or one of code, with `locate`. A
+// sample's needs only a name, a heading and `extract`: by default its id is shown and ordered as a
+// number.
 struct Dimension {
   enum class InDiff : uint8_t {
     Compared,
     AsComm,  // an id holds for one run only, so a thread goes by its command
     Refused,
   };
+  static constexpr size_t kNoSlot = SIZE_MAX;
   using Print = void (*)(const Cell&, TextBuffer&);
 
   static void print_id(const Cell& cell, TextBuffer& out);
@@ -52,13 +61,17 @@ struct Dimension {
 
   // The sample's id in this dimension. Runs for each sample.
   uint64_t (*extract)(const resolve::ResolvedSample&, const ProfileSettings&) = nullptr;
+  // In the place of `extract`, for an id that takes names or the sample's particulars.
+  uint64_t (*examine)(const Specimen&) = nullptr;
   // Fills in the dimension's part of a location. Runs once for each distinct frame.
   // Under UBSan, GCC cannot compare a function's address with null at compile time.
   std::optional<void (*)(const SourceCode&, Location&)> locate;
   Naming naming = Naming::None;
-  bool is_per_vm = false;     // equal ids, other than zero, are different things in different VMs
-  bool shows_comm = false;    // so a profile must keep the comm too
-  bool names_thread = false;  // a row's thread can be zoomed into
+  bool is_per_vm = false;      // equal ids, other than zero, are different things in different VMs
+  bool shows_comm = false;     // so a profile must keep the comm too
+  bool names_thread = false;   // a row's thread can be zoomed into
+  bool lacks_callers = false;  // it is of the sample's code and unknown for callers, so no Children
+  Counted counted = Counted::Samples;  // otherwise it makes a table count that
 
   // For a sample's dimension that can be a level of its stack: the printable name of an id other
   // than zero. It lasts as long as the store.
@@ -66,6 +79,7 @@ struct Dimension {
 
   // Each criterion decides among the rows that those before it left tied.
   std::array<Rank (*)(const Cell&), 4> ranks = {rank_by_id};
+  bool falls = false;  // the higher rank comes first
 
   Print print = print_id;
   // The room that a cell asks for, when not the size of its text; a longer text is cut.
@@ -80,7 +94,7 @@ struct Dimension {
   // The name that matches across recordings, when `print` shows addresses or pids.
   Print print_stable = nullptr;
 
-  size_t slot = 0;  // in a SampleKey, for a dimension without `locate`; the table assigns it
+  size_t slot = kNoSlot;  // in a SampleKey; the first dimensions without `locate` get one
 };
 
 struct Metric {
@@ -94,8 +108,10 @@ struct Metric {
 // NOLINTBEGIN(readability-identifier-naming): clang-tidy takes no reference for a constant
 namespace dimensions {
 extern const Dimension &kComm, &kDso, &kSymbol, &kSrcline, &kParent, &kCpu, &kTime, &kTid, &kTgid,
-    &kVm, &kVcpu, &kGuestPid, &kGuestTid, &kGuestCgroup, &kGuestState, &kOwner, &kSide;
-std::span<const Dimension> all();
+    &kVm, &kVcpu, &kGuestPid, &kGuestTid, &kGuestCgroup, &kGuestState, &kOwner, &kSocket, &kTrace,
+    &kDsoSize, &kSide;
+std::span<const std::span<const Dimension>> tables();
+inline auto all() { return std::views::join(tables()); }
 }  // namespace dimensions
 
 namespace metrics {

@@ -13,15 +13,20 @@ struct ReportPlan {
 };
 
 struct TableChoices {
+  // As an option or a key says. Throws UsageError if they contradict each other.
+  analysis::Counted counted() const;
   bool needs_stacks() const;
   analysis::HistogramSettings::Grouping grouping(const perfdata::Metadata& metadata) const;
   analysis::ProfileSettings profile_settings() const;
   // `adds_vm` puts a VM column ahead of the default keys when there are guest samples.
   ReportPlan plan(const perfdata::Metadata& metadata, bool has_guest_samples, bool adds_vm) const;
 
-  analysis::SortKeys default_keys;
+  analysis::SortKeys default_keys;  // for a table of plain samples
   std::optional<analysis::SortKeys> sort;
-  bool sort_adds = false;  // `sort` includes the default keys
+  bool sort_adds = false;  // `sort` comes on top of the default keys
+  std::string sort_text;
+  std::optional<bool> branches;
+  bool accesses = false;
   analysis::SortKeys fields;
   bool fields_add = true;  // `fields` come on top of the default columns
   bool sample_counts = false;

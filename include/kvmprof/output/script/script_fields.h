@@ -33,6 +33,20 @@ enum class Field : uint8_t {
   Trace,
   Addr,
   Weight,
+  DataSrc,
+  InsLat,
+  RetireLat,
+  Iregs,
+  Uregs,
+  Brstack,
+  Brstacksym,
+  Brstackoff,
+  Brstackinsn,
+  Brstackinsnlen,
+  Brstackdisasm,
+  PhysAddr,
+  DataPageSize,
+  CodePageSize,
   Ip,
   Sym,
   Symoff,
@@ -57,6 +71,7 @@ class Fields {
   }
 
   constexpr bool has(Field field) const { return (bits_ & bit(field)) != 0; }
+  constexpr bool has_any(Fields fields) const { return (bits_ & fields.bits_) != 0; }
   constexpr bool empty() const { return bits_ == 0; }
   constexpr auto operator<=>(const Fields&) const = default;
   constexpr void set(Field field, bool on) {
@@ -80,6 +95,8 @@ class FieldChoice {
   bool asks_for(Field field) const;
   // By event. Fails when the user asks for what no event has recorded.
   std::vector<Fields> fields_for(const perfdata::Metadata& metadata) const;
+  // The fields that perf prints by itself for this recording, and that here must be asked for.
+  ChoiceNames withheld(const perfdata::Metadata& metadata) const;
 
  private:
   struct Choice {

@@ -17,6 +17,7 @@ enum class TimeOrigin : uint8_t { Clock, FirstLine, PreviousLine };
 struct ScriptSettings {
   FieldChoice fields;
   bool stacks = true;
+  size_t max_blocks = 0;  // of a sample's instructions; zero is no limit
   bool nanoseconds = false;
   bool task_events = false;
   bool mmap_events = false;

@@ -72,6 +72,8 @@ struct TracepointText {
 // The formats of a recording's tracepoints, through libtraceevent. For one thread.
 class TracepointFormats {
  public:
+  enum class Form : uint8_t { Formatted, Fields };
+
   // `find_function` names the addresses that a format prints with %ps or %pS.
   explicit TracepointFormats(Bytes tracing_data, KernelFunctionFinder find_function = {});
   ~TracepointFormats();
@@ -85,8 +87,10 @@ class TracepointFormats {
   // Empty when it prints no such text. This is slow, so callers keep the result.
   std::string symbolic_name(const Attr& attr, const Sample& sample, std::string_view before,
                             std::string_view after) const;
-  // The sample's fields as the tracepoint's own format prints them, with names made printable.
-  void print(const Attr& attr, const Sample& sample, TextBuffer& out) const;
+  // The sample's fields as the tracepoint's own format prints them, or one by one, with names made
+  // printable.
+  void print(const Attr& attr, const Sample& sample, TextBuffer& out,
+             Form form = Form::Formatted) const;
 
  private:
   class Implementation;

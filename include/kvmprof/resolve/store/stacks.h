@@ -17,6 +17,8 @@ enum class FrameRole : uint8_t {
   Executing,
   Returning,  // just past a call, and so perhaps just past the end of the calling function
   Unwound,    // by DWARF, which has moved a return address back into its call
+  BranchSource,
+  BranchTarget,
 };
 
 struct Frame {

@@ -16,6 +16,7 @@ struct Instruction {
   ElfAddress address;
   Bytes bytes;       // valid as long as the file
   std::string text;  // printable
+  bool branches = false;
 };
 
 // Gives "function+0x1f" for an address that an instruction refers to, or an empty string.

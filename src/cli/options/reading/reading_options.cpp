@@ -186,6 +186,12 @@ void declare_percentage(Options& options, bool& relative) {
                  relative);
 }
 
+void declare_stitching(Options& options, resolve::ResolverSettings& resolver) {
+  options.flag("--stitch-lbr", "continue an LBR call stack from the thread's last one, as a guess",
+               resolver.stitches_lbr);
+  options.yield_abbreviations();
+}
+
 void declare_force(Options& options) { options.inert("-f,--force", "any readable file is read"); }
 
 void ReadingOptions::declare(Options& options) {

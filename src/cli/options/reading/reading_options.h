@@ -69,6 +69,7 @@ void declare_ignored_callees(Options& options, analysis::FilterSettings& filter)
 void declare_percentage(Options& options, bool& relative);
 void declare_modules(Options& options);
 void declare_addr2line(Options& options);
+void declare_stitching(Options& options, resolve::ResolverSettings& resolver);
 void declare_force(Options& options);
 void declare_jobs(Options& options, size_t& jobs);
 

@@ -1,10 +1,15 @@
 #include "options/reading/table_options.h"
 
+#include <linux/perf_event.h>
+
+#include <algorithm>
 #include <array>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/perfdata/format/branch_flags.h"
 
+#include "messages.h"
 #include "options/reading/reading_options.h"
 
 namespace kvmprof::cli {
@@ -98,7 +103,8 @@ void TableOptions::declare_columns(Options& options, std::string_view fields_opt
   options.words("-s,--sort", "KEYS",
                 fmt::format("what makes a row: {{}} (default: {})", default_keys_),
                 choice_names(analysis::dimensions::all()), [this](std::string_view text) {
-                  choices_.sort = analysis::parse_sort_keys(text, choices_.default_keys);
+                  choices_.sort = analysis::parse_sort_keys(text, {});
+                  choices_.sort_text = text;
                   choices_.sort_adds = text.starts_with('+');
                 });
   options.words(fields_option, "LIST", "the columns: {}", analysis::sort_key_names(),
@@ -129,6 +135,23 @@ void TableOptions::declare_columns(Options& options, std::string_view fields_opt
       });
   options.flag("-v,--verbose", "show whole paths, and an address of each symbol",
                choices_.histogram.verbose);
+  options.flag("--raw-trace", "for the key 'trace', list a tracepoint's fields one by one",
+               choices_.profile.raw_trace);
+  options.yield_abbreviations();
+}
+
+void TableOptions::declare_counting(Options& options) {
+  options.value(
+      "-b,--branch-stack", {}, "count the branches that the samples hold",
+      [this](std::string_view) { choices_.branches = true; }, Options::Value::None);
+  options.value(
+      "--no-branch-stack", {}, "count the samples themselves (the default)",
+      [this](std::string_view) { choices_.branches = false; }, Options::Value::None);
+  options.flag("--branch-history", "show the branches that led to a sample, as its call graph",
+               choices_.profile.branch_history);
+  options.yield_abbreviations();
+  options.flag("--mem-mode", "count memory accesses by their weight", choices_.accesses);
+  options.yield_abbreviations();
 }
 
 void TableOptions::declare_call_graphs(Options& options) {
@@ -181,7 +204,37 @@ void TableOptions::declare_details(Options& options) {
                 integer_into(choices_.profile.samples_per_row, 0, UINT32_MAX));
 }
 
+void TableOptions::note_other_views(const perfdata::Metadata& metadata, Context& context) const {
+  const auto has_branches = [](const perfdata::Event& event) {
+    return event.attr.samples(PERF_SAMPLE_BRANCH_STACK) &&
+           !perfdata::has_branch_call_stack(event.attr);
+  };
+  const auto is_tracepoint = [](const perfdata::Event& event) {
+    return event.attr.type == PERF_TYPE_TRACEPOINT;
+  };
+  if (choices_.counted() != analysis::Counted::Samples || choices_.report.quiet) return;
+  if (!choices_.branches && !choices_.profile.branch_history &&
+      std::ranges::any_of(metadata.events, has_branches)) {
+    context.messages.note(
+        "the samples have branch stacks: -b counts those, and --branch-history shows them as call "
+        "graphs");
+  }
+  if (!choices_.sort && choices_.fields.empty() &&
+      std::ranges::all_of(metadata.events, is_tracepoint))
+    context.messages.note("the samples are of tracepoints: --sort trace shows their fields");
+}
+
 void TableOptions::check(const perfdata::Metadata& metadata) const {
+  const auto lacks = [&](uint64_t field) {
+    return std::ranges::none_of(
+        metadata.events, [&](const perfdata::Event& event) { return event.attr.samples(field); });
+  };
+  const analysis::Counted counted = choices_.counted();
+  if ((counted == analysis::Counted::Branches || choices_.profile.branch_history) &&
+      lacks(PERF_SAMPLE_BRANCH_STACK))
+    fail("this recording has no branch stacks to show; record with -b");
+  if (counted == analysis::Counted::Accesses && lacks(PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_ADDR))
+    fail("this recording has no memory accesses to show; record with -d, and -W for weights");
   if (choices_.histogram.hierarchy && !choices_.fields.empty())
     fail_usage("--hierarchy and --fields exclude each other");
   using Grouping = analysis::HistogramSettings::Grouping;

@@ -17,9 +17,14 @@ class TableOptions {
   // Groups, parents, time slices and listed samples.
   void declare_details(Options& options);
   void declare_group_order(Options& options);
+  // What a report counts in the place of samples, and what it adds to them.
+  void declare_counting(Options& options);
+  void count_branches() { choices_.branches = true; }
 
   // Fails for options that contradict each other or the recording.
   void check(const perfdata::Metadata& metadata) const;
+  // Names the option for a view that perf would have chosen by itself.
+  void note_other_views(const perfdata::Metadata& metadata, Context& context) const;
   const output::TableChoices& choices() const { return choices_; }
   // With guest samples, plain `report` has a VM column, and `kvm report` has not.
   output::ReportPlan plan(const perfdata::Metadata& metadata, bool has_guest_samples,
