@@ -175,7 +175,8 @@ def test_wrong_usage(kvmprof, options, message):
 def test_memory_stays_level_in_a_storm_of_processes(kvmprof, compile_program, start):
     kvmprof.require_no_sanitizer("the sanitizer holds on to freed memory")
     churn = start(compile_program("churn", "-O0"), busy=False)
-    top = kvmprof.popen("top", *QUICKLY, "-g", "-s", "comm,dso,symbol", "-p",
+    # Small rings bound what queues up while a loaded machine keeps top from reading.
+    top = kvmprof.popen("top", *QUICKLY, "-m", "256K", "-g", "-s", "comm,dso,symbol", "-p",
                         churn.pid, stdout=subprocess.DEVNULL)
     churn.stdin.close()
 

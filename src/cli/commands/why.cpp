@@ -6,6 +6,7 @@
 #include "kvmprof/analysis/why/guest_causes.h"
 #include "kvmprof/analysis/why/host_causes.h"
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/os/stop_request.h"
 #include "kvmprof/base/os/sudo.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/why/diagnosis_printer.h"
@@ -125,6 +126,7 @@ class WhyCommand : public Command {
     recording_.sampling.guest_off_cpu = true;
     complete_exit_recording(recording_, context);
     record::record(recording_, context.diagnostics);
+    die_of_stop_requests();
   }
 
   // Exits need no names, so a pass of their own reads them faster than it would with the stacks.

@@ -1,6 +1,7 @@
 #include "jit/jit_keeper.h"
 
-#include <algorithm>
+#include <cerrno>
+#include <csignal>
 
 #include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/base/os/process_status.h"
@@ -68,13 +69,17 @@ void JitKeeper::on_process(const ProcessChange& change) {
 }
 
 bool JitKeeper::on_sample(size_t /*event*/, const perfdata::Sample& sample) {
-  // A child runs code that its ancestors have named.
-  for (auto found = processes_.find(sample.pid);
+  mark_sampled(sample.pid);
+  return true;
+}
+
+// A child runs code that its ancestors have named.
+void JitKeeper::mark_sampled(int32_t pid) {
+  for (auto found = processes_.find(pid);
        found != processes_.end() && !std::exchange(found->second.is_due, true);
        found = processes_.find(found->second.runtime.parent())) {
     found->second.is_sampled = true;
   }
-  return true;
 }
 
 void JitKeeper::on_collected() {
@@ -85,19 +90,35 @@ void JitKeeper::on_collected() {
 
 void JitKeeper::on_moment(Moment moment) {
   if (moment != Moment::Flush) return;
-  for (auto next = processes_.begin(); next != processes_.end();) {
-    const auto current = next++;
-    auto& [pid, process] = *current;
+  notice_lost_exits();
+  absl::flat_hash_set<int32_t> ended;
+  for (const auto& [pid, process] : processes_) {
     // Other threads may outlive the main one.
-    const bool has_ended = process.is_ending && threads_of(pid).size() <= 1;
-    // A daemon's samples come after the end of the parent that named its code.
-    const auto is_child = [parent = pid](const auto& other) {
-      return other.second.runtime.parent() == parent;
-    };
-    if (has_ended && !process.is_sampled)
-      process.is_sampled = std::ranges::any_of(processes_, is_child);
-    read(process, has_ended);
-    if (has_ended) processes_.erase(current);
+    if (process.is_ending && threads_of(pid).size() <= 1) ended.insert(pid);
+  }
+  // A daemon's samples come after the end of the ancestors that named its code.
+  for (const auto& [pid, process] : processes_) {
+    if (ended.contains(process.runtime.parent())) mark_sampled(process.runtime.parent());
+  }
+  for (auto& [pid, process] : processes_) read(process, ended.contains(pid));
+  for (const int32_t pid : ended) processes_.erase(pid);
+}
+
+// The records of a process that is gone may still be in a ring, so it ends a look later.
+void JitKeeper::notice_lost_exits() {
+  constexpr uint64_t kIntervalNs = 5'000'000'000;
+  const uint64_t now = clock_time(CLOCK_MONOTONIC);
+  if (now < next_look_for_exits_) return;
+  next_look_for_exits_ = now + kIntervalNs;
+  const auto is_gone = [](int32_t pid) { return kill(pid, 0) != 0 && errno == ESRCH; };
+  for (const int32_t pid : std::exchange(gone_, {})) {
+    if (is_gone(pid)) on_process({.kind = ProcessChange::Kind::MainThreadExit, .pid = pid});
+  }
+  for (const auto& [pid, start] : starts_) {
+    if (is_gone(pid)) gone_.insert(pid);
+  }
+  for (const auto& [pid, process] : processes_) {
+    if (is_gone(pid)) gone_.insert(pid);
   }
 }
 

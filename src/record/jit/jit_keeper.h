@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include "collect/record_observer.h"
 #include "collect/record_sink.h"
@@ -34,6 +35,8 @@ class JitKeeper : public RecordObserver {
 
   const std::optional<ClockBridge>& clock();
   Process describe(int32_t pid, int32_t parent, uint64_t time);
+  void mark_sampled(int32_t pid);
+  void notice_lost_exits();
   void read(Process& process, bool is_final);
 
   RecordSink& sink_;
@@ -41,6 +44,8 @@ class JitKeeper : public RecordObserver {
   Diagnostics& diagnostics_;
   std::optional<ClockBridge> clock_;
   uint64_t clock_expiry_ = 0;
+  uint64_t next_look_for_exits_ = 0;
+  absl::flat_hash_set<int32_t> gone_;                // at the last look
   absl::flat_hash_map<int32_t, uint64_t> starts_;    // the last fork or exec of each living process
   absl::flat_hash_map<int32_t, Process> processes_;  // those that can run generated code
 };

@@ -27,6 +27,7 @@ HostJit::Found HostJit::find(const Mapping& mapping, uint64_t address, int32_t p
   if (!is_stream_ && !std::exchange(is_surveyed_, true)) survey();
   runs_.pass(time);
   ProcessRun& own = runs_.at(pid, time);
+  if (own.end) own.end = std::max(*own.end, time);  // other threads have outlived the main one
   Found found;
   ProcessRun* run = &own;
   uint64_t asked = time;

@@ -41,6 +41,11 @@ perfdata::CpuMode GuestCodeLevels::level_of(const perfdata::Sample& sample, cons
   return level->second;
 }
 
+void GuestCodeLevels::forget(int32_t vmm_pid) {
+  votes_.erase(votes_.lower_bound({vmm_pid, 0}), votes_.upper_bound({vmm_pid, UINT64_MAX}));
+  levels_.erase(levels_.lower_bound({vmm_pid, 0}), levels_.upper_bound({vmm_pid, UINT64_MAX}));
+}
+
 void GuestCodeLevels::count_votes(std::span<const perfdata::Record> upcoming) {
   constexpr size_t kVotesWanted = 20'000;
   const perfdata::Metadata& metadata = source_.metadata();

@@ -20,6 +20,8 @@ class GuestCodeLevels {
   // `upcoming` is the rest of the sample's batch.
   perfdata::CpuMode level_of(const perfdata::Sample& sample, const AddressSpace& vmm,
                              std::span<const perfdata::Record> upcoming);
+  // For when a VM has ended.
+  void forget(int32_t vmm_pid);
 
  private:
   using Place = std::pair<int32_t, uint64_t>;  // the VMM's pid, and an address

@@ -187,7 +187,11 @@ void Guests::move_to(SymbolStore& store) {
   store_ = &store;
   foreseen_.clear();
   jit_lines_ = 0;
-  std::erase_if(guests_, [&](const auto& entry) { return !lives().holds(entry.first); });
+  std::erase_if(guests_, [&](const auto& entry) {
+    const bool has_ended = !lives().holds(entry.first);
+    if (has_ended) code_levels_.forget(entry.second.vm.pid);
+    return has_ended;
+  });
   for (auto& [rank, guest] : guests_) {
     store.keep_mapped(guest.kernel);
     guest.programs.move_to(store);
@@ -197,7 +201,10 @@ void Guests::move_to(SymbolStore& store) {
 
 Guests::Guest& Guests::guest(const RecordedVm& vm) {
   if (const auto found = guests_.find(vm.rank()); found != guests_.end()) return found->second;
-  if (vm.predecessors > 0) foreseen_.erase(vm.pid);
+  if (vm.predecessors > 0) {
+    foreseen_.erase(vm.pid);
+    code_levels_.forget(vm.pid);
+  }
   Guest guest{.vm = vm,
               .programs = GuestPrograms(catalog_),
               .kernel_sought = guests_.size() >= kMaxGuestsJudged};

@@ -135,6 +135,8 @@ FileIdentities::Verdict FileIdentities::identify(const std::string& path,
   if (!known.listed.empty() && !known.several_inodes && are_all_equal(known.listed)) {
     return {.build_id = known.listed.front()};
   }
+  constexpr size_t kMostVerdicts = 65536;  // a runtime may map one file at ever new offsets
+  if (from_disk_.size() >= kMostVerdicts) from_disk_.clear();
   const auto [entry, is_new] = from_disk_.try_emplace({path, map.inode, map.file_offset, map.size});
   Verdict& verdict = entry->second;
   if (!is_new) return verdict;
