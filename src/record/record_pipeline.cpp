@@ -74,6 +74,19 @@ Overwriting plan_overwriting(const events::SamplingSettings& sampling, events::E
   return overwriting;
 }
 
+perfdata::Writer& writer_for_trace(const RecordSettings& settings, const events::EventPlan& plan,
+                                   Destination& destination) {
+  perfdata::Writer* const writer = destination.lasting_writer();
+  if (writer == nullptr) {
+    fail_usage(
+        "a hardware trace needs `record` with one file or pipe, so no --switch-output or "
+        "--overwrite; --snapshot keeps its last part");
+  }
+  if (plan.aux->kept == events::AuxPlan::Kept::Samples && settings.compression_level != 0)
+    fail_usage("perf finds no trace in compressed samples; leave out -z or --aux-sample");
+  return *writer;
+}
+
 // A live reader is in the same process, and keeps programs open too.
 size_t descriptors_to_spare(const RecordSettings& settings) {
   return events::spare_descriptors() / (settings.live ? 2 : 1);
@@ -98,12 +111,17 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
       jit_(sink_, metadata_.events.front().attr, diagnostics),
       host_(sink_, metadata_.events.front().attr,
             find_host_kernel(metadata_, cache_.cache(), diagnostics), jit_, settings.synthesis,
-            settings.listed_builds == ListedBuilds::All),
+            // Only decoding tells which files a trace runs through.
+            settings.listed_builds == ListedBuilds::All || events.plan().aux.has_value()),
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
       vms_(settings, events.plan(), sink_, guests_, diagnostics),
       monitor_(settings.targets.vms, targets.vms),
       collector_(metadata_.events, sink_) {
   collector_.add(rings_);
+  if (events.plan().aux) {
+    collector_.add(trace_.emplace(events, writer_for_trace(settings, events.plan(), *destination_),
+                                  diagnostics));
+  }
   if (const auto index = events.plan().event_with(events::EventRole::HostOffCpu)) {
     waits_.emplace(
         HostWaits::Settings{.index = *index,
@@ -306,6 +324,7 @@ void RecordPipeline::ask_for_switch() {
 }
 
 void RecordPipeline::ask_for_snapshot() {
+  if (trace_) trace_->take_snapshot();
   if (overwriting_.is_wanted() && settings_.switching) ask_for_switch();
 }
 
@@ -362,6 +381,7 @@ void RecordPipeline::abandon() {
 RecordSummary RecordPipeline::finish() {
   has_stopped_ = true;
   vms_.stop();
+  if (trace_) trace_->stop();
   if (waits_) {
     collector_.collect();
     waits_->finish();
@@ -374,6 +394,7 @@ RecordSummary RecordPipeline::finish() {
 
   guests_.note_unused_kernels(diagnostics_);
   vms_.note_stacks();
+  if (trace_) trace_->note_gaps();
   note_losses();
   const CollectedCounts& counts = collector_.counts();
   const SampleCounts gone = destination_->overwritten();

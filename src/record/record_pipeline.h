@@ -12,6 +12,7 @@
 #include "jit/jit_keeper.h"
 #include "steal/steal_observer.h"
 #include "steal/vm_counter_poller.h"
+#include "traces/aux_source.h"
 #include "waits/host_waits.h"
 
 namespace kvmprof::record {
@@ -44,7 +45,7 @@ class RecordPipeline : private RecordingContents {
   // Ends the file after what has been sampled by now, once that is in.
   void ask_for_switch();
   void switch_if_due() { destination_->switch_if_due(*this); }
-  // The same where only the last samples are kept, and otherwise nothing.
+  // The same where only the last samples are kept. Also writes the end of a trace that is kept so.
   void ask_for_snapshot();
   // Whether some samples end a file, and so should not lie in the rings for long.
   bool awaits_samples() const { return switcher_.has_value(); }
@@ -80,6 +81,7 @@ class RecordPipeline : private RecordingContents {
   std::unique_ptr<Destination> destination_;
   RecordSink sink_;
   RingSource rings_;
+  std::optional<AuxSource> trace_;
   JitKeeper jit_;
   HostSynthesizer host_;
   GuestSynthesizer guests_;

@@ -13,6 +13,7 @@
 #include "destinations/kcore_folder.h"
 #include "record_pipeline.h"
 #include "remote_control.h"
+#include "traces/address_filters.h"
 
 namespace kvmprof::record {
 namespace {
@@ -234,6 +235,7 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
       settings.targets, workload ? std::optional(workload->pid()) : std::nullopt, diagnostics);
   events::EventPlan plan =
       events::plan_events(settings.sampling, settings.targets, targets, diagnostics);
+  resolve_address_filters(plan, targets);
   const std::optional<size_t> ring_size = size_of_rings(settings.sampling, plan);
   events::EventSet events(std::move(plan), targets, ring_size, diagnostics);
   // The events of a command switch themselves on when it is loaded.

@@ -116,6 +116,17 @@ def test_group_takes_all_events(kvmprof, perf):
     assert perf("evlist", "-g").stdout.split() == ["{cpu-clock,faults,cs}"]
 
 
+def test_counts_of_threads_without_samples(kvmprof, installed_perf, program, address, breakpoints):
+    result = kvmprof("record", "-N", "-n", "-s", "-e", f"faults,mem:{address['called']}:x",
+                     "sh", "-c", f"{program}; {program}; true")
+    assert summary(result.stderr) == (0, 0, 0)
+    counts = Counter()
+    dump = installed_perf("report", "-D").stdout
+    for tid, count in re.findall(r"PERF_RECORD_READ: \d+ (\d+) mem:\S+ (\d+)", dump):
+        counts[tid] += int(count)
+    assert [count for count in counts.values() if count] == [4, 4]
+
+
 def test_per_thread_follows_no_children(kvmprof, program, address, breakpoints):
     command = ("-N", "-e", f"mem:{address['called']}:x:u", "sh", "-c", f"{program}; exec {program}")
     assert summary(kvmprof("record", *command).stderr).host == 8

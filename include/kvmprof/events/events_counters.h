@@ -10,6 +10,8 @@ inline constexpr Counter<> kGroupReadNotInherited{"group_read_not_inherited"};
 inline constexpr Counter<> kStacksNotDeferred{"stacks_not_deferred"};
 inline constexpr Counter<> kFewUnwindRegisters{"few_unwind_registers"};
 inline constexpr Counter<> kPerThreadIgnored{"per_thread_ignored"};
+inline constexpr Counter<> kTraceWithoutTimes{"trace_without_times"};
+inline constexpr Counter<uint64_t, uint64_t> kTracePartsTooShort{"trace_parts_too_short"};
 inline constexpr Counter<> kNoCycles{"no_cycles"};
 inline constexpr Counter<> kClockForMediatedPmu{"clock_for_mediated_pmu"};
 inline constexpr Counter<> kHoldsShareACounter{"holds_share_a_counter"};

@@ -64,6 +64,20 @@ struct EventShape {
   bool unbuffered = false;
 };
 
+// How much of a hardware trace to keep. With neither snapshots nor samples, all of it.
+struct AuxSettings {
+  static constexpr uint32_t kLargestSample = 60 << 10;  // leaves room in a record
+
+  struct Snapshots {
+    size_t size = 0;  // zero for the whole buffer
+    bool at_exit = false;
+  };
+
+  std::optional<size_t> buffer_size;  // a power of two, and at least a page
+  std::optional<Snapshots> snapshots;
+  uint32_t sample_size = 0;  // in each sample of the trace's group
+};
+
 // What an event's samples mean to the recorder, beyond being written.
 enum class EventRole : uint8_t {
   Plain,
@@ -72,6 +86,8 @@ enum class EventRole : uint8_t {
   Wakeup,       // wanted for the wakeups of vCPUs, whichever thread causes them
   CpuSwitch,    // wanted on all CPUs, to tell what runs while a vCPU waits
   Migration,    // the same, to tell for which CPU it waits
+  Trace,        // has no samples, but fills AUX buffers
+  TraceSwitch,  // tells whose trace a CPU's is, and is never switched off before the end
   HostOffCpu,   // the recorder makes its samples, of the time for which the host's threads wait
   GuestOffCpu,  // the probes make its samples, of the time for which the guests' tasks wait
 };
@@ -108,6 +124,7 @@ struct SamplingSettings {
   bool host = true;
   bool guests = true;
   EventShape shape;
+  AuxSettings aux;
 };
 
 }  // namespace kvmprof::events

@@ -8,6 +8,10 @@ namespace kvmprof::record {
 inline constexpr Counter<uint64_t, double> kLostSamples{"lost_samples"};
 inline constexpr Counter<uint64_t, double> kMissedSamples{"missed_samples"};
 inline constexpr Counter<uint64_t, double> kUserStacksOverdue{"user_stacks_overdue"};
+inline constexpr Counter<uint64_t> kTraceTruncated{"trace_truncated"};
+inline constexpr Counter<uint64_t> kTraceInterrupted{"trace_interrupted"};
+inline constexpr Counter<> kTraceClockUnknown{"trace_clock_unknown"};
+inline constexpr Counter<> kNoSnapshotTaken{"no_snapshot_taken"};
 inline constexpr Counter<> kWaitsCutShort{"waits_cut_short"};
 inline constexpr Counter<uint64_t> kLostSideband{"lost_sideband"};
 inline constexpr Counter<uint64_t, uint64_t> kThrottled{"throttled"};

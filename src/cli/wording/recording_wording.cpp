@@ -21,6 +21,11 @@ void Wording::add_recording() {
       "dwarf stacks end where they need a register that --user-regs leaves out; bp is the "
       "likeliest");
   add(kPerThreadIgnored, "--per-thread has no effect together with -a, -C or -G");
+  add(kTraceWithoutTimes,
+      "without tsc, nothing tells which thread a CPU's trace is of; add --per-thread");
+  add(kTracePartsTooShort,
+      "{:size} of trace may hold no place at which decoding can begin, as those are {:size} apart; "
+      "take more, or lower psb_period");
   add(kNoCycles, "this machine cannot sample cycles; using cpu-clock instead");
   add(kUnknownControlCommand,
       "--control: '{}' is none of enable [EVENT], disable [EVENT], evlist [-v|-g|-F], snapshot, "
@@ -53,6 +58,16 @@ void Wording::add_recording() {
   add(kUserStacksOverdue,
       "the deferred user stack of {:#sample} ({:.1f}%) did not come in time; --call-graph fp has "
       "no such gaps");
+  add(kTraceTruncated,
+      "the trace has {:#gap} where its buffer was full; raise the second size of -m, or trace "
+      "less with the modifier u, --filter or --snapshot");
+  add(kTraceInterrupted,
+      "the trace has {:#gap} where the kernel had to stop it, as older CPUs need while KVM is on");
+  add(kTraceClockUnknown,
+      "the kernel gives no way from the TSC to its own clock, so the trace's times will be wrong; "
+      "--per-thread with intel_pt/tsc=0/ needs none");
+  add(kNoSnapshotTaken,
+      "the recording has no trace: send SIGUSR2 for a snapshot, or take one at the end with -Se");
   add(kWaitsCutShort,
       "offcpu-time lacks the times at which a buffer was full, and some after them; raise -m, or "
       "take smaller stacks");

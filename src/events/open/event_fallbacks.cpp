@@ -196,9 +196,10 @@ std::vector<UniqueFd> fit_plan_to_machine(EventPlan& plan, const Targets& target
     }
     test_events.push_back(std::move(fd));
   }
-  // The real events need the debug registers.
+  // The real events need the debug registers, and a CPU has one trace.
   for (size_t i = 0; i < test_events.size(); ++i) {
-    if (plan.events[i].attr.type == PERF_TYPE_BREAKPOINT) test_events[i] = {};
+    const PlannedEvent& event = plan.events[i];
+    if (event.attr.type == PERF_TYPE_BREAKPOINT || event.is_trace) test_events[i] = {};
   }
   for (const Diagnostic& remark : held) diagnostics.take(remark);
   return test_events;

@@ -351,6 +351,7 @@ EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& ch
     const auto filter = sampling.filters.find(event.name);
     if (filter != sampling.filters.end()) event.filter = filter->second;
   }
+  plan_aux(plan, sampling, targets, folders, diagnostics);
   return plan;
 }
 

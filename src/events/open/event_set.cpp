@@ -103,7 +103,7 @@ void EventSet::plan_tracker(const Targets& targets, Diagnostics& diagnostics) {
   perfdata::Attr& first = plan_.events.front().attr;
   const bool first_can_track = targets.kind == Targets::Kind::RunningThreads &&
                                targets.cpus == targets.online_cpus && !plan_.delayed &&
-                               !plan_.may_pause;
+                               !plan_.may_pause && !plan_.aux;
   if (first_can_track && targets.threads.size() * descriptors_per_thread() > spare_descriptors()) {
     diagnostics.count(kRingsShared, explain_descriptor_limit());
     first.flags |= plan_.tracking_flags;
@@ -139,12 +139,14 @@ void EventSet::attach_to_whole_cpus() {
     for (const auto& [cpu, ring] : rings_.samples) {
       UniqueFd fd = open_on_target(event.name, event.attr,
                                    {.tid = TargetThread::kEveryThread, .cpu = cpu}, -1);
-      add({std::move(fd), static_cast<uint16_t>(index)}, ring);
+      add({std::move(fd), static_cast<uint16_t>(index)}, &ring);
     }
   }
 }
 
 void EventSet::detach_all() {
+  aux_buffers_.clear();
+  uninherited_.clear();
   events_.clear();
   thread_fds_.clear();
   file_ids_.clear();
@@ -218,41 +220,60 @@ void EventSet::close_ended() {
 // False, with errno set, when the thread is gone or refused.
 bool EventSet::attach(const TargetThread& thread) {
   if (thread.sampled) {
+    if (plan_.aux && !open_trace(thread.tid)) return false;
     for (const auto& [cpu, ring] : rings_.samples) {
-      if (!open_events(thread.tid, cpu, ring)) return false;
+      if (!open_events(thread.tid, cpu, &ring)) return false;
     }
     thread_fds_.push_back(events_.back().fd.get());
+    keep_counts_apart(thread.tid);
   }
   if (!tracker_attr_) return true;
   for (const auto& [cpu, ring] : rings_.sideband) {
     UniqueFd fd = open_on_target("processes", *tracker_attr_, {.tid = thread.tid, .cpu = cpu}, -1);
     if (!fd) return false;
-    add({.fd = std::move(fd), .is_tracker = true}, ring);
+    add({.fd = std::move(fd), .is_tracker = true}, &ring);
   }
   return true;
 }
 
-bool EventSet::open_events(int tid, int cpu, const Ring& ring) {
+// Between a thread and a child that has inherited all its events, the kernel swaps the events
+// rather than switch them, and with -s swaps the counts back by their order, which differs. One
+// event that is not inherited rules that out.
+void EventSet::keep_counts_apart(int tid) {
+  const bool writes_counts = plan_.events.front().attr.has(perfdata::AttrFlag::InheritStat);
+  if (writes_counts && tid != TargetThread::kEveryThread)
+    uninherited_.push_back(open_perf_event(idle_event_like({}), {.tid = tid}));
+}
+
+bool EventSet::open_trace(int tid) {
+  if (plan_.aux->per_thread) return open_events(tid, -1, nullptr);
+  return std::ranges::all_of(
+      rings_.samples, [&](const auto& entry) { return open_events(tid, entry.first, nullptr); });
+}
+
+bool EventSet::open_events(int tid, int cpu, const Ring* ring) {
   int leader_fd = -1;
   for (size_t index = 0; index < plan_.events.size(); ++index) {
     const PlannedEvent& event = plan_.events[index];
     const PlannedEvent& leader = plan_.events[event.leader];
-    if (!event.is_opened() || event.whole_cpus) continue;
+    if (!event.is_opened() || event.whole_cpus || leader.is_trace != (ring == nullptr)) continue;
     if (!leader.opens_on(cpu) || !event.opens_on(cpu)) continue;
     const bool leads = event.leader == index;
     const EventTarget target{.tid = tid, .cpu = cpu, .cgroup_fd = leader.cgroup.get()};
     UniqueFd fd = open_on_target(event.name, event.attr, target, leads ? -1 : leader_fd);
     if (!fd) return false;
     if (leads) leader_fd = fd.get();
-    // A reader takes differences of counts by id, so each counter that is read keeps its own.
-    add({std::move(fd), static_cast<uint16_t>(index)}, ring, event.attr.samples(PERF_SAMPLE_READ));
+    if (ring == nullptr) aux_buffers_.connect(fd.get(), event.attr, target, *plan_.aux);
+    // A reader takes differences of counts by id, and finds by it whose trace a sample holds.
+    add({std::move(fd), static_cast<uint16_t>(index)}, ring,
+        event.attr.samples(PERF_SAMPLE_READ | PERF_SAMPLE_AUX));
   }
   return true;
 }
 
-void EventSet::add(OpenEvent opened, const Ring& ring, bool own_id) {
+void EventSet::add(OpenEvent opened, const Ring* ring, bool own_id) {
   const int fd = opened.fd.get();
-  ring.connect(fd);
+  if (ring != nullptr) ring->connect(fd);
   if (ioctl(fd, PERF_EVENT_IOC_ID, &opened.id) != 0) fail_errno("cannot read an event's id");
   if (!opened.is_tracker) set_filter(fd, plan_.events[opened.event]);
   std::vector<uint64_t>& listed = plan_.events[opened.event].ids;
@@ -318,7 +339,7 @@ void EventSet::start_sampling() {
 // The members of a group stay enabled, and count only while their leader does.
 void EventSet::set_sampling(size_t event, bool on) {
   const size_t leader = plan_.events[event].leader;
-  if (sampled_groups_[leader] == on) return;
+  if (sampled_groups_[leader] == on || plan_.events[event].role == EventRole::TraceSwitch) return;
   sampled_groups_[leader] = on;
   for (const OpenEvent& opened : events_) {
     if (opened.is_tracker || opened.event != leader) continue;

@@ -13,6 +13,10 @@ namespace kvmprof::events {
 namespace {
 
 void add_filter(ChosenEvent& event, const EventFilter& filter) {
+  if (event.is_trace && filter.text) {
+    event.filter += (event.filter.empty() ? "" : ",") + *filter.text;
+    return;
+  }
   if (event.attr.type != PERF_TYPE_TRACEPOINT) {
     fail_usage("{} is for the tracepoints of the -e before it, and {} is none",
                filter.text ? "--filter" : "--exclude-perf", printable(event.name));

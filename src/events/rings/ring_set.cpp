@@ -10,6 +10,7 @@ namespace kvmprof::events {
 namespace {
 
 constexpr size_t kSidebandSize = size_t{512} << 10;
+constexpr size_t kSizeBesideATrace = size_t{128} << 10;
 constexpr size_t kLargestWakeup = size_t{512} << 10;
 
 // 2 MiB hold half a second of deep stacks at 20,000 Hz, and a thousand stack copies last a quarter
@@ -41,11 +42,14 @@ RingSet create_rings(const Targets& targets, const EventPlan& plan,
                      std::optional<size_t> sample_ring_size, Diagnostics& diagnostics) {
   const perfdata::Attr& like = plan.events.front().attr;
   const size_t cpus = targets.cpus.size();
+  // What is locked here would be missing for the trace, whose buffers come later.
+  const bool is_frugal = plan.aux && plan.aux->is_frugal;
+  if (is_frugal && !sample_ring_size) sample_ring_size = kSizeBesideATrace;
   const size_t wanted =
       sample_ring_size.value_or(default_sample_size(cpus, plan.largest_stack_copy()));
   const size_t worth_a_note = sample_ring_size.value_or(default_sample_size(cpus, 0));
   size_t size = wanted;
-  size_t sideband_size = kSidebandSize;
+  size_t sideband_size = is_frugal ? kSizeBesideATrace : kSidebandSize;
   while (true) {
     RingSet rings;
     if (add_rings(rings.samples, targets.cpus, size, std::min(size / 4, kLargestWakeup), like) &&

@@ -9,13 +9,14 @@
 #include "kvmprof/events/syntax/sample_contents.h"
 
 #include "catalog/generic_events.h"
+#include "trace/intel_pt_terms.h"
 
 namespace kvmprof::events {
 namespace {
 
 constexpr std::string_view kCommonTerms =
     "period, freq, name, call-graph, max-stack, stack-size, time, inherit, no-inherit, overwrite, "
-    "no-overwrite, branch_type, config, config1, config2";
+    "no-overwrite, branch_type, aux-sample-size, config, config1, config2";
 
 // A term without a value stands for 1.
 uint64_t number_of(const TermText& term, uint64_t lowest = 0, uint64_t highest = UINT64_MAX) {
@@ -47,6 +48,9 @@ bool apply_common_term(const TermText& term, ChosenEvent& event) {
     sampling.call_graph = text_of(term);
   } else if (term.name == "branch_type") {
     sampling.branches = term.value == "no" ? 0 : parse_branch_filter(text_of(term));
+  } else if (term.name == "aux-sample-size") {
+    sampling.aux_sample_size =
+        static_cast<uint32_t>(number_of(term, 0, AuxSettings::kLargestSample));
   } else if (term.name == "max-stack") {
     sampling.max_stack = static_cast<uint16_t>(number_of(term, 1, UINT16_MAX));
   } else if (term.name == "stack-size") {
@@ -115,6 +119,11 @@ void apply_common_terms(std::span<const TermText> terms, ChosenEvent& event) {
 
 void apply_pmu_terms(const Pmu& pmu, std::span<const TermText> terms, ChosenEvent& event) {
   event.attr.type = pmu.type;
+  if (pmu.name == kIntelPtPmu) {
+    event.is_trace = true;
+    event.chose_sync_period = std::ranges::count(terms, "psb_period", &TermText::name) > 0;
+    set_intel_pt_defaults(pmu, event.attr);
+  }
   // The named event goes first, so that the other terms override it wherever they stand.
   std::vector<TermText> others;
   bool named = false;

@@ -117,6 +117,19 @@ ByteBuffer encode_file_start(const Metadata& metadata, FileHeader& header) {
   return bytes;
 }
 
+// It saves perf a pass over the file.
+ByteBuffer encode_trace_index(std::span<const uint64_t> positions) {
+  constexpr uint64_t kAuxtraceRecordSize = 48;
+  ByteBuffer bytes;
+  ByteWriter out(bytes);
+  out.u64(positions.size());
+  for (const uint64_t position : positions) {
+    out.u64(position);
+    out.u64(kAuxtraceRecordSize);
+  }
+  return bytes;
+}
+
 ByteBuffer encode_file_end(const Metadata& metadata, const RawFeatures& raw, FileHeader& header) {
   const std::vector<FeatureSection> sections = sections_of(metadata, raw);
   ByteBuffer bytes;
@@ -213,6 +226,32 @@ void Writer::finish_init() {
     compressor_ = std::make_unique<Compressor>(settings_.compression_level);
 }
 
+void Writer::describe_trace(uint32_t kind, std::span<const uint64_t> info) {
+  RecordBuilder record(buffer_, RecordType::AuxtraceInfo);
+  record.fields(kind, uint32_t{0});
+  record.bytes(std::as_bytes(info));
+  record.finish();
+  piece_positions_.emplace();
+}
+
+void Writer::write_trace(const AuxPiece& piece, std::span<const Bytes> runs) {
+  take_back();
+  emit(buffer_);
+  buffer_.clear();
+  uint64_t size = 0;
+  for (const Bytes run : runs) size += run.size();
+  const uint64_t padded_size = align_up(size, 8);
+  ByteBuffer start;
+  RecordBuilder record(start, RecordType::Auxtrace);
+  record.fields(padded_size, piece.offset, piece.read_at_tsc, piece.buffer, piece.tid, piece.cpu,
+                uint32_t{0});
+  record.finish();
+  if (!settings_.pipe_format) piece_positions_->push_back(written_);
+  send(start);
+  for (const Bytes run : runs) send(run);
+  send(ByteBuffer(padded_size - size));
+}
+
 void Writer::flush() {
   emit(buffer_);
   buffer_.clear();
@@ -242,6 +281,8 @@ void Writer::finish(const Metadata& metadata) {
   take_back();
   flush();
   if (settings_.pipe_format) return;
+  if (piece_positions_)
+    settings_.raw_features[Feature::Auxtrace] = encode_trace_index(*piece_positions_);
   try {
     send(encode_file_end(with_compression(metadata), settings_.raw_features, *header_));
   } catch (const Error&) {

@@ -22,6 +22,7 @@ class FileDestination : public Destination {
     writer_.finish(contents.completed_metadata());
     contents.save_all_files();
   }
+  perfdata::Writer* lasting_writer() override { return &writer_; }
   uint64_t size() const final { return writer_.size(); }
   std::string name() const final { return name_; }
 
@@ -73,6 +74,7 @@ class LiveDestination : public FileDestination {
   }
   void finish(RecordingContents& contents) override { flush(contents); }
   void abandon(RecordingContents& /*contents*/) override {}
+  perfdata::Writer* lasting_writer() override { return nullptr; }
   bool wants_empty_rounds() const override { return true; }
 };
 

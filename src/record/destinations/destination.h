@@ -5,6 +5,7 @@
 #include "kvmprof/base/os/output_file.h"
 #include "kvmprof/perfdata/format/sideband.h"
 #include "kvmprof/perfdata/header/metadata.h"
+#include "kvmprof/perfdata/write/writer.h"
 #include "kvmprof/record/record_settings.h"
 
 namespace kvmprof::record {
@@ -55,6 +56,8 @@ class Destination {
   // In place of finish() after a failure, so that what was written keeps its names.
   virtual void abandon(RecordingContents& contents) { contents.save_all_files(); }
 
+  // For a hardware trace. Null where the recording is cut, thinned out or read as it is made.
+  virtual perfdata::Writer* lasting_writer() { return nullptr; }
   // Whether someone waits for the last round's records, which only further rounds set free.
   virtual bool wants_empty_rounds() const { return false; }
   // Ends the file of a series as soon as it has all records of the round in progress.

@@ -6,6 +6,7 @@
 #include "kvmprof/events/open/targets.h"
 #include "kvmprof/events/settings.h"
 #include "kvmprof/events/syntax/event_syntax.h"
+#include "kvmprof/events/trace/aux_plan.h"
 
 namespace kvmprof::events {
 
@@ -27,6 +28,7 @@ struct EventPlan {
   uint64_t tracking_flags = 0;
   bool delayed = false;    // whether sampling starts later than tracking
   bool may_pause = false;  // while tracking goes on
+  std::optional<AuxPlan> aux;
 
   std::optional<size_t> event_with(EventRole role) const;
   size_t largest_stack_copy() const;  // by the kernel

@@ -6,6 +6,7 @@
 
 #include "kvmprof/events/open/event_plan.h"
 #include "kvmprof/events/rings/ring_set.h"
+#include "kvmprof/events/trace/aux_buffers.h"
 
 namespace kvmprof::events {
 
@@ -28,6 +29,7 @@ class EventSet {
   std::vector<perfdata::Event> file_events() const;
   const EventPlan& plan() const { return plan_; }
   RingSet& rings() { return rings_; }
+  AuxBuffers& aux_buffers() { return aux_buffers_; }
   // Whether the rings also get the records of processes that are no targets, for the caller to
   // drop.
   bool sees_bystanders() const { return sees_bystanders_; }
@@ -77,14 +79,19 @@ class EventSet {
   void attach_to_whole_cpus();
   void detach_all();
   bool attach(const TargetThread& thread);
-  bool open_events(int tid, int cpu, const Ring& ring);
-  void add(OpenEvent opened, const Ring& ring, bool own_id = false);
+  void keep_counts_apart(int tid);
+  bool open_trace(int tid);
+  // Without a ring, the trace's group; with one, all others.
+  bool open_events(int tid, int cpu, const Ring* ring);
+  void add(OpenEvent opened, const Ring* ring, bool own_id = false);
 
   EventPlan plan_;
   std::optional<perfdata::Attr> tracker_attr_;  // none when the first event has to track
   RingSet rings_;
+  AuxBuffers aux_buffers_;
   std::vector<OpenEvent> events_;
   std::vector<int> thread_fds_;
+  std::vector<UniqueFd> uninherited_;
   bool follows_threads_;
   bool follows_children_;
   bool sees_bystanders_ = false;

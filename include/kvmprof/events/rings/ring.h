@@ -26,6 +26,9 @@ class Ring {
 
   int fd() const { return fd_.get(); }
   size_t size() const { return data_.size(); }
+  perf_event_mmap_page& control() const {
+    return *reinterpret_cast<perf_event_mmap_page*>(map_.bytes().data());
+  }
   // Makes an event of the same CPU write here.
   void connect(int event_fd) const;
 
@@ -38,9 +41,6 @@ class Ring {
  private:
   Ring(UniqueFd fd, MemoryMap map)
       : fd_(std::move(fd)), map_(std::move(map)), data_(map_.bytes().subspan(page_size())) {}
-  perf_event_mmap_page& control() const {
-    return *reinterpret_cast<perf_event_mmap_page*>(map_.bytes().data());
-  }
   uint64_t head() const {
     return std::atomic_ref(control().data_head).load(std::memory_order_acquire);
   }

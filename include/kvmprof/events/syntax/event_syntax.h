@@ -24,6 +24,7 @@ struct SamplingTerms {
   std::optional<bool> inherit;
   std::optional<uint64_t> branches;  // zero turns them off
   std::optional<bool> overwrite;
+  std::optional<uint32_t> aux_sample_size;
 };
 
 // The attr says what to count and where, and nothing of how to sample. `ids` is empty.
@@ -32,13 +33,15 @@ struct ChosenEvent : perfdata::Event {
   SamplingTerms terms;
   bool switches_output = false;  // each of its samples ends a file of a series
   EventMeasure measure;
-  bool chose_privilege = false;  // u, k or h: no fallback may change what it excludes
-  bool chose_machine = false;    // G or H
-  bool most_precise = false;     // P: the attr has the highest precision, to be lowered as needed
-  bool reads_group = false;      // S: the leader samples, and reads the other members' counts
-  size_t list = 0;               // the index of the text that it came from
-  std::string filter;            // for the kernel: see set_filter()
-  bool leaves_us_out = false;    // --exclude-perf, of which the filter covers one thread
+  bool chose_privilege = false;    // u, k or h: no fallback may change what it excludes
+  bool chose_machine = false;      // G or H
+  bool most_precise = false;       // P: the attr has the highest precision, to be lowered as needed
+  bool reads_group = false;        // S: the leader samples, and reads the other members' counts
+  size_t list = 0;                 // the index of the text that it came from
+  std::string filter;              // for the kernel: see set_filter()
+  bool leaves_us_out = false;      // --exclude-perf, of which the filter covers one thread
+  bool is_trace = false;           // of Intel PT
+  bool chose_sync_period = false;  // of that trace
 };
 
 // One text for each -e. Event::leader is an index into the result.

@@ -3,9 +3,13 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
+#include <span>
+#include <vector>
 
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/perfdata/header/metadata.h"
+#include "kvmprof/perfdata/read/aux_traces.h"
 
 namespace kvmprof::perfdata {
 
@@ -33,6 +37,10 @@ class Writer {
   void write(Bytes records);
   // Closes the records that describe what already ran. Compression starts here.
   void finish_init();
+  // AUXTRACE_INFO, which must come ahead of finish_init() and of any piece.
+  void describe_trace(uint32_t kind, std::span<const uint64_t> info);
+  // An AUXTRACE record and its bytes, which are never compressed. `runs` give the size.
+  void write_trace(const AuxPiece& piece, std::span<const Bytes> runs);
   void flush();
   // Flushes, and adds records that stay only until the next write() or finish(). Not for a pipe.
   void write_for_now(Bytes records);
@@ -60,6 +68,7 @@ class Writer {
   std::unique_ptr<FileHeader> header_;
   ByteBuffer buffer_;
   std::unique_ptr<Compressor> compressor_;
+  std::optional<std::vector<uint64_t>> piece_positions_;  // none without a trace
   uint64_t written_ = 0;
   uint64_t written_for_now_ = 0;  // the last part of `written_`
   int error_ = 0;

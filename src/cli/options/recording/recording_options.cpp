@@ -137,8 +137,14 @@ std::chrono::milliseconds delay_value(std::string_view text) {
 }
 
 void declare_ring_size(Options& options, events::SamplingSettings& sampling) {
-  options.value("-m,--mmap-pages", "SIZE", "each CPU's buffer, in pages or with B, K, M or G",
-                parse_into(sampling.ring_size, ring_size_value));
+  options.value("-m,--mmap-pages", "SIZE[,TRACE]",
+                "each CPU's buffer, in pages or with B, K, M or G; and that of a hardware trace",
+                [&](std::string_view text) {
+                  const size_t comma = text.find(',');
+                  if (comma != 0) sampling.ring_size = ring_size_value(text.substr(0, comma));
+                  if (comma != std::string_view::npos)
+                    sampling.aux.buffer_size = ring_size_value(text.substr(comma + 1));
+                });
 }
 
 void declare_output(Options& options, record::RecordSettings& settings, bool& quiet) {

@@ -50,6 +50,34 @@ void declare_contents(Options& options, events::EventShape& shape) {
   options.yield_abbreviations();
 }
 
+events::AuxSettings::Snapshots snapshots_value(std::string_view text) {
+  constexpr uint64_t kLargestSnapshot = uint64_t{1} << 30;
+  const bool at_exit = consume_prefix(text, "e");
+  const std::optional<uint64_t> size =
+      text.starts_with("0x") ? parse_number(text) : parse_size(text);
+  if (!text.empty() && (!size || *size > kLargestSnapshot))
+    fail_usage("expected 'e', a size up to 1G, or both as in e64K, not '{}'", printable(text));
+  return {.size = size.value_or(0), .at_exit = at_exit};
+}
+
+// Twice the least distance between the places at which decoding can begin.
+uint32_t aux_sample_value(std::string_view text) {
+  constexpr uint32_t kUsualSample = 4096;
+  if (text.empty()) return kUsualSample;
+  return static_cast<uint32_t>(integer_value(text, 1, events::AuxSettings::kLargestSample));
+}
+
+void declare_aux(Options& options, events::AuxSettings& aux) {
+  options.value("-S,--snapshot", "[e]SIZE",
+                "keep only the end of a hardware trace, on each SIGUSR2, and with 'e' at the exit",
+                parse_into(aux.snapshots, snapshots_value), Options::Value::Attached);
+  options.yield_abbreviations();
+  options.value("--aux-sample", "BYTES",
+                "put the end of a hardware trace into each sample of its group (default: 4096)",
+                parse_into(aux.sample_size, aux_sample_value), Options::Value::Attached);
+  options.yield_abbreviations();
+}
+
 }  // namespace
 
 void declare_narrowing(Options& options, const std::vector<std::string>& lists,
@@ -88,6 +116,7 @@ void declare_shape(Options& options, events::SamplingSettings& sampling) {
   options.yield_abbreviations();
   declare_branch_sampling(options, shape);
   declare_contents(options, shape);
+  declare_aux(options, sampling.aux);
   options.flag("-n,--no-samples", "take no samples, only processes and maps",
                [&](bool on) { shape.takes_samples = !on; });
   options.yield_abbreviations();
