@@ -133,3 +133,24 @@ def test_in_script_only_selected_samples_switch(kvmprof, tmp_path):
     shown = kvmprof("script", "-F", "period", "--tid", 100, "--switch-on", "on").stdout
     assert shown.split() == ["3"]
     assert "choose from work, on" in kvmprof("script", "--switch-on", "of", status=1).stderr
+
+
+def test_metrics_follow_from_a_groups_counts(kvmprof, installed_perf):
+    installed_perf(*RECORD, "-e", "{cpu-clock,page-faults}:Su", "python3", "-c", "b'x' * 10**7")
+    rows = re.findall(r"(\d+) +cpu-clock.*\n *(\d+) +page-faults.*\n\tmetric: +(\S+) (\w?)/sec",
+                      kvmprof("script", "-F", "period,event,metric").stdout)
+    assert rows
+    for time, faults, rate, prefix in rows:
+        assert float(rate) * 1000 ** ["", "K", "M"].index(prefix) == pytest.approx(
+            int(faults) * 1e9 / int(time), rel=0.001)
+
+
+def test_the_address_of_data_gets_a_name(kvmprof, installed_perf, compile_program):
+    program = compile_program("spinner", "-pthread", "-static")
+    installed_perf(*RECORD, "-e", "page-faults/period=1/u", "-d", program, 1)
+
+    def named(tool, fields):
+        return re.findall(rf"(?m)^ *\w+ \w+\+0x\w+ \({program}\)", tool("script", "-F", fields).stdout)
+
+    expected = named(installed_perf, "addr,sym,symoff,dso")
+    assert expected and set(expected) <= set(named(kvmprof, "addr,addrsym"))

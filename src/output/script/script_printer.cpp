@@ -16,6 +16,7 @@
 #include "script/bpf_output.h"
 #include "script/detail_text.h"
 #include "script/frame_text.h"
+#include "script/group_metrics.h"
 #include "script/script_clock.h"
 #include "script/source_code_lines.h"
 #include "script/trace_text.h"
@@ -100,6 +101,8 @@ class ScriptPrinter : public resolve::SampleSink {
       tracepoints_.print(store_.metadata().events[sample.event].attr, sample.fields, out_);
     }
     if (fields.has(Field::Addr)) out_.hex(sample.fields.address, 16);
+    if (fields.has(Field::Addrsym) && sample.surroundings)
+      data_names_.put_description(sample.surroundings->find(sample.fields.address).frame, out_);
     const bool has_details = fields.has_any(DetailText::kOwnFields);
     if (has_details) details_.put_before_code(fields, sample.fields);
     if (fields.has(Field::Cgroup))
@@ -167,8 +170,16 @@ class ScriptPrinter : public resolve::SampleSink {
   void end_sample(const resolve::ResolvedSample& sample, Fields fields) {
     out_.put('\n');
     if (fields.has(Field::Srccode)) source_code_.print(sample, out_);
+    if (fields.has(Field::Metric)) print_metrics(formats_[sample.event], sample);
     if (settings_.after_sample) settings_.after_sample(sample.event, out_);
     after_item_();
+  }
+
+  void print_metrics(const EventFormat& format, const resolve::ResolvedSample& sample) {
+    for (const std::string& figure : metrics_.add(sample)) {
+      print_start(format, sample.fields, sample.task, sample.fields.mode);
+      out_.print("\tmetric: {}\n", figure);
+    }
   }
 
   void learn_module_path(const perfdata::Sideband& record) {
@@ -266,6 +277,8 @@ class ScriptPrinter : public resolve::SampleSink {
   analysis::NameCoverage& printed_;
   std::function<void()> after_item_;
   ScriptClock clock_{settings_, store_.metadata()};
+  FrameText data_names_{{Field::Sym, Field::Symoff, Field::Dso}, store_};
+  GroupMetrics metrics_{store_.metadata()};
   SourceCodeLines source_code_{store_, settings_.symfs};
   KernelPaths kernel_paths_{.image = printable(settings_.vmlinux)};
   TraceText trace_text_{settings_, store_, out_};
