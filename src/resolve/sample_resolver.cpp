@@ -326,7 +326,7 @@ class SampleResolver::Implementation {
     if (!skips_samples_) hand_over(sample, sink, stack_end);
   }
 
-  void deliver_traced(size_t event, const perfdata::Sample& fields, const CodeView& view,
+  void deliver_traced(size_t event, const perfdata::Sample& fields, const TracedContext& view,
                       const TraceDetail& detail, SampleSink& sink) {
     const bool has_stack = settings_.stacks && !fields.callchain.at_end();
     const Surroundings surroundings(fields, metadata_.events[event].attr, view.spaces,

@@ -150,7 +150,8 @@ def test_the_address_of_data_gets_a_name(kvmprof, installed_perf, compile_progra
     installed_perf(*RECORD, "-e", "page-faults/period=1/u", "-d", program, 1)
 
     def named(tool, fields):
-        return re.findall(rf"(?m)^ *\w+ \w+\+0x\w+ \({program}\)", tool("script", "-F", fields).stdout)
+        return re.findall(rf"(?m)^ *\w+ \w+\+0x\w+ \({program}\)",
+                          tool("script", "-F", fields).stdout)
 
     expected = named(installed_perf, "addr,sym,symoff,dso")
     assert expected and set(expected) <= set(named(kvmprof, "addr,addrsym"))

@@ -38,6 +38,7 @@ std::vector<BranchTally::Named> BranchTally::crossings() const {
 
 std::vector<BranchTally::Named> BranchTally::kinds() const {
   std::vector<Named> counts;
+  counts.reserve(by_kind.size());
   for (size_t kind = 0; kind < by_kind.size(); ++kind)
     counts.emplace_back(perfdata::kBranchKinds[kind], by_kind[kind]);
   return without_zeros(std::move(counts));

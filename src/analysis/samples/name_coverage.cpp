@@ -66,7 +66,7 @@ NamelessCause cause_in_file(const resolve::Dso& dso) {
 // it.
 NamelessCause cause_outside_guest_programs(const resolve::Dso* dso, perfdata::CpuMode mode,
                                            const ShownVms& vms) {
-  const auto all_vms = [&](bool resolve::RecordedVm::*have) {
+  const auto all_vms = [&](bool resolve::RecordedVm::* have) {
     return std::ranges::all_of(vms, have);
   };
   if (!perfdata::is_kernel(mode))

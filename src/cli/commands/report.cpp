@@ -66,6 +66,7 @@ class ReportCommand : public Command {
     options.yield_abbreviations();
     declare_ignored_callees(options, reading_.filter);
     declare_annotation(options, annotation_);
+    declare_modules(options);
     table_.declare_counting(options);
     options.flag("--total-cycles", "list the blocks between branches by their cycles, as text",
                  blocks_);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include <fmt/core.h>
@@ -20,14 +21,14 @@ std::vector<GivenValues::Replaced> GivenValues::replaced() const {
   std::map<Key, const Given*> last;  // by setting and aspect
   std::set<Key> seen;                // by setting and text
   std::vector<Replaced> replaced;
-  for (auto given = given_.rbegin(); given != given_.rend(); ++given) {
-    const bool is_new = seen.emplace(given->setting, given->text).second;
-    auto later = last.find({given->setting, ""});
-    if (later == last.end()) later = last.find({given->setting, given->aspect});
+  for (const Given& given : given_ | std::views::reverse) {
+    const bool is_new = seen.emplace(given.setting, given.text).second;
+    auto later = last.find({given.setting, ""});
+    if (later == last.end()) later = last.find({given.setting, given.aspect});
     if (later == last.end()) {
-      if (!given->adds) last[{given->setting, given->aspect}] = &*given;
-    } else if (is_new && !given->text.empty()) {
-      replaced.push_back({shown(*given), shown(*later->second)});
+      if (!given.adds) last[{given.setting, given.aspect}] = &given;
+    } else if (is_new && !given.text.empty()) {
+      replaced.push_back({shown(given), shown(*later->second)});
     }
   }
   std::ranges::reverse(replaced);

@@ -46,16 +46,17 @@ AuxBuffer::AuxBuffer(int trace_fd, EventTarget owner, const AuxPlan& plan)
 }
 
 // The kernel changes the lock before and after it changes the rest.
-TscConversion AuxBuffer::tsc_conversion() const {
+perfdata::TscConversion AuxBuffer::tsc_conversion() const {
   constexpr int kTries = 1000;
   perf_event_mmap_page& page = ring_.control();
   const std::atomic_ref lock(page.lock);
   for (int attempt = 0; attempt < kTries; ++attempt) {
     const uint32_t before = lock.load(std::memory_order_acquire);
-    const TscConversion conversion{page.time_shift, page.time_mult, page.time_zero};
+    const perfdata::TscConversion conversion{page.time_shift, page.time_mult, page.time_zero};
     const bool is_valid = page.cap_user_time_zero != 0;
     std::atomic_signal_fence(std::memory_order_seq_cst);  // x86 keeps loads in order
-    if (lock.load() == before && before % 2 == 0) return is_valid ? conversion : TscConversion();
+    if (lock.load() == before && before % 2 == 0)
+      return is_valid ? conversion : perfdata::TscConversion();
   }
   return {};
 }

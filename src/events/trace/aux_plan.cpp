@@ -183,7 +183,7 @@ void plan_aux(EventPlan& plan, const SamplingSettings& sampling, const Targets& 
   plan.aux = std::move(aux);
 }
 
-std::vector<uint64_t> describe_aux(const EventPlan& plan, const TscConversion& clock) {
+std::vector<uint64_t> describe_aux(const EventPlan& plan, const perfdata::TscConversion& clock) {
   const AuxPlan& aux = *plan.aux;
   const std::string& filter = plan.events[aux.event].filter;
   // MTC packets count the crystal's ticks, and this leaf has the TSC's ratio to those.

@@ -23,15 +23,15 @@ AuxSource::AuxSource(events::EventSet& events, perfdata::Writer& writer, Diagnos
       writer_(writer),
       diagnostics_(diagnostics) {
   if (plan_.kept == events::AuxPlan::Kept::Snapshots) snapshot_requests_.emplace(SIGUSR2);
-  const events::TscConversion clock =
-      buffers_.empty() ? events::TscConversion() : buffers_.front().tsc_conversion();
+  const perfdata::TscConversion clock =
+      buffers_.empty() ? perfdata::TscConversion() : buffers_.front().tsc_conversion();
   describe_clock(clock);
   describe_samplers();
   writer_.describe_trace(perfdata::AuxTraces::kIntelPt, events::describe_aux(events.plan(), clock));
 }
 
 // The last word says that the zero is valid. The two before it are for short counters.
-void AuxSource::describe_clock(const events::TscConversion& clock) {
+void AuxSource::describe_clock(const perfdata::TscConversion& clock) {
   if (clock.multiplier == 0) return diagnostics_.count(kTraceClockUnknown);
   write_words(writer_, perfdata::RecordType::TimeConv,
               {clock.shift, clock.multiplier, clock.zero, 0, 0, 1});

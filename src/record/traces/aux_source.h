@@ -25,7 +25,7 @@ class AuxSource : public SampleSource {
   events::LostCounts lost() const override { return {}; }
 
  private:
-  void describe_clock(const events::TscConversion& clock);
+  void describe_clock(const perfdata::TscConversion& clock);
   void describe_samplers();
   // Returns whether a record says that the buffer was full.
   bool count_gaps(Bytes records);

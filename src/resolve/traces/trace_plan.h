@@ -2,32 +2,19 @@
 
 #include <optional>
 
+#include "kvmprof/perfdata/format/tsc_conversion.h"
 #include "kvmprof/perfdata/read/record_source.h"
 #include "kvmprof/resolve/trace_settings.h"
 #include "kvmprof/trace/flow_decoder.h"
 
 namespace kvmprof::resolve {
 
-// The kernel's rule for the time of its records.
-struct TscConversion {
-  uint64_t shift = 0;
-  uint64_t multiplier = 1;
-  uint64_t zero = 0;
-
-  uint64_t time_of(uint64_t tsc) const {
-    return zero + static_cast<uint64_t>((static_cast<__uint128_t>(tsc) * multiplier) >> shift);
-  }
-  uint64_t ticks_in(uint64_t nanoseconds) const {
-    return static_cast<uint64_t>((static_cast<__uint128_t>(nanoseconds) << shift) / multiplier);
-  }
-};
-
 // How a recording's Intel PT traces are to be read, and which events their samples belong to.
 struct TracePlan {
   TraceSettings settings;
   perfdata::AuxTraces traces;
   trace::TraceFormat format;
-  TscConversion clock;
+  perfdata::TscConversion clock{.multiplier = 1};
   bool has_time = false;
   bool follows_switches = false;  // otherwise each piece names its thread
   bool has_snapshots = false;

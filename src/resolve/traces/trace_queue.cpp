@@ -29,7 +29,7 @@ void TraceQueue::switch_to(int32_t pid, int32_t tid) {
   view_key_.reset();
 }
 
-CodeView& TraceQueue::view(uint64_t address, bool in_guest) {
+TracedContext& TraceQueue::view(uint64_t address, bool in_guest) {
   const ViewKey key{address >> 30, in_guest, machines_version_};
   if (view_key_ == key) return view_;
   view_key_ = key;

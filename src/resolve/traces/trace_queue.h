@@ -25,7 +25,7 @@ class TraceQueue final : private trace::TraceInput {
   const perfdata::SampleId& id() const { return id_; }
   void switch_to(int32_t pid, int32_t tid);
   // Lasts until the next call.
-  CodeView& view(uint64_t address, bool in_guest);
+  TracedContext& view(uint64_t address, bool in_guest);
 
  private:
   static constexpr auto kGap = trace::FlowStep::Kind::Gap;
@@ -54,7 +54,7 @@ class TraceQueue final : private trace::TraceInput {
   const trace::FlowStep* step_ = nullptr;
   bool follows_gap_ = false;
   perfdata::SampleId id_;
-  CodeView view_;
+  TracedContext view_;
   std::optional<ViewKey> view_key_;
 };
 

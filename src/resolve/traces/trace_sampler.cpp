@@ -114,7 +114,7 @@ void TraceSampler::send_branch(TraceQueue& queue, uint64_t from, uint64_t to, Tr
                                SampleSink& sink) {
   if (skips()) return;
   const trace::FlowStep& step = detail.step;
-  const CodeView* view =
+  const TracedContext* view =
       to != 0 ? &queue.view(to, step.to_guest) : &queue.view(from, step.from_guest);
   perfdata::Sample sample{queue.id()};
   sample.ip = to;
@@ -133,7 +133,7 @@ void TraceSampler::send(std::optional<size_t> event, TraceQueue& queue, uint64_t
                         TraceDetail detail, SampleSink& sink) {
   if (!event || skips()) return;
   const trace::FlowStep& step = detail.step;
-  const CodeView& view = queue.view(step.from, step.from_guest);
+  const TracedContext& view = queue.view(step.from, step.from_guest);
   const CallHistory& history = history_of(queue);
   detail.depth_before = detail.depth_after = history.depth();
   perfdata::Sample sample{queue.id()};

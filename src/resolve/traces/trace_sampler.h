@@ -17,7 +17,7 @@ namespace kvmprof::resolve {
 class TraceSampler {
  public:
   // Gives a sample whose own frame and stack are still to be found.
-  using Deliver = std::function<void(size_t event, const perfdata::Sample&, const CodeView&,
+  using Deliver = std::function<void(size_t event, const perfdata::Sample&, const TracedContext&,
                                      const TraceDetail&, SampleSink&)>;
 
   TraceSampler(const TracePlan& plan, StackBuilder& frames, Deliver deliver);

@@ -20,7 +20,7 @@ TracedCode::TracedCode(const std::string& folder, Diagnostics& diagnostics)
 }
 
 const trace::TracedInstruction* TracedCode::at(uint64_t address, trace::CodeWidth width,
-                                               CodeView& view) {
+                                               TracedContext& view) {
   // The kernel patches its own code, so a copy of its memory goes before any file.
   if (kcore_ && view.mode == perfdata::CpuMode::Kernel) {
     if (const auto* const instruction = find({nullptr, address, width})) return instruction;
@@ -63,7 +63,7 @@ size_t TracedCode::read(const Place& place, MutableBytes into) const {
   return code ? code->binary->read_code(code->address, into) : 0;
 }
 
-void TracedCode::note_missing(const Dso* dso, const CodeView& view) {
+void TracedCode::note_missing(const Dso* dso, const TracedContext& view) {
   if (!noted_.emplace(dso, view.mode).second) return;
   const std::string name = dso ? *dso->description().path : "memory that no map describes";
   if (view.task.vm && !(dso && dso->kind() == Dso::Kind::File)) {

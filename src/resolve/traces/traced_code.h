@@ -14,7 +14,7 @@
 namespace kvmprof::resolve {
 
 // What a thread sees around one address.
-struct CodeView {
+struct TracedContext {
   Task task;
   AddressSpaces spaces;
   perfdata::CpuMode mode = perfdata::CpuMode::Unknown;
@@ -28,7 +28,7 @@ class TracedCode {
   TracedCode(const std::string& folder, Diagnostics& diagnostics);
 
   // Null when the code cannot be had. The result lasts until the next call.
-  const trace::TracedInstruction* at(uint64_t address, trace::CodeWidth width, CodeView& view);
+  const trace::TracedInstruction* at(uint64_t address, trace::CodeWidth width, TracedContext& view);
 
  private:
   struct Place {
@@ -46,7 +46,7 @@ class TracedCode {
 
   const trace::TracedInstruction* find(const Place& place);
   size_t read(const Place& place, MutableBytes into) const;
-  void note_missing(const Dso* dso, const CodeView& view);
+  void note_missing(const Dso* dso, const TracedContext& view);
 
   Diagnostics& diagnostics_;
   std::shared_ptr<const symbols::ElfFile> kcore_;

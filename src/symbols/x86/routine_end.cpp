@@ -11,7 +11,7 @@
 namespace kvmprof::symbols::x86 {
 namespace {
 
-struct FlowStep {
+struct RoutineStep {
   uint64_t end = 0;
   std::optional<uint64_t> target;  // of a branch or a jump
   bool goes_on = true;
@@ -27,7 +27,7 @@ class FlowReader {
                      is_wide ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
   }
 
-  std::optional<FlowStep> step_at(uint64_t address) {
+  std::optional<RoutineStep> step_at(uint64_t address) {
     if (!loaded_.contains(address) || loaded_.end - address < ZYDIS_MAX_INSTRUCTION_LENGTH) {
       load(address);
     }
@@ -41,7 +41,7 @@ class FlowReader {
     const bool traps = decoded.mnemonic == ZYDIS_MNEMONIC_UD2 ||
                        decoded.mnemonic == ZYDIS_MNEMONIC_HLT ||
                        decoded.mnemonic == ZYDIS_MNEMONIC_INT3;
-    FlowStep step{
+    RoutineStep step{
         .end = address + decoded.length,
         .goes_on = kind != ZYDIS_CATEGORY_RET && kind != ZYDIS_CATEGORY_UNCOND_BR && !traps,
         .is_call = kind == ZYDIS_CATEGORY_CALL || kind == ZYDIS_CATEGORY_SYSCALL,
@@ -76,7 +76,7 @@ bool comes_back(FlowReader& code, AddressRange skipped, uint64_t limit) {
   constexpr int kMaxSteps = 8;
   uint64_t address = skipped.end;
   for (int steps = 0; steps < kMaxSteps && address < limit; ++steps) {
-    const std::optional<FlowStep> step = code.step_at(address);
+    const std::optional<RoutineStep> step = code.step_at(address);
     if (!step || !step->goes_on) return false;
     if (step->target && skipped.contains(*step->target)) return true;
     address = step->end;
@@ -94,7 +94,7 @@ std::optional<uint64_t> find_routine_end(uint16_t machine, const CodeReader& rea
   uint64_t furthest_target = 0;
   bool follows_call = false;
   for (; address < room.end && patience > 0; --patience) {
-    const std::optional<FlowStep> step = code.step_at(address);
+    const std::optional<RoutineStep> step = code.step_at(address);
     // Padding after a call shows that it never returns.
     if (!step || (follows_call && step->is_filler && furthest_target < address)) break;
     address = step->end;

@@ -33,7 +33,7 @@ class AuxBuffer {
   int tid() const { return owner_.tid; }
   // The kernel's ids of the events whose samples hold its trace.
   std::span<const uint64_t> sampler_ids() const { return sampler_ids_; }
-  TscConversion tsc_conversion() const;
+  perfdata::TscConversion tsc_conversion() const;
 
   // Appends the records of the trace's group.
   void take_records(ByteBuffer& out);

@@ -8,6 +8,7 @@
 #include "kvmprof/events/catalog/pmu.h"
 #include "kvmprof/events/open/targets.h"
 #include "kvmprof/events/settings.h"
+#include "kvmprof/perfdata/format/tsc_conversion.h"
 
 namespace kvmprof::events {
 
@@ -30,19 +31,12 @@ struct AuxPlan {
   size_t ring_size = 0;  // for the records of the trace's group
 };
 
-// How the CPU's time stamp counter becomes the time of records.
-struct TscConversion {
-  uint64_t shift = 0;
-  uint64_t multiplier = 0;  // zero when the kernel cannot tell
-  uint64_t zero = 0;
-};
-
 // Sets EventPlan::aux if one of the events is a trace, and adds an event for the switches.
 // Throws Error, also when the settings ask something of a trace and there is none.
 void plan_aux(EventPlan& plan, const SamplingSettings& sampling, const Targets& targets,
               const KernelFolders& folders, Diagnostics& diagnostics);
 
 // The words of AUXTRACE_INFO, from which a decoder learns how the trace was made.
-std::vector<uint64_t> describe_aux(const EventPlan& plan, const TscConversion& clock);
+std::vector<uint64_t> describe_aux(const EventPlan& plan, const perfdata::TscConversion& clock);
 
 }  // namespace kvmprof::events
