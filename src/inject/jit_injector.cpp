@@ -54,7 +54,7 @@ void JitInjector::take(const resolve::RecordedDump& dump) {
   const auto pid_of = [&](const JitImage& image) {
     return contents.header.pid == pid && image.load.pid > 0 ? image.load.pid : pid;
   };
-  const std::string folder = folder_for(dump);
+  const ImageFolder folder = folder_for(dump);
   const mode_t mode = mode_for_copy_of(dump.file.get());
   const size_t first = images_.size();
   for (const JitImage& image : contents.images) write_image(image, pid_of(image), folder, mode);
@@ -95,34 +95,41 @@ std::vector<Placement> JitInjector::on_recordings_clock(const resolve::RecordedD
 }
 
 // The folder of a container's dump may have no path here, or one that leads elsewhere.
-std::string JitInjector::folder_for(const resolve::RecordedDump& dump) {
+JitInjector::ImageFolder JitInjector::folder_for(const resolve::RecordedDump& dump) {
+  const auto pin = [](const std::string& folder) {
+    return ImageFolder{folder,
+                       UniqueFd(open((folder + "/").c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC))};
+  };
   const std::string path = read_link(path_of_fd(dump.file.get()));
-  std::string folder(directory_name(path));
-  const UniqueFd named = open_regular_file(path);
+  ImageFolder folder = pin(std::string(directory_name(path)));
+  const UniqueFd named(openat(folder.pinned.get(), std::string(base_name(path)).c_str(),
+                              O_PATH | O_NOFOLLOW | O_CLOEXEC));
   const CallersRights rights;
   if (named && is_same_file(named.get(), dump.file.get()) &&
-      faccessat(AT_FDCWD, (folder + "/").c_str(), W_OK, AT_EACCESS) == 0)
+      faccessat(folder.pinned.get(), ".", W_OK, AT_EACCESS) == 0)
     return folder;
-  folder = std::filesystem::current_path();
-  diagnostics_.count(kImagesElsewhere, printable(dump.announcement.path), printable(folder));
+  folder = pin(std::filesystem::current_path());
+  diagnostics_.count(kImagesElsewhere, printable(dump.announcement.path), printable(folder.path));
   return folder;
 }
 
-void JitInjector::write_image(const JitImage& image, int32_t pid, const std::string& folder,
+void JitInjector::write_image(const JitImage& image, int32_t pid, const ImageFolder& folder,
                               mode_t mode) {
   // A runtime may give two functions one number, and two runs may have one pid.
   std::set<uint64_t>& numbers = numbers_[pid];
   const uint64_t number =
       numbers.contains(image.load.index) ? *numbers.rbegin() + 1 : image.load.index;
   numbers.insert(number);
-  const std::string path =
-      std::filesystem::path(folder + "/") / fmt::format("jitted-{}-{}.so", pid, number);
+  const std::string name = fmt::format("/jitted-{}-{}.so", pid, number);
+  const std::string path = (folder.path == "/" ? "" : folder.path) + name;
+  const std::string way = path_of_fd(folder.pinned.get()) + name;
   const CallersRights rights;
-  if (Draft draft(path, mode); !draft || !image.write(draft.fd()) || !draft.replace(path))
+  Draft draft(way, mode);
+  if (!draft || !image.write(draft.fd()) || !draft.replace(way))
     fail_errno("cannot write {}", path);
+  reopen_by_name(draft.fd(), way);  // so that the cache sees who may read it
   images_.push_back({.build_id = image.build_id(), .path = path});
-  if (const UniqueFd file = open_regular_file(path))
-    cache_file(images_.back(), file.get(), paths_, diagnostics_);
+  cache_file(images_.back(), draft.fd(), paths_, diagnostics_);
 }
 
 void JitInjector::place(const resolve::RecordedDump& dump, const Placement& placement,

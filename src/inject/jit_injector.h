@@ -24,11 +24,17 @@ class JitInjector {
   perfdata::RecordEdits take_edits();
 
  private:
+  // Held open, since the dump's owner could put a link in its place.
+  struct ImageFolder {
+    std::string path;
+    UniqueFd pinned;
+  };
+
   void take(const resolve::RecordedDump& dump);
   std::vector<DumpContents::Placement> on_recordings_clock(const resolve::RecordedDump& dump,
                                                            const DumpContents& contents);
-  std::string folder_for(const resolve::RecordedDump& dump);
-  void write_image(const JitImage& image, int32_t pid, const std::string& folder, mode_t mode);
+  ImageFolder folder_for(const resolve::RecordedDump& dump);
+  void write_image(const JitImage& image, int32_t pid, const ImageFolder& folder, mode_t mode);
   void place(const resolve::RecordedDump& dump, const DumpContents::Placement& placement,
              const JitImage& image, int32_t pid, const perfdata::BuildIdEntry& file);
   void keep_off_placed_code(const resolve::KeptMap& later);

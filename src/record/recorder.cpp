@@ -182,6 +182,30 @@ bool run_in_real_time(int priority) {
   return sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &parameter) == 0;
 }
 
+// Beside guests the main thread stays an ordinary one: ahead of a tracer, it would prolong a hold.
+void enter_real_time(int priority, bool has_vms) {
+  if (priority == 0) return;
+  if (!run_in_real_time(priority)) {
+    fail("cannot run at real-time priority {}: {}; run as root, or raise `ulimit -r`", priority,
+         errno_text(errno));
+  }
+  const sched_param none{};
+  if (has_vms) sched_setscheduler(0, SCHED_OTHER, &none);
+}
+
+void raise_thread(int real_time_priority, bool records_whole_cpus) {
+  if (real_time_priority > 0 && run_in_real_time(real_time_priority)) return;
+  if (records_whole_cpus) get_ahead_of_the_load();
+}
+
+// A command that outlasts the targets only set a limit, and it is we who end it.
+int end_workload(events::Workload& workload, const events::Signals& signals, bool targets_ended,
+                 Diagnostics& diagnostics) {
+  const std::optional<int> status = workload.end(signals);
+  if (!status) diagnostics.count(events::kCommandLeftRunning, workload.pid());
+  return targets_ended ? 0 : status.value_or(kEndedBySigterm);
+}
+
 // With overwriting -m says how much is kept, and a small ring would only lose samples on the way.
 std::optional<size_t> size_of_rings(const events::SamplingSettings& sampling,
                                     const events::EventPlan& plan) {
@@ -211,13 +235,10 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   }
   std::vector<ksyms::GuestKernel> guest_kernels =
       ksyms::read_guest_kernels(settings.guest_files, diagnostics);
-  if (settings.realtime_priority > 0 && !run_in_real_time(settings.realtime_priority)) {
-    fail("cannot run at real-time priority {}: {}; run as root, or raise `ulimit -r`",
-         settings.realtime_priority, errno_text(errno));
-  }
+  enter_real_time(settings.realtime_priority, has_vms);
   std::optional<KcoreFolder> kcore;
   if (settings.with_kcore) kcore.emplace();
-  make_way_for_recording(settings.output);
+  EarlierKcoreFolder earlier(settings.output);
   // Opening a FIFO waits for its reader, and Ctrl-C must still work then.
   OutputFile output(settings.output);
   if (isatty(output.fd()) != 0) {
@@ -250,20 +271,17 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   settings.on_opened(describe_opened(pipeline.metadata(), targets, events));
   RecordLoop loop(events, pipeline, signals, trigger, workload ? &*workload : nullptr);
 
-  const auto set_priority = [whole_cpus = targets.kind == events::Targets::Kind::Cpus ||
-                                          events.sees_bystanders(),
-                             priority = settings.realtime_priority] {
-    if (priority > 0 && run_in_real_time(priority)) return;
-    if (whole_cpus) get_ahead_of_the_load();
-  };
-  pipeline.rings().start_thread(set_priority);
-  set_priority();
+  const bool whole_cpus = targets.kind == events::Targets::Kind::Cpus || events.sees_bystanders();
+  pipeline.rings().start_thread(
+      [whole_cpus, priority = settings.realtime_priority] { raise_thread(priority, whole_cpus); });
+  raise_thread(has_vms ? 0 : settings.realtime_priority, whole_cpus);
   if (!is_command) events.start_tracking();
   pipeline.synthesize_what_runs();
   loop.wait_for_guests(diagnostics);
   if (signals.take_stop_request()) fail("interrupted before the recording began");
   if (starts_now) loop.start_sampling();
   if (workload) workload->start();
+  earlier.keep_as_previous();
   output.keep_previous();
   output.commit();
 
@@ -281,12 +299,7 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
     pipeline.abandon();
     throw;
   }
-  if (workload) {
-    // A command that outlasts the targets only set a limit, and it is we who end it.
-    const std::optional<int> status = workload->end(signals);
-    if (!status) diagnostics.count(events::kCommandLeftRunning, workload->pid());
-    summary.exit_status = targets_ended ? 0 : status.value_or(kEndedBySigterm);
-  }
+  if (workload) summary.exit_status = end_workload(*workload, signals, targets_ended, diagnostics);
   if (kcore) kcore->wrap(settings.stamps_name ? summary.destination : output.target());
   pipeline.fail_if_cache_was_full();
   return summary;

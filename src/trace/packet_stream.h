@@ -39,6 +39,7 @@ class PacketStream {
   Outcome lose_sync(Gap gap);
 
   // Few runs decode a trace, so the library is not linked.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member
 #define LIBIPT(name) decltype(name)* name##_ = library_.function<decltype(name)>(#name)
   SharedLibrary library_{"libipt.so.2"};
   LIBIPT(pt_pkt_alloc_decoder);

@@ -16,7 +16,8 @@ def test_the_last_samples_of_a_guest_have_names(host, guests, kvmprof, installed
                            path, "sleep", "4"]).stderr
     counted = summary(stderr)
     assert "overwrote" in stderr
-    assert len(raw_samples(installed_perf, path)) == counted.host + counted.guest
+    # Waits that began before the window are repeated at its start, and are not counted.
+    assert len(raw_samples(installed_perf, path)) >= counted.host + counted.guest > 0
 
     samples = script_samples(kvmprof("script", "-i", path, "--vm", guest.name).stdout)
     kernel = Symbols(guest.kallsyms.read_text())

@@ -124,8 +124,8 @@ std::vector<std::string> installed_paths(std::string_view name, const std::strin
   for (const std::string& top : {paths.debug_dir, std::string()}) {
     // On most systems the first is a link to the second.
     std::error_code none;
-    const std::string own = top + "/lib/modules/" + release;
-    const std::string merged = top + "/usr/lib/modules/" + release;
+    const std::string own = fmt::format("{}/lib/modules/{}", top, release);
+    const std::string merged = fmt::format("{}/usr/lib/modules/{}", top, release);
     if (!std::filesystem::equivalent(paths.symfs + own, paths.symfs + merged, none))
       walk_for_module(name, paths.symfs, own, found);
     walk_for_module(name, paths.symfs, merged, found);

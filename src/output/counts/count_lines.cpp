@@ -227,12 +227,12 @@ std::string CountLines::json_label(const CountBlock& block, size_t sources) cons
 void CountLines::print_json(const CountRow& row, const CountBlock& block) {
   const std::string start = fmt::format("{{{}{}", prefix_, json_label(block, row.sources));
   std::string count = fmt::format(
-      "\"counter-value\" : \"{}\", {}, {}, ",
+      R"("counter-value" : "{}", {}, {}, )",
       row.is_counted() ? fmt::format("{:f}", row.amount) : std::string(why_uncounted(row)),
       json_member("unit", row.unit), json_member("event", row.name));
   if (row.cgroup) count += json_member("cgroup", *row.cgroup) + ", ";
   if (table_.runs.size() > 1) count += fmt::format("\"variance\" : {:.2f}, ", row.deviation);
-  count += fmt::format("\"event-runtime\" : {}, \"pcnt-running\" : {:.2f}, ", row.raw.running,
+  count += fmt::format(R"("event-runtime" : {}, "pcnt-running" : {:.2f}, )", row.raw.running,
                        running_share(row));
   std::vector<DerivedFigure> figures = derive_figures(row, block);
   if (figures.empty()) figures.emplace_back();

@@ -95,14 +95,7 @@ class ScriptPrinter : public resolve::SampleSink {
       trace_text_.put_branch(sample, fields, *format.frames);
       return end_sample(sample, fields);
     }
-    if (sample.trace && fields.has(Field::Synth)) trace_text_.put_payload(*sample.trace);
-    if (fields.has(Field::Trace) && !sample.fields.raw.empty()) {
-      host_kernel_ = sample.host_kernel;
-      tracepoints_.print(store_.metadata().events[sample.event].attr, sample.fields, out_);
-    }
-    if (fields.has(Field::Addr)) out_.hex(sample.fields.address, 16);
-    if (fields.has(Field::Addrsym) && sample.surroundings)
-      data_names_.put_description(sample.surroundings->find(sample.fields.address).frame, out_);
+    print_payload(fields, sample);
     const bool has_details = fields.has_any(DetailText::kOwnFields);
     if (has_details) details_.put_before_code(fields, sample.fields);
     if (fields.has(Field::Cgroup))
@@ -210,16 +203,7 @@ class ScriptPrinter : public resolve::SampleSink {
       out_.put(' ');
     }
     print_thread(fields, id);
-    if (fields.has(Field::GuestPid)) print_if_known(task.guest_pid, 5);
-    if (fields.has(Field::GuestTid)) print_if_known(task.guest_tid, 5);
-    if (fields.has(Field::GuestCgroup)) {
-      out_.right(task.guest_cgroup ? std::string_view(*task.guest_cgroup) : "-", 12);
-      out_.put(' ');
-    }
-    if (fields.has(Field::GuestState)) {
-      out_.put(resolve::guest_state_name(task.guest_state));
-      out_.put(' ');
-    }
+    print_guest_task(fields, task);
     if (fields.has(Field::Cpu) && settings_.narrow_start) {
       out_.print("{:3} ", id.cpu);
     } else if (fields.has(Field::Cpu)) {
@@ -236,6 +220,30 @@ class ScriptPrinter : public resolve::SampleSink {
     }
     if (fields.has(Field::Tod)) clock_.put_time_of_day(id.time, out_);
     if (fields.has(Field::Time)) clock_.put_time(id.time, out_);
+  }
+
+  void print_guest_task(Fields fields, const resolve::Task& task) {
+    if (fields.has(Field::GuestPid)) print_if_known(task.guest_pid, 5);
+    if (fields.has(Field::GuestTid)) print_if_known(task.guest_tid, 5);
+    if (fields.has(Field::GuestCgroup)) {
+      out_.right(task.guest_cgroup ? std::string_view(*task.guest_cgroup) : "-", 12);
+      out_.put(' ');
+    }
+    if (fields.has(Field::GuestState)) {
+      out_.put(resolve::guest_state_name(task.guest_state));
+      out_.put(' ');
+    }
+  }
+
+  void print_payload(Fields fields, const resolve::ResolvedSample& sample) {
+    if (sample.trace && fields.has(Field::Synth)) trace_text_.put_payload(*sample.trace);
+    if (fields.has(Field::Trace) && !sample.fields.raw.empty()) {
+      host_kernel_ = sample.host_kernel;
+      tracepoints_.print(store_.metadata().events[sample.event].attr, sample.fields, out_);
+    }
+    if (fields.has(Field::Addr)) out_.hex(sample.fields.address, 16);
+    if (fields.has(Field::Addrsym) && sample.surroundings)
+      data_names_.put_description(sample.surroundings->find(sample.fields.address).frame, out_);
   }
 
   void print_if_known(int32_t number, size_t width) {

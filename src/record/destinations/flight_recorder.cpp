@@ -179,6 +179,18 @@ void FlightRecorder::finish(RecordingContents& contents) {
   writer_.reset();
 }
 
+// The window's samples exist nowhere else.
+void FlightRecorder::abandon(RecordingContents& contents) {
+  contents.save_all_files();
+  if (!writer_) return;
+  try {
+    sorter_.release_all();
+    write_until(UINT64_MAX);
+    writer_->flush();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first failure is the one to tell
+  }
+}
+
 void FlightRecorder::finish_file(RecordingContents& contents) {
   perfdata::Metadata metadata = contents.completed_metadata();
   metadata.sample_times = std::exchange(sample_times_, std::nullopt);

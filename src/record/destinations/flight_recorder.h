@@ -29,6 +29,7 @@ class FlightRecorder : public Destination {
   void finish_init() override;
   void flush(RecordingContents& contents) override;
   void finish(RecordingContents& contents) override;
+  void abandon(RecordingContents& contents) override;
   bool wants_empty_rounds() const override { return true; }
   void ask_for_switch() override { is_asked_ = true; }
   void ask_for_switch_at(uint64_t time) override;

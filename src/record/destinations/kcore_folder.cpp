@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/os/draft.h"
 #include "kvmprof/base/os/sudo.h"
 #include "kvmprof/ksyms/parse/kernel_facts.h"
 
@@ -111,14 +112,28 @@ void KcoreFolder::wrap(const std::string& recording) const {
     fail_errno("the recording is in {}, which cannot be renamed", draft);
 }
 
-void make_way_for_recording(const std::string& path) {
+EarlierKcoreFolder::EarlierKcoreFolder(std::string path) : path_(std::move(path)) {
   const CallersRights rights;
-  const std::string old = path + ".old";
-  if (path_exists(path) && is_kcore_folder(old)) remove_kcore_folder(old);
-  if (!is_kcore_folder(path)) return;
+  if (!is_kcore_folder(path_)) return;
+  aside_ = fmt::format("{}.old.{}", path_, getpid());
+  if (!rename_unless_taken(path_, aside_)) fail_errno("cannot move the previous {} aside", path_);
+}
+
+EarlierKcoreFolder::~EarlierKcoreFolder() {
+  if (aside_.empty()) return;
+  const CallersRights rights;
+  rename_unless_taken(aside_, path_);
+}
+
+void EarlierKcoreFolder::keep_as_previous() {
+  const CallersRights rights;
+  const std::string old = path_ + ".old";
+  if ((!aside_.empty() || path_exists(path_)) && is_kcore_folder(old)) remove_kcore_folder(old);
+  if (aside_.empty()) return;
   unlink(old.c_str());
-  if (rename(path.c_str(), old.c_str()) != 0)
-    fail_errno("cannot keep the previous {} as {}", path, old);
+  if (rename(aside_.c_str(), old.c_str()) != 0)
+    fail_errno("cannot keep the previous {} as {}", path_, old);
+  aside_.clear();
 }
 
 }  // namespace kvmprof::record

@@ -24,7 +24,19 @@ class KcoreFolder {
 };
 
 // Lets a file take the name `path`, and what has that name become `path`.old, where either is such
-// a folder. Any other folder is left alone.
-void make_way_for_recording(const std::string& path);
+// a folder. Any other folder is left alone. If the recording does not begin, all stays as it was.
+class EarlierKcoreFolder {
+ public:
+  explicit EarlierKcoreFolder(std::string path);
+  EarlierKcoreFolder(const EarlierKcoreFolder&) = delete;
+  EarlierKcoreFolder& operator=(const EarlierKcoreFolder&) = delete;
+  ~EarlierKcoreFolder();
+
+  void keep_as_previous();
+
+ private:
+  std::string path_;
+  std::string aside_;  // where the folder is meanwhile, if there is one
+};
 
 }  // namespace kvmprof::record

@@ -138,7 +138,7 @@ void HostSynthesizer::let_go_of_files(BuildIdCacheWriter* cache, Forgettable for
   std::optional<absl::flat_hash_set<const MappedFile*>> in_reach;
   for (MappedFile& file : files_.all()) {
     if (!file.is_unreachable()) continue;
-    if (file.idle_looks < kLooksBeforeSaving) ++file.idle_looks;
+    file.idle_looks = std::min<uint8_t>(file.idle_looks + 1, kLooksBeforeSaving);
     if (file.idle_looks < kLooksBeforeClosing) continue;
     if (!file.hit) {
       if (!in_reach) in_reach = hits_.files_in_reach();

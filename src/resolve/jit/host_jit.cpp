@@ -23,11 +23,20 @@ void HostJit::survey() {
 }
 
 HostJit::Found HostJit::find(const Mapping& mapping, uint64_t address, int32_t pid, uint64_t time) {
-  constexpr int kMaxAncestors = 16;
   if (!is_stream_ && !std::exchange(is_surveyed_, true)) survey();
   runs_.pass(time);
   ProcessRun& own = runs_.at(pid, time);
   if (own.end) own.end = std::max(*own.end, time);  // other threads have outlived the main one
+  Found found = find_name(own, mapping, address, time);
+  if (!found.dso && mapping.dso->kind() == Dso::Kind::Jit)
+    found.dso = nameless_dso(own, time, mapping);
+  return found;
+}
+
+// In the run's own names, and then in those that its ancestors had at each fork.
+HostJit::Found HostJit::find_name(ProcessRun& own, const Mapping& mapping, uint64_t address,
+                                  uint64_t time) {
+  constexpr int kMaxAncestors = 16;
   Found found;
   ProcessRun* run = &own;
   uint64_t asked = time;
@@ -50,8 +59,6 @@ HostJit::Found HostJit::find(const Mapping& mapping, uint64_t address, int32_t p
     asked = parent == run->parent ? run->start : kept->subject.time;
     run = &runs_.at(parent, asked);
   }
-  if (!found.dso && mapping.dso->kind() == Dso::Kind::Jit)
-    found.dso = nameless_dso(own, time, mapping);
   return found;
 }
 

@@ -33,6 +33,7 @@ class HostJit {
 
  private:
   void survey();
+  Found find_name(ProcessRun& own, const Mapping& mapping, uint64_t address, uint64_t time);
   const JitHistories& from_disk(ProcessRun& run, uint64_t time, const Dso& mapped);
   const Dso* dso_of(CodeHistory::Piece& piece, const ProcessRun& run, const CodeHistory& history,
                     const Dso& mapped);

@@ -12,8 +12,8 @@ namespace {
 // The entry of this pid with the last time up to the given one.
 template <typename Map>
 auto* last_of_pid(Map& map, int32_t pid, uint64_t time) {
-  auto after = map.upper_bound({pid, time});
-  return after == map.begin() || (--after)->first.first != pid ? nullptr : &after->second;
+  const auto last = std::make_reverse_iterator(map.upper_bound({pid, time}));
+  return last == map.rend() || last->first.first != pid ? nullptr : &last->second;
 }
 
 }  // namespace

@@ -32,7 +32,7 @@ class KcoreFolderTest : public testing::Test {
   }
 
   void record_as(std::string_view contents) const {
-    make_way_for_recording(output_);
+    EarlierKcoreFolder(output_).keep_as_previous();
     tree_.write("perf.data", contents);
     KcoreFolder(tree_.root() + "/proc").wrap(output_);
   }
@@ -57,10 +57,20 @@ TEST_F(KcoreFolderTest, KeepsOneEarlierRecording) {
             (std::vector<std::string>{"perf.data", "perf.data.old", "proc"}));
 }
 
+TEST_F(KcoreFolderTest, ARecordingThatDoesNotBeginChangesNothing) {
+  for (const char* const contents : {"first", "second"}) record_as(contents);
+  {
+    const EarlierKcoreFolder earlier(output_);
+    EXPECT_FALSE(path_exists(output_));
+  }
+  EXPECT_EQ(read_file(output_ + "/data"), "second");
+  EXPECT_EQ(read_file(output_ + ".old/data"), "first");
+}
+
 TEST_F(KcoreFolderTest, LeavesOtherFoldersAlone) {
   record_as("samples");
   tree_.write("perf.data/notes", "mine");
-  make_way_for_recording(output_);
+  EarlierKcoreFolder(output_).keep_as_previous();
   EXPECT_EQ(read_file(output_ + "/notes"), "mine");
 }
 
