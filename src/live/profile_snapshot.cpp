@@ -39,11 +39,12 @@ void ProfileSnapshot::add_other_commands(size_t event, const analysis::Counts& c
 }
 
 void ProfileSnapshot::add(const resolve::ResolvedSample& sample, const analysis::Counts& counts,
-                          const analysis::Particulars* particulars) {
+                          const analysis::Particulars* particulars, std::optional<bool> selected) {
   samples_ += counts.samples;
   if (!filter_.selects_task(sample.fields, sample.task))
     return add_other_commands(sample.event, counts);
-  const std::optional<analysis::SampleKeyId> id = profile_.add(sample, counts, particulars);
+  const std::optional<analysis::SampleKeyId> id =
+      profile_.add(sample, counts, particulars, selected);
   if (!id) return;
   const size_t key = index_of(*id);
   if (key >= exemplars_.size()) exemplars_.resize(key + 1);
@@ -76,7 +77,7 @@ void ProfileSnapshot::add_faded(ProfileSnapshot& earlier) {
     if (particulars) particulars->import(importer);
     add({fields, entry.event, counts.period, task, importer.import(frame),
          importer.import(entry.stack)},
-        counts, particulars ? &*particulars : nullptr);
+        counts, particulars ? &*particulars : nullptr, entry.selected);
   });
 }
 

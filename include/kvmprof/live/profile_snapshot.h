@@ -36,7 +36,7 @@ class ProfileSnapshot : public resolve::SampleSink {
   };
 
   void add(const resolve::ResolvedSample& sample, const analysis::Counts& counts,
-           const analysis::Particulars* particulars);
+           const analysis::Particulars* particulars, std::optional<bool> selected = {});
   void add_other_commands(size_t event, const analysis::Counts& counts);
 
   std::shared_ptr<resolve::SymbolStore> store_;

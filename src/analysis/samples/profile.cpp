@@ -81,8 +81,10 @@ Profile::Profile(ProfileSettings settings, Filter& filter, size_t event_count)
       totals_(event_count) {}
 
 std::optional<SampleKeyId> Profile::add(const resolve::ResolvedSample& sample, const Counts& counts,
-                                        const Particulars* particulars) {
-  if (const auto shorter = filter_.cut_callees(sample)) return add(*shorter, counts, particulars);
+                                        const Particulars* particulars,
+                                        std::optional<bool> selected) {
+  if (const auto shorter = filter_.cut_callees(sample))
+    return add(*shorter, counts, particulars, selected);
   const perfdata::Sample& fields = sample.fields;
   if (!filter_.in_scope(fields) || filter_.hides(sample.frame)) return std::nullopt;
   totals_[sample.event] += counts;
@@ -95,7 +97,7 @@ std::optional<SampleKeyId> Profile::add(const resolve::ResolvedSample& sample, c
       particulars && particulars->branch ? particulars->branch->target.frame : sample.frame;
   const size_t index =
       entries_.intern({key, frame, sample.stack, static_cast<uint16_t>(sample.event),
-                       filter_.selects_code(sample)});
+                       selected ? *selected : filter_.selects_code(sample)});
   if (index == counts_.size()) counts_.emplace_back();
   counts_[index] += counts;
   if (settings_.samples_per_row > 0) {

@@ -149,8 +149,10 @@ class Profile : public resolve::SampleSink {
   }
   std::optional<resolve::Focus> focus() override { return filter_.focus(); }
   // Returns the sample's key, unless the filter leaves the sample out.
+  // `selected` is the filter's earlier verdict, for a sample whose own address is gone.
   std::optional<SampleKeyId> add(const resolve::ResolvedSample& sample, const Counts& counts,
-                                 const Particulars* particulars = nullptr);
+                                 const Particulars* particulars = nullptr,
+                                 std::optional<bool> selected = {});
   // For samples that are in scope, but of tasks that are not selected.
   void add_to_total(size_t event, const Counts& counts) { totals_[event] += counts; }
 
