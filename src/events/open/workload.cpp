@@ -83,17 +83,18 @@ std::optional<int> Workload::end(const Signals& signals) {
     kill(pid_, SIGTERM);
     kill(pid_, SIGCONT);
   }
-  std::optional<std::chrono::steady_clock::time_point> limit;
+  constexpr auto kNever = std::chrono::steady_clock::time_point::max();
+  auto limit = kNever;
   while (!has_ended()) {
     const auto now = std::chrono::steady_clock::now();
-    if (!limit && stop_was_requested()) limit = now + kTimeToEnd;
-    is_left_running_ = limit && now >= *limit;
+    if (limit == kNever && stop_was_requested()) limit = now + kTimeToEnd;
+    is_left_running_ = now >= limit;
     if (is_left_running_) break;
     pollfd arrival{.fd = signals.fd(), .events = POLLIN, .revents = 0};
-    poll(&arrival, 1, limit ? kEndPollMs : -1);
+    poll(&arrival, 1, limit == kNever ? -1 : kEndPollMs);
     if (signals.take_stop_request()) {
       kill(pid_, SIGKILL);
-      limit.reset();
+      limit = kNever;
     }
   }
   return status_;
