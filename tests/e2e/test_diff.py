@@ -201,7 +201,7 @@ def test_kvm_diff_compares_the_host_with_the_guests(kvmprof, guests, tmp_path):
 
 
 @pytest.mark.parametrize("arguments, complaint", [
-    ("-c cycles", "choose from delta, delta-abs, ratio, wdiff"),
+    ("-c circles", "choose from delta, delta-abs, ratio, cycles, wdiff"),
     ("-c wdiff", "wdiff:W1,W2"),
     ("-c wdiff:0,1", "other than 0"),
     ("-c ratio:2", "delta, delta-abs, ratio"),

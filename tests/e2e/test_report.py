@@ -112,7 +112,7 @@ def test_threads_and_processes_as_keys_and_filters(kvmprof, perf, spinner):
 
 @pytest.mark.parametrize("arguments, message", [
     (["report", "--sort", "colour"], "choose from comm, pid"),
-    (["report", "--branch-history"], "there is no option --branch-history"),
+    (["report", "--branch-future"], "there is no option --branch-future"),
     (["report", "--time", "2,1"], "stops before it starts"),
     (["report", "stray"], "takes only options"),
     (["script", "-F", "colour"], "choose from"),
