@@ -52,5 +52,6 @@ foreach(file ${files})
   kvmprof_pytest(${name} e2e ${file})
 endforeach()
 
-# One run for all lab tests, since they share one boot.
+# One run for all lab tests, since they share one boot. Guests' shares of time need a CPU to be free.
 kvmprof_pytest(lab lab lab)
+set_tests_properties(lab PROPERTIES RUN_SERIAL ON)
