@@ -67,6 +67,7 @@ struct RecordSettings {
   bool live = false;  // a thread of this process reads the recording as it is made, and never again
   std::string tool_version;
   std::vector<std::string> command_line;
+  std::vector<perfdata::RecordingLabel> labels;
 };
 
 }  // namespace kvmprof::record

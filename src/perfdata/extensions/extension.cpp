@@ -47,7 +47,10 @@ constexpr auto kFields<Heartbeat> = [](auto& io, auto& it) { io(it.halted); };
 template <>
 constexpr auto kFields<FullRing> = [](auto& io, auto& it) { io(it.cpu, it.until); };
 template <>
-constexpr auto kFields<RecordingTraits> = [](auto& io, auto& it) { io(it.looks_into_guests); };
+constexpr auto kFields<RecordingLabel> = [](auto& io, auto& it) { io(it.key, it.value); };
+template <>
+constexpr auto kFields<RecordingTraits> =
+    [](auto& io, auto& it) { io(it.looks_into_guests, it.wall_lead, it.labels); };
 template <>
 constexpr auto kFields<GuestSymbolTable> = [](auto& io, auto& it) { io(it.number, it.kallsyms); };
 template <>

@@ -170,9 +170,20 @@ struct FileFacts {
   bool has(Feature feature) const { return features[static_cast<size_t>(feature)]; }
 };
 
+// From `record --label KEY=VALUE`.
+struct RecordingLabel {
+  std::string key;
+  std::string value;
+
+  auto operator<=>(const RecordingLabel&) const = default;
+};
+
 // What one of kvmprof's recordings holds, as an extension at its start tells.
 struct RecordingTraits {
   bool looks_into_guests = false;  // and so may name guests' programs, which the header lacks
+  // What the wall clock showed more than the samples' clock, modulo 2^64. Zero when unknown.
+  uint64_t wall_lead = 0;
+  std::vector<RecordingLabel> labels;  // a reader moves them to Metadata::labels
 };
 
 // Writer leaves out the features whose fields are empty.
@@ -180,6 +191,9 @@ struct Metadata {
   std::endian order = std::endian::native;
   FileFacts file;
   std::optional<RecordingTraits> traits;  // none in perf's recordings and the first release's
+  // In the order of their keys, which are distinct and valid: see recording_labels.h. They travel
+  // in the traits, so Writer ignores them.
+  std::vector<RecordingLabel> labels;
   std::vector<Event> events;
   ByteBuffer tracing_data;  // see make_tracing_data()
   std::vector<BuildIdEntry> build_ids;
@@ -205,6 +219,12 @@ struct Metadata {
   std::vector<PmuCapability> cpu_pmu_capabilities;  // of the PMU called "cpu"
   std::vector<HybridPmu> hybrid_pmus;
   std::vector<PmuCapabilities> pmu_capabilities;  // of the others
+
+  // What to add to a sample's time to get the wall clock's, if the recording tells.
+  std::optional<uint64_t> wall_lead() const {
+    if (clock_data) return clock_data->wall_ns - clock_data->clock_ns;
+    return traits && traits->wall_lead != 0 ? std::optional(traits->wall_lead) : std::nullopt;
+  }
 };
 
 }  // namespace kvmprof::perfdata
