@@ -100,6 +100,9 @@ struct SamplingSettings {
   std::map<std::string, EventRole, std::less<>> roles;      // by the event's name
   std::map<std::string, std::string, std::less<>> filters;  // of tracepoints, by name too
   std::vector<std::string> switch_output_events;
+  // Tracepoints that have a sample without a stack for each occurrence, whatever the options say of
+  // the other events. A live reader does not see them.
+  std::vector<std::string> events_aside;
   std::optional<uint64_t> frequency;
   std::optional<uint64_t> period;
   CallGraph call_graph;

@@ -186,6 +186,17 @@ void add_switch_events(std::vector<ChosenEvent> more, std::vector<ChosenEvent>& 
   }
 }
 
+void add_events_aside(std::vector<ChosenEvent> more, std::vector<ChosenEvent>& chosen) {
+  for (ChosenEvent& event : more) {
+    if (std::ranges::count(chosen, event.name, &ChosenEvent::name) > 0)
+      fail_usage("{} is recorded for the exits already; leave it out of -e", event.name);
+    event.terms.period = 1;
+    event.terms.call_graph = "none";
+    event.leader = chosen.size();
+    chosen.push_back(std::move(event));
+  }
+}
+
 void keep_counter_from_guests(ChosenEvent& event, Diagnostics& diagnostics) {
   if (!is_core_counter(event) || event.attr.has(perfdata::AttrFlag::ExcludeGuest)) return;
   if (event.attr.has(perfdata::AttrFlag::ExcludeHost)) {
@@ -312,6 +323,7 @@ EventPlan plan_events(const SamplingSettings& sampling, const TargetSettings& ch
           : parse_events(sampling.events, folders);
   narrow_events(chosen, sampling.shape);
   add_switch_events(parse_events(sampling.switch_output_events, folders), chosen);
+  add_events_aside(parse_events(sampling.events_aside, folders), chosen);
   for (ChosenEvent& event : chosen) {
     set_fields(event, sampling, targets);
     set_call_graph(event, sampling);

@@ -68,6 +68,11 @@ class HostKernelFinder {
     }
   }
 
+  void offer(const BuildId& build_id, std::string kallsyms) {
+    carried_build_ = build_id;
+    carried_kallsyms_ = std::move(kallsyms);
+  }
+
   PlacedKernel find(const KernelFacts& facts) const {
     std::optional<PlacedKernel> given = find_given(facts);
     if (!given && silenced_) return place_without_symbols(facts);
@@ -105,12 +110,24 @@ class HostKernelFinder {
     return std::nullopt;
   }
 
+  std::optional<PlacedKernel> find_carried(const KernelFacts& facts) const {
+    if (carried_kallsyms_.empty()) return std::nullopt;
+    try {
+      std::optional symbols = parse_kallsyms(carried_kallsyms_, "the recording's kallsyms");
+      symbols->build_id = carried_build_;
+      return place_if_fitting(symbols, facts);
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
   PlacedKernel find_installed(const KernelFacts& facts) const {
     if (auto kernel = find_in_recording(facts)) return *kernel;
     if (facts.reference_address == 0) {
       diagnostics_.count(kHostAddressUnknown);
       return place_without_symbols(facts);
     }
+    if (auto kernel = find_carried(facts)) return *kernel;
 
     // The cache goes first because the kernel takes a long time to print /proc/kallsyms.
     const auto cached = place_if_fitting(find_cached_kallsyms(facts, paths_), facts);
@@ -139,6 +156,8 @@ class HostKernelFinder {
   bool seeks_vmlinux_;
   Diagnostics& diagnostics_;
   std::vector<KernelSymbols> given_;
+  BuildId carried_build_;
+  std::string carried_kallsyms_;
   bool silenced_ = false;  // by /dev/null as a file
 };
 
@@ -161,6 +180,10 @@ KernelFinder::~KernelFinder() = default;
 
 void KernelFinder::offer(GuestSymbolText symbols) {
   implementation_->guests.offer(std::move(symbols));
+}
+
+void KernelFinder::offer_for_host(const BuildId& build_id, std::string kallsyms) {
+  implementation_->host.offer(build_id, std::move(kallsyms));
 }
 
 PlacedKernel KernelFinder::find_host(const KernelFacts& facts) {

@@ -78,8 +78,11 @@ constexpr auto kFields<VmCounters::Quota> = [](auto& io, auto& it) {
   io(it.cgroup, it.allowed, it.period, it.throttled, it.throttled_periods, it.vcpu_tids);
 };
 template <>
+constexpr auto kFields<VmCounters::Vcpu> =
+    [](auto& io, auto& it) { io(it.index, it.tid, it.ran, it.in_guest, it.waited); };
+template <>
 constexpr auto kFields<VmCounters> = [](auto& io, auto& it) {
-  io(it.machine, it.minor_faults, it.major_faults, it.swapped, it.quotas);
+  io(it.machine, it.minor_faults, it.major_faults, it.swapped, it.quotas, it.vcpus);
 };
 template <>
 constexpr auto kFields<GuestResources::Entry> =
@@ -95,6 +98,9 @@ constexpr auto kFields<JitNames> = [](auto& io, auto& it) {
   io(it.pid, it.parent, it.time, it.wall_lead, it.started, it.skips_lines, it.is_from_dump,
      it.entries);
 };
+template <>
+constexpr auto kFields<HostKernelSymbols> =
+    [](auto& io, auto& it) { io(it.build_id, it.kallsyms); };
 
 namespace {
 

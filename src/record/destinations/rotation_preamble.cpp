@@ -177,6 +177,7 @@ void RotationPreamble::add_extension(const perfdata::Extension& extension, Bytes
                    guests_[resources.machine].resources = copy_of(encoded);
                  },
                  [&](const perfdata::JitNames& names) { jit_names_.add(names); },
+                 [](const perfdata::HostKernelSymbols&) {},  // read anew for each file
                  [](const perfdata::CpuTaken&) {},
                  [](const perfdata::VcpuHeld&) {},
                  [](const perfdata::VmCounters&) {},

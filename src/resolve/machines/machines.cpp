@@ -49,6 +49,9 @@ void Machines::apply(const perfdata::Extension& extension, uint64_t time) {
                         [](const perfdata::RecordingTraits&) {}, [](const perfdata::CpuTaken&) {},
                         [](const perfdata::VcpuHeld&) {}, [](const perfdata::VmCounters&) {},
                         [](const perfdata::GuestResources&) {},
+                        [&](const perfdata::HostKernelSymbols& host) {
+                          finder_.offer_for_host(host.build_id, host.kallsyms);
+                        },
                         [&](const perfdata::JitNames& names) { jit_.apply(names); },
                         [&](const auto& about_guest) { guests_.apply(about_guest); }},
              extension);

@@ -138,6 +138,7 @@ class KernelFinder {
 
   // Adds symbols that came with the recording. The user's files go first.
   void offer(GuestSymbolText symbols);
+  void offer_for_host(const BuildId& build_id, std::string kallsyms);
 
   // Both searches count each refused file, with the reason, and each match without a build id.
   PlacedKernel find_host(const KernelFacts& facts);

@@ -140,7 +140,7 @@ struct Heartbeat {
     int32_t tid = 0;
   };
 
-  std::vector<Vcpu> halted;  // only in the first
+  std::vector<Vcpu> halted;  // only in the first, and in some later ones where a window is kept
 };
 
 // From its time on, records of this CPU may be missing. The kernel says so only with that CPU's
@@ -229,12 +229,21 @@ struct VmCounters {
     uint64_t throttled_periods = 0;
     std::vector<int32_t> vcpu_tids;  // empty when it limits the whole VMM
   };
+  // Nanoseconds since the vCPU's thread began, by the scheduler's accounts.
+  struct Vcpu {
+    int32_t index = 0;
+    int32_t tid = 0;
+    uint64_t ran = 0;
+    uint64_t in_guest = 0;  // a part of that, which most kernels count in whole ticks
+    uint64_t waited = 0;    // for a CPU
+  };
 
   int32_t machine = 0;
   uint64_t minor_faults = 0;
   uint64_t major_faults = 0;
   uint64_t swapped = 0;  // bytes of private memory
   std::vector<Quota> quotas;
+  std::vector<Vcpu> vcpus;
 };
 
 // A guest's /proc/ioports and /proc/iomem from its time on. Each entry precedes those within it.
@@ -272,13 +281,20 @@ struct JitNames {
   std::vector<Entry> entries;
 };
 
+// The symbols of the host's kernel and its modules, in a recording that is made to be taken away.
+struct HostKernelSymbols {
+  BuildId build_id;
+  std::string kallsyms;
+};
+
 // The order numbers the kinds in the file, so a new one goes at the end. Its fields are listed in
 // extension.cpp.
-using Extension = std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode,
-                               GuestCodeEnd, GuestStackMethod, GuestTask, GuestMap, GuestMmEnd,
-                               Heartbeat, FullRing, RecordingTraits, GuestSymbolTable,
-                               GuestFileExcerpt, GuestFileCode, GuestJitNames, GuestGeneratedCode,
-                               GuestLook, CpuTaken, VcpuHeld, VmCounters, GuestResources, JitNames>;
+using Extension =
+    std::variant<VmDescription, FileIdentity, GuestSymbolFiles, GuestCode, GuestCodeEnd,
+                 GuestStackMethod, GuestTask, GuestMap, GuestMmEnd, Heartbeat, FullRing,
+                 RecordingTraits, GuestSymbolTable, GuestFileExcerpt, GuestFileCode, GuestJitNames,
+                 GuestGeneratedCode, GuestLook, CpuTaken, VcpuHeld, VmCounters, GuestResources,
+                 JitNames, HostKernelSymbols>;
 
 // Appends as many records as it takes. With a time it takes effect then, in order with the
 // kernel's records; with none, ahead of all that follows it in the file.
