@@ -9,6 +9,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/perfdata/header/off_cpu_events.h"
 #include "kvmprof/perfdata/read/counter_gains.h"
+#include "kvmprof/resolve/merge/origins.h"
 #include "kvmprof/resolve/resolve_counters.h"
 #include "kvmprof/resolve/surroundings.h"
 
@@ -262,6 +263,7 @@ class SampleResolver::Implementation {
     if (settings_.resolved == Resolved::All ||
         machines_.exit_sites().move_into_guest(record.event, sample_.fields)) {
       sample_.task = machines_.identify(sample_.fields, upcoming, sample_.spaces);
+      sample_.task->origin = origin_;
     }
     if (needs_unwinding(sample_) || anything_waits()) {
       filling_.waiting.emplace_back(sample_);
@@ -331,10 +333,12 @@ class SampleResolver::Implementation {
     const bool has_stack = settings_.stacks && !fields.callchain.at_end();
     const Surroundings surroundings(fields, metadata_.events[event].attr, view.spaces,
                                     machines_.host_kernel(), *stack_builder_);
+    Task task = view.task;
+    task.origin = origin_;
     hand_over({.fields = fields,
                .event = event,
                .period = fields.period,
-               .task = view.task,
+               .task = task,
                .frame = stack_builder_->own_frame(fields, view.spaces),
                .stack = has_stack ? stack_builder_->stack(fields, {}, view.spaces) : StackId::Empty,
                .trace = &detail,
@@ -402,6 +406,8 @@ class SampleResolver::Implementation {
   // This adds events, and so comes before all that looks at them.
   std::optional<TracePlan> trace_plan_ = plan_traces(*source_, settings_.trace, diagnostics_);
   const perfdata::Metadata& metadata_ = source_->metadata();
+  Origins origins_;
+  const Origin* origin_ = origins_.of(metadata_);
   EventSwitch event_switch_{settings_.event_switch, metadata_};
   SampleSink* onlooker_ = nullptr;
   Workers workers_{settings_.jobs};

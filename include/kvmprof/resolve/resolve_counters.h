@@ -54,4 +54,8 @@ inline constexpr Counter<std::string> kJitFileOfEitherProgram{"jit_file_of_eithe
 inline constexpr Counter<std::string> kJitDumpHasOtherClock{"jit_dump_has_other_clock"};
 inline constexpr Counter<uint64_t> kJitNamesOverlap{"jit_names_overlap"};  // the pid
 
+// Of several recordings.
+inline constexpr Counter<std::string> kRecordingLeftOut{"recording_left_out"};  // the error
+inline constexpr Counter<std::string> kRecordingBrokeOff{"recording_broke_off"};
+
 }  // namespace kvmprof::resolve

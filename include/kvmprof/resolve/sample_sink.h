@@ -13,6 +13,7 @@
 namespace kvmprof::resolve {
 
 class Surroundings;
+struct Origin;
 
 // Where a sample's time went. The last is for the host's programs other than VMMs.
 enum class Side : uint8_t { Guest, HostKernel, Vmm, HostUser };
@@ -43,6 +44,9 @@ struct Task {
   // Of the host's thread, when the recording tells. Both are printable, and kept among the comms.
   Name cgroup = nullptr;
   Name cgroup_namespace = nullptr;  // "DEVICE/0xINODE"
+  const Origin* origin = nullptr;   // belongs to the stream, and so outlasts epochs
+
+  bool operator==(const Task&) const = default;
 };
 
 // The same task in the store of a later epoch.
@@ -124,6 +128,8 @@ class SampleStream {
   virtual ~SampleStream() = default;
   virtual SymbolStore& store() = 0;
   virtual void run(SampleSink& sink) = 0;
+  // Otherwise time starts over with each of several recordings.
+  virtual bool is_in_time_order() const { return true; }
 };
 
 }  // namespace kvmprof::resolve

@@ -7,13 +7,13 @@
 #include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/resolve/store/dso.h"
-#include "kvmprof/symbols/elf/elf_file.h"
 #include "kvmprof/symbols/find/build_id_cache.h"
 
 namespace kvmprof::analysis {
 namespace {
 
 using DsoKind = resolve::Dso::Kind;
+using DsoCoverage = resolve::Dso::Coverage;
 using ShownVms = absl::flat_hash_set<const resolve::RecordedVm*>;
 
 constexpr double kNoteworthyPercent = 1;
@@ -22,13 +22,6 @@ struct NamelessCause {
   UnnamedSamples counter;
   std::string wanted_file;
 };
-
-// Whether the whole file could name more than its excerpt, which lists the sections that it lacks.
-// One that was made without section headers lists no .rodata.
-bool may_have_more_symbols(const symbols::ElfFile& excerpt) {
-  return !excerpt.section(".rodata") || excerpt.section(".symtab") ||
-         excerpt.section(".gnu_debugdata") || excerpt.section(".gopclntab");
-}
 
 std::string recorded_build(const resolve::Dso::Description& file) {
   std::string_view path = *file.path;
@@ -45,15 +38,12 @@ NamelessCause cause_of_lacking_file(const resolve::Dso& dso) {
   if (!file.in_guest_program) return {kUnnamedNoFile, recorded_build(file)};
   if (file.sought == resolve::Dso::Sought::AlsoInRoots)
     return {kUnnamedGuestNotInRoot, recorded_build(file)};
-  return {dso.binary() && dso.binary()->is_excerpt() ? kUnnamedGuestUncached : kUnnamedGuestNoFile};
+  return {dso.coverage() == DsoCoverage::Excerpt ? kUnnamedGuestUncached : kUnnamedGuestNoFile};
 }
 
 NamelessCause cause_in_file(const resolve::Dso& dso) {
-  const symbols::Binary* const binary = dso.binary();
-  if (!binary || !binary->program()) return cause_of_lacking_file(dso);
-  if (binary->has_all_symbols()) return {kUnnamedOutsideSymbols};
-  if (binary->is_excerpt() && may_have_more_symbols(*binary->program()))
-    return cause_of_lacking_file(dso);
+  if (dso.coverage() == DsoCoverage::Full) return {kUnnamedOutsideSymbols};
+  if (dso.coverage() != DsoCoverage::Stripped) return cause_of_lacking_file(dso);
   const resolve::Dso::Description& file = dso.description();
   if (!file.in_guest_program) return {kUnnamedStripped};
   if (!file.path->starts_with('/')) return {kUnnamedGuestVdso};
@@ -71,7 +61,8 @@ NamelessCause cause_outside_guest_programs(const resolve::Dso* dso, perfdata::Cp
   };
   if (!perfdata::is_kernel(mode))
     return {all_vms(&resolve::RecordedVm::has_tasks) ? kUnmappedGuestUser : kUnnamedGuestNoTasks};
-  if ((dso && dso->symbols()) || all_vms(&resolve::RecordedVm::has_kernel_symbols))
+  if ((dso && dso->coverage() == DsoCoverage::Full) ||
+      all_vms(&resolve::RecordedVm::has_kernel_symbols))
     return {kUnnamedOutsideGuestKernel};
   return {dso ? kUnnamedGuestKernel : kUnmappedGuestKernel};
 }
@@ -81,8 +72,9 @@ NamelessCause cause_of(const resolve::Dso* dso, perfdata::CpuMode mode, const Sh
   if (dso && dso->is_generated_in_guest()) return {kUnnamedGuestJit};
   if (perfdata::is_guest(mode)) return cause_outside_guest_programs(dso, mode, vms);
   if (!dso || dso->kind() == DsoKind::Memory) return {kUnnamedUnmapped};
-  if (dso->kind() == DsoKind::Jit) return {dso->symbols() ? kUnnamedOutsideJitMap : kUnnamedJit};
-  return {dso->symbols() ? kUnnamedOutsideKernel : kUnnamedKernel};
+  const bool has_names = dso->coverage() == DsoCoverage::Full;
+  if (dso->kind() == DsoKind::Jit) return {has_names ? kUnnamedOutsideJitMap : kUnnamedJit};
+  return {has_names ? kUnnamedOutsideKernel : kUnnamedKernel};
 }
 
 }  // namespace

@@ -10,13 +10,8 @@ namespace kvmprof::analysis {
 
 // "[guest.kernel.kallsyms]" for "[guest.kernel.kallsyms.PID]", and "[JIT]" for "[JIT] tid PID".
 inline std::string_view stable_dso_name(Name name, const resolve::SymbolStore& store) {
-  using Kind = resolve::Dso::Kind;
   const resolve::Dso* const dso = store.dso_called(name);
-  if (!dso) return *name;
-  if (dso->kind() == Kind::Jit) return perfdata::kJitName;
-  const bool in_guest = dso->description().machine != resolve::MachineId::Host;
-  if (dso->kind() == Kind::Kernel && in_guest) return perfdata::kGuestKernelName;
-  return *name;
+  return dso ? dso->stable_name() : std::string_view(*name);
 }
 
 // "[unknown]" for ":TID".

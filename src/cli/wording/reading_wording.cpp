@@ -124,6 +124,8 @@ void Wording::add_reading() {
       "name; record with `kvmprof record`");
   add(kJitNamesOverlap,
       "the generated code of process {} has no names: too many of its entries overlap");
+  add(kRecordingLeftOut, "left out: {}");
+  add(kRecordingBrokeOff, "only its start counts: {}");
   add(kStacksLackGuestFile,
       "{:.1f}% of the stacks end in a guest's file that was not found; pass --guestroot VM=DIR");
   add(kStacksLeaveExcerpt,

@@ -1,8 +1,20 @@
 #include "kvmprof/resolve/store/dso.h"
 
+#include "kvmprof/perfdata/format/perf_names.h"
 #include "kvmprof/resolve/store/binary_sections.h"
+#include "kvmprof/symbols/elf/elf_file.h"
 
 namespace kvmprof::resolve {
+namespace {
+
+// Whether the whole file could name more than its excerpt, which lists the sections that it lacks.
+// One that was made without section headers lists no .rodata.
+bool may_have_more_symbols(const symbols::ElfFile& excerpt) {
+  return !excerpt.section(".rodata") || excerpt.section(".symtab") ||
+         excerpt.section(".gnu_debugdata") || excerpt.section(".gopclntab");
+}
+
+}  // namespace
 
 Dso::Dso(Description description, std::function<Contents()> load, CodeSearch search)
     : description_(std::move(description)),
@@ -25,6 +37,23 @@ Dso::Dso(Description description, std::function<Contents()> load, CodeSearch sea
         const unwind::SectionCopy frames = program.section(".eh_frame");
         return symbols::FunctionBounds(ByteReader(frames.bytes), frames.address, program.word_size);
       }) {}
+
+Dso::Coverage Dso::coverage() const {
+  if (description_.remains) return description_.remains->coverage;
+  if (kind() != Kind::File) return symbols() ? Coverage::Full : Coverage::None;
+  const symbols::Binary* const file = binary();
+  if (!file || !file->program()) return Coverage::None;
+  if (file->has_all_symbols()) return Coverage::Full;
+  return file->is_excerpt() && may_have_more_symbols(*file->program()) ? Coverage::Excerpt
+                                                                       : Coverage::Stripped;
+}
+
+std::string_view Dso::stable_name() const {
+  if (kind() == Kind::Jit) return perfdata::kJitName;
+  const bool in_guest = description_.machine != MachineId::Host;
+  if (kind() == Kind::Kernel && in_guest) return perfdata::kGuestKernelName;
+  return *description_.short_name;
+}
 
 const symbols::SymbolTable* Dso::symbols() const {
   const Contents& contents = contents_.get();

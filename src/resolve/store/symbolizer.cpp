@@ -74,6 +74,12 @@ Site Symbolizer::resolve_unnamed(const Frame& frame) {
 
 std::vector<InlineFrame> Symbolizer::levels(FrameId frame, Lines lines) {
   using Inlining = NamingSettings::Inlining;
+  if (const std::span<const InlineFrame> given = given_levels(frame); !given.empty()) {
+    std::vector<InlineFrame> levels(given.begin(), given.end());
+    if (lines == Lines::Read) return levels;
+    for (InlineFrame& level : levels) level = {level.function};
+    return levels;
+  }
   const Frame& sampled = stacks_.frames[frame];
   const bool expands =
       settings_.inlining == Inlining::InAllFrames ||
@@ -98,6 +104,8 @@ std::vector<InlineFrame> Symbolizer::levels(FrameId frame, Lines lines) {
 }
 
 InlineFrame Symbolizer::own_level(FrameId frame, Lines lines) {
+  if (const auto given = given_levels(frame); lines == Lines::Read && !given.empty())
+    return {given.back().function, given.front().file, given.front().line};
   const auto code = lines == Lines::Read ? find_code(stacks_.frames[frame]) : std::nullopt;
   return level(site(frame).function,
                code ? code->binary->source_line(code->address) : symbols::SourceLine());
@@ -107,6 +115,22 @@ InlineFrame Symbolizer::level(FunctionId function, symbols::SourceLine source) {
   if (source.file.empty()) return {function};
   const std::string_view file = settings_.full_source_paths ? source.file : base_name(source.file);
   return {function, files_.intern(printable(file)), source.line};
+}
+
+void Symbolizer::give_names(FrameId frame, uint64_t offset, std::span<const InlineFrame> levels) {
+  sites_.resize(stacks_.frames.size());
+  given_ranges_.resize(stacks_.frames.size());
+  sites_[index_of(frame)] = {levels.back().function, static_cast<uint32_t>(std::min<uint64_t>(
+                                                         offset, KnownSite::kUnknown - 1))};
+  const auto start = static_cast<uint32_t>(given_levels_.size());
+  given_levels_.insert(given_levels_.end(), levels.begin(), levels.end());
+  given_ranges_[index_of(frame)] = {start, static_cast<uint32_t>(given_levels_.size())};
+}
+
+std::span<const InlineFrame> Symbolizer::given_levels(FrameId frame) const {
+  if (index_of(frame) >= given_ranges_.size()) return {};
+  const Range<uint32_t> range = given_ranges_[index_of(frame)];
+  return std::span(given_levels_).subspan(range.start, range.size());
 }
 
 std::string_view Symbolizer::name(FunctionId id) {

@@ -110,6 +110,17 @@ void VmLives::import(const RecordedVm& vm, const VmLives& other) {
   (lives_[vm.rank()] = other.lives_.at(vm.rank())).ended_in_earlier_epoch = true;
 }
 
+RecordedVm& VmLives::add(RecordedVm vm) {
+  vm.id = MachineId{++last_id_};
+  const RecordedVm::Rank rank = vm.rank();
+  return *(lives_[rank] = {std::make_shared<RecordedVm>(std::move(vm)), true}).vm;
+}
+
+void VmLives::copy_vcpu_threads(const VmLives& other) {
+  vcpu_threads_.clear();
+  for (const auto& [tid, vm] : other.vcpu_threads_) vcpu_threads_[tid] = nullptr;
+}
+
 VmLives::Life& VmLives::life_of(int32_t pid) {
   const auto [present, is_new] = present_.try_emplace(pid, MachineId{last_id_ + 1});
   Life& life = lives_[*present];

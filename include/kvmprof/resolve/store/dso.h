@@ -35,6 +35,20 @@ class Dso : public std::enable_shared_from_this<Dso> {
     InVain,       // the recording has nothing by which a file could be taken for it
   };
 
+  // How much was found that could name its code.
+  enum class Coverage : uint8_t {
+    None,
+    Excerpt,  // of a guest's file that has more symbols
+    Stripped,
+    Full,
+  };
+
+  // What a MergedStore keeps of a Dso's contents, once its frames have their names.
+  struct Remains {
+    Coverage coverage = Coverage::None;
+    std::string scope;  // what an unnamed address means something in, besides the build id
+  };
+
   // Equal names are one object, as with Name.
   using SharedName = std::shared_ptr<const std::string>;
 
@@ -49,6 +63,7 @@ class Dso : public std::enable_shared_from_this<Dso> {
     Sought sought = Sought::OnHost;
     std::shared_ptr<NoteGate> notes;  // only when samples are filtered
     bool needs_no_file = false;       // generated code whose names, if any, are in the recording
+    std::optional<Remains> remains;   // then there are no contents
   };
 
   struct Contents {
@@ -82,6 +97,9 @@ class Dso : public std::enable_shared_from_this<Dso> {
   const symbols::Binary* binary() const { return contents_.get().binary.get(); }
   // False when only an excerpt or a debug file was found.
   bool has_whole_file() const { return binary() && binary()->program() && !binary()->is_excerpt(); }
+  Coverage coverage() const;
+  // The short name without the pid in "[guest.kernel.kallsyms.PID]" and "[JIT] tid PID".
+  std::string_view stable_name() const;
 
   // Reads the symbols, so that several threads can share out the work ahead of the look-ups.
   const symbols::SymbolTable* symbols() const;

@@ -26,9 +26,10 @@ struct Frame {
   uint64_t dso_offset = 0;  // without a Dso, the address
   perfdata::CpuMode mode = perfdata::CpuMode::Unknown;
   FrameRole role = FrameRole::Executing;
+  uint32_t serial = 0;  // in a MergedStore, where one address may have had several names
 
   bool operator==(const Frame&) const = default;
-  uint64_t hash() const { return hash_of(dso, dso_offset); }
+  uint64_t hash() const { return hash_of(dso, dso_offset + serial); }
 };
 
 // A stack is its innermost frame and the stack of its caller, which always has a lower id.

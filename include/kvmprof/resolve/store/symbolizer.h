@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kvmprof/base/address.h"
 #include "kvmprof/base/os/workers.h"
 #include "kvmprof/resolve/store/stacks.h"
 #include "kvmprof/symbols/find/binary.h"
@@ -24,6 +25,7 @@ struct Function {
   perfdata::CpuMode mode = perfdata::CpuMode::Unknown;
   bool inlined = false;  // then `start` is that of the function which it became part of
   bool grouped = false;  // it has no symbol, but known bounds, and goes by its file and its start
+  uint32_t build = 0;    // in a MergedStore, keeps the unnamed addresses of two builds apart
 
   bool has_label() const { return grouped || !symbol.empty(); }
   bool operator==(const Function&) const = default;
@@ -77,6 +79,10 @@ class Symbolizer {
   std::string shown_name(std::string_view symbol, bool in_kernel) const;
   InlineFrame level(FunctionId function, symbols::SourceLine source);
 
+  // For frames that were named elsewhere. The texts must outlast the symbolizer.
+  FunctionId add_function(const Function& function) { return functions_.intern(function); }
+  void give_names(FrameId frame, uint64_t offset, std::span<const InlineFrame> levels);
+
  private:
   // Half the size of a Site. A site whose offset does not fit is resolved anew each time.
   struct KnownSite {
@@ -88,6 +94,7 @@ class Symbolizer {
 
   Site resolve(const Frame& frame);
   Site resolve_unnamed(const Frame& frame);
+  std::span<const InlineFrame> given_levels(FrameId frame) const;
 
   const Stacks& stacks_;
   NamingSettings settings_;
@@ -97,6 +104,8 @@ class Symbolizer {
   std::vector<KnownSite> sites_;  // by frame
   std::vector<Name> names_;       // by function; none until asked for
   std::deque<std::string> name_storage_;
+  std::vector<Range<uint32_t>> given_ranges_;  // by frame, in given_levels_
+  std::vector<InlineFrame> given_levels_;
 };
 
 }  // namespace kvmprof::resolve

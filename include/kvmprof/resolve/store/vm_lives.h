@@ -67,6 +67,11 @@ class VmLives {
   bool holds(const RecordedVm::Rank& vm) const { return lives_.contains(vm); }
   void import(const RecordedVm& vm, const VmLives& other);
 
+  // For a MergedStore, to which no record is applied. The VM gets an id of its own.
+  RecordedVm& add(RecordedVm vm);
+  // From now on runs_vcpu() answers as that of `other` does now.
+  void copy_vcpu_threads(const VmLives& other);
+
  private:
   struct Life {
     std::shared_ptr<RecordedVm> vm;
