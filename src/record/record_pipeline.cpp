@@ -154,8 +154,8 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
 }
 
 void RecordPipeline::synthesize_what_runs() {
-  sink_.write_extension(
-      perfdata::RecordingTraits{.looks_into_guests = !settings_.targets.vms.empty()});
+  sink_.write_extension(perfdata::RecordingTraits{
+      .looks_into_guests = !settings_.targets.vms.empty(), .labels = settings_.labels});
   for (const kvm::Vm& vm : targets_.vms) vms_.add(vm, false);
   // Among many VMs, the first samples tell which should go first.
   if (targets_.vms.size() <= WatchedVms::kFew) vms_.start_probes();

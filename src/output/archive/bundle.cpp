@@ -101,6 +101,8 @@ class BundleReader {
 
 }  // namespace
 
+bool is_bundle(int fd) { return starts_as_zstd(fd) && BundleReader(fd, "").is_bundle(); }
+
 std::unique_ptr<perfdata::RecordSource> open_recording_or_bundle(
     const std::string& path, symbols::SearchPaths* paths, Diagnostics& diagnostics,
     const perfdata::ReadSettings& settings) {

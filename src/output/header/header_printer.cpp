@@ -80,6 +80,7 @@ class HeaderPrinter {
       }
       ++bit;
     }
+    for (const auto& [key, value] : metadata_.labels) line("label : {}={}", key, value);
     if (file.pipe_format) return;
     line("missing features: {}", missing);
     out_.put("# ========\n#\n");

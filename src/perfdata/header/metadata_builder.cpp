@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kvmprof/perfdata/format/event_index.h"
+#include "kvmprof/perfdata/header/recording_labels.h"
 #include "kvmprof/perfdata/tracepoints/tracepoints.h"
 
 #include "header/feature_codec.h"
@@ -31,6 +32,15 @@ bool MetadataBuilder::add_feature(uint64_t bit, ByteReader section) {
     return decoded;
   }
   return true;
+}
+
+void MetadataBuilder::set_traits(RecordingTraits traits) {
+  metadata_.labels.clear();
+  bool are_whole = true;
+  for (RecordingLabel& label : std::exchange(traits.labels, {}))
+    are_whole &= try_add_label(metadata_.labels, std::move(label)).empty();
+  if (!are_whole) count_lost_feature();
+  metadata_.traits = std::move(traits);
 }
 
 bool MetadataBuilder::add_record(const Record& record) {

@@ -19,6 +19,8 @@ class MetadataBuilder {
   // Of a feature that comes twice, the first counts. False for a damaged one.
   bool add_feature(uint64_t bit, ByteReader section);
   void count_lost_feature() { ++lost_features_; }
+  // Labels that break the rules count as a damaged feature.
+  void set_traits(RecordingTraits traits);
   // Takes what it needs from any record that a tool made. False for a damaged one.
   bool add_record(const Record& record);
 

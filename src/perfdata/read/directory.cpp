@@ -56,7 +56,10 @@ Input open_input(const std::string& path) {
   }
   if (!is_directory(path)) return {open_for_reading(path), printable(path)};
   if (!path_exists(path + "/data")) {
-    fail("{} is a folder, but no recording: it has no file called data", printable(path));
+    fail(
+        "{} is a folder, but no recording: it has no file called data; name one of its files, "
+        "since only report, export, diff and exits report read several",
+        printable(path));
   }
   return open_directory_member(path + "/data");
 }

@@ -156,8 +156,8 @@ class Reader final : public RecordSource {
       const std::optional<Record> record = stream_->next();
       if (!record) break;
       accept(*record);
-      if (const auto traits = decode_traits(*record, metadata().order))
-        builder_.metadata().traits = traits;
+      if (auto traits = decode_traits(*record, metadata().order))
+        builder_.set_traits(std::move(*traits));
       if (ends_preamble(record->type)) break;
     }
     index_ = router_.index();

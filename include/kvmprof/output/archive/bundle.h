@@ -15,6 +15,9 @@ namespace kvmprof::output {
 inline constexpr std::string_view kBundledRecording = "perf.data";
 inline constexpr std::string_view kBundledCache = ".debug/";
 
+// Reads from the file's position, which must be its start.
+bool is_bundle(int fd);
+
 // As perfdata::open_recording(), but `path` may be a bundle. Its other files then join `paths`,
 // unless that is null.
 std::unique_ptr<perfdata::RecordSource> open_recording_or_bundle(

@@ -9,6 +9,7 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/kvm/discover/vm.h"
+#include "kvmprof/perfdata/header/recording_labels.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -147,6 +148,20 @@ void declare_ring_size(Options& options, events::SamplingSettings& sampling) {
                 });
 }
 
+void declare_labels(Options& options, std::vector<perfdata::RecordingLabel>& labels) {
+  options.value("--label", "KEY=VALUE", "mark the recording, to tell it from others when merged",
+                [&](std::string_view text) {
+                  if (text.find('=') == std::string_view::npos)
+                    fail_usage("expected KEY=VALUE, such as rack=r12, not '{}'", printable(text));
+                  const std::string key(trim(take_until(text, '=')));
+                  const std::string objection =
+                      perfdata::try_add_label(labels, {key, std::string(trim(text))});
+                  if (!objection.empty()) fail_usage("{}", objection);
+                });
+  options.repeatable();
+  options.yield_abbreviations();
+}
+
 void declare_output(Options& options, record::RecordSettings& settings, bool& quiet) {
   options.value("-o,--output", kFileValue, "where to write; '-' is standard output",
                 settings.output);
@@ -161,6 +176,7 @@ void declare_output(Options& options, record::RecordSettings& settings, bool& qu
       Options::Value::Attached);
   options.flag("-N,--no-buildid-cache", "copy nothing to the build-id cache",
                [&](bool on) { settings.fill_cache = !on; });
+  declare_labels(options, settings.labels);
   options.flag("-q,--quiet", "print nothing but errors", quiet);
 }
 

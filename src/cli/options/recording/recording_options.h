@@ -18,6 +18,8 @@ void declare_control(Options& options, std::optional<events::ControlEnds>& ends)
 std::chrono::milliseconds delay_value(std::string_view text);
 // For the commands that write a file.
 void declare_output(Options& options, record::RecordSettings& settings, bool& quiet);
+// A part of declare_output(), for a command that writes no file of its own.
+void declare_labels(Options& options, std::vector<perfdata::RecordingLabel>& labels);
 // Refuses options that contradict each other, and adds what the words before the command say.
 void complete_recording(record::RecordSettings& settings, const Context& context);
 
