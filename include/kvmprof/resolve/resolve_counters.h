@@ -57,5 +57,7 @@ inline constexpr Counter<uint64_t> kJitNamesOverlap{"jit_names_overlap"};  // th
 // Of several recordings.
 inline constexpr Counter<std::string> kRecordingLeftOut{"recording_left_out"};  // the error
 inline constexpr Counter<std::string> kRecordingBrokeOff{"recording_broke_off"};
+// How many, and the first that had the note.
+inline constexpr Counter<uint64_t, std::string> kMoreRecordingsAlike{"more_recordings_alike"};
 
 }  // namespace kvmprof::resolve

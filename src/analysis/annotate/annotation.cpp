@@ -127,6 +127,10 @@ Annotation Annotator::annotate(const SampledFunction& sampled) {
                         .total = sampled.total,
                         .percent_type = settings_.percent_type,
                         .whole = settings_.percent_type.global ? sampled.of_event : sampled.total};
+  if (sampled.dso && sampled.dso->description().remains) {
+    annotation.why_no_code = "several recordings are merged by name; annotate just one of them";
+    return annotation;
+  }
   resolve::Symbolizer& symbolizer = store_.symbolizer();
   const bool named = !symbolizer.function(sampled.function).symbol.empty();
   const auto hit = named && sampled.dso ? sampled.dso->symbol_at(sampled.dso_offset) : std::nullopt;

@@ -32,7 +32,8 @@ class FlameTimeline::SlicedSamples {
     }
   };
 
-  SlicedSamples(SampleSelection& samples, const StackLevels& levels) : level_keys_(levels) {
+  SlicedSamples(SampleSelection& samples, const StackLevels& levels)
+      : level_keys_(levels), is_in_order_(samples.is_in_time_order()) {
     samples.for_each([this](const resolve::ResolvedSample& sample) { add(sample); });
   }
 
@@ -57,17 +58,21 @@ class FlameTimeline::SlicedSamples {
     uint64_t hash() const { return hash_of(uint64_t{source} << 16 | slice); }
   };
 
-  // Samples come in time order. One that has no time, or is late, counts for the present slice.
+  // A sample that has no time counts for the present slice, as does a late one of a single
+  // recording.
   void add(const resolve::ResolvedSample& sample) {
     const uint64_t time = sample.fields.time;
     if (start_ == 0) start_ = time;
+    const bool has_own_slice = !is_in_order_ && time != 0;
+    if (has_own_slice && time < start_) start_by(time);
     const uint64_t elapsed = std::max(time, start_) - start_;
     while (elapsed / length_ >= kMostSlices) double_slices();
-    last_ = std::max(last_, static_cast<uint16_t>(elapsed / length_));
+    const auto slice = static_cast<uint16_t>(elapsed / length_);
+    last_ = std::max(last_, slice);
     const Source source{
         sample.task.vm, sample.task.comm,          sample.frame,
         sample.stack,   level_keys_.id_of(sample), static_cast<uint16_t>(sample.event)};
-    count({sources_.intern(source), last_}, {sample.period, 1});
+    count({sources_.intern(source), has_own_slice ? slice : last_}, {sample.period, 1});
   }
 
   void count(Key key, const Counts& counts) {
@@ -76,16 +81,29 @@ class FlameTimeline::SlicedSamples {
     counts_[index] += counts;
   }
 
+  void start_by(uint64_t time) {
+    const auto missing = [&] { return ((start_ - time - 1) / length_) + 1; };
+    while (missing() >= uint64_t{kMostSlices} - last_) double_slices();
+    const uint64_t added = missing();
+    renumber_slices([&](uint64_t slice) { return slice + added; });
+    start_ -= std::min(start_ - 1, added * length_);
+  }
+
   void double_slices() {
+    renumber_slices([](uint64_t slice) { return slice / 2; });
+    length_ *= 2;
+  }
+
+  void renumber_slices(const auto& number) {
     const Interner<Key, size_t> keys = std::exchange(keys_, {});
     const std::vector<Counts> counts = std::exchange(counts_, {});
     for (size_t index = 0; index < counts.size(); ++index)
-      count({keys[index].source, static_cast<uint16_t>(keys[index].slice / 2)}, counts[index]);
-    length_ *= 2;
-    last_ /= 2;
+      count({keys[index].source, static_cast<uint16_t>(number(keys[index].slice))}, counts[index]);
+    last_ = static_cast<uint16_t>(number(last_));
   }
 
   LevelKeys level_keys_;
+  bool is_in_order_;
   Interner<Source, uint32_t> sources_;
   Interner<Key, size_t> keys_;
   std::vector<Counts> counts_;  // by key

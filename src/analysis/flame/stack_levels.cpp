@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "table/origin_keys.h"
+
 namespace kvmprof::analysis {
 
 ChoiceNames stack_level_names() {
@@ -16,8 +18,9 @@ StackLevels parse_stack_levels(std::string_view text) {
   const ChoiceNames names = stack_level_names();
   StackLevels levels;
   for (const std::string_view name : split(text, ',')) {
-    if (std::ranges::count(names, name) == 0) refuse_choice(name, names);
-    const Dimension* const level = &choose(dimensions::all(), name);
+    const Dimension* level = dimension_of_label(name);
+    if (!level && std::ranges::count(names, name) == 0) refuse_choice(name, names);
+    if (!level) level = &choose(dimensions::all(), name);
     if (std::ranges::count(levels, level) == 0) levels.push_back(level);
   }
   return levels;
@@ -36,7 +39,7 @@ StackLevels levels_above_tower(StackLevels levels) {
 SampleKeyId LevelKeys::id_of(const resolve::ResolvedSample& sample) {
   if (levels_.empty()) return {};
   SampleKey key;
-  for (const Dimension* const level : levels_) key[*level] = level->extract(sample, {});
+  for (const Dimension* const level : levels_) key[*level] = level->id_of(sample, {});
   return keys_.intern(key);
 }
 

@@ -123,7 +123,7 @@ Name Profile::remark(resolve::FrameId frame) const {
 SampleKeyId Profile::key_of(const resolve::ResolvedSample& sample, const Particulars* particulars) {
   bool changed = false;
   for (const Dimension* const dimension : extracted_) {
-    const uint64_t id = dimension->extract(sample, settings_);
+    const uint64_t id = dimension->id_of(sample, settings_);
     changed |= std::exchange(last_key_[*dimension], id) != id;
   }
   for (size_t index = 0; particulars && index < settings_.keys.size(); ++index) {

@@ -4,10 +4,12 @@
 #include "kvmprof/analysis/samples/mode_labels.h"
 #include "kvmprof/analysis/table/histogram.h"
 #include "kvmprof/resolve/guest_state.h"
+#include "kvmprof/resolve/merge/origins.h"
 #include "kvmprof/resolve/store/dso.h"
 
 #include "details/rare_keys.h"
 #include "samples/stable_names.h"
+#include "table/origin_keys.h"
 
 namespace kvmprof::analysis {
 namespace {
@@ -25,6 +27,13 @@ uint64_t task_number(const ResolvedSample& sample, const ProfileSettings&) {
 template <int32_t perfdata::SampleId::* Number>
 uint64_t sample_number(const ResolvedSample& sample, const ProfileSettings&) {
   return SampleKey::id_of(sample.fields.*Number);
+}
+
+// Equal ids of two hosts are different threads. SampleKey::number() takes the low half.
+template <int32_t perfdata::SampleId::* Number>
+uint64_t thread_number(const ResolvedSample& sample, const ProfileSettings& settings) {
+  const uint64_t host = sample.task.origin ? sample.task.origin->host_number : 0;
+  return host << 32 | sample_number<Number>(sample, settings);
 }
 
 Rank rank_of(int32_t number) { return {static_cast<uint64_t>(int64_t{number} - INT32_MIN), {}}; }
@@ -159,7 +168,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
 
     {.name = "pid",  // which in perf is the thread
      .heading = "    Pid:Command",
-     .extract = sample_number<&perfdata::SampleId::tid>,
+     .extract = thread_number<&perfdata::SampleId::tid>,
      .shows_comm = true,
      .names_thread = true,
      .ranks = {by_number},
@@ -233,7 +242,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
 
     {.name = "tid",
      .heading = "    Tid:Command",
-     .extract = sample_number<&perfdata::SampleId::tid>,
+     .extract = thread_number<&perfdata::SampleId::tid>,
      .shows_comm = true,
      .names_thread = true,
      .ranks = {by_number},
@@ -242,7 +251,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
 
     {.name = "tgid",
      .heading = "   Tgid:Command",
-     .extract = sample_number<&perfdata::SampleId::pid>,
+     .extract = thread_number<&perfdata::SampleId::pid>,
      .shows_comm = true,
      .ranks = {by_number},
      .print = print_thread,
@@ -362,9 +371,15 @@ constinit const Dimension& kGuestState = dimension_named("guest_state");
 
 std::span<const std::span<const Dimension>> tables() {
   static const std::array kTables = {std::span<const Dimension>(kDimensions), detail_dimensions(),
-                                     branch_dimensions(), access_dimensions()};
+                                     branch_dimensions(), access_dimensions(), origin_dimensions()};
   return kTables;
 }
 }  // namespace dimensions
+
+bool needs_single_recording(const Dimension& dimension) {
+  const std::array rare = {detail_dimensions(), branch_dimensions(), access_dimensions()};
+  return std::ranges::any_of(std::views::join(rare),
+                             [&](const Dimension& row) { return &row == &dimension; });
+}
 
 }  // namespace kvmprof::analysis

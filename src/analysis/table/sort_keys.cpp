@@ -7,6 +7,8 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
+#include "table/origin_keys.h"
+
 namespace kvmprof::analysis {
 namespace {
 
@@ -27,6 +29,7 @@ consteval const Metric& metric_named(std::string_view name) {
 
 // A whole name wins, and then the first that starts so.
 std::optional<SortKey> find_key(std::string_view text) {
+  if (const Dimension* const label = dimension_of_label(text)) return *label;
   for (const size_t length : {std::string_view::npos, text.size()}) {
     std::optional<SortKey> yielding;
     for (const Dimension& dimension : dimensions::all()) {

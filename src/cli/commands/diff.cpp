@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <climits>
+#include <ranges>
 
 #include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/dump/raw_dump.h"
 #include "kvmprof/output/report/block_printer.h"
@@ -10,7 +12,7 @@
 #include "kvmprof/output/report/report_printer.h"
 
 #include "commands.h"
-#include "options/reading/reading_options.h"
+#include "options/reading/input_samples.h"
 #include "options/reading/stream_options.h"
 #include "wording/wording.h"
 
@@ -47,11 +49,25 @@ void check_count(std::string_view what, size_t count, size_t sides) {
              what, sides);
 }
 
+// In "A... vs B..." a side has several files. A file of that name is a side like any other.
+std::vector<Arguments> sides_of(const Arguments& operands) {
+  constexpr const char* kSeparator = "vs";
+  const bool has_groups = std::ranges::count(operands, kSeparator) > 0 && !path_exists(kSeparator);
+  std::vector<Arguments> sides(has_groups ? 1 : 0);
+  for (const std::string& operand : operands) {
+    if (!has_groups || operand == kSeparator) sides.emplace_back();
+    if (!has_groups || operand != kSeparator) sides.back().push_back(operand);
+  }
+  if (std::ranges::any_of(sides, &Arguments::empty))
+    fail_usage("'vs' needs recordings on each side, as in: diff old/*.data vs new/*.data");
+  return sides;
+}
+
 // Keeps other machines' samples out of the totals too. One of several VMs may be missing, not all.
-void read_vms(resolve::SampleResolver& resolver, const ReadingOptions& reading,
+void read_vms(resolve::SampleStream& samples, const ReadingOptions& reading,
               analysis::Profile& profile, std::optional<analysis::BlockCycles>& blocks,
               Diagnostics& diagnostics) {
-  const analysis::Filter vms({.vms = reading.filter.vms}, resolver.store());
+  const analysis::Filter vms({.vms = reading.filter.vms}, samples.store());
   bool has_samples = false;
   const auto take = [&](const resolve::ResolvedSample& sample) {
     if (!vms.selects_task(sample.fields, sample.task)) return;
@@ -60,7 +76,7 @@ void read_vms(resolve::SampleResolver& resolver, const ReadingOptions& reading,
     if (blocks) blocks->on_sample(sample);
   };
   resolve::SampleVisitor sink(take, profile.focus());
-  resolver.run(sink);
+  samples.run(sink);
 
   std::vector<Diagnostic> unknown;
   Diagnostics collector([&](const Diagnostic& told) { unknown.push_back(told); });
@@ -93,6 +109,12 @@ class DiffCommand : public Command {
                     times_.clear();
                     for (const std::string_view span : split(text, ':')) times_.emplace_back(span);
                   });
+    options.value("--label", "KEY=VALUE",
+                  "only the recordings with this label; give it once, or once for each side",
+                  [this](std::string_view text) { labels_.emplace_back().add_label(text); });
+    options.repeatable();
+    options.yield_abbreviations();
+    hosts_.declare_hosts(options);
     reading_.declare_for_any_file(options, "-C,--comms", "--cpu");
     options.flag("-v,--verbose", "list the recordings, and show and match whole paths", verbose_);
     options.yield_abbreviations();
@@ -100,25 +122,30 @@ class DiffCommand : public Command {
   }
 
   int run(const Arguments& operands, Context& context) override {
-    const Arguments paths = paths_of(operands, context);
+    const std::vector<Arguments> paths = paths_of(operands, context);
     check(paths);
     if (context.kvm && context.kvm->names_file &&
-        std::ranges::count(paths, context.default_file) == 0) {
+        std::ranges::count(std::views::join(paths), context.default_file) == 0) {
       context.messages.note("'{}' is ignored, since diff takes its files as operands",
                             context.default_file);
     }
-    reading_.input = paths.front();
+    reading_.input = paths.front().front();
     reading_.complete(context);
     dump_.prepare(reading_, context);
     reading_.resolver.stacks = analysis::has(layout_.keys, analysis::dimensions::kParent);
 
     std::vector<analysis::ComparedProfile> profiles;
     for (size_t side = 0; side < paths.size(); ++side) {
-      ReadingOptions reading = reading_of(side, paths[side]);
+      InputConditions conditions = value_for(side, labels_);
+      conditions.hosts = hosts_.hosts;
+      const ChosenInputs inputs(paths[side], conditions, context.messages);
+      inputs.refuse_if(dump_.wanted, "-D");
+      inputs.refuse_if(compares_blocks(), "-c cycles");
+      ReadingOptions reading = reading_of(side, inputs.name());
       // The first of `kvm diff`'s own two files has nothing but the host's samples.
-      reading.filter.host |= side == 0 && operands.empty() && vms_.size() <= 1;
-      profiles.push_back(read_side(reading, label_of(side, paths[side]), context));
-      if (verbose_ || paths.size() > 2 || vms_.size() > 1)
+      reading.filter.host |= side == 0 && operands.empty() && sides_by_options() <= 1;
+      profiles.push_back(read_side(inputs, reading, label_of(side, inputs.name()), context));
+      if (verbose_ || paths.size() > 2 || sides_by_options() > 1)
         layout_.legend.push_back(profiles.back().label);
     }
     ksyms::note_unused(ksyms::unused_by_all(unused_files_), context.diagnostics);
@@ -168,19 +195,23 @@ class DiffCommand : public Command {
                   parse_into(layout_.separator, separator_value));
   }
 
-  Arguments paths_of(const Arguments& operands, const Context& context) const {
-    if (operands.size() > 1) return operands;
-    if (vms_.size() > 1) {
-      Arguments paths(vms_.size(), operands.empty() ? context.default_file : operands.front());
-      return paths;
+  size_t sides_by_options() const { return std::max(vms_.size(), labels_.size()); }
+
+  // By side.
+  std::vector<Arguments> paths_of(const Arguments& operands, const Context& context) const {
+    if (operands.size() > 1) return sides_of(operands);
+    if (sides_by_options() > 1) {
+      const std::string& path = operands.empty() ? context.default_file : operands.front();
+      return sides_of(Arguments(sides_by_options(), path));
     }
-    if (!operands.empty()) return {"perf.data.old", operands.front()};
-    if (context.kvm && context.kvm->guest) return {"perf.data.host", "perf.data.guest"};
-    return {"perf.data.old", "perf.data"};
+    if (!operands.empty()) return sides_of({"perf.data.old", operands.front()});
+    if (context.kvm && context.kvm->guest) return sides_of({"perf.data.host", "perf.data.guest"});
+    return sides_of({"perf.data.old", "perf.data"});
   }
 
-  void check(const Arguments& paths) const {
+  void check(const std::vector<Arguments>& paths) const {
     check_count("--vm options", vms_.size(), paths.size());
+    check_count("--label options", labels_.size(), paths.size());
     check_count("spans in --time", times_.size(), paths.size());
     if (settings_.leading_side >= paths.size()) {
       fail_usage("-o: '{}' is not the number of a file, from 0 to {}", settings_.leading_side,
@@ -191,11 +222,15 @@ class DiffCommand : public Command {
     if (compares_blocks() && (paths.size() != 2 || layout_.keys != functions ||
                               !layout_.separator.empty() || layout_.periods || layout_.formulas))
       fail_usage("-c cycles compares two files by dso,symbol, and takes none of -t, -p and -F");
-    if (std::ranges::count(paths, "-") > 1) fail_usage("standard input can be read only once");
+    if (std::ranges::count(std::views::join(paths), "-") > 1)
+      fail_usage("standard input can be read only once");
   }
 
   std::string label_of(size_t side, const std::string& path) const {
-    return vms_.size() > 1 ? fmt::format("{} (VM {})", path, listed(vms_[side])) : path;
+    std::string label = path;
+    if (vms_.size() > 1) label += fmt::format(" (VM {})", listed(vms_[side]));
+    if (labels_.size() > 1) label += fmt::format(" ({})", labels_[side].text());
+    return label;
   }
 
   ReadingOptions reading_of(size_t side, const std::string& path) const {
@@ -209,21 +244,21 @@ class DiffCommand : public Command {
     return reading;
   }
 
-  analysis::ComparedProfile read_side(const ReadingOptions& reading, const std::string& label,
-                                      Context& context) {
+  analysis::ComparedProfile read_side(const ChosenInputs& inputs, const ReadingOptions& reading,
+                                      const std::string& label, Context& context) {
     Diagnostics diagnostics(context.diagnostics, label);
-    resolve::SampleResolver resolver = reading.open(diagnostics);
-    resolve::SymbolStore& store = resolver.store();
+    InputSamples samples(inputs, reading, {.keys = layout_.keys}, diagnostics, context.messages);
+    resolve::SymbolStore& store = samples.store();
     output::RawDump dump(store, output::RawDump::Wording::Report, dump_.keeps_file_order,
                          context.out);
-    if (dump_.wanted) resolver.set_onlooker(dump);
+    if (dump_.wanted) samples.resolver().set_onlooker(dump);
     analysis::Filter filter(reading.filter, store);
     analysis::Profile profile({.keys = layout_.keys}, filter, store.metadata().events.size());
     std::optional<analysis::BlockCycles> blocks;
     if (compares_blocks()) blocks.emplace(filter);
-    read_vms(resolver, reading, profile, blocks, diagnostics);
+    read_vms(samples, reading, profile, blocks, diagnostics);
     if (blocks) blocks_.push_back(blocks->tables());
-    unused_files_.push_back(resolver.unused_guest_files());
+    unused_files_.push_back(samples.unused_guest_files());
 
     analysis::ComparedProfile side{label, name_tables(profile, filter, store)};
     if (std::ranges::all_of(side.tables, [](const auto& table) { return table.periods.empty(); })) {
@@ -263,6 +298,8 @@ class DiffCommand : public Command {
   bool relative_ = false;
   bool verbose_ = false;
   std::vector<VmSelectors> vms_;
+  std::vector<InputConditions> labels_;
+  InputConditions hosts_;
   std::vector<analysis::TimeRanges> times_;
   std::vector<ksyms::UnusedGuestFiles> unused_files_;      // by side
   std::vector<std::vector<analysis::BlockTable>> blocks_;  // by side and event
@@ -277,6 +314,8 @@ const CommandInfo kDiffCommand = {
     .examples =
         "kvmprof diff\n"
         "kvmprof diff -c ratio before.data after.data\n"
+        "kvmprof diff monday/*.data vs tuesday/*.data\n"
+        "kvmprof diff --label role=stable --label role=canary recordings/\n"
         "kvmprof diff --vm web1 --vm web2 perf.data",
     .paged = true,
     .colored = true,

@@ -8,7 +8,7 @@
 
 #include "commands.h"
 #include "options/common_options.h"
-#include "options/reading/reading_options.h"
+#include "options/reading/input_samples.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -22,6 +22,7 @@ struct ExportFormat {
   void (*draw)(const analysis::FlameTimeline& timeline, std::string_view title,
                output::ExportFile& out);
   bool knows_threads = false;  // otherwise only a frame's name can tell them apart
+  bool has_lines = false;
 };
 
 // Of rows with the same name, the first serves a file with any other ending.
@@ -29,7 +30,7 @@ constexpr std::array kFormats = {
     ExportFormat{"flamegraph", ".html", nullptr, output::write_flame_html},
     ExportFormat{"flamegraph", ".svg", nullptr, output::write_flame_svg},
     ExportFormat{"folded", ".folded", output::write_folded},
-    ExportFormat{"pprof", ".pb.gz", output::write_pprof, nullptr, true},
+    ExportFormat{"pprof", ".pb.gz", output::write_pprof, nullptr, true, true},
     ExportFormat{"firefox", ".json", output::write_firefox, nullptr, true},
     ExportFormat{"firefox", ".json.gz", output::write_firefox, nullptr, true},
 };
@@ -57,9 +58,11 @@ const ExportFormat& choose_format(std::string_view name, std::string_view path) 
 }
 
 // Without folders, as pictures get passed around.
-std::string title_of(const std::string& path) {
-  return path == "-" ? "standard input"
-                     : printable(std::filesystem::path(path).filename().string());
+std::string title_of(const ChosenInputs& inputs) {
+  std::string_view name = inputs.name();
+  if (inputs.are_several()) consume_suffix(name, "/");
+  return name == "-" ? "standard input"
+                     : printable(std::filesystem::path(name).filename().string());
 }
 
 void note_gaps(const analysis::SampleSelection& samples, std::string_view name,
@@ -84,7 +87,7 @@ class ExportCommand : public Command {
                   [this](auto name) { events_.emplace_back(name); });
     options.repeatable();
     options.value("--base", kFileValue,
-                  "colour a flame graph by its difference from this recording", base_);
+                  "colour a flame graph by its difference from this recording or folder", base_);
     options.words("--levels", "KEYS", "put these keys between the VM and the command: {}",
                   analysis::stack_level_names(), parse_into(levels_, analysis::parse_stack_levels));
     options.yield_abbreviations();
@@ -92,24 +95,36 @@ class ExportCommand : public Command {
                  wall_clock_);
     options.yield_abbreviations();
     reading_.declare(options);
+    conditions_.declare_labels(options);
+    conditions_.declare_hosts(options);
     options.flag("-U,--hide-unresolved", "leave out code that has no name",
                  reading_.filter.hide_unnamed);
     declare_no_pager(options, no_pager_);
   }
 
-  int run(const Arguments& /*operands*/, Context& context) override {
-    if (base_ == "-" && reading_.input.empty()) reading_.input = context.default_file;
+  int run(const Arguments& operands, Context& context) override {
+    if (base_ == "-" && reading_.input.empty() && operands.empty())
+      reading_.input = context.default_file;
+    const ChosenInputs inputs(input_paths(reading_.input, operands, context), conditions_,
+                              context.messages);
+    reading_.input = inputs.name();
     reading_.complete(context);
     const ExportFormat& format = choose_format(format_, output_);
-    if (!base_.empty()) check_base(format);
+    std::optional<ChosenInputs> base;
+    if (!base_.empty()) {
+      check_base(format);
+      protect(base.emplace(Arguments{base_}, conditions_, context.messages));
+    }
+    protect(inputs);
     const bool is_packed = format.ending.ends_with(".gz") || output_.ends_with(".gz");
-    prepare_output(is_packed, context);
+    if (output_ == OutputFile::kStandardOutput && !is_packed && !no_pager_) context.open_pager();
     output::ExportFile out(output_, is_packed ? output::ExportFile::Packing::Gzip
                                               : output::ExportFile::Packing::Plain);
 
     reading_.resolver.kernel_files.offered_to_several = !base_.empty();
-    resolve::SampleResolver resolver = reading_.open(context.diagnostics);
-    analysis::SampleSelection samples(resolver, reading_.filter, events_);
+    InputSamples stream(inputs, reading_, {.needs_lines = format.has_lines}, context.diagnostics,
+                        context.messages);
+    analysis::SampleSelection samples(stream, reading_.filter, events_);
     if (wall_clock_) {
       // Two recordings have no tids in common.
       using enum analysis::WallClock::Threads;
@@ -117,13 +132,11 @@ class ExportCommand : public Command {
     }
     if (!format.draw) {
       format.write(samples, levels_, out);
-    } else if (base_.empty()) {
-      format.draw(analysis::FlameTimeline(samples, nullptr, levels_), title_of(reading_.input),
-                  out);
+    } else if (!base) {
+      format.draw(analysis::FlameTimeline(samples, nullptr, levels_), title_of(inputs), out);
     } else {
-      format.draw(compare_with_base(samples, resolver, context),
-                  fmt::format("{} compared with {}", title_of(reading_.input), title_of(base_)),
-                  out);
+      format.draw(compare_with_base(samples, stream, *base, context),
+                  fmt::format("{} compared with {}", title_of(inputs), title_of(*base)), out);
     }
     const std::optional<uint64_t> size = out.finish();
 
@@ -136,13 +149,10 @@ class ExportCommand : public Command {
   }
 
  private:
-  void prepare_output(bool is_packed, Context& context) const {
-    if (output_ == OutputFile::kStandardOutput) {
-      if (!is_packed && !no_pager_) context.open_pager();
-      return;
-    }
-    for (const std::string& recording : {reading_.input, base_}) {
-      if (std::error_code none; std::filesystem::equivalent(output_, recording, none))
+  void protect(const ChosenInputs& inputs) const {
+    if (output_ == OutputFile::kStandardOutput) return;
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      if (std::error_code none; std::filesystem::equivalent(output_, inputs[index], none))
         fail_usage("{} is the recording; choose another file with -o", output_);
     }
   }
@@ -153,22 +163,23 @@ class ExportCommand : public Command {
   }
 
   analysis::FlameTimeline compare_with_base(analysis::SampleSelection& samples,
-                                            const resolve::SampleResolver& resolver,
+                                            const InputSamples& stream, const ChosenInputs& inputs,
                                             Context& context) const {
     Diagnostics diagnostics(context.diagnostics, base_);
-    resolve::SampleResolver base_resolver = open_samples(base_, reading_.resolver, diagnostics);
+    InputSamples base_stream(inputs, reading_, {}, diagnostics, context.messages);
     // The base's events may have other names, and are chosen by pairing.
-    analysis::SampleSelection base(base_resolver, reading_.filter, {});
+    analysis::SampleSelection base(base_stream, reading_.filter, {});
     if (wall_clock_) base.use_wall_clock(analysis::WallClock::Threads::ByCommand);
     analysis::FlameTimeline timeline(samples, &base, levels_);
     note_gaps(base, base_ + ": it", diagnostics, context.messages);
     ksyms::note_unused(
-        ksyms::unused_by_all({resolver.unused_guest_files(), base_resolver.unused_guest_files()}),
+        ksyms::unused_by_all({stream.unused_guest_files(), base_stream.unused_guest_files()}),
         context.diagnostics);
     return timeline;
   }
 
   ReadingOptions reading_;
+  InputConditions conditions_;
   std::string base_;
   std::string output_{OutputFile::kStandardOutput};
   std::string format_;
@@ -182,11 +193,13 @@ class ExportCommand : public Command {
 
 const CommandInfo kExportCommand = {
     .name = "export",
+    .operands = kInputOperands,
     .summary = "Write a recording as a flame graph, or for other viewers",
     .examples =
         "kvmprof export -o flame.html\n"
         "kvmprof export --base perf.data.old -o change.svg\n"
         "kvmprof export --vm web1 > web1.folded\n"
+        "kvmprof export --levels host -o fleet.html recordings/\n"
         "kvmprof export --wall-clock -o wall.html\n"
         "kvmprof export --event cycles -o cycles.pb.gz\n"
         "kvmprof export --guestroot web1=/mnt/web1 -o profile.json.gz",

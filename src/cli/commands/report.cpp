@@ -13,7 +13,7 @@
 #include "commands.h"
 #include "options/common_options.h"
 #include "options/reading/annotation_options.h"
-#include "options/reading/reading_options.h"
+#include "options/reading/input_samples.h"
 #include "options/reading/stream_options.h"
 #include "options/reading/table_options.h"
 
@@ -26,9 +26,9 @@ constexpr auto kThreadLayouts = std::to_array<Choice<output::ThreadCounts::Layou
 
 class RecordedTables : public tui::TableSource {
  public:
-  RecordedTables(resolve::SampleResolver& resolver, const analysis::FilterSettings& filter,
+  RecordedTables(resolve::SampleStream& samples, const analysis::FilterSettings& filter,
                  const analysis::ProfileSettings& settings, bool lends_stacks)
-      : store_(resolver.store()),
+      : store_(samples.store()),
         filter_(filter, store_),
         profile_(settings, filter_, store_.metadata().events.size()) {
     analysis::StackLender lender(store_.metadata());
@@ -37,7 +37,7 @@ class RecordedTables : public tui::TableSource {
           profile_.on_sample(lender.with_stack(sample));
         },
         profile_.focus());
-    lends_stacks ? resolver.run(borrower) : resolver.run(profile_);
+    lends_stacks ? samples.run(borrower) : samples.run(profile_);
   }
 
   resolve::SymbolStore& store() override { return store_; }
@@ -54,6 +54,8 @@ class ReportCommand : public Command {
  public:
   void declare(Options& options) override {
     reading_.declare(options);
+    conditions_.declare_labels(options);
+    conditions_.declare_hosts(options);
     options.flag("--stdio", "print text, even on a terminal", [this](bool on) { browses_ = !on; });
     options.flag("--tui", "open the terminal interface (default on a terminal)", browses_);
     table_.declare_columns(options);
@@ -90,7 +92,11 @@ class ReportCommand : public Command {
     return !header_ && !header_only_ && !statistics_ && opens_screen(browses_);
   }
 
-  int run(const Arguments& /*operands*/, Context& context) override {
+  int run(const Arguments& operands, Context& context) override {
+    const ChosenInputs inputs(input_paths(reading_.input, operands, context), conditions_,
+                              context.messages);
+    refuse_for_several(inputs);
+    reading_.input = inputs.name();
     reading_.complete(context);
     reading_.resolver.stacks =
         table_.choices().needs_stacks() || !reading_.filter.ignored_callees.empty();
@@ -100,9 +106,14 @@ class ReportCommand : public Command {
     if (!has(keys, analysis::dimensions::kOwner) && !has(keys, analysis::dimensions::kSide)) {
       reading_.show_no_owners();
     }
-    if (takes_screen()) return browse(context);
+    if (takes_screen()) return browse(inputs, context);
     prepare_record_views(context);
-    resolve::SampleResolver resolver = reading_.open(context.diagnostics);
+    InputSamples samples = open(inputs, context);
+    if (inputs.are_several()) {
+      print_tables(samples, context);
+      return 0;
+    }
+    resolve::SampleResolver& resolver = samples.resolver();
     if (header_ || header_only_)
       output::print_header(resolver.metadata(), context.out, full_header_);
     if (header_only_) return 0;
@@ -123,6 +134,31 @@ class ReportCommand : public Command {
   }
 
  private:
+  void refuse_for_several(const ChosenInputs& inputs) const {
+    const output::TableChoices& table = table_.choices();
+    inputs.refuse_if(header_, "--header");
+    inputs.refuse_if(header_only_, "--header-only");
+    inputs.refuse_if(statistics_, "--stats");
+    inputs.refuse_if(dump_.wanted, "-D");
+    inputs.refuse_if(tasks_, "--tasks");
+    inputs.refuse_if(maps_, "--mmaps");
+    inputs.refuse_if(thread_counts_, "-T");
+    inputs.refuse_if(blocks_, "--total-cycles");
+    inputs.refuse_if(table.profile.branch_history, "--branch-history");
+    inputs.refuse_if(counts_branches(), "a table of branches");
+    inputs.refuse_if(table.counted() == analysis::Counted::Accesses, "a table of memory accesses");
+    inputs.refuse_if(table.report.lends_stacks, "--show-ref-call-graph");
+    inputs.refuse_if(table.profile.samples_per_row > 0, "--samples");
+  }
+
+  InputSamples open(const ChosenInputs& inputs, Context& context) const {
+    const output::TableChoices& table = table_.choices();
+    const SampleUse use{.keys = table.profile_settings().keys,
+                        .needs_lines = table.histogram.call_graph.key !=
+                                       analysis::CallGraphSettings::Key::Function};
+    return {inputs, reading_, use, context.diagnostics, context.messages};
+  }
+
   void declare_record_views(Options& options) {
     dump_.declare(options);
     options.flag("--disable-order", "with -D, keep the order of the file", dump_.keeps_file_order);
@@ -191,48 +227,49 @@ class ReportCommand : public Command {
     return plan;
   }
 
-  void print_tables(resolve::SampleResolver& resolver, Context& context) const {
-    table_.check(resolver.metadata());
-    RecordedTables recorded(resolver, reading_.filter, table_.choices().profile_settings(),
+  void print_tables(resolve::SampleStream& samples, Context& context) const {
+    table_.check(samples.store().metadata());
+    RecordedTables recorded(samples, reading_.filter, table_.choices().profile_settings(),
                             table_.choices().report.lends_stacks);
     output::ReportPlan plan = plan_and_note(recorded, context);
     plan.report.after_header = header_;
     output::print_report(analysis::build_tables(recorded.profile(), plan.histogram,
-                                                recorded.filter(), resolver.store()),
-                         plan.report, reading_.filter, resolver.store(), context.out);
+                                                recorded.filter(), samples.store()),
+                         plan.report, reading_.filter, samples.store(), context.out);
     if (counts_branches() && !plan.report.quiet)
       output::print_branch_kinds(recorded.profile().branch_tally(), context.out);
   }
 
   bool counts_branches() const { return table_.choices().counted() == analysis::Counted::Branches; }
 
-  int browse(Context& context) {
+  int browse(const ChosenInputs& inputs, Context& context) {
     // Opened late, so that a file which is refused at once does not make the screen flash.
     std::optional<tui::Terminal> terminal;
-    const auto open = [&]() -> tui::Terminal& {
+    const auto screen = [&]() -> tui::Terminal& {
       return terminal ? *terminal : terminal.emplace(context.presentation.wants_color());
     };
     reading_.resolver.on_progress = [&](unsigned percent) {
-      tui::show_progress(open(), reading_.input, percent);
+      tui::show_progress(screen(), reading_.input, percent);
     };
-    resolve::SampleResolver resolver = reading_.open(context.diagnostics);
-    table_.check(resolver.metadata());
-    RecordedTables recorded(resolver, reading_.filter,
+    InputSamples samples = open(inputs, context);
+    table_.check(samples.store().metadata());
+    RecordedTables recorded(samples, reading_.filter,
                             tui::with_zoom_keys(table_.choices().profile_settings()),
                             table_.choices().report.lends_stacks);
     const output::ReportPlan plan = plan_and_note(recorded, context);
     if (!recorded.profile().has_samples()) return 0;
     Diagnostics told_already;
-    tui::browse_tables(open(), recorded,
+    tui::browse_tables(screen(), recorded,
                        {.histogram = plan.histogram,
                         .report = plan.report,
                         .annotation = annotation_,
-                        .recording = script_source(told_already)});
+                        .recording = script_source(inputs, told_already)});
     return 0;
   }
 
-  tui::ScriptSource script_source(Diagnostics& diagnostics) const {
+  tui::ScriptSource script_source(const ChosenInputs& inputs, Diagnostics& diagnostics) const {
     const auto replay = [&](tui::ScriptSource::Progress on_progress) {
+      inputs.refuse_if(true, "a list of samples");
       if (!reading_.can_be_read_again())
         fail(
             "the recording came through a pipe, so it cannot be read again; save it to a file "
@@ -247,6 +284,7 @@ class ReportCommand : public Command {
   }
 
   ReadingOptions reading_;
+  InputConditions conditions_;
   TableOptions table_;
   analysis::AnnotationSettings annotation_;
   std::optional<bool> browses_;
@@ -266,11 +304,13 @@ class ReportCommand : public Command {
 
 const CommandInfo kReportCommand = {
     .name = "report",
+    .operands = kInputOperands,
     .summary = "Show where the time went, in the host and its guests",
     .examples =
         "kvmprof report\n"
         "kvmprof report --guestkallsyms web1=kallsyms --vm web1 --sort vcpu,symbol\n"
         "kvmprof report --guestroot web1=/mnt/web1 --sort comm,guest_pid,symbol\n"
+        "kvmprof report --sort host,vm,symbol recordings/\n"
         "kvmprof report --no-children -g none -n",
     .paged = true,
     .colored = true,

@@ -126,6 +126,7 @@ void Wording::add_reading() {
       "the generated code of process {} has no names: too many of its entries overlap");
   add(kRecordingLeftOut, "left out: {}");
   add(kRecordingBrokeOff, "only its start counts: {}");
+  add(kMoreRecordingsAlike, "what was said of {1} holds for {0:#more recording}");
   add(kStacksLackGuestFile,
       "{:.1f}% of the stacks end in a guest's file that was not found; pass --guestroot VM=DIR");
   add(kStacksLeaveExcerpt,

@@ -10,6 +10,7 @@
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/export/export_formats.h"
 #include "kvmprof/perfdata/format/clock_event.h"
+#include "kvmprof/resolve/merge/origins.h"
 
 namespace kvmprof::output {
 namespace {
@@ -61,8 +62,13 @@ struct TrackId {
   int32_t tid;
   size_t event;
   int32_t guest_tid = -1;  // in wall-clock time a guest's task has a track, with no tid of the host
+  uint32_t host = 0;
 
-  auto operator<=>(const TrackId&) const = default;
+  auto thread() const { return std::tuple(host, pid, tid, guest_tid); }
+  bool operator<(const TrackId& other) const {
+    return std::tie(host, pid, tid, event, guest_tid) <
+           std::tie(other.host, other.pid, other.tid, other.event, other.guest_tid);
+  }
 };
 
 // A vCPU's track also has what the host did on its thread.
@@ -78,7 +84,8 @@ struct Timelines {
     const perfdata::Sample& fields = sample.fields;
     TrackId id{fields.pid, fields.tid, samples.shown_as(sample.event)};
     if (samples.wall_clock() && task.guest_tid >= 0) id = {id.pid, -1, id.event, task.guest_tid};
-    resolve::Task& runner = runners[{id.pid, id.tid, id.guest_tid}];
+    if (task.origin) id.host = task.origin->host_number;
+    resolve::Task& runner = runners[id.thread()];
     if (task.vm || !runner.vm) runner = task;
     const Name guest_comm = task.guest_pid >= 0 ? task.comm : nullptr;
     const Moment moment{
@@ -114,7 +121,7 @@ struct Timelines {
   std::map<TrackId, std::deque<Moment>> tracks;
   std::map<TrackId, std::deque<Span>> spans;
   uint64_t interval = 0;  // between the moments that were made of spans
-  absl::flat_hash_map<std::tuple<int32_t, int32_t, int32_t>, resolve::Task> runners;  // of tracks
+  absl::flat_hash_map<std::tuple<uint32_t, int32_t, int32_t, int32_t>, resolve::Task> runners;
   Interner<Activity, uint32_t> activities;
 };
 
@@ -274,17 +281,29 @@ class FirefoxWriter {
     return name;
   }
 
+  // "@HOST", if the recordings are of several.
+  std::string place_of(const resolve::Task& runner) const {
+    const Name host = runner.origin ? runner.origin->host : nullptr;
+    return host && samples_.store().metadata().hostname.empty() ? "@" + *host : "";
+  }
+
   void write_track(const TrackId& id, std::deque<Moment>& moments) {
     // The viewer knows a process's main thread by this name, and shows processName for it.
-    const bool is_main = id.pid == id.tid && std::exchange(last_led_pid_, id.pid) != id.pid;
-    const resolve::Task& runner = timelines_.runners.at({id.pid, id.tid, id.guest_tid});
-    const std::string name = track_name(id, runner);
+    const bool is_main =
+        id.pid == id.tid && std::exchange(last_leader_, id.thread()) != id.thread();
+    const resolve::Task& runner = timelines_.runners.at(id.thread());
+    const std::string place = place_of(runner);
+    const std::string name = track_name(id, runner) + place;
+    // The viewer takes equal ids for one process or thread.
+    const auto id_of = [&](int32_t number) {
+      return place.empty() ? Json(number) : Json(fmt::format("{}{}", number, place));
+    };
     write_around(
         {{"name", printable(is_main ? "GeckoMain" : name)},
-         {"processName", printable(runner.vm && !is_main ? runner.vm->label : name)},
-         {"pid", id.pid},
-         {"tid",
-          id.guest_tid < 0 ? Json(id.tid) : Json(fmt::format("{}.{}", id.pid, id.guest_tid))},
+         {"processName", printable(runner.vm && !is_main ? runner.vm->label + place : name)},
+         {"pid", id_of(id.pid)},
+         {"tid", id.guest_tid < 0 ? id_of(id.tid)
+                                  : Json(fmt::format("{}.{}{}", id.pid, id.guest_tid, place))},
          {"processType", "default"},
          {"registerTime", 0},
          {"unregisterTime", nullptr},
@@ -371,7 +390,7 @@ class FirefoxWriter {
   TrackNumbers frames_;
   std::vector<std::string> strings_;  // by label, as JSON; many tracks share them
   std::vector<uint32_t> unnumbered_;
-  std::optional<int32_t> last_led_pid_;
+  std::optional<std::tuple<uint32_t, int32_t, int32_t, int32_t>> last_leader_;
 };
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "kvmprof/perfdata/format/clock_event.h"
 #include "kvmprof/perfdata/header/off_cpu_events.h"
 #include "kvmprof/resolve/guest_state.h"
+#include "kvmprof/resolve/merge/origins.h"
 #include "kvmprof/resolve/store/dso.h"
 
 namespace kvmprof::output {
@@ -216,7 +217,17 @@ class PprofWriter {
     }
     if (const Name cgroup = key.guest_cgroup()) add("guest_cgroup", *cgroup);
     if (const char state = key.guest_state()) add("guest_state", resolve::guest_state_name(state));
+    add_origin(key, add);
     return std::string(sample.bytes());
+  }
+
+  // A recording's labels never have one of the keys above.
+  static void add_origin(const analysis::SampleKey& key, const auto& add) {
+    if (const uint64_t host = key[dimensions::kHost])
+      add("host", dimensions::kHost.level_name(host));
+    const auto* const labels = std::bit_cast<const resolve::LabelSet*>(key[dimensions::kLabel]);
+    if (!labels) return;
+    for (const auto& [name, value] : labels->values) add(name, *value);
   }
 
   uint64_t location(resolve::FrameId frame) {
@@ -317,7 +328,8 @@ void write_pprof(analysis::SampleSelection& samples, const analysis::StackLevels
                  ExportFile& out) {
   analysis::SortKeys keys{dimensions::kComm,     dimensions::kVcpu,        dimensions::kTgid,
                           dimensions::kGuestPid, dimensions::kGuestCgroup, dimensions::kGuestState};
-  analysis::add_keys(keys, {dimensions::kOwner, dimensions::kSide});
+  analysis::add_keys(
+      keys, {dimensions::kOwner, dimensions::kSide, dimensions::kHost, dimensions::kLabel});
   if (samples.wall_clock()) analysis::add_keys(keys, {dimensions::kTid, dimensions::kGuestTid});
   const analysis::Profile profile = samples.count({.keys = keys});
   PprofWriter(samples, out).write(profile);

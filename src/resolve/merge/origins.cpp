@@ -12,22 +12,29 @@ const Origin* Origins::of(const perfdata::Metadata& metadata) {
 
 const Origin* Origins::import(const Origin& origin) {
   Texts labels;
-  for (const auto& [key, value] : origin.values) labels[key] = *value;
+  if (origin.labels) {
+    for (const auto& [key, value] : origin.labels->values) labels[key] = *value;
+  }
   return intern(origin.host ? *origin.host : "", labels);
 }
 
 const Origin* Origins::intern(const std::string& host, const Texts& labels) {
-  const auto [known, is_new] = origins_.try_emplace({host, labels});
-  Origin& origin = known->second;
-  if (!is_new) return &origin;
-  if (!host.empty()) origin.host = names_.intern(host);
-  std::string all;
+  const auto next = static_cast<uint32_t>(host_numbers_.size());
+  const Origin origin{.host = host.empty() ? nullptr : names_.intern(host),
+                      .host_number = host_numbers_.try_emplace(host, next).first->second,
+                      .labels = labels.empty() ? nullptr : intern(labels)};
+  return &origins_.try_emplace({origin.host_number, origin.labels}, origin).first->second;
+}
+
+const LabelSet* Origins::intern(const Texts& labels) {
+  const auto [known, is_new] = label_sets_.try_emplace(labels);
+  LabelSet& set = known->second;
+  if (!is_new) return &set;
   for (const auto& [key, value] : labels) {
-    origin.values[key] = names_.intern(value);
-    all += fmt::format("{}{}={}", all.empty() ? "" : ",", key, value);
+    set.values[key] = names_.intern(value);
+    set.text += fmt::format("{}{}={}", set.text.empty() ? "" : ",", key, value);
   }
-  if (!all.empty()) origin.labels = names_.intern(all);
-  return &origin;
+  return &set;
 }
 
 }  // namespace kvmprof::resolve

@@ -33,6 +33,21 @@ TEST(FlameTimeline, SlicesDoubleUntilTheRecordingFits) {
                                               {"[host];app;main;250", 1}}));
 }
 
+TEST(FlameTimeline, ALaterRecordingMayHaveEarlierTimes) {
+  struct UnorderedSamples : FakeSamples {
+    bool is_in_time_order() const override { return false; }
+  } samples;
+  samples.add({.stack = {"late"}, .time = 3'000'000'000});
+  samples.add({.stack = {"early"}, .time = 1'000'000'000});
+  samples.add({.stack = {"between"}, .time = 2'000'000'000});
+  SampleSelection selection(samples, {}, {});
+  const FlameTimeline timeline(selection, nullptr);
+  EXPECT_EQ(timeline.slice_nanoseconds(), 8'000'000U);
+  EXPECT_EQ(cells_of(timeline), SamplesByBox({{"[host];app;early;0", 1},
+                                              {"[host];app;between;125", 1},
+                                              {"[host];app;late;250", 1}}));
+}
+
 TEST(FlameTimeline, ComparesRecordingsByNamesWithoutTheirPids) {
   FakeSamples now;
   FakeSamples before;

@@ -27,6 +27,7 @@ class SampleSelection {
 
   resolve::SymbolStore& store() const { return store_; }
   const Filter& filter() const { return filter_; }
+  bool is_in_time_order() const { return stream_.is_in_time_order(); }
 
   // Both methods run the stream, so only one may be called.
   void for_each(const std::function<void(const resolve::ResolvedSample&)>& visit);

@@ -55,8 +55,16 @@ struct Dimension {
   static void print_id(const Cell& cell, TextBuffer& out);
   static Rank rank_by_id(const Cell& cell);
 
+  // For a dimension with `extract`.
+  uint64_t id_of(const resolve::ResolvedSample& sample, const ProfileSettings& settings) const {
+    const uint64_t id = extract(sample, settings);
+    return label_key.empty() ? id : value_of_label(id);
+  }
+  uint64_t value_of_label(uint64_t labels) const;
+
   std::string_view name;
   std::string_view heading;
+  std::string_view label_key;         // in "label:KEY", which takes one of the extracted labels
   bool yields_abbreviations = false;  // to the metrics, which had them first
 
   // The sample's id in this dimension. Runs for each sample.
@@ -109,7 +117,7 @@ struct Metric {
 namespace dimensions {
 extern const Dimension &kComm, &kDso, &kSymbol, &kSrcline, &kParent, &kCpu, &kTime, &kTid, &kTgid,
     &kVm, &kVcpu, &kGuestPid, &kGuestTid, &kGuestCgroup, &kGuestState, &kOwner, &kSocket, &kTrace,
-    &kDsoSize, &kSide;
+    &kDsoSize, &kSide, &kHost, &kLabel;
 std::span<const std::span<const Dimension>> tables();
 inline auto all() { return std::views::join(tables()); }
 }  // namespace dimensions
@@ -133,6 +141,9 @@ struct SortKey {
 };
 
 using SortKeys = std::vector<SortKey>;
+
+// Whether it takes more of a sample or a file than is left when recordings are merged.
+bool needs_single_recording(const Dimension& dimension);
 
 bool has(const SortKeys& keys, SortKey key);
 // Appends those that are not there yet.
