@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
 
-#include "kvmprof/base/os/clock_time.h"
+#include "kvmprof/base/os/cpu_time.h"
 #include "kvmprof/counting/counting_counters.h"
 
 namespace kvmprof::counting {
@@ -25,19 +24,7 @@ constexpr std::array kUsualKvmCounters{"exits",
                                        "insn_emulation",
                                        "irq_injections"};
 
-// Zero when the process is gone.
-uint64_t process_cpu_time(int pid) {
-  clockid_t clock = 0;
-  return clock_getcpuclockid(pid, &clock) == 0 ? clock_time(clock) : 0;
-}
-
 }  // namespace
-
-// Root can clear KVM's counters, and a reading that has fallen has gained all of its value since.
-void VmTally::Gains::advance(uint64_t reading, bool was_counting) {
-  if (was_counting) sum += reading >= last ? reading - last : reading;
-  last = reading;
-}
 
 VmTally::VmTally(int pid, const std::vector<std::string>& names, kvm::KvmStatisticsReader& reader,
                  Diagnostics& diagnostics)
@@ -58,7 +45,7 @@ VmTally::VmTally(int pid, const std::vector<std::string>& names, kvm::KvmStatist
 }
 
 bool VmTally::add_helper(int pid) {
-  return cpu_times_.try_emplace(pid, Gains{.last = process_cpu_time(pid)}).second;
+  return cpu_times_.try_emplace(pid, kvm::Gains{.last = process_cpu_time(pid)}).second;
 }
 
 void VmTally::advance(bool was_counting) {

@@ -6,6 +6,7 @@
 
 #include "kvmprof/analysis/counts/count_table.h"
 #include "kvmprof/base/diagnostics.h"
+#include "kvmprof/kvm/stats/gains.h"
 #include "kvmprof/kvm/stats/kvm_statistics.h"
 
 namespace kvmprof::counting {
@@ -25,19 +26,12 @@ class VmTally {
   void add_rows(analysis::CountBlock& block) const;
 
  private:
-  struct Gains {
-    void advance(uint64_t reading, bool was_counting);
-
-    uint64_t last = 0;
-    uint64_t sum = 0;
-  };
-
   int pid_;
   kvm::KvmStatisticsReader& reader_;
-  Gains guest_time_;
-  std::map<int, Gains> cpu_times_;  // by pid
+  kvm::Gains guest_time_;
+  std::map<int, kvm::Gains> cpu_times_;  // by pid
   std::vector<std::string> names_;
-  std::map<std::string, std::pair<Gains, bool>> counters_;  // and whether each is a level
+  std::map<std::string, std::pair<kvm::Gains, bool>> counters_;  // and whether each is a level
 };
 
 }  // namespace kvmprof::counting

@@ -20,6 +20,10 @@ LiveRecorder::LiveRecorder(RecordSettings settings, Diagnostics& diagnostics)
   fcntl(records_.get(), F_SETPIPE_SZ, kPipeSize);
   settings.output = path_of_fd(writing_end_.get());
   settings.live = true;
+  settings.on_status = [this](RecorderStatus status) {
+    const std::scoped_lock lock(mutex_);
+    status_ = std::move(status);
+  };
   thread_ =
       events::start_thread_without_signals("kvmprof-record", [this, settings] { run(settings); });
   if (!thread_.joinable()) fail_errno("cannot start the recorder's thread");
@@ -46,6 +50,11 @@ bool LiveRecorder::has_ended() const {
 void LiveRecorder::pass_on_notes() {
   const std::scoped_lock lock(mutex_);
   for (const Diagnostic& note : std::exchange(notes_, {})) diagnostics_.take(note);
+}
+
+RecorderStatus LiveRecorder::status() const {
+  const std::scoped_lock lock(mutex_);
+  return status_;
 }
 
 void LiveRecorder::stop() {

@@ -301,6 +301,20 @@ void RecordPipeline::flush() {
   sink_.release_ready();
   destination_->flush(*this);
   let_go_of_files();
+  publish_status();
+}
+
+void RecordPipeline::publish_status() {
+  const auto now = std::chrono::steady_clock::now();
+  if (!settings_.on_status || now < next_status_) return;
+  next_status_ = now + std::chrono::seconds(1);
+  const CollectedCounts& counts = collector_.counts();
+  // The collector hears of the probes' losses only at the end.
+  RecorderStatus status{.lost_samples = counts.lost_samples + vms_.lost().samples.back(),
+                        .lost_sideband = counts.lost_sideband,
+                        .throttles = counts.throttles};
+  vms_.describe_probes(status);
+  settings_.on_status(std::move(status));
 }
 
 void RecordPipeline::let_go_of_files() {

@@ -68,6 +68,7 @@ class RecordPipeline : private RecordingContents {
   std::vector<HostWaits::ThreadId> recorded_threads() const;
   void attach_late(int pid);
   void let_go_of_files();
+  void publish_status();
   void note_losses() const;
   bool fills_cache() const { return settings_.fill_cache && !settings_.buildid_dir.empty(); }
 
@@ -95,6 +96,7 @@ class RecordPipeline : private RecordingContents {
   kvm::VmMonitor monitor_;
   Collector collector_;
   std::chrono::steady_clock::time_point next_look_at_files_;
+  std::chrono::steady_clock::time_point next_status_;
   bool has_stopped_ = false;
 };
 

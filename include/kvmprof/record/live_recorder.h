@@ -24,6 +24,8 @@ class LiveRecorder {
   // Whether the pipe is empty, and will stay so.
   bool has_ended() const;
   void pass_on_notes();
+  // As it was about a second ago at most.
+  RecorderStatus status() const;
   // Waits until every VMM has been put back. Throws what the recorder failed with, if it did.
   void stop();
 
@@ -35,7 +37,8 @@ class LiveRecorder {
   UniqueFd records_;
   UniqueFd writing_end_;
   std::exception_ptr failure_;
-  std::mutex mutex_;  // for the notes
+  mutable std::mutex mutex_;  // for the notes and the status
+  RecorderStatus status_;
   std::vector<Diagnostic> notes_;
   std::jthread thread_;
 };

@@ -6,6 +6,7 @@
 #include "kvmprof/guest/stacks/guest_unwind.h"
 #include "kvmprof/ksyms/find/kernel_finder.h"
 #include "kvmprof/perfdata/header/metadata.h"
+#include "kvmprof/record/recorder_status.h"
 
 namespace kvmprof::record {
 
@@ -61,6 +62,7 @@ struct RecordSettings {
   ListedBuilds listed_builds = ListedBuilds::Hit;
   int realtime_priority = 0;  // zero for none
   std::function<void(const OpenedEvents&)> on_opened = [](const OpenedEvents&) {};
+  std::function<void(RecorderStatus)> on_status;  // if set, called about once a second
   int compression_level = 0;
   std::string buildid_dir;
   bool fill_cache = true;

@@ -2,6 +2,7 @@
 
 #include <linux/kvm.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <ranges>
@@ -133,10 +134,18 @@ ProcessStat parse_process_stat(std::string_view text) {
   return {.parent = static_cast<int>(field(4)),
           .forked_without_exec = (field(9) & kForkNoExec) != 0,
           .is_kernel_thread = (field(9) & kKernelThread) != 0,
+          .minor_faults = field(10),
+          .major_faults = field(12),
+          .cpu_ticks = field(14) + field(15),
+          .threads = field(20),
           .start_ticks = field(22),
           .cpu = static_cast<int>(field(39)),
           .real_time_priority = static_cast<int>(field(40)),
           .guest_ticks = field(43)};
+}
+
+uint64_t nanoseconds_of_ticks(uint64_t ticks) {
+  return ticks * (1'000'000'000 / static_cast<uint64_t>(sysconf(_SC_CLK_TCK)));
 }
 
 std::vector<Vcpu> find_vcpu_threads(int pid, const VcpuDescriptors& descriptors,

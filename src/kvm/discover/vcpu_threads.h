@@ -12,6 +12,10 @@ struct ProcessStat {
   int parent = 0;
   bool forked_without_exec = false;
   bool is_kernel_thread = false;
+  uint64_t minor_faults = 0;
+  uint64_t major_faults = 0;
+  uint64_t cpu_ticks = 0;  // guest time included
+  uint64_t threads = 0;
   uint64_t start_ticks = 0;
   int cpu = 0;  // where it ran last
   int real_time_priority = 0;
@@ -20,6 +24,8 @@ struct ProcessStat {
 
 // The text of /proc/PID/stat. What it lacks is zero.
 ProcessStat parse_process_stat(std::string_view text);
+
+uint64_t nanoseconds_of_ticks(uint64_t ticks);
 
 // How a vCPU's descriptors and mappings are named, up to its index.
 constexpr std::string_view kVcpuInode = "anon_inode:kvm-vcpu:";

@@ -75,10 +75,17 @@ const std::string& KvmStatisticsReader::debugfs() {
                                      : folders_.kvm_debugfs);
 }
 
+std::vector<std::string> KvmStatisticsReader::find_folders(int pid) {
+  return debugfs_folders_of(list_numbered_entries(fmt::format("{}/{}/task", folders_.proc, pid)),
+                            debugfs());
+}
+
 KvmStatistics KvmStatisticsReader::read(int pid, std::span<const std::string> names) {
-  const std::vector<int> tids =
-      list_numbered_entries(fmt::format("{}/{}/task", folders_.proc, pid));
-  const std::vector<std::string> folders = debugfs_folders_of(tids, debugfs());
+  return read(pid, find_folders(pid), names);
+}
+
+KvmStatistics KvmStatisticsReader::read(int pid, std::span<const std::string> folders,
+                                        std::span<const std::string> names) const {
   KvmStatistics sums;
   const auto add = [&](const std::string& folder) {
     return names.empty() ? add_debugfs_statistics(folder, list_directory(folder), sums)

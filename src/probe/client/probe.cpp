@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "kvmprof/base/os/clock_time.h"
+#include "kvmprof/base/os/cpu_time.h"
 #include "kvmprof/perfdata/format/clock_event.h"
 #include "kvmprof/probe/probe_counters.h"
 
@@ -58,22 +59,16 @@ int start_child(const char* command, int memfd, int socket, int table_pool) {
   _exit(1);
 }
 
-std::optional<int> wait_for_status(int pid, milliseconds patience) {
+// Leaves the child a zombie, whose clock can still be read.
+bool wait_for_end(int pid, milliseconds patience) {
   const auto deadline = std::chrono::steady_clock::now() + patience;
-  int status = 0;
-  while (waitpid(pid, &status, WNOHANG) == 0) {
-    if (std::chrono::steady_clock::now() >= deadline) return std::nullopt;
+  siginfo_t end{};
+  while (waitid(P_PID, static_cast<id_t>(pid), &end, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+         end.si_pid == 0) {
+    if (std::chrono::steady_clock::now() >= deadline) return false;
     std::this_thread::sleep_for(milliseconds(1));
   }
-  return status;
-}
-
-// Kills the child when waiting takes too long. True when it ended in good order.
-bool reap_child(int pid, milliseconds patience) {
-  if (const std::optional<int> status = wait_for_status(pid, patience)) return *status == 0;
-  kill(pid, SIGKILL);
-  wait_for_status(pid, kTimeToDie);
-  return false;
+  return true;
 }
 
 }  // namespace
@@ -183,15 +178,30 @@ void Probe::stop(const Receiver& receiver) {
   }
 }
 
+uint64_t Probe::cpu_time() const { return has_ended() ? reaped_cpu_time_ : process_cpu_time(pid_); }
+
+// Kills the child when waiting takes too long. True when it ended in good order.
+bool Probe::reap(int pid, milliseconds patience) {
+  const bool has_ended_itself = wait_for_end(pid, patience);
+  if (!has_ended_itself) {
+    kill(pid, SIGKILL);
+    wait_for_end(pid, kTimeToDie);
+  }
+  reaped_cpu_time_ += process_cpu_time(pid);
+  int status = 0;
+  waitpid(pid, &status, WNOHANG);
+  return has_ended_itself && status == 0;
+}
+
 void Probe::reap_and_restore(milliseconds patience) {
   socket_ = {};
-  if (reap_child(pid_, patience)) return;
+  if (reap(pid_, patience)) return;
   for (TraceInterval& interval : shared_.intervals()) {
     if (interval.end == UINT64_MAX) interval.end = interval.last_sample + 1;
   }
   if (has_changes()) {
     const int successor = start_child(kRestoreCommand, memfd_.get(), -1, -1);
-    if (successor > 0) reap_child(successor, kPatience);
+    if (successor > 0) reap(successor, kPatience);
   }
   diagnostics_.count(kProbeDied, vmm_);
   if (has_changes()) diagnostics_.count(kVmmNotRestored, vmm_);

@@ -9,6 +9,7 @@ namespace kvmprof::probe {
 void HoldTimes::add(std::chrono::nanoseconds hold) {
   const auto length = static_cast<uint64_t>(std::max<int64_t>(hold.count(), 1));
   ++buckets_[static_cast<size_t>(std::log2(length) * kStepsPerDoubling)];
+  total_ += length;
   uint64_t longest = longest_;
   while (length > longest && !longest_.compare_exchange_weak(longest, length)) continue;
 }

@@ -51,6 +51,7 @@ class GuestTimeline {
 
   // A timeline also counts as lapsed before its first report.
   bool has_lapsed() const { return lapsed_; }
+  bool has_code() const { return !lapsed_ && !residents_.empty(); }
 
   // Nothing will be told of an earlier time. During a lapse, that holds for any time.
   uint64_t settled_until() const { return lapsed_ ? probe::WatchReport::kForever : last_seen_; }

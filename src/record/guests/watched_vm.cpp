@@ -21,6 +21,20 @@ struct Shortfall {
   std::vector<std::string> reasons;
 };
 
+Shortfall samples_without_stack(const probe::ProbeCounts& counts, uint64_t untraced,
+                                bool takes_stacks) {
+  Shortfall missing;
+  missing.add("while the vCPU was not traced", untraced);
+  missing.add(
+      takes_stacks ? "while no kernel or RAM was known" : "while no kernel with tasks was known",
+      counts.unplanned);
+  missing.add("as the vCPU had moved on", counts.moved_on);
+  missing.add("in a nested guest or unknown address space", counts.foreign);
+  missing.add("to keep holds rare (lower -F)", counts.spared);
+  missing.add("as the first after the VM was idle", counts.woken);
+  return missing;
+}
+
 double in_milliseconds(std::chrono::duration<double, std::milli> time) { return time.count(); }
 
 }  // namespace
@@ -103,6 +117,16 @@ void WatchedVm::take_report(probe::WatchReport report) {
   timeline_.apply(std::move(report));
 }
 
+ProbeStatus WatchedVm::status() const {
+  const probe::ProbeCounts& counts = probe_.counts();
+  return {.pid = probe_.has_ended() ? 0 : probe_.pid(),
+          .knows_kernel = timeline_.has_code(),
+          .holds = counts.holds.count(),
+          .held_time = static_cast<uint64_t>(counts.holds.total().count()),
+          .samples_without_stack =
+              samples_without_stack(counts, untraced_, settings_.takes_stacks()).total};
+}
+
 void WatchedVm::note_stacks() const {
   const probe::ProbeCounts& counts = probe_.counts();
   if (counts.holds.count() > 0) {
@@ -112,15 +136,7 @@ void WatchedVm::note_stacks() const {
   }
 
   const bool takes_stacks = settings_.takes_stacks();
-  Shortfall missing;
-  missing.add("while the vCPU was not traced", untraced_);
-  missing.add(
-      takes_stacks ? "while no kernel or RAM was known" : "while no kernel with tasks was known",
-      counts.unplanned);
-  missing.add("as the vCPU had moved on", counts.moved_on);
-  missing.add("in a nested guest or unknown address space", counts.foreign);
-  missing.add("to keep holds rare (lower -F)", counts.spared);
-  missing.add("as the first after the VM was idle", counts.woken);
+  const Shortfall missing = samples_without_stack(counts, untraced_, takes_stacks);
   Shortfall unfinished;
   uint64_t samples = missing.total;
   for (size_t index = 0; index < unwind::kStopReasons; ++index) {

@@ -4,6 +4,7 @@
 
 #include "kvmprof/probe/client/probe.h"
 #include "kvmprof/probe/protocol/table_pool.h"
+#include "kvmprof/record/recorder_status.h"
 
 #include "guests/crowd_notes.h"
 #include "guests/guest_synthesizer.h"
@@ -54,6 +55,7 @@ class WatchedVm {
   void count_untraced_sample() { ++untraced_; }
   // Tells what the stacks cost the guest, and what they lack.
   void note_stacks() const;
+  ProbeStatus status() const;
 
  private:
   void take_report(probe::WatchReport report);

@@ -116,6 +116,7 @@ void WatchedVms::remove(int pid) {
   vm.stop();
   vm.note_stacks();
   lost_by_ended_ += vm.probe().counts().lost;
+  cpu_time_of_ended_ += vm.probe().cpu_time();
   vms_.erase(found);
   memslots_->forget(pid);
   outlets_.synthesizer.symbol_tables().release(pid, {0, UINT64_MAX}, clock_time(clock_));
@@ -208,6 +209,14 @@ void WatchedVms::note_stacks() const {
     vms += early > 0 ? 1 : 0;
   }
   if (samples > 0) outlets_.diagnostics.count(kSampledBeforeItsTurn, samples, vms);
+}
+
+void WatchedVms::describe_probes(RecorderStatus& status) const {
+  status.probes_cpu_time = cpu_time_of_ended_;
+  for (const auto& [pid, vm] : vms_) {
+    status.probes_cpu_time += vm.probe().cpu_time();
+    status.probes[pid] = vm.status();
+  }
 }
 
 uint64_t WatchedVms::settled_until() const {

@@ -50,6 +50,7 @@ class WatchedVms : public SampleSource {
   events::LostCounts lost() const override;
 
   void note_stacks() const;
+  void describe_probes(RecorderStatus& status) const;
 
  private:
   using Clock = WatchedVm::Clock;
@@ -80,6 +81,7 @@ class WatchedVms : public SampleSource {
   probe::Probe::Sampled sampled_;
   uint64_t stop_time_ = UINT64_MAX;
   uint64_t lost_by_ended_ = 0;
+  uint64_t cpu_time_of_ended_ = 0;
 };
 
 }  // namespace kvmprof::record

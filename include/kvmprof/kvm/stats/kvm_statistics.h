@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/kvm/discover/vm.h"
@@ -28,6 +29,12 @@ class KvmStatisticsReader {
   // Those of `names` that KVM has, or with no names all but its histograms. Empty when the VM is
   // gone, or this user has no way to them.
   KvmStatistics read(int pid, std::span<const std::string> names = {});
+
+  // The same in two steps, for those who read many VMs often: to find one VM's folders in debugfs
+  // takes a look at those of all.
+  std::vector<std::string> find_folders(int pid);
+  KvmStatistics read(int pid, std::span<const std::string> folders,
+                     std::span<const std::string> names) const;
 
  private:
   const std::string& debugfs();

@@ -75,9 +75,13 @@ class Probe {
 
   // The counts outlast the probe, however it ends.
   const ProbeCounts& counts() const { return shared_.counts; }
+  // So does this, in nanoseconds.
+  uint64_t cpu_time() const;
+  int pid() const { return pid_; }
 
  private:
   void reap_and_restore(std::chrono::milliseconds patience);
+  bool reap(int pid, std::chrono::milliseconds patience);
   bool has_changes() const;
 
   int vmm_;
@@ -90,6 +94,7 @@ class Probe {
   ProbeInbox inbox_;
   std::optional<kvm::KvmMemslots> memslots_;  // as last published
   int pid_ = -1;
+  uint64_t reaped_cpu_time_ = 0;
 };
 
 }  // namespace kvmprof::probe

@@ -28,11 +28,13 @@ class HoldTimes {
   // To within a sixteenth.
   std::chrono::nanoseconds median() const;
   std::chrono::nanoseconds longest() const { return std::chrono::nanoseconds(longest_); }
+  std::chrono::nanoseconds total() const { return std::chrono::nanoseconds(total_); }
 
  private:
   static constexpr size_t kStepsPerDoubling = 8;
   std::array<std::atomic<uint64_t>, 64 * kStepsPerDoubling> buckets_{};
   std::atomic<uint64_t> longest_ = 0;
+  std::atomic<uint64_t> total_ = 0;
 };
 
 // What the tracers of one VM did.
