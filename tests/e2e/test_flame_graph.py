@@ -1,68 +1,33 @@
-"""export's flame graphs, used with the mouse and the keyboard in a real browser."""
+"""export's flame graphs, used with the mouse and the keyboard in real browsers."""
 
+import os
 import random
 import re
+import shutil
+from contextlib import closing
 from xml.etree import ElementTree
 
 import pytest
 
-from support import browser as chromium
 from support import crafted
+from support.browser import (BACKSPACE, DOWN, END, ENTER, ESCAPE, HOME, LEFT, RIGHT, SHIFT, TAB, UP,
+                             Chromium, Firefox)
+from support.flame_page import ROW, FlamePage
 from support.recording import wait_until
 from support.stack_recording import StackRecording
+from support.tool import Tool
 
-ROW = 18
 SVG = "{http://www.w3.org/2000/svg}"
 
 
-class Page:
-    """Places are a row, counted from the root, and a fraction of the width."""
-
-    def __init__(self, browser):
-        self.browser = browser
-
-    def spot(self, row, fraction):
-        area = self.browser.rectangle("#graph")
-        hangs = self.browser.evaluate("return document.getElementById('inverted').checked")
-        y = (row + 0.5) * ROW
-        return (area["x"] + fraction * area["width"],
-                area["y"] + (y if hangs else area["height"] - y))
-
-    def tooltip(self, row, fraction):
-        self.browser.point(*self.spot(row, fraction))
-        return self.browser.texts("#tooltip div")
-
-    def name(self, row, fraction):
-        return self.tooltip(row, fraction)[0]
-
-    def click(self, row, fraction):
-        spot = self.spot(row, fraction)
-        self.browser.drag(spot, spot)
-
-    def color(self, row, fraction):
-        """Of an upright graph, just above the text."""
-        return self.browser.evaluate("""
-            const [canvas, up, fraction] = [document.getElementById("graph"), ...arguments];
-            return [...canvas.getContext("2d").getImageData(fraction * canvas.width,
-                canvas.height - up * devicePixelRatio, 1, 1).data.slice(0, 3)]""",
-                                     (row + 1) * ROW - 1, fraction)
-
-    def select_time(self, start, end):
-        area = self.browser.rectangle("#strip")
-        self.browser.drag(*((area["x"] + x * area["width"], area["y"] + 10) for x in (start, end)))
-
-    def search(self, text):
-        self.browser.click("#reset")
-        self.browser.press("/" + text)
-        return self.browser.text("#matched")
-
-
-@pytest.fixture(scope="module")
-def browser(require, tmp_path_factory):
-    require(chromium.is_installed(), "needs chromium and chromedriver", optional=True)
-    running = chromium.Browser(tmp_path_factory.mktemp("browser"))
-    yield running
-    running.close()
+@pytest.fixture(scope="module", params=[Chromium, Firefox], ids=["chromium", "firefox"])
+def browser(request, require, kvmprof_path, tmp_path_factory):
+    kind, folder = request.param, tmp_path_factory.mktemp("browser")
+    require(kind.is_installed(), f"needs {kind.__name__}; run tools/setup", optional=True)
+    if kind is Firefox:
+        Tool(kvmprof_path, folder).require_no_sanitizer("one browser is enough for sanitizers")
+    with closing(kind(folder)) as running:
+        yield running
 
 
 @pytest.fixture
@@ -76,10 +41,10 @@ def export(kvmprof, tmp_path):
 
 @pytest.fixture
 def show(browser, export):
-    def run(recording, *options, **ending):
+    def run(recording, *options, fragment="", **ending):
         browser.resize(1200, 600)
-        browser.open_flame_graph(export(recording, *options, **ending))
-        return Page(browser)
+        browser.open_flame_graph(export(recording, *options, **ending), fragment)
+        return FlamePage(browser)
     yield run
     assert browser.errors() == []
 
@@ -107,17 +72,18 @@ def test_towers_zoom_and_search(show, browser, ending):
     page = show(busy_host(), ending=ending)
     assert browser.text("#summary") == "100 samples of cpu-clock:HG"
     assert [page.tooltip(1, x) for x in (0.49, 0.51, 0.81)] == [
-        ["VM web", "50.00%, 50 samples"], ["VM db", "30.00%, 30 samples"],
-        ["[host]", "20.00%, 20 samples"]]
+        ["VM web", ["Total", "50.00%, 50 samples"]], ["VM db", ["Total", "30.00%, 30 samples"]],
+        ["[host]", ["Total", "20.00%, 20 samples"]]]
     name, origin, *figures = page.tooltip(4, 0.4)
-    assert (name, figures) == ("write", ["15.00%, 15 samples", "self 0.00%, 0 samples"])
+    assert (name, figures) == (
+        "write", [["Total", "15.00%, 15 samples"], ["Self", "0.00%, 0 samples"]])
     assert origin.startswith("guest kernel, [guest.kernel.kallsyms")
 
     page.click(4, 0.4)
     assert [page.name(row, 0.99) for row in (1, 4, 5)] == ["VM web", "write", "copy"]
     page.click(1, 0.5)
     assert [page.name(4, x) for x in (0.59, 0.61)] == ["read", "write"]
-    browser.press(chromium.ESCAPE)
+    browser.press(ESCAPE)
     assert page.name(1, 0.99) == "[host]"
 
     plain = page.color(5, 0.2)
@@ -125,7 +91,6 @@ def test_towers_zoom_and_search(show, browser, ending):
     assert page.color(5, 0.2) == page.color(5, 0.4) != plain
     assert page.search("ioctl") == "Matched: 12.00%, 12 samples"
     assert page.search("/^(read|sync)$/") == "Matched: 60.00%, 60 samples"
-    assert page.search("/(/") == "Matched: 0.00%, 0 samples"
 
 
 def test_colours_are_those_of_the_legend(show, browser):
@@ -140,12 +105,219 @@ def test_colours_are_those_of_the_legend(show, browser):
         "guest kernel", "guest user", "host kernel", "host user"]
 
 
-def test_inverted_view_merges_callees_within_each_machine(show, browser):
-    page = show(busy_host())
+def everywhere():
+    """copy is innermost in 60 of 100 samples, on three machines. walk calls itself."""
+    return (StackRecording()
+            .add(["read", "copy"], 25, vm="web").add(["read", "copy"], 15, vm="db")
+            .add(["write", "copy"], 20).add(["walk", "step", "walk", "walk"], 30, vm="db")
+            .add(["walk", "step"], 6).add(["read"], 4, 1, vm="web"))
+
+
+def test_inverted_view_has_one_total_across_machines(show, browser):
+    page = show(everywhere())
     browser.click("#inverted")
-    assert page.tooltip(2, 0.1)[::2] == ["copy", "45.00%, 45 samples"]
-    assert [page.name(3, x) for x in (0.29, 0.31)] == ["read", "write"]
-    assert [page.name(row, 0.6) for row in range(5)] == ["all", "VM db", "sync", "entry", "app"]
+    assert page.tooltip(1, 0.5) == [
+        "copy", "guest kernel, host kernel", ["Self", "60.00%, 60 samples"]]
+    assert page.tooltip(2, 0.39)[::2] == ["read", ["Self time by this path", "40.00%, 40 samples"]]
+    assert [page.name(4, x) for x in (0.24, 0.26, 0.5)] == ["VM web", "VM db", "[host]"]
+    assert page.search("read") == "Matched: 44.00%, 44 samples"
+    assert browser.text("#count") == "2 frames"
+
+
+def test_table_follows_the_view_and_leads_to_the_search(show, browser):
+    page = show(everywhere())
+    browser.click("#with-table")
+    assert page.table() == [
+        ["copy", "60.00%", "60.00%"], ["walk", "30.00%", "36.00%"], ["step", "6.00%", "36.00%"],
+        ["read", "4.00%", "44.00%"], ["write", "0.00%", "20.00%"]]
+
+    def names():
+        return " ".join(row[0] for row in page.table())
+    browser.click("#functions [value=total]")
+    assert names() == "copy read step walk write"
+    browser.press(ENTER)
+    assert names() == "write walk step read copy"
+    browser.press(TAB + DOWN + ENTER)
+    assert browser.focused() == ("button", "walk") and len(page.table()) == 5
+    assert browser.text("#found") == "Matched: 36.00%, 36 samples 4 frames"
+    page.search("w")
+    assert names() == "write walk"
+
+    browser.click("#reset")
+    page.click(3, 0.1)
+    assert page.table() == [["walk", "30.00%", "30.00%"], ["step", "0.00%", "30.00%"]]
+    browser.click("#inverted")
+    page.click(1, 0.1)
+    assert {row[0]: row[2] for row in page.table()} == {
+        "copy": "60.00%", "read": "40.00%", "write": "20.00%"}
+    browser.click("#machine option:nth-child(2)")
+    page.select_time(0.5, 0.999)
+    assert page.table() == [["read", "100.00%", "100.00%"]]
+
+
+def test_table_agrees_with_perf(browser, kvmprof, installed_perf, spinner, tmp_path):
+    installed_perf("record", "-o", "perf.data", "-e", "cpu-clock:u", "-g", spinner, "300")
+    report = installed_perf("report", "--stdio", "--children", "-g", "none", "-s", "symbol").stdout
+    expected = {name: [float(own), float(total)] for total, own, name
+                in re.findall(r"([\d.]+)% +([\d.]+)% +\[\.\] ([a-z_]\w*) ", report)
+                if float(total) > 5}
+    kvmprof("export", "-o", "spinner.html")
+    browser.open_flame_graph(tmp_path / "spinner.html", "#table=1")
+    shown = {name: [float(share[:-1]) for share in shares]
+             for name, *shares in FlamePage(browser).table()}
+    assert len(expected) > 1
+    for name, shares in expected.items():
+        assert shown[name] == pytest.approx(shares, abs=0.011), name
+
+
+def test_search_says_what_it_made_of_the_text(show, browser):
+    page = show(busy_host())
+    for text in ("/SYNC/i", "(?i)^SYNC", "/(?i)SYNC/", "/sync/gy", '"sync"', " sync "):
+        assert page.search(text) == "Matched: 30.00%, 30 samples", text
+    for text in ("(?-i)SYNC", '"syn"', "host", "web", "nginx", "/^all$/"):
+        assert page.search(text) == "No function matches", text
+    assert re.fullmatch("Invalid pattern: unterminated (group|parenthetical)", page.search("/(/"))
+    assert page.search("/a/q") == "Invalid pattern: there is no flag q"
+    assert page.search("a|b").endswith("a pattern goes between slashes")
+
+
+def test_escape_in_the_search_box_clears_only_the_search(show, browser):
+    page = show(busy_host())
+    page.select_time(0, 0.6)
+    page.click(4, 0.1)
+    before = page.state()
+    assert page.search("copy").startswith("Matched")
+    browser.press(ESCAPE + ESCAPE)
+    assert page.state() == before
+
+
+def test_matches_under_a_pixel_are_marked_and_can_be_reached(show, browser):
+    page = show(StackRecording().add(["left", "wide"], period=6 * 10**6)
+                .add(["right", "wide"], period=4 * 10**6)
+                .add(["left", "rare", "needle1"]).add(["right", "needle2"]))
+    plain = page.color(4, 0.6008)
+    page.search("needle")
+    assert browser.text("#count") == "2 frames" and page.color(4, 0.6008) != plain
+    assert page.next_match() == ("1 of 2 frames", "needle1")
+    assert page.name(5, 0.5) == "needle1"
+    assert page.next_match() == ("2 of 2 frames", "needle2")
+    assert page.next_match() == ("1 of 2 frames", "needle1")
+    assert page.next_match(holding=SHIFT) == ("2 of 2 frames", "needle2")
+    browser.click("#next")
+    assert browser.text("#count") == "1 of 2 frames"
+
+
+@pytest.mark.parametrize("ending", ["html", "svg"])
+def test_history_walks_through_views(show, browser, tmp_path, ending):
+    page = show(busy_host(), ending=ending)
+    states = [page.state()]
+    for change in (lambda: page.select_time(0.6, 0.99), lambda: page.click(1, 0.1),
+                   lambda: page.search("sync"), lambda: browser.press(ENTER),
+                   lambda: browser.click("#inverted"), lambda: browser.click("#with-table"),
+                   lambda: browser.click("#machine option:nth-child(3)"),
+                   lambda: browser.click("#event option:nth-child(2)")):
+        change()
+        states.append(page.state())
+        assert states[-1] not in states[:-1]
+
+    def comes_to(state):
+        browser.wait_for_flame_graph()
+        wait_until(lambda: page.state() == state)
+    browser.reload()
+    comes_to(states[-1])
+    (tmp_path / "other.html").write_text("<!DOCTYPE html><meta charset=utf-8>")
+    browser.visit(tmp_path / "other.html")
+    for state in reversed(states):
+        browser.back()
+        comes_to(state)
+    browser.forward()
+    comes_to(states[1])
+
+
+def test_a_link_outlives_its_export(show, browser, export, tmp_path):
+    page = show(busy_host())
+    page.select_time(0.1, 0.6)
+    page.click(4, 0.1)
+    browser.click("#with-table")
+    link = page.fragment()
+
+    def reopen(recording):
+        export(recording)
+        browser.reload()
+        browser.wait_for_flame_graph()
+        assert page.fragment() == link and page.state()["with-table"]
+        return browser.text("#notes")
+    later = (StackRecording().add(["other"], 50, -0.5, vm="db")
+             .add(["entry", "write", "flush"], 3, 0.5, vm="web", comm="nginx")
+             .add(["entry", "read"], 9, 1, vm="web", comm="nginx").add(["idle"], 1, 3))
+    assert reopen(later) == ""
+    assert page.tooltip(5, 0.99)[::2] == ["flush", ["Total", "25.00%, 3 samples"]]
+    assert reopen(StackRecording().add(["entry", "read"], 2, 60, vm="web", comm="nginx")) == (
+        "The link's range of time is outside this profile. "
+        "The zoom stops before “write”, which has no samples here.")
+    assert page.name(4, 0.5) == "read"
+
+
+def test_names_lose_their_folders_but_stay_apart(show, browser):
+    page = show(StackRecording().add(["py::run:/srv/a/job.py"], 3, comm="kworker/0:1")
+                .add(["py::run:/srv/b/job.py"], 1, comm="kworker/0:1"))
+    assert [page.name(row, 0.5) for row in (2, 3)] == ["kworker/0:1", "py::run:job.py"]
+    page.click(3, 0.9)
+    browser.reload()
+    browser.wait_for_flame_graph()
+    assert page.tooltip(3, 0.1)[::2] == ["py::run:job.py", ["Total", "25.00%, 1 sample"]]
+
+
+def test_a_malformed_link_does_no_harm(show, browser, tmp_path):
+    page = show(busy_host(), fragment="#vm=<img src=x>&event=%ff%&range=9-1e&origin=x&match=-1"
+                "&sort=__proto__&table&zoom=%09&zoom=&search=sync&constructor=1&&=")
+    assert browser.text("#notes") == (
+        "This profile has no event “\ufffd%”. This profile has no samples of “<img src=x>”. "
+        "“9-1e” is no range of seconds. The zoom stops before “”, which has no samples here.")
+    assert page.table() == [["sync", "30.00%", "30.00%"]]
+    browser.visit(tmp_path / "graph.html", "#vm=db")
+    wait_until(lambda: browser.text("#summary") == "30 samples of cpu-clock:HG")
+    assert browser.text("#notes") == ""
+
+
+@pytest.mark.parametrize("ending", ["html", "svg"])
+def test_the_keyboard_is_enough(show, browser, ending):
+    page = show(busy_host(), ending=ending)
+    browser.press("/" + 2 * TAB)
+    assert browser.focused() == ("slider", "Start of the range")
+    browser.press(END + HOME + TAB)
+    browser.press(10 * LEFT, holding=SHIFT)
+    assert browser.text("#summary") == "50 samples of cpu-clock:HG from 0.000 s to 1.208 s"
+    browser.press(ESCAPE + TAB)
+    assert browser.focused() == ("treeitem", "all. Total 100.00%, 100 samples")
+
+    def after(keys):
+        browser.press(keys)
+        return page.shown_tooltip()[0]
+    assert [after(keys) for keys in (UP, RIGHT, END, HOME, 3 * UP, RIGHT, DOWN + UP)] == [
+        "VM web", "VM db", "[host]", "VM web", "read", "write", "write"]
+    assert re.fullmatch(r"write\. guest kernel, .*\. Total 15.00%, 15 samples\. Self 0.00%, 0 .*",
+                        browser.focused()[1])
+    assert browser.evaluate("return getComputedStyle(document.activeElement).outlineStyle") \
+        == "solid"
+
+    def share_of_width():
+        return browser.rectangle(":focus")["width"] / browser.rectangle("#graph")["width"]
+    for keys, share in (("", 0.15), (ENTER, 1), (BACKSPACE, 15 / 45), (ESCAPE, 0.15)):
+        assert after(keys) == "write" and share_of_width() == pytest.approx(share, abs=0.01)
+    browser.press(TAB, holding=SHIFT)
+    assert browser.focused()[0] == "slider" and page.shown_tooltip() == []
+
+
+def test_no_tooltip_outlives_its_frame(show, browser):
+    page = show(StackRecording().add([f"level{depth}" for depth in range(100)], 3).add(["other"]))
+    for change in (lambda: page.click(3, 0.5), browser.back, lambda: browser.press("/l"),
+                   lambda: browser.resize(1100, 600),
+                   lambda: browser.turn_wheel(*page.spot(3, 0.5), -10 * ROW)):
+        page.name(4, 0.5)
+        assert page.name(3, 0.5) == "level0"
+        change()
+        wait_until(lambda: "level0" not in page.shown_tooltip())
 
 
 def test_choice_of_vm_event_and_time(show, browser):
@@ -154,12 +326,12 @@ def test_choice_of_vm_event_and_time(show, browser):
     page.select_time(0.1, 0.6)
     assert re.fullmatch(r"20 samples of cpu-clock:HG from 0\.[12]\d+ s to 1\.2\d+ s",
                         browser.text("#summary"))
-    assert page.tooltip(4, 0.5)[::2] == ["write", "75.00%, 15 samples"]
+    assert page.tooltip(4, 0.5)[::2] == ["write", ["Total", "75.00%, 15 samples"]]
     page.select_time(0.5, 0.5)
     browser.click("#machine option:nth-child(3)")
-    assert page.tooltip(1, 0.99) == ["VM db", "100.00%, 30 samples"]
+    assert page.tooltip(1, 0.99) == ["VM db", ["Total", "100.00%, 30 samples"]]
     browser.click("#event option:nth-child(2)")
-    assert page.tooltip(3, 0.5)[::2] == ["fault", "100.00%, 7 samples"]
+    assert page.tooltip(3, 0.5)[::2] == ["fault", ["Total", "100.00%, 7 samples"]]
 
 
 def test_canvas_follows_the_window_and_its_pixels(show, browser):
@@ -174,7 +346,9 @@ def test_a_deep_graph_starts_at_its_root_and_scrolls(show, browser):
     page = show(StackRecording().add([f"level{depth}" for depth in range(100)]))
     assert page.name(0, 0.5) == "all"
     browser.evaluate("document.getElementById('scroller').scrollTop -= arguments[0]", 50 * ROW)
-    assert page.name(0, 0.4) == "level47"
+    wait_until(lambda: page.tooltip(0, 0.4)[:1] == ["level47"])
+    page.search("level99")
+    assert page.next_match() == ("1 of 1 frame", "level99")
 
 
 def test_every_sample_of_many_stacks_is_kept_with_its_period(show, browser):
@@ -212,13 +386,25 @@ def test_base_colours_the_change_of_share(show, browser, compared):
     page = show(*compared)
     assert browser.text("#title") == "new.data compared with old.data"
     assert "20.00% of the base is in stacks that are gone" in browser.text("#summary")
-    assert page.tooltip(4, 0.3)[2:5] == [
-        "55.00%, 55 samples", "base 10.00%, 20 samples", "+45.00 points"]
+    assert page.tooltip(4, 0.3)[3] == [
+        "Total", "55.00%, 55 samples", "10.00%, 20 samples", "+45.00 points"]
+    assert page.tooltip(3, 0.3)[2:] == [
+        ["", "Now", "Base", "Change"],
+        ["Total", "100.00%, 100 samples", "100.00%, 200 samples", "0.00 points"],
+        ["Self", "0.00%, 0 samples", "0.00%, 0 samples", "0.00 points"]]
     redness = [red - blue for red, _, blue in (page.color(4, x) for x in (0.3, 0.7, 0.9))]
     assert redness[0] > 50 and redness[1] < -50 and abs(redness[2]) < 10
     browser.click("#base-widths")
     assert [page.name(4, x) for x in (0.49, 0.95)] == ["shrunk", "grown"]
     assert {page.name(4, x) for x in (0.6, 0.8)} == {"same", "gone"}
+    browser.click("#with-table")
+    browser.click("#functions [value=self-change]")
+    assert page.table() == [
+        ["grown", *2 * ["55.00%", "10.00%", "+45.00"]],
+        ["entry", "0.00%", "0.00%", "0.00", "100.00%", "100.00%", "0.00"],
+        ["same", *2 * ["20.00%", "20.00%", "0.00"]], ["gone", *2 * ["0.00%", "20.00%", "-20.00"]],
+        ["shrunk", *2 * ["25.00%", "50.00%", "-25.00"]]]
+    assert "base=1" in page.fragment()
 
 
 def test_picture_of_a_difference(export, compared):
@@ -254,12 +440,11 @@ def test_picture_needs_no_script(export, tmp_path):
 def test_page_may_not_load_anything(show, browser, tmp_path):
     show(busy_host())
     (tmp_path / "other.js").write_text("window.wasLoaded = true")
-    assert not browser.evaluate("""return new Promise(resolve => {
-        const script = Object.assign(document.createElement("script"), {src: "other.js"});
-        script.onload = script.onerror = () => resolve(window.wasLoaded);
-        document.body.append(script);
-    })""")
-    assert "Content Security Policy" in browser.errors()[0]
+    with (tmp_path / "graph.html").open("a") as page:
+        page.write('<script src="other.js"></script>')
+    browser.reload()
+    assert not browser.evaluate("return window.wasLoaded")
+    wait_until(lambda: re.search("Content.Security.Policy", " ".join(browser.errors())))
 
 
 @pytest.mark.parametrize("ending", ["html", "svg"])
@@ -270,8 +455,37 @@ def test_names_stay_text(show, browser, tmp_path, ending):
     page = show(StackRecording().add([function], vm=name, comm="<!--\n\udcc3"), ending=ending)
     expected = ["all", f"VM {shown}", "<!--\\x0a\\xc3", function]
     assert [page.name(row, 0.5) for row in range(4)] == expected
+    page.click(3, 0.5)
+    browser.click("#with-table")
+    browser.reload()
+    browser.wait_for_flame_graph()
+    assert browser.text("#notes") == "" and page.table()[0][0] == function
     if ending == "svg":
         assert [lines[0] for lines, _ in picture_frames(tmp_path / "graph.svg")] == expected
+
+
+def test_generated_code_keeps_its_folders_to_itself(browser, kvmprof, installed_perf, require,
+                                                    tmp_path):
+    require(shutil.which("node"), "needs Node.js", optional=True)
+    script = tmp_path / "private folder/job.mjs"
+    script.parent.mkdir()
+    script.write_text("""function checksum(end) { while (Date.now() < end); }
+        console.log(process.pid); checksum(Date.now() + 300);""")
+    pid = installed_perf("record", "-o", "perf.data", "-e", "cpu-clock:u", "-g", "node",
+                         "--perf-basic-prof", "--interpreted-frames-native-stack",
+                         script).stdout.strip()
+    try:
+        assert "private" in kvmprof("export").stdout
+        kvmprof("export", "-o", "node.svg")
+    finally:
+        os.remove(f"/tmp/perf-{pid}.map")
+    pictured = [lines[0] for lines, _ in picture_frames(tmp_path / "node.svg")]
+    assert any(re.search(r"checksum job\.mjs:1", name) for name in pictured)
+    assert "private" not in (tmp_path / "node.svg").read_text()
+    browser.open_flame_graph(tmp_path / "node.svg")
+    page = FlamePage(browser)
+    assert page.search("checksum job.mjs").startswith("Matched")
+    assert page.search("private") == "No function matches"
 
 
 @pytest.mark.parametrize("ending", ["html", "svg"])
@@ -285,9 +499,9 @@ def test_wall_clock_time_is_in_seconds_and_tells_waits_apart(browser, kvmprof, t
     kvmprof("export", "--wall-clock", "-o", "wall.html")
     browser.resize(1200, 600)
     browser.open_flame_graph(tmp_path / "wall.html")
-    page = Page(browser)
+    page = FlamePage(browser)
     assert browser.text("#summary") == "4.000 s of wall-clock time"
     assert page.name(2, 0.5) == "server/100"
-    assert page.tooltip(3, 0.3) == ["[waiting]", "waiting", "75.00%, 3.000 s"]
+    assert page.tooltip(3, 0.3) == ["[waiting]", "waiting", ["Total", "75.00%, 3.000 s"]]
     assert page.tooltip(4, 0.3)[1] == "waiting" and page.tooltip(3, 0.9)[1] == "host user"
     assert browser.errors() == []

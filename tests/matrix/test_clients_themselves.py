@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import browser as chromium
+from support.browser import Chromium
 from support.recording import summary, wait_until
 from support.tool import Tool
 
@@ -94,7 +94,7 @@ def test_0x(run, node_modules, tmp_path):
 @pytest.mark.parametrize("command", ["script", "export --format folded -o -",
                                      "export --format pprof -o -"])
 def test_speedscope(run, node_modules, busy, tmp_path, require, command):
-    require(chromium.is_installed(), "needs chromium and chromedriver")
+    require(Chromium.is_installed(), "needs chromium and chromedriver")
     run("perf", "record", "-e", "cpu-clock:u", "-g", *busy)
     profile = base64.b64encode(run("perf", *command.split(), text=False).stdout).decode()
     # As its own command hands a file to the page.
@@ -102,7 +102,7 @@ def test_speedscope(run, node_modules, busy, tmp_path, require, command):
     page = (node_modules / "speedscope/dist/release/index.html").as_uri()
     address = json.dumps(f"{page}#localProfilePath={tmp_path}/profile.js")
     (tmp_path / "start.html").write_text(f"<script>window.location = {address}</script>")
-    with closing(chromium.Browser(tmp_path / "browser")) as browser:
+    with closing(Chromium(tmp_path / "browser")) as browser:
         browser.visit(tmp_path / "start.html")
         # That key opens the table of functions, once the profile has been loaded.
         wait_until(lambda: browser.press("3") or "main" in browser.texts("td"), 20)

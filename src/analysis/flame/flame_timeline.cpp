@@ -39,6 +39,7 @@ class FlameTimeline::SlicedSamples {
 
   const std::vector<Source>& sources() const { return sources_.values(); }
   const LevelKeys& level_keys() const { return level_keys_; }
+  uint64_t start_nanoseconds() const { return start_; }
   uint64_t slice_nanoseconds() const { return length_; }
   uint64_t slice_count() const { return last_ + 1; }
 
@@ -124,6 +125,7 @@ FlameTimeline::FlameTimeline(SampleSelection& samples, SampleSelection* base, St
 void FlameTimeline::add_recording(SampleSelection& samples) {
   const SlicedSamples sliced(samples, levels_);
   slice_count_ = static_cast<uint16_t>(sliced.slice_count());
+  start_nanoseconds_ = sliced.start_nanoseconds();
   slice_nanoseconds_ = sliced.slice_nanoseconds();
 
   std::vector<uint16_t> indices(samples.store().metadata().events.size());

@@ -21,6 +21,7 @@
 #include <protozero/varint.hpp>
 
 #include "flame/flame_colors.h"
+#include "flame/flame_names.h"
 #include "flame/flame_parts.h"
 
 namespace kvmprof::output {
@@ -144,19 +145,23 @@ class FlamePacker {
                                                                     : 0);
     }
     head_.number(tree_.labels.size());
-    for (uint32_t id = 0; id < tree_.labels.size(); ++id) put_label(tree_.labels[id], callees_[id]);
+    for (uint32_t id = 0; const uint32_t peer : find_peers(tree_)) put_label(id++, peer);
+    head_.number(timeline_.start_nanoseconds());
     head_.number(timeline_.slice_count());
     head_.number(timeline_.slice_nanoseconds());
     head_.number(tree_.edges.size());
     head_.number(timeline_.cells().size());
   }
 
-  void put_label(const analysis::FlameLabel& label, const std::vector<uint32_t>& callees) {
-    put_texts({label.caption(), label.dso ? std::string_view(*label.dso) : "",
+  void put_label(uint32_t id, uint32_t peer) {
+    const analysis::FlameLabel& label = tree_.labels[id];
+    put_texts({shared_caption(label), label.dso ? std::string_view(*label.dso) : "",
                css_color(color_of(label))});
     head_.number(realm_of(label));
-    head_.number(callees.size());
-    for (const uint32_t callee : callees) head_.number(callee);
+    head_.number(is_code(label) ? 1 : 0);
+    head_.number(id - peer);
+    head_.number(callees_[id].size());
+    for (const uint32_t callee : callees_[id]) head_.number(callee);
   }
 
   void put_nodes() {

@@ -8,6 +8,7 @@
 #include "kvmprof/output/export/export_formats.h"
 
 #include "flame/flame_colors.h"
+#include "flame/flame_names.h"
 #include "flame/flame_parts.h"
 
 namespace kvmprof::output {
@@ -120,7 +121,7 @@ class FlamePainter {
 
   void paint_frame(const analysis::FlameNode& node) {
     const analysis::FlameLabel& label = graph_.labels[node.label];
-    const std::string caption = label.caption();
+    const std::string caption = shared_caption(label);
     const double share = percent(node.total.period, total().period);
     out_.print("<g><title>{}\n{:.2f}%, {}", escape_markup(caption), share, amount_of(node.total));
     uint32_t color = color_of(label);

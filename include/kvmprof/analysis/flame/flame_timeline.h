@@ -39,6 +39,8 @@ class FlameTimeline {
   const std::vector<SampledEvent>& events() const { return events_; }
   // In the order of node, event and slice.
   const std::vector<Cell>& cells() const { return cells_; }
+  // When the first slice begins, by the recording's clock.
+  uint64_t start_nanoseconds() const { return start_nanoseconds_; }
   uint16_t slice_count() const { return slice_count_; }
   uint64_t slice_nanoseconds() const { return slice_nanoseconds_; }
   // All of the base is in one slice, after the others.
@@ -60,6 +62,7 @@ class FlameTimeline {
   FlameTree tree_;
   std::vector<SampledEvent> events_;
   std::vector<Cell> cells_;
+  uint64_t start_nanoseconds_ = 0;
   uint16_t slice_count_ = 1;
   uint64_t slice_nanoseconds_ = 0;
 };

@@ -1,141 +1,144 @@
-// Adds up the chosen samples, and arranges them as boxes. Only boxes that are drawn get made.
-/* exported Totals, childrenOf, rootBox, ROOT */
-
-const ROOT = 0;
-
-function addTo(sum, { samples, weight }) {
-  sum.samples += samples;
-  sum.weight += weight;
-  return sum;
-}
-
-function childrenOf(nodes, node) {
-  const children = [];
-  for (let child = node + 1; child < nodes.end[node]; child = nodes.end[child]) {
-    children.push(child);
-  }
-  return children;
-}
-
-// Of the cells of one event in the slices from `first` to `last`, and at or above the node `top`.
-// A subtree's cells lie side by side, so running sums give its tally in one subtraction.
-class Totals {
-  constructor({ nodes, cells }, { event, top, first, last }) {
-    this.nodes = nodes;
-    const samples = this.samplesBefore = new Float64Array(cells.size + 1);
-    const weight = this.weightBefore = new Float64Array(cells.size + 1);
-    const start = nodes.firstCell[top];
-    const end = nodes.firstCell[nodes.end[top]];
-    for (let cell = start; cell < end; cell++) {
-      const slice = cells.slice[cell];
-      const counts = cells.event[cell] === event && slice >= first && slice <= last;
-      samples[cell + 1] = samples[cell] + (counts ? cells.samples[cell] : 0);
-      weight[cell + 1] = weight[cell] + (counts ? cells.weight[cell] : 0);
-    }
-    samples.fill(samples[end], end);
-    weight.fill(weight[end], end);
-    this.all = this.of(ROOT);
-  }
-
-  of(node) {
-    return this.ofNodes(node, this.nodes.end[node]);
-  }
-
-  // Of the samples whose stack ends at the node.
-  own(node) {
-    return this.ofNodes(node, node + 1);
-  }
-
-  ofNodes(first, end) {
-    const from = this.nodes.firstCell[first];
-    const to = this.nodes.firstCell[end];
-    return {
-      samples: this.samplesBefore[to] - this.samplesBefore[from],
-      weight: this.weightBefore[to] - this.weightBefore[from],
-    };
-  }
-
-  // Of the samples that pass through any node that `isMarked`, each counted once.
-  through(isMarked) {
-    const sum = { samples: 0, weight: 0 };
-    for (let node = ROOT; node < this.nodes.end[ROOT]; node++) {
-      if (!isMarked(node)) continue;
-      addTo(sum, this.of(node));
-      node = this.nodes.end[node] - 1;
-    }
-    return sum;
-  }
-}
+// Arranges samples as a tree of boxes, either way up. A box is made only when it is asked for.
+/* exported UprightTree, InvertedTree */
+/* global ROOT, childrenOf, emptyTally */
 
 // `sides` has the Totals that give the widths, and then those that they are compared with, if any.
-// A box has a tally for each side.
+// A box has a tally for each side. A stack goes by the node at which it ends.
 class Box {
-  constructor(label, tallies, findChildren) {
+  constructor(tree, caller, label, tallies) {
+    this.tree = tree;
+    this.caller = caller;
     this.label = label;
     this.tallies = tallies;
     this.weight = tallies[0].weight;
-    this.findChildren = findChildren;
     this.found = null;
   }
 
   // The heaviest is first.
   get children() {
     if (!this.found) {
-      this.found = this.findChildren().filter(child => child.tallies[0].samples > 0);
+      this.found = this.tree.childrenOf(this).filter(child => child.tallies[0].samples > 0);
       this.found.sort((a, b) => b.weight - a.weight || a.label - b.label);
     }
     return this.found;
   }
+
+  // From the root to this box.
+  get path() {
+    const path = [];
+    for (let box = this; box; box = box.caller) path.push(box);
+    return path.reverse();
+  }
 }
 
-function boxOfNode(nodes, sides, node, findChildren) {
-  return new Box(nodes.label[node], sides.map(side => side.of(node)), findChildren);
-}
+class Tree {
+  constructor(profile, sides) {
+    this.profile = profile;
+    this.nodes = profile.nodes;
+    this.sides = sides;
+  }
 
-function uprightBox(nodes, sides, node) {
-  return boxOfNode(nodes, sides, node,
-    () => childrenOf(nodes, node).map(child => uprightBox(nodes, sides, child)));
-}
-
-// One machine's stacks, each read from its innermost frame to its command.
-class InvertedStacks {
-  constructor(nodes, sides, machine) {
-    Object.assign(this, { nodes, sides, machine });
-    this.ends = []; // by stack
-    for (let node = machine + 1; node < nodes.end[machine]; node++) {
-      if (nodes.firstCell[node] !== nodes.firstCell[node + 1]) this.ends.push(node);
+  stacksThrough(node) {
+    const stacks = [];
+    for (let end = node; end < this.nodes.end[node]; end++) {
+      if (this.nodes.firstCell[end] === this.nodes.firstCell[end + 1]) continue;
+      if (this.sides.some(side => side.hasSamples(end, end + 1))) stacks.push(end);
     }
-    this.cursors = Int32Array.from(this.ends); // by stack: the node that is read next
+    return stacks;
+  }
+}
+
+// Each machine has a tower, and a box is a node.
+class UprightTree extends Tree {
+  constructor(profile, sides) {
+    super(profile, sides);
+    this.isInverted = false;
+    this.root = this.boxOf(null, ROOT);
   }
 
-  innermostBoxes() {
-    return this.split(this.cursors.keys());
+  boxOf(caller, node) {
+    const tallies = this.sides.map(side => side.of(node));
+    return Object.assign(new Box(this, caller, this.nodes.label[node], tallies), { node });
   }
 
-  // Moves each of `stacks` on by one frame, and makes a box of those that had the same there.
-  split(stacks) {
+  childrenOf(box) {
+    return childrenOf(this.nodes, box.node).map(node => this.boxOf(box, node));
+  }
+
+  stacksOf(box) {
+    return this.stacksThrough(box.node);
+  }
+
+  labelsOf(box) {
+    return [box.label];
+  }
+
+  // Gives a test of whether a box, or any beyond it, has one of the `marked` labels.
+  finderOf(marked) {
+    const { label, parent, end } = this.nodes;
+    const leads = new Uint8Array(label.length);
+    for (let node = label.length - 1; node > ROOT; node--) {
+      if (leads[node] || (marked[label[node]] && this.sides[0].hasSamples(node, end[node]))) {
+        leads[node] = leads[parent[node]] = 1;
+      }
+    }
+    return box => leads[box.node] === 1;
+  }
+}
+
+// Stacks are read from their innermost function to their command and machine. A box stands for
+// peers, and has its `stacks` along with the node that each has `reached` there.
+class InvertedTree extends Tree {
+  constructor(profile, sides) {
+    super(profile, sides);
+    this.isInverted = true;
+    this.root = new Box(this, null, ROOT, sides.map(side => side.all));
+    this.root.stacks = this.stacksThrough(ROOT);
+  }
+
+  childrenOf(box) {
+    const { label, parent } = this.nodes;
+    const { peers } = this.profile;
     const groups = new Map();
-    for (const stack of stacks) {
-      const node = this.cursors[stack];
-      if (node === this.machine) continue;
-      this.cursors[stack] = this.nodes.parent[node];
-      const label = this.nodes.label[node];
-      const group = groups.get(label);
-      if (group) group.push(stack);
-      else groups.set(label, [stack]);
-    }
-    return Array.from(groups, ([label, group]) => {
-      const tallies = this.sides.map(side => group.reduce(
-        (sum, stack) => addTo(sum, side.own(this.ends[stack])), { samples: 0, weight: 0 }));
-      return new Box(label, tallies, () => this.split(group));
+    box.stacks.forEach((stack, index) => {
+      const node = box.caller ? parent[box.reached[index]] : stack;
+      if (node === ROOT) return;
+      const peer = peers[label[node]];
+      let group = groups.get(peer);
+      if (!group) groups.set(peer, group = { stacks: [], reached: [] });
+      group.stacks.push(stack);
+      group.reached.push(node);
     });
+    return Array.from(groups, ([peer, group]) => Object.assign(
+      new Box(this, box, peer, this.sides.map(side => side.ownOf(group.stacks))), group));
   }
-}
 
-// Either way up, each machine has a tower of its own.
-function rootBox(nodes, sides, isInverted) {
-  if (!isInverted) return uprightBox(nodes, sides, ROOT);
-  const tower = machine => boxOfNode(nodes, sides, machine,
-    () => new InvertedStacks(nodes, sides, machine).innermostBoxes());
-  return boxOfNode(nodes, sides, ROOT, () => childrenOf(nodes, ROOT).map(tower));
+  stacksOf(box) {
+    return box.stacks;
+  }
+
+  // The peers that have come together in a box. The heaviest is first.
+  labelsOf(box) {
+    if (!box.caller) return [box.label];
+    if (!box.labels) {
+      const sums = new Map();
+      box.stacks.forEach((stack, index) => {
+        const label = this.nodes.label[box.reached[index]];
+        if (!sums.has(label)) sums.set(label, emptyTally());
+        this.sides[0].addNodes(sums.get(label), stack, stack + 1);
+      });
+      box.labels = Array.from(sums.keys()).sort((a, b) => sums.get(b).weight - sums.get(a).weight);
+    }
+    return box.labels;
+  }
+
+  finderOf(marked) {
+    const { label, parent } = this.nodes;
+    const leads = new Uint8Array(label.length);
+    for (let node = ROOT + 1; node < label.length; node++) {
+      leads[node] = leads[parent[node]] | marked[label[node]];
+    }
+    return ({ stacks, reached = stacks }) => stacks.some(
+      (stack, index) => leads[reached[index]] && this.sides[0].hasSamples(stack, stack + 1));
+  }
 }

@@ -11,6 +11,10 @@ endfunction()
 
 read_page_files(PAGE_STYLE style.css)
 read_page_files(PAGE_BODY body.html)
-read_page_files(PAGE_SCRIPT profile.js boxes.js canvas.js graph.js strip.js page.js)
+read_page_files(PAGE_SCRIPT
+  profile.js totals.js boxes.js selection.js hottest.js query.js matches.js
+  view.js address.js zoom.js range.js choices.js
+  elements.js canvas.js layout.js graph.js cursor.js tooltip.js details.js strip.js table.js
+  controls.js page.js start.js)
 configure_file(${CMAKE_CURRENT_LIST_DIR}/texts.cpp.in flame_page.cpp @ONLY)
 target_sources(kvmprof_output PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/flame_page.cpp)

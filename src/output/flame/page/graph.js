@@ -1,12 +1,13 @@
-// Draws boxes in rows, and finds the one under the pointer.
+// Paints a layout, and finds the box under the pointer.
 /* exported Graph */
-/* global clearCanvas */
+/* global clearCanvas, Layout, MATCH_COLOR */
 
 const ROW_HEIGHT = 18;
 const NARROWEST = 1;
+const NARROWEST_MATCH = 3;
 const TEXT_MARGIN = 4;
 const TEXT_COLOR = "#1f2933";
-const CRUMB_COLOR = "#e9ecf0";
+const STUB_COLOR = "#e9ecf0";
 
 function shortened(context, text, room) {
   const width = context.measureText(text).width;
@@ -17,36 +18,37 @@ function shortened(context, text, room) {
 }
 
 class Graph {
-  // `onZoom` gets the labels that lead to a box, and `onHover` a box or null, and the event.
-  constructor(scroller, { onZoom, onHover }) {
+  // `onClick` gets a box, and `onHover` a box or null, and the event.
+  constructor(scroller, { onClick, onHover, onScroll }) {
     this.scroller = scroller;
     this.extent = scroller.firstElementChild;
     this.canvas = this.extent.firstElementChild;
-    this.rows = [];
-    scroller.addEventListener("scroll", () => this.paint());
+    scroller.addEventListener("scroll", () => {
+      if (scroller.scrollTop === this.paintedAt) return;
+      this.paint();
+      onScroll();
+    });
     this.canvas.addEventListener("click", event => {
-      const labels = [];
-      for (let at = this.placeAt(event); at; at = at.caller) labels.unshift(at.box.label);
-      if (labels.length > 0) onZoom(labels.slice(1));
+      const box = this.boxAt(event);
+      if (box) onClick(box);
     });
     this.canvas.addEventListener("mousemove", event => {
-      const place = this.placeAt(event);
-      this.canvas.style.cursor = place ? "pointer" : "";
-      onHover(place && place.box, event);
+      const box = this.boxAt(event);
+      this.canvas.style.cursor = box ? "pointer" : "";
+      onHover(box, event);
     });
     this.canvas.addEventListener("mouseleave", event => onHover(null, event));
   }
 
-  // `path` leads from the root to the box that gets the whole width. `lookOf` gives a box's name
-  // and colour.
-  show(path, hangsDown, lookOf) {
+  // `lookOf` gives a box's name and colour.
+  show(zoomed, leadsToMatch, lookOf) {
     const { scroller } = this;
+    const hangsDown = zoomed.tree.isInverted;
     const fromRoot = hangsDown === this.hangsDown ? this.mirrored(scroller.scrollTop) : 0;
     this.hangsDown = hangsDown;
     this.lookOf = lookOf;
-    this.zoomDepth = path.length - 1;
-    this.layOut(path);
-    this.height = Math.max(this.rows.length * ROW_HEIGHT, scroller.clientHeight);
+    this.layout = new Layout(zoomed, NARROWEST / scroller.clientWidth, leadsToMatch);
+    this.height = Math.max(this.layout.depth * ROW_HEIGHT, scroller.clientHeight);
     this.extent.style.height = `${this.height}px`;
     this.canvas.style.height = `${scroller.clientHeight}px`;
     scroller.scrollTop = this.mirrored(fromRoot);
@@ -58,68 +60,49 @@ class Graph {
     return this.hangsDown ? position : this.height - this.canvas.clientHeight - position;
   }
 
-  // Widths are fractions of the canvas's, which changes when a scroll bar comes.
-  layOut(path) {
-    this.rows = [];
-    let row = [];
-    for (const box of path) {
-      if (row.length > 0) this.rows.push(row);
-      row = [{ box, caller: row[0], left: 0, width: 1 }];
-    }
-    const scale = 1 / (row[0].box.weight || 1);
-    const narrowest = NARROWEST / this.scroller.clientWidth;
-    while (row.length > 0) {
-      this.rows.push(row);
-      row = row.flatMap(place => (place.box ? this.placesOn(place, scale, narrowest) : []));
-    }
-  }
-
-  // Boxes that are too narrow share one place that has no box.
-  placesOn(caller, scale, narrowest) {
-    const places = [];
-    let left = caller.left;
-    let crumbs = 0;
-    for (const box of caller.box.children) {
-      const width = box.weight * scale;
-      if (width < narrowest) {
-        crumbs += width;
-      } else {
-        places.push({ box, caller, left, width });
-        left += width;
-      }
-    }
-    if (crumbs >= narrowest) places.push({ box: null, caller, left, width: crumbs });
-    return places;
-  }
-
+  // Within the whole graph, of which the canvas shows a part.
   topOf(depth) {
-    const top = this.hangsDown ? depth * ROW_HEIGHT : this.height - (depth + 1) * ROW_HEIGHT;
-    return top - this.scroller.scrollTop;
+    return this.hangsDown ? depth * ROW_HEIGHT : this.height - (depth + 1) * ROW_HEIGHT;
   }
 
-  placeAt({ offsetX, offsetY }) {
+  // Scrolls as little as will show the row, with some on either side.
+  reveal(depth) {
+    const { scroller } = this;
+    const margin = Math.min(3 * ROW_HEIGHT, (scroller.clientHeight - ROW_HEIGHT) / 2);
+    const least = this.topOf(depth) + ROW_HEIGHT + margin - scroller.clientHeight;
+    scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, least), this.topOf(depth) - margin);
+    if (scroller.scrollTop !== this.paintedAt) this.paint();
+  }
+
+  boxAt({ offsetX, offsetY }) {
     const y = offsetY + this.scroller.scrollTop;
-    const row = this.rows[Math.floor((this.hangsDown ? y : this.height - 1 - y) / ROW_HEIGHT)];
-    const x = offsetX / this.canvas.clientWidth;
-    return (row || []).find(({ box, left, width }) => box && x >= left && x < left + width) || null;
+    const depth = Math.floor((this.hangsDown ? y : this.height - 1 - y) / ROW_HEIGHT);
+    const place = this.layout.placeAt(depth, offsetX / this.canvas.clientWidth);
+    return place ? place.box : null;
   }
 
   paint() {
     const context = clearCanvas(this.canvas);
     const { clientWidth, clientHeight } = this.canvas;
+    const { rows, stubs, zoomDepth } = this.layout;
+    this.paintedAt = this.scroller.scrollTop;
     context.font = "12px system-ui, sans-serif";
-    this.rows.forEach((row, depth) => {
-      const top = this.topOf(depth);
-      if (top < -ROW_HEIGHT || top > clientHeight) return;
-      context.globalAlpha = depth < this.zoomDepth ? 0.55 : 1;
-      for (const { box, left, width } of row) {
-        this.paintBox(context, box, left * clientWidth, top, width * clientWidth);
+    for (let depth = 0; depth < this.layout.depth; depth++) {
+      const top = this.topOf(depth) - this.paintedAt;
+      if (top < -ROW_HEIGHT || top > clientHeight) continue;
+      context.globalAlpha = depth < zoomDepth ? 0.55 : 1;
+      for (const { box, left, width } of rows[depth] || []) {
+        this.paintBox(context, this.lookOf(box), left * clientWidth, top, width * clientWidth);
       }
-    });
+      for (const { hasMatch, left, width } of stubs[depth] || []) {
+        const shown = Math.max(width * clientWidth, hasMatch ? NARROWEST_MATCH : 0);
+        this.paintBox(context, { name: "", color: hasMatch ? MATCH_COLOR : STUB_COLOR },
+          Math.min(left * clientWidth, clientWidth - shown), top, shown);
+      }
+    }
   }
 
-  paintBox(context, box, left, top, width) {
-    const { name, color } = box ? this.lookOf(box) : { name: "", color: CRUMB_COLOR };
+  paintBox(context, { name, color }, left, top, width) {
     context.fillStyle = color;
     context.beginPath();
     context.roundRect(left, top, width > 3 ? width - 1 : width, ROW_HEIGHT - 1, width > 6 ? 2 : 0);

@@ -1,88 +1,80 @@
-// Connects the controls with the graph, and words its figures.
-/* global loadProfile, Totals, childrenOf, rootBox, ROOT, Graph, TimeStrip, MATCH_COLOR */
+// Shows a view. Every control asks for a new one, so that address, controls and graph agree.
+/* exported Page */
+/* global Address, Choices, Controls, Cursor, FunctionTable, Graph, Matches, SampleSelection,
+   TimeStrip, Tooltip, MATCH_COLOR, byId, detailsOf, spokenDetailsOf, followSteps, functionsIn,
+   queryOfName, rangeFields, stepsTo, zoomToShow */
 
-const TOOLTIP_DISTANCE = 14;
-
-const byId = id => document.getElementById(id);
-const percent = share => `${(100 * share).toFixed(2)}%`;
-const countOfSamples = count => `${count.toLocaleString("en")} sample${count === 1 ? "" : "s"}`;
-
-// In an SVG file, createElement() would not make HTML.
-function element(tag, ...content) {
-  const made = document.createElementNS("http://www.w3.org/1999/xhtml", tag);
-  made.append(...content);
-  return made;
-}
-
-// Text matches in any case. So does a pattern, which is text until it is complete.
-function matcherOf(query) {
-  const [, pattern] = /^\/(.+)\/$/.exec(query) || [];
-  const text = query.toLowerCase();
-  const hasText = name => name.toLowerCase().includes(text);
-  if (!pattern) return hasText;
-  try {
-    const expression = new RegExp(pattern, "i");
-    return name => expression.test(name);
-  } catch (error) {
-    return hasText;
-  }
+// Has `make` run again only when it is given something else.
+function remembering(make) {
+  let last = null;
+  return (...inputs) => {
+    if (!last || inputs.some((input, index) => input !== last.inputs[index])) {
+      last = { inputs, made: make(...inputs) };
+    }
+    return last.made;
+  };
 }
 
 class Page {
   constructor(profile) {
     this.profile = profile;
-    this.machines = [ROOT, ...childrenOf(profile.nodes, ROOT)];
-    this.zoom = []; // labels, which outlast a change of the samples
-    this.range = null;
-    this.graph = new Graph(byId("scroller"), {
-      onZoom: labels => {
-        this.zoom = labels;
-        this.draw();
-      },
-      onHover: (box, event) => this.showTooltip(box, event),
-    });
-    this.strip = new TimeStrip(byId("strip"), profile, range => {
-      this.range = range;
-      this.count();
-    });
-    this.fillControls();
-    this.listen();
-    this.count();
-  }
-
-  fillControls() {
-    const { title, events, labels, nodes, sliceCount } = this.profile;
-    const offer = (id, names, isChoice) => {
-      byId(id).append(...names.map(name => element("option", name)));
-      byId(`${id}-choice`).hidden = !isChoice;
-    };
-    byId("title").textContent = title;
-    byId("strip").hidden = sliceCount < 2;
-    offer("event", events.map(event => event.name), events.length > 1);
-    offer("machine", this.machines.map(node => labels[nodes.label[node]].name),
-      this.machines.length > 2);
-  }
-
-  listen() {
-    for (const id of ["event", "base-widths"]) {
-      byId(id).addEventListener("change", () => this.count());
-    }
-    for (const id of ["machine", "inverted"]) {
-      byId(id).addEventListener("change", () => {
-        this.zoom = [];
-        this.count();
-      });
-    }
-    byId("search").addEventListener("input", () => this.search());
-    byId("reset").addEventListener("click", () => this.reset());
-    document.addEventListener("keydown", event => {
-      if (event.key === "Escape") this.reset();
-      if (event.key !== "/" || event.target === byId("search")) return;
-      event.preventDefault();
-      byId("search").focus();
-    });
+    this.choices = new Choices(profile);
+    this.select = remembering(key => new SampleSelection(profile, JSON.parse(key)));
+    this.search = remembering((selection, typed) => new Matches(selection, typed));
+    this.functionsIn = remembering(functionsIn);
+    this.address = new Address(view => this.show(view));
+    this.makeControls();
+    this.makeGraph();
+    this.show(this.address.view);
     new ResizeObserver(() => this.draw()).observe(byId("scroller"));
     this.followPixelRatio();
+  }
+
+  makeControls() {
+    const { profile } = this;
+    this.controls = new Controls(profile.title, this.choices, {
+      go: (changes, gesture) => this.go(changes, gesture),
+      step: direction => this.stepToMatch(direction),
+      endGesture: () => this.address.endGesture(),
+    });
+    byId("time").hidden = profile.sliceCount < 2;
+    this.strip = new TimeStrip(byId("time"), profile,
+      (slices, gesture) => this.go(rangeFields(profile, slices), gesture));
+    this.countStrip = remembering((event, top) => this.strip.count(event, top));
+    this.table = new FunctionTable(byId("functions"), {
+      onSort: sort => this.go({ sort }),
+      onPick: name => this.go(
+        { search: this.view.search === queryOfName(name) ? "" : queryOfName(name) }),
+    });
+  }
+
+  makeGraph() {
+    const zoomTo = box => this.go({ zoom: stepsTo(box) });
+    this.tooltip = new Tooltip(byId("tooltip"));
+    this.graph = new Graph(byId("scroller"), {
+      onClick: box => {
+        zoomTo(box);
+        this.cursor.moveTo(box, true);
+      },
+      onHover: (box, { clientX, clientY }) => {
+        if (box) this.tooltip.show(detailsOf(this.selection, box), clientX, clientY);
+        else this.resetTooltip();
+      },
+      onScroll: () => this.resetTooltip(),
+    });
+    this.cursor = new Cursor(byId("frames"), this.graph, {
+      describe: box => spokenDetailsOf(this.selection, box),
+      onZoom: zoomTo,
+      onChange: () => this.resetTooltip(),
+    });
+    byId("finder").addEventListener("focusout", () => this.tooltip.hide());
+    // A frame's focus shows only to those who use keys.
+    for (const kind of ["keydown", "pointerdown"]) {
+      document.addEventListener(kind, () => {
+        this.usesKeys = kind === "keydown";
+        byId("frames").classList.toggle("keys", this.usesKeys);
+      }, { capture: true });
+    }
   }
 
   // The ratio changes when the window moves to another screen.
@@ -93,154 +85,77 @@ class Page {
     }, { once: true });
   }
 
-  reset() {
-    this.zoom = [];
-    this.range = null;
-    byId("search").value = "";
-    this.count();
+  go(changes, gesture) {
+    const keepsMatch = "sort" in changes || "table" in changes;
+    const view = { ...this.view, ...keepsMatch ? {} : { match: "" }, ...changes };
+    this.address.write(view, gesture);
+    this.show(view);
   }
 
-  // Each of count(), search() and draw() goes on to the next.
-  count() {
-    const { profile } = this;
-    const event = byId("event").selectedIndex;
-    const top = this.machines[byId("machine").selectedIndex];
-    const totalsIn = slices => new Totals(profile, { event, top, ...slices });
-    this.event = profile.events[event];
-    this.now = totalsIn(this.range || { first: 0, last: profile.sliceCount - 1 });
-    this.sides = [this.now];
-    if (this.event.isCompared) {
-      this.base = totalsIn({ first: profile.baseSlice, last: profile.baseSlice });
-      this.sides = byId("base-widths").checked ? [this.base, this.now] : [this.now, this.base];
+  show(view) {
+    const found = this.choices.find(view);
+    const { event, top, range } = found;
+    this.view = { ...view, ...found.kept };
+    this.selection = this.select(
+      JSON.stringify({ event, top, range, inverted: view.inverted, baseWidths: view.base }));
+    this.matches = this.search(this.selection, view.search);
+    this.match = this.matches.boxes[Number(view.match) - 1];
+    // The view keeps its zoom, which another range or event may bring back.
+    const { box, missing } = followSteps(this.selection.tree.root, view.zoom);
+    this.zoomed = box;
+    if (missing !== null) {
+      found.notes.push(`The zoom stops before “${missing}”, which has no samples here.`);
     }
-    this.root = rootBox(profile.nodes, this.sides, byId("inverted").checked);
-    this.strip.count(event, top);
-    byId("base-choice").hidden = !this.event.isCompared;
-    byId("summary").textContent = this.summary();
-    this.showLegend();
-    this.search();
-  }
 
-  search() {
-    const { labels, nodes } = this.profile;
-    const query = byId("search").value;
-    const matches = matcherOf(query);
-    this.marked = labels.map((label, index) => query !== "" && index > 0 && matches(label.name));
-    const matchedIn = side => side.through(node => this.marked[nodes.label[node]]);
-    byId("matched").textContent =
-      query === "" ? "" : `Matched: ${this.figures(this.sides.map(matchedIn)).join("; ")}`;
+    this.countStrip(event, top);
+    this.controls.show(view, found, this.selection);
+    this.controls.showSearch(this.matches, this.match ? Number(view.match) : 0);
+    if (view.table) this.table.show(this.selection, this.functionsIn(box), this.matches, view.sort);
     this.draw();
+    if (this.graph.layout.places.has(this.match)) this.cursor.moveTo(this.match);
   }
 
   draw() {
-    const path = [this.root];
-    for (const label of this.zoom) {
-      const box = path[path.length - 1].children.find(child => child.label === label);
-      if (!box) break;
-      path.push(box);
-    }
-    byId("tooltip").hidden = true;
-    if (!byId("strip").hidden) this.strip.show(this.range);
-    this.graph.show(path, byId("inverted").checked,
+    if (!byId("time").hidden) this.strip.show(this.selection.range);
+    this.graph.show(this.zoomed, this.matches.leadsToMatch,
       box => ({ name: this.profile.labels[box.label].name, color: this.colorOf(box) }));
+    this.cursor.settle(this.zoomed);
+    this.resetTooltip();
   }
 
-  // Of tallies by side, that of `side` with its share.
-  pick(tallies, side) {
-    const { samples, weight } = tallies[this.sides.indexOf(side)];
-    return { samples, weight, share: weight / (side.all.weight || 1) };
-  }
-
-  // A number of samples, or in wall-clock time their seconds.
-  amountOf({ samples, weight }, side) {
-    const { weightOfSample, secondsOfSample, secondsOfBaseSample } = this.event;
-    const seconds = side === this.base ? secondsOfBaseSample : secondsOfSample;
-    if (seconds === 0) return countOfSamples(samples);
-    return `${(weight / weightOfSample * seconds).toFixed(3)} s`;
-  }
-
-  changeOf(tallies) {
-    return this.pick(tallies, this.now).share - this.pick(tallies, this.base).share;
+  stepToMatch(direction) {
+    const { boxes } = this.matches;
+    if (boxes.length === 0) return;
+    const from = this.match ? boxes.indexOf(this.match) : Math.min(-direction, 0);
+    const index = (from + direction + boxes.length) % boxes.length;
+    const zoom = stepsTo(zoomToShow(boxes[index], this.zoomed));
+    this.go({ match: String(index + 1), zoom }, "stepping");
+    if (!byId("finder").contains(document.activeElement)) this.cursor.moveTo(this.cursor.box, true);
   }
 
   colorOf(box) {
-    if (this.marked[box.label]) return MATCH_COLOR;
-    if (!this.event.isCompared) return this.profile.labels[box.label].color;
-    const change = this.changeOf(box.tallies);
-    return this.profile.changes.find(step => change < step.below).color;
+    const { selection, profile } = this;
+    if (this.matches.marked[box.label]) return MATCH_COLOR;
+    if (!selection.isCompared) return profile.labels[selection.tree.labelsOf(box)[0]].color;
+    const change = selection.changeOf(box.tallies);
+    return profile.changes.find(step => change < step.below).color;
   }
 
-  figures(tallies) {
-    const figureOf = side => {
-      const tally = this.pick(tallies, side);
-      return `${percent(tally.share)}, ${this.amountOf(tally, side)}`;
-    };
-    if (!this.event.isCompared) return [figureOf(this.now)];
-    const points = 100 * this.changeOf(tallies);
-    return [figureOf(this.now), `base ${figureOf(this.base)}`,
-      `${points < 0 ? "" : "+"}${points.toFixed(2)} points`];
-  }
-
-  summary() {
-    const { now, base, range } = this;
-    let text = `${this.amountOf(now.all, now)} of ${this.event.name}`;
-    if (range) {
-      const time = slice => (slice * this.profile.sliceSeconds).toFixed(3);
-      text += ` from ${time(range.first)} s to ${time(range.last + 1)} s`;
-    }
-    if (!this.event.isCompared) return text;
-    const gone = base.through(node => now.of(node).samples === 0).weight / (base.all.weight || 1);
-    return `${text}; ${percent(gone)} of the base is in stacks that are gone`;
-  }
-
-  showLegend() {
-    const { realms, changes } = this.profile;
-    const keys = (this.event.isCompared ? changes : realms).filter(key => key.name !== "");
-    byId("legend").replaceChildren(...keys.map(({ name, color }) => {
-      const swatch = element("i");
-      swatch.style.background = color;
-      return element("span", swatch, name);
-    }));
-  }
-
-  showTooltip(box, { clientX, clientY }) {
-    const tooltip = byId("tooltip");
-    tooltip.hidden = !box;
-    if (!box) return;
-    const { name, dso, realm } = this.profile.labels[box.label];
-    const origin = [this.profile.realms[realm].name, dso].filter(Boolean).join(", ");
-    const lines = [name, origin, ...this.figures(box.tallies)];
-    if (dso && !byId("inverted").checked) lines.push(`self ${this.ownFigure(box)}`);
-    tooltip.replaceChildren(...lines.filter(Boolean).map(line => element("div", line)));
-
-    const beside = (pointer, size, room) => Math.max(0, pointer + TOOLTIP_DISTANCE + size < room
-      ? pointer + TOOLTIP_DISTANCE : pointer - TOOLTIP_DISTANCE - size);
-    tooltip.style.left = "0";
-    tooltip.style.left = `${beside(clientX, tooltip.offsetWidth, window.innerWidth)}px`;
-    tooltip.style.top = `${beside(clientY, tooltip.offsetHeight, window.innerHeight)}px`;
-  }
-
-  // On the side that gives the widths.
-  ownFigure(box) {
-    const own = field => box.children.reduce(
-      (rest, child) => rest - child.tallies[0][field], box.tallies[0][field]);
-    const amount = this.amountOf({ samples: own("samples"), weight: own("weight") }, this.sides[0]);
-    return `${percent(own("weight") / (this.root.weight || 1))}, ${amount}`;
+  // Runs whenever frames move, so that no tooltip outlives its frame. The pointer's comes back
+  // when the pointer moves, and the keyboard's goes with its frame while that can be seen.
+  resetTooltip() {
+    const { cursor } = this;
+    const isOnMatch = cursor.box === this.match;
+    byId("frames").classList.toggle("on-match", isOnMatch);
+    this.tooltip.hide();
+    const isFound = isOnMatch && byId("finder").contains(document.activeElement);
+    if (!isFound && !(cursor.hasFocus && this.usesKeys)) return;
+    const { left, width, top, height } = cursor.element.getBoundingClientRect();
+    const area = byId("scroller").getBoundingClientRect();
+    const y = top + height / 2;
+    if (y < area.top || y > area.bottom) return;
+    // On the root's side, it hides none of what the keys lead to next.
+    const details = detailsOf(this.selection, cursor.box);
+    this.tooltip.show(details, left + width / 2, y, this.view.inverted);
   }
 }
-
-// An SVG file is a picture until this has it show the page instead.
-function replacePicture() {
-  const svg = document.documentElement;
-  for (const name of ["viewBox", "width", "height"]) svg.removeAttribute(name);
-  byId("picture").remove();
-  byId("page").parentNode.removeAttribute("display");
-}
-
-loadProfile(byId("profile").textContent).then(profile => {
-  if (byId("picture")) replacePicture();
-  if (profile.events.length > 0) new Page(profile);
-  else byId("summary").textContent = "There are no samples.";
-}).catch(error => {
-  byId("summary").textContent = `This browser cannot show the graph: ${error}`;
-});

@@ -1,6 +1,7 @@
 // Unpacks the profile. flame_data.cpp writes it, and describes the format.
-/* exported loadProfile */
+/* exported loadProfile, childrenOf, ROOT */
 
+const ROOT = 0;
 const HAS_CHILDREN = 1;
 const HAS_NEXT_SIBLING = 2;
 const HAS_CELLS = 4;
@@ -26,7 +27,7 @@ class Column {
 
   list(readItem) {
     const items = [];
-    for (let count = this.number(); count > 0; count--) items.push(readItem());
+    for (let count = this.number(); count > 0; count--) items.push(readItem(items.length));
     return items;
   }
 
@@ -52,8 +53,10 @@ function readHead(head, texts) {
     name: text(), weightOfSample: head.number(), isCompared: head.number() === 1,
     secondsOfSample: head.number() / 1e9, secondsOfBaseSample: head.number() / 1e9,
   });
-  const readLabel = () => ({
+  // A label's `peer` is the first that stands for the same function, on whatever machine.
+  const readLabel = index => ({
     name: text(), dso: text(), color: text(), realm: head.number(),
+    isCode: head.number() === 1, peer: index - head.number(),
     callees: head.list(() => head.number()),
   });
   return {
@@ -62,6 +65,7 @@ function readHead(head, texts) {
     changes: head.list(() => ({ ...readKey(), below: head.signedNumber() / 1e4 })),
     events: head.list(readEvent),
     labels: head.list(readLabel),
+    startSeconds: head.number() / 1e9,
     sliceCount: head.number(),
     sliceSeconds: head.number() / 1e9,
     nodeCount: head.number(),
@@ -144,11 +148,20 @@ function readNodes({ nodeCount, labels, cells }, column) {
   return { label, parent, end, firstCell };
 }
 
+function childrenOf(nodes, node) {
+  const children = [];
+  for (let child = node + 1; child < nodes.end[node]; child = nodes.end[child]) {
+    children.push(child);
+  }
+  return children;
+}
+
 async function loadProfile(base64) {
   const file = await unpack(base64);
   const texts = new TextDecoder("utf-8", { ignoreBOM: true }).decode(file.column().bytes);
   const profile = readHead(file.column(), texts.split("\n"));
   profile.baseSlice = profile.sliceCount;
+  profile.peers = Int32Array.from(profile.labels, label => label.peer);
   const nodes = file.column();
   profile.cells = new Cells(profile, file.column(), file.column(), file.column());
   profile.nodes = readNodes(profile, nodes);

@@ -1,11 +1,12 @@
 // The samples over time, on which a range of slices is selected.
 /* exported TimeStrip */
-/* global clearCanvas */
+/* global clearCanvas, withAttributes, hasModifier */
 
 const AXIS_HEIGHT = 16;
 const HEADROOM = 4;
 const TICK_DISTANCE = 90;
 const SHORTEST_DRAG = 3;
+const LONG_STEP = 10;
 
 // The least of 1, 2, 5, 10, 20 and so on that reaches `least`.
 function roundStep(least) {
@@ -14,10 +15,13 @@ function roundStep(least) {
 }
 
 class TimeStrip {
-  // `onSelect` gets the first and the last slice, or null for all.
-  constructor(canvas, profile, onSelect) {
-    this.canvas = canvas;
-    this.profile = profile;
+  // `onSelect` gets the first and the last slice, or null for all, and the gesture if it has steps.
+  constructor(holder, profile, onSelect) {
+    const [canvas, ...handles] = holder.children;
+    Object.assign(this, { canvas, handles, profile, onSelect });
+    handles.forEach((handle, side) => {
+      handle.addEventListener("keydown", event => this.press(event, side));
+    });
     let start = null;
     canvas.addEventListener("pointerdown", event => {
       if (event.button !== 0) return;
@@ -25,12 +29,41 @@ class TimeStrip {
       canvas.setPointerCapture(event.pointerId);
     });
     canvas.addEventListener("pointermove", event => {
-      if (start !== null) this.show(this.rangeBetween(start, event.offsetX));
+      if (start !== null) this.paint(this.rangeBetween(start, event.offsetX));
     });
     canvas.addEventListener("pointerup", event => {
       if (start !== null) onSelect(this.rangeBetween(start, event.offsetX));
       start = null;
     });
+    canvas.addEventListener("pointercancel", () => {
+      start = null;
+      this.paint(this.range);
+    });
+  }
+
+  // The boundaries between slices at which a range starts and ends.
+  edgesOf(range) {
+    return range ? [range.first, range.last + 1] : [0, this.profile.sliceCount];
+  }
+
+  limitsOf(edges, side) {
+    return side === 0 ? [0, edges[1] - 1] : [edges[0] + 1, this.profile.sliceCount];
+  }
+
+  press(event, side) {
+    const count = this.profile.sliceCount;
+    const step = event.shiftKey ? LONG_STEP : 1;
+    const distance = {
+      ArrowLeft: -step, ArrowDown: -step, ArrowRight: step, ArrowUp: step,
+      PageDown: -LONG_STEP, PageUp: LONG_STEP, Home: -count, End: count,
+    }[event.key];
+    if (!distance || hasModifier(event)) return;
+    event.preventDefault();
+    const edges = this.edgesOf(this.range);
+    const [least, most] = this.limitsOf(edges, side);
+    edges[side] = Math.max(least, Math.min(most, edges[side] + distance));
+    const isAll = edges[1] - edges[0] === count;
+    this.onSelect(isAll ? null : { first: edges[0], last: edges[1] - 1 }, "range");
   }
 
   rangeBetween(x1, x2) {
@@ -53,6 +86,26 @@ class TimeStrip {
   }
 
   show(range) {
+    this.range = range;
+    this.paint(range);
+  }
+
+  placeHandles(range) {
+    const { sliceCount, sliceSeconds } = this.profile;
+    const edges = this.edgesOf(range);
+    this.handles.forEach((handle, side) => {
+      const [least, most] = this.limitsOf(edges, side);
+      handle.style.left = `${100 * edges[side] / sliceCount}%`;
+      handle.classList.toggle("set", range !== null);
+      withAttributes(handle, {
+        "aria-valuemin": least, "aria-valuemax": most, "aria-valuenow": edges[side],
+        "aria-valuetext": `${(edges[side] * sliceSeconds).toFixed(3)} s`,
+      });
+    });
+  }
+
+  paint(range) {
+    this.placeHandles(range);
     const context = clearCanvas(this.canvas);
     const { clientWidth, clientHeight } = this.canvas;
     const floor = clientHeight - AXIS_HEIGHT;
@@ -70,10 +123,6 @@ class TimeStrip {
     });
     context.globalAlpha = 1;
     context.fillStyle = "#52606d";
-    if (range) {
-      context.fillRect(edge(range.first), 0, 1, floor);
-      context.fillRect(edge(range.last + 1) - 1, 0, 1, floor);
-    }
     this.paintAxis(context, clientWidth, floor);
   }
 
