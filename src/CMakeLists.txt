@@ -8,7 +8,7 @@ find_package(zydis 4.0 REQUIRED)
 find_package(absl REQUIRED)  # accepts only an exact version, so pkg-config checks the least
 find_package(PkgConfig REQUIRED)
 foreach(least absl_base>=20220623 libarchive>=3.6 libbpf>=1.1 libdw>=0.188 libelf>=0.188
-        liblzma>=5.4 libseccomp>=2.5
+        liblzma>=5.4 libmicrohttpd>=0.9.75 libseccomp>=2.5
         libtraceevent>=1.7 libtracefs>=1.6.4 libunwind>=1.6 libzstd>=1.5.4 ncursesw>=6.4)
   string(REGEX MATCH "^[^>]+" library ${least})
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${least})
@@ -22,7 +22,7 @@ find_path(LIBIPT_HEADERS intel-pt.h REQUIRED)
 find_path(LIBPFM_HEADERS perfmon/pfmlib_perf_event.h REQUIRED)
 
 # These mostly wait for the user or the kernel, and -O2 would only lengthen the build.
-set(cold_modules kvm events counting probe live tui disks inject cli)
+set(cold_modules kvm http events counting probe live tui disks inject cli)
 
 # A module sees its own headers and those of the modules that it uses, and no others: each gets an
 # include folder with one link in it. So a wrong dependency does not compile.
@@ -56,7 +56,7 @@ function(kvmprof_module name)
 endfunction()
 
 kvmprof_module(base LIBRARIES fmt::fmt absl::flat_hash_map absl::flat_hash_set absl::strings
-               Threads::Threads ${CMAKE_DL_LIBS})
+               Threads::Threads ${CMAKE_DL_LIBS} PkgConfig::libseccomp)
 
 kvmprof_module(perfdata USES base LIBRARIES PkgConfig::libzstd PkgConfig::libtraceevent)
 
@@ -73,7 +73,11 @@ target_include_directories(kvmprof_trace SYSTEM PRIVATE ${LIBIPT_HEADERS})
 
 kvmprof_module(guest USES unwind LIBRARIES PkgConfig::libbpf PkgConfig::libelf)
 
-kvmprof_module(kvm USES guest LIBRARIES nlohmann_json::nlohmann_json PkgConfig::libseccomp)
+kvmprof_module(kvm USES guest LIBRARIES nlohmann_json::nlohmann_json)
+
+# libmicrohttpd is loaded by the HTTP process alone.
+kvmprof_module(http USES base LIBRARIES ZLIB::ZLIB)
+target_include_directories(kvmprof_http SYSTEM PRIVATE ${libmicrohttpd_INCLUDEDIR})
 
 kvmprof_module(events USES perfdata kvm LIBRARIES PkgConfig::libtracefs)
 target_include_directories(kvmprof_events SYSTEM PRIVATE ${LIBPFM_HEADERS})
@@ -112,7 +116,7 @@ set_source_files_properties(cli/parse/cli11_parser.cpp PROPERTIES SKIP_UNITY_BUI
 target_compile_options(kvmprof_cli11 PRIVATE -O0)
 target_link_libraries(kvmprof_cli11 PRIVATE CLI11::CLI11)
 
-kvmprof_module(cli USES counting disks inject probe_child tui LIBRARIES kvmprof_cli11)
+kvmprof_module(cli USES counting disks http inject probe_child tui LIBRARIES kvmprof_cli11)
 target_compile_definitions(kvmprof_cli PRIVATE KVMPROF_VERSION="${PROJECT_VERSION}")
 
 add_executable(kvmprof cli/main.cpp)

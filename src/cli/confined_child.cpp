@@ -7,15 +7,16 @@
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
+#include "kvmprof/base/os/own_program.h"
 #include "kvmprof/kvm/confinement.h"
 
 namespace kvmprof::cli {
 namespace {
 
 // The child writes any number of notes, and then its text or its failure.
-enum class Answer : uint8_t { Note, Text, Failure };
+enum class ChildsWord : uint8_t { Note, Text, Failure };
 
-void answer(int fd, Answer kind, std::string_view payload) {
+void answer(int fd, ChildsWord kind, std::string_view payload) {
   ByteBuffer header;
   ByteWriter(header).u8(static_cast<uint8_t>(kind));
   ByteWriter(header).u64(payload.size());
@@ -25,17 +26,17 @@ void answer(int fd, Answer kind, std::string_view payload) {
 [[noreturn]] void be_the_child(int fd, ParsedInput input,
                                const std::function<void(TextBuffer&, Diagnostics&)>& parse) {
   try {
-    kvm::close_descriptors_but(std::array{fd, input.file});
+    close_descriptors_but(std::array{fd, input.file});
     Diagnostics diagnostics(
-        [fd](const Diagnostic& told) { answer(fd, Answer::Note, told.pack()); });
+        [fd](const Diagnostic& told) { answer(fd, ChildsWord::Note, told.pack()); });
     kvm::confine(kvm::Duty::Reading, input.vmm, diagnostics);
     TextBuffer text;
     parse(text, diagnostics);
-    answer(fd, Answer::Text, text.text());
+    answer(fd, ChildsWord::Text, text.text());
   } catch (const std::bad_alloc&) {
-    answer(fd, Answer::Failure, "the process that read the guest is out of memory");
+    answer(fd, ChildsWord::Failure, "the process that read the guest is out of memory");
   } catch (const std::exception& error) {
-    answer(fd, Answer::Failure, error.what());
+    answer(fd, ChildsWord::Failure, error.what());
   }
   _exit(0);
 }
@@ -60,11 +61,11 @@ std::string run_confined(ParsedInput input, Diagnostics& diagnostics,
   }
   waitpid(child, nullptr, 0);
   for (ByteReader reader(answers);;) {
-    const auto kind = static_cast<Answer>(reader.u8());
+    const auto kind = static_cast<ChildsWord>(reader.u8());
     const Bytes payload = reader.bytes(reader.u64());
     if (!reader.ok()) fail("the process that read the guest was killed or crashed");
-    if (kind == Answer::Text) return std::string(as_text(payload));
-    if (kind == Answer::Failure) throw Error(std::string(as_text(payload)));
+    if (kind == ChildsWord::Text) return std::string(as_text(payload));
+    if (kind == ChildsWord::Failure) throw Error(std::string(as_text(payload)));
     diagnostics.take(Diagnostic::unpack(payload));
   }
 }

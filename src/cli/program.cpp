@@ -15,6 +15,7 @@
 #include "kvmprof/base/os/sudo.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/cli/parse/usage.h"
+#include "kvmprof/http/front_main.h"
 #include "kvmprof/probe_child/probe_main.h"
 
 #include "commands.h"
@@ -194,6 +195,7 @@ int run_program(const Arguments& command_line) {
   occupy_closed_standard_descriptors();
   give_back_large_blocks();
   probe::child::run_if_started_as_probe(command_line);
+  http::run_if_started_as_front(command_line);
   Output out(STDOUT_FILENO);
   Messages messages;
   Arguments option_names;

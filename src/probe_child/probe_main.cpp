@@ -14,6 +14,7 @@
 #include <system_error>
 #include <thread>
 
+#include "kvmprof/base/os/own_program.h"
 #include "kvmprof/base/os/process_status.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/kvm/confinement.h"
@@ -309,7 +310,7 @@ void restore_vmm(int vmm, ProbeSharedMemory& shared) {
 
 void isolate(std::span<const int> descriptors) {
   prctl(PR_SET_NAME, kProcessName);
-  kvm::close_descriptors_but(descriptors);
+  close_descriptors_but(descriptors);
   // The kernel does this only for an exec that gains rights, and this one has merely kept them.
   if (getauxval(AT_SECURE) != 0) prctl(PR_SET_DUMPABLE, 0L);
 }
@@ -335,9 +336,8 @@ void run_if_started_as_probe(std::span<const std::string> command_line) {
   if (command_line.size() != 4) return;
   const std::string& command = command_line[1];
   if (command != kProbeCommand && command != kRestoreCommand) return;
-  // Whoever writes the shared memory decides what is changed in which process. With this flag the
-  // exec gained no rights, so a program with file capabilities lends them to no caller.
-  if (prctl(PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L) != 1) return;
+  // Whoever writes the shared memory decides what is changed in which process.
+  if (!gained_no_rights()) return;
   run_child(command == kRestoreCommand, parse_integer<int>(command_line[2]).value_or(-1),
             parse_integer<int>(command_line[3]).value_or(-1));
 }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 #include "kvmprof/base/diagnostics.h"
 
@@ -21,8 +20,5 @@ enum class Duty : uint8_t {
 // a filter cannot limit ptrace to the threads of one VMM. `vmm` is zero for a dump. Call this while
 // there is one thread.
 void confine(Duty duty, int vmm, Diagnostics& diagnostics);
-
-// Standard input and output are /dev/null afterwards, unless they are among `kept`.
-void close_descriptors_but(std::span<const int> kept);
 
 }  // namespace kvmprof::kvm

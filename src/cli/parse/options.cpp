@@ -1,5 +1,7 @@
 #include "kvmprof/cli/parse/options.h"
 
+#include <pwd.h>
+
 #include <algorithm>
 #include <cctype>
 #include <climits>
@@ -271,6 +273,13 @@ double percent_value(std::string_view text) {
 std::string_view separator_value(std::string_view text) {
   if (text == ".") fail_usage("'.' is the one separator that cannot be used");
   return text;
+}
+
+uint32_t user_value(std::string_view text) {
+  if (const passwd* const account = getpwnam(std::string(text).c_str())) return account->pw_uid;
+  const auto number = parse_integer<uid_t>(text);
+  if (!number) fail_usage("there is no user '{}'", text);
+  return *number;
 }
 
 std::vector<int> id_list_value(std::string_view text) {

@@ -12,6 +12,7 @@ Wording::Wording(std::vector<std::string> option_names) : option_names_(std::mov
   add_reading();
   add_analysis();
   add_counting();
+  add_http();
   add_other_remedies();
 }
 

@@ -1,18 +1,16 @@
 #include "kvmprof/probe/client/probe.h"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
-#include <thread>
 
 #include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/base/os/cpu_time.h"
+#include "kvmprof/base/os/own_program.h"
 #include "kvmprof/perfdata/format/clock_event.h"
 #include "kvmprof/probe/probe_counters.h"
 
@@ -23,7 +21,6 @@ using std::chrono::milliseconds;
 
 // Longer than a probe or its successor allows itself.
 constexpr milliseconds kPatience = kTimeToRestore + std::chrono::seconds(1);
-constexpr milliseconds kTimeToDie{2000};
 
 bool is_cycles_event(const perfdata::Attr& attr) {
   // The upper half names a PMU, on machines that have several.
@@ -41,34 +38,9 @@ UniqueFd make_memfd(const ProbeSettings& settings) {
   return memfd;
 }
 
-// Gives the pid, or -1. Neither Ctrl-Z nor a signal to our group reaches the child.
 int start_child(const char* command, int memfd, int socket, int table_pool) {
-  const std::array<std::string, 2> fds = {std::to_string(memfd), std::to_string(socket)};
-  const std::array<const char*, 5> words = {kProcessName, command, fds[0].c_str(), fds[1].c_str()};
-  sigset_t all;
-  sigfillset(&all);
-  if (const int pid = fork(); pid != 0) return pid;
-  // Another thread may have held any lock, so only system calls are allowed from here on.
-  sigprocmask(SIG_SETMASK, &all, nullptr);
-  setsid();
-  for (const int fd : {memfd, socket, table_pool}) fcntl(fd, F_SETFD, 0);
-  // The child insists on this flag, under which it keeps the file capabilities that we have.
-  prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L);
-  // The link leads to this very program, even after its file was replaced or deleted.
-  execv("/proc/self/exe", const_cast<char* const*>(words.data()));
-  _exit(1);
-}
-
-// Leaves the child a zombie, whose clock can still be read.
-bool wait_for_end(int pid, milliseconds patience) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
-  siginfo_t end{};
-  while (waitid(P_PID, static_cast<id_t>(pid), &end, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-         end.si_pid == 0) {
-    if (std::chrono::steady_clock::now() >= deadline) return false;
-    std::this_thread::sleep_for(milliseconds(1));
-  }
-  return true;
+  return start_own_program({kProcessName, command, std::to_string(memfd), std::to_string(socket)},
+                           std::array{memfd, socket, table_pool});
 }
 
 }  // namespace
@@ -180,17 +152,11 @@ void Probe::stop(const Receiver& receiver) {
 
 uint64_t Probe::cpu_time() const { return has_ended() ? reaped_cpu_time_ : process_cpu_time(pid_); }
 
-// Kills the child when waiting takes too long. True when it ended in good order.
+// True when the child ended in good order.
 bool Probe::reap(int pid, milliseconds patience) {
-  const bool has_ended_itself = wait_for_end(pid, patience);
-  if (!has_ended_itself) {
-    kill(pid, SIGKILL);
-    wait_for_end(pid, kTimeToDie);
-  }
-  reaped_cpu_time_ += process_cpu_time(pid);
-  int status = 0;
-  waitpid(pid, &status, WNOHANG);
-  return has_ended_itself && status == 0;
+  const ReapedChild child = reap_child(pid, patience);
+  reaped_cpu_time_ += child.cpu_time;
+  return child.ended_well;
 }
 
 void Probe::reap_and_restore(milliseconds patience) {

@@ -139,7 +139,7 @@ class Host:
     def _launch(self, kernel_name: str, seconds: int, append: str, cpus: int) -> None:
         kernel = fetch_kernel(kernel_name)
         write_initramfs(self.folder / "initramfs", kernel,
-                        ["virtio_pci", "9pnet_virtio", "9p", "kvm_amd", "vhost_net"],
+                        ["virtio_pci", "9pnet_virtio", "9p", "kvm_amd", "vhost_net", "tcp_diag"],
                         SETUP.format(shared=shlex.quote(str(self.shared))), {})
         # With a thread for each CPU, one can go on running code that the kernel patched on another.
         accel = "tcg,thread=single" if cpus > 1 else "tcg"

@@ -126,6 +126,7 @@ class Options {
 uint64_t integer_value(std::string_view text, uint64_t lowest, uint64_t highest);
 double percent_value(std::string_view text);
 std::string_view separator_value(std::string_view text);
+uint32_t user_value(std::string_view text);
 std::vector<int> id_list_value(std::string_view text);
 std::vector<int> cpu_list_value(std::string_view text);
 

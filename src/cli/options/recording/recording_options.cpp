@@ -1,6 +1,5 @@
 #include "options/recording/recording_options.h"
 
-#include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,13 +14,6 @@ namespace kvmprof::cli {
 namespace {
 
 constexpr uint64_t kHighestCompression = 22;
-
-uid_t user_value(std::string_view text) {
-  if (const passwd* const account = getpwnam(std::string(text).c_str())) return account->pw_uid;
-  const auto number = parse_integer<uid_t>(text);
-  if (!number) fail_usage("there is no user '{}'", text);
-  return *number;
-}
 
 size_t ring_size_value(std::string_view text) {
   constexpr uint64_t kLargest = uint64_t{1} << 30;
