@@ -106,6 +106,8 @@ kvmprof_module(counting USES events analysis)
 
 kvmprof_module(live USES record analysis)
 
+kvmprof_module(serve USES live output http)
+
 kvmprof_module(tui USES live output LIBRARIES ${ncursesw_LINK_LIBRARIES})
 
 # CLI11 takes long to compile and runs only briefly, so its one source is not optimised. That source
@@ -116,7 +118,7 @@ set_source_files_properties(cli/parse/cli11_parser.cpp PROPERTIES SKIP_UNITY_BUI
 target_compile_options(kvmprof_cli11 PRIVATE -O0)
 target_link_libraries(kvmprof_cli11 PRIVATE CLI11::CLI11)
 
-kvmprof_module(cli USES counting disks http inject probe_child tui LIBRARIES kvmprof_cli11)
+kvmprof_module(cli USES counting disks inject probe_child serve tui LIBRARIES kvmprof_cli11)
 target_compile_definitions(kvmprof_cli PRIVATE KVMPROF_VERSION="${PROJECT_VERSION}")
 
 add_executable(kvmprof cli/main.cpp)

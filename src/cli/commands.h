@@ -24,6 +24,7 @@ extern const CommandInfo kGuestPsCommand;
 extern const CommandInfo kGuestStacksCommand;
 extern const CommandInfo kInjectCommand;
 extern const CommandInfo kKvmCommand;
+extern const CommandInfo kServeCommand;
 extern const CommandInfo kStatCommand;
 extern const CommandInfo kTopCommand;
 extern const CommandInfo kVersionCommand;

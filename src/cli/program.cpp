@@ -170,15 +170,15 @@ void give_back_large_blocks() {
 
 // In the order of the help text.
 std::vector<CommandInfo> all_commands() {
-  return {kWhyCommand,          kRecordCommand,       kReportCommand,
-          kScriptCommand,       kTopCommand,          kStatCommand,
-          kDiffCommand,         kAnnotateCommand,     kExportCommand,
-          kExitsRecordCommand,  kExitsReportCommand,  kExitsLiveCommand,
-          kCheckCommand,        kListCommand,         kEvlistCommand,
-          kBuildIdListCommand,  kBuildIdCacheCommand, kInjectCommand,
-          kArchiveCommand,      kGuestListCommand,    kGuestKallsymsCommand,
-          kGuestModulesCommand, kGuestPsCommand,      kGuestStacksCommand,
-          kKvmCommand};
+  return {kWhyCommand,           kRecordCommand,       kReportCommand,
+          kScriptCommand,        kTopCommand,          kStatCommand,
+          kDiffCommand,          kAnnotateCommand,     kExportCommand,
+          kServeCommand,         kExitsRecordCommand,  kExitsReportCommand,
+          kExitsLiveCommand,     kCheckCommand,        kListCommand,
+          kEvlistCommand,        kBuildIdListCommand,  kBuildIdCacheCommand,
+          kInjectCommand,        kArchiveCommand,      kGuestListCommand,
+          kGuestKallsymsCommand, kGuestModulesCommand, kGuestPsCommand,
+          kGuestStacksCommand,   kKvmCommand};
 }
 
 int dispatch(const Arguments& words, Context& context) {

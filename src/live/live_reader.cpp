@@ -42,15 +42,17 @@ LiveReader::LiveReader(record::LiveRecorder& recorder, const resolve::ResolverSe
       interval_(interval),
       resolver_(open_pipe(recorder, diagnostics), settings, diagnostics) {}
 
-void LiveReader::read_into(resolve::SampleSink& sink) {
+bool LiveReader::read_into(resolve::SampleSink& sink) {
   const Clock::time_point limit = Clock::now() + kLongestRead;
-  while (!has_ended_ && Clock::now() < limit) {
+  bool is_drained = has_ended_;
+  while (!is_drained && Clock::now() < limit) {
     const bool was_last = recorder_.has_ended();
     if (resolver_.catch_up(sink)) continue;
     has_ended_ = was_last;
-    if (!wait_for_either(recorder_.fd(), -1, kTimeToRefill)) break;
+    is_drained = has_ended_ || !wait_for_either(recorder_.fd(), -1, kTimeToRefill);
   }
   recorder_.pass_on_notes();
+  return is_drained;
 }
 
 void LiveReader::wait(int other_fd) const {

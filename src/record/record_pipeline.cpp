@@ -87,6 +87,11 @@ perfdata::Writer& writer_for_trace(const RecordSettings& settings, const events:
   return *writer;
 }
 
+VmSelectors vms_to_follow(const events::TargetSettings& chosen, const events::Targets& targets) {
+  const bool follows_all = chosen.awaits_vms && targets.kind == events::Targets::Kind::Cpus;
+  return follows_all ? VmSelectors{VmSelector("all")} : chosen.vms;
+}
+
 // A live reader is in the same process, and keeps programs open too.
 size_t descriptors_to_spare(const RecordSettings& settings) {
   return events::spare_descriptors() / (settings.live ? 2 : 1);
@@ -115,7 +120,7 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
             settings.listed_builds == ListedBuilds::All || events.plan().aux.has_value()),
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),
       vms_(settings, events.plan(), sink_, guests_, diagnostics),
-      monitor_(settings.targets.vms, targets.vms),
+      monitor_(vms_to_follow(settings.targets, targets), targets.vms),
       collector_(metadata_.events, sink_) {
   collector_.add(rings_);
   if (events.plan().aux) {
@@ -145,6 +150,7 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
   }
   collector_.add(host_);
   collector_.add(jit_);
+  if (settings.live) collector_.add(lost_exits_);
   guests_.ignore_event(events.plan().event_with(events::EventRole::GuestOffCpu));
   collector_.add(guests_);
   if (settings.sampling.with_cgroups) cgroups_.emplace(sink_);
@@ -267,7 +273,7 @@ void RecordPipeline::follow_vms() {
   for (const kvm::Vm& vm : changes.started) {
     attach_late(vm.pid);
     guests_.synthesize(vm);
-    vms_.add(vm, true);
+    if (kvm::is_among(vm, settings_.targets.vms)) vms_.add(vm, true);
   }
   for (const int pid : changes.helpers) attach_late(pid);
   host_.files().leave_descriptors(descriptors_to_spare(settings_), vms_.descriptors_to_come());
@@ -297,6 +303,8 @@ void RecordPipeline::attach_late(int pid) {
 }
 
 void RecordPipeline::flush() {
+  for (const perfdata::TaskRecord& exit : lost_exits_.take(std::chrono::steady_clock::now()))
+    collector_.write_lost_exit(exit);
   collector_.announce(Moment::Flush);
   sink_.release_ready();
   destination_->flush(*this);

@@ -4,6 +4,7 @@
 #include "kvmprof/record/recorder.h"
 
 #include "collect/collector.h"
+#include "collect/lost_exits.h"
 #include "destinations/switch_on_events.h"
 #include "guests/vcpu_timeline_observer.h"
 #include "guests/watched_vms.h"
@@ -92,6 +93,7 @@ class RecordPipeline : private RecordingContents {
   std::optional<VcpuTimelineObserver> timeline_;
   std::optional<StealObserver> steal_;
   std::optional<VmCounterPoller> counters_;
+  LostExits lost_exits_;
   WatchedVms vms_;
   kvm::VmMonitor monitor_;
   Collector collector_;

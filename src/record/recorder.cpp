@@ -284,6 +284,7 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   earlier.keep_as_previous();
   output.keep_previous();
   output.commit();
+  settings.on_sampling();
 
   bool targets_ended = false;
   RecordSummary summary;

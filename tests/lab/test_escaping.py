@@ -36,8 +36,9 @@ def test_control_characters_are_escaped(host, vmm, command, request):
     if "stock" in command:
         request.getfixturevalue("task")
     job = host.spawn(["kvmprof", *command.replace("VMM", str(vmm)).split()])
-    if command.startswith(("top", "exits live")):
-        host.run(f"until [ -e {job.folder}/status ] || grep -qF '[31m' {job.folder}/out; "
+    if command.startswith(("top", "exits live", "serve")):
+        stream = "err" if command.startswith("serve") else "out"
+        host.run(f"until [ -e {job.folder}/status ] || grep -qF '[31m' {job.folder}/{stream}; "
                  "do sleep 0.2; done")
         job.send_signal(signal.SIGINT)
     job.wait(None)

@@ -33,6 +33,7 @@ ON_RUNNING_VMS = [
     "exits record --vm VMM -o hostile.data sleep 0.1", "why VMM -d 1",
     "stat --vm VMM --timeout 1", "stat -p VMM --per-thread -x, --timeout 1",
     "exits live --vm stock --guest-tasks --sort vm,comm",
+    "serve --vm VMM --listen unix:/tmp/escaping.sock",
     "top --vm stock --guest-tasks --stdio --sort comm,dso"]
 SHOW_NO_GUESTS_TEXT = ["check", "list"]
 

@@ -23,6 +23,7 @@ struct TargetSettings {
   std::optional<uid_t> user;
   VmSelectors vms;                   // to look into; unless all CPUs are recorded, also to record
   std::vector<std::string> cgroups;  // one for all events, or one for each; an empty name is none
+  bool awaits_vms = false;           // none need run yet, and all that start later are described
   std::optional<bool> follow_children;
   bool per_thread = false;  // no new threads are followed, and each has its own hardware trace
 };

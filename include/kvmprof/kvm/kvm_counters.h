@@ -5,6 +5,7 @@
 namespace kvmprof::kvm {
 
 inline constexpr Counter<> kNoVmYet{"no_vm_yet"};
+inline constexpr Counter<std::string> kVmNotHereYet{"vm_not_here_yet"};
 // With RunningVms::blind_spot(), which errors quote too.
 inline constexpr Counter<std::string> kVmsMayBeHidden{"vms_may_be_hidden"};
 // Bytes that no layout has, and all that the guest's kernel knows of.

@@ -17,8 +17,9 @@ class LiveReader {
   LiveReader(record::LiveRecorder& recorder, const resolve::ResolverSettings& settings,
              std::chrono::milliseconds interval, Diagnostics& diagnostics);
 
-  // Reads until the pipe stays empty, but not for so long that a key would seem ignored.
-  void read_into(resolve::SampleSink& sink);
+  // Reads until the pipe stays empty, but not for so long that a key would seem ignored. False if
+  // it stopped for that reason.
+  bool read_into(resolve::SampleSink& sink);
   // Until there is something to read or to show, or `other_fd` is readable.
   void wait(int other_fd) const;
   // The recorder has stopped, and all that it wrote has been read.

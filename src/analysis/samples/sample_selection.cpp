@@ -13,7 +13,8 @@ namespace {
 
 using Visitor = std::function<void(const resolve::ResolvedSample&)>;
 
-// "cycles" also stands for "cycles:u" and "cycles/freq=99/", unless an event has just that name.
+}  // namespace
+
 std::vector<size_t> find_events(const std::string& name,
                                 const std::vector<perfdata::Event>& events) {
   std::vector<size_t> exact;
@@ -29,8 +30,6 @@ std::vector<size_t> find_events(const std::string& name,
     fail("the recording has no event '{}'; it has: {}", printable(name), join(all, ", "));
   return exact.empty() ? longer : exact;
 }
-
-}  // namespace
 
 SampleSelection::SampleSelection(resolve::SampleStream& stream, const FilterSettings& filter,
                                  const std::vector<std::string>& event_names)

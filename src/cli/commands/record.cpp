@@ -34,17 +34,10 @@ clockid_t clock_value(std::string_view text) {
 
 // A time ends in a small letter, and a size in a capital one.
 void add_switch_condition(std::string_view text, record::SwitchSettings& switching) {
-  using std::chrono::seconds;
-  constexpr std::array<std::pair<char, seconds>, 4> kUnits{{{'s', seconds(1)},
-                                                            {'m', std::chrono::minutes(1)},
-                                                            {'h', std::chrono::hours(1)},
-                                                            {'d', std::chrono::days(1)}}};
   constexpr std::chrono::years kLongest{100};
   if (text == "signal") return;
-  const auto count = parse_integer<uint32_t>(text.substr(0, text.size() - 1)).value_or(0);
-  const auto* const unit = std::ranges::find(kUnits, text.back(), &std::pair<char, seconds>::first);
-  if (unit != kUnits.end() && count > 0 && count * unit->second <= kLongest) {
-    switching.interval = count * unit->second;
+  if (const auto span = parse_time_span(text); span && *span <= kLongest) {
+    switching.interval = span;
   } else if (std::isupper(static_cast<unsigned char>(text.back())) != 0 && parse_size(text) > 0U) {
     switching.size = parse_size(text);
   } else {

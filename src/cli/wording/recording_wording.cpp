@@ -124,6 +124,7 @@ void Wording::add_recording() {
       "VM {}: {:.1f}% of {:#guest sample} have a short copy of the user stack: {}");
 
   add(kvm::kNoVmYet, "no VM was found running; any that starts will be included");
+  add(kvm::kVmNotHereYet, "no running VM is called '{}'; it will be included when it starts");
   add(kvm::kVmsMayBeHidden, "{}");
   add(kvm::kGuestRamMissing,
       "{:size} of the guest's {:size} of RAM were not found in its VMM, so stacks and processes "

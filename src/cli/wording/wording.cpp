@@ -13,6 +13,7 @@ Wording::Wording(std::vector<std::string> option_names) : option_names_(std::mov
   add_analysis();
   add_counting();
   add_http();
+  add_serve();
   add_other_remedies();
 }
 

@@ -50,6 +50,7 @@ class Wording {
   void add_analysis();   // analysis and output
   void add_counting();
   void add_http();
+  void add_serve();
   void add_other_remedies();
 
   std::vector<std::string> option_names_;

@@ -101,7 +101,10 @@ Targets find_targets(const TargetSettings& settings, std::optional<int> command_
   if (!settings.vms.empty()) {
     if (!settings.cgroups.empty()) fail_usage("-G and --vm both choose what to record; give one");
     targets.may_be_empty = command_pid.has_value();
-    targets.vms = kvm::find_target_vms(settings.vms, command_pid || settings.all_cpus, diagnostics);
+    targets.vms =
+        settings.awaits_vms
+            ? kvm::find_awaited_vms(settings.vms, diagnostics)
+            : kvm::find_target_vms(settings.vms, command_pid || settings.all_cpus, diagnostics);
   }
 
   if (!settings.pids.empty() || !settings.tids.empty() || settings.user ||

@@ -20,13 +20,24 @@ constexpr std::chrono::seconds kLongestPause{8};
 
 }  // namespace
 
+bool is_among(const Vm& vm, const VmSelectors& names) {
+  return std::ranges::any_of(names, [&](const VmSelector& name) { return is_selected(vm, name); });
+}
+
 std::vector<Vm> find_target_vms(const VmSelectors& names, bool may_wait, Diagnostics& diagnostics) {
   if (!std::ranges::all_of(names, &VmSelector::is_all) || !may_wait) return select_vms(names);
+  return find_awaited_vms(names, diagnostics);
+}
+
+std::vector<Vm> find_awaited_vms(const VmSelectors& names, Diagnostics& diagnostics) {
   RunningVms running = find_running_vms();
-  if (running.vms.empty()) {
-    diagnostics.count(kNoVmYet);
+  for (const VmSelector& name : names) {
+    if (std::ranges::any_of(running.vms, [&](const Vm& vm) { return is_selected(vm, name); }))
+      continue;
+    name.is_all() ? diagnostics.count(kNoVmYet) : diagnostics.count(kVmNotHereYet, name.text());
     if (running.uninspected > 0) diagnostics.count(kVmsMayBeHidden, running.blind_spot());
   }
+  std::erase_if(running.vms, [&](const Vm& vm) { return !is_among(vm, names); });
   return std::move(running.vms);
 }
 
@@ -86,8 +97,7 @@ void VmMonitor::examine(int pid, Candidate& candidate, VmChanges& changes) {
     const Clock::time_point now = Clock::now();
     candidate.next_poll =
         now + std::min<Clock::duration>((now - candidate.first_seen) / 2, kLongestPause);
-  } else if (std::ranges::any_of(names_,
-                                 [&](const VmSelector& name) { return is_selected(*vm, name); })) {
+  } else if (is_among(*vm, names_)) {
     running_.push_back(*vm);
     changes.started.push_back(std::move(*vm));
   }

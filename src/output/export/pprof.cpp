@@ -88,13 +88,23 @@ class Message {
   protozero::pbf_builder<Field> builder_;
 };
 
+// Zero when only samples could tell.
+uint64_t intended_period(const perfdata::Attr& attr) {
+  constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
+  if (!attr.has(perfdata::AttrFlag::Frequency)) return attr.period_or_frequency;
+  if (!perfdata::is_clock_event(attr) || attr.period_or_frequency == 0) return 0;
+  return kNanosecondsPerSecond / attr.period_or_frequency;
+}
+
 class PprofWriter {
  public:
-  PprofWriter(analysis::SampleSelection& samples, ExportFile& out)
+  PprofWriter(analysis::SampleSelection& samples, std::optional<PprofScrape> scrape,
+              ExportFile& out)
       : samples_(samples),
         store_(samples.store()),
         out_(out),
-        events_(samples.events()),
+        scrape_(scrape),
+        events_(scrape ? std::vector{scrape->event} : samples.events()),
         located_(store_.stacks().frames.size()) {
     // The format gives each sample a value for every event.
     constexpr size_t kMaxEvents = 4096;
@@ -114,8 +124,10 @@ class PprofWriter {
       write_mapping(index + 1, mappings_[index]);
     const perfdata::TimeSpan times = samples_.times();
     out_.put(Message<ProfileField>()
-                 .number(ProfileField::Time, samples_.wall_clock_start())
-                 .number(ProfileField::Duration, times.last - times.first)
+                 .number(ProfileField::Time,
+                         scrape_ ? scrape_->wall_clock_start : samples_.wall_clock_start())
+                 .number(ProfileField::Duration,
+                         scrape_ ? scrape_->nanoseconds : times.last - times.first)
                  .bytes());
   }
 
@@ -161,11 +173,11 @@ class PprofWriter {
       if (index != events_.front()) continue;
       put_type(ProfileField::PeriodType, name, unit);
       const analysis::Counts& total = profile.total(index);
-      out_.put(
-          Message<ProfileField>()
-              .number(ProfileField::Period, total.period / std::max<uint64_t>(total.samples, 1))
-              .number(ProfileField::DefaultSampleType, string(name))
-              .bytes());
+      out_.put(Message<ProfileField>()
+                   .number(ProfileField::Period, total.samples > 0 ? total.period / total.samples
+                                                                   : intended_period(event.attr))
+                   .number(ProfileField::DefaultSampleType, string(name))
+                   .bytes());
     }
   }
 
@@ -204,11 +216,13 @@ class PprofWriter {
                                              .number(LabelField::Key, string(name))
                                              .number(LabelField::Text, string(text)));
     };
-    add("vm", resolve::machine_label(key.vm()));
-    add("owner", resolve::machine_label(key.owner()));
+    const resolve::RecordedVm* const vm = scrape_ ? key.owner() : key.vm();
+    add("vm", resolve::machine_label(vm));
+    if (vm && !vm->uuid.empty()) add("uuid", printable(vm->uuid));
+    if (!scrape_) add("owner", resolve::machine_label(key.owner()));
     add("side", dimensions::kSide.level_name(key[dimensions::kSide]));
     if (samples_.wall_clock()) add("state", waits ? "waiting" : "running");
-    add("comm", *key.in_hindsight(store_.comm_history()).comm());
+    if (key.comm()) add("comm", *key.in_hindsight(store_.comm_history()).comm());
     for (const auto& [name, dimension] :
          {std::pair("vcpu", &dimensions::kVcpu), std::pair("pid", &dimensions::kTgid),
           std::pair("guest_pid", &dimensions::kGuestPid), std::pair("tid", &dimensions::kTid),
@@ -218,6 +232,9 @@ class PprofWriter {
     if (const Name cgroup = key.guest_cgroup()) add("guest_cgroup", *cgroup);
     if (const char state = key.guest_state()) add("guest_state", resolve::guest_state_name(state));
     add_origin(key, add);
+    if (scrape_) {
+      for (const auto& [name, value] : store_.metadata().labels) add(name, value);
+    }
     return std::string(sample.bytes());
   }
 
@@ -312,6 +329,7 @@ class PprofWriter {
   analysis::SampleSelection& samples_;
   resolve::SymbolStore& store_;
   ExportFile& out_;
+  std::optional<PprofScrape> scrape_;
   std::vector<size_t> events_;
   std::vector<bool> located_;  // by frame
   absl::flat_hash_map<std::string, uint64_t> strings_;
@@ -332,7 +350,15 @@ void write_pprof(analysis::SampleSelection& samples, const analysis::StackLevels
       keys, {dimensions::kOwner, dimensions::kSide, dimensions::kHost, dimensions::kLabel});
   if (samples.wall_clock()) analysis::add_keys(keys, {dimensions::kTid, dimensions::kGuestTid});
   const analysis::Profile profile = samples.count({.keys = keys});
-  PprofWriter(samples, out).write(profile);
+  PprofWriter(samples, std::nullopt, out).write(profile);
+}
+
+void write_scraped_pprof(analysis::SampleSelection& samples, const PprofScrape& scrape,
+                         ExportFile& out) {
+  const analysis::Profile profile =
+      samples.count({.keys = {dimensions::kComm, dimensions::kGuestCgroup, dimensions::kGuestState,
+                              dimensions::kOwner, dimensions::kSide}});
+  PprofWriter(samples, scrape, out).write(profile);
 }
 
 }  // namespace kvmprof::output

@@ -137,10 +137,12 @@ uint64_t Collector::pass_on(const Record& record) {
 void Collector::show_to_observers(const perfdata::Sideband& sideband) const {
   const auto* const map = std::get_if<perfdata::MmapRecord>(&sideband.what);
   const auto* const cgroup = std::get_if<perfdata::CgroupRecord>(&sideband.what);
+  const auto* const task = std::get_if<perfdata::TaskRecord>(&sideband.what);
   const std::optional<ProcessChange> change = process_change_of(sideband);
   for (RecordObserver* const observer : observers_) {
     if (map) observer->on_map(*map, sideband.id.time);
     if (cgroup) observer->on_cgroup(*cgroup);
+    if (task) observer->on_task(*task);
     if (change) observer->on_process(*change);
   }
 }
@@ -183,6 +185,12 @@ void Collector::write_lost_samples(Inlet& inlet, uint64_t count, uint64_t time) 
     count -= part;
     sink_.write(perfdata::LostRecord{.only_samples = true, .count = part}, time, event);
   }
+}
+
+void Collector::write_lost_exit(perfdata::TaskRecord exit) {
+  exit.time = sink_.newest_time();
+  show_to_observers({.id = {.time = exit.time}, .what = exit});
+  sink_.write(exit, exit.time);
 }
 
 void Collector::write_untold_losses() {

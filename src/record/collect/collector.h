@@ -36,6 +36,8 @@ class Collector {
   void announce(Moment moment) const;
   // The kernel tells of a loss with the next record that fits, and after the last there is none.
   void write_untold_losses();
+  // As if the kernel had just told of it.
+  void write_lost_exit(perfdata::TaskRecord exit);
 
   const CollectedCounts& counts() const { return counts_; }
 

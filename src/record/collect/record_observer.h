@@ -26,6 +26,7 @@ class RecordObserver {
   virtual ~RecordObserver() = default;
 
   virtual void on_map(const perfdata::MmapRecord& /*map*/, uint64_t /*time*/) {}
+  virtual void on_task(const perfdata::TaskRecord& /*task*/) {}
   virtual void on_process(const ProcessChange& /*change*/) {}
   virtual void on_cgroup(const perfdata::CgroupRecord& /*cgroup*/) {}
   // False leaves the sample out, and later observers do not see it.

@@ -8,6 +8,8 @@
 #include "kvmprof/perfdata/format/sideband.h"
 #include "kvmprof/resolve/sample_sink.h"
 
+#include "machines/threads.h"
+
 namespace kvmprof::resolve {
 
 // The paths of the host's cgroups and its threads' cgroup namespaces, as of the present record.
@@ -35,7 +37,9 @@ class HostCgroups {
       task.cgroup_namespace = name_of(found->second);
   }
 
-  void move_to(SymbolStore& store) {
+  void move_to(SymbolStore& store, const Threads& threads) {
+    absl::erase_if(namespaces_,
+                   [&](const auto& entry) { return !threads.process_of(entry.first); });
     names_ = &store.comm_history();
     for (auto& [id, path] : paths_) path.interned = nullptr;
     for (auto& [tid, space] : namespaces_) space.interned = nullptr;

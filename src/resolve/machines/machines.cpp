@@ -104,7 +104,7 @@ Task Machines::identify(perfdata::Sample& sample, std::span<const perfdata::Reco
 void Machines::move_to(SymbolStore& store) {
   guests_.move_to(store);
   threads_.move_to(store);
-  cgroups_.move_to(store);
+  cgroups_.move_to(store, threads_);
   kernel_.keep_dsos_in(store);
   jit_.forget_the_past();
   catalog_.move_to(store);

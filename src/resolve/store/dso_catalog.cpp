@@ -135,14 +135,21 @@ Mapping DsoCatalog::user_mapping(const perfdata::MmapRecord& map) {
 const Dso* DsoCatalog::file_dso(const std::string& path, const perfdata::MmapRecord& map) {
   FileIdentities::Verdict verdict{.build_id = map.build_id};
   if (map.build_id.empty()) verdict = files_.identify(path, map);
-  const auto load = [this, path, verdict](Diagnostics& notes) {
+  std::shared_ptr<RunningMappers> mappers;
+  if (!verdict.build_id.empty() && path.starts_with('/') && files_.may_be_running()) {
+    mappers = mappers_[verdict.build_id].lock();
+    if (!mappers) mappers_[verdict.build_id] = mappers = std::make_shared<RunningMappers>();
+    mappers->add(map);
+  }
+  const auto load = [this, path, verdict, mappers](Diagnostics& notes) {
     if (verdict.doubt != FileIdentities::Doubt::None) {
       const std::string root = path.starts_with('/') ? paths_.symfs : "";
       notes.count(counter_of(verdict.doubt), printable(root + path));
     }
     if (verdict.refuses_file()) return Dso::Contents();
     const BuildId& id = verdict.build_id.empty() ? verdict.inferred : verdict.build_id;
-    return Dso::Contents{.binary = symbols::Binary::find(path, id, paths_, notes)};
+    const std::string way = mappers ? mappers->way_to(path, id) : path;
+    return Dso::Contents{.binary = symbols::Binary::find(way, id, paths_, notes)};
   };
   return user_dso(Dso::Kind::File, path, base_name(path), verdict, load);
 }
@@ -231,7 +238,11 @@ void DsoCatalog::move_to(SymbolStore& store) {
   const auto has_expired = [](const auto& entry) { return entry.second.expired(); };
   std::erase_if(user_dsos_, has_expired);
   std::erase_if(guest_dsos_, has_expired);
+  std::erase_if(mappers_, has_expired);
   absl::erase_if(names_, has_expired);
+  files_.forget_unless([&](const std::string& path, const BuildId& build_id) {
+    return user_dsos_.contains({path, build_id, FileIdentities::Doubt::None});
+  });
   std::erase_if(vm_gates_, [&](const auto& gate) { return !store.vm_lives().holds(gate.first); });
   std::erase_if(kernel_parts_, [&](const auto& part) {
     const MachineId machine = part.first.first;

@@ -14,6 +14,7 @@
 #include "kvmprof/symbols/find/search_paths.h"
 
 #include "store/file_identities.h"
+#include "store/running_mappers.h"
 
 namespace kvmprof::resolve {
 
@@ -85,6 +86,7 @@ class DsoCatalog {
   std::map<RecordedVm::Rank, NoteGate> vm_gates_;
   bool has_32_bit_vdso_;  // beside the 64-bit one
   FileIdentities files_;
+  std::map<BuildId, std::weak_ptr<RunningMappers>> mappers_;
   // By module name; the kernel itself has none.
   std::map<std::pair<MachineId, std::string>, perfdata::FileIdentity> kernel_parts_;
   std::map<std::tuple<std::string, BuildId, FileIdentities::Doubt>, std::weak_ptr<const Dso>>

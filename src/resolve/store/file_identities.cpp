@@ -120,6 +120,7 @@ void FileIdentities::look_for_several_inodes(perfdata::RecordSource& source) {
 }
 
 void FileIdentities::learn(const perfdata::FileIdentity& identity) {
+  ++newly_met_;
   Path& path = paths_[identity.path];
   path.learned[identity.inode] = identity.build_id;
   path.add_inode(identity.inode);
@@ -140,6 +141,7 @@ FileIdentities::Verdict FileIdentities::identify(const std::string& path,
   const auto [entry, is_new] = from_disk_.try_emplace({path, map.inode, map.file_offset, map.size});
   Verdict& verdict = entry->second;
   if (!is_new) return verdict;
+  ++newly_met_;
   if (!known.listed.empty()) {
     verdict = choose_listed(map, known);
   } else if (path == symbols::kVdsoName) {
@@ -148,6 +150,22 @@ FileIdentities::Verdict FileIdentities::identify(const std::string& path,
     verdict.doubt = judge_without_build_id(map);
   }
   return verdict;
+}
+
+void FileIdentities::forget_unless(
+    const std::function<bool(const std::string&, const BuildId&)>& is_mapped) {
+  constexpr size_t kMostToPileUp = 4096;
+  if (newly_met_ < kMostToPileUp) return;
+  newly_met_ = 0;
+  from_disk_.clear();
+  for (auto& [path, known] : paths_) {
+    if (!path.starts_with('/')) continue;  // the kernel and the vdso are told only once
+    std::erase_if(known.learned,
+                  [&, &name = path](const auto& entry) { return !is_mapped(name, entry.second); });
+  }
+  std::erase_if(paths_, [](const auto& entry) {
+    return entry.second.learned.empty() && entry.second.listed.empty();
+  });
 }
 
 // The vdso is part of the kernel's image.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <tuple>
@@ -38,6 +39,13 @@ class FileIdentities {
   void learn(const perfdata::FileIdentity& identity);
   // For a map without a build id of its own. `path` is as the table of build ids has it.
   Verdict identify(const std::string& path, const perfdata::MmapRecord& map);
+  // Whether the recording's processes may be those that /proc shows now.
+  bool may_be_running() const {
+    return recorded_here_ && metadata_.file.pipe_format && search_paths_.symfs.empty();
+  }
+  // For a run without end, once very many files have come by. One that is mapped again after that
+  // is judged as any without a build id.
+  void forget_unless(const std::function<bool(const std::string&, const BuildId&)>& is_mapped);
 
  private:
   struct Path {
@@ -57,6 +65,7 @@ class FileIdentities {
   const perfdata::Metadata& metadata_;
   const symbols::SearchPaths& search_paths_;
   bool recorded_here_;
+  size_t newly_met_ = 0;  // paths and identities, since some were last forgotten
   std::map<std::string, Path, std::less<>> paths_;
   // By the path, inode, offset and size of a map.
   std::map<std::tuple<std::string, perfdata::Inode, uint64_t, uint64_t>, Verdict> from_disk_;

@@ -10,6 +10,11 @@
 
 namespace kvmprof::analysis {
 
+// "cycles" also stands for "cycles:u" and "cycles/freq=99/", unless an event has just that name.
+// Fails when it stands for none.
+std::vector<size_t> find_events(const std::string& name,
+                                const std::vector<perfdata::Event>& events);
+
 // The samples of a recording that pass a filter and belong to chosen events.
 class SampleSelection {
  public:

@@ -10,8 +10,12 @@
 
 namespace kvmprof::kvm {
 
+bool is_among(const Vm& vm, const VmSelectors& names);
+
 // The VMs that the values of --vm stand for now. With `may_wait`, "all" may be none yet.
 std::vector<Vm> find_target_vms(const VmSelectors& names, bool may_wait, Diagnostics& diagnostics);
+// The same for a run without end, in which a name may stand for no VM yet, or for several.
+std::vector<Vm> find_awaited_vms(const VmSelectors& names, Diagnostics& diagnostics);
 
 // Notices which of the wanted VMs come and go while recording. All is learnt from /proc.
 class VmMonitor {

@@ -18,6 +18,8 @@ class ExportFile : public TextBuffer {
 
   // "-" is standard output. Refuses to send gzip to a terminal.
   ExportFile(const std::string& path, Packing packing);
+  // For a file that is open already, and stays the caller's. `name` is for messages.
+  ExportFile(int fd, std::string name, Packing packing);
 
   // Writers call this between items.
   void flush_if_full();
@@ -25,9 +27,12 @@ class ExportFile : public TextBuffer {
   std::optional<uint64_t> finish();
 
  private:
+  void start_packing();
   void flush();
 
-  OutputFile file_;
+  std::optional<OutputFile> file_;
+  int fd_;
+  std::string name_;
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> gzip_;
   uint64_t written_ = 0;
 };

@@ -16,6 +16,17 @@ void write_pprof(analysis::SampleSelection& samples, const analysis::StackLevels
 void write_firefox(analysis::SampleSelection& samples, const analysis::StackLevels& levels,
                    ExportFile& out);
 
+// One event over a span of time, as a server gives it to a scraper.
+struct PprofScrape {
+  size_t event = 0;
+  uint64_t wall_clock_start = 0;  // in nanoseconds since 1970
+  uint64_t nanoseconds = 0;
+};
+
+// Labels become series there. So none holds a pid, and `vm` is the one for which the work was done.
+void write_scraped_pprof(analysis::SampleSelection& samples, const PprofScrape& scrape,
+                         ExportFile& out);
+
 // Both files hold one page; the SVG shows a picture until its script runs. `title` is printable.
 void write_flame_html(const analysis::FlameTimeline& timeline, std::string_view title,
                       ExportFile& out);

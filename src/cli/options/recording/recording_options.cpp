@@ -31,21 +31,22 @@ void append(std::vector<T>& items, const std::vector<T>& more) {
   items.insert(items.end(), more.begin(), more.end());
 }
 
-void declare_sampling(Options& options, record::RecordSettings& settings) {
+void declare_sampling(Options& options, record::RecordSettings& settings,
+                      const SamplingDefaults& defaults) {
   events::SamplingSettings& sampling = settings.sampling;
   options.value("-e,--event", {"EVENTS", Completion::Event},
-                "what to sample; see 'kvmprof list' (default: cycles)",
+                fmt::format("what to sample; see 'kvmprof list' (default: {})", defaults.event),
                 [&](std::string_view text) { sampling.events.emplace_back(text); });
   options.repeatable();
   options.value("-F,--freq", "HZ",
-                "samples a second, or 'max' (default: 4000; 99 for guest stacks or tasks)",
+                fmt::format("samples a second, or 'max' (default: {})", defaults.frequency),
                 [&](std::string_view text) {
                   sampling.frequency = text == "max" ? events::SamplingSettings::kHighestFrequency
                                                      : integer_value(text, 1, UINT32_MAX);
                 });
   options.value("-c,--count", "N", "one sample every N events",
                 integer_into(sampling.period, 1, INT64_MAX));
-  options.flag("-g", "record call stacks", [&](bool) {
+  options.flag("-g", fmt::format("record call stacks{}", defaults.stacks), [&](bool) {
     if (sampling.call_graph.mode == events::CallGraphMode::None) {
       sampling.call_graph.mode = events::CallGraphMode::FramePointers;
     }
@@ -124,6 +125,21 @@ void declare_control(Options& options, std::optional<events::ControlEnds>& ends)
                 parse_into(ends, events::parse_control_ends));
 }
 
+std::optional<std::chrono::seconds> parse_time_span(std::string_view text) {
+  using std::chrono::seconds;
+  constexpr std::array<std::pair<std::string_view, seconds>, 4> kUnits{
+      {{"s", seconds(1)},
+       {"m", std::chrono::minutes(1)},
+       {"h", std::chrono::hours(1)},
+       {"d", std::chrono::days(1)}}};
+  for (const auto& [letter, unit] : kUnits) {
+    if (!consume_suffix(text, letter)) continue;
+    const uint32_t count = parse_integer<uint32_t>(text).value_or(0);
+    return count == 0 ? std::nullopt : std::optional(count * unit);
+  }
+  return std::nullopt;
+}
+
 std::chrono::milliseconds delay_value(std::string_view text) {
   return text == "-1" ? events::SamplingSettings::kUntilEnabled
                       : std::chrono::milliseconds(integer_value(text, 0, INT32_MAX));
@@ -172,9 +188,10 @@ void declare_output(Options& options, record::RecordSettings& settings, bool& qu
   options.flag("-q,--quiet", "print nothing but errors", quiet);
 }
 
-void declare_recording(Options& options, record::RecordSettings& settings) {
+void declare_recording(Options& options, record::RecordSettings& settings,
+                       const SamplingDefaults& defaults) {
   declare_targets(options, settings.targets);
-  declare_sampling(options, settings);
+  declare_sampling(options, settings, defaults);
 }
 
 void complete_recording(record::RecordSettings& settings, const Context& context) {

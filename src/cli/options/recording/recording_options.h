@@ -6,7 +6,15 @@
 
 namespace kvmprof::cli {
 
-void declare_recording(Options& options, record::RecordSettings& settings);
+// What the help says of a command's defaults.
+struct SamplingDefaults {
+  std::string_view event = "cycles";
+  std::string_view frequency = "4000; 99 for guest stacks or tasks";
+  std::string_view stacks;  // after what -g does
+};
+
+void declare_recording(Options& options, record::RecordSettings& settings,
+                       const SamplingDefaults& defaults = {});
 // Parts of declare_recording().
 void declare_guest_unwind(Options& options, guest::GuestUnwind& method);
 enum class TargetUse : uint8_t { Recording, Counting };
@@ -14,6 +22,8 @@ void declare_targets(Options& options, events::TargetSettings& targets,
                      TargetUse use = TargetUse::Recording);
 void declare_ring_size(Options& options, events::SamplingSettings& sampling);
 void declare_control(Options& options, std::optional<events::ControlEnds>& ends);
+// "10s", "5m", "1h" or "1d", and more than nothing.
+std::optional<std::chrono::seconds> parse_time_span(std::string_view text);
 // The value of -D.
 std::chrono::milliseconds delay_value(std::string_view text);
 // For the commands that write a file.

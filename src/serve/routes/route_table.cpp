@@ -1,0 +1,30 @@
+#include "routes/route_table.h"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+#include "kvmprof/base/text.h"
+
+namespace kvmprof::serve {
+namespace {
+
+constexpr std::array kRoutes = {
+    Route{"/", reply_with_front_page},
+    Route{"/flame", reply_with_flame_graph},
+    Route{"/debug/pprof/profile", reply_with_profile, "the next 30 seconds, for pprof"},
+    Route{"/targets", reply_with_targets, "the VMs, for Prometheus' HTTP service discovery"},
+};
+
+}  // namespace
+
+std::span<const Route> all_routes() { return kRoutes; }
+
+const Route& route_of(const http::Request& request) {
+  const auto* const route = std::ranges::find(kRoutes, request.path, &Route::path);
+  if (route != kRoutes.end()) return *route;
+  throw NotFoundError(fmt::format("there is no {}; there are: {}", request.path,
+                                  join(std::views::transform(kRoutes, &Route::path), ", ")));
+}
+
+}  // namespace kvmprof::serve
