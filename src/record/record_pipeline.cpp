@@ -8,6 +8,9 @@
 namespace kvmprof::record {
 namespace {
 
+// Such a recording runs for weeks, and every container may bring new programs.
+constexpr uint64_t kMostCachedForWindow = uint64_t{1} << 30;
+
 perfdata::Metadata describe_run(const RecordSettings& settings, const events::EventSet& events) {
   perfdata::Metadata metadata;
   describe_this_machine(metadata);
@@ -37,8 +40,9 @@ HostKernel find_host_kernel(const perfdata::Metadata& metadata, const symbols::B
 }
 
 std::optional<VcpuTimelineObserver::Settings> plan_timeline(const events::EventPlan& plan,
-                                                            const events::TargetSettings& chosen,
+                                                            const RecordSettings& settings,
                                                             const perfdata::Metadata& metadata) {
+  const events::TargetSettings& chosen = settings.targets;
   const std::optional<size_t> entries = plan.event_with(events::EventRole::VcpuEntry);
   const std::optional<size_t> wakeups = plan.event_with(events::EventRole::Wakeup);
   if (!entries || !wakeups) return std::nullopt;
@@ -51,7 +55,8 @@ std::optional<VcpuTimelineObserver::Settings> plan_timeline(const events::EventP
        .woken = wakeup.whole_cpus
                     ? perfdata::TracepointFormats(metadata.tracing_data).field(wakeup.attr, "pid")
                     : std::nullopt,
-       .sees_whole_vcpus = chosen.tids.empty() && chosen.cpus.empty() && chosen.cgroups.empty()}};
+       .sees_whole_vcpus = chosen.tids.empty() && chosen.cpus.empty() && chosen.cgroups.empty(),
+       .may_be_cut = settings.window.has_value()}};
 }
 
 // The events of waits come last. Waits that go on cannot be cut out from among samples that stay.
@@ -122,6 +127,7 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
       vms_(settings, events.plan(), sink_, guests_, diagnostics),
       monitor_(vms_to_follow(settings.targets, targets), targets.vms),
       collector_(metadata_.events, sink_) {
+  if (settings.window) cache_.limit_programs_to(kMostCachedForWindow);
   collector_.add(rings_);
   if (events.plan().aux) {
     collector_.add(trace_.emplace(events, writer_for_trace(settings, events.plan(), *destination_),
@@ -143,9 +149,12 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
     const clockid_t clock = metadata_.events.front().attr.clock_id;
     const bool holds = events.plan().event_with(events::EventRole::HoldsVcpus).has_value();
     collector_.add(steal_.emplace(*scheduling, clock, holds, sink_, guests_));
-    collector_.add(counters_.emplace(clock, sink_, guests_));
   }
-  if (const auto timeline = plan_timeline(events.plan(), settings.targets, metadata_)) {
+  if (steal_ || settings.window) {
+    const auto pace = steal_ ? VmCounterPoller::kBesideExits : VmCounterPoller::kAllTheTime;
+    collector_.add(counters_.emplace(metadata_.events.front().attr.clock_id, pace, sink_, guests_));
+  }
+  if (const auto timeline = plan_timeline(events.plan(), settings, metadata_)) {
     collector_.add(timeline_.emplace(*timeline, sink_, guests_));
   }
   collector_.add(host_);
@@ -310,6 +319,9 @@ void RecordPipeline::flush() {
   destination_->flush(*this);
   let_go_of_files();
   publish_status();
+  if (!destination_->wants_switch()) return;
+  if (counters_) counters_->poll();
+  ask_for_switch();
 }
 
 void RecordPipeline::publish_status() {
@@ -329,11 +341,12 @@ void RecordPipeline::let_go_of_files() {
   const auto now = std::chrono::steady_clock::now();
   if (now < next_look_at_files_) return;
   next_look_at_files_ = now + std::chrono::seconds(1);
-  // A series forgets at its switches, and a file lists at its end all that was hit.
+  // A series forgets at its switches, a window at its edge, and a file lists at its end all that
+  // was hit.
   using enum HostSynthesizer::Forgettable;
   const auto unless_a_series = settings_.live ? All : NotHit;
   host_.let_go_of_files(fills_cache() ? &cache_ : nullptr,
-                        settings_.switching ? None : unless_a_series);
+                        settings_.switching || settings_.window ? None : unless_a_series);
 }
 
 void RecordPipeline::ask_for_switch() {

@@ -230,7 +230,8 @@ RecordSummary record(RecordSettings settings, Diagnostics& diagnostics) {
   RemoteControl control(settings.control, diagnostics);
   settings.sampling.may_pause = settings.control.ends.has_value();
   const bool has_vms = !settings.targets.vms.empty();
-  if (has_vms || !settings.sampling.roles.empty() || settings.sampling.host_off_cpu) {
+  if (has_vms || !settings.sampling.roles.empty() || settings.sampling.host_off_cpu ||
+      settings.window) {
     prepare_for_dating(settings);
   }
   std::vector<ksyms::GuestKernel> guest_kernels =

@@ -135,6 +135,8 @@ def test_one_busy_vcpu_among_many_matters_and_they_fit_the_screen(made, why):
     ([], 2, "name one VM"), (["a", "b"], 2, "name one VM"),
     (["-i", "made.data", "-d", "3"], 2, "-i records nothing"),
     (["-i", "-"], 2, "must be a file"), (["web1", "-o", "/dev/null"], 2, "must be a file"),
+    (["web1", "--time", "1,2"], 2, "needs -i"),
+    (["-i", "made.data", "--time", "5,6"], 1, "nothing of 100 in the times"),
     (["web1", "-d", "0.1"], 2, "from 1 to 600"), (["no-such-vm"], 1, "VM"),
     (["-i", "made.data", "db"], 1, "no VM matches 'db'; the recording has 100")])
 def test_refusals(made, kvmprof, tmp_path, words, status, message):
@@ -162,3 +164,49 @@ def test_a_vm_that_was_paused_throughout(kvmprof, tmp_path, operands):
     shown = kvmprof("why", "--json", "-i", made.write(tmp_path / "paused"), *operands).stdout
     cause, = json.loads(shown)["causes"]
     assert (cause["kind"], cause["unseen_vcpus"], cause["time_ns"]) == ("absence", 1, 10**9)
+
+
+def test_a_part_of_the_time_has_its_own_causes(made, why):
+    preempt(made, 10, (400, "vm", "db", 7))
+    made.exit(500, CPUID)
+    made.entry(990)
+    halt(made, 991, 1000)
+    for times, kind in (("1,1.00042", "steal"), ("1.0005,", "exits")):
+        cause, = json.loads(why("--json", "--time", times).stdout)["causes"]
+        assert cause["kind"] == kind and shlex.split(cause["command"])[-2:] == ["--time", times]
+
+
+class TestWithoutExits:
+    @pytest.fixture
+    def made(self):
+        made = ExitRecording()
+        made.tracepoints = made.tracepoints[2:3]
+        made.describe("web")
+        return made
+
+    def test_counters_divide_the_time_and_what_they_cannot_tell_is_said(self, made, why):
+        made.clocks(0, (5000, 4000, 70), (100, 50, 0))
+        made.clocks(400, (5300, 4100, 170), (100, 50, 0))
+        made.clocks(1000, (5500, 4200, 370), (110, 70, 0))
+        shown = json.loads(why("--json").stdout)
+        assert [[vcpu[f"{part}_ns"] // 1000 for part in ("guest", "exits", "halted", "steal")]
+                for vcpu in shown["vcpus"]] == [[200, 300, 200, 300], [10, 0, 990, 0]]
+        assert [(cause["kind"], cause["time_ns"]) for cause in shown["causes"]] == [
+            ("steal", 300_000), ("host", 300_000), ("code", 210_000)]
+        assert shown["unmeasured"] == ["exits", "takers", "code", "waits"]
+        screen = why().stdout
+        assert "Host  Asleep   Steal\n     0   20.0%   30.0%   20.0%   30.0%\n" in screen
+        assert "serve --exits" in screen and "exits report" not in screen
+        later = json.loads(why("--json", "--time", "1.0004,").stdout)
+        assert (later["duration_ns"], later["vcpus"][0]["steal_ns"]) == (600_000, 200_000)
+        assert "not read twice" in why("--time", "1.0005,", status=1).stderr
+
+    def test_a_quota_explains_no_more_than_the_steal(self, made, why):
+        made.clocks(0, (1, 0, 0), throttled=0)
+        made.clocks(1000, (1, 0, 600), throttled=900, major_faults=3)
+        assert [(cause["kind"], cause["time_ns"]) for cause in causes(why)] == [
+            ("quota", 600_000), ("memory", 0)]
+        assert "a time that was not measured" in why().stdout
+
+    def test_without_counters_either_there_is_no_answer(self, why):
+        assert "exits record" in why(status=1).stderr

@@ -153,6 +153,15 @@ class ExitRecording:
                        + _list([struct.pack("<i", VMM + 1 + vcpu) for vcpu in vcpus]))
             for cgroup, throttled, periods, *vcpus in quotas]))
 
+    def clocks(self, time, *vcpus, throttled=None, major_faults=0):
+        """Each vCPU is how long it has run, run in the guest, and waited."""
+        quotas = [] if throttled is None else [_structure(
+            _string("/web") + struct.pack("<4Q", 10**7, 10**8, throttled * 1000, 1) + _list([]))]
+        clocks = [_structure(struct.pack("<ii3Q", vcpu, VMM + 1 + vcpu, *(1000 * t for t in times)))
+                  for vcpu, times in enumerate(vcpus)]
+        self._extension(21, time,
+                        struct.pack("<i8xQ8x", VMM, major_faults) + _list(quotas) + _list(clocks))
+
     def resources(self, time, ports=(), memory=()):
         self._extension(22, time, struct.pack("<i", VMM) + b"".join(
             _list([_structure(struct.pack("<QQ", first, last) + _string(name))

@@ -7,6 +7,7 @@
 #include "kvmprof/ksyms/find/kernel_finder.h"
 #include "kvmprof/perfdata/header/metadata.h"
 #include "kvmprof/record/recorder_status.h"
+#include "kvmprof/record/window_orders.h"
 
 namespace kvmprof::record {
 
@@ -68,6 +69,7 @@ struct RecordSettings {
   std::string buildid_dir;
   bool fill_cache = true;
   bool live = false;  // a thread of this process reads the recording as it is made, and never again
+  std::optional<WindowSettings> window;  // of a live recording
   std::string tool_version;
   std::vector<std::string> command_line;
   std::vector<perfdata::RecordingLabel> labels;

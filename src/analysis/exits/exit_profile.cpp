@@ -391,6 +391,15 @@ void ExitProfile::start_over(resolve::SymbolStore& store) {
   table_.emplace(settings_.keys, store);
 }
 
+uint64_t ExitProfile::recorded_time() const {
+  uint64_t time = 0;
+  for (const perfdata::TimeSpan span : spans_) {
+    const uint64_t last = std::min(now_, span.last);
+    time += last - std::min(last, std::max(first_heartbeat_, span.first));
+  }
+  return time;
+}
+
 std::vector<VcpuTimes> ExitProfile::vcpus() const {
   std::vector<VcpuTimes> vcpus;
   for (const auto& [key, times] : times_) {

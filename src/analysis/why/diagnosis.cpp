@@ -37,6 +37,8 @@ uint64_t Diagnosis::vcpu_time() const {
   return time;
 }
 
+bool Diagnosis::lacks(Unmeasured what) const { return std::ranges::count(unmeasured, what) > 0; }
+
 // A small VM's routine takes a twentieth of its time, and a large one's adds up to whole vCPUs. Yet
 // there a single vCPU, or a thread that moves between them, can be the bottleneck.
 bool Diagnosis::matters(const Cause& cause) const {

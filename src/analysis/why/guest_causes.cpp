@@ -62,12 +62,21 @@ struct WaitGroup {
 
 }  // namespace
 
+bool GuestCauses::is_ours(const resolve::ResolvedSample& sample) const {
+  const resolve::RecordedVm* const vm = sample.task.vm;
+  const auto holds_sample = [&](perfdata::TimeSpan span) {
+    return span.first <= sample.fields.time && sample.fields.time <= span.last;
+  };
+  return vm != nullptr && std::pair(vm->pid, vm->predecessors) == life_ &&
+         (spans_.empty() || std::ranges::any_of(spans_, holds_sample));
+}
+
 void GuestCauses::on_sample(const resolve::ResolvedSample& sample) {
   const resolve::Task& task = sample.task;
-  if (!is_ours(task)) return;
+  if (!is_ours(sample)) return;
   if (task.guest_state == 0) {
-    periods_[{task.guest_pid >= 0 ? task.comm : nullptr, task.guest_pid, sample.frame}] +=
-        sample.period;
+    periods_[sample.event][{task.guest_pid >= 0 ? task.comm : nullptr, task.guest_pid,
+                            sample.frame}] += sample.period;
     return;
   }
   Sleepers& sleepers = sleeps_[{task.comm, task.guest_pid, task.guest_state, sample.stack}];
@@ -79,7 +88,7 @@ void GuestCauses::on_sample(const resolve::ResolvedSample& sample) {
 // Causes go by the innermost frames.
 std::optional<resolve::Focus> GuestCauses::focus() {
   return resolve::Focus{
-      .has_task = [this](const resolve::ResolvedSample& sample) { return is_ours(sample.task); },
+      .has_task = [this](const resolve::ResolvedSample& sample) { return is_ours(sample); },
       .has_code = [](const resolve::ResolvedSample&) { return true; },
       .has_outer_frames = false};
 }
@@ -89,11 +98,14 @@ void GuestCauses::add_to(Diagnosis& diagnosis) const {
   add_waits(diagnosis);
 }
 
-// The exits tell how long the guest ran, and the samples how that divides.
+// The exits or the counters tell how long the guest ran, and the samples of the first event that
+// has any how that divides.
 void GuestCauses::add_code(Diagnosis& diagnosis) const {
   const uint64_t in_guest = diagnosis.time_in(VcpuPhase::Guest);
+  const std::map<Run, uint64_t> none;
+  const auto& periods = periods_.empty() ? none : periods_.begin()->second;
   double all = 0;
-  for (const uint64_t period : std::views::values(periods_)) all += static_cast<double>(period);
+  for (const uint64_t period : std::views::values(periods)) all += static_cast<double>(period);
   if (all == 0) {
     const Cause unknown{in_guest, Cause::Code{}};
     if (diagnosis.matters(unknown)) diagnosis.unmeasured.push_back(Unmeasured::Code);
@@ -102,7 +114,7 @@ void GuestCauses::add_code(Diagnosis& diagnosis) const {
 
   resolve::Symbolizer& symbolizer = store_.symbolizer();
   std::map<std::string, Runner> runners;
-  for (const auto& [run, period] : periods_) {
+  for (const auto& [run, period] : periods) {
     const resolve::FunctionId function = symbolizer.site(run.frame).function;
     const perfdata::CpuMode mode = symbolizer.function(function).mode;
     const std::string name = name_of_code(function, symbolizer);

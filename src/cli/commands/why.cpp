@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 
+#include "kvmprof/analysis/why/counted_causes.h"
 #include "kvmprof/analysis/why/guest_causes.h"
 #include "kvmprof/analysis/why/host_causes.h"
 #include "kvmprof/base/error.h"
@@ -66,6 +67,42 @@ const resolve::RecordedVm& select_recorded_vm(resolve::SymbolStore& store,
   return *vms.front();
 }
 
+struct HostFindings {
+  analysis::Diagnosis diagnosis;
+  resolve::RecordedVm vm;
+};
+
+HostFindings diagnose_by_exits(const ReadingOptions& reading, const VmSelector& selector,
+                               std::optional<int> vmm, Context& context) {
+  HostFindings findings;
+  read_exits(reading, analysis::exit_settings_for_diagnosis(reading.filter), context,
+             [&](const analysis::ExitProfile& profile, resolve::SymbolStore& store) {
+               // A VM that was just watched is known even if none of its vCPUs ran.
+               const resolve::RecordedVm& vm = vmm && store.vms().empty()
+                                                   ? store.vm_lives().present(*vmm)
+                                                   : select_recorded_vm(store, selector);
+               findings = {analysis::diagnose_host(profile, vm), vm};
+               if (findings.diagnosis.duration == 0 && !reading.filter.times.text().empty())
+                 fail("the recording has nothing of {} in the times of --time", vm.label);
+               profile.note_omitted_exits(context.diagnostics);
+             });
+  return findings;
+}
+
+// Nothing when the recording has exits, which tell more, or has no counters either.
+std::optional<HostFindings> diagnose_by_counters(const ReadingOptions& reading,
+                                                 const VmSelector& selector, Context& context) {
+  resolve::SampleResolver resolver = reading.open(context.diagnostics);
+  resolve::SymbolStore& store = resolver.store();
+  if (analysis::KvmEventDecoder(store.metadata()).has(analysis::KvmEventKind::Exit))
+    return std::nullopt;
+  analysis::CountedCauses counted(reading.filter.times, store);
+  resolver.run(counted);
+  if (counted.empty()) return std::nullopt;
+  const resolve::RecordedVm& vm = select_recorded_vm(store, selector);
+  return HostFindings{counted.diagnose(vm), vm};
+}
+
 class WhyCommand : public Command {
  public:
   void declare(Options& options) override {
@@ -79,6 +116,9 @@ class WhyCommand : public Command {
                  [this](bool on) { recording_.copies_guest_files = !on; });
     declare_ring_size(options, recording_.sampling);
     declare_jobs(options, reading_.resolver.jobs);
+    options.value("--time", "SPANS", "with -i, explain only these times, as for report",
+                  [this](auto text) { reading_.filter.times = analysis::TimeRanges(text); });
+    options.yield_abbreviations();
   }
 
   int run(const Arguments& operands, Context& context) override {
@@ -110,6 +150,9 @@ class WhyCommand : public Command {
                   recording_.sampling.ring_size || !recording_.copies_guest_files)) {
       fail_usage("-i records nothing, so -o, -d, -m and --no-guest-files do not go with it");
     }
+    if (!reads && !reading_.filter.times.text().empty()) {
+      fail_usage("--time is for a part of a recording, so it needs -i FILE");
+    }
     if (!ReadingOptions{.input = reads ? reading_.input : recording_.output}.can_be_read_again()) {
       fail_usage("the recording is read twice, so it must be a file and no pipe or device");
     }
@@ -136,21 +179,14 @@ class WhyCommand : public Command {
     reading_.complete(context);
     ReadingOptions without_names = reading_;
     without_names.resolver.resolved = resolve::Resolved::None;
-    analysis::Diagnosis diagnosis;
-    resolve::RecordedVm vm;
-    read_exits(without_names, analysis::exit_settings_for_diagnosis(reading_.filter), context,
-               [&](const analysis::ExitProfile& profile, resolve::SymbolStore& store) {
-                 // A VM that was just watched is known even if none of its vCPUs ran.
-                 const resolve::RecordedVm& found = vmm && store.vms().empty()
-                                                        ? store.vm_lives().present(*vmm)
-                                                        : select_recorded_vm(store, selector);
-                 diagnosis = analysis::diagnose_host(profile, found);
-                 profile.note_omitted_exits(context.diagnostics);
-                 vm = found;
-               });
+    std::optional<HostFindings> counted =
+        vmm ? std::nullopt : diagnose_by_counters(without_names, selector, context);
+    auto [diagnosis, vm] =
+        counted ? std::move(*counted) : diagnose_by_exits(without_names, selector, vmm, context);
+    diagnosis.times = reading_.filter.times.text();
 
     resolve::SampleResolver resolver = reading_.open(context.diagnostics);
-    analysis::GuestCauses guest(vm, resolver.store());
+    analysis::GuestCauses guest(vm, reading_.filter.times, resolver.store());
     resolver.run(guest);
     guest.add_to(diagnosis);
     return diagnosis;
@@ -170,7 +206,8 @@ const CommandInfo kWhyCommand = {
     .examples =
         "sudo kvmprof why web1\n"
         "sudo kvmprof why web1 -d 20 -o why.data\n"
-        "kvmprof why -i why.data --json",
+        "kvmprof why -i why.data --json\n"
+        "kvmprof why -i downloaded.data web1 --time 50%-100%",
     .guest_options = GuestOptions::Offered::KernelsAndRoots,
     .make = make_command<WhyCommand>,
 };

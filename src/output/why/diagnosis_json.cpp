@@ -53,6 +53,8 @@ Json json_of(const Cause::Exits& exits) {
           {"comms", json_of(exits.commands)}};
 }
 
+Json json_of(const Cause::Host& /*host*/) { return {{"kind", "host"}}; }
+
 Json json_of(const Cause::Absence& absence) {
   return {{"kind", "absence"}, {"unseen_vcpus", absence.unseen_vcpus}};
 }
@@ -100,7 +102,8 @@ Json json_of(const analysis::Diagnosis::Vcpu& vcpu) {
 
 void print_diagnosis_as_json(const analysis::Diagnosis& diagnosis, const std::string& recording,
                              TextBuffer& out) {
-  constexpr auto kUnmeasured = std::to_array({"takers", "vmm_time", "code", "waits", "lost_time"});
+  constexpr auto kUnmeasured =
+      std::to_array({"takers", "vmm_time", "code", "waits", "lost_time", "exits"});
   Json whole = {{"vm", diagnosis.vm},
                 {"pid", diagnosis.vmm},
                 {"duration_ns", diagnosis.duration},

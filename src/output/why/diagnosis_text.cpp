@@ -68,7 +68,9 @@ class DiagnosisText {
  private:
   void print_vcpus() {
     if (diagnosis_.vcpus.empty()) return;
-    out_.put("  vCPU   Guest   Exits  Halted   Steal    Held  Unknown\n");
+    const bool is_counted = diagnosis_.lacks(analysis::Unmeasured::Exits);
+    out_.put(is_counted ? "  vCPU   Guest    Host  Asleep   Steal\n"
+                        : "  vCPU   Guest   Exits  Halted   Steal    Held  Unknown\n");
     std::vector<Diagnosis::Vcpu> vcpus = diagnosis_.vcpus;
     const bool shows_all = vcpus.size() <= kMostVcpus;
     if (!shows_all) {
@@ -87,16 +89,13 @@ class DiagnosisText {
       out_.print("{:>6}", is_rest ? "others" : std::to_string(vcpu.index));
       using enum VcpuPhase;
       for (const VcpuPhase phase : {Guest, Handling, Halted, Waiting, Held, Unknown}) {
+        if (is_counted && phase == Held) break;
         const double share = percent(vcpu.by_phase[index_of(phase)], vcpu.time());
         out_.print("{:>{}.1f}%", share, phase == Unknown ? 8 : 7);
       }
       out_.put('\n');
     }
     out_.put('\n');
-  }
-
-  bool lacks(analysis::Unmeasured what) const {
-    return std::ranges::count(diagnosis_.unmeasured, what) > 0;
   }
 
   void print_heading(std::string_view subject, uint64_t time) {
@@ -129,7 +128,7 @@ class DiagnosisText {
     print_heading("Exits for " + (what.empty() ? "various reasons" : what), time);
     out_.print("   {} of {:.1f} us each", count_of(exits.count, "exit"),
                static_cast<double>(time) / 1e3 / static_cast<double>(exits.count));
-    if (!lacks(analysis::Unmeasured::VmmTime)) {
+    if (!diagnosis_.lacks(analysis::Unmeasured::VmmTime)) {
       out_.print(", {:.0f}% in the VMM and {:.0f}% in KVM", percent(exits.in_vmm, time),
                  percent(time - exits.in_vmm, time));
     }
@@ -137,6 +136,11 @@ class DiagnosisText {
     for (const auto& [command, part] : exits.commands | std::views::take(kMostParts - 1)) {
       if (percent(part, time) >= 1) print_part(part, time, "while " + command + " ran");
     }
+  }
+
+  void print(const Cause::Host& /*host*/, uint64_t time) {
+    print_heading("The host ran in the vCPUs' place", time);
+    out_.put("   That is KVM's and the VMM's work on exits, and polling for the end of a halt\n");
   }
 
   void print(const Cause::Absence& absence, uint64_t time) {
@@ -151,9 +155,13 @@ class DiagnosisText {
   }
 
   void print(const Cause::Memory& memory, uint64_t time) {
-    print_heading("The host handled faults on the guest's memory", time);
-    out_.print("   {}, as at a first touch, and with swap, NUMA balancing or a migration\n",
-               count_of(memory.faults, "fault"));
+    if (diagnosis_.lacks(analysis::Unmeasured::Exits)) {
+      out_.put("The host paged the VMM's memory, for a time that was not measured\n");
+    } else {
+      print_heading("The host handled faults on the guest's memory", time);
+      out_.print("   {}, as at a first touch, and with swap, NUMA balancing or a migration\n",
+                 count_of(memory.faults, "fault"));
+    }
     out_.print("   The VMM had {}, and {} of it went {} swap\n",
                count_of(memory.major_faults, "major fault"),
                human_size(static_cast<uint64_t>(std::abs(memory.swap_growth))),
@@ -207,8 +215,11 @@ class DiagnosisText {
         {"Who took the CPU was not recorded.", "The VMM's part of the exits was not recorded.",
          "The guest's code was not sampled.",
          "The waits of the guest's tasks were not recorded; 'kvmprof why VM' does that for Linux "
-         "with BTF.",
-         "Records were lost, so much of the time is unknown; a larger -m avoids that."});
+         "with BTF,\nand so does 'kvmprof serve --vm VM --off-cpu'.",
+         "Records were lost, so much of the time is unknown; a larger -m avoids that.",
+         "Exits were not recorded, so these are the scheduler's times, and a paused VM looks "
+         "idle.\n"
+         "'kvmprof serve --exits' adds the exits' reasons, and who took the CPU."});
     if (diagnosis_.causes.size() > kMostCauses) {
       out_.print("--json has {} more.\n",
                  count_of(diagnosis_.causes.size() - kMostCauses, "cause"));

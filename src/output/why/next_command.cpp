@@ -30,13 +30,21 @@ std::string next_command(const analysis::Cause& cause, const analysis::Diagnosis
   const bool is_live = recording.empty();
   const bool goes_by_name = is_plain_word(diagnosis.vm) && diagnosis.vm != "all";
   const std::string vm = goes_by_name ? diagnosis.vm : std::to_string(diagnosis.vmm);
+  const std::string times = diagnosis.times.empty() ? "" : " --time " + shell_word(diagnosis.times);
+  const auto reading = [&](std::string_view kept, std::string_view of, std::string_view options) {
+    return fmt::format("kvmprof {} -i {} {} {} {}{}", kept, shell_word(recording), of, vm, options,
+                       times);
+  };
+  const auto watching = [&](std::string_view live, std::string_view options) {
+    return fmt::format("kvmprof {} --vm {} {}", live, vm, options);
+  };
   const auto command = [&](std::string_view live, std::string_view kept, std::string_view options) {
-    return is_live ? fmt::format("kvmprof {} --vm {} {}", live, vm, options)
-                   : fmt::format("kvmprof {} -i {} --vm {} {}", kept, shell_word(recording), vm,
-                                 options);
+    return is_live ? watching(live, options) : reading(kept, "--vm", options);
   };
   const auto exits = [&](std::string_view options) {
-    return command("exits live", "exits report", options);
+    return diagnosis.lacks(analysis::Unmeasured::Exits)
+               ? watching("exits live", options)
+               : command("exits live", "exits report", options);
   };
   const auto for_code = [&](const Cause::Code& code) {
     const std::string pid = code.pid >= 0 ? fmt::format(" --guest-pid {}", code.pid) : "";
@@ -61,6 +69,9 @@ std::string next_command(const analysis::Cause& cause, const analysis::Diagnosis
           [&](const Cause::Absence&) {
             return is_live ? fmt::format("kvmprof top --vm {} --off-cpu", vm)
                            : exits("--sort vcpu,reason --split -k total");
+          },
+          [&](const Cause::Host&) {
+            return reading("report", "--owner", "--side host-kernel,vmm --sort side,symbol");
           },
           for_code, for_wait},
       cause.what);

@@ -2,6 +2,7 @@
 
 #include "destinations/flight_recorder.h"
 #include "destinations/rotating_writer.h"
+#include "destinations/window_keeper.h"
 
 namespace kvmprof::record {
 namespace {
@@ -89,7 +90,11 @@ std::unique_ptr<Destination> make_destination(const RecordSettings& settings, Ou
   if (settings.switching)
     return std::make_unique<RotatingWriter>(settings, output, metadata, diagnostics);
   const int level = settings.compression_level;
-  if (settings.live) return std::make_unique<LiveDestination>(output, level, metadata);
+  const auto make_live_pipe = [&](const perfdata::Metadata& piped) {
+    return std::make_unique<LiveDestination>(output, level, piped);
+  };
+  if (settings.window) return std::make_unique<WindowKeeper>(settings, metadata, make_live_pipe);
+  if (settings.live) return make_live_pipe(metadata);
   if (auto series = make_series(settings, output, diagnostics))
     return std::make_unique<StampedDestination>(std::move(series), output, level, metadata);
   if (output.is_stream()) return std::make_unique<PipeDestination>(output, level, metadata);

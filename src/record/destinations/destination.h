@@ -60,6 +60,8 @@ class Destination {
   virtual perfdata::Writer* lasting_writer() { return nullptr; }
   // Whether someone waits for the last round's records, which only further rounds set free.
   virtual bool wants_empty_rounds() const { return false; }
+  // True once for each switch that the destination itself has been asked for.
+  virtual bool wants_switch() { return false; }
   // Ends the file of a series as soon as it has all records of the round in progress.
   virtual void ask_for_switch() {}
   // The same for a sample that is about to be written. The file may end right after it.

@@ -21,14 +21,13 @@ FlightRecorder::FlightRecorder(const RecordSettings& settings, OutputFile& first
       diagnostics_(diagnostics),
       series_(make_series(settings, first, diagnostics)),
       has_preamble_(keeps_some_event_),
-      preamble_(metadata.events),
-      sorter_(metadata.events, std::bind_front(&FlightRecorder::take_in, this)) {
+      edge_(metadata.events),
+      rounds_(metadata.events, std::bind_front(&FlightRecorder::take_in, this),
+              [this] { end_round(); }) {
   if (settings.switching && settings.switching->size)
     fail_usage("--switch-output SIZE cannot go with overwriting, which writes only at a switch");
-  if (perfdata::reads_counters(metadata.events)) {
-    if (keeps_some_event_) fail_usage("with the modifier S, overwrite all events or none");
-    totals_.emplace(metadata.events);
-  }
+  if (perfdata::reads_counters(metadata.events) && keeps_some_event_)
+    fail_usage("with the modifier S, overwrite all events or none");
   writer_.emplace(first.take_fd(), format_, metadata);
 }
 
@@ -38,21 +37,15 @@ void FlightRecorder::finish_init() {
 }
 
 void FlightRecorder::take_in(const perfdata::Record& record, Bytes encoded) {
-  if (record.type == perfdata::RecordType::FinishedRound) return end_round(record, encoded);
-  round_has_records_ = true;
+  if (record.type == perfdata::RecordType::FinishedRound)
+    return window_.push(record, encoded, false);
   newest_in_window_ = std::max(newest_in_window_, record.time);
   window_.push(record, encoded, is_overwritable(record));
   while (!window_.empty() && must_drop_oldest()) drop_oldest();
 }
 
-void FlightRecorder::end_round(const perfdata::Record& record, Bytes encoded) {
-  settled_ = std::exchange(newest_of_last_round_, sorter_.newest_time());
-  if (std::exchange(is_asked_, false)) ask_for_switch_at(newest_of_last_round_);
-  if (!std::exchange(round_has_records_, false)) return;
-  // The records are in order. The second end has a reader take them all, before the next one that
-  // has no time.
-  window_.push(record, encoded, false);
-  window_.push(record, encoded, false);
+void FlightRecorder::end_round() {
+  if (std::exchange(is_asked_, false)) ask_for_switch_at(rounds_.newest_time());
 }
 
 bool FlightRecorder::is_overwritable(const perfdata::Record& record) const {
@@ -84,31 +77,20 @@ void FlightRecorder::drop_oldest() {
     return window_.pop([this](const auto& record, Bytes bytes) { write_record(record, bytes); });
   if (oldest.is_overwritable) last_dropped_ = oldest.time;
   window_.pop([this](const perfdata::Record& record, Bytes encoded) {
-    leave_window(record, encoded);
+    edge_.pass(record, encoded);
     if (record.type == perfdata::RecordType::Sample)
       ++(perfdata::is_guest(record.mode()) ? overwritten_.guest : overwritten_.host);
   });
 }
 
-// Gives the record as a file would have it, until the next call.
-Bytes FlightRecorder::leave_window(const perfdata::Record& record, Bytes encoded) {
-  preamble_.add(record, encoded);
-  if (!totals_ || record.type != perfdata::RecordType::Sample) return encoded;
-  rewritten_.assign(encoded.begin(), encoded.end());
-  totals_->rewrite(rewritten_);
-  return rewritten_;
-}
-
 void FlightRecorder::write_record(const perfdata::Record& record, Bytes encoded) {
-  writer_->write(leave_window(record, encoded));
+  edge_.preamble().add(record, encoded);
+  writer_->write(edge_.in_file(record, encoded));
   if (record.type == perfdata::RecordType::Sample) extend(sample_times_, record.time);
 }
 
 void FlightRecorder::write_preamble() {
-  if (std::exchange(has_preamble_, true)) return;
-  if (totals_) totals_->restart();
-  writer_->write(preamble_.encode());
-  writer_->finish_init();
+  if (!std::exchange(has_preamble_, true)) edge_.begin_file(*writer_);
 }
 
 void FlightRecorder::write_until(uint64_t time) {
@@ -133,7 +115,7 @@ void FlightRecorder::ask_for_switch_at(uint64_t time) {
 }
 
 void FlightRecorder::switch_if_due(RecordingContents& contents) {
-  while (!cuts_.empty() && cuts_.front() <= settled_) {
+  while (!cuts_.empty() && cuts_.front() <= rounds_.settled_time()) {
     // First, since records come in meanwhile. A file may be read as soon as it has its name.
     contents.save_all_files();
     switch_at(cuts_.front(), contents);
@@ -147,8 +129,8 @@ void FlightRecorder::switch_at(uint64_t time, RecordingContents& contents) {
   if (!next) return diagnostics_.count(kSwitchPutOff, series_->path(), errno_text(errno));
   write_until(time);
   finish_file(contents);
-  preamble_.prepare_switch(false, thread_is_gone);
-  contents.forget_unused(preamble_);
+  edge_.preamble().prepare_switch(false, thread_is_gone);
+  contents.forget_unused(edge_.preamble());
   begin_file(std::move(next), contents);
 }
 
@@ -169,8 +151,8 @@ void FlightRecorder::leave_if_overwritten(RecordingContents& contents) {
 }
 
 void FlightRecorder::finish(RecordingContents& contents) {
-  if (std::exchange(is_asked_, false)) ask_for_switch_at(sorter_.newest_time());
-  sorter_.release_all();
+  if (std::exchange(is_asked_, false)) ask_for_switch_at(rounds_.newest_time());
+  rounds_.release_all();
   contents.save_all_files();
   while (!cuts_.empty()) switch_at(cuts_.front(), contents);
   leave_if_overwritten(contents);
@@ -184,7 +166,7 @@ void FlightRecorder::abandon(RecordingContents& contents) {
   contents.save_all_files();
   if (!writer_) return;
   try {
-    sorter_.release_all();
+    rounds_.release_all();
     write_until(UINT64_MAX);
     writer_->flush();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first failure is the one to tell

@@ -1,13 +1,12 @@
 #pragma once
 
-#include "kvmprof/perfdata/write/round_sorter.h"
-#include "kvmprof/perfdata/write/running_totals.h"
 #include "kvmprof/perfdata/write/writer.h"
 
 #include "destinations/destination.h"
 #include "destinations/file_series.h"
 #include "destinations/record_window.h"
-#include "destinations/rotation_preamble.h"
+#include "destinations/sorted_rounds.h"
+#include "destinations/window_edge.h"
 
 namespace kvmprof::record {
 
@@ -25,7 +24,7 @@ class FlightRecorder : public Destination {
                  const perfdata::Metadata& metadata, Overwriting overwriting,
                  Diagnostics& diagnostics);
 
-  void write(Bytes records) override { sorter_.push(records); }
+  void write(Bytes records) override { rounds_.push(records); }
   void finish_init() override;
   void flush(RecordingContents& contents) override;
   void finish(RecordingContents& contents) override;
@@ -40,11 +39,10 @@ class FlightRecorder : public Destination {
 
  private:
   void take_in(const perfdata::Record& record, Bytes encoded);
-  void end_round(const perfdata::Record& record, Bytes encoded);
+  void end_round();
   bool is_overwritable(const perfdata::Record& record) const;
   bool must_drop_oldest() const;
   void drop_oldest();
-  Bytes leave_window(const perfdata::Record& record, Bytes encoded);
   void write_record(const perfdata::Record& record, Bytes encoded);
   void write_preamble();
   void write_until(uint64_t time);
@@ -61,16 +59,11 @@ class FlightRecorder : public Destination {
   std::unique_ptr<FileSeries> series_;  // if names get the time
   std::optional<perfdata::Writer> writer_;
   bool has_preamble_;  // whether records may follow in the file
-  RotationPreamble preamble_;
+  WindowEdge edge_;
   RecordWindow window_;
-  perfdata::RoundSorter sorter_;
-  std::optional<perfdata::RunningTotals> totals_;
-  ByteBuffer rewritten_;
+  SortedRounds rounds_;
   std::vector<uint64_t> cuts_;  // the times at which files are to end: the next, and the latest
   bool is_asked_ = false;
-  bool round_has_records_ = false;
-  uint64_t newest_of_last_round_ = 0;
-  uint64_t settled_ = 0;  // no older record can come
   uint64_t newest_in_window_ = 0;
   uint64_t last_dropped_ = 0;  // the time of an overwritable record
   std::optional<perfdata::TimeSpan> sample_times_;

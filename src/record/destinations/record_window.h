@@ -36,9 +36,26 @@ class RecordWindow {
     const Entry entry = entries_.front();
     entries_.pop_front();
     ByteReader rest(Bytes(bytes_).subspan(start_));
-    const Bytes encoded = rest.bytes(entry.size);
     start_ += size_t{entry.size} + entry.joined_size;
     if (entry.is_overwritable) overwritable_bytes_ -= entry.size;
+    deliver(entry, rest, take);
+  }
+
+  void for_each(const Taker& take) const {
+    ByteReader rest(Bytes(bytes_).subspan(start_));
+    for (const Entry& entry : entries_) deliver(entry, rest, take);
+  }
+
+  void shrink_to_fit() { bytes_.shrink_to_fit(); }
+  uint64_t memory() const { return bytes_.size() + (entries_.size() * sizeof(Entry)); }
+  bool empty() const { return entries_.empty(); }
+  const Entry& oldest() const { return entries_.front(); }
+  uint64_t overwritable_bytes() const { return overwritable_bytes_; }
+  uint64_t other_bytes() const { return bytes_.size() - start_ - overwritable_bytes_; }
+
+ private:
+  static void deliver(const Entry& entry, ByteReader& rest, const Taker& take) {
+    const Bytes encoded = rest.bytes(entry.size);
     ByteReader reader(encoded);
     perfdata::Record record = perfdata::take_record(reader).value_or(perfdata::Record());
     record.time = entry.time;
@@ -47,12 +64,6 @@ class RecordWindow {
     take(record, encoded);
   }
 
-  bool empty() const { return entries_.empty(); }
-  const Entry& oldest() const { return entries_.front(); }
-  uint64_t overwritable_bytes() const { return overwritable_bytes_; }
-  uint64_t other_bytes() const { return bytes_.size() - start_ - overwritable_bytes_; }
-
- private:
   std::deque<Entry> entries_;
   ByteBuffer bytes_;
   size_t start_ = 0;

@@ -145,7 +145,7 @@ void RotatingWriter::leave_if_overwritten(RecordingContents& contents) {
 void RotatingWriter::begin_file(UniqueFd fd, RecordingContents& contents) {
   if (totals_) totals_->restart();
   writer_.emplace(std::move(fd), format(), contents.completed_metadata());
-  writer_->write(preamble_.encode());
+  preamble_.write_to([this](Bytes records) { writer_->write(records); });
   finish_init();
   series_->begin_next();
 }

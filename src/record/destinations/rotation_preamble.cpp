@@ -138,7 +138,8 @@ void RotationPreamble::add_extension(const perfdata::Extension& extension, Bytes
                  },
                  [&](const perfdata::GuestSymbolTable& table) {
                    symbol_tables_.erase(table.number);
-                   if (!table.kallsyms.empty()) symbol_tables_[table.number] = copy_of(encoded);
+                   if (!table.kallsyms.empty())
+                     symbol_tables_[table.number] = SharedBytes(copy_of(encoded));
                  },
                  [&](const perfdata::GuestCode& code) { add_code(code, encoded); },
                  [&](const perfdata::GuestCodeEnd& end) {
@@ -155,12 +156,12 @@ void RotationPreamble::add_extension(const perfdata::Extension& extension, Bytes
                  },
                  [&](const perfdata::GuestFileExcerpt& file) {
                    // A reader takes the first.
-                   ByteBuffer& kept = use_file(file.machine, file.file).excerpt;
-                   if (kept.empty()) kept = copy_of(encoded);
+                   SharedBytes& kept = use_file(file.machine, file.file).excerpt;
+                   if (kept.bytes().empty()) kept = SharedBytes(copy_of(encoded));
                  },
                  [&](const perfdata::GuestFileCode& file) {
-                   ByteBuffer& kept = use_file(file.machine, file.file).code[file.offset];
-                   if (kept.size() < encoded.size()) kept = copy_of(encoded);
+                   SharedBytes& kept = use_file(file.machine, file.file).code[file.offset];
+                   if (kept.bytes().size() < encoded.size()) kept = SharedBytes(copy_of(encoded));
                  },
                  [&](const perfdata::GuestJitNames& names) {
                    ByteBuffer& kept = guests_[names.machine].mms[names.mm].jit_names;
@@ -268,9 +269,12 @@ BuildId RotationPreamble::identity_of(const std::string& path, const perfdata::I
 }
 
 // Records that are kept encoded bear their old times, which precede every sample of the next file.
-ByteBuffer RotationPreamble::encode() const {
-  ByteBuffer out = traits_;
-  const auto append = [&](Bytes records) { ByteWriter(out).bytes(records); };
+void RotationPreamble::write_to(const std::function<void(Bytes)>& write) const {
+  ByteBuffer out = traits_;  // what is encoded anew gathers here
+  const auto append = [&](Bytes records) {
+    write(std::exchange(out, {}));
+    write(records);
+  };
   for (const auto& [key, build_id] : identities_) {
     const auto& [machine, path, inode] = key;
     perfdata::encode_extension(perfdata::FileIdentity{machine, path, inode, build_id}, 0, out);
@@ -289,7 +293,7 @@ ByteBuffer RotationPreamble::encode() const {
     process.second.for_each([&](const auto& map) { encode_map(process.first, *map, out); });
   }
   jit_names_.encode(out);
-  for (const auto& [number, table] : symbol_tables_) append(table);
+  for (const auto& [number, table] : symbol_tables_) append(table.bytes());
   for (const auto& [machine, guest] : guests_) {
     append(guest.description);
     append(guest.given);
@@ -298,8 +302,8 @@ ByteBuffer RotationPreamble::encode() const {
     append(guest.kernel);
     guest.code.for_each(append);
     for (const auto& [number, file] : guest.files) {
-      append(file.excerpt);
-      for (const auto& [offset, pages] : file.code) append(pages);
+      append(file.excerpt.bytes());
+      for (const auto& [offset, pages] : file.code) append(pages.bytes());
     }
     for (const auto& [number, mm] : guest.mms) {
       mm.maps.for_each(append);
@@ -308,7 +312,7 @@ ByteBuffer RotationPreamble::encode() const {
     }
     if (wait_event_) guest.waits.encode(events_[*wait_event_].attr, now_, out);
   }
-  return out;
+  write(out);
 }
 
 void RotationPreamble::encode_map(int32_t pid, const Map& map, ByteBuffer& out) const {

@@ -11,6 +11,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "kvmprof/base/address.h"
+#include "kvmprof/base/shared_bytes.h"
 #include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/perfdata/header/metadata.h"
 
@@ -55,7 +56,7 @@ class RangeMap {
 };
 
 // Of all records so far, those that later samples still depend on. A file that begins with them
-// reads as if all that went before were in it.
+// reads as if all that went before were in it. A copy shares the large ones.
 class RotationPreamble {
  public:
   // A thread is still sampled for a moment after its exit record.
@@ -65,7 +66,8 @@ class RotationPreamble {
 
   // As a RoundSorter delivers them.
   void add(const perfdata::Record& record, Bytes encoded);
-  ByteBuffer encode() const;
+  // In pieces of whole records.
+  void write_to(const std::function<void(Bytes)>& write) const;
   // Forgets what has ended. Only records move this object's time on, so it has to be told when none
   // has come for longer than an afterlife. `is_gone` finds the threads whose exit records were
   // lost.
@@ -115,8 +117,8 @@ class RotationPreamble {
   };
   // A probe sends each once for a boot, so any later mm of that boot may need it.
   struct GuestFile {
-    ByteBuffer excerpt;
-    std::map<uint64_t, ByteBuffer> code;  // by offset
+    SharedBytes excerpt;
+    std::map<uint64_t, SharedBytes> code;  // by offset
     bool is_of_earlier_boot = false;
   };
   struct Guest {
@@ -156,7 +158,7 @@ class RotationPreamble {
   std::map<int32_t, Thread> threads_;
   absl::flat_hash_map<int32_t, Maps> processes_;
   LivingJitNames jit_names_;
-  std::map<uint64_t, ByteBuffer> symbol_tables_;
+  std::map<uint64_t, SharedBytes> symbol_tables_;
   std::map<int32_t, Guest> guests_;
   uint64_t now_ = 0;  // the time of the newest record
   uint64_t last_sweep_ = 0;

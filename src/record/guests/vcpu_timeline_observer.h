@@ -19,6 +19,8 @@ class VcpuTimelineObserver : public RecordObserver {
     std::optional<perfdata::TracepointField> woken;
     // Unless all that a vCPU does is recorded, its silence says nothing.
     bool sees_whole_vcpus = false;
+    // A part of the recording must tell by itself of a vCPU that halts throughout.
+    bool may_be_cut = false;
   };
 
   VcpuTimelineObserver(Settings settings, RecordSink& sink, GuestSynthesizer& guests)
@@ -39,16 +41,23 @@ class VcpuTimelineObserver : public RecordObserver {
     if (moment == Moment::Flush && !has_heartbeat_) return;
     const uint64_t now = clock_time(settings_.clock);
     perfdata::Heartbeat beat;
-    if (!has_heartbeat_ && settings_.sees_whole_vcpus) beat.halted = guests_.halted_vcpus();
+    if (settings_.sees_whole_vcpus && now >= next_list_) {
+      beat.halted = guests_.halted_vcpus();
+      next_list_ = settings_.may_be_cut ? now + kListIntervalNs : UINT64_MAX;
+    }
     has_heartbeat_ = true;
     sink_.write_extension(beat, now);
   }
 
  private:
+  // With the time between two flushes, about a second.
+  static constexpr uint64_t kListIntervalNs = 700'000'000;
+
   Settings settings_;
   RecordSink& sink_;
   GuestSynthesizer& guests_;
   bool has_heartbeat_ = false;
+  uint64_t next_list_ = 0;
 };
 
 }  // namespace kvmprof::record

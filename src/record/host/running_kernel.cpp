@@ -65,6 +65,15 @@ uint64_t read_kernel_text_start() {
   return ksyms::find_kallsyms_address(top, kTextStart).value_or(0);
 }
 
+ByteBuffer encode_host_symbols() {
+  ByteBuffer records;
+  if (read_kernel_text_start() == 0) return records;
+  perfdata::encode_extension(
+      perfdata::HostKernelSymbols{ksyms::kernel_build_id(), try_read_file(kKallsyms).value_or("")},
+      0, records);
+  return records;
+}
+
 HostKernel read_host_kernel(const symbols::BuildIdCache& cache, const std::string& release) {
   HostKernel kernel;
   kernel.facts.release = release;

@@ -27,6 +27,10 @@ uint64_t read_kernel_text_start();
 
 HostKernel read_host_kernel(const symbols::BuildIdCache& cache, const std::string& release);
 
+// The extension with the running kernel's symbols. Empty when it hides its addresses from this
+// user.
+ByteBuffer encode_host_symbols();
+
 // Writes a KSYMBOL record, named as in kallsyms, for each function of the BPF programs that are
 // already loaded. Only root can list them. The programs are also at the end of /proc/kallsyms, but
 // the kernel takes a tenth of a second to get there.

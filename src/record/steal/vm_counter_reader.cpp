@@ -6,6 +6,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/os/process_status.h"
 #include "kvmprof/base/text.h"
+#include "kvmprof/kvm/stats/vcpu_times.h"
 
 namespace kvmprof::record {
 namespace {
@@ -58,6 +59,8 @@ std::optional<perfdata::VmCounters> VmCounterReader::read(const perfdata::VmDesc
   std::map<std::string, std::vector<int32_t>, std::greater<>> members;  // the inner ones first
   for (const auto& [index, tid] : vm.vcpus) {
     for (const std::string& cgroup : cgroups_of(vm.pid, tid)) members[cgroup].push_back(tid);
+    if (const auto clocks = kvm::read_vcpu_clocks(vm.pid, tid, {.proc = proc_}))
+      counters.vcpus.push_back({index, tid, clocks->ran, clocks->guest, clocks->waited});
   }
   for (const std::string& cgroup : cgroups_of(vm.pid, vm.pid)) {
     const auto found = members.find(cgroup);

@@ -20,7 +20,12 @@ class RotationPreambleTest : public SinkInMemory {
     perfdata::RoundSorter sorter(events, std::bind_front(&RotationPreamble::add, &preamble_));
     sorter.push(std::exchange(destination.written, {}));
     sorter.release_all();
-    return describe_records(preamble_.encode(), events);
+    return lines();
+  }
+  Lines lines() const {
+    ByteBuffer all;
+    preamble_.write_to([&](Bytes records) { ByteWriter(all).bytes(records); });
+    return describe_records(all, events);
   }
   void exit_at(int32_t pid, uint64_t time) {
     sink.write(perfdata::TaskRecord{.exit = true, .pid = pid, .tid = pid}, time);
@@ -86,7 +91,7 @@ TEST_F(RotationPreambleTest, AProcessEndsInALullOrWithoutItsExitRecord) {
   next_file_at(3);
   const auto switch_in_lull = [&] {
     preamble_.prepare_switch(true, [](int32_t) { return true; });
-    return describe_records(preamble_.encode(), events);
+    return lines();
   };
   EXPECT_EQ(switch_in_lull(), Lines{"0 map 8 /vanished"});
   switch_in_lull();

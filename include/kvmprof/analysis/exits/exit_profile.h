@@ -69,8 +69,8 @@ class ExitProfile : public resolve::SampleSink {
   bool knows_vmm_time() const {
     return decoder_.has(KvmEventKind::ToVmm) && decoder_.has(KvmEventKind::ToKvm);
   }
-  // For which the events were on. Zero unless kvmprof recorded them.
-  uint64_t recorded_time() const { return now_ - std::min(now_, first_heartbeat_); }
+  // For which the events were on, within the filter's times. Zero unless kvmprof recorded them.
+  uint64_t recorded_time() const;
   uint64_t dropped_exits() const { return dropped_; }
   // The results are right only if the profile was told of these beforehand.
   const std::vector<LossGap>& late_gaps() const { return gaps_.late(); }

@@ -52,6 +52,8 @@ struct Cause {
     uint64_t in_vmm = 0;
     std::vector<TimedName> commands;  // as far as they are certain
   };
+  // On a CPU and outside the guest, where no exits tell what for.
+  struct Host {};
   // Outside the guest, without an exit that ended.
   struct Absence {
     size_t unseen_vcpus = 0;  // which neither entered the guest nor were halted
@@ -78,11 +80,13 @@ struct Cause {
   };
 
   uint64_t time = 0;  // summed over the vCPUs, or for a wait over the tasks
-  std::variant<Steal, Quota, Exits, Absence, Memory, Code, Wait> what;
+  std::variant<Steal, Quota, Exits, Absence, Memory, Code, Wait, Host> what;
 };
 
-// What the recording cannot tell, so that no cause of that kind could be found.
-enum class Unmeasured : uint8_t { Takers, VmmTime, Code, Waits, LostTime };
+// What the recording cannot tell, so that no cause of that kind could be found. Without exits, a
+// vCPU's times are the scheduler's: Handling is all its time on a CPU outside the guest, and Halted
+// is any sleep.
+enum class Unmeasured : uint8_t { Takers, VmmTime, Code, Waits, LostTime, Exits };
 
 struct Diagnosis {
   struct Vcpu {
@@ -94,12 +98,14 @@ struct Diagnosis {
 
   uint64_t time_in(VcpuPhase phase) const;
   uint64_t vcpu_time() const;
+  bool lacks(Unmeasured what) const;
   bool matters(const Cause& cause) const;
   // Keeps the causes that matter, in their order.
   void add(Cause cause);
 
   std::string vm;
   int32_t vmm = 0;
+  std::string times;  // as --time gave them, if it did
   uint64_t duration = 0;
   std::vector<Vcpu> vcpus;
   size_t unseen_vcpus = 0;

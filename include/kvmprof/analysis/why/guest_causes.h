@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "kvmprof/analysis/samples/time_ranges.h"
 #include "kvmprof/analysis/why/diagnosis.h"
 #include "kvmprof/resolve/sample_sink.h"
 
@@ -12,8 +13,8 @@ namespace kvmprof::analysis {
 class GuestCauses final : public resolve::SampleSink {
  public:
   // `vm` may be of another reading of the same recording.
-  GuestCauses(const resolve::RecordedVm& vm, resolve::SymbolStore& store)
-      : life_(vm.pid, vm.predecessors), store_(store) {}
+  GuestCauses(const resolve::RecordedVm& vm, const TimeRanges& times, resolve::SymbolStore& store)
+      : life_(vm.pid, vm.predecessors), spans_(times.spans_in(store.metadata())), store_(store) {}
 
   void on_sample(const resolve::ResolvedSample& sample) override;
   std::optional<resolve::Focus> focus() override;
@@ -42,15 +43,14 @@ class GuestCauses final : public resolve::SampleSink {
     bool has_run = false;
   };
 
-  bool is_ours(const resolve::Task& task) const {
-    return task.vm && std::pair(task.vm->pid, task.vm->predecessors) == life_;
-  }
+  bool is_ours(const resolve::ResolvedSample& sample) const;
   void add_code(Diagnosis& diagnosis) const;
   void add_waits(Diagnosis& diagnosis) const;
 
   std::pair<int32_t, uint32_t> life_;
+  std::vector<perfdata::TimeSpan> spans_;  // none for all times
   resolve::SymbolStore& store_;
-  std::map<Run, uint64_t> periods_;
+  std::map<size_t, std::map<Run, uint64_t>> periods_;  // by event
   std::map<Sleep, Sleepers> sleeps_;
 };
 

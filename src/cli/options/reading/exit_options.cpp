@@ -128,13 +128,18 @@ void declare_exit_recording(Options& options, record::RecordSettings& settings) 
 void complete_exit_recording(record::RecordSettings& settings, const Context& context) {
   complete_recording(settings, context);
   events::SamplingSettings& sampling = settings.sampling;
-  sampling.host = sampling.guests = true;  // it is the host that sees an exit
   if (sampling.guest_tasks && sampling.events.empty()) sampling.events.emplace_back("cpu-clock");
+  add_exit_events(settings, sampling.events, context);
+}
+
+void add_exit_events(record::RecordSettings& settings, std::vector<std::string>& list,
+                     const Context& context) {
+  events::SamplingSettings& sampling = settings.sampling;
+  sampling.host = sampling.guests = true;  // it is the host that sees an exit
   // Switches are written as the first event writes its samples, and need their CPU.
   sampling.switch_events = sampling.with_cpu = true;
-  sampling.events.insert(sampling.events.end(), analysis::kKvmTracepoints.begin(),
-                         analysis::kKvmTracepoints.end());
-  sampling.events.insert(sampling.events.end(), {"sched:sched_switch", "sched:sched_migrate_task"});
+  list.insert(list.end(), analysis::kKvmTracepoints.begin(), analysis::kKvmTracepoints.end());
+  list.insert(list.end(), {"sched:sched_switch", "sched:sched_migrate_task"});
   sampling.roles = {{"kvm:kvm_entry", events::EventRole::VcpuEntry},
                     {"sched:sched_wakeup", events::EventRole::Wakeup},
                     {"sched:sched_switch", events::EventRole::CpuSwitch},

@@ -33,5 +33,8 @@ void declare_exit_recording(Options& options, record::RecordSettings& settings);
 // Adds the events. To hold vCPUs, set `guest_tasks`, or first put an event into the settings, with
 // its rate and stacks as terms so that the tracepoints do not get them.
 void complete_exit_recording(record::RecordSettings& settings, const Context& context);
+// Appends the tracepoints to `list`, which is one of the settings' own, and sets what they need.
+void add_exit_events(record::RecordSettings& settings, std::vector<std::string>& list,
+                     const Context& context);
 
 }  // namespace kvmprof::cli
