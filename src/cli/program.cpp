@@ -93,7 +93,7 @@ int run_command(const CommandInfo& info, const Arguments& arguments, Context& co
   if (info.operands.name.empty() && !operands.empty()) {
     fail_usage("'{}' takes only options, not '{}'", info.name, operands.front());
   }
-  if (!command->takes_screen()) {
+  if (!command->takes_screen() && !command->prints_json()) {
     context.colored = context.presentation.wants_color();
     if (info.paged) context.open_pager();
   }

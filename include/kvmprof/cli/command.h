@@ -67,6 +67,8 @@ class Command {
   virtual void declare(Options& options) = 0;
   // Whether, with these options, it draws on the whole terminal instead of printing text.
   virtual bool takes_screen() const { return false; }
+  // Whether, with these options, it prints for a program, and so needs no pager.
+  virtual bool prints_json() const { return false; }
   // Whether, with these options, it prints no notes.
   virtual bool is_quiet() const { return false; }
   // Returns the exit status.

@@ -15,6 +15,7 @@ template <std::string (*Describe)(uint64_t), size_t Width>
 consteval Dimension access_aspect(std::string_view name, std::string_view heading) {
   return {.name = name,
           .heading = heading,
+          .value = value_as_words,
           .examine =
               [](const Specimen& it) {
                 return SampleKey::id_of(it.examiner.keep(Describe(it.fields().data_source)));
@@ -90,6 +91,7 @@ consteval Dimension access_address(std::string_view name, std::string_view headi
                                    uint64_t (*examine)(const Specimen&)) {
   return {.name = name,
           .heading = heading,
+          .value = value_as_place,
           .examine = examine,
           .is_per_vm = true,
           .ranks = {by_kept_text},
@@ -122,6 +124,8 @@ constexpr auto kAccessDimensions = only_for(
 
         {.name = "data_page_size",
          .heading = "Data Page Size",
+     .value = value_as_nonzero_id,
+     .unit = "bytes",
          .extract = [](auto& sample, auto&) { return sample.fields.data_page_size; },
          .print = [](auto& cell, auto& out) { out.put(describe_page_size(cell.id())); },
          .least_width = width_of<kTaggedAddressWidth>},

@@ -26,6 +26,11 @@ void print_end(const Cell& cell, TextBuffer& out) {
   as_cell_of(OfCode(), cell, [&](const Cell& end) { OfCode().print(end, out); });
 }
 
+template <const Dimension& (*OfCode)()>
+KeyValue value_of_end(const Cell& cell) {
+  return cell.id() == 0 ? KeyValue() : as_cell_of(OfCode(), cell, OfCode().value);
+}
+
 Rank by_end_function(const Cell& cell) {
   if (cell.id() == 0) return {};
   const resolve::Function function =
@@ -55,6 +60,7 @@ template <BranchEnd End>
 consteval Dimension end_symbol(std::string_view name, std::string_view heading) {
   return {.name = name,
           .heading = heading,
+          .value = value_of_end<symbol_key>,
           .examine = locate_end<End, symbol_key>,
           .ranks = {named_end_first, by_end_function, by_end_file},
           .print = print_end<symbol_key>};
@@ -64,6 +70,7 @@ template <BranchEnd End>
 consteval Dimension end_line(std::string_view name, std::string_view heading) {
   return {.name = name,
           .heading = heading,
+          .value = value_of_end<line_key>,
           .examine = locate_end<End, line_key>,
           .ranks = {by_end_line<0>, by_end_line<1>, by_end_line<2>, by_end_line<3>},
           .print = print_end<line_key>};
@@ -88,6 +95,7 @@ template <BranchEnd End>
 consteval Dimension end_address(std::string_view name, std::string_view heading) {
   return {.name = name,
           .heading = heading,
+          .value = value_as_place,
           .examine = [](const Specimen& it) -> uint64_t {
             const auto& branch = it.particulars.branch;
             return branch ? index_of(((*branch).*End).frame) + 1 : 0;
@@ -119,6 +127,7 @@ constexpr auto kBranchDimensions = only_for(
 
         {.name = "mispredict",
          .heading = "Branch Mispredicted",
+     .value = [](auto& cell) { return cell.id() == 0 ? KeyValue() : KeyValue(cell.id() == 2); },
          .examine = [](const Specimen& it) -> uint64_t {
            return flags_of(it).predicted() ? 1 : flags_of(it).mispredicted() ? 2 : 0;
          },
@@ -129,6 +138,7 @@ constexpr auto kBranchDimensions = only_for(
 
         {.name = "in_tx",
          .heading = "Branch in transaction",
+     .value = value_as_flag,
          .examine = [](const Specimen& it) -> uint64_t {
            return flags_of(it).in_transaction() ? 1 : 0;
          },
@@ -136,11 +146,13 @@ constexpr auto kBranchDimensions = only_for(
 
         {.name = "abort",
          .heading = "Transaction abort",
+     .value = value_as_flag,
          .examine = [](const Specimen& it) -> uint64_t { return flags_of(it).aborted() ? 1 : 0; },
          .print = [](auto& cell, auto& out) { out.put(cell.id() == 0 ? '.' : 'A'); }},
 
         {.name = "cycles",
          .heading = "Basic Block Cycles",
+     .value = value_as_nonzero_id,
          .examine = [](const Specimen& it) { return flags_of(it).cycles(); },
          .falls = true,
          .print = [](auto& cell,

@@ -8,17 +8,23 @@ namespace kvmprof::analysis {
 namespace {
 
 // Rows go by a sample's own figure. One that is not local shows the sum of that over the row.
+template <bool IsLocal>
+uint64_t cost_in(const Cell& cell) {
+  return cell.id() * (IsLocal ? 1 : cell.row.leader.self.samples);
+}
+
 template <auto Figure, bool IsLocal, size_t Width>
 consteval Dimension cost(std::string_view name, std::string_view heading) {
   return {.name = name,
           .heading = heading,
+          .value = [](const Cell& cell) { return KeyValue(cost_in<IsLocal>(cell)); },
           .extract = [](const resolve::ResolvedSample& sample, const ProfileSettings&) -> uint64_t {
             return sample.fields.*Figure;
           },
           .falls = true,
           .print =
               [](const Cell& cell, TextBuffer& out) {
-                out.decimal(cell.id() * (IsLocal ? 1 : cell.row.leader.self.samples));
+                out.decimal(cost_in<IsLocal>(cell));
               },
           .least_width = width_of<Width>,
           .in_diff = IsLocal ? Dimension::InDiff::Compared : Dimension::InDiff::Refused};
@@ -51,6 +57,7 @@ void locate_symbol_size(const SourceCode& code, Location& location) {
 constexpr auto kDetailDimensions = std::to_array<Dimension>({
     {.name = "socket",
      .heading = "Socket",
+     .value = value_as_number,
      .examine =
          [](const Specimen& it) {
            return SampleKey::id_of(socket_of(it.fields().cpu, it.examiner.store().metadata()));
@@ -65,6 +72,7 @@ constexpr auto kDetailDimensions = std::to_array<Dimension>({
 
     {.name = "transaction",
      .heading = "Transaction                ",
+     .value = value_as_words,
      .extract = [](auto& sample, auto&) { return sample.fields.transaction; },
      .falls = true,
      .print = print_transaction},
@@ -79,6 +87,8 @@ constexpr auto kDetailDimensions = std::to_array<Dimension>({
 
     {.name = "symbol_size",
      .heading = "Symbol size",
+     .value = [](auto& cell) { return value_unless_zero(cell.location().symbol_size); },
+     .unit = "bytes",
      .locate = locate_symbol_size,
      .naming = Naming::Symbols,
      .ranks = {[](auto& cell) { return Rank(cell.location().symbol_size, {}); }},
@@ -86,12 +96,16 @@ constexpr auto kDetailDimensions = std::to_array<Dimension>({
 
     {.name = "dso_size",
      .heading = "DSO size",
+     .value = value_as_nonzero_id,
+     .unit = "bytes",
      .examine = [](const Specimen& it) { return it.particulars.mapping_size; },
      .lacks_callers = true,
      .print = [](auto& cell, auto& out) { print_size(cell, cell.id(), out); }},
 
     {.name = "code_page_size",
      .heading = "Code Page Size",
+     .value = value_as_nonzero_id,
+     .unit = "bytes",
      .extract = [](auto& sample, auto&) { return sample.fields.code_page_size; },
      .print = [](auto& cell, auto& out) { out.put(describe_page_size(cell.id())); }},
 
@@ -106,6 +120,7 @@ constexpr auto kDetailDimensions = std::to_array<Dimension>({
 
     {.name = "addr",
      .heading = "Address",
+     .value = [](auto& cell) { return KeyValue(AddressValue{cell.id()}); },
      .examine =
          [](const Specimen& it) {
            return it.particulars.branch ? it.particulars.branch->target.address : it.fields().ip;

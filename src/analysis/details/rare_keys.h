@@ -6,6 +6,7 @@
 #include "kvmprof/analysis/samples/mode_labels.h"
 
 #include "details/examiner.h"
+#include "table/key_values.h"
 
 namespace kvmprof::analysis {
 
@@ -46,6 +47,9 @@ consteval Dimension other_dso(Dimension row) {
   row.ranks = {[](const Cell& cell) {
     return cell.id() == 0 ? Rank() : as_cell_of(dimensions::kDso, cell, dimensions::kDso.ranks[0]);
   }};
+  row.value = [](const Cell& cell) {
+    return cell.id() == 0 ? KeyValue() : as_cell_of(dimensions::kDso, cell, dimensions::kDso.value);
+  };
   row.falls = true;
   row.print = [](const Cell& cell, TextBuffer& out) {
     out.put(dso_text(cell.id() == 0 ? nullptr : std::bit_cast<const Location*>(cell.id())->dso));

@@ -8,6 +8,8 @@
 #include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/base/text.h"
 
+#include "table/key_values.h"
+
 namespace kvmprof::analysis {
 namespace {
 
@@ -131,7 +133,8 @@ std::vector<std::string_view> ComparedProfile::event_names() const {
   return {names.begin(), names.end()};
 }
 
-NamedTable name_rows(const Table& table, const SortKeys& keys, resolve::SymbolStore& store) {
+NamedTable name_rows(const Table& table, const SortKeys& keys, resolve::SymbolStore& store,
+                     RowValues* values) {
   NamedTable named{.event = store.metadata().events[table.events.front()].name,
                    .total = table.totals.front().period};
   RowNames names(keys.size());
@@ -145,6 +148,9 @@ NamedTable name_rows(const Table& table, const SortKeys& keys, resolve::SymbolSt
       names[index] = text.text();
     }
     named.periods[names] += row.leader.self.period;
+    if (values == nullptr || values->contains(names)) continue;
+    std::vector<KeyValue>& typed = (*values)[names];
+    for (const SortKey key : keys) typed.push_back(stable_value({row, *key.dimension, store}));
   }
   return named;
 }

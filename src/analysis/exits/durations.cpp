@@ -37,6 +37,21 @@ void Durations::add(uint64_t time) {
   squared_deviations_ += deviation * (value - running_mean_);
 }
 
+void Durations::add(const Durations& other) {
+  if (other.count_ == 0) return;
+  // Chan's method.
+  const double deviation = other.running_mean_ - running_mean_;
+  const double share = static_cast<double>(other.count_) / static_cast<double>(count_ + other.count_);
+  squared_deviations_ +=
+      other.squared_deviations_ + (deviation * deviation * static_cast<double>(count_) * share);
+  running_mean_ += deviation * share;
+  count_ += other.count_;
+  total_ += other.total_;
+  shortest_ = std::min(shortest_, other.shortest_);
+  longest_ = std::max(longest_, other.longest_);
+  for (const auto& [bucket, count] : other.buckets_) buckets_[bucket] += count;
+}
+
 double Durations::relative_error() const {
   if (count_ < 2 || total_ == 0) return 0;
   const auto count = static_cast<double>(count_);

@@ -49,6 +49,15 @@ bool is_same_turn(const perfdata::GuestTask& first, const perfdata::GuestTask& s
 
 }  // namespace
 
+std::vector<ExitColumn> columns_of(const ExitSettings& settings) {
+  std::vector<ExitColumn> columns;
+  for (size_t labels = 0; const ExitKey key : settings.keys) {
+    ExitColumn& column = columns.emplace_back(ExitColumn{key});
+    if (key == ExitKey::OneLabel) column.label_key = settings.label_keys[labels++];
+  }
+  return columns;
+}
+
 ExitProfile::ExitProfile(ExitSettings settings, resolve::SymbolStore& store,
                          std::vector<LossGap> foreknown)
     : settings_(std::move(settings)),
@@ -57,7 +66,7 @@ ExitProfile::ExitProfile(ExitSettings settings, resolve::SymbolStore& store,
       filter_(std::in_place, settings_.filter, store),
       spans_(settings_.filter.times.spans_in(store.metadata())),
       gaps_(std::move(foreknown)),
-      table_(std::in_place, settings_.keys, store),
+      table_(std::in_place, settings_.keys, settings_.label_keys, store),
       knows_waiting_(decoder_.has(KvmEventKind::Wakeup) &&
                      std::ranges::any_of(store.metadata().events, has_switches)) {
   if (spans_.empty()) spans_.push_back({0, UINT64_MAX});
@@ -388,7 +397,7 @@ void ExitProfile::start_over(resolve::SymbolStore& store) {
   for (auto& [vm, account] : accounts_) account.start_over();
   devices_.start_over(store.vm_lives());
   filter_.emplace(settings_.filter, store);
-  table_.emplace(settings_.keys, store);
+  table_.emplace(settings_.keys, settings_.label_keys, store);
 }
 
 uint64_t ExitProfile::recorded_time() const {
@@ -407,6 +416,22 @@ std::vector<VcpuTimes> ExitProfile::vcpus() const {
   }
   std::ranges::stable_sort(vcpus, {}, [](const VcpuTimes& times) { return times.vm->label; });
   return vcpus;
+}
+
+ExitFigures ExitProfile::figures() const {
+  return {.settings = settings_,
+          .table = *table_,
+          .vcpus = vcpus(),
+          .steal = steal(),
+          .left_out = dropped_ + unfinished_exits(),
+          .knows_waiting = knows_waiting_,
+          .knows_takers = knows_takers_,
+          .knows_vmm_time = knows_vmm_time()};
+}
+
+uint64_t ExitProfile::unfinished_exits() const {
+  return static_cast<uint64_t>(std::ranges::count_if(
+      threads_, [this](const auto& entry) { return entry.second.times && counts(entry.second); }));
 }
 
 std::vector<VmSteal> ExitProfile::steal() const {

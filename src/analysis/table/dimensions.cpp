@@ -9,6 +9,7 @@
 
 #include "details/rare_keys.h"
 #include "samples/stable_names.h"
+#include "table/key_values.h"
 #include "table/origin_keys.h"
 
 namespace kvmprof::analysis {
@@ -78,6 +79,11 @@ size_t room_for_comm(const Cell& cell, size_t size) {
 
 void print_stable_comm(const Cell& cell, TextBuffer& out) {
   out.put(stable_comm(cell.key().comm(), cell.store));
+}
+
+KeyValue value_as_comm(const Cell& cell) {
+  const Name comm = cell.key().comm();
+  return value_of_name(cell.store.comm_history().is_placeholder(comm) ? nullptr : comm);
 }
 
 void print_stable_dso(const Cell& cell, TextBuffer& out) {
@@ -154,6 +160,7 @@ consteval std::array<Dimension, Size> with_slots(std::array<Dimension, Size> row
 constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
     {.name = "comm",
      .heading = "Command",
+     .value = value_as_comm,
      .extract =
          [](auto& sample, auto& settings) {
            return SampleKey::id_of(settings.name_thread ? settings.name_thread(sample)
@@ -168,6 +175,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
 
     {.name = "pid",  // which in perf is the thread
      .heading = "    Pid:Command",
+     .value = value_as_thread,
      .extract = thread_number<&perfdata::SampleId::tid>,
      .shows_comm = true,
      .names_thread = true,
@@ -177,6 +185,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
 
     {.name = "dso",
      .heading = "Shared Object",
+     .value = [](auto& cell) { return value_of_name(cell.location().dso); },
      .locate = [](auto& code, auto& location) { location.dso = code.dso; },
      .ranks = {[](auto& cell) { return rank_of(cell.location().dso); }},
      .print = [](auto& cell, auto& out) { out.put(dso_text(cell.location().dso)); },
@@ -186,6 +195,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
 
     {.name = "symbol",
      .heading = "Symbol",
+     .value = value_as_symbol,
      .locate = [](auto& code, auto& location) { location.function = code.function; },
      .naming = Naming::Symbols,
      .ranks = {by_function_name, by_function_start},
@@ -196,6 +206,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
 
     {.name = "srcline",
      .heading = "Source:Line",
+     .value = value_as_source_line,
      .locate = locate_source_line,
      .naming = Naming::Lines,
      .ranks = {[](auto& cell) { return rank_of(cell.location().position.file); },
@@ -206,6 +217,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
 
     {.name = "srcfile",
      .heading = "Source File",
+     .value = [](auto& cell) { return value_of_name(cell.location().file); },
      .locate = [](auto& code, auto& location) { location.file = code.position.file; },
      .naming = Naming::Lines,
      .ranks = {[](auto& cell) { return rank_of(cell.location().file); }},
@@ -223,6 +235,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
 
     {.name = "cpu",
      .heading = "CPU",
+     .value = value_as_number,
      .extract = sample_number<&perfdata::SampleId::cpu>,
      .ranks = {by_number},
      .print =
@@ -232,6 +245,8 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
 
     {.name = "time",
      .heading = "Time",
+     .value = [](auto& cell) { return KeyValue(cell.id()); },
+     .unit = "ns",
      .extract =
          [](auto& sample, auto& settings) {
            return align_down(sample.fields.time, settings.time_quantum);
@@ -242,6 +257,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
 
     {.name = "tid",
      .heading = "    Tid:Command",
+     .value = value_as_thread,
      .extract = thread_number<&perfdata::SampleId::tid>,
      .shows_comm = true,
      .names_thread = true,
@@ -251,6 +267,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
 
     {.name = "tgid",
      .heading = "   Tgid:Command",
+     .value = value_as_thread,
      .extract = thread_number<&perfdata::SampleId::pid>,
      .shows_comm = true,
      .ranks = {by_number},
@@ -266,6 +283,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
 
     {.name = "vcpu",
      .heading = "vCPU",
+     .value = value_as_number,
      .extract = task_number<&resolve::Task::vcpu>,
      .names_thread = true,
      .ranks = {by_number},
@@ -273,6 +291,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
 
     {.name = "guest_pid",
      .heading = "Guest PID",
+     .value = value_as_number,
      .extract = task_number<&resolve::Task::guest_pid>,
      .is_per_vm = true,
      .ranks = {by_number, by_vmm_pid},
@@ -281,6 +300,7 @@ constexpr auto kDimensions = with_slots(std::to_array<Dimension>({
 
     {.name = "guest_tid",
      .heading = "Guest TID",
+     .value = value_as_number,
      .extract = task_number<&resolve::Task::guest_tid>,
      .is_per_vm = true,
      .ranks = {by_number, by_vmm_pid},

@@ -2,12 +2,38 @@
 #include <array>
 
 #include "kvmprof/base/choices.h"
+#include "kvmprof/output/json/json_writer.h"
 #include "kvmprof/record/checkup/checkup.h"
 
 #include "commands.h"
+#include "options/common_options.h"
 
 namespace kvmprof::cli {
 namespace {
+
+void print_capabilities(const std::vector<record::Capability>& capabilities, Output& out) {
+  constexpr std::array<std::string_view, 3> kAnswers{"yes", "no", "n/a"};
+  for (const record::Capability& capability : capabilities) {
+    out.print("{:<12}  {:<3}  {}\n", capability.name,
+              kAnswers.at(static_cast<size_t>(capability.answer)), capability.detail);
+    for (const std::string& command : capability.commands) out.print("{:19}$ {}\n", "", command);
+  }
+}
+
+void print_capabilities_as_json(const std::vector<record::Capability>& capabilities, bool passes,
+                                Output& out) {
+  constexpr std::array<std::string_view, 3> kAnswers{"yes", "no", "unavailable"};
+  output::JsonWriter json(out);
+  json.object([&] {
+    json.key("ok").value(passes);
+    json.key("checks").objects(capabilities, [&](const record::Capability& capability) {
+      json.key("name").value(capability.name);
+      json.key("answer").value(kAnswers.at(static_cast<size_t>(capability.answer)));
+      json.key("detail").value(capability.detail);
+      json.key("commands").values(capability.commands);
+    });
+  });
+}
 
 class CheckCommand : public Command {
  public:
@@ -17,26 +43,24 @@ class CheckCommand : public Command {
                     std::ranges::copy(kvm::parse_vm_list(text), std::back_inserter(vms_));
                   });
     options.repeatable();
+    declare_json(options, as_json_);
   }
+
+  bool prints_json() const override { return as_json_; }
 
   int run(const Arguments& operands, Context& context) override {
     using record::Capability;
-    constexpr std::array<std::string_view, 3> kAnswers{"yes", "no", "n/a"};
     const std::vector<Capability> capabilities = chosen(record::check_capabilities(), operands);
-    for (const Capability& capability : capabilities) {
-      context.out.print("{:<12}  {:<3}  {}\n", capability.name,
-                        kAnswers.at(static_cast<size_t>(capability.answer)), capability.detail);
-      for (const std::string& command : capability.commands) {
-        context.out.print("{:19}$ {}\n", "", command);
-      }
-    }
     // Who asks for something by name wants to know whether it works, whatever stands in the way.
     const bool asked = !operands.empty() || !vms_.empty();
     const auto fails = [asked](const Capability& capability) {
       return asked ? capability.answer != Capability::Answer::Yes
                    : capability.answer == Capability::Answer::No;
     };
-    return std::ranges::any_of(capabilities, fails) ? 1 : 0;
+    const bool passes = std::ranges::none_of(capabilities, fails);
+    as_json_ ? print_capabilities_as_json(capabilities, passes, context.out)
+             : print_capabilities(capabilities, context.out);
+    return passes ? 0 : 1;
   }
 
  private:
@@ -58,6 +82,7 @@ class CheckCommand : public Command {
   }
 
   VmSelectors vms_;
+  bool as_json_ = false;
 };
 
 }  // namespace

@@ -68,6 +68,17 @@ bool Presentation::wants_color() const {
   return (no_color == nullptr || *no_color == '\0') && tui::Terminal::is_available();
 }
 
+void declare_json(Options& options, bool& as_json) {
+  options.flag("--json", "print one JSON object, for programs", as_json);
+  options.yield_abbreviations();
+}
+
+void refuse_beside_json(std::initializer_list<std::pair<std::string_view, bool>> views) {
+  for (const auto& [name, is_given] : views) {
+    if (is_given) fail_usage("{} has no JSON form; leave out either that or --json", name);
+  }
+}
+
 bool opens_screen(std::optional<bool> wanted) {
   if (wanted == false) return false;
   const bool available = tui::Terminal::is_available();

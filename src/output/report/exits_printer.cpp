@@ -70,7 +70,9 @@ std::string access_name(const analysis::GuestAccess& access) {
   return place + (access.writes ? ":W" : ":R");
 }
 
-std::string cell_of(analysis::ExitKey key, const analysis::ExitGroup& group) {
+std::string cell_of(const analysis::ExitColumn& column, const analysis::ExitGroup& group) {
+  const auto text_of = [](Name name) { return std::string(name ? *name : kNone); };
+  const analysis::ExitKey key = column.key;
   switch (key) {
     case analysis::ExitKey::Reason:
       return std::string(group.reason ? group.reason->name : kNone);
@@ -79,28 +81,34 @@ std::string cell_of(analysis::ExitKey key, const analysis::ExitGroup& group) {
     case analysis::ExitKey::Vcpu:
       return std::to_string(group.vcpu);
     case analysis::ExitKey::Symbol:
-      return std::string(group.function ? *group.function : kNone);
+      return text_of(group.function);
     case analysis::ExitKey::Device:
-      return std::string(group.device ? *group.device : kNone);
+      return text_of(group.device);
     case analysis::ExitKey::Comm:
-      return std::string(group.comm ? *group.comm : kNone);
+      return text_of(group.comm);
+    case analysis::ExitKey::Host:
+      return text_of(group.origin->host);
+    case analysis::ExitKey::Labels:
+      return text_of(group.origin->labels ? &group.origin->labels->text : nullptr);
+    case analysis::ExitKey::OneLabel:
+      return text_of(group.label(column.label_key));
     default:
       const bool applies = group.access && analysis::key_for(group.access->kind) == key;
       return applies ? access_name(*group.access) : std::string(kNone);
   }
 }
 
-void print_vcpus(const analysis::ExitProfile& profile, TextBuffer& out) {
+void print_vcpus(const analysis::ExitFigures& figures, TextBuffer& out) {
   using enum analysis::VcpuPhase;
   constexpr auto kHeadings =
       std::to_array({"Guest", "Exits", "Halted", "Steal", "Unknown", "Held"});
-  const std::vector<analysis::VcpuTimes> vcpus = profile.vcpus();
+  const std::vector<analysis::VcpuTimes>& vcpus = figures.vcpus;
   if (vcpus.empty()) return;
   const auto whole = [](const analysis::VcpuTimes& times) {
     return std::reduce(times.by_state.begin(), times.by_state.end());
   };
   const auto cell = [&](const analysis::VcpuTimes& times, analysis::VcpuPhase phase) {
-    const bool is_known = profile.knows_waiting() || phase != Waiting;
+    const bool is_known = figures.knows_waiting || phase != Waiting;
     return is_known ? share(times.by_state[index_of(phase)], whole(times)) : "n/a";
   };
   std::vector phases = {Guest, Handling, Halted, Waiting};
@@ -120,19 +128,19 @@ void print_vcpus(const analysis::ExitProfile& profile, TextBuffer& out) {
     grid.add_line(std::move(cells));
   }
   grid.print(out);
-  if (!profile.knows_waiting()) {
+  if (!figures.knows_waiting) {
     out.put(
         "# Exits and Halted include steal: 'exits record' adds the events that tell it apart\n");
   }
   out.put('\n');
 }
 
-void print_table(const analysis::ExitProfile& profile, const ExitReportSettings& settings,
+void print_table(const analysis::ExitFigures& figures, const ExitReportSettings& settings,
                  TextBuffer& out) {
   constexpr auto kHeadings =
-      std::to_array({"Reason", "VM", "vCPU", "Port", "Address", "MSR", "Symbol", "Device", "Comm"});
-  const analysis::ExitTable& table = profile.table();
-  const std::vector<analysis::ExitKey>& keys = profile.settings().keys;
+      std::to_array({"Reason", "VM", "vCPU", "Port", "Address", "MSR", "Symbol", "Device", "Comm", "Host", "Labels"});
+  const analysis::ExitRows& table = figures.table;
+  const std::vector<analysis::ExitColumn> columns = columns_of(figures.settings);
   Grid grid;
   for (const char* heading :
        {"Count", "Share", "Time%", "Total", "Min", "Mean", "p50", "p99", "Max"}) {
@@ -141,8 +149,8 @@ void print_table(const analysis::ExitProfile& profile, const ExitReportSettings&
   if (settings.splits_times) {
     for (const char* heading : {"KVM", "VMM", "Steal"}) grid.add_column(heading, Grid::Side::Right);
   }
-  for (const analysis::ExitKey key : keys) {
-    grid.add_column(kHeadings[index_of(key)],
+  for (const auto& [key, label_key] : columns) {
+    grid.add_column(key == analysis::ExitKey::OneLabel ? label_key : kHeadings[index_of(key)],
                     key == analysis::ExitKey::Vcpu ? Grid::Side::Right : Grid::Side::Left);
   }
   for (const analysis::ExitRow* row : table.rows(settings.order, settings.max_rows)) {
@@ -157,11 +165,11 @@ void print_table(const analysis::ExitProfile& profile, const ExitReportSettings&
         cells.push_back(share(part, times.total()));
       }
     }
-    for (const analysis::ExitKey key : keys) cells.push_back(cell_of(key, row->group));
+    for (const analysis::ExitColumn& column : columns) cells.push_back(cell_of(column, row->group));
     grid.add_line(std::move(cells));
   }
   out.print("# {}, {} in all{}\n", count_of(table.count(), "exit"), microseconds(table.total()),
-            profile.settings().excludes_steal ? ", less steal" : "");
+            figures.settings.excludes_steal ? ", less steal" : "");
   grid.print(out);
 }
 
@@ -194,10 +202,10 @@ std::string_view heading_in_perf(analysis::KvmEventKind timed) {
   return timed == analysis::KvmEventKind::Msr ? "MSR Access" : "VM-EXIT";
 }
 
-void print_perfs_table(const analysis::ExitProfile& profile, const ExitReportSettings& settings,
+void print_perfs_table(const analysis::ExitFigures& figures, const ExitReportSettings& settings,
                        TextBuffer& out) {
-  const analysis::ExitTable& table = profile.table();
-  const analysis::ExitSettings& chosen = profile.settings();
+  const analysis::ExitRows& table = figures.table;
+  const analysis::ExitSettings& chosen = figures.settings;
   out.print("\n\nAnalyze events for {}, {}:\n\n", settings.whose,
             chosen.vcpu ? fmt::format("VCPU {}", *chosen.vcpu) : "all VCPUs");
   out.print("{:>20} {:>10} {:>9} {:>9} {:>11} {:>11} {:>16} \n\n", heading_in_perf(chosen.timed),
@@ -205,7 +213,7 @@ void print_perfs_table(const analysis::ExitProfile& profile, const ExitReportSet
   for (const analysis::ExitRow* row : table.rows(settings.order, settings.max_rows)) {
     const analysis::Durations& times = row->times;
     out.print("{:>20.19} {:>10} {:>9} {:>9} {:>11} {:>11} {:>11} ( +-{:7.2f}% )\n",
-              cell_of(analysis::key_for(chosen.timed), row->group), times.count(),
+              cell_of({analysis::key_for(chosen.timed)}, row->group), times.count(),
               share(times.count(), table.count()), share(times.total(), table.total()),
               microseconds(times.shortest()), microseconds(times.longest()),
               microseconds(times.mean()), times.relative_error());
@@ -216,16 +224,16 @@ void print_perfs_table(const analysis::ExitProfile& profile, const ExitReportSet
 
 }  // namespace
 
-void print_exits(const analysis::ExitProfile& profile, const ExitReportSettings& settings,
+void print_exits(const analysis::ExitFigures& figures, const ExitReportSettings& settings,
                  TextBuffer& out) {
-  if (settings.as_perf) return print_perfs_table(profile, settings, out);
-  print_vcpus(profile, out);
-  print_table(profile, settings, out);
+  if (settings.as_perf) return print_perfs_table(figures, settings, out);
+  print_vcpus(figures, out);
+  print_table(figures, settings, out);
 }
 
-void print_steal(const analysis::ExitProfile& profile, TextBuffer& out) {
-  const bool is_live = profile.settings().is_live;
-  const std::vector<analysis::VmSteal> vms = profile.steal();
+void print_steal(const analysis::ExitFigures& figures, TextBuffer& out) {
+  const bool is_live = figures.settings.is_live;
+  const std::vector<analysis::VmSteal>& vms = figures.steal;
   Grid grid;
   for (const char* heading : {"Stolen", "Share", "Time%"})
     grid.add_column(heading, Grid::Side::Right);

@@ -10,6 +10,8 @@
 #include "kvmprof/output/header/header_printer.h"
 #include "kvmprof/output/report/share_color.h"
 
+#include "report/shown_rows.h"
+
 namespace kvmprof::output {
 namespace {
 
@@ -179,19 +181,10 @@ class TablePrinter {
   }
 
   void print_rows(std::span<const analysis::Row> rows, size_t level) {
-    constexpr size_t kRowsAtOnce = 256;
-    while (!rows.empty()) {
-      const std::span<const analysis::Row> some = rows.first(std::min(rows.size(), kRowsAtOnce));
-      rows = rows.subspan(some.size());
-      std::vector<analysis::CallTree> trees(some.size());
-      workers_.for_each(table_.stacks.empty() ? 0 : some.size(), [&](size_t index, size_t) {
-        if (is_shown(some[index]))
-          trees[index] = table_.call_tree(some[index], settings_.call_graph);
-      });
-      for (size_t index = 0; index < some.size(); ++index) {
-        if (is_shown(some[index])) print_row(some[index], trees[index], level);
-      }
-    }
+    for_each_shown_row(table_, rows, settings_, workers_,
+                       [&](const analysis::Row& row, const analysis::CallTree& tree) {
+                         print_row(row, tree, level);
+                       });
   }
 
   void print_row(const analysis::Row& row, const analysis::CallTree& tree, size_t level) {
@@ -206,10 +199,6 @@ class TablePrinter {
     if (!row.stacks().empty()) graphs_.print(tree, row.leader.with_children);
     out_.flush_if_full();
     print_rows(row.below(), level + 1);
-  }
-
-  bool is_shown(const analysis::Row& row) const {
-    return table_.percent_of(row) >= settings_.percent_limit;
   }
 
   void print_samples(const analysis::Row& row) {

@@ -1,129 +1,109 @@
 // docs/why.md has the schema. Names may be added to it, and none may change.
-#include <nlohmann/json.hpp>
-
 #include "kvmprof/base/interner.h"
 #include "kvmprof/output/why/diagnosis_printer.h"
 
+#include "json/json_parts.h"
 #include "why/next_command.h"
 
 namespace kvmprof::output {
 namespace {
 
 using analysis::Cause;
-using Json = nlohmann::ordered_json;
 
-Json or_null(bool is_known, const auto& value) { return is_known ? Json(value) : Json(); }
-
-Json json_of(const std::vector<analysis::TimedName>& names) {
+void write_timed_names(const std::vector<analysis::TimedName>& names, JsonWriter& json) {
   constexpr size_t kMostNames = 20;
-  Json list = Json::array();
-  for (const auto& [name, time] : std::span(names).first(std::min(names.size(), kMostNames))) {
-    list.push_back({{"name", name}, {"time_ns", time}});
-  }
-  return list;
+  json.objects(std::span(names).first(std::min(names.size(), kMostNames)), [&](const auto& timed) {
+    const auto& [name, time] = timed;
+    json.key("name").value(name);
+    json.key("time_ns").value(time);
+  });
 }
 
-Json json_of(const Cause::Steal& steal) {
-  constexpr auto kKinds = std::to_array(
-      {"unknown", "vm", "process", "kthread", "idle", "kvmprof", "own_threads", "quota"});
-  Json takers = Json::array();
-  for (const auto& [taker, time] : steal.takers) {
-    takers.push_back({{"kind", kKinds[index_of(taker.kind)]},
-                      {"name", or_null(!taker.name.empty(), taker.name)},
-                      {"pid", or_null(taker.pid != 0, taker.pid)},
-                      {"time_ns", time}});
-  }
-  return {{"kind", "steal"}, {"takers", takers}};
+void write_cause(const Cause::Steal& steal, JsonWriter& json) {
+  json.key("kind").value("steal");
+  json.key("takers").objects(steal.takers, [&](const auto& stolen) { write_taker(stolen, json); });
 }
 
-Json json_of(const Cause::Quota& quota) {
-  return {{"kind", "quota"},
-          {"cgroup", quota.use.cgroup},
-          {"allowed_ns", quota.use.allowed},
-          {"period_ns", quota.use.period},
-          {"throttled_periods", quota.use.throttled_periods}};
+void write_cause(const Cause::Quota& quota, JsonWriter& json) {
+  json.key("kind").value("quota");
+  write_quota(quota.use, json);
 }
 
-Json json_of(const Cause::Exits& exits) {
-  return {{"kind", "exits"},
-          {"reason", or_null(!exits.reason.empty(), exits.reason)},
-          {"device", or_null(!exits.device.empty(), exits.device)},
-          {"count", exits.count},
-          {"vmm_ns", exits.in_vmm},
-          {"comms", json_of(exits.commands)}};
+void write_cause(const Cause::Exits& exits, JsonWriter& json) {
+  json.key("kind").value("exits");
+  json.key("reason").name(exits.reason);
+  json.key("device").name(exits.device);
+  json.key("count").value(exits.count);
+  json.key("vmm_ns").value(exits.in_vmm);
+  write_timed_names(exits.commands, json.key("comms"));
 }
 
-Json json_of(const Cause::Host& /*host*/) { return {{"kind", "host"}}; }
+void write_cause(const Cause::Host& /*host*/, JsonWriter& json) { json.key("kind").value("host"); }
 
-Json json_of(const Cause::Absence& absence) {
-  return {{"kind", "absence"}, {"unseen_vcpus", absence.unseen_vcpus}};
+void write_cause(const Cause::Absence& absence, JsonWriter& json) {
+  json.key("kind").value("absence");
+  json.key("unseen_vcpus").value(absence.unseen_vcpus);
 }
 
-Json json_of(const Cause::Memory& memory) {
-  return {{"kind", "memory"},
-          {"faults", memory.faults},
-          {"major_faults", memory.major_faults},
-          {"swap_growth_bytes", memory.swap_growth}};
+void write_cause(const Cause::Memory& memory, JsonWriter& json) {
+  json.key("kind").value("memory");
+  json.key("faults").value(memory.faults);
+  json.key("major_faults").value(memory.major_faults);
+  json.key("swap_growth_bytes").value(memory.swap_growth);
 }
 
-Json json_of(const Cause::Code& code) {
-  return {{"kind", "code"},
-          {"comm", or_null(!code.command.empty(), code.command)},
-          {"pid", or_null(code.pid >= 0, code.pid)},
-          {"functions", json_of(code.functions)}};
+void write_cause(const Cause::Code& code, JsonWriter& json) {
+  json.key("kind").value("code");
+  json.key("comm").name(code.command);
+  json.key("pid").value_if(code.pid >= 0, code.pid);
+  write_timed_names(code.functions, json.key("functions"));
 }
 
-Json json_of(const Cause::Wait& wait) {
+void write_cause(const Cause::Wait& wait, JsonWriter& json) {
   constexpr auto kKinds =
       std::to_array({"vcpu", "host_page", "disk", "kernel_lock", "uninterruptible", "file_lock",
                      "lock", "pipe_write", "socket_write", "pipe_read", "futex", "stopped"});
-  return {{"kind", "wait"},
-          {"for", kKinds[index_of(wait.kind)]},
-          {"may_be_normal", may_be_normal(wait.kind)},
-          {"comm", wait.command},
-          {"pid", wait.pid},
-          {"state", std::string(1, wait.state)},
-          {"tasks", wait.tasks},
-          {"has_run", wait.has_run},
-          {"kernel_stack", wait.kernel_stack},
-          {"user_stack", wait.user_stack}};
-}
-
-Json json_of(const analysis::Diagnosis::Vcpu& vcpu) {
-  constexpr std::array<const char*, analysis::kVcpuPhases> kPhases = {
-      "guest_ns", "exits_ns", "halted_ns", "steal_ns", "unknown_ns", "held_ns"};
-  Json times = {{"vcpu", vcpu.index}};
-  for (size_t phase = 0; phase < kPhases.size(); ++phase)
-    times[kPhases[phase]] = vcpu.by_phase[phase];
-  return times;
+  json.key("kind").value("wait");
+  json.key("for").value(kKinds[index_of(wait.kind)]);
+  json.key("may_be_normal").value(may_be_normal(wait.kind));
+  json.key("comm").value(wait.command);
+  json.key("pid").value(wait.pid);
+  json.key("state").value(std::string(1, wait.state));
+  json.key("tasks").value(wait.tasks);
+  json.key("has_run").value(wait.has_run);
+  json.key("kernel_stack").values(wait.kernel_stack);
+  json.key("user_stack").values(wait.user_stack);
 }
 
 }  // namespace
 
 void print_diagnosis_as_json(const analysis::Diagnosis& diagnosis, const std::string& recording,
                              TextBuffer& out) {
-  constexpr auto kUnmeasured =
-      std::to_array({"takers", "vmm_time", "code", "waits", "lost_time", "exits"});
-  Json whole = {{"vm", diagnosis.vm},
-                {"pid", diagnosis.vmm},
-                {"duration_ns", diagnosis.duration},
-                {"vcpus", Json::array()},
-                {"causes", Json::array()},
-                {"unmeasured", Json::array()},
-                {"resting_tasks", diagnosis.resting_tasks},
-                {"swapped_bytes", diagnosis.swapped_bytes},
-                {"taken_by_kvmprof_ns", diagnosis.taken_by_kvmprof}};
-  for (const auto& vcpu : diagnosis.vcpus) whole["vcpus"].push_back(json_of(vcpu));
-  for (const Cause& cause : diagnosis.causes) {
-    Json entry = std::visit([](const auto& what) { return json_of(what); }, cause.what);
-    entry["time_ns"] = cause.time;
-    entry["command"] = next_command(cause, diagnosis, recording);
-    whole["causes"].push_back(std::move(entry));
-  }
-  for (const auto what : diagnosis.unmeasured) {
-    whole["unmeasured"].push_back(kUnmeasured[index_of(what)]);
-  }
-  out.print("{}\n", whole.dump(2));
+  constexpr auto kUnmeasured = std::to_array({"takers", "vmm_time", "code", "waits", "lost_time", "exits"});
+  JsonWriter json(out);
+  const auto write_vcpu = [&](const analysis::Diagnosis::Vcpu& vcpu) {
+    json.key("vcpu").value(vcpu.index);
+    for (size_t phase = 0; phase < kPhaseKeys.size(); ++phase)
+      json.key(kPhaseKeys[phase]).value(vcpu.by_phase[phase]);
+  };
+  const auto write_any_cause = [&](const Cause& cause) {
+    std::visit([&](const auto& what) { write_cause(what, json); }, cause.what);
+    json.key("time_ns").value(cause.time);
+    json.key("command").value(next_command(cause, diagnosis, recording));
+  };
+  json.object([&] {
+    json.key("vm").value(diagnosis.vm);
+    json.key("pid").value(diagnosis.vmm);
+    json.key("duration_ns").value(diagnosis.duration);
+    json.key("vcpus").objects(diagnosis.vcpus, write_vcpu);
+    json.key("causes").objects(diagnosis.causes, write_any_cause);
+    json.key("unmeasured").array([&] {
+      for (const auto what : diagnosis.unmeasured) json.value(kUnmeasured[index_of(what)]);
+    });
+    json.key("resting_tasks").value(diagnosis.resting_tasks);
+    json.key("swapped_bytes").value(diagnosis.swapped_bytes);
+    json.key("taken_by_kvmprof_ns").value(diagnosis.taken_by_kvmprof);
+  });
 }
 
 }  // namespace kvmprof::output

@@ -18,6 +18,7 @@ std::vector<std::optional<size_t>> pair_event_names(const std::vector<std::strin
 
 // One for each sort key.
 using RowNames = std::vector<std::string>;
+using RowValues = std::map<RowNames, std::vector<KeyValue>>;
 
 struct NamedTable {
   std::string event;
@@ -26,8 +27,9 @@ struct NamedTable {
 };
 
 // A table of one event, with its rows as `report` names them but for addresses, pids and tids.
-// Rows that differ only in those become one.
-NamedTable name_rows(const Table& table, const SortKeys& keys, resolve::SymbolStore& store);
+// Rows that differ only in those become one. What new names stand for joins `values`, if given.
+NamedTable name_rows(const Table& table, const SortKeys& keys, resolve::SymbolStore& store,
+                     RowValues* values = nullptr);
 
 struct ComparedProfile {
   std::vector<std::string_view> event_names() const;

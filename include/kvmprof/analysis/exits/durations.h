@@ -10,6 +10,8 @@ namespace kvmprof::analysis {
 class Durations {
  public:
   void add(uint64_t time);
+  // As if each of its times had been added.
+  void add(const Durations& other);
 
   uint64_t count() const { return count_; }
   uint64_t total() const { return total_; }

@@ -21,6 +21,7 @@ namespace kvmprof::analysis {
 struct ExitSettings {
   KvmEventKind timed = KvmEventKind::Exit;  // whole exits, or one kind of access
   std::vector<ExitKey> keys;
+  std::vector<std::string> label_keys;  // one for each ExitKey::OneLabel, in order
   FilterSettings filter;  // VMs, pids and times
   std::optional<int32_t> vcpu;
   bool excludes_steal = false;  // from the times of exits
@@ -35,6 +36,28 @@ struct VcpuTimes {
   std::array<uint64_t, kVcpuPhases> by_state{};
   uint64_t halted_in_vmm = 0;  // the part of Halted after the VMM had called the vCPU out of KVM
 };
+
+// What a report shows of one recording, or of several. It points into what gave it.
+struct ExitFigures {
+  const ExitSettings& settings;
+  const ExitRows& table;
+  std::vector<VcpuTimes> vcpus;
+  std::vector<VmSteal> steal;
+  uint64_t left_out = 0;  // exits whose end may have been lost, or came after their recording's
+  // As ExitProfile's.
+  bool knows_waiting = false;
+  bool knows_takers = false;
+  bool knows_vmm_time = false;
+};
+
+// A key of the table, with the label's own key for ExitKey::OneLabel.
+struct ExitColumn {
+  ExitKey key = ExitKey::Reason;
+  std::string_view label_key;
+
+  bool operator==(const ExitColumn&) const = default;
+};
+std::vector<ExitColumn> columns_of(const ExitSettings& settings);
 
 // Pairs each exit with its entry as perf does, but never across lost records, and divides up the
 // time of each vCPU.
@@ -57,6 +80,7 @@ class ExitProfile : public resolve::SampleSink {
 
   const ExitSettings& settings() const { return settings_; }
   const ExitTable& table() const { return *table_; }
+  ExitFigures figures() const;
   // By VM and vCPU.
   std::vector<VcpuTimes> vcpus() const;
   // Otherwise the time spent waiting is part of that spent halted or handling exits.
@@ -72,6 +96,8 @@ class ExitProfile : public resolve::SampleSink {
   // For which the events were on, within the filter's times. Zero unless kvmprof recorded them.
   uint64_t recorded_time() const;
   uint64_t dropped_exits() const { return dropped_; }
+  // Those that have had no entry yet, and so are in no row.
+  uint64_t unfinished_exits() const;
   // The results are right only if the profile was told of these beforehand.
   const std::vector<LossGap>& late_gaps() const { return gaps_.late(); }
   void note_missing_names(Diagnostics& diagnostics) const;

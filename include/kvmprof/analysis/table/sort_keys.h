@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kvmprof/analysis/table/key_value.h"
 #include "kvmprof/base/text_buffer.h"
 #include "kvmprof/resolve/sample_sink.h"
 
@@ -54,6 +55,8 @@ struct Dimension {
 
   static void print_id(const Cell& cell, TextBuffer& out);
   static Rank rank_by_id(const Cell& cell);
+  // What `print` shows, and nothing for the id zero.
+  static KeyValue value_as_text(const Cell& cell);
 
   // For a dimension with `extract`.
   uint64_t id_of(const resolve::ResolvedSample& sample, const ProfileSettings& settings) const {
@@ -64,6 +67,8 @@ struct Dimension {
 
   std::string_view name;
   std::string_view heading;
+  KeyValue (*value)(const Cell&) = value_as_text;  // for --json, where a type can never change
+  std::string_view unit;                           // of a number; in JSON it follows the name
   std::string_view label_key;         // in "label:KEY", which takes one of the extracted labels
   bool yields_abbreviations = false;  // to the metrics, which had them first
 

@@ -17,12 +17,12 @@ struct ExitReportSettings {
 };
 
 // Where each vCPU's time went, and below that the exits.
-void print_exits(const analysis::ExitProfile& profile, const ExitReportSettings& settings,
+void print_exits(const analysis::ExitFigures& figures, const ExitReportSettings& settings,
                  TextBuffer& out);
 
 // Who ran while each VM's vCPUs waited, and the quotas that throttled it. In a live view each line
 // is a comment, and there are fewer.
-void print_steal(const analysis::ExitProfile& profile, TextBuffer& out);
+void print_steal(const analysis::ExitFigures& figures, TextBuffer& out);
 
 // The line of `perf kvm stat live --duration`.
 void print_slow_exit(const analysis::GuestExit& exit, uint64_t end, uint64_t time, TextBuffer& out);

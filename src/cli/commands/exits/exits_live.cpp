@@ -96,11 +96,12 @@ class ExitsLiveCommand : public Command {
     if (!table_.report.as_perf) page.put("# kvmprof exits live: ");
     print_time_of_day(page);
     if (!table_.report.as_perf) page.put('\n');
-    output::print_exits(profile, table_.report, page);
+    const analysis::ExitFigures figures = profile.figures();
+    output::print_exits(figures, table_.report, page);
     if (const uint64_t dropped = profile.dropped_exits(); dropped > 0) {
       page.print("# Left out: {} whose entry may have been lost\n", count_of(dropped, "exit"));
     }
-    if (table_.lists_takers.value_or(!table_.report.as_perf)) output::print_steal(profile, page);
+    if (table_.lists_takers.value_or(!table_.report.as_perf)) output::print_steal(figures, page);
     page.put(slow_exits_.text());
     slow_exits_.clear();
     screen.show(page.text(), context.messages.latest_notes());

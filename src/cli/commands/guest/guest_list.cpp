@@ -3,8 +3,10 @@
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/kvm/discover/vm.h"
+#include "kvmprof/output/json/json_writer.h"
 
 #include "commands.h"
+#include "options/common_options.h"
 #include "options/guest_operand.h"
 
 namespace kvmprof::cli {
@@ -29,20 +31,43 @@ void print_table(const std::vector<kvm::Vm>& vms, const std::vector<std::string>
   print_row("NAME", "PID", "VMM", "VCPUS", releases.empty() ? "" : "KERNEL");
   for (size_t i = 0; i < vms.size(); ++i) {
     print_row(shown_name(vms[i]), vms[i].pid, printable(vms[i].program), vms[i].vcpus.size(),
-              releases.empty() ? "" : releases[i]);
+              releases.empty() ? "" : releases[i].empty() ? "-" : printable(releases[i]));
   }
 }
 
-std::string shown_release(const kvm::Vm& vm, kvm::MemslotReader& memslots, Context& context) {
+void print_vms_as_json(const kvm::RunningVms& running, const std::vector<std::string>& releases,
+                       Output& out) {
+  output::JsonWriter json(out);
+  const auto write_vcpu = [&](const kvm::Vcpu& vcpu) {
+    json.key("vcpu").value(vcpu.index);
+    json.key("tid").value_if(vcpu.tid != 0, vcpu.tid);
+  };
+  size_t index = 0;
+  const auto write_vm = [&](const kvm::Vm& vm) {
+    json.key("name").name(vm.name);
+    json.key("uuid").name(vm.uuid);
+    json.key("pid").value(vm.pid);
+    json.key("vmm").name(vm.program);
+    json.key("vcpus").objects(vm.vcpus, write_vcpu, output::JsonWriter::Spread::OneLine);
+    json.key("kernel_release").name(releases.empty() ? "" : releases[index++]);
+  };
+  json.object([&] {
+    json.key("vms").objects(running.vms, write_vm);
+    json.key("uninspected_processes").value(running.uninspected);
+  });
+}
+
+// Empty when it is unknown.
+std::string kernel_release_of(const kvm::Vm& vm, kvm::MemslotReader& memslots, Context& context) {
   try {
-    const std::string release = look_into(vm, memslots, context.diagnostics,
-                                          [](const OpenedGuest& guest, TextBuffer& out,
-                                             Diagnostics&) { out.put(guest.kernel->release); });
-    if (!release.empty()) return printable(release);
+    return look_into(vm, memslots, context.diagnostics,
+                     [](const OpenedGuest& guest, TextBuffer& out, Diagnostics&) {
+                       out.put(guest.kernel->release);
+                     });
   } catch (const Error& error) {
     context.messages.note("{}", error.what());
+    return {};
   }
-  return "-";
 }
 
 class GuestListCommand : public Command {
@@ -54,7 +79,10 @@ class GuestListCommand : public Command {
                     std::ranges::copy(kvm::parse_vm_list(text), std::back_inserter(names_));
                   });
     options.repeatable();
+    declare_json(options, as_json_);
   }
+
+  bool prints_json() const override { return as_json_; }
 
   int run(const Arguments& /*operands*/, Context& context) override {
     kvm::RunningVms running = kvm::find_running_vms();
@@ -63,15 +91,17 @@ class GuestListCommand : public Command {
       running.vms = kvm::select_vms(names_);
       kvm::MemslotReader memslots;
       for (const kvm::Vm& vm : running.vms)
-        releases.push_back(shown_release(vm, memslots, context));
+        releases.push_back(kernel_release_of(vm, memslots, context));
     }
-    print_table(running.vms, releases, context.out);
+    as_json_ ? print_vms_as_json(running, releases, context.out)
+             : print_table(running.vms, releases, context.out);
     if (running.uninspected > 0) context.messages.note("{}", running.blind_spot());
     return 0;
   }
 
  private:
   VmSelectors names_;
+  bool as_json_ = false;
 };
 
 }  // namespace
