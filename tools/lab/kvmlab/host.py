@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -23,12 +24,15 @@ EMULATOR = "qemu-system-x86_64"
 FAST_BOOT = ("cryptomgr.notests no_timer_check tsc=reliable pci=noearly,lastbus=0 "
              "initcall_blacklist=i8042_init,slab_sysfs_init,crypto_kdf108_init,blake2s_mod_init")
 KERNEL_ARGUMENTS = f"console=ttyS0 quiet oops=panic {FAST_BOOT}"
+# The host's address in QEMU's user-mode network, and the one port that leads there from outside.
+ADDRESS, FORWARDED_PORT = "10.0.2.15", 9477
 
 SETUP = """
 mount -t tracefs tracefs /sys/kernel/tracing
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 mkdir -p /dev/shm /opt/bin {shared}
 ln -s /proc/self/fd /dev/fd
+ip link set lo up
 for name in bin sbin lib lib64; do ln -s usr/$name /$name; done
 options=trans=virtio,version=9p2000.L,msize=512000
 mount -t 9p -o $options,ro,cache=loose usr /usr
@@ -42,6 +46,11 @@ export PATH=/opt/bin:$PATH LC_ALL=C DEBUGINFOD_URLS=
 
 def shell_text(command: Command) -> str:
     return command if isinstance(command, str) else shlex.join(map(str, command))
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 class Host:
@@ -103,6 +112,14 @@ class Host:
                 continue
         raise RuntimeError("the lab has no serial port left for another guest; start a new lab")
 
+    def connect(self) -> str:
+        """Brings the host's network up. Returns the HOST:PORT outside that leads to its port 9477.
+
+        The host itself can reach nothing.
+        """
+        self.control(f"ifconfig eth0 {ADDRESS} netmask 255.255.255.0 up").expect(0)
+        return (self.folder / "forwarded").read_text()
+
     def run(self, command: Command, status: int | None = 0, timeout: float = 180) -> Result:
         """Runs bash code or a list of words as root; checks the exit status unless it is None."""
         return self.spawn(command).wait(status, timeout)
@@ -139,7 +156,8 @@ class Host:
     def _launch(self, kernel_name: str, seconds: int, append: str, cpus: int) -> None:
         kernel = fetch_kernel(kernel_name)
         write_initramfs(self.folder / "initramfs", kernel,
-                        ["virtio_pci", "9pnet_virtio", "9p", "kvm_amd", "vhost_net", "tcp_diag"],
+                        ["virtio_pci", "9pnet_virtio", "9p", "kvm_amd", "vhost_net", "virtio_net",
+                         "tcp_diag"],
                         SETUP.format(shared=shlex.quote(str(self.shared))), {})
         # With a thread for each CPU, one can go on running code that the kernel patched on another.
         accel = "tcg,thread=single" if cpus > 1 else "tcg"
@@ -155,6 +173,11 @@ class Host:
         for tag, path in ("usr", "/usr,readonly=on"), ("etc", "/etc,readonly=on"), ("shared",) * 2:
             command += ["-virtfs",
                         f"local,mount_tag={tag},security_model=none,multidevs=remap,path={path}"]
+        outside = f"127.0.0.1:{free_port()}"
+        (self.folder / "forwarded").write_text(outside)
+        forward = f"hostfwd=tcp:{outside}-{ADDRESS}:{FORWARDED_PORT}"
+        command += ["-netdev", f"user,id=net,restrict=on,ipv6=off,{forward}",
+                    "-device", "virtio-net-pci,netdev=net,romfile="]
         with open(self.folder / "emulator.log", "w") as log:
             process = subprocess.Popen(command, cwd=self.folder, stdin=subprocess.DEVNULL,
                                        stdout=log, stderr=log, start_new_session=True)

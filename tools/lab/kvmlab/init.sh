@@ -19,12 +19,21 @@ done
 
 # A request is a line: a token and a quoted command. The answer is TOKEN:out TOKEN:err TOKEN=status,
 # without the spaces.
-while read -r token command <&3; do
-  (eval "eval $command") < /dev/null > /run/out 2> /run/err 3>&-
-  status=$?
-  printf %s: "$token" > /run/token
-  cat /run/token /run/out /run/token /run/err >&3
-  # What the command left running must not write into the next answer.
-  rm /run/out /run/err
-  echo "$token=$status" >&3
-done
+answer_requests() {
+  while read -r token command <&3; do
+    (eval "eval $command") < /dev/null > /run/out 2> /run/err 3>&-
+    status=$?
+    printf %s: "$token" > /run/token
+    cat /run/token /run/out /run/token /run/err >&3
+    # What the command left running must not write into the next answer.
+    rm /run/out /run/err
+    echo "$token=$status" >&3
+  done
+}
+
+# The kernel argument LAB_INIT=PROGRAM makes that program process 1, with the agent beside it.
+if [ -n "${LAB_INIT:-}" ]; then
+  answer_requests &
+  exec "$LAB_INIT" 3>&-
+fi
+answer_requests
