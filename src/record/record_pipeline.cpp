@@ -3,6 +3,7 @@
 #include "kvmprof/base/os/process_status.h"
 #include "kvmprof/events/catalog/tracepoint_folder.h"
 #include "kvmprof/events/open/kernel_limits.h"
+#include "kvmprof/events/rings/wall_lead.h"
 #include "kvmprof/record/record_counters.h"
 
 namespace kvmprof::record {
@@ -170,7 +171,9 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
 
 void RecordPipeline::synthesize_what_runs() {
   sink_.write_extension(perfdata::RecordingTraits{
-      .looks_into_guests = !settings_.targets.vms.empty(), .labels = settings_.labels});
+      .looks_into_guests = !settings_.targets.vms.empty(),
+      .wall_lead = events::measure_wall_lead(metadata_.events.front().attr),
+      .labels = settings_.labels});
   for (const kvm::Vm& vm : targets_.vms) vms_.add(vm, false);
   // Among many VMs, the first samples tell which should go first.
   if (targets_.vms.size() <= WatchedVms::kFew) vms_.start_probes();

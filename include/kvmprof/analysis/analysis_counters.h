@@ -55,6 +55,10 @@ inline constexpr Counter<double> kExitsOutsideSymbols{"exits_outside_symbols"};
 inline constexpr Counter<double> kUnnamedUserExits{"unnamed_user_exits"};
 inline constexpr Counter<double> kExitsWithoutComm{"exits_without_comm"};
 inline constexpr Counter<> kNoTasksForExits{"no_tasks_for_exits"};
+inline constexpr Counter<uint64_t> kExitsAcrossRecordings{"exits_across_recordings"};
+// How many recordings, and out of how many.
+inline constexpr Counter<uint64_t, uint64_t> kSomeLackSteal{"some_lack_steal"};
+inline constexpr Counter<uint64_t, uint64_t> kSomeLackTakers{"some_lack_takers"};
 inline constexpr Counter<std::string> kNoResourceTrees{"no_resource_trees"};  // the VMs' labels
 
 inline constexpr Counter<std::string, std::string> kNoInstructions{"no_instructions"};  // DSO, why

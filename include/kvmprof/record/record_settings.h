@@ -64,7 +64,7 @@ struct RecordSettings {
   int realtime_priority = 0;  // zero for none
   std::function<void(const OpenedEvents&)> on_opened = [](const OpenedEvents&) {};
   std::function<void(RecorderStatus)> on_status;  // if set, called about once a second
-  std::function<void()> on_sampling = [] {};  // when all is ready, and the recording begins
+  std::function<void()> on_sampling = [] {};      // when all is ready, and the recording begins
   int compression_level = 0;
   std::string buildid_dir;
   bool fill_cache = true;

@@ -124,8 +124,8 @@ constexpr auto kAccessDimensions = only_for(
 
         {.name = "data_page_size",
          .heading = "Data Page Size",
-     .value = value_as_nonzero_id,
-     .unit = "bytes",
+         .value = value_as_nonzero_id,
+         .unit = "bytes",
          .extract = [](auto& sample, auto&) { return sample.fields.data_page_size; },
          .print = [](auto& cell, auto& out) { out.put(describe_page_size(cell.id())); },
          .least_width = width_of<kTaggedAddressWidth>},

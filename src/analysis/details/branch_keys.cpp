@@ -127,7 +127,7 @@ constexpr auto kBranchDimensions = only_for(
 
         {.name = "mispredict",
          .heading = "Branch Mispredicted",
-     .value = [](auto& cell) { return cell.id() == 0 ? KeyValue() : KeyValue(cell.id() == 2); },
+         .value = [](auto& cell) { return cell.id() == 0 ? KeyValue() : KeyValue(cell.id() == 2); },
          .examine = [](const Specimen& it) -> uint64_t {
            return flags_of(it).predicted() ? 1 : flags_of(it).mispredicted() ? 2 : 0;
          },
@@ -138,7 +138,7 @@ constexpr auto kBranchDimensions = only_for(
 
         {.name = "in_tx",
          .heading = "Branch in transaction",
-     .value = value_as_flag,
+         .value = value_as_flag,
          .examine = [](const Specimen& it) -> uint64_t {
            return flags_of(it).in_transaction() ? 1 : 0;
          },
@@ -146,13 +146,13 @@ constexpr auto kBranchDimensions = only_for(
 
         {.name = "abort",
          .heading = "Transaction abort",
-     .value = value_as_flag,
+         .value = value_as_flag,
          .examine = [](const Specimen& it) -> uint64_t { return flags_of(it).aborted() ? 1 : 0; },
          .print = [](auto& cell, auto& out) { out.put(cell.id() == 0 ? '.' : 'A'); }},
 
         {.name = "cycles",
          .heading = "Basic Block Cycles",
-     .value = value_as_nonzero_id,
+         .value = value_as_nonzero_id,
          .examine = [](const Specimen& it) { return flags_of(it).cycles(); },
          .falls = true,
          .print = [](auto& cell,

@@ -22,10 +22,7 @@ consteval Dimension cost(std::string_view name, std::string_view heading) {
             return sample.fields.*Figure;
           },
           .falls = true,
-          .print =
-              [](const Cell& cell, TextBuffer& out) {
-                out.decimal(cost_in<IsLocal>(cell));
-              },
+          .print = [](const Cell& cell, TextBuffer& out) { out.decimal(cost_in<IsLocal>(cell)); },
           .least_width = width_of<Width>,
           .in_diff = IsLocal ? Dimension::InDiff::Compared : Dimension::InDiff::Refused};
 }

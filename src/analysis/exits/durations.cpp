@@ -41,7 +41,8 @@ void Durations::add(const Durations& other) {
   if (other.count_ == 0) return;
   // Chan's method.
   const double deviation = other.running_mean_ - running_mean_;
-  const double share = static_cast<double>(other.count_) / static_cast<double>(count_ + other.count_);
+  const double share =
+      static_cast<double>(other.count_) / static_cast<double>(count_ + other.count_);
   squared_deviations_ +=
       other.squared_deviations_ + (deviation * deviation * static_cast<double>(count_) * share);
   running_mean_ += deviation * share;

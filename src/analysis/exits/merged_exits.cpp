@@ -49,7 +49,8 @@ MergedExits::VmSums& MergedExits::sums_of(const resolve::RecordedVm& vm, const s
 
 ExitGroup MergedExits::import(ExitGroup group, const std::string& host) {
   if (group.vm) group.vm = &sums_of(*group.vm, host).vm;
-  if (group.reason) group.reason = &reasons_.try_emplace(group.reason->name, *group.reason).first->second;
+  if (group.reason)
+    group.reason = &reasons_.try_emplace(group.reason->name, *group.reason).first->second;
   for (Name* const name : {&group.function, &group.device, &group.comm}) {
     if (*name) *name = names_.intern(**name);
   }
@@ -59,7 +60,8 @@ ExitGroup MergedExits::import(ExitGroup group, const std::string& host) {
 
 void MergedExits::add_vcpu(const VcpuTimes& times, const std::string& host) {
   VmSums& sums = sums_of(*times.vm, host);
-  VcpuTimes& sum = sums.vcpus.try_emplace(times.vcpu, VcpuTimes{&sums.vm, times.vcpu}).first->second;
+  VcpuTimes& sum =
+      sums.vcpus.try_emplace(times.vcpu, VcpuTimes{&sums.vm, times.vcpu}).first->second;
   for (size_t phase = 0; phase < kVcpuPhases; ++phase) sum.by_state[phase] += times.by_state[phase];
   sum.halted_in_vmm += times.halted_in_vmm;
 }
@@ -69,7 +71,8 @@ void MergedExits::add_steal(const VmSteal& steal, const std::string& host) {
   sums.time_with_takers += steal.vcpu_time;
   for (const auto& [taker, time] : steal.takers) {
     TakenTime& taken =
-        sums.takers.try_emplace({taker.kind, taker.name}, TakenTime{{host, taker.pid}}).first->second;
+        sums.takers.try_emplace({taker.kind, taker.name}, TakenTime{{host, taker.pid}})
+            .first->second;
     taken.taker.add(host, taker.pid);
     taken.time += time;
   }

@@ -114,6 +114,16 @@ void Wording::add_analysis() {
   add(kExitsWithoutComm,
       "{:.1f}% of the exits have no process: the guest switched tasks between the samples around "
       "them, or there were none");
+  add(kExitsAcrossRecordings,
+      "left out {:#exit} that had not ended when a recording did: at most one for each vCPU and "
+      "file, and mostly halts");
+  add(kSomeLackSteal,
+      "steal cannot be told in {} of the {} recordings, so for the vCPUs of the others it counts "
+      "as "
+      "Unknown; record with 'kvmprof exits record'");
+  add(kSomeLackTakers,
+      "who ran while vCPUs waited is not in {} of the {} recordings, so the takers are those of "
+      "the others");
   add(kNoTasksForExits,
       "the recording does not tell the processes behind exits; that takes 'exits record --vm VM "
       "--guest-tasks', and a guest kernel with BTF");

@@ -14,9 +14,9 @@ class ExitsJson {
  public:
   ExitsJson(const analysis::ExitFigures& figures, Output& out)
       : figures_(figures), json_(out), out_(out) {
-    constexpr auto kNames = std::to_array<std::string_view>(
-        {"reason", "vm", "vcpu", "port", "address", "msr", "symbol", "device", "comm", "host",
-         "label", "label:"});
+    constexpr auto kNames =
+        std::to_array<std::string_view>({"reason", "vm", "vcpu", "port", "address", "msr", "symbol",
+                                         "device", "comm", "host", "label", "label:"});
     for (const analysis::ExitColumn& column : columns_of(figures.settings)) {
       if (std::ranges::count(keys_, column) > 0) continue;
       keys_.push_back(column);

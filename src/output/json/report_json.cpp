@@ -15,7 +15,12 @@ class TableJson {
  public:
   TableJson(const analysis::Table& table, const ReportPlan& plan, resolve::SymbolStore& store,
             JsonWriter& json, Output& out)
-      : table_(table), plan_(plan), graph_(plan.report.call_graph), store_(store), json_(json), out_(out) {
+      : table_(table),
+        plan_(plan),
+        graph_(plan.report.call_graph),
+        store_(store),
+        json_(json),
+        out_(out) {
     for (const analysis::SortKey key : plan.histogram.keys)
       key_names_.push_back(json_key_of(*key.dimension));
     namespace metrics = analysis::metrics;

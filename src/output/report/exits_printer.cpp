@@ -137,8 +137,8 @@ void print_vcpus(const analysis::ExitFigures& figures, TextBuffer& out) {
 
 void print_table(const analysis::ExitFigures& figures, const ExitReportSettings& settings,
                  TextBuffer& out) {
-  constexpr auto kHeadings =
-      std::to_array({"Reason", "VM", "vCPU", "Port", "Address", "MSR", "Symbol", "Device", "Comm", "Host", "Labels"});
+  constexpr auto kHeadings = std::to_array({"Reason", "VM", "vCPU", "Port", "Address", "MSR",
+                                            "Symbol", "Device", "Comm", "Host", "Labels"});
   const analysis::ExitRows& table = figures.table;
   const std::vector<analysis::ExitColumn> columns = columns_of(figures.settings);
   Grid grid;

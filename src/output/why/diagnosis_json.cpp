@@ -79,7 +79,8 @@ void write_cause(const Cause::Wait& wait, JsonWriter& json) {
 
 void print_diagnosis_as_json(const analysis::Diagnosis& diagnosis, const std::string& recording,
                              TextBuffer& out) {
-  constexpr auto kUnmeasured = std::to_array({"takers", "vmm_time", "code", "waits", "lost_time", "exits"});
+  constexpr auto kUnmeasured =
+      std::to_array({"takers", "vmm_time", "code", "waits", "lost_time", "exits"});
   JsonWriter json(out);
   const auto write_vcpu = [&](const analysis::Diagnosis::Vcpu& vcpu) {
     json.key("vcpu").value(vcpu.index);

@@ -22,7 +22,7 @@ struct ExitSettings {
   KvmEventKind timed = KvmEventKind::Exit;  // whole exits, or one kind of access
   std::vector<ExitKey> keys;
   std::vector<std::string> label_keys;  // one for each ExitKey::OneLabel, in order
-  FilterSettings filter;  // VMs, pids and times
+  FilterSettings filter;                // VMs, pids and times
   std::optional<int32_t> vcpu;
   bool excludes_steal = false;  // from the times of exits
   bool is_live = false;         // more records follow each settle()

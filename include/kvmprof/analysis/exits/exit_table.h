@@ -14,7 +14,20 @@
 
 namespace kvmprof::analysis {
 
-enum class ExitKey : uint8_t { Reason, Vm, Vcpu, Port, Address, Msr, Symbol, Device, Comm, Host, Labels, OneLabel };
+enum class ExitKey : uint8_t {
+  Reason,
+  Vm,
+  Vcpu,
+  Port,
+  Address,
+  Msr,
+  Symbol,
+  Device,
+  Comm,
+  Host,
+  Labels,
+  OneLabel
+};
 enum class ExitOrder : uint8_t { Count, Total, Shortest, Mean, Longest };
 
 // The key that shows the events of a kind: an exit's reason, or the port, address or MSR of an

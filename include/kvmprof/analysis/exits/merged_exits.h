@@ -10,8 +10,8 @@
 namespace kvmprof::analysis {
 
 // The exits of several recordings, added up by name. It keeps nothing of them alive, and grows only
-// with its rows, VMs and takers. A VM is its name and its uuid, or with neither its pid on one host.
-// A pid is zero where the recordings differ in it or in their hosts.
+// with its rows, VMs and takers. A VM is its name and its uuid, or with neither its pid on one
+// host. A pid is zero where the recordings differ in it or in their hosts.
 class MergedExits {
  public:
   explicit MergedExits(ExitSettings settings) : settings_(std::move(settings)) {}

@@ -1,4 +1,5 @@
-// The one way to write --json. docs/json.md has the schema: names may be added, and none may change.
+// The one way to write --json. docs/json.md has the schema: names may be added, and none may
+// change.
 #pragma once
 
 #include <concepts>

@@ -42,9 +42,9 @@ class ExitsReportCommand : public Command {
           "the recording does not tell the VMM's time from KVM's; make one with 'kvmprof exits "
           "record'");
     }
-    output::print_exits(profile, table_.report, context.out);
+    output::print_exits(profile.figures(), table_.report, context.out);
     const bool lists_takers = table_.lists_takers.value_or(false);
-    if (lists_takers && profile.knows_takers()) output::print_steal(profile, context.out);
+    if (lists_takers && profile.knows_takers()) output::print_steal(profile.figures(), context.out);
     context.out.flush();
     if (lists_takers && !profile.knows_takers()) {
       context.messages.note(

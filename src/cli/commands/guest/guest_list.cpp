@@ -31,7 +31,9 @@ void print_table(const std::vector<kvm::Vm>& vms, const std::vector<std::string>
   print_row("NAME", "PID", "VMM", "VCPUS", releases.empty() ? "" : "KERNEL");
   for (size_t i = 0; i < vms.size(); ++i) {
     print_row(shown_name(vms[i]), vms[i].pid, printable(vms[i].program), vms[i].vcpus.size(),
-              releases.empty() ? "" : releases[i].empty() ? "-" : printable(releases[i]));
+              releases.empty()      ? ""
+              : releases[i].empty() ? "-"
+                                    : printable(releases[i]));
   }
 }
 

@@ -126,8 +126,8 @@ class GuestPsCommand : public GuestCommand {
   }
 
   void print_row(TextBuffer& out, auto pid, auto tid, auto parent, auto user, auto threads,
-                 auto state, std::string_view duration, std::string_view channel, std::string_view name,
-                 std::string_view command) const {
+                 auto state, std::string_view duration, std::string_view channel,
+                 std::string_view name, std::string_view command) const {
     out.print("{:>7} ", pid);
     if (shows_threads_) out.print("{:>7} ", tid);
     out.print("{:>7} {:>6} {:>7} {:<5} ", parent, user, threads, state);
