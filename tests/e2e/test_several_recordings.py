@@ -92,7 +92,7 @@ def move_to_other_host(path, copy):
 
 
 def test_two_builds_merge_by_name(kvmprof, installed_perf, programs):
-    options = ("-s", "dso,symbol", *OWN_CODE)
+    options = ("-s", "dso,sym", *OWN_CODE)
     expected = sum_of(installed_perf, ["a", "rebuilt"], *options)
     assert {"parse", "lookup", "compress", "checksum"} <= set(expected)
     assert counts(kvmprof, "a", "rebuilt", *options) == expected
@@ -140,7 +140,7 @@ def test_a_rotated_folder_is_the_whole_run(kvmprof, installed_perf, compile_prog
     after = time.time()
     files = sorted((tmp_path / "night").iterdir())
     assert len(files) > 2
-    options = ("-s", "symbol", *OWN_CODE)
+    options = ("-s", "sym", *OWN_CODE)
     expected = sum_of(installed_perf, files, *options)
     for path in files:
         os.utime(path, (1, 1))
@@ -211,7 +211,7 @@ def test_labels_are_keys_levels_and_filters(kvmprof, fleet, programs):
     kvmprof("report", "fleet", "-s", "label:", status=2)
 
     stacks = folded_counts(kvmprof("export", "--levels", "host,label:role", "fleet").stdout)
-    assert {stack[1:3] for stack in stacks} == {(HOST, role) for role in fleet}
+    assert {stack[:2] for stack in stacks} == {(HOST, role) for role in fleet}
     by_label = kvmprof("diff", "--label", "role=stable", "--label", "role=canary", "-q", "fleet")
     assert by_label.stdout == kvmprof("diff", "-q", "fleet/stable", "fleet/canary").stdout
 

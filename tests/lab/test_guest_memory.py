@@ -8,6 +8,7 @@ import pytest
 
 from kvmlab import Guest
 from support.check import abilities
+from support.json_output import checked_json
 
 AS_NOBODY = "setpriv --reuid=nobody --regid=nogroup --clear-groups"
 GROWTH_ALLOWED_KIB = 256
@@ -78,6 +79,9 @@ def test_list_adds_releases_only_when_asked(host, guests):
     releases = {row[0]: row[-1] for row in rows}
     for guest in guests:
         assert releases[guest.name] == guest.run("uname -r").stdout.strip()
+    vms = checked_json(host.run("kvmprof guest list --json --vm all").stdout, "guest_list")["vms"]
+    assert {(guest.name, releases[guest.name]) for guest in guests} <= {
+        (vm["name"], vm["kernel_release"]) for vm in vms}
     assert "KERNEL" not in host.run("kvmprof guest list").stdout
 
 

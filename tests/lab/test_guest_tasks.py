@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pytest
 
+from support.json_output import checked_json
 from support.truth import Symbols
 
 PLACE = 0x10000000
@@ -53,6 +54,7 @@ def test_ps_shows_what_proc_shows(host, guests, index):
     try:
         before = threads_in_proc(guest)
         lines = host.run(["kvmprof", "guest", "ps", "-T", guest.name]).stdout.splitlines()
+        as_json = host.run(["kvmprof", "guest", "ps", "-T", "--json", guest.name]).stdout
         after = threads_in_proc(guest)
     finally:
         guest.run("killall -9 changing_code", status=None)  # the zombie may go with its parent
@@ -77,6 +79,15 @@ def test_ps_shows_what_proc_shows(host, guests, index):
     assert sorted(thread.state for thread in family.values()) == list("SSSTZ")
     assert commands[min(family)] == "/changing_code family two words"
     assert commands[2] == "[kthreadd]"
+
+    processes = {each["pid"]: each for each in checked_json(as_json, "guest_ps")["processes"]}
+    assert family == {
+        thread["tid"]: Thread(pid, process["ppid"], process["uid"], process["thread_count"],
+                              thread["state"], thread["comm"])
+        for pid, process in processes.items() if process["uid"] == 1234
+        for thread in process["threads"]}
+    assert processes[min(family)]["command_line"] == commands[min(family)]
+    assert (processes[2]["comm"], processes[2]["command_line"]) == ("kthreadd", None)
 
 
 class Sample(NamedTuple):

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.exports import folded_counts
+from support.json_output import checked_json
 from support.truth import KERNEL_HALF, Symbols
 from support.waits import (KNOWN_WAITS, assert_is_known_wait, recorded_waits, shown_tasks,
                            task_files, waiting_tasks)
@@ -96,6 +97,13 @@ def test_ps_shows_the_wait_channels_of_proc_and_for_how_long(host, guests, sleep
     ours = [float(row["FOR"]) for row in shown.values() if int(row["PID"]) == started.pid]
     assert len(ours) == 1 + len(KNOWN_WAITS) + CROWD
     assert all(earliest - started.after - 1 <= time <= latest - started.before + 1 for time in ours)
+
+    listed = host.run(["kvmprof", "guest", "ps", "-Tw", "--json", guest.name]).stdout
+    process, = (each for each in checked_json(listed, "guest_ps")["processes"]
+                if each["pid"] == started.pid)
+    for thread in process["threads"]:
+        assert thread["wchan"] == shown[thread["tid"]]["WCHAN"]
+        assert thread["in_state_ns"] / 1e9 >= min(ours) - 1
 
 
 @pytest.fixture(scope="module")

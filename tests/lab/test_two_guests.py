@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from support.json_output import checked_json
 from support.parse import report_counts, report_rows, script_samples
 from support.truth import KERNEL_HALF, Symbols, raw_samples
 
@@ -73,6 +74,12 @@ def test_guest_list(host, guests):
         pid, vmm, vcpus = rows[guest.name]
         assert (int(pid), int(vcpus)) == (guest.pid, int(guest.run("nproc").stdout))
         assert "qemu" in vmm.lower()
+    vms = checked_json(host.run("kvmprof guest list --json").stdout, "guest_list")["vms"]
+    by_name = {vm["name"]: vm for vm in vms}
+    for guest in guests:
+        vm = by_name[guest.name]
+        assert [str(vm["pid"]), vm["vmm"], str(len(vm["vcpus"]))] == rows[guest.name]
+        assert vm["kernel_release"] is None
 
 
 def test_record_counts_host_and_guest_samples(record, perf):

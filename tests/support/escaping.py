@@ -25,6 +25,8 @@ ON_RECORDINGS = [
     "report -D", "report --mmaps", "script -L --show-kernel-path --per-event-dump",
     "exits report -i exits.data --sort vm,device,comm", "exits report -i exits.data --steal",
     "exits report -i exits.data --vm none", "kvm -i exits.data stat report --vm none",
+    "report --json -v --sort comm,pid,vm,dso,symbol,srcline,host,guest_cgroup",
+    "diff --json perf.data perf.data", "exits report --json exits.data --sort vm,device,comm",
     "why -i exits.data", "why -i exits.data --json", "why -i exits.data none"]
 # For tests/lab/test_escaping.py. The process VMM has a hostile name, as has a task of `stock`.
 ON_RUNNING_VMS = [

@@ -82,10 +82,21 @@ def _list(items):
 class ExitRecording:
     """Records go into the file in the order of the calls. Times are microseconds from second 1."""
 
-    def __init__(self, scheduling=False, all_events=False):
+    def __init__(self, scheduling=False, all_events=False, hostname=None, labels=None, wall_lead=0):
         self.scheduling = scheduling
+        self.hostname = hostname
         self.tracepoints = _TRACEPOINTS + _MORE_TRACEPOINTS * all_events
         self.records = []
+        if labels or wall_lead:
+            pairs = [_structure(_string(key) + _string(labels[key])) for key in labels or ()]
+            self._extension(12, 0, struct.pack("<BQ", 0, wall_lead) + _list(pairs))
+
+    def handle(self, time, *exits):
+        """Each exit is a reason and its length. The guest runs for a microsecond before each."""
+        self.entry(time)
+        for reason, length in exits:
+            self.exit(time + 1, reason)
+            self.entry(time := time + 1 + length)
 
     def entry(self, time, cpu=0, vcpu=0):
         self._sample(_ENTRY, time, cpu, vcpu, vcpu)
@@ -187,7 +198,11 @@ class ExitRecording:
             end = file.tell()
             tracing = tracing_data(self.tracepoints)
             cpu_id = struct.pack("<I64s", 64, b"GenuineIntel,6,85,4")
-            sections = [tracing, struct.pack("<II", _CPUS, _CPUS), cpu_id]
+            features = {1: tracing, 7: struct.pack("<II", _CPUS, _CPUS), 9: cpu_id}
+            if self.hostname:
+                name = self.hostname.encode(errors="surrogateescape")
+                features[3] = struct.pack("<I64s", 64, name)
+            sections = [features[number] for number in sorted(features)]
             offset = end + 16 * len(sections)
             for section in sections:
                 file.write(struct.pack("<QQ", offset, len(section)))
@@ -195,7 +210,7 @@ class ExitRecording:
             file.writelines(sections)
             file.seek(0)
             file.write(struct.pack("<8s6Q16xQ24x", b"PERFILE2", 104, 144, attrs_at, 144 * count,
-                                   data_at, end - data_at, 1 << 1 | 1 << 7 | 1 << 9))
+                                   data_at, end - data_at, sum(1 << number for number in features)))
         return path
 
     @staticmethod

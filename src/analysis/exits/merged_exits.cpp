@@ -11,7 +11,6 @@ namespace kvmprof::analysis {
 
 void MergedExits::add(const ExitProfile& profile, const resolve::SymbolStore& store) {
   const std::string& host = store.metadata().hostname;
-  if (!first_host_) first_host_ = host;
   for (const resolve::RecordedVm* vm : store.vms()) {
     sums_of(*vm, host);
     for (size_t index = 0; index < were_found_.size(); ++index) {
@@ -40,7 +39,8 @@ MergedExits::VmSums& MergedExits::sums_of(const resolve::RecordedVm& vm, const s
   if (is_new) {
     sums.vm = vm;
     sums.vmm = {host, vm.pid};
-    if (vm.name.empty() && host != first_host_) sums.vm.label += "@" + printable(host);
+    if (vm.name.empty() && host != common_host_)
+      sums.vm.label = fmt::format("{}@{}", vm.pid, printable(host));
   }
   sums.vmm.add(host, vm.pid);
   sums.vm.pid = sums.vmm.pid;

@@ -73,6 +73,18 @@ std::vector<perfdata::TimeSpan> TimeRanges::spans_in(const perfdata::Metadata& m
   return spans;
 }
 
+TimeRanges TimeRanges::on_clock_behind(const perfdata::Metadata& metadata, uint64_t lag) const {
+  const auto shifted = [lag](uint64_t time) {
+    const bool is_ahead = static_cast<int64_t>(lag) < 0;
+    return is_ahead ? time + std::min(-lag, UINT64_MAX - time) : time - std::min(lag, time);
+  };
+  TimeRanges ranges;
+  ranges.text_ = text_;
+  for (const auto [first, last] : spans_in(metadata))
+    ranges.spans_.push_back({shifted(first), shifted(last)});
+  return ranges;
+}
+
 uint64_t parse_time_quantum(std::string_view text) {
   constexpr auto kUnits = std::to_array<std::pair<std::string_view, uint64_t>>(
       {{"ns", 1}, {"us", 1'000}, {"ms", 1'000'000}, {"s", kSecond}, {"", 1}});

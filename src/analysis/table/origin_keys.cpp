@@ -22,6 +22,10 @@ uint64_t labels_id(const resolve::ResolvedSample& sample, const ProfileSettings&
   return SampleKey::id_of(sample.task.origin ? sample.task.origin->labels : nullptr);
 }
 
+KeyValue value_as_labels(const Cell& cell) {
+  return labels_value(std::bit_cast<const resolve::LabelSet*>(cell.id()));
+}
+
 Rank by_level_name(const Cell& cell) {
   return cell.id() == 0 ? Rank(1, {}) : Rank(0, cell.dimension.level_name(cell.id()));
 }
@@ -43,6 +47,7 @@ constexpr auto kOriginDimensions = std::to_array<Dimension>({
 
     {.name = "label",
      .heading = "Labels",
+     .value = value_as_labels,
      .extract = labels_id,
      .level_name = labels_text,
      .ranks = {by_level_name},
@@ -79,6 +84,7 @@ const Dimension* dimension_of_label(std::string_view name) {
   if (is_new) {
     row.name = known->first;
     row.heading = row.label_key = row.name.substr(name.size() - key.size());
+    row.value = Dimension::value_as_text;
     row.level_name = origin_name;
   }
   return &row;

@@ -7,11 +7,13 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/dump/raw_dump.h"
+#include "kvmprof/output/json/json_reports.h"
 #include "kvmprof/output/report/block_printer.h"
 #include "kvmprof/output/report/difference_printer.h"
 #include "kvmprof/output/report/report_printer.h"
 
 #include "commands.h"
+#include "options/common_options.h"
 #include "options/reading/input_samples.h"
 #include "options/reading/stream_options.h"
 #include "wording/wording.h"
@@ -119,7 +121,10 @@ class DiffCommand : public Command {
     options.flag("-v,--verbose", "list the recordings, and show and match whole paths", verbose_);
     options.yield_abbreviations();
     declare_modules(options);
+    declare_json(options, as_json_);
   }
+
+  bool prints_json() const override { return as_json_; }
 
   int run(const Arguments& operands, Context& context) override {
     const std::vector<Arguments> paths = paths_of(operands, context);
@@ -145,7 +150,7 @@ class DiffCommand : public Command {
       // The first of `kvm diff`'s own two files has nothing but the host's samples.
       reading.filter.host |= side == 0 && operands.empty() && sides_by_options() <= 1;
       profiles.push_back(read_side(inputs, reading, label_of(side, inputs.name()), context));
-      if (verbose_ || paths.size() > 2 || sides_by_options() > 1)
+      if (as_json_ || verbose_ || paths.size() > 2 || sides_by_options() > 1)
         layout_.legend.push_back(profiles.back().label);
     }
     ksyms::note_unused(ksyms::unused_by_all(unused_files_), context.diagnostics);
@@ -154,8 +159,10 @@ class DiffCommand : public Command {
     layout_.colored = context.colored;
     layout_.computation = settings_.computation;
     layout_.shown_keys = output::varying_keys(layout_.keys, reading_.filter);
-    output::print_differences(analysis::compare_profiles(profiles, settings_, context.diagnostics),
-                              layout_, context.out);
+    const std::vector<analysis::Difference> differences =
+        analysis::compare_profiles(profiles, settings_, context.diagnostics);
+    as_json_ ? output::print_differences_as_json(differences, row_values_, layout_, context.out)
+             : output::print_differences(differences, layout_, context.out);
     return 0;
   }
 
@@ -210,6 +217,11 @@ class DiffCommand : public Command {
   }
 
   void check(const std::vector<Arguments>& paths) const {
+    if (as_json_) {
+      refuse_beside_json({{"-D", dump_.wanted},
+                          {"-t", !layout_.separator.empty()},
+                          {"-c cycles", compares_blocks()}});
+    }
     check_count("--vm options", vms_.size(), paths.size());
     check_count("--label options", labels_.size(), paths.size());
     check_count("spans in --time", times_.size(), paths.size());
@@ -274,7 +286,7 @@ class DiffCommand : public Command {
 
   std::vector<analysis::NamedTable> name_tables(const analysis::Profile& profile,
                                                 analysis::Filter& filter,
-                                                resolve::SymbolStore& store) const {
+                                                resolve::SymbolStore& store) {
     std::vector<analysis::NamedTable> tables;
     for (const perfdata::Event& event : store.metadata().events)
       tables.push_back({.event = event.name});
@@ -285,7 +297,8 @@ class DiffCommand : public Command {
         .grouping = analysis::HistogramSettings::Grouping::None,
         .call_graph = {.layout = analysis::CallGraphSettings::Layout::None}};
     for (const analysis::Table& table : analysis::build_tables(profile, settings, filter, store)) {
-      tables[table.events.front()] = analysis::name_rows(table, layout_.keys, store);
+      tables[table.events.front()] =
+          analysis::name_rows(table, layout_.keys, store, as_json_ ? &row_values_ : nullptr);
     }
     return tables;
   }
@@ -297,6 +310,8 @@ class DiffCommand : public Command {
       .keys = {analysis::dimensions::kDso, analysis::dimensions::kSymbol}};
   bool relative_ = false;
   bool verbose_ = false;
+  bool as_json_ = false;
+  analysis::RowValues row_values_;  // only for --json
   std::vector<VmSelectors> vms_;
   std::vector<InputConditions> labels_;
   InputConditions hosts_;

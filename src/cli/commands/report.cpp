@@ -3,6 +3,7 @@
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/output/archive/bundle.h"
 #include "kvmprof/output/header/header_printer.h"
+#include "kvmprof/output/json/json_reports.h"
 #include "kvmprof/output/report/block_printer.h"
 #include "kvmprof/output/report/report_printer.h"
 #include "kvmprof/output/report/task_tree.h"
@@ -58,6 +59,7 @@ class ReportCommand : public Command {
     conditions_.declare_hosts(options);
     options.flag("--stdio", "print text, even on a terminal", [this](bool on) { browses_ = !on; });
     options.flag("--tui", "open the terminal interface (default on a terminal)", browses_);
+    declare_json(options, as_json_);
     table_.declare_columns(options);
     table_.declare_call_graphs(options);
     table_.declare_details(options);
@@ -87,12 +89,15 @@ class ReportCommand : public Command {
     declare_event_switch(options, reading_.resolver.event_switch);
   }
 
+  bool prints_json() const override { return as_json_; }
+
   bool takes_screen() const override {
-    if (dump_.wanted || tasks_ || maps_ || thread_counts_ || blocks_) return false;
+    if (as_json_ || dump_.wanted || tasks_ || maps_ || thread_counts_ || blocks_) return false;
     return !header_ && !header_only_ && !statistics_ && opens_screen(browses_);
   }
 
   int run(const Arguments& operands, Context& context) override {
+    if (as_json_) refuse_for_json();
     const ChosenInputs inputs(input_paths(reading_.input, operands, context), conditions_,
                               context.messages);
     refuse_for_several(inputs);
@@ -134,6 +139,19 @@ class ReportCommand : public Command {
   }
 
  private:
+  void refuse_for_json() const {
+    refuse_beside_json({{"--tui", browses_.value_or(false)},
+                        {"--header", header_},
+                        {"--header-only", header_only_},
+                        {"--stats", statistics_},
+                        {"-D", dump_.wanted},
+                        {"--tasks", tasks_},
+                        {"--mmaps", maps_},
+                        {"-T", thread_counts_},
+                        {"--total-cycles", blocks_},
+                        {"-t", !table_.choices().report.columns.separator.empty()}});
+  }
+
   void refuse_for_several(const ChosenInputs& inputs) const {
     const output::TableChoices& table = table_.choices();
     inputs.refuse_if(header_, "--header");
@@ -233,9 +251,13 @@ class ReportCommand : public Command {
                             table_.choices().report.lends_stacks);
     output::ReportPlan plan = plan_and_note(recorded, context);
     plan.report.after_header = header_;
-    output::print_report(analysis::build_tables(recorded.profile(), plan.histogram,
-                                                recorded.filter(), samples.store()),
-                         plan.report, reading_.filter, samples.store(), context.out);
+    const std::vector<analysis::Table> tables = analysis::build_tables(
+        recorded.profile(), plan.histogram, recorded.filter(), samples.store());
+    if (as_json_) {
+      return output::print_report_as_json(tables, plan, table_.choices().counted(), samples.store(),
+                                          context.out);
+    }
+    output::print_report(tables, plan.report, reading_.filter, samples.store(), context.out);
     if (counts_branches() && !plan.report.quiet)
       output::print_branch_kinds(recorded.profile().branch_tally(), context.out);
   }
@@ -288,6 +310,7 @@ class ReportCommand : public Command {
   TableOptions table_;
   analysis::AnnotationSettings annotation_;
   std::optional<bool> browses_;
+  bool as_json_ = false;
   bool header_ = false;
   bool header_only_ = false;
   bool full_header_ = false;

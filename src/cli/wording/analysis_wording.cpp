@@ -119,8 +119,7 @@ void Wording::add_analysis() {
       "file, and mostly halts");
   add(kSomeLackSteal,
       "steal cannot be told in {} of the {} recordings, so for the vCPUs of the others it counts "
-      "as "
-      "Unknown; record with 'kvmprof exits record'");
+      "as Unknown; record with 'kvmprof exits record'");
   add(kSomeLackTakers,
       "who ran while vCPUs waited is not in {} of the {} recordings, so the takers are those of "
       "the others");

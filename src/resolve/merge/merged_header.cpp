@@ -1,4 +1,4 @@
-#include "merge/merged_header.h"
+#include "kvmprof/resolve/merge/merged_header.h"
 
 #include <algorithm>
 #include <ctime>

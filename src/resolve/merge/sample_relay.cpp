@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "merge/merged_header.h"
+#include "kvmprof/resolve/merge/merged_header.h"
 
 namespace kvmprof::resolve {
 

@@ -14,7 +14,9 @@ namespace kvmprof::analysis {
 // host. A pid is zero where the recordings differ in it or in their hosts.
 class MergedExits {
  public:
-  explicit MergedExits(ExitSettings settings) : settings_(std::move(settings)) {}
+  // `common_host` is that of all recordings, or else empty.
+  MergedExits(ExitSettings settings, std::string common_host)
+      : settings_(std::move(settings)), common_host_(std::move(common_host)) {}
 
   // The profile must be settled, and have the same settings.
   void add(const ExitProfile& profile, const resolve::SymbolStore& store);
@@ -55,12 +57,12 @@ class MergedExits {
   static VmSteal steal_of(const VmSums& sums);
 
   ExitSettings settings_;
+  std::string common_host_;
   ExitRows rows_;
   NamePool names_;
   resolve::Origins origins_;
   std::map<std::string, ExitReason> reasons_;  // by name, since Intel and AMD share numbers
   std::map<VmKey, VmSums> vms_;
-  std::optional<std::string> first_host_;
   std::vector<bool> were_found_ = std::vector<bool>(settings_.filter.vms.size());  // by selector
   uint64_t dropped_ = 0;
   uint64_t unfinished_ = 0;

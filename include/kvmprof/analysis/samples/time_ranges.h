@@ -24,6 +24,8 @@ class TimeRanges {
   const std::string& text() const { return text_; }
   // Both ends count. Fails for shares of a recording that does not say when it began and ended.
   std::vector<perfdata::TimeSpan> spans_in(const perfdata::Metadata& metadata) const;
+  // The spans of `metadata`, on a clock that shows `lag` less, modulo 2^64.
+  TimeRanges on_clock_behind(const perfdata::Metadata& metadata, uint64_t lag) const;
 
  private:
   std::string text_;

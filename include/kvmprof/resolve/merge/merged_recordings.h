@@ -4,27 +4,10 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
-#include <string>
 
-#include "kvmprof/resolve/sample_resolver.h"
+#include "kvmprof/resolve/merge/recording_series.h"
 
 namespace kvmprof::resolve {
-
-// Any thread may call these. Both ways to open a recording throw Error for one that is unreadable.
-class RecordingOpener {
- public:
-  virtual ~RecordingOpener() = default;
-  virtual size_t count() const = 0;
-  virtual std::string name_of(size_t index) const = 0;
-  // For its metadata alone.
-  virtual std::unique_ptr<perfdata::RecordSource> open_source(size_t index,
-                                                              Diagnostics& diagnostics) const = 0;
-  // With KernelFiles::offered_to_several, and without a hardware trace.
-  virtual SampleResolver open(size_t index, size_t jobs, Diagnostics& diagnostics) const = 0;
-  // What the notes on one recording are to speak of, in terms of its own store.
-  virtual std::optional<Focus> focus_in(SymbolStore& /*store*/) const { return std::nullopt; }
-};
 
 struct MergeSettings {
   NamingSettings naming;

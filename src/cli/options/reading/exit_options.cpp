@@ -5,10 +5,12 @@
 
 #include <absl/strings/str_join.h>
 
+#include "kvmprof/analysis/table/sort_keys.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
 #include "messages.h"
+#include "options/reading/input_opener.h"
 #include "options/recording/recording_options.h"
 
 namespace kvmprof::cli {
@@ -30,7 +32,9 @@ constexpr auto kKeys =
                                               {"sym", analysis::ExitKey::Symbol},
                                               {"symbol", analysis::ExitKey::Symbol},
                                               {"device", analysis::ExitKey::Device},
-                                              {"comm", analysis::ExitKey::Comm}});
+                                              {"comm", analysis::ExitKey::Comm},
+                                              {"host", analysis::ExitKey::Host},
+                                              {"label", analysis::ExitKey::Labels}});
 
 // "time" is the mean, as in perf 6.1. The last three are those of later versions.
 constexpr auto kOrders =
@@ -41,16 +45,51 @@ constexpr auto kOrders =
                                                 {"mean_t", analysis::ExitOrder::Mean},
                                                 {"max_t", analysis::ExitOrder::Longest}});
 
+void choose_exit_keys(std::string_view list, analysis::ExitSettings& settings) {
+  settings.keys.clear();
+  settings.label_keys.clear();
+  for (const std::string_view key : split(list, ',')) {
+    if (key.starts_with("label:")) {
+      settings.keys.push_back(analysis::ExitKey::OneLabel);
+      settings.label_keys.emplace_back(
+          analysis::parse_sort_keys(key, {}).front().dimension->label_key);
+    } else {
+      settings.keys.push_back(choose(kKeys, key).value);
+    }
+  }
+}
+
+// Among several recordings, --time is the time of day.
+analysis::ExitSettings on_own_clock(analysis::ExitSettings settings, const perfdata::Metadata& all,
+                                    const perfdata::Metadata& recording) {
+  analysis::TimeRanges& times = settings.filter.times;
+  if (times.text().empty()) return settings;
+  const std::optional<uint64_t> lead = resolve::lead_of_wall_clock(recording);
+  if (!lead) fail("--time needs the time of day or of the last sample, which it does not tell");
+  times = times.on_clock_behind(all, *lead);
+  return settings;
+}
+
+// A loss that is told only after the records around it needs a second pass that foreknows it.
+void profile_exits(const auto& open, const auto& settings_for, bool can_read_again,
+                   const auto& visit) {
+  for (std::vector<analysis::LossGap> foreknown;;) {
+    resolve::SampleResolver resolver = open();
+    analysis::ExitProfile profile(settings_for(resolver.metadata()), resolver.store(), foreknown);
+    resolver.run(profile);
+    profile.settle();
+    if (!can_read_again || !foreknown.empty() || profile.late_gaps().empty())
+      return visit(profile, resolver);
+    foreknown = profile.late_gaps();
+  }
+}
+
 }  // namespace
 
 void ExitTableOptions::declare(Options& options) {
   options.choice("--event", "KIND", "what to time: {} (default: vmexit)", kEvents, exits.timed);
   options.words("-s,--sort", "KEYS", "what makes a row: {} (default: reason)", choice_names(kKeys),
-                [this](std::string_view text) {
-                  exits.keys.clear();
-                  for (const auto key : split(text, ','))
-                    exits.keys.push_back(choose(kKeys, key).value);
-                });
+                [this](std::string_view text) { choose_exit_keys(text, exits); });
   options.choice("-k,--key", "FIGURE",
                  "what to order by: {}; sample, the default, is the count, and time the mean",
                  kOrders, report.order);
@@ -98,23 +137,48 @@ void ExitTableOptions::name_targets(const std::vector<int>& pids, const VmSelect
   }
 }
 
-// A loss that is told only after the records around it needs a second pass that foreknows it.
 void read_exits(const ReadingOptions& reading, const analysis::ExitSettings& settings,
                 Context& context, const ExitsVisitor& visit) {
-  for (std::vector<analysis::LossGap> foreknown;;) {
-    resolve::SampleResolver resolver = reading.open(context.diagnostics);
-    analysis::ExitProfile profile(settings, resolver.store(), foreknown);
-    resolver.run(profile);
-    profile.settle();
-    if (foreknown.empty() && !profile.late_gaps().empty()) {
-      foreknown = profile.late_gaps();
-      if (reading.can_be_read_again()) continue;
-      context.messages.note(
-          "losses were told too late to be heeded in a stream, so a few times may be too long; "
-          "save it and read the file");
-    }
-    return visit(profile, resolver.store());
-  }
+  profile_exits([&] { return reading.open(context.diagnostics); },
+                [&](const perfdata::Metadata& /*recording*/) { return settings; },
+                reading.can_be_read_again(),
+                [&](const analysis::ExitProfile& profile, resolve::SampleResolver& resolver) {
+                  if (!reading.can_be_read_again() && !profile.late_gaps().empty()) {
+                    context.messages.note(
+                        "losses were told too late to be heeded in a stream, so a few times may "
+                        "be too long; save it and read the file");
+                  }
+                  visit(profile, resolver.store());
+                });
+}
+
+std::unique_ptr<analysis::MergedExits> merge_exits(const ChosenInputs& inputs,
+                                                   const ReadingOptions& reading,
+                                                   const analysis::ExitSettings& settings,
+                                                   Context& context) {
+  const InputOpener opener(inputs, reading);
+  resolve::RecordingSeries series(opener, reading.resolver.jobs, context.diagnostics);
+  const perfdata::Metadata& all = series.header().metadata();
+  if (!settings.filter.times.spans_in(all).empty())
+    note_undated(series.header().undated(), context.messages);
+  const auto settings_for = [&](const perfdata::Metadata& recording) {
+    return on_own_clock(settings, all, recording);
+  };
+  auto merged = std::make_unique<analysis::MergedExits>(settings, all.hostname);
+  const auto read = [&](resolve::RecordingSeries::Job& job) {
+    profile_exits(job.open, settings_for, true,
+                  [&](const analysis::ExitProfile& profile, resolve::SampleResolver& resolver) {
+                    profile.note_omitted_exits(job.diagnostics);
+                    profile.note_missing_names(job.diagnostics);
+                    job.unused = resolver.unused_guest_files();
+                    job.await_turn();
+                    merged->add(profile, resolver.store());
+                    job.counts = true;
+                  });
+  };
+  series.run(read, reading.resolver.on_progress);
+  ksyms::note_unused(series.unused_guest_files(), context.diagnostics);
+  return merged;
 }
 
 void declare_exit_recording(Options& options, record::RecordSettings& settings) {

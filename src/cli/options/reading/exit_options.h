@@ -1,12 +1,15 @@
 // What the `exits` commands have in common.
 #pragma once
 
-#include "kvmprof/analysis/exits/exit_profile.h"
+#include <memory>
+
+#include "kvmprof/analysis/exits/merged_exits.h"
 #include "kvmprof/cli/command.h"
 #include "kvmprof/output/report/exits_printer.h"
 #include "kvmprof/record/record_settings.h"
 #include "kvmprof/resolve/sample_resolver.h"
 
+#include "options/reading/chosen_inputs.h"
 #include "options/reading/reading_options.h"
 
 namespace kvmprof::cli {
@@ -28,6 +31,11 @@ using ExitsVisitor = std::function<void(const analysis::ExitProfile&, resolve::S
 // Shows `visit` the profile of the whole recording.
 void read_exits(const ReadingOptions& reading, const analysis::ExitSettings& settings,
                 Context& context, const ExitsVisitor& visit);
+// For several inputs, each of which is profiled on its own.
+std::unique_ptr<analysis::MergedExits> merge_exits(const ChosenInputs& inputs,
+                                                   const ReadingOptions& reading,
+                                                   const analysis::ExitSettings& settings,
+                                                   Context& context);
 
 void declare_exit_recording(Options& options, record::RecordSettings& settings);
 // Adds the events. To hold vCPUs, set `guest_tasks`, or first put an event into the settings, with

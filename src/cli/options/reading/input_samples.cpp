@@ -1,12 +1,8 @@
 #include "options/reading/input_samples.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "kvmprof/base/text.h"
-#include "kvmprof/output/archive/bundle.h"
-
-#include "messages.h"
 
 namespace kvmprof::cli {
 namespace {
@@ -38,53 +34,6 @@ resolve::Lines lines_for(const SampleUse& use, const analysis::FilterSettings& f
 
 }  // namespace
 
-class InputSamples::Opener final : public resolve::RecordingOpener {
- public:
-  Opener(const ChosenInputs& inputs, ReadingOptions reading)
-      : inputs_(inputs), reading_(std::move(reading)) {
-    reading_.resolver.kernel_files.offered_to_several = true;
-    reading_.resolver.on_progress = nullptr;
-    // These hold for all recordings together, and one alone may lack what they go by.
-    reading_.filter.times = {};
-    reading_.filter.cpus.clear();
-  }
-
-  size_t count() const override { return inputs_.size(); }
-  std::string name_of(size_t index) const override { return inputs_[index]; }
-
-  std::unique_ptr<perfdata::RecordSource> open_source(size_t index,
-                                                      Diagnostics& diagnostics) const override {
-    return output::open_recording_or_bundle(inputs_[index], nullptr, diagnostics);
-  }
-
-  // Files from guests' disks are copied into one folder for all recordings.
-  resolve::SampleResolver open(size_t index, size_t jobs, Diagnostics& diagnostics) const override {
-    ReadingOptions reading = reading_;
-    reading.input = inputs_[index];
-    reading.resolver.jobs = jobs;
-    std::unique_lock lock(disks_, std::defer_lock);
-    if (reading.uses_noted_disks || !reading.resolver.kernel_files.guest_roots.empty()) lock.lock();
-    return reading.open(diagnostics);
-  }
-
-  std::optional<resolve::Focus> focus_in(resolve::SymbolStore& store) const override {
-    const auto filter = std::make_shared<analysis::Filter>(reading_.filter, store);
-    std::optional<resolve::Focus> focus = filter->focus();
-    // The focus refers to its filter, and so must keep it.
-    if (focus) {
-      focus->has_file = [filter, ask = std::move(focus->has_file)](resolve::FrameId frame) {
-        return ask(frame);
-      };
-    }
-    return focus;
-  }
-
- private:
-  const ChosenInputs& inputs_;
-  ReadingOptions reading_;
-  mutable std::mutex disks_;
-};
-
 InputSamples::InputSamples(const ChosenInputs& inputs, ReadingOptions reading, const SampleUse& use,
                            Diagnostics& diagnostics, Messages& messages)
     : reading_(std::move(reading)), diagnostics_(diagnostics) {
@@ -97,7 +46,7 @@ InputSamples::InputSamples(const ChosenInputs& inputs, ReadingOptions reading, c
   }
   const resolve::ResolverSettings& resolver = reading_.resolver;
   check_merging(inputs, resolver, reading_.filter, use.keys);
-  opener_ = std::make_unique<Opener>(inputs, reading_);
+  opener_ = std::make_unique<InputOpener>(inputs, reading_);
   const resolve::MergeSettings settings{.naming = resolver.naming,
                                         .lines = lines_for(use, reading_.filter),
                                         .jobs = resolver.jobs,
@@ -106,15 +55,8 @@ InputSamples::InputSamples(const ChosenInputs& inputs, ReadingOptions reading, c
   stream_ = merged_.get();
   const bool goes_by_time =
       !reading_.filter.times.text().empty() || analysis::has(use.keys, analysis::dimensions::kTime);
-  if (goes_by_time && merged_->undated() > 0) {
-    messages.note(
-        "the time of day is unknown for {}, so each is taken to end when its file was last "
-        "written; record with kvmprof, or with perf's -k mono",
-        count_of(merged_->undated(), "recording"));
-  }
+  if (goes_by_time) note_undated(merged_->undated(), messages);
 }
-
-InputSamples::~InputSamples() = default;
 
 void InputSamples::run(resolve::SampleSink& sink) {
   stream_->run(sink);

@@ -5,8 +5,7 @@
 #include "kvmprof/analysis/table/sort_keys.h"
 #include "kvmprof/resolve/merge/merged_recordings.h"
 
-#include "options/reading/chosen_inputs.h"
-#include "options/reading/reading_options.h"
+#include "options/reading/input_opener.h"
 
 namespace kvmprof::cli {
 
@@ -23,7 +22,6 @@ class InputSamples final : public resolve::SampleStream {
   // Throws UsageError for an option or a key that needs a single recording.
   InputSamples(const ChosenInputs& inputs, ReadingOptions reading, const SampleUse& use,
                Diagnostics& diagnostics, Messages& messages);
-  ~InputSamples() override;
 
   resolve::SymbolStore& store() override { return stream_->store(); }
   void run(resolve::SampleSink& sink) override;
@@ -35,12 +33,10 @@ class InputSamples final : public resolve::SampleStream {
   ksyms::UnusedGuestFiles unused_guest_files() const;
 
  private:
-  class Opener;
-
   ReadingOptions reading_;
   Diagnostics& diagnostics_;
   std::unique_ptr<resolve::SampleResolver> resolver_;
-  std::unique_ptr<Opener> opener_;
+  std::unique_ptr<InputOpener> opener_;
   std::unique_ptr<resolve::MergedRecordings> merged_;
   resolve::SampleStream* stream_ = nullptr;
 };
