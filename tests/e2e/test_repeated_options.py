@@ -59,8 +59,8 @@ def test_a_recording_goes_to_the_last_output(kvmprof, tmp_path):
     assert kvmprof(*f"{RECORD} -q -F 50 -F 60 true".split()).stderr == ""
 
 
-@pytest.mark.parametrize("line", ["report a", "archive a b", "annotate -i a -s x y", "why -i a x y",
-                                  "guest ps x y", "kvm report -i a b"])
+@pytest.mark.parametrize("line", ["script a", "archive a b", "annotate -i a -s x y", "why -i a x y",
+                                  "guest ps x y", "kvm buildid-list -i a b"])
 def test_extra_operands_are_refused(kvmprof, line):
     kvmprof(*line.split(), status=2)
 

@@ -114,7 +114,7 @@ def test_threads_and_processes_as_keys_and_filters(kvmprof, perf, spinner):
     (["report", "--sort", "colour"], "choose from comm, pid"),
     (["report", "--branch-future"], "there is no option --branch-future"),
     (["report", "--time", "2,1"], "stops before it starts"),
-    (["report", "stray"], "takes only options"),
+    (["script", "stray"], "takes only options"),
     (["script", "-F", "colour"], "choose from"),
     (["script", "-F", "comm,+pid"], "every field"),
     (["script", "--addr-range", "0x10"], "not a whole number"),

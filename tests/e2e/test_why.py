@@ -26,7 +26,9 @@ def why(kvmprof, tmp_path, made):
 
 
 def causes(why):
-    return json.loads(why("--json").stdout)["causes"]
+    text = why("--json").stdout
+    assert text == json.dumps(json.loads(text), indent=2, ensure_ascii=False) + "\n"
+    return json.loads(text)["causes"]
 
 
 def halt(made, time, until, vcpu=0):
