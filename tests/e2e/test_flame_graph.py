@@ -90,7 +90,7 @@ def test_towers_zoom_and_search(show, browser, ending):
     assert page.search("COPY") == "Matched: 45.00%, 45 samples"
     assert page.color(5, 0.2) == page.color(5, 0.4) != plain
     assert page.search("ioctl") == "Matched: 12.00%, 12 samples"
-    assert page.search("/^(read|sync)$/") == "Matched: 60.00%, 60 samples"
+    assert page.paste_search("/^(read|sync)$/") == "Matched: 60.00%, 60 samples"
 
 
 def test_colours_are_those_of_the_legend(show, browser):
@@ -173,12 +173,13 @@ def test_table_agrees_with_perf(browser, kvmprof, installed_perf, spinner, tmp_p
 def test_search_says_what_it_made_of_the_text(show, browser):
     page = show(busy_host())
     for text in ("/SYNC/i", "(?i)^SYNC", "/(?i)SYNC/", "/sync/gy", '"sync"', " sync "):
-        assert page.search(text) == "Matched: 30.00%, 30 samples", text
+        assert page.paste_search(text) == "Matched: 30.00%, 30 samples", text
     for text in ("(?-i)SYNC", '"syn"', "host", "web", "nginx", "/^all$/"):
-        assert page.search(text) == "No function matches", text
-    assert re.fullmatch("Invalid pattern: unterminated (group|parenthetical)", page.search("/(/"))
-    assert page.search("/a/q") == "Invalid pattern: there is no flag q"
-    assert page.search("a|b").endswith("a pattern goes between slashes")
+        assert page.paste_search(text) == "No function matches", text
+    assert re.fullmatch("Invalid pattern: unterminated (group|parenthetical)",
+                        page.paste_search("/(/"))
+    assert page.paste_search("/a/q") == "Invalid pattern: there is no flag q"
+    assert page.paste_search("a|b").endswith("a pattern goes between slashes")
 
 
 def test_escape_in_the_search_box_clears_only_the_search(show, browser):
@@ -278,6 +279,47 @@ def test_a_malformed_link_does_no_harm(show, browser, tmp_path):
     browser.visit(tmp_path / "graph.html", "#vm=db")
     wait_until(lambda: browser.text("#summary") == "30 samples of cpu-clock:HG")
     assert browser.text("#notes") == ""
+
+
+def test_a_pattern_that_never_ends_is_stopped(show, browser):
+    page = show(StackRecording().add([80 * "a"]).add(["other"]), fragment="#search=/(a*)*!/")
+    assert page.matched() == "The pattern was stopped after 3 seconds"
+    assert page.search("/^o/" + ENTER) == "Matched: 50.00%, 1 sample"
+    assert browser.text("#count") == "1 of 1 frame"
+
+
+@pytest.mark.parametrize("ending", ["html", "svg"])
+def test_a_link_brings_its_pattern_and_its_match(show, browser, ending):
+    page = show(busy_host(), fragment="#search=/^c.py/&match=2&vm=" + 10**5 * "x", ending=ending)
+    assert page.matched() == "Matched: 45.00%, 45 samples"
+    assert browser.text("#count") == "2 of 2 frames"
+    assert browser.text("#notes") == f"This profile has no samples of “{60 * 'x'}…”."
+
+
+def test_very_long_names_are_cut_but_stay_apart(show, browser):
+    start = 3000 * "x"
+    page = show(StackRecording().add([start + "a"], 3).add([start + "b"]), fragment="#table=1")
+    assert page.name(3, 0.9) == 1000 * "x" + "…"
+    assert page.search("xb") == "Matched: 25.00%, 1 sample"
+    page.click(3, 0.9)
+    assert len(page.fragment()) < 1000
+    browser.reload()
+    browser.wait_for_flame_graph()
+    assert page.table() == [[1000 * "x" + "…", "25.00%", "25.00%"]]
+
+
+def test_colours_follow_the_dark_scheme(show, browser):
+    page = show(StackRecording().add(["wide"], period=600).add(["other"], period=600)
+                .add(["rare1"], period=1).add(["rare2"], period=1))
+
+    def brightness():
+        """Of the page, and of the stub that stands for the rare frames."""
+        paper = browser.evaluate(
+            "return getComputedStyle(document.getElementById('page')).backgroundColor")
+        return max(map(int, re.findall(r"\d+", paper))), max(page.color(3, 0.9992))
+    for scheme, shades in (("dark", range(1, 100)), ("light", range(200, 256))):
+        browser.prefer_scheme(scheme)
+        wait_until(lambda: all(each in shades for each in brightness()))
 
 
 @pytest.mark.parametrize("ending", ["html", "svg"])
@@ -439,9 +481,9 @@ def test_picture_needs_no_script(export, tmp_path):
 
 def test_page_may_not_load_anything(show, browser, tmp_path):
     show(busy_host())
-    (tmp_path / "other.js").write_text("window.wasLoaded = true")
+    # Not a file, since Firefox lets a local page load those whatever its policy says.
     with (tmp_path / "graph.html").open("a") as page:
-        page.write('<script src="other.js"></script>')
+        page.write('<script src="data:,window.wasLoaded=true"></script>')
     browser.reload()
     assert not browser.evaluate("return window.wasLoaded")
     wait_until(lambda: re.search("Content.Security.Policy", " ".join(browser.errors())))
@@ -451,7 +493,7 @@ def test_page_may_not_load_anything(show, browser, tmp_path):
 def test_names_stay_text(show, browser, tmp_path, ending):
     name = "</script><b>;\n\"']]>&amp;\udcff é"
     shown = "</script><b>;\\x0a\"']]>&amp;\\xff é"
-    function = "</title></script><i/>]]>"
+    function = "<img src=x onerror=f()><!--<script>]]>&lt;"
     page = show(StackRecording().add([function], vm=name, comm="<!--\n\udcc3"), ending=ending)
     expected = ["all", f"VM {shown}", "<!--\\x0a\\xc3", function]
     assert [page.name(row, 0.5) for row in range(4)] == expected
@@ -467,25 +509,25 @@ def test_names_stay_text(show, browser, tmp_path, ending):
 def test_generated_code_keeps_its_folders_to_itself(browser, kvmprof, installed_perf, require,
                                                     tmp_path):
     require(shutil.which("node"), "needs Node.js", optional=True)
-    script = tmp_path / "private folder/job.mjs"
+    script = tmp_path / "unshared folder/job.mjs"
     script.parent.mkdir()
     script.write_text("""function checksum(end) { while (Date.now() < end); }
         console.log(process.pid); checksum(Date.now() + 300);""")
-    pid = installed_perf("record", "-o", "perf.data", "-e", "cpu-clock:u", "-g", "node",
+    pid = installed_perf("record", "-o", "perf.data", "-e", "cpu-clock:u", "-g", "-N", "node",
                          "--perf-basic-prof", "--interpreted-frames-native-stack",
                          script).stdout.strip()
     try:
-        assert "private" in kvmprof("export").stdout
+        assert "unshared" in kvmprof("export").stdout
         kvmprof("export", "-o", "node.svg")
     finally:
         os.remove(f"/tmp/perf-{pid}.map")
     pictured = [lines[0] for lines, _ in picture_frames(tmp_path / "node.svg")]
     assert any(re.search(r"checksum job\.mjs:1", name) for name in pictured)
-    assert "private" not in (tmp_path / "node.svg").read_text()
+    assert "unshared" not in (tmp_path / "node.svg").read_text()
     browser.open_flame_graph(tmp_path / "node.svg")
     page = FlamePage(browser)
-    assert page.search("checksum job.mjs").startswith("Matched")
-    assert page.search("private") == "No function matches"
+    assert page.paste_search("checksum job.mjs").startswith("Matched")
+    assert page.paste_search("unshared") == "No function matches"
 
 
 @pytest.mark.parametrize("ending", ["html", "svg"])

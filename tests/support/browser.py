@@ -26,6 +26,9 @@ class Browser:
 
     def open_flame_graph(self, path, fragment=""):
         self.visit(path, fragment)
+        # Marionette may answer while the last page is still there, if the URL has a fragment.
+        wait_until(lambda: self.evaluate("""return document.readyState === "complete"
+            && decodeURIComponent(location.pathname)""") == str(path))
         self.wait_for_flame_graph()
 
     def wait_for_flame_graph(self):
@@ -140,6 +143,10 @@ class Chromium(Browser):
                   params=dict(width=width, height=height, deviceScaleFactor=pixel_ratio,
                               mobile=False))
 
+    def prefer_scheme(self, name):
+        self._ask("POST", "/goog/cdp/execute", cmd="Emulation.setEmulatedMedia",
+                  params=dict(features=[dict(name="prefers-color-scheme", value=name)]))
+
     def errors(self):
         """Those since the last call: exceptions, refused requests and broken policies."""
         return [entry["message"] for entry in self._ask("POST", "/se/log", type="browser")]
@@ -208,6 +215,11 @@ class Firefox(Browser):
             tab.style.minHeight = tab.style.maxHeight = `${height}px`""",
                                   width, height, pixel_ratio)
         wait_until(lambda: self.evaluate("return [innerWidth, innerHeight]") == [width, height])
+
+    def prefer_scheme(self, name):
+        self._evaluate_in_browser(
+            "gBrowser.selectedBrowser.browsingContext.prefersColorSchemeOverride = arguments[0]",
+            name)
 
     def errors(self):
         """Those of pages since the last call."""

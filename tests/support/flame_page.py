@@ -1,6 +1,7 @@
 """Uses the flame graph page as a person does."""
 
 from .browser import ENTER
+from .recording import wait_until
 
 ROW = 18
 
@@ -52,8 +53,19 @@ class FlamePage:
         self.browser.drag(*((area["x"] + x * area["width"], area["y"] + 10) for x in (start, end)))
 
     def search(self, text):
-        self.browser.evaluate("document.activeElement.blur()")
+        self.browser.evaluate("document.activeElement?.blur()")
         self.browser.press("/" + text)
+        return self.matched()
+
+    def paste_search(self, text):
+        """Much quicker than key by key."""
+        self.browser.evaluate("""const box = document.getElementById("search");
+            box.value = arguments[0];
+            box.dispatchEvent(new Event("input"))""", text)
+        return self.matched()
+
+    def matched(self):
+        wait_until(lambda: self.browser.text("#matched") != "Searching…")
         return self.browser.text("#matched")
 
     def next_match(self, holding=""):

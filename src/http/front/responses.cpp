@@ -19,7 +19,7 @@ constexpr std::pair<const char*, const char*> kGuardingHeaders[] = {
     {"Cache-Control", "no-store"},
     {"Content-Security-Policy",
      "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; "
-     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"},
+     "worker-src blob:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"},
     {"Cross-Origin-Opener-Policy", "same-origin"},
     {"Cross-Origin-Resource-Policy", "same-origin"},
     {"Referrer-Policy", "same-origin"},

@@ -154,7 +154,8 @@ constexpr std::string_view kHtml = R"(<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy"
-      content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
+      content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline';
+               worker-src blob:">
 <meta name="viewport" content="width=device-width">
 <title>{title}</title>
 <style>

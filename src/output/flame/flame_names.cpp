@@ -45,8 +45,10 @@ bool starts_path(std::string_view text) {
 }
 
 bool starts_line_number(std::string_view text) {
+  // Without a bound, a name of ":1:1:1..." would take quadratic time.
+  constexpr size_t kLongestPosition = 32;
   if (text.size() < 2 || text[0] != ':' || !absl::ascii_isdigit(text[1])) return false;
-  const size_t end = text.find_first_not_of(":0123456789");
+  const size_t end = text.substr(0, kLongestPosition).find_first_not_of(":0123456789");
   return end == std::string_view::npos || is_one_of(text[end], " ,)]>");
 }
 

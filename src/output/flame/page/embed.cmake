@@ -11,10 +11,14 @@ endfunction()
 
 read_page_files(PAGE_STYLE style.css)
 read_page_files(PAGE_BODY body.html)
+# data/ adds up samples, view/ is what the address holds, search/ finds functions, and parts/ has
+# what is seen. page.js ties them together.
 read_page_files(PAGE_SCRIPT
-  profile.js totals.js boxes.js selection.js hottest.js query.js matches.js
-  view.js address.js zoom.js range.js choices.js
-  elements.js canvas.js layout.js graph.js cursor.js tooltip.js details.js strip.js table.js
-  controls.js page.js start.js)
+  data/profile.js data/totals.js data/boxes.js data/selection.js data/hottest.js data/words.js
+  view/view.js view/address.js view/zoom.js view/range.js view/choices.js
+  search/query.js search/pattern.js search/finder.js search/matches.js
+  parts/elements.js parts/canvas.js parts/layout.js parts/graph.js parts/cursor.js
+  parts/tooltip.js parts/details.js parts/strip.js parts/table.js parts/controls.js
+  page.js start.js)
 configure_file(${CMAKE_CURRENT_LIST_DIR}/texts.cpp.in flame_page.cpp @ONLY)
 target_sources(kvmprof_output PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/flame_page.cpp)

@@ -1,8 +1,8 @@
 // Shows a view. Every control asks for a new one, so that address, controls and graph agree.
 /* exported Page */
-/* global Address, Choices, Controls, Cursor, FunctionTable, Graph, Matches, SampleSelection,
-   TimeStrip, Tooltip, MATCH_COLOR, byId, detailsOf, spokenDetailsOf, followSteps, functionsIn,
-   queryOfName, rangeFields, stepsTo, zoomToShow */
+/* global Address, Choices, Controls, Cursor, FunctionTable, Graph, LabelFinder, Matches,
+   SampleSelection, TimeStrip, Tooltip, MATCH_COLOR, byId, detailsOf, spokenDetailsOf, followSteps,
+   functionsIn, queryOfName, quoted, rangeFields, shownNameOf, stepsTo, zoomToShow */
 
 // Has `make` run again only when it is given something else.
 function remembering(make) {
@@ -20,7 +20,8 @@ class Page {
     this.profile = profile;
     this.choices = new Choices(profile);
     this.select = remembering(key => new SampleSelection(profile, JSON.parse(key)));
-    this.search = remembering((selection, typed) => new Matches(selection, typed));
+    this.finder = new LabelFinder(profile.labels, () => this.showFinding());
+    this.search = remembering((selection, finding) => new Matches(selection, finding));
     this.functionsIn = remembering(functionsIn);
     this.address = new Address(view => this.show(view));
     this.makeControls();
@@ -28,6 +29,7 @@ class Page {
     this.show(this.address.view);
     new ResizeObserver(() => this.draw()).observe(byId("scroller"));
     this.followPixelRatio();
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.draw());
   }
 
   makeControls() {
@@ -95,16 +97,18 @@ class Page {
   show(view) {
     const found = this.choices.find(view);
     const { event, top, range } = found;
+    this.askedView = view;
+    this.earlyStep = 0;
     this.view = { ...view, ...found.kept };
     this.selection = this.select(
       JSON.stringify({ event, top, range, inverted: view.inverted, baseWidths: view.base }));
-    this.matches = this.search(this.selection, view.search);
+    this.matches = this.search(this.selection, this.finder.find(view.search));
     this.match = this.matches.boxes[Number(view.match) - 1];
     // The view keeps its zoom, which another range or event may bring back.
     const { box, missing } = followSteps(this.selection.tree.root, view.zoom);
     this.zoomed = box;
     if (missing !== null) {
-      found.notes.push(`The zoom stops before “${missing}”, which has no samples here.`);
+      found.notes.push(`The zoom stops before ${quoted(missing)}, which has no samples here.`);
     }
 
     this.countStrip(event, top);
@@ -115,16 +119,24 @@ class Page {
     if (this.graph.layout.places.has(this.match)) this.cursor.moveTo(this.match);
   }
 
+  // Enter may have come before the pattern's matches.
+  showFinding() {
+    const { earlyStep } = this;
+    this.show(this.askedView);
+    if (earlyStep !== 0) this.stepToMatch(earlyStep);
+  }
+
   draw() {
     if (!byId("time").hidden) this.strip.show(this.selection.range);
     this.graph.show(this.zoomed, this.matches.leadsToMatch,
-      box => ({ name: this.profile.labels[box.label].name, color: this.colorOf(box) }));
+      box => ({ name: shownNameOf(this.profile.labels[box.label]), color: this.colorOf(box) }));
     this.cursor.settle(this.zoomed);
     this.resetTooltip();
   }
 
   stepToMatch(direction) {
-    const { boxes } = this.matches;
+    const { boxes, isPending } = this.matches;
+    if (isPending) this.earlyStep = direction;
     if (boxes.length === 0) return;
     const from = this.match ? boxes.indexOf(this.match) : Math.min(-direction, 0);
     const index = (from + direction + boxes.length) % boxes.length;

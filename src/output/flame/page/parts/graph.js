@@ -1,13 +1,13 @@
 // Paints a layout, and finds the box under the pointer.
 /* exported Graph */
-/* global clearCanvas, Layout, MATCH_COLOR */
+/* global clearCanvas, themeColor, Layout, MATCH_COLOR */
 
 const ROW_HEIGHT = 18;
 const NARROWEST = 1;
 const NARROWEST_MATCH = 3;
 const TEXT_MARGIN = 4;
 const TEXT_COLOR = "#1f2933";
-const STUB_COLOR = "#e9ecf0";
+const CALLER_OPACITY = 0.7;
 
 function shortened(context, text, room) {
   const width = context.measureText(text).width;
@@ -85,18 +85,19 @@ class Graph {
     const context = clearCanvas(this.canvas);
     const { clientWidth, clientHeight } = this.canvas;
     const { rows, stubs, zoomDepth } = this.layout;
+    const stubColor = themeColor(this.canvas, "line");
     this.paintedAt = this.scroller.scrollTop;
     context.font = "12px system-ui, sans-serif";
     for (let depth = 0; depth < this.layout.depth; depth++) {
       const top = this.topOf(depth) - this.paintedAt;
       if (top < -ROW_HEIGHT || top > clientHeight) continue;
-      context.globalAlpha = depth < zoomDepth ? 0.55 : 1;
       for (const { box, left, width } of rows[depth] || []) {
+        context.globalAlpha = depth < zoomDepth ? CALLER_OPACITY : 1;
         this.paintBox(context, this.lookOf(box), left * clientWidth, top, width * clientWidth);
       }
       for (const { hasMatch, left, width } of stubs[depth] || []) {
         const shown = Math.max(width * clientWidth, hasMatch ? NARROWEST_MATCH : 0);
-        this.paintBox(context, { name: "", color: hasMatch ? MATCH_COLOR : STUB_COLOR },
+        this.paintBox(context, { name: "", color: hasMatch ? MATCH_COLOR : stubColor },
           Math.min(left * clientWidth, clientWidth - shown), top, shown);
       }
     }
@@ -107,6 +108,7 @@ class Graph {
     context.beginPath();
     context.roundRect(left, top, width > 3 ? width - 1 : width, ROW_HEIGHT - 1, width > 6 ? 2 : 0);
     context.fill();
+    context.globalAlpha = 1;
     const room = width - 2 * TEXT_MARGIN;
     if (room < ROW_HEIGHT) return;
     context.fillStyle = TEXT_COLOR;

@@ -1,6 +1,7 @@
 // A view's `range` is "FROM-TO", in seconds after its `origin` on the recording's clock. So it
 // means the same samples in an export that starts at another time.
 /* exported rangeFields, findRange */
+/* global quoted */
 
 // Of a slice. Times are written to the microsecond.
 const ROUNDING = 0.01;
@@ -19,7 +20,7 @@ function findRange({ sliceSeconds, sliceCount, startSeconds }, { range, origin }
   const shift = origin === "" ? 0 : Number(origin) - startSeconds;
   const [from, to] = (/^([\d.]+)-([\d.]+)$/.exec(range) || []).slice(1)
     .map(time => (Number(time) + shift) / sliceSeconds);
-  if (!(from < to)) return { slices: null, note: `“${range}” is no range of seconds.` };
+  if (!(from < to)) return { slices: null, note: `${quoted(range)} is no range of seconds.` };
   const first = Math.floor(from + ROUNDING);
   const last = Math.max(first, Math.ceil(to - ROUNDING) - 1);
   if (last < 0 || first >= sliceCount) {

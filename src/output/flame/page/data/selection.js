@@ -1,14 +1,6 @@
 // The samples that a view has chosen, and the words for their figures.
-/* exported SampleSelection, percent, points, counted */
-/* global Totals, UprightTree, InvertedTree */
-
-const percent = share => `${(100 * share).toFixed(2)}%`;
-const counted = (count, one, many) => `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
-
-function points(change) {
-  const size = Math.abs(100 * change).toFixed(2);
-  return Number(size) === 0 ? size : `${change < 0 ? "-" : "+"}${size}`;
-}
+/* exported SampleSelection */
+/* global Totals, UprightTree, InvertedTree, percent, points, counted */
 
 class SampleSelection {
   // `top` is the node of a machine, or the root. `range` has slices, or is null for all.

@@ -1,8 +1,11 @@
 // What is said of a box, in its tooltip and to a screen reader.
-/* exported detailsOf, spokenDetailsOf, originOf */
-/* global element */
+/* exported detailsOf, spokenDetailsOf, shownNameOf, originOf */
+/* global element, clipped */
 
 const MOST_ORIGINS = 3;
+const LONGEST_NAME = 1000;
+
+const shownNameOf = label => clipped(label.name, LONGEST_NAME);
 
 // Of one function's labels: "guest kernel, host kernel", or "host user, libc.so.6".
 function originOf({ labels, realms }, indices) {
@@ -24,7 +27,8 @@ function measuresOf({ profile, sides, tree }, box) {
 }
 
 function headOf({ profile, tree }, box) {
-  return [profile.labels[box.label].name, originOf(profile, tree.labelsOf(box))].filter(Boolean);
+  return [shownNameOf(profile.labels[box.label]), originOf(profile, tree.labelsOf(box))]
+    .filter(Boolean);
 }
 
 function detailsOf(selection, box) {

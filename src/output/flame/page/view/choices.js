@@ -1,6 +1,6 @@
 // Finds the event, the machine and the range that a view names.
 /* exported Choices */
-/* global ROOT, childrenOf, findRange, rangeFields */
+/* global ROOT, childrenOf, findRange, quoted, rangeFields */
 
 // Two events can have one name.
 function madeDistinct(names) {
@@ -36,8 +36,8 @@ class Choices {
       top: this.tops[Math.max(machine, 0)],
       range: slices,
       notes: [
-        event < 0 && `This profile has no event “${view.event}”.`,
-        machine < 0 && `This profile has no samples of “${view.vm}”.`,
+        event < 0 && `This profile has no event ${quoted(view.event)}.`,
+        machine < 0 && `This profile has no samples of ${quoted(view.vm)}.`,
         note,
       ].filter(Boolean),
       kept: {

@@ -5,6 +5,15 @@
 // Browsers refuse a page that rewrites its address as fast as a key repeats.
 const REWRITE_PAUSE_MS = 100;
 
+// Browsers also refuse a very long address, and any from a sandboxed page. The view changes anyway.
+function tryHistory(method, fragment) {
+  try {
+    history[method](null, "", fragment);
+  } catch (error) {
+    console.warn(`The view is not in the address: ${error}`);
+  }
+}
+
 class Address {
   // `onChange` gets the view after Back, Forward or an edit of the address.
   constructor(onChange) {
@@ -35,7 +44,7 @@ class Address {
       if (!this.pause) this.rewrite();
     } else {
       this.flush();
-      history.pushState(null, "", fragment);
+      tryHistory("pushState", fragment);
     }
     this.gesture = gesture;
   }
@@ -51,7 +60,7 @@ class Address {
   }
 
   flush() {
-    if (this.unwritten) history.replaceState(null, "", this.unwritten);
+    if (this.unwritten) tryHistory("replaceState", this.unwritten);
     this.unwritten = null;
   }
 }

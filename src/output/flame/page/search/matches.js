@@ -1,19 +1,19 @@
-// The boxes that a search finds, however narrow. Machines, levels and commands are no matches.
+// The boxes that a search finds, however narrow.
 /* exported Matches */
-/* global parseQuery, counted */
+/* global counted */
 
 // An inverted tree can have millions of boxes, which take seconds to make.
 const MOST_MATCHES = 2000;
 
 class Matches {
-  constructor(selection, typed) {
+  // The second argument is what a LabelFinder gives.
+  constructor(selection, { typed, kind, marked, fault, isPending }) {
     const { profile: { labels, nodes }, tree, sides } = selection;
-    const { kind, test, fault } = parseQuery(typed);
-    Object.assign(this, { selection, typed, kind, fault, isActive: Boolean(test) });
-    this.marked = Uint8Array.from(labels, ({ isCode, name }) => test && isCode && test(name));
+    Object.assign(this, { selection, typed, kind, fault, isPending, isActive: Boolean(marked) });
+    this.marked = marked || new Uint8Array(labels.length);
     this.boxes = [];
     this.leadsToMatch = () => false;
-    if (!test) return;
+    if (!marked) return;
     this.tallies = sides.map(side => side.through(node => this.marked[nodes.label[node]]));
     this.leadsToMatch = tree.finderOf(this.marked);
     this.collect(tree.root);
@@ -34,6 +34,7 @@ class Matches {
   }
 
   get sentence() {
+    if (this.isPending) return "Searching…";
     if (!this.isActive) return this.fault || "";
     if (this.tallies.some(tally => tally.samples > 0)) {
       return `Matched: ${this.selection.sentenceOf(this.tallies)}`;

@@ -1,6 +1,6 @@
 // The table of the hottest functions.
 /* exported FunctionTable */
-/* global element, withAttributes, swatchOf, percent, points, counted, originOf */
+/* global element, withAttributes, swatchOf, percent, points, counted, shownNameOf, originOf */
 
 const MOST_ROWS = 200;
 const FIRST_ORDER = "self";
@@ -80,15 +80,16 @@ class FunctionTable {
   }
 
   rowOf(profile, row, columns, isMatch) {
-    const { name, color } = profile.labels[row.labels[0]];
+    const label = profile.labels[row.labels[0]];
+    const name = shownNameOf(label);
     const origin = originOf(profile, row.labels);
     const button = withAttributes(element("button", name),
       { "value": row.label, "tabindex": -1, "aria-pressed": isMatch });
-    const line = element("div", swatchOf(color), button, element("small", origin));
+    const line = element("div", swatchOf(label.color), button, element("small", origin));
     const head = withAttributes(element("th", line), { scope: "row", title: `${name}\n${origin}` });
     const made = element("tr", head, ...columns.map(column => this.cellOf(column, row)));
     made.classList.toggle("match", isMatch);
-    made.onclick = () => this.onPick(name);
+    made.onclick = () => this.onPick(label.name);
     return made;
   }
 

@@ -1,6 +1,6 @@
 // The samples over time, on which a range of slices is selected.
 /* exported TimeStrip */
-/* global clearCanvas, withAttributes, hasModifier */
+/* global clearCanvas, themeColor, withAttributes, hasModifier */
 
 const AXIS_HEIGHT = 16;
 const HEADROOM = 4;
@@ -122,7 +122,7 @@ class TimeStrip {
       });
     });
     context.globalAlpha = 1;
-    context.fillStyle = "#52606d";
+    context.fillStyle = themeColor(this.canvas, "soft");
     this.paintAxis(context, clientWidth, floor);
   }
 
@@ -133,7 +133,9 @@ class TimeStrip {
     for (let time = 0; time < seconds; time += step) {
       const x = Math.round(time / seconds * width);
       context.fillRect(x, top, 1, 4);
-      context.fillText(`${Number(time.toPrecision(6))} s`, x + 4, top + AXIS_HEIGHT / 2 + 1);
+      const text = `${Number(time.toPrecision(6))} s`;
+      if (x + 4 + context.measureText(text).width > width) break;
+      context.fillText(text, x + 4, top + AXIS_HEIGHT / 2 + 1);
     }
   }
 }
