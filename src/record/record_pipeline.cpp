@@ -9,9 +9,6 @@
 namespace kvmprof::record {
 namespace {
 
-// Such a recording runs for weeks, and every container may bring new programs.
-constexpr uint64_t kMostCachedForWindow = uint64_t{1} << 30;
-
 perfdata::Metadata describe_run(const RecordSettings& settings, const events::EventSet& events) {
   perfdata::Metadata metadata;
   describe_this_machine(metadata);
@@ -128,7 +125,6 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
       vms_(settings, events.plan(), sink_, guests_, diagnostics),
       monitor_(vms_to_follow(settings.targets, targets), targets.vms),
       collector_(metadata_.events, sink_) {
-  if (settings.window) cache_.limit_programs_to(kMostCachedForWindow);
   collector_.add(rings_);
   if (events.plan().aux) {
     collector_.add(trace_.emplace(events, writer_for_trace(settings, events.plan(), *destination_),

@@ -51,6 +51,7 @@ class Server {
     recording.sampling.clock = kSampleClock;
     recording.targets.awaits_vms = true;
     recording.fill_cache = false;
+    recording.window = window_;
     recording.on_sampling = [this] { is_sampling_ = true; };
     return recording;
   }
@@ -82,12 +83,13 @@ class Server {
 
   const ServeSettings& settings_;
   Diagnostics& diagnostics_;
+  const record::WindowSettings window_{settings_.history, settings_.window_bytes()};
   events::Signals signals_;
   std::atomic<bool> is_sampling_ = false;
   http::FrontEnd front_{settings_.front, diagnostics_};
   record::LiveRecorder recorder_{continuous_recording(), diagnostics_};
   HistoryKeeper keeper_{recorder_, settings_, diagnostics_};
-  ServedHost host_{settings_, recorder_, keeper_, front_, diagnostics_};
+  ServedHost host_{settings_, recorder_, *window_.orders, keeper_, front_, diagnostics_};
   RequestDesk desk_{front_, host_};
   bool is_announced_ = false;
   bool has_work_left_ = false;

@@ -17,6 +17,7 @@ struct WrittenWindow {
   UniqueFd file;
   std::chrono::system_clock::time_point start;
   std::chrono::nanoseconds length{};
+  bool lacked_room = false;  // for all of the time that was ordered
 };
 
 struct WindowOrder {

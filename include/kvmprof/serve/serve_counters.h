@@ -5,6 +5,7 @@
 namespace kvmprof::serve {
 
 inline constexpr Counter<uint64_t> kHistoryCutShort{"history_cut_short"};  // its bytes
+inline constexpr Counter<uint64_t> kWindowCutShort{"window_cut_short"};    // its bytes
 inline constexpr Counter<uint64_t> kAnswerThinned{"answer_thinned"};       // its bytes
 inline constexpr Counter<std::string, uint64_t> kTooManySeries{
     "too_many_series"};                                                // machine, limit

@@ -5,6 +5,7 @@
 
 #include "commands.h"
 #include "options/listening_options.h"
+#include "options/reading/exit_options.h"
 #include "options/reading/reading_options.h"
 #include "options/recording/recording_options.h"
 #include "options/recording/run_options.h"
@@ -45,6 +46,7 @@ class ServeCommand : public Command {
     options.value("--max-series", "N",
                   "sets of labels that one VM's profiles may have in a day (default: 128)",
                   integer_into(settings_.max_series, 0, UINT16_MAX));
+    options.flag("--exits", "also keep what 'exits record' takes, for /perf.data", keeps_exits_);
     declare_recording(options, recording(),
                       {.event = "cpu-clock",
                        .frequency = "19",
@@ -80,6 +82,7 @@ class ServeCommand : public Command {
     events::SamplingSettings& sampling = recording().sampling;
     if (sampling.events.empty()) sampling.events = {"cpu-clock"};
     if (!sampling.frequency && !sampling.period) sampling.frequency = kServedFrequency;
+    if (keeps_exits_) add_exit_events(recording(), sampling.events_aside, context);
     events::TargetSettings& targets = recording().targets;
     targets.all_cpus |= targets.pids.empty() && targets.tids.empty() && !targets.user;
     complete_resolver(settings_.resolver, context);
@@ -88,6 +91,7 @@ class ServeCommand : public Command {
 
   serve::ServeSettings settings_;
   HostKernelOptions host_kernel_;
+  bool keeps_exits_ = false;
 };
 
 }  // namespace

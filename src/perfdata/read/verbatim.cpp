@@ -33,7 +33,8 @@ constexpr auto kExtensionNames = std::to_array<std::string_view>({"feature",
                                                                   "vcpu_held",
                                                                   "vm_counters",
                                                                   "guest_resources",
-                                                                  "jit_names"});
+                                                                  "jit_names",
+                                                                  "host_kernel_symbols"});
 
 }  // namespace
 

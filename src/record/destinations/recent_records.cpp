@@ -15,13 +15,16 @@ void RecentRecords::add(const perfdata::Record& record, Bytes encoded) {
   open_.records.push(record, encoded, false);
   open_.newest = std::max(open_.newest, record.time);
   if (open_.records.memory() >= std::min(kLargestBlockBytes, most_bytes_ / kFewestBlocks)) seal();
-  if (memory() > most_bytes_) drop_while([this](const Block&) { return memory() > most_bytes_; });
+  if (memory() <= most_bytes_) return;
+  drop_while([this](const Block&) { return memory() > most_bytes_; });
+  roomy_since_ = whole_since_;
 }
 
 void RecentRecords::begin_at(uint64_t now) {
   seal();
   drop_while([](const Block&) { return true; });
   whole_since_ = now;
+  roomy_since_ = 0;
 }
 
 void RecentRecords::drop_old(uint64_t now) {
@@ -54,11 +57,14 @@ void RecentRecords::drop_while(const std::function<bool(const Block&)>& must_go)
 
 std::shared_ptr<RecentRecords::Loan> RecentRecords::lend(uint64_t since) {
   seal();
-  return std::make_shared<Loan>(*this, std::max(since, whole_since_));
+  return std::make_shared<Loan>(*this, since);
 }
 
-RecentRecords::Loan::Loan(const RecentRecords& lender, uint64_t start)
-    : lender_(&lender), blocks_(lender.blocks_), start_(start) {
+RecentRecords::Loan::Loan(const RecentRecords& lender, uint64_t since)
+    : lender_(&lender),
+      blocks_(lender.blocks_),
+      start_(std::max(since, lender.whole_since_)),
+      lacked_room_(since < lender.roomy_since_) {
   ++lender_->borrowers_;
 }
 

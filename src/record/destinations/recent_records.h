@@ -21,7 +21,7 @@ class RecentRecords {
   // What the window held at one moment. Any thread may use it, for as long as the window exists.
   class Loan {
    public:
-    Loan(const RecentRecords& lender, uint64_t start);
+    Loan(const RecentRecords& lender, uint64_t since);
     Loan(const Loan&) = delete;
     Loan& operator=(const Loan&) = delete;
     ~Loan() { give_back_edge(); }
@@ -31,6 +31,8 @@ class RecentRecords {
     std::optional<perfdata::TimeSpan> write_to(perfdata::Writer& writer,
                                                const std::function<ByteBuffer()>& more);
     uint64_t start() const { return start_; }
+    // Whether the limit on bytes is what makes it start later than was asked.
+    bool lacked_room() const { return lacked_room_; }
 
    private:
     void give_back_edge();
@@ -38,6 +40,7 @@ class RecentRecords {
     const RecentRecords* lender_;  // until its edge has been copied
     std::deque<std::shared_ptr<const Block>> blocks_;
     uint64_t start_;
+    bool lacked_room_;
   };
 
   RecentRecords(const std::vector<perfdata::Event>& events, uint64_t span, uint64_t most_bytes)
@@ -68,6 +71,7 @@ class RecentRecords {
   Block open_;
   uint64_t next_seal_ = 0;
   uint64_t whole_since_ = 0;  // no record of this time or a later one has been dropped
+  uint64_t roomy_since_ = 0;  // the same, for lack of room
 };
 
 }  // namespace kvmprof::record

@@ -46,7 +46,7 @@ void WindowKeeper::write(Bytes records) {
 bool WindowKeeper::is_for_pipe(perfdata::Record record) const {
   using enum perfdata::RecordType;
   if (record.type == Switch || record.type == SwitchCpuWide) return false;
-  if (record.type != Sample && record.type != LostSamples) return true;
+  if (!perfdata::is_from_kernel(record.type)) return true;
   index_.locate(record);
   return !is_aside_[record.event];
 }
@@ -94,8 +94,8 @@ void WindowKeeper::switch_if_due(RecordingContents& contents) {
   writer_ = events::start_thread_without_signals("kvmprof-window", [this, job] {
     try {
       job->order.outcome.set_value(fill(*job));
-    } catch (...) {
-      job->order.outcome.set_exception(std::current_exception());
+    } catch (const std::exception& failure) {
+      job->order.outcome.set_exception(std::make_exception_ptr(Error(failure.what())));
     }
     job->loan.reset();
     is_writing_ = false;
@@ -126,7 +126,8 @@ WrittenWindow WindowKeeper::fill(Job& job) {
   return {.file = std::move(job.order.file),
           .start = std::chrono::system_clock::time_point(
               nanoseconds(static_cast<int64_t>(start + now.wall_ns - now.clock_ns))),
-          .length = nanoseconds(static_cast<int64_t>(job.end - std::min(job.end, start)))};
+          .length = nanoseconds(static_cast<int64_t>(job.end - std::min(job.end, start))),
+          .lacked_room = job.loan->lacked_room()};
 }
 
 }  // namespace kvmprof::record

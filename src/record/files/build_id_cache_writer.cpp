@@ -2,7 +2,6 @@
 
 #include "kvmprof/base/os/clock_time.h"
 #include "kvmprof/base/os/stop_request.h"
-#include "kvmprof/base/text.h"
 #include "kvmprof/events/open/signals.h"
 #include "kvmprof/record/record_counters.h"
 
@@ -42,7 +41,7 @@ void BuildIdCacheWriter::store(MappedFile& file) {
     changed_.wait(lock, [&] { return !being_copied_ || being_copied_->build_id != file.build_id; });
   }
   if (const auto elf = open_if_unchanged(file)) {
-    if (!take_room(file, elf->fd()) || copy(file, elf->fd())) return;
+    if (copy(file, elf->fd())) return;
     errno == ECANCELED ? diagnostics_.count(kNotCachedInTime, file.path) : note_failure(errno);
   } else if (file.mode == perfdata::CpuMode::User && !has(file.build_id, CachedFile::Elf)) {
     diagnostics_.count(kChangedBeforeSaving, file.path);
@@ -89,18 +88,6 @@ bool BuildIdCacheWriter::is_copying(const std::function<bool(const MappedFile&)>
 bool BuildIdCacheWriter::copy(const MappedFile& file, int fd) {
   return cache_.store(file.build_id, CachedFile::Elf, file.path, fd,
                       [&] { return must_stop_ || (is_out_of_time() && !file.is_unreachable()); });
-}
-
-bool BuildIdCacheWriter::take_room(const MappedFile& file, int fd) {
-  if (!most_bytes_ || has(file.build_id, CachedFile::Elf)) return true;
-  const uint64_t size = file_size(fd);
-  if (added_bytes_ + size > *most_bytes_) {
-    diagnostics_.count(kCacheNotFilled,
-                       fmt::format("this run has added its {}", human_size(*most_bytes_)));
-    return false;
-  }
-  added_bytes_ += size;
-  return true;
 }
 
 bool BuildIdCacheWriter::is_out_of_time() {

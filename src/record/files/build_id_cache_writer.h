@@ -28,8 +28,6 @@ class BuildIdCacheWriter {
   void store(const BuildId& id, symbols::CachedFile kind, std::string_view name, Bytes contents);
   // Marks the file as saved, whatever comes of it.
   void store(MappedFile& file);
-  // For those that store() adds. Further ones get a note.
-  void limit_programs_to(uint64_t bytes) { most_bytes_ = bytes; }
   // Does nothing if no thread can start.
   void store_in_background(const MappedFile& file, bool is_urgent);
   // Whether the thread has yet to finish such a file.
@@ -41,15 +39,12 @@ class BuildIdCacheWriter {
  private:
   void copy_queued_files();
   bool copy(const MappedFile& file, int fd);
-  bool take_room(const MappedFile& file, int fd);
   bool is_out_of_time();
   void note_failure(int code);
 
   std::string directory_;
   symbols::BuildIdCache cache_;
   Diagnostics& diagnostics_;
-  std::optional<uint64_t> most_bytes_;
-  uint64_t added_bytes_ = 0;
   int lack_of_room_ = 0;                // an errno
   std::atomic<uint64_t> deadline_ = 0;  // set by the first copy after a request to stop
 

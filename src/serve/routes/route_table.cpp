@@ -12,6 +12,7 @@ namespace {
 constexpr std::array kRoutes = {
     Route{"/", reply_with_front_page},
     Route{"/flame", reply_with_flame_graph},
+    Route{"/perf.data", reply_with_recording, "the last minutes, for report, why and perf"},
     Route{"/debug/pprof/profile", reply_with_profile, "the next 30 seconds, for pprof"},
     Route{"/targets", reply_with_targets, "the VMs, for Prometheus' HTTP service discovery"},
 };

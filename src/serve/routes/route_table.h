@@ -14,6 +14,7 @@ namespace kvmprof::serve {
 struct ServedHost {
   const ServeSettings& settings;
   record::LiveRecorder& recorder;
+  record::WindowOrders& windows;
   HistoryKeeper& keeper;
   const http::FrontEnd& front;
   Diagnostics& diagnostics;
@@ -35,6 +36,7 @@ const Route& route_of(const http::Request& request);
 
 RouteReply reply_with_front_page(const http::Request& request, ServedHost& host);
 RouteReply reply_with_flame_graph(const http::Request& request, ServedHost& host);
+RouteReply reply_with_recording(const http::Request& request, ServedHost& host);
 RouteReply reply_with_profile(const http::Request& request, ServedHost& host);
 RouteReply reply_with_targets(const http::Request& request, ServedHost& host);
 

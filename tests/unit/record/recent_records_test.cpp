@@ -79,6 +79,7 @@ TEST_F(RecentRecordsTest, AVmKeepsItsNamesUntilItsEndHasLeftTheWindow) {
   advance_to(8 * kSecondNs);
   advance_to(15 * kSecondNs);
   EXPECT_EQ(recent_.lend(0)->start(), 5 * kSecondNs);
+  EXPECT_FALSE(recent_.lend(0)->lacked_room());
   EXPECT_EQ(since(0), (Lines{"0 map 7 /vmm", "0 vm web"}));
   sample(16 * kSecondNs);
   advance_to(16 * kSecondNs);
@@ -109,6 +110,8 @@ TEST_F(RecentRecordsTest, TooManyBytesShortenTheWindowWithoutAGap) {
   EXPECT_LE(recent_.memory(), kMostBytes);
   const auto loan = recent_.lend(0);
   EXPECT_GT(loan->start(), kSamples / 2);
+  EXPECT_TRUE(loan->lacked_room());
+  EXPECT_FALSE(recent_.lend(kSamples - 10)->lacked_room());
   EXPECT_EQ(read_back(*loan).size(), kSamples + 1 - loan->start());
 }
 
