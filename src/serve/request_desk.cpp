@@ -7,14 +7,15 @@ namespace kvmprof::serve {
 RequestDesk::RequestDesk(http::FrontEnd& front, ServedHost& host)
     : front_(front),
       host_(host),
-      profiles_(host.keeper, host.settings, std::bind_front(&http::FrontEnd::answer, &front),
+      profiles_(host.keeper, host.settings, std::bind_front(&RequestDesk::deliver, this),
                 host.diagnostics),
-      pictures_(host.keeper, host.settings, std::bind_front(&http::FrontEnd::answer, &front),
+      pictures_(host.keeper, host.settings, std::bind_front(&RequestDesk::deliver, this),
                 host.diagnostics) {}
 
 void RequestDesk::take_requests() {
   http::FrontEnd::News news = front_.take();
   std::ranges::move(news.requests, std::back_inserter(unread_));
+  host_.requests.abandoned += news.abandoned.size();
   for (const http::RequestId id : news.abandoned) {
     std::erase_if(unread_, [&](const http::Request& request) { return request.id == id; });
     profiles_.cancel(id);
@@ -35,7 +36,9 @@ bool RequestDesk::advance() {
 
 void RequestDesk::take(const http::Request& request) {
   std::optional<http::Answer> answer = answer_or_refusal([&]() -> std::optional<http::Answer> {
-    RouteReply reply = route_of(request).reply(request, host_);
+    const Route& route = route_of(request);
+    ++host_.requests.by_route[route.path];
+    RouteReply reply = route.reply(request, host_);
     if (auto* const order = std::get_if<AnswerOrder>(&reply)) {
       (order->is_scrape ? profiles_ : pictures_).add(request.id, std::move(*order));
     } else if (auto* const awaited = std::get_if<AwaitedAnswer>(&reply)) {
@@ -45,15 +48,20 @@ void RequestDesk::take(const http::Request& request) {
     }
     return std::nullopt;
   });
-  if (answer) front_.answer(request.id, std::move(*answer));
+  if (answer) deliver(request.id, std::move(*answer));
 }
 
 void RequestDesk::collect_awaited() {
   std::erase_if(awaited_, [&](const auto& entry) {
     std::optional<http::Answer> answer = answer_or_refusal(entry.second);
-    if (answer) front_.answer(entry.first, std::move(*answer));
+    if (answer) deliver(entry.first, std::move(*answer));
     return answer.has_value();
   });
+}
+
+void RequestDesk::deliver(http::RequestId id, http::Answer answer) {
+  ++host_.requests.answers_by_status[answer.status];
+  front_.answer(id, std::move(answer));
 }
 
 std::optional<http::Answer> RequestDesk::answer_or_refusal(const AwaitedAnswer& make) try {

@@ -29,6 +29,7 @@ class RequestDesk {
 
  private:
   void take(const http::Request& request);
+  void deliver(http::RequestId id, http::Answer answer);
   std::optional<http::Answer> answer_or_refusal(const AwaitedAnswer& make);
 
   http::FrontEnd& front_;

@@ -8,6 +8,7 @@
 #include "kvmprof/events/open/signals.h"
 #include "kvmprof/serve/serve_counters.h"
 
+#include "metrics/metric_labels.h"
 #include "request_desk.h"
 #include "sample_clock.h"
 
@@ -89,7 +90,9 @@ class Server {
   http::FrontEnd front_{settings_.front, diagnostics_};
   record::LiveRecorder recorder_{continuous_recording(), diagnostics_};
   HistoryKeeper keeper_{recorder_, settings_, diagnostics_};
-  ServedHost host_{settings_, recorder_, *window_.orders, keeper_, front_, diagnostics_};
+  MetricsLane metrics_;
+  ServedHost host_{settings_, recorder_,    *window_.orders, keeper_,
+                   front_,    diagnostics_, metrics_,        {}};
   RequestDesk desk_{front_, host_};
   bool is_announced_ = false;
   bool has_work_left_ = false;
@@ -100,6 +103,7 @@ class Server {
 // A journal is kept for weeks, so each kind of note, and of status line too, has a ration for a
 // day.
 void run_server(const ServeSettings& settings, Diagnostics& diagnostics) {
+  check_target_labels(settings.recording.labels);
   Diagnostics rationed([&](const Diagnostic& note) { diagnostics.take(note); },
                        std::chrono::hours(24));
   Diagnostics notes([&](Diagnostic note) {

@@ -20,25 +20,15 @@ ProcessStat stat_of_process(int pid, const VmFolders& folders) {
 
 }  // namespace
 
-std::map<int, VmUsage> VmUsageReader::read(std::span<const Vm> vms, uint64_t now) {
-  const bool has_new =
-      std::ranges::any_of(vms, [&](const Vm& vm) { return !followed_.contains(vm.pid); });
-  if (has_new || (!vms.empty() && now >= next_helper_search_)) {
-    helpers_ = find_vm_helpers(folders_);
-    next_helper_search_ = now + kLongestSearchPause;
-  }
-  std::map<int, Followed> earlier = std::exchange(followed_, {});
-  std::map<int, VmUsage> usages;
-  for (const Vm& vm : vms) {
-    Followed& followed = followed_[vm.pid] = std::move(earlier[vm.pid]);
-    if (advance(vm, followed, now)) usages[vm.pid] = followed.usage;
-  }
-  return usages;
+void VmUsageReader::forget_all_but(std::span<const int> pids) {
+  std::erase_if(followed_,
+                [&](const auto& entry) { return !std::ranges::binary_search(pids, entry.first); });
 }
 
-bool VmUsageReader::advance(const Vm& vm, Followed& followed, uint64_t now) {
+std::optional<VmUsage> VmUsageReader::read(const Vm& vm, uint64_t now) {
   const ProcessStat stat = stat_of_process(vm.pid, folders_);
-  if (stat.threads == 0) return false;
+  if (stat.threads == 0) return std::nullopt;
+  Followed& followed = followed_[vm.pid];
   const uint64_t began = nanoseconds_of_ticks(stat.start_ticks);
   if (began != followed.usage.began) followed = {.usage = {.began = began}};
   if (now >= followed.next_search &&
@@ -47,7 +37,7 @@ bool VmUsageReader::advance(const Vm& vm, Followed& followed, uint64_t now) {
     followed.threads_then = stat.threads;
   }
   advance_vcpus(vm.pid, followed, now);
-  advance_helpers(vm.pid, followed);
+  advance_helpers(vm.pid, followed, now);
 
   VmUsage& usage = followed.usage;
   if (usage.vcpu_times) {
@@ -62,7 +52,7 @@ bool VmUsageReader::advance(const Vm& vm, Followed& followed, uint64_t now) {
   usage.major_faults = stat.major_faults;
   for (const auto& [name, statistic] : kvm_.read(vm.pid, followed.kvm_folders, statistics_))
     usage.statistics[name].advance(statistic.value);
-  return true;
+  return usage;
 }
 
 // Threads are only added: a later search may fail to tell one that an earlier search could.
@@ -97,7 +87,13 @@ void VmUsageReader::advance_vcpus(int pid, Followed& followed, uint64_t now) con
   followed.usage.vcpus = followed.vcpu_threads.size();
 }
 
-void VmUsageReader::advance_helpers(int pid, Followed& followed) const {
+void VmUsageReader::advance_helpers(int pid, Followed& followed, uint64_t now) {
+  // One search serves all VMs that ran by then.
+  if (!last_helper_search_ || followed.usage.began > *last_helper_search_ ||
+      now >= *last_helper_search_ + kLongestSearchPause) {
+    helpers_ = find_vm_helpers(folders_);
+    last_helper_search_ = now;
+  }
   if (const auto found = helpers_.find(pid); found != helpers_.end()) {
     for (const int helper : found->second) followed.helpers.try_emplace(helper);
   }

@@ -1,8 +1,9 @@
 // /debug/pprof/profile: the next seconds, as Go's servers give them.
-#include "kvmprof/base/text.h"
+#include "kvmprof/base/vm_name.h"
 #include "kvmprof/output/export/export_formats.h"
 
 #include "routes/route_table.h"
+#include "routes/running_vm.h"
 #include "sample_clock.h"
 
 namespace kvmprof::serve {
@@ -10,19 +11,6 @@ namespace {
 
 constexpr std::chrono::seconds kUsualProfile{30};
 constexpr std::chrono::seconds kLongestProfile{300};
-
-// Two tenants must not end up in one profile because they chose the same name.
-void check_profiled_vm(const std::string& text, HistoryKeeper& keeper) {
-  if (text == kHostAlone || VmSelector(text).is_all()) return;
-  std::vector<std::string> pids;
-  for (const RosterVm* const vm : keeper.roster().called(text)) {
-    if (keeper.runs(*vm)) pids.push_back(std::to_string(vm->pid));
-  }
-  if (pids.empty())
-    throw NotFoundError(fmt::format("no running VM is called '{}'; /targets lists them", text));
-  if (pids.size() > 1)
-    fail_usage("'{}' matches several VMs; name one by its pid: {}", text, join(pids, ", "));
-}
 
 // Scrapers take a profile for one kind of thing, so it has one event.
 size_t profiled_event(const http::Request& request, const perfdata::Metadata& metadata) try {
@@ -49,7 +37,7 @@ RouteReply reply_with_profile(const http::Request& request, ServedHost& host) {
   const std::chrono::seconds seconds = seconds_of(request, kUsualProfile, kLongestProfile);
   const size_t event = profiled_event(request, host.keeper.metadata());
   const std::optional<std::string> vm = parameter_of(request, "vm");
-  if (vm) check_profiled_vm(*vm, host.keeper);
+  if (vm && vm != kHostAlone && !VmSelector(*vm).is_all()) running_vm_called(*vm, host.keeper);
 
   const uint64_t now = sample_time_now();
   const uint64_t wall_lead = clock_time(CLOCK_REALTIME) - now;

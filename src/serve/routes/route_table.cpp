@@ -14,6 +14,7 @@ constexpr std::array kRoutes = {
     Route{"/flame", reply_with_flame_graph},
     Route{"/perf.data", reply_with_recording, "the last minutes, for report, why and perf"},
     Route{"/debug/pprof/profile", reply_with_profile, "the next 30 seconds, for pprof"},
+    Route{"/metrics", reply_with_metrics, "figures of the VMs and of kvmprof, for Prometheus"},
     Route{"/targets", reply_with_targets, "the VMs, for Prometheus' HTTP service discovery"},
 };
 

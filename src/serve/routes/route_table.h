@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "answer_lane.h"
+#include "metrics/metrics_lane.h"
 #include "routes/route_query.h"
 
 namespace kvmprof::serve {
@@ -18,6 +19,8 @@ struct ServedHost {
   HistoryKeeper& keeper;
   const http::FrontEnd& front;
   Diagnostics& diagnostics;
+  MetricsLane& metrics;
+  RequestCounts requests;
 };
 
 // An answer that another part is making. It is asked for a few times a second, until it is there.
@@ -37,6 +40,7 @@ const Route& route_of(const http::Request& request);
 RouteReply reply_with_front_page(const http::Request& request, ServedHost& host);
 RouteReply reply_with_flame_graph(const http::Request& request, ServedHost& host);
 RouteReply reply_with_recording(const http::Request& request, ServedHost& host);
+RouteReply reply_with_metrics(const http::Request& request, ServedHost& host);
 RouteReply reply_with_profile(const http::Request& request, ServedHost& host);
 RouteReply reply_with_targets(const http::Request& request, ServedHost& host);
 

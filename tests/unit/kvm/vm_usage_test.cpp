@@ -66,7 +66,7 @@ class VmUsageTest : public testing::Test {
   void remove(const std::string& folder) const {
     std::filesystem::remove_all(tree_.root() + "/proc/" + folder);
   }
-  VmUsage read_at(uint64_t now) { return reader_.read({&vm_, 1}, now * kMs).at(50); }
+  VmUsage read_at(uint64_t now) { return reader_.read(vm_, now * kMs).value(); }
 
   void SetUp() override {
     write("50", {.ran = 1000, .guest = 600});
@@ -129,7 +129,7 @@ TEST_F(VmUsageTest, HasNoTimesWithoutThreadsAndNothingOfAVmThatEnded) {
   vm_.vcpus = {{.index = 0}};
   EXPECT_FALSE(read_at(3000).vcpu_times);
   remove("50");
-  EXPECT_TRUE(reader_.read({&vm_, 1}, 4000 * kMs).empty());
+  EXPECT_FALSE(reader_.read(vm_, 4000 * kMs));
 }
 
 TEST_F(VmUsageTest, StartsAnewWhenThePidIsAnotherVms) {

@@ -33,8 +33,10 @@ class VmUsageReader {
   explicit VmUsageReader(std::vector<std::string> statistics, const VmFolders& folders = {})
       : statistics_(std::move(statistics)), folders_(folders), kvm_(folders) {}
 
-  // By pid, for those of `vms` that still run. Forgets all others. `now` is on CLOCK_BOOTTIME.
-  std::map<int, VmUsage> read(std::span<const Vm> vms, uint64_t now);
+  // Nothing when the VM is gone. `now` is on CLOCK_BOOTTIME.
+  std::optional<VmUsage> read(const Vm& vm, uint64_t now);
+  // `pids` are sorted.
+  void forget_all_but(std::span<const int> pids);
 
  private:
   struct VcpuThread {
@@ -54,18 +56,16 @@ class VmUsageReader {
     uint64_t next_search = 0;
   };
 
-  // False when the VM is gone.
-  bool advance(const Vm& vm, Followed& followed, uint64_t now);
   void take_threads(const Vm& vm, Followed& followed, uint64_t now);
   void advance_vcpus(int pid, Followed& followed, uint64_t now) const;
-  void advance_helpers(int pid, Followed& followed) const;
+  void advance_helpers(int pid, Followed& followed, uint64_t now);
 
   std::vector<std::string> statistics_;
   VmFolders folders_;
   KvmStatisticsReader kvm_;
   std::map<int, Followed> followed_;  // by pid
   VmHelpers helpers_;
-  uint64_t next_helper_search_ = 0;
+  std::optional<uint64_t> last_helper_search_;
 };
 
 }  // namespace kvmprof::kvm
