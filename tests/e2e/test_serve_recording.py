@@ -2,14 +2,17 @@
 
 import re
 import shutil
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 
+from support.recording import wait_until
 from support.served import Served, spinning
-from support.tool import TIMEOUT_SECONDS, Tool
+from support.tool import Tool
 
 
 def download(served, folder, query=""):
@@ -19,13 +22,6 @@ def download(served, folder, query=""):
     start, seconds = re.fullmatch(r".+-(\d{8}T\d{6}Z)-(\d+)s\.perf\.data", name).groups()
     (folder / name).write_bytes(reply.body)
     return folder / name, datetime.strptime(start, "%Y%m%dT%H%M%S%z").timestamp(), int(seconds)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + TIMEOUT_SECONDS
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline
-    return outcome
 
 
 def sample_times(tool, path):
@@ -66,13 +62,31 @@ def test_it_has_the_seconds_before_the_request(busy, installed_perf, tmp_path):
     assert asked_on_the_wall - 2 <= start <= time.time() and seconds <= 1
 
 
-def test_it_carries_the_symbols_of_the_hosts_kernel(busy, kvmprof, may_sample_kernel, require,
-                                                    tmp_path):
-    with open("/proc/kallsyms", "rb") as kallsyms:
-        line = next(line for line in kallsyms if line.endswith(b" schedule\n"))
-    require(int(line.split()[0], 16), "the kernel hides its addresses")
-    path, _, _ = download(busy, tmp_path)
+def test_the_hosts_kernel_has_names_where_its_symbols_are_missing(kvmprof, may_sample_kernel,
+                                                                  require, tmp_path):
+    unshare = Tool(Path(shutil.which("unshare")), tmp_path)
+
+    def elsewhere(*command, status=0):
+        hide = 'mount --bind /dev/null /proc/kallsyms && exec "$@"'
+        return unshare("--mount", "sh", "-c", hide, "sh", *command, status=status)
+
+    require(elsewhere("true", status=None).returncode == 0, "hiding kallsyms needs root")
+    with open("/proc/kallsyms") as kallsyms:
+        text = next(line for line in kallsyms if line.endswith(" schedule\n"))
+    require(int(text.split()[0], 16), "the kernel hides its addresses")
+    with subprocess.Popen(["dd", "if=/dev/zero", "of=/dev/null", "bs=1M"]) as reader:
+        try:
+            with Served(kvmprof, "-p", reader.pid, "-F", 499) as served:
+                served.get("/debug/pprof/profile?seconds=1")
+                path, _, _ = download(served, tmp_path)
+        finally:
+            reader.kill()
+    report = "report", "-i", path, "--stdio", "-g", "none"
+    assert "[k] vfs_read" in elsewhere(kvmprof.path, *report).stdout
     assert "host_kernel_symbols" in kvmprof("report", "-D", "-i", path).stdout
+    # As an extension of an unknown kind, the symbols are skipped.
+    path.write_bytes(path.read_bytes().replace(b"KVMPROF!\1\0\x18\0", b"KVMPROF!\1\0\xff\xff"))
+    assert "vfs_read" not in elsewhere(kvmprof.path, *report, "--ignore-vmlinux").stdout
 
 
 def test_a_crowd_gets_whole_files_or_is_told_to_come_back(busy, installed_perf, tmp_path):
@@ -121,7 +135,8 @@ def test_too_little_memory_shortens_it_with_a_note(kvmprof, spinner, installed_p
 
     options = "--call-graph", "dwarf", "-F", 199, "--max-memory", "1M", "--history", "1h"
     with spinning(spinner) as process, Served(kvmprof, "-p", process.pid, *options) as served:
-        first = wait_until(times)[0]
+        wait_until(times)
+        first = times()[0]
         wait_until(lambda: times()[0] > first)
         served.wait_for_note("/perf.data has fewer seconds")
 
