@@ -9,6 +9,8 @@ install(FILES ${manual}/bash/kvmprof
 install(FILES README.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)  # Debian's name for it
+# systemd looks in lib/, whatever folder the libraries have.
+install(FILES packaging/kvmprof.service DESTINATION lib/systemd/system)
 
 # Under /usr, Debian's zsh looks in a folder of its own. The prefix is final only when installing.
 install(CODE "
@@ -32,7 +34,10 @@ perf's files.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # The libraries are loaded when they are asked for, so dpkg-shlibdeps cannot see them.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libarchive13, libipt2, libpfm4")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libarchive13, libipt2, libmicrohttpd12, libpfm4")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libdebuginfod1, libunwind8, less")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, libguestfs0")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
+    ${PROJECT_SOURCE_DIR}/packaging/postinst ${PROJECT_SOURCE_DIR}/packaging/prerm)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 include(CPack)
