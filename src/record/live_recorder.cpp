@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "kvmprof/events/open/signals.h"
@@ -18,6 +19,8 @@ LiveRecorder::LiveRecorder(RecordSettings settings, Diagnostics& diagnostics)
   records_ = UniqueFd(ends[0]);
   writing_end_ = UniqueFd(ends[1]);
   fcntl(records_.get(), F_SETPIPE_SZ, kPipeSize);
+  // Under sudo an output is opened as the caller. A pipe has no name by which others could open it.
+  fchmod(writing_end_.get(), 0622);
   settings.output = path_of_fd(writing_end_.get());
   settings.live = true;
   settings.on_status = [this](RecorderStatus status) {
