@@ -96,9 +96,9 @@ class Served:
 
 
 @contextmanager
-def spinning(spinner, busy=True):
+def spinning(spinner, busy=True, user=None):
     """A process to record. If not `busy`, it starts to spin when its stdin is closed."""
-    with subprocess.Popen([spinner, str(1000 * TIMEOUT_SECONDS)], text=True,
+    with subprocess.Popen([spinner, str(1000 * TIMEOUT_SECONDS)], text=True, user=user,
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout.readline() == "ready\n"
