@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "kvmprof/analysis/samples/code_name.h"
 #include "kvmprof/analysis/samples/mode_labels.h"
 
 #include "why/timed_names.h"
@@ -9,14 +10,6 @@
 
 namespace kvmprof::analysis {
 namespace {
-
-// All unnamed code of a file goes by the file's name.
-std::string name_of_code(resolve::FunctionId id, resolve::Symbolizer& symbolizer) {
-  const resolve::Function& function = symbolizer.function(id);
-  if (function.has_label()) return std::string(symbolizer.name(id));
-  if (!function.dso) return "[unknown]";
-  return function.dso->starts_with('[') ? *function.dso : "[" + *function.dso + "]";
-}
 
 void name_stack(resolve::StackId stack, resolve::SymbolStore& store, Cause::Wait& wait) {
   resolve::Symbolizer& symbolizer = store.symbolizer();

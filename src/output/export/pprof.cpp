@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <protozero/pbf_builder.hpp>
 
+#include "kvmprof/analysis/samples/code_name.h"
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/output/export/export_formats.h"
@@ -105,7 +106,7 @@ class PprofWriter {
         out_(out),
         scrape_(scrape),
         events_(scrape ? std::vector{scrape->event} : samples.events()),
-        located_(store_.stacks().frames.size()) {
+        location_ids_(store_.stacks().frames.size()) {
     // The format gives each sample a value for every event.
     constexpr size_t kMaxEvents = 4096;
     if (events_.size() > kMaxEvents) {
@@ -133,7 +134,7 @@ class PprofWriter {
 
  private:
   struct UsedDso {
-    const resolve::Dso* dso;
+    const resolve::Dso* dso;  // null for code that lies in no known map
     Range<uint64_t> addresses;
     bool has_lines = false;
     bool has_inlined_frames = false;
@@ -247,14 +248,18 @@ class PprofWriter {
     for (const auto& [name, value] : labels->values) add(name, *value);
   }
 
+  // Parca takes each id for an index, so those of each list count up from 1.
   uint64_t location(resolve::FrameId frame) {
-    const uint64_t id = index_of(frame) + 1;
-    if (!located_[index_of(frame)]) write_location(id, frame);
-    located_[index_of(frame)] = true;
+    uint32_t& id = location_ids_[index_of(frame)];
+    if (id == 0) {
+      id = ++location_count_;
+      write_location(id, frame);
+    }
     return id;
   }
 
-  // Code with no name has an address and no line.
+  // In a file, code with no name has an address and no line. A scrape gives it a line too, since
+  // Pyroscope keeps no address, and a mapping, or pprof would ask the server for its name.
   void write_location(uint64_t id, resolve::FrameId frame_id) {
     const resolve::Frame& frame = store_.stacks().frames[frame_id];
     const std::vector<resolve::InlineFrame> levels =
@@ -263,24 +268,25 @@ class PprofWriter {
     uint64_t address = frame.dso_offset - (frame.role == resolve::FrameRole::Returning ? 1 : 0);
     Message<LocationField> location;
     location.number(LocationField::Id, id);
-    if (frame.dso) {
-      if (frame.dso->kind() == resolve::Dso::Kind::File) address += kFileAddresses.start;
-      location.number(LocationField::Mapping, mapping(*frame.dso, address, levels));
-    }
+    if (is_file(frame.dso)) address += kFileAddresses.start;
+    if (frame.dso || scrape_)
+      location.number(LocationField::Mapping, mapping(frame.dso, address, levels));
     location.number(LocationField::Address, address);
     for (const resolve::InlineFrame& level : levels) {
-      if (!store_.symbolizer().function(level.function).has_label()) continue;
+      const bool has_name = store_.symbolizer().function(level.function).has_label();
+      if (!has_name && !scrape_) continue;
+      const uint64_t function_id = has_name ? function(level) : stand_in_for(level.function);
       location.message(LocationField::Line, Message<LineField>()
-                                                .number(LineField::Function, function(level))
+                                                .number(LineField::Function, function_id)
                                                 .number(LineField::Line, level.line));
     }
     put(ProfileField::Location, location);
   }
 
   uint64_t function(const resolve::InlineFrame& level) {
-    const auto [known, is_new] =
-        functions_.try_emplace({level.function, level.file}, functions_.size() + 1);
+    const auto [known, is_new] = functions_.try_emplace({level.function, level.file});
     if (!is_new) return known->second;
+    known->second = ++function_count_;
     resolve::Symbolizer& symbolizer = store_.symbolizer();
     const std::string_view name = symbolizer.name(level.function);
     const std::string symbol = printable(symbolizer.function(level.function).symbol);
@@ -294,13 +300,26 @@ class PprofWriter {
     return known->second;
   }
 
-  uint64_t mapping(const resolve::Dso& dso, uint64_t address,
+  uint64_t stand_in_for(resolve::FunctionId unnamed) {
+    const uint64_t name = string(analysis::name_of_code(unnamed, store_.symbolizer()));
+    const auto [known, is_new] = stand_ins_.try_emplace(name);
+    if (!is_new) return known->second;
+    known->second = ++function_count_;
+    put(ProfileField::Function, Message<FunctionField>()
+                                    .number(FunctionField::Id, known->second)
+                                    .number(FunctionField::Name, name));
+    return known->second;
+  }
+
+  static bool is_file(const resolve::Dso* dso) {
+    return dso != nullptr && dso->kind() == resolve::Dso::Kind::File;
+  }
+
+  uint64_t mapping(const resolve::Dso* dso, uint64_t address,
                    std::span<const resolve::InlineFrame> levels) {
-    const auto [known, is_new] = mapping_ids_.try_emplace(&dso, mappings_.size() + 1);
-    if (is_new) {
-      const bool is_file = dso.kind() == resolve::Dso::Kind::File;
-      mappings_.push_back({&dso, is_file ? kFileAddresses : Range<uint64_t>{address, address}});
-    }
+    const auto [known, is_new] = mapping_ids_.try_emplace(dso, mappings_.size() + 1);
+    if (is_new)
+      mappings_.push_back({dso, is_file(dso) ? kFileAddresses : Range<uint64_t>{address, address}});
     UsedDso& used = mappings_[known->second - 1];
     used.addresses = {std::min(used.addresses.start, address),
                       std::max(used.addresses.end, address + 1)};
@@ -312,14 +331,14 @@ class PprofWriter {
   // Each mapping claims to have its functions, or pprof would take them from the local file of that
   // path, which for a guest's program is another program.
   void write_mapping(uint64_t id, const UsedDso& used) {
-    const resolve::Dso::Description& dso = used.dso->description();
+    const resolve::Dso::Description* const dso = used.dso ? &used.dso->description() : nullptr;
     put(ProfileField::Mapping,
         Message<MappingField>()
             .number(MappingField::Id, id)
             .number(MappingField::Start, used.addresses.start)
             .number(MappingField::Limit, used.addresses.end)
-            .number(MappingField::File, string(*dso.path))
-            .number(MappingField::BuildId, string(dso.build_id.hex()))
+            .number(MappingField::File, dso ? string(*dso->path) : string("[unknown]"))
+            .number(MappingField::BuildId, dso ? string(dso->build_id.hex()) : 0)
             .number(MappingField::HasFunctions, 1)
             .number(MappingField::HasFiles, used.has_lines ? 1 : 0)
             .number(MappingField::HasLines, used.has_lines ? 1 : 0)
@@ -331,10 +350,13 @@ class PprofWriter {
   ExportFile& out_;
   std::optional<PprofScrape> scrape_;
   std::vector<size_t> events_;
-  std::vector<bool> located_;  // by frame
+  std::vector<uint32_t> location_ids_;  // by frame
+  uint32_t location_count_ = 0;
+  uint64_t function_count_ = 0;
   absl::flat_hash_map<std::string, uint64_t> strings_;
   absl::flat_hash_map<std::pair<analysis::SampleKeyId, bool>, std::string> labels_;
   absl::flat_hash_map<std::pair<resolve::FunctionId, Name>, uint64_t> functions_;
+  absl::flat_hash_map<uint64_t, uint64_t> stand_ins_;  // by the string of their name
   absl::flat_hash_map<const resolve::Dso*, uint64_t> mapping_ids_;
   std::vector<UsedDso> mappings_;
   std::vector<uint64_t> numbers_;
