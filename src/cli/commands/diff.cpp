@@ -139,13 +139,10 @@ class DiffCommand : public Command {
     dump_.prepare(reading_, context);
     reading_.resolver.stacks = analysis::has(layout_.keys, analysis::dimensions::kParent);
 
+    const std::vector<ChosenInputs> sides = choose_inputs(paths, context.messages);
     std::vector<analysis::ComparedProfile> profiles;
-    for (size_t side = 0; side < paths.size(); ++side) {
-      InputConditions conditions = value_for(side, labels_);
-      conditions.hosts = hosts_.hosts;
-      const ChosenInputs inputs(paths[side], conditions, context.messages);
-      inputs.refuse_if(dump_.wanted, "-D");
-      inputs.refuse_if(compares_blocks(), "-c cycles");
+    for (size_t side = 0; side < sides.size(); ++side) {
+      const ChosenInputs& inputs = sides[side];
       ReadingOptions reading = reading_of(side, inputs.name());
       // The first of `kvm diff`'s own two files has nothing but the host's samples.
       reading.filter.host |= side == 0 && operands.empty() && sides_by_options() <= 1;
@@ -236,6 +233,21 @@ class DiffCommand : public Command {
       fail_usage("-c cycles compares two files by dso,symbol, and takes none of -t, -p and -F");
     if (std::ranges::count(std::views::join(paths), "-") > 1)
       fail_usage("standard input can be read only once");
+  }
+
+  // For all sides first, so that a refusal comes before any work or output.
+  std::vector<ChosenInputs> choose_inputs(const std::vector<Arguments>& paths,
+                                          Messages& messages) const {
+    std::vector<ChosenInputs> sides;
+    sides.reserve(paths.size());
+    for (size_t side = 0; side < paths.size(); ++side) {
+      InputConditions conditions = value_for(side, labels_);
+      conditions.hosts = hosts_.hosts;
+      const ChosenInputs& inputs = sides.emplace_back(paths[side], conditions, messages);
+      inputs.refuse_if(dump_.wanted, "-D");
+      inputs.refuse_if(compares_blocks(), "-c cycles");
+    }
+    return sides;
   }
 
   std::string label_of(size_t side, const std::string& path) const {
