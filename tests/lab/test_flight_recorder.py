@@ -24,7 +24,9 @@ def test_the_last_samples_of_a_guest_have_names(host, guests, kvmprof, installed
     in_kernel = [sample.frames[0] for sample in samples
                  if sample.frames and sample.frames[0].ip >= KERNEL_HALF]
     assert in_kernel and all(frame.symbol in kernel.names_at(frame.ip) for frame in in_kernel)
-    assert not [sample for sample in samples if sample.comm.startswith(":")]
+    # A sample for which the vCPU was not held has neither a stack nor a task.
+    held = [sample for sample in samples if len(sample.frames) > 1]
+    assert held and not [sample for sample in held if sample.comm.startswith(":")]
 
     # perf takes a kernel's code from the folder only if that fits its symbols and modules.
     told = installed_perf("report", "-fv", "--stdio", "-g", "none", "-i", path).stderr
