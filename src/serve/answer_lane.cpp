@@ -52,10 +52,11 @@ bool AnswerLane::begin_next() {
   job_ = std::make_unique<AnswerJob>(std::move(waiting_.extract(waiting_.begin()).mapped()));
   AnswerOrder& order = job_->ticket.order;
   order.times.start = std::min(std::max(order.times.start, history.start()), order.times.end);
+  std::vector<resolve::MachineId> owners = keeper_.roster().owners_called(order.vm);
+  if (order.owner) std::erase_if(owners, [&](resolve::MachineId id) { return id != order.owner; });
   job_->replay = std::make_unique<HistoryReplay>(
-      keeper_.metadata(), settings_.resolver.naming,
-      history.find(keeper_.roster().owners_called(order.vm), order.times), keeper_.roster(),
-      order.event, settings_.answer_bytes());
+      keeper_.metadata(), settings_.resolver.naming, history.find(owners, order.times),
+      keeper_.roster(), order.event, settings_.answer_bytes());
   if (job_->replay->thinning() > 1) diagnostics_.count(kAnswerThinned, settings_.answer_bytes());
   return true;
 }

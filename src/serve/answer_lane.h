@@ -15,6 +15,8 @@ namespace kvmprof::serve {
 struct AnswerOrder {
   Range<uint64_t> times;          // which may lie ahead
   std::optional<std::string> vm;  // as VmRoster::owners_called() takes it
+  // If set, the only VM meant, even if another of that name starts while the order waits.
+  std::optional<resolve::MachineId> owner;
   std::optional<size_t> event;
   bool is_scrape = false;  // then its labels become series
   // Runs on a thread of its own. It gets less than the times above if the history has less.

@@ -84,6 +84,7 @@ def test_another_event_is_a_profile_of_its_own(busy, pprof, tmp_path):
     (PROFILE + "?seconds=1.5", 400, "whole number"), (PROFILE + "?seconds=-1", 400, "'-1'"),
     (PROFILE + "?event=cycles", 400, "page-faults"), ("/flame?seconds=301", 400, "from 1 to 300"),
     (PROFILE + "?vm=%1b%ff", 404, r"'\x1b\xff'"), ("/flame?vm=none", 404, "'none'"),
+    (PROFILE + "?vm=", 400, "no value"), ("/perf.data?vm=", 400, "no value"),
     ("/debug/pprof/heap", 404, "/targets")])
 def test_a_bad_request_gets_a_sentence(busy, path, status, words):
     reply = busy[0].get(path, status)

@@ -1,6 +1,8 @@
 #include "history/vm_roster.h"
 
 #include <algorithm>
+#include <cerrno>
+#include <csignal>
 #include <ranges>
 
 #include "kvmprof/base/os/process_status.h"
@@ -11,7 +13,10 @@ namespace kvmprof::serve {
 
 bool RosterVm::runs(const resolve::VmLives& lives) const {
   const resolve::RecordedVm* const present = lives.vm_of_vmm(pid);
-  return !end && present && present->id == id && ProcessStatus(pid).has_mm();
+  if (end || !present || present->id != id) return false;
+  // A status that cannot be read, as when descriptors run short, is no sign of an end.
+  const ProcessStatus status(pid);
+  return status.number("Pid") ? status.has_mm() : kill(pid, 0) == 0 || errno == EPERM;
 }
 
 void VmRoster::learn(const resolve::RecordedVm& vm) {
@@ -52,13 +57,15 @@ void VmRoster::forget_ended_before(uint64_t time) {
 std::vector<const RosterVm*> VmRoster::called(std::string_view text) const {
   const VmSelector selector(text);
   const std::optional<int32_t> pid = parse_integer<int32_t>(text);
-  std::vector<const RosterVm*> by_pid;
+  const RosterVm* last_with_pid = nullptr;
   std::vector<const RosterVm*> by_any;
   for (const auto& [id, vm] : vms_) {
-    if (vm.pid == pid) by_pid.push_back(&vm);
+    if (vm.pid == pid) last_with_pid = &vm;
     if (selector.selects(vm)) by_any.push_back(&vm);
   }
-  return by_pid.empty() ? by_any : by_pid;
+  const auto runs = [](const RosterVm* vm) { return !vm->end; };
+  if (!last_with_pid || (last_with_pid->end && std::ranges::any_of(by_any, runs))) return by_any;
+  return {last_with_pid};
 }
 
 std::vector<resolve::MachineId> VmRoster::owners_called(

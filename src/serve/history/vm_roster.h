@@ -41,7 +41,8 @@ class VmRoster {
 
   // In the order of their starts.
   const std::map<resolve::MachineId, RosterVm>& vms() const { return vms_; }
-  // Those that a name, a uuid, a pid or "all" stands for. A pid goes before a name.
+  // Those that a name, a uuid, a pid or "all" stands for. A pid stands for the last VM that had
+  // it, and goes before a name, unless only the VM of that name runs.
   std::vector<const RosterVm*> called(std::string_view text) const;
   // The same as owners of samples, but also for kHostAlone. Nothing stands for all there are.
   std::vector<resolve::MachineId> owners_called(const std::optional<std::string>& text) const;

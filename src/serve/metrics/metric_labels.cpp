@@ -13,6 +13,8 @@ SeriesLabels labels_among_vms(const RosterVm& vm) {
 
 void check_target_labels(std::span<const perfdata::RecordingLabel> labels) {
   for (const perfdata::RecordingLabel& label : labels) {
+    if (label.key == "instance")
+      fail_usage("--label: /targets sets the label 'instance' itself; choose another key");
     for (const std::string_view key : {kCodeLabel, kProcessLabel, kReasonLabel, kRouteLabel}) {
       if (label.key == key)
         fail_usage("--label: /metrics sets the label '{}' itself; choose another key", key);

@@ -26,7 +26,8 @@ std::string as_html(std::string_view text) {
   return absl::StrReplaceAll(printable(text), {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}});
 }
 
-// A link goes by the pid, which tells apart two VMs of one name and holds nothing of theirs.
+// A link goes by the pid, which tells apart two VMs of one name and holds nothing of theirs. A VM
+// whose pid now stands for another gets none.
 void print_vm_table(const VmRoster& roster, TextBuffer& page) {
   if (roster.vms().empty()) return page.put("<p>No VM has been seen.</p>\n");
   std::multimap<std::pair<bool, std::string>, const RosterVm*> in_order;
@@ -34,8 +35,11 @@ void print_vm_table(const VmRoster& roster, TextBuffer& page) {
     in_order.emplace(std::pair(vm.end.has_value(), vm.label()), &vm);
   page.put("<table>\n<tr><th>VM<th>uuid<th>pid<th>State\n");
   for (const auto& [key, vm] : in_order) {
-    page.print("<tr><td><a href=\"flame?vm={0}\">{1}</a><td>{2}<td>{0}<td>{3}\n", vm->pid,
-               as_html(vm->label()), as_html(label_value(vm->uuid)), vm->end ? "ended" : "running");
+    std::string name = as_html(vm->label());
+    if (roster.called(std::to_string(vm->pid)) == std::vector{vm})
+      name = fmt::format("<a href=\"flame?vm={}\">{}</a>", vm->pid, name);
+    page.print("<tr><td>{}<td>{}<td>{}<td>{}\n", name, as_html(label_value(vm->uuid)), vm->pid,
+               vm->end ? "ended" : "running");
   }
   page.put("</table>\n");
 }

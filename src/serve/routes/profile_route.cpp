@@ -37,7 +37,9 @@ RouteReply reply_with_profile(const http::Request& request, ServedHost& host) {
   const std::chrono::seconds seconds = seconds_of(request, kUsualProfile, kLongestProfile);
   const size_t event = profiled_event(request, host.keeper.metadata());
   const std::optional<std::string> vm = parameter_of(request, "vm");
-  if (vm && vm != kHostAlone && !VmSelector(*vm).is_all()) running_vm_called(*vm, host.keeper);
+  std::optional<resolve::MachineId> owner;
+  if (vm && vm != kHostAlone && !VmSelector(*vm).is_all())
+    owner = running_vm_called(*vm, host.keeper).id;
 
   const uint64_t now = sample_time_now();
   const uint64_t wall_lead = clock_time(CLOCK_REALTIME) - now;
@@ -46,6 +48,7 @@ RouteReply reply_with_profile(const http::Request& request, ServedHost& host) {
   };
   return AnswerOrder{.times = {now, now + in_nanoseconds(seconds)},
                      .vm = vm,
+                     .owner = owner,
                      .event = event,
                      .is_scrape = true,
                      .write = write};

@@ -10,7 +10,10 @@ http::Answer refusal(unsigned status, std::string_view sentence) {
 
 std::optional<std::string> parameter_of(const http::Request& request, std::string_view name) {
   for (const auto& [key, value] : request.parameters) {
-    if (key == name) return value.empty() ? std::nullopt : std::optional(value);
+    if (key != name) continue;
+    // A script's unset variable must not turn one tenant's profile into everyone's.
+    if (value.empty()) fail_usage("the parameter '{}' has no value", name);
+    return value;
   }
   return std::nullopt;
 }

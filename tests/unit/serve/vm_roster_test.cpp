@@ -58,6 +58,14 @@ TEST_F(Roster, AVmThatStartsAgainHasItsInstanceAndItsUuidAgain) {
   EXPECT_EQ(roster.called("web"), std::vector{&again});
 }
 
+TEST_F(Roster, ThePidOfAVmThatEndedHidesNoName) {
+  const std::string no_pid = std::to_string(INT32_MAX);
+  const RosterVm& ended = describe(INT32_MAX, "web");
+  EXPECT_EQ(roster.called(no_pid), std::vector{&ended});
+  const RosterVm& named = describe(getpid(), no_pid);
+  EXPECT_EQ(roster.called(no_pid).back(), &named);
+}
+
 TEST(SeriesBudget, HasRoomAgainOnlyAfterADayWithoutUse) {
   const uint64_t hour = in_nanoseconds(std::chrono::hours(1));
   SeriesBudget budget(2);
