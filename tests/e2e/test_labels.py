@@ -97,3 +97,35 @@ def test_samples_have_the_time_of_day(kvmprof, work, tmp_path, clock):
     times = [keys["time_ns"] for keys in
              keys_in(kvmprof, "time", "--time-quantum", "1us", "perf.data", "copy")]
     assert before < min(times) < max(times) < after
+
+
+def test_a_comma_makes_no_second_label(kvmprof, work):
+    kvmprof(*RECORD, "--label", "a=b,c=d", "-o", "one", *work)
+    kvmprof(*RECORD, "--label", "a=b", "--label", "c=d", "-o", "two", *work)
+    output = kvmprof("diff", "--json", "-s", "label", "one", "two")
+    rows = checked_json(output.stdout, "diff")["tables"][0]["rows"]
+    assert [row["keys"]["label"] for row in rows if len(row["keys"]["label"]) == 1] == [
+        {"a": "b,c=d"}]
+    assert len(rows) == 2
+
+
+def test_recordings_that_do_not_count_are_safe_and_change_nothing(kvmprof, work, tmp_path):
+    folder = tmp_path / "all"
+    folder.mkdir()
+    idle = (*RECORD, "-c", 10**9, "--label", "role=old", "-o")
+    kvmprof(*idle, "all/0", "true")
+    kvmprof(*RECORD, "--label", "role=old", "-o", "all/1", *work)
+    kvmprof(*RECORD, "--label", "role=new", "-o", "all/2", *work)
+    kvmprof(*idle, "all/3", "true")
+    half = ("report", "--stdio", "-n", "-s", "comm", "--time", "50%-100%")
+    assert report_rows(kvmprof(*half, "all").stdout) == report_rows(
+        kvmprof(*half, "all/1", "all/2").stdout) != []
+
+    whole = (folder / "2").read_bytes()
+    kvmprof("export", "all", "--label", "role=old", "--format", "folded", "-o", "all/2", status=2)
+    assert (folder / "2").read_bytes() == whole
+
+    (folder / "stub").write_bytes(whole[:50])
+    told = kvmprof("report", "all", "--label", "role=typo", status=1).stderr
+    assert "no recording fits" in told and "left out: all/stub" in told
+    assert "is one side" in kvmprof("diff", "all", status=1).stderr

@@ -296,6 +296,8 @@ def test_what_needs_a_single_recording_is_refused(kvmprof, programs):
             ("export", "--itrace=i", "--itrace"), ("diff", "-c", "cycles", "a", "vs", "-c cycles")]:
         refusal = kvmprof(*words, "a", "rebuilt", status=2)
         assert f"{named} needs a single recording" in refusal.stderr and not refusal.stdout
+    assert "with --vm" in kvmprof("report", "-d", "[guest.kernel.kallsyms.113]", "a", "rebuilt",
+                                  status=2).stderr
     assert "is a pipe" in kvmprof("report", "a", "-", status=2).stderr
 
 

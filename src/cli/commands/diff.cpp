@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <climits>
+#include <filesystem>
 #include <ranges>
 
 #include "kvmprof/analysis/analysis_counters.h"
@@ -207,6 +208,12 @@ class DiffCommand : public Command {
     if (sides_by_options() > 1) {
       const std::string& path = operands.empty() ? context.default_file : operands.front();
       return sides_of(Arguments(sides_by_options(), path));
+    }
+    if (std::error_code none; !operands.empty() &&
+                              std::filesystem::is_directory(operands.front(), none) &&
+                              !std::filesystem::exists("perf.data.old", none)) {
+      fail("{} is one side; name a second, or divide it with two --label options",
+           printable(operands.front()));
     }
     if (!operands.empty()) return sides_of({"perf.data.old", operands.front()});
     if (context.kvm && context.kvm->guest) return sides_of({"perf.data.host", "perf.data.guest"});

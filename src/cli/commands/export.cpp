@@ -150,11 +150,8 @@ class ExportCommand : public Command {
 
  private:
   void protect(const ChosenInputs& inputs) const {
-    if (output_ == OutputFile::kStandardOutput) return;
-    for (size_t index = 0; index < inputs.size(); ++index) {
-      if (std::error_code none; std::filesystem::equivalent(output_, inputs[index], none))
-        fail_usage("{} is the recording; choose another file with -o", output_);
-    }
+    if (output_ != OutputFile::kStandardOutput && inputs.lists(output_))
+      fail_usage("{} is the recording; choose another file with -o", output_);
   }
 
   void check_base(const ExportFormat& format) const {

@@ -93,7 +93,12 @@ void MergedHeader::add_events(const perfdata::Metadata& recording) {
 // Of an unfinished recording only the end is known, which will do unless it is the first.
 void MergedHeader::add_times(const perfdata::Metadata& recording) {
   if (!recording.wall_lead()) ++undated_;
+  metadata_.clock_data = perfdata::ClockData{.clock_id = CLOCK_REALTIME};
   const auto told = told_times(recording);
+  // A whole recording of ours that tells no times has no samples, as from an idle rotation.
+  const bool is_whole =
+      recording.file.has(perfdata::Feature::Hostname) && !recording.file.pipe_format;
+  if (!told && is_whole && recording.wall_lead()) return;
   const uint64_t lead = lead_of_wall_clock(recording).value_or(0);
   const uint64_t written = time_of_last_write(recording);
   const perfdata::TimeSpan span = told ? perfdata::TimeSpan{told->first + lead, told->last + lead}
@@ -102,7 +107,6 @@ void MergedHeader::add_times(const perfdata::Metadata& recording) {
   const perfdata::TimeSpan before = times_.value_or(span);
   times_ = {std::min(before.first, span.first), std::max(before.last, span.last)};
   metadata_.sample_times = knows_start_ ? times_ : std::nullopt;
-  metadata_.clock_data = perfdata::ClockData{.clock_id = CLOCK_REALTIME};
 }
 
 }  // namespace kvmprof::resolve

@@ -1,5 +1,7 @@
 #include "kvmprof/resolve/merge/origins.h"
 
+#include <absl/strings/str_replace.h>
+
 #include "kvmprof/base/text.h"
 
 namespace kvmprof::resolve {
@@ -32,7 +34,9 @@ const LabelSet* Origins::intern(const Texts& labels) {
   if (!is_new) return &set;
   for (const auto& [key, value] : labels) {
     set.values[key] = names_.intern(value);
-    set.text += fmt::format("{}{}={}", set.text.empty() ? "" : ",", key, value);
+    // Sets are paired by their text, in which a value must not pass for two labels.
+    set.text += fmt::format("{}{}={}", set.text.empty() ? "" : ",", key,
+                            absl::StrReplaceAll(value, {{"\\", "\\\\"}, {",", "\\,"}}));
   }
   return &set;
 }

@@ -21,17 +21,11 @@ void refuse_pipe(const std::string& path, std::string_view where) {
   }
 }
 
-// A file that cannot be read stays, so that the user hears of it.
-bool may_meet(const std::string& path, const InputConditions& conditions) {
+bool meets(const std::string& path, const InputConditions& conditions) {
   if (conditions.empty()) return true;
   refuse_pipe(path, "with --label or --on-host");
-  try {
-    Diagnostics unheard;
-    const auto source = output::open_recording_or_bundle(path, nullptr, unheard);
-    return conditions.hold_for(source->metadata());
-  } catch (const Error&) {
-    return true;
-  }
+  Diagnostics unheard;
+  return conditions.hold_for(output::open_recording_or_bundle(path, nullptr, unheard)->metadata());
 }
 
 }  // namespace
@@ -85,13 +79,25 @@ ChosenInputs::ChosenInputs(const Arguments& paths, const InputConditions& condit
                               : fmt::format("{} and {} more", paths.front(), paths.size() - 1)) {
   for (size_t index = 0; index < list_.size(); ++index) {
     if (list_.size() > 1) refuse_pipe(list_[index], "among several recordings");
-    if (may_meet(list_[index], conditions)) chosen_.push_back(index);
+    try {
+      if (meets(list_[index], conditions)) chosen_.push_back(index);
+    } catch (const Error& error) {
+      if (list_.size() == 1) throw;
+      messages.note("left out: {}", error.what());
+    }
   }
   if (chosen_.empty()) {
     fail("{}: no recording fits {}; 'kvmprof report --sort host,label' shows what they have",
          printable(name_), conditions.text());
   }
   if (!are_several()) name_ = (*this)[0];
+}
+
+bool ChosenInputs::lists(const std::string& path) const {
+  for (size_t index = 0; index < list_.size(); ++index) {
+    if (std::error_code none; std::filesystem::equivalent(path, list_[index], none)) return true;
+  }
+  return false;
 }
 
 void ChosenInputs::refuse_if(bool is_asked, std::string_view what) const {

@@ -37,6 +37,8 @@ class ChosenInputs {
   std::string operator[](size_t index) const { return list_[chosen_[index]]; }
   // For messages and titles. Of a single recording it is the path.
   const std::string& name() const { return name_; }
+  // Whether this file is among those named, even if the conditions left it out.
+  bool lists(const std::string& path) const;
   // Throws UsageError if there are several and `is_asked`, since `what` needs a single recording.
   void refuse_if(bool is_asked, std::string_view what) const;
 

@@ -14,6 +14,13 @@ void check_merging(const ChosenInputs& inputs, const resolve::ResolverSettings& 
   inputs.refuse_if(!switches.on.empty(), "--switch-on");
   inputs.refuse_if(!switches.off.empty(), "--switch-off");
   inputs.refuse_if(!filter.sockets.empty(), "--socket-filter");
+  for (const std::string& dso : filter.dsos) {
+    if (inputs.are_several() && dso.starts_with("[guest.kernel.kallsyms.")) {
+      fail_usage(
+          "among several recordings {} is [guest.kernel.kallsyms]; choose the guest with --vm",
+          printable(dso));
+    }
+  }
   for (const analysis::SortKey key : keys) {
     if (key.is_metric()) continue;
     inputs.refuse_if(analysis::needs_single_recording(*key.dimension),
