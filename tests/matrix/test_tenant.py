@@ -2,40 +2,25 @@
 
 import os
 import shutil
-import signal
-import subprocess
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 
-from kvmlab.programs import PROJECT
+from kvmlab.tenant import DISK, has_disk, running_tenant
 from support.guestfs import guestfs_environment
 from support.parse import script_samples
 from support.truth import KERNEL_HALF
 
-DISK = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kvmprof/tenant"
 SECONDS = 30
 
 
 @pytest.fixture(scope="module")
 def recording(host, require):
-    if not (DISK / "disk.qcow2").exists():
-        require(os.geteuid() == 0 and shutil.which("mmdebstrap"), "needs root and mmdebstrap")
-        subprocess.run([PROJECT / "tools/lab/tenant-disk", DISK], check=True)
-    for name in "disk.qcow2", "root/vmlinuz", "root/initrd.img":
-        shutil.copy(DISK / name, host.shared)
-    vmm = host.spawn("""exec qemu-system-x86_64 -accel kvm -cpu host -nodefaults -display none \
-        -name web1 -m 768 -kernel vmlinuz -initrd initrd.img -serial file:tenant.log \
-        -drive file=disk.qcow2,if=virtio,cache=unsafe \
-        -append 'root=/dev/vda rw console=ttyS0 noxsave'""")
-    try:
-        host.run("until grep -qs 'tenant: ready' tenant.log; do sleep 5; done; sleep 20",
-                 timeout=900)
+    require(has_disk() or os.geteuid() == 0 and shutil.which("mmdebstrap"),
+            "needs root and mmdebstrap")
+    with running_tenant(host):
         host.run(f"""kvmprof record -N --vm web1 --call-graph dwarf -o /dev/shm/tenant.data \
             -- sleep {SECONDS} && mv /dev/shm/tenant.data .""")
-    finally:
-        vmm.send_signal(signal.SIGKILL)
     return host.shared / "tenant.data"
 
 

@@ -66,18 +66,27 @@ class Service:
         with closing(self.connect()) as connection:
             return self.ask(connection, path)
 
+    def target_labels(self) -> list[dict[str, str]]:
+        return [group["labels"] for group in json.loads(self.get("/targets").body)]
+
     def targets(self) -> dict[str, dict[str, str]]:
         """The labels of each, by its VM's name."""
-        groups = json.loads(self.get("/targets").body)
-        return {group["labels"]["vm"]: group["labels"] for group in groups}
+        return {labels["vm"]: labels for labels in self.target_labels()}
+
+
+def _parameters_of(target_labels: dict[str, str]) -> list[tuple[str, str]]:
+    return [(name.removeprefix("__param_"), value) for name, value in target_labels.items()
+            if name.startswith("__param_")]
 
 
 def profile_path(target_labels: dict[str, str], *seconds: int) -> str:
     """What a scraper asks a target for."""
-    parameters = [(name.removeprefix("__param_"), value) for name, value in target_labels.items()
-                  if name.startswith("__param_")]
-    parameters += [("seconds", str(each)) for each in seconds]
-    return f"/debug/pprof/profile?{urlencode(sorted(parameters))}"
+    parameters = [("seconds", str(each)) for each in seconds] + _parameters_of(target_labels)
+    return f"/debug/pprof/profile?{urlencode(parameters)}"
+
+
+def metrics_path(target_labels: dict[str, str]) -> str:
+    return f"/metrics?{urlencode(_parameters_of(target_labels))}"
 
 
 @contextmanager
