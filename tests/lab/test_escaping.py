@@ -5,9 +5,9 @@ import signal
 import pytest
 
 from kvmlab import build_program
-from support.escaping import ON_RUNNING_VMS, SHORT_ESCAPED, SHORT_EVIL, assert_harmless
+from support.escaping import ON_RUNNING_VMS, SHORT_ESCAPED, SHORT_EVIL, assert_harmless, shell_word
 
-NAME = '"$(printf \'' + "".join(f"\\{byte:03o}" for byte in SHORT_EVIL) + '\')"'
+NAME = shell_word(SHORT_EVIL)
 
 
 @pytest.fixture(scope="module")

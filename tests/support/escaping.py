@@ -40,6 +40,11 @@ ON_RUNNING_VMS = [
 SHOW_NO_GUESTS_TEXT = ["check", "list"]
 
 
+def shell_word(text):
+    """For any bytes, in bash and in busybox."""
+    return '"$(printf \'' + "".join(f"\\{byte:03o}" for byte in text) + '\')"'
+
+
 def assert_harmless(shown):
     # A row of a hexadecimal dump ends with whatever its 16th byte is.
     text = re.sub(r"(?m)^\.  \w{4}: .{66}$", "", shown)
