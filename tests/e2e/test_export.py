@@ -133,7 +133,8 @@ def test_pprof_has_labels_build_ids_and_names_as_text(export, pprof, guests):
     web1 = {"vm": "web1", "vcpu": "0", "comm": "nginx", "pid": "100", "guest_pid": "70"}
     other = {"vm": NASTY_SHOWN + "\\x0avm", "vcpu": "0", "comm": NASTY_SHOWN + "\\x0a",
              "pid": "200", "guest_pid": "80"}
-    web1, other = ({**labels, "owner": labels["vm"], "side": "guest"} for labels in (web1, other))
+    web1, other = ({**labels, "owner": labels["vm"], "side": "guest",
+                    "uuid": "uuid-" + labels["pid"]} for labels in (web1, other))
     expected = [(web1, stack, count, f"[guest.kernel.kallsyms.100] {KERNEL_IDS[100]}")
                 for stack, count in WEB1.items()] + [
         (other, ("entry", NASTY_SHOWN), 2, f"[guest.kernel.kallsyms.200] {KERNEL_IDS[200]}"),
