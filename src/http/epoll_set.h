@@ -29,8 +29,8 @@ class EpollSet {
   std::vector<uint64_t> wait(int milliseconds) const {
     epoll_event events[256];
     const int count = epoll_wait(fd(), events, std::size(events), milliseconds);
-    std::vector<uint64_t> tags;
-    for (int i = 0; i < count; ++i) tags.push_back(uint64_t{events[i].data.u64});
+    std::vector<uint64_t> tags(count < 0 ? 0 : static_cast<size_t>(count));
+    for (size_t i = 0; i < tags.size(); ++i) tags[i] = events[i].data.u64;
     return tags;
   }
 

@@ -74,11 +74,17 @@ def test_an_idle_vm_costs_no_wakeups_and_has_stacks_when_it_wakes(host, crowd, k
         time.sleep(1)
         vmm.toggle()
         wait_until(lambda: vmm.state() == before)
-        time.sleep(1)
         idle = [vmm.pid, *probes_of(host, recorder.pid)]
-        wakeups = Footprint.of(host, idle).wakeups
-        time.sleep(3)
-        assert len(idle) == 2 and Footprint.of(host, idle).wakeups == wakeups
+        assert len(idle) == 2
+
+        def sleep_undisturbed():
+            wakeups = Footprint.of(host, idle).wakeups
+            time.sleep(3)
+            return Footprint.of(host, idle).wakeups == wakeups
+
+        # On a busy machine the last wake-ups of letting go come late. A timer would never cease.
+        time.sleep(1)
+        assert any(sleep_undisturbed() for _ in range(3))
 
         woken = host.uptime()
         vmm.toggle()

@@ -8,7 +8,7 @@ namespace {
 uint64_t rise(uint64_t earlier, uint64_t later) { return later - std::min(earlier, later); }
 
 // A cgroup counts the throttling of all its threads, so the vCPUs' part is at most their steal.
-void add_counted_steal(const VmUsage& usage, Diagnosis& diagnosis) {
+void add_counted_steal(const VmmStrain& usage, Diagnosis& diagnosis) {
   uint64_t steal = diagnosis.time_in(VcpuPhase::Waiting);
   for (const QuotaUse& quota : usage.quotas) {
     const uint64_t throttled = std::min(quota.throttled, steal);
@@ -75,7 +75,7 @@ Diagnosis CountedCauses::diagnose(const resolve::RecordedVm& vm) const {
     diagnosis.vcpus.push_back(gain.divide(index));
     diagnosis.duration = std::max(diagnosis.duration, gain.time);
   }
-  const VmUsage& usage = found->second.account.usage();
+  const VmmStrain& usage = found->second.account.usage();
   diagnosis.swapped_bytes = usage.swapped_at_last;
   add_counted_steal(usage, diagnosis);
   diagnosis.add({diagnosis.time_in(VcpuPhase::Handling), Cause::Host{}});

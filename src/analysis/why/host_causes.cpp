@@ -57,7 +57,7 @@ void add_exit_kinds(ExitKinds kinds, Diagnosis& diagnosis) {
 }
 
 // Returns the time of all exits but halts.
-uint64_t add_exits(const ExitTable& table, const resolve::RecordedVm& vm, const VmUsage& usage,
+uint64_t add_exits(const ExitTable& table, const resolve::RecordedVm& vm, const VmmStrain& usage,
                    Diagnosis& diagnosis) {
   ExitKinds kinds;
   ExitKind faults;

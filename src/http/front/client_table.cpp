@@ -14,7 +14,7 @@ HttpClient& ClientTable::add(MHD_Connection* connection, int socket) {
 
 void ClientTable::remove(HttpClient& client) {
   queue(client.phase).erase({client.since, &client});
-  by_socket_.erase(int{client.socket});
+  by_socket_.erase(by_socket_.find(client.socket));
 }
 
 void ClientTable::enter(HttpClient& client, ClientPhase phase) {

@@ -11,8 +11,10 @@ namespace kvmprof::http {
 struct Microhttpd {
   SharedLibrary library{"libmicrohttpd.so.12"};
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a member
 #define KVMPROF_MHD(name) \
   decltype(&MHD_##name) name = library.function<decltype(MHD_##name)>("MHD_" #name)
+  // NOLINTEND(bugprone-macro-parentheses)
   KVMPROF_MHD(start_daemon);
   KVMPROF_MHD(get_daemon_info);
   KVMPROF_MHD(get_timeout);

@@ -36,7 +36,7 @@ std::optional<VcpuClocks> read_vcpu_clocks(int pid, int tid, const VmFolders& fo
                     .waited = *waited};
 }
 
-VcpuTimes& VcpuTimes::operator+=(const VcpuTimes& other) {
+VcpuTimeSplit& VcpuTimeSplit::operator+=(const VcpuTimeSplit& other) {
   guest += other.guest;
   host += other.host;
   halted += other.halted;

@@ -69,7 +69,7 @@ void VmUsageReader::take_threads(const Vm& vm, Followed& followed, uint64_t now)
 }
 
 void VmUsageReader::advance_vcpus(int pid, Followed& followed, uint64_t now) const {
-  VcpuTimes times = followed.of_ended_threads;
+  VcpuTimeSplit times = followed.of_ended_threads;
   std::vector<int> ended;
   for (auto& [tid, thread] : followed.vcpu_threads) {
     const std::optional<VcpuClocks> clocks = read_vcpu_clocks(pid, tid, folders_);

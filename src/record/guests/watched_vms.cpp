@@ -110,6 +110,7 @@ void WatchedVms::start_probe(probe::ProbeSettings settings) try {
 
 void WatchedVms::remove(int pid) {
   queue_.remove(pid);
+  if (memslots_) memslots_->forget(pid);  // also when its probe never started
   const auto found = vms_.find(pid);
   if (found == vms_.end()) return;
   WatchedVm& vm = found->second;
@@ -118,7 +119,6 @@ void WatchedVms::remove(int pid) {
   lost_by_ended_ += vm.probe().counts().lost;
   cpu_time_of_ended_ += vm.probe().cpu_time();
   vms_.erase(found);
-  memslots_->forget(pid);
   outlets_.synthesizer.symbol_tables().release(pid, {0, UINT64_MAX}, clock_time(clock_));
 }
 

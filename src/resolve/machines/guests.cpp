@@ -89,8 +89,18 @@ void Guests::apply(const perfdata::GuestCode& code) {
            symbols_of(code));
 }
 
+// A probe's last records can come after a live reader has forgotten their VM. No exit would end a
+// VM that they brought back.
 void Guests::apply(const perfdata::GuestCodeEnd& end) {
-  guest(end.machine).kernel.unmap({end.start, end.end});
+  if (lives().knows(end.machine)) guest(end.machine).kernel.unmap({end.start, end.end});
+}
+
+void Guests::apply(const perfdata::GuestMmEnd& end) {
+  if (lives().knows(end.machine)) guest(end.machine).programs.apply(end);
+}
+
+void Guests::apply(const perfdata::GuestLook& look) {
+  if (!look.ends_all || lives().knows(look.machine)) lives().present(look.machine).has_waits = true;
 }
 
 void Guests::apply(const perfdata::GuestStackMethod& stacks) {

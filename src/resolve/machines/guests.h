@@ -34,9 +34,9 @@ class Guests {
   void apply(const perfdata::GuestCodeEnd& end);
   void apply(const perfdata::GuestStackMethod& stacks);
   void apply(const perfdata::GuestTask& task, uint64_t time);
-  void apply(const perfdata::GuestLook& look) { lives().present(look.machine).has_waits = true; }
+  void apply(const perfdata::GuestLook& look);
   void apply(const perfdata::GuestMap& map);
-  void apply(const perfdata::GuestMmEnd& end) { guest(end.machine).programs.apply(end); }
+  void apply(const perfdata::GuestMmEnd& end);
   void apply(const perfdata::GuestJitNames& names);
   void apply(const perfdata::GuestGeneratedCode& pages) {
     guest(pages.machine).programs.apply(pages);

@@ -37,10 +37,10 @@ uint64_t SampleHistory::Entry::bytes() const {
   return slice->bytes() + (source ? sizeof(Arrival) * source->arrivals.size() : 0);
 }
 
-SampleHistory::SampleHistory(uint64_t max_bytes, std::shared_ptr<resolve::SymbolStore> epoch,
+SampleHistory::SampleHistory(uint64_t max_bytes, const std::shared_ptr<resolve::SymbolStore>& epoch,
                              uint64_t now)
     : max_bytes_(max_bytes), diagnostics_(epoch->diagnostics()), start_(now) {
-  start_slice(std::move(epoch));
+  start_slice(epoch);
 }
 
 // A late sample is dated anew, which keeps all in order and out of what was answered already.
@@ -62,7 +62,7 @@ bool SampleHistory::has_full_slice() const {
   return entries_.back().bytes() >= max_bytes_ / kSlicesInBudget;
 }
 
-void SampleHistory::start_slice(std::shared_ptr<resolve::SymbolStore> epoch) {
+void SampleHistory::start_slice(const std::shared_ptr<resolve::SymbolStore>& epoch) {
   if (!entries_.empty()) entries_.back().end = arrived_until_ + 1;
   auto slice = std::make_shared<HistorySlice>(*epoch);
   auto source = std::make_unique<Source>(epoch, resolve::NameImporter(*epoch, slice->names));

@@ -57,13 +57,14 @@ class SampleHistory {
   };
 
   // The epochs' metadata, workers and diagnostics must outlast the history.
-  SampleHistory(uint64_t max_bytes, std::shared_ptr<resolve::SymbolStore> epoch, uint64_t now);
+  SampleHistory(uint64_t max_bytes, const std::shared_ptr<resolve::SymbolStore>& epoch,
+                uint64_t now);
 
   // `sample` is of the latest epoch.
   void add(const resolve::ResolvedSample& sample);
   // Whether the latest slice is so large that it should be the next one's turn.
   bool has_full_slice() const;
-  void start_slice(std::shared_ptr<resolve::SymbolStore> epoch);
+  void start_slice(const std::shared_ptr<resolve::SymbolStore>& epoch);
 
   // Samples come in time order, so only their absence needs telling.
   void expect_none_before(uint64_t time) { arrived_until_ = std::max(arrived_until_, time); }

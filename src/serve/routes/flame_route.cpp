@@ -9,7 +9,7 @@ namespace kvmprof::serve {
 namespace {
 
 std::string flame_subject(const std::optional<std::string>& vm, ServedHost& host) {
-  const std::string host_name = printable(host.keeper.metadata().hostname);
+  std::string host_name = printable(host.keeper.metadata().hostname);
   if (!vm) return host_name;
   if (vm == kHostAlone) return host_name + " without its VMs";
   if (VmSelector(*vm).is_all()) return "The VMs on " + host_name;

@@ -64,7 +64,7 @@ struct TestClient {
 };
 
 class FrontTest : public testing::Test {
- protected:
+ public:
   FrontTest() { settings.address.port = 0; }
 
   void start() { front.emplace(settings, diagnostics); }
@@ -89,7 +89,7 @@ class FrontTest : public testing::Test {
     return *parse_integer<uint16_t>(url.substr(url.rfind(':') + 1));
   }
 
-  TestClient connect_to(const sockaddr* address, socklen_t size) const {
+  static TestClient connect_to(const sockaddr* address, socklen_t size) {
     TestClient client{UniqueFd(socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0))};
     EXPECT_EQ(connect(client.socket.get(), address, size), 0) << errno_text(errno);
     return client;

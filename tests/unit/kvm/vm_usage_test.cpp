@@ -14,7 +14,7 @@ constexpr uint64_t kMs = 1'000'000;
 // Guest, host, halted and steal.
 using Milliseconds = std::array<uint64_t, 4>;
 
-Milliseconds in_ms(const VcpuTimes& times) {
+Milliseconds in_ms(const VcpuTimeSplit& times) {
   return {times.guest / kMs, times.host / kMs, times.halted / kMs, times.steal / kMs};
 }
 

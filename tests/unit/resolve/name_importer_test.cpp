@@ -16,8 +16,8 @@ struct ImportedSample {
 class NameImporterTest : public testing::Test {
  public:
   // The source is gone when this returns.
-  std::vector<ImportedSample> import(const std::string& host, const std::vector<FakeSample>& all,
-                                     MergedStore& to) {
+  static std::vector<ImportedSample> import(const std::string& host,
+                                            const std::vector<FakeSample>& all, MergedStore& to) {
     FakeSamples samples;
     samples.metadata.hostname = host;
     for (const FakeSample& sample : all) samples.add(sample);

@@ -77,7 +77,7 @@ TEST(MetricLabels, NamesThatLookTheSameStayApart) {
 
 // VMMs that began a second after the boot, and are read two seconds later.
 class VmSeries : public testing::Test {
- protected:
+ public:
   void write_task(const std::string& folder, int ran_ms, int guest_ms) const {
     tree.write("proc/" + folder + "/stat",
                fmt::format("1 (vmm) S 1 0 0 0 0 0 70 0 7 0 {} 0 0 0 20 0 2 0 100 "

@@ -16,7 +16,7 @@ constexpr uint64_t kAmple = uint64_t{1} << 30;
 constexpr Range<uint64_t> kAllTimes{0, UINT64_MAX};
 
 class History : public testing::Test {
- protected:
+ public:
   // In an epoch of its own.
   void add_slice(const std::function<void(FakeSamples&)>& fill) {
     FakeSamples& samples = epochs.emplace_back(std::vector<std::string>{"cpu-clock", "faults"});

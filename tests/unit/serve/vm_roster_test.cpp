@@ -13,7 +13,7 @@ namespace {
 
 // This process and its parent stand in for VMMs that run.
 class Roster : public testing::Test {
- protected:
+ public:
   const RosterVm& describe(int32_t pid, const std::string& name, const std::string& uuid = "") {
     lives.apply({.pid = pid, .name = name, .uuid = uuid}, 1);
     roster.learn(lives.present(pid));

@@ -34,7 +34,7 @@ class StealAccount {
 
   // With `is_over`, no counters will come for the waits that are kept.
   std::vector<StolenTime> takers(bool is_over) const;
-  const VmUsage& usage() const { return usage_; }
+  const VmmStrain& usage() const { return usage_; }
   // Forgets the results, but not what is kept.
   void start_over();
 
@@ -56,7 +56,7 @@ class StealAccount {
   uint64_t last_time_ = 0;
   std::map<std::string, uint64_t> unspent_;  // by cgroup: throttled time whose wait was not over
   bool was_throttled_ = false;               // before the last counters
-  VmUsage usage_;
+  VmmStrain usage_;
 };
 
 }  // namespace kvmprof::analysis

@@ -43,7 +43,7 @@ struct QuotaUse {
 };
 
 // Differences between the recorder's first and last look at the VMM.
-struct VmUsage {
+struct VmmStrain {
   uint64_t time = 0;  // between the two; zero when the recording has no counters
   // Those that KVM resolves asynchronously count for a kernel worker instead.
   uint64_t minor_faults = 0;
@@ -59,7 +59,7 @@ struct VmSteal {
   uint64_t vcpu_time = 0;          // of all its vCPUs, in all phases
   uint64_t stolen = 0;             // the sum of the takers' times
   std::vector<StolenTime> takers;  // the largest first
-  VmUsage usage;
+  VmmStrain usage;
 };
 
 }  // namespace kvmprof::analysis

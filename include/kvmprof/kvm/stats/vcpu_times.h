@@ -21,13 +21,13 @@ struct VcpuClocks {
 std::optional<VcpuClocks> read_vcpu_clocks(int pid, int tid, const VmFolders& folders = {});
 
 // In nanoseconds. Together they are the time that has passed.
-struct VcpuTimes {
+struct VcpuTimeSplit {
   uint64_t guest = 0;
   uint64_t host = 0;    // on a CPU outside the guest: in KVM, polling in a halt, or in the VMM
   uint64_t halted = 0;  // asleep, for whatever reason
   uint64_t steal = 0;
 
-  VcpuTimes& operator+=(const VcpuTimes& other);
+  VcpuTimeSplit& operator+=(const VcpuTimeSplit& other);
 };
 
 // Makes times that never fall of one thread's clocks, which disagree by a little at any moment.
@@ -35,10 +35,10 @@ class VcpuTimeAccount {
  public:
   // `now` is on CLOCK_BOOTTIME.
   void advance(const VcpuClocks& clocks, uint64_t now);
-  const VcpuTimes& times() const { return times_; }
+  const VcpuTimeSplit& times() const { return times_; }
 
  private:
-  VcpuTimes times_;
+  VcpuTimeSplit times_;
   uint64_t guest_clock_ = 0;
   uint64_t guest_ahead_ = 0;  // sampled, and not yet covered by time on a CPU
 };

@@ -16,10 +16,10 @@ namespace kvmprof::kvm {
 
 // Times are in nanoseconds. Nothing but `vcpus` ever falls.
 struct VmUsage {
-  uint64_t began = 0;                   // the VMM, on CLOCK_BOOTTIME
-  size_t vcpus = 0;                     // that have a thread now
-  std::optional<VcpuTimes> vcpu_times;  // nothing until a vCPU's thread is known
-  uint64_t other_threads_time = 0;      // of the VMM; known with `vcpu_times`
+  uint64_t began = 0;                       // the VMM, on CLOCK_BOOTTIME
+  size_t vcpus = 0;                         // that have a thread now
+  std::optional<VcpuTimeSplit> vcpu_times;  // nothing until a vCPU's thread is known
+  uint64_t other_threads_time = 0;          // of the VMM; known with `vcpu_times`
   uint64_t helpers_time = 0;
   uint64_t minor_faults = 0;
   uint64_t major_faults = 0;
@@ -47,7 +47,7 @@ class VmUsageReader {
   struct Followed {
     VmUsage usage;
     std::map<int, VcpuThread> vcpu_threads;  // by tid
-    VcpuTimes of_ended_threads;
+    VcpuTimeSplit of_ended_threads;
     std::map<int, Gains> helpers;  // by pid
     std::vector<std::string> kvm_folders;
     // The last search for its vCPUs' threads.

@@ -49,6 +49,8 @@ class VmLives {
   void apply(const perfdata::CommRecord& comm);
   void apply(const perfdata::VmDescription& description, uint64_t time);
 
+  // Unlike present(), this makes no VM of an unknown pid.
+  bool knows(int32_t pid) const { return present_.contains(pid); }
   RecordedVm& present(int32_t pid) { return *life_of(pid).vm; }
   // For a record's machine field, which also has values for the host and the default guest.
   MachineId machine_of(int32_t field);

@@ -94,7 +94,7 @@ void InputList::add_folder(const std::string& folder, Messages& messages) {
   const size_t first = entries_.size();
   std::map<std::string_view, std::vector<std::string>> passed_over;
   for (const std::string& name : list_directory(folder)) {
-    const std::string path = folder + (folder.ends_with('/') ? "" : "/") + name;
+    const std::string path = fmt::format("{}{}{}", folder, folder.ends_with('/') ? "" : "/", name);
     const FolderItem item = classify_item(path);
     if (const std::string_view reason = reason_to_pass_over(path, item); !reason.empty()) {
       passed_over[reason].push_back(name);
