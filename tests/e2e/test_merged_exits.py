@@ -18,6 +18,7 @@ SECOND = 10**9
 
 @pytest.fixture
 def report(kvmprof):
+    kvmprof.require_no_sanitizer("a child that is forked among threads inherits its locks")
     return lambda *words, **options: kvmprof("exits", "report", *words, **options)
 
 

@@ -13,6 +13,7 @@
 #include <climits>
 #include <csignal>
 #include <map>
+#include <mutex>
 #include <utility>
 
 #include "kvmprof/base/error.h"
@@ -35,6 +36,18 @@ void write_text(ByteWriter& out, std::string_view text) {
 }
 
 std::string_view take_text(ByteReader& in) { return as_text(in.bytes(in.u64())); }
+
+// libtraceevent keeps the state of its parser and of its plugins in statics.
+[[nodiscard]] std::unique_lock<std::mutex> lock_libtraceevent() {
+  static std::mutex mutex;
+  return std::unique_lock(mutex);
+}
+
+// The child must not start in the middle of another thread's parse.
+pid_t fork_between_parses() {
+  const auto lock = lock_libtraceevent();
+  return fork();
+}
 
 [[noreturn]] void parse_and_exit(Bytes tracing_data, int verdict) noexcept {
   // A crash here is an answer: it leaves no core, no message and the terminal as it is.
@@ -62,7 +75,7 @@ bool parses_safely_in_child(Bytes tracing_data) {
     fail_errno("cannot make a pipe to check the tracepoints' formats");
   const UniqueFd from_child(ends[0]);
   UniqueFd to_parent(ends[1]);
-  const pid_t child = fork();
+  const pid_t child = fork_between_parses();
   if (child < 0) fail_errno("cannot start a process to check the tracepoints' formats");
   if (child == 0) parse_and_exit(tracing_data, to_parent.get());
   to_parent = {};
@@ -112,6 +125,7 @@ class TracepointFormats::Implementation {
   Implementation(Bytes tracing_data, KernelFunctionFinder find_function)
       : tep_(tep_alloc()), find_function_(std::move(find_function)) {
     if (!tep_) throw std::bad_alloc();
+    const auto lock = lock_libtraceevent();
     tep_set_loglevel(TEP_LOG_NONE);
     tep_set_flag(tep_.get(), TEP_NSEC_OUTPUT);
     if (find_function_) tep_set_function_resolver(tep_.get(), resolve_function, this);
@@ -125,6 +139,7 @@ class TracepointFormats::Implementation {
   Implementation& operator=(const Implementation&) = delete;
   ~Implementation() {
     trace_seq_destroy(&text_);
+    const auto lock = lock_libtraceevent();
     tep_unload_plugins(plugins_, tep_.get());
   }
 
