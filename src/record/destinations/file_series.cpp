@@ -55,9 +55,11 @@ void FileSeries::disown() {
   current_ = {};
 }
 
-std::optional<FileSeries::Fingerprint> FileSeries::fingerprint_of(const std::string& name) {
+std::optional<FileSeries::Fingerprint> FileSeries::fingerprint_of(int folder_or_file,
+                                                                  const std::string& name) {
   struct stat status{};
-  if (lstat(name.c_str(), &status) != 0) return std::nullopt;
+  if (fstatat(folder_or_file, name.c_str(), &status, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) != 0)
+    return std::nullopt;
   return Fingerprint(status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
                      status.st_mtim.tv_nsec);
 }
@@ -94,7 +96,7 @@ void FileSeries::put_aside() {
   ++finished_files_;
   const std::string found = find_current();
   last_name_ = found;
-  if (found.empty()) return keep(restore_current());
+  if (found.empty()) return restore_current();
   // Another recorder moves what it finds to ".old", where the next one would replace it.
   const bool is_in_folder = found == current_name_ || found == current_name_ + ".old";
   const bool went_with_folder = !is_in_folder && base_name(found) == base_name(current_name_);
@@ -106,16 +108,16 @@ void FileSeries::put_aside() {
   const std::string name = take_stamped_name(
       stem, [&](const std::string& tried) { return rename_unless_taken(found, tried); });
   if (name.empty()) {
-    if (errno == ENOENT) return keep(restore_current());
+    if (errno == ENOENT) return restore_current();
     return diagnostics_.count(kSeriesFileNotRenamed, found, errno_text(errno));
   }
-  if (names_current(name)) return keep(name);
+  if (names_current(name)) return keep(name, current_.get());
   // Another file took its place between the look and the rename.
   rename_unless_taken(name, found);
-  keep(restore_current());
+  restore_current();
 }
 
-std::string FileSeries::restore_current() {
+void FileSeries::restore_current() {
   std::optional<Draft> copy;
   std::string name;
   if (make_draft(copy) && copy_contents(current_.get(), copy->fd())) {
@@ -123,18 +125,19 @@ std::string FileSeries::restore_current() {
   }
   if (name.empty()) fail_errno("{} is gone, and cannot be written again", current_name_);
   diagnostics_.count(kSeriesFileRestored, current_name_, name);
-  return name;
+  keep(name, copy->fd());
 }
 
-void FileSeries::keep(const std::string& name) {
+// The fingerprint comes from the descriptor, since the name may be another file's already.
+void FileSeries::keep(const std::string& name, int file) {
   last_name_ = name;
   diagnostics_.status(kFileFinished, name);
   if (!max_files_) return;
-  kept_.push_back({name, fingerprint_of(name)});
+  kept_.push_back({name, fingerprint_of(file, "")});
   if (kept_.size() <= *max_files_) return;
   const Finished oldest = std::move(kept_.front());
   kept_.pop_front();
-  const std::optional<Fingerprint> present = fingerprint_of(oldest.name);
+  const std::optional<Fingerprint> present = fingerprint_of(AT_FDCWD, oldest.name);
   if (!present) return;
   if (present != oldest.fingerprint) return diagnostics_.count(kOldFileChanged, oldest.name);
   if (unlink(oldest.name.c_str()) == 0) {

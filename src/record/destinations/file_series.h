@@ -46,14 +46,14 @@ class FileSeries {
     std::optional<Fingerprint> fingerprint;
   };
 
-  static std::optional<Fingerprint> fingerprint_of(const std::string& name);
+  static std::optional<Fingerprint> fingerprint_of(int folder_or_file, const std::string& name);
   bool names_current(const std::string& name) const;
   std::string find_current() const;
   bool make_draft(std::optional<Draft>& draft);
   std::string take_stamped_name(const std::string& stem,
                                 const std::function<bool(const std::string&)>& take);
-  std::string restore_current();
-  void keep(const std::string& name);
+  void restore_current();
+  void keep(const std::string& name, int file);
 
   std::string path_;
   std::string absolute_path_;  // as of the start
