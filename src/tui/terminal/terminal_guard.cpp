@@ -67,6 +67,7 @@ void TerminalGuard::catch_fatal_signals() {
 }
 
 void TerminalGuard::on_fatal_signal(int number) {
+  const int interrupted_errno = errno;
   die_soon_of(number);
   const TerminalGuard* const guard = active_guard().exchange(nullptr);
   // After Ctrl-Z the terminal is back already, and belongs to the shell.
@@ -77,6 +78,7 @@ void TerminalGuard::on_fatal_signal(int number) {
   }
   if (guard != nullptr) guard->release_stderr();
   std::raise(number);
+  errno = interrupted_errno;
 }
 
 void TerminalGuard::hold_stderr() {

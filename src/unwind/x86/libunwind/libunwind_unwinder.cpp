@@ -4,6 +4,7 @@
 #include <libunwind-x86_64.h>
 
 #include <array>
+#include <mutex>
 #include <new>
 
 #include <absl/container/node_hash_map.h>
@@ -122,6 +123,9 @@ int read_register(unw_addr_space_t /*space*/, unw_regnum_t number, unw_word_t* v
 class LibunwindUnwinder final : public Unwinder {
  public:
   LibunwindUnwinder() {
+    // libunwind sets itself up at its first use, which is below, and workers come here at once.
+    static std::mutex first_use;
+    const std::scoped_lock lock(first_use);
     unw_accessors_t accessors{
         .find_proc_info = find_procedure,
         .put_unwind_info = [](unw_addr_space_t, unw_proc_info_t*, void*) {},
