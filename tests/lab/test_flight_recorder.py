@@ -29,5 +29,7 @@ def test_the_last_samples_of_a_guest_have_names(host, guests, kvmprof, installed
     assert held and not [sample for sample in held if sample.comm.startswith(":")]
 
     # perf takes a kernel's code from the folder only if that fits its symbols and modules.
-    told = installed_perf("report", "-fv", "--stdio", "-g", "none", "-i", path).stderr
+    # A plain `perf report` would count the guest's modules among them.
+    told = installed_perf("kvm", "--host", "--guest", "-i", path, "report", "-fv", "--stdio", "-g",
+                          "none").stderr
     assert re.search(r"Using \S+/kcore_dir/kcore for kernel", told)
