@@ -28,8 +28,11 @@ def test_the_last_samples_of_a_guest_have_names(host, guests, kvmprof, installed
     held = [sample for sample in samples if len(sample.frames) > 1]
     assert held and not [sample for sample in held if sample.comm.startswith(":")]
 
-    # perf takes a kernel's code from the folder only if that fits its symbols and modules.
-    # A plain `perf report` would count the guest's modules among them.
-    told = installed_perf("kvm", "--host", "--guest", "-i", path, "report", "-fv", "--stdio", "-g",
-                          "none").stderr
+
+def test_perf_takes_the_kernels_code_from_the_folder(host, installed_perf):
+    """Only if that fits its symbols and modules, among which it would count a guest's."""
+    path = host.shared / "kcore.data"
+    host.run(["kvmprof", "record", "-N", "--kcore", "-o", path, "--", "dd", "if=/dev/zero",
+              "of=/dev/null", "bs=1M", "count=200"])
+    told = installed_perf("report", "-fv", "--stdio", "-i", path).stderr
     assert re.search(r"Using \S+/kcore_dir/kcore for kernel", told)
