@@ -1,12 +1,12 @@
 """`diff` against `perf diff`, and on the guests of data/guests against counts from `script`."""
 
 import collections
-import lzma
 import re
 import shutil
 
 import pytest
 
+from support.guest_recordings import unpack_guest_recordings
 from support.parse import script_samples
 from support.tool import Tool
 
@@ -57,10 +57,7 @@ def programs(recordings, tmp_path):
 
 @pytest.fixture
 def guests(data, tmp_path):
-    shutil.copytree(data / "guests", tmp_path, dirs_exist_ok=True)
-    for name in ("one", "two"):
-        packed = (tmp_path / name / "perf.data.xz").read_bytes()
-        (tmp_path / f"{name}.data").write_bytes(lzma.decompress(packed))
+    unpack_guest_recordings(data, tmp_path)
 
 
 def rows(kvmprof, *arguments):

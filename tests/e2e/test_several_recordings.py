@@ -1,7 +1,6 @@
 """Several recordings at once, against the sums of perf's reports of each."""
 
 import json
-import lzma
 import os
 import re
 import resource
@@ -14,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from support.exports import firefox_samples, folded_counts, pprof_samples
+from support.guest_recordings import unpack_guest_recordings
 from support.parse import report_counts, report_rows
 from support.recording import limit
 from support.stack_recording import StackRecording
@@ -54,10 +54,7 @@ def programs(recordings, tmp_path):
 
 @pytest.fixture
 def guests(data, tmp_path):
-    shutil.copytree(data / "guests", tmp_path, dirs_exist_ok=True)
-    for name in ("one", "two"):
-        packed = (tmp_path / name / "perf.data.xz").read_bytes()
-        (tmp_path / f"{name}.data").write_bytes(lzma.decompress(packed))
+    unpack_guest_recordings(data, tmp_path)
 
 
 @pytest.fixture
