@@ -5,8 +5,11 @@ import os
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
+
+from support.recording import wait_until
 
 CPU_EVENTS = "-a -e cpu-clock,bpf-output,r1234"
 INTERVAL = "-I 10 --interval-count 2"
@@ -19,11 +22,14 @@ def known_counts(compile_program):
 
 @pytest.fixture
 def waiting(known_counts):
-    """A process that touches 1000 pages at each work()."""
+    """A process that touches 1000 pages at each work(), and otherwise never runs."""
     with subprocess.Popen([known_counts, "1000", "wait"], stdin=subprocess.PIPE,
                           stdout=subprocess.PIPE, bufsize=0) as process:
         process.work = lambda: (process.stdin.write(b"."), process.stdout.readline())
         process.work()
+        # Only a task that has left its CPU shows its call, which is read(2) of descriptor 0.
+        wait_until(lambda: Path(f"/proc/{process.pid}/syscall").read_text().startswith("0 0x0 ")
+                   and len(os.listdir(f"/proc/{process.pid}/task")) == 1)
         yield process
 
 
@@ -62,7 +68,13 @@ def test_layouts_are_those_of_perf(kvmprof, installed_perf, require, root, waiti
             "a raw event stands for one that is not supported", optional=True)
     words = ["stat", *style.split(), *options.replace("PID", str(waiting.pid)).split()]
     ours, perfs = kvmprof(*words), installed_perf(*words)
-    assert ours.stdout == "" and shape_of(ours.stderr) == shape_of(perfs.stderr)
+    texts = ours.stderr, perfs.stderr
+    if "-G" in words:
+        # Both tools add this share whenever the kernel's times of running and of being enabled
+        # differ, as those of a cgroup's event now and then do.
+        texts = (re.sub(r"(?m)  \(\d+\.\d\d%\)$", "", text) for text in texts)
+    our_shape, perfs_shape = map(shape_of, texts)
+    assert ours.stdout == "" and our_shape == perfs_shape
 
 
 @pytest.mark.parametrize("options", ["", "-d", "-ddd", "-d -e cs"])
