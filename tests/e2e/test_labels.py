@@ -11,6 +11,7 @@ import pytest
 
 from support.json_output import checked_json
 from support.parse import report_rows
+from support.recording import record_series
 
 RECORD = ("record", "-N", "-e", "cpu-clock:u")
 LABELS = {"role": 'a "big" one, größer=ja', "_rack2": "r12"}
@@ -51,8 +52,8 @@ def test_every_form_of_a_recording_has_them(kvmprof, work, tmp_path):
         assert keys_in(kvmprof, "label", name) == [{"label": LABELS}]
 
     (tmp_path / "series").mkdir()
-    kvmprof(*RECORD, *OPTIONS, "--no-buffering", "--switch-output", "8K", "-o", "series/perf.data",
-            work[0], 150)
+    record_series(kvmprof, 2, *RECORD[1:], *OPTIONS, "--no-buffering", "--switch-output", "8K",
+                  work[0], 10**6, output="series/perf.data")
     assert len(os.listdir(tmp_path / "series")) > 1
     assert keys_in(kvmprof, "label", "series") == [{"label": LABELS}]
 

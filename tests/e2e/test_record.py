@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.recording import (
-    CLOCK, build_id, finish, in_function, samples, start_recording, summary)
+    CLOCK, build_id, finish, in_function, samples, start_recording, summary, wait_until)
 from support.tool import Tool
 
 pytestmark = pytest.mark.usefixtures("may_sample_kernel")
@@ -165,7 +166,10 @@ def test_tracepoints(kvmprof, perf, tracefs, output):
 
 
 def test_delay_skips_samples_but_not_maps(kvmprof, perf, spinner):
-    kvmprof("record", *CLOCK, "-D", 300, "-k", "mono", spinner, 600)
+    recorder = start_recording(kvmprof, *CLOCK, "-D", 300, "-k", "mono", spinner, 600_000)
+    wait_until(lambda: in_function("leaf", samples(kvmprof)))
+    recorder.terminate()
+    finish(recorder, 128 + signal.SIGTERM)
     text = perf("script", "--show-task-events").stdout
     started = float(re.search(r"([\d.]+): PERF_RECORD_COMM exec", text)[1])
     assert float(in_function("leaf", samples(perf))[0].time) > started + 0.29

@@ -114,11 +114,12 @@ def test_full_disk_stops_the_recording(kvmprof, spinner, small_disk, tmp_path, o
     (small_disk / "ballast").write_bytes(bytes(230_000))
     shutil.copy(spinner, tmp_path / "program")
     path = small_disk / "perf.data"
-    result = kvmprof("record", "-g", "-F", 10000, *options, "-o", path, "./program", 100000,
-                     status=1)
+    # On a busy machine, the kernel's samples of the program's start could take all the room.
+    result = kvmprof("record", "-e", "cpu-clock:u", "-g", "-F", 10000, *options, "-o", path,
+                     "./program", 100000, status=1)
     assert result.stderr.endswith(f"cannot write {path}: No space left on device\n")
     (tmp_path / "program").unlink()
-    assert counts(kvmprof, "-i", path)["leaf"] > 0  # on a busy machine, the start fills most of it
+    assert counts(kvmprof, "-i", path)["leaf"] > 10
 
 
 def test_size_limit_stops_the_recording(kvmprof, spinner):

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support.recording import CLOCK, finish, samples, start_recording, summary, wait_until
+from support.recording import (CLOCK, finish, record_series, samples, start_recording, summary,
+                               wait_until)
 from support.tool import Tool
 
 pytestmark = pytest.mark.usefixtures("may_sample_kernel")
@@ -142,8 +143,8 @@ def test_waits_keep_their_own_shape(kvmprof, perf):
 
 
 def test_each_file_of_a_series_has_the_fields(kvmprof, installed_perf, spinner, tmp_path):
-    kvmprof("record", "-N", "-e", "{cpu-clock,faults}:S", "--running-time", "-Iip", "-F", 1000,
-            "--no-buffering", "--switch-output", "8K", spinner, 150)
+    record_series(kvmprof, 2, "-N", "-e", "{cpu-clock,faults}:S", "--running-time", "-Iip",
+                  "-F", 1000, "--no-buffering", "--switch-output", "8K", spinner, 600_000)
     files = sorted(tmp_path.glob("perf.data.2*"))
     assert len(files) > 1
     for file in files[:2]:

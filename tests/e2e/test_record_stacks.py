@@ -82,7 +82,8 @@ def test_deferred_stacks_are_whole_in_the_file(kvmprof, perf, spinner, require, 
     assert "too late" not in kvmprof("script").stderr
     read = samples(perf)
     assert len(read) == summary(result.stderr).host
-    assert sum(stack[:3] == WHOLE[:3] for stack in leaf_stacks(read)) > 800
+    ticks = [sample for sample in read if sample.event.startswith("cpu-clock")]
+    assert sum(stack[:3] == WHOLE[:3] for stack in leaf_stacks(ticks)) > 0.84 * len(ticks) > 400
     assert [sample.time for sample in read] == sorted((sample.time for sample in read), key=float)
 
 

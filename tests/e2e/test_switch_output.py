@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from support.parse import script_samples
-from support.recording import (CLOCK, finish, in_function, samples, start_recording, summary,
-                               wait_until)
+from support.recording import (CLOCK, finish, in_function, record_series, samples, start_recording,
+                               summary, wait_until)
 
 FAULTS = ("-e", "page-faults:u", "-c", "1", "-d")
 
@@ -33,7 +33,8 @@ def relay(compile_program, tmp_path):
 def test_each_sample_is_in_one_file_with_its_names(kvmprof, installed_perf, relay, tmp_path,
                                                    options):
     """The processes of later files got their maps from ancestors that have long ended."""
-    recorded = kvmprof("record", *FAULTS, *options, relay, 45)
+    two_switches = "until set -- perf.data.2*; [ $# -ge 2 ]; do sleep 0.1; done"
+    recorded = kvmprof("record", *FAULTS, *options, "sh", "-c", f"{relay} 45; {two_switches}")
     (tmp_path / "page_relay").unlink()
     files = finished(tmp_path)
     assert len(files) >= 3 and not (tmp_path / "perf.data").exists()
@@ -95,11 +96,11 @@ def test_each_file_names_the_kernel_and_dates_its_own_samples(
     assert f"first sample : {read[0].time}" in perf("report", "--header-only", "-i", last).stdout
 
 
-def test_only_the_last_files_are_kept(kvmprof, relay, tmp_path):
+def test_only_the_last_files_are_kept(kvmprof, spinner, tmp_path):
     for name in ("perf.data", "perf.data.1999123123595999"):
         (tmp_path / name).write_text("earlier")
-    notes = kvmprof("record", *FAULTS, "--switch-output=1B", "--switch-max-files=2", relay, 25,
-                    env={"TZ": "UTC"}).stderr
+    notes = record_series(kvmprof, 3, *CLOCK, "--switch-output=1B", "--switch-max-files=2",
+                          spinner, 600_000, env={"TZ": "UTC"})
     written = re.findall(r"finished (perf\.data\.\d{16})\n", notes)
     assert len(written) > 2
     assert [path.name for path in finished(tmp_path)] == written[-2:]

@@ -2,6 +2,7 @@
 
 import re
 import resource
+import signal
 import subprocess
 import time
 from typing import NamedTuple
@@ -53,6 +54,19 @@ def start_recording(kvmprof, *arguments, **options):
     recorder = kvmprof.popen("record", *arguments, **options)
     wait_until(lambda: (kvmprof.folder / "perf.data").exists() or recorder.poll() is not None)
     return recorder
+
+
+def record_series(kvmprof, count, *arguments, output="perf.data", **options):
+    """Records an endless command until `count` switches have happened, and returns stderr."""
+    recorder = kvmprof.popen("record", "-o", output, *arguments, **options)
+    seen = set()
+
+    def has_switched_enough():
+        seen.update(kvmprof.folder.glob(f"{output}.2*"))
+        return len(seen) >= count or recorder.poll() is not None
+    wait_until(has_switched_enough)
+    recorder.terminate()
+    return finish(recorder, 128 + signal.SIGTERM)
 
 
 def finish(process, status=0):
