@@ -17,6 +17,11 @@ def test_a_pause_leaves_the_guest_alone(host, guests, kvmprof, perf):
     def say(command):
         host.run(f"echo {command} > /tmp/ctl; head -c5 /tmp/ack")
 
+    def has_stack(start, end=""):
+        stacks = kvmprof("script", "-i", path, "--vm", guest.name, "--time", f"{start},{end}",
+                         "-c", "guest_workload", "-F", "event,ip,sym").stdout
+        return any("cpu-clock" in stack and stack.count("\n") > 2 for stack in stacks.split("\n\n"))
+
     with waiting_tasks(guest, "pipe"), guest.working():
         untouched = vmm.state()
         host.run("rm -f /tmp/ctl /tmp/ack; mkfifo /tmp/ctl /tmp/ack")
@@ -30,6 +35,7 @@ def test_a_pause_leaves_the_guest_alone(host, guests, kvmprof, perf):
             enabled = host.uptime()
             wait_until(vmm.is_traced)
             host.run("sleep 1")
+            wait_until(lambda: has_stack(before))
             disabling = host.uptime()
             say("disable")
             spans.append((before, enabled, disabling, host.uptime() + TICK))
@@ -41,10 +47,7 @@ def test_a_pause_leaves_the_guest_alone(host, guests, kvmprof, perf):
     text = perf("script", "-f", "-G", "-F", "+pid", "-i", path).stdout
     clock = [sample for sample in script_samples(text) if sample.event.startswith("cpu-clock")]
     assert all(any(span[0] <= float(sample.time) <= span[3] for span in spans) for sample in clock)
-    for before, _, _, after in spans:
-        stacks = kvmprof("script", "-i", path, "--vm", guest.name, "--time", f"{before},{after}",
-                         "-c", "guest_workload", "-F", "event,ip,sym").stdout
-        assert any("cpu-clock" in stack and stack.count("\n") > 2 for stack in stacks.split("\n\n"))
+    assert all(has_stack(before, after) for before, _, _, after in spans)
     waits = [wait for wait in recorded_waits(kvmprof, path, guest.name) if wait.name == "pipe"]
     assert all(wait.state == "S" and any(name.endswith("pipe_read") for name in wait.stack)
                for wait in waits)

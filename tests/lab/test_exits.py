@@ -63,8 +63,10 @@ def test_steal_is_what_the_scheduler_counts(host, vmm, kvmprof):
     path = host.shared / "steal.data"
     busy, halted, *counts = host.run(f"""{vmm} 0 stay & halted=$!
         {spinning} 0 100 & busy=$!
+        until grep -q ^kvm /proc/$halted/wchan && ls -l /proc/$busy/fd | grep -q kvm-vcpu
+        do sleep 0.1; done
         while :; do :; done & rival=$!
-        sleep 1; echo $busy $halted
+        echo $busy $halted
         look="cut -d' ' -f1,2 /proc/$busy/schedstat"
         kvmprof exits record -p $busy,$halted -o {path} -- sh -c "$look; sleep 3; $look"
         kill $busy $halted $rival""").stdout.split()

@@ -23,6 +23,7 @@ class Recorder:
     def __init__(self, vmm, *options, output=None, wrapper=()):
         self.vmm = vmm
         self.path = output or vmm.host.shared / f"safety-{time.monotonic_ns()}.data"
+        self._is_shared = not output
         if isinstance(vmm, SmallVmm):
             options += ("--guest-unwind", "fp", "--guest-code")
         self.job = vmm.host.spawn([*wrapper, "kvmprof", "record", "-N", "--vm", vmm.pid, "-g",
@@ -47,6 +48,8 @@ class Recorder:
         wait_until(lambda: len(seen()) >= threads)
 
     def stop(self):
+        """A signal before sampling is on, when the file gets its name, is a failure to start."""
+        wait_until(lambda: not self._is_shared or self.path.exists() or self.job.poll())
         self.job.send_signal(signal.SIGINT)
         return self.job.wait().stderr
 
@@ -293,6 +296,8 @@ def test_another_tracer(small, kvmprof):
     second = Recorder(small)
     second.wait_for_note("another tracer")
     let_sample(small)
+    wait_until(lambda: second.path.exists()
+               and any(s.stack[:1] == SMALL_STACK[:1] for s in second.samples(kvmprof)))
     second.stop()
     assert small.is_traced()
     first.wait_for_stacks(kvmprof, 1)

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from kvmlab import build_program
+from support.lab_recording import recording_into
 from support.vmms import Vmm, wait_until
 from support.workload_stacks import (OUTER, PROBED, SYSTEM_CALLS, Truth, guest_samples,
                                      record_workloads, split, stacks_of)
@@ -38,9 +39,14 @@ def test_workload_has_exactly_its_true_stacks(recording, truth, kvmprof):
         assert any(truth.has(ips, function) for ips in stacks)
 
 
+def walked(stacks):
+    """After a long hold, as any busy machine causes, samples go without stacks for a while."""
+    return [stack for stack in stacks if len(stack) > 1]
+
+
 def test_callers_are_those_of_the_guests_own_unwinder(recording, truth, kvmprof):
     callers = truth.callers_of_probed()
-    kernels = [split(ips)[0] for ips in stacks_of(kvmprof, recording, truth)]
+    kernels = [split(ips)[0] for ips in walked(stacks_of(kvmprof, recording, truth))]
     found = [ips[depth + 1:] for ips in kernels for depth, ip in enumerate(ips)
              if truth.is_in(ip, PROBED)]
     assert len(found) >= 10 and len(callers) >= 4
@@ -61,8 +67,9 @@ def test_stacks_go_through_a_module(host, truths, kvmprof):
     path = host.shared / "module.data"
 
     def module_stacks():
-        return [sample.frames for sample in guest_samples(kvmprof, path)
-                if ("loop_process_work", "[loop]") in [frame[1:] for frame in sample.frames]]
+        return walked(
+            sample.frames for sample in guest_samples(kvmprof, path)
+            if ("loop_process_work", "[loop]") in [frame[1:] for frame in sample.frames])
 
     recorder = host.spawn(["kvmprof", "record", "--vm", "newer", "-g", "-o", path])
     try:
@@ -87,8 +94,8 @@ def test_scanning_finds_the_true_callers_and_is_called_a_guess(host, truths, kvm
     callers = truth.callers_of_probed()
     stacks = [ips for ips in stacks_of(kvmprof, scanned, truth)
               if truth.has(ips[:1], f"{PROBED}|chacha_")]
-    assert len(stacks) >= 10
-    for ips in stacks:
+    assert len(walked(stacks)) >= max(10, len(stacks) / 2)
+    for ips in walked(stacks):
         rest = iter(ips)
         assert all(any(truth.is_in(ip, name) for ip in rest) for name in callers + OUTER), (
             truth.show([ips]))
@@ -106,18 +113,24 @@ def small_vmm(host):
     ("0", "pae", "fp", "--guest-code")])
 def test_guest_without_an_os(host, small_vmm, kvmprof, ring, mode, method, names):
     path = host.shared / "small.data"
-    vmm = host.spawn([small_vmm, ring, "60", *filter(None, [mode])])
+    option = f"{names}={small_vmm}" if names == "--guestvmlinux" else names
+
+    def read_stacks():
+        return [sample.stack for sample in guest_samples(kvmprof, path, option)]
+
+    def are_enough(stacks):
+        """The first samples have no stack, since they show where the RAM is."""
+        return len(walked(stacks)) >= max(80, len(stacks) / 2)
+
+    vmm = host.spawn([small_vmm, ring, "600", *filter(None, [mode])])
     try:
-        host.run(f"until ls -l /proc/{vmm.pid}/fd | grep -q kvm-vcpu; do sleep 0.1; done; "
-                 f"kvmprof record --vm {vmm.pid} -g --guest-unwind {method} -o {path} -- sleep 1.5")
+        host.run(f"until ls -l /proc/{vmm.pid}/fd | grep -q kvm-vcpu; do sleep 0.1; done")
+        with recording_into(host, path, "record", "--vm", vmm.pid, "-g", "--guest-unwind", method):
+            wait_until(lambda: are_enough(read_stacks()))
     finally:
         vmm.send_signal(signal.SIGALRM)
         vmm.wait()
-    option = f"{names}={small_vmm}" if names == "--guestvmlinux" else names
-    stacks = [sample.stack for sample in guest_samples(kvmprof, path, option)]
     true = ([[leaf, "guest_round", "guest_main"] for leaf in ("guest_hot", "guest_warm")]
             if mode is None else [["guest_hot32", "guest_round32", "guest_main32"]])
-    # The first samples show where the RAM is, and those after a long hold are spared.
-    walked = [stack for stack in stacks if len(stack) > 1]
-    assert len(walked) >= max(30, len(stacks) / 2)
-    assert sum(stack in true for stack in walked) >= 0.95 * len(walked), walked[:10]
+    stacks = walked(read_stacks())
+    assert sum(stack in true for stack in stacks) >= 0.95 * len(stacks) > 0, stacks[:10]

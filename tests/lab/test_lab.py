@@ -4,6 +4,7 @@ import signal
 
 from kvmlab import Guest
 from support.truth import Symbols
+from support.vmms import wait_until
 
 
 def test_commands_keep_their_words_streams_and_status(host, guests):
@@ -27,8 +28,7 @@ def test_guests_run_their_own_kernels_under_kvm(guests):
         assert guest.qmp("query-kvm")["enabled"]
         with guest.working():
             before = guest.rounds()
-            guest.run("sleep 0.5")
-            assert guest.rounds() > before
+            wait_until(lambda: guest.rounds() > before)
 
 
 def test_saved_kallsyms_is_whole(guests):

@@ -66,12 +66,17 @@ def test_an_idle_vm_costs_no_wakeups_and_has_stacks_when_it_wakes(host, crowd, k
     path = host.shared / "resting.data"
     vmm = RestingVmm(host, crowd[0])
     before = vmm.state()
+
+    def stacks_since(start):
+        samples = script_samples(kvmprof("script", "-i", path, "--guest-code").stdout)
+        return [sample.stack[:3] for sample in samples
+                if float(sample.time) > start and sample.stack[:1] == BARE_STACK[:1]]
+
     vmm.toggle()
     recorder = host.spawn(
         f"exec kvmprof record -N --vm {vmm.pid} -g --guest-unwind fp --guest-code -o {path}")
     try:
-        wait_until(vmm.is_traced)
-        time.sleep(1)
+        wait_until(lambda: path.exists() and vmm.is_traced() and BARE_STACK in stacks_since(0))
         vmm.toggle()
         wait_until(lambda: vmm.state() == before)
         idle = [vmm.pid, *probes_of(host, recorder.pid)]
@@ -83,17 +88,15 @@ def test_an_idle_vm_costs_no_wakeups_and_has_stacks_when_it_wakes(host, crowd, k
             return Footprint.of(host, idle).wakeups == wakeups
 
         # On a busy machine the last wake-ups of letting go come late. A timer would never cease.
-        time.sleep(1)
-        assert any(sleep_undisturbed() for _ in range(3))
+        wait_until(sleep_undisturbed)
 
         woken = host.uptime()
         vmm.toggle()
-        time.sleep(2)
+        wait_until(lambda: stacks_since(woken).count(BARE_STACK) >= 100)
         vmm.toggle()
     finally:
         recorder.send_signal(signal.SIGINT)
     assert "got stuck" not in recorder.wait().stderr
     assert vmm.state() == before
-    samples = script_samples(kvmprof("script", "-i", path, "--guest-code").stdout)
-    later = [s for s in samples if float(s.time) > woken and s.stack[:1] == BARE_STACK[:1]]
-    assert sum(s.stack[:3] == BARE_STACK for s in later) >= max(30, 0.8 * len(later))
+    later = stacks_since(woken)
+    assert later.count(BARE_STACK) >= max(100, 0.8 * len(later))

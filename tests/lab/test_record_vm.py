@@ -257,11 +257,13 @@ def life(host, guests, tmp_path_factory):
         epochs["second boot"] = Epoch(before_reset, math.inf, guest.kallsyms.read_text())
 
         wait_for_names(host, guest, path)
-        open_ended = host.spawn("exec kvmprof record -N --vm brief -o vm_brief.data")
+        brief = host.shared / "vm_brief.data"
+        open_ended = host.spawn(f"exec kvmprof record -N --vm brief -o {brief}")
         start = host.uptime()
         with guest.working():
             host.run("sleep 2")
         epochs["at work"] = Epoch(start, host.uptime(), guest.kallsyms.read_text())
+        wait_until(lambda: brief.exists() or open_ended.poll())
     finally:
         guest.stop()
     open_ended.wait()

@@ -7,6 +7,8 @@ import pytest
 from support.contention import (RIVAL, busy_host_process, busy_neighbour, cpu_quota,
                                 serial_hammer)
 from support.exits import exit_rows, steal_rows, vcpu_rows
+from support.lab_recording import recording_into
+from support.vmms import wait_until
 
 
 def record_between_looks(host, path, files, *options):
@@ -91,20 +93,25 @@ def names_in(tree, address):
 def test_a_hammered_serial_port(host, guests, kvmprof, installed_perf):
     guest = guests[0]
     path = host.shared / "serial.data"
-    stop = path.with_suffix(".stop")
-    started = path.with_suffix(".started")
-    with serial_hammer(guest):
-        job = host.spawn(["kvmprof", "exits", "record", "--vm", guest.name, "--guest-tasks",
-                          "-N", "-o", path, "--", "sh", "-c",
-                          f"touch {started}; sleep 2; until [ -e {stop} ]; do sleep 0.2; done"])
-        try:
-            host.run(f"until [ -e {started} -o -e {job.folder}/status ]; do sleep 0.2; done")
-            # The answers go through a virtio device.
-            trees = {"Port": guest.run("cat /proc/ioports").stdout,
-                     "Address": guest.run("cat /proc/iomem").stdout}
-        finally:
-            stop.touch()
-            job.wait()
+
+    def serial_exits(status=0):
+        """Their number, by the task that is named for them."""
+        text = kvmprof("exits", "report", "-i", path, "--sort", "device,comm", status=status).stdout
+        rows = exit_rows(text) if " serial " in text else []
+        return {row["Comm"]: int(row["Count"]) for row in rows if row["Device"] == "serial"}
+
+    def shows_the_hammer(counts):
+        return sum(counts.values()) >= 1000 and any(
+            comm == "dd" or comm.startswith("swapper/") for comm in counts)
+
+    # The hammer starts last. A vCPU is traced from when it is seen in KVM_RUN, and a hammered one
+    # is mostly in its VMM.
+    with recording_into(host, path, "exits", "record", "--vm", guest.name, "--guest-tasks", "-N"):
+        # The answers go through a virtio device.
+        trees = {"Port": guest.run("cat /proc/ioports").stdout,
+                 "Address": guest.run("cat /proc/iomem").stdout}
+        with serial_hammer(guest):
+            wait_until(lambda: shows_the_hammer(serial_exits(status=None)))
 
     def report(*options):
         text = kvmprof("exits", "report", "-i", path, *options).stdout
@@ -124,7 +131,6 @@ def test_a_hammered_serial_port(host, guests, kvmprof, installed_perf):
     # KVM has its own timer, and the holds are nobody's work.
     assert [row["VMM"] < 10 for row in others if row["Device"] == "TSC_DEADLINE"] == [True]
     assert any(row["Held"] > 0 for row in vcpu_rows(text).values())
-    comms = {row["Comm"] for row in exit_rows(report("--sort", "device,comm"))
-             if row["Device"] == "serial"}
-    assert "-" in comms and any(comm == "dd" or comm.startswith("swapper/") for comm in comms)
+    counts = serial_exits()
+    assert "-" in counts and shows_the_hammer(counts), counts
     assert "kvm:kvm_exit" in installed_perf("script", "-f", "-i", path, "-F", "event").stdout

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kvmlab import build_program
 
+from .lab_recording import recording_into
 from .vmms import wait_until
 
 _HELPER = re.compile(r"vhost-|kvm-pit/|kvm-nx-")
@@ -22,7 +23,7 @@ class HostThread(NamedTuple):
 
 class HelpedVm(NamedTuple):
     pid: int
-    tids: set  # of the VMM, and of the kernel threads that appeared with it
+    tids: dict  # with their names: of the VMM, and of the kernel threads that appeared with it
 
 
 def parse_threads(text):
@@ -52,16 +53,17 @@ def helped_vm(host, name, wrapper=()):
         new = {tid: thread for tid, thread in parse_threads(host.run(THREADS).stdout).items()
                if tid not in before}
         pid, = {thread.pid for thread in new.values() if thread.name == "helped_vmm"}
-        yield HelpedVm(pid, {tid for tid, thread in new.items()
+        yield HelpedVm(pid, {tid: thread.name for tid, thread in new.items()
                              if thread.pid == pid or _HELPER.match(thread.name)})
     finally:
         job.send_signal(signal.SIGKILL)
         job.wait(status=None)
 
 
-def charges(kvmprof, path, *options):
+def charges(kvmprof, path, *options, status=0):
     """Nanoseconds of cpu-clock by owner, side and tid."""
-    text = kvmprof("script", "-i", path, "-F", "owner,side,tid,period,event", *options).stdout
+    text = kvmprof("script", "-i", path, "-F", "owner,side,tid,period,event", *options,
+                   status=status).stdout
     totals = Counter()
     for owner, side, tid, period, event in map(str.split, text.splitlines()):
         if event == "cpu-clock:":
@@ -69,27 +71,30 @@ def charges(kvmprof, path, *options):
     return totals
 
 
+def is_charged_for_helpers(kvmprof, path, vm, status=0):
+    """Whether both kinds have a sample. A vhost worker gets about five in a second."""
+    charged = {tid for _, _, tid in charges(kvmprof, path, "--owner", vm.pid, status=status)}
+    names = {name for tid, name in vm.tids.items() if tid in charged}
+    return all(any(name.startswith(kind) for name in names) for kind in ("vhost-", "kvm-pit/"))
+
+
 def check_owners(host, kvmprof):
     """Two VMs, of which one is in a pid namespace and starts during a recording."""
     whole, alone, late = (host.shared / f"owners-{name}.data" for name in ("all", "vm", "late"))
-    late.unlink(missing_ok=True)
+    record = "record", "-N", "-F", "997", "-e", "cpu-clock"
     with contextlib.ExitStack() as stack:
         plain = stack.enter_context(helped_vm(host, "plain"))
-        watching = host.spawn(f"exec kvmprof record -N -a -F 997 -e cpu-clock -o {late}")
-        try:
-            wait_until(late.exists)
+        with recording_into(host, late, *record, "-a"):
             boxed = stack.enter_context(
                 helped_vm(host, "boxed", ["unshare", "--pid", "--fork", "--kill-child"]))
-            host.run("sleep 1.5")
-        finally:
-            watching.send_signal(signal.SIGINT)
-            watching.wait()
+            wait_until(lambda: is_charged_for_helpers(kvmprof, late, boxed, status=None))
         # The shell takes a helper's name, and counts by /proc while the recording runs.
         script = (f"printf vhost-{plain.pid} > /proc/self/comm; {THREADS}; echo between; sleep 2; "
                   f"{THREADS}")
-        counted = host.run(["kvmprof", "record", "-N", "-a", "-F", "997", "-e", "cpu-clock", "-o",
-                            whole, "--", "bash", "-c", script]).stdout
-        host.run(f"kvmprof record -N --vm {boxed.pid} -F 997 -e cpu-clock -o {alone} -- sleep 1")
+        counted = host.run(
+            ["kvmprof", *record, "-a", "-o", whole, "--", "bash", "-c", script]).stdout
+        with recording_into(host, alone, *record, "--vm", boxed.pid):
+            wait_until(lambda: is_charged_for_helpers(kvmprof, alone, boxed, status=None))
 
     before, after = map(parse_threads, counted.split("between\n"))
     charged = charges(kvmprof, whole)
@@ -117,6 +122,4 @@ def check_owners(host, kvmprof):
     assert abs(guest / (guest + vmm) - counted_share) < 0.2
 
     for path, vm in ((whole, plain), (whole, boxed), (alone, boxed), (late, boxed)):
-        names = {after[tid].name for _, _, tid in charges(kvmprof, path, "--owner", vm.pid)}
-        for kind in ("vhost-", "kvm-pit/"):
-            assert any(name.startswith(kind) for name in names), (path, kind, names)
+        assert is_charged_for_helpers(kvmprof, path, vm), (path, vm)
