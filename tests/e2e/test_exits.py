@@ -96,9 +96,10 @@ def test_names_come_from_the_recording(report):
         "NOT_YET_INVENTED", "0x63", "INVALID_STATE FAILED_VMENTRY", "PF excp", "0x1e"}
 
 
-def test_percentiles_are_within_their_stated_error(report):
+@pytest.mark.parametrize("count", [100, 5000])
+def test_percentiles_are_within_their_stated_error(report, count):
     chance = random.Random(1)
-    times = [round(chance.lognormvariate(5, 2), 2) + 10 for _ in range(5000)]
+    times = [round(chance.lognormvariate(5, 2), 2) + 10 for _ in range(count)]
     made, now = ExitRecording(), 0
     made.entry(now)
     for time in times:
@@ -109,7 +110,8 @@ def test_percentiles_are_within_their_stated_error(report):
     assert [row[key] for key in ("Min", "Max", "Total")] == pytest.approx(
         [times[0], times[-1], sum(times)])
     for percent in (50, 99):
-        assert row[f"p{percent}"] == pytest.approx(times[math.ceil(50 * percent) - 1], rel=1 / 128)
+        rank = math.ceil(count * percent / 100)
+        assert row[f"p{percent}"] == pytest.approx(times[rank - 1], rel=1 / 128)
 
 
 def test_keys_and_filters(report, tmp_path):

@@ -1,8 +1,7 @@
 #pragma once
 
 #include <cstdint>
-
-#include <absl/container/flat_hash_map.h>
+#include <vector>
 
 namespace kvmprof::analysis {
 
@@ -24,14 +23,20 @@ class Durations {
   uint64_t percentile(unsigned percent) const;
 
  private:
+  std::vector<uint64_t> counts_with_recent() const;
+  void count_recent();
+
   uint64_t count_ = 0;
   uint64_t total_ = 0;
   uint64_t shortest_ = UINT64_MAX;
   uint64_t longest_ = 0;
   double running_mean_ = 0;
   double squared_deviations_ = 0;
-  // Sparse, since a table may have a row for each of many addresses.
-  absl::flat_hash_map<uint32_t, uint64_t> buckets_;
+  // A table may have a row for each of many addresses, and their counts would not stay in the CPU's
+  // cache. So the buckets of times are first listed, and counted when there are many.
+  std::vector<uint16_t> recent_;
+  std::vector<uint64_t> counts_;  // by bucket, from the first on
+  uint16_t first_bucket_ = 0;
 };
 
 }  // namespace kvmprof::analysis
