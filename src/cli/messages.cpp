@@ -41,6 +41,7 @@ void Messages::print_usage_error(std::string_view message) {
 }
 
 void Messages::show_progress(unsigned percent) {
+  if (std::chrono::steady_clock::now() - start_ < std::chrono::seconds(1)) return;
   // A job in the background would write over the shell's prompt.
   const pid_t foreground = tcgetpgrp(STDERR_FILENO);
   const bool hidden = percent == 100 || (foreground > 0 && foreground != getpgrp());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -26,7 +27,7 @@ class Messages {
   std::vector<std::string> latest_notes();
   // The message may take a second line for its remedy.
   void print_usage_error(std::string_view message);
-  // For a terminal. 100 erases the line.
+  // For a terminal, and only once the program has run for a second. 100 erases the line.
   void show_progress(unsigned percent);
   // Erases the line for good.
   void end_progress();
@@ -39,6 +40,7 @@ class Messages {
   void print_note(std::string_view text);
   void replace_progress(std::string_view text);
 
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::mutex mutex_;
   size_t progress_width_ = 0;
   bool progress_ended_ = false;

@@ -100,7 +100,10 @@ int run_command(const CommandInfo& info, const Arguments& arguments, Context& co
   context.option_names.clear();
   for (const Options::Option& option : options.table())
     std::ranges::copy(option.names, std::back_inserter(context.option_names));
-  if (command->is_quiet()) context.messages.drop_notes();
+  if (command->is_quiet()) {
+    context.messages.drop_notes();
+    context.show_progress = nullptr;
+  }
   if (info.subcommands.empty()) {
     for (const auto& [earlier, later] : context.given.replaced())
       context.messages.note("'{}' is ignored, since '{}' follows it", earlier, later);

@@ -41,16 +41,17 @@ void cache_file(const perfdata::BuildIdEntry& entry, int fd, const symbols::Sear
     diagnostics.count(kInjectedButNotCached, printable(paths.buildid_dir), errno_text(errno));
 }
 
-BuildIdSurvey::BuildIdSurvey(std::unique_ptr<perfdata::RecordSource> source, BuildIdScope scope,
-                             const symbols::SearchPaths& paths, Diagnostics& diagnostics)
-    : scope_(scope),
-      paths_(paths),
+BuildIdSurvey::BuildIdSurvey(std::unique_ptr<perfdata::RecordSource> source,
+                             const InjectionSettings& settings, Diagnostics& diagnostics)
+    : scope_(settings.build_ids),
+      paths_(settings.paths),
       diagnostics_(diagnostics),
       resolver_(std::move(source),
-                {.resolved = scope == BuildIdScope::Sampled ? resolve::Resolved::All
-                                                            : resolve::Resolved::None,
-                 .paths = paths,
-                 .foresees_owners = false},
+                {.resolved = settings.build_ids == BuildIdScope::Sampled ? resolve::Resolved::All
+                                                                         : resolve::Resolved::None,
+                 .paths = settings.paths,
+                 .foresees_owners = false,
+                 .on_progress = settings.on_progress},
                 untold_) {
   resolver_.run(*this);
   // A hardware trace may have run through any of the files.

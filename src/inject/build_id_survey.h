@@ -19,8 +19,8 @@ void cache_file(const perfdata::BuildIdEntry& entry, int fd, const symbols::Sear
 // the very file that was mapped, since a wrong id would vouch for wrong names ever after.
 class BuildIdSurvey : private resolve::SampleSink {
  public:
-  BuildIdSurvey(std::unique_ptr<perfdata::RecordSource> source, BuildIdScope scope,
-                const symbols::SearchPaths& paths, Diagnostics& diagnostics);
+  BuildIdSurvey(std::unique_ptr<perfdata::RecordSource> source, const InjectionSettings& settings,
+                Diagnostics& diagnostics);
 
   const perfdata::Metadata& metadata() const { return resolver_.metadata(); }
   // The files of those, and of the listed ones, go into the cache.

@@ -22,7 +22,7 @@ std::vector<perfdata::BuildIdEntry> inject(const InjectionSettings& settings,
 
   // What a reader skips is copied all the same, so its notes would mislead.
   Diagnostics untold;
-  BuildIdSurvey survey(rewriter.read(untold), settings.build_ids, settings.paths, diagnostics);
+  BuildIdSurvey survey(rewriter.read(untold), settings, diagnostics);
   perfdata::Metadata metadata = survey.metadata();
   std::vector<perfdata::BuildIdEntry> added = survey.missing_entries();
   JitInjector jit(settings.paths, diagnostics);

@@ -1,12 +1,18 @@
 """Reading a large file shows progress on a terminal, and leaves no trace of it."""
 
+import contextlib
+import fcntl
 import os
 import pty
 import re
+import signal
 import struct
+import threading
+import time
 
 import pytest
 
+from support.recording import wait_until
 from support.tmux import Tmux
 from support.tool import Tool
 
@@ -33,6 +39,23 @@ def recordings(kvmprof_path, compile_program, tmp_path_factory):
     return folder
 
 
+@contextlib.contextmanager
+def slow_to_open(path):
+    """A lease keeps whoever first opens the file waiting for over a second."""
+    def release():
+        wait_until(lambda: fcntl.fcntl(file, fcntl.F_GETLEASE) != fcntl.F_WRLCK)
+        time.sleep(1.1)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+
+    with open(path, "rb") as file:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # which is ignored, unlike SIGIO
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        releaser = threading.Thread(target=release)
+        releaser.start()
+        yield path
+        releaser.join()
+
+
 def on_terminal(kvmprof, *arguments, stdout_too=False):
     """All that the command writes to a terminal on its stderr."""
     controller, terminal = pty.openpty()
@@ -48,27 +71,41 @@ def on_terminal(kvmprof, *arguments, stdout_too=False):
     return written.decode()
 
 
-@pytest.mark.parametrize("command", [["report"], ["script"], ["buildid-list", "--with-hits"]])
-def test_progress_rises_and_is_erased(kvmprof, recordings, command):
-    written = on_terminal(kvmprof, *command, "-i", recordings / "large.data")
+@pytest.mark.parametrize("command", [
+    "report -i {}", "script -i {}", "buildid-list --with-hits -i {}", "inject -b -o copy -i {}",
+    "report {} small.data"])
+def test_progress_rises_and_is_erased(kvmprof, recordings, tmp_path, command):
+    (tmp_path / "small.data").write_bytes((recordings / "small.data").read_bytes())
+    with slow_to_open(recordings / "large.data") as large:
+        written = on_terminal(kvmprof, *(word.format(large) for word in command.split()))
     shares = [int(share) for share in PROGRESS.findall(written)]
-    assert len(shares) > 1 and shares == sorted(set(shares))
+    assert len(shares) > 2 and shares == sorted(set(shares))
     last = list(PROGRESS.finditer(written))[-1]
     assert written[last.end():].startswith("\r" + " " * len(last[0]) + "\r")
 
 
+def test_no_progress_in_the_first_second(kvmprof, recordings):
+    start = time.monotonic()
+    written = on_terminal(kvmprof, "report", "-i", recordings / "large.data")
+    assert not PROGRESS.search(written) or time.monotonic() - start >= 1
+
+
 def test_no_progress_where_it_would_be_noise(kvmprof, recordings):
-    large, small = recordings / "large.data", recordings / "small.data"
-    assert not PROGRESS.search(on_terminal(kvmprof, "report", "-i", small))
-    assert not PROGRESS.search(on_terminal(kvmprof, "script", "-i", large, stdout_too=True))
-    assert not PROGRESS.search(kvmprof("report", "-i", large).stderr)
+    with slow_to_open(recordings / "small.data") as small:
+        assert not PROGRESS.search(on_terminal(kvmprof, "report", "-i", small))
+    with slow_to_open(recordings / "large.data") as large:
+        assert not PROGRESS.search(on_terminal(kvmprof, "report", "-q", "-i", large))
+    with slow_to_open(large):
+        assert not PROGRESS.search(on_terminal(kvmprof, "script", "-i", large, stdout_too=True))
+    with slow_to_open(large):
+        assert not PROGRESS.search(kvmprof("report", "-i", large).stderr)
 
 
 def test_notes_are_all_that_stays(kvmprof, kvmprof_path, recordings, tmp_path):
     (tmp_path / "perf.data").write_bytes((recordings / "large.data").read_bytes()[:-3])
     notes = kvmprof("report").stderr.splitlines()
     assert notes
-    with Tmux(tmp_path, width=400) as tmux:
+    with Tmux(tmp_path, width=400) as tmux, slow_to_open(tmp_path / "perf.data"):
         tmux.shell(f"{kvmprof_path} report >/dev/null")
         assert tmux.wait_for_exit() == 0
         assert [line.rstrip() for line in tmux.screen().splitlines()[:len(notes) + 1]] == [

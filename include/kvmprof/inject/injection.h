@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct InjectionSettings {
   bool jit = false;  // needs build ids, since a table of only its files would hide the others
   BuildIdScope build_ids = BuildIdScope::None;
   symbols::SearchPaths paths;
+  std::function<void(unsigned percent)> on_progress;  // of the first pass
 };
 
 // Returns the entries that it added to the table of build ids.

@@ -136,6 +136,7 @@ class DiffCommand : public Command {
                             context.default_file);
     }
     reading_.input = paths.front().front();
+    if (layout_.quiet) context.show_progress = nullptr;
     reading_.complete(context);
     dump_.prepare(reading_, context);
     reading_.resolver.stacks = analysis::has(layout_.keys, analysis::dimensions::kParent);

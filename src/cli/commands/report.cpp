@@ -102,6 +102,7 @@ class ReportCommand : public Command {
                               context.messages);
     refuse_for_several(inputs);
     reading_.input = inputs.name();
+    if (table_.choices().report.quiet) context.show_progress = nullptr;
     reading_.complete(context);
     reading_.resolver.stacks =
         table_.choices().needs_stacks() || !reading_.filter.ignored_callees.empty();

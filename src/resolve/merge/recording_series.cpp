@@ -1,6 +1,7 @@
 #include "kvmprof/resolve/merge/recording_series.h"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "kvmprof/base/error.h"
@@ -25,6 +26,34 @@ std::optional<std::string> failure_of(const std::function<void(RecordingSeries::
     return error.what();
   }
 }
+
+// The mean progress of recordings that several threads read. It never falls, though one may be read
+// twice, and reaches 100 only with the end of the last.
+class JointProgress {
+ public:
+  JointProgress(size_t count, const Progress& tell) : tell_(tell), percents_(count) {}
+
+  Progress of(size_t index) {
+    if (!tell_) return nullptr;
+    return [this, index](unsigned percent) { raise(index, std::min(percent, 99U)); };
+  }
+  void finish(size_t index) { raise(index, 100); }
+
+ private:
+  void raise(size_t index, unsigned percent) {
+    const std::scoped_lock lock(mutex_);
+    if (!tell_ || percent <= percents_[index]) return;
+    sum_ += percent - std::exchange(percents_[index], percent);
+    const auto mean = static_cast<unsigned>(sum_ / percents_.size());
+    if (std::exchange(told_, mean) != mean) tell_(mean);
+  }
+
+  const Progress& tell_;
+  std::mutex mutex_;
+  std::vector<unsigned> percents_;
+  size_t sum_ = 0;
+  std::optional<unsigned> told_;
+};
 
 }  // namespace
 
@@ -55,7 +84,7 @@ RecordingSeries::~RecordingSeries() = default;
 
 void RecordingSeries::run(const std::function<void(Job&)>& read, const Progress& on_progress) {
   const size_t jobs_of_each = std::max<size_t>(jobs_ / readable_.size(), 1);
-  std::optional<unsigned> percent_told;
+  JointProgress progress(readable_.size(), on_progress);
   Turns turns;
   turns.run(readers_, readable_.size(), [&](size_t turn) {
     std::vector<Diagnostic> notes;
@@ -64,15 +93,18 @@ void RecordingSeries::run(const std::function<void(Job&)>& read, const Progress&
     });
     Job job{.name = opener_.name_of(readable_[turn]),
             .diagnostics = diagnostics,
-            .open = [&] { return opener_.open(readable_[turn], jobs_of_each, diagnostics); },
+            .open =
+                [&] {
+                  return opener_.open(readable_[turn], jobs_of_each, progress.of(turn),
+                                      diagnostics);
+                },
             .await_turn = [&] { turns.await(turn); }};
     const std::optional<std::string> failure = failure_of(read, job);
     turns.await(turn);
     if (failure) notes.push_back(note_failure(*failure, job.counts));
     notes_->add(opener_.name_of(readable_[turn]), notes);
     if (job.counts) add_unused(job.unused);
-    const auto share = static_cast<unsigned>(100 * (turn + 1) / readable_.size());
-    if (on_progress && std::exchange(percent_told, share) != share) on_progress(share);
+    progress.finish(turn);
   });
   if (!has_read_any_) fail_for_all();
   notes_->tell(diagnostics_);

@@ -63,7 +63,8 @@ struct MadeUpRecordings : RecordingOpener {
   std::unique_ptr<perfdata::RecordSource> open_source(size_t index, Diagnostics&) const override {
     return std::make_unique<MadeUpSource>(all[index]);
   }
-  SampleResolver open(size_t index, size_t /*jobs*/, Diagnostics& diagnostics) const override {
+  SampleResolver open(size_t index, size_t /*jobs*/, const Progress& /*on_progress*/,
+                      Diagnostics& diagnostics) const override {
     if (all[index].undecoded > 0) diagnostics.count(kUndecodedRecords, all[index].undecoded);
     return {open_source(index, diagnostics), {}, diagnostics};
   }

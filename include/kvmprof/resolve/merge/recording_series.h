@@ -15,6 +15,8 @@ namespace kvmprof::resolve {
 
 class MergedNotes;
 
+using Progress = std::function<void(unsigned percent)>;
+
 // Any thread may call these. Both ways to open a recording throw Error for one that is unreadable.
 class RecordingOpener {
  public:
@@ -25,7 +27,8 @@ class RecordingOpener {
   virtual std::unique_ptr<perfdata::RecordSource> open_source(size_t index,
                                                               Diagnostics& diagnostics) const = 0;
   // With KernelFiles::offered_to_several, and without a hardware trace.
-  virtual SampleResolver open(size_t index, size_t jobs, Diagnostics& diagnostics) const = 0;
+  virtual SampleResolver open(size_t index, size_t jobs, const Progress& on_progress,
+                              Diagnostics& diagnostics) const = 0;
   // What the notes on one recording are to speak of, in terms of its own store.
   virtual std::optional<Focus> focus_in(SymbolStore& /*store*/) const { return std::nullopt; }
 };
@@ -47,7 +50,6 @@ class RecordingSeries {
     bool fails_all = false;  // the Error that is being thrown is not the recording's fault
     ksyms::UnusedGuestFiles unused;
   };
-  using Progress = std::function<void(unsigned percent)>;
 
   // Reads all headers. This and run() fail only if no recording can be read.
   RecordingSeries(const RecordingOpener& opener, size_t jobs, Diagnostics& diagnostics);

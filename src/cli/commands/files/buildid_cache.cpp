@@ -68,7 +68,8 @@ class CacheKeeper {
 
   void list_missing(const std::string& recording) const {
     resolve::SampleResolver resolver(perfdata::open_recording(recording, context_.diagnostics),
-                                     {.stacks = false}, context_.diagnostics);
+                                     {.stacks = false, .on_progress = context_.show_progress},
+                                     context_.diagnostics);
     std::set<std::pair<std::string, BuildId>> seen;
     const auto check = [&](const BuildId& id, const std::string& name) {
       if (!id.empty() && seen.emplace(name, id).second && !has(id))

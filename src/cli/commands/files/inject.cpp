@@ -29,6 +29,7 @@ class InjectCommand : public Command {
     using enum inject::BuildIdScope;
     settings_.build_ids = lists_all_ ? Mapped : lists_sampled_ || settings_.jit ? Sampled : None;
     settings_.paths.buildid_dir = context.buildid_dir;
+    settings_.on_progress = context.show_progress;
     for (const perfdata::BuildIdEntry& entry : inject::inject(settings_, context.diagnostics)) {
       if (is_verbose_)
         context.messages.note("added {} {}", entry.build_id.hex(), printable(entry.path));

@@ -10,7 +10,6 @@ namespace kvmprof::cli {
 InputOpener::InputOpener(const ChosenInputs& inputs, ReadingOptions reading)
     : inputs_(inputs), reading_(std::move(reading)) {
   reading_.resolver.kernel_files.offered_to_several = true;
-  reading_.resolver.on_progress = nullptr;
   // These hold for all recordings together, and one alone may lack what they go by.
   reading_.filter.times = {};
   reading_.filter.cpus.clear();
@@ -23,10 +22,12 @@ std::unique_ptr<perfdata::RecordSource> InputOpener::open_source(size_t index,
 
 // Files from guests' disks are copied into one folder for all recordings.
 resolve::SampleResolver InputOpener::open(size_t index, size_t jobs,
+                                          const resolve::Progress& on_progress,
                                           Diagnostics& diagnostics) const {
   ReadingOptions reading = reading_;
   reading.input = inputs_[index];
   reading.resolver.jobs = jobs;
+  reading.resolver.on_progress = on_progress;
   std::unique_lock lock(disks_, std::defer_lock);
   if (reading.uses_noted_disks || !reading.resolver.kernel_files.guest_roots.empty()) lock.lock();
   return reading.open(diagnostics);

@@ -18,7 +18,8 @@ class InputOpener final : public resolve::RecordingOpener {
   std::string name_of(size_t index) const override { return inputs_[index]; }
   std::unique_ptr<perfdata::RecordSource> open_source(size_t index,
                                                       Diagnostics& diagnostics) const override;
-  resolve::SampleResolver open(size_t index, size_t jobs, Diagnostics& diagnostics) const override;
+  resolve::SampleResolver open(size_t index, size_t jobs, const resolve::Progress& on_progress,
+                               Diagnostics& diagnostics) const override;
   std::optional<resolve::Focus> focus_in(resolve::SymbolStore& store) const override;
 
  private:
