@@ -207,7 +207,7 @@ class SampleResolver::Implementation {
     if (record.type == perfdata::RecordType::Extension) {
       auto extension = perfdata::decode_extension(record, metadata_.order);
       if (!extension) return false;
-      machines_.apply(*extension, record.time);
+      machines_.apply(*extension, record);
       if (anything_waits()) {
         filling_.waiting.emplace_back(PendingExtension{std::move(*extension), record.time});
       } else {

@@ -208,6 +208,11 @@ void GuestKernelFinder::note_refusals(const std::vector<KernelCandidate>& candid
   }
 }
 
+bool GuestKernelFinder::weighs_samples(const GuestFacts& guest) const {
+  return !offers_.empty() || !guest.own.text.empty() || !guest.default_guest.text.empty() ||
+         (!guest.own.build_id.empty() && !guest.is_found_later);
+}
+
 bool GuestKernelFinder::in_offered_text(uint64_t address) const {
   return std::ranges::any_of(
       offers_, [&](const Offer& offer) { return offer.symbols.text.contains(address); });

@@ -22,6 +22,7 @@ class GuestKernelFinder {
 
   void offer(GuestSymbolText text);
   PlacedKernel find(const GuestFacts& guest);
+  bool weighs_samples(const GuestFacts& guest) const;
   bool in_offered_text(uint64_t address) const;
   UnusedGuestFiles unused_files() const;
 

@@ -198,6 +198,10 @@ KernelCode KernelFinder::find_code(const KernelCodeQuery& query) {
   return implementation_->code.find(query);
 }
 
+bool KernelFinder::weighs_samples(const GuestFacts& facts) const {
+  return implementation_->guests.weighs_samples(facts);
+}
+
 bool KernelFinder::in_offered_text(uint64_t address) const {
   return implementation_->guests.in_offered_text(address);
 }

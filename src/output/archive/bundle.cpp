@@ -1,14 +1,13 @@
 #include "kvmprof/output/archive/bundle.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
-#include <filesystem>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/os/nameless_file.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/perfdata/read/reader.h"
 
@@ -22,14 +21,6 @@ constexpr size_t kBundlePieceSize = size_t{256} << 10;
 bool starts_as_zstd(int fd) {
   std::array<std::byte, 4> magic{};
   return read_fully_at(fd, magic, 0) == magic.size() && as_text(magic) == "\x28\xb5\x2f\xfd";
-}
-
-// It goes with its last descriptor, however the program ends.
-UniqueFd make_nameless_file() {
-  std::error_code none;
-  const std::string folder = std::filesystem::temp_directory_path(none);
-  UniqueFd file(open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR));
-  return file ? std::move(file) : UniqueFd(memfd_create("bundled", MFD_CLOEXEC));
 }
 
 // A name in the bundle never becomes one in the file system.

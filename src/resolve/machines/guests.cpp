@@ -57,24 +57,7 @@ void Guests::apply(const perfdata::GuestSymbolFiles& files) {
                  .modules = files.modules});
 }
 
-void Guests::apply(const perfdata::GuestSymbolTable& table) {
-  tables_.erase(table.number);
-  if (table.kallsyms.empty()) return;
-  tables_[table.number] = std::make_shared<Lazy<symbols::PlacedSymbols>>(
-      [text = table.kallsyms]() mutable { return ksyms::read_kallsyms_symbols(std::move(text)); });
-}
-
-std::function<symbols::PlacedSymbols()> Guests::symbols_of(const perfdata::GuestCode& code) const {
-  const auto found = tables_.find(code.table);
-  if (found == tables_.end()) {
-    return [text = code.kallsyms] { return ksyms::read_kallsyms_symbols(text); };
-  }
-  return [table = found->second, shift = code.start - perfdata::GuestSymbolTable::kStart] {
-    return symbols::PlacedSymbols{.table = table->get().table, .shift = shift};
-  };
-}
-
-void Guests::apply(const perfdata::GuestCode& code) {
+void Guests::apply(const perfdata::GuestCode& code, const perfdata::Record& record) {
   Guest& owner = guest(code.machine);
   const AddressRange range{code.start, code.end};
   if (code.module.empty()) {
@@ -86,7 +69,7 @@ void Guests::apply(const perfdata::GuestCode& code) {
   }
   map_code(owner, perfdata::bound_kernel_name(code.machine), range,
            {.module = code.module, .build_id = code.build_id, .start = code.start},
-           symbols_of(code));
+           symbols_.loader_of(code, record), !symbols_.has_table_for(code));
 }
 
 // A probe's last records can come after a live reader has forgotten their VM. No exit would end a
@@ -197,6 +180,7 @@ void Guests::move_to(SymbolStore& store) {
   store_ = &store;
   foreseen_.clear();
   jit_lines_ = 0;
+  symbols_.forget_unused();
   std::erase_if(guests_, [&](const auto& entry) {
     const bool has_ended = !lives().holds(entry.first);
     if (has_ended) code_levels_.forget(entry.second.vm.pid);
@@ -205,7 +189,7 @@ void Guests::move_to(SymbolStore& store) {
   for (auto& [rank, guest] : guests_) {
     store.keep_mapped(guest.kernel);
     guest.programs.move_to(store);
-    for (auto& [tid, vcpu] : guest.vcpus) vcpu.placeholder = vcpu.cgroup = nullptr;
+    for (auto& [tid, vcpu] : guest.vcpus) vcpu.placeholder = vcpu.vain_name = vcpu.cgroup = nullptr;
   }
 }
 
@@ -224,10 +208,12 @@ Guests::Guest& Guests::guest(const RecordedVm& vm) {
 Guests::Vcpu& Guests::vcpu(Guest& guest, int32_t tid) {
   Vcpu& vcpu = guest.vcpus[tid];
   if (!vcpu.placeholder) vcpu.placeholder = store_->comm_history().placeholder(tid);
-  if (vcpu.index < 0) {
-    if (const auto index = vcpu_index_in_name(*host_threads_.get(guest.vm.pid, tid).comm))
-      vcpu.index = *index;
-  }
+  if (vcpu.index >= 0) return vcpu;
+  const Name name = host_threads_.get(guest.vm.pid, tid).comm;
+  if (name == vcpu.vain_name) return vcpu;
+  const auto index = vcpu_index_in_name(*name);
+  if (index) vcpu.index = *index;
+  vcpu.vain_name = index ? nullptr : name;
   return vcpu;
 }
 
@@ -253,7 +239,8 @@ void Guests::find_kernel(Guest& guest, uint64_t address,
   facts.is_found_later =
       traits && traits->looks_into_guests && facts.own.text.empty() && !facts.own.build_id.empty();
   facts.default_guest = catalog_.with_build_ids(default_guest_, MachineId::DefaultGuest);
-  facts.sampled = upcoming_addresses(guest.vm.pid, upcoming);
+  // A look ahead holds tens of megabytes.
+  if (finder_.weighs_samples(facts)) facts.sampled = upcoming_addresses(guest.vm.pid, upcoming);
   facts.sampled.push_back(address);
   facts.host_text = host_kernel_.text;
   facts.notes = &catalog_.diagnostics_of(guest.vm);
@@ -321,7 +308,8 @@ std::vector<uint64_t> Guests::upcoming_addresses(int32_t pid,
 }
 
 void Guests::map_code(Guest& guest, const std::string& kernel_name, AddressRange range,
-                      ksyms::KernelCodeQuery query, std::function<symbols::PlacedSymbols()> load) {
+                      ksyms::KernelCodeQuery query, RecordedSymbols::Load load,
+                      bool may_borrow_table) {
   const auto kind = query.module.empty() ? Dso::Kind::Kernel : Dso::Kind::Module;
   const std::string name = query.module.empty() ? kernel_name : "[" + query.module + "]";
   query.guest = identity_of(guest.vm);
@@ -329,8 +317,9 @@ void Guests::map_code(Guest& guest, const std::string& kernel_name, AddressRange
     query.names = names;
     return finder_.find_code(query);
   };
-  guest.kernel.map(catalog_.kernel_mapping({kind, range, name, name, query.build_id, guest.vm.id},
-                                           std::move(load), search));
+  guest.kernel.map(catalog_.kernel_mapping(
+      {kind, range, name, name, query.build_id, guest.vm.id, may_borrow_table}, std::move(load),
+      search));
 }
 
 void Guests::map_kernel(Guest& guest, const ksyms::PlacedKernel& kernel) {

@@ -3,12 +3,12 @@
 #include <map>
 #include <vector>
 
-#include "kvmprof/base/lazy.h"
 #include "kvmprof/perfdata/extensions/extension.h"
 #include "kvmprof/perfdata/read/record_source.h"
 #include "kvmprof/resolve/machines/address_space.h"
 #include "kvmprof/resolve/sample_resolver.h"
 
+#include "guest_kernels/recorded_symbols.h"
 #include "machines/guest_code_levels.h"
 #include "machines/guest_programs.h"
 #include "machines/threads.h"
@@ -29,8 +29,10 @@ class Guests {
   void apply(const perfdata::MmapRecord& map);
   void apply(const perfdata::VmDescription& description, uint64_t time);
   void apply(const perfdata::GuestSymbolFiles& files);
-  void apply(const perfdata::GuestSymbolTable& table);
-  void apply(const perfdata::GuestCode& code);
+  void apply(const perfdata::GuestSymbolTable& table, const perfdata::Record& record) {
+    symbols_.apply(table, record);
+  }
+  void apply(const perfdata::GuestCode& code, const perfdata::Record& record);
   void apply(const perfdata::GuestCodeEnd& end);
   void apply(const perfdata::GuestStackMethod& stacks);
   void apply(const perfdata::GuestTask& task, uint64_t time);
@@ -65,6 +67,7 @@ class Guests {
   struct Vcpu {
     int32_t index = -1;
     Name placeholder = nullptr;  // the comm of a sample whose task is unknown
+    Name vain_name = nullptr;    // of its thread, which does not tell the index
     // The task for this vCPU's next sample, provided that the sample has this time.
     std::optional<std::pair<perfdata::GuestTask, uint64_t>> announced;
     // The last sample's cgroup, which the next one mostly shares.
@@ -82,7 +85,6 @@ class Guests {
     AddressSpace kernel;
   };
 
-  std::function<symbols::PlacedSymbols()> symbols_of(const perfdata::GuestCode& code) const;
   Guest& guest(const RecordedVm& vm);
   Guest& guest(int32_t pid) { return guest(lives().present(pid)); }
   Vcpu& vcpu(Guest& guest, int32_t tid);
@@ -92,7 +94,8 @@ class Guests {
   std::vector<uint64_t> upcoming_addresses(int32_t pid, std::span<const perfdata::Record> upcoming);
   // `query` says which code this is; a kernel goes by `kernel_name`.
   void map_code(Guest& guest, const std::string& kernel_name, AddressRange range,
-                ksyms::KernelCodeQuery query, std::function<symbols::PlacedSymbols()> load);
+                ksyms::KernelCodeQuery query, RecordedSymbols::Load load,
+                bool may_borrow_table = false);
   void map_kernel(Guest& guest, const ksyms::PlacedKernel& kernel);
   void allow_for_strays(Guest& guest, std::span<const uint64_t> sampled);
 
@@ -111,8 +114,8 @@ class Guests {
   std::vector<
       std::pair<GuestPrograms*, std::variant<perfdata::GuestFileExcerpt, perfdata::GuestFileCode>>>
       staged_;
-  size_t jit_lines_ = 0;                                                            // in this epoch
-  std::map<uint64_t, std::shared_ptr<const Lazy<symbols::PlacedSymbols>>> tables_;  // by number
+  size_t jit_lines_ = 0;  // in this epoch
+  RecordedSymbols symbols_{source_.metadata().order};
   // What the last look ahead saw of other guests, by pid, so that each need not look again.
   std::map<int32_t, std::vector<uint64_t>> foreseen_;
 };

@@ -38,7 +38,8 @@ void Machines::apply(const perfdata::Sideband& record) {
              record.what);
 }
 
-void Machines::apply(const perfdata::Extension& extension, uint64_t time) {
+void Machines::apply(const perfdata::Extension& extension, const perfdata::Record& record) {
+  const uint64_t time = record.time;
   std::visit(Overloaded{[&](const perfdata::FileIdentity& identity) { catalog_.learn(identity); },
                         [&](const perfdata::GuestTask& task) { guests_.apply(task, time); },
                         [&](const perfdata::VmDescription& vm) {
@@ -53,6 +54,8 @@ void Machines::apply(const perfdata::Extension& extension, uint64_t time) {
                           finder_.offer_for_host(host.build_id, host.kallsyms);
                         },
                         [&](const perfdata::JitNames& names) { jit_.apply(names); },
+                        [&](const perfdata::GuestSymbolTable& it) { guests_.apply(it, record); },
+                        [&](const perfdata::GuestCode& code) { guests_.apply(code, record); },
                         [&](const auto& about_guest) { guests_.apply(about_guest); }},
              extension);
 }

@@ -21,7 +21,7 @@ class Machines {
            Diagnostics& diagnostics);
 
   void apply(const perfdata::Sideband& record);
-  void apply(const perfdata::Extension& extension, uint64_t time);
+  void apply(const perfdata::Extension& extension, const perfdata::Record& record);
 
   // See Guests::identify.
   Task identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,

@@ -225,7 +225,8 @@ Mapping DsoCatalog::kernel_mapping(const KernelPart& part,
       .short_name = shown(part.short_name),
       .build_id = part.build_id,
       .machine = part.machine,
-      .load_address = part.kind == Dso::Kind::Module ? part.range.start : 0};
+      .load_address = part.kind == Dso::Kind::Module ? part.range.start : 0,
+      .may_borrow_table = part.may_borrow_table};
   const Dso* const dso = store_->keep(make_dso(
       description,
       [load = std::move(load)](Diagnostics&) { return Dso::Contents{.symbols = load()}; },

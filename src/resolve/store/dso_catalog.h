@@ -60,6 +60,7 @@ class DsoCatalog {
     std::string_view short_name;
     BuildId build_id;
     MachineId machine = MachineId::Host;
+    bool may_borrow_table = false;
   };
   Mapping kernel_mapping(const KernelPart& part, std::function<symbols::PlacedSymbols()> load,
                          Dso::CodeSearch search = {});

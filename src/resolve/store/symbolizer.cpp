@@ -55,8 +55,8 @@ Site Symbolizer::resolve(const Frame& frame) {
   const Dso::Description& dso = frame.dso->description();
   const auto hit = find_symbol(frame);
   if (!hit) return resolve_unnamed(frame);
-  return {functions_.intern(
-              {dso.short_name.get(), hit->symbol->name(), hit->symbol->start(), frame.mode}),
+  return {functions_.intern({dso.short_name.get(), hit->symbol->name(),
+                             frame.dso->start_of(*hit->symbol), frame.mode}),
           hit->offset};
 }
 

@@ -129,8 +129,9 @@ class Tables(Enum):
 
 
 def write_guests(path: Path, count: int, tables: Tables) -> None:
-    """Guests vm0, vm1 and so on join one after the other, each with one of 5 kernels of 120,000
-    functions and 40 modules, at an address of its own. Then each has 200 samples with stacks."""
+    """Guests vm0, vm1 and so on have a sample each. Their probes then find, one after the other,
+    one of 5 kernels of 120,000 functions and 40 modules, at an address of the guest's own. Then
+    each has 200 samples with stacks."""
     chance = random.Random(1)
     kernels = [Code(chance, 120_000) for _ in range(5)]
     modules = [Code(chance, 100) for _ in range(40)]
@@ -149,6 +150,7 @@ def write_guests(path: Path, count: int, tables: Tables) -> None:
                                 + struct.pack("<QQB", start, start + code.size, 0) + symbols, pid)
 
     def records() -> Iterator[bytes]:
+        yield from (sample(GUEST_KERNEL, 1000 + number, 0, 1, [TEXT]) for number in range(count))
         yield crafted.ROUND
         places = {}
         for number in range(count):

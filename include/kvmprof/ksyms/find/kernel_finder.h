@@ -146,6 +146,8 @@ class KernelFinder {
   // Finds the file of the very same build, wherever the names came from.
   KernelCode find_code(const KernelCodeQuery& query);
 
+  // Otherwise find_guest() has nothing to judge by `sampled`.
+  bool weighs_samples(const GuestFacts& facts) const;
   // Whether `address` lies in the text of any guest kernel on offer.
   bool in_offered_text(uint64_t address) const;
   // The user's files that find_guest() has neither used nor already counted as refused.

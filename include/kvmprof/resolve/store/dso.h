@@ -59,6 +59,7 @@ class Dso : public std::enable_shared_from_this<Dso> {
     BuildId build_id;
     MachineId machine = MachineId::Host;  // of a kernel or module
     uint64_t load_address = 0;            // of a module
+    bool may_borrow_table = false;        // of symbols, from equal code that lies elsewhere
     bool in_guest_program = false;        // then the path means nothing on the host
     Sought sought = Sought::OnHost;
     std::shared_ptr<NoteGate> notes;  // only when samples are filtered
@@ -104,6 +105,10 @@ class Dso : public std::enable_shared_from_this<Dso> {
   // Reads the symbols, so that several threads can share out the work ahead of the look-ups.
   const symbols::SymbolTable* symbols() const;
   std::optional<Hit> symbol_at(uint64_t dso_offset) const;
+  // Where this Dso's own table has the symbol, or would have it.
+  uint64_t start_of(const symbols::Symbol& symbol) const {
+    return symbol.start() + (description_.may_borrow_table ? contents_.get().symbols.shift : 0);
+  }
   // The dso_offset at which the function around this one starts, if a file's .eh_frame tells.
   std::optional<uint64_t> function_start(uint64_t dso_offset) const;
   // The ELF file behind a dso_offset, which a kernel has only when its vmlinux was found.
