@@ -14,8 +14,17 @@ namespace kvmprof::guest {
 // cannot be read gives zeros and is remembered: a walk reads all that it needs, and asks once.
 class StructReader {
  public:
-  StructReader(const PhysicalMemory& memory, const LinuxKernel& kernel)
-      : memory_(memory), kernel_(kernel) {}
+  // Where a page of the kernel's was found.
+  struct Page {
+    uint64_t number = UINT64_MAX;
+    GuestPhysical start;
+  };
+  using KnownPages = std::array<Page, 1024>;
+
+  // `known` lets one reader after another do without the page tables. It is for objects in the
+  // kernel's image or its direct map, whose pages never move: so not for stacks or modules.
+  StructReader(const PhysicalMemory& memory, const LinuxKernel& kernel, KnownPages* known = nullptr)
+      : memory_(memory), kernel_(kernel), known_(known) {}
 
   const PhysicalMemory& memory() const { return memory_; }
   size_t word_size() const { return kernel_.word_size; }
@@ -43,7 +52,7 @@ class StructReader {
 
   // Up to the first NUL.
   std::string text(GuestVirtual address, size_t size) {
-    std::array<std::byte, 256> buffer{};
+    std::array<std::byte, 256> buffer;  // NOLINT(*-member-init): read() fills what is used
     const MutableBytes bytes = MutableBytes(buffer).first(std::min(size, buffer.size()));
     read(address, bytes);
     return std::string(ByteReader(bytes).padded_string(bytes.size()));
@@ -76,7 +85,7 @@ class StructReader {
 
   std::optional<GuestPhysical> physical_of(GuestVirtual address) {
     const uint64_t number = address.value / kGuestPageSize;
-    Page& page = recent_[number % recent_.size()];
+    Page& page = known_ ? (*known_)[number % known_->size()] : recent_[number % recent_.size()];
     if (page.number != number) {
       // A null pointer needs no look at the tables.
       if (number == 0) return std::nullopt;
@@ -92,13 +101,9 @@ class StructReader {
   bool take_ok() { return std::exchange(ok_, true); }
 
  private:
-  struct Page {
-    uint64_t number = UINT64_MAX;
-    GuestPhysical start;
-  };
-
   const PhysicalMemory& memory_;
   const LinuxKernel& kernel_;
+  KnownPages* known_;
   std::array<Page, 16> recent_;
   bool ok_ = true;
 };

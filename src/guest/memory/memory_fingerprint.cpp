@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "memory/scratch_bytes.h"
+
 namespace kvmprof::guest {
 
 void MemoryFingerprint::expect(GuestPhysical address, Bytes bytes) {
@@ -49,10 +51,10 @@ void MemoryFingerprint::remember(const PhysicalMemory& memory, Range<GuestPhysic
 bool MemoryFingerprint::holds(const PhysicalMemory& memory) const {
   size_t total = 0;
   for (const auto& read : reads_) total += read.size();
-  ByteBuffer buffer(total);
+  const ScratchBytes buffer(total);
   std::vector<PhysicalMemory::Piece> pieces;
   pieces.reserve(reads_.size());
-  for (MutableBytes rest = buffer; const auto& read : reads_) {
+  for (MutableBytes rest = buffer.bytes(); const auto& read : reads_) {
     pieces.push_back({read.start, rest.first(read.size())});
     rest = rest.subspan(read.size());
   }

@@ -5,7 +5,7 @@
 
 #include "kvmprof/guest/x86/mmu/paging.h"
 
-#include "memory/read_by_blocks.h"
+#include "memory/read_by_pages.h"
 
 namespace kvmprof::guest {
 
@@ -21,7 +21,10 @@ class RecentPages final : public PhysicalMemory {
   void forget() { pages_ = {}; }
 
   bool read_all(std::span<const Piece> pieces) const override {
-    return read_by_blocks(pieces, kGuestPageSize, [this](GuestPhysical at) { return page(at); });
+    return read_by_pages(pieces, [this](GuestPhysical address, size_t size) {
+      const size_t offset = address.value % kGuestPageSize;
+      return ByteReader(page(address - offset)).at(offset).bytes(size);
+    });
   }
 
   PhysicalRanges touched(Range<GuestPhysical> range) const override {

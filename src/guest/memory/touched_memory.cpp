@@ -14,13 +14,20 @@ bool TouchedMemory::read_all(std::span<const Piece> pieces) const {
   parts.reserve(pieces.size());
   for (const Piece& piece : pieces) {
     const GuestPhysical end = piece.address + piece.into.size();
-    std::fill_n(piece.into.data(), piece.into.size(), std::byte{0});  // memset, even under ASan
+    GuestPhysical filled = piece.address;
+    const auto fill_up_to = [&](GuestPhysical limit) {
+      // memset, even under ASan
+      std::fill_n(piece.into.data() + (filled - piece.address), limit - filled, std::byte{0});
+    };
     auto range = std::ranges::upper_bound(ranges, piece.address, {}, &Range<GuestPhysical>::end);
     for (; range != ranges.end() && range->start < end; ++range) {
       const Range<GuestPhysical> part{std::max(range->start, piece.address),
                                       std::min(range->end, end)};
       parts.push_back({part.start, piece.into.subspan(part.start - piece.address, part.size())});
+      fill_up_to(part.start);
+      filled = part.end;
     }
+    fill_up_to(end);
   }
   return parts.empty() || memory_.read_all(parts);
 }

@@ -97,11 +97,13 @@ VmaReader::Stretch VmaReader::search_maple_tree(uint64_t address) {
     if (type != kMapleLeaf && type != kMapleBranch && type != kMapleBranchWithGaps) break;
     const auto [pivots, slots] = type == kMapleBranchWithGaps ? layout.gap_node : layout.plain_node;
     const GuestVirtual node(align_down(entry, kMapleNodeSize));
-    const uint64_t count = std::min<uint64_t>(pivots.size, kMapleNodeSize) / reader_.word_size();
+    std::array<std::byte, kMapleNodeSize> room;  // NOLINT(*-member-init): read() fills what is used
+    const MutableBytes bytes = MutableBytes(room).first(std::min<size_t>(pivots.size, room.size()));
+    reader_.read(node + pivots.offset, bytes);
     // A pivot is the last address of its slot. The node's last slot may go without.
     uint64_t index = 0;
-    for (; index < count; ++index) {
-      const uint64_t pivot = reader_.word(node, pivots, index);
+    for (ByteReader words(bytes); words.remaining() >= reader_.word_size(); ++index) {
+      const uint64_t pivot = words.word(reader_.word_size());
       if (pivot == 0 && index > 0) break;
       if (pivot < address) continue;
       last = std::min(last, pivot);

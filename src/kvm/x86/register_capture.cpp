@@ -91,8 +91,11 @@ void RunPage::withdraw_requests(uint64_t bits) const {
 }
 
 std::optional<guest::VcpuState> RunPage::registers() const {
-  kvm_run run{};
-  if (!transfer(process_vm_readv, pid_, address_, mutable_bytes_of(run))) return std::nullopt;
+  constexpr size_t kUsedSize = offsetof(kvm_run, s) + offsetof(kvm_sync_regs, events);
+  kvm_run run;  // NOLINT(*-member-init): the read fills what is used
+  if (!transfer(process_vm_readv, pid_, address_, mutable_bytes_of(run).first(kUsedSize))) {
+    return std::nullopt;
+  }
   if ((run.kvm_valid_regs & kNeededRequests) != kNeededRequests) return std::nullopt;
   if ((run.flags & kRanNestedGuest) != 0) return std::nullopt;
   return state_of(run.s.regs.regs, run.s.regs.sregs);

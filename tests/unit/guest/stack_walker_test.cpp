@@ -211,6 +211,34 @@ TEST_F(GuestWalk, GivesNoFramesForANestedGuest) {
   EXPECT_TRUE(stack.kernel.empty() && stack.user.empty());
 }
 
+TEST_F(GuestWalk, KnowsANestedGuestAfterWalksOfItsHost) {
+  build_with_orc(unwind::OrcFormat::Linux6Dot4, true);
+  const GuestUnwindPlan orc = plan();
+  const uint64_t nested = std::exchange(vcpu.cr3, kernel_space.tables().root.value);
+  for (int round = 0; round < 2; ++round) {
+    walk(orc);
+    EXPECT_EQ(stack.kernel, true_kernel_stack);
+  }
+  user_space.map(GuestVirtual(kIdt), user_space.allocate(), kData);
+  vcpu.cr3 = nested;
+  walk(orc);
+  EXPECT_TRUE(stack.kernel.empty() && stack.user.empty());
+}
+
+TEST_F(GuestWalk, ReadsAPartOfAPageThatEarlierWalksLeftOut) {
+  build_with_orc(unwind::OrcFormat::Linux6Dot4, true);
+  const GuestUnwindPlan orc = plan();
+  constexpr uint64_t kFarFrame = kUserBp + 0xf00;
+  put(user_space, kFarFrame, {0, kUserCode + 0x10});
+  walk(orc);
+  put(user_space, kUserBp, {kFarFrame});
+  put(user_space, kFarFrame, {0, kUserCode + 0x20});
+  for (const size_t reads : {2U, 1U}) {
+    EXPECT_EQ(walk(orc), reads);
+    EXPECT_EQ(stack.user, (Addresses{kUserCode, kUserCode + 0x40, kUserCode + 0x20}));
+  }
+}
+
 TEST_F(GuestWalk, UserFramesMayNotPointIntoTheKernel) {
   user_space.map(GuestVirtual(kText), user_space.allocate());
   put(user_space, kUserBp, {0, after_call(2)});

@@ -17,7 +17,9 @@ class RestlessRam final : public PhysicalMemory {
 
   bool read_all(std::span<const Piece> pieces) const override {
     const bool was_read = ram_->read_all(pieces);
-    const auto is_watched = [this](const Piece& piece) { return piece.address == watched; };
+    const auto is_watched = [this](const Piece& piece) {
+      return piece.address - watched < kGuestPageSize;
+    };
     if (on_read && std::ranges::any_of(pieces, is_watched)) on_read();
     return was_read;
   }

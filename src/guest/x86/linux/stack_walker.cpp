@@ -1,5 +1,6 @@
 #include "kvmprof/guest/x86/linux/stack_walker.h"
 
+#include "x86/linux/kernel_recognizer.h"
 #include "x86/linux/switch_frame.h"
 #include "x86/linux/syscall_stack.h"
 #include "x86/linux/task_tracker.h"
@@ -24,18 +25,6 @@ unwind::X86Registers registers_of(const VcpuState& vcpu) {
   }
   registers.set(registers.abi().ip, vcpu.ip);
   return registers;
-}
-
-// Every address space of a kernel maps its IDT, even the user's half of an isolated pair. Those of
-// a nested guest, a boot loader or firmware do not lead to that page.
-bool runs_this_kernel(const HeldMemory& memory, const LinuxKernel& kernel, const VcpuState& vcpu) {
-  const PageTables current = PageTables::of(vcpu);
-  if (current.format != kernel.tables.format) return false;
-  // A kernel that takes its events by FRED has no IDT, and maps its GDT in the same way.
-  const GuestVirtual table(vcpu.idt_base != 0 ? vcpu.idt_base : vcpu.gdt_base);
-  const std::optional<Translation> own = translate(memory, kernel.tables, table);
-  const std::optional<Translation> seen = own ? translate(memory, current, table) : std::nullopt;
-  return seen && seen->address == own->address;
 }
 
 unwind::LinuxUnwind linux_unwind(GuestUnwind method) {
@@ -103,6 +92,7 @@ GuestUnwindPlan::~GuestUnwindPlan() = default;
 GuestStackWalker::GuestStackWalker(size_t copy_size)
     : copy_size_(copy_size),
       memory_(std::make_unique<HeldMemory>()),
+      recognizer_(std::make_unique<KernelRecognizer>()),
       tasks_(std::make_unique<TaskTracker>()) {}
 
 GuestStackWalker::~GuestStackWalker() = default;
@@ -160,7 +150,7 @@ void GuestStackWalker::walk_linux(const GuestPlans& plans, const LinuxKernel& ke
                                   const VcpuState& vcpu, size_t max_frames, GuestStack& stack) {
   const unwind::X86Registers registers = registers_of(vcpu);
   const bool in_user_mode = vcpu.privilege == kUserRing;
-  if (!runs_this_kernel(*memory_, kernel, vcpu) ||
+  if (!recognizer_->runs(*memory_, kernel.tables, vcpu) ||
       (!in_user_mode && registers.abi().word_size != kernel.word_size)) {
     stack.stop = unwind::StopReason::UnmappedCode;
     return;

@@ -34,9 +34,10 @@ void TaskTracker::begin(HeldMemory& memory, const std::shared_ptr<GuestTaskReade
   if (task_reader_ != task_reader) {
     task_reader_ = task_reader;
     slot_.reset();
+    known_pages_.fill({});
     cgroup_paths_ = {};
   }
-  reader_.emplace(memory, *task_reader_->kernel);
+  reader_.emplace(memory, *task_reader_->kernel, &known_pages_);
 }
 
 std::optional<CurrentTask> TaskTracker::enter(GuestVirtual task, const VcpuState* vcpu) {

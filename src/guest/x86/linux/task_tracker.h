@@ -62,6 +62,7 @@ class TaskTracker {
 
   std::shared_ptr<GuestTaskReader> task_reader_;
   std::optional<Slot> slot_;
+  StructReader::KnownPages known_pages_;
   std::optional<StructReader> reader_;
   bool has_mm_ = false;
   std::optional<PageTables> own_tables_;

@@ -28,23 +28,22 @@ std::optional<uint64_t> HeldMm::read(uint64_t address, size_t size) {
     const std::optional<uint64_t> high = read(address + half, half);
     return low && high ? std::optional(*low | (*high << (8 * half))) : std::nullopt;
   }
-  return word_in(bytes_of_page(address), offset, size);
+  return word_in(view(address, size), 0, size);
 }
 
 void HeldMm::copy(uint64_t address, size_t size, ByteBuffer& out) {
   for (AddressRange rest = range_of(address, size); !rest.empty();) {
-    ByteReader page = ByteReader(bytes_of_page(rest.start)).at(rest.start % kGuestPageSize);
-    if (page.at_end()) return;
-    const Bytes part = page.bytes(std::min(page.remaining(), rest.size()));
+    const Bytes part =
+        view(rest.start, std::min(rest.size(), kGuestPageSize - (rest.start % kGuestPageSize)));
+    if (part.empty()) return;
     ByteWriter(out).bytes(part);
     rest.start += part.size();
   }
 }
 
-Bytes HeldMm::bytes_of_page(uint64_t address) {
-  Page& page = page_at(address);
-  if (page.start && page.bytes.empty()) page.bytes = memory_.page(*page.start);
-  return page.bytes;
+Bytes HeldMm::view(uint64_t address, size_t size) {
+  const std::optional<GuestPhysical> page = page_at(address).start;
+  return page ? memory_.view(*page + (address % kGuestPageSize), size) : Bytes();
 }
 
 HeldMm::Page& HeldMm::page_at(uint64_t address) {
@@ -61,6 +60,7 @@ HeldMm::Page& HeldMm::page_at(uint64_t address) {
 }
 
 std::optional<uint64_t> HeldKernelMm::read(uint64_t address, size_t size) {
+  if (code_.method() != GuestUnwind::Scan) return mm_.read(address, size);
   const LinuxCode::Part* const part = code_.part_at(GuestVirtual(address));
   const auto copied =
       part != nullptr ? word_in(part->copy, address - part->text.start.value, size) : std::nullopt;

@@ -31,11 +31,11 @@ class HeldMm final : public unwind::LiveMemory {
     uint64_t number = UINT64_MAX;
     std::optional<GuestPhysical> start;
     bool executable = false;
-    Bytes bytes;  // once they were asked for
   };
 
   Page& page_at(uint64_t address);
-  Bytes bytes_of_page(uint64_t address);
+  // Within one page. Empty when that is not in RAM.
+  Bytes view(uint64_t address, size_t size);
 
   HeldMemory& memory_;
   PageTables tables_;

@@ -14,6 +14,7 @@
 namespace kvmprof::guest {
 
 class HeldMemory;
+class KernelRecognizer;
 class LinuxCode;
 class SwitchFrame;
 class TaskTracker;
@@ -94,6 +95,7 @@ class GuestStackWalker {
 
   size_t copy_size_;
   std::unique_ptr<HeldMemory> memory_;
+  std::unique_ptr<KernelRecognizer> recognizer_;
   std::unique_ptr<TaskTracker> tasks_;
   ByteBuffer copy_;
 };
