@@ -142,17 +142,18 @@ std::optional<uint64_t> parse_size(std::string_view text) {
 }
 
 std::optional<std::vector<int>> parse_cpu_list(std::string_view text) {
-  std::vector<bool> listed(kMaxCpus);
+  std::vector<bool> listed;
   for (std::string_view part : split(text, ',')) {
     const bool is_range = part.find('-') != std::string_view::npos;
     const auto first = parse_integer<size_t>(take_until(part, '-'));
     const auto last = is_range ? parse_integer<size_t>(part) : first;
     if (!first || !last || *first > *last || *last >= kMaxCpus) return std::nullopt;
+    listed.resize(std::max(listed.size(), *last + 1));
     std::fill_n(listed.begin() + static_cast<ptrdiff_t>(*first), *last - *first + 1, true);
   }
   std::vector<int> cpus;
-  for (int cpu = 0; cpu < kMaxCpus; ++cpu) {
-    if (listed[static_cast<size_t>(cpu)]) cpus.push_back(cpu);
+  for (size_t cpu = 0; cpu < listed.size(); ++cpu) {
+    if (listed[cpu]) cpus.push_back(static_cast<int>(cpu));
   }
   if (cpus.empty()) return std::nullopt;
   return cpus;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kvmprof/guest/guest_counters.h"
+#include "kvmprof/guest/kernel/kernel_types.h"
 #include "kvmprof/kvm/discover/vm.h"
 #include "kvmprof/kvm/ram/live_guest.h"
 #include "kvmprof/probe/protocol/table_pool.h"
@@ -97,7 +98,9 @@ class GuestWatcher {
   void search_for_kernel() {
     searched_at_ = clock_time(settings_.clock);
     try {
-      watch_.follow(guest_.find_kernel(&watch_));
+      const auto kernel = guest_.find_kernel(&watch_);
+      keep_types_of(*kernel);
+      watch_.follow(kernel);
       ever_found_ = true;
     } catch (const kvm::VmmUnreadable&) {
       throw;
@@ -105,6 +108,13 @@ class GuestWatcher {
       failure_ = error.what();
       kernel_search_.failed();
     }
+  }
+
+  // The layouts of modules and tasks then come from one reading. Each tells when that fails.
+  void keep_types_of(const guest::LinuxKernel& kernel) try {
+    types_.emplace(kernel);
+  } catch (const Error&) {
+    types_.reset();
   }
 
   void note_missing_kernel() {
@@ -169,6 +179,7 @@ class GuestWatcher {
       waits_.reset();
       has_tried_waits_ = false;
     }
+    types_.reset();
     // Decoding a kernel has taken many times the memory that is kept. Giving it back locks the
     // heap, so it must be done while no tracer can be holding a vCPU.
     if (!report.came.empty() && !published_.any()) malloc_trim(0);
@@ -275,6 +286,7 @@ class GuestWatcher {
   kvm::LiveGuest guest_;
   guest::KernelWatch watch_;
   std::shared_ptr<const guest::LinuxKernel> kernel_;  // the one that the recorder was told of
+  std::optional<guest::KernelTypes> types_;           // from a search until the next poll
   std::shared_ptr<const guest::GuestUnwindPlan> plan_;
   std::shared_ptr<guest::GuestTaskReader> tasks_;
   std::optional<WaitSampler> waits_;

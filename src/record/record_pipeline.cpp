@@ -26,8 +26,8 @@ perfdata::Metadata describe_run(const RecordSettings& settings, const events::Ev
 }
 
 HostKernel find_host_kernel(const perfdata::Metadata& metadata, const symbols::BuildIdCache& cache,
-                            Diagnostics& diagnostics) {
-  HostKernel kernel = read_host_kernel(cache, metadata.os_release);
+                            bool fills_cache, Diagnostics& diagnostics) {
+  HostKernel kernel = read_host_kernel(cache, metadata.os_release, fills_cache);
   const bool sampled = std::ranges::any_of(metadata.events, [](const perfdata::Event& event) {
     return !event.attr.has(perfdata::AttrFlag::ExcludeKernel);
   });
@@ -118,7 +118,8 @@ RecordPipeline::RecordPipeline(const RecordSettings& settings,
       rings_(events, targets.pids()),
       jit_(sink_, metadata_.events.front().attr, diagnostics),
       host_(sink_, metadata_.events.front().attr,
-            find_host_kernel(metadata_, cache_.cache(), diagnostics), jit_, settings.synthesis,
+            find_host_kernel(metadata_, cache_.cache(), fills_cache(), diagnostics), jit_,
+            settings.synthesis,
             // Only decoding tells which files a trace runs through.
             settings.listed_builds == ListedBuilds::All || events.plan().aux.has_value()),
       guests_(sink_, std::move(guest_kernels), settings.sampling.build_ids_in_maps),

@@ -48,6 +48,11 @@ struct KallsymsTables {
   // Finds the other tables by their shape. Gives nothing when `image` does not have all the names.
   static std::optional<KallsymsTables> around(Bytes image, const KallsymsTokens& tokens,
                                               size_t word_size);
+  // How far ahead of the token table the names seem to begin, by their markers, or zero. The
+  // last few names come on top of that.
+  static size_t reach_of_names(Bytes image, const KallsymsTokens& tokens);
+  // The same tables of so many `symbols` in a larger copy, which has `moved` for its tokens.
+  KallsymsTables in_copy_with(const KallsymsTokens& moved, size_t symbols, size_t word_size) const;
 
   KallsymsTokens tokens;
   size_t count = 0;  // of kallsyms_num_syms
@@ -57,7 +62,7 @@ struct KallsymsTables {
 
 // Tries each place and encoding of the addresses, and takes the one by which they are sorted and
 // the kernel's text lies just ahead of the tables. Throws Error.
-std::vector<GuestSymbol> decode_kallsyms(Bytes image, GuestVirtual image_address, size_t word_size,
-                                         const KallsymsTables& tables);
+PackedSymbols decode_kallsyms(Bytes image, GuestVirtual image_address, size_t word_size,
+                              const KallsymsTables& tables);
 
 }  // namespace kvmprof::guest

@@ -4,14 +4,15 @@
 #include <bpf/libbpf.h>
 
 #include <array>
+#include <cstring>
 #include <span>
-
-#include <absl/container/flat_hash_map.h>
+#include <vector>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/text.h"
 
+#include "memory/scratch_bytes.h"
 #include "x86/linux/kernel_variables.h"
 
 namespace kvmprof::guest {
@@ -71,7 +72,8 @@ std::optional<GuestVirtual> locate_btf(const LinuxKernel& kernel) {
 BtfHandle load_btf(const LinuxKernel& kernel) {
   const auto address = locate_btf(kernel);
   if (!address) fail("its kernel has no BTF (CONFIG_DEBUG_INFO_BTF)");
-  ByteBuffer bytes(btf_size_at(kernel, *address));
+  const ScratchBytes room(btf_size_at(kernel, *address));
+  const MutableBytes bytes = room.bytes();
   BtfHandle types;
   if (!bytes.empty() && kernel.read(*address, bytes)) {
     libbpf_set_print(nullptr);  // its complaints would quote the guest on the terminal
@@ -123,45 +125,79 @@ std::optional<Member> find_member(const btf* types, const btf_type* parent, std:
 
 }  // namespace
 
-struct KernelTypes::Index {
-  explicit Index(BtfHandle loaded, BtfHandle kernels = {})
-      : base(std::move(kernels)), types(std::move(loaded)) {
-    for (uint32_t id = 1; id < btf__type_cnt(types.get()); ++id) {
-      add(btf__type_by_id(types.get(), id));
+// Few names are ever asked for, so going through a list for each is cheaper than hashing all.
+class TypeIndex {
+ public:
+  // `base` are the kernel's, when `types` are a module's.
+  explicit TypeIndex(BtfHandle types, BtfHandle base = {})
+      : base_(std::move(base)), types_(std::move(types)) {
+    const uint32_t count = btf__type_cnt(types_.get());
+    for (uint32_t id = 1; id < count; ++id) add(btf__type_by_id(types_.get(), id));
+  }
+
+  const btf* types() const { return types_.get(); }
+  const btf_type* per_cpu_section() const { return per_cpu_section_; }
+
+  const btf_type* find_struct(std::string_view name) const {
+    return find(structs_, name).value_or(nullptr);
+  }
+  std::optional<int64_t> find_enumerator(std::string_view name) const {
+    return find(enumerators_, name);
+  }
+
+ private:
+  // The first letters are also kept apart, for memchr to search.
+  template <typename T>
+  struct List {
+    std::string initials;
+    std::vector<std::pair<const char*, T>> entries;
+  };
+
+  template <typename T>
+  static std::optional<T> find(const List<T>& list, std::string_view name) {
+    if (name.empty()) return std::nullopt;
+    for (size_t index = list.initials.find(name.front()); index != std::string::npos;
+         index = list.initials.find(name.front(), index + 1)) {
+      const auto& [known, value] = list.entries[index];
+      if (strncmp(known, name.data(), name.size()) == 0 && known[name.size()] == '\0') return value;
     }
+    return std::nullopt;
+  }
+
+  template <typename T>
+  void add(List<T>& list, uint32_t name_offset, std::type_identity_t<T> value) {
+    const char* const name = btf__name_by_offset(types(), name_offset);
+    if (name == nullptr || *name == '\0') return;
+    list.initials += *name;
+    list.entries.emplace_back(name, value);
   }
 
   void add(const btf_type* type) {
-    const auto name = [&](const auto& named) { return name_at(types.get(), named.name_off); };
-    if (btf_is_composite(type) && type->size <= kMaxStructSize) {
-      structs.emplace(name(*type), type);
-    } else if (btf_is_datasec(type) && name(*type) == ".data..percpu") {
-      per_cpu_section = type;
+    if (btf_is_composite(type) && type->size <= KernelTypes::kMaxStructSize) {
+      add(structs_, type->name_off, type);
+    } else if (btf_is_datasec(type) && name_at(types(), type->name_off) == ".data..percpu") {
+      per_cpu_section_ = type;
     } else if (btf_is_enum(type)) {
       for (const auto& item : std::span(btf_enum(type), btf_vlen(type))) {
-        enumerators.emplace(name(item), item.val);
+        add(enumerators_, item.name_off, item.val);
       }
     } else if (btf_is_enum64(type)) {
       for (const auto& item : std::span(btf_enum64(type), btf_vlen(type))) {
-        enumerators.emplace(name(item), static_cast<int64_t>(btf_enum64_value(&item)));
+        add(enumerators_, item.name_off, static_cast<int64_t>(btf_enum64_value(&item)));
       }
     }
   }
 
-  const btf_type* find_struct(std::string_view name) const {
-    const auto found = structs.find(name);
-    return found != structs.end() ? found->second : nullptr;
-  }
-
-  BtfHandle base;  // the kernel's, when `types` are a module's
-  BtfHandle types;
-  const btf_type* per_cpu_section = nullptr;
-  absl::flat_hash_map<std::string_view, const btf_type*> structs;
-  absl::flat_hash_map<std::string_view, int64_t> enumerators;
+  BtfHandle base_;
+  BtfHandle types_;
+  const btf_type* per_cpu_section_ = nullptr;
+  List<const btf_type*> structs_;
+  List<int64_t> enumerators_;
 };
 
-KernelTypes::KernelTypes(const LinuxKernel& kernel)
-    : index_(std::make_shared<Index>(load_btf(kernel))) {}
+KernelTypes::KernelTypes(const LinuxKernel& kernel) : index_(kernel.types_in_use.lock()) {
+  if (!index_) kernel.types_in_use = index_ = std::make_shared<TypeIndex>(load_btf(kernel));
+}
 
 KernelTypes::KernelTypes(const std::string& folder, const std::string& module) {
   libbpf_set_print(nullptr);
@@ -169,13 +205,13 @@ KernelTypes::KernelTypes(const std::string& folder, const std::string& module) {
   if (!kernel) fail("this kernel has no BTF (CONFIG_DEBUG_INFO_BTF)");
   // A module that is built in has no file.
   BtfHandle split(btf__parse_raw_split((folder + "/" + module).c_str(), kernel.get()));
-  index_ = split ? std::make_shared<Index>(std::move(split), std::move(kernel))
-                 : std::make_shared<Index>(std::move(kernel));
+  index_ = split ? std::make_shared<TypeIndex>(std::move(split), std::move(kernel))
+                 : std::make_shared<TypeIndex>(std::move(kernel));
 }
 
 std::optional<KernelField> KernelTypes::find_field(std::string_view structure,
                                                    std::string_view path) const {
-  const btf* const types = index_->types.get();
+  const btf* const types = index_->types();
   const btf_type* const outer = index_->find_struct(structure);
   if (outer == nullptr) return std::nullopt;
   Member found;
@@ -196,13 +232,12 @@ std::optional<uint32_t> KernelTypes::find_size(std::string_view structure) const
 }
 
 std::optional<int64_t> KernelTypes::find_enumerator(std::string_view name) const {
-  const auto found = index_->enumerators.find(name);
-  return found != index_->enumerators.end() ? std::optional(found->second) : std::nullopt;
+  return index_->find_enumerator(name);
 }
 
 std::optional<GuestVirtual> KernelTypes::find_per_cpu_variable(std::string_view name) const {
-  const btf* const types = index_->types.get();
-  const btf_type* const section = index_->per_cpu_section;
+  const btf* const types = index_->types();
+  const btf_type* const section = index_->per_cpu_section();
   if (section == nullptr) return std::nullopt;
   for (const btf_var_secinfo& place : std::span(btf_var_secinfos(section), btf_vlen(section))) {
     const btf_type* const variable = btf__type_by_id(types, place.type);

@@ -3,16 +3,14 @@
 #include <elf.h>
 
 #include <algorithm>
-#include <iterator>
 #include <utility>
-
-#include <fmt/core.h>
 
 #include "kvmprof/base/error.h"
 #include "kvmprof/base/text.h"
 
 #include "kernel/kallsyms_tables.h"
 #include "kernel/vmcoreinfo.h"
+#include "memory/scratch_bytes.h"
 #include "memory/touched_memory.h"
 #include "x86/mmu/kernel_tables.h"
 
@@ -25,8 +23,8 @@ GuestVirtual required_symbol(const Vmcoreinfo& info, std::string_view name) {
   return *address;
 }
 
-std::vector<GuestSymbol> symbols_by_keys(const TouchedMemory& memory, const KernelMapping& mapping,
-                                         const Vmcoreinfo& info) {
+PackedSymbols symbols_by_keys(const TouchedMemory& memory, const KernelMapping& mapping,
+                              const Vmcoreinfo& info) {
   const GuestVirtual table = required_symbol(info, "kallsyms_token_table");
   const GuestVirtual count = required_symbol(info, "kallsyms_num_syms");
   const std::optional<GuestVirtual> whole = info.symbol("kallsyms_addresses");
@@ -48,61 +46,91 @@ std::vector<GuestSymbol> symbols_by_keys(const TouchedMemory& memory, const Kern
       {*tokens, count - start, required_symbol(info, "kallsyms_names") - start, {addresses}});
 }
 
-// A copy of the kernel's image around its token table, which is the mapping's place.
+// A copy of the kernel's image around its token table, which is the mapping's place. Each page is
+// read once, however the copy grows.
 class TablesCopy {
  public:
-  TablesCopy(const TouchedMemory& memory, const KernelMapping& mapping, uint64_t before,
-             uint64_t after)
-      : word_size_(mapping.word_size()),
-        table_(mapping.physical.value -
-               align_down(mapping.physical.value - std::min(mapping.physical.value, before),
-                          kGuestPageSize)),
-        start_(mapping.place - table_),
-        bytes_(memory.copy({mapping.physical - table_,
-                            mapping.physical + kMaxTokenTableSize + kTokenIndexSize + after})) {
-    const std::optional<KallsymsTokens> tokens = KallsymsTokens::read(bytes_, table_);
-    if (!tokens) fail("its kallsyms has no token table");
-    tables_ = KallsymsTables::around(bytes_, *tokens, word_size_);
+  TablesCopy(const TouchedMemory& memory, const KernelMapping& mapping)
+      : memory_(memory),
+        mapping_(mapping),
+        base_(page_before(kKallsymsBeforeTokens)),
+        room_(end_after(kKallsymsAfterTokens) - base_) {}
+
+  // Takes in at least so many bytes before the token table, and after its index.
+  void grow(uint64_t before, uint64_t after) {
+    const Range wanted{
+        std::min(page_before(std::min(before, kKallsymsBeforeTokens)), copied_.start),
+        std::max(end_after(std::min(after, kKallsymsAfterTokens)), copied_.end)};
+    for (const Range part : {Range{wanted.start, copied_.start}, Range{copied_.end, wanted.end}}) {
+      const MutableBytes bytes = room_.bytes().subspan(part.start - base_, part.size());
+      if (!bytes.empty() && !memory_.read(part.start, bytes)) std::ranges::fill(bytes, std::byte{});
+    }
+    copied_ = wanted;
   }
 
-  bool has_names() const { return tables_.has_value(); }
-  uint64_t symbol_count() const { return ByteReader(bytes_).at(tables_->count).u32(); }
-  uint64_t names_to_table() const { return table_ - tables_->count; }
+  // Counted from the start of the copy as it is now.
+  KallsymsTokens tokens() const {
+    const auto found = KallsymsTokens::read(bytes(), mapping_.physical - copied_.start);
+    if (!found) fail("its kallsyms has no token table");
+    return *found;
+  }
+  Bytes bytes() const { return room_.bytes().subspan(copied_.start - base_, copied_.size()); }
 
-  std::vector<GuestSymbol> decode() const {
-    if (!tables_) fail("no kallsyms names lie ahead of its token table");
-    return decode_kallsyms(bytes_, start_, word_size_, *tables_);
+  std::optional<KallsymsTables> find_tables() const {
+    return KallsymsTables::around(bytes(), tokens(), mapping_.word_size());
+  }
+
+  PackedSymbols decode(const KallsymsTables& tables) const {
+    return decode_kallsyms(bytes(), mapping_.place - tables.tokens.table, mapping_.word_size(),
+                           tables);
   }
 
  private:
-  size_t word_size_;
-  uint64_t table_;
-  GuestVirtual start_;
-  ByteBuffer bytes_;
-  std::optional<KallsymsTables> tables_;
+  GuestPhysical page_before(uint64_t distance) const {
+    const uint64_t table = mapping_.physical.value;
+    return GuestPhysical(align_down(table - std::min(table, distance), kGuestPageSize));
+  }
+  GuestPhysical end_after(uint64_t distance) const {
+    return mapping_.physical + kMaxTokenTableSize + kTokenIndexSize + distance;
+  }
+
+  const TouchedMemory& memory_;
+  const KernelMapping& mapping_;
+  GuestPhysical base_;  // of `room_`
+  ScratchBytes room_;
+  Range<GuestPhysical> copied_{mapping_.physical, mapping_.physical};
 };
 
-// Nothing tells how large the tables are, and a page that is read may have to be swapped in. So the
-// copy grows until it has the names, and then by the offsets on the side where they seem to be.
-std::vector<GuestSymbol> symbols_by_shape(const TouchedMemory& memory,
-                                          const KernelMapping& mapping) {
+// Nothing tells for sure how large the tables are, and a page that is read may have to be swapped
+// in. So the copy grows until it has the names, and then by the offsets on the side where they seem
+// to be.
+PackedSymbols symbols_by_shape(const TouchedMemory& memory, const KernelMapping& mapping) {
   constexpr uint64_t kFirstTry = 512 << 10;
+  constexpr uint64_t kLastNames = 16 << 10;
   constexpr uint64_t kBaseAndPadding = 32;
-  for (uint64_t before = kFirstTry; before < kKallsymsBeforeTokens; before += before / 4) {
-    const TablesCopy names(memory, mapping, before, 0);
-    if (!names.has_names()) continue;
-    const uint64_t offsets = (4 * names.symbol_count()) + kBaseAndPadding;
+  TablesCopy copy(memory, mapping);
+  copy.grow(kFirstTry, 0);
+  const uint64_t reach = KallsymsTables::reach_of_names(copy.bytes(), copy.tokens()) + kLastNames;
+  for (uint64_t before = std::max(kFirstTry, reach); before < kKallsymsBeforeTokens;
+       before += before / 4) {
+    copy.grow(before, 0);
+    const std::optional<KallsymsTables> names = copy.find_tables();
+    if (!names) continue;
+    const uint64_t count = ByteReader(copy.bytes()).at(names->count).u32();
+    const uint64_t offsets = (4 * count) + kBaseAndPadding;
     const GuestPhysical middle(align_down(mapping.physical.value + (offsets / 2), 4));
     const bool follow = looks_like_offsets(memory.copy({middle, middle + kOffsetsSample}));
+    copy.grow(names->tokens.table - names->count + (follow ? 0 : offsets), follow ? offsets : 0);
     try {
-      return TablesCopy(memory, mapping, names.names_to_table() + (follow ? 0 : offsets),
-                        follow ? offsets : 0)
-          .decode();
+      return copy.decode(names->in_copy_with(copy.tokens(), count, mapping.word_size()));
     } catch (const Error&) {
       break;
     }
   }
-  return TablesCopy(memory, mapping, kKallsymsBeforeTokens, kKallsymsAfterTokens).decode();
+  copy.grow(kKallsymsBeforeTokens, kKallsymsAfterTokens);
+  const std::optional<KallsymsTables> tables = copy.find_tables();
+  if (!tables) fail("no kallsyms names lie ahead of its token table");
+  return copy.decode(*tables);
 }
 
 KernelMapping mapping_for(const TouchedMemory& memory, const KernelClue& clue,
@@ -185,32 +213,6 @@ std::pair<std::string, BuildId> read_identity(const LinuxKernel& kernel,
 
 }  // namespace
 
-void append_kallsyms(std::span<const GuestSymbol> symbols, size_t word_size,
-                     std::string_view module, bool only_text, std::string& out) {
-  const auto is_plain = [](char character) { return character > ' ' && character <= '~'; };
-  const auto append_word = [&](std::string_view word) {
-    if (std::ranges::all_of(word, is_plain)) {
-      out += word;
-      return;
-    }
-    for (const char character : printable(word)) {
-      out += character == ' ' ? "\\x20" : std::string_view(&character, 1);
-    }
-  };
-  for (const GuestSymbol& symbol : symbols) {
-    if (only_text && std::string_view("tTwW").find(symbol.type) == std::string_view::npos) continue;
-    fmt::format_to(std::back_inserter(out), "{:0{}x} {} ", symbol.address.value, 2 * word_size,
-                   is_plain(symbol.type) ? symbol.type : '?');
-    append_word(symbol.name);
-    if (!module.empty()) {
-      out += "\t[";
-      append_word(module);
-      out += ']';
-    }
-    out += '\n';
-  }
-}
-
 std::shared_ptr<const LinuxKernel> LinuxKernel::open(std::shared_ptr<const PhysicalMemory> memory,
                                                      const KernelClue& clue) {
   const TouchedMemory touched(*memory);
@@ -223,8 +225,8 @@ std::shared_ptr<const LinuxKernel> LinuxKernel::open(std::shared_ptr<const Physi
   kernel->clue = clue;
   kernel->tables = mapping.tables;
   kernel->word_size = mapping.word_size();
-  kernel->symbols = PackedSymbols(info ? symbols_by_keys(touched, mapping, *info)
-                                       : symbols_by_shape(touched, mapping));
+  kernel->symbols =
+      info ? symbols_by_keys(touched, mapping, *info) : symbols_by_shape(touched, mapping);
   // A kernel without CONFIG_KALLSYMS_ALL may lack _text, but decoding made sure of the others.
   const GuestVirtual start = kernel->address_of("_stext").value_or(GuestVirtual());
   kernel->text = {kernel->address_of("_text").value_or(start),

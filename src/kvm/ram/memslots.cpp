@@ -1,5 +1,6 @@
 #include "kvmprof/kvm/ram/memslots.h"
 
+#include <elf.h>
 #include <linux/kvm.h>
 
 #include <algorithm>
@@ -52,7 +53,35 @@ struct KvmLayout {
   KernelField nodes, first_page, pages, in_vmm, flags;
 };
 
-HostAddress find_vm_list(const std::string& kallsyms) {
+// The kernel takes a tenth of a second to print the symbols that come ahead of a module's.
+std::optional<HostAddress> find_vm_list_in_module(const std::string& address_file,
+                                                  const Kcore& memory,
+                                                  const guest::KernelTypes& types) {
+  constexpr uint64_t kMaxSymbols = 1 << 16;
+  constexpr std::string_view kName("vm_list\0", 8);
+  const HostAddress module(parse_hex(read_line(address_file)).value_or(0));
+  const auto tables = types.find_field("module", "kallsyms");
+  const auto symbols = types.find_field("mod_kallsyms", "symtab");
+  const auto count = types.find_field("mod_kallsyms", "num_symtab");
+  const auto names = types.find_field("mod_kallsyms", "strtab");
+  if (module.value == 0 || !tables || !symbols || !count || !names) return std::nullopt;
+
+  const HostAddress place = memory.pointer(module, *tables);
+  std::vector<Elf64_Sym> table(std::min(memory.value(place, *count), kMaxSymbols));
+  const MutableBytes bytes = std::as_writable_bytes(std::span(table));
+  std::ranges::copy(memory.copy(memory.pointer(place, *symbols), bytes.size()), bytes.begin());
+  const HostAddress text = memory.pointer(place, *names);
+  for (const Elf64_Sym& symbol : table) {
+    const bool is_list =
+        ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_size == 2 * sizeof(void*);
+    if (is_list && as_text(memory.copy(text + symbol.st_name, kName.size())) == kName) {
+      return HostAddress(symbol.st_value);
+    }
+  }
+  return std::nullopt;
+}
+
+HostAddress find_vm_list_in_kallsyms(const std::string& kallsyms) {
   const std::string text = read_file(kallsyms);
   for (const std::string_view name : {" vm_list\t[kvm]\n", " vm_list\n"}) {
     const size_t at = text.find(name);
@@ -69,10 +98,7 @@ HostAddress find_vm_list(const std::string& kallsyms) {
 
 class MemslotReader::HostKernel {
  public:
-  explicit HostKernel(const HostKernelFiles& files)
-      : memory_(files.memory),
-        layout_(guest::KernelTypes(files.types, "kvm")),
-        vm_list_(find_vm_list(files.symbols)) {}
+  explicit HostKernel(const HostKernelFiles& files) : HostKernel(Kcore(files.memory), files) {}
 
   std::optional<KvmMemslots> read(int vmm) {
     KnownVm& vm = known_[vmm];
@@ -107,6 +133,15 @@ class MemslotReader::HostKernel {
     Version version;
     std::optional<KvmMemslots> memslots;
   };
+
+  // The types take long to read, so only for a user who may read the memory.
+  HostKernel(Kcore memory, const HostKernelFiles& files)
+      : HostKernel(std::move(memory), files, guest::KernelTypes(files.types, "kvm")) {}
+  HostKernel(Kcore memory, const HostKernelFiles& files, const guest::KernelTypes& types)
+      : memory_(std::move(memory)), layout_(types) {
+    const auto in_module = find_vm_list_in_module(files.module_address, memory_, types);
+    vm_list_ = in_module ? *in_module : find_vm_list_in_kallsyms(files.symbols);
+  }
 
   int creator_of(HostAddress vm) const {
     return static_cast<int>(memory_.value(vm, layout_.creator));

@@ -12,7 +12,10 @@ namespace {
 
 constexpr size_t kMostWaitingBytes = size_t{256} << 20;
 constexpr size_t kSampleBatchBytes = size_t{64} << 10;
+// Dropping them moves all that still waits.
+constexpr size_t kMostSentBytesKept = size_t{4} << 20;
 constexpr size_t kChunkBytes = size_t{64} << 10;
+constexpr uint64_t kMostReservedBytes = uint64_t{16} << 20;
 constexpr int kMostChunksAtOnce = 256;
 
 // A kernel's symbols take megabytes for a moment, and there may be hundreds of probes.
@@ -105,7 +108,7 @@ void ProbeOutbox::write_some() {
   if (taken < 0 && errno == EPIPE) sent_ = queue_.size();
   has_backlog_ = waiting() > 0;
   sample_bytes_ = std::min(sample_bytes_, waiting());
-  if (sent_ < waiting()) return;
+  if (has_backlog_ && sent_ < std::max(waiting(), kMostSentBytesKept)) return;
   queue_.erase(queue_.begin(), queue_.begin() + static_cast<ptrdiff_t>(sent_));
   sent_ = 0;
   release_if_large(queue_);
@@ -119,14 +122,19 @@ bool ProbeInbox::receive(int socket, const Handler& handler) {
     ByteWriter(arrived_).bytes(Bytes(chunk).first(static_cast<size_t>(size)));
     ByteReader reader(arrived_);
     size_t delivered = 0;
+    uint64_t awaited = 0;
     for (;; delivered = reader.position()) {
       const auto kind = static_cast<ProbeMessage>(reader.u8());
-      const Bytes payload = reader.bytes(reader.u64());
+      awaited = reader.u64();
+      const Bytes payload = reader.bytes(awaited);
       if (!reader.ok()) break;
       handler(kind, payload);
     }
     arrived_.erase(arrived_.begin(), arrived_.begin() + static_cast<ptrdiff_t>(delivered));
     release_if_large(arrived_);
+    // A kernel's symbols would otherwise move each time that the buffer grows.
+    if (awaited > kChunkBytes)
+      arrived_.reserve(std::min(awaited, kMostReservedBytes) + (2 * kChunkBytes));
   }
   return true;
 }

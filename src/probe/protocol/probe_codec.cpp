@@ -35,8 +35,9 @@ namespace {
 // Both ends are the same program, so no field may be missing, and compression would only cost time.
 constexpr perfdata::Dialect kDialect = perfdata::Dialect::PerfHeader;
 
-ByteBuffer encode(const auto& structure) {
+ByteBuffer encode(const auto& structure, size_t likely_size = 0) {
   ByteBuffer bytes;
+  bytes.reserve(likely_size);
   perfdata::FieldWriter(bytes, kDialect)(structure);
   return bytes;
 }
@@ -53,7 +54,13 @@ std::optional<T> decode(Bytes bytes) {
 }  // namespace
 
 ByteBuffer encode_probe_settings(const ProbeSettings& settings) { return encode(settings); }
-ByteBuffer encode_watch_report(const WatchReport& report) { return encode(report); }
+
+ByteBuffer encode_watch_report(const WatchReport& report) {
+  constexpr size_t kRoomForFields = 512;
+  size_t size = kRoomForFields;
+  for (const perfdata::GuestCode& code : report.came) size += code.kallsyms.size() + kRoomForFields;
+  return encode(report, size);
+}
 
 std::optional<ProbeSettings> decode_probe_settings(Bytes bytes) {
   return decode<ProbeSettings>(bytes);

@@ -3,8 +3,6 @@
 #include <map>
 #include <memory>
 
-#include <absl/container/flat_hash_map.h>
-
 #include "kvmprof/base/address.h"
 
 #include "collect/record_sink.h"
@@ -37,8 +35,9 @@ class SharedSymbolTables {
 
   RecordSink& sink_;
   std::map<uint64_t, Table> tables_;
-  absl::flat_hash_map<std::string_view, uint64_t> numbers_;  // by the text in `tables_`
-  std::multimap<int32_t, Use> uses_;                         // by machine
+  // By the text in `tables_`. Texts of megabytes are quicker to compare than to hash.
+  std::map<std::string_view, uint64_t> numbers_;
+  std::multimap<int32_t, Use> uses_;  // by machine
   uint64_t last_number_ = 0;
 };
 

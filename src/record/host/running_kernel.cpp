@@ -18,7 +18,20 @@ bool has_all_modules(std::string_view kallsyms, const ksyms::KernelFacts& kernel
   });
 }
 
-void find_text(HostKernel& kernel, uint64_t start, const symbols::BuildIdCache& cache) {
+// On x86 that resource runs from _text to _etext. Only root sees its addresses.
+std::optional<uint64_t> read_size_of_text() {
+  const std::string resources = try_read_file("/proc/iomem").value_or("");
+  for (const std::string_view line : split(resources, '\n')) {
+    if (!line.ends_with(" : Kernel code")) continue;
+    std::string_view rest = trim(line);
+    const std::optional<uint64_t> first = parse_hex(take_until(rest, '-'));
+    const std::optional<uint64_t> last = parse_hex(take_word(rest));
+    if (first && last > first) return *last + 1 - *first;
+  }
+  return std::nullopt;
+}
+
+uint64_t find_end_of_text(HostKernel& kernel, uint64_t start, const symbols::BuildIdCache& cache) {
   const UniqueFd cached = cache.open(kernel.facts.build_id, symbols::CachedFile::Kallsyms);
   const std::string copy = cached ? try_read_file(path_of_fd(cached.get())).value_or("") : "";
   std::optional<uint64_t> end;
@@ -30,9 +43,7 @@ void find_text(HostKernel& kernel, uint64_t start, const symbols::BuildIdCache& 
     kernel.uncached_kallsyms = try_read_file(kKallsyms).value_or("");
     end = ksyms::find_kallsyms_address(kernel.uncached_kallsyms, "_etext");
   }
-  kernel.facts.text = {start, end.value_or(start)};
-  kernel.facts.reference_symbol = kTextStart;
-  kernel.facts.reference_address = start;
+  return end.value_or(start);
 }
 
 // Each line of modules.dep begins with a file, such as "kernel/arch/x86/kvm/kvm-amd.ko.xz:".
@@ -60,9 +71,19 @@ std::map<std::string, std::string> find_module_paths(const ksyms::KernelFacts& k
 // come ahead of its text.
 uint64_t read_kernel_text_start() {
   const UniqueFd fd = open_regular_file(kKallsyms);
-  std::string top(size_t{128} << 10, '\0');
-  top.resize(read_fully(fd.get(), std::as_writable_bytes(std::span(top))).value_or(0));
-  return ksyms::find_kallsyms_address(top, kTextStart).value_or(0);
+  constexpr size_t kStep = size_t{16} << 10;
+  constexpr size_t kMostAhead = size_t{128} << 10;
+  std::string top;
+  for (size_t size = kStep; size <= kMostAhead; size += kStep) {
+    const size_t have = top.size();
+    top.resize(size);
+    const MutableBytes room = std::as_writable_bytes(std::span(top)).subspan(have);
+    top.resize(have + read_fully(fd.get(), room).value_or(0));
+    // The last line may be cut.
+    const std::string_view lines = std::string_view(top).substr(0, top.rfind('\n') + 1);
+    if (const auto start = ksyms::find_kallsyms_address(lines, kTextStart)) return *start;
+  }
+  return 0;
 }
 
 ByteBuffer encode_host_symbols() {
@@ -74,7 +95,8 @@ ByteBuffer encode_host_symbols() {
   return records;
 }
 
-HostKernel read_host_kernel(const symbols::BuildIdCache& cache, const std::string& release) {
+HostKernel read_host_kernel(const symbols::BuildIdCache& cache, const std::string& release,
+                            bool fills_cache) {
   HostKernel kernel;
   kernel.facts.release = release;
   kernel.facts.build_id = ksyms::kernel_build_id();
@@ -84,7 +106,10 @@ HostKernel read_host_kernel(const symbols::BuildIdCache& cache, const std::strin
   kernel.facts.modules = ksyms::parse_modules(try_read_file("/proc/modules").value_or(""));
   for (ksyms::KernelModule& module : kernel.facts.modules)
     module.build_id = ksyms::module_build_id(module.name);
-  find_text(kernel, start, cache);
+  const std::optional<uint64_t> size = fills_cache ? std::nullopt : read_size_of_text();
+  kernel.facts.text = {start, size ? start + *size : find_end_of_text(kernel, start, cache)};
+  kernel.facts.reference_symbol = kTextStart;
+  kernel.facts.reference_address = start;
   kernel.module_paths = find_module_paths(kernel.facts);
   return kernel;
 }

@@ -19,13 +19,14 @@ void describe_this_machine(perfdata::Metadata& metadata, const std::string& root
 struct HostKernel {
   ksyms::KernelFacts facts;  // its text is empty when the kernel hides its addresses from this user
   std::map<std::string, std::string> module_paths;  // by name
-  std::string uncached_kallsyms;                    // empty when the cache has this boot's
+  std::string uncached_kallsyms;                    // for a cache that lacks this boot's
 };
 
 // Zero when the kernel hides its addresses from this user.
 uint64_t read_kernel_text_start();
 
-HostKernel read_host_kernel(const symbols::BuildIdCache& cache, const std::string& release);
+HostKernel read_host_kernel(const symbols::BuildIdCache& cache, const std::string& release,
+                            bool fills_cache);
 
 // The extension with the running kernel's symbols. Empty when it hides its addresses from this
 // user.

@@ -82,15 +82,18 @@ std::optional<OrcFormat> probe_orc_format(Bytes rows) {
   std::array<Vote, 3> votes = {{{OrcFormat::Linux4Dot14, 0x0005},
                                 {OrcFormat::Linux6Dot4, 0x0205},
                                 {OrcFormat::Linux7Dot1, 0x0203}}};
-  bool uses_bit_11 = false;
-  for (ByteReader reader(rows, std::endian::little); reader.remaining() >= OrcTable::kRowSize;) {
+  uint16_t all_flags = 0;
+  for (Bytes rest = rows; rest.size() >= OrcTable::kRowSize;
+       rest = rest.subspan(OrcTable::kRowSize)) {
+    ByteReader reader(rest.first(OrcTable::kRowSize), std::endian::little);
     const StoredRow row = read_stored_row(reader);
-    uses_bit_11 |= row.flag(11);
+    all_flags |= row.flags;
     if (row.frame_offset != 8 || row.bp_offset != 0) continue;
     for (Vote& vote : votes) vote.count += row.flags == vote.flags ? 1 : 0;
   }
   const Vote& winner = *std::ranges::max_element(votes, {}, &Vote::count);
   if (winner.count * kLeastShare <= rows.size() / OrcTable::kRowSize) return std::nullopt;
+  const bool uses_bit_11 = StoredRow{.flags = all_flags}.flag(11);
   if (winner.format == OrcFormat::Linux4Dot14 && uses_bit_11) return OrcFormat::Linux6Dot3;
   return winner.format;
 }

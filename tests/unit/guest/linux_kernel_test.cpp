@@ -236,5 +236,17 @@ TEST(KallsymsLines, AreThoseOfProcAndCannotBeBroken) {
             "00000000000c3000 ? odd\n");
 }
 
+TEST(KallsymsLines, EscapeAnyOddByteAnywhereInALongName) {
+  for (int byte = 0; byte < 256; ++byte) {
+    for (size_t place = 0; place < 19; ++place) {
+      std::string name(19, 'x');
+      name[place] = static_cast<char>(byte);
+      const std::string line =
+          list_moved_text(PackedSymbols({{GuestVirtual(0xfedc'ba98'7654'3200), 'T', name}}), 0x10);
+      ASSERT_EQ(line == "fedcba9876543210 T " + name + "\n", byte > ' ' && byte <= '~') << byte;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace kvmprof::guest

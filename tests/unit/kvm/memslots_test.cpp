@@ -41,6 +41,8 @@ class HostWithVms : public testing::TestWithParam<bool> {
                                      {GetParam() ? "node_idx" : "used_slots", word},
                                      {GetParam() ? "id_hash" : "memslots",
                                       GetParam() ? btf_.array(word, 2) : btf_.array(slot, 0)}});
+    btf_.add_struct("module", {{"state", word}, {"kallsyms", word}});
+    btf_.add_struct("mod_kallsyms", {{"symtab", word}, {"num_symtab", word}, {"strtab", word}});
     tree_.write("btf/vmlinux", as_text(btf_.bytes()));
     tree_.write("kallsyms", fmt::format("1 d acrn_vm_list\n{:x} d vm_list\t[kvm]\n", kVmList));
 
@@ -87,7 +89,8 @@ class HostWithVms : public testing::TestWithParam<bool> {
   }
 
   HostKernelFiles files() const {
-    return {tree_.root() + "/kcore", tree_.root() + "/kallsyms", tree_.root() + "/btf"};
+    return {tree_.root() + "/kcore", tree_.root() + "/kallsyms", tree_.root() + "/btf",
+            tree_.root() + "/this_module"};
   }
 
   FakeTree tree_;
@@ -114,6 +117,31 @@ TEST_P(HostWithVms, GivesWritableSlotsInOrderAndFollowsChanges) {
   EXPECT_EQ(reader.read(getpid()), KvmMemslots{{dimm}});
   put(at(kSet, "kvm_memslots.generation"), 9);
   EXPECT_EQ(reader.read(getpid()), (KvmMemslots{{low, dimm}}));
+}
+
+TEST_P(HostWithVms, FindsTheListByTheModulesOwnSymbols) {
+  constexpr uint64_t kModule = kVmList + 0x800;
+  constexpr uint64_t kTables = kModule + 0x40;
+  constexpr uint64_t kSymbols = kModule + 0x80;
+  constexpr uint64_t kNames = kModule + 0x100;
+  tree_.write("kallsyms", "");
+  tree_.write("this_module", fmt::format("{:#x}\n", kModule));
+  put(at(kModule, "module.kallsyms"), kTables);
+  put(at(kTables, "mod_kallsyms.symtab"), kSymbols);
+  put(at(kTables, "mod_kallsyms.num_symtab"), 2);
+  put(at(kTables, "mod_kallsyms.strtab"), kNames);
+  const auto put_symbol = [&](uint32_t index, const std::array<char, 8>& name, uint64_t address) {
+    const Elf64_Sym symbol{
+        .st_name = 8 * index, .st_info = STT_OBJECT, .st_value = address, .st_size = 16};
+    uint64_t place = kSymbols + (index * sizeof symbol);
+    for (ByteReader words(bytes_of(symbol)); !words.at_end(); place += 8) put(place, words.u64());
+    put(kNames + symbol.st_name, std::bit_cast<uint64_t>(name));
+  };
+  put_symbol(0, {"vm_lock"}, kSet);
+  put_symbol(1, {"vm_list"}, kVmList);
+  const Memslot ram{guest_range(0, kGiB), VmmAddress(0x7000'0000)};
+  add_slot(ram);
+  EXPECT_EQ(MemslotReader(files()).read(getpid()), KvmMemslots{{ram}});
 }
 
 TEST_P(HostWithVms, KnowsAConfidentialVm) {

@@ -47,8 +47,7 @@ class KernelTypes {
   int64_t enumerator(std::string_view name) const;
 
  private:
-  struct Index;
-  std::shared_ptr<const Index> index_;
+  std::shared_ptr<const TypeIndex> index_;
 };
 
 }  // namespace kvmprof::guest

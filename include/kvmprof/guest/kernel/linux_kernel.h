@@ -17,6 +17,8 @@ namespace kvmprof::guest {
 // Appends lines as /proc/kallsyms has them. A name that could break a line is escaped.
 void append_kallsyms(std::span<const GuestSymbol> symbols, size_t word_size,
                      std::string_view module, bool only_text, std::string& out);
+// Such lines for a kernel's text, with 64-bit addresses to which `shift` was added.
+std::string list_moved_text(const PackedSymbols& symbols, uint64_t shift);
 
 // Something in RAM that may belong to a Linux kernel: of this boot, of an earlier one, of a nested
 // guest, or a forgery.
@@ -35,6 +37,8 @@ struct KernelClue {
 using ClueVisitor = std::function<bool(const KernelClue&)>;
 void follow_trampolines(const PhysicalMemory& memory, const ClueVisitor& visit);
 void search_for_kernels(const PhysicalMemory& memory, const ClueVisitor& visit);
+
+class TypeIndex;
 
 // A kernel as it was when it was found, confirmed by its own page tables. Immutable.
 struct LinuxKernel {
@@ -61,6 +65,8 @@ struct LinuxKernel {
   PackedSymbols symbols;     // in the order of /proc/kallsyms
   // For the large tables that are read from this kernel later, and kept.
   Deduplicator deduplicate = std::identity();
+  // While one KernelTypes of this kernel lives, the next share its work. For one thread.
+  mutable std::weak_ptr<const TypeIndex> types_in_use;
 };
 
 }  // namespace kvmprof::guest

@@ -34,6 +34,7 @@ struct HostKernelFiles {
   std::string memory = "/proc/kcore";
   std::string symbols = "/proc/kallsyms";
   std::string types = "/sys/kernel/btf";
+  std::string module_address = "/sys/module/kvm/sections/.gnu.linkonce.this_module";
 };
 
 // Can read all of the host kernel's memory, so a process that parses a guest's must not have one.

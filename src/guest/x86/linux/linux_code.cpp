@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
+
+#include "memory/scratch_bytes.h"
 
 namespace kvmprof::guest {
 namespace {
@@ -60,16 +61,17 @@ class RelativeAddresses {
 std::optional<unwind::OrcTable> read_orc(const LinuxKernel& kernel, const OrcLocation& location,
                                          std::optional<unwind::OrcFormat> format) {
   if (location.count == 0 || location.count > kMaxRows) return std::nullopt;
-  ByteBuffer addresses(location.count * kSlot);
-  ByteBuffer rows(location.count * unwind::OrcTable::kRowSize);
-  if (!kernel.read(location.addresses, addresses) || !kernel.read(location.rows, rows)) {
+  ScratchBytes addresses(location.count * kSlot);
+  ScratchBytes rows(location.count * unwind::OrcTable::kRowSize);
+  if (!kernel.read(location.addresses, addresses.bytes()) ||
+      !kernel.read(location.rows, rows.bytes())) {
     return std::nullopt;
   }
-  if (!format) format = unwind::probe_orc_format(rows);
+  if (!format) format = unwind::probe_orc_format(rows.bytes());
   if (!format) return std::nullopt;
   return unwind::OrcTable(*format, location.addresses.value,
-                          kernel.deduplicate(SharedBytes(std::move(addresses))),
-                          kernel.deduplicate(SharedBytes(std::move(rows))));
+                          kernel.deduplicate(std::move(addresses).share()),
+                          kernel.deduplicate(std::move(rows).share()));
 }
 
 // Without CONFIG_KALLSYMS_ALL nothing names the tables, which lie between the text and the init
@@ -137,12 +139,10 @@ AddressRange extent_of(const LinuxKernel& kernel, std::span<const std::string_vi
   for (const std::string_view label : labels) {
     last = std::max(last, kernel.address_of(label).value_or(last));
   }
-  GuestVirtual end = kernel.text.end;
-  for (size_t i = 0; i < kernel.symbols.size(); ++i) {
-    if (const GuestVirtual address = kernel.symbols[i].address; address > last)
-      end = std::min(end, address);
-  }
-  return {start->value, end.value};
+  const size_t next = kernel.symbols.count_up_to(last);
+  const GuestVirtual end =
+      next < kernel.symbols.size() ? kernel.symbols[next].address : kernel.text.end;
+  return {start->value, std::min(end, kernel.text.end).value};
 }
 
 AddressRange between(const LinuxKernel& kernel, std::string_view first, std::string_view second) {
@@ -204,15 +204,7 @@ std::optional<GuestVirtual> LinuxCode::function_start(GuestVirtual address) cons
     }
     return last != nullptr ? start_of(*last) : std::nullopt;
   }
-  size_t below = 0;
-  for (size_t above = kernel_->symbols.size(); below < above;) {
-    const size_t middle = std::midpoint(below, above);
-    if (kernel_->symbols[middle].address <= address) {
-      below = middle + 1;
-    } else {
-      above = middle;
-    }
-  }
+  const size_t below = kernel_->symbols.count_up_to(address);
   return below > 0 ? start_of(kernel_->symbols[below - 1]) : std::nullopt;
 }
 

@@ -4,6 +4,7 @@
 
 #include "kvmprof/base/ranges.h"
 
+#include "memory/recent_pages.h"
 #include "memory/touched_memory.h"
 #include "x86/mmu/kernel_tables.h"
 #include "x86/mmu/page_format.h"
@@ -23,7 +24,8 @@ bool may_be_trampoline_pgd(ByteReader page) {
 }
 
 // The image is in one piece. Once the kernel has booted, its data is what may not be executed.
-std::optional<BootedImage> image_mapped_by(const PhysicalMemory& memory, const PageTables& tables) {
+std::optional<BootedImage> image_mapped_by(const PhysicalMemory& ram, const PageTables& tables) {
+  const RecentPages memory(ram, SIZE_MAX);
   PhysicalRanges code;
   PhysicalRanges data;
   std::optional<KernelMapping> mapping;
@@ -43,8 +45,13 @@ std::optional<BootedImage> image_mapped_by(const PhysicalMemory& memory, const P
 // On i386 the trampoline has a header: the address at which a CPU enters the kernel, and the limit
 // and the address of a GDT with four entries in the kernel's data.
 std::optional<BootedImage> image_in_header(ByteReader page) {
-  for (; page.remaining() >= 12; page.skip(4)) {
-    ByteReader header = page;
+  constexpr size_t kLimitOffset = 6;
+  constexpr auto kLimitsLowByte = static_cast<char>(kBootGdtLimit);
+  const Bytes bytes = page.rest();
+  for (size_t at = kLimitOffset; (at = as_text(bytes).find(kLimitsLowByte, at)) < bytes.size();
+       ++at) {
+    if ((at - kLimitOffset) % 4 != 0) continue;
+    ByteReader header = ByteReader(bytes).at(at - kLimitOffset);
     const GuestPhysical entry(header.u32());
     if (header.u16() != 0 || header.u16() != kBootGdtLimit || entry < kLowMemory.end) continue;
     const GuestPhysical gdt(header.u32());
