@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from kvmlab import build_program, fetch_kernel
-from kvmlab.intel import missing_intel_tools, run_on_intel
+from kvmlab.intel import KERNEL, missing_intel_tools, run_on_intel
 from support import deviceless_guest
 from support.exits import assert_same_as_perf, exit_counts
 from support.live_guests import assert_workload_is_seen, own_symbols
@@ -42,8 +42,7 @@ def folder(tmp_path_factory):
 def out(require, kvmprof_path, folder):
     missing = missing_intel_tools()
     require(not missing, f"the Intel host needs {', '.join(missing)}; run tools/setup matrix")
-    # The cloud kernel is packed with LZ4. Unpacking any other takes Bochs minutes.
-    kernel = fetch_kernel("bookworm/linux-image-cloud-amd64")
+    kernel = fetch_kernel(KERNEL)
     deviceless_guest.write_guest(folder, kernel)
     files = [folder / "vmlinuz", folder / "initramfs",
              *(build_program(name, folder) for name in PROGRAMS)]

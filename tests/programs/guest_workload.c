@@ -3,9 +3,12 @@
 //   main > run_round > compute > spin_leaf
 //   main > run_round > read_random > read(2)
 //   main > run_round > stat_files > stat(2)
+//
+// Given LAP, it prints the CPU's time-stamp counter each time that it has done so many rounds.
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -50,8 +53,8 @@ static volatile uint64_t* map_counter(const char* path) {
 }
 
 int main(int argc, char** argv) {
-  if (argc != 2) {
-    fputs("usage: guest_workload COUNTER_FILE\n", stderr);
+  if (argc != 2 && argc != 3) {
+    fputs("usage: guest_workload COUNTER_FILE [LAP]\n", stderr);
     return 2;
   }
   volatile uint64_t* rounds = map_counter(argv[1]);
@@ -60,5 +63,9 @@ int main(int argc, char** argv) {
     perror("guest_workload");
     return 1;
   }
-  for (;; ++*rounds) run_round(random_fd);
+  const uint64_t lap = argc == 3 ? strtoull(argv[2], NULL, 10) : 0;
+  for (;; ++*rounds) {
+    run_round(random_fd);
+    if (lap != 0 && *rounds % lap == 0) dprintf(STDOUT_FILENO, "lap %llu\n", __builtin_ia32_rdtsc());
+  }
 }

@@ -17,6 +17,9 @@ from .channel import LabFault, check_console
 from .initramfs import write_initramfs
 from .kernels import Kernel
 
+# The cloud kernel is packed with LZ4. Unpacking any other takes Bochs minutes.
+KERNEL = "bookworm/linux-image-cloud-amd64"
+INSTRUCTIONS_PER_SECOND = 200_000_000
 BOOT_LOADER = [Path("/usr/lib/ISOLINUX/isolinux.bin"),
                Path("/usr/lib/syslinux/modules/bios/ldlinux.c32")]
 KERNEL_ARGUMENTS = ("console=ttyS0,115200 quiet oops=panic mitigations=off cryptomgr.notests "
@@ -34,8 +37,8 @@ tar -cf /dev/sda . && sync
 poweroff -f
 """
 # Its clock counts instructions, so the machine's load changes nothing inside.
-CONFIGURATION = """
-cpu: model=corei7_haswell_4770, ips=200000000, reset_on_triple_fault=0
+CONFIGURATION = f"""
+cpu: model=corei7_haswell_4770, ips={INSTRUCTIONS_PER_SECOND}, reset_on_triple_fault=0
 memory: guest=1024, host=1024
 ata0-master: type=cdrom, path=boot.iso, status=inserted
 ata0-slave: type=disk, path=out.tar, mode=flat
