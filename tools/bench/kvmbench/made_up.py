@@ -39,11 +39,11 @@ def random_walks(chance: random.Random, callee_shares: Sequence[int]) -> Iterato
         yield stack
 
 
-def write_distinct_stacks(path: Path, count: int) -> None:
+def write_distinct_stacks(path: Path, count: int, callee_shares: Sequence[int]) -> None:
     """One sample of each. The names go into a kallsyms beside the file."""
     recording = StackRecording()
     seen: set[int] = set()
-    walks = random_walks(random.Random(1), (8, 4, 2, 1))
+    walks = random_walks(random.Random(1), callee_shares)
     while len(seen) < count:
         stack = next(walks)
         if (digest := hash(tuple(stack))) not in seen:
