@@ -3,9 +3,11 @@
 #include <linux/perf_event.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "kvmprof/base/overloaded.h"
+#include "kvmprof/base/prefetch.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/perfdata/header/off_cpu_events.h"
 #include "kvmprof/perfdata/read/counter_gains.h"
@@ -13,6 +15,7 @@
 #include "kvmprof/resolve/resolve_counters.h"
 #include "kvmprof/resolve/surroundings.h"
 
+#include "backlog.h"
 #include "branches/lbr_stacks.h"
 #include "event_switch.h"
 #include "lasting_waits.h"
@@ -27,35 +30,8 @@ namespace {
 
 using perfdata::Record;
 
-// A sample with all that it needs from its moment, so that the machines may move on.
-struct PendingSample {
-  const Record* record = nullptr;
-  perfdata::Sample fields;
-  std::optional<Task> task;  // none when the sample is not to be resolved
-  AddressSpaces spaces;
-  StackEnd stack_end = StackEnd::NotUnwound;
-};
-
-struct PendingSideband {
-  const Record* record = nullptr;
-  perfdata::Sideband decoded;
-  Name comm = nullptr;
-};
-
-struct PendingExtension {
-  perfdata::Extension decoded;
-  uint64_t time = 0;
-};
-
-// The records of one batch that have taken effect, but wait for stacks to be unwound: their own,
-// or those of samples before them.
-struct UnwindBatch {
-  perfdata::RecordBatch batch;
-  std::vector<std::variant<PendingSample, PendingSideband, PendingExtension, ResolvedVerbatim>>
-      waiting;
-  // By the index in `waiting`. This vector never shrinks, so that those in it are used again.
-  std::vector<std::vector<uint64_t>> unwound;
-};
+// So many samples are delivered together, so that their look-ups wait for memory at the same time.
+constexpr size_t kSamplesAtOnce = 32;
 
 bool is_copy_of_file(const perfdata::Extension& extension) {
   return std::holds_alternative<perfdata::GuestFileExcerpt>(extension) ||
@@ -127,9 +103,9 @@ class SampleResolver::Implementation {
     shown_.focus_on(sink.focus(), store_->stacks());
     event_switch_.focus_on(sink);
     size_t count = 0;
-    for (bool more = true; more || !unwinding_.waiting.empty();) {
+    for (bool more = true; more || !unwinding_.empty();) {
       const auto meanwhile = [&] {
-        deliver_waiting(filling_, sink);
+        deliver_backlog(filling_, sink);
         more = more && count < limit && !sink.has_enough() && source_->read(filling_.batch);
         if (!more) return;
         ++count;
@@ -141,7 +117,7 @@ class SampleResolver::Implementation {
       std::swap(filling_, unwinding_);
       tell_progress(false);
     }
-    deliver_waiting(filling_, sink);
+    deliver_backlog(filling_, sink);
     return count;
   }
 
@@ -155,13 +131,12 @@ class SampleResolver::Implementation {
     if (std::exchange(percent_told_, share) != share) settings_.on_progress(share);
   }
 
-  void share_out(UnwindBatch& pending, const std::function<void()>& meanwhile) {
+  void share_out(Backlog& pending, const std::function<void()>& meanwhile) {
     constexpr size_t kRecordsPerItem = 16;
-    const size_t count = pending.waiting.size();
-    if (pending.unwound.size() < count) pending.unwound.resize(count);
+    const size_t count = pending.items().size();
     const auto unwind_item = [&](size_t item, size_t worker) {
       const size_t first = item * kRecordsPerItem;
-      unwind_some(pending, first, std::min(first + kRecordsPerItem, count), worker);
+      unwind_all(pending.items().subspan(first, std::min(kRecordsPerItem, count - first)), worker);
     };
     const size_t reads = metadata_.file.pipe_format || workers_.count() == 1 ? 0 : 1;
     const auto do_item = [&](size_t item, size_t worker) {
@@ -171,13 +146,16 @@ class SampleResolver::Implementation {
                       meanwhile);
   }
 
-  void unwind_some(UnwindBatch& pending, size_t first, size_t end, size_t worker) {
-    for (size_t index = first; index < end; ++index) {
-      pending.unwound[index].clear();
-      auto* const sample = std::get_if<PendingSample>(&pending.waiting[index]);
+  void unwind_all(std::span<Backlog::Item> items, size_t worker) {
+    for (size_t index = 0; index < items.size(); ++index) {
+      auto* const sample = std::get_if<PendingSample>(&items[index]);
       if (sample == nullptr || !needs_unwinding(*sample)) continue;
+      if (index + 1 < items.size()) {
+        if (const auto* const next = std::get_if<PendingSample>(&items[index + 1]))
+          UserStacks::prefetch(next->fields);
+      }
       sample->stack_end = user_stacks_.unwind(sample->fields, attr_of(*sample->record),
-                                              sample->spaces, worker, pending.unwound[index]);
+                                              sample->spaces, worker, sample->unwound);
     }
   }
 
@@ -186,38 +164,39 @@ class SampleResolver::Implementation {
     for (; !records.empty(); records = records.subspan(1)) {
       traces_->catch_up_with(records.front(), sink);
       if (!handle(records.front(), records.subspan(1), sink)) ++damaged_records_;
-      filling_.unwound.resize(filling_.waiting.size());
-      unwind_some(filling_, 0, filling_.waiting.size(), 0);
-      deliver_waiting(filling_, sink);
+      unwind_all(filling_.items(), 0);
+      deliver_backlog(filling_, sink);
     }
   }
 
   void take_in(std::span<const Record> records, SampleSink& sink) {
     constexpr size_t kFetchedAhead = 8;  // the bytes are in the cache of the CPU that read them
     while (!records.empty()) {
-      if (records.size() > kFetchedAhead) __builtin_prefetch(records[kFetchedAhead].body.data());
+      if (records.size() > kFetchedAhead) prefetch_line(records[kFetchedAhead].body.data());
       const Record& record = records.front();
       records = records.subspan(1);
+      if (record.type != perfdata::RecordType::Sample || filling_.items().size() >= kSamplesAtOnce)
+        deliver_if_ready(sink);
       if (!handle(record, records, sink)) ++damaged_records_;
     }
+    deliver_if_ready(sink);
   }
 
   bool handle(const Record& record, std::span<const Record> upcoming, SampleSink& sink) {
-    if (record.type == perfdata::RecordType::Sample) return handle_sample(record, upcoming, sink);
+    if (record.type == perfdata::RecordType::Sample) return handle_sample(record, upcoming);
     if (record.type == perfdata::RecordType::Extension) {
       auto extension = perfdata::decode_extension(record, metadata_.order);
       if (!extension) return false;
       machines_.apply(*extension, record);
-      if (anything_waits()) {
-        filling_.waiting.emplace_back(PendingExtension{std::move(*extension), record.time});
-      } else {
-        if (is_copy_of_file(*extension)) machines_.commit_copies();
-        deliver(*extension, record.time, sink);
-      }
+      if (!waits_for_workers() && is_copy_of_file(*extension)) machines_.commit_copies();
+      pass_on(PendingExtension{std::move(*extension), record.time}, sink);
       return true;
     }
     if (record.type == perfdata::kVerbatimType) {
-      handle_verbatim(record, sink);
+      ResolvedVerbatim verbatim{perfdata::open_verbatim(record, metadata_)};
+      verbatim.comm = machines_.comm_of(verbatim.id);
+      verbatim.host_kernel = &machines_.host_kernel();
+      pass_on(verbatim, sink);
       return true;
     }
     if (record.type == perfdata::RecordType::IdIndex) {
@@ -231,58 +210,61 @@ class SampleResolver::Implementation {
       store_->add_lost_samples(lost->only_samples ? lost->count : 0);
       lost_records_ += lost->only_samples ? 0 : lost->count;
     }
-    const PendingSideband pending{&record, *sideband, machines_.comm_of(*sideband)};
-    if (anything_waits()) {
-      filling_.waiting.emplace_back(pending);
-    } else {
-      deliver(pending, sink);
-    }
+    pass_on(PendingSideband{&record, *sideband, machines_.comm_of(*sideband)}, sink);
     return true;
   }
 
-  void handle_verbatim(const Record& carrier, SampleSink& sink) {
-    ResolvedVerbatim verbatim{perfdata::open_verbatim(carrier, metadata_)};
-    verbatim.comm = machines_.comm_of(verbatim.id);
-    verbatim.host_kernel = &machines_.host_kernel();
-    if (anything_waits()) {
-      filling_.waiting.emplace_back(verbatim);
-    } else {
-      deliver(verbatim, sink);
-    }
+  void pass_on(auto pending, SampleSink& sink) {
+    waits_for_workers() ? filling_.add(std::move(pending)) : deliver(pending, sink);
   }
 
-  bool handle_sample(const Record& record, std::span<const Record> upcoming, SampleSink& sink) {
+  bool handle_sample(const Record& record, std::span<const Record> upcoming) {
     // A wait may go on for longer than samples are skipped, and so does a counter.
     if (skips_samples_ && metadata_.events[record.event].name != perfdata::kGuestOffCpuEvent &&
         !attr_of(record).samples(PERF_SAMPLE_READ))
       return true;
-    if (!perfdata::decode_sample(record, attr_of(record), metadata_.order, sample_.fields))
+    PendingSample& sample = filling_.next_sample();
+    if (!perfdata::decode_sample(record, attr_of(record), metadata_.order, sample.fields))
       return false;
-    sample_.record = &record;
-    sample_.task.reset();
-    if (settings_.resolved == Resolved::All ||
-        machines_.exit_sites().move_into_guest(record.event, sample_.fields)) {
-      sample_.task = machines_.identify(sample_.fields, upcoming, sample_.spaces);
-      sample_.task->origin = origin_;
+    sample.record = &record;
+    sample.stack_end = StackEnd::NotUnwound;
+    sample.unwound.clear();
+    sample.is_resolved = settings_.resolved == Resolved::All ||
+                         machines_.exit_sites().move_into_guest(record.event, sample.fields);
+    if (sample.is_resolved) {
+      machines_.identify(sample.fields, upcoming, sample.task, sample.spaces);
+      sample.task.origin = origin_;
+      sample.place = stack_builder_->locate(sample.fields, sample.spaces);
     }
-    if (needs_unwinding(sample_) || anything_waits()) {
-      filling_.waiting.emplace_back(sample_);
-    } else {
-      deliver(sample_, {}, sink);
-    }
+    filling_.has_stack_copies |= needs_unwinding(sample);
+    filling_.add_sample();
     return true;
   }
 
-  void deliver_waiting(UnwindBatch& pending, SampleSink& sink) {
-    for (size_t index = 0; index < pending.waiting.size(); ++index) {
-      std::visit(
-          Overloaded{[&](const PendingSample& it) { deliver(it, pending.unwound[index], sink); },
-                     [&](const PendingSideband& it) { deliver(it, sink); },
-                     [&](const ResolvedVerbatim& it) { deliver(it, sink); },
-                     [&](const PendingExtension& it) { deliver(it.decoded, it.time, sink); }},
-          pending.waiting[index]);
+  void deliver_if_ready(SampleSink& sink) {
+    if (!waits_for_workers()) deliver_backlog(filling_, sink);
+  }
+
+  void deliver_backlog(Backlog& backlog, SampleSink& sink) {
+    for (std::span<const Backlog::Item> rest = backlog.items(); !rest.empty();) {
+      const std::span<const Backlog::Item> some = rest.first(std::min(rest.size(), kSamplesAtOnce));
+      rest = rest.subspan(some.size());
+      announce(some, sink);
+      for (const Backlog::Item& item : some)
+        std::visit([&](const auto& pending) { deliver(pending, sink); }, item);
     }
-    pending.waiting.clear();
+    backlog.clear();
+  }
+
+  void announce(std::span<const Backlog::Item> items, SampleSink& sink) {
+    std::array<FrameId, kSamplesAtOnce> frames{};
+    size_t count = 0;
+    for (const Backlog::Item& item : items) {
+      const auto* const sample = std::get_if<PendingSample>(&item);
+      if (sample == nullptr || !sample->is_resolved) continue;
+      if (const auto frame = stack_builder_->guess_frame(sample->place)) frames[count++] = *frame;
+    }
+    sink.expect(std::span(frames).first(count));
   }
 
   void deliver(const ResolvedVerbatim& verbatim, SampleSink& sink) {
@@ -295,7 +277,8 @@ class SampleResolver::Implementation {
     sink.on_sideband(*pending.record, pending.decoded, pending.comm);
   }
 
-  void deliver(const perfdata::Extension& extension, uint64_t time, SampleSink& sink) {
+  void deliver(const PendingExtension& pending, SampleSink& sink) {
+    const auto& [extension, time] = pending;
     sink.on_extension(extension, time);
     if (const auto* const look = std::get_if<perfdata::GuestLook>(&extension)) {
       SampleVisitor repeats([&](const ResolvedSample& wait) { hand_over(wait, sink); });
@@ -303,10 +286,10 @@ class SampleResolver::Implementation {
     }
   }
 
-  void deliver(const PendingSample& pending, std::span<const uint64_t> unwound, SampleSink& sink) {
-    const auto& [record, fields, task, spaces, stack_end] = pending;
+  void deliver(const PendingSample& pending, SampleSink& sink) {
+    const auto& [record, fields, is_resolved, task, spaces, place, stack_end, unwound] = pending;
     ++samples_;
-    if (!task)
+    if (!is_resolved)
       return sink.on_sample({fields, record->event, fields.period, {}, {}, StackId::Empty});
 
     const perfdata::Attr& attr = attr_of(*record);
@@ -314,16 +297,16 @@ class SampleResolver::Implementation {
     ResolvedSample sample{fields,
                           record->event,
                           fields.period,
-                          *task,
-                          stack_builder_->own_frame(fields, spaces),
+                          task,
+                          stack_builder_->frame_in(place.mapping, fields.ip, fields.mode, fields),
                           has_stack ? stack_of(fields, attr, unwound, spaces) : StackId::Empty,
-                          task->vm ? &machines_.host_kernel() : &spaces.kernel};
+                          task.vm ? &machines_.host_kernel() : &spaces.kernel};
     const Surroundings surroundings(
-        fields, attr, spaces, task->vm ? machines_.host_kernel() : spaces.kernel, *stack_builder_);
+        fields, attr, spaces, task.vm ? machines_.host_kernel() : spaces.kernel, *stack_builder_);
     sample.surroundings = &surroundings;
-    if (task->wait_goes_on) lasting_waits_.add(sample);
+    if (task.wait_goes_on) lasting_waits_.add(sample);
     // A wait without a period is there only to go on.
-    if (task->wait_goes_on && sample.period == 0) return shown_.add(sample, stack_end);
+    if (task.wait_goes_on && sample.period == 0) return shown_.add(sample, stack_end);
     if (attr.samples(PERF_SAMPLE_READ)) return deliver_gains(sample, attr, stack_end, sink);
     if (!skips_samples_) hand_over(sample, sink, stack_end);
   }
@@ -339,7 +322,7 @@ class SampleResolver::Implementation {
                .event = event,
                .period = fields.period,
                .task = task,
-               .frame = stack_builder_->own_frame(fields, view.spaces),
+               .frame = stack_builder_->frame_at(fields.ip, fields.mode, fields, view.spaces),
                .stack = has_stack ? stack_builder_->stack(fields, {}, view.spaces) : StackId::Empty,
                .trace = &detail,
                .surroundings = &surroundings},
@@ -375,10 +358,10 @@ class SampleResolver::Implementation {
   }
 
   bool needs_unwinding(const PendingSample& sample) const {
-    return sample.task && user_stacks_.can_unwind(sample.fields, attr_of(*sample.record));
+    return sample.is_resolved && user_stacks_.can_unwind(sample.fields, attr_of(*sample.record));
   }
 
-  bool anything_waits() const { return !filling_.waiting.empty() || !unwinding_.waiting.empty(); }
+  bool waits_for_workers() const { return filling_.has_stack_copies || !unwinding_.empty(); }
 
   const perfdata::Attr& attr_of(const Record& record) const {
     return metadata_.events[record.event].attr;
@@ -421,9 +404,8 @@ class SampleResolver::Implementation {
                                              settings_.max_stack};
   perfdata::CounterGains counter_gains_{metadata_.events};
   std::optional<TraceReplay> traces_;
-  PendingSample sample_;  // kept, since assigning an unchanged address space costs nothing
-  UnwindBatch filling_;
-  UnwindBatch unwinding_;
+  Backlog filling_;
+  Backlog unwinding_;
   std::optional<unsigned> percent_told_;
   bool skips_samples_ = false;
   uint64_t samples_ = 0;

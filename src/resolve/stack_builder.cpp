@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "kvmprof/base/prefetch.h"
 #include "kvmprof/resolve/store/dso.h"
 
 namespace kvmprof::resolve {
@@ -30,6 +31,16 @@ std::optional<perfdata::CpuMode> mode_after(uint64_t marker, bool in_guest) {
 
 }  // namespace
 
+StackBuilder::Place StackBuilder::locate(const perfdata::Sample& sample,
+                                         const AddressSpaces& spaces) const {
+  const Mapping* const mapping = mapping_at(sample.ip, sample.mode, spaces);
+  const uint64_t hash = mapping ? Frame{mapping->dso, mapping->dso_offset_of(sample.ip)}.hash()
+                                : Frame{nullptr, sample.ip}.hash();
+  stacks_.frames.prefetch(hash);
+  prefetch_bytes(sample.callchain.at(0).rest());
+  return {mapping, hash};
+}
+
 StackId StackBuilder::stack(const perfdata::Sample& sample, std::span<const uint64_t> unwound,
                             const AddressSpaces& spaces, FrameRole unwound_role) {
   read_callchain(sample);
@@ -46,26 +57,52 @@ StackId StackBuilder::stack(const perfdata::Sample& sample, std::span<const uint
     entries_.push_back({sample.ip, sample.mode, FrameRole::Executing});
   }
 
+  LastStack& last = last_stack_of(sample, spaces);
+  const size_t depth = entries_.size();
+  const size_t most_shared = std::min(depth, last.levels.size());
+  size_t level = 0;
+  while (level < most_shared && last.levels[level].first == entries_[depth - 1 - level]) ++level;
+  StackId stack = level == 0 ? StackId::Empty : last.levels[level - 1].second;
+  if (level < depth) last.levels.resize(depth);
+  for (; level < depth; ++level) {
+    const Entry& entry = entries_[depth - 1 - level];
+    const FrameId top =
+        level + 1 < depth
+            ? caller(entry, sample, last)
+            : frame(entry, mapping_at(entry.address, entry.mode, spaces), sample, last.holds_until);
+    stack = stacks_.tops.intern({stack, top});
+    last.levels[level] = {entry, stack};
+  }
+  return stack;
+}
+
+StackBuilder::LastStack& StackBuilder::last_stack_of(const perfdata::Sample& sample,
+                                                     const AddressSpaces& spaces) {
   LastStack& last = last_stacks_[static_cast<uint32_t>(sample.tid) % last_stacks_.size()];
-  if (!last.spaces.user.is_copy_of(spaces.user) || !last.spaces.kernel.is_copy_of(spaces.kernel) ||
-      last.spaces.generated != spaces.generated || last.pid != sample.pid ||
-      last.jit_revision != jit_.revision() || sample.time >= last.holds_until) {
+  if (last.view == 0 || !last.spaces.user.is_copy_of(spaces.user) ||
+      !last.spaces.kernel.is_copy_of(spaces.kernel) || last.spaces.generated != spaces.generated ||
+      last.pid != sample.pid || last.jit_revision != jit_.revision() ||
+      sample.time >= last.holds_until) {
     last.spaces = spaces;
     last.pid = sample.pid;
     last.jit_revision = jit_.revision();
     last.holds_until = UINT64_MAX;
+    last.view = ++views_;
     last.levels.clear();
+    known_callers_.resize(kKnownCallers);
   }
-  StackId stack = StackId::Empty;
-  for (size_t depth = 0; const Entry& entry : entries_ | std::views::reverse) {
-    if (depth == last.levels.size() || last.levels[depth].first != entry) {
-      last.levels.resize(depth);
-      const FrameId top = frame(entry, sample, spaces, last.holds_until);
-      last.levels.emplace_back(entry, stacks_.tops.intern({stack, top}));
-    }
-    stack = last.levels[depth++].second;
+  return last;
+}
+
+FrameId StackBuilder::caller(const Entry& entry, const perfdata::Sample& sample, LastStack& last) {
+  const auto [address, mode, role] = entry;
+  KnownCaller& known = known_callers_[hash_of(address + last.view) % kKnownCallers];
+  if (known.address != address || known.view != last.view || known.mode != mode ||
+      known.role != role) {
+    known = {address, last.view, mode, role,
+             frame(entry, mapping_at(address, mode, last.spaces), sample, last.holds_until)};
   }
-  return stack;
+  return known.frame;
 }
 
 void StackBuilder::read_callchain(const perfdata::Sample& sample) {
@@ -76,7 +113,10 @@ void StackBuilder::read_callchain(const perfdata::Sample& sample) {
   for (ByteReader chain = sample.callchain; !chain.at_end() && entries_.size() < max_depth_;) {
     const uint64_t address = chain.u64();
     if (address < PERF_CONTEXT_MAX) {
-      entries_.push_back({address, mode, role});
+      Entry& entry = entries_.emplace_back();
+      entry.address = address;
+      entry.mode = mode;
+      entry.role = role;
       // The kernel's chains also hold interrupted addresses, with nothing to tell them apart.
       if (!perfdata::is_kernel(mode)) role = FrameRole::Returning;
     } else if (const auto next = mode_after(address, in_guest)) {
@@ -89,17 +129,19 @@ void StackBuilder::read_callchain(const perfdata::Sample& sample) {
   }
 }
 
-FrameId StackBuilder::frame(const Entry& entry, const perfdata::Sample& sample,
-                            const AddressSpaces& spaces, uint64_t& holds_until) {
-  const Mapping* mapping = nullptr;
-  if (perfdata::is_kernel(entry.mode)) {
-    mapping = spaces.kernel.find(entry.address);
-  } else if (entry.mode == perfdata::CpuMode::User || entry.mode == perfdata::CpuMode::GuestUser) {
-    mapping = spaces.user.find(entry.address);
-    if (spaces.generated && mapping && mapping->dso->is_generated_in_guest()) {
-      if (const Mapping* const named = spaces.generated->names.find(entry.address)) mapping = named;
-    }
+const Mapping* StackBuilder::mapping_at(uint64_t address, perfdata::CpuMode mode,
+                                        const AddressSpaces& spaces) {
+  if (perfdata::is_kernel(mode)) return spaces.kernel.find(address);
+  if (mode != perfdata::CpuMode::User && mode != perfdata::CpuMode::GuestUser) return nullptr;
+  const Mapping* const mapping = spaces.user.find(address);
+  if (spaces.generated && mapping && mapping->dso->is_generated_in_guest()) {
+    if (const Mapping* const named = spaces.generated->names.find(address)) return named;
   }
+  return mapping;
+}
+
+FrameId StackBuilder::frame(Entry entry, const Mapping* mapping, const perfdata::Sample& sample,
+                            uint64_t& holds_until) {
   if (mapping && mapping->tentative && !mapping->dso->symbol_at(entry.address)) mapping = nullptr;
   if (!mapping) return stacks_.frames.intern({nullptr, entry.address, entry.mode});
   if (mapping->may_be_generated) {

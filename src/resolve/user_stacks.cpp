@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kvmprof/base/prefetch.h"
 #include "kvmprof/base/text.h"
 #include "kvmprof/perfdata/header/architecture.h"
 #include "kvmprof/resolve/resolve_counters.h"
@@ -67,6 +68,12 @@ bool UserStacks::has_stack_copies(const perfdata::Attr& attr) const {
   constexpr uint64_t kNeeded =
       PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
   return enabled_ && (attr.sample_type & kNeeded) == kNeeded;
+}
+
+void UserStacks::prefetch(const perfdata::Sample& sample) {
+  constexpr size_t kUsuallyRead = 3072;
+  prefetch_bytes(sample.user_registers.at(0).rest());
+  prefetch_bytes(sample.user_stack.first(std::min(sample.user_stack.size(), kUsuallyRead)));
 }
 
 StackEnd UserStacks::unwind(const perfdata::Sample& sample, const perfdata::Attr& attr,

@@ -40,6 +40,9 @@ class UserStacks {
     return sample.user_abi != 0 && has_stack_copies(attr);
   }
 
+  // For the sample that is to be unwound next. Another CPU has read its bytes.
+  static void prefetch(const perfdata::Sample& sample);
+
   // Workers may call this at the same time, each with its own number.
   StackEnd unwind(const perfdata::Sample& sample, const perfdata::Attr& attr,
                   const AddressSpaces& spaces, size_t worker, std::vector<uint64_t>& addresses);

@@ -1,13 +1,20 @@
 // Equal values become one small integer, so that later stages compare and hash integers.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <vector>
+
+#include "kvmprof/base/growing_array.h"
+#include "kvmprof/base/prefetch.h"
 
 namespace kvmprof::inline base {
 
@@ -36,51 +43,101 @@ uint64_t hash_of(Parts... parts) {
 }
 
 // Ids count up from zero in order of first appearance. A value needs == and hash(). A hash map
-// beside the vector would hold each value twice, and these tables are most of our memory.
+// beside the array would hold each value twice, and these tables are most of our memory.
+//
+// A value that is a node of a tree also has parent_index(), which is below its own. A new stack
+// adds a run of nodes, each right behind its parent. Those are found by looking there, so the hash
+// table lists only the nodes at which a run branches off.
 template <typename Value, typename Id>
 class Interner {
  public:
   Id intern(const Value& value) {
-    const uint64_t hash = value.hash();
-    const auto mask = static_cast<uint32_t>(slots_.size() - 1);
-    const uint32_t tag = tag_of(hash);
-    size_t place = hash & mask;
-    for (; slots_[place] != 0; place = (place + 1) & mask) {
-      const uint32_t index = (slots_[place] ^ tag) - 1;
-      if (index < mask && values_[index] == value) return static_cast<Id>(index);
+    return intern(value, [&]() -> const Value& { return value; });
+  }
+
+  // For a value that only refers to its contents. If it is new, `keep` makes an equal one that
+  // lasts.
+  Id intern(const Value& value, const auto& keep) {
+    if constexpr (kIsTree) {
+      const size_t behind_parent = value.parent_index() + 1;
+      if (behind_parent == size()) return append(keep());
+      if (behind_parent < size() && values_[behind_parent] == value)
+        return static_cast<Id>(behind_parent);
     }
-    values_.push_back(value);
-    slots_[place] = tag | static_cast<uint32_t>(values_.size());
-    if (3 * values_.size() > 2 * slots_.size()) grow();
-    return static_cast<Id>(values_.size() - 1);
+    const uint64_t hash = value.hash();
+    const uint32_t tag = tag_of(hash);
+    size_t place = home_of(hash);
+    for (; slots_[place] != 0; place = home_of(place + 1)) {
+      const uint32_t index = (slots_[place] ^ tag) - 1;
+      if (index < index_mask_ && values_[index] == value) return static_cast<Id>(index);
+    }
+    values_.push_back(keep());
+    slots_[place] = tag | static_cast<uint32_t>(size());
+    ++listed_;
+    return last_id();
+  }
+
+  // A look-up in a large table waits for memory twice. To wait for many at once, call prefetch()
+  // for each, then guess() for each, and only then intern().
+  void prefetch(uint64_t hash) const { prefetch_line(&slots_[home_of(hash)]); }
+  // The id that a value with this hash most likely has. Prefetches that value.
+  std::optional<Id> guess(uint64_t hash) const {
+    for (size_t place = home_of(hash); slots_[place] != 0; place = home_of(place + 1)) {
+      const uint32_t index = (slots_[place] ^ tag_of(hash)) - 1;
+      if (index >= index_mask_) continue;
+      prefetch_line(&values_[index]);
+      return static_cast<Id>(index);
+    }
+    return std::nullopt;
   }
 
   // The reference lasts until the next value is added.
   const Value& operator[](Id id) const { return values_[index_of(id)]; }
   size_t size() const { return values_.size(); }
-  const std::vector<Value>& values() const& { return values_; }
-  std::vector<Value> values() && { return std::move(values_); }
+  std::span<const Value> values() const { return values_; }
 
  private:
-  uint32_t tag_of(uint64_t hash) const {
-    return static_cast<uint32_t>((hash >> 32) & ~(slots_.size() - 1));
+  static constexpr bool kIsTree = requires(const Value& value) { value.parent_index(); };
+
+  size_t home_of(uint64_t hash) const { return hash & (slots_.size() - 1); }
+  uint32_t tag_of(uint64_t hash) const { return static_cast<uint32_t>(hash >> 32) & ~index_mask_; }
+
+  Id append(const Value& value) {
+    values_.push_back(value);
+    return last_id();
   }
 
-  void grow() {
-    const size_t mask = (2 * slots_.size()) - 1;
+  // Makes room for the next value as well.
+  Id last_id() {
+    if (3 * listed_ > 2 * slots_.size() || size() >= index_mask_) [[unlikely]] {
+      rebuild();
+    }
+    return static_cast<Id>(size() - 1);
+  }
+
+  [[gnu::noinline]] void rebuild() {
+    const size_t slot_count = std::max(slots_.size(), std::bit_ceil(2 * listed_));
     slots_ = std::vector<uint32_t>();
-    slots_.resize(mask + 1);
+    slots_.resize(slot_count);
+    index_mask_ = static_cast<uint32_t>(std::bit_ceil(4 * size()) - 1);
     for (uint32_t count = 0; const Value& value : values_) {
+      ++count;
+      if constexpr (kIsTree) {
+        if (value.parent_index() + 2 == count) continue;
+      }
       const uint64_t hash = value.hash();
-      size_t place = hash & mask;
-      while (slots_[place] != 0) place = (place + 1) & mask;
-      slots_[place] = tag_of(hash) | ++count;
+      size_t place = home_of(hash);
+      while (slots_[place] != 0) place = home_of(place + 1);
+      slots_[place] = tag_of(hash) | count;
     }
   }
 
   // Zero when free. Otherwise a value's index plus one, below as much of its hash as has room.
   std::vector<uint32_t> slots_ = std::vector<uint32_t>(16);
-  std::vector<Value> values_;
+  uint32_t index_mask_ = 63;
+  size_t listed_ = 0;  // in the slots
+  std::conditional_t<std::is_trivially_copyable_v<Value>, GrowingArray<Value>, std::vector<Value>>
+      values_;
 };
 
 // An interned string: equal ones are the same object, so they compare by address.
@@ -90,9 +147,7 @@ class NamePool {
  public:
   // The name lasts as long as the pool.
   Name intern(std::string_view text) {
-    const size_t index = texts_.intern({storage_.emplace_back(text)});
-    if (index + 1 < storage_.size()) storage_.pop_back();
-    return &storage_[index];
+    return &storage_[texts_.intern({text}, [&] { return Text{storage_.emplace_back(text)}; })];
   }
 
  private:

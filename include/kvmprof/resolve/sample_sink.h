@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "kvmprof/base/choices.h"
@@ -97,6 +98,8 @@ struct Focus {
 class SampleSink {
  public:
   virtual ~SampleSink() = default;
+  // A hint for prefetching: these are likely to be the own frames of the next samples.
+  virtual void expect(std::span<const FrameId> /*frames*/) {}
   virtual void on_sample(const ResolvedSample& /*sample*/) {}
   virtual void on_sideband(const perfdata::Record& /*record*/,
                            const perfdata::Sideband& /*decoded*/, Name /*comm*/) {}

@@ -9,32 +9,41 @@
 namespace kvmprof::analysis {
 namespace {
 
-// Gathers stacks into a graph.
+// Gathers stacks into a tree.
 class FlameBuilder {
  public:
-  FlameBuilder(const StackLevels& levels, const Filter& filter, resolve::SymbolStore& store)
-      : levels_(levels), upper_levels_(levels_above_tower(levels)), placer_(tree_, filter, store) {}
+  FlameBuilder(FlameTree& tree, const StackLevels& levels, const Filter& filter,
+               resolve::SymbolStore& store)
+      : levels_(levels), upper_levels_(levels_above_tower(levels)), placer_(tree, filter, store) {}
 
-  void add(const SampleKey& key, const Profile::Entry& entry, const Counts& counts, bool waits) {
+  // Returns the node at which the entry's stack ends.
+  uint32_t add(const SampleKey& key, const Profile::Entry& entry, bool waits) {
     uint32_t node = FlameTree::kRoot;
     if (const resolve::RecordedVm* const tower = tower_of(levels_, key, key.vm()))
       node = placer_.place_label(node, {FlameLabel::Kind::Vm, tower->label});
     node = placer_.place_levels(node, upper_levels_, key);
     node = placer_.place_command(node, key.comm(), key.vm());
-    node = placer_.place_code(node, entry.frame, entry.stack, waits);
-    own_.resize(tree_.edges.size());
-    own_[node] += counts;
+    return placer_.place_code(node, entry.frame, entry.stack, waits);
   }
-
-  FlameGraph lay_out() const { return lay_out_flame_graph(tree_, own_); }
 
  private:
   StackLevels levels_;
   StackLevels upper_levels_;
-  FlameTree tree_;
   StackPlacer placer_;
-  std::vector<Counts> own_ = std::vector<Counts>(1);  // by node
 };
+
+GrowingArray<FlameEnding> place_event(FlameTree& tree, const Profile& profile, size_t event,
+                                      const StackLevels& levels, SampleSelection& samples) {
+  FlameBuilder builder(tree, levels, samples.filter(), samples.store());
+  GrowingArray<FlameEnding> endings;
+  profile.for_each([&](const Profile::Entry& entry, const Counts& counts) {
+    if (!entry.selected || samples.shown_as(entry.event) != event) return;
+    endings.push_back(
+        {builder.add(profile.key(entry.key), entry, samples.is_wait(entry.event)), counts});
+  });
+  std::ranges::sort(endings, {}, [](const FlameEnding& ending) { return ending.node; });
+  return endings;
+}
 
 // Numbers a row, or in a hierarchy the rows below it. Returns the highest number plus one.
 size_t number_rows(const Row& row, Paths& paths, RowAssigner& assigner) {
@@ -60,7 +69,7 @@ FlameGraph lay_out_flame_graph(const FlameTree& tree, const std::vector<Counts>&
   };
   FlameTree::Families families = tree.families();
 
-  FlameGraph graph{.labels = tree.labels.values()};
+  FlameGraph graph{.labels = {tree.labels.values().begin(), tree.labels.values().end()}};
   graph.nodes.reserve(totals.size());
   graph.nodes.push_back({.total = totals[FlameTree::kRoot]});
   for (uint32_t index = 0; index < graph.nodes.size(); ++index) {
@@ -106,27 +115,28 @@ FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& se
   for (const Row* const row : rows) chosen = std::max(chosen, number_rows(*row, paths, assigner));
 
   const auto is_chosen = [&](const auto& assignment) { return assignment.row < chosen; };
-  FlameBuilder builder({}, filter, store);
+  FlameTree tree;
+  FlameBuilder builder(tree, {}, filter, store);
+  std::vector<Counts> own(1);
   profile.for_each([&](const Profile::Entry& entry, const Counts& counts) {
     const auto samples = entry.event == event ? MergedSamples::of(entry, paths) : std::nullopt;
-    if (samples && std::ranges::any_of(assigner.assign(*samples), is_chosen))
-      builder.add(profile.key(entry.key), entry, counts, false);
+    if (!samples || std::ranges::none_of(assigner.assign(*samples), is_chosen)) return;
+    const uint32_t node = builder.add(profile.key(entry.key), entry, false);
+    own.resize(tree.edges.size());
+    own[node] += counts;
   });
-  return builder.lay_out();
+  return lay_out_flame_graph(tree, own);
 }
 
-void for_each_flame_graph(SampleSelection& samples, const StackLevels& levels,
-                          const std::function<void(size_t, const FlameGraph&)>& visit) {
+void for_each_flame_tree(
+    SampleSelection& samples, const StackLevels& levels,
+    const std::function<void(size_t, const FlameTree&, std::span<const FlameEnding>)>& visit) {
   SortKeys keys{dimensions::kComm};
   for (const Dimension* const level : levels) keys.emplace_back(*level);
   const Profile profile = samples.count({.keys = keys});
   for (const size_t event : samples.events()) {
-    FlameBuilder builder(levels, samples.filter(), samples.store());
-    profile.for_each([&](const Profile::Entry& entry, const Counts& counts) {
-      if (entry.selected && samples.shown_as(entry.event) == event)
-        builder.add(profile.key(entry.key), entry, counts, samples.is_wait(entry.event));
-    });
-    visit(event, builder.lay_out());
+    FlameTree tree;
+    visit(event, tree, place_event(tree, profile, event, levels, samples));
   }
 }
 

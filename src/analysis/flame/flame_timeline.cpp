@@ -37,7 +37,7 @@ class FlameTimeline::SlicedSamples {
     samples.for_each([this](const resolve::ResolvedSample& sample) { add(sample); });
   }
 
-  const std::vector<Source>& sources() const { return sources_.values(); }
+  std::span<const Source> sources() const { return sources_.values(); }
   const LevelKeys& level_keys() const { return level_keys_; }
   uint64_t start_nanoseconds() const { return start_; }
   uint64_t slice_nanoseconds() const { return length_; }

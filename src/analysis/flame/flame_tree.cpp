@@ -80,11 +80,8 @@ uint32_t StackPlacer::descend(uint32_t node, resolve::FrameId frame, bool waits)
     range.start = static_cast<uint32_t>(frame_labels_.size());
     const std::vector<resolve::InlineFrame> levels =
         store_.symbolizer().levels(frame, resolve::Lines::Skip);
-    for (const resolve::InlineFrame& level : levels | std::views::reverse) {
-      FlameLabel label = label_of(level.function);
-      label.waits = waits;
-      frame_labels_.push_back(intern(label));
-    }
+    for (const resolve::InlineFrame& level : levels | std::views::reverse)
+      frame_labels_.push_back(label_id_of(level.function, waits));
     range.end = static_cast<uint32_t>(frame_labels_.size());
   }
   for (const uint32_t label : std::span(frame_labels_).subspan(range.start, range.size())) {
@@ -95,6 +92,16 @@ uint32_t StackPlacer::descend(uint32_t node, resolve::FrameId frame, bool waits)
 
 uint32_t StackPlacer::intern(const FlameLabel& label) {
   return tree_.labels.intern(rename_ ? rename_(label) : label);
+}
+
+uint32_t StackPlacer::label_id_of(resolve::FunctionId function, bool waits) {
+  uint32_t& id = function_labels_[waits ? 1 : 0].reach(index_of(function));
+  if (id == 0) {
+    FlameLabel label = label_of(function);
+    label.waits = waits;
+    id = intern(label);
+  }
+  return id;
 }
 
 FlameLabel StackPlacer::label_of(resolve::FunctionId id) {

@@ -34,6 +34,13 @@ int32_t socket_of(int32_t cpu, const perfdata::Metadata& metadata) {
   return topology->cpus[index_of(cpu)].socket;
 }
 
+bool FilterSettings::go_by_task() const {
+  const auto are_empty = [](const auto&... lists) { return (lists.empty() && ...); };
+  return !host || !guests ||
+         !are_empty(sockets, vms, owners, sides, comms, pids, tids, guest_pids, guest_tids,
+                    guest_cgroups, guest_states);
+}
+
 Filter::Filter(FilterSettings settings, resolve::SymbolStore& store)
     : settings_(std::move(settings)),
       store_(store),
@@ -80,7 +87,7 @@ bool Filter::hides(resolve::FrameId frame) const {
          symbolizer.function(symbolizer.site(frame).function).symbol.empty();
 }
 
-bool Filter::selects_task(const perfdata::SampleId& id, const resolve::Task& task) const {
+bool Filter::admits_task(const perfdata::SampleId& id, const resolve::Task& task) const {
   const auto names_its_vm = [&](const VmSelector& selector) {
     return task.vm && selector.selects(*task.vm);
   };
@@ -102,7 +109,7 @@ bool Filter::selects_task(const perfdata::SampleId& id, const resolve::Task& tas
          (settings_.vms.empty() || std::ranges::any_of(settings_.vms, names_its_vm));
 }
 
-bool Filter::selects_code(const resolve::ResolvedSample& sample) {
+bool Filter::admits_code(const resolve::ResolvedSample& sample) {
   const auto [dso, name, part] = verdict(sample.frame);
   return dso && part && (name || selects_address(sample));
 }
@@ -119,7 +126,7 @@ bool Filter::has_part(resolve::FunctionId function) const {
 }
 
 Filter::Verdict Filter::verdict(resolve::FrameId frame) {
-  if (settings_.dsos.empty() && !needs_names()) return {};
+  if (!goes_by_code_) return {};
   if (index_of(frame) >= verdicts_.size()) verdicts_.resize(store_.stacks().frames.size());
   std::optional<Verdict>& known = verdicts_[index_of(frame)];
   if (known) return *known;
@@ -154,12 +161,8 @@ bool Filter::selects_address(const resolve::ResolvedSample& sample) {
 }
 
 std::optional<resolve::Focus> Filter::focus(std::vector<bool> events) {
-  const FilterSettings& by = settings_;
-  const auto are_empty = [](const auto&... lists) { return (lists.empty() && ...); };
-  if (by.host && by.guests && !lists(events, false) &&
-      are_empty(by.cpus, by.sockets, times_, by.vms, by.owners, by.sides, by.comms, by.pids,
-                by.tids, by.guest_pids, by.guest_tids, by.guest_cgroups, by.guest_states, by.dsos,
-                by.symbols, by.symbol_part))
+  if (!goes_by_task_ && !goes_by_code_ && settings_.cpus.empty() && times_.empty() &&
+      !lists(events, false))
     return std::nullopt;
   const auto has_task = [this, events = std::move(events)](const resolve::ResolvedSample& sample) {
     return (events.empty() || events[sample.event]) && in_scope(sample.fields) &&

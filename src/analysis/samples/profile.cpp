@@ -80,33 +80,51 @@ Profile::Profile(ProfileSettings settings, Filter& filter, size_t event_count)
       draws_(static_cast<uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count())),
       totals_(event_count) {}
 
-std::optional<SampleKeyId> Profile::add(const resolve::ResolvedSample& sample, const Counts& counts,
-                                        const Particulars* particulars,
-                                        std::optional<bool> selected) {
+bool Profile::count(const resolve::ResolvedSample& sample, Counts counts,
+                    const Particulars* particulars, std::optional<bool> selected) {
   if (const auto shorter = filter_.cut_callees(sample))
-    return add(*shorter, counts, particulars, selected);
+    return count(*shorter, counts, particulars, selected);
   const perfdata::Sample& fields = sample.fields;
-  if (!filter_.in_scope(fields) || filter_.hides(sample.frame)) return std::nullopt;
+  if (!filter_.in_scope(fields) || filter_.hides(sample.frame)) return false;
   totals_[sample.event] += counts;
   has_guest_samples_ |= sample.task.vm != nullptr;
-  if (!filter_.selects_task(fields, sample.task)) return std::nullopt;
+  if (!filter_.selects_task(fields, sample.task)) return false;
 
   const SampleKeyId key = key_of(sample, particulars);
   // As in perf, filters go by a branch's sample, and the keys of code by its target.
   const resolve::FrameId frame =
       particulars && particulars->branch ? particulars->branch->target.frame : sample.frame;
-  const size_t index =
-      entries_.intern({key, frame, sample.stack, static_cast<uint16_t>(sample.event),
-                       selected ? *selected : filter_.selects_code(sample)});
-  if (index == counts_.size()) counts_.emplace_back();
-  counts_[index] += counts;
+  tally_.add({key, frame, sample.stack, static_cast<uint16_t>(sample.event),
+              selected ? *selected : filter_.selects_code(sample)},
+             counts);
   if (settings_.samples_per_row > 0) {
-    reservoirs_.resize(counts_.size());
+    const size_t index = tally_.settle();
+    reservoirs_.resize(tally_.counts.size());
     reservoirs_[index].offer(hash_of(hash_of(++draws_), 0),
                              {fields.time, fields.pid, fields.tid, fields.cpu},
                              settings_.samples_per_row);
   }
-  return key;
+  return true;
+}
+
+[[gnu::always_inline]] inline void Profile::Tally::add(Entry entry, Counts more) {
+  if (waiting_count == waiting.size()) settle();
+  const uint64_t hash = entry.hash();
+  entries.prefetch(hash);
+  waiting[waiting_count++] = {entry, more, hash};
+}
+
+size_t Profile::Tally::settle() {
+  const std::span<const Waiting> due = std::span(waiting).first(std::exchange(waiting_count, 0));
+  for (const Waiting& sample : due) {
+    if (const auto index = entries.guess(sample.hash)) counts.prefetch(*index);
+  }
+  size_t index = 0;
+  for (const Waiting& sample : due) {
+    index = entries.intern(sample.entry);
+    counts.reach(index) += sample.counts;
+  }
+  return index;
 }
 
 void Profile::examine(const resolve::ResolvedSample& sample, const ItemVisitor& visit) {

@@ -102,9 +102,13 @@ void SampleSelection::run(const Visitor& visit) {
   resolve::SampleVisitor sink(take, filter_.focus(chosen_));
   stream_.run(sink);
   if (wall_clock_) wall_clock_->note_gaps();
-  std::vector<const resolve::Dso*> dsos = store_.hit_dsos();
-  std::erase_if(dsos, std::mem_fn(&resolve::Dso::is_out_of_focus));
-  store_.workers().for_each(dsos.size(), [&](size_t item, size_t) { dsos[item]->symbols(); });
+  std::vector<resolve::FrameId> shown;
+  for (uint32_t index = 0; const resolve::Frame& frame : store_.stacks().frames.values()) {
+    if (frame.dso && !frame.dso->is_out_of_focus()) shown.push_back(resolve::FrameId{index});
+    ++index;
+  }
+  // Under a filter, a file that is shown may still have units of DWARF that are not.
+  store_.symbolizer().load_symbols(shown, std::span(shown).first(sink.focus() ? 0 : shown.size()));
 }
 
 }  // namespace kvmprof::analysis

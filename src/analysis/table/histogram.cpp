@@ -12,7 +12,7 @@ namespace {
 // The samples of one event. The vectors go by the ids of `merged`.
 struct EventSamples {
   Interner<MergedSamples, size_t> merged;
-  std::vector<Counts> counts;
+  GrowingArray<Counts> counts;
   std::vector<Reservoir> listed;  // only if rows list samples
 };
 
@@ -26,8 +26,7 @@ std::vector<EventSamples> merge_samples(const Profile& profile, Paths& paths) {
     if (!samples) return;
     auto& [merged, counts, listed] = by_event[entry.event];
     const size_t index = merged.intern(*samples);
-    if (index == counts.size()) counts.emplace_back();
-    counts[index] += entry_counts;
+    counts.reach(index) += entry_counts;
     if (kept == 0) return;
     listed.resize(counts.size());
     listed[index].merge(profile.samples_of(entry_index), kept);
@@ -53,25 +52,19 @@ class TableBuilder {
     const Counts& counts = event.counts[index];
     const std::span<const RowAssigner::Assignment> assignments = assigner_.assign(samples);
     if (assignments.empty()) return;
-    const bool has_graph =
-        member == 0 && settings_.call_graph.layout != CallGraphSettings::Layout::None;
-    const auto stack = static_cast<uint32_t>(table_.stacks.size());
-    if (has_graph) store_stack(counts);
     const SampleKey* const key = store_key();
-
+    const auto depth = static_cast<uint32_t>(paths_.calls_on(samples.path).size());
+    ++turn_;
     for (const RowAssigner::Assignment& assignment : assignments) {
-      Row& row = row_for(assignment);
-      // A recursive function counts once, where it first appears.
-      if (std::exchange(last_counted_[assignment.row], &samples) == &samples) continue;
-      const auto first_call = static_cast<uint32_t>(assignment.first_call);
+      if (assignment.row == table_.rows.size())
+        add_row(samples, assignment, samples.selected && &assignment == assignments.data());
+      if (!is_first_in_turn(assignment.row)) continue;
+      Row& row = table_.rows[assignment.row];
       row.key = key;
-      if (settings_.count_limit > 0) {
-        samples_.resize(table_.rows.size());
-        samples_[assignment.row] += counts.samples;
-      }
       row.share(member).with_children += counts.period;
-      row.depth = std::max(row.depth, static_cast<uint32_t>(assigner_.path().size()) - first_call);
-      if (has_graph) row.add_details().stacks.push_back({stack, first_call});
+      row.depth = std::max(row.depth, depth - assignment.first_call);
+      if (member == 0) ++tallies_[assignment.row].stacks;
+      if (settings_.count_limit > 0) samples_.reach(assignment.row) += counts.samples;
       if (event.listed.empty()) continue;
       listed_.resize(table_.rows.size());
       listed_[assignment.row].merge(event.listed[index],
@@ -80,6 +73,30 @@ class TableBuilder {
     if (!samples.selected) return;
     add_own_samples(table_.rows[assignments.front().row].share(member), samples.mode, counts);
     if (settings_.relative) table_.totals[member] += counts;
+  }
+
+  // Once the rows are counted, it is known which need their stacks, and how many.
+  void add_stacks(const EventSamples& leader) {
+    for (size_t index = 0; index < table_.rows.size(); ++index) {
+      Row& row = table_.rows[index];
+      uint32_t& stacks = tallies_[index].stacks;
+      if (settings_.threshold_is_final &&
+          !may_have_branches(row.leader.with_children, settings_.call_graph,
+                             table_.totals.front().period))
+        stacks = 0;
+      if (stacks > 0) row.add_details().stacks.reserve(stacks);
+    }
+    table_.stacks.reserve(leader.counts.size());
+    for (size_t index = 0; index < leader.counts.size(); ++index) {
+      const MergedSamples& samples = leader.merged[index];
+      const auto stack = static_cast<uint32_t>(table_.stacks.size());
+      table_.stacks.push_back({paths_.calls_on(samples.path), leader.counts[index]});
+      ++turn_;
+      for (const auto& [row, location, first_call] : assigner_.assign(samples)) {
+        if (tallies_[row].stacks > 0 && is_first_in_turn(row))
+          table_.rows[row].details->stacks.push_back({stack, first_call});
+      }
+    }
   }
 
   void finish() {
@@ -96,6 +113,16 @@ class TableBuilder {
   }
 
  private:
+  struct RowTally {
+    uint32_t last_turn = 0;
+    uint32_t stacks = 0;  // of the leader
+  };
+
+  // A recursive function counts once, where it first appears.
+  bool is_first_in_turn(uint32_t row) {
+    return std::exchange(tallies_[row].last_turn, turn_) != turn_;
+  }
+
   const SampleKey* store_key() {
     const SampleKeyId id = assigner_.key_id();
     if (index_of(id) >= table_.keys.size()) table_.keys.resize(index_of(id) + 1);
@@ -104,28 +131,25 @@ class TableBuilder {
     return stored.get();
   }
 
-  void store_stack(const Counts& counts) {
-    table_.stacks.push_back({table_.calls.size(), assigner_.path().size(), counts});
-    for (const PathNode& node : assigner_.path()) table_.calls.push_back(node.call);
-  }
-
-  Row& row_for(const RowAssigner::Assignment& assignment) {
-    if (assignment.row == table_.rows.size()) {
-      table_.rows.push_back(
-          {.location = &paths_.location(assignment.location), .frame = assignment.frame});
-      table_.rows.back().set_member_count(table_.events.size());
-      last_counted_.push_back(nullptr);
-    }
-    return table_.rows[assignment.row];
+  void add_row(const MergedSamples& samples, const RowAssigner::Assignment& assignment,
+               bool is_own) {
+    const resolve::FrameId frame = is_own
+                                       ? samples.frame
+                                       : paths_.frame_behind(samples.stack, assignment.first_call,
+                                                             paths_.calls_on(samples.path).size());
+    table_.rows.push_back({.location = &paths_.location(assignment.location), .frame = frame});
+    table_.rows.back().set_member_count(table_.events.size());
+    tallies_.push_back({});
   }
 
   Table& table_;
   const HistogramSettings& settings_;
   const Paths& paths_;
   RowAssigner assigner_;
-  std::vector<const MergedSamples*> last_counted_;  // by row
-  std::vector<Reservoir> listed_;                   // by row
-  std::vector<uint64_t> samples_;                   // by row, and only for a count limit
+  uint32_t turn_ = 0;               // each time that samples are assigned is one
+  GrowingArray<RowTally> tallies_;  // by row
+  std::vector<Reservoir> listed_;   // by row
+  GrowingArray<uint64_t> samples_;  // by row, and only for a count limit
 };
 
 std::vector<Table> fill_tables(const Profile& profile, const HistogramSettings& settings,
@@ -136,7 +160,8 @@ std::vector<Table> fill_tables(const Profile& profile, const HistogramSettings& 
   std::vector<Table> tables;
   for (const std::vector<size_t>& events : event_groups(store.metadata(), settings.grouping)) {
     if (settings.skips_empty && std::ranges::none_of(events, has_samples)) continue;
-    Table& table = tables.emplace_back(Table{.events = events, .distinct_calls = paths.calls()});
+    Table& table = tables.emplace_back(Table{
+        .events = events, .storage = paths.storage(), .distinct_calls = paths.distinct_calls()});
     // Nearly always enough, and room that stays unused is never touched.
     table.rows.reserve(by_event[events.front()].counts.size());
     TableBuilder builder(table, paths);
@@ -146,10 +171,10 @@ std::vector<Table> fill_tables(const Profile& profile, const HistogramSettings& 
       for (size_t index = 0; index < event.counts.size(); ++index)
         builder.add(member, event, index);
     }
+    if (settings.call_graph.layout != CallGraphSettings::Layout::None)
+      builder.add_stacks(by_event[events.front()]);
     builder.finish();
   }
-  const auto locations = std::make_shared<std::vector<Location>>(std::move(paths).take_locations());
-  for (Table& table : tables) table.locations = locations;
   return tables;
 }
 
@@ -188,15 +213,11 @@ double Table::percent_of(const Row& row) const {
   return percent(row.leader.with_children, totals.front().period);
 }
 
-CallTree Table::call_tree(const Row& row, const CallGraphSettings& settings) const {
-  std::vector<CallPath> paths;
-  paths.reserve(row.stacks().size());
-  for (const auto& [index, first_call] : row.stacks()) {
-    const Stack& stack = stacks[index];
-    paths.push_back({std::span(calls).subspan(stack.start + first_call, stack.size - first_call),
-                     stack.counts});
-  }
-  return build_call_tree(std::move(paths), settings, totals.front().period);
+CallTree Table::call_tree(const Row& row, CallTreeBuilder& builder) const {
+  builder.reserve(row.stacks().size());
+  for (const auto& [index, first_call] : row.stacks())
+    builder.add({stacks[index].calls.subspan(first_call), stacks[index].counts});
+  return builder.build();
 }
 
 bool Zoom::holds(const SampleKey& key) const {

@@ -1,5 +1,6 @@
 #include "table/paths.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "kvmprof/resolve/store/dso.h"
@@ -16,27 +17,31 @@ Naming naming_for(const HistogramSettings& settings, const Filter& filter) {
   return naming;
 }
 
-struct UsedIds {
-  std::vector<bool> stacks;
-  std::vector<resolve::FrameId> frames;
+struct UsedFrames {
+  std::vector<resolve::FrameId> in_stacks;  // in order of appearance, and callers first
+  std::vector<resolve::FrameId> all;
 };
 
-UsedIds find_usage(const Profile& profile, const resolve::Stacks& stacks) {
-  UsedIds used{.stacks = std::vector<bool>(stacks.tops.size())};
+UsedFrames find_usage(const Profile& profile, const resolve::Stacks& stacks) {
+  UsedFrames used;
   std::vector<bool> listed(stacks.frames.size());
-  const auto list = [&](resolve::FrameId frame) {
-    if (!listed[index_of(frame)]) used.frames.push_back(frame);
+  const auto list = [&](resolve::FrameId frame, std::vector<resolve::FrameId>& frames) {
+    if (!listed[index_of(frame)]) frames.push_back(frame);
     listed[index_of(frame)] = true;
   };
-  used.stacks[index_of(resolve::StackId::Empty)] = true;
-  profile.for_each([&](const Profile::Entry& entry, const Counts&) {
-    list(entry.frame);
-    for (resolve::StackId stack = entry.stack; !used.stacks[index_of(stack)];
-         stack = stacks.tops[stack].callers) {
-      used.stacks[index_of(stack)] = true;
-      list(stacks.tops[stack].frame);
-    }
-  });
+  std::vector<bool> is_used(stacks.tops.size());
+  profile.for_each(
+      [&](const Profile::Entry& entry, const Counts&) { is_used[index_of(entry.stack)] = true; });
+  const std::span<const resolve::StackTop> tops = stacks.tops.values();
+  for (size_t stack = tops.size() - 1; stack > 0; --stack) {
+    if (is_used[stack]) is_used[index_of(tops[stack].callers)] = true;
+  }
+  for (size_t stack = 1; stack < tops.size(); ++stack) {
+    if (is_used[stack]) list(tops[stack].frame, used.in_stacks);
+  }
+  used.all = used.in_stacks;
+  profile.for_each(
+      [&](const Profile::Entry& entry, const Counts&) { list(entry.frame, used.all); });
   return used;
 }
 
@@ -51,22 +56,17 @@ Paths::Paths(const Profile& profile, const HistogramSettings& settings, Filter& 
       naming_(naming_for(settings, filter)),
       filter_(filter),
       store_(store),
-      own_locations_(store.stacks().frames.size()),
-      node_ranges_(store.stacks().frames.size()) {
+      own_locations_(store.stacks().frames.size()) {
   if (has(settings.keys, dimensions::kParent))
     parent_pattern_.emplace("--parent", settings.parent_pattern);
-  const resolve::Stacks& stacks = store.stacks();
-  const UsedIds used = find_usage(profile, stacks);
-  if (naming_ != Naming::None) store.symbolizer().load_symbols(used.frames);
-  paths_.resize(stacks.tops.size(), tops_.intern({PathId{UINT32_MAX}, {}}));
-  for (size_t stack = 1; stack < paths_.size(); ++stack) {
-    if (!used.stacks[stack]) continue;
-    const resolve::StackTop& top = stacks.tops[static_cast<resolve::StackId>(stack)];
-    PathId path = path_of(top.callers);
-    for (const PathNode& node : nodes_of(top.frame)) path = tops_.intern({path, node});
-    paths_[stack] = path;
-  }
-  node_ranges_ = std::vector<Range<uint32_t>>();
+  const UsedFrames used = find_usage(profile, store.stacks());
+  if (naming_ != Naming::None) store.symbolizer().load_symbols(used.all, used.in_stacks);
+  for (const resolve::FrameId frame : used.in_stacks) add_nodes(frame);
+  paths_.intern({});
+}
+
+bool Paths::Path::operator==(const Path& other) const {
+  return checksum == other.checksum && std::ranges::equal(calls(), other.calls());
 }
 
 LocationId Paths::location_of(resolve::FrameId frame) {
@@ -79,27 +79,63 @@ LocationId Paths::location_of(resolve::FrameId frame) {
   return *location;
 }
 
-void Paths::list_nodes(PathId path, std::vector<PathNode>& nodes) const {
-  nodes.clear();
-  for (; path != PathId::Empty; path = tops_[path].callers) nodes.push_back(tops_[path].node);
-  if (settings_.call_graph.order == CallGraphSettings::Order::Caller) std::ranges::reverse(nodes);
+PathId Paths::path_of(resolve::StackId stack) {
+  path_.clear();
+  uint64_t checksum = 0;
+  store_.stacks().for_each_frame(stack, [&](resolve::FrameId frame) {
+    for (const CallId call : calls_in(frame)) {
+      path_.push_back(call);
+      checksum = hash_of(checksum + index_of(call));
+    }
+  });
+  if (path_.empty()) return PathId::Empty;
+  if (settings_.call_graph.order == CallGraphSettings::Order::Caller) std::ranges::reverse(path_);
+  const Path path{path_.data(), static_cast<uint32_t>(path_.size()),
+                  static_cast<uint32_t>(checksum)};
+  return paths_.intern(path, [&] {
+    CallId* const kept =
+        std::pmr::polymorphic_allocator<CallId>(&storage_->paths).allocate(path.size);
+    std::ranges::uninitialized_copy(path_, std::span(kept, path.size));
+    return Path{kept, path.size, path.checksum};
+  });
 }
 
-std::span<const PathNode> Paths::nodes_of(resolve::FrameId frame) {
-  Range<uint32_t>& range = node_ranges_[index_of(frame)];
-  if (range.empty() && !filter_.hides(frame)) {
-    range.start = static_cast<uint32_t>(nodes_.size());
-    const std::vector<resolve::InlineFrame> levels =
-        naming_ != Naming::None ? store_.symbolizer().levels(frame, lines())
-                                : std::vector<resolve::InlineFrame>(1);
-    for (const resolve::InlineFrame& level : levels | std::views::reverse) {
-      nodes_.push_back({location_of(frame, level), call_of(frame, level), frame,
-                        is_in_zoom(frame) && filter_.selects_caller(frame, level.function),
-                        is_parent(level.function)});
-    }
-    range.end = static_cast<uint32_t>(nodes_.size());
+resolve::FrameId Paths::frame_behind(resolve::StackId stack, size_t index, size_t path_size) const {
+  if (settings_.call_graph.order == CallGraphSettings::Order::Caller) index = path_size - 1 - index;
+  for (const resolve::Stacks& stacks = store_.stacks();; stack = stacks.tops[stack].callers) {
+    const resolve::FrameId frame = stacks.tops[stack].frame;
+    if (index < calls_in(frame).size()) return frame;
+    index -= calls_in(frame).size();
   }
-  return std::span(nodes_).subspan(range.start, range.size());
+}
+
+DistinctCalls Paths::distinct_calls() const {
+  DistinctCalls distinct{.calls = {looks_.values().begin(), looks_.values().end()}};
+  for (const PathNode& node : nodes_.values()) distinct.looks.push_back(node.look);
+  return distinct;
+}
+
+std::span<const CallId> Paths::calls_in(resolve::FrameId frame) const {
+  const Range<uint32_t> range = call_ranges_[index_of(frame)];
+  return std::span(frame_calls_).subspan(range.start, range.size());
+}
+
+void Paths::add_nodes(resolve::FrameId frame) {
+  Range<uint32_t>& range = call_ranges_.reach(index_of(frame));
+  if (filter_.hides(frame)) return;
+  range.start = static_cast<uint32_t>(frame_calls_.size());
+  const std::vector<resolve::InlineFrame> levels = naming_ != Naming::None
+                                                       ? store_.symbolizer().levels(frame, lines())
+                                                       : std::vector<resolve::InlineFrame>(1);
+  // A call graph breaks ties by the order in which the looks were first seen: from the callers on.
+  for (const resolve::InlineFrame& level : levels | std::views::reverse) {
+    frame_calls_.push_back(
+        nodes_.intern({location_of(frame, level), look_of(frame, level),
+                       is_in_zoom(frame) && filter_.selects_caller(frame, level.function),
+                       is_parent(level.function)}));
+  }
+  std::reverse(frame_calls_.begin() + range.start, frame_calls_.end());
+  range.end = static_cast<uint32_t>(frame_calls_.size());
 }
 
 LocationId Paths::location_of(resolve::FrameId frame, const resolve::InlineFrame& level) {
@@ -110,7 +146,7 @@ LocationId Paths::location_of(resolve::FrameId frame, const resolve::InlineFrame
   for (const SortKey key : settings_.keys) {
     if (key.dimension->locate) (*key.dimension->locate)(code, location);
   }
-  return locations_.intern(location);
+  return id_of(location);
 }
 
 resolve::Lines Paths::lines() const {
@@ -136,10 +172,10 @@ bool Paths::is_in_zoom(resolve::FrameId frame) const {
 }
 
 resolve::FunctionId Paths::parent_function(const PathNode& parent) const {
-  return parents_.at(store_.symbolizer().name(calls_[parent.call].function));
+  return parents_.at(store_.symbolizer().name(looks_[parent.look].function));
 }
 
-CallId Paths::call_of(resolve::FrameId frame, const resolve::InlineFrame& level) {
+uint32_t Paths::look_of(resolve::FrameId frame, const resolve::InlineFrame& level) {
   using Key = CallGraphSettings::Key;
   if (!needs_calls_) return {};
   Call call{.function = level.function};
@@ -148,7 +184,7 @@ CallId Paths::call_of(resolve::FrameId frame, const resolve::InlineFrame& level)
     call.dso_offset = store_.stacks().frames[frame].dso_offset;
     call.remark = profile_.remark(frame);
   }
-  return calls_.intern(call);
+  return looks_.intern(call);
 }
 
 Position Paths::position_of(resolve::FrameId frame, const resolve::InlineFrame& level) {

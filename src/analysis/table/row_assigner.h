@@ -22,7 +22,8 @@ struct MergedSamples {
   SampleKeyId key;
   LocationId location;
   PathId path;
-  resolve::FrameId frame;  // of one of them
+  resolve::FrameId frame;  // these two are of one of them
+  resolve::StackId stack;
   perfdata::CpuMode mode;
   bool selected;
 };
@@ -31,10 +32,9 @@ struct MergedSamples {
 class RowAssigner {
  public:
   struct Assignment {
-    size_t row;
+    uint32_t row;
     LocationId location;
-    resolve::FrameId frame;
-    size_t first_call;  // the row's own, as an index into path()
+    uint32_t first_call;  // the row's own, as an index into their path
   };
 
   explicit RowAssigner(const Paths& paths) : paths_(paths) {}
@@ -42,10 +42,9 @@ class RowAssigner {
   // The samples' own row if they are selected, and then with --children those of their callers. A
   // recursive function is listed more than once.
   std::span<const Assignment> assign(const MergedSamples& samples);
-  size_t row_of(const SampleKey& key, LocationId location);
+  uint32_t row_of(const SampleKey& key, LocationId location);
 
-  // The path, in the order of display, and the key of the samples that were last assigned.
-  std::span<const PathNode> path() const { return path_; }
+  // Of the samples that were last assigned.
   SampleKeyId key_id() const { return key_id_; }
   const SampleKey& key(SampleKeyId id) const { return keys_[id]; }
 
@@ -58,16 +57,25 @@ class RowAssigner {
     uint64_t hash() const { return hash_of(index_of(reduced_key) << 32 | index_of(location)); }
   };
 
+  // A location's next row is mostly its last one, which then needs no search.
+  struct LastRow {
+    SampleKeyId reduced_key{UINT32_MAX};
+    uint32_t row = 0;
+  };
+
+  bool set_key_of(const MergedSamples& samples);
   void set_key(const SampleKey& key);
-  size_t row_at(LocationId location);
+  uint32_t row_at(LocationId location);
 
   const Paths& paths_;
+  bool has_parents_ = has(paths_.settings().keys, dimensions::kParent);
   Interner<SampleKey, SampleKeyId> keys_;
   Interner<SampleKey, SampleKeyId> reduced_keys_;
-  std::vector<SampleKeyId> reduced_ids_;  // for each of `keys_`
-  Interner<RowKey, size_t> rows_;
+  std::vector<std::optional<SampleKeyId>> key_ids_;  // for each key of the profile, without parents
+  std::vector<SampleKeyId> reduced_ids_;             // for each of `keys_`
+  Interner<RowKey, uint32_t> rows_;
+  GrowingArray<LastRow> last_rows_;  // by location
   SampleKeyId key_id_{};
-  std::vector<PathNode> path_;
   std::vector<Assignment> assignments_;
 };
 

@@ -50,17 +50,24 @@ void sort_ties(std::span<RankedRow> tied, std::span<const Row> rows,
   }
 }
 
-// Stable, and in place.
+// Stable, and in place. Each row moves once, along the cycles of the new order.
 void sort_rows(std::span<Row> rows, const Criteria& criteria) {
-  std::vector<RankedRow> order(rows.size());
-  for (size_t index = 0; index < rows.size(); ++index) order[index].index = index;
-  sort_ties(order, rows, criteria);
-  for (size_t start = 0; start < rows.size(); ++start) {
-    size_t target = start;
-    for (; order[target].index != start; target = std::exchange(order[target].index, target)) {
-      std::swap(rows[target], rows[order[target].index]);
-    }
-    order[target].index = target;
+  std::vector<uint32_t> sources(rows.size());
+  {
+    std::vector<RankedRow> order(rows.size());
+    for (size_t index = 0; index < rows.size(); ++index) order[index].index = index;
+    sort_ties(order, rows, criteria);
+    std::ranges::transform(order, sources.begin(),
+                           [](const RankedRow& row) { return static_cast<uint32_t>(row.index); });
+  }
+  for (uint32_t start = 0; start < rows.size(); ++start) {
+    if (sources[start] == start) continue;
+    Row first = std::move(rows[start]);
+    uint32_t target = start;
+    for (; sources[target] != start; target = std::exchange(sources[target], target))
+      rows[target] = std::move(rows[sources[target]]);
+    rows[target] = std::move(first);
+    sources[target] = target;
   }
 }
 

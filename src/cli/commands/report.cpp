@@ -252,6 +252,7 @@ class ReportCommand : public Command {
                             table_.choices().report.lends_stacks);
     output::ReportPlan plan = plan_and_note(recorded, context);
     plan.report.after_header = header_;
+    plan.histogram.threshold_is_final = true;
     const std::vector<analysis::Table> tables = analysis::build_tables(
         recorded.profile(), plan.histogram, recorded.filter(), samples.store());
     if (as_json_) {

@@ -1,9 +1,11 @@
 #include "kvmprof/ksyms/find/kernel_finder.h"
 
 #include <algorithm>
+#include <future>
 #include <tuple>
 
 #include "kvmprof/base/error.h"
+#include "kvmprof/base/lazy.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/ksyms/ksyms_counters.h"
 
@@ -50,6 +52,20 @@ bool is_complete(const PlacedKernel& kernel) {
          });
 }
 
+// What this machine has for a kernel. Reading it counts no problems, so it may be done in vain.
+struct LocalKallsyms {
+  LocalKallsyms(const KernelFacts& facts, const symbols::SearchPaths& paths)
+      : cached([facts, paths] { return without_text(find_cached_kallsyms(facts, paths)); }) {}
+
+  static std::optional<KernelSymbols> without_text(std::optional<KernelSymbols> symbols) {
+    if (symbols) symbols->source = nullptr;
+    return symbols;
+  }
+
+  Lazy<std::optional<KernelSymbols>> cached;
+  Lazy<std::optional<KernelSymbols>> running{[] { return without_text(read_running_kernel()); }};
+};
+
 // Finds the symbols of the kernel that made a recording.
 class HostKernelFinder {
  public:
@@ -71,6 +87,17 @@ class HostKernelFinder {
   void offer(const BuildId& build_id, std::string kallsyms) {
     carried_build_ = build_id;
     carried_kallsyms_ = std::move(kallsyms);
+  }
+
+  void expect(const KernelFacts& facts) {
+    if (!given_.empty() || silenced_ || !carried_kallsyms_.empty() || facts.reference_address == 0)
+      return;
+    expected_build_ = facts.build_id;
+    expected_ = std::make_shared<LocalKallsyms>(facts, paths_);
+    // Without a thread this is deferred, and so never runs.
+    reading_ = std::async(std::launch::async | std::launch::deferred, [local = expected_, facts] {
+      if (!local->cached.get() && may_be_running(facts)) local->running.get();
+    });
   }
 
   PlacedKernel find(const KernelFacts& facts) const {
@@ -129,13 +156,15 @@ class HostKernelFinder {
     }
     if (auto kernel = find_carried(facts)) return *kernel;
 
+    const bool was_expected = expected_ && expected_build_ == facts.build_id;
+    const auto local = was_expected ? expected_ : std::make_shared<LocalKallsyms>(facts, paths_);
     // The cache goes first because the kernel takes a long time to print /proc/kallsyms.
-    const auto cached = place_if_fitting(find_cached_kallsyms(facts, paths_), facts);
+    const auto cached = place_if_fitting(local->cached.get(), facts);
     if (cached && is_complete(*cached)) return *cached;
 
     bool hidden = false;
     if (may_be_running(facts)) {
-      const std::optional<KernelSymbols> running = read_running_kernel();
+      const std::optional<KernelSymbols>& running = local->running.get();
       hidden = !running;
       const auto kernel = place_if_fitting(running, facts);
       if (kernel && (!cached || kernel->symbols.shift == 0 || cached->symbols.shift != 0))
@@ -159,6 +188,9 @@ class HostKernelFinder {
   BuildId carried_build_;
   std::string carried_kallsyms_;
   bool silenced_ = false;  // by /dev/null as a file
+  BuildId expected_build_;
+  std::shared_ptr<LocalKallsyms> expected_;
+  std::future<void> reading_;
 };
 
 }  // namespace
@@ -185,6 +217,8 @@ void KernelFinder::offer(GuestSymbolText symbols) {
 void KernelFinder::offer_for_host(const BuildId& build_id, std::string kallsyms) {
   implementation_->host.offer(build_id, std::move(kallsyms));
 }
+
+void KernelFinder::expect_host(const KernelFacts& facts) { implementation_->host.expect(facts); }
 
 PlacedKernel KernelFinder::find_host(const KernelFacts& facts) {
   return implementation_->host.find(facts);

@@ -27,10 +27,17 @@ std::string folded_name(std::string_view name) {
 // the DSO, are walked together, so that no line comes twice.
 class FoldedPrinter {
  public:
-  FoldedPrinter(const analysis::FlameGraph& graph, bool counts_microseconds, ExportFile& out)
-      : graph_(graph), counts_microseconds_(counts_microseconds), out_(out) {
-    for (const analysis::FlameLabel& label : graph.labels)
+  FoldedPrinter(const analysis::FlameTree& tree, std::span<const analysis::FlameEnding> endings,
+                bool counts_microseconds, ExportFile& out)
+      : tree_(tree),
+        families_(tree.families()),
+        endings_(endings),
+        has_ending_(tree.edges.size()),
+        counts_microseconds_(counts_microseconds),
+        out_(out) {
+    for (const analysis::FlameLabel& label : tree.labels.values())
       names_.push_back(folded_name(label.frame_name()));
+    for (const analysis::FlameEnding& ending : endings) has_ending_[ending.node] = true;
   }
 
   void print(std::string line) {
@@ -67,22 +74,24 @@ class FoldedPrinter {
   // Returns how many samples, or microseconds, end in the parents.
   uint64_t push_children(std::span<const uint32_t> parents, size_t column) {
     const auto first = std::ssize(pending_);
-    uint64_t samples = 0;
-    uint64_t nanoseconds = 0;
+    analysis::Counts own;
     for (const uint32_t parent : parents) {
-      const analysis::FlameNode& node = graph_.nodes[parent];
-      samples += node.total.samples;
-      nanoseconds += node.own_period;
-      for (uint32_t child = node.children.start; child < node.children.end; ++child) {
-        samples -= graph_.nodes[child].total.samples;
-        pending_.push_back({column, names_[graph_.nodes[child].label], child});
+      if (has_ending_[parent]) {
+        for (const analysis::FlameEnding& ending :
+             std::ranges::equal_range(endings_, parent, {}, &analysis::FlameEnding::node))
+          own += ending.counts;
       }
+      for (const uint32_t child : families_.children_of(parent))
+        pending_.push_back({column, names_[tree_.edges[child].label], child});
     }
     std::ranges::sort(pending_.begin() + first, pending_.end(), std::greater(), &Pending::name);
-    return counts_microseconds_ ? (nanoseconds + 500) / 1000 : samples;
+    return counts_microseconds_ ? (own.period + 500) / 1000 : own.samples;
   }
 
-  const analysis::FlameGraph& graph_;
+  const analysis::FlameTree& tree_;
+  analysis::FlameTree::Families families_;
+  std::span<const analysis::FlameEnding> endings_;
+  std::vector<bool> has_ending_;  // by node
   bool counts_microseconds_;
   ExportFile& out_;
   std::vector<std::string> names_;  // by label
@@ -93,11 +102,11 @@ class FoldedPrinter {
 
 void write_folded(analysis::SampleSelection& samples, const analysis::StackLevels& levels,
                   ExportFile& out) {
-  analysis::for_each_flame_graph(samples, levels, [&](size_t event, const auto& graph) {
+  analysis::for_each_flame_tree(samples, levels, [&](size_t event, const auto& tree, auto endings) {
     const bool has_others = samples.events().size() > 1;
     if (has_others && event == samples.events().front())
       samples.store().diagnostics().count(kFoldedWithEvents);
-    FoldedPrinter(graph, samples.wall_clock().has_value(), out)
+    FoldedPrinter(tree, endings, samples.wall_clock().has_value(), out)
         .print(has_others ? folded_name(samples.name_of(event)) + ';' : "");
   });
 }

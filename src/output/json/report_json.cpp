@@ -137,8 +137,8 @@ class TableJson {
   }
 
   void write_calls(std::span<const analysis::CallId> calls) {
-    json_.key("calls").objects(
-        calls, [&](analysis::CallId id) { write_call(table_.distinct_calls[index_of(id)]); });
+    json_.key("calls").objects(calls,
+                               [&](analysis::CallId id) { write_call(table_.distinct_calls[id]); });
   }
 
   void write_call(const analysis::Call& call) {

@@ -40,7 +40,9 @@ size_t widest_cell(const analysis::Dimension& dimension, std::span<const analysi
                    analysis::CellStyle style, resolve::SymbolStore& store) {
   TextBuffer text;
   size_t width = 0;
-  for (const analysis::Row& row : rows) {
+  for (size_t index = 0; index < rows.size(); ++index) {
+    analysis::prefetch_code(rows.subspan(index), store.symbolizer());
+    const analysis::Row& row = rows[index];
     const analysis::Cell cell{row, dimension, store, style};
     text.clear();
     dimension.print(cell, text);

@@ -128,7 +128,7 @@ class CallGraphPrinter {
   }
 
   void print_label(analysis::CallId call) {
-    print_call(table_.distinct_calls[index_of(call)], settings_.key, symbolizer_, out_);
+    print_call(table_.distinct_calls[call], settings_.key, symbolizer_, out_);
   }
 
   const analysis::CallGraphSettings& settings_;
@@ -149,7 +149,7 @@ class TablePrinter {
         settings_(settings),
         graphs_(settings.call_graph, table, row_names_root, settings.columns.colored,
                 store.symbolizer(), out),
-        workers_(store.workers()),
+        store_(store),
         out_(out) {
     for (Column& column : make_columns(table, settings.columns, store)) {
       (settings.hierarchy && !column.key.is_metric() ? levels_ : columns_)
@@ -181,8 +181,10 @@ class TablePrinter {
   }
 
   void print_rows(std::span<const analysis::Row> rows, size_t level) {
-    for_each_shown_row(table_, rows, settings_, workers_,
+    for_each_shown_row(table_, rows, settings_, store_.workers(),
                        [&](const analysis::Row& row, const analysis::CallTree& tree) {
+                         analysis::prefetch_code({&row, rows.data() + rows.size()},
+                                                 store_.symbolizer());
                          print_row(row, tree, level);
                        });
   }
@@ -218,7 +220,7 @@ class TablePrinter {
   std::vector<Column> columns_;
   std::vector<Column> levels_;  // in a hierarchy the keys, and then `columns_` has only figures
   CallGraphPrinter graphs_;
-  Workers& workers_;
+  resolve::SymbolStore& store_;
   Output& out_;
 };
 

@@ -1,9 +1,11 @@
 #include "script/frame_text.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "kvmprof/analysis/analysis_counters.h"
 #include "kvmprof/analysis/annotate/listing.h"
+#include "kvmprof/base/prefetch.h"
 #include "kvmprof/resolve/store/dso.h"
 
 namespace kvmprof::output {
@@ -12,17 +14,50 @@ namespace kvmprof::output {
 // saves.
 void FrameText::put_description(resolve::FrameId frame, TextBuffer& out) {
   lines() == resolve::Lines::Read ? out.put(cached(frame, Part::Description))
-                                  : describe(frame, own_level(frame), out);
+                                  : describe(frame, own_level(frame), false, out);
+}
+
+// The outer frames are mostly those of the last stack, and are copied from its text in one piece.
+void FrameText::put_stack(resolve::StackId stack, TextBuffer& out) {
+  const size_t start = out.size();
+  added_.clear();
+  while (true) {
+    while (!levels_.empty() && levels_.back().stack > stack) levels_.pop_back();
+    if (stack == resolve::StackId::Empty || (!levels_.empty() && levels_.back().stack == stack))
+      break;
+    const auto [callers, frame] = store_.stacks().tops[stack];
+    const std::string_view lines = stack_line(frame);
+    out.put(lines);
+    added_.push_back({stack, lines.size()});
+    stack = !stops_.empty() && stops_.contains(frame) ? resolve::StackId::Empty : callers;
+  }
+
+  const size_t shared = levels_.empty() ? 0 : levels_.back().size;
+  const std::string_view inner = out.text().substr(start);
+  if (last_stack_.size() < inner.size() + shared) last_stack_.insert(0, inner.size() + shared, ' ');
+  const size_t shared_at = last_stack_.size() - shared;
+  inner.copy(last_stack_.data() + shared_at - inner.size(), inner.size());
+  out.put(std::string_view(last_stack_).substr(shared_at));
+  for (size_t size = shared; const Level& level : added_ | std::views::reverse)
+    levels_.push_back({level.stack, size += level.size});
+}
+
+void FrameText::prefetch_lines(std::span<const resolve::FrameId> frames) const {
+  const GrowingArray<Slice>& slices = slices_[static_cast<size_t>(Part::StackLine)];
+  for (const resolve::FrameId frame : frames) slices.prefetch(index_of(frame));
+  for (const resolve::FrameId frame : frames) {
+    if (index_of(frame) < slices.size())
+      prefetch_line(text_.text().data() + slices[index_of(frame)].start);
+  }
 }
 
 void FrameText::add(resolve::FrameId frame, Part part) {
   const size_t start = text_.size();
-  if (part == Part::Description) describe(frame, own_level(frame), text_);
+  if (part == Part::Description) describe(frame, own_level(frame), false, text_);
   if (part == Part::StackLine) put_stack_lines(frame);
   if (part == Part::Instruction) put_instruction(frame);
-  std::vector<Slice>& slices = slices_[static_cast<size_t>(part)];
-  if (index_of(frame) >= slices.size()) slices.resize(store_.stacks().frames.size());
-  slices[index_of(frame)] = {start, static_cast<uint32_t>(text_.size() - start), true};
+  slices_[static_cast<size_t>(part)].reach(index_of(frame)) = {
+      start, static_cast<uint32_t>(text_.size() - start), true};
 }
 
 void FrameText::put_instruction(resolve::FrameId frame) {
@@ -50,7 +85,8 @@ void FrameText::put_stack_lines(resolve::FrameId frame) {
                                                : std::vector<resolve::InlineFrame>(1)) {
     text_.put('\t');
     text_.hex(store_.stacks().frames[frame].dso_offset, 16);
-    describe(frame, level, text_);
+    describe(frame, level, needs_names() && store_.symbolizer().function(level.function).inlined,
+             text_);
     text_.put('\n');
     if (!stop_symbols_.empty() &&
         std::ranges::count(stop_symbols_, store_.symbolizer().name(level.function)) > 0) {
@@ -77,11 +113,10 @@ resolve::InlineFrame FrameText::own_level(resolve::FrameId frame) {
   return needs_names() ? store_.symbolizer().own_level(frame, lines()) : resolve::InlineFrame();
 }
 
-void FrameText::describe(resolve::FrameId frame, const resolve::InlineFrame& level,
+void FrameText::describe(resolve::FrameId frame, const resolve::InlineFrame& level, bool inlined,
                          TextBuffer& out) {
   resolve::Symbolizer& symbolizer = store_.symbolizer();
   const resolve::Frame& code = store_.stacks().frames[frame];
-  const bool inlined = needs_names() && symbolizer.function(level.function).inlined;
   if (fields_.has(Field::Sym)) {
     const std::string_view name = symbolizer.name(level.function);
     out.put(' ');

@@ -33,8 +33,9 @@ class FrameText {
   void put_description(resolve::FrameId frame, TextBuffer& out);
   // A frame's whole lines in a stack: one more for each inlined function.
   std::string_view stack_line(resolve::FrameId frame) { return cached(frame, Part::StackLine); }
-  // After stack_line(): whether those lines end at a stop symbol.
-  bool ends_stack(resolve::FrameId frame) const { return stops_.contains(frame); }
+  // Those of all its frames, up to the first stop symbol.
+  void put_stack(resolve::StackId stack, TextBuffer& out);
+  void prefetch_lines(std::span<const resolve::FrameId> frames) const;
   // " ilen: 2 insn: 89 07", to end a sample.
   std::string_view instruction(resolve::FrameId frame) { return cached(frame, Part::Instruction); }
 
@@ -47,8 +48,14 @@ class FrameText {
     bool ready = false;
   };
 
+  // One of the stacks that the last one stood on.
+  struct Level {
+    resolve::StackId stack;
+    size_t size;  // of its text, which is the end of the last one's
+  };
+
   std::string_view cached(resolve::FrameId frame, Part part) {
-    const std::vector<Slice>& slices = slices_[static_cast<size_t>(part)];
+    const GrowingArray<Slice>& slices = slices_[static_cast<size_t>(part)];
     if (index_of(frame) >= slices.size() || !slices[index_of(frame)].ready) [[unlikely]] {
       add(frame, part);
     }
@@ -66,7 +73,8 @@ class FrameText {
     return fields_.has(Field::Srcline) ? resolve::Lines::Read : resolve::Lines::Skip;
   }
   resolve::InlineFrame own_level(resolve::FrameId frame);
-  void describe(resolve::FrameId frame, const resolve::InlineFrame& level, TextBuffer& out);
+  void describe(resolve::FrameId frame, const resolve::InlineFrame& level, bool inlined,
+                TextBuffer& out);
 
   Fields fields_;
   resolve::SymbolStore& store_;
@@ -74,7 +82,10 @@ class FrameText {
   std::span<const std::string> stop_symbols_;
   absl::flat_hash_set<resolve::FrameId> stops_;
   TextBuffer text_;
-  std::array<std::vector<Slice>, 3> slices_;  // by part and frame
+  std::array<GrowingArray<Slice>, 3> slices_;  // by part and frame
+  std::vector<Level> levels_;                  // outermost first
+  std::string last_stack_;                     // with room in front
+  std::vector<Level> added_;  // innermost first, each with the size of its own lines
 };
 
 }  // namespace kvmprof::output

@@ -78,6 +78,12 @@ class ScriptPrinter : public resolve::SampleSink {
     }
   }
 
+  void expect(std::span<const resolve::FrameId> frames) override {
+    for (const resolve::FrameId frame : frames) printed_.prefetch(frame);
+    const EventFormat& usual = formats_.front();
+    usual.stacks ? usual.frames->prefetch_lines(frames) : store_.symbolizer().prefetch(frames);
+  }
+
   void on_sample(const resolve::ResolvedSample& sample) override {
     const EventFormat& format = formats_[sample.event];
     const Fields fields = format.fields;
@@ -263,13 +269,7 @@ class ScriptPrinter : public resolve::SampleSink {
   void print_code(const EventFormat& format, const resolve::ResolvedSample& sample) {
     if (format.stacks) {
       out_.put('\n');
-      const bool may_stop = !settings_.stop_symbols.empty();
-      bool has_stopped = false;
-      store_.stacks().for_each_frame(sample.stack, [&](resolve::FrameId frame) {
-        if (has_stopped) return;
-        out_.put(format.frames->stack_line(frame));
-        has_stopped = may_stop && format.frames->ends_stack(frame);
-      });
+      format.frames->put_stack(sample.stack, out_);
     } else {
       out_.put(' ');
       out_.hex(sample.fields.ip, 16);

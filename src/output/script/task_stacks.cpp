@@ -61,8 +61,7 @@ void print_task_stacks(std::span<const analysis::TaskGroup> groups, resolve::Sym
                   ? "\tno stack: it was not running when vCPUs were held, or is paused\n"
                   : "\tno stack: it kept changing, or could not be read\n");
     }
-    store.stacks().for_each_frame(group.stack,
-                                  [&](resolve::FrameId frame) { out.put(text.stack_line(frame)); });
+    text.put_stack(group.stack, out);
     out.put('\n');
   }
 }

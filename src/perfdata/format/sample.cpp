@@ -85,6 +85,25 @@ bool decode_after_callchain(ByteReader in, const Attr& attr, Sample& sample) {
   return in.ok();
 }
 
+// Field by field: GCC assigns a struct of this size with `rep movs`, which takes longer to start
+// than the decoding of a plain sample does.
+void clear(Sample& sample) {
+  static_assert(sizeof(Sample) == 352, "clear the new field too");
+  static_cast<SampleId&>(sample) = {};
+  sample.counters = ByteReader();
+  sample.callchain = ByteReader();
+  sample.branch_stack = ByteReader();
+  sample.user_registers = ByteReader();
+  sample.interrupt_registers = ByteReader();
+  sample.raw = Bytes();
+  sample.user_stack = Bytes();
+  sample.aux = Bytes();
+  sample.ip = sample.address = sample.user_abi = sample.weight = sample.data_source = 0;
+  sample.transaction = sample.interrupt_abi = sample.physical_address = sample.cgroup = 0;
+  sample.data_page_size = sample.code_page_size = 0;
+  sample.instruction_latency = sample.retire_latency = 0;
+}
+
 Bytes all_of(const ByteReader& reader) { return reader.at(0).rest(); }
 
 void write_branch_stack(const Sample& sample, const Attr& attr, RecordBuilder& out) {
@@ -137,7 +156,7 @@ void encode_after_callchain(const Sample& sample, const Attr& attr, RecordBuilde
 
 [[gnu::flatten]] bool decode_sample(const Record& record, const Attr& attr, std::endian order,
                                     Sample& sample) {
-  sample = Sample{};
+  clear(sample);
   sample.mode = record.mode();
   sample.misc = record.misc;
 

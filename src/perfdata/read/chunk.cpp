@@ -37,9 +37,7 @@ Chunk::~Chunk() {
 }
 
 void Chunk::put_aside(const Input& file, uint64_t offset) {
-  // Half a megabyte of chunks stays in the CPU's cache, and is not worth reading twice.
-  constexpr uint64_t kBytesKept = uint64_t{512} << 10;
-  if (pinned_ || pool_->bytes_in_use() <= kBytesKept) return;
+  if (pinned_ || pool_->bytes_in_use() <= pool_->bytes_kept_) return;
   file_ = &file;
   offset_ = offset;
   pool_->put_back(std::move(storage_), size_);

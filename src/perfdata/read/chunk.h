@@ -23,6 +23,8 @@ class ChunkPool : public std::enable_shared_from_this<ChunkPool> {
 
   ChunkRef take(size_t size = kChunkSize);
   uint64_t bytes_in_use() const { return bytes_in_use_; }
+  // No chunk is put aside while less than this is in use.
+  void keep_up_to(uint64_t bytes) { bytes_kept_ = bytes; }
   // Frees the spare memory, at the end of the input.
   void stop_reusing();
 
@@ -36,6 +38,7 @@ class ChunkPool : public std::enable_shared_from_this<ChunkPool> {
   std::mutex mutex_;
   std::vector<Storage> spare_;
   size_t most_spare_ = 512;
+  uint64_t bytes_kept_ = 512 << 10;  // this much stays in the CPU's cache
   std::atomic<uint64_t> bytes_in_use_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "kvmprof/perfdata/read/reader.h"
 
 #include <fcntl.h>
+#include <linux/perf_event.h>
 
 #include <algorithm>
 #include <deque>
@@ -28,6 +29,10 @@ constexpr uint64_t kMaxWaitingPerByte = 8;
 constexpr uint64_t kMaxDescribed = uint64_t{128} << 20;
 constexpr uint64_t kMaxDescribedPerByte = 64;
 constexpr uint64_t kSmallFile = uint64_t{5} << 20;
+// With copies of stacks a file is nearly all bulk, and reading it twice takes a tenth of the time.
+constexpr uint64_t kKeptStackCopies = uint64_t{16} << 20;
+
+bool copies_stacks(const Event& event) { return event.attr.samples(PERF_SAMPLE_STACK_USER); }
 
 // Tools say what the events are called before any of these.
 bool ends_preamble(RecordType type) {
@@ -163,6 +168,7 @@ class Reader final : public RecordSource {
     index_ = router_.index();
     if (index_ == nullptr) fail("{} is damaged or cut short: it lists no events", input_.name());
     builder_.finish();
+    if (std::ranges::any_of(metadata().events, copies_stacks)) pool_->keep_up_to(kKeptStackCopies);
     prepare_for_deferred_stacks();
   }
 

@@ -8,7 +8,7 @@
 namespace kvmprof::perfdata {
 namespace {
 
-constexpr size_t kBatchRecords = 2048;
+constexpr size_t kBatchRecords = 2048;  // for many more, malloc would map fresh pages each time
 constexpr size_t kBatchBytes = size_t{1} << 20;
 
 void hold(RecordBatch& batch, const ChunkRef& chunk) {

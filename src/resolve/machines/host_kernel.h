@@ -23,6 +23,9 @@ class HostKernelSpace {
   void apply(const perfdata::MmapRecord& map);
   void apply(const perfdata::KsymbolRecord& symbol);
 
+  // Once the kernel's image is mapped, starts to read its symbols on another thread.
+  void expect_samples();
+
   const AddressSpace& space() const { return space_; }
   const ksyms::KernelFacts& facts() const { return facts_; }
   void keep_dsos_in(SymbolStore& store) const;
@@ -36,6 +39,7 @@ class HostKernelSpace {
   ksyms::KernelFacts facts_;
   Lazy<ksyms::PlacedKernel> placed_;
   bool has_image_ = false;
+  bool is_expected_ = false;
   std::vector<Mapping> modules_;
   AddressSpace space_;
 };

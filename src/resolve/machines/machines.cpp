@@ -1,8 +1,26 @@
 #include "machines/machines.h"
 
+#include <algorithm>
+
 #include "kvmprof/base/overloaded.h"
 
 namespace kvmprof::resolve {
+namespace {
+
+// It may be in vain, and a small file is read before a kallsyms could be.
+bool is_worth_reading_kallsyms_early(const perfdata::RecordSource& source,
+                                     const ResolverSettings& settings) {
+  constexpr uint64_t kLeastSize = uint64_t{4} << 20;
+  const auto samples_kernel = [](const perfdata::Event& event) {
+    return !event.attr.has(perfdata::AttrFlag::ExcludeKernel) &&
+           !event.attr.has(perfdata::AttrFlag::ExcludeHost);
+  };
+  return settings.jobs > 1 && settings.resolved == Resolved::All &&
+         source.statistics().bytes_total >= kLeastSize &&
+         std::ranges::any_of(source.metadata().events, samples_kernel);
+}
+
+}  // namespace
 
 Machines::Machines(perfdata::RecordSource& source, SymbolStore& store,
                    const ResolverSettings& settings, Diagnostics& diagnostics)
@@ -15,7 +33,8 @@ Machines::Machines(perfdata::RecordSource& source, SymbolStore& store,
       exit_sites_(settings.resolved == Resolved::Exits ? ExitSites(source.metadata())
                                                        : ExitSites()),
       guests_(source, catalog_, finder_, kernel_.facts(), threads_, store, exit_sites_, settings),
-      owners_(source, threads_, settings.foresees_owners) {}
+      owners_(source, threads_, settings.foresees_owners),
+      expects_kernel_samples_(is_worth_reading_kallsyms_early(source, settings)) {}
 
 void Machines::apply(const perfdata::Sideband& record) {
   jit_.apply(record);
@@ -65,6 +84,7 @@ void Machines::apply(const perfdata::MmapRecord& map) {
     guests_.apply(map);
   } else if (map.mode == perfdata::CpuMode::Kernel) {
     kernel_.apply(map);
+    if (expects_kernel_samples_) kernel_.expect_samples();
   } else {
     threads_.get(map.pid, map.tid).mm->map(catalog_.user_mapping(map));
     owners_.apply(map);
@@ -83,25 +103,25 @@ Name Machines::comm_of(const perfdata::Sideband& record) {
       record.what);
 }
 
-Task Machines::identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,
-                        AddressSpaces& spaces) {
+void Machines::identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,
+                        Task& task, AddressSpaces& spaces) {
   if (perfdata::is_guest(sample.mode)) {
-    Task task = guests_.identify(sample, upcoming, spaces);
+    task = guests_.identify(sample, upcoming, spaces);
     task.owner = task.vm;
     task.side = Side::Guest;
-    cgroups_.describe(sample, task);
-    return task;
+    return cgroups_.describe(sample, task);
   }
   const RecordedVm* const owner = owners_.owner_of(sample, upcoming, guests_.lives());
   const Side program = owner ? Side::Vmm : Side::HostUser;
   const Thread& thread = threads_.get(sample.pid, sample.tid);
   spaces.kernel = kernel_.space();
   spaces.user = *thread.mm;
-  Task task{.comm = thread.comm,
-            .owner = owner,
-            .side = sample.mode == perfdata::CpuMode::User ? program : Side::HostKernel};
+  spaces.generated = nullptr;
+  task = blank_task_;
+  task.comm = thread.comm;
+  task.owner = owner;
+  task.side = sample.mode == perfdata::CpuMode::User ? program : Side::HostKernel;
   cgroups_.describe(sample, task);
-  return task;
 }
 
 void Machines::move_to(SymbolStore& store) {

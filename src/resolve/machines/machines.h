@@ -24,7 +24,7 @@ class Machines {
   void apply(const perfdata::Extension& extension, const perfdata::Record& record);
 
   // See Guests::identify.
-  Task identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming,
+  void identify(perfdata::Sample& sample, std::span<const perfdata::Record> upcoming, Task& task,
                 AddressSpaces& spaces);
   // Of the thread that the record is about, or else of the one that ran.
   Name comm_of(const perfdata::Sideband& record);
@@ -54,6 +54,8 @@ class Machines {
   ExitSites exit_sites_;
   Guests guests_;
   Owners owners_;
+  Task blank_task_;  // a copy of it is cheaper than what GCC makes of `Task()`
+  bool expects_kernel_samples_;
 };
 
 }  // namespace kvmprof::resolve

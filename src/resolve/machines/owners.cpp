@@ -57,6 +57,7 @@ void Owners::forget_name(int32_t pid) {
 const RecordedVm* Owners::owner_of(const perfdata::Sample& sample,
                                    std::span<const perfdata::Record> upcoming, VmLives& lives) {
   if (suspects_vmm_ && foresees_) foresee_vmms(upcoming, lives);
+  if (!lives.has_any_present()) return nullptr;
   const bool may_help = sample.mode == perfdata::CpuMode::Kernel && sample.pid == sample.tid;
   return lives.vm_of_vmm(may_help ? process_served_by(sample.pid) : sample.pid);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
 #include "kvmprof/base/os/file.h"
@@ -31,19 +32,50 @@ std::optional<Dso::Code> find_code(const Frame& frame) {
 
 }  // namespace
 
-void Symbolizer::load_symbols(std::span<const FrameId> frames) {
+void Symbolizer::load_symbols(std::span<const FrameId> frames, std::span<const FrameId> expanded) {
+  // DWARF takes longest, and so starts first.
+  std::vector<std::vector<FrameId>> expanded_by_dso;
+  absl::flat_hash_map<const Dso*, size_t> places;
+  for (const FrameId id : expanded) {
+    const Frame& frame = stacks_.frames[id];
+    if (!frame.dso || !expands(frame) || !given_levels(id).empty()) continue;
+    const auto [place, is_new] = places.try_emplace(frame.dso, places.size());
+    (is_new ? expanded_by_dso.emplace_back() : expanded_by_dso[place->second]).push_back(id);
+  }
   absl::flat_hash_set<const Dso*> seen = {nullptr};
   std::vector<const Dso*> dsos;
   for (const FrameId frame : frames) {
     const Dso* const dso = stacks_.frames[frame].dso;
     if (seen.insert(dso).second) dsos.push_back(dso);
   }
-  workers_.for_each(dsos.size(), [&](size_t item, size_t) { dsos[item]->symbols(); });
+  workers_.for_each(places.size() + dsos.size(), [&](size_t item, size_t) {
+    if (item >= places.size()) {
+      dsos[item - places.size()]->symbols();
+      return;
+    }
+    for (const FrameId frame : expanded_by_dso[item]) {
+      if (const auto code = find_code(stacks_.frames[frame]))
+        code->binary->index_inlined_calls(code->address);
+    }
+  });
+}
+
+void Symbolizer::prefetch(std::span<const FrameId> frames) const {
+  for (const FrameId frame : frames) sites_.prefetch(index_of(frame));
+  for (const FrameId frame : frames) {
+    if (index_of(frame) < sites_.size())
+      names_.prefetch(index_of(sites_[index_of(frame)].function));
+  }
+}
+
+bool Symbolizer::expands(const Frame& frame) const {
+  using enum NamingSettings::Inlining;
+  return settings_.inlining == InAllFrames ||
+         (settings_.inlining == InUnwoundFrames && frame.role == FrameRole::Unwound);
 }
 
 Site Symbolizer::site(FrameId frame) {
-  if (index_of(frame) >= sites_.size()) sites_.resize(stacks_.frames.size());
-  KnownSite& known = sites_[index_of(frame)];
+  KnownSite& known = sites_.reach(index_of(frame));
   if (known.offset != KnownSite::kUnknown) return {known.function, known.offset};
   const Site site = resolve(stacks_.frames[frame]);
   known = {site.function, static_cast<uint32_t>(std::min<uint64_t>(site.offset, known.offset))};
@@ -73,7 +105,6 @@ Site Symbolizer::resolve_unnamed(const Frame& frame) {
 }
 
 std::vector<InlineFrame> Symbolizer::levels(FrameId frame, Lines lines) {
-  using Inlining = NamingSettings::Inlining;
   if (const std::span<const InlineFrame> given = given_levels(frame); !given.empty()) {
     std::vector<InlineFrame> levels(given.begin(), given.end());
     if (lines == Lines::Read) return levels;
@@ -81,10 +112,7 @@ std::vector<InlineFrame> Symbolizer::levels(FrameId frame, Lines lines) {
     return levels;
   }
   const Frame& sampled = stacks_.frames[frame];
-  const bool expands =
-      settings_.inlining == Inlining::InAllFrames ||
-      (settings_.inlining == Inlining::InUnwoundFrames && sampled.role == FrameRole::Unwound);
-  const auto code = expands ? find_code(sampled) : std::nullopt;
+  const auto code = expands(sampled) ? find_code(sampled) : std::nullopt;
   if (!code) return {own_level(frame, lines)};
 
   const bool reads_lines = lines == Lines::Read;
@@ -118,10 +146,9 @@ InlineFrame Symbolizer::level(FunctionId function, symbols::SourceLine source) {
 }
 
 void Symbolizer::give_names(FrameId frame, uint64_t offset, std::span<const InlineFrame> levels) {
-  sites_.resize(stacks_.frames.size());
   given_ranges_.resize(stacks_.frames.size());
-  sites_[index_of(frame)] = {levels.back().function, static_cast<uint32_t>(std::min<uint64_t>(
-                                                         offset, KnownSite::kUnknown - 1))};
+  sites_.reach(index_of(frame)) = {levels.back().function, static_cast<uint32_t>(std::min<uint64_t>(
+                                                               offset, KnownSite::kUnknown - 1))};
   const auto start = static_cast<uint32_t>(given_levels_.size());
   given_levels_.insert(given_levels_.end(), levels.begin(), levels.end());
   given_ranges_[index_of(frame)] = {start, static_cast<uint32_t>(given_levels_.size())};
@@ -133,17 +160,14 @@ std::span<const InlineFrame> Symbolizer::given_levels(FrameId frame) const {
   return std::span(given_levels_).subspan(range.start, range.size());
 }
 
-std::string_view Symbolizer::name(FunctionId id) {
-  if (index_of(id) >= names_.size()) names_.resize(functions_.size());
-  Name& name = names_[index_of(id)];
-  if (!name) {
-    const Function& function = functions_[id];
-    if (!function.has_label()) return {};
-    name = &name_storage_.emplace_back(
-        function.symbol.empty() ? fmt::format("{}+{:#x}", base_name(*function.dso), function.start)
-                                : shown_name(function.symbol, perfdata::is_kernel(function.mode)));
-  }
-  return *name;
+std::string_view Symbolizer::make_name(FunctionId id) {
+  const Function& function = functions_[id];
+  std::string_view& name = names_[index_of(id)];
+  if (!function.has_label()) return name = "";
+  return name = name_storage_.emplace_back(
+             function.symbol.empty()
+                 ? fmt::format("{}+{:#x}", base_name(*function.dso), function.start)
+                 : shown_name(function.symbol, perfdata::is_kernel(function.mode)));
 }
 
 std::string Symbolizer::shown_name(std::string_view symbol, bool in_kernel) const {

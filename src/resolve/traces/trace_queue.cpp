@@ -41,7 +41,7 @@ TracedContext& TraceQueue::view(uint64_t address, bool in_guest) {
                 : in_upper_half(address) ? perfdata::CpuMode::Kernel
                                          : perfdata::CpuMode::User;
   view_ = {};
-  view_.task = machines_.identify(sample, {}, view_.spaces);
+  machines_.identify(sample, {}, view_.task, view_.spaces);
   view_.mode = sample.mode;
   return view_;
 }

@@ -119,7 +119,7 @@ void TraceSampler::send_branch(TraceQueue& queue, uint64_t from, uint64_t to, Tr
   perfdata::Sample sample{queue.id()};
   sample.ip = to;
   sample.mode = view->mode;
-  detail.target = frames_.own_frame(sample, view->spaces);
+  detail.target = frames_.frame_at(sample.ip, sample.mode, sample, view->spaces);
 
   if (from != 0) view = &queue.view(from, step.from_guest);
   sample.ip = from;

@@ -68,6 +68,12 @@ const InlineIndex& DebugInfo::index_of(Dwarf_Die& unit) {
   return inline_indexes_.try_emplace(dwarf_dieoffset(&unit), file_, unit).first->second;
 }
 
+void DebugInfo::index_unit_at(ElfAddress address) {
+  const ShortageWatch watch;
+  const std::scoped_lock held(mutex_);
+  if (std::optional<Place> place = locate(address)) index_of(place->unit);
+}
+
 std::vector<InlinedCall> DebugInfo::inlined_calls(ElfAddress address, CallSites call_sites) {
   const ShortageWatch watch;
   const std::scoped_lock held(mutex_);

@@ -25,6 +25,7 @@ class DebugInfo {
   // Whether libdw understands at least the first unit.
   bool is_readable();
 
+  void index_unit_at(ElfAddress address);
   std::vector<InlinedCall> inlined_calls(ElfAddress address, CallSites call_sites);
   SourceLine source_line(ElfAddress address);
 

@@ -1,6 +1,7 @@
 #include "kvmprof/symbols/elf/symbol_table.h"
 
 #include <array>
+#include <bit>
 #include <numeric>
 #include <tuple>
 
@@ -97,14 +98,28 @@ class SymbolTableBuilder::NameJudge {
 };
 
 const Symbol* SymbolTable::find(uint64_t address) const {
-  const auto after = std::ranges::upper_bound(symbols_, address, {}, kStartOf);
-  if (after == symbols_.begin()) return nullptr;
+  if (symbols_.empty() || address < symbols_.front().start()) return nullptr;
+  const size_t block = block_of(address);
+  const auto after =
+      std::ranges::upper_bound(symbols_.begin() + block_starts_[block],
+                               symbols_.begin() + block_starts_[block + 1], address, {}, kStartOf);
   if (const Symbol& nearest = *(after - 1); address < nearest.end()) return &nearest;
 
   const auto resumed = std::ranges::upper_bound(resumptions_, address, {}, &Resumption::address);
   if (resumed == resumptions_.begin()) return nullptr;
   const Symbol& outer = symbols_[(resumed - 1)->symbol];
   return address < outer.end() ? &outer : nullptr;
+}
+
+void SymbolTable::index_blocks() {
+  constexpr size_t kSymbolsPerBlock = 4;
+  if (symbols_.empty()) return;
+  const size_t blocks = (symbols_.size() / kSymbolsPerBlock) + 2;
+  block_bits_ = static_cast<unsigned>(
+      std::bit_width((symbols_.back().start() - symbols_.front().start()) / blocks));
+  block_starts_.resize(blocks + 1);
+  for (const Symbol& symbol : symbols_) ++block_starts_[block_of(symbol.start()) + 1];
+  std::partial_sum(block_starts_.begin(), block_starts_.end(), block_starts_.begin());
 }
 
 void SymbolTable::find_resumptions() {
@@ -198,6 +213,7 @@ SymbolTable SymbolTableBuilder::build() && {
   table.symbols_ = std::move(symbols_);
   table.name_storage_ = std::move(name_storage_);
   table.find_resumptions();
+  table.index_blocks();
   return table;
 }
 

@@ -119,6 +119,10 @@ std::vector<InlinedCall> Binary::inlined_calls(ElfAddress address, CallSites cal
   return dwarf ? dwarf->inlined_calls(address, call_sites) : std::vector<InlinedCall>();
 }
 
+void Binary::index_inlined_calls(ElfAddress address) const {
+  if (const auto& dwarf = parts_->dwarf.get()) dwarf->index_unit_at(address);
+}
+
 SourceLine Binary::source_line(ElfAddress address) const {
   const auto& dwarf = parts_->dwarf.get();
   return dwarf ? dwarf->source_line(address) : SourceLine();

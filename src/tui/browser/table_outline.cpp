@@ -73,7 +73,7 @@ class TableOutline::CallNode : public OutlineNode {
 
   Subject subject() const override {
     Subject subject = row_.subject();
-    subject.function = outline_.table_.distinct_calls[index_of(run_.calls[step_])].function;
+    subject.function = outline_.table_.distinct_calls[run_.calls[step_]].function;
     return subject;
   }
 
@@ -155,7 +155,8 @@ class TableOutline::RowNode : public OutlineNode {
   Nodes make_below() override {
     if (!row_.below().empty()) return outline_.make_row_nodes(row_.below(), level_ + 1);
     const analysis::CallGraphSettings& settings = outline_.settings_.call_graph;
-    graph_ = std::make_unique<Graph>(outline_.table_.call_tree(row_, settings));
+    analysis::CallTreeBuilder builder = outline_.table_.tree_builder(settings);
+    graph_ = std::make_unique<Graph>(outline_.table_.call_tree(row_, builder));
     if (settings.layout == Layout::Flat || settings.layout == Layout::Folded) return make_chains();
     return CallNode::make_branches(outline_, *this, graph_->tree, row_.leader.with_children,
                                    indent() + kIndent);
@@ -245,8 +246,7 @@ bool TableOutline::passes_filter(const Row& row) const {
 
 std::string TableOutline::label_of(analysis::CallId call) const {
   TextBuffer text;
-  output::print_call(table_.distinct_calls[index_of(call)], settings_.call_graph.key, symbolizer_,
-                     text);
+  output::print_call(table_.distinct_calls[call], settings_.call_graph.key, symbolizer_, text);
   return std::string(text.text());
 }
 

@@ -7,13 +7,15 @@
 #include <array>
 #include <cstdlib>
 #include <mutex>
-#include <set>
 #include <span>
 #include <thread>
 #include <utility>
 
+#include <absl/container/btree_map.h>
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_set.h>
 
+#include "kvmprof/base/interner.h"
 #include "kvmprof/base/lazy.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/os/shortage.h"
@@ -169,6 +171,34 @@ ByteBuffer wrap_sections(uint16_t machine, std::string_view name, const SectionC
   return image;
 }
 
+// A few hundred rules serve a whole program.
+class RulePool {
+ public:
+  const FrameRule* keep(std::optional<FrameRule> rule) {
+    return rule ? &*rules_.insert(*std::move(rule)).first : nullptr;
+  }
+
+ private:
+  struct Hash {
+    size_t operator()(const FrameRule& rule) const {
+      uint64_t hash = hash_of(rule.cfa_register, rule.cfa_offset, rule.forgotten);
+      const auto mix = [&hash](const Expression& expression) {
+        for (const Operation& it : expression)
+          hash = hash_of(hash, it.code, it.register_number, it.operand);
+      };
+      for (const auto [number, offset] : rule.saved) hash = hash_of(hash, number, offset);
+      for (const FrameRule::Computed& computed : rule.computed) {
+        hash = hash_of(hash, computed.number, computed.is_value);
+        mix(computed.expression);
+      }
+      mix(rule.cfa_expression);
+      return hash;
+    }
+  };
+
+  absl::node_hash_set<FrameRule, Hash> rules_;
+};
+
 // One section of call frame information, as libdw reads it. For one thread at a time.
 class CfiTable {
  public:
@@ -202,17 +232,32 @@ class CfiTable {
     table_ = is_eh_frame ? eh_frame_.get() : dwarf_getcfi(dwarf_.get());
   }
 
-  std::optional<FrameRule> rule_at(ElfAddress address, const X86Registers::Abi& abi) const {
+  const FrameRule* rule_at(ElfAddress address, const X86Registers::Abi& abi, RulePool& rules) {
+    const auto known = rows_.upper_bound(address.value);
+    if (known != rows_.end() && known->second.start <= address.value) return known->second.rule;
+
     const ShortageWatch watch;
     Dwarf_Frame* found = nullptr;
-    if (dwarf_cfi_addrframe(table_, address.value, &found) != 0) return std::nullopt;
+    if (dwarf_cfi_addrframe(table_, address.value, &found) != 0) return nullptr;
     const CHandle<Dwarf_Frame, std::free> row(found);
     FrameRule rule{.word_size = abi.word_size};
     rule.kind = read_row(row.get(), abi, rule);
-    return rule;
+    const FrameRule* const kept = rules.keep(std::move(rule));
+    Dwarf_Addr end = 0;
+    dwarf_frame_info(row.get(), nullptr, &end, nullptr);
+    if (end > address.value) rows_[end] = {address.value, kept};
+    return kept;
   }
 
  private:
+  // After DW_CFA_restore_state, libdw gives the start of the row that was remembered. So a row is
+  // trusted only from the lowest address that it was found for.
+  struct Row {
+    uint64_t start = 0;
+    const FrameRule* rule = nullptr;
+  };
+
+  absl::btree_map<uint64_t, Row> rows_;  // by their end
   ByteBuffer image_;
   CHandle<Elf, elf_end> elf_;
   CHandle<Dwarf, dwarf_end> dwarf_;  // owns the table of .debug_frame
@@ -238,41 +283,38 @@ class CallFrameInfo::Implementation {
 
   const FrameRule* rule_at(FileOffset offset, FramePlace place) {
     const std::unique_lock lock = lock_eagerly(mutex_);
-    const auto [found, added] = by_offset_.try_emplace({offset.value, place});
-    if (added) {
-      if (auto rule = decode(offset, place))
-        found->second = &*rules_.insert(*std::move(rule)).first;
-    }
+    const std::optional<ElfAddress> address = program_.address_of(offset);
+    const X86Registers::Abi* const abi = x86_abi_of(program_);
+    if (!address || abi == nullptr) return nullptr;
+
+    if (!eh_frame_) eh_frame_.emplace(program_, program_.section(".eh_frame"), true);
+    if (const FrameRule* const rule = eh_frame_->rule_at(*address, *abi, rules_)) return rule;
+    const auto [found, added] = beyond_eh_frame_.try_emplace({offset.value, place});
+    if (added) found->second = find_elsewhere(*address, *abi, place);
     return found->second;
   }
 
  private:
   // The cheapest table comes first: the last may have to search for a file.
-  std::optional<FrameRule> decode(FileOffset offset, FramePlace place) {
-    const std::optional<ElfAddress> address = program_.address_of(offset);
-    const X86Registers::Abi* const abi = x86_abi_of(program_);
-    if (!address || abi == nullptr) return std::nullopt;
-
-    std::optional<FrameRule> rule = eh_frame_.get().rule_at(*address, *abi);
-    if (!rule) rule = debug_frame_.get().rule_at(*address, *abi);
-    if (!rule) rule = stubs_.get().rule_at(*address, *abi);
-    if (!rule) rule = separate_debug_frame_.get().rule_at(*address, *abi);
-    if (!rule && abi->word_size == 8) rule = code_rules_.rule_at(*address, place);
-    return rule;
+  const FrameRule* find_elsewhere(ElfAddress address, const X86Registers::Abi& abi,
+                                  FramePlace place) {
+    if (!debug_frame_) debug_frame_.emplace(program_, program_.section(".debug_frame"), false);
+    if (const FrameRule* const rule = debug_frame_->rule_at(address, abi, rules_)) return rule;
+    if (const FrameRule* const rule = rules_.keep(stubs_.get().rule_at(address, abi))) return rule;
+    if (!separate_frame_) separate_frame_.emplace(program_, program_.separate_debug_frame(), false);
+    if (const FrameRule* const rule = separate_frame_->rule_at(address, abi, rules_)) return rule;
+    return abi.word_size == 8 ? rules_.keep(code_rules_.rule_at(address, place)) : nullptr;
   }
 
   const ProgramSections& program_;
   std::mutex mutex_;
-  Lazy<CfiTable> eh_frame_{
-      [this] { return CfiTable(program_, program_.section(".eh_frame"), true); }};
-  Lazy<CfiTable> debug_frame_{
-      [this] { return CfiTable(program_, program_.section(".debug_frame"), false); }};
+  std::optional<CfiTable> eh_frame_;
+  std::optional<CfiTable> debug_frame_;
+  std::optional<CfiTable> separate_frame_;  // the .debug_frame of its debug file
   Lazy<X86Stubs> stubs_{[this] { return X86Stubs(program_); }};
-  Lazy<CfiTable> separate_debug_frame_{
-      [this] { return CfiTable(program_, program_.separate_debug_frame(), false); }};
   X86CodeRules code_rules_{program_};
-  std::set<FrameRule> rules_;  // a few hundred serve a whole program
-  absl::flat_hash_map<std::pair<uint64_t, FramePlace>, const FrameRule*> by_offset_;
+  RulePool rules_;
+  absl::flat_hash_map<std::pair<uint64_t, FramePlace>, const FrameRule*> beyond_eh_frame_;
 };
 
 CallFrameInfo::CallFrameInfo(ProgramSections program)

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <vector>
 
@@ -13,7 +12,7 @@ struct Operation {
   uint8_t register_number = 0;
   uint64_t operand = 0;
 
-  auto operator<=>(const Operation&) const = default;
+  bool operator==(const Operation&) const = default;
 };
 
 using Expression = std::vector<Operation>;
@@ -32,7 +31,7 @@ struct FrameRule {
     uint8_t number = 0;
     int32_t offset = 0;  // from the CFA
 
-    auto operator<=>(const Saved&) const = default;
+    bool operator==(const Saved&) const = default;
   };
 
   struct Computed {
@@ -40,7 +39,7 @@ struct FrameRule {
     bool is_value = false;  // or else the address at which it was saved
     Expression expression;
 
-    auto operator<=>(const Computed&) const = default;
+    bool operator==(const Computed&) const = default;
   };
 
   Kind kind = Kind::Unusable;
@@ -53,7 +52,7 @@ struct FrameRule {
   std::vector<Computed> computed;
   uint16_t forgotten = 0;  // a bit for each register whose place is not known
 
-  auto operator<=>(const FrameRule&) const = default;
+  bool operator==(const FrameRule&) const = default;
 };
 
 }  // namespace kvmprof::unwind

@@ -8,17 +8,25 @@ namespace kvmprof::unwind {
 X86Cursor::Stop X86Cursor::step_by_rule(const FrameRule& rule) {
   if (rule.kind == FrameRule::Kind::Outermost) return StopReason::Complete;
   if (rule.kind == FrameRule::Kind::Unusable) return StopReason::BadRule;
-  const std::optional<uint64_t> cfa = cfa_by(rule);
-  if (!cfa) return rule.cfa_expression.empty() ? StopReason::BadRule : evaluator_.failure();
+  uint64_t cfa = 0;
+  if (rule.cfa_expression.empty()) {
+    const std::optional<uint64_t> base = registers_.get(rule.cfa_register);
+    if (!base) return StopReason::BadRule;
+    cfa = registers_.wrap(*base + static_cast<uint64_t>(rule.cfa_offset));
+  } else {
+    const auto computed = evaluator_.evaluate(rule.cfa_expression, registers_, std::nullopt);
+    if (!computed) return evaluator_.failure();
+    cfa = *computed;
+  }
 
   const uint64_t callee_sp = registers_.sp();
   if (rule.computed.empty()) {
-    registers_.set(registers_.abi().sp, *cfa);
-  } else if (const Stop stop = restore_computed(rule, *cfa)) {
+    registers_.set(registers_.abi().sp, cfa);
+  } else if (const Stop stop = restore_computed(rule, cfa)) {
     return stop;
   }
   for (const auto [number, offset] : rule.saved) {
-    const uint64_t address = registers_.wrap(*cfa + static_cast<uint64_t>(offset));
+    const uint64_t address = registers_.wrap(cfa + static_cast<uint64_t>(offset));
     if (const Stop stop = restore_saved(number, address, callee_sp)) return stop;
   }
 
@@ -67,15 +75,6 @@ bool X86Cursor::has_no_return_below_frame_pointer(absl::FunctionRef<bool(uint64_
   return true;
 }
 
-std::optional<uint64_t> X86Cursor::cfa_by(const FrameRule& rule) {
-  if (!rule.cfa_expression.empty()) {
-    return evaluator_.evaluate(rule.cfa_expression, registers_, std::nullopt);
-  }
-  const std::optional<uint64_t> base = registers_.get(rule.cfa_register);
-  if (!base) return std::nullopt;
-  return registers_.wrap(*base + static_cast<uint64_t>(rule.cfa_offset));
-}
-
 X86Cursor::Stop X86Cursor::restore_computed(const FrameRule& rule, uint64_t cfa) {
   const X86Registers callee = registers_;
   registers_.set(callee.abi().sp, cfa);
@@ -91,7 +90,19 @@ X86Cursor::Stop X86Cursor::restore_computed(const FrameRule& rule, uint64_t cfa)
   return std::nullopt;
 }
 
-X86Cursor::Stop X86Cursor::restore_saved(uint8_t number, uint64_t address, uint64_t callee_sp) {
+// Evaluator::read() would do, but GCC returns its std::optional in a way that stalls the CPU.
+[[gnu::always_inline]] inline X86Cursor::Stop X86Cursor::restore_saved(uint8_t number,
+                                                                       uint64_t address,
+                                                                       uint64_t callee_sp) {
+  ByteReader near = ByteReader(window_.bytes, std::endian::little).at(address - window_.start);
+  const uint64_t value = near.word(registers_.abi().word_size);
+  if (!near.ok()) return restore_beyond_window(number, address, callee_sp);
+  registers_.set(number, value);
+  return std::nullopt;
+}
+
+X86Cursor::Stop X86Cursor::restore_beyond_window(uint8_t number, uint64_t address,
+                                                 uint64_t callee_sp) {
   const X86Registers::Abi& abi = registers_.abi();
   if (const std::optional<uint64_t> value = evaluator_.read(address, abi.word_size)) {
     registers_.set(number, *value);

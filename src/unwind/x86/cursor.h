@@ -16,7 +16,7 @@ class X86Cursor {
   using Stop = std::optional<StopReason>;
 
   X86Cursor(const X86Registers& registers, Memory& memory)
-      : registers_(registers), evaluator_(memory) {}
+      : registers_(registers), evaluator_(memory), window_(memory.window()) {}
 
   uint64_t ip() const { return registers_.ip(); }
   // In the instruction that is under way. A call may be the last of its function.
@@ -31,13 +31,14 @@ class X86Cursor {
   bool has_no_return_below_frame_pointer(absl::FunctionRef<bool(uint64_t)> is_code);
 
  private:
-  std::optional<uint64_t> cfa_by(const FrameRule& rule);
   Stop restore_computed(const FrameRule& rule, uint64_t cfa);
   Stop restore_saved(uint8_t number, uint64_t address, uint64_t callee_sp);
+  Stop restore_beyond_window(uint8_t number, uint64_t address, uint64_t callee_sp);
   Stop check_progress(uint64_t callee_sp, bool is_signal);
 
   X86Registers registers_;
   Evaluator evaluator_;
+  Memory::Window window_;
   bool interrupted_ = true;  // by the sample or by a signal, and so not at a call
   bool by_frame_pointer_ = false;
   bool changed_stacks_ = false;

@@ -38,7 +38,7 @@ struct Tables : testing::Test, FakeTables {
   std::string text_of(const CallTree& tree) {
     std::string text;
     for (const CallId call : tree.calls) {
-      text += store().symbolizer().name(tables.front().distinct_calls[index_of(call)].function);
+      text += store().symbolizer().name(tables.front().distinct_calls[call].function);
       text += ' ';
     }
     text += std::to_string(tree.total.period);
@@ -48,7 +48,8 @@ struct Tables : testing::Test, FakeTables {
   }
   std::string first_tree() {
     const Table& table = build("symbol");
-    return text_of(table.call_tree(table.rows.front(), settings.call_graph));
+    CallTreeBuilder builder = table.tree_builder(settings.call_graph);
+    return text_of(table.call_tree(table.rows.front(), builder));
   }
 };
 

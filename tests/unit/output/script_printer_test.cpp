@@ -34,6 +34,33 @@ TEST(ScriptPrinter, PrintsAStackBelowItsSampleAsPerfDoes) {
       "\t             100 main+0x0 (app)\n\n");
 }
 
+TEST(ScriptPrinter, PrintsAStackAlikeWhateverCameBefore) {
+  const std::vector<std::vector<std::string>> stacks = {{"a", "b", "main"},
+                                                        {"c", "b", "main"},
+                                                        {"b", "main"},
+                                                        {"a", "b", "main"},
+                                                        {"d", "a", "c", "b", "main"},
+                                                        {"other"},
+                                                        {"e", "c", "b", "main"},
+                                                        {"a", "b", "main"}};
+  for (const std::string stop : {"", "b", "c"}) {
+    ScriptSettings settings = script_with("ip,sym", true);
+    if (!stop.empty()) settings.stop_symbols = {stop};
+    FakeSamples samples;
+    std::string expected;
+    for (const std::vector<std::string>& stack : stacks) {
+      samples.add({.stack = stack});
+      for (const std::string& name : stack) {
+        expected += name;
+        if (name == stop) break;
+      }
+    }
+    std::string names = script_of(samples, settings);
+    std::erase_if(names, [](char c) { return c < 'a'; });
+    EXPECT_EQ(names, expected);
+  }
+}
+
 TEST(ScriptPrinter, ShowsTheGuestAndLeavesOutWhatIsNotSelected) {
   FakeSamples samples;
   samples.add({}).add({.stack = {"nginx!"}, .vm = "web1", .vcpu = 2, .guest_pid = 40});

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "cfi/frame_rule.h"
 #include "unwind/fake_program.h"
 
 namespace kvmprof::unwind {
@@ -59,6 +60,32 @@ TEST_P(Sections, WithoutAnyTheStackEndsAtItsFirstFrame) {
   const auto [stop, addresses] = walk(FakeProgram({}));
   EXPECT_NE(stop, StopReason::Complete);
   EXPECT_EQ(addresses, std::vector<uint64_t>{kLeaf + 5});
+}
+
+TEST(CallFrameInfo, KeepsAnEpilogueApartFromTheRowThatIsRestoredAfterIt) {
+  constexpr uint64_t kFunction = kMain + 0x40;
+  SectionCopy frames = frames_of_leaf_and_main(true);
+  ByteWriter out(frames.bytes);
+  out.u32(32);
+  out.u32(static_cast<uint32_t>(out.size()));
+  out.u64(kFunction);
+  out.u64(12);
+  for (const uint8_t byte : std::initializer_list<uint8_t>{
+           DW_CFA_advance_loc | 4, DW_CFA_def_cfa_offset, 24, DW_CFA_advance_loc | 4,
+           DW_CFA_remember_state, DW_CFA_def_cfa_offset, 8, DW_CFA_advance_loc | 1,
+           DW_CFA_restore_state, 0, 0, 0})
+    out.u8(byte);
+  const std::array<int32_t, 12> offsets = {8, 8, 8, 8, 24, 24, 24, 24, 8, 24, 24, 24};
+  for (const size_t step : {1U, 5U, 11U}) {
+    const FakeProgram program({{".eh_frame", frames}});
+    for (size_t turn = 1; turn <= offsets.size(); ++turn) {
+      const size_t at = turn * step % offsets.size();
+      const FrameRule* const rule = program.find(kFunction)->cfi->rule_at(
+          FileOffset(kFunction + at), FramePlace::Interrupted);
+      ASSERT_NE(rule, nullptr);
+      EXPECT_EQ(rule->cfa_offset, offsets[at]) << at;
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Unwinders, Sections,

@@ -43,8 +43,16 @@ FlameGraph lay_out_flame_graph(const FlameTree& tree, const std::vector<Counts>&
 FlameGraph build_flame_graph(const Profile& profile, const HistogramSettings& settings,
                              size_t event, std::span<const Row* const> rows, Filter& filter,
                              resolve::SymbolStore& store);
-// Runs the selection, and gives a graph for each of its events.
-void for_each_flame_graph(SampleSelection& samples, const StackLevels& levels,
-                          const std::function<void(size_t event, const FlameGraph&)>& visit);
+
+// Samples whose stack ends at a node of a FlameTree.
+struct FlameEnding {
+  uint32_t node = 0;
+  Counts counts;
+};
+
+// Runs the selection, and gives a tree for each of its events. The endings are sorted by node.
+void for_each_flame_tree(
+    SampleSelection& samples, const StackLevels& levels,
+    const std::function<void(size_t event, const FlameTree&, std::span<const FlameEnding>)>& visit);
 
 }  // namespace kvmprof::analysis

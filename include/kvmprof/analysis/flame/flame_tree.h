@@ -42,6 +42,7 @@ struct FlameTree {
 
     bool operator==(const Edge&) const = default;
     uint64_t hash() const { return hash_of(uint64_t{parent} << 32 | label); }
+    size_t parent_index() const { return parent; }
   };
 
   struct Families {
@@ -88,6 +89,7 @@ class StackPlacer {
 
   uint32_t descend(uint32_t node, resolve::FrameId frame, bool waits);
   uint32_t intern(const FlameLabel& label);
+  uint32_t label_id_of(resolve::FunctionId function, bool waits);
   FlameLabel label_of(resolve::FunctionId id);
 
   FlameTree& tree_;
@@ -97,8 +99,9 @@ class StackPlacer {
   Rename rename_;
   // For running and for waiting, by frame; empty until needed.
   std::array<std::vector<Range<uint32_t>>, 2> label_ranges_;
-  std::vector<uint32_t> frame_labels_;  // outermost first
-  std::vector<Placement> placements_;   // by stack
+  std::array<GrowingArray<uint32_t>, 2> function_labels_;  // likewise; zero until needed
+  std::vector<uint32_t> frame_labels_;                     // outermost first
+  std::vector<Placement> placements_;                      // by stack
   std::vector<resolve::StackId> unplaced_;
 };
 

@@ -38,6 +38,8 @@ struct FilterSettings {
   bool hide_kernel = false;  // these two are for the host and guests alike
   bool hide_user = false;
   std::string ignored_callees;  // a pattern for the functions that get their callees' samples
+
+  bool go_by_task() const;
 };
 
 // -1 when the recording does not tell.
@@ -52,8 +54,12 @@ class Filter {
   bool in_scope(const perfdata::SampleId& id) const;
   // Code that is hidden does not count either, and is left out of stacks.
   bool hides(resolve::FrameId frame) const;
-  bool selects_task(const perfdata::SampleId& id, const resolve::Task& task) const;
-  bool selects_code(const resolve::ResolvedSample& sample);
+  bool selects_task(const perfdata::SampleId& id, const resolve::Task& task) const {
+    return !goes_by_task_ || admits_task(id, task);
+  }
+  bool selects_code(const resolve::ResolvedSample& sample) {
+    return !goes_by_code_ || admits_code(sample);
+  }
   // As selects_code(), for a caller, which has no address of its own to match.
   bool selects_caller(resolve::FrameId frame, resolve::FunctionId function);
 
@@ -84,12 +90,16 @@ class Filter {
     bool part = true;
   };
 
+  bool admits_task(const perfdata::SampleId& id, const resolve::Task& task) const;
+  bool admits_code(const resolve::ResolvedSample& sample);
   Verdict verdict(resolve::FrameId frame);
   bool has_part(resolve::FunctionId function) const;
   bool selects_address(const resolve::ResolvedSample& sample);
 
   FilterSettings settings_;
   resolve::SymbolStore& store_;
+  bool goes_by_task_ = settings_.go_by_task();
+  bool goes_by_code_ = !settings_.dsos.empty() || needs_names();
   std::vector<perfdata::TimeSpan> times_;
   std::vector<uint64_t> addresses_;
   std::vector<std::optional<Verdict>> verdicts_;  // by frame

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include <absl/container/flat_hash_set.h>
 
@@ -14,15 +13,15 @@ class NameCoverage {
  public:
   void add(resolve::FrameId frame, const resolve::RecordedVm* vm, uint64_t samples = 1) {
     if (vm) vms_.insert(vm);
-    if (index_of(frame) >= samples_by_frame_.size()) samples_by_frame_.resize(index_of(frame) + 1);
-    samples_by_frame_[index_of(frame)] += samples;
+    samples_by_frame_.reach(index_of(frame)) += samples;
   }
+  void prefetch(resolve::FrameId frame) const { samples_by_frame_.prefetch(index_of(frame)); }
 
   // Counts each cause that leaves more than a trace of the samples without a name.
   void note_unnamed(resolve::SymbolStore& store, Diagnostics& diagnostics) const;
 
  private:
-  std::vector<uint64_t> samples_by_frame_;
+  GrowingArray<uint64_t> samples_by_frame_;
   absl::flat_hash_set<const resolve::RecordedVm*> vms_;
 };
 

@@ -152,14 +152,19 @@ class Profile : public resolve::SampleSink {
   // `selected` is the filter's earlier verdict, for a sample whose own address is gone.
   std::optional<SampleKeyId> add(const resolve::ResolvedSample& sample, const Counts& counts,
                                  const Particulars* particulars = nullptr,
-                                 std::optional<bool> selected = {});
+                                 std::optional<bool> selected = {}) {
+    return count(sample, counts, particulars, selected) ? std::optional(last_key_id_)
+                                                        : std::nullopt;
+  }
   // For samples that are in scope, but of tasks that are not selected.
   void add_to_total(size_t event, const Counts& counts) { totals_[event] += counts; }
 
   // In order of first appearance.
   template <typename Visit>
   void for_each(Visit visit) const {
-    for (size_t index = 0; index < counts_.size(); ++index) visit(entries_[index], counts_[index]);
+    if (tally_.waiting_count > 0) tally_.settle();
+    for (size_t index = 0; index < tally_.counts.size(); ++index)
+      visit(tally_.entries[index], tally_.counts[index]);
   }
   // For the entry that for_each visits after `index` others. Only with samples_per_row.
   const Reservoir& samples_of(size_t index) const { return reservoirs_[index]; }
@@ -177,6 +182,26 @@ class Profile : public resolve::SampleSink {
   Name remark(resolve::FrameId frame) const;
 
  private:
+  // Counts some samples at a time, so that their look-ups wait for memory together.
+  struct Tally {
+    struct Waiting {
+      Entry entry;
+      Counts counts;
+      uint64_t hash;
+    };
+
+    void add(Entry entry, Counts more);
+    // Counts those that wait. Returns the index of the last one's entry.
+    size_t settle();
+
+    Interner<Entry, size_t> entries;
+    GrowingArray<Counts> counts;
+    std::array<Waiting, 32> waiting{};
+    size_t waiting_count = 0;
+  };
+
+  bool count(const resolve::ResolvedSample& sample, Counts counts, const Particulars* particulars,
+             std::optional<bool> selected);
   void examine(const resolve::ResolvedSample& sample, const ItemVisitor& visit);
   SampleKeyId key_of(const resolve::ResolvedSample& sample, const Particulars* particulars);
 
@@ -187,8 +212,7 @@ class Profile : public resolve::SampleSink {
   Interner<SampleKey, SampleKeyId> keys_;
   SampleKey last_key_;
   SampleKeyId last_key_id_;
-  Interner<Entry, size_t> entries_;
-  std::vector<Counts> counts_;
+  mutable Tally tally_;
   std::vector<Reservoir> reservoirs_;
   uint64_t draws_;
   std::vector<Counts> totals_;

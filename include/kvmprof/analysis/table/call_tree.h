@@ -44,6 +44,16 @@ struct Call {
 
 enum class CallId : uint32_t {};
 
+// Two ids differ in anything that a report goes by, such as the rows that they count for. A call
+// graph merges those that have the same look.
+struct DistinctCalls {
+  const Call& operator[](CallId id) const { return calls[look_of(id)]; }
+  uint32_t look_of(CallId id) const { return looks[index_of(id)]; }
+
+  std::vector<Call> calls;      // by look
+  std::vector<uint32_t> looks;  // by id
+};
+
 // One distinct stack, or part of one, in the order of display.
 struct CallPath {
   std::span<const CallId> calls;
@@ -59,9 +69,47 @@ struct CallTree {
 };
 
 // Builds only the branches that reach the threshold: a share of `total_period`, or in a fractal
-// graph of what passes the fork.
-CallTree build_call_tree(std::vector<CallPath> paths, const CallGraphSettings& settings,
-                         uint64_t total_period);
+// graph of what passes the fork. It keeps its working memory from one tree to the next.
+class CallTreeBuilder {
+ public:
+  CallTreeBuilder(const DistinctCalls& calls, const CallGraphSettings& settings,
+                  uint64_t total_period)
+      : calls_(calls), settings_(settings), total_period_(total_period) {}
+
+  void reserve(size_t paths) { paths_.reserve(paths); }
+  void add(const CallPath& path) { paths_.push_back(path); }
+  // Of the paths added since the last one.
+  CallTree build();
+
+ private:
+  static constexpr uint32_t kNone = UINT32_MAX;
+
+  // The paths that go on with calls of one look.
+  struct Fork {
+    uint32_t look = 0;
+    uint32_t paths = 0;
+    uint32_t place = kNone;  // of its next path, while they are gathered
+    Counts total;
+  };
+
+  void add_branches(CallTree& tree, std::span<CallPath> paths);
+  Counts find_forks(std::span<const CallPath> paths);
+  void gather_by_fork(std::span<CallPath> paths, std::span<const Fork> shown);
+  std::span<const CallId> take_common_start(std::span<CallPath> paths) const;
+
+  const DistinctCalls& calls_;
+  const CallGraphSettings& settings_;
+  uint64_t total_period_;
+  std::vector<CallPath> paths_;
+  // These three are of the branch that was last looked at.
+  std::vector<Fork> forks_;
+  std::vector<uint32_t> fork_indexes_;  // by look
+  std::vector<uint32_t> forks_taken_;   // by path
+  std::vector<CallPath> gathered_;
+};
+
+// False when a tree of that period is sure to have no branches.
+bool may_have_branches(uint64_t period, const CallGraphSettings& settings, uint64_t total_period);
 
 // A whole stack, for the layouts that list them.
 struct CallChain {

@@ -12,6 +12,8 @@
 
 namespace kvmprof::analysis {
 
+struct PathStorage;
+
 // What is known of one function in a frame, as far as the sort keys' Naming goes.
 struct SourceCode {
   Name dso = nullptr;
@@ -97,6 +99,14 @@ struct Row {
   }
 };
 
+// For each step of a loop over sorted rows, which are in another order than what they point to.
+inline void prefetch_code(std::span<const Row> upcoming, const resolve::Symbolizer& symbolizer) {
+  constexpr size_t kAhead = 16;
+  if (upcoming.size() <= 2 * kAhead) return;
+  prefetch_line(upcoming[2 * kAhead].location);
+  symbolizer.prefetch(upcoming[kAhead].location->function);
+}
+
 // A row, seen in one dimension.
 struct Cell {
   const SampleKey& key() const { return *row.key; }
@@ -120,23 +130,20 @@ struct Table {
   std::vector<Counts> totals;
   std::vector<Row> rows;  // the heaviest first
 
-  // The rows point into these two.
+  // The rows and stacks point into these two.
   std::vector<std::unique_ptr<const SampleKey>> keys;
-  std::shared_ptr<const std::vector<Location>> locations;  // of all tables
+  std::shared_ptr<const PathStorage> storage;  // of all tables
 
-  std::vector<Call> distinct_calls;  // by id
-  std::vector<CallId> calls;         // of all distinct stacks, back to back
-  struct Stack {
-    size_t start;
-    size_t size;
-    Counts counts;
-  };
-  std::vector<Stack> stacks;
+  DistinctCalls distinct_calls;
+  std::vector<CallPath> stacks;
 
   Counts total() const;  // of all its events
   // The leader's share with children, in percent.
   double percent_of(const Row& row) const;
-  CallTree call_tree(const Row& row, const CallGraphSettings& settings) const;
+  CallTreeBuilder tree_builder(const CallGraphSettings& settings) const {
+    return {distinct_calls, settings, totals.front().period};
+  }
+  CallTree call_tree(const Row& row, CallTreeBuilder& builder) const;
 };
 
 // Narrows a profile that is already made, and that must have kept the tids to be narrowed by them.
@@ -173,6 +180,7 @@ struct HistogramSettings {
   std::string parent_pattern = "^sys_|^do_page_fault";
   bool needs_parent = false;
   CallGraphSettings call_graph;
+  bool threshold_is_final = false;  // then a row below it gets no stacks
   Zoom zoom;
 };
 

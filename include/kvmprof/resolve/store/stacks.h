@@ -39,6 +39,7 @@ struct StackTop {
 
   bool operator==(const StackTop&) const = default;
   uint64_t hash() const { return hash_of(index_of(callers) << 32 | index_of(frame)); }
+  size_t parent_index() const { return index_of(callers); }
 };
 
 struct Stacks {

@@ -63,8 +63,14 @@ class Symbolizer {
   Symbolizer(const Stacks& stacks, const NamingSettings& settings, Workers& workers)
       : stacks_(stacks), settings_(settings), workers_(workers) {}
 
-  // Reads the symbols that these frames will need, on all cores.
-  void load_symbols(std::span<const FrameId> frames);
+  // Reads on all cores what site() will need for `frames`, and what levels() will for `expanded`.
+  void load_symbols(std::span<const FrameId> frames, std::span<const FrameId> expanded = {});
+  // Asks memory for what is known of frames or a function that are about to be named.
+  void prefetch(std::span<const FrameId> frames) const;
+  void prefetch(FunctionId id) const {
+    if (index_of(id) < functions_.size()) prefetch_line(&functions_[id]);
+    names_.prefetch(index_of(id));
+  }
 
   Site site(FrameId frame);
   // The inlined functions, innermost first, and then that of the site. Callers keep the result.
@@ -74,7 +80,10 @@ class Symbolizer {
 
   const Function& function(FunctionId id) const { return functions_[id]; }
   // Demangled and printable; empty when it has no label. Lasts as long as the symbolizer.
-  std::string_view name(FunctionId id);
+  std::string_view name(FunctionId id) {
+    const std::string_view known = names_.reach(index_of(id));
+    return known.data() != nullptr ? known : make_name(id);
+  }
   // For a symbol or a line that no frame has, in the same form as a frame's.
   std::string shown_name(std::string_view symbol, bool in_kernel) const;
   InlineFrame level(FunctionId function, symbols::SourceLine source);
@@ -92,6 +101,8 @@ class Symbolizer {
     uint32_t offset = kUnknown;
   };
 
+  bool expands(const Frame& frame) const;
+  std::string_view make_name(FunctionId id);
   Site resolve(const Frame& frame);
   Site resolve_unnamed(const Frame& frame);
   std::span<const InlineFrame> given_levels(FrameId frame) const;
@@ -101,8 +112,8 @@ class Symbolizer {
   Workers& workers_;
   NamePool files_;
   Interner<Function, FunctionId> functions_;
-  std::vector<KnownSite> sites_;  // by frame
-  std::vector<Name> names_;       // by function; none until asked for
+  GrowingArray<KnownSite> sites_;         // by frame
+  GrowingArray<std::string_view> names_;  // by function; null until asked for
   std::deque<std::string> name_storage_;
   std::vector<Range<uint32_t>> given_ranges_;  // by frame, in given_levels_
   std::vector<InlineFrame> given_levels_;

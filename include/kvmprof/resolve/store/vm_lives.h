@@ -62,6 +62,7 @@ class VmLives {
   // A process is known for a VMM by a description, by a guest's sample, or by this call.
   void expect_vmm(int32_t pid);
   const RecordedVm* vm_of_vmm(int32_t pid) const;
+  bool has_any_present() const { return !present_.empty(); }
   std::vector<const RecordedVm*> with_vmms() const;
 
   // For the next epoch: without the VMs that had ended before this one began.

@@ -44,7 +44,9 @@ class SymbolTable {
   SymbolTable() = default;
   // For symbols that are sorted and lie apart already. `storage` holds their names.
   SymbolTable(std::vector<Symbol> symbols, std::shared_ptr<const void> storage)
-      : symbols_(std::move(symbols)), name_storage_{std::move(storage)} {}
+      : symbols_(std::move(symbols)), name_storage_{std::move(storage)} {
+    index_blocks();
+  }
 
   // The innermost symbol around `address`, or null. It is an element of symbols().
   const Symbol* find(uint64_t address) const;
@@ -61,8 +63,17 @@ class SymbolTable {
   };
 
   void find_resumptions();
+  void index_blocks();
+  // Not before the first symbol. The last block has no end.
+  size_t block_of(uint64_t address) const {
+    return std::min((address - symbols_.front().start()) >> block_bits_, block_starts_.size() - 2);
+  }
 
   std::vector<Symbol> symbols_;
+  // For each block of addresses, and for the end, how many symbols start before it. This spares a
+  // search its first dozen steps, most of which miss the cache.
+  std::vector<uint32_t> block_starts_;
+  unsigned block_bits_ = 0;
   std::vector<Resumption> resumptions_;
   std::vector<std::shared_ptr<const void>> name_storage_;
 };
