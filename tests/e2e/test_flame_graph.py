@@ -1,6 +1,7 @@
 """export's flame graphs, used with the mouse and the keyboard in real browsers."""
 
 import os
+import itertools
 import random
 import re
 import shutil
@@ -388,7 +389,9 @@ def test_a_deep_graph_starts_at_its_root_and_scrolls(show, browser):
     page = show(StackRecording().add([f"level{depth}" for depth in range(100)]))
     assert page.name(0, 0.5) == "all"
     browser.evaluate("document.getElementById('scroller').scrollTop -= arguments[0]", 50 * ROW)
-    wait_until(lambda: page.tooltip(0, 0.4)[:1] == ["level47"])
+    # A late scroll event hides the tooltip, and a pointer that stays in place brings none back.
+    places = itertools.cycle((0.4, 0.45))
+    wait_until(lambda: page.tooltip(0, next(places))[:1] == ["level47"])
     page.search("level99")
     assert page.next_match() == ("1 of 1 frame", "level99")
 

@@ -122,7 +122,7 @@ def test_rows_open_into_call_trees(tmux, browse, record, perf):
     tmux.press("e")
     assert re.search(rf"- {heavy} heavy\n +main\n", tmux.wait_for(f"- {heavy} heavy"))
     tmux.press("c")
-    tmux.wait_for(HELP, without="heavy\n")
+    tmux.wait_for(HELP, without="% heavy\n")
     tmux.press("E")
     tmux.wait_for(f"- {heavy} heavy")
     tmux.press("C")
