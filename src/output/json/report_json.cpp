@@ -19,6 +19,7 @@ class TableJson {
         plan_(plan),
         graph_(plan.report.call_graph),
         store_(store),
+        shown_(table, plan.report, store),
         json_(json),
         out_(out) {
     for (const analysis::SortKey key : plan.histogram.keys)
@@ -52,8 +53,7 @@ class TableJson {
       json_.object([&] { write_row(row, tree, level); }, JsonWriter::Spread::OneLine);
       out_.flush_if_full();
     };
-    json_.key("rows").array(
-        [&] { for_each_shown_row(table_, rows, plan_.report, store_.workers(), write_one); });
+    json_.key("rows").array([&] { shown_.for_each(rows, write_one); });
   }
 
   void write_row(const analysis::Row& row, const analysis::CallTree& tree, size_t level) {
@@ -158,6 +158,7 @@ class TableJson {
   const ReportPlan& plan_;
   const Graph& graph_;
   resolve::SymbolStore& store_;
+  ShownRows shown_;
   JsonWriter& json_;
   Output& out_;
   std::vector<std::string> key_names_;

@@ -149,7 +149,7 @@ class TablePrinter {
         settings_(settings),
         graphs_(settings.call_graph, table, row_names_root, settings.columns.colored,
                 store.symbolizer(), out),
-        store_(store),
+        shown_(table, settings, store),
         out_(out) {
     for (Column& column : make_columns(table, settings.columns, store)) {
       (settings.hierarchy && !column.key.is_metric() ? levels_ : columns_)
@@ -181,12 +181,9 @@ class TablePrinter {
   }
 
   void print_rows(std::span<const analysis::Row> rows, size_t level) {
-    for_each_shown_row(table_, rows, settings_, store_.workers(),
-                       [&](const analysis::Row& row, const analysis::CallTree& tree) {
-                         analysis::prefetch_code({&row, rows.data() + rows.size()},
-                                                 store_.symbolizer());
-                         print_row(row, tree, level);
-                       });
+    shown_.for_each(rows, [&](const analysis::Row& row, const analysis::CallTree& tree) {
+      print_row(row, tree, level);
+    });
   }
 
   void print_row(const analysis::Row& row, const analysis::CallTree& tree, size_t level) {
@@ -220,7 +217,7 @@ class TablePrinter {
   std::vector<Column> columns_;
   std::vector<Column> levels_;  // in a hierarchy the keys, and then `columns_` has only figures
   CallGraphPrinter graphs_;
-  resolve::SymbolStore& store_;
+  ShownRows shown_;
   Output& out_;
 };
 
