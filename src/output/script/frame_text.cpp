@@ -26,6 +26,7 @@ void FrameText::put_stack(resolve::StackId stack, TextBuffer& out) {
     if (stack == resolve::StackId::Empty || (!levels_.empty() && levels_.back().stack == stack))
       break;
     const auto [callers, frame] = store_.stacks().tops[stack];
+    if (!is_cached(frame, Part::StackLine)) load_if_first_in_file(stack);
     const std::string_view lines = stack_line(frame);
     out.put(lines);
     added_.push_back({stack, lines.size()});
@@ -40,6 +41,17 @@ void FrameText::put_stack(resolve::StackId stack, TextBuffer& out) {
   out.put(std::string_view(last_stack_).substr(shared_at));
   for (size_t size = shared; const Level& level : added_ | std::views::reverse)
     levels_.push_back({level.stack, size += level.size});
+}
+
+// The first stack in a program has several new files, which the workers can read side by side.
+void FrameText::load_if_first_in_file(resolve::StackId stack) {
+  if (!needs_names() || !stop_symbols_.empty()) return;
+  const resolve::Stacks& stacks = store_.stacks();
+  const resolve::Dso* const dso = stacks.frames[stacks.tops[stack].frame].dso;
+  if (!dso || dso->kind() == resolve::Dso::Kind::Jit || !loaded_.insert(dso).second) return;
+  std::vector<resolve::FrameId> frames;
+  stacks.for_each_frame(stack, [&](resolve::FrameId frame) { frames.push_back(frame); });
+  store_.symbolizer().load_symbols(frames, frames);
 }
 
 void FrameText::prefetch_lines(std::span<const resolve::FrameId> frames) const {

@@ -54,15 +54,19 @@ class FrameText {
     size_t size;  // of its text, which is the end of the last one's
   };
 
-  std::string_view cached(resolve::FrameId frame, Part part) {
+  bool is_cached(resolve::FrameId frame, Part part) const {
     const GrowingArray<Slice>& slices = slices_[static_cast<size_t>(part)];
-    if (index_of(frame) >= slices.size() || !slices[index_of(frame)].ready) [[unlikely]] {
+    return index_of(frame) < slices.size() && slices[index_of(frame)].ready;
+  }
+  std::string_view cached(resolve::FrameId frame, Part part) {
+    if (!is_cached(frame, part)) [[unlikely]] {
       add(frame, part);
     }
-    const Slice& slice = slices[index_of(frame)];
+    const Slice& slice = slices_[static_cast<size_t>(part)][index_of(frame)];
     return {text_.text().data() + slice.start, slice.size};
   }
   void add(resolve::FrameId frame, Part part);
+  void load_if_first_in_file(resolve::StackId stack);
   void put_stack_lines(resolve::FrameId frame);
   void put_instruction(resolve::FrameId frame);
   bool needs_names() const {
@@ -81,6 +85,7 @@ class FrameText {
   const KernelPaths* kernel_paths_;
   std::span<const std::string> stop_symbols_;
   absl::flat_hash_set<resolve::FrameId> stops_;
+  absl::flat_hash_set<const resolve::Dso*> loaded_;
   TextBuffer text_;
   std::array<GrowingArray<Slice>, 3> slices_;  // by part and frame
   std::vector<Level> levels_;                  // outermost first
