@@ -64,14 +64,14 @@ std::optional<DebugInfo::Place> DebugInfo::locate(ElfAddress address) {
   return Place{unit, *placed};
 }
 
-const InlineIndex& DebugInfo::index_of(Dwarf_Die& unit) {
+InlineIndex& DebugInfo::index_of(Dwarf_Die& unit) {
   return inline_indexes_.try_emplace(dwarf_dieoffset(&unit), file_, unit).first->second;
 }
 
-void DebugInfo::index_unit_at(ElfAddress address) {
+void DebugInfo::index_inlined_calls(ElfAddress address) {
   const ShortageWatch watch;
   const std::scoped_lock held(mutex_);
-  if (std::optional<Place> place = locate(address)) index_of(place->unit);
+  if (std::optional<Place> place = locate(address)) index_of(place->unit).prepare(place->address);
 }
 
 std::vector<InlinedCall> DebugInfo::inlined_calls(ElfAddress address, CallSites call_sites) {

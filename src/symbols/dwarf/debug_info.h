@@ -25,7 +25,7 @@ class DebugInfo {
   // Whether libdw understands at least the first unit.
   bool is_readable();
 
-  void index_unit_at(ElfAddress address);
+  void index_inlined_calls(ElfAddress address);
   std::vector<InlinedCall> inlined_calls(ElfAddress address, CallSites call_sites);
   SourceLine source_line(ElfAddress address);
 
@@ -36,7 +36,7 @@ class DebugInfo {
   };
 
   std::optional<Place> locate(ElfAddress address);
-  const InlineIndex& index_of(Dwarf_Die& unit);
+  InlineIndex& index_of(Dwarf_Die& unit);
   RangeIndex index_unlisted_units();
 
   std::mutex mutex_;

@@ -63,12 +63,15 @@ SourceLine call_site_of(Dwarf_Die& die, const LineTable& lines) {
 
 class InlineIndex::Walk {
  public:
-  Walk(DwarfFile& file, InlineIndex& index) : file_(file), index_(index) {}
+  enum class Reach : uint8_t { OuterFunctions, Everything };
 
-  void run(Dwarf_Die& unit) && {
-    visit_children(unit, kNoCaller, 0);
-    index_.innermost_ = RangeIndex(std::move(kept_));
-    index_.dropped_ = RangeIndex(std::move(dropped_));
+  Walk(const InlineIndex& index, Reach reach)
+      : file_(index.file_), split_(index.split_.get()), reach_(reach) {}
+
+  // `start` is a unit or a function.
+  Scopes from(Dwarf_Die start) && {
+    visit_children(start, enter(start, kNoCaller).value_or(kNoCaller), 0);
+    return {std::move(scopes_), RangeIndex(std::move(kept_)), RangeIndex(std::move(dropped_))};
   }
 
  private:
@@ -86,7 +89,12 @@ class InlineIndex::Walk {
 
   // The caller of what is inlined among the children, or nothing when they can hold no code.
   std::optional<size_t> enter(Dwarf_Die& die, size_t caller) {
-    switch (dwarf_tag(&die)) {
+    const int tag = dwarf_tag(&die);
+    if (reach_ == Reach::OuterFunctions && tag != DW_TAG_namespace && tag != DW_TAG_module) {
+      if (tag == DW_TAG_subprogram && add_ranges(die)) add_scope(die, kNoCaller);
+      return std::nullopt;
+    }
+    switch (tag) {
       case DW_TAG_subprogram:
         // Even a function without code may hold a lambda's class, and that a function with code.
         return add_ranges(die) ? add_scope(die, kNoCaller) : kNoCaller;
@@ -114,37 +122,57 @@ class InlineIndex::Walk {
   // The DIE's ranges go to the scope that is added next. False when they hold no code.
   bool add_ranges(Dwarf_Die& die) {
     const size_t count = kept_.size();
-    for (const AddressRange range : file_.ranges_of(die, index_.split_.get())) {
-      (file_.is_code(range.start) ? kept_ : dropped_).push_back({range, index_.scopes_.size()});
+    for (const AddressRange range : file_.ranges_of(die, split_)) {
+      (file_.is_code(range.start) ? kept_ : dropped_).push_back({range, scopes_.size()});
     }
     return kept_.size() > count;
   }
 
   size_t add_scope(Dwarf_Die& die, size_t caller) {
-    index_.scopes_.push_back({dwarf_dieoffset(&die), caller});
-    return index_.scopes_.size() - 1;
+    scopes_.push_back({dwarf_dieoffset(&die), caller});
+    return scopes_.size() - 1;
   }
 
   DwarfFile& file_;
-  InlineIndex& index_;
+  const SplitUnit* split_;
+  Reach reach_;
+  std::vector<Scope> scopes_;
   std::vector<RangeIndex::Entry> kept_;
   std::vector<RangeIndex::Entry> dropped_;
   Dwarf_Off reached_ = 0;
 };
 
 InlineIndex::InlineIndex(DwarfFile& file, Dwarf_Die unit)
-    : file_(file), unit_(unit), split_(file.split_unit_of(unit)) {
-  Dwarf_Die contents = split_ ? split_->root() : unit;
-  dwarf_ = dwarf_cu_getdwarf(contents.cu);
-  Walk(file, *this).run(contents);
+    : file_(file),
+      unit_(unit),
+      split_(file.split_unit_of(unit)),
+      root_(split_ ? split_->root() : unit),
+      dwarf_(dwarf_cu_getdwarf(root_.cu)),
+      functions_(Walk(*this, Walk::Reach::OuterFunctions).from(root_)) {}
+
+const InlineIndex::Scopes& InlineIndex::whole_unit() {
+  if (!whole_unit_) whole_unit_ = Walk(*this, Walk::Reach::Everything).from(root_);
+  return *whole_unit_;
 }
 
-std::vector<InlinedCall> InlineIndex::calls_at(uint64_t address, CallSites call_sites) const {
+const InlineIndex::Scopes& InlineIndex::scopes_around(uint64_t address) {
+  const std::optional<uint64_t> function = functions_.innermost.find(address);
+  if (!function) return whole_unit();  // it may lie in a class or in another function
+  if (const auto known = by_function_.find(*function); known != by_function_.end())
+    return known->second;
+  Dwarf_Die die;
+  if (dwarf_offdie(dwarf_, functions_.list[*function].entry, &die) == nullptr) return whole_unit();
+  return by_function_.emplace(*function, Walk(*this, Walk::Reach::Everything).from(die))
+      .first->second;
+}
+
+std::vector<InlinedCall> InlineIndex::calls_at(uint64_t address, CallSites call_sites) {
   std::vector<InlinedCall> calls;
-  const std::optional<uint64_t> innermost = innermost_.find(address);
+  const Scopes& scopes = scopes_around(address);
+  const std::optional<uint64_t> innermost = scopes.innermost.find(address);
   if (!innermost) return calls;
-  for (Scope scope = scopes_[*innermost]; scope.caller != kNoCaller;
-       scope = scopes_[scope.caller]) {
+  for (Scope scope = scopes.list[*innermost]; scope.caller != kNoCaller;
+       scope = scopes.list[scope.caller]) {
     Dwarf_Die die;
     if (dwarf_offdie(dwarf_, scope.entry, &die) == nullptr) return {};
     const std::string_view name = function_name(die);

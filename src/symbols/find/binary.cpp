@@ -120,7 +120,7 @@ std::vector<InlinedCall> Binary::inlined_calls(ElfAddress address, CallSites cal
 }
 
 void Binary::index_inlined_calls(ElfAddress address) const {
-  if (const auto& dwarf = parts_->dwarf.get()) dwarf->index_unit_at(address);
+  if (const auto& dwarf = parts_->dwarf.get()) dwarf->index_inlined_calls(address);
 }
 
 SourceLine Binary::source_line(ElfAddress address) const {
