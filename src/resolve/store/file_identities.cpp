@@ -102,10 +102,11 @@ FileIdentities::FileIdentities(perfdata::RecordSource& source, const symbols::Se
 // perf lists a path once for each inode that samples fell in, which is worth a long look.
 void FileIdentities::look_for_several_inodes(perfdata::RecordSource& source) {
   constexpr size_t kShortLook = size_t{4} << 20;
+  constexpr size_t kLongLook = size_t{64} << 20;
   const bool repeats =
       std::ranges::any_of(paths_, [](const auto& path) { return path.second.listed.size() > 1; });
   size_t seen = 0;
-  source.look_ahead([&](const perfdata::Record& record) {
+  const auto look = [&](const perfdata::Record& record) {
     if (record.type == perfdata::RecordType::Mmap2) {
       const auto sideband =
           perfdata::decode_sideband(record, metadata_.events[record.event].attr, metadata_.order);
@@ -115,8 +116,14 @@ void FileIdentities::look_for_several_inodes(perfdata::RecordSource& source) {
       if (path != paths_.end()) path->second.add_inode(map->inode);
     }
     seen += record.body.size();
-    return repeats || seen < kShortLook;
-  });
+    return seen < (repeats ? kLongLook : kShortLook);
+  };
+  if (!source.can_be_read_again()) return source.look_ahead(look);
+  // A look ahead would hold all those records, which is a third of a plain report's memory.
+  Diagnostics told_later;
+  const std::unique_ptr<perfdata::RecordSource> again = source.read_again(told_later);
+  perfdata::RecordBatch batch;
+  while (again->read(batch) && std::ranges::all_of(batch.records, look)) continue;
 }
 
 void FileIdentities::learn(const perfdata::FileIdentity& identity) {
