@@ -110,6 +110,7 @@ def test_ps_shows_the_wait_channels_of_proc_and_for_how_long(host, guests, sleep
 def recording(host, guests, sleepers):
     """One guest is idle. In the other a napper and two spinners share a CPU for a while."""
     path, busy = host.shared / "waits.data", guests[1]
+    spawned = uptime(host)
     job = host.spawn([*KVMPROF, "record", "-N", "--vm=stock,newer", "--off-cpu", "-F", 19,
                       "--call-graph=dwarf", "--switch-output=2s", "-o", path, "--", "sh", "-c",
                       f"cat /proc/uptime > {path}-started; exec sleep 600"])
@@ -125,7 +126,8 @@ def recording(host, guests, sleepers):
             job.send_signal(signal.SIGINT)
             print(job.wait(status=None).stderr)
     return SimpleNamespace(files=sorted(host.shared.glob("waits.data.2*")), seconds=seconds,
-                           accounts=accounts, stopped=stopped, pid=pid)
+                           lifetime=uptime(host) - spawned, accounts=accounts, stopped=stopped,
+                           pid=pid)
 
 
 @BOTH
@@ -147,7 +149,9 @@ def test_each_file_has_the_sleepers_for_all_of_its_time(recording, guests, kvmpr
         if looks and last_look:
             assert times["pipe"] == pytest.approx(looks[-1] - last_look, abs=1e-6)
         total, last_look = total + times["pipe"], looks[-1] if looks else None
-    assert recording.seconds <= total <= 1.3 * recording.seconds + 1
+    # Sampling starts before the command does, by as long as the emulator takes to get there.
+    print(f"{total:.1f} s of waiting; the command ran for {recording.seconds:.1f} s")
+    assert recording.seconds <= total <= recording.lifetime
 
 
 def test_running_and_waiting_add_up_to_a_threads_life(recording, kvmprof):
