@@ -22,6 +22,7 @@
 #include "machines/machines.h"
 #include "shown_samples.h"
 #include "stack_builder.h"
+#include "symbol_preloader.h"
 #include "traces/trace_replay.h"
 #include "user_stacks.h"
 
@@ -57,6 +58,9 @@ class SampleResolver::Implementation {
   }
 
   void run(SampleSink& sink) {
+    // In the pipe format, a file's build id may come after its samples.
+    if (sink.names_at_the_end() && !sink.focus() && !metadata_.file.pipe_format)
+      preloader_.emplace(machines_, workers_);
     deliver_batches(SIZE_MAX, sink);
     if (traces_) traces_->finish(sink, diagnostics_);
     SampleVisitor repeats([&](const ResolvedSample& wait) { hand_over(wait, sink); });
@@ -354,6 +358,7 @@ class SampleResolver::Implementation {
     if (onlooker_) onlooker_->on_sample(sample);
     if (!event_switch_.passes(sample)) return;
     shown_.add(sample, stack_end);
+    if (preloader_) preloader_->add(store_->stacks().frames[sample.frame].dso);
     sink.on_sample(sample);
   }
 
@@ -404,6 +409,7 @@ class SampleResolver::Implementation {
                                              settings_.max_stack};
   perfdata::CounterGains counter_gains_{metadata_.events};
   std::optional<TraceReplay> traces_;
+  std::optional<SymbolPreloader> preloader_;
   Backlog filling_;
   Backlog unwinding_;
   std::optional<unsigned> percent_told_;

@@ -109,6 +109,8 @@ class SampleSink {
   virtual void on_trace_error(const TraceError& /*error*/) {}
   // None for a sink that leaves nothing out.
   virtual std::optional<Focus> focus() { return std::nullopt; }
+  // Whether the symbols of all samples in its focus will be needed, but not before the last one.
+  virtual bool names_at_the_end() const { return false; }
   // Ends the reading early. What has been read by then still arrives.
   virtual bool has_enough() const { return false; }
 };
@@ -120,9 +122,11 @@ struct SampleVisitor final : SampleSink {
       : visit(std::move(visit)), shown(std::move(shown)) {}
   void on_sample(const ResolvedSample& sample) override { visit(sample); }
   std::optional<Focus> focus() override { return shown; }
+  bool names_at_the_end() const override { return names_later; }
 
   Visit visit;
   std::optional<Focus> shown;
+  bool names_later = false;
 };
 
 // One pass over a recording, for code that can make its sink only once it has seen the store.

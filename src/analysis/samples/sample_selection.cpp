@@ -100,6 +100,7 @@ void SampleSelection::run(const Visitor& visit) {
     if (!wall_clock_ || wall_clock_->counts(sample, filter_.selects(sample))) visit(sample);
   };
   resolve::SampleVisitor sink(take, filter_.focus(chosen_));
+  sink.names_later = true;
   stream_.run(sink);
   if (wall_clock_) wall_clock_->note_gaps();
   std::vector<resolve::FrameId> shown;

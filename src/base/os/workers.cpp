@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <system_error>
+#include <utility>
 
 namespace kvmprof::inline base {
 
@@ -36,16 +37,34 @@ Workers::~Workers() {
   work_added_.notify_all();
 }
 
-void Workers::for_each(size_t items, const Task& task, const std::function<void()>& meanwhile) {
-  // Threads start when there is work for them: most commands on a small file have none.
-  const size_t helpers_wanted = std::min(count_ - 1, meanwhile || items == 0 ? items : items - 1);
+void Workers::start_threads(size_t wanted) {
   try {
-    while (may_start_threads_ && threads_.size() < helpers_wanted) {
+    while (may_start_threads_ && threads_.size() < std::min(wanted, count_ - 1)) {
       threads_.emplace_back([this, worker = threads_.size() + 1] { serve(worker); });
     }
   } catch (const std::system_error&) {
     may_start_threads_ = false;  // at a limit on pids, the owner and the others do the work
   }
+}
+
+void Workers::offer(std::function<void()> errand) {
+  start_threads(1);
+  if (threads_.empty()) return;
+  const std::scoped_lock lock(mutex_);
+  errands_.push_back(std::move(errand));
+  work_added_.notify_one();
+}
+
+void Workers::withdraw_errands() {
+  std::unique_lock lock(mutex_);
+  errands_.clear();
+  item_done_.wait(lock, [&] { return running_errands_ == 0; });
+}
+
+void Workers::for_each(size_t items, const Task& task, const std::function<void()>& meanwhile) {
+  // Threads start when there is work for them: most commands on a small file have none.
+  const size_t helpers_wanted = std::min(count_ - 1, meanwhile || items == 0 ? items : items - 1);
+  start_threads(helpers_wanted);
 
   Loop loop{.task = task, .items = items};
   std::unique_lock lock(mutex_);
@@ -64,12 +83,28 @@ void Workers::serve(size_t worker) {
     // The innermost loop comes first, since the owner is waiting for it.
     const auto open = std::find_if(loops_.rbegin(), loops_.rend(),
                                    [](const Loop* loop) { return loop->next < loop->items; });
-    if (open == loops_.rend()) {
-      work_added_.wait(lock);
-    } else {
+    if (open != loops_.rend()) {
       run_next_item(**open, worker, lock);
+    } else if (!errands_.empty()) {
+      run_next_errand(lock);
+    } else {
+      work_added_.wait(lock);
     }
   }
+}
+
+void Workers::run_next_errand(std::unique_lock<std::mutex>& lock) {
+  std::function<void()> errand = std::move(errands_.front());
+  errands_.pop_front();
+  ++running_errands_;
+  lock.unlock();
+  try {
+    errand();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): whoever needs the result meets it again
+  }
+  errand = nullptr;
+  lock.lock();
+  if (--running_errands_ == 0) item_done_.notify_all();
 }
 
 void Workers::run_next_item(Loop& loop, size_t worker, std::unique_lock<std::mutex>& lock) {

@@ -1,7 +1,6 @@
 #include "kvmprof/ksyms/find/kernel_finder.h"
 
 #include <algorithm>
-#include <future>
 #include <tuple>
 
 #include "kvmprof/base/error.h"
@@ -89,15 +88,14 @@ class HostKernelFinder {
     carried_kallsyms_ = std::move(kallsyms);
   }
 
-  void expect(const KernelFacts& facts) {
+  std::function<void()> expect(const KernelFacts& facts) {
     if (!given_.empty() || silenced_ || !carried_kallsyms_.empty() || facts.reference_address == 0)
-      return;
+      return [] {};
     expected_build_ = facts.build_id;
     expected_ = std::make_shared<LocalKallsyms>(facts, paths_);
-    // Without a thread this is deferred, and so never runs.
-    reading_ = std::async(std::launch::async | std::launch::deferred, [local = expected_, facts] {
+    return [local = expected_, facts] {
       if (!local->cached.get() && may_be_running(facts)) local->running.get();
-    });
+    };
   }
 
   PlacedKernel find(const KernelFacts& facts) const {
@@ -190,7 +188,6 @@ class HostKernelFinder {
   bool silenced_ = false;  // by /dev/null as a file
   BuildId expected_build_;
   std::shared_ptr<LocalKallsyms> expected_;
-  std::future<void> reading_;
 };
 
 }  // namespace
@@ -218,7 +215,9 @@ void KernelFinder::offer_for_host(const BuildId& build_id, std::string kallsyms)
   implementation_->host.offer(build_id, std::move(kallsyms));
 }
 
-void KernelFinder::expect_host(const KernelFacts& facts) { implementation_->host.expect(facts); }
+std::function<void()> KernelFinder::expect_host(const KernelFacts& facts) {
+  return implementation_->host.expect(facts);
+}
 
 PlacedKernel KernelFinder::find_host(const KernelFacts& facts) {
   return implementation_->host.find(facts);

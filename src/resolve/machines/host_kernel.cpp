@@ -64,11 +64,6 @@ void HostKernelSpace::map_image(const perfdata::MmapRecord& map) {
   for (const Mapping& module : modules_) space_.map(module);
 }
 
-void HostKernelSpace::expect_samples() {
-  if (has_image_ && !std::exchange(is_expected_, true))
-    finder_.expect_host(catalog_.with_build_ids(facts_, MachineId::Host));
-}
-
 void HostKernelSpace::map_module(const perfdata::MmapRecord& map) {
   learn_from_map(map, facts_);
   const std::string name = perfdata::module_name(map.path);

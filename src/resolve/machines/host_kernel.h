@@ -23,8 +23,10 @@ class HostKernelSpace {
   void apply(const perfdata::MmapRecord& map);
   void apply(const perfdata::KsymbolRecord& symbol);
 
-  // Once the kernel's image is mapped, starts to read its symbols on another thread.
-  void expect_samples();
+  // Returns what any thread may call to read its symbols ahead of their use.
+  std::function<void()> expect_samples() {
+    return finder_.expect_host(catalog_.with_build_ids(facts_, MachineId::Host));
+  }
 
   const AddressSpace& space() const { return space_; }
   const ksyms::KernelFacts& facts() const { return facts_; }
@@ -39,7 +41,6 @@ class HostKernelSpace {
   ksyms::KernelFacts facts_;
   Lazy<ksyms::PlacedKernel> placed_;
   bool has_image_ = false;
-  bool is_expected_ = false;
   std::vector<Mapping> modules_;
   AddressSpace space_;
 };

@@ -1,26 +1,8 @@
 #include "machines/machines.h"
 
-#include <algorithm>
-
 #include "kvmprof/base/overloaded.h"
 
 namespace kvmprof::resolve {
-namespace {
-
-// It may be in vain, and a small file is read before a kallsyms could be.
-bool is_worth_reading_kallsyms_early(const perfdata::RecordSource& source,
-                                     const ResolverSettings& settings) {
-  constexpr uint64_t kLeastSize = uint64_t{4} << 20;
-  const auto samples_kernel = [](const perfdata::Event& event) {
-    return !event.attr.has(perfdata::AttrFlag::ExcludeKernel) &&
-           !event.attr.has(perfdata::AttrFlag::ExcludeHost);
-  };
-  return settings.jobs > 1 && settings.resolved == Resolved::All &&
-         source.statistics().bytes_total >= kLeastSize &&
-         std::ranges::any_of(source.metadata().events, samples_kernel);
-}
-
-}  // namespace
 
 Machines::Machines(perfdata::RecordSource& source, SymbolStore& store,
                    const ResolverSettings& settings, Diagnostics& diagnostics)
@@ -33,8 +15,7 @@ Machines::Machines(perfdata::RecordSource& source, SymbolStore& store,
       exit_sites_(settings.resolved == Resolved::Exits ? ExitSites(source.metadata())
                                                        : ExitSites()),
       guests_(source, catalog_, finder_, kernel_.facts(), threads_, store, exit_sites_, settings),
-      owners_(source, threads_, settings.foresees_owners),
-      expects_kernel_samples_(is_worth_reading_kallsyms_early(source, settings)) {}
+      owners_(source, threads_, settings.foresees_owners) {}
 
 void Machines::apply(const perfdata::Sideband& record) {
   jit_.apply(record);
@@ -84,7 +65,6 @@ void Machines::apply(const perfdata::MmapRecord& map) {
     guests_.apply(map);
   } else if (map.mode == perfdata::CpuMode::Kernel) {
     kernel_.apply(map);
-    if (expects_kernel_samples_) kernel_.expect_samples();
   } else {
     threads_.get(map.pid, map.tid).mm->map(catalog_.user_mapping(map));
     owners_.apply(map);

@@ -31,6 +31,7 @@ class Machines {
   Name comm_of(const perfdata::SampleId& id) { return threads_.get(id.pid, id.tid).comm; }
 
   const AddressSpace& host_kernel() const { return kernel_.space(); }
+  std::function<void()> expect_kernel_samples() { return kernel_.expect_samples(); }
   const Threads& threads() const { return threads_; }
   HostJit& host_jit() { return jit_; }
   const Guests& guests() const { return guests_; }
@@ -55,7 +56,6 @@ class Machines {
   Guests guests_;
   Owners owners_;
   Task blank_task_;  // a copy of it is cheaper than what GCC makes of `Task()`
-  bool expects_kernel_samples_;
 };
 
 }  // namespace kvmprof::resolve

@@ -93,6 +93,24 @@ TEST(Workers, RunEachItemOnceAlsoInALoopWithinALoop) {
   for (const auto& times : runs) EXPECT_EQ(times, 2);
 }
 
+TEST(Workers, RunAnErrandBesideTheirLoopsAndIgnoreItsFailure) {
+  Workers workers(2);
+  std::atomic<int> step = 0;
+  workers.offer([] { fail("ignored"); });
+  workers.offer([&] {
+    step = 1;
+    while (step != 2) std::this_thread::yield();
+    step = 3;
+  });
+  while (step != 1) std::this_thread::yield();
+  size_t done = 0;
+  workers.for_each(10, [&](size_t, size_t) { ++done; });
+  EXPECT_EQ(done, 10U);
+  step = 2;
+  workers.withdraw_errands();
+  EXPECT_EQ(step, 3);
+}
+
 TEST(Workers, PassOnAFailure) {
   Workers workers(3);
   const auto fail_at_seven = [](size_t item, size_t) {

@@ -148,6 +148,9 @@ class Profile : public resolve::SampleSink {
     examiner_ ? examine(sample, visit) : visit(sample, nullptr);
   }
   std::optional<resolve::Focus> focus() override { return filter_.focus(); }
+  bool names_at_the_end() const override {
+    return !examiner_ && has(settings_.keys, dimensions::kSymbol);
+  }
   // Returns the sample's key, unless the filter leaves the sample out.
   // `selected` is the filter's earlier verdict, for a sample whose own address is gone.
   std::optional<SampleKeyId> add(const resolve::ResolvedSample& sample, const Counts& counts,

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <cstddef>
+#include <deque>
 #include <exception>
 #include <functional>
 #include <mutex>
@@ -30,6 +31,12 @@ class Workers {
   // pool itself, and then joins in. Rethrows what either threw, once no thread is in `task`.
   void for_each(size_t items, const Task& task, const std::function<void()>& meanwhile = {});
 
+  // For a thread that has nothing else to do. It may never run and its failure is ignored, so it
+  // can only do early what somebody else would do later, as with a Lazy.
+  void offer(std::function<void()> errand);
+  // Drops the errands that have not begun, and waits for the others.
+  void withdraw_errands();
+
  private:
   struct Loop {
     const Task& task;
@@ -39,7 +46,9 @@ class Workers {
     std::exception_ptr failure;
   };
 
+  void start_threads(size_t wanted);
   void serve(size_t worker);
+  void run_next_errand(std::unique_lock<std::mutex>& lock);
   void run_next_item(Loop& loop, size_t worker, std::unique_lock<std::mutex>& lock);
 
   size_t count_;
@@ -47,6 +56,8 @@ class Workers {
   std::condition_variable work_added_;
   std::condition_variable item_done_;
   std::vector<Loop*> loops_;
+  std::deque<std::function<void()>> errands_;
+  size_t running_errands_ = 0;
   bool stopping_ = false;
   bool may_start_threads_ = true;
   std::vector<std::jthread> threads_;

@@ -140,8 +140,8 @@ class KernelFinder {
   void offer(GuestSymbolText symbols);
   void offer_for_host(const BuildId& build_id, std::string kallsyms);
 
-  // Starts to read on another thread the kallsyms that find_host() is likely to want.
-  void expect_host(const KernelFacts& facts);
+  // Returns what any thread may call to read the kallsyms that find_host() is likely to want.
+  std::function<void()> expect_host(const KernelFacts& facts);
 
   // Both searches count each refused file, with the reason, and each match without a build id.
   PlacedKernel find_host(const KernelFacts& facts);

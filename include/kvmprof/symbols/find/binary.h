@@ -92,7 +92,7 @@ class Binary {
   // inlined into is not among them.
   std::vector<InlinedCall> inlined_calls(ElfAddress address,
                                          CallSites call_sites = CallSites::Read) const;
-  // Does ahead of time the costly part of inlined_calls(), which is shared by a whole unit.
+  // Does ahead of time the costly part of inlined_calls(), which a whole function shares.
   void index_inlined_calls(ElfAddress address) const;
   // The line of the innermost function at `address`.
   SourceLine source_line(ElfAddress address) const;
