@@ -66,6 +66,7 @@ int main(int argc, char** argv) {
   const uint64_t lap = argc == 3 ? strtoull(argv[2], NULL, 10) : 0;
   for (;; ++*rounds) {
     run_round(random_fd);
-    if (lap != 0 && *rounds % lap == 0) dprintf(STDOUT_FILENO, "lap %llu\n", __builtin_ia32_rdtsc());
+    if (lap != 0 && *rounds % lap == 0)
+      dprintf(STDOUT_FILENO, "lap %llu\n", __builtin_ia32_rdtsc());
   }
 }
