@@ -3,8 +3,11 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <chrono>
 #include <system_error>
 #include <utility>
+
+#include "kvmprof/base/os/eager_lock.h"
 
 namespace kvmprof::inline base {
 
@@ -16,12 +19,28 @@ size_t available_cpus() {
 
 namespace {
 
+// Waking a sleeping CPU can take longer than a batch's work does, above all in a VM. So a thread
+// keeps looking for a moment before it sleeps, and gives way to any other that wants its CPU.
+void wait_until(std::condition_variable& changed, std::unique_lock<std::mutex>& lock,
+                const auto& is_over) {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::chrono::microseconds kLookingTime(200);
+  constexpr int kYieldsBetweenLooks = 8;
+  for (const Clock::time_point start = Clock::now();
+       !is_over() && Clock::now() - start < kLookingTime;) {
+    lock.unlock();
+    for (int turn = 0; turn < kYieldsBetweenLooks; ++turn) std::this_thread::yield();
+    lock_eagerly(lock);
+  }
+  changed.wait(lock, is_over);
+}
+
 // A failure cancels the items that have not begun.
 void run_unlocked(auto& loop, const auto& work, std::unique_lock<std::mutex>& lock) {
   lock.unlock();
   try {
     work();
-    lock.lock();
+    lock_eagerly(lock);
   } catch (...) {
     lock.lock();
     loop.failure = std::current_exception();
@@ -67,29 +86,30 @@ void Workers::for_each(size_t items, const Task& task, const std::function<void(
   start_threads(helpers_wanted);
 
   Loop loop{.task = task, .items = items};
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock(mutex_, std::defer_lock);
+  lock_eagerly(lock);
   loops_.push_back(&loop);
   if (helpers_wanted > 0) work_added_.notify_all();
   if (meanwhile) run_unlocked(loop, meanwhile, lock);
   while (loop.next < loop.items) run_next_item(loop, 0, lock);
-  item_done_.wait(lock, [&] { return loop.running == 0; });
+  wait_until(item_done_, lock, [&] { return loop.running == 0; });
   loops_.pop_back();
   if (loop.failure) std::rethrow_exception(loop.failure);
 }
 
 void Workers::serve(size_t worker) {
   std::unique_lock lock(mutex_);
-  while (!stopping_) {
-    // The innermost loop comes first, since the owner is waiting for it.
+  // The innermost loop comes first, since the owner is waiting for it.
+  const auto open_loop = [&]() -> Loop* {
     const auto open = std::find_if(loops_.rbegin(), loops_.rend(),
                                    [](const Loop* loop) { return loop->next < loop->items; });
-    if (open != loops_.rend()) {
-      run_next_item(**open, worker, lock);
-    } else if (!errands_.empty()) {
-      run_next_errand(lock);
-    } else {
-      work_added_.wait(lock);
-    }
+    return open == loops_.rend() ? nullptr : *open;
+  };
+  while (true) {
+    wait_until(work_added_, lock, [&] { return stopping_ || open_loop() || !errands_.empty(); });
+    if (stopping_) return;
+    Loop* const loop = open_loop();
+    loop ? run_next_item(*loop, worker, lock) : run_next_errand(lock);
   }
 }
 

@@ -8,7 +8,6 @@
 #include <cstdlib>
 #include <mutex>
 #include <span>
-#include <thread>
 #include <utility>
 
 #include <absl/container/btree_map.h>
@@ -17,6 +16,7 @@
 
 #include "kvmprof/base/interner.h"
 #include "kvmprof/base/lazy.h"
+#include "kvmprof/base/os/eager_lock.h"
 #include "kvmprof/base/os/file.h"
 #include "kvmprof/base/os/shortage.h"
 
@@ -265,16 +265,6 @@ class CfiTable {
   Dwarf_CFI* table_ = nullptr;
 };
 
-// Decoding a rule takes less time than going to sleep and waking up.
-std::unique_lock<std::mutex> lock_eagerly(std::mutex& mutex) {
-  constexpr int kTries = 64;
-  for (int tries = 0; tries < kTries; ++tries) {
-    if (std::unique_lock lock(mutex, std::try_to_lock); lock) return lock;
-    std::this_thread::yield();
-  }
-  return std::unique_lock(mutex);
-}
-
 }  // namespace
 
 class CallFrameInfo::Implementation {
@@ -282,7 +272,8 @@ class CallFrameInfo::Implementation {
   explicit Implementation(const ProgramSections& program) : program_(program) {}
 
   const FrameRule* rule_at(FileOffset offset, FramePlace place) {
-    const std::unique_lock lock = lock_eagerly(mutex_);
+    std::unique_lock lock(mutex_, std::defer_lock);
+    lock_eagerly(lock);
     const std::optional<ElfAddress> address = program_.address_of(offset);
     const X86Registers::Abi* const abi = x86_abi_of(program_);
     if (!address || abi == nullptr) return nullptr;
