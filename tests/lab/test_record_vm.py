@@ -264,6 +264,8 @@ def life(host, guests, tmp_path_factory):
             host.run("sleep 2")
         epochs["at work"] = Epoch(start, host.uptime(), guest.kallsyms.read_text())
         wait_until(lambda: brief.exists() or open_ended.poll())
+        # Names end at the last poll before the VMM does, so one must come after that work.
+        wait_for_names(host, guest, path)
     finally:
         guest.stop()
     open_ended.wait()
