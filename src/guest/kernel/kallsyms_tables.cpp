@@ -24,11 +24,7 @@ constexpr size_t kLeastSpacing = 16;
 constexpr size_t kMostSpacing = 256;
 constexpr size_t kMostBetweenMarkers = kMostSpacing * (kMaxNameSize + 2);
 
-uint32_t word_at(Bytes image, size_t position) {
-  uint32_t word = 0;
-  std::memcpy(&word, image.subspan(position, sizeof word).data(), sizeof word);
-  return word;
-}
+uint32_t word_at(Bytes image, size_t position) { return ByteReader(image).at(position).u32(); }
 
 // The index starts with a zero and at the next multiple of the tables' alignment, 4 or 8.
 std::optional<KallsymsTokens> with_index_after(Bytes image, size_t digits_or_table, size_t first) {
