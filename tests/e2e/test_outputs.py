@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+from support.descriptors import open_files
 from support.recording import (CLOCK, build_id, finish, in_function, samples, start_recording,
                                wait_until)
 
@@ -129,15 +130,11 @@ def test_an_interrupted_export_leaves_nothing(kvmprof, require, tmp_path, number
     with subprocess.Popen(words, stdin=subprocess.PIPE) as exporter:
         exporter.stdin.write(stream)
         exporter.stdin.flush()
-        wait_until(lambda: any(path.startswith(f"{folder}/") for path in open_files(exporter)))
+        wait_until(lambda: any(path.startswith(f"{folder}/") for path in open_files(exporter.pid)))
         assert len(os.listdir(folder)) == (0 if has_proc else 1)
         exporter.send_signal(number)
         assert exporter.wait(20) == -number
     assert not os.listdir(folder)
-
-
-def open_files(process):
-    return [os.path.realpath(fd) for fd in Path(f"/proc/{process.pid}/fd").iterdir()]
 
 
 @pytest.fixture
@@ -229,7 +226,7 @@ def test_deleted_programs_are_closed_and_keep_their_names(kvmprof, spinner, opti
     recorder = start_recording(kvmprof, *CLOCK, *options, "sh", "-c", script, stdin=subprocess.PIPE)
     recorder.stdout.readline()
     wait_until(lambda: "brief" in kvmprof("script", "-F", "comm").stdout)
-    wait_until(lambda: not any("(deleted)" in path for path in open_files(recorder)))
+    wait_until(lambda: not any("(deleted)" in path for path in open_files(recorder.pid)))
     finish(recorder)
     if not options:
         assert "leaf" in kvmprof("script").stdout

@@ -15,13 +15,14 @@ import ssl
 import stat
 import subprocess
 import threading
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
 from support import service_unit
 from support.browser import Chromium
+from support.descriptors import open_files
 from support.recording import wait_until
 from support.served import Served, spinning
 from support.tool import TIMEOUT_SECONDS, Tool
@@ -118,10 +119,7 @@ def http_process(served):
 
 def tcp_sockets_of(pid):
     """The local address and the state of each, as /proc/net shows them."""
-    held = set()
-    for link in Path(f"/proc/{pid}/fd").iterdir():
-        with suppress(FileNotFoundError):
-            held.add(os.readlink(link))
+    held = open_files(pid)
     rows = [line.split() for table in Path("/proc/net").glob("tcp*")
             for line in table.read_text().splitlines()[1:]]
     return {(row[1], row[3]) for row in rows if f"socket:[{row[9]}]" in held}
@@ -275,8 +273,7 @@ def test_the_http_process_has_no_privileges(local):
     assert "libmicrohttpd" not in Path(f"/proc/{local.pid}/maps").read_text()
     if os.geteuid() == 0:
         assert status["Uid"] == status["Gid"] == [str(NOBODY)] * 4 and status["Groups"] == []
-        links = Path(f"/proc/{http_process(local)}/fd").iterdir()
-        assert not [link for link in links if "perf_event" in os.path.realpath(link)]
+        assert not [name for name in open_files(http_process(local)) if "perf_event" in name]
 
 
 def test_large_and_slow_requests_disturb_nobody(local):

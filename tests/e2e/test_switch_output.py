@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from support.descriptors import open_files
 from support.parse import script_samples
 from support.recording import (CLOCK, finish, in_function, record_series, samples, start_recording,
                                summary, wait_until)
@@ -201,14 +202,11 @@ def test_programs_that_have_ended_are_let_go(kvmprof, installed_perf, spinner, t
     assert recorder.stdout.readline() == "ready\n"
     (tmp_path / "lasting").unlink()
 
-    def held():
-        return [os.path.realpath(fd) for fd in Path(f"/proc/{recorder.pid}/fd").iterdir()]
-
     def holds_none():
         switch(recorder)
-        return not any("/brief" in path for path in held())
+        return not any("/brief" in path for path in open_files(recorder.pid))
 
-    assert any("/brief" in path for path in held())
+    assert any("/brief" in path for path in open_files(recorder.pid))
     wait_until(holds_none, 20)
     wait_until(lambda: in_function("leaf", samples(installed_perf, "-i", switch(recorder))))
     finish(recorder)
